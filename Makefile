@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint generate pins
+
+demo: $(READY)
+	$(BIN)/squadron compile examples/repo-report.yaml
+	$(BIN)/squadron run examples/repo-report.yaml
+
+test: $(READY)
+	$(BIN)/pytest -n 2
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/black --check --quiet --diff .
+	$(BIN)/mypy --strict squadron_gen
+	$(BIN)/mypy --strict generated
+	$(BIN)/lint-imports
+	$(BIN)/squadron compile --check --strict examples/*.yaml
+
+generate: $(READY)
+	$(BIN)/squadron compile examples/*.yaml
+
+# Rewrites the pins with the newest versions that pyproject.toml allows.
+pins:
+	rm -rf build/pins
+	$(PYTHON) -m venv build/pins
+	build/pins/bin/pip install --quiet --editable '.[dev]'
+	build/pins/bin/pip freeze --exclude-editable > constraints.txt
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

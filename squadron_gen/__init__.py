@@ -1,0 +1,1 @@
+"""Compile agent pipelines written in YAML to readable Prefect flows."""

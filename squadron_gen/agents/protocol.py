@@ -1,0 +1,120 @@
+"""What an adapter is given and what it answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from squadron_gen.values import Json
+
+Permissions = Literal["read-only", "edit", "full"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens and their cost. Cached input counts as input.
+
+    `cost_usd` leaves out the models named in `unpriced`.
+    """
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float = 0.0
+    unpriced: tuple[str, ...] = ()
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cost_usd + other.cost_usd,
+            tuple(sorted({*self.unpriced, *other.unpriced})),
+        )
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What is left of a budget. None is no limit."""
+
+    usd: float | None = None
+    tokens: int | None = None
+
+    @property
+    def spent(self) -> bool:
+        return any(left is not None and left <= 0 for left in (self.usd, self.tokens))
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file that goes with the prompt."""
+
+    name: str
+    content: str
+    encoding: Literal["utf8", "base64"] = "utf8"
+    mime_type: str | None = None
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One finished exchange of a conversation.
+
+    `state` is JSON that only `adapter` reads, and holds this exchange alone.
+    """
+
+    adapter: str
+    prompt: str
+    reply: str
+    state: Json = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """One question for an agent."""
+
+    prompt: str
+    cwd: Path
+    env: Mapping[str, str]
+    timeout: float
+    model: str | None = None
+    permissions: Permissions = "edit"
+    agent_id: str | None = None
+    thinking: str | None = None
+    attachments: Sequence[Attachment] = ()
+    schema: Json = None
+    # Squid's `runtime`, `mode` and `sandbox`, where the step sets them.
+    options: Mapping[str, str] = field(default_factory=dict)
+    history: Sequence[Turn] = ()
+    # The `progress` of an OutOfBudget that this same question raised before.
+    progress: Json = None
+    # Ask before every model call, and report after every one, failed or not.
+    allowance: Callable[[], Allowance] = Allowance
+    spend: Callable[[Usage], None] = lambda usage: None
+    log: Callable[[str], None] = lambda line: None
+    should_stop: Callable[[], bool] = lambda: False
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An agent's whole answer. `state` comes back in a later request's history."""
+
+    text: str
+    state: Json = None
+    session_key: str | None = None
+
+
+class AgentError(Exception):
+    """The agent gave no usable answer. The text names the cause."""
+
+
+class OutOfBudget(Exception):
+    """The budget ran out before the answer. `progress` is JSON to continue from."""
+
+    def __init__(self, progress: Json = None) -> None:
+        super().__init__(progress)
+        self.progress = progress
+
+
+class Adapter(Protocol):
+    """A way to reach an agent."""
+
+    def ask(self, request: Request) -> Reply:
+        """Answer within `request.timeout` seconds, or raise AgentError."""

@@ -1,0 +1,135 @@
+"""JSON values as pipelines see them: absence, parsing, paths and printing."""
+
+import json
+import math
+import re
+from decimal import Decimal
+from enum import Enum
+from typing import Any, Literal, NoReturn, TypeAlias
+
+Json: TypeAlias = Any
+
+
+class Absent(Enum):
+    """No value at all, as distinct from null."""
+
+    ABSENT = "absent"
+
+    def __bool__(self) -> Literal[False]:
+        return False
+
+
+ABSENT = Absent.ABSENT
+
+_DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+
+
+def tidy_number(value: float) -> int | float:
+    """A whole number as an int, since JSON has one kind of number."""
+    if value.is_integer() and abs(value) < 1e21:
+        return int(Decimal(repr(value)))
+    return value
+
+
+def parse_number(text: str) -> int | float | None:
+    """The finite number that decimal text spells, if it spells one."""
+    text = text.strip()
+    if not _DECIMAL.fullmatch(text) or not math.isfinite(float(text)):
+        return None
+    return int(text) if text.lstrip("+-").isdigit() else tidy_number(float(text))
+
+
+def parse_json(text: str) -> Json:
+    """Strict JSON. Raises ValueError for anything else, NaN and Infinity included."""
+    try:
+        return json.loads(text, parse_float=_finite, parse_constant=_refuse)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def json_or_text(text: str) -> Json:
+    """The value that `text` spells as JSON, or else the text."""
+    try:
+        return parse_json(text)
+    except ValueError:
+        return text
+
+
+def _finite(text: str) -> int | float:
+    return tidy_number(value) if math.isfinite(value := float(text)) else _refuse(text)
+
+
+def _refuse(text: str) -> NoReturn:
+    raise ValueError(f"{text} is not a JSON number")
+
+
+def plain(value: Json) -> Json:
+    """A copy in which absent fields are left out and absent list items are null."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items() if item is not ABSENT}
+    if isinstance(value, list | tuple):
+        return [None if item is ABSENT else plain(item) for item in value]
+    return tidy_number(value) if isinstance(value, float) else value
+
+
+def dig(value: Json, path: str) -> Json:
+    """What a dotted path leads to, or ABSENT."""
+    for key in path.split("."):
+        if isinstance(value, dict):
+            value = value.get(key, ABSENT)
+        elif isinstance(value, list) and key == "length":
+            value = len(value)
+        elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            return ABSENT
+    return value
+
+
+def as_text(value: Json) -> str:
+    """The text that a value becomes in a command, a prompt or a template."""
+    if value is None or value is ABSENT:
+        return ""
+    return value if isinstance(value, str) else compact_json(value)
+
+
+def compact_json(value: Json) -> str:
+    """JSON with no spaces, and numbers as JavaScript prints them."""
+    if isinstance(value, dict):
+        fields = (
+            f"{compact_json(str(key))}:{compact_json(item)}"
+            for key, item in value.items()
+            if item is not ABSENT
+        )
+        return "{" + ",".join(fields) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(compact_json, value)) + "]"
+    if isinstance(value, float):
+        return _float_text(value)
+    return json.dumps(None if value is ABSENT else value, ensure_ascii=False)
+
+
+def _float_text(value: float) -> str:
+    if not math.isfinite(value):
+        return "null"
+    if value == 0 or 1e-6 <= abs(value) < 1e21:
+        return format(Decimal(repr(tidy_number(value))), "f")
+    return format(Decimal(repr(value)), "e")
+
+
+def kind_of(value: Json) -> str:
+    """What to call a value in a message."""
+    match value:
+        case Absent.ABSENT:
+            return "absent"
+        case None:
+            return "null"
+        case bool():
+            return "true" if value else "false"
+        case int() | float():
+            return "a number"
+        case str():
+            return "text"
+        case list():
+            return "a list"
+    return "a map"
