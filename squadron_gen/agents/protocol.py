@@ -75,6 +75,10 @@ class Request:
     env: Mapping[str, str]
     timeout: float
     model: str | None = None
+    # From the alias that named the model.
+    profile: str | None = None
+    max_output_tokens: int | None = None
+    tool_use: bool = True
     permissions: Permissions = "edit"
     agent_id: str | None = None
     thinking: str | None = None
@@ -82,6 +86,7 @@ class Request:
     schema: Json = None
     # Squid's `runtime`, `mode` and `sandbox`, where the step sets them.
     options: Mapping[str, str] = field(default_factory=dict)
+    # An adapter sees `state` only in the turns that it made itself.
     history: Sequence[Turn] = ()
     # The `progress` of an OutOfBudget that this same question raised before.
     progress: Json = None
@@ -99,6 +104,8 @@ class Reply:
     text: str
     state: Json = None
     session_key: str | None = None
+    # Changes that the agent tried and was not allowed. Any of them fails the step.
+    refused: Sequence[str] = ()
 
 
 class AgentError(Exception):

@@ -1,0 +1,145 @@
+"""Aliases, profiles, pools and prices: the built-in tables under the user's."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Annotated, Generic, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from squadron_gen.config import read_toml
+from squadron_gen.errors import UserError, closest, suggest
+from squadron_gen.folders import config_dir
+
+Tier = Literal["free", "cheap", "moderate", "expensive", "subscription"]
+Effort = Literal["none", "low", "medium", "high", "xhigh"]
+_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Name = Annotated[str, Field(min_length=1)]
+
+
+class _Entry(BaseModel):
+    # A misspelt `base_url` must not send a key to the default host.
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Price(_Entry):
+    """US dollars per million tokens. Cached input with no rate costs as input does."""
+
+    input: _Amount
+    output: _Amount
+    cache_read: _Amount | None = None
+    cache_write: _Amount | None = None
+
+
+class Alias(_Entry):
+    """A short name for a model under a profile."""
+
+    profile: _Name
+    model: _Name
+    effort: Effort | None = None
+    max_output_tokens: Annotated[int, Field(gt=0)] | None = None
+    tool_use: bool = True
+    cost_tier: Tier | None = None
+    pricing: Price | None = None
+    private: bool | None = None
+    notes: str = ""
+
+
+class Profile(_Entry):
+    """An account at a provider, which is Squadron's name for one or an adapter's."""
+
+    provider: _Name
+    base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    base_url_env: str | None = None
+    api_key_env: str | None = None
+    default_headers: dict[str, str] = {}
+    auth_type: Literal["api_key", "session", "oauth"] = "api_key"
+    description: str = ""
+
+    def url(self, env: Mapping[str, str]) -> str | None:
+        """The address that replaces the provider's own, if any."""
+        return env.get(self.base_url_env or "") or self.base_url
+
+
+class Pool(_Entry):
+    """Aliases to draw from, and the way to draw."""
+
+    models: Annotated[list[str], Field(min_length=1)]
+    strategy: Literal["random", "weighted-random", "cheapest", "round-robin"]
+    weights: dict[str, _Amount] = {}
+    description: str = ""
+
+    @model_validator(mode="after")
+    def _weights_fit(self) -> Self:
+        if strangers := self.weights.keys() - set(self.models):
+            raise ValueError(f"{min(strangers)} has a weight but is not a member")
+        if not any(self.weights.get(name, 1) for name in self.models):
+            raise ValueError("every weight is zero")
+        return self
+
+
+E = TypeVar("E", bound=_Entry)
+
+
+@dataclass(frozen=True)
+class Table(Generic[E]):
+    """Entries by name. A faulty one is an error only for those who ask for it."""
+
+    noun: str
+    entries: dict[str, E]
+    faults: dict[str, str]
+    from_user: frozenset[str]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.entries or name in self.faults
+
+    def __getitem__(self, name: str) -> E:
+        if name in self.entries:
+            return self.entries[name]
+        raise UserError(self.faults.get(name) or self.missing(name))
+
+    def missing(self, name: str) -> str:
+        """The message for a name that is not here."""
+        match = closest(name, self.entries)
+        hint = f'did you mean "{match}"? Or ' if match else ""
+        choices = ", ".join(self.entries)
+        return f'no {self.noun} is called "{name}"; {hint}choose from: {choices}'
+
+
+def aliases() -> Table[Alias]:
+    return _load("models.toml", "aliases", Alias, "model alias")
+
+
+def prices() -> Table[Price]:
+    return _load("models.toml", "prices", Price, "price")
+
+
+def profiles() -> Table[Profile]:
+    return _load("providers.toml", "profiles", Profile, "profile")
+
+
+def pools() -> Table[Pool]:
+    return _load("pools.toml", "pools", Pool, "pool")
+
+
+def _load(file: str, section: str, kind: type[E], noun: str) -> Table[E]:
+    built_in = tomllib.loads((files("squadron_gen.agents") / file).read_text("utf-8"))
+    path = config_dir() / file
+    document = read_toml(path).unwrap()
+    if unknown := sorted(document.keys() - built_in.keys()):
+        hint = suggest(unknown[0], built_in)
+        raise UserError(f'{path}: no table is called "{unknown[0]}"; {hint}')
+    if not isinstance(own := document.get(section, {}), dict):
+        raise UserError(f"{path}: write each {noun} as a table, [{section}.NAME]")
+    table: Table[E] = Table(noun, {}, {}, frozenset(own))
+    for name, fields in (built_in[section] | own).items():
+        try:
+            table.entries[name] = kind.model_validate(fields)
+        except ValidationError as error:
+            reasons = "; ".join(
+                ": ".join([*map(str, each["loc"]), each["msg"]])
+                for each in error.errors()
+            )
+            table.faults[name] = f'{path}: {noun} "{name}" is faulty: {reasons}'
+    return table

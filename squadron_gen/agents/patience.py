@@ -1,0 +1,70 @@
+"""A step's deadline, and retries that stay within it."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from squadron_gen.agents.protocol import AgentError, Request
+from squadron_gen.agents.wording import STOPPED, timed_out
+
+POLL_SECONDS = 0.1
+_LONGEST_WAIT = 30.0
+
+T = TypeVar("T")
+
+
+class Transient(AgentError):
+    """A failure that may pass. `wait` is what the server asked for, in seconds."""
+
+    def __init__(self, message: str, wait: float | None = None, tries: int = 10):
+        super().__init__(message)
+        self.wait = wait
+        self.tries = tries
+
+
+class Patience:
+    """The time that is left for one request."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._end = time.monotonic() + request.timeout
+        self.last_fault = ""
+
+    def seconds_left(self) -> float:
+        return self._end - time.monotonic()
+
+    def check(self) -> None:
+        """Raise if the step was stopped or its time is up."""
+        if self._request.should_stop():
+            raise AgentError(STOPPED)
+        if self.seconds_left() <= 0:
+            raise AgentError(timed_out(self._request.timeout, self.last_fault))
+
+    def retry(self, attempt: Callable[[], T]) -> T:
+        """Call `attempt` until it raises no Transient, or waiting cannot help."""
+        failures = 0
+        while True:
+            self.check()
+            try:
+                result = attempt()
+            except Transient as fault:
+                failures += 1
+                self._wait_out(fault, failures)
+            else:
+                self.last_fault = ""
+                return result
+
+    def _wait_out(self, fault: Transient, failures: int) -> None:
+        self.last_fault = str(fault)
+        backoff = min(2.0 ** (failures - 1), _LONGEST_WAIT) * random.uniform(0.5, 1)
+        wait = backoff if fault.wait is None else fault.wait
+        if failures >= fault.tries:
+            raise AgentError(f"{fault} (tried {failures} times)")
+        if wait >= self.seconds_left():
+            raise AgentError(f"{fault} (the step's timeout leaves no time to retry)")
+        self._request.log(f"{fault}; trying again in {wait:.1f} seconds")
+        until = time.monotonic() + wait
+        while time.monotonic() < until:
+            self.check()
+            time.sleep(POLL_SECONDS)

@@ -1,0 +1,52 @@
+"""What a route needs of this machine, found without a network or a started program."""
+
+import importlib.util
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from squadron_gen.agents.registry import is_built_in
+from squadron_gen.agents.routing import Route, key_variable
+
+_PROGRAMS = {
+    "claude-code": ("claude", "@anthropic-ai/claude-code"),
+    "codex": ("codex", "@openai/codex"),
+    "openclaw": ("openclaw", "openclaw"),
+    "opencode": ("opencode", "opencode-ai"),
+}
+
+
+@dataclass(frozen=True)
+class Need:
+    """A program or a key, and how to get it."""
+
+    what: str
+    present: bool
+    remedy: str
+
+
+def needs(route: Route, env: Mapping[str, str], cwd: Path) -> list[Need]:
+    """What `route` needs. A program's own login shows only when it is called."""
+    if not is_built_in(route.adapter):
+        return []
+    if route.adapter in _PROGRAMS:
+        program, package = _PROGRAMS[route.adapter]
+        remedy = f"run `npm install --global {package}`, then sign in to it"
+        present = find_program(route.adapter, env, cwd) is not None
+        return [Need(f"the program {program}", present, remedy)]
+    if variable := key_variable(route.adapter, route.profile):
+        remedy = f"set {variable} in the environment or in {cwd / '.env'}"
+        return [Need(f"the key {variable}", bool(env.get(variable)), remedy)]
+    return []
+
+
+def find_program(adapter: str, env: Mapping[str, str], cwd: Path) -> str | None:
+    """The path of an adapter's program."""
+    folders = [cwd / folder for folder in os.get_exec_path(env)]
+    if adapter == "claude-code" and (
+        sdk := importlib.util.find_spec("claude_agent_sdk")
+    ):
+        folders += [Path(p, "_bundled") for p in sdk.submodule_search_locations or ()]
+    return shutil.which(_PROGRAMS[adapter][0], path=os.pathsep.join(map(str, folders)))

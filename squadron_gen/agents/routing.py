@@ -1,0 +1,209 @@
+"""Decide which adapter, model and account a step uses."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from dotenv import dotenv_values
+
+from squadron_gen.agents import catalog
+from squadron_gen.agents.catalog import Alias
+from squadron_gen.agents.pools import draw
+from squadron_gen.agents.registry import check_adapter, is_built_in
+from squadron_gen.config import get_setting
+from squadron_gen.errors import UserError
+
+_POOL = "pool:"
+_MODEL_VARIABLES = {"claude-code": "CLAUDE_MODEL", "opencode": "OPENCODE_MODEL"}
+_RAW_IDS = {
+    "sdk": re.compile(r"claude-"),
+    "openai": re.compile(r"gpt-|o\d"),
+    "gemini": re.compile(r"gemini-\d"),
+}
+# What OpenCode and OpenClaw call the providers whose profiles have other names.
+_VENDORS = {"sdk": "anthropic", "gemini": "google", "openai-oauth": "openai"}
+_HOME_PROFILES = {"anthropic": "sdk", "openai": "openai"}
+
+
+@dataclass(frozen=True)
+class Route:
+    """Where a question goes. `model` is the real id; `payer` names the account."""
+
+    adapter: str
+    model: str | None = None
+    alias: str | None = None
+    profile: str | None = None
+    payer: str = ""
+    # The alias's own settings. A step's `thinking` comes before this one.
+    thinking: str | None = None
+    max_output_tokens: int | None = None
+    tool_use: bool = True
+
+
+def with_dotenv(env: Mapping[str, str], cwd: Path) -> dict[str, str]:
+    """`env`, with the folder's `.env` file filling the gaps."""
+    path = cwd / ".env"
+    try:
+        values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    return {name: v for name, v in values.items() if v is not None} | dict(env)
+
+
+def route_spawn(
+    agent: str | None, model: str | None, env: Mapping[str, str], cwd: Path
+) -> Route:
+    """The route of a step that names its agent. With no model, a program picks."""
+    adapter = agent or env.get("SQUID_AGENT") or "openclaw"
+    check_adapter(adapter)
+    model = model or env.get(_MODEL_VARIABLES.get(adapter, ""))
+    if is_built_in(adapter) and adapter in _HOME_PROFILES:
+        model = model or _default_model(cwd)
+    if model and model.startswith(_POOL):
+        raise UserError(f'"{model}" chooses the agent too, so it needs a dispatch step')
+    if not model or not is_built_in(adapter):
+        return Route(adapter, model or None, payer=_payer(adapter, None, env))
+    if (found := _find(model)) is None:
+        # Ids have versions or paths in them. A bare word is a misspelt alias.
+        if adapter != "openclaw" and not re.search(r"[/:.\[]|-\d", model):
+            raise _unknown(model)
+        profile = _HOME_PROFILES.get(adapter)
+        return Route(adapter, model, None, profile, _payer(adapter, profile, env))
+    name, alias = found
+    if adapter in ("opencode", "openclaw"):
+        vendor = _VENDORS.get(alias.profile, alias.profile)
+        alias = alias.model_copy(update={"model": f"{vendor}/{alias.model}"})
+    elif name and not _can_reach(adapter, alias.profile):
+        raise UserError(
+            f'agent "{adapter}" cannot reach "{model}", which is a model of the '
+            f'profile "{alias.profile}"; `squadron models` shows each alias\'s agent'
+        )
+    elif adapter in _HOME_PROFILES and not _can_reach(adapter, alias.profile):
+        alias = alias.model_copy(update={"profile": _HOME_PROFILES[adapter]})
+    return _route(adapter, name, alias, env)
+
+
+def route_dispatch(model: str | None, env: Mapping[str, str], cwd: Path) -> Route:
+    """The route of a step whose model decides the agent. A pool is drawn from."""
+    model = model or _default_model(cwd)
+    if model.startswith(_POOL):
+        # A faulty member is an error every time, not only when it is drawn.
+        possible_routes(model, env, cwd)
+        model = draw(model.removeprefix(_POOL))
+    return _route_model(model, env, cwd)
+
+
+def possible_routes(
+    model: str | None, env: Mapping[str, str], cwd: Path
+) -> list[Route]:
+    """Every route that `route_dispatch` could give."""
+    model = model or _default_model(cwd)
+    if not model.startswith(_POOL):
+        return [_route_model(model, env, cwd)]
+    members = catalog.pools()[model.removeprefix(_POOL)].models
+    try:
+        return [_route_model(member, env, cwd) for member in members]
+    except UserError as error:
+        raise UserError(f"in {model}: {error}") from None
+
+
+def _default_model(cwd: Path) -> str:
+    if not (model := get_setting("model.default", cwd)):
+        raise UserError(
+            "no model is named; give the step or the pipeline a `model`, or set a "
+            "default with `squadron config set model.default sonnet`"
+        )
+    return str(model)
+
+
+def _find(model: str) -> tuple[str | None, Alias] | None:
+    """What `model` stands for, and its name if it is an alias."""
+    aliases = catalog.aliases()
+    if model in aliases:
+        return model, aliases[model]
+    base, _, effort = model.rpartition("-")
+    if base in aliases and effort in get_args(catalog.Effort):
+        return model, aliases[base].model_copy(update={"effort": effort})
+    profile, _, raw = model.partition(":")
+    if raw and profile in catalog.profiles():
+        return None, Alias(profile=profile, model=raw)
+    for profile, pattern in _RAW_IDS.items():
+        if pattern.match(model):
+            return None, Alias(profile=profile, model=model)
+    return None
+
+
+def _unknown(model: str) -> UserError:
+    missing = catalog.aliases().missing(model)
+    return UserError(f"{missing}. Write any other model as PROFILE:ID")
+
+
+def _route_model(model: str, env: Mapping[str, str], cwd: Path) -> Route:
+    if (found := _find(model)) is None:
+        raise _unknown(model)
+    name, alias = found
+    profile = catalog.profiles()[alias.profile]
+    adapter = "codex" if profile.provider == "openai-oauth" else profile.provider
+    if adapter == "sdk":
+        adapter = str(get_setting("claude.adapter", cwd) or "auto")
+        if adapter == "auto":
+            # A profile with an account of its own is never traded for a login.
+            own = profile.api_key_env or profile.base_url
+            has_key = own or env.get("ANTHROPIC_API_KEY")
+            adapter = "anthropic" if has_key else "claude-code"
+    check_adapter(adapter)
+    return _route(adapter, name, alias, env)
+
+
+def _can_reach(adapter: str, profile: str) -> bool:
+    provider = catalog.profiles()[profile].provider
+    if adapter in ("anthropic", "claude-code"):
+        return provider in ("sdk", "anthropic", "claude-code")
+    if adapter == "codex":
+        return profile == "openai" or provider in ("openai-oauth", "codex")
+    return provider == adapter
+
+
+def _route(
+    adapter: str, name: str | None, alias: Alias, env: Mapping[str, str]
+) -> Route:
+    return Route(
+        adapter,
+        alias.model,
+        name,
+        alias.profile,
+        _payer(adapter, alias.profile, env),
+        "off" if alias.effort == "none" else alias.effort,
+        alias.max_output_tokens,
+        alias.tool_use,
+    )
+
+
+def key_variable(adapter: str, profile: str | None) -> str | None:
+    """The variable that holds the key for an SDK adapter, if it needs one."""
+    if adapter not in _HOME_PROFILES:
+        return None
+    entry = catalog.profiles()[profile or _HOME_PROFILES[adapter]]
+    if entry.api_key_env or entry.base_url:
+        # A vendor's usual key never goes to another host.
+        return entry.api_key_env
+    return f"{adapter.upper()}_API_KEY"
+
+
+def _payer(adapter: str, profile: str | None, env: Mapping[str, str]) -> str:
+    if not is_built_in(adapter):
+        return f"the account that {adapter} uses"
+    if variable := key_variable(adapter, profile):
+        return f"the API account of {variable}"
+    if adapter in _HOME_PROFILES:
+        return f'the server of the profile "{profile}", with no key'
+    if adapter == "claude-code":
+        for variable in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"):
+            if env.get(variable):
+                return f"the API account of {variable}"
+        return "the account that Claude Code is signed in to"
+    return f"the account that {adapter} is set up with"

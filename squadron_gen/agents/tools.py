@@ -1,0 +1,231 @@
+"""The tools that the SDK adapters give a model, confined to the working directory."""
+
+import fnmatch
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import BaseModel, Field
+
+from squadron_gen.agents.protocol import Permissions, Request
+from squadron_gen.agents.wording import excerpt
+from squadron_gen.processes import Finished, run_process
+from squadron_gen.values import Json
+
+_MOST_CHARACTERS = 100_000
+_MOST_PATHS = 2_000
+_SKIPPED_FOLDERS = (".git", ".venv", "node_modules", "__pycache__")
+_LEVELS: tuple[Permissions, ...] = ("read-only", "edit", "full")
+
+
+class _Forbidden(ValueError):
+    """The call asks for more than the step allows."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where tools act, for how long, and with what leave."""
+
+    request: Request
+    seconds_left: Callable[[], float]
+
+    @property
+    def root(self) -> Path:
+        return self.request.cwd.resolve()
+
+    def locate(self, path: str, *, writing: bool = False) -> Path:
+        """The real path, with every link followed, if it is inside."""
+        real = Path(os.path.realpath(self.root / path))
+        if not real.is_relative_to(self.root):
+            raise _Forbidden(f"{path} is outside the working directory")
+        parts = [part.casefold() for part in real.relative_to(self.root).parts]
+        # Git runs what its hooks and settings name, which would amount to a shell.
+        if writing and ".git" in parts and self.request.permissions != "full":
+            raise _Forbidden(f"{path} is one of Git's own files")
+        return real
+
+    def file(self, path: str, *, writing: bool = False) -> Path:
+        """As `locate`, for a file. Opening a pipe or a device could block forever."""
+        real = self.locate(path, writing=writing)
+        if real.exists() and not real.is_file():
+            raise ValueError(f"{path} is not a file")
+        return real
+
+    def run(self, *argv: str, seconds: float = float("inf")) -> Finished:
+        return run_process(
+            argv,
+            cwd=self.root,
+            env=self.request.env,
+            timeout=min(seconds, self.seconds_left()),
+            should_stop=self.request.should_stop,
+        )
+
+
+class Tool(BaseModel, ABC):
+    """A call's arguments. The docstring is the description that the model reads."""
+
+    needs: ClassVar[Permissions] = "read-only"
+
+    @abstractmethod
+    def use(self, workspace: Workspace) -> str:
+        """Do it, and say what came of it."""
+
+
+class Read(Tool):
+    """Read a text file. A long file comes in parts: pass `line` to go on."""
+
+    path: str
+    line: int = Field(1, ge=1, description="The first line to give")
+
+    def use(self, workspace: Workspace) -> str:
+        path = workspace.file(self.path)
+        with path.open(encoding="utf-8", errors="replace", newline="") as file:
+            for _ in islice(file, self.line - 1):
+                pass
+            lines = file.readlines(_MOST_CHARACTERS // 2)
+            more = (
+                f"\n[More from line {self.line + len(lines)}]" if file.read(1) else ""
+            )
+        return "".join(lines) + more
+
+
+class List(Tool):
+    """List a folder, or with `pattern` every file below it whose path matches."""
+
+    path: str = "."
+    pattern: str = Field("", description="A wildcard pattern such as *.py")
+
+    def use(self, workspace: Workspace) -> str:
+        folder = workspace.locate(self.path)
+        if self.pattern:
+            names = list(islice(self._matches(folder, workspace), _MOST_PATHS + 1))
+        else:
+            names = sorted(p.name + "/" * p.is_dir() for p in folder.iterdir())
+        more = ["[More are left out]"] if len(names) > _MOST_PATHS else []
+        return "\n".join(names[:_MOST_PATHS] + more)
+
+    def _matches(self, folder: Path, workspace: Workspace) -> Iterator[str]:
+        # A star crosses folders here, so the usual `**/` adds nothing.
+        pattern = self.pattern.replace("**/", "*")
+        for parent, folders, names in os.walk(folder):
+            if workspace.seconds_left() <= 0 or workspace.request.should_stop():
+                raise ValueError("the listing was interrupted")
+            folders[:] = sorted(set(folders).difference(_SKIPPED_FOLDERS))
+            for path in (Path(parent, name) for name in sorted(names)):
+                spellings = (path.name, str(path.relative_to(folder)))
+                if fnmatch.filter(spellings, pattern):
+                    yield str(path.relative_to(workspace.root))
+
+
+class Search(Tool):
+    """Find the lines that match an extended regular expression, in a file or folder."""
+
+    pattern: str
+    path: str = "."
+
+    def use(self, workspace: Workspace) -> str:
+        place = workspace.locate(self.path).relative_to(workspace.root)
+        skipped = [f"--exclude-dir={name}" for name in _SKIPPED_FOLDERS]
+        # With -r, unlike -R, grep follows no link that it comes across.
+        options = ["-rnHIE", "--devices=skip", *skipped, "-e", self.pattern]
+        done = workspace.run("grep", *options, "--", f"./{place}", seconds=60)
+        if done.exit_code not in (0, 1) and not done.stdout:
+            raise ValueError(done.stderr or f"the search ended early: {done.ending}")
+        return done.stdout
+
+
+class Edit(Tool):
+    """Replace text that occurs exactly once in a file."""
+
+    needs = "edit"
+    path: str
+    old: str = Field(min_length=1)
+    new: str
+
+    def use(self, workspace: Workspace) -> str:
+        path = workspace.file(self.path, writing=True)
+        # Bytes, so that line endings and the encoding of the rest stay as they are.
+        content, old, new = path.read_bytes(), self.old.encode(), self.new.encode()
+        if (count := content.count(old)) != 1:
+            raise ValueError(f"`old` occurs {count} times in {self.path}, not once")
+        path.write_bytes(content.replace(old, new))
+        return f"Edited {self.path}"
+
+
+class Write(Tool):
+    """Create a file, with its folders, or replace all that it holds."""
+
+    needs = "edit"
+    path: str
+    content: str
+
+    def use(self, workspace: Workspace) -> str:
+        path, content = workspace.file(self.path, writing=True), self.content.encode()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        return f"Wrote {self.path}"
+
+
+class Shell(Tool):
+    """Run a command with /bin/sh in the working directory."""
+
+    needs = "full"
+    command: str
+    seconds: float = Field(300, gt=0, description="How long it may take")
+
+    def use(self, workspace: Workspace) -> str:
+        done = workspace.run("/bin/sh", "-c", self.command, seconds=self.seconds)
+        ending = f"exit {done.exit_code}" if done.ending == "exit" else done.ending
+        return f"{done.stdout}{done.stderr}\n[{ending}]"
+
+
+_TOOLS: dict[str, type[Tool]] = {
+    tool.__name__.lower(): tool for tool in (Read, List, Search, Edit, Write, Shell)
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a model is told of its call. `refused` names a change that was denied."""
+
+    text: str
+    failed: bool = False
+    refused: str | None = None
+
+
+def offered(request: Request) -> Iterator[tuple[str, str, Json]]:
+    """The name, description and argument schema of each tool that the step allows."""
+    for name, tool in _TOOLS.items():
+        if request.tool_use and _allows(request.permissions, tool):
+            schema = tool.model_json_schema()
+            yield name, schema.pop("description"), schema
+
+
+def use_tool(name: str, arguments: str, workspace: Workspace) -> Outcome:
+    """Carry out a call whose arguments are JSON text. A mistake is told, not raised."""
+    if (tool := _TOOLS.get(name)) is None:
+        return Outcome(f"There is no tool called {name}", failed=True)
+    label = name
+    try:
+        call = tool.model_validate_json(arguments or "{}")
+        subject = getattr(call, "path", None) or getattr(call, "command", "")
+        label = f"{name} {subject}"
+        workspace.request.log(excerpt(label, 200))
+        if not _allows(workspace.request.permissions, tool):
+            raise _Forbidden(f"This step may not use {name}")
+        text = call.use(workspace)
+        if len(text) > _MOST_CHARACTERS:
+            text = excerpt(text, _MOST_CHARACTERS)
+        return Outcome(text if text.strip() else "[Nothing]")
+    except _Forbidden as error:
+        return Outcome(str(error), True, None if tool.needs == "read-only" else label)
+    except (ValueError, OSError) as error:
+        return Outcome(excerpt(str(error)), failed=True)
+
+
+def _allows(permissions: Permissions, tool: type[Tool]) -> bool:
+    return _LEVELS.index(permissions) >= _LEVELS.index(tool.needs)

@@ -1,0 +1,20 @@
+"""The words for failures that every adapter can meet, so that `retryOn` fits all."""
+
+STOPPED = "the agent was stopped"
+CUT = "the model's reply was cut off before its end"
+TRUNCATED = "the model's reply was truncated at its token limit"
+REFUSAL = "the model refused to answer"
+
+
+def timed_out(seconds: float, cause: str = "") -> str:
+    """The message for a missed deadline, with the last fault before it."""
+    last = f"; the last fault was: {excerpt(cause)}" if cause else ""
+    return f"timeout: the agent gave no answer in {seconds:.4g} seconds{last}"
+
+
+def excerpt(text: str, most: int = 600) -> str:
+    """Both ends of a long text, since a cause may stand at either."""
+    text = text.strip()
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]} [...] {text[-most // 2 :]}"
