@@ -23,13 +23,25 @@ class _Entry(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Price(_Entry):
+class Rates(_Entry):
     """US dollars per million tokens. Cached input with no rate costs as input does."""
 
     input: _Amount
     output: _Amount
     cache_read: _Amount | None = None
     cache_write: _Amount | None = None
+
+
+class LongRates(Rates):
+    """The rates for a whole call that reads more than `over` tokens."""
+
+    over: int
+
+
+class Price(Rates):
+    """What a model costs."""
+
+    long: LongRates | None = None
 
 
 class Alias(_Entry):

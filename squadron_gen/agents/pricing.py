@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from squadron_gen.agents import catalog
 from squadron_gen.agents.catalog import Price
 from squadron_gen.agents.protocol import Usage
+from squadron_gen.values import Json, dig
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,11 @@ class Tokens:
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+
+    @classmethod
+    def counted(cls, usage: Json, *paths: str) -> "Tokens":
+        """From JSON, given the path to each count in the order of the fields."""
+        return cls(*(dig(usage, path) or 0 for path in paths))
 
 
 def find_price(model: str, profile: str | None = None) -> Price | None:
@@ -33,16 +39,19 @@ def find_price(model: str, profile: str | None = None) -> Price | None:
 def priced(
     tokens: Tokens, model: str, price: Price | None, reported: float | None = None
 ) -> Usage:
-    """Usage at `price`, or else at the cost that the provider `reported`."""
+    """Usage at the cost that the provider `reported`, or else at `price`."""
     read = tokens.input + tokens.cache_read + tokens.cache_write
+    # Programs report a cost of zero for a model that they have no price for.
+    if reported:
+        return Usage(read, tokens.output, reported)
     if price is None:
-        unpriced = (model,) if reported is None else ()
-        return Usage(read, tokens.output, reported or 0.0, unpriced)
-    rates = (
-        (tokens.input, price.input),
-        (tokens.output, price.output),
-        (tokens.cache_read, price.cache_read),
-        (tokens.cache_write, price.cache_write),
+        return Usage(read, tokens.output, unpriced=(model,))
+    rates = price.long if price.long and read > price.long.over else price
+    items = (
+        (tokens.input, rates.input),
+        (tokens.output, rates.output),
+        (tokens.cache_read, rates.cache_read),
+        (tokens.cache_write, rates.cache_write),
     )
-    cost = sum(count * (price.input if rate is None else rate) for count, rate in rates)
+    cost = sum(count * (rates.input if rate is None else rate) for count, rate in items)
     return Usage(read, tokens.output, cost / 1_000_000)

@@ -1,0 +1,222 @@
+"""The `claude-code` adapter: the Claude Code program, with its login or a key."""
+
+import json
+import os
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from squadron_gen.agents import wording
+from squadron_gen.agents.attachments import Media
+from squadron_gen.agents.patience import Patience
+from squadron_gen.agents.pricing import Tokens, find_price, priced
+from squadron_gen.agents.program import Launch, SessionGone, crashed, hold_session
+from squadron_gen.agents.protocol import (
+    AgentError,
+    Allowance,
+    OutOfBudget,
+    Reply,
+    Request,
+    Usage,
+)
+from squadron_gen.values import Json, dig
+
+_READERS = "Read,Grep,Glob"
+_WRITERS = "Edit,Write,NotebookEdit"
+_CHANGING = {*_WRITERS.split(","), "Bash"}
+_CONFINED = ["--strict-mcp-config", "--permission-mode"]
+_PERMISSIONS = {
+    "read-only": [*_CONFINED, "dontAsk", f"--tools={_READERS}"],
+    "edit": [*_CONFINED, "acceptEdits", f"--tools={_READERS},{_WRITERS}"],
+    # Not bypassPermissions, which is refused to root and so in most containers.
+    "full": [
+        "--permission-mode=acceptEdits",
+        f"--allowedTools={_READERS},{_WRITERS},Bash,WebFetch,WebSearch",
+    ],
+}
+# Left alone it would ask the model to go on, and give only the last piece as its reply.
+_FAILURES = {"max_tokens": wording.TRUNCATED, "refusal": wording.REFUSAL}
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+
+
+def ask(request: Request) -> Reply:
+    return hold_session(_ClaudeCode, request)
+
+
+class _ClaudeCode(Launch):
+    def __init__(self, request: Request, patience: Patience, scratch: Path) -> None:
+        super().__init__(request, patience, scratch)
+        self._meter = _Meter(request)
+        self._gate = scratch / "gate"
+        self._held_back = False
+        self._changes: dict[str, str] = {}
+        self._result: Json = None
+
+    def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
+        request = self.request
+        arguments = ["--print", "--verbose", "--include-partial-messages"]
+        arguments += ["--input-format=stream-json", "--output-format=stream-json"]
+        arguments += _PERMISSIONS[request.permissions]
+        env = {}
+        if request.model:
+            arguments.append(f"--model={request.model}")
+        if request.agent_id:
+            arguments.append(f"--agent={request.agent_id}")
+        if request.thinking == "off":
+            env["MAX_THINKING_TOKENS"] = "0"
+        elif request.thinking:
+            arguments.append(f"--effort={request.thinking.replace('minimal', 'low')}")
+        if parent:
+            arguments += [f"--resume={parent}", "--fork-session"]
+            # The step may have another agent or other tools than the last one had.
+            arguments.append("--system-prompt-snapshot=off")
+        if request.allowance() != Allowance():
+            arguments.append(f"--settings={self._budget_hook()}")
+        # A leading slash would make the prompt one of the program's own commands.
+        text = f" {prompt}" if prompt.startswith("/") else prompt
+        blocks = [each.claude_block() for each in media]
+        message = {"role": "user", "content": [*blocks, {"type": "text", "text": text}]}
+        line = json.dumps({"type": "user", "message": message})
+        try:
+            finished = self.start("claude-code", arguments, f"{line}\n", **env)
+        finally:
+            self._meter.settle(self._result)
+        if parent and "No conversation found" in finished.stderr:
+            raise SessionGone
+        if self._result is None:
+            raise crashed("claude-code", finished)
+        return self._conclude(self._result)
+
+    def on_event(self, event: Json) -> None:
+        self.session = event.get("session_id") or self.session
+        match event.get("type"), event.get("subtype"):
+            case "result", _:
+                self._result = event
+            case "stream_event", _:
+                self._meter.watch(event["event"])
+                if failure := _FAILURES.get(dig(event, "event.delta.stop_reason")):
+                    raise AgentError(failure)
+            case "assistant" | "user", _:
+                for block in dig(event, "message.content") or ():
+                    if isinstance(block, dict):
+                        self._on_block(block)
+            case "system", "api_retry":
+                self._on_retry(event)
+            case "system", "model_fallback":
+                self.request.log(event["content"])
+
+    def poll(self) -> None:
+        # This opens only while the hook is waiting at the other end.
+        with suppress(OSError):
+            gate = os.open(self._gate, os.O_WRONLY | os.O_NONBLOCK)
+            with open(gate, "wb", buffering=0) as hook:
+                self._held_back |= self.request.allowance().spent
+                hook.write(b"stop\n" if self._held_back else b"go\n")
+
+    def _budget_hook(self) -> str:
+        """Settings that make it ask us, between its tools and its next model call."""
+        os.mkfifo(self._gate)
+        command = (
+            f"read -r word <{shlex.quote(str(self._gate))}; "
+            """[ "$word" != stop ] || echo '{"continue": false}'"""
+        )
+        hooks = [{"hooks": [{"type": "command", "command": command}]}]
+        return json.dumps({"hooks": {"PostToolBatch": hooks}})
+
+    def _on_block(self, block: Json) -> None:
+        if block.get("type") == "tool_use":
+            self.worked = True
+            subject = dig(block, "input.file_path") or dig(block, "input.command") or ""
+            label = f"{block['name']} {subject}".strip()
+            self.request.log(wording.excerpt(label, 200))
+            if block["name"] in _CHANGING:
+                self._changes[block["id"]] = label
+        elif block.get("is_error") and "No such tool" in str(block.get("content")):
+            # A call to a tool that was taken away is not among its own denials.
+            self._refuse(block["tool_use_id"])
+
+    def _refuse(self, call: str) -> None:
+        if call in self._changes:
+            self.refused.append(self._changes[call])
+
+    def _on_retry(self, event: Json) -> None:
+        status = event.get("error_status")
+        answer = f"answered {status}" if status else "failed"
+        fault = f"the model's server {answer}: {event.get('error')}"
+        # It would retry a bad key for minutes. A login gets one chance to renew itself.
+        has_key = any(map(self.request.env.get, _KEYS))
+        if status in (401, 403) and (has_key or event["attempt"] > 1):
+            raise AgentError(fault)
+        self.patience.last_fault = fault
+        self.request.log(f"{fault}; trying again")
+
+    def _conclude(self, result: Json) -> str:
+        for denial in result.get("permission_denials") or ():
+            self._refuse(denial["tool_use_id"])
+        text: str = result.get("result") or ""
+        if result.get("is_error"):
+            cause = text or "; ".join(result.get("errors") or [result["subtype"]])
+            cut = result.get("api_error") == "unexpected_response"
+            lead = wording.CUT if cut else "claude-code failed"
+            raise AgentError(f"{lead}: {wording.excerpt(cause)}")
+        if result.get("terminal_reason") == "hook_stopped":
+            if self._held_back:
+                raise OutOfBudget
+            raise AgentError("one of Claude Code's hooks stopped it before its reply")
+        return text
+
+
+class _Meter:
+    """Reports each call as it ends, and at last whatever else the program counted."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._model = ""
+        self._open: Json = None
+        self._reported = Usage()
+
+    def watch(self, event: Json) -> None:
+        if event["type"] == "message_start":
+            self._close()
+            self._model = event["message"]["model"]
+            self._open = event["message"]["usage"]
+        elif event["type"] == "message_delta" and self._open is not None:
+            self._open |= {name: n for name, n in event["usage"].items() if n}
+            self._close()
+
+    def settle(self, result: Json) -> None:
+        self._close()
+        # Subagents' calls, and the program's own, show only here.
+        if not (models := dig(result, "model_usage_since_last_result")):
+            if self._reported.unpriced:
+                self._request.spend(Usage(unpriced=self._reported.unpriced))
+            return
+        total = Usage()
+        for model, used in models.items():
+            names = "input", "output", "cacheReadInput", "cacheCreationInput"
+            tokens = Tokens.counted(used, *(f"{name}Tokens" for name in names))
+            # For a model that it does not know, its figure is a guess.
+            cost = None if used.get("costBasis") == "unknown" else used.get("costUSD")
+            total += priced(tokens, model, find_price(model), cost)
+        rest = Usage(
+            max(0, total.input_tokens - self._reported.input_tokens),
+            max(0, total.output_tokens - self._reported.output_tokens),
+            max(0.0, round(total.cost_usd - self._reported.cost_usd, 9)),
+            total.unpriced,
+        )
+        if rest != Usage():
+            self._request.spend(rest)
+
+    def _close(self) -> None:
+        if self._open is None:
+            return
+        names = "input", "output", "cache_read_input", "cache_creation_input"
+        tokens = Tokens.counted(self._open, *(f"{name}_tokens" for name in names))
+        usage = priced(tokens, self._model, find_price(self._model))
+        self._open = None
+        self._reported += usage
+        # The program may yet give a price that we lack.
+        self._request.spend(
+            Usage(usage.input_tokens, usage.output_tokens, usage.cost_usd)
+        )

@@ -1,0 +1,146 @@
+"""The `opencode` adapter: the OpenCode program."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from squadron_gen.agents import wording
+from squadron_gen.agents.attachments import Media
+from squadron_gen.agents.patience import Patience, Transient
+from squadron_gen.agents.pricing import Tokens, find_price, priced
+from squadron_gen.agents.program import (
+    Launch,
+    SessionGone,
+    crashed,
+    hold_session,
+    run_program,
+)
+from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request
+from squadron_gen.values import Json, dig, json_or_text
+
+_SETTINGS = "OPENCODE_CONFIG_CONTENT"
+_READING = {"*": "deny"} | dict.fromkeys(("read", "grep", "glob", "list"), "allow")
+_DENIED = dict.fromkeys(("bash", "task", "external_directory"), "deny")
+# What a step allows, and the denials that an agent's own rules may not lift.
+_PERMISSIONS: dict[str, tuple[Json, Json]] = {
+    "read-only": (_READING, _DENIED | {"edit": "deny"}),
+    "edit": (_READING | {"edit": "allow"}, _DENIED | {"edit": {"*.git/*": "deny"}}),
+    "full": ({}, {}),
+}
+_CHANGING = ("write", "edit", "apply_patch", "bash")
+_REFUSALS = ("unavailable tool", "rule which prevents", "rejected permission")
+_FAILURES = {
+    # Left alone it would call the model again after a cut, without end.
+    "unknown": wording.CUT,
+    "length": wording.TRUNCATED,
+    "content-filter": wording.REFUSAL,
+}
+
+
+def ask(request: Request) -> Reply:
+    return hold_session(_OpenCode, request)
+
+
+class _OpenCode(Launch):
+    def __init__(self, request: Request, patience: Patience, scratch: Path) -> None:
+        super().__init__(request, patience, scratch)
+        self._texts: list[str] = []
+        self._reason: str | None = None
+        self._error: Json = None
+
+    def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
+        request = self.request
+        agent = request.agent_id or "build"
+        if request.agent_id:
+            self._check_agent(agent)
+        # With no title it would make a model call to think of one.
+        arguments = ["run", "--pure", "--format=json", "--title=Pipeline step"]
+        arguments += [f"--dir={request.cwd}", f"--agent={agent}"]
+        if request.permissions == "full":
+            arguments.append("--auto")
+        if request.model:
+            arguments.append(f"--model={request.model}")
+        if request.thinking:
+            arguments.append(f"--variant={request.thinking.replace('off', 'none')}")
+        if parent:
+            arguments += [f"--session={parent}", "--fork"]
+        for number, each in enumerate(media):
+            arguments.append(f"--file={each.save(self.scratch, number)}")
+        finished = self.start("opencode", arguments, prompt, **self._settings(agent))
+        if parent and "Session not found" in finished.stderr:
+            raise SessionGone
+        if self._error:
+            raise self._failure(self._error)
+        if finished.exit_code == 0 and (self._reason == "stop" or self.refused):
+            return "".join(self._texts)
+        raise crashed("opencode", finished)
+
+    def on_event(self, event: Json) -> None:
+        self.session = event.get("sessionID") or self.session
+        part = event.get("part") or {}
+        match event.get("type"):
+            case "step_start":
+                self._texts = []
+            case "text":
+                self._texts.append(part["text"])
+            case "tool_use":
+                self._on_tool(part["tool"], part["state"])
+            case "step_finish":
+                self._on_step(part)
+            case "error":
+                self._error = event["error"]
+
+    def _check_agent(self, name: str) -> None:
+        """Given an agent that it cannot use, it would only warn and use another."""
+        arguments = ["debug", "agent", "--pure", name]
+        found = run_program("opencode", arguments, self.request, self.patience, env={})
+        if dig(json_or_text(found.stdout), "mode") not in ("primary", "all"):
+            raise AgentError(f'OpenCode has no primary agent called "{name}"')
+
+    def _settings(self, agent: str) -> dict[str, str]:
+        allowed, denied = _PERMISSIONS[self.request.permissions]
+        settings = json_or_text(self.request.env.get(_SETTINGS) or "{}")
+        if not isinstance(settings, dict):
+            raise AgentError(f"{_SETTINGS} must be a JSON object, with no comments")
+        rules = settings.setdefault("agent", {}).setdefault(agent, {})
+        rules.setdefault("permission", {}).update(denied)
+        # After compacting it would go on, and its last text would not be the reply.
+        env = {_SETTINGS: json.dumps(settings), "OPENCODE_DISABLE_AUTOCOMPACT": "1"}
+        return env | ({"OPENCODE_PERMISSION": json.dumps(allowed)} if allowed else {})
+
+    def _on_tool(self, name: str, state: Json) -> None:
+        self.worked = True
+        if name == "invalid":
+            name, error = dig(state, "input.tool"), dig(state, "input.error") or ""
+        else:
+            error = state.get("error") or ""
+        subject = dig(state, "input.filePath") or dig(state, "input.command") or ""
+        label = f"{name} {subject}".strip()
+        self.request.log(wording.excerpt(label, 200))
+        if name in _CHANGING and any(words in error for words in _REFUSALS):
+            self.refused.append(label)
+
+    def _on_step(self, part: Json) -> None:
+        request = self.request
+        used = part["tokens"] | {
+            "output": part["tokens"]["output"] + part["tokens"]["reasoning"]
+        }
+        tokens = Tokens.counted(used, "input", "output", "cache.read", "cache.write")
+        model = request.model or "OpenCode's default model"
+        self._reason = part["reason"]
+        # A call that was cut off has no counts, and so no known cost.
+        price = None if self._reason == "unknown" else find_price(model)
+        request.spend(priced(tokens, model, price, part.get("cost")))
+        if failure := _FAILURES.get(part["reason"]):
+            raise AgentError(failure)
+        if self._reason == "tool-calls" and request.allowance().spent:
+            raise OutOfBudget
+
+    def _failure(self, error: Json) -> AgentError:
+        cause = wording.excerpt(dig(error, "data.message") or error["name"])
+        if not (status := dig(error, "data.statusCode")):
+            return AgentError(f"opencode failed: {cause}")
+        message = f"the model's server answered {status}: {cause}"
+        if dig(error, "data.isRetryable"):
+            return Transient(message, tries=2)
+        return AgentError(message)

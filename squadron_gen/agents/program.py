@@ -1,0 +1,185 @@
+"""Run an agent program that keeps sessions and prints its events as JSON lines."""
+
+import json
+import re
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from squadron_gen import limits
+from squadron_gen.agents.attachments import Media, unpack
+from squadron_gen.agents.patience import Patience, Transient
+from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
+from squadron_gen.agents.readiness import find_program
+from squadron_gen.agents.wording import STOPPED, excerpt, timed_out
+from squadron_gen.processes import Finished, Stream, run_process
+from squadron_gen.values import Json
+
+_CARRY_ON = "You were interrupted. Carry on from there, without repeating any work."
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class SessionGone(Exception):
+    """The program does not have the session that it was asked to continue."""
+
+
+class Lines:
+    """JSON objects, one to a line, out of bytes that arrive in any pieces."""
+
+    def __init__(self) -> None:
+        self._rest = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[Json]:
+        self._rest += data
+        if b"\n" in data:
+            *lines, self._rest = self._rest.split(b"\n")
+            for line in lines:
+                # Programs and their launchers also print notices.
+                with suppress(ValueError):
+                    if isinstance(event := json.loads(line), dict):
+                        yield event
+
+
+class Launch(ABC):
+    """One start of a program. A method that raises ends the program."""
+
+    def __init__(self, request: Request, patience: Patience, scratch: Path) -> None:
+        self.request = request
+        self.patience = patience
+        self.scratch = scratch
+        self.session: str | None = None
+        self.refused: list[str] = []
+        # Whether the session holds work that starting again would repeat.
+        self.worked = False
+
+    @abstractmethod
+    def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
+        """The reply, in a copy of the session `parent`, which stays as it was."""
+
+    @abstractmethod
+    def on_event(self, event: Json) -> None:
+        """Take in one line of output."""
+
+    def poll(self) -> None:  # noqa: B027 (most programs need none)
+        """Called ten times a second while the program runs."""
+
+    def start(
+        self, adapter: str, arguments: Sequence[str], stdin: str, **env: str
+    ) -> Finished:
+        lines = Lines()
+
+        def on_output(stream: Stream, data: bytes) -> None:
+            for event in lines.feed(data) if stream == "stdout" else ():
+                self.on_event(event)
+
+        return run_program(
+            adapter,
+            arguments,
+            self.request,
+            self.patience,
+            stdin=stdin,
+            env=env,
+            on_output=on_output,
+            poll=self.poll,
+        )
+
+
+def hold_session(kind: type[Launch], request: Request) -> Reply:
+    """Ask in the session that the history left, or in a new one if that has gone."""
+    patience = Patience(request)
+    question, attached = unpack(request)
+    # The session that holds this question's unfinished work.
+    begun: str | None = (request.progress or {}).get("session")
+    refused: list[str] = list((request.progress or {}).get("refused", ()))
+
+    def launch(prompt: str, media: Sequence[Media], parent: str | None) -> Reply:
+        nonlocal begun
+        with tempfile.TemporaryDirectory(prefix="squadron-") as scratch:
+            program = kind(request, patience, Path(scratch))
+            try:
+                text = program.run(prompt, media, parent)
+            except (Transient, OutOfBudget):
+                begun = program.session if program.worked else begun
+                raise
+            finally:
+                refused.extend(program.refused)
+        return Reply(text, program.session, program.session, refused)
+
+    def attempt() -> Reply:
+        if request.allowance().spent:
+            raise OutOfBudget
+        if begun:
+            with suppress(SessionGone):
+                return launch(_CARRY_ON, (), begun)
+        history = request.history
+        if own := [place for place, turn in enumerate(history) if turn.state]:
+            prompt = with_transcript(history[own[-1] + 1 :], question)
+            with suppress(SessionGone):
+                return launch(prompt, attached, history[own[-1]].state)
+        if begun or own:
+            request.log("The agent's session has gone, so it starts a new one")
+        return launch(with_transcript(history, question), attached, None)
+
+    try:
+        return patience.retry(attempt)
+    except OutOfBudget:
+        raise OutOfBudget({"session": begun, "refused": refused}) from None
+
+
+def with_transcript(history: Sequence[Turn], prompt: str) -> str:
+    """`prompt`, after the turns that the program has no memory of."""
+    if not history:
+        return prompt
+    turns = "".join(
+        f"<user>\n{turn.prompt}\n</user>\n<assistant>\n{turn.reply}\n</assistant>\n"
+        for turn in history
+    )
+    return f"<earlier-conversation>\n{turns}</earlier-conversation>\n\n{prompt}"
+
+
+def run_program(
+    adapter: str,
+    arguments: Sequence[str],
+    request: Request,
+    patience: Patience,
+    *,
+    stdin: str = "",
+    env: Mapping[str, str],
+    on_output: Callable[[Stream, bytes], None] = lambda stream, data: None,
+    poll: Callable[[], None] = lambda: None,
+) -> Finished:
+    """Run an adapter's program until it exits by itself, or raise AgentError."""
+    if (program := find_program(adapter, request.env, request.cwd)) is None:
+        raise AgentError(f"the program for {adapter} is not on PATH")
+
+    def should_stop() -> bool:
+        poll()
+        return request.should_stop()
+
+    finished = run_process(
+        [program, *arguments],
+        cwd=request.cwd,
+        # OpenCode trusts an inherited PWD over its real working directory.
+        env={**request.env, **env, "PWD": str(request.cwd)},
+        timeout=patience.seconds_left(),
+        stdin=stdin,
+        on_output=on_output,
+        should_stop=should_stop,
+    )
+    match finished.ending:
+        case "timeout":
+            raise AgentError(timed_out(request.timeout, patience.last_fault))
+        case "stopped":
+            raise AgentError(STOPPED)
+        case "overflow":
+            most = limits.OUTPUT_BYTES // limits.MIB
+            raise AgentError(f"{adapter} printed more than {most} MiB")
+    return finished
+
+
+def crashed(adapter: str, finished: Finished) -> AgentError:
+    """The error for a program that ended with no result."""
+    cause = excerpt(_COLOURS.sub("", finished.stderr or finished.stdout))
+    return AgentError(f"{adapter} gave no result (exit {finished.exit_code}): {cause}")

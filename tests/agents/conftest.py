@@ -1,0 +1,115 @@
+"""A scratch home, a working directory, a scripted server, and agents that use them."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+from squadron_gen.agents import Allowance, Request, Usage
+from squadron_gen.agents.consult import consult
+from squadron_gen.agents.routing import route_spawn
+from tests.support.agent_programs import INSTALLED, MODEL, program_env
+from tests.support.model_server import ModelServer, call
+
+SDKS = ["anthropic", "openai"]
+SESSIONS = ["claude-code", *(["opencode", "codex"] if INSTALLED else [])]
+PROGRAMS = [*SESSIONS, *(["openclaw"] if INSTALLED else [])]
+ADAPTERS = SDKS + PROGRAMS
+
+_MODELS = {
+    "anthropic": "sonnet",
+    "openai": "gpt54",
+    "claude-code": "sonnet",
+    "codex": "gpt54",
+    "opencode": MODEL,
+    "openclaw": MODEL,
+}
+
+collect_ignore = [] if INSTALLED else ["test_other_programs.py", "test_gateway.py"]
+
+
+def using(*adapters):
+    """Run a test once for each of these adapters, as the `agent` fixture."""
+    return pytest.mark.parametrize("agent", adapters, indirect=True)
+
+
+@dataclass
+class Agent:
+    """One adapter, with what it has spent and logged."""
+
+    name: str
+    cwd: Path
+    env: dict
+    spent: list = field(default_factory=list)
+    logged: list = field(default_factory=list)
+
+    @property
+    def usage(self):
+        return sum(self.spent, Usage())
+
+    def ask(self, prompt="Go", model=None, **options):
+        route = route_spawn(self.name, model or _MODELS[self.name], self.env, self.cwd)
+        options = {"timeout": 240, "env": self.env, "cwd": self.cwd} | options
+        sinks = {"spend": self.spent.append, "log": self.logged.append}
+        return consult(route, Request(prompt=prompt, **sinks, **options))
+
+    def budget(self, tokens):
+        used = lambda: self.usage.input_tokens + self.usage.output_tokens  # noqa: E731
+        return lambda: Allowance(tokens=tokens - used())
+
+    def write(self, path, content):
+        """The reply that writes a file with this adapter's tools."""
+        path = str(self.cwd / path)
+        match self.name:
+            case "claude-code":
+                return call("Write", file_path=path, content=content)
+            case "opencode":
+                return call("write", filePath=path, content=content)
+            case "codex":
+                patch = f"*** Add File: {path}\n+{content.rstrip()}"
+                patch = f"*** Begin Patch\n{patch}\n*** End Patch"
+                return self.shell(f"apply_patch <<'END'\n{patch}\nEND")
+        return call("write", path=path, content=content)
+
+    def shell(self, command):
+        """The reply that runs a command with this adapter's tools."""
+        if self.name == "codex":
+            return call("exec_command", cmd=command)
+        names = {"claude-code": "Bash", "opencode": "bash", "openclaw": "exec"}
+        return call(names.get(self.name, "shell"), command=command)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    (folder := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("SQUADRON_STATE_DIR", str(tmp_path / "state"))
+    return folder
+
+
+@pytest.fixture
+def settings(home):
+    """The folder of the user's settings."""
+    (folder := home / ".config" / "squadron").mkdir(parents=True)
+    return folder
+
+
+@pytest.fixture
+def work(tmp_path):
+    (folder := tmp_path / "the work's $folder").mkdir()
+    return folder
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def agent(request, server, home, work):
+    name = request.param
+    if name in SDKS:
+        return Agent(name, work, server.env() | {"PATH": os.defpath})
+    return Agent(name, work, program_env(name, server, home))
