@@ -1,0 +1,148 @@
+"""Work out which changes a code review, or a round of a loop, is about."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import front_matter, git, layout
+from squadron_gen.lifecycle.workspace import Workspace
+
+# What pipelines write about the work is never part of the work.
+_NOT_OURS = (f":(exclude){layout.REVIEWS}", f":(exclude){layout.DEVLOG}")
+
+
+@dataclass(frozen=True)
+class Change:
+    """A difference between two states, and words for which two."""
+
+    title: str
+    paths: tuple[str, ...]
+    patch: str
+
+
+def work_between(workspace: Workspace, old: str, new: str) -> Change:
+    """What changed, leaving out reviews, evidence, the devlog and revision stamps."""
+
+    def content(tree: str, path: str) -> str | None:
+        text = git.ask(workspace, "cat-file", "blob", f"{tree}:./{path}")
+        if text is None:
+            return None
+        return front_matter.unstamped(text.lstrip("\ufeff").replace("\r\n", "\n"))
+
+    paths = git.changed_paths(workspace, old, new, *_NOT_OURS)
+    stamped = [
+        path
+        for path in paths
+        if path.startswith(layout.USER) and content(old, path) == content(new, path)
+    ]
+    specs = [f":(exclude,literal){path}" for path in stamped]
+    return Change(
+        "this round",
+        tuple(path for path in paths if path not in stamped),
+        git.patch(workspace, old, new, *_NOT_OURS, *specs),
+    )
+
+
+def change_to_review(
+    workspace: Workspace,
+    *,
+    diff: str | None,
+    slice_index: int | None,
+    since: str | None,
+    base: str,
+    only: Sequence[str],
+    exclude: Sequence[str],
+) -> Change | None:
+    """The change that `diff` names, or else the likeliest one. None if it is empty."""
+    if not git.is_repository(workspace):
+        raise UserError(
+            f"{workspace.folder} is not in a git repository, so it has no changes to "
+            "review; name what to review with `files`"
+        )
+    wanted = [*(f":(glob){pattern}" for pattern in only), *_NOT_OURS]
+    narrowed = [*wanted, *(f":(exclude){pattern}" for pattern in exclude)]
+    with git.locked(workspace):
+        now = git.snapshot(workspace)
+        ranges = (
+            [_named(workspace, diff, now)]
+            if diff
+            else _likely(workspace, slice_index, since, base, now)
+        )
+        for title, old, new in ranges:
+            # A change made only of excluded files is reviewed whole, not waved through.
+            for specs in (narrowed, wanted):
+                if paths := git.changed_paths(workspace, old, new, *specs):
+                    patch = git.patch(workspace, old, new, *specs)
+                    return Change(title, tuple(paths), patch)
+    return None
+
+
+def _named(workspace: Workspace, diff: str, now: str) -> tuple[str, str, str]:
+    def commit(name: str) -> str:
+        if found := git.resolve(workspace, name or "HEAD"):
+            return found
+        raise UserError(
+            f'diff: git knows no commit "{name or "HEAD"}"; give a branch, a tag, a '
+            "commit, or a range such as main...HEAD"
+        )
+
+    left, dots, right = diff.partition("..." if "..." in diff else "..")
+    if not dots:
+        return f"everything since {diff}", commit(left), now
+    old, new = commit(left), commit(right)
+    if dots == "...":
+        old = git.git(workspace, "merge-base", old, new).strip()
+    return diff, old, new
+
+
+def _likely(
+    workspace: Workspace, index: int | None, since: str | None, base: str, now: str
+) -> Iterator[tuple[str, str, str]]:
+    """Ranges to try, best first, each with its title."""
+    head = git.head(workspace)
+    trunk = git.resolve(workspace, base) or git.resolve(workspace, "master")
+    if index is not None and trunk:
+        yield from _slice_branch(workspace, index, trunk, now)
+    if since:
+        yield "everything since the work began", since, now
+    if index is not None and head:
+        yield from _slice_history(workspace, index, [trunk or head, head])
+    yield "uncommitted work", head or git.empty_tree(workspace), now
+    if head and trunk and (fork := git.ask(workspace, "merge-base", trunk, head)):
+        yield "this branch", fork, now
+
+
+def _slice_branch(
+    workspace: Workspace, index: int, trunk: str, now: str
+) -> Iterator[tuple[str, str, str]]:
+    current = git.ask(workspace, "branch", "--show-current")
+    args = (f"--no-merged={trunk}", "--format=%(objectname) %(refname:lstrip=2)")
+    for line in git.git(workspace, "for-each-ref", *args, "refs/heads").splitlines():
+        tip, _, name = line.partition(" ")
+        if re.match(rf"0*{index}-slice\.", name) and (
+            fork := git.ask(workspace, "merge-base", trunk, tip)
+        ):
+            yield f"branch {name}", fork, now if name == current else tip
+
+
+def _slice_history(
+    workspace: Workspace, index: int, tips: Sequence[str]
+) -> Iterator[tuple[str, str, str]]:
+    """The slice's merge, or else the commits that its implementation phase made."""
+    mention = re.compile(
+        rf"slice\D0*{index}(?!\d)|(?<!\d)0*{index}-slice", re.IGNORECASE
+    )
+    args = ("--no-show-signature", "-z", "--format=%H %P%n%B", "-i", "--grep=slice")
+    built: list[list[str]] = []
+    for record in git.git(workspace, "log", *args, *tips, "--").split("\0")[:-1]:
+        ids, _, message = record.partition("\n")
+        commit, *parents = ids.split()
+        if len(parents) > 1 and mention.search(message):
+            # What the merge brought in, without what the base gained meanwhile.
+            yield f"the merge of slice {index}", parents[0], commit
+            return
+        if re.match(rf"chore: phase-6 slice 0*{index}\b", message):
+            built.append([commit, *parents, git.empty_tree(workspace)])
+    if built:
+        yield f"the commits of slice {index}", built[-1][1], built[0][0]

@@ -1,0 +1,81 @@
+"""Commit a phase's or a round's work."""
+
+from dataclasses import dataclass, replace
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.changes import work_between
+from squadron_gen.lifecycle.markdown import one_line
+from squadron_gen.lifecycle.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Commit:
+    committed: bool
+    message: str
+    sha: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def dirty_tree_warning(workspace: Workspace) -> str | None:
+    """What to say before a pipeline that commits. An error outside a repository."""
+    _require_repository(workspace)
+    with git.locked(workspace):
+        args = ("--porcelain", "--untracked-files=normal")
+        lines = git.git(workspace, "status", *args).splitlines()
+    if not lines:
+        return None
+    more = f" and {len(lines) - 5} more" if len(lines) > 5 else ""
+    return (
+        "this pipeline commits everything in the working tree, which already has "
+        f"uncommitted changes: {', '.join(line[3:] for line in lines[:5])}{more}"
+    )
+
+
+def commit_all(workspace: Workspace, message: str) -> Commit:
+    """Commit the whole working tree, unless nothing changed. Hooks run as usual."""
+    _require_repository(workspace)
+    with git.locked(workspace):
+        if git.git(workspace, "ls-files", "--unmerged", "--", ":/"):
+            raise UserError(
+                "the repository has unresolved conflicts; resolve them first"
+            )
+        git.git(workspace, "add", "-A")
+        if git.ask(workspace, "diff", "--cached", "--quiet") is not None:
+            return Commit(False, message)
+        git.git(workspace, "commit", "--cleanup=whitespace", "--file=-", stdin=message)
+        return Commit(True, message, git.head(workspace))
+
+
+def commit_phase(
+    workspace: Workspace,
+    phase: int,
+    slice: str,
+    iteration: int = 0,
+    message: str | None = None,
+) -> Commit:
+    """The commit that ends a phase step. `iteration` is 0 outside a loop."""
+    subject = message or one_line(f"chore: phase-{phase} slice {slice}")
+    suffix = f" (iteration {iteration})" if iteration else ""
+    return commit_all(workspace, subject + suffix)
+
+
+def commit_round(workspace: Workspace, loop: str, iteration: int) -> Commit:
+    """The commit that `commit_each_iteration` makes. Warns of a round with no work."""
+    message = one_line(f"chore: loop-{loop} (iteration {iteration})")
+    with git.locked(workspace):
+        before = git.mark(workspace)
+        commit = commit_all(workspace, message)
+        if before and commit.sha and work_between(workspace, before, commit.sha).paths:
+            return commit
+    warning = f'iteration {iteration} of "{loop}" left no changes of its own to commit'
+    return replace(commit, warnings=(warning,))
+
+
+def _require_repository(workspace: Workspace) -> None:
+    if not git.is_repository(workspace):
+        cause = workspace.run(["git", "rev-parse", "--git-dir"]).stderr.strip()
+        raise UserError(
+            f"committing needs a git repository, and {workspace.folder} is not in a "
+            f"usable one ({cause}); `git init` makes one"
+        )

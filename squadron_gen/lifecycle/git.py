@@ -1,0 +1,105 @@
+"""Drive git, one caller at a time for each repository."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from squadron_gen.errors import UserError
+from squadron_gen.folders import state_dir
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.processes import Finished
+
+# Flags that keep a user's git settings from changing what a diff says.
+_DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--relative")
+
+
+def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> Finished:
+    options = ("--no-optional-locks", "-c", "core.quotePath=false")
+    return workspace.run(["git", *options, *args], stdin)
+
+
+def git(workspace: Workspace, *args: str, stdin: str = "") -> str:
+    """What git prints. A failure is a UserError in git's own words."""
+    done = _run(workspace, args, stdin)
+    if done.exit_code != 0:
+        cause = (done.stderr or done.stdout).strip() or done.ending
+        raise UserError(f"git {args[0]} failed in {workspace.folder}: {cause}")
+    return done.stdout
+
+
+def ask(workspace: Workspace, *args: str) -> str | None:
+    """What git prints, or None where it answers no."""
+    done = _run(workspace, args)
+    return done.stdout.strip() if done.exit_code == 0 else None
+
+
+@contextmanager
+def locked(workspace: Workspace) -> Iterator[None]:
+    """Keep other threads and processes out of the repository. It may be nested."""
+    if common := ask(workspace, "rev-parse", "--git-common-dir"):
+        path = (workspace.folder / common).resolve() / "squadron.lock"
+    else:
+        digest = hashlib.sha256(bytes(workspace.folder.resolve())).hexdigest()
+        path = state_dir() / f"folder-{digest[:16]}.lock"
+    with FileLock(path, is_singleton=True):
+        yield
+
+
+def is_repository(workspace: Workspace) -> bool:
+    return ask(workspace, "rev-parse", "--is-inside-work-tree") == "true"
+
+
+def resolve(workspace: Workspace, name: str) -> str | None:
+    """The id of the commit that `name` stands for. Only ids go into other commands."""
+    args = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    found = ask(workspace, "rev-parse", *args)
+    return found if found and found.isalnum() else None
+
+
+def head(workspace: Workspace) -> str | None:
+    return resolve(workspace, "HEAD")
+
+
+def mark(workspace: Workspace) -> str | None:
+    """A point to measure later changes from. None outside a repository."""
+    if not is_repository(workspace):
+        return None
+    return head(workspace) or empty_tree(workspace)
+
+
+def empty_tree(workspace: Workspace) -> str:
+    return git(workspace, "hash-object", "-t", "tree", "--stdin").strip()
+
+
+def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
+    """A tree of the files as they are now, new ones too. The index is left alone.
+
+    `also` names files to take even though git ignores them.
+    """
+    with locked(workspace), tempfile.TemporaryDirectory() as scratch:
+        index = Path(scratch, "index")
+        real = git(workspace, "rev-parse", "--git-path", "index").strip()
+        if (workspace.folder / real).exists():
+            shutil.copy2(workspace.folder / real, index)
+        env = {**workspace.env, "GIT_INDEX_FILE": str(index)}
+        aside = Workspace(workspace.folder, env)
+        git(aside, "add", "-A", "--", ".")
+        for path in also:
+            # A file outside the repository is refused, and has no place in the tree.
+            ask(aside, "add", "--force", "--", f":(literal){path}")
+        return git(aside, "write-tree").strip()
+
+
+def changed_paths(workspace: Workspace, old: str, new: str, *specs: str) -> list[str]:
+    args = ("--name-only", "--no-renames", "-z", "--end-of-options", old, new)
+    return git(workspace, *_DIFF, *args, "--", *specs).split("\0")[:-1]
+
+
+def patch(workspace: Workspace, old: str, new: str, *specs: str) -> str:
+    args = ("--find-renames", "--end-of-options", old, new)
+    return git(workspace, *_DIFF, *args, "--", *specs)

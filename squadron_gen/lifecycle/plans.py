@@ -1,0 +1,92 @@
+"""Read slice plans, task lists and the status that they add up to."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from squadron_gen.lifecycle import front_matter
+from squadron_gen.lifecycle.markdown import own_lines
+
+_HEADING = re.compile(r" {0,3}#{1,3}\s+[*_]*(.*)")
+_SKIPPED = re.compile(
+    "future work|implementation order|notes|parent document", re.IGNORECASE
+)
+_ENTRY = re.compile(r"\s*\d+[.)]\s+\[([\sxX~]?)\]\s*(.*)")
+_INDEXED = re.compile(r"\*\*\s*\((\d+)\)\s*(.+?)\*\*(.*)")
+_UNINDEXED = re.compile(r"\*\*(.+?)\*\*(.*)")
+_TASK = re.compile(r"\s*[-*+]\s+\[([\sxX])\](\s|$)")
+
+_BOXES = {"x": "complete", "~": "deprecated"}
+_SPELLINGS = {
+    "complete": ("complete", "completed", "done"),
+    "in_progress": ("in_progress", "active"),
+    "not_started": ("not_started", "ready", "pending", "planned"),
+    "deferred": ("deferred",),
+    "deprecated": ("deprecated",),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A line of a slice plan. `status` is what its box says."""
+
+    index: int
+    name: str
+    description: str
+    status: str
+
+
+def read_plan(text: str) -> list[Entry]:
+    """A plan's entries by index. ValueError for a line that only looks like one."""
+    body = front_matter.body(text)
+    first = text.count("\n") - body.count("\n") + 1
+    entries: list[Entry] = []
+    skipping, unindexed = False, 0
+    for number, line in enumerate(own_lines(body), first):
+        if heading := _HEADING.match(line):
+            skipping = bool(_SKIPPED.match(heading[1]))
+        if skipping or not (item := _ENTRY.match(line)):
+            continue
+        if found := _INDEXED.search(item[2]):
+            index, name, rest = int(found[1]), found[2], found[3]
+        elif re.match(r"\W*\(\d+\)", item[2]):
+            raise ValueError(
+                f"line {number}: write the index and name together in bold, as in "
+                "`1. [ ] **(142) Name**`"
+            )
+        elif found := _UNINDEXED.match(item[2]):
+            unindexed += 1
+            index, name, rest = unindexed, found[1], found[2]
+        else:
+            continue
+        description = re.sub(r"^\s*[—–:-]+", "", rest).strip()
+        status = _BOXES.get(item[1].lower(), "not_started")
+        entries.append(Entry(index, " ".join(name.split()), description, status))
+    return sorted(entries, key=lambda entry: entry.index)
+
+
+def status_named(word: str) -> str:
+    """The status that a document's spelling means, or `degraded`."""
+    word = re.sub(r"[\s-]+", "_", word.strip().lower())
+    return next((name for name, ways in _SPELLINGS.items() if word in ways), "degraded")
+
+
+def status_of_tasks(texts: Iterable[str]) -> str:
+    ticks = [
+        item[1] in "xX"
+        for text in texts
+        for line in own_lines(front_matter.body(text))
+        if (item := _TASK.match(line))
+    ]
+    if not any(ticks):
+        return "not_started"
+    return "complete" if all(ticks) else "in_progress"
+
+
+def slice_status(box: str, design: str | None, tasks: str | None) -> str:
+    """One status from the plan's, the design's and the task files', where they exist."""
+    if box == "deprecated":
+        return box
+    if design in ("deprecated", "deferred"):
+        return design
+    return tasks or design or box

@@ -1,0 +1,90 @@
+"""Reduce the branches of a fan-out to one result."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from squadron_gen.errors import UserError, suggest
+from squadron_gen.lifecycle.gates import merged
+from squadron_gen.lifecycle.records import Action, Review
+from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.values import Json
+
+REDUCERS = ("collect", "first_pass", "majority", "median_score")
+
+
+@dataclass(frozen=True)
+class Branch:
+    step_name: str
+    actions: tuple[Action, ...]
+    status: str = "completed"
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return next((a.verdict for a in reversed(self.actions) if a.verdict), None)
+
+    @property
+    def review(self) -> Review | None:
+        return next((a.review for a in reversed(self.actions) if a.review), None)
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """`output` lists every branch. `chosen` is the one that `first_pass` took."""
+
+    output: Json
+    verdict: Verdict | None = None
+    review: Review | None = None
+    chosen: int | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def reduce_branches(reducer: str, branches: Sequence[Branch]) -> Reduced:
+    if reducer not in REDUCERS:
+        raise UserError(
+            f'no reducer is called "{reducer}"; {suggest(reducer, REDUCERS)}'
+        )
+    if not branches:
+        raise UserError("a fan_out needs at least one model")
+    output = {"branches": [_described(branch) for branch in branches]}
+    reviews = [branch.review for branch in branches if branch.review]
+    if reducer == "collect":
+        return Reduced(output)
+    if reducer == "first_pass":
+        passed = (n for n, each in enumerate(branches) if each.verdict == Verdict.PASS)
+        chosen = next(passed, len(branches) - 1)
+        return Reduced(
+            output, branches[chosen].verdict, branches[chosen].review, chosen
+        )
+    if reducer == "majority":
+        # The mildest verdict that more than half reach, so a tie goes to the worse.
+        votes = [branch.verdict or Verdict.UNKNOWN for branch in branches]
+        verdict = sorted(votes, key=lambda vote: vote.rank)[len(votes) // 2]
+        return Reduced(output, verdict, merged(reviews, verdict))
+    scores = [r.score for r in reviews if r.score is not None and 0 <= r.score <= 100]
+    floors = reviews[0].thresholds if reviews else None
+    if not floors or len(scores) < len(branches):
+        warning = "UNKNOWN: median_score needs a judge's score from every branch"
+        unknown = merged(reviews, Verdict.UNKNOWN)
+        return Reduced(output, Verdict.UNKNOWN, unknown, warnings=(warning,))
+    score = statistics.median(scores)
+    verdict = floors.verdict(score)
+    review = merged([replace(r, score=score, criteria={}) for r in reviews], verdict)
+    return Reduced({**output, "score": score}, verdict, review)
+
+
+def _described(branch: Branch) -> Json:
+    results = [
+        {
+            "action_type": action.kind,
+            "success": action.succeeded,
+            "outputs": {"response": action.text},
+            "verdict": action.verdict.value if action.verdict else None,
+        }
+        for action in branch.actions
+    ]
+    return {
+        "step_name": branch.step_name,
+        "status": branch.status,
+        "action_results": results,
+    }

@@ -1,0 +1,251 @@
+"""A review: the prompt before the model call, and the verdict and file after it."""
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import git, review_files, slices
+from squadron_gen.lifecycle.changes import Change, change_to_review
+from squadron_gen.lifecycle.files import read_file
+from squadron_gen.lifecycle.markdown import sections
+from squadron_gen.lifecycle.material import quoted_material
+from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.replies import decide, read_reply, reply_schema
+from squadron_gen.lifecycle.rules import rules_for
+from squadron_gen.lifecycle.subjects import Subject, listed, matching_files, subject_of
+from squadron_gen.lifecycle.templates import (
+    ReviewTemplate,
+    review_template,
+    with_floors,
+)
+from squadron_gen.lifecycle.verdicts import Thresholds, Verdict
+from squadron_gen.lifecycle.wording import prompt
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.values import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparedReview:
+    """What to ask, read-only. `blank` is the result so far, with no verdict yet."""
+
+    prompt: str
+    schema: Json
+    default_model: str | None
+    blank: Review
+    project: str
+    slice_name: str
+
+
+def check_review(
+    workspace: Workspace, template: str, inputs: Mapping[str, Json], judge: Json = None
+) -> None:
+    """Refuse an unknown template or slice, a missing input or a bad floor. Cheap."""
+    found = review_template(workspace.folder, template)
+    _thresholds(found, judge)
+    subject_of(workspace, found, inputs, written=False)
+
+
+def prepare_review(
+    workspace: Workspace,
+    template: str,
+    inputs: Mapping[str, Json],
+    *,
+    judge: Json = None,
+    step: str = "review",
+    step_index: int = 0,
+    iteration: int = 0,
+    since: str | None = None,
+    branch: str = "",
+    reads_files: bool = False,
+) -> PreparedReview:
+    """`inputs` are the pipeline's params under the step's own fields.
+
+    `since` is where the work under review began, `branch` keeps the files of a
+    fan-out's branches apart, and `iteration` is 0 outside a loop. `files` are named
+    rather than quoted for a model that `reads_files`.
+    """
+    found = review_template(workspace.folder, template)
+    thresholds = _thresholds(found, judge)
+    subject = subject_of(workspace, found, inputs)
+    named = [*subject.documents, *subject.against]
+    items = [(f"Under review: {p}", _read(workspace, p)) for p in subject.documents]
+    extra = _code(workspace, found, inputs, subject, since, reads_files)
+    items += extra.items
+    items += [(f"Held to: {p}", _read(workspace, p)) for p in subject.against]
+    material, cuts = quoted_material(workspace, items + _conventions(workspace))
+    paths = (*subject.documents, *extra.paths)
+    rules = [
+        *rules_for(workspace, template, paths),
+        subject.values.get("rules_content"),
+    ]
+    text = sections(
+        found.system_prompt,
+        prompt("review-conduct"),
+        sections("## The project's rules", *rules) if any(rules) else "",
+        "## This review",
+        request_of(found, subject.values),
+        extra.note,
+        sections("## Material", material) if material else "",
+        prompt("reply-judge" if thresholds else "reply-review"),
+        prompt("reply-findings"),
+    )
+    index = subject.slice.index if subject.slice else step_index
+    name = subject.slice.slug if subject.slice else step
+    file = review_files.review_path(index, template, name, branch)
+    watched = iteration and git.is_repository(workspace)
+    return PreparedReview(
+        prompt=text,
+        schema=reply_schema(judge=thresholds is not None),
+        default_model=found.model,
+        project=(
+            subject.slice.project if subject.slice else slices.project_name(workspace)
+        ),
+        slice_name=name,
+        blank=Review(
+            template=template,
+            verdict=Verdict.UNKNOWN,
+            thresholds=thresholds,
+            documents=paths,
+            against=subject.against,
+            file=file,
+            index=index,
+            revision=review_files.last_revision(workspace, file) + bool(iteration)
+            or None,
+            sha=git.head(workspace),
+            tree=git.snapshot(workspace, named) if watched else None,
+            warnings=(*extra.warnings, *cuts),
+        ),
+    )
+
+
+def finish_review(
+    workspace: Workspace, prepared: PreparedReview, reply: str, model: str | None
+) -> Review:
+    """Read the reply and write the review file. `model` is the id that answered."""
+    reading = read_reply(reply)
+    verdict, doubt = decide(reading, prepared.blank.thresholds)
+    warnings = [*prepared.blank.warnings, *([f"UNKNOWN: {doubt}"] if doubt else [])]
+    for finding in reading.findings:
+        if finding.path and not workspace.exists(finding.path):
+            warnings.append(
+                f"{finding.id} points at {finding.path}, which does not exist"
+            )
+    review = replace(
+        prepared.blank,
+        verdict=verdict,
+        findings=reading.findings,
+        summary=reading.summary,
+        score=reading.score,
+        criteria=reading.criteria,
+        model=model,
+        warnings=tuple(warnings),
+    )
+    # A person has to decide on an unreadable reply, so the file keeps it.
+    unread = (doubt, reply) if doubt else None
+    try:
+        review_files.save(
+            workspace, review, prepared.project, prepared.slice_name, unread
+        )
+    except UserError as error:
+        return replace(review, file=None, warnings=(*warnings, str(error)))
+    return review
+
+
+def request_of(template: ReviewTemplate, values: dict[str, str]) -> str:
+    """A template's own question, with its inputs filled in."""
+    if template.prompt_builder:
+        try:
+            return str(pkgutil.resolve_name(template.prompt_builder)(dict(values)))
+        except Exception as error:
+            cause = f"{template.prompt_builder} failed: {error!r}"
+            raise UserError(f"{template.path}: prompt_builder {cause}") from error
+    try:
+        return (template.prompt_template or "").format_map(values)
+    except KeyError as error:
+        problem = f"uses {{{error.args[0]}}}, which has no value"
+    except (ValueError, IndexError, AttributeError, TypeError) as error:
+        problem = f"cannot be filled: {error}"
+    raise UserError(
+        f"{template.path}: prompt_template {problem} (a literal brace is {{{{ or }}}})"
+    )
+
+
+@dataclass(frozen=True)
+class _Code:
+    """The part of a review that comes from `diff` and `files`."""
+
+    items: tuple[tuple[str, str], ...] = ()
+    paths: tuple[str, ...] = ()
+    note: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+def _code(
+    workspace: Workspace,
+    template: ReviewTemplate,
+    inputs: Mapping[str, Json],
+    subject: Subject,
+    since: str | None,
+    reads_files: bool,
+) -> _Code:
+    diff = subject.values.get("diff")
+    aimed = subject.patterns or subject.documents
+    if diff or (not aimed and (template.name == "code" or "diff" in template.optional)):
+        own = inputs.get("diff_exclude_patterns")
+        change = change_to_review(
+            workspace,
+            diff=diff,
+            slice_index=subject.slice.index if subject.slice else None,
+            since=since,
+            base=slices.integration_branch(workspace),
+            only=subject.patterns,
+            exclude=template.diff_exclude_patterns if own is None else listed(own),
+        )
+        if change:
+            return _changed(change)
+        if diff or not (subject.against or reads_files):
+            place = f'in "{diff}"' if diff else "since the last commit"
+            raise UserError(
+                f"there is nothing to review: no file changed {place}; name what to "
+                "review with `diff` or `files`"
+            )
+        warning = "no changes were found, so the code is reviewed as it stands"
+        return _Code(note=prompt("review-no-change"), warnings=(warning,))
+    items, warnings = [], []
+    paths = matching_files(workspace, subject.patterns)
+    for path in [] if reads_files else paths:
+        try:
+            items.append((f"Under review: {path}", _read(workspace, path)))
+        except UserError as error:
+            warnings.append(f"left out of the review: {error}")
+    note = _listing("Review these files, whole:", paths) if paths else ""
+    return _Code(tuple(items), tuple(paths), note, tuple(warnings))
+
+
+def _changed(change: Change) -> _Code:
+    # One section a file, so that one huge file cannot crowd out the others.
+    first, *others = change.patch.split("\ndiff --git ")
+    pieces = [first, *(f"diff --git {piece}" for piece in others)]
+    items = [(f"Change {n} of {len(pieces)}", text) for n, text in enumerate(pieces, 1)]
+    note = _listing(f"The change is {change.title}. It touches:", list(change.paths))
+    return _Code(tuple(items), change.paths, note)
+
+
+def _listing(lead: str, paths: list[str]) -> str:
+    return "\n".join([lead, *(f"- {path}" for path in paths)])
+
+
+def _read(workspace: Workspace, path: str) -> str:
+    return read_file(workspace.path(path))
+
+
+def _conventions(workspace: Workspace) -> list[tuple[str, str]]:
+    for path in ("CLAUDE.md", ".claude/CLAUDE.md"):
+        if workspace.exists(path):
+            return [(f"The project's conventions: {path}", _read(workspace, path))]
+    return []
+
+
+def _thresholds(template: ReviewTemplate, judge: Json) -> Thresholds | None:
+    return template.thresholds and with_floors(template.thresholds, judge or {})

@@ -1,0 +1,73 @@
+"""Look up slices with whichever reader the configuration selects."""
+
+from squadron_gen.config import read_toml
+from squadron_gen.errors import UserError, suggest
+from squadron_gen.lifecycle import context_forge, project
+from squadron_gen.lifecycle.records import Slice
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.values import as_text, dig
+
+SOURCES = ("cf.unfinished_slices",)
+_READERS = ("builtin", "cf")
+_CLOSED = ("complete", "deferred", "deprecated")
+
+
+def uses_cf(workspace: Workspace) -> bool:
+    chosen = workspace.env.get("SQUADRON_PROJECT_READER")
+    reader = chosen or as_text(workspace.setting("project.reader")) or "builtin"
+    if reader not in _READERS:
+        raise UserError(
+            f'the project reader is "{reader}"; {suggest(reader, _READERS)}'
+        )
+    return reader == "cf"
+
+
+def project_name(workspace: Workspace) -> str:
+    if uses_cf(workspace):
+        return context_forge.project_name(workspace)
+    return project.project_name(workspace.folder)
+
+
+def find_slice(workspace: Workspace, wanted: str) -> Slice:
+    """The slice with that index or name. An unknown one names the valid choices."""
+    if not uses_cf(workspace):
+        return project.find_slice(workspace.folder, wanted)
+    known = context_forge.slices(workspace)
+    for each in known:
+        if project.is_called(each.index, each.name, wanted):
+            return each
+    raise UserError(project.no_such_slice(wanted, [(s.index, s.name) for s in known]))
+
+
+def unfinished_slices(workspace: Workspace, plan: str = "") -> list[dict[str, str]]:
+    """The items of `each`'s source: the slices of a plan that still need work."""
+    if not uses_cf(workspace):
+        path = project.find_plan(workspace.folder, plan)
+        known = project.slices_of(workspace.folder, path)
+        if not known:
+            raise UserError(f"{path} has no entry such as `1. [ ] **(142) Name**`")
+    elif index := plan.strip().partition("-slices.")[0]:
+        if not index.isdecimal():
+            raise UserError(f'cf finds a plan by its index, and "{plan}" is not one')
+        known = context_forge.slices(workspace, int(index))
+    else:
+        known = context_forge.slices(workspace)
+    return [
+        {
+            "index": str(each.index),
+            "name": each.name,
+            "title": each.name,
+            "status": each.status,
+            "design_file": each.design_file or "",
+        }
+        for each in known
+        if each.status not in _CLOSED
+    ]
+
+
+def integration_branch(workspace: Workspace) -> str:
+    """The branch that slices are merged into."""
+    if uses_cf(workspace):
+        return context_forge.integration_branch(workspace) or "main"
+    settings = read_toml(workspace.folder / ".context-forge.toml").unwrap()
+    return as_text(dig(settings, "git.integration_branch")) or "main"

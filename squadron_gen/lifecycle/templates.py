@@ -1,0 +1,164 @@
+"""Find review and compaction templates: the project's, the user's, then built-in."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from squadron_gen import yaml12
+from squadron_gen.errors import UserError, suggest
+from squadron_gen.folders import config_dir
+from squadron_gen.lifecycle import layout
+from squadron_gen.lifecycle.files import read_file
+from squadron_gen.lifecycle.verdicts import Thresholds
+from squadron_gen.values import Json, as_text, kind_of, parse_number
+
+_HERE = Path(__file__).parent
+_FLOORS = ("pass_floor", "concerns_floor")
+# What a copy of Squadron's own `code` template names; ours needs no builder.
+_SQUADRON_BUILDER = "squadron.review.builders."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewTemplate:
+    """`thresholds` makes it a judge. `optional` maps each name to its default."""
+
+    name: str
+    description: str
+    path: str
+    system_prompt: str
+    prompt_template: str | None
+    prompt_builder: str | None
+    required: tuple[str, ...] = ()
+    optional: dict[str, str] = field(default_factory=dict)
+    model: str | None = None
+    thresholds: Thresholds | None = None
+    diff_exclude_patterns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CompactionTemplate:
+    name: str
+    description: str
+    instructions: str
+
+
+def review_template_names(folder: Path) -> list[str]:
+    return sorted(_review_files(folder))
+
+
+def review_template(folder: Path, name: str) -> ReviewTemplate:
+    """The template whose `name:` this is. An unknown one names the valid choices."""
+    known = _review_files(folder)
+    if name not in known:
+        raise _unknown("review", name, sorted(known))
+    path, data = known[name]
+    try:
+        return _review_template(path, data)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def compaction_template_names(folder: Path) -> list[str]:
+    return sorted({path.stem for path in _files(folder, "compaction", "compaction")})
+
+
+def compaction_template(folder: Path, name: str) -> CompactionTemplate:
+    """The template in `<name>.yaml`. An unknown one names the valid choices."""
+    known = {path.stem: path for path in _files(folder, "compaction", "compaction")}
+    if name not in known:
+        raise _unknown("summary", name, sorted(known))
+    data = _load(known[name])
+    try:
+        instructions = _text(data, "instructions")
+    except UserError as error:
+        raise UserError(f"{known[name]}: {error}") from None
+    return CompactionTemplate(name, as_text(data.get("description")), instructions)
+
+
+def with_floors(base: Thresholds, floors: Json) -> Thresholds:
+    """`base` under a `judge:` map."""
+    if not isinstance(floors, dict):
+        raise UserError(f"judge must be a map, not {kind_of(floors)}")
+    numbers = {key: getattr(base, key) for key in _FLOORS}
+    for key, value in floors.items():
+        if key not in _FLOORS:
+            raise UserError(f'judge has no "{key}"; {suggest(str(key), _FLOORS)}')
+        numbers[key] = parse_number(as_text(value))
+        if numbers[key] is None:
+            raise UserError(f'judge.{key} must be a number, not "{as_text(value)}"')
+    return Thresholds(**numbers)
+
+
+def _unknown(kind: str, name: str, names: list[str]) -> UserError:
+    choices = ", ".join(names)
+    return UserError(f'no {kind} template is called "{name}"; choose from: {choices}')
+
+
+def _files(folder: Path, built_in: str, own: str) -> list[Path]:
+    """Template files, with those that take precedence last."""
+    places = (_HERE / built_in, config_dir() / own, folder / layout.USER / own)
+    found = (path for place in places for path in sorted(place.glob("[!.]*")))
+    return [path for path in found if path.suffix in (".yaml", ".yml")]
+
+
+def _review_files(folder: Path) -> dict[str, tuple[Path, dict[str, Json]]]:
+    loaded = ((p, _load(p)) for p in _files(folder, "review_templates", "templates"))
+    return {as_text(data.get("name")) or p.stem: (p, data) for p, data in loaded}
+
+
+def _load(path: Path) -> dict[str, Json]:
+    try:
+        data = yaml12.load(read_file(path))
+    except ValueError as error:
+        raise UserError(f"{path}: {error}") from None
+    if not isinstance(data, dict):
+        raise UserError(f"{path}: a template must be a map, not {kind_of(data)}")
+    return data
+
+
+def _review_template(path: Path, data: dict[str, Json]) -> ReviewTemplate:
+    text, builder = data.get("prompt_template"), data.get("prompt_builder")
+    if (text is None) == (builder is None):
+        raise UserError("give exactly one of prompt_template and prompt_builder")
+    if as_text(builder).startswith(_SQUADRON_BUILDER):
+        ours = _load(_HERE / "review_templates" / "code.yaml")["prompt_template"]
+        data, builder = {**data, "prompt_template": ours}, None
+    inputs = data.get("inputs") or {}
+    if not isinstance(inputs, dict):
+        raise UserError("inputs must be a map with `required` and `optional` lists")
+    judge = data.get("judge")
+    return ReviewTemplate(
+        name=_text(data, "name"),
+        description=as_text(data.get("description")),
+        path=str(path),
+        system_prompt=_text(data, "system_prompt"),
+        prompt_template=_text(data, "prompt_template") if builder is None else None,
+        prompt_builder=None if builder is None else _text(data, "prompt_builder"),
+        required=tuple(_inputs(inputs, "required")),
+        optional=_inputs(inputs, "optional"),
+        model=as_text(data.get("model")) or None,
+        thresholds=None if judge is None else with_floors(Thresholds(), judge),
+        diff_exclude_patterns=tuple(map(as_text, _list(data, "diff_exclude_patterns"))),
+    )
+
+
+def _text(data: dict[str, Json], key: str) -> str:
+    value = data.get(key)
+    if value is None:
+        raise UserError(f"{key} is missing")
+    if not isinstance(value, str):
+        raise UserError(f"{key} must be text, not {kind_of(value)}")
+    return value
+
+
+def _list(data: dict[str, Json], key: str) -> list[Json]:
+    value = data.get(key) or []
+    if not isinstance(value, list):
+        raise UserError(f"{key} must be a list, not {kind_of(value)}")
+    return value
+
+
+def _inputs(inputs: dict[str, Json], key: str) -> dict[str, str]:
+    items = _list(inputs, key)
+    if not all(isinstance(item, dict) and item.get("name") for item in items):
+        raise UserError(f"each of inputs.{key} must be a map with a name")
+    return {as_text(item["name"]): as_text(item.get("default")) for item in items}

@@ -1,0 +1,39 @@
+"""The folder that a step works in, and the environment of its programs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from squadron_gen.config import load_settings
+from squadron_gen.errors import UserError
+from squadron_gen.processes import Finished, run_process
+
+# Long, because a commit hook may run a project's whole test suite.
+_TIMEOUT_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """`folder` is absolute. `env` is the whole environment, not additions to it."""
+
+    folder: Path
+    env: Mapping[str, str] = field(repr=False)
+
+    def path(self, name: str) -> Path:
+        return self.folder / os.path.expanduser(name)
+
+    def exists(self, name: str) -> bool:
+        # Unlike Path.exists, this answers no for text that cannot be a file's name.
+        return os.path.exists(self.path(name))
+
+    def setting(self, name: str) -> str | int | None:
+        found = load_settings(self.folder).get(name)
+        return found.value if found else None
+
+    def run(self, argv: Sequence[str], stdin: str = "") -> Finished:
+        if not self.folder.is_dir():
+            raise UserError(f"{self.folder} is not a folder")
+        return run_process(
+            argv, cwd=self.folder, env=self.env, timeout=_TIMEOUT_SECONDS, stdin=stdin
+        )

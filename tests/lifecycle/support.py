@@ -1,0 +1,79 @@
+"""What the lifecycle tests share."""
+
+import json
+import subprocess
+
+from squadron_gen.lifecycle import front_matter
+from squadron_gen.lifecycle.reviews import finish_review, prepare_review
+from squadron_gen.lifecycle.serial import from_json, to_json
+
+USER = "project-documents/user"
+PLAN = f"{USER}/architecture/100-slices.word-counts.md"
+ARCH = f"{USER}/architecture/100-arch.word-counts.md"
+DESIGN = f"{USER}/slices/101-slice.top-words.md"
+
+
+def git(workspace, *args):
+    done = subprocess.run(
+        ["git", *args],
+        cwd=workspace.folder,
+        env=workspace.env,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return done.stdout.strip()
+
+
+def commit(workspace, message):
+    git(workspace, "add", "-A")
+    git(workspace, "commit", "-m", message)
+
+
+def write(workspace, name, text):
+    path = workspace.folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+    return path
+
+
+def read(workspace, name):
+    return (workspace.folder / name).read_text(encoding="utf-8-sig")
+
+
+def append(workspace, name, text):
+    write(workspace, name, read(workspace, name) + text)
+
+
+def program(workspace, name, script):
+    write(workspace, name, f"#!/bin/sh\n{script}\n").chmod(0o755)
+
+
+def header(workspace, name):
+    return front_matter.fields(read(workspace, name))
+
+
+def as_windows_saves(text):
+    return "\ufeff" + text.replace("\n", "\r\n")
+
+
+def journaled(value):
+    """The value as a resumed run would get it, which must be the same."""
+    back = from_json(type(value), json.loads(json.dumps(to_json(value))))
+    assert back == value
+    return back
+
+
+def reply(verdict, *findings):
+    """A Markdown reply. Each finding is (severity, title, category, location)."""
+    parts = [
+        f"### [{s}] {t}\ncategory: {c}\nlocation: {p}\n" for s, t, c, p in findings
+    ]
+    return "\n".join([f"## Summary\n{verdict}\n\n## Findings\n", *parts])
+
+
+def review(workspace, answer, template="slice", inputs=None, **options):
+    prepared = prepare_review(
+        workspace, template, inputs or {"slice": "101"}, **options
+    )
+    return journaled(finish_review(workspace, journaled(prepared), answer, "model-1"))
