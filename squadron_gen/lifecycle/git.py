@@ -95,6 +95,12 @@ def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
         return git(aside, "write-tree").strip()
 
 
+def ignored(workspace: Workspace, paths: Sequence[str]) -> set[str]:
+    """Those of `paths` that git ignores. Outside a repository, none."""
+    done = _run(workspace, ["check-ignore", "-z", "--stdin"], "\0".join(paths))
+    return set(done.stdout.split("\0")[:-1])
+
+
 def changed_paths(workspace: Workspace, old: str, new: str, *specs: str) -> list[str]:
     args = ("--name-only", "--no-renames", "-z", "--end-of-options", old, new)
     return git(workspace, *_DIFF, *args, "--", *specs).split("\0")[:-1]

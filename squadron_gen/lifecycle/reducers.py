@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from squadron_gen.errors import UserError, suggest
 from squadron_gen.lifecycle.gates import merged
-from squadron_gen.lifecycle.records import Action, Review
+from squadron_gen.lifecycle.records import Action, History, Review
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.values import Json
 
@@ -21,11 +21,11 @@ class Branch:
 
     @property
     def verdict(self) -> Verdict | None:
-        return next((a.verdict for a in reversed(self.actions) if a.verdict), None)
+        return History(self.actions).last_verdict
 
     @property
     def review(self) -> Review | None:
-        return next((a.review for a in reversed(self.actions) if a.review), None)
+        return History(self.actions).last_review
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ _TAG = re.compile(r"\s*(?:[-*]\s+)?\**(category|location)\**:\**(.*)", re.IGNORE
 _SCORE = re.compile(
     r"\**score\**:\**\s*([-+]?\d+(?:\.\d+)?)(?:\s*/\s*100)?(.*)", re.IGNORECASE
 )
+_HEDGED = re.compile(
+    r"\b(not|no|never|cannot|\w+n['’]t|\w+ould|might|if|once|almost)\b.*\bpass\b",
+    re.IGNORECASE,
+)
 _CRITERION = re.compile(r"\s+(?:-\s+)?(.+?):\s*(\S+)\s*")
 
 
@@ -185,10 +189,9 @@ def _verdicts(line: str) -> set[Verdict]:
     # In lower case they are everyday words, unless they stand by themselves.
     alone = r"(?:^\W*|:\s*)(pass|concerns|fail)\s*(?:$|[.,:;!(—–]|- )"
     words += re.findall(alone, line, re.IGNORECASE)
-    denied = re.search(
-        r"\b(not|no|never|cannot|\w+n['’]t)\b.*\bpass\b", line, re.IGNORECASE
-    )
-    if denied and not re.match(r"\W*(\w+:\s*)?pass\b", line, re.IGNORECASE):
+    if _HEDGED.search(line) and not re.match(
+        r"\W*(\w+:\s*)?pass\b", line, re.IGNORECASE
+    ):
         words = [word for word in words if word.upper() != "PASS"]
     return {Verdict(word.upper()) for word in words}
 

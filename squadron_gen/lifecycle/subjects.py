@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from squadron_gen.errors import UserError
-from squadron_gen.lifecycle import layout, slices
+from squadron_gen.lifecycle import git, layout, slices
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.templates import ReviewTemplate
 from squadron_gen.lifecycle.workspace import Workspace
@@ -83,13 +83,15 @@ def relative(workspace: Workspace, name: str) -> str:
 
 
 def matching_files(workspace: Workspace, patterns: tuple[str, ...]) -> list[str]:
-    """The files that globs, file names and folder names stand for."""
+    """The files that globs and names stand for. One that git ignores must be named."""
     found: set[str] = set()
     for pattern in patterns:
         path = workspace.path(pattern)
         wide = os.path.join(glob.escape(pattern), "**") if path.is_dir() else pattern
         names = glob.glob(wide, root_dir=workspace.folder, recursive=True)
-        names = [pattern] if path.is_file() else list(map(os.path.normpath, names))
+        names = list(map(os.path.normpath, names))
+        names = list(set(names) - git.ignored(workspace, names))
+        names = [pattern] if path.is_file() else names
         if not (files := [name for name in names if workspace.path(name).is_file()]):
             raise UserError(f'files: nothing in {workspace.folder} matches "{pattern}"')
         found.update(files)

@@ -82,9 +82,7 @@ def test_the_lock_holds_against_another_process(repo):
 
     def free():
         argv = [sys.executable, "-S", "-c", code]
-        return (
-            subprocess.run(argv, cwd=repo.folder, capture_output=True).returncode == 0
-        )
+        return subprocess.call(argv, cwd=repo.folder) == 0
 
     with locked(repo):
         assert not free()

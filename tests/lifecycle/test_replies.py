@@ -41,6 +41,7 @@ FAIL = "## Summary\nFAIL\n\n"
         ("Looks fine to me.", "UNKNOWN"),
         ("### [NOTE] Tidy", "UNKNOWN"),
         ("## Summary\nThis does not PASS", "UNKNOWN"),
+        ("## Summary\nWith tests it would PASS", "UNKNOWN"),
         ("## Summary\nMost tests pass, but one crashes", "UNKNOWN"),
         ("## Summary\nPASS | CONCERNS | FAIL", "UNKNOWN"),
         ("## Summary\nPASS\nFAIL", "UNKNOWN"),

@@ -253,6 +253,9 @@ def test_code_in_a_repository_with_no_documents(repo):
     assert reviewed(repo, {"diff": "HEAD~1...HEAD"}) == ("src/b.py",)
     assert reviewed(repo, {"diff": "HEAD~1", "slice": "1"}) == ("c.py", "src/b.py")
     assert reviewed(repo, {"diff": "HEAD~1", "files": "src/*"}) == ("src/b.py",)
+    write(repo, ".gitignore", "*.log\n")
+    write(repo, "src/noise.log", "x")
+    assert reviewed(repo, {"files": "src/noise.log"}) == ("src/noise.log",)
     assert reviewed(repo, {"files": "src, c.*"}) == ("c.py", "src/a.py", "src/b.py")
     assert reviewed(Workspace(repo.folder / "src", repo.env), {"diff": "HEAD~1"}) == (
         "b.py",
@@ -284,6 +287,9 @@ def test_rules_conventions_and_size_limits(plain):
     assert applied == {"RULE-all", "RULE-code", "RULE-python", "RULE-web"}
     assert "Use tabs" in prepared.prompt and "BEYOND" not in prepared.prompt
     assert "20 of its 26 bytes" in prepared.blank.warnings[0]
+    write(plain, ".squadron.toml", '"review.max_total_injection_bytes" = 26')
+    prepared = prepare_review(plain, "code", {"files": ["a.py", "b.tsx"]})
+    assert "no room for 2 more" in prepared.blank.warnings[0]
 
 
 def test_the_compilers_imports_are_light():
