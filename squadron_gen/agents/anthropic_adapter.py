@@ -19,6 +19,7 @@ from squadron_gen.agents.tool_loop import (
     Bill,
     Said,
     ToolCall,
+    ambient_headers,
     converse,
     http_failure,
     unreachable,
@@ -49,6 +50,11 @@ class _Messages:
         profile = catalog.profiles()[request.profile or "sdk"]
         key = request.env.get(key_variable("anthropic", request.profile) or "")
         url = profile.url(request.env) or request.env.get("ANTHROPIC_BASE_URL")
+        # This process's headers for its Anthropic account are for no other host.
+        private = (
+            ambient_headers("ANTHROPIC_CUSTOM_HEADERS") if profile.base_url else []
+        )
+        self._omitted = dict.fromkeys(private, anthropic.omit)
         self._client = anthropic.AsyncAnthropic(
             # With no key at all, the SDK would look for one in this process.
             api_key=(key or "none").strip(),
@@ -105,6 +111,7 @@ class _Messages:
         request = self._request
         options: Json = {
             "model": request.model,
+            "extra_headers": self._omitted,
             "max_tokens": request.max_output_tokens or _MAX_TOKENS,
             # One cache entry for the tools and instructions, one for the conversation.
             "system": [{"type": "text", "text": INSTRUCTIONS, **_CACHED}],

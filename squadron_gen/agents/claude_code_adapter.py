@@ -20,6 +20,7 @@ from squadron_gen.agents.protocol import (
     Request,
     Usage,
 )
+from squadron_gen.errors import suggest
 from squadron_gen.values import Json, dig
 
 _READERS = "Read,Grep,Glob"
@@ -79,7 +80,7 @@ class _ClaudeCode(Launch):
         message = {"role": "user", "content": [*blocks, {"type": "text", "text": text}]}
         line = json.dumps({"type": "user", "message": message})
         try:
-            finished = self.start("claude-code", arguments, f"{line}\n", **env)
+            finished = self.start("claude-code", arguments, f"{line}\n", env)
         finally:
             self._meter.settle(self._result)
         if parent and "No conversation found" in finished.stderr:
@@ -101,6 +102,8 @@ class _ClaudeCode(Launch):
                 for block in dig(event, "message.content") or ():
                     if isinstance(block, dict):
                         self._on_block(block)
+            case "system", "init":
+                self._check_agent(event.get("agents") or [])
             case "system", "api_retry":
                 self._on_retry(event)
             case "system", "model_fallback":
@@ -123,6 +126,14 @@ class _ClaudeCode(Launch):
         )
         hooks = [{"hooks": [{"type": "command", "command": command}]}]
         return json.dumps({"hooks": {"PostToolBatch": hooks}})
+
+    def _check_agent(self, known: list[str]) -> None:
+        """When its input is JSON, it passes over an agent that it does not have."""
+        name = self.request.agent_id
+        # A plugin's agent is listed as plugin:agent, and answers to either.
+        if name and name not in {*known, *(each.rpartition(":")[2] for each in known)}:
+            hint = suggest(name, known)
+            raise AgentError(f'Claude Code has no agent called "{name}"; {hint}')
 
     def _on_block(self, block: Json) -> None:
         if block.get("type") == "tool_use":

@@ -11,12 +11,12 @@ from squadron_gen.agents.patience import Patience, Transient
 from squadron_gen.agents.pricing import Tokens, find_price, priced
 from squadron_gen.agents.program import (
     Launch,
-    Lines,
     SessionGone,
+    Tail,
     crashed,
     hold_session,
 )
-from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request
+from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Usage
 from squadron_gen.values import Json, dig
 
 # A user's rules can let a command out of the sandbox, so only `full` keeps them.
@@ -34,6 +34,7 @@ _BLOCKED = re.compile(
 _FAILURES = {
     "reason: max_output_tokens": wording.TRUNCATED,
     "reason: content_filter": wording.REFUSAL,
+    "stream closed before": wording.CUT,
 }
 
 
@@ -51,9 +52,7 @@ class _Codex(Launch):
         self._model = request.model or "Codex's default model"
         self._text: str | None = None
         self._ending: Json = None
-        self._record: Path | None = None
-        self._position = 0
-        self._lines = Lines()
+        self._record: Tail | None = None
         self._total: Json = None
         self._wants_more = False
 
@@ -64,13 +63,15 @@ class _Codex(Launch):
                 raise AgentError(f'codex cannot take a PDF such as "{each.name}"')
             arguments.append(f"--image={each.save(self.scratch, number)}")
         try:
-            finished = self.start("codex", [*arguments, "--", "-"], prompt)
+            finished = self.start("codex", [*arguments, "--", "-"], prompt, {})
         finally:
             self._read_record()
-        if parent and "no rollout found" in finished.stderr:
+        if parent and re.search(
+            "no rollout found|missing source rollout", finished.stderr
+        ):
             raise SessionGone
         if cause := dig(self._ending, "error.message"):
-            raise _failure(cause)
+            raise self._failure(cause)
         if self._ending is None or finished.exit_code != 0:
             raise crashed("codex", finished)
         if self._record is None:
@@ -124,7 +125,7 @@ class _Codex(Launch):
     def _on_retry(self, message: str) -> None:
         cause = re.sub(r"^Reconnecting\.\.\. \S+ \((.*)\)$", r"\1", message)
         if re.search(r"status 40[13]\b", cause) or "Incomplete response" in cause:
-            raise _failure(cause)
+            raise self._failure(cause)
         self.patience.last_fault = cause
         self.request.log(wording.excerpt(message))
 
@@ -132,15 +133,11 @@ class _Codex(Launch):
         """Take in what has been added, and say whether a call was paid for."""
         if self._record is None and self.session:
             found = self._home.glob(f"sessions/*/*/*/rollout-*-{self.session}.jsonl")
-            self._record = next(found, None)
+            self._record = next(map(Tail, found), None)
         if self._record is None:
             return False
-        with self._record.open("rb") as file:
-            file.seek(self._position)
-            data = file.read()
-        self._position += len(data)
         before = self._total
-        for entry in self._lines.feed(data):
+        for entry in self._record.read():
             self._on_entry(entry.get("type"), entry.get("payload") or {})
         return bool(self._total != before)
 
@@ -168,13 +165,12 @@ class _Codex(Launch):
         tokens = Tokens(fresh, used["output_tokens"], read, written)
         self.request.spend(priced(tokens, self._model, find_price(self._model)))
 
-
-def _failure(cause: str) -> AgentError:
-    for words, failure in _FAILURES.items():
-        if words in cause:
-            return AgentError(failure)
-    if "stream closed before" in cause:
-        return AgentError(wording.CUT)
-    # It retries a server's errors itself, but not a rate limit.
-    kind = Transient if "status: 429" in cause else AgentError
-    return kind(f"codex failed: {wording.excerpt(cause)}")
+    def _failure(self, cause: str) -> AgentError:
+        for words, failure in _FAILURES.items():
+            if words in cause:
+                # It counts no tokens for a reply that did not finish.
+                self.request.spend(Usage(unpriced=(self._model,)))
+                return AgentError(failure)
+        # It retries a server's errors itself, but not a rate limit.
+        kind = Transient if "status: 429" in cause else AgentError
+        return kind(f"codex failed: {wording.excerpt(cause)}")

@@ -12,7 +12,7 @@ from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request
 from squadron_gen.agents.readiness import needs
 from squadron_gen.agents.registry import load_adapter
 from squadron_gen.agents.routing import Route
-from squadron_gen.agents.wording import STOPPED, excerpt, timed_out
+from squadron_gen.agents.wording import STOPPED, TOO_LONG, excerpt, timed_out
 from squadron_gen.values import Json
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
@@ -104,7 +104,7 @@ def _ask(route: Route, request: Request, rejected: Json) -> Reply:
             f"It then said: {excerpt(reply.text) or 'nothing'}"
         )
     if len(reply.text.encode(errors="replace")) > limits.OUTPUT_BYTES:
-        raise AgentError(f"the reply is over {limits.OUTPUT_BYTES // limits.MIB} MiB")
+        raise AgentError(TOO_LONG)
     return reply
 
 

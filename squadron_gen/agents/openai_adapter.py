@@ -16,6 +16,7 @@ from squadron_gen.agents.tool_loop import (
     Bill,
     Said,
     ToolCall,
+    ambient_headers,
     converse,
     http_failure,
     unreachable,
@@ -48,12 +49,14 @@ class _Chat:
             max_retries=0,
             http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
         )
-        # The SDK fills these from this process's variables, whatever the host.
-        own = request.env if variable == "OPENAI_API_KEY" else {}
+        # What this process's variables say of its OpenAI account is for no other host.
+        private = ["OpenAI-Organization", "OpenAI-Project"]
+        private += ambient_headers("OPENAI_CUSTOM_HEADERS")
         self._headers = {
+            **dict.fromkeys(
+                private if variable != "OPENAI_API_KEY" else [], openai.omit
+            ),
             "Authorization": f"Bearer {key}",
-            "OpenAI-Organization": own.get("OPENAI_ORG_ID") or openai.omit,
-            "OpenAI-Project": own.get("OPENAI_PROJECT_ID") or openai.omit,
             **profile.default_headers,
         }
 
@@ -64,9 +67,14 @@ class _Chat:
 
     async def call(self, messages: list[Json], bill: Bill) -> Said:
         draft = _Draft()
-        options = self._options(messages)
         try:
-            async with await self._client.chat.completions.create(**options) as stream:
+            stream = await self._client.chat.completions.create(
+                model=self._request.model or "",
+                messages=[{"role": "system", "content": INSTRUCTIONS}, *messages],
+                stream=True,
+                **self._options(),
+            )
+            async with stream:
                 async for chunk in stream:
                     bill.begun = True
                     data = chunk.to_dict(warnings=False)
@@ -100,12 +108,9 @@ class _Chat:
     async def close(self) -> None:
         await self._client.close()
 
-    def _options(self, messages: list[Json]) -> Json:
+    def _options(self) -> Json:
         request = self._request
         options: Json = {
-            "model": request.model,
-            "messages": [{"role": "system", "content": INSTRUCTIONS}, *messages],
-            "stream": True,
             "stream_options": {"include_usage": True},
             "extra_headers": self._headers,
         }

@@ -147,6 +147,9 @@ class _Turn:
             raise crashed("openclaw", finished)
         if finished.exit_code != 0 and not dig(result, "error.message"):
             result["error"] = {"message": result.get("summary") or finished.stderr}
+        # Its own summary can mislead: it calls a cut stream a timeout.
+        if "error" in result and (raw := re.findall("rawError=(.*)", finished.stderr)):
+            result["error"]["message"] += f" ({raw[-1]})"
         return result
 
     def _conclude(self, result: Json, bill: Json, meta: Json, key: str | None) -> Reply:

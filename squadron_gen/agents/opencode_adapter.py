@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from squadron_gen import limits
 from squadron_gen.agents import wording
 from squadron_gen.agents.attachments import Media
 from squadron_gen.agents.patience import Patience, Transient
@@ -11,6 +12,7 @@ from squadron_gen.agents.pricing import Tokens, find_price, priced
 from squadron_gen.agents.program import (
     Launch,
     SessionGone,
+    Tail,
     crashed,
     hold_session,
     run_program,
@@ -47,6 +49,9 @@ class _OpenCode(Launch):
         self._texts: list[str] = []
         self._reason: str | None = None
         self._error: Json = None
+        # It exits without waiting for a pipe to drain, which would lose a long reply.
+        self._output = Tail(scratch / "events")
+        self._output.path.touch()
 
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
         request = self.request
@@ -66,7 +71,9 @@ class _OpenCode(Launch):
             arguments += [f"--session={parent}", "--fork"]
         for number, each in enumerate(media):
             arguments.append(f"--file={each.save(self.scratch, number)}")
-        finished = self.start("opencode", arguments, prompt, **self._settings(agent))
+        env = self._settings(agent)
+        finished = self.start("opencode", arguments, prompt, env, self._output.path)
+        self._take_events()
         if parent and "Session not found" in finished.stderr:
             raise SessionGone
         if self._error:
@@ -90,11 +97,28 @@ class _OpenCode(Launch):
             case "error":
                 self._error = event["error"]
 
+    def poll(self) -> None:
+        wants_more = self._take_events() and self._reason == "tool-calls"
+        if wants_more and self.request.allowance().spent:
+            raise OutOfBudget
+
+    def _take_events(self) -> bool:
+        """Say whether there were any."""
+        events = list(self._output.read())
+        for event in events:
+            self.on_event(event)
+        if self._output.size > limits.OUTPUT_BYTES:
+            raise AgentError(wording.TOO_LONG)
+        return bool(events)
+
     def _check_agent(self, name: str) -> None:
         """Given an agent that it cannot use, it would only warn and use another."""
         arguments = ["debug", "agent", "--pure", name]
-        found = run_program("opencode", arguments, self.request, self.patience, env={})
-        if dig(json_or_text(found.stdout), "mode") not in ("primary", "all"):
+        path = self.scratch / "agent"
+        run_program(
+            "opencode", arguments, self.request, self.patience, env={}, output=path
+        )
+        if dig(json_or_text(path.read_text("utf-8")), "mode") not in ("primary", "all"):
             raise AgentError(f'OpenCode has no primary agent called "{name}"')
 
     def _settings(self, agent: str) -> dict[str, str]:
@@ -133,8 +157,6 @@ class _OpenCode(Launch):
         request.spend(priced(tokens, model, price, part.get("cost")))
         if failure := _FAILURES.get(part["reason"]):
             raise AgentError(failure)
-        if self._reason == "tool-calls" and request.allowance().spent:
-            raise OutOfBudget
 
     def _failure(self, error: Json) -> AgentError:
         cause = wording.excerpt(dig(error, "data.message") or error["name"])

@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from squadron_gen import limits
 from squadron_gen.agents.attachments import Media, unpack
 from squadron_gen.agents.patience import Patience, Transient
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
 from squadron_gen.agents.readiness import find_program
-from squadron_gen.agents.wording import STOPPED, excerpt, timed_out
+from squadron_gen.agents.wording import STOPPED, TOO_LONG, excerpt, timed_out
 from squadron_gen.processes import Finished, Stream, run_process
 from squadron_gen.values import Json
 
@@ -42,6 +41,22 @@ class Lines:
                         yield event
 
 
+class Tail:
+    """The JSON lines that have been added to a file since it was last read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = 0
+        self._lines = Lines()
+
+    def read(self) -> Iterator[Json]:
+        with self.path.open("rb") as file:
+            file.seek(self.size)
+            data = file.read()
+        self.size += len(data)
+        return self._lines.feed(data)
+
+
 class Launch(ABC):
     """One start of a program. A method that raises ends the program."""
 
@@ -66,7 +81,12 @@ class Launch(ABC):
         """Called ten times a second while the program runs."""
 
     def start(
-        self, adapter: str, arguments: Sequence[str], stdin: str, **env: str
+        self,
+        adapter: str,
+        arguments: Sequence[str],
+        stdin: str,
+        env: Mapping[str, str],
+        output: Path | None = None,
     ) -> Finished:
         lines = Lines()
 
@@ -81,6 +101,7 @@ class Launch(ABC):
             self.patience,
             stdin=stdin,
             env=env,
+            output=output,
             on_output=on_output,
             poll=self.poll,
         )
@@ -147,10 +168,14 @@ def run_program(
     *,
     stdin: str = "",
     env: Mapping[str, str],
+    output: Path | None = None,
     on_output: Callable[[Stream, bytes], None] = lambda stream, data: None,
     poll: Callable[[], None] = lambda: None,
 ) -> Finished:
-    """Run an adapter's program until it exits by itself, or raise AgentError."""
+    """Run an adapter's program until it exits by itself, or raise AgentError.
+
+    Its standard output goes to the file `output`, if one is given.
+    """
     if (program := find_program(adapter, request.env, request.cwd)) is None:
         raise AgentError(f"the program for {adapter} is not on PATH")
 
@@ -158,8 +183,9 @@ def run_program(
         poll()
         return request.should_stop()
 
+    redirect = ["/bin/sh", "-c", 'exec "$@" >"$0"', str(output)] if output else []
     finished = run_process(
-        [program, *arguments],
+        [*redirect, program, *arguments],
         cwd=request.cwd,
         # OpenCode trusts an inherited PWD over its real working directory.
         env={**request.env, **env, "PWD": str(request.cwd)},
@@ -174,8 +200,7 @@ def run_program(
         case "stopped":
             raise AgentError(STOPPED)
         case "overflow":
-            most = limits.OUTPUT_BYTES // limits.MIB
-            raise AgentError(f"{adapter} printed more than {most} MiB")
+            raise AgentError(TOO_LONG)
     return finished
 
 

@@ -1,5 +1,6 @@
 """The exchange of model calls and tool calls that both SDK adapters run."""
 
+import os
 from collections.abc import Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass
@@ -114,6 +115,12 @@ def converse(api: Api, request: Request) -> Reply:
         finally:
             portal.call(api.close)
     raise AgentError(f"the model was still using tools after {_MOST_CALLS} calls")
+
+
+def ambient_headers(variable: str) -> list[str]:
+    """The headers that an SDK takes from this process's `variable`, for any host."""
+    lines = os.environ.get(variable, "").splitlines()
+    return [line.partition(":")[0].strip() for line in lines if ":" in line]
 
 
 def http_failure(status: int, detail: str, retry_after: str | None) -> AgentError:

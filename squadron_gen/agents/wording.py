@@ -1,5 +1,8 @@
 """The words for failures that every adapter can meet, so that `retryOn` fits all."""
 
+from squadron_gen import limits
+
+TOO_LONG = f"the agent gave more than {limits.OUTPUT_BYTES // limits.MIB} MiB of output"
 STOPPED = "the agent was stopped"
 CUT = "the model's reply was cut off before its end"
 TRUNCATED = "the model's reply was truncated at its token limit"

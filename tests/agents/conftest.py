@@ -50,13 +50,16 @@ class Agent:
 
     def ask(self, prompt="Go", model=None, **options):
         route = route_spawn(self.name, model or _MODELS[self.name], self.env, self.cwd)
-        options = {"timeout": 240, "env": self.env, "cwd": self.cwd} | options
+        options = {"timeout": 150, "env": self.env, "cwd": self.cwd} | options
         sinks = {"spend": self.spent.append, "log": self.logged.append}
         return consult(route, Request(prompt=prompt, **sinks, **options))
 
     def budget(self, tokens):
-        used = lambda: self.usage.input_tokens + self.usage.output_tokens  # noqa: E731
-        return lambda: Allowance(tokens=tokens - used())
+        def left():
+            used = self.usage.input_tokens + self.usage.output_tokens
+            return Allowance(tokens=tokens - used)
+
+        return left
 
     def write(self, path, content):
         """The reply that writes a file with this adapter's tools."""

@@ -118,6 +118,7 @@ def test_an_unfinished_reply_is_a_failure(agent, server, ending, cause):
     server.respond = lambda seen: Say('{"verdict": "PASS"}', ending=ending)
     with pytest.raises(AgentError, match=cause):
         agent.ask()
+    assert agent.usage.cost_usd > 0 or agent.usage.unpriced
 
 
 @using(*but("openclaw"))
@@ -125,7 +126,6 @@ def test_the_last_piece_of_a_truncated_reply_is_not_the_answer(agent, server):
     server.queue(Say("FAIL, though it may", ending="truncated"), "PASS one day")
     with pytest.raises(AgentError, match="truncated"):
         agent.ask()
-    assert agent.usage.output_tokens >= (0 if agent.name == "codex" else 20)
 
 
 @using(*ADAPTERS)

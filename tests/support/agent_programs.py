@@ -106,6 +106,7 @@ def _openclaw(server, home):
         "id": "model-1",
         "name": "model-1",
         "reasoning": True,
+        "compat": {"supportsReasoningEffort": True},
         "input": ["text", "image"],
         "cost": _COST | {"cacheRead": 0, "cacheWrite": 0},
         "contextWindow": 4_000_000,

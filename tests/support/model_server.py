@@ -304,6 +304,7 @@ def _responses(say, model):
     events += [
         {"type": "response.output_item.done", "output_index": index, "item": item}
         for index, item in enumerate(items)
+        if say.ending != "stall"
     ]
     return whole, events, [{"type": f"response.{whole['status']}", "response": whole}]
 
