@@ -151,7 +151,7 @@ class _Codex(Launch):
                 self.worked = self._wants_more = True
                 blocked = _BLOCKED.search(str(payload.get("output")))
                 if blocked and self.request.permissions != "full":
-                    self.refused.append(f"a write ({blocked[0]})")
+                    self.refused.append(f"by its sandbox ({blocked[0]})")
             case "event_msg", "token_count":
                 total = dig(payload, "info.total_token_usage")
                 if total and total != self._total:

@@ -130,8 +130,12 @@ class _Turn:
             return self._run(["agent", *arguments], stdin)
         except AgentError:
             # It reports what it used only at its end.
-            request.spend(Usage(unpriced=(request.model or "OpenClaw's model",)))
+            self._spend_unknown()
             raise
+
+    def _spend_unknown(self) -> None:
+        model = self._request.model or "OpenClaw's default model"
+        self._request.spend(Usage(unpriced=(model,)))
 
     def _run(self, arguments: Sequence[str], stdin: str = "") -> Json:
         finished = run_program(
@@ -154,10 +158,12 @@ class _Turn:
 
     def _conclude(self, result: Json, bill: Json, meta: Json, key: str | None) -> Reply:
         request = self._request
-        if used := bill.get("usage"):
+        if dig(used := bill.get("usage"), "total"):
             tokens = Tokens.counted(used, "input", "output", "cacheRead", "cacheWrite")
             model = f"{bill.get('provider')}/{bill.get('model')}"
             request.spend(priced(tokens, model, find_price(model), bill.get("costUsd")))
+        else:
+            self._spend_unknown()
         payloads = result.get("payloads") or []
         texts = [each.get("text") or "" for each in payloads]
         if result.get("status") != "ok" or "error" in result:

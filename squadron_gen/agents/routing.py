@@ -71,19 +71,19 @@ def route_spawn(
         # Ids have versions or paths in them. A bare word is a misspelt alias.
         if adapter != "openclaw" and not re.search(r"[/:.\[]|-\d", model):
             raise _unknown(model)
-        profile = _HOME_PROFILES.get(adapter)
-        return Route(adapter, model, None, profile, _payer(adapter, profile, env))
+        return _as_written(adapter, model, env)
     name, alias = found
     if adapter in ("opencode", "openclaw"):
         vendor = _VENDORS.get(alias.profile, alias.profile)
         alias = alias.model_copy(update={"model": f"{vendor}/{alias.model}"})
-    elif name and not _can_reach(adapter, alias.profile):
+    elif not _can_reach(adapter, alias.profile):
+        if alias.model == model and not name:
+            # The profile was only a guess from the id, and the step names its agent.
+            return _as_written(adapter, model, env)
         raise UserError(
             f'agent "{adapter}" cannot reach "{model}", which is a model of the '
             f'profile "{alias.profile}"; `squadron models` shows each alias\'s agent'
         )
-    elif adapter in _HOME_PROFILES and not _can_reach(adapter, alias.profile):
-        alias = alias.model_copy(update={"profile": _HOME_PROFILES[adapter]})
     return _route(adapter, name, alias, env)
 
 
@@ -150,11 +150,11 @@ def _route_model(model: str, env: Mapping[str, str], cwd: Path) -> Route:
     adapter = "codex" if profile.provider == "openai-oauth" else profile.provider
     if adapter == "sdk":
         adapter = str(get_setting("claude.adapter", cwd) or "auto")
-        if adapter == "auto":
-            # A profile with an account of its own is never traded for a login.
-            own = profile.api_key_env or profile.base_url
-            has_key = own or env.get("ANTHROPIC_API_KEY")
-            adapter = "anthropic" if has_key else "claude-code"
+        if profile.api_key_env or profile.base_url:
+            # Claude Code would pass over the profile's account and use its own.
+            adapter = "anthropic"
+        elif adapter == "auto":
+            adapter = "anthropic" if env.get("ANTHROPIC_API_KEY") else "claude-code"
     check_adapter(adapter)
     return _route(adapter, name, alias, env)
 
@@ -166,6 +166,11 @@ def _can_reach(adapter: str, profile: str) -> bool:
     if adapter == "codex":
         return profile == "openai" or provider in ("openai-oauth", "codex")
     return provider == adapter
+
+
+def _as_written(adapter: str, model: str, env: Mapping[str, str]) -> Route:
+    profile = _HOME_PROFILES.get(adapter)
+    return Route(adapter, model, None, profile, _payer(adapter, profile, env))
 
 
 def _route(

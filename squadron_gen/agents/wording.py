@@ -1,5 +1,7 @@
 """The words for failures that every adapter can meet, so that `retryOn` fits all."""
 
+import re
+
 from squadron_gen import limits
 
 TOO_LONG = f"the agent gave more than {limits.OUTPUT_BYTES // limits.MIB} MiB of output"
@@ -20,4 +22,7 @@ def excerpt(text: str, most: int = 600) -> str:
     text = text.strip()
     if len(text) <= most:
         return text
-    return f"{text[: most // 2]} [...] {text[-most // 2 :]}"
+    # No word is split, since half of a secret would escape being masked.
+    head = re.sub(r"\S{1,200}\Z", "", text[: most // 2])
+    tail = re.sub(r"\A\S{1,200}", "", text[-most // 2 :])
+    return f"{head}[...]{tail}"

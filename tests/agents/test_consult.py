@@ -16,6 +16,7 @@ from squadron_gen.agents import (
 from squadron_gen.agents.consult import consult
 from squadron_gen.agents.extraction import extract_json
 from squadron_gen.agents.routing import route_spawn
+from squadron_gen.agents.wording import excerpt
 from squadron_gen.errors import UserError
 from tests.agents.conftest import using
 
@@ -75,6 +76,11 @@ def test_the_budget_can_pause_before_the_re_ask(agent, server):
 def test_a_missing_working_directory_is_named(agent):
     with pytest.raises(AgentError, match="gone does not exist"):
         agent.ask(cwd=agent.cwd / "gone")
+
+
+def test_a_shortened_message_splits_no_word():
+    words = excerpt("a-long-secret " * 1000).replace("[...]", " ").split()
+    assert set(words) == {"a-long-secret"} and len(words) < 50
 
 
 def ask(name, work):

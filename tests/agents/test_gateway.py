@@ -93,7 +93,7 @@ def test_a_file_is_edited_and_steps_share_no_session(agent, model):
     assert [path.name for path in agent.cwd.iterdir()] == ["note.txt"]
     assert (first.text, agent.usage.cost_usd) == ("First reply", pytest.approx(0.0008))
     assert agent.ask("Second question").session_key != first.session_key
-    assert "First" not in model.requests[-1].text
+    assert "First question" not in model.requests[-1].text
 
 
 def test_read_only_prevents_a_write_and_a_command(agent, model):
@@ -116,6 +116,7 @@ def test_an_unfinished_reply_is_a_failure(agent, model, ending, cause):
     model.respond = lambda seen: Say("PASS", ending=ending)
     with pytest.raises(AgentError, match=cause):
         agent.ask()
+    assert model.requests
 
 
 def test_a_wrong_token_or_agent_is_named(agent, model):

@@ -61,6 +61,7 @@ def test_a_spawn_is_routed(agent, model, env, expected, work):
         ("anthropic", None, "no model is named"),
         ("anthropic", "sonet", 'did you mean "sonnet"'),
         ("anthropic", "minimax", 'cannot reach "minimax"'),
+        ("anthropic", "local:small", 'cannot reach "local:small"'),
         ("codex", "pool:high", "needs a dispatch step"),
     ],
 )
