@@ -7,6 +7,9 @@ from collections.abc import Iterable
 class UserError(Exception):
     """Something a person can put right. Shown as its text, never as a traceback."""
 
+    def shown(self) -> str:
+        return f"error: {self}"
+
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The choice that `word` is most likely a misspelling of."""

@@ -1,0 +1,91 @@
+"""The `squadron` command. Each subcommand's file is imported only when it is called."""
+
+import gc
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from squadron_gen.errors import UserError
+
+_COMMANDS = {
+    "compile": "Write the Prefect flow module for each pipeline.",
+    "validate": "Check pipelines, and report every mistake.",
+    "run": "Run a pipeline on Prefect.",
+    "resume": "Answer a gate, or continue a failed or killed run.",
+    "runs": "List, show, cancel and fork runs.",
+    "doctor": "Check the programs, keys and models that a pipeline needs.",
+    "models": "List the model aliases and pools.",
+    "config": "Read and change settings.",
+    "server": "See or stop the private Prefect server.",
+    "ui": "Open Prefect's UI.",
+}
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class _Squadron(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(
+            f"{__name__}.{cmd_name}"
+        ).command
+        return command
+
+    def format_commands(
+        self, ctx: click.Context, formatter: click.HelpFormatter
+    ) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[:1] in (["help"], ["version"]):
+            args = [*args[1:], f"--{args[0]}"]
+        elif args and args[0].lower().endswith(_SUFFIXES):
+            args = ["run", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_Squadron, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(
+    None, "--version", "-v", package_name="squadron-gen", message="squadron %(version)s"
+)
+def squadron() -> None:
+    """Compile agent pipelines written in YAML to Prefect flows, and run them.
+
+    Exit codes: 0 completed, 2 waiting for a person, 1 everything else.
+    """
+
+
+def main() -> NoReturn:
+    # Imports make many objects and little garbage; collecting less often starts faster.
+    gc.set_threshold(50_000)
+    # Read as Prefect is imported, when a client with no API yet would report its use.
+    os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
+    code = _exit_code()
+    gc.freeze()
+    engine = sys.modules.get("squadron_gen.runs.engine")
+    if engine and engine.is_stuck():
+        # A stopped run's task is asleep between retries, and Python would wait for it.
+        sys.stdout.flush()
+        os._exit(code)
+    sys.exit(code)
+
+
+def _exit_code() -> int:
+    try:
+        return squadron.main(prog_name="squadron", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+    except click.Abort:
+        click.echo("Stopped.", err=True)
+    except UserError as error:
+        click.echo(error.shown(), err=True)
+    except OSError as error:
+        click.echo(f"error: {error}", err=True)
+    return 1

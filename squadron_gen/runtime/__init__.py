@@ -1,0 +1,38 @@
+"""All that a generated module imports."""
+
+from squadron_gen.agents.protocol import Attachment
+from squadron_gen.comparisons import equal, literal, number, truthy
+from squadron_gen.runtime.answers import Field
+from squadron_gen.runtime.budget import Budget
+from squadron_gen.runtime.commands import integer
+from squadron_gen.runtime.formatting import deferred, json_template, text
+from squadron_gen.runtime.outcome import Outcome, PipelineFailed
+from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.retries import Retry, retry_on
+from squadron_gen.runtime.run import Run
+from squadron_gen.runtime.step import Step
+from squadron_gen.values import ABSENT, Json, dig
+
+__all__ = [
+    "ABSENT",
+    "Attachment",
+    "Budget",
+    "Field",
+    "Json",
+    "Outcome",
+    "PipelineFailed",
+    "Result",
+    "Retry",
+    "Run",
+    "Step",
+    "deferred",
+    "dig",
+    "equal",
+    "integer",
+    "json_template",
+    "literal",
+    "number",
+    "retry_on",
+    "text",
+    "truthy",
+]

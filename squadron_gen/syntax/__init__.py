@@ -1,0 +1,1 @@
+"""Text to positioned values: files, schema messages, conditions and templates."""

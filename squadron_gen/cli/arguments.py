@@ -1,0 +1,52 @@
+"""Gather a run's arguments from the command line."""
+
+from collections.abc import Mapping
+
+import click
+
+from squadron_gen.compiler.model import Pipeline
+from squadron_gen.errors import UserError, closest
+from squadron_gen.programs import read_typed
+from squadron_gen.values import ABSENT, Json, kind_of, parse_json
+
+
+def gather(
+    pipeline: Pipeline,
+    args_json: str | None,
+    params: Mapping[str, str],
+    *,
+    target: str | None = None,
+    model: str | None = None,
+) -> dict[str, Json]:
+    """Later beats earlier: the target, --args-json, --param, then --model."""
+    known, args = pipeline.params, {}
+    if target is not None:
+        required = [p for p in known.values() if p.required and p.default is ABSENT]
+        if required:
+            args[required[0].name] = read_typed(target, required[0])
+        else:
+            click.echo(
+                f'warning: no argument is required, so "{target}" is not used', err=True
+            )
+    if args_json is not None:
+        args |= _object(args_json)
+    args |= {name: read_typed(text, known.get(name)) for name, text in params.items()}
+    for name in args.keys() - known.keys():
+        if meant := closest(name, known):
+            click.echo(
+                f'warning: nothing reads the argument "{name}"; did you mean "{meant}"?',
+                err=True,
+            )
+    return args | ({"model": model} if model and "model" in known else {})
+
+
+def _object(text: str) -> dict[str, Json]:
+    try:
+        value = parse_json(text)
+    except ValueError as error:
+        raise UserError(f"--args-json is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise UserError(
+            f'--args-json must be an object such as {{"name": 1}}, not {kind_of(value)}'
+        )
+    return value

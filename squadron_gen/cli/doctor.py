@@ -1,0 +1,158 @@
+"""`squadron doctor`, and the table behind `run --explain`."""
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from squadron_gen.cli import options
+from squadron_gen.cli.tables import print_table
+from squadron_gen.errors import UserError
+from squadron_gen.values import Json
+
+if TYPE_CHECKING:
+    from squadron_gen.compiler.model import Pipeline
+    from squadron_gen.preflight import Survey, Use
+
+_LIVE_SECONDS = 180
+
+
+@click.command("doctor")
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@options.argument_options
+@options.model_option
+@click.option(
+    "--live", is_flag=True, help="Also make one tiny call through each agent and model."
+)
+def command(
+    file: Path | None,
+    args_json: str | None,
+    params: dict[str, str],
+    model: str | None,
+    live: bool,
+) -> int:
+    """Check the programs, keys and aliases that FILE needs, and say how to get them.
+
+    With no file, show which agents this machine can use.
+    """
+    from squadron_gen.cli.arguments import gather
+    from squadron_gen.preflight import survey, survey_machine
+    from squadron_gen.programs import Program
+
+    if file:
+        pipeline = Program(file).pipeline
+        found = survey(
+            pipeline,
+            gather(pipeline, args_json, params, model=model),
+            Path.cwd(),
+            model,
+        )
+    else:
+        found = survey_machine(Path.cwd())
+    _print_uses(found, "Step" if file else "Agent")
+    needs = dict.fromkeys(
+        [*found.secrets, *(need for use in found.uses for need in use.needs)]
+    )
+    for need in needs:
+        click.echo(
+            f"✓ {need.what}" if need.present else f"✗ {need.what}: {need.remedy}"
+        )
+    sound = [_block_exists(block) for block in found.blocks]
+    if live:
+        ready = {
+            use.route: use
+            for use in found.uses
+            if use.route and all(n.present for n in use.needs)
+        }
+        sound += [_answers(use) for use in ready.values()]
+    if not (found.uses or needs):
+        click.echo("This pipeline needs no agent, key or secret.")
+    return 0 if all(sound) and not (file and found.missing()) else 1
+
+
+def explain_models(
+    pipeline: "Pipeline",
+    args: Mapping[str, Json],
+    cwd: Path,
+    model: str | None,
+    *,
+    as_json: bool,
+) -> int:
+    from squadron_gen.preflight import survey
+
+    found = survey(pipeline, args, cwd, model)
+    if as_json:
+        click.echo(json.dumps([_describe(use) for use in found.uses], indent=2))
+    elif found.uses:
+        _print_uses(found, "Step")
+    else:
+        click.echo("No step uses a model.")
+    if problems := [
+        need.remedy for use in found.uses if not use.route for need in use.needs
+    ]:
+        raise UserError("\n".join(dict.fromkeys(problems)))
+    return 0
+
+
+def _describe(use: "Use") -> dict[str, str | None]:
+    keys = ("alias", "model", "profile", "adapter", "payer")
+    return {"step": use.step, **{key: getattr(use.route, key, None) for key in keys}}
+
+
+def _print_uses(found: "Survey", first: str) -> None:
+    rows = [[text or "-" for text in _describe(use).values()] for use in found.uses]
+    if rows:
+        print_table(
+            [first, "Alias", "Model", "Profile", "Adapter", "Paid for by"], rows
+        )
+    for use in found.uses:
+        if not use.route and not use.needs:
+            click.echo(f'The agent or model of "{use.step}" is known only at run time.')
+
+
+def _block_exists(name: str) -> bool:
+    with options.connected():
+        from squadron_gen.runtime.masking import load_block
+
+        try:
+            load_block(name)
+        except UserError:
+            click.echo(
+                f"✗ the Secret block {name}: create it under Blocks in `squadron ui`"
+            )
+            return False
+    click.echo(f"✓ the Secret block {name}")
+    return True
+
+
+def _answers(use: "Use") -> bool:
+    from squadron_gen.agents import AgentError, Request
+    from squadron_gen.agents.consult import consult
+    from squadron_gen.preflight import LATER
+
+    assert use.route
+    what = f"a call through {use.route.adapter} to {use.route.model or 'its default model'}"
+    env = {
+        name: os.environ.get(name, "") if value is LATER else value
+        for name, value in use.env.items()
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        prompt = "Reply with the one word: ready"
+        request = Request(
+            prompt=prompt,
+            cwd=Path(folder),
+            env=env,
+            timeout=_LIVE_SECONDS,
+            permissions="read-only",
+        )
+        try:
+            consult(use.route, request)
+        except (AgentError, UserError) as error:
+            click.echo(f"✗ {what}: {error}")
+            return False
+    click.echo(f"✓ {what}")
+    return True

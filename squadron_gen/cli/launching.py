@@ -1,0 +1,106 @@
+"""Start a new run of a compiled pipeline, for real or as a dry run."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
+
+from squadron_gen.cli.options import connected
+from squadron_gen.compiler.model import Ask, Pipeline, family, walk
+from squadron_gen.errors import UserError
+from squadron_gen.programs import Program
+from squadron_gen.runs.starting import steps_before
+from squadron_gen.values import Json
+
+if TYPE_CHECKING:
+    from squadron_gen.runtime.launch import Launch
+
+
+class Wishes(NamedTuple):
+    """What the command line asks of a new run."""
+
+    args: dict[str, Json]
+    cwd: str
+    cwd_is_given: bool
+    initiator: str | None
+    model: str | None
+    start: str | None
+
+
+def launch_run(
+    program: Program, wishes: Wishes, *, dry_run: bool, verbose: bool, as_json: bool
+) -> int:
+    """Returns the exit code. Prefect is imported only once the checks have passed."""
+    passed_over = steps_before(program.pipeline, wishes.start) if wishes.start else []
+    if dry_run:
+        return _dry_run(
+            program, _launch(program, wishes, passed_over), verbose, as_json
+        )
+    blocks = check_needs(program.pipeline, wishes.args, Path(wishes.cwd), wishes.model)
+    with connected() as connection:
+        from squadron_gen.cli.piloting import fly
+        from squadron_gen.runs.pilot import Pilot, create_run
+        from squadron_gen.runs.runnables import from_program
+        from squadron_gen.runtime.masking import load_block
+
+        for block in blocks:
+            load_block(block)
+        runnable = from_program(program, wishes.args)
+        run = create_run(connection, runnable, _launch(program, wishes, passed_over))
+        if verbose:
+            click.echo(f"Run {run.id}", err=True)
+        return fly(
+            connection,
+            run,
+            runnable,
+            Pilot.start,
+            name=wishes.initiator,
+            verbose=verbose,
+            as_json=as_json,
+        )
+
+
+def check_needs(
+    pipeline: Pipeline, args: dict[str, Json], cwd: Path, model: str | None
+) -> list[str]:
+    """Refuse to start without an agent, key or secret. Returns the blocks to confirm."""
+    members = family(pipeline)
+    asks = any(
+        isinstance(step.action, Ask) for each in members for step in walk(each.steps)
+    )
+    if not asks and not any(each.secrets for each in members):
+        return []
+    from squadron_gen.preflight import survey
+
+    found = survey(pipeline, args, cwd, model)
+    if missing := found.missing():
+        raise UserError("\n  ".join(["this pipeline cannot run here yet:", *missing]))
+    for line in found.payers():
+        click.echo(line, err=True)
+    return found.blocks
+
+
+def _launch(program: Program, wishes: Wishes, passed_over: list[str]) -> "Launch":
+    from squadron_gen.runtime.launch import Launch
+
+    return Launch(
+        pipeline=program.pipeline.name,
+        source=str(program.pipeline.path.absolute()),
+        args=wishes.args,
+        cwd=wishes.cwd,
+        cwd_is_given=wishes.cwd_is_given,
+        initiator=wishes.initiator,
+        model=wishes.model,
+        passed_over=passed_over,
+    )
+
+
+def _dry_run(program: Program, launch: "Launch", verbose: bool, as_json: bool) -> int:
+    from squadron_gen.cli.results import print_outcome
+    from squadron_gen.cli.terminal import Progress
+    from squadron_gen.runs.dry import dry_run
+
+    progress = Progress(verbose=verbose, show_results=True)
+    with progress.showing():
+        outcome = dry_run(program, launch, progress)
+    return print_outcome(outcome, as_json=as_json, resumable=False)

@@ -1,0 +1,39 @@
+"""Drive a run with the terminal's progress display and questions."""
+
+from collections.abc import Callable
+from functools import partial
+
+from squadron_gen.cli.asking import ask_at_terminal, is_interactive
+from squadron_gen.cli.results import print_outcome
+from squadron_gen.cli.terminal import Progress
+from squadron_gen.runs.lookup import Handle
+from squadron_gen.runs.pilot import Pilot
+from squadron_gen.runs.runnables import Runnable
+from squadron_gen.runtime.live import is_cancelled
+from squadron_gen.runtime.outcome import Outcome
+from squadron_gen.server.connection import Connection
+
+
+def fly(
+    connection: Connection,
+    run: Handle,
+    runnable: Runnable,
+    go: Callable[[Pilot], Outcome],
+    *,
+    name: str | None,
+    verbose: bool,
+    as_json: bool,
+    accept_changes: bool = False,
+    force: bool = False,
+) -> int:
+    """Returns the exit code."""
+    progress = Progress(verbose=verbose)
+    ask = partial(ask_at_terminal, progress, name) if is_interactive() else None
+    with progress.showing():
+        outcome = go(
+            Pilot(connection, run, runnable, progress, ask, accept_changes, force)
+        )
+    for_good = outcome.status == "cancelled" and is_cancelled(
+        run.client.read_flow_run(run.id)
+    )
+    return print_outcome(outcome, as_json=as_json, resumable=not for_good)

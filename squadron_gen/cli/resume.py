@@ -1,0 +1,95 @@
+"""`squadron resume`."""
+
+from pathlib import Path
+
+import click
+
+from squadron_gen.cli import options
+
+_ANSWERS = {
+    "yes": True,
+    "true": True,
+    "1": True,
+    "no": False,
+    "false": False,
+    "0": False,
+}
+
+
+@click.command("resume")
+@click.argument("words", nargs=-1, metavar="[FILE] [RUN]")
+@click.option("-t", "--token", help="The gate's resume token, or its short id.")
+@click.option(
+    "--approve",
+    type=click.Choice(list(_ANSWERS), case_sensitive=False),
+    metavar="yes|no",
+    help="Your answer.",
+)
+@options.name_option
+@click.option(
+    "--input",
+    "values",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=options.pairs,
+    help="One of the gate's fields.",
+)
+@click.option(
+    "--instructions", metavar="TEXT", help="Short for --input instructions=TEXT."
+)
+@options.accept_option
+@options.force_option
+@options.verbose_option
+@options.json_option
+def command(
+    words: tuple[str, ...],
+    token: str | None,
+    approve: str | None,
+    name: str | None,
+    values: dict[str, str] | None,
+    instructions: str | None,
+    accept_changes: bool,
+    force: bool,
+    verbose: int,
+    as_json: bool,
+) -> int:
+    """Answer a gate, or with no answer continue a waiting, failed or killed run.
+
+    RUN is an id or `latest`. FILE is needed only if the pipeline has moved.
+    """
+    files = [w for w in words if w.lower().endswith((".yaml", ".yml", ".json"))]
+    runs = [word for word in words if word not in files]
+    if len(files) > 1 or len(runs) > 1 or not (words or token):
+        raise click.UsageError(
+            "Name one run: by its id, by `latest`, by its file, or with --token."
+        )
+    if instructions:
+        values = {**(values or {}), "instructions": instructions}
+    if values and not approve:
+        raise click.UsageError("--input goes with --approve yes.")
+
+    from squadron_gen.programs import Program
+
+    program = Program(Path(files[0])) if files else None
+    with options.connected() as connection:
+        from squadron_gen.cli.piloting import fly
+        from squadron_gen.runs import resuming
+        from squadron_gen.runs.runnables import from_launch
+        from squadron_gen.runtime.answers import Answer
+
+        run = resuming.locate(connection, runs[0] if runs else None, token, program)
+        runnable = from_launch(run.launch, program)
+        if program and not accept_changes:
+            resuming.check_same_file(run, program)
+        answer = Answer(_ANSWERS[approve], name, values or {}) if approve else None
+        return fly(
+            connection,
+            run,
+            runnable,
+            lambda pilot: resuming.resume(pilot, token, answer),
+            name=name,
+            verbose=bool(verbose),
+            as_json=as_json,
+            accept_changes=accept_changes,
+            force=force,
+        )

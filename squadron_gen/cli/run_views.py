@@ -1,0 +1,80 @@
+"""Lay out runs for people."""
+
+from collections.abc import Iterable, Sequence
+
+import click
+
+from squadron_gen.cli.results import describe_usage
+from squadron_gen.cli.tables import print_table
+from squadron_gen.cli.terminal import MARKS, harmless, seconds
+from squadron_gen.values import Json, as_text
+
+_VALUE_WIDTH = 100
+
+
+def print_runs(rows: Sequence[Json]) -> None:
+    keys = ("runId", "pipeline", "status", "startedAt")
+    if rows:
+        print_table(
+            ["Run", "Pipeline", "Status", "Started"],
+            [[harmless(row[k]) for k in keys] for row in rows],
+        )
+    else:
+        click.echo("No runs.")
+
+
+def print_run(run: Json) -> None:
+    lines = [
+        f"{run['pipeline']}: {run['status']}",
+        f"Run {run['runId']}, started {run['startedAt']}",
+    ]
+    for label, key in (
+        ("By", "initiator"),
+        ("Forked from", "forkedFrom"),
+        ("Arguments", "args"),
+        ("Error", "error"),
+    ):
+        if run.get(key):
+            lines.append(f"{label}: {_brief(run[key])}")
+    if run["usage"]["inputTokens"]:
+        lines.append(f"Spent: {describe_usage(run['usage'])}")
+    lines += ["", *_tree(run["tree"])]
+    if run["decisions"]:
+        lines += ["", "Decisions:", *map(_decision, run["decisions"])]
+    if run["waiting"]:
+        lines += ["", "Waiting:"]
+    for gate in run["waiting"]:
+        lines.append(f"  {gate['resumeAtStep']}: {_brief(gate['prompt'])}")
+        lines.append(f"    squadron resume --token {gate['shortId']} --approve yes|no")
+    click.echo(harmless("\n".join(lines)))
+
+
+def _brief(value: Json) -> str:
+    text = " ".join(as_text(value)[: _VALUE_WIDTH * 2].split())
+    return text if len(text) <= _VALUE_WIDTH else f"{text[:_VALUE_WIDTH]}..."
+
+
+def _tree(rows: Sequence[Json]) -> Iterable[str]:
+    shown: set[tuple[str, ...]] = set()
+    for row in rows:
+        *around, name = row["address"].split("/")
+        # Branches, turns and containers that are still running have no row of their own.
+        for depth in range(len(around)):
+            if (path := tuple(around[: depth + 1])) not in shown:
+                shown.add(path)
+                yield f"{'  ' * depth}{path[-1]}:"
+        shown.add((*around, name))
+        notes = [
+            row["status"]
+            + (f" in {seconds(row['duration'])}" if row.get("duration") else ""),
+            describe_usage(row["usage"]) if "usage" in row else "",
+            _brief(row.get("error", row.get("output"))),
+        ]
+        yield f"{'  ' * len(around)}{MARKS[row['status']][0]} {name}  {'  '.join(filter(None, notes))}"
+
+
+def _decision(decision: Json) -> str:
+    how = "approved" if decision["approved"] else "rejected"
+    by = f" by {decision['by']} (name not verified)" if decision["by"] else ""
+    given = f" with {_brief(decision['input'])}" if decision.get("input") else ""
+    return f"  {decision['address']}: {how}{by} at {decision['at']}, via {decision['via']}{given}"

@@ -1,0 +1,79 @@
+"""Lower the steps that ask an agent: Squid's `spawn` and Squadron's `dispatch`."""
+
+from squadron_gen.capabilities import BUILT_IN, ENTRY_POINT_GROUP
+from squadron_gen.compiler.context import Context
+from squadron_gen.compiler.model import Ask, Const, Value
+from squadron_gen.compiler.reply_schemas import check_reply_schema
+from squadron_gen.compiler.resolver import NEAR_MISS
+from squadron_gen.errors import closest, suggest
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import Item
+
+_TEXTS = {"agent": "agent", "agentId": "agent_id", "model": "model"}
+_WORDS = ("thinking", "runtime", "mode", "sandbox")
+_ATTACHMENT = {
+    "name": "name",
+    "content": "content",
+    "encoding": "encoding",
+    "mimeType": "mime_type",
+}
+
+
+def lower_spawn(context: Context) -> Ask:
+    config, read = context.config, context.read
+    prompt = read.text(context.main("task"))
+    options: dict[str, Value] = {
+        name: read.text(config[key]) for key, name in _TEXTS.items() if config[key]
+    }
+    options |= context.constants({key: key for key in _WORDS}) | _permissions(context)
+    attachments = tuple(
+        {name: read.text(item[key]) for key, name in _ATTACHMENT.items() if item[key]}
+        for item in config["attachments"].items()
+    )
+    check_adapter(config["agent"], context.report)
+    _check_options(context)
+    schema = check_reply_schema(config["schema"], context.report)
+    return Ask("spawn", prompt, options, attachments, schema)
+
+
+def lower_dispatch(context: Context) -> Ask:
+    config, read = context.config, context.read
+    prompt = read.text(config["prompt"])
+    options = _permissions(context)
+    if config["model"]:
+        options = {"model": read.text(config["model"]), **options}
+    schema = check_reply_schema(config["schema"], context.report)
+    return Ask("dispatch", prompt, options, schema=schema)
+
+
+def _permissions(context: Context) -> dict[str, Value]:
+    item = context.config["permissions"] or context.entry.item["permissions"]
+    return {"permissions": Const(item.text)} if item else {}
+
+
+def check_adapter(item: Item, report: Report) -> None:
+    name = item.text
+    if not item or name in BUILT_IN or "${" in name:
+        return
+    from importlib.metadata import entry_points  # Slow to import, and rarely needed.
+
+    known = [*BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names]
+    if name not in known:
+        # A program may still register the name; a run checks that before it starts.
+        say = report.error if closest(name, known, NEAR_MISS) else report.warn
+        say(item.span, f'no installed adapter is called "{name}"', suggest(name, known))
+
+
+def _check_options(context: Context) -> None:
+    config = context.config
+    adapter = (config["agent"] or config.document.root["agent"]).text
+    for key in ("agentId", "model", "attachments", *_WORDS):
+        able = [name for name, honoured in BUILT_IN.items() if key in honoured]
+        if config[key] and (not able or adapter in BUILT_IN.keys() - able):
+            who = f'the "{adapter}" adapter' if able else "a built-in adapter"
+            hint = (
+                f"remove it, or use one of: {', '.join(able)}" if able else "remove it"
+            )
+            if able or not adapter or adapter in BUILT_IN:
+                message = f'{who} cannot honour "{key}"'
+                context.report.warn(config[key].key_span, message, hint)

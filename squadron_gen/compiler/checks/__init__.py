@@ -1,0 +1,15 @@
+"""Rules over a whole lowered pipeline, one to a file."""
+
+from collections.abc import Sequence
+
+from squadron_gen.compiler.checks import failures, fields, guards, order, secrets
+from squadron_gen.compiler.checks.layout import Layout
+from squadron_gen.compiler.model import Pipeline, Reading
+from squadron_gen.syntax.diagnostics import Report
+
+
+def check_pipeline(pipeline: Pipeline, own: Sequence[Reading], report: Report) -> None:
+    """`own` are the references in the pipeline's settings, outside any step."""
+    layout = Layout(pipeline, own)
+    for rule in (order, fields, guards, failures, secrets):
+        rule.check(layout, report)

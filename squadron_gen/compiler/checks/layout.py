@@ -1,0 +1,37 @@
+"""Where each step stands, and who reads whom."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from squadron_gen.compiler.model import Pipeline, Reading, Step, Steps, bodies
+
+
+class Level(NamedTuple):
+    """A container around a step, and which of its lists holds the step."""
+
+    container: Step
+    body: int
+
+
+class Layout:
+    def __init__(self, pipeline: Pipeline, own: Sequence[Reading]) -> None:
+        self.pipeline, self.own = pipeline, own
+        self.steps: dict[int, Step] = {}
+        self.levels: dict[Step, tuple[Level, ...]] = {}
+        # The number of the last step inside each step, or its own.
+        self.last: dict[Step, int] = {}
+        self._visit(pipeline.steps, ())
+
+    def _visit(self, steps: Steps, levels: tuple[Level, ...]) -> None:
+        for step in steps:
+            self.steps[step.number], self.levels[step] = step, levels
+            for position, body in enumerate(bodies(step)):
+                self._visit(body, (*levels, Level(step, position)))
+            self.last[step] = len(self.steps) - 1
+
+    def step_readings(self) -> Iterator[tuple[Step, Reading, Step]]:
+        """Each step that reads a step, the reading, and the step read."""
+        for reader in self.steps.values():
+            for reading in reader.readings:
+                if reading.ref.source == "step":
+                    yield reader, reading, self.steps[reading.ref.target]

@@ -1,0 +1,42 @@
+"""Warn about reading a step whose result cannot be there yet."""
+
+from squadron_gen.compiler.checks.layout import Layout
+from squadron_gen.compiler.model import Loop, Parallel
+from squadron_gen.syntax.diagnostics import Report
+
+
+def check(layout: Layout, report: Report) -> None:
+    for ref, _ in layout.own:
+        if ref.source == "step":
+            message = f'"{ref.name}" has not run when the pipeline\'s settings are read'
+            report.warn(ref.span, message, "set this on a later step instead")
+    repeated = [
+        range(step.restart.target, layout.last[step] + 1)
+        for step in layout.steps.values()
+        if step.restart
+    ]
+    for reader, (ref, role), target in layout.step_readings():
+        ours, theirs = layout.levels[reader], layout.levels[target]
+        apart = next((a for a, b in zip(ours, theirs, strict=False) if a != b), None)
+        sibling = apart and any(apart.container is level.container for level in theirs)
+        done = layout.last[reader] + 1 if role == "restart" else reader.number
+        if apart and sibling and isinstance(apart.container.action, Parallel):
+            message = f'"{ref.name}" runs in another branch of "{apart.container.id}"'
+            hint = "branches do not see each other; read it after the parallel step"
+        elif ref.name != target.id:
+            continue  # One turn of a loop, named by its number.
+        elif (
+            theirs
+            and isinstance(theirs[-1].container.action, Loop)
+            and theirs[-1] not in ours
+        ):
+            message = f'"{ref.name}" has no result outside its loop'
+            hint = f"read ${theirs[-1].container.id}.json, or one turn as ${ref.name}_0"
+        elif any(reader.number in span and target.number in span for span in repeated):
+            continue
+        elif layout.last[target] >= done or sibling:
+            message = f'"{ref.name}" has not run at this point, so the value is absent'
+            hint = "read it in a later step"
+        else:
+            continue
+        report.warn(ref.span, message, hint)

@@ -1,0 +1,113 @@
+"""Write conditions as Python tests, with the reference's loose rules made visible."""
+
+import operator
+
+from squadron_gen.comparisons import equal, number, truthy
+from squadron_gen.compiler.emit.expressions import Expressions
+from squadron_gen.compiler.emit.literals import literal
+from squadron_gen.compiler.model import Condition, Const, Operation, ReadAsLiteral, Ref
+from squadron_gen.values import Json
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_WORDS = {"&&": " and ", "||": " or "}
+
+
+def simplify(test: Condition) -> Condition:
+    """The same test, with whatever is known now worked out."""
+    if not isinstance(test, Operation):
+        return test
+    sign, operands = test.operator, [simplify(each) for each in test.operands]
+    known = [each.value for each in operands if isinstance(each, Const)]
+    if sign in _WORDS:
+        decisive = sign == "||"
+        if any(truthy(value) == decisive for value in known):
+            return Const(decisive)
+        rest = tuple(each for each in operands if not isinstance(each, Const))
+        return Operation(sign, rest) if rest else Const(not decisive)
+    if len(known) < len(operands):
+        return Operation(sign, tuple(operands))
+    return Const(_evaluate(sign, known))
+
+
+def _evaluate(sign: str, values: list[Json]) -> bool:
+    if sign == "!":
+        return not truthy(values[0])
+    if sign in _ORDERINGS:
+        return bool(_ORDERINGS[sign](*map(number, values)))
+    return equal(*values) == (sign == "==")
+
+
+def known_outcome(test: Condition) -> bool | None:
+    simple = simplify(test)
+    return truthy(simple.value) if isinstance(simple, Const) else None
+
+
+class Conditions:
+    def __init__(self, write: Expressions) -> None:
+        self.write, self.use = write, write.unit.use
+
+    def test(self, test: Condition, *, inside: str = "", negate: bool = False) -> str:
+        """`inside` is the operator around it, which decides on parentheses."""
+        match simplify(test):
+            case Const(value):
+                return literal(truthy(value) != negate)
+            case Operation("!", (operand,)):
+                return self.test(operand, inside=inside, negate=not negate)
+            case Operation("&&" | "||", (only,)):
+                return self.test(only, inside=inside, negate=negate)
+            case Operation("&&" | "||" as sign, operands):
+                code = _WORDS[sign].join(self.test(o, inside=sign) for o in operands)
+                if negate:
+                    return f"not ({code})"
+                return f"({code})" if inside not in ("", sign) else code
+            case Operation("==" | "!=" as sign, (left, right)):
+                return self._equality(left, right, (sign == "!=") != negate)
+            case Operation(sign, (left, right)):
+                code = f"{self._number(left)} {sign} {self._number(right)}"
+            case Ref() as ref if self._type(ref) == "boolean":
+                code = self.write.reference(ref)
+            case other:
+                code = f"{self.use('truthy')}({self._operand(other)})"
+        return f"not {code}" if negate else code
+
+    def _equality(self, left: Condition, right: Condition, negate: bool) -> str:
+        is_text = isinstance(right, Const) and isinstance(right.value, str)
+        if is_text and isinstance(left, Ref) and self._type(left) == "string":
+            return f"{self._operand(left)} {'!=' if negate else '=='} {self._operand(right)}"
+        code = f"{self.use('equal')}({self._operand(left)}, {self._operand(right)})"
+        return f"not {code}" if negate else code
+
+    def _number(self, operand: Condition) -> str:
+        if isinstance(operand, Const) and type(operand.value) in (int, float):
+            return literal(operand.value)
+        return f"{self.use('number')}({self._operand(operand, exact=True)})"
+
+    def _operand(self, operand: Condition, *, exact: bool = False) -> str:
+        match operand:
+            case Const(value):
+                return literal(value)
+            case Ref():
+                return self.write.reference(operand, exact=exact)
+            case ReadAsLiteral(text):
+                only = text.parts[0] if len(text.parts) == 1 else text
+                assert not isinstance(only, str)
+                return f"{self.use('literal')}({self.write.value(only, 'operand')})"
+            case Operation():
+                return f"{self.use('truthy')}({self.test(operand)})"
+        return self.write.value(operand, "operand")
+
+    def _type(self, ref: Ref) -> str | None:
+        """The type that a reference is sure to have, unless it is absent."""
+        if ref.path:
+            return None
+        if ref.source == "arg" and ref.name:
+            return self.write.pipeline.params[ref.name].type
+        if ref.field in ("approved", "skipped"):
+            return "boolean"
+        is_text = ref.source == "env" or ref.field in (
+            "status",
+            "stdout",
+            "stderr",
+            "error",
+        )
+        return "string" if is_text else None

@@ -1,0 +1,126 @@
+"""Write the model's values as Python expressions."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import assert_never
+
+from squadron_gen.compiler.emit.literals import literal
+from squadron_gen.compiler.emit.names import Namespace, snake
+from squadron_gen.compiler.emit.unit import Unit, is_optional
+from squadron_gen.compiler.model import Const, ListOf, MapOf, Pipeline, Ref, Text, Value
+
+_BEFORE_BRACE = re.compile(r"\$+(?=\{)")
+_BEFORE_BRACE_OR_END = re.compile(r"\$+(?=\{|\Z)")
+
+
+def key_of(ref: Ref) -> tuple[object, ...]:
+    """The same for every mention of the same value."""
+    return ref.source, ref.name, ref.field, ref.path
+
+
+def name_for(ref: Ref) -> str:
+    field = "" if ref.field == "output" else ref.field
+    words = [ref.name or "args", field, *ref.path[-1:]]
+    if ref.path and ref.path[-1].isdecimal():
+        words[2:] = ref.path[-2:]
+    return snake("_".join(filter(None, words)))
+
+
+def keywords(options: Mapping[str, str]) -> list[str]:
+    return [f"{name}={code}" for name, code in options.items()]
+
+
+def format_string(parts: Iterable[str | tuple[str]]) -> str:
+    """The text that the runtime's formatter reads. A tuple holds a value's name."""
+    out, pending = "", ""
+    for part in parts:
+        if isinstance(part, str):
+            pending += part
+        else:
+            out += _BEFORE_BRACE_OR_END.sub(r"\g<0>\g<0>", pending) + f"${{{part[0]}}}"
+            pending = ""
+    return out + _BEFORE_BRACE.sub(r"\g<0>\g<0>", pending)
+
+
+class Expressions:
+    """Expressions in the body of a pipeline's function."""
+
+    def __init__(self, unit: Unit, pipeline: Pipeline) -> None:
+        self.unit, self.pipeline = unit, pipeline
+        self.function = unit.functions[pipeline]
+
+    def reference(self, ref: Ref, *, exact: bool = False) -> str:
+        """With `exact`, an argument that was left out is told from a null one."""
+        path = ".".join(ref.path)
+        match ref.source:
+            case "env":
+                return f"run.env({literal(ref.name)})"
+            case "step" if ref.field == "output" and path:
+                return f"run[{literal(ref.name)}].get({literal(path)})"
+            case "step":
+                code = f"run[{literal(ref.name)}].{ref.field}"
+            case "loop":
+                code = self.function.loop_variables[ref.name]
+            case "arg" if not ref.name:
+                every = {n: ref._replace(name=n) for n in self.pipeline.params}
+                code = Expressions.mapping(self, every, "")
+            case "arg":
+                code = self.function.params[ref.name]
+                if exact and not path and is_optional(self.pipeline.params[ref.name]):
+                    return f"run.given({literal(code)}, {code})"
+        return f"{self.unit.use('dig')}({code}, {literal(path)})" if path else code
+
+    def value(self, value: Value, name: str) -> str:
+        """`name` is for a constant, should the value need one."""
+        match value:
+            case Const(data):
+                return self.unit.data(data, self.function.prefix + name)
+            case Ref():
+                return self.reference(value, exact=True)
+            case Text():
+                return self.text(value, name)
+            case ListOf(items):
+                return "[" + ", ".join(self.value(item, name) for item in items) + "]"
+            case MapOf(entries):
+                return self.mapping(entries, name)
+        assert_never(value)
+
+    def mapping(self, entries: Mapping[str, Value], name: str) -> str:
+        pairs = (
+            f"{literal(key)}: {self.value(item, f'{name}_{key}')}"
+            for key, item in entries.items()
+        )
+        return "{" + ", ".join(pairs) + "}"
+
+    def options(self, options: Mapping[str, Value], name: str) -> dict[str, str]:
+        return {key: self.value(item, f"{name}_{key}") for key, item in options.items()}
+
+    def text(self, text: Text, name: str, *, defer_env: bool = False) -> str:
+        labels, names = Namespace(), dict[tuple[object, ...], str]()
+        values: dict[str, str] = {}
+        parts: list[str | tuple[str]] = []
+        for part in text.parts:
+            if isinstance(part, str):
+                parts.append(part)
+            elif defer_env and part.source == "env":
+                parts.append((f"env.{part.name}",))
+            else:
+                if key_of(part) not in names:
+                    names[key_of(part)] = label = labels.claim(name_for(part))
+                    values[label] = self.reference(part)
+                parts.append((names[key_of(part)],))
+        template = self.unit.text(format_string(parts), self.function.prefix + name)
+        call = "deferred" if defer_env else "json_template" if text.is_json else "text"
+        return f"{self.unit.use(call)}({', '.join([template, *keywords(values)])})"
+
+    def environment(self, env: Mapping[str, Value], name: str) -> dict[str, str]:
+        """The `env` option of a container. Its tasks fill in `${env.X}` themselves."""
+        pairs = []
+        for key, value in env.items():
+            parts = value.parts if isinstance(value, Text) else ()
+            if any(isinstance(part, Ref) and part.source == "env" for part in parts):
+                code = self.text(Text(parts), f"{name}_{key}", defer_env=True)
+            else:
+                code = self.value(value, f"{name}_{key}")
+            pairs.append(f"{literal(key)}: {code}")
+        return {"env": "{" + ", ".join(pairs) + "}"} if pairs else {}

@@ -1,0 +1,96 @@
+"""The module being written: its names, imports, constants and tasks."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from squadron_gen.arguments import ANNOTATIONS
+from squadron_gen.compiler.emit.literals import WIDTH, literal, long_text
+from squadron_gen.compiler.emit.names import (
+    MODULE_RESERVED,
+    Namespace,
+    identifier,
+    snake,
+)
+from squadron_gen.compiler.model import Loop, Param, Pipeline, family, walk
+from squadron_gen.values import ABSENT, Json
+
+
+class Function(NamedTuple):
+    """The function that a pipeline becomes."""
+
+    name: str
+    # Python's name for each argument, and for each loop's item and position.
+    params: Mapping[str, str]
+    loop_variables: Mapping[str, str]
+    # Keeps the names of a sub-pipeline's tasks apart from its caller's.
+    prefix: str
+
+
+class Unit:
+    def __init__(self, root: Pipeline, folder: Path) -> None:
+        # What the paths of files that are compiled at run time are relative to.
+        self.folder = folder
+        self.imports: dict[str, str] = {}
+        self.constants: list[tuple[str, str]] = []
+        self.tasks: list[str] = []
+        self.loads_at_run_time = ""
+        # Each command as generated, and as written with its variables in braces.
+        self.commands: dict[str, str] = {}
+        self.pipelines = family(root)
+        local = {pipeline: _local_names(pipeline) for pipeline in self.pipelines}
+        # Parameters are the flow's public face, so everything else makes way for them.
+        self.names = Namespace(MODULE_RESERVED)
+        main = self.names.claim(snake(root.name), "flow")
+        self.names.taken |= {
+            n for maps in local.values() for m in maps for n in m.values()
+        }
+        self.start = self.names.claim("start_at")
+        self.functions = {root: Function(main, *local[root], "")}
+        for child in self.pipelines[:-1]:
+            name = self.names.claim(f"{snake(child.name)}_pipeline")
+            self.functions[child] = Function(name, *local[child], f"{child.name}_")
+
+    def use(self, name: str) -> str:
+        """Import a name from the runtime, under another if this one is taken."""
+        if name not in self.imports:
+            self.imports[name] = self.names.claim(
+                f"{name}_" if name in self.names.taken else name
+            )
+        return self.imports[name]
+
+    def constant(self, name: str, code: str, *, is_data: bool = False) -> str:
+        name = self.names.claim(identifier(snake(name).upper()))
+        self.constants.append(
+            (f"{name}: {self.use('Json')}" if is_data else name, code)
+        )
+        return name
+
+    def text(self, text: str, name: str) -> str:
+        """A literal, or a constant with this name if the text is long."""
+        if len(text) <= WIDTH - 8 and "\n" not in text.rstrip("\n"):
+            return literal(text)
+        return self.constant(name, long_text(text))
+
+    def data(self, value: Json, name: str) -> str:
+        return self.text(value, name) if isinstance(value, str) else literal(value)
+
+    def annotation(self, param: Param) -> str:
+        if param.type is None:
+            return self.use("Json")
+        annotation = ANNOTATIONS[param.type]
+        if "Json" in annotation:
+            annotation = annotation.replace("Json", self.use("Json"))
+        return annotation + " | None" if is_optional(param) else annotation
+
+
+def is_optional(param: Param) -> bool:
+    """Whether the argument may be absent, which its signature shows as None."""
+    return param.default is ABSENT and not param.required
+
+
+def _local_names(pipeline: Pipeline) -> tuple[dict[str, str], dict[str, str]]:
+    names = Namespace()
+    params = names.claim_all(pipeline.params)
+    loops = [s.action for s in walk(pipeline.steps) if isinstance(s.action, Loop)]
+    return params, names.claim_all(n for loop in loops for n in (loop.item, loop.index))

@@ -1,0 +1,193 @@
+"""Load a pipeline file and the files that it calls into a checked model."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from squadron_gen import limits
+from squadron_gen.arguments import conform
+from squadron_gen.compiler import squadron, squid
+from squadron_gen.compiler.agent_steps import check_adapter
+from squadron_gen.compiler.checks import check_pipeline
+from squadron_gen.compiler.model import (
+    Const,
+    Param,
+    Pipeline,
+    Steps,
+    Value,
+    bodies,
+    child_of,
+)
+from squadron_gen.compiler.outline import Outline, TooLarge, check_size
+from squadron_gen.compiler.reader import Reader
+from squadron_gen.compiler.resolver import Namespace
+from squadron_gen.compiler.steps import lower_steps
+from squadron_gen.syntax.diagnostics import Report, Span
+from squadron_gen.syntax.document import Document, Item, read_document
+from squadron_gen.syntax.schema import check_schema
+from squadron_gen.values import ABSENT, as_text
+
+_FORMS = squid.FORMS | squadron.FORMS
+
+
+class _Size(NamedTuple):
+    """With every sub-pipeline expanded."""
+
+    steps: int
+    depth: int
+    nodes: int
+
+
+def load_pipeline(path: Path, report: Report) -> Pipeline | None:
+    """The model, unless an error was reported."""
+    try:
+        pipeline = _Loader(report).load(path, None)
+    except TooLarge:
+        return None
+    return None if report.failed else pipeline
+
+
+class _Loader:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.open: dict[str, Path] = {}
+        self.loaded: dict[str, Pipeline | None] = {}
+        self.sizes: dict[Pipeline, _Size] = {}
+
+    def load(self, path: Path, named_at: Span | None) -> Pipeline | None:
+        real = os.path.realpath(str(path).replace("\0", ""))
+        if named_at and real in self.open:
+            chain = [*self.open.values()][list(self.open).index(real) :]
+            names = " -> ".join(each.name for each in (*chain, path))
+            hint = 'repeat work with "loop" or "restart" instead'
+            self.report.error(named_at, f"pipelines call each other: {names}", hint)
+            return None
+        if named_at:
+            check_size(0, len(self.open), named_at, self.report)
+        if real not in self.loaded:
+            if not (document := read_document(path, self.report, named_at)):
+                return None
+            self.open[real] = path
+            self.loaded[real] = self.lower(document)
+            del self.open[real]
+        return self.loaded[real]
+
+    def lower(self, document: Document) -> Pipeline | None:
+        report, path = self.report, document.source.path
+        if document.node.size > limits.STEPS:
+            self.refuse_if_too_large(document)
+        check_schema(document, "pipeline", report)
+        if not (root := document.root).is_map:
+            return None
+        outline = Outline(root["steps"], _FORMS, report)
+        secrets = root["secrets"]
+        blocks: dict[str, str | None] = dict.fromkeys(secrets.texts())
+        blocks |= {name: item.text or None for name, item in secrets.entries().items()}
+        names = Namespace(outline, _params(root, report), blocks, report)
+        read = Reader(names, None)
+        for name, item in (
+            *secrets.entries().items(),
+            *((i.text, i) for i in secrets.items() if i),
+        ):
+            read.check_variable(name, item)
+        env = read.environment(root["env"])
+        options = _options(root, read)
+
+        def load_child(name: str, item: Item) -> Pipeline | None:
+            return self.load(Path(os.path.normpath(path.parent / name)), item.span)
+
+        steps = lower_steps(outline.top, names, load_child)
+        budget = {
+            key: item.data() for key, item in root["budget"].entries().items() if item
+        }
+        if budget and len(self.open) > 1:
+            message = "a sub-pipeline's budget is not used"
+            report.warn(
+                root["budget"].key_span, message, "set it in the calling pipeline"
+            )
+        pipeline = Pipeline(
+            name=root["name"].text,
+            path=path,
+            description=root["description"].text,
+            params=names.params,
+            steps=steps,
+            env=env,
+            options=options,
+            budget=budget,
+            secrets=blocks,
+        )
+        size = self.measure(steps)
+        self.sizes[pipeline] = size._replace(nodes=size.nodes + document.node.size)
+        check_pipeline(pipeline, read.readings, report)
+        return pipeline
+
+    def refuse_if_too_large(self, document: Document) -> None:
+        """Count the steps before the schema check, which takes much longer."""
+        trial = Report()
+        try:
+            Outline(document.root["steps"], _FORMS, trial)
+        except TooLarge:
+            Outline(document.root["steps"], _FORMS, self.report)
+
+    def measure(self, steps: Steps) -> _Size:
+        count = depth = nodes = 0
+        for step in steps:
+            inner = [self.measure(body) for body in bodies(step)]
+            if child := child_of(step):
+                inner.append(self.sizes[child])
+            count += 1 + sum(size.steps for size in inner)
+            nodes += sum(size.nodes for size in inner)
+            depth = max(depth, 1 + max((size.depth for size in inner), default=0))
+            check_size(count, depth, step.span, self.report)
+            if nodes > limits.NODES:
+                message = f"the pipeline expands to more than {limits.NODES:,} values"
+                self.report.error(step.span, message, "call large files less often")
+                raise TooLarge
+        return _Size(count, depth, nodes)
+
+
+def _options(root: Item, read: Reader) -> dict[str, Value]:
+    options: dict[str, Value] = {
+        key: read.text(root[key]) for key in ("cwd", "agent", "model") if root[key]
+    }
+    for key, name in ("onError", "on_error"), ("permissions", "permissions"):
+        if root[key]:
+            options[name] = Const(root[key].text)
+    check_adapter(root["agent"], read.report)
+    return options
+
+
+def _params(root: Item, report: Report) -> dict[str, Param]:
+    params = {
+        name: _argument(name, item, report)
+        for name, item in root["args"].entries().items()
+    }
+    for name, item in root["params"].entries().items():
+        if name in params:
+            message = f'"{name}" is declared under both "args" and "params"'
+            report.error(item.key_span, message, "keep one of them")
+        required = item.text == "required"
+        params[name] = Param(
+            name, ABSENT if required else item.text, required, "string"
+        )
+    return params
+
+
+def _argument(name: str, item: Item, report: Report) -> Param:
+    written, kind = item["default"] if item.is_map else item, item["type"].text or None
+    default = written.data(ABSENT)
+    if kind == "string" and written.text:
+        default = written.text
+    elif not kind and isinstance(default, int | float) and written.text[-1].isdigit():
+        if as_text(default) != written.text:
+            message = f"{written.text} is read as the number {as_text(default)}"
+            report.warn(written.span, message, "put it in quotes if it is text")
+    elif written:
+        try:
+            default = conform(default, kind)
+        except ValueError as error:
+            report.error(
+                written.span, f"the default {error}", 'change it, or the "type"'
+            )
+    required = item["required"].data(False)
+    return Param(name, default, required, kind, item["description"].text)

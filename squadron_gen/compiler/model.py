@@ -1,0 +1,269 @@
+"""The typed model that both dialects lower to and that every later stage reads."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias, TypeVar, dataclass_transform
+
+from squadron_gen.syntax.diagnostics import Span
+from squadron_gen.values import ABSENT, Json
+
+_T = TypeVar("_T")
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def node(cls: type[_T]) -> type[_T]:
+    """A frozen dataclass that is compared by identity, so it can key a table."""
+    return dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+# Values
+
+
+class Const(NamedTuple):
+    value: Json
+
+
+class Ref(NamedTuple):
+    """A resolved reference. An argument with no name is all the arguments."""
+
+    source: Literal["arg", "env", "loop", "step"]
+    name: str
+    path: tuple[str, ...]
+    span: Span
+    # For a step: the attribute of its result, and the step's number in its file.
+    field: str = ""
+    target: int = -1
+
+
+class Text(NamedTuple):
+    parts: tuple[str | Ref, ...]
+    is_json: bool = False
+
+
+class ListOf(NamedTuple):
+    items: tuple["Value", ...]
+
+
+class MapOf(NamedTuple):
+    entries: Mapping[str, "Value"]
+
+
+Value: TypeAlias = Const | Ref | Text | ListOf | MapOf
+
+
+class ReadAsLiteral(NamedTuple):
+    """A `${...}` operand of a condition."""
+
+    text: Text
+
+
+class Operation(NamedTuple):
+    """A comparison, `&&`, `||` or `!`."""
+
+    operator: str
+    operands: tuple["Condition", ...]
+
+
+Condition: TypeAlias = Const | Ref | Text | ReadAsLiteral | Operation
+
+
+# Actions
+
+
+class Hole(NamedTuple):
+    """A value in a command."""
+
+    ref: Ref
+    raw: bool
+    arithmetic: bool
+
+
+@node
+class Shell:
+    parts: tuple[str | Hole, ...]
+
+
+@node
+class Ask:
+    """A question for an agent. `options` are under the runtime's names."""
+
+    kind: Literal["spawn", "dispatch"]
+    prompt: Value
+    options: Mapping[str, Value]
+    attachments: tuple[Mapping[str, Value], ...] = ()
+    schema: Json = None
+
+
+@node
+class Gate:
+    prompt: Value
+    options: Mapping[str, Value]
+    fields: tuple[Mapping[str, Json], ...]
+
+
+@node
+class Transform:
+    value: Value
+
+
+@node
+class Parallel:
+    branches: Mapping[str, "Steps"]
+    options: Mapping[str, Value]
+
+
+@node
+class Loop:
+    over: Value
+    item: str
+    index: str
+    steps: "Steps"
+    options: Mapping[str, Value]
+
+
+@node
+class Branch:
+    """The default is a last arm whose condition is true."""
+
+    arms: tuple[tuple[Condition, "Steps"], ...]
+
+
+@node
+class Call:
+    """A sub-pipeline, or the name of one that is known only at run time."""
+
+    target: "Pipeline | Value"
+    args: Mapping[str, Value]
+
+
+@node
+class Broken:
+    """A step that has had an error reported. It keeps its inner steps checkable."""
+
+    bodies: tuple["Steps", ...] = ()
+
+
+Action: TypeAlias = (
+    Shell | Ask | Gate | Transform | Parallel | Loop | Branch | Call | Broken
+)
+
+
+# Steps and pipelines
+
+
+class Retry(NamedTuple):
+    attempts: int
+    # Seconds after each failure; the last is repeated.
+    delays: tuple[float, ...]
+    jitter: bool
+    on: tuple[str, ...]
+
+
+class Restart(NamedTuple):
+    target: int
+    when: Condition
+    limit: int
+
+
+class Reading(NamedTuple):
+    """A reference that a step makes, and what for."""
+
+    ref: Ref
+    role: Literal["value", "condition", "restart"]
+
+
+@node
+class Step:
+    id: str
+    # The position among all the file's steps, in written order.
+    number: int
+    kind: str
+    span: Span
+    action: Action
+    description: str
+    when: Condition | None
+    retry: Retry | None
+    restart: Restart | None
+    timeout: float | None
+    on_error: str | None
+    ask_before_rerun: bool
+    permissions: str | None
+    env: Mapping[str, Value]
+    cwd: Value | None
+    input: Value | None
+    readings: tuple[Reading, ...]
+
+
+Steps: TypeAlias = tuple[Step, ...]
+
+
+class Param(NamedTuple):
+    name: str
+    default: Json = ABSENT
+    required: bool = False
+    type: str | None = None
+    description: str = ""
+    declared: bool = True
+
+
+@node
+class Pipeline:
+    name: str
+    path: Path
+    description: str
+    params: Mapping[str, Param]
+    steps: Steps
+    env: Mapping[str, Value]
+    # `cwd`, `on_error`, `agent`, `model` and `permissions`, where set.
+    options: Mapping[str, Value]
+    budget: Mapping[str, float]
+    # Each secret's variable, and its Prefect block if it has one.
+    secrets: Mapping[str, str | None]
+
+
+def bodies(step: Step) -> tuple[Steps, ...]:
+    """The lists of steps directly inside a step, within its own file."""
+    match step.action:
+        case Parallel(branches=branches):
+            return tuple(branches.values())
+        case Loop(steps=steps):
+            return (steps,)
+        case Branch(arms=arms):
+            return tuple(steps for _, steps in arms)
+        case Broken(bodies=inside):
+            return inside
+    return ()
+
+
+def walk(steps: Steps) -> Iterator[Step]:
+    """Every step of a list, inner ones too, in written order."""
+    for step in steps:
+        yield step
+        for body in bodies(step):
+            yield from walk(body)
+
+
+def child_of(step: Step) -> Pipeline | None:
+    if isinstance(step.action, Call) and isinstance(step.action.target, Pipeline):
+        return step.action.target
+    return None
+
+
+def family(pipeline: Pipeline) -> list[Pipeline]:
+    """Every pipeline that this one calls, callees first and itself last."""
+    found: dict[Pipeline, None] = {}
+
+    def visit(current: Pipeline) -> None:
+        for step in walk(current.steps):
+            if (child := child_of(step)) and child not in found:
+                visit(child)
+        found[current] = None
+
+    visit(pipeline)
+    return list(found)
+
+
+def is_leaf(step: Step) -> bool:
+    """Whether the step runs as a Prefect task."""
+    return isinstance(step.action, Shell | Ask)

@@ -1,0 +1,127 @@
+"""Lower the keys that any step may have, around its front end's action."""
+
+from collections.abc import Callable
+
+from squadron_gen.compiler.context import Context
+from squadron_gen.compiler.model import (
+    Broken,
+    Const,
+    Pipeline,
+    Restart,
+    Retry,
+    Step,
+    Steps,
+)
+from squadron_gen.compiler.outline import Entry
+from squadron_gen.compiler.reader import Reader
+from squadron_gen.compiler.resolver import Namespace
+from squadron_gen.errors import suggest
+from squadron_gen.syntax.document import Item
+from squadron_gen.values import tidy_number
+
+# Prefect takes no longer list of delays, and repeats the last.
+_MAX_DELAYS = 50
+_TASKLESS = ("gate", "transform", "parallel", "loop", "branch", "pipeline")
+# Keys that some step types accept but can do nothing with.
+_IDLE = {
+    "retry": ("gate", "transform"),
+    "rerun": _TASKLESS,
+    "permissions": ("run", "gate", "transform"),
+}
+
+
+def lower_steps(
+    entries: list[Entry],
+    names: Namespace,
+    load_child: Callable[[str, Item], Pipeline | None],
+) -> Steps:
+    steps = []
+    for entry in entries:
+        bodies = [lower_steps(body, names, load_child) for body in entry.bodies]
+        steps.append(_step(Context(entry, Reader(names, entry), bodies, load_child)))
+    return tuple(steps)
+
+
+def _step(context: Context) -> Step:
+    entry, read = context.entry, context.read
+    item, config = entry.item, (
+        entry.config if entry.kind != "transform" else entry.item[""]
+    )
+    for key, kinds in _IDLE.items():
+        if item[key] and entry.kind in kinds:
+            message = f'"{key}" has no effect on a {entry.kind} step'
+            hint = "put it on a command or an agent step"
+            context.report.warn(item[key].key_span, message, hint)
+    when = read.condition(item["when"]) if item["when"] else None
+    action = entry.form.lower(context) if entry.form else Broken(tuple(context.bodies))
+    timeouts = [each.data() for each in (item["timeout"], config["timeout"]) if each]
+    cwd = config["cwd"] or item["cwd"]
+    return Step(
+        id=entry.id,
+        number=entry.number,
+        kind=entry.kind,
+        span=entry.span,
+        action=action,
+        description=item["description"].text,
+        when=when,
+        retry=_retry(item["retry"]),
+        restart=_restart(context),
+        timeout=min(timeouts, default=None),
+        on_error=item["onError"].text or None,
+        ask_before_rerun=item["rerun"].text == "ask",
+        permissions=item["permissions"].text or None,
+        env=read.environment(item["env"], config["env"]),
+        cwd=read.text(cwd) if cwd else None,
+        input=read.value(item["input"]) if item["input"] else None,
+        readings=tuple(read.readings),
+    )
+
+
+def _retry(item: Item) -> Retry | None:
+    attempts = (
+        (item["maxAttempts"] or item["max"]).data(3) if item.is_map else item.data(1)
+    )
+    if attempts == 1:
+        return None
+    backoff = item["backoff"].text or "exponential-jitter"
+    first, longest = item["delayMs"].data(1000), item["maxDelayMs"].data(30000)
+    delays: list[float] = []
+    for failure in range(min(attempts - 1, _MAX_DELAYS)):
+        delay = min(first if backoff == "fixed" else first * 2**failure, longest) / 1000
+        if delay not in delays:
+            delays.append(tidy_number(delay))
+    jitter = backoff == "exponential-jitter"
+    return Retry(attempts, tuple(delays), jitter, item["retryOn"].texts())
+
+
+def _restart(context: Context) -> Restart | None:
+    entry, item = context.entry, context.entry.item["restart"]
+    name = item["step"] if item.is_map else item
+    if not name:
+        return None
+    when = context.read.condition(item["when"], restart=True) if item["when"] else None
+    # A branch's arm goes on in the list around it; other containers stand alone.
+    reachable, level = [], entry
+    while True:
+        reachable += [each for each in level.siblings if each.number <= level.number]
+        if not level.parent or level.parent.kind != "branch":
+            break
+        level = level.parent
+    found = context.read.names.outline.find(name.text, entry)
+    if found and found[0] in reachable:
+        return Restart(
+            found[0].number, when or Const(True), item["maxRestarts"].data(3)
+        )
+    choices = [each.id for each in reachable]
+    if not found:
+        message, hint = f'no step is called "{name.text}"', suggest(name.text, choices)
+    elif found[0].number > entry.number:
+        message = f'"{name.text}" comes later, and a restart only goes back'
+        hint = f"choose from: {', '.join(choices)}"
+    else:
+        message = f'a restart cannot reach "{name.text}" from here'
+        hint = (
+            "it cannot enter a container, or leave a loop or parallel; move the restart"
+        )
+    context.report.error(name.span, message, hint)
+    return None

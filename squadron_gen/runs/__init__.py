@@ -1,0 +1,1 @@
+"""Start, continue, fork, cancel and look at runs on a Prefect server."""

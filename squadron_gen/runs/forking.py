@@ -1,0 +1,68 @@
+"""Begin a new run with the results that another had before a step."""
+
+from dataclasses import replace
+
+from squadron_gen.errors import UserError, suggest
+from squadron_gen.runs.lookup import Handle
+from squadron_gen.runs.pilot import create_run
+from squadron_gen.runs.runnables import Runnable
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.journal import Journal, Record
+from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.replay import Changed, Replay, failure_to_redo
+from squadron_gen.server.connection import Connection
+
+
+def fork(
+    connection: Connection,
+    run: Handle,
+    runnable: Runnable,
+    launch: Launch,
+    step_id: str,
+    *,
+    accept_changes: bool,
+) -> Handle:
+    """A new run whose journal starts with the work that came before a step."""
+    old = run.journal.copy()
+    old.void(failure_to_redo(old))
+    replay = Replay(old, runnable.invocation, until=step_id)
+    # A container that the step stands in is entered again, so it has not changed.
+    entered = {
+        s[:-1] for address in replay.stops for s in addresses.scopes_around(address)
+    }
+    changes = {a: why for a, why in replay.changes.items() if a not in entered}
+    if changes and not accept_changes:
+        raise Changed(changes)
+    if not replay.stops:
+        reached = dict.fromkeys(row.id for row in replay.rows.values())
+        raise UserError(
+            f'run {run.id} did not reach a step called "{step_id}"; {suggest(step_id, reached)}'
+        )
+    kept = [
+        record
+        for key, record in old.current("step", "container").items()
+        if key not in replay.backlog.unmet and record["address"] not in entered
+    ]
+    asked = {
+        s[:-1]
+        for g in old.current("gate").values()
+        for s in addresses.scopes_around(g["address"])
+    }
+    new = create_run(connection, runnable, replace(launch, forked_from=str(run.id)))
+    # A gate may be answered otherwise this time, and then what follows it is redone.
+    _inherit(new.journal, [record for record in kept if record["address"] not in asked])
+    return new
+
+
+def _inherit(journal: Journal, records: list[Record]) -> None:
+    journal.append(
+        "accept", keys=[journal.key(r["kind"], r["address"]) for r in records]
+    )
+    for record in records:
+        if result := record.get("result"):
+            # The first run paid for it.
+            record = {
+                **record,
+                "result": {k: v for k, v in result.items() if k != "usage"},
+            }
+        journal.put(record["kind"], record["address"], **record)

@@ -1,0 +1,134 @@
+"""Describe runs, finished or not, as JSON."""
+
+from datetime import UTC, datetime
+
+from squadron_gen.runs.lookup import Handle
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.answers import Gate
+from squadron_gen.runtime.drivers import was_cut_off
+from squadron_gen.runtime.forms import take_form_answers
+from squadron_gen.runtime.journal import Journal, Record
+from squadron_gen.runtime.outcome import (
+    Outcome,
+    Row,
+    last_ending,
+    outcome_from,
+    rows_from,
+    usage_in,
+    usage_to_envelope,
+)
+from squadron_gen.runtime.result import (
+    COMPLETED,
+    SKIPPED,
+    WAITING,
+    Result,
+    result_from_json,
+)
+from squadron_gen.values import ABSENT, Json, plain
+
+
+def summary(run: Handle, pipeline: str, status: str) -> dict[str, Json]:
+    started = run.flow_run.expected_start_time
+    return {
+        "runId": str(run.id),
+        "name": run.flow_run.name,
+        "pipeline": pipeline,
+        "status": status,
+        "startedAt": started and _moment(started.timestamp()),
+    }
+
+
+def describe(run: Handle) -> dict[str, Json]:
+    """The envelope, with the step tree and the decisions."""
+    journal, launch, status = run.journal.copy(), run.launch, run.status()
+    take_form_answers(journal, launch.initiator)
+    ending = last_ending(journal)
+    is_current = ending and status != "running" and not was_cut_off(journal)
+    outcome = Outcome(pipeline=launch.pipeline, run_id=str(run.id), status=status)
+    gates = [Gate.from_record(record) for record in journal.current("gate").values()]
+    if ending and is_current:
+        outcome = outcome_from(ending, journal, launch.pipeline, str(run.id))
+        gates = list(outcome.waiting)
+    undecided = [gate for gate in gates if not journal.get("decision", gate.address)]
+    outcome.waiting, outcome.usage = (
+        [] if status == "cancelled" else undecided
+    ), usage_in(journal)
+    rows = rows_from(ending, journal) if ending else {}
+    rows = rows if is_current else _with_records(rows, journal)
+    about = {
+        "file": launch.source or launch.module,
+        "args": launch.args,
+        "cwd": launch.cwd,
+        "initiator": launch.initiator,
+        "forkedFrom": launch.forked_from,
+        "tree": [_row(address, row) for address, row in _in_tree_order(rows)],
+        "decisions": [
+            _decision(record, journal)
+            for record in journal.current("decision").values()
+        ],
+    }
+    described: dict[str, Json] = outcome.envelope()
+    return described | summary(run, launch.pipeline, status) | about
+
+
+def _with_records(rows: dict[str, Row], journal: Journal) -> dict[str, Row]:
+    """A run in progress has no ending yet, so its records tell how far it is."""
+    for record in journal.current("step", "container", "gate").values():
+        address = record["address"]
+        if record["kind"] == "step":
+            result = result_from_json(record["result"])
+        elif record["kind"] == "container":
+            result = Result(record["status"], duration=record["duration"])
+        elif decision := journal.get("decision", address):
+            result = Result(COMPLETED if decision["approved"] else SKIPPED)
+        else:
+            result = Result(WAITING)
+        rows[address] = Row(record["id"], record.get("type", "gate"), result)
+    return rows
+
+
+def _in_tree_order(rows: dict[str, Row]) -> list[tuple[str, Row]]:
+    first: dict[str, int] = {}
+
+    def position(address: str) -> list[int]:
+        paths = addresses.scopes_around(address + "/")
+        return [first.setdefault(path, len(first)) for path in paths]
+
+    return sorted(rows.items(), key=lambda pair: position(pair[0]))
+
+
+def _row(address: str, row: Row) -> Json:
+    result = row.result
+    spent = result.usage.input_tokens or result.usage.output_tokens
+    return plain(
+        {
+            "address": address,
+            "id": row.id,
+            "type": row.kind,
+            "status": result.status,
+            "duration": result.duration,
+            "output": result.output,
+            "error": result.error,
+            "exitCode": result.exit_code,
+            "usage": usage_to_envelope(result.usage) if spent else ABSENT,
+        }
+    )
+
+
+def _decision(record: Record, journal: Journal) -> Json:
+    gate = Gate.from_record(journal.get("gate", record["address"]) or {})
+    return {
+        "step": gate.id,
+        "address": gate.address,
+        "shortId": gate.short_id,
+        "at": _moment(record["at"]),
+        **{
+            key: record[key]
+            for key in ("approved", "by", "via", "input", "reason")
+            if key in record
+        },
+    }
+
+
+def _moment(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")

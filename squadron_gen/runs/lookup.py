@@ -1,0 +1,148 @@
+"""Find a run by what a person knows of it, and tell how it stands."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import count
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
+from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.sorting import FlowRunSort
+from prefect.exceptions import ObjectNotFound
+
+from squadron_gen.compiler.emit.module import flow_name
+from squadron_gen.errors import UserError
+from squadron_gen.runtime.answers import Gate
+from squadron_gen.runtime.drivers import look_for_driver, was_cut_off
+from squadron_gen.runtime.journal import Journal
+from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.live import TAG, is_cancelled
+from squadron_gen.runtime.outcome import last_ending
+from squadron_gen.runtime.stores import InputStore
+
+_PAGE = 200
+_TOKEN = re.compile(r"[0-9a-f]{56}")
+_SHORT_ID = re.compile(r"[0-9a-f]{8}")
+_SETTLED = {
+    StateType.COMPLETED: "completed",
+    StateType.FAILED: "failed",
+    StateType.PAUSED: "halted",
+    StateType.CANCELLED: "interrupted",
+    StateType.CRASHED: "interrupted",
+    StateType.SCHEDULED: "scheduled",
+}
+
+
+class Handle:
+    """A flow run of ours. Its journal is read on first use."""
+
+    def __init__(self, client: SyncPrefectClient, flow_run: FlowRun) -> None:
+        self.client, self.flow_run, self.id = client, flow_run, flow_run.id
+
+    def blank_journal(self) -> Journal:
+        return Journal(InputStore(self.client, self.id))
+
+    @cached_property
+    def journal(self) -> Journal:
+        return self.blank_journal().refresh()
+
+    @cached_property
+    def launch(self) -> Launch:
+        return Launch.read(self.journal)
+
+    def refresh(self) -> None:
+        self.journal.refresh()
+        self.flow_run = self.client.read_flow_run(self.id)
+
+    def status(self) -> str:
+        """running, halted, completed, failed, cancelled, interrupted or scheduled."""
+        if is_cancelled(self.flow_run):
+            return "cancelled"
+        if self.flow_run.state_type in _SETTLED:
+            return _SETTLED[self.flow_run.state_type]
+        # Prefect says Running after a kill, and after its form has been sent.
+        journal = self.blank_journal()
+        if look_for_driver(journal):
+            return "running"
+        ending = last_ending(journal.refresh("end"))
+        return (
+            ending["status"] if ending and not was_cut_off(journal) else "interrupted"
+        )
+
+
+def recent_runs(
+    client: SyncPrefectClient, pipeline: str | None = None, *, unfinished: bool = False
+) -> Iterator[Handle]:
+    """Newest first."""
+    criteria: dict[str, object] = {"tags": {"all_": [TAG]}}
+    if unfinished:
+        criteria["state"] = {"type": {"not_any_": [StateType.COMPLETED]}}
+    flows = {"name": {"any_": [flow_name(pipeline)]}} if pipeline else {}
+    for offset in count(0, _PAGE):
+        page = client.read_flow_runs(
+            flow_filter=FlowFilter.model_validate(flows),
+            flow_run_filter=FlowRunFilter.model_validate(criteria),
+            sort=FlowRunSort.EXPECTED_START_TIME_DESC,
+            limit=_PAGE,
+            offset=offset,
+        )
+        yield from (Handle(client, flow_run) for flow_run in page)
+        if len(page) < _PAGE:
+            return
+
+
+def find_run(
+    client: SyncPrefectClient, name: str, pipeline: str | None = None
+) -> Handle:
+    """By `latest`, an id, the start or end of an id, or Prefect's name for the run."""
+    if name == "latest":
+        if run := next(recent_runs(client, pipeline), None):
+            return run
+        raise UserError(
+            f'"{pipeline}" has no runs' if pipeline else "there are no runs yet"
+        )
+    with suppress(ValueError, ObjectNotFound):
+        return Handle(client, client.read_flow_run(UUID(name)))
+
+    def fits(run: Handle) -> bool:
+        is_part = len(name) >= 4 and (
+            str(run.id).startswith(name) or str(run.id).endswith(name)
+        )
+        return is_part or run.flow_run.name == name
+
+    found = list(filter(fits, recent_runs(client)))
+    if len(found) != 1:
+        amount = "several runs are" if found else "no run is"
+        raise UserError(f'{amount} called "{name}"; `squadron runs` lists them')
+    return found[0]
+
+
+def gates_named(journal: Journal, token: str) -> list[Gate]:
+    """The gates, answered or voided ones too, that a token or short id names."""
+    gates = map(Gate.from_record, journal.every("gate"))
+    return [gate for gate in gates if token in (gate.token, gate.short_id)]
+
+
+def find_by_token(
+    client: SyncPrefectClient, token: str, pipeline: str | None
+) -> Handle:
+    if _TOKEN.fullmatch(token):
+        with suppress(ObjectNotFound):
+            return Handle(client, client.read_flow_run(UUID(token[:32])))
+        raise UserError(
+            f"this token's run is not on the Prefect server at {client.api_url}"
+        )
+    if not _SHORT_ID.fullmatch(token):
+        raise UserError(
+            f'"{token}" is neither a resume token nor an 8-character short id'
+        )
+    for run in recent_runs(client, pipeline, unfinished=True):
+        if gates_named(run.blank_journal().refresh("gate"), token):
+            return run
+    whose = f' of "{pipeline}"' if pipeline else ""
+    raise UserError(
+        f"no unfinished run{whose} has a gate {token}; it may already have been answered"
+    )

@@ -1,0 +1,178 @@
+"""Drive one run from this process, for as long as there is something to do."""
+
+import json
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from squadron_gen.errors import UserError
+from squadron_gen.runs.engine import run_once
+from squadron_gen.runs.lookup import Handle
+from squadron_gen.runs.runnables import Runnable
+from squadron_gen.runtime.answers import Answer, Gate, Refused, decide
+from squadron_gen.runtime.drivers import Busy, Driver, look_for_driver, was_cut_off
+from squadron_gen.runtime.forms import take_form_answers
+from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.live import TAG, LiveSession, is_cancelled
+from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.replay import Plan, plan_resume
+from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.stores import PrefectUnavailable
+from squadron_gen.server.connection import Connection
+
+# Prefect refuses parameters over 512 KiB. They are only for show: the journal has them.
+_PARAMETER_BYTES = 100_000
+
+
+def create_run(connection: Connection, runnable: Runnable, launch: Launch) -> Handle:
+    shown = {
+        n: v
+        for n, v in runnable.parameters.items()
+        if len(json.dumps(v)) < _PARAMETER_BYTES
+    }
+    if len(json.dumps(shown)) > _PARAMETER_BYTES:
+        shown = {}
+    flow_run = connection.client.create_flow_run(
+        runnable.flow, parameters=shown, tags=[TAG]
+    )
+    run = Handle(connection.client, flow_run)
+    run.journal = run.blank_journal()
+    launch.record(run.journal)
+    return run
+
+
+@dataclass
+class Pilot:
+    connection: Connection
+    run: Handle
+    runnable: Runnable
+    reporter: Reporter
+    # Puts a gate to the person at the terminal. None from it leaves the gate waiting.
+    ask: Callable[[Gate], Answer | None] | None = None
+    accept_changes: bool = False
+    force: bool = False
+
+    def plan(self) -> Plan:
+        if is_cancelled(self.run.flow_run):
+            raise UserError(
+                f"run {self.run.id} was cancelled; `squadron runs fork` can reuse its work"
+            )
+        call = self.runnable.invocation
+        return plan_resume(self.run.journal, call, accept_changes=self.accept_changes)
+
+    def start(self) -> Outcome:
+        """Drive a run that has done nothing yet."""
+        return self._see_through(self._drive(Driver(self.run.journal), None))
+
+    def resume(self) -> Outcome:
+        return self._see_through(self._claim_and_drive())
+
+    def resume_after_answer(self) -> Outcome:
+        return self._see_through(self._catch_up())
+
+    def _claim_and_drive(self) -> Outcome:
+        plan = self.plan()
+        driver = Driver(self.run.journal, force=self.force)
+        if self.force:
+            # The driver that was taken over may have finished more steps meanwhile.
+            self.force = False
+            self.run.refresh()
+            plan = self.plan()
+        return self._drive(driver, plan)
+
+    def _drive(self, driver: Driver, plan: Plan | None) -> Outcome:
+        run, runnable = self.run, self.runnable
+        if plan:
+            plan.commit(run.journal)
+        session = LiveSession(
+            run.client, run.id, driver, runnable.parameters, self.reporter
+        )
+        if plan:
+            session.announce_resume(plan)
+        try:
+            outcome = run_once(session, runnable, run.flow_run, self.connection.keep_up)
+        except PrefectUnavailable as error:
+            raise UserError(
+                f"{error}\nWhen it is back, continue with: squadron resume {run.id}"
+            ) from None
+        except BaseException:
+            with suppress(PrefectUnavailable):
+                session.close()
+            raise
+        session.close()
+        return outcome
+
+    def _see_through(self, outcome: Outcome) -> Outcome:
+        """Go on while answers keep coming: from the terminal, or just as the run paused."""
+        while outcome.status == "halted":
+            self.run.journal.refresh("decision")
+            if not any(map(self._is_decided, outcome.waiting)) and not self._ask(
+                outcome
+            ):
+                break
+            outcome = self._catch_up()
+        return outcome
+
+    def _is_decided(self, gate: Gate) -> bool:
+        return self.run.journal.get("decision", gate.address) is not None
+
+    def _ask(self, outcome: Outcome) -> bool:
+        gate, journal, initiator = (
+            outcome.waiting[0],
+            self.run.journal,
+            self.run.launch.initiator,
+        )
+        while self.ask and (answer := self.ask(gate)):
+            self.run.refresh()
+            take_form_answers(journal, initiator)
+            try:
+                self.record(gate, answer)
+            except Refused as error:
+                self.reporter.note(logging.WARNING, str(error))
+                if not self._is_decided(gate):
+                    continue
+            return True
+        return False
+
+    def record(self, gate: Gate, answer: Answer) -> None:
+        journal = self.run.journal
+        if not decide(journal, gate, answer, self.run.launch.initiator):
+            raise already_answered(gate, self.run)
+        if gate.has_expired(answer.at):
+            message = f'the deadline of "{gate.id}" has passed, so the answer counts as a rejection'
+            self.reporter.note(logging.WARNING, message)
+
+    def _catch_up(self) -> Outcome:
+        """A decision has been written. See that some driver, perhaps ours, acts on it."""
+        journal, before = self.run.journal, last_ending(self.run.journal)
+        while True:
+            if not self.force and (other := look_for_driver(journal)):
+                self.reporter.note(
+                    logging.INFO,
+                    f"Answered. Waiting for process {other['pid']}, which is driving the run.",
+                )
+                while look_for_driver(journal):
+                    self.connection.keep_up()
+                    time.sleep(1)
+            self.run.refresh()
+            ending = last_ending(journal)
+            if ending and ending is not before and not was_cut_off(journal):
+                outcome = outcome_from(
+                    ending, journal, self.run.launch.pipeline, str(self.run.id)
+                )
+                if not any(map(self._is_decided, outcome.waiting)):
+                    return outcome
+            with suppress(Busy):
+                return self._claim_and_drive()
+
+
+def already_answered(gate: Gate, run: Handle) -> Refused:
+    decision = run.journal.get("decision", gate.address) or {}
+    how = "approved" if decision.get("approved") else "rejected"
+    by = f" by {decision['by']}" if decision.get("by") else ""
+    when = " when its deadline passed" if decision.get("reason") else ""
+    return Refused(
+        f'the gate "{gate.id}" was already {how}{by}{when}; a token works once'
+    )

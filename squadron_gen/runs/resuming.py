@@ -1,0 +1,89 @@
+"""Continue a run, with or without an answer to one of its gates."""
+
+import logging
+from pathlib import Path
+
+from squadron_gen.errors import UserError
+from squadron_gen.programs import Program
+from squadron_gen.runs.lookup import Handle, find_by_token, find_run, gates_named
+from squadron_gen.runs.pilot import Pilot, already_answered
+from squadron_gen.runtime.answers import Answer, Gate, unknown_fields
+from squadron_gen.runtime.forms import take_form_answers
+from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.server.connection import Connection
+
+
+def locate(
+    connection: Connection, name: str | None, token: str | None, program: Program | None
+) -> Handle:
+    pipeline = program.pipeline.name if program else None
+    if token and not name:
+        return find_by_token(connection.client, token, pipeline)
+    return find_run(connection.client, name or "latest", pipeline)
+
+
+def check_same_file(run: Handle, program: Program) -> None:
+    """A file with the run's pipeline name may still be another pipeline."""
+    original, named = Path(run.launch.source or ""), program.pipeline.path
+    if original.is_file() and original.read_bytes() != named.read_bytes():
+        raise UserError(
+            f"this run belongs to {original}, and {named} is another pipeline;"
+            " leave the file out, or add --accept-changes"
+        )
+
+
+def resume(pilot: Pilot, token: str | None, answer: Answer | None) -> Outcome:
+    run, journal = pilot.run, pilot.run.journal
+    take_form_answers(journal, run.launch.initiator)
+    named = _named(run, token) if token else None
+    if named and answer and journal.get("decision", named.address):
+        raise already_answered(named, run)
+    ending = last_ending(journal)
+    if ending and ending["status"] == "completed":
+        if answer:
+            raise UserError(f"run {run.id} has already completed")
+        pilot.reporter.note(logging.INFO, "This run has already completed.")
+        return outcome_from(ending, journal, run.launch.pipeline, str(run.id))
+    if not answer:
+        return pilot.resume()
+    gate = _choose(pilot, named, answer)
+    for warning in unknown_fields(gate, answer):
+        pilot.reporter.note(logging.WARNING, warning)
+    pilot.record(gate, answer)
+    return pilot.resume_after_answer()
+
+
+def _named(run: Handle, token: str) -> Gate:
+    if not (found := gates_named(run.journal, token)):
+        raise UserError(f"run {run.id} has no gate with this token")
+    standing = run.journal.get("gate", found[0].address)
+    if not standing or standing["token"] != found[0].token:
+        raise UserError(
+            f'the gate "{found[0].id}" has changed, and this token is for the old question'
+        )
+    return found[0]
+
+
+def _choose(pilot: Pilot, named: Gate | None, answer: Answer) -> Gate:
+    journal, plan = pilot.run.journal, pilot.plan()
+    # A replay rejects what is overdue. A late answer still goes to that gate.
+    asked = map(Gate.from_record, journal.current("gate").values())
+    overdue = [
+        g
+        for g in asked
+        if g.has_expired(answer.at) and not journal.get("decision", g.address)
+    ]
+    candidates = [*plan.waiting, *overdue]
+    if named and named.token in (gate.token for gate in candidates):
+        return named
+    advice = "resume without an answer to go on"
+    if named:
+        raise UserError(
+            f'the gate "{named.id}" is not waiting as it was asked; {advice}'
+        )
+    if not candidates:
+        raise UserError(f"run {pilot.run.id} has no waiting gate; {advice}")
+    if len(candidates) > 1:
+        rows = (f"  --token {gate.short_id}  {gate.address}" for gate in candidates)
+        raise UserError("\n".join(["several gates are waiting; name one:", *rows]))
+    return candidates[0]

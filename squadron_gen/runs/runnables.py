@@ -1,0 +1,51 @@
+"""A flow ready to be called, from a pipeline file or from the module a run began in."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from prefect import Flow
+
+from squadron_gen.errors import UserError
+from squadron_gen.programs import Program, execute_module
+from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.replay import Invocation
+from squadron_gen.values import Json
+
+
+class Runnable(NamedTuple):
+    flow: Flow[..., Any]
+    parameters: Mapping[str, Json]
+
+    @property
+    def invocation(self) -> Invocation:
+        return Invocation(self.flow.fn, self.parameters)
+
+
+def from_program(program: Program, args: Mapping[str, Json]) -> Runnable:
+    flow = program.entry
+    # `bind` has checked them, and Prefect would turn whole numbers into floats.
+    flow.should_validate_parameters = False
+    return Runnable(flow, program.bind(args))
+
+
+def from_launch(launch: Launch, program: Program | None = None) -> Runnable:
+    """The run's pipeline as it is now, or `program` if its file has moved."""
+    if program and program.pipeline.name != launch.pipeline:
+        raise UserError(
+            f'this run belongs to the pipeline "{launch.pipeline}", not "{program.pipeline.name}"'
+        )
+    if program and not launch.source:
+        names = program.module.functions[program.pipeline].params
+        return from_program(
+            program, {n: launch.args[p] for n, p in names.items() if p in launch.args}
+        )
+    if program:
+        return from_program(program, launch.args)
+    file = Path(launch.source or launch.module or "")
+    if not file.is_file():
+        raise UserError(f"{file} is gone; name its new place: squadron resume FILE RUN")
+    if launch.source:
+        return from_program(Program(file), launch.args)
+    namespace = execute_module(file.read_text(encoding="utf-8"), str(file))
+    return Runnable(namespace[launch.function or ""], launch.args)

@@ -1,0 +1,38 @@
+"""Name each execution of a step, in a way that does not depend on timing.
+
+`checks@2/lint/fix#3` is the third run of `fix`, in the branch `lint`, in the second
+attempt of `checks`. What follows a `!` belongs to the step before it.
+"""
+
+import re
+from collections.abc import Iterator
+
+_SPECIAL = re.compile(r"[/#@!%]")
+
+
+def segment(name: str) -> str:
+    return _SPECIAL.sub(lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def of_step(scope: str, step_id: str, count: int) -> str:
+    return scope + segment(step_id) + (f"#{count}" if count > 1 else "")
+
+
+def of_attempt(address: str, attempt: int) -> str:
+    return f"{address}@{attempt}" if attempt > 1 else address
+
+
+def aside(address: str, label: str) -> str:
+    """For a record about a step, or with no address about the run."""
+    return f"{address}!{label}"
+
+
+def is_aside(address: str) -> bool:
+    return "!" in address
+
+
+def scopes_around(address: str) -> Iterator[str]:
+    """The path of every scope that holds the address, outermost first."""
+    yield ""
+    for found in re.finditer("/", address):
+        yield address[: found.end()]

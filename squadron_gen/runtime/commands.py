@@ -1,0 +1,146 @@
+"""Run a shell command, with its values handed over as variables."""
+
+import errno
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from squadron_gen import limits
+from squadron_gen.errors import UserError
+from squadron_gen.processes import Finished, run_process, unnamed_file
+from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.formatting import fill
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.signals import Interrupted
+from squadron_gen.values import ABSENT, Json, as_text, json_or_text, parse_number
+
+_RAW = re.compile(r"\$\{(sq_\w+)\|raw\}")
+_VARIABLE = re.compile(r"\bsq_\w+")
+
+
+@dataclass(frozen=True)
+class Integer:
+    value: Json
+
+
+def integer(value: Json) -> Integer:
+    """Mark a value that stands in `$(( ))`, where anything else could run as code."""
+    return Integer(value)
+
+
+@dataclass(frozen=True)
+class Command:
+    kind: ClassVar[str] = "run"
+    calls_model: ClassVar[bool] = False
+
+    script: str
+    values: Mapping[str, Json]
+    stdin: Json
+    cwd: str | None
+    env: Mapping[str, str]
+    timeout: float
+
+    def essence(self) -> Json:
+        # By position, so that the compiler is free to name the variables better.
+        numbers = {name: f"sq_{n}" for n, name in enumerate(self.values)}
+        script = _VARIABLE.sub(
+            lambda found: numbers.get(found[0], found[0]), self.script
+        )
+        return [
+            script,
+            list(self._texts().values()),
+            as_text(self.stdin),
+            self.cwd,
+            self.env,
+        ]
+
+    def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
+        written = commands.get(self.script)
+        return {"command": fill(written, self._texts().get) if written else self.script}
+
+    def _texts(self) -> dict[str, str]:
+        return {
+            name: as_text(value.value if isinstance(value, Integer) else value)
+            for name, value in self.values.items()
+        }
+
+    def _checked_texts(self) -> dict[str, str]:
+        texts = self._texts()
+        for name, text in texts.items():
+            if "\0" in text:
+                raise UserError(
+                    f'"{name[3:]}" holds a NUL character, which a shell cannot; use "input"'
+                )
+            if isinstance(self.values[name], Integer):
+                if not isinstance(number := parse_number(text), int):
+                    raise UserError(
+                        f'$(( )) needs a whole number, but "{name[3:]}" is "{text}"'
+                    )
+                texts[name] = str(number)
+        return texts
+
+    def perform(self, bench: Bench) -> Result:
+        texts = self._checked_texts()
+        script = _RAW.sub(lambda found: texts.get(found[1], found[0]), self.script)
+        # Arguments and the environment are capped at 128 KiB; a file is not.
+        assignments = "".join(
+            f"{name}={shlex.quote(text)}\n" for name, text in texts.items()
+        )
+        seconds = bench.seconds_left(self.timeout)
+        transcripts = {
+            stream: bench.transcript(stream) for stream in ("stdout", "stderr")
+        }
+
+        def should_stop() -> bool:
+            for transcript in transcripts.values():
+                transcript.tick()
+            return bench.link.stop.is_set()
+
+        try:
+            with unnamed_file(assignments) as file:
+                finished = run_process(
+                    ["/bin/sh", "-c", f". /dev/fd/{file.fileno()}; {script}"],
+                    cwd=bench.folder(self.cwd),
+                    env=bench.environment(self.env),
+                    timeout=seconds,
+                    stdin=as_text(self.stdin),
+                    pass_fds=[file.fileno()],
+                    on_output=lambda stream, data: transcripts[stream].feed(data),
+                    should_stop=should_stop,
+                )
+        except OSError as error:
+            if error.errno != errno.E2BIG:
+                raise
+            raise UserError(
+                'the command or its "env" is too long; pass large data as a value'
+            ) from None
+        finally:
+            for transcript in transcripts.values():
+                transcript.close()
+        return _result(finished, seconds)
+
+
+def _result(finished: Finished, seconds: float) -> Result:
+    stdout, stderr = finished.stdout.strip(), finished.stderr.strip()
+    if finished.ending == "stopped":
+        raise Interrupted
+    if finished.exit_code == 0:
+        return Result(COMPLETED, json_or_text(stdout), stdout, stderr, exit_code=0)
+    if finished.ending == "overflow":
+        most = limits.OUTPUT_BYTES // limits.MIB
+        return Result(
+            FAILED, error=f"Command printed more than the limit of {most} MiB"
+        )
+    if finished.exit_code is None:
+        error = f"Command timed out after {round(seconds, 1):g} s (timeout)"
+        return Result(
+            FAILED,
+            ABSENT,
+            stdout,
+            stderr,
+            error=f"{error}: {stderr}" if stderr else error,
+        )
+    error = f"Command failed (exit {finished.exit_code}): {stderr}"
+    return Result(FAILED, ABSENT, stdout, stderr, finished.exit_code, error)

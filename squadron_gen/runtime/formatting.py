@@ -1,0 +1,72 @@
+"""Fill `${name}` placeholders in one pass. Before a `{`, `$$` is a literal `$`."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from squadron_gen.values import Json, as_text, json_or_text
+
+_OPENING = re.compile(r"(?<!\$)(\$+)\{")
+_QUOTE_OR_ESCAPE = re.compile(r'\\.|"', re.DOTALL)
+
+
+def _pieces(template: str) -> Iterator[tuple[str, str | None]]:
+    """Each stretch of literal text, and the name of the value after it."""
+    at, literal = 0, ""
+    while found := _OPENING.search(template, at):
+        pairs, opens = divmod(len(found[1]), 2)
+        literal += template[at : found.start()] + "$" * pairs
+        at = found.end()
+        if opens:
+            end = template.index("}", at)
+            yield literal, template[at:end]
+            at, literal = end + 1, ""
+        else:
+            literal += "{"
+    yield literal + template[at:], None
+
+
+def fill(template: str, lookup: Callable[[str], Json]) -> str:
+    pieces = _pieces(template)
+    return "".join(s + as_text(lookup(name)) if name else s for s, name in pieces)
+
+
+def text(template: str, /, **values: Json) -> str:
+    """The template with each value as text: maps and lists as JSON, absent as nothing."""
+    return fill(template, values.__getitem__)
+
+
+def json_template(template: str, /, **values: Json) -> Json:
+    """The JSON that the filled template spells, or its text if it spells none.
+
+    A value between the template's quotes is escaped.
+    """
+    out, in_string = [], False
+    for literal, name in _pieces(template):
+        in_string ^= _QUOTE_OR_ESCAPE.findall(literal).count('"') % 2 == 1
+        value = as_text(values[name]) if name else ""
+        out += [
+            literal,
+            json.dumps(value, ensure_ascii=False)[1:-1] if in_string else value,
+        ]
+    return json_or_text("".join(out))
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Text whose `${env.NAME}` is filled in by each task, and so is never stored."""
+
+    template: str
+    values: Mapping[str, Json]
+
+    def resolve(self, variable: Callable[[str], Json]) -> str:
+        def lookup(name: str) -> Json:
+            return variable(name[4:]) if name.startswith("env.") else self.values[name]
+
+        return fill(self.template, lookup)
+
+
+def deferred(template: str, /, **values: Json) -> Deferred:
+    """As `text`, for an environment variable that is made from others."""
+    return Deferred(template, values)

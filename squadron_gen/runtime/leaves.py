@@ -1,0 +1,171 @@
+"""Run a task once: replay its record, or carry it out and write one."""
+
+import itertools
+from collections.abc import Mapping
+
+from squadron_gen.agents.protocol import Usage
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.answers import Gate
+from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.gates import await_decision, fingerprint
+from squadron_gen.runtime.journal import Record
+from squadron_gen.runtime.result import (
+    FAILED,
+    SKIPPED,
+    Result,
+    result_from_json,
+    result_to_json,
+)
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.session import Leaf
+from squadron_gen.runtime.signals import Interrupted, StepFailed
+from squadron_gen.runtime.step import Unfinished, action_of
+from squadron_gen.values import Json
+
+
+class LeafCall:
+    def __init__(
+        self,
+        scope: Scope,
+        task: Leaf,
+        arguments: Mapping[str, Json],
+        *,
+        ask_before_rerun: bool,
+    ) -> None:
+        self.scope, self.session, self.journal = (
+            scope,
+            scope.session,
+            scope.session.journal,
+        )
+        self.task, self.arguments, self.ask_before_rerun = (
+            task,
+            arguments,
+            ask_before_rerun,
+        )
+        self.action: Action = action_of(
+            task.fn, Bench("", scope.place, self.session.link), arguments
+        )
+        self.digest = fingerprint(self.action.essence())
+
+    def __call__(self, address: str) -> Result:
+        record = self.session.backlog.meet("step", address)
+        if record and record["fingerprint"] != self.digest:
+            why = "has changed since it ran"
+            record = None if self.session.changed("step", address, why) else record
+        result = result_from_json((record or self._carry_out(address))["result"])
+        if result.turn:
+            self.scope.thread.conversation.append(result.turn)
+        if result.status == FAILED:
+            raise StepFailed(result, [address])
+        return result
+
+    def _carry_out(self, address: str) -> Record:
+        self.scope.begin_new_work(address)
+        result = None
+        while result is None:
+            if self.action.calls_model and not self._budget_allows():
+                result = Result(
+                    FAILED, error="The budget is spent, and more was refused"
+                )
+            elif self.ask_before_rerun and not self._may_start(address):
+                result = Result(SKIPPED, error="Cut off midway, and not run again")
+            else:
+                result = self._execute(address)
+        record = self.journal.put(
+            "step",
+            address,
+            id=self.task.name,
+            type=self.action.kind,
+            fingerprint=self.digest,
+            result=result_to_json(result),
+        )
+        self.session.reporter.finished(address, self.action.kind, result)
+        return record
+
+    def _execute(self, address: str) -> Result | None:
+        """None if the budget stopped the step before it was done."""
+        session, ledger = self.session, self.session.link.ledger
+        stops = self._asides("spend", address)
+        progress = (
+            stops[-1]["progress"]
+            if stops and stops[-1]["fingerprint"] == self.digest
+            else None
+        )
+        history = (
+            tuple(self.scope.thread.conversation) if self.action.calls_model else ()
+        )
+        bench = Bench(address, self.scope.place, session.link, history, progress)
+        session.reporter.started(address, self.action.kind)
+        try:
+            result = session.execute(self.task, bench, self.arguments)
+        except StepFailed as failure:
+            result = failure.result
+        except Unfinished as stop:
+            self._note_spend(address, stop.usage, stop.progress, by_budget=True)
+            return None
+        except Interrupted:
+            if bench.usage != Usage():
+                self._note_spend(address, bench.usage, None, by_budget=False)
+            raise
+        ledger.settle(address, result.usage)
+        return result
+
+    def _asides(self, kind: str, address: str) -> list[Record]:
+        found = (
+            self.journal.get(kind, addresses.aside(address, str(n)))
+            for n in itertools.count(1)
+        )
+        return [record for record in itertools.takewhile(bool, found) if record]
+
+    def _note_spend(
+        self, address: str, usage: Usage, progress: Json, *, by_budget: bool
+    ) -> None:
+        self.session.link.ledger.settle(address, usage)
+        self.journal.put(
+            "spend",
+            addresses.aside(address, str(len(self._asides("spend", address)) + 1)),
+            fingerprint=self.digest,
+            result=result_to_json(Result(usage=usage)),
+            progress=progress,
+            # The start that this stop accounts for, so that nobody is asked about it.
+            start=len(self._asides("start", address)) if by_budget else None,
+        )
+
+    def _may_start(self, address: str) -> bool:
+        """Journal the start. If an earlier one never ended, a person decides first."""
+        starts = len(self._asides("start", address))
+        if starts and all(
+            stop["start"] != starts for stop in self._asides("spend", address)
+        ):
+            prompt = (
+                f'"{self.task.name}" was cut off and may have done part or all of its work.'
+                " Approve to run it again; reject to go on without it."
+            )
+            question = Gate(
+                address=addresses.aside(address, str(starts)),
+                id=self.task.name,
+                prompt=prompt,
+            )
+            if not await_decision(self.scope, question)["approved"]:
+                return False
+        self.journal.put("start", addresses.aside(address, str(starts + 1)))
+        return True
+
+    def _budget_allows(self) -> bool:
+        """While the budget is spent, every branch waits at the same gate."""
+        ledger = self.session.link.ledger
+        while True:
+            grants = ledger.grants
+            if not ledger.allowance().spent:
+                return True
+            spent = ledger.total
+            prompt = (
+                f"The budget is spent: ${spent.cost_usd:.4f} and"
+                f" {spent.input_tokens + spent.output_tokens:,} tokens so far."
+                f" Approve to allow another {ledger.budget}."
+            )
+            address = addresses.aside("", f"budget-{grants + 1}")
+            question = Gate(address=address, id=self.task.name, prompt=prompt)
+            if not await_decision(self.scope, question)["approved"]:
+                return False
+            ledger.grants = max(ledger.grants, grants + 1)

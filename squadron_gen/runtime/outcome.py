@@ -1,0 +1,182 @@
+"""What a run came to, and its record in the journal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from squadron_gen.agents.protocol import Usage
+from squadron_gen.runtime.answers import Gate
+from squadron_gen.runtime.journal import Journal, Record
+from squadron_gen.runtime.result import (
+    Result,
+    result_from_json,
+    result_to_json,
+    usage_from_json,
+)
+from squadron_gen.values import ABSENT, Json, plain
+
+
+class Row(NamedTuple):
+    """One execution of a step."""
+
+    id: str
+    kind: str
+    result: Result
+
+
+class Outcome:
+    """A run's `status` is completed, failed, halted or cancelled.
+
+    `steps` holds the results by id, and `waiting` the gates that need an answer.
+    """
+
+    # Not a dataclass: Prefect would search every output for futures.
+    def __init__(
+        self,
+        *,
+        pipeline: str,
+        run_id: str,
+        status: str,
+        output: Json = ABSENT,
+        error: str | None = None,
+        duration: int = 0,
+        steps: Mapping[str, Result] | None = None,
+        waiting: Sequence[Gate] = (),
+        usage: Usage | None = None,
+    ) -> None:
+        self.pipeline, self.run_id, self.status = pipeline, run_id, status
+        self.output, self.error, self.duration = output, error, duration
+        self.steps, self.waiting, self.usage = steps or {}, waiting, usage or Usage()
+
+    def __repr__(self) -> str:
+        return f"Outcome(pipeline={self.pipeline!r}, status={self.status!r})"
+
+    def envelope(self) -> Json:
+        """The JSON that the command line prints."""
+        waiting = [gate_to_envelope(gate) for gate in self.waiting]
+        steps = {
+            name: {
+                "status": result.status,
+                "output": result.output,
+                "error": result.error,
+            }
+            for name, result in self.steps.items()
+        }
+        return plain(
+            {
+                "protocolVersion": 1,
+                "pipeline": self.pipeline,
+                "runId": self.run_id,
+                "status": self.status,
+                "output": self.output,
+                "duration": self.duration,
+                "requiresApproval": waiting[0] if waiting else ABSENT,
+                "error": ABSENT if self.error is None else self.error,
+                "steps": steps,
+                "waiting": waiting,
+                "usage": usage_to_envelope(self.usage),
+            }
+        )
+
+
+class PipelineFailed(Exception):
+    """Raised from a flow whose run failed."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome)
+        self.outcome = outcome
+
+    def __str__(self) -> str:
+        return self.outcome.error or self.outcome.status
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def gate_to_envelope(gate: Gate) -> dict[str, Json]:
+    names = {
+        "resumeToken": gate.token,
+        "resumeAtStep": gate.id,
+        "shortId": gate.short_id,
+    }
+    return names | gate.shown()
+
+
+def usage_to_envelope(usage: Usage) -> dict[str, Json]:
+    return {
+        "inputTokens": usage.input_tokens,
+        "outputTokens": usage.output_tokens,
+        "costUsd": round(usage.cost_usd, 6),
+        "unpriced": list(usage.unpriced),
+    }
+
+
+def usage_in(journal: Journal) -> Usage:
+    """All that the run has spent, on work that was later redone too."""
+    parts = (
+        record["result"].get("usage", {}) for record in journal.every("step", "spend")
+    )
+    return sum(map(usage_from_json, parts), Usage())
+
+
+def ending_to_json(
+    outcome: Outcome, rows: Mapping[str, Row], redo: Iterable[str], journal: Journal
+) -> dict[str, Json]:
+    """The outcome as addresses, so that no output is stored a second time."""
+
+    def stored(address: str, row: Row) -> Json:
+        has_record = journal.get("step", address) is not None
+        result = Result(row.result.status) if has_record else row.result
+        return [address, row.id, row.kind, result_to_json(result)]
+
+    finished = (a for a, row in rows.items() if row.result.output is outcome.output)
+    return {
+        "status": outcome.status,
+        "error": outcome.error,
+        "duration": outcome.duration,
+        "output": None if outcome.output is ABSENT else next(finished),
+        "rows": [stored(address, row) for address, row in rows.items()],
+        "steps": {name: result.address for name, result in outcome.steps.items()},
+        "waiting": [gate.address for gate in outcome.waiting],
+        "redo": [
+            journal.key(kind, a)
+            for a in redo
+            for kind in ("step", "container")
+            if journal.get(kind, a)
+        ],
+    }
+
+
+def last_ending(journal: Journal) -> Record | None:
+    """The record of the last pass that came to an outcome."""
+    endings = [record for record in journal.every("end") if "status" in record]
+    return max(endings, key=lambda record: record["address"], default=None)
+
+
+def rows_from(ending: Record, journal: Journal) -> dict[str, Row]:
+    rows = {}
+    for address, step_id, kind, stored in ending["rows"]:
+        record = journal.get("step", address)
+        result = result_from_json(record["result"] if record else stored)
+        rows[address] = Row(
+            step_id, kind, replace(result, status=stored["status"], address=address)
+        )
+    return rows
+
+
+def outcome_from(
+    ending: Record, journal: Journal, pipeline: str, run_id: str
+) -> Outcome:
+    rows = rows_from(ending, journal)
+    gates = (journal.get("gate", address) for address in ending["waiting"])
+    return Outcome(
+        pipeline=pipeline,
+        run_id=run_id,
+        status=ending["status"],
+        output=rows[ending["output"]].result.output if ending["output"] else ABSENT,
+        error=ending["error"],
+        duration=ending["duration"],
+        steps={name: rows[address].result for name, address in ending["steps"].items()},
+        waiting=[Gate.from_record(record) for record in gates if record],
+        usage=usage_in(journal),
+    )

@@ -1,0 +1,53 @@
+"""The surroundings that a step inherits: folder, environment, agent and deadline."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from squadron_gen.agents.protocol import Permissions
+from squadron_gen.runtime.formatting import Deferred
+from squadron_gen.values import Json
+
+Environment: TypeAlias = Mapping[str, str | Deferred]
+
+
+@dataclass(frozen=True)
+class Place:
+    # Where the run was started. Every relative `cwd` is taken from here.
+    start: str
+    cwd: str = ""
+    # Each lies over the one before, and the first over the process's environment.
+    layers: tuple[Environment, ...] = ()
+    agent: str | None = None
+    model: str | None = None
+    # The command line's, which beats every other.
+    model_override: str | None = None
+    permissions: Permissions = "edit"
+    # Each secret's variable, and its Prefect block if it has one.
+    secrets: Mapping[str, str | None] = field(default_factory=dict)
+    # Variables that are secrets of some other pipeline in the run.
+    masked: tuple[str, ...] = ()
+    deadline: float = math.inf
+
+    def folder(self, cwd: str | None = None) -> Path:
+        return Path(self.start, os.path.expanduser(cwd or self.cwd))
+
+    def variable(
+        self, name: str, beneath: Callable[[str], Json], top: int | None = None
+    ) -> Json:
+        """A variable's value, given a way to read those that no layer sets."""
+        for level in reversed(range(len(self.layers) if top is None else top)):
+            if (value := self.layers[level].get(name)) is not None:
+                break
+        else:
+            return beneath(name)
+        if isinstance(value, Deferred):
+            return value.resolve(lambda other: self.variable(other, beneath, level))
+        return value
+
+    def environment(self, beneath: Mapping[str, str]) -> dict[str, str]:
+        names = (name for layer in self.layers for name in layer)
+        return {**beneath, **{name: self.variable(name, beneath.get) for name in names}}

@@ -1,0 +1,124 @@
+"""Put a question to an agent, for `spawn` and `dispatch`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import ClassVar, Literal
+
+from squadron_gen.agents.protocol import AgentError, Attachment, Permissions, Request
+from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.signals import Interrupted
+from squadron_gen.values import ABSENT, Json, as_text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    calls_model: ClassVar[bool] = True
+
+    kind: Literal["spawn", "dispatch"]
+    prompt: str
+    input: Json
+    model: str | None
+    permissions: Permissions | None
+    schema: Json
+    cwd: str | None
+    env: Mapping[str, str]
+    timeout: float
+    agent: str | None = None
+    agent_id: str | None = None
+    thinking: str | None = None
+    attachments: Sequence[Attachment] = ()
+    options: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def task(self) -> str:
+        """The prompt with its input, unless the prompt already holds that."""
+        data = as_text(self.input)
+        return (
+            self.prompt
+            if data in self.prompt
+            else f"{self.prompt.rstrip()}\n\nInput:\n{data}"
+        )
+
+    def _settings(self) -> dict[str, Json]:
+        settings = {
+            "agent": self.agent,
+            "agentId": self.agent_id,
+            "model": self.model,
+            "thinking": self.thinking,
+            "permissions": self.permissions,
+            "cwd": self.cwd,
+            "attachments": [asdict(attachment) for attachment in self.attachments],
+            "schema": self.schema,
+        }
+        return {key: value for key, value in settings.items() if value} | dict(
+            self.options
+        )
+
+    def essence(self) -> Json:
+        return [self.kind, self.task, self._settings(), self.env]
+
+    def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
+        key = "task" if self.kind == "spawn" else "prompt"
+        return {
+            self.kind: {key: self.task, **self._settings(), "timeout": self.timeout}
+        }
+
+    def perform(self, bench: Bench) -> Result:
+        # Imported here, so that a pipeline of commands does not pay for them.
+        from squadron_gen.agents import routing
+        from squadron_gen.agents.consult import consult
+
+        place, folder = bench.place, bench.folder(self.cwd)
+        env = routing.with_dotenv(bench.environment(self.env), place.folder())
+        model = place.model_override or self.model
+        if converses := self.kind == "dispatch":
+            route = routing.route_dispatch(model or place.model, env, place.folder())
+        else:
+            route = routing.route_spawn(
+                self.agent or place.agent, model or None, env, place.folder()
+            )
+        transcript = bench.transcript("agent")
+
+        def should_stop() -> bool:
+            transcript.tick()
+            return bench.link.stop.is_set()
+
+        # Only the first attempt continues where the budget stopped the step.
+        progress, bench.progress = bench.progress, None
+        request = Request(
+            prompt=self.task,
+            cwd=folder,
+            env=env,
+            timeout=bench.seconds_left(self.timeout),
+            permissions=self.permissions or place.permissions,
+            agent_id=self.agent_id or None,
+            thinking=self.thinking,
+            attachments=self.attachments,
+            schema=self.schema,
+            options=self.options,
+            history=bench.history if converses else (),
+            progress=progress,
+            allowance=bench.link.ledger.allowance,
+            spend=bench.spend,
+            log=transcript.write,
+            should_stop=should_stop,
+        )
+        try:
+            transcript.write(
+                f"Asking {route.model or 'the default model'} through {route.adapter}"
+            )
+            answer = consult(route, request)
+            transcript.write(answer.text)
+        except AgentError as error:
+            if bench.link.stop.is_set():
+                raise Interrupted from None
+            return Result(FAILED, error=str(error))
+        finally:
+            transcript.close()
+        return Result(
+            COMPLETED,
+            answer.output,
+            child_session_key=answer.session_key or ABSENT,
+            turn=answer.turn if converses else None,
+        )

@@ -1,0 +1,132 @@
+"""Replay a flow without executing anything, to see whether it still fits its journal."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from squadron_gen.errors import UserError
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.answers import Gate
+from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.journal import Journal
+from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.offline import OfflineSession
+from squadron_gen.runtime.outcome import last_ending
+from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.session import Leaf
+from squadron_gen.runtime.signals import Waiting
+from squadron_gen.values import Json
+
+
+class Invocation(NamedTuple):
+    """A flow's function, and what to call it with."""
+
+    function: Callable[..., object]
+    parameters: Mapping[str, Json]
+
+
+class Replay(OfflineSession):
+    """Each branch stops at its first step with no record, or at `until`."""
+
+    def __init__(
+        self, journal: Journal, call: Invocation, until: str | None = None
+    ) -> None:
+        super().__init__("", journal.copy(), Launch.read(journal), call.parameters)
+        self._until = until
+        self.changes: dict[str, str] = {}
+        # The steps that would run next.
+        self.frontier: list[str] = []
+        # Where `until` was reached.
+        self.stops: list[str] = []
+        self.play(call.function)
+
+    def execute(
+        self, task: Leaf, bench: Bench, arguments: Mapping[str, Json]
+    ) -> Result:
+        self.frontier.append(bench.address)
+        raise Waiting
+
+    def enters(self, step_id: str, address: str) -> None:
+        if step_id == self._until:
+            self.stops.append(address)
+            raise Waiting
+
+    def changed(self, kind: str, address: str, why: str) -> bool:
+        if super().changed(kind, address, why):
+            return True
+        self.changes.setdefault(address, why)
+        return False
+
+    def warn(self, message: str) -> None:
+        """A replay has nothing new to say."""
+
+    @property
+    def unreached(self) -> dict[str, str]:
+        """The addresses of records that were never met, by key."""
+        unmet, excused = self.backlog.unmet, self.backlog.provisional
+        return {
+            key: record["address"]
+            for key, record in unmet.items()
+            if key not in excused
+        }
+
+
+class Changed(UserError):
+    """The pipeline no longer fits what the run has done."""
+
+    def __init__(self, changes: Mapping[str, str]) -> None:
+        rows = [f'  "{address}" {why}' for address, why in changes.items()]
+        if len(rows) > 10:
+            rows[10:] = [f"  and {len(rows) - 10} more"]
+        advice = "Undo the edit, or add --accept-changes to run what has changed again."
+        super().__init__(
+            "\n".join(
+                ["the pipeline was edited after this run used it:", *rows, advice]
+            )
+        )
+
+
+class Plan(NamedTuple):
+    """What continuing a run involves."""
+
+    void: list[str]
+    provisional: list[str]
+    # The gates that have been put to people and still count.
+    waiting: list[Gate]
+    frontier: list[str]
+
+    def commit(self, journal: Journal) -> None:
+        # In this order: a crash in between must not leave later work unexplained.
+        if self.provisional:
+            journal.append("accept", keys=self.provisional)
+        journal.void(self.void)
+
+
+def failure_to_redo(journal: Journal) -> list[str]:
+    """The addresses of the failure that ended the run, and of the containers it ended."""
+    ending, standing = last_ending(journal), journal.current("step", "container")
+    keys = ending["redo"] if ending else []
+    return [standing[key]["address"] for key in keys if key in standing]
+
+
+def plan_resume(
+    journal: Journal, call: Invocation, *, accept_changes: bool = False
+) -> Plan:
+    """Nothing is written. Raises Changed for an edit to finished work, unless accepted."""
+    trial, void = journal.copy(), failure_to_redo(journal)
+    trial.void(void)
+    replay = Replay(trial, call)
+    lost = dict.fromkeys(
+        replay.unreached.values(), "is in the run's journal but is no longer reached"
+    )
+    if (replay.changes or lost) and not accept_changes:
+        raise Changed(lost | replay.changes)
+    if replay.changes:
+        around = {s[:-1] for a in replay.changes for s in addresses.scopes_around(a)}
+        redone = [*replay.changes, *(a for a in around if trial.get("container", a))]
+        trial.void(redone)
+        void += redone
+        replay = Replay(trial, call)
+    assert replay.outcome
+    opened = {record["token"] for record in trial.current("gate").values()}
+    waiting = [gate for gate in replay.outcome.waiting if gate.token in opened]
+    return Plan(void, list(replay.unreached), waiting, replay.frontier)

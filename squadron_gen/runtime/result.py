@@ -1,0 +1,99 @@
+"""What a step came to."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+
+from squadron_gen.agents.protocol import Turn, Usage
+from squadron_gen.values import ABSENT, Absent, Json, dig, json_or_text
+
+COMPLETED, FAILED, SKIPPED, WAITING = (
+    "completed",
+    "failed",
+    "skipped",
+    "waiting_approval",
+)
+
+_STORED = (
+    "status",
+    "output",
+    "stdout",
+    "stderr",
+    "exit_code",
+    "error",
+    "duration",
+    "child_session_key",
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A step's result. Everything is ABSENT for a step that has not been reached."""
+
+    status: str | Absent = ABSENT
+    output: Json = ABSENT
+    stdout: str | Absent = ABSENT
+    stderr: str | Absent = ABSENT
+    exit_code: int | Absent = ABSENT
+    error: str | Absent = ABSENT
+    # In milliseconds.
+    duration: int | Absent = ABSENT
+    child_session_key: str | Absent = ABSENT
+    usage: Usage = field(default_factory=Usage)
+    # A dispatch's exchange, for the next one to continue from.
+    turn: Turn | None = None
+    is_approval: bool = False
+    address: str = ""
+    on_missing: Callable[[str], None] | None = field(
+        default=None, compare=False, repr=False
+    )
+
+    @property
+    def approved(self) -> bool | Absent:
+        return ABSENT if self.status is ABSENT else self.is_approval
+
+    @property
+    def skipped(self) -> bool | Absent:
+        return ABSENT if self.status is ABSENT else self.status == SKIPPED
+
+    def get(self, path: str) -> Json:
+        """What a dotted path leads to in the output, or ABSENT."""
+        value = dig(self.output, path)
+        if value is ABSENT and self.status == COMPLETED and self.on_missing:
+            self.on_missing(path)
+        return value
+
+
+def result_to_json(result: Result) -> dict[str, Json]:
+    data = {name: v for name in _STORED if (v := getattr(result, name)) is not ABSENT}
+    if (
+        "output" in data
+        and "stdout" in data
+        and data["output"] == json_or_text(data["stdout"])
+    ):
+        del data["output"]
+        data["output_is_stdout"] = True
+    if result.usage != Usage():
+        data["usage"] = asdict(result.usage)
+    if result.turn:
+        data["turn"] = asdict(result.turn)
+    return data
+
+
+def result_from_json(data: Json) -> Result:
+    stored = {name: data[name] for name in _STORED if name in data}
+    if data.get("output_is_stdout"):
+        stored["output"] = json_or_text(data["stdout"])
+    turn = Turn(**data["turn"]) if "turn" in data else None
+    return Result(**stored, usage=usage_from_json(data.get("usage", {})), turn=turn)
+
+
+def usage_from_json(data: Json) -> Usage:
+    return Usage(**{**data, "unpriced": tuple(data.get("unpriced", ()))})
+
+
+def shorten(text: str, most: int) -> str:
+    """Both ends of a long text, since a cause is usually at one of them."""
+    if len(text) <= most:
+        return text
+    gap = f" [... {len(text) - most:,} characters left out ...] "
+    return text[: most // 2] + gap + text[-(most // 2) :]

@@ -1,0 +1,145 @@
+"""A list of steps as it runs: its addresses, its results and its error policy."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from squadron_gen.agents.protocol import Turn
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.fences import Fence
+from squadron_gen.runtime.outcome import Row
+from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.result import COMPLETED, SKIPPED, WAITING, Result
+from squadron_gen.runtime.session import Session
+from squadron_gen.runtime.signals import Interrupted, StepFailed, Stopped, Waiting
+from squadron_gen.values import ABSENT, Json
+
+
+@dataclass
+class Thread:
+    """What steps that follow one another share. A branch's arm shares its list's."""
+
+    conversation: list[Turn] = field(default_factory=list)
+    restarts: Counter[str] = field(default_factory=Counter)
+    # The step whose restart is on its way out of a branch's arm.
+    restarting: str | None = None
+
+
+class Scope:
+    def __init__(
+        self,
+        session: Session,
+        path: str,
+        place: Place,
+        fence: Fence | None = None,
+        outer: "Scope | None" = None,
+    ) -> None:
+        self.session, self.path, self.place, self.fence = session, path, place, fence
+        # Where to look for results that this scope lacks. A sub-pipeline has none.
+        self.outer = outer
+        self.thread = Thread()
+        self.on_error = "fail"
+        # The parameters that were given as null, as distinct from left out.
+        self.nulls: Collection[str] = outer.nulls if outer else ()
+        self.results: dict[str, Result] = {}
+        self.own: dict[str, Result] = {}
+        self.last: Result | None = None
+        self._counts: Counter[str] = Counter()
+        self._adopted: dict[str, set[str]] = {}
+
+    def find(self, step_id: str) -> Result:
+        if result := self.results.get(step_id):
+            return result
+        return self.outer.find(step_id) if self.outer else Result()
+
+    @property
+    def output(self) -> Json:
+        """A pipeline's output: that of its last top-level step that completed."""
+        done = [result for result in self.own.values() if result.status == COMPLETED]
+        return done[-1].output if done else ABSENT
+
+    @property
+    def replaying(self) -> bool:
+        """Whether what happens next here has happened in an earlier pass."""
+        fences = self.fence.outwards() if self.fence else ()
+        return self.session.backlog.has_within(self.path) or any(
+            f.record for f in fences
+        )
+
+    def is_new(self, address: str) -> bool:
+        return not self.replaying and address not in self.session.seen
+
+    def passes_over(self, step_id: str) -> bool:
+        """Whether the run was told to start after this step, and has yet to return."""
+        first_time = not self.path and self._counts[step_id] == 1
+        return first_time and step_id in self.session.launch.passed_over
+
+    def admit(self, address: str) -> None:
+        """Raise unless something may start at this address."""
+        if self.session.link.stop.is_set():
+            raise Interrupted
+        has_records = self.session.backlog.has_within(self.path)
+        if self.fence and (by := self.fence.refusing(address, has_records=has_records)):
+            raise Stopped(by)
+
+    def begin_new_work(self, address: str) -> None:
+        """Call before anything is done that the journal lacks."""
+        for fence in self.fence.outwards() if self.fence else ():
+            why = f'has finished, but now holds the new step "{address}"'
+            if fence.record and self.session.changed("container", fence.address, why):
+                fence.record = None
+
+    def step(
+        self,
+        step_id: str,
+        kind: str,
+        work: Callable[[str], Result],
+        on_error: str | None = None,
+    ) -> None:
+        """Give a step its address, do its work, and keep the result."""
+        self._counts[step_id] += 1
+        address = addresses.of_step(self.path, step_id, self._counts[step_id])
+        self.admit(address)
+        self.session.enters(step_id, address)
+        self.thread.restarting = None
+        # Held from the start, so that rows stand in the order in which steps began.
+        self.session.rows[address] = Row(step_id, kind, Result())
+        try:
+            result = (
+                self._pass_over(address) if self.passes_over(step_id) else work(address)
+            )
+        except Waiting as waiting:
+            self._keep(step_id, kind, address, waiting.result or Result(WAITING))
+            raise Waiting(waiting.gates) from None
+        except StepFailed as failure:
+            policy = on_error or self.on_error
+            result = (
+                replace(failure.result, status=SKIPPED)
+                if policy == "skip"
+                else failure.result
+            )
+            if policy == "fail":
+                self._keep(step_id, kind, address, result)
+                raise
+        self._keep(step_id, kind, address, result)
+
+    def _pass_over(self, address: str) -> Result:
+        return self.announce(address, "skip", Result(SKIPPED))
+
+    def announce(self, address: str, kind: str, result: Result) -> Result:
+        """Report a step that leaves no record, unless an earlier pass has."""
+        if self.is_new(address):
+            self.session.reporter.finished(address, kind, result)
+        return result
+
+    def _keep(self, step_id: str, kind: str, address: str, result: Result) -> None:
+        result = replace(result, address=address, duration=result.duration or 0)
+        self.results[step_id] = self.own[step_id] = self.last = result
+        self.session.rows[address] = Row(step_id, kind, result)
+
+    def adopt(self, container: str, results: Mapping[str, Result]) -> None:
+        """Make a container's inner results readable, in place of its last round's."""
+        for stale in self._adopted.get(container, ()):
+            self.results.pop(stale, None)
+        self._adopted[container] = set(results)
+        self.results |= results

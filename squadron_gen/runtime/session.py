@@ -1,0 +1,124 @@
+"""What `Run` is given to carry out steps and keep the journal.
+
+The same generated module is run, replayed and dry-run; only its session differs.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+from prefect import Task
+
+from squadron_gen.runtime.answers import Gate, expire
+from squadron_gen.runtime.bench import Bench, Link
+from squadron_gen.runtime.budget import Ledger
+from squadron_gen.runtime.journal import Backlog, Journal, Record
+from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.outcome import (
+    Outcome,
+    Row,
+    ending_to_json,
+    last_ending,
+    usage_in,
+)
+from squadron_gen.runtime.reporting import Reporter, log
+from squadron_gen.runtime.result import WAITING, Result
+from squadron_gen.values import ABSENT, Json
+
+Leaf: TypeAlias = Task[Any, Result]
+
+CURRENT: ContextVar["Session | None"] = ContextVar("squadron_session", default=None)
+
+
+class Session:
+    """One pass through a flow, from the top."""
+
+    # Whether branches get threads. Without them they run in written order.
+    concurrent = False
+
+    def __init__(
+        self,
+        run_id: str,
+        journal: Journal,
+        launch: Launch,
+        parameters: Mapping[str, Json],
+        reporter: Reporter | None = None,
+    ) -> None:
+        self.run_id, self.journal, self.launch = run_id, journal, launch
+        self.parameters, self.reporter = parameters, reporter or Reporter()
+        self.backlog = Backlog(journal)
+        self.link = Link(Ledger(usage_in(journal)), self.reporter)
+        self.rows: dict[str, Row] = {}
+        self.outcome: Outcome | None = None
+        self.error: BaseException | None = None
+        self.redo: Sequence[str] = ()
+        ending = last_ending(journal) or {"rows": [], "duration": 0}
+        # Steps that leave no record of their own, such as transforms, are known by this.
+        self.seen = {row[0] for row in ending["rows"] if row[3]["status"] != WAITING}
+        self.began = time.time() - ending["duration"] / 1000
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Make this the session of any flow that is called meanwhile."""
+        token = CURRENT.set(self)
+        try:
+            yield
+        finally:
+            CURRENT.reset(token)
+
+    def execute(
+        self, task: Leaf, bench: Bench, arguments: Mapping[str, Json]
+    ) -> Result:
+        """Carry out a step that has no record. Raises StepFailed if it fails."""
+        raise NotImplementedError
+
+    def changed(self, kind: str, address: str, why: str) -> bool:
+        """A record no longer fits the pipeline. True if it has been voided."""
+        if excused := self.journal.key(kind, address) in self.backlog.provisional:
+            self.journal.void([address])
+        return excused
+
+    def decision(self, gate: Gate) -> Record | None:
+        if gate.has_expired(time.time()):
+            expire(self.journal, gate)
+        return self.journal.get("decision", gate.address)
+
+    def enters(self, step_id: str, address: str) -> None:
+        """Called before each step starts."""
+
+    def wait(self, seconds: float) -> None:
+        """Let time pass between the attempts of a container."""
+
+    def show(self, step_id: str, value: Json) -> None:
+        """Make a step that is worked out in the flow visible beside the tasks."""
+
+    def stand_in_for(
+        self, child: Callable[..., None], args: Mapping[str, Json]
+    ) -> Json:
+        """An output to use without running a sub-pipeline, or ABSENT to run it."""
+        return ABSENT
+
+    def stand_in_for_list(self) -> list[Json] | None:
+        """Items for a loop that was not given a list, or None to fail it."""
+        return None
+
+    def warn(self, message: str) -> None:
+        log(logging.WARNING, message)
+        self.reporter.note(logging.WARNING, message)
+
+    def ending(self) -> dict[str, Json]:
+        """The fields of the `end` record of a pass that came to an outcome."""
+        assert self.outcome
+        rows = {address: row for address, row in self.rows.items() if row.result.status}
+        return ending_to_json(self.outcome, rows, self.redo, self.journal)
+
+    def abandon(self, error: BaseException) -> None:
+        """Called instead of `conclude` when something other than a step goes wrong."""
+        self.error = error
+        self.link.stop.set()
+
+    def conclude(self, outcome: Outcome) -> None:
+        """Called as the flow's body ends, to raise whatever Prefect should see."""

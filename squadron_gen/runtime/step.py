@@ -1,0 +1,202 @@
+"""What a generated task is given: the means to run a command or ask an agent."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from squadron_gen.agents.protocol import (
+    Attachment,
+    OutOfBudget,
+    Permissions,
+    Turn,
+    Usage,
+)
+from squadron_gen.errors import UserError
+from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.commands import Command
+from squadron_gen.runtime.questions import Question
+from squadron_gen.runtime.result import FAILED, Result, shorten
+from squadron_gen.runtime.signals import Interrupted, StepFailed
+from squadron_gen.values import ABSENT, Json
+
+_ERROR_CHARACTERS = 8_000
+
+
+class Step:
+    """One execution of a step. It can be pickled, and needs nothing from the flow."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+
+    def env(self, name: str) -> Json:
+        """A variable of the process or the pipeline, or ABSENT."""
+        return self._bench.variables.get(name, ABSENT)
+
+    def shell(
+        self,
+        command: str,
+        /,
+        *,
+        stdin: Json = ABSENT,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float = 300,
+        **values: Json,
+    ) -> Result:
+        """Run a command in /bin/sh, with each value in the shell variable of its name."""
+        return self._perform(Command(command, values, stdin, cwd, env or {}, timeout))
+
+    def ask(
+        self,
+        task: str,
+        /,
+        *,
+        agent: str | None = None,
+        agent_id: str | None = None,
+        model: str | None = None,
+        thinking: str | None = None,
+        runtime: str | None = None,
+        mode: str | None = None,
+        sandbox: str | None = None,
+        permissions: Permissions | None = None,
+        attachments: Sequence[Attachment] = (),
+        schema: Json = None,
+        input: Json = ABSENT,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float = 600,
+    ) -> Result:
+        """Give an agent a task of its own."""
+        options = {"runtime": runtime, "mode": mode, "sandbox": sandbox}
+        question = Question(
+            kind="spawn",
+            prompt=task,
+            input=input,
+            model=model,
+            permissions=permissions,
+            schema=schema,
+            cwd=cwd,
+            env=env or {},
+            timeout=timeout,
+            agent=agent,
+            agent_id=agent_id,
+            thinking=thinking,
+            attachments=attachments,
+            options={name: value for name, value in options.items() if value},
+        )
+        return self._perform(question)
+
+    def dispatch(
+        self,
+        prompt: str,
+        /,
+        *,
+        model: str | None = None,
+        permissions: Permissions | None = None,
+        schema: Json = None,
+        input: Json = ABSENT,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float = 1800,
+    ) -> Result:
+        """Send a prompt that continues the conversation of the step's scope."""
+        question = Question(
+            kind="dispatch",
+            prompt=prompt,
+            input=input,
+            model=model,
+            permissions=permissions,
+            schema=schema,
+            cwd=cwd,
+            env=env or {},
+            timeout=timeout,
+        )
+        return self._perform(question)
+
+    def _perform(self, action: Action) -> Result:
+        bench = self._bench
+        if bench.link.stop.is_set():
+            raise Interrupted
+        bench.attempts += 1
+        if bench.attempts > 1:
+            bench.link.reporter.note(
+                logging.INFO, f"{bench.address}: attempt {bench.attempts}"
+            )
+        try:
+            result = action.perform(bench)
+        except OutOfBudget as stop:
+            raise Unfinished(bench.usage, bench.mask(stop.progress)) from None
+        except (UserError, OSError, ValueError) as error:
+            result = Result(FAILED, error=str(error))
+        except Interrupted:
+            raise
+        except Exception as error:  # noqa: BLE001 (its text has to be masked too)
+            result = Result(FAILED, error=f"{type(error).__name__}: {error}")
+        result = _finish(result, bench)
+        if result.status == FAILED:
+            raise StepFailed(result)
+        return result
+
+
+class Unfinished(Exception):
+    """The budget stopped a step, which can go on from `progress`."""
+
+    def __init__(self, usage: Usage, progress: Json) -> None:
+        super().__init__(usage, progress)
+        self.usage, self.progress = usage, progress
+
+    def __str__(self) -> str:
+        return "the budget is spent"
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _finish(result: Result, bench: Bench) -> Result:
+    """Masked before it is returned, so that live and replayed values agree."""
+    mask, turn = bench.mask, result.turn
+    error = mask(result.error)
+    return replace(
+        result,
+        output=mask(result.output),
+        stdout=mask(result.stdout),
+        stderr=mask(result.stderr),
+        error=error and shorten(error, _ERROR_CHARACTERS),
+        turn=turn and Turn(turn.adapter, *mask([turn.prompt, turn.reply, turn.state])),
+        usage=bench.usage,
+        duration=round((time.time() - bench.began) * 1000),
+    )
+
+
+class _Asked(Exception):
+    def __init__(self, action: Action) -> None:
+        super().__init__()
+        self.action = action
+
+
+class _Probe(Step):
+    def __init__(self, bench: Bench, *, reveal: bool) -> None:
+        super().__init__(bench)
+        self._reveal = reveal
+
+    def env(self, name: str) -> Json:
+        return super().env(name) if self._reveal else f"${{env.{name}}}"
+
+    def _perform(self, action: Action) -> Result:
+        raise _Asked(action)
+
+
+def action_of(
+    function: Callable[..., Result],
+    bench: Bench,
+    arguments: Mapping[str, Json],
+    *,
+    reveal: bool = False,
+) -> Action:
+    """What a task would do, without doing it. Variables are read only with `reveal`."""
+    try:
+        function(_Probe(bench, reveal=reveal), **arguments)
+    except _Asked as asked:
+        return asked.action
+    raise TypeError(f"{function.__name__} must call a method of its step")

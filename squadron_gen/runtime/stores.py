@@ -1,0 +1,88 @@
+"""Where a journal's records are kept: a flow run's inputs, or memory."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol
+from uuid import UUID
+
+import httpx
+from prefect.client.orchestration import SyncPrefectClient
+
+from squadron_gen.errors import UserError
+
+_ALL = 10_000_000
+
+
+class Stored(NamedTuple):
+    value: str
+    created: float
+
+
+class Store(Protocol):
+    def read(self, prefix: str) -> dict[str, Stored]: ...
+
+    def create(self, key: str, value: str) -> bool:
+        """False if the key is taken. Of several racing writers exactly one wins."""
+
+    def delete(self, key: str) -> None: ...
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self._stored: dict[str, Stored] = {}
+
+    def read(self, prefix: str) -> dict[str, Stored]:
+        return {k: v for k, v in list(self._stored.items()) if k.startswith(prefix)}
+
+    def create(self, key: str, value: str) -> bool:
+        stored = Stored(value, time.time())
+        return self._stored.setdefault(key, stored) is stored
+
+    def delete(self, key: str) -> None:
+        del self._stored[key]
+
+
+class PrefectUnavailable(UserError):
+    """Prefect's API cannot be reached, or refuses a request."""
+
+
+@contextmanager
+def reaching(url: object) -> Iterator[None]:
+    """Turn a failed request into a message."""
+    try:
+        yield
+    except httpx.HTTPError as error:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise PrefectUnavailable(f"cannot use Prefect at {url}: {cause}") from error
+
+
+class InputStore:
+    def __init__(self, client: SyncPrefectClient, run_id: UUID) -> None:
+        self._client, self._run_id = client, run_id
+
+    def read(self, prefix: str) -> dict[str, Stored]:
+        with reaching(self._client.api_url):
+            found = self._client.filter_flow_run_input(
+                self._run_id, prefix, _ALL, set()
+            )
+        return {
+            each.key: Stored(
+                each.value, each.created.timestamp() if each.created else time.time()
+            )
+            for each in found
+        }
+
+    def create(self, key: str, value: str) -> bool:
+        with reaching(self._client.api_url):
+            try:
+                self._client.create_flow_run_input(self._run_id, key, value)
+            except httpx.HTTPStatusError as error:
+                if error.response.status_code != httpx.codes.CONFLICT:
+                    raise
+                return False
+        return True
+
+    def delete(self, key: str) -> None:
+        with reaching(self._client.api_url):
+            self._client.delete_flow_run_input(self._run_id, key)

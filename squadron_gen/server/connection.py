@@ -1,0 +1,69 @@
+"""Connect to the user's own Prefect if they have one, and else to the private server."""
+
+import logging
+import os
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from squadron_gen.server.files import ServerFiles
+from squadron_gen.server.private import ensure_server, wait_until_ready
+
+if TYPE_CHECKING:
+    from prefect.client.orchestration import SyncPrefectClient
+
+
+class Connection(NamedTuple):
+    client: "SyncPrefectClient"
+    # Call now and then during a run: it starts the private server again if it has died.
+    keep_up: Callable[[], object]
+
+
+def own_api_url() -> str | None:
+    """The API that the user's environment or Prefect profile names."""
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url
+
+
+@contextmanager
+def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
+    """Everything that uses Prefect inside the block uses this connection."""
+    files = None if own_api_url() else ServerFiles()
+    # Started first, so that it boots while the rest of Prefect is imported.
+    server = ensure_server(files, on_start) if files else None
+    from prefect import settings
+    from prefect.context import SyncClientContext
+
+    from squadron_gen.runtime.stores import reaching
+
+    with ExitStack() as stack:
+        if files and server:
+            _bypass_proxy()
+            private: dict[Any, str | None] = {
+                settings.PREFECT_API_URL: f"{server.url}/api",
+                settings.PREFECT_UI_URL: server.url,
+                settings.PREFECT_API_AUTH_STRING: files.password(),
+                settings.PREFECT_API_KEY: None,
+            }
+            stack.enter_context(settings.temporary_settings(private))
+            wait_until_ready(files, server)
+        _quieten_console()
+        with reaching(settings.get_current_settings().api.url):
+            client = stack.enter_context(SyncClientContext.get_or_create()).client
+            yield Connection(client, lambda: files and ensure_server(files))
+
+
+def _bypass_proxy() -> None:
+    if urllib.request.getproxies().keys() & {"http", "all"}:
+        for name in ("no_proxy", "NO_PROXY"):
+            os.environ[name] = ",".join(
+                filter(None, [os.environ.get(name), "127.0.0.1"])
+            )
+
+
+def _quieten_console() -> None:
+    """The command line reports progress itself. The logs still reach Prefect."""
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(lambda record: not record.name.startswith("prefect"))

@@ -1,0 +1,77 @@
+"""What the private server keeps on disk, beside its database."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from filelock import FileLock
+
+from squadron_gen.folders import state_dir
+from squadron_gen.processes import find_process, identify
+from squadron_gen.values import Json, json_or_text
+
+
+class Running(NamedTuple):
+    process: psutil.Process
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+class ServerFiles:
+    """Hold `lock` to start or stop the server, or to join its users."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or state_dir() / "server"
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        self.lock = FileLock(self.folder / "lock")
+        self.log = self.folder / "server.log"
+        self.password_file = self.folder / "password"
+        self.users = self.folder / "users"
+        self.users.mkdir(exist_ok=True)
+        self._process_file = self.folder / "process.json"
+
+    def password(self) -> str:
+        """In the form `user:password`, as Prefect wants it."""
+        self.password_file.touch(mode=0o600)
+        if not (known := self.password_file.read_text().strip()):
+            self.password_file.write_text(
+                known := f"squadron:{secrets.token_urlsafe(24)}"
+            )
+        return known
+
+    def last_port(self) -> int:
+        return int(_read(self._process_file).get("port", 0))
+
+    def running(self) -> Running | None:
+        noted = _read(self._process_file)
+        process = find_process(noted) if noted else None
+        return Running(process, noted["port"]) if process else None
+
+    def note(self, server: Running) -> None:
+        identity = {"pid": server.process.pid, "started": server.process.create_time()}
+        self._process_file.write_text(json.dumps({**identity, "port": server.port}))
+
+    def join(self) -> None:
+        """Keep the server up for as long as this process lives."""
+        (self.users / str(os.getpid())).write_text(json.dumps(identify()))
+
+    def live_users(self) -> list[int]:
+        live = []
+        for file in self.users.iterdir():
+            if (identity := _read(file)) and find_process(identity):
+                live.append(identity["pid"])
+            else:
+                file.unlink()
+        return live
+
+
+def _read(file: Path) -> dict[str, Json]:
+    """Empty for a file that is missing, or that a crash left half written."""
+    found = json_or_text(file.read_text()) if file.exists() else None
+    return found if isinstance(found, dict) else {}

@@ -1,0 +1,151 @@
+"""Parse a condition into a tree."""
+
+import re
+from typing import NamedTuple, TypeAlias
+
+from squadron_gen.comparisons import WORDS
+from squadron_gen.syntax.placeholders import PATH, Mention
+from squadron_gen.values import Json, parse_number
+
+_MAX_DEPTH = 30
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_TOKEN = re.compile(
+    rf"""
+      (?P<operator> \|\| | && | [=!]==? | [<>]=? | [!()=|&] )
+    | (?P<quoted> "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' )
+    | (?P<reference> \${PATH} )
+    | (?P<word> (?: \$\{{[^}}]*\}} | [^\s"'()<>=!&|$] )+ )
+    | (?P<other> \S )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_FIXES = {
+    "=": "write == to compare",
+    "===": "write ==",
+    "!==": "write !=",
+    "&": "write &&",
+    "and": "write &&",
+    "|": "write ||",
+    "or": "write ||",
+    "not": "write !",
+    '"': "close the quote",
+    "'": "close the quote",
+    ")": 'remove it, or add its "("',
+}
+
+
+class Constant(NamedTuple):
+    value: Json
+
+
+class Words(NamedTuple):
+    """Text that may hold placeholders, by its position in the condition."""
+
+    start: int
+    end: int
+    quote: str
+
+
+class Comparison(NamedTuple):
+    operator: str
+    left: "Tree"
+    right: "Tree"
+
+
+class Logic(NamedTuple):
+    """`&&` or `||` of several operands, or `!` of one."""
+
+    operator: str
+    operands: tuple["Tree", ...]
+
+
+Tree: TypeAlias = Constant | Words | Mention | Comparison | Logic
+
+
+class ConditionError(Exception):
+    def __init__(self, start: int, end: int, message: str, hint: str) -> None:
+        super().__init__(message)
+        self.start, self.end, self.message, self.hint = start, end, message, hint
+
+
+def parse_condition(text: str) -> Tree:
+    parser = _Parser(text)
+    tree = parser.either(0)
+    if parser.tokens:
+        hint = "join tests with && or ||, and quote text that has spaces"
+        if parser.ahead[0] in "+-*/%":
+            hint = "conditions have no arithmetic; work it out in an earlier step"
+        raise parser.unexpected("the end of the condition", hint)
+    return tree
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = list(_TOKEN.finditer(text))[::-1]
+
+    @property
+    def ahead(self) -> str:
+        return self.tokens[-1][0] if self.tokens else ""
+
+    def accept(self, *wanted: str) -> str:
+        return self.tokens.pop()[0] if self.ahead in wanted else ""
+
+    def unexpected(self, wanted: str, hint: str) -> ConditionError:
+        if not self.tokens:
+            message = f"the condition ends where {wanted} should be"
+            return ConditionError(0, len(self.text), message, hint)
+        message = f'expected {wanted}, not "{self.ahead}"'
+        if self.ahead.startswith("["):
+            hint = "write a list position after a dot, as in $step.json.0"
+        fix = _FIXES.get(self.ahead, hint)
+        return ConditionError(*self.tokens[-1].span(), message, fix)
+
+    def either(self, depth: int) -> Tree:
+        operands = [self.both(depth)]
+        while self.accept("||"):
+            operands.append(self.both(depth))
+        return Logic("||", tuple(operands)) if operands[1:] else operands[0]
+
+    def both(self, depth: int) -> Tree:
+        operands = [self.negation(depth)]
+        while self.accept("&&"):
+            operands.append(self.negation(depth))
+        return Logic("&&", tuple(operands)) if operands[1:] else operands[0]
+
+    def negation(self, depth: int) -> Tree:
+        if depth > _MAX_DEPTH:
+            message = f"the condition is nested more than {_MAX_DEPTH} levels deep"
+            raise ConditionError(0, len(self.text), message, "simplify it")
+        if self.accept("!"):
+            return Logic("!", (self.negation(depth + 1),))
+        left = self.operand(depth, bare_word=False)
+        if operator := self.accept(*_COMPARISONS):
+            return Comparison(operator, left, self.operand(depth, bare_word=True))
+        return left
+
+    def operand(self, depth: int, *, bare_word: bool) -> Tree:
+        if self.accept("("):
+            inside = self.either(depth + 1)
+            if not self.accept(")"):
+                raise self.unexpected('")"', "close the parenthesis")
+            return inside
+        word = self.ahead
+        kind = self.tokens[-1].lastgroup if self.tokens else None
+        number = parse_number(word)
+        if kind == "reference":
+            return Mention(
+                tuple(word[1:].split(".")), *self.tokens.pop().span(), "bare"
+            )
+        if kind == "quoted":
+            start, end = self.tokens.pop().span()
+            return Words(start + 1, end - 1, word[0])
+        if kind == "word" and (word in WORDS or number is not None):
+            self.tokens.pop()
+            return Constant(WORDS.get(word, number))
+        if kind == "word" and (bare_word or "{" in word):
+            return Words(*self.tokens.pop().span(), "")
+        hint = "give a $reference, a number, true, false, null or quoted text"
+        if kind == "word":
+            hint = f'write ${word} for a reference, or "{word}" for text'
+        raise self.unexpected("a value", hint)

@@ -1,0 +1,82 @@
+"""Messages that point at a place in a file."""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+_WINDOW = 160
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+class Source:
+    """A file's text, under the name that messages use for it."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self.path, self.text = path, text
+
+
+class Span(NamedTuple):
+    """A range of characters in a source."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+
+class Diagnostic(NamedTuple):
+    severity: Literal["error", "warning"]
+    span: Span
+    message: str
+    hint: str
+
+    def render(self) -> str:
+        """The message, its source line, an underline and the fix."""
+        source, start, end = self.span
+        line, column = self.span.line, self.span.column
+        message = _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], self.message)
+        rows = [f"{source.path}:{line}:{column}: {self.severity}: {message}"]
+        gutter = " " * max(5, len(str(line)))
+        if source.text:
+            before = source.text[max(start - column + 1, start - _WINDOW) : start]
+            rest = source.text[start : start + _WINDOW].partition("\n")[0]
+            carets = "^" * max(1, _width(rest[: end - start].rstrip()))
+            shown = _UNPRINTABLE.sub(" ", before + rest)
+            rows.append(f"{line:>{len(gutter)}} | {shown}".rstrip())
+            rows.append(f"{gutter} | {' ' * _width(before)}{carets}")
+        rows.append(f"{gutter} = {self.hint}")
+        return "\n".join(rows)
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(char)) for char in text)
+
+
+class Report:
+    """Collects diagnostics, each once."""
+
+    def __init__(self) -> None:
+        self._found: dict[Diagnostic, None] = {}
+
+    def error(self, span: Span, message: str, hint: str) -> None:
+        self._found[Diagnostic("error", span, message, hint)] = None
+
+    def warn(self, span: Span, message: str, hint: str) -> None:
+        self._found[Diagnostic("warning", span, message, hint)] = None
+
+    @property
+    def failed(self) -> bool:
+        return any(found.severity == "error" for found in self._found)
+
+    def sorted(self) -> list[Diagnostic]:
+        """By file, then by position."""
+        return sorted(self._found, key=lambda d: (d.span.source.path, d.span.start))

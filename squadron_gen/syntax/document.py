@@ -1,0 +1,132 @@
+"""Open a YAML or JSON file, and walk it with positions at hand."""
+
+from pathlib import Path
+
+from squadron_gen import limits
+from squadron_gen.errors import suggest
+from squadron_gen.syntax.diagnostics import Report, Source, Span
+from squadron_gen.syntax.json_events import json_events
+from squadron_gen.values import Json
+from squadron_gen.yaml12 import Node, compose, yaml_events
+
+Location = tuple[str | int, ...]
+
+
+class Document:
+    """A parsed file, and the places in it that the schema refused."""
+
+    def __init__(self, source: Source, node: Node) -> None:
+        self.source, self.node = source, node
+        self.refused: set[Location] = set()
+
+    @property
+    def root(self) -> "Item":
+        return Item(self, self.node, (), None)
+
+
+class Item:
+    """One value of a document, which may be missing.
+
+    A null or refused value reads as missing, so that later stages can go on past one
+    mistake to find the others.
+    """
+
+    __slots__ = ("_key", "document", "location", "node")
+
+    def __init__(
+        self, document: Document, node: Node, location: Location, key: Node | None
+    ) -> None:
+        self.document, self.location, self._key = document, location, key
+        refused = location in document.refused
+        self.node = Node(None, node.start, node.end) if refused else node
+
+    def __bool__(self) -> bool:
+        return self.node.value is not None
+
+    def __getitem__(self, name: str | int) -> "Item":
+        value, child = self.node.value, Node(None, self.node.start, self.node.start)
+        if isinstance(value, dict):
+            child = value.get(name, child)
+        elif isinstance(value, list) and isinstance(name, int):
+            child = value[name]
+        key = self.node.keys.get(str(name))
+        return Item(self.document, child, (*self.location, name), key)
+
+    @property
+    def is_map(self) -> bool:
+        return isinstance(self.node.value, dict)
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.node.value, list)
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.node.value, str)
+
+    @property
+    def text(self) -> str:
+        """A scalar as it was written; empty if there is none."""
+        return self.node.text if self else ""
+
+    def data(self, default: Json = None) -> Json:
+        return self.node.data() if self else default
+
+    def entries(self) -> dict[str, "Item"]:
+        return {name: self[name] for name in self.node.keys}
+
+    def items(self) -> list["Item"]:
+        return [self[i] for i in range(len(self.node.value) if self.is_list else 0)]
+
+    def texts(self) -> tuple[str, ...]:
+        return tuple(item.text for item in self.items() if item)
+
+    @property
+    def span(self) -> Span:
+        return Span(self.document.source, self.node.start, self.node.end)
+
+    @property
+    def key_span(self) -> Span:
+        node = self._key or self.node
+        return Span(self.document.source, node.start, node.end)
+
+    def locate(self, start: int, end: int) -> Span:
+        """Where a part of this scalar stands in the file, past quotes and indents."""
+        source, needle = self.document.source, self.node.text[start:end]
+        at = self.node.start - len(needle)
+        for _ in range(self.node.text.count(needle, 0, start) + 1):
+            at = source.text.find(needle, at + len(needle), self.node.end)
+            if at < 0 or not needle:
+                return self.span
+        return Span(source, at, at + len(needle))
+
+
+def read_document(path: Path, report: Report, named_at: Span | None) -> Document | None:
+    """Parse a file. A file that cannot be opened is reported at `named_at`."""
+    at = named_at or Span(Source(path, ""), 0, 0)
+    try:
+        if path.stat().st_size > limits.FILE_BYTES:
+            message = f"{path} is larger than {limits.FILE_BYTES // limits.MIB} MiB"
+            report.error(at, message, "keep large data in files that steps read")
+            return None
+        text = path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        kinds = (".yaml", ".yml", ".json")
+        beside = sorted(p.name for p in path.parent.glob("*") if p.suffix in kinds)
+        report.error(at, f"there is no file {path}", suggest(path.name, beside))
+        return None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        report.error(at, f"{path} is not UTF-8 text (line {line})", "save it as UTF-8")
+        return None
+    except (OSError, ValueError) as error:
+        report.error(
+            at, f"cannot read {path}: {error}", "name a readable pipeline file"
+        )
+        return None
+    source = Source(path, text)
+    events = json_events(text) if path.suffix.lower() == ".json" else yaml_events(text)
+    node, flaws = compose(text, events)
+    for flaw in flaws:
+        report.error(Span(source, flaw.start, flaw.end), flaw.message, flaw.hint)
+    return Document(source, node) if node else None

@@ -1,0 +1,141 @@
+"""Check a document against a JSON Schema, and say what is wrong in plain words."""
+
+import functools
+import json
+from collections.abc import Iterator
+from importlib import resources
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+
+from squadron_gen.errors import suggest
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import Document, Item
+from squadron_gen.values import Json, compact_json, kind_of
+
+_TYPES = {
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": "a list",
+    "object": "a map",
+}
+
+
+def schema_text(name: str) -> str:
+    file = resources.files("squadron_gen.schemas") / f"{name}.schema.json"
+    return file.read_text(encoding="utf-8")
+
+
+def _nulls_left_out(keyword: str) -> Any:
+    """The keyword's usual check, taking a key set to null as left out."""
+    check = Draft202012Validator.VALIDATORS[keyword]
+
+    def lenient(validator: Any, rule: Json, value: Json, schema: Json) -> Iterator[Any]:
+        if isinstance(value, dict):
+            value = {key: item for key, item in value.items() if item is not None}
+        yield from check(validator, rule, value, schema)
+
+    return lenient
+
+
+@functools.cache
+def _validator(name: str) -> Any:
+    schema = json.loads(schema_text(name))
+
+    def follow(validator: Any, ref: str, value: Json, _: Json) -> Iterator[Any]:
+        # Every reference is local, and the general resolver doubles the time taken.
+        yield from validator.descend(value, schema["$defs"][ref.rpartition("/")[2]])
+
+    keywords = {key: _nulls_left_out(key) for key in ("properties", "required")}
+    extend: Any = validators.extend
+    return extend(Draft202012Validator, {**keywords, "$ref": follow})(schema)
+
+
+def check_schema(document: Document, name: str, report: Report) -> None:
+    """Report every mismatch, and mark the values that later stages must not read."""
+    refused = set()
+    for error in _validator(name).iter_errors(document.node.data()):
+        item = document.root
+        for key in error.absolute_path:
+            item = item[key]
+        if error.validator == "additionalProperties":
+            _unknown_keys(error, item, report)
+        elif error.validator == "required":
+            _missing_keys(error, item, report)
+        else:
+            span = item.key_span if item.is_map or item.is_list else item.span
+            report.error(span if item else item.key_span, *_mismatch(error, item))
+            refused.add(item.location)
+    document.refused |= refused
+
+
+def _label(item: Item) -> str:
+    match item.location:
+        case (*_, "steps" | "default", int()) | (*_, "branches", _, int()):
+            return "a step"
+        case (*_, name, int()):
+            return f'each entry of "{name}"'
+        case (*_, name):
+            return f'"{name}"'
+    return "the file"
+
+
+def _unknown_keys(error: Any, item: Item, report: Report) -> None:
+    known = error.schema.get("properties", {})
+    moved = error.schema.get("x-hints", {})
+    for key, entry in item.entries().items():
+        if key not in known:
+            hint = moved.get(key) or suggest(key, known, most=30)
+            report.error(entry.key_span, f'unknown key "{key}" in {_label(item)}', hint)
+
+
+def _missing_keys(error: Any, item: Item, report: Report) -> None:
+    for key in error.validator_value:
+        if not item[key]:
+            about = error.schema.get("properties", {}).get(key, {}).get("description")
+            hint = f'add "{key}". {about or ""}'.strip()
+            report.error(item.key_span, f'{_label(item)} needs "{key}"', hint)
+
+
+def _mismatch(error: ValidationError, item: Item) -> tuple[str, str]:
+    label, value = _label(item), error.instance
+    rule: Json = error.validator_value
+    schema: Json = error.schema
+    about = schema.get("description", "change it, or leave it out")
+    match error.validator:
+        case "type":
+            return _wrong_type(label, rule, value, about)
+        case "enum":
+            shown = compact_json(value)[:60]
+            return f"{label} cannot be {shown}", suggest(item.text, map(str, rule))
+        case "minimum":
+            return f"{label} must be {rule} or more, not {item.text}", about
+        case "exclusiveMinimum":
+            return f"{label} must be above {rule}, not {item.text}", about
+        case "maximum":
+            return f"{label} must be {rule} or less, not {item.text}", about
+        case "minItems" | "minLength" | "minProperties":
+            return f"{label} must not be empty", about
+    return f"{label} cannot be {compact_json(value)[:60]}", about
+
+
+def _wrong_type(label: str, rule: Json, value: Json, about: str) -> tuple[str, str]:
+    names = [rule] if isinstance(rule, str) else rule
+    if {"string", "number", "boolean"} <= set(names):
+        # Any scalar is taken where text is wanted, so text is all there is to name.
+        names = [name for name in names if name not in ("number", "boolean")]
+    wanted = " or ".join(_TYPES[name] for name in names if name in _TYPES)
+    if isinstance(value, dict) and "string" in names:
+        about = 'if it is text with braces or ": " in it, put all of it in quotes'
+        if list(value.values()) == [None]:
+            about = f'YAML reads bare braces as a map; write "{{{next(iter(value))}}}"'
+    elif isinstance(value, list) and "string" in names:
+        about = 'if it is text that starts with "[", put all of it in quotes'
+    elif isinstance(value, str) and "boolean" in names:
+        about = "write true or false, with no quotes"
+    found = "empty" if value is None else kind_of(value)
+    if isinstance(value, int | float):
+        found = compact_json(value)
+    return f"{label} must be {wanted}, not {found}", about

@@ -1,0 +1,160 @@
+"""Run the `squadron` command in real processes.
+
+Importing Prefect takes seconds, so they are forked from one process that has done it.
+`fresh=True` starts the installed command instead.
+"""
+
+import atexit
+import json
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+SQUADRON = str(Path(sys.executable).with_name("squadron"))
+PATIENCE = 180
+
+_forker = multiprocessing.get_context("forkserver")
+_forker.set_forkserver_preload(
+    ["squadron_gen.cli.piloting", "squadron_gen.cli.launching", "prefect.task_engine"]
+)
+
+
+def _squadron(args, cwd, env, stdout, stderr):
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    for number, path in enumerate([os.devnull, stdout, stderr]):
+        os.dup2(os.open(path, os.O_RDWR), number)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.argv = ["squadron", *args]
+    from squadron_gen.cli import main
+
+    try:
+        main()
+    finally:
+        atexit._run_exitfuncs()
+
+
+def eventually(condition, what="the condition"):
+    """The condition's first true value."""
+    give_up = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < give_up, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+
+
+@dataclass
+class Done:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        assert self.stdout, self.stderr
+        return json.loads(self.stdout)
+
+    @property
+    def tokens(self):
+        """The waiting gates' tokens, by prompt."""
+        return {gate["prompt"]: gate["resumeToken"] for gate in self.json["waiting"]}
+
+    @property
+    def token(self):
+        return self.json["requiresApproval"]["resumeToken"]
+
+
+class Started:
+    def __init__(self, args, cwd, env, fresh):
+        scratch = Path(tempfile.mkdtemp(dir=os.environ["SQUADRON_TEST_SCRATCH"]))
+        self._paths = scratch / "stdout", scratch / "stderr"
+        with self._paths[0].open("w") as stdout, self._paths[1].open("w") as stderr:
+            if fresh:
+                streams = {
+                    "stdin": subprocess.DEVNULL,
+                    "stdout": stdout,
+                    "stderr": stderr,
+                }
+                self._process = subprocess.Popen(
+                    [SQUADRON, *args], cwd=cwd, env=env, **streams
+                )
+            else:
+                self._process = _forker.Process(
+                    target=_squadron, args=(args, cwd, env, *self._paths)
+                )
+                self._process.start()
+        self.pid = self._process.pid
+
+    @property
+    def code(self):
+        process = self._process
+        return (
+            process.poll()
+            if isinstance(process, subprocess.Popen)
+            else process.exitcode
+        )
+
+    @property
+    def stderr(self):
+        return self._paths[1].read_text()
+
+    def signal(self, number):
+        if self.code is None:
+            os.kill(self.pid, number)
+
+    def wait(self):
+        eventually(lambda: self.code is not None, "squadron to exit")
+        done = Done(self.code, self._paths[0].read_text(), self.stderr)
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = dict(os.environ)
+        self._started = []
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def write(self, text, name="main.yaml"):
+        write_files(self.folder, {name: text})
+
+    def lines(self, name="log"):
+        path = self.folder / name
+        return path.read_text().splitlines() if path.exists() else []
+
+    def start(self, *args, cwd=None, env=None, fresh=False):
+        merged = self.env | (env or {})
+        self._started.append(
+            Started([*map(str, args)], cwd or self.folder, merged, fresh)
+        )
+        return self._started[-1]
+
+    def sq(self, *args, code=0, **options):
+        """Run to the end. `code=None` takes any exit code."""
+        done = self.start(*args, **options).wait()
+        assert code in (
+            None,
+            done.code,
+        ), f"exit {done.code}\n{done.stderr}\n{done.stdout}"
+        return done
+
+    def end_processes(self):
+        for started in self._started:
+            started.signal(signal.SIGKILL)
