@@ -77,7 +77,7 @@ class _Chat:
             async with stream:
                 async for chunk in stream:
                     bill.begun = True
-                    data = chunk.to_dict(warnings=False)
+                    data: Json = chunk.to_dict(warnings=False)
                     draft.add(dig(data, "choices.0") or {})
                     if usage := data.get("usage"):
                         bill.tokens = _tokens(usage)
