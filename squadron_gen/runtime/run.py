@@ -203,8 +203,7 @@ class Run:
         scope = self._scope
 
         def work(address: str) -> Result:
-            # A question that has been put stands, whatever the file says by now.
-            if auto_approve and not scope.session.journal.get("gate", address):
+            if auto_approve:
                 result = Result(COMPLETED, {"approved": True}, is_approval=True)
                 return scope.announce(address, "gate", result)
             question = Gate(

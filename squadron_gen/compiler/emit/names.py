@@ -45,7 +45,8 @@ def identifier(text: str) -> str:
     name = "".join(char if f"a{char}".isidentifier() else "_" for char in text)
     if name != text or name.startswith("_"):
         name = re.sub("_+", "_", name).strip("_")
-    return name if name.isidentifier() else f"n{name}" if name else "value"
+    name = name if name.isidentifier() else f"n{name}" if name else "value"
+    return unicodedata.normalize("NFKC", name)
 
 
 def snake(text: str) -> str:

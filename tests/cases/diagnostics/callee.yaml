@@ -1,0 +1,5 @@
+name: callee
+args:
+  target: {required: true}
+  count: {type: number}
+steps: []

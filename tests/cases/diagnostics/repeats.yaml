@@ -1,0 +1,13 @@
+name: repeats
+steps:
+  - id: a
+    run: echo one
+    run: echo two
+  - id: b
+    run: echo
+    spawn: Do it
+  - id: c
+    loop:
+      over: [1]
+      steps:
+        - {id: a, run: echo}

@@ -1,0 +1,4 @@
+name: yaml-syntax
+steps:
+  - id: a
+    run: echo note: this

@@ -1,0 +1,154 @@
+"""Kill a run at random moments, and resume it until it is done.
+
+SQUADRON_TEST_CRASH_ROUNDS sets the number of rounds. Every fifth kills the server too,
+so these rounds have a server of their own.
+"""
+
+import os
+import random
+import signal
+import time
+import uuid
+from collections import Counter
+
+import pytest
+
+from tests.support.project import Project, eventually
+
+ROUNDS = int(os.environ.get("SQUADRON_TEST_CRASH_ROUNDS", "3"))
+pytestmark = pytest.mark.xdist_group("crashes")
+
+# Each command notes its address, and notes it again if its last run is still alive.
+WORK = """
+key=%s; old=$(cat "$key.pid" 2>/dev/null)
+case $(ps -o stat= -p "${old:-0}" 2>/dev/null) in [RSDT]*) echo "$key" >> overlap;; esac
+echo $$ > "$key.pid"; echo "$key" >> log
+sleep 0.1; test ! -f hang || sleep 600; echo "$key"
+""".strip().replace("\n", "; ").replace(";;;", ";;")
+
+PIPELINE = """
+name: {name}
+steps:
+  - id: first
+    run: |
+      {first}
+  - id: both
+    parallel:
+      branches:
+        wide:
+          - id: each
+            loop:
+              over: 3
+              maxConcurrent: 2
+              steps:
+                - id: turn
+                  run: |
+                    {turn}
+                - {{id: gate, when: $index == 1, gate: Go?}}
+                - id: behind
+                  when: $gate.approved
+                  run: |
+                    {behind}
+        narrow:
+          - id: draft
+            run: |
+              {draft}
+          - id: count
+            transform: "${{count.json}}i"
+            restart: {{step: draft, when: $count.json != ii}}
+  - id: last
+    run: |
+      {last}; echo ${{both.json}}
+"""
+KEYS = {
+    "first": "first",
+    "turn": "turn${index}",
+    "behind": "behind",
+    "draft": "draft${count.json}",
+    "last": "last",
+}
+
+
+@pytest.fixture(scope="module")
+def own_server(tmp_path_factory):
+    env = {"SQUADRON_STATE_DIR": str(tmp_path_factory.mktemp("state"))}
+    yield env
+    Project(tmp_path_factory.mktemp("stop")).sq("server", "stop", "--force", env=env)
+
+
+def prepare(project, env):
+    project.env |= env
+    name = f"crash-{uuid.uuid4().hex[:8]}"
+    project.write(
+        PIPELINE.format(name=name, **{step: WORK % key for step, key in KEYS.items()})
+    )
+
+
+@pytest.fixture(scope="module")
+def undisturbed(own_server, tmp_path_factory):
+    prepare(project := Project(tmp_path_factory.mktemp("whole")), own_server)
+    token = project.sq("run", "main.yaml", code=2).token
+    envelope = project.sq("resume", "--token", token, "--approve", "yes").json
+    assert set(Counter(project.lines()).values()) == {1}
+    return envelope, set(project.lines())
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_a_killed_run_ends_as_an_undisturbed_one(
+    project, own_server, undisturbed, seed
+):
+    prepare(project, own_server)
+    chance, words = random.Random(seed), ["run", "main.yaml"]
+    kills, kills_server = chance.randint(1, 3), seed % 5 == 0
+    journaled = {}
+    while True:
+        before = len(project.lines())
+        running = project.start(*words)
+        if kills:
+            kills -= 1
+            # From the first command on, so that the moment falls within the run.
+            wanted = before + chance.randint(0 if before else 1, 3)
+            eventually(
+                lambda n=wanted, r=running: len(project.lines()) >= n
+                or r.code is not None
+            )
+            time.sleep(chance.uniform(0, 0.4))
+            if kills_server:
+                kills_server = False
+                os.kill(
+                    project.sq("server", "status", "--json").json["pid"], signal.SIGKILL
+                )
+                time.sleep(chance.uniform(0, 0.5))
+            # A command that outlived its driver would stay, and be seen by its rerun.
+            (project / "hang").touch()
+            time.sleep(chance.uniform(0, 0.15))
+            running.signal(signal.SIGKILL)
+        done = running.wait()
+        assert done.code in (0, 2, -signal.SIGKILL), done.stderr
+        if done.code == 0:
+            break
+        shown = project.sq(
+            "runs", "--pipeline", project.lines("main.yaml")[1][6:], "--json"
+        ).json
+        shown = project.sq("runs", "show", shown[0]["runId"], "--json").json
+        (project / "hang").unlink(missing_ok=True)
+        counts = Counter(project.lines())
+        for row in shown["tree"]:
+            if row["type"] == "run":
+                key = row["output"].partition("\n")[0]
+                journaled.setdefault(key, counts[key])
+        words = [
+            "resume",
+            shown["runId"],
+            *(["--approve", "yes"] if shown["waiting"] else []),
+        ]
+
+    expected, keys = undisturbed
+    assert (done.json["output"], done.json["steps"]) == (
+        expected["output"],
+        expected["steps"],
+    )
+    counts = Counter(project.lines())
+    assert set(counts) == keys
+    assert {key: counts[key] for key in journaled} == journaled
+    assert project.lines("overlap") == []
