@@ -2,6 +2,7 @@
 
 import functools
 import linecache
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -98,7 +99,10 @@ def execute_module(text: str, filename: str) -> dict[str, Any]:
         filename,
     )
     namespace: dict[str, Any] = {"__name__": "pipeline", "__file__": filename}
-    exec(compile(text, filename, "exec"), namespace)  # noqa: S102
+    with warnings.catch_warnings():
+        # Pydantic remarks on an argument called `schema` or `json`, to no effect.
+        warnings.filterwarnings("ignore", "Field name .* shadows an attribute")
+        exec(compile(text, filename, "exec"), namespace)  # noqa: S102
     return namespace
 
 

@@ -23,13 +23,13 @@ class Ledger:
 
     def __init__(self, earlier: Usage | None = None) -> None:
         self.budget = Budget()
-        self.grants = 0
+        self.grants, self._floor = 0, Usage()
         self._total = earlier or Usage()
         self._running: dict[str, Usage] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Ledger, (self.total,), {"budget": self.budget, "grants": self.grants}
+        return Ledger, (self.total,), {"budget": self.budget, "_floor": self._floor}
 
     def update(self, address: str, so_far: Usage) -> None:
         with self._lock:
@@ -45,14 +45,20 @@ class Ledger:
         with self._lock:
             return sum(self._running.values(), self._total)
 
+    def grant(self, number: int, spent: Usage) -> None:
+        """Start the budget afresh from what had been spent by this approval."""
+        with self._lock:
+            if number > self.grants:
+                self._floor, self.grants = spent, number
+
     def allowance(self) -> Allowance:
-        spent, times = self.total, self.grants + 1
+        total, floor = self.total, self._floor
         usd, tokens = self.budget.usd, self.budget.tokens
         return Allowance(
-            usd=None if usd is None else usd * times - spent.cost_usd,
-            tokens=(
-                None
-                if tokens is None
-                else tokens * times - spent.input_tokens - spent.output_tokens
-            ),
+            usd=None if usd is None else usd + floor.cost_usd - total.cost_usd,
+            tokens=None if tokens is None else tokens + _tokens(floor) - _tokens(total),
         )
+
+
+def _tokens(usage: Usage) -> int:
+    return usage.input_tokens + usage.output_tokens

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import asdict
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.runtime import addresses
@@ -15,6 +16,7 @@ from squadron_gen.runtime.result import (
     Result,
     result_from_json,
     result_to_json,
+    usage_from_json,
 )
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.session import Leaf
@@ -168,4 +170,6 @@ class LeafCall:
             question = Gate(address=address, id=self.task.name, prompt=prompt)
             if not await_decision(self.scope, question)["approved"]:
                 return False
-            ledger.grants = max(ledger.grants, grants + 1)
+            # Counted from here, or an overshoot could use it up before it began.
+            choice = self.journal.put("choice", address, spent=asdict(spent))
+            ledger.grant(grants + 1, usage_from_json(choice["spent"]))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from squadron_gen.errors import UserError
 from squadron_gen.server.files import ServerFiles
 from squadron_gen.server.private import ensure_server, wait_until_ready
 
@@ -51,7 +52,11 @@ def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
             wait_until_ready(files, server)
         _quieten_console()
         with reaching(settings.get_current_settings().api.url):
-            client = stack.enter_context(SyncClientContext.get_or_create()).client
+            try:
+                client = stack.enter_context(SyncClientContext.get_or_create()).client
+            except RuntimeError as error:
+                # Prefect's version check hides the failed request, if there was one.
+                raise error.__cause__ or UserError(str(error)) from None
             yield Connection(client, lambda: files and ensure_server(files))
 
 

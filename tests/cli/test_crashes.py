@@ -13,18 +13,12 @@ from collections import Counter
 
 import pytest
 
-from tests.support.project import Project, eventually
+from tests.support.project import Project, eventually, is_gone
 
 ROUNDS = int(os.environ.get("SQUADRON_TEST_CRASH_ROUNDS", "3"))
 pytestmark = pytest.mark.xdist_group("crashes")
 
-# Each command notes its address, and notes it again if its last run is still alive.
-WORK = """
-key=%s; old=$(cat "$key.pid" 2>/dev/null)
-case $(ps -o stat= -p "${old:-0}" 2>/dev/null) in [RSDT]*) echo "$key" >> overlap;; esac
-echo $$ > "$key.pid"; echo "$key" >> log
-sleep 0.1; test ! -f hang || sleep 600; echo "$key"
-""".strip().replace("\n", "; ").replace(";;;", ";;")
+WORK = "key=%s; echo $$ >> pids; echo $key >> log; sleep 0.1; test ! -f hang || sleep 600; echo $key"
 
 PIPELINE = """
 name: {name}
@@ -119,7 +113,7 @@ def test_a_killed_run_ends_as_an_undisturbed_one(
                     project.sq("server", "status", "--json").json["pid"], signal.SIGKILL
                 )
                 time.sleep(chance.uniform(0, 0.5))
-            # A command that outlived its driver would stay, and be seen by its rerun.
+            # A command that outlived its driver would now stay, and be found below.
             (project / "hang").touch()
             time.sleep(chance.uniform(0, 0.15))
             running.signal(signal.SIGKILL)
@@ -131,6 +125,8 @@ def test_a_killed_run_ends_as_an_undisturbed_one(
             "runs", "--pipeline", project.lines("main.yaml")[1][6:], "--json"
         ).json
         shown = project.sq("runs", "show", shown[0]["runId"], "--json").json
+        assert all(is_gone(int(pid)) for pid in project.lines("pids"))
+        (project / "pids").unlink(missing_ok=True)
         (project / "hang").unlink(missing_ok=True)
         counts = Counter(project.lines())
         for row in shown["tree"]:
@@ -151,4 +147,3 @@ def test_a_killed_run_ends_as_an_undisturbed_one(
     counts = Counter(project.lines())
     assert set(counts) == keys
     assert {key: counts[key] for key in journaled} == journaled
-    assert project.lines("overlap") == []

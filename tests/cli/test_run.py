@@ -6,10 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
-from tests.support.project import eventually
+from tests.support.project import eventually, is_gone
 
 ROOT = Path(__file__).parents[2]
 
@@ -126,13 +125,6 @@ STUBBORN = """
             retrying:
               - {id: again, run: "exit %s", retry: {delayMs: 600000, maxDelayMs: 600000}}
 """
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize(
@@ -269,7 +261,7 @@ def test_a_dry_run_shows_the_plan_and_needs_no_server(project):
 def test_a_generated_module_is_an_ordinary_flow(project, api):
     project.write("""
         name: plain
-        args: {n: {type: number, required: true}, model_config: a, kwargs: b, schema: c}
+        args: {n: {type: number, required: true}, model_config: a, kwargs: b, schema: c, model_dump: d}
         steps:
           - id: double
             run: echo x >> log; echo $((${args.n} * 2))

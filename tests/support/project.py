@@ -17,6 +17,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 SQUADRON = str(Path(sys.executable).with_name("squadron"))
 PATIENCE = 180
 
@@ -49,6 +51,13 @@ def eventually(condition, what="the condition"):
         assert time.monotonic() < give_up, f"gave up waiting for {what}"
         time.sleep(0.05)
     return value
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def write_files(folder, files):

@@ -7,34 +7,17 @@ from collections.abc import Iterable
 
 # Names that Prefect or the generated code gives a meaning to in any function.
 RESERVED = frozenset(
-    [
-        *keyword.kwlist,
-        "run",
-        "self",
-        "cls",
-        "wait_for",
-        "return_state",
-        "int",
-        "l",
-        "I",
-        "O",
-    ]
+    keyword.kwlist
+    + ["run", "self", "cls", "wait_for", "return_state", "int", "l", "I", "O"]
+    # Prefect checks a flow's parameters as the fields of a pydantic model.
+    + ["Config", "model_config", "model_extra", "model_fields_set"]
+    + ["v__args", "v__kwargs", "v__positional_only", "v__duplicate_kwargs"]
 )
+_RESERVED_STARTS = ("model_dump", "model_validate")
 # What module-level code needs, and the builtins that a reader would miss most.
 MODULE_RESERVED = frozenset(
-    ["flow", "task", "step", "str", "float", "bool", "dict", "list", "print"]
-    + [
-        "compile",
-        "open",
-        "input",
-        "type",
-        "format",
-        "filter",
-        "set",
-        "id",
-        "exec",
-        "eval",
-    ]
+    ["flow", "task", "step", "str", "float", "bool", "dict", "list", "print", "id"]
+    + ["compile", "open", "input", "type", "format", "filter", "set", "exec", "eval"]
 )
 
 
@@ -45,6 +28,7 @@ def identifier(text: str) -> str:
     name = "".join(char if f"a{char}".isidentifier() else "_" for char in text)
     if name != text or name.startswith("_"):
         name = re.sub("_+", "_", name).strip("_")
+    name = f"the_{name}" if name.startswith(_RESERVED_STARTS) else name
     name = name if name.isidentifier() else f"n{name}" if name else "value"
     return unicodedata.normalize("NFKC", name)
 
