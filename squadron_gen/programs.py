@@ -43,7 +43,7 @@ class Program:
     @functools.cached_property
     def namespace(self) -> dict[str, Any]:
         return execute_module(
-            self.module.text, f"<{self.pipeline.path.absolute()} compiled>"
+            self.module.code, f"<{self.pipeline.path.absolute()} compiled>"
         )
 
     @property
