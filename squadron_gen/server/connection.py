@@ -70,5 +70,6 @@ def _bypass_proxy() -> None:
 
 def _quieten_console() -> None:
     """The command line reports progress itself. The logs still reach Prefect."""
+    theirs = ("prefect", "EventsWorker", "APILogWorker")
     for handler in logging.getLogger().handlers:
-        handler.addFilter(lambda record: not record.name.startswith("prefect"))
+        handler.addFilter(lambda record: not record.name.startswith(theirs))
