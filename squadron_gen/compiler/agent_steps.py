@@ -1,8 +1,9 @@
-"""Lower the steps that ask an agent: Squid's `spawn` and Squadron's `dispatch`."""
+"""Lower Squid's `spawn`, which gives an agent a task."""
 
 from squadron_gen.capabilities import BUILT_IN, ENTRY_POINT_GROUP
+from squadron_gen.compiler.chores import permissions
 from squadron_gen.compiler.context import Context
-from squadron_gen.compiler.model import Ask, Const, Value
+from squadron_gen.compiler.model import Ask, Value
 from squadron_gen.compiler.reply_schemas import check_reply_schema
 from squadron_gen.compiler.resolver import NEAR_MISS
 from squadron_gen.errors import closest, suggest
@@ -25,7 +26,7 @@ def lower_spawn(context: Context) -> Ask:
     options: dict[str, Value] = {
         name: read.text(config[key]) for key, name in _TEXTS.items() if config[key]
     }
-    options |= context.constants({key: key for key in _WORDS}) | _permissions(context)
+    options |= context.constants({key: key for key in _WORDS}) | permissions(context)
     attachments = tuple(
         {name: read.text(item[key]) for key, name in _ATTACHMENT.items() if item[key]}
         for item in config["attachments"].items()
@@ -34,21 +35,6 @@ def lower_spawn(context: Context) -> Ask:
     _check_options(context)
     schema = check_reply_schema(config["schema"], context.report)
     return Ask("spawn", prompt, options, attachments, schema)
-
-
-def lower_dispatch(context: Context) -> Ask:
-    config, read = context.config, context.read
-    prompt = read.text(config["prompt"])
-    options = _permissions(context)
-    if config["model"]:
-        options = {"model": read.text(config["model"]), **options}
-    schema = check_reply_schema(config["schema"], context.report)
-    return Ask("dispatch", prompt, options, schema=schema)
-
-
-def _permissions(context: Context) -> dict[str, Value]:
-    item = context.config["permissions"] or context.entry.item["permissions"]
-    return {"permissions": Const(item.text)} if item else {}
 
 
 def check_adapter(item: Item, report: Report) -> None:

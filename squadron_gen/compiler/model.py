@@ -27,7 +27,7 @@ class Const(NamedTuple):
 class Ref(NamedTuple):
     """A resolved reference. An argument with no name is all the arguments."""
 
-    source: Literal["arg", "env", "loop", "step"]
+    source: Literal["arg", "env", "loop", "step", "run"]
     name: str
     path: tuple[str, ...]
     span: Span
@@ -95,6 +95,53 @@ class Ask:
     schema: Json = None
 
 
+# The actions that are not called what their method is.
+_KINDS = {
+    "commit_phase": "commit",
+    "commit_round": "commit",
+    "unfinished_slices": "source",
+}
+
+
+class Chore(NamedTuple):
+    """One action of a Squadron step: a task that calls this method of its `Step`."""
+
+    method: str
+    arguments: tuple[Value, ...]
+    options: Mapping[str, Value]
+
+    @property
+    def kind(self) -> str:
+        return _KINDS.get(self.method, self.method.replace("_", "-"))
+
+    def name(self, step_id: str) -> str:
+        """The name of its task, if it is not what the step is mainly for."""
+        return f"{step_id} {self.kind}"
+
+
+@node
+class Chores:
+    """The first is what the step is for. `checkpoint` says when it pauses."""
+
+    chores: tuple[Chore, ...]
+    checkpoint: str | None = None
+
+
+class Rounds(NamedTuple):
+    most: int
+    until: str | None
+    # The step whose verdict `until` reads.
+    decider: str | None
+    on_exhaust: str
+
+
+@node
+class Repeat:
+    steps: "Steps"
+    rounds: Rounds
+    commits: bool
+
+
 @node
 class Gate:
     prompt: Value
@@ -120,6 +167,10 @@ class Loop:
     index: str
     steps: "Steps"
     options: Mapping[str, Value]
+    # The task that lists the items, for `each` and for a pool's `fan_out`.
+    source: Chore | None = None
+    # A `fan_out` has a reducer, and takes all its turns at once.
+    fan_in: str | None = None
 
 
 @node
@@ -145,7 +196,17 @@ class Broken:
 
 
 Action: TypeAlias = (
-    Shell | Ask | Gate | Transform | Parallel | Loop | Branch | Call | Broken
+    Shell
+    | Ask
+    | Chores
+    | Repeat
+    | Gate
+    | Transform
+    | Parallel
+    | Loop
+    | Branch
+    | Call
+    | Broken
 )
 
 
@@ -193,6 +254,8 @@ class Step:
     cwd: Value | None
     input: Value | None
     readings: tuple[Reading, ...]
+    # Squadron's `loop` field, which repeats this one step.
+    rounds: Rounds | None = None
 
 
 Steps: TypeAlias = tuple[Step, ...]
@@ -227,7 +290,7 @@ def bodies(step: Step) -> tuple[Steps, ...]:
     match step.action:
         case Parallel(branches=branches):
             return tuple(branches.values())
-        case Loop(steps=steps):
+        case Loop(steps=steps) | Repeat(steps=steps):
             return (steps,)
         case Branch(arms=arms):
             return tuple(steps for _, steps in arms)
@@ -242,6 +305,18 @@ def walk(steps: Steps) -> Iterator[Step]:
         yield step
         for body in bodies(step):
             yield from walk(body)
+
+
+def chores_of(action: Action) -> tuple[Chore, ...]:
+    """The tasks that a Squadron step runs itself, apart from its inner steps."""
+    match action:
+        case Chores(chores=chores):
+            return chores
+        case Loop(source=Chore() as source):
+            return (source,)
+        case Repeat(commits=True):
+            return (Chore("commit_round", (), {}),)
+    return ()
 
 
 def child_of(step: Step) -> Pipeline | None:
@@ -266,4 +341,4 @@ def family(pipeline: Pipeline) -> list[Pipeline]:
 
 def is_leaf(step: Step) -> bool:
     """Whether the step runs as a Prefect task."""
-    return isinstance(step.action, Shell | Ask)
+    return isinstance(step.action, Shell | Ask | Chores)

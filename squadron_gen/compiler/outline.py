@@ -27,6 +27,9 @@ class Form(NamedTuple):
     bodies: Callable[[Item], list[Item]] = lambda config: []
     # Squadron-form steps have `name`, default names and {param} placeholders.
     squadron: bool = False
+    may_be_empty: bool = False
+    # The other dialect's form of the same key, by the fields that give it away.
+    others: Mapping[str, "Form"] = {}
 
 
 class Entry:
@@ -43,6 +46,10 @@ class Entry:
     @property
     def kind(self) -> str:
         return self.form.kind if self.form else ""
+
+    @property
+    def is_squadron(self) -> bool:
+        return bool(self.form and self.form.squadron)
 
 
 class TooLarge(Exception):
@@ -69,13 +76,13 @@ class Outline:
         if entry := self.names.get(name):
             return entry, entry.id
         if (turn := _TURN.fullmatch(name)) and (entry := self.names.get(turn[1])):
-            in_loop = entry.parent and entry.parent.kind == "loop"
+            in_loop = entry.parent and entry.parent.kind in ("loop", "each")
             return (entry, entry.id + name[len(turn[1]) :]) if in_loop else None
         return None
 
     def _list(self, steps: Item, parent: Entry | None, depth: int) -> list[Entry]:
         entries: list[Entry] = []
-        for position, item in enumerate(steps.items()):
+        for position, item in enumerate([steps] if steps.is_map else steps.items()):
             if not item.is_map:
                 continue
             entry = Entry(item, len(self.all), parent)
@@ -93,7 +100,13 @@ class Outline:
         keys = [key for key in item.node.keys if key in self._forms]
         keys = [key for key in keys if item.node.value[key].value is not None] or keys
         if keys:
-            entry.config, entry.form = item[keys[0]], self._forms[keys[0]]
+            entry.config, form = item[keys[0]], self._forms[keys[0]]
+            others = (
+                other
+                for key, other in form.others.items()
+                if key in entry.config.node.keys
+            )
+            entry.form = next(others, form)
             entry.span = entry.config.key_span
         squadron = entry.form and entry.form.squadron
         named = [name for name in (item["id"], entry.config["name"]) if name]
@@ -132,7 +145,7 @@ class Outline:
             if declared:
                 hint = f'add the key "{declared.text}"'
             self._report.error(entry.span, "this step has nothing to do", hint)
-        elif item.node.value[keys[0]].value is None:
+        elif item.node.value[keys[0]].value is None and not entry.form.may_be_empty:
             message, hint = (
                 f'"{keys[0]}" is empty',
                 "give it a value, indented under it",

@@ -30,6 +30,8 @@ class Reader:
     def reference(self, item: Item, mention: Mention, offset: int = 0) -> Ref | None:
         span = item.locate(offset + mention.start, offset + mention.end)
         root, rest = mention.path[0], mention.path[1:]
+        if mention.form == "param" and mention.path == ("_project",):
+            return Ref("run", "project", (), span)
         if mention.form == "param" and root not in self.resolver.loop_variables:
             # Squadron leaves a placeholder that nobody fills as it was written.
             ref: Ref | None = self.resolver.argument(root, rest, span, f"{{{root}}}")

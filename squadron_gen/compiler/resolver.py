@@ -39,6 +39,8 @@ class Namespace(NamedTuple):
 
 
 def loop_names(loop: Entry) -> tuple[str, str]:
+    if loop.kind == "fan_out":
+        return "_fan_out_model", "_fan_out_branch_index"
     return loop.config["as"].text or "item", loop.config["index"].text or "index"
 
 
@@ -101,6 +103,11 @@ class Resolver:
             params.setdefault(name, Param(name, default, declared=False))
         return Ref("arg", name, path, span)
 
+    def undeclared(self, name: str, span: Span) -> Ref:
+        """An argument that only a caller can set, and that is empty otherwise."""
+        self.names.params.setdefault(name, Param(name, "", declared=False))
+        return Ref("arg", name, (), span)
+
     def _step(self, name: str, path: tuple[str, ...], span: Span) -> Ref | None:
         outline = self.names.outline
         if not (found := outline.find(name, self.entry)):
@@ -128,9 +135,12 @@ def _loop_variables(entry: Entry | None) -> dict[str, str]:
     """Each name for a loop's item or position, and the name that the loop gave it."""
     loops = []
     while entry and (entry := entry.parent):
-        if entry.kind == "loop":
+        has_items = entry.kind == "loop" and not entry.is_squadron
+        if has_items or entry.kind in ("each", "fan_out"):
             loops.append(loop_names(entry))
     variables = {name: name for names in loops for name in names}
+    if "_fan_out_model" in variables:
+        variables["model"] = "_fan_out_model"
     if loops:
         variables |= {"item": loops[0][0], "index": loops[0][1]}
         variables |= {name: name for name in loops[0]}

@@ -1,6 +1,34 @@
 """The front end for Squadron's step types."""
 
-from squadron_gen.compiler.agent_steps import lower_dispatch
+from squadron_gen.compiler import repetition, squid, work_steps
 from squadron_gen.compiler.outline import Form
+from squadron_gen.compiler.verdict_gates import lower_verdict_gate
 
-FORMS = {"dispatch": Form("dispatch", lower_dispatch, squadron=True)}
+_GATE = Form("gate", lower_verdict_gate, squadron=True)
+_LOOP = Form("loop", repetition.lower_loop, lambda c: [c["steps"]], squadron=True)
+# The keys that tell Squadron's form from Squid's. The schema tests the same ones.
+_GATE_KEYS = ("review_from", "judge_from", "policy")
+_LOOP_KEYS = ("max", "until", "on_exhaust", "commit_each_iteration")
+
+FORMS = {
+    **{
+        kind: Form(kind, work_steps.lower_phase, squadron=True)
+        for kind in ("design", "tasks", "implement")
+    },
+    "review": Form("review", work_steps.lower_review, squadron=True),
+    **{
+        kind: Form(kind, lower, squadron=True, may_be_empty=True)
+        for kind, lower in (
+            ("dispatch", work_steps.lower_dispatch),
+            ("summary", work_steps.lower_summary),
+            ("compact", work_steps.lower_compact),
+            ("devlog", work_steps.lower_devlog),
+        )
+    },
+    "each": Form("each", repetition.lower_each, lambda c: [c["steps"]], squadron=True),
+    "fan_out": Form(
+        "fan_out", repetition.lower_fan_out, lambda c: [c["inner"]], squadron=True
+    ),
+    "gate": squid.FORMS["gate"]._replace(others=dict.fromkeys(_GATE_KEYS, _GATE)),
+    "loop": squid.FORMS["loop"]._replace(others=dict.fromkeys(_LOOP_KEYS, _LOOP)),
+}

@@ -14,6 +14,7 @@ from squadron_gen.compiler.model import (
 )
 from squadron_gen.compiler.outline import Entry
 from squadron_gen.compiler.reader import Reader
+from squadron_gen.compiler.repetition import own_rounds
 from squadron_gen.compiler.resolver import Namespace
 from squadron_gen.errors import suggest
 from squadron_gen.syntax.document import Item
@@ -21,12 +22,30 @@ from squadron_gen.values import tidy_number
 
 # Prefect takes no longer list of delays, and repeats the last.
 _MAX_DELAYS = 50
-_TASKLESS = ("gate", "transform", "parallel", "loop", "branch", "pipeline")
+_TASKLESS = (
+    "gate",
+    "transform",
+    "parallel",
+    "loop",
+    "branch",
+    "pipeline",
+    "each",
+    "fan_out",
+)
 # Keys that some step types accept but can do nothing with.
 _IDLE = {
     "retry": ("gate", "transform"),
     "rerun": _TASKLESS,
-    "permissions": ("run", "gate", "transform"),
+    "permissions": (
+        "run",
+        "gate",
+        "transform",
+        "review",
+        "summary",
+        "compact",
+        "devlog",
+    ),
+    "input": ("design", "tasks", "implement", "review", "summary", "compact", "devlog"),
 }
 
 
@@ -48,7 +67,8 @@ def _step(context: Context) -> Step:
         entry.config if entry.kind != "transform" else entry.item[""]
     )
     for key, kinds in _IDLE.items():
-        if item[key] and entry.kind in kinds:
+        is_task = key != "permissions" and entry.kind == "gate" and entry.is_squadron
+        if item[key] and entry.kind in kinds and not is_task:
             message = f'"{key}" has no effect on a {entry.kind} step'
             hint = "put it on a command or an agent step"
             context.report.warn(item[key].key_span, message, hint)
@@ -74,6 +94,7 @@ def _step(context: Context) -> Step:
         cwd=read.text(cwd) if cwd else None,
         input=read.value(item["input"]) if item["input"] else None,
         readings=tuple(read.readings),
+        rounds=own_rounds(context, action),
     )
 
 

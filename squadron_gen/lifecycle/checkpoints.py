@@ -8,8 +8,11 @@ from squadron_gen.lifecycle.verdicts import Verdict
 _SHOWN = 10
 
 
-def checkpoint_prompt(step: str, verdict: Verdict | None, review: Review | None) -> str:
-    lines = [f'"{step}" ended with {verdict or "no verdict"}.']
+def checkpoint_prompt(
+    step: str, verdict: Verdict | None, review: Review | None, reason: str = ""
+) -> str:
+    lines = [reason] if reason else []
+    lines += [f'"{step}" ended with {verdict or "no verdict"}.']
     if review:
         findings = sorted(review.findings, key=lambda finding: not finding.blocks)
         lines += [] if review.score is None else [f"Score: {review.score:g}"]

@@ -47,22 +47,21 @@ def commit_all(workspace: Workspace, message: str) -> Commit:
         return Commit(True, message, git.head(workspace))
 
 
-def commit_phase(
-    workspace: Workspace,
-    phase: int,
-    slice: str,
-    iteration: int = 0,
-    message: str | None = None,
-) -> Commit:
-    """The commit that ends a phase step. `iteration` is 0 outside a loop."""
+def phase_message(
+    phase: int, slice: str, iteration: int = 0, message: str | None = None
+) -> str:
+    """For the commit that ends a phase step. `iteration` is 0 outside a loop."""
     subject = message or one_line(f"chore: phase-{phase} slice {slice}")
-    suffix = f" (iteration {iteration})" if iteration else ""
-    return commit_all(workspace, subject + suffix)
+    return subject + (f" (iteration {iteration})" if iteration else "")
+
+
+def round_message(loop: str, iteration: int) -> str:
+    return one_line(f"chore: loop-{loop} (iteration {iteration})")
 
 
 def commit_round(workspace: Workspace, loop: str, iteration: int) -> Commit:
     """The commit that `commit_each_iteration` makes. Warns of a round with no work."""
-    message = one_line(f"chore: loop-{loop} (iteration {iteration})")
+    message = round_message(loop, iteration)
     with git.locked(workspace):
         before = git.mark(workspace)
         commit = commit_all(workspace, message)

@@ -1,6 +1,7 @@
 """This package's dataclasses to and from JSON."""
 
-from typing import TypeVar
+import functools
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -9,9 +10,17 @@ from squadron_gen.values import Json
 T = TypeVar("T")
 
 
+@functools.cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
 def to_json(value: object) -> Json:
-    return TypeAdapter(type(value)).dump_python(value, mode="json")
+    kind: Any = type(value)
+    return _adapter(kind).dump_python(value, mode="json")
 
 
 def from_json(kind: type[T], data: Json) -> T:
-    return TypeAdapter(kind).validate_python(data)
+    key: Any = kind
+    value: T = _adapter(key).validate_python(data)
+    return value

@@ -2,7 +2,10 @@
 
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.programs import Program
 from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.bench import Bench
@@ -16,6 +19,8 @@ from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.step import action_of
 from squadron_gen.values import ABSENT, Json
+
+_JUDGING = ("review", "most-severe", "findings-addressed")
 
 
 class DrySession(OfflineSession):
@@ -35,8 +40,13 @@ class DrySession(OfflineSession):
         # A dry run shows no secret, so it needs none.
         bench.secret_values = dict.fromkeys(bench.place.secrets, MASK)
         action = action_of(task.fn, bench, arguments, reveal=True)
+        if action.kind == "source":
+            # It only reads, and shows which slices the run would work on.
+            with suppress(UserError):
+                return action.perform(bench)
         preview = bench.mask(action.preview(self._program.module.commands))
-        return Result(COMPLETED, {**preview, "dryRun": True})
+        passed = {"verdict": "PASS"} if action.kind in _JUDGING else {}
+        return Result(COMPLETED, {**preview, **passed, "dryRun": True}, notes=passed)
 
     def decision(self, gate: Gate) -> Record | None:
         defaults = {
@@ -64,6 +74,9 @@ class DrySession(OfflineSession):
     def stand_in_for_list(self) -> list[Json] | None:
         """The list would have come from a step that did not run: show one turn."""
         return [ABSENT]
+
+    def stand_in_for_verdict(self) -> Verdict | None:
+        return Verdict.PASS
 
     def warn(self, message: str) -> None:
         """Every field of a step that did not run is missing."""

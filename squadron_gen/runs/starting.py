@@ -25,7 +25,25 @@ def steps_before(pipeline: model.Pipeline, step_id: str) -> list[str]:
                 f" `squadron runs fork RUN --from {step_id}`, which asks again"
             )
         passed.append(step.id)
+        if isinstance(step.action, model.Loop) and step.action.source:
+            passed.append(step.action.source.name(step.id))
+        if _may_pause(step):
+            # Its work is passed over, but a person is still asked.
+            passed.append(f"{step.id}!checkpoint")
     return passed
+
+
+def _may_pause(step: model.Step) -> bool:
+    for each in model.walk((step,)):
+        action, child = each.action, model.child_of(each)
+        rounds = action.rounds if isinstance(action, model.Repeat) else each.rounds
+        if (
+            (isinstance(action, model.Chores) and action.checkpoint)
+            or (rounds and rounds.on_exhaust == "checkpoint")
+            or (child and any(map(_may_pause, child.steps)))
+        ):
+            return True
+    return False
 
 
 def _may_hold_gate(step: model.Step) -> bool:

@@ -2,6 +2,8 @@
 
 from squadron_gen.agents.protocol import Attachment
 from squadron_gen.comparisons import equal, literal, number, truthy
+from squadron_gen.lifecycle.records import History, Review
+from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.answers import Field
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.commands import integer
@@ -18,13 +20,16 @@ __all__ = [
     "Attachment",
     "Budget",
     "Field",
+    "History",
     "Json",
     "Outcome",
     "PipelineFailed",
     "Result",
     "Retry",
+    "Review",
     "Run",
     "Step",
+    "Verdict",
     "deferred",
     "dig",
     "equal",

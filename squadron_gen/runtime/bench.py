@@ -13,6 +13,7 @@ from squadron_gen.agents.protocol import Turn, Usage
 from squadron_gen.errors import UserError
 from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.masking import Masker, load_secrets
+from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import Result
@@ -42,9 +43,11 @@ class Bench:
         link: Link,
         history: Sequence[Turn] = (),
         progress: Json = None,
+        notes: Notes | None = None,
     ) -> None:
         self.address, self.place, self.link = address, place, link
         self.history, self.progress = history, progress
+        self.notes = notes or Notes()
         self.usage = Usage()
         self.attempts = 0
         self.began = time.time()
@@ -93,7 +96,7 @@ class Bench:
 
 
 class Action(Protocol):
-    """What a task asks for: a command, or a question for an agent."""
+    """What a task asks for: a command, a question for an agent, or a chore."""
 
     @property
     def kind(self) -> str: ...

@@ -58,7 +58,10 @@ def settle(attempt: Attempt, endings: Sequence[Ending], *, fail_fast: bool) -> N
     # Only the fence that refused a step lists it, so that fence has to see the end.
     if outer := next((stop for stop in stops if stop.by is not attempt.fence), None):
         raise outer
-    if failures and (fail_fast or attempt.fence.timed_out):
+    failures.sort(key=lambda failure: not failure.result.stops_run)
+    if failures and (
+        fail_fast or attempt.fence.timed_out or failures[0].result.stops_run
+    ):
         redo = [address for failure in failures for address in failure.redo]
         raise StepFailed(failures[0].result, redo)
     if stops:

@@ -81,6 +81,7 @@ def run_child(
         return Result(COMPLETED, output)
     scope = attempt.scope()
     scope.outer = None
+    scope.thread.notes = replace(scope.thread.notes, undeclared={})
     scope.nulls = [name for name, value in given.items() if value is None]
     configure(scope, {}, attempt.options)
     child(make_run(scope), **_checked(attempt.id, child, given))

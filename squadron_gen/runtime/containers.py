@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.checkpoints import ask_before_passing_over
 from squadron_gen.runtime.fences import Fence
 from squadron_gen.runtime.place import Environment, Place
 from squadron_gen.runtime.result import FAILED, WAITING, Result
@@ -42,12 +43,21 @@ class Attempt:
         )
         record = outer.session.backlog.meet("container", address)
         self.fence = Fence(address, outer.fence, record, options.get("timeout"))
+        self._scopes: list[Scope] = []
 
     def scope(self, label: str | None = None) -> Scope:
         path = f"{self.address}/" + (
             "" if label is None else f"{addresses.segment(label)}/"
         )
-        return Scope(self.outer.session, path, self._place(), self.fence, self.outer)
+        scope = Scope(self.outer.session, path, self._place(), self.fence, self.outer)
+        self._scopes.append(scope)
+        return scope
+
+    def gather_actions(self) -> None:
+        """Add what its scopes did to the history, in written order and not by timing."""
+        thread, scopes, self._scopes = self.outer.thread, self._scopes, []
+        for scope in scopes:
+            thread.actions += [] if scope.thread is thread else scope.thread.actions
 
     def _place(self) -> Place:
         place, options = self.outer.place, self.options
@@ -82,7 +92,9 @@ def contain(
                 return _attempt(attempt, kind, body)
             except StepFailed as failure:
                 failures += 1
-                if not retry.allows(failures, failure.result):
+                if failure.result.stops_run or not retry.allows(
+                    failures, failure.result
+                ):
                     raise
             following = addresses.of_attempt(address, failures + 1)
             if not scope.replaying:
@@ -91,6 +103,7 @@ def contain(
                 )
             scope.admit(following)
 
+    ask_before_passing_over(scope, step_id)
     scope.step(step_id, kind, work, options.get("on_error"))
 
 
@@ -103,7 +116,10 @@ def _attempt(attempt: Attempt, kind: str, body: Callable[[Attempt], Result]) -> 
         result = body(attempt)
     except StepFailed as failure:
         result = Result(
-            FAILED, error=failure.result.error, stderr=failure.result.stderr
+            FAILED,
+            error=failure.result.error,
+            stderr=failure.result.stderr,
+            stops_run=failure.result.stops_run,
         )
         redo += failure.redo
     except Stopped as stop:
@@ -115,6 +131,7 @@ def _attempt(attempt: Attempt, kind: str, body: Callable[[Attempt], Result]) -> 
             session.reporter.finished(address, kind, Result(WAITING))
             raise
         result = Result(FAILED)
+    attempt.gather_actions()
     if timed_out := fence.timed_out:
         error = f'"{attempt.id}" timed out after {attempt.options.get("timeout", 0):g} s (timeout)'
         result = Result(FAILED, error=error)

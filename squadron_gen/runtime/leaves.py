@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.runtime import addresses
@@ -44,9 +44,10 @@ class LeafCall:
             arguments,
             ask_before_rerun,
         )
-        self.action: Action = action_of(
-            task.fn, Bench("", scope.place, self.session.link), arguments
-        )
+        probe = Bench("", scope.place, self.session.link, notes=scope.thread.notes)
+        self.action: Action = action_of(task.fn, probe, arguments)
+        # The task of one of a step's several actions is named after both.
+        self.step_id: str = task.name.removesuffix(f" {self.action.kind}")
         self.digest = fingerprint(self.action.essence())
 
     def __call__(self, address: str) -> Result:
@@ -55,8 +56,7 @@ class LeafCall:
             why = "has changed since it ran"
             record = None if self.session.changed("step", address, why) else record
         result = result_from_json((record or self._carry_out(address))["result"])
-        if result.turn:
-            self.scope.thread.conversation.append(result.turn)
+        self.scope.thread.remember(self.step_id, self.action.kind, result)
         if result.status == FAILED:
             raise StepFailed(result, [address])
         return result
@@ -96,7 +96,10 @@ class LeafCall:
         history = (
             tuple(self.scope.thread.conversation) if self.action.calls_model else ()
         )
-        bench = Bench(address, self.scope.place, session.link, history, progress)
+        notes = replace(
+            self.scope.thread.notes, step=self.step_id, position=self.scope.position
+        )
+        bench = Bench(address, self.scope.place, session.link, history, progress, notes)
         session.reporter.started(address, self.action.kind)
         try:
             result = session.execute(self.task, bench, self.arguments)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.runtime.answers import Gate
-from squadron_gen.runtime.journal import Journal, Record
+from squadron_gen.runtime.journal import WORK, Journal, Record
 from squadron_gen.runtime.result import (
     Result,
     result_from_json,
@@ -59,6 +59,7 @@ class Outcome:
                 "status": result.status,
                 "output": result.output,
                 "error": result.error,
+                "verdict": result.notes.get("verdict", ABSENT),
             }
             for name, result in self.steps.items()
         }
@@ -139,10 +140,7 @@ def ending_to_json(
         "steps": {name: result.address for name, result in outcome.steps.items()},
         "waiting": [gate.address for gate in outcome.waiting],
         "redo": [
-            journal.key(kind, a)
-            for a in redo
-            for kind in ("step", "container")
-            if journal.get(kind, a)
+            journal.key(kind, a) for a in redo for kind in WORK if journal.get(kind, a)
         ],
     }
 

@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from squadron_gen.agents.protocol import AgentError, Attachment, Permissions, Request
+from squadron_gen.config import get_setting
 from squadron_gen.runtime.bench import Bench
-from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.signals import Interrupted
 from squadron_gen.values import ABSENT, Json, as_text
+
+if TYPE_CHECKING:
+    from squadron_gen.agents.consult import Answer
+    from squadron_gen.agents.routing import Route
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,19 +70,44 @@ class Question:
         }
 
     def perform(self, bench: Bench) -> Result:
-        # Imported here, so that a pipeline of commands does not pay for them.
+        converses = self.kind == "dispatch"
+        answer = self.answer(bench, self.route(bench), converses=converses)
+        return Result(
+            COMPLETED,
+            answer.output,
+            child_session_key=answer.session_key or ABSENT,
+            turn=answer.turn if converses else None,
+        )
+
+    def _environment(self, bench: Bench) -> dict[str, str]:
+        # Imported here, so that a pipeline of commands does not pay for the agents.
+        from squadron_gen.agents.routing import with_dotenv
+
+        return with_dotenv(bench.environment(self.env), bench.place.folder())
+
+    def route(self, bench: Bench, otherwise: str | None = None) -> "Route":
+        """`otherwise` is the model to use if not even the configuration names one."""
         from squadron_gen.agents import routing
+
+        place, env = bench.place, self._environment(bench)
+        model, folder = place.model_override or self.model, place.folder()
+        if self.kind == "spawn":
+            agent = self.agent or place.agent
+            return routing.route_spawn(agent, model or None, env, folder)
+        model = model or place.model or as_text(get_setting("model.default", folder))
+        return routing.route_dispatch(model or otherwise, env, folder)
+
+    def answer(
+        self, bench: Bench, route: "Route", *, converses: bool = False
+    ) -> "Answer":
+        """Raises AgentError if the agent gives none."""
         from squadron_gen.agents.consult import consult
 
-        place, folder = bench.place, bench.folder(self.cwd)
-        env = routing.with_dotenv(bench.environment(self.env), place.folder())
-        model = place.model_override or self.model
-        if converses := self.kind == "dispatch":
-            route = routing.route_dispatch(model or place.model, env, place.folder())
-        else:
-            route = routing.route_spawn(
-                self.agent or place.agent, model or None, env, place.folder()
-            )
+        place, folder, env = (
+            bench.place,
+            bench.folder(self.cwd),
+            self._environment(bench),
+        )
         transcript = bench.transcript("agent")
 
         def should_stop() -> bool:
@@ -110,15 +140,10 @@ class Question:
             )
             answer = consult(route, request)
             transcript.write(answer.text)
-        except AgentError as error:
+        except AgentError:
             if bench.link.stop.is_set():
                 raise Interrupted from None
-            return Result(FAILED, error=str(error))
+            raise
         finally:
             transcript.close()
-        return Result(
-            COMPLETED,
-            answer.output,
-            child_session_key=answer.session_key or ABSENT,
-            turn=answer.turn if converses else None,
-        )
+        return answer

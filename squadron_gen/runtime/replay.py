@@ -7,7 +7,7 @@ from squadron_gen.errors import UserError
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.bench import Bench
-from squadron_gen.runtime.journal import Journal
+from squadron_gen.runtime.journal import WORK, Journal
 from squadron_gen.runtime.launch import Launch
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import last_ending
@@ -103,7 +103,7 @@ class Plan(NamedTuple):
 
 def failure_to_redo(journal: Journal) -> list[str]:
     """The addresses of the failure that ended the run, and of the containers it ended."""
-    ending, standing = last_ending(journal), journal.current("step", "container")
+    ending, standing = last_ending(journal), journal.current(*WORK)
     keys = ending["redo"] if ending else []
     return [standing[key]["address"] for key in keys if key in standing]
 

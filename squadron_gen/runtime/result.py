@@ -1,9 +1,12 @@
 """What a step came to."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 
 from squadron_gen.agents.protocol import Turn, Usage
+from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.serial import from_json
+from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.values import ABSENT, Absent, Json, dig, json_or_text
 
 COMPLETED, FAILED, SKIPPED, WAITING = (
@@ -41,7 +44,11 @@ class Result:
     usage: Usage = field(default_factory=Usage)
     # A dispatch's exchange, for the next one to continue from.
     turn: Turn | None = None
+    # What later steps are to know of it: a verdict, a review, a summary and so on.
+    notes: Mapping[str, Json] = field(default_factory=dict)
     is_approval: bool = False
+    # A person said to stop, which no retry or error policy overrides.
+    stops_run: bool = False
     address: str = ""
     on_missing: Callable[[str], None] | None = field(
         default=None, compare=False, repr=False
@@ -54,6 +61,20 @@ class Result:
     @property
     def skipped(self) -> bool | Absent:
         return ABSENT if self.status is ABSENT else self.status == SKIPPED
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return Verdict(name) if (name := self.notes.get("verdict")) else None
+
+    @property
+    def review(self) -> Review | None:
+        return from_json(Review, data) if (data := self.notes.get("review")) else None
+
+    @property
+    def judgment(self) -> Review | Verdict | None:
+        """The step's own verdict, on the review behind it if there is one."""
+        review, verdict = self.review, self.verdict
+        return replace(review, verdict=verdict) if review and verdict else verdict
 
     def get(self, path: str) -> Json:
         """What a dotted path leads to in the output, or ABSENT."""
@@ -74,6 +95,8 @@ def result_to_json(result: Result) -> dict[str, Json]:
         data["output_is_stdout"] = True
     if result.usage != Usage():
         data["usage"] = asdict(result.usage)
+    if result.notes:
+        data["notes"] = dict(result.notes)
     if result.turn:
         data["turn"] = asdict(result.turn)
     return data
@@ -83,6 +106,7 @@ def result_from_json(data: Json) -> Result:
     stored = {name: data[name] for name in _STORED if name in data}
     if data.get("output_is_stdout"):
         stored["output"] = json_or_text(data["stdout"])
+    stored["notes"] = data.get("notes", {})
     turn = Turn(**data["turn"]) if "turn" in data else None
     return Result(**stored, usage=usage_from_json(data.get("usage", {})), turn=turn)
 

@@ -17,9 +17,11 @@ from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.containers import Attempt, OnError, Options, contain
 from squadron_gen.runtime.gates import pass_gate
 from squadron_gen.runtime.leaves import LeafCall
+from squadron_gen.runtime.lifecycle_run import LifecycleRun
 from squadron_gen.runtime.live import own_session
 from squadron_gen.runtime.loops import run_loop
 from squadron_gen.runtime.masking import MASK
+from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.parallel import Merge, run_parallel
 from squadron_gen.runtime.place import Place
@@ -33,7 +35,7 @@ from squadron_gen.values import ABSENT, Json, plain
 P = ParamSpec("P")
 
 
-class Run:
+class Run(LifecycleRun):
     """Open it with `with` in a flow. A container hands its body a Run of its own.
 
     A step that the journal has is replayed, not run. A failed step raises, and so does
@@ -67,6 +69,14 @@ class Run:
         session.link.ledger.budget = self._budget
         place = Place(launch.cwd, model_override=launch.model, masked=self._masked)
         self._scope = Scope(session, "", place)
+        self._scope.thread.notes = Notes(
+            pipeline=launch.pipeline,
+            run_id=session.run_id,
+            started=(session.journal.get("run", 1) or {}).get("at", session.began),
+            undeclared={
+                n: v for n, v in launch.args.items() if n not in session.parameters
+            },
+        )
         self._scope.nulls = [
             n for n, value in session.parameters.items() if value is None
         ]

@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from squadron_gen.agents.protocol import Turn
+from squadron_gen.lifecycle.records import Action, History
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.fences import Fence
+from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.outcome import Row
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, WAITING, Result
@@ -23,6 +25,28 @@ class Thread:
     restarts: Counter[str] = field(default_factory=Counter)
     # The step whose restart is on its way out of a branch's arm.
     restarting: str | None = None
+    notes: Notes = field(default_factory=Notes)
+    # Its own actions, which follow those of the thread that it split from.
+    actions: list[Action] = field(default_factory=list)
+    origin: "Thread | None" = None
+
+    @property
+    def history(self) -> History:
+        earlier = self.origin.history.actions if self.origin else ()
+        return History((*earlier, *self.actions))
+
+    def remember(self, step_id: str, kind: str, result: Result) -> None:
+        """Take in what a task came to."""
+        if result.notes.get("rotate"):
+            self.conversation.clear()
+        if result.turn:
+            self.conversation.append(result.turn)
+        self.notes = self.notes.after(result.notes)
+        text = result.turn.reply if result.turn else result.notes.get("text", "")
+        succeeded = result.status == COMPLETED
+        self.actions.append(
+            Action(step_id, kind, succeeded, result.verdict, text, result.review)
+        )
 
 
 class Scope:
@@ -37,8 +61,11 @@ class Scope:
         self.session, self.path, self.place, self.fence = session, path, place, fence
         # Where to look for results that this scope lacks. A sub-pipeline has none.
         self.outer = outer
-        self.thread = Thread()
+        self.thread = (
+            Thread(notes=outer.thread.notes, origin=outer.thread) if outer else Thread()
+        )
         self.on_error = "fail"
+        self.warns_of_failures = False
         # The parameters that were given as null, as distinct from left out.
         self.nulls: Collection[str] = outer.nulls if outer else ()
         self.results: dict[str, Result] = {}
@@ -57,6 +84,11 @@ class Scope:
         """A pipeline's output: that of its last top-level step that completed."""
         done = [result for result in self.own.values() if result.status == COMPLETED]
         return done[-1].output if done else ABSENT
+
+    @property
+    def position(self) -> int:
+        """That of the top-level step which is running, from 0."""
+        return self.outer.position if self.outer else len(self._counts) - 1
 
     @property
     def replaying(self) -> bool:
@@ -112,7 +144,7 @@ class Scope:
             self._keep(step_id, kind, address, waiting.result or Result(WAITING))
             raise Waiting(waiting.gates) from None
         except StepFailed as failure:
-            policy = on_error or self.on_error
+            policy = "fail" if failure.result.stops_run else on_error or self.on_error
             result = (
                 replace(failure.result, status=SKIPPED)
                 if policy == "skip"
@@ -121,6 +153,10 @@ class Scope:
             if policy == "fail":
                 self._keep(step_id, kind, address, result)
                 raise
+            if self.warns_of_failures and self.is_new(address):
+                self.session.warn(
+                    f'"{address}" failed, and its round goes on: {failure}'
+                )
         self._keep(step_id, kind, address, result)
 
     def _pass_over(self, address: str) -> Result:
@@ -136,6 +172,11 @@ class Scope:
         result = replace(result, address=address, duration=result.duration or 0)
         self.results[step_id] = self.own[step_id] = self.last = result
         self.session.rows[address] = Row(step_id, kind, result)
+
+    def forget_inner(self) -> None:
+        """Drop what containers made readable, so that it cannot pass for a later round's."""
+        for container in list(self._adopted):
+            self.adopt(container, {})
 
     def adopt(self, container: str, results: Mapping[str, Result]) -> None:
         """Make a container's inner results readable, in place of its last round's."""

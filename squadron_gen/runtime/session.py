@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from prefect import Task
 
+from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.answers import Gate, expire
 from squadron_gen.runtime.bench import Bench, Link
 from squadron_gen.runtime.budget import Ledger
@@ -89,6 +90,9 @@ class Session:
     def enters(self, step_id: str, address: str) -> None:
         """Called before each step starts."""
 
+    def meets_checkpoint(self, address: str, trigger: str) -> None:
+        """Called at each checkpoint, whether or not it will pause."""
+
     def wait(self, seconds: float) -> None:
         """Let time pass between the attempts of a container."""
 
@@ -103,6 +107,10 @@ class Session:
 
     def stand_in_for_list(self) -> list[Json] | None:
         """Items for a loop that was not given a list, or None to fail it."""
+        return None
+
+    def stand_in_for_verdict(self) -> Verdict | None:
+        """A verdict for a step that judges nothing in this session."""
         return None
 
     def warn(self, message: str) -> None:

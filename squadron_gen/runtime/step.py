@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from squadron_gen.agents.protocol import (
+    AgentError,
     Attachment,
     OutOfBudget,
     Permissions,
@@ -15,6 +16,7 @@ from squadron_gen.agents.protocol import (
 from squadron_gen.errors import UserError
 from squadron_gen.runtime.bench import Action, Bench
 from squadron_gen.runtime.commands import Command
+from squadron_gen.runtime.lifecycle_step import LifecycleStep
 from squadron_gen.runtime.questions import Question
 from squadron_gen.runtime.result import FAILED, Result, shorten
 from squadron_gen.runtime.signals import Interrupted, StepFailed
@@ -23,7 +25,7 @@ from squadron_gen.values import ABSENT, Json
 _ERROR_CHARACTERS = 8_000
 
 
-class Step:
+class Step(LifecycleStep):
     """One execution of a step. It can be pickled, and needs nothing from the flow."""
 
     def __init__(self, bench: Bench) -> None:
@@ -87,33 +89,6 @@ class Step:
         )
         return self._perform(question)
 
-    def dispatch(
-        self,
-        prompt: str,
-        /,
-        *,
-        model: str | None = None,
-        permissions: Permissions | None = None,
-        schema: Json = None,
-        input: Json = ABSENT,
-        cwd: str | None = None,
-        env: Mapping[str, str] | None = None,
-        timeout: float = 1800,
-    ) -> Result:
-        """Send a prompt that continues the conversation of the step's scope."""
-        question = Question(
-            kind="dispatch",
-            prompt=prompt,
-            input=input,
-            model=model,
-            permissions=permissions,
-            schema=schema,
-            cwd=cwd,
-            env=env or {},
-            timeout=timeout,
-        )
-        return self._perform(question)
-
     def _perform(self, action: Action) -> Result:
         bench = self._bench
         if bench.link.stop.is_set():
@@ -127,7 +102,7 @@ class Step:
             result = action.perform(bench)
         except OutOfBudget as stop:
             raise Unfinished(bench.usage, bench.mask(stop.progress)) from None
-        except (UserError, OSError, ValueError) as error:
+        except (AgentError, UserError, OSError, ValueError) as error:
             result = Result(FAILED, error=str(error))
         except Interrupted:
             raise
@@ -164,6 +139,7 @@ def _finish(result: Result, bench: Bench) -> Result:
         stderr=mask(result.stderr),
         error=error and shorten(error, _ERROR_CHARACTERS),
         turn=turn and Turn(turn.adapter, *mask([turn.prompt, turn.reply, turn.state])),
+        notes=mask(dict(result.notes)),
         usage=bench.usage,
         duration=round((time.time() - bench.began) * 1000),
     )

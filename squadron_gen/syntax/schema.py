@@ -73,7 +73,11 @@ def check_schema(document: Document, name: str, report: Report) -> None:
 
 def _label(item: Item) -> str:
     match item.location:
-        case (*_, "steps" | "default", int()) | (*_, "branches", _, int()):
+        case (
+            (*_, "steps" | "default", int())
+            | (*_, "fan_out", "inner")
+            | (*_, "branches", _, int())
+        ):
             return "a step"
         case (*_, name, int()):
             return f'each entry of "{name}"'

@@ -10,6 +10,7 @@ from squadron_gen.compiler.model import (
     Operation,
     Parallel,
     Ref,
+    Repeat,
     Step,
 )
 from squadron_gen.syntax.diagnostics import Report
@@ -47,5 +48,7 @@ def _survivable(step: Step, layout: Layout) -> bool:
 
 def _goes_on(step: Step) -> bool:
     options = step.action.options if isinstance(step.action, Parallel) else {}
-    lenient = options.get("fail_fast") == Const(False)
+    lenient = options.get("fail_fast") == Const(False) or isinstance(
+        step.action, Repeat
+    )
     return lenient or step.on_error in ("skip", "continue")

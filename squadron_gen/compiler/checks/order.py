@@ -1,7 +1,7 @@
 """Warn about reading a step whose result cannot be there yet."""
 
 from squadron_gen.compiler.checks.layout import Layout
-from squadron_gen.compiler.model import Loop, Parallel
+from squadron_gen.compiler.model import Loop, Parallel, Repeat
 from squadron_gen.syntax.diagnostics import Report
 
 
@@ -14,6 +14,12 @@ def check(layout: Layout, report: Report) -> None:
         range(step.restart.target, layout.last[step] + 1)
         for step in layout.steps.values()
         if step.restart
+    ]
+    # In a loop's rounds, a later step's result is the one from the round before.
+    repeated += [
+        range(step.number + (not step.rounds), layout.last[step] + 1)
+        for step in layout.steps.values()
+        if step.rounds or isinstance(step.action, Repeat)
     ]
     for reader, (ref, role), target in layout.step_readings():
         ours, theirs = layout.levels[reader], layout.levels[target]

@@ -55,6 +55,8 @@ class Expressions:
         match ref.source:
             case "env":
                 return f"run.env({literal(ref.name)})"
+            case "run":
+                return f"run.{ref.name}"
             case "step" if ref.field == "output" and path:
                 return f"run[{literal(ref.name)}].get({literal(path)})"
             case "step":

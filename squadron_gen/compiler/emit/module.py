@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from squadron_gen.compiler.emit.chores import opening
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import comment, docstring, literal, sentences
 from squadron_gen.compiler.emit.rendering import render
@@ -92,7 +93,8 @@ def _function(unit: Unit, pipeline: Pipeline, *, is_flow: bool) -> str:
         "docstring": docstring(about),
         "run": unit.use("Run"),
         "settings": keywords(_settings(write, is_flow=is_flow)),
-        "body": Statements(write).block(pipeline.steps),
+        "body": (opening(pipeline) if is_flow else "")
+        + Statements(write).block(pipeline.steps),
     }
     if not is_flow:
         return render("subpipeline", **fields)

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import PurePath
 from typing import assert_never
 
 from squadron_gen.compiler import model
+from squadron_gen.compiler.emit.chores import actions, chore_call, rounds_loop
 from squadron_gen.compiler.emit.conditions import Conditions, known_outcome
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import comment, literal, sentences
@@ -93,12 +95,10 @@ class Statements:
                 if around
                 else None
             )
-            actions = ["continue" if jump else "return"]
+            moves = ["continue" if jump else "return"]
             if around and jump and any(j.target != around.first for j in around.jumps):
-                actions.insert(
-                    0, f"{self.unit.start} = {literal(steps[jump.target].id)}"
-                )
-            out.append(render("jump", test=test, actions=actions))
+                moves.insert(0, f"{self.unit.start} = {literal(steps[jump.target].id)}")
+            out.append(render("jump", test=test, actions=moves))
         return out
 
     def _step(self, step: Step) -> str:
@@ -125,7 +125,32 @@ class Statements:
             return function
 
         options = {"on_error": literal(step.on_error)} if step.on_error else {}
+        if step.rounds:
+            once = self._call(replace(step, rounds=None, on_error=None), definitions)
+            body = define(
+                f"{step.id}_rounds", rounds_loop(step, step.rounds, once, write)
+            )
+            return render("repeat", id=name, body=body, options=keywords(options))
         match action:
+            case model.Chores(chores=(only,), checkpoint=None):
+                return chore_call(step, only, write, options)
+            case model.Chores():
+                body = define(f"{step.id}_actions", actions(step, action, write))
+                return render("group", id=name, body=body, options=keywords(options))
+            case model.Repeat():
+                calls = [self.block(action.steps)] + [
+                    chore_call(
+                        step,
+                        commit._replace(arguments=(model.Const(step.id),)),
+                        write,
+                        {},
+                    )
+                    for commit in model.chores_of(action)
+                ]
+                loop = rounds_loop(step, action.rounds, "\n".join(calls), write)
+                body = define(f"{step.id}_rounds", loop)
+                options = self._scope(step) | options
+                return render("repeat", id=name, body=body, options=keywords(options))
             case model.Shell() | model.Ask():
                 if step.ask_before_rerun:
                     options["rerun"] = literal("ask")
@@ -154,6 +179,10 @@ class Statements:
                     "parallel", id=name, branches=branches, options=keywords(options)
                 )
             case model.Loop():
+                listing = [
+                    chore_call(step, source, write, options)
+                    for source in model.chores_of(action)
+                ]
                 item, index = (
                     write.function.loop_variables[n]
                     for n in (action.item, action.index)
@@ -164,9 +193,16 @@ class Statements:
                 options = (
                     write.options(action.options, step.id) | self._scope(step) | options
                 )
-                return render(
-                    "loop", id=name, over=over, body=turn, options=keywords(options)
+                if action.fan_in:
+                    options = {"fan_in": literal(action.fan_in)} | options
+                loop = render(
+                    "fan_out" if action.fan_in else "loop",
+                    id=name,
+                    over=over,
+                    body=turn,
+                    options=keywords(options),
                 )
+                return "\n".join([*listing, loop])
             case model.Branch():
                 body = define(step.id, self._arms(action))
                 options = self._scope(step) | options

@@ -1,5 +1,8 @@
 """Write the Prefect task that a command or an agent step becomes."""
 
+import re
+from dataclasses import replace
+
 from squadron_gen.compiler.emit.expressions import (
     Expressions,
     format_string,
@@ -10,13 +13,33 @@ from squadron_gen.compiler.emit.expressions import (
 from squadron_gen.compiler.emit.literals import docstring, literal, sentences
 from squadron_gen.compiler.emit.names import Namespace, ascii_snake, snake
 from squadron_gen.compiler.emit.rendering import render
-from squadron_gen.compiler.model import Ask, Hole, MapOf, Ref, Shell, Step
+from squadron_gen.compiler.model import (
+    Ask,
+    Chore,
+    Chores,
+    Const,
+    Hole,
+    MapOf,
+    Ref,
+    Repeat,
+    Shell,
+    Step,
+    is_leaf,
+)
 from squadron_gen.syntax.shell import Slot, weave
 
 # Prefect spreads each wait by up to this fraction.
 JITTER = 0.5
 # What a task's body may import, and so what its parameters must not hide.
 _BODY_NAMES = ("step", "text", "text_", "integer", "integer_")
+# The types of what a run keeps, and of what only Squadron's gates read from a result.
+_TYPES = {
+    "history": "History",
+    "last_review": "Review | None",
+    "project": "str",
+    "review": "Review | None",
+    "judgment": "Review | Verdict | None",
+}
 
 
 class TaskExpressions(Expressions):
@@ -37,29 +60,43 @@ class TaskExpressions(Expressions):
             self._bound[key_of(ref)] = name = self._names.claim(name_for(ref), "value")
             whole = ref.source == "arg" and ref.name and not ref.path
             param = self.pipeline.params[ref.name] if whole else None
-            annotation = self.unit.annotation(param) if param else self.unit.use("Json")
+            kind = _TYPES.get(ref.name if ref.source == "run" else ref.field, "Json")
+            annotation = self.unit.annotation(param) if param else self._using(kind)
             self.parameters.append(f"{name}: {annotation}")
             self.arguments[name] = self._flow.reference(ref)
         return self._bound[key_of(ref)]
 
+    def _using(self, annotation: str) -> str:
+        return re.sub(r"(?!None)\b[A-Z]\w+", lambda m: self.unit.use(m[0]), annotation)
 
-def write_task(step: Step, flow: Expressions) -> list[str]:
+
+def write_task(step: Step, flow: Expressions, chore: Chore | None = None) -> list[str]:
     """Add the step's task to the module. Returns the arguments of `run.step`."""
     unit, write = flow.unit, TaskExpressions(flow)
-    if isinstance(step.action, Shell):
+    is_main = not chore or (
+        isinstance(step.action, Chores) and chore is step.action.chores[0]
+    )
+    title = chore.name(step.id) if chore and not is_main else step.id
+    if chore:
+        body = _chore(step, chore, write)
+    elif isinstance(step.action, Shell):
         body = _shell(step, step.action, write)
     else:
         assert isinstance(step.action, Ask)
         body = _ask(step, step.action, write)
-    name = unit.names.claim(snake(flow.function.prefix + step.id), "step")
+    name = unit.names.claim(snake(flow.function.prefix + title), "step")
     task = render(
         "task",
         name=name,
-        options=keywords({"name": literal(step.id), **_retries(step, flow)}),
+        options=keywords(
+            {"name": literal(title), **(_retries(step, flow) if is_leaf(step) else {})}
+        ),
         parameters=[f"step: {unit.use('Step')}", *write.parameters],
         result=unit.use("Result"),
         docstring=(
-            docstring(sentences(step.description)) if step.description.strip() else ""
+            docstring(sentences(step.description))
+            if is_main and step.description.strip()
+            else ""
         ),
         body=body,
     )
@@ -120,6 +157,19 @@ def _shell(step: Step, shell: Shell, write: TaskExpressions) -> str:
     )
 
 
+def _chore(step: Step, chore: Chore, write: TaskExpressions) -> str:
+    arguments = [
+        write.value(each, f"{step.id}_{chore.kind}") for each in chore.arguments
+    ]
+    options = write.options(chore.options, step.id)
+    # A container's own folder and variables reach the tasks inside it anyway.
+    if not isinstance(step.action, Repeat):
+        options |= _common(replace(step, input=None), write, "input")
+    return render(
+        "action", method=chore.method, arguments=arguments + keywords(options)
+    )
+
+
 def _ask(step: Step, ask: Ask, write: TaskExpressions) -> str:
     prompt = write.value(ask.prompt, f"{step.id}_prompt")
     options = write.options(ask.options, step.id)
@@ -134,8 +184,10 @@ def _ask(step: Step, ask: Ask, write: TaskExpressions) -> str:
         name = f"{write.function.prefix}{step.id}_schema"
         options["schema"] = write.unit.constant(name, literal(ask.schema), is_data=True)
     return render(
-        "ask",
+        "action",
         method="ask" if ask.kind == "spawn" else "dispatch",
-        prompt=prompt,
-        options=keywords(options | _common(step, write, "input")),
+        arguments=(
+            [] if ask.kind == "dispatch" and ask.prompt == Const("") else [prompt]
+        )
+        + keywords(options | _common(step, write, "input")),
     )

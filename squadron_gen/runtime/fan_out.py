@@ -1,0 +1,44 @@
+"""The `fan_out` step: the same step with several models at once, reduced to one result."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from squadron_gen.lifecycle.records import Action
+from squadron_gen.lifecycle.reducers import Branch, reduce_branches
+from squadron_gen.runtime.branches import Body, run_branches, settle
+from squadron_gen.runtime.chores import judged
+from squadron_gen.runtime.containers import Attempt
+from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.runtime.signals import StepFailed
+from squadron_gen.values import Json, as_text
+
+
+def run_fan_out(
+    attempt: Attempt, models: Json, branch: Callable[[str, int], Body], reducer: str
+) -> Result:
+    outer, session = attempt.outer, attempt.outer.session
+    if not (models := models if isinstance(models, list) else None):
+        models = session.stand_in_for_list()
+    if not models:
+        raise StepFailed.because(f'"{attempt.id}" has no models to fan out to')
+    branches = []
+    for index, model in enumerate(map(as_text, models)):
+        scope = attempt.scope(str(index))
+        scope.thread.notes = replace(scope.thread.notes, branch=f"{index}-{model}")
+        branches.append((scope, branch(model, index)))
+    endings = run_branches(attempt, branches, len(branches), fail_fast=False)
+    settle(attempt, endings, fail_fast=True)
+    done = [
+        Branch(next(iter(scope.own), attempt.id), tuple(scope.thread.actions))
+        for scope, _ in branches
+    ]
+    reduced = reduce_branches(reducer, done)
+    for warning in reduced.warnings if outer.is_new(attempt.address) else ():
+        session.warn(f"{attempt.address}: {warning}")
+    if not reduced.verdict:
+        return Result(COMPLETED, reduced.output)
+    verdict = session.stand_in_for_verdict() or reduced.verdict
+    attempt.gather_actions()
+    action = Action(attempt.id, "fan_out", verdict=verdict, review=reduced.review)
+    outer.thread.actions.append(action)
+    return judged(verdict, reduced.review, **reduced.output)

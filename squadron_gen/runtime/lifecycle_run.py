@@ -1,0 +1,106 @@
+"""The methods of a flow's `Run` that Squadron's steps compile to."""
+
+from collections.abc import Callable, Iterator
+from typing import Self, Unpack
+
+from squadron_gen.lifecycle.records import History, Review
+from squadron_gen.runtime.branches import Body
+from squadron_gen.runtime.checkpoints import checkpoint
+from squadron_gen.runtime.containers import Attempt, Options, contain
+from squadron_gen.runtime.fan_out import run_fan_out
+from squadron_gen.runtime.groups import run_group
+from squadron_gen.runtime.repository import mark_repository
+from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.rounds import Rounds
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.values import Json
+
+
+class LifecycleRun:
+    _scope: Scope
+    # Only the body of `repeat` has it.
+    _rounds: Rounds
+
+    def _inner(self, scope: Scope) -> Self:
+        run = type(self)()
+        run._scope = scope
+        return run
+
+    @property
+    def history(self) -> History:
+        """Every action so far."""
+        return self._scope.thread.history
+
+    @property
+    def last_review(self) -> Review | None:
+        """The latest review, or all that the latest gate left open."""
+        return self.history.last_review
+
+    @property
+    def project(self) -> str:
+        return self._scope.place.folder().resolve().name
+
+    def mark_repository(self, *, commits: bool = False) -> None:
+        """Note where reviews measure changes from, and warn of a tree that is dirty."""
+        mark_repository(self._scope, commits=commits)
+
+    def checkpoint(
+        self, step_id: str, reason: str = "", *, when: str = "always"
+    ) -> None:
+        """Wait for a person, if the latest verdict calls for it. A no stops the run."""
+        checkpoint(self._scope, step_id, when, reason)
+
+    def group(
+        self, step_id: str, actions: Callable[[Self], None], **options: Unpack[Options]
+    ) -> None:
+        """Run several actions as one step."""
+
+        def work(attempt: Attempt) -> Result:
+            return run_group(attempt, lambda scope: actions(self._inner(scope)))
+
+        contain(self._scope, step_id, "group", options, work)
+
+    def repeat(
+        self, step_id: str, body: Callable[[Self], None], **options: Unpack[Options]
+    ) -> None:
+        """Run a function that loops over `rounds`."""
+
+        def work(attempt: Attempt) -> Result:
+            rounds = Rounds(attempt)
+            run = self._inner(rounds.scope)
+            run._rounds = rounds
+            return rounds.run(lambda _: body(run))
+
+        contain(self._scope, step_id, "repeat", options, work)
+
+    def rounds(self, most: int) -> Iterator[int]:
+        """Count from 1. A step that fails in a round is logged, and the round goes on."""
+        return self._rounds.count(most)
+
+    @property
+    def round_succeeded(self) -> bool:
+        """Whether some step of this round completed, and none failed."""
+        return self._rounds.succeeded
+
+    def give_up(self, reason: str, *, skip: bool = False) -> None:
+        """Fail a loop that has used up its rounds, or have it count as skipped."""
+        self._rounds.give_up(reason, skip=skip)
+
+    def fan_out(
+        self,
+        step_id: str,
+        models: Json,
+        branch: Callable[[Self, str, int], None],
+        *,
+        fan_in: str = "collect",
+        **options: Unpack[Options],
+    ) -> None:
+        """Run `branch` with each model at once, and reduce the results."""
+
+        def body(model: str, index: int) -> Body:
+            return lambda scope: branch(self._inner(scope), model, index)
+
+        def work(attempt: Attempt) -> Result:
+            return run_fan_out(attempt, models, body, fan_in)
+
+        contain(self._scope, step_id, "fan_out", options, work)

@@ -1,0 +1,38 @@
+"""What a run keeps in mind for its next steps. A replay rebuilds it from their results."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from squadron_gen.values import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notes:
+    pipeline: str = ""
+    run_id: str = ""
+    started: float = 0
+    # Arguments that the pipeline does not declare, which reviews still take as inputs.
+    undeclared: Mapping[str, Json] = field(default_factory=dict)
+    # The step at hand, and the position of the top-level step that holds it.
+    step: str = ""
+    position: int = 0
+    # The loop's round, from 1, and the fan-out's branch.
+    iteration: int = 0
+    branch: str = ""
+    # The commit at which the work in hand began.
+    since: str | None = None
+    # The latest phase's prompt, and the latest dispatch's model.
+    context: str | None = None
+    model: str | None = None
+    # What a person last asked for at a checkpoint.
+    instructions: str | None = None
+    # Summaries that the conversation has yet to be told.
+    seeds: tuple[str, ...] = ()
+
+    def after(self, left: Mapping[str, Json]) -> "Notes":
+        """These notes, with those that a step left."""
+        if not left:
+            return self
+        taken = {key: left[key] for key in ("since", "context", "model") if key in left}
+        seeds = tuple(left.get("seeds", self.seeds))
+        return replace(self, **taken, seeds=seeds)

@@ -1,0 +1,26 @@
+"""Note how the repository stood when a run began."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.commits import dirty_tree_warning
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.scope import Scope
+
+
+def mark_repository(scope: Scope, *, commits: bool) -> None:
+    session, address = scope.session, addresses.aside(scope.path, "repository")
+    if not (record := session.journal.get("choice", address)):
+        workspace, mark = Workspace(scope.place.folder(), os.environ), None
+        # The folder may be one that a step has yet to make. Steps report a real lack.
+        with suppress(UserError, OSError):
+            mark = git.mark(workspace)
+            if commits and (warning := dirty_tree_warning(workspace)):
+                session.warn(warning)
+        record = session.journal.put("choice", address, value=mark)
+    notes = scope.thread.notes
+    scope.thread.notes = replace(notes, since=notes.since or record["value"])

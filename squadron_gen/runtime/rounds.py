@@ -1,0 +1,78 @@
+"""Squadron's `loop`: the rounds of one scope, and what they come to."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from squadron_gen.runtime.branches import Body
+from squadron_gen.runtime.containers import Attempt
+from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, Result
+from squadron_gen.runtime.signals import StepFailed, Waiting
+
+
+class Rounds:
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt, self.scope = attempt, attempt.scope()
+        self.scope.thread = attempt.outer.thread
+        # A failed step ends neither its round nor the loop.
+        self.scope.on_error, self.scope.warns_of_failures = "continue", True
+        self._round = self._most = 0
+        self._earlier: set[str] = set()
+        self._status = COMPLETED
+
+    def count(self, most: int) -> Iterator[int]:
+        scope, self._most = self.scope, most
+        for number in range(1, most + 1):
+            self._round, self._earlier = number, set(self._addresses())
+            scope.forget_inner()
+            scope.thread.restarts.subtract(
+                {name: scope.thread.restarts[name] for name in scope.own}
+            )
+            scope.thread.notes = replace(scope.thread.notes, iteration=number)
+            yield number
+
+    def _addresses(self) -> list[str]:
+        rows = list(self.scope.session.rows)
+        return [address for address in rows if address.startswith(self.scope.path)]
+
+    @property
+    def succeeded(self) -> bool:
+        statuses = [result.status for result in self.scope.own.values()]
+        return COMPLETED in statuses and FAILED not in statuses
+
+    def give_up(self, reason: str, *, skip: bool) -> None:
+        if skip:
+            self._status = SKIPPED
+            return
+        results = self.scope.own.values()
+        last = self._judged()
+        details = [f"The last verdict was {last.verdict}."] if last.verdict else []
+        details += [str(r.error) for r in results if r.status == FAILED][:1]
+        error = " ".join([f'"{self._attempt.id}": {reason}', *details])
+        # A resume takes the last round again, and never one more.
+        redo = [a for a in self._addresses() if a not in self._earlier]
+        raise StepFailed(Result(FAILED, error=error), redo)
+
+    def _judged(self) -> Result:
+        results = reversed(self.scope.own.values())
+        return next((result for result in results if result.verdict), Result())
+
+    def run(self, body: Body) -> Result:
+        scope, outer, step_id = self.scope, self._attempt.outer, self._attempt.id
+        around = scope.thread.notes.iteration
+        try:
+            body(scope)
+        except Waiting as waiting:
+            if waiting.gates:
+                scope.session.warn(
+                    f'{scope.thread.notes.pipeline}: "{step_id}" waits in round'
+                    f" {self._round}, with {self._most - self._round} more not yet run"
+                )
+            raise
+        finally:
+            scope.thread.notes = replace(scope.thread.notes, iteration=around)
+            # A default name inside must not hide the same one outside.
+            inner = {n: r for n, r in scope.results.items() if n not in outer.own}
+            outer.adopt(step_id, inner)
+        last = self._judged()
+        output = {**(last.output or {}), "rounds": self._round}
+        return Result(self._status, output, notes=last.notes)
