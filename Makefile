@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PIPELINES := examples/*.yaml squadron_gen/pipelines/*.yaml
 
 .PHONY: demo test lint generate pins
 
@@ -17,10 +18,10 @@ lint: $(READY)
 	$(BIN)/mypy --strict squadron_gen
 	$(BIN)/mypy --strict generated
 	$(BIN)/lint-imports
-	$(BIN)/squadron compile --check --strict examples/*.yaml
+	$(BIN)/squadron compile --check --strict $(PIPELINES)
 
 generate: $(READY)
-	$(BIN)/squadron compile examples/*.yaml
+	$(BIN)/squadron compile $(PIPELINES)
 
 # Rewrites the pins with the newest versions that pyproject.toml allows.
 pins:

@@ -1,7 +1,8 @@
-"""Work out, before any step runs, which agents, keys and secrets a pipeline needs."""
+"""Work out, before any step runs, which agents, keys, secrets and files a run needs."""
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,11 @@ from squadron_gen.agents import routing
 from squadron_gen.agents.readiness import Need, needs
 from squadron_gen.capabilities import BUILT_IN
 from squadron_gen.compiler import model
+from squadron_gen.config import get_setting
 from squadron_gen.errors import UserError
+from squadron_gen.lifecycle.templates import review_template
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.prerequisites import Prerequisites
 from squadron_gen.values import ABSENT, Json, as_text, dig
 
 
@@ -25,6 +30,8 @@ class Use(NamedTuple):
     route: routing.Route | None
     needs: list[Need]
     env: Mapping[str, str]
+    # False if the step names no model at all, which a caller with their own can allow.
+    is_named: bool = True
 
 
 class Survey(NamedTuple):
@@ -62,6 +69,7 @@ class _Surroundings:
     env: Mapping[str, str]
     folder: Path
     pipeline: model.Pipeline
+    prerequisites: Prerequisites
 
     def value(self, value: model.Value | None) -> Json:
         match value:
@@ -73,6 +81,10 @@ class _Surroundings:
                 return "".join(
                     p if isinstance(p, str) else as_text(self.value(p)) for p in parts
                 )
+            case model.ListOf(items):
+                return [self.value(item) for item in items]
+            case model.MapOf(entries):
+                return {name: self.value(item) for name, item in entries.items()}
             case model.Ref(source="env", name=name):
                 return self.env.get(name, ABSENT)
             case model.Ref(source="arg", name=name, path=path) if name in self.args:
@@ -103,9 +115,14 @@ def survey(
     args: Mapping[str, Json],
     cwd: Path,
     override: str | None = None,
+    *,
+    documents: bool = True,
 ) -> Survey:
+    """Without `documents`, neither slices nor the repository are looked for."""
     found = Survey([], [], [])
-    found.uses.extend(_pipeline(pipeline, args, os.environ, cwd, override, found))
+    undeclared = {n: value for n, value in args.items() if n not in pipeline.params}
+    wanted = Prerequisites(undeclared, documents=documents)
+    found.uses.extend(_pipeline(pipeline, args, os.environ, cwd, override, found, wanted))
     return found
 
 
@@ -116,17 +133,16 @@ def _pipeline(
     cwd: Path,
     override: str | None,
     found: Survey,
+    wanted: Prerequisites,
 ) -> Iterator[Use]:
     args = {
         name: given.get(name, param.default) for name, param in pipeline.params.items()
     }
     args = {name: value for name, value in args.items() if value is not LATER}
-    here = _Surroundings(args, env, cwd, pipeline)
+    here = _Surroundings(args, env, cwd, pipeline, wanted)
     folder = cwd / os.path.expanduser(here.known(pipeline.options, "").get("cwd", ""))
     blocks = {name: block for name, block in pipeline.secrets.items() if block}
-    if pipeline.secrets or any(
-        isinstance(s.action, model.Ask) for s in model.walk(pipeline.steps)
-    ):
+    if pipeline.secrets or model.has_agents_or_chores(pipeline):
         env = {**routing.with_dotenv(env, folder), **dict.fromkeys(blocks, LATER)}
     here = replace(here, env=env, folder=folder).under(pipeline.env)
     found.blocks.extend(blocks.values())
@@ -137,8 +153,12 @@ def _pipeline(
     def visit(steps: model.Steps, outer: _Surroundings) -> Iterator[Use]:
         for step in steps:
             inner = outer.under(step.env)
+            if step.cwd or isinstance(step.action, model.Shell):
+                wanted.allow_for_new_files()
+            yield from _chore_uses(step, inner, override)
             if isinstance(step.action, model.Ask):
-                yield from _uses(step.id, step.action, inner, override)
+                ask = step.action
+                yield from _uses(step.id, ask.kind, ask.options, inner, override)
             elif isinstance(step.action, model.Call) and (
                 child := model.child_of(step)
             ):
@@ -146,23 +166,58 @@ def _pipeline(
                 passed = {
                     name: value for name, value in passed.items() if value is not ABSENT
                 }
-                yield from _pipeline(child, passed, inner.env, cwd, override, found)
+                yield from _pipeline(child, passed, inner.env, cwd, override, found, wanted)
             for body in model.bodies(step):
                 yield from visit(body, inner)
 
     yield from visit(pipeline.steps, here)
 
 
+def _chore_uses(
+    step: model.Step, here: _Surroundings, override: str | None
+) -> Iterator[Use]:
+    action, workspace = step.action, Workspace(here.folder, here.env)
+    if isinstance(action, model.Loop) and action.fan_in:
+        listed = action.over.items if isinstance(action.over, model.ListOf) else ()
+        for each in action.source.arguments[:1] if action.source else listed:
+            yield from _uses(step.id, "dispatch", {"model": each}, here, override)
+    for chore in model.chores_of(action):
+        # A step with a folder of its own may have templates of its own there.
+        with suppress(_OnlyAtRunTime):
+            if not step.cwd and (fault := here.prerequisites.fault(chore, workspace, here.value)):
+                yield Use(step.id, None, [Need(fault[0], False, fault[1])], here.env)
+                continue
+        usual = None
+        with suppress(_OnlyAtRunTime, UserError):
+            if chore.kind == "findings-addressed":
+                usual = review_template(here.folder, "judge.findings-addressed").model
+            elif chore.kind == "review":
+                usual = review_template(here.folder, here.value(chore.arguments[0])).model
+        # With no model of its own, a summary is made by the conversation's.
+        is_optional = chore.kind in ("summary", "compact")
+        if chore.kind in ("phase", "review", "findings-addressed") or is_optional:
+            uses = _uses(step.id, "dispatch", chore.options, here, override, usual)
+            yield from (use for use in uses if use.is_named or not is_optional)
+
+
 def _uses(
-    step: str, ask: model.Ask, here: _Surroundings, override: str | None
+    step: str,
+    kind: str,
+    options: Mapping[str, model.Value],
+    here: _Surroundings,
+    override: str | None,
+    usual: str | None = None,
 ) -> list[Use]:
     def setting(name: str, *, inherited: bool) -> str | None:
         wider = here.pipeline.options.get(name) if inherited else None
-        return as_text(here.value(ask.options.get(name)) or here.value(wider)) or None
+        return as_text(here.value(options.get(name)) or here.value(wider)) or None
 
+    is_named = True
     try:
-        chosen = override or setting("model", inherited=ask.kind == "dispatch")
-        if ask.kind == "dispatch":
+        chosen = override or setting("model", inherited=kind == "dispatch")
+        if kind == "dispatch":
+            chosen = chosen or as_text(get_setting("model.default", here.folder)) or usual
+            is_named = bool(chosen)
             routes = routing.possible_routes(chosen, here.env, here.folder)
         else:
             agent = setting("agent", inherited=True)
@@ -176,6 +231,7 @@ def _uses(
                 None,
                 [Need("a usable agent and model", False, str(error))],
                 here.env,
+                is_named,
             )
         ]
     if LATER in here.env.get("PATH", ""):

@@ -16,12 +16,15 @@ _COMMANDS = {
     "run": "Run a pipeline on Prefect.",
     "resume": "Answer a gate, or continue a failed or killed run.",
     "runs": "List, show, cancel and fork runs.",
+    "review": "Run one review, and write its file.",
     "doctor": "Check the programs, keys and models that a pipeline needs.",
     "models": "List the model aliases and pools.",
     "config": "Read and change settings.",
+    "install-commands": "Add the /sq:run command to Claude Code.",
     "server": "See or stop the private Prefect server.",
     "ui": "Open Prefect's UI.",
 }
+_HIDDEN = ("_perform",)
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -30,10 +33,10 @@ class _Squadron(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in (*_COMMANDS, *_HIDDEN):
             return None
         command: click.Command = importlib.import_module(
-            f"{__name__}.{cmd_name}"
+            f"{__name__}.{cmd_name.replace('-', '_')}"
         ).command
         return command
 

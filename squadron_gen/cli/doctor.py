@@ -40,11 +40,12 @@ def command(
     With no file, show which agents this machine can use.
     """
     from squadron_gen.cli.arguments import gather
+    from squadron_gen.library import find_pipeline
     from squadron_gen.preflight import survey, survey_machine
     from squadron_gen.programs import Program
 
     if file:
-        pipeline = Program(file).pipeline
+        pipeline = Program(find_pipeline(str(file), Path.cwd())).pipeline
         found = survey(
             pipeline,
             gather(pipeline, args_json, params, model=model),

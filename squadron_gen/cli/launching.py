@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from squadron_gen.cli.options import connected
-from squadron_gen.compiler.model import Ask, Pipeline, family, walk
+from squadron_gen.compiler.model import Pipeline, Repeat, chores_of, family, has_agents_or_chores, walk
 from squadron_gen.errors import UserError
 from squadron_gen.programs import Program
 from squadron_gen.runs.starting import steps_before
@@ -60,15 +60,43 @@ def launch_run(
         )
 
 
+def launch_prompt_only(program: Program, wishes: Wishes) -> int:
+    passed_over = steps_before(program.pipeline, wishes.start) if wishes.start else []
+    check_names(program.pipeline, wishes.args, Path(wishes.cwd), wishes.model)
+    from squadron_gen.cli.prompting import begin
+
+    return begin(program, _launch(program, wishes, passed_over))
+
+
+def check_names(
+    pipeline: Pipeline,
+    args: dict[str, Json],
+    cwd: Path,
+    model: str | None,
+    *,
+    documents: bool = True,
+) -> None:
+    """Refuse an unknown alias, template or slice. Keys and programs are not needed."""
+    from squadron_gen.preflight import LATER, survey
+
+    unset = {name: LATER for name, param in pipeline.params.items() if param.required}
+    found = survey(pipeline, unset | args, cwd, model, documents=documents)
+    faults = (
+        f'"{use.step}": {need.remedy}'
+        for use in found.uses
+        for need in use.needs
+        if not use.route and use.is_named
+    )
+    if lines := list(dict.fromkeys(faults)):
+        raise UserError("\n  ".join(["this pipeline names what is not here:", *lines]))
+
+
 def check_needs(
     pipeline: Pipeline, args: dict[str, Json], cwd: Path, model: str | None
 ) -> list[str]:
     """Refuse to start without an agent, key or secret. Returns the blocks to confirm."""
     members = family(pipeline)
-    asks = any(
-        isinstance(step.action, Ask) for each in members for step in walk(each.steps)
-    )
-    if not asks and not any(each.secrets for each in members):
+    if not any(each.secrets or has_agents_or_chores(each) for each in members):
         return []
     from squadron_gen.preflight import survey
 
@@ -96,10 +124,13 @@ def _launch(program: Program, wishes: Wishes, passed_over: list[str]) -> "Launch
 
 
 def _dry_run(program: Program, launch: "Launch", verbose: bool, as_json: bool) -> int:
+    from squadron_gen.cli.listing import plan
     from squadron_gen.cli.results import print_outcome
-    from squadron_gen.cli.terminal import Progress
+    from squadron_gen.cli.terminal import Progress, harmless
     from squadron_gen.runs.dry import dry_run
 
+    if any(chores_of(step.action) or step.rounds or isinstance(step.action, Repeat) for step in walk(program.pipeline.steps)):
+        click.echo(harmless(plan(program.pipeline, launch.args)), err=True)
     progress = Progress(verbose=verbose, show_results=True)
     with progress.showing():
         outcome = dry_run(program, launch, progress)

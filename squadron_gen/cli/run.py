@@ -22,7 +22,7 @@ from squadron_gen.errors import UserError
     "--from",
     "start",
     metavar="STEP",
-    help="Start at this top-level step. Gates before it still ask.",
+    help="Start at this top-level step. Gates and checkpoints before it still ask.",
 )
 @click.option(
     "--dry-run", is_flag=True, help="Show what each step would do, and do none of it."
@@ -43,6 +43,18 @@ from squadron_gen.errors import UserError
     flag_value="latest",
     help="Show a run, as `squadron runs show` does.",
 )
+@click.option("-l", "--list", "listing", is_flag=True, help="List the pipelines that have names.")
+@click.option("--validate", is_flag=True, help="Check the pipeline, with its aliases and templates.")
+@click.option("--strict", is_flag=True, hidden=True, expose_value=False)
+@click.option("--prompt-only", is_flag=True, help="Print the first step as JSON, for the caller to do.")
+@click.option("--next", "next_step", is_flag=True, help="With --prompt-only --resume RUN: print its next step.")
+@click.option("--step-done", metavar="RUN", help="Mark a prompt-only run's step as done.")
+@click.option(
+    "--verdict",
+    type=click.Choice(["PASS", "CONCERNS", "FAIL"], case_sensitive=False),
+    metavar="PASS|CONCERNS|FAIL",
+    help="With --step-done: the verdict of a review that the caller made.",
+)
 @options.accept_option
 @options.force_option
 @options.verbose_option
@@ -62,20 +74,54 @@ def command(
     explain: bool,
     resume: str | None,
     status: str | None,
+    listing: bool,
+    validate: bool,
+    prompt_only: bool,
+    next_step: bool,
+    step_done: str | None,
+    verdict: str | None,
     accept_changes: bool,
     force: bool,
     verbose: int,
     as_json: bool,
 ) -> int:
-    """Compile FILE and run it on Prefect. TARGET is its first required argument."""
+    """Compile FILE and run it on Prefect. TARGET is its first required argument.
+
+    FILE may be a name that --list shows.
+    """
+    modes = {
+        "--list": listing,
+        "--validate": validate,
+        "--dry-run": dry_run,
+        "--explain": explain,
+        "--status": status,
+        "--prompt-only": prompt_only,
+        "--step-done": step_done,
+        "--resume": resume and not prompt_only,
+    }
+    if len(chosen := [flag for flag, given in modes.items() if given]) > 1:
+        raise click.UsageError(f"{' and '.join(chosen)} cannot be used together.")
+    if next_step and not (prompt_only and resume):
+        raise click.UsageError("--next goes with --prompt-only --resume RUN.")
+    if verdict and not step_done:
+        raise click.UsageError("--verdict goes with --step-done RUN.")
+    folder = os.path.abspath(cwd or ".")
+    if listing:
+        from squadron_gen.cli.listing import list_pipelines
+
+        return list_pipelines(Path(folder), as_json=as_json)
     for_new_run = (
         target or args_json or params or cwd or model or start or dry_run or explain
     )
-    if (resume or status) and (for_new_run or (resume and status)):
+    if (resume or status or step_done) and for_new_run:
         raise click.UsageError(
-            "--resume and --status take a run as it is. To run again from a step, or"
+            f"{chosen[0]} takes a run as it is. To run again from a step, or"
             " with other arguments, use `squadron runs fork RUN --from STEP`."
         )
+    if step_done or (prompt_only and resume):
+        from squadron_gen.cli.prompting import mark_done, print_next
+
+        return mark_done(step_done, verdict) if step_done else print_next(resume or "")
     if status:
         from squadron_gen.cli.runs import show
 
@@ -84,23 +130,30 @@ def command(
         from squadron_gen.cli.resume import command as resume_command
 
         common = {"name": name, "verbose": verbose, "as_json": as_json, "force": force}
-        words = (file, resume) if file else (resume,)
+        # A run knows its own pipeline, so only a file that has moved needs naming.
+        words = (file, resume) if file and Path(file).suffix else (resume,)
         return int(
             ctx.invoke(
                 resume_command, words=words, accept_changes=accept_changes, **common
             )
         )
     if not file:
-        raise click.UsageError("Name the pipeline file to run.")
+        raise click.UsageError("Name the pipeline to run; --list shows those with names.")
 
     from squadron_gen.cli.arguments import gather
     from squadron_gen.cli.checking import print_diagnostics
+    from squadron_gen.library import find_pipeline
     from squadron_gen.programs import Program
 
-    program = Program(Path(file))
+    program = Program(find_pipeline(file, Path(folder)))
     print_diagnostics(program.warnings)
     args = gather(program.pipeline, args_json, params, target=target, model=model)
-    folder = os.path.abspath(cwd or ".")
+    if validate:
+        from squadron_gen.cli.launching import check_names
+
+        check_names(program.pipeline, args, Path(folder), model, documents=False)
+        click.echo(f"Pipeline '{program.pipeline.name}' is valid.")
+        return 0
     if explain:
         from squadron_gen.cli.doctor import explain_models
 
@@ -109,11 +162,13 @@ def command(
         )
     program.bind(args)
 
-    from squadron_gen.cli.launching import Wishes, launch_run
+    from squadron_gen.cli.launching import Wishes, launch_prompt_only, launch_run
 
     if accept_changes or force:
         raise UserError("--accept-changes and --force go with --resume")
     wishes = Wishes(args, folder, bool(cwd), name, model, start)
+    if prompt_only:
+        return launch_prompt_only(program, wishes)
     return launch_run(
         program, wishes, dry_run=dry_run, verbose=bool(verbose), as_json=as_json
     )

@@ -65,7 +65,7 @@ def other_params(
 
 def fragment(context: Context) -> dict[str, Value]:
     found = settings(context, context.config, "pre_emption_fragment")
-    return {"fragment": value for value in found.values()}
+    return {"fragment": found["pre_emption_fragment"]} if found else {}
 
 
 def permissions(context: Context) -> dict[str, Value]:

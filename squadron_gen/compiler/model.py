@@ -339,6 +339,11 @@ def family(pipeline: Pipeline) -> list[Pipeline]:
     return list(found)
 
 
+def has_agents_or_chores(pipeline: Pipeline) -> bool:
+    actions = (step.action for step in walk(pipeline.steps))
+    return any(isinstance(action, Ask) or chores_of(action) for action in actions)
+
+
 def is_leaf(step: Step) -> bool:
     """Whether the step runs as a Prefect task."""
     return isinstance(step.action, Shell | Ask | Chores)

@@ -19,7 +19,7 @@ class Commit:
 
 def dirty_tree_warning(workspace: Workspace) -> str | None:
     """What to say before a pipeline that commits. An error outside a repository."""
-    _require_repository(workspace)
+    require_repository(workspace)
     with git.locked(workspace):
         args = ("--porcelain", "--untracked-files=normal")
         lines = git.git(workspace, "status", *args).splitlines()
@@ -34,7 +34,7 @@ def dirty_tree_warning(workspace: Workspace) -> str | None:
 
 def commit_all(workspace: Workspace, message: str) -> Commit:
     """Commit the whole working tree, unless nothing changed. Hooks run as usual."""
-    _require_repository(workspace)
+    require_repository(workspace)
     with git.locked(workspace):
         if git.git(workspace, "ls-files", "--unmerged", "--", ":/"):
             raise UserError(
@@ -71,7 +71,7 @@ def commit_round(workspace: Workspace, loop: str, iteration: int) -> Commit:
     return replace(commit, warnings=(warning,))
 
 
-def _require_repository(workspace: Workspace) -> None:
+def require_repository(workspace: Workspace) -> None:
     if not git.is_repository(workspace):
         cause = workspace.run(["git", "rev-parse", "--git-dir"]).stderr.strip()
         raise UserError(

@@ -69,8 +69,9 @@ def _data(value: Json) -> Json:
 
 
 def warn(bench: Bench, warnings: Iterable[str]) -> None:
+    where = ", ".join(filter(None, [bench.notes.pipeline, bench.address]))
     for warning in warnings:
-        message = bench.mask(f"{bench.notes.pipeline}, {bench.address}: {warning}")
+        message = bench.mask(f"{where}: {warning}")
         log(logging.WARNING, message)
         bench.link.reporter.note(logging.WARNING, message)
 

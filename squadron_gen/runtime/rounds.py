@@ -59,6 +59,8 @@ class Rounds:
     def run(self, body: Body) -> Result:
         scope, outer, step_id = self.scope, self._attempt.outer, self._attempt.id
         around = scope.thread.notes.iteration
+        # An earlier go at this loop must not pass for this one.
+        outer.adopt(step_id, {})
         try:
             body(scope)
         except Waiting as waiting:

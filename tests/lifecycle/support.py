@@ -4,6 +4,7 @@ import json
 import subprocess
 
 from squadron_gen.lifecycle import front_matter
+from squadron_gen.lifecycle.commits import commit_all, phase_message
 from squadron_gen.lifecycle.reviews import finish_review, prepare_review
 from squadron_gen.lifecycle.serial import from_json, to_json
 
@@ -28,6 +29,10 @@ def git(workspace, *args):
 def commit(workspace, message):
     git(workspace, "add", "-A")
     git(workspace, "commit", "-m", message)
+
+
+def commit_phase(workspace, phase, slice, iteration=0):
+    return commit_all(workspace, phase_message(phase, slice, iteration))
 
 
 def write(workspace, name, text):

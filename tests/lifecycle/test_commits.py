@@ -7,11 +7,11 @@ import pytest
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle.commits import (
     commit_all,
-    commit_phase,
     commit_round,
     dirty_tree_warning,
 )
 from squadron_gen.lifecycle.git import locked
+from tests.lifecycle.support import commit_phase
 from tests.lifecycle.support import commit, git, journaled, program, read, write
 
 

@@ -5,12 +5,13 @@ import jsonschema
 import pytest
 
 from squadron_gen.lifecycle.addressed import finish_addressed, prepare_addressed
-from squadron_gen.lifecycle.commits import commit_phase, commit_round
+from squadron_gen.lifecycle.commits import commit_round
 from squadron_gen.lifecycle.gates import most_severe_gate
 from squadron_gen.lifecycle.phases import finish_phase, prepare_phase
 from squadron_gen.lifecycle.records import Action, Finding, Review
 from squadron_gen.lifecycle.reducers import Branch, reduce_branches
 from squadron_gen.lifecycle.verdicts import Thresholds, Verdict
+from tests.lifecycle.support import commit_phase
 from tests.lifecycle.support import (
     DESIGN,
     USER,

@@ -5,12 +5,12 @@ import sys
 import pytest
 
 from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.commits import commit_phase
 from squadron_gen.lifecycle.git import mark
 from squadron_gen.lifecycle.replies import read_reply
 from squadron_gen.lifecycle.reviews import check_review, finish_review, prepare_review
 from squadron_gen.lifecycle.templates import review_template
 from squadron_gen.lifecycle.workspace import Workspace
+from tests.lifecycle.support import commit_phase
 from tests.lifecycle.support import (
     ARCH,
     DESIGN,

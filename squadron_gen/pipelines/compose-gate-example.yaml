@@ -1,0 +1,25 @@
+name: compose-gate-example
+description: Have a judge and a reviewer look at a design, and pause on the worse verdict
+
+params:
+  slice: required
+  model: opus
+  review-model: sonnet
+
+steps:
+  - review:
+      name: judge-slice
+      template: judge.slice-vs-arch
+      model: "{model}"
+
+  - review:
+      name: review-slice
+      template: slice
+      model: "{review-model}"
+
+  - gate:
+      name: compose-gate
+      policy: most-severe
+      judge_from: judge-slice
+      review_from: review-slice
+      checkpoint: on-concerns

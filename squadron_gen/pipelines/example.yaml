@@ -1,0 +1,84 @@
+# Copy this file to project-documents/user/pipelines/NAME.yaml, and keep what you need.
+# Check it with `squadron run NAME --validate` and `squadron run NAME 101 --dry-run`.
+name: example
+description: A tour of Squadron's steps, with comments, to copy from
+
+# The first required param is the target on the command line. Set any with --param.
+params:
+  slice: required
+  model: haiku
+  review-model: haiku
+
+# For steps that name no model. --model beats this, and every step's own.
+model: haiku
+
+steps:
+  # A phase: an agent writes the document, it is reviewed, and all is committed.
+  - design:
+      phase: 4
+      model: "{model}" # A value that is only a placeholder needs its quotes.
+      review: # Or only the name of the template.
+        template: slice
+        model: "{review-model}"
+      checkpoint: on-concerns # always, on-concerns, on-fail or never
+
+  - loop:
+      name: polish # Any step can have a name. The default is its type and position.
+      max: 2
+      until: review.pass # Or review.concerns_or_better, or action.success.
+      on_exhaust: checkpoint # Or fail, or skip.
+      commit_each_iteration: true
+      steps:
+        # In a loop, the last review's findings are added to the prompt.
+        - dispatch:
+            name: revise
+            prompt: Tighten the design of slice {slice}, keeping to its scope.
+            model: "{model}"
+
+        # The same step with several models at once. Inside, {model} is the branch's.
+        - fan_out:
+            name: panel
+            models: ["{model}", "{review-model}"] # Or pool:NAME, with n.
+            fan_in: median_score # Or collect, first_pass or majority.
+            inner:
+              review:
+                name: judge
+                template: judge.slice-vs-arch
+                judge: { pass_floor: 80, concerns_floor: 60 }
+
+        # `input`, `against`, `diff` and `files` would point it at other things.
+        - review:
+            name: second-opinion
+            template: slice
+            model: "{review-model}"
+
+        # The worse of two verdicts. See findings-addressed-cycle for the other policy.
+        - gate:
+            name: agreed
+            policy: most-severe
+            judge_from: panel
+            review_from: second-opinion
+
+  # `implement` has the same fields. See design-batch for `each`, which repeats steps
+  # for the slices of a plan.
+  - tasks:
+      phase: 5
+      model: "{model}"
+      review: tasks
+      checkpoint: on-fail
+      # Repeats this one step.
+      loop: { max: 2, until: review.concerns_or_better }
+
+  - summary:
+      template: minimal-sdk # Or default, or minimal.
+      emit: [stdout] # Also clipboard, rotate, file and {file: PATH}.
+
+  # Replaces the conversation that dispatches share with a summary of it.
+  - compact:
+      instructions: Keep the decisions, and the paths of the documents.
+
+  # Puts the summary from two steps back before the next dispatch.
+  - summary:
+      restore: true
+
+  - devlog: auto # Or {mode: explicit, content: TEXT}.

@@ -1,0 +1,69 @@
+"""Check, before a run, the templates, slices and repository that its steps name."""
+
+from collections.abc import Callable, Mapping
+
+from squadron_gen.compiler.model import Chore, Const, MapOf, Value
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import commits, phases, reviews, slices, templates
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.values import Json, as_text
+
+_PLAN_PHASE = 3
+
+
+class Prerequisites:
+    """Meets the chores of one run in written order.
+
+    Without `documents`, only what the pipeline itself could get wrong is checked.
+    """
+
+    def __init__(self, undeclared: Mapping[str, Json], *, documents: bool) -> None:
+        self._undeclared = undeclared
+        self._plans_stand = self._needs_repository = documents
+
+    def allow_for_new_files(self) -> None:
+        """A command may write a plan or make the repository, or a step work elsewhere."""
+        self._plans_stand = self._needs_repository = False
+
+    def fault(
+        self, chore: Chore, workspace: Workspace, value: Callable[[Value], Json]
+    ) -> tuple[str, str] | None:
+        """What the chore lacks, and why. `value` raises for what only a run knows."""
+        what = "a usable template or slice"
+        try:
+            if chore.kind == "commit" and self._needs_repository:
+                what = "a git repository"
+                commits.require_repository(workspace)
+            self._check(chore, workspace, value)
+        except UserError as error:
+            return what, str(error)
+        return None
+
+    def _check(
+        self, chore: Chore, workspace: Workspace, value: Callable[[Value], Json]
+    ) -> None:
+        options, folder = chore.options, workspace.folder
+        match chore.kind:
+            case "phase":
+                number, *named = chore.arguments
+                stands = self._plans_stand
+                self._plans_stand &= value(number) != _PLAN_PHASE
+                if stands:
+                    wanted = as_text(value(named[0])) if named else ""
+                    phases.check_phase(workspace, value(number), wanted)
+            case "source" if self._plans_stand:
+                slices.unfinished_slices(workspace, *map(value, chore.arguments))
+            case "summary":
+                name = value(options.get("template", Const("default")))
+                templates.compaction_template(folder, name)
+            case "review":
+                name = value(chore.arguments[0])
+                found = templates.review_template(folder, name)
+                judge = value(options.get("judge", MapOf({})))
+                if found.thresholds:
+                    templates.with_floors(found.thresholds, judge)
+                if self._plans_stand:
+                    own = {k: v for k, v in options.items() if k not in ("model", "judge")}
+                    inputs = value(MapOf(own))
+                    inputs = {**self._undeclared, **inputs.pop("inputs", {}), **inputs}
+                    reviews.check_review(workspace, name, inputs, judge)

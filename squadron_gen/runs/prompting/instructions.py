@@ -1,0 +1,152 @@
+"""Put an action into the JSON that tells a caller what to do."""
+
+import json
+import shlex
+from dataclasses import asdict, dataclass
+
+from squadron_gen.agents import routing
+from squadron_gen.config import get_setting
+from squadron_gen.lifecycle import slices, summaries
+from squadron_gen.lifecycle.phases import PreparedPhase
+from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.bookkeeping import Commit, Devlog
+from squadron_gen.runtime.commands import Command
+from squadron_gen.runtime.dispatching import Dispatch, Phase
+from squadron_gen.runtime.questions import Question
+from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.reviewing import Reviewing
+from squadron_gen.runtime.summarising import Compact, Restore, Summary
+from squadron_gen.values import Json, as_text
+
+_WHEN = {
+    "always": "Whatever the verdict",
+    "on-concerns": "If the latest verdict is CONCERNS, FAIL or UNKNOWN",
+    "on-fail": "If the latest verdict is FAIL or UNKNOWN",
+}
+_LIMITS = {
+    "read-only": "\n\nChange no file, and run no command.",
+    "edit": "\n\nYou may edit files. Run no command.",
+    "full": "",
+}
+
+
+@dataclass(frozen=True)
+class Instruction:
+    action_type: str
+    instruction: str
+    command: str | None = None
+    model: str | None = None
+    model_switch: str | None = None
+    template: str | None = None
+    trigger: str | None = None
+    resolved_instructions: str | None = None
+    emit: list[str] | None = None
+
+    def to_json(self) -> dict[str, Json]:
+        return asdict(self)
+
+
+def of_checkpoint(trigger: str, prompt: str = "") -> Instruction:
+    text = (
+        f"{prompt}\n{_WHEN[trigger]}, show the user the findings and ask whether to"
+        " continue, continue with instructions, or stop. If they stop, do nothing more"
+        " and do not mark the step done. Follow any instructions in later dispatches."
+    )
+    return Instruction("checkpoint", text.strip(), trigger=trigger)
+
+
+def of_gate(result: Result) -> Instruction:
+    findings = result.review.findings if result.review else ()
+    lines = [f"The gate has decided: its verdict is {result.verdict}."]
+    return Instruction("gate", "\n".join(lines + [each.headline for each in findings]))
+
+
+def of_phase(
+    phase: Phase, prepared: PreparedPhase, bench: Bench, run_id: str
+) -> list[Instruction]:
+    has_cf = slices.uses_cf(phase.workspace(bench))
+    done = "Done already: the dispatch below holds the whole prompt of the phase."
+    steps = (["set", "phase", str(phase.phase)], ["set", "slice", phase.slice], ["build"])
+    commands = [shlex.join(["cf", *words]) if has_cf else None for words in steps]
+    dispatch = of_action(phase.dispatch(prepared), bench, run_id)
+    return [*(Instruction("cf-op", done, command) for command in commands), dispatch]
+
+
+def of_action(action: Action, bench: Bench, run_id: str) -> Instruction:
+    match action:
+        case Question():
+            text = action.message(bench) if isinstance(action, Dispatch) else action.task
+            if action.schema is not None:
+                text += f"\n\nAnswer in JSON that fits:\n{json.dumps(action.schema)}"
+            text += _LIMITS[action.permissions or bench.place.permissions]
+            # Only an agent that we call can give later steps a reply to read.
+            is_ours = action.kind == "spawn" or action.schema is not None
+            return Instruction(
+                "dispatch", text, **_who(action.model, bench, run_id, is_ours=is_ours)
+            )
+        case Reviewing():
+            alias = _alias(action.model, bench)
+            subject = as_text(action.inputs.get("slice"))
+            words = ["squadron", "review", action.template, *filter(None, [subject])]
+            words += ["--model", alias] if alias else []
+            return Instruction(
+                "review",
+                "Run the command. It prints the verdict, and keeps the findings for"
+                " the steps that follow.",
+                shlex.join([*words, "--run", run_id]),
+                _who(action.model, bench, run_id).get("model"),
+                template=action.template,
+            )
+        case Commit():
+            command = f"git add -A && git commit -m {shlex.quote(action.message)}"
+            text = "Run the command, unless there is nothing to commit."
+            return Instruction("commit", text, command)
+        case Summary():
+            wanted = summaries.summary_instructions(
+                action.workspace(bench), action.template, action.values(bench)
+            )
+            targets = [
+                f"file:{to['file']}" if isinstance(to, dict) else to for to in action.emit
+            ]
+            return Instruction(
+                "summary",
+                "Summarise the work so far as resolved_instructions says, and send the"
+                " summary to each of emit.",
+                template=action.template,
+                resolved_instructions=wanted,
+                emit=targets,
+                **_who(action.model, bench, run_id),
+            )
+        case Restore():
+            text = "Take up the latest summary again, as background for what follows."
+            return Instruction("summary", text)
+        case Compact():
+            trigger = summaries.compact_command(action.instructions)
+            return Instruction("compact", "Compact the conversation.", trigger=trigger)
+        case Devlog():
+            text = "Nothing to do: --step-done writes the entry."
+            return Instruction("devlog", text)
+    assert isinstance(action, Command)
+    return Instruction("run", "Nothing to do: --step-done runs this step's command.")
+
+
+def _alias(model: str | None, bench: Bench) -> str:
+    place = bench.place
+    usual = place.model or as_text(get_setting("model.default", place.folder()))
+    return place.model_override or model or usual
+
+
+def _who(
+    model: str | None, bench: Bench, run_id: str, *, is_ours: bool = False
+) -> dict[str, Json]:
+    """The caller switches to a Claude model. For any other, a command does the work."""
+    command = {"command": f"squadron _perform {run_id}"}
+    if is_ours:
+        return command
+    if not (alias := _alias(model, bench)):
+        return {}
+    route, *others = routing.possible_routes(alias, bench.variables, bench.place.folder())
+    if others:
+        return command
+    how = {"model_switch": f"/model {alias}"} if route.profile == "sdk" else command
+    return {"model": route.model, **how}

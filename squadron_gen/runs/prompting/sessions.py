@@ -1,0 +1,235 @@
+"""Three ways to take a prompt-only run as far as the end of its next step.
+
+A step here is a task, or a group of them such as a phase. What is worked out before
+the step is done, such as a review, is journaled as a choice and taken up again then.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle.phases import PreparedPhase
+from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.serial import from_json, to_json
+from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.programs import Program
+from squadron_gen.runs.prompting import instructions
+from squadron_gen.runs.prompting.instructions import Instruction
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.answers import Answer, Gate, decide
+from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.chores import judged
+from squadron_gen.runtime.dispatching import Phase
+from squadron_gen.runtime.journal import Journal, Record
+from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.offline import OfflineSession
+from squadron_gen.runtime.replay import Changed
+from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.result import (
+    COMPLETED,
+    Result,
+    result_from_json,
+    result_to_json,
+)
+from squadron_gen.runtime.reviewing import Reviewing
+from squadron_gen.runtime.session import Leaf
+from squadron_gen.runtime.signals import StepFailed, Waiting
+from squadron_gen.runtime.step import action_of
+from squadron_gen.values import Json
+
+_LISTINGS = ("source", "draw")
+_GATES = ("most-severe", "findings-addressed")
+
+
+class Handing(OfflineSession):
+    """Subclasses say what becomes of each action of the step."""
+
+    # Whether the pass counts. Otherwise only its choices are kept.
+    records = False
+
+    def __init__(
+        self, run_id: str, journal: Journal, program: Program, reporter: Reporter
+    ) -> None:
+        launch = Launch.read(journal)
+        parameters = program.bind(launch.args)
+        used = journal if self.records else journal.copy()
+        super().__init__(run_id, used, launch, parameters, reporter)
+        # The address of the step. It stays None if the run has none left.
+        self.step: str | None = None
+        try:
+            self.ended = self.play(program.entry.fn)
+        finally:
+            for choice in used.current("choice").values():
+                journal.put("choice", choice["address"], **choice)
+
+    def _step_of(self, address: str) -> str:
+        parent = address.rpartition("/")[0]
+        is_group = parent in self.rows and self.rows[parent].kind == "group"
+        return parent if is_group else address
+
+    def _claim(self, address: str) -> bool:
+        """Whether this belongs to the step, which is the first that is met undone."""
+        self.step = self.step or self._step_of(address)
+        return self.step == self._step_of(address)
+
+    def attempt(
+        self, task: Leaf, bench: Bench, arguments: Mapping[str, Json]
+    ) -> Result:
+        # Variables stay placeholders, so that no secret is printed.
+        action = action_of(task.fn, bench, arguments)
+
+        def perform() -> Result:
+            return OfflineSession.attempt(self, task, bench, arguments)
+
+        if action.kind in _LISTINGS and not self.step:
+            return self.once(bench, perform)
+        if not self._claim(bench.address):
+            raise Waiting
+        return self.take(action, bench, perform)
+
+    def take(
+        self, action: Action, bench: Bench, perform: Callable[[], Result]
+    ) -> Result:
+        raise NotImplementedError
+
+    def performed(self, bench: Bench) -> Result | None:
+        record = self.journal.get("choice", addresses.aside(bench.address, "result"))
+        return result_from_json(record["result"]) if record else None
+
+    def once(self, bench: Bench, perform: Callable[[], Result]) -> Result:
+        """Carry an action out, unless that has been done. A failure can be tried again."""
+        if not (result := self.performed(bench)):
+            try:
+                result = perform()
+            except StepFailed as failure:
+                raise UserError(str(failure)) from None
+            address = addresses.aside(bench.address, "result")
+            self.journal.put("choice", address, result=result_to_json(result))
+        return result
+
+    def prepared(self, phase: Phase, bench: Bench) -> PreparedPhase:
+        """How things stood when the phase was first handed out."""
+        address = addresses.aside(bench.address, "prepared")
+        record = self.journal.get("choice", address) or self.journal.put(
+            "choice", address, value=to_json(phase.prepare(bench))
+        )
+        return from_json(PreparedPhase, record["value"])
+
+    def done_by_caller(self, action: Action, bench: Bench) -> Result:
+        if isinstance(action, Phase):
+            prepared = self.prepared(action, bench)
+            return self.once(bench, lambda: action.finish(bench, prepared, Result()))
+        return self.performed(bench) or Result(COMPLETED, "")
+
+    def decision(self, gate: Gate) -> Record | None:
+        if addresses.is_aside(gate.address):
+            raise UserError(f"only a full run can ask this: {gate.prompt}")
+        if not (decided := super().decision(gate)) and self._claim(gate.address):
+            self.asked(gate)
+            decide(self.journal, gate, Answer(True, via="--step-done"), None)
+        return decided or super().decision(gate)
+
+    def asked(self, gate: Gate) -> None:
+        """Called for a checkpoint of the step that would pause a full run."""
+
+    def changed(self, kind: str, address: str, why: str) -> bool:
+        raise Changed({address: why})
+
+    def warn(self, message: str) -> None:
+        if not self.step:
+            super().warn(message)
+
+
+class Looking(Handing):
+    """Says what the step asks of the caller."""
+
+    actions: tuple[Instruction, ...] = ()
+
+    def take(
+        self, action: Action, bench: Bench, perform: Callable[[], Result]
+    ) -> Result:
+        result = Result(COMPLETED)
+        if action.kind in _GATES:
+            result = self.once(bench, perform)
+            found = [instructions.of_gate(result)]
+        elif isinstance(action, Phase):
+            prepared = self.prepared(action, bench)
+            found = instructions.of_phase(action, prepared, bench, self.run_id)
+        else:
+            found = [instructions.of_action(action, bench, self.run_id)]
+        self.actions += tuple(found)
+        return result
+
+    def meets_checkpoint(self, address: str, trigger: str) -> None:
+        if self.step == self._step_of(address):
+            self.actions += (instructions.of_checkpoint(trigger),)
+
+    def asked(self, gate: Gate) -> None:
+        if not self.actions:
+            self.actions = (instructions.of_checkpoint("always", gate.prompt),)
+
+
+class Performing(Handing):
+    """Calls the model for the step's first action."""
+
+    result: Result | None = None
+
+    def take(
+        self, action: Action, bench: Bench, perform: Callable[[], Result]
+    ) -> Result:
+        if action.calls_model:
+            self.result = self.once(bench, perform)
+        raise Waiting
+
+
+class Judging(Performing):
+    """Calls the model for the step's review, once the caller has done the work."""
+
+    def take(
+        self, action: Action, bench: Bench, perform: Callable[[], Result]
+    ) -> Result:
+        if isinstance(action, Reviewing):
+            return super().take(action, bench, perform)
+        return self.done_by_caller(action, bench)
+
+
+class Finishing(Handing):
+    """Records the step as done, and does the parts of it that need no model."""
+
+    records = True
+
+    def __init__(
+        self,
+        run_id: str,
+        journal: Journal,
+        program: Program,
+        reporter: Reporter,
+        verdict: Verdict | None,
+    ) -> None:
+        self._verdict = verdict
+        super().__init__(run_id, journal, program, reporter)
+
+    def take(
+        self, action: Action, bench: Bench, perform: Callable[[], Result]
+    ) -> Result:
+        if isinstance(action, Reviewing):
+            return self._reviewed(action, bench)
+        if action.kind == "run":
+            return perform()
+        if action.kind == "commit":
+            # The caller has usually committed, so an empty round is no news.
+            bench.link = replace(bench.link, reporter=Reporter())
+        if action.kind in ("commit", "devlog", *_GATES):
+            return self.once(bench, perform)
+        return self.done_by_caller(action, bench)
+
+    def _reviewed(self, action: Reviewing, bench: Bench) -> Result:
+        if not (result := self.performed(bench)):
+            verdict = self._verdict or Verdict.UNKNOWN
+            return judged(verdict, Review(template=action.template, verdict=verdict))
+        if self._verdict not in (None, result.verdict):
+            raise UserError(
+                f"the review's verdict is {result.verdict}, not {self._verdict};"
+                " leave --verdict out"
+            )
+        return result
