@@ -122,7 +122,9 @@ def survey(
     found = Survey([], [], [])
     undeclared = {n: value for n, value in args.items() if n not in pipeline.params}
     wanted = Prerequisites(undeclared, documents=documents)
-    found.uses.extend(_pipeline(pipeline, args, os.environ, cwd, override, found, wanted))
+    found.uses.extend(
+        _pipeline(pipeline, args, os.environ, cwd, override, found, wanted)
+    )
     return found
 
 
@@ -166,7 +168,9 @@ def _pipeline(
                 passed = {
                     name: value for name, value in passed.items() if value is not ABSENT
                 }
-                yield from _pipeline(child, passed, inner.env, cwd, override, found, wanted)
+                yield from _pipeline(
+                    child, passed, inner.env, cwd, override, found, wanted
+                )
             for body in model.bodies(step):
                 yield from visit(body, inner)
 
@@ -184,7 +188,9 @@ def _chore_uses(
     for chore in model.chores_of(action):
         # A step with a folder of its own may have templates of its own there.
         with suppress(_OnlyAtRunTime):
-            if not step.cwd and (fault := here.prerequisites.fault(chore, workspace, here.value)):
+            if not step.cwd and (
+                fault := here.prerequisites.fault(chore, workspace, here.value)
+            ):
                 yield Use(step.id, None, [Need(fault[0], False, fault[1])], here.env)
                 continue
         usual = None
@@ -192,7 +198,9 @@ def _chore_uses(
             if chore.kind == "findings-addressed":
                 usual = review_template(here.folder, "judge.findings-addressed").model
             elif chore.kind == "review":
-                usual = review_template(here.folder, here.value(chore.arguments[0])).model
+                usual = review_template(
+                    here.folder, here.value(chore.arguments[0])
+                ).model
         # With no model of its own, a summary is made by the conversation's.
         is_optional = chore.kind in ("summary", "compact")
         if chore.kind in ("phase", "review", "findings-addressed") or is_optional:
@@ -216,7 +224,9 @@ def _uses(
     try:
         chosen = override or setting("model", inherited=kind == "dispatch")
         if kind == "dispatch":
-            chosen = chosen or as_text(get_setting("model.default", here.folder)) or usual
+            chosen = (
+                chosen or as_text(get_setting("model.default", here.folder)) or usual
+            )
             is_named = bool(chosen)
             routes = routing.possible_routes(chosen, here.env, here.folder)
         else:

@@ -63,7 +63,9 @@ class Prerequisites:
                 if found.thresholds:
                     templates.with_floors(found.thresholds, judge)
                 if self._plans_stand:
-                    own = {k: v for k, v in options.items() if k not in ("model", "judge")}
+                    own = {
+                        k: v for k, v in options.items() if k not in ("model", "judge")
+                    }
                     inputs = value(MapOf(own))
                     inputs = {**self._undeclared, **inputs.pop("inputs", {}), **inputs}
                     reviews.check_review(workspace, name, inputs, judge)

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from squadron_gen.cli.options import connected
-from squadron_gen.compiler.model import Pipeline, Repeat, chores_of, family, has_agents_or_chores, walk
+from squadron_gen.compiler.model import (
+    Pipeline,
+    Repeat,
+    chores_of,
+    family,
+    has_agents_or_chores,
+    walk,
+)
 from squadron_gen.errors import UserError
 from squadron_gen.programs import Program
 from squadron_gen.runs.starting import steps_before
@@ -129,7 +136,10 @@ def _dry_run(program: Program, launch: "Launch", verbose: bool, as_json: bool) -
     from squadron_gen.cli.terminal import Progress, harmless
     from squadron_gen.runs.dry import dry_run
 
-    if any(chores_of(step.action) or step.rounds or isinstance(step.action, Repeat) for step in walk(program.pipeline.steps)):
+    if any(
+        chores_of(step.action) or step.rounds or isinstance(step.action, Repeat)
+        for step in walk(program.pipeline.steps)
+    ):
         click.echo(harmless(plan(program.pipeline, launch.args)), err=True)
     progress = Progress(verbose=verbose, show_results=True)
     with progress.showing():

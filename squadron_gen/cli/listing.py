@@ -65,7 +65,11 @@ def _actions(chores: model.Chores) -> list[str]:
     names = []
     for chore in chores.chores:
         allowed = chore.options.get("permissions")
-        note = f" (permissions: {allowed.value})" if isinstance(allowed, model.Const) else ""
+        note = (
+            f" (permissions: {allowed.value})"
+            if isinstance(allowed, model.Const)
+            else ""
+        )
         names += ["cf-op", f"dispatch{note}"] if chore.kind == "phase" else [chore.kind]
     if chores.checkpoint:
         at = len(names) - ("commit" in names)

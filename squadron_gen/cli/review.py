@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 @click.argument("slice", required=False)
 @click.option("--input", metavar="FILE", help="The document to review.")
 @click.option("--against", metavar="FILE", help="The document to hold it to.")
-@click.option("--diff", metavar="RANGE", help="A git range, or a commit to compare with.")
+@click.option(
+    "--diff", metavar="RANGE", help="A git range, or a commit to compare with."
+)
 @click.option("--files", metavar="GLOB", multiple=True, help="Files to review.")
 @click.option(
     "-p",
@@ -30,7 +32,9 @@ if TYPE_CHECKING:
     help="Another input of the template.",
 )
 @click.option("-m", "--model", metavar="ALIAS", help="The reviewer.")
-@click.option("--run", metavar="RUN", help="Do the review that a prompt-only run is at.")
+@click.option(
+    "--run", metavar="RUN", help="Do the review that a prompt-only run is at."
+)
 @options.verbose_option
 @options.json_option
 def command(

@@ -43,12 +43,29 @@ from squadron_gen.errors import UserError
     flag_value="latest",
     help="Show a run, as `squadron runs show` does.",
 )
-@click.option("-l", "--list", "listing", is_flag=True, help="List the pipelines that have names.")
-@click.option("--validate", is_flag=True, help="Check the pipeline, with its aliases and templates.")
+@click.option(
+    "-l", "--list", "listing", is_flag=True, help="List the pipelines that have names."
+)
+@click.option(
+    "--validate",
+    is_flag=True,
+    help="Check the pipeline, with its aliases and templates.",
+)
 @click.option("--strict", is_flag=True, hidden=True, expose_value=False)
-@click.option("--prompt-only", is_flag=True, help="Print the first step as JSON, for the caller to do.")
-@click.option("--next", "next_step", is_flag=True, help="With --prompt-only --resume RUN: print its next step.")
-@click.option("--step-done", metavar="RUN", help="Mark a prompt-only run's step as done.")
+@click.option(
+    "--prompt-only",
+    is_flag=True,
+    help="Print the first step as JSON, for the caller to do.",
+)
+@click.option(
+    "--next",
+    "next_step",
+    is_flag=True,
+    help="With --prompt-only --resume RUN: print its next step.",
+)
+@click.option(
+    "--step-done", metavar="RUN", help="Mark a prompt-only run's step as done."
+)
 @click.option(
     "--verdict",
     type=click.Choice(["PASS", "CONCERNS", "FAIL"], case_sensitive=False),
@@ -138,7 +155,9 @@ def command(
             )
         )
     if not file:
-        raise click.UsageError("Name the pipeline to run; --list shows those with names.")
+        raise click.UsageError(
+            "Name the pipeline to run; --list shows those with names."
+        )
 
     from squadron_gen.cli.arguments import gather
     from squadron_gen.cli.checking import print_diagnostics

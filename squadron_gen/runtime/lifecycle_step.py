@@ -123,8 +123,8 @@ class LifecycleStep:
     ) -> Result:
         """Have a fresh, read-only agent review something, and write its review file."""
         own = {"slice": slice, "input": input, "against": against, "diff": diff}
-        given = {**(inputs or {}), **own, "files": files}
-        values = plain({name: v for name, v in given.items() if as_text(v)})
+        given = [*(inputs or {}).items(), *own.items(), ("files", files)]
+        values = plain({name: value for name, value in given if as_text(value)})
         return self._perform(
             Reviewing(
                 template=template, inputs=values, judge=judge, model=model, **where

@@ -36,7 +36,8 @@ class Rounds:
 
     @property
     def succeeded(self) -> bool:
-        statuses = [result.status for result in self.scope.own.values()]
+        commit, own = f"{self._attempt.id} commit", self.scope.own.items()
+        statuses = [result.status for name, result in own if name != commit]
         return COMPLETED in statuses and FAILED not in statuses
 
     def give_up(self, reason: str, *, skip: bool) -> None:

@@ -61,7 +61,7 @@ class Scope:
         self.session, self.path, self.place, self.fence = session, path, place, fence
         # Where to look for results that this scope lacks. A sub-pipeline has none.
         self.outer = outer
-        self.thread = (
+        self.thread: Thread = (
             Thread(notes=outer.thread.notes, origin=outer.thread) if outer else Thread()
         )
         self.on_error = "fail"

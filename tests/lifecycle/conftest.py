@@ -1,11 +1,15 @@
 import os
 import shutil
+import textwrap
 from pathlib import Path
 
 import pytest
 
+from squadron_gen.library import find_pipeline
 from squadron_gen.lifecycle.workspace import Workspace
 from tests.lifecycle.support import commit, git
+from tests.lifecycle.team import Team
+from tests.support.model_server import ModelServer
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "sample-project"
 
@@ -48,3 +52,37 @@ def sample(repo):
     shutil.copytree(SAMPLE, repo.folder, dirs_exist_ok=True)
     commit(repo, "Start")
     return repo
+
+
+@pytest.fixture
+def team(monkeypatch):
+    """Scripted agents, behind every model."""
+    agents = Team()
+    with ModelServer(respond=agents) as server:
+        for name, value in server.env().items():
+            monkeypatch.setenv(name, value)
+        yield agents
+
+
+@pytest.fixture
+def play(sample, team, offline):
+    """Runs a built-in pipeline, or a list of steps, on the sample project."""
+
+    def start(pipeline, launch=None, **args):
+        if ":" in pipeline:
+            head = "name: main\nparams: {slice: '101'}\nmodel: sonnet\nsteps:\n"
+            text = head + textwrap.dedent(pipeline)
+        else:
+            text = find_pipeline(pipeline, sample.folder).read_text()
+        return offline(text, args, cwd=str(sample.folder), **(launch or {}))
+
+    return start
+
+
+@pytest.fixture
+def sq(sample, team, project):
+    """Runs `squadron` in the sample project, with the test run's own Prefect server."""
+    state = Path(os.environ["SQUADRON_TEST_SCRATCH"], "state")
+    project.env = os.environ | {"SQUADRON_STATE_DIR": str(state)}
+    project.folder = sample.folder
+    return project.sq

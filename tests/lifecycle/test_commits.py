@@ -11,8 +11,15 @@ from squadron_gen.lifecycle.commits import (
     dirty_tree_warning,
 )
 from squadron_gen.lifecycle.git import locked
-from tests.lifecycle.support import commit_phase
-from tests.lifecycle.support import commit, git, journaled, program, read, write
+from tests.lifecycle.support import (
+    commit,
+    commit_phase,
+    git,
+    journaled,
+    program,
+    read,
+    write,
+)
 
 
 def test_messages_and_repeats(repo):

@@ -11,12 +11,12 @@ from squadron_gen.lifecycle.phases import finish_phase, prepare_phase
 from squadron_gen.lifecycle.records import Action, Finding, Review
 from squadron_gen.lifecycle.reducers import Branch, reduce_branches
 from squadron_gen.lifecycle.verdicts import Thresholds, Verdict
-from tests.lifecycle.support import commit_phase
 from tests.lifecycle.support import (
     DESIGN,
     USER,
     append,
     commit,
+    commit_phase,
     git,
     header,
     journaled,

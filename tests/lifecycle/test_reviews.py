@@ -10,7 +10,6 @@ from squadron_gen.lifecycle.replies import read_reply
 from squadron_gen.lifecycle.reviews import check_review, finish_review, prepare_review
 from squadron_gen.lifecycle.templates import review_template
 from squadron_gen.lifecycle.workspace import Workspace
-from tests.lifecycle.support import commit_phase
 from tests.lifecycle.support import (
     ARCH,
     DESIGN,
@@ -18,6 +17,7 @@ from tests.lifecycle.support import (
     append,
     as_windows_saves,
     commit,
+    commit_phase,
     git,
     header,
     read,

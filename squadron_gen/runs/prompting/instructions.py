@@ -66,7 +66,11 @@ def of_phase(
 ) -> list[Instruction]:
     has_cf = slices.uses_cf(phase.workspace(bench))
     done = "Done already: the dispatch below holds the whole prompt of the phase."
-    steps = (["set", "phase", str(phase.phase)], ["set", "slice", phase.slice], ["build"])
+    steps = (
+        ["set", "phase", str(phase.phase)],
+        ["set", "slice", phase.slice],
+        ["build"],
+    )
     commands = [shlex.join(["cf", *words]) if has_cf else None for words in steps]
     dispatch = of_action(phase.dispatch(prepared), bench, run_id)
     return [*(Instruction("cf-op", done, command) for command in commands), dispatch]
@@ -75,7 +79,9 @@ def of_phase(
 def of_action(action: Action, bench: Bench, run_id: str) -> Instruction:
     match action:
         case Question():
-            text = action.message(bench) if isinstance(action, Dispatch) else action.task
+            text = (
+                action.message(bench) if isinstance(action, Dispatch) else action.task
+            )
             if action.schema is not None:
                 text += f"\n\nAnswer in JSON that fits:\n{json.dumps(action.schema)}"
             text += _LIMITS[action.permissions or bench.place.permissions]
@@ -106,7 +112,8 @@ def of_action(action: Action, bench: Bench, run_id: str) -> Instruction:
                 action.workspace(bench), action.template, action.values(bench)
             )
             targets = [
-                f"file:{to['file']}" if isinstance(to, dict) else to for to in action.emit
+                f"file:{to['file']}" if isinstance(to, dict) else to
+                for to in action.emit
             ]
             return Instruction(
                 "summary",
@@ -145,7 +152,9 @@ def _who(
         return command
     if not (alias := _alias(model, bench)):
         return {}
-    route, *others = routing.possible_routes(alias, bench.variables, bench.place.folder())
+    route, *others = routing.possible_routes(
+        alias, bench.variables, bench.place.folder()
+    )
     if others:
         return command
     how = {"model_switch": f"/model {alias}"} if route.profile == "sdk" else command

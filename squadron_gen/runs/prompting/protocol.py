@@ -27,7 +27,9 @@ def _check(program: Program) -> Program:
                 " give; run the pipeline without it"
             )
         if isinstance(step.action, model.Call) and not model.child_of(step):
-            raise UserError(f'--prompt-only needs "{step.id}" to name its file outright')
+            raise UserError(
+                f'--prompt-only needs "{step.id}" to name its file outright'
+            )
     return program
 
 
@@ -49,7 +51,9 @@ class PromptedRun:
             message = session.ended.error or "All steps complete"
             status = session.ended.status
             return {"status": status, "message": message, "run_id": self._id}
-        name, top = _name(session, session.step), _name(session, session.step.split("/")[0])
+        name, top = _name(session, session.step), _name(
+            session, session.step.split("/")[0]
+        )
         ids = [step.id for step in self._program.pipeline.steps]
         kinds = {step.id: step.kind for step in _steps(self._program)}
         return {
