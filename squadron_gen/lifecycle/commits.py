@@ -20,9 +20,9 @@ class Commit:
 def dirty_tree_warning(workspace: Workspace) -> str | None:
     """What to say before a pipeline that commits. An error outside a repository."""
     require_repository(workspace)
-    with git.locked(workspace):
-        args = ("--porcelain", "--untracked-files=normal")
-        lines = git.git(workspace, "status", *args).splitlines()
+    # It only reads, and taking the lock would have a dry run write a file.
+    args = ("--porcelain", "--untracked-files=normal")
+    lines = git.git(workspace, "status", *args).splitlines()
     if not lines:
         return None
     more = f" and {len(lines) - 5} more" if len(lines) > 5 else ""

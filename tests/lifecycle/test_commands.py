@@ -75,6 +75,7 @@ def test_list_validate_and_dry_run(sq, team, sample, home):
         "commit_each_iteration: true" in sq("run", "example", "7", "--dry-run").stderr
     )
     assert not team.seen and not git(sample, "status", "--porcelain")
+    assert not sample.exists(".git/squadron.lock")
 
 
 def test_review_runs_alone_and_for_a_prompt_only_run(sq, team, sample):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 # Names that Prefect or the generated code gives a meaning to in any function.
 RESERVED = frozenset(
-    keyword.kwlist
+    list(keyword.kwlist)
     + ["run", "self", "cls", "wait_for", "return_state", "int", "l", "I", "O"]
     # Prefect checks a flow's parameters as the fields of a pydantic model.
     + ["Config", "model_config", "model_extra", "model_fields_set"]
