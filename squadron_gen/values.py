@@ -7,6 +7,8 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal, NoReturn, TypeAlias
 
+from squadron_gen.limits import VALUE_DEPTH
+
 Json: TypeAlias = Any
 
 
@@ -21,6 +23,7 @@ class Absent(Enum):
 
 ABSENT = Absent.ABSENT
 
+_TOO_DEEP = f"it is nested more than {VALUE_DEPTH} levels deep"
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
@@ -42,9 +45,19 @@ def parse_number(text: str) -> int | float | None:
 def parse_json(text: str) -> Json:
     """Strict JSON. Raises ValueError for anything else, NaN and Infinity included."""
     try:
-        return json.loads(text, parse_float=_finite, parse_constant=_refuse)
+        value = json.loads(text, parse_float=_finite, parse_constant=_refuse)
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(_TOO_DEEP) from None
+    level = [value]
+    for _ in range(VALUE_DEPTH):
+        inner = (
+            v.values() if isinstance(v, dict) else v
+            for v in level
+            if isinstance(v, dict | list)
+        )
+        if not (level := [item for items in inner for item in items]):
+            return value
+    raise ValueError(_TOO_DEEP)
 
 
 def json_or_text(text: str) -> Json:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from squadron_gen.compiler.context import Context
 
 _TURN = re.compile(r"(.+)_\d+")
+_TURNING = ("loop", "each", "fan_out")
 
 
 class Form(NamedTuple):
@@ -65,6 +66,11 @@ class Outline:
         self.top = self._list(steps, None, 1)
         for entry in self.all:
             self.names.setdefault(entry.id, entry)
+        for name, span in self._spans.items():
+            inner = self.names.get(turn[1]) if (turn := _TURN.fullmatch(name)) else None
+            if inner and inner.parent and inner.parent.kind in _TURNING:
+                message = f'"{name}" also names one turn of the step "{inner.id}"'
+                report.error(span, message, "rename one of them")
 
     def find(self, name: str, reader: Entry | None) -> tuple[Entry, str] | None:
         """The step that `name` means, and the key that its result is kept under."""

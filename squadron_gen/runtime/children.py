@@ -52,9 +52,11 @@ def configure(scope: Scope, settings: Settings, caller: Options) -> None:
     beneath = place.layers[:-1] if "env" in caller else place.layers
     layers = (*beneath, settings.get("env", {}), *place.layers[len(beneath) :])
     scope.on_error = settings.get("on_error", "fail")
+    cwd = caller.get("cwd", settings.get("cwd", place.cwd))
     scope.place = replace(
         place,
-        cwd=caller.get("cwd", settings.get("cwd", place.cwd)),
+        cwd=cwd,
+        homes=(*place.homes, replace(place, cwd=cwd).folder()),
         layers=layers,
         agent=settings.get("agent"),
         model=settings.get("model"),

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Literal, TypedDict
 
 from squadron_gen.agents.protocol import Permissions
@@ -61,8 +61,14 @@ class Attempt:
 
     def _place(self) -> Place:
         place, options = self.outer.place, self.options
+        env = options.get("env", {}).items()
+        given = [
+            {n: v if isinstance(v, str) else asdict(v) for n, v in env},
+            options.get("cwd"),
+        ]
         return replace(
             place,
+            given=(*place.given, given) if any(given) else place.given,
             cwd=options.get("cwd", place.cwd),
             layers=(
                 (*place.layers, options["env"]) if "env" in options else place.layers
@@ -120,6 +126,7 @@ def _attempt(attempt: Attempt, kind: str, body: Callable[[Attempt], Result]) -> 
             error=failure.result.error,
             stderr=failure.result.stderr,
             stops_run=failure.result.stops_run,
+            is_rejection=failure.result.is_rejection,
         )
         redo += failure.redo
     except Stopped as stop:
@@ -149,6 +156,7 @@ def _attempt(attempt: Attempt, kind: str, body: Callable[[Attempt], Result]) -> 
         duration=round((time.time() - began) * 1000),
         timed_out=timed_out,
         refused=sorted(fence.refused),
+        waited=sorted(fence.waited),
     )
     result = replace(result, duration=record["duration"])
     if not fence.record:

@@ -12,6 +12,7 @@ class Fence:
 
     Which steps a failure or a timeout keeps from starting depends on timing, so the
     attempt's record lists them, and a replay of a finished attempt follows the list.
+    So it does with the steps that were left waiting when the attempt ended.
     """
 
     def __init__(
@@ -25,6 +26,7 @@ class Fence:
         self.deadline = time.time() + timeout if timeout else math.inf
         self.failing = False
         self.refused: set[str] = set(record["refused"]) if record else set()
+        self.waited: set[str] = set(record["waited"]) if record else set()
 
     @property
     def timed_out(self) -> bool:

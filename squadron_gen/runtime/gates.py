@@ -40,7 +40,7 @@ def await_decision(
         asked = replace(question, token=token, deadline=deadline).to_json()
         record = session.journal.put("gate", address, **asked, fingerprint=digest)
     gate = Gate.from_record(record)
-    if decision := session.decision(gate):
+    if not scope.was_left_waiting(address) and (decision := session.decision(gate)):
         return {**decision, "waited": max(0, decision["at"] - record["at"])}
     result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})
     if is_new:
@@ -68,7 +68,12 @@ def pass_gate(
     if not approved and on_reject == "fail":
         how = "was not answered in time" if decision.get("reason") else "was rejected"
         by = f" by {decision['by']}" if decision["by"] else ""
-        result = replace(result, status=FAILED, error=f'Gate "{question.id}" {how}{by}')
+        result = replace(
+            result,
+            status=FAILED,
+            is_rejection=True,
+            error=f'Gate "{question.id}" {how}{by}',
+        )
     scope.announce(question.address, "gate", result)
     if result.status == FAILED:
         raise StepFailed(result)

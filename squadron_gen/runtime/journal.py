@@ -149,7 +149,11 @@ class Journal:
 
     def provisional(self) -> set[str]:
         """The keys of work that is reused if it still fits, and else redone unasked."""
-        return {key for record in self.every("accept") for key in record["keys"]}
+        keys: set[str] = set()
+        for record in self.every("accept", "end"):
+            keys.update(record.get("keys", ()))
+            keys.difference_update(record.get("confirmed", ()))
+        return keys
 
 
 class Backlog:

@@ -20,9 +20,12 @@ from squadron_gen.runtime.result import (
 )
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.session import Leaf
-from squadron_gen.runtime.signals import Interrupted, StepFailed
+from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.step import Unfinished, action_of
 from squadron_gen.values import Json
+
+# The actions whose result depends on the conversation so far.
+_CONVERSING = ("dispatch", "phase", "summary", "compact")
 
 
 class LeafCall:
@@ -48,7 +51,9 @@ class LeafCall:
         self.action: Action = action_of(task.fn, probe, arguments)
         # The task of one of a step's several actions is named after both.
         self.step_id: str = task.name.removesuffix(f" {self.action.kind}")
-        self.digest = fingerprint(self.action.essence())
+        turns = scope.thread.conversation if self.action.kind in _CONVERSING else ()
+        said = [[turn.prompt, turn.reply] for turn in turns]
+        self.digest = fingerprint([self.action.essence(), scope.place.given, said])
 
     def __call__(self, address: str) -> Result:
         record = self.session.backlog.meet("step", address)
@@ -62,6 +67,8 @@ class LeafCall:
         return result
 
     def _carry_out(self, address: str) -> Record:
+        if self.scope.was_left_waiting(address):
+            raise Waiting
         self.scope.begin_new_work(address)
         result = None
         while result is None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from squadron_gen.errors import UserError
 from squadron_gen.runtime.place import Place
-from squadron_gen.values import Json
+from squadron_gen.values import Json, as_text, json_or_text
 
 MASK = "***"
 # A line of a longer secret is masked alone too, unless it is as slight as "}".
@@ -17,7 +17,11 @@ _SHORTEST_LINE = 4
 class Masker:
     def __init__(self, secrets: Iterable[str]) -> None:
         forms = set()
+        # A secret that is JSON is no longer text once a step's output has been parsed.
+        self._parsed: list[Json] = []
         for secret in secrets:
+            if isinstance(parsed := json_or_text(secret), dict | list) and parsed:
+                self._parsed.append(parsed)
             lines = [line.strip() for line in secret.splitlines()]
             for text in (
                 secret.strip(),
@@ -35,6 +39,10 @@ class Masker:
         """The value with every secret in it replaced, at any depth."""
         if not self.longest:
             return value
+        if type(value) in (int, float) and self._pattern.fullmatch(as_text(value)):
+            return MASK
+        if isinstance(value, dict | list) and value in self._parsed:
+            return MASK
         if isinstance(value, dict):
             return {self(key): self(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -46,9 +54,7 @@ def load_secrets(place: Place) -> dict[str, str]:
     """The secrets that have a value: from a block, the environment or `.env`."""
     if not place.secrets:
         return {}
-    from squadron_gen.agents.routing import with_dotenv  # Seldom needed.
-
-    known = with_dotenv(os.environ, place.folder())
+    known = place.with_dotenv(os.environ)
     found = {
         n: load_block(block) if block else known.get(n)
         for n, block in place.secrets.items()

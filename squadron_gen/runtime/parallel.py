@@ -20,6 +20,8 @@ def run_parallel(
     fail_fast: bool,
 ) -> Result:
     scopes = {name: attempt.scope(name) for name in bodies}
+    for scope in scopes.values():
+        scope.thread.restarts = attempt.outer.thread.restarts
     branches = [(scopes[name], body) for name, body in bodies.items()]
     endings = run_branches(
         attempt, branches, limit or len(branches), fail_fast=fail_fast

@@ -31,6 +31,19 @@ class Place:
     # Variables that are secrets of some other pipeline in the run.
     masked: tuple[str, ...] = ()
     deadline: float = math.inf
+    # The folder of each pipeline around the step, outermost first.
+    homes: tuple[Path, ...] = ()
+    # The `env` and `cwd` of the containers around it, which are part of what it does.
+    given: tuple[Json, ...] = ()
+
+    def with_dotenv(self, env: Mapping[str, str]) -> dict[str, str]:
+        """`env`, with the pipelines' `.env` files filling the gaps."""
+        # Imported here, so that a pipeline of commands does not pay for the agents.
+        from squadron_gen.agents.routing import with_dotenv
+
+        for home in dict.fromkeys(self.homes):
+            env = with_dotenv(env, home)
+        return dict(env)
 
     def folder(self, cwd: str | None = None) -> Path:
         return Path(self.start, os.path.expanduser(cwd or self.cwd))

@@ -37,13 +37,9 @@ class Question:
 
     @property
     def task(self) -> str:
-        """The prompt with its input, unless the prompt already holds that."""
+        """The prompt with its input."""
         data = as_text(self.input)
-        return (
-            self.prompt
-            if data in self.prompt
-            else f"{self.prompt.rstrip()}\n\nInput:\n{data}"
-        )
+        return f"{self.prompt.rstrip()}\n\nInput:\n{data}" if data else self.prompt
 
     def _settings(self) -> dict[str, Json]:
         settings = {
@@ -80,13 +76,11 @@ class Question:
         )
 
     def _environment(self, bench: Bench) -> dict[str, str]:
-        # Imported here, so that a pipeline of commands does not pay for the agents.
-        from squadron_gen.agents.routing import with_dotenv
-
-        return with_dotenv(bench.environment(self.env), bench.place.folder())
+        return bench.place.with_dotenv(bench.environment(self.env))
 
     def route(self, bench: Bench, otherwise: str | None = None) -> "Route":
         """`otherwise` is the model to use if not even the configuration names one."""
+        # Imported here, so that a pipeline of commands does not pay for the agents.
         from squadron_gen.agents import routing
 
         place, env = bench.place, self._environment(bench)

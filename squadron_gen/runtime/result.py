@@ -49,6 +49,8 @@ class Result:
     is_approval: bool = False
     # A person said to stop, which no retry or error policy overrides.
     stops_run: bool = False
+    # It failed because a gate was rejected, which only a written `onError` overrides.
+    is_rejection: bool = False
     address: str = ""
     on_missing: Callable[[str], None] | None = field(
         default=None, compare=False, repr=False

@@ -174,6 +174,8 @@ class Run(LifecycleRun):
     def skip(self, step_id: str) -> None:
         """Record a step whose condition is false."""
         scope = self._scope
+        # If it is a container, its steps' results from an earlier round go too.
+        scope.adopt(step_id, {})
         scope.step(
             step_id, "skip", lambda at: scope.announce(at, "skip", Result(SKIPPED))
         )

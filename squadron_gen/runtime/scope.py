@@ -114,6 +114,11 @@ class Scope:
         if self.fence and (by := self.fence.refusing(address, has_records=has_records)):
             raise Stopped(by)
 
+    def was_left_waiting(self, address: str) -> bool:
+        """Whether a container around it ended while this step waited. It stays so."""
+        fences = self.fence.outwards() if self.fence else ()
+        return any(fence.record and address in fence.waited for fence in fences)
+
     def begin_new_work(self, address: str) -> None:
         """Call before anything is done that the journal lacks."""
         for fence in self.fence.outwards() if self.fence else ():
@@ -141,10 +146,15 @@ class Scope:
                 self._pass_over(address) if self.passes_over(step_id) else work(address)
             )
         except Waiting as waiting:
+            for fence in self.fence.outwards() if self.fence else ():
+                if not fence.record:
+                    fence.waited.add(address)
             self._keep(step_id, kind, address, waiting.result or Result(WAITING))
             raise Waiting(waiting.gates) from None
         except StepFailed as failure:
-            policy = "fail" if failure.result.stops_run else on_error or self.on_error
+            unwritten = self.warns_of_failures and failure.result.is_rejection
+            policy = on_error or ("fail" if unwritten else self.on_error)
+            policy = "fail" if failure.result.stops_run else policy
             result = (
                 replace(failure.result, status=SKIPPED)
                 if policy == "skip"

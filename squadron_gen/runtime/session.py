@@ -121,7 +121,10 @@ class Session:
         """The fields of the `end` record of a pass that came to an outcome."""
         assert self.outcome
         rows = {address: row for address, row in self.rows.items() if row.result.status}
-        return ending_to_json(self.outcome, rows, self.redo, self.journal)
+        # Once met, a provisional record is guarded against edits like any other.
+        confirmed = sorted(self.backlog.provisional - self.backlog.unmet.keys())
+        ending = ending_to_json(self.outcome, rows, self.redo, self.journal)
+        return {**ending, "confirmed": confirmed}
 
     def abandon(self, error: BaseException) -> None:
         """Called instead of `conclude` when something other than a step goes wrong."""

@@ -20,7 +20,7 @@ from squadron_gen.runtime.lifecycle_step import LifecycleStep
 from squadron_gen.runtime.questions import Question
 from squadron_gen.runtime.result import FAILED, Result, shorten
 from squadron_gen.runtime.signals import Interrupted, StepFailed
-from squadron_gen.values import ABSENT, Json
+from squadron_gen.values import ABSENT, Json, json_or_text
 
 _ERROR_CHARACTERS = 8_000
 
@@ -131,11 +131,14 @@ class Unfinished(Exception):
 def _finish(result: Result, bench: Bench) -> Result:
     """Masked before it is returned, so that live and replayed values agree."""
     mask, turn = bench.mask, result.turn
-    error = mask(result.error)
+    error, stdout = mask(result.error), mask(result.stdout)
+    if stdout != result.stdout and result.output is not ABSENT:
+        # Parsing could reshape what the mask looks for, so the masked text comes first.
+        result = replace(result, output=json_or_text(stdout))
     return replace(
         result,
         output=mask(result.output),
-        stdout=mask(result.stdout),
+        stdout=stdout,
         stderr=mask(result.stderr),
         error=error and shorten(error, _ERROR_CHARACTERS),
         turn=turn and Turn(turn.adapter, *mask([turn.prompt, turn.reply, turn.state])),

@@ -318,6 +318,21 @@ def test_starting_from_a_step_still_asks_at_earlier_gates(project, name):
     )
 
 
+@pytest.mark.parametrize("start", ["gate", "copy"])
+def test_starting_from_a_step_never_leaves_a_later_gate_without_its_condition(
+    project, start
+):
+    project.write("""
+        name: guarded
+        steps:
+          - {id: scan, run: echo true}
+          - {id: copy, transform: $scan.json}
+          - {id: gate, when: $copy.json, gate: {prompt: Go?, onReject: fail}}
+    """)
+    done = project.sq("run", "main.yaml", "--from", start, code=1)
+    assert 'could skip a gate at "gate"' in done.stderr
+
+
 def test_on_a_terminal_the_gate_asks_there(project, name):
     project.write(SIMPLE % name)
     ours, theirs = pty.openpty()

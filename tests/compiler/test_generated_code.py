@@ -88,7 +88,8 @@ def test_nasty_text_comes_back_unchanged_from_prefect(project):
 
 EVERYTHING = """
 name: print
-agent: anthropic
+agent: ${env.AGENT}
+env: {ALL: "${args}"}
 secrets: {TOKEN: token, OTHER: null}
 args:
   n: {type: number}
@@ -117,6 +118,7 @@ steps:
     env: {A: "${env.TOKEN}"}
     parallel: {branches: {}}
   - {id: choice, branch: {conditions: []}}
+  - {id: idle, branch: {conditions: [{when: $a, steps: []}, {when: $b, steps: []}]}}
   - dispatch: {prompt: "{word} {undeclared}", model: sonnet}
 """
 

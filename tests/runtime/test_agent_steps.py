@@ -216,3 +216,33 @@ def test_a_secret_is_masked_in_replies_and_conversations(offline, model, monkeyp
     assert model.requests[0].prompt == 'Use sw"ordfish'
     assert run.output == {"echo": "***"}
     assert "ordfish" not in str(run.store.read(""))
+
+
+def test_input_is_left_out_only_if_the_task_refers_to_it(offline, model):
+    model.queue("ok", "ok")
+    offline("""
+        name: main
+        agent: anthropic
+        args: {word: fail}
+        steps:
+          - {id: a, input: $args.word, spawn: {model: sonnet, task: Pass or fail?}}
+          - {id: b, input: $args.word, spawn: {model: sonnet, task: "Why ${args.word}?"}}
+    """)
+    assert [seen.prompt for seen in model.requests] == [
+        "Pass or fail?\n\nInput:\nfail",
+        "Why fail?",
+    ]
+
+
+def test_a_changed_turn_is_followed_by_new_ones(offline, model):
+    model.queue("a poem", "un poème", "a song", "une chanson")
+    run = offline("""
+        name: main
+        model: sonnet
+        steps:
+          - dispatch: {prompt: Write a poem}
+          - dispatch: {prompt: Translate it}
+          - {id: gate, gate: {prompt: Go?, onReject: fail}}
+    """)
+    run.edit("poem", "song")
+    assert run.resume(accept_changes=True).output == "une chanson"

@@ -198,3 +198,48 @@ def test_an_overdue_gate_is_rejected_by_the_next_resume(offline):
         "approved": False,
         "reason": "timeout",
     }
+
+
+def test_an_approval_goes_when_its_container_is_skipped(offline):
+    run = offline("""
+        name: main
+        steps:
+          - {id: round, run: echo x >> rounds; wc -l < rounds}
+          - {id: ask, when: $round.json == 1, parallel: {branches: {a: [{id: gate, gate: Go?}]}}}
+          - id: act
+            when: $gate.approved
+            run: echo ${round.json} >> log
+            restart: {step: round, when: "true", maxRestarts: 1}
+    """)
+    assert run.answer().lines() == ["1"]
+
+
+def test_a_failing_rejection_ends_a_round_that_other_failures_would_not(offline):
+    run = offline("""
+        name: main
+        steps:
+          - loop:
+              max: 2
+              until: action.success
+              steps:
+                - {id: gate, gate: {prompt: Go?, onReject: fail}}
+                - {id: behind, run: echo behind >> log}
+    """)
+    assert (run.answer(False).status, run.lines()) == ("failed", [])
+
+
+def test_a_gate_in_an_attempt_that_has_ended_stays_unanswered(offline):
+    run = offline("""
+        name: main
+        steps:
+          - id: both
+            retry: {maxAttempts: 2, delayMs: 1}
+            parallel:
+              maxConcurrent: 1
+              branches:
+                a: [{id: gate, gate: {prompt: Go?, timeout: 3600}}, {id: after, run: echo after >> log}]
+                b: [{id: flaky, run: "test -e once || { touch once; exit 1; }"}]
+    """)
+    # As when its deadline passes.
+    run.journal().put("decision", "both/a/gate", approved=False, by=None)
+    assert (run.answer().status, run.lines()) == ("completed", ["after"])

@@ -188,3 +188,20 @@ def test_a_step_can_travel_to_another_process(tmp_path):
     bench = pickle.loads(pickle.dumps(Bench("a", place, link)))
     assert Step(bench).shell("echo $B").output == "xy"
     assert bench.link.ledger.allowance().tokens == 6
+
+
+def test_accepting_one_edit_does_not_accept_the_next(offline):
+    run = offline(PAUSING)
+    run.edit("echo first", "echo begin")
+    run.resume(accept_changes=True)
+    run.edit("echo other", "echo another")
+    with pytest.raises(Changed, match='"group/right/other" has changed'):
+        run.resume()
+
+
+@pytest.mark.parametrize("key", ["env: {T: a}", "cwd: ."])
+def test_a_containers_surroundings_are_part_of_its_steps(offline, key):
+    run = offline(PAUSING)
+    run.edit("- id: group", f"- id: group\n    {key}")
+    with pytest.raises(Changed, match='"group/left/inner" has changed'):
+        run.resume()

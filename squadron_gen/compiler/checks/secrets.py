@@ -4,30 +4,46 @@ from collections.abc import Iterable, Mapping
 
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.model import (
-    Pipeline,
     Reading,
+    Ref,
+    Steps,
     Text,
     Value,
+    bodies,
     child_of,
+    family,
     is_leaf,
-    walk,
 )
 from squadron_gen.syntax.diagnostics import Report
 
 
 def check(layout: Layout, report: Report) -> None:
     pipeline = layout.pipeline
-    if pipeline.secrets:
-        _refuse(layout.own, pipeline.env, set(pipeline.secrets), report)
-        _check_steps(pipeline, set(pipeline.secrets), report)
+    if secrets := {name for each in family(pipeline) for name in each.secrets}:
+        secrets = _with_copies(secrets, pipeline.env)
+        _refuse(layout.own, pipeline.env, secrets, report)
+        _check_steps(pipeline.steps, secrets, report)
 
 
-def _check_steps(pipeline: Pipeline, secrets: set[str], report: Report) -> None:
-    for step in walk(pipeline.steps):
+def _with_copies(secrets: set[str], env: Mapping[str, Value]) -> set[str]:
+    """A variable that is made from a secret is one too."""
+    return secrets | {
+        name
+        for name, value in env.items()
+        for part in (value.parts if isinstance(value, Text) else ())
+        if isinstance(part, Ref) and part.source == "env" and part.name in secrets
+    }
+
+
+def _check_steps(steps: Steps, secrets: set[str], report: Report) -> None:
+    for step in steps:
         outside = [r for r in step.readings if r.role != "value" or not is_leaf(step)]
         _refuse(outside, step.env, secrets, report)
+        inside = _with_copies(secrets, step.env)
+        for body in bodies(step):
+            _check_steps(body, inside, report)
         if child := child_of(step):
-            _check_steps(child, secrets, report)
+            _check_steps(child.steps, _with_copies(inside, child.env), report)
 
 
 def _refuse(

@@ -219,9 +219,15 @@ class Statements:
 
     def _arms(self, branch: model.Branch) -> str:
         arms: list[tuple[str, str]] = []
-        for position, (test, steps) in enumerate(branch.arms):
+        written: list[tuple[model.Condition, Steps]] = []
+        for test, steps in branch.arms:
+            # Arms that do nothing would be the same code twice.
+            if written and not steps and not written[-1][1]:
+                test = model.Operation("||", (written.pop()[0], test))
+            written.append((test, steps))
+        for position, (test, steps) in enumerate(written):
             body = self.block(steps) or "run.nothing()"
-            if known_outcome(test) and position == len(branch.arms) - 1:
+            if known_outcome(test) and position == len(written) - 1:
                 if not arms:
                     return body
                 arms.append(("else", body))

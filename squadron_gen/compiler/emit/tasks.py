@@ -24,6 +24,7 @@ from squadron_gen.compiler.model import (
     Repeat,
     Shell,
     Step,
+    Text,
     is_leaf,
 )
 from squadron_gen.syntax.shell import Slot, weave
@@ -173,6 +174,10 @@ def _chore(step: Step, chore: Chore, write: TaskExpressions) -> str:
 def _ask(step: Step, ask: Ask, write: TaskExpressions) -> str:
     prompt = write.value(ask.prompt, f"{step.id}_prompt")
     options = write.options(ask.options, step.id)
+    parts = ask.prompt.parts if isinstance(ask.prompt, Text) else ()
+    quoted = [key_of(part) for part in parts if isinstance(part, Ref)]
+    if isinstance(step.input, Ref) and key_of(step.input) in quoted:
+        step = replace(step, input=None)  # The prompt has it already.
     if ask.attachments:
         files = (
             ", ".join(keywords(write.options(each, step.id)))

@@ -11,3 +11,5 @@ steps:
       over: [1]
       steps:
         - {id: a, run: echo}
+  - {id: d, loop: {over: 1, steps: [{id: e, run: echo}]}}
+  - {id: e_0, run: echo}
