@@ -28,7 +28,7 @@ pins:
 	rm -rf build/pins
 	$(PYTHON) -m venv build/pins
 	build/pins/bin/pip install --quiet --editable '.[dev]'
-	build/pins/bin/pip freeze --exclude-editable > constraints.txt
+	build/pins/bin/pip freeze --all --exclude pip --exclude-editable > constraints.txt
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

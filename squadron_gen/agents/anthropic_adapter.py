@@ -37,6 +37,8 @@ _FAILURES = {
 }
 # Models up to 4.5 take a number of tokens to think with, and no level of effort.
 _BUDGETED = re.compile(r"claude-(3|[a-z]+-4(-[0-5])?(-\d{8})?$)")
+# Those before 4.5 have no structured output.
+_NO_FORMATS = re.compile(r"claude-(3|[a-z]+-4(-[0-4])?(-\d{8})?$)")
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576}
 
 
@@ -53,6 +55,9 @@ class _Messages:
         # This process's headers for its Anthropic account are for no other host.
         private = (
             ambient_headers("ANTHROPIC_CUSTOM_HEADERS") if profile.base_url else []
+        )
+        self._has_formats = not (
+            profile.base_url or _NO_FORMATS.match(request.model or "")
         )
         self._omitted = dict.fromkeys(private, anthropic.omit)
         self._client = anthropic.AsyncAnthropic(
@@ -127,6 +132,9 @@ class _Messages:
         elif level:
             options["thinking"] = {"type": "adaptive"}
             options["output_config"] = {"effort": level.replace("minimal", "low")}
+        if request.reply_format and self._has_formats:
+            wanted = {"type": "json_schema", "schema": request.reply_format}
+            options.setdefault("output_config", {})["format"] = wanted
         return options
 
 

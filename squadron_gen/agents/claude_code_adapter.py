@@ -53,6 +53,8 @@ class _ClaudeCode(Launch):
         self._held_back = False
         self._changes: dict[str, str] = {}
         self._result: Json = None
+        self._said = ""
+        self._replies: list[str] = []
 
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
         request = self.request
@@ -64,6 +66,8 @@ class _ClaudeCode(Launch):
             arguments.append(f"--model={request.model}")
         if request.agent_id:
             arguments.append(f"--agent={request.agent_id}")
+        if request.reply_format:
+            arguments.append(f"--json-schema={json.dumps(request.reply_format)}")
         if request.thinking == "off":
             env["MAX_THINKING_TOKENS"] = "0"
         elif request.thinking:
@@ -96,8 +100,13 @@ class _ClaudeCode(Launch):
                 self._result = event
             case "stream_event", _:
                 self._meter.watch(event["event"])
-                if failure := _FAILURES.get(dig(event, "event.delta.stop_reason")):
+                reason = dig(event, "event.delta.stop_reason")
+                if failure := _FAILURES.get(reason):
                     raise AgentError(failure)
+                self._said += dig(event, "event.delta.text") or ""
+                if reason:
+                    self._replies += [self._said] if reason == "end_turn" else []
+                    self._said = ""
             case "assistant" | "user", _:
                 for block in dig(event, "message.content") or ():
                     if isinstance(block, dict):
@@ -175,6 +184,11 @@ class _ClaudeCode(Launch):
             if self._held_back:
                 raise OutOfBudget
             raise AgentError("one of Claude Code's hooks stopped it before its reply")
+        if result.get("structured_output") is not None:
+            return json.dumps(result["structured_output"], ensure_ascii=False)
+        if self.request.reply_format and self._replies:
+            # After prose it asks once more, and the second reply may only point back.
+            return "\n\n".join(dict.fromkeys(self._replies))
         return text
 
 

@@ -58,6 +58,11 @@ class _Codex(Launch):
 
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
         arguments = self._options() + (["fork", parent] if parent else [])
+        if self.request.reply_format:
+            (schema := self.scratch / "reply.json").write_text(
+                json.dumps(self.request.reply_format)
+            )
+            arguments.insert(1, f"--output-schema={schema}")
         for number, each in enumerate(media):
             if each.mime_type == PDF:
                 raise AgentError(f'codex cannot take a PDF such as "{each.name}"')

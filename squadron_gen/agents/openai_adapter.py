@@ -121,6 +121,10 @@ class _Chat:
             )
         if request.thinking:
             options["reasoning_effort"] = request.thinking.replace("off", "none")
+        # Other hosts' models may refuse a format, above all together with tools.
+        if request.reply_format and request.profile in (None, "openai"):
+            wanted = {"name": "reply", "strict": True, "schema": request.reply_format}
+            options["response_format"] = {"type": "json_schema", "json_schema": wanted}
         if request.max_output_tokens:
             options["max_completion_tokens"] = request.max_output_tokens
         return options

@@ -84,6 +84,8 @@ class Request:
     thinking: str | None = None
     attachments: Sequence[Attachment] = ()
     schema: Json = None
+    # A strict schema for the model's own structured output. Any reply is still taken.
+    reply_format: Json = None
     # Squid's `runtime`, `mode` and `sandbox`, where the step sets them.
     options: Mapping[str, str] = field(default_factory=dict)
     # An adapter sees `state` only in the turns that it made itself.

@@ -92,7 +92,12 @@ class Question:
         return routing.route_dispatch(model or otherwise, env, folder)
 
     def answer(
-        self, bench: Bench, route: "Route", *, converses: bool = False
+        self,
+        bench: Bench,
+        route: "Route",
+        *,
+        converses: bool = False,
+        reply_format: Json = None,
     ) -> "Answer":
         """Raises AgentError if the agent gives none."""
         from squadron_gen.agents.consult import consult
@@ -120,6 +125,7 @@ class Question:
             thinking=self.thinking,
             attachments=self.attachments,
             schema=self.schema,
+            reply_format=reply_format,
             options=self.options,
             history=bench.history if converses else (),
             progress=progress,

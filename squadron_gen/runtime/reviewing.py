@@ -46,7 +46,9 @@ class Reviewing(Chore):
         )
         question = self.question(_asking(prepared.prompt, prepared.schema), self.model)
         try:
-            reply = bench.mask(question.answer(bench, route).text)
+            reply = bench.mask(
+                question.answer(bench, route, reply_format=prepared.schema).text
+            )
         except AgentError as error:
             unknown = {"verdict": "UNKNOWN"} if prepared.blank.thresholds else {}
             return Result(FAILED, error=str(error), notes=unknown)
@@ -91,7 +93,9 @@ class FindingsAddressed(Chore):
             try:
                 route = question.route(bench, otherwise=prepared.default_model)
                 model = route.model
-                reply = bench.mask(question.answer(bench, route).text)
+                reply = bench.mask(
+                    question.answer(bench, route, reply_format=prepared.schema).text
+                )
             except (AgentError, UserError) as error:
                 warnings = (*prepared.warnings, f"the judge failed: {error}")
                 prepared = replace(prepared, warnings=warnings)

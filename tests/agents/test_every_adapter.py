@@ -9,7 +9,7 @@ import pytest
 
 from squadron_gen.agents import AgentError, Allowance, Attachment, OutOfBudget, Turn
 from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, using
-from tests.support.model_server import Fail, Say
+from tests.support.model_server import Fail, Say, call
 
 PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAA"
@@ -245,3 +245,24 @@ def test_the_budget_pauses_between_calls_and_no_tool_runs_twice(agent, server):
 def test_a_budget_with_room_lets_the_work_finish(agent, server):
     server.queue(agent.write("a", "x\n"), agent.write("b", "x\n"), "Finished")
     assert agent.ask(allowance=agent.budget(300)).text == "Finished"
+
+
+FORMAT = {
+    "type": "object",
+    "properties": {"risk": {"type": "integer"}},
+    "required": ["risk"],
+    "additionalProperties": False,
+}
+
+
+@using(*(name for name in ADAPTERS if name not in ("opencode", "openclaw")))
+def test_a_reply_format_reaches_the_model_and_prose_is_still_taken(agent, server):
+    server.respond = lambda seen: "Only prose"
+    assert agent.ask(reply_format=FORMAT, permissions="read-only").text == "Only prose"
+    assert '"required": ["risk"]' in json.dumps(server.requests[0].body)
+
+
+@using("claude-code")
+def test_claude_codes_structured_output_is_the_reply(agent, server):
+    server.queue(call("StructuredOutput", risk=3), "Done")
+    assert agent.ask(reply_format=FORMAT, permissions="read-only").output == {"risk": 3}
