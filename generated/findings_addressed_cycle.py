@@ -68,7 +68,7 @@ def findings_addressed_cycle(
                     )
                     run.checkpoint("settled", when="on-concerns")
 
-                run.group("settled", settled_actions)
+                run.group("settled", settled_actions, ask_if_failed=True)
                 run.step(loop_0_commit)
                 if run["settled"].verdict is Verdict.PASS:
                     break

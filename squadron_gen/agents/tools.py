@@ -46,6 +46,8 @@ class Workspace:
         # Git runs what its hooks and settings name, which would amount to a shell.
         if writing and ".git" in parts and self.request.permissions != "full":
             raise _Forbidden(f"{path} is one of Git's own files")
+        if writing and parts[-1:] == [".env"] and self.request.permissions != "full":
+            raise _Forbidden(f"{path} says where keys are sent")
         return real
 
     def file(self, path: str, *, writing: bool = False) -> Path:

@@ -52,6 +52,7 @@ class PreparedGate:
 
     step: str
     fresh: Review | None
+    prior: Review | None
     index: int
     revision: int
     scope: tuple[Finding, ...] = ()
@@ -79,6 +80,7 @@ def prepare_addressed(
     gate = PreparedGate(
         step=step,
         fresh=fresh,
+        prior=prior,
         index=known.index if known else 0,
         revision=(fresh.revision if fresh else None) or iteration,
         scope=tuple(f for f in prior.findings if f.blocks) if prior else (),
@@ -245,7 +247,7 @@ def _still_open(gate: PreparedGate, statuses: list[Status]) -> Review | None:
     Without them the next round would have nothing to account for, and would pass.
     """
     if not (fresh := gate.fresh):
-        return None
+        return gate.prior
     closed = {s.id for s in statuses if s.status in ("addressed", "moved")}
     forgotten = [
         finding

@@ -50,6 +50,7 @@ def change_to_review(
     diff: str | None,
     slice_index: int | None,
     since: str | None,
+    has_worked: bool = False,
     base: str,
     only: Sequence[str],
     exclude: Sequence[str],
@@ -67,7 +68,7 @@ def change_to_review(
         ranges = (
             [_named(workspace, diff, now)]
             if diff
-            else _likely(workspace, slice_index, since, base, now)
+            else _likely(workspace, slice_index, since, base, now, has_worked)
         )
         for title, old, new in ranges:
             # A change made only of excluded files is reviewed whole, not waved through.
@@ -97,15 +98,24 @@ def _named(workspace: Workspace, diff: str, now: str) -> tuple[str, str, str]:
 
 
 def _likely(
-    workspace: Workspace, index: int | None, since: str | None, base: str, now: str
+    workspace: Workspace,
+    index: int | None,
+    since: str | None,
+    base: str,
+    now: str,
+    has_worked: bool,
 ) -> Iterator[tuple[str, str, str]]:
     """Ranges to try, best first, each with its title."""
     head = git.head(workspace)
     trunk = git.resolve(workspace, base) or git.resolve(workspace, "master")
-    if index is not None and trunk:
-        yield from _slice_branch(workspace, index, trunk, now)
-    if since:
-        yield "everything since the work began", since, now
+    found = (
+        list(_slice_branch(workspace, index, trunk, now))
+        if index is not None and trunk
+        else []
+    )
+    found += [("everything since the work began", since, now)] if since else []
+    # What the run has done here comes before a branch that is not checked out.
+    yield from sorted(found, key=lambda each: has_worked and each[2] != now)
     if index is not None and head:
         yield from _slice_history(workspace, index, [trunk or head, head])
     yield "uncommitted work", head or git.empty_tree(workspace), now

@@ -40,7 +40,7 @@ def commit_all(workspace: Workspace, message: str) -> Commit:
             raise UserError(
                 "the repository has unresolved conflicts; resolve them first"
             )
-        git.git(workspace, "add", "-A")
+        git.stage(workspace, ":/")
         if git.ask(workspace, "diff", "--cached", "--quiet") is not None:
             return Commit(False, message)
         git.git(workspace, "commit", "--cleanup=whitespace", "--file=-", stdin=message)

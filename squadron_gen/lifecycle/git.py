@@ -76,6 +76,12 @@ def empty_tree(workspace: Workspace) -> str:
     return git(workspace, "hash-object", "-t", "tree", "--stdin").strip()
 
 
+def stage(workspace: Workspace, where: str) -> None:
+    """Add every change, except a `.env` that git does not track: it holds keys."""
+    git(workspace, "add", "-A", "--", where, ":(top,exclude,glob)**/.env")
+    ask(workspace, "add", "--update", "--", where)
+
+
 def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
     """A tree of the files as they are now, new ones too. The index is left alone.
 
@@ -88,7 +94,7 @@ def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
             shutil.copy2(workspace.folder / real, index)
         env = {**workspace.env, "GIT_INDEX_FILE": str(index)}
         aside = Workspace(workspace.folder, env)
-        git(aside, "add", "-A", "--", ".")
+        stage(aside, ".")
         for path in also:
             # A file outside the repository is refused, and has no place in the tree.
             ask(aside, "add", "--force", "--", f":(literal){path}")

@@ -4,9 +4,12 @@ import re
 
 from markdown_it import MarkdownIt
 
+_HTML_QUOTE = re.compile(r"^<(blockquote|pre)\b.*?</\1>", re.DOTALL | re.MULTILINE)
+
 
 def own_lines(text: str, *, indent_quotes: bool = False) -> list[str]:
     """The lines of `text`, with code fences, block quotes and comments made blank."""
+    text = _HTML_QUOTE.sub(lambda found: "\n" * found[0].count("\n"), text)
     lines = text.split("\n")
     quoting = {"fence", "blockquote_open"} | (
         {"code_block"} if indent_quotes else set()
@@ -23,6 +26,12 @@ def unwrapped(text: str) -> str:
     """The inside of a text that is one code fence and nothing else, or else the text."""
     tokens = MarkdownIt().parse(text)
     return tokens[0].content if [t.type for t in tokens] == ["fence"] else text
+
+
+def last_fence(text: str) -> str:
+    """The inside of the last code fence, if there is one."""
+    fences = [t.content for t in MarkdownIt().parse(text) if t.type == "fence"]
+    return fences[-1] if fences else ""
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from squadron_gen.lifecycle.markdown import one_line, own_lines, unwrapped
+from squadron_gen.lifecycle.markdown import last_fence, one_line, own_lines, unwrapped
 from squadron_gen.lifecycle.records import UNVERIFIED, Finding, Severity, numbered
 from squadron_gen.lifecycle.verdicts import Thresholds, Verdict
 from squadron_gen.values import Json, as_text, parse_number
@@ -32,6 +32,11 @@ _SCORE = re.compile(
 _HEDGED = re.compile(
     r"\b(not|no|never|cannot|\w+n['’]t|\w+ould|might|if|once|almost)\b.*\bpass\b",
     re.IGNORECASE,
+)
+_LEADING_PASS = re.compile(r"\W*([\w ]*(:|(?i:verdict is))\s*)?PASS\b")
+# Any line that reads as a worse verdict or finding, wherever it stands.
+_OBJECTION = re.compile(
+    r"\[(FAIL|CONCERN)S?\]|^[\W\d]*(?:[\w ]{1,30}:\W*)?(FAIL|CONCERN)(?:S|ED)?\b(?!\W*(?:0|(?i:none))\b)"
 )
 _CRITERION = re.compile(r"\s+(?:-\s+)?(.+?):\s*(\S+)\s*")
 
@@ -105,6 +110,12 @@ def read_reply(reply: str) -> Reading:
     text = reply_text(reply)
     data = json_object(text)
     reading = _from_markdown(text) if data is None else _from_json(data)
+    if reading == Reading() and (quoted := json_object(last_fence(text))):
+        # After a preamble it may be a quotation, so it can object but never pass.
+        found = _from_json(quoted)
+        reading = replace(
+            found, stated=found.stated - {Verdict.PASS}, scores=frozenset()
+        )
     return replace(reading, findings=numbered(reading.findings))
 
 
@@ -185,10 +196,13 @@ def _verdicts(line: str) -> set[Verdict]:
     if not re.fullmatch(r"`\w+`\.?", line):
         line = re.sub(r'"[^"]*"|“[^”]*”|`[^`]*`|(?<!\w)\'[^\']*\'', " ", line)
     line = re.sub(r"[*_`]", "", line)
-    words = re.findall(r"\b(PASS|CONCERNS|FAIL)\b", line)
+    words = re.findall(r"\b(CONCERNS|FAIL)(?:ED|S|URE)?\b", line)
     # In lower case they are everyday words, unless they stand by themselves.
     alone = r"(?:^\W*|:\s*)(pass|concerns|fail)\s*(?:$|[.,:;!(—–]|- )"
     words += re.findall(alone, line, re.IGNORECASE)
+    # "The tests PASS, but" is no verdict. Beside another, it is still a contradiction.
+    if _LEADING_PASS.match(line) or (words and re.search(r"\bPASS\b", line)):
+        words.append("PASS")
     if _HEDGED.search(line) and not re.match(
         r"\W*(\w+:\s*)?pass\b", line, re.IGNORECASE
     ):
@@ -219,6 +233,9 @@ def _from_markdown(text: str) -> Reading:
             summary = (
                 summary or re.split(r"(?im)^criteria:", "\n".join(prose))[0].strip()
             )
+    if stated == {Verdict.PASS}:
+        said = [m[1] or m[2] for line in lines if (m := _OBJECTION.search(line))]
+        stated |= {Verdict.FAIL if w == "FAIL" else Verdict.CONCERNS for w in said}
     # `score: 8/10` or `score: 85,5` is not the number that it starts with.
     scores = [m for s in lines if (m := _SCORE.match(s))]
     readable = not any(

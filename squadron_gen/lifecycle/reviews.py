@@ -56,6 +56,7 @@ def prepare_review(
     step_index: int = 0,
     iteration: int = 0,
     since: str | None = None,
+    has_worked: bool = False,
     branch: str = "",
     reads_files: bool = False,
 ) -> PreparedReview:
@@ -70,7 +71,7 @@ def prepare_review(
     subject = subject_of(workspace, found, inputs)
     named = [*subject.documents, *subject.against]
     items = [(f"Under review: {p}", _read(workspace, p)) for p in subject.documents]
-    extra = _code(workspace, found, inputs, subject, since, reads_files)
+    extra = _code(workspace, found, inputs, subject, since, has_worked, reads_files)
     items += extra.items
     items += [(f"Held to: {p}", _read(workspace, p)) for p in subject.against]
     material, cuts = quoted_material(workspace, items + _conventions(workspace))
@@ -92,6 +93,11 @@ def prepare_review(
     )
     index = subject.slice.index if subject.slice else step_index
     name = subject.slice.slug if subject.slice else step
+    if subject.slice and subject.patterns:
+        # Reviews of different files in one slice must not replace each other.
+        branch = "-".join(filter(None, [step, branch]))
+    idle = judge and not thresholds
+    unused = [f'"{template}" gives no score, so "judge" is not used'] if idle else []
     file = review_files.review_path(index, template, name, branch)
     watched = iteration and git.is_repository(workspace)
     return PreparedReview(
@@ -114,7 +120,7 @@ def prepare_review(
             or None,
             sha=git.head(workspace),
             tree=git.snapshot(workspace, named) if watched else None,
-            warnings=(*extra.warnings, *cuts),
+            warnings=(*extra.warnings, *cuts, *unused),
         ),
     )
 
@@ -187,6 +193,7 @@ def _code(
     inputs: Mapping[str, Json],
     subject: Subject,
     since: str | None,
+    has_worked: bool,
     reads_files: bool,
 ) -> _Code:
     diff = subject.values.get("diff")
@@ -198,6 +205,7 @@ def _code(
             diff=diff,
             slice_index=subject.slice.index if subject.slice else None,
             since=since,
+            has_worked=has_worked,
             base=slices.integration_branch(workspace),
             only=subject.patterns,
             exclude=template.diff_exclude_patterns if own is None else listed(own),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from squadron_gen.lifecycle.records import Action
 from squadron_gen.lifecycle.reducers import Branch, reduce_branches
+from squadron_gen.lifecycle.verdicts import most_severe
 from squadron_gen.runtime.branches import Body, run_branches, settle
 from squadron_gen.runtime.chores import judged
 from squadron_gen.runtime.containers import Attempt
@@ -36,6 +37,14 @@ def run_fan_out(
     for warning in reduced.warnings if outer.is_new(attempt.address) else ():
         session.warn(f"{attempt.address}: {warning}")
     if not reduced.verdict:
+        # A later checkpoint must not hear only the last branch.
+        if judging := [a for each in done for a in each.actions if a.verdict]:
+            attempt.gather_actions()
+            worst = most_severe([action.verdict for action in judging])
+            review = next(a.review for a in judging if a.verdict is worst)
+            outer.thread.actions.append(
+                Action(attempt.id, "fan_out", verdict=worst, review=review)
+            )
         return Result(COMPLETED, reduced.output)
     verdict = session.stand_in_for_verdict() or reduced.verdict
     attempt.gather_actions()

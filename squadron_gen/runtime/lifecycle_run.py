@@ -51,14 +51,24 @@ class LifecycleRun:
         checkpoint(self._scope, step_id, when, reason)
 
     def group(
-        self, step_id: str, actions: Callable[[Self], None], **options: Unpack[Options]
+        self,
+        step_id: str,
+        actions: Callable[[Self], None],
+        *,
+        ask_if_failed: bool = False,
+        **options: Unpack[Options],
     ) -> None:
-        """Run several actions as one step."""
+        """Run several actions as one step.
+
+        `ask_if_failed` is for one whose checkpoint a tolerated failure would skip.
+        """
 
         def work(attempt: Attempt) -> Result:
             return run_group(attempt, lambda scope: actions(self._inner(scope)))
 
         contain(self._scope, step_id, "group", options, work)
+        if ask_if_failed and (error := self._scope.own[step_id].error):
+            checkpoint(self._scope, step_id, "always", f'"{step_id}" failed: {error}')
 
     def repeat(
         self, step_id: str, body: Callable[[Self], None], **options: Unpack[Options]

@@ -52,6 +52,12 @@ class LifecycleStep:
         """
         notes = self._bench.notes
         context = None if prompt else notes.context
+        if (
+            feedback
+            and notes.iteration == 1
+            and next_review not in (None, feedback.template)
+        ):
+            feedback = None  # From before the loop, and about something else.
         brief = Brief(
             context=context,
             feedback=feedback if notes.iteration or not context else None,

@@ -41,6 +41,7 @@ class Reviewing(Chore):
             step_index=notes.position,
             iteration=notes.iteration,
             since=notes.since,
+            has_worked=bool(notes.context or notes.iteration),
             branch=notes.branch,
             reads_files=route.tool_use,
         )

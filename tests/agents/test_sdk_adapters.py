@@ -82,7 +82,14 @@ def test_reading_cannot_leave_the_working_directory(agent, server, outside):
 @using("anthropic")
 @pytest.mark.parametrize(
     "path",
-    ["../home/new.txt", "file-link", "folder-link/new.txt", "dangling", ".git/config"],
+    [
+        "../home/new.txt",
+        "file-link",
+        "folder-link/new.txt",
+        "dangling",
+        ".git/config",
+        ".env",
+    ],
 )
 def test_writing_cannot_leave_it_either(agent, server, outside, path):
     server.queue(call("write", path=path, content="changed"), "Done")

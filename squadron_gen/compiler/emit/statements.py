@@ -136,6 +136,8 @@ class Statements:
                 return chore_call(step, only, write, options)
             case model.Chores():
                 body = define(f"{step.id}_actions", actions(step, action, write))
+                if action.checkpoint and self._failure_is_tolerated(step):
+                    options["ask_if_failed"] = literal(True)
                 return render("group", id=name, body=body, options=keywords(options))
             case model.Repeat():
                 calls = [self.block(action.steps)] + [
@@ -216,6 +218,15 @@ class Statements:
             case model.Broken():
                 raise AssertionError("a pipeline with errors is never written")
         assert_never(action)
+
+    def _failure_is_tolerated(self, step: Step) -> bool:
+        pipeline, stop = self.write.pipeline, model.Const("fail")
+        if step.on_error:
+            return step.on_error != "fail"
+        if step in pipeline.steps:
+            return pipeline.options.get("on_error", stop) != stop
+        around = (each.action for each in model.walk(pipeline.steps))
+        return any(isinstance(a, model.Repeat) and step in a.steps for a in around)
 
     def _arms(self, branch: model.Branch) -> str:
         arms: list[tuple[str, str]] = []
