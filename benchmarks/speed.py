@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import squadron_gen
 
@@ -63,6 +64,42 @@ BLOCK = """\
 
 
 """
+STEPS_IN_BLOCK = 8
+
+PEER_PIPELINE = """\
+name: peer
+description: Design a slice, then revise it until a judge passes it
+params: {slice: required, model: sonnet}
+steps:
+  - design: {phase: 4, model: "{model}", review: slice, checkpoint: on-fail}
+  - loop:
+      max: 3
+      until: review.pass
+      steps:
+        - dispatch: {prompt: Mend what the review found., model: "{model}"}
+        - review: {template: judge.slice-vs-arch, model: opus}
+  - devlog: auto
+"""
+
+BY_HAND = """\
+import subprocess, sys
+from prefect import flow, task
+from prefect.context import FlowRunContext
+
+@task
+def echo(n):
+    return subprocess.run(f"echo {n}", shell=True, capture_output=True, text=True).stdout
+
+@flow
+def by_hand(count: int, writes: bool):
+    context = FlowRunContext.get()
+    for n in range(count):
+        output = echo(n)
+        if writes:
+            context.client.create_flow_run_input(context.flow_run.id, f"s{n}", output)
+
+by_hand(*sys.argv[1:])
+"""
 
 
 def pipeline(copies: int) -> str:
@@ -70,53 +107,167 @@ def pipeline(copies: int) -> str:
     return f"name: sample\nargs:\n  image: {{required: true}}\nsteps:\n{steps}"
 
 
-def timed(command: Command, code: int = 0) -> tuple[float, str]:
-    began = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != code:
-        sys.exit(f"{command} exited {done.returncode}:\n{done.stderr}")
-    return time.perf_counter() - began, done.stdout
+class Measured(NamedTuple):
+    seconds: float
+    megabytes: float
+    stdout: str
 
 
-def compare(label: str, ours: Command, base: Command, times: int = 15) -> None:
-    """Medians of runs taken in turn, so that both meet the same load."""
-    pairs = [(timed(ours)[0], timed(base)[0]) for _ in range(times)]
-    show(label, *(statistics.median(side) for side in zip(*pairs, strict=True)))
+def measure(command: Command, code: int = 0) -> Measured:
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        err.seek(0)
+        if process.returncode != code:
+            sys.exit(f"{command} exited {process.returncode}:\n{err.read()}")
+        return Measured(seconds, usage.ru_maxrss / 1024, out.read())
 
 
-def show(label: str, ours: float, base: float) -> None:
-    print(f"{label}: {ours:.3f} s / {base:.3f} s = {ours / base:.2f}", flush=True)
+def medians(*commands: Command, times: int) -> list[float]:
+    """The commands take turns, so that all meet the same load."""
+    rounds = [[measure(each).seconds for each in commands] for _ in range(times)]
+    return [statistics.median(side) for side in zip(*rounds, strict=True)]
+
+
+def show(label: str, ours: float, base: float, unit: str = "s") -> None:
+    print(
+        f"{label}: {ours:.3f} {unit} / {base:.3f} {unit} = {ours / base:.2f}",
+        flush=True,
+    )
 
 
 def python(code: str) -> Command:
     return [sys.executable, "-c", code]
 
 
+def saved(name: str, steps: list[object]) -> str:
+    Path(f"{name}.json").write_text(json.dumps({"name": name, "steps": steps}))
+    return f"{name}.json"
+
+
+def echoes(count: int) -> list[object]:
+    return [{"id": f"s{n}", "run": f"echo {n}"} for n in range(count)]
+
+
 def compiling() -> None:
     Path("sample.yaml").write_text(pipeline(5))
-    imports = python("import yaml, jinja2, jsonschema, black")
-    compare(
-        "compile 200 lines / importing its libraries",
-        [SQUADRON, "compile", "sample.yaml"],
-        imports,
+    for command, libraries in ("compile", "jinja2, black, "), ("validate", ""):
+        imports = python(f"import {libraries}yaml, jsonschema")
+        times = medians([SQUADRON, command, "sample.yaml"], imports, times=15)
+        show(f"{command} 200 lines / importing its libraries", *times)
+
+
+def beside_the_peer() -> None:
+    """Needs SQUADRON_PEER: the `sq` of PyPI's squadron-ai, in an environment of its own."""
+    if not (peer := os.environ.get("SQUADRON_PEER")):
+        print("peer: left out, since SQUADRON_PEER is not set")
+        return
+    Path("peer.yaml").write_text(PEER_PIPELINE)
+    theirs = ["env", f"HOME={os.getcwd()}", peer, "run", "peer.yaml", "--validate"]
+    ours = [[SQUADRON, command, "peer.yaml"] for command in ("validate", "compile")]
+    validating, writing, base = medians(*ours, theirs, times=5)
+    show("validate / sq run --validate", validating, base)
+    show("compile / sq run --validate", writing, base)
+
+
+def scaling() -> None:
+    files = [f"many-{number}.yaml" for number in range(100)]
+    for number, file in enumerate(files):
+        Path(file).write_text(pipeline(1).replace("podman", f"tool{number}"))
+    measure([SQUADRON, "compile", *files])
+    every, one = [SQUADRON, "compile", "--check", *files], [
+        SQUADRON,
+        "compile",
+        files[0],
+    ]
+    show("compile --check of 100 / one compile", *medians(every, one, times=3))
+    sizes = []
+    for steps in 5000, 500:
+        Path("large.yaml").write_text(pipeline(steps // STEPS_IN_BLOCK))
+        sizes.append(measure([SQUADRON, "compile", "--stdout", "large.yaml"]))
+    show("5,000 steps / 500, time", *(each.seconds for each in sizes))
+    show("5,000 steps / 500, memory", sizes[0].megabytes, sizes[1].megabytes, "MB")
+
+
+def by_hand(count: int, *, writes: bool) -> Command:
+    """A flow as a person would write it, on the private server."""
+    measure([SQUADRON, "runs"])
+    server = json.loads(measure([SQUADRON, "server", "status", "--json"]).stdout)
+    settings = [
+        f"PREFECT_API_URL={server['url']}/api",
+        f"PREFECT_API_AUTH_STRING={Path(server['passwordFile']).read_text()}",
+    ]
+    Path("by_hand.py").write_text(BY_HAND)
+    return [
+        "env",
+        *settings,
+        sys.executable,
+        "by_hand.py",
+        str(count),
+        str(int(writes)),
+    ]
+
+
+def running() -> None:
+    one = [SQUADRON, "run", saved("one", echoes(1))]
+    naps = {f"b{n}": [{"id": f"s{n}", "run": "sleep 2"}] for n in range(8)}
+    wide = [
+        SQUADRON,
+        "run",
+        saved("wide", [{"id": "all", "parallel": {"branches": naps}}]),
+    ]
+    alone, base, together = medians(one, by_hand(1, writes=False), wide, times=5)
+    show("a one-step run / a hand-written flow", alone, base)
+    print(f"eight parallel `sleep 2` branches add {together - alone:.2f} s")
+    many = [SQUADRON, "run", saved("many", echoes(101))]
+    ours, theirs = medians(many, by_hand(101, writes=True), times=3)
+    show(
+        "a step / a hand-written task and a write",
+        (ours - alone) / 100,
+        (theirs - base) / 100,
     )
 
 
+def looping() -> None:
+    loop = {
+        "over": 1000,
+        "maxConcurrent": 8,
+        "steps": [{"id": "a", "run": "echo ${item}"}],
+    }
+    done = measure([SQUADRON, "run", saved("loop", [{"id": "each", "loop": loop}])])
+    print(f"a 1,000-item loop peaks at {done.megabytes:.0f} MB")
+
+
 def replaying() -> None:
-    steps = [{"id": f"s{n}", "run": f"echo {n}"} for n in range(1000)]
     gate = {"id": "gate", "gate": {"prompt": "Go?", "onReject": "fail"}}
-    times = {}
-    for name, body in ("empty", [gate]), ("empty", [gate]), ("long", [*steps, gate]):
-        Path(f"{name}.json").write_text(json.dumps({"name": name, "steps": body}))
-        running, envelope = timed([SQUADRON, "run", f"{name}.json"], code=2)
-        resume = [SQUADRON, "resume", json.loads(envelope)["runId"]]
+    measure([SQUADRON, "runs"])
+    times = []
+    for name, steps in ("long", [*echoes(1000), gate]), ("empty", [gate]):
+        first = measure([SQUADRON, "run", saved(name, steps)], code=2)
+        resume = [SQUADRON, "resume", json.loads(first.stdout)["runId"]]
         time.sleep(10)  # The server is still storing the run's events.
-        times[name] = running, statistics.median(timed(resume, 2)[0] for _ in range(3))
-    ran, replayed = (a - b for a, b in zip(times["long"], times["empty"], strict=True))
-    show("replaying 1,000 steps / running them", replayed, ran)
+        again = statistics.median(measure(resume, code=2).seconds for _ in range(3))
+        times.append((again, first.seconds))
+    show(
+        "replaying 1,000 steps / running them",
+        *(a - b for a, b in zip(*times, strict=True)),
+    )
 
 
-BENCHMARKS: dict[str, Callable[[], None]] = {"compile": compiling, "replay": replaying}
+BENCHMARKS: dict[str, Callable[[], None]] = {
+    "compile": compiling,
+    "peer": beside_the_peer,
+    "scale": scaling,
+    "run": running,
+    "loop": looping,
+    "replay": replaying,
+}
 
 
 def main() -> None:
@@ -136,7 +287,7 @@ def main() -> None:
             for name in sys.argv[1:] or BENCHMARKS:
                 BENCHMARKS[name]()
         finally:
-            timed([SQUADRON, "server", "stop", "--force"])
+            measure([SQUADRON, "server", "stop", "--force"])
 
 
 if __name__ == "__main__":
