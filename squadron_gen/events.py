@@ -104,7 +104,7 @@ def is_heard() -> bool:
 
 
 def publish(event: Event) -> None:
-    for listener, type in list(_listeners):
+    for listener, type in _listeners:
         if type in ("*", event.type):
             try:
                 listener(event)

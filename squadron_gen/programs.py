@@ -116,3 +116,13 @@ def pipeline_file(file: str, *, folder: str = "") -> "Unloaded":
         return Child(function, program.module.functions[program.pipeline].params)
 
     return Unloaded(load)
+
+
+def placeholders(pipeline: Pipeline, args: Mapping[str, Json]) -> dict[str, Json]:
+    """A made-up value for each required argument that `args` lacks."""
+    by_type: dict[str | None, Json] = {"number": 1, "boolean": False, "object": {}}
+    return {
+        name: by_type.get(param.type, f"example-{name}")
+        for name, param in pipeline.params.items()
+        if param.required and param.default is ABSENT and name not in args
+    }

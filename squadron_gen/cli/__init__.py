@@ -13,6 +13,11 @@ from squadron_gen.errors import UserError
 _COMMANDS = {
     "compile": "Write the Prefect flow module for each pipeline.",
     "validate": "Check pipelines, and report every mistake.",
+    "test": "Run pipeline tests, with mocks in place of agents.",
+    "diff": "Say what changed in behaviour since a commit, risks first.",
+    "viz": "Draw a pipeline as a Mermaid flowchart.",
+    "dev": "Check, compile and dry-run a pipeline on each save.",
+    "init": "Start a pipeline and its tests from a template.",
     "run": "Run a pipeline on Prefect.",
     "resume": "Answer a gate, or continue a failed or killed run.",
     "runs": "List, show, cancel and fork runs.",
@@ -23,8 +28,13 @@ _COMMANDS = {
     "install-commands": "Add the /sq:run command to Claude Code.",
     "server": "See or stop the private Prefect server.",
     "ui": "Open Prefect's UI.",
+    "events": "List or fire the project's event actions.",
+    "schema": "Print the JSON Schema of pipelines or of test files.",
+    "install-skill": "Install the skill that teaches an agent to write pipelines.",
+    "completion": "Print the script that completes commands in your shell.",
 }
 _HIDDEN = ("_perform",)
+_ALIASES = {"visualize": "viz"}
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -33,6 +43,7 @@ class _Squadron(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        cmd_name = _ALIASES.get(cmd_name, cmd_name)
         if cmd_name not in (*_COMMANDS, *_HIDDEN):
             return None
         command: click.Command = importlib.import_module(

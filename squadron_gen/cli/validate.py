@@ -5,16 +5,21 @@ from pathlib import Path
 
 import click
 
-from squadron_gen.cli.checking import files_argument, load_all, strict_option
+from squadron_gen.cli import checking
 
 
 @click.command("validate")
-@files_argument
-@strict_option
-def command(files: tuple[Path, ...], strict: bool) -> int:
-    """Check pipelines and the files they call, and report every mistake."""
-    loaded = load_all(files, strict=strict)
-    for file, pipeline in loaded.items():
+@checking.files_argument
+@checking.strict_option
+@checking.format_option
+def command(files: tuple[Path, ...], strict: bool, style: str) -> int:
+    """Check pipelines and the files they call, and report every mistake.
+
+    With no FILES, this covers the project's pipelines.
+    """
+    found = checking.files_or_project(files, checking.GENERATED)
+    loaded = checking.load_all(found, strict=strict, style=style)
+    for file, pipeline in loaded.items() if style == "text" else ():
         if not pipeline:
             click.echo(f"Validation failed: {file} has errors.", err=True)
             continue

@@ -1,0 +1,1 @@
+"""Agent Skills that ship with the package."""

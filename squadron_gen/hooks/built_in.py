@@ -1,0 +1,79 @@
+"""The checks that every commit gets, unless `events.yaml` disables them."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from squadron_gen.hooks.contract import (
+    ActionResult,
+    CommitContext,
+    EventContext,
+    EventType,
+)
+from squadron_gen.lifecycle import front_matter, git, layout
+from squadron_gen.lifecycle.files import read_file
+from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.values import Json
+
+# Squadron's other built-ins. A manifest may name them under `disable`, to no effect.
+SQUADRONS_OWN = (
+    "squadron.dispatch-artifact",
+    "squadron.blocked-tasks",
+    "squadron.dispatch-branch-work",
+    "squadron.revision-stamp",
+    "squadron.usage-stamp",
+)
+
+
+@dataclass(frozen=True)
+class DocumentGate:
+    """`fault` says what is wrong with a project document's text, if anything is."""
+
+    name: str
+    fault: Callable[[str], str | None]
+    events = frozenset([EventType.COMMIT])
+
+    def validate(self, config: dict[str, Json]) -> list[Json]:
+        return []
+
+    async def execute(self, context: EventContext) -> ActionResult:
+        assert isinstance(context, CommitContext)
+        workspace, faults = Workspace(Path(context.cwd), os.environ), []
+        for path in context.staged_paths:
+            name = Path(os.path.relpath(workspace.path(path), context.cwd)).as_posix()
+            if not (name.startswith(f"{layout.USER}/") and name.endswith(".md")):
+                continue
+            if fault := self.fault(_staged(workspace, name)):
+                faults.append(f"{name}: {fault}")
+        return ActionResult(not faults, self.name, {}, "\n".join(faults) or None)
+
+
+def _staged(workspace: Workspace, name: str) -> str:
+    """What would be committed, which need not be what is on disk."""
+    text = git.ask(workspace, "cat-file", "blob", f":./{name}")
+    if text is None:
+        return read_file(workspace.path(name)) if workspace.exists(name) else ""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n") + "\n"
+
+
+def _unreadable_front_matter(text: str) -> str | None:
+    try:
+        front_matter.fields(text)
+    except ValueError as error:
+        return f"the front matter cannot be read: {error}"
+    return None
+
+
+def _invalid_verdict(text: str) -> str | None:
+    fields = {} if _unreadable_front_matter(text) else front_matter.fields(text)
+    if fields.get("docType") != "review" or fields.get("verdict") in list(Verdict):
+        return None
+    return f"a review needs a verdict, one of {', '.join(Verdict)}"
+
+
+BUILT_IN = (
+    DocumentGate("squadron.frontmatter-gate", _unreadable_front_matter),
+    DocumentGate("squadron.review-verdict-gate", _invalid_verdict),
+)

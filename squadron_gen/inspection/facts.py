@@ -1,0 +1,207 @@
+"""Reduce a pipeline to what decides its behaviour, as text that can be compared."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from squadron_gen.compiler.model import (
+    Ask,
+    Branch,
+    Call,
+    Condition,
+    Const,
+    Gate,
+    Operation,
+    Parallel,
+    Pipeline,
+    Shell,
+    Step,
+    Steps,
+    Transform,
+    bodies,
+    walk,
+)
+from squadron_gen.inspection.spelling import camel, data_of, spell, spell_condition
+from squadron_gen.values import ABSENT, compact_json
+
+Fields = dict[str, str]
+# What a step has that is no part of its behaviour, or is described otherwise.
+_APART = (
+    *("id", "number", "span", "description", "readings"),
+    *("kind", "action", "when", "restart", "ask_before_rerun"),
+)
+
+
+class Standing(NamedTuple):
+    """A step, and all that its place in the file means for it."""
+
+    step: Step
+    fields: Fields
+    # The list that holds it, in words; empty at the top.
+    inside: str
+    # The keys of its containers, outermost first.
+    around: tuple[str, ...]
+    # What must all be true for it to run: its own conditions and its containers'.
+    tests: tuple[Condition, ...]
+    # The keys of the gates and other checks that come before it.
+    after: frozenset[str]
+    permissions: str | None
+
+
+class Facts(NamedTuple):
+    pipeline: Pipeline
+    fields: Fields
+    steps: dict[str, Standing]
+
+
+def facts_of(pipeline: Pipeline) -> Facts:
+    settings = {
+        "name": pipeline.name,
+        **pipeline.options,
+        "env": pipeline.env,
+        "budget": pipeline.budget,
+        "secrets": {name: block or "" for name, block in pipeline.secrets.items()},
+    }
+    fields = flatten({camel(name): value for name, value in settings.items()})
+    for name, param in pipeline.params.items():
+        declared = {
+            "type": param.type or ABSENT,
+            "required": param.required or ABSENT,
+            "default": data_of(param.default),
+        }
+        fields[f"args.{name}"] = compact_json(declared)
+    permissions = spell(pipeline.options.get("permissions")) or None
+    reader = _Reader(pipeline)
+    reader.read(pipeline.steps, "", (), (), frozenset(), permissions)
+    return Facts(pipeline, fields, reader.found)
+
+
+def flatten(settings: Mapping[str, object]) -> Fields:
+    """One field for each value, and for each entry of a map."""
+    fields: Fields = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            fields |= {f"{name}.{key}": _text(value[key]) for key in sorted(value)}
+        elif value is not None and value != ():
+            fields[name] = _text(value)
+    return fields
+
+
+def _text(value: object) -> str:
+    """Text that spells a number is quoted, since the two do not behave alike."""
+    data = data_of(value)
+    return compact_json(data) if data in ("true", "false") else spell(data)
+
+
+def conjuncts(condition: Condition | None) -> Iterator[Condition]:
+    match condition:
+        case None | Const(True):
+            pass
+        case Operation("&&", operands):
+            for operand in operands:
+                yield from conjuncts(operand)
+        case _:
+            yield condition
+
+
+class _Reader:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+        self.numbered = {step.number: step for step in walk(pipeline.steps)}
+        self.counts = Counter(step.id for step in walk(pipeline.steps))
+        self.found: dict[str, Standing] = {}
+
+    def read(
+        self,
+        steps: Steps,
+        inside: str,
+        around: tuple[str, ...],
+        tests: tuple[Condition, ...],
+        after: frozenset[str],
+        permissions: str | None,
+    ) -> frozenset[str]:
+        """Returns `after`, with the checks among these steps."""
+        for step in steps:
+            key = step.id if self.counts[step.id] == 1 else f"{inside}/{step.id}"
+            own = (*tests, *conjuncts(step.when))
+            granted = step.permissions or _own_permissions(step) or permissions
+            self.found[key] = Standing(
+                step, self.fields(step), inside, around, own, after, granted
+            )
+            ended = [
+                self.read(
+                    body, f"{key}{label}", (*around, key), (*own, *more), after, granted
+                )
+                for label, more, body in _lists(step)
+            ]
+            after = after.union(*ended, [key] if is_check(step) else [])
+        return after
+
+    def fields(self, step: Step) -> Fields:
+        common = {k: v for k, v in vars(step).items() if k not in _APART}
+        settings = {"type": step.kind, **self.action(step)}
+        settings |= {camel(k): v for k, v in common.items() if v is not None}
+        settings["when"] = step.when and spell_condition(step.when)
+        settings["rerun"] = "ask" if step.ask_before_rerun else None
+        if restart := step.restart:
+            settings["restart"] = {
+                "step": self.numbered[restart.target].id,
+                "when": spell_condition(restart.when),
+                "maxRestarts": restart.limit,
+            }
+        return flatten(settings)
+
+    def action(self, step: Step) -> dict[str, object]:
+        match action := step.action:
+            case Shell():
+                return {"command": spell(action).strip()}
+            case Transform(value=value):
+                return {"transform": value}
+            case Call(target=Pipeline(path=path), args=args):
+                file = os.path.relpath(path, self.pipeline.path.parent)
+                return {"file": file, "args": args}
+            case Call(target=target, args=args):
+                return {"file": target, "args": args}
+            case Branch(arms=arms):
+                tests = (spell_condition(test) for test, _ in arms)
+                return {f"condition {n}": test for n, test in enumerate(tests, 1)}
+        inner, settings = bodies(step), dict(vars(action))
+        settings |= settings.pop("options", {})
+        if isinstance(action, Parallel):
+            # Only these merges give the order of the branches a meaning.
+            is_ordered = spell(settings.get("merge")) in ("array", "first")
+            settings["branches"] = (list if is_ordered else sorted)(action.branches)
+        return {
+            camel(name): value
+            for name, value in settings.items()
+            if name != "kind" and not any(value is body for body in inner)
+        }
+
+
+def is_check(step: Step) -> bool:
+    """Whether the step decides if the work may go on."""
+    return isinstance(step.action, Gate)
+
+
+def is_agent(step: Step) -> bool:
+    return isinstance(step.action, Ask)
+
+
+def _own_permissions(step: Step) -> str:
+    return spell(getattr(step.action, "options", {}).get("permissions"))
+
+
+def _lists(step: Step) -> Iterator[tuple[str, tuple[Condition, ...], Steps]]:
+    """Each list in a container: its label, and what must be true for it to run."""
+    match step.action:
+        case Parallel(branches=branches):
+            yield from ((f"/{name}", (), body) for name, body in branches.items())
+        case Branch(arms=arms):
+            missed: list[Condition] = []
+            for number, (test, body) in enumerate(arms, 1):
+                label = "default" if test == Const(True) else f"condition {number}"
+                yield f"/{label}", (*missed, *conjuncts(test)), body
+                missed.append(Operation("!", (test,)))
+        case _:
+            yield from (("", (), body) for body in bodies(step))

@@ -1,0 +1,139 @@
+"""Find the edits after which a step runs with less of a person's say."""
+
+from collections.abc import Iterator, Mapping
+
+from squadron_gen.compiler.model import (
+    Condition,
+    Const,
+    Gate,
+    Operation,
+    ReadAsLiteral,
+    Ref,
+    Step,
+    Text,
+    Transform,
+    bodies,
+)
+from squadron_gen.inspection.changes import Level, Risk
+from squadron_gen.inspection.facts import Facts, Standing, is_check
+from squadron_gen.inspection.markup import code
+from squadron_gen.inspection.spelling import spell, spell_condition
+
+
+def _references(condition: Condition) -> Iterator[Ref]:
+    match condition:
+        case Ref():
+            yield condition
+        case Text(parts):
+            yield from (part for part in parts if isinstance(part, Ref))
+        case ReadAsLiteral(text):
+            yield from _references(text)
+        case Operation(_, operands):
+            for operand in operands:
+                yield from _references(operand)
+
+
+def _spelled(test: Condition) -> str:
+    match test:
+        case Operation("==", (Ref(field="approved") as approval, Const(True))):
+            return spell(approval)
+    return spell_condition(test)
+
+
+def _options(step: Step) -> Mapping[str, object]:
+    options = step.action.options if isinstance(step.action, Gate) else {}
+    return {k: v.value if isinstance(v, Const) else v for k, v in options.items()}
+
+
+class Guards:
+    """Compares what stands between a person's answer and each step."""
+
+    def __init__(self, old: Facts, new: Facts, pairs: dict[str, str]) -> None:
+        self.old, self.new, self.pairs = old, new, pairs
+        self.successors = {before: key for key, before in pairs.items()}
+        # The steps whose results tell how a check went: also at second hand.
+        self.telling: set[int] = set()
+        for standing in old.steps.values():
+            step, tests = standing.step, standing.tests
+            relays = isinstance(step.action, Transform) and any(
+                ref.target in self.telling for ref, _ in step.readings
+            )
+            if is_check(step) or relays or any(map(self.is_guard, tests)):
+                self.telling.add(step.number)
+
+    def is_guard(self, test: Condition) -> bool:
+        return any(ref.target in self.telling for ref in _references(test))
+
+    def weakened(self) -> Iterator[Risk]:
+        relied_on = {
+            ref.target
+            for standing in self.old.steps.values()
+            for test in standing.tests
+            for ref in _references(test)
+        }
+        for key, was in self.old.steps.items():
+            now = self.new.steps.get(self.successors.get(key, ""))
+            if is_check(was.step) and not (now and is_check(now.step)):
+                yield Risk(Level.GUARD, "Gate removed", f"{code(key)} is gone")
+            elif now and is_check(was.step):
+                yield from self.of_gate(code(key), was, now)
+            elif now:
+                yield from self.of_step(code(self.successors[key]), was, now)
+                relays = was.step.number in self.telling & relied_on
+                if relays and was.fields.get("transform") != now.fields.get(
+                    "transform"
+                ):
+                    text = f"{code(key)} carries an answer to later steps, and changes"
+                    yield Risk(Level.GUARD, "Guard changed", text)
+
+    def of_step(self, name: str, was: Standing, now: Standing) -> Iterator[Risk]:
+        if bodies(now.step):
+            return
+        kept = set(map(_spelled, now.tests))
+        lost = [_spelled(t) for t in was.tests if self.is_guard(t)]
+        if lost := [test for test in lost if test not in kept]:
+            text = f"{name} no longer needs {code(' && '.join(lost))}"
+            yield Risk(Level.GUARD, "Guard removed", text)
+        for gate in sorted(was.after & self.successors.keys()):
+            if self.successors[gate] not in now.after:
+                text = f"{name} no longer waits for {code(gate)}"
+                yield Risk(Level.GUARD, "Gate bypassed", text)
+
+    def of_gate(self, name: str, was: Standing, now: Standing) -> Iterator[Risk]:
+        before, after = _options(was.step), _options(now.step)
+        if after.get("auto_approve") and not before.get("auto_approve"):
+            yield Risk(Level.GUARD, "Gate removed", f"{name} now approves itself")
+        asked_when = set(map(_spelled, was.tests))
+        if added := [t for t in map(_spelled, now.tests) if t not in asked_when]:
+            text = f"{name} now asks only when {code(' && '.join(added))}"
+            yield Risk(Level.GATE, "Gate narrowed", text)
+        if self.stops(was, self.old) and not self.stops(now, self.new):
+            text = f"rejecting {name} no longer stops the run"
+            yield Risk(Level.GUARD, "Guard removed", text)
+        if isinstance(named := before.get("required_approvers"), list):
+            names = after.get("required_approvers")
+            if not isinstance(names, list):
+                yield Risk(
+                    Level.GATE, "Approvers widened", f"anyone may approve {name}"
+                )
+            elif more := [code(each) for each in names if each not in named]:
+                text = f"{', '.join(more)} may now approve {name}"
+                yield Risk(Level.GATE, "Approvers widened", text)
+        may_self_approve = (
+            each.get("allow_self_approval", True) for each in (before, after)
+        )
+        if list(may_self_approve) == [False, True]:
+            text = f"whoever starts the run may now approve {name}"
+            yield Risk(Level.GATE, "Approvers widened", text)
+
+    def stops(self, gate: Standing, facts: Facts) -> bool:
+        """Whether a rejection fails the gate, and nothing around it carries on."""
+        if _options(gate.step).get("on_reject") != "fail":
+            return False
+        top, *inner = [facts.steps[key] for key in gate.around] + [gate]
+        policies = [
+            top.step.on_error or facts.fields.get("onError"),
+            *(each.step.on_error for each in inner),
+        ]
+        carries_on = any(e.fields.get("failFast") == "false" for e in (top, *inner))
+        return not carries_on and set(policies) <= {None, "fail"}

@@ -1,0 +1,184 @@
+"""Draw a pipeline as a Mermaid flowchart."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from squadron_gen.compiler.model import (
+    Branch,
+    Call,
+    Const,
+    Loop,
+    Parallel,
+    Pipeline,
+    Step,
+    Steps,
+    bodies,
+    child_of,
+)
+from squadron_gen.inspection.routes import route_to
+from squadron_gen.inspection.spelling import spell, spell_condition
+
+_AGENT, _CHOICE, _ROUND = ("[[", "]]"), ("{", "}"), ("((", "))")
+_SHAPES = {
+    "spawn": _AGENT,
+    "dispatch": _AGENT,
+    "gate": _CHOICE,
+    "branch": _CHOICE,
+    "parallel": ("[/", "/]"),
+    "loop": _ROUND,
+}
+_COLOURS = {
+    "completed": "fill:#d3f0d8,stroke:#2e7d32,color:#111",
+    "failed": "fill:#fad4d4,stroke:#c62828,color:#111",
+    "skipped": "fill:#ececec,stroke:#888,color:#666,stroke-dasharray:4 3",
+    "waiting_approval": "fill:#ffeeb3,stroke:#b98900,color:#111",
+    "unreached": "fill:#fff,stroke:#bbb,color:#888",
+}
+# All that Mermaid, its Markdown, its formulas or HTML could read as more than text.
+_SPECIAL = re.compile(
+    r"""[^\w .,'?!=/(){}$:-] | \$(?=\$) | (?<![^\W_])_ | _(?![^\W_]) | :(?!\ )
+    | ^- | (?<=\d)[.)](?=\ ) | (?<=direction)\ """,
+    re.VERBOSE,
+)
+_LONGEST_LABEL = 120
+
+
+class _Exit(NamedTuple):
+    """A node that the next step follows, and what to write on the way."""
+
+    node: str
+    label: str = ""
+
+
+def draw(pipeline: Pipeline, statuses: Mapping[str, str] | None = None) -> str:
+    """`statuses` are a run's, by address. A step that ran often shows its last."""
+    chart = _Chart()
+    chart.add(f"__start([{_quoted(pipeline.name)}])")
+    exits = chart.steps(pipeline.steps, (), [_Exit("__start")])
+    chart.add('__end(["end"])')
+    chart.join(exits, "__end")
+    # Mermaid puts a node in the first subgraph to mention it, so edges come last.
+    lines = ["graph TD", *chart.lines, *chart.edges]
+    if statuses is not None:
+        lines += _colouring(pipeline, chart.nodes, statuses)
+    return "\n".join(lines) + "\n"
+
+
+def _quoted(text: str) -> str:
+    text = " ".join(text.split()) or "-"
+    text = text if len(text) <= _LONGEST_LABEL else f"{text[:_LONGEST_LABEL]}..."
+    return '"' + _SPECIAL.sub(lambda found: f"#{ord(found[0])};", text) + '"'
+
+
+def _colouring(
+    pipeline: Pipeline, nodes: Mapping[Steps, str], statuses: Mapping[str, str]
+) -> Iterator[str]:
+    latest = dict.fromkeys(nodes.values(), "unreached")
+    for address, status in statuses.items():
+        if (route := route_to(pipeline, address)) and not route.is_cut_short:
+            latest[nodes[route.steps]] = status
+    for status, style in _COLOURS.items():
+        if chosen := [node for node, found in latest.items() if found == status]:
+            yield f"  classDef {status} {style}"
+            yield f"  class {','.join(chosen)} {status}"
+
+
+class _Chart:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.edges: list[str] = []
+        # By the step and its containers, since a file may be called more than once.
+        self.nodes: dict[Steps, str] = {}
+        self._depth = 1
+
+    def add(self, line: str) -> None:
+        self.lines.append("  " * self._depth + line)
+
+    def join(self, exits: list[_Exit], to: str, condition: str = "") -> None:
+        for node, label in exits:
+            text = ", ".join(filter(None, (label, condition)))
+            arrow = f"-.->|{_quoted(text)}|" if text else "-->"
+            self.edges.append(f"  {node} {arrow} {to}")
+
+    @contextmanager
+    def box(self, name: str, title: str) -> Iterator[None]:
+        self.add(f"subgraph {name}[{_quoted(title)}]")
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.add("end")
+
+    def steps(self, steps: Steps, around: Steps, exits: list[_Exit]) -> list[_Exit]:
+        for step in steps:
+            chain = (*around, step)
+            node = self.nodes[chain] = f"s{len(self.nodes) + 1}"
+            self.join(
+                exits, node, step.when and f"if {spell_condition(step.when)}" or ""
+            )
+            left, right = _SHAPES.get(step.kind, ("[", "]"))
+            shape = f"{node}{left}{_quoted(step.description.strip() or step.id)}{right}"
+            if bodies(step) or child_of(step):
+                with self.box(f"{node}_box", _title(step)):
+                    self.add(shape)
+                    exits = self._inside(chain, node)
+            else:
+                self.add(shape)
+                exits = [_Exit(node)]
+            self._restart(chain, exits)
+        return exits
+
+    def _inside(self, chain: Steps, node: str) -> list[_Exit]:
+        step, exits = chain[-1], list[_Exit]()
+        match step.action:
+            case Call(target=Pipeline(steps=steps)):
+                return self.steps(steps, chain, [_Exit(node)])
+            case Parallel(branches=branches):
+                for number, (name, steps) in enumerate(branches.items()):
+                    with self.box(f"{node}_{number}", name):
+                        exits += self.steps(steps, chain, [_Exit(node)])
+                return exits
+            case Branch(arms=arms):
+                if arms[-1][0] != Const(True):
+                    arms = (*arms, (Const(True), ()))
+                for test, steps in arms:
+                    label = (
+                        "otherwise" if test == Const(True) else spell_condition(test)
+                    )
+                    exits += self.steps(steps, chain, [_Exit(node, label)])
+                return exits
+        for steps in bodies(step):
+            exits += self.steps(steps, chain, [_Exit(node)])
+        if label := _way_back(step):
+            self.join([_Exit(each.node) for each in exits], node, label)
+        return exits
+
+    def _restart(self, chain: Steps, exits: list[_Exit]) -> None:
+        if not (restart := chain[-1].restart):
+            return
+        # The target stands beside this step, or beside a branch that holds it.
+        target = next(
+            node
+            for other, node in reversed(self.nodes.items())
+            if other[-1].number == restart.target
+            and other[:-1] == chain[: len(other) - 1]
+        )
+        always = restart.when == Const(True)
+        test = "" if always else f" if {spell_condition(restart.when)}"
+        label = f"restart{test} (at most {restart.limit})"
+        self.join([_Exit(each.node) for each in exits], target, label)
+
+
+def _title(step: Step) -> str:
+    if child := child_of(step):
+        return child.path.name
+    return step.kind
+
+
+def _way_back(step: Step) -> str:
+    """What the edge from the end of a container to its start says, if it has one."""
+    match step.action:
+        case Loop(over=over, item=item):
+            return f"next {item} of {spell(over)}"
+    return ""

@@ -1,0 +1,57 @@
+"""Lay out a commit's YAML and settings in a scratch folder, leaving git's state alone."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.workspace import Workspace
+
+_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+_SYMLINK = "120000"
+
+
+def repository_root(folder: Path) -> Path:
+    found = git.ask(Workspace(folder, os.environ), "rev-parse", "--show-toplevel")
+    if not found:
+        raise UserError(
+            f"{folder} is not in a git repository, so has no earlier version"
+        )
+    return Path(found)
+
+
+def _commit(workspace: Workspace, ref: str) -> str:
+    """`main...` is where this branch left `main`, as in git."""
+    name, dots, _ = ref.removesuffix("HEAD").rpartition("...")
+    commit = git.resolve(workspace, name if dots else ref)
+    if commit and dots:
+        commit = git.ask(workspace, "merge-base", commit, "HEAD")
+    if not commit and ref == "HEAD":
+        return git.empty_tree(workspace)
+    if not commit:
+        raise UserError(
+            f'git has no commit "{ref}"; in a shallow clone, fetch it first'
+        )
+    return commit
+
+
+@contextmanager
+def checked_out(root: Path, ref: str, also: Collection[str]) -> Iterator[Path]:
+    """`also` names other files to take, and folders to take whole, from `root`."""
+    with tempfile.TemporaryDirectory(prefix="squadron-diff-") as scratch:
+        index, tree = Path(scratch, "index"), Path(scratch, "tree").resolve()
+        aside = Workspace(root, {**os.environ, "GIT_INDEX_FILE": str(index)})
+        git.git(aside, "read-tree", _commit(aside, ref))
+        wanted = []
+        for entry in git.git(aside, "ls-files", "--stage", "-z").split("\0")[:-1]:
+            about, _, path = entry.partition("\t")
+            is_named = path in also or os.path.dirname(path) in also
+            if is_named or path.endswith(_SUFFIXES) or about.startswith(_SYMLINK):
+                wanted.append(path)
+        tree.mkdir()
+        options = (f"--prefix={tree}/", "-z", "--stdin")
+        git.git(aside, "checkout-index", *options, stdin="\0".join(wanted))
+        yield tree

@@ -1,0 +1,129 @@
+"""Pick out the changes that let a pipeline do more, or with fewer people asked."""
+
+import math
+from collections.abc import Iterator
+
+from squadron_gen.compiler.model import (
+    Call,
+    Hole,
+    Ref,
+    Shell,
+    Step,
+    bodies,
+)
+from squadron_gen.inspection.changes import Level, Risk, edits_between, pair_steps
+from squadron_gen.inspection.facts import Facts, Standing, is_agent
+from squadron_gen.inspection.guards import Guards
+from squadron_gen.inspection.markup import code
+from squadron_gen.inspection.spelling import spell
+
+# With none set, a step has `edit`, or whatever the pipeline that calls its file has.
+_LEVELS = ("read-only", "edit", None, "full")
+_LONGEST_QUOTE = 100
+
+
+def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
+    """A file that is gone can no longer run, so it has none."""
+    if not new:
+        return
+    pairs = pair_steps(old, new)
+    if old:
+        yield from _of_settings(old, new)
+        yield from Guards(old, new, pairs).weakened()
+    for name, block in new.pipeline.secrets.items():
+        if not old or old.pipeline.secrets.get(name, "") != block:
+            source = f" from the block {code(block)}" if block else ""
+            yield Risk(Level.POWER, "New secret", f"{code(name)}{source}")
+    for key, now in new.steps.items():
+        was = old.steps[pairs[key]] if old and key in pairs else None
+        yield from _of_command(code(key), was, now)
+        yield from _of_powers(code(key), was, now, new)
+
+
+def _brief(text: str) -> str:
+    return code(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
+
+
+def _of_settings(old: Facts, new: Facts) -> Iterator[Risk]:
+    for unit, limit in old.pipeline.budget.items():
+        if (now := new.pipeline.budget.get(unit, math.inf)) > limit:
+            to = "no limit" if now == math.inf else spell(now)
+            text = f"{code(unit)} goes from {spell(limit)} to {to}"
+            yield Risk(Level.SPEND, "Budget raised", text)
+    raw = {
+        f"args.{ref.name}"
+        for standing in new.steps.values()
+        for ref in _raw_values(standing.step).values()
+        if ref.source == "arg"
+    }
+    has_commands = any(_runs_commands(each.step) for each in new.steps.values())
+    for field, _, now_text in edits_between(old.fields, new.fields):
+        if field in raw:
+            text = f"{code(field)} is run as shell code, and its declaration changes"
+            yield Risk(Level.COMMAND, "Command changed", text)
+        elif has_commands and now_text is not None and _is_surrounding(field):
+            text = f"every command now has {code(field)} set to {_brief(now_text)}"
+            yield Risk(Level.COMMAND, "Environment changed", text)
+    for name in sorted(old.pipeline.secrets.keys() - new.pipeline.secrets.keys()):
+        if any(name in _variables(each.step) for each in new.steps.values()):
+            text = f"{code(name)} is still read, but is no longer masked"
+            yield Risk(Level.POWER, "Secret exposed", text)
+
+
+def _is_surrounding(field: str) -> bool:
+    return field == "cwd" or field.startswith("env.")
+
+
+def _runs_commands(step: Step) -> bool:
+    return isinstance(step.action, Shell | Call)
+
+
+def _raw_values(step: Step) -> dict[str, Ref]:
+    parts = step.action.parts if isinstance(step.action, Shell) else ()
+    return {spell(p.ref): p.ref for p in parts if isinstance(p, Hole) and p.raw}
+
+
+def _variables(step: Step) -> set[str]:
+    return {ref.name for ref, _ in step.readings if ref.source == "env"}
+
+
+def _of_command(name: str, was: Standing | None, now: Standing) -> Iterator[Risk]:
+    before = was.fields if was else {}
+    for value in sorted(
+        _raw_values(now.step).keys() - (_raw_values(was.step) if was else {})
+    ):
+        text = f"{name} runs {code(value)} as shell code"
+        yield Risk(Level.POWER, "New raw value", text)
+    for field, old, new in edits_between(before, now.fields):
+        if new is None:
+            continue
+        if field == "command":
+            title = "New command" if old is None else "Command changed"
+            yield Risk(Level.COMMAND, title, f"{name} runs {_brief(new)}")
+        elif field == "file" and isinstance(now.step.action, Call):
+            yield Risk(Level.COMMAND, "New sub-pipeline", f"{name} calls {code(new)}")
+        elif (
+            was
+            and _is_surrounding(field)
+            and (_runs_commands(now.step) or bodies(now.step))
+        ):
+            text = f"{name} now has {code(field)} set to {_brief(new)}"
+            yield Risk(Level.COMMAND, "Environment changed", text)
+
+
+def _of_powers(
+    name: str, was: Standing | None, now: Standing, new: Facts
+) -> Iterator[Risk]:
+    fresh = _variables(now.step) - (_variables(was.step) if was else set())
+    for secret in sorted(fresh & new.pipeline.secrets.keys()):
+        yield Risk(Level.POWER, "Secret used", f"{name} now reads {code(secret)}")
+    if not (is_agent(now.step) or isinstance(now.step.action, Call)):
+        return
+    granted = code(now.permissions) if now.permissions else "the default permissions"
+    if not was or not (is_agent(was.step) or isinstance(was.step.action, Call)):
+        if is_agent(now.step) and now.permissions != "read-only":
+            yield Risk(Level.POWER, "New agent", f"{name} has {granted}")
+    elif _LEVELS.index(now.permissions) > _LEVELS.index(was.permissions):
+        before = code(was.permissions) if was.permissions else "the default"
+        text = f"{name} goes from {before} to {granted}"
+        yield Risk(Level.POWER, "Permissions raised", text)

@@ -1,0 +1,81 @@
+"""Find a project's pipelines, test files and generated modules."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from squadron_gen.compiler.emit.module import HEADER
+from squadron_gen.config import PROJECT_FILE, load_settings
+from squadron_gen.errors import UserError
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import read_document
+
+SUFFIXES = (".yaml", ".yml", ".json")
+_TEST_SUFFIXES = (".test.yaml", ".test.yml")
+_NOT_OURS = ("node_modules", "site-packages", "__pycache__")
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """Every file that is the project's own: none from git, packages or environments."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if name not in _NOT_OURS
+            and not any(
+                os.path.exists(os.path.join(parent, name, mark))
+                for mark in ("pyvenv.cfg", ".git", "CACHEDIR.TAG")
+            )
+            and name != ".git"
+        )
+        yield from (Path(parent, name) for name in sorted(names))
+
+
+def find_tests(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in files_under(folder)
+        if path.name.endswith(_TEST_SUFFIXES)
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+
+
+def generated_modules(folder: Path) -> dict[Path, str]:
+    """Each module that `squadron compile` wrote, and its source as a shell word."""
+    found = {}
+    for path in sorted(folder.glob("*.py")):
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            first = file.readline()
+        if first.startswith(HEADER):
+            found[path] = first.removeprefix(HEADER).rpartition("`")[0]
+    return found
+
+
+def find_pipelines(root: Path, generated: Path) -> list[Path]:
+    """Those in the configured folders, or else those that generated modules name."""
+    if setting := load_settings(root).get("pipelines"):
+        folders = [root / name.strip() for name in str(setting.value).split(",")]
+        for folder in folders:
+            if not folder.is_dir():
+                raise UserError(f"{setting.source}: there is no folder {folder}")
+        paths = [path for folder in folders for path in files_under(folder)]
+    else:
+        names = set(generated_modules(root / generated).values())
+        paths = [p for p in files_under(root) if shlex.quote(p.name) in names]
+    return sorted(set(filter(_may_be_pipeline, paths)))
+
+
+def _may_be_pipeline(path: Path) -> bool:
+    """A file that cannot be read counts, so that its fault is reported."""
+    if path.suffix not in SUFFIXES or path.name.endswith(_TEST_SUFFIXES):
+        return False
+    document = read_document(path, Report(), None)
+    return not document or "steps" in document.root.entries()
+
+
+def no_pipelines() -> UserError:
+    return UserError(
+        "no pipeline was named, and none was found; name the files, or add"
+        f' pipelines = "FOLDER" to {PROJECT_FILE}'
+    )

@@ -1,0 +1,24 @@
+pipeline: basic.yaml
+
+tests:
+  - name: publishes the version that was built
+    args: {target: production}
+    mocks:
+      run:
+        build: {output: {version: 2.1.0}}
+    assert:
+      status: completed
+      steps:
+        approve: {prompt: "Publish 2.1.0 to production?"}
+        publish: {commandContains: 2.1.0 to production}
+
+  - name: publishes nothing once rejected
+    gates: {approve: false}
+    assert:
+      steps:
+        publish: skipped
+
+  - name: the real commands work
+    mode: integration
+    assert:
+      output: Published 1.0.0 to staging

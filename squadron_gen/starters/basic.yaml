@@ -1,0 +1,19 @@
+name: basic
+description: Build, ask a person, then publish
+
+args:
+  target:
+    description: Where to publish
+    default: staging
+
+steps:
+  - id: build
+    run: |
+      echo '{"version": "1.0.0"}'
+
+  - id: approve
+    gate: Publish ${build.json.version} to ${args.target}?
+
+  - id: publish
+    when: $approve.approved
+    run: echo "Published ${build.json.version} to ${args.target}"

@@ -1,0 +1,72 @@
+"""The Python face of the test runner. Its arguments pass the same checks as a file."""
+
+import json
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from squadron_gen.programs import Program
+from squadron_gen.syntax.diagnostics import Report, Source
+from squadron_gen.syntax.document import Document
+from squadron_gen.syntax.json_events import json_events
+from squadron_gen.testing.assertions import mismatches
+from squadron_gen.testing.cases import Suite, read_suite
+from squadron_gen.testing.session import MockSession
+from squadron_gen.values import Json
+from squadron_gen.yaml12 import compose
+
+
+class MockedRun:
+    """A run that has ended. `status`, `output`, `error` and `steps` are the envelope's."""
+
+    def __init__(self, session: MockSession) -> None:
+        self._session = session
+        envelope = session.run().envelope()
+        self.status: str = envelope["status"]
+        self.output: Json = envelope.get("output")
+        self.error: str | None = envelope.get("error")
+        self.steps: dict[str, dict[str, Json]] = envelope["steps"]
+
+    def given(self, step: str) -> list[str]:
+        """The command or prompt of each run of a step, in order."""
+        _read(self._session.program, {"assert": {"steps": {step: {"runs": 0}}}})
+        return [text for c in self._session.calls(step) for text in c.given.values()]
+
+    def expect(self, **expected: Json) -> None:
+        """Raise AssertionError unless all of this holds. The keys are those of `assert`."""
+        __tracebackhide__ = True
+        (case,) = _read(self._session.program, {"assert": expected}).cases
+        assert case.expected is not None
+        if found := list(mismatches(self._session, case.expected)):
+            raise AssertionError("\n".join(each.render() for each in found))
+
+
+def run_mocked(
+    pipeline: str | os.PathLike[str],
+    *,
+    args: Mapping[str, Json] | None = None,
+    env: Mapping[str, str] | None = None,
+    mocks: Mapping[str, Mapping[str, Json]] | None = None,
+    gates: Mapping[str, Json] | None = None,
+    mode: Literal["sandbox", "integration"] = "sandbox",
+) -> MockedRun:
+    """Run a pipeline file as one test of a `.test.yaml` would."""
+    program = Program(Path(pipeline))
+    test = {"args": args, "env": env, "mocks": mocks, "gates": gates, "mode": mode}
+    suite = _read(program, test)
+    for found in suite.warnings:
+        warnings.warn(f"{found.message}; {found.hint}", stacklevel=2)
+    return MockedRun(MockSession(program, suite.cases[0]))
+
+
+def _read(program: Program, test: Mapping[str, Json]) -> Suite:
+    whole = {"name": "test", "assert": {"status": "completed"}, **test}
+    data = {"pipeline": str(program.pipeline.path), "tests": [whole]}
+    text = json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False, default=dict)
+    node, flaws = compose(text, json_events(text))
+    if not node:
+        raise ValueError(flaws[0].message)
+    document = Document(Source(Path("<arguments>"), text), node)
+    return read_suite(document, Report(), lambda _: program)

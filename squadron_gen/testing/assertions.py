@@ -1,0 +1,122 @@
+"""Compare what a test's run did with what the test expects."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from squadron_gen.runtime.result import Result, shorten
+from squadron_gen.syntax.diagnostics import Span
+from squadron_gen.syntax.document import Item
+from squadron_gen.testing.cases import one_or_many
+from squadron_gen.testing.session import Call, MockSession
+from squadron_gen.values import ABSENT, Json, compact_json, dig, plain
+
+_SHOWN_CHARACTERS = 2000
+
+
+class Mismatch(NamedTuple):
+    subject: str
+    expected: str
+    actual: str
+    span: Span
+
+    def render(self) -> str:
+        place = f" ({self.span.source.path}:{self.span.line})"
+        return (
+            f"{self.subject}{place if self.span.source.path.suffix else ''}\n"
+            f"  expected: {shorten(self.expected, _SHOWN_CHARACTERS)}\n"
+            f"  actual:   {shorten(self.actual, _SHOWN_CHARACTERS)}"
+        )
+
+
+def mismatches(session: MockSession, expected: Item) -> Iterator[Mismatch]:
+    outcome = session.outcome
+    assert outcome
+    whole = Result(outcome.status, outcome.output, error=outcome.error or ABSENT)
+    yield from _compare("the run", Call("", {}, whole), expected)
+    for key, entry in expected["steps"].entries().items():
+        for item in one_or_many(entry):
+            yield from _of_step(session, key, item)
+
+
+def _of_step(session: MockSession, key: str, item: Item) -> Iterator[Mismatch]:
+    subject, calls = f'step "{key}"', session.calls(key)
+    if item["runs"] and item["runs"].data() != len(calls):
+        span = item["runs"].span
+        yield Mismatch(f"{subject}: runs", item["runs"].text, str(len(calls)), span)
+    if list(item.entries()) == ["runs"]:
+        return
+    if number := item["round"].data():
+        subject += f", round {number}"
+        call = calls[number - 1] if number <= len(calls) else None
+    else:
+        call = _latest(session, key, calls)
+    if call:
+        yield from _compare(subject, call, item)
+    else:
+        wanted = item.text or compact_json(item.data())
+        assert session.outcome
+        why = f"; the run failed: {session.outcome.error}" * bool(session.outcome.error)
+        yield Mismatch(subject, wanted, f"it was not reached{why}", item.span)
+
+
+def _latest(session: MockSession, key: str, calls: list[Call]) -> Call | None:
+    """The result that later steps would read; inside a loop or a child, the last."""
+    assert session.outcome
+    results = [
+        row.result
+        for address, row in session.rows.items()
+        if row.result.status and session.is_named(key, address)
+    ]
+    result = session.outcome.steps.get(key) or (results[-1] if results else None)
+    given = calls[-1].given if calls else {}
+    return Call(result.address, given, result) if result else None
+
+
+def _compare(subject: str, call: Call, item: Item) -> Iterator[Mismatch]:
+    keys = item.entries() if item.is_map else {"status": item}
+    for key, wanted in keys.items():
+        if found := _difference(key, wanted, call, item):
+            label = item["outputPath"].text if key == "equals" else ""
+            name = f"output.{label}" if label else key.removesuffix("Contains")
+            yield Mismatch(f"{subject}: {name}", *found, wanted.span)
+
+
+def _difference(
+    key: str, wanted: Item, call: Call, item: Item
+) -> tuple[str, str] | None:
+    """What was expected and what was found, if they differ."""
+    result = call.result
+    texts = {**call.given, "error": result.error}
+    match key:
+        case "status" if wanted and wanted.text != result.status:
+            why = f" ({result.error})" if result.error else ""
+            return wanted.text, f"{result.status}{why}"
+        case "output" | "equals":
+            actual = result.output
+            if key == "equals":
+                actual = dig(actual, item["outputPath"].text)
+            if _canonical(actual) != _canonical(wanted.data()):
+                return _shown(wanted.data()), _shown(actual)
+        case "outputContains":
+            text = "" if result.output is ABSENT else compact_json(result.output)
+            if wanted.text not in text:
+                return f"it contains {wanted.text}", _shown(result.output)
+        case "command" | "prompt":
+            actual = texts.get(key, ABSENT)
+            if actual is ABSENT or actual.strip() != wanted.text.strip():
+                return _shown(wanted.text), _shown(actual)
+        case "commandContains" | "promptContains" | "errorContains":
+            actual = texts.get(key.removesuffix("Contains"), ABSENT)
+            if actual is ABSENT or wanted.text not in actual:
+                return f"it contains {_shown(wanted.text)}", _shown(actual)
+    return None
+
+
+def _canonical(value: Json) -> str:
+    """Unlike Python's `==`, this tells true from 1."""
+    return json.dumps(None if value is ABSENT else plain(value), sort_keys=True)
+
+
+def _shown(value: Json) -> str:
+    return "(none)" if value is ABSENT else compact_json(value)

@@ -1,0 +1,149 @@
+"""Read tests from a file, and check the steps that they name against the pipeline."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from squadron_gen.compiler.model import Call, Pipeline, Step, child_of
+from squadron_gen.errors import suggest
+from squadron_gen.inspection.routes import every_step, route_to
+from squadron_gen.programs import Invalid, Program, placeholders
+from squadron_gen.syntax.diagnostics import Diagnostic, Report
+from squadron_gen.syntax.document import Document, Item, read_document
+from squadron_gen.syntax.schema import check_schema
+from squadron_gen.testing.mocks import GATES, groups_of
+from squadron_gen.values import Json, compact_json
+
+_TURN = re.compile(r"(.+)_\d+", re.DOTALL)
+
+
+class Case(NamedTuple):
+    """One run of a pipeline. `mocks` are by group, then by the key of a step."""
+
+    name: str
+    mode: str
+    args: dict[str, Json]
+    env: Mapping[str, str]
+    mocks: Mapping[str, Mapping[str, list[Item]]]
+    expected: Item | None = None
+
+
+class Suite(NamedTuple):
+    program: Program
+    cases: list[Case]
+    warnings: list[Diagnostic]
+
+
+def one_or_many(item: Item) -> list[Item]:
+    return item.items() if item.is_list else [item]
+
+
+def load_suite(path: Path, compile_file: Callable[[Path], Program] = Program) -> Suite:
+    """Raises Invalid if the file or its pipeline has errors."""
+    report = Report()
+    if not (document := read_document(path, report, None)):
+        raise Invalid(report.sorted())
+    return read_suite(document, report, compile_file)
+
+
+def read_suite(
+    document: Document, report: Report, compile_file: Callable[[Path], Program]
+) -> Suite:
+    check_schema(document, "test", report)
+    root = document.root
+    path = Path(os.path.normpath(document.source.path.parent / root["pipeline"].text))
+    if root["pipeline"] and not os.path.isfile(path):
+        read_document(path, report, root["pipeline"].span)
+    if report.failed:
+        raise Invalid(report.sorted())
+    program = compile_file(path)
+    reader = _Reader(program.pipeline, report)
+    cases = [reader.case(item) for item in root["tests"].items()]
+    if report.failed:
+        raise Invalid(report.sorted())
+    return Suite(program, cases, report.sorted())
+
+
+class _Reader:
+    def __init__(self, pipeline: Pipeline, report: Report) -> None:
+        self.pipeline, self.report = pipeline, report
+        self.steps: dict[str, list[Step]] = {}
+        # Whether some steps stand in a file that is known only at run time.
+        self.is_open = False
+        for _, step in every_step(pipeline):
+            self.steps.setdefault(step.id, []).append(step)
+            self.is_open |= isinstance(step.action, Call) and not child_of(step)
+
+    def case(self, item: Item) -> Case:
+        groups = item["mocks"].entries() | {GATES: item["gates"]}
+        for key, entry in item["assert"]["steps"].entries().items():
+            self.check_assertions(key, entry)
+        return Case(
+            name=item["name"].text,
+            mode=item["mode"].text or "sandbox",
+            args=self.arguments(item),
+            env={name: v.text for name, v in item["env"].entries().items() if v},
+            mocks={name: dict(self.mocks(name, g)) for name, g in groups.items()},
+            expected=item["assert"],
+        )
+
+    def arguments(self, test: Item) -> dict[str, Json]:
+        params, args = self.pipeline.params, {}
+        for name, item in test["args"].entries().items():
+            if name not in params:
+                message = f'nothing reads the argument "{name}"'
+                self.report.warn(item.key_span, message, suggest(name, params))
+            is_text = name in params and params[name].type == "string"
+            args[name] = item.text if is_text and item.text else item.data()
+        for name, value in (missing := placeholders(self.pipeline, args)).items():
+            message = f'"{name}" is required, so this test uses {compact_json(value)}'
+            self.report.warn(test["name"].span, message, 'give it under "args"')
+        return args | missing
+
+    def named(self, key: str) -> list[Step] | None:
+        """The steps that a key may stand for. None if only the run can tell."""
+        turn = _TURN.fullmatch(key)
+        if found := self.steps.get(key) or (turn and self.steps.get(turn[1])):
+            return found
+        if route := route_to(self.pipeline, key):
+            return None if route.is_cut_short else [route.steps[-1]]
+        return []
+
+    def mocks(self, group: str, item: Item) -> Iterator[tuple[str, list[Item]]]:
+        for key, entry in item.entries().items():
+            steps = self.named(key)
+            offered = {name for step in steps or () for name in groups_of(step)}
+            if steps and group not in offered:
+                places = (n if n == GATES else f"mocks.{n}" for n in sorted(offered))
+                hint = " or ".join(places)
+                self.report.warn(
+                    entry.key_span,
+                    f'"{key}" is a {steps[0].kind} step, so this is not used',
+                    f"move it under {hint}" if hint else "mock the steps that feed it",
+                )
+            elif steps == [] and not self.is_open:
+                message = f'no step is called "{key}", so this is not used'
+                self.report.warn(entry.key_span, message, suggest(key, self.steps))
+            yield key, one_or_many(entry)
+
+    def check_assertions(self, key: str, entry: Item) -> None:
+        if self.named(key) == []:
+            hint = suggest(key, self.steps)
+            self.report.error(entry.key_span, f'no step is called "{key}"', hint)
+        if not entry:
+            hint = "give a status, such as completed"
+            self.report.error(entry.key_span, f'"{key}" asserts nothing', hint)
+        for item in one_or_many(entry):
+            keys = item.entries()
+            if ("outputPath" in keys) != ("equals" in keys):
+                message = '"outputPath" and "equals" go together'
+                self.report.error(item.span, message, "add the other one")
+            elif list(keys) == ["round"]:
+                hint = 'add what must hold in that round, such as "status"'
+                self.report.error(item.span, "this asserts nothing", hint)
+            for name, value in keys.items():
+                if name not in ("output", "equals") and not value.text:
+                    hint = 'give it a value; one that starts with "#" needs quotes'
+                    self.report.error(value.key_span, f'"{name}" is empty', hint)

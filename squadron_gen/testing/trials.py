@@ -1,0 +1,59 @@
+"""Run one test and say how it went; and list the steps that tests never reached."""
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from squadron_gen.compiler.model import Pipeline
+from squadron_gen.errors import UserError
+from squadron_gen.inspection.routes import every_step, route_to
+from squadron_gen.programs import Program
+from squadron_gen.testing.assertions import mismatches
+from squadron_gen.testing.cases import Case
+from squadron_gen.testing.session import MockSession
+
+_MOST_NOTES = 5
+
+
+class Trial(NamedTuple):
+    """A test that has been run. It passed if it has no `problems`."""
+
+    name: str
+    problems: list[str]
+    seconds: float = 0
+    # The addresses of the steps that ran.
+    reached: frozenset[str] = frozenset()
+
+
+def try_case(program: Program, case: Case) -> Trial:
+    began = time.perf_counter()
+    try:
+        session = MockSession(program, case)
+        session.run()
+    except UserError as error:
+        return Trial(case.name, [str(error)])
+    assert case.expected is not None
+    problems = [found.render() for found in mismatches(session, case.expected)]
+    if problems:
+        notes = list(dict.fromkeys(session.warnings))[:_MOST_NOTES]
+        problems += [f"note: {note}" for note in notes]
+    reached = frozenset(at for at, row in session.rows.items() if row.kind != "skip")
+    return Trial(case.name, problems, time.perf_counter() - began, reached)
+
+
+def unreached(runs: Iterable[tuple[Pipeline, set[str]]]) -> dict[str, list[str]]:
+    """By file, the ids of steps that are at none of these addresses."""
+    known, reached = {}, set()
+    for pipeline, addresses in runs:
+        # A sub-pipeline with tests of its own is compiled twice, so steps go by place.
+        places = {}
+        for owner, step in every_step(pipeline):
+            places[step] = (owner.path.resolve(), step.number)
+            known[places[step]] = (str(owner.path), step.id)
+        routes = (route_to(pipeline, address) for address in addresses)
+        reached |= {places[route.steps[-1]] for route in routes if route}
+    missed: dict[str, list[str]] = {}
+    for place, (file, step_id) in known.items():
+        if place not in reached:
+            missed.setdefault(file, []).append(step_id)
+    return missed
