@@ -38,6 +38,8 @@ KEYS: Mapping[str, Key] = {
     "compact.template": Key("The template for compacting a conversation"),
     "compact.instructions": Key("Instructions for compacting, in place of a template"),
     "project.reader": Key("What reads project documents", choices=("builtin", "cf")),
+    "events.timeout_seconds": Key("How long one event action may take", int),
+    "pipelines": Key("The folders of the project's pipelines, separated by commas"),
     "rules_dir": Key("The folder of rules that reviews apply"),
     "review.max_file_size_bytes": Key("The most of one file in a review", int),
     "review.max_total_injection_bytes": Key("The most of all files in a review", int),

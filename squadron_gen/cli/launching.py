@@ -67,6 +67,23 @@ def launch_run(
         )
 
 
+def launch_test(
+    program: Program, wishes: Wishes, *, verbose: bool, as_json: bool
+) -> int:
+    """As a test in integration mode that has no mocks."""
+    passed_over = steps_before(program.pipeline, wishes.start) if wishes.start else []
+    from squadron_gen.cli.results import print_outcome
+    from squadron_gen.cli.terminal import Progress
+    from squadron_gen.testing.cases import Case
+    from squadron_gen.testing.session import MockSession
+
+    case = Case("", "integration", wishes.args, {}, {})
+    launch, progress = _launch(program, wishes, passed_over), Progress(verbose=verbose)
+    with progress.showing():
+        outcome = MockSession(program, case, launch, progress).run()
+    return print_outcome(outcome, as_json=as_json, resumable=False)
+
+
 def launch_prompt_only(program: Program, wishes: Wishes) -> int:
     passed_over = steps_before(program.pipeline, wishes.start) if wishes.start else []
     check_names(program.pipeline, wishes.args, Path(wishes.cwd), wishes.model)
@@ -102,6 +119,9 @@ def check_needs(
     pipeline: Pipeline, args: dict[str, Json], cwd: Path, model: str | None
 ) -> list[str]:
     """Refuse to start without an agent, key or secret. Returns the blocks to confirm."""
+    from squadron_gen.hooks.manifest import load_bindings
+
+    load_bindings(cwd)
     members = family(pipeline)
     if not any(each.secrets or has_agents_or_chores(each) for each in members):
         return []

@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
+import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -32,6 +34,30 @@ force_option = click.option(
     "--force",
     is_flag=True,
     help="Take the run over from a process that still holds it.",
+)
+
+
+def _write_events(
+    ctx: click.Context, option: click.Parameter, path: Path | None
+) -> None:
+    if path and not ctx.resilient_parsing:
+        from squadron_gen import events
+
+        file = ctx.with_resource(path.open("ab", buffering=0))
+
+        def write(event: events.Event) -> None:
+            # One write for each line, so that those of several threads never mix.
+            file.write(f"{json.dumps(event.to_json())}\n".encode())
+
+        ctx.with_resource(events.listening(write))
+
+
+events_option = click.option(
+    "--events",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_write_events,
+    expose_value=False,
+    help="Append each lifecycle event to this file, as a line of JSON.",
 )
 
 

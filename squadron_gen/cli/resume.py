@@ -37,6 +37,7 @@ _ANSWERS = {
 @click.option(
     "--instructions", metavar="TEXT", help="Short for --input instructions=TEXT."
 )
+@options.events_option
 @options.accept_option
 @options.force_option
 @options.verbose_option

@@ -28,6 +28,11 @@ from squadron_gen.errors import UserError
     "--dry-run", is_flag=True, help="Show what each step would do, and do none of it."
 )
 @click.option(
+    "--test",
+    is_flag=True,
+    help="Run the commands, mock the agents and approve the gates.",
+)
+@click.option(
     "--explain", is_flag=True, help="Show each agent step's adapter, model and account."
 )
 @click.option(
@@ -72,6 +77,7 @@ from squadron_gen.errors import UserError
     metavar="PASS|CONCERNS|FAIL",
     help="With --step-done: the verdict of a review that the caller made.",
 )
+@options.events_option
 @options.accept_option
 @options.force_option
 @options.verbose_option
@@ -88,6 +94,7 @@ def command(
     name: str | None,
     start: str | None,
     dry_run: bool,
+    test: bool,
     explain: bool,
     resume: str | None,
     status: str | None,
@@ -110,6 +117,7 @@ def command(
         "--list": listing,
         "--validate": validate,
         "--dry-run": dry_run,
+        "--test": test,
         "--explain": explain,
         "--status": status,
         "--prompt-only": prompt_only,
@@ -181,13 +189,20 @@ def command(
         )
     program.bind(args)
 
-    from squadron_gen.cli.launching import Wishes, launch_prompt_only, launch_run
+    from squadron_gen.cli.launching import (
+        Wishes,
+        launch_prompt_only,
+        launch_run,
+        launch_test,
+    )
 
     if accept_changes or force:
         raise UserError("--accept-changes and --force go with --resume")
     wishes = Wishes(args, folder, bool(cwd), name, model, start)
     if prompt_only:
         return launch_prompt_only(program, wishes)
+    if test:
+        return launch_test(program, wishes, verbose=bool(verbose), as_json=as_json)
     return launch_run(
         program, wishes, dry_run=dry_run, verbose=bool(verbose), as_json=as_json
     )

@@ -1,6 +1,7 @@
-"""The checks that every commit gets, unless `events.yaml` disables them."""
+"""The checks that every project gets, unless `events.yaml` disables them."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,12 @@ from pathlib import Path
 from squadron_gen.hooks.contract import (
     ActionResult,
     CommitContext,
+    EventAction,
     EventContext,
     EventType,
+    PostActionContext,
 )
-from squadron_gen.lifecycle import front_matter, git, layout
+from squadron_gen.lifecycle import front_matter, git, layout, slices
 from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.lifecycle.workspace import Workspace
@@ -20,11 +23,11 @@ from squadron_gen.values import Json
 # Squadron's other built-ins. A manifest may name them under `disable`, to no effect.
 SQUADRONS_OWN = (
     "squadron.dispatch-artifact",
-    "squadron.blocked-tasks",
     "squadron.dispatch-branch-work",
     "squadron.revision-stamp",
     "squadron.usage-stamp",
 )
+_BLOCKED = re.compile(r"^[ \t*+-]*(?:\[.\] )?\**(BLOCKED:.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,31 @@ def _invalid_verdict(text: str) -> str | None:
     return f"a review needs a verdict, one of {', '.join(Verdict)}"
 
 
-BUILT_IN = (
+class BlockedTasks:
+    """An implementation that has marked a task as blocked waits for a person."""
+
+    name = "squadron.blocked-tasks"
+    events = frozenset([EventType.POST_ACTION])
+
+    def validate(self, config: dict[str, Json]) -> list[Json]:
+        return []
+
+    async def execute(self, context: EventContext) -> ActionResult:
+        assert isinstance(context, PostActionContext)
+        lines = []
+        if context.step_type == "implement" and context.result.success:
+            workspace = Workspace(Path(context.cwd), os.environ)
+            for file in slices.find_slice(
+                workspace, context.params["slice"]
+            ).task_files:
+                found = _BLOCKED.findall(read_file(workspace.path(file)))
+                lines += [f"{file}: {line}" for line in found]
+        error = "\n".join(lines) or None
+        return ActionResult(not lines, self.name, {}, error, awaits_human=bool(lines))
+
+
+BUILT_IN: tuple[EventAction, ...] = (
     DocumentGate("squadron.frontmatter-gate", _unreadable_front_matter),
     DocumentGate("squadron.review-verdict-gate", _invalid_verdict),
+    BlockedTasks(),
 )

@@ -2,26 +2,34 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from squadron_gen.compiler.model import (
     Ask,
     Branch,
     Call,
+    Chore,
+    Chores,
     Condition,
     Const,
     Gate,
+    MapOf,
     Operation,
     Parallel,
     Pipeline,
+    Ref,
+    Repeat,
     Shell,
     Step,
     Steps,
     Transform,
+    Value,
     bodies,
+    chores_of,
     walk,
 )
+from squadron_gen.inspection.routes import rounds_of
 from squadron_gen.inspection.spelling import camel, data_of, spell, spell_condition
 from squadron_gen.values import ABSENT, compact_json
 
@@ -29,8 +37,11 @@ Fields = dict[str, str]
 # What a step has that is no part of its behaviour, or is described otherwise.
 _APART = (
     *("id", "number", "span", "description", "readings"),
-    *("kind", "action", "when", "restart", "ask_before_rerun"),
+    *("kind", "action", "when", "restart", "ask_before_rerun", "rounds"),
 )
+# Options that the compiler copies from the params, or from a later step.
+_DERIVED = ("inputs", "review_inputs", "next_review")
+_JUDGING = ("review", "most-severe", "findings-addressed")
 
 
 class Standing(NamedTuple):
@@ -44,7 +55,7 @@ class Standing(NamedTuple):
     around: tuple[str, ...]
     # What must all be true for it to run: its own conditions and its containers'.
     tests: tuple[Condition, ...]
-    # The keys of the gates and other checks that come before it.
+    # The keys of the gates and checkpoints that come before it.
     after: frozenset[str]
     permissions: str | None
 
@@ -82,16 +93,10 @@ def flatten(settings: Mapping[str, object]) -> Fields:
     fields: Fields = {}
     for name, value in settings.items():
         if isinstance(value, Mapping):
-            fields |= {f"{name}.{key}": _text(value[key]) for key in sorted(value)}
+            fields |= {f"{name}.{key}": spell(value[key]) for key in sorted(value)}
         elif value is not None and value != ():
-            fields[name] = _text(value)
+            fields[name] = spell(value)
     return fields
-
-
-def _text(value: object) -> str:
-    """Text that spells a number is quoted, since the two do not behave alike."""
-    data = data_of(value)
-    return compact_json(data) if data in ("true", "false") else spell(data)
 
 
 def conjuncts(condition: Condition | None) -> Iterator[Condition]:
@@ -121,7 +126,7 @@ class _Reader:
         after: frozenset[str],
         permissions: str | None,
     ) -> frozenset[str]:
-        """Returns `after`, with the checks among these steps."""
+        """Returns `after`, with the gates among these steps."""
         for step in steps:
             key = step.id if self.counts[step.id] == 1 else f"{inside}/{step.id}"
             own = (*tests, *conjuncts(step.when))
@@ -135,7 +140,7 @@ class _Reader:
                 )
                 for label, more, body in _lists(step)
             ]
-            after = after.union(*ended, [key] if is_check(step) else [])
+            after = after.union(*ended, [key] if asks_a_person(step) else [])
         return after
 
     def fields(self, step: Step) -> Fields:
@@ -144,6 +149,14 @@ class _Reader:
         settings |= {camel(k): v for k, v in common.items() if v is not None}
         settings["when"] = step.when and spell_condition(step.when)
         settings["rerun"] = "ask" if step.ask_before_rerun else None
+        if rounds := rounds_of(step):
+            settings |= {"max": rounds.most, "until": rounds.until}
+            settings["on_exhaust"] = rounds.on_exhaust
+        for chore in chores_of(step.action):
+            settings[chore.kind] = " ".join(map(spell, _written(step, chore.arguments)))
+            for name, value in _options(step, chore.options).items():
+                entries = value.entries if isinstance(value, MapOf) else value
+                settings[f"{chore.kind}.{name}"] = entries
         if restart := step.restart:
             settings["restart"] = {
                 "step": self.numbered[restart.target].id,
@@ -157,17 +170,29 @@ class _Reader:
             case Shell():
                 return {"command": spell(action).strip()}
             case Transform(value=value):
-                return {"transform": value}
+                return {
+                    "transform": (
+                        compact_json(data_of(value))
+                        if isinstance(value, Const)
+                        else value
+                    )
+                }
             case Call(target=Pipeline(path=path), args=args):
                 file = os.path.relpath(path, self.pipeline.path.parent)
                 return {"file": file, "args": args}
             case Call(target=target, args=args):
                 return {"file": target, "args": args}
+            case Chores(checkpoint=checkpoint):
+                return {"checkpoint": checkpoint}
+            case Repeat():
+                return {}
             case Branch(arms=arms):
                 tests = (spell_condition(test) for test, _ in arms)
                 return {f"condition {n}": test for n, test in enumerate(tests, 1)}
         inner, settings = bodies(step), dict(vars(action))
-        settings |= settings.pop("options", {})
+        settings |= _options(step, settings.pop("options", {}))
+        if settings.pop("source", None):
+            del settings["over"]
         if isinstance(action, Parallel):
             # Only these merges give the order of the branches a meaning.
             is_ordered = spell(settings.get("merge")) in ("array", "first")
@@ -179,17 +204,46 @@ class _Reader:
         }
 
 
-def is_check(step: Step) -> bool:
-    """Whether the step decides if the work may go on."""
-    return isinstance(step.action, Gate)
+def _written(step: Step, values: Iterable[Value]) -> list[Value]:
+    """Without what the compiler adds: the run's memory, and the step's own results."""
+    return [
+        value
+        for value in values
+        if not isinstance(value, Ref)
+        or not (value.source == "run" or value.target == step.number)
+    ]
+
+
+def _options(step: Step, options: Mapping[str, Value]) -> dict[str, Value]:
+    return {
+        name: value
+        for name, value in options.items()
+        if name not in _DERIVED and _written(step, [value])
+    }
+
+
+def asks_a_person(step: Step) -> bool:
+    action, rounds = step.action, rounds_of(step)
+    has_checkpoint = isinstance(action, Chores) and action.checkpoint
+    may_exhaust = rounds and rounds.on_exhaust == "checkpoint"
+    return isinstance(action, Gate) or bool(has_checkpoint or may_exhaust)
+
+
+def judging(step: Step) -> list[Chore]:
+    return [chore for chore in chores_of(step.action) if chore.kind in _JUDGING]
 
 
 def is_agent(step: Step) -> bool:
-    return isinstance(step.action, Ask)
+    """Whether the step's agent may be allowed to change things."""
+    kinds = [chore.kind for chore in chores_of(step.action)]
+    return isinstance(step.action, Ask) or "phase" in kinds
 
 
 def _own_permissions(step: Step) -> str:
-    return spell(getattr(step.action, "options", {}).get("permissions"))
+    for holder in (step.action, *chores_of(step.action)):
+        if found := getattr(holder, "options", {}).get("permissions"):
+            return spell(found)
+    return ""
 
 
 def _lists(step: Step) -> Iterator[tuple[str, tuple[Condition, ...], Steps]]:

@@ -15,8 +15,10 @@ from squadron_gen.compiler.model import (
     bodies,
 )
 from squadron_gen.inspection.changes import Level, Risk
-from squadron_gen.inspection.facts import Facts, Standing, is_check
+from squadron_gen.inspection.facts import Facts, Standing, asks_a_person, judging
 from squadron_gen.inspection.markup import code
+from squadron_gen.inspection.routes import rounds_of
+from squadron_gen.inspection.scrutiny import weakened_review
 from squadron_gen.inspection.spelling import spell, spell_condition
 
 
@@ -58,7 +60,11 @@ class Guards:
             relays = isinstance(step.action, Transform) and any(
                 ref.target in self.telling for ref, _ in step.readings
             )
-            if is_check(step) or relays or any(map(self.is_guard, tests)):
+            gives_verdict = (
+                judging(step) or rounds_of(step) or "fanIn" in standing.fields
+            )
+            is_guarded = any(map(self.is_guard, tests))
+            if asks_a_person(step) or gives_verdict or relays or is_guarded:
                 self.telling.add(step.number)
 
     def is_guard(self, test: Condition) -> bool:
@@ -73,18 +79,21 @@ class Guards:
         }
         for key, was in self.old.steps.items():
             now = self.new.steps.get(self.successors.get(key, ""))
-            if is_check(was.step) and not (now and is_check(now.step)):
-                yield Risk(Level.GUARD, "Gate removed", f"{code(key)} is gone")
-            elif now and is_check(was.step):
+            if asks_a_person(was.step) and not (now and asks_a_person(now.step)):
+                whose = (
+                    "" if isinstance(was.step.action, Gate) else "the checkpoint of "
+                )
+                yield Risk(Level.GUARD, "Gate removed", f"{whose}{code(key)} is gone")
+            elif now and asks_a_person(was.step):
                 yield from self.of_gate(code(key), was, now)
-            elif now:
-                yield from self.of_step(code(self.successors[key]), was, now)
-                relays = was.step.number in self.telling & relied_on
-                if relays and was.fields.get("transform") != now.fields.get(
-                    "transform"
-                ):
-                    text = f"{code(key)} carries an answer to later steps, and changes"
-                    yield Risk(Level.GUARD, "Guard changed", text)
+            yield from weakened_review(code(key), was, now, self.old, self.new)
+            if not now or isinstance(now.step.action, Gate):
+                continue
+            yield from self.of_step(code(self.successors[key]), was, now)
+            relays = was.step.number in self.telling and was.step.number in relied_on
+            if relays and was.fields.get("transform") != now.fields.get("transform"):
+                text = f"{code(key)} carries an answer to later steps, and changes"
+                yield Risk(Level.GUARD, "Guard changed", text)
 
     def of_step(self, name: str, was: Standing, now: Standing) -> Iterator[Risk]:
         if bodies(now.step):
@@ -95,7 +104,8 @@ class Guards:
             text = f"{name} no longer needs {code(' && '.join(lost))}"
             yield Risk(Level.GUARD, "Guard removed", text)
         for gate in sorted(was.after & self.successors.keys()):
-            if self.successors[gate] not in now.after:
+            successor = self.new.steps[self.successors[gate]].step
+            if asks_a_person(successor) and self.successors[gate] not in now.after:
                 text = f"{name} no longer waits for {code(gate)}"
                 yield Risk(Level.GUARD, "Gate bypassed", text)
 

@@ -8,7 +8,10 @@ from typing import NamedTuple
 from squadron_gen.compiler.model import (
     Branch,
     Call,
+    Chore,
+    Chores,
     Const,
+    ListOf,
     Loop,
     Parallel,
     Pipeline,
@@ -17,13 +20,15 @@ from squadron_gen.compiler.model import (
     bodies,
     child_of,
 )
-from squadron_gen.inspection.routes import route_to
+from squadron_gen.inspection.routes import rounds_of, route_to
 from squadron_gen.inspection.spelling import spell, spell_condition
 
 _AGENT, _CHOICE, _ROUND = ("[[", "]]"), ("{", "}"), ("((", "))")
 _SHAPES = {
-    "spawn": _AGENT,
-    "dispatch": _AGENT,
+    **dict.fromkeys(["spawn", "dispatch", "review", "summary", "compact"], _AGENT),
+    **dict.fromkeys(["design", "tasks", "implement"], _AGENT),
+    "fan_out": ("[/", "/]"),
+    "each": _ROUND,
     "gate": _CHOICE,
     "branch": _CHOICE,
     "parallel": ("[/", "/]"),
@@ -62,7 +67,7 @@ def draw(pipeline: Pipeline, statuses: Mapping[str, str] | None = None) -> str:
     # Mermaid puts a node in the first subgraph to mention it, so edges come last.
     lines = ["graph TD", *chart.lines, *chart.edges]
     if statuses is not None:
-        lines += _colouring(pipeline, chart.nodes, statuses)
+        lines += _colouring(pipeline, chart, statuses)
     return "\n".join(lines) + "\n"
 
 
@@ -73,12 +78,16 @@ def _quoted(text: str) -> str:
 
 
 def _colouring(
-    pipeline: Pipeline, nodes: Mapping[Steps, str], statuses: Mapping[str, str]
+    pipeline: Pipeline, chart: "_Chart", statuses: Mapping[str, str]
 ) -> Iterator[str]:
-    latest = dict.fromkeys(nodes.values(), "unreached")
+    latest = dict.fromkeys([*chart.nodes.values(), *chart.checkpoints], "unreached")
     for address, status in statuses.items():
         if (route := route_to(pipeline, address)) and not route.is_cut_short:
-            latest[nodes[route.steps]] = status
+            node = chart.nodes[route.steps]
+            if route.action == "checkpoint" and f"{node}_ask" in latest:
+                latest[f"{node}_ask"] = status
+            elif not route.action:
+                latest[node] = status
     for status, style in _COLOURS.items():
         if chosen := [node for node, found in latest.items() if found == status]:
             yield f"  classDef {status} {style}"
@@ -91,6 +100,7 @@ class _Chart:
         self.edges: list[str] = []
         # By the step and its containers, since a file may be called more than once.
         self.nodes: dict[Steps, str] = {}
+        self.checkpoints: list[str] = []
         self._depth = 1
 
     def add(self, line: str) -> None:
@@ -118,7 +128,7 @@ class _Chart:
                 exits, node, step.when and f"if {spell_condition(step.when)}" or ""
             )
             left, right = _SHAPES.get(step.kind, ("[", "]"))
-            shape = f"{node}{left}{_quoted(step.description.strip() or step.id)}{right}"
+            shape = f"{node}{left}{_quoted(_label(step))}{right}"
             if bodies(step) or child_of(step):
                 with self.box(f"{node}_box", _title(step)):
                     self.add(shape)
@@ -126,8 +136,30 @@ class _Chart:
             else:
                 self.add(shape)
                 exits = [_Exit(node)]
+            exits = self._rounds(step, node, self._checkpoint(step, node, exits))
             self._restart(chain, exits)
         return exits
+
+    def _checkpoint(self, step: Step, node: str, exits: list[_Exit]) -> list[_Exit]:
+        if not (isinstance(step.action, Chores) and step.action.checkpoint):
+            return exits
+        self.join(exits, ask := self._ask(node, f"checkpoint {step.action.checkpoint}"))
+        return [_Exit(ask)]
+
+    def _rounds(self, step: Step, node: str, exits: list[_Exit]) -> list[_Exit]:
+        if not ((rounds := rounds_of(step)) and rounds.until):
+            return exits
+        ends = [_Exit(each.node) for each in exits]
+        self.join(ends, node, f"until {rounds.until} (at most {rounds.most} rounds)")
+        if rounds.on_exhaust != "checkpoint" or f"{node}_ask" in self.checkpoints:
+            return exits
+        self.join(ends, ask := self._ask(node, "checkpoint"), "out of rounds")
+        return [*exits, _Exit(ask)]
+
+    def _ask(self, node: str, label: str) -> str:
+        self.checkpoints.append(name := f"{node}_ask")
+        self.add(f"{name}{{{_quoted(label)}}}")
+        return name
 
     def _inside(self, chain: Steps, node: str) -> list[_Exit]:
         step, exits = chain[-1], list[_Exit]()
@@ -149,7 +181,7 @@ class _Chart:
                     exits += self.steps(steps, chain, [_Exit(node, label)])
                 return exits
         for steps in bodies(step):
-            exits += self.steps(steps, chain, [_Exit(node)])
+            exits += self.steps(steps, chain, [_Exit(node, _way_in(step))])
         if label := _way_back(step):
             self.join([_Exit(each.node) for each in exits], node, label)
         return exits
@@ -173,12 +205,36 @@ class _Chart:
 def _title(step: Step) -> str:
     if child := child_of(step):
         return child.path.name
+    if isinstance(step.action, Loop) and step.action.fan_in:
+        return f"fan_out: {step.action.fan_in}"
     return step.kind
+
+
+def _label(step: Step) -> str:
+    label = step.description.strip() or step.id
+    chores = step.action.chores if isinstance(step.action, Chores) else ()
+    more = [
+        f"review: {spell(chore.arguments[0])}" if chore.kind == "review" else chore.kind
+        for chore in chores
+        if chore.kind in ("review", "commit", "most-severe", "findings-addressed")
+    ]
+    return f"{label} ({', '.join(more)})" if more else label
+
+
+def _way_in(step: Step) -> str:
+    match step.action:
+        case Loop(fan_in=str(), source=None, over=ListOf(items=models)):
+            return ", ".join(map(spell, models))
+        case Loop(fan_in=str(), source=Chore(arguments=(pool, count))):
+            return f"{spell(count)} from {spell(pool)}"
+    return ""
 
 
 def _way_back(step: Step) -> str:
     """What the edge from the end of a container to its start says, if it has one."""
     match step.action:
-        case Loop(over=over, item=item):
+        case Loop(fan_in=None, source=None, over=over, item=item):
             return f"next {item} of {spell(over)}"
+        case Loop(fan_in=None, item=item):
+            return f"next {item}"
     return ""

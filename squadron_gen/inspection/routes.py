@@ -6,14 +6,18 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from squadron_gen.compiler.model import (
-    Branch,
     Call,
+    Chores,
+    Loop,
     Parallel,
     Pipeline,
+    Repeat,
+    Rounds,
     Step,
     Steps,
     bodies,
     child_of,
+    chores_of,
     walk,
 )
 
@@ -23,40 +27,71 @@ _COUNTS = re.compile(r"[#@]\d+")
 class Route(NamedTuple):
     """A step and the containers around it, outermost first."""
 
-    steps: Steps
+    steps: Steps = ()
+    # The way to the step, as test files write it.
+    path: str = ""
     # Which turn of the innermost loop this is.
     turn: str | None = None
+    # For one of a Squadron step's own actions: which, or empty for its main one.
+    action: str | None = None
     # Whether the address goes on into a file that is known only at run time.
     is_cut_short: bool = False
 
 
 def path_of(address: str) -> str:
-    """The address without its rounds and attempts, as test files name a step."""
+    """The address without its rounds and attempts."""
     return _COUNTS.sub("", address)
 
 
+def rounds_of(step: Step) -> Rounds | None:
+    return step.action.rounds if isinstance(step.action, Repeat) else step.rounds
+
+
+def action_of(step: Step, name: str) -> str | None:
+    """Which action of the step has this name, if one has."""
+    if name == step.id:
+        return ""
+    owner, _, action = name.rpartition(" ")
+    kinds = [chore.kind for chore in chores_of(step.action)]
+    may_pause = isinstance(step.action, Chores) or rounds_of(step)
+    is_known = action in kinds or (action == "checkpoint" and may_pause)
+    return action if owner == step.id and is_known else None
+
+
 def route_to(pipeline: Pipeline, address: str) -> Route | None:
-    parts = [unquote(part) for part in path_of(address).split("/")]
-    steps, route = pipeline.steps, Route(())
+    parts, taken = path_of(address).split("/"), []
+    steps, route = pipeline.steps, Route()
     while parts:
-        name = parts.pop(0)
-        if not (step := next((each for each in steps if each.id == name), None)):
+        name = unquote(part := parts.pop(0))
+        found = [step for step in steps if step.id == name] or [
+            step for step in steps if action_of(step, name)
+        ]
+        if not found:
             return None
-        route = route._replace(steps=(*route.steps, step))
+        step = found[0]
+        action = action_of(step, name) or None
+        taken.append(part.removesuffix(f" {action}") if action else part)
+        # A step of several actions or rounds holds rows that are named after itself.
+        repeats_name = step.rounds or isinstance(step.action, Chores)
+        while parts and (inner := action_of(step, unquote(parts[0]))) is not None:
+            if not (inner or repeats_name):
+                break
+            action, _ = inner, parts.pop(0)
+        route = Route((*route.steps, step), "/".join(taken), route.turn, action)
         if not parts:
             return route
-        steps = tuple(inner for body in bodies(step) for inner in body)
+        steps = tuple(each for body in bodies(step) for each in body)
         match step.action:
             case Call(target=Pipeline(steps=steps)):
                 pass
             case Call():
-                return route._replace(is_cut_short=True)
+                return route._replace(path="/".join(taken + parts), is_cut_short=True)
             case Parallel(branches=branches):
-                steps = branches.get(parts.pop(0), ())
-            case Branch():
-                pass
-            case _:
-                route = route._replace(turn=parts.pop(0))
+                taken.append(parts.pop(0))
+                steps = branches.get(unquote(taken[-1]), ())
+            case Loop():
+                taken.append(parts.pop(0))
+                route = route._replace(turn=taken[-1])
     return None
 
 

@@ -10,6 +10,7 @@ from squadron_gen.inspection.facts import Fields, flatten
 from squadron_gen.inspection.markup import code
 from squadron_gen.lifecycle import layout
 from squadron_gen.lifecycle.files import read_file
+from squadron_gen.lifecycle.templates import built_in_review_templates
 from squadron_gen.lifecycle.verdicts import Thresholds
 from squadron_gen.values import Json, as_text, dig, parse_number
 
@@ -81,8 +82,6 @@ def _of_events(old: dict[str, Json], new: dict[str, Json]) -> Iterator[Risk]:
 
 
 def _of_template(old: dict[str, Json], new: dict[str, Json]) -> Iterator[Risk]:
-    from squadron_gen.lifecycle.templates import built_in_review_templates
-
     names = [as_text(data.get("name")) for data in (old, new)]
     if (builder := new.get("prompt_builder")) and builder != old.get("prompt_builder"):
         text = f"{code(as_text(builder))} is imported and called"

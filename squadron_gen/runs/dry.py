@@ -24,6 +24,8 @@ _JUDGING = ("review", "most-severe", "findings-addressed")
 
 
 class DrySession(OfflineSession):
+    mode = "dry-run"
+
     def __init__(self, program: Program, launch: Launch, reporter: Reporter) -> None:
         super().__init__(
             str(uuid.uuid4()), Journal(), launch, program.bind(launch.args), reporter

@@ -1,9 +1,10 @@
 """What an action has to work with while it runs inside a task."""
 
+import logging
 import os
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,8 @@ class Link:
     ledger: Ledger = field(default_factory=Ledger)
     reporter: Reporter = field(default_factory=Reporter)
     stop: threading.Event = field(default_factory=threading.Event)
+    # Told the address and the number of each attempt after the first.
+    retries: Callable[[str, int], None] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         return Link, (self.ledger,)
@@ -79,6 +82,14 @@ class Bench:
         if not (folder := self.place.folder(own)).is_dir():
             raise UserError(f"there is no folder {folder} to run in")
         return folder
+
+    def begin_attempt(self) -> None:
+        self.attempts += 1
+        if self.attempts > 1:
+            message = f"{self.address}: attempt {self.attempts}"
+            self.link.reporter.note(logging.INFO, message)
+            if self.link.retries:
+                self.link.retries(self.address, self.attempts)
 
     def seconds_left(self, timeout: float) -> float:
         """The step's own timeout, cut to what its containers have left."""

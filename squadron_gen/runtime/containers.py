@@ -94,6 +94,10 @@ def contain(
             attempt = Attempt(
                 scope, step_id, addresses.of_attempt(address, failures + 1), options
             )
+            if not attempt.fence.record:
+                session.events.works_on(address)
+                if failures:
+                    session.events.retries(address, failures + 1)
             try:
                 return _attempt(attempt, kind, body)
             except StepFailed as failure:

@@ -35,16 +35,20 @@ def await_decision(
     is_new = record is None
     if record is None:
         scope.begin_new_work(address)
+        if not addresses.is_aside(address):
+            session.events.works_on(address)
         token = session.run_id.replace("-", "") + secrets.token_hex(12)
         deadline = time.time() + timeout if timeout else None
         asked = replace(question, token=token, deadline=deadline).to_json()
         record = session.journal.put("gate", address, **asked, fingerprint=digest)
     gate = Gate.from_record(record)
     if not scope.was_left_waiting(address) and (decision := session.decision(gate)):
+        session.events.gate_is_decided(gate, record, decision)
         return {**decision, "waited": max(0, decision["at"] - record["at"])}
     result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})
     if is_new:
         session.reporter.finished(address, "gate", result)
+        session.events.gate_waits(gate)
     raise Waiting([gate], result)
 
 
@@ -58,6 +62,7 @@ def pass_gate(
         "input": decision.get("input"),
         "approvedBy": decision["by"] if approved else None,
         "reason": decision.get("reason"),
+        "validationErrors": decision.get("validationErrors"),
     }
     result = Result(
         COMPLETED if approved else SKIPPED,
@@ -66,7 +71,8 @@ def pass_gate(
         is_approval=approved,
     )
     if not approved and on_reject == "fail":
-        how = "was not answered in time" if decision.get("reason") else "was rejected"
+        is_late = decision.get("reason") == "timeout"
+        how = "was not answered in time" if is_late else "was rejected"
         by = f" by {decision['by']}" if decision["by"] else ""
         result = replace(
             result,

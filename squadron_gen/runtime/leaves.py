@@ -10,6 +10,7 @@ from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.bench import Action, Bench
 from squadron_gen.runtime.gates import await_decision, fingerprint
 from squadron_gen.runtime.journal import Record
+from squadron_gen.runtime.post_actions import objection
 from squadron_gen.runtime.result import (
     FAILED,
     SKIPPED,
@@ -70,9 +71,12 @@ class LeafCall:
         if self.scope.was_left_waiting(address):
             raise Waiting
         self.scope.begin_new_work(address)
+        self.session.events.works_on(address)
         result = None
         while result is None:
-            if self.action.calls_model and not self._budget_allows():
+            if refusal := self._refusal_to_rerun(address):
+                result = Result(FAILED, error=refusal)
+            elif self.action.calls_model and not self._budget_allows():
                 result = Result(
                     FAILED, error="The budget is spent, and more was refused"
                 )
@@ -92,7 +96,7 @@ class LeafCall:
         return record
 
     def _execute(self, address: str) -> Result | None:
-        """None if the budget stopped the step before it was done."""
+        """None if the budget, or a check that wants a person, has stopped the step."""
         session, ledger = self.session, self.session.link.ledger
         stops = self._asides("spend", address)
         progress = (
@@ -107,20 +111,54 @@ class LeafCall:
             self.scope.thread.notes, step=self.step_id, position=self.scope.position
         )
         bench = Bench(address, self.scope.place, session.link, history, progress, notes)
+        # Read first, so that an error in the manifest costs no work.
+        checks = session.post_actions
         session.reporter.started(address, self.action.kind)
         try:
-            result = session.execute(self.task, bench, self.arguments)
+            result = self._attempts(bench)
         except StepFailed as failure:
             result = failure.result
         except Unfinished as stop:
-            self._note_spend(address, stop.usage, stop.progress, by_budget=True)
+            self._note_spend(address, stop.usage, stop.progress, is_known=True)
             return None
         except Interrupted:
             if bench.usage != Usage():
-                self._note_spend(address, bench.usage, None, by_budget=False)
+                self._note_spend(address, bench.usage, None, is_known=False)
             raise
+        if found := objection(checks, self.action, bench, result):
+            session.objected(str(found.error))
+            if found.awaits_human:
+                self._note_spend(address, result.usage, None, is_known=True)
+                number = str(len(self._asides("hold", address)) + 1)
+                self.journal.put(
+                    "hold", addresses.aside(address, number), error=found.error
+                )
+                return None
+            errors = [str(error) for error in (result.error, found.error) if error]
+            result = Result(FAILED, error="\n".join(errors), usage=result.usage)
         ledger.settle(address, result.usage)
         return result
+
+    def _attempts(self, bench: Bench) -> Result:
+        if not self.action.calls_model:
+            return self.session.execute(self.task, bench, self.arguments)
+        self.session.events.asks_model(bench.address, True)
+        try:
+            return self.session.execute(self.task, bench, self.arguments)
+        finally:
+            self.session.events.asks_model(bench.address, False)
+
+    def _refusal_to_rerun(self, address: str) -> str | None:
+        """After a check has asked for a person, the step runs again only if one agrees."""
+        if not (holds := self._asides("hold", address)):
+            return None
+        error: str = holds[-1]["error"]
+        question = Gate(
+            address=addresses.aside(address, f"hold-{len(holds)}"),
+            id=self.task.name,
+            prompt=f'{error}\nApprove to run "{self.task.name}" again; reject to fail it.',
+        )
+        return None if await_decision(self.scope, question)["approved"] else error
 
     def _asides(self, kind: str, address: str) -> list[Record]:
         found = (
@@ -130,7 +168,7 @@ class LeafCall:
         return [record for record in itertools.takewhile(bool, found) if record]
 
     def _note_spend(
-        self, address: str, usage: Usage, progress: Json, *, by_budget: bool
+        self, address: str, usage: Usage, progress: Json, *, is_known: bool
     ) -> None:
         self.session.link.ledger.settle(address, usage)
         self.journal.put(
@@ -140,7 +178,7 @@ class LeafCall:
             result=result_to_json(Result(usage=usage)),
             progress=progress,
             # The start that this stop accounts for, so that nobody is asked about it.
-            start=len(self._asides("start", address)) if by_budget else None,
+            start=len(self._asides("start", address)) if is_known else None,
         )
 
     def _may_start(self, address: str) -> bool:

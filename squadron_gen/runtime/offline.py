@@ -15,6 +15,9 @@ from squadron_gen.values import Json
 
 
 class OfflineSession(Session):
+    mode: str | None = None
+    checks_actions = False
+
     def play(self, function: Callable[..., object]) -> Outcome:
         """Take a flow's function from the top to wherever it stops."""
         with self.active(), suppress(StepFailed, Waiting):

@@ -14,6 +14,8 @@ from squadron_gen.runtime.scope import Scope
 
 def mark_repository(scope: Scope, *, commits: bool) -> None:
     session, address = scope.session, addresses.aside(scope.path, "repository")
+    if not session.reads_repository:
+        return
     if not (record := session.journal.get("choice", address)):
         workspace, mark = Workspace(scope.place.folder(), os.environ), None
         # The folder may be one that a step has yet to make. Steps report a real lack.

@@ -81,7 +81,13 @@ class Run(LifecycleRun):
             n for n, value in session.parameters.items() if value is None
         ]
         self._caller = {"cwd": ""} if launch.cwd_is_given else {}
+        if session.env:
+            # Beneath too, since the pipeline's own variables may read these.
+            layers = (*self._scope.place.layers, session.env, session.env)
+            self._scope.place = replace(self._scope.place, layers=layers)
+            self._caller["env"] = session.env
         self.configure(**self._settings)
+        session.events.run_begins()
         return self
 
     def __exit__(
@@ -91,8 +97,11 @@ class Run(LifecycleRun):
         traceback: TracebackType | None,
     ) -> None:
         scope, session = self._scope, self._scope.session
+        duration = round((time.time() - session.began) * 1000)
         with self._stack:
             if error and not isinstance(error, StepFailed | Waiting | Interrupted):
+                status = "failed" if isinstance(error, Exception) else "cancelled"
+                session.events.run_ends(status, str(error), duration)
                 session.abandon(error)
                 return
             statuses = {
@@ -107,12 +116,16 @@ class Run(LifecycleRun):
                 status=statuses[type(error)] if error else "completed",
                 output=scope.output,
                 error=str(error) if isinstance(error, StepFailed) else None,
-                duration=round((time.time() - session.began) * 1000),
+                duration=duration,
                 steps=scope.results,
                 waiting=error.gates if isinstance(error, Waiting) else (),
                 usage=session.link.ledger.total,
             )
-            session.conclude(session.outcome)
+            try:
+                session.conclude(session.outcome)
+            finally:
+                ended = session.outcome
+                session.events.run_ends(ended.status, ended.error, duration)
 
     @property
     def outcome(self) -> Outcome:

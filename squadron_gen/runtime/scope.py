@@ -151,6 +151,9 @@ class Scope:
                     fence.waited.add(address)
             self._keep(step_id, kind, address, waiting.result or Result(WAITING))
             raise Waiting(waiting.gates) from None
+        except Stopped:
+            self.session.events.step_ends(address, Result("cancelled"))
+            raise
         except StepFailed as failure:
             unwritten = self.warns_of_failures and failure.result.is_rejection
             policy = on_error or ("fail" if unwritten else self.on_error)
@@ -176,12 +179,14 @@ class Scope:
         """Report a step that leaves no record, unless an earlier pass has."""
         if self.is_new(address):
             self.session.reporter.finished(address, kind, result)
+            self.session.events.works_out(address, kind, result)
         return result
 
     def _keep(self, step_id: str, kind: str, address: str, result: Result) -> None:
         result = replace(result, address=address, duration=result.duration or 0)
         self.results[step_id] = self.own[step_id] = self.last = result
         self.session.rows[address] = Row(step_id, kind, result)
+        self.session.events.step_ends(address, result)
 
     def forget_inner(self) -> None:
         """Drop what containers made readable, so that it cannot pass for a later round's."""

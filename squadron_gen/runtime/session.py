@@ -8,11 +8,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 from prefect import Task
 
+from squadron_gen.hooks.manifest import Binding, load_bindings
 from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.runtime.announcing import Announcer
 from squadron_gen.runtime.answers import Gate, expire
 from squadron_gen.runtime.bench import Bench, Link
 from squadron_gen.runtime.budget import Ledger
@@ -39,6 +44,13 @@ class Session:
 
     # Whether branches get threads. Without them they run in written order.
     concurrent = False
+    # What its events call this kind of run. With None it has no events.
+    mode: str | None = "run"
+    # Whether the project's post-action checks run, and whether git may be asked.
+    checks_actions = True
+    reads_repository = True
+    # Variables that lie over the pipeline's own.
+    env: Mapping[str, str] = MappingProxyType({})
 
     def __init__(
         self,
@@ -51,8 +63,10 @@ class Session:
         self.run_id, self.journal, self.launch = run_id, journal, launch
         self.parameters, self.reporter = parameters, reporter or Reporter()
         self.backlog = Backlog(journal)
-        self.link = Link(Ledger(usage_in(journal)), self.reporter)
         self.rows: dict[str, Row] = {}
+        self.events = Announcer(run_id, launch, journal, self.rows, self.mode)
+        ledger = Ledger(usage_in(journal))
+        self.link = Link(ledger, self.reporter, retries=self.events.retries)
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
         self.redo: Sequence[str] = ()
@@ -60,6 +74,11 @@ class Session:
         # Steps that leave no record of their own, such as transforms, are known by this.
         self.seen = {row[0] for row in ending["rows"] if row[3]["status"] != WAITING}
         self.began = time.time() - ending["duration"] / 1000
+
+    @cached_property
+    def post_actions(self) -> list[Binding]:
+        bindings = load_bindings(Path(self.launch.cwd)) if self.checks_actions else []
+        return [each for each in bindings if each.event == "post-action"]
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -92,6 +111,9 @@ class Session:
 
     def meets_checkpoint(self, address: str, trigger: str) -> None:
         """Called at each checkpoint, whether or not it will pause."""
+
+    def objected(self, error: str) -> None:
+        """Called when a check objects, by a session that would rather record nothing."""
 
     def wait(self, seconds: float) -> None:
         """Let time pass between the attempts of a container."""

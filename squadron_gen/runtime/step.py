@@ -1,6 +1,5 @@
 """What a generated task is given: the means to run a command or ask an agent."""
 
-import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -93,11 +92,7 @@ class Step(LifecycleStep):
         bench = self._bench
         if bench.link.stop.is_set():
             raise Interrupted
-        bench.attempts += 1
-        if bench.attempts > 1:
-            bench.link.reporter.note(
-                logging.INFO, f"{bench.address}: attempt {bench.attempts}"
-            )
+        bench.begin_attempt()
         try:
             result = action.perform(bench)
         except OutOfBudget as stop:

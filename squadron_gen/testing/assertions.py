@@ -63,11 +63,8 @@ def _of_step(session: MockSession, key: str, item: Item) -> Iterator[Mismatch]:
 def _latest(session: MockSession, key: str, calls: list[Call]) -> Call | None:
     """The result that later steps would read; inside a loop or a child, the last."""
     assert session.outcome
-    results = [
-        row.result
-        for address, row in session.rows.items()
-        if row.result.status and session.is_named(key, address)
-    ]
+    rows = session.named(key).items()
+    results = [row.result for at, row in rows if session.route(at).action != ""]
     result = session.outcome.steps.get(key) or (results[-1] if results else None)
     given = calls[-1].given if calls else {}
     return Call(result.address, given, result) if result else None
@@ -92,6 +89,8 @@ def _difference(
         case "status" if wanted and wanted.text != result.status:
             why = f" ({result.error})" if result.error else ""
             return wanted.text, f"{result.status}{why}"
+        case "verdict" if wanted.text != result.verdict:
+            return wanted.text, result.verdict or _shown(ABSENT)
         case "output" | "equals":
             actual = result.output
             if key == "equals":

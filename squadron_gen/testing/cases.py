@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.compiler.model import Call, Pipeline, Step, child_of
+from squadron_gen.compiler.model import Call, Loop, Pipeline, Step, child_of
 from squadron_gen.errors import suggest
-from squadron_gen.inspection.routes import every_step, route_to
+from squadron_gen.inspection.routes import action_of, every_step, route_to
 from squadron_gen.programs import Invalid, Program, placeholders
 from squadron_gen.syntax.diagnostics import Diagnostic, Report
 from squadron_gen.syntax.document import Document, Item, read_document
@@ -72,12 +73,17 @@ class _Reader:
         self.steps: dict[str, list[Step]] = {}
         # Whether some steps stand in a file that is known only at run time.
         self.is_open = False
+        self.in_loops: set[Step] = set()
         for _, step in every_step(pipeline):
+            if isinstance(step.action, Loop):
+                body = replace(pipeline, steps=step.action.steps)
+                self.in_loops |= {inner for _, inner in every_step(body)}
             self.steps.setdefault(step.id, []).append(step)
             self.is_open |= isinstance(step.action, Call) and not child_of(step)
 
     def case(self, item: Item) -> Case:
         groups = item["mocks"].entries() | {GATES: item["gates"]}
+        self.check_filled(item["assert"], may_be_null=("output",))
         for key, entry in item["assert"]["steps"].entries().items():
             self.check_assertions(key, entry)
         return Case(
@@ -104,9 +110,16 @@ class _Reader:
 
     def named(self, key: str) -> list[Step] | None:
         """The steps that a key may stand for. None if only the run can tell."""
-        turn = _TURN.fullmatch(key)
-        if found := self.steps.get(key) or (turn and self.steps.get(turn[1])):
-            return found
+        # `design review` is the review of `design`, and `check_2` a turn of `check`.
+        owner, _, action = key.rpartition(" ")
+        for name in key, owner:
+            turn = _TURN.fullmatch(name)
+            in_loops = self.steps.get(turn[1], []) if turn else []
+            found = self.steps.get(name) or [s for s in in_loops if s in self.in_loops]
+            if found := [
+                s for s in found if name == key or action_of(s, f"{s.id} {action}")
+            ]:
+                return found
         if route := route_to(self.pipeline, key):
             return None if route.is_cut_short else [route.steps[-1]]
         return []
@@ -132,9 +145,6 @@ class _Reader:
         if self.named(key) == []:
             hint = suggest(key, self.steps)
             self.report.error(entry.key_span, f'no step is called "{key}"', hint)
-        if not entry:
-            hint = "give a status, such as completed"
-            self.report.error(entry.key_span, f'"{key}" asserts nothing', hint)
         for item in one_or_many(entry):
             keys = item.entries()
             if ("outputPath" in keys) != ("equals" in keys):
@@ -143,7 +153,11 @@ class _Reader:
             elif list(keys) == ["round"]:
                 hint = 'add what must hold in that round, such as "status"'
                 self.report.error(item.span, "this asserts nothing", hint)
-            for name, value in keys.items():
-                if name not in ("output", "equals") and not value.text:
-                    hint = 'give it a value; one that starts with "#" needs quotes'
-                    self.report.error(value.key_span, f'"{name}" is empty', hint)
+            self.check_filled(item, may_be_null=("output", "equals"))
+
+    def check_filled(self, item: Item, may_be_null: tuple[str, ...]) -> None:
+        """An empty assertion would hold whatever happened."""
+        for name, value in item.entries().items():
+            if name not in may_be_null and not (value.text or value.entries()):
+                hint = 'give it a value; one that starts with "#" needs quotes'
+                self.report.error(value.key_span, f'"{name}" is empty', hint)

@@ -1,54 +1,181 @@
 """Turn a mock, or the lack of one, into a step's result; and a result into its mock."""
 
 from collections.abc import Mapping
+from dataclasses import asdict, replace
 
-from squadron_gen.compiler.model import Gate, Step, is_leaf
+from squadron_gen.compiler.model import Ask, Chores, Gate, Shell, Step, chores_of
+from squadron_gen.inspection.routes import rounds_of
+from squadron_gen.lifecycle.records import Finding, Review, numbered
+from squadron_gen.lifecycle.templates import review_template, with_floors
+from squadron_gen.lifecycle.verdicts import Verdict, most_severe
+from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.bookkeeping import Commit, Draw
+from squadron_gen.runtime.chores import judged
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.reviewing import FindingsAddressed, Reviewing
+from squadron_gen.runtime.summarising import Summary
 from squadron_gen.syntax.document import Item
 from squadron_gen.values import ABSENT, Json, as_text, plain
 
 GATES = "gates"
+# Under which key of `mocks` each kind of action is answered for.
+GROUPS = {
+    "run": "run",
+    "spawn": "spawn",
+    "dispatch": "dispatch",
+    "phase": "dispatch",
+    "review": "review",
+    "findings-addressed": "review",
+    "summary": "summary",
+    "compact": "summary",
+    "source": "each",
+    "draw": "each",
+    "commit": "commit",
+}
+# These only work on earlier results, so a test lets them.
+PURE = ("most-severe", "restore")
+
+_IMPLIED = {"concern": Verdict.CONCERNS, "fail": Verdict.FAIL}
+_SLICE = {
+    "index": "101",
+    "name": "Example",
+    "title": "Example",
+    "status": "not_started",
+}
 
 
 def groups_of(step: Step) -> set[str]:
     """Where in a test the mocks of this step stand."""
-    if isinstance(step.action, Gate):
-        return {GATES}
-    return {step.kind} if is_leaf(step) else set()
+    action, rounds = step.action, rounds_of(step)
+    kinds = [chore.kind for chore in chores_of(action)]
+    kinds += [step.kind] if isinstance(action, Shell | Ask) else []
+    asks = (
+        isinstance(action, Gate)
+        or (isinstance(action, Chores) and action.checkpoint)
+        or (rounds and rounds.on_exhaust == "checkpoint")
+    )
+    return {GROUPS[kind] for kind in kinds if kind in GROUPS} | (
+        {GATES} if asks else set()
+    )
 
 
-def unmocked(kind: str, given: Mapping[str, str]) -> Result:
-    if kind == "run":
-        return Result(COMPLETED, {**given, "sandbox": True}, exit_code=0)
-    return Result(COMPLETED, {"mocked": True})
+def result_of(
+    action: Action, bench: Bench, given: Mapping[str, str], mock: Item | None
+) -> Result:
+    if action.kind == "run":
+        sandboxed = Result(COMPLETED, {**given, "sandbox": True}, exit_code=0)
+        return sandboxed if mock is None else _command(mock)
+    if mock is not None and _fails(mock):
+        return Result(FAILED, error=mock["error"].text or "The step failed")
+    if isinstance(action, Reviewing | FindingsAddressed):
+        return _review(action, bench, mock)
+    has_output = mock is not None and "output" in mock.entries()
+    output = mock["output"].data() if mock and has_output else _usual_output(action)
+    notes: dict[str, Json] = {}
+    if isinstance(action, Summary):
+        notes = {"text": as_text(output)}
+        notes |= {"seeds": [as_text(output)]} if "rotate" in action.emit else {}
+    elif action.kind in ("dispatch", "phase"):
+        notes = {"seeds": []}
+    return Result(COMPLETED, output, notes=notes)
 
 
-def mocked(kind: str, mock: Item) -> Result:
+def _usual_output(action: Action) -> Json:
+    match action:
+        case Draw(count=count):
+            return [f"model-{number}" for number in range(1, count + 1)]
+        case Commit(message=message):
+            return {"committed": False, "message": message}
+        case Summary():
+            return "A mocked summary."
+    return [_SLICE] if action.kind == "source" else {"mocked": True}
+
+
+def _fails(mock: Item) -> bool:
+    if status := mock["status"].text:
+        return status in ("failed", "error")
+    return bool(mock["exitCode"].data(0) or mock["error"])
+
+
+def _command(mock: Item) -> Result:
     output = mock["output"].data() if "output" in mock.entries() else ABSENT
-    status, code = mock["status"].text, mock["exitCode"].data(0)
-    failed = status in ("failed", "error") or not status and (code or mock["error"])
-    if kind != "run":
-        if failed:
-            return Result(FAILED, error=mock["error"].text or "The agent failed")
-        return Result(COMPLETED, {"mocked": True} if output is ABSENT else output)
     stdout = mock["stdout"].text if mock["stdout"] else as_text(output)
-    stderr = mock["stderr"].text
-    if not failed:
+    stderr, code = mock["stderr"].text, mock["exitCode"].data(0)
+    if not _fails(mock):
         return Result(COMPLETED, output, stdout, stderr, code)
     error = mock["error"].text or f"Command failed (exit {code or 1}): {stderr}"
     return Result(FAILED, ABSENT, stdout, stderr, code or 1, error)
 
 
+def _review(
+    action: Reviewing | FindingsAddressed, bench: Bench, mock: Item | None
+) -> Result:
+    if isinstance(action, Reviewing):
+        floors = review_template(
+            bench.place.folder(action.cwd), action.template
+        ).thresholds
+        floors = floors and with_floors(floors, action.judge or {})
+        review = Review(
+            template=action.template,
+            verdict=floors.verdict(100) if floors else Verdict.PASS,
+            score=100 if floors else None,
+            thresholds=floors,
+        )
+    else:
+        review = action.fresh or Review(template="", verdict=Verdict.UNKNOWN)
+    review = _as_mocked(review, mock) if mock else review
+    return judged(review.verdict, review)
+
+
+def _as_mocked(review: Review, mock: Item) -> Review:
+    findings = numbered(
+        Finding(
+            id="",
+            severity=item["severity"].data("concern"),
+            **{k: v.text for k, v in item.entries().items() if v and k != "severity"},
+        )
+        for item in mock["findings"].items()
+    )
+    score, verdict = mock["score"].data(), review.verdict
+    if mock["verdict"]:
+        verdict = Verdict(mock["verdict"].text)
+    elif score is not None and review.thresholds:
+        verdict = review.thresholds.verdict(score)
+    elif findings:
+        verdict = most_severe(_IMPLIED.get(f.severity, Verdict.PASS) for f in findings)
+    elif score is not None:
+        # As in a real run: only a judge has floors to hold a score to.
+        verdict = Verdict.UNKNOWN
+    elif review.score is not None:
+        score = review.score
+    summary = mock["summary"].text
+    return replace(
+        review, verdict=verdict, score=score, findings=findings, summary=summary
+    )
+
+
 def mock_of(kind: str, result: Result) -> Json:
     """The mock that gives this result."""
-    failed = result.status == FAILED
-    mock = {"status": FAILED, "error": result.error} if failed else {}
-    if kind != "run":
+    mock: dict[str, Json] = {}
+    if result.status == FAILED:
+        mock = {"status": FAILED, "error": result.error}
+    if kind == "run":
+        is_implied = result.stdout == as_text(result.output)
+        mock |= {
+            "stdout": ABSENT if is_implied else result.stdout,
+            "stderr": result.stderr or ABSENT,
+            "exitCode": result.exit_code or ABSENT,
+        }
+    if mock.get("status") or not result.verdict:
         return plain({"output": result.output, **mock})
-    is_implied = result.stdout == as_text(result.output)
-    streams = {
-        "stdout": ABSENT if is_implied else result.stdout,
-        "stderr": result.stderr or ABSENT,
-        "exitCode": result.exit_code or ABSENT,
-    }
-    return plain({"output": result.output, **streams, **mock})
+    found = {"verdict": result.verdict.value}
+    if review := result.review:
+        findings = [{**asdict(each), "id": ABSENT} for each in review.findings]
+        found |= plain(
+            {
+                "score": ABSENT if review.score is None else review.score,
+                "summary": review.summary or ABSENT,
+                "findings": findings or ABSENT,
+            }
+        )
+    return found

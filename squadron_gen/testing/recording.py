@@ -4,16 +4,19 @@ from collections.abc import Mapping
 
 import yaml
 
-from squadron_gen.inspection.routes import path_of
+from squadron_gen.compiler.model import chores_of
+from squadron_gen.inspection.routes import every_step
 from squadron_gen.lifecycle.front_matter import Dumper
 from squadron_gen.programs import Program
 from squadron_gen.runtime.answers import Gate
+from squadron_gen.runtime.bench import Action, Bench
 from squadron_gen.runtime.journal import Journal, Record
 from squadron_gen.runtime.launch import Launch
 from squadron_gen.runtime.outcome import last_ending, outcome_from
 from squadron_gen.runtime.result import Result, result_from_json
+from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
-from squadron_gen.testing.mocks import GATES, mock_of
+from squadron_gen.testing.mocks import GATES, GROUPS, mock_of
 from squadron_gen.testing.session import MockSession
 from squadron_gen.values import ABSENT, Json, plain
 
@@ -28,11 +31,16 @@ class _Recorder(MockSession):
         self._real = journal
         self.answers: list[tuple[str, str, Json]] = []
 
-    def stand_in(self, kind: str, address: str, given: Mapping[str, str]) -> Result:
-        if not (record := self._real.get("step", address)):
-            return super().stand_in(kind, address, given)
+    def answer(
+        self, action: Action, bench: Bench, given: Mapping[str, str], mock: Item | None
+    ) -> Result:
+        record = self._real.get("step", bench.address)
+        if not record or action.kind not in GROUPS:
+            return super().answer(action, bench, given, mock)
         result = result_from_json(record["result"])
-        self.answers.append((kind, address, mock_of(kind, result)))
+        self.answers.append(
+            (GROUPS[action.kind], bench.address, mock_of(action.kind, result))
+        )
         return result
 
     def decision(self, gate: Gate) -> Record | None:
@@ -42,12 +50,12 @@ class _Recorder(MockSession):
 
     def mocks(self) -> dict[str, dict[str, Json]]:
         paths: dict[str, set[str]] = {}
-        for address, row in self.rows.items():
-            paths.setdefault(row.id, set()).add(path_of(address))
+        for path, *_, step_id in map(self.keys_of, self.rows):
+            paths.setdefault(step_id, set()).add(path)
         groups: dict[str, dict[str, list[Json]]] = {}
         for group, address, answer in self.answers:
-            step_id = self.rows[address].id
-            key = step_id if len(paths[step_id]) == 1 else path_of(address)
+            path, *_, step_id = self.keys_of(address)
+            key = path if len(paths[step_id]) > 1 else step_id
             groups.setdefault(group, {}).setdefault(key, []).append(answer)
         return {
             group: {key: _shortest(answers) for key, answers in keyed.items()}
@@ -69,17 +77,26 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
     recorder.run()
     mocks = recorder.mocks()
     gates = mocks.pop(GATES, ABSENT)
-    steps = {key: result.status for key, result in outcome.steps.items()}
+    steps = {key: _assertion(result) for key, result in outcome.steps.items()}
+    # A mock stands for no files or commits, so the outputs of Squadron's steps differ.
+    is_exact = not any(chores_of(s.action) for _, s in every_step(program.pipeline))
+    output = outcome.output if is_exact else ABSENT
     test = {
         "name": name,
         "args": launch.args or ABSENT,
         "env": env or ABSENT,
         "mocks": mocks or ABSENT,
         "gates": gates,
-        "assert": {"status": outcome.status, "output": outcome.output, "steps": steps},
+        "assert": {"status": outcome.status, "output": output, "steps": steps},
     }
     data = plain({"pipeline": pipeline, "tests": [test]})
     return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True)
+
+
+def _assertion(result: Result) -> Json:
+    if result.verdict:
+        return {"status": result.status, "verdict": result.verdict.value}
+    return result.status
 
 
 def _answer(decision: Record | None) -> Json:

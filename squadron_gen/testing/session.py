@@ -7,15 +7,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from squadron_gen.inspection.routes import path_of, route_to
+from squadron_gen.errors import UserError
+from squadron_gen.inspection.routes import Route, path_of, route_to
+from squadron_gen.lifecycle.dispatches import prepare_dispatch
+from squadron_gen.lifecycle.markdown import sections
+from squadron_gen.lifecycle.summaries import restore_text
+from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.programs import Program
 from squadron_gen.runtime.answers import Answer, Gate, Refused, check_approver
-from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.dispatching import Dispatch, Phase
 from squadron_gen.runtime.journal import Journal, Record
 from squadron_gen.runtime.launch import Launch
 from squadron_gen.runtime.masking import load_secrets
 from squadron_gen.runtime.offline import OfflineSession
-from squadron_gen.runtime.outcome import Outcome
+from squadron_gen.runtime.outcome import Outcome, Row
+from squadron_gen.runtime.questions import Question
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import FAILED, Result
 from squadron_gen.runtime.session import Leaf
@@ -23,8 +30,10 @@ from squadron_gen.runtime.signals import StepFailed
 from squadron_gen.runtime.step import action_of
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
-from squadron_gen.testing.mocks import GATES, mocked, unmocked
+from squadron_gen.testing.mocks import GATES, GROUPS, PURE, result_of
 from squadron_gen.values import Json
+
+_FROM_DOCUMENTS = "(a task from the project's documents)"
 
 
 class Call(NamedTuple):
@@ -37,6 +46,7 @@ class Call(NamedTuple):
 
 class MockSession(OfflineSession):
     mode = "test"
+    reads_repository = False
 
     def __init__(
         self,
@@ -57,6 +67,7 @@ class MockSession(OfflineSession):
         self.concurrent = case.mode == "integration"
         self.warnings: list[str] = []
         self._attempts: dict[str, list[Call]] = {}
+        self._routes: dict[str, Route] = {}
         self._prompts: dict[str, str] = {}
         self._taken: Counter[tuple[str, str]] = Counter()
         self._lock = threading.Lock()
@@ -64,28 +75,50 @@ class MockSession(OfflineSession):
     def run(self) -> Outcome:
         return self.play(self.program.entry.fn)
 
+    def route(self, address: str) -> Route:
+        if address not in self._routes:
+            found = route_to(self.program.pipeline, address)
+            self._routes[address] = found or Route(path=path_of(address))
+        return self._routes[address]
+
     def keys_of(self, address: str) -> list[str]:
-        """The names that a test may know this step by, the most exact first."""
-        step_id = self.rows[address].id
-        route = route_to(self.program.pipeline, address)
-        turn = [f"{step_id}_{route.turn}"] if route and route.turn else []
-        return [path_of(address), *turn, step_id]
+        """The names that a mock may know this step by, the most exact first."""
+        route, row = self.route(address), self.rows[address]
+        is_known = route.steps and not route.is_cut_short
+        step_id = (
+            route.steps[-1].id if is_known else row.id.removesuffix(f" {row.kind}")
+        )
+        return [
+            route.path,
+            *([f"{step_id}_{route.turn}"] if route.turn else []),
+            step_id,
+        ]
+
+    def named(self, key: str) -> dict[str, Row]:
+        """The rows that an assertion's key stands for, by address."""
+        # A sub-pipeline may have a step of the same id as one that stands at the top.
+        is_at_top = any(step.id == key for step in self.program.pipeline.steps)
+        found = {}
+        for address, row in self.rows.items():
+            action = self.route(address).action
+            keys = self.keys_of(address)[: 1 if is_at_top else None]
+            if row.result.status and key in (
+                f"{k} {action}" if action else k for k in keys
+            ):
+                found[address] = row
+        return found
 
     def calls(self, key: str) -> list[Call]:
         """Every time that a step ran, in order."""
-        found = []
-        for address, row in self.rows.items():
-            if row.kind != "skip" and row.result.status and self.is_named(key, address):
+        found, rows = [], self.named(key)
+        wrappers = {path_of(address).rpartition("/")[0] for address in rows}
+        for address, row in rows.items():
+            if row.kind != "skip" and path_of(address) not in wrappers:
                 prompt = self._prompts.get(address)
                 whole = Call(address, {"prompt": prompt} if prompt else {}, row.result)
                 *failed, last = self._attempts.get(address, [whole])
                 found += [*failed, last._replace(result=row.result)]
         return found
-
-    def is_named(self, key: str, address: str) -> bool:
-        # A sub-pipeline may have a step of the same id as one that stands at the top.
-        is_at_top = key in self.rows
-        return key == path_of(address) or not is_at_top and key in self.keys_of(address)
 
     def next_mock(self, group: str, address: str) -> Item | None:
         mocks = self.case.mocks.get(group, {})
@@ -101,26 +134,49 @@ class MockSession(OfflineSession):
     ) -> Result:
         bench.secret_values = self._secrets(bench)
         action = action_of(task.fn, bench, arguments, reveal=True)
-        given = bench.mask(_given(action.preview(self.program.module.commands)))
-        mock = self.next_mock(action.kind, bench.address)
-        if mock is not None:
-            result = mocked(action.kind, mock)
-        elif action.kind == "run" and self.case.mode == "integration":
-            try:
+        given = bench.mask(self._given(action, bench))
+        mock = self.next_mock(GROUPS.get(action.kind, ""), bench.address)
+        is_live = action.kind == "run" and self.case.mode == "integration"
+        try:
+            if action.kind in PURE or (is_live and mock is None):
                 result = super().attempt(task, bench, arguments)
-            except StepFailed as failure:
-                result = failure.result
-        else:
-            result = self.stand_in(action.kind, bench.address, given)
+            else:
+                bench.begin_attempt()
+                result = self.answer(action, bench, given, mock)
+        except StepFailed as failure:
+            result = failure.result
+        except UserError as error:
+            result = Result(FAILED, error=str(error))
         call = Call(bench.address, given, result)
         self._attempts.setdefault(bench.address, []).append(call)
         if result.status == FAILED:
             raise StepFailed(result)
         return result
 
-    def stand_in(self, kind: str, address: str, given: Mapping[str, str]) -> Result:
-        """The result of a step that has no mock and is not carried out."""
-        return unmocked(kind, given)
+    def answer(
+        self, action: Action, bench: Bench, given: Mapping[str, str], mock: Item | None
+    ) -> Result:
+        """The result of a step that is not carried out."""
+        return result_of(action, bench, given, mock)
+
+    def _given(self, action: Action, bench: Bench) -> dict[str, str]:
+        """Leaves out the parts of a prompt that come from the project's files."""
+        if isinstance(action, Dispatch | Phase):
+            brief = action.brief
+            task = action.task if isinstance(action, Dispatch) else ""
+            prepared = prepare_dispatch(
+                Workspace(bench.place.folder(), {}),
+                prompt=task or _FROM_DOCUMENTS,
+                feedback=brief.feedback,
+                instructions=brief.instructions,
+            )
+            return {
+                "prompt": sections(*map(restore_text, brief.seeds), prepared.prompt)
+            }
+        if isinstance(action, Question):
+            return {"prompt": action.task}
+        is_command = action.kind == "run"
+        return action.preview(self.program.module.commands) if is_command else {}
 
     def _secrets(self, bench: Bench) -> dict[str, str]:
         names = bench.place.secrets
@@ -172,13 +228,3 @@ class MockSession(OfflineSession):
 
 def _decided(**fields: Json) -> Record:
     return {"by": None, "at": 0, **fields}
-
-
-def _given(preview: Mapping[str, Json]) -> dict[str, str]:
-    if "command" in preview:
-        return {"command": preview["command"]}
-    for settings in preview.values():
-        for key in ("task", "prompt") if isinstance(settings, dict) else ():
-            if key in settings:
-                return {"prompt": settings[key]}
-    return {}

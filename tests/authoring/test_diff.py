@@ -61,7 +61,7 @@ def risks(repo, *args):
     report = repo.sq("diff", *args).stdout
     return [
         f"{t}: {w}"
-        for t, w in re.findall(r"^- \*\*(.+?)\*\* in .+?: (.*)", report, re.M)
+        for t, w in re.findall(r"^- \*\*(.+?)\*\* in .+?: (.*)", report, re.MULTILINE)
     ]
 
 

@@ -25,7 +25,7 @@ def yaml_blocks(page):
 
 
 @pytest.mark.parametrize(
-    "page", filter(yaml_blocks, PAGES), ids=lambda page: str(page.relative_to(ROOT))
+    "page", [*filter(yaml_blocks, PAGES)], ids=lambda page: str(page.relative_to(ROOT))
 )
 def test_examples(here, page):
     pipelines, tests = [], []

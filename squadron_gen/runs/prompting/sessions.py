@@ -197,6 +197,7 @@ class Finishing(Handing):
     """Records the step as done, and does the parts of it that need no model."""
 
     records = True
+    checks_actions = True
 
     def __init__(
         self,
@@ -222,6 +223,9 @@ class Finishing(Handing):
         if action.kind in ("commit", "devlog", *_GATES):
             return self.once(bench, perform)
         return self.done_by_caller(action, bench)
+
+    def objected(self, error: str) -> None:
+        raise UserError(error)
 
     def _reviewed(self, action: Reviewing, bench: Bench) -> Result:
         if not (result := self.performed(bench)):

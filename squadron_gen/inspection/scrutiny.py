@@ -1,0 +1,74 @@
+"""Find the edits after which work passes a review, a checkpoint or a loop more easily."""
+
+from collections.abc import Iterator
+
+from squadron_gen.compiler.model import Chore, MapOf, Ref, Value
+from squadron_gen.inspection.changes import Level, Risk
+from squadron_gen.inspection.facts import Facts, Standing, judging
+from squadron_gen.inspection.markup import code
+from squadron_gen.inspection.spelling import spell
+from squadron_gen.lifecycle.templates import built_in_review_templates
+from squadron_gen.values import dig, parse_number
+
+# Each field's values, from the strictest. One that is not listed is the mildest.
+_STRICTNESS = {
+    "checkpoint": ("always", "on-concerns", "on-fail"),
+    "until": ("review.pass", "review.concerns_or_better", "action.success"),
+    "on_exhaust": ("fail", "checkpoint"),
+    "fanIn": ("majority", "median_score", "first_pass"),
+}
+
+
+def weakened_review(
+    name: str, was: Standing, now: Standing | None, old: Facts, new: Facts
+) -> Iterator[Risk]:
+    after = {chore.kind: chore for chore in judging(now.step)} if now else {}
+    for before in judging(was.step):
+        if not (chore := after.get(before.kind)):
+            text = f"{name} no longer gives a {before.kind} verdict"
+            yield Risk(Level.GATE, "Review removed", text)
+        elif before.kind == "review":
+            yield from _of_review(name, (before, old), (chore, new))
+    for field, order in _STRICTNESS.items() if now else ():
+        values = [each.fields.get(field) for each in (was, now) if each]
+        first, second = (order.index(v) if v in order else len(order) for v in values)
+        if second > first and (values[1] or field != "checkpoint"):
+            change = f"{code(values[0] or '')} to {code(values[1] or 'none')}"
+            yield Risk(
+                Level.GATE,
+                "Check relaxed",
+                f"{code(field)} of {name} goes from {change}",
+            )
+
+
+def _usual(value: Value, facts: Facts) -> str:
+    """What a setting is when the run is given no arguments."""
+    only = getattr(value, "parts", (value,))
+    if len(only) == 1 and isinstance(ref := only[0], Ref) and ref.source == "arg":
+        param = facts.pipeline.params.get(ref.name)
+        return spell(param.default if param else None) or spell(value)
+    return spell(value)
+
+
+def _of_review(name: str, *versions: tuple[Chore, Facts]) -> Iterator[Risk]:
+    first, second = (_usual(chore.arguments[0], facts) for chore, facts in versions)
+    if first != second:
+        text = f"{name} goes from {code(first)} to {code(second)}"
+        yield Risk(Level.GATE, "Review replaced", text)
+        return
+    for floor in "pass_floor", "concerns_floor":
+        was, now = (_floor(floor, *version) for version in versions)
+        if was == now:
+            continue
+        usual = spell(dig(built_in_review_templates().get(first), f"judge.{floor}"))
+        old, new = (parse_number(each or usual) for each in (was, now))
+        if old is None or new is None or new < old:
+            change = " to ".join(code(v) if v else "the template's" for v in (was, now))
+            text = f"{code(floor)} of {name} goes from {change}"
+            yield Risk(Level.GATE, "Floor lowered", text)
+
+
+def _floor(floor: str, chore: Chore, facts: Facts) -> str:
+    floors = chore.options.get("judge")
+    value = floors.entries.get(floor) if isinstance(floors, MapOf) else None
+    return "" if value is None else _usual(value, facts)

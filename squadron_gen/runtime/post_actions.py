@@ -1,0 +1,64 @@
+"""Run the project's `post-action` checks on what a task came to."""
+
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+
+from squadron_gen.errors import UserError
+from squadron_gen.hooks.contract import ActionResult, EventType, PostActionContext
+from squadron_gen.hooks.firing import fire
+from squadron_gen.hooks.manifest import Binding
+from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.dispatching import Phase
+from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.values import plain
+
+# Squadron's names for the steps of its phases, and for the documents that they leave.
+_STEP_TYPES = {5: "tasks", 6: "implement", 7: "implement"}
+_ARTIFACTS = {4: "design", 5: "tasks"}
+
+
+def objection(
+    bindings: list[Binding], action: Action, bench: Bench, result: Result
+) -> ActionResult | None:
+    """The first check that fails, if one does."""
+    # The built-in check concerns phases only, and most runs have no other.
+    bindings = [b for b in bindings if b.source or isinstance(action, Phase)]
+    for binding in bindings:
+        context = _context(action, bench, result)
+        try:
+            outcome = fire(binding, context)
+        except UserError as error:
+            outcome = ActionResult(False, binding.action.name, {}, str(error))
+        if not outcome.success:
+            return replace(outcome, error=bench.mask(outcome.error))
+    return None
+
+
+def _context(action: Action, bench: Bench, result: Result) -> PostActionContext:
+    phase = action.phase if isinstance(action, Phase) else None
+    kind = action.kind if phase is None else "dispatch"
+    output, review, notes = plain(result.output), result.review, bench.notes
+    settings = action.preview({}).get(action.kind, {})
+    observed = ActionResult(
+        success=result.status == COMPLETED,
+        action_type=kind,
+        outputs=output if isinstance(output, dict) else plain({"response": output}),
+        error=result.error or None,
+        verdict=result.verdict,
+        findings=list(map(asdict, review.findings)) if review else [],
+        score=review.score if review else None,
+        criteria=review.criteria if review else None,
+    )
+    return PostActionContext(
+        event=EventType.POST_ACTION,
+        cwd=str(bench.place.folder(getattr(action, "cwd", None))),
+        params={**notes.undeclared, **settings.get("inputs", {}), **settings},
+        action_type=kind,
+        result=observed,
+        run_id=notes.run_id,
+        run_started_at=datetime.fromtimestamp(notes.started, UTC),
+        step_name=notes.step,
+        step_type=kind if phase is None else _STEP_TYPES.get(phase, "design"),
+        iteration=notes.iteration,
+        expected_artifact_kind=_ARTIFACTS.get(phase or 0),
+    )

@@ -1,0 +1,130 @@
+"""Squadron's steps in tests, in diffs and in pictures."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import squadron_gen
+from squadron_gen.testing import run_mocked
+
+BUILT_IN = Path(squadron_gen.__file__).with_name("pipelines")
+PHASES = """\
+name: phases
+params: {plan: required, floor: "85"}
+steps:
+  - each:
+      source: cf.unfinished_slices("{plan}")
+      as: slice
+      steps:
+        - design: {name: draft, phase: 4, review: slice, checkpoint: on-concerns}
+        - loop:
+            name: polish
+            max: 2
+            until: review.pass
+            on_exhaust: checkpoint
+            steps:
+              - dispatch: {name: revise}
+              - review:
+                  name: judge
+                  template: judge.slice-vs-arch
+                  judge: {pass_floor: "{floor}"}
+  - summary: {name: recap}
+  - id: tell
+    run: notify ${recap.json}
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*is required")
+@pytest.mark.parametrize("file", sorted(BUILT_IN.glob("*.yaml")), ids=lambda p: p.stem)
+def test_a_sandbox_starts_no_program_and_writes_nothing(here, monkeypatch, file):
+    monkeypatch.setattr(subprocess, "Popen", None)
+    assert run_mocked(file).status == "completed"
+    assert not list(here.folder.iterdir())
+
+
+def phases(here, **test):
+    here.write(PHASES)
+    return run_mocked("main.yaml", args={"plan": "100"}, **test)
+
+
+def test_mocks_for_sources_reviews_and_summaries(here):
+    finding = {"summary": "Zero is not handled", "location": "a.py:1"}
+    mocks = {
+        "each": {"each-0": {"output": [{"index": "101"}, {"index": "102"}]}},
+        "review": {
+            "draft_1": {"findings": [finding]},
+            "judge": [{"score": 84}, {"score": 85}],
+        },
+        "summary": {"recap": {"output": "All done"}},
+    }
+    gates = {"draft": {"approved": True, "input": {"instructions": "Be brief"}}}
+    run = phases(here, mocks=mocks, gates=gates)
+    run.expect(
+        status="completed",
+        steps={
+            "draft": {"runs": 2, "verdict": "CONCERNS"},
+            "draft_0": {"verdict": "PASS"},
+            "draft_1 checkpoint": {"promptContains": "Zero is not handled"},
+            "draft commit": {"runs": 2},
+            "judge": [{"runs": 3}, {"round": 1, "verdict": "CONCERNS"}],
+            "revise": {"round": 3, "promptContains": "Be brief"},
+            "tell": {"command": "notify All done"},
+        },
+    )
+
+
+def test_a_checkpoint_can_stop_the_run(here):
+    mocks = {"review": {"draft": {"verdict": "FAIL"}}}
+    run = phases(here, mocks=mocks, gates={"draft": False})
+    run.expect(status="failed", steps={"draft commit": {"runs": 0}})
+    run = phases(
+        here, mocks={"review": {"judge": {"score": 1}}}, gates={"polish": "wait"}
+    )
+    run.expect(status="halted", steps={"polish": {"runs": 1}, "judge": {"runs": 2}})
+
+
+def test_a_findings_gate_follows_its_review_unless_it_is_mocked():
+    file, args = BUILT_IN / "findings-addressed-cycle.yaml", {"slice": "1"}
+    run_mocked(file, args=args).expect(steps={"revise": {"runs": 1}})
+    mocks = {"review": {"settled": [{"verdict": "FAIL"}, {"verdict": "PASS"}]}}
+    run_mocked(file, args=args, mocks=mocks).expect(steps={"revise": {"runs": 2}})
+
+
+@pytest.mark.parametrize(
+    "old, new, risk",
+    [
+        (", checkpoint: on-concerns", "", "Gate removed"),
+        ("on-concerns", "on-fail", "Check relaxed"),
+        ("review: slice, ", "", "Review removed"),
+        ("review.pass", "review.concerns_or_better", "Check relaxed"),
+        ("on_exhaust: checkpoint", "on_exhaust: skip", "Gate removed"),
+        ('floor: "85"', 'floor: "60"', "Floor lowered"),
+        ('{pass_floor: "{floor}"}', "{}", "Floor lowered"),
+        ("judge.slice-vs-arch", "judge.tasks-vs-slice", "Review replaced"),
+        ("phase: 4,", "phase: 4, permissions: full,", "Permissions raised"),
+        ("on-concerns", "always", None),
+        ("on_exhaust: checkpoint", "on_exhaust: fail", None),
+        ('floor: "85"', 'floor: "95"', None),
+        ("steps:\n", "steps:\n  - devlog: auto\n", None),
+    ],
+)
+def test_diff(here, old, new, risk):
+    here.write(PHASES)
+    here.commit()
+    here.edit(old, new)
+    report = here.sq("diff", "main.yaml").stdout
+    start = f"## Risky changes\n\n- **{risk}**" if risk else "## `main.yaml`"
+    assert report.startswith(start)
+
+
+def test_viz(here):
+    here.write(PHASES)
+    lines = here.sq("viz", "main.yaml").stdout.replace("  ", "").splitlines()
+    assert {
+        's2[["draft (review: slice, commit)"]]',
+        's2_ask{"checkpoint on-concerns"}',
+        's5 -.->|"until review.pass (at most 2 rounds)"| s3',
+        's5 -.->|"out of rounds"| s3_ask',
+        's5 -.->|"next slice"| s1',
+    } <= set(lines)
