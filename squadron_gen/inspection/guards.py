@@ -47,6 +47,11 @@ def _options(step: Step) -> Mapping[str, object]:
     return {k: v.value if isinstance(v, Const) else v for k, v in options.items()}
 
 
+def _defers(loop: Standing) -> bool:
+    """Whether it asks a person once it has had its rounds."""
+    return loop.fields.get("on_exhaust") == "checkpoint"
+
+
 class Guards:
     """Compares what stands between a person's answer and each step."""
 
@@ -79,7 +84,15 @@ class Guards:
         }
         for key, was in self.old.steps.items():
             now = self.new.steps.get(self.successors.get(key, ""))
-            if asks_a_person(was.step) and not (now and asks_a_person(now.step)):
+            stops_now = now and self.stops(now, self.new)
+            if now and self.stops(was, self.old) and not stops_now and not _defers(now):
+                what = "rejecting" if asks_a_person(was.step) else "a failure of"
+                text = f"{what} {code(key)} no longer stops the run"
+                yield Risk(Level.GUARD, "Guard removed", text)
+            still_holds = now and (
+                asks_a_person(now.step) or (stops_now and _defers(was))
+            )
+            if asks_a_person(was.step) and not still_holds:
                 whose = (
                     "" if isinstance(was.step.action, Gate) else "the checkpoint of "
                 )
@@ -117,9 +130,6 @@ class Guards:
         if added := [t for t in map(_spelled, now.tests) if t not in asked_when]:
             text = f"{name} now asks only when {code(' && '.join(added))}"
             yield Risk(Level.GATE, "Gate narrowed", text)
-        if self.stops(was, self.old) and not self.stops(now, self.new):
-            text = f"rejecting {name} no longer stops the run"
-            yield Risk(Level.GUARD, "Guard removed", text)
         if isinstance(named := before.get("required_approvers"), list):
             names = after.get("required_approvers")
             if not isinstance(names, list):
@@ -137,13 +147,18 @@ class Guards:
             yield Risk(Level.GATE, "Approvers widened", text)
 
     def stops(self, gate: Standing, facts: Facts) -> bool:
-        """Whether a rejection fails the gate, and nothing around it carries on."""
-        if _options(gate.step).get("on_reject") != "fail":
+        """Whether a no, or running out of rounds, fails it and so the run."""
+        rounds = rounds_of(gate.step)
+        gives_up = rounds and rounds.until and rounds.on_exhaust == "fail"
+        if _options(gate.step).get("on_reject") != "fail" and not gives_up:
             return False
         top, *inner = [facts.steps[key] for key in gate.around] + [gate]
         policies = [
             top.step.on_error or facts.fields.get("onError"),
             *(each.step.on_error for each in inner),
         ]
-        carries_on = any(e.fields.get("failFast") == "false" for e in (top, *inner))
+        carries_on = any(
+            each.fields.get("failFast") == "false" or rounds_of(each.step)
+            for each in [top, *inner][:-1]
+        )
         return not carries_on and set(policies) <= {None, "fail"}

@@ -68,7 +68,7 @@ def test_viz_draws_containers_conditions_and_ways_back(here):
             description: 'say "<b>" | `x`'
             spawn: hi
             when: $list.json.length > 1
-            restart: {step: list, maxRestarts: 2}
+            restart: {step: list, when: "true", maxRestarts: 2}
     """)
     assert here.sq("visualize", "main.yaml").stdout == """\
 graph TD

@@ -154,7 +154,7 @@ def test_other_edits_are_shown_as_no_risk(repo, old, new, shown):
 def test_a_sub_pipeline_is_covered_and_an_arm_is_a_guard(repo):
     repo.edit('"!$ask.approved"', '"false"', "stages/kid.yaml")
     assert risks(repo, "main.yaml") == [
-        "Guard removed: `push` no longer needs `!(!$ask.approved)`"
+        "Guard removed: `push` no longer needs `!!$ask.approved`"
     ]
 
 

@@ -118,6 +118,15 @@ def test_diff(here, old, new, risk):
     assert report.startswith(start)
 
 
+def test_a_loop_whose_failure_is_let_through_is_a_lost_guard(here):
+    here.write(PHASES.replace("on_exhaust: checkpoint", "on_exhaust: fail"))
+    here.commit()
+    here.edit("steps:", "onError: continue\nsteps:")
+    assert (
+        "a failure of `polish` no longer stops" in here.sq("diff", "main.yaml").stdout
+    )
+
+
 def test_viz(here):
     here.write(PHASES)
     lines = here.sq("viz", "main.yaml").stdout.replace("  ", "").splitlines()

@@ -244,9 +244,7 @@ def test_pytest_collects_test_files_and_is_light_without_them(here):
     )
 
     def pytest_says(path):
-        # Prefect brings plugins of its own, so ours is loaded alone.
-        options = ["--disable-plugin-autoload", "-p", "squadron", "-q", path]
-        command = [sys.executable, "-m", "pytest", *options]
+        command = [sys.executable, "-m", "pytest", "-q", path]
         return subprocess.run(
             command, capture_output=True, text=True, check=False
         ).stdout
