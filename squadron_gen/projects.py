@@ -8,28 +8,40 @@ from pathlib import Path
 from squadron_gen.compiler.emit.module import HEADER
 from squadron_gen.config import PROJECT_FILE, load_settings
 from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import read_document
 
 SUFFIXES = (".yaml", ".yml", ".json")
 _TEST_SUFFIXES = (".test.yaml", ".test.yml")
-_NOT_OURS = ("node_modules", "site-packages", "__pycache__")
+_NOT_OURS = (".git", "node_modules", "site-packages")
+# What a virtual environment holds, or another repository.
+_MARKS = ("pyvenv.cfg", ".git")
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """Every file that is the project's own: none from git, packages or environments."""
+    """Every file that is the project's own: none that is ignored, or is a package's."""
+    ignored = _ignored(folder)
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(
             name
             for name in folders
             if name not in _NOT_OURS
-            and not any(
-                os.path.exists(os.path.join(parent, name, mark))
-                for mark in ("pyvenv.cfg", ".git", "CACHEDIR.TAG")
-            )
-            and name != ".git"
+            and Path(parent, name) not in ignored
+            and not any(os.path.exists(Path(parent, name, mark)) for mark in _MARKS)
         )
-        yield from (Path(parent, name) for name in sorted(names))
+        paths = (Path(parent, name) for name in sorted(names))
+        yield from (path for path in paths if path not in ignored)
+
+
+def _ignored(folder: Path) -> set[Path]:
+    options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
+    try:
+        listed = git.git(Workspace(folder.absolute(), os.environ), "ls-files", *options)
+    except (UserError, OSError):
+        return set()
+    return {folder / name for name in listed.split("\0")}
 
 
 def find_tests(folder: Path) -> list[Path]:

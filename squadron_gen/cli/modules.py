@@ -10,7 +10,6 @@ import click
 from squadron_gen.compiler.emit.module import HEADER
 from squadron_gen.compiler.emit.names import module_name
 from squadron_gen.errors import UserError
-from squadron_gen.projects import generated_modules
 from squadron_gen.syntax.diagnostics import Diagnostic, Source, Span
 
 
@@ -43,6 +42,9 @@ def stale(modules: Mapping[Path, str], *, show_diff: bool) -> Iterator[Diagnosti
 
 
 def orphans(folder: Path, wanted: Collection[Path]) -> Iterator[Diagnostic]:
+    # Imported here, since a compile of named files has no use for git.
+    from squadron_gen.projects import generated_modules
+
     for target, source in generated_modules(folder).items():
         if target not in wanted:
             message = f"{target} is orphaned: {source} is not among the pipelines"

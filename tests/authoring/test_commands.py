@@ -20,6 +20,9 @@ def test_with_no_file_the_generated_modules_name_the_pipelines(here):
     assert "none was found" in here.sq("compile", "--check", code=1).stderr
     here.write(ONE, "flows/it's one.yaml")
     here.write("kind: Deployment", "k8s/it's one.yaml")
+    here.write(ONE, "build/it's one.yaml")
+    here.write("build/", ".gitignore")
+    here.git("init", "-q")
     here.sq("compile", "flows/it's one.yaml")
     here.sq("compile", "--check")
     here.edit("echo 1", "echo 2", "flows/it's one.yaml")
