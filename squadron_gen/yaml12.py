@@ -97,6 +97,10 @@ def _explain(error: yaml.MarkedYAMLError, text: str, at: int) -> tuple[str, str]
     problem, context = error.problem or "", error.context or ""
     if text[at : at + 1] == "\t" or "tab character" in problem:
         return "a tab is used as indentation", "indent with spaces"
+    if (space := text.rfind(":\xa0", 0, at + 2)) >= 0:
+        line = line_of(text, space)
+        if line_of(text, at) - line <= 2:
+            return f"a no-break space follows the colon on line {line}", "retype it"
     if "mapping values are not allowed" in problem:
         hint = f"if this is a key, line it up with the others; if not, {_QUOTE_IT}"
         return 'this ": " is read as the start of a map', hint

@@ -234,6 +234,10 @@ def test_a_file_saved_on_windows_reads_the_same(here):
     text = (here / "main.test.yaml").read_text().replace("\n", "\r\n")
     (here / "main.test.yaml").write_bytes(text.encode("utf-8-sig"))
     assert here.sq("test").stderr.endswith("\n1 passed\n")
+    here.write(text.replace("pipeline: ", "pipeline:\xa0"), "main.test.yaml")
+    assert (
+        "no-break space follows the colon on line 1" in here.sq("test", code=1).stderr
+    )
 
 
 def test_pytest_collects_test_files_and_is_light_without_them(here):
