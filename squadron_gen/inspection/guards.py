@@ -158,7 +158,6 @@ class Guards:
             *(each.step.on_error for each in inner),
         ]
         carries_on = any(
-            each.fields.get("failFast") == "false" or rounds_of(each.step)
-            for each in [top, *inner][:-1]
+            each.fields.get("failFast") == "false" for each in [top, *inner][:-1]
         )
         return not carries_on and set(policies) <= {None, "fail"}

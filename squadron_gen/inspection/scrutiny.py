@@ -6,8 +6,8 @@ from squadron_gen.compiler.model import Chore, MapOf, Ref, Value
 from squadron_gen.inspection.changes import Level, Risk
 from squadron_gen.inspection.facts import Facts, Standing, judging
 from squadron_gen.inspection.markup import code
+from squadron_gen.inspection.settings_files import built_in_review_templates
 from squadron_gen.inspection.spelling import spell
-from squadron_gen.lifecycle.templates import built_in_review_templates
 from squadron_gen.values import dig, parse_number
 
 # Each field's values, from the strictest. One that is not listed is the mildest.

@@ -1,5 +1,6 @@
 """Compare the files beside the pipelines that decide what a run does."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from squadron_gen.inspection.facts import Fields, flatten
 from squadron_gen.inspection.markup import code
 from squadron_gen.lifecycle import layout
 from squadron_gen.lifecycle.files import read_file
-from squadron_gen.lifecycle.templates import built_in_review_templates
 from squadron_gen.lifecycle.verdicts import Thresholds
 from squadron_gen.values import Json, as_text, dig, parse_number
 
@@ -35,6 +35,13 @@ def read_settings(path: Path) -> dict[str, Json]:
     if not isinstance(data, dict):
         raise UserError(f"{path}: this file must hold a map")
     return data
+
+
+@functools.cache
+def built_in_review_templates() -> dict[str, dict[str, Json]]:
+    """The contents of each, by name."""
+    folder = Path(layout.__file__).with_name("review_templates")
+    return {data["name"]: data for data in map(read_settings, folder.glob("*.yaml"))}
 
 
 def settings_fields(data: dict[str, Json]) -> Fields:

@@ -13,14 +13,14 @@ _BLOCK = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTI
 _REVISION = re.compile(r"^revision_number:(.*)\n", re.MULTILINE)
 
 
-class Dumper(yaml.SafeDumper):
+class _Dumper(yaml.SafeDumper):
     """Also quotes text that only YAML 1.2 would take for a number, such as 1e3."""
 
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, False)
 
 
-Dumper.add_implicit_resolver(
+_Dumper.add_implicit_resolver(
     "tag:yaml.org,2002:binary",
     re.compile(r"(0o[0-7]+|[-+]?(\.\d+|\d+\.?\d*)([eE][-+]?\d+)?)$"),
     list("-+.0123456789"),
@@ -41,7 +41,7 @@ def body(text: str) -> str:
 
 def document(header: Mapping[str, Json], content: str) -> str:
     dumped = yaml.dump(
-        dict(header), Dumper=Dumper, sort_keys=False, allow_unicode=True, width=10**6
+        dict(header), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6
     )
     return f"---\n{dumped}---\n\n{content.strip()}\n"
 

@@ -57,12 +57,6 @@ def review_template(folder: Path, name: str) -> ReviewTemplate:
         raise UserError(f"{path}: {error}") from None
 
 
-def built_in_review_templates() -> dict[str, dict[str, Json]]:
-    """The contents of each, by name."""
-    loaded = map(_load, (_HERE / "review_templates").glob("*.yaml"))
-    return {data["name"]: data for data in loaded}
-
-
 def compaction_template_names(folder: Path) -> list[str]:
     return sorted({path.stem for path in _files(folder, "compaction", "compaction")})
 

@@ -6,7 +6,6 @@ import yaml
 
 from squadron_gen.compiler.model import chores_of
 from squadron_gen.inspection.routes import every_step
-from squadron_gen.lifecycle.front_matter import Dumper
 from squadron_gen.programs import Program
 from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.bench import Action, Bench
@@ -21,6 +20,18 @@ from squadron_gen.testing.session import MockSession
 from squadron_gen.values import ABSENT, Json, plain
 
 _ENV = "!env-"
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes lines as a block, and quotes text such as 1e3 that YAML 1.2 calls a number."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        is_number = data.lstrip("+-.")[:1].isdigit() and " " not in data
+        style = "|" if "\n" in data else "'" if is_number else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 class _Recorder(MockSession):
@@ -90,7 +101,7 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
         "assert": {"status": outcome.status, "output": output, "steps": steps},
     }
     data = plain({"pipeline": pipeline, "tests": [test]})
-    return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def _assertion(result: Result) -> Json:

@@ -108,7 +108,7 @@ def test_a_real_run_tells_each_thing_once_and_becomes_a_test(project):
         name: real
         secrets: [KEY]
         steps:
-          - {id: flaky, run: "test -e once || { touch once; exit 1; }; echo 1e3 no", retry: {max: 2, delayMs: 1}}
+          - {id: flaky, run: "test -e once || { touch once; exit 1; }; echo 1e3; echo ' no' >&2", retry: {max: 2, delayMs: 1}}
           - {id: where, transform: $env.PLACE}
           - id: all
             loop:
@@ -146,6 +146,7 @@ pipeline:error, pipeline:complete""".replace(", ", "\n").splitlines()
     assert report.endswith("\n1 passed\n") and "warning" not in report
     text = (project / "tests/night.test.yaml").read_text()
     assert "exitCode: 4" in text and "PLACE: '007'" in text
+    assert "stdout: '1e3'" in text
     assert "hunter2" not in text + json.dumps(found)
 
     chart = project.sq("viz", "--run", run).stdout

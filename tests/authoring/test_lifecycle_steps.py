@@ -127,6 +127,14 @@ def test_a_loop_whose_failure_is_let_through_is_a_lost_guard(here):
     )
 
 
+def test_a_gate_in_a_loop_is_a_guard_too(here):
+    gate = "{id: ok, gate: {prompt: p, onReject: fail}}"
+    here.write(f"name: a\nsteps: [{{loop: {{max: 1, steps: [{gate}]}}}}]")
+    here.commit()
+    here.edit(", onReject: fail", "")
+    assert "rejecting `ok` no longer stops" in here.sq("diff", "main.yaml").stdout
+
+
 def test_viz(here):
     here.write(PHASES)
     lines = here.sq("viz", "main.yaml").stdout.replace("  ", "").splitlines()
