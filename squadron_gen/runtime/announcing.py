@@ -28,10 +28,10 @@ class Announcer:
     ) -> None:
         self._run_id, self._launch, self._rows, self._mode = run_id, launch, rows, mode
         self._span = hashlib.sha256(run_id.encode()).hexdigest()[:16]
-        ending = last_ending(journal) or {"rows": [], "waiting": [], "at": 0}
-        self._is_first = not ending["at"] and len(journal.every("driver")) <= 1
-        self._last_end, self._unanswered = ending["at"], set(ending["waiting"])
-        statuses = {row[0]: row[3]["status"] for row in ending["rows"]}
+        ending = last_ending(journal) or {}
+        self._journal = journal
+        self._is_first = not ending and len(journal.every("driver")) <= 1
+        statuses = {row[0]: row[3]["status"] for row in ending.get("rows", ())}
         entered = {
             scope[:-1]
             for record in journal.current(*WORK).values()
@@ -106,8 +106,10 @@ class Announcer:
             reason = "passed_over" if is_passed_over else "condition_false"
             self._emit("step:skip", address, reason=reason)
             return
+        if address in self._answered:
+            return
         self.works_on(address)
-        if result.is_approval and address not in self._answered:
+        if result.is_approval:
             self._emit("gate:approved", address, autoApproved=True)
 
     def step_ends(self, address: str, result: Result) -> None:
@@ -128,12 +130,12 @@ class Announcer:
             hasInput=bool(gate.input_fields),
         )
 
-    def gate_is_decided(self, gate: Gate, asked: Record, decision: Record) -> None:
+    def gate_is_decided(self, gate: Gate, decision: Record) -> None:
         """Every later pass meets the decision again; only the first tells of it."""
-        is_news = gate.address in self._unanswered or asked["at"] > self._last_end
-        if not is_news or gate.address in self._answered:
-            return
         self._answered.add(gate.address)
+        told = addresses.aside("", f"told-{gate.token}")
+        if not (self._mode and self._journal.claim("choice", told)):
+            return
         self._fresh.add(gate.address)
         self._emit(
             "gate:approved" if decision["approved"] else "gate:rejected",

@@ -43,7 +43,7 @@ def await_decision(
         record = session.journal.put("gate", address, **asked, fingerprint=digest)
     gate = Gate.from_record(record)
     if not scope.was_left_waiting(address) and (decision := session.decision(gate)):
-        session.events.gate_is_decided(gate, record, decision)
+        session.events.gate_is_decided(gate, decision)
         return {**decision, "waited": max(0, decision["at"] - record["at"])}
     result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})
     if is_new:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 
@@ -92,6 +93,19 @@ step:error b, step:complete b
 pipeline:error, pipeline:complete""".replace(", ", "\n").splitlines()
     assert {event["type"] for event in heard} == set(events.TYPES)
     assert len({event["spanId"] for event in heard}) == len(heard)
+
+
+def test_a_decision_is_told_once_though_its_pass_is_cut_off(
+    offline, heard, monkeypatch
+):
+    monkeypatch.setattr(RealTimeSession, "mode", "run")
+    run = offline("name: a\nsteps: [{id: ok, gate: Go}, {id: b, run: 'true'}]")
+    with monkeypatch.context() as dying, pytest.raises(SystemExit):
+        dying.setattr(RealTimeSession, "execute", lambda *_: sys.exit())
+        run.answer()
+    assert run.resume().status == "completed"
+    told = [event["type"] for event in heard if event.get("stepId") == "ok"]
+    assert told == ["step:start", "gate:waiting", "gate:approved", "step:complete"]
 
 
 def test_a_listener_that_raises_fails_nothing(here, caplog):
