@@ -48,7 +48,8 @@ class _Recorder(MockSession):
         record = self._real.get("step", bench.address)
         if not record or action.kind not in GROUPS:
             return super().answer(action, bench, given, mock)
-        result = result_from_json(record["result"])
+        # A mock spends nothing, so the test will meet no budget's gate.
+        result = result_from_json({**record["result"], "usage": {}})
         self.answers.append(
             (GROUPS[action.kind], bench.address, mock_of(action.kind, result))
         )

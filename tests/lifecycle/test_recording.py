@@ -14,6 +14,7 @@ def test_reviews_and_checkpoints_are_recorded(play, team, tmp_path, monkeypatch)
     run = play("slice", slice="101").answer(values={"instructions": "Mind zero"})
     assert run.answer().answer(False).status == "failed"
     source = run.launch.source
+    Path(source).write_text(Path(source).read_text() + "budget: {tokens: 1}\n")
     text = record_test(Program(Path(source)), run.journal(), "night", source)
     assert "Zero is not handled" in text and "Mind zero" in text
     (empty := tmp_path / "elsewhere").mkdir()
