@@ -6,7 +6,7 @@ import click
 
 from squadron_gen.cli import checking
 from squadron_gen.cli.modules import orphans, stale, targets_of, write_modules
-from squadron_gen.compiler.emit.module import write_module
+from squadron_gen.compiler.emit.module import texts_of, write_module
 
 
 @click.command("compile")
@@ -36,7 +36,8 @@ def command(
         raise click.UsageError("--stdout cannot be used with --check or --format.")
     found = checking.files_or_project(files, output)
     loaded, diagnostics = checking.check_all(found, strict=strict)
-    texts = {file: write_module(each).text for file, each in loaded.items() if each}
+    written = {file: write_module(each) for file, each in loaded.items() if each}
+    texts = dict(zip(written, texts_of(list(written.values())), strict=True))
     if stdout or len(texts) < len(loaded):
         checking.print_diagnostics(diagnostics, style)
         if len(texts) < len(loaded):

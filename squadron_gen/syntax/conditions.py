@@ -8,6 +8,7 @@ from squadron_gen.syntax.placeholders import PATH, Mention
 from squadron_gen.values import Json, parse_number
 
 _MAX_DEPTH = 30
+_MAX_LENGTH = 5_000
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _TOKEN = re.compile(
     rf"""
@@ -69,6 +70,9 @@ class ConditionError(Exception):
 
 
 def parse_condition(text: str) -> Tree:
+    if len(text) > _MAX_LENGTH:
+        message = f"the condition is longer than {_MAX_LENGTH:,} characters"
+        raise ConditionError(0, len(text), message, "work it out in an earlier step")
     parser = _Parser(text)
     tree = parser.either(0)
     if parser.tokens:

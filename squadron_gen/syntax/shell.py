@@ -152,7 +152,8 @@ class _Scanner:
         return "".join(out)
 
     def comment(self) -> str:
-        line = self.take(len(self.text[self.at :].partition("\n")[0]))
+        end = self.text.find("\n", self.at)
+        line = self.take((len(self.text) if end < 0 else end) - self.at)
         return re.sub(_SLOT, lambda _: self.state.fill("$%s"), line)
 
     def word(self) -> str:

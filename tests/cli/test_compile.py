@@ -58,6 +58,14 @@ def test_a_file_that_was_not_generated_is_left_alone(project):
     ]
 
 
+def test_many_files_get_the_bytes_that_each_would_alone(project):
+    for number in range(30):
+        project.write(GOOD.replace("one", f"n{number}"), f"p{number}.yaml")
+    project.sq("compile", *(f"p{number}.yaml" for number in range(30)), fresh=True)
+    alone = project.sq("compile", "--stdout", "p17.yaml").stdout
+    assert (project / "generated/p17.py").read_text() == alone
+
+
 def test_validate_summarises_a_good_file(project):
     project.write(
         "name: good\nargs: {x: 1}\nsteps: [{id: a, run: a}, {id: b, exec: b}]"

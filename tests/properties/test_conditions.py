@@ -4,6 +4,11 @@ import json
 import operator
 import random
 
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.properties import scanners
+
 NAN = float("nan")
 # Each value's JSON, whether it is true alone, and what it is as a number.
 VALUES = {
@@ -88,3 +93,25 @@ def test_random_conditions(offline):
     assert [
         (text, statuses[f"s{n}"] == "completed") for n, (text, _) in enumerate(made)
     ] == made
+
+
+PIECES = [
+    "§",
+    "$",
+    "${",
+    "$(",
+    "$((",
+    "<<",
+    "<<'E'\n",
+    "E\n",
+    "a.b",
+    "&&",
+    "==",
+    *"'\"`\\\n(){}#|! ",
+]
+
+
+@settings(derandomize=True, max_examples=500, database=None, deadline=None)
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
+def test_the_scanners_take_any_text(text):
+    scanners.check(text)

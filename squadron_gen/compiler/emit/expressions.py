@@ -9,8 +9,8 @@ from squadron_gen.compiler.emit.names import Namespace, snake
 from squadron_gen.compiler.emit.unit import Unit, is_optional
 from squadron_gen.compiler.model import Const, ListOf, MapOf, Pipeline, Ref, Text, Value
 
-_BEFORE_BRACE = re.compile(r"\$+(?=\{)")
-_BEFORE_BRACE_OR_END = re.compile(r"\$+(?=\{|\Z)")
+_BEFORE_BRACE = re.compile(r"(?<!\$)\$+(?=\{)")
+_BEFORE_BRACE_OR_END = re.compile(r"(?<!\$)\$+(?=\{|\Z)")
 
 
 def key_of(ref: Ref) -> tuple[object, ...]:
