@@ -2,12 +2,14 @@
 
 import logging
 import os
+import shutil
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from squadron_gen.errors import UserError
+from squadron_gen.limits import MIB
 from squadron_gen.server.files import ServerFiles
 from squadron_gen.server.private import ensure_server, wait_until_ready
 
@@ -41,6 +43,7 @@ def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
 
     with ExitStack() as stack:
         if files and server:
+            stack.enter_context(_naming_a_full_disk(files))
             _bypass_proxy()
             private: dict[Any, str | None] = {
                 settings.PREFECT_API_URL: f"{server.url}/api",
@@ -58,6 +61,19 @@ def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
                 # Prefect's version check hides the failed request, if there was one.
                 raise error.__cause__ or UserError(str(error)) from None
             yield Connection(client, lambda: files and ensure_server(files))
+
+
+@contextmanager
+def _naming_a_full_disk(files: ServerFiles) -> Iterator[None]:
+    """All that the server itself says of one is "Internal Server Error"."""
+    try:
+        yield
+    except UserError as error:
+        if shutil.disk_usage(files.folder).free > MIB:
+            raise
+        raise UserError(
+            f"the disk that holds {files.folder} is full: {error}"
+        ) from None
 
 
 def _bypass_proxy() -> None:

@@ -1,0 +1,32 @@
+"""A pipeline as editors save it compiles to what the clean one does."""
+
+from pathlib import Path
+
+import pytest
+
+from squadron_gen.programs import Program
+
+ROOT = Path(__file__).parents[2]
+WAYS = {
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "document markers": lambda text: f"---\n{text}...\n",
+    "blank lines at the end": lambda text: text + "\n\n",
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("name", ["fix-tests", "fix-and-review"])
+def test_the_same_module(tmp_path, name, way):
+    clean = (ROOT / "examples" / f"{name}.yaml").read_text()
+    (folder := tmp_path / "größe 数").mkdir()
+    (folder / f"{name}.yml").write_bytes(WAYS[way](clean).encode())
+    expected = (ROOT / "generated" / f"{name.replace('-', '_')}.py").read_text()
+    assert Program(folder / f"{name}.yml").module.text == expected.replace(
+        ".yaml`", ".yml`"
+    )
+
+
+def test_a_tab_in_a_command_stays_a_tab(offline):
+    text = "name: a\nsteps:\n- id: a\n  run: |\n    cat <<-END\n    \ta\tb\n    \tEND\n"
+    assert offline(text).output == "a\tb"
