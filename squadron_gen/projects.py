@@ -7,13 +7,14 @@ from pathlib import Path
 
 from squadron_gen.compiler.emit.module import HEADER
 from squadron_gen.config import PROJECT_FILE, load_settings
-from squadron_gen.errors import UserError
+from squadron_gen.errors import UserError, closest
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import read_document
 
 SUFFIXES = (".yaml", ".yml", ".json")
+_UNLIKE, _DOUBTFUL, _SURE = range(3)
 _TEST_SUFFIXES = (".test.yaml", ".test.yml")
 _NOT_OURS = (".git", "node_modules", "site-packages")
 # What a virtual environment holds, or another repository.
@@ -72,18 +73,30 @@ def find_pipelines(root: Path, generated: Path) -> list[Path]:
             if not folder.is_dir():
                 raise UserError(f"{setting.source}: there is no folder {folder}")
         paths = [path for folder in folders for path in files_under(folder)]
-    else:
-        names = set(generated_modules(root / generated).values())
-        paths = [p for p in files_under(root) if shlex.quote(p.name) in names]
-    return sorted(set(filter(_may_be_pipeline, paths)))
+        return sorted({path for path in paths if _likeness(path)})
+    names = set(generated_modules(root / generated).values())
+    likeness = {
+        p: _likeness(p) for p in files_under(root) if shlex.quote(p.name) in names
+    }
+    # A doubtful file counts only if no namesake is plainly the module's pipeline.
+    sure = {path.name for path, level in likeness.items() if level == _SURE}
+    return sorted(
+        path
+        for path, level in likeness.items()
+        if level == _SURE or (level and path.name not in sure)
+    )
 
 
-def _may_be_pipeline(path: Path) -> bool:
-    """A file that cannot be read counts, so that its fault is reported."""
+def _likeness(path: Path) -> int:
+    """A file that is unreadable or misspelt is doubtful, so that its fault is reported."""
     if path.suffix not in SUFFIXES or path.name.endswith(_TEST_SUFFIXES):
-        return False
-    document = read_document(path, Report(), None)
-    return not document or "steps" in document.root.entries()
+        return _UNLIKE
+    if not (document := read_document(path, Report(), None)):
+        return _DOUBTFUL
+    keys = document.root.entries()
+    if "steps" in keys:
+        return _SURE
+    return _DOUBTFUL if "name" in keys and closest("steps", keys, 0.75) else _UNLIKE
 
 
 def no_pipelines() -> UserError:

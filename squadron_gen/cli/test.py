@@ -95,6 +95,8 @@ def _shown(trial: "Trial") -> "Trial":
     _say(f"  {mark} {trial.name}", colour)
     for problem in trial.problems:
         _say(textwrap.indent(problem, " " * 6))
+    for warning in trial.warnings:
+        _say(f"      warning: {warning}", "yellow")
     return trial
 
 

@@ -26,6 +26,7 @@ from squadron_gen.compiler.model import (
     Transform,
     Value,
     bodies,
+    child_of,
     chores_of,
     walk,
 )
@@ -226,7 +227,13 @@ def asks_a_person(step: Step) -> bool:
     action, rounds = step.action, rounds_of(step)
     has_checkpoint = isinstance(action, Chores) and action.checkpoint
     may_exhaust = rounds and rounds.on_exhaust == "checkpoint"
-    return isinstance(action, Gate) or bool(has_checkpoint or may_exhaust)
+    is_gate = isinstance(action, Gate) or bool(has_checkpoint or may_exhaust)
+    return is_gate or any(map(asks_a_person, steps_called(step)))
+
+
+def steps_called(step: Step) -> Iterator[Step]:
+    """Those of the sub-pipeline that the step runs, if it runs one."""
+    return walk(child.steps if (child := child_of(step)) else ())
 
 
 def judging(step: Step) -> list[Chore]:

@@ -13,9 +13,16 @@ from squadron_gen.compiler.model import (
     Text,
     Transform,
     bodies,
+    child_of,
 )
 from squadron_gen.inspection.changes import Level, Risk
-from squadron_gen.inspection.facts import Facts, Standing, asks_a_person, judging
+from squadron_gen.inspection.facts import (
+    Facts,
+    Standing,
+    asks_a_person,
+    judging,
+    steps_called,
+)
 from squadron_gen.inspection.markup import code
 from squadron_gen.inspection.routes import rounds_of
 from squadron_gen.inspection.scrutiny import weakened_review
@@ -45,6 +52,18 @@ def _spelled(test: Condition) -> str:
 def _options(step: Step) -> Mapping[str, object]:
     options = step.action.options if isinstance(step.action, Gate) else {}
     return {k: v.value if isinstance(v, Const) else v for k, v in options.items()}
+
+
+def _fails_on_rejection(step: Step) -> bool:
+    inner = map(_fails_on_rejection, steps_called(step))
+    return _options(step).get("on_reject") == "fail" or any(inner)
+
+
+def _is_about_a_no(test: Condition) -> bool:
+    match test:
+        case Operation("!" | "!=", _) | Operation("==", (_, Const(False))):
+            return True
+    return any(ref.field in ("skipped", "status") for ref in _references(test))
 
 
 def _defers(loop: Standing) -> bool:
@@ -93,13 +112,13 @@ class Guards:
                 asks_a_person(now.step) or (stops_now and _defers(was))
             )
             if asks_a_person(was.step) and not still_holds:
-                whose = (
-                    "" if isinstance(was.step.action, Gate) else "the checkpoint of "
-                )
+                whose = "the gate in " if child_of(was.step) else "the checkpoint of "
+                whose = "" if isinstance(was.step.action, Gate) else whose
                 yield Risk(Level.GUARD, "Gate removed", f"{whose}{code(key)} is gone")
             elif now and asks_a_person(was.step):
                 yield from self.of_gate(code(key), was, now)
             yield from weakened_review(code(key), was, now, self.old, self.new)
+            yield from self.of_answers(code(key), was, now)
             if not now or isinstance(now.step.action, Gate):
                 continue
             yield from self.of_step(code(self.successors[key]), was, now)
@@ -107,6 +126,27 @@ class Guards:
             if relays and was.fields.get("transform") != now.fields.get("transform"):
                 text = f"{code(key)} carries an answer to later steps, and changes"
                 yield Risk(Level.GUARD, "Guard changed", text)
+
+    def of_answers(
+        self, name: str, was: Standing, now: Standing | None
+    ) -> Iterator[Risk]:
+        """The ways to heed a gate other than to be guarded by it."""
+        gates = {
+            s.step.number for s in self.old.steps.values() if asks_a_person(s.step)
+        }
+        if not now:
+            for test in filter(_is_about_a_no, was.tests):
+                if any(ref.target in gates for ref in _references(test)):
+                    text = f"{name}, which ran on {code(_spelled(test))}, is gone"
+                    yield Risk(Level.GUARD, "Guard removed", text)
+            return
+        kept = {(spell(ref), role) for ref, role in now.step.readings}
+        for ref, role in dict.fromkeys(was.step.readings):
+            is_heeded = role == "restart" or (role == "value" and child_of(was.step))
+            if is_heeded and ref.target in gates and (spell(ref), role) not in kept:
+                verb = "restarts on" if role == "restart" else "passes on"
+                text = f"{name} no longer {verb} {code(spell(ref))}"
+                yield Risk(Level.GUARD, "Guard removed", text)
 
     def of_step(self, name: str, was: Standing, now: Standing) -> Iterator[Risk]:
         if bodies(now.step):
@@ -130,6 +170,11 @@ class Guards:
         if added := [t for t in map(_spelled, now.tests) if t not in asked_when]:
             text = f"{name} now asks only when {code(' && '.join(added))}"
             yield Risk(Level.GATE, "Gate narrowed", text)
+        read = (ref for test in now.tests for ref in _references(test))
+        for field in sorted({f"args.{r.name}" for r in read if r.source == "arg"}):
+            if self.old.fields.get(field) not in (None, self.new.fields.get(field)):
+                text = f"{name} asks only by {code(field)}, whose declaration changes"
+                yield Risk(Level.GATE, "Gate narrowed", text)
         if isinstance(named := before.get("required_approvers"), list):
             names = after.get("required_approvers")
             if not isinstance(names, list):
@@ -150,7 +195,7 @@ class Guards:
         """Whether a no, or running out of rounds, fails it and so the run."""
         rounds = rounds_of(gate.step)
         gives_up = rounds and rounds.until and rounds.on_exhaust == "fail"
-        if _options(gate.step).get("on_reject") != "fail" and not gives_up:
+        if not (_fails_on_rejection(gate.step) or gives_up):
             return False
         top, *inner = [facts.steps[key] for key in gate.around] + [gate]
         policies = [

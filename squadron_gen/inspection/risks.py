@@ -1,6 +1,7 @@
 """Pick out the changes that let a pipeline do more, or with fewer people asked."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from squadron_gen.compiler.model import (
@@ -34,8 +35,12 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
         if not old or old.pipeline.secrets.get(name, "") != block:
             source = f" from the block {code(block)}" if block else ""
             yield Risk(Level.POWER, "New secret", f"{code(name)}{source}")
+    feeding = _feeding_raw(new)
     for key, now in new.steps.items():
         was = old.steps[pairs[key]] if old and key in pairs else None
+        if was and now.step.number in feeding and was.fields != now.fields:
+            text = f"{code(key)} changes, and its value is run as shell code"
+            yield Risk(Level.COMMAND, "Command changed", text)
         yield from _of_command(code(key), was, now)
         yield from _of_powers(code(key), was, now, new)
 
@@ -61,13 +66,34 @@ def _of_settings(old: Facts, new: Facts) -> Iterator[Risk]:
         if field in raw:
             text = f"{code(field)} is run as shell code, and its declaration changes"
             yield Risk(Level.COMMAND, "Command changed", text)
-        elif has_commands and now_text is not None and _is_surrounding(field):
-            text = f"every command now has {code(field)} set to {_brief(now_text)}"
+        elif has_commands and _is_surrounding(field):
+            text = f"every command {_now_has(field, now_text)}"
             yield Risk(Level.COMMAND, "Environment changed", text)
     for name in sorted(old.pipeline.secrets.keys() - new.pipeline.secrets.keys()):
-        if any(name in _variables(each.step) for each in new.steps.values()):
+        in_shell = re.compile(rf"\$\{{?{name}\b")
+        if any(
+            name in _variables(each.step)
+            or in_shell.search(each.fields.get("command", ""))
+            for each in new.steps.values()
+        ):
             text = f"{code(name)} is still read, but is no longer masked"
             yield Risk(Level.POWER, "Secret exposed", text)
+
+
+def _now_has(field: str, text: str | None) -> str:
+    if text is None:
+        return f"no longer has {code(field)} set"
+    return f"now has {code(field)} set to {_brief(text)}"
+
+
+def _feeding_raw(facts: Facts) -> set[int]:
+    """The numbers of the steps whose values some command runs as shell code."""
+    found = set()
+    for standing in facts.steps.values():
+        for ref in _raw_values(standing.step).values():
+            around = (facts.steps[key].step.number for key in standing.around)
+            found |= set(around) if ref.source == "loop" else {ref.target}
+    return found
 
 
 def _is_surrounding(field: str) -> bool:
@@ -95,19 +121,19 @@ def _of_command(name: str, was: Standing | None, now: Standing) -> Iterator[Risk
         text = f"{name} runs {code(value)} as shell code"
         yield Risk(Level.POWER, "New raw value", text)
     for field, old, new in edits_between(before, now.fields):
-        if new is None:
-            continue
-        if field == "command":
+        if field == "command" and new is not None:
             title = "New command" if old is None else "Command changed"
             yield Risk(Level.COMMAND, title, f"{name} runs {_brief(new)}")
-        elif field == "file" and isinstance(now.step.action, Call):
+        elif field == "file" and new and isinstance(now.step.action, Call):
             yield Risk(Level.COMMAND, "New sub-pipeline", f"{name} calls {code(new)}")
         elif (
             was
-            and _is_surrounding(field)
+            and (
+                _is_surrounding(field) or (field == "input" and "command" in now.fields)
+            )
             and (_runs_commands(now.step) or bodies(now.step))
         ):
-            text = f"{name} now has {code(field)} set to {_brief(new)}"
+            text = f"{name} {_now_has(field, new)}"
             yield Risk(Level.COMMAND, "Environment changed", text)
 
 

@@ -89,6 +89,8 @@ def route_to(pipeline: Pipeline, address: str) -> Route | None:
             case Parallel(branches=branches):
                 taken.append(parts.pop(0))
                 steps = branches.get(unquote(taken[-1]), ())
+            case Loop() if not parts[0].isdecimal():
+                return None
             case Loop():
                 taken.append(parts.pop(0))
                 route = route._replace(turn=taken[-1])

@@ -9,6 +9,7 @@ from squadron_gen.errors import UserError
 from squadron_gen.inspection.changes import Level, Risk
 from squadron_gen.inspection.facts import Fields, flatten
 from squadron_gen.inspection.markup import code
+from squadron_gen.inspection.spelling import spell
 from squadron_gen.lifecycle import layout
 from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.verdicts import Thresholds
@@ -64,6 +65,7 @@ def _bindings(data: dict[str, Json]) -> list[str]:
     events = data["bindings"] if isinstance(data.get("bindings"), dict) else {}
     return [
         f"{code(as_text(dig(binding, 'action')))} on {code(event)}"
+        + (f" with {code(spell(params))}" if (params := dig(binding, "params")) else "")
         for event in events
         for binding in _listed(events, event)
     ]

@@ -1,7 +1,9 @@
 """Write the model's values and conditions as a pipeline file would, in one spelling."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
+from itertools import groupby
 
 from squadron_gen.compiler.model import (
     Condition,
@@ -18,6 +20,7 @@ from squadron_gen.compiler.model import (
 from squadron_gen.values import Json, as_text, compact_json
 
 _ROOTS = {"arg": ("args",), "env": ("env",)}
+_LIKE_A_REFERENCE = re.compile(r"\$\{\s*[\w-]+\.")
 _TIGHTNESS = {"||": 1, "&&": 2, "!": 3}
 
 
@@ -33,12 +36,18 @@ def spell(value: object) -> str:
 
 def data_of(value: object) -> Json:
     match value:
+        case Const(str(text)):
+            return _part(text)
         case Const():
             return data_of(value.value)
         case Ref():
             return f"${_path(value)}"
         case Text() | Shell():
-            return "".join(map(_part, value.parts))
+            runs = groupby(value.parts, key=lambda part: isinstance(part, str))
+            return "".join(
+                _part("".join(map(str, run))) if is_text else "".join(map(_part, run))
+                for is_text, run in runs
+            )
         case ListOf():
             return data_of(value.items)
         case MapOf():
@@ -75,7 +84,9 @@ def spell_condition(condition: Condition, within: int = 0) -> str:
 def _part(part: str | Ref | Hole) -> str:
     if isinstance(part, Hole):
         return f"${{{_path(part.ref)}{' | raw' if part.raw else ''}}}"
-    return part if isinstance(part, str) else f"${{{_path(part)}}}"
+    if isinstance(part, str):
+        return _LIKE_A_REFERENCE.sub(r"$\g<0>", part)
+    return f"${{{_path(part)}}}"
 
 
 def _path(ref: Ref) -> str:

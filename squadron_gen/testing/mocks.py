@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+
 from squadron_gen.compiler.model import Ask, Chores, Gate, Shell, Step, chores_of
 from squadron_gen.inspection.routes import rounds_of
 from squadron_gen.lifecycle.records import Finding, Review, numbered
@@ -11,6 +14,7 @@ from squadron_gen.lifecycle.verdicts import Verdict, most_severe
 from squadron_gen.runtime.bench import Action, Bench
 from squadron_gen.runtime.bookkeeping import Commit, Draw
 from squadron_gen.runtime.chores import judged
+from squadron_gen.runtime.questions import Question
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.reviewing import FindingsAddressed, Reviewing
 from squadron_gen.runtime.summarising import Summary
@@ -71,6 +75,12 @@ def result_of(
         return _review(action, bench, mock)
     has_output = mock is not None and "output" in mock.entries()
     output = mock["output"].data() if mock and has_output else _usual_output(action)
+    schema = action.schema if has_output and isinstance(action, Question) else None
+    if schema and (
+        fault := best_match(Draft202012Validator(schema).iter_errors(output))
+    ):
+        error = f"the mocked reply does not fit the schema: {fault.message}"
+        return Result(FAILED, error=error)
     notes: dict[str, Json] = {}
     if isinstance(action, Summary):
         notes = {"text": as_text(output)}

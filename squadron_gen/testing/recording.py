@@ -86,10 +86,13 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
         if record["address"].startswith(_ENV) and record["value"] is not None
     }
     recorder = _Recorder(program, Case(name, "sandbox", launch.args, env, {}), journal)
-    recorder.run()
+    played = recorder.run().steps
     mocks = recorder.mocks()
     gates = mocks.pop(GATES, ABSENT)
-    steps = {key: _assertion(result) for key, result in outcome.steps.items()}
+    # A test takes branches in turn, so a failure cuts off steps that the run began.
+    steps = {
+        k: _assertion(result) for k, result in outcome.steps.items() if k in played
+    }
     # A mock stands for no files or commits, so the outputs of Squadron's steps differ.
     is_exact = not any(chores_of(s.action) for _, s in every_step(program.pipeline))
     output = outcome.output if is_exact else ABSENT

@@ -1,5 +1,6 @@
 """The session of a test: mocks answer for the steps, and what each was given is kept."""
 
+import re
 import threading
 import uuid
 from collections import Counter
@@ -8,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from squadron_gen.errors import UserError
-from squadron_gen.inspection.routes import Route, path_of, route_to
+from squadron_gen.inspection.routes import Route, every_step, path_of, route_to
 from squadron_gen.lifecycle.dispatches import prepare_dispatch
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.summaries import restore_text
@@ -33,6 +34,7 @@ from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES, GROUPS, PURE, result_of
 from squadron_gen.values import Json
 
+_TURN = re.compile(r"_\d+$|/\d+/")
 _FROM_DOCUMENTS = "(a task from the project's documents)"
 
 
@@ -221,6 +223,16 @@ class MockSession(OfflineSession):
             return _decided(approved=False, validationErrors=errors)
         values = {name: value for name, value in values.items() if value is not None}
         return _decided(approved=True, by=answer.by, input=values or None)
+
+    def unused_turns(self) -> list[str]:
+        """The keys of mocks for one turn of a loop that never came."""
+        ids = {step.id for _, step in every_step(self.program.pipeline)}
+        return [
+            key
+            for group, mocks in self.case.mocks.items()
+            for key in mocks
+            if key not in ids and _TURN.search(key) and not self._taken[group, key]
+        ]
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)

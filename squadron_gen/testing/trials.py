@@ -23,6 +23,7 @@ class Trial(NamedTuple):
     seconds: float = 0
     # The addresses of the steps that ran.
     reached: frozenset[str] = frozenset()
+    warnings: tuple[str, ...] = ()
 
 
 def try_case(program: Program, case: Case) -> Trial:
@@ -38,7 +39,8 @@ def try_case(program: Program, case: Case) -> Trial:
         notes = list(dict.fromkeys(session.warnings))[:_MOST_NOTES]
         problems += [f"note: {note}" for note in notes]
     reached = frozenset(at for at, row in session.rows.items() if row.kind != "skip")
-    return Trial(case.name, problems, time.perf_counter() - began, reached)
+    idle = (f'the mock "{key}" was never used' for key in session.unused_turns())
+    return Trial(case.name, problems, time.perf_counter() - began, reached, tuple(idle))
 
 
 def unreached(runs: Iterable[tuple[Pipeline, set[str]]]) -> dict[str, list[str]]:
