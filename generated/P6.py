@@ -9,7 +9,7 @@ from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 @task(name="implement-0")
 def implement_0(step: Step, slice: str, model: str) -> Result:
-    return step.phase(6, slice, model=model, permissions="full")
+    return step.phase(6, slice, model=model, up_to="full")
 
 
 @task(name="implement-0 review")

@@ -9,7 +9,7 @@ from squadron_gen.runtime import Json, Outcome, Result, Run, Step, dig
 
 @task(name="each-0 source")
 def each_0_source(step: Step, plan: str) -> Result:
-    return step.unfinished_slices(plan)
+    return step.items("unfinished_slices", plan)
 
 
 @task(name="design-0")
@@ -54,6 +54,6 @@ def design_batch(
             run.group("design-0", design_0_actions)
 
         run.step(each_0_source, plan=plan)
-        run.loop("each-0", run["each-0 source"].output, each_0_turn)
+        run.each("each-0", run["each-0 source"].output, each_0_turn)
 
     return run.outcome

@@ -62,7 +62,7 @@ def summary_4(step: Step, history: History) -> Result:
 
 @task(name="implement-5")
 def implement_5(step: Step, slice: str, model: str) -> Result:
-    return step.phase(6, slice, model=model, permissions="full")
+    return step.phase(6, slice, model=model, up_to="full")
 
 
 @task(name="implement-5 review")

@@ -45,7 +45,7 @@ def summary_3(step: Step, history: History) -> Result:
 
 @task(name="implement-4")
 def implement_4(step: Step, slice: str, model: str) -> Result:
-    return step.phase(6, slice, model=model, permissions="full")
+    return step.phase(6, slice, model=model, up_to="full")
 
 
 @task(name="implement-4 review")

@@ -185,6 +185,10 @@ def _chore_uses(
         listed = action.over.items if isinstance(action.over, model.ListOf) else ()
         for each in action.source.arguments[:1] if action.source else listed:
             yield from _uses(step.id, "dispatch", {"model": each}, here, override)
+    rounds = action.rounds if isinstance(action, model.Repeat) else step.rounds
+    with suppress(_OnlyAtRunTime):
+        if rounds and (why := here.prerequisites.fault_of_rounds(rounds, here.value)):
+            yield Use(step.id, None, [Need("a usable loop", False, why)], here.env)
     for chore in model.chores_of(action):
         # A step with a folder of its own may have templates of its own there.
         with suppress(_OnlyAtRunTime):
@@ -203,7 +207,10 @@ def _chore_uses(
                 ).model
         # With no model of its own, a summary is made by the conversation's.
         is_optional = chore.kind in ("summary", "compact")
-        if chore.kind in ("phase", "review", "findings-addressed") or is_optional:
+        if (
+            chore.kind in ("phase", "review", "findings-addressed", "resolve")
+            or is_optional
+        ):
             uses = _uses(step.id, "dispatch", chore.options, here, override, usual)
             yield from (use for use in uses if use.is_named or not is_optional)
 

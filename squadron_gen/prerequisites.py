@@ -2,11 +2,19 @@
 
 from collections.abc import Callable, Mapping
 
-from squadron_gen.compiler.model import Chore, Const, MapOf, Value
+from squadron_gen.compiler.model import Chore, Const, MapOf, Rounds, Value
 from squadron_gen.errors import UserError
-from squadron_gen.lifecycle import commits, phases, reviews, slices, templates
+from squadron_gen.lifecycle import (
+    commits,
+    phases,
+    reviews,
+    slice_branches,
+    sources,
+    templates,
+    verdicts,
+)
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.values import Json, as_text
+from squadron_gen.values import ABSENT, Json, as_text
 
 _PLAN_PHASE = 3
 
@@ -34,9 +42,29 @@ class Prerequisites:
             if chore.kind == "commit" and self._needs_repository:
                 what = "a git repository"
                 commits.require_repository(workspace)
+            if chore.kind in ("enter", "merge", "squash") and self._needs_repository:
+                what = "a branch to merge slices into"
+                slice_branches.target_of(workspace)
             self._check(chore, workspace, value)
         except UserError as error:
             return what, str(error)
+        return None
+
+    def fault_of_rounds(
+        self, rounds: Rounds, value: Callable[[Value], Json]
+    ) -> str | None:
+        """Why the params that a loop takes its limits from will not do."""
+        most, *conditions = (
+            each if isinstance(each, int | str | None) else value(each)
+            for each in (rounds.most, rounds.until, rounds.accept_if)
+        )
+        try:
+            if ABSENT not in (most, *conditions):
+                verdicts.check_rounds(
+                    as_text(most), *(c if c is None else as_text(c) for c in conditions)
+                )
+        except UserError as error:
+            return str(error)
         return None
 
     def _check(
@@ -52,7 +80,9 @@ class Prerequisites:
                     wanted = as_text(value(named[0])) if named else ""
                     phases.check_phase(workspace, value(number), wanted)
             case "source" if self._plans_stand:
-                slices.unfinished_slices(workspace, *map(value, chore.arguments))
+                sources.list_items(
+                    workspace, *(as_text(value(a)) for a in chore.arguments)
+                )
             case "summary":
                 name = value(options.get("template", Const("default")))
                 templates.compaction_template(folder, name)

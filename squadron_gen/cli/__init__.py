@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": "Run a pipeline on Prefect.",
     "resume": "Answer a gate, or continue a failed or killed run.",
     "runs": "List, show, cancel and fork runs.",
+    "pipelines": "List the pipelines that can be run by name.",
     "review": "Run one review, and write its file.",
     "doctor": "Check the programs, keys and models that a pipeline needs.",
     "models": "List the model aliases and pools.",

@@ -9,6 +9,7 @@ import click
 from squadron_gen.cli.tables import print_table
 from squadron_gen.compiler import model
 from squadron_gen.compiler.loading import load_pipeline
+from squadron_gen.inspection.spelling import spell
 from squadron_gen.library import pipelines
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.values import Json, as_text
@@ -49,10 +50,11 @@ def _lines(steps: model.Steps, indent: str) -> Iterator[str]:
         rounds = action.rounds if isinstance(action, model.Repeat) else step.rounds
         yield f"{indent}{step.id} ({step.kind})"
         if rounds:
-            until = f", until: {rounds.until}" if rounds.until else ""
+            until = f", until: {spell(rounds.until)}" if rounds.until else ""
+            until += f", accept_if: {spell(rounds.accept_if)}" * bool(rounds.accept_if)
             commits = isinstance(action, model.Repeat) and action.commits
             yield (
-                f"{indent}  max: {rounds.most}{until}, on_exhaust: {rounds.on_exhaust}"
+                f"{indent}  max: {spell(rounds.most)}{until}, on_exhaust: {rounds.on_exhaust}"
                 + ", commit_each_iteration: true" * commits
             )
         if isinstance(action, model.Chores):
@@ -64,7 +66,7 @@ def _lines(steps: model.Steps, indent: str) -> Iterator[str]:
 def _actions(chores: model.Chores) -> list[str]:
     names = []
     for chore in chores.chores:
-        allowed = chore.options.get("permissions")
+        allowed = chore.options.get("permissions") or chore.options.get("up_to")
         note = (
             f" (permissions: {allowed.value})"
             if isinstance(allowed, model.Const)
@@ -72,6 +74,6 @@ def _actions(chores: model.Chores) -> list[str]:
         )
         names += ["cf-op", f"dispatch{note}"] if chore.kind == "phase" else [chore.kind]
     if chores.checkpoint:
-        at = len(names) - ("commit" in names)
+        at = len(names) - (names[-1] in ("commit", "merge"))
         names.insert(at, f"checkpoint ({chores.checkpoint})")
     return names

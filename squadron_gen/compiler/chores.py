@@ -24,7 +24,9 @@ def written(
 def _is_text(context: Context, ref: Ref) -> bool:
     if ref.source == "arg":
         return not ref.path and bool(_squadron_params(context)[ref.name])
-    is_slice_field = ref.path in (("index",), ("name",)) and inside(context, "each")
+    is_slice_field = ref.path in (("index",), ("name",)) and _is_slice(
+        context, ref.name
+    )
     return ref.source == "loop" and bool(is_slice_field or ref.name == "_fan_out_model")
 
 
@@ -36,7 +38,7 @@ def param(context: Context, name: str) -> Value | None:
     """The loop variable or param of this name, which a step takes as a setting."""
     resolver, span = context.read.resolver, context.entry.span
     if variable := resolver.loop_variables.get(name):
-        is_item = name == "slice" and inside(context, "each")
+        is_item = name == "slice" and _is_slice(context, variable)
         return Ref("loop", variable, ("index",) if is_item else (), span)
     # Not Squid's `args`, where a name such as `path` or `files` means something else.
     is_slice = name == "slice" and name in context.read.names.params
@@ -83,8 +85,32 @@ def around(entry: Entry) -> list[Entry]:
     return [entry.parent, *around(entry.parent)] if entry.parent else []
 
 
-def inside(context: Context, kind: str) -> bool:
-    return any(outer.kind == kind for outer in around(context.entry))
+def _is_slice(context: Context, variable: str) -> bool:
+    """Whether the loop variable of this name holds a slice of a plan."""
+    named = (e for e in around(context.entry) if e.config["as"].text == variable)
+    loop = next(named, None)
+    return bool(loop and loop.config["source"].text.lstrip().startswith("cf."))
+
+
+def slice_of(context: Context, key: str) -> Value:
+    """The slice that the field names, or else the param or the item."""
+    own = context.config[key]
+    found = written(context, own) if own else param(context, "slice")
+    if found is None:
+        hint = f'add "slice: required" under "params", or give this step "{key}"'
+        span = context.entry.span
+        context.report.warn(span, "nothing says which slice this is for", hint)
+        return context.read.resolver.undeclared("slice", span)
+    return found
+
+
+def tools(config: Item) -> dict[str, Value]:
+    """The most that `allowed_tools` asks for. It never raises a stated permission."""
+    if not config["allowed_tools"]:
+        return {}
+    names = config["allowed_tools"].texts()
+    level = "edit" if "write_file" in names else "read-only"
+    return {"up_to": Const("full" if "bash" in names else level)}
 
 
 def is_repeat(entry: Entry) -> bool:

@@ -9,6 +9,7 @@ from squadron_gen.arguments import conform
 from squadron_gen.compiler import squadron, squid
 from squadron_gen.compiler.agent_steps import check_adapter
 from squadron_gen.compiler.checks import check_pipeline
+from squadron_gen.compiler.long_form import shorten_steps
 from squadron_gen.compiler.model import (
     Const,
     Param,
@@ -28,6 +29,7 @@ from squadron_gen.syntax.schema import check_schema
 from squadron_gen.values import ABSENT, as_text
 
 _FORMS = squid.FORMS | squadron.FORMS
+_SQUADRON_KINDS = list(squadron.FORMS)
 
 
 class _Size(NamedTuple):
@@ -74,6 +76,7 @@ class _Loader:
 
     def lower(self, document: Document) -> Pipeline | None:
         report, path = self.report, document.source.path
+        shorten_steps(document, _SQUADRON_KINDS, report)
         if document.node.size > limits.STEPS:
             self.refuse_if_too_large(document)
         check_schema(document, "pipeline", report)
@@ -106,7 +109,7 @@ class _Loader:
                 root["budget"].key_span, message, "set it in the calling pipeline"
             )
         pipeline = Pipeline(
-            name=root["name"].text,
+            name=root["name"].text or path.stem,
             path=path,
             description=root["description"].text,
             params=names.params,

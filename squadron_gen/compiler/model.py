@@ -99,7 +99,9 @@ class Ask:
 _KINDS = {
     "commit_phase": "commit",
     "commit_round": "commit",
-    "unfinished_slices": "source",
+    "items": "source",
+    "enter_branch": "enter",
+    "merge_branch": "merge",
 }
 
 
@@ -128,11 +130,14 @@ class Chores:
 
 
 class Rounds(NamedTuple):
-    most: int
-    until: str | None
+    # A placeholder in either makes it a value that only a run knows.
+    most: int | Value
+    until: str | Value | None
     # The step whose verdict `until` reads.
     decider: str | None
     on_exhaust: str
+    accept_if: str | Value | None = None
+    skip_if_met: bool = False
 
 
 @node
@@ -140,6 +145,8 @@ class Repeat:
     steps: "Steps"
     rounds: Rounds
     commits: bool
+    # The dispatch that fixes what the last review left.
+    resolve: Chore | None = None
 
 
 @node
@@ -314,8 +321,9 @@ def chores_of(action: Action) -> tuple[Chore, ...]:
             return chores
         case Loop(source=Chore() as source):
             return (source,)
-        case Repeat(commits=True):
-            return (Chore("commit_round", (), {}),)
+        case Repeat(commits=commits, resolve=resolve):
+            each_round = [Chore("commit_round", (), {})] * commits
+            return (*each_round, *([resolve] if resolve else []))
     return ()
 
 

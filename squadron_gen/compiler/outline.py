@@ -61,6 +61,8 @@ class Outline:
     def __init__(self, steps: Item, forms: Mapping[str, Form], report: Report) -> None:
         self._forms, self._report = forms, report
         self._spans: dict[str, Span] = {}
+        # Squadron's names that stand in more than one list.
+        self._shared: set[str] = set()
         self.names: dict[str, Entry] = {}
         self.all: list[Entry] = []
         self.top = self._list(steps, None, 1)
@@ -74,8 +76,8 @@ class Outline:
 
     def find(self, name: str, reader: Entry | None) -> tuple[Entry, str] | None:
         """The step that `name` means, and the key that its result is kept under."""
-        while reader and name not in self._spans:
-            # A default name is only unique in its list, so the nearest one is meant.
+        while reader and (name not in self._spans or name in self._shared):
+            # Such a name is only unique in its list, so the nearest one is meant.
             if nearest := next((e for e in reader.siblings if e.id == name), None):
                 return nearest, name
             reader = reader.parent
@@ -132,6 +134,13 @@ class Outline:
     def _claim(self, name: Item, entry: Entry) -> None:
         if self.names.setdefault(name.text, entry) is entry:
             self._spans.setdefault(name.text, name.span)
+            return
+        pair = self.names[name.text], entry
+        is_named = (
+            e.is_squadron and e.id == name.text and not e.item["id"] for e in pair
+        )
+        if all(is_named) and all(e.id != entry.id for e in entry.siblings[:-1]):
+            self._shared.add(name.text)
             return
         first = self._spans[name.text].line
         message = f'the name "{name.text}" is already used on line {first}'

@@ -1,9 +1,8 @@
 """Lower Squadron's steps that repeat others: `loop`, `each` and `fan_out`."""
 
-import re
 from collections.abc import Iterator
 
-from squadron_gen.compiler.chores import is_repeat, written
+from squadron_gen.compiler.chores import is_repeat, recall, settings, tools, written
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.model import (
     Action,
@@ -23,11 +22,11 @@ from squadron_gen.compiler.model import (
     walk,
 )
 from squadron_gen.compiler.resolver import loop_names
+from squadron_gen.compiler.sources import read_source
 from squadron_gen.errors import suggest
 from squadron_gen.syntax.document import Item
 
-_SOURCE = re.compile(r"""\s*(\w+\.\w+)\(\s*(["']?)([^"',]*?)\2\s*\)\s*""")
-_SOURCES = {"cf.unfinished_slices": "unfinished_slices"}
+_CONDITIONS = ("review.pass", "review.concerns_or_better", "action.success")
 _JUDGING = ("review", "most_severe", "findings_addressed")
 
 
@@ -60,11 +59,24 @@ def lower_loop(context: Context) -> Repeat:
         names = " and ".join(f'"{step.id}"' for step in deciders)
         message = f'{names} each give a verdict, so "until" has no one answer'
         report.error(config["until"].span, message, "reduce them to one with a gate")
-    if not config["until"] and config["max"].data(1) > 1:
+    if not config["until"] and config["max"].text not in ("", "1"):
         message = 'with no "until", a loop runs one round'
         report.warn(config["max"].key_span, message, "add until: review.pass")
     decider = deciders[0].id if deciders else None
-    return Repeat(steps, _rounds(context, config, decider, None), commits.data(False))
+    rounds = _rounds(context, config, decider, None)
+    resolve = _resolve(context, commits=bool(commits.data() or phases))
+    return Repeat(steps, rounds, commits.data(False), resolve)
+
+
+def _resolve(context: Context, *, commits: bool) -> Chore | None:
+    if not (config := context.config["resolve"]):
+        return None
+    options = settings(context, config, "model") | tools(config)
+    for key in filter(config.__getitem__, ("prompt", "permissions")):
+        options[key] = written(context, config[key])
+    if commits:
+        options["commit"] = Const(True)
+    return Chore("resolve", (recall(context, "last_review"),), options)
 
 
 def own_rounds(context: Context, action: Action) -> Rounds | None:
@@ -78,16 +90,52 @@ def own_rounds(context: Context, action: Action) -> Rounds | None:
 def _rounds(
     context: Context, config: Item, decider: str | None, usual: str | None
 ) -> Rounds:
-    until = config["until"].text or usual
+    until = _condition(context, config["until"]) or usual
+    for key in ("accept_if", "skip_if_met"):
+        if config[key].data() and not config["until"]:
+            message = f'"{key}" needs "until"'
+            context.report.error(
+                config[key].key_span, message, "add until: review.pass"
+            )
     if config["strategy"]:
         context.report.warn(
             config["strategy"].key_span, '"strategy" has no effect', "remove it"
         )
-    if until and until.startswith("review.") and not decider:
+    if isinstance(until, str) and until.startswith("review.") and not decider:
         message = "nothing in this loop gives a verdict, so this is never met"
         context.report.warn(config["until"].span, message, "add a review")
-    most = config["max"].data(1) if until else 1
-    return Rounds(int(most), until, decider, config["on_exhaust"].text or "fail")
+    most = _most(context, config["max"])
+    return Rounds(
+        most if until else 1,
+        until,
+        decider,
+        config["on_exhaust"].text or "fail",
+        _condition(context, config["accept_if"]),
+        config["skip_if_met"].data(False),
+    )
+
+
+def _condition(context: Context, item: Item) -> str | Value | None:
+    if not item:
+        return None
+    if not isinstance(value := written(context, item), Const):
+        return value
+    if item.text not in _CONDITIONS:
+        message = f'"{item.location[-1]}" cannot be "{item.text}"'
+        context.report.error(item.span, message, suggest(item.text, _CONDITIONS))
+    return item.text
+
+
+def _most(context: Context, item: Item) -> int | Value:
+    if not item.is_text:
+        return int(item.data(1))
+    if not isinstance(value := written(context, item), Const):
+        return value
+    if item.text.isdecimal() and len(item.text) < 10 and int(item.text):
+        return int(item.text)
+    message = f'"max" must be a whole number of 1 or more, not "{item.text}"'
+    context.report.error(item.span, message, 'write a number, or "{a-param}"')
+    return 1
 
 
 def _does(action: Action, *methods: str) -> bool:
@@ -111,21 +159,20 @@ def _judging(steps: Steps) -> Iterator[Step]:
 
 
 def lower_each(context: Context) -> Loop | Broken:
-    source, report = context.config["source"], context.report
-    found = _SOURCE.fullmatch(source.text)
-    if found and found[1] in _SOURCES:
-        plan = (written(context, source, *found.span(3)),) if found[3] else ()
-        listing = Chore(_SOURCES[found[1]], plan, {})
-        item, index = loop_names(context.entry)
-        over = _listed_by(context, listing)
-        return Loop(over, item, index, context.bodies[0], {}, listing)
-    if found:
-        message = f'no source is called "{found[1]}"'
-        report.error(source.span, message, suggest(found[1], _SOURCES))
-    elif source:
-        hint = 'write cf.unfinished_slices("{plan}")'
-        report.error(source.span, "this is not a source", hint)
-    return Broken(tuple(context.bodies))
+    config = context.config
+    if config["maxConcurrent"].data(1) > 1 and not config["isolate"]:
+        message = "items that run at once would share one working tree"
+        hint = 'add "isolate: worktree"'
+        context.report.error(config["maxConcurrent"].key_span, message, hint)
+    if (source := read_source(context)) is None:
+        return Broken(tuple(context.bodies))
+    keys = {"on_item_failure": "on_item_failure", "isolate": "isolate"}
+    options = context.constants(keys | {"maxConcurrent": "max_concurrent"})
+    item, index = loop_names(context.entry)
+    if isinstance(source, Chore):
+        over = _listed_by(context, source)
+        return Loop(over, item, index, context.bodies[0], options, source)
+    return Loop(source, item, index, context.bodies[0], options)
 
 
 def _listed_by(context: Context, source: Chore) -> Ref:
@@ -152,4 +199,14 @@ def lower_fan_out(context: Context) -> Loop:
         over = _listed_by(context, draw)
     item, index = loop_names(context.entry)
     fan_in = config["fan_in"].text or "collect"
-    return Loop(over, item, index, context.bodies[0], {}, draw, fan_in)
+    if fan_in == "best_score" and not config["isolate"]:
+        message = "in one working tree, the changes of every attempt are kept"
+        report.warn(config["fan_in"].span, message, 'add "isolate: worktree"')
+    if fan_in == "best_score" and not any(
+        _does(step.action, "review") or step.kind == "pipeline"
+        for step in walk(context.bodies[0])
+    ):
+        hint = 'put a review with a judge\'s template under "inner"'
+        report.error(config["fan_in"].span, "nothing here scores an attempt", hint)
+    options = context.constants({"isolate": "isolate"})
+    return Loop(over, item, index, context.bodies[0], options, draw, fan_in)

@@ -1,11 +1,12 @@
 """The front end for Squadron's step types."""
 
-from squadron_gen.compiler import repetition, squid, work_steps
+from squadron_gen.compiler import git_steps, repetition, squid, work_steps
 from squadron_gen.compiler.outline import Form
 from squadron_gen.compiler.verdict_gates import lower_verdict_gate
 
 _GATE = Form("gate", lower_verdict_gate, squadron=True)
 _LOOP = Form("loop", repetition.lower_loop, lambda c: [c["steps"]], squadron=True)
+_BRANCH = Form("branch", git_steps.lower_branch, squadron=True)
 # The keys that tell Squadron's form from Squid's. The schema tests the same ones.
 _GATE_KEYS = ("review_from", "judge_from", "policy")
 _LOOP_KEYS = ("max", "until", "on_exhaust", "commit_each_iteration")
@@ -25,6 +26,8 @@ FORMS = {
             ("devlog", work_steps.lower_devlog),
         )
     },
+    "squash": Form("squash", git_steps.lower_squash, squadron=True),
+    "branch": squid.FORMS["branch"]._replace(others={"op": _BRANCH}),
     "each": Form("each", repetition.lower_each, lambda c: [c["steps"]], squadron=True),
     "fan_out": Form(
         "fan_out", repetition.lower_fan_out, lambda c: [c["inner"]], squadron=True

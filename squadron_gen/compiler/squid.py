@@ -89,6 +89,7 @@ def _parallel(context: Context) -> model.Parallel:
         "maxConcurrent": "max_concurrent",
         "failFast": "fail_fast",
         "merge": "merge",
+        "isolate": "isolate",
     }
     branches = dict(zip(names, context.bodies, strict=True))
     return model.Parallel(branches, context.constants(keys))
@@ -114,7 +115,11 @@ def _loop(context: Context) -> model.Loop:
             message = f"${config[key].text} already has a meaning"
             hint = f"choose another name, or read it as $state.{config[key].text}"
             context.report.warn(config[key].span, message, hint)
-    keys = {"maxConcurrent": "max_concurrent", "maxIterations": "max_iterations"}
+    keys = {
+        "maxConcurrent": "max_concurrent",
+        "maxIterations": "max_iterations",
+        "isolate": "isolate",
+    }
     return model.Loop(over, item, index, context.bodies[0], context.constants(keys))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from squadron_gen.compiler.context import Context
+from squadron_gen.compiler.git_steps import with_own_condition
 from squadron_gen.compiler.model import (
     Broken,
     Const,
@@ -44,6 +45,7 @@ _IDLE = {
         "summary",
         "compact",
         "devlog",
+        "squash",
     ),
     "input": ("design", "tasks", "implement", "review", "summary", "compact", "devlog"),
 }
@@ -67,12 +69,17 @@ def _step(context: Context) -> Step:
         entry.config if entry.kind != "transform" else entry.item[""]
     )
     for key, kinds in _IDLE.items():
-        is_task = key != "permissions" and entry.kind == "gate" and entry.is_squadron
+        is_task = (
+            key != "permissions"
+            and entry.kind in ("gate", "branch")
+            and entry.is_squadron
+        )
         if item[key] and entry.kind in kinds and not is_task:
             message = f'"{key}" has no effect on a {entry.kind} step'
             hint = "put it on a command or an agent step"
             context.report.warn(item[key].key_span, message, hint)
     when = read.condition(item["when"]) if item["when"] else None
+    when = with_own_condition(context, when)
     action = entry.form.lower(context) if entry.form else Broken(tuple(context.bodies))
     timeouts = [each.data() for each in (item["timeout"], config["timeout"]) if each]
     cwd = config["cwd"] or item["cwd"]

@@ -29,13 +29,19 @@ def lower_phase(context: Context) -> Chores:
     config, entry = context.config, context.entry
     number = config["phase"].data(_FIRST_SLICE_PHASE)
     subject = settings(context, config, "slice")
+    plan = {"plan": written(context, config["plan"])} if config["plan"] else {}
+    if plan and not config["slice"] and number < _FIRST_SLICE_PHASE:
+        subject = {"slice": plan["plan"]}
     if not subject and number > 1:
-        hint = 'add "slice: required" under "params", or give this step a "slice"'
-        context.report.warn(entry.span, "nothing says which slice this is for", hint)
-        subject = {"slice": context.read.resolver.undeclared("slice", entry.span)}
+        subject = {"slice": chores.slice_of(context, "slice")}
     arguments = (Const(number), *subject.values())
     model = settings(context, config, "model")
-    options = model | _phase_permissions(context) | chores.fragment(context)
+    options = model | _phase_permissions(context) | chores.fragment(context) | plan
+    if config["existing"].text == "keep":
+        options["existing"] = Const("keep")
+        if number < _FIRST_SLICE_PHASE:
+            problem = f'"keep" is for the phases of a slice, and this is phase {number}'
+            context.report.error(config["existing"].span, problem, 'remove "existing"')
     if chores.loop_around(entry):
         options["feedback"] = recall(context, "last_review")
     work = [Chore("phase", arguments, options)]
@@ -53,16 +59,11 @@ def lower_phase(context: Context) -> Chores:
 
 
 def _phase_permissions(context: Context) -> dict[str, Value]:
-    """An implementation has to run its tests, unless the file says what agents may do."""
-    wider = [
-        context.config.document.root,
-        *(e.item for e in chores.around(context.entry)),
-    ]
-    is_open = context.entry.kind == "implement" and not any(
-        item["permissions"] for item in wider
-    )
-    usual: dict[str, Value] = {"permissions": Const("full")} if is_open else {}
-    return usual | chores.permissions(context)
+    """An implementation has to run its tests, unless anything says what agents may do."""
+    own = chores.permissions(context)
+    is_open = context.entry.kind == "implement" and not own
+    usual: dict[str, Value] = {"up_to": Const("full")} if is_open else {}
+    return own | usual | chores.tools(context.config)
 
 
 def lower_review(context: Context) -> Chores:
@@ -92,9 +93,16 @@ def lower_dispatch(context: Context) -> Ask:
     prompt = settings(context, config, "prompt").get("prompt", Const(""))
     options = settings(context, config, "model") | chores.permissions(context)
     in_loop = chores.loop_around(context.entry)
-    if in_loop or prompt == Const(""):
+    if in_loop or prompt == Const("") or config["feedback"] or config["artifact"]:
         options["feedback"] = recall(context, "last_review")
-    options |= (_next_review(context) if in_loop else {}) | chores.fragment(context)
+    if config["feedback"]:
+        options["revise"] = Const(True)
+    elif in_loop:
+        options |= _next_review(context)
+    if config["artifact"]:
+        options["artifact"] = Const(config["artifact"].text)
+        options |= settings(context, config, "slice")
+    options |= chores.tools(config) | chores.fragment(context)
     schema = check_reply_schema(config["schema"], context.report)
     return Ask("dispatch", prompt, options, schema=schema)
 
@@ -137,6 +145,12 @@ def lower_compact(context: Context) -> Chores:
 
 def lower_devlog(context: Context) -> Chores:
     options = settings(context, context.config, "content", "title", "path")
+    # A step that needs a clean tree would refuse an entry that is not committed.
+    if context.config["slice"] or any(
+        entry.is_squadron and entry.kind in ("branch", "squash")
+        for entry in context.read.names.outline.all
+    ):
+        options |= settings(context, context.config, "slice") | {"commit": Const(True)}
     mode = context.main("mode")
     if mode.text == "explicit" and "content" not in options:
         message = 'an explicit devlog entry needs "content"'

@@ -3,8 +3,9 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
+from squadron_gen.agents.protocol import Permissions
 from squadron_gen.compiler.model import (
     Ask,
     Branch,
@@ -131,7 +132,9 @@ class _Reader:
         for step in steps:
             key = step.id if self.counts[step.id] == 1 else f"{inside}/{step.id}"
             own = (*tests, *conjuncts(step.when))
-            granted = step.permissions or _own_permissions(step) or permissions
+            granted = step.permissions or _option(step, "permissions") or permissions
+            if most := _option(step, "up_to"):
+                granted = min(granted or most, most, key=get_args(Permissions).index)
             self.found[key] = Standing(
                 step, self.fields(step), inside, around, own, after, granted
             )
@@ -153,6 +156,8 @@ class _Reader:
         if rounds := rounds_of(step):
             settings |= {"max": rounds.most, "until": rounds.until}
             settings["on_exhaust"] = rounds.on_exhaust
+            settings["accept_if"] = rounds.accept_if
+            settings["skip_if_met"] = rounds.skip_if_met or None
         for chore in chores_of(step.action):
             settings[chore.kind] = " ".join(map(spell, _written(step, chore.arguments)))
             for name, value in _options(step, chore.options).items():
@@ -243,12 +248,12 @@ def judging(step: Step) -> list[Chore]:
 def is_agent(step: Step) -> bool:
     """Whether the step's agent may be allowed to change things."""
     kinds = [chore.kind for chore in chores_of(step.action)]
-    return isinstance(step.action, Ask) or "phase" in kinds
+    return isinstance(step.action, Ask) or "phase" in kinds or "resolve" in kinds
 
 
-def _own_permissions(step: Step) -> str:
+def _option(step: Step, name: str) -> str:
     for holder in (step.action, *chores_of(step.action)):
-        if found := getattr(holder, "options", {}).get("permissions"):
+        if found := getattr(holder, "options", {}).get(name):
             return spell(found)
     return ""
 

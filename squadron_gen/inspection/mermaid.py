@@ -15,6 +15,7 @@ from squadron_gen.compiler.model import (
     Loop,
     Parallel,
     Pipeline,
+    Repeat,
     Step,
     Steps,
     bodies,
@@ -48,6 +49,11 @@ _SPECIAL = re.compile(
     re.VERBOSE,
 )
 _LONGEST_LABEL = 120
+# The actions that a step's label names.
+_NAMED = (
+    *("review", "commit", "most-severe", "findings-addressed"),
+    *("enter", "merge", "squash", "resolve"),
+)
 
 
 class _Exit(NamedTuple):
@@ -127,7 +133,8 @@ class _Chart:
             self.join(
                 exits, node, step.when and f"if {spell_condition(step.when)}" or ""
             )
-            left, right = _SHAPES.get(step.kind, ("[", "]"))
+            is_git = step.kind == "branch" and isinstance(step.action, Chores)
+            left, right = _SHAPES.get("" if is_git else step.kind, ("[", "]"))
             shape = f"{node}{left}{_quoted(_label(step))}{right}"
             if bodies(step) or child_of(step):
                 with self.box(f"{node}_box", _title(step)):
@@ -150,7 +157,9 @@ class _Chart:
         if not ((rounds := rounds_of(step)) and rounds.until):
             return exits
         ends = [_Exit(each.node) for each in exits]
-        self.join(ends, node, f"until {rounds.until} (at most {rounds.most} rounds)")
+        label = f"until {spell(rounds.until)} (at most {spell(rounds.most)} rounds)"
+        label += f", then {spell(rounds.accept_if)} will do" * bool(rounds.accept_if)
+        self.join(ends, node, label)
         if rounds.on_exhaust != "checkpoint" or f"{node}_ask" in self.checkpoints:
             return exits
         self.join(ends, ask := self._ask(node, "checkpoint"), "out of rounds")
@@ -203,6 +212,13 @@ class _Chart:
 
 
 def _title(step: Step) -> str:
+    is_apart = (
+        isinstance(step.action, Loop | Parallel) and "isolate" in step.action.options
+    )
+    return _kind(step) + ", in worktrees" * is_apart
+
+
+def _kind(step: Step) -> str:
     if child := child_of(step):
         return child.path.name
     if isinstance(step.action, Loop) and step.action.fan_in:
@@ -213,10 +229,12 @@ def _title(step: Step) -> str:
 def _label(step: Step) -> str:
     label = step.description.strip() or step.id
     chores = step.action.chores if isinstance(step.action, Chores) else ()
+    if isinstance(step.action, Repeat) and step.action.resolve:
+        chores = (step.action.resolve,)
     more = [
         f"review: {spell(chore.arguments[0])}" if chore.kind == "review" else chore.kind
         for chore in chores
-        if chore.kind in ("review", "commit", "most-severe", "findings-addressed")
+        if chore.kind in _NAMED
     ]
     return f"{label} ({', '.join(more)})" if more else label
 

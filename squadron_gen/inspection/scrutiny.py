@@ -6,14 +6,17 @@ from squadron_gen.compiler.model import Chore, MapOf, Ref, Value
 from squadron_gen.inspection.changes import Level, Risk
 from squadron_gen.inspection.facts import Facts, Standing, judging
 from squadron_gen.inspection.markup import code
+from squadron_gen.inspection.routes import rounds_of
 from squadron_gen.inspection.settings_files import built_in_review_templates
 from squadron_gen.inspection.spelling import spell
 from squadron_gen.values import dig, parse_number
 
 # Each field's values, from the strictest. One that is not listed is the mildest.
-_STRICTNESS = {
+_STRICTNESS: dict[str, tuple[str | None, ...]] = {
     "checkpoint": ("always", "on-concerns", "on-fail"),
     "until": ("review.pass", "review.concerns_or_better", "action.success"),
+    "accept_if": (None, "review.pass", "review.concerns_or_better"),
+    "skip_if_met": (None,),
     "on_exhaust": ("fail", "checkpoint"),
     "fanIn": ("majority", "median_score", "first_pass"),
 }
@@ -30,15 +33,23 @@ def weakened_review(
         elif before.kind == "review":
             yield from _of_review(name, (before, old), (chore, new))
     for field, order in _STRICTNESS.items() if now else ():
-        values = [each.fields.get(field) for each in (was, now) if each]
+        values = [_setting(field, *each) for each in ((was, old), (now or was, new))]
         first, second = (order.index(v) if v in order else len(order) for v in values)
         if second > first and (values[1] or field != "checkpoint"):
-            change = f"{code(values[0] or '')} to {code(values[1] or 'none')}"
+            change = f"{code(values[0] or 'none')} to {code(values[1] or 'none')}"
             yield Risk(
                 Level.GATE,
                 "Check relaxed",
                 f"{code(field)} of {name} goes from {change}",
             )
+
+
+def _setting(field: str, standing: Standing, facts: Facts) -> str | None:
+    """A field, with a loop's placeholder taken at its default."""
+    value = getattr(rounds_of(standing.step), field, None)
+    return (
+        _usual(value, facts) if isinstance(value, Ref) else standing.fields.get(field)
+    )
 
 
 def _usual(value: Value, facts: Facts) -> str:

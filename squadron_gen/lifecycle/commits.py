@@ -6,6 +6,7 @@ from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.changes import work_between
 from squadron_gen.lifecycle.markdown import one_line
+from squadron_gen.lifecycle.merging import some
 from squadron_gen.lifecycle.workspace import Workspace
 
 
@@ -21,14 +22,11 @@ def dirty_tree_warning(workspace: Workspace) -> str | None:
     """What to say before a pipeline that commits. An error outside a repository."""
     require_repository(workspace)
     # It only reads, and taking the lock would have a dry run write a file.
-    args = ("--porcelain", "--untracked-files=normal")
-    lines = git.git(workspace, "status", *args).splitlines()
-    if not lines:
+    if not (paths := git.uncommitted(workspace)):
         return None
-    more = f" and {len(lines) - 5} more" if len(lines) > 5 else ""
     return (
         "this pipeline commits everything in the working tree, which already has "
-        f"uncommitted changes: {', '.join(line[3:] for line in lines[:5])}{more}"
+        f"uncommitted changes: {some(paths)}"
     )
 
 
@@ -43,8 +41,36 @@ def commit_all(workspace: Workspace, message: str) -> Commit:
         git.stage(workspace, ":/")
         if git.ask(workspace, "diff", "--cached", "--quiet") is not None:
             return Commit(False, message)
-        git.git(workspace, "commit", "--cleanup=whitespace", "--file=-", stdin=message)
+        _commit(workspace, message)
         return Commit(True, message, git.head(workspace))
+
+
+def commit_file(workspace: Workspace, path: str, message: str) -> None:
+    """Commit one file, if it changed and git can track it. All else stays as it is."""
+    spec = f":(literal){path}"
+    with git.locked(workspace):
+        if git.ask(workspace, "status", "--porcelain", "-uall", "--", spec):
+            git.surely(workspace, "add", "--", spec)
+            _commit(workspace, message, spec)
+
+
+def _commit(workspace: Workspace, message: str, *specs: str) -> None:
+    hooks = git.own_file(workspace, "hooks")
+    # A hook may take long, and must not outlive the run. Without one, leave no stale lock.
+    run = (
+        git.git
+        if any(hooks.glob("*commit")) or any(hooks.glob("*commit-msg"))
+        else git.surely
+    )
+    run(
+        workspace,
+        "commit",
+        "--cleanup=whitespace",
+        "--file=-",
+        "--",
+        *specs,
+        stdin=message,
+    )
 
 
 def phase_message(

@@ -33,6 +33,13 @@ def slices(workspace: Workspace, plan: int | None = None) -> list[Slice]:
         raise UserError(f"`cf list` answered in an unknown form: {error!r}") from None
 
 
+def select_plan(workspace: Workspace, plan: str) -> None:
+    index = plan.strip().partition("-")[0]
+    if not index.isdecimal():
+        raise UserError(f'cf finds a plan by its index, and "{plan}" is not one')
+    _cf(workspace, "set", "arch", index)
+
+
 def build_context(workspace: Workspace, phase: int, index: int | None) -> str:
     """The prompt for a phase."""
     # cf keeps one active phase and slice, so another step must not come between these.

@@ -9,7 +9,7 @@ from squadron_gen.lifecycle.markdown import contained, inline, own_lines, sectio
 from squadron_gen.lifecycle.records import Action, History
 from squadron_gen.lifecycle.workspace import Workspace
 
-_NEW = front_matter.document({"docType": "devlog"}, "# Development Log\n\n---")
+NEW_LOG = front_matter.document({"docType": "devlog"}, "# Development Log\n\n---")
 _DAY = re.compile(r"##\s+(\d{4})-?(\d\d)-?(\d\d)\b")
 
 
@@ -36,7 +36,7 @@ def write_devlog(
     with git.locked(workspace):
         text = read_file(file) if file.exists() else ""
         if marker not in text:
-            write_file(file, _with_entry(text if text.strip() else _NEW, entry))
+            write_file(file, with_entry(text if text.strip() else NEW_LOG, entry))
     return path or layout.DEVLOG
 
 
@@ -46,7 +46,7 @@ def _bullet(action: Action) -> str:
     return f"- {inline(action.step)}, {action.kind}: {outcome}{verdict}"
 
 
-def _with_entry(text: str, entry: str) -> str:
+def with_entry(text: str, entry: str) -> str:
     today = str(front_matter.today())
     body = front_matter.body(text)
     lines, visible = body.split("\n"), own_lines(body)

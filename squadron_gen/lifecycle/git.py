@@ -1,7 +1,9 @@
 """Drive git, one caller at a time for each repository."""
 
 import hashlib
+import re
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,10 +14,12 @@ from filelock import FileLock
 from squadron_gen.errors import UserError
 from squadron_gen.folders import state_dir
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.processes import Finished
+from squadron_gen.processes import Finished, unnamed_file
 
 # Flags that keep a user's git settings from changing what a diff says.
 _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--relative")
+# The file that names the branch of a worktree that a run has made.
+WORKTREE_MARKER = "squadron-branch"
 
 
 def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> Finished:
@@ -25,7 +29,38 @@ def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> Finished
 
 def git(workspace: Workspace, *args: str, stdin: str = "") -> str:
     """What git prints. A failure is a UserError in git's own words."""
-    done = _run(workspace, args, stdin)
+    return _printed(workspace, args, _run(workspace, args, stdin))
+
+
+def surely(workspace: Workspace, *args: str, stdin: str = "") -> str:
+    """As `git`, for a change that would leave a lock or half a checkout if it were cut off."""
+    return _printed(workspace, args, to_the_end(workspace, ["git", *args], stdin))
+
+
+def to_the_end(workspace: Workspace, argv: Sequence[str], stdin: str = "") -> Finished:
+    """Run a short program that finishes even if this process is interrupted or killed."""
+    # Files, since writing to a dead process's pipe would end it.
+    with (
+        unnamed_file(stdin) as source,
+        tempfile.TemporaryFile() as out,
+        tempfile.TemporaryFile() as err,
+    ):
+        code = subprocess.Popen(
+            argv,
+            cwd=workspace.folder,
+            env=workspace.env,
+            stdin=source,
+            stdout=out,
+            stderr=err,
+            start_new_session=True,
+        ).wait()
+        out.seek(0)
+        err.seek(0)
+        texts = (file.read().decode(errors="replace") for file in (out, err))
+        return Finished("exit", code, *texts)
+
+
+def _printed(workspace: Workspace, args: Sequence[str], done: Finished) -> str:
     if done.exit_code != 0:
         cause = (done.stderr or done.stdout).strip() or done.ending
         raise UserError(f"git {args[0]} failed in {workspace.folder}: {cause}")
@@ -65,6 +100,44 @@ def head(workspace: Workspace) -> str | None:
     return resolve(workspace, "HEAD")
 
 
+def branch(workspace: Workspace) -> str:
+    """The current branch, or nothing if HEAD is detached."""
+    return git(workspace, "branch", "--show-current").strip()
+
+
+def described(name: str) -> str:
+    return f'"{name}"' if name else "a detached HEAD"
+
+
+def tip(workspace: Workspace, name: str) -> str | None:
+    return resolve(workspace, f"refs/heads/{name}")
+
+
+def holds(workspace: Workspace, later: str, commit: str) -> bool:
+    return ask(workspace, "merge-base", "--is-ancestor", commit, later) is not None
+
+
+def uncommitted(workspace: Workspace, *, untracked: bool = True) -> list[str]:
+    """The paths that a commit would take, which an untracked `.env` is not among."""
+    args = ("--porcelain", f"--untracked-files={'normal' if untracked else 'no'}")
+    lines = git(workspace, "status", *args).splitlines()
+    return [line[3:] for line in lines if not re.fullmatch(r"\?\? (.*/)?\.env", line)]
+
+
+def own_file(workspace: Workspace, name: str) -> Path:
+    """A file in git's folder for this checkout."""
+    path = git(workspace, "rev-parse", "--git-path", name).rstrip("\n")
+    return (workspace.folder / path).resolve()
+
+
+def worktree_branch(workspace: Workspace) -> str | None:
+    """The branch that this checkout was made for, if a run made it."""
+    path = ask(workspace, "rev-parse", "--git-path", WORKTREE_MARKER)
+    if path and (marker := workspace.folder / path).is_file():
+        return marker.read_text(encoding="utf-8")
+    return None
+
+
 def mark(workspace: Workspace) -> str | None:
     """A point to measure later changes from. None outside a repository."""
     if not is_repository(workspace):
@@ -78,8 +151,8 @@ def empty_tree(workspace: Workspace) -> str:
 
 def stage(workspace: Workspace, where: str) -> None:
     """Add every change, except a `.env` that git does not track: it holds keys."""
-    git(workspace, "add", "-A", "--", where, ":(top,exclude,glob)**/.env")
-    ask(workspace, "add", "--update", "--", where)
+    surely(workspace, "add", "-A", "--", where, ":(top,exclude,glob)**/.env")
+    to_the_end(workspace, ["git", "add", "--update", "--", where])
 
 
 def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:

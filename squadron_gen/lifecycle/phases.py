@@ -9,6 +9,7 @@ from squadron_gen.lifecycle.files import read_file, write_file
 from squadron_gen.lifecycle.layout import document_path, find_documents
 from squadron_gen.lifecycle.markdown import fenced, sections
 from squadron_gen.lifecycle.records import Slice
+from squadron_gen.lifecycle.slice_branches import is_ahead
 from squadron_gen.lifecycle.wording import prompt
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -42,6 +43,8 @@ class PreparedPhase:
     phase: int
     index: int
     start: str | None
+    # Whether the work exists and is to be kept, so that nothing is dispatched.
+    kept: bool = False
     # Of the phase's documents that exist already, by path.
     modified: dict[str, float] = field(default_factory=dict)
     revisions: dict[str, int] = field(default_factory=dict)
@@ -61,7 +64,9 @@ def check_phase(workspace: Workspace, phase: int, slice: str) -> None:
     _subject(workspace, phase, slice)
 
 
-def prepare_phase(workspace: Workspace, phase: int, slice: str) -> PreparedPhase:
+def prepare_phase(
+    workspace: Workspace, phase: int, slice: str, *, keep: bool = False
+) -> PreparedPhase:
     index, subject = _subject(workspace, phase, slice)
     existing = _documents(workspace, phase, index)
     if slices.uses_cf(workspace):
@@ -70,7 +75,12 @@ def prepare_phase(workspace: Workspace, phase: int, slice: str) -> PreparedPhase
     else:
         text = _prompt(workspace, phase, index, subject, existing)
     paths = {path: workspace.folder / path for path in existing}
+    if keep and not PHASES[phase].writes:
+        kept = bool(subject and is_ahead(workspace, subject))
+    else:
+        kept = keep and bool(existing)
     return PreparedPhase(
+        kept=kept,
         prompt=text,
         phase=phase,
         index=index,
@@ -92,6 +102,8 @@ def finish_phase(
     """
     phase = PHASES[prepared.phase]
     documents = _documents(workspace, prepared.phase, prepared.index)
+    if prepared.kept:
+        return FinishedPhase(tuple(documents), {"slice": str(prepared.index)})
     times = {path: (workspace.folder / path).stat().st_mtime for path in documents}
     if phase.writes and not any(
         time != prepared.modified.get(path) or time >= run_started

@@ -15,7 +15,7 @@ def project_name(folder: Path) -> str:
     """The `project` of the first planning document that has one, or the folder's name."""
     kinds = ("slices", "arch", "initiative-plan", "concept")
     paths = (path for kind in kinds for path in find_documents(folder, kind))
-    names = (as_text(_fields(folder / path).get("project")) for path in paths)
+    names = (as_text(fields_of(folder / path).get("project")) for path in paths)
     return next(filter(None, names), folder.resolve().name)
 
 
@@ -77,7 +77,7 @@ def no_such_slice(wanted: str, names: Sequence[tuple[int, str]]) -> str:
 
 def architecture_of(folder: Path, plan: str) -> str | None:
     """The architecture that has the plan's index, or else the plan's `parent`."""
-    parent = Path(as_text(_fields(folder / plan).get("parent"))).name
+    parent = Path(as_text(fields_of(folder / plan).get("parent"))).name
     named = (
         path
         for path in find_documents(folder, "arch")
@@ -114,7 +114,8 @@ def _slice(folder: Path, plan: str, entry: plans.Entry) -> Slice:
             _design_status(folder / design) if design else None,
             _tasks_status(folder / path for path in tasks) if tasks else None,
         ),
-        project=as_text(_fields(folder / plan).get("project")) or project_name(folder),
+        project=as_text(fields_of(folder / plan).get("project"))
+        or project_name(folder),
         description=entry.description,
         plan=plan,
         architecture=architecture_of(folder, plan),
@@ -138,7 +139,7 @@ def _tasks_status(paths: Iterable[Path]) -> str:
         return "degraded"
 
 
-def _fields(path: Path) -> dict[str, Json]:
+def fields_of(path: Path) -> dict[str, Json]:
     """Front matter for keys that have a fallback, so a faulty block counts as none."""
     try:
         return front_matter.fields(read_file(path))

@@ -10,7 +10,7 @@ from squadron_gen.lifecycle.records import Action, History, Review
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.values import Json
 
-REDUCERS = ("collect", "first_pass", "majority", "median_score")
+REDUCERS = ("collect", "first_pass", "majority", "median_score", "best_score")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Branch:
 
 @dataclass(frozen=True)
 class Reduced:
-    """`output` lists every branch. `chosen` is the one that `first_pass` took."""
+    """`output` lists every branch. `chosen` is the one that `first_pass` or `best_score` took."""
 
     output: Json
     verdict: Verdict | None = None
@@ -56,6 +56,8 @@ def reduce_branches(reducer: str, branches: Sequence[Branch]) -> Reduced:
         return Reduced(
             output, branches[chosen].verdict, branches[chosen].review, chosen
         )
+    if reducer == "best_score":
+        return _best(output, branches)
     if reducer == "majority":
         # The mildest verdict that more than half reach, so a tie goes to the worse.
         votes = [branch.verdict or Verdict.UNKNOWN for branch in branches]
@@ -71,6 +73,25 @@ def reduce_branches(reducer: str, branches: Sequence[Branch]) -> Reduced:
     verdict = floors.verdict(score)
     review = merged([replace(r, score=score, criteria={}) for r in reviews], verdict)
     return Reduced({**output, "score": score}, verdict, review)
+
+
+def _best(output: Json, branches: Sequence[Branch]) -> Reduced:
+    """Of equal scores, the one written first."""
+    scored = [
+        (review.score, -position, review)
+        for position, branch in enumerate(branches)
+        for review in [
+            action.review
+            for action in branch.actions
+            if action.review and action.review.thresholds
+        ][-1:]
+        if branch.status == "completed" and review.verdict != Verdict.UNKNOWN
+        if review.score is not None
+    ]
+    if not scored:
+        raise UserError("best_score needs a judge's score, and no attempt has one")
+    _, position, review = max(scored, key=lambda each: each[:2])
+    return Reduced({**output, "chosen": -position}, review.verdict, review, -position)
 
 
 def _described(branch: Branch) -> Json:

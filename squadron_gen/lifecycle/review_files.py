@@ -2,7 +2,13 @@
 
 from squadron_gen.lifecycle import front_matter, git, layout
 from squadron_gen.lifecycle.files import read_file, write_file
-from squadron_gen.lifecycle.markdown import contained, fenced, inline, sections
+from squadron_gen.lifecycle.markdown import (
+    contained,
+    fenced,
+    inline,
+    own_lines,
+    sections,
+)
 from squadron_gen.lifecycle.records import Finding, Review
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import plain
@@ -10,8 +16,8 @@ from squadron_gen.values import plain
 _FINDING_KEYS = ("id", "severity", "category", "summary", "location")
 
 
-def review_path(index: int, template: str, name: str, branch: str = "") -> str:
-    parts = [layout.file_part(part) for part in (template, name, branch) if part]
+def review_path(index: int, template: str, name: str, *more: str) -> str:
+    parts = [layout.file_part(part) for part in (template, name, *more) if part]
     return f"{layout.REVIEWS}/{index}-review.{'.'.join(parts)}.md"
 
 
@@ -73,6 +79,18 @@ def save(
     replace_archiving(
         workspace, review.file, front_matter.document(plain(header), body)
     )
+
+
+def add_resolution(workspace: Workspace, review: Review, reply: str) -> None:
+    """End the review's file with what was done about it, in place of an earlier try."""
+    if review.file and workspace.exists(review.file):
+        path, heading = workspace.path(review.file), "## Resolution"
+        with git.locked(workspace):
+            text = read_file(path)
+            lines = own_lines(text)
+            if heading in lines:
+                text = "\n".join(text.split("\n")[: lines.index(heading)])
+            write_file(path, sections(text, heading, contained(reply, 3)) + "\n")
 
 
 def finding_section(finding: Finding) -> str:

@@ -1,7 +1,7 @@
 """A review: the prompt before the model call, and the verdict and file after it."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from squadron_gen.errors import UserError
@@ -10,7 +10,7 @@ from squadron_gen.lifecycle.changes import Change, change_to_review
 from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.material import quoted_material
-from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.records import Review, numbered
 from squadron_gen.lifecycle.replies import decide, read_reply, reply_schema
 from squadron_gen.lifecycle.rules import rules_for
 from squadron_gen.lifecycle.subjects import Subject, listed, matching_files, subject_of
@@ -46,6 +46,33 @@ def check_review(
     subject_of(workspace, found, inputs, written=False)
 
 
+def parts_of(
+    workspace: Workspace, template: str, inputs: Mapping[str, Json]
+) -> dict[str, Mapping[str, Json]]:
+    """The inputs of each review to make, by its name: one for each split task file."""
+    found = review_template(workspace.folder, template)
+    documents = subject_of(workspace, found, inputs).documents
+    if len(documents) < 2:
+        return {"": inputs}
+    return {
+        f"part-{number}": {**inputs, "input": path}
+        for number, path in enumerate(documents, 1)
+    }
+
+
+def whole_of(parts: Sequence[Review]) -> Review:
+    """The worst part's review, with the findings and documents of them all."""
+    worst = max(parts, key=lambda part: (part.verdict.rank, -(part.score or 0)))
+    if len(parts) == 1:
+        return worst
+    return replace(
+        worst,
+        findings=numbered(finding for part in parts for finding in part.findings),
+        documents=tuple(path for part in parts for path in part.documents),
+        warnings=tuple(warning for part in parts for warning in part.warnings),
+    )
+
+
 def prepare_review(
     workspace: Workspace,
     template: str,
@@ -58,6 +85,7 @@ def prepare_review(
     since: str | None = None,
     has_worked: bool = False,
     branch: str = "",
+    part: str = "",
     reads_files: bool = False,
 ) -> PreparedReview:
     """`inputs` are the pipeline's params under the step's own fields.
@@ -98,7 +126,7 @@ def prepare_review(
         branch = "-".join(filter(None, [step, branch]))
     idle = judge and not thresholds
     unused = [f'"{template}" gives no score, so "judge" is not used'] if idle else []
-    file = review_files.review_path(index, template, name, branch)
+    file = review_files.review_path(index, template, name, branch, part)
     watched = iteration and git.is_repository(workspace)
     return PreparedReview(
         prompt=text,

@@ -2,14 +2,12 @@
 
 from squadron_gen.config import read_toml
 from squadron_gen.errors import UserError, suggest
-from squadron_gen.lifecycle import context_forge, project
+from squadron_gen.lifecycle import context_forge, git, project
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import as_text, dig
 
-SOURCES = ("cf.unfinished_slices",)
 _READERS = ("builtin", "cf")
-_CLOSED = ("complete", "deferred", "deprecated")
 
 
 def uses_cf(workspace: Workspace) -> bool:
@@ -39,8 +37,19 @@ def find_slice(workspace: Workspace, wanted: str) -> Slice:
     raise UserError(project.no_such_slice(wanted, [(s.index, s.name) for s in known]))
 
 
-def unfinished_slices(workspace: Workspace, plan: str = "") -> list[dict[str, str]]:
-    """The items of `each`'s source: the slices of a plan that still need work."""
+def select_plan(workspace: Workspace, plan: str | None, wanted: str) -> None:
+    """Make a step's `plan` the active one, and refuse a slice that is not in it."""
+    if plan and uses_cf(workspace):
+        context_forge.select_plan(workspace, plan)
+    elif plan and wanted:
+        path = project.find_plan(workspace.folder, plan)
+        if (found := find_slice(workspace, wanted)).plan != path:
+            raise UserError(
+                f"slice {found.index} is in {found.plan}, not in plan {plan}"
+            )
+
+
+def of_plan(workspace: Workspace, plan: str = "") -> list[Slice]:
     if not uses_cf(workspace):
         path = project.find_plan(workspace.folder, plan)
         known = project.slices_of(workspace.folder, path)
@@ -52,21 +61,23 @@ def unfinished_slices(workspace: Workspace, plan: str = "") -> list[dict[str, st
         known = context_forge.slices(workspace, int(index))
     else:
         known = context_forge.slices(workspace)
-    return [
-        {
-            "index": str(each.index),
-            "name": each.name,
-            "title": each.name,
-            "status": each.status,
-            "design_file": each.design_file or "",
-        }
-        for each in known
-        if each.status not in _CLOSED
-    ]
+    return known
+
+
+def as_item(found: Slice) -> dict[str, str]:
+    return {
+        "index": str(found.index),
+        "name": found.name,
+        "title": found.name,
+        "status": found.status,
+        "design_file": found.design_file or "",
+    }
 
 
 def integration_branch(workspace: Workspace) -> str:
-    """The branch that slices are merged into."""
+    """The branch that slices are merged into. In a run's worktree it is that one's own."""
+    if own := git.worktree_branch(workspace):
+        return own
     if uses_cf(workspace):
         return context_forge.integration_branch(workspace) or "main"
     settings = read_toml(workspace.folder / ".context-forge.toml").unwrap()

@@ -1,5 +1,6 @@
 """Verdicts, and the rules that turn them into a pause or the end of a loop."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -37,6 +38,11 @@ class Thresholds:
 
 TRIGGERS = ("always", "on-concerns", "on-fail", "never")
 CONDITIONS = ("review.pass", "review.concerns_or_better", "action.success")
+_MISSED = {
+    "review.pass": "No passing review",
+    "review.concerns_or_better": "No review of CONCERNS or better",
+    "action.success": "No round without a failure",
+}
 
 
 def most_severe(verdicts: Iterable[Verdict | None]) -> Verdict:
@@ -59,6 +65,20 @@ def should_pause(trigger: str, verdict: Verdict | None) -> bool:
     raise UserError(
         f'no checkpoint is called "{trigger}"; {suggest(trigger, TRIGGERS)}'
     )
+
+
+def check_rounds(most: int | str, *conditions: str | None) -> int:
+    """A loop's `max` as a number. Refuses what a placeholder should not have put there."""
+    if not (re.fullmatch(r"[0-9]{1,9}", str(most).strip()) and int(most)):
+        raise UserError(f'"max" must be a whole number of 1 or more, not "{most}"')
+    for condition in conditions:
+        if condition is not None:
+            until_met(condition, None, ())
+    return int(most)
+
+
+def shortfall(until: str, rounds: int) -> str:
+    return f"{_MISSED[until]} in {rounds} round{'s' * (rounds > 1)}."
 
 
 def until_met(until: str, verdict: Verdict | None, succeeded: Sequence[bool]) -> bool:

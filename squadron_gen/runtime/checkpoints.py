@@ -25,7 +25,10 @@ def checkpoint(scope: Scope, step_id: str, trigger: str, reason: str = "") -> No
     def work(address: str) -> Result:
         history, output = thread.history, {"checkpoint": trigger}
         session.meets_checkpoint(address, trigger)
-        if not should_pause(trigger, history.last_verdict):
+        # A merge's checkpoint is opened by the check before it, and not by a verdict.
+        unticked = scope.last.notes.get("unticked") if scope.last else None
+        is_merge = trigger == "unticked"
+        if not (unticked if is_merge else should_pause(trigger, history.last_verdict)):
             return scope.announce(address, "checkpoint", Result(COMPLETED, output))
         own = (result.review for result in reversed(scope.own.values()))
         review = next(filter(None, own), None)
@@ -33,6 +36,8 @@ def checkpoint(scope: Scope, step_id: str, trigger: str, reason: str = "") -> No
         question = Gate(
             address=address, id=step_id, prompt=prompt, input_fields=[_INSTRUCTIONS]
         )
+        if is_merge:
+            question = replace(question, prompt=str(unticked), input_fields=())
         decision = await_decision(scope, question)
         if not decision["approved"]:
             by = f" by {decision['by']}" if decision["by"] else ""

@@ -60,9 +60,9 @@ def configure(scope: Scope, settings: Settings, caller: Options) -> None:
         layers=layers,
         agent=settings.get("agent"),
         model=settings.get("model"),
-        permissions=caller.get(
-            "permissions", settings.get("permissions", place.permissions)
-        ),
+        permissions=caller.get("permissions")
+        or settings.get("permissions")
+        or place.permissions,
         secrets={
             **place.secrets,
             **(secrets if isinstance(secrets, Mapping) else dict.fromkeys(secrets)),

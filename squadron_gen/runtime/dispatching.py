@@ -8,6 +8,7 @@ from squadron_gen.lifecycle.dispatches import finish_dispatch, prepare_dispatch
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.phases import PreparedPhase, finish_phase, prepare_phase
 from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.slices import select_plan
 from squadron_gen.lifecycle.summaries import restore_text
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.bench import Bench
@@ -71,9 +72,14 @@ class Phase(Chore):
     model: str | None
     permissions: Permissions | None
     brief: Brief
+    plan: str | None = None
+    existing: str | None = None
 
     def prepare(self, bench: Bench) -> PreparedPhase:
-        return prepare_phase(self.workspace(bench), self.phase, self.slice)
+        workspace, keep = self.workspace(bench), self.existing == "keep"
+        # The first phases write the plan, so it need not exist yet.
+        select_plan(workspace, self.plan, self.slice if self.phase > 3 else "")
+        return prepare_phase(workspace, self.phase, self.slice, keep=keep)
 
     def dispatch(self, prepared: PreparedPhase) -> Dispatch:
         asked = replace(self.question("", self.model), permissions=self.permissions)
@@ -92,9 +98,12 @@ class Phase(Chore):
         output = {
             "reply": reply.turn.reply if reply.turn else "",
             "documents": list(done.documents),
+            **({"kept": True} if prepared.kept else {}),
         }
         return replace(reply, status=COMPLETED, output=output, notes=left)
 
     def perform(self, bench: Bench) -> Result:
         prepared = self.prepare(bench)
+        if prepared.kept:
+            return self.finish(bench, prepared, Result())
         return self.finish(bench, prepared, self.dispatch(prepared).perform(bench))

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import Self, Unpack
 
 from squadron_gen.lifecycle.records import History, Review
+from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.branches import Body
 from squadron_gen.runtime.checkpoints import checkpoint
 from squadron_gen.runtime.containers import Attempt, Options, contain
+from squadron_gen.runtime.each import Each, OnItemFailure
 from squadron_gen.runtime.fan_out import run_fan_out
 from squadron_gen.runtime.groups import run_group
+from squadron_gen.runtime.isolation import Isolate
 from squadron_gen.runtime.repository import mark_repository
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.rounds import Rounds
@@ -40,9 +43,11 @@ class LifecycleRun:
     def project(self) -> str:
         return self._scope.place.folder().resolve().name
 
-    def mark_repository(self, *, commits: bool = False) -> None:
+    def mark_repository(
+        self, *, commits: bool = False, enters_branch: bool = False
+    ) -> None:
         """Note where reviews measure changes from, and warn of a tree that is dirty."""
-        mark_repository(self._scope, commits=commits)
+        mark_repository(self._scope, commits=commits, enters_branch=enters_branch)
 
     def checkpoint(
         self, step_id: str, reason: str = "", *, when: str = "always"
@@ -83,9 +88,35 @@ class LifecycleRun:
 
         contain(self._scope, step_id, "repeat", options, work)
 
-    def rounds(self, most: int) -> Iterator[int]:
+    def rounds(
+        self,
+        most: int | str,
+        *,
+        until: str | None = None,
+        accept_if: str | None = None,
+        skip_if_met: bool = False,
+    ) -> Iterator[int]:
         """Count from 1. A step that fails in a round is logged, and the round goes on."""
-        return self._rounds.count(most)
+        return self._rounds.count(most, until, accept_if, skip_if_met=skip_if_met)
+
+    def is_met(self, verdict: Verdict | None = None) -> bool:
+        """Whether this round meets the loop's `until`."""
+        return self._rounds.is_met(verdict)
+
+    def accepts(self, verdict: Verdict | None = None) -> bool:
+        """Whether a loop that has no round left needed none, or meets `accept_if`."""
+        return self._rounds.accepts(verdict)
+
+    @property
+    def shortfall(self) -> str:
+        """What the loop's rounds did not reach, in words."""
+        return self._rounds.shortfall
+
+    @property
+    def has_open_findings(self) -> bool:
+        """Whether the loop has completed with a review that still has findings."""
+        findings = self.last_review.findings if self.last_review else ()
+        return self._rounds.completed and any(f.severity != "pass" for f in findings)
 
     @property
     def round_succeeded(self) -> bool:
@@ -96,6 +127,29 @@ class LifecycleRun:
         """Fail a loop that has used up its rounds, or have it count as skipped."""
         self._rounds.give_up(reason, skip=skip)
 
+    def each(
+        self,
+        step_id: str,
+        items: Json,
+        turn: Callable[[Self, Json, int], None],
+        *,
+        on_item_failure: OnItemFailure = "stop",
+        max_concurrent: int = 1,
+        isolate: Isolate = None,
+        **options: Unpack[Options],
+    ) -> None:
+        """Run `turn` for each item whose dependencies are done, and report on them."""
+
+        def body(item: Json, index: int) -> Body:
+            return lambda scope: turn(self._inner(scope), item, index)
+
+        def work(attempt: Attempt) -> Result:
+            return Each(attempt, items, max_concurrent, on_item_failure).run(
+                body, isolate
+            )
+
+        contain(self._scope, step_id, "loop", options, work)
+
     def fan_out(
         self,
         step_id: str,
@@ -103,6 +157,7 @@ class LifecycleRun:
         branch: Callable[[Self, str, int], None],
         *,
         fan_in: str = "collect",
+        isolate: Isolate = None,
         **options: Unpack[Options],
     ) -> None:
         """Run `branch` with each model at once, and reduce the results."""
@@ -111,6 +166,6 @@ class LifecycleRun:
             return lambda scope: branch(self._inner(scope), model, index)
 
         def work(attempt: Attempt) -> Result:
-            return run_fan_out(attempt, models, body, fan_in)
+            return run_fan_out(attempt, models, body, fan_in, isolate)
 
         contain(self._scope, step_id, "fan_out", options, work)

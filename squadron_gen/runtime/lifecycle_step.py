@@ -1,18 +1,21 @@
 """The methods of a task's `Step` that Squadron's steps compile to."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack, get_args
 
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.lifecycle import commits
 from squadron_gen.lifecycle.records import History, Review
+from squadron_gen.lifecycle.sources import key_of
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.bookkeeping import Commit, Devlog, Draw, UnfinishedSlices
+from squadron_gen.runtime.bookkeeping import Commit, Devlog, Draw, Source
 from squadron_gen.runtime.dispatching import Brief, Dispatch, Phase
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.reviewing import FindingsAddressed, MostSevere, Reviewing
+from squadron_gen.runtime.revising import Revision
 from squadron_gen.runtime.summarising import Compact, Restore, Summary
+from squadron_gen.runtime.versioning import CheckTasks, Enter, Merge, Squash
 from squadron_gen.values import ABSENT, Json, as_text, plain
 
 
@@ -28,6 +31,15 @@ class LifecycleStep:
     def _perform(self, action: Action) -> Result:
         raise NotImplementedError
 
+    def _permitted(
+        self, own: Permissions | None, up_to: Permissions | None
+    ) -> Permissions | None:
+        """`up_to`, unless the step or anything around it allows less."""
+        if not up_to:
+            return own
+        granted = own or self._bench.place.permissions or up_to
+        return min(granted, up_to, key=get_args(Permissions).index)
+
     def dispatch(
         self,
         prompt: str = "",
@@ -35,7 +47,11 @@ class LifecycleStep:
         *,
         model: str | None = None,
         permissions: Permissions | None = None,
+        up_to: Permissions | None = None,
         feedback: Review | None = None,
+        revise: bool = False,
+        artifact: Literal["design", "tasks"] | None = None,
+        slice: Json = "",
         next_review: str | None = None,
         review_inputs: Mapping[str, Json] | None = None,
         fragment: str | None = None,
@@ -48,10 +64,10 @@ class LifecycleStep:
         """Send a prompt that continues the conversation, with the findings to fix.
 
         With no prompt it sends the latest phase's, or else asks for a first pass
-        over what `next_review` will look at.
+        over what `next_review` will look at. To `revise` is to send only the findings.
         """
         notes = self._bench.notes
-        context = None if prompt else notes.context
+        context = None if prompt or revise else notes.context
         if (
             feedback
             and notes.iteration == 1
@@ -72,14 +88,51 @@ class LifecycleStep:
             prompt=prompt,
             input=input,
             model=model,
-            permissions=permissions,
+            permissions=self._permitted(permissions, up_to),
             schema=schema,
             cwd=cwd,
             env=env or {},
             timeout=timeout,
             brief=brief,
         )
+        if revise or artifact:
+            dispatch = Revision(
+                **vars(dispatch),
+                needs_review=revise,
+                artifact=artifact,
+                slice=key_of(slice),
+            )
         return self._perform(dispatch)
+
+    def resolve(
+        self,
+        review: Review | None,
+        *,
+        prompt: str = "",
+        model: str | None = None,
+        permissions: Permissions | None = None,
+        up_to: Permissions | None = None,
+        commit: bool = False,
+    ) -> Result:
+        """Have an agent fix what a loop's last review left, and say so in its file."""
+        notes = self._bench.notes
+        action = Revision(
+            kind="dispatch",
+            prompt=prompt,
+            input=ABSENT,
+            model=model,
+            permissions=self._permitted(permissions, up_to),
+            schema=None,
+            cwd=None,
+            env={},
+            timeout=1800,
+            brief=Brief(
+                feedback=review, instructions=notes.instructions, seeds=notes.seeds
+            ),
+            resolves=True,
+            commit="chore: resolve the findings of the last review" if commit else None,
+        )
+        return self._perform(action)
 
     def phase(
         self,
@@ -89,6 +142,9 @@ class LifecycleStep:
         *,
         model: str | None = None,
         permissions: Permissions | None = None,
+        up_to: Permissions | None = None,
+        plan: str | None = None,
+        existing: Literal["keep"] | None = None,
         feedback: Review | None = None,
         fragment: str | None = None,
         **where: Unpack[Where],
@@ -104,9 +160,11 @@ class LifecycleStep:
         )
         action = Phase(
             phase=phase,
-            slice=as_text(slice),
+            slice=key_of(slice),
+            plan=plan,
+            existing=existing,
             model=model,
-            permissions=permissions,
+            permissions=self._permitted(permissions, up_to),
             brief=brief,
             **where,
         )
@@ -208,7 +266,7 @@ class LifecycleStep:
         **where: Unpack[Where],
     ) -> Result:
         iteration = self._bench.notes.iteration
-        message = commits.phase_message(phase, as_text(slice), iteration, message)
+        message = commits.phase_message(phase, key_of(slice), iteration, message)
         return self._perform(Commit(message=message, **where))
 
     def commit_round(self, loop: str, **where: Unpack[Where]) -> Result:
@@ -222,15 +280,51 @@ class LifecycleStep:
         content: str | None = None,
         title: str | None = None,
         path: str | None = None,
+        slice: Json = "",
+        commit: bool | None = None,
         **where: Unpack[Where],
     ) -> Result:
         """Add `content`, or else a line for each action so far, to DEVLOG.md."""
         return self._perform(
-            Devlog(history=history, content=content, title=title, path=path, **where)
+            Devlog(
+                history=history,
+                content=content,
+                title=title,
+                path=path,
+                slice=key_of(slice) or None,
+                commit=commit,
+                **where,
+            )
         )
 
-    def unfinished_slices(self, plan: str = "", **where: Unpack[Where]) -> Result:
-        return self._perform(UnfinishedSlices(plan=as_text(plan), **where))
+    def enter_branch(
+        self,
+        slice: Json,
+        *,
+        plan: str | None = None,
+        when: str | None = None,
+        **where: Unpack[Where],
+    ) -> Result:
+        """Switch to the slice's branch: a new one, or its old one brought up to date."""
+        return self._perform(Enter(slice=key_of(slice), plan=plan, when=when, **where))
+
+    def check_tasks(
+        self, slice: Json, *, when: str | None = None, **where: Unpack[Where]
+    ) -> Result:
+        """See whether all the tasks are ticked on the slice's branch."""
+        return self._perform(CheckTasks(slice=key_of(slice), when=when, **where))
+
+    def merge_branch(self, slice: Json, **where: Unpack[Where]) -> Result:
+        return self._perform(Merge(slice=key_of(slice), **where))
+
+    def squash(self, kind: str, index: Json, **where: Unpack[Where]) -> Result:
+        """Fold the newest commits of one planning document into one."""
+        return self._perform(Squash(document=kind, index=key_of(index), **where))
+
+    def items(self, source: str, *arguments: Json, **where: Unpack[Where]) -> Result:
+        """List what an `each` works on."""
+        texts = [as_text(argument) for argument in arguments]
+        return self._perform(Source(name=source, arguments=texts, **where))
 
     def draw(self, pool: str, count: int, **where: Unpack[Where]) -> Result:
         """Draw the models of a fan-out from a pool."""

@@ -1,9 +1,10 @@
 """The `loop` step: one turn for each item."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from squadron_gen.runtime.branches import Body, run_branches, settle
 from squadron_gen.runtime.containers import Attempt
+from squadron_gen.runtime.isolation import Isolate, Isolation
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import StepFailed
@@ -16,35 +17,47 @@ def run_loop(
     turn: Callable[[Json, int], Body],
     limit: int,
     most: int,
+    isolate: Isolate = None,
 ) -> Result:
     outer = attempt.outer
     # A turn must never see another turn's result, least of all an approval, as its own.
     outer.adopt(attempt.id, {})
-    items = _items(attempt, over, most)
+    items, isolation = items_of(attempt, over, most), Isolation(attempt, isolate)
     scopes: list[Scope] = []
     try:
         if limit == 1:
             for index, item in enumerate(items):
                 scopes.append(scope := attempt.scope(str(index)))
                 scope.admit(scope.path)
-                turn(item, index)(scope)
-                outer.results |= _numbered(scope, index)
+                ((_, body),) = isolation.apart([(scope, turn(item, index))])
+                body(scope)
+                isolation.gather([scope], [str(index)], [None])
+                outer.results |= numbered(scope, index)
         else:
             scopes += [attempt.scope(str(index)) for index in range(len(items))]
             turns = [(scope, turn(items[n], n)) for n, scope in enumerate(scopes)]
-            settle(
-                attempt,
-                run_branches(attempt, turns, limit, fail_fast=True),
-                fail_fast=True,
+            endings = run_branches(
+                attempt, isolation.apart(turns), limit, fail_fast=True
             )
+            settle(attempt, endings, fail_fast=True)
+            isolation.gather(scopes, [str(n) for n in range(len(scopes))], endings)
     finally:
-        inner: dict[str, Result] = {}
-        for index, scope in enumerate(scopes):
-            inner |= _numbered(scope, index)
-            inner |= {
-                name: r for name, r in scope.results.items() if name not in scope.own
-            }
-        outer.adopt(attempt.id, inner)
+        collect(attempt, scopes, {})
+    return outputs_of(scopes)
+
+
+def collect(
+    attempt: Attempt, scopes: Sequence[Scope], more: Mapping[str, Result]
+) -> None:
+    """Make the turns' results readable after the loop."""
+    inner: dict[str, Result] = {}
+    for index, scope in enumerate(scopes):
+        inner |= numbered(scope, index)
+        inner |= {name: r for name, r in scope.results.items() if name not in scope.own}
+    attempt.outer.adopt(attempt.id, {**inner, **more})
+
+
+def outputs_of(scopes: Sequence[Scope]) -> Result:
     lasts = (scope.last for scope in scopes)
     return Result(
         COMPLETED,
@@ -52,11 +65,11 @@ def run_loop(
     )
 
 
-def _numbered(scope: Scope, index: int) -> dict[str, Result]:
+def numbered(scope: Scope, index: int) -> dict[str, Result]:
     return {f"{name}_{index}": result for name, result in scope.own.items()}
 
 
-def _items(attempt: Attempt, over: Json, most: int) -> Sequence[Json]:
+def items_of(attempt: Attempt, over: Json, most: int) -> Sequence[Json]:
     items = plain(over)
     if type(items) is int and items >= 0:
         count, items = items, range(items)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from squadron_gen.runtime.branches import Body, run_branches, settle
 from squadron_gen.runtime.containers import Attempt
+from squadron_gen.runtime.isolation import Isolate, Isolation
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.values import ABSENT, plain
 
@@ -18,11 +19,13 @@ def run_parallel(
     merge: Merge,
     *,
     fail_fast: bool,
+    isolate: Isolate = None,
 ) -> Result:
     scopes = {name: attempt.scope(name) for name in bodies}
     for scope in scopes.values():
         scope.thread.restarts = attempt.outer.thread.restarts
-    branches = [(scopes[name], body) for name, body in bodies.items()]
+    isolation = Isolation(attempt, isolate)
+    branches = isolation.apart([(scopes[name], body) for name, body in bodies.items()])
     endings = run_branches(
         attempt, branches, limit or len(branches), fail_fast=fail_fast
     )
@@ -33,6 +36,7 @@ def run_parallel(
     }
     attempt.outer.adopt(attempt.id, inner)
     settle(attempt, endings, fail_fast=fail_fast)
+    isolation.gather(list(scopes.values()), list(scopes), endings)
     outputs = {
         name: scope.last.output if scope.last else ABSENT
         for (name, scope), ending in zip(scopes.items(), endings, strict=True)

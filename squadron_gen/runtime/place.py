@@ -25,7 +25,8 @@ class Place:
     model: str | None = None
     # The command line's, which beats every other.
     model_override: str | None = None
-    permissions: Permissions = "edit"
+    # None until a pipeline or a container says. Each kind of step has its own default.
+    permissions: Permissions | None = None
     # Each secret's variable, and its Prefect block if it has one.
     secrets: Mapping[str, str | None] = field(default_factory=dict)
     # Variables that are secrets of some other pipeline in the run.
@@ -35,6 +36,8 @@ class Place:
     homes: tuple[Path, ...] = ()
     # The `env` and `cwd` of the containers around it, which are part of what it does.
     given: tuple[Json, ...] = ()
+    # Each checkout around the step, and the worktree that stands in for it.
+    moves: tuple[tuple[str, str], ...] = ()
 
     def with_dotenv(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env`, with the pipelines' `.env` files filling the gaps."""
@@ -46,7 +49,12 @@ class Place:
         return dict(env)
 
     def folder(self, cwd: str | None = None) -> Path:
-        return Path(self.start, os.path.expanduser(cwd or self.cwd))
+        path = Path(self.start, os.path.expanduser(cwd or self.cwd))
+        for checkout, worktree in self.moves:
+            real = path.resolve()
+            if real.is_relative_to(checkout) and not real.is_relative_to(worktree):
+                path = worktree / real.relative_to(checkout)
+        return path
 
     def variable(
         self, name: str, beneath: Callable[[str], Json], top: int | None = None

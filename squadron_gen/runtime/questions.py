@@ -120,7 +120,7 @@ class Question:
             cwd=folder,
             env=env,
             timeout=bench.seconds_left(self.timeout),
-            permissions=self.permissions or place.permissions,
+            permissions=self.permissions or place.permissions or "edit",
             agent_id=self.agent_id or None,
             thinking=self.thinking,
             attachments=self.attachments,

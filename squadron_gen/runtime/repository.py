@@ -7,17 +7,25 @@ from dataclasses import replace
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.commits import dirty_tree_warning
+from squadron_gen.lifecycle.slice_branches import check_entry
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.signals import StepFailed
 
 
-def mark_repository(scope: Scope, *, commits: bool) -> None:
+def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None:
     session, address = scope.session, addresses.aside(scope.path, "repository")
     if not session.reads_repository:
         return
     if not (record := session.journal.get("choice", address)):
         workspace, mark = Workspace(scope.place.folder(), os.environ), None
+        # A dry run changes nothing, so the state of the tree is no reason to refuse it.
+        if enters_branch and not session.stand_in_for_verdict():
+            try:
+                check_entry(workspace, None)
+            except UserError as error:
+                raise StepFailed.because(str(error)) from None
         # The folder may be one that a step has yet to make. Steps report a real lack.
         with suppress(UserError, OSError):
             mark = git.mark(workspace)

@@ -9,7 +9,12 @@ from squadron_gen.errors import UserError
 from squadron_gen.lifecycle.addressed import finish_addressed, prepare_addressed
 from squadron_gen.lifecycle.gates import Gate, most_severe_gate
 from squadron_gen.lifecycle.records import Review
-from squadron_gen.lifecycle.reviews import finish_review, prepare_review
+from squadron_gen.lifecycle.reviews import (
+    finish_review,
+    parts_of,
+    prepare_review,
+    whole_of,
+)
 from squadron_gen.lifecycle.templates import review_template
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.bench import Bench
@@ -29,13 +34,26 @@ class Reviewing(Chore):
     model: str | None = None
 
     def perform(self, bench: Bench) -> Result:
+        inputs, reviews = {**bench.notes.undeclared, **self.inputs}, []
+        for part, own in parts_of(self.workspace(bench), self.template, inputs).items():
+            if isinstance(review := self._review(bench, part, own), Result):
+                return review
+            reviews.append(review)
+        review = whole_of(reviews)
+        warn(bench, review.warnings)
+        return judged(review.verdict, review)
+
+    def _review(
+        self, bench: Bench, part: str, inputs: Mapping[str, Json]
+    ) -> Review | Result:
+        """The review of one part, or the failure of its agent."""
         workspace, notes = self.workspace(bench), bench.notes
         usual = review_template(workspace.folder, self.template).model
         route = self.question("", self.model).route(bench, otherwise=usual)
         prepared = prepare_review(
             workspace,
             self.template,
-            {**notes.undeclared, **self.inputs},
+            inputs,
             judge=self.judge,
             step=notes.step,
             step_index=notes.position,
@@ -43,6 +61,7 @@ class Reviewing(Chore):
             since=notes.since,
             has_worked=bool(notes.context or notes.iteration),
             branch=notes.branch,
+            part=part,
             reads_files=route.tool_use,
         )
         question = self.question(_asking(prepared.prompt, prepared.schema), self.model)
@@ -53,9 +72,7 @@ class Reviewing(Chore):
         except AgentError as error:
             unknown = {"verdict": "UNKNOWN"} if prepared.blank.thresholds else {}
             return Result(FAILED, error=str(error), notes=unknown)
-        review = finish_review(workspace, prepared, reply, route.model)
-        warn(bench, review.warnings)
-        return judged(review.verdict, review)
+        return finish_review(workspace, prepared, reply, route.model)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import verdicts
+from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.branches import Body
+from squadron_gen.runtime.chores import judged
 from squadron_gen.runtime.containers import Attempt
 from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, Result
 from squadron_gen.runtime.signals import StepFailed, Waiting
@@ -18,10 +22,28 @@ class Rounds:
         self._round = self._most = 0
         self._earlier: set[str] = set()
         self._status = COMPLETED
+        self._until: str | None = None
+        self._accept_if: str | None = None
+        self._accepted = False
 
-    def count(self, most: int) -> Iterator[int]:
-        scope, self._most = self.scope, most
-        for number in range(1, most + 1):
+    def count(
+        self,
+        most: int | str,
+        until: str | None,
+        accept_if: str | None,
+        *,
+        skip_if_met: bool,
+    ) -> Iterator[int]:
+        scope, self._until, self._accept_if = self.scope, until, accept_if
+        try:
+            self._most = verdicts.check_rounds(most, until, accept_if)
+        except UserError as error:
+            raise StepFailed.because(f'"{self._attempt.id}": {error}') from None
+        # A dry run shows one round, as if the review before had not passed.
+        is_real = not scope.session.stand_in_for_verdict()
+        if skip_if_met and is_real and self.is_met(scope.thread.history.last_verdict):
+            return
+        for number in range(1, self._most + 1):
             self._round, self._earlier = number, set(self._addresses())
             scope.forget_inner()
             scope.thread.restarts.subtract(
@@ -39,6 +61,26 @@ class Rounds:
         commit, own = f"{self._attempt.id} commit", self.scope.own.items()
         statuses = [result.status for name, result in own if name != commit]
         return COMPLETED in statuses and FAILED not in statuses
+
+    def _meets(self, condition: str | None, verdict: Verdict | None) -> bool:
+        return bool(
+            condition and verdicts.until_met(condition, verdict, [self.succeeded])
+        )
+
+    def is_met(self, verdict: Verdict | None) -> bool:
+        return self._meets(self._until, verdict)
+
+    def accepts(self, verdict: Verdict | None) -> bool:
+        self._accepted = bool(self._round) and self._meets(self._accept_if, verdict)
+        return self._accepted or not self._round
+
+    @property
+    def shortfall(self) -> str:
+        return verdicts.shortfall(self._until or "", self._most)
+
+    @property
+    def completed(self) -> bool:
+        return self._status == COMPLETED
 
     def give_up(self, reason: str, *, skip: bool) -> None:
         if skip:
@@ -77,5 +119,9 @@ class Rounds:
             inner = {n: r for n, r in scope.results.items() if n not in outer.own}
             outer.adopt(step_id, inner)
         last = self._judged()
-        output = {**(last.output or {}), "rounds": self._round}
-        return Result(self._status, output, notes=last.notes)
+        history = scope.thread.history
+        if not self._round and history.last_verdict:
+            last = judged(history.last_verdict, history.last_review)
+        accepted = {"accepted": True} if self._accepted else {}
+        output = {**(last.output or {}), "rounds": self._round, **accepted}
+        return Result(self._status, output, notes={**last.notes, **accepted})

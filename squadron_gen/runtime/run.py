@@ -16,6 +16,7 @@ from squadron_gen.runtime.branches import Body
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.containers import Attempt, OnError, Options, contain
 from squadron_gen.runtime.gates import pass_gate
+from squadron_gen.runtime.isolation import Isolate, close_abandoned
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
 from squadron_gen.runtime.live import own_session
@@ -104,6 +105,7 @@ class Run(LifecycleRun):
                 session.events.run_ends(status, str(error), duration)
                 session.abandon(error)
                 return
+            error = error or close_abandoned(scope)
             statuses = {
                 StepFailed: "failed",
                 Waiting: "halted",
@@ -256,13 +258,19 @@ class Run(LifecycleRun):
         max_concurrent: int | None = None,
         fail_fast: bool = True,
         merge: Merge = "object",
+        isolate: Isolate = None,
         **options: Unpack[Options],
     ) -> None:
         bodies = {name: _body(function) for name, function in branches.items()}
 
         def work(attempt: Attempt) -> Result:
             return run_parallel(
-                attempt, bodies, max_concurrent, merge, fail_fast=fail_fast
+                attempt,
+                bodies,
+                max_concurrent,
+                merge,
+                fail_fast=fail_fast,
+                isolate=isolate,
             )
 
         contain(self._scope, step_id, "parallel", options, work)
@@ -275,13 +283,16 @@ class Run(LifecycleRun):
         *,
         max_concurrent: int = 1,
         max_iterations: int = 1000,
+        isolate: Isolate = None,
         **options: Unpack[Options],
     ) -> None:
         def body(item: Json, index: int) -> Body:
             return _body(turn, item, index)
 
         def work(attempt: Attempt) -> Result:
-            return run_loop(attempt, over, body, max_concurrent, max_iterations)
+            return run_loop(
+                attempt, over, body, max_concurrent, max_iterations, isolate
+            )
 
         contain(self._scope, step_id, "loop", options, work)
 

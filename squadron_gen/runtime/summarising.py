@@ -47,6 +47,9 @@ class Summary(_Condensing):
         return {"_project": project, **bench.notes.undeclared, **self.inputs}
 
     def perform(self, bench: Bench) -> Result:
+        if self.template == "item-reset" and not (bench.history or bench.notes.seeds):
+            # An item starts with a conversation of its own, so there is none to forget.
+            return Result(COMPLETED, "")
         workspace, values = self.workspace(bench), self.values(bench)
         reply = self._ask(
             bench,

@@ -12,7 +12,7 @@ from squadron_gen.lifecycle.records import Finding, Review, numbered
 from squadron_gen.lifecycle.templates import review_template, with_floors
 from squadron_gen.lifecycle.verdicts import Verdict, most_severe
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.bookkeeping import Commit, Draw
+from squadron_gen.runtime.bookkeeping import Commit, Draw, ReportItems, Source
 from squadron_gen.runtime.chores import judged
 from squadron_gen.runtime.questions import Question
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
@@ -28,13 +28,14 @@ GROUPS = {
     "spawn": "spawn",
     "dispatch": "dispatch",
     "phase": "dispatch",
+    "resolve": "dispatch",
     "review": "review",
     "findings-addressed": "review",
     "summary": "summary",
     "compact": "summary",
     "source": "each",
     "draw": "each",
-    "commit": "commit",
+    **dict.fromkeys(["commit", "enter", "merge", "squash"], "commit"),
 }
 # These only work on earlier results, so a test lets them.
 PURE = ("most-severe", "restore")
@@ -96,6 +97,10 @@ def _usual_output(action: Action) -> Json:
             return [f"model-{number}" for number in range(1, count + 1)]
         case Commit(message=message):
             return {"committed": False, "message": message}
+        case ReportItems(items=items):
+            return {"items": items}
+        case Source(name="glob"):
+            return ["example.txt"]
         case Summary():
             return "A mocked summary."
     return [_SLICE] if action.kind == "source" else {"mocked": True}

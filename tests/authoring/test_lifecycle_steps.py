@@ -103,6 +103,9 @@ def test_a_findings_gate_follows_its_review_unless_it_is_mocked():
         ('{pass_floor: "{floor}"}', "{}", "Floor lowered"),
         ("judge.slice-vs-arch", "judge.tasks-vs-slice", "Review replaced"),
         ("phase: 4,", "phase: 4, permissions: full,", "Permissions raised"),
+        ("max: 2", "max: 2\n            accept_if: action.success", "Check relaxed"),
+        ("max: 2", "max: 2\n            skip_if_met: true", "Check relaxed"),
+        ("name: revise", "name: revise, allowed_tools: [bash]", "Permissions raised"),
         ("on-concerns", "always", None),
         ("on_exhaust: checkpoint", "on_exhaust: fail", None),
         ('floor: "85"', 'floor: "95"', None),
@@ -145,3 +148,26 @@ def test_viz(here):
         's5 -.->|"out of rounds"| s3_ask',
         's5 -.->|"next slice"| s1',
     } <= set(lines)
+
+
+def test_a_batch_is_mocked_drawn_and_compared(here):
+    here.write((BUILT_IN / "implement-plan.yaml").read_text())
+    items = [{"index": "1"}, {"index": "2", "dependencies": ["1"]}, {"index": "3"}]
+    mocks = {
+        "each": {"slices": {"output": items}},
+        "commit": {"merge_0": {"error": "A conflict"}},
+    }
+    run = run_mocked("main.yaml", args={"plan": "100"}, mocks=mocks)
+    report = [
+        {"item": "1", "outcome": "flagged", "reason": "A conflict"},
+        {"item": "2", "outcome": "not_run", "reason": "it depends on 1, which failed"},
+        {"item": "3", "outcome": "passed"},
+    ]
+    run.expect(steps={"slices report": {"output": {"items": report}}})
+    here.commit()
+    here.edit("pass-threshold: review.pass", "pass-threshold: action.success")
+    here.edit("as: slice", "as: slice\n      isolate: worktree")
+    assert "**Check relaxed**" in here.sq("diff", "main.yaml").stdout
+    picture = here.sq("viz", "main.yaml").stdout
+    assert '["each, in worktrees"]' in picture and '["merge (merge)"]' in picture
+    assert run_mocked("main.yaml", args={"plan": "100"}).status == "completed"

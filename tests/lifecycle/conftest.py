@@ -7,6 +7,7 @@ import pytest
 
 from squadron_gen.library import find_pipeline
 from squadron_gen.lifecycle.workspace import Workspace
+from tests.lifecycle.builders import Builders
 from tests.lifecycle.support import commit, git
 from tests.lifecycle.team import Team
 from tests.support.model_server import ModelServer
@@ -61,6 +62,7 @@ def team(monkeypatch):
     with ModelServer(respond=agents) as server:
         for name, value in server.env().items():
             monkeypatch.setenv(name, value)
+        agents.server = server
         yield agents
 
 
@@ -86,3 +88,10 @@ def sq(sample, team, project):
     project.env = os.environ | {"SQUADRON_STATE_DIR": str(state)}
     project.folder = sample.folder
     return project.sq
+
+
+@pytest.fixture
+def builders(team):
+    """Puts agents who build whole slices in front of the team."""
+    team.server.respond = agents = Builders(team)
+    return agents

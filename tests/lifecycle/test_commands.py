@@ -66,6 +66,7 @@ def test_list_validate_and_dry_run(sq, team, sample, home):
     assert {"name": "p4", "description": "Mine", "source": "user"} in sq(
         "run", "--list", "--json"
     ).json
+    assert "implement-plan" in [row["name"] for row in sq("pipelines", "--json").json]
     assert "choose from: arch" in sq("run", "P4", "--validate", code=1).stderr
     assert "is valid" in sq("run", "example", "--validate").stdout
     done = sq("run", "P6", "7", "--dry-run")

@@ -7,7 +7,8 @@ import pytest
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle.phases import check_phase, finish_phase, prepare_phase
 from squadron_gen.lifecycle.plans import read_plan
-from squadron_gen.lifecycle.slices import find_slice, unfinished_slices
+from squadron_gen.lifecycle.slices import find_slice
+from squadron_gen.lifecycle.sources import list_items
 from squadron_gen.lifecycle.workspace import Workspace
 from tests.lifecycle.support import (
     ARCH,
@@ -68,9 +69,11 @@ def test_a_plan_is_found_by_its_entries_and_its_architecture_by_parent(sample):
     write(sample, other, f"---\nparent: {ARCH}\n---\n1. [ ] **(215) Far**\n")
     found = find_slice(sample, "215")
     assert (found.plan, found.architecture) == (other, ARCH)
-    assert [item["index"] for item in unfinished_slices(sample, "more")] == ["215"]
+    assert [
+        item["index"] for item in list_items(sample, "unfinished_slices", "more")
+    ] == ["215"]
     with pytest.raises(UserError, match="name one slice plan"):
-        unfinished_slices(sample, "")
+        list_items(sample, "unfinished_slices", "")
     append(sample, other, "2. [ ] **(101) Clash**\n")
     with pytest.raises(UserError, match="more than once"):
         find_slice(sample, "101")
@@ -97,7 +100,7 @@ def test_status(sample, design, tasks, status):
 
 
 def test_unfinished_slices(sample):
-    items = unfinished_slices(sample, "100")
+    items = list_items(sample, "unfinished_slices", "100")
     assert [(i["index"], i["title"], i["design_file"]) for i in items] == [
         ("101", "Top Words", DESIGN),
         ("102", "Stop Words", ""),
@@ -109,7 +112,7 @@ def test_unknown_things_name_the_choices(sample):
     with pytest.raises(UserError, match=r"100 \(Count Words\).*103 \(JSON Output\)$"):
         check_phase(sample, 4, "110")
     with pytest.raises(UserError, match=r"choose from: 100 \(word-counts\)"):
-        unfinished_slices(sample, "7")
+        list_items(sample, "unfinished_slices", "7")
     with pytest.raises(UserError, match=r"4 \(slice design\)"):
         check_phase(sample, 9, "101")
 
@@ -192,7 +195,9 @@ def test_cf_supplies_slices_and_prompts(forge):
     found = find_slice(forge, "7")
     assert found.architecture == f"{USER}/architecture/005-arch.shop.md"
     assert found.task_files == (f"{USER}/tasks/007-tasks.login.md",)
-    assert [item["index"] for item in unfinished_slices(forge, "5")] == ["7"]
+    assert [item["index"] for item in list_items(forge, "unfinished_slices", "5")] == [
+        "7"
+    ]
     assert prepare_phase(forge, 4, "7").prompt == "Built by cf"
     calls = read(forge, "calls").splitlines()
     assert "list slices 5 --json" in calls

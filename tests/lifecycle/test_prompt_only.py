@@ -11,7 +11,7 @@ from squadron_gen.programs import Program
 from squadron_gen.runs.prompting import protocol
 from squadron_gen.runtime.launch import Launch
 from squadron_gen.runtime.reporting import Reporter
-from tests.lifecycle.support import DESIGN, USER, append, git, read, write
+from tests.lifecycle.support import DESIGN, USER, append, commit, git, read, write
 from tests.lifecycle.team import CONCERNS, PASS
 
 
@@ -108,3 +108,21 @@ def test_an_approval_is_never_left_to_the_caller(begin, sample):
     write(sample, f"{USER}/pipelines/g.yaml", "name: g\nsteps: [{id: ok, gate: Ship?}]")
     with pytest.raises(UserError, match="needs a recorded approval"):
         begin("g")
+
+
+def test_step_done_enters_and_merges_a_branch(begin, sample):
+    steps = "[branch: {op: enter}, implement: {phase: 6}, branch: {op: merge}]"
+    write(
+        sample, f"{USER}/pipelines/b.yaml", f"params: {{slice: '101'}}\nsteps: {steps}"
+    )
+    commit(sample, "Add a pipeline")
+    run = begin("b")
+    assert kinds(run().next_step()) == ["branch"]
+    assert git(sample, "branch", "--show-current") == "main"
+    run().step_done(None)
+    run().next_step()
+    write(sample, "work", "done")
+    run().step_done(None)
+    assert kinds(run().next_step()) == ["branch", "checkpoint", "branch"]
+    run().step_done(None)
+    assert git(sample, "log", "-1", "--format=%s") == "merge: slice 101 — Top Words"

@@ -5,7 +5,15 @@ from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.rendering import render
 from squadron_gen.compiler.emit.tasks import write_task
-from squadron_gen.compiler.model import Chore, Chores, Pipeline, Rounds, Step
+from squadron_gen.compiler.model import (
+    Chore,
+    Chores,
+    Const,
+    Pipeline,
+    Repeat,
+    Rounds,
+    Step,
+)
 
 _MISSED = {
     "review.pass": "No passing review",
@@ -27,25 +35,64 @@ def actions(step: Step, chores: Chores, write: Expressions) -> str:
     """The body of a group. Nothing is committed before its checkpoint is passed."""
     calls = [chore_call(step, chore, write, {}) for chore in chores.chores]
     if chores.checkpoint:
-        at = sum(chore.kind != "commit" for chore in chores.chores)
+        at = sum(chore.kind not in ("commit", "merge") for chore in chores.chores)
         when = literal(chores.checkpoint)
         calls.insert(at, render("checkpoint", id=literal(step.id), when=when))
     return "\n".join(calls)
 
 
 def rounds_loop(step: Step, rounds: Rounds, body: str, write: Expressions) -> str:
-    most = literal(rounds.most)
-    if not rounds.until:
-        return render("rounds", most=most, body=body, test="", exhausted="")
-    plural = "s" * (rounds.most > 1)
-    reason = literal(f"{_MISSED[rounds.until]} in {rounds.most} round{plural}.")
-    exhausted = {
+    most, until = rounds.most, rounds.until
+    if not until:
+        return render("rounds", most="1", body=body, test="", exhausted="")
+    is_plain = not (rounds.accept_if or rounds.skip_if_met)
+    if not (is_plain and isinstance(most, int) and isinstance(until, str)):
+        return _revision(step, rounds, body, write)
+    reason = literal(f"{_MISSED[until]} in {most} round{'s' * (most > 1)}.")
+    test, exhausted = _met(rounds, write), _exhausted(step, rounds, reason)
+    return render(
+        "rounds", most=literal(most), body=body, test=test, exhausted=exhausted
+    )
+
+
+def _revision(step: Step, rounds: Rounds, body: str, write: Expressions) -> str:
+    """A loop that may settle for less, or whose limits only the run knows."""
+    given = {
+        "max": rounds.most,
+        "until": rounds.until,
+        "accept_if": rounds.accept_if,
+        "skip_if_met": rounds.skip_if_met,
+    }
+    values = {
+        k: Const(v) if isinstance(v, int | str) else v for k, v in given.items() if v
+    }
+    options = write.options(values, step.id)
+    return render(
+        "revision",
+        arguments=[options.pop("max"), *keywords(options)],
+        body=body,
+        verdict=f"run[{literal(rounds.decider)}].verdict" if rounds.decider else "",
+        exhausted=_exhausted(step, rounds, "run.shortfall"),
+    )
+
+
+def repeat_body(step: Step, repeat: Repeat, steps: str, write: Expressions) -> str:
+    if repeat.commits:
+        commit = Chore("commit_round", (Const(step.id),), {})
+        steps += "\n" + chore_call(step, commit, write, {})
+    rounds = rounds_loop(step, repeat.rounds, steps, write)
+    if not repeat.resolve:
+        return rounds
+    call = chore_call(step, repeat.resolve, write, {"on_error": literal("fail")})
+    return render("resolve", rounds=rounds.rstrip(), call=call)
+
+
+def _exhausted(step: Step, rounds: Rounds, reason: str) -> str:
+    return {
         "checkpoint": f"run.checkpoint({literal(step.id)}, {reason})",
         "skip": f"run.give_up({reason}, skip=True)",
         "fail": f"run.give_up({reason})",
     }[rounds.on_exhaust]
-    test = _met(rounds, write)
-    return render("rounds", most=most, body=body, test=test, exhausted=exhausted)
 
 
 def _met(rounds: Rounds, write: Expressions) -> str:
@@ -66,6 +113,22 @@ def opening(pipeline: Pipeline) -> str:
     members = model.family(pipeline)
     steps = [step for each in members for step in model.walk(each.steps)]
     kinds = {chore.kind for step in steps for chore in model.chores_of(step.action)}
+    if _enters_at_once(pipeline):
+        return "run.mark_repository(commits=True, enters_branch=True)\n\n"
     if "commit" in kinds:
         return "run.mark_repository(commits=True)\n\n"
     return "run.mark_repository()\n\n" if "review" in kinds else ""
+
+
+def _enters_at_once(pipeline: Pipeline) -> bool:
+    """Whether it enters a slice's branch, with no command before that could tidy up."""
+    for step in model.walk(pipeline.steps):
+        if (
+            step.cwd
+            or step.when
+            or isinstance(step.action, model.Shell | model.Call | model.Branch)
+        ):
+            return False
+        if any(chore.kind == "enter" for chore in model.chores_of(step.action)):
+            return True
+    return False

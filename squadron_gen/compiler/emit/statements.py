@@ -7,7 +7,12 @@ from pathlib import PurePath
 from typing import assert_never
 
 from squadron_gen.compiler import model
-from squadron_gen.compiler.emit.chores import actions, chore_call, rounds_loop
+from squadron_gen.compiler.emit.chores import (
+    actions,
+    chore_call,
+    repeat_body,
+    rounds_loop,
+)
 from squadron_gen.compiler.emit.conditions import Conditions, known_outcome
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import comment, literal, sentences
@@ -140,16 +145,7 @@ class Statements:
                     options["ask_if_failed"] = literal(True)
                 return render("group", id=name, body=body, options=keywords(options))
             case model.Repeat():
-                calls = [self.block(action.steps)] + [
-                    chore_call(
-                        step,
-                        commit._replace(arguments=(model.Const(step.id),)),
-                        write,
-                        {},
-                    )
-                    for commit in model.chores_of(action)
-                ]
-                loop = rounds_loop(step, action.rounds, "\n".join(calls), write)
+                loop = repeat_body(step, action, self.block(action.steps), write)
                 body = define(f"{step.id}_rounds", loop)
                 options = self._scope(step) | options
                 return render("repeat", id=name, body=body, options=keywords(options))
@@ -198,7 +194,7 @@ class Statements:
                 if action.fan_in:
                     options = {"fan_in": literal(action.fan_in)} | options
                 loop = render(
-                    "fan_out" if action.fan_in else "loop",
+                    step.kind,
                     id=name,
                     over=over,
                     body=turn,

@@ -15,13 +15,16 @@ from squadron_gen.runtime.dispatching import Dispatch, Phase
 from squadron_gen.runtime.questions import Question
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.reviewing import Reviewing
+from squadron_gen.runtime.revising import Revision
 from squadron_gen.runtime.summarising import Compact, Restore, Summary
 from squadron_gen.values import Json, as_text
 
+GIT_KINDS = ("enter", "check-tasks", "merge", "squash")
 _WHEN = {
     "always": "Whatever the verdict",
     "on-concerns": "If the latest verdict is CONCERNS, FAIL or UNKNOWN",
     "on-fail": "If the latest verdict is FAIL or UNKNOWN",
+    "unticked": "If the slice has tasks that are not ticked, or has none",
 }
 _LIMITS = {
     "read-only": "\n\nChange no file, and run no command.",
@@ -64,6 +67,8 @@ def of_gate(result: Result) -> Instruction:
 def of_phase(
     phase: Phase, prepared: PreparedPhase, bench: Bench, run_id: str
 ) -> list[Instruction]:
+    if prepared.kept:
+        return [Instruction("cf-op", "Nothing to do: the existing work is kept.")]
     has_cf = slices.uses_cf(phase.workspace(bench))
     done = "Done already: the dispatch below holds the whole prompt of the phase."
     steps = (
@@ -84,9 +89,10 @@ def of_action(action: Action, bench: Bench, run_id: str) -> Instruction:
             )
             if action.schema is not None:
                 text += f"\n\nAnswer in JSON that fits:\n{json.dumps(action.schema)}"
-            text += _LIMITS[action.permissions or bench.place.permissions]
+            text += _LIMITS[action.permissions or bench.place.permissions or "edit"]
             # Only an agent that we call can give later steps a reply to read.
             is_ours = action.kind == "spawn" or action.schema is not None
+            is_ours |= isinstance(action, Revision) and action.finishes_itself
             return Instruction(
                 "dispatch", text, **_who(action.model, bench, run_id, is_ours=is_ours)
             )
@@ -133,6 +139,11 @@ def of_action(action: Action, bench: Bench, run_id: str) -> Instruction:
         case Devlog():
             text = "Nothing to do: --step-done writes the entry."
             return Instruction("devlog", text)
+    if action.kind in GIT_KINDS:
+        kind = "squash" if action.kind == "squash" else "branch"
+        return Instruction(
+            kind, f"Nothing to do: --step-done does this ({action.kind})."
+        )
     assert isinstance(action, Command)
     return Instruction("run", "Nothing to do: --step-done runs this step's command.")
 

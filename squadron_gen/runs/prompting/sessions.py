@@ -37,7 +37,7 @@ from squadron_gen.runtime.signals import StepFailed, Waiting
 from squadron_gen.runtime.step import action_of
 from squadron_gen.values import Json
 
-_LISTINGS = ("source", "draw")
+_LISTINGS = ("source", "draw", "report")
 _GATES = ("most-severe", "findings-addressed")
 
 
@@ -81,6 +81,8 @@ class Handing(OfflineSession):
         def perform() -> Result:
             return OfflineSession.attempt(self, task, bench, arguments)
 
+        if action.kind == "worktree":
+            raise UserError("only a full run can use `isolate: worktree`")
         if action.kind in _LISTINGS and not self.step:
             return self.once(bench, perform)
         if not self._claim(bench.address):
@@ -220,7 +222,7 @@ class Finishing(Handing):
         if action.kind == "commit":
             # The caller has usually committed, so an empty round is no news.
             bench.link = replace(bench.link, reporter=Reporter())
-        if action.kind in ("commit", "devlog", *_GATES):
+        if action.kind in ("commit", "devlog", *_GATES, *instructions.GIT_KINDS):
             return self.once(bench, perform)
         return self.done_by_caller(action, bench)
 

@@ -1,0 +1,160 @@
+"""Enter a slice's branch, and merge it. Each is safe to do again."""
+
+import re
+from pathlib import Path
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import commits, git, layout, merging, plans, slices
+from squadron_gen.lifecycle.files import read_file
+from squadron_gen.lifecycle.records import Slice
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.values import Json
+
+_SLICE_BRANCH = re.compile(r"(\d+)-slice\.")
+
+
+def check_entry(workspace: Workspace, index: int | None) -> None:
+    """Refuse a place from which a slice's branch cannot be entered."""
+    target, _ = target_of(workspace)
+    on = _SLICE_BRANCH.match(current := git.branch(workspace))
+    if current != target and not on:
+        raise UserError(
+            f'a slice starts from "{target}" or from a slice\'s branch, and this is'
+            f" {git.described(current)}; switch to {target}"
+        )
+    merging.require_rest(workspace)
+    if not on or int(on[1]) == index:
+        merging.require_clean(workspace, "entering a slice's branch")
+
+
+def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
+    with git.locked(workspace):
+        found = slices.find_slice(workspace, wanted)
+        name = _branch_of(found)
+        check_entry(workspace, found.index)
+        target, start = target_of(workspace)
+        if git.branch(workspace) not in (target, name):
+            design = f":./{found.design_file}"
+            if (
+                git.ask(workspace, "cat-file", "-e", f"HEAD{design}") is not None
+                and git.ask(workspace, "cat-file", "-e", start + design) is None
+            ):
+                raise UserError(
+                    f'the design of slice {found.index} is not on "{target}" yet'
+                )
+            commits.commit_all(workspace, "chore: keep unfinished work")
+        if created := not git.tip(workspace, name):
+            git.surely(workspace, "switch", "--no-track", f"--create={name}", start)
+        else:
+            git.surely(workspace, "switch", "--", name)
+            message = f"merge: {target} into {name}"
+            _refuse(merging.merge(workspace, start, message), target, name)
+    return {"branch": name, "target": target, "created": created}
+
+
+def open_tasks(workspace: Workspace, wanted: str) -> str | None:
+    """Why a person has to agree to the merge, going by the files of the slice's branch."""
+    with git.locked(workspace):
+        found = slices.find_slice(workspace, wanted)
+        name, tip = _existing_branch(workspace, found)
+        if not tip or not _is_unmerged(workspace, name, tip):
+            return None
+        if git.branch(workspace) == name:
+            texts = [read_file(workspace.path(path)) for path in found.task_files]
+        else:
+            args = ("--name-only", "-z", tip, "--", f"{layout.TASKS}/")
+            texts = [
+                git.git(workspace, "cat-file", "blob", f"{tip}:./{path}")
+                for path in git.git(workspace, "ls-tree", *args).split("\0")
+                if re.match(rf"0*{found.index}-tasks\..+\.md$", Path(path).name)
+            ]
+    if plans.status_of_tasks(texts) == "complete":
+        return None
+    problem = "tasks that are not ticked" if texts else "no task file"
+    return f"Slice {found.index} has {problem}. Approve to merge {name} all the same."
+
+
+def merge(workspace: Workspace, wanted: str) -> dict[str, Json]:
+    with git.locked(workspace):
+        found = slices.find_slice(workspace, wanted)
+        name, _ = _existing_branch(workspace, found)
+        (target, _), current = target_of(workspace), git.branch(workspace)
+        if current not in (name, target):
+            raise UserError(
+                f'slice {found.index} is merged from "{name}" or "{target}", and this'
+                f" is {git.described(current)}"
+            )
+        merging.require_rest(workspace)
+        if current == name:
+            commits.commit_all(workspace, f"chore: finish slice {found.index}")
+            git.surely(workspace, "switch", "--", target)
+        tip = git.tip(workspace, name)
+        merged = bool(tip and not git.holds(workspace, "HEAD", tip))
+        if tip and merged:
+            message = f"{_merge_subject(found)}{found.name}"
+            conflicts = merging.merge(workspace, tip, message, always_commit=True)
+            _refuse(conflicts, name, target)
+        sha = git.head(workspace)
+    return {"branch": name, "target": target, "merged": merged, "sha": sha}
+
+
+def is_ahead(workspace: Workspace, found: Slice) -> bool:
+    """Whether the slice's branch has work of its own."""
+    tip = found.design_file and git.tip(workspace, _branch_of(found))
+    if not tip:
+        return False
+    span = f"{target_of(workspace)[1]}..{tip}"
+    return bool(git.ask(workspace, "rev-list", "--no-merges", "-1", span))
+
+
+def was_merged(workspace: Workspace, found: Slice) -> bool:
+    start = git.tip(workspace, slices.integration_branch(workspace))
+    args = ("--merges", "-1", "--fixed-strings", f"--grep={_merge_subject(found)}")
+    return bool(start and git.ask(workspace, "rev-list", *args, start))
+
+
+def target_of(workspace: Workspace) -> tuple[str, str]:
+    """The branch that slices are merged into, and its commit."""
+    commits.require_repository(workspace)
+    name = slices.integration_branch(workspace)
+    if not (tip := git.tip(workspace, name)):
+        raise UserError(
+            f'there is no branch "{name}" to merge slices into; create it, or name'
+            " another as git.integration_branch in .context-forge.toml"
+        )
+    return name, tip
+
+
+def _merge_subject(found: Slice) -> str:
+    return f"merge: slice {found.index} — "
+
+
+def _branch_of(found: Slice) -> str:
+    if not found.design_file:
+        raise UserError(
+            f"slice {found.index} has no design, after which its branch is named;"
+            " phase 4 writes it"
+        )
+    return Path(found.design_file).stem
+
+
+def _existing_branch(workspace: Workspace, found: Slice) -> tuple[str, str | None]:
+    """It has no commit if it was merged and then deleted."""
+    tip = git.tip(workspace, name := _branch_of(found))
+    if not tip and not was_merged(workspace, found):
+        raise UserError(f'there is no branch "{name}" to merge; `op: enter` makes it')
+    return name, tip
+
+
+def _is_unmerged(workspace: Workspace, name: str, tip: str) -> bool:
+    has_leftovers = git.branch(workspace) == name and git.uncommitted(workspace)
+    return bool(has_leftovers) or not git.holds(workspace, target_of(workspace)[1], tip)
+
+
+def _refuse(conflicts: list[str], source: str, into: str) -> None:
+    if conflicts:
+        raise UserError(
+            f'"{source}" conflicts with "{into}" in {merging.some(conflicts)}. The merge'
+            f" was aborted and both are as they were; run `git merge {source}`,"
+            " resolve it, commit and resume"
+        )

@@ -1,0 +1,135 @@
+"""`isolate: worktree`: give each branch of a container a checkout, and merge them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal
+
+from squadron_gen.lifecycle.merging import some
+from squadron_gen.lifecycle.serial import from_json
+from squadron_gen.lifecycle.worktrees import Base, Worktree
+from squadron_gen.runtime.answers import Gate
+from squadron_gen.runtime.branches import Body, Ending
+from squadron_gen.runtime.containers import Attempt
+from squadron_gen.runtime.errands import beside, errand
+from squadron_gen.runtime.gates import await_decision
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
+from squadron_gen.runtime.versioning import (
+    AddWorktree,
+    CloseWorktree,
+    FindBase,
+    MergeWorktree,
+)
+
+Isolate = Literal["worktree"] | None
+
+_find_base, _add = errand("worktree base"), errand("worktree add")
+_merge, _close = errand("worktree merge"), errand("worktree remove")
+
+
+class Isolation:
+    """The worktrees of one container. Without `isolate`, it does nothing.
+
+    Paths come only from journaled results, so they are the same in every pass. A session
+    that carries nothing out gives none, and its branches stay where they are.
+    """
+
+    def __init__(self, attempt: Attempt, isolate: Isolate) -> None:
+        self._id = attempt.id
+        self._own = beside(attempt.scope()) if isolate else None
+        self._trees: dict[Scope, tuple[Scope, Worktree]] = {}
+
+    def apart(self, branches: Sequence[tuple[Scope, Body]]) -> list[tuple[Scope, Body]]:
+        """The branches, each to run in a worktree of the commit that is current now."""
+        found = _find_base(self._own, FindBase()) if self._own and branches else {}
+        if "base" not in found:
+            return list(branches)
+        base = from_json(Base, found["base"])
+        return [(scope, self._moved(body, base)) for scope, body in branches]
+
+    def _moved(self, body: Body, base: Base) -> Body:
+        def run(scope: Scope) -> None:
+            outside = beside(scope)
+            tree = from_json(Worktree, _add(outside, AddWorktree(base=base))["added"])
+            self._trees[scope] = outside, tree
+            moves = (*scope.place.moves, (base.root, tree.folder))
+            scope.place = replace(scope.place, moves=moves)
+            scope.thread.notes = replace(scope.thread.notes, since=base.commit)
+            body(scope)
+
+        return run
+
+    def merge(self, scope: Scope, label: str) -> StepFailed | None:
+        """Merge a finished branch. A conflict waits for a person, who may leave it out."""
+        if scope not in self._trees:
+            return None
+        outside, tree = self._trees[scope]
+        action = MergeWorktree(tree=tree, label=f"{self._id} ({label})")
+        while conflicts := _merge(outside, action).get("conflicts"):
+            if not _is_resolved(outside, tree, action.label, conflicts):
+                error = f'{action.label} was left on "{tree.branch}" after a conflict'
+                # The answer is redone, so that a resume asks again.
+                asked = outside.own["worktree conflict"].address
+                return StepFailed(Result(FAILED, error=error), [asked])
+        return None
+
+    def close(self, scope: Scope, label: str, *, discard: bool = False) -> None:
+        """Remove the worktree of a branch that is not to be merged."""
+        if scope in self._trees:
+            outside, tree = self._trees[scope]
+            label = f"{self._id} ({label})"
+            _close(outside, CloseWorktree(tree=tree, label=label, discard=discard))
+
+    def gather(
+        self, scopes: Sequence[Scope], labels: Sequence[str], endings: Sequence[Ending]
+    ) -> None:
+        """Merge, in written order, the branches that finished."""
+        for scope, label, ending in zip(scopes, labels, endings, strict=True):
+            if ending:
+                self.close(scope, label)
+            elif refusal := self.merge(scope, label):
+                raise refusal
+
+
+def _is_resolved(scope: Scope, tree: Worktree, label: str, paths: list[str]) -> bool:
+    prompt = (
+        f'{label} conflicts with "{tree.base.branch}" in {some(paths)}. Both sides are'
+        f" intact. Run `git merge {tree.branch}` in {tree.base.root}, resolve it, commit"
+        " and approve. Reject to leave that branch unmerged."
+    )
+
+    def work(address: str) -> Result:
+        question = Gate(address=address, id="worktree conflict", prompt=prompt)
+        approved = await_decision(scope, question)["approved"]
+        result = Result(COMPLETED, {"approved": approved}, is_approval=approved)
+        return scope.announce(address, "gate", result)
+
+    scope.step("worktree conflict", "gate", work)
+    return scope.own["worktree conflict"].is_approval
+
+
+def close_abandoned(root: Scope) -> Waiting | Interrupted | None:
+    """As a run completes, remove the worktrees that a failed container kept for a resume."""
+    rows = sorted(root.session.rows.items())
+    outputs = [(at, row.result.output) for at, row in rows if row.kind == "worktree"]
+    outputs = [(at, output) for at, output in outputs if isinstance(output, dict)]
+    removed, scope = {output.get("removed") for _, output in outputs}, beside(root)
+    # Innermost first, while the checkout that each was made from is still there.
+    for address, output in sorted(outputs, key=lambda pair: -pair[0].count("/")):
+        if "added" in output and output["added"]["folder"] not in removed:
+            tree, label = (
+                from_json(Worktree, output["added"]),
+                address.rpartition("/")[0],
+            )
+            action = CloseWorktree(
+                tree=tree, label=label, discard=False, cwd=tree.base.root
+            )
+            try:
+                # The failure is reported, and the worktree stays with all that it holds.
+                with suppress(StepFailed):
+                    _close(scope, action)
+            except (Waiting, Interrupted) as ending:
+                return ending
+    return None
