@@ -48,7 +48,7 @@ def test_an_unknown_name_gives_the_choices_before_any_call(sq, team, args, choic
 
 def test_every_built_in_pipeline_needs_only_claude(sample):
     built_in = pipelines(sample.folder).values()
-    assert len(built_in) == 14
+    assert len(built_in) == 20
     for path, _ in built_in:
         pipeline = Program(path).pipeline
         args = {"plan": "100"} if "plan" in pipeline.params else {"slice": "101"}

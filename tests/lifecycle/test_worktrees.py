@@ -6,13 +6,25 @@ import signal
 import subprocess
 import threading
 
-from squadron_gen.library import find_pipeline
 from tests.lifecycle.builders import NAMES, leftovers, make_ready
 from tests.lifecycle.support import PLAN, commit, git, read, write
 from tests.lifecycle.team import scored
 from tests.support.model_server import call
 from tests.support.project import PATIENCE, eventually
 
+BUILD = """
+name: main
+model: sonnet
+steps:
+  - each:
+      source: cf.slices_ready_to_implement(100)
+      as: slice
+      steps:
+        - branch: {op: enter}
+        - implement: {phase: 6}
+        - devlog: auto
+        - branch: {op: merge}
+"""
 APART = "      isolate: worktree\n      maxConcurrent: 3\n"
 CLASH = """
 - id: both
@@ -26,28 +38,26 @@ CLASH = """
 
 
 def content(workspace):
-    """Every file of `main`, without the ids of the run and of its commits."""
+    """Every file of `main`, without the devlog's markers, which differ by run."""
     names = git(workspace, "ls-tree", "-r", "--name-only", "main").splitlines()
-    ids = r"reviewedSha: .*|<!-- entry \w+"
-    return {name: re.sub(ids, "", read(workspace, name)) for name in names}
+    return {
+        name: re.sub(r"<!-- entry \w+", "", read(workspace, name)) for name in names
+    }
 
 
 def test_three_slices_apart_and_killed_midway_end_as_in_sequence(
-    play, builders, sample, sq, project, tmp_path
+    offline, builders, sample, sq, project, tmp_path
 ):
     make_ready(sample)
     start = git(sample, "rev-parse", "HEAD")
-    assert play("implement-plan", plan="100").status == "completed"
+    assert offline(BUILD, {}, cwd=str(sample.folder)).status == "completed"
     expected = content(sample)
     assert read(sample, PLAN).count("[x]") == 4
     git(sample, "reset", "--hard", start)
     git(sample, "branch", "-D", *(f"{n}-slice.{name}" for n, name in NAMES.items()))
 
-    text = find_pipeline("implement-plan", sample.folder).read_text()
-    # The name is in the devlog, and the first run went by this one.
-    text = text.replace("name: implement-plan", "name: main")
     file = tmp_path / "apart.yaml"
-    file.write_text(text.replace("      as: slice\n", "      as: slice\n" + APART))
+    file.write_text(BUILD + APART)
     together, killed = threading.Barrier(3, timeout=PATIENCE), threading.Event()
 
     def hold(index):
@@ -57,9 +67,9 @@ def test_three_slices_apart_and_killed_midway_end_as_in_sequence(
             killed.wait(PATIENCE)
 
     builders.before = hold
-    running = project.start("run", file, "100")
+    running = project.start("run", file)
     eventually(
-        lambda: git(sample, "log", "--all", "--grep=^merge: slice") or running.code
+        lambda: git(sample, "log", "--branches", "--grep=^merge: slice") or running.code
     )
     running.signal(signal.SIGKILL)
     assert running.wait().code == -signal.SIGKILL
@@ -165,3 +175,21 @@ def test_best_score_keeps_one_attempt(play, team, sample):
     assert (run.output["chosen"], run.output["score"]) == (1, 90)
     assert read(sample, "README.md") == "By sonnet" and not leftovers(sample)
     assert "opus" not in git(sample, "log", "--all", "--format=%s")
+
+
+def test_worktrees_nest_in_a_folder_below_the_root_under_any_name(repo, offline):
+    write(repo, "a folder/file", "")
+    commit(repo, "Start")
+    text = """
+    steps:
+      - id: outer
+        parallel:
+          isolate: worktree
+          branches:
+            "--a $(b) ..é":
+              - id: turns
+                loop: {over: 2, isolate: worktree, steps: [{id: a, run: "ls > ${index}"}]}
+    """
+    assert offline(text, {}, cwd=str(repo.folder / "a folder")).status == "completed"
+    assert read(repo, "a folder/1").split() == ["0", "1", "file"]
+    assert not leftovers(repo)
