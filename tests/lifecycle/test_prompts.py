@@ -104,7 +104,7 @@ def test_summary_prompts(plain, home):
     write(plain, ".squadron.toml", '"compact.instructions" = "CONFIGURED"')
     assert "CONFIGURED" in summaries.prepare_compact(plain, None)
     assert summaries.compact_command("Keep it") == "/compact Keep it"
-    with pytest.raises(UserError, match="choose from: default, minimal, minimal-sdk"):
+    with pytest.raises(UserError, match="choose from: default, item-reset, minimal, "):
         summaries.prepare_summary(plain, "tiny", {})
 
 
