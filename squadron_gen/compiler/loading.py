@@ -83,6 +83,10 @@ class _Loader:
         if not (root := document.root).is_map:
             return None
         outline = Outline(root["steps"], _FORMS, report)
+        is_unnamed = not root["name"] and ("name",) not in document.refused
+        if is_unnamed and not any(entry.is_squadron for entry in outline.all):
+            hint = f"add name: {path.stem}"
+            report.error(root.span, 'the file needs "name"', hint)
         secrets = root["secrets"]
         blocks: dict[str, str | None] = dict.fromkeys(secrets.texts())
         blocks |= {name: item.text or None for name, item in secrets.entries().items()}

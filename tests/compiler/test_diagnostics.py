@@ -50,6 +50,11 @@ def messages(path, content):
     ("name", "content", "expected"),
     [
         ("a.yaml", "", "the file must be a map, not empty"),
+        (
+            "a.yaml",
+            "steps: [{id: a, run: ls}]",
+            'a.yaml:1:1: error: the file needs "name"',
+        ),
         ("a.yaml", "- 1", "the file must be a map, not a list"),
         ("a.yaml", "name: a\nsteps:\n\t- id: a", "a.yaml:3:1: error: a tab is used"),
         ("a.yaml", "name: é\x07\nsteps: []", "a.yaml:1:8: error: YAML does not allow"),
