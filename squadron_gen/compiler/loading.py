@@ -10,6 +10,7 @@ from squadron_gen.compiler import squadron, squid
 from squadron_gen.compiler.agent_steps import check_adapter
 from squadron_gen.compiler.checks import check_pipeline
 from squadron_gen.compiler.long_form import shorten_steps
+from squadron_gen.compiler.hosting import lower_hosting
 from squadron_gen.compiler.model import (
     Const,
     Param,
@@ -122,6 +123,7 @@ class _Loader:
             options=options,
             budget=budget,
             secrets=blocks,
+            hosting=lower_hosting(root, names.params, report),
         )
         size = self.measure(steps)
         self.sizes[pipeline] = size._replace(nodes=size.nodes + document.node.size)

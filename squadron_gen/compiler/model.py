@@ -290,6 +290,8 @@ class Pipeline:
     budget: Mapping[str, float]
     # Each secret's variable, and its Prefect block if it has one.
     secrets: Mapping[str, str | None]
+    # What `deploy`, `signers` and `results` come to.
+    hosting: Mapping[str, Json]
 
 
 def bodies(step: Step) -> tuple[Steps, ...]:

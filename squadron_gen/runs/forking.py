@@ -49,6 +49,7 @@ def fork(
         for s in addresses.scopes_around(g["address"])
     }
     new = create_run(connection, runnable, replace(launch, forked_from=str(run.id)))
+    new.journal.vault = run.journal.vault
     # A gate may be answered otherwise this time, and then what follows it is redone.
     _inherit(new.journal, [record for record in kept if record["address"] not in asked])
     return new

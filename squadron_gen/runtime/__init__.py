@@ -8,6 +8,7 @@ from squadron_gen.runtime.answers import Field
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.commands import integer
 from squadron_gen.runtime.formatting import deferred, json_template, text
+from squadron_gen.runtime.hosting import Hosting
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.retries import Retry, retry_on
@@ -21,6 +22,7 @@ __all__ = [
     "Budget",
     "Field",
     "History",
+    "Hosting",
     "Json",
     "Outcome",
     "PipelineFailed",

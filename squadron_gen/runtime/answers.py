@@ -4,10 +4,12 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
 from typing import Literal
 
 from squadron_gen.errors import UserError, suggest
 from squadron_gen.runtime.journal import Journal, Record
+from squadron_gen.runtime.trust import Trust
 from squadron_gen.values import Json, as_text, parse_number
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -113,6 +115,8 @@ class Answer:
     input: Mapping[str, Json] = field(default_factory=dict)
     via: str = "command line"
     at: float = field(default_factory=time.time)
+    # The SSH key to sign it with.
+    key: Path | None = None
 
 
 class Refused(UserError):
@@ -160,9 +164,22 @@ def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) 
         check_approver(gate, answer.by, initiator)
         if gate.input_fields:
             decision["input"] = _checked_input(gate, answer.input)
+    trust = Trust.read(journal)
+    if answer.key and trust.signers:
+        decision["signature"] = trust.sign(answer.key, gate, decision)
+    if objection := trust.objection(journal, gate, decision):
+        raise Refused(objection)
     return journal.claim(
         "decision", gate.address, **decision, via=answer.via, at=answer.at
     )
+
+
+def discard_unproven(journal: Journal, gate: Gate, trust: Trust) -> str | None:
+    """Anyone who can reach Prefect can write a record. Returns why one was removed."""
+    decision = journal.get("decision", gate.address)
+    if objection := decision and trust.objection(journal, gate, decision):
+        journal.forget("decision", gate.address)
+    return objection or None
 
 
 def expire(journal: Journal, gate: Gate) -> bool:

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from prefect.settings import get_current_settings
+
 from squadron_gen.errors import UserError
 from squadron_gen.processes import find_process, identify
 from squadron_gen.runtime.journal import Journal, Record
@@ -13,8 +15,10 @@ from squadron_gen.runtime.stores import PrefectUnavailable
 from squadron_gen.values import Json
 
 _LOOK_SECONDS = 2
+# Prefect Cloud limits the requests of all of an account's runs together.
+_CLOUD_LOOK_SECONDS = 8
 _BEAT_SECONDS = 30
-_LAPSE_SECONDS = 120
+LAPSE_SECONDS = 120
 # How long a driver that is taken over gets to notice, and to end its commands.
 _HANDOVER_SECONDS = 10
 
@@ -48,7 +52,7 @@ def live_driver(journal: Journal) -> Record | None:
         if beat["driver"] == driver["address"]
     ]
     return (
-        driver if time.time() - max([driver["at"], *beats]) < _LAPSE_SECONDS else None
+        driver if time.time() - max([driver["at"], *beats]) < LAPSE_SECONDS else None
     )
 
 
@@ -82,6 +86,7 @@ class Driver:
         self.follows_crash = was_cut_off(journal)
         self.superseded = False
         self._released = threading.Event()
+        self._is_cancelled: Callable[[], bool] | None = None
         if not journal.claim(
             "driver", self.number, host=socket.gethostname(), **identify()
         ):
@@ -96,17 +101,20 @@ class Driver:
 
     def watch(self, is_cancelled: Callable[[], bool], stop: threading.Event) -> None:
         """Until the release: show signs of life, and set `stop` when told to."""
-        threading.Thread(
-            target=self._watch, args=(is_cancelled, stop), daemon=True
-        ).start()
+        is_watching = self._is_cancelled is not None
+        self._stop, self._is_cancelled = stop, is_cancelled
+        if not is_watching:
+            on_cloud = get_current_settings().api.key
+            pause = _CLOUD_LOOK_SECONDS if on_cloud else _LOOK_SECONDS
+            threading.Thread(target=self._watch, args=[pause], daemon=True).start()
 
-    def _watch(self, is_cancelled: Callable[[], bool], stop: threading.Event) -> None:
+    def _watch(self, pause: float) -> None:
         beaten, previous = time.monotonic(), None
-        while not self._released.wait(_LOOK_SECONDS):
+        while not self._released.wait(pause):
             with suppress(PrefectUnavailable):
                 self.superseded = bool(self.journal.fetch("driver", self.number + 1))
-                if self.superseded or is_cancelled():
-                    stop.set()
+                if self.superseded or (self._is_cancelled and self._is_cancelled()):
+                    self._stop.set()
                 if time.monotonic() - beaten >= _BEAT_SECONDS:
                     beaten, address = time.monotonic(), f"!{self.number}-{time.time()}"
                     self.journal.put("beat", address, driver=self.number)

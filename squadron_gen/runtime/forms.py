@@ -26,6 +26,7 @@ def pause(
     *,
     turn: int,
     refusal: str | None,
+    signed: bool,
 ) -> State[Json]:
     """Pause the flow run on a gate's form. `turn` differs for every pause of a run."""
     # No timeout: Prefect would fail the run at it, without running any of our code.
@@ -37,9 +38,9 @@ def pause(
     keys: Json = keyset_from_paused_state(state)
     state.state_details.run_input_keyset = keys
     client.set_flow_run_state(flow_run.id, state)
-    journal.store.create(keys["schema"], json.dumps(form_schema(gate)))
+    journal.store.create(keys["schema"], json.dumps(form_schema(gate, signed=signed)))
     journal.store.create(
-        keys["description"], json.dumps(form_description(gate, refusal))
+        keys["description"], json.dumps(form_description(gate, refusal, signed=signed))
     )
     return state
 
@@ -48,17 +49,17 @@ def _key(field: Field) -> str:
     return f"input {field.name}" if field.name in _OWN_KEYS else field.name
 
 
-def form_schema(gate: Gate) -> dict[str, Json]:
-    """Only the decision is required, so that a rejection can always be sent."""
+def form_schema(gate: Gate, *, signed: bool = False) -> dict[str, Json]:
+    """No input field is required, so that a rejection can always be sent."""
     names = {"enum": list(gate.required_approvers)} if gate.required_approvers else {}
     properties: dict[str, Json] = {
         # No default: a run that is forced on must not find itself approved.
         "decision": {
             "title": "Decision",
             "type": "string",
-            "enum": ["approve", "reject"],
+            "enum": ["reject"] if signed else ["approve", "reject"],
         },
-        "approver": {"title": "Your name", "type": "string", **names},
+        "approver": {"title": "Your name (not verified)", "type": "string", **names},
     }
     for field in gate.input_fields:
         kind = "string" if field.type == "select" else field.type
@@ -90,11 +91,11 @@ def form_schema(gate: Gate) -> dict[str, Json]:
         "title": "Approval",
         "type": "object",
         "properties": properties,
-        "required": ["decision"],
+        "required": ["decision", "gate"],
     }
 
 
-def form_description(gate: Gate, refusal: str | None) -> str:
+def form_description(gate: Gate, refusal: str | None, *, signed: bool = False) -> str:
     sections: list[tuple[str, Json]] = [
         (f"Gate `{gate.short_id}`", f"{gate.id}: {gate.prompt}")
     ]
@@ -102,6 +103,9 @@ def form_description(gate: Gate, refusal: str | None) -> str:
         sections.insert(0, ("The last answer was not taken", refusal))
     sections += [("Preview", gate.preview), ("Items", gate.items)]
     sections.append(("Expected to answer", ", ".join(gate.approvers) or None))
+    if signed:
+        command = f"squadron resume --token {gate.token} --approve yes"
+        sections.append(("An approval has to be signed", f"{command} --as NAME --key FILE"))
     return "\n\n".join(
         f"**{title}**\n\n{fenced(body)}" for title, body in sections if body is not None
     )

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from squadron_gen.errors import UserError
-from squadron_gen.runtime import addresses
+from squadron_gen.runtime import addresses, vaults
 from squadron_gen.runtime.stores import MemoryStore, Store, Stored
 from squadron_gen.values import Json
 
@@ -32,6 +32,10 @@ class Journal:
         self.records: dict[str, Record] = {}
         # What others keep in the same store, such as the answers to Prefect's forms.
         self.foreign: dict[str, Stored] = {}
+        # The storage block that new records with outputs in them go to.
+        self.vault: str | None = None
+        # Whether to make do without those outputs, where their storage is out of reach.
+        self.lenient = False
         self._generations: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -53,6 +57,13 @@ class Journal:
             raise UserError(
                 "a newer release of squadron wrote this run; upgrade to open it"
             )
+        if "stored" in record:
+            self.vault = self.vault or record["stored"]["block"]
+            try:
+                return self._decode(vaults.withdraw(record["stored"]), {})
+            except UserError:
+                if not self.lenient:
+                    raise
         if "parts" not in record:
             return record
         prefix, count = record["parts"]
@@ -129,6 +140,8 @@ class Journal:
 
     def _encode(self, record: Record) -> str:
         text = json.dumps(record, separators=(",", ":"))
+        if self.vault and (outline := vaults.outline(record)):
+            text = json.dumps({**outline, "stored": vaults.deposit(self.vault, text)})
         if len(text) <= _CHUNK:
             return text
         # The parts go first, so that a record is either whole or not there.
@@ -136,6 +149,12 @@ class Journal:
         for number, start in enumerate(starts):
             self.store.create(f"{prefix}{number}", text[start : start + _CHUNK])
         return json.dumps({"format": FORMAT, "parts": [prefix, len(starts)]})
+
+    def forget(self, kind: str, address: str) -> None:
+        """Remove a record that should never have been written."""
+        key = self.key(kind, address)
+        self.store.delete(key)
+        self.records.pop(key, None)
 
     def void(self, doomed: Iterable[str]) -> None:
         """Forget these addresses and the records about them, so that they run again."""

@@ -5,9 +5,11 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from uuid import UUID
 
+from prefect import Flow, settings
 from prefect import task as prefect_task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import SyncPrefectClient
@@ -17,8 +19,12 @@ from prefect.exceptions import Abort, Pause
 from prefect.states import Cancelled
 from prefect.utilities.annotations import quote
 
-from squadron_gen.runtime import forms
-from squadron_gen.runtime.answers import Gate
+from squadron_gen.runtime import artifacts, forms, tracing
+from squadron_gen.runtime.answers import Gate, discard_unproven
+from squadron_gen.runtime.clusters import Cluster
+from squadron_gen.runtime.notices import Notices
+from squadron_gen.runtime.trust import Trust
+from squadron_gen.runtime.vaults import open_vault
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.drivers import Driver
 from squadron_gen.runtime.journal import Journal, Record
@@ -34,6 +40,9 @@ from squadron_gen.runtime.step import Step
 from squadron_gen.runtime.stores import InputStore, PrefectUnavailable, reaching
 from squadron_gen.values import Json, as_text
 
+if TYPE_CHECKING:
+    from squadron_gen.runtime.hosting import Hosting
+
 # Marks the flow runs that are ours.
 TAG = "squadron"
 # The name of the Cancelled state after Ctrl-C, from which a run can be resumed.
@@ -43,6 +52,8 @@ _STOP_SECONDS = 4
 
 for _name in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_name).addFilter(WithoutOurTracebacks())
+# On import, since Prefect begins a flow's span before it calls the flow.
+_TRACES = tracing.start_exporting()
 
 
 class LiveSession(Session):
@@ -67,6 +78,29 @@ class LiveSession(Session):
         self.concluded = threading.Event()
         driver.watch(self._is_cancelled, self.link.stop)
 
+    @contextmanager
+    def hosted(self, hosting: "Hosting") -> Iterator[None]:
+        """Take up what only the module knows. Entered in the flow, before any step."""
+        run = flow_context().flow_run
+        by = run.created_by.type if run.created_by else None
+        unattended = run.auto_scheduled or by == "AUTOMATION"
+        self._trust = Trust(self.run_id, hosting.signers, unattended)
+        self._trust.publish(self.journal)
+        if hosting.results:
+            open_vault(hosting.results)
+        self.journal.vault = hosting.results
+        self._notices = Notices(run, self.launch.pipeline)
+        if not _TRACES:
+            self.warn('spans are not exported: the "otel" extra is not installed')
+        with ExitStack() as stack:
+            self._cluster = Cluster(stack)
+            yield
+
+    def _discreetly(self) -> AbstractContextManager[object]:
+        """Outputs that are kept out of the journal are kept out of the logs too."""
+        unlogged: dict[Any, bool] = {settings.PREFECT_LOGGING_TO_API_ENABLED: False}
+        return settings.temporary_settings(unlogged) if self.journal.vault else nullcontext()
+
     def _is_cancelled(self) -> bool:
         with reaching(self._client.api_url):
             return is_cancelled(self._client.read_flow_run(self._id))
@@ -75,6 +109,9 @@ class LiveSession(Session):
         # Another process may have answered since the journal was read.
         if not self.journal.get("decision", gate.address):
             self.journal.fetch("decision", gate.address)
+        if objection := discard_unproven(self.journal, gate, self._trust):
+            self._refusals[gate.address] = objection
+            self.warn(f"an answer was not taken: {objection}")
         return super().decision(gate)
 
     def announce_resume(self, plan: Plan) -> None:
@@ -93,7 +130,9 @@ class LiveSession(Session):
             n: quote(v) if isinstance(v, dict | list) else v
             for n, v in arguments.items()
         }
-        future = self._prepare(task, bench.place.deadline).submit(Step(bench), **values)
+        prepared = self._prepare(task, bench.place.deadline)
+        with self._discreetly():
+            future = self._cluster.submit(prepared, Step(bench), values)
         ended = threading.Event()
         future.add_done_callback(lambda _: ended.set())
         give_up = None
@@ -123,7 +162,8 @@ class LiveSession(Session):
 
     def show(self, step_id: str, value: Json) -> None:
         named = _transform.with_options(name=step_id, task_run_name=_run_name(step_id))
-        named(shorten(as_text(value), 2000))
+        with self._discreetly():
+            named(shorten(as_text(value), 2000))
 
     def changed(self, kind: str, address: str, why: str) -> bool:
         if not super().changed(kind, address, why):
@@ -151,6 +191,9 @@ class LiveSession(Session):
                 "another process took over this run",
             )
             raise Abort(outcome.error)
+        if outcome.status in ("completed", "failed"):
+            report = artifacts.summary(outcome, self.rows)
+            artifacts.publish(self._client, self._id, f"summary {outcome.pipeline}", report)
         if outcome.status == "failed":
             raise PipelineFailed(outcome) from None
         if outcome.status == "completed":
@@ -160,13 +203,17 @@ class LiveSession(Session):
             state: Json = Cancelled() if by_request else Cancelled(name=INTERRUPTED)
             self._client.set_flow_run_state(self._id, state, force=True)
             raise Abort("the run was stopped") from None
-        gate, flow_run = outcome.waiting[0], self._client.read_flow_run(self._id)
+        self._pause(list(outcome.waiting))
+
+    def _pause(self, waiting: list[Gate]) -> NoReturn:
+        gate, flow_run = waiting[0], self._client.read_flow_run(self._id)
         command = f"squadron resume --token {gate.token} --approve yes"
         log(logging.INFO, f'"{gate.id}" is waiting. Answer it with: {command}')
         refusal, turn = self._refusals.get(gate.address), self._driver.number
         state = forms.pause(
-            self._client, flow_run, self.journal, gate, turn=turn, refusal=refusal
+            self._client, flow_run, self.journal, gate, turn=turn, refusal=refusal, signed=self._trust.guards(gate)
         )
+        self._notices.gates_wait(self.journal, waiting)
         raise Pause(
             f'"{gate.id}" is waiting; answer it with: {command}', state=state
         ) from None
@@ -196,9 +243,20 @@ def _transform(value: str) -> None:
     log(logging.INFO, value)
 
 
-@contextmanager
-def own_session(name: str | None) -> Iterator[Session]:
-    """The session of a flow that Python or a worker has called, not the command line."""
+class Called(NamedTuple):
+    """The flow run that Prefect's engine is in the middle of."""
+
+    client: SyncPrefectClient
+    flow: Flow[..., Any]
+    flow_run: FlowRun
+    parameters: dict[str, Json]
+
+    @property
+    def invocation(self) -> Invocation:
+        return Invocation(self.flow.fn, self.parameters)
+
+
+def flow_context() -> Called:
     context = FlowRunContext.get()
     if not context or not context.flow or not context.flow_run:
         raise RuntimeError("a Run is opened inside a flow; call the flow, not its .fn")
@@ -212,13 +270,26 @@ def own_session(name: str | None) -> Iterator[Session]:
     parameters = {
         n: value for n, value in given if value is not None or n not in optional
     }
-    journal = Journal(InputStore(client, flow_run.id)).refresh()
+    return Called(client, flow, flow_run, parameters)
+
+
+def enrol(called: Called, journal: Journal, name: str | None) -> None:
+    """Make a flow run one of ours, unless the command line has."""
+    client, flow, flow_run, parameters = called
     module, function = inspect.getfile(flow.fn), flow.fn.__name__
     Launch(name or flow.name, module=module, function=function, args=parameters).record(
         journal
     )
     if TAG not in flow_run.tags:
         client.update_flow_run(flow_run.id, tags=[*flow_run.tags, TAG])
+
+
+@contextmanager
+def own_session(name: str | None) -> Iterator[Session]:
+    """The session of a flow that Python has called, not the command line or a worker."""
+    client, flow, flow_run, parameters = called = flow_context()
+    journal = Journal(InputStore(client, flow_run.id)).refresh()
+    enrol(called, journal, name)
     forms.take_form_answers(journal, Launch.read(journal).initiator)
     plan = (
         plan_resume(journal, Invocation(flow.fn, parameters))

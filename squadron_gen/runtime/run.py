@@ -17,9 +17,9 @@ from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.containers import Attempt, OnError, Options, contain
 from squadron_gen.runtime.gates import pass_gate
 from squadron_gen.runtime.isolation import Isolate, close_abandoned
+from squadron_gen.runtime.hosting import Hosting, furnish, open_session
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
-from squadron_gen.runtime.live import own_session
 from squadron_gen.runtime.loops import run_loop
 from squadron_gen.runtime.masking import MASK
 from squadron_gen.runtime.notes import Notes
@@ -28,7 +28,6 @@ from squadron_gen.runtime.parallel import Merge, run_parallel
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.session import CURRENT
 from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.step import Step
 from squadron_gen.values import ABSENT, Json, plain
@@ -51,10 +50,11 @@ class Run(LifecycleRun):
         name: str | None = None,
         budget: Budget | None = None,
         masked: Sequence[str] = (),
+        hosting: Hosting | None = None,
         **settings: Unpack[children.Settings],
     ) -> None:
         self._name, self._budget, self._masked = name, budget or Budget(), tuple(masked)
-        self._settings = settings
+        self._settings, self._hosting = settings, hosting or Hosting()
         self._caller: Options = {}
         self._stack = ExitStack()
 
@@ -65,10 +65,11 @@ class Run(LifecycleRun):
         return run
 
     def __enter__(self) -> Self:
-        session = CURRENT.get() or self._stack.enter_context(own_session(self._name))
+        session = self._stack.enter_context(open_session(self._name, self._hosting))
         launch = session.launch
         session.link.ledger.budget = self._budget
         place = Place(launch.cwd, model_override=launch.model, masked=self._masked)
+        place = furnish(place, self._hosting, session.journal)
         self._scope = Scope(session, "", place)
         self._scope.thread.notes = Notes(
             pipeline=launch.pipeline,

@@ -1,9 +1,9 @@
 """Where a journal's records are kept: a flow run's inputs, or memory."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 from uuid import UUID
 
 import httpx
@@ -12,6 +12,9 @@ from prefect.client.orchestration import SyncPrefectClient
 from squadron_gen.errors import UserError
 
 _ALL = 10_000_000
+_RATE_LIMIT_SECONDS = 900
+
+T = TypeVar("T")
 
 
 class Stored(NamedTuple):
@@ -40,7 +43,7 @@ class MemoryStore:
         return self._stored.setdefault(key, stored) is stored
 
     def delete(self, key: str) -> None:
-        del self._stored[key]
+        self._stored.pop(key, None)
 
 
 class PrefectUnavailable(UserError):
@@ -57,15 +60,31 @@ def reaching(url: object) -> Iterator[None]:
         raise PrefectUnavailable(f"cannot use Prefect at {url}: {cause}") from error
 
 
+def _patiently(request: Callable[[], T]) -> T:
+    """Prefect's client gives up after five 429s, which would lose a step's result."""
+    give_up = time.monotonic() + _RATE_LIMIT_SECONDS
+    while True:
+        try:
+            return request()
+        except httpx.HTTPStatusError as error:
+            limited = error.response.status_code == httpx.codes.TOO_MANY_REQUESTS
+            if not limited or time.monotonic() > give_up:
+                raise
+            asked = error.response.headers.get("Retry-After", "")
+            time.sleep(int(asked) if asked.isdecimal() else 5)
+
+
 class InputStore:
     def __init__(self, client: SyncPrefectClient, run_id: UUID) -> None:
         self._client, self._run_id = client, run_id
+        # Keys that a reader has already, and does not want sent again.
+        self.known: set[str] = set()
 
     def read(self, prefix: str) -> dict[str, Stored]:
         with reaching(self._client.api_url):
-            found = self._client.filter_flow_run_input(
-                self._run_id, prefix, _ALL, set()
-            )
+            found = _patiently(lambda: self._client.filter_flow_run_input(
+                self._run_id, prefix, _ALL, self.known
+            ))
         return {
             each.key: Stored(
                 each.value, each.created.timestamp() if each.created else time.time()
@@ -76,7 +95,7 @@ class InputStore:
     def create(self, key: str, value: str) -> bool:
         with reaching(self._client.api_url):
             try:
-                self._client.create_flow_run_input(self._run_id, key, value)
+                _patiently(lambda: self._client.create_flow_run_input(self._run_id, key, value))
             except httpx.HTTPStatusError as error:
                 if error.response.status_code != httpx.codes.CONFLICT:
                     raise
@@ -85,4 +104,8 @@ class InputStore:
 
     def delete(self, key: str) -> None:
         with reaching(self._client.api_url):
-            self._client.delete_flow_run_input(self._run_id, key)
+            try:
+                _patiently(lambda: self._client.delete_flow_run_input(self._run_id, key))
+            except httpx.HTTPStatusError as error:
+                if error.response.status_code != httpx.codes.NOT_FOUND:
+                    raise

@@ -9,7 +9,7 @@ from squadron_gen.runtime.masking import Masker
 from squadron_gen.runtime.reporting import RECORD_CHARACTERS, log
 
 # Prefect Cloud counts each record against a rate limit, so lines go in batches.
-_BATCH_SECONDS = 0.5
+_BATCH_SECONDS = 2
 _LOGGED_CHARACTERS = 1_000_000
 
 

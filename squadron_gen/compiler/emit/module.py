@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from squadron_gen.compiler.emit.chores import opening
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
+from squadron_gen.compiler.emit.hosting import hosting_settings
 from squadron_gen.compiler.emit.literals import comment, docstring, literal, sentences
 from squadron_gen.compiler.emit.rendering import render
 from squadron_gen.compiler.emit.statements import Statements
@@ -166,6 +167,8 @@ def _settings(write: Expressions, *, is_flow: bool) -> dict[str, str]:
             {key: literal(limit) for key, limit in pipeline.budget.items()}
         )
         settings["budget"] = f"{unit.use('Budget')}({', '.join(limits)})"
+    if is_flow:
+        settings |= hosting_settings(write)
     inner = {name for child in unit.pipelines[:-1] for name in child.secrets}
     if is_flow and (masked := sorted(inner - set(pipeline.secrets))):
         settings["masked"] = literal(masked)

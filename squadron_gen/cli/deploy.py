@@ -1,0 +1,130 @@
+"""`squadron deploy`."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+
+from squadron_gen.cli import options
+from squadron_gen.cli.checking import files_argument, print_diagnostics
+from squadron_gen.compiler.emit.names import module_name
+from squadron_gen.deploy import entries, portability, project_file, sources
+from squadron_gen.errors import UserError
+from squadron_gen.programs import Program
+
+
+@click.command("deploy")
+@files_argument
+@click.option("--pool", required=True, metavar="NAME", help="The work pool to run on.")
+@click.option(
+    "--remote",
+    metavar="NAME",
+    help="The git remote that workers clone, at this commit. The default is origin.",
+)
+@click.option(
+    "--directory",
+    metavar="PATH",
+    help="Clone nothing: workers have this project at PATH.",
+)
+@options.notify_option
+@click.option(
+    "-o",
+    "--output",
+    default="generated",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder that `compile` wrote to.",
+    show_default=True,
+)
+@click.option("--dry-run", is_flag=True, help="Print prefect.yaml, and change nothing.")
+def command(
+    files: tuple[Path, ...],
+    pool: str,
+    remote: str | None,
+    directory: str | None,
+    notify: str | None,
+    output: Path,
+    dry_run: bool,
+) -> None:
+    """Write each pipeline into prefect.yaml, and register it with Prefect."""
+    if remote and directory:
+        raise click.UsageError("--remote and --directory cannot be used together.")
+    programs = [Program(file) for file in dict.fromkeys(files)]
+    names = [entries.deployment_name(program) for program in programs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UserError(f'two of these pipelines are called "{twice[0]}"; rename one')
+    modules = [_current_module(program, output) for program in programs]
+    source = sources.find_source(directory, remote)
+    for program, module in zip(programs, modules, strict=True):
+        _check(program, module, source)
+    limits = {m: n for each in programs for m, n in portability.model_limits(each).items()}
+
+    from squadron_gen.server.connection import own_api_url
+
+    if not own_api_url() and not dry_run:
+        raise UserError(
+            "workers need a Prefect that they can reach: set PREFECT_API_URL, or run"
+            " `prefect cloud login`. `squadron serve` needs neither"
+        )
+    with options.connected() if own_api_url() else nullcontext() as connection:
+        from squadron_gen.deploy import notifying, registering
+
+        client = connection.client if connection else None
+        found = registering.find_pool(client, pool) if client else entries.Pool(pool, None)
+        file = project_file.FILE
+        text = project_file.updated(
+            file.read_text(encoding="utf-8") if file.exists() else "",
+            [entries.entry(p, m, source, found) for p, m in zip(programs, modules, strict=True)],
+        )
+        if dry_run or not client:
+            click.echo(text, nl=False)
+            return
+        for program in programs:
+            registering.check_blocks(client, program)
+        action = notifying.find_action(client, notify) if notify else None
+        file.write_text(text, encoding="utf-8")
+        registering.set_model_limits(client, limits)
+        for name, id in zip(names, registering.register(client, programs), strict=True):
+            if action:
+                notifying.notify_of_gates(client, id, name, action)
+    _report(programs, source, pool)
+
+
+def _current_module(program: Program, folder: Path) -> Path:
+    print_diagnostics(program.warnings)
+    module = folder / f"{module_name(program.pipeline.path.stem)}.py"
+    found = module.read_text("utf-8-sig", "replace") if module.exists() else None
+    if found != program.module.text:
+        state = "is missing" if found is None else "is stale, or was edited by hand"
+        raise UserError(f"{module} {state}; run `squadron compile`")
+    return module
+
+
+def _check(program: Program, module: Path, source: sources.Directory | sources.Clone) -> None:
+    portability.check_portable(program)
+    wheels = [Path(wheel) for wheel in entries.wheels(program)]
+    for wheel in wheels:
+        if not wheel.is_file():
+            raise UserError(
+                f"{program.pipeline.path} lists the package {wheel}, which is not here;"
+                f" build it with `pip wheel --no-deps --wheel-dir {wheel.parent} SOURCE`"
+            )
+    if isinstance(source, sources.Clone):
+        sources.check_committed(map(sources.relative, [module, *wheels]))
+
+
+def _report(
+    programs: Sequence[Program], source: sources.Directory | sources.Clone, pool: str
+) -> None:
+    origin = (
+        f"{source.url} at {source.commit[:12]}"
+        if isinstance(source, sources.Clone)
+        else f"the folder {source.path}"
+    )
+    for program in programs:
+        click.echo(f'Deployed {program.pipeline.name} to "{pool}", from {origin}')
+        needs = portability.unsupplied_keys(program)
+        needs += [] if entries.installs_runtime(program) else ["squadron-gen installed"]
+        if needs:
+            click.echo(f"  Its workers must have: {', '.join(needs)}")
+        click.echo(f"  Start a run: squadron run {program.pipeline.path} --deployment")

@@ -1,0 +1,35 @@
+"""`squadron serve`."""
+
+from pathlib import Path
+
+import click
+
+from squadron_gen.cli import options
+from squadron_gen.cli.checking import print_diagnostics
+from squadron_gen.programs import Program
+
+
+@click.command("serve")
+@click.argument("file", type=click.Path(path_type=Path))
+@options.notify_option
+def command(file: Path, notify: str | None) -> None:
+    """Deploy FILE with no work pool, and carry out its runs here until Ctrl-C."""
+    program = Program(file)
+    print_diagnostics(program.warnings)
+    with options.connected() as connection:
+        from squadron_gen.deploy import entries, notifying, portability, registering
+        from squadron_gen.deploy.serving import Server
+
+        client = connection.client
+        registering.check_blocks(client, program)
+        action = notifying.find_action(client, notify) if notify else None
+        registering.set_model_limits(client, portability.model_limits(program))
+        server = Server(program)
+        if action:
+            name = entries.deployment_name(program)
+            notifying.notify_of_gates(client, server.deployment, name, action)
+        click.echo(
+            f"Serving {program.pipeline.name}. Start a run: squadron run {file} --deployment",
+            err=True,
+        )
+        server.serve()

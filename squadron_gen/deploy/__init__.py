@@ -1,0 +1,1 @@
+"""Turn compiled pipelines into Prefect deployments."""

@@ -1,0 +1,170 @@
+"""Describe one pipeline as an entry of prefect.yaml."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from squadron_gen.compiler.emit.module import flow_name
+from squadron_gen.deploy.sources import Clone, Directory, relative
+from squadron_gen.errors import UserError
+from squadron_gen.programs import Program
+from squadron_gen.values import Json, as_text
+
+MANAGED = "prefect:managed"
+_STEPS = "prefect.deployments.steps"
+_CLONE, _REQUIREMENTS = "code", "squadron-requirements.txt"
+_RUNTIME = re.compile(r"squadron[-_]gen\s*(\[.*\])?\s*@|(^|/)squadron_gen-[^/]*\.whl", re.I)
+_WHEEL = re.compile(r"(?P<path>[^:]*\.whl)(?P<extras>\[.*\])?")
+
+
+class Pool(NamedTuple):
+    name: str
+    # None where no server was asked.
+    type: str | None
+
+
+def settings(program: Program) -> Json:
+    """The pipeline's `deploy` block."""
+    return program.pipeline.hosting.get("deploy", {})
+
+
+def deployment_name(program: Program) -> str:
+    # Prefect's deploy reads a star in a name as a pattern.
+    return flow_name(program.pipeline.name).replace("*", "-")
+
+
+def installs_runtime(program: Program) -> bool:
+    return any(map(_RUNTIME.search, settings(program).get("packages", ())))
+
+
+def wheels(program: Program) -> list[str]:
+    """The packages that are files of the project."""
+    found = map(_WHEEL.fullmatch, settings(program).get("packages", ()))
+    return [each["path"] for each in found if each and each["path"][0] != "/"]
+
+
+def describe(program: Program) -> dict[str, Json]:
+    """What does not depend on where the deployment runs."""
+    deploy = settings(program)
+    schedules = [
+        {key: value for key, value in schedule.items() if key != "args"}
+        | _unless_empty(parameters=_parameters(program, schedule["args"]))
+        for schedule in deploy.get("schedules", ())
+    ]
+    triggers = [
+        {"type": "event", "expect": trigger["expect"]}
+        | _unless_empty(
+            match=trigger.get("match"),
+            match_related=trigger.get("matchRelated"),
+            parameters=_parameters(program, trigger["args"], templates=True),
+        )
+        for trigger in deploy.get("triggers", ())
+    ]
+    return _unless_empty(
+        name=deployment_name(program),
+        tags=deploy.get("tags"),
+        parameters=_parameters(program, deploy.get("args", {})),
+        schedules=schedules,
+        triggers=triggers,
+        concurrency_limit=deploy.get("concurrency"),
+    )
+
+
+def entry(
+    program: Program, module: Path, source: Directory | Clone, pool: Pool
+) -> dict[str, Json]:
+    from squadron_gen.runtime.deployed import SOURCE
+
+    deploy = settings(program)
+    packages, variables = deploy.get("packages", []), dict(deploy.get("jobVariables", {}))
+    # Prefect's five tries are soon used up under Cloud's rate limit.
+    env = {"PREFECT_CLIENT_MAX_RETRIES": "10"}
+    if "pipeline_file" in program.namespace:
+        env[SOURCE] = relative(program.pipeline.path)
+    variables["env"] = env | {
+        name: value if isinstance(value, str) else as_text(value)
+        for name, value in variables.get("env", {}).items()
+    }
+    if pool.type == MANAGED:
+        _check_managed(program, source, pool)
+        # These are installed before the clone, so the project's own wheels cannot be.
+        if not wheels(program):
+            variables["pip_packages"] = [*variables.get("pip_packages", ()), *packages]
+            packages = []
+    function = program.module.functions[program.pipeline].name
+    return {
+        "name": deployment_name(program),
+        "entrypoint": f"{relative(module)}:{function}",
+        **describe(program),
+        "work_pool": {"name": pool.name, "job_variables": variables},
+        "pull": _pull(source, packages, deploy.get("git", {}).get("token")),
+    }
+
+
+def _check_managed(program: Program, source: Directory | Clone, pool: Pool) -> None:
+    if isinstance(source, Directory):
+        raise UserError(
+            f'"{pool.name}" is a managed pool, which has no folder of yours; push the'
+            " project to a git remote, and deploy without --directory"
+        )
+    if not installs_runtime(program):
+        raise UserError(
+            f'"{pool.name}" is a managed pool, which lacks squadron-gen; under'
+            f" deploy.packages in {program.pipeline.path}, list its wheel or"
+            ' "squadron-gen @ git+URL"'
+        )
+
+
+def _pull(source: Directory | Clone, packages: list[str], token: str | None) -> Json:
+    if isinstance(source, Directory):
+        before, folder = [], source.path
+    else:
+        clone = {
+            "repository": source.url,
+            "commit_sha": source.commit,
+            "clone_directory_name": _CLONE,
+        }
+        if token:
+            block = token.removeprefix("secret/")
+            clone["access_token"] = f"{{{{ prefect.blocks.secret.{block} }}}}"
+        before = [_step("git_clone", **clone)]
+        folder = f"./{_CLONE}/{source.prefix}".rstrip("/")
+    if packages:
+        # Only this step of Prefect's knows the worker's Python, and it needs a file.
+        lines = [_requirement(package, folder) for package in packages]
+        script = f"printf '%s\\n' {shlex.join(lines)} > {_REQUIREMENTS}"
+        before += [
+            _step("run_shell_script", script=script, shell=True),
+            _step("pip_install_requirements", requirements_file=_REQUIREMENTS),
+        ]
+    return [*before, _step("set_working_directory", directory=folder)]
+
+
+def _requirement(package: str, folder: str) -> str:
+    if (wheel := _WHEEL.fullmatch(package)) and package[0] != "/":
+        return f"{folder}/{relative(Path(wheel['path']))}{wheel['extras'] or ''}"
+    return package
+
+
+def _step(function: str, **inputs: Json) -> Json:
+    return {f"{_STEPS}.{function}": inputs}
+
+
+def _parameters(
+    program: Program, args: Mapping[str, Json], *, templates: bool = False
+) -> dict[str, Json]:
+    names, parameters = program.module.functions[program.pipeline].params, {}
+    for name, value in args.items():
+        if templates and isinstance(value, str) and "{{" in value:
+            value = {"__prefect_kind": "jinja", "template": value}
+            # A template gives text, which a typed parameter would refuse.
+            if program.pipeline.params[name].type not in (None, "string"):
+                value = {"__prefect_kind": "json", "value": value}
+        parameters[names[name]] = value
+    return parameters
+
+
+def _unless_empty(**values: Json) -> dict[str, Json]:
+    return {key: value for key, value in values.items() if value}

@@ -1,0 +1,76 @@
+"""Find where a worker will get the code from, and check that all of it is there."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from squadron_gen.errors import UserError, suggest
+from squadron_gen.lifecycle.git import ask, git, head
+from squadron_gen.lifecycle.workspace import Workspace
+
+
+class Directory(NamedTuple):
+    """A copy of the project's folder that is on the worker already."""
+
+    path: str
+
+
+class Clone(NamedTuple):
+    url: str
+    commit: str
+    # The project's folder within the repository: empty, or ending in a slash.
+    prefix: str
+
+
+def _here() -> Workspace:
+    return Workspace(Path.cwd(), {**os.environ, "GIT_TERMINAL_PROMPT": "0"})
+
+
+def find_source(directory: str | None, remote: str | None) -> Directory | Clone:
+    """With neither given: a clone of `origin` if there is one, and else this folder."""
+    if directory:
+        return Directory(os.path.abspath(directory))
+    here = _here()
+    remotes = (ask(here, "remote") or "").split()
+    if not remote and not remotes:
+        return Directory(str(here.folder))
+    if (remote := remote or "origin") not in remotes:
+        raise UserError(
+            f'no git remote is called "{remote}"; with --remote, {suggest(remote, remotes)}'
+        )
+    if not (commit := head(here)):
+        raise UserError("nothing is committed yet; commit and push, or use --directory")
+    holders = ("for-each-ref", "--contains", commit, f"refs/remotes/{remote}")
+    if not ask(here, *holders):
+        raise UserError(
+            f"the commit {commit[:12]} is not on {remote}, where a worker would look"
+            " for it; push it first"
+        )
+    url = git(here, "remote", "get-url", "--", remote).strip()
+    if ":" not in url:
+        url = os.path.normpath(Path(git(here, "rev-parse", "--show-toplevel").strip(), url))
+    # A token in the address would end up in prefect.yaml and in Prefect.
+    url = re.sub(r"^(https?://)[^/]*@", r"\1", url)
+    return Clone(url, commit, ask(here, "rev-parse", "--show-prefix") or "")
+
+
+def relative(path: Path) -> str:
+    """The path as a worker finds it, from the project's folder."""
+    found = os.path.relpath(path.resolve(), Path.cwd().resolve())
+    if found.split(os.sep)[0] == os.pardir:
+        raise UserError(f"{path} is outside this folder; deploy from one that holds it")
+    return found
+
+
+def check_committed(paths: Iterable[str]) -> None:
+    here = _here()
+    for path in paths:
+        committed = ask(here, "rev-parse", "--verify", "--quiet", f"HEAD:./{path}")
+        if committed != git(here, "hash-object", "--", path).strip():
+            is_ignored = ask(here, "check-ignore", "--", path)
+            advice = "git ignores it, so add it with -f" if is_ignored else "commit it"
+            raise UserError(
+                f"a worker's clone would not have {path} as it is here; {advice}, and push"
+            )

@@ -1,0 +1,207 @@
+"""Start, answer and follow a deployed run. A worker drives it, so no pipeline is needed."""
+
+import json
+import logging
+import re
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import StateType
+from prefect.states import Scheduled
+
+from squadron_gen.errors import UserError
+from squadron_gen.runs.lookup import Handle
+from squadron_gen.runs.pilot import already_answered
+from squadron_gen.runs.resuming import choose_among, unanswered_gate
+from squadron_gen.runtime import alarms, deployed
+from squadron_gen.runtime.answers import Answer, Gate, Refused, decide, unknown_fields
+from squadron_gen.runtime.drivers import Busy, last_driver, look_for_driver
+from squadron_gen.runtime.forms import take_form_answers
+from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.live import TAG, is_cancelled
+from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.result import result_from_json
+from squadron_gen.runtime.stores import InputStore
+from squadron_gen.runtime.trust import sign_start
+from squadron_gen.values import Json
+
+_PARAMETER_BYTES = 500_000
+_LOOK_SECONDS = 2
+_PREAMBLE = re.compile(r"^Flow run encountered an exception: (UserError: |Changed: |PipelineFailed: )?")
+_ACTIVE = (StateType.SCHEDULED, StateType.PENDING, StateType.RUNNING, StateType.CANCELLING)
+
+
+def create_deployed_run(
+    client: SyncPrefectClient,
+    deployment: uuid.UUID,
+    parameters: Mapping[str, Json],
+    launch: Launch,
+    key: Path | None,
+) -> Handle:
+    if len(json.dumps(parameters)) > _PARAMETER_BYTES:
+        raise UserError(
+            f"a deployed run takes at most {_PARAMETER_BYTES:,} bytes of arguments;"
+            " have a step fetch large data"
+        )
+    flow_run = client.create_flow_run_from_deployment(
+        deployment,
+        parameters=dict(parameters),
+        tags=[TAG],
+        idempotency_key=f"{deployed.HANDED_OVER}{uuid.uuid4()}",
+    )
+    run = Handle(client, flow_run)
+    try:
+        if key and launch.initiator:
+            sign_start(run.journal, str(run.id), launch.initiator, key)
+        launch.record(run.journal)
+    except BaseException:
+        client.delete_flow_run(run.id)
+        raise
+    return run
+
+
+@dataclass
+class Follower:
+    run: Handle
+    reporter: Reporter
+    ask: Callable[[Gate], Answer | None] | None = None
+    key: Path | None = None
+    accept_changes: bool = False
+    force: bool = False
+
+    def resume(self, token: str | None, answer: Answer | None) -> Outcome:
+        run, journal = self.run, self.run.journal
+        if is_cancelled(run.flow_run):
+            raise UserError(f"run {run.id} was cancelled")
+        take_form_answers(journal, self._initiator)
+        named = unanswered_gate(run, token, answer)
+        if run.flow_run.state_type == StateType.COMPLETED:
+            if answer:
+                raise UserError(f"run {run.id} has already completed")
+            return self.follow()
+        if answer:
+            gate = choose_among(run, self._undecided(), named)
+            for warning in unknown_fields(gate, answer):
+                self.reporter.note(logging.WARNING, warning)
+            self._record(gate, answer)
+        self._reschedule(has_answered=bool(answer))
+        return self.follow()
+
+    @property
+    def _initiator(self) -> str | None:
+        # A run whose pull steps failed has no journal yet, and can still be tried again.
+        return self.run.launch.initiator if self.run.journal.get("run", 1) else None
+
+    def _undecided(self) -> list[Gate]:
+        journal, ending = self.run.journal, last_ending(self.run.journal)
+        # A gate that an edit took away still has its record.
+        last = last_driver(journal)
+        is_current = ending and last and ending["address"] == last["address"]
+        return [
+            Gate.from_record(record)
+            for record in journal.current("gate").values()
+            if not journal.get("decision", record["address"])
+            and not (ending and is_current and record["address"] not in ending["waiting"])
+        ]
+
+    def _record(self, gate: Gate, answer: Answer) -> None:
+        signed = replace(answer, key=self.key)
+        if not decide(self.run.journal, gate, signed, self._initiator):
+            raise already_answered(gate, self.run)
+        if gate.has_expired(answer.at):
+            message = f'the deadline of "{gate.id}" has passed, so the answer counts as a rejection'
+            self.reporter.note(logging.WARNING, message)
+
+    def _reschedule(self, *, has_answered: bool) -> None:
+        """Hand the run to a worker, unless one has it or is about to."""
+        run, journal = self.run, self.run.journal
+        if self.accept_changes or self.force:
+            deployed.grant(journal, accept_changes=self.accept_changes, force=self.force)
+        driver = look_for_driver(journal)
+        state = run.client.read_flow_run(run.id).state
+        assert state
+        if state.is_paused():
+            alarms.wake(run.client, run.id)
+            return
+        if driver and not self.force and not has_answered:
+            raise Busy(driver)
+        # Prefect goes on saying Running after a worker has been killed.
+        last = last_driver(journal)
+        is_orphan = (
+            state.is_running()
+            and not driver
+            and last
+            and last["at"] > state.timestamp.timestamp()
+            and not journal.get("end", last["address"])
+        )
+        if state.is_final() or is_orphan or (self.force and not state.is_scheduled()):
+            again: Json = Scheduled(name="AwaitingRetry")
+            run.client.set_flow_run_state(run.id, again, force=not state.is_final())
+
+    def follow(self) -> Outcome:
+        """Until the run ends, or waits at a gate that nobody here answers."""
+        while True:
+            outcome = self._await_rest()
+            if outcome.status != "halted":
+                return outcome
+            if outcome.waiting and not self._ask(outcome.waiting[0]):
+                return outcome
+            alarms.wake(self.run.client, self.run.id)
+
+    def _ask(self, gate: Gate) -> bool:
+        while self.ask and (answer := self.ask(gate)):
+            take_form_answers(self.run.journal.refresh(), self._initiator)
+            try:
+                self._record(gate, answer)
+            except Refused as error:
+                self.reporter.note(logging.WARNING, str(error))
+                if not self.run.journal.get("decision", gate.address):
+                    continue
+            return True
+        return False
+
+    def _await_rest(self) -> Outcome:
+        run, said = self.run, None
+        store, seen = InputStore(run.client, run.id), self.run.blank_journal()
+        seen.store, store.known = store, set(run.journal.records)
+        while True:
+            run.flow_run = run.client.read_flow_run(run.id)
+            for key, record in seen.refresh("step").records.items():
+                if key not in store.known:
+                    result = result_from_json(record["result"])
+                    self.reporter.finished(record["address"], record["type"], result)
+            store.known |= seen.records.keys()
+            if run.flow_run.state_type not in _ACTIVE:
+                return self._outcome()
+            if run.flow_run.state_type == StateType.SCHEDULED and not said:
+                said = f"Waiting for a worker to take run {run.id}"
+                self.reporter.note(logging.INFO, said)
+            time.sleep(_LOOK_SECONDS)
+
+    def _outcome(self) -> Outcome:
+        run, state = self.run, self.run.flow_run.state
+        # Afresh, since the worker removes a decision that it cannot trust.
+        journal = run.journal = run.blank_journal().refresh()
+        name = run.client.read_flow(run.flow_run.flow_id).name
+        name = run.launch.pipeline if journal.get("run", 1) else name
+        outcome = Outcome(pipeline=name, run_id=str(run.id), status="unknown")
+        if ending := last_ending(journal):
+            outcome = outcome_from(ending, journal, name, str(run.id))
+        assert state
+        if state.is_paused() and outcome.status == "halted":
+            if any(journal.get("decision", gate.address) for gate in outcome.waiting):
+                outcome.waiting = ()
+        elif state.is_cancelled():
+            outcome.status, outcome.waiting = "cancelled", ()
+        elif not (state.is_completed() and outcome.status == "completed"):
+            # It may have failed around its steps: in a pull step, or saving its work.
+            cause = _PREAMBLE.sub("", state.message or "") or f"it is {state.name}"
+            is_steps = outcome.error and outcome.error in cause
+            outcome.error = outcome.error if is_steps else cause
+            outcome.status, outcome.waiting = "failed", ()
+        return outcome
