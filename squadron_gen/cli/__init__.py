@@ -23,6 +23,8 @@ _COMMANDS = {
     "runs": "List, show, cancel and fork runs.",
     "pipelines": "List the pipelines that can be run by name.",
     "review": "Run one review, and write its file.",
+    "deploy": "Deploy pipelines to a Prefect work pool.",
+    "serve": "Deploy a pipeline with no pool, and carry out its runs here.",
     "doctor": "Check the programs, keys and models that a pipeline needs.",
     "models": "List the model aliases and pools.",
     "config": "Read and change settings.",

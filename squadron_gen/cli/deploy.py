@@ -57,7 +57,9 @@ def command(
     source = sources.find_source(directory, remote)
     for program, module in zip(programs, modules, strict=True):
         _check(program, module, source)
-    limits = {m: n for each in programs for m, n in portability.model_limits(each).items()}
+    limits = {
+        m: n for each in programs for m, n in portability.model_limits(each).items()
+    }
 
     from squadron_gen.server.connection import own_api_url
 
@@ -70,11 +72,16 @@ def command(
         from squadron_gen.deploy import notifying, registering
 
         client = connection.client if connection else None
-        found = registering.find_pool(client, pool) if client else entries.Pool(pool, None)
+        found = (
+            registering.find_pool(client, pool) if client else entries.Pool(pool, None)
+        )
         file = project_file.FILE
         text = project_file.updated(
             file.read_text(encoding="utf-8") if file.exists() else "",
-            [entries.entry(p, m, source, found) for p, m in zip(programs, modules, strict=True)],
+            [
+                entries.entry(p, m, source, found)
+                for p, m in zip(programs, modules, strict=True)
+            ],
         )
         if dry_run or not client:
             click.echo(text, nl=False)
@@ -100,7 +107,9 @@ def _current_module(program: Program, folder: Path) -> Path:
     return module
 
 
-def _check(program: Program, module: Path, source: sources.Directory | sources.Clone) -> None:
+def _check(
+    program: Program, module: Path, source: sources.Directory | sources.Clone
+) -> None:
     portability.check_portable(program)
     wheels = [Path(wheel) for wheel in entries.wheels(program)]
     for wheel in wheels:

@@ -20,7 +20,16 @@ verbose_option = click.option(
     "-v", "--verbose", count=True, help="Show each step's start and output."
 )
 name_option = click.option(
-    "--as", "name", metavar="NAME", help="Who you are, for the gates' records."
+    "--as",
+    "name",
+    metavar="NAME",
+    is_eager=True,
+    help="Who you are, for the gates' records.",
+)
+notify_option = click.option(
+    "--notify",
+    metavar="BLOCK",
+    help="Say when a gate waits, through a Slack Webhook block or any TYPE/NAME.",
 )
 model_option = click.option(
     "-m", "--model", metavar="ALIAS", help="Use this model for every agent step."
@@ -58,6 +67,22 @@ events_option = click.option(
     callback=_write_events,
     expose_value=False,
     help="Append each lifecycle event to this file, as a line of JSON.",
+)
+
+
+def _with_name(
+    ctx: click.Context, option: click.Parameter, key: Path | None
+) -> Path | None:
+    if key and not ctx.params.get("name"):
+        raise click.UsageError("--key goes with --as NAME.")
+    return key
+
+
+key_option = click.option(
+    "--key",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    callback=_with_name,
+    help="The SSH key that proves your name, for a pipeline with signers.",
 )
 
 

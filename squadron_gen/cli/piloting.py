@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from squadron_gen.cli.asking import ask_at_terminal, is_interactive
 from squadron_gen.cli.results import print_outcome
@@ -11,6 +12,7 @@ from squadron_gen.runs.pilot import Pilot
 from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime.live import is_cancelled
 from squadron_gen.runtime.outcome import Outcome
+from squadron_gen.runtime.trust import Trust
 from squadron_gen.server.connection import Connection
 
 
@@ -25,15 +27,19 @@ def fly(
     as_json: bool,
     accept_changes: bool = False,
     force: bool = False,
+    key: Path | None = None,
 ) -> int:
     """Returns the exit code."""
     progress = Progress(verbose=verbose)
     ask = partial(ask_at_terminal, progress, name) if is_interactive() else None
     with progress.showing():
         outcome = go(
-            Pilot(connection, run, runnable, progress, ask, accept_changes, force)
+            Pilot(connection, run, runnable, progress, ask, accept_changes, force, key)
         )
     for_good = outcome.status == "cancelled" and is_cancelled(
         run.client.read_flow_run(run.id)
     )
-    return print_outcome(outcome, as_json=as_json, resumable=not for_good)
+    signed = Trust.read(run.journal).guards
+    return print_outcome(
+        outcome, as_json=as_json, resumable=not for_good, signed=signed
+    )

@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from collections.abc import Callable
 
 import click
 
@@ -26,22 +27,31 @@ def print_json(value: Json) -> None:
     )
 
 
-def print_outcome(outcome: Outcome, *, as_json: bool, resumable: bool = True) -> int:
+def print_outcome(
+    outcome: Outcome,
+    *,
+    as_json: bool,
+    resumable: bool = True,
+    signed: Callable[[Gate], bool] = lambda gate: False,
+) -> int:
     """Returns the exit code."""
     if as_json or not sys.stdout.isatty():
         print_json(outcome.envelope())
     else:
         _summarise(outcome)
     for gate in outcome.waiting:
-        click.echo(f"\n{describe_gate(gate)}\n{how_to_answer(gate)}", err=True)
+        how = how_to_answer(gate, signed=signed(gate))
+        click.echo(f"\n{describe_gate(gate)}\n{how}", err=True)
     if resumable and outcome.status not in _EXIT_CODES:
         click.echo(f"Continue with: squadron resume {outcome.run_id}", err=True)
     return _EXIT_CODES.get(outcome.status, 1)
 
 
-def how_to_answer(gate: Gate) -> str:
+def how_to_answer(gate: Gate, *, signed: bool = False) -> str:
     start = f"squadron resume --token {gate.token} --approve"
     extra = ["--as", gate.required_approvers[0]] if gate.required_approvers else []
+    if signed:
+        extra = [*(extra or ["--as", "NAME"]), "--key", "FILE"]
     for field in gate.input_fields:
         if field.required and field.default is None:
             example = field.options[0] if field.options else field.type.upper()

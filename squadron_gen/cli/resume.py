@@ -26,6 +26,7 @@ _ANSWERS = {
     help="Your answer.",
 )
 @options.name_option
+@options.key_option
 @click.option(
     "--input",
     "values",
@@ -47,6 +48,7 @@ def command(
     token: str | None,
     approve: str | None,
     name: str | None,
+    key: Path | None,
     values: dict[str, str] | None,
     instructions: str | None,
     accept_changes: bool,
@@ -79,10 +81,23 @@ def command(
         from squadron_gen.runtime.answers import Answer
 
         run = resuming.locate(connection, runs[0] if runs else None, token, program)
+        answer = Answer(_ANSWERS[approve], name, values or {}) if approve else None
+        if run.flow_run.deployment_id:
+            from squadron_gen.cli.following import follow
+
+            return follow(
+                run,
+                lambda follower: follower.resume(token, answer),
+                name=name,
+                key=key,
+                verbose=bool(verbose),
+                as_json=as_json,
+                accept_changes=accept_changes,
+                force=force,
+            )
         runnable = from_launch(run.launch, program)
         if program and not accept_changes:
             resuming.check_same_file(run, program)
-        answer = Answer(_ANSWERS[approve], name, values or {}) if approve else None
         return fly(
             connection,
             run,
@@ -93,4 +108,5 @@ def command(
             as_json=as_json,
             accept_changes=accept_changes,
             force=force,
+            key=key,
         )

@@ -75,6 +75,7 @@ def _tree(rows: Sequence[Json]) -> Iterable[str]:
 
 def _decision(decision: Json) -> str:
     how = "approved" if decision["approved"] else "rejected"
-    by = f" by {decision['by']} (name not verified)" if decision["by"] else ""
+    proof = "signed" if decision["verified"] else "name not verified"
+    by = f" by {decision['by']} ({proof})" if decision["by"] else ""
     given = f" with {_brief(decision['input'])}" if decision.get("input") else ""
     return f"  {decision['address']}: {how}{by} at {decision['at']}, via {decision['via']}{given}"

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from squadron_gen.cli import options
+from squadron_gen.errors import UserError
 
 _STATUSES = [
     "running",
@@ -122,6 +123,7 @@ def cancel(run: str, as_json: bool) -> None:
 @options.argument_options
 @options.model_option
 @options.name_option
+@options.key_option
 @options.accept_option
 @options.verbose_option
 @options.json_option
@@ -132,6 +134,7 @@ def fork(
     params: dict[str, str],
     model: str | None,
     name: str | None,
+    key: Path | None,
     accept_changes: bool,
     verbose: int,
     as_json: bool,
@@ -140,13 +143,19 @@ def fork(
     with options.connected() as connection:
         from squadron_gen.cli.arguments import gather
         from squadron_gen.cli.piloting import fly
+        from squadron_gen.cli.signing import check_key
         from squadron_gen.programs import Program
         from squadron_gen.runs import forking
         from squadron_gen.runs.lookup import find_run
         from squadron_gen.runs.pilot import Pilot
         from squadron_gen.runs.runnables import from_launch
+        from squadron_gen.runtime.trust import sign_start
 
         old = find_run(connection.client, run)
+        if old.flow_run.deployment_id:
+            raise UserError(
+                "a deployed run's files are on its worker, so it cannot be forked"
+            )
         launch = replace(
             old.launch,
             initiator=name or old.launch.initiator,
@@ -154,6 +163,7 @@ def fork(
         )
         program = Program(Path(launch.source)) if launch.source else None
         if program:
+            check_key(program.pipeline, name, key)
             launch = replace(
                 launch, args=launch.args | gather(program.pipeline, args_json, params)
             )
@@ -163,12 +173,15 @@ def fork(
         new = forking.fork(
             connection, old, runnable, launch, start, accept_changes=accept_changes
         )
+        if key and name:
+            sign_start(new.journal, str(new.id), name, key)
         return fly(
             connection,
             new,
             runnable,
             Pilot.start,
             name=name,
+            key=key,
             verbose=bool(verbose),
             as_json=as_json,
         )

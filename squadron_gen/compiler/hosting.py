@@ -19,7 +19,7 @@ _BLOCK = re.compile(r"[a-z0-9-]+")
 _SIGNERS_BYTES = 1_000_000
 # What Prefect fills in, wherever it stands in prefect.yaml.
 _PLACEHOLDER = re.compile(r"{{\s*[\w.\-\[\]$]+\s*}}")
-_BY_NAME = re.compile(r"squadron[-_.]gen\s*(\[[^]]*\])?\s*($|[<>=!~;(])", re.I)
+_BY_NAME = re.compile(r"squadron[-_.]gen\s*(\[[^]]*\])?\s*($|[<>=!~;(])", re.IGNORECASE)
 _PASSWORD = re.compile(r"https?://[^/@\s]+@")
 
 
@@ -84,7 +84,9 @@ def _deploy(deploy: Item, params: Mapping[str, Param], report: Report) -> Json:
     return lowered
 
 
-def _start(start: Item, deploy: Item, params: Mapping[str, Param], report: Report) -> Json:
+def _start(
+    start: Item, deploy: Item, params: Mapping[str, Param], report: Report
+) -> Json:
     """A schedule or a trigger, which has nobody to ask for a missing argument."""
     is_trigger = start.location[-2] == "triggers"
     args = _args(start["args"], params, report, templates=is_trigger)

@@ -15,7 +15,9 @@ from squadron_gen.values import Json, as_text
 MANAGED = "prefect:managed"
 _STEPS = "prefect.deployments.steps"
 _CLONE, _REQUIREMENTS = "code", "squadron-requirements.txt"
-_RUNTIME = re.compile(r"squadron[-_]gen\s*(\[.*\])?\s*@|(^|/)squadron_gen-[^/]*\.whl", re.I)
+_RUNTIME = re.compile(
+    r"squadron[-_]gen\s*(\[.*\])?\s*@|(^|/)squadron_gen-[^/]*\.whl", re.IGNORECASE
+)
 _WHEEL = re.compile(r"(?P<path>[^:]*\.whl)(?P<extras>\[.*\])?")
 
 
@@ -78,7 +80,9 @@ def entry(
     from squadron_gen.runtime.deployed import SOURCE
 
     deploy = settings(program)
-    packages, variables = deploy.get("packages", []), dict(deploy.get("jobVariables", {}))
+    packages, variables = deploy.get("packages", []), dict(
+        deploy.get("jobVariables", {})
+    )
     # Prefect's five tries are soon used up under Cloud's rate limit.
     env = {"PREFECT_CLIENT_MAX_RETRIES": "10"}
     if "pipeline_file" in program.namespace:

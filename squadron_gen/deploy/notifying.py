@@ -20,7 +20,9 @@ or with: squadron resume --token {{ event.payload.shortId }} --approve yes"""
 _SUBJECT = "{{ event.payload.pipeline }} is waiting at {{ event.payload.stepId }}"
 
 
-def find_action(client: SyncPrefectClient, block: str) -> CallWebhook | SendNotification:
+def find_action(
+    client: SyncPrefectClient, block: str
+) -> CallWebhook | SendNotification:
     """`block` is TYPE/NAME, or the name of a Slack Webhook block."""
     kind, _, name = block.rpartition("/")
     kind = kind or "slack-webhook"
@@ -39,7 +41,10 @@ def find_action(client: SyncPrefectClient, block: str) -> CallWebhook | SendNoti
 
 
 def notify_of_gates(
-    client: SyncPrefectClient, deployment: UUID, name: str, action: CallWebhook | SendNotification
+    client: SyncPrefectClient,
+    deployment: UUID,
+    name: str,
+    action: CallWebhook | SendNotification,
 ) -> None:
     trigger = EventTrigger.model_validate(
         {

@@ -12,6 +12,7 @@ from squadron_gen.errors import UserError
 from squadron_gen.folders import config_dir
 from squadron_gen.preflight import Use, survey
 from squadron_gen.programs import Program
+from squadron_gen.values import Json
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def _as_on_a_worker() -> Iterator[None]:
 
 def _uses(program: Program) -> list[Use]:
     deploy = settings(program)
-    starts = [*deploy.get("schedules", ()), {"args": {}}]
+    starts: list[Json] = [*deploy.get("schedules", ()), {"args": {}}]
     return [
         use
         for start in starts
@@ -70,7 +71,7 @@ def unsupplied_keys(program: Program) -> list[str]:
 
 def model_limits(program: Program) -> dict[str, int]:
     """By the model's real id, so that all of its aliases share the limit."""
-    limits = {}
+    limits: dict[str, int] = {}
     for alias, limit in settings(program).get("modelLimits", {}).items():
         try:
             routes = routing.possible_routes(alias, os.environ, Path.cwd())

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from ruamel.yaml.util import load_yaml_guess_indent
 
@@ -28,7 +29,9 @@ def updated(text: str, entries: Sequence[Json]) -> str:
         document, before = writer.load(text), yaml.safe_load(text) or {}
         _, indent, offset = load_yaml_guess_indent(text)
     except (YAMLError, yaml.YAMLError) as error:
-        raise UserError(f"{FILE} is not valid YAML, so it is left alone: {error}") from None
+        raise UserError(
+            f"{FILE} is not valid YAML, so it is left alone: {error}"
+        ) from None
     comments = ""
     if document is None:
         document, comments = CommentedMap(), text and text.rstrip("\n") + "\n"
@@ -98,7 +101,10 @@ def _for_prefect(value: Json) -> Json:
         return [_for_prefect(item) for item in value]
     if isinstance(value, str):
         resolver: Json = yaml.resolver.Resolver()
-        if resolver.resolve(yaml.ScalarNode, value, (True, False)) != resolver.DEFAULT_SCALAR_TAG:
+        if (
+            resolver.resolve(yaml.ScalarNode, value, (True, False))
+            != resolver.DEFAULT_SCALAR_TAG
+        ):
             return DoubleQuotedScalarString(value)
     return value
 

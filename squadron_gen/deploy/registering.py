@@ -50,11 +50,17 @@ def check_blocks(client: SyncPrefectClient, program: Program) -> None:
     secrets = [
         *deploy.get("secrets", {}).values(),
         deploy.get("git", {}).get("token"),
-        *(block for each in family(program.pipeline) for block in each.secrets.values()),
+        *(
+            block
+            for each in family(program.pipeline)
+            for block in each.secrets.values()
+        ),
     ]
     blocks = [f"secret/{name.removeprefix('secret/')}" for name in secrets if name]
     missing = []
-    for block in dict.fromkeys(filter(None, [*blocks, program.pipeline.hosting.get("results")])):
+    for block in dict.fromkeys(
+        filter(None, [*blocks, program.pipeline.hosting.get("results")])
+    ):
         kind, _, name = block.partition("/")
         try:
             client.read_block_document_by_name(name, kind, include_secrets=False)

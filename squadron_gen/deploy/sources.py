@@ -50,7 +50,9 @@ def find_source(directory: str | None, remote: str | None) -> Directory | Clone:
         )
     url = git(here, "remote", "get-url", "--", remote).strip()
     if ":" not in url:
-        url = os.path.normpath(Path(git(here, "rev-parse", "--show-toplevel").strip(), url))
+        url = os.path.normpath(
+            Path(git(here, "rev-parse", "--show-toplevel").strip(), url)
+        )
     # A token in the address would end up in prefect.yaml and in Prefect.
     url = re.sub(r"^(https?://)[^/]*@", r"\1", url)
     return Clone(url, commit, ask(here, "rev-parse", "--show-prefix") or "")

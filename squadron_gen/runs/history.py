@@ -24,6 +24,7 @@ from squadron_gen.runtime.result import (
     Result,
     result_from_json,
 )
+from squadron_gen.runtime.trust import Trust
 from squadron_gen.values import ABSENT, Json, plain
 
 
@@ -122,6 +123,7 @@ def _decision(record: Record, journal: Journal) -> Json:
         "address": gate.address,
         "shortId": gate.short_id,
         "at": _moment(record["at"]),
+        "verified": Trust.read(journal).key_of(gate, record) is not None,
         **{
             key: record[key]
             for key in ("approved", "by", "via", "input", "reason")

@@ -43,7 +43,10 @@ class Handle:
         self.client, self.flow_run, self.id = client, flow_run, flow_run.id
 
     def blank_journal(self) -> Journal:
-        return Journal(InputStore(self.client, self.id))
+        journal = Journal(InputStore(self.client, self.id))
+        # A gate can be answered from a machine that cannot reach the workers' storage.
+        journal.lenient = self.flow_run.deployment_id is not None
+        return journal
 
     @cached_property
     def journal(self) -> Journal:

@@ -5,7 +5,8 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from squadron_gen.errors import UserError
 from squadron_gen.runs.engine import run_once
@@ -53,6 +54,8 @@ class Pilot:
     ask: Callable[[Gate], Answer | None] | None = None
     accept_changes: bool = False
     force: bool = False
+    # Signs each answer.
+    key: Path | None = None
 
     def plan(self) -> Plan:
         if is_cancelled(self.run.flow_run):
@@ -137,7 +140,7 @@ class Pilot:
         return False
 
     def record(self, gate: Gate, answer: Answer) -> None:
-        journal = self.run.journal
+        journal, answer = self.run.journal, replace(answer, key=self.key)
         if not decide(journal, gate, answer, self.run.launch.initiator):
             raise already_answered(gate, self.run)
         if gate.has_expired(answer.at):

@@ -32,8 +32,15 @@ from squadron_gen.values import Json
 
 _PARAMETER_BYTES = 500_000
 _LOOK_SECONDS = 2
-_PREAMBLE = re.compile(r"^Flow run encountered an exception: (UserError: |Changed: |PipelineFailed: )?")
-_ACTIVE = (StateType.SCHEDULED, StateType.PENDING, StateType.RUNNING, StateType.CANCELLING)
+_PREAMBLE = re.compile(
+    r"^Flow run encountered an exception: (UserError: |Changed: |PipelineFailed: )?"
+)
+_ACTIVE = (
+    StateType.SCHEDULED,
+    StateType.PENDING,
+    StateType.RUNNING,
+    StateType.CANCELLING,
+)
 
 
 def create_deployed_run(
@@ -106,7 +113,9 @@ class Follower:
             Gate.from_record(record)
             for record in journal.current("gate").values()
             if not journal.get("decision", record["address"])
-            and not (ending and is_current and record["address"] not in ending["waiting"])
+            and not (
+                ending and is_current and record["address"] not in ending["waiting"]
+            )
         ]
 
     def _record(self, gate: Gate, answer: Answer) -> None:
@@ -121,7 +130,9 @@ class Follower:
         """Hand the run to a worker, unless one has it or is about to."""
         run, journal = self.run, self.run.journal
         if self.accept_changes or self.force:
-            deployed.grant(journal, accept_changes=self.accept_changes, force=self.force)
+            deployed.grant(
+                journal, accept_changes=self.accept_changes, force=self.force
+            )
         driver = look_for_driver(journal)
         state = run.client.read_flow_run(run.id).state
         assert state

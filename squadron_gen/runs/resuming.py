@@ -7,9 +7,10 @@ from squadron_gen.errors import UserError
 from squadron_gen.programs import Program
 from squadron_gen.runs.lookup import Handle, find_by_token, find_run, gates_named
 from squadron_gen.runs.pilot import Pilot, already_answered
-from squadron_gen.runtime.answers import Answer, Gate, unknown_fields
+from squadron_gen.runtime.answers import Answer, Gate, discard_unproven, unknown_fields
 from squadron_gen.runtime.forms import take_form_answers
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.trust import Trust
 from squadron_gen.server.connection import Connection
 
 
@@ -35,9 +36,7 @@ def check_same_file(run: Handle, program: Program) -> None:
 def resume(pilot: Pilot, token: str | None, answer: Answer | None) -> Outcome:
     run, journal = pilot.run, pilot.run.journal
     take_form_answers(journal, run.launch.initiator)
-    named = _named(run, token) if token else None
-    if named and answer and journal.get("decision", named.address):
-        raise already_answered(named, run)
+    named = unanswered_gate(run, token, answer)
     ending = last_ending(journal)
     if ending and ending["status"] == "completed":
         if answer:
@@ -51,6 +50,21 @@ def resume(pilot: Pilot, token: str | None, answer: Answer | None) -> Outcome:
         pilot.reporter.note(logging.WARNING, warning)
     pilot.record(gate, answer)
     return pilot.resume_after_answer()
+
+
+def unanswered_gate(
+    run: Handle, token: str | None, answer: Answer | None
+) -> Gate | None:
+    """The gate that the token names, which for an answer must have none yet."""
+    journal, ending = run.journal, last_ending(run.journal)
+    # A decision that no driver has seen yet may be forged, and must not block a true one.
+    for address in ending["waiting"] if ending and answer else ():
+        if record := journal.get("gate", address):
+            discard_unproven(journal, Gate.from_record(record), Trust.read(journal))
+    named = _named(run, token) if token else None
+    if named and answer and journal.get("decision", named.address):
+        raise already_answered(named, run)
+    return named
 
 
 def _named(run: Handle, token: str) -> Gate:
@@ -73,7 +87,10 @@ def _choose(pilot: Pilot, named: Gate | None, answer: Answer) -> Gate:
         for g in asked
         if g.has_expired(answer.at) and not journal.get("decision", g.address)
     ]
-    candidates = [*plan.waiting, *overdue]
+    return choose_among(pilot.run, [*plan.waiting, *overdue], named)
+
+
+def choose_among(run: Handle, candidates: list[Gate], named: Gate | None) -> Gate:
     if named and named.token in (gate.token for gate in candidates):
         return named
     advice = "resume without an answer to go on"
@@ -82,7 +99,7 @@ def _choose(pilot: Pilot, named: Gate | None, answer: Answer) -> Gate:
             f'the gate "{named.id}" is not waiting as it was asked; {advice}'
         )
     if not candidates:
-        raise UserError(f"run {pilot.run.id} has no waiting gate; {advice}")
+        raise UserError(f"run {run.id} has no waiting gate; {advice}")
     if len(candidates) > 1:
         rows = (f"  --token {gate.short_id}  {gate.address}" for gate in candidates)
         raise UserError("\n".join(["several gates are waiting; name one:", *rows]))

@@ -10,10 +10,10 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate
 
 from squadron_gen.agents.protocol import Usage
+from squadron_gen.runtime.forms import fenced
 from squadron_gen.runtime.notices import storable
 from squadron_gen.runtime.outcome import Outcome, Row
 from squadron_gen.runtime.reporting import log
-from squadron_gen.runtime.forms import fenced
 
 _MOST_ROWS = 500
 _CELL_CHARACTERS = 200

@@ -40,7 +40,7 @@ class Cluster:
 
 def _connect(address: str, stack: ExitStack) -> Any:
     try:
-        from prefect_dask import DaskTaskRunner
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise UserError(
             f'{ADDRESS} is set, which needs the "dask" extra: pip install prefect-dask'

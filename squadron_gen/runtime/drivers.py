@@ -51,9 +51,7 @@ def live_driver(journal: Journal) -> Record | None:
         for beat in journal.every("beat")
         if beat["driver"] == driver["address"]
     ]
-    return (
-        driver if time.time() - max([driver["at"], *beats]) < LAPSE_SECONDS else None
-    )
+    return driver if time.time() - max([driver["at"], *beats]) < LAPSE_SECONDS else None
 
 
 def was_cut_off(journal: Journal) -> bool:

@@ -105,7 +105,9 @@ def form_description(gate: Gate, refusal: str | None, *, signed: bool = False) -
     sections.append(("Expected to answer", ", ".join(gate.approvers) or None))
     if signed:
         command = f"squadron resume --token {gate.token} --approve yes"
-        sections.append(("An approval has to be signed", f"{command} --as NAME --key FILE"))
+        sections.append(
+            ("An approval has to be signed", f"{command} --as NAME --key FILE")
+        )
     return "\n\n".join(
         f"**{title}**\n\n{fenced(body)}" for title, body in sections if body is not None
     )

@@ -5,7 +5,13 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from uuid import UUID
 
@@ -21,14 +27,12 @@ from prefect.utilities.annotations import quote
 
 from squadron_gen.runtime import artifacts, forms, tracing
 from squadron_gen.runtime.answers import Gate, discard_unproven
-from squadron_gen.runtime.clusters import Cluster
-from squadron_gen.runtime.notices import Notices
-from squadron_gen.runtime.trust import Trust
-from squadron_gen.runtime.vaults import open_vault
 from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.clusters import Cluster
 from squadron_gen.runtime.drivers import Driver
 from squadron_gen.runtime.journal import Journal, Record
 from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.notices import Notices
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
 from squadron_gen.runtime.replay import Changed, Invocation, Plan, plan_resume
 from squadron_gen.runtime.reporting import Reporter, WithoutOurTracebacks, log
@@ -38,6 +42,8 @@ from squadron_gen.runtime.session import Leaf, Session
 from squadron_gen.runtime.signals import Interrupted
 from squadron_gen.runtime.step import Step
 from squadron_gen.runtime.stores import InputStore, PrefectUnavailable, reaching
+from squadron_gen.runtime.trust import Trust
+from squadron_gen.runtime.vaults import open_vault
 from squadron_gen.values import Json, as_text
 
 if TYPE_CHECKING:
@@ -99,7 +105,11 @@ class LiveSession(Session):
     def _discreetly(self) -> AbstractContextManager[object]:
         """Outputs that are kept out of the journal are kept out of the logs too."""
         unlogged: dict[Any, bool] = {settings.PREFECT_LOGGING_TO_API_ENABLED: False}
-        return settings.temporary_settings(unlogged) if self.journal.vault else nullcontext()
+        return (
+            settings.temporary_settings(unlogged)
+            if self.journal.vault
+            else nullcontext()
+        )
 
     def _is_cancelled(self) -> bool:
         with reaching(self._client.api_url):
@@ -193,7 +203,9 @@ class LiveSession(Session):
             raise Abort(outcome.error)
         if outcome.status in ("completed", "failed"):
             report = artifacts.summary(outcome, self.rows)
-            artifacts.publish(self._client, self._id, f"summary {outcome.pipeline}", report)
+            artifacts.publish(
+                self._client, self._id, f"summary {outcome.pipeline}", report
+            )
         if outcome.status == "failed":
             raise PipelineFailed(outcome) from None
         if outcome.status == "completed":
@@ -211,7 +223,13 @@ class LiveSession(Session):
         log(logging.INFO, f'"{gate.id}" is waiting. Answer it with: {command}')
         refusal, turn = self._refusals.get(gate.address), self._driver.number
         state = forms.pause(
-            self._client, flow_run, self.journal, gate, turn=turn, refusal=refusal, signed=self._trust.guards(gate)
+            self._client,
+            flow_run,
+            self.journal,
+            gate,
+            turn=turn,
+            refusal=refusal,
+            signed=self._trust.guards(gate),
         )
         self._notices.gates_wait(self.journal, waiting)
         raise Pause(

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from opentelemetry import trace
 from prefect.client.orchestration import get_client
-from prefect.concurrency.sync import ConcurrencySlotAcquisitionError, concurrency
+from prefect.concurrency.asyncio import ConcurrencySlotAcquisitionError
+from prefect.concurrency.sync import concurrency
 from prefect.context import TaskRunContext
 from prefect.exceptions import ObjectNotFound
 

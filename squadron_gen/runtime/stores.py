@@ -82,9 +82,11 @@ class InputStore:
 
     def read(self, prefix: str) -> dict[str, Stored]:
         with reaching(self._client.api_url):
-            found = _patiently(lambda: self._client.filter_flow_run_input(
-                self._run_id, prefix, _ALL, self.known
-            ))
+            found = _patiently(
+                lambda: self._client.filter_flow_run_input(
+                    self._run_id, prefix, _ALL, self.known
+                )
+            )
         return {
             each.key: Stored(
                 each.value, each.created.timestamp() if each.created else time.time()
@@ -95,7 +97,9 @@ class InputStore:
     def create(self, key: str, value: str) -> bool:
         with reaching(self._client.api_url):
             try:
-                _patiently(lambda: self._client.create_flow_run_input(self._run_id, key, value))
+                _patiently(
+                    lambda: self._client.create_flow_run_input(self._run_id, key, value)
+                )
             except httpx.HTTPStatusError as error:
                 if error.response.status_code != httpx.codes.CONFLICT:
                     raise
@@ -105,7 +109,9 @@ class InputStore:
     def delete(self, key: str) -> None:
         with reaching(self._client.api_url):
             try:
-                _patiently(lambda: self._client.delete_flow_run_input(self._run_id, key))
+                _patiently(
+                    lambda: self._client.delete_flow_run_input(self._run_id, key)
+                )
             except httpx.HTTPStatusError as error:
                 if error.response.status_code != httpx.codes.NOT_FOUND:
                     raise

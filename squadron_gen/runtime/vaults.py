@@ -23,7 +23,9 @@ def outline(record: dict[str, Json]) -> dict[str, Json] | None:
     if "rows" in record:
         return {**record, "rows": [[*row[:3], bare(row[3])] for row in record["rows"]]}
     if record["kind"] == "choice":
-        return {key: record[key] for key in ("format", "kind", "address", "nonce", "at")}
+        return {
+            key: record[key] for key in ("format", "kind", "address", "nonce", "at")
+        }
     return None
 
 

@@ -124,10 +124,16 @@ class Worktree:
         def commit(tree: str, *parents: str) -> str:
             options = [word for p in dict.fromkeys(parents) for word in ("-p", p)]
             message = f"Work in progress of run {run}"
-            return self._git("commit-tree", "--no-gpg-sign", *options, tree, stdin=message)
+            return self._git(
+                "commit-tree", "--no-gpg-sign", *options, tree, stdin=message
+            )
 
         # With the earlier one, a crash before this is journaled loses nothing.
-        parents = [*self._commits(state), commit(state["index"]), *filter(None, [earlier])]
+        parents = [
+            *self._commits(state),
+            commit(state["index"]),
+            *filter(None, [earlier]),
+        ]
         saved = commit(state["files"], *parents)
         self._push(f"+{saved}:{REFS}{run}")
         return saved

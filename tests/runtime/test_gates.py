@@ -166,7 +166,7 @@ def test_a_rejection_needs_no_fields_and_stands_through_a_resume(offline):
 def test_the_form_keeps_words_as_text_and_has_no_default_decision(offline):
     (gate,) = offline(FORM).outcome.waiting
     schema = form_schema(gate)
-    assert schema["required"] == ["decision"]
+    assert schema["required"] == ["decision", "gate"]
     assert "default" not in schema["properties"]["decision"]
     assert schema["properties"]["pick"]["enum"] == [
         "Yes",

@@ -1,0 +1,57 @@
+"""The central case: a run outlives its worker, and its files go with it."""
+
+from tests.support.hosts import git
+
+PIPELINE = """
+deploy:
+  git: {name: Night Shift, email: night@example.invalid}
+  repository: {branch: main}
+  setup:
+    - echo setup >> "$STEPS"
+steps:
+  - id: edit
+    run: |
+      echo edit >> "$STEPS"
+      git switch --quiet --create work
+      echo committed > first.txt && git add first.txt && git commit --quiet -m First
+      echo edited >> notes.txt
+      echo new > untracked.txt
+  - id: approve
+    gate: Keep the edit?
+  - id: publish
+    when: $approve.approved
+    run: |
+      echo publish >> "$STEPS"
+      git add --all && git commit --quiet -m Second && git push --quiet origin work
+      cat first.txt notes.txt untracked.txt
+      printenv PREFECT_API_AUTH_STRING || true
+"""
+
+
+def test_an_edit_survives_the_gate_and_the_loss_of_its_worker(site, prefect):
+    site.pipeline(PIPELINE)
+    site.push({"notes.txt": "original\n"})
+    first = site.worker()
+    site.deploy()
+    waiting = site.sq("run", "main.yaml", "--deployment", code=2)
+    run = waiting.json["runId"]
+    assert prefect.state(run)["name"] == "Suspended"
+    assert site.saved_refs() == f"refs/squadron/{run}"
+
+    prefect.form(run)
+    first.destroy()
+    site.worker()
+    # The branch moves on meanwhile, and the run does not follow it.
+    site.push({"notes.txt": "moved on\n"})
+    done = site.resume("--token", waiting.token, "--approve", "yes", "--as", "reviewer")
+
+    assert done.json["output"].split() == ["committed", "original", "edited", "new"]
+    assert site.steps() == ["setup", "edit", "setup", "publish"]
+    history = git(site.remote, "log", "--format=%s by %an", "work").split("\n")
+    assert history == [
+        "Second by Night Shift",
+        "First by Night Shift",
+        "Change by Author",
+    ]
+    assert site.saved_refs() == ""
+    assert "| publish | completed |" in prefect.artifacts(run)[f"summary-{site.name}"]

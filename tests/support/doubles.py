@@ -1,0 +1,159 @@
+"""Loopback stand-ins for what is outside: Cloud's front door, a webhook, a git host."""
+
+import base64
+import os
+import socket
+import subprocess
+import threading
+import time
+import uuid
+from collections import Counter
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def serve(self):
+        with suppress(ConnectionError):
+            self.server.double.serve(self)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = serve
+
+    def body(self):
+        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+    def reply(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in {**headers, "Content_Length": len(body)}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+class _Double:
+    def __enter__(self):
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http.double = self
+        self.address = f"127.0.0.1:{self._http.server_port}"
+        self.url = f"http://{self.address}"
+        threading.Thread(target=self._http.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._http.shutdown()
+        self._http.server_close()
+
+
+class Inbox(_Double):
+    """Keeps the body of each request."""
+
+    def __init__(self):
+        self.bodies = []
+
+    def serve(self, request):
+        self.bodies.append(request.body())
+        request.reply(200)
+
+
+class GitHost(_Double):
+    """Git's own HTTP backend for the repositories in `root`, behind a token."""
+
+    def __init__(self, root, token):
+        self._root = root
+        self._wanted = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+
+    def serve(self, request):
+        body = request.body()
+        if request.headers.get("Authorization") != f"Basic {self._wanted}":
+            return request.reply(401, WWW_Authenticate='Basic realm="git"')
+        path, _, query = request.path.partition("?")
+        env = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": str(self._root),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "worker",
+            "REQUEST_METHOD": request.command,
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
+        }
+        said = subprocess.check_output(["git", "http-backend"], input=body, env=env)
+        head, _, content = said.partition(b"\r\n\r\n")
+        headers = dict(row.split(": ", 1) for row in head.decode().split("\r\n"))
+        request.reply(200, content, Content_Type=headers["Content-Type"])
+
+
+class CloudDoor(_Double):
+    """Cloud's URL shape, bearer key, request size and rate limit, before a real server."""
+
+    MOST_BYTES = 5 * 1024 * 1024
+
+    def __init__(self, server_url, per_second):
+        self._port, self._per_second = int(server_url.rpartition(":")[2]), per_second
+        self._prefix = f"/api/accounts/{uuid.uuid4()}/workspaces/{uuid.uuid4()}"
+        self._key, self._lock, self._recent = "pnu_dummy", threading.Lock(), []
+        self.refusals = Counter()
+        self.largest = 0
+        # How many more writes of a step's record to refuse, whatever the rate.
+        self.squeeze = 0
+
+    def env(self):
+        return {
+            "PREFECT_CLOUD_API_URL": f"{self.url}/api",
+            "PREFECT_CLOUD_UI_URL": self.url,
+            "PREFECT_API_URL": f"{self.url}{self._prefix}",
+            "PREFECT_API_KEY": self._key,
+        }
+
+    def _refusal(self, request, body):
+        if not request.path.startswith(f"{self._prefix}/"):
+            return 404
+        if request.headers.get("Authorization") != f"Bearer {self._key}":
+            return 401
+        if "Transfer-Encoding" in request.headers:
+            return 411
+        if len(body) > self.MOST_BYTES:
+            return 413
+        if "Upgrade" in request.headers:
+            return None
+        with self._lock:
+            if self.squeeze and b'"key":"sq-step-' in body[:100].replace(b" ", b""):
+                self.squeeze -= 1
+                return 429
+            self._recent = [at for at in self._recent if at > time.monotonic() - 1]
+            if len(self._recent) >= self._per_second:
+                return 429
+            self._recent.append(time.monotonic())
+        return None
+
+    def serve(self, request):
+        body = request.body()
+        self.largest = max(self.largest, len(body))
+        if status := self._refusal(request, body):
+            self.refusals[status] += 1
+            return request.reply(status, b"{}", Retry_After=1)
+        headers = {k.title(): v for k, v in request.headers.items()}
+        del headers["Authorization"]
+        if "Upgrade" not in headers:
+            headers["Connection"] = "close"
+        first = (
+            f"{request.command} /api{request.path.removeprefix(self._prefix)} HTTP/1.1"
+        )
+        head = "\r\n".join([first, *(f"{k}: {v}" for k, v in headers.items()), "", ""])
+        with socket.create_connection(("127.0.0.1", self._port)) as server:
+            server.sendall(head.encode() + body)
+            if "Upgrade" in headers:
+                ends = request.connection, server
+                threading.Thread(target=_pipe, args=ends, daemon=True).start()
+            _pipe(server, request.connection)
+
+
+def _pipe(source, target):
+    with suppress(OSError):
+        while data := source.recv(65536):
+            target.sendall(data)
+        target.shutdown(socket.SHUT_WR)
