@@ -32,9 +32,10 @@ def start_deployed(
 ) -> int:
     """Returns the exit code."""
     shared = program.pipeline.hosting.get("deploy", {}).get("args", {})
-    parameters = program.bind({**shared, **args})
+    given = {**shared, **args}
+    parameters = program.bind(given)
     launch = Launch(
-        program.pipeline.name, args=parameters, cwd="", initiator=name, model=model
+        program.pipeline.name, source=str(program.pipeline.path.absolute()), args=given, cwd="", initiator=name, model=model
     )
     with connected() as connection:
         deployment = find_deployment(connection.client, program).id

@@ -130,6 +130,12 @@ class CloneKeeper(Keeper):
     def begin(self) -> None:
         self._is_dispensable = False
 
+    def _reviewed(self) -> list[str]:
+        """What reviewers saw, which a later round is compared with."""
+        results = (record["result"] for record in self._journal.every("step"))
+        reviews = [result.get("notes", {}).get("review") or {} for result in results]
+        return [id for each in reviews for id in (each.get("sha"), each.get("tree")) if id]
+
     def _loss(self, cause: str) -> UserError:
         return UserError(
             f"{cause}\nA new clone lacks those files, so the run stops here. To run the"
@@ -140,7 +146,7 @@ class CloneKeeper(Keeper):
         base, earlier, commit = self._journal.get("base", 1), self._last("saved"), None
         assert base
         try:
-            state = self._tree.state()
+            state = self._tree.state(self._reviewed())
             if state == earlier.get("state"):
                 commit = earlier["commit"]
             elif self._tree.holds_work(state, base["commit"]):

@@ -1,6 +1,6 @@
 """Clone the repository that a run works in, and carry its state through a remote ref."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -76,8 +76,11 @@ class Worktree:
         rows = self._git("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
         return dict(row.split(" ") for row in rows.split("\n") if row)
 
-    def state(self) -> dict[str, Json]:
-        """Branches, tags, the stash, the index and the files, but for ignored ones."""
+    def state(self, mentioned: Iterable[str]) -> dict[str, Json]:
+        """Branches, tags, the stash, the index and the files, but for ignored ones.
+
+        `mentioned` are ids that later steps may use, though no ref leads to them.
+        """
         if any((self.folder / ".git" / name).exists() for name in _UNFINISHED):
             raise UserError("a merge or rebase is unfinished")
         files, at = snapshot(self._at), head(self._at)
@@ -93,8 +96,12 @@ class Worktree:
         refs = dict(pair for pair in refs.items() if pair not in known)
         tracking = ask(self._at, "config", "--local", "--get-regexp", r"^branch\.")
         stash = ask(self._at, "rev-list", "--walk-reflogs", "refs/stash", "--")
+        asked = "".join(f"{id}\n" for id in sorted(set(mentioned)))
+        kinds = [row.split() for row in self._git("cat-file", "--batch-check", stdin=asked).splitlines()]
         return {
             "head": at,
+            "commits": [id for id, kind, *_ in kinds if kind == "commit"],
+            "trees": [id for id, kind, *_ in kinds if kind == "tree"],
             "branch": ask(self._at, "symbolic-ref", "--quiet", "HEAD"),
             "refs": {ref: id for ref, id in refs.items() if ref != "refs/stash"},
             "stash": (stash or "").split(),
@@ -112,10 +119,11 @@ class Worktree:
     def holds_work(self, state: Json, base: str) -> bool:
         """Whether the state names any object that a clone at `base` would lack."""
         tree = self._git("rev-parse", f"{base}^{{tree}}")
-        return {*self._commits(state), state["index"], state["files"]} != {base, tree}
+        trees = {state["index"], state["files"], *state["trees"]}
+        return {*self._commits(state), *trees} != {base, tree}
 
     def _commits(self, state: Json) -> list[str]:
-        tips = [state["head"], *state["refs"].values(), *state["stash"]]
+        tips = [state["head"], *state["refs"].values(), *state["stash"], *state["commits"]]
         return self._git("rev-parse", *(f"{tip}^{{commit}}" for tip in tips)).split()
 
     def push(self, state: Json, run: str, earlier: str | None) -> str:
@@ -131,7 +139,7 @@ class Worktree:
         # With the earlier one, a crash before this is journaled loses nothing.
         parents = [
             *self._commits(state),
-            commit(state["index"]),
+            *map(commit, [state["index"], *state["trees"]]),
             *filter(None, [earlier]),
         ]
         saved = commit(state["files"], *parents)

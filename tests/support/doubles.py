@@ -112,7 +112,8 @@ class CloudDoor(_Double):
     def _refusal(self, request, body):
         if not request.path.startswith(f"{self._prefix}/"):
             return 404
-        if request.headers.get("Authorization") != f"Bearer {self._key}":
+        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+        if (scheme.lower(), key) != ("bearer", self._key):
             return 401
         if "Transfer-Encoding" in request.headers:
             return 411

@@ -1,0 +1,52 @@
+"""A run never goes on in a tree that lacks what its finished steps made."""
+
+from tests.support.hosts import git, until
+
+EDIT = """
+  - id: edit
+    run: echo edit >> "$STEPS"; echo made > made.txt
+"""
+
+
+def test_a_worker_killed_between_saves(site, prefect):
+    site.pipeline("steps:" + EDIT + """
+  - id: use
+    run: echo use >> "$STEPS"; test -z "$STALL" || sleep 600; cat made.txt
+""")
+    site.push()
+    first = site.worker(env={"STALL": "1"})
+    site.deploy()
+    run = prefect.start_run(site.name)
+    until(lambda: "use" in site.steps(), "the second step")
+    first.destroy()
+    site.worker()
+
+    stopped = site.resume(run, code=1).json
+    assert stopped["error"].startswith('the work of "edit" was never saved')
+    assert site.steps() == ["edit", "use"]
+    assert site.resume(run, "--accept-changes").json["output"] == "made"
+    assert site.steps() == ["edit", "use", "edit", "use"]
+
+
+def test_a_refused_push_stops_the_run_and_loses_nothing(site, prefect):
+    site.pipeline("steps:" + EDIT + """
+  - {id: approve, gate: Go on?}
+  - {id: use, run: cat made.txt}
+""")
+    site.push()
+    hook = site.remote / "hooks" / "pre-receive"
+    hook.write_text("#!/bin/sh\necho read-only today >&2; exit 1\n")
+    hook.chmod(0o755)
+    site.worker()
+    site.deploy()
+    failed = site.sq("run", "main.yaml", "--deployment", code=1).json
+    assert "cannot be saved" in failed["error"]
+    assert "read-only today" in failed["error"]
+
+    hook.unlink()
+    run = failed["runId"]
+    site.resume(run, code=2)
+    git(site.remote, "update-ref", "-d", f"refs/squadron/{run}")
+    stopped = site.resume(run, "--approve", "yes", code=1).json
+    assert "the saved work is out of reach" in stopped["error"]
+    assert site.steps() == ["edit"]
