@@ -3,10 +3,12 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from squadron_gen.agents import routing
+from squadron_gen.compiler.model import Const, chores_of, family, walk
+from squadron_gen.lifecycle import layout, templates
 from squadron_gen.deploy.entries import settings
 from squadron_gen.errors import UserError
 from squadron_gen.folders import config_dir
@@ -33,25 +35,46 @@ def _uses(program: Program) -> list[Use]:
         use
         for start in starts
         for use in survey(
-            program.pipeline, deploy.get("args", {}) | start["args"], Path.cwd()
+            program.pipeline, deploy.get("args", {}) | start["args"], Path.cwd(), documents=False
         ).uses
     ]
 
 
+def _templates(program: Program) -> dict[str, object]:
+    """What each template that is named outright stands for, by name."""
+    found: dict[str, object] = {}
+    steps = (s for each in family(program.pipeline) for s in walk(each.steps))
+    for chore in (chore for step in steps for chore in chores_of(step.action)):
+        with suppress(UserError):
+            match chore.kind, chore.arguments, chore.options.get("template"):
+                case "review", [Const(name), *_], _:
+                    found[name] = templates.review_template(Path.cwd(), name)
+                case "summary", _, Const(name):
+                    found[name] = templates.compaction_template(Path.cwd(), name)
+    return found
+
+
 def check_portable(program: Program) -> None:
     """Refuse what resolves in one way here, and in another with an empty home folder."""
-    own = _uses(program)
+    own, own_templates = _uses(program), _templates(program)
     with _as_on_a_worker():
-        bare = _uses(program)
-    for use in own:
-        if not use.route and use.needs:
-            raise UserError(f'"{use.step}" has no model: {use.needs[0].remedy}')
-        if use.route not in [each.route for each in bare if each.step == use.step]:
-            assert use.route
+        bare, bare_templates = _uses(program), _templates(program)
+    lacking = f"comes from {config_dir()}, which a worker lacks"
+    for name, template in own_templates.items():
+        if bare_templates.get(name) != template:
             raise UserError(
-                f'"{use.step}" reaches "{use.route.alias or use.route.model}" through'
-                f" a setting in {config_dir()}, which a worker lacks; name a built-in"
-                " alias, or PROFILE:ID with a built-in profile"
+                f'the template "{name}" {lacking}; move it under {layout.USER}/'
+            )
+    # Another repository may well have the templates and settings that this one lacks.
+    works_here = "url" not in settings(program).get("repository", {})
+    for use in own:
+        if not use.route and use.needs and works_here:
+            raise UserError(f'"{use.step}" cannot run: {use.needs[0].remedy}')
+        there = [each.route for each in bare if each.step == use.step]
+        if use.route and use.route not in there:
+            raise UserError(
+                f'the model or template of "{use.step}" {lacking}; name a built-in'
+                " alias or PROFILE:ID, and keep templates in the project"
             )
 
 

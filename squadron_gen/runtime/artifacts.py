@@ -10,6 +10,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate
 
 from squadron_gen.agents.protocol import Usage
+from squadron_gen.lifecycle.records import Review
 from squadron_gen.runtime.forms import fenced
 from squadron_gen.runtime.notices import storable
 from squadron_gen.runtime.outcome import Outcome, Row
@@ -23,7 +24,7 @@ def publish(client: SyncPrefectClient, run: UUID, key: str, markdown: str) -> No
     artifact = ArtifactCreate(
         key=re.sub(r"[^a-z0-9]+", "-", key.lower()).strip("-")[:200],
         type="markdown",
-        data=storable(markdown, 500_000),
+        data=storable(markdown, len(markdown)),
         flow_run_id=run,
     )
     try:
@@ -50,6 +51,20 @@ def summary(outcome: Outcome, rows: Mapping[str, Row]) -> str:
         parts.append(f"{len(steps) - len(shown):,} more steps are not listed.")
     if outcome.error:
         parts.append(fenced(outcome.error))
+    return "\n\n".join(parts)
+
+
+def review(address: str, found: Review, *, in_full: bool) -> str:
+    about = [f"template {found.template}", found.model and f"model {found.model}"]
+    about.append(None if found.score is None else f"score {found.score:g}")
+    parts = [
+        f"## {inline(address)}: {found.verdict.value}",
+        inline(", ".join(filter(None, about))),
+    ]
+    if in_full:
+        findings = (f"{each.headline}\n\n{each.description}" for each in found.findings)
+        # One block, which is cut to size as a whole and so is always closed.
+        parts.append(fenced("\n\n".join([found.summary, *findings]).strip()))
     return "\n\n".join(parts)
 
 

@@ -157,6 +157,11 @@ class LiveSession(Session):
             self.link.stop.set()
             raise
         result: Result = future.result()
+        if found := result.review:
+            address, in_full = bench.address, not self.journal.vault
+            report = artifacts.review(address, found, in_full=in_full)
+            key = f"review {self.launch.pipeline} {address}"
+            artifacts.publish(self._client, self._id, key, report)
         return result
 
     def _prepare(self, task: Leaf, deadline: float) -> Leaf:
