@@ -35,7 +35,12 @@ def start_deployed(
     given = {**shared, **args}
     parameters = program.bind(given)
     launch = Launch(
-        program.pipeline.name, source=str(program.pipeline.path.absolute()), args=given, cwd="", initiator=name, model=model
+        program.pipeline.name,
+        source=str(program.pipeline.path.absolute()),
+        args=given,
+        cwd="",
+        initiator=name,
+        model=model,
     )
     with connected() as connection:
         deployment = find_deployment(connection.client, program).id

@@ -58,6 +58,8 @@ def notify_of_gates(
         name=f"squadron: a gate of {name} waits", trigger=trigger, actions=[action]
     )
     if existing := client.read_automations_by_name(automation.name):
-        client.update_automation(existing[0].id, automation)
+        # An update sends only the fields that were set, and needs them all.
+        whole = AutomationCore.model_validate(automation.model_dump())
+        client.update_automation(existing[0].id, whole)
     else:
         client.create_automation(automation)

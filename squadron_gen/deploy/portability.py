@@ -8,10 +8,10 @@ from pathlib import Path
 
 from squadron_gen.agents import routing
 from squadron_gen.compiler.model import Const, chores_of, family, walk
-from squadron_gen.lifecycle import layout, templates
 from squadron_gen.deploy.entries import settings
 from squadron_gen.errors import UserError
 from squadron_gen.folders import config_dir
+from squadron_gen.lifecycle import layout, templates
 from squadron_gen.preflight import Use, survey
 from squadron_gen.programs import Program
 from squadron_gen.values import Json
@@ -35,7 +35,10 @@ def _uses(program: Program) -> list[Use]:
         use
         for start in starts
         for use in survey(
-            program.pipeline, deploy.get("args", {}) | start["args"], Path.cwd(), documents=False
+            program.pipeline,
+            deploy.get("args", {}) | start["args"],
+            Path.cwd(),
+            documents=False,
         ).uses
     ]
 

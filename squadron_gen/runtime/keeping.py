@@ -134,7 +134,9 @@ class CloneKeeper(Keeper):
         """What reviewers saw, which a later round is compared with."""
         results = (record["result"] for record in self._journal.every("step"))
         reviews = [result.get("notes", {}).get("review") or {} for result in results]
-        return [id for each in reviews for id in (each.get("sha"), each.get("tree")) if id]
+        return [
+            id for each in reviews for id in (each.get("sha"), each.get("tree")) if id
+        ]
 
     def _loss(self, cause: str) -> UserError:
         return UserError(

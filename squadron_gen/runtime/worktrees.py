@@ -97,7 +97,10 @@ class Worktree:
         tracking = ask(self._at, "config", "--local", "--get-regexp", r"^branch\.")
         stash = ask(self._at, "rev-list", "--walk-reflogs", "refs/stash", "--")
         asked = "".join(f"{id}\n" for id in sorted(set(mentioned)))
-        kinds = [row.split() for row in self._git("cat-file", "--batch-check", stdin=asked).splitlines()]
+        kinds = [
+            row.split()
+            for row in self._git("cat-file", "--batch-check", stdin=asked).splitlines()
+        ]
         return {
             "head": at,
             "commits": [id for id, kind, *_ in kinds if kind == "commit"],
@@ -123,7 +126,12 @@ class Worktree:
         return {*self._commits(state), *trees} != {base, tree}
 
     def _commits(self, state: Json) -> list[str]:
-        tips = [state["head"], *state["refs"].values(), *state["stash"], *state["commits"]]
+        tips = [
+            state["head"],
+            *state["refs"].values(),
+            *state["stash"],
+            *state["commits"],
+        ]
         return self._git("rev-parse", *(f"{tip}^{{commit}}" for tip in tips)).split()
 
     def push(self, state: Json, run: str, earlier: str | None) -> str:

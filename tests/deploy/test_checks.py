@@ -87,7 +87,11 @@ def test_a_clone_is_pinned_to_a_pushed_commit_that_has_everything(project):
             "templates/code.yaml",
             "{name: code, system_prompt: Judge., prompt_template: Look.}",
         ),
-        ("summary: {template: mine}", "compaction/mine.yaml", "instructions: Be brief."),
+        (
+            "summary: {template: mine}",
+            "compaction/mine.yaml",
+            "instructions: Be brief.",
+        ),
     ],
 )
 def test_what_only_the_home_folder_has_is_refused(project, step, file, text):
@@ -118,7 +122,10 @@ def test_a_managed_pool_needs_a_remote_and_the_runtime(tmp_path, monkeypatch):
         ("deploy: {schedule: []}", 'did you mean "schedules"'),
         ("deploy: {schedules: [{cron: '61 * * * *'}]}", "no cron schedule"),
         ("deploy: {schedules: [{timezone: UTC}]}", "takes one of"),
-        ("deploy: {schedules: [{interval: 5, timezone: Europe/Pariss}]}", "Europe/Paris"),
+        (
+            "deploy: {schedules: [{interval: 5, timezone: Europe/Pariss}]}",
+            "Europe/Paris",
+        ),
         ("deploy: {schedules: [7], triggers: 7, git: [], args: 7}", "must be a map"),
         ("deploy: {args: {nope: 1}}", 'no argument "nope"'),
         ("args: {n: {type: number}}\ndeploy: {args: {n: many}}", "must be a number"),

@@ -47,7 +47,18 @@ def test_an_update_keeps_what_the_user_added_and_drops_what_the_pipeline_did():
 
 @pytest.mark.parametrize("start", ["", "# Only a comment.", "deployments:\n"])
 def test_text_is_still_text_to_prefect(start):
-    words = ["no", "on", "12:30", "1_000", "2026-01-01", "0o7", "~", "", "a: b\n# c", "="]
+    words = [
+        "no",
+        "on",
+        "12:30",
+        "1_000",
+        "2026-01-01",
+        "0o7",
+        "~",
+        "",
+        "a: b\n# c",
+        "=",
+    ]
     entry = ENTRY | {"parameters": {word: word for word in words}}
     result = updated(start, [entry])
     assert result.startswith(start)

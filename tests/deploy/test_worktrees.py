@@ -43,7 +43,10 @@ class Passes:
         self.source, self.env = Source(str(self.remote)), dict(os.environ)
 
     def commit(self, script):
-        sh(self.author, f"{script}; git add -A; git commit -qm Next; git push -q origin main")
+        sh(
+            self.author,
+            f"{script}; git add -A; git commit -qm Next; git push -q origin main",
+        )
 
     def open(self, *, may_push=True, accept_loss=False):
         self.turn += 1
@@ -100,7 +103,9 @@ def test_the_tree_comes_back_as_it_was(passes, work):
 def test_what_a_reviewer_saw_can_still_be_compared_with(passes):
     keeper = passes.open()
     seen = sh(keeper.folder, "echo 1 > a; git add a; git write-tree").decode().strip()
-    passes.step(keeper, "review", "git reset -q --hard", notes={"review": {"tree": seen}})
+    passes.step(
+        keeper, "review", "git reset -q --hard", notes={"review": {"tree": seen}}
+    )
     passes.suspend(keeper)
     assert git(passes.open().folder, "show", f"{seen}:a") == "1"
 
@@ -188,5 +193,7 @@ def test_a_fixed_directory_on_another_machine_must_hold_the_same(passes, monkeyp
     second = Keeper(passes.journal, "run", 2, os.environ)
     second.open(accept_loss=False)
     git(passes.author, "restore", "a")
-    with pytest.raises(UserError, match="on elsewhere, and this machine's copy differs"):
+    with pytest.raises(
+        UserError, match="on elsewhere, and this machine's copy differs"
+    ):
         second.open(accept_loss=False)

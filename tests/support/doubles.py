@@ -112,6 +112,9 @@ class CloudDoor(_Double):
     def _refusal(self, request, body):
         if not request.path.startswith(f"{self._prefix}/"):
             return 404
+        # Such a socket sends its key in its first message instead.
+        if request.headers.get("Sec-WebSocket-Protocol") == "prefect":
+            return None
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
         if (scheme.lower(), key) != ("bearer", self._key):
             return 401
@@ -138,7 +141,7 @@ class CloudDoor(_Double):
             self.refusals[status] += 1
             return request.reply(status, b"{}", Retry_After=1)
         headers = {k.title(): v for k, v in request.headers.items()}
-        del headers["Authorization"]
+        headers.pop("Authorization", None)
         if "Upgrade" not in headers:
             headers["Connection"] = "close"
         first = (

@@ -1,10 +1,13 @@
 """The run's page and the gate's form, in Chromium."""
 
 import os
+import re
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.support.hosts import until
 
 PIPELINE = """
 name: release-notes
@@ -27,6 +30,7 @@ steps:
   - id: publish-notes
     when: $approve.approved
     run: echo ${approve.json.input.channel} ${approve.json.approvedBy} >> "$STEPS"
+  - {id: announce, gate: Announce it?}
 """
 
 
@@ -34,9 +38,9 @@ steps:
 def page(prefect):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 1000})
-        page.set_default_timeout(120_000)
-        expect.set_options(timeout=120_000)
+        page = browser.new_page(viewport={"width": 1280, "height": 1100})
+        page.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
         page.route(lambda url: not url.startswith(prefect.url), lambda r: r.abort())
         yield page
 
@@ -49,29 +53,40 @@ def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, pa
     run = prefect.start_run("release-notes")
     prefect.form(run)
 
-    page.goto(f"{prefect.url}/runs/flow-run/{run}?tab=Task+Runs")
+    page.goto(f"{prefect.url}/runs/flow-run/{run}")
+    page.get_by_role("button", name="Dismiss").click()
+    page.get_by_role("tablist").get_by_text("Task Runs").click()
     for name in ("collect-changes", "draft-notes"):
         expect(page.get_by_role("link", name=name)).to_be_visible()
     page.get_by_role("button", name="Resume").click()
     form = page.get_by_role("dialog")
     expect(form.get_by_text("![empty](/empty.png) ``` files")).to_be_visible()
     assert form.locator("img").count() == 0
-
-    def choose(label, option):
-        form.locator(".p-label", has_text=label).last.get_by_role("button").last.click()
-        page.get_by_role("option", name=option).last.click()
-
-    page.screenshot(path="/tmp/deploy-shot0.png")
-    open("/tmp/deploy-form.html", "w").write(form.inner_html())
-    choose("Decision", "approve")
-    choose("Channel", "stable")
-    form.get_by_role("textbox").first.fill("reviewer")
+    for label, option in ("Decision", "approve"), ("Channel", "stable"):
+        field = form.locator(".schema-form-property", has_text=label)
+        field.get_by_role("group").get_by_role("button").click()
+        page.get_by_role("option", name=option).click()
+    form.get_by_role("textbox").fill("reviewer")
     if picture := os.environ.get("SQUADRON_TEST_SCREENSHOT"):
         page.screenshot(path=picture)
     form.get_by_role("button", name="Submit").click()
-
-    expect(form).to_be_hidden()
-    prefect.await_state(run, "Completed")
+    until(site.steps, "the step after the gate")
     assert site.steps() == ["stable", "reviewer"]
-    page.goto(f"{prefect.url}/runs/flow-run/{run}?tab=Task+Runs")
+
+    # The second gate, in the UI that is to replace that one.
+    prefect.form(run)
+    page.goto(f"{prefect.url}/v2/runs/flow-run/{run}")
+    page.get_by_role("tab", name="Task Runs").click()
     expect(page.get_by_role("link", name="publish-notes")).to_be_visible()
+    page.get_by_role("button", name="Open menu").click()
+    page.get_by_role("menuitem", name="Resume").click()
+    form.get_by_role("combobox").first.click()
+    page.get_by_role("option", name="reject").click()
+    form.get_by_role("button", name=re.compile("Resume|Submit")).click()
+    until(lambda: prefect.state(run)["name"] != "Suspended", "the form to be taken")
+    prefect.await_state(run, "Completed")
+    decisions = site.sq("runs", "show", run, "--json").json["decisions"]
+    assert [(d["approved"], d["via"]) for d in decisions] == [
+        (True, "Prefect"),
+        (False, "Prefect"),
+    ]

@@ -108,7 +108,10 @@ def test_forged_replayed_and_self_signed_approvals_leave_the_gate_waiting(
         (signed("alias", "author"), "started this run"),
     ]:
         assert why in site.resume(run, "--approve", "yes", *who, code=1).stderr
-    assert prefect.send_form(run, decision="approve", **gate_field(prefect, run)) == "REJECT"
+    assert (
+        prefect.send_form(run, decision="approve", **gate_field(prefect, run))
+        == "REJECT"
+    )
 
     site.resume(other, "--approve", "yes", *signed("reviewer"))
     key = Journal().key("decision", "approve")

@@ -49,7 +49,9 @@ def test_events_spans_and_a_model_limit(site, prefect):
         site.deploy()
         run = site.sq("run", "main.yaml", "--deployment", code=2).json["runId"]
         site.resume(run, "--approve", "yes")
-        until(lambda: any(s.name == "last" for s in spans_in(collector.bodies)), "spans")
+        until(
+            lambda: any(s.name == "last" for s in spans_in(collector.bodies)), "spans"
+        )
 
     assert overlaps == [False] * 3
     assert "Waiting for a turn" in prefect.logs(run)

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from datetime import UTC, datetime
 
 from tests.support.hosts import until
 
@@ -28,6 +29,7 @@ deploy:
     assert (made["tags"], made["global_concurrency_limit"]["limit"]) == (["nightly"], 2)
     event = {
         "id": str(uuid.uuid4()),
+        "occurred": datetime.now(UTC).isoformat(),
         "event": f"{site.name}.pushed",
         "resource": {"prefect.resource.id": "repository"},
         "payload": {"n": 42},
@@ -59,7 +61,9 @@ def test_deploy_refuses_what_the_server_lacks_and_writes_nothing(site, prefect):
     site.pipeline(STEPS)
     assert "slack-webhook/absent" in site.deploy("--notify", "absent", code=1).stderr
     assert not (site / "prefect.yaml").exists()
-    assert "is not deployed" in site.sq("run", "main.yaml", "--deployment", code=1).stderr
+    assert (
+        "is not deployed" in site.sq("run", "main.yaml", "--deployment", code=1).stderr
+    )
     site.pipeline(STEPS + "deploy: {schedules: [{rrule: sometimes}]}")
     assert "Invalid RRule" in site.deploy(code=1).stderr
 
@@ -96,7 +100,9 @@ def test_results_and_secrets_stay_out_of_prefect(site, prefect):
     assert site.steps() == ["hunter2-hunter2"]
 
     until(lambda: "Completed()" in prefect.logs(run), "the last log line")
-    in_prefect = json.dumps([prefect.inputs(run), prefect.logs(run), prefect.artifacts(run)])
+    in_prefect = json.dumps(
+        [prefect.inputs(run), prefect.logs(run), prefect.artifacts(run)]
+    )
     assert "confidential" not in in_prefect
     assert "hunter2" not in in_prefect
     assert any("confidential ***" in file.read_text() for file in storage.iterdir())

@@ -1,0 +1,106 @@
+"""The shipped example, on a worker that does not have squadron-gen."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import prefect as prefect_package
+import pytest
+
+from tests.support.doubles import Inbox
+from tests.support.hosts import git, until
+from tests.support.model_server import KEY, ModelServer, call
+
+ROOT = Path(__file__).parents[3]
+FILES = {
+    "sums.py": "def add(a, b):\n    return a - b\n",
+    "test_sums.py": "from sums import add\n\ndef test_add():\n    assert add(2, 2) == 4\n",
+}
+GH = '#!/bin/sh\n{ echo "$GH_TOKEN"; git branch --show-current; echo "$@"; cat; } > "$STEPS"\n'
+REVIEW = {
+    "verdict": "PASS",
+    "summary": "The sign was wrong. ![x](/x.png) <b>Fine</b> now.",
+    "findings": [],
+}
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """A Python with our dependencies, and without us."""
+    venv.create(folder := tmp_path / "bare", symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for each in Path(prefect_package.__file__).parents[1].iterdir():
+        if "squadron" not in each.name and each.name != "__pycache__":
+            (packages / each.name).symlink_to(each)
+    (folder / "bin" / "gh").write_text(GH)
+    (folder / "bin" / "gh").chmod(0o755)
+    lookup = [folder / "bin" / "python", "-I", "-c", "import squadron_gen"]
+    assert subprocess.run(lookup, capture_output=True, check=False).returncode == 1
+    return folder / "bin"
+
+
+def build_wheel(scratch, target):
+    for name in ("squadron_gen", "schemas", "templates"):
+        shutil.copytree(ROOT / name, scratch / name)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, scratch)
+    options = ["--quiet", "--no-deps", f"--wheel-dir={target}", scratch]
+    subprocess.run([sys.executable, "-m", "pip", "wheel", *options], check=True)
+
+
+def test_from_failing_tests_to_a_pull_request(site, prefect, bare):
+    shutil.copy(ROOT / "examples" / "nightly-fix.yaml", site.folder)
+    build_wheel(site.root / "source", site / "wheels")
+    site.sq("compile", "nightly-fix.yaml")
+    site.push(FILES)
+    mend = call(
+        "write", path="sums.py", content="def add(a, b):\n    return b + a  # sum\n"
+    )
+    with ModelServer(mend, "Mended.", json.dumps(REVIEW)) as model, Inbox() as slack:
+        secrets = {
+            "anthropic-key": KEY,
+            "openai-key": "other",
+            "github-token": "hub-token",
+        }
+        for name, value in secrets.items():
+            prefect.block("secret", name, value=value)
+        # The block hands its URL to Apprise, which takes this scheme to mean plain JSON.
+        prefect.block("slack-webhook", "team", url=f"json://{slack.address}")
+        for _ in range(2):
+            site.sq(
+                "deploy", "nightly-fix.yaml", "--pool", site.name, "--notify", "team"
+            )
+        (schedule,) = prefect.deployment("nightly-fix")["schedules"]
+        assert schedule["schedule"]["cron"] == "0 3 * * *"
+
+        urls = {name: value for name, value in model.env().items() if "URL" in name}
+        env = urls | {"PATH": f"{bare}{os.pathsep}{os.defpath}", "PIP_NO_INDEX": "1"}
+        site.worker(env=env, python=bare / "python")
+        run = prefect.start_run("nightly-fix")
+        schema, description = prefect.form(run)
+        (told,) = until(lambda: slack.bodies, "the message")
+
+    message = json.loads(told)["message"]
+    assert "the review says PASS" in message
+    assert f"{prefect.url}/runs/flow-run/{run}" in message
+    assert "+    return b + a" in description
+    models = [seen.body["model"][:3] for seen in model.requests]
+    assert models == ["cla", "cla", "gpt"]
+    assert model.requests[-1].headers["authorization"] == "Bearer other"
+
+    gate = schema["properties"]["gate"]["default"]
+    assert prefect.send_form(run, decision="approve", gate=gate) == "ACCEPT"
+    prefect.await_state(run, "Completed")
+    token, branch, command, body = site.log.read_text().split("\n", 3)
+    assert (token, body) == ("hub-token", REVIEW["summary"])
+    assert command.startswith("pr create")
+    assert git(site.remote, "diff", "--name-only", "main", branch) == "sums.py"
+    assert site.saved_refs() == ""
+
+    artifacts = prefect.artifacts(run)
+    assert f"```\n{REVIEW['summary']}\n```" in artifacts["review-nightly-fix-review"]
+    assert "| Total | completed | 300 | 60 |" in artifacts["summary-nightly-fix"]
