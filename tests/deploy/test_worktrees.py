@@ -123,8 +123,7 @@ def test_nothing_is_pushed_for_an_untouched_tree(passes):
         ("echo 1 > a", False, '"saveWork" is off'),
         ("git clone -q . inner", True, "inner is a repository of its own"),
         (
-            "git switch -qc x; git commit -q --allow-empty -m X; git switch -q main;"
-            " git merge -q --no-ff --no-commit x",
+            "git merge -q --no-ff --no-commit $(git commit-tree -p @ -m X @^{tree})",
             True,
             "merge or rebase is unfinished",
         ),

@@ -1,6 +1,7 @@
 """Gates of deployed runs, under what Prefect's UI and API let people do to them."""
 
 import json
+import textwrap
 
 from squadron_gen.runtime.journal import Journal
 from tests.support.doubles import Inbox
@@ -134,8 +135,7 @@ def test_forged_replayed_and_self_signed_approvals_leave_the_gate_waiting(
 
 def test_serve_needs_no_pool_and_tells_a_webhook(site, prefect):
     site.write("name: child\nsteps: [{id: inner, run: ls}]", "child.yaml")
-    site.write("""
-        name: %s
+    site.write(f"name: {site.name}" + textwrap.dedent("""
         args: {file: child.yaml}
         deploy:
           schedules: [{cron: "0 3 1 1 *", timezone: Europe/Paris}, {interval: 31536000}]
@@ -144,7 +144,7 @@ def test_serve_needs_no_pool_and_tells_a_webhook(site, prefect):
           - {id: make, run: touch made}
           - {id: approve, gate: 'Say "yes"?'}
           - {id: child, pipeline: {file: "${args.file}"}}
-        """ % site.name)
+        """))
     with Inbox() as inbox:
         prefect.block("webhook", site.name, url=inbox.url)
         argv = [BIN / "squadron", "serve", "main.yaml", f"--notify=webhook/{site.name}"]
