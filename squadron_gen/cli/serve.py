@@ -25,9 +25,10 @@ def command(file: Path, notify: str | None) -> None:
         action = notifying.find_action(client, notify) if notify else None
         registering.set_model_limits(client, portability.model_limits(program))
         server = Server(program)
+        deployment = registering.settle(client, program)
         if action:
             name = entries.deployment_name(program)
-            notifying.notify_of_gates(client, server.deployment, name, action)
+            notifying.notify_of_gates(client, deployment, name, action)
         click.echo(
             f"Serving {program.pipeline.name}. Start a run: squadron run {file} --deployment",
             err=True,

@@ -57,9 +57,8 @@ def notify_of_gates(
     automation = AutomationCore(
         name=f"squadron: a gate of {name} waits", trigger=trigger, actions=[action]
     )
-    if existing := client.read_automations_by_name(automation.name):
-        # An update sends only the fields that were set, and needs them all.
-        whole = AutomationCore.model_validate(automation.model_dump())
-        client.update_automation(existing[0].id, whole)
-    else:
-        client.create_automation(automation)
+    # Made anew, since the client's update leaves out fields that the server requires.
+    earlier = client.read_automations_by_name(automation.name)
+    client.create_automation(automation)
+    for each in earlier:
+        client.delete_automation(each.id)

@@ -12,9 +12,8 @@ from squadron_gen.deploy.entries import settings
 from squadron_gen.errors import UserError
 from squadron_gen.folders import config_dir
 from squadron_gen.lifecycle import layout, templates
-from squadron_gen.preflight import Use, survey
+from squadron_gen.preflight import LATER, Use, survey
 from squadron_gen.programs import Program
-from squadron_gen.values import Json
 
 
 @contextmanager
@@ -29,18 +28,13 @@ def _as_on_a_worker() -> Iterator[None]:
 
 
 def _uses(program: Program) -> list[Use]:
-    deploy = settings(program)
-    starts: list[Json] = [*deploy.get("schedules", ()), {"args": {}}]
-    return [
-        use
-        for start in starts
-        for use in survey(
-            program.pipeline,
-            deploy.get("args", {}) | start["args"],
-            Path.cwd(),
-            documents=False,
-        ).uses
-    ]
+    """With the arguments of each way in which a run can start."""
+    deploy, pipeline = settings(program), program.pipeline
+    args = {name: LATER for name, param in pipeline.params.items() if param.required}
+    args |= deploy.get("args", {})
+    starts = [args, *(args | each["args"] for each in deploy.get("schedules", ()))]
+    surveys = (survey(pipeline, each, Path.cwd(), documents=False) for each in starts)
+    return [use for found in surveys for use in found.uses]
 
 
 def _templates(program: Program) -> dict[str, object]:
@@ -82,7 +76,7 @@ def check_portable(program: Program) -> None:
 
 
 def unsupplied_keys(program: Program) -> list[str]:
-    """The models' key variables that no Secret block or job variable sets."""
+    """The secrets and models' keys that no Secret block or job variable sets."""
     deploy = settings(program)
     given = {
         *deploy.get("secrets", ()),
@@ -92,6 +86,7 @@ def unsupplied_keys(program: Program) -> list[str]:
     }
     routes = [use.route for use in _uses(program) if use.route]
     wanted = {routing.key_variable(route.adapter, route.profile) for route in routes}
+    wanted.update(program.pipeline.secrets)
     return sorted(name for name in wanted - given if name)
 
 

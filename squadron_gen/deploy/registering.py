@@ -102,4 +102,13 @@ def register(client: SyncPrefectClient, programs: Sequence[Program]) -> list[UUI
         if "Traceback" in said:
             said = "\n".join(said.splitlines()[-6:])
         raise UserError(f"{FILE} is written, but `prefect deploy` refused it:\n{said}")
-    return [find_deployment(client, program).id for program in programs]
+    return [settle(client, program) for program in programs]
+
+
+def settle(client: SyncPrefectClient, program: Program) -> UUID:
+    """The deployment's id. Prefect keeps old schedules when it is given no new ones."""
+    deployment = find_deployment(client, program)
+    if not settings(program).get("schedules"):
+        for schedule in deployment.schedules:
+            client.delete_deployment_schedule(deployment.id, schedule.id)
+    return deployment.id

@@ -5,7 +5,6 @@ import hashlib
 import os
 from contextlib import suppress
 from datetime import timedelta
-from uuid import UUID
 
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import TerminationSignal
@@ -41,8 +40,7 @@ class Server:
         except (ValidationError, ValueError) as error:
             raise UserError(f"Prefect refuses the deploy block: {error}") from None
         self._runner = Runner()
-        added: Json = self._runner.add_deployment(deployment)
-        self.deployment: UUID = added
+        self._runner.add_deployment(deployment)
 
     def serve(self) -> None:
         """Until Ctrl-C, which pauses the deployment's schedules."""

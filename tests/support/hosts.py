@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+from prefect.client.base import PrefectHttpxSyncClient
 
 from tests.support.project import Project, write_files
 
@@ -91,7 +92,8 @@ class Prefect:
         self.env = {"PREFECT_API_URL": f"{url}/api"}
         self.env |= {"PREFECT_API_AUTH_STRING": auth} if auth else {}
         credentials = tuple(auth.split(":")) if auth else None
-        self.http = httpx.Client(base_url=f"{url}/api", auth=credentials, timeout=120)
+        # It tries again when SQLite is busy, as all of Prefect's clients do.
+        self.http = PrefectHttpxSyncClient(raise_on_all_errors=False, base_url=f"{url}/api", auth=credentials, timeout=120)
 
     @classmethod
     def start(cls, folder, env=None):
@@ -120,10 +122,10 @@ class Prefect:
         return server
 
     def get(self, path):
-        return self.http.get(path).raise_for_status().json()
+        return _json(self.http.get(path))
 
     def post(self, path, **body):
-        return self.http.post(path, json=body).raise_for_status().json()
+        return _json(self.http.post(path, json=body))
 
     def block(self, kind, name, **data):
         kind = self.get(f"/block_types/slug/{kind}")["id"]
@@ -256,6 +258,11 @@ class Site(Project):
         super().end_processes()
         for service in self.services:
             service.kill()
+
+
+def _json(response):
+    assert response.is_success, response.text
+    return response.json()
 
 
 def _process_pool():

@@ -1,7 +1,6 @@
 """The run's page and the gate's form, in Chromium."""
 
 import os
-import re
 import shutil
 
 import pytest
@@ -35,14 +34,17 @@ steps:
 
 
 @pytest.fixture
-def page(prefect):
+def page(prefect, tmp_path):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 1100})
-        page.set_default_timeout(60_000)
+        page = browser.new_page(viewport={"width": 1560, "height": 960})
+        page.set_default_timeout(45_000)
         expect.set_options(timeout=60_000)
         page.route(lambda url: not url.startswith(prefect.url), lambda r: r.abort())
         yield page
+        # For whoever has to find out why a test failed.
+        page.screenshot(path=tmp_path / "last.png")
+        (tmp_path / "last.txt").write_text(page.locator("body").aria_snapshot())
 
 
 def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, page):
@@ -64,7 +66,7 @@ def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, pa
     assert form.locator("img").count() == 0
     for label, option in ("Decision", "approve"), ("Channel", "stable"):
         field = form.locator(".schema-form-property", has_text=label)
-        field.get_by_role("group").get_by_role("button").click()
+        field.get_by_role("group").get_by_role("button").press("ArrowDown")
         page.get_by_role("option", name=option).click()
     form.get_by_role("textbox").fill("reviewer")
     if picture := os.environ.get("SQUADRON_TEST_SCREENSHOT"):
@@ -80,10 +82,10 @@ def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, pa
     expect(page.get_by_role("link", name="publish-notes")).to_be_visible()
     page.get_by_role("button", name="Open menu").click()
     page.get_by_role("menuitem", name="Resume").click()
-    form.get_by_role("combobox").first.click()
+    form.get_by_role("button", name="Select Decision").click()
     page.get_by_role("option", name="reject").click()
-    form.get_by_role("button", name=re.compile("Resume|Submit")).click()
-    until(lambda: prefect.state(run)["name"] != "Suspended", "the form to be taken")
+    form.get_by_role("button", name="Resume").click()
+    until(lambda: prefect.state(run)["name"] != "Suspended", "the form to be taken", 60)
     prefect.await_state(run, "Completed")
     decisions = site.sq("runs", "show", run, "--json").json["decisions"]
     assert [(d["approved"], d["via"]) for d in decisions] == [

@@ -1,5 +1,7 @@
 """A run never goes on in a tree that lacks what its finished steps made."""
 
+import psutil
+
 from tests.support.hosts import git, until
 
 EDIT = """
@@ -50,3 +52,27 @@ def test_a_refused_push_stops_the_run_and_loses_nothing(site, prefect):
     stopped = site.resume(run, "--approve", "yes", code=1).json
     assert "the saved work is out of reach" in stopped["error"]
     assert site.steps() == ["edit"]
+
+
+def test_cancelled_runs_leave_nothing_behind(site, prefect):
+    site.pipeline("args: {nap: 0}\nsteps:" + EDIT + """
+  - {id: approve, gate: Go on?}
+  - id: nap
+    run: echo "nap:$$" >> "$STEPS"; exec sleep ${args.nap}
+""")
+    site.push()
+    worker = site.worker()
+    site.deploy()
+    waiting, running = (prefect.start_run(site.name, nap=600) for _ in range(2))
+    for run in waiting, running:
+        prefect.form(run)
+    assert len(site.saved_refs().split()) == 2
+    site.sq("runs", "cancel", waiting)
+    following = site.start("resume", running, "--approve", "yes")
+    nap = until(lambda: [s for s in site.steps() if s != "edit"], "the last step")[0]
+
+    site.sq("runs", "cancel", running)
+    assert following.wait().json["status"] == "cancelled"
+    until(lambda: not psutil.pid_exists(int(nap.removeprefix("nap:"))), "its end", 60)
+    until(lambda: not site.saved_refs(), "the refs to go", 60)
+    until(lambda: not list(worker.folder.rglob("made.txt")), "the clone to go", 60)
