@@ -32,6 +32,7 @@ class Wishes(NamedTuple):
     initiator: str | None
     model: str | None
     start: str | None
+    key: Path | None = None
 
 
 def launch_run(
@@ -49,11 +50,14 @@ def launch_run(
         from squadron_gen.runs.pilot import Pilot, create_run
         from squadron_gen.runs.runnables import from_program
         from squadron_gen.runtime.masking import load_block
+        from squadron_gen.runtime.trust import sign_start
 
         for block in blocks:
             load_block(block)
         runnable = from_program(program, wishes.args)
         run = create_run(connection, runnable, _launch(program, wishes, passed_over))
+        if wishes.key and wishes.initiator:
+            sign_start(run.journal, str(run.id), wishes.initiator, wishes.key)
         if verbose:
             click.echo(f"Run {run.id}", err=True)
         return fly(
@@ -62,6 +66,7 @@ def launch_run(
             runnable,
             Pilot.start,
             name=wishes.initiator,
+            key=wishes.key,
             verbose=verbose,
             as_json=as_json,
         )

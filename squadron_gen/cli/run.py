@@ -18,6 +18,12 @@ from squadron_gen.errors import UserError
 )
 @options.model_option
 @options.name_option
+@options.key_option
+@click.option(
+    "--deployment",
+    is_flag=True,
+    help="Start a run of FILE's deployment on a worker, and follow it.",
+)
 @click.option(
     "--from",
     "start",
@@ -92,6 +98,8 @@ def command(
     cwd: str | None,
     model: str | None,
     name: str | None,
+    key: Path | None,
+    deployment: bool,
     start: str | None,
     dry_run: bool,
     test: bool,
@@ -119,6 +127,7 @@ def command(
         "--dry-run": dry_run,
         "--test": test,
         "--explain": explain,
+        "--deployment": deployment,
         "--status": status,
         "--prompt-only": prompt_only,
         "--step-done": step_done,
@@ -128,6 +137,8 @@ def command(
         raise click.UsageError(f"{' and '.join(chosen)} cannot be used together.")
     if next_step and not (prompt_only and resume):
         raise click.UsageError("--next goes with --prompt-only --resume RUN.")
+    if deployment and (cwd or start):
+        raise click.UsageError("--cwd and --from do not go with --deployment.")
     if verdict and not step_done:
         raise click.UsageError("--verdict goes with --step-done RUN.")
     folder = os.path.abspath(cwd or ".")
@@ -159,7 +170,11 @@ def command(
         words = (file, resume) if file and Path(file).suffix else (resume,)
         return int(
             ctx.invoke(
-                resume_command, words=words, accept_changes=accept_changes, **common
+                resume_command,
+                words=words,
+                key=key,
+                accept_changes=accept_changes,
+                **common,
             )
         )
     if not file:
@@ -187,6 +202,22 @@ def command(
         return explain_models(
             program.pipeline, args, Path(folder), model, as_json=as_json
         )
+    if not (dry_run or prompt_only):
+        from squadron_gen.cli.signing import check_key
+
+        check_key(program.pipeline, name, key)
+    if deployment:
+        from squadron_gen.cli.following import start_deployed
+
+        return start_deployed(
+            program,
+            args,
+            name=name,
+            key=key,
+            model=model,
+            verbose=bool(verbose),
+            as_json=as_json,
+        )
     program.bind(args)
 
     from squadron_gen.cli.launching import (
@@ -198,7 +229,7 @@ def command(
 
     if accept_changes or force:
         raise UserError("--accept-changes and --force go with --resume")
-    wishes = Wishes(args, folder, bool(cwd), name, model, start)
+    wishes = Wishes(args, folder, bool(cwd), name, model, start, key)
     if prompt_only:
         return launch_prompt_only(program, wishes)
     if test:

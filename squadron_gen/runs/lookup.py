@@ -66,7 +66,10 @@ class Handle:
             return "cancelled"
         if self.flow_run.state_type in _SETTLED:
             return _SETTLED[self.flow_run.state_type]
-        if self.flow_run.deployment_id and self.flow_run.state_type == StateType.PENDING:
+        if (
+            self.flow_run.deployment_id
+            and self.flow_run.state_type == StateType.PENDING
+        ):
             return "scheduled"
         # Prefect says Running after a kill, and after its form has been sent.
         journal = self.blank_journal()

@@ -42,7 +42,9 @@ def await_decision(
         asked = replace(question, token=token, deadline=deadline).to_json()
         record = session.journal.put("gate", address, **asked, fingerprint=digest)
     gate = Gate.from_record(record)
-    if not scope.was_left_waiting(address) and (decision := session.decision(gate)):
+    # Who may answer is taken from the code, since a record could have been replaced.
+    terms = replace(question, token=gate.token, deadline=gate.deadline)
+    if not scope.was_left_waiting(address) and (decision := session.decision(terms)):
         session.events.gate_is_decided(gate, decision)
         return {**decision, "waited": max(0, decision["at"] - record["at"])}
     result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})

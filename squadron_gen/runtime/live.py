@@ -25,6 +25,7 @@ from prefect.exceptions import Abort, Pause
 from prefect.states import Cancelled
 from prefect.utilities.annotations import quote
 
+from squadron_gen import events
 from squadron_gen.runtime import artifacts, forms, tracing
 from squadron_gen.runtime.answers import Gate, discard_unproven
 from squadron_gen.runtime.bench import Bench
@@ -99,6 +100,7 @@ class LiveSession(Session):
         if not _TRACES:
             self.warn('spans are not exported: the "otel" extra is not installed')
         with ExitStack() as stack:
+            stack.enter_context(events.listening(self._notices.forward))
             self._cluster = Cluster(stack)
             yield
 

@@ -6,6 +6,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.events import emit_event
 from prefect.utilities.urls import url_for
 
+from squadron_gen.events import Event
 from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.journal import Journal
 from squadron_gen.runtime.result import shorten
@@ -20,6 +21,16 @@ _TEXT_CHARACTERS = 4000
 class Notices:
     def __init__(self, run: FlowRun, pipeline: str) -> None:
         self._run, self._pipeline = run, pipeline
+
+    def forward(self, event: Event) -> None:
+        """A waiting gate is told of later, when there is a form to link to."""
+        if event.run_id != str(self._run.id) or event.type == "gate:waiting":
+            return
+        payload = event.to_json()
+        # The flow run has the arguments already, and they may be too large for an event.
+        data = {k: v for k, v in payload.pop("data").items() if k != "args"}
+        name = f"squadron.{event.type.replace(':', '.')}"
+        self._emit(name, event.address, payload | data)
 
     def gates_wait(self, journal: Journal, gates: Iterable[Gate]) -> None:
         """Once for each gate, and only now that the run's page has a form."""

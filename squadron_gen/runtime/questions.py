@@ -100,7 +100,7 @@ class Question:
         reply_format: Json = None,
     ) -> "Answer":
         """Raises AgentError if the agent gives none."""
-        from squadron_gen.agents.consult import consult
+        from squadron_gen.runtime.metering import consult
 
         place, folder, env = (
             bench.place,
@@ -138,7 +138,7 @@ class Question:
             transcript.write(
                 f"Asking {route.model or 'the default model'} through {route.adapter}"
             )
-            answer = consult(route, request)
+            answer = consult(bench, route, request)
             transcript.write(answer.text)
         except AgentError:
             if bench.link.stop.is_set():

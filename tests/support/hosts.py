@@ -93,7 +93,12 @@ class Prefect:
         self.env |= {"PREFECT_API_AUTH_STRING": auth} if auth else {}
         credentials = tuple(auth.split(":")) if auth else None
         # It tries again when SQLite is busy, as all of Prefect's clients do.
-        self.http = PrefectHttpxSyncClient(raise_on_all_errors=False, base_url=f"{url}/api", auth=credentials, timeout=120)
+        self.http = PrefectHttpxSyncClient(
+            raise_on_all_errors=False,
+            base_url=f"{url}/api",
+            auth=credentials,
+            timeout=120,
+        )
 
     @classmethod
     def start(cls, folder, env=None):

@@ -67,7 +67,7 @@ def test_events_spans_and_a_model_limit(site, prefect):
     def counts():
         return Counter(event["event"] for event in prefect.events(run))
 
-    until(lambda: counts()["squadron.pipeline.complete"], "the last event")
-    once = ("pipeline.start", "pipeline.complete", "gate.waiting", "gate.approved")
-    assert [counts()[f"squadron.{name}"] for name in once] == [1] * 4
+    until(lambda: counts()["squadron.pipeline.complete"] == 2, "both passes to end")
+    once = ("pipeline.start", "gate.waiting", "gate.approved")
+    assert [counts()[f"squadron.{name}"] for name in once] == [1] * 3
     assert counts()["squadron.spawn.complete"] == 3
