@@ -75,6 +75,8 @@ def facts_of(pipeline: Pipeline) -> Facts:
         "env": pipeline.env,
         "budget": pipeline.budget,
         "secrets": {name: block or "" for name, block in pipeline.secrets.items()},
+        **pipeline.hosting,
+        "deploy": {k: v for k, v in pipeline.hosting.get("deploy", {}).items() if v},
     }
     fields = flatten({camel(name): value for name, value in settings.items()})
     for name, param in pipeline.params.items():

@@ -3,9 +3,10 @@
 import os
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from squadron_gen import yaml12
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
@@ -45,13 +46,29 @@ def checked_out(root: Path, ref: str, also: Collection[str]) -> Iterator[Path]:
         index, tree = Path(scratch, "index"), Path(scratch, "tree").resolve()
         aside = Workspace(root, {**os.environ, "GIT_INDEX_FILE": str(index)})
         git.git(aside, "read-tree", _commit(aside, ref))
-        wanted = []
+        wanted, rest = [], set()
         for entry in git.git(aside, "ls-files", "--stage", "-z").split("\0")[:-1]:
             about, _, path = entry.partition("\t")
             is_named = path in also or os.path.dirname(path) in also
             if is_named or path.endswith(_SUFFIXES) or about.startswith(_SYMLINK):
                 wanted.append(path)
+            else:
+                rest.add(path)
         tree.mkdir()
         options = (f"--prefix={tree}/", "-z", "--stdin")
         git.git(aside, "checkout-index", *options, stdin="\0".join(wanted))
+        if signers := rest.intersection(_signers_named(tree, wanted)):
+            git.git(aside, "checkout-index", *options, stdin="\0".join(signers))
         yield tree
+
+
+def _signers_named(tree: Path, paths: Collection[str]) -> Iterator[str]:
+    """A signers file is compiled in too, and may have any name."""
+    for path in paths:
+        with suppress(OSError, ValueError):
+            text = (
+                (tree / path).read_text("utf-8-sig") if path.endswith(_SUFFIXES) else ""
+            )
+            data = yaml12.load(text) if "signers" in text else None
+            if isinstance(data, dict) and isinstance(name := data.get("signers"), str):
+                yield os.path.normpath(os.path.join(os.path.dirname(path), name))

@@ -21,6 +21,14 @@ from squadron_gen.inspection.spelling import spell
 # With none set, a step has `edit`, or whatever the pipeline that calls its file has.
 _LEVELS = ("read-only", "edit", None, "full")
 _LONGEST_QUOTE = 100
+_HOSTING = {
+    "deploy.secrets": (Level.POWER, "New secret"),
+    "deploy.git": (Level.POWER, "Git account changed"),
+    "deploy.setup": (Level.COMMAND, "Command changed"),
+    "deploy.packages": (Level.COMMAND, "Environment changed"),
+    "deploy.jobVariables": (Level.COMMAND, "Environment changed"),
+    "deploy.repository": (Level.COMMAND, "Environment changed"),
+}
 
 
 def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
@@ -30,6 +38,7 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
     pairs = pair_steps(old, new)
     if old:
         yield from _of_settings(old, new)
+        yield from _of_hosting(old, new)
         yield from Guards(old, new, pairs).weakened()
     for name, block in new.pipeline.secrets.items():
         if not old or old.pipeline.secrets.get(name, "") != block:
@@ -94,6 +103,19 @@ def _feeding_raw(facts: Facts) -> set[int]:
             around = (facts.steps[key].step.number for key in standing.around)
             found |= set(around) if ref.source == "loop" else {ref.target}
     return found
+
+
+def _of_hosting(old: Facts, new: Facts) -> Iterator[Risk]:
+    was, now = (each.fields.get("signers", "").splitlines() for each in (old, new))
+    if was and not now:
+        yield Risk(Level.GATE, "Approvers widened", "approvals need no signature now")
+    for line in now if was else ():
+        if line not in was:
+            text = f"{code(line.split()[0])} has a new key among the signers"
+            yield Risk(Level.GATE, "Approvers widened", text)
+    for field, _, value in edits_between(old.fields, new.fields):
+        if field in _HOSTING and value is not None:
+            yield Risk(*_HOSTING[field], f"{code(field)} is now {_brief(value)}")
 
 
 def _is_surrounding(field: str) -> bool:

@@ -125,6 +125,8 @@ def test_form_and_comments_are_no_change(repo):
         ("read-only", "full", "Permissions raised: `notes`"),
         ("    permissions: read-only\n", "", "Permissions raised: `notes`"),
         (WIPE, WIPE + "  - {id: more, spawn: hi}\n", "New agent: `more`"),
+        ("args:", "deploy: {setup: [make]}\nargs:", "Command changed: `deploy.setup`"),
+        ("args:", "deploy: {secrets: {A: b}}\nargs:", "New secret: `deploy.secrets`"),
         ("usd: 5", "usd: 6", "Budget raised: `usd` goes from 5 to 6"),
         ("budget: {usd: 5}\n", "", "Budget raised: `usd` goes from 5 to no limit"),
     ],
@@ -141,6 +143,7 @@ def test_risky_edits(repo, old, new, risk):
         ("$approve.approved", "$approve.approved == true", "`when`"),
         ("[lead, sre]", "[lead]", "`requiredApprovers`"),
         ("usd: 5", "usd: 4", "`budget.usd`: `5` → `4`"),
+        ("args:", "deploy: {tags: [a]}\nargs:", "`deploy.tags`"),
         ("short", "long", "    -Keep them short.\n    +Keep them long."),
         ("id: wipe", "id: clean", "`id`: `wipe` → `clean`"),
         (WIPE, "", "- Removed `wipe` (run)"),
@@ -149,6 +152,17 @@ def test_risky_edits(repo, old, new, risk):
 def test_other_edits_are_shown_as_no_risk(repo, old, new, shown):
     repo.edit(old, new)
     assert shown in repo.sq("diff", "--fail-on-risk").stdout
+
+
+def test_signers_are_covered(repo):
+    repo.write("lead ssh-ed25519 AAAAone\n", "signers")
+    repo.edit("args:", "signers: signers\nargs:")
+    assert risks(repo) == []
+    repo.commit()
+    repo.write("lead ssh-ed25519 AAAAtwo\n", "signers")
+    assert risks(repo) == ["Approvers widened: `lead` has a new key among the signers"]
+    repo.edit("signers: signers\n", "")
+    assert risks(repo) == ["Approvers widened: approvals need no signature now"]
 
 
 def test_a_sub_pipeline_is_covered_and_an_arm_is_a_guard(repo):

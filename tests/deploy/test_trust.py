@@ -102,3 +102,19 @@ def test_a_signed_rejection_cannot_be_turned_round(start, keys):
 def test_a_file_that_is_no_key_is_named(start, keys):
     with pytest.raises(UserError, match="cannot sign with .*signers"):
         decide(start(), GATE, Answer(True, "reviewer", key=keys / "signers"), None)
+
+
+def test_a_local_run_takes_signed_approvals_only(project, keys):
+    project.write(f"""
+        name: signed
+        signers: {keys / "signers"}
+        steps:
+          - {{id: approve, gate: {{prompt: "Ship?", allowSelfApproval: false}}}}
+          - {{id: ship, when: $approve.approved, run: echo shipped}}
+        """)
+    author, reviewer = (("--as", n, "--key", keys / n) for n in ("author", "reviewer"))
+    waiting = project.sq("run", "main.yaml", *author, code=2)
+    assert "--as NAME --key FILE" in waiting.stderr
+    approve = "resume", "--token", waiting.token, "--approve", "yes"
+    assert "signed" in project.sq(*approve, "--as", "reviewer", code=1).stderr
+    assert project.sq(*approve, *reviewer).json["output"] == "shipped"

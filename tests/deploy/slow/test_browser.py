@@ -72,6 +72,7 @@ def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, pa
     if picture := os.environ.get("SQUADRON_TEST_SCREENSHOT"):
         page.screenshot(path=picture)
     form.get_by_role("button", name="Submit").click()
+    expect(form).to_be_hidden()
     until(site.steps, "the step after the gate")
     assert site.steps() == ["stable", "reviewer"]
 
@@ -85,7 +86,7 @@ def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, pa
     form.get_by_role("button", name="Select Decision").click()
     page.get_by_role("option", name="reject").click()
     form.get_by_role("button", name="Resume").click()
-    until(lambda: prefect.state(run)["name"] != "Suspended", "the form to be taken", 60)
+    expect(form).to_be_hidden()
     prefect.await_state(run, "Completed")
     decisions = site.sq("runs", "show", run, "--json").json["decisions"]
     assert [(d["approved"], d["via"]) for d in decisions] == [
