@@ -66,6 +66,7 @@ def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, pa
     assert form.locator("img").count() == 0
     for label, option in ("Decision", "approve"), ("Channel", "stable"):
         field = form.locator(".schema-form-property", has_text=label)
+        # In this Chromium, no list of the older UI opens on a click.
         field.get_by_role("group").get_by_role("button").press("ArrowDown")
         page.get_by_role("option", name=option).click()
     form.get_by_role("textbox").fill("reviewer")
