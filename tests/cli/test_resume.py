@@ -187,6 +187,8 @@ def test_prefects_form_answers_the_gate(project, api, name):
         return json.loads(api.get(f"/flow_runs/{run_id}/input/{key}").text)
 
     def send(**fields):
+        # The UI fills this in.
+        fields.setdefault("gate", form("schema")["properties"]["gate"]["default"])
         return api.post(
             f"/flow_runs/{run_id}/resume", json={"run_input": fields}
         ).json()["status"]
