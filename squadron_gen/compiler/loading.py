@@ -9,8 +9,8 @@ from squadron_gen.arguments import conform
 from squadron_gen.compiler import squadron, squid
 from squadron_gen.compiler.agent_steps import check_adapter
 from squadron_gen.compiler.checks import check_pipeline
-from squadron_gen.compiler.long_form import shorten_steps
 from squadron_gen.compiler.hosting import lower_hosting
+from squadron_gen.compiler.long_form import shorten_steps
 from squadron_gen.compiler.model import (
     Const,
     Param,

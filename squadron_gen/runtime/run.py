@@ -16,8 +16,8 @@ from squadron_gen.runtime.branches import Body
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.containers import Attempt, OnError, Options, contain
 from squadron_gen.runtime.gates import pass_gate
-from squadron_gen.runtime.isolation import Isolate, close_abandoned
 from squadron_gen.runtime.hosting import Hosting, furnish, open_session
+from squadron_gen.runtime.isolation import Isolate, close_abandoned
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
 from squadron_gen.runtime.loops import run_loop

@@ -83,6 +83,10 @@ class Worktree:
         """
         if any((self.folder / ".git" / name).exists() for name in _UNFINISHED):
             raise UserError("a merge or rebase is unfinished")
+        if any((self.folder / ".git" / "worktrees").glob("*")):
+            raise UserError(
+                "it has another git worktree open, whose files would be lost"
+            )
         files, at = snapshot(self._at), head(self._at)
         if not at:
             raise UserError("the present branch has no commit")

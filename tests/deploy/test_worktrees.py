@@ -121,6 +121,7 @@ def test_nothing_is_pushed_for_an_untouched_tree(passes):
     ("work", "may_push", "cause"),
     [
         ("echo 1 > a", False, '"saveWork" is off'),
+        ("git worktree add -q --detach .git/aside", True, "another git worktree"),
         ("git clone -q . inner", True, "inner is a repository of its own"),
         (
             "git merge -q --no-ff --no-commit $(git commit-tree -p @ -m X @^{tree})",

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import venv
 from pathlib import Path
 
@@ -44,7 +45,8 @@ def bare(tmp_path):
 
 
 def build_wheel(scratch, target):
-    for name in ("squadron_gen", "schemas", "templates"):
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    for name in settings["tool"]["setuptools"]["package-dir"].values():
         shutil.copytree(ROOT / name, scratch / name)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, scratch)
