@@ -112,6 +112,8 @@ def pipeline_file(file: str, *, folder: str = "") -> "Unloaded":
 
     def load(root: str) -> Child:
         program = Program(Path(root, folder, file), Path(root))
+        if "signers" in program.pipeline.hosting:
+            raise UserError(f"{file} has signers, so it must be named outright")
         function: Callable[..., None] = program.entry
         return Child(function, program.module.functions[program.pipeline].params)
 

@@ -11,6 +11,7 @@ from squadron_gen.cli.checking import files_argument, print_diagnostics
 from squadron_gen.compiler.emit.names import module_name
 from squadron_gen.deploy import entries, portability, project_file, sources
 from squadron_gen.errors import UserError
+from squadron_gen.lifecycle.files import read_file
 from squadron_gen.programs import Program
 
 
@@ -77,7 +78,7 @@ def command(
         )
         file = project_file.FILE
         text = project_file.updated(
-            file.read_text(encoding="utf-8") if file.exists() else "",
+            read_file(file) if file.exists() else "",
             [
                 entries.entry(p, m, source, found)
                 for p, m in zip(programs, modules, strict=True)

@@ -76,6 +76,8 @@ def launch_test(
     program: Program, wishes: Wishes, *, verbose: bool, as_json: bool
 ) -> int:
     """As a test in integration mode that has no mocks."""
+    if "signers" in program.pipeline.hosting:
+        raise UserError("--test would run commands past gates that need a signature")
     passed_over = steps_before(program.pipeline, wishes.start) if wishes.start else []
     from squadron_gen.cli.results import print_outcome
     from squadron_gen.cli.terminal import Progress

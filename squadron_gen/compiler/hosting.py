@@ -69,11 +69,14 @@ def _deploy(deploy: Item, params: Mapping[str, Param], report: Report) -> Json:
     for schedule in deploy["schedules"].items():
         _check_schedule(schedule, report)
     _check_secrets(deploy, report)
-    for package in deploy["packages"].items():
+    for package in _texts(deploy["packages"], deploy["jobVariables"]["pip_packages"]):
         if _BY_NAME.match(package.text.strip()):
             hint = "give a wheel's path, or squadron-gen @ git+https://...@COMMIT"
             message = "squadron-gen is not on PyPI, where the name could be anyone's"
             report.error(package.span, message, hint)
+        elif _PASSWORD.search(package.text) and "${" not in package.text:
+            hint = "commit a wheel instead, or let pip read ${NAME} on the worker"
+            report.error(package.span, "the address holds a user or a token", hint)
         elif not package.text.isprintable():
             report.error(package.span, "a package takes one line", "split it up")
     scheduled = [each["args"] for each in deploy["schedules"].items()]

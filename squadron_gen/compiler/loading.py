@@ -102,7 +102,11 @@ class _Loader:
         options = _options(root, read)
 
         def load_child(name: str, item: Item) -> Pipeline | None:
-            return self.load(Path(os.path.normpath(path.parent / name)), item.span)
+            child = self.load(Path(os.path.normpath(path.parent / name)), item.span)
+            if child and "signers" in child.hosting and not root["signers"]:
+                message = f"{child.path.name} has signers, which only the top pipeline's can enforce"
+                report.error(item.span, message, 'add "signers" to this file too')
+            return child
 
         steps = lower_steps(outline.top, names, load_child)
         budget = {

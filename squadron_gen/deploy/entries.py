@@ -113,6 +113,11 @@ def _check_managed(program: Program, source: Directory | Clone, pool: Pool) -> N
             f'"{pool.name}" is a managed pool, which has no folder of yours; push the'
             " project to a git remote, and deploy without --directory"
         )
+    if source.url.startswith("ssh://") or re.match(r"[\w.-]+@[\w.-]+:", source.url):
+        raise UserError(
+            f'"{pool.name}" is a managed pool, which has no SSH key; name an HTTPS'
+            " remote with --remote"
+        )
     if not installs_runtime(program):
         raise UserError(
             f'"{pool.name}" is a managed pool, which lacks squadron-gen; under'

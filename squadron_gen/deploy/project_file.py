@@ -11,6 +11,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from ruamel.yaml.util import load_yaml_guess_indent
 
+from squadron_gen.compiler.emit.module import HEADER
 from squadron_gen.errors import UserError
 from squadron_gen.values import Json
 
@@ -59,7 +60,7 @@ def _place(listed: list[Json], entry: Json) -> None:
     old = next((each for each in listed if each.get("name") == entry["name"]), None)
     if old is None:
         listed.append(_for_prefect(entry))
-    elif _function(old) != _function(entry):
+    elif _function(old) != _function(entry) or _is_hand_written(old):
         raise UserError(
             f'{FILE} has a deployment "{entry["name"]}" of another flow,'
             f" {old.get('entrypoint')}; rename it or the pipeline"
@@ -70,6 +71,13 @@ def _place(listed: list[Json], entry: Json) -> None:
 
 def _function(entry: Json) -> str:
     return str(entry.get("entrypoint")).rpartition(":")[2]
+
+
+def _is_hand_written(entry: Json) -> bool:
+    file = Path(str(entry.get("entrypoint")).rpartition(":")[0])
+    return file.is_file() and not file.read_text("utf-8-sig", "replace").startswith(
+        HEADER
+    )
 
 
 def _merge(old: Json, new: Json, path: tuple[str, ...]) -> Json:

@@ -48,6 +48,18 @@ def merge(
     require_rest(workspace)
     # A staged change could not be told from the merge's own when it is aborted.
     require_clean(workspace, "a merge", untracked=False)
+    # Git refuses to overwrite an untracked file, but not one that it ignores.
+    added = ("--name-only", "--no-renames", "--diff-filter=A", "-z", f"HEAD...{commit}")
+    arriving = git.git(workspace, "diff", "--no-relative", *added).split("\0")[:-1]
+    root = Workspace(
+        Path(git.git(workspace, "rev-parse", "--show-toplevel").strip()), workspace.env
+    )
+    if lost := sorted(
+        git.ignored(root, [path for path in arriving if root.exists(path)])
+    ):
+        raise UserError(
+            f"a merge would overwrite the ignored {some(lost)}; move that aside"
+        )
     how = "--no-ff" if always_commit else "--ff"
     options = (how, "--commit", "--no-squash", "--no-edit", "-m", message)
     arguments = [*_drivers(workspace), "merge", *options, commit]

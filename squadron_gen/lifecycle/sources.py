@@ -71,12 +71,19 @@ def key_of(item: Json) -> str:
 
 def dependencies(items: Sequence[Json]) -> list[list[int]]:
     """For each item, the positions of those that it names. Others count as done."""
-    positions = {key_of(item): position for position, item in enumerate(items)}
+    positions = {
+        as_text(item[key]): position
+        for key in ("name", "id", "index")
+        for position, item in enumerate(items)
+        if isinstance(item, dict) and key in item
+    } | {key_of(item): position for position, item in enumerate(items)}
     named = (
-        item.get("dependencies") if isinstance(item, dict) else 0 for item in items
+        item.get("dependencies") if isinstance(item, dict) else None for item in items
     )
-    lists = (map(as_text, each) if isinstance(each, list) else () for each in named)
-    return [[positions[key] for key in keys if key in positions] for keys in lists]
+    lists = (map(as_text, each if isinstance(each, list) else [each]) for each in named)
+    return [
+        [positions[key] for key in keys if key and key in positions] for keys in lists
+    ]
 
 
 def dependency_order(items: Sequence[Json]) -> list[int]:

@@ -111,6 +111,7 @@ def _commit_leftovers(workspace: Workspace, tree: Worktree, message: str) -> Non
             f'the worktree {tree.folder} is on no branch; bring its work to "{tree.branch}"'
         )
     commits.commit_all(inside, message)
+    _require_nothing_nested(inside)
 
 
 def _remove(workspace: Workspace, tree: Worktree, *force: str) -> None:
@@ -118,3 +119,17 @@ def _remove(workspace: Workspace, tree: Worktree, *force: str) -> None:
     if f"worktree {tree.folder}" in listing:
         git.surely(workspace, "worktree", "remove", *force, "--", tree.folder)
     shutil.rmtree(Path(tree.folder).parent, ignore_errors=True)
+
+
+def _require_nothing_nested(inside: Workspace) -> None:
+    """A submodule or inner repository goes with the worktree, its own commits too."""
+    for entry in git.git(inside, "ls-files", "--stage", "-z").split("\0"):
+        path = entry.partition("\t")[2]
+        if entry.startswith("160000 ") and inside.exists(f"{path}/.git"):
+            inner = Workspace(inside.folder / path, inside.env)
+            unpushed = ("-1", "HEAD", "--branches", "--not", "--remotes")
+            if git.ask(inner, "rev-list", *unpushed) or git.ask(inner, "status", "-s"):
+                raise UserError(
+                    f"{inner.folder} is a repository with work that exists nowhere"
+                    " else; push that, then resume"
+                )

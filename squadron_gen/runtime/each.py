@@ -1,6 +1,7 @@
 """The `each` step: a turn for each item that is ready, and a report on them all."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Literal
 
 from squadron_gen.errors import UserError
@@ -99,7 +100,9 @@ class Each:
             if failure and self._stops:
                 raise failure
             if failure:
-                isolation.close(scope, key)
+                # If it cannot be closed it stays whole, and the other items go on.
+                with suppress(StepFailed):
+                    isolation.close(scope, key)
             attempt.outer.results |= numbered(scope, position)
 
     def _note(self, position: int, ending: Ending) -> None:

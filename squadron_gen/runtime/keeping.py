@@ -125,7 +125,7 @@ class CloneKeeper(Keeper):
             tree.start_at(base["commit"], base["branch"])
             lost = [record["address"] for record in self._done().values()]
             journal.append("saved", state=None, commit=None, covers=[])
-        journal.void(lost)
+        redo_lost_work(journal, lost)
 
     def begin(self) -> None:
         self._is_dispensable = False
@@ -171,3 +171,11 @@ class CloneKeeper(Keeper):
     def close(self) -> None:
         if self._is_dispensable:
             shutil.rmtree(self._tree.folder, ignore_errors=True)
+
+
+def redo_lost_work(journal: Journal, lost: list[str]) -> None:
+    """The gates behind it ask again: their answers were about work that is gone."""
+    done = journal.current("step", "container").values()
+    times = [record["at"] for record in done if record["address"] in lost]
+    gates = journal.current("gate").values() if times else ()
+    journal.void([*lost, *(g["address"] for g in gates if g["at"] > min(times))])

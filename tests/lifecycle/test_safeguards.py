@@ -1,7 +1,10 @@
 """What keeps bad work from passing, and keys from being committed."""
 
+from pathlib import Path
+
 import pytest
 
+from squadron_gen.lifecycle.sources import dependencies
 from tests.lifecycle.support import DESIGN, USER, commit, git, write
 from tests.lifecycle.team import FAIL, PASS, Team
 from tests.support.model_server import Fail
@@ -87,3 +90,31 @@ def test_reviews_of_different_files_are_all_kept(play, sample):
         - review: {name: two, template: code, files: "tests/*.py"}
     """)
     assert len(list((sample.folder / USER / "reviews").glob("101-*.md"))) == 2
+
+
+def isolated(command):
+    return f"- {{id: all, parallel: {{isolate: worktree, branches: {{a: [{{id: a, run: {command!r}}}]}}}}}}"
+
+
+def test_a_merge_does_not_overwrite_an_ignored_file(play, sample):
+    write(sample, ".env", "mine")
+    run = play(isolated(": > .gitignore; echo theirs > .env; git add .env"))
+    assert "would overwrite the ignored .env" in run.json["error"]
+    assert (sample.folder / ".env").read_text() == "mine"
+
+
+def test_a_repository_inside_a_worktree_is_not_thrown_away(play):
+    run = play(
+        isolated("git init -q lib; cd lib; touch a; git add a; git commit -qm a")
+    )
+    kept = Path(run.json["error"].partition(" is a repository with work")[0])
+    assert (kept / "a").exists()
+
+
+def test_a_dependency_may_be_named_by_any_key():
+    items = [
+        {"id": 2, "dependencies": ["db"]},
+        {"id": 1, "name": "db"},
+        {"dependencies": 1},
+    ]
+    assert dependencies(items) == [[1], [], [1]]
