@@ -75,9 +75,12 @@ def _annotation(found: Diagnostic) -> str:
 
 
 def files_or_project(files: Sequence[Path], generated: Path) -> list[Path]:
+    if files:
+        return list(files)
+    # Imported here, since a command on named files has no use for git or settings.
     from squadron_gen.projects import find_pipelines, generated_modules, no_pipelines
 
-    found = list(files) or find_pipelines(Path(), generated)
+    found = find_pipelines(Path(), generated)
     if not found and not generated_modules(generated):
         raise no_pipelines()
     return found

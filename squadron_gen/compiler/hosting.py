@@ -1,11 +1,8 @@
 """Lower a pipeline's `deploy`, `signers` and `results` keys."""
 
 import re
-import zoneinfo
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-
-from cronsim import CronSim, CronSimError
 
 from squadron_gen.arguments import conform
 from squadron_gen.compiler.model import Param
@@ -120,6 +117,11 @@ def _args(
 
 
 def _check_schedule(schedule: Item, report: Report) -> None:
+    # Imported here, so that a pipeline with no schedule does not wait for them.
+    import zoneinfo
+
+    from cronsim import CronSim, CronSimError
+
     cron, zone = schedule["cron"], schedule["timezone"]
     kinds = [key for key in ("cron", "interval", "rrule") if schedule[key]]
     if schedule.is_map and len(kinds) != 1:

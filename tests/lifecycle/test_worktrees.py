@@ -181,6 +181,7 @@ def test_worktrees_nest_in_a_folder_below_the_root_under_any_name(repo, offline)
     write(repo, "a folder/file", "")
     commit(repo, "Start")
     text = """
+    name: nested
     steps:
       - id: outer
         parallel:

@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import black
 import pytest
 import yaml
 
@@ -18,6 +19,7 @@ from tests.support.offline import OfflineRun
 from tests.support.project import write_files
 
 SEEDS = range(int(os.environ.get("SQUADRON_TEST_SEEDS", "25")))
+STYLE = black.Mode(target_versions={black.TargetVersion.PY311})
 ROOT = Path(__file__).parents[2]
 
 
@@ -32,6 +34,7 @@ def test_a_valid_pipeline_compiles_to_code_that_imports_and_passes_ruff(tmp_path
         write_files(tmp_path / str(seed), files_of(seed, gates=True))
         program = Program(tmp_path / str(seed) / "main.yaml")
         assert program.entry.name == program.pipeline.name
+        assert program.module.text == black.format_str(program.module.code, mode=STYLE)
         (tmp_path / f"seed_{seed}.py").write_text(program.module.text)
     command = [
         sys.executable,
