@@ -159,7 +159,7 @@ def compiling() -> None:
     Path("sample.yaml").write_text(pipeline(5))
     for command, libraries in ("compile", "jinja2, black, "), ("validate", ""):
         imports = python(f"import {libraries}yaml, jsonschema")
-        times = medians([SQUADRON, command, "sample.yaml"], imports, times=15)
+        times = medians([SQUADRON, command, "sample.yaml"], imports, times=25)
         show(f"{command} 200 lines / importing its libraries", *times)
 
 

@@ -81,15 +81,17 @@ def squadron() -> None:
 
 def main() -> NoReturn:
     # Imports make many objects and little garbage; collecting less often starts faster.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     # Read as Prefect is imported, when a client with no API yet would report its use.
     os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
     code = _exit_code()
     gc.freeze()
     engine = sys.modules.get("squadron_gen.runs.engine")
-    if engine and engine.is_stuck():
-        # A stopped run's task is asleep between retries, and Python would wait for it.
+    # A stopped run's task may be asleep between retries, and Python would wait for it.
+    # The checking commands have nothing to wind down, and are quicker without.
+    if (engine and engine.is_stuck()) or sys.argv[1:2] in (["compile"], ["validate"]):
         sys.stdout.flush()
+        sys.stderr.flush()
         os._exit(code)
     sys.exit(code)
 
