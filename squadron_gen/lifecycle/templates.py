@@ -41,10 +41,6 @@ class CompactionTemplate:
     instructions: str
 
 
-def review_template_names(folder: Path) -> list[str]:
-    return sorted(_review_files(folder))
-
-
 def review_template(folder: Path, name: str) -> ReviewTemplate:
     """The template whose `name:` this is. An unknown one names the valid choices."""
     known = _review_files(folder)
@@ -55,10 +51,6 @@ def review_template(folder: Path, name: str) -> ReviewTemplate:
         return _review_template(path, data)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-
-
-def compaction_template_names(folder: Path) -> list[str]:
-    return sorted({path.stem for path in _files(folder, "compaction", "compaction")})
 
 
 def compaction_template(folder: Path, name: str) -> CompactionTemplate:
