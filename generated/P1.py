@@ -8,24 +8,22 @@ from squadron_gen.runtime import History, Json, Outcome, Result, Run, Step
 
 
 @task(name="design-0")
-def design_0(step: Step, slice: str, model: str) -> Result:
+def design(step: Step, slice: str, model: str) -> Result:
     return step.phase(1, slice, model=model)
 
 
 @task(name="design-0 review")
-def design_0_review(
-    step: Step, design_0_documents_0: Json, review_model: str
-) -> Result:
-    return step.review("arch", input=design_0_documents_0, model=review_model)
+def design_review(step: Step, design_documents_0: Json, review_model: str) -> Result:
+    return step.review("arch", input=design_documents_0, model=review_model)
 
 
 @task(name="design-0 commit")
-def design_0_commit(step: Step, slice: str) -> Result:
+def design_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(1, slice)
 
 
 @task(name="summary-1")
-def summary_1(step: Step, history: History, summary_model: str, slice: str) -> Result:
+def summary(step: Step, history: History, summary_model: str, slice: str) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
@@ -46,20 +44,18 @@ def p1(
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def design_0_actions(run: Run) -> None:
-            run.step(design_0, slice=slice, model=model)
+        def design_actions(run: Run) -> None:
+            run.step(design, slice=slice, model=model)
             run.step(
-                design_0_review,
-                design_0_documents_0=run["design-0"].get("documents.0"),
+                design_review,
+                design_documents_0=run["design-0"].get("documents.0"),
                 review_model=review_model,
             )
             run.checkpoint("design-0", when="always")
-            run.step(design_0_commit, slice=slice)
+            run.step(design_commit, slice=slice)
 
-        run.group("design-0", design_0_actions)
+        run.group("design-0", design_actions)
 
-        run.step(
-            summary_1, history=run.history, summary_model=summary_model, slice=slice
-        )
+        run.step(summary, history=run.history, summary_model=summary_model, slice=slice)
 
     return run.outcome

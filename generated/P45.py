@@ -13,24 +13,8 @@ def design(step: Step, slice: str, design_model: str) -> Result:
 
 
 @task(name="design review")
-def design_review(
-    step: Step,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "slice",
-        slice=slice,
-        inputs={
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-        },
-        model=review_model,
-    )
+def design_review(step: Step, slice: str, review_model: str) -> Result:
+    return step.review("slice", slice=slice, model=review_model)
 
 
 @task(name="design commit")
@@ -52,24 +36,8 @@ def fix_design(
 
 
 @task(name="recheck-design")
-def recheck_design(
-    step: Step,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "slice",
-        slice=slice,
-        inputs={
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-        },
-        model=review_model,
-    )
+def recheck_design(step: Step, slice: str, review_model: str) -> Result:
+    return step.review("slice", slice=slice, model=review_model)
 
 
 @task(name="revise-design commit")
@@ -88,24 +56,8 @@ def tasks(step: Step, slice: str, tasks_model: str) -> Result:
 
 
 @task(name="tasks review")
-def tasks_review(
-    step: Step,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "tasks",
-        slice=slice,
-        inputs={
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-        },
-        model=review_model,
-    )
+def tasks_review(step: Step, slice: str, review_model: str) -> Result:
+    return step.review("tasks", slice=slice, model=review_model)
 
 
 @task(name="tasks commit")
@@ -127,24 +79,8 @@ def fix_tasks(
 
 
 @task(name="recheck-tasks")
-def recheck_tasks(
-    step: Step,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "tasks",
-        slice=slice,
-        inputs={
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-        },
-        model=review_model,
-    )
+def recheck_tasks(step: Step, slice: str, review_model: str) -> Result:
+    return step.review("tasks", slice=slice, model=review_model)
 
 
 @task(name="revise-tasks commit")
@@ -158,26 +94,13 @@ def squash_tasks(step: Step, slice: str) -> Result:
 
 
 @task(name="summary-6")
-def summary_6(
-    step: Step,
-    history: History,
-    summary_model: str,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-) -> Result:
+def summary(step: Step, history: History, summary_model: str, slice: str) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
         model=summary_model,
         emit=["stdout", "clipboard", "file"],
-        inputs={
-            "slice": slice,
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-        },
+        inputs={"slice": slice},
     )
 
 
@@ -193,19 +116,18 @@ def p45(
     accept_threshold: str = "review.concerns_or_better",
 ) -> Outcome:
     """Write the design and the tasks of a slice, revising each until it passes."""
-    with Run() as run:
+    with Run(
+        template_inputs={
+            "max-revisions": max_revisions,
+            "pass-threshold": pass_threshold,
+            "accept-threshold": accept_threshold,
+        }
+    ) as run:
         run.mark_repository(commits=True)
 
         def design_actions(run: Run) -> None:
             run.step(design, slice=slice, design_model=design_model)
-            run.step(
-                design_review,
-                slice=slice,
-                max_revisions=max_revisions,
-                pass_threshold=pass_threshold,
-                accept_threshold=accept_threshold,
-                review_model=review_model,
-            )
+            run.step(design_review, slice=slice, review_model=review_model)
             run.step(design_commit, slice=slice)
 
         run.group("design", design_actions)
@@ -223,15 +145,9 @@ def p45(
                     last_review=run.last_review,
                     slice=slice,
                 )
-                run.step(
-                    recheck_design,
-                    slice=slice,
-                    max_revisions=max_revisions,
-                    pass_threshold=pass_threshold,
-                    accept_threshold=accept_threshold,
-                    review_model=review_model,
-                )
+                run.step(recheck_design, slice=slice, review_model=review_model)
                 run.step(revise_design_commit)
+
                 if run.is_met(run["recheck-design"].verdict):
                     break
             else:
@@ -244,14 +160,7 @@ def p45(
 
         def tasks_actions(run: Run) -> None:
             run.step(tasks, slice=slice, tasks_model=tasks_model)
-            run.step(
-                tasks_review,
-                slice=slice,
-                max_revisions=max_revisions,
-                pass_threshold=pass_threshold,
-                accept_threshold=accept_threshold,
-                review_model=review_model,
-            )
+            run.step(tasks_review, slice=slice, review_model=review_model)
             run.step(tasks_commit, slice=slice)
 
         run.group("tasks", tasks_actions)
@@ -269,15 +178,9 @@ def p45(
                     last_review=run.last_review,
                     slice=slice,
                 )
-                run.step(
-                    recheck_tasks,
-                    slice=slice,
-                    max_revisions=max_revisions,
-                    pass_threshold=pass_threshold,
-                    accept_threshold=accept_threshold,
-                    review_model=review_model,
-                )
+                run.step(recheck_tasks, slice=slice, review_model=review_model)
                 run.step(revise_tasks_commit)
+
                 if run.is_met(run["recheck-tasks"].verdict):
                     break
             else:
@@ -287,14 +190,6 @@ def p45(
         run.repeat("revise-tasks", revise_tasks_rounds)
 
         run.step(squash_tasks, slice=slice)
-        run.step(
-            summary_6,
-            history=run.history,
-            summary_model=summary_model,
-            slice=slice,
-            max_revisions=max_revisions,
-            pass_threshold=pass_threshold,
-            accept_threshold=accept_threshold,
-        )
+        run.step(summary, history=run.history, summary_model=summary_model, slice=slice)
 
     return run.outcome

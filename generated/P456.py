@@ -19,26 +19,8 @@ def design(step: Step, slice: str, design_model: str) -> Result:
 
 
 @task(name="design review")
-def design_review(
-    step: Step,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    merge: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "slice",
-        slice=slice,
-        inputs={
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-            "merge": merge,
-        },
-        model=review_model,
-    )
+def design_review(step: Step, slice: str, review_model: str) -> Result:
+    return step.review("slice", slice=slice, model=review_model)
 
 
 @task(name="design commit")
@@ -60,26 +42,8 @@ def fix_design(
 
 
 @task(name="recheck-design")
-def recheck_design(
-    step: Step,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    merge: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "slice",
-        slice=slice,
-        inputs={
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-            "merge": merge,
-        },
-        model=review_model,
-    )
+def recheck_design(step: Step, slice: str, review_model: str) -> Result:
+    return step.review("slice", slice=slice, model=review_model)
 
 
 @task(name="revise-design commit")
@@ -98,26 +62,8 @@ def tasks(step: Step, slice: str, tasks_model: str) -> Result:
 
 
 @task(name="tasks review")
-def tasks_review(
-    step: Step,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    merge: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "tasks",
-        slice=slice,
-        inputs={
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-            "merge": merge,
-        },
-        model=review_model,
-    )
+def tasks_review(step: Step, slice: str, review_model: str) -> Result:
+    return step.review("tasks", slice=slice, model=review_model)
 
 
 @task(name="tasks commit")
@@ -139,26 +85,8 @@ def fix_tasks(
 
 
 @task(name="recheck-tasks")
-def recheck_tasks(
-    step: Step,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    merge: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "tasks",
-        slice=slice,
-        inputs={
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-            "merge": merge,
-        },
-        model=review_model,
-    )
+def recheck_tasks(step: Step, slice: str, review_model: str) -> Result:
+    return step.review("tasks", slice=slice, model=review_model)
 
 
 @task(name="revise-tasks commit")
@@ -172,28 +100,13 @@ def squash_tasks(step: Step, slice: str) -> Result:
 
 
 @task(name="carry-over")
-def carry_over(
-    step: Step,
-    history: History,
-    summary_model: str,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    merge: str,
-) -> Result:
+def carry_over(step: Step, history: History, summary_model: str, slice: str) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
         model=summary_model,
         emit=["file", "rotate"],
-        inputs={
-            "slice": slice,
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-            "merge": merge,
-        },
+        inputs={"slice": slice},
     )
 
 
@@ -208,26 +121,8 @@ def implement(step: Step, slice: str, model: str) -> Result:
 
 
 @task(name="implement review")
-def implement_review(
-    step: Step,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    merge: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "code",
-        slice=slice,
-        inputs={
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-            "merge": merge,
-        },
-        model=review_model,
-    )
+def implement_review(step: Step, slice: str, review_model: str) -> Result:
+    return step.review("code", slice=slice, model=review_model)
 
 
 @task(name="implement commit")
@@ -241,26 +136,8 @@ def fix_code(step: Step, model: str, last_review: Review | None) -> Result:
 
 
 @task(name="recheck-code")
-def recheck_code(
-    step: Step,
-    slice: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    merge: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "code",
-        slice=slice,
-        inputs={
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-            "merge": merge,
-        },
-        model=review_model,
-    )
+def recheck_code(step: Step, slice: str, review_model: str) -> Result:
+    return step.review("code", slice=slice, model=review_model)
 
 
 @task(name="revise-code commit")
@@ -274,17 +151,17 @@ def tick_tasks(step: Step, slice: str, model: str) -> Result:
 
 
 @task(name="devlog-11")
-def devlog_11(step: Step, history: History, slice: str) -> Result:
+def devlog(step: Step, history: History, slice: str) -> Result:
     return step.devlog(history, slice=slice, commit=True)
 
 
 @task(name="merge")
-def merge_step(step: Step, slice: str, merge: str) -> Result:
+def merge_check_tasks(step: Step, slice: str, merge: str) -> Result:
     return step.check_tasks(slice, when=merge)
 
 
 @task(name="merge merge")
-def merge_merge(step: Step, slice: str) -> Result:
+def merge_branch(step: Step, slice: str) -> Result:
     return step.merge_branch(slice)
 
 
@@ -302,20 +179,19 @@ def p456(
     merge: str = "true",
 ) -> Outcome:
     """Take a slice through design, tasks and code to a merged branch."""
-    with Run() as run:
+    with Run(
+        template_inputs={
+            "max-revisions": max_revisions,
+            "pass-threshold": pass_threshold,
+            "accept-threshold": accept_threshold,
+            "merge": merge,
+        }
+    ) as run:
         run.mark_repository(commits=True, enters_branch=True)
 
         def design_actions(run: Run) -> None:
             run.step(design, slice=slice, design_model=design_model)
-            run.step(
-                design_review,
-                slice=slice,
-                max_revisions=max_revisions,
-                pass_threshold=pass_threshold,
-                accept_threshold=accept_threshold,
-                merge=merge,
-                review_model=review_model,
-            )
+            run.step(design_review, slice=slice, review_model=review_model)
             run.step(design_commit, slice=slice)
 
         run.group("design", design_actions)
@@ -333,16 +209,9 @@ def p456(
                     last_review=run.last_review,
                     slice=slice,
                 )
-                run.step(
-                    recheck_design,
-                    slice=slice,
-                    max_revisions=max_revisions,
-                    pass_threshold=pass_threshold,
-                    accept_threshold=accept_threshold,
-                    merge=merge,
-                    review_model=review_model,
-                )
+                run.step(recheck_design, slice=slice, review_model=review_model)
                 run.step(revise_design_commit)
+
                 if run.is_met(run["recheck-design"].verdict):
                     break
             else:
@@ -355,15 +224,7 @@ def p456(
 
         def tasks_actions(run: Run) -> None:
             run.step(tasks, slice=slice, tasks_model=tasks_model)
-            run.step(
-                tasks_review,
-                slice=slice,
-                max_revisions=max_revisions,
-                pass_threshold=pass_threshold,
-                accept_threshold=accept_threshold,
-                merge=merge,
-                review_model=review_model,
-            )
+            run.step(tasks_review, slice=slice, review_model=review_model)
             run.step(tasks_commit, slice=slice)
 
         run.group("tasks", tasks_actions)
@@ -381,16 +242,9 @@ def p456(
                     last_review=run.last_review,
                     slice=slice,
                 )
-                run.step(
-                    recheck_tasks,
-                    slice=slice,
-                    max_revisions=max_revisions,
-                    pass_threshold=pass_threshold,
-                    accept_threshold=accept_threshold,
-                    merge=merge,
-                    review_model=review_model,
-                )
+                run.step(recheck_tasks, slice=slice, review_model=review_model)
                 run.step(revise_tasks_commit)
+
                 if run.is_met(run["recheck-tasks"].verdict):
                     break
             else:
@@ -401,28 +255,13 @@ def p456(
 
         run.step(squash_tasks, slice=slice)
         run.step(
-            carry_over,
-            history=run.history,
-            summary_model=summary_model,
-            slice=slice,
-            max_revisions=max_revisions,
-            pass_threshold=pass_threshold,
-            accept_threshold=accept_threshold,
-            merge=merge,
+            carry_over, history=run.history, summary_model=summary_model, slice=slice
         )
         run.step(enter, slice=slice)
 
         def implement_actions(run: Run) -> None:
             run.step(implement, slice=slice, model=model)
-            run.step(
-                implement_review,
-                slice=slice,
-                max_revisions=max_revisions,
-                pass_threshold=pass_threshold,
-                accept_threshold=accept_threshold,
-                merge=merge,
-                review_model=review_model,
-            )
+            run.step(implement_review, slice=slice, review_model=review_model)
             run.step(implement_commit, slice=slice)
 
         run.group("implement", implement_actions)
@@ -435,16 +274,9 @@ def p456(
                 skip_if_met=True,
             ):
                 run.step(fix_code, model=model, last_review=run.last_review)
-                run.step(
-                    recheck_code,
-                    slice=slice,
-                    max_revisions=max_revisions,
-                    pass_threshold=pass_threshold,
-                    accept_threshold=accept_threshold,
-                    merge=merge,
-                    review_model=review_model,
-                )
+                run.step(recheck_code, slice=slice, review_model=review_model)
                 run.step(revise_code_commit)
+
                 if run.is_met(run["recheck-code"].verdict):
                     break
             else:
@@ -454,12 +286,12 @@ def p456(
         run.repeat("revise-code", revise_code_rounds)
 
         run.step(tick_tasks, slice=slice, model=model)
-        run.step(devlog_11, history=run.history, slice=slice)
+        run.step(devlog, history=run.history, slice=slice)
 
         def merge_actions(run: Run) -> None:
-            run.step(merge_step, slice=slice, merge=merge)
+            run.step(merge_check_tasks, slice=slice, merge=merge)
             run.checkpoint("merge", when="unticked")
-            run.step(merge_merge, slice=slice)
+            run.step(merge_branch, slice=slice)
 
         if merge != "false":
             run.group("merge", merge_actions)

@@ -8,22 +8,22 @@ from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 
 @task(name="tasks-0")
-def tasks_0(step: Step, slice: str, model: str) -> Result:
+def tasks(step: Step, slice: str, model: str) -> Result:
     return step.phase(5, slice, model=model)
 
 
 @task(name="tasks-0 review")
-def tasks_0_review(step: Step, slice: str, review_model: str) -> Result:
+def tasks_review(step: Step, slice: str, review_model: str) -> Result:
     return step.review("tasks", slice=slice, model=review_model)
 
 
 @task(name="tasks-0 commit")
-def tasks_0_commit(step: Step, slice: str) -> Result:
+def tasks_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(5, slice)
 
 
 @task(name="summary-1")
-def summary_1(step: Step, history: History, summary_model: str, slice: str) -> Result:
+def summary(step: Step, history: History, summary_model: str, slice: str) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
@@ -44,16 +44,14 @@ def p5(
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def tasks_0_actions(run: Run) -> None:
-            run.step(tasks_0, slice=slice, model=model)
-            run.step(tasks_0_review, slice=slice, review_model=review_model)
+        def tasks_actions(run: Run) -> None:
+            run.step(tasks, slice=slice, model=model)
+            run.step(tasks_review, slice=slice, review_model=review_model)
             run.checkpoint("tasks-0", when="on-fail")
-            run.step(tasks_0_commit, slice=slice)
+            run.step(tasks_commit, slice=slice)
 
-        run.group("tasks-0", tasks_0_actions)
+        run.group("tasks-0", tasks_actions)
 
-        run.step(
-            summary_1, history=run.history, summary_model=summary_model, slice=slice
-        )
+        run.step(summary, history=run.history, summary_model=summary_model, slice=slice)
 
     return run.outcome

@@ -8,22 +8,22 @@ from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 
 @task(name="implement-0")
-def implement_0(step: Step, slice: str, model: str) -> Result:
+def implement(step: Step, slice: str, model: str) -> Result:
     return step.phase(6, slice, model=model, up_to="full")
 
 
 @task(name="implement-0 review")
-def implement_0_review(step: Step, slice: str, review_model: str) -> Result:
+def implement_review(step: Step, slice: str, review_model: str) -> Result:
     return step.review("code", slice=slice, model=review_model)
 
 
 @task(name="implement-0 commit")
-def implement_0_commit(step: Step, slice: str) -> Result:
+def implement_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(6, slice)
 
 
 @task(name="summary-1")
-def summary_1(step: Step, history: History, summary_model: str, slice: str) -> Result:
+def summary(step: Step, history: History, summary_model: str, slice: str) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
@@ -34,7 +34,7 @@ def summary_1(step: Step, history: History, summary_model: str, slice: str) -> R
 
 
 @task(name="devlog-2")
-def devlog_2(step: Step, history: History) -> Result:
+def devlog(step: Step, history: History) -> Result:
     return step.devlog(history)
 
 
@@ -49,17 +49,15 @@ def p6(
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def implement_0_actions(run: Run) -> None:
-            run.step(implement_0, slice=slice, model=model)
-            run.step(implement_0_review, slice=slice, review_model=review_model)
+        def implement_actions(run: Run) -> None:
+            run.step(implement, slice=slice, model=model)
+            run.step(implement_review, slice=slice, review_model=review_model)
             run.checkpoint("implement-0", when="on-fail")
-            run.step(implement_0_commit, slice=slice)
+            run.step(implement_commit, slice=slice)
 
-        run.group("implement-0", implement_0_actions)
+        run.group("implement-0", implement_actions)
 
-        run.step(
-            summary_1, history=run.history, summary_model=summary_model, slice=slice
-        )
-        run.step(devlog_2, history=run.history)
+        run.step(summary, history=run.history, summary_model=summary_model, slice=slice)
+        run.step(devlog, history=run.history)
 
     return run.outcome

@@ -8,26 +8,22 @@ from squadron_gen.runtime import Json, Outcome, Result, Run, Step, dig
 
 
 @task(name="each-0 source")
-def each_0_source(step: Step, plan: str) -> Result:
+def each_source(step: Step, plan: str) -> Result:
     return step.items("unfinished_slices", plan)
 
 
 @task(name="design-0")
-def design_0(step: Step, slice_index: Json, model: str) -> Result:
+def design(step: Step, slice_index: Json, model: str) -> Result:
     return step.phase(4, slice_index, model=model)
 
 
 @task(name="design-0 review")
-def design_0_review(
-    step: Step, slice_index: Json, plan: str, review_model: str
-) -> Result:
-    return step.review(
-        "slice", slice=slice_index, inputs={"plan": plan}, model=review_model
-    )
+def design_review(step: Step, slice_index: Json, review_model: str) -> Result:
+    return step.review("slice", slice=slice_index, model=review_model)
 
 
 @task(name="design-0 commit")
-def design_0_commit(step: Step, slice_index: Json) -> Result:
+def design_commit(step: Step, slice_index: Json) -> Result:
     return step.commit_phase(4, slice_index)
 
 
@@ -36,24 +32,23 @@ def design_batch(
     plan: str, model: str = "opus", review_model: str = "sonnet"
 ) -> Outcome:
     """Design and review each unfinished slice of a plan."""
-    with Run() as run:
+    with Run(template_inputs={"plan": plan}) as run:
         run.mark_repository(commits=True)
 
-        def each_0_turn(run: Run, slice: Json, index: int) -> None:
-            def design_0_actions(run: Run) -> None:
-                run.step(design_0, slice_index=dig(slice, "index"), model=model)
+        def each_turn(run: Run, slice: Json, index: int) -> None:
+            def design_actions(run: Run) -> None:
+                run.step(design, slice_index=dig(slice, "index"), model=model)
                 run.step(
-                    design_0_review,
+                    design_review,
                     slice_index=dig(slice, "index"),
-                    plan=plan,
                     review_model=review_model,
                 )
                 run.checkpoint("design-0", when="on-fail")
-                run.step(design_0_commit, slice_index=dig(slice, "index"))
+                run.step(design_commit, slice_index=dig(slice, "index"))
 
-            run.group("design-0", design_0_actions)
+            run.group("design-0", design_actions)
 
-        run.step(each_0_source, plan=plan)
-        run.each("each-0", run["each-0 source"].output, each_0_turn)
+        run.step(each_source, plan=plan)
+        run.each("each-0", run["each-0 source"].output, each_turn)
 
     return run.outcome

@@ -18,17 +18,17 @@ from squadron_gen.runtime import (
 
 
 @task(name="design-0")
-def design_0(step: Step, slice: str, model: str) -> Result:
+def design(step: Step, slice: str, model: str) -> Result:
     return step.phase(4, slice, model=model)
 
 
 @task(name="design-0 review")
-def design_0_review(step: Step, slice: str, review_model: str) -> Result:
+def design_review(step: Step, slice: str, review_model: str) -> Result:
     return step.review("slice", slice=slice, model=review_model)
 
 
 @task(name="design-0 commit")
-def design_0_commit(step: Step, slice: str) -> Result:
+def design_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(4, slice)
 
 
@@ -75,17 +75,17 @@ def polish_commit(step: Step) -> Result:
 
 
 @task(name="tasks-2")
-def tasks_2(step: Step, slice: str, model: str, last_review: Review | None) -> Result:
+def tasks(step: Step, slice: str, model: str, last_review: Review | None) -> Result:
     return step.phase(5, slice, model=model, feedback=last_review)
 
 
 @task(name="tasks-2 review")
-def tasks_2_review(step: Step, slice: str, model: str) -> Result:
+def tasks_review(step: Step, slice: str, model: str) -> Result:
     return step.review("tasks", slice=slice, model=model)
 
 
 @task(name="tasks-2 commit")
-def tasks_2_commit(step: Step, slice: str) -> Result:
+def tasks_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(5, slice)
 
 
@@ -101,7 +101,7 @@ def summary_3(step: Step, history: History, model: str, slice: str) -> Result:
 
 
 @task(name="compact-4")
-def compact_4(step: Step, history: History, model: str) -> Result:
+def compact(step: Step, history: History, model: str) -> Result:
     return step.compact(
         history,
         instructions="Keep the decisions, and the paths of the documents.",
@@ -115,7 +115,7 @@ def summary_5(step: Step, history: History) -> Result:
 
 
 @task(name="devlog-6")
-def devlog_6(step: Step, history: History) -> Result:
+def devlog(step: Step, history: History) -> Result:
     return step.devlog(history)
 
 
@@ -125,20 +125,20 @@ def example(slice: str, model: str = "haiku", review_model: str = "haiku") -> Ou
     with Run(model="haiku") as run:
         run.mark_repository(commits=True)
 
-        def design_0_actions(run: Run) -> None:
-            run.step(design_0, slice=slice, model=model)
-            run.step(design_0_review, slice=slice, review_model=review_model)
+        def design_actions(run: Run) -> None:
+            run.step(design, slice=slice, model=model)
+            run.step(design_review, slice=slice, review_model=review_model)
             run.checkpoint("design-0", when="on-concerns")
-            run.step(design_0_commit, slice=slice)
+            run.step(design_commit, slice=slice)
 
-        run.group("design-0", design_0_actions)
+        run.group("design-0", design_actions)
 
         def polish_rounds(run: Run) -> None:
             for _ in run.rounds(2):
                 run.step(revise, slice=slice, model=model, last_review=run.last_review)
 
                 def panel_turn(
-                    run: Run, fan_out_model: Json, fan_out_branch_index: int
+                    run: Run, fan_out_model: str, fan_out_branch_index: int
                 ) -> None:
                     run.step(judge, slice=slice, fan_out_model=fan_out_model)
 
@@ -153,6 +153,7 @@ def example(slice: str, model: str = "haiku", review_model: str = "haiku") -> Ou
                     second_opinion_judgment=run["second-opinion"].judgment,
                 )
                 run.step(polish_commit)
+
                 if run["agreed"].verdict is Verdict.PASS:
                     break
             else:
@@ -160,25 +161,26 @@ def example(slice: str, model: str = "haiku", review_model: str = "haiku") -> Ou
 
         run.repeat("polish", polish_rounds)
 
-        def tasks_2_actions(run: Run) -> None:
-            run.step(tasks_2, slice=slice, model=model, last_review=run.last_review)
-            run.step(tasks_2_review, slice=slice, model=model)
+        def tasks_actions(run: Run) -> None:
+            run.step(tasks, slice=slice, model=model, last_review=run.last_review)
+            run.step(tasks_review, slice=slice, model=model)
             run.checkpoint("tasks-2", when="on-fail")
-            run.step(tasks_2_commit, slice=slice)
+            run.step(tasks_commit, slice=slice)
 
-        def tasks_2_rounds(run: Run) -> None:
+        def tasks_rounds(run: Run) -> None:
             for _ in run.rounds(2):
-                run.group("tasks-2", tasks_2_actions)
+                run.group("tasks-2", tasks_actions)
+
                 if run["tasks-2"].verdict in (Verdict.PASS, Verdict.CONCERNS):
                     break
             else:
                 run.give_up("No review of CONCERNS or better in 2 rounds.")
 
-        run.repeat("tasks-2", tasks_2_rounds)
+        run.repeat("tasks-2", tasks_rounds)
 
         run.step(summary_3, history=run.history, model=model, slice=slice)
-        run.step(compact_4, history=run.history, model=model)
+        run.step(compact, history=run.history, model=model)
         run.step(summary_5, history=run.history)
-        run.step(devlog_6, history=run.history)
+        run.step(devlog, history=run.history)
 
     return run.outcome

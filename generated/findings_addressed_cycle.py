@@ -27,17 +27,17 @@ def fresh_review(step: Step, slice: str, review_model: str) -> Result:
 @task(name="settled")
 def settled(
     step: Step,
-    fresh_review_review: Review | None,
+    fresh_review: Review | None,
     settled_review: Review | None,
     judge_model: str,
 ) -> Result:
     return step.findings_addressed(
-        fresh_review_review, prior=settled_review, model=judge_model
+        fresh_review, prior=settled_review, model=judge_model
     )
 
 
 @task(name="loop-0 commit")
-def loop_0_commit(step: Step) -> Result:
+def loop_commit(step: Step) -> Result:
     return step.commit_round("loop-0")
 
 
@@ -54,7 +54,7 @@ def findings_addressed_cycle(
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def loop_0_rounds(run: Run) -> None:
+        def loop_rounds(run: Run) -> None:
             for _ in run.rounds(3):
                 run.step(revise, model=model, last_review=run.last_review, slice=slice)
                 run.step(fresh_review, slice=slice, review_model=review_model)
@@ -62,19 +62,20 @@ def findings_addressed_cycle(
                 def settled_actions(run: Run) -> None:
                     run.step(
                         settled,
-                        fresh_review_review=run["fresh-review"].review,
+                        fresh_review=run["fresh-review"].review,
                         settled_review=run["settled"].review,
                         judge_model=judge_model,
                     )
                     run.checkpoint("settled", when="on-concerns")
 
                 run.group("settled", settled_actions, ask_if_failed=True)
-                run.step(loop_0_commit)
+                run.step(loop_commit)
+
                 if run["settled"].verdict is Verdict.PASS:
                     break
             else:
                 run.give_up("No passing review in 3 rounds.")
 
-        run.repeat("loop-0", loop_0_rounds)
+        run.repeat("loop-0", loop_rounds)
 
     return run.outcome

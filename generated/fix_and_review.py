@@ -71,6 +71,7 @@ def fix_and_review(task: str, command: str = "make test") -> Outcome:
                     run.step(judge)
                 else:
                     run.skip("judge")
+
                 if run["judge"].verdict is Verdict.PASS:
                     break
             else:

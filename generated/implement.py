@@ -8,22 +8,22 @@ from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 
 @task(name="implement-0")
-def implement_0(step: Step, slice: str, model: str) -> Result:
+def implement_step(step: Step, slice: str, model: str) -> Result:
     return step.phase(6, slice, model=model, up_to="full")
 
 
 @task(name="implement-0 review")
-def implement_0_review(step: Step, slice: str, review_model: str) -> Result:
+def implement_review(step: Step, slice: str, review_model: str) -> Result:
     return step.review("code", slice=slice, model=review_model)
 
 
 @task(name="implement-0 commit")
-def implement_0_commit(step: Step, slice: str) -> Result:
+def implement_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(6, slice)
 
 
 @task(name="devlog-1")
-def devlog_1(step: Step, history: History) -> Result:
+def devlog(step: Step, history: History) -> Result:
     return step.devlog(history)
 
 
@@ -35,14 +35,14 @@ def implement(
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def implement_0_actions(run: Run) -> None:
-            run.step(implement_0, slice=slice, model=model)
-            run.step(implement_0_review, slice=slice, review_model=review_model)
+        def implement_actions(run: Run) -> None:
+            run.step(implement_step, slice=slice, model=model)
+            run.step(implement_review, slice=slice, review_model=review_model)
             run.checkpoint("implement-0", when="on-fail")
-            run.step(implement_0_commit, slice=slice)
+            run.step(implement_commit, slice=slice)
 
-        run.group("implement-0", implement_0_actions)
+        run.group("implement-0", implement_actions)
 
-        run.step(devlog_1, history=run.history)
+        run.step(devlog, history=run.history)
 
     return run.outcome

@@ -41,28 +41,8 @@ def implement(step: Step, slice_index: Json, model: str, plan: str) -> Result:
 
 
 @task(name="implement review")
-def implement_review(
-    step: Step,
-    slice_index: Json,
-    plan: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    merge: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "code",
-        slice=slice_index,
-        inputs={
-            "plan": plan,
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-            "merge": merge,
-        },
-        model=review_model,
-    )
+def implement_review(step: Step, slice_index: Json, review_model: str) -> Result:
+    return step.review("code", slice=slice_index, model=review_model)
 
 
 @task(name="implement commit")
@@ -76,28 +56,8 @@ def fix_code(step: Step, model: str, last_review: Review | None) -> Result:
 
 
 @task(name="recheck-code")
-def recheck_code(
-    step: Step,
-    slice_index: Json,
-    plan: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    merge: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "code",
-        slice=slice_index,
-        inputs={
-            "plan": plan,
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-            "merge": merge,
-        },
-        model=review_model,
-    )
+def recheck_code(step: Step, slice_index: Json, review_model: str) -> Result:
+    return step.review("code", slice=slice_index, model=review_model)
 
 
 @task(name="revise-code commit")
@@ -111,17 +71,17 @@ def tick_tasks(step: Step, slice_index: Json, model: str) -> Result:
 
 
 @task(name="devlog-4")
-def devlog_4(step: Step, history: History, slice_index: Json) -> Result:
+def devlog(step: Step, history: History, slice_index: Json) -> Result:
     return step.devlog(history, slice=slice_index, commit=True)
 
 
 @task(name="merge")
-def merge_step(step: Step, slice_index: Json, merge: str) -> Result:
+def merge_check_tasks(step: Step, slice_index: Json, merge: str) -> Result:
     return step.check_tasks(slice_index, when=merge)
 
 
 @task(name="merge merge")
-def merge_merge(step: Step, slice_index: Json) -> Result:
+def merge_branch(step: Step, slice_index: Json) -> Result:
     return step.merge_branch(slice_index)
 
 
@@ -136,7 +96,15 @@ def implement_plan(
     merge: str = "true",
 ) -> Outcome:
     """Build and merge each slice of a plan that is ready, in dependency order."""
-    with Run() as run:
+    with Run(
+        template_inputs={
+            "plan": plan,
+            "max-revisions": max_revisions,
+            "pass-threshold": pass_threshold,
+            "accept-threshold": accept_threshold,
+            "merge": merge,
+        }
+    ) as run:
         run.mark_repository(commits=True, enters_branch=True)
 
         def slices_turn(run: Run, slice: Json, index: int) -> None:
@@ -149,11 +117,6 @@ def implement_plan(
                 run.step(
                     implement_review,
                     slice_index=dig(slice, "index"),
-                    plan=plan,
-                    max_revisions=max_revisions,
-                    pass_threshold=pass_threshold,
-                    accept_threshold=accept_threshold,
-                    merge=merge,
                     review_model=review_model,
                 )
                 run.step(implement_commit, slice_index=dig(slice, "index"))
@@ -171,14 +134,10 @@ def implement_plan(
                     run.step(
                         recheck_code,
                         slice_index=dig(slice, "index"),
-                        plan=plan,
-                        max_revisions=max_revisions,
-                        pass_threshold=pass_threshold,
-                        accept_threshold=accept_threshold,
-                        merge=merge,
                         review_model=review_model,
                     )
                     run.step(revise_code_commit)
+
                     if run.is_met(run["recheck-code"].verdict):
                         break
                 else:
@@ -188,12 +147,14 @@ def implement_plan(
             run.repeat("revise-code", revise_code_rounds)
 
             run.step(tick_tasks, slice_index=dig(slice, "index"), model=model)
-            run.step(devlog_4, history=run.history, slice_index=dig(slice, "index"))
+            run.step(devlog, history=run.history, slice_index=dig(slice, "index"))
 
             def merge_actions(run: Run) -> None:
-                run.step(merge_step, slice_index=dig(slice, "index"), merge=merge)
+                run.step(
+                    merge_check_tasks, slice_index=dig(slice, "index"), merge=merge
+                )
                 run.checkpoint("merge", when="unticked")
-                run.step(merge_merge, slice_index=dig(slice, "index"))
+                run.step(merge_branch, slice_index=dig(slice, "index"))
 
             if merge != "false":
                 run.group("merge", merge_actions)

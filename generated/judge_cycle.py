@@ -30,15 +30,16 @@ def judge_cycle(
     with Run() as run:
         run.mark_repository()
 
-        def loop_0_rounds(run: Run) -> None:
+        def loop_rounds(run: Run) -> None:
             for _ in run.rounds(3):
                 run.step(revise, model=model, last_review=run.last_review, slice=slice)
                 run.step(judge, slice=slice, review_model=review_model)
+
                 if run["judge"].verdict is Verdict.PASS:
                     break
             else:
                 run.checkpoint("loop-0", "No passing review in 3 rounds.")
 
-        run.repeat("loop-0", loop_0_rounds)
+        run.repeat("loop-0", loop_rounds)
 
     return run.outcome

@@ -68,7 +68,7 @@ def repo_report(repo: str = ".", large_kb: float = 200) -> Outcome:
         repo: The repository to look at.
         large_kb: A tracked file above this size is flagged.
     """
-    with Run(cwd=text("${repo}", repo=repo)) as run:
+    with Run(cwd=repo) as run:
         run.step(commit)
 
         def files(run: Run) -> None:

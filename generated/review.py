@@ -8,7 +8,7 @@ from squadron_gen.runtime import Outcome, Result, Run, Step
 
 
 @task(name="review-0")
-def review_0(step: Step, template: str, slice: str, model: str) -> Result:
+def review_step(step: Step, template: str, slice: str, model: str) -> Result:
     return step.review(template, slice=slice, model=model)
 
 
@@ -18,10 +18,10 @@ def review(slice: str, template: str = "code", model: str = "sonnet") -> Outcome
     with Run() as run:
         run.mark_repository()
 
-        def review_0_actions(run: Run) -> None:
-            run.step(review_0, template=template, slice=slice, model=model)
+        def review_actions(run: Run) -> None:
+            run.step(review_step, template=template, slice=slice, model=model)
             run.checkpoint("review-0", when="on-concerns")
 
-        run.group("review-0", review_0_actions)
+        run.group("review-0", review_actions)
 
     return run.outcome

@@ -10,32 +10,32 @@ from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 
 @task(name="design-0")
-def design_0(step: Step, slice: str, design_model: str) -> Result:
+def design(step: Step, slice: str, design_model: str) -> Result:
     return step.phase(4, slice, model=design_model)
 
 
 @task(name="design-0 review")
-def design_0_review(step: Step, slice: str, review_model: str) -> Result:
+def design_review(step: Step, slice: str, review_model: str) -> Result:
     return step.review("slice", slice=slice, model=review_model)
 
 
 @task(name="design-0 commit")
-def design_0_commit(step: Step, slice: str) -> Result:
+def design_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(4, slice)
 
 
 @task(name="tasks-1")
-def tasks_1(step: Step, slice: str, model: str) -> Result:
+def tasks(step: Step, slice: str, model: str) -> Result:
     return step.phase(5, slice, model=model)
 
 
 @task(name="tasks-1 review")
-def tasks_1_review(step: Step, slice: str, review_model: str) -> Result:
+def tasks_review(step: Step, slice: str, review_model: str) -> Result:
     return step.review("tasks", slice=slice, model=review_model)
 
 
 @task(name="tasks-1 commit")
-def tasks_1_commit(step: Step, slice: str) -> Result:
+def tasks_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(5, slice)
 
 
@@ -61,17 +61,17 @@ def summary_4(step: Step, history: History) -> Result:
 
 
 @task(name="implement-5")
-def implement_5(step: Step, slice: str, model: str) -> Result:
+def implement(step: Step, slice: str, model: str) -> Result:
     return step.phase(6, slice, model=model, up_to="full")
 
 
 @task(name="implement-5 review")
-def implement_5_review(step: Step, slice: str, review_model: str) -> Result:
+def implement_review(step: Step, slice: str, review_model: str) -> Result:
     return step.review("code", slice=slice, model=review_model)
 
 
 @task(name="implement-5 commit")
-def implement_5_commit(step: Step, slice: str) -> Result:
+def implement_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(6, slice)
 
 
@@ -97,7 +97,7 @@ def summary_8(step: Step, history: History) -> Result:
 
 
 @task(name="devlog-9")
-def devlog_9(step: Step, history: History) -> Result:
+def devlog(step: Step, history: History) -> Result:
     return step.devlog(history)
 
 
@@ -115,21 +115,21 @@ def slice(
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def design_0_actions(run: Run) -> None:
-            run.step(design_0, slice=slice, design_model=design_model)
-            run.step(design_0_review, slice=slice, review_model=review_model)
+        def design_actions(run: Run) -> None:
+            run.step(design, slice=slice, design_model=design_model)
+            run.step(design_review, slice=slice, review_model=review_model)
             run.checkpoint("design-0", when="on-concerns")
-            run.step(design_0_commit, slice=slice)
+            run.step(design_commit, slice=slice)
 
-        run.group("design-0", design_0_actions)
+        run.group("design-0", design_actions)
 
-        def tasks_1_actions(run: Run) -> None:
-            run.step(tasks_1, slice=slice, model=model)
-            run.step(tasks_1_review, slice=slice, review_model=review_model)
+        def tasks_actions(run: Run) -> None:
+            run.step(tasks, slice=slice, model=model)
+            run.step(tasks_review, slice=slice, review_model=review_model)
             run.checkpoint("tasks-1", when="always")
-            run.step(tasks_1_commit, slice=slice)
+            run.step(tasks_commit, slice=slice)
 
-        run.group("tasks-1", tasks_1_actions)
+        run.group("tasks-1", tasks_actions)
 
         run.step(
             summary_2, history=run.history, summary_model=summary_model, slice=slice
@@ -137,19 +137,19 @@ def slice(
         run.step(compact_3, history=run.history, summary_model=summary_model)
         run.step(summary_4, history=run.history)
 
-        def implement_5_actions(run: Run) -> None:
-            run.step(implement_5, slice=slice, model=model)
-            run.step(implement_5_review, slice=slice, review_model=review_model)
+        def implement_actions(run: Run) -> None:
+            run.step(implement, slice=slice, model=model)
+            run.step(implement_review, slice=slice, review_model=review_model)
             run.checkpoint("implement-5", when="on-fail")
-            run.step(implement_5_commit, slice=slice)
+            run.step(implement_commit, slice=slice)
 
-        run.group("implement-5", implement_5_actions)
+        run.group("implement-5", implement_actions)
 
         run.step(
             summary_6, history=run.history, summary_model=summary_model, slice=slice
         )
         run.step(compact_7, history=run.history, summary_model=summary_model)
         run.step(summary_8, history=run.history)
-        run.step(devlog_9, history=run.history)
+        run.step(devlog, history=run.history)
 
     return run.outcome

@@ -18,26 +18,8 @@ def design(step: Step, slice_index: Json, model: str, plan: str) -> Result:
 
 
 @task(name="design review")
-def design_review(
-    step: Step,
-    slice_index: Json,
-    plan: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "slice",
-        slice=slice_index,
-        inputs={
-            "plan": plan,
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-        },
-        model=review_model,
-    )
+def design_review(step: Step, slice_index: Json, review_model: str) -> Result:
+    return step.review("slice", slice=slice_index, model=review_model)
 
 
 @task(name="design commit")
@@ -59,26 +41,8 @@ def fix_design(
 
 
 @task(name="recheck-design")
-def recheck_design(
-    step: Step,
-    slice_index: Json,
-    plan: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "slice",
-        slice=slice_index,
-        inputs={
-            "plan": plan,
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-        },
-        model=review_model,
-    )
+def recheck_design(step: Step, slice_index: Json, review_model: str) -> Result:
+    return step.review("slice", slice=slice_index, model=review_model)
 
 
 @task(name="revise-design commit")
@@ -101,7 +65,14 @@ def slices_plan(
     accept_threshold: str = "review.concerns_or_better",
 ) -> Outcome:
     """Design each slice of a plan that has no design, going on past failures."""
-    with Run() as run:
+    with Run(
+        template_inputs={
+            "plan": plan,
+            "max-revisions": max_revisions,
+            "pass-threshold": pass_threshold,
+            "accept-threshold": accept_threshold,
+        }
+    ) as run:
         run.mark_repository(commits=True)
 
         def slices_turn(run: Run, slice: Json, index: int) -> None:
@@ -112,10 +83,6 @@ def slices_plan(
                 run.step(
                     design_review,
                     slice_index=dig(slice, "index"),
-                    plan=plan,
-                    max_revisions=max_revisions,
-                    pass_threshold=pass_threshold,
-                    accept_threshold=accept_threshold,
                     review_model=review_model,
                 )
                 run.step(design_commit, slice_index=dig(slice, "index"))
@@ -138,13 +105,10 @@ def slices_plan(
                     run.step(
                         recheck_design,
                         slice_index=dig(slice, "index"),
-                        plan=plan,
-                        max_revisions=max_revisions,
-                        pass_threshold=pass_threshold,
-                        accept_threshold=accept_threshold,
                         review_model=review_model,
                     )
                     run.step(revise_design_commit)
+
                     if run.is_met(run["recheck-design"].verdict):
                         break
                 else:

@@ -8,17 +8,17 @@ from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 
 @task(name="tasks-0")
-def tasks_0(step: Step, slice: str, model: str) -> Result:
+def tasks_step(step: Step, slice: str, model: str) -> Result:
     return step.phase(5, slice, model=model)
 
 
 @task(name="tasks-0 review")
-def tasks_0_review(step: Step, slice: str, review_model: str) -> Result:
+def tasks_review(step: Step, slice: str, review_model: str) -> Result:
     return step.review("tasks", slice=slice, model=review_model)
 
 
 @task(name="tasks-0 commit")
-def tasks_0_commit(step: Step, slice: str) -> Result:
+def tasks_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(5, slice)
 
 
@@ -44,17 +44,17 @@ def summary_3(step: Step, history: History) -> Result:
 
 
 @task(name="implement-4")
-def implement_4(step: Step, slice: str, model: str) -> Result:
+def implement(step: Step, slice: str, model: str) -> Result:
     return step.phase(6, slice, model=model, up_to="full")
 
 
 @task(name="implement-4 review")
-def implement_4_review(step: Step, slice: str, review_model: str) -> Result:
+def implement_review(step: Step, slice: str, review_model: str) -> Result:
     return step.review("code", slice=slice, model=review_model)
 
 
 @task(name="implement-4 commit")
-def implement_4_commit(step: Step, slice: str) -> Result:
+def implement_commit(step: Step, slice: str) -> Result:
     return step.commit_phase(6, slice)
 
 
@@ -80,7 +80,7 @@ def summary_7(step: Step, history: History) -> Result:
 
 
 @task(name="devlog-8")
-def devlog_8(step: Step, history: History) -> Result:
+def devlog(step: Step, history: History) -> Result:
     return step.devlog(history)
 
 
@@ -95,13 +95,13 @@ def tasks(
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def tasks_0_actions(run: Run) -> None:
-            run.step(tasks_0, slice=slice, model=model)
-            run.step(tasks_0_review, slice=slice, review_model=review_model)
+        def tasks_actions(run: Run) -> None:
+            run.step(tasks_step, slice=slice, model=model)
+            run.step(tasks_review, slice=slice, review_model=review_model)
             run.checkpoint("tasks-0", when="on-concerns")
-            run.step(tasks_0_commit, slice=slice)
+            run.step(tasks_commit, slice=slice)
 
-        run.group("tasks-0", tasks_0_actions)
+        run.group("tasks-0", tasks_actions)
 
         run.step(
             summary_1, history=run.history, summary_model=summary_model, slice=slice
@@ -109,19 +109,19 @@ def tasks(
         run.step(compact_2, history=run.history, summary_model=summary_model)
         run.step(summary_3, history=run.history)
 
-        def implement_4_actions(run: Run) -> None:
-            run.step(implement_4, slice=slice, model=model)
-            run.step(implement_4_review, slice=slice, review_model=review_model)
+        def implement_actions(run: Run) -> None:
+            run.step(implement, slice=slice, model=model)
+            run.step(implement_review, slice=slice, review_model=review_model)
             run.checkpoint("implement-4", when="on-fail")
-            run.step(implement_4_commit, slice=slice)
+            run.step(implement_commit, slice=slice)
 
-        run.group("implement-4", implement_4_actions)
+        run.group("implement-4", implement_actions)
 
         run.step(
             summary_5, history=run.history, summary_model=summary_model, slice=slice
         )
         run.step(compact_6, history=run.history, summary_model=summary_model)
         run.step(summary_7, history=run.history)
-        run.step(devlog_8, history=run.history)
+        run.step(devlog, history=run.history)
 
     return run.outcome

@@ -18,26 +18,8 @@ def tasks(step: Step, slice_index: Json, model: str, plan: str) -> Result:
 
 
 @task(name="tasks review")
-def tasks_review(
-    step: Step,
-    slice_index: Json,
-    plan: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "tasks",
-        slice=slice_index,
-        inputs={
-            "plan": plan,
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-        },
-        model=review_model,
-    )
+def tasks_review(step: Step, slice_index: Json, review_model: str) -> Result:
+    return step.review("tasks", slice=slice_index, model=review_model)
 
 
 @task(name="tasks commit")
@@ -59,26 +41,8 @@ def fix_tasks(
 
 
 @task(name="recheck-tasks")
-def recheck_tasks(
-    step: Step,
-    slice_index: Json,
-    plan: str,
-    max_revisions: str,
-    pass_threshold: str,
-    accept_threshold: str,
-    review_model: str,
-) -> Result:
-    return step.review(
-        "tasks",
-        slice=slice_index,
-        inputs={
-            "plan": plan,
-            "max-revisions": max_revisions,
-            "pass-threshold": pass_threshold,
-            "accept-threshold": accept_threshold,
-        },
-        model=review_model,
-    )
+def recheck_tasks(step: Step, slice_index: Json, review_model: str) -> Result:
+    return step.review("tasks", slice=slice_index, model=review_model)
 
 
 @task(name="revise-tasks commit")
@@ -101,7 +65,14 @@ def tasks_plan(
     accept_threshold: str = "review.concerns_or_better",
 ) -> Outcome:
     """Write the tasks of each designed slice of a plan, going on past failures."""
-    with Run() as run:
+    with Run(
+        template_inputs={
+            "plan": plan,
+            "max-revisions": max_revisions,
+            "pass-threshold": pass_threshold,
+            "accept-threshold": accept_threshold,
+        }
+    ) as run:
         run.mark_repository(commits=True)
 
         def slices_turn(run: Run, slice: Json, index: int) -> None:
@@ -110,10 +81,6 @@ def tasks_plan(
                 run.step(
                     tasks_review,
                     slice_index=dig(slice, "index"),
-                    plan=plan,
-                    max_revisions=max_revisions,
-                    pass_threshold=pass_threshold,
-                    accept_threshold=accept_threshold,
                     review_model=review_model,
                 )
                 run.step(tasks_commit, slice_index=dig(slice, "index"))
@@ -136,13 +103,10 @@ def tasks_plan(
                     run.step(
                         recheck_tasks,
                         slice_index=dig(slice, "index"),
-                        plan=plan,
-                        max_revisions=max_revisions,
-                        pass_threshold=pass_threshold,
-                        accept_threshold=accept_threshold,
                         review_model=review_model,
                     )
                     run.step(revise_tasks_commit)
+
                     if run.is_met(run["recheck-tasks"].verdict):
                         break
                 else:

@@ -29,6 +29,7 @@ class Settings(TypedDict, total=False):
     agent: str
     model: str
     permissions: Permissions
+    template_inputs: Mapping[str, Json]
     secrets: Sequence[str] | Mapping[str, str | None]
 
 
@@ -60,6 +61,7 @@ def configure(scope: Scope, settings: Settings, caller: Options) -> None:
         layers=layers,
         agent=settings.get("agent"),
         model=settings.get("model"),
+        template_inputs=settings.get("template_inputs", {}),
         permissions=caller.get("permissions")
         or settings.get("permissions")
         or place.permissions,

@@ -40,6 +40,12 @@ class LifecycleStep:
         granted = own or self._bench.place.permissions or up_to
         return min(granted, up_to, key=get_args(Permissions).index)
 
+    def _template_inputs(self, own: Mapping[str, Json] | None) -> dict[str, Json]:
+        inputs: dict[str, Json] = plain(
+            {**self._bench.place.template_inputs, **(own or {})}
+        )
+        return inputs
+
     def dispatch(
         self,
         prompt: str = "",
@@ -78,7 +84,7 @@ class LifecycleStep:
             context=context,
             feedback=feedback if notes.iteration or not context else None,
             next_review=next_review,
-            review_inputs=plain(review_inputs or {}),
+            review_inputs=self._template_inputs(review_inputs) if next_review else {},
             instructions=notes.instructions,
             fragment=fragment,
             seeds=notes.seeds,
@@ -187,7 +193,7 @@ class LifecycleStep:
     ) -> Result:
         """Have a fresh, read-only agent review something, and write its review file."""
         own = {"slice": slice, "input": input, "against": against, "diff": diff}
-        given = [*(inputs or {}).items(), *own.items(), ("files", files)]
+        given = [*self._template_inputs(inputs).items(), *own.items(), ("files", files)]
         values = plain({name: value for name, value in given if as_text(value)})
         return self._perform(
             Reviewing(
@@ -233,7 +239,7 @@ class LifecycleStep:
             history=history,
             template=template,
             emit=emit,
-            inputs=plain(inputs or {}),
+            inputs=self._template_inputs(inputs),
             model=model,
             **where,
         )

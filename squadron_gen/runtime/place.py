@@ -27,6 +27,8 @@ class Place:
     model_override: str | None = None
     # None until a pipeline or a container says. Each kind of step has its own default.
     permissions: Permissions | None = None
+    # The pipeline's params, for its review and summary templates.
+    template_inputs: Mapping[str, Json] = field(default_factory=dict)
     # Each secret's variable, and its Prefect block if it has one.
     secrets: Mapping[str, str | None] = field(default_factory=dict)
     # Variables that are secrets of some other pipeline in the run.

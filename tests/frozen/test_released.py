@@ -66,3 +66,14 @@ def test_its_modules_still_run(release, sample, team):  # noqa: F811
         play(release / "judge_cycle.py", sample.folder, slice="101").output["rounds"]
         == 2
     )
+
+
+def test_what_its_module_did_is_kept_by_the_present_one(
+    release, sample, team
+):  # noqa: F811
+    (launch := Launch("audience", cwd=str(sample.folder))).record(journal := Journal())
+    session = RealTimeSession("0" * 32, journal, launch, {})
+    (gate,) = session.play(flow_of(release / "audience.py")).waiting
+    assert [role for role, _ in team.seen] == ["work", "review", "summary"]
+    present = Invocation(Program(release / "audience.yaml").entry.fn, {})
+    assert plan_resume(journal, present) == ([], [], [gate], [])

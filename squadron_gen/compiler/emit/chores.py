@@ -4,7 +4,7 @@ from squadron_gen.compiler import model
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.rendering import render
-from squadron_gen.compiler.emit.tasks import write_task
+from squadron_gen.compiler.emit.tasks import task_call
 from squadron_gen.compiler.model import (
     Chore,
     Chores,
@@ -22,18 +22,9 @@ _MISSED = {
 }
 
 
-def chore_call(
-    step: Step, chore: Chore, write: Expressions, options: dict[str, str]
-) -> str:
-    if step.ask_before_rerun:
-        options = options | {"rerun": literal("ask")}
-    arguments = write_task(step, write, chore)
-    return render("step", options=keywords(options), arguments=arguments)
-
-
 def actions(step: Step, chores: Chores, write: Expressions) -> str:
     """The body of a group. Nothing is committed before its checkpoint is passed."""
-    calls = [chore_call(step, chore, write, {}) for chore in chores.chores]
+    calls = [task_call(step, write, {}, chore) for chore in chores.chores]
     if chores.checkpoint:
         at = sum(chore.kind not in ("commit", "merge") for chore in chores.chores)
         when = literal(chores.checkpoint)
@@ -79,11 +70,11 @@ def _revision(step: Step, rounds: Rounds, body: str, write: Expressions) -> str:
 def repeat_body(step: Step, repeat: Repeat, steps: str, write: Expressions) -> str:
     if repeat.commits:
         commit = Chore("commit_round", (Const(step.id),), {})
-        steps += "\n" + chore_call(step, commit, write, {})
+        steps += "\n" + task_call(step, write, {}, commit)
     rounds = rounds_loop(step, repeat.rounds, steps, write)
     if not repeat.resolve:
         return rounds
-    call = chore_call(step, repeat.resolve, write, {"on_error": literal("fail")})
+    call = task_call(step, write, {"on_error": literal("fail")}, repeat.resolve)
     return render("resolve", rounds=rounds.rstrip(), call=call)
 
 
@@ -100,9 +91,8 @@ def _met(rounds: Rounds, write: Expressions) -> str:
         return "run.round_succeeded"
     if not rounds.decider:
         return ""
-    verdict, names = f"run[{literal(rounds.decider)}].verdict", write.unit.use(
-        "Verdict"
-    )
+    verdict = f"run[{literal(rounds.decider)}].verdict"
+    names = write.unit.use("Verdict")
     if rounds.until == "review.pass":
         return f"{verdict} is {names}.PASS"
     return f"{verdict} in ({names}.PASS, {names}.CONCERNS)"

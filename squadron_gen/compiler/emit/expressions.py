@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import assert_never
 
 from squadron_gen.compiler.emit.literals import literal
-from squadron_gen.compiler.emit.names import Namespace, snake
+from squadron_gen.compiler.emit.names import Namespace, joined, snake
 from squadron_gen.compiler.emit.unit import Unit, is_optional
 from squadron_gen.compiler.model import Const, ListOf, MapOf, Pipeline, Ref, Text, Value
 
@@ -16,14 +16,6 @@ _BEFORE_BRACE_OR_END = re.compile(r"(?<!\$)\$+(?=\{|\Z)")
 def key_of(ref: Ref) -> tuple[object, ...]:
     """The same for every mention of the same value."""
     return ref.source, ref.name, ref.field, ref.path
-
-
-def name_for(ref: Ref) -> str:
-    field = "" if ref.field == "output" else ref.field
-    words = [ref.name or "args", field, *ref.path[-1:]]
-    if ref.path and ref.path[-1].isdecimal():
-        words[2:] = ref.path[-2:]
-    return snake("_".join(filter(None, words)))
 
 
 def keywords(options: Mapping[str, str]) -> list[str]:
@@ -48,6 +40,17 @@ class Expressions:
     def __init__(self, unit: Unit, pipeline: Pipeline) -> None:
         self.unit, self.pipeline = unit, pipeline
         self.function = unit.functions[pipeline]
+
+    def label(self, step_id: str) -> str:
+        """What the names that belong to this step start with."""
+        return self.function.labels.get(step_id, step_id)
+
+    def name_for(self, ref: Ref) -> str:
+        name = self.label(ref.name) if ref.source == "step" else ref.name or "args"
+        if ref.field not in ("", "output"):
+            name = joined(name, ref.field)
+        is_position = bool(ref.path) and ref.path[-1].isdecimal()
+        return snake("_".join([name, *ref.path[-2 if is_position else -1 :]]))
 
     def reference(self, ref: Ref, *, exact: bool = False) -> str:
         """With `exact`, an argument that was left out is told from a null one."""
@@ -79,6 +82,8 @@ class Expressions:
                 return self.unit.data(data, self.function.prefix + name)
             case Ref():
                 return self.reference(value, exact=True)
+            case Text((Ref() as only,), is_json=False) if self._is_text(only):
+                return self.reference(only)
             case Text():
                 return self.text(value, name)
             case ListOf(items):
@@ -86,6 +91,12 @@ class Expressions:
             case MapOf(entries):
                 return self.mapping(entries, name)
         assert_never(value)
+
+    def _is_text(self, ref: Ref) -> bool:
+        if ref.source != "arg" or ref.path or not ref.name:
+            return False
+        param = self.pipeline.params[ref.name]
+        return param.type == "string" and not is_optional(param)
 
     def mapping(self, entries: Mapping[str, Value], name: str) -> str:
         pairs = (
@@ -108,7 +119,7 @@ class Expressions:
                 parts.append((f"env.{part.name}",))
             else:
                 if key_of(part) not in names:
-                    names[key_of(part)] = label = labels.claim(name_for(part))
+                    names[key_of(part)] = label = labels.claim(self.name_for(part))
                     values[label] = self.reference(part)
                 parts.append((names[key_of(part)],))
         template = self.unit.text(format_string(parts), self.function.prefix + name)

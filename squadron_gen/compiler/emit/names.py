@@ -37,6 +37,12 @@ def snake(text: str) -> str:
     return identifier(re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", text).lower())[:60]
 
 
+def joined(first: str, second: str) -> str:
+    """One name from two, without saying the word at which they meet twice."""
+    before, after = snake(first).split("_"), snake(second).split("_")
+    return "_".join(before + after[before[-1] == after[0] :])
+
+
 def ascii_snake(text: str) -> str:
     """For shell variables, which cannot hold other letters."""
     plain = unicodedata.normalize("NFKD", text.casefold()).encode("ascii", "ignore")

@@ -1,15 +1,13 @@
 """Write lists of steps as the statements of a function."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from pathlib import PurePath
+from functools import partial
 from typing import assert_never
 
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit.chores import (
     actions,
-    chore_call,
     repeat_body,
     rounds_loop,
 )
@@ -17,10 +15,18 @@ from squadron_gen.compiler.emit.conditions import Conditions, known_outcome
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import comment, literal, sentences
 from squadron_gen.compiler.emit.names import snake
+from squadron_gen.compiler.emit.options import (
+    child_arguments,
+    container_options,
+    gate_options,
+)
 from squadron_gen.compiler.emit.rendering import render
 from squadron_gen.compiler.emit.restarts import Cycle, carriers, cycles
-from squadron_gen.compiler.emit.tasks import JITTER, write_task
-from squadron_gen.compiler.model import Pipeline, Step, Steps
+from squadron_gen.compiler.emit.tasks import task_call
+from squadron_gen.compiler.model import Step, Steps
+
+# Adds a function with this name, body and parameters, and gives the name that it got.
+_Define = Callable[..., str]
 
 
 def join(statements: Iterable[str]) -> str:
@@ -119,101 +125,103 @@ class Statements:
         return "\n\n".join([*definitions, call])
 
     def _call(self, step: Step, definitions: list[str]) -> str:
-        action, write, name = step.action, self.write, literal(step.id)
-
-        def define(label: str, body: str, *parameters: str) -> str:
-            function = self.unit.names.claim(snake(label), "steps")
-            signature = [f"run: {self.unit.use('Run')}", *parameters]
-            definitions.append(
-                render("body", name=function, parameters=signature, body=body or "pass")
-            )
-            return function
-
+        """The statement that runs the step. The functions that it names are added."""
+        action, write = step.action, self.write
+        name, label = literal(step.id), write.label(step.id)
+        define = partial(self._define, definitions)
         options = {"on_error": literal(step.on_error)} if step.on_error else {}
+
         if step.rounds:
             once = self._call(replace(step, rounds=None, on_error=None), definitions)
-            body = define(
-                f"{step.id}_rounds", rounds_loop(step, step.rounds, once, write)
-            )
+            loop = rounds_loop(step, step.rounds, once, write)
+            body = define(f"{label}_rounds", loop)
             return render("repeat", id=name, body=body, options=keywords(options))
+
         match action:
+            case model.Shell() | model.Ask():
+                return task_call(step, write, options)
             case model.Chores(chores=(only,), checkpoint=None):
-                return chore_call(step, only, write, options)
+                return task_call(step, write, options, only)
             case model.Chores():
-                body = define(f"{step.id}_actions", actions(step, action, write))
+                body = define(f"{label}_actions", actions(step, action, write))
                 if action.checkpoint and self._failure_is_tolerated(step):
                     options["ask_if_failed"] = literal(True)
                 return render("group", id=name, body=body, options=keywords(options))
+            case model.Transform():
+                value = write.value(action.value, f"{label}_template")
+                return render("transform", id=name, value=value)
+            case model.Gate():
+                prompt = write.value(action.prompt, f"{label}_prompt")
+                options = gate_options(step, action, write) | options
+                return render("gate", id=name, prompt=prompt, options=keywords(options))
             case model.Repeat():
                 loop = repeat_body(step, action, self.block(action.steps), write)
-                body = define(f"{step.id}_rounds", loop)
-                options = self._scope(step) | options
+                body = define(f"{label}_rounds", loop)
+                options = container_options(step, write) | options
                 return render("repeat", id=name, body=body, options=keywords(options))
-            case model.Shell() | model.Ask():
-                if step.ask_before_rerun:
-                    options["rerun"] = literal("ask")
-                return render(
-                    "step", options=keywords(options), arguments=write_task(step, write)
-                )
-            case model.Transform(value=value):
-                return render(
-                    "transform",
-                    id=name,
-                    value=write.value(value, f"{step.id}_template"),
-                )
-            case model.Gate():
-                prompt = write.value(action.prompt, f"{step.id}_prompt")
-                options = self._gate_options(step, action) | options
-                return render("gate", id=name, prompt=prompt, options=keywords(options))
             case model.Parallel():
-                branches = [
-                    (literal(label), define(label, self.block(body)))
-                    for label, body in action.branches.items()
-                ]
-                options = (
-                    write.options(action.options, step.id) | self._scope(step) | options
-                )
-                return render(
-                    "parallel", id=name, branches=branches, options=keywords(options)
-                )
+                return self._parallel(step, action, define, options)
             case model.Loop():
-                listing = [
-                    chore_call(step, source, write, options)
-                    for source in model.chores_of(action)
-                ]
-                item, index = (
-                    write.function.loop_variables[n]
-                    for n in (action.item, action.index)
-                )
-                variables = f"{item}: {self.unit.use('Json')}", f"{index}: int"
-                turn = define(f"{step.id}_turn", self.block(action.steps), *variables)
-                over = write.value(action.over, f"{step.id}_items")
-                options = (
-                    write.options(action.options, step.id) | self._scope(step) | options
-                )
-                if action.fan_in:
-                    options = {"fan_in": literal(action.fan_in)} | options
-                loop = render(
-                    step.kind,
-                    id=name,
-                    over=over,
-                    body=turn,
-                    options=keywords(options),
-                )
-                return "\n".join([*listing, loop])
+                return self._loop(step, action, define, options)
             case model.Branch():
-                body = define(step.id, self._arms(action))
-                options = self._scope(step) | options
+                body = define(label, self._arms(action))
+                options = container_options(step, write) | options
                 return render("branch", id=name, body=body, options=keywords(options))
             case model.Call():
-                arguments = [
-                    *self._child(step, action),
-                    *keywords(self._scope(step) | options),
-                ]
-                return render("call", id=name, arguments=arguments)
+                child = child_arguments(step, action, write)
+                options = container_options(step, write) | options
+                return render("call", id=name, arguments=child + keywords(options))
             case model.Broken():
                 raise AssertionError("a pipeline with errors is never written")
         assert_never(action)
+
+    def _define(
+        self, definitions: list[str], label: str, body: str, *parameters: str
+    ) -> str:
+        name = self.unit.names.claim(snake(label), "steps")
+        signature = [f"run: {self.unit.use('Run')}", *parameters]
+        definitions.append(
+            render("body", name=name, parameters=signature, body=body or "pass")
+        )
+        return name
+
+    def _parallel(
+        self, step: Step, action: model.Parallel, define: _Define, last: dict[str, str]
+    ) -> str:
+        branches = [
+            (literal(label), define(label, self.block(body)))
+            for label, body in action.branches.items()
+        ]
+        options = self.write.options(action.options, step.id)
+        options |= container_options(step, self.write) | last
+        return render(
+            "parallel",
+            id=literal(step.id),
+            branches=branches,
+            options=keywords(options),
+        )
+
+    def _loop(
+        self, step: Step, loop: model.Loop, define: _Define, last: dict[str, str]
+    ) -> str:
+        write, label = self.write, self.write.label(step.id)
+        listing = [task_call(step, write, last, loop.source)] if loop.source else []
+        names = write.function.loop_variables
+        kind = "str" if loop.fan_in else self.unit.use("Json")
+        variables = f"{names[loop.item]}: {kind}", f"{names[loop.index]}: int"
+        turn = define(f"{label}_turn", self.block(loop.steps), *variables)
+        over = write.value(loop.over, f"{label}_items")
+        options = {"fan_in": literal(loop.fan_in)} if loop.fan_in else {}
+        options |= write.options(loop.options, label)
+        options |= container_options(step, write) | last
+        call = render(
+            step.kind,
+            id=literal(step.id),
+            over=over,
+            body=turn,
+            options=keywords(options),
+        )
+        return "\n".join([*listing, call])
 
     def _failure_is_tolerated(self, step: Step) -> bool:
         pipeline, stop = self.write.pipeline, model.Const("fail")
@@ -243,53 +251,3 @@ class Statements:
                     (f"{'elif' if arms else 'if'} {self.conditions.test(test)}", body)
                 )
         return render("arms", arms=arms)
-
-    def _gate_options(self, step: Step, gate: model.Gate) -> dict[str, str]:
-        options = self.write.options(gate.options, step.id)
-        if gate.fields:
-            calls = (
-                f"{self.unit.use('Field')}({', '.join(keywords({k: literal(v) for k, v in field.items()}))})"
-                for field in gate.fields
-            )
-            options["fields"] = f"[{', '.join(calls)}]"
-        return options | ({"timeout": literal(step.timeout)} if step.timeout else {})
-
-    def _scope(self, step: Step) -> dict[str, str]:
-        """The options that any container takes."""
-        options = self.write.environment(step.env, step.id)
-        if step.cwd:
-            options["cwd"] = self.write.value(step.cwd, f"{step.id}_cwd")
-        if step.permissions:
-            options["permissions"] = literal(step.permissions)
-        if step.timeout:
-            options["timeout"] = literal(step.timeout)
-        if retry := step.retry:
-            given = {
-                "attempts": retry.attempts,
-                "delays": retry.delays,
-                "jitter": retry.jitter and JITTER,
-                "on": retry.on,
-            }
-            arguments = keywords({k: literal(v) for k, v in given.items() if v})
-            options["retry"] = f"{self.unit.use('Retry')}({', '.join(arguments)})"
-        return options
-
-    def _child(self, step: Step, call: model.Call) -> list[str]:
-        if isinstance(call.target, Pipeline):
-            function = self.unit.functions[call.target]
-            target = function.name
-            args = {function.params[name]: value for name, value in call.args.items()}
-        else:
-            args = dict(call.args)
-            unit, file = self.unit, self.write.value(call.target, f"{step.id}_file")
-            unit.loads_at_run_time = unit.loads_at_run_time or unit.names.claim(
-                "pipeline_file"
-            )
-            folder = os.path.relpath(self.write.pipeline.path.parent, unit.folder)
-            within = (
-                []
-                if folder == "."
-                else [f"folder={literal(PurePath(folder).as_posix())}"]
-            )
-            target = f"{unit.loads_at_run_time}({', '.join([file, *within])})"
-        return [target, self.write.mapping(args, step.id)] if args else [target]

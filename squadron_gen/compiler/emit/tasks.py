@@ -8,11 +8,11 @@ from squadron_gen.compiler.emit.expressions import (
     format_string,
     key_of,
     keywords,
-    name_for,
 )
 from squadron_gen.compiler.emit.literals import docstring, literal, sentences
-from squadron_gen.compiler.emit.names import Namespace, ascii_snake, snake
+from squadron_gen.compiler.emit.names import Namespace, ascii_snake, joined, snake
 from squadron_gen.compiler.emit.rendering import render
+from squadron_gen.compiler.emit.template_inputs import without_shared_inputs
 from squadron_gen.compiler.model import (
     Ask,
     Chore,
@@ -31,6 +31,8 @@ from squadron_gen.syntax.shell import Slot, weave
 
 # Prefect spreads each wait by up to this fraction.
 JITTER = 0.5
+# The two tasks of a merge, neither of which the step's name alone describes.
+_HALVES = ("check_tasks", "merge_branch")
 # What a task's body may import, and so what its parameters must not hide.
 _BODY_NAMES = ("step", "text", "text_", "integer", "integer_")
 # The types of what a run keeps, and of what only Squadron's gates read from a result.
@@ -58,7 +60,9 @@ class TaskExpressions(Expressions):
         if ref.source == "env":
             return f"step.env({literal(ref.name)})"
         if key_of(ref) not in self._bound:
-            self._bound[key_of(ref)] = name = self._names.claim(name_for(ref), "value")
+            self._bound[key_of(ref)] = name = self._names.claim(
+                self.name_for(ref), "value"
+            )
             whole = ref.source == "arg" and ref.name and not ref.path
             param = self.pipeline.params[ref.name] if whole else None
             kind = _TYPES.get(ref.name if ref.source == "run" else ref.field, "Json")
@@ -71,7 +75,17 @@ class TaskExpressions(Expressions):
         return re.sub(r"(?!None)\b[A-Z]\w+", lambda m: self.unit.use(m[0]), annotation)
 
 
-def write_task(step: Step, flow: Expressions, chore: Chore | None = None) -> list[str]:
+def task_call(
+    step: Step, flow: Expressions, options: dict[str, str], chore: Chore | None = None
+) -> str:
+    """The statement that runs the step's task, or that of one of its chores."""
+    if step.ask_before_rerun:
+        options = options | {"rerun": literal("ask")}
+    arguments = _write_task(step, flow, chore)
+    return render("step", options=keywords(options), arguments=arguments)
+
+
+def _write_task(step: Step, flow: Expressions, chore: Chore | None) -> list[str]:
     """Add the step's task to the module. Returns the arguments of `run.step`."""
     unit, write = flow.unit, TaskExpressions(flow)
     is_main = not chore or (
@@ -85,7 +99,12 @@ def write_task(step: Step, flow: Expressions, chore: Chore | None = None) -> lis
     else:
         assert isinstance(step.action, Ask)
         body = _ask(step, step.action, write)
-    name = unit.names.claim(snake(flow.function.prefix + title), "step")
+    label = flow.label(step.id)
+    if chore and chore.method in _HALVES:
+        label = joined(label, chore.method)
+    elif chore and not is_main:
+        label = joined(label, chore.kind)
+    name = unit.names.claim(snake(flow.function.prefix + label), "step")
     task = render(
         "task",
         name=name,
@@ -139,7 +158,9 @@ def _shell(step: Step, shell: Shell, write: TaskExpressions) -> str:
         if isinstance(part, Hole):
             key = (*key_of(part.ref), part.arithmetic)
             if key not in variables:
-                variables[key] = names.claim(f"sq_{ascii_snake(name_for(part.ref))}")
+                variables[key] = names.claim(
+                    f"sq_{ascii_snake(write.name_for(part.ref))}"
+                )
                 code = write.reference(part.ref)
                 checked = (
                     f"{write.unit.use('integer')}({code})" if part.arithmetic else code
@@ -159,10 +180,9 @@ def _shell(step: Step, shell: Shell, write: TaskExpressions) -> str:
 
 
 def _chore(step: Step, chore: Chore, write: TaskExpressions) -> str:
-    arguments = [
-        write.value(each, f"{step.id}_{chore.kind}") for each in chore.arguments
-    ]
-    options = write.options(chore.options, step.id)
+    label = write.label(step.id)
+    arguments = [write.value(each, f"{label}_{chore.kind}") for each in chore.arguments]
+    options = write.options(without_shared_inputs(chore.options), label)
     # A container's own folder and variables reach the tasks inside it anyway.
     if not isinstance(step.action, Repeat):
         options |= _common(replace(step, input=None), write, "input")
@@ -172,8 +192,9 @@ def _chore(step: Step, chore: Chore, write: TaskExpressions) -> str:
 
 
 def _ask(step: Step, ask: Ask, write: TaskExpressions) -> str:
-    prompt = write.value(ask.prompt, f"{step.id}_prompt")
-    options = write.options(ask.options, step.id)
+    label = write.label(step.id)
+    prompt = write.value(ask.prompt, f"{label}_prompt")
+    options = write.options(without_shared_inputs(ask.options), label)
     parts = ask.prompt.parts if isinstance(ask.prompt, Text) else ()
     quoted = [key_of(part) for part in parts if isinstance(part, Ref)]
     if isinstance(step.input, Ref) and key_of(step.input) in quoted:
@@ -186,7 +207,7 @@ def _ask(step: Step, ask: Ask, write: TaskExpressions) -> str:
         attachment = write.unit.use("Attachment")
         options["attachments"] = f"[{', '.join(f'{attachment}({f})' for f in files)}]"
     if ask.schema is not None:
-        name = f"{write.function.prefix}{step.id}_schema"
+        name = f"{write.function.prefix}{label}_schema"
         options["schema"] = write.unit.constant(name, literal(ask.schema), is_data=True)
     return render(
         "action",

@@ -1,5 +1,7 @@
 """The module being written: its names, imports, constants and tasks."""
 
+import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +17,8 @@ from squadron_gen.compiler.emit.names import (
 from squadron_gen.compiler.model import Loop, Param, Pipeline, family, walk
 from squadron_gen.values import ABSENT, Json
 
+_POSITION = re.compile(r"-\d+\Z")
+
 
 class Function(NamedTuple):
     """The function that a pipeline becomes."""
@@ -25,6 +29,8 @@ class Function(NamedTuple):
     loop_variables: Mapping[str, str]
     # Keeps the names of a sub-pipeline's tasks apart from its caller's.
     prefix: str
+    # A step with no name, if it is the only one of its kind, goes by that kind.
+    labels: Mapping[str, str]
 
 
 class Unit:
@@ -46,10 +52,13 @@ class Unit:
             n for maps in local.values() for m in maps for n in m.values()
         }
         self.start = self.names.claim("start_at")
-        self.functions = {root: Function(main, *local[root], "")}
+        self.functions = {root: Function(main, *local[root], "", _labels(root))}
         for child in self.pipelines[:-1]:
             name = self.names.claim(f"{snake(child.name)}_pipeline")
-            self.functions[child] = Function(name, *local[child], f"{child.name}_")
+            prefix = f"{child.name}_"
+            self.functions[child] = Function(
+                name, *local[child], prefix, _labels(child)
+            )
 
     def use(self, name: str) -> str:
         """Import a name from the runtime, under another if this one is taken."""
@@ -87,6 +96,17 @@ class Unit:
 def is_optional(param: Param) -> bool:
     """Whether the argument may be absent, which its signature shows as None."""
     return param.default is ABSENT and not param.required
+
+
+def _labels(pipeline: Pipeline) -> dict[str, str]:
+    steps = list(walk(pipeline.steps))
+    stems = [_POSITION.sub("", step.id) for step in steps]
+    counts = Counter(stems)
+    return {
+        step.id: stem
+        for step, stem in zip(steps, stems, strict=True)
+        if stem == step.kind and counts[stem] == 1
+    }
 
 
 def _local_names(pipeline: Pipeline) -> tuple[dict[str, str], dict[str, str]]:

@@ -1,0 +1,64 @@
+"""Write what a gate, a container or a sub-pipeline's call is given."""
+
+import os
+from collections.abc import Mapping
+from pathlib import PurePath
+
+from squadron_gen.compiler.emit.expressions import Expressions, keywords
+from squadron_gen.compiler.emit.literals import literal
+from squadron_gen.compiler.emit.tasks import JITTER
+from squadron_gen.compiler.model import Call, Gate, Pipeline, Step
+from squadron_gen.values import Json
+
+
+def gate_options(step: Step, gate: Gate, write: Expressions) -> dict[str, str]:
+    options = write.options(gate.options, step.id)
+    if gate.fields:
+        fields = (_instance("Field", field, write) for field in gate.fields)
+        options["fields"] = f"[{', '.join(fields)}]"
+    return options | ({"timeout": literal(step.timeout)} if step.timeout else {})
+
+
+def container_options(step: Step, write: Expressions) -> dict[str, str]:
+    options = write.environment(step.env, step.id)
+    if step.cwd:
+        options["cwd"] = write.value(step.cwd, f"{step.id}_cwd")
+    if step.permissions:
+        options["permissions"] = literal(step.permissions)
+    if step.timeout:
+        options["timeout"] = literal(step.timeout)
+    if retry := step.retry:
+        given = {
+            "attempts": retry.attempts,
+            "delays": retry.delays,
+            "jitter": retry.jitter and JITTER,
+            "on": retry.on,
+        }
+        stated = {name: value for name, value in given.items() if value}
+        options["retry"] = _instance("Retry", stated, write)
+    return options
+
+
+def child_arguments(step: Step, call: Call, write: Expressions) -> list[str]:
+    """The sub-pipeline, and its arguments if it has any."""
+    if isinstance(call.target, Pipeline):
+        function = write.unit.functions[call.target]
+        target = function.name
+        args = {function.params[name]: value for name, value in call.args.items()}
+    else:
+        target = _loaded(write.value(call.target, f"{step.id}_file"), write)
+        args = dict(call.args)
+    return [target, write.mapping(args, step.id)] if args else [target]
+
+
+def _loaded(file: str, write: Expressions) -> str:
+    unit = write.unit
+    unit.loads_at_run_time = unit.loads_at_run_time or unit.names.claim("pipeline_file")
+    folder = PurePath(os.path.relpath(write.pipeline.path.parent, unit.folder))
+    within = f", folder={literal(folder.as_posix())}" if folder.parts else ""
+    return f"{unit.loads_at_run_time}({file}{within})"
+
+
+def _instance(name: str, values: Mapping[str, Json], write: Expressions) -> str:
+    arguments = keywords({key: literal(value) for key, value in values.items()})
+    return f"{write.unit.use(name)}({', '.join(arguments)})"
