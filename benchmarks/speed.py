@@ -181,11 +181,8 @@ def scaling() -> None:
     for number, file in enumerate(files):
         Path(file).write_text(pipeline(1).replace("podman", f"tool{number}"))
     measure([SQUADRON, "compile", *files])
-    every, one = [SQUADRON, "compile", "--check", *files], [
-        SQUADRON,
-        "compile",
-        files[0],
-    ]
+    every = [SQUADRON, "compile", "--check", *files]
+    one = [SQUADRON, "compile", files[0]]
     show("compile --check of 100 / one compile", *medians(every, one, times=3))
     sizes = []
     for steps in 5000, 500:

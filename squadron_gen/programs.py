@@ -53,11 +53,9 @@ class Program:
 
     def bind(self, args: Mapping[str, Json]) -> dict[str, Json]:
         """The flow's parameters for these arguments. Those that nothing reads are dropped."""
-        names, parameters, problems = (
-            self.module.functions[self.pipeline].params,
-            {},
-            [],
-        )
+        names = self.module.functions[self.pipeline].params
+        parameters = {}
+        problems = []
         for name, param in self.pipeline.params.items():
             if name in args:
                 may_be_null = (

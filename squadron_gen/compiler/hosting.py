@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from squadron_gen.arguments import conform
 from squadron_gen.compiler.model import Param
+from squadron_gen.compiler.reader import check_variable
 from squadron_gen.errors import suggest
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
@@ -144,9 +145,7 @@ def _check_schedule(schedule: Item, report: Report) -> None:
 def _check_secrets(deploy: Item, report: Report) -> None:
     secrets = deploy["secrets"].entries()
     for name, item in secrets.items():
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            message = f'"{name}" cannot name an environment variable'
-            report.error(item.key_span, message, "use letters, digits and _")
+        check_variable(name, item, report)
     for block in (*secrets.values(), deploy["git"]["token"]):
         if block and not _BLOCK.fullmatch(block.text.removeprefix("secret/")):
             hint = "give the block's name, in a-z, 0-9 and -, never the secret itself"

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen import limits
-from squadron_gen.arguments import conform
 from squadron_gen.compiler import squadron, squid
 from squadron_gen.compiler.agent_steps import check_adapter
 from squadron_gen.compiler.checks import check_pipeline
@@ -13,7 +12,6 @@ from squadron_gen.compiler.hosting import lower_hosting
 from squadron_gen.compiler.long_form import shorten_steps
 from squadron_gen.compiler.model import (
     Const,
-    Param,
     Pipeline,
     Steps,
     Value,
@@ -21,13 +19,13 @@ from squadron_gen.compiler.model import (
     child_of,
 )
 from squadron_gen.compiler.outline import Outline, TooLarge, check_size
-from squadron_gen.compiler.reader import Reader
+from squadron_gen.compiler.parameters import lower_params
+from squadron_gen.compiler.reader import Reader, check_variable
 from squadron_gen.compiler.resolver import Namespace
 from squadron_gen.compiler.steps import lower_steps
 from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.syntax.document import Document, Item, read_document
 from squadron_gen.syntax.schema import check_schema
-from squadron_gen.values import ABSENT, as_text
 
 _FORMS = squid.FORMS | squadron.FORMS
 _SQUADRON_KINDS = list(squadron.FORMS)
@@ -88,16 +86,9 @@ class _Loader:
         if is_unnamed and not any(entry.is_squadron for entry in outline.all):
             hint = f"add name: {path.stem}"
             report.error(root.span, 'the file needs "name"', hint)
-        secrets = root["secrets"]
-        blocks: dict[str, str | None] = dict.fromkeys(secrets.texts())
-        blocks |= {name: item.text or None for name, item in secrets.entries().items()}
-        names = Namespace(outline, _params(root, report), blocks, report)
+        blocks = _secrets(root["secrets"], report)
+        names = Namespace(outline, lower_params(root, report), blocks, report)
         read = Reader(names, None)
-        for name, item in (
-            *secrets.entries().items(),
-            *((i.text, i) for i in secrets.items() if i),
-        ):
-            read.check_variable(name, item)
         env = read.environment(root["env"])
         options = _options(root, read)
 
@@ -159,6 +150,15 @@ class _Loader:
         return _Size(count, depth, nodes)
 
 
+def _secrets(secrets: Item, report: Report) -> dict[str, str | None]:
+    """Each variable, and its block if `secrets` is a map."""
+    listed = {item.text: item for item in secrets.items() if item}
+    for name, item in (listed | secrets.entries()).items():
+        check_variable(name, item, report)
+    blocks = {name: item.text or None for name, item in secrets.entries().items()}
+    return dict.fromkeys(listed) | blocks
+
+
 def _options(root: Item, read: Reader) -> dict[str, Value]:
     options: dict[str, Value] = {
         key: read.text(root[key]) for key in ("cwd", "agent", "model") if root[key]
@@ -168,39 +168,3 @@ def _options(root: Item, read: Reader) -> dict[str, Value]:
             options[name] = Const(root[key].text)
     check_adapter(root["agent"], read.report)
     return options
-
-
-def _params(root: Item, report: Report) -> dict[str, Param]:
-    params = {
-        name: _argument(name, item, report)
-        for name, item in root["args"].entries().items()
-    }
-    for name, item in root["params"].entries().items():
-        if name in params:
-            message = f'"{name}" is declared under both "args" and "params"'
-            report.error(item.key_span, message, "keep one of them")
-        required = item.text == "required"
-        params[name] = Param(
-            name, ABSENT if required else item.text, required, "string"
-        )
-    return params
-
-
-def _argument(name: str, item: Item, report: Report) -> Param:
-    written, kind = item["default"] if item.is_map else item, item["type"].text or None
-    default = written.data(ABSENT)
-    if kind == "string" and written.text:
-        default = written.text
-    elif not kind and isinstance(default, int | float) and written.text[-1].isdigit():
-        if as_text(default) != written.text:
-            message = f"{written.text} is read as the number {as_text(default)}"
-            report.warn(written.span, message, "put it in quotes if it is text")
-    elif written:
-        try:
-            default = conform(default, kind)
-        except ValueError as error:
-            report.error(
-                written.span, f"the default {error}", 'change it, or the "type"'
-            )
-    required = item["required"].data(False)
-    return Param(name, default, required, kind, item["description"].text)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from squadron_gen.compiler.context import Context
 
 _TURN = re.compile(r"(.+)_\d+")
-_TURNING = ("loop", "each", "fan_out")
+# The steps whose inner steps run more than once.
+REPEATING = ("loop", "each", "fan_out")
 
 
 class Form(NamedTuple):
@@ -70,7 +71,7 @@ class Outline:
             self.names.setdefault(entry.id, entry)
         for name, span in self._spans.items():
             inner = self.names.get(turn[1]) if (turn := _TURN.fullmatch(name)) else None
-            if inner and inner.parent and inner.parent.kind in _TURNING:
+            if inner and inner.parent and inner.parent.kind in REPEATING:
                 message = f'"{name}" also names one turn of the step "{inner.id}"'
                 report.error(span, message, "rename one of them")
 
@@ -161,10 +162,8 @@ class Outline:
                 hint = f'add the key "{declared.text}"'
             self._report.error(entry.span, "this step has nothing to do", hint)
         elif item.node.value[keys[0]].value is None and not entry.form.may_be_empty:
-            message, hint = (
-                f'"{keys[0]}" is empty',
-                "give it a value, indented under it",
-            )
+            message = f'"{keys[0]}" is empty'
+            hint = "give it a value, indented under it"
             self._report.error(entry.config.key_span, message, hint)
         elif declared and declared.text != entry.kind:
             message = f'the type is "{declared.text}", but the step has "{keys[0]}"'

@@ -9,6 +9,7 @@ from squadron_gen.compiler.outline import Entry
 from squadron_gen.compiler.resolver import Namespace, Resolver
 from squadron_gen.errors import suggest
 from squadron_gen.syntax import conditions
+from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 from squadron_gen.syntax.placeholders import PATH, Mention, Stray, bare_reference, scan
 
@@ -97,14 +98,8 @@ class Reader:
     def environment(self, *maps: Item) -> dict[str, Value]:
         found = {name: item for env in maps for name, item in env.entries().items()}
         for name, item in found.items():
-            self.check_variable(name, item)
+            check_variable(name, item, self.report)
         return {name: self.text(item) for name, item in found.items() if item}
-
-    def check_variable(self, name: str, item: Item) -> None:
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            hint = "use letters, digits and _, and do not start with a digit"
-            message = f'"{name}" cannot name an environment variable'
-            self.report.error(item.key_span, message, hint)
 
     def condition(self, item: Item, *, restart: bool = False) -> Condition:
         if not item:
@@ -141,6 +136,13 @@ class Reader:
             hint = suggest(str(word), _STATUSES)
             hint += f"; the output's own key is ${left.name}.json.status"
             self.report.warn(left.span, f'a status is never "{word}"', hint)
+
+
+def check_variable(name: str, item: Item, report: Report) -> None:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        hint = "use letters, digits and _, and do not start with a digit"
+        message = f'"{name}" cannot name an environment variable'
+        report.error(item.key_span, message, hint)
 
 
 def _operand(text: Const | Text, *, quoted: bool) -> Condition:

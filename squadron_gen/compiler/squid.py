@@ -25,10 +25,8 @@ def _gate(context: Context) -> model.Gate:
     options = {
         key: read.value(config[key]) for key in ("preview", "items") if config[key]
     }
-    for key, name in ("approvers", "approvers"), (
-        "requiredApprovers",
-        "required_approvers",
-    ):
+    lists = {"approvers": "approvers", "requiredApprovers": "required_approvers"}
+    for key, name in lists.items():
         if config[key].texts():
             options[name] = Const(list(config[key].texts()))
     options |= context.constants(

@@ -65,19 +65,9 @@ def lower_steps(
 
 def _step(context: Context) -> Step:
     entry, read = context.entry, context.read
-    item, config = entry.item, (
-        entry.config if entry.kind != "transform" else entry.item[""]
-    )
-    for key, kinds in _IDLE.items():
-        is_task = (
-            key != "permissions"
-            and entry.kind in ("gate", "branch")
-            and entry.is_squadron
-        )
-        if item[key] and entry.kind in kinds and not is_task:
-            message = f'"{key}" has no effect on a {entry.kind} step'
-            hint = "put it on a command or an agent step"
-            context.report.warn(item[key].key_span, message, hint)
+    item = entry.item
+    config = entry.config if entry.kind != "transform" else entry.item[""]
+    _warn_of_idle_keys(context)
     when = read.condition(item["when"]) if item["when"] else None
     when = with_own_condition(context, when)
     action = entry.form.lower(context) if entry.form else Broken(tuple(context.bodies))
@@ -103,6 +93,18 @@ def _step(context: Context) -> Step:
         readings=tuple(read.readings),
         rounds=own_rounds(context, action),
     )
+
+
+def _warn_of_idle_keys(context: Context) -> None:
+    entry = context.entry
+    # Unlike Squid's steps of the same names, these two run as tasks.
+    is_task = entry.is_squadron and entry.kind in ("gate", "branch")
+    for key, kinds in _IDLE.items():
+        is_idle = entry.kind in kinds and (key == "permissions" or not is_task)
+        if is_idle and entry.item[key]:
+            message = f'"{key}" has no effect on a {entry.kind} step'
+            hint = "put it on a command or an agent step"
+            context.report.warn(entry.item[key].key_span, message, hint)
 
 
 def _retry(item: Item) -> Retry | None:

@@ -3,11 +3,9 @@
 from squadron_gen.compiler.chores import around, loop_around, written
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.model import Chore, Chores, Const, Reading, Ref, Value
-from squadron_gen.compiler.outline import Entry
+from squadron_gen.compiler.outline import REPEATING, Entry
 from squadron_gen.compiler.work_steps import with_checkpoint
 from squadron_gen.errors import suggest
-
-_REPEATING = ("loop", "each", "fan_out")
 
 
 def lower_verdict_gate(context: Context) -> Chores:
@@ -66,5 +64,5 @@ def _leg(context: Context, key: str, field: str) -> Value:
 
 def _is_in_sight(other: Entry, gate: Entry) -> bool:
     ours = around(gate)
-    left = any(e.kind in _REPEATING and e not in ours for e in around(other))
+    left = any(e.kind in REPEATING and e not in ours for e in around(other))
     return other.number < gate.number and other not in ours and not left

@@ -51,9 +51,8 @@ def describe(run: Handle) -> dict[str, Json]:
         outcome = outcome_from(ending, journal, launch.pipeline, str(run.id))
         gates = list(outcome.waiting)
     undecided = [gate for gate in gates if not journal.get("decision", gate.address)]
-    outcome.waiting, outcome.usage = (
-        [] if status == "cancelled" else undecided
-    ), usage_in(journal)
+    outcome.waiting = [] if status == "cancelled" else undecided
+    outcome.usage = usage_in(journal)
     rows = rows_from(ending, journal) if ending else {}
     rows = rows if is_current else _with_records(rows, journal)
     about = {

@@ -3,18 +3,17 @@
 import json
 import logging
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from squadron_gen.errors import UserError
+from squadron_gen.runs.answering import Answering, Ask
 from squadron_gen.runs.engine import run_once
 from squadron_gen.runs.lookup import Handle
 from squadron_gen.runs.runnables import Runnable
-from squadron_gen.runtime.answers import Answer, Gate, Refused, decide
+from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.drivers import Busy, Driver, look_for_driver, was_cut_off
-from squadron_gen.runtime.forms import take_form_answers
 from squadron_gen.runtime.launch import Launch
 from squadron_gen.runtime.live import TAG, LiveSession, is_cancelled
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
@@ -50,12 +49,15 @@ class Pilot:
     run: Handle
     runnable: Runnable
     reporter: Reporter
-    # Puts a gate to the person at the terminal. None from it leaves the gate waiting.
-    ask: Callable[[Gate], Answer | None] | None = None
+    ask: Ask | None = None
     accept_changes: bool = False
     force: bool = False
     # Signs each answer.
     key: Path | None = None
+
+    @property
+    def answering(self) -> Answering:
+        return Answering(self.run, self.reporter, self.key)
 
     def plan(self) -> Plan:
         if is_cancelled(self.run.flow_run):
@@ -111,8 +113,9 @@ class Pilot:
         """Go on while answers keep coming: from the terminal, or just as the run paused."""
         while outcome.status == "halted":
             self.run.journal.refresh("decision")
-            if not any(map(self._is_decided, outcome.waiting)) and not self._ask(
-                outcome
+            if not (
+                any(map(self._is_decided, outcome.waiting))
+                or self.answering.ask_until_decided(outcome.waiting[0], self.ask)
             ):
                 break
             outcome = self._catch_up()
@@ -120,32 +123,6 @@ class Pilot:
 
     def _is_decided(self, gate: Gate) -> bool:
         return self.run.journal.get("decision", gate.address) is not None
-
-    def _ask(self, outcome: Outcome) -> bool:
-        gate, journal, initiator = (
-            outcome.waiting[0],
-            self.run.journal,
-            self.run.launch.initiator,
-        )
-        while self.ask and (answer := self.ask(gate)):
-            self.run.refresh()
-            take_form_answers(journal, initiator)
-            try:
-                self.record(gate, answer)
-            except Refused as error:
-                self.reporter.note(logging.WARNING, str(error))
-                if not self._is_decided(gate):
-                    continue
-            return True
-        return False
-
-    def record(self, gate: Gate, answer: Answer) -> None:
-        journal, answer = self.run.journal, replace(answer, key=self.key)
-        if not decide(journal, gate, answer, self.run.launch.initiator):
-            raise already_answered(gate, self.run)
-        if gate.has_expired(answer.at):
-            message = f'the deadline of "{gate.id}" has passed, so the answer counts as a rejection'
-            self.reporter.note(logging.WARNING, message)
 
     def _catch_up(self) -> Outcome:
         """A decision has been written. See that some driver, perhaps ours, acts on it."""
@@ -169,13 +146,3 @@ class Pilot:
                     return outcome
             with suppress(Busy):
                 return self._claim_and_drive()
-
-
-def already_answered(gate: Gate, run: Handle) -> Refused:
-    decision = run.journal.get("decision", gate.address) or {}
-    how = "approved" if decision.get("approved") else "rejected"
-    by = f" by {decision['by']}" if decision.get("by") else ""
-    when = " when its deadline passed" if decision.get("reason") else ""
-    return Refused(
-        f'the gate "{gate.id}" was already {how}{by}{when}; a token works once'
-    )

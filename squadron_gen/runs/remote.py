@@ -5,8 +5,8 @@ import logging
 import re
 import time
 import uuid
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -14,13 +14,12 @@ from prefect.client.schemas.objects import StateType
 from prefect.states import Scheduled
 
 from squadron_gen.errors import UserError
+from squadron_gen.runs.answering import Answering, Ask
 from squadron_gen.runs.lookup import Handle
-from squadron_gen.runs.pilot import already_answered
 from squadron_gen.runs.resuming import choose_among, unanswered_gate
 from squadron_gen.runtime import alarms, deployed
-from squadron_gen.runtime.answers import Answer, Gate, Refused, decide, unknown_fields
+from squadron_gen.runtime.answers import Answer, Gate
 from squadron_gen.runtime.drivers import Busy, last_driver, look_for_driver
-from squadron_gen.runtime.forms import take_form_answers
 from squadron_gen.runtime.launch import Launch
 from squadron_gen.runtime.live import TAG, is_cancelled
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
@@ -76,16 +75,20 @@ def create_deployed_run(
 class Follower:
     run: Handle
     reporter: Reporter
-    ask: Callable[[Gate], Answer | None] | None = None
+    ask: Ask | None = None
     key: Path | None = None
     accept_changes: bool = False
     force: bool = False
 
+    @property
+    def answering(self) -> Answering:
+        return Answering(self.run, self.reporter, self.key)
+
     def resume(self, token: str | None, answer: Answer | None) -> Outcome:
-        run, journal = self.run, self.run.journal
+        run = self.run
         if is_cancelled(run.flow_run):
             raise UserError(f"run {run.id} was cancelled")
-        take_form_answers(journal, self._initiator)
+        self.answering.take_form_answers()
         named = unanswered_gate(run, token, answer)
         if run.flow_run.state_type == StateType.COMPLETED:
             if answer:
@@ -93,16 +96,9 @@ class Follower:
             return self.follow()
         if answer:
             gate = choose_among(run, self._undecided(), named)
-            for warning in unknown_fields(gate, answer):
-                self.reporter.note(logging.WARNING, warning)
-            self._record(gate, answer)
+            self.answering.record(gate, answer)
         self._reschedule(has_answered=bool(answer))
         return self.follow()
-
-    @property
-    def _initiator(self) -> str | None:
-        # A run whose pull steps failed has no journal yet, and can still be tried again.
-        return self.run.launch.initiator if self.run.journal.get("run", 1) else None
 
     def _undecided(self) -> list[Gate]:
         journal, ending = self.run.journal, last_ending(self.run.journal)
@@ -117,14 +113,6 @@ class Follower:
                 ending and is_current and record["address"] not in ending["waiting"]
             )
         ]
-
-    def _record(self, gate: Gate, answer: Answer) -> None:
-        signed = replace(answer, key=self.key)
-        if not decide(self.run.journal, gate, signed, self._initiator):
-            raise already_answered(gate, self.run)
-        if gate.has_expired(answer.at):
-            message = f'the deadline of "{gate.id}" has passed, so the answer counts as a rejection'
-            self.reporter.note(logging.WARNING, message)
 
     def _reschedule(self, *, has_answered: bool) -> None:
         """Hand the run to a worker, unless one has it or is about to."""
@@ -160,21 +148,10 @@ class Follower:
             outcome = self._await_rest()
             if outcome.status != "halted":
                 return outcome
-            if outcome.waiting and not self._ask(outcome.waiting[0]):
-                return outcome
+            for gate in outcome.waiting[:1]:
+                if not self.answering.ask_until_decided(gate, self.ask):
+                    return outcome
             alarms.wake(self.run.client, self.run.id)
-
-    def _ask(self, gate: Gate) -> bool:
-        while self.ask and (answer := self.ask(gate)):
-            take_form_answers(self.run.journal.refresh(), self._initiator)
-            try:
-                self._record(gate, answer)
-            except Refused as error:
-                self.reporter.note(logging.WARNING, str(error))
-                if not self.run.journal.get("decision", gate.address):
-                    continue
-            return True
-        return False
 
     def _await_rest(self) -> Outcome:
         run, said = self.run, None

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from squadron_gen.errors import UserError
 from squadron_gen.programs import Program
+from squadron_gen.runs.answering import already_answered
 from squadron_gen.runs.lookup import Handle, find_by_token, find_run, gates_named
-from squadron_gen.runs.pilot import Pilot, already_answered
-from squadron_gen.runtime.answers import Answer, Gate, discard_unproven, unknown_fields
-from squadron_gen.runtime.forms import take_form_answers
+from squadron_gen.runs.pilot import Pilot
+from squadron_gen.runtime.answers import Answer, Gate, discard_unproven
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
 from squadron_gen.runtime.trust import Trust
 from squadron_gen.server.connection import Connection
@@ -35,7 +35,7 @@ def check_same_file(run: Handle, program: Program) -> None:
 
 def resume(pilot: Pilot, token: str | None, answer: Answer | None) -> Outcome:
     run, journal = pilot.run, pilot.run.journal
-    take_form_answers(journal, run.launch.initiator)
+    pilot.answering.take_form_answers()
     named = unanswered_gate(run, token, answer)
     ending = last_ending(journal)
     if ending and ending["status"] == "completed":
@@ -46,9 +46,7 @@ def resume(pilot: Pilot, token: str | None, answer: Answer | None) -> Outcome:
     if not answer:
         return pilot.resume()
     gate = _choose(pilot, named, answer)
-    for warning in unknown_fields(gate, answer):
-        pilot.reporter.note(logging.WARNING, warning)
-    pilot.record(gate, answer)
+    pilot.answering.record(gate, answer)
     return pilot.resume_after_answer()
 
 

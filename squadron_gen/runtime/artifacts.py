@@ -12,9 +12,8 @@ from prefect.client.schemas.actions import ArtifactCreate
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.runtime.forms import fenced
-from squadron_gen.runtime.notices import storable
 from squadron_gen.runtime.outcome import Outcome, Row
-from squadron_gen.runtime.reporting import log
+from squadron_gen.runtime.reporting import log, storable
 
 _MOST_ROWS = 500
 _CELL_CHARACTERS = 200
@@ -24,7 +23,7 @@ def publish(client: SyncPrefectClient, run: UUID, key: str, markdown: str) -> No
     artifact = ArtifactCreate(
         key=re.sub(r"[^a-z0-9]+", "-", key.lower()).strip("-")[:200],
         type="markdown",
-        data=storable(markdown, len(markdown)),
+        data=storable(markdown),
         flow_run_id=run,
     )
     try:

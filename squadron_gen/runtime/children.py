@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 
 from squadron_gen import limits
 from squadron_gen.agents.protocol import Permissions
-from squadron_gen.arguments import conform
+from squadron_gen.arguments import ANNOTATIONS, conform
 from squadron_gen.errors import UserError
 from squadron_gen.runtime.containers import Attempt, OnError, Options
 from squadron_gen.runtime.place import Environment
@@ -17,7 +17,7 @@ from squadron_gen.runtime.signals import StepFailed
 from squadron_gen.values import ABSENT, Json, plain
 
 # The declared type that each annotation of a generated function stands for.
-_TYPES = {"str": "string", "float": "number", "bool": "boolean", "dict": "object"}
+_TYPES = {written.partition("[")[0]: kind for kind, written in ANNOTATIONS.items()}
 
 
 class Settings(TypedDict, total=False):

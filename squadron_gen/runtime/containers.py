@@ -35,12 +35,10 @@ class Attempt:
     def __init__(
         self, outer: Scope, step_id: str, address: str, options: Options
     ) -> None:
-        self.outer, self.id, self.address, self.options = (
-            outer,
-            step_id,
-            address,
-            options,
-        )
+        self.outer = outer
+        self.id = step_id
+        self.address = address
+        self.options = options
         record = outer.session.backlog.meet("container", address)
         self.fence = Fence(address, outer.fence, record, options.get("timeout"))
         self._scopes: list[Scope] = []

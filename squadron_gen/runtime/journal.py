@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from squadron_gen.errors import UserError
-from squadron_gen.runtime import addresses, vaults
+from squadron_gen.runtime import vaults
 from squadron_gen.runtime.stores import MemoryStore, Store, Stored
 from squadron_gen.values import Json
 
@@ -173,33 +173,3 @@ class Journal:
             keys.update(record.get("keys", ()))
             keys.difference_update(record.get("confirmed", ()))
         return keys
-
-
-class Backlog:
-    """The work in a journal that the present pass has not met yet."""
-
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self.provisional = journal.provisional()
-        self.unmet = {
-            key: record
-            for key, record in journal.current(*WORK).items()
-            if not addresses.is_aside(record["address"])
-        }
-        self._within = Counter(
-            s for record in self.unmet.values() for s in _scopes(record)
-        )
-        self._lock = threading.Lock()
-
-    def meet(self, kind: str, address: str) -> Record | None:
-        with self._lock:
-            if record := self.unmet.pop(self._journal.key(kind, address), None):
-                self._within.subtract(_scopes(record))
-        return record or self._journal.get(kind, address)
-
-    def has_within(self, scope: str) -> bool:
-        return self._within[scope] > 0
-
-
-def _scopes(record: Record) -> Iterable[str]:
-    return addresses.scopes_around(record["address"] + "/")

@@ -38,16 +38,12 @@ class LeafCall:
         *,
         ask_before_rerun: bool,
     ) -> None:
-        self.scope, self.session, self.journal = (
-            scope,
-            scope.session,
-            scope.session.journal,
-        )
-        self.task, self.arguments, self.ask_before_rerun = (
-            task,
-            arguments,
-            ask_before_rerun,
-        )
+        self.scope = scope
+        self.session = scope.session
+        self.journal = scope.session.journal
+        self.task = task
+        self.arguments = arguments
+        self.ask_before_rerun = ask_before_rerun
         probe = Bench("", scope.place, self.session.link, notes=scope.thread.notes)
         self.action: Action = action_of(task.fn, probe, arguments)
         # The task of one of a step's several actions is named after both.

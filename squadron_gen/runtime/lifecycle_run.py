@@ -1,6 +1,7 @@
 """The methods of a flow's `Run` that Squadron's steps compile to."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Self, Unpack
 
 from squadron_gen.lifecycle.records import History, Review
@@ -25,9 +26,13 @@ class LifecycleRun:
     _rounds: Rounds
 
     def _inner(self, scope: Scope) -> Self:
+        """The Run that a container hands to its body."""
         run = type(self)()
         run._scope = scope
         return run
+
+    def _body(self, function: Callable[..., None], *args: Json) -> Body:
+        return lambda scope: function(self._inner(scope), *args)
 
     @property
     def history(self) -> History:
@@ -69,7 +74,7 @@ class LifecycleRun:
         """
 
         def work(attempt: Attempt) -> Result:
-            return run_group(attempt, lambda scope: actions(self._inner(scope)))
+            return run_group(attempt, self._body(actions))
 
         contain(self._scope, step_id, "group", options, work)
         if ask_if_failed and (error := self._scope.own[step_id].error):
@@ -140,13 +145,9 @@ class LifecycleRun:
     ) -> None:
         """Run `turn` for each item whose dependencies are done, and report on them."""
 
-        def body(item: Json, index: int) -> Body:
-            return lambda scope: turn(self._inner(scope), item, index)
-
         def work(attempt: Attempt) -> Result:
-            return Each(attempt, items, max_concurrent, on_item_failure).run(
-                body, isolate
-            )
+            each = Each(attempt, items, max_concurrent, on_item_failure)
+            return each.run(partial(self._body, turn), isolate)
 
         contain(self._scope, step_id, "loop", options, work)
 
@@ -162,10 +163,8 @@ class LifecycleRun:
     ) -> None:
         """Run `branch` with each model at once, and reduce the results."""
 
-        def body(model: str, index: int) -> Body:
-            return lambda scope: branch(self._inner(scope), model, index)
-
         def work(attempt: Attempt) -> Result:
+            body = partial(self._body, branch)
             return run_fan_out(attempt, models, body, fan_in, isolate)
 
         contain(self._scope, step_id, "fan_out", options, work)

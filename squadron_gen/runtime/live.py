@@ -203,10 +203,8 @@ class LiveSession(Session):
 
     def _raise_for(self, outcome: Outcome) -> None:
         if self._driver.superseded:
-            outcome.status, outcome.error = (
-                "cancelled",
-                "another process took over this run",
-            )
+            outcome.status = "cancelled"
+            outcome.error = "another process took over this run"
             raise Abort(outcome.error)
         if outcome.status in ("completed", "failed"):
             report = artifacts.summary(outcome, self.rows)

@@ -9,6 +9,7 @@ from prefect.utilities.urls import url_for
 from squadron_gen.events import Event
 from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.journal import Journal
+from squadron_gen.runtime.reporting import storable
 from squadron_gen.runtime.result import shorten
 from squadron_gen.values import Json
 
@@ -57,14 +58,13 @@ class Notices:
         payload = {"pipeline": self._pipeline, "runId": str(run.id), **payload}
         emit_event(
             name,
-            {key: storable(value) for key, value in resource.items() if value},
+            {key: _brief(value) for key, value in resource.items() if value},
             payload={
-                key: storable(value) if isinstance(value, str) else value
+                key: _brief(value) if isinstance(value, str) else value
                 for key, value in payload.items()
             },
         )
 
 
-def storable(text: str, most: int = _TEXT_CHARACTERS) -> str:
-    """PostgreSQL refuses a NUL, and JSON a lone surrogate."""
-    return shorten(text, most).replace("\0", "\\0").encode(errors="replace").decode()
+def _brief(text: str) -> str:
+    return storable(shorten(text, _TEXT_CHARACTERS))

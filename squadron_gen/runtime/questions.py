@@ -102,11 +102,9 @@ class Question:
         """Raises AgentError if the agent gives none."""
         from squadron_gen.runtime.metering import consult
 
-        place, folder, env = (
-            bench.place,
-            bench.folder(self.cwd),
-            self._environment(bench),
-        )
+        place = bench.place
+        folder = bench.folder(self.cwd)
+        env = self._environment(bench)
         transcript = bench.transcript("agent")
 
         def should_stop() -> bool:

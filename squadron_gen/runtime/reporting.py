@@ -33,10 +33,14 @@ def log(level: int, message: str) -> None:
         logger = get_run_logger()
     except MissingContextError:
         return
-    # PostgreSQL refuses a NUL, and JSON a lone surrogate.
-    message = message.replace("\0", "\\0").encode(errors="replace").decode()
+    message = storable(message)
     for start in range(0, len(message), RECORD_CHARACTERS):
         logger.log(level, "%s", message[start : start + RECORD_CHARACTERS])
+
+
+def storable(text: str) -> str:
+    """PostgreSQL refuses a NUL, and JSON a lone surrogate."""
+    return text.replace("\0", "\\0").encode(errors="replace").decode()
 
 
 class WithoutOurTracebacks(logging.Filter):

@@ -9,12 +9,10 @@ from squadron_gen.lifecycle.serial import from_json
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.values import ABSENT, Absent, Json, dig, json_or_text
 
-COMPLETED, FAILED, SKIPPED, WAITING = (
-    "completed",
-    "failed",
-    "skipped",
-    "waiting_approval",
-)
+COMPLETED = "completed"
+FAILED = "failed"
+SKIPPED = "skipped"
+WAITING = "waiting_approval"
 
 _STORED = (
     "status",

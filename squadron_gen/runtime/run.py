@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from types import TracebackType
-from typing import Any, Concatenate, Literal, ParamSpec, Self, Unpack
+from typing import Concatenate, Literal, ParamSpec, Self, Unpack
 
 from prefect import Task
 
 from squadron_gen.runtime import addresses, children
 from squadron_gen.runtime.answers import Field, Gate
-from squadron_gen.runtime.branches import Body
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.containers import Attempt, OnError, Options, contain
 from squadron_gen.runtime.gates import pass_gate
@@ -33,6 +33,7 @@ from squadron_gen.runtime.step import Step
 from squadron_gen.values import ABSENT, Json, plain
 
 P = ParamSpec("P")
+_STATUSES = {StepFailed: "failed", Waiting: "halted", Interrupted: "cancelled"}
 
 
 class Run(LifecycleRun):
@@ -57,12 +58,6 @@ class Run(LifecycleRun):
         self._settings, self._hosting = settings, hosting or Hosting()
         self._caller: Options = {}
         self._stack = ExitStack()
-
-    @classmethod
-    def _within(cls, scope: Scope, caller: Options | None = None) -> "Run":
-        run = cls()
-        run._scope, run._caller = scope, caller or {}
-        return run
 
     def __enter__(self) -> Self:
         session = self._stack.enter_context(open_session(self._name, self._hosting))
@@ -107,16 +102,11 @@ class Run(LifecycleRun):
                 session.abandon(error)
                 return
             error = error or close_abandoned(scope)
-            statuses = {
-                StepFailed: "failed",
-                Waiting: "halted",
-                Interrupted: "cancelled",
-            }
             session.redo = error.redo if isinstance(error, StepFailed) else ()
             session.outcome = Outcome(
                 pipeline=session.launch.pipeline,
                 run_id=session.run_id,
-                status=statuses[type(error)] if error else "completed",
+                status=_STATUSES[type(error)] if error else "completed",
                 output=scope.output,
                 error=str(error) if isinstance(error, StepFailed) else None,
                 duration=duration,
@@ -262,7 +252,7 @@ class Run(LifecycleRun):
         isolate: Isolate = None,
         **options: Unpack[Options],
     ) -> None:
-        bodies = {name: _body(function) for name, function in branches.items()}
+        bodies = {name: self._body(function) for name, function in branches.items()}
 
         def work(attempt: Attempt) -> Result:
             return run_parallel(
@@ -287,8 +277,7 @@ class Run(LifecycleRun):
         isolate: Isolate = None,
         **options: Unpack[Options],
     ) -> None:
-        def body(item: Json, index: int) -> Body:
-            return _body(turn, item, index)
+        body = partial(self._body, turn)
 
         def work(attempt: Attempt) -> Result:
             return run_loop(
@@ -306,7 +295,7 @@ class Run(LifecycleRun):
             scope = attempt.scope()
             scope.thread = attempt.outer.thread
             try:
-                arms(Run._within(scope))
+                arms(self._inner(scope))
             finally:
                 attempt.outer.adopt(step_id, scope.results)
             return (
@@ -324,10 +313,13 @@ class Run(LifecycleRun):
     ) -> None:
         """Run a sub-pipeline, which has step ids of its own."""
 
+        def called(scope: Scope) -> Run:
+            run = self._inner(scope)
+            run._caller = options
+            return run
+
         def work(attempt: Attempt) -> Result:
-            return children.run_child(
-                attempt, child, args or {}, lambda s: Run._within(s, options)
-            )
+            return children.run_child(attempt, child, args or {}, called)
 
         contain(self._scope, step_id, "pipeline", options, work)
 
@@ -364,7 +356,3 @@ class StepOptions:
             self._scope, task, values, ask_before_rerun=self._rerun == "ask"
         )
         self._scope.step(task.name, call.action.kind, call, self._on_error)
-
-
-def _body(function: Callable[..., None], *args: Any) -> Body:
-    return lambda scope: function(Run._within(scope), *args)

@@ -19,9 +19,10 @@ from squadron_gen.hooks.manifest import Binding, load_bindings
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.announcing import Announcer
 from squadron_gen.runtime.answers import Gate, expire
+from squadron_gen.runtime.backlog import Backlog
 from squadron_gen.runtime.bench import Bench, Link
 from squadron_gen.runtime.budget import Ledger
-from squadron_gen.runtime.journal import Backlog, Journal, Record
+from squadron_gen.runtime.journal import Journal, Record
 from squadron_gen.runtime.launch import Launch
 from squadron_gen.runtime.outcome import (
     Outcome,

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 from uuid import UUID
 
@@ -81,12 +82,9 @@ class InputStore:
         self.known: set[str] = set()
 
     def read(self, prefix: str) -> dict[str, Stored]:
+        request = partial(self._client.filter_flow_run_input, self._run_id)
         with reaching(self._client.api_url):
-            found = _patiently(
-                lambda: self._client.filter_flow_run_input(
-                    self._run_id, prefix, _ALL, self.known
-                )
-            )
+            found = _patiently(partial(request, prefix, _ALL, self.known))
         return {
             each.key: Stored(
                 each.value, each.created.timestamp() if each.created else time.time()
@@ -95,23 +93,19 @@ class InputStore:
         }
 
     def create(self, key: str, value: str) -> bool:
+        request = partial(self._client.create_flow_run_input, self._run_id, key, value)
+        return self._succeeds(request, unless=httpx.codes.CONFLICT)
+
+    def delete(self, key: str) -> None:
+        request = partial(self._client.delete_flow_run_input, self._run_id, key)
+        self._succeeds(request, unless=httpx.codes.NOT_FOUND)
+
+    def _succeeds(self, request: Callable[[], None], *, unless: int) -> bool:
         with reaching(self._client.api_url):
             try:
-                _patiently(
-                    lambda: self._client.create_flow_run_input(self._run_id, key, value)
-                )
+                _patiently(request)
             except httpx.HTTPStatusError as error:
-                if error.response.status_code != httpx.codes.CONFLICT:
+                if error.response.status_code != unless:
                     raise
                 return False
         return True
-
-    def delete(self, key: str) -> None:
-        with reaching(self._client.api_url):
-            try:
-                _patiently(
-                    lambda: self._client.delete_flow_run_input(self._run_id, key)
-                )
-            except httpx.HTTPStatusError as error:
-                if error.response.status_code != httpx.codes.NOT_FOUND:
-                    raise

@@ -11,6 +11,7 @@ from squadron_gen.runtime.reporting import RECORD_CHARACTERS, log
 # Prefect Cloud counts each record against a rate limit, so lines go in batches.
 _BATCH_SECONDS = 2
 _LOGGED_CHARACTERS = 1_000_000
+LEVELS = {"stdout": logging.INFO, "stderr": logging.WARNING, "agent": logging.INFO}
 
 
 class Transcript:
@@ -61,6 +62,3 @@ class Transcript:
         if self._batch:
             batch, self._batch, self._sent_at = self._batch, [], time.monotonic()
             log(self._level, "\n".join(batch))
-
-
-LEVELS = {"stdout": logging.INFO, "stderr": logging.WARNING, "agent": logging.INFO}

@@ -1,0 +1,43 @@
+"""Lower a pipeline's `args` and `params`, which declare the same thing."""
+
+from squadron_gen.arguments import conform
+from squadron_gen.compiler.model import Param
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import Item
+from squadron_gen.values import ABSENT, as_text
+
+
+def lower_params(root: Item, report: Report) -> dict[str, Param]:
+    params = {
+        name: _argument(name, item, report)
+        for name, item in root["args"].entries().items()
+    }
+    for name, item in root["params"].entries().items():
+        if name in params:
+            message = f'"{name}" is declared under both "args" and "params"'
+            report.error(item.key_span, message, "keep one of them")
+        required = item.text == "required"
+        params[name] = Param(
+            name, ABSENT if required else item.text, required, "string"
+        )
+    return params
+
+
+def _argument(name: str, item: Item, report: Report) -> Param:
+    written, kind = item["default"] if item.is_map else item, item["type"].text or None
+    default = written.data(ABSENT)
+    if kind == "string" and written.text:
+        default = written.text
+    elif not kind and isinstance(default, int | float) and written.text[-1].isdigit():
+        if as_text(default) != written.text:
+            message = f"{written.text} is read as the number {as_text(default)}"
+            report.warn(written.span, message, "put it in quotes if it is text")
+    elif written:
+        try:
+            default = conform(default, kind)
+        except ValueError as error:
+            report.error(
+                written.span, f"the default {error}", 'change it, or the "type"'
+            )
+    required = item["required"].data(False)
+    return Param(name, default, required, kind, item["description"].text)
