@@ -41,7 +41,7 @@ def status(as_json: bool) -> None:
 def stop(force: bool) -> None:
     """Stop the private server. Its runs are kept."""
     files = ServerFiles()
-    with files.lock:
+    with files.locked():
         if files.running() and not force and (users := files.live_users()):
             raise UserError(
                 f"process {users[0]} is using the server; wait for it, or add --force"

@@ -57,8 +57,18 @@ def reaching(url: object) -> Iterator[None]:
     try:
         yield
     except httpx.HTTPError as error:
-        cause = str(error).partition("\n")[0] or type(error).__name__
+        cause = _cause(error)
         raise PrefectUnavailable(f"cannot use Prefect at {url}: {cause}") from error
+
+
+def _cause(error: httpx.HTTPError) -> str:
+    if not isinstance(error, httpx.HTTPStatusError):
+        return str(error) or type(error).__name__
+    response = error.response
+    said = f"it answered {response.status_code} {response.reason_phrase}"
+    # A refusal gives its reason; a fault of the server's own only repeats the status.
+    reason = " ".join(response.text.split())[:300] if response.is_client_error else ""
+    return f"{said}: {reason}" if reason else said
 
 
 def _patiently(request: Callable[[], T]) -> T:

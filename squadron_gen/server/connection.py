@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from squadron_gen.errors import UserError
 from squadron_gen.limits import MIB
-from squadron_gen.server.files import ServerFiles
+from squadron_gen.server.files import Running, ServerFiles
 from squadron_gen.server.private import ensure_server, wait_until_ready
 
 if TYPE_CHECKING:
@@ -33,34 +33,47 @@ def own_api_url() -> str | None:
 @contextmanager
 def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
     """Everything that uses Prefect inside the block uses this connection."""
-    files = None if own_api_url() else ServerFiles()
-    # Started first, so that it boots while the rest of Prefect is imported.
-    server = ensure_server(files, on_start) if files else None
+    if own_api_url():
+        with _client() as client:
+            yield Connection(client, lambda: None)
+        return
+    files = ServerFiles()
+    with _naming_a_full_disk(files):
+        server = ensure_server(files, on_start)
+        with _pointed_at(files, server), _client() as client:
+            yield Connection(client, lambda: ensure_server(files))
+
+
+@contextmanager
+def _pointed_at(files: ServerFiles, server: Running) -> Iterator[None]:
     from prefect import settings
+
+    _bypass_proxy()
+    private: dict[Any, str | None] = {
+        settings.PREFECT_API_URL: f"{server.url}/api",
+        settings.PREFECT_UI_URL: server.url,
+        settings.PREFECT_API_AUTH_STRING: files.password(),
+        settings.PREFECT_API_KEY: None,
+    }
+    with settings.temporary_settings(private):
+        wait_until_ready(files, server)
+        yield
+
+
+@contextmanager
+def _client() -> Iterator["SyncPrefectClient"]:
     from prefect.context import SyncClientContext
 
     from squadron_gen.runtime.stores import reaching
 
-    with ExitStack() as stack:
-        if files and server:
-            stack.enter_context(_naming_a_full_disk(files))
-            _bypass_proxy()
-            private: dict[Any, str | None] = {
-                settings.PREFECT_API_URL: f"{server.url}/api",
-                settings.PREFECT_UI_URL: server.url,
-                settings.PREFECT_API_AUTH_STRING: files.password(),
-                settings.PREFECT_API_KEY: None,
-            }
-            stack.enter_context(settings.temporary_settings(private))
-            wait_until_ready(files, server)
-        _quieten_console()
-        with reaching(settings.get_current_settings().api.url):
-            try:
-                client = stack.enter_context(SyncClientContext.get_or_create()).client
-            except RuntimeError as error:
-                # Prefect's version check hides the failed request, if there was one.
-                raise error.__cause__ or UserError(str(error)) from None
-            yield Connection(client, lambda: files and ensure_server(files))
+    _quieten_console()
+    with reaching(own_api_url()), ExitStack() as stack:
+        try:
+            context = stack.enter_context(SyncClientContext.get_or_create())
+        except RuntimeError as error:
+            # Prefect's version check hides the failed request, if there was one.
+            raise error.__cause__ or UserError(str(error)) from None
+        yield context.client
 
 
 @contextmanager
@@ -68,7 +81,7 @@ def _naming_a_full_disk(files: ServerFiles) -> Iterator[None]:
     """All that the server itself says of one is "Internal Server Error"."""
     try:
         yield
-    except UserError as error:
+    except (UserError, OSError) as error:
         if shutil.disk_usage(files.folder).free > MIB:
             raise
         raise UserError(
@@ -89,3 +102,5 @@ def _quieten_console() -> None:
     theirs = ("prefect", "EventsWorker", "APILogWorker")
     for handler in logging.getLogger().handlers:
         handler.addFilter(lambda record: not record.name.startswith(theirs))
+    # Or a log that the server will not take is printed over the error that says why.
+    logging.raiseExceptions = False

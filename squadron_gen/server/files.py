@@ -3,15 +3,21 @@
 import json
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from squadron_gen.errors import UserError
 from squadron_gen.folders import state_dir
 from squadron_gen.processes import find_process, identify
 from squadron_gen.values import Json, json_or_text
+
+# Stopping the server, the longest thing done under the lock, takes at most 15 s.
+_LOCK_SECONDS = 60
 
 
 class Running(NamedTuple):
@@ -24,7 +30,7 @@ class Running(NamedTuple):
 
 
 class ServerFiles:
-    """Hold `lock` to start or stop the server, or to join its users."""
+    """Hold the lock to start or stop the server, or to join its users."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or state_dir() / "server"
@@ -35,6 +41,21 @@ class ServerFiles:
         self.users = self.folder / "users"
         self.users.mkdir(exist_ok=True)
         self._process_file = self.folder / "process.json"
+
+    @contextmanager
+    def locked(self, seconds: float = _LOCK_SECONDS) -> Iterator[None]:
+        """The lock dies with its holder, but not with one that is only suspended."""
+        try:
+            self.lock.acquire(timeout=seconds)
+        except Timeout:
+            raise UserError(
+                f"another squadron process has held {self.lock.lock_file} for"
+                f" {seconds:g} s; if it is suspended, continue it or end it"
+            ) from None
+        try:
+            yield
+        finally:
+            self.lock.release()
 
     def password(self) -> str:
         """In the form `user:password`, as Prefect wants it."""

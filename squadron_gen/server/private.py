@@ -26,7 +26,7 @@ def ensure_server(
     idle: float = IDLE_SECONDS,
 ) -> Running:
     """The server's process, started if need be. It may not answer yet."""
-    with files.lock:
+    with files.locked():
         files.join()
         if server := files.running():
             return server
@@ -89,7 +89,7 @@ def wait_until_ready(files: ServerFiles, server: Running) -> None:
 
 def stop_server(files: ServerFiles) -> bool:
     """False if it was not running."""
-    with files.lock:
+    with files.locked():
         if not (server := files.running()):
             return False
         with suppress(psutil.NoSuchProcess):

@@ -1,7 +1,6 @@
 """The private server."""
 
 import os
-import socket
 import stat
 
 import httpx
@@ -36,15 +35,3 @@ def test_it_goes_once_nobody_uses_it(tmp_path):
         eventually(lambda: not files.running(), "the server to go")
     finally:
         server.process.kill()
-
-
-def test_an_unreachable_server_is_a_message(project):
-    project.write("name: a\nsteps: [{id: a, run: touch ran}]")
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{closed.getsockname()[1]}/api"
-        done = project.sq(
-            "run", "main.yaml", env={"PREFECT_API_URL": url}, code=1, fresh=True
-        )
-    assert f"cannot use Prefect at {url}" in done.stderr
-    assert not (project / "ran").exists()

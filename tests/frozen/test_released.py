@@ -68,9 +68,7 @@ def test_its_modules_still_run(release, sample, team):  # noqa: F811
     )
 
 
-def test_what_its_module_did_is_kept_by_the_present_one(
-    release, sample, team
-):  # noqa: F811
+def test_finished_steps_stay_finished(release, sample, team):  # noqa: F811
     (launch := Launch("audience", cwd=str(sample.folder))).record(journal := Journal())
     session = RealTimeSession("0" * 32, journal, launch, {})
     (gate,) = session.play(flow_of(release / "audience.py")).waiting

@@ -1,6 +1,5 @@
 """A pipeline's params reach its own templates, though its tasks do not list them."""
 
-from tests.lifecycle.conftest import home, plain, repo, sample, team  # noqa: F401
 from tests.lifecycle.support import USER, write
 
 TEMPLATE = """\
@@ -28,7 +27,7 @@ steps:
 CHILD = "params: {slice: '101'%s}\nmodel: sonnet\nsteps: [{review: {template: plain}}]"
 
 
-def test_each_review_gets_the_nearest_value(sample, team, offline):  # noqa: F811
+def test_each_review_gets_the_nearest_value(sample, team, offline):
     write(sample, f"{USER}/templates/plain.yaml", TEMPLATE)
     children = {"own.yaml": CHILD % ", reader: a judge", "none.yaml": CHILD % ""}
     run = offline(MAIN, files=children, cwd=str(sample.folder))
