@@ -91,6 +91,29 @@ def echo(n):
     return subprocess.run(f"echo {n}", shell=True, capture_output=True, text=True).stdout
 
 @flow
+def checked(n: int) -> dict[str, object]:
+    return {"review": {"name": f"r{n}", "template": "code", "checkpoint": "on-fail"}}
+
+
+# For a size, steps of which each could tempt the compiler to look at all the others.
+SHAPES: dict[str, Callable[[range], list[object]]] = {
+    "placeholders": lambda ns: [{"id": "a", "run": "echo ${env.A}; " * 4 * len(ns)}],
+    "mistakes": lambda ns: [{"id": f"s{n}", "run": f"echo ${{t{n}.json}}"} for n in ns],
+    "restarts": lambda ns: [{"id": f"s{n}", "run": "a", "restart": f"s{n}"} for n in ns],
+    "dispatches": lambda ns: [{"loop": {"max": 1, "steps": [{"dispatch": {}} for _ in ns]}}],
+    "checkpoints": lambda ns: [{"loop": {"max": 1, "steps": [checked(n)]}} for n in ns[::2]],
+}
+
+
+def shaping() -> None:
+    for name, steps in SHAPES.items():
+        times = []
+        for size in 5000, 500:
+            command = [SQUADRON, "compile", "--stdout", saved(name, steps(range(size)))]
+            times.append(measure(command, code=int(name == "mistakes")).seconds)
+        show(f"5,000 {name} / 500", *times)
+
+
 def by_hand(count: int, writes: bool):
     context = FlowRunContext.get()
     for n in range(count):
@@ -192,6 +215,35 @@ def scaling() -> None:
     show("5,000 steps / 500, memory", sizes[0].megabytes, sizes[1].megabytes, "MB")
 
 
+def checked(n: int) -> dict[str, object]:
+    return {"review": {"name": f"r{n}", "template": "code", "checkpoint": "on-fail"}}
+
+
+# For a size, steps of which each could tempt the compiler to look at all the others.
+SHAPES: dict[str, Callable[[range], list[object]]] = {
+    "placeholders": lambda ns: [{"id": "a", "run": "echo ${env.A}; " * 4 * len(ns)}],
+    "mistakes": lambda ns: [{"id": f"s{n}", "run": f"echo ${{t{n}.json}}"} for n in ns],
+    "restarts": lambda ns: [
+        {"id": f"s{n}", "run": "a", "restart": f"s{n}"} for n in ns
+    ],
+    "dispatches": lambda ns: [
+        {"loop": {"max": 1, "steps": [{"dispatch": {}} for _ in ns]}}
+    ],
+    "checkpoints": lambda ns: [
+        {"loop": {"max": 1, "steps": [checked(n)]}} for n in ns[::2]
+    ],
+}
+
+
+def shaping() -> None:
+    for name, steps in SHAPES.items():
+        times = []
+        for size in 5000, 500:
+            command = [SQUADRON, "compile", "--stdout", saved(name, steps(range(size)))]
+            times.append(measure(command, code=int(name == "mistakes")).seconds)
+        show(f"5,000 {name} / 500", *times)
+
+
 def by_hand(count: int, *, writes: bool) -> Command:
     """A flow as a person would write it, on the private server."""
     measure([SQUADRON, "runs"])
@@ -261,6 +313,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "compile": compiling,
     "peer": beside_the_peer,
     "scale": scaling,
+    "shapes": shaping,
     "run": running,
     "loop": looping,
     "replay": replaying,

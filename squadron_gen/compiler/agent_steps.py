@@ -4,8 +4,8 @@ from squadron_gen.capabilities import BUILT_IN, ENTRY_POINT_GROUP
 from squadron_gen.compiler.chores import permissions
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.model import Ask, Value
+from squadron_gen.compiler.outline import NEAR_MISS
 from squadron_gen.compiler.reply_schemas import check_reply_schema
-from squadron_gen.compiler.resolver import NEAR_MISS
 from squadron_gen.errors import closest, suggest
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item

@@ -5,16 +5,21 @@ References may point forwards, so the names have to be known first.
 
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from squadron_gen import limits
 from squadron_gen.compiler.model import Action
+from squadron_gen.errors import closest
 from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.syntax.document import Item
 
 if TYPE_CHECKING:
     from squadron_gen.compiler.context import Context
 
+# How alike two names must be for one to count as a slip for the other.
+NEAR_MISS = 0.75
 _TURN = re.compile(r"(.+)_\d+")
 # The steps whose inner steps run more than once.
 REPEATING = ("loop", "each", "fan_out")
@@ -42,7 +47,11 @@ class Entry:
         self.config = item[""]
         self.form: Form | None = None
         self.id, self.span = "", item.span
+        # The steps of its list: in order, and by id.
         self.siblings: list[Entry] = []
+        self.nearby: dict[str, Entry] = {}
+        # The first step after it in that list that may review something.
+        self.next_review: Entry | None = None
         self.bodies: list[list[Entry]] = []
 
     @property
@@ -67,6 +76,8 @@ class Outline:
         self.names: dict[str, Entry] = {}
         self.all: list[Entry] = []
         self.top = self._list(steps, None, 1)
+        self.squadron_kinds = {entry.kind for entry in self.all if entry.is_squadron}
+        self.near_miss = cache(lambda name: closest(name, self.names, NEAR_MISS))
         for entry in self.all:
             self.names.setdefault(entry.id, entry)
         for name, span in self._spans.items():
@@ -79,7 +90,7 @@ class Outline:
         """The step that `name` means, and the key that its result is kept under."""
         while reader and (name not in self._spans or name in self._shared):
             # Such a name is only unique in its list, so the nearest one is meant.
-            if nearest := next((e for e in reader.siblings if e.id == name), None):
+            if nearest := reader.nearby.get(name):
                 return nearest, name
             reader = reader.parent
         if entry := self.names.get(name):
@@ -91,17 +102,22 @@ class Outline:
 
     def _list(self, steps: Item, parent: Entry | None, depth: int) -> list[Entry]:
         entries: list[Entry] = []
+        nearby: dict[str, Entry] = {}
         for position, item in enumerate([steps] if steps.is_map else steps.items()):
             if not item.is_map:
                 continue
             entry = Entry(item, len(self.all), parent)
-            entry.siblings = entries
+            entry.siblings, entry.nearby = entries, nearby
             entries.append(entry)
             self.all.append(entry)
             self._identify(entry, position)
+            nearby.setdefault(entry.id, entry)
             check_size(len(self.all), depth, entry.span, self._report)
             for body in entry.form.bodies(entry.config) if entry.form else []:
                 entry.bodies.append(self._list(body, entry, depth + 1))
+        for later, entry in pairwise(reversed(entries)):
+            reviews = later.kind in ("review", "fan_out")
+            entry.next_review = later if reviews else later.next_review
         return entries
 
     def _identify(self, entry: Entry, position: int) -> None:
@@ -140,7 +156,7 @@ class Outline:
         is_named = (
             e.is_squadron and e.id == name.text and not e.item["id"] for e in pair
         )
-        if all(is_named) and all(e.id != entry.id for e in entry.siblings[:-1]):
+        if all(is_named) and entry.id not in entry.nearby:
             self._shared.add(name.text)
             return
         first = self._spans[name.text].line

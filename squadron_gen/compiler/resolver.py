@@ -1,16 +1,14 @@
 """Decide what a reference means: an argument, a variable, a loop's item or a step."""
 
 from collections.abc import Collection
+from itertools import chain
 from typing import NamedTuple
 
 from squadron_gen.compiler.model import Param, Ref
-from squadron_gen.compiler.outline import Entry, Outline
+from squadron_gen.compiler.outline import NEAR_MISS, Entry, Outline
 from squadron_gen.errors import closest, suggest
 from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.values import ABSENT
-
-# How alike two names must be for one to count as a slip for the other.
-NEAR_MISS = 0.75
 
 _FIELDS = {
     "json": "output",
@@ -61,9 +59,7 @@ class Resolver:
         if found or "-" not in root:
             return True
         # ${NAME-default.txt} is the shell's; ${my-stpe.json} is a slip.
-        return path[1] in _FIELDS or bool(
-            closest(root, self.names.outline.names, NEAR_MISS)
-        )
+        return path[1] in _FIELDS or bool(self.names.outline.near_miss(root))
 
     def resolve(self, path: tuple[str, ...], span: Span) -> Ref | None:
         root, rest = path[0], path[1:]
@@ -111,12 +107,12 @@ class Resolver:
     def _step(self, name: str, path: tuple[str, ...], span: Span) -> Ref | None:
         outline = self.names.outline
         if not (found := outline.find(name, self.entry)):
-            hint = suggest(name, [*self.loop_variables, *filter(None, outline.names)])
+            known = chain(self.loop_variables, filter(None, outline.names))
+            hint = self.report.suggest(name, known)
+            is_braced = span.source.text.startswith("${", span.start)
             if name in self.names.params:
                 hint = f'it is an argument: write "args.{name}"'
-            elif not closest(name, outline.names) and span.source.text.startswith(
-                "${", span.start
-            ):
+            elif is_braced and not hint.endswith("?"):
                 hint += '; for a literal "${", write "$${"'
             self.report.error(span, f'no step is called "{name}"', hint)
             return None

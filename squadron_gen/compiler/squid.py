@@ -8,8 +8,8 @@ from squadron_gen.compiler.agent_steps import lower_spawn
 from squadron_gen.compiler.commands import lower_command
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.model import Const, Pipeline, Text, Value
-from squadron_gen.compiler.outline import Form
-from squadron_gen.compiler.resolver import NEAR_MISS, loop_names
+from squadron_gen.compiler.outline import NEAR_MISS, Form
+from squadron_gen.compiler.resolver import loop_names
 from squadron_gen.errors import closest, suggest
 from squadron_gen.syntax.document import Item
 from squadron_gen.values import ABSENT, Json, json_or_text

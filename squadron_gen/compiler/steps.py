@@ -1,7 +1,9 @@
 """Lower the keys that any step may have, around its front end's action."""
 
 from collections.abc import Callable
+from itertools import takewhile
 
+from squadron_gen.compiler.chores import around
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.git_steps import with_own_condition
 from squadron_gen.compiler.model import (
@@ -17,7 +19,6 @@ from squadron_gen.compiler.outline import Entry
 from squadron_gen.compiler.reader import Reader
 from squadron_gen.compiler.repetition import own_rounds
 from squadron_gen.compiler.resolver import Namespace
-from squadron_gen.errors import suggest
 from squadron_gen.syntax.document import Item
 from squadron_gen.values import tidy_number
 
@@ -131,20 +132,22 @@ def _restart(context: Context) -> Restart | None:
         return None
     when = context.read.condition(item["when"], restart=True) if item["when"] else None
     # A branch's arm goes on in the list around it; other containers stand alone.
-    reachable, level = [], entry
-    while True:
-        reachable += [each for each in level.siblings if each.number <= level.number]
-        if not level.parent or level.parent.kind != "branch":
-            break
-        level = level.parent
+    levels = [entry, *takewhile(lambda e: e.kind == "branch", around(entry))]
     found = context.read.names.outline.find(name.text, entry)
-    if found and found[0] in reachable:
+    if found and any(
+        found[0].siblings is level.siblings and found[0].number <= level.number
+        for level in levels
+    ):
         return Restart(
             found[0].number, when or Const(True), item["maxRestarts"].data(3)
         )
-    choices = [each.id for each in reachable]
+    choices = [
+        e.id for level in levels for e in level.siblings if e.number <= level.number
+    ]
     if not found:
-        message, hint = f'no step is called "{name.text}"', suggest(name.text, choices)
+        message, hint = f'no step is called "{name.text}"', context.report.suggest(
+            name.text, choices
+        )
     elif found[0].number > entry.number:
         message = f'"{name.text}" comes later, and a restart only goes back'
         hint = f"choose from: {', '.join(choices)}"

@@ -5,7 +5,6 @@ from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.model import Chore, Chores, Const, Reading, Ref, Value
 from squadron_gen.compiler.outline import REPEATING, Entry
 from squadron_gen.compiler.work_steps import with_checkpoint
-from squadron_gen.errors import suggest
 
 
 def lower_verdict_gate(context: Context) -> Chores:
@@ -45,9 +44,10 @@ def _leg(context: Context, key: str, field: str) -> Value:
             hint = "add it, with the name of an earlier review"
             report.error(context.config.key_span, f'this gate needs "{key}"', hint)
         return Const(None)
-    earlier = [other.id for other in outline.all if _is_in_sight(other, entry)]
     if not (found := outline.find(item.text, entry)):
-        message, hint = f'no step is called "{item.text}"', suggest(item.text, earlier)
+        earlier = (other.id for other in outline.all if _is_in_sight(other, entry))
+        message = f'no step is called "{item.text}"'
+        hint = report.suggest(item.text, earlier)
     elif found[0].number >= entry.number or found[0] in around(entry):
         message = f'"{item.text}" has not run when this gate decides'
         hint = "put the gate after the steps that it names"

@@ -13,6 +13,7 @@ from squadron_gen.compiler.model import (
     Ref,
     Value,
 )
+from squadron_gen.compiler.outline import Entry
 from squadron_gen.compiler.reply_schemas import check_reply_schema
 from squadron_gen.syntax.document import Item
 
@@ -109,10 +110,10 @@ def lower_dispatch(context: Context) -> Ask:
 
 def _next_review(context: Context) -> dict[str, Value]:
     """The review that follows in the loop, which tells round 1 what to work on."""
-    entry = context.entry
-    for later in entry.siblings[entry.siblings.index(entry) + 1 :]:
+    later: Entry | None = context.entry
+    while later and (later := later.next_review):
         config = later.config["inner"]["review"] or later.config
-        if later.kind in ("review", "fan_out") and config["template"]:
+        if config["template"]:
             found = chores.other_params(context, besides=("template",)).get("inputs")
             inputs = dict(found.entries) if isinstance(found, MapOf) else {}
             inputs |= settings(context, config, *SUBJECTS)
@@ -146,10 +147,8 @@ def lower_compact(context: Context) -> Chores:
 def lower_devlog(context: Context) -> Chores:
     options = settings(context, context.config, "content", "title", "path")
     # A step that needs a clean tree would refuse an entry that is not committed.
-    if context.config["slice"] or any(
-        entry.is_squadron and entry.kind in ("branch", "squash")
-        for entry in context.read.names.outline.all
-    ):
+    kinds = context.read.names.outline.squadron_kinds
+    if context.config["slice"] or kinds & {"branch", "squash"}:
         options |= settings(context, context.config, "slice") | {"commit": Const(True)}
     mode = context.main("mode")
     if mode.text == "explicit" and "content" not in options:

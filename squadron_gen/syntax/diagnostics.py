@@ -2,9 +2,15 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from squadron_gen.errors import suggest
+
+_MOST_SUGGESTIONS = 100
 _WINDOW = 160
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -14,6 +20,10 @@ class Source:
 
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.text = path, text
+
+    @cached_property
+    def line_ends(self) -> list[int]:
+        return [found.start() for found in re.finditer("\n", self.text)]
 
 
 class Span(NamedTuple):
@@ -25,7 +35,7 @@ class Span(NamedTuple):
 
     @property
     def line(self) -> int:
-        return self.source.text.count("\n", 0, self.start) + 1
+        return bisect_left(self.source.line_ends, self.start) + 1
 
     @property
     def column(self) -> int:
@@ -72,6 +82,11 @@ class Report:
 
     def warn(self, span: Span, message: str, hint: str) -> None:
         self._found[Diagnostic("warning", span, message, hint)] = None
+
+    def suggest(self, word: str, choices: Iterable[str]) -> str:
+        """A hint, while there are few enough for each to go through all the names."""
+        is_flooded = len(self._found) > _MOST_SUGGESTIONS
+        return "check the spelling" if is_flooded else suggest(word, choices)
 
     @property
     def failed(self) -> bool:

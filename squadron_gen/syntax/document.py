@@ -18,6 +18,8 @@ class Document:
     def __init__(self, source: Source, node: Node) -> None:
         self.source, self.node = source, node
         self.refused: set[Location] = set()
+        # For each scalar: the start of its last located part, in its text and in the file.
+        self.cursors: dict[Node, tuple[int, int]] = {}
 
     @property
     def root(self) -> "Item":
@@ -92,13 +94,17 @@ class Item:
 
     def locate(self, start: int, end: int) -> Span:
         """Where a part of this scalar stands in the file, past quotes and indents."""
-        source, needle = self.document.source, self.node.text[start:end]
-        at = self.node.start - len(needle)
-        for _ in range(self.node.text.count(needle, 0, start) + 1):
-            at = source.text.find(needle, at + len(needle), self.node.end)
+        source, node = self.document.source, self.node
+        needle, top = node.text[start:end], (0, node.start)
+        cursor = self.document.cursors.get(node, top)
+        passed, at = cursor if cursor[0] <= start else top
+        for _ in range(node.text.count(needle, passed, start) + 1):
+            at = source.text.find(needle, at, node.end)
             if at < 0 or not needle:
                 return self.span
-        return Span(source, at, at + len(needle))
+            at += len(needle)
+        self.document.cursors[node] = start, at - len(needle)
+        return Span(source, at - len(needle), at)
 
 
 def read_document(path: Path, report: Report, named_at: Span | None) -> Document | None:

@@ -121,3 +121,17 @@ def test_the_schema_is_valid_and_describes_every_key():
             yield from undescribed(inner)
 
     assert list(undescribed(schema)) == []
+
+
+def test_each_of_a_flood_of_mistakes_has_its_own_place(tmp_path):
+    rows = "      echo ${env.A} ${biuld.json} ${biuld.json}\n" * 100
+    (path := tmp_path / "a.yaml").write_text(
+        f"name: a\nsteps:\n  - id: build\n    run: |\n{rows}"
+    )
+    load_pipeline(path, report := Report())
+    found = report.sorted()
+    assert [(each.span.line, each.span.column) for each in found] == [
+        (line, column) for line in range(5, 105) for column in (21, 35)
+    ]
+    assert found[0].hint == 'did you mean "build"?'
+    assert found[-1].hint.startswith("check the spelling")

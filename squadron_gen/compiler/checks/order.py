@@ -38,9 +38,9 @@ def check(layout: Layout, report: Report) -> None:
         ):
             message = f'"{ref.name}" has no result outside its loop'
             hint = f"read ${theirs[-1].container.id}.json, or one turn as ${ref.name}_0"
-        elif any(reader.number in span and target.number in span for span in repeated):
-            continue
-        elif layout.last[target] >= done or sibling:
+        elif (layout.last[target] >= done or sibling) and not any(
+            reader.number in span and target.number in span for span in repeated
+        ):
             message = f'"{ref.name}" has not run at this point, so the value is absent'
             hint = "read it in a later step"
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import assert_never
 
 from squadron_gen.compiler import model
@@ -224,13 +224,17 @@ class Statements:
         return "\n".join([*listing, call])
 
     def _failure_is_tolerated(self, step: Step) -> bool:
+        return step.on_error != "fail" if step.on_error else step in self._tolerated
+
+    @cached_property
+    def _tolerated(self) -> set[Step]:
+        """The steps of the lists that go on past a failure."""
         pipeline, stop = self.write.pipeline, model.Const("fail")
-        if step.on_error:
-            return step.on_error != "fail"
-        if step in pipeline.steps:
-            return pipeline.options.get("on_error", stop) != stop
-        around = (each.action for each in model.walk(pipeline.steps))
-        return any(isinstance(a, model.Repeat) and step in a.steps for a in around)
+        actions = (each.action for each in model.walk(pipeline.steps))
+        lists = [each.steps for each in actions if isinstance(each, model.Repeat)]
+        if pipeline.options.get("on_error", stop) != stop:
+            lists.append(pipeline.steps)
+        return {step for steps in lists for step in steps}
 
     def _arms(self, branch: model.Branch) -> str:
         arms: list[tuple[str, str]] = []
