@@ -97,6 +97,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, at: int) -> tuple[str, str]
     problem, context = error.problem or "", error.context or ""
     if text[at : at + 1] == "\t" or "tab character" in problem:
         return "a tab is used as indentation", "indent with spaces"
+    if text.startswith("```", at):
+        return "this is the fence of a Markdown code block", "remove both fence lines"
     if (space := text.rfind(":\xa0", 0, at + 2)) >= 0:
         line = line_of(text, space)
         if line_of(text, at) - line <= 2:

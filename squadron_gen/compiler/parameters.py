@@ -17,6 +17,9 @@ def lower_params(root: Item, report: Report) -> dict[str, Param]:
             message = f'"{name}" is declared under both "args" and "params"'
             report.error(item.key_span, message, "keep one of them")
         required = item.text == "required"
+        if not required and item.text.casefold().strip(" .") == "required":
+            message = f'"{item.text}" is read as the default of "{name}"'
+            report.warn(item.span, message, 'to require it, write "required"')
         params[name] = Param(
             name, ABSENT if required else item.text, required, "string"
         )

@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from squadron_gen.errors import suggest
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Document, Item
-from squadron_gen.values import Json, compact_json, kind_of
+from squadron_gen.values import Json, compact_json, kind_of, parse_number
 
 _TYPES = {
     "string": "text",
@@ -125,6 +125,13 @@ def _mismatch(error: ValidationError, item: Item) -> tuple[str, str]:
     return f"{label} cannot be {compact_json(value)[:60]}", about
 
 
+def _is_quoted_number(text: str, types: list[str]) -> bool:
+    number = parse_number(text)
+    return number is not None and (
+        "number" in types or ("integer" in types and isinstance(number, int))
+    )
+
+
 def _wrong_type(label: str, rule: Json, value: Json, about: str) -> tuple[str, str]:
     names = [rule] if isinstance(rule, str) else rule
     if {"string", "number", "boolean"} <= set(names):
@@ -137,6 +144,8 @@ def _wrong_type(label: str, rule: Json, value: Json, about: str) -> tuple[str, s
             about = f'YAML reads bare braces as a map; write "{{{next(iter(value))}}}"'
     elif isinstance(value, list) and "string" in names:
         about = 'if it is text that starts with "[", put all of it in quotes'
+    elif isinstance(value, str) and _is_quoted_number(value, names):
+        about = f"write {value.strip()}, with no quotes"
     elif isinstance(value, str) and "boolean" in names:
         about = "write true or false, with no quotes"
     found = "empty" if value is None else kind_of(value)

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.programs import Program
+from squadron_gen.syntax.diagnostics import Report
 
 ROOT = Path(__file__).parents[2]
 WAYS = {
@@ -30,3 +32,24 @@ def test_the_same_module(tmp_path, name, way):
 def test_a_tab_in_a_command_stays_a_tab(offline):
     text = "name: a\nsteps:\n- id: a\n  run: |\n    cat <<-END\n    \ta\tb\n    \tEND\n"
     assert offline(text).output == "a\tb"
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("```yaml\nname: a\n```\n", "fence of a Markdown code block"),
+        (
+            'name: a\nsteps: [{id: a, run: a, timeout: "60"}]',
+            "write 60, with no quotes",
+        ),
+        (
+            "params: {slice: Required}\nsteps: [{devlog: auto}]",
+            '"Required" is read as the default of "slice"',
+        ),
+    ],
+)
+def test_a_slip_is_named(tmp_path, text, said):
+    (tmp_path / "a.yaml").write_text(text)
+    load_pipeline(tmp_path / "a.yaml", report := Report())
+    (found,) = report.sorted()
+    assert said in found.render()
