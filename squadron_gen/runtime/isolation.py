@@ -13,7 +13,8 @@ from squadron_gen.runtime.branches import Body, Ending
 from squadron_gen.runtime.containers import Attempt
 from squadron_gen.runtime.errands import beside, errand
 from squadron_gen.runtime.gates import await_decision
-from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.journal import Journal
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result, result_from_json
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.versioning import (
@@ -111,25 +112,41 @@ def _is_resolved(scope: Scope, tree: Worktree, label: str, paths: list[str]) -> 
 
 
 def close_abandoned(root: Scope) -> Waiting | Interrupted | None:
-    """As a run completes, remove the worktrees that a failed container kept for a resume."""
-    rows = sorted(root.session.rows.items())
-    outputs = [(at, row.result.output) for at, row in rows if row.kind == "worktree"]
-    outputs = [(at, output) for at, output in outputs if isinstance(output, dict)]
-    removed, scope = {output.get("removed") for _, output in outputs}, beside(root)
+    """As a run completes, remove the worktrees that it kept for a resume."""
+    trees, kept = _worktrees_in(root.session.journal)
+    scope = beside(root)
     # Innermost first, while the checkout that each was made from is still there.
-    for address, output in sorted(outputs, key=lambda pair: -pair[0].count("/")):
-        if "added" in output and output["added"]["folder"] not in removed:
-            tree, label = (
-                from_json(Worktree, output["added"]),
-                address.rpartition("/")[0],
-            )
-            action = CloseWorktree(
-                tree=tree, label=label, discard=False, cwd=tree.base.root
-            )
-            try:
-                # The failure is reported, and the worktree stays with all that it holds.
-                with suppress(StepFailed):
-                    _close(scope, action)
-            except (Waiting, Interrupted) as ending:
-                return ending
+    for folder, address in sorted(kept.items(), key=lambda p: (-p[1].count("/"), p[1])):
+        checkout = trees[folder].base.root
+        # Unless that was a worktree too, and has been merged.
+        while checkout in trees and checkout not in kept:
+            checkout = trees[checkout].base.root
+        label = address.rpartition("/")[0]
+        action = CloseWorktree(
+            tree=trees[folder], label=label, discard=False, cwd=checkout
+        )
+        try:
+            # The failure is reported, and the worktree stays with all that it holds.
+            with suppress(StepFailed):
+                _close(scope, action)
+        except (Waiting, Interrupted) as ending:
+            return ending
     return None
+
+
+def _worktrees_in(journal: Journal) -> tuple[dict[str, Worktree], dict[str, str]]:
+    """By folder: all that the run has made, and the address of each that it has kept.
+
+    Voided records count, since redoing a step does not undo it. Those of
+    `close_abandoned` do not, so that its replay meets them again.
+    """
+    trees, kept = {}, {}
+    for record in journal.every("step"):
+        if record["type"] == "worktree" and "/" in record["address"]:
+            match result_from_json(record["result"]).output:
+                case {"added": added}:
+                    trees[added["folder"]] = from_json(Worktree, added)
+                    kept[added["folder"]] = record["address"]
+                case {"removed": folder}:
+                    kept.pop(folder, None)
+    return trees, kept

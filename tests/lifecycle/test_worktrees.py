@@ -194,3 +194,52 @@ def test_worktrees_nest_in_a_folder_below_the_root_under_any_name(repo, offline)
     assert offline(text, {}, cwd=str(repo.folder / "a folder")).status == "completed"
     assert read(repo, "a folder/1").split() == ["0", "1", "file"]
     assert not leftovers(repo)
+
+
+def test_a_round_that_is_redone_leaves_none_of_its_first_worktrees(play, sample):
+    steps = """
+    - loop:
+        max: 1
+        until: action.success
+        steps:
+          - id: both
+            parallel:
+              isolate: worktree
+              branches:
+                a: [{id: a, run: echo a >> a; test -e mended}]
+    """
+    run = play(steps)
+    assert run.status == "failed"
+    write(sample, "mended", "")
+    commit(sample, "Mend")
+    assert run.resume().status == "completed" and read(sample, "a") == "a\n"
+    (kept,) = leftovers(sample)
+    assert git(sample, "diff", "--name-only", f"main...{kept.strip()}") == "a"
+
+
+def test_a_branch_that_an_edit_removes_leaves_no_worktree(play, sample):
+    steps = """
+    - id: both
+      parallel:
+        isolate: worktree
+        branches:
+          old: [{id: a, run: exit 1}]
+    """
+    run = play(steps)
+    run.edit("old: [{id: a, run: exit 1}]", "new: [{id: a, run: touch a}]")
+    assert run.resume(accept_changes=True).status == "completed"
+    assert sample.exists("a") and not leftovers(sample)
+
+
+def test_a_failed_worktree_inside_a_merged_one_is_removed(play, sample):
+    steps = """
+    - id: outer
+      parallel:
+        isolate: worktree
+        branches:
+          a:
+            - id: inner
+              onError: continue
+              loop: {over: 1, isolate: worktree, steps: [{id: b, run: exit 1}]}
+    """
+    assert play(steps).status == "completed" and not leftovers(sample)
