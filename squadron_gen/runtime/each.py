@@ -1,7 +1,6 @@
 """The `each` step: a turn for each item that is ready, and a report on them all."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from typing import Literal
 
 from squadron_gen.errors import UserError
@@ -95,14 +94,10 @@ class Each:
         settle(attempt, endings, fail_fast=self._stops)
         for position, ending in zip(batch, endings, strict=True):
             scope, key = scopes[position], self._keys[position]
-            failure = ending or isolation.merge(scope, key)
+            failure = isolation.finish(scope, key, ending, fail_fast=self._stops)
             self._note(position, failure)
             if failure and self._stops:
                 raise failure
-            if failure:
-                # If it cannot be closed it stays whole, and the other items go on.
-                with suppress(StepFailed):
-                    isolation.close(scope, key)
             attempt.outer.results |= numbered(scope, position)
 
     def _note(self, position: int, ending: Ending) -> None:

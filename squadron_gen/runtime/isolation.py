@@ -62,7 +62,7 @@ class Isolation:
 
         return run
 
-    def merge(self, scope: Scope, label: str) -> StepFailed | None:
+    def _merge(self, scope: Scope, label: str) -> StepFailed | None:
         """Merge a finished branch. A conflict waits for a person, who may leave it out."""
         if scope not in self._trees:
             return None
@@ -83,15 +83,24 @@ class Isolation:
             label = f"{self._id} ({label})"
             _close(outside, CloseWorktree(tree=tree, label=label, discard=discard))
 
+    def finish(
+        self, scope: Scope, label: str, ending: Ending, *, fail_fast: bool
+    ) -> Ending:
+        """Merge a branch that has ended well. One whose conflict is rejected has failed."""
+        failure = ending or self._merge(scope, label)
+        if failure and not fail_fast:
+            # If it cannot be closed it stays whole, and the other branches go on.
+            with suppress(StepFailed):
+                self.close(scope, label)
+        return failure
+
     def gather(
         self, scopes: Sequence[Scope], labels: Sequence[str], endings: Sequence[Ending]
     ) -> None:
-        """Merge, in written order, the branches that finished."""
+        """Merge, in written order, branches of which none may fail."""
         for scope, label, ending in zip(scopes, labels, endings, strict=True):
-            if ending:
-                self.close(scope, label)
-            elif refusal := self.merge(scope, label):
-                raise refusal
+            if failure := self.finish(scope, label, ending, fail_fast=True):
+                raise failure
 
 
 def _is_resolved(scope: Scope, tree: Worktree, label: str, paths: list[str]) -> bool:

@@ -36,12 +36,12 @@ def run_parallel(
     }
     attempt.outer.adopt(attempt.id, inner)
     settle(attempt, endings, fail_fast=fail_fast)
-    isolation.gather(list(scopes.values()), list(scopes), endings)
-    outputs = {
-        name: scope.last.output if scope.last else ABSENT
-        for (name, scope), ending in zip(scopes.items(), endings, strict=True)
-        if ending is None
-    }
+    outputs = {}
+    for (name, scope), ending in zip(scopes.items(), endings, strict=True):
+        if not (failure := isolation.finish(scope, name, ending, fail_fast=fail_fast)):
+            outputs[name] = scope.last.output if scope.last else ABSENT
+        elif fail_fast:
+            raise failure
     if merge == "first":
         return Result(COMPLETED, next(iter(outputs.values()), ABSENT))
     return Result(

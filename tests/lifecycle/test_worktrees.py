@@ -243,3 +243,11 @@ def test_a_failed_worktree_inside_a_merged_one_is_removed(play, sample):
               loop: {over: 1, isolate: worktree, steps: [{id: b, run: exit 1}]}
     """
     assert play(steps).status == "completed" and not leftovers(sample)
+
+
+def test_a_rejected_conflict_is_one_failed_branch_without_fail_fast(play, sample):
+    run = play(CLASH.replace("    isolate:", "    failFast: false\n    isolate:"))
+    assert (run.answer(False).status, list(run.output)) == ("completed", ["a", "c"])
+    assert (read(sample, "README.md"), read(sample, "c")) == ("a\n", "c\n")
+    (kept,) = leftovers(sample)
+    assert git(sample, "show", f"{kept.strip()}:README.md") == "b"
