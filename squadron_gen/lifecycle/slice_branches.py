@@ -10,28 +10,28 @@ from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import Json
 
-_SLICE_BRANCH = re.compile(r"(\d+)-slice\.")
+_SLICE_BRANCH = re.compile(r"\d+-slice\.")
 
 
-def check_entry(workspace: Workspace, index: int | None) -> None:
+def check_entry(workspace: Workspace) -> None:
     """Refuse a place from which a slice's branch cannot be entered."""
     target, _ = target_of(workspace)
-    on = _SLICE_BRANCH.match(current := git.branch(workspace))
-    if current != target and not on:
+    if (current := git.branch(workspace)) == target:
+        merging.require_clean(workspace, "entering a slice's branch")
+    elif _SLICE_BRANCH.match(current):
+        merging.require_rest(workspace)
+    else:
         raise UserError(
             f'a slice starts from "{target}" or from a slice\'s branch, and this is'
             f" {git.described(current)}; switch to {target}"
         )
-    merging.require_rest(workspace)
-    if not on or int(on[1]) == index:
-        merging.require_clean(workspace, "entering a slice's branch")
 
 
 def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
     with git.locked(workspace):
         found = slices.find_slice(workspace, wanted)
         name = _branch_of(found)
-        check_entry(workspace, found.index)
+        check_entry(workspace)
         target, start = target_of(workspace)
         if git.branch(workspace) not in (target, name):
             design = f":./{found.design_file}"
@@ -42,6 +42,7 @@ def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
                 raise UserError(
                     f'the design of slice {found.index} is not on "{target}" yet'
                 )
+        if git.branch(workspace) != target:
             commits.commit_all(workspace, "chore: keep unfinished work")
         if created := not git.tip(workspace, name):
             git.surely(workspace, "switch", "--no-track", f"--create={name}", start)
@@ -107,6 +108,13 @@ def is_ahead(workspace: Workspace, found: Slice) -> bool:
     return bool(git.ask(workspace, "rev-list", "--no-merges", "-1", span))
 
 
+def has_unmerged_work(workspace: Workspace, found: Slice) -> bool:
+    """As `is_ahead`, counting what is uncommitted on the branch too."""
+    return is_ahead(workspace, found) or bool(
+        found.design_file and _has_leftovers(workspace, _branch_of(found))
+    )
+
+
 def was_merged(workspace: Workspace, found: Slice) -> bool:
     start = git.tip(workspace, slices.integration_branch(workspace))
     args = ("--merges", "-1", "--fixed-strings", f"--grep={_merge_subject(found)}")
@@ -146,9 +154,14 @@ def _existing_branch(workspace: Workspace, found: Slice) -> tuple[str, str | Non
     return name, tip
 
 
+def _has_leftovers(workspace: Workspace, name: str) -> bool:
+    on = git.ask(workspace, "branch", "--show-current")
+    return on == name and bool(git.uncommitted(workspace))
+
+
 def _is_unmerged(workspace: Workspace, name: str, tip: str) -> bool:
-    has_leftovers = git.branch(workspace) == name and git.uncommitted(workspace)
-    return bool(has_leftovers) or not git.holds(workspace, target_of(workspace)[1], tip)
+    target = target_of(workspace)[1]
+    return _has_leftovers(workspace, name) or not git.holds(workspace, target, tip)
 
 
 def _refuse(conflicts: list[str], source: str, into: str) -> None:

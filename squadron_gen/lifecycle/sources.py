@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from squadron_gen.errors import UserError, suggest
 from squadron_gen.lifecycle import git, layout, project, slices
 from squadron_gen.lifecycle.records import Slice
-from squadron_gen.lifecycle.slice_branches import is_ahead, was_merged
+from squadron_gen.lifecycle.slice_branches import has_unmerged_work, was_merged
 from squadron_gen.lifecycle.verdicts import CONDITIONS, Verdict, most_severe, until_met
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import Json, as_text
@@ -107,7 +107,7 @@ def dependency_order(items: Sequence[Json]) -> list[int]:
 def _is_open(workspace: Workspace, found: Slice, source: str) -> bool:
     if found.status == "complete" and source == "slices_ready_to_implement":
         # A run may have stopped on the slice's branch, where its boxes are ticked.
-        return is_ahead(workspace, found)
+        return has_unmerged_work(workspace, found)
     return found.status not in _CLOSED
 
 

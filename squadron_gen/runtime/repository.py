@@ -23,7 +23,7 @@ def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None
         # A dry run changes nothing, so the state of the tree is no reason to refuse it.
         if enters_branch and not session.stand_in_for_verdict():
             try:
-                check_entry(workspace, None)
+                check_entry(workspace)
             except UserError as error:
                 raise StepFailed.because(str(error)) from None
         # The folder may be one that a step has yet to make. Steps report a real lack.

@@ -13,6 +13,7 @@ from squadron_gen.syntax.diagnostics import Report
 from tests.lifecycle.builders import make_ready, tasks_file
 from tests.lifecycle.support import DESIGN, USER, commit, git, header, read, write
 from tests.lifecycle.team import CONCERNS, FAIL, PASS
+from tests.support.model_server import Fail
 
 REVIEW = f"{USER}/reviews/101-review.slice.top-words.md"
 REVISE = """
@@ -266,3 +267,45 @@ def test_what_the_compiler_refuses(tmp_path, step, error):
     assert any(
         error in each.message and each.span.line == 3 for each in report.sorted()
     )
+
+
+def test_a_flagged_slice_leaves_nothing_in_the_way_of_a_new_run(play, team, sample):
+    team.reviews += [PASS, Fail(400)]
+    run = play("slices-plan", plan="100")
+    assert outcomes(run) == [("102", "passed"), ("103", "flagged")]
+    assert git(sample, "show", "--name-only", "--format=%s").splitlines() == [
+        "chore: keep the unfinished work on 103",
+        "",
+        f"{USER}/slices/103-slice.json-output.md",
+    ]
+    assert slice_branches.enter(sample, "101")["created"]
+
+
+def test_a_new_run_takes_up_the_leftovers_of_a_run_that_stopped(play, builders, sample):
+    make_ready(sample)
+    slice_branches.enter(sample, "101")
+    write(sample, tasks_file(101), "- [x] Build it\n")
+    write(sample, "tally/slice_101.py", "LEFT = True\n")
+    run = play("implement-plan", plan="100")
+    assert outcomes(run) == [(index, "passed") for index in ("101", "102", "103")]
+    assert git(sample, "show", "main:tally/slice_101.py") == "LEFT = True"
+
+
+@pytest.mark.parametrize("is_journaled", [True, False])
+def test_a_resume_does_not_commit_for_a_flagged_item_again(
+    play, team, sample, is_journaled
+):
+    team.reviews += [Fail(400)]
+    run = play("""
+    - each:
+        name: slices
+        source: cf.undesigned_slices(100)
+        as: slice
+        on_item_failure: continue
+        steps: [{design: {phase: 4, review: slice}}, {id: ok, gate: Go?}]
+    """)
+    if not is_journaled:
+        run.journal().forget("step", "slices/0/commit leftovers")
+    write(sample, "mine", "")
+    assert outcomes(run.answer()) == [("102", "flagged"), ("103", "passed")]
+    assert git(sample, "status", "--porcelain") == "?? mine"

@@ -37,7 +37,8 @@ from squadron_gen.runtime.signals import StepFailed, Waiting
 from squadron_gen.runtime.step import action_of
 from squadron_gen.values import Json
 
-_LISTINGS = ("source", "draw", "report")
+# What containers do for themselves, which is no step for the caller.
+_ERRANDS = ("source", "draw", "report", "leftovers")
 _GATES = ("most-severe", "findings-addressed")
 
 
@@ -83,7 +84,7 @@ class Handing(OfflineSession):
 
         if action.kind == "worktree":
             raise UserError("only a full run can use `isolate: worktree`")
-        if action.kind in _LISTINGS and not self.step:
+        if action.kind in _ERRANDS and not self.step:
             return self.once(bench, perform)
         if not self._claim(bench.address):
             raise Waiting
