@@ -11,6 +11,8 @@ from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import Json
 
 _SLICE_BRANCH = re.compile(r"\d+-slice\.")
+# Where a branch stood when its merge was left to a person, who may then delete it.
+_OFFERED = "refs/squadron-offered/"
 
 
 def check_entry(workspace: Workspace) -> None:
@@ -57,7 +59,7 @@ def open_tasks(workspace: Workspace, wanted: str) -> str | None:
     """Why a person has to agree to the merge, going by the files of the slice's branch."""
     with git.locked(workspace):
         found = slices.find_slice(workspace, wanted)
-        name, tip = _existing_branch(workspace, found)
+        name, tip = _branch_to_merge(workspace, found)
         if not tip or not _is_unmerged(workspace, name, tip):
             return None
         if git.branch(workspace) == name:
@@ -71,6 +73,7 @@ def open_tasks(workspace: Workspace, wanted: str) -> str | None:
             ]
     if plans.status_of_tasks(texts) == "complete":
         return None
+    git.surely(workspace, "update-ref", _OFFERED + name, tip)
     problem = "tasks that are not ticked" if texts else "no task file"
     return f"Slice {found.index} has {problem}. Approve to merge {name} all the same."
 
@@ -78,7 +81,7 @@ def open_tasks(workspace: Workspace, wanted: str) -> str | None:
 def merge(workspace: Workspace, wanted: str) -> dict[str, Json]:
     with git.locked(workspace):
         found = slices.find_slice(workspace, wanted)
-        name, _ = _existing_branch(workspace, found)
+        name, _ = _branch_to_merge(workspace, found)
         (target, _), current = target_of(workspace), git.branch(workspace)
         if current not in (name, target):
             raise UserError(
@@ -93,8 +96,10 @@ def merge(workspace: Workspace, wanted: str) -> dict[str, Json]:
         merged = bool(tip and not git.holds(workspace, "HEAD", tip))
         if tip and merged:
             message = f"{_merge_subject(found)}{found.name}"
+            git.surely(workspace, "update-ref", _OFFERED + name, tip)
             conflicts = merging.merge(workspace, tip, message, always_commit=True)
             _refuse(conflicts, name, target)
+            git.surely(workspace, "update-ref", "-d", _OFFERED + name)
         sha = git.head(workspace)
     return {"branch": name, "target": target, "merged": merged, "sha": sha}
 
@@ -146,12 +151,25 @@ def _branch_of(found: Slice) -> str:
     return Path(found.design_file).stem
 
 
-def _existing_branch(workspace: Workspace, found: Slice) -> tuple[str, str | None]:
-    """It has no commit if it was merged and then deleted."""
-    tip = git.tip(workspace, name := _branch_of(found))
-    if not tip and not was_merged(workspace, found):
-        raise UserError(f'there is no branch "{name}" to merge; `op: enter` makes it')
-    return name, tip
+def _branch_to_merge(workspace: Workspace, found: Slice) -> tuple[str, str | None]:
+    """Its name and commit. It has no commit if it was merged and then deleted."""
+    if tip := git.tip(workspace, name := _branch_of(found)):
+        return name, tip
+    target, now = target_of(workspace)
+    last = git.resolve(workspace, _OFFERED + name)
+    if (
+        was_merged(workspace, found)
+        or (last and git.holds(workspace, now, last))
+        # A squash or a rebase keeps none of its commits, but brings its ticks.
+        or (git.branch(workspace) == target and found.status == "complete")
+    ):
+        return name, None
+    if last:
+        raise UserError(
+            f'"{name}" is gone, and "{target}" lacks its work;'
+            f" `git branch {name} {last[:12]}` brings it back"
+        )
+    raise UserError(f'there is no branch "{name}" to merge; `op: enter` makes it')
 
 
 def _has_leftovers(workspace: Workspace, name: str) -> bool:

@@ -156,3 +156,40 @@ def test_a_squash_spares_what_is_pushed_and_refuses_elsewhere(sample):
     git(sample, "switch", "-c", "other")
     with pytest.raises(UserError, match='works on "main"'):
         squash(sample, "slice", "101")
+
+
+CLASHING = """
+- branch: {op: enter}
+- id: clash
+  run: |
+    git switch -q main; echo ours > README.md; git commit -qam Ours; git switch -q -
+    echo theirs > README.md
+    mkdir -p %s/tasks; echo '- [BOX] Build' > %s/tasks/101-tasks.top-words.md
+- branch: {op: merge}
+""".replace("%s", USER)
+
+
+@pytest.mark.parametrize("how, box", [("--no-ff", " "), ("--squash", "x")])
+def test_a_resume_follows_a_merge_by_hand_whose_branch_is_gone(play, sample, how, box):
+    run = play(CLASHING.replace("BOX", box))
+    run = run.answer() if run.status == "halted" else run
+    assert "conflicts with" in run.json["error"]
+    tip = git(sample, "rev-parse", BRANCH)
+    git(sample, "branch", "-D", BRANCH)
+    assert f"`git branch {BRANCH} {tip[:12]}`" in run.resume().json["error"]
+    git(sample, "merge", how, "-X", "theirs", "--no-commit", tip)
+    commit(sample, "By hand")
+    assert (run.resume().status, run.output["merged"]) == ("completed", False)
+    assert run.output["sha"] == git(sample, "rev-parse", "main")
+
+
+def test_a_branch_may_be_merged_and_deleted_while_its_question_waits(play, sample):
+    run = play("""
+    - branch: {op: enter}
+    - {id: work, run: touch work; git add work; git commit -qm Work}
+    - branch: {op: merge}
+    """)
+    git(sample, "switch", "main")
+    git(sample, "merge", "--ff-only", BRANCH)
+    git(sample, "branch", "-d", BRANCH)
+    assert (run.answer().status, run.output["merged"]) == ("completed", False)
