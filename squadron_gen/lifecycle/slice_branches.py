@@ -15,6 +15,10 @@ _SLICE_BRANCH = re.compile(r"\d+-slice\.")
 _OFFERED = "refs/squadron-offered/"
 
 
+class LacksDependency(UserError):
+    """A slice would start without the code of one that it depends on."""
+
+
 def check_entry(workspace: Workspace) -> None:
     """Refuse a place from which a slice's branch cannot be entered."""
     target, _ = target_of(workspace)
@@ -46,6 +50,7 @@ def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
                 )
         if git.branch(workspace) != target:
             commits.commit_all(workspace, "chore: keep unfinished work")
+        _require_dependencies(workspace, found)
         if created := not git.tip(workspace, name):
             git.surely(workspace, "switch", "--no-track", f"--create={name}", start)
         else:
@@ -107,10 +112,7 @@ def merge(workspace: Workspace, wanted: str) -> dict[str, Json]:
 def is_ahead(workspace: Workspace, found: Slice) -> bool:
     """Whether the slice's branch has work of its own."""
     tip = found.design_file and git.tip(workspace, _branch_of(found))
-    if not tip:
-        return False
-    span = f"{target_of(workspace)[1]}..{tip}"
-    return bool(git.ask(workspace, "rev-list", "--no-merges", "-1", span))
+    return bool(tip and _has_own_commits(workspace, tip, [target_of(workspace)[1]]))
 
 
 def has_unmerged_work(workspace: Workspace, found: Slice) -> bool:
@@ -136,6 +138,27 @@ def target_of(workspace: Workspace) -> tuple[str, str]:
             " another as git.integration_branch in .context-forge.toml"
         )
     return name, tip
+
+
+def _require_dependencies(workspace: Workspace, found: Slice) -> None:
+    """Their branches are not merged in for it: they may have failed their reviews."""
+    target, start = target_of(workspace)
+    bases = list(filter(None, [start, git.tip(workspace, _branch_of(found))]))
+    for index in slices.dependencies_of(workspace, found):
+        for design in layout.find_documents(workspace.folder, "slice", index):
+            tip = git.tip(workspace, name := Path(design).stem)
+            if tip and _has_own_commits(workspace, tip, bases):
+                raise LacksDependency(
+                    f'slice {found.index} depends on {index}, whose branch "{name}" is'
+                    f' not merged into "{target}"; merge it, or delete it if its work'
+                    " is there already"
+                )
+
+
+def _has_own_commits(workspace: Workspace, tip: str, bases: list[str]) -> bool:
+    return bool(
+        git.ask(workspace, "rev-list", "--no-merges", "-1", tip, "--not", *bases)
+    )
 
 
 def _merge_subject(found: Slice) -> str:

@@ -1,11 +1,13 @@
 """Look up slices with whichever reader the configuration selects."""
 
+import re
+
 from squadron_gen.config import read_toml
 from squadron_gen.errors import UserError, suggest
 from squadron_gen.lifecycle import context_forge, git, project
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.values import as_text, dig
+from squadron_gen.values import Json, as_text, dig
 
 _READERS = ("builtin", "cf")
 
@@ -64,13 +66,24 @@ def of_plan(workspace: Workspace, plan: str = "") -> list[Slice]:
     return known
 
 
-def as_item(found: Slice) -> dict[str, str]:
+def dependencies_of(workspace: Workspace, found: Slice) -> list[int]:
+    """The indexes that the entries of its design's `dependencies` start with."""
+    design = found.design_file
+    header = project.fields_of(workspace.path(design)) if design else {}
+    written = header.get("dependencies")
+    entries = written if isinstance(written, list) else as_text(written).split(",")
+    numbers = (re.match(r"\s*(\d+)", as_text(entry)) for entry in entries)
+    return [int(number[1]) for number in numbers if number]
+
+
+def as_item(workspace: Workspace, found: Slice) -> dict[str, Json]:
     return {
         "index": str(found.index),
         "name": found.name,
         "title": found.name,
         "status": found.status,
         "design_file": found.design_file or "",
+        "dependencies": list(map(str, dependencies_of(workspace, found))),
     }
 
 

@@ -37,9 +37,11 @@ def list_items(
         if _is_open(workspace, each, source)
     ]
     if source == "unfinished_slices":
-        return [_item(workspace, each) for each in known]
+        return [slices.as_item(workspace, each) for each in known]
     if source == "undesigned_slices":
-        return [_item(workspace, each) for each in known if not each.design_file]
+        return [
+            slices.as_item(workspace, each) for each in known if not each.design_file
+        ]
 
     def falls_short(found: Slice, template: str) -> str | None:
         verdict = _verdict(workspace, found, template)
@@ -49,7 +51,7 @@ def list_items(
 
     items, undesigned = [], {str(s.index) for s in known if not s.design_file}
     for each in (each for each in known if each.design_file):
-        item, design = _item(workspace, each), falls_short(each, "slice")
+        item, design = slices.as_item(workspace, each), falls_short(each, "slice")
         tasks = falls_short(each, "tasks") if each.task_files else "it has no tasks"
         if source == "slices_needing_tasks":
             is_wanted, fault = bool(tasks), design
@@ -109,16 +111,6 @@ def _is_open(workspace: Workspace, found: Slice, source: str) -> bool:
         # A run may have stopped on the slice's branch, where its boxes are ticked.
         return has_unmerged_work(workspace, found)
     return found.status not in _CLOSED
-
-
-def _item(workspace: Workspace, found: Slice) -> dict[str, Json]:
-    design = found.design_file
-    header = project.fields_of(workspace.path(design)) if design else {}
-    written = header.get("dependencies")
-    entries = written if isinstance(written, list) else as_text(written).split(",")
-    numbers = (re.match(r"\s*(\d+)", as_text(entry)) for entry in entries)
-    needed = [str(int(number[1])) for number in numbers if number]
-    return {**slices.as_item(found), "dependencies": needed}
 
 
 def _verdict(workspace: Workspace, found: Slice, template: str) -> Verdict | None:

@@ -55,9 +55,8 @@ class Each:
         isolation = Isolation(attempt, isolate)
         try:
             for batch in self._batches():
-                self._run_batch(
-                    [n for n in batch if self._is_ready(n)], turn, isolation
-                )
+                ready = [n for n in batch if self._is_ready(n, isolation)]
+                self._run_batch(ready, turn, isolation)
         except StepFailed as failure:
             self._write_report(own)
             redo = [*failure.redo, *(result.address for result in own.own.values())]
@@ -78,13 +77,16 @@ class Each:
             batch.append(position)
         yield batch
 
-    def _is_ready(self, position: int) -> bool:
+    def _is_ready(self, position: int, isolation: Isolation) -> bool:
         item, known = self._items[position], self._outcomes
         reason = item.get(sources.NOT_READY) if isinstance(item, dict) else None
         for other in self._needs[position]:
             if other in known and known[other][0] not in _DONE:
                 how = "failed" if known[other][0] == "flagged" else "was not run"
                 reason = reason or f"it depends on {self._keys[other]}, which {how}"
+            if branch := isolation.unmerged.get(self._scopes[other]):
+                how = f'whose branch "{branch}" is not merged'
+                reason = reason or f"it depends on {self._keys[other]}, {how}"
         if reason:
             known[position] = "not_run", str(reason)
         return not reason
@@ -122,7 +124,8 @@ class Each:
 
     def _note(self, position: int, ending: Ending) -> None:
         if isinstance(ending, StepFailed):
-            self._outcomes[position] = "flagged", str(ending)
+            is_early = ending.result.notes.get(sources.NOT_READY)
+            self._outcomes[position] = "not_run" if is_early else "flagged", str(ending)
         elif ending is None:
             results = self._scopes[position].results.values()
             accepted = any(result.notes.get("accepted") for result in results)

@@ -41,6 +41,8 @@ class Isolation:
         self._id, self.is_on = attempt.id, bool(isolate)
         self._own = beside(attempt.scope()) if isolate else None
         self._trees: dict[Scope, tuple[Scope, Worktree]] = {}
+        # The git branch that a branch's steps moved to, whose work was not merged.
+        self.unmerged: dict[Scope, str] = {}
 
     def apart(self, branches: Sequence[tuple[Scope, Body]]) -> list[tuple[Scope, Body]]:
         """The branches, each to run in a worktree of the commit that is current now."""
@@ -68,12 +70,14 @@ class Isolation:
             return None
         outside, tree = self._trees[scope]
         action = MergeWorktree(tree=tree, label=f"{self._id} ({label})")
-        while conflicts := _merge(outside, action).get("conflicts"):
+        while conflicts := (done := _merge(outside, action)).get("conflicts"):
             if not _is_resolved(outside, tree, action.label, conflicts):
                 error = f'{action.label} was left on "{tree.branch}" after a conflict'
                 # The answer is redone, so that a resume asks again.
                 asked = outside.own["worktree conflict"].address
                 return StepFailed(Result(FAILED, error=error), [asked])
+        if "unmerged" in done:
+            self.unmerged[scope] = done["unmerged"]
         return None
 
     def close(self, scope: Scope, label: str, *, discard: bool = False) -> None:

@@ -4,11 +4,12 @@ from dataclasses import asdict, dataclass
 
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import merging, slice_branches, slices, worktrees
+from squadron_gen.lifecycle.sources import NOT_READY
 from squadron_gen.lifecycle.squashing import squash
 from squadron_gen.lifecycle.worktrees import Base, Worktree
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.chores import Chore, warn
-from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +30,11 @@ class Enter(_OnSlice):
 
     def perform(self, bench: Bench) -> Result:
         self.check(bench)
-        return Result(
-            COMPLETED, slice_branches.enter(self.workspace(bench), self.slice)
-        )
+        try:
+            entered = slice_branches.enter(self.workspace(bench), self.slice)
+        except slice_branches.LacksDependency as error:
+            return Result(FAILED, error=str(error), notes={NOT_READY: True})
+        return Result(COMPLETED, entered)
 
 
 class CheckTasks(_OnSlice):
@@ -100,7 +103,8 @@ class MergeWorktree(Chore):
             warn(bench, [f'the work on "{other}" is not merged, and stays there'])
         if conflicts := worktrees.merge(workspace, self.tree, self.label):
             return Result(COMPLETED, {"conflicts": conflicts})
-        return Result(COMPLETED, {"removed": self.tree.folder})
+        left = {"unmerged": other} if other else {}
+        return Result(COMPLETED, {"removed": self.tree.folder, **left})
 
 
 @dataclass(frozen=True, kw_only=True)

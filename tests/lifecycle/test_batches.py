@@ -309,3 +309,29 @@ def test_a_resume_does_not_commit_for_a_flagged_item_again(
     write(sample, "mine", "")
     assert outcomes(run.answer()) == [("102", "flagged"), ("103", "passed")]
     assert git(sample, "status", "--porcelain") == "?? mine"
+
+
+def test_without_merges_a_dependant_waits_for_its_dependency(play, builders, sample):
+    make_ready(sample, {102: [101], 103: [102]})
+    run = play("implement-plan", plan="100", merge="false")
+    assert outcomes(run) == [("101", "passed"), ("102", "not_run"), ("103", "not_run")]
+    reason = run.json["steps"]["slices report"]["output"]["items"][1]["reason"]
+    assert 'depends on 101, whose branch "101-slice.top-words" is not merged' in reason
+    assert builders.built == [101]
+    git(sample, "switch", "main")
+    git(sample, "merge", "101-slice.top-words")
+    run = play("implement-plan", plan="100", merge="false")
+    assert outcomes(run) == [("102", "passed"), ("103", "not_run")]
+    assert git(sample, "show", "102-slice.stop-words:tally/slice_101.py") == "N = 101"
+
+
+def test_work_that_a_worktree_left_unmerged_holds_up_its_dependants(play, sample):
+    run = play("""
+    - each:
+        name: jobs
+        source: [{id: a}, {id: b, dependencies: [a]}]
+        as: job
+        isolate: worktree
+        steps: [{id: work, run: "git switch -qc own-${job.id}; touch ${job.id}"}]
+    """)
+    assert outcomes(run, "jobs") == [("a", "passed"), ("b", "not_run")]
