@@ -59,7 +59,10 @@ def test_a_loop_goes_by_verdicts_and_ends_at_its_checkpoint(begin):
         assert [run().step_done(None), run().step_done(verdict)] == ["revise", "judge"]
     (action,) = run().next_step()["actions"]
     assert action["trigger"] == "always" and "in 3 rounds" in action["instruction"]
-    assert [run().step_done(None), run().step_done(None)] == ["loop-0", None]
+    with pytest.raises(protocol.Unanswered, match="in 3 rounds"):
+        run().step_done(None)
+    assert run().step_done(None, approve=True) == "loop-0"
+    assert run().step_done(None) is None
     assert run().next_step()["status"] == "completed"
 
 
@@ -75,7 +78,8 @@ def test_a_gate_is_computed_and_findings_reach_the_next_dispatch(begin, team):
         step = run().next_step()
         assert kinds(step) == ["gate", "checkpoint"]
         assert f"verdict is {gate}" in step["actions"][0]["instruction"]
-        assert [run().step_done(None), run().step_done(None)] == ["settled", "loop-0"]
+        assert run().step_done(None, approve=True) == "settled"
+        assert run().step_done(None) == "loop-0"
         assert "Zero is not handled" in run().next_step()["actions"][0]["instruction"]
 
 
@@ -124,5 +128,40 @@ def test_step_done_enters_and_merges_a_branch(begin, sample):
     write(sample, "work", "done")
     run().step_done(None)
     assert kinds(run().next_step()) == ["branch", "checkpoint", "branch"]
-    run().step_done(None)
+    with pytest.raises(protocol.Unanswered, match="no task file"):
+        run().step_done(None)
+    assert git(sample, "branch", "--show-current") == "101-slice.top-words"
+    run().step_done(None, approve=True)
     assert git(sample, "log", "-1", "--format=%s") == "merge: slice 101 — Top Words"
+
+
+@pytest.mark.parametrize("verdict", [Verdict.FAIL, None])
+def test_only_a_yes_passes_a_checkpoint(begin, sample, verdict):
+    run = begin("slice", slice="101")
+    run().next_step()
+    append(sample, DESIGN, "More.\n")
+    # The verdict that was recorded stands, whatever is said later.
+    for said in (verdict, Verdict.PASS):
+        with pytest.raises(protocol.Unanswered, match=f"with {verdict or 'UNKNOWN'}"):
+            run().step_done(said)
+    with pytest.raises(UserError, match='Stopped at the checkpoint of "design-0"'):
+        run().step_done(None, approve=False)
+    assert kinds(run().next_step()) == ["checkpoint", "commit"]
+    assert git(sample, "log", "--format=%s") == "Start"
+    assert run().step_done(None, approve=True, instructions="Use a set") == "design-0"
+    assert git(sample, "log", "-1", "--format=%s") == "chore: phase-4 slice 101"
+    assert "Use a set" in run().next_step()["actions"][3]["instruction"]
+
+
+def test_an_approval_does_not_reach_the_checkpoint_of_a_later_step(begin, sample):
+    text = """steps:
+  - loop:
+      max: 1
+      until: review.pass
+      on_exhaust: checkpoint
+      steps: [review: {template: slice, slice: '101'}]
+"""
+    write(sample, f"{USER}/pipelines/once.yaml", text)
+    run = begin("once")
+    assert run().step_done(Verdict.FAIL, approve=True) == "review-0"
+    assert kinds(run().next_step()) == ["checkpoint"]

@@ -52,8 +52,9 @@ class Instruction:
 def of_checkpoint(trigger: str, prompt: str = "") -> Instruction:
     text = (
         f"{prompt}\n{_WHEN[trigger]}, show the user the findings and ask whether to"
-        " continue, continue with instructions, or stop. If they stop, do nothing more"
-        " and do not mark the step done. Follow any instructions in later dispatches."
+        " continue, continue with instructions, or stop. Add their answer to --step-done:"
+        " --approve yes, with --instructions TEXT if they gave any, or --approve no. If"
+        " they stop, leave out the actions after this one."
     )
     return Instruction("checkpoint", text.strip(), trigger=trigger)
 

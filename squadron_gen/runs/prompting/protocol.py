@@ -1,5 +1,6 @@
 """What each prompt-only command does to a run, and the JSON that it gives."""
 
+import logging
 from pathlib import Path
 
 from squadron_gen.compiler import model
@@ -8,10 +9,15 @@ from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.programs import Program
 from squadron_gen.runs.prompting import sessions
 from squadron_gen.runs.prompting.store import create_run, open_journal
+from squadron_gen.runtime.answers import Answer
 from squadron_gen.runtime.launch import Launch
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import Result
 from squadron_gen.values import Json
+
+
+class Unanswered(UserError):
+    """A step's work is recorded, and its checkpoint waits for the user."""
 
 
 def _steps(program: Program) -> list[model.Step]:
@@ -65,9 +71,31 @@ class PromptedRun:
             "actions": [action.to_json() for action in session.actions],
         }
 
-    def step_done(self, verdict: Verdict | None) -> str | None:
-        """Returns the step's name, or None if none was left."""
-        session = sessions.Finishing(*self._given, verdict)
+    def step_done(
+        self,
+        verdict: Verdict | None,
+        *,
+        approve: bool | None = None,
+        instructions: str | None = None,
+    ) -> str | None:
+        """Returns the step's name, or None if none was left.
+
+        `approve` is the user's answer to the step's checkpoint. Only a yes is recorded,
+        so that a run which was stopped asks again.
+        """
+        given = {"instructions": instructions}
+        approval = Answer(True, input=given, via="--step-done") if approve else None
+        session = sessions.Finishing(*self._given, verdict, approval)
+        if (gate := session.unanswered) and approve is None:
+            raise Unanswered(
+                f"{gate.prompt}\nThe run waits at this checkpoint. Ask the user, then run"
+                f" `squadron run --step-done {self._id} --approve yes` (or no)."
+            )
+        if gate:
+            raise UserError(f'Stopped at the checkpoint of "{gate.id}"')
+        if approve is False or session.unused_approval:
+            message = "no checkpoint paused this step, so --approve was not used"
+            session.reporter.note(logging.WARNING, message)
         return _name(session, session.step) if session.step else None
 
     def perform(self, *, review: bool) -> Result:

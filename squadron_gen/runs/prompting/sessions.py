@@ -127,13 +127,14 @@ class Handing(OfflineSession):
     def decision(self, gate: Gate) -> Record | None:
         if addresses.is_aside(gate.address):
             raise UserError(f"only a full run can ask this: {gate.prompt}")
-        if not (decided := super().decision(gate)) and self._claim(gate.address):
-            self.asked(gate)
-            decide(self.journal, gate, Answer(True, via="--step-done"), None)
-        return decided or super().decision(gate)
+        is_asked = not super().decision(gate) and self._claim(gate.address)
+        if is_asked and (answer := self.answer(gate)):
+            decide(self.journal, gate, answer, None)
+        return super().decision(gate)
 
-    def asked(self, gate: Gate) -> None:
-        """Called for a checkpoint of the step that would pause a full run."""
+    def answer(self, gate: Gate) -> Answer | None:
+        """For a checkpoint of the step that pauses the run. With None, it waits."""
+        return None
 
     def changed(self, kind: str, address: str, why: str) -> bool:
         raise Changed({address: why})
@@ -167,9 +168,11 @@ class Looking(Handing):
         if self.step == self._step_of(address):
             self.actions += (instructions.of_checkpoint(trigger),)
 
-    def asked(self, gate: Gate) -> None:
+    def answer(self, gate: Gate) -> Answer:
         if not self.actions:
             self.actions = (instructions.of_checkpoint("always", gate.prompt),)
+        # This pass does not count, and has to see the actions that follow.
+        return Answer(True)
 
 
 class Performing(Handing):
@@ -209,8 +212,11 @@ class Finishing(Handing):
         program: Program,
         reporter: Reporter,
         verdict: Verdict | None,
+        approval: Answer | None,
     ) -> None:
-        self._verdict = verdict
+        self._verdict, self.unused_approval = verdict, approval
+        # The checkpoint that keeps the step from being done.
+        self.unanswered: Gate | None = None
         super().__init__(run_id, journal, program, reporter)
 
     def take(
@@ -226,6 +232,11 @@ class Finishing(Handing):
         if action.kind in ("commit", "devlog", *_GATES, *instructions.GIT_KINDS):
             return self.once(bench, perform)
         return self.done_by_caller(action, bench)
+
+    def answer(self, gate: Gate) -> Answer | None:
+        approval, self.unused_approval = self.unused_approval, None
+        self.unanswered = None if approval else gate
+        return approval
 
     def objected(self, error: str) -> None:
         raise UserError(error)
