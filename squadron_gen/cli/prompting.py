@@ -37,8 +37,18 @@ def print_next(run_id: str) -> int:
     return 0 if step.get("status", "completed") == "completed" else 1
 
 
-def mark_done(run_id: str, verdict: str | None) -> int:
+def mark_done(
+    run_id: str, verdict: str | None, approve: str | None, instructions: str | None
+) -> int:
     run = protocol.PromptedRun(run_id, Notices())
-    name = run.step_done(Verdict(verdict) if verdict else None)
+    try:
+        name = run.step_done(
+            Verdict(verdict) if verdict else None,
+            approve=approve == "yes" if approve else None,
+            instructions=instructions,
+        )
+    except protocol.Unanswered as question:
+        click.echo(harmless(str(question)), err=True)
+        return 2
     click.echo(harmless(f'"{name}" is done.') if name else "No step is left.", err=True)
     return 0

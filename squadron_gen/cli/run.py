@@ -83,6 +83,14 @@ from squadron_gen.errors import UserError
     metavar="PASS|CONCERNS|FAIL",
     help="With --step-done: the verdict of a review that the caller made.",
 )
+@click.option(
+    "--approve",
+    type=click.Choice(["yes", "no"], case_sensitive=False),
+    help="With --step-done: the user's answer to the step's checkpoint.",
+)
+@click.option(
+    "--instructions", metavar="TEXT", help="With --approve yes: for later dispatches."
+)
 @options.events_option
 @options.accept_option
 @options.force_option
@@ -112,6 +120,8 @@ def command(
     next_step: bool,
     step_done: str | None,
     verdict: str | None,
+    approve: str | None,
+    instructions: str | None,
     accept_changes: bool,
     force: bool,
     verbose: int,
@@ -141,6 +151,10 @@ def command(
         raise click.UsageError("--cwd and --from do not go with --deployment.")
     if verdict and not step_done:
         raise click.UsageError("--verdict goes with --step-done RUN.")
+    if approve and not step_done:
+        raise click.UsageError("--approve goes with --step-done RUN, or with resume.")
+    if instructions and approve != "yes":
+        raise click.UsageError("--instructions goes with --approve yes.")
     folder = os.path.abspath(cwd or ".")
     if listing:
         from squadron_gen.cli.listing import list_pipelines
@@ -157,7 +171,9 @@ def command(
     if step_done or (prompt_only and resume):
         from squadron_gen.cli.prompting import mark_done, print_next
 
-        return mark_done(step_done, verdict) if step_done else print_next(resume or "")
+        if step_done:
+            return mark_done(step_done, verdict, approve, instructions)
+        return print_next(resume or "")
     if status:
         from squadron_gen.cli.runs import show
 

@@ -94,6 +94,14 @@ def test_review_runs_alone_and_for_a_prompt_only_run(sq, team, sample):
     assert (following["step_type"], following["step_index"]) == ("summary", 1)
 
 
+def test_step_done_waits_at_a_checkpoint_for_the_users_answer(sq, sample):
+    run_id = sq("run", "review", "101", "--prompt-only").json["run_id"]
+    done = ("run", "--step-done", run_id)
+    assert "ended with FAIL" in sq(*done, "--verdict", "FAIL", code=2).stderr
+    assert "Stopped at the checkpoint" in sq(*done, "--approve", "no", code=1).stderr
+    assert "is done" in sq(*done, "--approve", "yes").stderr
+
+
 def test_install_commands_never_replaces_another_command_unasked(sq, home):
     sq("install-commands")
     path = home / ".claude/commands/sq/run.md"
