@@ -20,6 +20,8 @@ from squadron_gen.processes import Finished, unnamed_file
 _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--relative")
 # The file that names the branch of a worktree that a run has made.
 WORKTREE_MARKER = "squadron-branch"
+# A pathspec that leaves out every `.env`, since they hold keys.
+NO_DOTENV = ":(top,exclude,glob)**/.env"
 
 
 def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> Finished:
@@ -150,8 +152,8 @@ def empty_tree(workspace: Workspace) -> str:
 
 
 def stage(workspace: Workspace, where: str) -> None:
-    """Add every change, except a `.env` that git does not track: it holds keys."""
-    surely(workspace, "add", "-A", "--", where, ":(top,exclude,glob)**/.env")
+    """Add every change, except a `.env` that git does not track."""
+    surely(workspace, "add", "-A", "--", where, NO_DOTENV)
     to_the_end(workspace, ["git", "add", "--update", "--", where])
 
 

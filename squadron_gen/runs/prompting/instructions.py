@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from squadron_gen.agents import routing
 from squadron_gen.config import get_setting
-from squadron_gen.lifecycle import slices, summaries
+from squadron_gen.lifecycle import git, slices, summaries
 from squadron_gen.lifecycle.phases import PreparedPhase
 from squadron_gen.runtime.bench import Action, Bench
 from squadron_gen.runtime.bookkeeping import Commit, Devlog
@@ -111,7 +111,8 @@ def of_action(action: Action, bench: Bench, run_id: str) -> Instruction:
                 template=action.template,
             )
         case Commit():
-            command = f"git add -A && git commit -m {shlex.quote(action.message)}"
+            add = shlex.join(["git", "add", "-A", "--", ":/", git.NO_DOTENV])
+            command = f"{add} && git commit -m {shlex.quote(action.message)}"
             text = "Run the command, unless there is nothing to commit."
             return Instruction("commit", text, command)
         case Summary():
