@@ -1,6 +1,7 @@
 """Tell a Markdown text's own words from what it quotes, and quote others' safely."""
 
 import re
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
@@ -20,6 +21,15 @@ def own_lines(text: str, *, indent_quotes: bool = False) -> list[str]:
             start, end = token.map
             lines[start:end] = [""] * (end - start)
     return lines
+
+
+def headings(text: str, deepest: int) -> dict[int, str]:
+    """The text of each heading down to that level, by its line, from 0."""
+    return {
+        token.map[0]: content.content
+        for token, content in pairwise(MarkdownIt().parse(text))
+        if token.type == "heading_open" and token.map and int(token.tag[1]) <= deepest
+    }
 
 
 def unwrapped(text: str) -> str:

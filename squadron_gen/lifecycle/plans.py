@@ -5,18 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from squadron_gen.lifecycle import front_matter
-from squadron_gen.lifecycle.markdown import own_lines
+from squadron_gen.lifecycle.markdown import headings, own_lines
 
-_HEADING = re.compile(r" {0,3}#{1,3}\s+[*_]*(.*)")
 _SKIPPED = re.compile(
-    "future work|implementation order|notes|parent document", re.IGNORECASE
+    "[*_]*(future work|implementation order|notes|parent document)", re.IGNORECASE
 )
-_ENTRY = re.compile(r"\s*\d+[.)]\s+\[([\sxX~]?)\]\s*(.*)")
-_INDEXED = re.compile(r"\*\*\s*\((\d+)\)\s*(.+?)\*\*(.*)")
+_ENTRY = re.compile(r"\s*\d+[.)]\s+\[([^\]]?)\]\s*(.*)")
+_INDEXED = re.compile(r"\*\*\s*\((\d+)\)\s*((?!\*\*)\S.*?)\*\*(.*)")
 _UNINDEXED = re.compile(r"\*\*(.+?)\*\*(.*)")
-_TASK = re.compile(r"\s*[-*+]\s+\[([\sxX])\](\s|$)")
+_TASK = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+\[([\sxX/-]?)\](\s|$)")
 
-_BOXES = {"x": "complete", "~": "deprecated"}
+_BOXES = {"": "not_started", "x": "complete", "~": "deprecated"}
 _SPELLINGS = {
     "complete": ("complete", "completed", "done"),
     "in_progress": ("in_progress", "active"),
@@ -40,11 +39,13 @@ def read_plan(text: str) -> list[Entry]:
     """A plan's entries by index. ValueError for a line that only looks like one."""
     body = front_matter.body(text)
     first = text.count("\n") - body.count("\n") + 1
+    lines = own_lines(body)
+    titles = headings("\n".join(lines), deepest=3)
     entries: list[Entry] = []
     skipping, unindexed = False, 0
-    for number, line in enumerate(own_lines(body), first):
-        if heading := _HEADING.match(line):
-            skipping = bool(_SKIPPED.match(heading[1]))
+    for number, line in enumerate(lines, first):
+        if title := titles.get(number - first):
+            skipping = bool(_SKIPPED.match(title))
         if skipping or not (item := _ENTRY.match(line)):
             continue
         if found := _INDEXED.search(item[2]):
@@ -60,7 +61,8 @@ def read_plan(text: str) -> list[Entry]:
         else:
             continue
         description = re.sub(r"^\s*[—–:-]+", "", rest).strip()
-        status = _BOXES.get(item[1].lower(), "not_started")
+        if not (status := _BOXES.get(item[1].strip().lower())):
+            raise ValueError(f"line {number}: write [ ], [x] or [~], not [{item[1]}]")
         entries.append(Entry(index, " ".join(name.split()), description, status))
     return sorted(entries, key=lambda entry: entry.index)
 
@@ -73,7 +75,7 @@ def status_named(word: str) -> str:
 
 def status_of_tasks(texts: Iterable[str]) -> str:
     ticks = [
-        item[1] in "xX"
+        item[1].lower() == "x"
         for text in texts
         for line in own_lines(front_matter.body(text))
         if (item := _TASK.match(line))

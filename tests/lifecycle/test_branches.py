@@ -12,6 +12,7 @@ from tests.lifecycle.support import (
     DESIGN,
     USER,
     append,
+    as_windows_saves,
     commit,
     git,
     program,
@@ -110,6 +111,15 @@ def test_unticked_tasks_pause_the_merge_and_when_false_skips_it(play, sample):
     assert run.answer(False).status == "failed" and current(sample) == BRANCH
     assert run.resume().answer().status == "completed"
     assert (current(sample), git(sample, "show", "main:work")) == ("main", "done")
+
+
+def test_an_open_task_is_seen_from_the_target_however_it_was_saved(sample):
+    slice_branches.enter(sample, "101")
+    tasks = as_windows_saves("- [ ] One\n- [x] Two\n")
+    write(sample, f"{USER}/tasks/101-tasks.top-words.md", tasks)
+    commit(sample, "Tasks")
+    git(sample, "switch", "main")
+    assert "not ticked" in slice_branches.open_tasks(sample, "101")
 
 
 def test_a_dirty_tree_is_refused_before_any_agent_works(play, team, sample):

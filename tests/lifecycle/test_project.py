@@ -52,6 +52,23 @@ def test_a_line_that_only_looks_like_an_entry_is_named(sample):
         find_slice(sample, "101")
 
 
+@pytest.mark.parametrize(
+    "line, fault",
+    [
+        ("1. [-] **(101) Top Words**", r"line 1: .* not \[-\]"),
+        ("1. [ ] **(101)** Top Words, as **agreed**", "line 1: .* in bold"),
+    ],
+)
+def test_an_entry_is_never_dropped_or_misnamed(line, fault):
+    with pytest.raises(ValueError, match=fault):
+        read_plan(line)
+
+
+def test_an_underlined_heading_begins_a_section():
+    text = "1. [ ] **(1) A**\n\nFuture Work\n---\n2. [ ] **(2) B**\n\nNow\n===\n3. [] **(3) C**"
+    assert [entry.name for entry in read_plan(text)] == ["A", "C"]
+
+
 def test_finds_a_slice_however_its_files_were_saved(sample):
     found = journaled(find_slice(sample, "101"))
     assert (found.project, found.slug) == ("tally", "top-words")
@@ -89,6 +106,9 @@ def test_a_plan_is_found_by_its_entries_and_its_architecture_by_parent(sample):
         ("complete", ["no boxes"], "not_started"),
         ("ready", ["- [x] a\n", "  - [ ] b\n"], "in_progress"),
         ("ready", ["- [x] a\n\n```\n- [ ] quoted\n```\n"], "complete"),
+        ("ready", ["- [x] a\n\n1. [ ] b\n"], "in_progress"),
+        ("ready", ["- [x] a\n- [] b\n"], "in_progress"),
+        ("ready", ["- [x] a\n- [-] b\n"], "in_progress"),
         ("deferred", ["- [x] a\n"], "deferred"),
     ],
 )
