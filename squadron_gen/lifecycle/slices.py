@@ -4,12 +4,15 @@ import re
 
 from squadron_gen.config import read_toml
 from squadron_gen.errors import UserError, suggest
-from squadron_gen.lifecycle import context_forge, git, project
+from squadron_gen.lifecycle import context_forge, front_matter, git, project
+from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.values import Json, as_text, dig
+from squadron_gen.values import as_text, dig
 
 _READERS = ("builtin", "cf")
+# As in `101`, `101-slice.name`, `Slice 101`, `#101` or the path of a design.
+_INDEX = re.compile(r"(?:slice\W*|#|\S*/(?=\d+-slice\.))?(\d+)", re.IGNORECASE)
 
 
 def uses_cf(workspace: Workspace) -> bool:
@@ -67,24 +70,19 @@ def of_plan(workspace: Workspace, plan: str = "") -> list[Slice]:
 
 
 def dependencies_of(workspace: Workspace, found: Slice) -> list[int]:
-    """The indexes that the entries of its design's `dependencies` start with."""
-    design = found.design_file
-    header = project.fields_of(workspace.path(design)) if design else {}
+    """The slices that its design's `dependencies` name. Other entries are passed over."""
+    if not found.design_file:
+        return []
+    try:
+        header = front_matter.fields(read_file(workspace.path(found.design_file)))
+    except ValueError as error:
+        raise UserError(
+            f"the dependencies in {found.design_file} cannot be read: {error}"
+        ) from None
     written = header.get("dependencies")
     entries = written if isinstance(written, list) else as_text(written).split(",")
-    numbers = (re.match(r"\s*(\d+)", as_text(entry)) for entry in entries)
+    numbers = (_INDEX.match(as_text(entry).strip()) for entry in entries)
     return [int(number[1]) for number in numbers if number]
-
-
-def as_item(workspace: Workspace, found: Slice) -> dict[str, Json]:
-    return {
-        "index": str(found.index),
-        "name": found.name,
-        "title": found.name,
-        "status": found.status,
-        "design_file": found.design_file or "",
-        "dependencies": list(map(str, dependencies_of(workspace, found))),
-    }
 
 
 def integration_branch(workspace: Workspace) -> str:

@@ -4,6 +4,7 @@ import glob
 import heapq
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from squadron_gen.errors import UserError, suggest
@@ -37,31 +38,20 @@ def list_items(
         if _is_open(workspace, each, source)
     ]
     if source == "unfinished_slices":
-        return [slices.as_item(workspace, each) for each in known]
+        return [_item(workspace, each) for each in known]
     if source == "undesigned_slices":
-        return [
-            slices.as_item(workspace, each) for each in known if not each.design_file
-        ]
-
-    def falls_short(found: Slice, template: str) -> str | None:
-        verdict = _verdict(workspace, found, template)
-        if until_met(accept, verdict, ()):
-            return None
-        return f"its {template} review is {verdict or 'missing'}"
-
-    items, undesigned = [], {str(s.index) for s in known if not s.design_file}
+        return [_item(workspace, each) for each in known if not each.design_file]
+    items, undesigned = [], {s.index for s in known if not s.design_file}
     for each in (each for each in known if each.design_file):
-        item, design = slices.as_item(workspace, each), falls_short(each, "slice")
-        tasks = falls_short(each, "tasks") if each.task_files else "it has no tasks"
+        design = _shortfall(workspace, each, "slice", accept)
+        tasks = _shortfall(workspace, each, "tasks", accept)
         if source == "slices_needing_tasks":
             is_wanted, fault = bool(tasks), design
         else:
-            lacking = sorted(undesigned.intersection(item["dependencies"]))
-            early = (
-                f"it depends on {lacking[0]}, which has no design" if lacking else None
-            )
-            is_wanted, fault = not was_merged(workspace, each), design or tasks or early
-        items += [item | ({NOT_READY: fault} if fault else {})] * is_wanted
+            is_wanted = not was_merged(workspace, each)
+            fault = design or tasks or _too_early(workspace, each, undesigned)
+        if is_wanted:
+            items.append(_item(workspace, each) | ({NOT_READY: fault} if fault else {}))
     return [items[position] for position in dependency_order(items)]
 
 
@@ -111,6 +101,40 @@ def _is_open(workspace: Workspace, found: Slice, source: str) -> bool:
         # A run may have stopped on the slice's branch, where its boxes are ticked.
         return has_unmerged_work(workspace, found)
     return found.status not in _CLOSED
+
+
+def _item(workspace: Workspace, found: Slice) -> dict[str, Json]:
+    needed: list[int] = []
+    # Only building a slice needs them, and that is refused where they cannot be read.
+    with suppress(UserError):
+        needed = slices.dependencies_of(workspace, found)
+    return {
+        "index": str(found.index),
+        "name": found.name,
+        "title": found.name,
+        "status": found.status,
+        "design_file": found.design_file or "",
+        "dependencies": list(map(str, needed)),
+    }
+
+
+def _too_early(workspace: Workspace, found: Slice, undesigned: set[int]) -> str | None:
+    try:
+        lacking = undesigned.intersection(slices.dependencies_of(workspace, found))
+    except UserError as error:
+        return str(error)
+    return f"it depends on {min(lacking)}, which has no design" if lacking else None
+
+
+def _shortfall(
+    workspace: Workspace, found: Slice, template: str, accept: str
+) -> str | None:
+    """Why the slice's design or tasks are not good enough to go on from."""
+    if template == "tasks" and not found.task_files:
+        return "it has no tasks"
+    if until_met(accept, verdict := _verdict(workspace, found, template), ()):
+        return None
+    return f"its {template} review is {verdict or 'missing'}"
 
 
 def _verdict(workspace: Workspace, found: Slice, template: str) -> Verdict | None:

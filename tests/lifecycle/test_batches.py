@@ -102,6 +102,21 @@ def test_the_sources_say_what_is_not_ready(sample):
         listed("slices_ready_to_implement")
 
 
+def test_dependencies_are_read_or_else_the_slice_waits(sample):
+    def first():
+        items = list_items(sample, "slices_ready_to_implement", "100")
+        return next(item for item in items if item["index"] == "101")
+
+    path = f"{USER}/slices/103-slice.json-output.md"
+    make_ready(sample, {101: ["#100", "Slice 102", path, "python3", "docs/2-notes.md"]})
+    assert first()["dependencies"] == ["100", "102", "103"]
+    write(sample, DESIGN, "---\ntitle: Top: words\ndependencies: [102]\n---\n")
+    assert f"{DESIGN} cannot be read: line 2" in first()["not_ready"]
+    commit(sample, "Retitle")
+    with pytest.raises(UserError, match="cannot be read: line 2"):
+        slice_branches.enter(sample, "101")
+
+
 def test_a_slice_is_not_done_because_its_own_branch_says_so(sample):
     make_ready(sample, {102: [101]})
     slice_branches.enter(sample, "101")
