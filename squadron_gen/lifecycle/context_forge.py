@@ -21,10 +21,11 @@ def integration_branch(workspace: Workspace) -> str:
     return as_text(dig(answer, "value"))
 
 
-def slices(workspace: Workspace, plan: int | None = None) -> list[Slice]:
+def slices(workspace: Workspace, plan: str = "") -> list[Slice]:
     """The slices of a plan, or of the active one."""
+    chosen = [_index(plan)] if plan.strip() else []
     active = _json(workspace, "get")
-    listing = _json(workspace, "list", "slices", *([] if plan is None else [str(plan)]))
+    listing = _json(workspace, "list", "slices", *chosen)
     tasks = _json(workspace, "list", "tasks")
     try:
         files = {int(item["index"]): item["files"] for item in tasks}
@@ -34,10 +35,7 @@ def slices(workspace: Workspace, plan: int | None = None) -> list[Slice]:
 
 
 def select_plan(workspace: Workspace, plan: str) -> None:
-    index = plan.strip().partition("-")[0]
-    if not index.isdecimal():
-        raise UserError(f'cf finds a plan by its index, and "{plan}" is not one')
-    _cf(workspace, "set", "arch", index)
+    _cf(workspace, "set", "arch", _index(plan))
 
 
 def build_context(workspace: Workspace, phase: int, index: int | None) -> str:
@@ -51,6 +49,12 @@ def build_context(workspace: Workspace, phase: int, index: int | None) -> str:
     if not context.strip():
         raise UserError(f"`cf build` gave no context for phase {phase}")
     return context
+
+
+def _index(plan: str) -> str:
+    if not (index := plan.strip().partition("-")[0]).isdecimal():
+        raise UserError(f'cf finds a plan by its index, and "{plan}" is not one')
+    return str(int(index))
 
 
 def _slice(active: Json, entry: Json, files: dict[int, list[str]]) -> Slice:

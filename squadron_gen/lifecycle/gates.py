@@ -6,8 +6,6 @@ from squadron_gen.lifecycle.records import Review, numbered
 from squadron_gen.lifecycle.verdicts import Verdict, most_severe
 from squadron_gen.values import Json
 
-POLICIES = ("most-severe", "findings-addressed")
-
 
 @dataclass(frozen=True)
 class Gate:

@@ -91,6 +91,10 @@ def is_repository(workspace: Workspace) -> bool:
     return ask(workspace, "rev-parse", "--is-inside-work-tree") == "true"
 
 
+def root(workspace: Workspace) -> Path:
+    return Path(git(workspace, "rev-parse", "--show-toplevel").rstrip("\n"))
+
+
 def resolve(workspace: Workspace, name: str) -> str | None:
     """The id of the commit that `name` stands for. Only ids go into other commands."""
     args = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
@@ -164,9 +168,8 @@ def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
     """
     with locked(workspace), tempfile.TemporaryDirectory() as scratch:
         index = Path(scratch, "index")
-        real = git(workspace, "rev-parse", "--git-path", "index").strip()
-        if (workspace.folder / real).exists():
-            shutil.copy2(workspace.folder / real, index)
+        if (real := own_file(workspace, "index")).exists():
+            shutil.copy2(real, index)
         env = {**workspace.env, "GIT_INDEX_FILE": str(index)}
         aside = Workspace(workspace.folder, env)
         stage(aside, ".")

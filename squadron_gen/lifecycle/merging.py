@@ -45,15 +45,12 @@ def merge(
     workspace: Workspace, commit: str, message: str, *, always_commit: bool = False
 ) -> list[str]:
     """Merge into the current branch. With conflicts nothing changes; it lists them."""
-    require_rest(workspace)
     # A staged change could not be told from the merge's own when it is aborted.
     require_clean(workspace, "a merge", untracked=False)
     # Git refuses to overwrite an untracked file, but not one that it ignores.
     added = ("--name-only", "--no-renames", "--diff-filter=A", "-z", f"HEAD...{commit}")
     arriving = git.git(workspace, "diff", "--no-relative", *added).split("\0")[:-1]
-    root = Workspace(
-        Path(git.git(workspace, "rev-parse", "--show-toplevel").strip()), workspace.env
-    )
+    root = Workspace(git.root(workspace), workspace.env)
     if lost := sorted(
         git.ignored(root, [path for path in arriving if root.exists(path)])
     ):

@@ -52,10 +52,7 @@ class PreparedPhase:
 
 @dataclass(frozen=True)
 class FinishedPhase:
-    """`review_inputs` point the step's own review at what the phase produced."""
-
     documents: tuple[str, ...]
-    review_inputs: dict[str, str]
     warnings: tuple[str, ...] = ()
 
 
@@ -103,7 +100,7 @@ def finish_phase(
     phase = PHASES[prepared.phase]
     documents = _documents(workspace, prepared.phase, prepared.index)
     if prepared.kept:
-        return FinishedPhase(tuple(documents), {"slice": str(prepared.index)})
+        return FinishedPhase(tuple(documents))
     times = {path: (workspace.folder / path).stat().st_mtime for path in documents}
     if phase.writes and not any(
         time != prepared.modified.get(path) or time >= run_started
@@ -116,7 +113,7 @@ def finish_phase(
             "that can edit files"
         )
     if prepared.phase < _FIRST_SLICE_PHASE:
-        return FinishedPhase(tuple(documents), {"input": documents[0], "slice": ""})
+        return FinishedPhase(tuple(documents))
     warnings = [
         f"{path} has no front matter, so it has no revision_number"
         for path in documents
@@ -125,8 +122,7 @@ def finish_phase(
             workspace, path, prepared.revisions.get(path, 0) + bool(iteration)
         )
     ]
-    inputs = {"slice": str(prepared.index)}
-    return FinishedPhase(tuple(documents), inputs, tuple(warnings))
+    return FinishedPhase(tuple(documents), tuple(warnings))
 
 
 def _stamp(workspace: Workspace, path: str, number: int) -> bool:

@@ -87,9 +87,6 @@ class History:
 
     actions: tuple[Action, ...] = ()
 
-    def add(self, action: Action) -> "History":
-        return History((*self.actions, action))
-
     @property
     def last_verdict(self) -> Verdict | None:
         return next((a.verdict for a in reversed(self.actions) if a.verdict), None)

@@ -31,7 +31,6 @@ class PreparedReview:
 
     prompt: str
     schema: Json
-    default_model: str | None
     blank: Review
     project: str
     slice_name: str
@@ -131,7 +130,6 @@ def prepare_review(
     return PreparedReview(
         prompt=text,
         schema=reply_schema(judge=thresholds is not None),
-        default_model=found.model,
         project=(
             subject.slice.project if subject.slice else slices.project_name(workspace)
         ),

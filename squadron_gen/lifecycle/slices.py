@@ -55,17 +55,11 @@ def select_plan(workspace: Workspace, plan: str | None, wanted: str) -> None:
 
 
 def of_plan(workspace: Workspace, plan: str = "") -> list[Slice]:
-    if not uses_cf(workspace):
-        path = project.find_plan(workspace.folder, plan)
-        known = project.slices_of(workspace.folder, path)
-        if not known:
-            raise UserError(f"{path} has no entry such as `1. [ ] **(142) Name**`")
-    elif index := plan.strip().partition("-slices.")[0]:
-        if not index.isdecimal():
-            raise UserError(f'cf finds a plan by its index, and "{plan}" is not one')
-        known = context_forge.slices(workspace, int(index))
-    else:
-        known = context_forge.slices(workspace)
+    if uses_cf(workspace):
+        return context_forge.slices(workspace, plan)
+    path = project.find_plan(workspace.folder, plan)
+    if not (known := project.slices_of(workspace.folder, path)):
+        raise UserError(f"{path} has no entry such as `1. [ ] **(142) Name**`")
     return known
 
 

@@ -35,7 +35,6 @@ class Summary:
     text: str
     show: bool = False
     rotate: bool = False
-    files: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
@@ -47,7 +46,7 @@ def summary_instructions(
     return re.sub(
         r"\{([\w.-]+)\}",
         lambda found: as_text(values.get(found[1], found[0])),
-        compaction_template(workspace.folder, template).instructions,
+        compaction_template(workspace.folder, template),
     ).strip()
 
 
@@ -86,7 +85,7 @@ def finish_summary(
     if not text:
         raise UserError("the model gave an empty summary")
     targets = list(emit or ["stdout"])
-    files, warnings = [], []
+    warnings = []
     for target in targets:
         if not isinstance(target, dict) and target not in EMITS:
             raise UserError(f'cannot emit to "{target}"; {suggest(str(target), EMITS)}')
@@ -94,11 +93,11 @@ def finish_summary(
             if target == "clipboard":
                 _copy(workspace, text)
             elif target == "file" or isinstance(target, dict):
-                files.append(_save(workspace, text, target, pipeline))
+                _save(workspace, text, target, pipeline)
         except UserError as error:
             warnings.append(str(error))
     show, rotate = "stdout" in targets, "rotate" in targets
-    return Summary(text, show, rotate, tuple(files), tuple(warnings))
+    return Summary(text, show, rotate, tuple(warnings))
 
 
 def last_summary(history: History) -> str:
@@ -137,7 +136,7 @@ def _account(action: Action) -> str:
     )
 
 
-def _save(workspace: Workspace, text: str, target: Json, pipeline: str) -> str:
+def _save(workspace: Workspace, text: str, target: Json, pipeline: str) -> None:
     if target == "file":
         name = layout.file_part(workspace.folder.name), layout.file_part(pipeline)
         path = config_dir() / "runs" / "summaries" / f"{'-'.join(name)}.md"
@@ -145,7 +144,6 @@ def _save(workspace: Workspace, text: str, target: Json, pipeline: str) -> str:
         path = workspace.path(as_text(target.get("file")))
     with git.locked(workspace):
         write_file(path, text + "\n")
-    return str(path)
 
 
 def _copy(workspace: Workspace, text: str) -> None:

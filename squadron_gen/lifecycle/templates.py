@@ -34,13 +34,6 @@ class ReviewTemplate:
     diff_exclude_patterns: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class CompactionTemplate:
-    name: str
-    description: str
-    instructions: str
-
-
 def review_template(folder: Path, name: str) -> ReviewTemplate:
     """The template whose `name:` this is. An unknown one names the valid choices."""
     known = _review_files(folder)
@@ -53,17 +46,16 @@ def review_template(folder: Path, name: str) -> ReviewTemplate:
         raise UserError(f"{path}: {error}") from None
 
 
-def compaction_template(folder: Path, name: str) -> CompactionTemplate:
-    """The template in `<name>.yaml`. An unknown one names the valid choices."""
+def compaction_template(folder: Path, name: str) -> str:
+    """The instructions in `<name>.yaml`. An unknown one names the valid choices."""
     known = {path.stem: path for path in _files(folder, "compaction", "compaction")}
     if name not in known:
         raise _unknown("summary", name, sorted(known))
     data = _load(known[name])
     try:
-        instructions = _text(data, "instructions")
+        return _text(data, "instructions")
     except UserError as error:
         raise UserError(f"{known[name]}: {error}") from None
-    return CompactionTemplate(name, as_text(data.get("description")), instructions)
 
 
 def with_floors(base: Thresholds, floors: Json) -> Thresholds:

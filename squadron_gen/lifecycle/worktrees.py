@@ -36,8 +36,8 @@ def find_base(workspace: Workspace) -> tuple[Base, list[str]]:
         branch, commit = git.branch(workspace), git.head(workspace)
         if not (branch and commit):
             raise UserError("`isolate: worktree` needs a branch that has a commit")
-        root = git.git(workspace, "rev-parse", "--show-toplevel").rstrip("\n")
-        return Base(root, branch, commit), git.uncommitted(workspace)
+        base = Base(str(git.root(workspace)), branch, commit)
+        return base, git.uncommitted(workspace)
 
 
 def add(workspace: Workspace, base: Base, run_id: str, address: str) -> Worktree:

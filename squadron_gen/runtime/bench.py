@@ -12,6 +12,7 @@ from typing import Protocol
 
 from squadron_gen.agents.protocol import Turn, Usage
 from squadron_gen.errors import UserError
+from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.masking import Masker, load_secrets
 from squadron_gen.runtime.notes import Notes
@@ -82,6 +83,9 @@ class Bench:
         if not (folder := self.place.folder(own)).is_dir():
             raise UserError(f"there is no folder {folder} to run in")
         return folder
+
+    def workspace(self, cwd: str | None, env: Mapping[str, str]) -> Workspace:
+        return Workspace(self.folder(cwd), self.environment(env))
 
     def begin_attempt(self) -> None:
         self.attempts += 1

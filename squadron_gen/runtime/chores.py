@@ -46,7 +46,7 @@ class Chore:
         return {self.kind: plain(shown)}
 
     def workspace(self, bench: Bench) -> Workspace:
-        return Workspace(bench.folder(self.cwd), bench.environment(self.env))
+        return bench.workspace(self.cwd, self.env)
 
     def question(self, prompt: str, model: str | None) -> Question:
         """A question whose agent may read, and nothing more."""

@@ -10,7 +10,6 @@ from squadron_gen.lifecycle.phases import PreparedPhase, finish_phase, prepare_p
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.slices import select_plan
 from squadron_gen.lifecycle.summaries import restore_text
-from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.chores import Chore, warn
 from squadron_gen.runtime.questions import Question
@@ -42,7 +41,7 @@ class Dispatch(Question):
         """All that the agent is sent."""
         brief = self.brief
         prepared = prepare_dispatch(
-            Workspace(bench.folder(self.cwd), bench.environment(self.env)),
+            bench.workspace(self.cwd, self.env),
             prompt=self.task,
             context=brief.context,
             feedback=brief.feedback,

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import commits, review_files
 from squadron_gen.lifecycle.phases import finish_phase, prepare_phase
-from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.chores import warn
 from squadron_gen.runtime.dispatching import Dispatch
@@ -42,7 +41,7 @@ class Revision(Dispatch):
         return super().message(bench)
 
     def perform(self, bench: Bench) -> Result:
-        workspace = Workspace(bench.folder(self.cwd), bench.environment(self.env))
+        workspace = bench.workspace(self.cwd, self.env)
         notes, review, prepared = bench.notes, self.brief.feedback, None
         if self.artifact:
             wanted = self.slice or (str(review.index) if review else "")

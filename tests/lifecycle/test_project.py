@@ -149,7 +149,7 @@ def test_a_slice_goes_through_its_phases(sample):
             finish_phase(sample, prepared, time.time())
         write(sample, path, "---\nstatus: ready\n---\n")
         done = journaled(finish_phase(sample, prepared, time.time()))
-        assert (done.documents, done.review_inputs) == ((path,), {"slice": "102"})
+        assert done.documents == (path,)
         assert "revision_number" not in header(sample, path)
         inputs = [path]
     for phase in (6, 7):
@@ -170,7 +170,7 @@ def test_the_early_phases_need_no_plan(plain):
         assert path in prepared.prompt
         path = f"{USER}/{path.replace('<name>', 'search')}"
         write(plain, path, "text")
-        assert finish_phase(plain, prepared, 0).review_inputs["input"] == path
+        assert finish_phase(plain, prepared, 0).documents == (path,)
 
 
 def test_a_document_from_before_the_run_does_not_count(sample):

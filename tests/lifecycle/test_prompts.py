@@ -93,8 +93,9 @@ def test_summary_prompts(plain, home):
     write(
         plain, home / ".config/squadron/compaction/minimal.yaml", as_windows_saves(text)
     )
-    history = History().add(Action("design-0", "dispatch", text="WROTE IT"))
-    history = history.add(Action("design-0", "review", True, Verdict.FAIL, "", REVIEW))
+    work = Action("design-0", "dispatch", text="WROTE IT")
+    review = Action("design-0", "review", True, Verdict.FAIL, "", REVIEW)
+    history = History((work, review))
     asked = summaries.prepare_summary(
         plain, "minimal", {"slice": 7}, journaled(history)
     )
