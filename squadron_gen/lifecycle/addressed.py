@@ -19,8 +19,7 @@ from squadron_gen.lifecycle.material import quoted_material
 from squadron_gen.lifecycle.records import Finding, Review, numbered
 from squadron_gen.lifecycle.replies import json_object, reply_text, strict_object
 from squadron_gen.lifecycle.review_files import replace_archiving
-from squadron_gen.lifecycle.reviews import request_of
-from squadron_gen.lifecycle.templates import review_template
+from squadron_gen.lifecycle.templates import request_of, review_template
 from squadron_gen.lifecycle.verdicts import Verdict, most_severe
 from squadron_gen.lifecycle.wording import prompt
 from squadron_gen.lifecycle.workspace import Workspace

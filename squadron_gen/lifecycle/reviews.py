@@ -1,21 +1,21 @@
 """A review: the prompt before the model call, and the verdict and file after it."""
 
-import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import git, review_files, slices
-from squadron_gen.lifecycle.changes import Change, change_to_review
 from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.material import quoted_material
 from squadron_gen.lifecycle.records import Review, numbered
 from squadron_gen.lifecycle.replies import decide, read_reply, reply_schema
+from squadron_gen.lifecycle.reviewed_code import code_to_review
 from squadron_gen.lifecycle.rules import rules_for
-from squadron_gen.lifecycle.subjects import Subject, listed, matching_files, subject_of
+from squadron_gen.lifecycle.subjects import subject_of
 from squadron_gen.lifecycle.templates import (
     ReviewTemplate,
+    request_of,
     review_template,
     with_floors,
 )
@@ -98,7 +98,9 @@ def prepare_review(
     subject = subject_of(workspace, found, inputs)
     named = [*subject.documents, *subject.against]
     items = [(f"Under review: {p}", _read(workspace, p)) for p in subject.documents]
-    extra = _code(workspace, found, inputs, subject, since, has_worked, reads_files)
+    extra = code_to_review(
+        workspace, found, inputs, subject, since, has_worked, reads_files
+    )
     items += extra.items
     items += [(f"Held to: {p}", _read(workspace, p)) for p in subject.against]
     material, cuts = quoted_material(workspace, items + _conventions(workspace))
@@ -182,92 +184,6 @@ def finish_review(
     except UserError as error:
         return replace(review, file=None, warnings=(*warnings, str(error)))
     return review
-
-
-def request_of(template: ReviewTemplate, values: dict[str, str]) -> str:
-    """A template's own question, with its inputs filled in."""
-    if template.prompt_builder:
-        try:
-            return str(pkgutil.resolve_name(template.prompt_builder)(dict(values)))
-        except Exception as error:
-            cause = f"{template.prompt_builder} failed: {error!r}"
-            raise UserError(f"{template.path}: prompt_builder {cause}") from error
-    try:
-        return (template.prompt_template or "").format_map(values)
-    except KeyError as error:
-        problem = f"uses {{{error.args[0]}}}, which has no value"
-    except (ValueError, IndexError, AttributeError, TypeError) as error:
-        problem = f"cannot be filled: {error}"
-    raise UserError(
-        f"{template.path}: prompt_template {problem} (a literal brace is {{{{ or }}}})"
-    )
-
-
-@dataclass(frozen=True)
-class _Code:
-    """The part of a review that comes from `diff` and `files`."""
-
-    items: tuple[tuple[str, str], ...] = ()
-    paths: tuple[str, ...] = ()
-    note: str = ""
-    warnings: tuple[str, ...] = ()
-
-
-def _code(
-    workspace: Workspace,
-    template: ReviewTemplate,
-    inputs: Mapping[str, Json],
-    subject: Subject,
-    since: str | None,
-    has_worked: bool,
-    reads_files: bool,
-) -> _Code:
-    diff = subject.values.get("diff")
-    aimed = subject.patterns or subject.documents
-    if diff or (not aimed and (template.name == "code" or "diff" in template.optional)):
-        own = inputs.get("diff_exclude_patterns")
-        change = change_to_review(
-            workspace,
-            diff=diff,
-            slice_index=subject.slice.index if subject.slice else None,
-            since=since,
-            has_worked=has_worked,
-            base=slices.integration_branch(workspace),
-            only=subject.patterns,
-            exclude=template.diff_exclude_patterns if own is None else listed(own),
-        )
-        if change:
-            return _changed(change)
-        if diff or not (subject.against or reads_files):
-            place = f'in "{diff}"' if diff else "since the last commit"
-            raise UserError(
-                f"there is nothing to review: no file changed {place}; name what to "
-                "review with `diff` or `files`"
-            )
-        warning = "no changes were found, so the code is reviewed as it stands"
-        return _Code(note=prompt("review-no-change"), warnings=(warning,))
-    items, warnings = [], []
-    paths = matching_files(workspace, subject.patterns)
-    for path in [] if reads_files else paths:
-        try:
-            items.append((f"Under review: {path}", _read(workspace, path)))
-        except UserError as error:
-            warnings.append(f"left out of the review: {error}")
-    note = _listing("Review these files, whole:", paths) if paths else ""
-    return _Code(tuple(items), tuple(paths), note, tuple(warnings))
-
-
-def _changed(change: Change) -> _Code:
-    # One section a file, so that one huge file cannot crowd out the others.
-    first, *others = change.patch.split("\ndiff --git ")
-    pieces = [first, *(f"diff --git {piece}" for piece in others)]
-    items = [(f"Change {n} of {len(pieces)}", text) for n, text in enumerate(pieces, 1)]
-    note = _listing(f"The change is {change.title}. It touches:", list(change.paths))
-    return _Code(tuple(items), change.paths, note)
-
-
-def _listing(lead: str, paths: list[str]) -> str:
-    return "\n".join([lead, *(f"- {path}" for path in paths)])
 
 
 def _read(workspace: Workspace, path: str) -> str:

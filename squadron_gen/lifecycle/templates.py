@@ -1,5 +1,6 @@
-"""Find review and compaction templates: the project's, the user's, then built-in."""
+"""Find review and compaction templates: the project's, the user's, then ours."""
 
+import pkgutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -56,6 +57,25 @@ def compaction_template(folder: Path, name: str) -> str:
         return _text(data, "instructions")
     except UserError as error:
         raise UserError(f"{known[name]}: {error}") from None
+
+
+def request_of(template: ReviewTemplate, values: dict[str, str]) -> str:
+    """A template's own question, with its inputs filled in."""
+    if template.prompt_builder:
+        try:
+            return str(pkgutil.resolve_name(template.prompt_builder)(dict(values)))
+        except Exception as error:
+            cause = f"{template.prompt_builder} failed: {error!r}"
+            raise UserError(f"{template.path}: prompt_builder {cause}") from error
+    try:
+        return (template.prompt_template or "").format_map(values)
+    except KeyError as error:
+        problem = f"uses {{{error.args[0]}}}, which has no value"
+    except (ValueError, IndexError, AttributeError, TypeError) as error:
+        problem = f"cannot be filled: {error}"
+    raise UserError(
+        f"{template.path}: prompt_template {problem} (a literal brace is {{{{ or }}}})"
+    )
 
 
 def with_floors(base: Thresholds, floors: Json) -> Thresholds:

@@ -17,7 +17,7 @@ from squadron_gen.runtime.journal import Journal
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result, result_from_json
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
-from squadron_gen.runtime.versioning import (
+from squadron_gen.runtime.worktree_chores import (
     AddWorktree,
     CloseWorktree,
     FindBase,
