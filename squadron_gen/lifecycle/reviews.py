@@ -12,7 +12,7 @@ from squadron_gen.lifecycle.records import Review, numbered
 from squadron_gen.lifecycle.replies import decide, read_reply, reply_schema
 from squadron_gen.lifecycle.reviewed_code import code_to_review
 from squadron_gen.lifecycle.rules import rules_for
-from squadron_gen.lifecycle.subjects import subject_of
+from squadron_gen.lifecycle.subjects import Subject, subject_of
 from squadron_gen.lifecycle.templates import (
     ReviewTemplate,
     request_of,
@@ -103,6 +103,8 @@ def prepare_review(
     )
     items += extra.items
     items += [(f"Held to: {p}", _read(workspace, p)) for p in subject.against]
+    others = _other_parts(subject) if part else []
+    items += [(f"Another part: {p}", _read(workspace, p)) for p in others]
     material, cuts = quoted_material(workspace, items + _conventions(workspace))
     paths = (*subject.documents, *extra.paths)
     rules = [
@@ -116,6 +118,7 @@ def prepare_review(
         "## This review",
         request_of(found, subject.values),
         extra.note,
+        prompt("review-part") if others else "",
         sections("## Material", material) if material else "",
         prompt("reply-judge" if thresholds else "reply-review"),
         prompt("reply-findings"),
@@ -184,6 +187,11 @@ def finish_review(
     except UserError as error:
         return replace(review, file=None, warnings=(*warnings, str(error)))
     return review
+
+
+def _other_parts(subject: Subject) -> list[str]:
+    files = subject.slice.task_files if subject.slice else ()
+    return [path for path in files if path not in subject.documents]
 
 
 def _read(workspace: Workspace, path: str) -> str:

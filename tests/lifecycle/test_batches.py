@@ -1,6 +1,7 @@
 """Loops that revise, phases that keep, and an `each` over a plan or plain items."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -215,7 +216,11 @@ def test_split_tasks_are_kept_and_reviewed_part_by_part(play, team, sample):
         "- {step_type: tasks, name: t, config: {phase: 5, existing: keep, review: tasks}}"
     )
     assert run.json["steps"]["t"]["verdict"] == "CONCERNS" and not team.asked("work")
-    assert ["Job 2" in prompt for prompt in team.prompts("review")] == [False, True]
+    shown = r"### (Under review|Another part): \S+\s+```\s+- \[ \] (Job \d)"
+    assert [re.findall(shown, prompt) for prompt in team.prompts("review")] == [
+        [("Under review", "Job 1"), ("Another part", "Job 2")],
+        [("Under review", "Job 2"), ("Another part", "Job 1")],
+    ]
     stem = f"{USER}/reviews/101-review.tasks.top-words.part-"
     assert [header(sample, f"{stem}{n}.md")["verdict"] for n in "12"] == [
         "CONCERNS",

@@ -13,7 +13,7 @@ system_prompt: |
   You review a task list that an engineer will follow to the letter. The question is
   whether ticking every box would deliver the design. Go both ways: from each requirement,
   failure case and success criterion to the task that delivers it, and from each task to
-  the part of the design that asks for it. Several task files are one list.
+  the part of the design that asks for it.
 
   The categories:
 
