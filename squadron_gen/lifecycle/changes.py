@@ -25,10 +25,8 @@ def work_between(workspace: Workspace, old: str, new: str) -> Change:
     """What changed, leaving out reviews, evidence, the devlog and revision stamps."""
 
     def content(tree: str, path: str) -> str | None:
-        text = git.ask(workspace, "cat-file", "blob", f"{tree}:./{path}")
-        if text is None:
-            return None
-        return front_matter.unstamped(text.lstrip("\ufeff").replace("\r\n", "\n"))
+        text = git.text_in(workspace, tree, path)
+        return text and front_matter.unstamped(text)
 
     paths = git.changed_paths(workspace, old, new, *_NOT_OURS)
     stamped = [

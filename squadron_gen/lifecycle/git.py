@@ -179,6 +179,12 @@ def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
         return git(aside, "write-tree").strip()
 
 
+def text_in(workspace: Workspace, tree: str, path: str) -> str | None:
+    """A file of a commit or a tree, as `read_file` would give it. None if it has none."""
+    text = ask(workspace, "cat-file", "blob", f"{tree}:./{path}")
+    return text and text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
 def ignored(workspace: Workspace, paths: Sequence[str]) -> set[str]:
     """Those of `paths` that git ignores. Outside a repository, none."""
     done = _run(workspace, ["check-ignore", "-z", "--stdin"], "\0".join(paths))

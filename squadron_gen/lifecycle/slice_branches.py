@@ -72,9 +72,7 @@ def open_tasks(workspace: Workspace, wanted: str) -> str | None:
         else:
             args = ("--name-only", "-z", tip, "--", f"{layout.TASKS}/")
             texts = [
-                git.git(workspace, "cat-file", "blob", f"{tip}:./{path}").lstrip(
-                    "\ufeff"
-                )
+                git.text_in(workspace, tip, path) or ""
                 for path in git.git(workspace, "ls-tree", *args).split("\0")
                 if re.match(rf"0*{found.index}-tasks\..+\.md$", Path(path).name)
             ]
