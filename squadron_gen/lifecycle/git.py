@@ -20,6 +20,8 @@ from squadron_gen.processes import Finished, unnamed_file
 _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--relative")
 # The file that names the branch of a worktree that a run has made.
 WORKTREE_MARKER = "squadron-branch"
+# A pathspec that leaves out every `.env`, since they hold keys.
+NO_DOTENV = ":(top,exclude,glob)**/.env"
 
 
 def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> Finished:
@@ -89,6 +91,10 @@ def is_repository(workspace: Workspace) -> bool:
     return ask(workspace, "rev-parse", "--is-inside-work-tree") == "true"
 
 
+def root(workspace: Workspace) -> Path:
+    return Path(git(workspace, "rev-parse", "--show-toplevel").rstrip("\n"))
+
+
 def resolve(workspace: Workspace, name: str) -> str | None:
     """The id of the commit that `name` stands for. Only ids go into other commands."""
     args = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
@@ -150,8 +156,8 @@ def empty_tree(workspace: Workspace) -> str:
 
 
 def stage(workspace: Workspace, where: str) -> None:
-    """Add every change, except a `.env` that git does not track: it holds keys."""
-    surely(workspace, "add", "-A", "--", where, ":(top,exclude,glob)**/.env")
+    """Add every change, except a `.env` that git does not track."""
+    surely(workspace, "add", "-A", "--", where, NO_DOTENV)
     to_the_end(workspace, ["git", "add", "--update", "--", where])
 
 
@@ -162,9 +168,8 @@ def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
     """
     with locked(workspace), tempfile.TemporaryDirectory() as scratch:
         index = Path(scratch, "index")
-        real = git(workspace, "rev-parse", "--git-path", "index").strip()
-        if (workspace.folder / real).exists():
-            shutil.copy2(workspace.folder / real, index)
+        if (real := own_file(workspace, "index")).exists():
+            shutil.copy2(real, index)
         env = {**workspace.env, "GIT_INDEX_FILE": str(index)}
         aside = Workspace(workspace.folder, env)
         stage(aside, ".")
@@ -172,6 +177,12 @@ def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
             # A file outside the repository is refused, and has no place in the tree.
             ask(aside, "add", "--force", "--", f":(literal){path}")
         return git(aside, "write-tree").strip()
+
+
+def text_in(workspace: Workspace, tree: str, path: str) -> str | None:
+    """A file of a commit or a tree, as `read_file` would give it. None if it has none."""
+    text = ask(workspace, "cat-file", "blob", f"{tree}:./{path}")
+    return text and text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def ignored(workspace: Workspace, paths: Sequence[str]) -> set[str]:

@@ -10,28 +10,34 @@ from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import Json
 
-_SLICE_BRANCH = re.compile(r"(\d+)-slice\.")
+_SLICE_BRANCH = re.compile(r"\d+-slice\.")
+# Where a branch stood when its merge was left to a person, who may then delete it.
+_OFFERED = "refs/squadron-offered/"
 
 
-def check_entry(workspace: Workspace, index: int | None) -> None:
+class LacksDependency(UserError):
+    """A slice would start without the code of one that it depends on."""
+
+
+def check_entry(workspace: Workspace) -> None:
     """Refuse a place from which a slice's branch cannot be entered."""
     target, _ = target_of(workspace)
-    on = _SLICE_BRANCH.match(current := git.branch(workspace))
-    if current != target and not on:
+    if (current := git.branch(workspace)) == target:
+        merging.require_clean(workspace, "entering a slice's branch")
+    elif _SLICE_BRANCH.match(current):
+        merging.require_rest(workspace)
+    else:
         raise UserError(
             f'a slice starts from "{target}" or from a slice\'s branch, and this is'
             f" {git.described(current)}; switch to {target}"
         )
-    merging.require_rest(workspace)
-    if not on or int(on[1]) == index:
-        merging.require_clean(workspace, "entering a slice's branch")
 
 
 def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
     with git.locked(workspace):
         found = slices.find_slice(workspace, wanted)
         name = _branch_of(found)
-        check_entry(workspace, found.index)
+        check_entry(workspace)
         target, start = target_of(workspace)
         if git.branch(workspace) not in (target, name):
             design = f":./{found.design_file}"
@@ -42,7 +48,9 @@ def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
                 raise UserError(
                     f'the design of slice {found.index} is not on "{target}" yet'
                 )
+        if git.branch(workspace) != target:
             commits.commit_all(workspace, "chore: keep unfinished work")
+        _require_dependencies(workspace, found)
         if created := not git.tip(workspace, name):
             git.surely(workspace, "switch", "--no-track", f"--create={name}", start)
         else:
@@ -56,7 +64,7 @@ def open_tasks(workspace: Workspace, wanted: str) -> str | None:
     """Why a person has to agree to the merge, going by the files of the slice's branch."""
     with git.locked(workspace):
         found = slices.find_slice(workspace, wanted)
-        name, tip = _existing_branch(workspace, found)
+        name, tip = _branch_to_merge(workspace, found)
         if not tip or not _is_unmerged(workspace, name, tip):
             return None
         if git.branch(workspace) == name:
@@ -64,12 +72,13 @@ def open_tasks(workspace: Workspace, wanted: str) -> str | None:
         else:
             args = ("--name-only", "-z", tip, "--", f"{layout.TASKS}/")
             texts = [
-                git.git(workspace, "cat-file", "blob", f"{tip}:./{path}")
+                git.text_in(workspace, tip, path) or ""
                 for path in git.git(workspace, "ls-tree", *args).split("\0")
                 if re.match(rf"0*{found.index}-tasks\..+\.md$", Path(path).name)
             ]
     if plans.status_of_tasks(texts) == "complete":
         return None
+    git.surely(workspace, "update-ref", _OFFERED + name, tip)
     problem = "tasks that are not ticked" if texts else "no task file"
     return f"Slice {found.index} has {problem}. Approve to merge {name} all the same."
 
@@ -77,7 +86,7 @@ def open_tasks(workspace: Workspace, wanted: str) -> str | None:
 def merge(workspace: Workspace, wanted: str) -> dict[str, Json]:
     with git.locked(workspace):
         found = slices.find_slice(workspace, wanted)
-        name, _ = _existing_branch(workspace, found)
+        name, _ = _branch_to_merge(workspace, found)
         (target, _), current = target_of(workspace), git.branch(workspace)
         if current not in (name, target):
             raise UserError(
@@ -92,8 +101,10 @@ def merge(workspace: Workspace, wanted: str) -> dict[str, Json]:
         merged = bool(tip and not git.holds(workspace, "HEAD", tip))
         if tip and merged:
             message = f"{_merge_subject(found)}{found.name}"
+            git.surely(workspace, "update-ref", _OFFERED + name, tip)
             conflicts = merging.merge(workspace, tip, message, always_commit=True)
             _refuse(conflicts, name, target)
+            git.surely(workspace, "update-ref", "-d", _OFFERED + name)
         sha = git.head(workspace)
     return {"branch": name, "target": target, "merged": merged, "sha": sha}
 
@@ -101,10 +112,14 @@ def merge(workspace: Workspace, wanted: str) -> dict[str, Json]:
 def is_ahead(workspace: Workspace, found: Slice) -> bool:
     """Whether the slice's branch has work of its own."""
     tip = found.design_file and git.tip(workspace, _branch_of(found))
-    if not tip:
-        return False
-    span = f"{target_of(workspace)[1]}..{tip}"
-    return bool(git.ask(workspace, "rev-list", "--no-merges", "-1", span))
+    return bool(tip and _has_own_commits(workspace, tip, [target_of(workspace)[1]]))
+
+
+def has_unmerged_work(workspace: Workspace, found: Slice) -> bool:
+    """As `is_ahead`, counting what is uncommitted on the branch too."""
+    return is_ahead(workspace, found) or bool(
+        found.design_file and _has_leftovers(workspace, _branch_of(found))
+    )
 
 
 def was_merged(workspace: Workspace, found: Slice) -> bool:
@@ -125,6 +140,27 @@ def target_of(workspace: Workspace) -> tuple[str, str]:
     return name, tip
 
 
+def _require_dependencies(workspace: Workspace, found: Slice) -> None:
+    """Their branches are not merged in for it: they may have failed their reviews."""
+    target, start = target_of(workspace)
+    bases = list(filter(None, [start, git.tip(workspace, _branch_of(found))]))
+    for index in slices.dependencies_of(workspace, found):
+        for design in layout.find_documents(workspace.folder, "slice", index):
+            tip = git.tip(workspace, name := Path(design).stem)
+            if tip and _has_own_commits(workspace, tip, bases):
+                raise LacksDependency(
+                    f'slice {found.index} depends on {index}, whose branch "{name}" is'
+                    f' not merged into "{target}"; merge it, or delete it if its work'
+                    " is there already"
+                )
+
+
+def _has_own_commits(workspace: Workspace, tip: str, bases: list[str]) -> bool:
+    return bool(
+        git.ask(workspace, "rev-list", "--no-merges", "-1", tip, "--not", *bases)
+    )
+
+
 def _merge_subject(found: Slice) -> str:
     return f"merge: slice {found.index} — "
 
@@ -138,17 +174,35 @@ def _branch_of(found: Slice) -> str:
     return Path(found.design_file).stem
 
 
-def _existing_branch(workspace: Workspace, found: Slice) -> tuple[str, str | None]:
-    """It has no commit if it was merged and then deleted."""
-    tip = git.tip(workspace, name := _branch_of(found))
-    if not tip and not was_merged(workspace, found):
-        raise UserError(f'there is no branch "{name}" to merge; `op: enter` makes it')
-    return name, tip
+def _branch_to_merge(workspace: Workspace, found: Slice) -> tuple[str, str | None]:
+    """Its name and commit. It has no commit if it was merged and then deleted."""
+    if tip := git.tip(workspace, name := _branch_of(found)):
+        return name, tip
+    target, now = target_of(workspace)
+    last = git.resolve(workspace, _OFFERED + name)
+    if (
+        was_merged(workspace, found)
+        or (last and git.holds(workspace, now, last))
+        # A squash or a rebase keeps none of its commits, but brings its ticks.
+        or (git.branch(workspace) == target and found.status == "complete")
+    ):
+        return name, None
+    if last:
+        raise UserError(
+            f'"{name}" is gone, and "{target}" lacks its work;'
+            f" `git branch {name} {last[:12]}` brings it back"
+        )
+    raise UserError(f'there is no branch "{name}" to merge; `op: enter` makes it')
+
+
+def _has_leftovers(workspace: Workspace, name: str) -> bool:
+    on = git.ask(workspace, "branch", "--show-current")
+    return on == name and bool(git.uncommitted(workspace))
 
 
 def _is_unmerged(workspace: Workspace, name: str, tip: str) -> bool:
-    has_leftovers = git.branch(workspace) == name and git.uncommitted(workspace)
-    return bool(has_leftovers) or not git.holds(workspace, target_of(workspace)[1], tip)
+    target = target_of(workspace)[1]
+    return _has_leftovers(workspace, name) or not git.holds(workspace, target, tip)
 
 
 def _refuse(conflicts: list[str], source: str, into: str) -> None:

@@ -1,13 +1,18 @@
 """Look up slices with whichever reader the configuration selects."""
 
+import re
+
 from squadron_gen.config import read_toml
 from squadron_gen.errors import UserError, suggest
-from squadron_gen.lifecycle import context_forge, git, project
+from squadron_gen.lifecycle import context_forge, front_matter, git, project
+from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import as_text, dig
 
 _READERS = ("builtin", "cf")
+# As in `101`, `101-slice.name`, `Slice 101`, `#101` or the path of a design.
+_INDEX = re.compile(r"(?:slice\W*|#|\S*/(?=\d+-slice\.))?(\d+)", re.IGNORECASE)
 
 
 def uses_cf(workspace: Workspace) -> bool:
@@ -50,28 +55,28 @@ def select_plan(workspace: Workspace, plan: str | None, wanted: str) -> None:
 
 
 def of_plan(workspace: Workspace, plan: str = "") -> list[Slice]:
-    if not uses_cf(workspace):
-        path = project.find_plan(workspace.folder, plan)
-        known = project.slices_of(workspace.folder, path)
-        if not known:
-            raise UserError(f"{path} has no entry such as `1. [ ] **(142) Name**`")
-    elif index := plan.strip().partition("-slices.")[0]:
-        if not index.isdecimal():
-            raise UserError(f'cf finds a plan by its index, and "{plan}" is not one')
-        known = context_forge.slices(workspace, int(index))
-    else:
-        known = context_forge.slices(workspace)
+    if uses_cf(workspace):
+        return context_forge.slices(workspace, plan)
+    path = project.find_plan(workspace.folder, plan)
+    if not (known := project.slices_of(workspace.folder, path)):
+        raise UserError(f"{path} has no entry such as `1. [ ] **(142) Name**`")
     return known
 
 
-def as_item(found: Slice) -> dict[str, str]:
-    return {
-        "index": str(found.index),
-        "name": found.name,
-        "title": found.name,
-        "status": found.status,
-        "design_file": found.design_file or "",
-    }
+def dependencies_of(workspace: Workspace, found: Slice) -> list[int]:
+    """The slices that its design's `dependencies` name. Other entries are passed over."""
+    if not found.design_file:
+        return []
+    try:
+        header = front_matter.fields(read_file(workspace.path(found.design_file)))
+    except ValueError as error:
+        raise UserError(
+            f"the dependencies in {found.design_file} cannot be read: {error}"
+        ) from None
+    written = header.get("dependencies")
+    entries = written if isinstance(written, list) else as_text(written).split(",")
+    numbers = (_INDEX.match(as_text(entry).strip()) for entry in entries)
+    return [int(number[1]) for number in numbers if number]
 
 
 def integration_branch(workspace: Workspace) -> str:

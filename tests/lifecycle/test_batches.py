@@ -1,6 +1,7 @@
 """Loops that revise, phases that keep, and an `each` over a plan or plain items."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from squadron_gen.syntax.diagnostics import Report
 from tests.lifecycle.builders import make_ready, tasks_file
 from tests.lifecycle.support import DESIGN, USER, commit, git, header, read, write
 from tests.lifecycle.team import CONCERNS, FAIL, PASS
+from tests.support.model_server import Fail
 
 REVIEW = f"{USER}/reviews/101-review.slice.top-words.md"
 REVISE = """
@@ -99,6 +101,21 @@ def test_the_sources_say_what_is_not_ready(sample):
     make_ready(sample, {101: [103], 103: [101]})
     with pytest.raises(UserError, match="cycle: 101 -> 103 -> 101"):
         listed("slices_ready_to_implement")
+
+
+def test_dependencies_are_read_or_else_the_slice_waits(sample):
+    def first():
+        items = list_items(sample, "slices_ready_to_implement", "100")
+        return next(item for item in items if item["index"] == "101")
+
+    path = f"{USER}/slices/103-slice.json-output.md"
+    make_ready(sample, {101: ["#100", "Slice 102", path, "python3", "docs/2-notes.md"]})
+    assert first()["dependencies"] == ["100", "102", "103"]
+    write(sample, DESIGN, "---\ntitle: Top: words\ndependencies: [102]\n---\n")
+    assert f"{DESIGN} cannot be read: line 2" in first()["not_ready"]
+    commit(sample, "Retitle")
+    with pytest.raises(UserError, match="cannot be read: line 2"):
+        slice_branches.enter(sample, "101")
 
 
 def test_a_slice_is_not_done_because_its_own_branch_says_so(sample):
@@ -199,7 +216,11 @@ def test_split_tasks_are_kept_and_reviewed_part_by_part(play, team, sample):
         "- {step_type: tasks, name: t, config: {phase: 5, existing: keep, review: tasks}}"
     )
     assert run.json["steps"]["t"]["verdict"] == "CONCERNS" and not team.asked("work")
-    assert ["Job 2" in prompt for prompt in team.prompts("review")] == [False, True]
+    shown = r"### (Under review|Another part): \S+\s+```\s+- \[ \] (Job \d)"
+    assert [re.findall(shown, prompt) for prompt in team.prompts("review")] == [
+        [("Under review", "Job 1"), ("Another part", "Job 2")],
+        [("Under review", "Job 2"), ("Another part", "Job 1")],
+    ]
     stem = f"{USER}/reviews/101-review.tasks.top-words.part-"
     assert [header(sample, f"{stem}{n}.md")["verdict"] for n in "12"] == [
         "CONCERNS",
@@ -266,3 +287,71 @@ def test_what_the_compiler_refuses(tmp_path, step, error):
     assert any(
         error in each.message and each.span.line == 3 for each in report.sorted()
     )
+
+
+def test_a_flagged_slice_leaves_nothing_in_the_way_of_a_new_run(play, team, sample):
+    team.reviews += [PASS, Fail(400)]
+    run = play("slices-plan", plan="100")
+    assert outcomes(run) == [("102", "passed"), ("103", "flagged")]
+    assert git(sample, "show", "--name-only", "--format=%s").splitlines() == [
+        "chore: keep the unfinished work on 103",
+        "",
+        f"{USER}/slices/103-slice.json-output.md",
+    ]
+    assert slice_branches.enter(sample, "101")["created"]
+
+
+def test_a_new_run_takes_up_the_leftovers_of_a_run_that_stopped(play, builders, sample):
+    make_ready(sample)
+    slice_branches.enter(sample, "101")
+    write(sample, tasks_file(101), "- [x] Build it\n")
+    write(sample, "tally/slice_101.py", "LEFT = True\n")
+    run = play("implement-plan", plan="100")
+    assert outcomes(run) == [(index, "passed") for index in ("101", "102", "103")]
+    assert git(sample, "show", "main:tally/slice_101.py") == "LEFT = True"
+
+
+@pytest.mark.parametrize("is_journaled", [True, False])
+def test_a_resume_does_not_commit_for_a_flagged_item_again(
+    play, team, sample, is_journaled
+):
+    team.reviews += [Fail(400)]
+    run = play("""
+    - each:
+        name: slices
+        source: cf.undesigned_slices(100)
+        as: slice
+        on_item_failure: continue
+        steps: [{design: {phase: 4, review: slice}}, {id: ok, gate: Go?}]
+    """)
+    if not is_journaled:
+        run.journal().forget("step", "slices/0/commit leftovers")
+    write(sample, "mine", "")
+    assert outcomes(run.answer()) == [("102", "flagged"), ("103", "passed")]
+    assert git(sample, "status", "--porcelain") == "?? mine"
+
+
+def test_without_merges_a_dependant_waits_for_its_dependency(play, builders, sample):
+    make_ready(sample, {102: [101], 103: [102]})
+    run = play("implement-plan", plan="100", merge="false")
+    assert outcomes(run) == [("101", "passed"), ("102", "not_run"), ("103", "not_run")]
+    reason = run.json["steps"]["slices report"]["output"]["items"][1]["reason"]
+    assert 'depends on 101, whose branch "101-slice.top-words" is not merged' in reason
+    assert builders.built == [101]
+    git(sample, "switch", "main")
+    git(sample, "merge", "101-slice.top-words")
+    run = play("implement-plan", plan="100", merge="false")
+    assert outcomes(run) == [("102", "passed"), ("103", "not_run")]
+    assert git(sample, "show", "102-slice.stop-words:tally/slice_101.py") == "N = 101"
+
+
+def test_work_that_a_worktree_left_unmerged_holds_up_its_dependants(play, sample):
+    run = play("""
+    - each:
+        name: jobs
+        source: [{id: a}, {id: b, dependencies: [a]}]
+        as: job
+        isolate: worktree
+        steps: [{id: work, run: "git switch -qc own-${job.id}; touch ${job.id}"}]
+    """)
+    assert outcomes(run, "jobs") == [("a", "passed"), ("b", "not_run")]

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from squadron_gen.agents import routing
 from squadron_gen.config import get_setting
-from squadron_gen.lifecycle import slices, summaries
+from squadron_gen.lifecycle import git, slices, summaries
 from squadron_gen.lifecycle.phases import PreparedPhase
 from squadron_gen.runtime.bench import Action, Bench
 from squadron_gen.runtime.bookkeeping import Commit, Devlog
@@ -52,8 +52,9 @@ class Instruction:
 def of_checkpoint(trigger: str, prompt: str = "") -> Instruction:
     text = (
         f"{prompt}\n{_WHEN[trigger]}, show the user the findings and ask whether to"
-        " continue, continue with instructions, or stop. If they stop, do nothing more"
-        " and do not mark the step done. Follow any instructions in later dispatches."
+        " continue, continue with instructions, or stop. Add their answer to --step-done:"
+        " --approve yes, with --instructions TEXT if they gave any, or --approve no. If"
+        " they stop, leave out the actions after this one."
     )
     return Instruction("checkpoint", text.strip(), trigger=trigger)
 
@@ -110,7 +111,8 @@ def of_action(action: Action, bench: Bench, run_id: str) -> Instruction:
                 template=action.template,
             )
         case Commit():
-            command = f"git add -A && git commit -m {shlex.quote(action.message)}"
+            add = shlex.join(["git", "add", "-A", "--", ":/", git.NO_DOTENV])
+            command = f"{add} && git commit -m {shlex.quote(action.message)}"
             text = "Run the command, unless there is nothing to commit."
             return Instruction("commit", text, command)
         case Summary():
