@@ -61,7 +61,7 @@ def other_params(
     """The params that a template of the user's may take as inputs."""
     names = dict.fromkeys([*_squadron_params(context).entries(), "slice"])
     wanted = [n for n in names if n not in besides and not n.endswith("model")]
-    found = settings(context, context.config[""], *wanted)
+    found = settings(context, context.config.nothing, *wanted)
     return {"inputs": MapOf(found)} if found else {}
 
 

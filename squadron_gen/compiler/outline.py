@@ -44,7 +44,7 @@ class Entry:
 
     def __init__(self, item: Item, number: int, parent: "Entry | None") -> None:
         self.item, self.number, self.parent = item, number, parent
-        self.config = item[""]
+        self.config = item.nothing
         self.form: Form | None = None
         self.id, self.span = "", item.span
         # The steps of its list: in order, and by id.

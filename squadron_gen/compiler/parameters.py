@@ -8,6 +8,11 @@ from squadron_gen.values import ABSENT, as_text
 
 
 def lower_params(root: Item, report: Report) -> dict[str, Param]:
+    for declared in root["args"], root["params"]:
+        if "" in declared.entries():
+            report.error(
+                declared[""].key_span, "an argument needs a name", "give it one"
+            )
     params = {
         name: _argument(name, item, report)
         for name, item in root["args"].entries().items()

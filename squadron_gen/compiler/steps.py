@@ -67,7 +67,7 @@ def lower_steps(
 def _step(context: Context) -> Step:
     entry, read = context.entry, context.read
     item = entry.item
-    config = entry.config if entry.kind != "transform" else entry.item[""]
+    config = entry.config if entry.kind != "transform" else item.nothing
     _warn_of_idle_keys(context)
     when = read.condition(item["when"]) if item["when"] else None
     when = with_own_condition(context, when)

@@ -55,6 +55,12 @@ class Item:
         return Item(self.document, child, (*self.location, name), key)
 
     @property
+    def nothing(self) -> "Item":
+        """A value that is missing, at this one's place."""
+        node = Node(None, self.node.start, self.node.start)
+        return Item(self.document, node, (*self.location, ""), None)
+
+    @property
     def is_map(self) -> bool:
         return isinstance(self.node.value, dict)
 

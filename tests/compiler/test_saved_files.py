@@ -37,6 +37,7 @@ def test_a_tab_in_a_command_stays_a_tab(offline):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
+        ('name: a\nargs: {"": }\nsteps: [{id: a, transform: $args}]', "needs a name"),
         ("```yaml\nname: a\n```\n", "fence of a Markdown code block"),
         (
             'name: a\nsteps: [{id: a, run: a, timeout: "60"}]',
