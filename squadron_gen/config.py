@@ -10,6 +10,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from squadron_gen.errors import UserError, suggest
+from squadron_gen.files import reading, write_file
 from squadron_gen.folders import config_dir
 from squadron_gen.values import Json
 
@@ -56,16 +57,12 @@ class Setting:
 
 def read_toml(path: Path) -> tomlkit.TOMLDocument:
     """The file's contents, which are empty if there is no such file."""
+    with reading(path):
+        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
     try:
-        return tomlkit.parse(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        return tomlkit.document()
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        return tomlkit.parse(text)
     except TOMLKitError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from None
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
 
 
 def load_settings(cwd: Path) -> dict[str, Setting]:
@@ -105,11 +102,7 @@ def set_setting(name: str, text: str, project: Path | None = None) -> Path:
         places = [(document, spelling)]
     for table, field in places:
         table[field] = value
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(tomlkit.dumps(document), encoding="utf-8")
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    write_file(path, tomlkit.dumps(document))
     return path
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.errors import UserError, closest
+from squadron_gen.files import PIPELINE_SUFFIXES
 from squadron_gen.folders import config_dir
 from squadron_gen.lifecycle import layout
-
-_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class Listed(NamedTuple):
@@ -27,14 +26,18 @@ def pipelines(cwd: Path) -> dict[str, Listed]:
         path.stem.casefold(): Listed(path, source)
         for source, folder in folders.items()
         for path in sorted(folder.glob("[!.]*"), reverse=True)
-        if path.suffix in _SUFFIXES and not path.stem.endswith(".test")
+        if path.suffix in PIPELINE_SUFFIXES and not path.stem.endswith(".test")
     }
     return dict(sorted(found.items()))
 
 
 def find_pipeline(name: str, cwd: Path) -> Path:
     """The file that a command line means. What looks like a path is taken as one."""
-    if os.path.isfile(name) or os.sep in name or name.lower().endswith(_SUFFIXES):
+    if (
+        os.path.isfile(name)
+        or os.sep in name
+        or name.lower().endswith(PIPELINE_SUFFIXES)
+    ):
         return Path(name)
     known = pipelines(cwd)
     if found := known.get(name.casefold()):

@@ -8,14 +8,13 @@ from pathlib import Path
 from squadron_gen.compiler.emit.module import HEADER
 from squadron_gen.config import PROJECT_FILE, load_settings
 from squadron_gen.errors import UserError, closest
+from squadron_gen.files import PIPELINE_SUFFIXES, TEST_SUFFIXES
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import read_document
 
-SUFFIXES = (".yaml", ".yml", ".json")
 _UNLIKE, _DOUBTFUL, _SURE = range(3)
-_TEST_SUFFIXES = (".test.yaml", ".test.yml")
 _NOT_OURS = (".git", "node_modules", "site-packages")
 # What a virtual environment holds, or another repository.
 _MARKS = ("pyvenv.cfg", ".git")
@@ -49,7 +48,7 @@ def find_tests(folder: Path) -> list[Path]:
     return [
         path
         for path in files_under(folder)
-        if path.name.endswith(_TEST_SUFFIXES)
+        if path.name.endswith(TEST_SUFFIXES)
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
 
@@ -89,7 +88,7 @@ def find_pipelines(root: Path, generated: Path) -> list[Path]:
 
 def _likeness(path: Path) -> int:
     """A file that is unreadable or misspelt is doubtful, so that its fault is reported."""
-    if path.suffix not in SUFFIXES or path.name.endswith(_TEST_SUFFIXES):
+    if path.suffix not in PIPELINE_SUFFIXES or path.name.endswith(TEST_SUFFIXES):
         return _UNLIKE
     if not (document := read_document(path, Report(), None)):
         return _DOUBTFUL

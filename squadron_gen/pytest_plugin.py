@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from squadron_gen.errors import UserError
+from squadron_gen.files import TEST_SUFFIXES
+
 if TYPE_CHECKING:
     from squadron_gen.testing.trials import Trial
 
@@ -15,14 +18,13 @@ if TYPE_CHECKING:
 def pytest_collect_file(
     file_path: Path, parent: pytest.Collector
 ) -> pytest.File | None:
-    if file_path.name.endswith((".test.yaml", ".test.yml")):
+    if file_path.name.endswith(TEST_SUFFIXES):
         return PipelineTests.from_parent(parent, path=file_path)
     return None
 
 
 class PipelineTests(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from squadron_gen.errors import UserError
         from squadron_gen.testing.cases import load_suite
         from squadron_gen.testing.trials import try_case
 

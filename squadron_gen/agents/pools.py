@@ -10,6 +10,7 @@ from filelock import FileLock
 from squadron_gen.agents import catalog
 from squadron_gen.agents.pricing import find_price
 from squadron_gen.config import read_toml
+from squadron_gen.files import write_file
 from squadron_gen.folders import state_dir
 
 
@@ -41,5 +42,5 @@ def _count_draw(name: str) -> int:
     with FileLock(path.with_suffix(".lock")):
         counts = read_toml(path).unwrap()
         before: int = counts.get(name, 0)
-        path.write_text(tomlkit.dumps(counts | {name: before + 1}), encoding="utf-8")
+        write_file(path, tomlkit.dumps(counts | {name: before + 1}))
     return before

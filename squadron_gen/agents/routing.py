@@ -14,6 +14,7 @@ from squadron_gen.agents.pools import draw
 from squadron_gen.agents.registry import check_adapter, is_built_in
 from squadron_gen.config import get_setting
 from squadron_gen.errors import UserError
+from squadron_gen.files import reading
 
 _POOL = "pool:"
 _MODEL_VARIABLES = {"claude-code": "CLAUDE_MODEL", "opencode": "OPENCODE_MODEL"}
@@ -44,13 +45,8 @@ class Route:
 
 def with_dotenv(env: Mapping[str, str], cwd: Path) -> dict[str, str]:
     """`env`, with the folder's `.env` file filling the gaps."""
-    path = cwd / ".env"
-    try:
+    with reading(path := cwd / ".env"):
         values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
     return {name: v for name, v in values.items() if v is not None} | dict(env)
 
 

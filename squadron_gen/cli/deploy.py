@@ -11,7 +11,7 @@ from squadron_gen.cli.checking import files_argument, print_diagnostics
 from squadron_gen.compiler.emit.names import module_name
 from squadron_gen.deploy import entries, portability, project_file, sources
 from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.files import read_file
+from squadron_gen.files import read_file, write_file
 from squadron_gen.programs import Program
 
 
@@ -90,7 +90,7 @@ def command(
         for program in programs:
             registering.check_blocks(client, program)
         action = notifying.find_action(client, notify) if notify else None
-        file.write_text(text, encoding="utf-8")
+        write_file(file, text)
         registering.set_model_limits(client, limits)
         for name, id in zip(names, registering.register(client, programs), strict=True):
             if action:

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from squadron_gen.cli.checking import files_argument, output_option
+from squadron_gen.files import PIPELINE_SUFFIXES
 from squadron_gen.inspection.comparison import compare
 from squadron_gen.inspection.summary import summarise
-from squadron_gen.projects import SUFFIXES
 
 
 @click.command("diff")
@@ -21,7 +21,7 @@ def command(ref: str, files: tuple[Path, ...], fail_on_risk: bool, output: Path)
     `main...` is the commit at which this branch left main. With no FILES, this covers
     the project's pipelines, its review templates and its events.yaml.
     """
-    if ref.lower().endswith(SUFFIXES):
+    if ref.lower().endswith(PIPELINE_SUFFIXES):
         ref, files = "HEAD", (Path(ref), *files)
     if not (changed := compare(ref, files, output)):
         click.echo("No change in behaviour.", err=True)

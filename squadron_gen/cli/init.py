@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import write_file
 from squadron_gen.syntax.schema import schema_text
 
 TEMPLATES = ("basic", "agent", "parallel", "full", "review-loop")
@@ -45,7 +46,6 @@ def command(template: str, name: str, output: Path | None) -> None:
     for path in (output, tests):
         if path.exists():
             raise UserError(f"{path} exists already; choose another --name or --output")
-    (output.parent / _SCHEMAS).mkdir(parents=True, exist_ok=True)
     _write(output, "pipeline", f"{template}.yaml", "name", name)
     _write(tests, "test", f"{template}.test.yaml", "pipeline", output.name)
     click.echo(f"Created {output} (template: {template})")
@@ -56,10 +56,10 @@ def command(template: str, name: str, output: Path | None) -> None:
 
 def _write(path: Path, kind: str, starter: str, key: str, value: str) -> None:
     schema = f"{_SCHEMAS}/{kind}.schema.json"
-    (path.parent / schema).write_text(schema_text(kind), encoding="utf-8")
+    write_file(path.parent / schema, schema_text(kind))
     text = (resources.files("squadron_gen") / "starters" / starter).read_text("utf-8")
     scalar = value if _PLAIN.fullmatch(value) else json.dumps(value, ensure_ascii=False)
     # The first line of a starter is the one that names it or its pipeline.
     rest = text.partition("\n")[2]
     header = f"# yaml-language-server: $schema=./{schema}\n{key}: {scalar}\n"
-    path.write_text(header + rest, encoding="utf-8")
+    write_file(path, header + rest)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.files import read_file, write_file
+from squadron_gen.files import read_file, write_file
 
 
 @click.command("install-commands")

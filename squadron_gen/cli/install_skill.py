@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file, write_file
 
 _NAME = "squadron-pipelines"
 
@@ -25,13 +26,12 @@ def command(folder: Path, force: bool) -> None:
     target = folder.expanduser() / _NAME
     with resources.as_file(resources.files("squadron_gen.skills") / _NAME) as source:
         files = {
-            target / path.relative_to(source): path.read_bytes()
+            target / path.relative_to(source): read_file(path)
             for path in sorted(source.rglob("*.md"))
         }
     for path, content in files.items():
-        if not force and path.exists() and path.read_bytes() != content:
+        if not force and path.exists() and read_file(path) != content:
             raise UserError(f"{path} differs from this release's; --force replaces it")
     for path, content in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        write_file(path, content)
     click.echo(f"Installed {target}")

@@ -1,7 +1,6 @@
 """Write generated modules to their folder, or check those that are there."""
 
 import difflib
-import os
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import click
 from squadron_gen.compiler.emit.module import HEADER
 from squadron_gen.compiler.emit.names import module_name
 from squadron_gen.errors import UserError
+from squadron_gen.files import write_file
 from squadron_gen.syntax.diagnostics import Diagnostic, Source, Span
 
 
@@ -20,8 +20,7 @@ def write_modules(modules: Mapping[Path, str]) -> None:
     for target, text in modules.items():
         changed = _read(target) != text
         if changed:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            _write(target, text)
+            write_file(target, text)
         click.echo(
             f"Wrote {target}" if changed else f"{target} is up to date", err=True
         )
@@ -90,13 +89,3 @@ def _refuse_to_clobber(target: Path, text: str) -> None:
         raise UserError(
             f"{target} was generated from {theirs}, not {ours}; delete it, or use -o"
         )
-
-
-def _write(target: Path, text: str) -> None:
-    """Whole or not at all."""
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(text.encode())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

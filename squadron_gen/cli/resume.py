@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from squadron_gen.cli import options
+from squadron_gen.files import PIPELINE_SUFFIXES
 
 _ANSWERS = {
     "yes": True,
@@ -60,7 +61,7 @@ def command(
 
     RUN is an id or `latest`. FILE is needed only if the pipeline has moved.
     """
-    files = [w for w in words if w.lower().endswith((".yaml", ".yml", ".json"))]
+    files = [w for w in words if w.lower().endswith(PIPELINE_SUFFIXES)]
     runs = [word for word in words if word not in files]
     if len(files) > 1 or len(runs) > 1 or not (words or token):
         raise click.UsageError(

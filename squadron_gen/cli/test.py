@@ -10,6 +10,7 @@ import click
 
 from squadron_gen.cli.checking import files_argument, print_diagnostics
 from squadron_gen.errors import UserError
+from squadron_gen.files import write_file
 
 if TYPE_CHECKING:
     from squadron_gen.testing.trials import Trial
@@ -120,7 +121,6 @@ def _write_from_run(name: str, target: Path | None) -> Path:
         raise UserError(f"{target} exists already; name another file to write")
     pipeline = Path(os.path.relpath(source, target.parent)).as_posix()
     text = record_test(Program(source), journal, f"as in run {run.id}", pipeline)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_text(text, encoding="utf-8")
+    write_file(target, text)
     _say(f"Wrote {target}")
     return target

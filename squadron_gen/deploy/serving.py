@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from squadron_gen.deploy.entries import describe
 from squadron_gen.errors import UserError
+from squadron_gen.files import write_file
 from squadron_gen.folders import state_dir
 from squadron_gen.programs import Program
 from squadron_gen.runtime.deployed import SOURCE
@@ -27,8 +28,7 @@ class Server:
         text, source = program.module.text, program.pipeline.path.absolute()
         digest = hashlib.sha256(text.encode()).hexdigest()[:16]
         module = state_dir() / "served" / f"flow_{digest}.py"
-        module.parent.mkdir(exist_ok=True)
-        module.write_text(text, encoding="utf-8")
+        write_file(module, text)
         os.environ[SOURCE] = str(source)
         function = program.module.functions[program.pipeline].name
         described = describe(program)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from squadron_gen.files import read_file
 from squadron_gen.hooks.contract import (
     ActionResult,
     CommitContext,
@@ -15,7 +16,6 @@ from squadron_gen.hooks.contract import (
     PostActionContext,
 )
 from squadron_gen.lifecycle import front_matter, git, layout, slices
-from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import Json

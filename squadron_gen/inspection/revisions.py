@@ -8,10 +8,11 @@ from pathlib import Path
 
 from squadron_gen import yaml12
 from squadron_gen.errors import UserError
+from squadron_gen.files import PIPELINE_SUFFIXES
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
 
-_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+_SUFFIXES = (*PIPELINE_SUFFIXES, ".toml")
 _SYMLINK = "120000"
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from squadron_gen import yaml12
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file
 from squadron_gen.inspection.changes import Level, Risk
 from squadron_gen.inspection.facts import Fields, flatten
 from squadron_gen.inspection.markup import code
 from squadron_gen.inspection.spelling import spell
 from squadron_gen.lifecycle import layout
-from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.verdicts import Thresholds
 from squadron_gen.values import Json, as_text, dig, parse_number
 

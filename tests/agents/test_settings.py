@@ -33,6 +33,12 @@ def test_every_spelling_is_read_and_changed_in_place(settings, file, text):
     assert path.read_text().replace('"', "'") == f"# Mine\n{changed} # why\n"
 
 
+def test_a_change_keeps_the_line_endings(work):
+    (path := work / ".squadron.toml").write_bytes(b"# Mine\r\nrules_dir = 'a'\r\n")
+    run(config, "set", "--project", "rules_dir", "b")
+    assert path.read_bytes() == b"# Mine\r\nrules_dir = 'b'\r\n"
+
+
 def test_the_project_comes_before_the_user():
     run(config, "set", "--project", "model.default", "haiku")
     assert "overrides it" in run(config, "set", "model.default", "opus").stderr

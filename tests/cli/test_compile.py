@@ -129,3 +129,18 @@ def test_the_wheel_works_away_from_the_checkout(project):
     ]
     done = subprocess.run(command, cwd=project.folder, check=True, capture_output=True)
     assert done.stdout == (ROOT / "generated/repo_report.py").read_bytes()
+
+
+def test_a_module_keeps_its_link_mode_and_line_endings(project):
+    project.write(GOOD)
+    project.sq("compile", "main.yaml")
+    link = project / "generated/main.py"
+    link.symlink_to(real := link.rename(project / "real.py"))
+    real.write_bytes(real.read_bytes().replace(b"\n", b"\r\n"))
+    real.chmod(0o750)
+    project.write(GOOD.replace("one", "two"))
+    project.sq("compile", "main.yaml")
+    text = project.sq("compile", "--stdout", "main.yaml").stdout
+    assert real.read_bytes() == text.replace("\n", "\r\n").encode()
+    assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o750)
+    project.sq("compile", "--check", "main.yaml")
