@@ -92,11 +92,14 @@ def unsubscribe(listener: Listener) -> None:
 @contextmanager
 def listening(listener: Listener, type: str = "*") -> Iterator[None]:
     """Subscribe for the length of a `with`."""
+    is_new = (listener, type) not in _listeners
     subscribe(listener, type)
     try:
         yield
     finally:
-        unsubscribe(listener)
+        with _lock:
+            if is_new and (listener, type) in _listeners:
+                _listeners.remove((listener, type))
 
 
 def is_heard() -> bool:
@@ -104,7 +107,8 @@ def is_heard() -> bool:
 
 
 def publish(event: Event) -> None:
-    for listener, type in _listeners:
+    # A copy, since a listener may unsubscribe as it hears.
+    for listener, type in _listeners.copy():
         if type in ("*", event.type):
             try:
                 listener(event)

@@ -95,6 +95,22 @@ pipeline:error, pipeline:complete""".replace(", ", "\n").splitlines()
     assert len({event["spanId"] for event in heard}) == len(heard)
 
 
+def test_a_listener_that_leaves_takes_no_other_with_it(here):
+    def once(event):
+        events.unsubscribe(once)
+
+    here.write("name: a\nsteps: [{id: b, run: x}]")
+    found = []
+    events.subscribe(once)
+    with events.listening(found.append, "pipeline:start"):
+        with events.listening(found.append, "step:start"):
+            run_mocked("main.yaml")
+        run_mocked("main.yaml")
+    run_mocked("main.yaml")
+    types = [event.type for event in found]
+    assert types == ["pipeline:start", "step:start", "pipeline:start"]
+
+
 def test_a_decision_is_told_once_though_its_pass_is_cut_off(
     offline, heard, monkeypatch
 ):
