@@ -1,10 +1,11 @@
 """Aliases, profiles, pools and prices: the built-in tables under the user's."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Annotated, Generic, Literal, Self, TypeVar
+from typing import Annotated, Generic, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -16,6 +17,11 @@ Tier = Literal["free", "cheap", "moderate", "expensive", "subscription"]
 Effort = Literal["none", "low", "medium", "high", "xhigh"]
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Name = Annotated[str, Field(min_length=1)]
+_RAW_IDS = {
+    "sdk": re.compile(r"claude-"),
+    "openai": re.compile(r"gpt-|o\d"),
+    "gemini": re.compile(r"gemini-\d"),
+}
 
 
 class _Entry(BaseModel):
@@ -133,6 +139,33 @@ def profiles() -> Table[Profile]:
 
 def pools() -> Table[Pool]:
     return _load("pools.toml", "pools", Pool, "pool")
+
+
+def find_model(model: str) -> tuple[str | None, Alias] | None:
+    """What `model` stands for, and its name if it is an alias."""
+    known = aliases()
+    if model in known:
+        return model, known[model]
+    base, _, effort = model.rpartition("-")
+    if base in known and effort in get_args(Effort):
+        return model, known[base].model_copy(update={"effort": effort})
+    profile, _, raw = model.partition(":")
+    if raw and profile in profiles():
+        return None, Alias(profile=profile, model=raw)
+    for profile, pattern in _RAW_IDS.items():
+        if pattern.match(model):
+            return None, Alias(profile=profile, model=model)
+    return None
+
+
+def known_model(model: str) -> tuple[str | None, Alias]:
+    if (found := find_model(model)) is None:
+        raise unknown_model(model)
+    return found
+
+
+def unknown_model(model: str) -> UserError:
+    return UserError(f"{aliases().missing(model)}. Write any other model as PROFILE:ID")
 
 
 def _load(file: str, section: str, kind: type[E], noun: str) -> Table[E]:

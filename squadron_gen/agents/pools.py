@@ -30,7 +30,7 @@ def draw(name: str) -> str:
 
 
 def _expense(name: str) -> tuple[int, float]:
-    alias = catalog.aliases()[name]
+    _, alias = catalog.known_model(name)
     price = find_price(alias.model, alias.profile)
     tiers = (*get_args(catalog.Tier), None)
     return tiers.index(alias.cost_tier), price.input if price else math.inf

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 from dotenv import dotenv_values
 
@@ -18,11 +17,6 @@ from squadron_gen.files import reading
 
 _POOL = "pool:"
 _MODEL_VARIABLES = {"claude-code": "CLAUDE_MODEL", "opencode": "OPENCODE_MODEL"}
-_RAW_IDS = {
-    "sdk": re.compile(r"claude-"),
-    "openai": re.compile(r"gpt-|o\d"),
-    "gemini": re.compile(r"gemini-\d"),
-}
 # What OpenCode and OpenClaw call the providers whose profiles have other names.
 _VENDORS = {"sdk": "anthropic", "gemini": "google", "openai-oauth": "openai"}
 _HOME_PROFILES = {"anthropic": "sdk", "openai": "openai"}
@@ -63,10 +57,10 @@ def route_spawn(
         raise UserError(f'"{model}" chooses the agent too, so it needs a dispatch step')
     if not model or not is_built_in(adapter):
         return Route(adapter, model or None, payer=_payer(adapter, None, env))
-    if (found := _find(model)) is None:
+    if (found := catalog.find_model(model)) is None:
         # Ids have versions or paths in them. A bare word is a misspelt alias.
         if adapter != "openclaw" and not re.search(r"[/:.\[]|-\d", model):
-            raise _unknown(model)
+            raise catalog.unknown_model(model)
         return _as_written(adapter, model, env)
     name, alias = found
     if adapter in ("opencode", "openclaw"):
@@ -116,32 +110,8 @@ def _default_model(cwd: Path) -> str:
     return str(model)
 
 
-def _find(model: str) -> tuple[str | None, Alias] | None:
-    """What `model` stands for, and its name if it is an alias."""
-    aliases = catalog.aliases()
-    if model in aliases:
-        return model, aliases[model]
-    base, _, effort = model.rpartition("-")
-    if base in aliases and effort in get_args(catalog.Effort):
-        return model, aliases[base].model_copy(update={"effort": effort})
-    profile, _, raw = model.partition(":")
-    if raw and profile in catalog.profiles():
-        return None, Alias(profile=profile, model=raw)
-    for profile, pattern in _RAW_IDS.items():
-        if pattern.match(model):
-            return None, Alias(profile=profile, model=model)
-    return None
-
-
-def _unknown(model: str) -> UserError:
-    missing = catalog.aliases().missing(model)
-    return UserError(f"{missing}. Write any other model as PROFILE:ID")
-
-
 def _route_model(model: str, env: Mapping[str, str], cwd: Path) -> Route:
-    if (found := _find(model)) is None:
-        raise _unknown(model)
-    name, alias = found
+    name, alias = catalog.known_model(model)
     profile = catalog.profiles()[alias.profile]
     adapter = "codex" if profile.provider == "openai-oauth" else profile.provider
     if adapter == "sdk":

@@ -165,6 +165,13 @@ def test_a_pool_draws_by_its_strategy(settings, work, rules, drawn):
     assert {route_dispatch("pool:p", {}, work).alias for _ in range(30)} == drawn
 
 
+def test_the_cheapest_member_may_be_written_in_any_form(settings, work):
+    members = '["opus-high", "local:small", "gpt-5.4-nano"]'
+    pool = f'[pools.p]\nmodels = {members}\nstrategy = "cheapest"'
+    (settings / "pools.toml").write_text(pool)
+    assert route_dispatch("pool:p", {}, work).model == "gpt-5.4-nano"
+
+
 def test_a_pool_with_an_unknown_member_always_fails(settings, work):
     pool = '[pools.p]\nmodels = ["opus", "nope"]\nstrategy = "round-robin"'
     (settings / "pools.toml").write_text(pool)
