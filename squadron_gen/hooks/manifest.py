@@ -32,15 +32,19 @@ class BadManifest(UserError):
         return str(self)
 
 
-def find_manifest(project: Path) -> Path | None:
-    paths = (folder / "events.yaml" for folder in (project / layout.USER, config_dir()))
+def project_manifest(project: Path) -> Path | None:
+    return _manifest_in(project / layout.USER)
+
+
+def _manifest_in(folder: Path) -> Path | None:
+    paths = (folder / name for name in ("events.yaml", "events.yml"))
     return next((path for path in paths if path.exists()), None)
 
 
 def load_bindings(project: Path) -> list[Binding]:
     """In the order in which they run. This imports the manifest's plugins."""
     built_in = [Binding(e, action, {}) for action in BUILT_IN for e in action.events]
-    if not (path := find_manifest(project)):
+    if not (path := project_manifest(project) or _manifest_in(config_dir())):
         return built_in
     report = Report()
     document = read_document(path, report, None)

@@ -1,7 +1,7 @@
 """Compare a project's working tree with one of its commits, file by file."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,13 +50,12 @@ def compare(ref: str, files: Sequence[Path], generated: Path) -> list[FileChange
     also = [os.path.relpath(path, root) for path in (generated, *named)]
     with checked_out(root, ref, also) as tree:
         then = tree / here.relative_to(root)
-        extras = set[Path]()
+        extras = {} if files else settings.settings_files(here, then)
         if not files:
-            extras = settings.settings_files(here) | settings.settings_files(then)
             named = find_pipelines(Path(), generated) + _found_then(then, generated)
             if not named and not extras:
                 raise no_pipelines()
-        found = [*_of_pipelines(named, then), *_of_settings(sorted(extras), then)]
+        found = [*_of_pipelines(named, then), *_of_settings(extras)]
     return [each for each in found if each.changes or each.risks]
 
 
@@ -111,11 +110,11 @@ def _state(old: object, new: object) -> str:
     return "changed" if old and new else "added" if new else "removed"
 
 
-def _of_settings(names: list[Path], then: Path) -> Iterator[FileChanges]:
-    for name in names:
+def _of_settings(files: Mapping[Path, Path]) -> Iterator[FileChanges]:
+    for name, earlier in files.items():
         new, risks = settings.read_settings(name), []
         try:
-            old = settings.read_settings(then / name)
+            old = settings.read_settings(earlier)
         except UserError:
             old, risks = {}, [_UNREADABLE]
         edits = edits_between(*map(settings.settings_fields, (old, new)))

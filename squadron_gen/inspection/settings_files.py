@@ -7,6 +7,7 @@ from pathlib import Path
 from squadron_gen import yaml12
 from squadron_gen.errors import UserError
 from squadron_gen.files import read_file
+from squadron_gen.hooks.manifest import project_manifest
 from squadron_gen.inspection.changes import Level, Risk
 from squadron_gen.inspection.facts import Fields, flatten
 from squadron_gen.inspection.markup import code
@@ -15,15 +16,26 @@ from squadron_gen.lifecycle import layout
 from squadron_gen.lifecycle.verdicts import Thresholds
 from squadron_gen.values import Json, as_text, dig, parse_number
 
-_EVENTS = Path(layout.USER, "events.yaml")
 _TEMPLATES = Path(layout.USER, "templates")
 _FOLDERS = (_TEMPLATES, Path(layout.USER, "compaction"))
 
 
-def settings_files(folder: Path) -> set[Path]:
-    """The project's review and summary templates and its events, from `folder`."""
-    found = [path for each in _FOLDERS for path in (folder / each).glob("[!.]*.y*ml")]
-    return {p.relative_to(folder) for p in (*found, folder / _EVENTS) if p.is_file()}
+def settings_files(here: Path, then: Path) -> dict[Path, Path]:
+    """Each template and manifest by its path from `here`, and its earlier version."""
+    names = {
+        path.relative_to(root)
+        for root in (here, then)
+        for folder in _FOLDERS
+        for path in (root / folder).glob("[!.]*.y*ml")
+    }
+    pairs = {name: then / name for name in names}
+    # The manifest in force is compared with the one that was, whatever each is called.
+    now, was = project_manifest(here), project_manifest(then)
+    if now:
+        pairs[now.relative_to(here)] = was or then / now.relative_to(here)
+    elif was:
+        pairs[was.relative_to(then)] = was
+    return dict(sorted(pairs.items()))
 
 
 def read_settings(path: Path) -> dict[str, Json]:
@@ -52,7 +64,7 @@ def settings_fields(data: dict[str, Json]) -> Fields:
 def settings_risks(
     name: Path, old: dict[str, Json], new: dict[str, Json]
 ) -> list[Risk]:
-    if name == _EVENTS:
+    if name.parent == Path(layout.USER):
         return list(_of_events(old, new))
     return list(_of_template(old, new)) if name.parent == _TEMPLATES else []
 

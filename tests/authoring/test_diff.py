@@ -228,3 +228,17 @@ def test_review_templates_and_events_are_covered(repo):
         "New plugin: `x` is imported",
     ]
     assert "`Be strict.` → `Be kind.`" in repo.sq("diff").stdout
+
+
+def test_the_manifest_in_force_is_compared_whatever_its_suffix(repo):
+    repo.write("bindings: {commit: [{action: my.check}]}", f"{USER}/events.yaml")
+    repo.commit()
+    repo.git("mv", f"{USER}/events.yaml", f"{USER}/events.yml")
+    assert repo.sq("diff").stdout == ""
+    repo.commit()
+    lost = ["Check removed: `my.check` on `commit` no longer runs"]
+    repo.write("plugins: []", f"{USER}/events.yaml")
+    assert risks(repo) == lost
+    for name in "events.yaml", "events.yml":
+        (repo / USER / name).unlink()
+    assert risks(repo) == lost
