@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,14 +12,13 @@ from squadron_gen.capabilities import BUILT_IN
 from squadron_gen.compiler import model
 from squadron_gen.config import get_setting
 from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.templates import review_template
+from squadron_gen.foresight import LATER, OnlyAtRunTime, Surroundings, foresee
+from squadron_gen.lifecycle.templates import ReviewTemplate, review_template
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.prerequisites import Prerequisites
-from squadron_gen.values import ABSENT, Json, as_text, dig
+from squadron_gen.values import Json, as_text
 
-
-class _OnlyAtRunTime(Exception):
-    """A value depends on a step's result."""
+_ASKING = ("phase", "review", "findings-addressed", "resolve")
 
 
 class Use(NamedTuple):
@@ -62,54 +60,6 @@ def _for(steps: list[str]) -> str:
     return f" (for {', '.join(dict.fromkeys(steps))})" if steps else ""
 
 
-@dataclass(frozen=True)
-class _Surroundings:
-    # Arguments that only a run will know are left out.
-    args: Mapping[str, Json]
-    env: Mapping[str, str]
-    folder: Path
-    pipeline: model.Pipeline
-    prerequisites: Prerequisites
-
-    def value(self, value: model.Value | None) -> Json:
-        match value:
-            case None:
-                return ABSENT
-            case model.Const(data):
-                return data
-            case model.Text(parts):
-                return "".join(
-                    p if isinstance(p, str) else as_text(self.value(p)) for p in parts
-                )
-            case model.ListOf(items):
-                return [self.value(item) for item in items]
-            case model.MapOf(entries):
-                return {name: self.value(item) for name, item in entries.items()}
-            case model.Ref(source="env", name=name):
-                return self.env.get(name, ABSENT)
-            case model.Ref(source="arg", name=name, path=path) if name in self.args:
-                return dig(self.args[name], ".".join(path)) if path else self.args[name]
-        raise _OnlyAtRunTime
-
-    def known(
-        self, values: Mapping[str, model.Value], otherwise: Json
-    ) -> dict[str, Json]:
-        found = {}
-        for name, value in values.items():
-            try:
-                found[name] = self.value(value)
-            except _OnlyAtRunTime:
-                found[name] = otherwise
-        return found
-
-    def under(self, env: Mapping[str, model.Value]) -> "_Surroundings":
-        return replace(self, env={**self.env, **self.known(env, LATER)})
-
-
-# Stands for a value that only a run will know.
-LATER = "(set at run time)"
-
-
 def survey(
     pipeline: model.Pipeline,
     args: Mapping[str, Json],
@@ -122,63 +72,24 @@ def survey(
     found = Survey([], [], [])
     undeclared = {n: value for n, value in args.items() if n not in pipeline.params}
     wanted = Prerequisites(undeclared, documents=documents)
-    found.uses.extend(
-        _pipeline(pipeline, args, os.environ, cwd, override, found, wanted)
-    )
+    for item, here in foresee(pipeline, args, cwd):
+        if isinstance(item, model.Pipeline):
+            found.blocks.extend(filter(None, item.secrets.values()))
+            found.secrets.extend(_secret(name, here) for name in item.secrets)
+            continue
+        if item.cwd or isinstance(item.action, model.Shell):
+            wanted.allow_for_new_files()
+        found.uses.extend(_step_uses(item, here, override, wanted))
     return found
 
 
-def _pipeline(
-    pipeline: model.Pipeline,
-    given: Mapping[str, Json],
-    env: Mapping[str, str],
-    cwd: Path,
-    override: str | None,
-    found: Survey,
-    wanted: Prerequisites,
-) -> Iterator[Use]:
-    args = {
-        name: given.get(name, param.default) for name, param in pipeline.params.items()
-    }
-    args = {name: value for name, value in args.items() if value is not LATER}
-    here = _Surroundings(args, env, cwd, pipeline, wanted)
-    folder = cwd / os.path.expanduser(here.known(pipeline.options, "").get("cwd", ""))
-    blocks = {name: block for name, block in pipeline.secrets.items() if block}
-    if pipeline.secrets or model.has_agents_or_chores(pipeline):
-        env = {**routing.with_dotenv(env, folder), **dict.fromkeys(blocks, LATER)}
-    here = replace(here, env=env, folder=folder).under(pipeline.env)
-    found.blocks.extend(blocks.values())
-    for name in pipeline.secrets:
-        remedy = f"set {name} in the environment or in {folder / '.env'}"
-        found.secrets.append(Need(f"the secret {name}", name in here.env, remedy))
-
-    def visit(steps: model.Steps, outer: _Surroundings) -> Iterator[Use]:
-        for step in steps:
-            inner = outer.under(step.env)
-            if step.cwd or isinstance(step.action, model.Shell):
-                wanted.allow_for_new_files()
-            yield from _chore_uses(step, inner, override)
-            if isinstance(step.action, model.Ask):
-                ask = step.action
-                yield from _uses(step.id, ask.kind, ask.options, inner, override)
-            elif isinstance(step.action, model.Call) and (
-                child := model.child_of(step)
-            ):
-                passed = outer.known(step.action.args, LATER)
-                passed = {
-                    name: value for name, value in passed.items() if value is not ABSENT
-                }
-                yield from _pipeline(
-                    child, passed, inner.env, cwd, override, found, wanted
-                )
-            for body in model.bodies(step):
-                yield from visit(body, inner)
-
-    yield from visit(pipeline.steps, here)
+def _secret(name: str, here: Surroundings) -> Need:
+    remedy = f"set {name} in the environment or in {here.home / '.env'}"
+    return Need(f"the secret {name}", name in here.env, remedy)
 
 
-def _chore_uses(
-    step: model.Step, here: _Surroundings, override: str | None
+def _step_uses(
+    step: model.Step, here: Surroundings, override: str | None, wanted: Prerequisites
 ) -> Iterator[Use]:
     action, workspace = step.action, Workspace(here.folder, here.env)
     if isinstance(action, model.Loop) and action.fan_in:
@@ -186,40 +97,43 @@ def _chore_uses(
         for each in action.source.arguments[:1] if action.source else listed:
             yield from _uses(step.id, "dispatch", {"model": each}, here, override)
     rounds = action.rounds if isinstance(action, model.Repeat) else step.rounds
-    with suppress(_OnlyAtRunTime):
-        if rounds and (why := here.prerequisites.fault_of_rounds(rounds, here.value)):
+    with suppress(OnlyAtRunTime):
+        if rounds and (why := wanted.fault_of_rounds(rounds, here.value)):
             yield Use(step.id, None, [Need("a usable loop", False, why)], here.env)
     for chore in model.chores_of(action):
-        # A step with a folder of its own may have templates of its own there.
-        with suppress(_OnlyAtRunTime):
-            if not step.cwd and (
-                fault := here.prerequisites.fault(chore, workspace, here.value)
-            ):
+        with suppress(OnlyAtRunTime):
+            fault = not here.is_moved and wanted.fault(chore, workspace, here.value)
+            if fault:
                 yield Use(step.id, None, [Need(fault[0], False, fault[1])], here.env)
                 continue
-        usual = None
-        with suppress(_OnlyAtRunTime, UserError):
-            if chore.kind == "findings-addressed":
-                usual = review_template(here.folder, "judge.findings-addressed").model
-            elif chore.kind == "review":
-                usual = review_template(
-                    here.folder, here.value(chore.arguments[0])
-                ).model
         # With no model of its own, a summary is made by the conversation's.
         is_optional = chore.kind in ("summary", "compact")
-        if (
-            chore.kind in ("phase", "review", "findings-addressed", "resolve")
-            or is_optional
-        ):
+        if is_optional or chore.kind in _ASKING:
+            template = template_of(chore, here, here.folder_of(step))
+            usual = template.model if template else None
             uses = _uses(step.id, "dispatch", chore.options, here, override, usual)
             yield from (use for use in uses if use.is_named or not is_optional)
+    if isinstance(action, model.Ask):
+        yield from _uses(step.id, action.kind, action.options, here, override)
+
+
+def template_of(
+    chore: model.Chore, here: Surroundings, folder: Path
+) -> ReviewTemplate | None:
+    """The review template that the chore uses, if it has one that can be found now."""
+    with suppress(OnlyAtRunTime, UserError):
+        if chore.kind == "findings-addressed":
+            return review_template(folder, "judge.findings-addressed")
+        if chore.kind == "review":
+            return review_template(folder, here.value(chore.arguments[0]))
+    return None
 
 
 def _uses(
     step: str,
     kind: str,
     options: Mapping[str, model.Value],
-    here: _Surroundings,
+    here: Surroundings,
     override: str | None,
     usual: str | None = None,
 ) -> list[Use]:
@@ -239,21 +153,14 @@ def _uses(
         else:
             agent = setting("agent", inherited=True)
             routes = [routing.route_spawn(agent, chosen, here.env, here.folder)]
-    except _OnlyAtRunTime:
+    except OnlyAtRunTime:
         return [Use(step, None, [], here.env)]
     except UserError as error:
-        return [
-            Use(
-                step,
-                None,
-                [Need("a usable agent and model", False, str(error))],
-                here.env,
-                is_named,
-            )
-        ]
+        need = Need("a usable agent and model", False, str(error))
+        return [Use(step, None, [need], here.env, is_named)]
     if LATER in here.env.get("PATH", ""):
         return [Use(step, route, [], here.env) for route in routes]
-    return [Use(step, r, needs(r, here.env, here.folder), here.env) for r in routes]
+    return [Use(step, r, needs(r, here.env, here.home), here.env) for r in routes]
 
 
 def survey_machine(cwd: Path) -> Survey:

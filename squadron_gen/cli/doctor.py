@@ -133,7 +133,7 @@ def _block_exists(name: str) -> bool:
 def _answers(use: "Use") -> bool:
     from squadron_gen.agents import AgentError, Request
     from squadron_gen.agents.consult import consult
-    from squadron_gen.preflight import LATER
+    from squadron_gen.foresight import LATER
 
     assert use.route
     what = f"a call through {use.route.adapter} to {use.route.model or 'its default model'}"

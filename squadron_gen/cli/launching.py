@@ -108,10 +108,11 @@ def check_names(
     documents: bool = True,
 ) -> None:
     """Refuse an unknown alias, template or slice. Keys and programs are not needed."""
-    from squadron_gen.preflight import LATER, survey
+    from squadron_gen.foresight import unset_arguments
+    from squadron_gen.preflight import survey
 
-    unset = {name: LATER for name, param in pipeline.params.items() if param.required}
-    found = survey(pipeline, unset | args, cwd, model, documents=documents)
+    args = unset_arguments(pipeline) | args
+    found = survey(pipeline, args, cwd, model, documents=documents)
     faults = (
         f'"{use.step}": {need.remedy}'
         for use in found.uses

@@ -11,8 +11,9 @@ from squadron_gen.compiler.model import Const, chores_of, family, walk
 from squadron_gen.deploy.entries import settings
 from squadron_gen.errors import UserError
 from squadron_gen.folders import config_dir
+from squadron_gen.foresight import unset_arguments
 from squadron_gen.lifecycle import layout, templates
-from squadron_gen.preflight import LATER, Use, survey
+from squadron_gen.preflight import Use, survey
 from squadron_gen.programs import Program
 
 
@@ -30,8 +31,7 @@ def _as_on_a_worker() -> Iterator[None]:
 def _uses(program: Program) -> list[Use]:
     """With the arguments of each way in which a run can start."""
     deploy, pipeline = settings(program), program.pipeline
-    args = {name: LATER for name, param in pipeline.params.items() if param.required}
-    args |= deploy.get("args", {})
+    args = unset_arguments(pipeline) | deploy.get("args", {})
     starts = [args, *(args | each["args"] for each in deploy.get("schedules", ()))]
     surveys = (survey(pipeline, each, Path.cwd(), documents=False) for each in starts)
     return [use for found in surveys for use in found.uses]

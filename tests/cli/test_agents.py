@@ -165,3 +165,36 @@ def test_explain_and_a_live_check(project, model):
     )
     assert "wrong key" in project.sq("doctor", "main.yaml", "--live", code=1).stdout
     assert not (project / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cwd: inner\nsteps: [{id: a, pipeline: kid.yaml}]",
+        "steps: [{id: a, cwd: inner, pipeline: kid.yaml}]",
+        "steps: [{id: a, cwd: inner, loop: {over: [1], steps: [REVIEW]}}]",
+    ],
+)
+def test_the_check_before_a_run_looks_where_the_step_will(project, model, text):
+    review = "{review: {template: mine, input: notes.md}}"
+    project.write(f"name: main\n{text.replace('REVIEW', review)}")
+    project.write(f"name: kid\nsteps: [{review}]", "kid.yaml")
+    project.write("Notes", "inner/notes.md")
+    project.write("default_model = 'haiku'", "inner/.squadron.toml")
+    project.write(
+        "{name: mine, system_prompt: Be fair., prompt_template: Look.}",
+        "inner/project-documents/user/templates/mine.yaml",
+    )
+    model.queue('{"verdict": "PASS", "summary": "Fine", "findings": []}')
+    assert project.sq("run", "main.yaml").json["status"] == "completed"
+    assert "Be fair." in str(model.requests)
+
+
+def test_a_step_with_its_own_folder_keeps_the_projects_default_model(project, model):
+    project.write("default_model = 'haiku'", ".squadron.toml")
+    project.write("default_model = 'gpt54'", "inner/.squadron.toml")
+    project.write(
+        "name: a\nsteps: [{id: b, spawn: {task: Go, cwd: inner, agent: anthropic}}]"
+    )
+    (row,) = project.sq("run", "main.yaml", "--explain", "--json").json
+    assert row["alias"] == "haiku"

@@ -1,0 +1,135 @@
+"""Go through a pipeline's steps with the values and folders that are known before a run."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from squadron_gen.agents.routing import with_dotenv
+from squadron_gen.compiler import model
+from squadron_gen.values import ABSENT, Json, as_text, dig
+
+# Stands for a value that only a run will know.
+LATER = "(set at run time)"
+
+
+class OnlyAtRunTime(Exception):
+    """A value depends on a step's result."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    pipeline: model.Pipeline
+    # Arguments that only a run will know are left out.
+    args: Mapping[str, Json]
+    env: Mapping[str, str]
+    # Where the run starts, where its pipeline has `.env`, and where the settings are.
+    start: Path
+    home: Path
+    folder: Path
+    # Whether a step chose the folder, which an earlier one may yet make or fill.
+    is_moved: bool = False
+
+    def value(self, value: model.Value | None) -> Json:
+        match value:
+            case None:
+                return ABSENT
+            case model.Const(data):
+                return data
+            case model.Text(parts):
+                return "".join(
+                    p if isinstance(p, str) else as_text(self.value(p)) for p in parts
+                )
+            case model.ListOf(items):
+                return [self.value(item) for item in items]
+            case model.MapOf(entries):
+                return {name: self.value(item) for name, item in entries.items()}
+            case model.Ref(source="env", name=name):
+                return self.env.get(name, ABSENT)
+            case model.Ref(source="arg", name=name, path=path) if name in self.args:
+                return dig(self.args[name], ".".join(path)) if path else self.args[name]
+        raise OnlyAtRunTime
+
+    def known(self, value: model.Value | None) -> Json:
+        """As `value`, with LATER for what only a run will know."""
+        try:
+            return self.value(value)
+        except OnlyAtRunTime:
+            return LATER
+
+    def under(self, env: Mapping[str, model.Value]) -> "Surroundings":
+        own = {name: self.known(value) for name, value in env.items()}
+        return replace(self, env={**self.env, **own})
+
+    def path(self, value: model.Value) -> Path | None:
+        """The folder that a `cwd` names, unless only a run will know it."""
+        name = self.known(value)
+        return None if name is LATER else self.start / os.path.expanduser(as_text(name))
+
+    def folder_of(self, step: model.Step) -> Path:
+        """The step's own folder if it is there already, and else the one around it."""
+        own = self.path(step.cwd) if step.cwd else None
+        return own if own and os.path.isdir(own) else self.folder
+
+
+Stop = tuple[model.Pipeline | model.Step, Surroundings]
+
+
+def unset_arguments(pipeline: model.Pipeline) -> dict[str, Json]:
+    """Stand-ins for the arguments that whoever starts a run will have to give."""
+    return {
+        name: LATER
+        for name, param in pipeline.params.items()
+        if param.required and param.default is ABSENT
+    }
+
+
+def foresee(
+    pipeline: model.Pipeline, args: Mapping[str, Json], cwd: Path
+) -> Iterator[Stop]:
+    """Each pipeline as it opens and each step, in written order, whichever would run."""
+    outer = Surroundings(pipeline, {}, os.environ, cwd, cwd, cwd)
+    return _open(pipeline, args, outer, pipeline.options.get("cwd"))
+
+
+def called(
+    step: model.Step, child: model.Pipeline, here: Surroundings
+) -> Iterator[Stop]:
+    """As `foresee`, for the pipeline that `step` calls."""
+    assert isinstance(step.action, model.Call)
+    passed = {name: here.known(value) for name, value in step.action.args.items()}
+    given = {name: value for name, value in passed.items() if value is not ABSENT}
+    return _open(child, given, here, None if step.cwd else child.options.get("cwd"))
+
+
+def _open(
+    pipeline: model.Pipeline,
+    given: Mapping[str, Json],
+    outer: Surroundings,
+    cwd: model.Value | None,
+) -> Iterator[Stop]:
+    args = {name: given.get(name, p.default) for name, p in pipeline.params.items()}
+    args = {name: value for name, value in args.items() if value is not LATER}
+    here = replace(outer, pipeline=pipeline, args=args)
+    home = (cwd and here.path(cwd)) or here.folder
+    env = here.env
+    if pipeline.secrets or model.has_agents_or_chores(pipeline):
+        from_blocks = {name: LATER for name, block in pipeline.secrets.items() if block}
+        env = with_dotenv(env, home) | from_blocks
+    here = replace(here, env=env, home=home, folder=home).under(pipeline.env)
+    yield pipeline, here
+    yield from _steps(pipeline.steps, here)
+
+
+def _steps(steps: model.Steps, outer: Surroundings) -> Iterator[Stop]:
+    for step in steps:
+        here = outer.under(step.env)
+        if step.cwd:
+            # A task's own `cwd` does not change which settings it has.
+            folder = here.folder if model.is_leaf(step) else here.folder_of(step)
+            here = replace(here, folder=folder, is_moved=True)
+        yield step, here
+        if child := model.child_of(step):
+            yield from called(step, child, here)
+        for body in model.bodies(step):
+            yield from _steps(body, here)
