@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 
 from squadron_gen import limits
 from squadron_gen.agents.protocol import Permissions
-from squadron_gen.arguments import conform
+from squadron_gen.arguments import ANNOTATIONS, conform
 from squadron_gen.errors import UserError
 from squadron_gen.runtime.containers import Attempt, OnError, Options
 from squadron_gen.runtime.place import Environment
@@ -17,7 +17,7 @@ from squadron_gen.runtime.signals import StepFailed
 from squadron_gen.values import ABSENT, Json, plain
 
 # The declared type that each annotation of a generated function stands for.
-_TYPES = {"str": "string", "float": "number", "bool": "boolean", "dict": "object"}
+_TYPES = {written.partition("[")[0]: kind for kind, written in ANNOTATIONS.items()}
 
 
 class Settings(TypedDict, total=False):
@@ -29,6 +29,7 @@ class Settings(TypedDict, total=False):
     agent: str
     model: str
     permissions: Permissions
+    template_inputs: Mapping[str, Json]
     secrets: Sequence[str] | Mapping[str, str | None]
 
 
@@ -60,6 +61,7 @@ def configure(scope: Scope, settings: Settings, caller: Options) -> None:
         layers=layers,
         agent=settings.get("agent"),
         model=settings.get("model"),
+        template_inputs=settings.get("template_inputs", {}),
         permissions=caller.get("permissions")
         or settings.get("permissions")
         or place.permissions,

@@ -66,3 +66,12 @@ def test_its_modules_still_run(release, sample, team):  # noqa: F811
         play(release / "judge_cycle.py", sample.folder, slice="101").output["rounds"]
         == 2
     )
+
+
+def test_finished_steps_stay_finished(release, sample, team):  # noqa: F811
+    (launch := Launch("audience", cwd=str(sample.folder))).record(journal := Journal())
+    session = RealTimeSession("0" * 32, journal, launch, {})
+    (gate,) = session.play(flow_of(release / "audience.py")).waiting
+    assert [role for role, _ in team.seen] == ["work", "review", "summary"]
+    present = Invocation(Program(release / "audience.yaml").entry.fn, {})
+    assert plan_resume(journal, present) == ([], [], [gate], [])
