@@ -29,7 +29,7 @@ _EXTENSIONS = {
 
 def rules_for(workspace: Workspace, template: str, paths: Sequence[str]) -> list[str]:
     """The text of each rules file for this template and these files."""
-    folder = _rules_folder(workspace)
+    folder = rules_folder(workspace)
     found = []
     for path in sorted(folder.glob("*.md")) if folder else []:
         text = read_file(path)
@@ -42,7 +42,7 @@ def rules_for(workspace: Workspace, template: str, paths: Sequence[str]) -> list
     return found
 
 
-def _rules_folder(workspace: Workspace) -> Path | None:
+def rules_folder(workspace: Workspace) -> Path | None:
     if chosen := as_text(workspace.setting("rules_dir")):
         folder = workspace.path(chosen)
         if not folder.is_dir():
