@@ -1,5 +1,6 @@
 """`squadron deploy`."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -7,9 +8,9 @@ from pathlib import Path
 import click
 
 from squadron_gen.cli import options
-from squadron_gen.cli.checking import files_argument, print_diagnostics
-from squadron_gen.compiler.emit.names import module_name
-from squadron_gen.deploy import entries, portability, project_file, sources
+from squadron_gen.cli.checking import files_argument, output_option, print_diagnostics
+from squadron_gen.cli.modules import stale, targets_of
+from squadron_gen.deploy import checks, entries, portability, project_file, sources
 from squadron_gen.errors import UserError
 from squadron_gen.files import read_file, write_file
 from squadron_gen.programs import Program
@@ -29,14 +30,7 @@ from squadron_gen.programs import Program
     help="Clone nothing: workers have this project at PATH.",
 )
 @options.notify_option
-@click.option(
-    "-o",
-    "--output",
-    default="generated",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder that `compile` wrote to.",
-    show_default=True,
-)
+@output_option
 @click.option("--dry-run", is_flag=True, help="Print prefect.yaml, and change nothing.")
 def command(
     files: tuple[Path, ...],
@@ -57,7 +51,8 @@ def command(
     modules = [_current_module(program, output) for program in programs]
     source = sources.find_source(directory, remote)
     for program, module in zip(programs, modules, strict=True):
-        _check(program, module, source)
+        for warning in checks.check(program, module, source):
+            click.echo(f"warning: {warning}", err=True)
     limits = {
         m: n for each in programs for m, n in portability.model_limits(each).items()
     }
@@ -100,27 +95,10 @@ def command(
 
 def _current_module(program: Program, folder: Path) -> Path:
     print_diagnostics(program.warnings)
-    module = folder / f"{module_name(program.pipeline.path.stem)}.py"
-    found = module.read_text("utf-8-sig", "replace") if module.exists() else None
-    if found != program.module.text:
-        state = "is missing" if found is None else "is stale, or was edited by hand"
-        raise UserError(f"{module} {state}; run `squadron compile`")
+    (module,) = targets_of([program.pipeline.path], folder)
+    if found := next(stale({module: program.module.text}, show_diff=False), None):
+        raise UserError(f"{found.message}; {found.hint}")
     return module
-
-
-def _check(
-    program: Program, module: Path, source: sources.Directory | sources.Clone
-) -> None:
-    portability.check_portable(program)
-    wheels = [Path(wheel) for wheel in entries.wheels(program)]
-    for wheel in wheels:
-        if not wheel.is_file():
-            raise UserError(
-                f"{program.pipeline.path} lists the package {wheel}, which is not here;"
-                f" build it with `pip wheel --no-deps --wheel-dir {wheel.parent} SOURCE`"
-            )
-    if isinstance(source, sources.Clone):
-        sources.check_committed(map(sources.relative, [module, *wheels]))
 
 
 def _report(
@@ -137,4 +115,5 @@ def _report(
         needs += [] if entries.installs_runtime(program) else ["squadron-gen installed"]
         if needs:
             click.echo(f"  Its workers must have: {', '.join(needs)}")
-        click.echo(f"  Start a run: squadron run {program.pipeline.path} --deployment")
+        file = shlex.quote(str(program.pipeline.path))
+        click.echo(f"  Start a run: squadron run {file} --deployment")

@@ -1,5 +1,6 @@
 """`squadron serve`."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -29,8 +30,6 @@ def command(file: Path, notify: str | None) -> None:
         if action:
             name = entries.deployment_name(program)
             notifying.notify_of_gates(client, deployment, name, action)
-        click.echo(
-            f"Serving {program.pipeline.name}. Start a run: squadron run {file} --deployment",
-            err=True,
-        )
+        start = f"squadron run {shlex.quote(str(file))} --deployment"
+        click.echo(f"Serving {program.pipeline.name}. Start a run: {start}", err=True)
         server.serve()

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.compiler.emit.module import flow_name
+from squadron_gen.compiler.model import Call, Pipeline, Step, Value
 from squadron_gen.deploy.sources import Clone, Directory, relative
 from squadron_gen.errors import UserError
+from squadron_gen.foresight import unset_arguments
+from squadron_gen.inspection.routes import every_step
 from squadron_gen.programs import Program
 from squadron_gen.values import Json, as_text
 
@@ -30,6 +33,24 @@ class Pool(NamedTuple):
 def settings(program: Program) -> Json:
     """The pipeline's `deploy` block."""
     return program.pipeline.hosting.get("deploy", {})
+
+
+def starts(program: Program) -> list[dict[str, Json]]:
+    """The arguments of each way in which a run can start, as far as they are known."""
+    deploy = settings(program)
+    args = unset_arguments(program.pipeline) | deploy.get("args", {})
+    return [args, *(args | each["args"] for each in deploy.get("schedules", ()))]
+
+
+def works_elsewhere(program: Program) -> bool:
+    """Whether its steps work in another repository than the one that holds it."""
+    return "url" in settings(program).get("repository", {})
+
+
+def late_target(step: Step) -> Value | None:
+    """The name of the sub-pipeline that a worker has to compile for this step."""
+    target = step.action.target if isinstance(step.action, Call) else None
+    return None if isinstance(target, Pipeline) else target
 
 
 def deployment_name(program: Program) -> str:
@@ -80,16 +101,14 @@ def entry(
     from squadron_gen.runtime.deployed import SOURCE
 
     deploy = settings(program)
-    packages, variables = deploy.get("packages", []), dict(
-        deploy.get("jobVariables", {})
-    )
+    packages = deploy.get("packages", [])
+    variables = dict(deploy.get("jobVariables", {}))
     # Prefect's five tries are soon used up under Cloud's rate limit.
     env = {"PREFECT_CLIENT_MAX_RETRIES": "10"}
-    if "pipeline_file" in program.namespace:
+    if any(late_target(step) for _, step in every_step(program.pipeline)):
         env[SOURCE] = relative(program.pipeline.path)
     variables["env"] = env | {
-        name: value if isinstance(value, str) else as_text(value)
-        for name, value in variables.get("env", {}).items()
+        name: as_text(value) for name, value in variables.get("env", {}).items()
     }
     if pool.type == MANAGED:
         _check_managed(program, source, pool)

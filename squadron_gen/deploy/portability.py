@@ -7,13 +7,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from squadron_gen.agents import routing
-from squadron_gen.compiler.model import Const, chores_of, family, walk
-from squadron_gen.deploy.entries import settings
+from squadron_gen.compiler.model import chores_of
+from squadron_gen.deploy.belongings import steps_ahead, summary_template
+from squadron_gen.deploy.entries import settings, starts, works_elsewhere
 from squadron_gen.errors import UserError
 from squadron_gen.folders import config_dir
-from squadron_gen.foresight import unset_arguments
-from squadron_gen.lifecycle import layout, templates
-from squadron_gen.preflight import Use, survey
+from squadron_gen.lifecycle import layout
+from squadron_gen.lifecycle.templates import compaction_template
+from squadron_gen.preflight import Use, survey, template_of
 from squadron_gen.programs import Program
 
 
@@ -29,25 +30,24 @@ def _as_on_a_worker() -> Iterator[None]:
 
 
 def _uses(program: Program) -> list[Use]:
-    """With the arguments of each way in which a run can start."""
-    deploy, pipeline = settings(program), program.pipeline
-    args = unset_arguments(pipeline) | deploy.get("args", {})
-    starts = [args, *(args | each["args"] for each in deploy.get("schedules", ()))]
-    surveys = (survey(pipeline, each, Path.cwd(), documents=False) for each in starts)
-    return [use for found in surveys for use in found.uses]
+    return [
+        use
+        for args in starts(program)
+        for use in survey(program.pipeline, args, Path.cwd(), documents=False).uses
+    ]
 
 
-def _templates(program: Program) -> dict[str, object]:
-    """What each template that is named outright stands for, by name."""
-    found: dict[str, object] = {}
-    steps = (s for each in family(program.pipeline) for s in walk(each.steps))
-    for chore in (chore for step in steps for chore in chores_of(step.action)):
-        with suppress(UserError):
-            match chore.kind, chore.arguments, chore.options.get("template"):
-                case "review", [Const(name), *_], _:
-                    found[name] = templates.review_template(Path.cwd(), name)
-                case "summary", _, Const(name):
-                    found[name] = templates.compaction_template(Path.cwd(), name)
+def _templates(program: Program) -> list[tuple[str, object]]:
+    """The name of each template that is known ahead, and what it stands for."""
+    found: list[tuple[str, object]] = []
+    for step, here in steps_ahead(program):
+        folder = here.folder_of(step)
+        for chore in chores_of(step.action):
+            if review := template_of(chore, here, folder):
+                found.append((review.name, review))
+            elif name := summary_template(chore, here):
+                with suppress(UserError):
+                    found.append((name, compaction_template(folder, name)))
     return found
 
 
@@ -57,13 +57,13 @@ def check_portable(program: Program) -> None:
     with _as_on_a_worker():
         bare, bare_templates = _uses(program), _templates(program)
     lacking = f"comes from {config_dir()}, which a worker lacks"
-    for name, template in own_templates.items():
-        if bare_templates.get(name) != template:
+    for name, template in own_templates:
+        if (name, template) not in bare_templates:
             raise UserError(
                 f'the template "{name}" {lacking}; move it under {layout.USER}/'
             )
     # Another repository may well have the templates and settings that this one lacks.
-    works_here = "url" not in settings(program).get("repository", {})
+    works_here = not works_elsewhere(program)
     for use in own:
         if not use.route and use.needs and works_here:
             raise UserError(f'"{use.step}" cannot run: {use.needs[0].remedy}')

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.errors import UserError, suggest
-from squadron_gen.lifecycle.git import ask, git, head
+from squadron_gen.lifecycle.git import ask, git, head, ignored
 from squadron_gen.lifecycle.workspace import Workspace
 
 
@@ -66,13 +66,25 @@ def relative(path: Path) -> str:
     return found
 
 
-def check_committed(paths: Iterable[str]) -> None:
-    here = _here()
-    for path in paths:
-        committed = ask(here, "rev-parse", "--verify", "--quiet", f"HEAD:./{path}")
-        if committed != git(here, "hash-object", "--", path).strip():
-            is_ignored = ask(here, "check-ignore", "--", path)
-            advice = "git ignores it, so add it with -f" if is_ignored else "commit it"
-            raise UserError(
-                f"a worker's clone would not have {path} as it is here; {advice}, and push"
-            )
+def uncommitted(paths: Iterable[Path]) -> dict[str, bool]:
+    """Those that a clone would not have as they are, and whether git ignores each.
+
+    A file outside the repository is the worker's own affair.
+    """
+    here, found = _here(), {}
+    top = Path(git(here, "rev-parse", "--show-toplevel").rstrip("\n"))
+    for path in (Path(os.path.abspath(each)) for each in paths):
+        links = [each for each in (path, *path.parents) if each.is_symlink()]
+        for each in (*links, path.resolve()):
+            name = os.path.relpath(each)
+            if each.is_relative_to(top) and not _is_committed(here, name):
+                found[name] = bool(ignored(here, [f"./{name}"]))
+    return found
+
+
+def _is_committed(here: Workspace, name: str) -> bool:
+    committed = ask(here, "rev-parse", "--verify", "--quiet", f"HEAD:./{name}")
+    if os.path.islink(name):
+        link = git(here, "hash-object", "--stdin", stdin=os.readlink(name))
+        return committed == link.strip()
+    return committed == git(here, "hash-object", "--", name).strip()

@@ -41,18 +41,25 @@ def _manifest_in(folder: Path) -> Path | None:
     return next((path for path in paths if path.exists()), None)
 
 
-def load_bindings(project: Path) -> list[Binding]:
-    """In the order in which they run. This imports the manifest's plugins."""
-    built_in = [Binding(e, action, {}) for action in BUILT_IN for e in action.events]
-    if not (path := project_manifest(project) or _manifest_in(config_dir())):
-        return built_in
-    report = Report()
+def _read(path: Path, report: Report) -> Item:
     document = read_document(path, report, None)
     if document and document.root:
         check_schema(document, "events", report)
     if not document or report.failed:
         raise BadManifest(report)
-    root = document.root
+    return document.root
+
+
+def plugin_names(manifest: Path) -> tuple[str, ...]:
+    return _read(manifest, Report())["plugins"].texts()
+
+
+def load_bindings(project: Path) -> list[Binding]:
+    """In the order in which they run. This imports the manifest's plugins."""
+    built_in = [Binding(e, action, {}) for action in BUILT_IN for e in action.events]
+    if not (path := project_manifest(project) or _manifest_in(config_dir())):
+        return built_in
+    root = _read(path, report := Report())
     for item in root["plugins"].items():
         try:
             import_plugin(item.text, project.absolute())

@@ -92,6 +92,7 @@ def test_a_clone_is_pinned_to_a_pushed_commit_that_has_everything(project):
             "compaction/mine.yaml",
             "instructions: Be brief.",
         ),
+        ("compact: {model: haiku}", "compaction/default.yaml", "instructions: Cut."),
     ],
 )
 def test_what_only_the_home_folder_has_is_refused(project, step, file, text):
