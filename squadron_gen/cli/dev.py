@@ -82,7 +82,7 @@ def _compile_and_dry_run(
         write_modules(dict.fromkeys(targets_of([file], output), program.module.text))
         args = gather(program.pipeline, args_json, params)
         args |= placeholders(program.pipeline, args)
-        wishes = Wishes(args, os.getcwd(), False, None, None, None)
+        wishes = Wishes(args, os.getcwd())
         launch_run(program, wishes, dry_run=True, verbose=False, as_json=False)
     except UserError as error:
         click.echo(error.shown(), err=True)

@@ -1,22 +1,17 @@
-"""`squadron doctor`, and the table behind `run --explain`."""
+"""`squadron doctor`."""
 
-import json
 import os
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from squadron_gen.cli import options
-from squadron_gen.cli.tables import print_table
 from squadron_gen.errors import UserError
-from squadron_gen.values import Json
 
 if TYPE_CHECKING:
-    from squadron_gen.compiler.model import Pipeline
-    from squadron_gen.preflight import Survey, Use
+    from squadron_gen.preflight import Use
 
 _LIVE_SECONDS = 180
 
@@ -40,6 +35,7 @@ def command(
     With no file, show which agents this machine can use.
     """
     from squadron_gen.cli.arguments import gather
+    from squadron_gen.cli.needs import print_uses
     from squadron_gen.library import find_pipeline
     from squadron_gen.preflight import survey, survey_machine
     from squadron_gen.programs import Program
@@ -54,7 +50,7 @@ def command(
         )
     else:
         found = survey_machine(Path.cwd())
-    _print_uses(found, "Step" if file else "Agent")
+    print_uses(found, "Step" if file else "Agent")
     needs = dict.fromkeys(
         [*found.secrets, *(need for use in found.uses for need in use.needs)]
     )
@@ -73,46 +69,6 @@ def command(
     if not (found.uses or needs):
         click.echo("This pipeline needs no agent, key or secret.")
     return 0 if all(sound) and not (file and found.missing()) else 1
-
-
-def explain_models(
-    pipeline: "Pipeline",
-    args: Mapping[str, Json],
-    cwd: Path,
-    model: str | None,
-    *,
-    as_json: bool,
-) -> int:
-    from squadron_gen.preflight import survey
-
-    found = survey(pipeline, args, cwd, model)
-    if as_json:
-        click.echo(json.dumps([_describe(use) for use in found.uses], indent=2))
-    elif found.uses:
-        _print_uses(found, "Step")
-    else:
-        click.echo("No step uses a model.")
-    if problems := [
-        need.remedy for use in found.uses if not use.route for need in use.needs
-    ]:
-        raise UserError("\n".join(dict.fromkeys(problems)))
-    return 0
-
-
-def _describe(use: "Use") -> dict[str, str | None]:
-    keys = ("alias", "model", "profile", "adapter", "payer")
-    return {"step": use.step, **{key: getattr(use.route, key, None) for key in keys}}
-
-
-def _print_uses(found: "Survey", first: str) -> None:
-    rows = [[text or "-" for text in _describe(use).values()] for use in found.uses]
-    if rows:
-        print_table(
-            [first, "Alias", "Model", "Profile", "Adapter", "Paid for by"], rows
-        )
-    for use in found.uses:
-        if not use.route and not use.needs:
-            click.echo(f'The agent or model of "{use.step}" is known only at run time.')
 
 
 def _block_exists(name: str) -> bool:

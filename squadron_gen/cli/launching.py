@@ -1,22 +1,16 @@
 """Start a new run of a compiled pipeline, for real or as a dry run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
+from squadron_gen.cli.needs import check_names, check_needs
 from squadron_gen.cli.options import connected
-from squadron_gen.compiler.model import (
-    Pipeline,
-    Repeat,
-    chores_of,
-    family,
-    has_agents_or_chores,
-    walk,
-)
+from squadron_gen.compiler.model import Repeat, chores_of, walk
 from squadron_gen.errors import UserError
 from squadron_gen.programs import Program
-from squadron_gen.runs.starting import steps_before
 from squadron_gen.values import Json
 
 if TYPE_CHECKING:
@@ -28,10 +22,10 @@ class Wishes(NamedTuple):
 
     args: dict[str, Json]
     cwd: str
-    cwd_is_given: bool
-    initiator: str | None
-    model: str | None
-    start: str | None
+    cwd_is_given: bool = False
+    initiator: str | None = None
+    model: str | None = None
+    passed_over: Sequence[str] = ()
     key: Path | None = None
 
 
@@ -39,11 +33,8 @@ def launch_run(
     program: Program, wishes: Wishes, *, dry_run: bool, verbose: bool, as_json: bool
 ) -> int:
     """Returns the exit code. Prefect is imported only once the checks have passed."""
-    passed_over = steps_before(program.pipeline, wishes.start) if wishes.start else []
     if dry_run:
-        return _dry_run(
-            program, _launch(program, wishes, passed_over), verbose, as_json
-        )
+        return _dry_run(program, _launch(program, wishes), verbose, as_json)
     blocks = check_needs(program.pipeline, wishes.args, Path(wishes.cwd), wishes.model)
     with connected() as connection:
         from squadron_gen.cli.piloting import fly
@@ -55,7 +46,7 @@ def launch_run(
         for block in blocks:
             load_block(block)
         runnable = from_program(program, wishes.args)
-        run = create_run(connection, runnable, _launch(program, wishes, passed_over))
+        run = create_run(connection, runnable, _launch(program, wishes))
         if wishes.key and wishes.initiator:
             sign_start(run.journal, str(run.id), wishes.initiator, wishes.key)
         if verbose:
@@ -78,72 +69,26 @@ def launch_test(
     """As a test in integration mode that has no mocks."""
     if "signers" in program.pipeline.hosting:
         raise UserError("--test would run commands past gates that need a signature")
-    passed_over = steps_before(program.pipeline, wishes.start) if wishes.start else []
     from squadron_gen.cli.results import print_outcome
     from squadron_gen.cli.terminal import Progress
     from squadron_gen.testing.cases import Case
     from squadron_gen.testing.session import MockSession
 
     case = Case("", "integration", wishes.args, {}, {})
-    launch, progress = _launch(program, wishes, passed_over), Progress(verbose=verbose)
+    launch, progress = _launch(program, wishes), Progress(verbose=verbose)
     with progress.showing():
         outcome = MockSession(program, case, launch, progress).run()
     return print_outcome(outcome, as_json=as_json, resumable=False)
 
 
 def launch_prompt_only(program: Program, wishes: Wishes) -> int:
-    passed_over = steps_before(program.pipeline, wishes.start) if wishes.start else []
     check_names(program.pipeline, wishes.args, Path(wishes.cwd), wishes.model)
     from squadron_gen.cli.prompting import begin
 
-    return begin(program, _launch(program, wishes, passed_over))
+    return begin(program, _launch(program, wishes))
 
 
-def check_names(
-    pipeline: Pipeline,
-    args: dict[str, Json],
-    cwd: Path,
-    model: str | None,
-    *,
-    documents: bool = True,
-) -> None:
-    """Refuse an unknown alias, template or slice. Keys and programs are not needed."""
-    from squadron_gen.foresight import unset_arguments
-    from squadron_gen.preflight import survey
-
-    args = unset_arguments(pipeline) | args
-    found = survey(pipeline, args, cwd, model, documents=documents)
-    faults = (
-        f'"{use.step}": {need.remedy}'
-        for use in found.uses
-        for need in use.needs
-        if not use.route and use.is_named
-    )
-    if lines := list(dict.fromkeys(faults)):
-        raise UserError("\n  ".join(["this pipeline names what is not here:", *lines]))
-
-
-def check_needs(
-    pipeline: Pipeline, args: dict[str, Json], cwd: Path, model: str | None
-) -> list[str]:
-    """Refuse to start without an agent, key or secret. Returns the blocks to confirm."""
-    from squadron_gen.hooks.manifest import load_bindings
-
-    load_bindings(cwd)
-    members = family(pipeline)
-    if not any(each.secrets or has_agents_or_chores(each) for each in members):
-        return []
-    from squadron_gen.preflight import survey
-
-    found = survey(pipeline, args, cwd, model)
-    if missing := found.missing():
-        raise UserError("\n  ".join(["this pipeline cannot run here yet:", *missing]))
-    for line in found.payers():
-        click.echo(line, err=True)
-    return found.blocks
-
-
-def _launch(program: Program, wishes: Wishes, passed_over: list[str]) -> "Launch":
+def _launch(program: Program, wishes: Wishes) -> "Launch":
     from squadron_gen.runtime.launch import Launch
 
     return Launch(
@@ -154,12 +99,12 @@ def _launch(program: Program, wishes: Wishes, passed_over: list[str]) -> "Launch
         cwd_is_given=wishes.cwd_is_given,
         initiator=wishes.initiator,
         model=wishes.model,
-        passed_over=passed_over,
+        passed_over=list(wishes.passed_over),
     )
 
 
 def _dry_run(program: Program, launch: "Launch", verbose: bool, as_json: bool) -> int:
-    from squadron_gen.cli.listing import plan
+    from squadron_gen.cli.plans import plan
     from squadron_gen.cli.results import print_outcome
     from squadron_gen.cli.terminal import Progress, harmless
     from squadron_gen.runs.dry import dry_run

@@ -143,7 +143,7 @@ def command(
         raise click.UsageError("--verdict goes with --step-done RUN.")
     folder = os.path.abspath(cwd or ".")
     if listing:
-        from squadron_gen.cli.listing import list_pipelines
+        from squadron_gen.cli.pipelines import list_pipelines
 
         return list_pipelines(Path(folder), as_json=as_json)
     for_new_run = (
@@ -191,13 +191,13 @@ def command(
     print_diagnostics(program.warnings)
     args = gather(program.pipeline, args_json, params, target=target, model=model)
     if validate:
-        from squadron_gen.cli.launching import check_names
+        from squadron_gen.cli.needs import check_names
 
         check_names(program.pipeline, args, Path(folder), model, documents=False)
         click.echo(f"Pipeline '{program.pipeline.name}' is valid.")
         return 0
     if explain:
-        from squadron_gen.cli.doctor import explain_models
+        from squadron_gen.cli.needs import explain_models
 
         return explain_models(
             program.pipeline, args, Path(folder), model, as_json=as_json
@@ -226,10 +226,12 @@ def command(
         launch_run,
         launch_test,
     )
+    from squadron_gen.runs.starting import steps_before
 
     if accept_changes or force:
         raise UserError("--accept-changes and --force go with --resume")
-    wishes = Wishes(args, folder, bool(cwd), name, model, start, key)
+    passed_over = steps_before(program.pipeline, start) if start else []
+    wishes = Wishes(args, folder, bool(cwd), name, model, passed_over, key)
     if prompt_only:
         return launch_prompt_only(program, wishes)
     if test:

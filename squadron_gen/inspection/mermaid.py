@@ -130,9 +130,8 @@ class _Chart:
         for step in steps:
             chain = (*around, step)
             node = self.nodes[chain] = f"s{len(self.nodes) + 1}"
-            self.join(
-                exits, node, step.when and f"if {spell_condition(step.when)}" or ""
-            )
+            condition = f"if {spell_condition(step.when)}" if step.when else ""
+            self.join(exits, node, condition)
             is_git = step.kind == "branch" and isinstance(step.action, Chores)
             left, right = _SHAPES.get("" if is_git else step.kind, ("[", "]"))
             shape = f"{node}{left}{_quoted(_label(step))}{right}"

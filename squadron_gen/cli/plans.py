@@ -1,35 +1,11 @@
-"""Show pipelines without running them: `run --list`, and the plan of `run --dry-run`."""
+"""Lay out a pipeline's steps and their actions, for `run --dry-run`."""
 
-import json
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
-import click
-
-from squadron_gen.cli.tables import print_table
 from squadron_gen.compiler import model
-from squadron_gen.compiler.loading import load_pipeline
+from squadron_gen.inspection.routes import rounds_of
 from squadron_gen.inspection.spelling import spell
-from squadron_gen.library import pipelines
-from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.values import Json, as_text
-
-
-def list_pipelines(cwd: Path, *, as_json: bool) -> int:
-    rows = []
-    for path, source in pipelines(cwd).values():
-        if pipeline := load_pipeline(path, Report()):
-            rows.append([path.stem, " ".join(pipeline.description.split()), source])
-        else:
-            advice = "`squadron validate` shows its errors"
-            click.echo(f"warning: {path} is left out; {advice}", err=True)
-    if as_json:
-        keys = ("name", "description", "source")
-        listed = [dict(zip(keys, row, strict=True)) for row in rows]
-        click.echo(json.dumps(listed, indent=2))
-    else:
-        print_table(["Name", "Description", "Source"], rows)
-    return 0
 
 
 def plan(pipeline: model.Pipeline, args: Mapping[str, Json]) -> str:
@@ -46,8 +22,7 @@ def plan(pipeline: model.Pipeline, args: Mapping[str, Json]) -> str:
 
 def _lines(steps: model.Steps, indent: str) -> Iterator[str]:
     for step in steps:
-        action = step.action
-        rounds = action.rounds if isinstance(action, model.Repeat) else step.rounds
+        action, rounds = step.action, rounds_of(step)
         yield f"{indent}{step.id} ({step.kind})"
         if rounds:
             until = f", until: {spell(rounds.until)}" if rounds.until else ""
