@@ -67,7 +67,8 @@ def generated_modules(folder: Path) -> dict[Path, str]:
 def find_pipelines(root: Path, generated: Path) -> list[Path]:
     """Those in the configured folders, or else those that generated modules name."""
     if setting := load_settings(root).get("pipelines"):
-        folders = [root / name.strip() for name in str(setting.value).split(",")]
+        listed = filter(None, map(str.strip, str(setting.value).split(",")))
+        folders = [root / name for name in listed] or [root]
         for folder in folders:
             if not folder.is_dir():
                 raise UserError(f"{setting.source}: there is no folder {folder}")

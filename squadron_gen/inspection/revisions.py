@@ -27,10 +27,11 @@ def repository_root(folder: Path) -> Path:
 
 def _commit(workspace: Workspace, ref: str) -> str:
     """`main...` is where this branch left `main`, as in git."""
-    name, dots, _ = ref.removesuffix("HEAD").rpartition("...")
-    commit = git.resolve(workspace, name if dots else ref)
+    name, dots, other = ref.partition("...")
+    commit = git.resolve(workspace, name)
     if commit and dots:
-        commit = git.ask(workspace, "merge-base", commit, "HEAD")
+        tip = git.resolve(workspace, other or "HEAD")
+        commit = tip and git.ask(workspace, "merge-base", commit, tip)
     if not commit and ref == "HEAD":
         return git.empty_tree(workspace)
     if not commit:

@@ -242,3 +242,21 @@ def test_the_manifest_in_force_is_compared_whatever_its_suffix(repo):
     for name in "events.yaml", "events.yml":
         (repo / USER / name).unlink()
     assert risks(repo) == lost
+
+
+def test_three_dots_take_the_commit_that_both_names_share(repo):
+    repo.git("branch", "early")
+    repo.edit(GUARD, "")
+    repo.commit()
+    assert risks(repo, "main...") == []
+    assert risks(repo, "main...early")[0].startswith("Guard removed")
+    assert (
+        'no commit "main...absent"' in repo.sq("diff", "main...absent", code=1).stderr
+    )
+
+
+def test_a_stray_comma_adds_no_folder(repo):
+    repo.write('pipelines = "stages, "', ".squadron.toml")
+    repo.commit()
+    repo.edit(GUARD, "")
+    assert repo.sq("diff").stdout == ""
