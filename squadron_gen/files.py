@@ -8,7 +8,15 @@ from pathlib import Path
 from squadron_gen.errors import UserError
 
 PIPELINE_SUFFIXES = (".yaml", ".yml", ".json")
-TEST_SUFFIXES = (".test.yaml", ".test.yml")
+_TEST_SUFFIXES = (".test.yaml", ".test.yml")
+
+
+def is_test_name(name: str) -> bool:
+    return name.lower().endswith(_TEST_SUFFIXES)
+
+
+def is_pipeline_name(name: str) -> bool:
+    return name.lower().endswith(PIPELINE_SUFFIXES) and not is_test_name(name)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.errors import UserError, closest
-from squadron_gen.files import PIPELINE_SUFFIXES
+from squadron_gen.files import PIPELINE_SUFFIXES, is_pipeline_name
 from squadron_gen.folders import config_dir
 from squadron_gen.lifecycle import layout
 
@@ -26,7 +26,7 @@ def pipelines(cwd: Path) -> dict[str, Listed]:
         path.stem.casefold(): Listed(path, source)
         for source, folder in folders.items()
         for path in sorted(folder.glob("[!.]*"), reverse=True)
-        if path.suffix in PIPELINE_SUFFIXES and not path.stem.endswith(".test")
+        if is_pipeline_name(path.name) and not path.stem.endswith(".test")
     }
     return dict(sorted(found.items()))
 

@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from squadron_gen.compiler.emit.literals import comment
 from squadron_gen.compiler.emit.module import HEADER
 from squadron_gen.config import PROJECT_FILE, load_settings
 from squadron_gen.errors import UserError, closest
-from squadron_gen.files import PIPELINE_SUFFIXES, TEST_SUFFIXES
+from squadron_gen.files import is_pipeline_name, is_test_name
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.syntax.diagnostics import Report
@@ -48,7 +49,7 @@ def find_tests(folder: Path) -> list[Path]:
     return [
         path
         for path in files_under(folder)
-        if path.name.endswith(TEST_SUFFIXES)
+        if is_test_name(path.name)
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
 
@@ -75,9 +76,8 @@ def find_pipelines(root: Path, generated: Path) -> list[Path]:
         paths = [path for folder in folders for path in files_under(folder)]
         return sorted({path for path in paths if _likeness(path)})
     names = set(generated_modules(root / generated).values())
-    likeness = {
-        p: _likeness(p) for p in files_under(root) if shlex.quote(p.name) in names
-    }
+    named = (p for p in files_under(root) if comment(shlex.quote(p.name)) in names)
+    likeness = {path: _likeness(path) for path in named}
     # A doubtful file counts only if no namesake is plainly the module's pipeline.
     sure = {path.name for path, level in likeness.items() if level == _SURE}
     return sorted(
@@ -89,7 +89,7 @@ def find_pipelines(root: Path, generated: Path) -> list[Path]:
 
 def _likeness(path: Path) -> int:
     """A file that is unreadable or misspelt is doubtful, so that its fault is reported."""
-    if path.suffix not in PIPELINE_SUFFIXES or path.name.endswith(TEST_SUFFIXES):
+    if not is_pipeline_name(path.name):
         return _UNLIKE
     if not (document := read_document(path, Report(), None)):
         return _DOUBTFUL

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from squadron_gen.errors import UserError
-from squadron_gen.files import TEST_SUFFIXES
+from squadron_gen.files import is_test_name
 
 if TYPE_CHECKING:
     from squadron_gen.testing.trials import Trial
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def pytest_collect_file(
     file_path: Path, parent: pytest.Collector
 ) -> pytest.File | None:
-    if file_path.name.endswith(TEST_SUFFIXES):
+    if is_test_name(file_path.name):
         return PipelineTests.from_parent(parent, path=file_path)
     return None
 

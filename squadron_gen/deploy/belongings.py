@@ -13,7 +13,7 @@ from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.config import PROJECT_FILE, get_setting, load_settings
 from squadron_gen.deploy.entries import late_target, starts, works_elsewhere
 from squadron_gen.errors import UserError
-from squadron_gen.files import PIPELINE_SUFFIXES, TEST_SUFFIXES
+from squadron_gen.files import is_pipeline_name
 from squadron_gen.foresight import LATER, Stop, Surroundings, called, foresee
 from squadron_gen.hooks.manifest import plugin_names, project_manifest
 from squadron_gen.lifecycle import layout
@@ -94,7 +94,7 @@ def _of_call(step: model.Step, here: Surroundings) -> Iterator[Belonging]:
         )
         beside = here.pipeline.path.parent
         for name in sorted(glob.glob(fitting, root_dir=beside)):
-            if name.endswith(PIPELINE_SUFFIXES) and not name.endswith(TEST_SUFFIXES):
+            if is_pipeline_name(name):
                 yield Belonging(beside / name, is_sure=False)
 
 

@@ -52,7 +52,7 @@ def checked_out(root: Path, ref: str, also: Collection[str]) -> Iterator[Path]:
         for entry in git.git(aside, "ls-files", "--stage", "-z").split("\0")[:-1]:
             about, _, path = entry.partition("\t")
             is_named = path in also or os.path.dirname(path) in also
-            if is_named or path.endswith(_SUFFIXES) or about.startswith(_SYMLINK):
+            if is_named or _is_data(path) or about.startswith(_SYMLINK):
                 wanted.append(path)
             else:
                 rest.add(path)
@@ -64,13 +64,15 @@ def checked_out(root: Path, ref: str, also: Collection[str]) -> Iterator[Path]:
         yield tree
 
 
+def _is_data(path: str) -> bool:
+    return path.lower().endswith(_SUFFIXES)
+
+
 def _signers_named(tree: Path, paths: Collection[str]) -> Iterator[str]:
     """A signers file is compiled in too, and may have any name."""
     for path in paths:
         with suppress(OSError, ValueError):
-            text = (
-                (tree / path).read_text("utf-8-sig") if path.endswith(_SUFFIXES) else ""
-            )
+            text = (tree / path).read_text("utf-8-sig") if _is_data(path) else ""
             data = yaml12.load(text) if "signers" in text else None
             if isinstance(data, dict) and isinstance(name := data.get("signers"), str):
                 yield os.path.normpath(os.path.join(os.path.dirname(path), name))

@@ -79,3 +79,16 @@ def test_yml_is_read_as_yaml_is(says, kind):
     sample = SAMPLES[kind]
     renamed = sample._replace(name=sample.name.replace(".yaml", ".yml"))
     assert sample.shows in says(renamed)
+
+
+@pytest.mark.parametrize(
+    "name", ["UP.YAML", "l'été 一.yml", "a\u2028b.yaml", "noqa.yaml"]
+)
+def test_a_compiled_pipeline_is_found_again_whatever_its_name(here, name):
+    here.write(PIPELINE, name)
+    here.sq("compile", name)
+    here.sq("compile", "--check")
+    here.commit()
+    here.write(PIPELINE.replace("echo", "drink"), name)
+    report = here.sq("diff").stdout
+    assert "**Command changed**" in report and "Not compared" not in report
