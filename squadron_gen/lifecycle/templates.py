@@ -1,5 +1,6 @@
-"""Find review and compaction templates: the project's, the user's, then built-in."""
+"""Find review and compaction templates: the project's, the user's, then ours."""
 
+import pkgutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,13 +35,6 @@ class ReviewTemplate:
     diff_exclude_patterns: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class CompactionTemplate:
-    name: str
-    description: str
-    instructions: str
-
-
 def review_template(folder: Path, name: str) -> ReviewTemplate:
     """The template whose `name:` this is. An unknown one names the valid choices."""
     known = _review_files(folder)
@@ -53,17 +47,35 @@ def review_template(folder: Path, name: str) -> ReviewTemplate:
         raise UserError(f"{path}: {error}") from None
 
 
-def compaction_template(folder: Path, name: str) -> CompactionTemplate:
-    """The template in `<name>.yaml`. An unknown one names the valid choices."""
+def compaction_template(folder: Path, name: str) -> str:
+    """The instructions in `<name>.yaml`. An unknown one names the valid choices."""
     known = {path.stem: path for path in _files(folder, "compaction", "compaction")}
     if name not in known:
         raise _unknown("summary", name, sorted(known))
     data = _load(known[name])
     try:
-        instructions = _text(data, "instructions")
+        return _text(data, "instructions")
     except UserError as error:
         raise UserError(f"{known[name]}: {error}") from None
-    return CompactionTemplate(name, as_text(data.get("description")), instructions)
+
+
+def request_of(template: ReviewTemplate, values: dict[str, str]) -> str:
+    """A template's own question, with its inputs filled in."""
+    if template.prompt_builder:
+        try:
+            return str(pkgutil.resolve_name(template.prompt_builder)(dict(values)))
+        except Exception as error:
+            cause = f"{template.prompt_builder} failed: {error!r}"
+            raise UserError(f"{template.path}: prompt_builder {cause}") from error
+    try:
+        return (template.prompt_template or "").format_map(values)
+    except KeyError as error:
+        problem = f"uses {{{error.args[0]}}}, which has no value"
+    except (ValueError, IndexError, AttributeError, TypeError) as error:
+        problem = f"cannot be filled: {error}"
+    raise UserError(
+        f"{template.path}: prompt_template {problem} (a literal brace is {{{{ or }}}})"
+    )
 
 
 def with_floors(base: Thresholds, floors: Json) -> Thresholds:

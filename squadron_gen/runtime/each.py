@@ -6,7 +6,9 @@ from typing import Literal
 
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import sources
-from squadron_gen.runtime.bookkeeping import ReportItems
+from squadron_gen.lifecycle.markdown import one_line
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.bookkeeping import CommitLeftovers, ReportItems
 from squadron_gen.runtime.branches import Body, Ending, run_branches, settle
 from squadron_gen.runtime.containers import Attempt
 from squadron_gen.runtime.errands import beside, errand
@@ -21,6 +23,8 @@ OnItemFailure = Literal["stop", "continue"]
 
 _MOST_ITEMS = 1000
 _DONE = ("passed", "accepted")
+_LEFTOVERS = "commit leftovers"
+_commit_leftovers = errand(_LEFTOVERS)
 
 
 class Each:
@@ -42,17 +46,17 @@ class Each:
         self._keys = [shorten(sources.key_of(item), 80) for item in items]
         self._scopes = [attempt.scope(str(n)) for n in range(len(items))]
         self._outcomes: dict[int, tuple[str, str]] = {}
+        self._own = beside(attempt.scope())
+        # The report is written even when a failure lets no more of the items start.
+        self._own.fence = attempt.outer.fence
 
     def run(self, turn: Callable[[Json, int], Body], isolate: Isolate) -> Result:
-        attempt = self._attempt
-        isolation, own = Isolation(attempt, isolate), beside(attempt.scope())
-        # The report is written even when a failure lets no more of the items start.
-        own.fence = attempt.outer.fence
+        attempt, own = self._attempt, self._own
+        isolation = Isolation(attempt, isolate)
         try:
             for batch in self._batches():
-                self._run_batch(
-                    [n for n in batch if self._is_ready(n)], turn, isolation
-                )
+                ready = [n for n in batch if self._is_ready(n, isolation)]
+                self._run_batch(ready, turn, isolation)
         except StepFailed as failure:
             self._write_report(own)
             redo = [*failure.redo, *(result.address for result in own.own.values())]
@@ -73,13 +77,16 @@ class Each:
             batch.append(position)
         yield batch
 
-    def _is_ready(self, position: int) -> bool:
+    def _is_ready(self, position: int, isolation: Isolation) -> bool:
         item, known = self._items[position], self._outcomes
         reason = item.get(sources.NOT_READY) if isinstance(item, dict) else None
         for other in self._needs[position]:
             if other in known and known[other][0] not in _DONE:
                 how = "failed" if known[other][0] == "flagged" else "was not run"
                 reason = reason or f"it depends on {self._keys[other]}, which {how}"
+            if branch := isolation.unmerged.get(self._scopes[other]):
+                how = f'whose branch "{branch}" is not merged'
+                reason = reason or f"it depends on {self._keys[other]}, {how}"
         if reason:
             known[position] = "not_run", str(reason)
         return not reason
@@ -95,19 +102,30 @@ class Each:
         settle(attempt, endings, fail_fast=self._stops)
         for position, ending in zip(batch, endings, strict=True):
             scope, key = scopes[position], self._keys[position]
-            failure = ending or isolation.merge(scope, key)
+            failure = isolation.finish(scope, key, ending, fail_fast=self._stops)
             self._note(position, failure)
             if failure and self._stops:
                 raise failure
-            if failure:
-                # If it cannot be closed it stays whole, and the other items go on.
-                with suppress(StepFailed):
-                    isolation.close(scope, key)
+            if failure and not isolation.is_on:
+                self._keep_leftovers(scope, key)
             attempt.outer.results |= numbered(scope, position)
+
+    def _keep_leftovers(self, scope: Scope, key: str) -> None:
+        """Commit what a failed item's phase would have, before later work meets it."""
+        if not any(action.kind == "phase" for action in scope.thread.actions):
+            return
+        # A journal that went on without this commit is not made to take it now.
+        address = addresses.of_step(scope.path, _LEFTOVERS, 1)
+        is_past = scope.replaying or self._own.replaying
+        if scope.session.journal.get("step", address) or not is_past:
+            message = one_line(f"chore: keep the unfinished work on {key}")
+            with suppress(StepFailed):
+                _commit_leftovers(beside(scope), CommitLeftovers(message=message))
 
     def _note(self, position: int, ending: Ending) -> None:
         if isinstance(ending, StepFailed):
-            self._outcomes[position] = "flagged", str(ending)
+            is_early = ending.result.notes.get(sources.NOT_READY)
+            self._outcomes[position] = "not_run" if is_early else "flagged", str(ending)
         elif ending is None:
             results = self._scopes[position].results.values()
             accepted = any(result.notes.get("accepted") for result in results)

@@ -13,10 +13,11 @@ from squadron_gen.runtime.branches import Body, Ending
 from squadron_gen.runtime.containers import Attempt
 from squadron_gen.runtime.errands import beside, errand
 from squadron_gen.runtime.gates import await_decision
-from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.journal import Journal
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result, result_from_json
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
-from squadron_gen.runtime.versioning import (
+from squadron_gen.runtime.worktree_chores import (
     AddWorktree,
     CloseWorktree,
     FindBase,
@@ -37,9 +38,11 @@ class Isolation:
     """
 
     def __init__(self, attempt: Attempt, isolate: Isolate) -> None:
-        self._id = attempt.id
+        self._id, self.is_on = attempt.id, bool(isolate)
         self._own = beside(attempt.scope()) if isolate else None
         self._trees: dict[Scope, tuple[Scope, Worktree]] = {}
+        # The git branch that a branch's steps moved to, whose work was not merged.
+        self.unmerged: dict[Scope, str] = {}
 
     def apart(self, branches: Sequence[tuple[Scope, Body]]) -> list[tuple[Scope, Body]]:
         """The branches, each to run in a worktree of the commit that is current now."""
@@ -61,18 +64,20 @@ class Isolation:
 
         return run
 
-    def merge(self, scope: Scope, label: str) -> StepFailed | None:
+    def _merge(self, scope: Scope, label: str) -> StepFailed | None:
         """Merge a finished branch. A conflict waits for a person, who may leave it out."""
         if scope not in self._trees:
             return None
         outside, tree = self._trees[scope]
         action = MergeWorktree(tree=tree, label=f"{self._id} ({label})")
-        while conflicts := _merge(outside, action).get("conflicts"):
+        while conflicts := (done := _merge(outside, action)).get("conflicts"):
             if not _is_resolved(outside, tree, action.label, conflicts):
                 error = f'{action.label} was left on "{tree.branch}" after a conflict'
                 # The answer is redone, so that a resume asks again.
                 asked = outside.own["worktree conflict"].address
                 return StepFailed(Result(FAILED, error=error), [asked])
+        if "unmerged" in done:
+            self.unmerged[scope] = done["unmerged"]
         return None
 
     def close(self, scope: Scope, label: str, *, discard: bool = False) -> None:
@@ -82,15 +87,24 @@ class Isolation:
             label = f"{self._id} ({label})"
             _close(outside, CloseWorktree(tree=tree, label=label, discard=discard))
 
+    def finish(
+        self, scope: Scope, label: str, ending: Ending, *, fail_fast: bool
+    ) -> Ending:
+        """Merge a branch that has ended well. One whose conflict is rejected has failed."""
+        failure = ending or self._merge(scope, label)
+        if failure and not fail_fast:
+            # If it cannot be closed it stays whole, and the other branches go on.
+            with suppress(StepFailed):
+                self.close(scope, label)
+        return failure
+
     def gather(
         self, scopes: Sequence[Scope], labels: Sequence[str], endings: Sequence[Ending]
     ) -> None:
-        """Merge, in written order, the branches that finished."""
+        """Merge, in written order, branches of which none may fail."""
         for scope, label, ending in zip(scopes, labels, endings, strict=True):
-            if ending:
-                self.close(scope, label)
-            elif refusal := self.merge(scope, label):
-                raise refusal
+            if failure := self.finish(scope, label, ending, fail_fast=True):
+                raise failure
 
 
 def _is_resolved(scope: Scope, tree: Worktree, label: str, paths: list[str]) -> bool:
@@ -111,25 +125,41 @@ def _is_resolved(scope: Scope, tree: Worktree, label: str, paths: list[str]) -> 
 
 
 def close_abandoned(root: Scope) -> Waiting | Interrupted | None:
-    """As a run completes, remove the worktrees that a failed container kept for a resume."""
-    rows = sorted(root.session.rows.items())
-    outputs = [(at, row.result.output) for at, row in rows if row.kind == "worktree"]
-    outputs = [(at, output) for at, output in outputs if isinstance(output, dict)]
-    removed, scope = {output.get("removed") for _, output in outputs}, beside(root)
+    """As a run completes, remove the worktrees that it kept for a resume."""
+    trees, kept = _worktrees_in(root.session.journal)
+    scope = beside(root)
     # Innermost first, while the checkout that each was made from is still there.
-    for address, output in sorted(outputs, key=lambda pair: -pair[0].count("/")):
-        if "added" in output and output["added"]["folder"] not in removed:
-            tree, label = (
-                from_json(Worktree, output["added"]),
-                address.rpartition("/")[0],
-            )
-            action = CloseWorktree(
-                tree=tree, label=label, discard=False, cwd=tree.base.root
-            )
-            try:
-                # The failure is reported, and the worktree stays with all that it holds.
-                with suppress(StepFailed):
-                    _close(scope, action)
-            except (Waiting, Interrupted) as ending:
-                return ending
+    for folder, address in sorted(kept.items(), key=lambda p: (-p[1].count("/"), p[1])):
+        checkout = trees[folder].base.root
+        # Unless that was a worktree too, and has been merged.
+        while checkout in trees and checkout not in kept:
+            checkout = trees[checkout].base.root
+        label = address.rpartition("/")[0]
+        action = CloseWorktree(
+            tree=trees[folder], label=label, discard=False, cwd=checkout
+        )
+        try:
+            # The failure is reported, and the worktree stays with all that it holds.
+            with suppress(StepFailed):
+                _close(scope, action)
+        except (Waiting, Interrupted) as ending:
+            return ending
     return None
+
+
+def _worktrees_in(journal: Journal) -> tuple[dict[str, Worktree], dict[str, str]]:
+    """By folder: all that the run has made, and the address of each that it has kept.
+
+    Voided records count, since redoing a step does not undo it. Those of
+    `close_abandoned` do not, so that its replay meets them again.
+    """
+    trees, kept = {}, {}
+    for record in journal.every("step"):
+        if record["type"] == "worktree" and "/" in record["address"]:
+            match result_from_json(record["result"]).output:
+                case {"added": added}:
+                    trees[added["folder"]] = from_json(Worktree, added)
+                    kept[added["folder"]] = record["address"]
+                case {"removed": folder}:
+                    kept.pop(folder, None)
+    return trees, kept
