@@ -10,6 +10,7 @@ from filelock import FileLock
 from squadron_gen.agents import catalog
 from squadron_gen.agents.pricing import find_price
 from squadron_gen.config import read_toml
+from squadron_gen.files import write_file
 from squadron_gen.folders import state_dir
 
 
@@ -29,7 +30,7 @@ def draw(name: str) -> str:
 
 
 def _expense(name: str) -> tuple[int, float]:
-    alias = catalog.aliases()[name]
+    _, alias = catalog.known_model(name)
     price = find_price(alias.model, alias.profile)
     tiers = (*get_args(catalog.Tier), None)
     return tiers.index(alias.cost_tier), price.input if price else math.inf
@@ -41,5 +42,5 @@ def _count_draw(name: str) -> int:
     with FileLock(path.with_suffix(".lock")):
         counts = read_toml(path).unwrap()
         before: int = counts.get(name, 0)
-        path.write_text(tomlkit.dumps(counts | {name: before + 1}), encoding="utf-8")
+        write_file(path, tomlkit.dumps(counts | {name: before + 1}))
     return before

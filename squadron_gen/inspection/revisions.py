@@ -8,10 +8,11 @@ from pathlib import Path
 
 from squadron_gen import yaml12
 from squadron_gen.errors import UserError
+from squadron_gen.files import PIPELINE_SUFFIXES
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
 
-_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+_SUFFIXES = (*PIPELINE_SUFFIXES, ".toml")
 _SYMLINK = "120000"
 
 
@@ -26,10 +27,11 @@ def repository_root(folder: Path) -> Path:
 
 def _commit(workspace: Workspace, ref: str) -> str:
     """`main...` is where this branch left `main`, as in git."""
-    name, dots, _ = ref.removesuffix("HEAD").rpartition("...")
-    commit = git.resolve(workspace, name if dots else ref)
+    name, dots, other = ref.partition("...")
+    commit = git.resolve(workspace, name)
     if commit and dots:
-        commit = git.ask(workspace, "merge-base", commit, "HEAD")
+        tip = git.resolve(workspace, other or "HEAD")
+        commit = tip and git.ask(workspace, "merge-base", commit, tip)
     if not commit and ref == "HEAD":
         return git.empty_tree(workspace)
     if not commit:
@@ -50,7 +52,7 @@ def checked_out(root: Path, ref: str, also: Collection[str]) -> Iterator[Path]:
         for entry in git.git(aside, "ls-files", "--stage", "-z").split("\0")[:-1]:
             about, _, path = entry.partition("\t")
             is_named = path in also or os.path.dirname(path) in also
-            if is_named or path.endswith(_SUFFIXES) or about.startswith(_SYMLINK):
+            if is_named or _is_data(path) or about.startswith(_SYMLINK):
                 wanted.append(path)
             else:
                 rest.add(path)
@@ -62,13 +64,15 @@ def checked_out(root: Path, ref: str, also: Collection[str]) -> Iterator[Path]:
         yield tree
 
 
+def _is_data(path: str) -> bool:
+    return path.lower().endswith(_SUFFIXES)
+
+
 def _signers_named(tree: Path, paths: Collection[str]) -> Iterator[str]:
     """A signers file is compiled in too, and may have any name."""
     for path in paths:
         with suppress(OSError, ValueError):
-            text = (
-                (tree / path).read_text("utf-8-sig") if path.endswith(_SUFFIXES) else ""
-            )
+            text = (tree / path).read_text("utf-8-sig") if _is_data(path) else ""
             data = yaml12.load(text) if "signers" in text else None
             if isinstance(data, dict) and isinstance(name := data.get("signers"), str):
                 yield os.path.normpath(os.path.join(os.path.dirname(path), name))

@@ -228,3 +228,35 @@ def test_review_templates_and_events_are_covered(repo):
         "New plugin: `x` is imported",
     ]
     assert "`Be strict.` → `Be kind.`" in repo.sq("diff").stdout
+
+
+def test_the_manifest_in_force_is_compared_whatever_its_suffix(repo):
+    repo.write("bindings: {commit: [{action: my.check}]}", f"{USER}/events.yaml")
+    repo.commit()
+    repo.git("mv", f"{USER}/events.yaml", f"{USER}/events.yml")
+    assert repo.sq("diff").stdout == ""
+    repo.commit()
+    lost = ["Check removed: `my.check` on `commit` no longer runs"]
+    repo.write("plugins: []", f"{USER}/events.yaml")
+    assert risks(repo) == lost
+    for name in "events.yaml", "events.yml":
+        (repo / USER / name).unlink()
+    assert risks(repo) == lost
+
+
+def test_three_dots_take_the_commit_that_both_names_share(repo):
+    repo.git("branch", "early")
+    repo.edit(GUARD, "")
+    repo.commit()
+    assert risks(repo, "main...") == []
+    assert risks(repo, "main...early")[0].startswith("Guard removed")
+    assert (
+        'no commit "main...absent"' in repo.sq("diff", "main...absent", code=1).stderr
+    )
+
+
+def test_a_stray_comma_adds_no_folder(repo):
+    repo.write('pipelines = "stages, "', ".squadron.toml")
+    repo.commit()
+    repo.edit(GUARD, "")
+    assert repo.sq("diff").stdout == ""
