@@ -16,7 +16,7 @@ from squadron_gen.syntax.diagnostics import Diagnostic, Report
 from squadron_gen.values import ABSENT, Json, json_or_text
 
 if TYPE_CHECKING:
-    from squadron_gen.runtime.children import Unloaded
+    from squadron_gen.runtime.containers.children import Unloaded
 
 
 class Invalid(UserError):
@@ -106,7 +106,7 @@ def execute_module(text: str, filename: str) -> dict[str, Any]:
 
 def pipeline_file(file: str, *, folder: str = "") -> "Unloaded":
     """A sub-pipeline whose file is known only at run time, and is compiled then."""
-    from squadron_gen.runtime.children import Child, Unloaded
+    from squadron_gen.runtime.containers.children import Child, Unloaded
 
     def load(root: str) -> Child:
         program = Program(Path(root, folder, file), Path(root))

@@ -7,7 +7,7 @@ import sys
 import click
 
 from squadron_gen.cli.terminal import Progress, harmless
-from squadron_gen.runtime.answers import Answer, Field, Gate
+from squadron_gen.runtime.gates.answers import Answer, Field, Gate
 from squadron_gen.runtime.result import shorten
 from squadron_gen.values import Json, as_text
 

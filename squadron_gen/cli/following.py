@@ -14,9 +14,9 @@ from squadron_gen.deploy.registering import find_deployment
 from squadron_gen.programs import Program
 from squadron_gen.runs.lookup import Handle
 from squadron_gen.runs.remote import Follower, create_deployed_run
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.outcome import Outcome
-from squadron_gen.runtime.trust import Trust
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.values import Json
 
 

@@ -14,7 +14,7 @@ from squadron_gen.programs import Program
 from squadron_gen.values import Json
 
 if TYPE_CHECKING:
-    from squadron_gen.runtime.launch import Launch
+    from squadron_gen.runtime.records.launch import Launch
 
 
 class Wishes(NamedTuple):
@@ -40,8 +40,8 @@ def launch_run(
         from squadron_gen.cli.piloting import fly
         from squadron_gen.runs.pilot import Pilot, create_run
         from squadron_gen.runs.runnables import from_program
+        from squadron_gen.runtime.gates.trust import sign_start
         from squadron_gen.runtime.masking import load_block
-        from squadron_gen.runtime.trust import sign_start
 
         for block in blocks:
             load_block(block)
@@ -89,7 +89,7 @@ def launch_prompt_only(program: Program, wishes: Wishes) -> int:
 
 
 def _launch(program: Program, wishes: Wishes) -> "Launch":
-    from squadron_gen.runtime.launch import Launch
+    from squadron_gen.runtime.records.launch import Launch
 
     return Launch(
         pipeline=program.pipeline.name,

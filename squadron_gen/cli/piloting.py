@@ -10,9 +10,9 @@ from squadron_gen.cli.terminal import Progress
 from squadron_gen.runs.lookup import Handle
 from squadron_gen.runs.pilot import Pilot
 from squadron_gen.runs.runnables import Runnable
-from squadron_gen.runtime.live import is_cancelled
+from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.hosted.flow_runs import is_cancelled
 from squadron_gen.runtime.outcome import Outcome
-from squadron_gen.runtime.trust import Trust
 from squadron_gen.server.connection import Connection
 
 

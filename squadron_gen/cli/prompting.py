@@ -9,7 +9,7 @@ from squadron_gen.cli.terminal import harmless
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.programs import Program
 from squadron_gen.runs.prompting import protocol
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.reporting import Reporter
 
 

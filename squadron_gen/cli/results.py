@@ -10,7 +10,7 @@ import click
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.cli.asking import describe_gate, pretty
 from squadron_gen.cli.terminal import harmless, seconds
-from squadron_gen.runtime.answers import Gate
+from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.outcome import Outcome, usage_to_envelope
 from squadron_gen.runtime.result import shorten
 from squadron_gen.values import ABSENT, Json

@@ -79,7 +79,7 @@ def command(
         from squadron_gen.cli.piloting import fly
         from squadron_gen.runs import resuming
         from squadron_gen.runs.runnables import from_launch
-        from squadron_gen.runtime.answers import Answer
+        from squadron_gen.runtime.gates.answers import Answer
 
         run = resuming.locate(connection, runs[0] if runs else None, token, program)
         answer = Answer(_ANSWERS[approve], name, values or {}) if approve else None

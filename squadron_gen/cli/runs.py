@@ -149,7 +149,7 @@ def fork(
         from squadron_gen.runs.lookup import find_run
         from squadron_gen.runs.pilot import Pilot
         from squadron_gen.runs.runnables import from_launch
-        from squadron_gen.runtime.trust import sign_start
+        from squadron_gen.runtime.gates.trust import sign_start
 
         old = find_run(connection.client, run)
         if old.flow_run.deployment_id:

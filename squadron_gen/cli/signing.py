@@ -13,7 +13,7 @@ def check_key(pipeline: model.Pipeline, name: str | None, key: Path | None) -> N
             f'{pipeline.path} has no "signers", so --key would prove nothing'
         )
     if signers and key and name:
-        from squadron_gen.runtime.trust import check_starter
+        from squadron_gen.runtime.gates.trust import check_starter
 
         if not check_starter(signers, name, key):
             raise UserError(f'the signers file does not list {key} for "{name}"')

@@ -98,7 +98,7 @@ def describe(program: Program) -> dict[str, Json]:
 def entry(
     program: Program, module: Path, source: Directory | Clone, pool: Pool
 ) -> dict[str, Json]:
-    from squadron_gen.runtime.deployed import SOURCE
+    from squadron_gen.runtime.hosted.deployed import SOURCE
 
     deploy = settings(program)
     packages = deploy.get("packages", [])

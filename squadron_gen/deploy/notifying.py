@@ -8,7 +8,7 @@ from prefect.events.schemas.automations import AutomationCore, EventTrigger
 from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.errors import UserError
-from squadron_gen.runtime.notices import DEPLOYMENT_LABEL, GATE_WAITING
+from squadron_gen.runtime.hosted.notices import DEPLOYMENT_LABEL, GATE_WAITING
 
 # The prompt may hold an agent's words, which must not become a link or a mention.
 _BODY = """\

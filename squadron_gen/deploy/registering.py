@@ -20,7 +20,7 @@ from squadron_gen.deploy.entries import Pool, deployment_name, settings
 from squadron_gen.deploy.project_file import FILE
 from squadron_gen.errors import UserError, suggest
 from squadron_gen.programs import Program
-from squadron_gen.runtime.metering import limit_name
+from squadron_gen.runtime.hosted.metering import limit_name
 
 
 def find_pool(client: SyncPrefectClient, name: str) -> Pool:

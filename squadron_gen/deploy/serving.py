@@ -17,7 +17,7 @@ from squadron_gen.errors import UserError
 from squadron_gen.files import write_file
 from squadron_gen.folders import state_dir
 from squadron_gen.programs import Program
-from squadron_gen.runtime.deployed import SOURCE
+from squadron_gen.runtime.hosted.deployed import SOURCE
 from squadron_gen.values import Json
 
 

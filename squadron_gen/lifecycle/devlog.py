@@ -3,8 +3,8 @@
 import hashlib
 import re
 
+from squadron_gen.files import read_file, write_file
 from squadron_gen.lifecycle import front_matter, git, layout
-from squadron_gen.lifecycle.files import read_file, write_file
 from squadron_gen.lifecycle.markdown import contained, inline, own_lines, sections
 from squadron_gen.lifecycle.records import Action, History
 from squadron_gen.lifecycle.workspace import Workspace

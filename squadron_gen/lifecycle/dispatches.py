@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file
 from squadron_gen.lifecycle import front_matter, wording
-from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.phases import prepare_phase
 from squadron_gen.lifecycle.records import Review

@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file, write_file
 from squadron_gen.lifecycle.devlog import NEW_LOG, with_entry
-from squadron_gen.lifecycle.files import read_file, write_file
 
 
 def _devlog(base: str, ours: str, theirs: str) -> str | None:

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import write_file
 from squadron_gen.lifecycle import git, layout
-from squadron_gen.lifecycle.files import write_file
 from squadron_gen.lifecycle.workspace import Workspace
 
 # One script, so that the abort follows a failure even if nobody is left to ask for it.

@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file, write_file
 from squadron_gen.lifecycle import context_forge, front_matter, git, layout, slices
-from squadron_gen.lifecycle.files import read_file, write_file
 from squadron_gen.lifecycle.layout import document_path, find_documents
 from squadron_gen.lifecycle.markdown import fenced, sections
 from squadron_gen.lifecycle.records import Slice

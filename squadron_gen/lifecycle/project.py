@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file
 from squadron_gen.lifecycle import front_matter, layout, plans
-from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.layout import document_index, document_name, find_documents
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.values import Json, as_text

@@ -1,7 +1,7 @@
 """Write a review to `project-documents/user/reviews/`."""
 
+from squadron_gen.files import read_file, write_file
 from squadron_gen.lifecycle import front_matter, git, layout
-from squadron_gen.lifecycle.files import read_file, write_file
 from squadron_gen.lifecycle.markdown import (
     contained,
     fenced,

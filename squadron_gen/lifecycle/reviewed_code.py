@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file
 from squadron_gen.lifecycle import slices
 from squadron_gen.lifecycle.changes import Change, change_to_review
-from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.subjects import Subject, listed, matching_files
 from squadron_gen.lifecycle.templates import ReviewTemplate
 from squadron_gen.lifecycle.wording import prompt

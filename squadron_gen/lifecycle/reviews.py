@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file
 from squadron_gen.lifecycle import git, review_files, slices
-from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.material import quoted_material
 from squadron_gen.lifecycle.records import Review, numbered

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file
 from squadron_gen.folders import config_dir
 from squadron_gen.lifecycle import front_matter
-from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import as_text
 

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file
 from squadron_gen.lifecycle import commits, git, layout, merging, plans, slices
-from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import Json

@@ -4,8 +4,8 @@ import re
 
 from squadron_gen.config import read_toml
 from squadron_gen.errors import UserError, suggest
+from squadron_gen.files import read_file
 from squadron_gen.lifecycle import context_forge, front_matter, git, project
-from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import as_text, dig

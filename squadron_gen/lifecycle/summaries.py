@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from squadron_gen.errors import UserError, suggest
+from squadron_gen.files import write_file
 from squadron_gen.folders import config_dir
 from squadron_gen.lifecycle import git, layout
-from squadron_gen.lifecycle.files import write_file
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.material import quoted_material
 from squadron_gen.lifecycle.records import Action, History

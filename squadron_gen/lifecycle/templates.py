@@ -6,9 +6,9 @@ from pathlib import Path
 
 from squadron_gen import yaml12
 from squadron_gen.errors import UserError, suggest
+from squadron_gen.files import read_file
 from squadron_gen.folders import config_dir
 from squadron_gen.lifecycle import layout
-from squadron_gen.lifecycle.files import read_file
 from squadron_gen.lifecycle.verdicts import Thresholds
 from squadron_gen.values import Json, as_text, kind_of, parse_number
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import write_file
 from squadron_gen.folders import state_dir
 from squadron_gen.lifecycle import commits, git, layout, merging
-from squadron_gen.lifecycle.files import write_file
 from squadron_gen.lifecycle.workspace import Workspace
 
 

@@ -6,8 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from squadron_gen.runs.lookup import Handle
-from squadron_gen.runtime.answers import Answer, Gate, Refused, decide, unknown_fields
-from squadron_gen.runtime.forms import take_form_answers
+from squadron_gen.runtime.gates.answers import (
+    Answer,
+    Gate,
+    Refused,
+    decide,
+    unknown_fields,
+)
+from squadron_gen.runtime.gates.forms import take_form_answers
 from squadron_gen.runtime.reporting import Reporter
 
 # Puts a gate to the person at the terminal. None from it leaves the gate waiting.

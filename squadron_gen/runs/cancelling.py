@@ -7,7 +7,7 @@ from prefect.states import Cancelled, Cancelling
 
 from squadron_gen.errors import UserError
 from squadron_gen.runs.lookup import Handle
-from squadron_gen.runtime.drivers import Busy, Driver, look_for_driver
+from squadron_gen.runtime.records.drivers import Busy, Driver, look_for_driver
 
 _PATIENCE_SECONDS = 30
 

@@ -7,17 +7,17 @@ from contextlib import suppress
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.programs import Program
-from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.bench import Bench
-from squadron_gen.runtime.journal import Journal, Record
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.masking import MASK
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import Outcome
+from squadron_gen.runtime.probing import action_of
+from squadron_gen.runtime.records.journal import Journal, Record
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.session import Leaf
-from squadron_gen.runtime.step import action_of
 from squadron_gen.values import ABSENT, Json
 
 _JUDGING = ("review", "most-severe", "findings-addressed")

@@ -13,7 +13,7 @@ from prefect.flow_engine import run_flow
 
 from squadron_gen.errors import UserError
 from squadron_gen.runs.runnables import Runnable
-from squadron_gen.runtime.live import LiveSession
+from squadron_gen.runtime.hosted.live import LiveSession
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
 
 _FLOW_THREAD = "squadron flow"

@@ -7,8 +7,8 @@ from squadron_gen.runs.lookup import Handle
 from squadron_gen.runs.pilot import create_run
 from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.journal import Journal, Record
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.records.journal import Journal, Record
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.replay import Changed, Replay, failure_to_redo
 from squadron_gen.server.connection import Connection
 

@@ -4,10 +4,9 @@ from datetime import UTC, datetime
 
 from squadron_gen.runs.lookup import Handle
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.answers import Gate
-from squadron_gen.runtime.drivers import was_cut_off
-from squadron_gen.runtime.forms import take_form_answers
-from squadron_gen.runtime.journal import Journal, Record
+from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.gates.forms import take_form_answers
+from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -17,6 +16,8 @@ from squadron_gen.runtime.outcome import (
     usage_in,
     usage_to_envelope,
 )
+from squadron_gen.runtime.records.drivers import was_cut_off
+from squadron_gen.runtime.records.journal import Journal, Record
 from squadron_gen.runtime.result import (
     COMPLETED,
     SKIPPED,
@@ -24,7 +25,6 @@ from squadron_gen.runtime.result import (
     Result,
     result_from_json,
 )
-from squadron_gen.runtime.trust import Trust
 from squadron_gen.values import ABSENT, Json, plain
 
 

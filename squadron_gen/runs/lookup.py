@@ -15,13 +15,13 @@ from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.errors import UserError
-from squadron_gen.runtime.answers import Gate
-from squadron_gen.runtime.drivers import look_for_driver, was_cut_off
-from squadron_gen.runtime.journal import Journal
-from squadron_gen.runtime.launch import Launch
-from squadron_gen.runtime.live import TAG, is_cancelled
+from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.hosted.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.outcome import last_ending
-from squadron_gen.runtime.stores import InputStore
+from squadron_gen.runtime.records.drivers import look_for_driver, was_cut_off
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.records.launch import Launch
+from squadron_gen.runtime.records.stores import InputStore
 
 _PAGE = 200
 _TOKEN = re.compile(r"[0-9a-f]{56}")

@@ -12,14 +12,20 @@ from squadron_gen.runs.answering import Answering, Ask
 from squadron_gen.runs.engine import run_once
 from squadron_gen.runs.lookup import Handle
 from squadron_gen.runs.runnables import Runnable
-from squadron_gen.runtime.answers import Gate
-from squadron_gen.runtime.drivers import Busy, Driver, look_for_driver, was_cut_off
-from squadron_gen.runtime.launch import Launch
-from squadron_gen.runtime.live import TAG, LiveSession, is_cancelled
+from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.hosted.flow_runs import TAG, is_cancelled
+from squadron_gen.runtime.hosted.live import LiveSession
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.records.drivers import (
+    Busy,
+    Driver,
+    look_for_driver,
+    was_cut_off,
+)
+from squadron_gen.runtime.records.launch import Launch
+from squadron_gen.runtime.records.stores import PrefectUnavailable
 from squadron_gen.runtime.replay import Plan, plan_resume
 from squadron_gen.runtime.reporting import Reporter
-from squadron_gen.runtime.stores import PrefectUnavailable
 from squadron_gen.server.connection import Connection
 
 # Prefect refuses parameters over 512 KiB. They are only for show: the journal has them.

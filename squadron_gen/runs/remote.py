@@ -17,16 +17,16 @@ from squadron_gen.errors import UserError
 from squadron_gen.runs.answering import Answering, Ask
 from squadron_gen.runs.lookup import Handle
 from squadron_gen.runs.resuming import choose_among, unanswered_gate
-from squadron_gen.runtime import alarms, deployed
-from squadron_gen.runtime.answers import Answer, Gate
-from squadron_gen.runtime.drivers import Busy, last_driver, look_for_driver
-from squadron_gen.runtime.launch import Launch
-from squadron_gen.runtime.live import TAG, is_cancelled
+from squadron_gen.runtime.gates.answers import Answer, Gate
+from squadron_gen.runtime.gates.trust import sign_start
+from squadron_gen.runtime.hosted import alarms, deployed
+from squadron_gen.runtime.hosted.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.records.drivers import Busy, last_driver, look_for_driver
+from squadron_gen.runtime.records.launch import Launch
+from squadron_gen.runtime.records.stores import InputStore
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import result_from_json
-from squadron_gen.runtime.stores import InputStore
-from squadron_gen.runtime.trust import sign_start
 from squadron_gen.values import Json
 
 _PARAMETER_BYTES = 500_000

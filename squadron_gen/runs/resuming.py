@@ -8,9 +8,9 @@ from squadron_gen.programs import Program
 from squadron_gen.runs.answering import already_answered
 from squadron_gen.runs.lookup import Handle, find_by_token, find_run, gates_named
 from squadron_gen.runs.pilot import Pilot
-from squadron_gen.runtime.answers import Answer, Gate, discard_unproven
+from squadron_gen.runtime.gates.answers import Answer, Gate, discard_unproven
+from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
-from squadron_gen.runtime.trust import Trust
 from squadron_gen.server.connection import Connection
 
 

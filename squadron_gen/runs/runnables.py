@@ -8,7 +8,7 @@ from prefect import Flow
 
 from squadron_gen.errors import UserError
 from squadron_gen.programs import Program, execute_module
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.replay import Invocation
 from squadron_gen.values import Json
 

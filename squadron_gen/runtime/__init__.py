@@ -4,11 +4,11 @@ from squadron_gen.agents.protocol import Attachment
 from squadron_gen.comparisons import equal, literal, number, truthy
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.verdicts import Verdict
-from squadron_gen.runtime.answers import Field
+from squadron_gen.runtime.actions.commands import integer
 from squadron_gen.runtime.budget import Budget
-from squadron_gen.runtime.commands import integer
 from squadron_gen.runtime.formatting import deferred, json_template, text
-from squadron_gen.runtime.hosting import Hosting
+from squadron_gen.runtime.gates.answers import Field
+from squadron_gen.runtime.hosted.hosting import Hosting
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.retries import Retry, retry_on

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 from squadron_gen import events
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.answers import Gate
-from squadron_gen.runtime.journal import WORK, Journal, Record
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.outcome import Row, last_ending
+from squadron_gen.runtime.records.journal import WORK, Journal, Record
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.result import WAITING, Result
 from squadron_gen.values import Json
 

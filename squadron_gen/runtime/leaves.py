@@ -6,11 +6,12 @@ from dataclasses import asdict, replace
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.gates import await_decision, fingerprint
-from squadron_gen.runtime.journal import Record
+from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.gates.reaching import await_decision, fingerprint
 from squadron_gen.runtime.post_actions import objection
+from squadron_gen.runtime.probing import action_of
+from squadron_gen.runtime.records.journal import Record
 from squadron_gen.runtime.result import (
     FAILED,
     SKIPPED,
@@ -22,7 +23,7 @@ from squadron_gen.runtime.result import (
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
-from squadron_gen.runtime.step import Unfinished, action_of
+from squadron_gen.runtime.step import Unfinished
 from squadron_gen.values import Json
 
 # The actions whose result depends on the conversation so far.

@@ -6,16 +6,16 @@ from typing import Self, Unpack
 
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.verdicts import Verdict
-from squadron_gen.runtime.branches import Body
-from squadron_gen.runtime.checkpoints import checkpoint
-from squadron_gen.runtime.containers import Attempt, Options, contain
-from squadron_gen.runtime.each import Each, OnItemFailure
-from squadron_gen.runtime.fan_out import run_fan_out
-from squadron_gen.runtime.groups import run_group
-from squadron_gen.runtime.isolation import Isolate
+from squadron_gen.runtime.containers.attempts import Attempt, Options, contain
+from squadron_gen.runtime.containers.branches import Body
+from squadron_gen.runtime.containers.each import Each, OnItemFailure
+from squadron_gen.runtime.containers.fan_out import run_fan_out
+from squadron_gen.runtime.containers.groups import run_group
+from squadron_gen.runtime.containers.isolation import Isolate
+from squadron_gen.runtime.containers.rounds import Rounds
+from squadron_gen.runtime.gates.checkpoints import checkpoint
 from squadron_gen.runtime.repository import mark_repository
 from squadron_gen.runtime.result import Result
-from squadron_gen.runtime.rounds import Rounds
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.values import Json
 

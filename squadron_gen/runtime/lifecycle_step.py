@@ -8,14 +8,18 @@ from squadron_gen.lifecycle import commits
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.sources import key_of
 from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.runtime.actions.bookkeeping import Commit, Devlog, Draw, Source
+from squadron_gen.runtime.actions.dispatching import Brief, Dispatch, Phase
+from squadron_gen.runtime.actions.reviewing import (
+    FindingsAddressed,
+    MostSevere,
+    Reviewing,
+)
+from squadron_gen.runtime.actions.revising import Revision
+from squadron_gen.runtime.actions.summarising import Compact, Restore, Summary
+from squadron_gen.runtime.actions.versioning import CheckTasks, Enter, Merge, Squash
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.bookkeeping import Commit, Devlog, Draw, Source
-from squadron_gen.runtime.dispatching import Brief, Dispatch, Phase
 from squadron_gen.runtime.result import Result
-from squadron_gen.runtime.reviewing import FindingsAddressed, MostSevere, Reviewing
-from squadron_gen.runtime.revising import Revision
-from squadron_gen.runtime.summarising import Compact, Restore, Summary
-from squadron_gen.runtime.versioning import CheckTasks, Enter, Merge, Squash
 from squadron_gen.values import ABSENT, Json, as_text, plain
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Usage
-from squadron_gen.runtime.answers import Gate
-from squadron_gen.runtime.journal import WORK, Journal, Record
+from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.records.journal import WORK, Journal, Record
 from squadron_gen.runtime.result import (
     Result,
     result_from_json,

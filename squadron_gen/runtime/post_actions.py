@@ -7,8 +7,8 @@ from squadron_gen.errors import UserError
 from squadron_gen.hooks.contract import ActionResult, EventType, PostActionContext
 from squadron_gen.hooks.firing import fire
 from squadron_gen.hooks.manifest import Binding
+from squadron_gen.runtime.actions.dispatching import Phase
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.dispatching import Phase
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.values import plain
 

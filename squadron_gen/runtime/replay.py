@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from squadron_gen.errors import UserError
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.bench import Bench
-from squadron_gen.runtime.journal import WORK, Journal
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import last_ending
+from squadron_gen.runtime.records.journal import WORK, Journal
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.signals import Waiting

@@ -11,20 +11,21 @@ from typing import Concatenate, Literal, ParamSpec, Self, Unpack
 
 from prefect import Task
 
-from squadron_gen.runtime import addresses, children
-from squadron_gen.runtime.answers import Field, Gate
+from squadron_gen.runtime import addresses
 from squadron_gen.runtime.budget import Budget
-from squadron_gen.runtime.containers import Attempt, OnError, Options, contain
-from squadron_gen.runtime.gates import pass_gate
-from squadron_gen.runtime.hosting import Hosting, furnish, open_session
-from squadron_gen.runtime.isolation import Isolate, close_abandoned
+from squadron_gen.runtime.containers import children
+from squadron_gen.runtime.containers.attempts import Attempt, OnError, Options, contain
+from squadron_gen.runtime.containers.isolation import Isolate, close_abandoned
+from squadron_gen.runtime.containers.loops import run_loop
+from squadron_gen.runtime.containers.parallel import Merge, run_parallel
+from squadron_gen.runtime.gates.answers import Field, Gate
+from squadron_gen.runtime.gates.reaching import pass_gate
+from squadron_gen.runtime.hosted.hosting import Hosting, furnish, open_session
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
-from squadron_gen.runtime.loops import run_loop
 from squadron_gen.runtime.masking import MASK
 from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.outcome import Outcome
-from squadron_gen.runtime.parallel import Merge, run_parallel
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from squadron_gen.agents.protocol import Turn
 from squadron_gen.lifecycle.records import Action, History
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.fences import Fence
+from squadron_gen.runtime.containers.fences import Fence
 from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.outcome import Row
 from squadron_gen.runtime.place import Place

@@ -18,12 +18,9 @@ from prefect import Task
 from squadron_gen.hooks.manifest import Binding, load_bindings
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.announcing import Announcer
-from squadron_gen.runtime.answers import Gate, expire
-from squadron_gen.runtime.backlog import Backlog
 from squadron_gen.runtime.bench import Bench, Link
 from squadron_gen.runtime.budget import Ledger
-from squadron_gen.runtime.journal import Journal, Record
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.gates.answers import Gate, expire
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -31,6 +28,9 @@ from squadron_gen.runtime.outcome import (
     last_ending,
     usage_in,
 )
+from squadron_gen.runtime.records.backlog import Backlog
+from squadron_gen.runtime.records.journal import Journal, Record
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import WAITING, Result
 from squadron_gen.values import ABSENT, Json

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from squadron_gen.runtime.result import FAILED, Result
 
 if TYPE_CHECKING:
-    from squadron_gen.runtime.answers import Gate
+    from squadron_gen.runtime.gates.answers import Gate
 
 
 class StepFailed(Exception):

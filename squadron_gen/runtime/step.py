@@ -1,7 +1,7 @@
 """What a generated task is given: the means to run a command or ask an agent."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from squadron_gen.agents.protocol import (
@@ -13,10 +13,10 @@ from squadron_gen.agents.protocol import (
     Usage,
 )
 from squadron_gen.errors import UserError
+from squadron_gen.runtime.actions.commands import Command
+from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.commands import Command
 from squadron_gen.runtime.lifecycle_step import LifecycleStep
-from squadron_gen.runtime.questions import Question
 from squadron_gen.runtime.result import FAILED, Result, shorten
 from squadron_gen.runtime.signals import Interrupted, StepFailed
 from squadron_gen.values import ABSENT, Json, json_or_text
@@ -141,36 +141,3 @@ def _finish(result: Result, bench: Bench) -> Result:
         usage=bench.usage,
         duration=round((time.time() - bench.began) * 1000),
     )
-
-
-class _Asked(Exception):
-    def __init__(self, action: Action) -> None:
-        super().__init__()
-        self.action = action
-
-
-class _Probe(Step):
-    def __init__(self, bench: Bench, *, reveal: bool) -> None:
-        super().__init__(bench)
-        self._reveal = reveal
-
-    def env(self, name: str) -> Json:
-        return super().env(name) if self._reveal else f"${{env.{name}}}"
-
-    def _perform(self, action: Action) -> Result:
-        raise _Asked(action)
-
-
-def action_of(
-    function: Callable[..., Result],
-    bench: Bench,
-    arguments: Mapping[str, Json],
-    *,
-    reveal: bool = False,
-) -> Action:
-    """What a task would do, without doing it. Variables are read only with `reveal`."""
-    try:
-        function(_Probe(bench, reveal=reveal), **arguments)
-    except _Asked as asked:
-        return asked.action
-    raise TypeError(f"{function.__name__} must call a method of its step")

@@ -64,7 +64,7 @@ def _pointed_at(files: ServerFiles, server: Running) -> Iterator[None]:
 def _client() -> Iterator["SyncPrefectClient"]:
     from prefect.context import SyncClientContext
 
-    from squadron_gen.runtime.stores import reaching
+    from squadron_gen.runtime.records.stores import reaching
 
     _quieten_console()
     with reaching(own_api_url()), ExitStack() as stack:

@@ -11,13 +11,13 @@ from squadron_gen.inspection.routes import rounds_of
 from squadron_gen.lifecycle.records import Finding, Review, numbered
 from squadron_gen.lifecycle.templates import review_template, with_floors
 from squadron_gen.lifecycle.verdicts import Verdict, most_severe
+from squadron_gen.runtime.actions.bookkeeping import Commit, Draw, ReportItems, Source
+from squadron_gen.runtime.actions.chores import judged
+from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.actions.reviewing import FindingsAddressed, Reviewing
+from squadron_gen.runtime.actions.summarising import Summary
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.bookkeeping import Commit, Draw, ReportItems, Source
-from squadron_gen.runtime.chores import judged
-from squadron_gen.runtime.questions import Question
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
-from squadron_gen.runtime.reviewing import FindingsAddressed, Reviewing
-from squadron_gen.runtime.summarising import Summary
 from squadron_gen.syntax.document import Item
 from squadron_gen.values import ABSENT, Json, as_text, plain
 

@@ -7,11 +7,11 @@ import yaml
 from squadron_gen.compiler.model import chores_of
 from squadron_gen.inspection.routes import every_step
 from squadron_gen.programs import Program
-from squadron_gen.runtime.answers import Gate
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.journal import Journal, Record
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.outcome import last_ending, outcome_from
+from squadron_gen.runtime.records.journal import Journal, Record
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.result import Result, result_from_json
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case

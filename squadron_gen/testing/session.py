@@ -15,20 +15,20 @@ from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.summaries import restore_text
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.programs import Program
-from squadron_gen.runtime.answers import Answer, Gate, Refused, check_approver
+from squadron_gen.runtime.actions.dispatching import Dispatch, Phase
+from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.dispatching import Dispatch, Phase
-from squadron_gen.runtime.journal import Journal, Record
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.gates.answers import Answer, Gate, Refused, check_approver
 from squadron_gen.runtime.masking import load_secrets
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import Outcome, Row
-from squadron_gen.runtime.questions import Question
+from squadron_gen.runtime.probing import action_of
+from squadron_gen.runtime.records.journal import Journal, Record
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import FAILED, Result
 from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.signals import StepFailed
-from squadron_gen.runtime.step import action_of
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES, GROUPS, PURE, result_of

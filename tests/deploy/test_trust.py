@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from squadron_gen.errors import UserError
-from squadron_gen.runtime.answers import (
+from squadron_gen.runtime.gates.answers import (
     Answer,
     Field,
     Gate,
@@ -13,8 +13,8 @@ from squadron_gen.runtime.answers import (
     decide,
     discard_unproven,
 )
-from squadron_gen.runtime.journal import Journal
-from squadron_gen.runtime.trust import Trust, sign_start
+from squadron_gen.runtime.gates.trust import Trust, sign_start
+from squadron_gen.runtime.records.journal import Journal
 
 GATE = Gate(
     address="approve",

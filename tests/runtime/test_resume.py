@@ -8,10 +8,10 @@ from squadron_gen.agents import Usage
 from squadron_gen.errors import UserError
 from squadron_gen.runtime import Budget, Step, deferred
 from squadron_gen.runtime.bench import Bench, Link
-from squadron_gen.runtime.journal import Journal
 from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.records.stores import MemoryStore
 from squadron_gen.runtime.replay import Changed
-from squadron_gen.runtime.stores import MemoryStore
 
 PAUSING = """
 name: main

@@ -4,12 +4,12 @@ import time
 import uuid
 
 from squadron_gen.programs import Program
-from squadron_gen.runtime.answers import Answer, decide
-from squadron_gen.runtime.journal import Journal
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.gates.answers import Answer, decide
 from squadron_gen.runtime.offline import OfflineSession
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.records.launch import Launch
+from squadron_gen.runtime.records.stores import MemoryStore
 from squadron_gen.runtime.replay import Changed, Invocation, plan_resume
-from squadron_gen.runtime.stores import MemoryStore
 from tests.support.project import write_files
 
 

@@ -8,15 +8,15 @@ from squadron_gen.agents import routing
 from squadron_gen.config import get_setting
 from squadron_gen.lifecycle import git, slices, summaries
 from squadron_gen.lifecycle.phases import PreparedPhase
+from squadron_gen.runtime.actions.bookkeeping import Commit, Devlog
+from squadron_gen.runtime.actions.commands import Command
+from squadron_gen.runtime.actions.dispatching import Dispatch, Phase
+from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.actions.reviewing import Reviewing
+from squadron_gen.runtime.actions.revising import Revision
+from squadron_gen.runtime.actions.summarising import Compact, Restore, Summary
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.bookkeeping import Commit, Devlog
-from squadron_gen.runtime.commands import Command
-from squadron_gen.runtime.dispatching import Dispatch, Phase
-from squadron_gen.runtime.questions import Question
 from squadron_gen.runtime.result import Result
-from squadron_gen.runtime.reviewing import Reviewing
-from squadron_gen.runtime.revising import Revision
-from squadron_gen.runtime.summarising import Compact, Restore, Summary
 from squadron_gen.values import Json, as_text
 
 GIT_KINDS = ("enter", "check-tasks", "merge", "squash")

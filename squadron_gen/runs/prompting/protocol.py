@@ -9,8 +9,8 @@ from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.programs import Program
 from squadron_gen.runs.prompting import sessions
 from squadron_gen.runs.prompting.store import create_run, open_journal
-from squadron_gen.runtime.answers import Answer
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.gates.answers import Answer
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import Result
 from squadron_gen.values import Json

@@ -16,13 +16,15 @@ from squadron_gen.programs import Program
 from squadron_gen.runs.prompting import instructions
 from squadron_gen.runs.prompting.instructions import Instruction
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.answers import Answer, Gate, decide
+from squadron_gen.runtime.actions.chores import judged
+from squadron_gen.runtime.actions.dispatching import Phase
+from squadron_gen.runtime.actions.reviewing import Reviewing
 from squadron_gen.runtime.bench import Action, Bench
-from squadron_gen.runtime.chores import judged
-from squadron_gen.runtime.dispatching import Phase
-from squadron_gen.runtime.journal import Journal, Record
-from squadron_gen.runtime.launch import Launch
+from squadron_gen.runtime.gates.answers import Answer, Gate, decide
 from squadron_gen.runtime.offline import OfflineSession
+from squadron_gen.runtime.probing import action_of
+from squadron_gen.runtime.records.journal import Journal, Record
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.replay import Changed
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import (
@@ -31,10 +33,8 @@ from squadron_gen.runtime.result import (
     result_from_json,
     result_to_json,
 )
-from squadron_gen.runtime.reviewing import Reviewing
 from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.signals import StepFailed, Waiting
-from squadron_gen.runtime.step import action_of
 from squadron_gen.values import Json
 
 # What containers do for themselves, which is no step for the caller.

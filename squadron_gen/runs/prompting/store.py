@@ -9,9 +9,9 @@ from pathlib import Path
 
 from squadron_gen.errors import UserError, suggest
 from squadron_gen.folders import state_dir
-from squadron_gen.runtime.journal import Journal
-from squadron_gen.runtime.launch import Launch
-from squadron_gen.runtime.stores import Stored
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.records.launch import Launch
+from squadron_gen.runtime.records.stores import Stored
 
 
 class FolderStore:

@@ -1,0 +1,127 @@
+"""The actions that need no model: commits, the devlog, and listing what to work on."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from squadron_gen.files import write_file
+from squadron_gen.folders import state_dir
+from squadron_gen.lifecycle import commits
+from squadron_gen.lifecycle.devlog import write_devlog
+from squadron_gen.lifecycle.layout import file_part
+from squadron_gen.lifecycle.markdown import inline, one_line
+from squadron_gen.lifecycle.records import History
+from squadron_gen.lifecycle.sources import list_items
+from squadron_gen.runtime.actions.chores import Chore, warn
+from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.result import COMPLETED, Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Commit(Chore):
+    kind = "commit"
+
+    message: str
+    # The loop whose round this is. A phase's own commit has none.
+    loop: str | None = None
+
+    def perform(self, bench: Bench) -> Result:
+        workspace = self.workspace(bench)
+        if self.loop:
+            done = commits.commit_round(workspace, self.loop, bench.notes.iteration)
+        else:
+            done = commits.commit_all(workspace, self.message)
+        warn(bench, done.warnings)
+        output = {"committed": done.committed, "message": done.message}
+        return Result(COMPLETED, output | ({"sha": done.sha} if done.sha else {}))
+
+
+class CommitLeftovers(Commit):
+    """Of an item that failed. It is the run's own doing, so no caller is asked to."""
+
+    kind = "leftovers"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Devlog(Chore):
+    kind = "devlog"
+
+    history: History
+    content: str | None
+    title: str | None
+    path: str | None
+    slice: str | None = None
+    commit: bool | None = None
+
+    def perform(self, bench: Bench) -> Result:
+        workspace = self.workspace(bench)
+        about = f" for slice {self.slice}" if self.slice else ""
+        file = write_devlog(
+            workspace,
+            pipeline=bench.notes.pipeline,
+            step=bench.notes.step + about,
+            history=self.history,
+            key=f"{bench.notes.run_id}/{bench.address}",
+            content=bench.mask(self.content),
+            title=bench.mask(self.title),
+            path=self.path,
+        )
+        if self.commit:
+            message = one_line(f"docs: add DEVLOG entry{about}")
+            commits.commit_file(workspace, file, message)
+        return Result(COMPLETED, {"file": file})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(Chore):
+    kind = "source"
+
+    name: str
+    arguments: Sequence[str]
+
+    def perform(self, bench: Bench) -> Result:
+        items = list_items(self.workspace(bench), self.name, *self.arguments)
+        return Result(COMPLETED, items)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportItems(Chore):
+    """Says what became of each item of an `each`, here and in two files."""
+
+    kind = "report"
+
+    step: str
+    items: Sequence[Mapping[str, str]]
+
+    def perform(self, bench: Bench) -> Result:
+        items, notes = bench.mask(list(self.items)), bench.notes
+        lines = [one_line(": ".join(item.values())) for item in items]
+        name = file_part(bench.address.rpartition("/")[0])
+        stem = state_dir() / "reports" / file_part(notes.run_id) / name
+        title = inline(f"{notes.pipeline}: {self.step}")
+        listed = "".join(f"- {inline(line)}\n" for line in lines) or "No items.\n"
+        write_file(file := stem.with_name(f"{name}.md"), f"# {title}\n\n{listed}")
+        write_file(
+            stem.with_name(f"{name}.json"), json.dumps({"items": items}, indent=2)
+        )
+        warn(
+            bench,
+            [line for line, item in zip(lines, items, strict=True) if "reason" in item],
+        )
+        bench.link.reporter.note(logging.INFO, f"{self.step}: the report is in {file}")
+        return Result(COMPLETED, {"items": items, "file": str(file)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draw(Chore):
+    kind = "draw"
+
+    pool: str
+    count: int
+
+    def perform(self, bench: Bench) -> Result:
+        from squadron_gen.agents.pools import draw
+
+        name = self.pool.removeprefix("pool:")
+        return Result(COMPLETED, [draw(name) for _ in range(self.count)])

@@ -1,0 +1,85 @@
+"""What the actions of Squadron's steps share."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from typing import ClassVar
+
+from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.serial import to_json
+from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.reporting import log
+from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.values import ABSENT, Json, plain
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chore:
+    """An action on a project. Its fields are all that decides its result."""
+
+    kind: ClassVar[str]
+    calls_model: ClassVar[bool] = False
+
+    cwd: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    timeout: float = 1800
+
+    def _settings(self) -> dict[str, Json]:
+        found = {each.name: getattr(self, each.name) for each in fields(self)}
+        del found["timeout"]
+        return {name: value for name, value in found.items() if value or value == 0}
+
+    def essence(self) -> Json:
+        settings = self._settings().items()
+        return [self.kind, {name: _data(value) for name, value in settings}]
+
+    def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
+        # Earlier results are left out: in a dry run they are only stand-ins.
+        shown = {
+            name: value
+            for name, value in self._settings().items()
+            if value and name != "env" and not is_dataclass(value)
+        }
+        return {self.kind: plain(shown)}
+
+    def workspace(self, bench: Bench) -> Workspace:
+        return bench.workspace(self.cwd, self.env)
+
+    def question(self, prompt: str, model: str | None) -> Question:
+        """A question whose agent may read, and nothing more."""
+        return Question(
+            kind="dispatch",
+            prompt=prompt,
+            input=ABSENT,
+            model=model,
+            permissions="read-only",
+            schema=None,
+            cwd=self.cwd,
+            env=self.env,
+            timeout=self.timeout,
+        )
+
+
+def _data(value: Json) -> Json:
+    is_record = is_dataclass(value) and not isinstance(value, type)
+    return asdict(value) if is_record else value
+
+
+def warn(bench: Bench, warnings: Iterable[str]) -> None:
+    where = ", ".join(filter(None, [bench.notes.pipeline, bench.address]))
+    for warning in warnings:
+        message = bench.mask(f"{where}: {warning}")
+        log(logging.WARNING, message)
+        bench.link.reporter.note(logging.WARNING, message)
+
+
+def judged(verdict: Verdict, review: Review | None, **more: Json) -> Result:
+    """The result of a step that came to a verdict."""
+    data = to_json(review) if review else {}
+    keys = ("score", "criteria", "summary", "findings", "file")
+    output = {key: data[key] for key in keys if data.get(key) is not None} | more
+    notes = {"verdict": verdict.value, "review": data or None}
+    return Result(COMPLETED, {"verdict": verdict.value, **output}, notes=notes)

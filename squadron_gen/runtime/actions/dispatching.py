@@ -1,0 +1,108 @@
+"""The actions that set an agent to work: a dispatch, and the dispatch of a phase."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+
+from squadron_gen.agents.protocol import Permissions
+from squadron_gen.lifecycle.dispatches import finish_dispatch, prepare_dispatch
+from squadron_gen.lifecycle.markdown import sections
+from squadron_gen.lifecycle.phases import PreparedPhase, finish_phase, prepare_phase
+from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.slices import select_plan
+from squadron_gen.lifecycle.summaries import restore_text
+from squadron_gen.runtime.actions.chores import Chore, warn
+from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.values import ABSENT, Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """What a dispatch is told besides its own prompt."""
+
+    context: str | None = None
+    feedback: Review | None = None
+    next_review: str | None = None
+    review_inputs: Mapping[str, Json] = field(default_factory=dict)
+    instructions: str | None = None
+    fragment: str | None = None
+    seeds: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dispatch(Question):
+    brief: Brief
+
+    def essence(self) -> Json:
+        return [*super().essence(), asdict(self.brief)]
+
+    def message(self, bench: Bench) -> str:
+        """All that the agent is sent."""
+        brief = self.brief
+        prepared = prepare_dispatch(
+            bench.workspace(self.cwd, self.env),
+            prompt=self.task,
+            context=brief.context,
+            feedback=brief.feedback,
+            next_review=brief.next_review,
+            review_inputs={**bench.notes.undeclared, **brief.review_inputs},
+            instructions=brief.instructions,
+            fragment=brief.fragment,
+        )
+        warn(bench, prepared.warnings)
+        return sections(*map(restore_text, brief.seeds), prepared.prompt)
+
+    def perform(self, bench: Bench) -> Result:
+        question = replace(self, prompt=self.message(bench), input=ABSENT)
+        result = Question.perform(question, bench)
+        assert result.turn
+        finish_dispatch(result.turn.reply)
+        return replace(result, notes={"seeds": [], "model": self.model})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phase(Chore):
+    kind = "phase"
+    calls_model = True
+
+    phase: int
+    slice: str
+    model: str | None
+    permissions: Permissions | None
+    brief: Brief
+    plan: str | None = None
+    existing: str | None = None
+
+    def prepare(self, bench: Bench) -> PreparedPhase:
+        workspace, keep = self.workspace(bench), self.existing == "keep"
+        # The first phases write the plan, so it need not exist yet.
+        select_plan(workspace, self.plan, self.slice if self.phase > 3 else "")
+        return prepare_phase(workspace, self.phase, self.slice, keep=keep)
+
+    def dispatch(self, prepared: PreparedPhase) -> Dispatch:
+        asked = replace(self.question("", self.model), permissions=self.permissions)
+        brief = replace(self.brief, context=prepared.prompt)
+        return Dispatch(**vars(asked), brief=brief)
+
+    def finish(self, bench: Bench, prepared: PreparedPhase, reply: Result) -> Result:
+        notes = bench.notes
+        done = finish_phase(
+            self.workspace(bench), prepared, notes.started, notes.iteration
+        )
+        warn(bench, done.warnings)
+        left = {**reply.notes, "context": prepared.prompt}
+        # A later round is reviewed together with the rounds before it.
+        left |= {"since": prepared.start} if notes.iteration <= 1 else {}
+        output = {
+            "reply": reply.turn.reply if reply.turn else "",
+            "documents": list(done.documents),
+            **({"kept": True} if prepared.kept else {}),
+        }
+        return replace(reply, status=COMPLETED, output=output, notes=left)
+
+    def perform(self, bench: Bench) -> Result:
+        prepared = self.prepare(bench)
+        if prepared.kept:
+            return self.finish(bench, prepared, Result())
+        return self.finish(bench, prepared, self.dispatch(prepared).perform(bench))

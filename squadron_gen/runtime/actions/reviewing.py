@@ -1,0 +1,131 @@
+"""The actions that come to a verdict: a review, and a gate of either policy."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from squadron_gen.agents.protocol import AgentError
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle.addressed import finish_addressed, prepare_addressed
+from squadron_gen.lifecycle.gates import Gate, most_severe_gate
+from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.reviews import (
+    finish_review,
+    parts_of,
+    prepare_review,
+    whole_of,
+)
+from squadron_gen.lifecycle.templates import review_template
+from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.runtime.actions.chores import Chore, judged, warn
+from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.result import FAILED, Result
+from squadron_gen.values import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reviewing(Chore):
+    kind = "review"
+    calls_model = True
+
+    template: str
+    inputs: Mapping[str, Json]
+    judge: Json = None
+    model: str | None = None
+
+    def perform(self, bench: Bench) -> Result:
+        inputs, reviews = {**bench.notes.undeclared, **self.inputs}, []
+        for part, own in parts_of(self.workspace(bench), self.template, inputs).items():
+            if isinstance(review := self._review(bench, part, own), Result):
+                return review
+            reviews.append(review)
+        review = whole_of(reviews)
+        warn(bench, review.warnings)
+        return judged(review.verdict, review)
+
+    def _review(
+        self, bench: Bench, part: str, inputs: Mapping[str, Json]
+    ) -> Review | Result:
+        """The review of one part, or the failure of its agent."""
+        workspace, notes = self.workspace(bench), bench.notes
+        usual = review_template(workspace.folder, self.template).model
+        route = self.question("", self.model).route(bench, otherwise=usual)
+        prepared = prepare_review(
+            workspace,
+            self.template,
+            inputs,
+            judge=self.judge,
+            step=notes.step,
+            step_index=notes.position,
+            iteration=notes.iteration,
+            since=notes.since,
+            has_worked=bool(notes.context or notes.iteration),
+            branch=notes.branch,
+            part=part,
+            reads_files=route.tool_use,
+        )
+        question = self.question(_asking(prepared.prompt, prepared.schema), self.model)
+        try:
+            reply = bench.mask(
+                question.answer(bench, route, reply_format=prepared.schema).text
+            )
+        except AgentError as error:
+            unknown = {"verdict": "UNKNOWN"} if prepared.blank.thresholds else {}
+            return Result(FAILED, error=str(error), notes=unknown)
+        return finish_review(workspace, prepared, reply, route.model)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MostSevere(Chore):
+    kind = "most-severe"
+
+    judge: Review | Verdict | None
+    review: Review | Verdict | None
+
+    def perform(self, bench: Bench) -> Result:
+        return _decided(bench, most_severe_gate(self.judge, self.review))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindingsAddressed(Chore):
+    kind = "findings-addressed"
+    calls_model = True
+
+    fresh: Review | None
+    prior: Review | None
+    model: str | None
+
+    def perform(self, bench: Bench) -> Result:
+        workspace, notes = self.workspace(bench), bench.notes
+        prepared = prepare_addressed(
+            workspace,
+            step=notes.step,
+            fresh=self.fresh,
+            prior=self.prior,
+            iteration=notes.iteration,
+        )
+        reply = model = None
+        if prepared.prompt:
+            prompt = _asking(prepared.prompt, prepared.schema)
+            question = self.question(prompt, self.model)
+            try:
+                route = question.route(bench, otherwise=prepared.default_model)
+                model = route.model
+                reply = bench.mask(
+                    question.answer(bench, route, reply_format=prepared.schema).text
+                )
+            except (AgentError, UserError) as error:
+                warnings = (*prepared.warnings, f"the judge failed: {error}")
+                prepared = replace(prepared, warnings=warnings)
+        return _decided(bench, finish_addressed(workspace, prepared, reply, model))
+
+
+def _asking(prompt: str, schema: Json) -> str:
+    """The schema is asked for and not enforced, since Markdown is understood too."""
+    return f"{prompt}\n\nThe JSON schema for your reply:\n{json.dumps(schema)}"
+
+
+def _decided(bench: Bench, gate: Gate) -> Result:
+    warn(bench, gate.warnings)
+    evidence = {"evidence": gate.evidence_file} if gate.evidence_file else {}
+    return judged(gate.verdict, gate.review, metadata=gate.metadata, **evidence)

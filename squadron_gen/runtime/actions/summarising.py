@@ -1,0 +1,104 @@
+"""The actions on a conversation: summarise it, compact it, and restore a summary."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import summaries
+from squadron_gen.lifecycle.markdown import sections
+from squadron_gen.lifecycle.records import History
+from squadron_gen.runtime.actions.chores import Chore, warn
+from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.values import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Condensing(Chore):
+    calls_model = True
+
+    history: History
+    model: str | None
+
+    def _ask(self, bench: Bench, prompt: Callable[[History | None], str]) -> str:
+        """Ask the conversation itself, or another agent about the run's record."""
+        notes, turns = bench.notes, bench.history
+        question = self.question("", self.model or bench.place.model or notes.model)
+        route = question.route(bench)
+        live = bool(turns) and turns[-1].adapter == route.adapter
+        seeds = map(summaries.restore_text, notes.seeds)
+        text = sections(*seeds, prompt(None if live else self.history))
+        answer = replace(question, prompt=text).answer(bench, route, converses=live)
+        return str(bench.mask(answer.text))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(_Condensing):
+    kind = "summary"
+
+    template: str
+    inputs: Mapping[str, Json]
+    emit: Sequence[Json]
+
+    def values(self, bench: Bench) -> dict[str, Json]:
+        """What the template's placeholders stand for."""
+        project = bench.folder(self.cwd).name
+        return {"_project": project, **bench.notes.undeclared, **self.inputs}
+
+    def perform(self, bench: Bench) -> Result:
+        if self.template == "item-reset" and not (bench.history or bench.notes.seeds):
+            # An item starts with a conversation of its own, so there is none to forget.
+            return Result(COMPLETED, "")
+        workspace, values = self.workspace(bench), self.values(bench)
+        reply = self._ask(
+            bench,
+            lambda record: summaries.prepare_summary(
+                workspace, self.template, values, record
+            ),
+        )
+        done = summaries.finish_summary(
+            workspace, reply, self.emit, bench.notes.pipeline
+        )
+        warn(bench, done.warnings)
+        if done.show:
+            bench.link.reporter.note(logging.INFO, done.text)
+        notes = _starting_from(done.text) if done.rotate else {}
+        return Result(COMPLETED, done.text, notes={"text": done.text, **notes})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compact(_Condensing):
+    kind = "compact"
+
+    instructions: str | None
+
+    def perform(self, bench: Bench) -> Result:
+        if not bench.history:
+            return Result(COMPLETED, {"compacted": False})
+        workspace = self.workspace(bench)
+        reply = self._ask(
+            bench,
+            lambda record: summaries.prepare_compact(
+                workspace, self.instructions, record
+            ),
+        )
+        if not reply.strip():
+            raise UserError("the model gave an empty summary")
+        return Result(COMPLETED, {"compacted": True}, notes=_starting_from(reply))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restore(Chore):
+    kind = "restore"
+
+    history: History
+
+    def perform(self, bench: Bench) -> Result:
+        text = summaries.last_summary(self.history)
+        seeds = list(dict.fromkeys([*bench.notes.seeds, text]))
+        return Result(COMPLETED, text, notes={"seeds": seeds})
+
+
+def _starting_from(summary: str) -> dict[str, Json]:
+    return {"rotate": True, "seeds": [summary.strip()]}

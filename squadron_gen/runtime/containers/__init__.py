@@ -1,0 +1,1 @@
+"""The steps that hold other steps. They run in the flow's process, never as tasks."""

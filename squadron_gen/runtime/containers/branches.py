@@ -1,0 +1,72 @@
+"""Run a container's branches side by side, and settle what they add up to."""
+
+import contextvars
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.signals import Interrupted, StepFailed, Stopped, Waiting
+
+Body = Callable[[Scope], None]
+Ending = StepFailed | Waiting | Stopped | Interrupted | None
+
+
+def run_branches(
+    attempt: Attempt,
+    branches: Sequence[tuple[Scope, Body]],
+    limit: int,
+    *,
+    fail_fast: bool,
+) -> list[Ending]:
+    """Each branch runs until it ends or reaches a gate, which unwinds it alone."""
+    session = attempt.outer.session
+
+    def run(scope: Scope, body: Body) -> Ending:
+        try:
+            scope.admit(scope.path)
+            body(scope)
+        except (StepFailed, Waiting, Stopped, Interrupted) as ending:
+            attempt.fence.failing |= fail_fast and isinstance(ending, StepFailed)
+            return ending
+        except BaseException:
+            session.link.stop.set()
+            raise
+        return None
+
+    if not session.concurrent or not branches:
+        return [run(*branch) for branch in branches]
+    with ThreadPoolExecutor(limit, thread_name_prefix="branch") as pool:
+        try:
+            futures = [
+                pool.submit(contextvars.copy_context().run, run, scope, body)
+                for scope, body in branches
+            ]
+            return [future.result() for future in futures]
+        except BaseException:
+            session.link.stop.set()
+            raise
+
+
+def settle(attempt: Attempt, endings: Sequence[Ending], *, fail_fast: bool) -> None:
+    """Raise what the branches' endings mean for the container, in written order."""
+    failures = [each for each in endings if isinstance(each, StepFailed)]
+    stops = [each for each in endings if isinstance(each, Stopped)]
+    waits = [each for each in endings if isinstance(each, Waiting)]
+    if any(isinstance(each, Interrupted) for each in endings):
+        raise Interrupted
+    # Only the fence that refused a step lists it, so that fence has to see the end.
+    if outer := next((stop for stop in stops if stop.by is not attempt.fence), None):
+        raise outer
+    failures.sort(key=lambda failure: not failure.result.stops_run)
+    if failures and (
+        fail_fast or attempt.fence.timed_out or failures[0].result.stops_run
+    ):
+        redo = [address for failure in failures for address in failure.redo]
+        raise StepFailed(failures[0].result, redo)
+    if stops:
+        raise stops[0]
+    if waits:
+        raise Waiting(
+            list({g.address: g for wait in waits for g in wait.gates}.values())
+        )

@@ -1,0 +1,147 @@
+"""The `each` step: a turn for each item that is ready, and a report on them all."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Literal
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import sources
+from squadron_gen.lifecycle.markdown import one_line
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.actions.bookkeeping import CommitLeftovers, ReportItems
+from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.containers.branches import Body, Ending, run_branches, settle
+from squadron_gen.runtime.containers.errands import beside, errand
+from squadron_gen.runtime.containers.isolation import Isolate, Isolation
+from squadron_gen.runtime.containers.loops import (
+    collect,
+    items_of,
+    numbered,
+    outputs_of,
+)
+from squadron_gen.runtime.result import Result, shorten
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.signals import StepFailed
+from squadron_gen.values import Json
+
+OnItemFailure = Literal["stop", "continue"]
+
+_MOST_ITEMS = 1000
+_DONE = ("passed", "accepted")
+_LEFTOVERS = "commit leftovers"
+_commit_leftovers = errand(_LEFTOVERS)
+
+
+class Each:
+    def __init__(
+        self, attempt: Attempt, over: Json, limit: int, on_failure: OnItemFailure
+    ) -> None:
+        self._attempt, self._limit, self._stops = attempt, limit, on_failure == "stop"
+        # A turn must never see another turn's result as its own.
+        attempt.outer.adopt(attempt.id, {})
+        self._items = items = items_of(attempt, over, _MOST_ITEMS)
+        self._needs = sources.dependencies(items)
+        self._order: Sequence[int] = range(len(items))
+        # One at a time, and stopping at a failure, the written order does no harm.
+        if limit > 1 or not self._stops:
+            try:
+                self._order = sources.dependency_order(items)
+            except UserError as error:
+                raise StepFailed.because(f'"{attempt.id}": {error}') from None
+        self._keys = [shorten(sources.key_of(item), 80) for item in items]
+        self._scopes = [attempt.scope(str(n)) for n in range(len(items))]
+        self._outcomes: dict[int, tuple[str, str]] = {}
+        self._own = beside(attempt.scope())
+        # The report is written even when a failure lets no more of the items start.
+        self._own.fence = attempt.outer.fence
+
+    def run(self, turn: Callable[[Json, int], Body], isolate: Isolate) -> Result:
+        attempt, own = self._attempt, self._own
+        isolation = Isolation(attempt, isolate)
+        try:
+            for batch in self._batches():
+                ready = [n for n in batch if self._is_ready(n, isolation)]
+                self._run_batch(ready, turn, isolation)
+        except StepFailed as failure:
+            self._write_report(own)
+            redo = [*failure.redo, *(result.address for result in own.own.values())]
+            raise StepFailed(failure.result, redo) from None
+        else:
+            self._write_report(own)
+        finally:
+            collect(attempt, self._scopes, own.own)
+        return outputs_of(self._scopes)
+
+    def _batches(self) -> Iterator[list[int]]:
+        """Runs of items that need nothing of each other, so that merges keep their order."""
+        batch: list[int] = []
+        for position in self._order:
+            if batch and (self._limit == 1 or set(self._needs[position]) & set(batch)):
+                yield batch
+                batch = []
+            batch.append(position)
+        yield batch
+
+    def _is_ready(self, position: int, isolation: Isolation) -> bool:
+        item, known = self._items[position], self._outcomes
+        reason = item.get(sources.NOT_READY) if isinstance(item, dict) else None
+        for other in self._needs[position]:
+            if other in known and known[other][0] not in _DONE:
+                how = "failed" if known[other][0] == "flagged" else "was not run"
+                reason = reason or f"it depends on {self._keys[other]}, which {how}"
+            if branch := isolation.unmerged.get(self._scopes[other]):
+                how = f'whose branch "{branch}" is not merged'
+                reason = reason or f"it depends on {self._keys[other]}, {how}"
+        if reason:
+            known[position] = "not_run", str(reason)
+        return not reason
+
+    def _run_batch(
+        self, batch: list[int], turn: Callable[[Json, int], Body], isolation: Isolation
+    ) -> None:
+        attempt, scopes = self._attempt, self._scopes
+        turns = isolation.apart([(scopes[n], turn(self._items[n], n)) for n in batch])
+        endings = run_branches(attempt, turns, self._limit, fail_fast=self._stops)
+        for position, ending in zip(batch, endings, strict=True):
+            self._note(position, ending)
+        settle(attempt, endings, fail_fast=self._stops)
+        for position, ending in zip(batch, endings, strict=True):
+            scope, key = scopes[position], self._keys[position]
+            failure = isolation.finish(scope, key, ending, fail_fast=self._stops)
+            self._note(position, failure)
+            if failure and self._stops:
+                raise failure
+            if failure and not isolation.is_on:
+                self._keep_leftovers(scope, key)
+            attempt.outer.results |= numbered(scope, position)
+
+    def _keep_leftovers(self, scope: Scope, key: str) -> None:
+        """Commit what a failed item's phase would have, before later work meets it."""
+        if not any(action.kind == "phase" for action in scope.thread.actions):
+            return
+        # A journal that went on without this commit is not made to take it now.
+        address = addresses.of_step(scope.path, _LEFTOVERS, 1)
+        is_past = scope.replaying or self._own.replaying
+        if scope.session.journal.get("step", address) or not is_past:
+            message = one_line(f"chore: keep the unfinished work on {key}")
+            with suppress(StepFailed):
+                _commit_leftovers(beside(scope), CommitLeftovers(message=message))
+
+    def _note(self, position: int, ending: Ending) -> None:
+        if isinstance(ending, StepFailed):
+            is_early = ending.result.notes.get(sources.NOT_READY)
+            self._outcomes[position] = "not_run" if is_early else "flagged", str(ending)
+        elif ending is None:
+            results = self._scopes[position].results.values()
+            accepted = any(result.notes.get("accepted") for result in results)
+            self._outcomes[position] = "accepted" if accepted else "passed", ""
+
+    def _write_report(self, scope: Scope) -> None:
+        rows = []
+        for position in self._order:
+            unreached = "not_run", "the step stopped before it was done"
+            outcome, reason = self._outcomes.get(position, unreached)
+            row = {"item": self._keys[position], "outcome": outcome}
+            rows.append(row | ({"reason": reason} if reason else {}))
+        name = self._attempt.id
+        errand(f"{name} report")(scope, ReportItems(step=name, items=rows))

@@ -1,0 +1,89 @@
+"""The `fan_out` step: the same step with several models at once, reduced to one result."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle.records import Action
+from squadron_gen.lifecycle.reducers import Branch, reduce_branches
+from squadron_gen.lifecycle.verdicts import most_severe
+from squadron_gen.runtime.actions.chores import judged
+from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.containers.branches import Body, run_branches, settle
+from squadron_gen.runtime.containers.isolation import Isolate, Isolation
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.signals import StepFailed
+from squadron_gen.values import Json, as_text
+
+
+def run_fan_out(
+    attempt: Attempt,
+    models: Json,
+    branch: Callable[[str, int], Body],
+    reducer: str,
+    isolate: Isolate = None,
+) -> Result:
+    outer, session = attempt.outer, attempt.outer.session
+    if not (models := models if isinstance(models, list) else None):
+        models = session.stand_in_for_list()
+    if not models:
+        raise StepFailed.because(f'"{attempt.id}" has no models to fan out to')
+    branches = []
+    for index, model in enumerate(map(as_text, models)):
+        scope = attempt.scope(str(index))
+        scope.thread.notes = replace(scope.thread.notes, branch=f"{index}-{model}")
+        branches.append((scope, branch(model, index)))
+    isolation, scopes = Isolation(attempt, isolate), [scope for scope, _ in branches]
+    labels = [scope.thread.notes.branch for scope in scopes]
+    endings = run_branches(
+        attempt, isolation.apart(branches), len(scopes), fail_fast=False
+    )
+    # Where only the best attempt counts, one that fails has merely lost.
+    competes = reducer == "best_score" and not all(endings)
+    settle(attempt, endings, fail_fast=not competes)
+    done = [
+        Branch(
+            next(iter(scope.own), attempt.id),
+            tuple(scope.thread.actions),
+            FAILED if ending else COMPLETED,
+        )
+        for scope, ending in zip(scopes, endings, strict=True)
+    ]
+    try:
+        reduced = reduce_branches(
+            "collect" if competes and session.stand_in_for_verdict() else reducer, done
+        )
+    except UserError as error:
+        # A resume asks the judges again.
+        inside = f"{attempt.address}/"
+        redo = [
+            a
+            for a, row in list(session.rows.items())
+            if a.startswith(inside) and row.kind == "review"
+        ]
+        raise StepFailed(
+            Result(FAILED, error=f'"{attempt.id}": {error}'), redo
+        ) from None
+    if competes and (best := reduced.chosen) is not None:
+        isolation.gather([scopes.pop(best)], [labels.pop(best)], [None])
+        for scope, label in zip(scopes, labels, strict=True):
+            isolation.close(scope, label, discard=True)
+    else:
+        isolation.gather(scopes, labels, endings)
+    for warning in reduced.warnings if outer.is_new(attempt.address) else ():
+        session.warn(f"{attempt.address}: {warning}")
+    if not reduced.verdict:
+        # A later checkpoint must not hear only the last branch.
+        if judging := [a for each in done for a in each.actions if a.verdict]:
+            attempt.gather_actions()
+            worst = most_severe([action.verdict for action in judging])
+            review = next(a.review for a in judging if a.verdict is worst)
+            outer.thread.actions.append(
+                Action(attempt.id, "fan_out", verdict=worst, review=review)
+            )
+        return Result(COMPLETED, reduced.output)
+    verdict = session.stand_in_for_verdict() or reduced.verdict
+    attempt.gather_actions()
+    action = Action(attempt.id, "fan_out", verdict=verdict, review=reduced.review)
+    outer.thread.actions.append(action)
+    return judged(verdict, reduced.review, **reduced.output)

@@ -1,0 +1,21 @@
+"""A step of several actions, such as a phase's work, review, checkpoint and commit."""
+
+from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.containers.branches import Body
+from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.values import Json
+
+
+def run_group(attempt: Attempt, body: Body) -> Result:
+    """Its output holds those of all its actions, and its verdict is their last."""
+    scope = attempt.scope()
+    scope.thread = attempt.outer.thread
+    body(scope)
+    results = list(scope.own.values())
+    output: Json = {}
+    for result in results:
+        output |= result.output if isinstance(result.output, dict) else {}
+    if isinstance(results[0].output, str):
+        output = results[0].output
+    notes = next((result.notes for result in reversed(results) if result.verdict), {})
+    return Result(COMPLETED, output, notes=notes)

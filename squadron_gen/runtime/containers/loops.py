@@ -1,0 +1,90 @@
+"""The `loop` step: one turn for each item."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.containers.branches import Body, run_branches, settle
+from squadron_gen.runtime.containers.isolation import Isolate, Isolation
+from squadron_gen.runtime.result import COMPLETED, SKIPPED, Result
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.signals import StepFailed
+from squadron_gen.values import ABSENT, Json, kind_of, plain
+
+
+def run_loop(
+    attempt: Attempt,
+    over: Json,
+    turn: Callable[[Json, int], Body],
+    limit: int,
+    most: int,
+    isolate: Isolate = None,
+) -> Result:
+    outer = attempt.outer
+    # A turn must never see another turn's result, least of all an approval, as its own.
+    outer.adopt(attempt.id, {})
+    items, isolation = items_of(attempt, over, most), Isolation(attempt, isolate)
+    scopes: list[Scope] = []
+    try:
+        if limit == 1:
+            for index, item in enumerate(items):
+                scopes.append(scope := attempt.scope(str(index)))
+                scope.admit(scope.path)
+                ((_, body),) = isolation.apart([(scope, turn(item, index))])
+                body(scope)
+                isolation.gather([scope], [str(index)], [None])
+                outer.results |= numbered(scope, index)
+        else:
+            scopes += [attempt.scope(str(index)) for index in range(len(items))]
+            turns = [(scope, turn(items[n], n)) for n, scope in enumerate(scopes)]
+            endings = run_branches(
+                attempt, isolation.apart(turns), limit, fail_fast=True
+            )
+            settle(attempt, endings, fail_fast=True)
+            isolation.gather(scopes, [str(n) for n in range(len(scopes))], endings)
+    finally:
+        collect(attempt, scopes, {})
+    return outputs_of(scopes)
+
+
+def collect(
+    attempt: Attempt, scopes: Sequence[Scope], more: Mapping[str, Result]
+) -> None:
+    """Make the turns' results readable after the loop."""
+    inner: dict[str, Result] = {}
+    for index, scope in enumerate(scopes):
+        inner |= numbered(scope, index)
+        inner |= {name: r for name, r in scope.results.items() if name not in scope.own}
+    attempt.outer.adopt(attempt.id, {**inner, **more})
+
+
+def outputs_of(scopes: Sequence[Scope]) -> Result:
+    lasts = (scope.last for scope in scopes)
+    return Result(
+        COMPLETED,
+        plain([r.output if r and r.status != SKIPPED else ABSENT for r in lasts]),
+    )
+
+
+def numbered(scope: Scope, index: int) -> dict[str, Result]:
+    return {f"{name}_{index}": result for name, result in scope.own.items()}
+
+
+def items_of(attempt: Attempt, over: Json, most: int) -> Sequence[Json]:
+    items = plain(over)
+    if type(items) is int and items >= 0:
+        count, items = items, range(items)
+    elif isinstance(items, list) or (
+        items := attempt.outer.session.stand_in_for_list()
+    ):
+        count = len(items)
+    else:
+        raise StepFailed.because(
+            f'"{attempt.id}" loops over a list, but its value is {kind_of(over)}'
+        )
+    if count > most:
+        message = (
+            f'"{attempt.id}" has {count} items, more than its maxIterations of {most}'
+        )
+        raise StepFailed.because(message)
+    listed: Sequence[Json] = items
+    return listed

@@ -1,0 +1,49 @@
+"""The `parallel` step."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.containers.branches import Body, run_branches, settle
+from squadron_gen.runtime.containers.isolation import Isolate, Isolation
+from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.values import ABSENT, plain
+
+Merge = Literal["object", "array", "first"]
+
+
+def run_parallel(
+    attempt: Attempt,
+    bodies: Mapping[str, Body],
+    limit: int | None,
+    merge: Merge,
+    *,
+    fail_fast: bool,
+    isolate: Isolate = None,
+) -> Result:
+    scopes = {name: attempt.scope(name) for name in bodies}
+    for scope in scopes.values():
+        scope.thread.restarts = attempt.outer.thread.restarts
+    isolation = Isolation(attempt, isolate)
+    branches = isolation.apart([(scopes[name], body) for name, body in bodies.items()])
+    endings = run_branches(
+        attempt, branches, limit or len(branches), fail_fast=fail_fast
+    )
+    inner = {
+        name: result
+        for scope in scopes.values()
+        for name, result in scope.results.items()
+    }
+    attempt.outer.adopt(attempt.id, inner)
+    settle(attempt, endings, fail_fast=fail_fast)
+    outputs = {}
+    for (name, scope), ending in zip(scopes.items(), endings, strict=True):
+        if not (failure := isolation.finish(scope, name, ending, fail_fast=fail_fast)):
+            outputs[name] = scope.last.output if scope.last else ABSENT
+        elif fail_fast:
+            raise failure
+    if merge == "first":
+        return Result(COMPLETED, next(iter(outputs.values()), ABSENT))
+    return Result(
+        COMPLETED, plain(outputs if merge == "object" else list(outputs.values()))
+    )

@@ -1,0 +1,127 @@
+"""Squadron's `loop`: the rounds of one scope, and what they come to."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle import verdicts
+from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.runtime.actions.chores import judged
+from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.containers.branches import Body
+from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, Result
+from squadron_gen.runtime.signals import StepFailed, Waiting
+
+
+class Rounds:
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt, self.scope = attempt, attempt.scope()
+        self.scope.thread = attempt.outer.thread
+        # A failed step ends neither its round nor the loop.
+        self.scope.on_error, self.scope.warns_of_failures = "continue", True
+        self._round = self._most = 0
+        self._earlier: set[str] = set()
+        self._status = COMPLETED
+        self._until: str | None = None
+        self._accept_if: str | None = None
+        self._accepted = False
+
+    def count(
+        self,
+        most: int | str,
+        until: str | None,
+        accept_if: str | None,
+        *,
+        skip_if_met: bool,
+    ) -> Iterator[int]:
+        scope, self._until, self._accept_if = self.scope, until, accept_if
+        try:
+            self._most = verdicts.check_rounds(most, until, accept_if)
+        except UserError as error:
+            raise StepFailed.because(f'"{self._attempt.id}": {error}') from None
+        # A dry run shows one round, as if the review before had not passed.
+        is_real = not scope.session.stand_in_for_verdict()
+        if skip_if_met and is_real and self.is_met(scope.thread.history.last_verdict):
+            return
+        for number in range(1, self._most + 1):
+            self._round, self._earlier = number, set(self._addresses())
+            scope.forget_inner()
+            scope.thread.restarts.subtract(
+                {name: scope.thread.restarts[name] for name in scope.own}
+            )
+            scope.thread.notes = replace(scope.thread.notes, iteration=number)
+            yield number
+
+    def _addresses(self) -> list[str]:
+        rows = list(self.scope.session.rows)
+        return [address for address in rows if address.startswith(self.scope.path)]
+
+    @property
+    def succeeded(self) -> bool:
+        commit, own = f"{self._attempt.id} commit", self.scope.own.items()
+        statuses = [result.status for name, result in own if name != commit]
+        return COMPLETED in statuses and FAILED not in statuses
+
+    def _meets(self, condition: str | None, verdict: Verdict | None) -> bool:
+        return bool(
+            condition and verdicts.until_met(condition, verdict, [self.succeeded])
+        )
+
+    def is_met(self, verdict: Verdict | None) -> bool:
+        return self._meets(self._until, verdict)
+
+    def accepts(self, verdict: Verdict | None) -> bool:
+        self._accepted = bool(self._round) and self._meets(self._accept_if, verdict)
+        return self._accepted or not self._round
+
+    @property
+    def shortfall(self) -> str:
+        return verdicts.shortfall(self._until or "", self._most)
+
+    @property
+    def completed(self) -> bool:
+        return self._status == COMPLETED
+
+    def give_up(self, reason: str, *, skip: bool) -> None:
+        if skip:
+            self._status = SKIPPED
+            return
+        results = self.scope.own.values()
+        last = self._judged()
+        details = [f"The last verdict was {last.verdict}."] if last.verdict else []
+        details += [str(r.error) for r in results if r.status == FAILED][:1]
+        error = " ".join([f'"{self._attempt.id}": {reason}', *details])
+        # A resume takes the last round again, and never one more.
+        redo = [a for a in self._addresses() if a not in self._earlier]
+        raise StepFailed(Result(FAILED, error=error), redo)
+
+    def _judged(self) -> Result:
+        results = reversed(self.scope.own.values())
+        return next((result for result in results if result.verdict), Result())
+
+    def run(self, body: Body) -> Result:
+        scope, outer, step_id = self.scope, self._attempt.outer, self._attempt.id
+        around = scope.thread.notes.iteration
+        # An earlier go at this loop must not pass for this one.
+        outer.adopt(step_id, {})
+        try:
+            body(scope)
+        except Waiting as waiting:
+            if waiting.gates:
+                scope.session.warn(
+                    f'{scope.thread.notes.pipeline}: "{step_id}" waits in round'
+                    f" {self._round}, with {self._most - self._round} more not yet run"
+                )
+            raise
+        finally:
+            scope.thread.notes = replace(scope.thread.notes, iteration=around)
+            # A default name inside must not hide the same one outside.
+            inner = {n: r for n, r in scope.results.items() if n not in outer.own}
+            outer.adopt(step_id, inner)
+        last = self._judged()
+        history = scope.thread.history
+        if not self._round and history.last_verdict:
+            last = judged(history.last_verdict, history.last_review)
+        accepted = {"accepted": True} if self._accepted else {}
+        output = {**(last.output or {}), "rounds": self._round, **accepted}
+        return Result(self._status, output, notes={**last.notes, **accepted})

@@ -1,0 +1,1 @@
+"""Questions for people, and the proof of who answered them."""

@@ -1,0 +1,187 @@
+"""A gate's question, and how an answer becomes its one decision."""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Literal
+
+from squadron_gen.errors import UserError, suggest
+from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.records.journal import Journal, Record
+from squadron_gen.values import Json, as_text, parse_number
+
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Field:
+    """One value that the approver gives."""
+
+    name: str
+    type: Literal["string", "number", "boolean", "select"] = "string"
+    label: str | None = None
+    description: str | None = None
+    required: bool = True
+    default: Json = None
+    options: Sequence[str] | None = None
+    validation: str | None = None
+
+    def read(self, value: Json) -> Json:
+        """The value to keep, or None for none. Raises ValueError with the reason."""
+        if value is None or value == "":
+            if self.default is None and self.required:
+                raise ValueError(f'"{self.name}" is required')
+            return self.default
+        text, wanted = as_text(value), "text"
+        if self.type == "number":
+            if (number := parse_number(text)) is not None:
+                return number
+            wanted = "a number"
+        elif self.type == "boolean":
+            if text in _BOOLEANS:
+                return _BOOLEANS[text]
+            wanted = "true or false"
+        elif self.type == "select":
+            if text in (self.options or ()):
+                return text
+            wanted = f"one of {', '.join(self.options or ())}"
+        elif isinstance(value, str):
+            if re.search(self._pattern(), value):
+                return value
+            wanted = f"text that matches {self.validation}"
+        raise ValueError(f'"{self.name}" must be {wanted}, not "{text}"')
+
+    def _pattern(self) -> str:
+        # Python's "$" would let a final newline through.
+        return re.sub(r"(?<!\\)\$\Z", r"\\Z", self.validation or "")
+
+    def to_json(self) -> dict[str, Json]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    """A question that has been put. It is fixed from then on."""
+
+    address: str
+    id: str
+    prompt: str
+    preview: Json = None
+    items: Json = None
+    input_fields: Sequence[Field] = ()
+    approvers: Sequence[str] = ()
+    required_approvers: Sequence[str] = ()
+    allow_self_approval: bool = True
+    deadline: float | None = None
+    token: str = ""
+
+    @property
+    def short_id(self) -> str:
+        return self.token[-8:]
+
+    def shown(self) -> dict[str, Json]:
+        """What the approver sees, under the envelope's names."""
+        optional = {
+            "preview": self.preview,
+            "items": self.items,
+            "inputFields": [each.to_json() for each in self.input_fields] or None,
+            "requiredApprovers": list(self.required_approvers) or None,
+        }
+        return {"prompt": self.prompt} | {
+            k: v for k, v in optional.items() if v is not None
+        }
+
+    def to_json(self) -> dict[str, Json]:
+        return {key: value for key, value in asdict(self).items() if key != "address"}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Gate":
+        stored = {
+            each.name: record[each.name] for each in fields(cls) if each.name in record
+        }
+        stored["input_fields"] = [Field(**each) for each in record["input_fields"]]
+        return cls(**stored)
+
+    def has_expired(self, at: float) -> bool:
+        return self.deadline is not None and at > self.deadline
+
+
+@dataclass(frozen=True)
+class Answer:
+    approved: bool
+    by: str | None = None
+    input: Mapping[str, Json] = field(default_factory=dict)
+    via: str = "command line"
+    at: float = field(default_factory=time.time)
+    # The SSH key to sign it with.
+    key: Path | None = None
+
+
+class Refused(UserError):
+    """An answer that cannot be taken. The gate goes on waiting."""
+
+
+def check_approver(gate: Gate, name: str | None, initiator: str | None) -> None:
+    if gate.required_approvers and name not in gate.required_approvers:
+        who = f'"{name}" may not approve' if name else "a name is needed to approve"
+        raise Refused(
+            f'{who} "{gate.id}"; it takes one of: {", ".join(gate.required_approvers)}'
+        )
+    if not gate.allow_self_approval and name and name == initiator:
+        raise Refused(f'"{name}" started this run, so may not approve "{gate.id}"')
+
+
+def _checked_input(gate: Gate, given: Mapping[str, Json]) -> dict[str, Json]:
+    values, reasons = {}, []
+    for each in gate.input_fields:
+        try:
+            values[each.name] = each.read(given.get(each.name))
+        except ValueError as error:
+            reasons.append(str(error))
+    if reasons:
+        raise Refused("; ".join(reasons))
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def unknown_fields(gate: Gate, answer: Answer) -> list[str]:
+    """A warning for each value that the gate has no field for, and so drops."""
+    names = [each.name for each in gate.input_fields]
+    return [
+        f'"{gate.id}" has no field "{name}", so it is left out; {suggest(name, names)}'
+        for name in answer.input
+        if name not in names
+    ]
+
+
+def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) -> bool:
+    """Record the decision. False if the gate had one already."""
+    if gate.has_expired(answer.at):
+        return expire(journal, gate)
+    decision: dict[str, Json] = {"approved": answer.approved, "by": answer.by}
+    if answer.approved:
+        check_approver(gate, answer.by, initiator)
+        if gate.input_fields:
+            decision["input"] = _checked_input(gate, answer.input)
+    trust = Trust.read(journal)
+    if answer.key and trust.signers:
+        decision["signature"] = trust.sign(answer.key, gate, decision)
+    if objection := trust.objection(journal, gate, decision):
+        raise Refused(objection)
+    return journal.claim(
+        "decision", gate.address, **decision, via=answer.via, at=answer.at
+    )
+
+
+def discard_unproven(journal: Journal, gate: Gate, trust: Trust) -> str | None:
+    """Anyone who can reach Prefect can write a record. Returns why one was removed."""
+    decision = journal.get("decision", gate.address)
+    if objection := decision and trust.objection(journal, gate, decision):
+        journal.forget("decision", gate.address)
+    return objection or None
+
+
+def expire(journal: Journal, gate: Gate) -> bool:
+    rejection = {"approved": False, "by": None, "reason": "timeout", "via": "deadline"}
+    return journal.claim("decision", gate.address, **rejection, at=gate.deadline)

@@ -1,0 +1,66 @@
+"""A checkpoint: a gate that a verdict opens, and whose answer steers later dispatches."""
+
+import logging
+from dataclasses import replace
+
+from squadron_gen.lifecycle.checkpoints import accepted_findings, checkpoint_prompt
+from squadron_gen.lifecycle.verdicts import should_pause
+from squadron_gen.runtime.gates.answers import Field, Gate
+from squadron_gen.runtime.gates.reaching import await_decision
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.signals import StepFailed
+
+_INSTRUCTIONS = Field(
+    "instructions",
+    label="Instructions",
+    description="For the dispatches that follow. If empty, they get the open findings.",
+    required=False,
+)
+
+
+def checkpoint(scope: Scope, step_id: str, trigger: str, reason: str = "") -> None:
+    thread, session = scope.thread, scope.session
+
+    def work(address: str) -> Result:
+        history, output = thread.history, {"checkpoint": trigger}
+        session.meets_checkpoint(address, trigger)
+        # A merge's checkpoint is opened by the check before it, and not by a verdict.
+        unticked = scope.last.notes.get("unticked") if scope.last else None
+        is_merge = trigger == "unticked"
+        if not (unticked if is_merge else should_pause(trigger, history.last_verdict)):
+            return scope.announce(address, "checkpoint", Result(COMPLETED, output))
+        own = (result.review for result in reversed(scope.own.values()))
+        review = next(filter(None, own), None)
+        prompt = checkpoint_prompt(step_id, history.last_verdict, review, reason)
+        question = Gate(
+            address=address, id=step_id, prompt=prompt, input_fields=[_INSTRUCTIONS]
+        )
+        if is_merge:
+            question = replace(question, prompt=str(unticked), input_fields=())
+        decision = await_decision(scope, question)
+        if not decision["approved"]:
+            by = f" by {decision['by']}" if decision["by"] else ""
+            error = f'Stopped{by} at the checkpoint of "{step_id}"'
+            result = Result(FAILED, error=error, stops_run=True)
+            # The answer is redone, so that a resume asks again.
+            raise StepFailed(scope.announce(address, "checkpoint", result), [address])
+        typed = (decision.get("input") or {}).get("instructions")
+        if instructions := typed or accepted_findings(review):
+            thread.notes = replace(thread.notes, instructions=instructions)
+        if thread.notes.iteration > 1 and scope.is_new(address):
+            message = f"{address}: going on in round {thread.notes.iteration}"
+            session.reporter.note(logging.INFO, message)
+        answer = {"approved": True, "instructions": typed, "approvedBy": decision["by"]}
+        output |= {key: value for key, value in answer.items() if value}
+        return scope.announce(address, "checkpoint", Result(COMPLETED, output))
+
+    scope.step(f"{step_id} checkpoint", "checkpoint", work, "fail")
+
+
+def ask_before_passing_over(scope: Scope, step_id: str) -> None:
+    """A run that starts after a step which could have paused still asks a person."""
+    is_first = not scope.path and step_id not in scope.own
+    if is_first and f"{step_id}!checkpoint" in scope.session.launch.passed_over:
+        reason = f'This run starts after "{step_id}", so nothing has checked its work.'
+        checkpoint(scope, step_id, "always", reason)

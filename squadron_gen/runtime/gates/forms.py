@@ -1,0 +1,161 @@
+"""Show a waiting gate as a form in Prefect's UI, and take the answers given there."""
+
+import json
+import re
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.input.run_input import keyset_from_paused_state
+from prefect.states import Paused, Suspended
+
+from squadron_gen.runtime.gates.answers import Answer, Field, Gate, Refused, decide
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.result import shorten
+from squadron_gen.values import Json
+
+_RESPONSE = re.compile(r"(?:paused|suspended)-gate-([0-9a-f]{8})-\d+-response")
+_OWN_KEYS = ("decision", "approver", "gate")
+_SHOWN_CHARACTERS = 50_000
+
+
+def pause(
+    client: SyncPrefectClient,
+    flow_run: FlowRun,
+    journal: Journal,
+    gate: Gate,
+    *,
+    turn: int,
+    refusal: str | None,
+    signed: bool,
+) -> State[Json]:
+    """Pause the flow run on a gate's form. `turn` differs for every pause of a run."""
+    # No timeout: Prefect would fail the run at it, without running any of our code.
+    make = Suspended if flow_run.deployment_id else Paused
+    state: State[Json] = make(
+        pause_key=f"gate-{gate.short_id}-{turn}",
+        message=f'Waiting for an answer to "{gate.id}" ({gate.short_id})',
+    )
+    keys: Json = keyset_from_paused_state(state)
+    state.state_details.run_input_keyset = keys
+    client.set_flow_run_state(flow_run.id, state)
+    journal.store.create(keys["schema"], json.dumps(form_schema(gate, signed=signed)))
+    journal.store.create(
+        keys["description"], json.dumps(form_description(gate, refusal, signed=signed))
+    )
+    return state
+
+
+def _key(field: Field) -> str:
+    return f"input {field.name}" if field.name in _OWN_KEYS else field.name
+
+
+def form_schema(gate: Gate, *, signed: bool = False) -> dict[str, Json]:
+    """No input field is required, so that a rejection can always be sent."""
+    names = {"enum": list(gate.required_approvers)} if gate.required_approvers else {}
+    properties: dict[str, Json] = {
+        # No default: a run that is forced on must not find itself approved.
+        "decision": {
+            "title": "Decision",
+            "type": "string",
+            "enum": ["reject"] if signed else ["approve", "reject"],
+        },
+        "approver": {"title": "Your name (not verified)", "type": "string", **names},
+    }
+    for field in gate.input_fields:
+        kind = "string" if field.type == "select" else field.type
+        needed = field.required and field.default is None
+        notes = [
+            field.description,
+            "Needed to approve." if needed else None,
+            f"Must match `{field.validation}`." if field.validation else None,
+        ]
+        parts = {
+            "title": field.label or field.name,
+            "type": kind,
+            "description": " ".join(filter(None, notes)) or None,
+            "enum": list(field.options or ()) if field.type == "select" else None,
+            "default": field.default,
+        }
+        properties[_key(field)] = {k: v for k, v in parts.items() if v is not None}
+    # A form left open from an earlier gate sends that gate's id, and is turned away.
+    own = gate.short_id
+    properties["gate"] = {
+        "title": "Gate",
+        "type": "string",
+        "enum": [own],
+        "default": own,
+    }
+    for position, schema in enumerate(properties.values()):
+        schema["position"] = position
+    return {
+        "title": "Approval",
+        "type": "object",
+        "properties": properties,
+        "required": ["decision", "gate"],
+    }
+
+
+def form_description(gate: Gate, refusal: str | None, *, signed: bool = False) -> str:
+    sections: list[tuple[str, Json]] = [
+        (f"Gate `{gate.short_id}`", f"{gate.id}: {gate.prompt}")
+    ]
+    if refusal:
+        sections.insert(0, ("The last answer was not taken", refusal))
+    sections += [("Preview", gate.preview), ("Items", gate.items)]
+    sections.append(("Expected to answer", ", ".join(gate.approvers) or None))
+    if signed:
+        command = f"squadron resume --token {gate.token} --approve yes"
+        sections.append(
+            ("An approval has to be signed", f"{command} --as NAME --key FILE")
+        )
+    return "\n\n".join(
+        f"**{title}**\n\n{fenced(body)}" for title, body in sections if body is not None
+    )
+
+
+def fenced(value: Json) -> str:
+    """A code block that its content cannot end, so that text stays text."""
+    text = (
+        value
+        if isinstance(value, str)
+        else json.dumps(value, indent=2, ensure_ascii=False)
+    )
+    text = shorten(text, _SHOWN_CHARACTERS)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"
+
+
+def take_form_answers(journal: Journal, initiator: str | None) -> dict[str, str]:
+    """Decide the gates that were answered in the UI. Returns the refusals by address."""
+    gates = {
+        gate.short_id: gate
+        for gate in map(Gate.from_record, journal.current("gate").values())
+    }
+    refusals = {}
+    for key, stored in sorted(
+        journal.foreign.items(), key=lambda pair: pair[1].created
+    ):
+        found = _RESPONSE.fullmatch(key)
+        if (
+            not found
+            or not (gate := gates.get(found[1]))
+            or journal.get("decision", gate.address)
+        ):
+            continue
+        sent = json.loads(stored.value)
+        if sent.get("decision") not in ("approve", "reject"):
+            continue
+        given = {field.name: sent.get(_key(field)) for field in gate.input_fields}
+        approved, name = sent["decision"] == "approve", sent.get("approver") or None
+        try:
+            decide(
+                journal,
+                gate,
+                Answer(approved, name, given, "Prefect", stored.created),
+                initiator,
+            )
+        except Refused as error:
+            refusals[gate.address] = str(error)
+    return {
+        a: reason for a, reason in refusals.items() if not journal.get("decision", a)
+    }

@@ -1,0 +1,88 @@
+"""Reach a gate: put its question once, then wait for its decision."""
+
+import hashlib
+import json
+import secrets
+import time
+from dataclasses import replace
+
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.records.journal import Record
+from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING, Result
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.signals import StepFailed, Waiting
+from squadron_gen.values import Json, plain
+
+
+def fingerprint(essence: Json) -> str:
+    return hashlib.sha256(
+        json.dumps(plain(essence), sort_keys=True).encode()
+    ).hexdigest()[:32]
+
+
+def await_decision(
+    scope: Scope, question: Gate, timeout: float | None = None
+) -> Record:
+    """The gate's decision. Raises Waiting while it has none."""
+    session, address = scope.session, question.address
+    digest = fingerprint([question.shown(), question.allow_self_approval])
+    record = session.backlog.meet("gate", address)
+    # The runtime's own gates, such as the budget's, are no part of the pipeline's text.
+    if record and record["fingerprint"] != digest and not addresses.is_aside(address):
+        why = "has changed since its question was put"
+        record = None if session.changed("gate", address, why) else record
+    is_new = record is None
+    if record is None:
+        scope.begin_new_work(address)
+        if not addresses.is_aside(address):
+            session.events.works_on(address)
+        token = session.run_id.replace("-", "") + secrets.token_hex(12)
+        deadline = time.time() + timeout if timeout else None
+        asked = replace(question, token=token, deadline=deadline).to_json()
+        record = session.journal.put("gate", address, **asked, fingerprint=digest)
+    gate = Gate.from_record(record)
+    # Who may answer is taken from the code, since a record could have been replaced.
+    terms = replace(question, token=gate.token, deadline=gate.deadline)
+    if not scope.was_left_waiting(address) and (decision := session.decision(terms)):
+        session.events.gate_is_decided(gate, decision)
+        return {**decision, "waited": max(0, decision["at"] - record["at"])}
+    result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})
+    if is_new:
+        session.reporter.finished(address, "gate", result)
+        session.events.gate_waits(gate)
+    raise Waiting([gate], result)
+
+
+def pass_gate(
+    scope: Scope, question: Gate, timeout: float | None, on_reject: str
+) -> Result:
+    decision = await_decision(scope, question, timeout)
+    approved = decision["approved"]
+    output = {
+        "approved": approved,
+        "input": decision.get("input"),
+        "approvedBy": decision["by"] if approved else None,
+        "reason": decision.get("reason"),
+        "validationErrors": decision.get("validationErrors"),
+    }
+    result = Result(
+        COMPLETED if approved else SKIPPED,
+        {key: value for key, value in output.items() if value is not None},
+        duration=round(decision["waited"] * 1000),
+        is_approval=approved,
+    )
+    if not approved and on_reject == "fail":
+        is_late = decision.get("reason") == "timeout"
+        how = "was not answered in time" if is_late else "was rejected"
+        by = f" by {decision['by']}" if decision["by"] else ""
+        result = replace(
+            result,
+            status=FAILED,
+            is_rejection=True,
+            error=f'Gate "{question.id}" {how}{by}',
+        )
+    scope.announce(question.address, "gate", result)
+    if result.status == FAILED:
+        raise StepFailed(result)
+    return result

@@ -1,0 +1,41 @@
+"""Find out what a task would do, by calling it with a step that only takes note."""
+
+from collections.abc import Callable, Mapping
+
+from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.step import Step
+from squadron_gen.values import Json
+
+
+class _Asked(Exception):
+    def __init__(self, action: Action) -> None:
+        super().__init__()
+        self.action = action
+
+
+class _Probe(Step):
+    def __init__(self, bench: Bench, *, reveal: bool) -> None:
+        super().__init__(bench)
+        self._reveal = reveal
+
+    def env(self, name: str) -> Json:
+        return super().env(name) if self._reveal else f"${{env.{name}}}"
+
+    def _perform(self, action: Action) -> Result:
+        raise _Asked(action)
+
+
+def action_of(
+    function: Callable[..., Result],
+    bench: Bench,
+    arguments: Mapping[str, Json],
+    *,
+    reveal: bool = False,
+) -> Action:
+    """What a task would do, without doing it. Variables are read only with `reveal`."""
+    try:
+        function(_Probe(bench, reveal=reveal), **arguments)
+    except _Asked as asked:
+        return asked.action
+    raise TypeError(f"{function.__name__} must call a method of its step")

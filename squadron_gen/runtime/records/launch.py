@@ -1,0 +1,42 @@
+"""How a run was started, which is all that a resume needs to continue it."""
+
+import os
+from dataclasses import asdict, dataclass, field, fields
+
+from squadron_gen.errors import UserError
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.values import Json
+
+
+@dataclass(frozen=True)
+class Launch:
+    pipeline: str = ""
+    # The pipeline file; or, for a flow that Python called, its module and function.
+    source: str | None = None
+    module: str | None = None
+    function: str | None = None
+    args: dict[str, Json] = field(default_factory=dict)
+    cwd: str = field(default_factory=os.getcwd)
+    # Whether `cwd` was asked for, and so beats the pipeline's own.
+    cwd_is_given: bool = False
+    initiator: str | None = None
+    model: str | None = None
+    # The top-level steps before the one that the run was told to start from.
+    passed_over: list[str] = field(default_factory=list)
+    forked_from: str | None = None
+
+    @property
+    def folder(self) -> str:
+        """Where the paths of sub-pipelines start from."""
+        return os.path.dirname(self.source) if self.source else self.cwd
+
+    def record(self, journal: Journal) -> None:
+        journal.put("run", 1, **asdict(self))
+
+    @classmethod
+    def read(cls, journal: Journal) -> "Launch":
+        if not (record := journal.get("run", 1)):
+            raise UserError(
+                "this run has no journal: it ended before it began; start a new one"
+            )
+        return cls(**{f.name: record[f.name] for f in fields(cls) if f.name in record})

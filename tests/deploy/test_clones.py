@@ -1,0 +1,199 @@
+"""A clone's state goes through the remote and comes back whole, or the run stops."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from squadron_gen.errors import UserError
+from squadron_gen.runtime.hosted.clones import TOKEN
+from squadron_gen.runtime.hosted.keeping import CloneKeeper, Keeper, Source
+from squadron_gen.runtime.records.journal import Journal
+from tests.support.doubles import GitHost
+from tests.support.hosts import git
+
+WHO = {
+    f"GIT_{role}_{part}": "tester"
+    for role in ("AUTHOR", "COMMITTER")
+    for part in ("NAME", "EMAIL")
+}
+LOOK = """
+git status --porcelain --branch; git diff; git diff --cached; git stash list --format=%H
+git for-each-ref refs/heads refs/tags; git rev-parse HEAD
+find . -path ./.git -prune -o ! -type d -printf '%p %M %l\\n' -type f -exec cksum {} + | sort
+"""
+
+
+def sh(folder, script):
+    env = os.environ | WHO
+    return subprocess.check_output(["sh", "-ec", script], cwd=folder, env=env)
+
+
+class Passes:
+    """The passes of one run, each as if on a new worker."""
+
+    def __init__(self, folder):
+        self.author, self.remote = folder / "author", folder / "remote.git"
+        git(folder, "init", "--bare", "--initial-branch=main", self.remote)
+        git(folder, "init", "--initial-branch=main", self.author)
+        git(self.author, "remote", "add", "origin", self.remote)
+        self.commit("echo a > a; echo b > b; echo '*.log' > .gitignore")
+        self.journal, self.turn = Journal(), 0
+        self.source, self.env = Source(str(self.remote)), dict(os.environ)
+
+    def commit(self, script):
+        sh(
+            self.author,
+            f"{script}; git add -A; git commit -qm Next; git push -q origin main",
+        )
+
+    def open(self, *, may_push=True, accept_loss=False):
+        self.turn += 1
+        about = self.journal, "run", self.turn, self.env, self.source
+        keeper = CloneKeeper(*about, may_push=may_push)
+        keeper.open(accept_loss=accept_loss)
+        keeper.begin()
+        return keeper
+
+    def step(self, keeper, name, script, **result):
+        sh(keeper.folder, script)
+        self.journal.put("step", name, result=result)
+
+    def suspend(self, keeper):
+        keeper.save()
+        keeper.close()
+        assert not keeper.folder.exists()
+
+    def refs(self):
+        return git(self.remote, "for-each-ref", "--format=%(refname)").split()
+
+
+@pytest.fixture
+def passes(tmp_path, monkeypatch):
+    monkeypatch.setenv("SQUADRON_STATE_DIR", str(tmp_path / "state"))
+    return Passes(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "echo 1 >> a; git add a; echo 2 >> a; rm b; printf '\\377' > '-n ew'; ln -s a link",
+        "git switch -qc x; echo 1 > x; chmod +x x; git add x; git commit -qm X; git branch -qD main",
+        "git switch -qc x; git commit -q --allow-empty -m X; git switch -q main",
+        "git commit -q --allow-empty -m X; git tag -am One v1; git tag v2; git switch -qd HEAD~",
+        "git tag -am One v1; git branch other",
+        "echo 1 > a; git stash -q; echo 2 > a; git stash -q",
+        "git rm -q --cached a; git mv b c; mkdir b; echo 1 > b/b",
+    ],
+)
+def test_the_tree_comes_back_as_it_was(passes, work):
+    passes.step(keeper := passes.open(), "work", work)
+    before = sh(keeper.folder, LOOK)
+    passes.suspend(keeper)
+    passes.commit("echo later > a")
+    for _ in range(2):
+        keeper = passes.open()
+        assert sh(keeper.folder, LOOK) == before
+        passes.suspend(keeper)
+    passes.open().finish(lambda run: False)
+    assert passes.refs() == ["refs/heads/main"]
+
+
+def test_what_a_reviewer_saw_can_still_be_compared_with(passes):
+    keeper = passes.open()
+    seen = sh(keeper.folder, "echo 1 > a; git add a; git write-tree").decode().strip()
+    passes.step(
+        keeper, "review", "git reset -q --hard", notes={"review": {"tree": seen}}
+    )
+    passes.suspend(keeper)
+    assert git(passes.open().folder, "show", f"{seen}:a") == "1"
+
+
+def test_nothing_is_pushed_for_an_untouched_tree(passes):
+    passes.step(keeper := passes.open(may_push=False), "look", "echo 1 > ignored.log")
+    passes.suspend(keeper)
+    assert passes.refs() == ["refs/heads/main"]
+    assert (passes.open().folder / "a").read_text() == "a\n"
+
+
+@pytest.mark.parametrize(
+    ("work", "may_push", "cause"),
+    [
+        ("echo 1 > a", False, '"saveWork" is off'),
+        ("git worktree add -q --detach .git/aside", True, "another git worktree"),
+        ("git clone -q . inner", True, "inner is a repository of its own"),
+        (
+            "git merge -q --no-ff --no-commit $(git commit-tree -p @ -m X @^{tree})",
+            True,
+            "merge or rebase is unfinished",
+        ),
+    ],
+)
+def test_work_that_cannot_be_saved_stays_where_it_is(passes, work, may_push, cause):
+    passes.step(keeper := passes.open(may_push=may_push), "work", work)
+    before = sh(keeper.folder, LOOK)
+    with pytest.raises(UserError, match=cause):
+        keeper.save()
+    keeper.close()
+    assert sh(passes.open().folder, LOOK) == before
+
+
+def test_only_the_steps_since_the_last_save_are_lost(passes):
+    passes.step(keeper := passes.open(), "saved", "echo 1 > kept")
+    passes.suspend(keeper)
+    passes.step(keeper := passes.open(), "unsaved", "echo 1 > lost")
+    shutil.rmtree(keeper.folder)
+    with pytest.raises(UserError, match='"unsaved" was never saved'):
+        passes.open()
+    assert (passes.open(accept_loss=True).folder / "kept").exists()
+    assert [r["address"] for r in passes.journal.current("step").values()] == ["saved"]
+
+
+def test_a_clone_left_by_an_older_pass_is_not_taken_for_the_newest(passes, tmp_path):
+    keeper = passes.open()
+    shutil.copytree(keeper.folder, tmp_path / "stale")
+    passes.step(keeper := passes.open(), "work", "echo 1 > new")
+    passes.suspend(keeper)
+    shutil.copytree(tmp_path / "stale", keeper.folder)
+    assert (passes.open().folder / "new").exists()
+
+
+def test_the_refs_of_runs_that_are_over_are_swept(passes):
+    for run in ("cancelled", "waiting"):
+        git(passes.remote, "update-ref", f"refs/squadron/{run}", "main")
+    passes.open().finish(lambda run: run == "cancelled")
+    assert passes.refs() == ["refs/heads/main", "refs/squadron/waiting"]
+
+
+@pytest.mark.parametrize("branch", ["absent", "--upload-pack=false", "main~1"])
+def test_a_branch_is_only_ever_a_name(passes, branch):
+    passes.source = passes.source._replace(branch=branch)
+    with pytest.raises(UserError, match="has no branch"):
+        passes.open()
+
+
+def test_a_token_clones_and_pushes_and_is_written_nowhere(passes, tmp_path):
+    with GitHost(tmp_path, token := "s3cr3t $(token)") as host:
+        passes.source = Source(f"{host.url}/remote.git")
+        with pytest.raises(UserError, match="git clone failed"):
+            passes.open()
+        passes.env[TOKEN] = token
+        passes.step(keeper := passes.open(), "work", "echo 1 > new")
+        assert "s3cr3t" not in (keeper.folder / ".git" / "config").read_text()
+        passes.suspend(keeper)
+        assert (passes.open().folder / "new").exists()
+
+
+def test_a_fixed_directory_on_another_machine_must_hold_the_same(passes, monkeypatch):
+    monkeypatch.chdir(passes.author)
+    (passes.author / "a").write_text("edited")
+    Keeper(passes.journal, "run", 1, os.environ).save()
+    passes.journal.get("folder", 1)["host"] = "elsewhere"
+    second = Keeper(passes.journal, "run", 2, os.environ)
+    second.open(accept_loss=False)
+    git(passes.author, "restore", "a")
+    with pytest.raises(
+        UserError, match="on elsewhere, and this machine's copy differs"
+    ):
+        second.open(accept_loss=False)
