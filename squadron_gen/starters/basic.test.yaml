@@ -18,7 +18,11 @@ tests:
       steps:
         publish: skipped
 
-  - name: the real commands work
+  # This executes every command that it reaches, so it rejects the gate.
+  - name: the real build gives a version
     mode: integration
+    gates: {approve: false}
     assert:
-      output: Published 1.0.0 to staging
+      steps:
+        build: {outputPath: version, equals: 1.0.0}
+        publish: skipped
