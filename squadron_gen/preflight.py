@@ -21,6 +21,10 @@ from squadron_gen.values import Json, as_text
 _ASKING = ("phase", "review", "findings-addressed", "resolve")
 
 
+class _Fault(Need):
+    """Something wrong with a step, as distinct from something to install or set."""
+
+
 class Use(NamedTuple):
     """One way in which a step may reach a model. With no route, `needs` says why."""
 
@@ -44,9 +48,7 @@ class Survey(NamedTuple):
             for need in use.needs:
                 steps.setdefault(need, []).append(use.step)
         return [
-            f"{need.what}{_for(names)} is missing: {need.remedy}"
-            for need, names in steps.items()
-            if not need.present
+            _complaint(need, names) for need, names in steps.items() if not need.present
         ]
 
     def payers(self) -> list[str]:
@@ -56,8 +58,11 @@ class Survey(NamedTuple):
         )
 
 
-def _for(steps: list[str]) -> str:
-    return f" (for {', '.join(dict.fromkeys(steps))})" if steps else ""
+def _complaint(need: Need, steps: list[str]) -> str:
+    names = ", ".join(dict.fromkeys(steps))
+    if isinstance(need, _Fault):
+        return f"{names} cannot run: {need.remedy}"
+    return f"{need.what}{names and f' (for {names})'} is missing: {need.remedy}"
 
 
 def survey(
@@ -99,12 +104,12 @@ def _step_uses(
     rounds = action.rounds if isinstance(action, model.Repeat) else step.rounds
     with suppress(OnlyAtRunTime):
         if rounds and (why := wanted.fault_of_rounds(rounds, here.value)):
-            yield Use(step.id, None, [Need("a usable loop", False, why)], here.env)
+            yield Use(step.id, None, [_Fault("a usable loop", False, why)], here.env)
     for chore in model.chores_of(action):
         with suppress(OnlyAtRunTime):
             fault = not here.is_moved and wanted.fault(chore, workspace, here.value)
             if fault:
-                yield Use(step.id, None, [Need(fault[0], False, fault[1])], here.env)
+                yield Use(step.id, None, [_Fault(fault[0], False, fault[1])], here.env)
                 continue
         # With no model of its own, a summary is made by the conversation's.
         is_optional = chore.kind in ("summary", "compact")
@@ -156,7 +161,7 @@ def _uses(
     except OnlyAtRunTime:
         return [Use(step, None, [], here.env)]
     except UserError as error:
-        need = Need("a usable agent and model", False, str(error))
+        need = _Fault("a usable agent and model", False, str(error))
         return [Use(step, None, [need], here.env, is_named)]
     if LATER in here.env.get("PATH", ""):
         return [Use(step, route, [], here.env) for route in routes]

@@ -218,7 +218,7 @@ def command(
         return explain_models(
             program.pipeline, args, Path(folder), model, as_json=as_json
         )
-    if not (dry_run or prompt_only):
+    if not (dry_run or prompt_only or test):
         from squadron_gen.cli.signing import check_key
 
         check_key(program.pipeline, name, key)

@@ -141,7 +141,8 @@ def find_by_token(
         with suppress(ObjectNotFound):
             return Handle(client, client.read_flow_run(UUID(token[:32])))
         raise UserError(
-            f"this token's run is not on the Prefect server at {client.api_url}"
+            f"this token's run is not on the Prefect server at {client.api_url};"
+            " set PREFECT_API_URL to the one that it was started on"
         )
     if not _SHORT_ID.fullmatch(token):
         raise UserError(

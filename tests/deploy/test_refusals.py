@@ -11,7 +11,13 @@ from tests.support.project import write_files
 
 SIGNED = {
     "keys": "lead ssh-ed25519 AAAAC3Nz\n",
-    "ship.yaml": "name: ship\nsigners: keys\nsteps: [{id: a, run: touch ran}]",
+    "ship.yaml": """
+        name: ship
+        signers: keys
+        steps:
+          - {id: go, gate: {prompt: Go?, allowSelfApproval: false, onReject: fail}}
+          - {id: a, run: touch ran}
+    """,
 }
 
 

@@ -46,6 +46,11 @@ def test_an_unknown_name_gives_the_choices_before_any_call(sq, team, args, choic
     assert choices in sq("run", *args, code=1).stderr and not team.seen
 
 
+def test_a_slice_that_is_in_no_plan_is_said_plainly(sq):
+    said = sq("run", "implement", "999", code=1).stderr
+    assert 'implement-0 cannot run: there is no slice "999"' in said
+
+
 def test_every_built_in_pipeline_needs_only_claude(sample):
     built_in = pipelines(sample.folder).values()
     assert len(built_in) == 20
