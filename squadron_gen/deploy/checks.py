@@ -6,7 +6,13 @@ from pathlib import Path
 from squadron_gen.deploy.belongings import belongings
 from squadron_gen.deploy.entries import wheels
 from squadron_gen.deploy.portability import check_portable
-from squadron_gen.deploy.sources import Clone, Directory, relative, uncommitted
+from squadron_gen.deploy.sources import (
+    Clone,
+    Directory,
+    is_in_inner_repository,
+    relative,
+    uncommitted,
+)
 from squadron_gen.errors import UserError
 from squadron_gen.programs import Program
 
@@ -24,7 +30,11 @@ def check(program: Program, module: Path, source: Directory | Clone) -> list[str
             )
     if isinstance(source, Directory):
         return []
-    files = belongings(program)
+    # Another repository inside this one is for a step, or `setup`, to fetch.
+    files = [
+        each._replace(is_sure=each.is_sure and not is_in_inner_repository(each.path))
+        for each in belongings(program)
+    ]
     sure = [Path(relative(path)) for path in (module, *packages)]
     sure += [each.path for each in files if each.is_sure]
     if lacking := uncommitted(sure):

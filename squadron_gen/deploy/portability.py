@@ -60,7 +60,8 @@ def check_portable(program: Program) -> None:
     for name, template in own_templates:
         if (name, template) not in bare_templates:
             raise UserError(
-                f'the template "{name}" {lacking}; move it under {layout.USER}/'
+                f'the template "{name}", or the setting that names it, {lacking}; keep'
+                f" templates under {layout.USER}/, and settings in .squadron.toml"
             )
     # Another repository may well have the templates and settings that this one lacks.
     works_here = not works_elsewhere(program)

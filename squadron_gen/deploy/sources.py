@@ -66,6 +66,13 @@ def relative(path: Path) -> str:
     return found
 
 
+def is_in_inner_repository(path: Path) -> bool:
+    """Whether it is in a submodule, or in a clone below this folder."""
+    here = Path.cwd().resolve()
+    inside = (each for each in path.resolve().parents if here in each.parents)
+    return any((each / ".git").exists() for each in inside)
+
+
 def uncommitted(paths: Iterable[Path]) -> dict[str, bool]:
     """Those that a clone would not have as they are, and whether git ignores each.
 

@@ -158,3 +158,12 @@ def test_a_worker_is_told_where_late_files_start_whatever_is_named(project):
     prepare(project, text, {"notes": "", "flows/a.yaml": itself})
     (entry,) = yaml.safe_load(deploy(project).stdout)["deployments"]
     assert entry["work_pool"]["job_variables"]["env"]["SQUADRON_SOURCE"] == "main.yaml"
+
+
+def test_a_repository_that_a_step_clones_is_not_this_ones_to_commit(project):
+    files = {"app/.squadron.toml": "rules_dir = 'r'", "app/r/a.md": "Be kind."}
+    steps = "steps: [{cwd: app, review: {template: code, model: haiku}}]"
+    prepare(project, steps, {"README": "", ".gitignore": "app", **files})
+    assert "app/r/a.md" in deploy(project, code=1).stderr
+    git(project / "app", "init")
+    assert "app/" not in deploy(project).stderr
