@@ -289,16 +289,12 @@ def test_what_the_compiler_refuses(tmp_path, step, error):
     )
 
 
-def test_a_flagged_slice_leaves_nothing_in_the_way_of_a_new_run(play, team, sample):
+def test_a_flagged_design_is_left_for_a_person(play, team, sample):
     team.reviews += [PASS, Fail(400)]
     run = play("slices-plan", plan="100")
     assert outcomes(run) == [("102", "passed"), ("103", "flagged")]
-    assert git(sample, "show", "--name-only", "--format=%s").splitlines() == [
-        "chore: keep the unfinished work on 103",
-        "",
-        f"{USER}/slices/103-slice.json-output.md",
-    ]
-    assert slice_branches.enter(sample, "101")["created"]
+    unreviewed = f"?? {USER}/slices/103-slice.json-output.md"
+    assert git(sample, "status", "--porcelain") == unreviewed
 
 
 def test_a_new_run_takes_up_the_leftovers_of_a_run_that_stopped(play, builders, sample):
@@ -309,26 +305,6 @@ def test_a_new_run_takes_up_the_leftovers_of_a_run_that_stopped(play, builders, 
     run = play("implement-plan", plan="100")
     assert outcomes(run) == [(index, "passed") for index in ("101", "102", "103")]
     assert git(sample, "show", "main:tally/slice_101.py") == "LEFT = True"
-
-
-@pytest.mark.parametrize("is_journaled", [True, False])
-def test_a_resume_does_not_commit_for_a_flagged_item_again(
-    play, team, sample, is_journaled
-):
-    team.reviews += [Fail(400)]
-    run = play("""
-    - each:
-        name: slices
-        source: cf.undesigned_slices(100)
-        as: slice
-        on_item_failure: continue
-        steps: [{design: {phase: 4, review: slice}}, {id: ok, gate: Go?}]
-    """)
-    if not is_journaled:
-        run.journal().forget("step", "slices/0/commit leftovers")
-    write(sample, "mine", "")
-    assert outcomes(run.answer()) == [("102", "flagged"), ("103", "passed")]
-    assert git(sample, "status", "--porcelain") == "?? mine"
 
 
 def test_without_merges_a_dependant_waits_for_its_dependency(play, builders, sample):

@@ -168,20 +168,3 @@ def test_an_approval_does_not_reach_the_checkpoint_of_a_later_step(begin, sample
     run = begin("once")
     assert run().step_done(Verdict.FAIL, approve=True) == "review-0"
     assert kinds(run().next_step()) == ["checkpoint"]
-
-
-def test_a_flagged_items_leftovers_are_committed_for_the_caller(begin, sample):
-    text = """steps:
-  - each:
-      source: [101]
-      as: slice
-      on_item_failure: continue
-      steps: [design: {phase: 4}, {id: check, run: touch left; exit 1}]
-"""
-    write(sample, f"{USER}/pipelines/flags.yaml", text)
-    run = begin("flags")
-    run().next_step()
-    append(sample, DESIGN, "More.\n")
-    assert [run().step_done(None), run().step_done(None)] == ["design-0", "check"]
-    assert run().next_step()["status"] == "completed"
-    assert git(sample, "show", "--name-only", "--format=") == "left"

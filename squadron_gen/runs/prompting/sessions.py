@@ -38,7 +38,7 @@ from squadron_gen.runtime.signals import StepFailed, Waiting
 from squadron_gen.values import Json
 
 # What containers do for themselves, which is no step for the caller.
-_ERRANDS = ("source", "draw", "report", "leftovers")
+_ERRANDS = ("source", "draw", "report")
 _GATES = ("most-severe", "findings-addressed")
 
 

@@ -37,12 +37,6 @@ class Commit(Chore):
         return Result(COMPLETED, output | ({"sha": done.sha} if done.sha else {}))
 
 
-class CommitLeftovers(Commit):
-    """Of an item that failed. It is the run's own doing, so no caller is asked to."""
-
-    kind = "leftovers"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Devlog(Chore):
     kind = "devlog"

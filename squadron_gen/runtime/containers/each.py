@@ -1,14 +1,11 @@
 """The `each` step: a turn for each item that is ready, and a report on them all."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from typing import Literal
 
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import sources
-from squadron_gen.lifecycle.markdown import one_line
-from squadron_gen.runtime import addresses
-from squadron_gen.runtime.actions.bookkeeping import CommitLeftovers, ReportItems
+from squadron_gen.runtime.actions.bookkeeping import ReportItems
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body, Ending, run_branches, settle
 from squadron_gen.runtime.containers.errands import beside, errand
@@ -28,8 +25,6 @@ OnItemFailure = Literal["stop", "continue"]
 
 _MOST_ITEMS = 1000
 _DONE = ("passed", "accepted")
-_LEFTOVERS = "commit leftovers"
-_commit_leftovers = errand(_LEFTOVERS)
 
 
 class Each:
@@ -51,13 +46,12 @@ class Each:
         self._keys = [shorten(sources.key_of(item), 80) for item in items]
         self._scopes = [attempt.scope(str(n)) for n in range(len(items))]
         self._outcomes: dict[int, tuple[str, str]] = {}
-        self._own = beside(attempt.scope())
-        # The report is written even when a failure lets no more of the items start.
-        self._own.fence = attempt.outer.fence
 
     def run(self, turn: Callable[[Json, int], Body], isolate: Isolate) -> Result:
-        attempt, own = self._attempt, self._own
-        isolation = Isolation(attempt, isolate)
+        attempt = self._attempt
+        isolation, own = Isolation(attempt, isolate), beside(attempt.scope())
+        # The report is written even when a failure lets no more of the items start.
+        own.fence = attempt.outer.fence
         try:
             for batch in self._batches():
                 ready = [n for n in batch if self._is_ready(n, isolation)]
@@ -111,21 +105,7 @@ class Each:
             self._note(position, failure)
             if failure and self._stops:
                 raise failure
-            if failure and not isolation.is_on:
-                self._keep_leftovers(scope, key)
             attempt.outer.results |= numbered(scope, position)
-
-    def _keep_leftovers(self, scope: Scope, key: str) -> None:
-        """Commit what a failed item's phase would have, before later work meets it."""
-        if not any(action.kind == "phase" for action in scope.thread.actions):
-            return
-        # A journal that went on without this commit is not made to take it now.
-        address = addresses.of_step(scope.path, _LEFTOVERS, 1)
-        is_past = scope.replaying or self._own.replaying
-        if scope.session.journal.get("step", address) or not is_past:
-            message = one_line(f"chore: keep the unfinished work on {key}")
-            with suppress(StepFailed):
-                _commit_leftovers(beside(scope), CommitLeftovers(message=message))
 
     def _note(self, position: int, ending: Ending) -> None:
         if isinstance(ending, StepFailed):

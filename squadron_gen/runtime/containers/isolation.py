@@ -38,7 +38,7 @@ class Isolation:
     """
 
     def __init__(self, attempt: Attempt, isolate: Isolate) -> None:
-        self._id, self.is_on = attempt.id, bool(isolate)
+        self._id = attempt.id
         self._own = beside(attempt.scope()) if isolate else None
         self._trees: dict[Scope, tuple[Scope, Worktree]] = {}
         # The git branch that a branch's steps moved to, whose work was not merged.
