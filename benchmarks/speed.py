@@ -19,6 +19,7 @@ from typing import NamedTuple
 import squadron_gen
 
 SQUADRON = str(Path(sys.executable).with_name("squadron"))
+BY_HAND = str(Path(__file__).resolve().with_name("by_hand.py"))
 Command = Sequence[str]
 
 # Forty lines with most kinds of step in them. N stands for the copy's number.
@@ -79,49 +80,6 @@ steps:
         - dispatch: {prompt: Mend what the review found., model: "{model}"}
         - review: {template: judge.slice-vs-arch, model: opus}
   - devlog: auto
-"""
-
-BY_HAND = """\
-import subprocess, sys
-from prefect import flow, task
-from prefect.context import FlowRunContext
-
-@task
-def echo(n):
-    return subprocess.run(f"echo {n}", shell=True, capture_output=True, text=True).stdout
-
-@flow
-def checked(n: int) -> dict[str, object]:
-    return {"review": {"name": f"r{n}", "template": "code", "checkpoint": "on-fail"}}
-
-
-# For a size, steps of which each could tempt the compiler to look at all the others.
-SHAPES: dict[str, Callable[[range], list[object]]] = {
-    "placeholders": lambda ns: [{"id": "a", "run": "echo ${env.A}; " * 4 * len(ns)}],
-    "mistakes": lambda ns: [{"id": f"s{n}", "run": f"echo ${{t{n}.json}}"} for n in ns],
-    "restarts": lambda ns: [{"id": f"s{n}", "run": "a", "restart": f"s{n}"} for n in ns],
-    "dispatches": lambda ns: [{"loop": {"max": 1, "steps": [{"dispatch": {}} for _ in ns]}}],
-    "checkpoints": lambda ns: [{"loop": {"max": 1, "steps": [checked(n)]}} for n in ns[::2]],
-}
-
-
-def shaping() -> None:
-    for name, steps in SHAPES.items():
-        times = []
-        for size in 5000, 500:
-            command = [SQUADRON, "compile", "--stdout", saved(name, steps(range(size)))]
-            times.append(measure(command, code=int(name == "mistakes")).seconds)
-        show(f"5,000 {name} / 500", *times)
-
-
-def by_hand(count: int, writes: bool):
-    context = FlowRunContext.get()
-    for n in range(count):
-        output = echo(n)
-        if writes:
-            context.client.create_flow_run_input(context.flow_run.id, f"s{n}", output)
-
-by_hand(*sys.argv[1:])
 """
 
 
@@ -252,15 +210,7 @@ def by_hand(count: int, *, writes: bool) -> Command:
         f"PREFECT_API_URL={server['url']}/api",
         f"PREFECT_API_AUTH_STRING={Path(server['passwordFile']).read_text()}",
     ]
-    Path("by_hand.py").write_text(BY_HAND)
-    return [
-        "env",
-        *settings,
-        sys.executable,
-        "by_hand.py",
-        str(count),
-        str(int(writes)),
-    ]
+    return ["env", *settings, sys.executable, BY_HAND, str(count), str(int(writes))]
 
 
 def running() -> None:
