@@ -20,6 +20,8 @@ import squadron_gen
 
 SQUADRON = str(Path(sys.executable).with_name("squadron"))
 BY_HAND = str(Path(__file__).resolve().with_name("by_hand.py"))
+# Seconds for the server to store a run's events, which would slow the next command.
+SETTLING = 10
 Command = Sequence[str]
 
 # Forty lines with most kinds of step in them. N stands for the copy's number.
@@ -110,9 +112,14 @@ def measure(command: Command, code: int = 0) -> Measured:
         return Measured(seconds, usage.ru_maxrss / 1024, out.read())
 
 
-def medians(*commands: Command, times: int) -> list[float]:
+def medians(*commands: Command, times: int, rest: float = 0) -> list[float]:
     """The commands take turns, so that all meet the same load."""
-    rounds = [[measure(each).seconds for each in commands] for _ in range(times)]
+
+    def seconds(command: Command) -> float:
+        time.sleep(rest)
+        return measure(command).seconds
+
+    rounds = [[seconds(each) for each in commands] for _ in range(times)]
     return [statistics.median(side) for side in zip(*rounds, strict=True)]
 
 
@@ -225,7 +232,7 @@ def running() -> None:
     show("a one-step run / a hand-written flow", alone, base)
     print(f"eight parallel `sleep 2` branches add {together - alone:.2f} s")
     many = [SQUADRON, "run", saved("many", echoes(101))]
-    ours, theirs = medians(many, by_hand(101, writes=True), times=3)
+    ours, theirs = medians(many, by_hand(101, writes=True), times=9, rest=SETTLING)
     show(
         "a step / a hand-written task and a write",
         (ours - alone) / 100,
@@ -250,7 +257,7 @@ def replaying() -> None:
     for name, steps in ("long", [*echoes(1000), gate]), ("empty", [gate]):
         first = measure([SQUADRON, "run", saved(name, steps)], code=2)
         resume = [SQUADRON, "resume", json.loads(first.stdout)["runId"]]
-        time.sleep(10)  # The server is still storing the run's events.
+        time.sleep(SETTLING)
         again = statistics.median(measure(resume, code=2).seconds for _ in range(3))
         times.append((again, first.seconds))
     show(
