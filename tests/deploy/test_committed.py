@@ -167,3 +167,15 @@ def test_a_repository_that_a_step_clones_is_not_this_ones_to_commit(project):
     assert "app/r/a.md" in deploy(project, code=1).stderr
     git(project / "app", "init")
     assert "app/" not in deploy(project).stderr
+
+
+def test_the_files_of_a_submodule_are_only_warned_of(project):
+    files = {"app/.squadron.toml": "rules_dir = 'r'", "app/r/a.md": "Be kind."}
+    steps = "steps: [{cwd: app, review: {template: code, model: haiku}}]"
+    prepare(project, steps, {"README": "", ".gitignore": "app", **files})
+    for command in ["init"], ["add", "."], ["commit", "-m", "Add rules"]:
+        git(project / "app", *command)
+    (project / ".gitignore").write_text("")
+    git(project.folder, "submodule", "add", "./app", "app")
+    push(project)
+    assert "a run may read app/r/a.md" in deploy(project).stderr
