@@ -69,7 +69,7 @@ def _commit(workspace: Workspace, message: str, *specs: str) -> None:
         "--file=-",
         "--",
         *specs,
-        stdin=message,
+        stdin=git.with_trailer(workspace, message),
     )
 
 

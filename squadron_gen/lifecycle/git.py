@@ -22,6 +22,7 @@ _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--relative")
 WORKTREE_MARKER = "squadron-branch"
 # A pathspec that leaves out every `.env`, since they hold keys.
 NO_DOTENV = ":(top,exclude,glob)**/.env"
+_TRAILER = re.compile(r"[\w-]+: ")
 
 
 def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> Finished:
@@ -109,6 +110,17 @@ def head(workspace: Workspace) -> str | None:
 def branch(workspace: Workspace) -> str:
     """The current branch, or nothing if HEAD is detached."""
     return git(workspace, "branch", "--show-current").strip()
+
+
+def with_trailer(workspace: Workspace, message: str) -> str:
+    """A commit's message, ending in the id of the run that makes it."""
+    if not workspace.run_id:
+        return message
+    # Not `git interpret-trailers`, which takes a subject such as "#7" for a comment.
+    _, *body = (message := message.strip()).split("\n\n")
+    has_trailers = body and all(map(_TRAILER.match, body[-1].splitlines()))
+    gap = "\n" if has_trailers else "\n\n"
+    return f"{message}{gap}Squadron-Run: {workspace.run_id}\n"
 
 
 def described(name: str) -> str:

@@ -50,7 +50,7 @@ def merge(
     # Git refuses to overwrite an untracked file, but not one that it ignores.
     added = ("--name-only", "--no-renames", "--diff-filter=A", "-z", f"HEAD...{commit}")
     arriving = git.git(workspace, "diff", "--no-relative", *added).split("\0")[:-1]
-    root = Workspace(git.root(workspace), workspace.env)
+    root = workspace.at(git.root(workspace))
     if lost := sorted(
         git.ignored(root, [path for path in arriving if root.exists(path)])
     ):
@@ -58,6 +58,7 @@ def merge(
             f"a merge would overwrite the ignored {some(lost)}; move that aside"
         )
     how = "--no-ff" if always_commit else "--ff"
+    message = git.with_trailer(workspace, message)
     options = (how, "--commit", "--no-squash", "--no-edit", "-m", message)
     arguments = [*_drivers(workspace), "merge", *options, commit]
     done = git.to_the_end(workspace, ["sh", "-c", _MERGE_OR_ABORT, "sh", *arguments])

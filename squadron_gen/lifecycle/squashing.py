@@ -35,6 +35,7 @@ def squash(workspace: Workspace, kind: str, wanted: str) -> dict[str, Json]:
         args = ("--no-show-signature", "--reverse", "--format=- %s")
         folded = git.git(workspace, "log", *args, f"{run[-1]}^..{head}", "--")
         message = f"docs: {_KINDS[kind][2].format(index)}\n\n{folded}"
+        message = git.with_trailer(workspace, message)
         signs = git.ask(workspace, "config", "--bool", "commit.gpgSign") == "true"
         options = (*["-S"] * signs, "-p", f"{run[-1]}^", f"{head}^{{tree}}")
         sha = git.git(workspace, "commit-tree", *options, stdin=message).strip()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from squadron_gen.config import load_settings
@@ -19,6 +19,11 @@ class Workspace:
 
     folder: Path
     env: Mapping[str, str] = field(repr=False)
+    # The run that works here, which its commits name.
+    run_id: str = ""
+
+    def at(self, folder: Path) -> "Workspace":
+        return replace(self, folder=folder)
 
     def path(self, name: str) -> Path:
         return self.folder / os.path.expanduser(name)

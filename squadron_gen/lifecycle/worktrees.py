@@ -46,7 +46,7 @@ def add(workspace: Workspace, base: Base, run_id: str, address: str) -> Worktree
     # Named as the checkout is, since the folder's name is the project's.
     folder = state_dir().resolve() / "worktrees" / digest / Path(base.root).name
     tree = Worktree(base, str(folder), f"squadron/{words}-{digest}")
-    inside = Workspace(folder, workspace.env)
+    inside = workspace.at(folder)
     with git.locked(workspace):
         if not ((folder / ".git").exists() and git.worktree_branch(inside)):
             # No step has run in a worktree that has no marker yet.
@@ -95,13 +95,13 @@ def close(
 
 def strayed_to(workspace: Workspace, tree: Worktree) -> str | None:
     """The branch that its steps left it on, if that is not its own."""
-    inside = Workspace(Path(tree.folder), workspace.env)
+    inside = workspace.at(Path(tree.folder))
     current = git.branch(inside) if inside.exists(".git") else tree.branch
     return None if current == tree.branch else current
 
 
 def _commit_leftovers(workspace: Workspace, tree: Worktree, message: str) -> None:
-    inside = Workspace(Path(tree.folder), workspace.env)
+    inside = workspace.at(Path(tree.folder))
     if not inside.exists(".git"):
         return
     merging.require_rest(inside)
@@ -126,7 +126,7 @@ def _require_nothing_nested(inside: Workspace) -> None:
     for entry in git.git(inside, "ls-files", "--stage", "-z").split("\0"):
         path = entry.partition("\t")[2]
         if entry.startswith("160000 ") and inside.exists(f"{path}/.git"):
-            inner = Workspace(inside.folder / path, inside.env)
+            inner = inside.at(inside.folder / path)
             unpushed = ("-1", "HEAD", "--branches", "--not", "--remotes")
             if git.ask(inner, "rev-list", *unpushed) or git.ask(inner, "status", "-s"):
                 raise UserError(

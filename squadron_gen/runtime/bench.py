@@ -85,7 +85,7 @@ class Bench:
         return folder
 
     def workspace(self, cwd: str | None, env: Mapping[str, str]) -> Workspace:
-        return Workspace(self.folder(cwd), self.environment(env))
+        return Workspace(self.folder(cwd), self.environment(env), self.notes.run_id)
 
     def begin_attempt(self) -> None:
         self.attempts += 1
@@ -119,8 +119,11 @@ class Action(Protocol):
     @property
     def calls_model(self) -> bool: ...
 
-    def essence(self) -> Json:
-        """All that decides the result. A finished step is kept while this is the same."""
+    def fingerprint_data(self) -> Json:
+        """All that decides the result. A finished step is kept while this is the same.
+
+        Journals hold its hash, so write each key out, and add a new one only when set.
+        """
 
     def perform(self, bench: Bench) -> Result:
         """Do it. A failure is a failed result, or a UserError."""

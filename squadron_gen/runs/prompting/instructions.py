@@ -112,7 +112,8 @@ def of_action(action: Action, bench: Bench, run_id: str) -> Instruction:
             )
         case Commit():
             add = shlex.join(["git", "add", "-A", "--", ":/", git.NO_DOTENV])
-            command = f"{add} && git commit -m {shlex.quote(action.message)}"
+            message = git.with_trailer(action.workspace(bench), action.message)
+            command = f"{add} && git commit -m {shlex.quote(message.strip())}"
             text = "Run the command, unless there is nothing to commit."
             return Instruction("commit", text, command)
         case Summary():
