@@ -60,6 +60,9 @@ class Deferred:
     template: str
     values: Mapping[str, Json]
 
+    def fingerprint_data(self) -> Json:
+        return {"template": self.template, "values": self.values}
+
     def resolve(self, variable: Callable[[str], Json]) -> str:
         def lookup(name: str) -> Json:
             return variable(name[4:]) if name.startswith("env.") else self.values[name]

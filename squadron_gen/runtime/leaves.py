@@ -7,8 +7,9 @@ from dataclasses import asdict, replace
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.gates.reaching import await_decision, fingerprint
+from squadron_gen.runtime.gates.reaching import await_decision
 from squadron_gen.runtime.post_actions import objection
 from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.records.journal import Record
@@ -51,7 +52,9 @@ class LeafCall:
         self.step_id: str = task.name.removesuffix(f" {self.action.kind}")
         turns = scope.thread.conversation if self.action.kind in _CONVERSING else ()
         said = [[turn.prompt, turn.reply] for turn in turns]
-        self.digest = fingerprint([self.action.essence(), scope.place.given, said])
+        self.digest = fingerprint(
+            [self.action.fingerprint_data(), scope.place.given, said]
+        )
 
     def __call__(self, address: str) -> Result:
         record = self.session.backlog.meet("step", address)

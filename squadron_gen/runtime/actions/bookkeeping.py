@@ -16,6 +16,7 @@ from squadron_gen.lifecycle.sources import list_items
 from squadron_gen.runtime.actions.chores import Chore, warn
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.values import Json
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,9 @@ class Commit(Chore):
     message: str
     # The loop whose round this is. A phase's own commit has none.
     loop: str | None = None
+
+    def options(self) -> dict[str, Json]:
+        return {"message": self.message, "loop": self.loop}
 
     def perform(self, bench: Bench) -> Result:
         workspace = self.workspace(bench)
@@ -47,6 +51,16 @@ class Devlog(Chore):
     path: str | None
     slice: str | None = None
     commit: bool | None = None
+
+    def options(self) -> dict[str, Json]:
+        return {
+            "history": self.history,
+            "content": self.content,
+            "title": self.title,
+            "path": self.path,
+            "slice": self.slice,
+            "commit": self.commit,
+        }
 
     def perform(self, bench: Bench) -> Result:
         workspace = self.workspace(bench)
@@ -74,6 +88,9 @@ class Source(Chore):
     name: str
     arguments: Sequence[str]
 
+    def options(self) -> dict[str, Json]:
+        return {"name": self.name, "arguments": self.arguments}
+
     def perform(self, bench: Bench) -> Result:
         items = list_items(self.workspace(bench), self.name, *self.arguments)
         return Result(COMPLETED, items)
@@ -87,6 +104,9 @@ class ReportItems(Chore):
 
     step: str
     items: Sequence[Mapping[str, str]]
+
+    def options(self) -> dict[str, Json]:
+        return {"step": self.step, "items": self.items}
 
     def perform(self, bench: Bench) -> Result:
         items, notes = bench.mask(list(self.items)), bench.notes
@@ -113,6 +133,9 @@ class Draw(Chore):
 
     pool: str
     count: int
+
+    def options(self) -> dict[str, Json]:
+        return {"pool": self.pool, "count": self.count}
 
     def perform(self, bench: Bench) -> Result:
         from squadron_gen.agents.pools import draw

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from typing import ClassVar
 
 from squadron_gen.lifecycle.records import Review
@@ -11,6 +11,7 @@ from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.fingerprints import record_data
 from squadron_gen.runtime.reporting import log
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.values import ABSENT, Json, plain
@@ -18,7 +19,7 @@ from squadron_gen.values import ABSENT, Json, plain
 
 @dataclass(frozen=True, kw_only=True)
 class Chore:
-    """An action on a project. Its fields are all that decides its result."""
+    """An action on a project."""
 
     kind: ClassVar[str]
     calls_model: ClassVar[bool] = False
@@ -27,14 +28,17 @@ class Chore:
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float = 1800
 
+    def options(self) -> dict[str, Json]:
+        """All that decides its result, besides `cwd` and `env`. The keys are stored data."""
+        raise NotImplementedError
+
     def _settings(self) -> dict[str, Json]:
-        found = {each.name: getattr(self, each.name) for each in fields(self)}
-        del found["timeout"]
+        found = {"cwd": self.cwd, "env": self.env, **self.options()}
         return {name: value for name, value in found.items() if value or value == 0}
 
-    def essence(self) -> Json:
+    def fingerprint_data(self) -> Json:
         settings = self._settings().items()
-        return [self.kind, {name: _data(value) for name, value in settings}]
+        return [self.kind, {name: record_data(value) for name, value in settings}]
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
         # Earlier results are left out: in a dry run they are only stand-ins.
@@ -61,11 +65,6 @@ class Chore:
             env=self.env,
             timeout=self.timeout,
         )
-
-
-def _data(value: Json) -> Json:
-    is_record = is_dataclass(value) and not isinstance(value, type)
-    return asdict(value) if is_record else value
 
 
 def warn(bench: Bench, warnings: Iterable[str]) -> None:

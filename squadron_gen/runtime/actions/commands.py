@@ -42,7 +42,7 @@ class Command:
     env: Mapping[str, str]
     timeout: float
 
-    def essence(self) -> Json:
+    def fingerprint_data(self) -> Json:
         # By position, so that the compiler is free to name the variables better.
         numbers = {name: f"sq_{n}" for n, name in enumerate(self.values)}
         script = _VARIABLE.sub(

@@ -1,7 +1,7 @@
 """The actions that set an agent to work: a dispatch, and the dispatch of a phase."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.lifecycle.dispatches import finish_dispatch, prepare_dispatch
@@ -13,6 +13,7 @@ from squadron_gen.lifecycle.summaries import restore_text
 from squadron_gen.runtime.actions.chores import Chore, warn
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.fingerprints import record_data
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.values import ABSENT, Json
 
@@ -29,13 +30,24 @@ class Brief:
     fragment: str | None = None
     seeds: tuple[str, ...] = ()
 
+    def fingerprint_data(self) -> Json:
+        return {
+            "context": self.context,
+            "feedback": record_data(self.feedback),
+            "next_review": self.next_review,
+            "review_inputs": self.review_inputs,
+            "instructions": self.instructions,
+            "fragment": self.fragment,
+            "seeds": self.seeds,
+        }
+
 
 @dataclass(frozen=True, kw_only=True)
 class Dispatch(Question):
     brief: Brief
 
-    def essence(self) -> Json:
-        return [*super().essence(), asdict(self.brief)]
+    def fingerprint_data(self) -> Json:
+        return [*super().fingerprint_data(), self.brief.fingerprint_data()]
 
     def message(self, bench: Bench) -> str:
         """All that the agent is sent."""
@@ -73,6 +85,20 @@ class Phase(Chore):
     brief: Brief
     plan: str | None = None
     existing: str | None = None
+
+    def options(self) -> dict[str, Json]:
+        return {
+            "phase": self.phase,
+            "slice": self.slice,
+            "model": self.model,
+            "permissions": self.permissions,
+            "plan": self.plan,
+            "existing": self.existing,
+        }
+
+    def fingerprint_data(self) -> Json:
+        kind, settings = super().fingerprint_data()
+        return [kind, {**settings, "brief": self.brief.fingerprint_data()}]
 
     def prepare(self, bench: Bench) -> PreparedPhase:
         workspace, keep = self.workspace(bench), self.existing == "keep"

@@ -1,7 +1,7 @@
 """Put a question to an agent, for `spawn` and `dispatch`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from squadron_gen.agents.protocol import AgentError, Attachment, Permissions, Request
@@ -49,14 +49,22 @@ class Question:
             "thinking": self.thinking,
             "permissions": self.permissions,
             "cwd": self.cwd,
-            "attachments": [asdict(attachment) for attachment in self.attachments],
+            "attachments": [
+                {
+                    "name": a.name,
+                    "content": a.content,
+                    "encoding": a.encoding,
+                    "mime_type": a.mime_type,
+                }
+                for a in self.attachments
+            ],
             "schema": self.schema,
         }
         return {key: value for key, value in settings.items() if value} | dict(
             self.options
         )
 
-    def essence(self) -> Json:
+    def fingerprint_data(self) -> Json:
         return [self.kind, self.task, self._settings(), self.env]
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:

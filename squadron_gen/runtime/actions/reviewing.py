@@ -33,6 +33,14 @@ class Reviewing(Chore):
     judge: Json = None
     model: str | None = None
 
+    def options(self) -> dict[str, Json]:
+        return {
+            "template": self.template,
+            "inputs": self.inputs,
+            "judge": self.judge,
+            "model": self.model,
+        }
+
     def perform(self, bench: Bench) -> Result:
         inputs, reviews = {**bench.notes.undeclared, **self.inputs}, []
         for part, own in parts_of(self.workspace(bench), self.template, inputs).items():
@@ -82,6 +90,9 @@ class MostSevere(Chore):
     judge: Review | Verdict | None
     review: Review | Verdict | None
 
+    def options(self) -> dict[str, Json]:
+        return {"judge": self.judge, "review": self.review}
+
     def perform(self, bench: Bench) -> Result:
         return _decided(bench, most_severe_gate(self.judge, self.review))
 
@@ -94,6 +105,9 @@ class FindingsAddressed(Chore):
     fresh: Review | None
     prior: Review | None
     model: str | None
+
+    def options(self) -> dict[str, Json]:
+        return {"fresh": self.fresh, "prior": self.prior, "model": self.model}
 
     def perform(self, bench: Bench) -> Result:
         workspace, notes = self.workspace(bench), bench.notes

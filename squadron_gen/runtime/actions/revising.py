@@ -29,9 +29,9 @@ class Revision(Dispatch):
         """Whether work follows the reply, so that no caller can stand in for the agent."""
         return bool(self.artifact or self.resolves)
 
-    def essence(self) -> Json:
+    def fingerprint_data(self) -> Json:
         own = [self.needs_review, self.artifact, self.slice, self.resolves, self.commit]
-        return [*super().essence(), own]
+        return [*super().fingerprint_data(), own]
 
     def message(self, bench: Bench) -> str:
         if self.needs_review and not self.brief.feedback:

@@ -21,6 +21,9 @@ class _Condensing(Chore):
     history: History
     model: str | None
 
+    def options(self) -> dict[str, Json]:
+        return {"history": self.history, "model": self.model}
+
     def _ask(self, bench: Bench, prompt: Callable[[History | None], str]) -> str:
         """Ask the conversation itself, or another agent about the run's record."""
         notes, turns = bench.notes, bench.history
@@ -40,6 +43,14 @@ class Summary(_Condensing):
     template: str
     inputs: Mapping[str, Json]
     emit: Sequence[Json]
+
+    def options(self) -> dict[str, Json]:
+        return {
+            **super().options(),
+            "template": self.template,
+            "inputs": self.inputs,
+            "emit": self.emit,
+        }
 
     def values(self, bench: Bench) -> dict[str, Json]:
         """What the template's placeholders stand for."""
@@ -73,6 +84,9 @@ class Compact(_Condensing):
 
     instructions: str | None
 
+    def options(self) -> dict[str, Json]:
+        return {**super().options(), "instructions": self.instructions}
+
     def perform(self, bench: Bench) -> Result:
         if not bench.history:
             return Result(COMPLETED, {"compacted": False})
@@ -93,6 +107,9 @@ class Restore(Chore):
     kind = "restore"
 
     history: History
+
+    def options(self) -> dict[str, Json]:
+        return {"history": self.history}
 
     def perform(self, bench: Bench) -> Result:
         text = summaries.last_summary(self.history)

@@ -9,6 +9,7 @@ from squadron_gen.lifecycle.squashing import squash
 from squadron_gen.runtime.actions.chores import Chore
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.values import Json
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,9 @@ class _OnSlice(Chore):
     plan: str | None = None
     # The step's own `when`. A step whose `when` is "false" is never reached.
     when: str | None = None
+
+    def options(self) -> dict[str, Json]:
+        return {"slice": self.slice, "plan": self.plan, "when": self.when}
 
     def check(self, bench: Bench) -> None:
         if self.when not in (None, "true"):
@@ -60,6 +64,9 @@ class Squash(Chore):
 
     document: str
     index: str
+
+    def options(self) -> dict[str, Json]:
+        return {"document": self.document, "index": self.index}
 
     def perform(self, bench: Bench) -> Result:
         return Result(

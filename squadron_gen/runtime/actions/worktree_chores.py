@@ -7,10 +7,14 @@ from squadron_gen.lifecycle.worktrees import Base, Worktree
 from squadron_gen.runtime.actions.chores import Chore, warn
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.values import Json
 
 
 class FindBase(Chore):
     kind = "worktree"
+
+    def options(self) -> dict[str, Json]:
+        return {}
 
     def perform(self, bench: Bench) -> Result:
         base, untracked = worktrees.find_base(self.workspace(bench))
@@ -25,6 +29,9 @@ class AddWorktree(Chore):
 
     base: Base
 
+    def options(self) -> dict[str, Json]:
+        return {"base": self.base}
+
     def perform(self, bench: Bench) -> Result:
         run_id, workspace = bench.notes.run_id, self.workspace(bench)
         tree = worktrees.add(workspace, self.base, run_id, bench.address)
@@ -37,6 +44,9 @@ class MergeWorktree(Chore):
 
     tree: Worktree
     label: str
+
+    def options(self) -> dict[str, Json]:
+        return {"tree": self.tree, "label": self.label}
 
     def perform(self, bench: Bench) -> Result:
         workspace = self.workspace(bench)
@@ -51,6 +61,9 @@ class MergeWorktree(Chore):
 @dataclass(frozen=True, kw_only=True)
 class CloseWorktree(MergeWorktree):
     discard: bool
+
+    def options(self) -> dict[str, Json]:
+        return {**super().options(), "discard": self.discard}
 
     def perform(self, bench: Bench) -> Result:
         workspace, tree = self.workspace(bench), self.tree

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Literal, TypedDict
 
 from squadron_gen.agents.protocol import Permissions
@@ -61,7 +61,7 @@ class Attempt:
         place, options = self.outer.place, self.options
         env = options.get("env", {}).items()
         given = [
-            {n: v if isinstance(v, str) else asdict(v) for n, v in env},
+            {n: v if isinstance(v, str) else v.fingerprint_data() for n, v in env},
             options.get("cwd"),
         ]
         return replace(

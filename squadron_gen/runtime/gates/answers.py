@@ -58,7 +58,18 @@ class Field:
         return re.sub(r"(?<!\\)\$\Z", r"\\Z", self.validation or "")
 
     def to_json(self) -> dict[str, Json]:
-        return {key: value for key, value in asdict(self).items() if value is not None}
+        """The keys are stored data: a gate's fingerprint and signature cover them."""
+        data = {
+            "name": self.name,
+            "type": self.type,
+            "label": self.label,
+            "description": self.description,
+            "required": self.required,
+            "default": self.default,
+            "options": self.options,
+            "validation": self.validation,
+        }
+        return {key: value for key, value in data.items() if value is not None}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,24 +1,16 @@
 """Reach a gate: put its question once, then wait for its decision."""
 
-import hashlib
-import json
 import secrets
 import time
 from dataclasses import replace
 
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.records.journal import Record
 from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING, Result
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import StepFailed, Waiting
-from squadron_gen.values import Json, plain
-
-
-def fingerprint(essence: Json) -> str:
-    return hashlib.sha256(
-        json.dumps(plain(essence), sort_keys=True).encode()
-    ).hexdigest()[:32]
 
 
 def await_decision(

@@ -1,0 +1,77 @@
+"""Hash what a step would do, and spell out the records that take part in it.
+
+Journals hold these hashes, so every key here is stored data. A new option may add a key
+only when it is set, or every paused run would look edited.
+"""
+
+import hashlib
+import json
+
+from squadron_gen.lifecycle.records import Action, Finding, History, Review
+from squadron_gen.lifecycle.worktrees import Base, Worktree
+from squadron_gen.values import Json, plain
+
+
+def fingerprint(data: Json) -> str:
+    text = json.dumps(plain(data), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def record_data(value: object) -> Json:
+    """A record as JSON. Any other value is returned as it is."""
+    match value:
+        case Review():
+            return _review_data(value)
+        case History():
+            return {"actions": [_action_data(action) for action in value.actions]}
+        case Base():
+            return {"root": value.root, "branch": value.branch, "commit": value.commit}
+        case Worktree():
+            base = record_data(value.base)
+            return {"base": base, "folder": value.folder, "branch": value.branch}
+    return value
+
+
+def _action_data(action: Action) -> Json:
+    return {
+        "step": action.step,
+        "kind": action.kind,
+        "succeeded": action.succeeded,
+        "verdict": action.verdict,
+        "text": action.text,
+        "review": record_data(action.review),
+    }
+
+
+def _review_data(review: Review) -> Json:
+    floors = review.thresholds
+    return {
+        "template": review.template,
+        "verdict": review.verdict,
+        "findings": [_finding_data(finding) for finding in review.findings],
+        "summary": review.summary,
+        "score": review.score,
+        "criteria": review.criteria,
+        "thresholds": floors
+        and {"pass_floor": floors.pass_floor, "concerns_floor": floors.concerns_floor},
+        "model": review.model,
+        "documents": review.documents,
+        "against": review.against,
+        "file": review.file,
+        "index": review.index,
+        "revision": review.revision,
+        "sha": review.sha,
+        "tree": review.tree,
+        "warnings": review.warnings,
+    }
+
+
+def _finding_data(finding: Finding) -> Json:
+    return {
+        "id": finding.id,
+        "severity": finding.severity,
+        "summary": finding.summary,
+        "category": finding.category,
+        "location": finding.location,
+        "description": finding.description,
+    }
