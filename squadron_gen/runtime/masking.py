@@ -1,5 +1,7 @@
 """Find the values of secrets, and keep them out of what is written."""
 
+import functools
+import html
 import json
 import os
 import re
@@ -23,17 +25,13 @@ class Masker:
             if isinstance(parsed := json_or_text(secret), dict | list) and parsed:
                 self._parsed.append(parsed)
             lines = [line.strip() for line in secret.splitlines()]
-            for text in (
-                secret.strip(),
-                *(s for s in lines if len(s) >= _SHORTEST_LINE),
-            ):
-                escaped = (
-                    json.dumps(text, ensure_ascii=only)[1:-1] for only in (True, False)
-                )
-                forms |= {text, *escaped}
+            forms |= {secret.strip(), *(s for s in lines if len(s) >= _SHORTEST_LINE)}
         ordered = sorted(filter(None, forms), key=len, reverse=True)
-        self.longest = len(ordered[0]) if ordered else 0
-        self._pattern = re.compile("|".join(map(re.escape, ordered)))
+        spelt = [[_spellings(char) for char in text] for text in ordered]
+        self.longest = max((sum(len(c[0]) for c in text) for text in spelt), default=0)
+        self._pattern = re.compile(
+            "|".join("".join(map(_any_of, text)) for text in spelt)
+        )
 
     def __call__(self, value: Json) -> Json:
         """The value with every secret in it replaced, at any depth."""
@@ -48,6 +46,30 @@ class Masker:
         if isinstance(value, list | tuple):
             return [self(item) for item in value]
         return self._pattern.sub(MASK, value) if isinstance(value, str) else value
+
+
+@functools.cache
+def _spellings(char: str) -> tuple[str, ...]:
+    """The ways in which JSON, a URL, HTML or a quoted string write it, longest first."""
+    if char.isascii() and char.isalnum():
+        return (char,)
+    units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    octets = char.encode(errors="surrogatepass").hex(" ").split()
+    escapes = {json.dumps(char, ensure_ascii=False)[1:-1]}
+    escapes |= {f"\\{char}"} if char in "/'" else set()
+    forms = {char, html.escape(char), *(["+"] if char == " " else [])}
+    for case in (str.lower, str.upper):
+        escapes.add("".join(f"\\u{case(unit)}" for unit in units))
+        forms.add("".join(f"%{case(octet)}" for octet in octets))
+    # JSON inside a JSON string is escaped a second time.
+    forms |= escapes | {json.dumps(e, ensure_ascii=False)[1:-1] for e in escapes}
+    forms |= {"\\\\\\/"} if char == "/" else set()
+    return tuple(sorted(forms, key=lambda form: (-len(form), form)))
+
+
+def _any_of(spellings: tuple[str, ...]) -> str:
+    choices = "|".join(map(re.escape, spellings))
+    return f"(?:{choices})" if spellings[1:] else choices
 
 
 def load_secrets(place: Place) -> dict[str, str]:

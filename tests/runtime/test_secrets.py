@@ -1,5 +1,9 @@
 """Secrets reach steps, and nothing that is written."""
 
+import html
+import json
+from urllib.parse import quote, quote_plus
+
 import pytest
 
 from squadron_gen.programs import Invalid
@@ -29,6 +33,29 @@ def test_a_secret_that_is_json_is_masked_all_the_same(offline, monkeypatch, secr
 def test_parsed_replies_are_masked():
     mask = Masker(['{"a": 1}', "48291736"])
     assert mask({"x": {"a": 1}, "y": [48291736, 7]}) == {"x": "***", "y": ["***", 7]}
+
+
+SECRET = "k/9+ é'<\"=😀"
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        json.dumps(SECRET).replace("/", "\\/"),
+        json.dumps(SECRET, ensure_ascii=False).replace("<", "\\u003C"),
+        json.dumps(json.dumps(SECRET).replace("/", "\\/")[1:-1]),
+        f'"{quote(SECRET, safe="")}"',
+        f'"{quote_plus(SECRET)}"',
+        f'"{html.escape(SECRET)}"',
+    ],
+)
+def test_an_escaped_secret_is_masked_in_the_log(printed):
+    lines = []
+    transcript = Transcript(0, Masker([SECRET]), lines.append)
+    for byte in b"x" * 30_000, *(bytes([each]) for each in printed.encode()):
+        transcript.feed(byte)
+    transcript.close()
+    assert "".join(lines).lstrip("x") == '"***"'
 
 
 def test_a_secret_split_between_reads_is_masked():
