@@ -1,6 +1,7 @@
 """Put variables into a shell command so that each value is one piece of text.
 
-The scanner follows POSIX quoting far enough to know the context of every slot.
+The scanner follows POSIX quoting far enough to know the context of every slot, and
+for bash the further places in which text is quoted or worked out as a number.
 """
 
 import re
@@ -22,6 +23,12 @@ _PATTERN_REMOVAL = re.compile(r"\$\{\w+[#%]")
 _OPENERS = {"!", "{", "do", "elif", "else", "if", "then", "until", "while"}
 _ASSIGNMENT = re.compile(r"\w+=")
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
+_ORDERINGS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
+_ANSI_C = re.compile(r"\$'((?:[^'\\]|\\.)*)'", re.DOTALL)
+# A value in a subscript, or in the offset of `${name:offset}`.
+_INDEXING = re.compile(
+    r"(\$\{[#!]?)?\w+\[[^]]*\0|\$\{\w+(\[[^]]*\])?:(?![-=?+])[^}]*\0"
+)
 _WRAPPERS = {"command", "builtin", "exec", "sudo", "env", "time", "nohup"}
 
 
@@ -54,11 +61,11 @@ class _HereDocument(NamedTuple):
     reader: str | None
 
 
-def weave(pieces: Sequence[str | Slot]) -> Script:
+def weave(pieces: Sequence[str | Slot], *, bash: bool = False) -> Script:
     if any(isinstance(piece, str) and _SLOT in piece for piece in pieces):
         raise ShellError("a command cannot hold a NUL character")
     text = "".join(piece if isinstance(piece, str) else _SLOT for piece in pieces)
-    state = _State([piece for piece in pieces if isinstance(piece, Slot)])
+    state = _State([piece for piece in pieces if isinstance(piece, Slot)], bash)
     try:
         woven = _Scanner(text, state).commands()
     except ShellError:
@@ -73,8 +80,8 @@ def weave(pieces: Sequence[str | Slot]) -> Script:
 class _State:
     """What nested scanners share."""
 
-    def __init__(self, slots: list[Slot]) -> None:
-        self.slots = slots
+    def __init__(self, slots: list[Slot], bash: bool) -> None:
+        self.slots, self.bash = slots, bash
         self.taken = self.depth = 0
         self.arithmetic: set[int] = set()
         self.evaluated: dict[int, str] = {}
@@ -115,6 +122,8 @@ class _Scanner:
         words: list[str] = []
         opened: list[str] = []  # Each "(" and "case" that has not ended.
         waiting: list[_HereDocument] = []
+        # In bash's `[[ ]]`: each word so far, and its slots.
+        test: list[tuple[str, range]] = []
         while char := self.peek():
             if char == ")" and nested and not opened:
                 break
@@ -127,9 +136,16 @@ class _Scanner:
                 out.append(self.take(3))
             elif self.sees("<<"):
                 waiting.append(self.here_operator(out, words))
+            elif self.state.bash and self.sees("((") and words in ([], ["for"]):
+                out.append(self.deeper(lambda: self.arithmetic("((")))
             elif char not in _WORD_END:
+                is_indexed = _INDEXING.match(self.text, self.at)
                 since, word = self.state.taken, self.word()
                 self.state.read_as_code(since, _evaluator(words))
+                if self.state.bash:
+                    is_sum = is_indexed or _program(words) == "let"
+                    self.state.read_as_code(since, "bash" if is_sum else None)
+                    self.note_test(test, word, range(since, self.state.taken))
                 out.append(word)
                 if not words and word == "case":
                     opened.append(word)
@@ -151,6 +167,15 @@ class _Scanner:
                     words = []
         return "".join(out)
 
+    def note_test(self, test: list[tuple[str, range]], word: str, slots: range) -> None:
+        """Bash works out both sides of `[[ a -eq b ]]` as it does `$(( ))`."""
+        if test or word == "[[":
+            test.append((word, slots))
+        if len(test) > 3 and test[-2][0] in _ORDERINGS:
+            self.state.arithmetic |= {*test[-3][1], *slots}
+        if word == "]]":
+            test.clear()
+
     def comment(self) -> str:
         end = self.text.find("\n", self.at)
         line = self.take((len(self.text) if end < 0 else end) - self.at)
@@ -164,6 +189,10 @@ class _Scanner:
         return "".join(out)
 
     def unquoted(self) -> str:
+        if self.state.bash and (found := _ANSI_C.match(self.text, self.at)):
+            return re.sub(
+                _SLOT, lambda _: self.state.fill("'\"$%s\"$'"), self.take(len(found[0]))
+            )
         if self.sees("'"):
             return self.single_quoted()
         if self.sees('"'):
@@ -184,7 +213,7 @@ class _Scanner:
         if self.sees("`"):
             return self.deeper(lambda: self.backticks(quoted=quoted))
         if self.sees("$(("):
-            return self.deeper(self.arithmetic)
+            return self.deeper(lambda: self.arithmetic("$(("))
         if self.sees("$("):
             return self.deeper(self.substitution)
         if self.sees("${"):
@@ -222,20 +251,22 @@ class _Scanner:
     def parameter(self, *, quoted: bool) -> str:
         # In "${x:-'a'}" the single quotes are text; in "${x#'a'}" they quote.
         literal_quotes = quoted and not _PATTERN_REMOVAL.match(self.text, self.at)
-        out = [self.take(2)]
+        is_indexed = self.state.bash and _INDEXING.match(self.text, self.at)
+        since, out = self.state.taken, [self.take(2)]
         while self.peek() not in ("}", ""):
             plain = literal_quotes and not self.sees('"')
             out.append(self.piece('"$%s"', quoted=True) if plain else self.unquoted())
+        self.state.read_as_code(since, "bash" if is_indexed else None)
         return "".join(out) + self.close("}", '"${"')
 
-    def arithmetic(self) -> str:
-        out, level = [self.take(3)], 0
+    def arithmetic(self, opener: str) -> str:
+        out, level = [self.take(len(opener))], 0
         while (char := self.peek()) and (level or char != ")"):
             level += {"(": 1, ")": -1}.get(char, 0)
             if char == _SLOT:
                 self.state.arithmetic.add(self.state.taken)
             out.append(self.piece("${%s}", quoted=True))
-        return "".join(out) + self.close("))", '"$(("')
+        return "".join(out) + self.close("))", f'"{opener}"')
 
     def backticks(self, *, quoted: bool) -> str:
         found = _BACKTICKS.match(self.text, self.at)
