@@ -18,3 +18,10 @@ def state_dir() -> Path:
     folder = folder.expanduser().absolute()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def folders_above(folder: Path) -> list[Path]:
+    """Its parents up to its repository's root, nearest first. Outside one, none."""
+    chain = [folder := folder.absolute(), *folder.parents]
+    roots = (n for n, each in enumerate(chain) if os.path.exists(each / ".git"))
+    return chain[1 : next(roots, 0) + 1]

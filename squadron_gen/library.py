@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from squadron_gen.errors import UserError, closest
 from squadron_gen.files import PIPELINE_SUFFIXES, is_pipeline_name
-from squadron_gen.folders import config_dir
+from squadron_gen.folders import config_dir, folders_above
 from squadron_gen.lifecycle import layout
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import read_document
 
 
 class Listed(NamedTuple):
@@ -17,16 +19,10 @@ class Listed(NamedTuple):
 
 def pipelines(cwd: Path) -> dict[str, Listed]:
     """Each pipeline that can be run from `cwd`, by its file's name in lower case."""
-    folders = {
-        "built-in": Path(__file__).with_name("pipelines"),
-        "user": config_dir() / "pipelines",
-        "project": cwd / layout.USER / "pipelines",
-    }
     found = {
-        path.stem.casefold(): Listed(path, source)
-        for source, folder in folders.items()
-        for path in sorted(folder.glob("[!.]*"), reverse=True)
-        if is_pipeline_name(path.name) and not path.stem.endswith(".test")
+        each.path.stem.casefold(): each
+        for files in reversed(_libraries(cwd))
+        for each in reversed(files)
     }
     return dict(sorted(found.items()))
 
@@ -42,8 +38,40 @@ def find_pipeline(name: str, cwd: Path) -> Path:
     known = pipelines(cwd)
     if found := known.get(name.casefold()):
         return found.path
+    for files in _libraries(cwd):
+        if titled := [f.path for f in files if _title(f.path) == name.casefold()]:
+            if titled[1:]:
+                raise UserError(
+                    f'several pipelines have the name "{name}"; run one by its file:'
+                    f" {', '.join(map(str, titled))}"
+                )
+            return titled[0]
     names = [each.path.stem for each in known.values()]
     hint = f'did you mean "{meant}"? ' if (meant := closest(name, names)) else ""
     raise UserError(
         f'no file or pipeline is called "{name}"; {hint}the names are: {", ".join(names)}'
     )
+
+
+def _libraries(cwd: Path) -> list[list[Listed]]:
+    """The files of each folder of pipelines, in the order of looking."""
+    folders = [
+        ("project", cwd / layout.USER / "pipelines"),
+        ("user", config_dir() / "pipelines"),
+        ("built-in", Path(__file__).with_name("pipelines")),
+        *(("project", up / layout.USER / "pipelines") for up in folders_above(cwd)),
+    ]
+    return [
+        [
+            Listed(path, source)
+            for path in sorted(folder.glob("[!.]*"))
+            if is_pipeline_name(path.name) and not path.stem.endswith(".test")
+        ]
+        for source, folder in folders
+    ]
+
+
+def _title(path: Path) -> str | None:
+    """The file's `name`, in lower case."""
+    document = read_document(path, Report(), None)
+    return document and document.root["name"].text.casefold() or None

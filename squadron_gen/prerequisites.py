@@ -45,7 +45,7 @@ class Prerequisites:
             if chore.kind in ("enter", "merge", "squash") and self._needs_repository:
                 what = "a branch to merge slices into"
                 slice_branches.target_of(workspace)
-            self._check(chore, workspace, value)
+            self.check(chore, workspace, value)
         except UserError as error:
             return what, str(error)
         return None
@@ -67,7 +67,7 @@ class Prerequisites:
             return str(error)
         return None
 
-    def _check(
+    def check(
         self, chore: Chore, workspace: Workspace, value: Callable[[Value], Json]
     ) -> None:
         options, folder = chore.options, workspace.folder

@@ -17,6 +17,20 @@ if TYPE_CHECKING:
     from squadron_gen.preflight import Survey, Use
 
 
+def folder_to_run_in(pipeline: Pipeline, args: dict[str, Json], cwd: str) -> str:
+    if not any(map(has_agents_or_chores, family(pipeline))):
+        return cwd
+    from squadron_gen.working_folder import working_folder
+
+    return announce_folder(working_folder(pipeline, args, Path(cwd)), cwd)
+
+
+def announce_folder(folder: Path, cwd: str) -> str:
+    if folder != Path(cwd):
+        click.echo(f"Working in {folder}, which has the project's documents.", err=True)
+    return str(folder)
+
+
 def check_names(
     pipeline: Pipeline,
     args: dict[str, Json],

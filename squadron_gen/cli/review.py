@@ -1,6 +1,7 @@
 """`squadron review`."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -81,7 +82,11 @@ def command(
 def _review(
     template: str, inputs: dict[str, Json], model: str | None, *, verbose: bool
 ) -> "Result":
+    from squadron_gen.cli.needs import announce_folder
     from squadron_gen.cli.terminal import Progress
+    from squadron_gen.lifecycle.project import project_folder
+    from squadron_gen.lifecycle.reviews import check_review
+    from squadron_gen.lifecycle.workspace import Workspace
     from squadron_gen.runtime.bench import Bench, Link
     from squadron_gen.runtime.notes import Notes
     from squadron_gen.runtime.place import Place
@@ -89,7 +94,11 @@ def _review(
     from squadron_gen.runtime.step import Step
 
     link, notes = Link(reporter=Progress(verbose=verbose)), Notes(step="review")
-    bench = Bench(template, Place(os.getcwd()), link, notes=notes)
+    folder = project_folder(
+        Path.cwd(), lambda at: check_review(Workspace(at, os.environ), template, inputs)
+    )
+    place = Place(announce_folder(folder, os.getcwd()))
+    bench = Bench(template, place, link, notes=notes)
     try:
         return Step(bench).review(template, inputs=inputs, model=model)
     except StepFailed as failure:

@@ -206,6 +206,10 @@ def command(
     program = Program(find_pipeline(file, Path(folder)))
     print_diagnostics(program.warnings)
     args = gather(program.pipeline, args_json, params, target=target, model=model)
+    if not deployment:
+        from squadron_gen.cli.needs import folder_to_run_in
+
+        folder = folder_to_run_in(program.pipeline, args, folder)
     if validate:
         from squadron_gen.cli.needs import check_names
 

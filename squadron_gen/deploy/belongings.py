@@ -132,7 +132,8 @@ def _of_review(
     chore: model.Chore, here: Surroundings, folder: Path
 ) -> Iterator[Belonging]:
     if template := template_of(chore, here, folder):
-        if (path := Path(template.path)).is_relative_to(folder / layout.USER):
+        path, homes = Path(template.path), (folder, *folder.parents)
+        if any(path.is_relative_to(home / layout.USER) for home in homes):
             yield Belonging(path)
         yield from _modules(template.prompt_builder or "", folder)
     elif chore.kind == "review":

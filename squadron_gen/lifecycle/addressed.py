@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from squadron_gen.errors import UserError
-from squadron_gen.lifecycle import front_matter, layout
+from squadron_gen.lifecycle import front_matter, layout, slices
 from squadron_gen.lifecycle.changes import Change, work_between
 from squadron_gen.lifecycle.gates import Gate
 from squadron_gen.lifecycle.markdown import (
@@ -73,14 +73,18 @@ def prepare_addressed(
     fresh: Review | None,
     prior: Review | None,
     iteration: int,
+    slice: str = "",
 ) -> PreparedGate:
-    """Run the screens. `prior` is the `review` of this gate's result a round ago."""
+    """Run the screens. `prior` is the `review` of this gate's result a round ago.
+
+    `slice` names the evidence file while no review has been made.
+    """
     known = fresh or prior
     gate = PreparedGate(
         step=step,
         fresh=fresh,
         prior=prior,
-        index=known.index if known else 0,
+        index=known.index if known else _index_of(workspace, slice),
         revision=(fresh.revision if fresh else None) or iteration,
         scope=tuple(f for f in prior.findings if f.blocks) if prior else (),
     )
@@ -148,6 +152,13 @@ def finish_addressed(
     except UserError as error:
         return replace(gate, evidence_file=None, warnings=(*warnings, str(error)))
     return gate
+
+
+def _index_of(workspace: Workspace, slice: str) -> int:
+    try:
+        return slices.find_slice(workspace, slice).index if slice else 0
+    except UserError:
+        return int(slice) if slice.isdecimal() else 0
 
 
 def _repeats(finding: Finding, fresh: Review) -> list[Finding]:

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from squadron_gen.errors import UserError
-from squadron_gen.lifecycle import front_matter, git, layout
+from squadron_gen.lifecycle import front_matter, git, layout, slices, staging
+from squadron_gen.lifecycle.default_branch import (
+    default_branch,
+    fork_point,
+    merge_base,
+    require_history,
+    tips_of,
+)
 from squadron_gen.lifecycle.workspace import Workspace
 
 # What pipelines write about the work is never part of the work.
@@ -49,7 +56,6 @@ def change_to_review(
     slice_index: int | None,
     since: str | None,
     has_worked: bool = False,
-    base: str,
     only: Sequence[str],
     exclude: Sequence[str],
 ) -> Change | None:
@@ -62,11 +68,11 @@ def change_to_review(
     wanted = [*(f":(glob){pattern}" for pattern in only), *_NOT_OURS]
     narrowed = [*wanted, *(f":(exclude){pattern}" for pattern in exclude)]
     with git.locked(workspace):
-        now = git.snapshot(workspace)
+        now = staging.snapshot(workspace)
         ranges = (
             [_named(workspace, diff, now)]
             if diff
-            else _likely(workspace, slice_index, since, base, now, has_worked)
+            else _likely(workspace, slice_index, since, now, has_worked)
         )
         for title, old, new in ranges:
             # A change made only of excluded files is reviewed whole, not waved through.
@@ -81,6 +87,8 @@ def _named(workspace: Workspace, diff: str, now: str) -> tuple[str, str, str]:
     def commit(name: str) -> str:
         if found := git.resolve(workspace, name or "HEAD"):
             return found
+        if tips := tips_of(workspace, name):
+            return tips[0]
         raise UserError(
             f'diff: git knows no commit "{name or "HEAD"}"; give a branch, a tag, a '
             "commit, or a range such as main...HEAD"
@@ -91,7 +99,7 @@ def _named(workspace: Workspace, diff: str, now: str) -> tuple[str, str, str]:
         return f"everything since {diff}", commit(left), now
     old, new = commit(left), commit(right)
     if dots == "...":
-        old = git.git(workspace, "merge-base", old, new).strip()
+        old = merge_base(workspace, f"the two ends of {diff}", old, new)
     return diff, old, new
 
 
@@ -99,26 +107,28 @@ def _likely(
     workspace: Workspace,
     index: int | None,
     since: str | None,
-    base: str,
     now: str,
     has_worked: bool,
 ) -> Iterator[tuple[str, str, str]]:
     """Ranges to try, best first, each with its title."""
     head = git.head(workspace)
-    trunk = git.resolve(workspace, base) or git.resolve(workspace, "master")
+    target = slices.integration_branch(workspace)
+    trunks = tips_of(workspace, target)
     found = (
-        list(_slice_branch(workspace, index, trunk, now))
-        if index is not None and trunk
+        list(_slice_branch(workspace, index, trunks[0], now))
+        if index is not None and trunks
         else []
     )
     found += [("everything since the work began", since, now)] if since else []
     # What the run has done here comes before a branch that is not checked out.
     yield from sorted(found, key=lambda each: has_worked and each[2] != now)
     if index is not None and head:
-        yield from _slice_history(workspace, index, [trunk or head, head])
+        yield from _slice_history(workspace, index, [*trunks[:1], head])
     yield "uncommitted work", head or git.empty_tree(workspace), now
-    if head and trunk and (fork := git.ask(workspace, "merge-base", trunk, head)):
-        yield "this branch", fork, now
+    if head:
+        base = slices.chosen_branch(workspace) or default_branch(workspace)
+        fork = fork_point(workspace, base, head)
+        yield f"this branch, since it left {base}", fork, now
 
 
 def _slice_branch(
@@ -128,9 +138,8 @@ def _slice_branch(
     args = (f"--no-merged={trunk}", "--format=%(objectname) %(refname:lstrip=2)")
     for line in git.git(workspace, "for-each-ref", *args, "refs/heads").splitlines():
         tip, _, name = line.partition(" ")
-        if re.match(rf"0*{index}-slice\.", name) and (
-            fork := git.ask(workspace, "merge-base", trunk, tip)
-        ):
+        if re.match(rf"0*{index}-slice\.", name):
+            fork = merge_base(workspace, f'"{name}" and its target', trunk, tip)
             yield f"branch {name}", fork, now if name == current else tip
 
 
@@ -151,6 +160,8 @@ def _slice_history(
             yield f"the merge of slice {index}", parents[0], commit
             return
         if re.match(rf"chore: phase-6 slice 0*{index}\b", message):
+            if not parents:
+                require_history(workspace, f"what came before slice {index}")
             built.append([commit, *parents, git.empty_tree(workspace)])
     if built:
         yield f"the commits of slice {index}", built[-1][1], built[0][0]

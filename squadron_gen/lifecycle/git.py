@@ -1,6 +1,8 @@
 """Drive git, one caller at a time for each repository."""
 
+import ast
 import hashlib
+import os
 import re
 import shutil
 import subprocess
@@ -13,6 +15,7 @@ from filelock import FileLock
 
 from squadron_gen.errors import UserError
 from squadron_gen.folders import state_dir
+from squadron_gen.lifecycle import layout
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.processes import Finished, unnamed_file
 
@@ -20,8 +23,6 @@ from squadron_gen.processes import Finished, unnamed_file
 _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--relative")
 # The file that names the branch of a worktree that a run has made.
 WORKTREE_MARKER = "squadron-branch"
-# A pathspec that leaves out every `.env`, since they hold keys.
-NO_DOTENV = ":(top,exclude,glob)**/.env"
 _TRAILER = re.compile(r"[\w-]+: ")
 
 
@@ -82,8 +83,8 @@ def locked(workspace: Workspace) -> Iterator[None]:
     if common := ask(workspace, "rev-parse", "--git-common-dir"):
         path = (workspace.folder / common).resolve() / "squadron.lock"
     else:
-        digest = hashlib.sha256(bytes(workspace.folder.resolve())).hexdigest()
-        path = state_dir() / f"folder-{digest[:16]}.lock"
+        name = hashlib.sha256(bytes(workspace.folder.resolve())).hexdigest()
+        path = state_dir() / f"folder-{name[:16]}.lock"
     with FileLock(path, is_singleton=True):
         yield
 
@@ -94,6 +95,10 @@ def is_repository(workspace: Workspace) -> bool:
 
 def root(workspace: Workspace) -> Path:
     return Path(git(workspace, "rev-parse", "--show-toplevel").rstrip("\n"))
+
+
+def at_root(workspace: Workspace) -> Workspace:
+    return workspace.at(root(workspace))
 
 
 def resolve(workspace: Workspace, name: str) -> str | None:
@@ -135,11 +140,33 @@ def holds(workspace: Workspace, later: str, commit: str) -> bool:
     return ask(workspace, "merge-base", "--is-ancestor", commit, later) is not None
 
 
-def uncommitted(workspace: Workspace, *, untracked: bool = True) -> list[str]:
-    """The paths that a commit would take, which an untracked `.env` is not among."""
-    args = ("--porcelain", f"--untracked-files={'normal' if untracked else 'no'}")
-    lines = git(workspace, "status", *args).splitlines()
-    return [line[3:] for line in lines if not re.fullmatch(r"\?\? (.*/)?\.env", line)]
+def unblocked(workspace: Workspace, namespace: str, name: str) -> str:
+    """`a/b`, or `a-b` where a ref that is called `a` rules that out."""
+    first, _, rest = name.partition("/")
+    return f"{first}-{rest}" if resolve(workspace, f"{namespace}/{first}") else name
+
+
+def run_branch(workspace: Workspace, label: str, key: str) -> str:
+    """The name for a branch that a run makes for itself. `key` makes it unique."""
+    name = f"squadron/{layout.slug(label)}-{digest(key)}"
+    return unblocked(workspace, "refs/heads", name)
+
+
+def digest(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:10]
+
+
+def quoted_paths(workspace: Workspace, *args: str) -> list[str]:
+    """The paths that a command lists, in a form that git reads back whatever they hold."""
+    done = _run(workspace, ["-c", "core.quotePath=true", *args])
+    return _printed(workspace, args, done).splitlines()
+
+
+def unquoted(path: str) -> str:
+    """One of `quoted_paths`, for people to read."""
+    if not path.startswith('"'):
+        return path
+    return os.fsdecode(ast.literal_eval(f"b{path}"))
 
 
 def own_file(workspace: Workspace, name: str) -> Path:
@@ -167,28 +194,14 @@ def empty_tree(workspace: Workspace) -> str:
     return git(workspace, "hash-object", "-t", "tree", "--stdin").strip()
 
 
-def stage(workspace: Workspace, where: str) -> None:
-    """Add every change, except a `.env` that git does not track."""
-    surely(workspace, "add", "-A", "--", where, NO_DOTENV)
-    to_the_end(workspace, ["git", "add", "--update", "--", where])
-
-
-def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
-    """A tree of the files as they are now, new ones too. The index is left alone.
-
-    `also` names files to take even though git ignores them.
-    """
-    with locked(workspace), tempfile.TemporaryDirectory() as scratch:
+@contextmanager
+def scratch_index(workspace: Workspace) -> Iterator[Workspace]:
+    """The workspace with a copy of its index, which can be changed freely."""
+    with tempfile.TemporaryDirectory() as scratch:
         index = Path(scratch, "index")
         if (real := own_file(workspace, "index")).exists():
             shutil.copy2(real, index)
-        env = {**workspace.env, "GIT_INDEX_FILE": str(index)}
-        aside = Workspace(workspace.folder, env)
-        stage(aside, ".")
-        for path in also:
-            # A file outside the repository is refused, and has no place in the tree.
-            ask(aside, "add", "--force", "--", f":(literal){path}")
-        return git(aside, "write-tree").strip()
+        yield workspace.with_env(GIT_INDEX_FILE=str(index))
 
 
 def text_in(workspace: Workspace, tree: str, path: str) -> str | None:

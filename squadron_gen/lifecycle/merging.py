@@ -6,8 +6,9 @@ from pathlib import Path
 
 from squadron_gen.errors import UserError
 from squadron_gen.files import write_file
-from squadron_gen.lifecycle import git, layout
+from squadron_gen.lifecycle import git, layout, staging, submodules
 from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.processes import Finished
 
 # One script, so that the abort follows a failure even if nobody is left to ask for it.
 _MERGE_OR_ABORT = """\
@@ -30,7 +31,7 @@ def require_rest(workspace: Workspace) -> None:
 
 def require_clean(workspace: Workspace, what: str, *, untracked: bool = True) -> None:
     require_rest(workspace)
-    if paths := git.uncommitted(workspace, untracked=untracked):
+    if paths := staging.uncommitted(workspace, new_files=untracked):
         raise UserError(
             f"{what} needs a clean working tree; commit or stash {some(paths)}"
         )
@@ -42,7 +43,12 @@ def some(names: list[str]) -> str:
 
 
 def merge(
-    workspace: Workspace, commit: str, message: str, *, always_commit: bool = False
+    workspace: Workspace,
+    branch: str,
+    commit: str,
+    message: str,
+    *,
+    always_commit: bool = False,
 ) -> list[str]:
     """Merge into the current branch. With conflicts nothing changes; it lists them."""
     # A staged change could not be told from the merge's own when it is aborted.
@@ -50,7 +56,7 @@ def merge(
     # Git refuses to overwrite an untracked file, but not one that it ignores.
     added = ("--name-only", "--no-renames", "--diff-filter=A", "-z", f"HEAD...{commit}")
     arriving = git.git(workspace, "diff", "--no-relative", *added).split("\0")[:-1]
-    root = workspace.at(git.root(workspace))
+    root = git.at_root(workspace)
     if lost := sorted(
         git.ignored(root, [path for path in arriving if root.exists(path)])
     ):
@@ -58,10 +64,24 @@ def merge(
             f"a merge would overwrite the ignored {some(lost)}; move that aside"
         )
     how = "--no-ff" if always_commit else "--ff"
-    message = git.with_trailer(workspace, message)
-    options = (how, "--commit", "--no-squash", "--no-edit", "-m", message)
-    arguments = [*_drivers(workspace), "merge", *options, commit]
-    done = git.to_the_end(workspace, ["sh", "-c", _MERGE_OR_ABORT, "sh", *arguments])
+
+    def attempt(text: str) -> Finished:
+        text = git.with_trailer(workspace, text)
+        options = (how, "--commit", "--no-squash", "--no-edit", "-m", text)
+        argv = ["sh", "-c", _MERGE_OR_ABORT, "sh", *_drivers(workspace), "merge"]
+        return git.to_the_end(workspace, [*argv, *options, commit])
+
+    with submodules.following(workspace):
+        done = attempt(message)
+        is_refused = done.exit_code and not done.stdout.strip()
+        if is_refused and git.own_file(workspace, "hooks/commit-msg").exists():
+            # Checkers of commit messages let git's own wording for a merge pass.
+            usual = f"Merge branch '{branch}'"
+            done = attempt(f"{usual}\n\n{message}")
+            if not done.exit_code:
+                workspace.warn(
+                    f'a hook refused the merge until it was called "{usual}"'
+                )
     if done.exit_code and not done.stdout.strip():
         raise UserError(
             f"git merge failed in {workspace.folder}: {done.stderr.strip()}"

@@ -4,11 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from squadron_gen.errors import UserError
-from squadron_gen.files import read_file, write_file
+from squadron_gen.files import read_file
 from squadron_gen.lifecycle import context_forge, front_matter, git, layout, slices
 from squadron_gen.lifecycle.layout import document_path, find_documents
 from squadron_gen.lifecycle.markdown import fenced, sections
+from squadron_gen.lifecycle.project import NotInProject
 from squadron_gen.lifecycle.records import Slice
+from squadron_gen.lifecycle.revisions import stamp
 from squadron_gen.lifecycle.slice_branches import is_ahead
 from squadron_gen.lifecycle.wording import prompt
 from squadron_gen.lifecycle.workspace import Workspace
@@ -114,26 +116,9 @@ def finish_phase(
         )
     if prepared.phase < _FIRST_SLICE_PHASE:
         return FinishedPhase(tuple(documents))
-    warnings = [
-        f"{path} has no front matter, so it has no revision_number"
-        for path in documents
-        # Counted from before the dispatch, since an agent may drop or change the line.
-        if not _stamp(
-            workspace, path, prepared.revisions.get(path, 0) + bool(iteration)
-        )
-    ]
-    return FinishedPhase(tuple(documents), tuple(warnings))
-
-
-def _stamp(workspace: Workspace, path: str, number: int) -> bool:
-    if not number:
-        return True
-    with git.locked(workspace):
-        text = read_file(workspace.folder / path)
-        stamped = front_matter.stamped(text, number)
-        if stamped and stamped != text:
-            write_file(workspace.folder / path, stamped)
-    return stamped is not None
+    # Counted from before the dispatch, since an agent may drop or change the line.
+    numbers = ((p, prepared.revisions.get(p, 0) + bool(iteration)) for p in documents)
+    return FinishedPhase(tuple(documents), tuple(stamp(workspace, numbers)))
 
 
 def _subject(workspace: Workspace, phase: int, wanted: str) -> tuple[int, Slice | None]:
@@ -235,7 +220,7 @@ def _reading(
     needed = {3: of.architecture, 5: of.design_file, 6: of.design_file or tasks}
     if not needed.get(number, True):
         earlier = 2 if number == 3 else 4
-        raise UserError(
+        raise NotInProject(
             f"phase {number} works from the {PHASES[earlier].title} of {index}, which "
             f"does not exist yet; phase {earlier} writes it"
         )

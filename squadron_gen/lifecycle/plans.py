@@ -1,7 +1,7 @@
 """Read slice plans, task lists and the status that they add up to."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from squadron_gen.lifecycle import front_matter
@@ -13,6 +13,8 @@ _SKIPPED = re.compile(
 _ENTRY = re.compile(r"\s*\d+[.)]\s+\[([^\]]?)\]\s*(.*)")
 _INDEXED = re.compile(r"\*\*\s*\((\d+)\)\s*((?!\*\*)\S.*?)\*\*(.*)")
 _UNINDEXED = re.compile(r"\*\*(.+?)\*\*(.*)")
+# An index in parentheses that begins a list item, a heading, a table's row or a line.
+_LIKE_ENTRY = re.compile(r"\W*(?:\d+[.)]\W+)?(?:[xX]\]\W*)?\((\d+)\)")
 _TASK = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+\[([\sxX/-]?)\](\s|$)")
 
 _BOXES = {"": "not_started", "x": "complete", "~": "deprecated"}
@@ -37,16 +39,10 @@ class Entry:
 
 def read_plan(text: str) -> list[Entry]:
     """A plan's entries by index. ValueError for a line that only looks like one."""
-    body = front_matter.body(text)
-    first = text.count("\n") - body.count("\n") + 1
-    lines = own_lines(body)
-    titles = headings("\n".join(lines), deepest=3)
     entries: list[Entry] = []
-    skipping, unindexed = False, 0
-    for number, line in enumerate(lines, first):
-        if title := titles.get(number - first):
-            skipping = bool(_SKIPPED.match(title))
-        if skipping or not (item := _ENTRY.match(line)):
+    unindexed = 0
+    for number, line in _slice_lines(text):
+        if not (item := _ENTRY.match(line)):
             continue
         if found := _INDEXED.search(item[2]):
             index, name, rest = int(found[1]), found[2], found[3]
@@ -65,6 +61,36 @@ def read_plan(text: str) -> list[Entry]:
             raise ValueError(f"line {number}: write [ ], [x] or [~], not [{item[1]}]")
         entries.append(Entry(index, " ".join(name.split()), description, status))
     return sorted(entries, key=lambda entry: entry.index)
+
+
+def unread_lines(text: str) -> dict[int, str]:
+    """By number, the lines that look like a slice which `read_plan` does not have."""
+    known = {entry.index for entry in read_plan(text)}
+    unread = {}
+    for number, line in _slice_lines(text):
+        if item := _ENTRY.match(line):
+            is_lost = not (_INDEXED.search(item[2]) or _UNINDEXED.match(item[2]))
+        elif like := _LIKE_ENTRY.match(line):
+            is_lost = int(like[1]) not in known
+        else:
+            is_lost = False
+        if is_lost:
+            unread[number] = line.strip()
+    return unread
+
+
+def _slice_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The numbered lines of the sections that may list slices."""
+    body = front_matter.body(text)
+    first = text.count("\n") - body.count("\n") + 1
+    lines = own_lines(body)
+    titles = headings("\n".join(lines), deepest=3)
+    skipping = False
+    for number, line in enumerate(lines, first):
+        if title := titles.get(number - first):
+            skipping = bool(_SKIPPED.match(title))
+        if not skipping:
+            yield number, line
 
 
 def status_named(word: str) -> str:

@@ -1,14 +1,35 @@
 """Find a project's plans and slices by reading `project-documents/`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from squadron_gen.errors import UserError
 from squadron_gen.files import read_file
+from squadron_gen.folders import folders_above
 from squadron_gen.lifecycle import front_matter, layout, plans
 from squadron_gen.lifecycle.layout import document_index, document_name, find_documents
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.values import Json, as_text
+
+
+class NotInProject(UserError):
+    """A plan, a slice or an architecture is not among a folder's documents."""
+
+
+def project_folder(folder: Path, check: Callable[[Path], object]) -> Path:
+    """`folder`, unless `check` misses a document there that a folder above it has."""
+
+    def is_enough(candidate: Path) -> bool:
+        try:
+            check(candidate)
+        except UserError as error:
+            return not isinstance(error, NotInProject)
+        return True
+
+    above = [up for up in folders_above(folder) if (up / layout.ARCHITECTURE).is_dir()]
+    if not above or is_enough(folder):
+        return folder
+    return next(filter(is_enough, above), folder)
 
 
 def project_name(folder: Path) -> str:
@@ -32,7 +53,7 @@ def find_plan(folder: Path, wanted: str) -> str:
         return found[0]
     choices = ", ".join(f"{document_index(p)} ({document_name(p)})" for p in known)
     problem = "name one slice plan" if found else f'there is no slice plan "{wanted}"'
-    raise UserError(f"{problem}; choose from: {choices}")
+    raise (UserError if found else NotInProject)(f"{problem}; choose from: {choices}")
 
 
 def slices_of(folder: Path, plan: str) -> list[Slice]:
@@ -43,20 +64,32 @@ def find_slice(folder: Path, wanted: str) -> Slice:
     """The slice with that index or name, from whichever plan lists it."""
     listed: list[tuple[str, plans.Entry]] = []
     faults: list[str] = []
+    readable = []
     for plan in _plans(folder):
         try:
             listed += [(plan, entry) for entry in _entries(folder, plan)]
+            readable.append(plan)
         except UserError as error:
             # One broken plan does not hold up work on the others.
             faults.append(str(error))
     found = [pair for pair in listed if is_called(pair[1].index, pair[1].name, wanted)]
     if not found:
         names = [(entry.index, entry.name) for _, entry in listed]
-        raise UserError("; ".join([no_such_slice(wanted, names), *faults]))
+        faults += [text for plan in readable for text in unread_entries(folder, plan)]
+        raise NotInProject("; ".join([no_such_slice(wanted, names), *faults]))
     if len(found) > 1:
         places = ", ".join(f'"{entry.name}" in {plan}' for plan, entry in found)
         raise UserError(f"slice {wanted} is listed more than once: {places}")
     return _slice(folder, *found[0])
+
+
+def unread_entries(folder: Path, plan: str) -> list[str]:
+    """A message for each line of a plan that may have been meant as a slice."""
+    return [
+        f'{plan}: line {number}, "{line}", is not read as a slice; a slice is'
+        " written `1. [ ] **(142) Name**`"
+        for number, line in plans.unread_lines(read_file(folder / plan)).items()
+    ]
 
 
 def is_called(index: int, name: str, wanted: str) -> bool:
@@ -89,10 +122,11 @@ def architecture_of(folder: Path, plan: str) -> str | None:
 def _plans(folder: Path) -> list[str]:
     if found := find_documents(folder, "slices"):
         return found
-    raise UserError(
-        f"{folder} has no slice plan; one is a file such as "
-        f"{layout.document_path('slices', 100, 'name')}"
-    )
+    above = (up for up in folders_above(folder) if find_documents(up, "slices"))
+    hint = f"one is a file such as {layout.document_path('slices', 100, 'name')}"
+    if other := next(above, None):
+        hint = f"check the name against the plans of {other}, or work from there"
+    raise NotInProject(f"{folder} has no slice plan; {hint}")
 
 
 def _entries(folder: Path, plan: str) -> list[plans.Entry]:

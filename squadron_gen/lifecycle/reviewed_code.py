@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from squadron_gen.errors import UserError
 from squadron_gen.files import read_file
-from squadron_gen.lifecycle import slices
 from squadron_gen.lifecycle.changes import Change, change_to_review
 from squadron_gen.lifecycle.subjects import Subject, listed, matching_files
 from squadron_gen.lifecycle.templates import ReviewTemplate
@@ -43,7 +42,6 @@ def code_to_review(
             slice_index=subject.slice.index if subject.slice else None,
             since=since,
             has_worked=has_worked,
-            base=slices.integration_branch(workspace),
             only=subject.patterns,
             exclude=template.diff_exclude_patterns if own is None else listed(own),
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from squadron_gen.errors import UserError
 from squadron_gen.files import read_file
-from squadron_gen.lifecycle import git, review_files, slices
+from squadron_gen.lifecycle import git, review_files, slices, staging
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.material import quoted_material
 from squadron_gen.lifecycle.records import Review, numbered
@@ -150,7 +150,7 @@ def prepare_review(
             revision=review_files.last_revision(workspace, file) + bool(iteration)
             or None,
             sha=git.head(workspace),
-            tree=git.snapshot(workspace, named) if watched else None,
+            tree=staging.snapshot(workspace, named) if watched else None,
             warnings=(*extra.warnings, *cuts, *unused),
         ),
     )

@@ -5,12 +5,22 @@ from pathlib import Path
 
 from squadron_gen.errors import UserError
 from squadron_gen.files import read_file
-from squadron_gen.lifecycle import commits, git, layout, merging, plans, slices
+from squadron_gen.lifecycle import (
+    commits,
+    git,
+    layout,
+    merging,
+    plans,
+    slices,
+    staging,
+    submodules,
+)
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import Json
 
 _SLICE_BRANCH = re.compile(r"\d+-slice\.")
+UNFINISHED = "chore: keep unfinished work"
 # Where a branch stood when its merge was left to a person, who may then delete it.
 _OFFERED = "refs/squadron-offered/"
 
@@ -49,14 +59,14 @@ def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
                     f'the design of slice {found.index} is not on "{target}" yet'
                 )
         if git.branch(workspace) != target:
-            commits.commit_all(workspace, "chore: keep unfinished work")
+            commits.commit_all(workspace, UNFINISHED)
         _require_dependencies(workspace, found)
         if created := not git.tip(workspace, name):
-            git.surely(workspace, "switch", "--no-track", f"--create={name}", start)
+            _switch(workspace, "--no-track", f"--create={name}", start)
         else:
-            git.surely(workspace, "switch", "--", name)
+            _switch(workspace, "--", name)
             message = f"merge: {target} into {name}"
-            _refuse(merging.merge(workspace, start, message), target, name)
+            _refuse(merging.merge(workspace, target, start, message), target, name)
     return {"branch": name, "target": target, "created": created}
 
 
@@ -96,17 +106,21 @@ def merge(workspace: Workspace, wanted: str) -> dict[str, Json]:
         merging.require_rest(workspace)
         if current == name:
             commits.commit_all(workspace, f"chore: finish slice {found.index}")
-            git.surely(workspace, "switch", "--", target)
+            _switch(workspace, "--", target)
         tip = git.tip(workspace, name)
         merged = bool(tip and not git.holds(workspace, "HEAD", tip))
         if tip and merged:
             message = f"{_merge_subject(found)}{found.name}"
             git.surely(workspace, "update-ref", _OFFERED + name, tip)
-            conflicts = merging.merge(workspace, tip, message, always_commit=True)
+            conflicts = merging.merge(workspace, name, tip, message, always_commit=True)
             _refuse(conflicts, name, target)
             git.surely(workspace, "update-ref", "-d", _OFFERED + name)
         sha = git.head(workspace)
     return {"branch": name, "target": target, "merged": merged, "sha": sha}
+
+
+def current_slice_branch(workspace: Workspace) -> str | None:
+    return name if _SLICE_BRANCH.match(name := git.branch(workspace)) else None
 
 
 def is_ahead(workspace: Workspace, found: Slice) -> bool:
@@ -138,6 +152,11 @@ def target_of(workspace: Workspace) -> tuple[str, str]:
             " another as git.integration_branch in .context-forge.toml"
         )
     return name, tip
+
+
+def _switch(workspace: Workspace, *args: str) -> None:
+    with submodules.following(workspace):
+        git.surely(workspace, "switch", *args)
 
 
 def _require_dependencies(workspace: Workspace, found: Slice) -> None:
@@ -197,7 +216,7 @@ def _branch_to_merge(workspace: Workspace, found: Slice) -> tuple[str, str | Non
 
 def _has_leftovers(workspace: Workspace, name: str) -> bool:
     on = git.ask(workspace, "branch", "--show-current")
-    return on == name and bool(git.uncommitted(workspace))
+    return on == name and bool(staging.uncommitted(workspace))
 
 
 def _is_unmerged(workspace: Workspace, name: str, tip: str) -> bool:

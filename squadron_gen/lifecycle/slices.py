@@ -6,6 +6,7 @@ from squadron_gen.config import read_toml
 from squadron_gen.errors import UserError, suggest
 from squadron_gen.files import read_file
 from squadron_gen.lifecycle import context_forge, front_matter, git, project
+from squadron_gen.lifecycle.default_branch import default_branch
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import as_text, dig
@@ -60,11 +61,13 @@ def of_plan(workspace: Workspace, plan: str = "") -> list[Slice]:
     path = project.find_plan(workspace.folder, plan)
     if not (known := project.slices_of(workspace.folder, path)):
         raise UserError(f"{path} has no entry such as `1. [ ] **(142) Name**`")
+    for warning in project.unread_entries(workspace.folder, path):
+        workspace.warn(warning)
     return known
 
 
 def dependencies_of(workspace: Workspace, found: Slice) -> list[int]:
-    """The slices that its design's `dependencies` name. Other entries are passed over."""
+    """The slices that its design's `dependencies` name."""
     if not found.design_file:
         return []
     try:
@@ -75,15 +78,32 @@ def dependencies_of(workspace: Workspace, found: Slice) -> list[int]:
         ) from None
     written = header.get("dependencies")
     entries = written if isinstance(written, list) else as_text(written).split(",")
-    numbers = (_INDEX.match(as_text(entry).strip()) for entry in entries)
-    return [int(number[1]) for number in numbers if number]
+    indices = []
+    for text in (as_text(entry).strip() for entry in entries):
+        if number := _INDEX.match(text):
+            indices.append(int(number[1]))
+        elif text.lower() not in ("", "none"):
+            workspace.warn(
+                f'{found.design_file}: the dependency "{text}" is ignored, since it'
+                " has no slice's index"
+            )
+    return indices
 
 
-def integration_branch(workspace: Workspace) -> str:
-    """The branch that slices are merged into. In a run's worktree it is that one's own."""
+def chosen_branch(workspace: Workspace) -> str | None:
+    """The integration branch, if one is set. In a run's worktree it is that one's own."""
     if own := git.worktree_branch(workspace):
         return own
     if uses_cf(workspace):
-        return context_forge.integration_branch(workspace) or "main"
+        return context_forge.integration_branch(workspace) or None
     settings = read_toml(workspace.folder / ".context-forge.toml").unwrap()
-    return as_text(dig(settings, "git.integration_branch")) or "main"
+    return as_text(dig(settings, "git.integration_branch")) or None
+
+
+def integration_branch(workspace: Workspace) -> str:
+    """The branch that slices are merged into."""
+    if chosen := chosen_branch(workspace):
+        return chosen
+    if git.tip(workspace, "main"):
+        return "main"
+    return default_branch(workspace) or "main"

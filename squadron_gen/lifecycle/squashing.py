@@ -31,6 +31,7 @@ def squash(workspace: Workspace, kind: str, wanted: str) -> dict[str, Json]:
         if len(run) < 2:
             return {"squashed": 0}
         tag = f"squash-backup/{kind}-{index}-{head[:8]}"
+        tag = git.unblocked(workspace, "refs/tags", tag)
         git.surely(workspace, "update-ref", f"refs/tags/{tag}", head)
         args = ("--no-show-signature", "--reverse", "--format=- %s")
         folded = git.git(workspace, "log", *args, f"{run[-1]}^..{head}", "--")

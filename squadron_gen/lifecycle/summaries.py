@@ -42,11 +42,13 @@ def summary_instructions(
     workspace: Workspace, template: str, params: Mapping[str, Json]
 ) -> str:
     """A template's instructions with `{param}` filled in. Unknown names stay."""
+    return _filled(compaction_template(workspace.folder, template), params)
+
+
+def _filled(text: str, params: Mapping[str, Json]) -> str:
     values = {"keep_section": "", "summarize_section": "", **params}
     return re.sub(
-        r"\{([\w.-]+)\}",
-        lambda found: as_text(values.get(found[1], found[0])),
-        compaction_template(workspace.folder, template),
+        r"\{([\w.-]+)\}", lambda found: as_text(values.get(found[1], found[0])), text
     ).strip()
 
 
@@ -62,12 +64,15 @@ def prepare_summary(
 
 
 def prepare_compact(
-    workspace: Workspace, instructions: str | None, history: History | None = None
+    workspace: Workspace,
+    instructions: str | None,
+    params: Mapping[str, Json],
+    history: History | None = None,
 ) -> str:
     """The prompt for the summary that a compacted conversation starts again from."""
     template = as_text(workspace.setting("compact.template")) or "default"
-    usual = as_text(workspace.setting("compact.instructions"))
-    usual = usual or summary_instructions(workspace, template, {})
+    usual = _filled(as_text(workspace.setting("compact.instructions")), params)
+    usual = usual or summary_instructions(workspace, template, params)
     own = instructions and f"Where they differ, follow this instead:\n\n{instructions}"
     return _question(workspace, sections(usual, own), history)
 

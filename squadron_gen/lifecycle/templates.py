@@ -1,17 +1,20 @@
 """Find review and compaction templates: the project's, the user's, then ours."""
 
 import pkgutil
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from squadron_gen import yaml12
 from squadron_gen.errors import UserError, suggest
 from squadron_gen.files import read_file
-from squadron_gen.folders import config_dir
+from squadron_gen.folders import config_dir, folders_above
 from squadron_gen.lifecycle import layout
 from squadron_gen.lifecycle.verdicts import Thresholds
 from squadron_gen.values import Json, as_text, kind_of, parse_number
 
+_T = TypeVar("_T")
 _HERE = Path(__file__).parent
 _FLOORS = ("pass_floor", "concerns_floor")
 # What a copy of Squadron's own `code` template names; ours needs no builder.
@@ -37,7 +40,7 @@ class ReviewTemplate:
 
 def review_template(folder: Path, name: str) -> ReviewTemplate:
     """The template whose `name:` this is. An unknown one names the valid choices."""
-    known = _review_files(folder)
+    known = _nearest(folder, name, _review_files)
     if name not in known:
         raise _unknown("review", name, sorted(known))
     path, data = known[name]
@@ -49,7 +52,7 @@ def review_template(folder: Path, name: str) -> ReviewTemplate:
 
 def compaction_template(folder: Path, name: str) -> str:
     """The instructions in `<name>.yaml`. An unknown one names the valid choices."""
-    known = {path.stem: path for path in _files(folder, "compaction", "compaction")}
+    known = _nearest(folder, name, _compaction_files)
     if name not in known:
         raise _unknown("summary", name, sorted(known))
     data = _load(known[name])
@@ -95,6 +98,19 @@ def with_floors(base: Thresholds, floors: Json) -> Thresholds:
 def _unknown(kind: str, name: str, names: list[str]) -> UserError:
     choices = ", ".join(names)
     return UserError(f'no {kind} template is called "{name}"; choose from: {choices}')
+
+
+def _nearest(
+    folder: Path, name: str, listing: Callable[[Path], dict[str, _T]]
+) -> dict[str, _T]:
+    """The folder's templates, or those of one above it if only that has this name."""
+    known = listing(folder)
+    above = map(listing, [] if name in known else folders_above(folder))
+    return next((each for each in above if name in each), known)
+
+
+def _compaction_files(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in _files(folder, "compaction", "compaction")}
 
 
 def _files(folder: Path, built_in: str, own: str) -> list[Path]:

@@ -1,7 +1,7 @@
 """The folder that a step works in, and the environment of its programs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,9 +21,14 @@ class Workspace:
     env: Mapping[str, str] = field(repr=False)
     # The run that works here, which its commits name.
     run_id: str = ""
+    # Told of what is left out or assumed along the way. Checks before a run are silent.
+    warn: Callable[[str], None] = field(default=lambda _: None, repr=False)
 
     def at(self, folder: Path) -> "Workspace":
         return replace(self, folder=folder)
+
+    def with_env(self, **variables: str) -> "Workspace":
+        return replace(self, env={**self.env, **variables})
 
     def path(self, name: str) -> Path:
         return self.folder / os.path.expanduser(name)

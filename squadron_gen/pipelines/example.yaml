@@ -59,8 +59,6 @@ steps:
             judge_from: panel
             review_from: second-opinion
 
-  # `implement` has the same fields. See design-batch for `each`, which repeats steps
-  # for the slices of a plan.
   - tasks:
       phase: 5
       model: "{model}"
@@ -80,5 +78,25 @@ steps:
   # Puts the summary from two steps back before the next dispatch.
   - summary:
       restore: true
+
+  # Its agent may run commands, so that it can test what it writes.
+  - implement:
+      phase: 6
+      model: "{model}"
+      review: code
+      checkpoint: on-fail
+
+  # Repeats its steps for each item. The source may also be a list, or the slices of a
+  # plan, as in cf.unfinished_slices("{plan}").
+  - each:
+      name: task-files
+      source: glob("project-documents/user/tasks/{slice}-tasks.*.md")
+      as: file
+      on_item_failure: continue # Or stop.
+      steps:
+        - dispatch:
+            name: tick
+            prompt: In {file}, tick each task whose work you find in the code.
+            model: "{model}"
 
   - devlog: auto # Or {mode: explicit, content: TEXT}.

@@ -17,7 +17,7 @@ from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.masking import Masker, load_secrets
 from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.transcript import LEVELS, Transcript
 from squadron_gen.values import Json
@@ -55,6 +55,7 @@ class Bench:
         self.usage = Usage()
         self.attempts = 0
         self.began = time.time()
+        self.warned: set[str] = set()
 
     @cached_property
     def secret_values(self) -> dict[str, str]:
@@ -85,7 +86,18 @@ class Bench:
         return folder
 
     def workspace(self, cwd: str | None, env: Mapping[str, str]) -> Workspace:
-        return Workspace(self.folder(cwd), self.environment(env), self.notes.run_id)
+        return Workspace(
+            self.folder(cwd), self.environment(env), self.notes.run_id, self.warn
+        )
+
+    def warn(self, warning: str) -> None:
+        """Each text is said once in a step."""
+        if warning not in self.warned:
+            self.warned.add(warning)
+            where = ", ".join(filter(None, [self.notes.pipeline, self.address]))
+            message = self.mask(f"{where}: {warning}")
+            log(logging.WARNING, message)
+            self.link.reporter.note(logging.WARNING, message)
 
     def begin_attempt(self) -> None:
         self.attempts += 1

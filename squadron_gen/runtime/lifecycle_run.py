@@ -139,15 +139,26 @@ class LifecycleRun:
         turn: Callable[[Self, Json, int], None],
         *,
         on_item_failure: OnItemFailure = "stop",
+        set_aside: bool = False,
         max_concurrent: int = 1,
         isolate: Isolate = None,
         **options: Unpack[Options],
     ) -> None:
-        """Run `turn` for each item whose dependencies are done, and report on them."""
+        """Run `turn` for each item whose dependencies are done, and report on them.
+
+        With `set_aside`, the changes of an item that fails move to a git branch.
+        """
 
         def work(attempt: Attempt) -> Result:
-            each = Each(attempt, items, max_concurrent, on_item_failure)
-            return each.run(partial(self._body, turn), isolate)
+            each = Each(
+                attempt,
+                items,
+                max_concurrent,
+                on_item_failure,
+                isolate,
+                set_aside=set_aside,
+            )
+            return each.run(partial(self._body, turn))
 
         contain(self._scope, step_id, "loop", options, work)
 

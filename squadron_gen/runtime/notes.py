@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from squadron_gen.values import Json
 
+# In the notes of a result: it failed because its commit could not be made.
+UNCOMMITTED = "uncommitted"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Notes:
@@ -19,6 +22,8 @@ class Notes:
     # The loop's round, from 1, and the fan-out's branch.
     iteration: int = 0
     branch: str = ""
+    # The subjects that the loop's commits have had, if a resume takes a round again.
+    subjects: frozenset[str] = frozenset()
     # The commit at which the work in hand began.
     since: str | None = None
     # The latest phase's prompt, and the latest dispatch's model.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.commits import dirty_tree_warning
+from squadron_gen.lifecycle.commits import detached_warning, dirty_tree_warning
 from squadron_gen.lifecycle.slice_branches import check_entry
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime import addresses
@@ -29,8 +29,9 @@ def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None
         # The folder may be one that a step has yet to make. Steps report a real lack.
         with suppress(UserError, OSError):
             mark = git.mark(workspace)
-            if commits and (warning := dirty_tree_warning(workspace)):
-                session.warn(warning)
+            for check in (dirty_tree_warning, detached_warning) if commits else ():
+                if warning := check(workspace):
+                    session.warn(warning)
         record = session.journal.put("choice", address, value=mark)
     notes = scope.thread.notes
     scope.thread.notes = replace(notes, since=notes.since or record["value"])

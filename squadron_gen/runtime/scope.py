@@ -8,7 +8,7 @@ from squadron_gen.agents.protocol import Turn
 from squadron_gen.lifecycle.records import Action, History
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.containers.fences import Fence
-from squadron_gen.runtime.notes import Notes
+from squadron_gen.runtime.notes import UNCOMMITTED, Notes
 from squadron_gen.runtime.outcome import Row
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, WAITING, Result
@@ -155,7 +155,10 @@ class Scope:
             self.session.events.step_ends(address, Result("cancelled"))
             raise
         except StepFailed as failure:
-            unwritten = self.warns_of_failures and failure.result.is_rejection
+            is_grave = (
+                failure.result.is_rejection or UNCOMMITTED in failure.result.notes
+            )
+            unwritten = self.warns_of_failures and is_grave
             policy = on_error or ("fail" if unwritten else self.on_error)
             policy = "fail" if failure.result.stops_run else policy
             result = (

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 
 from squadron_gen.lifecycle import front_matter
 from squadron_gen.lifecycle.commits import commit_all, phase_message
@@ -82,3 +83,35 @@ def review(workspace, answer, template="slice", inputs=None, **options):
         workspace, template, inputs or {"slice": "101"}, **options
     )
     return journaled(finish_review(workspace, journaled(prepared), answer, "model-1"))
+
+
+def subjects(workspace, *revisions):
+    """The subjects of the commits, oldest first."""
+    return git(workspace, "log", "--reverse", "--format=%s", *revisions).splitlines()
+
+
+def tracked(workspace, revision="HEAD"):
+    return set(git(workspace, "ls-tree", "-r", "--name-only", revision).splitlines())
+
+
+def new_repository(beside, name):
+    """A repository with one commit, next to the workspace's folder."""
+    made = replace(beside, folder=beside.folder.with_name(name))
+    write(made, "file", "first\n")
+    git(made, "init", "-b", "main", "--template=")
+    commit(made, "Start")
+    return made
+
+
+def add_submodule(workspace, source, path):
+    allowed = ("-c", "protocol.file.allow=always")
+    git(workspace, *allowed, "submodule", "add", str(source.folder), path)
+    git(workspace, *allowed, "submodule", "update", "--init", "--recursive")
+    commit(workspace, f"Add {path}")
+    return replace(workspace, folder=workspace.folder / path)
+
+
+def clone(workspace, *options):
+    copy = replace(workspace, folder=workspace.folder.with_name("clone"))
+    git(workspace, "clone", *options, workspace.folder.as_uri(), str(copy.folder))
+    return copy

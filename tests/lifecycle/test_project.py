@@ -1,6 +1,7 @@
 import json
 import shlex
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -62,6 +63,34 @@ def test_a_line_that_only_looks_like_an_entry_is_named(sample):
 def test_an_entry_is_never_dropped_or_misnamed(line, fault):
     with pytest.raises(ValueError, match=fault):
         read_plan(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "- [ ] **(104) Name**",
+        "* [x] (104) Name",
+        "5. **(104) Name**",
+        "5. [ ] Name",
+        "### (104) Name",
+        "| (104) | Name |",
+    ],
+)
+def test_a_line_that_is_not_read_is_named(sample, line):
+    write(sample, PLAN, f"1. [ ] **(101) Top**\n\n{line}\n\n- (101) comes first\n")
+    warnings = []
+    items = list_items(replace(sample, warn=warnings.append), "unfinished_slices")
+    assert [item["index"] for item in items] == ["101"]
+    assert len(warnings) == 1 and f'{PLAN}: line 3, "{line}"' in warnings[0]
+    with pytest.raises(UserError, match="no slice .* line 3"):
+        find_slice(sample, "104")
+
+
+def test_a_dependency_that_is_not_read_is_named(sample):
+    write(sample, DESIGN, "---\ndependencies: [100, the parser]\n---\n")
+    warnings = []
+    first, *_ = list_items(replace(sample, warn=warnings.append), "unfinished_slices")
+    assert first["dependencies"] == ["100"] and '"the parser"' in warnings[0]
 
 
 def test_an_underlined_heading_begins_a_section():

@@ -101,9 +101,9 @@ def test_summary_prompts(plain, home):
     )
     assert all(part in asked for part in ("Keep 7 {other}.\n", "WROTE IT", "Zero {x}"))
     assert "this conversation" in summaries.prepare_summary(plain, "minimal-sdk", {})
-    assert "KEEP THIS" in summaries.prepare_compact(plain, "KEEP THIS")
+    assert "KEEP THIS" in summaries.prepare_compact(plain, "KEEP THIS", {})
     write(plain, ".squadron.toml", '"compact.instructions" = "CONFIGURED"')
-    assert "CONFIGURED" in summaries.prepare_compact(plain, None)
+    assert "CONFIGURED" in summaries.prepare_compact(plain, None, {})
     assert summaries.compact_command("Keep it") == "/compact Keep it"
     with pytest.raises(UserError, match="choose from: default, item-reset, minimal, "):
         summaries.prepare_summary(plain, "tiny", {})

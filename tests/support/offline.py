@@ -1,5 +1,6 @@
 """Run, answer and resume a pipeline in this process, with its journal in memory."""
 
+import logging
 import time
 import uuid
 
@@ -10,6 +11,7 @@ from squadron_gen.runtime.records.journal import Journal
 from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.records.stores import MemoryStore
 from squadron_gen.runtime.replay import Changed, Invocation, plan_resume
+from squadron_gen.runtime.reporting import Reporter
 from tests.support.project import write_files
 
 
@@ -30,6 +32,17 @@ class RealTimeSession(OfflineSession):
         if not super().changed(kind, address, why):
             raise Changed({address: why})
         return True
+
+
+class Notices(Reporter):
+    """Keeps the warnings of tasks."""
+
+    def __init__(self):
+        self.texts = []
+
+    def note(self, level, message):
+        if level >= logging.WARNING:
+            self.texts.append(message)
 
 
 class OfflineRun:
@@ -54,7 +67,11 @@ class OfflineRun:
         program, journal = Program(self.folder / "main.yaml"), self.journal()
         call = Invocation(program.entry.fn, program.bind(self.launch.args))
         plan_resume(journal, call, accept_changes=accept_changes).commit(journal)
-        session = RealTimeSession(self.id, journal, self.launch, call.parameters)
+        notices = Notices()
+        session = RealTimeSession(
+            self.id, journal, self.launch, call.parameters, notices
+        )
+        self.notices = notices.texts
         self.outcome = session.play(call.function)
         journal.append("end", **session.ending())
         self.json, self.warnings = self.outcome.envelope(), session.warnings

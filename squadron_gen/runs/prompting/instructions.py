@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from squadron_gen.agents import routing
 from squadron_gen.config import get_setting
-from squadron_gen.lifecycle import git, slices, summaries
+from squadron_gen.lifecycle import git, slices, staging, summaries
 from squadron_gen.lifecycle.phases import PreparedPhase
 from squadron_gen.runtime.actions.bookkeeping import Commit, Devlog
 from squadron_gen.runtime.actions.commands import Command
@@ -111,7 +111,7 @@ def of_action(action: Action, bench: Bench, run_id: str) -> Instruction:
                 template=action.template,
             )
         case Commit():
-            add = shlex.join(["git", "add", "-A", "--", ":/", git.NO_DOTENV])
+            add = staging.stage_command()
             message = git.with_trailer(action.workspace(bench), action.message)
             command = f"{add} && git commit -m {shlex.quote(message.strip())}"
             text = "Run the command, unless there is nothing to commit."

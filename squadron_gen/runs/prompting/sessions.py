@@ -5,9 +5,9 @@ the step is done, such as a review, is journaled as a choice and taken up again 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from squadron_gen.errors import UserError
+from squadron_gen.lifecycle.commits import idle_warning
 from squadron_gen.lifecycle.phases import PreparedPhase
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.serial import from_json, to_json
@@ -16,6 +16,7 @@ from squadron_gen.programs import Program
 from squadron_gen.runs.prompting import instructions
 from squadron_gen.runs.prompting.instructions import Instruction
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.actions.bookkeeping import Commit
 from squadron_gen.runtime.actions.chores import judged
 from squadron_gen.runtime.actions.dispatching import Phase
 from squadron_gen.runtime.actions.reviewing import Reviewing
@@ -38,7 +39,7 @@ from squadron_gen.runtime.signals import StepFailed, Waiting
 from squadron_gen.values import Json
 
 # What containers do for themselves, which is no step for the caller.
-_ERRANDS = ("source", "draw", "report")
+_ERRANDS = ("source", "draw", "report", "set-aside")
 _GATES = ("most-severe", "findings-addressed")
 
 
@@ -226,9 +227,9 @@ class Finishing(Handing):
             return self._reviewed(action, bench)
         if action.kind == "run":
             return perform()
-        if action.kind == "commit":
+        if isinstance(action, Commit):
             # The caller has usually committed, so an empty round is no news.
-            bench.link = replace(bench.link, reporter=Reporter())
+            bench.warned.add(idle_warning(action.loop or "", bench.notes.iteration))
         if action.kind in ("commit", "devlog", *_GATES, *instructions.GIT_KINDS):
             return self.once(bench, perform)
         return self.done_by_caller(action, bench)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from squadron_gen.errors import UserError
 from squadron_gen.files import write_file
 from squadron_gen.folders import state_dir
 from squadron_gen.lifecycle import commits
@@ -15,7 +16,8 @@ from squadron_gen.lifecycle.records import History
 from squadron_gen.lifecycle.sources import list_items
 from squadron_gen.runtime.actions.chores import Chore, warn
 from squadron_gen.runtime.bench import Bench
-from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.runtime.notes import UNCOMMITTED
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.values import Json
 
 
@@ -31,11 +33,17 @@ class Commit(Chore):
         return {"message": self.message, "loop": self.loop}
 
     def perform(self, bench: Bench) -> Result:
-        workspace = self.workspace(bench)
-        if self.loop:
-            done = commits.commit_round(workspace, self.loop, bench.notes.iteration)
-        else:
-            done = commits.commit_all(workspace, self.message)
+        workspace, notes = self.workspace(bench), bench.notes
+        try:
+            if self.loop:
+                done = commits.commit_round(
+                    workspace, self.loop, notes.iteration, notes.subjects
+                )
+            else:
+                message = commits.renumbered(self.message, notes.subjects)
+                done = commits.commit_all(workspace, message)
+        except UserError as error:
+            return _uncommitted(error)
         warn(bench, done.warnings)
         output = {"committed": done.committed, "message": done.message}
         return Result(COMPLETED, output | ({"sha": done.sha} if done.sha else {}))
@@ -77,8 +85,15 @@ class Devlog(Chore):
         )
         if self.commit:
             message = one_line(f"docs: add DEVLOG entry{about}")
-            commits.commit_file(workspace, file, message)
+            try:
+                commits.commit_file(workspace, file, message)
+            except UserError as error:
+                return _uncommitted(error)
         return Result(COMPLETED, {"file": file})
+
+
+def _uncommitted(error: UserError) -> Result:
+    return Result(FAILED, error=str(error), notes={UNCOMMITTED: True})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +125,7 @@ class ReportItems(Chore):
 
     def perform(self, bench: Bench) -> Result:
         items, notes = bench.mask(list(self.items)), bench.notes
-        lines = [one_line(": ".join(item.values())) for item in items]
+        lines = list(map(_report_line, items))
         name = file_part(bench.address.rpartition("/")[0])
         stem = state_dir() / "reports" / file_part(notes.run_id) / name
         title = inline(f"{notes.pipeline}: {self.step}")
@@ -125,6 +140,16 @@ class ReportItems(Chore):
         )
         bench.link.reporter.note(logging.INFO, f"{self.step}: the report is in {file}")
         return Result(COMPLETED, {"items": items, "file": str(file)})
+
+
+def _report_line(item: Mapping[str, str]) -> str:
+    line = ": ".join(item[key] for key in ("item", "outcome", "reason") if key in item)
+    kept = (
+        f' (its changes are on the branch "{item["branch"]}")'
+        if "branch" in item
+        else ""
+    )
+    return one_line(line + kept)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from squadron_gen.lifecycle.dispatches import finish_dispatch, prepare_dispatch
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.phases import PreparedPhase, finish_phase, prepare_phase
 from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.revisions import reviewed_texts, stamp_revised
 from squadron_gen.lifecycle.slices import select_plan
 from squadron_gen.lifecycle.summaries import restore_text
 from squadron_gen.runtime.actions.chores import Chore, warn
@@ -67,9 +68,14 @@ class Dispatch(Question):
 
     def perform(self, bench: Bench) -> Result:
         question = replace(self, prompt=self.message(bench), input=ABSENT)
+        workspace, brief = bench.workspace(self.cwd, self.env), self.brief
+        template = brief.next_review or (brief.feedback and brief.feedback.template)
+        template = template if bench.notes.iteration else None
+        before = reviewed_texts(workspace, template)
         result = Question.perform(question, bench)
         assert result.turn
         finish_dispatch(result.turn.reply)
+        warn(bench, stamp_revised(workspace, template, before))
         return replace(result, notes={"seeds": [], "model": self.model})
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import summaries
@@ -20,9 +20,15 @@ class _Condensing(Chore):
 
     history: History
     model: str | None
+    inputs: Mapping[str, Json] = field(default_factory=dict)
 
     def options(self) -> dict[str, Json]:
         return {"history": self.history, "model": self.model}
+
+    def values(self, bench: Bench) -> dict[str, Json]:
+        """What the template's placeholders stand for."""
+        project = bench.folder(self.cwd).name
+        return {"_project": project, **bench.notes.undeclared, **self.inputs}
 
     def _ask(self, bench: Bench, prompt: Callable[[History | None], str]) -> str:
         """Ask the conversation itself, or another agent about the run's record."""
@@ -41,7 +47,6 @@ class Summary(_Condensing):
     kind = "summary"
 
     template: str
-    inputs: Mapping[str, Json]
     emit: Sequence[Json]
 
     def options(self) -> dict[str, Json]:
@@ -51,11 +56,6 @@ class Summary(_Condensing):
             "inputs": self.inputs,
             "emit": self.emit,
         }
-
-    def values(self, bench: Bench) -> dict[str, Json]:
-        """What the template's placeholders stand for."""
-        project = bench.folder(self.cwd).name
-        return {"_project": project, **bench.notes.undeclared, **self.inputs}
 
     def perform(self, bench: Bench) -> Result:
         if self.template == "item-reset" and not (bench.history or bench.notes.seeds):
@@ -85,6 +85,7 @@ class Compact(_Condensing):
     instructions: str | None
 
     def options(self) -> dict[str, Json]:
+        # Stored fingerprints were made without the inputs, which a run cannot change.
         return {**super().options(), "instructions": self.instructions}
 
     def perform(self, bench: Bench) -> Result:
@@ -94,7 +95,7 @@ class Compact(_Condensing):
         reply = self._ask(
             bench,
             lambda record: summaries.prepare_compact(
-                workspace, self.instructions, record
+                workspace, self.instructions, self.values(bench), record
             ),
         )
         if not reply.strip():

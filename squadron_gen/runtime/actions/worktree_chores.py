@@ -69,4 +69,5 @@ class CloseWorktree(MergeWorktree):
         workspace, tree = self.workspace(bench), self.tree
         if worktrees.close(workspace, tree, self.label, discard=self.discard):
             warn(bench, [f'its work is not merged, and stays on "{tree.branch}"'])
+            return Result(COMPLETED, {"removed": tree.folder, "branch": tree.branch})
         return Result(COMPLETED, {"removed": tree.folder})

@@ -9,6 +9,7 @@ from squadron_gen.agents.protocol import Permissions
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.containers.fences import Fence
 from squadron_gen.runtime.gates.checkpoints import ask_before_passing_over
+from squadron_gen.runtime.notes import UNCOMMITTED
 from squadron_gen.runtime.place import Environment, Place
 from squadron_gen.runtime.result import FAILED, WAITING, Result
 from squadron_gen.runtime.retries import Retry
@@ -129,6 +130,7 @@ def _attempt(attempt: Attempt, kind: str, body: Callable[[Attempt], Result]) -> 
             stderr=failure.result.stderr,
             stops_run=failure.result.stops_run,
             is_rejection=failure.result.is_rejection,
+            notes={k: v for k, v in failure.result.notes.items() if k == UNCOMMITTED},
         )
         redo += failure.redo
     except Stopped as stop:

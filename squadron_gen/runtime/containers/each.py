@@ -9,6 +9,7 @@ from squadron_gen.runtime.actions.bookkeeping import ReportItems
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body, Ending, run_branches, settle
 from squadron_gen.runtime.containers.errands import beside, errand
+from squadron_gen.runtime.containers.failed_items import FailedItems
 from squadron_gen.runtime.containers.isolation import Isolate, Isolation
 from squadron_gen.runtime.containers.loops import (
     collect,
@@ -29,7 +30,14 @@ _DONE = ("passed", "accepted")
 
 class Each:
     def __init__(
-        self, attempt: Attempt, over: Json, limit: int, on_failure: OnItemFailure
+        self,
+        attempt: Attempt,
+        over: Json,
+        limit: int,
+        on_failure: OnItemFailure,
+        isolate: Isolate,
+        *,
+        set_aside: bool,
     ) -> None:
         self._attempt, self._limit, self._stops = attempt, limit, on_failure == "stop"
         # A turn must never see another turn's result as its own.
@@ -46,16 +54,19 @@ class Each:
         self._keys = [shorten(sources.key_of(item), 80) for item in items]
         self._scopes = [attempt.scope(str(n)) for n in range(len(items))]
         self._outcomes: dict[int, tuple[str, str]] = {}
+        self._isolation = Isolation(attempt, isolate)
+        shares_checkout = set_aside and not (isolate or self._stops)
+        self._failed = FailedItems(attempt, wanted=shares_checkout)
 
-    def run(self, turn: Callable[[Json, int], Body], isolate: Isolate) -> Result:
+    def run(self, turn: Callable[[Json, int], Body]) -> Result:
         attempt = self._attempt
-        isolation, own = Isolation(attempt, isolate), beside(attempt.scope())
+        own = beside(attempt.scope())
         # The report is written even when a failure lets no more of the items start.
         own.fence = attempt.outer.fence
         try:
             for batch in self._batches():
-                ready = [n for n in batch if self._is_ready(n, isolation)]
-                self._run_batch(ready, turn, isolation)
+                ready = [n for n in batch if self._is_ready(n)]
+                self._run_batch(ready, turn)
         except StepFailed as failure:
             self._write_report(own)
             redo = [*failure.redo, *(result.address for result in own.own.values())]
@@ -76,24 +87,24 @@ class Each:
             batch.append(position)
         yield batch
 
-    def _is_ready(self, position: int, isolation: Isolation) -> bool:
+    def _is_ready(self, position: int) -> bool:
         item, known = self._items[position], self._outcomes
         reason = item.get(sources.NOT_READY) if isinstance(item, dict) else None
         for other in self._needs[position]:
             if other in known and known[other][0] not in _DONE:
                 how = "failed" if known[other][0] == "flagged" else "was not run"
                 reason = reason or f"it depends on {self._keys[other]}, which {how}"
-            if branch := isolation.unmerged.get(self._scopes[other]):
+            if branch := self._isolation.unmerged.get(self._scopes[other]):
                 how = f'whose branch "{branch}" is not merged'
                 reason = reason or f"it depends on {self._keys[other]}, {how}"
         if reason:
             known[position] = "not_run", str(reason)
         return not reason
 
-    def _run_batch(
-        self, batch: list[int], turn: Callable[[Json, int], Body], isolation: Isolation
-    ) -> None:
-        attempt, scopes = self._attempt, self._scopes
+    def _run_batch(self, batch: list[int], turn: Callable[[Json, int], Body]) -> None:
+        attempt, scopes, isolation = self._attempt, self._scopes, self._isolation
+        for position in batch:
+            self._failed.begin(scopes[position])
         turns = isolation.apart([(scopes[n], turn(self._items[n], n)) for n in batch])
         endings = run_branches(attempt, turns, self._limit, fail_fast=self._stops)
         for position, ending in zip(batch, endings, strict=True):
@@ -105,6 +116,8 @@ class Each:
             self._note(position, failure)
             if failure and self._stops:
                 raise failure
+            if failure:
+                self._failed.set_aside(scope, key)
             attempt.outer.results |= numbered(scope, position)
 
     def _note(self, position: int, ending: Ending) -> None:
@@ -117,11 +130,12 @@ class Each:
             self._outcomes[position] = "accepted" if accepted else "passed", ""
 
     def _write_report(self, scope: Scope) -> None:
-        rows = []
+        rows, kept = [], self._isolation.kept | self._failed.kept
         for position in self._order:
             unreached = "not_run", "the step stopped before it was done"
             outcome, reason = self._outcomes.get(position, unreached)
             row = {"item": self._keys[position], "outcome": outcome}
-            rows.append(row | ({"reason": reason} if reason else {}))
+            more = {"reason": reason, "branch": kept.get(self._scopes[position])}
+            rows.append(row | {name: text for name, text in more.items() if text})
         name = self._attempt.id
         errand(f"{name} report")(scope, ReportItems(step=name, items=rows))

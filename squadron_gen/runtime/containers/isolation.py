@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from squadron_gen.lifecycle.git import described
 from squadron_gen.lifecycle.merging import some
 from squadron_gen.lifecycle.serial import from_json
 from squadron_gen.lifecycle.worktrees import Base, Worktree
@@ -43,6 +44,8 @@ class Isolation:
         self._trees: dict[Scope, tuple[Scope, Worktree]] = {}
         # The git branch that a branch's steps moved to, whose work was not merged.
         self.unmerged: dict[Scope, str] = {}
+        # The git branch on which the work of a branch that failed stays.
+        self.kept: dict[Scope, str] = {}
 
     def apart(self, branches: Sequence[tuple[Scope, Body]]) -> list[tuple[Scope, Body]]:
         """The branches, each to run in a worktree of the commit that is current now."""
@@ -85,7 +88,9 @@ class Isolation:
         if scope in self._trees:
             outside, tree = self._trees[scope]
             label = f"{self._id} ({label})"
-            _close(outside, CloseWorktree(tree=tree, label=label, discard=discard))
+            action = CloseWorktree(tree=tree, label=label, discard=discard)
+            if branch := _close(outside, action).get("branch"):
+                self.kept[scope] = branch
 
     def finish(
         self, scope: Scope, label: str, ending: Ending, *, fail_fast: bool
@@ -108,8 +113,9 @@ class Isolation:
 
 
 def _is_resolved(scope: Scope, tree: Worktree, label: str, paths: list[str]) -> bool:
+    into = described(tree.base.branch)
     prompt = (
-        f'{label} conflicts with "{tree.base.branch}" in {some(paths)}. Both sides are'
+        f"{label} conflicts with {into} in {some(paths)}. Both sides are"
         f" intact. Run `git merge {tree.branch}` in {tree.base.root}, resolve it, commit"
         " and approve. Reject to leave that branch unmerged."
     )

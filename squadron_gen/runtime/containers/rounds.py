@@ -9,7 +9,13 @@ from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.actions.chores import judged
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body
-from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, Result
+from squadron_gen.runtime.result import (
+    COMPLETED,
+    FAILED,
+    SKIPPED,
+    Result,
+    result_from_json,
+)
 from squadron_gen.runtime.signals import StepFailed, Waiting
 
 
@@ -49,8 +55,24 @@ class Rounds:
             scope.thread.restarts.subtract(
                 {name: scope.thread.restarts[name] for name in scope.own}
             )
-            scope.thread.notes = replace(scope.thread.notes, iteration=number)
+            scope.thread.notes = replace(
+                scope.thread.notes, iteration=number, subjects=self._subjects()
+            )
             yield number
+
+    def _subjects(self) -> frozenset[str]:
+        """Voided records count, since redoing a round does not undo its commit."""
+        journal = self.scope.session.journal
+        commits = [
+            record
+            for record in journal.every("step")
+            if record["type"] == "commit"
+            and record["address"].startswith(self.scope.path)
+        ]
+        if all(journal.get("step", record["address"]) is record for record in commits):
+            return frozenset()
+        outputs = (result_from_json(record["result"]).output for record in commits)
+        return frozenset(each["message"] for each in outputs if each and "sha" in each)
 
     def _addresses(self) -> list[str]:
         rows = list(self.scope.session.rows)
@@ -101,7 +123,7 @@ class Rounds:
 
     def run(self, body: Body) -> Result:
         scope, outer, step_id = self.scope, self._attempt.outer, self._attempt.id
-        around = scope.thread.notes.iteration
+        around = scope.thread.notes
         # An earlier go at this loop must not pass for this one.
         outer.adopt(step_id, {})
         try:
@@ -114,7 +136,9 @@ class Rounds:
                 )
             raise
         finally:
-            scope.thread.notes = replace(scope.thread.notes, iteration=around)
+            scope.thread.notes = replace(
+                scope.thread.notes, iteration=around.iteration, subjects=around.subjects
+            )
             # A default name inside must not hide the same one outside.
             inner = {n: r for n, r in scope.results.items() if n not in outer.own}
             outer.adopt(step_id, inner)

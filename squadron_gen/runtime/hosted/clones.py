@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.git import ask, git, head, snapshot
+from squadron_gen.lifecycle.git import ask, git, head
+from squadron_gen.lifecycle.staging import snapshot, untracked
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.values import Json
 
@@ -90,10 +91,10 @@ class Clone:
         files, at = snapshot(self._at), head(self._at)
         if not at:
             raise UserError("the present branch has no commit")
-        for row in self._git("diff-tree", "-r", at, files).split("\n"):
-            if row[8:14] == "160000":
-                name = row.partition("\t")[2]
-                raise UserError(f"{name} is a repository of its own, and has changed")
+        rows = self._git("diff-tree", "-r", at, files).split("\n")
+        moved = [row.partition("\t")[2] for row in rows if row[8:14] == "160000"]
+        if inner := [*moved, *untracked(self._at).repositories]:
+            raise UserError(f"{inner[0]} is a repository of its own, and has changed")
         pushed = self._git("ls-remote", "--tags", "--refs", "origin").split()
         known = set(zip(pushed[1::2], pushed[::2], strict=True))
         refs = self._refs("refs/heads", "refs/tags", "refs/stash")

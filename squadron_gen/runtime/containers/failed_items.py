@@ -1,0 +1,42 @@
+"""Set a failed item's changes aside, where the items of an `each` share one checkout."""
+
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.actions.setting_aside import NoteFiles, SetAside
+from squadron_gen.runtime.bench import Action
+from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.containers.errands import beside, errand
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.values import Json
+
+_NOTE, _SET_ASIDE = "note files", "set aside"
+_TASKS = {name: errand(name) for name in (_NOTE, _SET_ASIDE)}
+
+
+class FailedItems:
+    """Does nothing unless it is `wanted`, and the session really works in a repository."""
+
+    def __init__(self, attempt: Attempt, *, wanted: bool) -> None:
+        session = attempt.outer.session
+        is_real = session.reads_repository and not session.stand_in_for_verdict()
+        self._wanted, self._id = wanted and is_real, attempt.id
+        self._whole = attempt.scope()
+        self._before: dict[Scope, Json] = {}
+        # The git branch that has each failed item's changes.
+        self.kept: dict[Scope, str] = {}
+
+    def begin(self, item: Scope) -> None:
+        if self._wanted:
+            self._before[item] = self._run(_NOTE, item, NoteFiles())
+
+    def set_aside(self, item: Scope, key: str) -> None:
+        if before := self._before.get(item):
+            action = SetAside(label=f"{self._id} ({key})", **before)
+            if branch := self._run(_SET_ASIDE, item, action).get("branch"):
+                self.kept[item] = branch
+
+    def _run(self, name: str, item: Scope, action: Action) -> Json:
+        """A run that has gone past this point without the task does not take it up."""
+        record = item.session.journal.get("step", addresses.of_step(item.path, name, 1))
+        if self._whole.replaying and not record:
+            return {}
+        return _TASKS[name](beside(item), action)

@@ -1,0 +1,79 @@
+"""What no commit takes: files with keys, and repositories inside the tree."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from squadron_gen.lifecycle.commits import commit_all, dirty_tree_warning
+from tests.lifecycle.support import add_submodule, git, new_repository, tracked, write
+
+KEYS = [".env.local", ".env.production", "a b/.env", "deploy/prod.env", "id_rsa"]
+HARMLESS = [".env.example", ".env.local.sample", "id_rsa.pub", "environment.py"]
+ROUND = """
+- loop:
+    max: 1
+    commit_each_iteration: true
+    steps:
+      - {id: work, run: '%s'}
+"""
+APART = (
+    "- {id: all, parallel: {isolate: worktree, branches: {a: [{id: a, run: '%s'}]}}}"
+)
+
+
+def test_a_round_leaves_out_keys_and_says_so(play, sample):
+    before = tracked(sample)
+    for name in KEYS + HARMLESS:
+        write(sample, name, "KEY=swordfish\n")
+    write(sample, ".gitignore", "")
+    run = play(ROUND % "touch work")
+    assert tracked(sample) - before == {"work", *HARMLESS}
+    (warning,) = [text for text in run.notices if "left out" in text]
+    assert all(name in warning for name in KEYS)
+    assert dirty_tree_warning(sample) is None
+
+
+def test_no_review_is_shown_them(play, team, sample):
+    write(sample, ".env.local", "KEY=swordfish\n")
+    assert play("implement", slice="101").status == "completed"
+    assert "swordfish" not in team.prompts("review")[0]
+
+
+def test_one_that_was_added_on_purpose_is_committed_from_then_on(play, sample):
+    run = play(ROUND % "echo A=1 > .env.test; git add .env.test")
+    assert any(".env.test" in text and "staged" in text for text in run.notices)
+    assert not play(ROUND % "echo A=2 > .env.test").notices
+    assert git(sample, "show", "HEAD:.env.test") == "A=2"
+
+
+@pytest.mark.parametrize("command", ["git clone -q . lib/x", "git init -q lib/x"])
+def test_a_repository_inside_the_tree_is_left_out(play, sample, command):
+    before = tracked(sample)
+    run = play(ROUND % f"{command}; touch lib/work")
+    assert tracked(sample) - before == {"lib/work"}
+    assert any("lib/x" in text and "git submodule add" in text for text in run.notices)
+
+
+def test_edits_inside_a_submodule_are_reported(play, sample):
+    add_submodule(sample, new_repository(sample, "lib"), "lib")
+    run = play(ROUND % "echo more >> lib/file; touch work")
+    assert run.status == "completed" and "work" in tracked(sample)
+    assert any("inside the submodule lib" in text for text in run.notices)
+
+
+def test_keys_made_in_a_worktree_outlast_it(play, sample):
+    run = play(APART % "echo KEY=1 > .env.local; touch work")
+    assert sample.exists("work") and ".env.local" not in tracked(sample)
+    (moved,) = [
+        text.partition(" moved to ")[2] for text in run.notices if "moved" in text
+    ]
+    assert Path(moved, ".env.local").read_text() == "KEY=1\n"
+
+
+def test_every_name_of_a_file_is_committed(repo):
+    names = [b"caf\xe9", "é".encode(), b'"q"', b"a\nb", b":(top)x", b"*", b"-n", b"x "]
+    for name in names:
+        (repo.folder / os.fsdecode(name)).touch()
+    assert commit_all(repo, "All").committed
+    assert len(tracked(repo)) == len(names) and not git(repo, "status", "--porcelain")
