@@ -93,9 +93,8 @@ class Prerequisites:
                 if found.thresholds:
                     templates.with_floors(found.thresholds, judge)
                 if self._plans_stand:
-                    own = {
-                        k: v for k, v in options.items() if k not in ("model", "judge")
-                    }
+                    apart = ("model", "fallback", "judge")
+                    own = {k: v for k, v in options.items() if k not in apart}
                     inputs = value(MapOf(own))
                     inputs = {**self._undeclared, **inputs.pop("inputs", {}), **inputs}
                     reviews.check_review(workspace, name, inputs, judge)

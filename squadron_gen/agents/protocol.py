@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from squadron_gen.values import Json
 
-Permissions = Literal["read-only", "edit", "full"]
+Permissions = Literal["none", "read-only", "edit", "full"]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from squadron_gen.capabilities import BUILT_IN, ENTRY_POINT_GROUP
 from squadron_gen.compiler.chores import permissions
 from squadron_gen.compiler.context import Context
+from squadron_gen.compiler.fallback import fallback_option
 from squadron_gen.compiler.model import Ask, Value
 from squadron_gen.compiler.outline import NEAR_MISS
 from squadron_gen.compiler.reply_schemas import check_reply_schema
@@ -26,6 +27,7 @@ def lower_spawn(context: Context) -> Ask:
     options: dict[str, Value] = {
         name: read.text(config[key]) for key, name in _TEXTS.items() if config[key]
     }
+    options |= fallback_option(config, read)
     options |= context.constants({key: key for key in _WORDS}) | permissions(context)
     attachments = tuple(
         {name: read.text(item[key]) for key, name in _ATTACHMENT.items() if item[key]}

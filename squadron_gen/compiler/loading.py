@@ -8,6 +8,7 @@ from squadron_gen import limits
 from squadron_gen.compiler import squadron, squid
 from squadron_gen.compiler.agent_steps import check_adapter
 from squadron_gen.compiler.checks import check_pipeline
+from squadron_gen.compiler.fallback import fallback_option
 from squadron_gen.compiler.hosting import lower_hosting
 from squadron_gen.compiler.long_form import shorten_steps
 from squadron_gen.compiler.model import (
@@ -163,6 +164,7 @@ def _options(root: Item, read: Reader) -> dict[str, Value]:
     options: dict[str, Value] = {
         key: read.text(root[key]) for key in ("cwd", "agent", "model") if root[key]
     }
+    options |= fallback_option(root, read)
     for key, name in ("onError", "on_error"), ("permissions", "permissions"):
         if root[key]:
             options[name] = Const(root[key].text)

@@ -285,7 +285,7 @@ class Pipeline:
     params: Mapping[str, Param]
     steps: Steps
     env: Mapping[str, Value]
-    # `cwd`, `on_error`, `agent`, `model` and `permissions`, where set.
+    # `cwd`, `on_error`, `agent`, `model`, `fallback` and `permissions`, where set.
     options: Mapping[str, Value]
     budget: Mapping[str, float]
     # Each secret's variable, and its Prefect block if it has one.

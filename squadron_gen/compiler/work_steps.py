@@ -3,6 +3,7 @@
 from squadron_gen.compiler import chores
 from squadron_gen.compiler.chores import SUBJECTS, recall, settings, written
 from squadron_gen.compiler.context import Context
+from squadron_gen.compiler.fallback import fallback_option
 from squadron_gen.compiler.model import (
     Ask,
     Chore,
@@ -86,13 +87,15 @@ def _review(
     }
     if floors:
         options["judge"] = MapOf(floors)
-    return Chore("review", (template,), options | model)
+    options |= model | fallback_option(config, context.read)
+    return Chore("review", (template,), options)
 
 
 def lower_dispatch(context: Context) -> Ask:
     config = context.config
     prompt = settings(context, config, "prompt").get("prompt", Const(""))
-    options = settings(context, config, "model") | chores.permissions(context)
+    options = settings(context, config, "model") | fallback_option(config, context.read)
+    options |= chores.permissions(context)
     in_loop = chores.loop_around(context.entry)
     if in_loop or prompt == Const("") or config["feedback"] or config["artifact"]:
         options["feedback"] = recall(context, "last_review")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from squadron_gen.compiler.model import (
+    Ask,
     Branch,
     Call,
     Chore,
@@ -235,6 +236,9 @@ def _label(step: Step) -> str:
         for chore in chores
         if chore.kind in _NAMED
     ]
+    for asker in [step.action] if isinstance(step.action, Ask) else chores:
+        if isinstance(models := asker.options.get("fallback"), ListOf) and models.items:
+            more.append(f"fallback: {', '.join(map(spell, models.items))}")
     return f"{label} ({', '.join(more)})" if more else label
 
 

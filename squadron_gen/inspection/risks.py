@@ -19,7 +19,7 @@ from squadron_gen.inspection.markup import code
 from squadron_gen.inspection.spelling import spell
 
 # With none set, a step has `edit`, or whatever the pipeline that calls its file has.
-_LEVELS = ("read-only", "edit", None, "full")
+_LEVELS = ("none", "read-only", "edit", None, "full")
 _LONGEST_QUOTE = 100
 _HOSTING = {
     "deploy.secrets": (Level.POWER, "New secret"),
@@ -169,7 +169,7 @@ def _of_powers(
         return
     granted = code(now.permissions) if now.permissions else "the default permissions"
     if not was or not (is_agent(was.step) or isinstance(was.step.action, Call)):
-        if is_agent(now.step) and now.permissions != "read-only":
+        if is_agent(now.step) and now.permissions not in ("none", "read-only"):
             yield Risk(Level.POWER, "New agent", f"{name} has {granted}")
     elif _LEVELS.index(now.permissions) > _LEVELS.index(was.permissions):
         before = code(was.permissions) if was.permissions else "the default"

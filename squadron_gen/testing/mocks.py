@@ -88,7 +88,10 @@ def result_of(
         notes |= {"seeds": [as_text(output)]} if "rotate" in action.emit else {}
     elif action.kind in ("dispatch", "phase"):
         notes = {"seeds": []}
-    return Result(COMPLETED, output, notes=notes)
+    if not isinstance(action, Question):
+        return Result(COMPLETED, output, notes=notes)
+    reply = mock["stdout"].text if mock and mock["stdout"] else as_text(output)
+    return Result(COMPLETED, output, reply, notes=notes)
 
 
 def _usual_output(action: Action) -> Json:
@@ -181,6 +184,8 @@ def mock_of(kind: str, result: Result) -> Json:
             "stderr": result.stderr or ABSENT,
             "exitCode": result.exit_code or ABSENT,
         }
+    elif result.stdout not in (ABSENT, as_text(result.output)):
+        mock["stdout"] = result.stdout
     if mock.get("status") or not result.verdict:
         return plain({"output": result.output, **mock})
     found = {"verdict": result.verdict.value}

@@ -20,6 +20,8 @@ def check(layout: Layout, report: Report) -> None:
             report.warn(
                 ref.span, message, f"for its output's key, write ${name}.json.approved"
             )
+        elif ref.field == "stdout" and isinstance(action, Ask):
+            continue
         elif ref.field in ("stdout", "stderr") and not isinstance(action, Shell):
             message = f'"{name}" is not a command, so it has no {ref.field}'
             report.warn(ref.span, message, f"read ${name}.output")

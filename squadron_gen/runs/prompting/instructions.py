@@ -27,6 +27,7 @@ _WHEN = {
     "unticked": "If the slice has tasks that are not ticked, or has none",
 }
 _LIMITS = {
+    "none": "\n\nAnswer without using any tool.",
     "read-only": "\n\nChange no file, and run no command.",
     "edit": "\n\nYou may edit files. Run no command.",
     "full": "",
