@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.agents import routing
-from squadron_gen.agents.readiness import Need, needs
+from squadron_gen.agents import catalog, routing
+from squadron_gen.agents.need import Need
+from squadron_gen.agents.readiness import needs
 from squadron_gen.capabilities import BUILT_IN
 from squadron_gen.compiler import model
 from squadron_gen.config import get_setting
@@ -47,9 +48,7 @@ class Survey(NamedTuple):
         for use in self.uses:
             for need in use.needs:
                 steps.setdefault(need, []).append(use.step)
-        return [
-            _complaint(need, names) for need, names in steps.items() if not need.present
-        ]
+        return [_complaint(need, names) for need, names in steps.items() if need.blocks]
 
     def payers(self) -> list[str]:
         routes = (use.route for use in self.uses if use.route)
@@ -158,6 +157,13 @@ def _uses(
         else:
             agent = setting("agent", inherited=True)
             routes = [routing.route_spawn(agent, chosen, here.env, here.folder)]
+        own = options.get("fallback") or here.pipeline.options.get("fallback")
+        agent = routes[0].adapter if kind == "spawn" else None
+        for each in own.items if isinstance(own, model.ListOf) else ():
+            with suppress(OnlyAtRunTime):
+                if name := as_text(here.value(each)):
+                    route = routing.route_fallback(agent, name, here.env, here.folder)
+                    routes += [route] * (route not in routes)
     except OnlyAtRunTime:
         return [Use(step, None, [], here.env)]
     except UserError as error:
@@ -169,8 +175,13 @@ def _uses(
 
 
 def survey_machine(cwd: Path) -> Survey:
-    """What each built-in adapter needs, whatever the pipeline."""
+    """What each built-in adapter and each cloud needs, whatever the pipeline."""
     env = routing.with_dotenv(os.environ, cwd)
     small = {"anthropic": "haiku", "claude-code": "haiku", "openai": "gpt54-nano"}
     routes = [routing.route_spawn(name, small.get(name), env, cwd) for name in BUILT_IN]
-    return Survey([Use(r.adapter, r, needs(r, env, cwd), env) for r in routes], [], [])
+    uses = [Use(r.adapter, r, needs(r, env, cwd), env) for r in routes]
+    for name, profile in catalog.profiles().entries.items():
+        if profile.cloud:
+            route = routing.route_cloud(name, env)
+            uses.append(Use(name, route, needs(route, env, cwd), env))
+    return Survey(uses, [], [])

@@ -1,100 +1,108 @@
 """The `anthropic` adapter: Claude through the Messages API, with our own tools."""
 
 import json
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import anthropic
 import httpx2
 from anthropic.types import Message
 
-from squadron_gen.agents import catalog, wording
+from squadron_gen.agents import catalog, failures, wording
+from squadron_gen.agents.anthropic_clients import make_client
 from squadron_gen.agents.attachments import unpack
-from squadron_gen.agents.patience import Transient
-from squadron_gen.agents.pricing import Tokens
-from squadron_gen.agents.protocol import AgentError, Reply, Request
-from squadron_gen.agents.routing import key_variable
-from squadron_gen.agents.tool_loop import (
+from squadron_gen.agents.conversation import as_prose
+from squadron_gen.agents.model_api import (
     INSTRUCTIONS,
+    NOTHING,
     Bill,
+    ModelApi,
     Said,
     ToolCall,
     ambient_headers,
-    converse,
-    http_failure,
-    unreachable,
 )
-from squadron_gen.agents.tools import Outcome, offered
-from squadron_gen.values import Json, dig
+from squadron_gen.agents.model_specs import spec_of
+from squadron_gen.agents.pricing import Tokens
+from squadron_gen.agents.protocol import AgentError, Reply, Request
+from squadron_gen.agents.schema_limits import ANTHROPIC, enforced_schema
+from squadron_gen.agents.tool_loop import converse
+from squadron_gen.agents.tools import Outcome
+from squadron_gen.values import Json
 
-_HOST = "https://api.anthropic.com"
+# For a model whose own limit is unknown.
 _MAX_TOKENS = 32_000
 _CACHED = {"cache_control": {"type": "ephemeral"}}
-_FAILURES = {
-    None: wording.CUT,
-    "max_tokens": wording.TRUNCATED,
-    "refusal": wording.REFUSAL,
-}
-# Models up to 4.5 take a number of tokens to think with, and no level of effort.
-_BUDGETED = re.compile(r"claude-(3|[a-z]+-4(-[0-5])?(-\d{8})?$)")
-# Those before 4.5 have no structured output.
-_NO_FORMATS = re.compile(r"claude-(3|[a-z]+-4(-[0-4])?(-\d{8})?$)")
+_LEAST_BUDGET = 1024
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576}
+_THINKING = ("thinking", "redacted_thinking")
 
 
 def ask(request: Request) -> Reply:
-    return converse(_Messages(request), request)
+    with _login_errors():
+        return converse(_Messages(request))
 
 
-class _Messages:
+@contextmanager
+def _login_errors() -> Iterator[None]:
+    """The clouds' libraries are extras, so their errors cannot be imported."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.startswith(("botocore", "google.auth")):
+            raise AgentError(f"cannot sign in to the cloud: {error}") from None
+        raise
+
+
+class _Messages(ModelApi):
     def __init__(self, request: Request) -> None:
-        self._request = request
+        super().__init__(request, spec_of(request))
         profile = catalog.profiles()[request.profile or "sdk"]
-        key = request.env.get(key_variable("anthropic", request.profile) or "")
-        url = profile.url(request.env) or request.env.get("ANTHROPIC_BASE_URL")
         # This process's headers for its Anthropic account are for no other host.
-        private = (
-            ambient_headers("ANTHROPIC_CUSTOM_HEADERS") if profile.base_url else []
-        )
-        self._has_formats = not (
-            profile.base_url or _NO_FORMATS.match(request.model or "")
-        )
+        is_other = profile.base_url or profile.cloud
+        private = ambient_headers("ANTHROPIC_CUSTOM_HEADERS") if is_other else []
         self._omitted = dict.fromkeys(private, anthropic.omit)
-        self._client = anthropic.AsyncAnthropic(
-            # With no key at all, the SDK would look for one in this process.
-            api_key=(key or "none").strip(),
-            base_url=url or _HOST,
-            default_headers=profile.default_headers,
-            timeout=request.timeout + 1,
-            max_retries=0,
-            # A redirect would carry the key to another host.
-            http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
+        usual = "never" if profile.base_url and not profile.cloud else "always"
+        when = self.spec.structured_output or usual
+        if when == "always" or (when == "without-tools" and not self.tools):
+            self.schema = enforced_schema(request, ANTHROPIC)
+        # Thinking counts against this, so anything below the limit could cut a reply.
+        self._max_tokens = (
+            request.max_output_tokens or self.spec.output_limit or _MAX_TOKENS
         )
+        self._thinking = self._thinking_options()
+        with failures.proxy_errors():
+            self._client = make_client(profile, request)
 
-    def question(self) -> Json:
-        text, media = unpack(self._request)
+    def question(self, note: str = "") -> Json:
+        text, media = unpack(self.request)
         blocks = [each.claude_block() for each in media]
-        return {"role": "user", "content": [*blocks, {"type": "text", "text": text}]}
+        return {"role": "user", "content": [*blocks, _text(text + note)]}
 
-    async def call(self, messages: list[Json], bill: Bill) -> Said:
+    async def call(self, messages: list[Json], bill: Bill, plain: bool) -> Said:
         message: Message | None = None
+        sent = [_in_blocks(each, has_tools=bool(self.tools)) for each in messages]
         try:
             async with self._client.messages.stream(
-                messages=messages, **self._options()
+                messages=sent if plain else _marked_for_cache(sent),
+                **self._options(plain),
             ) as stream:
                 async for _ in stream:
                     message = stream.current_message_snapshot
                     bill.tokens = _tokens(message)
         except anthropic.APIStatusError as error:
-            raise _failure(error) from None
+            body = error.body or error.message
+            if error.status_code == 200:
+                raise failures.stream_failure(body) from None
+            wait = error.response.headers.get("retry-after")
+            raise failures.http_failure(error.status_code, body, wait) from None
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
             if message is None:
-                raise unreachable(self._client.base_url, error) from None
-            raise AgentError(f"{wording.CUT}: {error}") from None
+                raise failures.unreachable(self._client.base_url, error) from None
+            raise failures.cut_off(error) from None
         except ValueError as error:
             raise AgentError(f"the model's reply is malformed: {error}") from None
         if message is None:
-            raise AgentError(wording.CUT)
+            raise failures.cut_off()
         return _said(message)
 
     def results(self, outcomes: Sequence[tuple[ToolCall, Outcome]]) -> list[Json]:
@@ -109,33 +117,89 @@ class _Messages:
         ]
         return [{"role": "user", "content": blocks}]
 
+    def change_results(self, message: Json, change: Callable[[str], str]) -> Json:
+        blocks = [
+            (
+                block | {"content": change(block["content"])}
+                if block["type"] == "tool_result"
+                else block
+            )
+            for block in _blocks(message)
+        ]
+        return message | {"content": blocks}
+
+    def without_signed_thinking(self, message: Json) -> Json:
+        kept = [block for block in _blocks(message) if block["type"] not in _THINKING]
+        return message | {"content": kept or [_text(NOTHING)]}
+
     async def close(self) -> None:
         await self._client.close()
 
-    def _options(self) -> Json:
-        request = self._request
+    def _options(self, plain: bool) -> Json:
         options: Json = {
-            "model": request.model,
+            "model": self.request.model,
             "extra_headers": self._omitted,
-            "max_tokens": request.max_output_tokens or _MAX_TOKENS,
-            # One cache entry for the tools and instructions, one for the conversation.
-            "system": [{"type": "text", "text": INSTRUCTIONS, **_CACHED}],
-            **_CACHED,
+            "max_tokens": self._max_tokens,
+            # The tools and instructions have a cache entry of their own, for all steps.
+            "system": [_text(INSTRUCTIONS) | _CACHED],
+            **self._thinking,
         }
-        for name, description, schema in offered(request):
+        for name, description, schema in () if plain else self.tools:
             tool = {"name": name, "description": description, "input_schema": schema}
             options.setdefault("tools", []).append(tool)
-        if (level := request.thinking) == "off":
-            options["thinking"] = {"type": "disabled"}
-        elif level in _BUDGETS and _BUDGETED.match(request.model or ""):
-            options["thinking"] = {"type": "enabled", "budget_tokens": _BUDGETS[level]}
-        elif level:
-            options["thinking"] = {"type": "adaptive"}
-            options["output_config"] = {"effort": level.replace("minimal", "low")}
-        if request.reply_format and self._has_formats:
-            wanted = {"type": "json_schema", "schema": request.reply_format}
-            options.setdefault("output_config", {})["format"] = wanted
+        if self.schema and not plain:
+            wanted = {"format": {"type": "json_schema", "schema": self.schema}}
+            options["output_config"] = options.get("output_config", {}) | wanted
         return options
+
+    def _thinking_options(self) -> Json:
+        if not (level := self.request.thinking):
+            return {}
+        if level == "off":
+            return {"thinking": {"type": "disabled"}}
+        if self.spec.thinking != "budget":
+            effort = {"effort": level.replace("minimal", "low")}
+            return {"thinking": {"type": "adaptive"}, "output_config": effort}
+        # A quarter of the reply's tokens is kept for the answer.
+        budget = min(_BUDGETS.get(level, _MAX_TOKENS), self._max_tokens * 3 // 4)
+        if budget < _LEAST_BUDGET:
+            self.request.warn(
+                f"thinking is off, since a max_output_tokens of {self._max_tokens} "
+                f"has no room for the least, which is {_LEAST_BUDGET} tokens"
+            )
+            return {}
+        return {"thinking": {"type": "enabled", "budget_tokens": budget}}
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _blocks(message: Json) -> list[Json]:
+    content = message["content"]
+    return [_text(content)] if isinstance(content, str) else list(content)
+
+
+def _in_blocks(message: Json, *, has_tools: bool) -> Json:
+    """With no tools on offer, earlier calls and their results go as text."""
+    blocks = [
+        (
+            block
+            if has_tools or block["type"] not in ("tool_use", "tool_result")
+            else _text(as_prose({"role": "tool", "content": [block]}))
+        )
+        for block in _blocks(message)
+    ]
+    return message | {"content": blocks}
+
+
+def _marked_for_cache(messages: list[Json]) -> list[Json]:
+    """Mark the end of this request, and of the last one, which may be many blocks back."""
+    marked = list(messages)
+    for place in [n for n, each in enumerate(messages) if each["role"] == "user"][-2:]:
+        *blocks, last = messages[place]["content"]
+        marked[place] = messages[place] | {"content": [*blocks, last | _CACHED]}
+    return marked
 
 
 def _tokens(message: Message) -> Tokens:
@@ -149,8 +213,21 @@ def _tokens(message: Message) -> Tokens:
 
 
 def _said(message: Message) -> Said:
-    if (reason := message.stop_reason) not in ("end_turn", "stop_sequence", "tool_use"):
-        raise AgentError(_FAILURES.get(reason, f"the model stopped early: {reason}"))
+    text = "".join(block.text for block in message.content if block.type == "text")
+    stopped = f"the model stopped early: {message.stop_reason}"
+    match message.stop_reason:
+        case None:
+            raise failures.cut_off()
+        case "max_tokens":
+            raise failures.Truncated(text)
+        case "refusal":
+            raise AgentError(wording.REFUSAL)
+        case "model_context_window_exceeded":
+            raise failures.ContextOverflow(stopped)
+        case "schema_enforcement_failed":
+            raise failures.SchemaRefused(stopped)
+        case reason if reason not in ("end_turn", "stop_sequence", "tool_use"):
+            raise AgentError(stopped)
     blocks: list[Json] = []
     calls = []
     for block in message.content:
@@ -159,15 +236,4 @@ def _said(message: Message) -> Said:
         # The API refuses to be sent an empty text, or an empty message.
         if block.type != "text" or block.text.strip():
             blocks.append(block.model_dump(mode="json", exclude_none=True))
-    text = "".join(block.text for block in message.content if block.type == "text")
-    return Said({"role": "assistant", "content": blocks or "[Nothing]"}, text, calls)
-
-
-def _failure(error: anthropic.APIStatusError) -> AgentError:
-    detail = str(dig(error.body, "error.message") or error.message)
-    # An error inside a stream comes with the stream's own status, 200.
-    if error.status_code == 200:
-        passing = dig(error.body, "error.type") in ("overloaded_error", "api_error")
-        return (Transient if passing else AgentError)(f"{wording.CUT}: {detail}")
-    wait = error.response.headers.get("retry-after")
-    return http_failure(error.status_code, detail, wait)
+    return Said({"role": "assistant", "content": blocks or NOTHING}, text, calls)

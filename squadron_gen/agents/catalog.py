@@ -1,9 +1,10 @@
-"""Aliases, profiles, pools and prices: the built-in tables under the user's."""
+"""Aliases, models, profiles, pools and prices: the built-in tables under the user's."""
 
 import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from typing import Annotated, Generic, Literal, Self, TypeVar, get_args
 
@@ -12,10 +13,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from squadron_gen.config import read_toml
 from squadron_gen.errors import UserError, closest, suggest
 from squadron_gen.folders import config_dir
+from squadron_gen.values import Json
 
 Tier = Literal["free", "cheap", "moderate", "expensive", "subscription"]
 Effort = Literal["none", "low", "medium", "high", "xhigh"]
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Level = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Cloud = Literal["bedrock", "vertex", "foundry", "azure"]
+_Count = Annotated[int, Field(gt=0)]
 _Name = Annotated[str, Field(min_length=1)]
 _RAW_IDS = {
     "sdk": re.compile(r"claude-"),
@@ -50,16 +55,32 @@ class Price(Rates):
     long: LongRates | None = None
 
 
-class Alias(_Entry):
+class ModelSpec(_Entry):
+    """What a model takes. None is unknown, and the request then goes as it was asked."""
+
+    api: Literal["chat", "responses", "responses-to-reason"] | None = None
+    efforts: tuple[Level, ...] | None = None
+    thinking: Literal["adaptive", "budget"] | None = None
+    context_window: _Count | None = None
+    output_limit: _Count | None = None
+    output_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None
+    structured_output: Literal["always", "without-tools", "never"] | None = None
+    cache_control: bool | None = None
+    truncates_input: bool | None = None
+
+
+class Alias(ModelSpec):
     """A short name for a model under a profile."""
 
     profile: _Name
     model: _Name
     effort: Effort | None = None
-    max_output_tokens: Annotated[int, Field(gt=0)] | None = None
+    max_output_tokens: _Count | None = None
     tool_use: bool = True
     cost_tier: Tier | None = None
     pricing: Price | None = None
+    # The id that the alias stood for until its vendor withdrew it.
+    retired: str | None = None
     private: bool | None = None
     notes: str = ""
 
@@ -68,12 +89,20 @@ class Profile(_Entry):
     """An account at a provider, which is Squadron's name for one or an adapter's."""
 
     provider: _Name
+    cloud: Cloud | None = None
     base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
     base_url_env: str | None = None
     api_key_env: str | None = None
     default_headers: dict[str, str] = {}
     auth_type: Literal["api_key", "session", "oauth"] = "api_key"
     description: str = ""
+
+    @model_validator(mode="after")
+    def _cloud_fits(self) -> Self:
+        wanted = "openai" if self.cloud == "azure" else "anthropic"
+        if self.cloud and self.provider != wanted:
+            raise ValueError(f'the provider of {self.cloud} is "{wanted}"')
+        return self
 
     def url(self, env: Mapping[str, str]) -> str | None:
         """The address that replaces the provider's own, if any."""
@@ -133,6 +162,16 @@ def prices() -> Table[Price]:
     return _load("models.toml", "prices", Price, "price")
 
 
+def model_specs() -> Table[ModelSpec]:
+    """By pattern, with the user's in place of any built-in one of the same name."""
+    return _load("models.toml", "models", ModelSpec, "model")
+
+
+def built_in_model_specs() -> dict[str, ModelSpec]:
+    listed = _built_in("models.toml")["models"]
+    return {name: ModelSpec.model_validate(each) for name, each in listed.items()}
+
+
 def profiles() -> Table[Profile]:
     return _load("providers.toml", "profiles", Profile, "profile")
 
@@ -168,8 +207,13 @@ def unknown_model(model: str) -> UserError:
     return UserError(f"{aliases().missing(model)}. Write any other model as PROFILE:ID")
 
 
+@cache
+def _built_in(file: str) -> dict[str, Json]:
+    return tomllib.loads((files("squadron_gen.agents") / file).read_text("utf-8"))
+
+
 def _load(file: str, section: str, kind: type[E], noun: str) -> Table[E]:
-    built_in = tomllib.loads((files("squadron_gen.agents") / file).read_text("utf-8"))
+    built_in = _built_in(file)
     path = config_dir() / file
     document = read_toml(path).unwrap()
     if unknown := sorted(document.keys() - built_in.keys()):

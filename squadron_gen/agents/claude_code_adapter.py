@@ -5,11 +5,13 @@ import os
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from squadron_gen.agents import wording
 from squadron_gen.agents.attachments import Media
-from squadron_gen.agents.patience import Patience
+from squadron_gen.agents.failures import Unavailable, program_failure
+from squadron_gen.agents.patience import TRIES_BEFORE_FALLBACK, Patience
 from squadron_gen.agents.pricing import Tokens, find_price, priced
 from squadron_gen.agents.program import Launch, SessionGone, crashed, hold_session
 from squadron_gen.agents.protocol import (
@@ -20,6 +22,7 @@ from squadron_gen.agents.protocol import (
     Request,
     Usage,
 )
+from squadron_gen.agents.schema_limits import ANTHROPIC, enforced_schema
 from squadron_gen.errors import suggest
 from squadron_gen.values import Json, dig
 
@@ -28,6 +31,7 @@ _WRITERS = "Edit,Write,NotebookEdit"
 _CHANGING = {*_WRITERS.split(","), "Bash"}
 _CONFINED = ["--strict-mcp-config", "--permission-mode"]
 _PERMISSIONS = {
+    "none": [*_CONFINED, "dontAsk", "--tools="],
     "read-only": [*_CONFINED, "dontAsk", f"--tools={_READERS}"],
     "edit": [*_CONFINED, "acceptEdits", f"--tools={_READERS},{_WRITERS}"],
     # Not bypassPermissions, which is refused to root and so in most containers.
@@ -38,6 +42,8 @@ _PERMISSIONS = {
 }
 # Left alone it would ask the model to go on, and give only the last piece as its reply.
 _FAILURES = {"max_tokens": wording.TRUNCATED, "refusal": wording.REFUSAL}
+# It asks for the reply as a tool's input, which has to be an object.
+_SCHEMAS = replace(ANTHROPIC, object_root=True)
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
@@ -51,7 +57,8 @@ class _ClaudeCode(Launch):
         self._meter = _Meter(request)
         self._gate = scratch / "gate"
         self._held_back = False
-        self._changes: dict[str, str] = {}
+        self._calls: dict[str, Json] = {}
+        self._schema = enforced_schema(request, _SCHEMAS)
         self._result: Json = None
         self._said = ""
         self._replies: list[str] = []
@@ -66,8 +73,8 @@ class _ClaudeCode(Launch):
             arguments.append(f"--model={request.model}")
         if request.agent_id:
             arguments.append(f"--agent={request.agent_id}")
-        if request.reply_format:
-            arguments.append(f"--json-schema={json.dumps(request.reply_format)}")
+        if self._schema:
+            arguments.append(f"--json-schema={json.dumps(self._schema)}")
         if request.thinking == "off":
             env["MAX_THINKING_TOKENS"] = "0"
         elif request.thinking:
@@ -147,18 +154,17 @@ class _ClaudeCode(Launch):
     def _on_block(self, block: Json) -> None:
         if block.get("type") == "tool_use":
             self.worked = True
-            subject = dig(block, "input.file_path") or dig(block, "input.command") or ""
-            label = f"{block['name']} {subject}".strip()
-            self.request.log(wording.excerpt(label, 200))
-            if block["name"] in _CHANGING:
-                self._changes[block["id"]] = label
-        elif block.get("is_error") and "No such tool" in str(block.get("content")):
-            # A call to a tool that was taken away is not among its own denials.
-            self._refuse(block["tool_use_id"])
+            self._calls[block["id"]] = block
+            self.request.log(wording.excerpt(_label(block), 200))
+        elif call := self._calls.get(block.get("tool_use_id")):
+            result = str(block.get("content"))
+            if block.get("is_error") and "No such tool" in result:
+                # A call to a tool that was taken away is not among its own denials.
+                self._refuse(call)
+            self.on_result(call["name"], json.dumps(call.get("input")), result)
 
-    def _refuse(self, call: str) -> None:
-        if call in self._changes:
-            self.refused.append(self._changes[call])
+    def _refuse(self, call: Json) -> None:
+        self.denied(_label(call), is_change=call["name"] in _CHANGING)
 
     def _on_retry(self, event: Json) -> None:
         status = event.get("error_status")
@@ -168,28 +174,36 @@ class _ClaudeCode(Launch):
         has_key = any(map(self.request.env.get, _KEYS))
         if status in (401, 403) and (has_key or event["attempt"] > 1):
             raise AgentError(fault)
+        if self.request.has_fallback and event["attempt"] >= TRIES_BEFORE_FALLBACK:
+            raise Unavailable(fault)
         self.patience.last_fault = fault
         self.request.log(f"{fault}; trying again")
 
     def _conclude(self, result: Json) -> str:
         for denial in result.get("permission_denials") or ():
-            self._refuse(denial["tool_use_id"])
+            self._refuse({"name": denial["tool_name"], "input": denial["tool_input"]})
         text: str = result.get("result") or ""
         if result.get("is_error"):
             cause = text or "; ".join(result.get("errors") or [result["subtype"]])
             cut = result.get("api_error") == "unexpected_response"
             lead = wording.CUT if cut else "claude-code failed"
-            raise AgentError(f"{lead}: {wording.excerpt(cause)}")
+            message = f"{lead}: {wording.excerpt(cause)}"
+            raise program_failure(message, result.get("api_error_status"))
         if result.get("terminal_reason") == "hook_stopped":
             if self._held_back:
                 raise OutOfBudget
             raise AgentError("one of Claude Code's hooks stopped it before its reply")
         if result.get("structured_output") is not None:
             return json.dumps(result["structured_output"], ensure_ascii=False)
-        if self.request.reply_format and self._replies:
+        if self._schema and self._replies:
             # After prose it asks once more, and the second reply may only point back.
             return "\n\n".join(dict.fromkeys(self._replies))
         return text
+
+
+def _label(call: Json) -> str:
+    subject = dig(call, "input.file_path") or dig(call, "input.command") or ""
+    return f"{call['name']} {subject}".strip()
 
 
 class _Meter:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from squadron_gen.agents import wording
 from squadron_gen.agents.attachments import PDF, Media
-from squadron_gen.agents.patience import Patience, Transient
+from squadron_gen.agents.failures import Transient, Unavailable, program_failure
+from squadron_gen.agents.patience import Patience
 from squadron_gen.agents.pricing import Tokens, find_price, priced
 from squadron_gen.agents.program import (
     Launch,
@@ -17,10 +18,17 @@ from squadron_gen.agents.program import (
     hold_session,
 )
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Usage
+from squadron_gen.agents.schema_limits import OPENAI, enforced_schema
 from squadron_gen.values import Json, dig
 
+_TOOL_FEATURES = ("shell_tool", "multi_agent", "apps", "plugins")
 # A user's rules can let a command out of the sandbox, so only `full` keeps them.
 _PERMISSIONS = {
+    "none": [
+        *("--sandbox=read-only", "--ignore-rules"),
+        *("--config", 'web_search="disabled"'),
+        *(f"--disable={name}" for name in _TOOL_FEATURES),
+    ],
     "read-only": ["--sandbox=read-only", "--ignore-rules"],
     "edit": ["--sandbox=workspace-write", "--ignore-rules"],
     "full": ["--sandbox=danger-full-access"],
@@ -58,10 +66,8 @@ class _Codex(Launch):
 
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
         arguments = self._options() + (["fork", parent] if parent else [])
-        if self.request.reply_format:
-            (schema := self.scratch / "reply.json").write_text(
-                json.dumps(self.request.reply_format)
-            )
+        if wanted := enforced_schema(self.request, OPENAI):
+            (schema := self.scratch / "reply.json").write_text(json.dumps(wanted))
             arguments.insert(1, f"--output-schema={schema}")
         for number, each in enumerate(media):
             if each.mime_type == PDF:
@@ -84,9 +90,9 @@ class _Codex(Launch):
                 f"codex left no record of its session in {self._home}, so what it "
                 "spent and what it was refused are unknown"
             )
-        if self._text is None:
+        if self._text is None and self.worked:
             raise AgentError("codex ended without a reply")
-        return self._text
+        return self._text or ""
 
     def on_event(self, event: Json) -> None:
         item = event.get("item") or {}
@@ -99,6 +105,8 @@ class _Codex(Launch):
                 paths = " ".join(each["path"] for each in item.get("changes", ()))
                 label = item.get("command") or f"edit {paths}"
                 self.request.log(wording.excerpt(label, 200))
+            case "item.completed", "command_execution":
+                self.on_result("shell", item["command"], item["aggregated_output"])
             case "turn.completed" | "turn.failed", _:
                 self._ending = event
             case "error", _:
@@ -131,6 +139,11 @@ class _Codex(Launch):
         cause = re.sub(r"^Reconnecting\.\.\. \S+ \((.*)\)$", r"\1", message)
         if re.search(r"status 40[13]\b", cause) or "Incomplete response" in cause:
             raise self._failure(cause)
+        # Each of these notices follows several requests.
+        if self.request.has_fallback and isinstance(
+            why := _refusal(cause), Unavailable
+        ):
+            raise why
         self.patience.last_fault = cause
         self.request.log(wording.excerpt(message))
 
@@ -177,5 +190,13 @@ class _Codex(Launch):
                 self.request.spend(Usage(unpriced=(self._model,)))
                 return AgentError(failure)
         # It retries a server's errors itself, but not a rate limit.
-        kind = Transient if "status: 429" in cause else AgentError
-        return kind(f"codex failed: {wording.excerpt(cause)}")
+        error = _refusal(cause)
+        return Transient(str(error)) if "status: 429" in cause else error
+
+
+def _refusal(cause: str) -> AgentError:
+    """It gives a status only in words, and has words of its own for a 500."""
+    found = re.search(r"status:? (\d{3})\b", cause)
+    is_busy = re.search("high demand|at capacity", cause)
+    status = int(found[1]) if found else 500 if is_busy else None
+    return program_failure(f"codex failed: {wording.excerpt(cause)}", status)

@@ -7,17 +7,24 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from squadron_gen import limits
-from squadron_gen.agents.extraction import extract_json
+from squadron_gen.agents import catalog
+from squadron_gen.agents.extraction import Extracted, extract_json
+from squadron_gen.agents.model_specs import fitted, spec_of
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
 from squadron_gen.agents.readiness import needs
-from squadron_gen.agents.registry import load_adapter
+from squadron_gen.agents.reasoning import without_reasoning
+from squadron_gen.agents.registry import is_built_in, load_adapter
 from squadron_gen.agents.routing import Route
-from squadron_gen.agents.wording import STOPPED, TOO_LONG, excerpt, timed_out
+from squadron_gen.agents.schema_limits import closed
+from squadron_gen.agents.wording import EMPTY, STOPPED, TOO_LONG, excerpt, timed_out
 from squadron_gen.values import Json
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
 _RE_ASKED = "squadron:re-asked"
 _MOST_FAULTS = 5
+_SDKS = ("anthropic", "openai")
+# OpenCode and OpenClaw have their own names and levels for models.
+_FITTED = (*_SDKS, "claude-code", "codex")
 
 
 @dataclass(frozen=True)
@@ -28,15 +35,18 @@ class Answer:
     output: Json
     turn: Turn
     session_key: str | None
+    model: str | None
+    # The JSON values in the reply that differ from `output`.
+    passed_over: Sequence[Json]
 
 
 def consult(route: Route, request: Request) -> Answer:
-    """Ask, and ask once more if the reply does not fit `request.schema`.
+    """Ask, and ask once more if the reply is empty or does not fit `request.schema`.
 
     Raises AgentError, or OutOfBudget with the `progress` to ask again with.
     """
     for need in needs(route, request.env, request.cwd):
-        if not need.present:
+        if need.blocks:
             raise AgentError(f"{route.adapter} needs {need.what}: {need.remedy}")
     if not request.cwd.is_dir():
         raise AgentError(f"the working directory {request.cwd} does not exist")
@@ -47,6 +57,7 @@ def consult(route: Route, request: Request) -> Answer:
         prompt=request.prompt + _schema_note(request.schema),
         cwd=request.cwd.absolute(),
         model=route.model,
+        alias=route.alias,
         profile=route.profile,
         thinking=request.thinking or route.thinking,
         max_output_tokens=route.max_output_tokens,
@@ -54,20 +65,29 @@ def consult(route: Route, request: Request) -> Answer:
         history=list(_history_for(route.adapter, request.history)),
         progress=progress.get("adapter"),
     )
-    # The reply that did not fit, and what the agent is told about it.
+    if route.alias and (old := catalog.known_model(route.alias)[1].retired):
+        request.warn(f'{old} is retired, so "{route.alias}" now means {route.model}')
+    is_ours = is_built_in(route.adapter)
+    if is_ours and route.adapter in _FITTED and route.model:
+        request = fitted(request)
+    # The reply that would not do, and what the agent is told about it.
     rejected = progress.get("rejected")
     if rejected is None:
         reply = _ask(route, request, None)
-        output = extract_json(reply.text)
-        if not (faults := _faults(output, request.schema)):
-            turn = Turn(route.adapter, request.prompt, reply.text, reply.state)
-            return Answer(reply.text, output, turn, reply.session_key)
-        request.log(f"The reply does not fit the schema, so asking again: {faults}")
-        correction = (
-            f"That reply does not fit the JSON Schema: {faults}\n"
-            "Send the corrected JSON and nothing else. Do not redo the work."
-        )
-        rejected = {"reply": reply.text, "state": reply.state, "told": correction}
+        found = _extracted(reply.text, request.schema)
+        if _is_empty(reply):
+            request.log("The reply is empty, so asking again")
+            told = "Your reply was empty. Carry out the task, and then reply."
+        elif faults := _faults(found.value, request.schema):
+            request.log(f"The reply does not fit the schema, so asking again: {faults}")
+            told = (
+                f"That reply does not fit the JSON Schema: {faults}\n"
+                "Send the corrected JSON and nothing else. Do not redo the work."
+            )
+        else:
+            return _answer(route, request, reply, found, reply.state)
+        rejected = {"reply": reply.text, "state": reply.state, "told": told}
+        rejected |= {"was_empty": True} if _is_empty(reply) else {}
         request = replace(request, progress=None)
     first = Turn(route.adapter, request.prompt, rejected["reply"], rejected["state"])
     if (left := request.timeout - (time.monotonic() - started)) <= 0:
@@ -79,13 +99,43 @@ def consult(route: Route, request: Request) -> Answer:
         history=[*request.history, first],
         timeout=left,
     )
+    if is_ours and route.adapter in _SDKS and "was_empty" not in rejected:
+        again = _for_enforcement(again)
     reply = _ask(route, again, rejected)
-    output = extract_json(reply.text)
-    if faults := _faults(output, request.schema):
-        raise AgentError(f"the reply does not fit the schema, twice: {faults}")
-    state = {_RE_ASKED: [rejected, reply.state]}
+    if _is_empty(reply) and "was_empty" in rejected:
+        raise AgentError(f"{EMPTY}, twice")
+    found = _extracted(reply.text, request.schema)
+    if faults := _faults(found.value, request.schema):
+        twice = "" if "was_empty" in rejected else ", twice"
+        raise AgentError(f"the reply does not fit the schema{twice}: {faults}")
+    return _answer(route, request, reply, found, {_RE_ASKED: [rejected, reply.state]})
+
+
+def _answer(
+    route: Route, request: Request, reply: Reply, found: Extracted, state: Json
+) -> Answer:
+    if not reply.text.strip():
+        request.warn("the agent's reply is empty")
     turn = Turn(route.adapter, request.prompt, reply.text, state)
-    return Answer(reply.text, output, turn, reply.session_key)
+    key = reply.session_key
+    return Answer(reply.text, found.value, turn, key, route.model, found.others)
+
+
+def _is_empty(reply: Reply) -> bool:
+    return reply.used_tools is False and not reply.text.strip()
+
+
+def _extracted(text: str, schema: Json) -> Extracted:
+    if schema is None:
+        return extract_json(text)
+    return extract_json(text, lambda value: not _faults(value, schema))
+
+
+def _for_enforcement(request: Request) -> Request:
+    """The work is done, so tools and unlisted fields can give way to an enforced reply."""
+    needs_no_tools = spec_of(request).structured_output == "without-tools"
+    tool_use = request.tool_use and not needs_no_tools
+    return replace(request, schema=closed(request.schema), tool_use=tool_use)
 
 
 def _ask(route: Route, request: Request, rejected: Json) -> Reply:
@@ -97,14 +147,15 @@ def _ask(route: Route, request: Request, rejected: Json) -> Reply:
         reply = load_adapter(route.adapter).ask(request)
     except OutOfBudget as pause:
         raise OutOfBudget({"adapter": pause.progress, "rejected": rejected}) from None
+    if len(reply.text.encode(errors="replace")) > limits.OUTPUT_BYTES:
+        raise AgentError(TOO_LONG)
+    reply = replace(reply, text=without_reasoning(reply.text))
     if reply.refused:
         raise AgentError(
             f"the agent was refused {excerpt(', '.join(dict.fromkeys(reply.refused)))} "
             f"under `permissions: {request.permissions}`. "
             f"It then said: {excerpt(reply.text) or 'nothing'}"
         )
-    if len(reply.text.encode(errors="replace")) > limits.OUTPUT_BYTES:
-        raise AgentError(TOO_LONG)
     return reply
 
 

@@ -1,26 +1,68 @@
 """Find the JSON in an agent's reply."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
 
-from squadron_gen.values import Json, parse_json
+from squadron_gen.values import ABSENT, Json, parse_json
+
+_OPENER = re.compile(r'\{|\[(?=\s*[\[{"\d-])')
+# A failed parse costs the length of the reply, so only so many places are tried.
+_MOST_PLACES = 200
 
 
-def extract_json(reply: str) -> Json:
-    """The whole reply as JSON, or a fence's, or its first object, or else its text."""
+class Extracted(NamedTuple):
+    """A reply's output, and the other JSON values in it that differ from that."""
+
+    value: Json
+    others: list[Json]
+
+
+def extract_json(reply: str, fits: Callable[[Json], bool] | None = None) -> Extracted:
+    """The whole reply as JSON, or a fence's, or the first in its prose, or its text.
+
+    With `fits`, the first of those that it accepts is taken, if any is.
+    """
     text = reply.strip()
-    for candidate in _candidates(text):
+    with suppress(ValueError):
+        return Extracted(parse_json(text), [])
+    fenced, in_prose = list(_fenced(text)), list(_in_prose(text))
+    # With no schema to say so, a list such as "[1]" is more likely prose than data.
+    found = fenced + [value for value in in_prose if _has_object(value)]
+    fitting = filter(fits, fenced + in_prose) if fits and not fits(text) else iter(())
+    value = next(fitting, found[0] if found else text)
+    others = (each for each in found if each not in (value, {}, []))
+    return Extracted(value, list({json.dumps(each): each for each in others}.values()))
+
+
+def _fenced(text: str) -> Iterator[Json]:
+    for inside in text.split("```")[1:-1:2]:
         with suppress(ValueError):
-            return parse_json(candidate)
-    return text
+            yield parse_json(inside[4:] if inside[:4].lower() == "json" else inside)
 
 
-def _candidates(text: str) -> Iterator[str]:
-    yield text
-    for fenced in text.split("```")[1:-1:2]:
-        yield fenced[4:] if fenced[:4].lower() == "json" else fenced
-    # Only the first brace: a later one may open a fragment of a broken object.
-    if (start := text.find("{")) >= 0:
+def _in_prose(text: str) -> Iterator[Json]:
+    end, has_object = 0, False
+    starts = [found.start() for found in islice(_OPENER.finditer(text), _MOST_PLACES)]
+    for start in sorted({*starts, text.find("{")} - {-1}):
+        if start < end:
+            continue
+        value = ABSENT
         with suppress(ValueError, RecursionError):
-            yield text[start : json.JSONDecoder().raw_decode(text, start)[1]]
+            stop = json.JSONDecoder().raw_decode(text, start)[1]
+            value, end = parse_json(text[start:stop]), stop
+        if value is not ABSENT:
+            has_object |= _has_object(value)
+            yield value
+        elif not has_object and re.match(r"(\[\s*)?\{", text[start : start + 200]):
+            # What follows may be a fragment of this broken value.
+            return
+
+
+def _has_object(value: Json) -> bool:
+    if isinstance(value, list):
+        return any(map(_has_object, value))
+    return isinstance(value, dict)

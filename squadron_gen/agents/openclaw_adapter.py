@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from squadron_gen.agents import wording
 from squadron_gen.agents.attachments import unpack
+from squadron_gen.agents.failures import program_failure
 from squadron_gen.agents.patience import Patience
 from squadron_gen.agents.pricing import Tokens, find_price, priced
 from squadron_gen.agents.program import crashed, run_program, with_transcript
@@ -21,7 +22,12 @@ from squadron_gen.values import Json, dig, json_or_text
 _WRITERS = ["write", "edit", "apply_patch"]
 _OTHERS = ["exec", "process", "canvas", "group:openclaw", "group:plugins"]
 # Denials, since they add to the user's own and no allowance can lift them.
-_DENIED = {"read-only": _WRITERS + _OTHERS, "edit": _OTHERS, "full": []}
+_DENIED = {
+    "none": ["*", *_WRITERS, *_OTHERS],
+    "read-only": _WRITERS + _OTHERS,
+    "edit": _OTHERS,
+    "full": [],
+}
 _GATEWAY_MODES = {"read-only": "read-only", "edit": "guarded", "full": "full"}
 _FAILURES = {"content_filter": wording.REFUSAL, "finish_reason": wording.CUT}
 
@@ -59,6 +65,11 @@ class _Turn:
 
     def on_gateway(self, prompt: str, url: str) -> Reply:
         request = self._request
+        if request.permissions not in _GATEWAY_MODES:
+            raise AgentError(
+                "an OpenClaw gateway cannot take its tools away; "
+                "write `permissions: read-only`, or use another agent"
+            )
         self._env["OPENCLAW_GATEWAY_URL"] = re.sub("^http", "ws", url)
         if token := _gateway("TOKEN", request):
             self._env["OPENCLAW_GATEWAY_TOKEN"] = token
@@ -88,6 +99,7 @@ class _Turn:
         """A file that lays the step's agent and permissions over the user's settings."""
         request, env = self._request, self._request.env
         settings: Json = {"tools": {"deny": _DENIED[request.permissions]}}
+        settings["tools"]["loopDetection"] = {"enabled": True}
         if request.permissions != "full":
             settings["tools"]["fs"] = {"workspaceOnly": True}
         if request.agent_id:
@@ -170,14 +182,17 @@ class _Turn:
             cause = dig(meta, "error.message") or dig(result, "error.message")
             cause = cause or " ".join(texts)
             lead = next((v for k, v in _FAILURES.items() if k in cause), None)
-            raise AgentError(f"{lead or 'openclaw failed'}: {wording.excerpt(cause)}")
+            message = f"{lead or 'openclaw failed'}: {wording.excerpt(cause)}"
+            status = re.search(r"(?:rawError=|\(|HTTP )([45]\d\d)\b", cause)
+            raise program_failure(message, int(status[1]) if status else None)
         # It calls a truncated reply a success, and adds a notice after it.
         if len(texts) > 1 and "Reply truncated at the model's" in texts[-1][:50]:
             raise AgentError(wording.TRUNCATED)
         refused = _refused(meta.get("toolSummary") or {}, request)
         if not refused and (errors := [p for p in payloads if p.get("isError")]):
             raise AgentError(f"openclaw failed: {wording.excerpt(errors[0]['text'])}")
-        return Reply(texts[-1] if texts else "", session_key=key, refused=refused)
+        used_tools = bool(dig(meta, "toolSummary.tools"))
+        return Reply(texts[-1] if texts else "", None, key, refused, used_tools)
 
 
 def _refused(summary: Json, request: Request) -> list[str]:

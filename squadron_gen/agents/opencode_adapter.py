@@ -7,7 +7,8 @@ from pathlib import Path
 from squadron_gen import limits
 from squadron_gen.agents import wording
 from squadron_gen.agents.attachments import Media
-from squadron_gen.agents.patience import Patience, Transient
+from squadron_gen.agents.failures import Transient, program_failure
+from squadron_gen.agents.patience import Patience
 from squadron_gen.agents.pricing import Tokens, find_price, priced
 from squadron_gen.agents.program import (
     Launch,
@@ -25,6 +26,7 @@ _READING = {"*": "deny"} | dict.fromkeys(("read", "grep", "glob", "list"), "allo
 _DENIED = dict.fromkeys(("bash", "task", "external_directory"), "deny")
 # What a step allows, and the denials that an agent's own rules may not lift.
 _PERMISSIONS: dict[str, tuple[Json, Json]] = {
+    "none": ({"*": "deny"}, {"*": "deny"}),
     "read-only": (_READING, _DENIED | {"edit": "deny"}),
     "edit": (_READING | {"edit": "allow"}, _DENIED | {"edit": {"*.git/*": "deny"}}),
     "full": ({}, {}),
@@ -141,8 +143,10 @@ class _OpenCode(Launch):
         subject = dig(state, "input.filePath") or dig(state, "input.command") or ""
         label = f"{name} {subject}".strip()
         self.request.log(wording.excerpt(label, 200))
-        if name in _CHANGING and any(words in error for words in _REFUSALS):
-            self.refused.append(label)
+        if any(words in error for words in _REFUSALS):
+            self.denied(label, is_change=name in _CHANGING)
+        result = error or state.get("output") or ""
+        self.on_result(name, json.dumps(state.get("input")), result)
 
     def _on_step(self, part: Json) -> None:
         request = self.request
@@ -161,8 +165,9 @@ class _OpenCode(Launch):
     def _failure(self, error: Json) -> AgentError:
         cause = wording.excerpt(dig(error, "data.message") or error["name"])
         if not (status := dig(error, "data.statusCode")):
-            return AgentError(f"opencode failed: {cause}")
+            return program_failure(f"opencode failed: {cause}")
         message = f"the model's server answered {status}: {cause}"
         if dig(error, "data.isRetryable"):
-            return Transient(message, tries=2)
-        return AgentError(message)
+            # It has already tried several times.
+            return Transient(message, tries=1 if self.request.has_fallback else 2)
+        return program_failure(message, status)

@@ -5,22 +5,17 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from squadron_gen.agents.failures import Transient, Unavailable
 from squadron_gen.agents.protocol import AgentError, Request
 from squadron_gen.agents.wording import STOPPED, timed_out
 
 POLL_SECONDS = 0.1
+# How often a model is tried, and the longest wait for it, if another can take over.
+TRIES_BEFORE_FALLBACK = 3
+_LONGEST_WAIT_BEFORE_FALLBACK = 10.0
 _LONGEST_WAIT = 30.0
 
 T = TypeVar("T")
-
-
-class Transient(AgentError):
-    """A failure that may pass. `wait` is what the server asked for, in seconds."""
-
-    def __init__(self, message: str, wait: float | None = None, tries: int = 10):
-        super().__init__(message)
-        self.wait = wait
-        self.tries = tries
 
 
 class Patience:
@@ -59,10 +54,13 @@ class Patience:
         self.last_fault = str(fault)
         backoff = min(2.0 ** (failures - 1), _LONGEST_WAIT) * random.uniform(0.5, 1)
         wait = backoff if fault.wait is None else fault.wait
-        if failures >= fault.tries:
-            raise AgentError(f"{fault} (tried {failures} times)")
+        is_brief = self._request.has_fallback
+        if failures >= fault.tries or (is_brief and failures >= TRIES_BEFORE_FALLBACK):
+            raise Unavailable(f"{fault} (tried {failures} times)")
         if wait >= self.seconds_left():
-            raise AgentError(f"{fault} (the step's timeout leaves no time to retry)")
+            raise Unavailable(f"{fault} (the step's timeout leaves no time to retry)")
+        if is_brief and wait > _LONGEST_WAIT_BEFORE_FALLBACK:
+            raise Unavailable(f"{fault} (it asks for a wait of {wait:.0f} seconds)")
         self._request.log(f"{fault}; trying again in {wait:.1f} seconds")
         until = time.monotonic() + wait
         while time.monotonic() < until:

@@ -18,6 +18,10 @@ class Tokens:
     cache_read: int = 0
     cache_write: int = 0
 
+    @property
+    def read(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
     @classmethod
     def counted(cls, usage: Json, *paths: str) -> "Tokens":
         """From JSON, given the path to each count in the order of the fields."""
@@ -40,7 +44,7 @@ def priced(
     tokens: Tokens, model: str, price: Price | None, reported: float | None = None
 ) -> Usage:
     """Usage at the cost that the provider `reported`, or else at `price`."""
-    read = tokens.input + tokens.cache_read + tokens.cache_write
+    read = tokens.read
     # Programs report a cost of zero for a model that they have no price for.
     if reported:
         return Usage(read, tokens.output, reported)

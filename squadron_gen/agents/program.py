@@ -9,9 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from squadron_gen.agents.attachments import Media, unpack
-from squadron_gen.agents.patience import Patience, Transient
+from squadron_gen.agents.failures import Transient
+from squadron_gen.agents.patience import Patience
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
 from squadron_gen.agents.readiness import find_program
+from squadron_gen.agents.repeats import ADVICE, Repeats
 from squadron_gen.agents.wording import STOPPED, TOO_LONG, excerpt, timed_out
 from squadron_gen.processes import Finished, Stream, run_process
 from squadron_gen.values import Json
@@ -22,6 +24,10 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 class SessionGone(Exception):
     """The program does not have the session that it was asked to continue."""
+
+
+class _Repeating(Exception):
+    """The program is to be interrupted, and told that it repeats itself."""
 
 
 class Lines:
@@ -68,6 +74,8 @@ class Launch(ABC):
         self.refused: list[str] = []
         # Whether the session holds work that starting again would repeat.
         self.worked = False
+        # Told each finished tool call's name, arguments and result.
+        self.on_result: Callable[[str, str, str], None] = lambda *call: None
 
     @abstractmethod
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
@@ -76,6 +84,13 @@ class Launch(ABC):
     @abstractmethod
     def on_event(self, event: Json) -> None:
         """Take in one line of output."""
+
+    def denied(self, label: str, *, is_change: bool) -> None:
+        """A change that the step's permissions refuse fails it. Others are warned of."""
+        if is_change:
+            self.refused.append(label)
+        else:
+            self.request.warn(f"the agent's call to {excerpt(label, 200)} was denied")
 
     def poll(self) -> None:  # noqa: B027 (most programs need none)
         """Called ten times a second while the program runs."""
@@ -114,26 +129,33 @@ def hold_session(kind: type[Launch], request: Request) -> Reply:
     # The session that holds this question's unfinished work.
     begun: str | None = (request.progress or {}).get("session")
     refused: list[str] = list((request.progress or {}).get("refused", ()))
+    repeats, advised, carry_on = Repeats(), False, _CARRY_ON
+
+    def on_result(name: str, arguments: str, result: str) -> None:
+        if repeats.add(name, arguments, result) and not advised:
+            raise _Repeating
 
     def launch(prompt: str, media: Sequence[Media], parent: str | None) -> Reply:
         nonlocal begun
         with tempfile.TemporaryDirectory(prefix="squadron-") as scratch:
             program = kind(request, patience, Path(scratch))
+            program.on_result = on_result
             try:
                 text = program.run(prompt, media, parent)
-            except (Transient, OutOfBudget):
+            except (Transient, OutOfBudget, _Repeating):
                 begun = program.session if program.worked else begun
                 raise
             finally:
                 refused.extend(program.refused)
-        return Reply(text, program.session, program.session, refused)
+        worked = program.worked or bool(begun)
+        return Reply(text, program.session, program.session, refused, worked)
 
     def attempt() -> Reply:
         if request.allowance().spent:
             raise OutOfBudget
         if begun:
             with suppress(SessionGone):
-                return launch(_CARRY_ON, (), begun)
+                return launch(carry_on, (), begun)
         history = request.history
         if own := [place for place, turn in enumerate(history) if turn.state]:
             prompt = with_transcript(history[own[-1] + 1 :], question)
@@ -144,6 +166,10 @@ def hold_session(kind: type[Launch], request: Request) -> Reply:
         return launch(with_transcript(history, question), attached, None)
 
     try:
+        with suppress(_Repeating):
+            return patience.retry(attempt)
+        request.log("The agent is repeating itself, and has been told so")
+        advised, carry_on = True, ADVICE
         return patience.retry(attempt)
     except OutOfBudget:
         raise OutOfBudget({"session": begun, "refused": refused}) from None

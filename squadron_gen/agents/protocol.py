@@ -76,6 +76,7 @@ class Request:
     timeout: float
     model: str | None = None
     # From the alias that named the model.
+    alias: str | None = None
     profile: str | None = None
     max_output_tokens: int | None = None
     tool_use: bool = True
@@ -92,10 +93,13 @@ class Request:
     history: Sequence[Turn] = ()
     # The `progress` of an OutOfBudget that this same question raised before.
     progress: Json = None
+    # Another model can take over, so an overloaded one is not worth a long wait.
+    has_fallback: bool = False
     # Ask before every model call, and report after every one, failed or not.
     allowance: Callable[[], Allowance] = Allowance
     spend: Callable[[Usage], None] = lambda usage: None
     log: Callable[[str], None] = lambda line: None
+    warn: Callable[[str], None] = lambda line: None
     should_stop: Callable[[], bool] = lambda: False
 
 
@@ -108,6 +112,8 @@ class Reply:
     session_key: str | None = None
     # Changes that the agent tried and was not allowed. Any of them fails the step.
     refused: Sequence[str] = ()
+    # If False, an empty text is asked for again.
+    used_tools: bool | None = None
 
 
 class AgentError(Exception):

@@ -4,9 +4,11 @@ import importlib.util
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
+from squadron_gen.agents import catalog
+from squadron_gen.agents.clouds import cloud_needs
+from squadron_gen.agents.need import Need
 from squadron_gen.agents.registry import is_built_in
 from squadron_gen.agents.routing import Route, key_variable
 
@@ -18,15 +20,6 @@ _PROGRAMS = {
 }
 
 
-@dataclass(frozen=True)
-class Need:
-    """A program or a key, and how to get it."""
-
-    what: str
-    present: bool
-    remedy: str
-
-
 def needs(route: Route, env: Mapping[str, str], cwd: Path) -> list[Need]:
     """What `route` needs. A program's own login shows only when it is called."""
     if not is_built_in(route.adapter):
@@ -36,9 +29,10 @@ def needs(route: Route, env: Mapping[str, str], cwd: Path) -> list[Need]:
         remedy = f"run `npm install --global {package}`, then sign in to it"
         present = find_program(route.adapter, env, cwd) is not None
         return [Need(f"the program {program}", present, remedy)]
+    if route.profile and (profile := catalog.profiles()[route.profile]).cloud:
+        return cloud_needs(profile, env, cwd)
     if variable := key_variable(route.adapter, route.profile):
-        remedy = f"set {variable} in the environment or in {cwd / '.env'}"
-        return [Need(f"the key {variable}", bool(env.get(variable)), remedy)]
+        return [Need.variable("the key", [variable], env, cwd)]
     return []
 
 

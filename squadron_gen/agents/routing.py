@@ -87,6 +87,25 @@ def route_dispatch(model: str | None, env: Mapping[str, str], cwd: Path) -> Rout
     return _route_model(model, env, cwd)
 
 
+def route_fallback(
+    agent: str | None, model: str, env: Mapping[str, str], cwd: Path
+) -> Route:
+    """Through a spawn's `agent` if that can reach the model, and else as a dispatch."""
+    if not agent:
+        return _route_model(model, env, cwd)
+    found = catalog.find_model(model)
+    takes_any = agent in ("opencode", "openclaw") or not is_built_in(agent)
+    if takes_any or not found or _can_reach(agent, found[1].profile):
+        return route_spawn(agent, model, env, cwd)
+    return _route_model(model, env, cwd)
+
+
+def route_cloud(profile: str, env: Mapping[str, str]) -> Route:
+    """A cloud's route with no model, since each account has its own names for them."""
+    adapter = catalog.profiles()[profile].provider
+    return Route(adapter, profile=profile, payer=_payer(adapter, profile, env))
+
+
 def possible_routes(
     model: str | None, env: Mapping[str, str], cwd: Path
 ) -> list[Route]:
@@ -126,7 +145,11 @@ def _route_model(model: str, env: Mapping[str, str], cwd: Path) -> Route:
 
 
 def _can_reach(adapter: str, profile: str) -> bool:
-    provider = catalog.profiles()[profile].provider
+    entry = catalog.profiles()[profile]
+    provider = entry.provider
+    if entry.cloud:
+        # A program would pass over the cloud's account and use its own.
+        return provider == adapter
     if adapter in ("anthropic", "claude-code"):
         return provider in ("sdk", "anthropic", "claude-code")
     if adapter == "codex":
@@ -159,7 +182,7 @@ def key_variable(adapter: str, profile: str | None) -> str | None:
     if adapter not in _HOME_PROFILES:
         return None
     entry = catalog.profiles()[profile or _HOME_PROFILES[adapter]]
-    if entry.api_key_env or entry.base_url:
+    if entry.api_key_env or entry.base_url or entry.cloud:
         # A vendor's usual key never goes to another host.
         return entry.api_key_env
     return f"{adapter.upper()}_API_KEY"
@@ -168,6 +191,8 @@ def key_variable(adapter: str, profile: str | None) -> str | None:
 def _payer(adapter: str, profile: str | None, env: Mapping[str, str]) -> str:
     if not is_built_in(adapter):
         return f"the account that {adapter} uses"
+    if adapter in _HOME_PROFILES and profile and catalog.profiles()[profile].cloud:
+        return f'the cloud account of the profile "{profile}"'
     if variable := key_variable(adapter, profile):
         return f"the API account of {variable}"
     if adapter in _HOME_PROFILES:

@@ -1,148 +1,121 @@
 """The exchange of model calls and tool calls that both SDK adapters run."""
 
-import os
-from collections.abc import Sequence
 from concurrent.futures import wait
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import replace
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from squadron_gen.agents.patience import POLL_SECONDS, Patience, Transient
+from squadron_gen.agents.compaction import Compactor
+from squadron_gen.agents.conversation import Conversation
+from squadron_gen.agents.failures import ContextOverflow, SchemaRefused, Truncated
+from squadron_gen.agents.model_api import Bill, ModelApi, Said, ToolCall
+from squadron_gen.agents.patience import POLL_SECONDS, Patience
 from squadron_gen.agents.pricing import Tokens, find_price, priced
-from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request
+from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply
+from squadron_gen.agents.repeats import ADVICE, Repeats
 from squadron_gen.agents.tools import Outcome, Workspace, use_tool
-from squadron_gen.agents.wording import excerpt
-from squadron_gen.values import Json, parse_number
+from squadron_gen.values import Json
 
-# It names no folder or time, so that it can be cached across steps.
-INSTRUCTIONS = (
-    "You are carrying out one step of an automated pipeline. Nobody can answer "
-    "questions, and your last message is the step's result. Paths are relative "
-    "to the working directory. If the task needs a tool that you lack, say so; "
-    "never claim a change that you did not make."
-)
 _MOST_CALLS = 500
 
 
-@dataclass(frozen=True)
-class ToolCall:
-    """A model's request to use a tool. `arguments` is JSON text."""
-
-    id: str
-    name: str
-    arguments: str
-
-
-@dataclass(frozen=True)
-class Said:
-    """One whole message from the model, and the parts of it that matter here."""
-
-    message: Json
-    text: str
-    calls: Sequence[ToolCall]
-
-
-@dataclass
-class Bill:
-    """What a call has used so far, kept apart so that a failure cannot lose it."""
-
-    tokens: Tokens | None = None
-    reported_cost: float | None = None
-    begun: bool = False
-
-
-class Api(Protocol):
-    """How one provider's API spells a conversation."""
-
-    def question(self) -> Json:
-        """The message that holds the prompt and its attachments."""
-
-    async def call(self, messages: list[Json], bill: Bill) -> Said:
-        """Call the model once, or raise AgentError."""
-
-    def results(self, outcomes: Sequence[tuple[ToolCall, Outcome]]) -> list[Json]:
-        """The messages that answer tool calls."""
-
-    async def close(self) -> None:
-        """Release the client's connections."""
-
-
-def converse(api: Api, request: Request) -> Reply:
+def converse(api: ModelApi) -> Reply:
     """Call the model, and its tools, until it answers."""
-    patience = Patience(request)
-    workspace = Workspace(request, patience.seconds_left)
-    model = request.model or ""
-    price = find_price(model, request.profile)
-    earlier = _earlier_messages(request)
-    progress = request.progress or {"messages": [api.question()], "refused": []}
-    messages, refused = list(progress["messages"]), list(progress["refused"])
+    with start_blocking_portal() as portal:
+        try:
+            loop = _Loop(api, portal)
+            with loop.workspace.commands:
+                return loop.run()
+        finally:
+            portal.call(api.close)
 
-    def call_model(portal: BlockingPortal) -> Said:
+
+class _Loop:
+    def __init__(self, api: ModelApi, portal: BlockingPortal) -> None:
+        self._api, self._portal, self._request = api, portal, api.request
+        self._patience = Patience(api.request)
+        self.workspace = Workspace(api.request, self._patience.seconds_left)
+        self._model = api.request.model or ""
+        self._price = find_price(self._model, api.request.profile)
+        self._conversation = Conversation(api)
+        self._compactor = Compactor(api, self._conversation, self._ask_aside)
+        self._repeats = Repeats()
+        self._refused: list[str] = list((api.request.progress or {}).get("refused", ()))
+        # A pause comes only after a call, so a step that resumes has used tools.
+        self._used_tools = bool(api.request.progress)
+        self._last = Tokens()
+
+    def run(self) -> Reply:
+        conversation = self._conversation
+        for _ in range(_MOST_CALLS):
+            if (said := self._next_message()) is None:
+                continue
+            conversation.own.append(said.message)
+            if not said.calls:
+                state = {"profile": self._request.profile, **conversation.stored()}
+                return Reply(said.text, state, None, self._refused, self._used_tools)
+            self._used_tools = True
+            outcomes = [(call, self._use(call)) for call in said.calls]
+            conversation.own += self._api.results(outcomes)
+        raise AgentError(f"the model was still using tools after {_MOST_CALLS} calls")
+
+    def _next_message(self) -> Said | None:
+        """None if the request has been changed, and is to be sent again."""
+        api = self._api
+        self._compactor.before_call()
+        try:
+            said = self._call(self._conversation.messages)
+        except ContextOverflow as overflow:
+            self._compactor.after(overflow)
+        except Truncated as error:
+            # A local server says no more than this when its window fills mid-reply.
+            total = self._last.read + self._last.output
+            if not (api.window and api.window - 8 <= total <= api.window + 8):
+                raise
+            self._compactor.after(ContextOverflow(str(error), api.window))
+        except SchemaRefused as refusal:
+            if api.schema is None:
+                raise
+            api.schema = None
+            self._request.warn(f"the schema is only asked for, since {refusal}")
+        else:
+            if self._last.read:
+                self._compactor.measured(self._last.read)
+            return said
+        return None
+
+    def _use(self, call: ToolCall) -> Outcome:
+        self._patience.check()
+        outcome = use_tool(call.name, call.arguments, self.workspace)
+        self._refused += filter(None, [outcome.refused])
+        if not self._repeats.add(call.name, call.arguments, outcome.text):
+            return outcome
+        self._request.log("The agent is repeating itself, and has been told so")
+        return replace(outcome, text=f"{outcome.text}\n[{ADVICE}]")
+
+    def _ask_aside(self, prompt: str) -> str:
+        return self._call([{"role": "user", "content": prompt}], plain=True).text
+
+    def _call(self, messages: list[Json], *, plain: bool = False) -> Said:
+        return self._patience.retry(lambda: self._call_once(messages, plain))
+
+    def _call_once(self, messages: list[Json], plain: bool) -> Said:
+        request = self._request
         if request.allowance().spent:
-            raise OutOfBudget({"messages": messages, "refused": refused})
+            raise OutOfBudget({**self._conversation.stored(), "refused": self._refused})
         bill = Bill()
         # The call runs on the portal's thread, where it can be cancelled at any point.
-        pending = portal.start_task_soon(api.call, earlier + messages, bill)
+        pending = self._portal.start_task_soon(self._api.call, messages, bill, plain)
         try:
             while not wait([pending], POLL_SECONDS).done:
-                patience.check()
+                self._patience.check()
             return pending.result()
         finally:
             pending.cancel()
+            self._last = bill.tokens or Tokens()
             if bill.tokens:
-                request.spend(priced(bill.tokens, model, price, bill.reported_cost))
+                cost = bill.reported_cost
+                request.spend(priced(bill.tokens, self._model, self._price, cost))
             elif bill.begun:
                 # The model worked, but the server never said how much.
-                request.spend(priced(Tokens(), model, None))
-
-    with start_blocking_portal() as portal:
-        try:
-            for _ in range(_MOST_CALLS):
-                said = patience.retry(lambda: call_model(portal))
-                messages.append(said.message)
-                if not said.calls:
-                    state = {"profile": request.profile, "messages": messages}
-                    return Reply(said.text, state, refused=refused)
-                outcomes = []
-                for call in said.calls:
-                    patience.check()
-                    outcomes.append(
-                        (call, use_tool(call.name, call.arguments, workspace))
-                    )
-                refused += [each.refused for _, each in outcomes if each.refused]
-                messages += api.results(outcomes)
-        finally:
-            portal.call(api.close)
-    raise AgentError(f"the model was still using tools after {_MOST_CALLS} calls")
-
-
-def ambient_headers(variable: str) -> list[str]:
-    """The headers that an SDK takes from this process's `variable`, for any host."""
-    lines = os.environ.get(variable, "").splitlines()
-    return [line.partition(":")[0].strip() for line in lines if ":" in line]
-
-
-def http_failure(status: int, detail: str, retry_after: str | None) -> AgentError:
-    """The error for an HTTP status, which is Transient if it may pass."""
-    message = f"the model's server answered {status}: {excerpt(detail)}"
-    if status in (408, 409, 429) or status >= 500:
-        return Transient(message, parse_number(retry_after or ""))
-    return AgentError(message)
-
-
-def unreachable(url: object, error: Exception) -> AgentError:
-    """The error for a server that cannot be reached."""
-    return Transient(f"cannot reach {url}: {error.__cause__ or error}", tries=3)
-
-
-def _earlier_messages(request: Request) -> list[Json]:
-    messages: list[Json] = []
-    for turn in request.history:
-        # One provider's signatures and ids mean nothing to another.
-        if turn.state and turn.state["profile"] == request.profile:
-            messages += turn.state["messages"]
-        else:
-            messages.append({"role": "user", "content": turn.prompt or "[Nothing]"})
-            messages.append({"role": "assistant", "content": turn.reply or "[Nothing]"})
-    return messages
+                request.spend(priced(Tokens(), self._model, None))

@@ -2,24 +2,30 @@
 
 import fnmatch
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 from pydantic import BaseModel, Field
 
 from squadron_gen.agents.protocol import Permissions, Request
+from squadron_gen.agents.shell_commands import ShellCommands
 from squadron_gen.agents.wording import excerpt
 from squadron_gen.processes import Finished, run_process
 from squadron_gen.values import Json
 
 _MOST_CHARACTERS = 100_000
 _MOST_PATHS = 2_000
-_SKIPPED_FOLDERS = (".git", ".venv", "node_modules", "__pycache__")
-_LEVELS: tuple[Permissions, ...] = ("read-only", "edit", "full")
+_SEARCH_SECONDS = 60
+SKIPPED_FOLDERS = (".git", ".venv", "node_modules", "__pycache__")
+_LEVELS: tuple[Permissions, ...] = get_args(Permissions)
+_LINE_END = re.compile(rb"\r?\n")
+_NOT_UTF8 = "\n[Each \ufffd stands for a byte that is not UTF-8]"
 
 
 class _Forbidden(ValueError):
@@ -36,6 +42,10 @@ class Workspace:
     @property
     def root(self) -> Path:
         return self.request.cwd.resolve()
+
+    @cached_property
+    def commands(self) -> ShellCommands:
+        return ShellCommands(self.request, self.seconds_left)
 
     def locate(self, path: str, *, writing: bool = False) -> Path:
         """The real path, with every link followed, if it is inside."""
@@ -57,12 +67,12 @@ class Workspace:
             raise ValueError(f"{path} is not a file")
         return real
 
-    def run(self, *argv: str, seconds: float = float("inf")) -> Finished:
+    def grep(self, arguments: list[str], locale: str) -> Finished:
         return run_process(
-            argv,
+            ["grep", *arguments],
             cwd=self.root,
-            env=self.request.env,
-            timeout=min(seconds, self.seconds_left()),
+            env={**self.request.env, "LC_ALL": locale},
+            timeout=min(_SEARCH_SECONDS, self.seconds_left()),
             should_stop=self.request.should_stop,
         )
 
@@ -92,7 +102,8 @@ class Read(Tool):
             more = (
                 f"\n[More from line {self.line + len(lines)}]" if file.read(1) else ""
             )
-        return "".join(lines) + more
+        text = "".join(lines)
+        return text + _NOT_UTF8 * ("\ufffd" in text) + more
 
 
 class List(Tool):
@@ -116,7 +127,7 @@ class List(Tool):
         for parent, folders, names in os.walk(folder):
             if workspace.seconds_left() <= 0 or workspace.request.should_stop():
                 raise ValueError("the listing was interrupted")
-            folders[:] = sorted(set(folders).difference(_SKIPPED_FOLDERS))
+            folders[:] = sorted(set(folders).difference(SKIPPED_FOLDERS))
             for path in (Path(parent, name) for name in sorted(names)):
                 spellings = (path.name, str(path.relative_to(folder)))
                 if fnmatch.filter(spellings, pattern):
@@ -131,13 +142,22 @@ class Search(Tool):
 
     def use(self, workspace: Workspace) -> str:
         place = workspace.locate(self.path).relative_to(workspace.root)
-        skipped = [f"--exclude-dir={name}" for name in _SKIPPED_FOLDERS]
+        skipped = [f"--exclude-dir={name}" for name in SKIPPED_FOLDERS]
         # With -r, unlike -R, grep follows no link that it comes across.
-        options = ["-rnHIE", "--devices=skip", *skipped, "-e", self.pattern]
-        done = workspace.run("grep", *options, "--", f"./{place}", seconds=60)
-        if done.exit_code not in (0, 1) and not done.stdout:
-            raise ValueError(done.stderr or f"the search ended early: {done.ending}")
-        return done.stdout
+        options = ["-rnHIE", "--devices=skip", *skipped]
+        # To grep, the CR of a CRLF is part of the line.
+        pattern = re.sub(r"(?<!\\)\$(?=$|[|)])", "\r?$", self.pattern)
+        arguments = [*options, "-e", pattern, "--", f"./{place}"]
+        # Only in C does it show lines that are not UTF-8, and only in UTF-8 is é a letter.
+        searches = [workspace.grep(arguments, locale) for locale in ("C.UTF-8", "C")]
+        lines = dict.fromkeys(x for done in searches for x in done.stdout.split("\n"))
+        found, first = "\n".join(filter(None, lines)), searches[0]
+        if first.exit_code in (0, 1):
+            return found
+        cause = first.stderr.strip() or f"the search ended early: {first.ending}"
+        if not found:
+            raise ValueError(cause)
+        return f"{found}\n[Not everything was searched: {excerpt(cause)}]"
 
 
 class Edit(Tool):
@@ -152,9 +172,24 @@ class Edit(Tool):
         path = workspace.file(self.path, writing=True)
         # Bytes, so that line endings and the encoding of the rest stay as they are.
         content, old, new = path.read_bytes(), self.old.encode(), self.new.encode()
-        if (count := content.count(old)) != 1:
-            raise ValueError(f"`old` occurs {count} times in {self.path}, not once")
-        path.write_bytes(content.replace(old, new))
+        is_utf8 = content.decode(errors="replace").encode() == content
+        if not (is_utf8 or (old + new).isascii()):
+            raise ValueError(f"{self.path} is not UTF-8, so edit only its ASCII parts")
+        # A model writes LF whatever the file has, unless it means to change line ends.
+        is_exact = b"\r" in old + new
+        pattern = re.escape(old)
+        if not is_exact:
+            pattern = rb"\r?\n".join(map(re.escape, old.split(b"\n")))
+        found = list(re.finditer(pattern, content))
+        if len(found) != 1:
+            raise ValueError(
+                f"`old` occurs {len(found)} times in {self.path}, not once"
+            )
+        start, end = found[0].span()
+        ending = _LINE_END.search(content, start) or _LINE_END.search(content)
+        if ending and not is_exact:
+            new = new.replace(b"\n", ending[0])
+        path.write_bytes(content[:start] + new + content[end:])
         return f"Edited {self.path}"
 
 
@@ -168,21 +203,22 @@ class Write(Tool):
     def use(self, workspace: Workspace) -> str:
         path, content = workspace.file(self.path, writing=True), self.content.encode()
         path.parent.mkdir(parents=True, exist_ok=True)
+        had_crlf = path.exists() and b"\r\n" in path.read_bytes()
         path.write_bytes(content)
-        return f"Wrote {self.path}"
+        is_changed = had_crlf and b"\n" in content and b"\r\n" not in content
+        return f"Wrote {self.path}" + ", with LF where it had CRLF" * is_changed
 
 
 class Shell(Tool):
-    """Run a command with /bin/sh in the working directory."""
+    """Run a command with /bin/sh in the working directory. One that ends in & runs on
+    until your final reply."""
 
     needs = "full"
     command: str
     seconds: float = Field(300, gt=0, description="How long it may take")
 
     def use(self, workspace: Workspace) -> str:
-        done = workspace.run("/bin/sh", "-c", self.command, seconds=self.seconds)
-        ending = f"exit {done.exit_code}" if done.ending == "exit" else done.ending
-        return f"{done.stdout}{done.stderr}\n[{ending}]"
+        return workspace.commands.run(self.command, self.seconds)
 
 
 _TOOLS: dict[str, type[Tool]] = {
@@ -219,7 +255,8 @@ def use_tool(name: str, arguments: str, workspace: Workspace) -> Outcome:
         workspace.request.log(excerpt(label, 200))
         if not _allows(workspace.request.permissions, tool):
             raise _Forbidden(f"This step may not use {name}")
-        text = call.use(workspace)
+        # A file's name need not be UTF-8, and a request has to be.
+        text = call.use(workspace).encode(errors="replace").decode()
         if len(text) > _MOST_CHARACTERS:
             text = excerpt(text, _MOST_CHARACTERS)
         return Outcome(text if text.strip() else "[Nothing]")

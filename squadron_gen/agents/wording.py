@@ -8,6 +8,7 @@ TOO_LONG = f"the agent gave more than {limits.OUTPUT_BYTES // limits.MIB} MiB of
 STOPPED = "the agent was stopped"
 CUT = "the model's reply was cut off before its end"
 TRUNCATED = "the model's reply was truncated at its token limit"
+EMPTY = "the agent gave an empty reply and did no work"
 REFUSAL = "the model refused to answer"
 
 

@@ -63,7 +63,9 @@ def command(
         ready = {
             use.route: use
             for use in found.uses
-            if use.route and all(n.present for n in use.needs)
+            if use.route and not any(need.blocks for need in use.needs)
+            # A cloud has no default model to call.
+            and (use.route.model or not use.route.profile)
         }
         sound += [_answers(use) for use in ready.values()]
     if not (found.uses or needs):
@@ -89,6 +91,7 @@ def _block_exists(name: str) -> bool:
 def _answers(use: "Use") -> bool:
     from squadron_gen.agents import AgentError, Request
     from squadron_gen.agents.consult import consult
+    from squadron_gen.agents.dotenv_guard import check_dotenv
     from squadron_gen.foresight import LATER
 
     assert use.route
@@ -107,6 +110,7 @@ def _answers(use: "Use") -> bool:
             permissions="read-only",
         )
         try:
+            check_dotenv([Path.cwd()])
             consult(use.route, request)
         except (AgentError, UserError) as error:
             click.echo(f"✗ {what}: {error}")

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from squadron_gen.agents import catalog
+from squadron_gen.agents.model_specs import find_spec
 from squadron_gen.agents.pricing import find_price
 from squadron_gen.agents.readiness import needs
 from squadron_gen.agents.routing import route_dispatch, with_dotenv
@@ -27,7 +28,13 @@ def command(as_json: bool) -> None:
     # A fault in the settings is one error, not one for every alias.
     load_settings(cwd)
     aliases, pools = catalog.aliases(), catalog.pools()
-    tables = (aliases, pools, catalog.profiles(), catalog.prices())
+    tables = (
+        aliases,
+        pools,
+        catalog.profiles(),
+        catalog.prices(),
+        catalog.model_specs(),
+    )
     faults = [fault for table in tables for fault in table.faults.values()]
     rows = []
     for name in aliases.entries:
@@ -47,12 +54,15 @@ def command(as_json: bool) -> None:
 def _describe(name: str, env: Mapping[str, str], cwd: Path) -> dict[str, Json]:
     route = route_dispatch(name, env, cwd)
     price = find_price(route.model or "", route.profile)
+    spec = find_spec(route.model or "", route.profile, name)
     return {
         "alias": name,
         "agent": route.adapter,
         "profile": route.profile,
         "model": route.model,
         "price": price and price.model_dump(exclude_none=True),
+        "takes": spec.model_dump(exclude_none=True),
+        "retired": catalog.aliases()[name].retired,
         "missing": [need.what for need in needs(route, env, cwd) if not need.present],
     }
 
@@ -66,7 +76,7 @@ def _print(rows: list[Json], pools: Mapping[str, catalog.Pool]) -> None:
         table.add_row(
             row["alias"] + " (yours)" * row["own"],
             row["agent"],
-            row["model"],
+            row["model"] + f" (was {row['retired']})" * bool(row["retired"]),
             f"{price['input']:g}, {price['output']:g}" if price else "unpriced",
             ", ".join(what.rpartition(" ")[2] for what in row["missing"]),
         )

@@ -17,7 +17,7 @@ from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.masking import Masker, load_secrets
 from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.transcript import LEVELS, Transcript
 from squadron_gen.values import Json
@@ -102,6 +102,12 @@ class Bench:
     def spend(self, usage: Usage) -> None:
         self.usage += usage
         self.link.ledger.update(self.address, self.usage)
+
+    def warn(self, warning: str) -> None:
+        where = ", ".join(filter(None, [self.notes.pipeline, self.address]))
+        message = self.mask(f"{where}: {warning}")
+        log(logging.WARNING, message)
+        self.link.reporter.note(logging.WARNING, message)
 
     def transcript(self, stream: str) -> Transcript:
         def echo(text: str) -> None:

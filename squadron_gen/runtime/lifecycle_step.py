@@ -56,6 +56,7 @@ class LifecycleStep:
         /,
         *,
         model: str | None = None,
+        fallback: Sequence[str] | None = None,
         permissions: Permissions | None = None,
         up_to: Permissions | None = None,
         feedback: Review | None = None,
@@ -98,6 +99,7 @@ class LifecycleStep:
             prompt=prompt,
             input=input,
             model=model,
+            fallback=fallback,
             permissions=self._permitted(permissions, up_to),
             schema=schema,
             cwd=cwd,
@@ -193,6 +195,7 @@ class LifecycleStep:
         inputs: Mapping[str, Json] | None = None,
         judge: Mapping[str, Json] | None = None,
         model: str | None = None,
+        fallback: Sequence[str] | None = None,
         **where: Unpack[Where],
     ) -> Result:
         """Have a fresh, read-only agent review something, and write its review file."""
@@ -201,7 +204,12 @@ class LifecycleStep:
         values = plain({name: value for name, value in given if as_text(value)})
         return self._perform(
             Reviewing(
-                template=template, inputs=values, judge=judge, model=model, **where
+                template=template,
+                inputs=values,
+                judge=judge,
+                model=model,
+                fallback=fallback,
+                **where,
             )
         )
 

@@ -59,6 +59,7 @@ class Outcome:
                 "status": result.status,
                 "output": result.output,
                 "error": result.error,
+                "model": result.model,
                 "verdict": result.notes.get("verdict", ABSENT),
             }
             for name, result in self.steps.items()

@@ -23,6 +23,7 @@ class Place:
     layers: tuple[Environment, ...] = ()
     agent: str | None = None
     model: str | None = None
+    fallback: tuple[str, ...] = ()
     # The command line's, which beats every other.
     model_override: str | None = None
     # None until a pipeline or a container says. Each kind of step has its own default.

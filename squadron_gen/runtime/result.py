@@ -23,6 +23,7 @@ _STORED = (
     "error",
     "duration",
     "child_session_key",
+    "model",
 )
 
 
@@ -39,6 +40,8 @@ class Result:
     # In milliseconds.
     duration: int | Absent = ABSENT
     child_session_key: str | Absent = ABSENT
+    # The id of the model that answered.
+    model: str | Absent = ABSENT
     usage: Usage = field(default_factory=Usage)
     # A dispatch's exchange, for the next one to continue from.
     turn: Turn | None = None

@@ -38,7 +38,7 @@ NUMBER = {"type": "number"}
     ids=range(8),
 )
 def test_json_is_found_in_a_reply(reply, output):
-    assert extract_json(reply) == (reply if output is None else output)
+    assert extract_json(reply).value == (reply if output is None else output)
 
 
 @using("openai")

@@ -157,9 +157,8 @@ def test_prompts_are_cached_and_cached_tokens_cost_less(agent, server):
     server.queue(Say("Done", cache_read=1_000_000, cache_write=1_000_000))
     agent.ask()
     body = server.requests[0].body
-    assert (
-        body["stream"] and body["cache_control"] == body["system"][0]["cache_control"]
-    )
+    marked = body["messages"][-1]["content"][-1], body["system"][0]
+    assert [block["cache_control"] for block in marked] == [{"type": "ephemeral"}] * 2
     assert agent.usage.input_tokens == 2_000_100
     assert agent.usage.cost_usd == pytest.approx(0.1 + 2.5 + 0.0004)
 
@@ -176,7 +175,8 @@ def test_a_long_prompt_has_its_own_rate(agent, server, read, rate):
 @pytest.mark.parametrize(
     ("model", "level", "kind"),
     [
-        ("sonnet", "off", "disabled"),
+        ("haiku", "off", "disabled"),
+        ("sonnet", "off", "adaptive"),
         ("sonnet4", "low", "adaptive"),
         ("claude-haiku-4-5", "low", "enabled"),
         ("opus-high", None, "adaptive"),
@@ -255,7 +255,7 @@ def test_an_alias_can_turn_tools_off_and_limit_the_reply(agent, server, settings
     server.queue("Done")
     agent.ask(model="tiny")
     body = server.requests[0].body
-    assert "tools" not in body and body["max_completion_tokens"] == 64
+    assert "tools" not in body and body["max_tokens"] == 64
 
 
 @using("anthropic")

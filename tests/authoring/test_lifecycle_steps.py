@@ -171,3 +171,16 @@ def test_a_batch_is_mocked_drawn_and_compared(here):
     picture = here.sq("viz", "main.yaml").stdout
     assert '["each, in worktrees"]' in picture and '["merge (merge)"]' in picture
     assert run_mocked("main.yaml", args={"plan": "100"}).status == "completed"
+
+
+def test_a_fallback_is_drawn_and_a_whole_reply_is_mocked(here):
+    here.write("""
+        name: main
+        steps:
+          - {id: ask, spawn: {task: Go, fallback: [sonnet, gpt54]}}
+          - {id: whole, transform: "Said: ${ask.stdout}"}
+    """)
+    assert "ask (fallback: sonnet, gpt54)" in here.sq("viz", "main.yaml").stdout
+    for mock, reply in ({"stdout": "It is 7."}, "It is 7."), ({}, "7"):
+        run = run_mocked("main.yaml", mocks={"spawn": {"ask": {"output": 7, **mock}}})
+        run.expect(output=f"Said: {reply}")

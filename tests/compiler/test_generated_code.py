@@ -89,6 +89,7 @@ def test_nasty_text_comes_back_unchanged_from_prefect(project):
 EVERYTHING = """
 name: print
 agent: ${env.AGENT}
+fallback: [sonnet, "${args.word}"]
 env: {ALL: "${args}"}
 secrets: {TOKEN: token, OTHER: null}
 args:
@@ -108,7 +109,8 @@ steps:
       task: Go
       attachments: [{name: a.txt, content: "${a.stdout}"}]
       schema: {type: object, properties: {}, required: []}
-      permissions: read-only
+      permissions: none
+      fallback: []
   - id: gate
     onError: skip
     gate: {prompt: Go?, items: [$a.json], requiredApprovers: [lead], timeout: 5, onReject: fail}
@@ -119,7 +121,7 @@ steps:
     parallel: {branches: {}}
   - {id: choice, branch: {conditions: []}}
   - {id: idle, branch: {conditions: [{when: $a, steps: []}, {when: $b, steps: []}]}}
-  - dispatch: {prompt: "{word} {undeclared}", model: sonnet}
+  - dispatch: {prompt: "{word} {undeclared}", model: sonnet, fallback: ["{word}"]}
 """
 
 

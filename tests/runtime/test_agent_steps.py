@@ -9,14 +9,6 @@ import pytest
 from tests.support.model_server import Fail, ModelServer, Say, call
 
 
-@pytest.fixture
-def model(monkeypatch):
-    with ModelServer() as server:
-        for name, value in server.env().items():
-            monkeypatch.setenv(name, value)
-        yield server
-
-
 def test_feedback_reaches_the_next_round_and_equal_prompts_are_asked_again(
     offline, model
 ):

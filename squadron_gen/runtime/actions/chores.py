@@ -1,6 +1,5 @@
 """What the actions of Squadron's steps share."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from typing import ClassVar
@@ -12,7 +11,6 @@ from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.fingerprints import record_data
-from squadron_gen.runtime.reporting import log
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.values import ABSENT, Json, plain
 
@@ -60,6 +58,7 @@ class Chore:
             input=ABSENT,
             model=model,
             permissions="read-only",
+            is_reader=True,
             schema=None,
             cwd=self.cwd,
             env=self.env,
@@ -68,11 +67,8 @@ class Chore:
 
 
 def warn(bench: Bench, warnings: Iterable[str]) -> None:
-    where = ", ".join(filter(None, [bench.notes.pipeline, bench.address]))
     for warning in warnings:
-        message = bench.mask(f"{where}: {warning}")
-        log(logging.WARNING, message)
-        bench.link.reporter.note(logging.WARNING, message)
+        bench.warn(warning)
 
 
 def judged(verdict: Verdict, review: Review | None, **more: Json) -> Result:

@@ -1,15 +1,17 @@
 """Put a question to an agent, for `spawn` and `dispatch`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from squadron_gen.agents.protocol import AgentError, Attachment, Permissions, Request
+from squadron_gen.agents.wording import excerpt
 from squadron_gen.config import get_setting
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.signals import Interrupted
-from squadron_gen.values import ABSENT, Json, as_text
+from squadron_gen.values import ABSENT, Json, as_text, compact_json
 
 if TYPE_CHECKING:
     from squadron_gen.agents.consult import Answer
@@ -29,6 +31,10 @@ class Question:
     cwd: str | None
     env: Mapping[str, str]
     timeout: float
+    # None leaves it to the pipeline. Like `retry`, it is no part of the fingerprint.
+    fallback: Sequence[str] | None = None
+    # Asked for a review or a summary, so `permissions` is only the most that it gets.
+    is_reader: bool = False
     agent: str | None = None
     agent_id: str | None = None
     thinking: str | None = None
@@ -69,17 +75,28 @@ class Question:
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
         key = "task" if self.kind == "spawn" else "prompt"
-        return {
-            self.kind: {key: self.task, **self._settings(), "timeout": self.timeout}
-        }
+        shown = self._settings() | (
+            {"fallback": self.fallback} if self.fallback else {}
+        )
+        return {self.kind: {key: self.task, **shown, "timeout": self.timeout}}
 
     def perform(self, bench: Bench) -> Result:
         converses = self.kind == "dispatch"
         answer = self.answer(bench, self.route(bench), converses=converses)
+        if answer.passed_over:
+            taken = excerpt(bench.mask(compact_json(answer.output)), 200)
+            bench.warn(
+                f"the reply holds {len(answer.passed_over) + 1} JSON values that "
+                f"differ, and the output is {taken}"
+                + ("" if self.schema else "; a `schema` would say which is meant")
+            )
         return Result(
             COMPLETED,
             answer.output,
+            # Masked here, or the step would take its output from this text again.
+            stdout=bench.mask(answer.text.strip()),
             child_session_key=answer.session_key or ABSENT,
+            model=answer.model or ABSENT,
             turn=answer.turn if converses else None,
         )
 
@@ -99,6 +116,21 @@ class Question:
         model = model or place.model or as_text(get_setting("model.default", folder))
         return routing.route_dispatch(model or otherwise, env, folder)
 
+    def routes(self, bench: Bench, first: "Route") -> list["Route"]:
+        """`first`, and then those that may take over from it."""
+        from squadron_gen.agents.routing import route_fallback
+
+        place, env = bench.place, self._environment(bench)
+        models = place.fallback if self.fallback is None else self.fallback
+        agent = first.adapter if self.kind == "spawn" else None
+        others = (route_fallback(agent, m, env, place.folder()) for m in models if m)
+        return [first, *others]
+
+    def granted(self, bench: Bench) -> Permissions:
+        if self.is_reader and bench.place.permissions == "none":
+            return "none"
+        return self.permissions or bench.place.permissions or "edit"
+
     def answer(
         self,
         bench: Bench,
@@ -108,11 +140,14 @@ class Question:
         reply_format: Json = None,
     ) -> "Answer":
         """Raises AgentError if the agent gives none."""
+        from squadron_gen.agents.dotenv_guard import check_dotenv, watching_dotenv
+        from squadron_gen.agents.fallback import consult_in_turn
         from squadron_gen.runtime.hosted.metering import consult
 
-        place = bench.place
+        homes = bench.place.homes
         folder = bench.folder(self.cwd)
         env = self._environment(bench)
+        check_dotenv(homes)
         transcript = bench.transcript("agent")
 
         def should_stop() -> bool:
@@ -126,7 +161,7 @@ class Question:
             cwd=folder,
             env=env,
             timeout=bench.seconds_left(self.timeout),
-            permissions=self.permissions or place.permissions or "edit",
+            permissions=self.granted(bench),
             agent_id=self.agent_id or None,
             thinking=self.thinking,
             attachments=self.attachments,
@@ -138,13 +173,21 @@ class Question:
             allowance=bench.link.ledger.allowance,
             spend=bench.spend,
             log=transcript.write,
+            warn=bench.warn,
             should_stop=should_stop,
         )
-        try:
+
+        def ask(route: "Route", request: Request) -> "Answer":
             transcript.write(
                 f"Asking {route.model or 'the default model'} through {route.adapter}"
             )
-            answer = consult(bench, route, request)
+            return consult(bench, route, request)
+
+        can_write = request.permissions in ("edit", "full")
+        watch = watching_dotenv(folder, homes, bench.warn)
+        try:
+            with watch if can_write else nullcontext():
+                answer = consult_in_turn(self.routes(bench, route), request, ask)
             transcript.write(answer.text)
         except AgentError:
             if bench.link.stop.is_set():

@@ -1,7 +1,7 @@
 """The actions that come to a verdict: a review, and a gate of either policy."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from squadron_gen.agents.protocol import AgentError
@@ -20,7 +20,7 @@ from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.actions.chores import Chore, judged, warn
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.result import FAILED, Result
-from squadron_gen.values import Json
+from squadron_gen.values import ABSENT, Json
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +32,7 @@ class Reviewing(Chore):
     inputs: Mapping[str, Json]
     judge: Json = None
     model: str | None = None
+    fallback: Sequence[str] | None = None
 
     def options(self) -> dict[str, Json]:
         return {
@@ -49,7 +50,7 @@ class Reviewing(Chore):
             reviews.append(review)
         review = whole_of(reviews)
         warn(bench, review.warnings)
-        return judged(review.verdict, review)
+        return replace(judged(review.verdict, review), model=review.model or ABSENT)
 
     def _review(
         self, bench: Bench, part: str, inputs: Mapping[str, Json]
@@ -57,7 +58,10 @@ class Reviewing(Chore):
         """The review of one part, or the failure of its agent."""
         workspace, notes = self.workspace(bench), bench.notes
         usual = review_template(workspace.folder, self.template).model
-        route = self.question("", self.model).route(bench, otherwise=usual)
+        question = replace(self.question("", self.model), fallback=self.fallback)
+        route = question.route(bench, otherwise=usual)
+        # Whichever model answers is sent the same prompt.
+        has_tools = all(each.tool_use for each in question.routes(bench, route))
         prepared = prepare_review(
             workspace,
             self.template,
@@ -70,17 +74,15 @@ class Reviewing(Chore):
             has_worked=bool(notes.context or notes.iteration),
             branch=notes.branch,
             part=part,
-            reads_files=route.tool_use,
+            reads_files=has_tools and question.granted(bench) != "none",
         )
-        question = self.question(_asking(prepared.prompt, prepared.schema), self.model)
+        question = replace(question, prompt=_asking(prepared.prompt, prepared.schema))
         try:
-            reply = bench.mask(
-                question.answer(bench, route, reply_format=prepared.schema).text
-            )
+            answer = question.answer(bench, route, reply_format=prepared.schema)
         except AgentError as error:
             unknown = {"verdict": "UNKNOWN"} if prepared.blank.thresholds else {}
             return Result(FAILED, error=str(error), notes=unknown)
-        return finish_review(workspace, prepared, reply, route.model)
+        return finish_review(workspace, prepared, bench.mask(answer.text), answer.model)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,9 +127,8 @@ class FindingsAddressed(Chore):
             try:
                 route = question.route(bench, otherwise=prepared.default_model)
                 model = route.model
-                reply = bench.mask(
-                    question.answer(bench, route, reply_format=prepared.schema).text
-                )
+                answer = question.answer(bench, route, reply_format=prepared.schema)
+                reply, model = bench.mask(answer.text), answer.model
             except (AgentError, UserError) as error:
                 warnings = (*prepared.warnings, f"the judge failed: {error}")
                 prepared = replace(prepared, warnings=warnings)

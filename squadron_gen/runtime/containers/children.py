@@ -28,6 +28,7 @@ class Settings(TypedDict, total=False):
     on_error: OnError
     agent: str
     model: str
+    fallback: Sequence[str]
     permissions: Permissions
     template_inputs: Mapping[str, Json]
     secrets: Sequence[str] | Mapping[str, str | None]
@@ -61,6 +62,7 @@ def configure(scope: Scope, settings: Settings, caller: Options) -> None:
         layers=layers,
         agent=settings.get("agent"),
         model=settings.get("model"),
+        fallback=tuple(settings.get("fallback", ())),
         template_inputs=settings.get("template_inputs", {}),
         permissions=caller.get("permissions")
         or settings.get("permissions")

@@ -18,4 +18,4 @@ def run_group(attempt: Attempt, body: Body) -> Result:
     if isinstance(results[0].output, str):
         output = results[0].output
     notes = next((result.notes for result in reversed(results) if result.verdict), {})
-    return Result(COMPLETED, output, notes=notes)
+    return Result(COMPLETED, output, model=results[0].model, notes=notes)

@@ -1,0 +1,143 @@
+"""The kinds of failure that can be recovered from, and how to tell them in an error."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from squadron_gen.agents.protocol import AgentError
+from squadron_gen.agents.wording import CUT, TRUNCATED, excerpt
+from squadron_gen.values import Json, dig, parse_number
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|(prompt|input) is too long"
+    r"|maximum context length|input token count|exceeds? (the )?context (window|limit)"
+    r"|request_too_large",
+    re.IGNORECASE,
+)
+_WINDOW = re.compile(
+    r"(?:tokens > |context length is |context size \(|tokens allowed \(?)(\d+)"
+)
+_UNKNOWN_MODEL = re.compile(
+    r"model_not_found|ModelNotFound|unknown model|invalid model|not a valid model"
+    r"|model identifier is invalid|model is not supported"
+    r"|model\b.{0,100}\b(not found|not exist|no longer available|retired)",
+    re.IGNORECASE,
+)
+_SCHEMA = re.compile(
+    r"schema|grammar|response_format|(output_config|text)\.format", re.IGNORECASE
+)
+# The status that an error inside a stream would have had, by a word in its type.
+_STATUSES = {
+    "overloaded": 529,
+    "rate_limit": 429,
+    "throttling": 429,
+    "timeout": 504,
+    "unavailable": 503,
+    "api_error": 500,
+    "server": 500,
+    "modelstream": 500,
+}
+
+
+class Transient(AgentError):
+    """A failure that may pass. `wait` is what the server asked for, in seconds."""
+
+    def __init__(self, message: str, wait: float | None = None, tries: int = 10):
+        super().__init__(message)
+        self.wait = wait
+        self.tries = tries
+
+
+class Unavailable(AgentError):
+    """The model is unknown, retired or still overloaded. Another may take over."""
+
+
+class ContextOverflow(AgentError):
+    """The conversation is too long. `window` is the limit in tokens, if it was given."""
+
+    def __init__(self, message: str, window: int | None = None):
+        super().__init__(message)
+        self.window = window
+
+
+class SchemaRefused(AgentError):
+    """The server will not enforce the schema that it was sent."""
+
+
+class Truncated(AgentError):
+    """The reply reached its token limit after `text`."""
+
+    def __init__(self, text: str = ""):
+        super().__init__(TRUNCATED)
+        self.text = text
+
+
+def http_failure(
+    status: int, error: Json, retry_after: str | None = None
+) -> AgentError:
+    """The failure for a status and its body, in any provider's form."""
+    detail, labels = _described(error)
+    message = f"the model's server answered {status}: {excerpt(detail)}"
+    if "insufficient_quota" in labels:
+        return AgentError(f"the account has no credit: {excerpt(detail)}")
+    if status in (401, 402, 403):
+        return AgentError(message)
+    if status != 429 and _OVERFLOW.search(f"{labels} {detail}"):
+        window = _WINDOW.search(detail)
+        return ContextOverflow(message, int(window[1]) if window else None)
+    if status in (408, 409, 429) or status >= 500:
+        return Transient(message, parse_number(retry_after or ""))
+    if status in (404, 410) or _UNKNOWN_MODEL.search(f"{labels} {detail}"):
+        return Unavailable(message)
+    return SchemaRefused(message) if _SCHEMA.search(detail) else AgentError(message)
+
+
+def stream_failure(error: Json) -> AgentError:
+    """The failure for an error that came inside a stream, whose own status is 200."""
+    labels = _described(error)[1].lower()
+    numbered = re.search(r"\b[45]\d\d\b", labels)
+    named = (status for word, status in _STATUSES.items() if word in labels)
+    return http_failure(int(numbered[0]) if numbered else next(named, 400), error)
+
+
+def program_failure(message: str, status: int | None = None) -> AgentError:
+    """The failure of a program that has done its own retrying."""
+    if status in (401, 402, 403):
+        return AgentError(message)
+    is_busy = status in (404, 410, 429) or (status or 0) >= 500
+    kind = Unavailable if is_busy or _UNKNOWN_MODEL.search(message) else AgentError
+    return kind(message)
+
+
+def cut_off(cause: object = "") -> Transient:
+    return Transient(f"{CUT}: {cause}" if str(cause) else CUT, tries=3)
+
+
+def unreachable(url: object, error: Exception) -> Transient:
+    return Transient(f"cannot reach {url}: {error.__cause__ or error}", tries=3)
+
+
+@contextmanager
+def proxy_errors() -> Iterator[None]:
+    """Around the making of a client, which reads this process's proxy variables."""
+    try:
+        yield
+    except ValueError as error:
+        if "proxy" not in str(error):
+            raise
+        raise AgentError(
+            "a proxy variable such as ALL_PROXY must start with http://, https://, "
+            "socks5:// or socks5h://"
+        ) from None
+
+
+def _described(error: Json) -> tuple[str, str]:
+    """An error's words, and its type and code."""
+    # Gemini puts its error in a list.
+    error = dig(error, "0.error") or dig(error, "error") or error
+    if not isinstance(error, dict):
+        return str(error), ""
+    # OpenRouter's own message only says that the provider failed.
+    words = (error.get("message") or error, dig(error, "metadata.raw"))
+    labels = (error.get("type"), error.get("code"))
+    return ": ".join(map(str, filter(None, words))), " ".join(map(str, labels))

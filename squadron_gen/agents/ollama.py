@@ -1,0 +1,35 @@
+"""Catch Ollama cutting a conversation to fit its window, which it does without a word."""
+
+from contextlib import suppress
+
+import openai
+
+from squadron_gen.agents.conversation import as_prose
+from squadron_gen.agents.failures import ContextOverflow
+from squadron_gen.agents.pricing import Tokens
+from squadron_gen.values import Json, dig
+
+# More than in ordinary prose or code, so that an estimate errs on the low side.
+_CHARACTERS_PER_TOKEN = 5
+_SECONDS = 10
+
+
+async def loaded_window(client: openai.AsyncOpenAI, model: str | None) -> int | None:
+    """The window that Ollama has loaded the model with. None from any other server."""
+    url = str(client.base_url.join("../api/ps"))
+    with suppress(openai.APIError, ValueError):
+        loaded = await client.get(url, cast_to=object, options={"timeout": _SECONDS})
+        for each in dig(loaded, "models") or ():
+            if dig(each, "name") in (model, f"{model}:latest"):
+                return int(dig(each, "context_length") or 0) or None
+    return None
+
+
+def check_nothing_was_dropped(sent: list[Json], used: Tokens, window: int) -> None:
+    least = sum(len(as_prose(each)) for each in sent) // _CHARACTERS_PER_TOKEN
+    if max(least, used.read + 1) >= window:
+        raise ContextOverflow(
+            f"Ollama cut the conversation to fit its window of {window} tokens; "
+            "start it with a larger OLLAMA_CONTEXT_LENGTH",
+            window,
+        )
