@@ -58,6 +58,7 @@ class Chore:
             input=ABSENT,
             model=model,
             permissions="read-only",
+            is_reader=True,
             schema=None,
             cwd=self.cwd,
             env=self.env,
