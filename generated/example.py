@@ -101,11 +101,12 @@ def summary_3(step: Step, history: History, model: str, slice: str) -> Result:
 
 
 @task(name="compact-4")
-def compact(step: Step, history: History, model: str) -> Result:
+def compact(step: Step, history: History, model: str, slice: str) -> Result:
     return step.compact(
         history,
         instructions="Keep the decisions, and the paths of the documents.",
         model=model,
+        inputs={"slice": slice},
     )
 
 
@@ -114,7 +115,37 @@ def summary_5(step: Step, history: History) -> Result:
     return step.restore(history)
 
 
-@task(name="devlog-6")
+@task(name="implement-6")
+def implement(step: Step, slice: str, model: str) -> Result:
+    return step.phase(6, slice, model=model, up_to="full")
+
+
+@task(name="implement-6 review")
+def implement_review(step: Step, slice: str, model: str) -> Result:
+    return step.review("code", slice=slice, model=model)
+
+
+@task(name="implement-6 commit")
+def implement_commit(step: Step, slice: str) -> Result:
+    return step.commit_phase(6, slice)
+
+
+@task(name="task-files source")
+def task_files_source(step: Step, slice: str) -> Result:
+    return step.items(
+        "glob", text("project-documents/user/tasks/${slice}-tasks.*.md", slice=slice)
+    )
+
+
+@task(name="tick")
+def tick(step: Step, file: Json, model: str) -> Result:
+    return step.dispatch(
+        text("In ${file}, tick each task whose work you find in the code.", file=file),
+        model=model,
+    )
+
+
+@task(name="devlog-8")
 def devlog(step: Step, history: History) -> Result:
     return step.devlog(history)
 
@@ -179,8 +210,29 @@ def example(slice: str, model: str = "haiku", review_model: str = "haiku") -> Ou
         run.repeat("tasks-2", tasks_rounds)
 
         run.step(summary_3, history=run.history, model=model, slice=slice)
-        run.step(compact, history=run.history, model=model)
+        run.step(compact, history=run.history, model=model, slice=slice)
         run.step(summary_5, history=run.history)
+
+        def implement_actions(run: Run) -> None:
+            run.step(implement, slice=slice, model=model)
+            run.step(implement_review, slice=slice, model=model)
+            run.checkpoint("implement-6", when="on-fail")
+            run.step(implement_commit, slice=slice)
+
+        run.group("implement-6", implement_actions)
+
+        def task_files_turn(run: Run, file: Json, index: int) -> None:
+            run.step(tick, file=file, model=model)
+
+        run.step(task_files_source, slice=slice)
+        run.each(
+            "task-files",
+            run["task-files source"].output,
+            task_files_turn,
+            on_item_failure="continue",
+            set_aside=True,
+        )
+
         run.step(devlog, history=run.history)
 
     return run.outcome

@@ -29,10 +29,11 @@ def settled(
     step: Step,
     fresh_review: Review | None,
     settled_review: Review | None,
+    slice: str,
     judge_model: str,
 ) -> Result:
     return step.findings_addressed(
-        fresh_review, prior=settled_review, model=judge_model
+        fresh_review, prior=settled_review, slice=slice, model=judge_model
     )
 
 
@@ -64,6 +65,7 @@ def findings_addressed_cycle(
                         settled,
                         fresh_review=run["fresh-review"].review,
                         settled_review=run["settled"].review,
+                        slice=slice,
                         judge_model=judge_model,
                     )
                     run.checkpoint("settled", when="on-concerns")

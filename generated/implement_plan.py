@@ -167,6 +167,7 @@ def implement_plan(
             run["slices source"].output,
             slices_turn,
             on_item_failure="continue",
+            set_aside=True,
         )
 
     return run.outcome

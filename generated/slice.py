@@ -51,8 +51,8 @@ def summary_2(step: Step, history: History, summary_model: str, slice: str) -> R
 
 
 @task(name="compact-3")
-def compact_3(step: Step, history: History, summary_model: str) -> Result:
-    return step.compact(history, model=summary_model)
+def compact_3(step: Step, history: History, summary_model: str, slice: str) -> Result:
+    return step.compact(history, model=summary_model, inputs={"slice": slice})
 
 
 @task(name="summary-4")
@@ -87,8 +87,8 @@ def summary_6(step: Step, history: History, summary_model: str, slice: str) -> R
 
 
 @task(name="compact-7")
-def compact_7(step: Step, history: History, summary_model: str) -> Result:
-    return step.compact(history, model=summary_model)
+def compact_7(step: Step, history: History, summary_model: str, slice: str) -> Result:
+    return step.compact(history, model=summary_model, inputs={"slice": slice})
 
 
 @task(name="summary-8")
@@ -134,7 +134,9 @@ def slice(
         run.step(
             summary_2, history=run.history, summary_model=summary_model, slice=slice
         )
-        run.step(compact_3, history=run.history, summary_model=summary_model)
+        run.step(
+            compact_3, history=run.history, summary_model=summary_model, slice=slice
+        )
         run.step(summary_4, history=run.history)
 
         def implement_actions(run: Run) -> None:
@@ -148,7 +150,9 @@ def slice(
         run.step(
             summary_6, history=run.history, summary_model=summary_model, slice=slice
         )
-        run.step(compact_7, history=run.history, summary_model=summary_model)
+        run.step(
+            compact_7, history=run.history, summary_model=summary_model, slice=slice
+        )
         run.step(summary_8, history=run.history)
         run.step(devlog, history=run.history)
 

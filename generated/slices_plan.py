@@ -125,6 +125,7 @@ def slices_plan(
             run["slices source"].output,
             slices_turn,
             on_item_failure="continue",
+            set_aside=True,
         )
 
     return run.outcome

@@ -34,8 +34,8 @@ def summary_1(step: Step, history: History, summary_model: str, slice: str) -> R
 
 
 @task(name="compact-2")
-def compact_2(step: Step, history: History, summary_model: str) -> Result:
-    return step.compact(history, model=summary_model)
+def compact_2(step: Step, history: History, summary_model: str, slice: str) -> Result:
+    return step.compact(history, model=summary_model, inputs={"slice": slice})
 
 
 @task(name="summary-3")
@@ -70,8 +70,8 @@ def summary_5(step: Step, history: History, summary_model: str, slice: str) -> R
 
 
 @task(name="compact-6")
-def compact_6(step: Step, history: History, summary_model: str) -> Result:
-    return step.compact(history, model=summary_model)
+def compact_6(step: Step, history: History, summary_model: str, slice: str) -> Result:
+    return step.compact(history, model=summary_model, inputs={"slice": slice})
 
 
 @task(name="summary-7")
@@ -106,7 +106,9 @@ def tasks(
         run.step(
             summary_1, history=run.history, summary_model=summary_model, slice=slice
         )
-        run.step(compact_2, history=run.history, summary_model=summary_model)
+        run.step(
+            compact_2, history=run.history, summary_model=summary_model, slice=slice
+        )
         run.step(summary_3, history=run.history)
 
         def implement_actions(run: Run) -> None:
@@ -120,7 +122,9 @@ def tasks(
         run.step(
             summary_5, history=run.history, summary_model=summary_model, slice=slice
         )
-        run.step(compact_6, history=run.history, summary_model=summary_model)
+        run.step(
+            compact_6, history=run.history, summary_model=summary_model, slice=slice
+        )
         run.step(summary_7, history=run.history)
         run.step(devlog, history=run.history)
 

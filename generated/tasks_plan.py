@@ -123,6 +123,7 @@ def tasks_plan(
             run["slices source"].output,
             slices_turn,
             on_item_failure="continue",
+            set_aside=True,
         )
 
     return run.outcome

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from squadron_gen.agents.routing import with_dotenv
+from squadron_gen.choices import check_choice, choice
 from squadron_gen.compiler import model
+from squadron_gen.errors import UserError
 from squadron_gen.values import ABSENT, Json, as_text, dig
 
 # Stands for a value that only a run will know.
@@ -36,6 +39,10 @@ class Surroundings:
                 return ABSENT
             case model.Const(data):
                 return data
+            case model.Text(choice=field) if field:
+                # One that will not do is reported by `fault_of`.
+                with suppress(UserError):
+                    return choice(field, self.value(value._replace(choice="")))
             case model.Text(parts):
                 return "".join(
                     p if isinstance(p, str) else as_text(self.value(p)) for p in parts
@@ -56,6 +63,18 @@ class Surroundings:
             return self.value(value)
         except OnlyAtRunTime:
             return LATER
+
+    def fault_of(self, chosen: model.Choice) -> str | None:
+        """Why a param will not do for its field, if that can be told yet."""
+        text = chosen.text._replace(choice="")
+        params = [part for part in text.parts if isinstance(part, model.Ref)]
+        if any(self.known(param) in (ABSENT, LATER) for param in params):
+            return None
+        try:
+            check_choice(chosen.text.choice, self.value(text), chosen.only)
+        except UserError as error:
+            return f"{error} (it comes from {', '.join(p.name for p in params)})"
+        return None
 
     def under(self, env: Mapping[str, model.Value]) -> "Surroundings":
         own = {name: self.known(value) for name, value in env.items()}

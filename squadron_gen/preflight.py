@@ -100,6 +100,8 @@ def _step_uses(
         listed = action.over.items if isinstance(action.over, model.ListOf) else ()
         for each in action.source.arguments[:1] if action.source else listed:
             yield from _uses(step.id, "dispatch", {"model": each}, here, override)
+    for wrong in filter(None, map(here.fault_of, step.choices)):
+        yield Use(step.id, None, [_Fault("a usable param", False, wrong)], here.env)
     rounds = action.rounds if isinstance(action, model.Repeat) else step.rounds
     with suppress(OnlyAtRunTime):
         if rounds and (why := wanted.fault_of_rounds(rounds, here.value)):

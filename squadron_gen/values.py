@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal, NoReturn, TypeAlias
@@ -27,6 +28,20 @@ _TOO_DEEP = f"it is nested more than {VALUE_DEPTH} levels deep"
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
+class _Printed:
+    """A number that keeps the text it was read from, for when it goes back into text."""
+
+    text: str
+
+
+class _PrintedInt(_Printed, int):
+    pass
+
+
+class _PrintedFloat(_Printed, float):
+    pass
+
+
 def tidy_number(value: float) -> int | float:
     """A whole number as an int, since JSON has one kind of number."""
     if value.is_integer() and abs(value) < 1e21:
@@ -48,6 +63,10 @@ def parse_json(text: str) -> Json:
         value = json.loads(text, parse_float=_finite, parse_constant=_refuse)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
+    return _not_too_deep(value)
+
+
+def _not_too_deep(value: Json) -> Json:
     level = [value]
     for _ in range(VALUE_DEPTH):
         inner = (
@@ -66,6 +85,35 @@ def json_or_text(text: str) -> Json:
         return parse_json(text)
     except ValueError:
         return text
+
+
+def as_printed(text: str) -> Json:
+    """As `json_or_text`, but a number such as 3.10 becomes that same text again."""
+    # A hook for every whole number is slow, and only this one has a second spelling.
+    whole = _printed(int) if "-0" in text else None
+    try:
+        value = json.loads(
+            text, parse_float=_printed(_finite), parse_int=whole, parse_constant=_refuse
+        )
+        return _not_too_deep(value)
+    except (ValueError, RecursionError):
+        return text
+
+
+def as_shown(value: Json) -> Json:
+    """For people: a number that JSON would respell, such as a commit's id, is text."""
+    return value.text if isinstance(value, _Printed) else plain(value)
+
+
+def _printed(read: Callable[[str], int | float]) -> Callable[[str], int | float]:
+    def number(text: str) -> int | float:
+        if compact_json(value := read(text)) == text:
+            return value
+        kept = _PrintedInt(value) if isinstance(value, int) else _PrintedFloat(value)
+        kept.text = text
+        return kept
+
+    return number
 
 
 def _finite(text: str) -> int | float:
@@ -107,7 +155,9 @@ def as_text(value: Json) -> str:
 
 
 def compact_json(value: Json) -> str:
-    """JSON with no spaces, and numbers as JavaScript prints them."""
+    """JSON with no spaces. Numbers are as a step printed them, or else as JavaScript would."""
+    if isinstance(value, _Printed):
+        return value.text
     if isinstance(value, dict):
         fields = (
             f"{compact_json(str(key))}:{compact_json(item)}"

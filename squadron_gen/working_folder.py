@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from squadron_gen.compiler.model import Const, Pipeline, Step, chores_of
+from squadron_gen.compiler.model import Pipeline, Step, chores_of
 from squadron_gen.foresight import OnlyAtRunTime, foresee
 from squadron_gen.lifecycle.phases import prepare_phase
 from squadron_gen.lifecycle.project import project_folder
@@ -31,9 +31,10 @@ def _find_documents(pipeline: Pipeline, args: Mapping[str, Json], cwd: Path) -> 
             continue
         for chore in () if uses_cf(workspace) else chores_of(step.action):
             with suppress(OnlyAtRunTime):
-                if chore.kind == "phase" and chore.arguments[0] == Const(2):
+                phase = chore.kind == "phase" and here.value(chore.arguments[0])
+                if phase == 2:
                     return  # It starts the documents that the later steps read.
-                if chore.kind == "phase" and chore.arguments[0] == Const(3):
+                if phase == 3:
                     prepare_phase(workspace, 3, as_text(here.value(chore.arguments[1])))
                 if chore.kind in ("enter", "merge"):
                     find_slice(workspace, as_text(here.value(chore.arguments[0])))

@@ -29,8 +29,8 @@ def _lines(steps: model.Steps, indent: str) -> Iterator[str]:
             until += f", accept_if: {spell(rounds.accept_if)}" * bool(rounds.accept_if)
             commits = isinstance(action, model.Repeat) and action.commits
             yield (
-                f"{indent}  max: {spell(rounds.most)}{until}, on_exhaust: {rounds.on_exhaust}"
-                + ", commit_each_iteration: true" * commits
+                f"{indent}  max: {spell(rounds.most)}{until}, on_exhaust: {spell(rounds.on_exhaust)}"
+                + f", commit_each_iteration: {spell(commits)}" * bool(commits)
             )
         if isinstance(action, model.Chores):
             yield f"{indent}  {' → '.join(_actions(action))}"
@@ -50,5 +50,5 @@ def _actions(chores: model.Chores) -> list[str]:
         names += ["cf-op", f"dispatch{note}"] if chore.kind == "phase" else [chore.kind]
     if chores.checkpoint:
         at = len(names) - (names[-1] in ("commit", "merge"))
-        names.insert(at, f"checkpoint ({chores.checkpoint})")
+        names.insert(at, f"checkpoint ({spell(chores.checkpoint)})")
     return names

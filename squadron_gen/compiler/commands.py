@@ -1,7 +1,13 @@
 """Lower a `run` step: tell our placeholders from the shell's, and check their use."""
 
+from collections.abc import Iterable
+
+from squadron_gen.compiler.chores import around
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.model import Hole, Ref, Shell
+from squadron_gen.compiler.outline import Entry
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import Item
 from squadron_gen.syntax.placeholders import Mention, Stray, scan
 from squadron_gen.syntax.shell import ShellError, Slot, weave
 
@@ -16,14 +22,19 @@ def lower_command(context: Context) -> Shell:
             parts.append(_placeholder(context, piece))
         else:
             _check_stray(context, piece)
+    context.read.warn_of_bare_references(item, in_shell=True)
+    holders = [entry.item for entry in (context.entry, *around(context.entry))]
+    shells = (each["shell"].text for each in (*holders, item.document.root))
+    is_bash = next(filter(None, shells), "sh") == "bash"
     try:
-        script = weave([p if isinstance(p, str) else Slot("x", p.raw) for p in parts])
+        pieces = [p if isinstance(p, str) else Slot("x", p.raw) for p in parts]
+        script = weave(pieces, bash=is_bash)
     except ShellError as error:
         hint = "mend the quoting, so that each value can be kept as text"
         report.error(item.span, f"cannot read this command: {error}", hint)
         return Shell(())
-    if script.here_string:
-        hint = 'use "input", or a pipe from printf'
+    if script.here_string and not is_bash:
+        hint = 'add "shell: bash", or use "input" or a pipe from printf'
         report.warn(item.span, '"<<<" is not in every /bin/sh', hint)
     places = [at for at, part in enumerate(parts) if isinstance(part, Hole)]
     for slot, at in enumerate(places):
@@ -39,7 +50,14 @@ def lower_command(context: Context) -> Shell:
             report.warn(
                 hole.ref.span, f'"{program}" runs this value as shell code', hint
             )
-    return Shell(tuple(parts))
+    return Shell(tuple(parts), is_bash)
+
+
+def check_shell(holder: Item, steps: Iterable[Entry], report: Report) -> None:
+    """`steps` are those that the `shell` of a step or a file would apply to."""
+    if holder["shell"] and not any(entry.kind == "run" for entry in steps):
+        hint = 'it is for "run" steps, and does not reach a sub-pipeline or an agent'
+        report.warn(holder["shell"].key_span, '"shell" has no effect here', hint)
 
 
 def _placeholder(context: Context, mention: Mention) -> str | Hole:

@@ -1,6 +1,7 @@
 """Lower Squadron's steps that work on git's branches: `branch` and `squash`."""
 
 from squadron_gen.compiler import chores
+from squadron_gen.compiler.choices import as_value, chosen
 from squadron_gen.compiler.chores import written
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.model import (
@@ -61,10 +62,11 @@ def with_own_condition(context: Context, when: Condition | None) -> Condition | 
 
 def lower_squash(context: Context) -> Chores:
     config = context.config
-    kind = config["kind"].text
+    only = () if config["index"] else ("slice", "tasks")
+    kind = chosen(context, config["kind"], "", only)
     if kind in ("arch", "plan") and not config["index"]:
         message = f'a squash of kind "{kind}" needs "index"'
         context.report.error(config["kind"].span, message, 'add index: "{plan}"')
         return Chores((Chore("squash", (), {}),))
     index = chores.slice_of(context, "index")
-    return Chores((Chore("squash", (Const(kind), index), {}),))
+    return Chores((Chore("squash", (as_value(kind), index), {}),))

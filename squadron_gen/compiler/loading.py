@@ -8,6 +8,8 @@ from squadron_gen import limits
 from squadron_gen.compiler import squadron, squid
 from squadron_gen.compiler.agent_steps import check_adapter
 from squadron_gen.compiler.checks import check_pipeline
+from squadron_gen.compiler.commands import check_shell
+from squadron_gen.compiler.defaults import check_defaults
 from squadron_gen.compiler.fallback import fallback_option
 from squadron_gen.compiler.hosting import lower_hosting
 from squadron_gen.compiler.long_form import shorten_steps
@@ -24,6 +26,7 @@ from squadron_gen.compiler.parameters import lower_params
 from squadron_gen.compiler.reader import Reader, check_variable
 from squadron_gen.compiler.resolver import Namespace
 from squadron_gen.compiler.steps import lower_steps
+from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.syntax.document import Document, Item, read_document
 from squadron_gen.syntax.schema import check_schema
@@ -87,6 +90,9 @@ class _Loader:
         if is_unnamed and not any(entry.is_squadron for entry in outline.all):
             hint = f"add name: {path.stem}"
             report.error(root.span, 'the file needs "name"', hint)
+        check_comments(document, report)
+        check_defaults(root, outline, report)
+        check_shell(root, outline.all, report)
         blocks = _secrets(root["secrets"], report)
         names = Namespace(outline, lower_params(root, report), blocks, report)
         read = Reader(names, None)

@@ -39,6 +39,8 @@ class Ref(NamedTuple):
 class Text(NamedTuple):
     parts: tuple[str | Ref, ...]
     is_json: bool = False
+    # The field that it stands in, if that takes only some words or numbers.
+    choice: str = ""
 
 
 class ListOf(NamedTuple):
@@ -50,6 +52,13 @@ class MapOf(NamedTuple):
 
 
 Value: TypeAlias = Const | Ref | Text | ListOf | MapOf
+
+
+class Choice(NamedTuple):
+    """A param in a field with fixed values. `only` are those that fit the step."""
+
+    text: Text
+    only: tuple[Json, ...]
 
 
 class ReadAsLiteral(NamedTuple):
@@ -82,6 +91,7 @@ class Hole(NamedTuple):
 @node
 class Shell:
     parts: tuple[str | Hole, ...]
+    is_bash: bool = False
 
 
 @node
@@ -126,7 +136,7 @@ class Chores:
     """The first is what the step is for. `checkpoint` says when it pauses."""
 
     chores: tuple[Chore, ...]
-    checkpoint: str | None = None
+    checkpoint: str | Text | None = None
 
 
 class Rounds(NamedTuple):
@@ -135,16 +145,16 @@ class Rounds(NamedTuple):
     until: str | Value | None
     # The step whose verdict `until` reads.
     decider: str | None
-    on_exhaust: str
+    on_exhaust: str | Text
     accept_if: str | Value | None = None
-    skip_if_met: bool = False
+    skip_if_met: bool | Text = False
 
 
 @node
 class Repeat:
     steps: "Steps"
     rounds: Rounds
-    commits: bool
+    commits: bool | Text
     # The dispatch that fixes what the last review left.
     resolve: Chore | None = None
 
@@ -177,7 +187,7 @@ class Loop:
     # The task that lists the items, for `each` and for a pool's `fan_out`.
     source: Chore | None = None
     # A `fan_out` has a reducer, and takes all its turns at once.
-    fan_in: str | None = None
+    fan_in: str | Text | None = None
 
 
 @node
@@ -232,6 +242,8 @@ class Restart(NamedTuple):
     target: int
     when: Condition
     limit: int
+    # None if it has no condition, and so is meant to run out.
+    on_exhaust: str | None
 
 
 class Reading(NamedTuple):
@@ -263,6 +275,7 @@ class Step:
     readings: tuple[Reading, ...]
     # Squadron's `loop` field, which repeats this one step.
     rounds: Rounds | None = None
+    choices: tuple[Choice, ...] = ()
 
 
 Steps: TypeAlias = tuple[Step, ...]
@@ -324,9 +337,20 @@ def chores_of(action: Action) -> tuple[Chore, ...]:
         case Loop(source=Chore() as source):
             return (source,)
         case Repeat(commits=commits, resolve=resolve):
-            each_round = [Chore("commit_round", (), {})] * commits
+            each_round = [Chore("commit_round", (), {})] * bool(commits)
             return (*each_round, *([resolve] if resolve else []))
     return ()
+
+
+def has_checkpoint(step: Step) -> bool:
+    """Whether it may ask a person about a verdict, or when rounds or restarts run out."""
+    action = step.action
+    rounds = action.rounds if isinstance(action, Repeat) else step.rounds
+    return bool(
+        (isinstance(action, Chores) and action.checkpoint)
+        or (rounds and rounds.on_exhaust not in ("fail", "skip"))
+        or (step.restart and step.restart.on_exhaust == "ask")
+    )
 
 
 def child_of(step: Step) -> Pipeline | None:

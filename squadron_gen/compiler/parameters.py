@@ -2,9 +2,10 @@
 
 from squadron_gen.arguments import conform
 from squadron_gen.compiler.model import Param
+from squadron_gen.compiler.reader import check_number
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
-from squadron_gen.values import ABSENT, as_text
+from squadron_gen.values import ABSENT
 
 
 def lower_params(root: Item, report: Report) -> dict[str, Param]:
@@ -36,10 +37,8 @@ def _argument(name: str, item: Item, report: Report) -> Param:
     default = written.data(ABSENT)
     if kind == "string" and written.text:
         default = written.text
-    elif not kind and isinstance(default, int | float) and written.text[-1].isdigit():
-        if as_text(default) != written.text:
-            message = f"{written.text} is read as the number {as_text(default)}"
-            report.warn(written.span, message, "put it in quotes if it is text")
+    elif not kind:
+        check_number(written, report)
     elif written:
         try:
             default = conform(default, kind)

@@ -12,9 +12,11 @@ from squadron_gen.syntax import conditions
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 from squadron_gen.syntax.placeholders import PATH, Mention, Stray, bare_reference, scan
+from squadron_gen.values import as_text
 
 _STATUSES = ("completed", "failed", "skipped", "waiting_approval")
 _LEADING_REFERENCE = re.compile(rf"\s*\$({PATH})")
+_UNBRACED = re.compile(rf"(?<![\w$\\])\$({PATH})")
 _ESCAPE = re.compile(r"""\\(["'\\])""")
 
 
@@ -25,6 +27,7 @@ class Reader:
         self.names, self.report = names, names.report
         self.resolver = Resolver(names, entry)
         self.readings: list[Reading] = []
+        self.choices: list[model.Choice] = []
         self._params = bool(entry and entry.form and entry.form.squadron)
         self._role: Literal["value", "condition", "restart"] = "value"
 
@@ -45,6 +48,7 @@ class Reader:
     def text(self, item: Item, start: int = 0, end: int | None = None) -> Const | Text:
         """Text in which `${...}` is filled in."""
         written = item.text[start:end]
+        self.warn_of_bare_references(item, start, end)
         parts: list[str | Ref] = []
         for piece in scan(written, params=self._params):
             if isinstance(piece, Stray):
@@ -58,6 +62,35 @@ class Reader:
         if all(isinstance(part, str) for part in parts):
             return Const("".join(map(str, parts)))
         return Text(tuple(parts))
+
+    def warn_of_bare_references(
+        self,
+        item: Item,
+        start: int = 0,
+        end: int | None = None,
+        *,
+        in_shell: bool = False,
+    ) -> None:
+        for found in _UNBRACED.finditer(item.text[:end], start):
+            path = tuple(found[1].split("."))
+            if not self.resolver.is_surely_ours(path):
+                continue
+            if in_shell and self._is_variable(path[0], item.text):
+                continue
+            fate = "is left to the shell" if in_shell else "stays as it is in text"
+            hint = f"write ${{{found[1]}}} for its value"
+            self.report.warn(item.locate(*found.span()), f"{found[0]} {fate}", hint)
+
+    def _is_variable(self, name: str, command: str) -> bool:
+        """Whether the command or an `env` may set it. So may jq, which has `$env` too."""
+        name = re.escape(name)
+        if re.search(rf"\bjq\b|\b{name}=|\b(for|read)\b[ \w-]* {name}\b", command):
+            return True
+        entry = self.resolver.entry
+        root = entry and entry.item.document.root
+        while entry and not entry.item["env"][name]:
+            entry = entry.parent
+        return bool(entry or (root and root["env"][name]))
 
     def _placeholder(
         self, item: Item, mention: Mention, offset: int
@@ -84,6 +117,8 @@ class Reader:
             entries = item.entries().items()
             return model.MapOf({key: self.value(entry) for key, entry in entries})
         if item.is_list:
+            for each in item.items():
+                check_number(each, self.report)
             return model.ListOf(tuple(map(self.value, item.items())))
         if not item.is_text:
             return Const(item.data())
@@ -93,6 +128,7 @@ class Reader:
         if leading and self.resolver.knows(tuple(leading[1].split("."))):
             hint = f"write ${{{leading[1]}}} in text; a list position is .0, not [0]"
             self.report.error(item.span, "a bare reference must stand alone", hint)
+            return self.text(item, leading.end())
         return self.text(item)
 
     def environment(self, *maps: Item) -> dict[str, Value]:
@@ -136,6 +172,19 @@ class Reader:
             hint = suggest(str(word), _STATUSES)
             hint += f"; the output's own key is ${left.name}.json.status"
             self.report.warn(left.span, f'a status is never "{word}"', hint)
+
+
+def check_number(item: Item, report: Report) -> None:
+    """Warn of a number that would go into text otherwise than it is written."""
+    if (
+        item.is_map
+        or item.is_list
+        or not isinstance(number := item.data(), int | float)
+    ):
+        return
+    if item.text[-1].isdigit() and as_text(number) != item.text:
+        message = f"{item.text} is read as the number {as_text(number)}"
+        report.warn(item.span, message, "put it in quotes if it is text")
 
 
 def check_variable(name: str, item: Item, report: Report) -> None:

@@ -2,6 +2,13 @@
 
 from collections.abc import Iterator
 
+from squadron_gen.choices import WORDS
+from squadron_gen.compiler.choices import (
+    as_value,
+    chosen,
+    chosen_options,
+    is_placeholder,
+)
 from squadron_gen.compiler.chores import is_repeat, recall, settings, tools, written
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.model import (
@@ -16,6 +23,7 @@ from squadron_gen.compiler.model import (
     Rounds,
     Step,
     Steps,
+    Text,
     Value,
     bodies,
     chores_of,
@@ -37,16 +45,15 @@ def lower_loop(context: Context) -> Repeat:
             hint = "move it out, or into a pipeline of its own"
             report.error(inner.span, "a loop cannot repeat another loop", hint)
     phases = [step for step in walk(steps) if _does(step.action, "commit_phase")]
-    commits = config["commit_each_iteration"]
-    if commits.data() and phases:
+    gates = [step for step in walk(steps) if _does(step.action, "findings_addressed")]
+    item, only = config["commit_each_iteration"], [not phases] * bool(phases or gates)
+    commits = chosen(context, item, False, only)
+    if commits is True and phases:
         message = f'"{phases[0].id}" already commits in each round'
-        report.error(commits.key_span, message, 'remove "commit_each_iteration"')
-    for step in walk(steps) if not (commits.data() or phases) else ():
-        if _does(step.action, "findings_addressed"):
-            message = "a findings-addressed gate needs a commit in each round"
-            report.error(
-                step.span, message, 'give the loop "commit_each_iteration: true"'
-            )
+        report.error(item.key_span, message, 'remove "commit_each_iteration"')
+    for step in gates if not (commits or phases) else ():
+        message = "a findings-addressed gate needs a commit in each round"
+        report.error(step.span, message, 'give the loop "commit_each_iteration: true"')
     consumed = {
         leg.target
         for step in walk(steps)
@@ -64,18 +71,18 @@ def lower_loop(context: Context) -> Repeat:
         report.warn(config["max"].key_span, message, "add until: review.pass")
     decider = deciders[0].id if deciders else None
     rounds = _rounds(context, config, decider, None)
-    resolve = _resolve(context, commits=bool(commits.data() or phases))
-    return Repeat(steps, rounds, commits.data(False), resolve)
+    resolve = _resolve(context, commits=bool(phases) or commits)
+    return Repeat(steps, rounds, False if phases else commits, resolve)
 
 
-def _resolve(context: Context, *, commits: bool) -> Chore | None:
+def _resolve(context: Context, *, commits: bool | Text) -> Chore | None:
     if not (config := context.config["resolve"]):
         return None
     options = settings(context, config, "model") | tools(config)
     for key in filter(config.__getitem__, ("prompt", "permissions")):
         options[key] = written(context, config[key])
     if commits:
-        options["commit"] = Const(True)
+        options["commit"] = as_value(commits)
     return Chore("resolve", (recall(context, "last_review"),), options)
 
 
@@ -109,9 +116,9 @@ def _rounds(
         most if until else 1,
         until,
         decider,
-        config["on_exhaust"].text or "fail",
+        chosen(context, config["on_exhaust"], "fail"),
         _condition(context, config["accept_if"]),
-        config["skip_if_met"].data(False),
+        chosen(context, config["skip_if_met"], False),
     )
 
 
@@ -160,14 +167,19 @@ def _judging(steps: Steps) -> Iterator[Step]:
 
 def lower_each(context: Context) -> Loop | Broken:
     config = context.config
-    if config["maxConcurrent"].data(1) > 1 and not config["isolate"]:
+    most = config["maxConcurrent"]
+    if (is_placeholder(most) or most.data(1) > 1) and not config["isolate"]:
         message = "items that run at once would share one working tree"
         hint = 'add "isolate: worktree"'
-        context.report.error(config["maxConcurrent"].key_span, message, hint)
+        context.report.error(most.key_span, message, hint)
     if (source := read_source(context)) is None:
         return Broken(tuple(context.bodies))
-    keys = {"on_item_failure": "on_item_failure", "isolate": "isolate"}
-    options = context.constants(keys | {"maxConcurrent": "max_concurrent"})
+    options = chosen_options(
+        context,
+        on_item_failure="on_item_failure",
+        isolate="isolate",
+        max_concurrent="maxConcurrent",
+    )
     item, index = loop_names(context.entry)
     if isinstance(source, Chore):
         over = _listed_by(context, source)
@@ -195,18 +207,20 @@ def lower_fan_out(context: Context) -> Loop:
         elif not count and count.location not in count.document.refused:
             hint = 'add "n", the number of models to draw'
             report.error(models.span, 'a pool needs "n"', hint)
-        draw = Chore("draw", (over, Const(count.data(1))), {})
+        draw = Chore("draw", (over, as_value(chosen(context, count, 1))), {})
         over = _listed_by(context, draw)
     item, index = loop_names(context.entry)
-    fan_in = config["fan_in"].text or "collect"
+    scores = any(
+        _does(step.action, "review") or step.kind == "pipeline"
+        for step in walk(context.bodies[0])
+    )
+    only = () if scores else (name for name in WORDS["fan_in"] if name != "best_score")
+    fan_in = chosen(context, config["fan_in"], "collect", only)
     if fan_in == "best_score" and not config["isolate"]:
         message = "in one working tree, the changes of every attempt are kept"
         report.warn(config["fan_in"].span, message, 'add "isolate: worktree"')
-    if fan_in == "best_score" and not any(
-        _does(step.action, "review") or step.kind == "pipeline"
-        for step in walk(context.bodies[0])
-    ):
+    if fan_in == "best_score" and not scores:
         hint = 'put a review with a judge\'s template under "inner"'
         report.error(config["fan_in"].span, "nothing here scores an attempt", hint)
-    options = context.constants({"isolate": "isolate"})
+    options = chosen_options(context, isolate="isolate")
     return Loop(over, item, index, context.bodies[0], options, draw, fan_in)

@@ -76,6 +76,21 @@ def misfit(schema: Json, path: tuple[str, ...]) -> tuple[str, list[str]] | None:
     return None
 
 
+def values_at(schema: Json, path: tuple[str, ...]) -> list[Json] | None:
+    """All that the schema allows at `path`, if it lists that plainly."""
+    shape = schema
+    for key in (*path, None):
+        if not isinstance(shape, dict):
+            return None
+        shape = _follow(schema, shape["$ref"]) if "$ref" in shape else shape
+        if key is not None:
+            inner = dig(shape, "items") if key.isdecimal() else None
+            shape = inner or dig(shape, f"properties.{key}")
+    if dig(shape, "type") == "boolean":
+        return [True, False]
+    return dig(shape, "enum") or None
+
+
 def _types(shape: Json) -> list[str]:
     named = shape.get("type", [])
     return [named] if isinstance(named, str) else list(named)

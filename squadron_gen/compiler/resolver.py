@@ -23,7 +23,7 @@ _FIELDS = {
     "childSessionKey": "child_session_key",
 }
 # Fields that only one type of step has. On the others they are keys of the output.
-_FIELDS_OF_KIND = {"run": {"exitCode": "exit_code"}}
+_FIELDS_OF_KIND = {"run": {"exitCode": "exit_code", "rawStdout": "raw_stdout"}}
 
 
 class Namespace(NamedTuple):
@@ -60,6 +60,15 @@ class Resolver:
             return True
         # ${NAME-default.txt} is the shell's; ${my-stpe.json} is a slip.
         return path[1] in _FIELDS or bool(self.names.outline.near_miss(root))
+
+    def is_surely_ours(self, path: tuple[str, ...]) -> bool:
+        """Whether `$path` in plain text is more likely a reference than anything else."""
+        root, rest = path[0], path[1:]
+        if root in ("args", "env"):
+            return bool(rest) and (root == "env" or rest[0] in self.names.params)
+        if root in self.loop_variables:
+            return True
+        return bool(rest and self.names.outline.find(root, self.entry))
 
     def resolve(self, path: tuple[str, ...], span: Span) -> Ref | None:
         root, rest = path[0], path[1:]

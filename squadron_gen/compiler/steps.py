@@ -1,9 +1,10 @@
 """Lower the keys that any step may have, around its front end's action."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 
 from squadron_gen.compiler.chores import around
+from squadron_gen.compiler.commands import check_shell
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.git_steps import with_own_condition
 from squadron_gen.compiler.model import (
@@ -69,6 +70,7 @@ def _step(context: Context) -> Step:
     item = entry.item
     config = entry.config if entry.kind != "transform" else item.nothing
     _warn_of_idle_keys(context)
+    check_shell(item, _inside(entry), context.report)
     when = read.condition(item["when"]) if item["when"] else None
     when = with_own_condition(context, when)
     action = entry.form.lower(context) if entry.form else Broken(tuple(context.bodies))
@@ -93,6 +95,7 @@ def _step(context: Context) -> Step:
         input=read.value(item["input"]) if item["input"] else None,
         readings=tuple(read.readings),
         rounds=own_rounds(context, action),
+        choices=tuple(read.choices),
     )
 
 
@@ -106,6 +109,13 @@ def _warn_of_idle_keys(context: Context) -> None:
             message = f'"{key}" has no effect on a {entry.kind} step'
             hint = "put it on a command or an agent step"
             context.report.warn(entry.item[key].key_span, message, hint)
+
+
+def _inside(entry: Entry) -> Iterator[Entry]:
+    yield entry
+    for body in entry.bodies:
+        for inner in body:
+            yield from _inside(inner)
 
 
 def _retry(item: Item) -> Retry | None:
@@ -138,9 +148,9 @@ def _restart(context: Context) -> Restart | None:
         found[0].siblings is level.siblings and found[0].number <= level.number
         for level in levels
     ):
-        return Restart(
-            found[0].number, when or Const(True), item["maxRestarts"].data(3)
-        )
+        on_exhaust = item["onExhaust"].text or ("continue" if when else None)
+        limit = item["maxRestarts"].data(3)
+        return Restart(found[0].number, when or Const(True), limit, on_exhaust)
     choices = [
         e.id for level in levels for e in level.siblings if e.number <= level.number
     ]

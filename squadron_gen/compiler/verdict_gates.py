@@ -1,6 +1,7 @@
 """Lower Squadron's `gate`, which reduces the verdicts of steps that it names."""
 
-from squadron_gen.compiler.chores import around, loop_around, written
+from squadron_gen.compiler.choices import chosen, is_placeholder
+from squadron_gen.compiler.chores import around, loop_around, param, written
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.model import Chore, Chores, Const, Reading, Ref, Value
 from squadron_gen.compiler.outline import REPEATING, Entry
@@ -10,6 +11,10 @@ from squadron_gen.compiler.work_steps import with_checkpoint
 def lower_verdict_gate(context: Context) -> Chores:
     config, entry, report = context.config, context.entry, context.report
     policy = config["policy"].text or "most-severe"
+    if is_placeholder(config["policy"]):
+        # Each policy refuses a field of the other, so the fields leave only one.
+        policy = "most-severe" if config["judge_from"] else "findings-addressed"
+        chosen(context, config["policy"], only=[policy])
     is_addressed = policy == "findings-addressed"
     refused = config["judge_from" if is_addressed else "judge"]
     if refused:
@@ -30,9 +35,18 @@ def lower_verdict_gate(context: Context) -> Chores:
                 f'"{fresh.name}" is outside the loop, so it is the same every round'
             )
             report.error(fresh.span, message, "name a review in the loop's steps")
+    if slice := _reviewed_slice(context, fresh):
+        options["slice"] = slice
     if model := config["judge"]["model"]:
         options["model"] = written(context, model)
     return with_checkpoint(context, Chore("findings_addressed", (fresh,), options))
+
+
+def _reviewed_slice(context: Context, review: Value) -> Value | None:
+    """It names the evidence file in a round whose review has failed."""
+    steps = context.read.names.outline.all
+    own = steps[review.target].config["slice"] if isinstance(review, Ref) else None
+    return written(context, own) if own else param(context, "slice")
 
 
 def _leg(context: Context, key: str, field: str) -> Value:

@@ -1,6 +1,13 @@
 """Lower Squadron's steps that do work: phases, dispatches, reviews, summaries and logs."""
 
+from squadron_gen.choices import NUMBERS
 from squadron_gen.compiler import chores
+from squadron_gen.compiler.choices import (
+    as_value,
+    chosen,
+    chosen_options,
+    is_placeholder,
+)
 from squadron_gen.compiler.chores import SUBJECTS, recall, settings, written
 from squadron_gen.compiler.context import Context
 from squadron_gen.compiler.fallback import fallback_option
@@ -12,34 +19,53 @@ from squadron_gen.compiler.model import (
     ListOf,
     MapOf,
     Ref,
+    Text,
     Value,
 )
 from squadron_gen.compiler.outline import Entry
 from squadron_gen.compiler.reply_schemas import check_reply_schema
 from squadron_gen.syntax.document import Item
+from squadron_gen.values import as_text
 
 # The phases before this one work on a project or an initiative, not on a slice.
 _FIRST_SLICE_PHASE = 4
 
 
 def with_checkpoint(context: Context, *work: Chore) -> Chores:
-    trigger = context.config["checkpoint"].text
-    return Chores(work, None if trigger in ("", "never") else trigger)
+    trigger = chosen(context, context.config["checkpoint"], "never")
+    return Chores(work, None if trigger == "never" else trigger)
+
+
+def _phase(context: Context) -> tuple[Value, int]:
+    """The phase, and a number that the rest of the step can be lowered for."""
+    config, item = context.config, context.config["phase"]
+    if not is_placeholder(item):
+        return Const(number := item.data(_FIRST_SLICE_PHASE)), number
+    param = context.read.names.params.get(item.text.strip("{}"))
+    is_early = param and as_text(param.default) in map(str, range(_FIRST_SLICE_PHASE))
+    number = int(param.default) if param and is_early else _FIRST_SLICE_PHASE
+    # These fields mean one thing for a slice, and another for the phases before.
+    takes_sides = config["review"] or config["plan"] or config["existing"]
+    side = (n for n in NUMBERS["phase"] if (n < _FIRST_SLICE_PHASE) == bool(is_early))
+    return as_value(chosen(context, item, number, side if takes_sides else ())), number
 
 
 def lower_phase(context: Context) -> Chores:
     config, entry = context.config, context.entry
-    number = config["phase"].data(_FIRST_SLICE_PHASE)
+    phase, number = _phase(context)
     subject = settings(context, config, "slice")
     plan = {"plan": written(context, config["plan"])} if config["plan"] else {}
     if plan and not config["slice"] and number < _FIRST_SLICE_PHASE:
         subject = {"slice": plan["plan"]}
     if not subject and number > 1:
         subject = {"slice": chores.slice_of(context, "slice")}
-    arguments = (Const(number), *subject.values())
+    arguments = (phase, *subject.values())
     model = settings(context, config, "model")
     options = model | _phase_permissions(context) | chores.fragment(context) | plan
-    if config["existing"].text == "keep":
+    only = ["create"] if number < _FIRST_SLICE_PHASE else []
+    if isinstance(existing := chosen(context, config["existing"], None, only), Text):
+        options["existing"] = existing
+    elif existing == "keep":
         options["existing"] = Const("keep")
         if number < _FIRST_SLICE_PHASE:
             problem = f'"keep" is for the phases of a slice, and this is phase {number}'
@@ -100,11 +126,12 @@ def lower_dispatch(context: Context) -> Ask:
     if in_loop or prompt == Const("") or config["feedback"] or config["artifact"]:
         options["feedback"] = recall(context, "last_review")
     if config["feedback"]:
+        chosen(context, config["feedback"])
         options["revise"] = Const(True)
     elif in_loop:
         options |= _next_review(context)
     if config["artifact"]:
-        options["artifact"] = Const(config["artifact"].text)
+        options |= chosen_options(context, artifact="artifact")
         options |= settings(context, config, "slice")
     options |= chores.tools(config) | chores.fragment(context)
     schema = check_reply_schema(config["schema"], context.report)
@@ -127,15 +154,22 @@ def _next_review(context: Context) -> dict[str, Value]:
 
 def lower_summary(context: Context) -> Chores:
     config, history = context.config, (recall(context, "history"),)
-    if config["restore"].data():
+    if (restore := chosen(context, config["restore"])) is True:
         return with_checkpoint(context, Chore("restore", history, {}))
     options = settings(context, config, "model")
     if config["template"]:
         options = {"template": written(context, config["template"]), **options}
+    emit = config["emit"]
     targets = tuple(
-        MapOf({"file": written(context, to["file"])}) if to.is_map else Const(to.text)
-        for to in config["emit"].items()
+        (
+            MapOf({"file": written(context, to["file"])})
+            if to.is_map
+            else as_value(chosen(context, to, ""))
+        )
+        for to in ([emit] if emit.is_text else emit.items())
     )
+    if restore:
+        options["restore"] = restore
     if targets:
         options["emit"] = ListOf(targets)
     options |= chores.other_params(context)
@@ -144,6 +178,7 @@ def lower_summary(context: Context) -> Chores:
 
 def lower_compact(context: Context) -> Chores:
     options = settings(context, context.config, "instructions", "model")
+    options |= chores.other_params(context, besides=("instructions",))
     return Chores((Chore("compact", (recall(context, "history"),), options),))
 
 
@@ -154,7 +189,8 @@ def lower_devlog(context: Context) -> Chores:
     if context.config["slice"] or kinds & {"branch", "squash"}:
         options |= settings(context, context.config, "slice") | {"commit": Const(True)}
     mode = context.main("mode")
-    if mode.text == "explicit" and "content" not in options:
+    only = [] if "content" in options else ["auto"]
+    if chosen(context, mode, None, only) == "explicit" and "content" not in options:
         message = 'an explicit devlog entry needs "content"'
         context.report.error(mode.span, message, 'add it, or write "auto"')
     return Chores((Chore("devlog", (recall(context, "history"),), options),))

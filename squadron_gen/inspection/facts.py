@@ -24,11 +24,13 @@ from squadron_gen.compiler.model import (
     Shell,
     Step,
     Steps,
+    Text,
     Transform,
     Value,
     bodies,
     child_of,
     chores_of,
+    has_checkpoint,
     walk,
 )
 from squadron_gen.inspection.routes import rounds_of
@@ -38,7 +40,7 @@ from squadron_gen.values import ABSENT, compact_json
 Fields = dict[str, str]
 # What a step has that is no part of its behaviour, or is described otherwise.
 _APART = (
-    *("id", "number", "span", "description", "readings"),
+    *("id", "number", "span", "description", "readings", "choices"),
     *("kind", "action", "when", "restart", "ask_before_rerun", "rounds"),
 )
 # Options that the compiler copies from the params, or from a later step.
@@ -170,13 +172,15 @@ class _Reader:
                 "step": self.numbered[restart.target].id,
                 "when": spell_condition(restart.when),
                 "maxRestarts": restart.limit,
+                "onExhaust": restart.on_exhaust or "continue",
             }
         return flatten(settings)
 
     def action(self, step: Step) -> dict[str, object]:
         match action := step.action:
             case Shell():
-                return {"command": spell(action).strip()}
+                shell = "bash" if action.is_bash else None
+                return {"command": spell(action).strip(), "shell": shell}
             case Transform(value=value):
                 return {
                     "transform": (
@@ -192,6 +196,8 @@ class _Reader:
                 return {"file": target, "args": args}
             case Chores(checkpoint=checkpoint):
                 return {"checkpoint": checkpoint}
+            case Repeat(commits=Text() as commits):
+                return {"commit_each_iteration": commits}
             case Repeat():
                 return {}
             case Branch(arms=arms):
@@ -231,10 +237,7 @@ def _options(step: Step, options: Mapping[str, Value]) -> dict[str, Value]:
 
 
 def asks_a_person(step: Step) -> bool:
-    action, rounds = step.action, rounds_of(step)
-    has_checkpoint = isinstance(action, Chores) and action.checkpoint
-    may_exhaust = rounds and rounds.on_exhaust == "checkpoint"
-    is_gate = isinstance(action, Gate) or bool(has_checkpoint or may_exhaust)
+    is_gate = isinstance(step.action, Gate) or has_checkpoint(step)
     return is_gate or any(map(asks_a_person, steps_called(step)))
 
 

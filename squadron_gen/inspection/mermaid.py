@@ -17,8 +17,10 @@ from squadron_gen.compiler.model import (
     Parallel,
     Pipeline,
     Repeat,
+    Shell,
     Step,
     Steps,
+    Text,
     bodies,
     child_of,
 )
@@ -144,13 +146,14 @@ class _Chart:
                 self.add(shape)
                 exits = [_Exit(node)]
             exits = self._rounds(step, node, self._checkpoint(step, node, exits))
-            self._restart(chain, exits)
+            exits = self._restart(chain, node, exits)
         return exits
 
     def _checkpoint(self, step: Step, node: str, exits: list[_Exit]) -> list[_Exit]:
         if not (isinstance(step.action, Chores) and step.action.checkpoint):
             return exits
-        self.join(exits, ask := self._ask(node, f"checkpoint {step.action.checkpoint}"))
+        label = f"checkpoint {spell(step.action.checkpoint)}"
+        self.join(exits, ask := self._ask(node, label))
         return [_Exit(ask)]
 
     def _rounds(self, step: Step, node: str, exits: list[_Exit]) -> list[_Exit]:
@@ -160,7 +163,7 @@ class _Chart:
         label = f"until {spell(rounds.until)} (at most {spell(rounds.most)} rounds)"
         label += f", then {spell(rounds.accept_if)} will do" * bool(rounds.accept_if)
         self.join(ends, node, label)
-        if rounds.on_exhaust != "checkpoint" or f"{node}_ask" in self.checkpoints:
+        if rounds.on_exhaust in ("fail", "skip") or f"{node}_ask" in self.checkpoints:
             return exits
         self.join(ends, ask := self._ask(node, "checkpoint"), "out of rounds")
         return [*exits, _Exit(ask)]
@@ -195,9 +198,9 @@ class _Chart:
             self.join([_Exit(each.node) for each in exits], node, label)
         return exits
 
-    def _restart(self, chain: Steps, exits: list[_Exit]) -> None:
+    def _restart(self, chain: Steps, own: str, exits: list[_Exit]) -> list[_Exit]:
         if not (restart := chain[-1].restart):
-            return
+            return exits
         # The target stands beside this step, or beside a branch that holds it.
         target = next(
             node
@@ -207,8 +210,13 @@ class _Chart:
         )
         always = restart.when == Const(True)
         test = "" if always else f" if {spell_condition(restart.when)}"
-        label = f"restart{test} (at most {restart.limit})"
-        self.join([_Exit(each.node) for each in exits], target, label)
+        then = ", then fail" * (restart.on_exhaust == "fail")
+        ends = [_Exit(each.node) for each in exits]
+        self.join(ends, target, f"restart{test} (at most {restart.limit}{then})")
+        if restart.on_exhaust != "ask" or f"{own}_ask" in self.checkpoints:
+            return exits
+        self.join(ends, ask := self._ask(own, "checkpoint"), "out of restarts")
+        return [*exits, _Exit(ask)]
 
 
 def _title(step: Step) -> str:
@@ -222,7 +230,7 @@ def _kind(step: Step) -> str:
     if child := child_of(step):
         return child.path.name
     if isinstance(step.action, Loop) and step.action.fan_in:
-        return f"fan_out: {step.action.fan_in}"
+        return f"fan_out: {spell(step.action.fan_in)}"
     return step.kind
 
 
@@ -239,14 +247,15 @@ def _label(step: Step) -> str:
     for asker in [step.action] if isinstance(step.action, Ask) else chores:
         if isinstance(models := asker.options.get("fallback"), ListOf) and models.items:
             more.append(f"fallback: {', '.join(map(spell, models.items))}")
+    more += ["bash"] * (isinstance(step.action, Shell) and step.action.is_bash)
     return f"{label} ({', '.join(more)})" if more else label
 
 
 def _way_in(step: Step) -> str:
     match step.action:
-        case Loop(fan_in=str(), source=None, over=ListOf(items=models)):
+        case Loop(fan_in=str() | Text(), source=None, over=ListOf(items=models)):
             return ", ".join(map(spell, models))
-        case Loop(fan_in=str(), source=Chore(arguments=(pool, count))):
+        case Loop(fan_in=str() | Text(), source=Chore(arguments=(pool, count))):
             return f"{spell(count)} from {spell(pool)}"
     return ""
 

@@ -119,7 +119,7 @@ def _of_hosting(old: Facts, new: Facts) -> Iterator[Risk]:
 
 
 def _is_surrounding(field: str) -> bool:
-    return field == "cwd" or field.startswith("env.")
+    return field in ("cwd", "shell") or field.startswith("env.")
 
 
 def _runs_commands(step: Step) -> bool:

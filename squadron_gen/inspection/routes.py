@@ -54,7 +54,7 @@ def action_of(step: Step, name: str) -> str | None:
     owner, _, action = name.rpartition(" ")
     kinds = [chore.kind for chore in chores_of(step.action)]
     kinds += ["report"] if step.kind == "each" else []
-    may_pause = isinstance(step.action, Chores) or rounds_of(step)
+    may_pause = isinstance(step.action, Chores) or rounds_of(step) or step.restart
     is_known = action in kinds or (action == "checkpoint" and may_pause)
     return action if owner == step.id and is_known else None
 

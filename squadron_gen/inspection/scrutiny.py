@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from squadron_gen.compiler.model import Chore, MapOf, Ref, Value
+from squadron_gen.compiler.model import Chore, MapOf, Ref, Text, Value
 from squadron_gen.inspection.changes import Level, Risk
 from squadron_gen.inspection.facts import Facts, Standing, judging
 from squadron_gen.inspection.markup import code
@@ -18,6 +18,7 @@ _STRICTNESS: dict[str, tuple[str | None, ...]] = {
     "accept_if": (None, "review.pass", "review.concerns_or_better"),
     "skip_if_met": (None,),
     "on_exhaust": ("fail", "checkpoint"),
+    "restart.onExhaust": ("fail", "ask"),
     "fanIn": ("majority", "median_score", "first_pass"),
 }
 
@@ -45,11 +46,13 @@ def weakened_review(
 
 
 def _setting(field: str, standing: Standing, facts: Facts) -> str | None:
-    """A field, with a loop's placeholder taken at its default."""
-    value = getattr(rounds_of(standing.step), field, None)
-    return (
-        _usual(value, facts) if isinstance(value, Ref) else standing.fields.get(field)
-    )
+    """A field, with a placeholder taken at its default."""
+    step, name = standing.step, "fan_in" if field == "fanIn" else field
+    value = getattr(rounds_of(step), name, None) or getattr(step.action, name, None)
+    if isinstance(value, Ref | Text):
+        usual = _usual(value, facts)
+        return None if usual == "false" else usual
+    return standing.fields.get(field)
 
 
 def _usual(value: Value, facts: Facts) -> str:

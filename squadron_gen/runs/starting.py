@@ -50,13 +50,8 @@ def _could_skip(start: str, step: model.Step) -> UserError:
 
 def _may_pause(step: model.Step) -> bool:
     for each in model.walk((step,)):
-        action, child = each.action, model.child_of(each)
-        rounds = action.rounds if isinstance(action, model.Repeat) else each.rounds
-        if (
-            (isinstance(action, model.Chores) and action.checkpoint)
-            or (rounds and rounds.on_exhaust == "checkpoint")
-            or (child and any(map(_may_pause, child.steps)))
-        ):
+        child = model.child_of(each)
+        if model.has_checkpoint(each) or (child and any(map(_may_pause, child.steps))):
             return True
     return False
 

@@ -1,6 +1,7 @@
 """All that a generated module imports."""
 
 from squadron_gen.agents.protocol import Attachment
+from squadron_gen.choices import choice
 from squadron_gen.comparisons import equal, literal, number, truthy
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.verdicts import Verdict
@@ -32,6 +33,7 @@ __all__ = [
     "Run",
     "Step",
     "Verdict",
+    "choice",
     "deferred",
     "dig",
     "equal",

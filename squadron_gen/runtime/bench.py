@@ -115,12 +115,6 @@ class Bench:
         self.usage += usage
         self.link.ledger.update(self.address, self.usage)
 
-    def warn(self, warning: str) -> None:
-        where = ", ".join(filter(None, [self.notes.pipeline, self.address]))
-        message = self.mask(f"{where}: {warning}")
-        log(logging.WARNING, message)
-        self.link.reporter.note(logging.WARNING, message)
-
     def transcript(self, stream: str) -> Transcript:
         def echo(text: str) -> None:
             self.link.reporter.output(self.address, stream, text)

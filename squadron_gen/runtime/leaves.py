@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.bench import Action, Bench
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
@@ -65,7 +66,8 @@ class LeafCall:
         self.scope.thread.remember(self.step_id, self.action.kind, result)
         if result.status == FAILED:
             raise StepFailed(result, [address])
-        return result
+        is_free = isinstance(self.action, Question) and self.action.schema is None
+        return replace(result, lacks_schema=True) if is_free else result
 
     def _carry_out(self, address: str) -> Record:
         if self.scope.was_left_waiting(address):

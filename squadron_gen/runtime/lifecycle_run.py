@@ -1,9 +1,11 @@
 """The methods of a flow's `Run` that Squadron's steps compile to."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Self, Unpack
 
+from squadron_gen.choices import check_choice
+from squadron_gen.errors import UserError
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.containers.attempts import Attempt, Options, contain
@@ -17,6 +19,7 @@ from squadron_gen.runtime.gates.checkpoints import checkpoint
 from squadron_gen.runtime.repository import mark_repository
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.signals import StepFailed
 from squadron_gen.values import Json
 
 
@@ -47,6 +50,13 @@ class LifecycleRun:
     @property
     def project(self) -> str:
         return self._scope.place.folder().resolve().name
+
+    def check_choice(self, field: str, value: Json, only: Sequence[Json] = ()) -> None:
+        """Fail at once if a param's value will not do for the field that it fills."""
+        try:
+            check_choice(field, value, only)
+        except UserError as error:
+            raise StepFailed.because(str(error)) from None
 
     def mark_repository(
         self, *, commits: bool = False, enters_branch: bool = False

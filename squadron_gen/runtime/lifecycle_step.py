@@ -156,7 +156,7 @@ class LifecycleStep:
         permissions: Permissions | None = None,
         up_to: Permissions | None = None,
         plan: str | None = None,
-        existing: Literal["keep"] | None = None,
+        existing: Literal["create", "keep"] | None = None,
         feedback: Review | None = None,
         fragment: str | None = None,
         **where: Unpack[Where],
@@ -174,7 +174,7 @@ class LifecycleStep:
             phase=phase,
             slice=key_of(slice),
             plan=plan,
-            existing=existing,
+            existing=existing if existing == "keep" else None,
             model=model,
             permissions=self._permitted(permissions, up_to),
             brief=brief,
@@ -227,13 +227,16 @@ class LifecycleStep:
         fresh: Review | None,
         *,
         prior: Review | None = None,
+        slice: Json = "",
         model: str | None = None,
         **where: Unpack[Where],
     ) -> Result:
         """Pass only if the review does, and what the round before left open is settled."""
         prior = prior if self._bench.notes.iteration > 1 else None
         return self._perform(
-            FindingsAddressed(fresh=fresh, prior=prior, model=model, **where)
+            FindingsAddressed(
+                fresh=fresh, prior=prior, slice=key_of(slice), model=model, **where
+            )
         )
 
     def summary(
@@ -242,11 +245,14 @@ class LifecycleStep:
         *,
         template: str = "default",
         emit: Sequence[Json] = ("stdout",),
+        restore: bool = False,
         inputs: Mapping[str, Json] | None = None,
         model: str | None = None,
         **where: Unpack[Where],
     ) -> Result:
         """Summarise the work so far, and send that to each of `emit`."""
+        if restore:
+            return self.restore(history, **where)
         action = Summary(
             history=history,
             template=template,
@@ -266,12 +272,19 @@ class LifecycleStep:
         history: History,
         *,
         instructions: str | None = None,
+        inputs: Mapping[str, Json] | None = None,
         model: str | None = None,
         **where: Unpack[Where],
     ) -> Result:
         """Replace the conversation with a summary of it."""
         return self._perform(
-            Compact(history=history, instructions=instructions, model=model, **where)
+            Compact(
+                history=history,
+                instructions=instructions,
+                inputs=self._template_inputs(inputs),
+                model=model,
+                **where,
+            )
         )
 
     def commit_phase(

@@ -7,7 +7,8 @@ from squadron_gen.agents.protocol import Turn, Usage
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.serial import from_json
 from squadron_gen.lifecycle.verdicts import Verdict
-from squadron_gen.values import ABSENT, Absent, Json, dig, json_or_text
+from squadron_gen.runtime.schema_advice import schema_advice
+from squadron_gen.values import ABSENT, Absent, Json, as_printed, dig, json_or_text
 
 COMPLETED = "completed"
 FAILED = "failed"
@@ -25,6 +26,10 @@ _STORED = (
     "child_session_key",
     "model",
 )
+
+
+def _ignore(warning: str) -> None:
+    """Unlike a lambda, it can be pickled."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +58,24 @@ class Result:
     # It failed because a gate was rejected, which only a written `onError` overrides.
     is_rejection: bool = False
     address: str = ""
-    on_missing: Callable[[str], None] | None = field(
-        default=None, compare=False, repr=False
-    )
+    # The white space that was trimmed from each end of stdout.
+    margins: tuple[str, str] = ("", "")
+    # It is an agent's reply that no schema has shaped.
+    lacks_schema: bool = False
+    # Told what is wrong with the output, when a step reads it.
+    warn: Callable[[str], None] = field(default=_ignore, compare=False, repr=False)
+
+    @property
+    def raw_stdout(self) -> str | Absent:
+        """Stdout as it was printed."""
+        if self.stdout is ABSENT:
+            return ABSENT
+        if "\ufffd" in self.stdout:
+            self.warn(
+                "has U+FFFD, which takes the place of bytes that are not UTF-8; pass"
+                " such data through a file"
+            )
+        return self.stdout.join(self.margins)
 
     @property
     def approved(self) -> bool | Absent:
@@ -82,8 +102,9 @@ class Result:
     def get(self, path: str) -> Json:
         """What a dotted path leads to in the output, or ABSENT."""
         value = dig(self.output, path)
-        if value is ABSENT and self.status == COMPLETED and self.on_missing:
-            self.on_missing(path)
+        if value is ABSENT and self.status == COMPLETED:
+            advice = f"; {schema_advice(path)}" if self.lacks_schema else ""
+            self.warn(f'has no field "{path}"{advice}')
         return value
 
 
@@ -95,7 +116,9 @@ def result_to_json(result: Result) -> dict[str, Json]:
         and data["output"] == json_or_text(data["stdout"])
     ):
         del data["output"]
-        data["output_is_stdout"] = True
+        data |= {"output_is_stdout": True, "as_printed": True}
+    if any(result.margins):
+        data["margins"] = list(result.margins)
     if result.usage != Usage():
         data["usage"] = asdict(result.usage)
     if result.notes:
@@ -108,7 +131,10 @@ def result_to_json(result: Result) -> dict[str, Json]:
 def result_from_json(data: Json) -> Result:
     stored = {name: data[name] for name in _STORED if name in data}
     if data.get("output_is_stdout"):
-        stored["output"] = json_or_text(data["stdout"])
+        # Without the key, later steps have been given the numbers respelled.
+        read = as_printed if data.get("as_printed") else json_or_text
+        stored["output"] = read(data["stdout"])
+    stored["margins"] = tuple(data.get("margins", ("", "")))
     stored["notes"] = data.get("notes", {})
     turn = Turn(**data["turn"]) if "turn" in data else None
     return Result(**stored, usage=usage_from_json(data.get("usage", {})), turn=turn)

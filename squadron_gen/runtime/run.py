@@ -27,11 +27,12 @@ from squadron_gen.runtime.masking import MASK
 from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.restarts import OnExhaust, restart
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.step import Step
-from squadron_gen.values import ABSENT, Json, plain
+from squadron_gen.values import ABSENT, Json, as_shown, plain
 
 P = ParamSpec("P")
 _STATUSES = {StepFailed: "failed", Waiting: "halted", Interrupted: "cancelled"}
@@ -137,11 +138,11 @@ class Run(LifecycleRun):
         """The step's latest result that can be seen from here."""
         scope = self._scope
 
-        def warn(path: str) -> None:
+        def warn(fault: str) -> None:
             if not scope.replaying:
-                scope.session.warn(f'the output of "{step_id}" has no field "{path}"')
+                scope.session.warn(f'the output of "{step_id}" {fault}')
 
-        return replace(scope.find(step_id), on_missing=warn)
+        return replace(scope.find(step_id), warn=warn)
 
     def env(self, name: str) -> Json:
         """A variable, as it was when this run first read it outside a task."""
@@ -229,7 +230,7 @@ class Run(LifecycleRun):
                 address=address,
                 id=step_id,
                 prompt=prompt,
-                preview=None if preview is ABSENT else plain(preview),
+                preview=None if preview is ABSENT else as_shown(preview),
                 items=None if items is ABSENT else plain(items),
                 input_fields=fields,
                 approvers=approvers,
@@ -326,14 +327,14 @@ class Run(LifecycleRun):
 
     # Going back
 
-    def restart(self, step_id: str, *, limit: int) -> bool:
-        """Count one restart by this step. False once it has had its limit."""
-        scope, thread = self._scope, self._scope.thread
-        if thread.restarts[step_id] >= limit or scope.passes_over(step_id):
-            return False
-        thread.restarts[step_id] += 1
-        thread.restarting = step_id
-        return True
+    def restart(
+        self, step_id: str, *, limit: int, on_exhaust: OnExhaust | None = "continue"
+    ) -> bool:
+        """Count one restart by this step. False once it has had its limit.
+
+        `on_exhaust` is None for a restart with no condition, which is meant to run out.
+        """
+        return restart(self._scope, step_id, limit, on_exhaust)
 
     def restarting(self, step_id: str) -> bool:
         """Whether the branch that just ended was left by this step's restart."""

@@ -23,6 +23,8 @@ class Thread:
 
     conversation: list[Turn] = field(default_factory=list)
     restarts: Counter[str] = field(default_factory=Counter)
+    # For each step that restarts: how many rows the run had when it last did.
+    restarted_at: dict[str, int] = field(default_factory=dict)
     # The step whose restart is on its way out of a branch's arm.
     restarting: str | None = None
     notes: Notes = field(default_factory=Notes)

@@ -13,7 +13,7 @@ from squadron_gen.agents.protocol import (
     Usage,
 )
 from squadron_gen.errors import UserError
-from squadron_gen.runtime.actions.commands import Command
+from squadron_gen.runtime.actions.commands import Command, Shell
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.bench import Action, Bench
 from squadron_gen.runtime.lifecycle_step import LifecycleStep
@@ -39,14 +39,19 @@ class Step(LifecycleStep):
         command: str,
         /,
         *,
+        shell: Shell = "sh",
         stdin: Json = ABSENT,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
         timeout: float = 300,
         **values: Json,
     ) -> Result:
-        """Run a command in /bin/sh, with each value in the shell variable of its name."""
-        return self._perform(Command(command, values, stdin, cwd, env or {}, timeout))
+        """Run a command, with each value in the shell variable of its name.
+
+        The shell is /bin/sh, or bash with `-e -o pipefail`.
+        """
+        action = Command(command, values, stdin, cwd, env or {}, timeout, shell)
+        return self._perform(action)
 
     def ask(
         self,

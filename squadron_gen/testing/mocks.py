@@ -6,13 +6,20 @@ from dataclasses import asdict, replace
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from squadron_gen.compiler.model import Ask, Chores, Gate, Shell, Step, chores_of
-from squadron_gen.inspection.routes import rounds_of
+from squadron_gen.compiler.model import (
+    Ask,
+    Gate,
+    Shell,
+    Step,
+    chores_of,
+    has_checkpoint,
+)
 from squadron_gen.lifecycle.records import Finding, Review, numbered
 from squadron_gen.lifecycle.templates import review_template, with_floors
 from squadron_gen.lifecycle.verdicts import Verdict, most_severe
 from squadron_gen.runtime.actions.bookkeeping import Commit, Draw, ReportItems, Source
 from squadron_gen.runtime.actions.chores import judged
+from squadron_gen.runtime.actions.commands import end_of, printed
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.actions.reviewing import FindingsAddressed, Reviewing
 from squadron_gen.runtime.actions.summarising import Summary
@@ -51,14 +58,10 @@ _SLICE = {
 
 def groups_of(step: Step) -> set[str]:
     """Where in a test the mocks of this step stand."""
-    action, rounds = step.action, rounds_of(step)
+    action = step.action
     kinds = [chore.kind for chore in chores_of(action)]
     kinds += [step.kind] if isinstance(action, Shell | Ask) else []
-    asks = (
-        isinstance(action, Gate)
-        or (isinstance(action, Chores) and action.checkpoint)
-        or (rounds and rounds.on_exhaust == "checkpoint")
-    )
+    asks = isinstance(action, Gate) or has_checkpoint(step)
     return {GROUPS[kind] for kind in kinds if kind in GROUPS} | (
         {GATES} if asks else set()
     )
@@ -119,10 +122,18 @@ def _command(mock: Item) -> Result:
     output = mock["output"].data() if "output" in mock.entries() else ABSENT
     stdout = mock["stdout"].text if mock["stdout"] else as_text(output)
     stderr, code = mock["stderr"].text, mock["exitCode"].data(0)
+    result = Result(COMPLETED, output, stdout, stderr, code)
+    if mock["rawStdout"]:
+        result = replace(
+            printed(mock["rawStdout"].text, stderr), output=output, exit_code=code
+        )
     if not _fails(mock):
-        return Result(COMPLETED, output, stdout, stderr, code)
-    error = mock["error"].text or f"Command failed (exit {code or 1}): {stderr}"
-    return Result(FAILED, ABSENT, stdout, stderr, code or 1, error)
+        return result
+    cause = stderr or end_of(str(result.stdout))
+    error = mock["error"].text or f"Command failed (exit {code or 1}): {cause}"
+    return replace(
+        result, status=FAILED, output=ABSENT, exit_code=code or 1, error=error
+    )
 
 
 def _review(
@@ -178,8 +189,9 @@ def mock_of(kind: str, result: Result) -> Json:
     if result.status == FAILED:
         mock = {"status": FAILED, "error": result.error}
     if kind == "run":
-        is_implied = result.stdout == as_text(result.output)
+        is_implied = any(result.margins) or result.stdout == as_text(result.output)
         mock |= {
+            "rawStdout": result.raw_stdout if any(result.margins) else ABSENT,
             "stdout": ABSENT if is_implied else result.stdout,
             "stderr": result.stderr or ABSENT,
             "exitCode": result.exit_code or ABSENT,

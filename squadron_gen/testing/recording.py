@@ -1,6 +1,7 @@
 """Make a test out of a real run, by playing the pipeline against the run's journal."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import yaml
 
@@ -32,6 +33,9 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+# For the numbers that remember how they were printed.
+_Dumper.add_multi_representer(int, _Dumper.represent_int)
+_Dumper.add_multi_representer(float, _Dumper.represent_float)
 
 
 class _Recorder(MockSession):
@@ -40,6 +44,8 @@ class _Recorder(MockSession):
     def __init__(self, program: Program, case: Case, journal: Journal) -> None:
         super().__init__(program, case)
         self._real = journal
+        refs = (r.ref for _, s in every_step(program.pipeline) for r in s.readings)
+        self._reads_raw = any(ref.field == "raw_stdout" for ref in refs)
         self.answers: list[tuple[str, str, Json]] = []
 
     def answer(
@@ -49,7 +55,12 @@ class _Recorder(MockSession):
         if not record or action.kind not in GROUPS:
             return super().answer(action, bench, given, mock)
         # A mock spends nothing, so the test will meet no budget's gate.
-        result = result_from_json({**record["result"], "usage": {}})
+        # Its `output` is plain data, so a number's spelling has to go in `stdout`.
+        result = result_from_json(
+            {**record["result"], "usage": {}, "as_printed": False}
+        )
+        if not self._reads_raw:
+            result = replace(result, margins=("", ""))
         self.answers.append(
             (GROUPS[action.kind], bench.address, mock_of(action.kind, result))
         )

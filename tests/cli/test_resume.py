@@ -356,3 +356,26 @@ def test_on_a_terminal_the_gate_asks_there(project, name):
     assert "must be text that matches" in text
     assert "✓" in text
     assert text.rstrip().endswith("none-42")
+
+
+def test_printed_text_is_the_same_after_a_pause(project):
+    say = "(printf '%s ' ${id} ${map.json.v} ${map.json.n}; cat) >> log"
+    project.write(f"""
+        name: main
+        shell: bash
+        steps:
+          - {{id: id, run: printf ' 4012e12\\r\\n'}}
+          - id: map
+            run: |
+              echo '{{"v": 3.10, "n": {"9" * 30}}}'
+          - {{id: copy, transform: $map}}
+          - {{id: live, input: $id.rawStdout, run: &say "SAY"}}
+          - {{id: ask, gate: {{prompt: "${{id}}?", preview: $id, items: $copy, onReject: fail}}}}
+          - {{id: replayed, input: $id.rawStdout, run: *say}}
+    """.replace("SAY", say))
+    paused = project.sq("run", "main.yaml", code=2)
+    gate = paused.json["requiresApproval"]
+    assert (gate["prompt"], gate["preview"]) == ("4012e12?", "4012e12")
+    project.sq("resume", "--token", paused.token, "--approve", "yes")
+    once = f"4012e12 3.10 {'9' * 30}  4012e12\r\n"
+    assert (project / "log").read_bytes() == once.encode() * 2

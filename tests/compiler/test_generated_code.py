@@ -122,6 +122,19 @@ steps:
   - {id: choice, branch: {conditions: []}}
   - {id: idle, branch: {conditions: [{when: $a, steps: []}, {when: $b, steps: []}]}}
   - dispatch: {prompt: "{word} {undeclared}", model: sonnet, fallback: ["{word}"]}
+  - {id: z, shell: bash, run: cat, input: $a.rawStdout, restart: {step: z, when: $z, onExhaust: ask}}
+  - {design: {phase: "{word}", existing: "{word}", checkpoint: "on-{word}"}, onError: continue}
+  - summary: {emit: ["{word}"], restore: "{word}"}
+  - each: {source: [1], as: it, on_item_failure: "{word}", steps: [{squash: {kind: "{word}", index: 1}}]}
+  - fan_out: {models: "pool:review", n: "{n}", fan_in: "{word}", inner: {review: {template: code}}}
+  - loop:
+      max: 2
+      until: action.success
+      on_exhaust: "{word}"
+      skip_if_met: "{on}"
+      commit_each_iteration: "{on}"
+      resolve: {}
+      steps: [{dispatch: {artifact: "{word}"}}]
 """
 
 

@@ -238,3 +238,18 @@ def test_a_changed_turn_is_followed_by_new_ones(offline, model):
     """)
     run.edit("poem", "song")
     assert run.resume(accept_changes=True).output == "une chanson"
+
+
+def test_the_warning_for_a_missing_field_offers_a_schema_that_works(offline, model):
+    text = """
+        name: main
+        agent: anthropic
+        steps:
+          - {id: ask, spawn: {model: sonnet, task: Look%s}}
+          - {id: use, transform: $ask.json.risks.0.level}
+    """
+    model.queue("No JSON.", '{"risks": []}', '{"risks": [{"level": "low"}]}')
+    (warning,) = offline(text % "").warnings
+    assert warning.startswith('the output of "ask" has no field "risks.0.level"; ')
+    run = offline(text % f", {warning.split('`')[1]}")
+    assert run.output == "low" and not run.warnings

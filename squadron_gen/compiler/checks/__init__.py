@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from squadron_gen.compiler.checks import failures, fields, guards, order, secrets
+from squadron_gen.compiler.checks import (
+    comparisons,
+    failures,
+    fields,
+    guards,
+    order,
+    secrets,
+)
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.model import Pipeline, Reading
 from squadron_gen.syntax.diagnostics import Report
@@ -11,5 +18,5 @@ from squadron_gen.syntax.diagnostics import Report
 def check_pipeline(pipeline: Pipeline, own: Sequence[Reading], report: Report) -> None:
     """`own` are the references in the pipeline's settings, outside any step."""
     layout = Layout(pipeline, own)
-    for rule in (order, fields, guards, failures, secrets):
+    for rule in (order, fields, comparisons, guards, failures, secrets):
         rule.check(layout, report)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.model import (
-    Branch,
     Condition,
     Const,
     Operation,
@@ -17,11 +16,8 @@ from squadron_gen.syntax.diagnostics import Report
 
 
 def check(layout: Layout, report: Report) -> None:
-    for step in layout.steps.values():
-        tests = [step.when, step.restart.when if step.restart else None]
-        if isinstance(step.action, Branch):
-            tests += [test for test, _ in step.action.arms]
-        for ref in (ref for test in tests for ref in _asked_if_failed(test)):
+    for test in layout.conditions():
+        for ref in _asked_if_failed(test):
             target = layout.steps[ref.target]
             if not _survivable(target, layout):
                 message = f'if "{ref.name}" fails, the run stops before this is tested'
@@ -30,7 +26,7 @@ def check(layout: Layout, report: Report) -> None:
                 )
 
 
-def _asked_if_failed(test: Condition | None) -> Iterator[Ref]:
+def _asked_if_failed(test: Condition) -> Iterator[Ref]:
     match test:
         case Operation("==", (Ref(field="status") as ref, Const("failed"))):
             yield ref

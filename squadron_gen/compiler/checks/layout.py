@@ -3,7 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from squadron_gen.compiler.model import Pipeline, Reading, Step, Steps, bodies
+from squadron_gen.compiler.model import (
+    Branch,
+    Condition,
+    Pipeline,
+    Reading,
+    Step,
+    Steps,
+    bodies,
+)
 
 
 class Level(NamedTuple):
@@ -28,6 +36,12 @@ class Layout:
             for position, body in enumerate(bodies(step)):
                 self._visit(body, (*levels, Level(step, position)))
             self.last[step] = len(self.steps) - 1
+
+    def conditions(self) -> Iterator[Condition]:
+        for step in self.steps.values():
+            yield from filter(None, [step.when, step.restart and step.restart.when])
+            if isinstance(step.action, Branch):
+                yield from (test for test, _ in step.action.arms)
 
     def step_readings(self) -> Iterator[tuple[Step, Reading, Step]]:
         """Each step that reads a step, the reading, and the step read."""

@@ -1,5 +1,7 @@
 """Write the statements of Squadron's steps: their actions, checkpoints and rounds."""
 
+import re
+
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import literal
@@ -13,8 +15,10 @@ from squadron_gen.compiler.model import (
     Repeat,
     Rounds,
     Step,
+    Text,
 )
 
+_GIT_COMMIT = re.compile(r"\bgit\b[^\n;&|]*\bcommit\b")
 _MISSED = {
     "review.pass": "No passing review",
     "review.concerns_or_better": "No review of CONCERNS or better",
@@ -27,7 +31,7 @@ def actions(step: Step, chores: Chores, write: Expressions) -> str:
     calls = [task_call(step, write, {}, chore) for chore in chores.chores]
     if chores.checkpoint:
         at = sum(chore.kind not in ("commit", "merge") for chore in chores.chores)
-        when = literal(chores.checkpoint)
+        when = write.setting(chores.checkpoint, step.id)
         calls.insert(at, render("checkpoint", id=literal(step.id), when=when))
     return "\n".join(calls)
 
@@ -40,7 +44,7 @@ def rounds_loop(step: Step, rounds: Rounds, body: str, write: Expressions) -> st
     if not (is_plain and isinstance(most, int) and isinstance(until, str)):
         return _revision(step, rounds, body, write)
     reason = literal(f"{_MISSED[until]} in {most} round{'s' * (most > 1)}.")
-    test, exhausted = _met(rounds, write), _exhausted(step, rounds, reason)
+    test, exhausted = _met(rounds, write), _exhausted(step, rounds, reason, write)
     return render(
         "rounds", most=literal(most), body=body, test=test, exhausted=exhausted
     )
@@ -63,14 +67,18 @@ def _revision(step: Step, rounds: Rounds, body: str, write: Expressions) -> str:
         arguments=[options.pop("max"), *keywords(options)],
         body=body,
         verdict=f"run[{literal(rounds.decider)}].verdict" if rounds.decider else "",
-        exhausted=_exhausted(step, rounds, "run.shortfall"),
+        exhausted=_exhausted(step, rounds, "run.shortfall", write),
     )
 
 
 def repeat_body(step: Step, repeat: Repeat, steps: str, write: Expressions) -> str:
     if repeat.commits:
         commit = Chore("commit_round", (Const(step.id),), {})
-        steps += "\n" + task_call(step, write, {}, commit)
+        call = task_call(step, write, {}, commit)
+        if isinstance(repeat.commits, Text):
+            arms = [(f"if {write.value(repeat.commits, step.id)}", call)]
+            call = "\n" + render("arms", arms=arms).rstrip()
+        steps += "\n" + call
     rounds = rounds_loop(step, repeat.rounds, steps, write)
     if not repeat.resolve:
         return rounds
@@ -78,9 +86,15 @@ def repeat_body(step: Step, repeat: Repeat, steps: str, write: Expressions) -> s
     return render("resolve", rounds=rounds.rstrip(), call=call)
 
 
-def _exhausted(step: Step, rounds: Rounds, reason: str) -> str:
+def _exhausted(step: Step, rounds: Rounds, reason: str, write: Expressions) -> str:
+    ask = f"run.checkpoint({literal(step.id)}, {reason})"
+    if isinstance(rounds.on_exhaust, Text):
+        chosen = write.value(rounds.on_exhaust, step.id)
+        give_up = f'run.give_up({reason}, skip={chosen} == "skip")'
+        arms = [(f'if {chosen} == "checkpoint"', ask), ("else", give_up)]
+        return render("arms", arms=arms).rstrip()
     return {
-        "checkpoint": f"run.checkpoint({literal(step.id)}, {reason})",
+        "checkpoint": ask,
         "skip": f"run.give_up({reason}, skip=True)",
         "fail": f"run.give_up({reason})",
     }[rounds.on_exhaust]
@@ -96,6 +110,28 @@ def _met(rounds: Rounds, write: Expressions) -> str:
     if rounds.until == "review.pass":
         return f"{verdict} is {names}.PASS"
     return f"{verdict} in ({names}.PASS, {names}.CONCERNS)"
+
+
+def choice_checks(write: Expressions) -> str:
+    """What a pipeline's function does first, if params fill fields with fixed values."""
+    checks: dict[str, None] = {}
+    for step in model.walk(write.pipeline.steps):
+        for text, only in step.choices:
+            arguments = [
+                literal(text.choice),
+                write.value(text._replace(choice=""), step.id),
+            ]
+            arguments += [f"only={literal(list(only))}"] if only else []
+            checks[f"run.check_choice({', '.join(arguments)})\n"] = None
+    return "".join(checks) + "\n" * bool(checks)
+
+
+def may_commit(step: Step) -> bool:
+    if isinstance(step.action, model.Shell):
+        texts = (part for part in step.action.parts if isinstance(part, str))
+        return bool(_GIT_COMMIT.search(" ".join(texts)))
+    kinds = {chore.kind for chore in model.chores_of(step.action)}
+    return bool(kinds & {"commit", "enter", "merge"})
 
 
 def opening(pipeline: Pipeline) -> str:

@@ -107,6 +107,7 @@ class Conditions:
         is_text = ref.source == "env" or ref.field in (
             "status",
             "stdout",
+            "raw_stdout",
             "stderr",
             "error",
         )

@@ -82,6 +82,9 @@ class Expressions:
                 return self.unit.data(data, self.function.prefix + name)
             case Ref():
                 return self.reference(value, exact=True)
+            case Text(choice=field) if field:
+                text = self.value(value._replace(choice=""), name)
+                return f"{self.unit.use('choice')}({literal(field)}, {text})"
             case Text((Ref() as only,), is_json=False) if self._is_text(only):
                 return self.reference(only)
             case Text():
@@ -91,6 +94,10 @@ class Expressions:
             case MapOf(entries):
                 return self.mapping(entries, name)
         assert_never(value)
+
+    def setting(self, value: str | Text, name: str) -> str:
+        """A field that is written out, or else is a param's."""
+        return self.value(value, name) if isinstance(value, Text) else literal(value)
 
     def _is_text(self, ref: Ref) -> bool:
         if ref.source != "arg" or ref.path or not ref.name:

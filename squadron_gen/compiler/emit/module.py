@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.compiler.emit.chores import opening
+from squadron_gen.compiler.emit.chores import choice_checks, opening
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.formatting import all_formatted, formatted
 from squadron_gen.compiler.emit.hosting import hosting_settings
@@ -113,7 +113,8 @@ def _function(unit: Unit, pipeline: Pipeline, *, is_flow: bool) -> str:
         "run": unit.use("Run"),
         "settings": keywords(settings),
         "late_settings": keywords(late),
-        "body": (opening(pipeline) if is_flow else "")
+        "body": choice_checks(write)
+        + (opening(pipeline) if is_flow else "")
         + Statements(write).block(pipeline.steps),
     }
     if not is_flow:

@@ -8,6 +8,7 @@ from typing import assert_never
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit.chores import (
     actions,
+    may_commit,
     repeat_body,
     rounds_loop,
 )
@@ -92,13 +93,14 @@ class Statements:
         out = []
         for carrier in carriers(steps[position]):
             assert carrier.restart
-            _, when, limit = carrier.restart
+            _, when, limit, on_exhaust = carrier.restart
             name = literal(carrier.id)
             test = f"run.restarting({name})"
             if carrier is steps[position]:
                 if known_outcome(when) is False:
                     continue
-                test = f"run.restart({name}, limit={limit})"
+                own = f", on_exhaust={literal(on_exhaust)}" * (on_exhaust != "continue")
+                test = f"run.restart({name}, limit={limit}{own})"
                 if known_outcome(when) is None:
                     test = f"{self.conditions.test(when, inside='&&')} and {test}"
             jump = (
@@ -145,7 +147,11 @@ class Statements:
             case model.Chores():
                 body = define(f"{label}_actions", actions(step, action, write))
                 if action.checkpoint and self._failure_is_tolerated(step):
-                    options["ask_if_failed"] = literal(True)
+                    options["ask_if_failed"] = (
+                        f'{write.value(action.checkpoint, label)} != "never"'
+                        if isinstance(action.checkpoint, model.Text)
+                        else literal(True)
+                    )
                 return render("group", id=name, body=body, options=keywords(options))
             case model.Transform():
                 value = write.value(action.value, f"{label}_template")
@@ -211,8 +217,11 @@ class Statements:
         variables = f"{names[loop.item]}: {kind}", f"{names[loop.index]}: int"
         turn = define(f"{label}_turn", self.block(loop.steps), *variables)
         over = write.value(loop.over, f"{label}_items")
-        options = {"fan_in": literal(loop.fan_in)} if loop.fan_in else {}
+        options = {"fan_in": write.setting(loop.fan_in, label)} if loop.fan_in else {}
         options |= write.options(loop.options, label)
+        goes_on = loop.options.get("on_item_failure") not in (None, model.Const("stop"))
+        if goes_on and "isolate" not in options and self._may_commit:
+            options["set_aside"] = literal(True)
         options |= container_options(step, write) | last
         call = render(
             step.kind,
@@ -222,6 +231,11 @@ class Statements:
             options=keywords(options),
         )
         return "\n".join([*listing, call])
+
+    @cached_property
+    def _may_commit(self) -> bool:
+        every = (model.walk(pipeline.steps) for pipeline in self.unit.pipelines)
+        return any(may_commit(step) for steps in every for step in steps)
 
     def _failure_is_tolerated(self, step: Step) -> bool:
         return step.on_error != "fail" if step.on_error else step in self._tolerated

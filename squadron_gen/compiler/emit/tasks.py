@@ -34,7 +34,7 @@ JITTER = 0.5
 # The two tasks of a merge, neither of which the step's name alone describes.
 _HALVES = ("check_tasks", "merge_branch")
 # What a task's body may import, and so what its parameters must not hide.
-_BODY_NAMES = ("step", "text", "text_", "integer", "integer_")
+_BODY_NAMES = ("step", "text", "text_", "integer", "integer_", "choice", "choice_")
 # The types of what a run keeps, and of what only Squadron's gates read from a result.
 _TYPES = {
     "history": "History",
@@ -169,13 +169,14 @@ def _shell(step: Step, shell: Shell, write: TaskExpressions) -> str:
             pieces.append(Slot(variables[key], part.raw))
         else:
             pieces.append(part)
-    command = weave(pieces).text
+    command = weave(pieces, bash=shell.is_bash).text
     written = format_string(p if isinstance(p, str) else (p.variable,) for p in pieces)
     write.unit.commands[command] = written
+    options = {"shell": literal("bash")} if shell.is_bash else {}
     return render(
         "shell",
         command=write.unit.text(command, f"{write.function.prefix}{step.id}_command"),
-        options=keywords(_common(step, write, "stdin") | values),
+        options=keywords(options | _common(step, write, "stdin") | values),
     )
 
 

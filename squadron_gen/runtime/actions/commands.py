@@ -1,11 +1,12 @@
 """Run a shell command, with its values handed over as variables."""
 
 import errno
+import logging
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
 
 from squadron_gen import limits
 from squadron_gen.errors import UserError
@@ -18,6 +19,10 @@ from squadron_gen.values import ABSENT, Json, as_text, json_or_text, parse_numbe
 
 _RAW = re.compile(r"\$\{(sq_\w+)\|raw\}")
 _VARIABLE = re.compile(r"\bsq_\w+")
+_SHELLS = {"sh": ["/bin/sh"], "bash": ["bash", "-e", "-o", "pipefail"]}
+_END_LINES, _END_CHARACTERS = 20, 2_000
+
+Shell = Literal["sh", "bash"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Command:
     cwd: str | None
     env: Mapping[str, str]
     timeout: float
+    shell: Shell = "sh"
 
     def fingerprint_data(self) -> Json:
         # By position, so that the compiler is free to name the variables better.
@@ -54,11 +60,16 @@ class Command:
             as_text(self.stdin),
             self.cwd,
             self.env,
+            *self._options().values(),
         ]
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
         written = commands.get(self.script)
-        return {"command": fill(written, self._texts().get) if written else self.script}
+        command = fill(written, self._texts().get) if written else self.script
+        return {"command": command, **self._options()}
+
+    def _options(self) -> dict[str, Json]:
+        return {} if self.shell == "sh" else {"shell": self.shell}
 
     def _texts(self) -> dict[str, str]:
         return {
@@ -101,7 +112,11 @@ class Command:
         try:
             with unnamed_file(assignments) as file:
                 finished = run_process(
-                    ["/bin/sh", "-c", f". /dev/fd/{file.fileno()}; {script}"],
+                    [
+                        *_SHELLS[self.shell],
+                        "-c",
+                        f". /dev/fd/{file.fileno()}; {script}",
+                    ],
                     cwd=bench.folder(self.cwd),
                     env=bench.environment(self.env),
                     timeout=seconds,
@@ -119,28 +134,43 @@ class Command:
         finally:
             for transcript in transcripts.values():
                 transcript.close()
-        return _result(finished, seconds)
+        if finished.ending == "stopped":
+            raise Interrupted
+        if finished.ending == "overflow":
+            most = limits.OUTPUT_BYTES // limits.MIB
+            return Result(
+                FAILED, error=f"Command printed more than the limit of {most} MiB"
+            )
+        result = printed(finished.stdout, finished.stderr.strip())
+        if finished.exit_code == 0:
+            return replace(result, output=json_or_text(str(result.stdout)))
+        # Masked first, or the cut could leave a part of a secret.
+        end = end_of(bench.mask(result.stdout))
+        if end and result.stderr:
+            # As from `make test`. It stays out of the error, which `retryOn` reads.
+            message = f"{bench.address}: the end of stdout:\n{end}"
+            bench.link.reporter.note(logging.INFO, message)
+        return _failure(result, finished, seconds, result.stderr or end)
 
 
-def _result(finished: Finished, seconds: float) -> Result:
-    stdout, stderr = finished.stdout.strip(), finished.stderr.strip()
-    if finished.ending == "stopped":
-        raise Interrupted
-    if finished.exit_code == 0:
-        return Result(COMPLETED, json_or_text(stdout), stdout, stderr, exit_code=0)
-    if finished.ending == "overflow":
-        most = limits.OUTPUT_BYTES // limits.MIB
-        return Result(
-            FAILED, error=f"Command printed more than the limit of {most} MiB"
-        )
-    if finished.exit_code is None:
+def printed(raw: str, stderr: str) -> Result:
+    """The result of a command that succeeds, as yet without its output."""
+    stdout = raw.strip()
+    start = raw.index(stdout[:1]) if stdout else 0
+    margins = raw[:start], raw[start + len(stdout) :]
+    return Result(COMPLETED, ABSENT, stdout, stderr, 0, margins=margins)
+
+
+def end_of(stdout: str) -> str:
+    end = "\n".join(stdout[-_END_CHARACTERS:].split("\n")[-_END_LINES:])
+    return end if end == stdout else f"[...] {end}"
+
+
+def _failure(result: Result, finished: Finished, seconds: float, cause: str) -> Result:
+    code = finished.exit_code
+    if code is None:
         error = f"Command timed out after {round(seconds, 1):g} s (timeout)"
-        return Result(
-            FAILED,
-            ABSENT,
-            stdout,
-            stderr,
-            error=f"{error}: {stderr}" if stderr else error,
-        )
-    error = f"Command failed (exit {finished.exit_code}): {stderr}"
-    return Result(FAILED, ABSENT, stdout, stderr, finished.exit_code, error)
+        error += f": {cause}" if cause else ""
+    else:
+        error = f"Command failed (exit {code}): {cause}"
+    return replace(result, status=FAILED, exit_code=code or ABSENT, error=error)

@@ -69,8 +69,8 @@ class Dispatch(Question):
     def perform(self, bench: Bench) -> Result:
         question = replace(self, prompt=self.message(bench), input=ABSENT)
         workspace, brief = bench.workspace(self.cwd, self.env), self.brief
-        template = brief.next_review or (brief.feedback and brief.feedback.template)
-        template = template if bench.notes.iteration else None
+        answered = brief.feedback.template if brief.feedback else None
+        template = (brief.next_review or answered) if bench.notes.iteration else None
         before = reviewed_texts(workspace, template)
         result = Question.perform(question, bench)
         assert result.turn

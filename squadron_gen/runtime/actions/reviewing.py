@@ -106,6 +106,8 @@ class FindingsAddressed(Chore):
 
     fresh: Review | None
     prior: Review | None
+    # Only for the name of the evidence file, so it is not among the options.
+    slice: str
     model: str | None
 
     def options(self) -> dict[str, Json]:
@@ -119,6 +121,7 @@ class FindingsAddressed(Chore):
             fresh=self.fresh,
             prior=self.prior,
             iteration=notes.iteration,
+            slice=self.slice,
         )
         reply = model = None
         if prepared.prompt:

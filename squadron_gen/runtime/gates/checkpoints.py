@@ -19,7 +19,10 @@ _INSTRUCTIONS = Field(
 )
 
 
-def checkpoint(scope: Scope, step_id: str, trigger: str, reason: str = "") -> None:
+def checkpoint(
+    scope: Scope, step_id: str, trigger: str, reason: str = "", *, ask: str = ""
+) -> None:
+    """`ask` is the whole question, for a checkpoint that is not about a verdict."""
     thread, session = scope.thread, scope.session
 
     def work(address: str) -> Result:
@@ -36,8 +39,8 @@ def checkpoint(scope: Scope, step_id: str, trigger: str, reason: str = "") -> No
         question = Gate(
             address=address, id=step_id, prompt=prompt, input_fields=[_INSTRUCTIONS]
         )
-        if is_merge:
-            question = replace(question, prompt=str(unticked), input_fields=())
+        if is_merge or ask:
+            question = replace(question, prompt=ask or str(unticked), input_fields=())
         decision = await_decision(scope, question)
         if not decision["approved"]:
             by = f" by {decision['by']}" if decision["by"] else ""

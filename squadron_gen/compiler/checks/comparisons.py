@@ -1,0 +1,85 @@
+"""Warn about comparing a value with something that it can never be."""
+
+from collections.abc import Iterator
+
+from squadron_gen.comparisons import equal
+from squadron_gen.compiler.checks.layout import Layout
+from squadron_gen.compiler.model import (
+    Ask,
+    Chores,
+    Condition,
+    Const,
+    Gate,
+    Operation,
+    Ref,
+    Repeat,
+)
+from squadron_gen.compiler.reply_schemas import values_at
+from squadron_gen.errors import suggest
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.values import Json, as_text, compact_json
+
+_VERDICTS = ["PASS", "CONCERNS", "FAIL", "UNKNOWN"]
+_TEXT_FIELDS = ("stdout", "raw_stdout", "stderr", "error")
+
+
+def check(layout: Layout, report: Report) -> None:
+    for test in layout.conditions():
+        for ref, other in _comparisons(test):
+            if isinstance(other, bool) and _is_text(ref, layout):
+                word = as_text(other)
+                message = f'this is text, and the text "{word}" does not equal {word}'
+                report.warn(ref.span, message, f'write "{word}", in quotes')
+                continue
+            values = [] if other in (None, "") else _values(ref, layout)
+            if values and not any(equal(value, other) for value in values):
+                message = f"this is never {compact_json(other)}"
+                report.warn(ref.span, message, _advice(other, values))
+
+
+def _comparisons(test: Condition) -> Iterator[tuple[Ref, Json]]:
+    match test:
+        case Operation(
+            "==" | "!=", (Ref() as ref, Const(other)) | (Const(other), Ref() as ref)
+        ):
+            yield ref, other
+        case Operation(_, operands):
+            for operand in operands:
+                yield from _comparisons(operand)
+
+
+def _advice(other: Json, values: list[Json]) -> str:
+    for value in values:
+        if as_text(value).casefold() == as_text(other).casefold():
+            return f"write {compact_json(value)}"
+    return suggest(as_text(other), map(as_text, values))
+
+
+def _gate_field(ref: Ref, layout: Layout) -> Json:
+    action = layout.steps[ref.target].action if ref.source == "step" else None
+    fields = action.fields if isinstance(action, Gate) else ()
+    return next((f for f in fields if ref.path == ("input", f.get("name"))), None)
+
+
+def _is_text(ref: Ref, layout: Layout) -> bool:
+    if field := _gate_field(ref, layout):
+        return field.get("type", "string") in ("string", "select")
+    if ref.source == "arg" and ref.name and not ref.path:
+        return layout.pipeline.params[ref.name].type == "string"
+    return ref.source == "env" or ref.field in _TEXT_FIELDS
+
+
+def _values(ref: Ref, layout: Layout) -> list[Json] | None:
+    """All that the reference can be, if that is known."""
+    if ref.field == "approved":
+        return [True, False]
+    if ref.field != "output":
+        return None
+    action = layout.steps[ref.target].action
+    if field := _gate_field(ref, layout):
+        usual = [True, False] if field.get("type") == "boolean" else None
+        return list(field["options"]) if field.get("type") == "select" else usual
+    if isinstance(action, Ask) and action.schema is not None:
+        return values_at(action.schema, ref.path)
+    is_verdict = isinstance(action, Chores | Repeat) and ref.path == ("verdict",)
+    return _VERDICTS if is_verdict else None

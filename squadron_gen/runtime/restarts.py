@@ -1,0 +1,54 @@
+"""Count a step's restarts, and act when they run out while its condition holds."""
+
+from typing import Literal
+
+from squadron_gen.runtime.gates.checkpoints import checkpoint
+from squadron_gen.runtime.result import FAILED, Result
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.signals import StepFailed
+
+OnExhaust = Literal["continue", "fail", "ask"]
+
+
+def restart(
+    scope: Scope, step_id: str, limit: int, on_exhaust: OnExhaust | None
+) -> bool:
+    thread = scope.thread
+    if scope.passes_over(step_id):
+        return False
+    if thread.restarts[step_id] < limit:
+        thread.restarts[step_id] += 1
+        thread.restarted_at[step_id] = len(scope.session.rows)
+        thread.restarting = step_id
+        return True
+    reason = (
+        f'"{step_id}" has used up its maxRestarts of {limit}, and its condition to'
+        " restart still holds"
+    )
+    if on_exhaust == "fail":
+        raise StepFailed(Result(FAILED, error=reason), _last_pass(scope, step_id))
+    if on_exhaust == "ask":
+        _ask(scope, step_id, f"{reason}. Go on anyway?")
+    elif on_exhaust and not scope.replaying:
+        scope.session.warn(
+            f"{reason}; the run goes on, unless onExhaust is fail or ask"
+        )
+    return False
+
+
+def _last_pass(scope: Scope, step_id: str) -> list[str]:
+    """The addresses since the step's last restart, which a resume takes again."""
+    rows, own = list(scope.session.rows), scope.own[step_id].address
+    first = scope.thread.restarted_at.get(step_id) or rows.index(own)
+    # From a branch's arm, the restart may have gone back into the list around it.
+    while scope.outer and scope.outer.thread is scope.thread:
+        scope = scope.outer
+    return [address for address in rows[first:] if address.startswith(scope.path)]
+
+
+def _ask(scope: Scope, step_id: str, question: str) -> None:
+    """The answer does not become the output of the list that the step ends."""
+    last = scope.last
+    checkpoint(scope, step_id, "always", ask=question)
+    del scope.own[f"{step_id} checkpoint"]
+    scope.last = last

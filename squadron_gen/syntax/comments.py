@@ -1,0 +1,40 @@
+"""Warn where a ` #` that was meant as part of a value begins a comment."""
+
+import re
+
+from squadron_gen.syntax.diagnostics import Report, Span
+from squadron_gen.syntax.document import Document
+from squadron_gen.yaml12 import Node
+
+_COMMENT = re.compile(r"[ \t]+(#.*)")
+_QUOTED = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|(["']))""")
+
+
+def check_comments(document: Document, report: Report) -> None:
+    source = document.source
+    waiting, seen = [document.node], set[Node]()
+    while waiting:
+        if (node := waiting.pop()) in seen:
+            continue
+        seen.add(node)
+        if isinstance(node.value, dict):
+            waiting += node.value.values()
+        elif isinstance(node.value, list):
+            waiting += node.value
+        elif (found := _COMMENT.match(source.text, node.end)) and _is_cut(
+            node, source.text, found[1]
+        ):
+            report.warn(
+                Span(source, *found.span(1)),
+                'YAML takes this for a comment, so the value ends before the "#"',
+                'put the whole value in quotes, or after "|"; for a comment, write "# "',
+            )
+
+
+def _is_cut(node: Node, text: str, comment: str) -> bool:
+    """The comment closes a quote that the value opens, or follows it as `#7` would."""
+    is_plain = isinstance(node.value, str) and text[node.start] not in "\"'|>"
+    if not is_plain:
+        return False
+    unclosed = (found[1] for found in _QUOTED.finditer(node.text) if found[1])
+    return comment[1:2].strip("# \t") != "" or any(q in comment for q in unclosed)

@@ -1,0 +1,7 @@
+name: unused-settings
+model: opus
+shell: bash
+steps:
+  - id: plan
+    shell: bash
+    spawn: Plan the work.
