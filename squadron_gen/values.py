@@ -100,6 +100,15 @@ def as_printed(text: str) -> Json:
         return text
 
 
+def as_parsed(value: Json) -> Json:
+    """A copy in which the numbers have forgotten how they were printed."""
+    if isinstance(value, dict):
+        return {key: as_parsed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_parsed(item) for item in value]
+    return parse_json(value.text) if isinstance(value, _Printed) else value
+
+
 def as_shown(value: Json) -> Json:
     """For people: a number that JSON would respell, such as a commit's id, is text."""
     return value.text if isinstance(value, _Printed) else plain(value)

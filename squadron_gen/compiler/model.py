@@ -34,6 +34,8 @@ class Ref(NamedTuple):
     # For a step: the attribute of its result, and the step's number in its file.
     field: str = ""
     target: int = -1
+    # For `$id` alone, whose numbers go into text as the step printed them.
+    as_printed: bool = False
 
 
 class Text(NamedTuple):

@@ -1,6 +1,7 @@
 """Turn a step's text and data into values and conditions of the model."""
 
 import re
+from functools import cache
 from typing import Literal
 
 from squadron_gen.compiler import model
@@ -71,11 +72,12 @@ class Reader:
         *,
         in_shell: bool = False,
     ) -> None:
-        for found in _UNBRACED.finditer(item.text[:end], start):
+        is_variable = cache(lambda name: self._is_variable(name, item.text))
+        for found in _UNBRACED.finditer(item.text, start, end or len(item.text)):
             path = tuple(found[1].split("."))
             if not self.resolver.is_surely_ours(path):
                 continue
-            if in_shell and self._is_variable(path[0], item.text):
+            if in_shell and is_variable(path[0]):
                 continue
             fate = "is left to the shell" if in_shell else "stays as it is in text"
             hint = f"write ${{{found[1]}}} for its value"
@@ -83,8 +85,9 @@ class Reader:
 
     def _is_variable(self, name: str, command: str) -> bool:
         """Whether the command or an `env` may set it. So may jq, which has `$env` too."""
-        name = re.escape(name)
-        if re.search(rf"\bjq\b|\b{name}=|\b(for|read)\b[ \w-]* {name}\b", command):
+        word = re.escape(name)
+        sets = rf"\bjq\b|\b{word}=|\b(for|read)\b[ \w-]{{0,80}} {word}\b"
+        if re.search(sets, command):
             return True
         entry = self.resolver.entry
         root = entry and entry.item.document.root

@@ -133,7 +133,7 @@ class Resolver:
             message = f'"{path[0]}" is read as a key of the output of "{name}"'
             hint = f'did you mean "{meant}"? If not, write {name}.json.{path[0]}'
             self.report.warn(span, message, hint)
-        return Ref("step", key, path, span, "output", target.number)
+        return Ref("step", key, path, span, "output", target.number, not path)
 
 
 def _loop_variables(entry: Entry | None) -> dict[str, str]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from squadron_gen.values import Json
 
-# In the notes of a result: it failed because its commit could not be made.
+# In the notes of a result: its commit, merge or change of branch failed, which no
+# round may go on from.
 UNCOMMITTED = "uncommitted"
 
 

@@ -2,13 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 
 from squadron_gen.agents.protocol import Turn, Usage
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.serial import from_json
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.schema_advice import schema_advice
-from squadron_gen.values import ABSENT, Absent, Json, as_printed, dig, json_or_text
+from squadron_gen.values import (
+    ABSENT,
+    Absent,
+    Json,
+    as_parsed,
+    as_printed,
+    dig,
+    json_or_text,
+)
 
 COMPLETED = "completed"
 FAILED = "failed"
@@ -58,12 +67,21 @@ class Result:
     # It failed because a gate was rejected, which only a written `onError` overrides.
     is_rejection: bool = False
     address: str = ""
+    # In a result that `Run` hands out: the output, with its numbers as they were printed.
+    printed: Json = field(default=ABSENT, compare=False, repr=False)
     # The white space that was trimmed from each end of stdout.
     margins: tuple[str, str] = ("", "")
     # It is an agent's reply that no schema has shaped.
     lacks_schema: bool = False
     # Told what is wrong with the output, when a step reads it.
     warn: Callable[[str], None] = field(default=_ignore, compare=False, repr=False)
+
+    def for_reading(self, warn: Callable[[str], None]) -> "Result":
+        return replace(self, output=self._parsed, printed=self.output, warn=warn)
+
+    @cached_property
+    def _parsed(self) -> Json:
+        return as_parsed(self.output)
 
     @property
     def raw_stdout(self) -> str | Absent:

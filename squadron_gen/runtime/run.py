@@ -142,7 +142,7 @@ class Run(LifecycleRun):
             if not scope.replaying:
                 scope.session.warn(f'the output of "{step_id}" {fault}')
 
-        return replace(scope.find(step_id), warn=warn)
+        return scope.find(step_id).for_reading(warn)
 
     def env(self, name: str) -> Json:
         """A variable, as it was when this run first read it outside a task."""

@@ -11,6 +11,7 @@ from squadron_gen.compiler.model import Call, Loop, Pipeline, Step, child_of
 from squadron_gen.errors import suggest
 from squadron_gen.inspection.routes import action_of, every_step, route_to
 from squadron_gen.programs import Invalid, Program, placeholders
+from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Diagnostic, Report
 from squadron_gen.syntax.document import Document, Item, read_document
 from squadron_gen.syntax.schema import check_schema
@@ -53,6 +54,7 @@ def read_suite(
     document: Document, report: Report, compile_file: Callable[[Path], Program]
 ) -> Suite:
     check_schema(document, "test", report)
+    check_comments(document, report)
     root = document.root
     path = Path(os.path.normpath(document.source.path.parent / root["pipeline"].text))
     if root["pipeline"] and not os.path.isfile(path):

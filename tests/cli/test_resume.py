@@ -359,7 +359,8 @@ def test_on_a_terminal_the_gate_asks_there(project, name):
 
 
 def test_printed_text_is_the_same_after_a_pause(project):
-    say = "(printf '%s ' ${id} ${map.json.v} ${map.json.n}; cat) >> log"
+    big = "9" * 30
+    say = "(printf '%s ' ${id} ${map.json.v} ${map.json.n} ${copy}; cat) >> log"
     project.write(f"""
         name: main
         shell: bash
@@ -367,7 +368,7 @@ def test_printed_text_is_the_same_after_a_pause(project):
           - {{id: id, run: printf ' 4012e12\\r\\n'}}
           - id: map
             run: |
-              echo '{{"v": 3.10, "n": {"9" * 30}}}'
+              echo '{{"v": 3.10, "n": {big}}}'
           - {{id: copy, transform: $map}}
           - {{id: live, input: $id.rawStdout, run: &say "SAY"}}
           - {{id: ask, gate: {{prompt: "${{id}}?", preview: $id, items: $copy, onReject: fail}}}}
@@ -377,5 +378,5 @@ def test_printed_text_is_the_same_after_a_pause(project):
     gate = paused.json["requiresApproval"]
     assert (gate["prompt"], gate["preview"]) == ("4012e12?", "4012e12")
     project.sq("resume", "--token", paused.token, "--approve", "yes")
-    once = f"4012e12 3.10 {'9' * 30}  4012e12\r\n"
+    once = f'4012e12 3.1 {big} {{"v":3.10,"n":{big}}}  4012e12\r\n'
     assert (project / "log").read_bytes() == once.encode() * 2

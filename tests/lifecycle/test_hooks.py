@@ -79,6 +79,22 @@ def test_a_refused_commit_fails_the_run_and_a_resume_makes_it(play, sample, step
     assert len(subjects(sample)) == 2 and not git(sample, "status", "--porcelain")
 
 
+def test_a_round_does_not_go_on_from_a_refused_merge(play, sample):
+    write(sample, tasks_file(101), "- [x] Build it\n")
+    commit(sample, "Plan")
+    program(sample, ".git/hooks/pre-commit", REFUSING)
+    steps = "[{branch: {op: enter}}, {id: a, run: touch a}, {branch: {op: merge}}]"
+    run = play(f"- loop: {{max: 1, steps: {steps}}}")
+    assert run.status == "failed" and "lint: line too long" in run.json["error"]
+
+
+def test_a_round_does_not_commit_where_it_could_not_enter_a_branch(play, sample):
+    git(sample, "switch", "-c", "other")
+    steps = "[{id: a, run: touch a}, {branch: {op: enter}}]"
+    run = play(f"- loop: {{max: 1, commit_each_iteration: true, steps: {steps}}}")
+    assert run.status == "failed" and subjects(sample) == ["Start"]
+
+
 def test_a_written_policy_still_tolerates_it(play, sample):
     program(sample, ".git/hooks/pre-commit", REFUSING)
     steps = "- loop: {max: 1, steps: [{implement: {phase: 6}, onError: continue}]}"

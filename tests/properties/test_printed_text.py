@@ -11,7 +11,7 @@ PIECES = [*SPACES, *"\0\ufeff\\\"'`é😀{[-.", "${x}", "$(id)", "null", "1.50",
 READERS = """
   - {id: raw-%(n)s, run: cat > raw-%(n)s, input: $any.rawStdout}
   - {id: value-%(n)s, run: "printf %%s ${word} > value-%(n)s"}
-  - {id: field-%(n)s, run: "printf %%s ${map.json.list.0} > field-%(n)s"}
+  - {id: map-%(n)s, run: "printf %%s ${map} > map-%(n)s"}
   - {id: text-%(n)s, transform: "<${word}>"}
 """
 PIPELINE = f"""
@@ -58,5 +58,5 @@ def test_nothing_is_respelled(seed, tmp_path, offline):
     for turn in "live", "replayed":
         assert (tmp_path / f"raw-{turn}").read_bytes() == printed
         assert (tmp_path / f"value-{turn}").read_text() == word
-        assert (tmp_path / f"field-{turn}").read_text() == field
+        assert (tmp_path / f"map-{turn}").read_text() == f'{{"list":[{field}]}}'
         assert run.outcome.steps[f"text-{turn}"].output == f"<{word}>"

@@ -30,6 +30,19 @@ def test_a_number_is_text_as_printed_and_a_number_in_conditions(offline, text):
     assert as_text(pickle.loads(pickle.dumps(as_printed(text)))) == text
 
 
+def test_json_is_the_parsed_number_and_containers_pass_on_the_printed_one(offline):
+    child = f"{HEAD}- {{id: inner, run: echo 3.10}}"
+    steps = "- {id: a, pipeline: child.yaml}\n- {id: b, run: 'echo ${a.json} ${a}'}"
+    assert offline(HEAD + steps, files={"child.yaml": child}).output == "3.1 3.10"
+
+
+def test_both_forms_of_one_value_have_the_fingerprint_of_one(offline):
+    steps = "- {id: a, run: echo 3}\n- {id: b, run: 'echo ${a.json} ${a.json}'}\n"
+    run = offline(HEAD + steps + GATE)
+    run.edit("echo ${a.json}", "echo ${a}")
+    assert run.resume().prompts == ["Go on"]
+
+
 def test_an_older_record_is_replayed_as_later_steps_were_given_it():
     record = {"status": "completed", "stdout": "3.10", "output_is_stdout": True}
     assert as_text(result_from_json(record).output) == "3.1"
@@ -61,6 +74,13 @@ def test_a_failure_with_no_stderr_shows_the_end_of_stdout(offline, ending):
     run = offline(f"{HEAD}- {{id: a, run: seq 500; {ending}, timeout: {timeout}}}")
     error = run.json["error"]
     assert error.endswith("499\n500") and "[...] 481\n" in error
+
+
+def test_beside_stderr_it_is_shown_but_is_no_part_of_the_error(project):
+    project.write(f"{HEAD}- {{id: a, run: echo 2 failed; echo make >&2; false}}")
+    done = project.sq("run", "main.yaml", code=1)
+    assert "a: the end of stdout:\n2 failed" in done.stderr
+    assert done.json["error"] == "Command failed (exit 1): make"
 
 
 def test_the_end_of_stdout_holds_no_part_of_a_secret(offline, monkeypatch):

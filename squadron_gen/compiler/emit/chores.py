@@ -18,7 +18,7 @@ from squadron_gen.compiler.model import (
     Text,
 )
 
-_GIT_COMMIT = re.compile(r"\bgit\b[^\n;&|]*\bcommit\b")
+_GIT_COMMIT = re.compile(r"\bgit\b[^\n;&|]{0,200}\bcommit\b")
 _MISSED = {
     "review.pass": "No passing review",
     "review.concerns_or_better": "No review of CONCERNS or better",

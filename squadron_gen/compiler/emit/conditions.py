@@ -87,7 +87,9 @@ class Conditions:
             case Const(value):
                 return literal(value)
             case Ref():
-                return self.write.reference(operand, exact=exact)
+                return self.write.reference(
+                    operand._replace(as_printed=False), exact=exact
+                )
             case ReadAsLiteral(text):
                 only = text.parts[0] if len(text.parts) == 1 else text
                 assert not isinstance(only, str)

@@ -13,9 +13,14 @@ _BEFORE_BRACE = re.compile(r"(?<!\$)\$+(?=\{)")
 _BEFORE_BRACE_OR_END = re.compile(r"(?<!\$)\$+(?=\{|\Z)")
 
 
-def key_of(ref: Ref) -> tuple[object, ...]:
+def source_of(ref: Ref) -> tuple[object, ...]:
     """The same for every mention of the same value."""
     return ref.source, ref.name, ref.field, ref.path
+
+
+def key_of(ref: Ref) -> tuple[object, ...]:
+    """The same for every mention that gives the same text."""
+    return *source_of(ref), ref.as_printed
 
 
 def keywords(options: Mapping[str, str]) -> list[str]:
@@ -63,7 +68,8 @@ class Expressions:
             case "step" if ref.field == "output" and path:
                 return f"run[{literal(ref.name)}].get({literal(path)})"
             case "step":
-                code = f"run[{literal(ref.name)}].{ref.field}"
+                field = "printed" if ref.as_printed else ref.field
+                code = f"run[{literal(ref.name)}].{field}"
             case "loop":
                 code = self.function.loop_variables[ref.name]
             case "arg" if not ref.name:

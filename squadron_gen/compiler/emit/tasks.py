@@ -8,6 +8,7 @@ from squadron_gen.compiler.emit.expressions import (
     format_string,
     key_of,
     keywords,
+    source_of,
 )
 from squadron_gen.compiler.emit.literals import docstring, literal, sentences
 from squadron_gen.compiler.emit.names import Namespace, ascii_snake, joined, snake
@@ -158,9 +159,11 @@ def _shell(step: Step, shell: Shell, write: TaskExpressions) -> str:
         if isinstance(part, Hole):
             key = (*key_of(part.ref), part.arithmetic)
             if key not in variables:
-                variables[key] = names.claim(
-                    f"sq_{ascii_snake(write.name_for(part.ref))}"
-                )
+                name = f"sq_{ascii_snake(write.name_for(part.ref))}"
+                other = part.ref._replace(as_printed=not part.ref.as_printed)
+                if twin := variables.get((*key_of(other), part.arithmetic)):
+                    name = twin + ("__printed" if part.ref.as_printed else "__parsed")
+                variables[key] = names.claim(name)
                 code = write.reference(part.ref)
                 checked = (
                     f"{write.unit.use('integer')}({code})" if part.arithmetic else code
@@ -197,8 +200,8 @@ def _ask(step: Step, ask: Ask, write: TaskExpressions) -> str:
     prompt = write.value(ask.prompt, f"{label}_prompt")
     options = write.options(without_shared_inputs(ask.options), label)
     parts = ask.prompt.parts if isinstance(ask.prompt, Text) else ()
-    quoted = [key_of(part) for part in parts if isinstance(part, Ref)]
-    if isinstance(step.input, Ref) and key_of(step.input) in quoted:
+    quoted = [source_of(part) for part in parts if isinstance(part, Ref)]
+    if isinstance(step.input, Ref) and source_of(step.input) in quoted:
         step = replace(step, input=None)  # The prompt has it already.
     if ask.attachments:
         files = (

@@ -14,10 +14,9 @@ from squadron_gen.lifecycle.layout import file_part
 from squadron_gen.lifecycle.markdown import inline, one_line
 from squadron_gen.lifecycle.records import History
 from squadron_gen.lifecycle.sources import list_items
-from squadron_gen.runtime.actions.chores import Chore, warn
+from squadron_gen.runtime.actions.chores import Chore, uncommitted, warn
 from squadron_gen.runtime.bench import Bench
-from squadron_gen.runtime.notes import UNCOMMITTED
-from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.values import Json
 
 
@@ -43,7 +42,7 @@ class Commit(Chore):
                 message = commits.renumbered(self.message, notes.subjects)
                 done = commits.commit_all(workspace, message)
         except UserError as error:
-            return _uncommitted(error)
+            return uncommitted(error)
         warn(bench, done.warnings)
         output = {"committed": done.committed, "message": done.message}
         return Result(COMPLETED, output | ({"sha": done.sha} if done.sha else {}))
@@ -88,12 +87,8 @@ class Devlog(Chore):
             try:
                 commits.commit_file(workspace, file, message)
             except UserError as error:
-                return _uncommitted(error)
+                return uncommitted(error)
         return Result(COMPLETED, {"file": file})
-
-
-def _uncommitted(error: UserError) -> Result:
-    return Result(FAILED, error=str(error), notes={UNCOMMITTED: True})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from typing import ClassVar
 
+from squadron_gen.errors import UserError
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.serial import to_json
 from squadron_gen.lifecycle.verdicts import Verdict
@@ -11,7 +12,8 @@ from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.fingerprints import record_data
-from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.runtime.notes import UNCOMMITTED
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.values import ABSENT, Json, plain
 
 
@@ -69,6 +71,10 @@ class Chore:
 def warn(bench: Bench, warnings: Iterable[str]) -> None:
     for warning in warnings:
         bench.warn(warning)
+
+
+def uncommitted(error: UserError) -> Result:
+    return Result(FAILED, error=str(error), notes={UNCOMMITTED: True})
 
 
 def judged(verdict: Verdict, review: Review | None, **more: Json) -> Result:

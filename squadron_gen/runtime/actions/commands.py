@@ -19,6 +19,7 @@ from squadron_gen.values import ABSENT, Json, as_text, json_or_text, parse_numbe
 
 _RAW = re.compile(r"\$\{(sq_\w+)\|raw\}")
 _VARIABLE = re.compile(r"\bsq_\w+")
+_TWIN = re.compile(r"__(printed|parsed)\Z")
 _SHELLS = {"sh": ["/bin/sh"], "bash": ["bash", "-e", "-o", "pipefail"]}
 _END_LINES, _END_CHARACTERS = 20, 2_000
 
@@ -50,13 +51,23 @@ class Command:
 
     def fingerprint_data(self) -> Json:
         # By position, so that the compiler is free to name the variables better.
-        numbers = {name: f"sq_{n}" for n, name in enumerate(self.values)}
+        texts = self._texts()
+        # `${id}` and `${id.json}` count as one variable, unless their texts differ.
+        twins = {
+            name: first
+            for name in texts
+            if (first := _TWIN.sub("", name)) != name
+            and texts.get(first) == texts[name]
+        }
+        texts = {name: text for name, text in texts.items() if name not in twins}
+        numbers = {name: f"sq_{n}" for n, name in enumerate(texts)}
+        numbers |= {name: numbers[first] for name, first in twins.items()}
         script = _VARIABLE.sub(
             lambda found: numbers.get(found[0], found[0]), self.script
         )
         return [
             script,
-            list(self._texts().values()),
+            list(texts.values()),
             as_text(self.stdin),
             self.cwd,
             self.env,

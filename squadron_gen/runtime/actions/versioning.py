@@ -6,7 +6,7 @@ from squadron_gen.errors import UserError
 from squadron_gen.lifecycle import slice_branches, slices
 from squadron_gen.lifecycle.sources import NOT_READY
 from squadron_gen.lifecycle.squashing import squash
-from squadron_gen.runtime.actions.chores import Chore
+from squadron_gen.runtime.actions.chores import Chore, uncommitted
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.values import Json
@@ -37,6 +37,8 @@ class Enter(_OnSlice):
             entered = slice_branches.enter(self.workspace(bench), self.slice)
         except slice_branches.LacksDependency as error:
             return Result(FAILED, error=str(error), notes={NOT_READY: True})
+        except UserError as error:
+            return uncommitted(error)
         return Result(COMPLETED, entered)
 
 
@@ -53,9 +55,11 @@ class Merge(_OnSlice):
     kind = "merge"
 
     def perform(self, bench: Bench) -> Result:
-        return Result(
-            COMPLETED, slice_branches.merge(self.workspace(bench), self.slice)
-        )
+        try:
+            merged = slice_branches.merge(self.workspace(bench), self.slice)
+        except UserError as error:
+            return uncommitted(error)
+        return Result(COMPLETED, merged)
 
 
 @dataclass(frozen=True, kw_only=True)
