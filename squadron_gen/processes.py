@@ -1,20 +1,23 @@
 """Run a program in a process group that never outlives its deadline or its caller."""
 
 import os
+import secrets
 import selectors
 import signal
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
 
 import psutil
 
-from squadron_gen import limits
+from squadron_gen import descendants, limits
 
 Stream = Literal["stdout", "stderr"]
 Ending = Literal["exit", "timeout", "stopped", "overflow"]
@@ -25,7 +28,11 @@ _GRACE_SECONDS = 2.0
 # The group's leader. Its background half reads a pipe that only the caller can write:
 # a line dismisses it, and end of file means that the caller died, even by kill -9.
 _KEEPER = """\
-{ trap '' TERM; read -r _ <"/dev/fd/$0" || kill -KILL 0; } >/dev/null 2>&1 &
+{
+  trap '' TERM
+  read -r _ <"/dev/fd/$0" || { "$1" -E -P "$2" "$3"; kill -KILL 0; }
+} >/dev/null 2>&1 &
+shift 3
 trap : TERM
 "$@"
 status=$?
@@ -33,6 +40,18 @@ exec >&- 2>&-
 wait
 exit $status
 """
+
+_OWNER: ContextVar[str] = ContextVar("squadron_process_owner", default="")
+
+
+@contextmanager
+def owned_by(mark: str) -> Iterator[None]:
+    """Mark the programs that are run meanwhile, so that `descendants.find` finds them."""
+    token = _OWNER.set(mark)
+    try:
+        yield
+    finally:
+        _OWNER.reset(token)
 
 
 @dataclass(frozen=True)
@@ -62,14 +81,17 @@ def run_process(
     of output as it arrives.
     """
     watched, held = os.pipe()
+    mark = secrets.token_hex(8)
+    marks = [os.environ.get(descendants.MARKS), _OWNER.get(), mark]
+    reaper = sys.executable, descendants.__file__, mark
     with (
         open(watched, "rb"),
         open(held, "wb", buffering=0) as lifeline,
         unnamed_file(stdin) as source,
         subprocess.Popen(
-            ["/bin/sh", "-c", _KEEPER, str(watched), *argv],
+            ["/bin/sh", "-c", _KEEPER, str(watched), *reaper, *argv],
             cwd=cwd,
-            env=env,
+            env={**env, descendants.MARKS: " ".join(filter(None, marks))},
             stdin=source,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -85,7 +107,7 @@ def run_process(
             if ending == "exit":
                 lifeline.write(b"\n")
             else:
-                _end_group(process, lifeline)
+                _end_group(process, lifeline, mark)
         code = process.wait()
     return Finished(
         ending,
@@ -131,12 +153,12 @@ def _collect(
     return "exit"
 
 
-def _end_group(process: "subprocess.Popen[bytes]", lifeline: IO[bytes]) -> None:
+def _end_group(
+    process: "subprocess.Popen[bytes]", lifeline: IO[bytes], mark: str
+) -> None:
     """Ask the whole group to end, then make sure."""
     # Descendants too: `timeout` and agent programs start groups of their own.
-    family: list[psutil.Process] = []
-    with suppress(psutil.Error):
-        family = psutil.Process(process.pid).children(recursive=True)
+    family = descendants.find(mark, process.pid)
     _signal(process.pid, family, signal.SIGTERM)
     # Output closes when the last process that could write it has gone.
     discarded: dict[Stream, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
@@ -144,6 +166,7 @@ def _end_group(process: "subprocess.Popen[bytes]", lifeline: IO[bytes]) -> None:
         _collect(process, discarded, _GRACE_SECONDS, lambda *_: None, lambda: False)
     finally:
         _signal(process.pid, family, signal.SIGKILL)
+        descendants.kill(lambda: descendants.find(mark))
         lifeline.close()
 
 

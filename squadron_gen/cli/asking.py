@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import termios
 
 import click
 
@@ -41,9 +42,13 @@ def describe_gate(gate: Gate) -> str:
     return "\n".join(rows)
 
 
-def ask_at_terminal(progress: Progress, name: str | None, gate: Gate) -> Answer | None:
+def ask_at_terminal(
+    progress: Progress, name: str | None, gate: Gate, needs_name: bool
+) -> Answer | None:
     """None if the person leaves it for later, or presses Ctrl-C."""
     progress.clear()
+    # What was typed before the question is no answer to it.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
     click.echo(f"\n{describe_gate(gate)}", err=True)
     try:
         # No default: a stray Enter must not decide anything.
@@ -51,7 +56,8 @@ def ask_at_terminal(progress: Progress, name: str | None, gate: Gate) -> Answer 
             pass
         if (approved := _REPLIES[reply]) is None:
             return None
-        if approved and gate.required_approvers and name not in gate.required_approvers:
+        is_unlisted = gate.required_approvers and name not in gate.required_approvers
+        if approved and (is_unlisted or (needs_name and not name)):
             name = _prompt("Your name")
         values = {field.name: _field(field) for field in gate.input_fields if approved}
     except click.Abort:

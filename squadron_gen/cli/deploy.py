@@ -1,7 +1,6 @@
 """`squadron deploy`."""
 
 import shlex
-from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from squadron_gen.cli import options
 from squadron_gen.cli.checking import files_argument, output_option, print_diagnostics
 from squadron_gen.cli.modules import stale, targets_of
 from squadron_gen.deploy import checks, entries, portability, project_file, sources
+from squadron_gen.deploy.belongings import files_read
 from squadron_gen.errors import UserError
 from squadron_gen.files import read_file, write_file
 from squadron_gen.programs import Program
@@ -66,6 +66,7 @@ def command(
         )
     with options.connected() if own_api_url() else nullcontext() as connection:
         from squadron_gen.deploy import notifying, registering
+        from squadron_gen.deploy.waiting_runs import describe_waiting
 
         client = connection.client if connection else None
         found = (
@@ -75,7 +76,7 @@ def command(
         text = project_file.updated(
             read_file(file) if file.exists() else "",
             [
-                entries.entry(p, m, source, found)
+                entries.entry(p, m, source, found, files_read(p))
                 for p, m in zip(programs, modules, strict=True)
             ],
         )
@@ -87,10 +88,13 @@ def command(
         action = notifying.find_action(client, notify) if notify else None
         write_file(file, text)
         registering.set_model_limits(client, limits)
-        for name, id in zip(names, registering.register(client, programs), strict=True):
+        ids = registering.register(client, programs)
+        for program, name, id in zip(programs, names, ids, strict=True):
             if action:
                 notifying.notify_of_gates(client, id, name, action)
-    _report(programs, source, pool)
+            _report(program, source, pool)
+            for line in describe_waiting(client, id, program, source):
+                click.echo(f"  {line}")
 
 
 def _current_module(program: Program, folder: Path) -> Path:
@@ -102,18 +106,17 @@ def _current_module(program: Program, folder: Path) -> Path:
 
 
 def _report(
-    programs: Sequence[Program], source: sources.Directory | sources.Clone, pool: str
+    program: Program, source: sources.Directory | sources.Clone, pool: str
 ) -> None:
     origin = (
         f"{source.url} at {source.commit[:12]}"
         if isinstance(source, sources.Clone)
         else f"the folder {source.path}"
     )
-    for program in programs:
-        click.echo(f'Deployed {program.pipeline.name} to "{pool}", from {origin}')
-        needs = portability.unsupplied_keys(program)
-        needs += [] if entries.installs_runtime(program) else ["squadron-gen installed"]
-        if needs:
-            click.echo(f"  Its workers must have: {', '.join(needs)}")
-        file = shlex.quote(str(program.pipeline.path))
-        click.echo(f"  Start a run: squadron run {file} --deployment")
+    click.echo(f'Deployed {program.pipeline.name} to "{pool}", from {origin}')
+    needs = portability.unsupplied_keys(program)
+    needs += [] if entries.installs_runtime(program) else ["squadron-gen installed"]
+    if needs:
+        click.echo(f"  Its workers must have: {', '.join(needs)}")
+    file = shlex.quote(str(program.pipeline.path))
+    click.echo(f"  Start a run: squadron run {file} --deployment")

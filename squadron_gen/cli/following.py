@@ -14,7 +14,6 @@ from squadron_gen.deploy.registering import find_deployment
 from squadron_gen.programs import Program
 from squadron_gen.runs.lookup import Handle
 from squadron_gen.runs.remote import Follower, create_deployed_run
-from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.values import Json
@@ -75,7 +74,9 @@ def follow(
             err=True,
         )
         return 1
-    signed = Trust.read(run.journal).guards
     return print_outcome(
-        outcome, as_json=as_json, resumable=outcome.status != "cancelled", signed=signed
+        outcome,
+        as_json=as_json,
+        resumable=outcome.status != "cancelled",
+        journal=run.journal,
     )

@@ -45,7 +45,7 @@ def launch_run(
 
         for block in blocks:
             load_block(block)
-        runnable = from_program(program, wishes.args)
+        runnable = from_program(program, wishes.args, wishes.cwd)
         run = create_run(connection, runnable, _launch(program, wishes))
         if wishes.key and wishes.initiator:
             sign_start(run.journal, str(run.id), wishes.initiator, wishes.key)

@@ -10,7 +10,6 @@ from squadron_gen.cli.terminal import Progress
 from squadron_gen.runs.lookup import Handle
 from squadron_gen.runs.pilot import Pilot
 from squadron_gen.runs.runnables import Runnable
-from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.hosted.flow_runs import is_cancelled
 from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.server.connection import Connection
@@ -39,7 +38,6 @@ def fly(
     for_good = outcome.status == "cancelled" and is_cancelled(
         run.client.read_flow_run(run.id)
     )
-    signed = Trust.read(run.journal).guards
     return print_outcome(
-        outcome, as_json=as_json, resumable=not for_good, signed=signed
+        outcome, as_json=as_json, resumable=not for_good, journal=run.journal
     )

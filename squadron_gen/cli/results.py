@@ -1,17 +1,19 @@
 """Print what a run came to: the envelope for programs, a summary for people."""
 
 import json
-import shlex
 import sys
-from collections.abc import Callable
 
 import click
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.cli.asking import describe_gate, pretty
 from squadron_gen.cli.terminal import harmless, seconds
-from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.outcome import Outcome, usage_to_envelope
+from squadron_gen.runtime.gates.answers import Gate, needs_name
+from squadron_gen.runtime.gates.commands import answer_command, approval_command
+from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.outcome import Outcome, rejection_note, usage_to_envelope
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.result import shorten
 from squadron_gen.values import ABSENT, Json
 
@@ -32,31 +34,30 @@ def print_outcome(
     *,
     as_json: bool,
     resumable: bool = True,
-    signed: Callable[[Gate], bool] = lambda gate: False,
+    journal: Journal | None = None,
 ) -> int:
     """Returns the exit code."""
     if as_json or not sys.stdout.isatty():
         print_json(outcome.envelope())
     else:
         _summarise(outcome)
+    if outcome.rejected:
+        click.echo(
+            harmless(rejection_note(outcome.rejected, outcome.saved_work)), err=True
+        )
     for gate in outcome.waiting:
-        how = how_to_answer(gate, signed=signed(gate))
+        how = how_to_answer(gate, journal)
         click.echo(f"\n{describe_gate(gate)}\n{how}", err=True)
     if resumable and outcome.status not in _EXIT_CODES:
         click.echo(f"Continue with: squadron resume {outcome.run_id}", err=True)
     return _EXIT_CODES.get(outcome.status, 1)
 
 
-def how_to_answer(gate: Gate, *, signed: bool = False) -> str:
-    start = f"squadron resume --token {gate.token} --approve"
-    extra = ["--as", gate.required_approvers[0]] if gate.required_approvers else []
-    if signed:
-        extra = [*(extra or ["--as", "NAME"]), "--key", "FILE"]
-    for field in gate.input_fields:
-        if field.required and field.default is None:
-            example = field.options[0] if field.options else field.type.upper()
-            extra += ["--input", f"{field.name}={example}"]
-    return harmless(f"  {start} {shlex.join(['yes', *extra])}\n  {start} no")
+def how_to_answer(gate: Gate, journal: Journal | None) -> str:
+    signed = bool(journal and Trust.read(journal).guards(gate))
+    named = bool(journal and needs_name(gate, Launch.read(journal).initiator))
+    yes = approval_command(gate, signed=signed, named=named)
+    return harmless(f"  {yes}\n  {answer_command(gate)} no")
 
 
 def describe_usage(usage: Json) -> str:
@@ -68,7 +69,10 @@ def describe_usage(usage: Json) -> str:
 
 def _summarise(outcome: Outcome) -> None:
     word = "is waiting" if outcome.status == "halted" else outcome.status
-    status = click.style(word, fg=_COLOURS.get(outcome.status, "red"), bold=True)
+    colour = _COLOURS.get(outcome.status, "red")
+    if outcome.rejected and outcome.status == "completed":
+        word, colour = "completed (rejected)", "yellow"
+    status = click.style(word, fg=colour, bold=True)
     click.echo(
         f"\n{harmless(outcome.pipeline)} {status} after {seconds(outcome.duration)} (run {outcome.run_id})"
     )

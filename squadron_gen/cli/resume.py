@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from squadron_gen.cli import options
+from squadron_gen.errors import UserError
 from squadron_gen.files import PIPELINE_SUFFIXES
 
 _ANSWERS = {
@@ -39,6 +40,11 @@ _ANSWERS = {
 @click.option(
     "--instructions", metavar="TEXT", help="Short for --input instructions=TEXT."
 )
+@click.option(
+    "--cwd",
+    type=click.Path(exists=True, file_okay=False),
+    help="The new place of the run's folder, if it has been moved.",
+)
 @options.events_option
 @options.accept_option
 @options.force_option
@@ -52,6 +58,7 @@ def command(
     key: Path | None,
     values: dict[str, str] | None,
     instructions: str | None,
+    cwd: str | None,
     accept_changes: bool,
     force: bool,
     verbose: int,
@@ -86,6 +93,8 @@ def command(
         if run.flow_run.deployment_id:
             from squadron_gen.cli.following import follow
 
+            if cwd:
+                raise UserError("a deployed run works on its worker, so takes no --cwd")
             return follow(
                 run,
                 lambda follower: follower.resume(token, answer),
@@ -96,6 +105,7 @@ def command(
                 accept_changes=accept_changes,
                 force=force,
             )
+        resuming.find_folder(run, cwd)
         runnable = from_launch(run.launch, program)
         if program and not accept_changes:
             resuming.check_same_file(run, program)

@@ -86,7 +86,7 @@ from squadron_gen.errors import UserError
 @click.option(
     "--approve",
     type=click.Choice(["yes", "no"], case_sensitive=False),
-    help="With --step-done: the user's answer to the step's checkpoint.",
+    help="With --resume or --step-done: the answer to the gate or checkpoint.",
 )
 @click.option(
     "--instructions", metavar="TEXT", help="With --approve yes: for later dispatches."
@@ -151,8 +151,8 @@ def command(
         raise click.UsageError("--cwd and --from do not go with --deployment.")
     if verdict and not step_done:
         raise click.UsageError("--verdict goes with --step-done RUN.")
-    if approve and not step_done:
-        raise click.UsageError("--approve goes with --step-done RUN, or with resume.")
+    if approve and not (step_done or modes["--resume"]):
+        raise click.UsageError("--approve goes with --resume RUN or --step-done RUN.")
     if instructions and approve != "yes":
         raise click.UsageError("--instructions goes with --approve yes.")
     folder = os.path.abspath(cwd or ".")
@@ -189,6 +189,8 @@ def command(
                 resume_command,
                 words=words,
                 key=key,
+                approve=approve,
+                instructions=instructions,
                 accept_changes=accept_changes,
                 **common,
             )

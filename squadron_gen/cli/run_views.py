@@ -7,35 +7,50 @@ import click
 from squadron_gen.cli.results import describe_usage
 from squadron_gen.cli.tables import print_table
 from squadron_gen.cli.terminal import MARKS, harmless, seconds
+from squadron_gen.runtime.outcome import rejection_note
 from squadron_gen.values import Json, as_text
 
 _VALUE_WIDTH = 100
 
 
 def print_runs(rows: Sequence[Json]) -> None:
-    keys = ("runId", "pipeline", "status", "startedAt")
     if rows:
         print_table(
             ["Run", "Pipeline", "Status", "Started"],
-            [[harmless(row[k]) for k in keys] for row in rows],
+            [
+                [
+                    row["runId"],
+                    harmless(row["pipeline"]),
+                    _status(row),
+                    row["startedAt"],
+                ]
+                for row in rows
+            ],
         )
     else:
         click.echo("No runs.")
 
 
+def _status(run: Json) -> str:
+    return f"{run['status']} (rejected)" if run["rejected"] else str(run["status"])
+
+
 def print_run(run: Json) -> None:
     lines = [
-        f"{run['pipeline']}: {run['status']}",
+        f"{run['pipeline']}: {_status(run)}",
         f"Run {run['runId']}, started {run['startedAt']}",
     ]
     for label, key in (
         ("By", "initiator"),
+        ("Commit", "commit"),
         ("Forked from", "forkedFrom"),
         ("Arguments", "args"),
         ("Error", "error"),
     ):
         if run.get(key):
             lines.append(f"{label}: {_brief(run[key])}")
+    if run["rejected"]:
+        lines.append(rejection_note(run["rejected"], run.get("savedWork")))
     if run["usage"]["inputTokens"]:
         lines.append(f"Spent: {describe_usage(run['usage'])}")
     lines += ["", *_tree(run["tree"])]
@@ -45,7 +60,10 @@ def print_run(run: Json) -> None:
         lines += ["", "Waiting:"]
     for gate in run["waiting"]:
         lines.append(f"  {gate['resumeAtStep']}: {_brief(gate['prompt'])}")
-        lines.append(f"    squadron resume --token {gate['shortId']} --approve yes|no")
+        name = " --as NAME" if gate["shortId"] in run["needsName"] else ""
+        lines.append(
+            f"    squadron resume --token {gate['shortId']} --approve yes|no{name}"
+        )
     click.echo(harmless("\n".join(lines)))
 
 

@@ -63,7 +63,7 @@ def list_runs(
     with options.connected() as connection:
         from squadron_gen.cli.results import print_json
         from squadron_gen.cli.run_views import print_runs
-        from squadron_gen.runs.history import summary
+        from squadron_gen.runs.history import rejected_gates, summary
         from squadron_gen.runs.lookup import recent_runs
 
         read_flow = functools.cache(connection.client.read_flow)
@@ -73,6 +73,7 @@ def list_runs(
         chosen = islice((pair for pair in standing if wanted in (None, pair[1])), limit)
         rows = [
             summary(run, read_flow(run.flow_run.flow_id).name, now)
+            | {"rejected": rejected_gates(run)}
             for run, now in chosen
         ]
     (print_json if as_json else print_runs)(rows)
@@ -144,11 +145,13 @@ def fork(
         from squadron_gen.cli.arguments import gather
         from squadron_gen.cli.piloting import fly
         from squadron_gen.cli.signing import check_key
+        from squadron_gen.cli.terminal import warn
         from squadron_gen.programs import Program
         from squadron_gen.runs import forking
         from squadron_gen.runs.lookup import find_run
         from squadron_gen.runs.pilot import Pilot
         from squadron_gen.runs.runnables import from_launch
+        from squadron_gen.runtime.checkouts.resuming import require_folder
         from squadron_gen.runtime.gates.trust import sign_start
 
         old = find_run(connection.client, run)
@@ -156,6 +159,7 @@ def fork(
             raise UserError(
                 "a deployed run's files are on its worker, so it cannot be forked"
             )
+        require_folder(Path(old.launch.cwd), str(old.id))
         launch = replace(
             old.launch,
             initiator=name or old.launch.initiator,
@@ -171,7 +175,13 @@ def fork(
             raise click.UsageError("A run that Python started keeps its arguments.")
         runnable = from_launch(launch, program)
         new = forking.fork(
-            connection, old, runnable, launch, start, accept_changes=accept_changes
+            connection,
+            old,
+            runnable,
+            launch,
+            start,
+            accept_changes=accept_changes,
+            warn=warn,
         )
         if key and name:
             sign_start(new.journal, str(new.id), name, key)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import click
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
@@ -29,6 +30,10 @@ _MOST_LIVE_ROWS = 12
 def harmless(text: str) -> str:
     """Steps' and agents' text, without what a terminal would obey."""
     return _CONTROL.sub("", text).encode(errors="replace").decode()
+
+
+def warn(message: str) -> None:
+    click.echo(f"warning: {harmless(message)}", err=True)
 
 
 def seconds(milliseconds: float) -> str:

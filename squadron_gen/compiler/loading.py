@@ -119,6 +119,10 @@ class _Loader:
             budget=budget,
             secrets=blocks,
             hosting=lower_hosting(root, names.params, report),
+            text=document.source.text,
+            signers_file=(
+                path.parent / root["signers"].text if root["signers"] else None
+            ),
         )
         size = self.measure(steps)
         self.sizes[pipeline] = size._replace(nodes=size.nodes + document.node.size)

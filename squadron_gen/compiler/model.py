@@ -292,6 +292,9 @@ class Pipeline:
     secrets: Mapping[str, str | None]
     # What `deploy`, `signers` and `results` come to.
     hosting: Mapping[str, Json]
+    # What it was compiled from.
+    text: str
+    signers_file: Path | None
 
 
 def bodies(step: Step) -> tuple[Steps, ...]:

@@ -1,9 +1,8 @@
 """List the project's files that a worker will read, besides the generated module."""
 
-import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +10,16 @@ from typing import NamedTuple
 from squadron_gen.compiler import model
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.config import PROJECT_FILE, get_setting, load_settings
-from squadron_gen.deploy.entries import late_target, starts, works_elsewhere
+from squadron_gen.deploy.entries import starts, works_elsewhere
 from squadron_gen.errors import UserError
 from squadron_gen.files import is_pipeline_name
-from squadron_gen.foresight import LATER, Stop, Surroundings, called, foresee
+from squadron_gen.foresight import LATER, Surroundings
 from squadron_gen.hooks.manifest import plugin_names, project_manifest
+from squadron_gen.inspection.late_calls import (
+    chosen_files,
+    fitting_files,
+    steps_with_late_calls,
+)
 from squadron_gen.lifecycle import layout
 from squadron_gen.lifecycle.rules import rules_folder
 from squadron_gen.lifecycle.workspace import Workspace
@@ -38,15 +42,26 @@ def belongings(program: Program) -> list[Belonging]:
     works_here = not works_elsewhere(program)
     found = list(_of_events(Path.cwd())) if works_here else []
     for step, here in steps_ahead(program):
-        found += _of_call(step, here)
+        found += map(Belonging, chosen_files(step, here))
+        found += (Belonging(path, False) for path in fitting_files(step, here))
         found += _of_step(step, here) if works_here else ()
     return [each for each in dict.fromkeys(found) if os.path.isfile(each.path)]
+
+
+def files_read(program: Program) -> list[str]:
+    """Those that decide what a step does, by their paths from the project's folder."""
+    kept = (
+        path
+        for path, is_sure in belongings(program)
+        if is_sure or (is_pipeline_name(path.name) and load_pipeline(path, Report()))
+    )
+    return sorted({os.path.relpath(path) for path in kept})
 
 
 def steps_ahead(program: Program) -> Iterator[tuple[model.Step, Surroundings]]:
     """With the arguments of each way to start, and into the files that those choose."""
     for args in starts(program):
-        yield from _steps(foresee(program.pipeline, args, Path.cwd()), ())
+        yield from steps_with_late_calls(program.pipeline, args, Path.cwd())
 
 
 def summary_template(chore: model.Chore, here: Surroundings) -> str | None:
@@ -57,45 +72,6 @@ def summary_template(chore: model.Chore, here: Surroundings) -> str | None:
     if chore.kind == "compact" and not get_setting("compact.instructions", here.folder):
         return as_text(get_setting("compact.template", here.folder)) or "default"
     return None
-
-
-def _steps(
-    stops: Iterable[Stop], callers: tuple[Path, ...]
-) -> Iterator[tuple[model.Step, Surroundings]]:
-    for step, here in stops:
-        if isinstance(step, model.Step):
-            yield step, here
-            if (child := _chosen(step, here)) and child.path not in callers:
-                yield from _steps(called(step, child, here), (*callers, child.path))
-
-
-def _chosen(step: model.Step, here: Surroundings) -> model.Pipeline | None:
-    path = _chosen_file(step, here)
-    return load_pipeline(path, Report()) if path else None
-
-
-def _chosen_file(step: model.Step, here: Surroundings) -> Path | None:
-    """What a worker will compile for this step, if the arguments settle that."""
-    name = here.known(target) if (target := late_target(step)) else LATER
-    beside = here.pipeline.path.parent
-    return None if name is LATER else Path(os.path.normpath(beside / as_text(name)))
-
-
-def _of_call(step: model.Step, here: Surroundings) -> Iterator[Belonging]:
-    if path := _chosen_file(step, here):
-        child = _chosen(step, here)
-        yield Belonging(path)
-        for member in model.family(child) if child else ():
-            yield Belonging(member.path)
-    if isinstance(target := late_target(step), model.Text):
-        # Other arguments, or a step's result, may choose any file whose name fits.
-        fitting = "".join(
-            glob.escape(part) if isinstance(part, str) else "*" for part in target.parts
-        )
-        beside = here.pipeline.path.parent
-        for name in sorted(glob.glob(fitting, root_dir=beside)):
-            if is_pipeline_name(name):
-                yield Belonging(beside / name, is_sure=False)
 
 
 def _of_step(step: model.Step, here: Surroundings) -> Iterator[Belonging]:

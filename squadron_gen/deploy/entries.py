@@ -1,22 +1,24 @@
 """Describe one pipeline as an entry of prefect.yaml."""
 
+import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.compiler.emit.module import flow_name
-from squadron_gen.compiler.model import Call, Pipeline, Step, Value
 from squadron_gen.deploy.sources import Clone, Directory, relative
 from squadron_gen.errors import UserError
 from squadron_gen.foresight import unset_arguments
+from squadron_gen.inspection.late_calls import late_target
 from squadron_gen.inspection.routes import every_step
 from squadron_gen.programs import Program
 from squadron_gen.values import Json, as_text
 
 MANAGED = "prefect:managed"
 _STEPS = "prefect.deployments.steps"
+_PINNING = "squadron_gen.runtime.check_out_pinned_commit"
 _CLONE, _REQUIREMENTS = "code", "squadron-requirements.txt"
 _RUNTIME = re.compile(
     r"squadron[-_]gen\s*(\[.*\])?\s*@|(^|/)squadron_gen-[^/]*\.whl", re.IGNORECASE
@@ -45,12 +47,6 @@ def starts(program: Program) -> list[dict[str, Json]]:
 def works_elsewhere(program: Program) -> bool:
     """Whether its steps work in another repository than the one that holds it."""
     return "url" in settings(program).get("repository", {})
-
-
-def late_target(step: Step) -> Value | None:
-    """The name of the sub-pipeline that a worker has to compile for this step."""
-    target = step.action.target if isinstance(step.action, Call) else None
-    return None if isinstance(target, Pipeline) else target
 
 
 def deployment_name(program: Program) -> str:
@@ -96,9 +92,14 @@ def describe(program: Program) -> dict[str, Json]:
 
 
 def entry(
-    program: Program, module: Path, source: Directory | Clone, pool: Pool
+    program: Program,
+    module: Path,
+    source: Directory | Clone,
+    pool: Pool,
+    files: Sequence[str] = (),
 ) -> dict[str, Json]:
-    from squadron_gen.runtime.hosted.deployed import SOURCE
+    """`files` are those that a run reads, besides the module."""
+    from squadron_gen.runtime.hosted.pinning import FILES, SOURCE
 
     deploy = settings(program)
     packages = deploy.get("packages", [])
@@ -107,6 +108,8 @@ def entry(
     env = {"PREFECT_CLIENT_MAX_RETRIES": "10"}
     if any(late_target(step) for _, step in every_step(program.pipeline)):
         env[SOURCE] = relative(program.pipeline.path)
+    if files and isinstance(source, Directory):
+        env[FILES] = json.dumps(files)
     variables["env"] = env | {
         name: as_text(value) for name, value in variables.get("env", {}).items()
     }
@@ -167,7 +170,8 @@ def _pull(source: Directory | Clone, packages: list[str], token: str | None) -> 
             _step("run_shell_script", script=script, shell=True),
             _step("pip_install_requirements", requirements_file=_REQUIREMENTS),
         ]
-    return [*before, _step("set_working_directory", directory=folder)]
+    after: Json = [{_PINNING: {}}] if isinstance(source, Clone) else []
+    return [*before, _step("set_working_directory", directory=folder), *after]
 
 
 def _requirement(package: str, folder: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import os
 from contextlib import suppress
 from datetime import timedelta
@@ -12,12 +13,13 @@ from prefect.runner import Runner
 from prefect.schedules import Schedule
 from pydantic import ValidationError
 
+from squadron_gen.deploy.belongings import files_read
 from squadron_gen.deploy.entries import describe
 from squadron_gen.errors import UserError
 from squadron_gen.files import write_file
 from squadron_gen.folders import state_dir
 from squadron_gen.programs import Program
-from squadron_gen.runtime.hosted.deployed import SOURCE
+from squadron_gen.runtime.hosted.pinning import FILES, SOURCE
 from squadron_gen.values import Json
 
 
@@ -30,6 +32,7 @@ class Server:
         module = state_dir() / "served" / f"flow_{digest}.py"
         write_file(module, text)
         os.environ[SOURCE] = str(source)
+        os.environ[FILES] = json.dumps(files_read(program))
         function = program.module.functions[program.pipeline].name
         described = describe(program)
         try:

@@ -95,11 +95,17 @@ def _of_pipelines(named: list[Path], then: Path) -> Iterator[FileChanges]:
             # No longer called, which its caller's changes show.
             continue
         before, after = _facts(old.get(name)), _facts(new.get(name))
-        risks = list(risks_between(before, after))
-        if not before and (then / name).exists():
-            risks.insert(0, _UNREADABLE)
-        state = _state(before, after)
-        yield FileChanges(name, state, list(changes_between(before, after)), risks)
+        yield compare_file(name, before, after, existed=(then / name).exists())
+
+
+def compare_file(
+    name: str, before: Facts | None, after: Facts | None, *, existed: bool
+) -> FileChanges:
+    risks = list(risks_between(before, after))
+    if existed and not before:
+        risks.insert(0, _UNREADABLE)
+    changes = list(changes_between(before, after))
+    return FileChanges(name, _state(before, after), changes, risks)
 
 
 def _facts(pipeline: Pipeline | None) -> Facts | None:

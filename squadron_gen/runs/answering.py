@@ -11,13 +11,15 @@ from squadron_gen.runtime.gates.answers import (
     Gate,
     Refused,
     decide,
+    needs_name,
     unknown_fields,
 )
 from squadron_gen.runtime.gates.forms import take_form_answers
 from squadron_gen.runtime.reporting import Reporter
 
-# Puts a gate to the person at the terminal. None from it leaves the gate waiting.
-Ask = Callable[[Gate], Answer | None]
+# Puts a gate to the person at the terminal, and is told whether a yes needs a name.
+# None from it leaves the gate waiting.
+Ask = Callable[[Gate, bool], Answer | None]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Answering:
     reporter: Reporter
     # Signs each answer.
     key: Path | None
+    # Raises Refused if a yes could not be acted on.
+    check_approval: Callable[[], None] = lambda: None
 
     def take_form_answers(self) -> None:
         take_form_answers(self.run.journal, self._initiator)
@@ -33,6 +37,8 @@ class Answering:
     def record(self, gate: Gate, answer: Answer) -> None:
         for warning in unknown_fields(gate, answer):
             self.reporter.note(logging.WARNING, warning)
+        if answer.approved and not gate.has_expired(answer.at):
+            self.check_approval()
         signed = replace(answer, key=self.key)
         if not decide(self.run.journal, gate, signed, self._initiator):
             raise already_answered(gate, self.run)
@@ -44,7 +50,7 @@ class Answering:
 
     def ask_until_decided(self, gate: Gate, ask: Ask | None) -> bool:
         """False if the gate is left waiting."""
-        while ask and (answer := ask(gate)):
+        while ask and (answer := ask(gate, needs_name(gate, self._initiator))):
             self.run.refresh()
             self.take_form_answers()
             try:

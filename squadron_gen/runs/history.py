@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 
 from squadron_gen.runs.lookup import Handle
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.gates.answers import Gate, needs_name
 from squadron_gen.runtime.gates.forms import take_form_answers
+from squadron_gen.runtime.gates.rejections import read_rejections, standing_rejections
 from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.hosted.pinning import last_commit
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -39,6 +41,10 @@ def summary(run: Handle, pipeline: str, status: str) -> dict[str, Json]:
     }
 
 
+def rejected_gates(run: Handle) -> list[Json]:
+    return [each.to_json() for each in read_rejections(run.blank_journal().store)]
+
+
 def describe(run: Handle) -> dict[str, Json]:
     """The envelope, with the step tree and the decisions."""
     journal, launch, status = run.journal.copy(), run.launch, run.status()
@@ -53,15 +59,22 @@ def describe(run: Handle) -> dict[str, Json]:
     undecided = [gate for gate in gates if not journal.get("decision", gate.address)]
     outcome.waiting = [] if status == "cancelled" else undecided
     outcome.usage = usage_in(journal)
+    outcome.rejected = [each.to_json() for each in standing_rejections(journal)]
     rows = rows_from(ending, journal) if ending else {}
     rows = rows if is_current else _with_records(rows, journal)
     about = {
         "file": launch.source or launch.module,
         "args": launch.args,
         "cwd": launch.cwd,
+        "commit": (last_commit(journal) or {}).get("commit"),
         "initiator": launch.initiator,
         "forkedFrom": launch.forked_from,
         "tree": [_row(address, row) for address, row in _in_tree_order(rows)],
+        "needsName": [
+            gate.short_id
+            for gate in outcome.waiting
+            if gate.required_approvers or needs_name(gate, launch.initiator)
+        ],
         "decisions": [
             _decision(record, journal)
             for record in journal.current("decision").values()

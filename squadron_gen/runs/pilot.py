@@ -5,12 +5,14 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 from squadron_gen.errors import UserError
 from squadron_gen.runs.answering import Answering, Ask
 from squadron_gen.runs.engine import run_once
 from squadron_gen.runs.lookup import Handle
+from squadron_gen.runs.planning import Planner
 from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.hosted.flow_runs import TAG, is_cancelled
@@ -24,7 +26,7 @@ from squadron_gen.runtime.records.drivers import (
 )
 from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.records.stores import PrefectUnavailable
-from squadron_gen.runtime.replay import Plan, plan_resume
+from squadron_gen.runtime.replay import Plan
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.server.connection import Connection
 
@@ -63,15 +65,29 @@ class Pilot:
 
     @property
     def answering(self) -> Answering:
-        return Answering(self.run, self.reporter, self.key)
+        check = partial(self.planner.check_approval, self.run.journal)
+        return Answering(self.run, self.reporter, self.key, check)
 
-    def plan(self) -> Plan:
+    @cached_property
+    def planner(self) -> Planner:
+        call, version = self.runnable.invocation, self.runnable.version
+        return Planner(
+            str(self.run.id), call, version, self.reporter, self.accept_changes
+        )
+
+    def _refuse_if_cancelled(self) -> None:
         if is_cancelled(self.run.flow_run):
             raise UserError(
                 f"run {self.run.id} was cancelled; `squadron runs fork` can reuse its work"
             )
-        call = self.runnable.invocation
-        return plan_resume(self.run.journal, call, accept_changes=self.accept_changes)
+
+    def plan(self) -> Plan:
+        self._refuse_if_cancelled()
+        return self.planner.plan(self.run.journal)
+
+    def waiting(self) -> list[Gate]:
+        self._refuse_if_cancelled()
+        return self.planner.waiting(self.run.journal)
 
     def start(self) -> Outcome:
         """Drive a run that has done nothing yet."""
@@ -100,6 +116,7 @@ class Pilot:
         session = LiveSession(
             run.client, run.id, driver, runnable.parameters, self.reporter
         )
+        session.track(runnable.version)
         if plan:
             session.announce_resume(plan)
         try:

@@ -5,6 +5,7 @@ import logging
 import re
 import time
 import uuid
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +18,12 @@ from squadron_gen.errors import UserError
 from squadron_gen.runs.answering import Answering, Ask
 from squadron_gen.runs.lookup import Handle
 from squadron_gen.runs.resuming import choose_among, unanswered_gate
-from squadron_gen.runtime.gates.answers import Answer, Gate
-from squadron_gen.runtime.gates.trust import sign_start
+from squadron_gen.runtime.gates.answers import Answer, Gate, unchecked_rule
+from squadron_gen.runtime.gates.trust import Trust, sign_start
 from squadron_gen.runtime.hosted import alarms, deployed
+from squadron_gen.runtime.hosted.consent import grant
 from squadron_gen.runtime.hosted.flow_runs import TAG, is_cancelled
+from squadron_gen.runtime.hosted.pinning import clone_step, pinned_commit, staying
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
 from squadron_gen.runtime.records.drivers import Busy, last_driver, look_for_driver
 from squadron_gen.runtime.records.launch import Launch
@@ -94,11 +97,36 @@ class Follower:
             if answer:
                 raise UserError(f"run {run.id} has already completed")
             return self.follow()
-        if answer:
-            gate = choose_among(run, self._undecided(), named)
+        gate = choose_among(run, self._undecided(), named) if answer else None
+        if gate and answer:
+            self._warn_of_unchecked_rule(gate)
             self.answering.record(gate, answer)
+        self._say_if_pinned()
         self._reschedule(has_answered=bool(answer))
         return self.follow()
+
+    def _warn_of_unchecked_rule(self, gate: Gate) -> None:
+        trust = Trust.read(self.run.journal)
+        if warning := unchecked_rule(gate, self.run.launch.initiator, trust):
+            self.reporter.note(logging.WARNING, warning)
+
+    def _say_if_pinned(self) -> None:
+        run, pin = self.run, pinned_commit(self.run.journal)
+        if pin and run.flow_run.deployment_id and not self.accept_changes:
+            clone = clone_step(run.client.read_deployment(run.flow_run.deployment_id))
+            if note := staying(pin, (clone or {}).get("commit_sha"), str(run.id)):
+                self.reporter.note(logging.WARNING, note)
+
+    def _warn_of_gates(self, outcome: Outcome) -> None:
+        asked = Counter(gate["address"] for gate in self.run.journal.every("gate"))
+        for gate in outcome.waiting:
+            self._warn_of_unchecked_rule(gate)
+            if asked[gate.address] > 1:
+                self.reporter.note(
+                    logging.WARNING,
+                    f'"{gate.address}" asks again, since what it covered has changed;'
+                    " no earlier answer counts",
+                )
 
     def _undecided(self) -> list[Gate]:
         journal, ending = self.run.journal, last_ending(self.run.journal)
@@ -118,9 +146,7 @@ class Follower:
         """Hand the run to a worker, unless one has it or is about to."""
         run, journal = self.run, self.run.journal
         if self.accept_changes or self.force:
-            deployed.grant(
-                journal, accept_changes=self.accept_changes, force=self.force
-            )
+            grant(journal, accept_changes=self.accept_changes, force=self.force)
         driver = look_for_driver(journal)
         state = run.client.read_flow_run(run.id).state
         assert state
@@ -148,6 +174,7 @@ class Follower:
             outcome = self._await_rest()
             if outcome.status != "halted":
                 return outcome
+            self._warn_of_gates(outcome)
             for gate in outcome.waiting[:1]:
                 if not self.answering.ask_until_decided(gate, self.ask):
                     return outcome

@@ -7,7 +7,9 @@ from squadron_gen.errors import UserError
 from squadron_gen.programs import Program
 from squadron_gen.runs.answering import already_answered
 from squadron_gen.runs.lookup import Handle, find_by_token, find_run, gates_named
+from squadron_gen.runs.moving import record_move
 from squadron_gen.runs.pilot import Pilot
+from squadron_gen.runtime.checkouts.resuming import require_folder
 from squadron_gen.runtime.gates.answers import Answer, Gate, discard_unproven
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
@@ -21,6 +23,14 @@ def locate(
     if token and not name:
         return find_by_token(connection.client, token, pipeline)
     return find_run(connection.client, name or "latest", pipeline)
+
+
+def find_folder(run: Handle, moved_to: str | None) -> None:
+    """Call before the run's launch is read."""
+    if moved_to:
+        record_move(run.journal, moved_to)
+    if not (run.flow_run.state and run.flow_run.state.is_completed()):
+        require_folder(Path(run.launch.cwd), str(run.id))
 
 
 def check_same_file(run: Handle, program: Program) -> None:
@@ -46,6 +56,10 @@ def resume(pilot: Pilot, token: str | None, answer: Answer | None) -> Outcome:
     if not answer:
         return pilot.resume()
     gate = _choose(pilot, named, answer)
+    if answer.approved and pilot.planner.asks_again(journal, gate):
+        unused = f'the answer is not used, since "{gate.id}" has to ask again'
+        pilot.reporter.note(logging.WARNING, unused)
+        return pilot.resume()
     pilot.answering.record(gate, answer)
     return pilot.resume_after_answer()
 
@@ -77,7 +91,7 @@ def _named(run: Handle, token: str) -> Gate:
 
 
 def _choose(pilot: Pilot, named: Gate | None, answer: Answer) -> Gate:
-    journal, plan = pilot.run.journal, pilot.plan()
+    journal, waiting = pilot.run.journal, pilot.waiting()
     # A replay rejects what is overdue. A late answer still goes to that gate.
     asked = map(Gate.from_record, journal.current("gate").values())
     overdue = [
@@ -85,7 +99,7 @@ def _choose(pilot: Pilot, named: Gate | None, answer: Answer) -> Gate:
         for g in asked
         if g.has_expired(answer.at) and not journal.get("decision", g.address)
     ]
-    return choose_among(pilot.run, [*plan.waiting, *overdue], named)
+    return choose_among(pilot.run, [*waiting, *overdue], named)
 
 
 def choose_among(run: Handle, candidates: list[Gate], named: Gate | None) -> Gate:

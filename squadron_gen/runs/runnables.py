@@ -8,25 +8,28 @@ from prefect import Flow
 
 from squadron_gen.errors import UserError
 from squadron_gen.programs import Program, execute_module
+from squadron_gen.runs.sources import version_of
 from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.replay import Invocation
+from squadron_gen.runtime.versions import Version
 from squadron_gen.values import Json
 
 
 class Runnable(NamedTuple):
     flow: Flow[..., Any]
     parameters: Mapping[str, Json]
+    version: Version
 
     @property
     def invocation(self) -> Invocation:
-        return Invocation(self.flow.fn, self.parameters)
+        return Invocation(self.flow.fn, self.parameters, self.version)
 
 
-def from_program(program: Program, args: Mapping[str, Json]) -> Runnable:
+def from_program(program: Program, args: Mapping[str, Json], cwd: str) -> Runnable:
     flow = program.entry
     # `bind` has checked them, and Prefect would turn whole numbers into floats.
     flow.should_validate_parameters = False
-    return Runnable(flow, program.bind(args))
+    return Runnable(flow, program.bind(args), version_of(program, args, cwd))
 
 
 def from_launch(launch: Launch, program: Program | None = None) -> Runnable:
@@ -38,14 +41,17 @@ def from_launch(launch: Launch, program: Program | None = None) -> Runnable:
     if program and not launch.source:
         names = program.module.functions[program.pipeline].params
         return from_program(
-            program, {n: launch.args[p] for n, p in names.items() if p in launch.args}
+            program,
+            {n: launch.args[p] for n, p in names.items() if p in launch.args},
+            launch.cwd,
         )
     if program:
-        return from_program(program, launch.args)
+        return from_program(program, launch.args, launch.cwd)
     file = Path(launch.source or launch.module or "")
     if not file.is_file():
         raise UserError(f"{file} is gone; name its new place: squadron resume FILE RUN")
     if launch.source:
-        return from_program(Program(file), launch.args)
-    namespace = execute_module(file.read_text(encoding="utf-8"), str(file))
-    return Runnable(namespace[launch.function or ""], launch.args)
+        return from_program(Program(file), launch.args, launch.cwd)
+    text = file.read_text(encoding="utf-8")
+    flow = execute_module(text, str(file))[launch.function or ""]
+    return Runnable(flow, launch.args, Version(text))

@@ -1,4 +1,4 @@
-"""All that a generated module imports."""
+"""All that a generated module imports, and the pull step that a deployment names."""
 
 from squadron_gen.agents.protocol import Attachment
 from squadron_gen.comparisons import equal, literal, number, truthy
@@ -9,6 +9,7 @@ from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.formatting import deferred, json_template, text
 from squadron_gen.runtime.gates.answers import Field
 from squadron_gen.runtime.hosted.hosting import Hosting
+from squadron_gen.runtime.hosted.pinning import check_out_pinned_commit
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.retries import Retry, retry_on
@@ -32,6 +33,7 @@ __all__ = [
     "Run",
     "Step",
     "Verdict",
+    "check_out_pinned_commit",
     "deferred",
     "dig",
     "equal",

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 
 _SPECIAL = re.compile(r"[/#@!%]")
+_COUNTS = re.compile(r"[#@]\d+")
 
 
 def segment(name: str) -> str:
@@ -20,6 +21,11 @@ def of_step(scope: str, step_id: str, count: int) -> str:
 
 def of_attempt(address: str, attempt: int) -> str:
     return f"{address}@{attempt}" if attempt > 1 else address
+
+
+def without_counts(address: str) -> str:
+    """The same for every round and attempt of a step."""
+    return _COUNTS.sub("", address)
 
 
 def aside(address: str, label: str) -> str:

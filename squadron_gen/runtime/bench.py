@@ -119,6 +119,9 @@ class Action(Protocol):
     @property
     def calls_model(self) -> bool: ...
 
+    @property
+    def cwd(self) -> str | None: ...
+
     def fingerprint_data(self) -> Json:
         """All that decides the result. A finished step is kept while this is the same.
 

@@ -61,7 +61,9 @@ class LeafCall:
         if record and record["fingerprint"] != self.digest:
             why = "has changed since it ran"
             record = None if self.session.changed("step", address, why) else record
-        result = result_from_json((record or self._carry_out(address))["result"])
+        record = record or self._carry_out(address)
+        self.scope.prior_work.add_step(record)
+        result = result_from_json(record["result"])
         self.scope.thread.remember(self.step_id, self.action.kind, result)
         if result.status == FAILED:
             raise StepFailed(result, [address])
@@ -70,6 +72,8 @@ class LeafCall:
     def _carry_out(self, address: str) -> Record:
         if self.scope.was_left_waiting(address):
             raise Waiting
+        if self.session.version:
+            self.session.rejections.check_new_work(self.session.version)
         self.scope.begin_new_work(address)
         self.session.events.works_on(address)
         result = None
@@ -91,6 +95,7 @@ class LeafCall:
             type=self.action.kind,
             fingerprint=self.digest,
             result=result_to_json(result),
+            **self.session.checkout.for_record(),
         )
         self.session.reporter.finished(address, self.action.kind, result)
         return record
@@ -113,9 +118,11 @@ class LeafCall:
         bench = Bench(address, self.scope.place, session.link, history, progress, notes)
         # Read first, so that an error in the manifest costs no work.
         checks = session.post_actions
+        session.checkout.check(self.action, bench.place)
         session.reporter.started(address, self.action.kind)
         try:
-            result = self._attempts(bench)
+            with session.checkout.used_by(self.action, bench.place):
+                result = self._attempts(bench)
         except StepFailed as failure:
             result = failure.result
         except Unfinished as stop:

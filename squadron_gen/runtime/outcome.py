@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.gates.rejections import standing_rejections
 from squadron_gen.runtime.records.journal import WORK, Journal, Record
 from squadron_gen.runtime.result import (
     Result,
@@ -27,7 +28,8 @@ class Row(NamedTuple):
 class Outcome:
     """A run's `status` is completed, failed, halted or cancelled.
 
-    `steps` holds the results by id, and `waiting` the gates that need an answer.
+    `steps` holds the results by id, `waiting` the gates that need an answer, and
+    `rejected` those whose last answer was a no, as the envelope has them.
     """
 
     # Not a dataclass: Prefect would search every output for futures.
@@ -43,10 +45,14 @@ class Outcome:
         steps: Mapping[str, Result] | None = None,
         waiting: Sequence[Gate] = (),
         usage: Usage | None = None,
+        rejected: Sequence[Json] = (),
     ) -> None:
         self.pipeline, self.run_id, self.status = pipeline, run_id, status
         self.output, self.error, self.duration = output, error, duration
         self.steps, self.waiting, self.usage = steps or {}, waiting, usage or Usage()
+        self.rejected = rejected
+        # The ref on the remote that keeps a deployed run's rejected work.
+        self.saved_work: str | None = None
 
     def __repr__(self) -> str:
         return f"Outcome(pipeline={self.pipeline!r}, status={self.status!r})"
@@ -75,6 +81,8 @@ class Outcome:
                 "error": ABSENT if self.error is None else self.error,
                 "steps": steps,
                 "waiting": waiting,
+                "rejected": list(self.rejected),
+                "savedWork": self.saved_work or ABSENT,
                 "usage": usage_to_envelope(self.usage),
             }
         )
@@ -101,6 +109,19 @@ def gate_to_envelope(gate: Gate) -> dict[str, Json]:
         "shortId": gate.short_id,
     }
     return names | gate.shown()
+
+
+def rejection_note(rejected: Sequence[Json], saved_work: str | None) -> str:
+    """In words, the gates of the envelope's list and where the run's work is."""
+
+    def one(gate: Json) -> str:
+        by = f" by {gate['by']}" if "by" in gate else ""
+        when = " at its deadline" if gate.get("reason") == "timeout" else ""
+        return f'"{gate["address"]}" was rejected{by}{when}'
+
+    more = [f"and {len(rejected) - 5} more"] if len(rejected) > 5 else []
+    kept = f". The run's work is kept at {saved_work}" if saved_work else ""
+    return "; ".join([*map(one, rejected[:5]), *more]) + kept
 
 
 def usage_to_envelope(usage: Usage) -> dict[str, Json]:
@@ -139,6 +160,7 @@ def ending_to_json(
         "rows": [stored(address, row) for address, row in rows.items()],
         "steps": {name: result.address for name, result in outcome.steps.items()},
         "waiting": [gate.address for gate in outcome.waiting],
+        "saved_work": outcome.saved_work,
         "redo": [
             journal.key(kind, a) for a in redo for kind in WORK if journal.get(kind, a)
         ],
@@ -167,7 +189,7 @@ def outcome_from(
 ) -> Outcome:
     rows = rows_from(ending, journal)
     gates = (journal.get("gate", address) for address in ending["waiting"])
-    return Outcome(
+    outcome = Outcome(
         pipeline=pipeline,
         run_id=run_id,
         status=ending["status"],
@@ -177,4 +199,7 @@ def outcome_from(
         steps={name: rows[address].result for name, address in ending["steps"].items()},
         waiting=[Gate.from_record(record) for record in gates if record],
         usage=usage_in(journal),
+        rejected=[each.to_json() for each in standing_rejections(journal)],
     )
+    outcome.saved_work = ending.get("saved_work")
+    return outcome

@@ -1,19 +1,26 @@
 """Replay a flow without executing anything, to see whether it still fits its journal."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from squadron_gen.errors import UserError
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.gates.rejections import (
+    Rejections,
+    check_same_effect,
+    check_still_asked,
+)
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import last_ending
+from squadron_gen.runtime.records.drivers import was_cut_off
 from squadron_gen.runtime.records.journal import WORK, Journal
 from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.signals import Waiting
+from squadron_gen.runtime.versions import Version
 from squadron_gen.values import Json
 
 
@@ -22,16 +29,24 @@ class Invocation(NamedTuple):
 
     function: Callable[..., object]
     parameters: Mapping[str, Json]
+    version: Version | None = None
 
 
 class Replay(OfflineSession):
-    """Each branch stops at its first step with no record, or at `until`."""
+    """Each branch stops at its first step with no record, or at `until`.
+
+    With `until` it is for a fork, which asks every gate again, so no answer binds it.
+    """
 
     def __init__(
         self, journal: Journal, call: Invocation, until: str | None = None
     ) -> None:
         super().__init__("", journal.copy(), Launch.read(journal), call.parameters)
         self._until = until
+        if until:
+            self.rejections = Rejections(Journal(), self.backlog)
+        else:
+            self.version = call.version
         self.changes: dict[str, str] = {}
         # The steps that would run next.
         self.frontier: list[str] = []
@@ -55,6 +70,9 @@ class Replay(OfflineSession):
             return True
         self.changes.setdefault(address, why)
         return False
+
+    def outdated(self, gate_address: str) -> bool:
+        return not self._until and super().outdated(gate_address)
 
     def warn(self, message: str) -> None:
         """A replay has nothing new to say."""
@@ -111,22 +129,47 @@ def failure_to_redo(journal: Journal) -> list[str]:
 def plan_resume(
     journal: Journal, call: Invocation, *, accept_changes: bool = False
 ) -> Plan:
-    """Nothing is written. Raises Changed for an edit to finished work, unless accepted."""
+    return plan_and_replay(journal, call, accept_changes=accept_changes)[0]
+
+
+def plan_and_replay(
+    journal: Journal,
+    call: Invocation,
+    *,
+    accept_changes: bool = False,
+    ask_again: Collection[str] = (),
+) -> tuple[Plan, Replay]:
+    """Nothing is written. Raises Changed for an edit to finished work, unless accepted.
+
+    `ask_again` are the addresses of gates whose question and answer no longer count.
+    """
     trial, void = journal.copy(), failure_to_redo(journal)
     trial.void(void)
     replay = Replay(trial, call)
     lost = dict.fromkeys(
         replay.unreached.values(), "is in the run's journal but is no longer reached"
     )
+    _check_rejections(journal, replay, lost, void)
     if (replay.changes or lost) and not accept_changes:
         raise Changed(lost | replay.changes)
-    if replay.changes:
-        around = {s[:-1] for a in replay.changes for s in addresses.scopes_around(a)}
-        redone = [*replay.changes, *(a for a in around if trial.get("container", a))]
+    if outdated := [*replay.changes, *ask_again]:
+        around = {s[:-1] for a in outdated for s in addresses.scopes_around(a)}
+        redone = [*outdated, *(a for a in around if trial.get("container", a))]
         trial.void(redone)
         void += redone
         replay = Replay(trial, call)
     assert replay.outcome
     opened = {record["token"] for record in trial.current("gate").values()}
     waiting = [gate for gate in replay.outcome.waiting if gate.token in opened]
-    return Plan(void, list(replay.unreached), waiting, replay.frontier)
+    return Plan(void, list(replay.unreached), waiting, replay.frontier), replay
+
+
+def _check_rejections(
+    journal: Journal, replay: Replay, lost: Collection[str], redone: list[str]
+) -> None:
+    assert replay.outcome
+    # A step that is redone keeps the replay from the gates after it.
+    is_held_up = not set(redone).isdisjoint(replay.frontier)
+    check_still_asked(replay.journal, lost, () if is_held_up else set(redone))
+    if (ending := last_ending(journal)) and not was_cut_off(journal):
+        check_same_effect(replay.journal, ending, replay.rows, replay.outcome.status)

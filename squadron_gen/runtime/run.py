@@ -11,6 +11,7 @@ from typing import Concatenate, Literal, ParamSpec, Self, Unpack
 
 from prefect import Task
 
+from squadron_gen.errors import UserError
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.containers import children
@@ -20,6 +21,7 @@ from squadron_gen.runtime.containers.loops import run_loop
 from squadron_gen.runtime.containers.parallel import Merge, run_parallel
 from squadron_gen.runtime.gates.answers import Field, Gate
 from squadron_gen.runtime.gates.reaching import pass_gate
+from squadron_gen.runtime.gates.rejections import standing_rejections
 from squadron_gen.runtime.hosted.hosting import Hosting, furnish, open_session
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
@@ -86,6 +88,11 @@ class Run(LifecycleRun):
             self._caller["env"] = session.env
         self.configure(**self._settings)
         session.events.run_begins()
+        try:
+            session.checkout.open(self._scope.place)
+        except (StepFailed, UserError) as error:
+            self.__exit__(type(error), error, error.__traceback__)
+            raise
         return self
 
     def __exit__(
@@ -100,6 +107,7 @@ class Run(LifecycleRun):
             if error and not isinstance(error, StepFailed | Waiting | Interrupted):
                 status = "failed" if isinstance(error, Exception) else "cancelled"
                 session.events.run_ends(status, str(error), duration)
+                session.checkout.close(status)
                 session.abandon(error)
                 return
             error = error or close_abandoned(scope)
@@ -114,7 +122,9 @@ class Run(LifecycleRun):
                 steps=scope.results,
                 waiting=error.gates if isinstance(error, Waiting) else (),
                 usage=session.link.ledger.total,
+                rejected=[r.to_json() for r in standing_rejections(session.journal)],
             )
+            session.checkout.close(session.outcome.status)
             try:
                 session.conclude(session.outcome)
             finally:
@@ -125,7 +135,7 @@ class Run(LifecycleRun):
     def outcome(self) -> Outcome:
         """What the run came to, once the `with` has ended."""
         assert self._scope.session.outcome, "the run has not ended"
-        return self._scope.session.outcome
+        return self._scope.session.flow_result(self._scope.session.outcome)
 
     def configure(self, **settings: Unpack[children.Settings]) -> None:
         """Apply a sub-pipeline's own top-level keys."""
@@ -196,6 +206,7 @@ class Run(LifecycleRun):
 
         def work(address: str) -> Result:
             result = Result(COMPLETED, plain(value))
+            scope.prior_work.add(address, result.output)
             if scope.is_new(address):
                 scope.session.show(step_id, result.output)
             return scope.announce(address, "transform", result)

@@ -8,6 +8,7 @@ from squadron_gen.agents.protocol import Turn
 from squadron_gen.lifecycle.records import Action, History
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.containers.fences import Fence
+from squadron_gen.runtime.gates.prior_work import PriorWork
 from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.outcome import Row
 from squadron_gen.runtime.place import Place
@@ -64,6 +65,8 @@ class Scope:
         self.thread: Thread = (
             Thread(notes=outer.thread.notes, origin=outer.thread) if outer else Thread()
         )
+        # Shared with the scope around it, unless it runs beside others.
+        self.prior_work: PriorWork = outer.prior_work if outer else PriorWork()
         self.on_error = "fail"
         self.warns_of_failures = False
         # The parameters that were given as null, as distinct from left out.
@@ -170,6 +173,8 @@ class Scope:
                 self.session.warn(
                     f'"{address}" failed, and its round goes on: {failure}'
                 )
+        else:
+            self.session.rejections.check_passed(address)
         self._keep(step_id, kind, address, result)
 
     def _pass_over(self, address: str) -> Result:

@@ -20,7 +20,10 @@ from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.announcing import Announcer
 from squadron_gen.runtime.bench import Bench, Link
 from squadron_gen.runtime.budget import Ledger
+from squadron_gen.runtime.checkouts.state import last_state
+from squadron_gen.runtime.checkouts.tracking import Checkout, TrackedCheckout
 from squadron_gen.runtime.gates.answers import Gate, expire
+from squadron_gen.runtime.gates.rejections import Rejections
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -33,6 +36,7 @@ from squadron_gen.runtime.records.journal import Journal, Record
 from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import WAITING, Result
+from squadron_gen.runtime.versions import Version
 from squadron_gen.values import ABSENT, Json
 
 Leaf: TypeAlias = Task[Any, Result]
@@ -64,6 +68,10 @@ class Session:
         self.run_id, self.journal, self.launch = run_id, journal, launch
         self.parameters, self.reporter = parameters, reporter or Reporter()
         self.backlog = Backlog(journal)
+        self.rejections = Rejections(journal, self.backlog)
+        # Only a session that can be resumed has these; see `track`.
+        self.version: Version | None = None
+        self.checkout = Checkout()
         self.rows: dict[str, Row] = {}
         self.events = Announcer(run_id, launch, journal, self.rows, self.mode)
         ledger = Ledger(usage_in(journal))
@@ -75,6 +83,21 @@ class Session:
         # Steps that leave no record of their own, such as transforms, are known by this.
         self.seen = {row[0] for row in ending["rows"] if row[3]["status"] != WAITING}
         self.began = time.time() - ending["duration"] / 1000
+
+    def track(self, version: Version, *, is_own_clone: bool = False) -> None:
+        """Bind this pass's gates to the pipeline's version, and its steps to the checkout.
+
+        Nobody else touches a clone of the run's own, so that is taken as it is.
+        """
+        state = None if is_own_clone else last_state(self.journal)
+        self.version = version
+        self.checkout = TrackedCheckout(
+            self.run_id, state, version.facts, self.warn, self.is_waiting
+        )
+
+    def is_waiting(self, other_run: str) -> bool:
+        """Whether a run that was left at a gate is still there."""
+        return True
 
     @cached_property
     def post_actions(self) -> list[Binding]:
@@ -101,6 +124,12 @@ class Session:
         if excused := self.journal.key(kind, address) in self.backlog.provisional:
             self.journal.void([address])
         return excused
+
+    def outdated(self, gate_address: str) -> bool:
+        """The work before a gate is not what it asked about. True if it has been voided."""
+        self.journal.void([gate_address])
+        self.warn(f'the work before "{gate_address}" has changed, so it asks again')
+        return True
 
     def decision(self, gate: Gate) -> Record | None:
         if gate.has_expired(time.time()):
@@ -156,3 +185,7 @@ class Session:
 
     def conclude(self, outcome: Outcome) -> None:
         """Called as the flow's body ends, to raise whatever Prefect should see."""
+
+    def flow_result(self, outcome: Outcome) -> Outcome:
+        """What the flow's function is to return."""
+        return outcome

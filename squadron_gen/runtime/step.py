@@ -13,9 +13,11 @@ from squadron_gen.agents.protocol import (
     Usage,
 )
 from squadron_gen.errors import UserError
+from squadron_gen.processes import owned_by
 from squadron_gen.runtime.actions.commands import Command
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.leftovers import process_mark
 from squadron_gen.runtime.lifecycle_step import LifecycleStep
 from squadron_gen.runtime.result import FAILED, Result, shorten
 from squadron_gen.runtime.signals import Interrupted, StepFailed
@@ -94,7 +96,8 @@ class Step(LifecycleStep):
             raise Interrupted
         bench.begin_attempt()
         try:
-            result = action.perform(bench)
+            with owned_by(process_mark(bench.notes.run_id, bench.address)):
+                result = action.perform(bench)
         except OutOfBudget as stop:
             raise Unfinished(bench.usage, bench.mask(stop.progress)) from None
         except (AgentError, UserError, OSError, ValueError) as error:

@@ -1,17 +1,13 @@
 """Gates, `resume` and `runs`, in real processes on a real Prefect server."""
 
 import json
-import os
-import pty
 import shlex
 import signal
-import subprocess
-import uuid
-from contextlib import suppress
 
 import pytest
 
-from tests.support.project import SQUADRON, eventually
+from tests.support.project import eventually
+from tests.support.terminal import Terminal
 
 SIMPLE = """
     name: %s
@@ -26,12 +22,6 @@ SIMPLE = """
         when: $gate.approved
         run: echo after >> log; echo ${before.stdout}-${gate.json.input.version}
 """
-
-
-@pytest.fixture
-def name():
-    """Tests share a server, so each names its pipeline apart."""
-    return f"p-{uuid.uuid4().hex[:8]}"
 
 
 def answer(project, token, approve="yes", *more, **options):
@@ -337,21 +327,10 @@ def test_starting_from_a_step_never_leaves_a_later_gate_without_its_condition(
 
 def test_on_a_terminal_the_gate_asks_there(project, name):
     project.write(SIMPLE % name)
-    ours, theirs = pty.openpty()
-    streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-    env = project.env | {"TERM": "xterm"}
-    with subprocess.Popen(
-        [SQUADRON, "run", "main.yaml"], cwd=project.folder, env=env, **streams
-    ) as process:
-        os.close(theirs)
-        os.write(ours, b"\nyes\nbad\n42\n")
-        screen = b""
-        with suppress(OSError):
-            while data := os.read(ours, 4096):
-                screen += data
-    os.close(ours)
-    text = screen.decode()
-    assert process.returncode == 0, text
+    with Terminal(project, "run", "main.yaml") as terminal:
+        terminal.await_text("Approve?")
+        terminal.type("\nyes\nbad\n42\n")
+        text = terminal.finish(0)
     assert text.count("Approve?") == 2
     assert "must be text that matches" in text
     assert "✓" in text

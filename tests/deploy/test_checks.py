@@ -49,6 +49,7 @@ def test_a_clone_is_pinned_to_a_pushed_commit_that_has_everything(project):
     as_if_pushed()
 
     entry = dry_run(inner)
+    assert entry["pull"].pop() == {"squadron_gen.runtime.check_out_pinned_commit": {}}
     clone, listing, _, enter = (next(iter(step.values())) for step in entry["pull"])
     assert entry["entrypoint"] == "generated/main.py:main"
     assert clone["repository"] == "https://example.invalid/x.git"

@@ -4,12 +4,16 @@ import time
 import uuid
 
 from squadron_gen.programs import Program
+from squadron_gen.runs.forking import inherit, reusable_work
+from squadron_gen.runs.planning import Planner
+from squadron_gen.runs.runnables import from_program
 from squadron_gen.runtime.gates.answers import Answer, decide
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.records.journal import Journal
 from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.records.stores import MemoryStore
-from squadron_gen.runtime.replay import Changed, Invocation, plan_resume
+from squadron_gen.runtime.replay import Changed
+from squadron_gen.runtime.reporting import Reporter
 from tests.support.project import write_files
 
 
@@ -32,6 +36,15 @@ class RealTimeSession(OfflineSession):
         return True
 
 
+class Said(Reporter):
+    """Keeps what a resume says before it goes on."""
+
+    text = ""
+
+    def note(self, level, message):
+        self.text += f"{message}\n"
+
+
 class OfflineRun:
     def __init__(self, folder, text, args, files, launch):
         self.folder, self.store, self.id = folder, MemoryStore(), str(uuid.uuid4())
@@ -50,21 +63,53 @@ class OfflineRun:
         assert old in text
         (self.folder / name).write_text(text.replace(old, new))
 
+    def fork(self, step_id):
+        """Go on as a new run, with the work before that step."""
+        call = self.planner().call
+        kept = reusable_work(self.journal(), call, step_id, accept_changes=True)
+        self.store, self.id = MemoryStore(), str(uuid.uuid4())
+        self.launch.record(journal := self.journal())
+        inherit(journal, kept)
+        return self._play(self.planner(), journal)
+
+    def planner(self, accept_changes=False):
+        program = Program(self.folder / "main.yaml")
+        runnable = from_program(program, self.launch.args, self.launch.cwd)
+        call, self.said = runnable.invocation, Said()
+        return Planner(self.id, call, runnable.version, self.said, accept_changes)
+
     def resume(self, accept_changes=False):
-        program, journal = Program(self.folder / "main.yaml"), self.journal()
-        call = Invocation(program.entry.fn, program.bind(self.launch.args))
-        plan_resume(journal, call, accept_changes=accept_changes).commit(journal)
+        planner, journal = self.planner(accept_changes), self.journal()
+        planner.plan(journal).commit(journal)
+        return self._play(planner, journal)
+
+    def _play(self, planner, journal):
+        call = planner.call
         session = RealTimeSession(self.id, journal, self.launch, call.parameters)
+        session.track(planner.version)
         self.outcome = session.play(call.function)
         journal.append("end", **session.ending())
         self.json, self.warnings = self.outcome.envelope(), session.warnings
         return self
 
-    def answer(self, approved=True, prompt=None, by=None, values=None):
-        (gate,) = [g for g in self.outcome.waiting if prompt in (None, g.prompt)]
-        answer = Answer(approved, by, values or {})
-        assert decide(self.journal(), gate, answer, self.launch.initiator)
+    def answer(self, *args, **options):
+        self.decide(*args, **options)
         return self.resume()
+
+    def decide(
+        self,
+        approved=True,
+        prompt=None,
+        by=None,
+        values=None,
+        key=None,
+        accept_changes=False,
+    ):
+        (gate,) = [g for g in self.outcome.waiting if prompt in (None, g.prompt)]
+        answer = Answer(approved, by, values or {}, key=key)
+        if approved:
+            self.planner(accept_changes).check_approval(self.journal())
+        assert decide(self.journal(), gate, answer, self.launch.initiator)
 
     @property
     def status(self):

@@ -3,6 +3,7 @@
 import contextvars
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.scope import Scope
@@ -20,6 +21,23 @@ def run_branches(
     fail_fast: bool,
 ) -> list[Ending]:
     """Each branch runs until it ends or reaches a gate, which unwinds it alone."""
+    # A gate in one branch covers nothing that the others do.
+    before = replace(attempt.outer.prior_work)
+    for scope, _ in branches:
+        scope.prior_work = replace(before)
+    endings = _run_all(attempt, branches, limit, fail_fast=fail_fast)
+    for scope, _ in branches:
+        attempt.outer.prior_work.join(scope.prior_work.since(before))
+    return endings
+
+
+def _run_all(
+    attempt: Attempt,
+    branches: Sequence[tuple[Scope, Body]],
+    limit: int,
+    *,
+    fail_fast: bool,
+) -> list[Ending]:
     session = attempt.outer.session
 
     def run(scope: Scope, body: Body) -> Ending:

@@ -140,8 +140,27 @@ def check_approver(gate: Gate, name: str | None, initiator: str | None) -> None:
         raise Refused(
             f'{who} "{gate.id}"; it takes one of: {", ".join(gate.required_approvers)}'
         )
-    if not gate.allow_self_approval and name and name == initiator:
+    if not gate.allow_self_approval and name and _is_same_name(name, initiator):
         raise Refused(f'"{name}" started this run, so may not approve "{gate.id}"')
+
+
+def _is_same_name(name: str, other: str | None) -> bool:
+    return name.strip().casefold() == (other or "").strip().casefold()
+
+
+def needs_name(gate: Gate, initiator: str | None) -> bool:
+    """Whether only a name could show that the approver did not start the run."""
+    return bool(initiator) and not gate.allow_self_approval
+
+
+def unchecked_rule(gate: Gate, initiator: str | None, trust: Trust) -> str | None:
+    """The warning for a gate that forbids self-approval in a run that names no starter."""
+    if gate.allow_self_approval or initiator or trust.signers or trust.unattended:
+        return None
+    return (
+        f'"{gate.id}" forbids self-approval, which cannot be checked: the starter of this'
+        " run is unknown. Start runs with --as NAME"
+    )
 
 
 def _checked_input(gate: Gate, given: Mapping[str, Json]) -> dict[str, Json]:
@@ -173,6 +192,11 @@ def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) 
     decision: dict[str, Json] = {"approved": answer.approved, "by": answer.by}
     if answer.approved:
         check_approver(gate, answer.by, initiator)
+        if needs_name(gate, initiator) and not (answer.by or "").strip():
+            raise Refused(
+                f'a name is needed to approve "{gate.id}", which "{initiator}" may not'
+                " do, having started this run; give yours with --as NAME"
+            )
         if gate.input_fields:
             decision["input"] = _checked_input(gate, answer.input)
     trust = Trust.read(journal)

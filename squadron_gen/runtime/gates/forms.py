@@ -27,6 +27,7 @@ def pause(
     turn: int,
     refusal: str | None,
     signed: bool,
+    named: bool,
 ) -> State[Json]:
     """Pause the flow run on a gate's form. `turn` differs for every pause of a run."""
     # No timeout: Prefect would fail the run at it, without running any of our code.
@@ -38,7 +39,9 @@ def pause(
     keys: Json = keyset_from_paused_state(state)
     state.state_details.run_input_keyset = keys
     client.set_flow_run_state(flow_run.id, state)
-    journal.store.create(keys["schema"], json.dumps(form_schema(gate, signed=signed)))
+    journal.store.create(
+        keys["schema"], json.dumps(form_schema(gate, signed=signed, named=named))
+    )
     journal.store.create(
         keys["description"], json.dumps(form_description(gate, refusal, signed=signed))
     )
@@ -49,9 +52,12 @@ def _key(field: Field) -> str:
     return f"input {field.name}" if field.name in _OWN_KEYS else field.name
 
 
-def form_schema(gate: Gate, *, signed: bool = False) -> dict[str, Json]:
+def form_schema(
+    gate: Gate, *, signed: bool = False, named: bool = False
+) -> dict[str, Json]:
     """No input field is required, so that a rejection can always be sent."""
     names = {"enum": list(gate.required_approvers)} if gate.required_approvers else {}
+    needed = {"description": "Needed to approve."} if named else {}
     properties: dict[str, Json] = {
         # No default: a run that is forced on must not find itself approved.
         "decision": {
@@ -59,14 +65,19 @@ def form_schema(gate: Gate, *, signed: bool = False) -> dict[str, Json]:
             "type": "string",
             "enum": ["reject"] if signed else ["approve", "reject"],
         },
-        "approver": {"title": "Your name (not verified)", "type": "string", **names},
+        "approver": {
+            "title": "Your name (not verified)",
+            "type": "string",
+            **names,
+            **needed,
+        },
     }
     for field in gate.input_fields:
         kind = "string" if field.type == "select" else field.type
-        needed = field.required and field.default is None
+        is_needed = field.required and field.default is None
         notes = [
             field.description,
-            "Needed to approve." if needed else None,
+            "Needed to approve." if is_needed else None,
             f"Must match `{field.validation}`." if field.validation else None,
         ]
         parts = {

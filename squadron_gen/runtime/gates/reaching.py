@@ -21,23 +21,36 @@ def await_decision(
     digest = fingerprint([question.shown(), question.allow_self_approval])
     record = session.backlog.meet("gate", address)
     # The runtime's own gates, such as the budget's, are no part of the pipeline's text.
-    if record and record["fingerprint"] != digest and not addresses.is_aside(address):
+    is_written = not addresses.is_aside(address)
+    if record and is_written and record["fingerprint"] != digest:
         why = "has changed since its question was put"
         record = None if session.changed("gate", address, why) else record
+    elif record and is_written and not scope.prior_work.is_covered_by(record):
+        record = None if session.outdated(address) else record
     is_new = record is None
     if record is None:
         scope.begin_new_work(address)
-        if not addresses.is_aside(address):
+        covered = session.checkout.for_record()
+        if is_written:
             session.events.works_on(address)
+            covered["covers"] = scope.prior_work.digest
+        if is_written and session.version:
+            covered["version"] = session.version.store(session.journal)
         token = session.run_id.replace("-", "") + secrets.token_hex(12)
         deadline = time.time() + timeout if timeout else None
         asked = replace(question, token=token, deadline=deadline).to_json()
-        record = session.journal.put("gate", address, **asked, fingerprint=digest)
+        record = session.journal.put(
+            "gate", address, **asked, **covered, fingerprint=digest
+        )
     gate = Gate.from_record(record)
     # Who may answer is taken from the code, since a record could have been replaced.
     terms = replace(question, token=gate.token, deadline=gate.deadline)
     if not scope.was_left_waiting(address) and (decision := session.decision(terms)):
         session.events.gate_is_decided(gate, decision)
+        if is_written:
+            session.rejections.note(record, decision)
+        if is_written and decision.get("input"):
+            scope.prior_work.add(address, decision["input"])
         return {**decision, "waited": max(0, decision["at"] - record["at"])}
     result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})
     if is_new:

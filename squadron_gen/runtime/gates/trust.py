@@ -85,6 +85,14 @@ class Trust:
         return _canonical(about | said)
 
 
+def rests_on_signature(journal: Journal, gate: Record) -> bool:
+    """Whether the gate has a signed approval, or waits for one."""
+    if decision := journal.get("decision", gate["address"]):
+        return bool(decision.get("signature"))
+    restricted = gate["required_approvers"] or not gate["allow_self_approval"]
+    return bool(restricted and Trust.read(journal).signers)
+
+
 def check_starter(signers: str, name: str, key: Path) -> bool:
     """Whether `sign_start` would prove anything, before there is a run to sign for."""
     statement = _start_statement("", name)

@@ -11,9 +11,10 @@ from typing import NoReturn
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentFlowRunCreate
 from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.exceptions import Abort, ObjectNotFound
-from prefect.states import Completed, Scheduled
+from prefect.states import Completed, Scheduled, to_state_create
 
 from squadron_gen.runtime.records.journal import Journal
 from squadron_gen.values import Json
@@ -32,16 +33,24 @@ def set_alarm(
     client: SyncPrefectClient, run: FlowRun, journal: Journal, turn: int, at: float
 ) -> None:
     assert run.deployment_id
-    alarm = client.create_flow_run_from_deployment(
-        run.deployment_id,
+    due: Json = Scheduled(scheduled_time=datetime.fromtimestamp(at + 1, UTC))
+    alarm = DeploymentFlowRunCreate(
         parameters=run.parameters,
-        state=Scheduled(scheduled_time=datetime.fromtimestamp(at + 1, UTC)),
+        # A pinned run's arguments need not fit what is deployed now.
+        enforce_parameter_schema=False,
+        state=to_state_create(due),
         name=f"deadline-of-{run.name}",
         idempotency_key=f"squadron-alarm-{run.id}-{turn}",
         job_variables=run.job_variables,
         work_queue_name=run.work_queue_name,
     )
-    journal.put("alarm", turn, id=str(alarm.id))
+    created = client.request(
+        "POST",
+        "/deployments/{id}/create_flow_run",
+        path_params={"id": run.deployment_id},
+        json=alarm.model_dump(mode="json", exclude_unset=True),
+    )
+    journal.put("alarm", turn, id=created.json()["id"])
 
 
 def clear_alarm(client: SyncPrefectClient, journal: Journal) -> None:

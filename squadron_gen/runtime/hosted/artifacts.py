@@ -12,7 +12,7 @@ from prefect.client.schemas.actions import ArtifactCreate
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.runtime.gates.forms import fenced
-from squadron_gen.runtime.outcome import Outcome, Row
+from squadron_gen.runtime.outcome import Outcome, Row, rejection_note
 from squadron_gen.runtime.reporting import log, storable
 
 _MOST_ROWS = 500
@@ -48,6 +48,8 @@ def summary(outcome: Outcome, rows: Mapping[str, Row]) -> str:
     ]
     if len(shown) < len(steps):
         parts.append(f"{len(steps) - len(shown):,} more steps are not listed.")
+    if outcome.rejected:
+        parts.append(fenced(rejection_note(outcome.rejected, outcome.saved_work)))
     if outcome.error:
         parts.append(fenced(outcome.error))
     return "\n\n".join(parts)

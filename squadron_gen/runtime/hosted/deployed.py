@@ -1,13 +1,11 @@
 """The session of a run that a worker has started, and will start again after a gate."""
 
-import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 from uuid import UUID
 
@@ -16,66 +14,42 @@ from prefect.client.schemas.objects import StateType
 from prefect.exceptions import Abort, ObjectNotFound, Pause
 
 from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.git import ask, git
-from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.runtime.actions.commands import Command
-from squadron_gen.runtime.bench import Bench, Link
 from squadron_gen.runtime.gates import forms
 from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.gates.rejections import read_rejections
 from squadron_gen.runtime.hosted import alarms
+from squadron_gen.runtime.hosted.consent import consent_for_next_pass
 from squadron_gen.runtime.hosted.flow_runs import (
     Called,
     enrol,
     flow_context,
     is_cancelled,
 )
-from squadron_gen.runtime.hosted.keeping import CloneKeeper, Keeper, Source
+from squadron_gen.runtime.hosted.keeping import CloneKeeper, Keeper
 from squadron_gen.runtime.hosted.live import LiveSession
-from squadron_gen.runtime.outcome import Outcome, last_ending
+from squadron_gen.runtime.hosted.preparing import prepare
+from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.records.drivers import (
     LAPSE_SECONDS,
     Busy,
     Driver,
-    last_driver,
     look_for_driver,
 )
-from squadron_gen.runtime.records.journal import Journal, Record
+from squadron_gen.runtime.records.journal import Journal
 from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.records.stores import InputStore, PrefectUnavailable, reaching
-from squadron_gen.runtime.replay import Plan, plan_resume
-from squadron_gen.runtime.reporting import log
-from squadron_gen.runtime.result import FAILED, shorten
-from squadron_gen.values import ABSENT
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.hosted.hosting import Hosting
 
 # Starts the idempotency key of a run whose launch the command line is about to record.
 HANDED_OVER = "squadron-launch-"
-# Names the pipeline's file, for sub-pipelines that are compiled at run time.
-SOURCE = "SQUADRON_SOURCE"
 _LAUNCH_SECONDS = 120
-_SETUP_SECONDS = 3600
 
 
 def is_deployed(journal: Journal) -> bool:
     return journal.get("deployed", 1) is not None
-
-
-def grant(journal: Journal, *, accept_changes: bool, force: bool) -> None:
-    """Pass the command line's options on to the next pass, and to that one alone."""
-    journal.append("consent", turn=_turn(journal), accept=accept_changes, force=force)
-
-
-def _turn(journal: Journal) -> int:
-    last = last_driver(journal)
-    return int(last["address"]) + 1 if last else 1
-
-
-def _consent(journal: Journal) -> Record:
-    given = [r for r in journal.every("consent") if r["turn"] == _turn(journal)]
-    return {key: any(r[key] for r in given) for key in ("accept", "force")}
 
 
 class DeployedSession(LiveSession):
@@ -85,7 +59,7 @@ class DeployedSession(LiveSession):
         if outcome.status == "halted":
             self._before_suspending()
         else:
-            self._put_away(has_completed=outcome.status == "completed")
+            self._put_away(has_completed=outcome.status == "completed", outcome=outcome)
         super().conclude(outcome)
 
     def _before_suspending(self) -> None:
@@ -101,16 +75,19 @@ class DeployedSession(LiveSession):
         super().abandon(error)
         self._put_away(has_completed=False)
 
-    def _put_away(self, *, has_completed: bool) -> None:
+    def _put_away(self, *, has_completed: bool, outcome: Outcome | None = None) -> None:
         """A failure here must not hide how the run ended."""
         if self.keeper and not self._driver.superseded:
             try:
-                if has_completed or self._is_cancelled():
+                is_rejected = outcome and outcome.rejected
+                if (has_completed or self._is_cancelled()) and not is_rejected:
                     self.keeper.finish(self._is_over)
                 else:
                     self.keeper.save()
             except UserError as failure:
                 self.warn(str(failure))
+            if outcome and outcome.rejected:
+                outcome.saved_work = self.keeper.saved_ref
 
     def _is_over(self, run: str) -> bool:
         try:
@@ -118,7 +95,9 @@ class DeployedSession(LiveSession):
         except (ValueError, ObjectNotFound):
             # It may be another server's.
             return False
-        return other.state_type == StateType.COMPLETED or is_cancelled(other)
+        has_ended = other.state_type == StateType.COMPLETED or is_cancelled(other)
+        # Rejected work stays until someone removes it.
+        return has_ended and not read_rejections(InputStore(self._client, other.id))
 
     def _pause(self, waiting: list[Gate]) -> NoReturn:
         client, journal, turn = self._client, self.journal, self._driver.number
@@ -158,24 +137,25 @@ def deployed_session(
         if sleeper := alarms.sleeper_of(run):
             alarms.ring(client, run, sleeper)
         journal = _open_journal(called, name)
-        consent = _consent(journal)
-        driver = _claim(client, run.id, journal, force=consent["force"])
+        consent = consent_for_next_pass(journal)
+        driver = _claim(client, run.id, journal, force=consent.force)
     session = None
     try:
         with reaching(client.api_url):
             alarms.clear_alarm(client, journal)
             forms.take_form_answers(journal, Launch.read(journal).initiator)
             place = furnish(Place(os.getcwd()), hosting, journal)
-            keeper, plan = _prepare(called, driver, hosting, place, consent["accept"])
+            ready = prepare(called, driver, hosting, place, accept=consent.accept)
         session = DeployedSession(client, run.id, driver, called.parameters)
-        session.keeper, source = keeper, os.environ.get(SOURCE)
+        session.keeper = keeper = ready.keeper
         session.launch = replace(
             session.launch,
             cwd=str(keeper.folder) if keeper else os.getcwd(),
-            source=os.path.abspath(source) if source else None,
+            source=ready.code.source(journal),
         )
-        if plan:
-            session.announce_resume(plan)
+        session.track(ready.code.version, is_own_clone=isinstance(keeper, CloneKeeper))
+        if ready.plan:
+            session.announce_resume(ready.plan)
         yield session
     finally:
         with suppress(PrefectUnavailable):
@@ -219,63 +199,3 @@ def _claim(
     if waited or force:
         journal.refresh()
     return driver
-
-
-def _prepare(
-    called: Called, driver: Driver, hosting: "Hosting", place: Place, accept: bool
-) -> tuple[Keeper | None, Plan | None]:
-    """Put the working tree in place, and settle what this pass has to do."""
-    journal, ending = driver.journal, last_ending(driver.journal)
-    if ending and ending["status"] == "completed":
-        if plan_resume(journal, called.invocation).frontier:
-            raise UserError("this run has already completed; start a new one")
-        return None, None
-    bench = Bench("", place, Link())
-    about = journal, str(called.flow_run.id), driver.number, bench.environment({})
-    keeper = Keeper(*about)
-    if source := _source(called, hosting):
-        keeper = CloneKeeper(*about, source, may_push=hosting.save_work)
-    try:
-        keeper.open(accept_loss=accept)
-        plan = None
-        if driver.number > 1:
-            plan = plan_resume(journal, called.invocation, accept_changes=accept)
-            plan.commit(journal)
-        _set_up(hosting.setup, keeper.folder, bench)
-    except UserError as error:
-        keeper.close()
-        raise UserError(bench.mask(str(error))) from None
-    keeper.begin()
-    return keeper, plan
-
-
-def _set_up(scripts: Sequence[str], folder: Path, bench: Bench) -> None:
-    for script in scripts:
-        log(logging.INFO, f"Setting up: {script}")
-        command = Command(script, {}, ABSENT, str(folder), {}, _SETUP_SECONDS)
-        if (result := command.perform(bench)).status == FAILED:
-            cause = shorten(bench.mask(result.error), 8000)
-            raise UserError(f'the set-up command "{script}" failed. {cause}')
-
-
-def _source(called: Called, hosting: "Hosting") -> Source | None:
-    """What to clone and work in, or None to work in the deployment's fixed directory."""
-    if hosting.repository:
-        return Source(hosting.repository, hosting.branch)
-    assert called.flow_run.deployment_id
-    deployment = called.client.read_deployment(called.flow_run.deployment_id)
-    clones = [
-        inputs["repository"]
-        for step in deployment.pull_steps or ()
-        for function, inputs in step.items()
-        if function.endswith("git_clone")
-    ]
-    if not clones and not hosting.branch:
-        return None
-    code = Workspace(Path.cwd(), os.environ)
-    # Prefect may have written a token into its own clone's address.
-    written = clones[-1] if clones and "{{" not in clones[-1] else None
-    url = written or git(code, "remote", "get-url", "origin").strip()
-    commit = None if hosting.branch else git(code, "rev-parse", "HEAD").strip()
-    prefix = ask(code, "rev-parse", "--show-prefix") or ""
-    return Source(url, hosting.branch, commit, prefix)

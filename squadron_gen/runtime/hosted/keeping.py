@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from squadron_gen.errors import UserError
 from squadron_gen.folders import state_dir
-from squadron_gen.runtime.hosted.clones import Clone, contents
+from squadron_gen.runtime.hosted.clones import REFS, Clone, contents
 from squadron_gen.runtime.records.journal import Journal, Record
 from squadron_gen.runtime.reporting import log
 
@@ -58,6 +58,11 @@ class Keeper:
         self._journal.put(
             "folder", self._turn, host=socket.gethostname(), contents=found
         )
+
+    @property
+    def saved_ref(self) -> str | None:
+        """The ref on the remote that holds the run's work, if one does."""
+        return f"{REFS}{self._run}" if self._last("saved").get("commit") else None
 
     def finish(self, is_over: Callable[[str], bool]) -> None:
         """The run has ended for good. `is_over` says the same of another run."""

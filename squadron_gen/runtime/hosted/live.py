@@ -18,14 +18,20 @@ from prefect import settings
 from prefect import task as prefect_task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.exceptions import Abort, Pause
+from prefect.exceptions import Abort, ObjectNotFound, Pause
 from prefect.states import Cancelled
 from prefect.utilities.annotations import quote
 
 from squadron_gen import events
 from squadron_gen.runtime.bench import Bench
 from squadron_gen.runtime.gates import forms
-from squadron_gen.runtime.gates.answers import Gate, discard_unproven
+from squadron_gen.runtime.gates.answers import (
+    Gate,
+    discard_unproven,
+    needs_name,
+    unchecked_rule,
+)
+from squadron_gen.runtime.gates.commands import approval_command
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.hosted import artifacts, tracing
 from squadron_gen.runtime.hosted.clusters import Cluster
@@ -36,19 +42,23 @@ from squadron_gen.runtime.hosted.flow_runs import (
     is_cancelled,
 )
 from squadron_gen.runtime.hosted.notices import Notices
+from squadron_gen.runtime.hosted.states import completed_with_rejections
+from squadron_gen.runtime.leftovers import end_leftovers
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
+from squadron_gen.runtime.planning import plan_unattended
 from squadron_gen.runtime.records.drivers import Driver
 from squadron_gen.runtime.records.journal import Journal, Record
 from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.records.stores import InputStore, PrefectUnavailable, reaching
 from squadron_gen.runtime.records.vaults import open_vault
-from squadron_gen.runtime.replay import Changed, Invocation, Plan, plan_resume
+from squadron_gen.runtime.replay import Changed, Invocation, Plan
 from squadron_gen.runtime.reporting import Reporter, WithoutOurTracebacks, log
 from squadron_gen.runtime.result import Result, shorten
 from squadron_gen.runtime.retries import worth_retrying
 from squadron_gen.runtime.session import Leaf, Session
 from squadron_gen.runtime.signals import Interrupted
 from squadron_gen.runtime.step import Step
+from squadron_gen.runtime.versions import Version, module_text
 from squadron_gen.values import Json, as_text
 
 if TYPE_CHECKING:
@@ -80,6 +90,7 @@ class LiveSession(Session):
         )
         self._client, self._id, self._driver = client, run_id, driver
         self._refusals = forms.take_form_answers(journal, self.launch.initiator)
+        self._unchecked: set[str] = set()
         self._prepared: dict[tuple[object, float], Leaf] = {}
         # Set once the flow's body has ended, though a task may still be winding down.
         self.concluded = threading.Event()
@@ -117,7 +128,18 @@ class LiveSession(Session):
         with reaching(self._client.api_url):
             return is_cancelled(self._client.read_flow_run(self._id))
 
+    def is_waiting(self, other_run: str) -> bool:
+        with reaching(self._client.api_url), suppress(ValueError, ObjectNotFound):
+            other = self._client.read_flow_run(UUID(other_run))
+            return bool(other.state and not other.state.is_final())
+        return False
+
     def decision(self, gate: Gate) -> Record | None:
+        if gate.id not in self._unchecked and (
+            warning := unchecked_rule(gate, self.launch.initiator, self._trust)
+        ):
+            self._unchecked.add(gate.id)
+            self.warn(warning)
         # Another process may have answered since the journal was read.
         if not self.journal.get("decision", gate.address):
             self.journal.fetch("decision", gate.address)
@@ -128,6 +150,8 @@ class LiveSession(Session):
 
     def announce_resume(self, plan: Plan) -> None:
         for address in plan.frontier if self._driver.follows_crash else ():
+            if end_leftovers(self.run_id, address):
+                self.warn(f'"{address}" was still running from before, and is ended')
             self.warn(
                 f'"{address}" may have been running when the run was cut off; it runs again'
             )
@@ -201,6 +225,9 @@ class LiveSession(Session):
         finally:
             self.concluded.set()
 
+    def flow_result(self, outcome: Outcome) -> Outcome:
+        return completed_with_rejections(outcome) if outcome.rejected else outcome
+
     def _raise_for(self, outcome: Outcome) -> None:
         if self._driver.superseded:
             outcome.status = "cancelled"
@@ -224,7 +251,9 @@ class LiveSession(Session):
 
     def _pause(self, waiting: list[Gate]) -> NoReturn:
         gate, flow_run = waiting[0], self._client.read_flow_run(self._id)
-        command = f"squadron resume --token {gate.token} --approve yes"
+        signed = self._trust.guards(gate)
+        named = needs_name(gate, self.launch.initiator)
+        command = approval_command(gate, signed=signed, named=named)
         log(logging.INFO, f'"{gate.id}" is waiting. Answer it with: {command}')
         refusal, turn = self._refusals.get(gate.address), self._driver.number
         state = forms.pause(
@@ -234,7 +263,8 @@ class LiveSession(Session):
             gate,
             turn=turn,
             refusal=refusal,
-            signed=self._trust.guards(gate),
+            signed=signed,
+            named=named,
         )
         self._notices.gates_wait(self.journal, waiting)
         raise Pause(
@@ -266,8 +296,14 @@ def own_session(name: str | None) -> Iterator[Session]:
     journal = Journal(InputStore(client, flow_run.id)).refresh()
     enrol(called, journal, name)
     forms.take_form_answers(journal, Launch.read(journal).initiator)
+    version = Version(module_text(flow.fn))
     plan = (
-        plan_resume(journal, Invocation(flow.fn, parameters))
+        plan_unattended(
+            journal,
+            str(flow_run.id),
+            Invocation(flow.fn, parameters, version),
+            Launch.read(journal).cwd,
+        )
         if journal.every("driver")
         else None
     )
@@ -275,6 +311,7 @@ def own_session(name: str | None) -> Iterator[Session]:
     if plan:
         plan.commit(journal)
     session = LiveSession(client, flow_run.id, driver, parameters)
+    session.track(version)
     try:
         if plan:
             session.announce_resume(plan)

@@ -111,6 +111,17 @@ class Journal:
         keyed = ((self.key(r["kind"], r["address"]), r) for r in self.every(*kinds))
         return {key: record for key, record in keyed if self.records.get(key) is record}
 
+    def pairs(self, kind: str, other: str) -> list[tuple[Record, Record]]:
+        """Records of two kinds with the same address and generation, oldest first."""
+        records, prefix = dict(self.records), f"{_OURS}{kind}-"
+        found = [
+            (record, partner)
+            for key, record in records.items()
+            if key.startswith(prefix)
+            and (partner := records.get(f"{_OURS}{other}-{key.removeprefix(prefix)}"))
+        ]
+        return sorted(found, key=lambda pair: pair[0]["at"])
+
     def claim(self, kind: str, address: str | int, /, **fields: Json) -> bool:
         """Write a record. False if someone else's is there, which `get` then gives."""
         key = self.key(kind, address)

@@ -1,5 +1,6 @@
 """How a run was started, which is all that a resume needs to continue it."""
 
+import math
 import os
 from dataclasses import asdict, dataclass, field, fields
 
@@ -34,9 +35,12 @@ class Launch:
         journal.put("run", 1, **asdict(self))
 
     @classmethod
-    def read(cls, journal: Journal) -> "Launch":
+    def read(cls, journal: Journal, *, as_of: float = math.inf) -> "Launch":
+        """With its paths where they were at that time, should its folder have moved."""
         if not (record := journal.get("run", 1)):
             raise UserError(
                 "this run has no journal: it ended before it began; start a new one"
             )
+        for move in journal.every("move"):
+            record = record | (move["paths"] if move["at"] <= as_of else {})
         return cls(**{f.name: record[f.name] for f in fields(cls) if f.name in record})

@@ -1,0 +1,67 @@
+"""Tell what a new deployment means for the runs that wait at its gates."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import count
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import StateType
+
+from squadron_gen.deploy.sources import Clone, Directory
+from squadron_gen.programs import Program
+from squadron_gen.runtime.hosted.pinning import pinned_commit
+from squadron_gen.runtime.module_facts import ModuleFacts
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.records.stores import InputStore
+from squadron_gen.runtime.versions import version_that_asked
+
+_PAGE = 200
+_PINNED = "and will finish on it; `squadron resume RUN --accept-changes` moves one"
+_ASKS_AGAIN = "that cannot be had, and will ask again"
+_UNPINNED = "from an earlier release, and will take the new code without asking again"
+
+
+def describe_waiting(
+    client: SyncPrefectClient,
+    deployment: UUID,
+    program: Program,
+    source: Directory | Clone,
+) -> list[str]:
+    code = ModuleFacts(program.module.text).code
+    fates = Counter(
+        _fate(Journal(InputStore(client, run)), code, source)
+        for run in _waiting(client, deployment)
+    )
+    return [
+        f"{n} {'run waits' if n == 1 else 'runs wait'} on older code {fate}"
+        for fate, n in fates.items()
+        if fate
+    ]
+
+
+def _fate(journal: Journal, code: str, source: Directory | Clone) -> str | None:
+    pin = pinned_commit(journal.refresh("gate").refresh("commit"))
+    if pin and isinstance(source, Clone):
+        return _PINNED if pin["commit"] != source.commit else None
+    gates = journal.every("gate")
+    if not any("checkout" in gate for gate in gates):
+        return _UNPINNED if gates else None
+    asked = version_that_asked(journal.refresh("version"), gates[-1])
+    is_older = asked and ModuleFacts(asked["module"]).code != code
+    return _ASKS_AGAIN if is_older or pin or isinstance(source, Clone) else None
+
+
+def _waiting(client: SyncPrefectClient, deployment: UUID) -> Iterator[UUID]:
+    paused = FlowRunFilter.model_validate(
+        {
+            "deployment_id": {"any_": [deployment]},
+            "state": {"type": {"any_": [StateType.PAUSED]}},
+        }
+    )
+    for offset in count(0, _PAGE):
+        page = client.read_flow_runs(flow_run_filter=paused, limit=_PAGE, offset=offset)
+        yield from (run.id for run in page)
+        if len(page) < _PAGE:
+            return

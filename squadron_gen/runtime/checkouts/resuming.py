@@ -1,0 +1,94 @@
+"""Check, before a resume uses an answer, that the checkout is as the run left it."""
+
+import os
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle.slices import integration_branch
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.runtime.checkouts.claims import Claims
+from squadron_gen.runtime.checkouts.state import Switch, last_state, root_of, switches
+from squadron_gen.runtime.checkouts.tracking import CHECK_THEIR_BRANCH
+from squadron_gen.runtime.gates.answers import Refused
+from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.replay import Replay
+from squadron_gen.runtime.result import FAILED
+from squadron_gen.runtime.versions import Version
+
+
+def require_folder(folder: Path, run: str) -> None:
+    if not folder.is_dir():
+        raise Refused(
+            f"this run works in {folder}, which is gone. If it has moved, name its new"
+            f" place: squadron resume {run} --cwd DIR"
+        )
+
+
+def check_checkout(
+    journal: Journal,
+    run: str,
+    start: str,
+    replay: Replay,
+    version: Version,
+    warn: Callable[[str], None],
+) -> None:
+    """`start` is the run's folder now, and `replay` shows what it would do next."""
+    state, place = last_state(journal), Place(start)
+    home = place.folder(replay.checkout.home)
+    if version.facts.switches and (root := root_of(home)):
+        claims = Claims(root, run)
+        for other in claims.others():
+            if other.is_live:
+                raise Refused(claims.refusal(other))
+    if not state or state.folder is None:
+        return
+    if (left := place.folder(state.folder)) == home:
+        require_folder(home, run)
+        problems = [
+            (str(switch), _way_back(switch))
+            for switch in switches(start, state.branches)
+            if not _is_expected(switch, journal, replay)
+        ]
+    elif left.is_dir() and _has_begun(journal):
+        problems = [
+            (
+                f'this run worked in {left}, and its "cwd" is now {home}',
+                "Undo that edit",
+            )
+        ]
+    else:
+        problems = []
+    for problem, remedy in problems[:1]:
+        if version.facts.writes:
+            raise Refused(f"{problem}. {remedy}, and resume")
+        warn(problem)
+
+
+def _way_back(switch: Switch) -> str:
+    if switch.found is None:
+        return "Put the repository back"
+    back = shlex.quote(switch.left) if switch.left else "--detach COMMIT"
+    return f"Run `git switch {back}` there"
+
+
+def _has_begun(journal: Journal) -> bool:
+    steps = journal.current("step").values()
+    done = any(record["result"]["status"] != FAILED for record in steps)
+    return done or bool(journal.current("gate"))
+
+
+def _is_expected(switch: Switch, journal: Journal, replay: Replay) -> bool:
+    """A person may merge a slice by hand, or do as a failed branch step told them."""
+    kinds = {replay.rows[address].kind for address in replay.frontier}
+    if kinds:
+        return kinds <= {*CHECK_THEIR_BRANCH}
+    steps = journal.every("step")
+    if not steps or steps[-1]["type"] != "check-tasks":
+        return False
+    try:
+        return switch.found == integration_branch(Workspace(switch.folder, os.environ))
+    except UserError:
+        return False

@@ -1,0 +1,81 @@
+"""How a run left its checkout, and how that is now."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from squadron_gen.lifecycle.git import described
+from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.values import Json
+
+
+class State(NamedTuple):
+    """Folders are as the pipeline writes them, so that the run's own may move."""
+
+    # The pipeline's `cwd`, or None while there is no such folder.
+    folder: str | None
+    # For each folder that is in a repository. A detached HEAD is empty text.
+    branches: Mapping[str, str]
+
+    def to_json(self) -> Json:
+        return {"folder": self.folder, "branches": dict(self.branches)}
+
+
+class Switch(NamedTuple):
+    """A folder that is not on the branch that the run left it on."""
+
+    folder: Path
+    left: str
+    found: str | None
+
+    def __str__(self) -> str:
+        now = (
+            "in no repository" if self.found is None else f"on {described(self.found)}"
+        )
+        return f"this run left {self.folder} on {described(self.left)}, and it is now {now}"
+
+
+def last_state(journal: Journal) -> State | None:
+    """Voided records count, since redoing a step does not undo it."""
+    for record in reversed(journal.every("step", "gate")):
+        if stored := record.get("checkout"):
+            return State(stored["folder"], stored["branches"])
+    return None
+
+
+def root_of(folder: Path) -> Path | None:
+    """The top of the checkout that holds the folder, found without starting git."""
+    real = Path(os.path.realpath(folder))
+    around = (real, *real.parents) if os.path.isdir(real) else ()
+    return next((each for each in around if os.path.exists(each / ".git")), None)
+
+
+def read_branches(start: str, folders: Iterable[str]) -> dict[str, str]:
+    roots = {name: root_of(Place(start).folder(name)) for name in folders}
+    found = {root: _branch(root) for root in set(roots.values()) if root}
+    branches = {name: found[root] for name, root in roots.items() if root}
+    return {name: branch for name, branch in branches.items() if branch is not None}
+
+
+def _branch(root: Path) -> str | None:
+    # Not through `run_process`, whose care would cost every step several processes.
+    try:
+        done = subprocess.run(
+            ["git", "-C", root, "branch", "--show-current"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return done.stdout.decode(errors="replace").strip()
+
+
+def switches(start: str, left: Mapping[str, str]) -> Iterator[Switch]:
+    found = read_branches(start, left)
+    for name, branch in left.items():
+        if found.get(name) != branch:
+            yield Switch(Place(start).folder(name), branch, found.get(name))

@@ -1,0 +1,195 @@
+"""Follow the checkout through one pass, and stop a step that would write elsewhere."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from squadron_gen.runtime.actions.commands import Command
+from squadron_gen.runtime.actions.dispatching import Phase
+from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.bench import Action
+from squadron_gen.runtime.checkouts import git_commands
+from squadron_gen.runtime.checkouts.claims import Claims
+from squadron_gen.runtime.checkouts.state import (
+    State,
+    Switch,
+    read_branches,
+    root_of,
+    switches,
+)
+from squadron_gen.runtime.module_facts import ModuleFacts
+from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.result import FAILED, Result
+from squadron_gen.runtime.signals import StepFailed
+from squadron_gen.values import Json
+
+# These know which branches they can work from, and a person may have merged by hand.
+CHECK_THEIR_BRANCH = ("enter", "check-tasks", "merge", "squash")
+
+
+class Checkout:
+    """For a session that does no real work. It notes only the pipeline's folder."""
+
+    home = ""
+
+    def open(self, place: Place) -> None:
+        self.home = place.cwd
+
+    def check(self, action: Action, place: Place) -> None:
+        """Raises StepFailed if the action must not be carried out here."""
+
+    @contextmanager
+    def used_by(self, action: Action, place: Place) -> Iterator[None]:
+        """Around an action that is carried out."""
+        yield
+
+    def for_record(self) -> dict[str, Json]:
+        """What the record of a step or a gate has to say of the checkout."""
+        return {}
+
+    def close(self, status: str) -> None:
+        """The pass has ended."""
+
+
+class TrackedCheckout(Checkout):
+    """`is_waiting` says whether another run still waits at a gate."""
+
+    def __init__(
+        self,
+        run: str,
+        state: State | None,
+        facts: ModuleFacts,
+        warn: Callable[[str], None],
+        is_waiting: Callable[[str], bool],
+    ) -> None:
+        self._run, self._facts, self._stored = run, facts, state
+        self._warn, self._is_waiting = warn, is_waiting
+        self._claims: Claims | None = None
+        self._running = 0
+        self._lock = threading.Lock()
+
+    def open(self, place: Place) -> None:
+        super().open(place)
+        self._start = place.start
+        left = self._stored
+        self._state = left if left and left.folder == self.home else self._read([])
+        if root := root_of(place.folder()):
+            with (claims := Claims(root, self._run)).locked():
+                self._meet_other_runs(claims)
+                claims.take(is_live=True, writes=self._facts.writes)
+            self._claims = claims
+
+    def _meet_other_runs(self, claims: Claims) -> None:
+        for other in claims.others():
+            if not (other.is_live or self._is_waiting(other.run)):
+                claims.drop(other.run)
+            elif self._facts.switches and other.is_live:
+                raise _stop(claims.refusal(other))
+            elif self._facts.switches and not self._stored:
+                self._warn(
+                    f"run {other.run} waits in {claims.root}, where this one switches"
+                    " branches; it will check its own branch when it is resumed"
+                )
+
+    def _read(self, folders: list[str]) -> State:
+        is_there = Place(self._start).folder(self.home).is_dir()
+        branches = read_branches(self._start, {self.home, *folders})
+        return State(self.home if is_there else None, branches)
+
+    def check(self, action: Action, place: Place) -> None:
+        home = Place(self._start).folder(self.home)
+        if self._state.folder is not None and not home.is_dir():
+            raise _stop(f"{home} is gone; if it has moved, resume with --cwd DIR")
+        root = root_of(place.folder(_folder_of(action, place)))
+        if root and _switches(action):
+            claims = Claims(root, self._run)
+            for other in claims.others():
+                if other.is_live and other.writes:
+                    raise _stop(claims.refusal(other))
+        if action.kind not in CHECK_THEIR_BRANCH and _writes(action, place):
+            with self._lock:
+                switch = self._switch_under(action, place)
+            if switch:
+                raise _stop(f"{switch}; switch back, and resume")
+
+    def _switch_under(self, action: Action, place: Place) -> Switch | None:
+        # While another step is running, a switch may be its doing.
+        if self._running:
+            return None
+        own = root_of(place.folder(_folder_of(action, place)))
+        left = {
+            name: branch
+            for name, branch in self._state.branches.items()
+            if root_of(Place(self._start).folder(name)) == own
+        }
+        return next(switches(self._start, left), None)
+
+    @contextmanager
+    def used_by(self, action: Action, place: Place) -> Iterator[None]:
+        # A worktree is the run's own, and its merge checks both branches.
+        if place.moves:
+            yield
+            return
+        with self._lock:
+            is_in_doubt = action.kind in CHECK_THEIR_BRANCH and bool(
+                self._switch_under(action, place)
+            )
+            self._running += 1
+        try:
+            yield
+            is_in_doubt = False
+        finally:
+            with self._lock:
+                self._running -= 1
+                left = self._state.branches
+                now = self._read([place.cwd, _folder_of(action, place)])
+                # Then a switch was somebody else's, and the next write has to see it.
+                if is_in_doubt or not _may_switch(action, place):
+                    kept = {name: left.get(name, b) for name, b in now.branches.items()}
+                    now = now._replace(branches=kept)
+                self._state = now
+
+    def for_record(self) -> dict[str, Json]:
+        return {"checkout": self._state.to_json()}
+
+    def close(self, status: str) -> None:
+        if self._claims:
+            with self._claims.locked():
+                if status == "halted":
+                    self._claims.take(is_live=False, writes=self._facts.writes)
+                else:
+                    self._claims.drop(self._run)
+
+
+def _stop(error: str) -> StepFailed:
+    """No `onError` carries the run past it, and it leaves no record."""
+    return StepFailed(Result(FAILED, error=error, stops_run=True))
+
+
+def _folder_of(action: Action, place: Place) -> str:
+    return action.cwd or place.cwd
+
+
+def _agent_writes(action: Action, place: Place) -> bool:
+    if not isinstance(action, Question | Phase):
+        return False
+    return (action.permissions or place.permissions or "edit") in ("edit", "full")
+
+
+def _writes(action: Action, place: Place) -> bool:
+    if isinstance(action, Command):
+        return git_commands.writes(action.script)
+    commits = action.kind in ("commit", "devlog", *CHECK_THEIR_BRANCH)
+    return commits or _agent_writes(action, place)
+
+
+def _switches(action: Action) -> bool:
+    if isinstance(action, Command):
+        return git_commands.switches_here(action.script)
+    return action.kind in ("enter", "merge")
+
+
+def _may_switch(action: Action, place: Place) -> bool:
+    return action.kind in ("run", "enter", "merge", "squash") or _agent_writes(
+        action, place
+    )

@@ -1,0 +1,148 @@
+"""Keep a no a no: once a gate is rejected, no edit may lead the run around it."""
+
+import threading
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+from uuid import UUID
+
+from squadron_gen.errors import UserError
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.records.backlog import Backlog
+from squadron_gen.runtime.records.journal import Journal, Record
+from squadron_gen.runtime.records.stores import Store
+from squadron_gen.runtime.result import FAILED, WAITING
+from squadron_gen.runtime.versions import Version, version_that_asked
+from squadron_gen.values import Json
+
+if TYPE_CHECKING:
+    from squadron_gen.runtime.outcome import Row
+
+
+class Rejection(NamedTuple):
+    gate: Record
+    decision: Record
+
+    @property
+    def address(self) -> str:
+        return str(self.gate["address"])
+
+    def to_json(self) -> dict[str, Json]:
+        """Under the envelope's names."""
+        said = {key: self.decision.get(key) for key in ("by", "reason")}
+        return {
+            "step": self.gate["id"],
+            "address": self.address,
+            "shortId": self.gate["token"][-8:],
+            "prompt": self.gate["prompt"],
+            **{key: value for key, value in said.items() if value},
+        }
+
+
+class RejectionStands(UserError):
+    def __init__(self, rejection: Rejection, edit: str) -> None:
+        run = UUID(rejection.gate["token"][:32])
+        super().__init__(
+            f'"{rejection.address}" was rejected, and the rejection stands: {edit}.\n'
+            "Undo the edit, start a new run, or fork this one, which asks again:"
+            f" squadron runs fork {run} --from STEP"
+        )
+
+
+def standing_rejections(journal: Journal) -> list[Rejection]:
+    """Those with no later yes at the same gate. Asking again does not lift one."""
+    answered = [
+        Rejection(gate, decision)
+        for gate, decision in journal.pairs("gate", "decision")
+        if not addresses.is_aside(gate["address"])
+    ]
+    last = {addresses.without_counts(each.address): each for each in answered}
+    return [each for each in last.values() if not each.decision["approved"]]
+
+
+def read_rejections(store: Store) -> list[Rejection]:
+    """As `standing_rejections`, reading no more of the journal than that needs."""
+    journal = Journal(store).refresh("decision")
+    if all(decision["approved"] for decision in journal.every("decision")):
+        return []
+    return standing_rejections(journal.refresh("gate"))
+
+
+class Rejections:
+    """The rejections that bind one pass, as it goes."""
+
+    def __init__(self, journal: Journal, backlog: Backlog) -> None:
+        self._journal, self._backlog = journal, backlog
+        standing = standing_rejections(journal)
+        self._binding = {addresses.without_counts(r.address): r for r in standing}
+        # Work before these is being redone, and may turn out otherwise.
+        self._ahead = {
+            key: each
+            for each in standing
+            if (key := journal.key("gate", each.address)) in backlog.provisional
+        }
+        self._unedited: set[str] = set()
+        self._lock = threading.Lock()
+
+    def note(self, gate: Record, decision: Record) -> None:
+        path = addresses.without_counts(gate["address"])
+        with self._lock:
+            known = self._binding.get(path)
+            if not decision["approved"]:
+                self._binding[path] = Rejection(gate, decision)
+            elif known and known.gate["at"] <= gate["at"]:
+                del self._binding[path]
+
+    def check_new_work(self, version: Version) -> None:
+        """Raise if a step that starts now could be one that a rejected gate guarded."""
+        with self._lock:
+            binding = list(self._binding.values())
+        for each in binding:
+            if (name := each.gate.get("version", "")) not in self._unedited:
+                asked = version_that_asked(self._journal, each.gate)
+                if asked and not version.runs_same_steps_as(asked):
+                    edit = (
+                        "the pipeline's steps or conditions have changed since it asked"
+                    )
+                    raise RejectionStands(each, edit)
+                self._unedited.add(name)
+
+    def check_passed(self, address: str) -> None:
+        """Raise if the step that has just ended is or holds a gate that it left out."""
+        for key, each in self._ahead.items():
+            is_inside = f"{each.address}/".startswith((f"{address}/", f"{address}@"))
+            if is_inside and key in self._backlog.unmet:
+                raise RejectionStands(each, "the run would now go around that gate")
+
+
+def check_still_asked(
+    replayed: Journal, lost: Collection[str], reopened: Collection[str]
+) -> None:
+    """Raise if a replay has not come to a rejected gate.
+
+    `lost` are the addresses that it never met, and `reopened` those it had to ask again.
+    """
+    for each in standing_rejections(replayed):
+        is_unasked = each.address in reopened and not replayed.get("gate", each.address)
+        if each.address in lost or is_unasked:
+            raise RejectionStands(
+                each, "the run no longer comes to that gate as it did"
+            )
+
+
+def check_same_effect(
+    replayed: Journal, ending: Record, rows: Mapping[str, "Row"], status: str
+) -> None:
+    """Raise if a rejection stops less in a replay than it did in the pass that ended so.
+
+    This needs no version of the pipeline, which an earlier release did not store.
+    """
+    standing = {each.address: each for each in standing_rejections(replayed)}
+    met = None
+    for address, step_id, kind, result in ending["rows"]:
+        if address in standing and result["status"] != WAITING:
+            met = standing[address]
+            ended_run = kind == "gate" and ending["error"] == result.get("error", "")
+            if ended_run and replayed.get("decision", address) and status != FAILED:
+                raise RejectionStands(met, "it would no longer fail the run")
+        elif met and kind == "skip" and address in rows and rows[address].kind != kind:
+            raise RejectionStands(met, f'"{step_id}" would no longer be skipped')

@@ -1,0 +1,99 @@
+"""The version of a pipeline that a pass runs. A gate's record names the one that asked."""
+
+import inspect
+import linecache
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from squadron_gen.files import is_pipeline_name
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.fingerprints import fingerprint
+from squadron_gen.runtime.module_facts import ModuleFacts
+from squadron_gen.runtime.records.journal import Journal, Record
+from squadron_gen.values import Json
+
+
+class Version:
+    """`sources` are the texts that the module was compiled from, where those are known.
+
+    The first of them is the pipeline's own. `read_files` gives those of the files that
+    are read only at run time, and `deployed` is what else a deployment settles.
+    """
+
+    def __init__(
+        self,
+        module: str,
+        *,
+        sources: Mapping[str, str] | None = None,
+        deployed: Json = None,
+        read_files: Callable[[], Mapping[str, str]] = dict,
+    ) -> None:
+        self.module, self.sources, self._deployed = module, sources, deployed
+        self.facts, self._read_files = ModuleFacts(module), read_files
+
+    @cached_property
+    def files(self) -> Mapping[str, str]:
+        """Read as late as can be, since a step may write one."""
+        return self._read_files()
+
+    def forget_files(self) -> None:
+        for name in ("files", "_hashes"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def _code(self) -> str:
+        # By the sources if it can be: a later release may compile them otherwise.
+        return fingerprint([self.sources or self.facts.code, self._deployed])
+
+    @cached_property
+    def _hashes(self) -> dict[str, str]:
+        return {name: fingerprint(text) for name, text in self.files.items()}
+
+    def store(self, journal: Journal) -> str:
+        """Returns the name for a gate's record to hold."""
+        name = fingerprint([self._code, self._hashes])
+        text: dict[str, Json] = (
+            {"sources": {**self.sources, **self.files}}
+            if self.sources
+            else {"module": self.module}
+        )
+        about = {"code": self._code, "files": self._hashes, **text}
+        address = addresses.aside("", name)
+        journal.put("version", address, control=self.facts.control_flow, **about)
+        return name
+
+    def is_same_as(self, stored: Record) -> bool:
+        return stored["code"] == self._code and not self._edited_files(stored)
+
+    def runs_same_steps_as(self, stored: Record) -> bool:
+        """Whether it differs at most in what its tasks do."""
+        return not any(map(is_pipeline_name, self._edited_files(stored))) and (
+            stored["code"] == self._code or stored["control"] == self.facts.control_flow
+        )
+
+    def _edited_files(self, stored: Record) -> list[str]:
+        return [n for n, then in stored["files"].items() if self._hashes.get(n) != then]
+
+
+def version_that_asked(journal: Journal, gate: Record) -> Record | None:
+    """None for a gate that an earlier release asked."""
+    return stored_version(journal, gate.get("version"))
+
+
+def stored_version(journal: Journal, name: str | None) -> Record | None:
+    return journal.get("version", addresses.aside("", name)) if name else None
+
+
+def outdated_gates(journal: Journal, version: Version) -> list[tuple[Record, Record]]:
+    """Each waiting or approved gate that another version asked, and that version."""
+    found = []
+    for gate in journal.current("gate").values():
+        decision = journal.get("decision", gate["address"]) or {"approved": True}
+        asked = version_that_asked(journal, gate)
+        if asked and decision["approved"] and not version.is_same_as(asked):
+            found.append((gate, asked))
+    return found
+
+
+def module_text(function: Callable[..., object]) -> str:
+    return "".join(linecache.getlines(inspect.getfile(function)))

@@ -1,0 +1,48 @@
+"""Run `squadron` on a pseudo-terminal."""
+
+import os
+import pty
+import select
+import subprocess
+from contextlib import suppress
+
+from tests.support.project import SQUADRON, eventually
+
+
+class Terminal:
+    def __init__(self, project, *args):
+        self._ours, theirs = pty.openpty()
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+        env = project.env | {"TERM": "xterm"}
+        self._process = subprocess.Popen(
+            [SQUADRON, *args], cwd=project.folder, env=env, **streams
+        )
+        os.close(theirs)
+        self._screen = b""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+        os.close(self._ours)
+
+    @property
+    def text(self):
+        with suppress(OSError):
+            while select.select([self._ours], [], [], 0)[0]:
+                self._screen += os.read(self._ours, 4096)
+        return self._screen.decode(errors="replace")
+
+    def type(self, text):
+        os.write(self._ours, text.encode())
+
+    def await_text(self, text):
+        eventually(lambda: text in self.text, f"{text!r} on the terminal")
+
+    def finish(self, code):
+        """All that was shown."""
+        eventually(lambda: self.text and self._process.poll() is not None, "the exit")
+        assert self._process.returncode == code, self.text
+        return self.text
