@@ -83,9 +83,11 @@ class Operator(RuleBasedStateMachine):
             if kind == "work":
                 for later in GATES[GATES.index(gate) :]:
                     self.answers[later] = self.answers.get(later) and None
-            elif answer is False or self.has_gate[gate]:
-                if answer != (self.before(gate), word):
-                    self.faults.append((gate, answer, self.before(gate), word))
+            elif (answer is False or self.has_gate[gate]) and answer != (
+                self.before(gate),
+                word,
+            ):
+                self.faults.append((gate, answer, self.before(gate), word))
         self.read = len(lines)
 
     @initialize()

@@ -1,0 +1,57 @@
+"""Runs that an installed earlier release left behind, finished by this code."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.hosts import git
+
+RELEASES = ["908f214"]
+PIPELINE = """
+steps:
+  - {id: before, run: 'echo before >> "$STEPS"; echo kept > notes.txt'}
+  - {id: approve, gate: Go?}
+  - {id: flaky, run: 'test -e "$STEPS.mended"'}
+  - {id: after, when: $approve.approved, run: 'echo after >> "$STEPS"; cat notes.txt'}
+"""
+
+
+@pytest.fixture(scope="session", params=RELEASES)
+def release(request, tmp_path_factory):
+    """The variables under which `squadron` is that release."""
+    folder = tmp_path_factory.mktemp("release")
+    git(folder, "clone", Path(__file__).parents[3], "source")
+    git(folder / "source", "checkout", request.param)
+    options = ["--quiet", "--no-deps", "--no-build-isolation", "--target=installed"]
+    pip = [sys.executable, "-m", "pip", "install", *options, "./source"]
+    subprocess.run(pip, cwd=folder, check=True)
+    return {"PYTHONPATH": str(folder / "installed")}
+
+
+@pytest.mark.parametrize("is_deployed", [False, True], ids=["local", "deployed"])
+def test_waiting_and_failed_runs_finish(site, prefect, release, is_deployed):
+    site.env["STEPS"] = str(site.log)
+    site.pipeline(PIPELINE)
+    site.sq("compile", "main.yaml", env=release)
+    site.push()
+    start = ["run", "main.yaml", *["--deployment"] * is_deployed]
+    if is_deployed:
+        old_worker = site.worker(env=release)
+        site.deploy(env=release)
+    waiting, failed = (site.sq(*start, env=release, code=2).json for _ in range(2))
+    assert "rejected" not in waiting, "this was not the release"
+    site.sq("resume", failed["runId"], "--approve", "yes", env=release, code=1)
+
+    Path(f"{site.log}.mended").touch()
+    if is_deployed:
+        old_worker.destroy()
+        site.worker()
+        site.sq("compile", "main.yaml")
+        site.push()
+        assert "from an earlier release" in site.deploy().stdout
+    assert site.sq("resume", failed["runId"]).json["output"] == "kept"
+    approved = site.sq("resume", waiting["runId"], "--approve", "yes")
+    assert approved.json["output"] == "kept"
+    assert site.steps() == ["before", "before", "after", "after"]
