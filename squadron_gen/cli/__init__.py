@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import re
 import sys
 from typing import NoReturn
 
@@ -61,6 +62,11 @@ class _Squadron(click.Group):
             formatter.write_dl(list(_COMMANDS.items()))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for arg in args:
+            # Python keeps such bytes as surrogates, which no JSON or log can hold.
+            if re.search("[\udc80-\udcff]", arg) and not os.path.exists(arg):
+                shown = os.fsencode(arg).decode(errors="backslashreplace")
+                raise UserError(f'the argument "{shown}" is not UTF-8 text')
         if args[:1] in (["help"], ["version"]):
             args = [*args[1:], f"--{args[0]}"]
         elif args and args[0].lower().endswith(_SUFFIXES):

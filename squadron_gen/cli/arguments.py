@@ -1,5 +1,6 @@
 """Gather a run's arguments from the command line."""
 
+import json
 from collections.abc import Mapping
 
 import click
@@ -43,6 +44,8 @@ def gather(
 def _object(text: str) -> dict[str, Json]:
     try:
         value = parse_json(text)
+        # Half of a surrogate pair is no text.
+        json.dumps(value, ensure_ascii=False).encode()
     except ValueError as error:
         raise UserError(f"--args-json is not valid JSON: {error}") from None
     if not isinstance(value, dict):

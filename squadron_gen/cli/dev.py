@@ -19,9 +19,16 @@ _PATIENCE_MS = 1000
 @click.command("dev")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @options.argument_options
+@options.cwd_option
 @checking.output_option
+@options.verbose_option
 def command(
-    file: Path, args_json: str | None, params: dict[str, str], output: Path
+    file: Path,
+    args_json: str | None,
+    params: dict[str, str],
+    cwd: str | None,
+    output: Path,
+    verbose: int,
 ) -> None:
     """Check, compile and dry-run FILE whenever it or a sub-pipeline is saved."""
     known, said = {file}, None
@@ -38,7 +45,9 @@ def command(
                 said = state
                 checking.print_diagnostics(diagnostics)
                 if pipeline:
-                    _compile_and_dry_run(file, args_json, params, output)
+                    _compile_and_dry_run(
+                        file, args_json, params, output, cwd, bool(verbose)
+                    )
                 click.echo(f"Watching {file}. Ctrl-C stops.", err=True)
             # An error may be a file that is not there yet, which cannot be watched.
             for _ in _ticks(known):
@@ -70,7 +79,12 @@ def _ticks(paths: Iterable[Path]) -> Iterator[object]:
 
 
 def _compile_and_dry_run(
-    file: Path, args_json: str | None, params: dict[str, str], output: Path
+    file: Path,
+    args_json: str | None,
+    params: dict[str, str],
+    output: Path,
+    cwd: str | None,
+    verbose: bool,
 ) -> None:
     from squadron_gen.cli.arguments import gather
     from squadron_gen.cli.launching import Wishes, launch_run
@@ -82,8 +96,8 @@ def _compile_and_dry_run(
         write_modules(dict.fromkeys(targets_of([file], output), program.module.text))
         args = gather(program.pipeline, args_json, params)
         args |= placeholders(program.pipeline, args)
-        wishes = Wishes(args, os.getcwd())
-        launch_run(program, wishes, dry_run=True, verbose=False, as_json=False)
+        wishes = Wishes(args, os.path.abspath(cwd or "."), bool(cwd))
+        launch_run(program, wishes, dry_run=True, verbose=verbose, as_json=False)
     except UserError as error:
         click.echo(error.shown(), err=True)
     except OSError as error:

@@ -19,6 +19,9 @@ json_option = click.option(
 verbose_option = click.option(
     "-v", "--verbose", count=True, help="Show each step's start and output."
 )
+cwd_option = click.option(
+    "--cwd", type=click.Path(exists=True, file_okay=False), help="The folder to run in."
+)
 name_option = click.option(
     "--as",
     "name",
@@ -113,4 +116,12 @@ def pairs(
 def connected() -> AbstractContextManager["Connection"]:
     from squadron_gen.server.connection import connect
 
-    return connect(lambda: click.echo("Starting a local Prefect server...", err=True))
+    return connect(_say_starting)
+
+
+def _say_starting() -> None:
+    from squadron_gen.server.files import ServerFiles
+
+    if damage := ServerFiles().damage():
+        click.echo(f"warning: {damage}", err=True)
+    click.echo("Starting a local Prefect server...", err=True)

@@ -7,14 +7,14 @@ import click
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.cli.asking import describe_gate, pretty
-from squadron_gen.cli.terminal import harmless, seconds
+from squadron_gen.cli.terminal import harmless, mark_of, seconds
 from squadron_gen.runtime.gates.answers import Gate, needs_name
 from squadron_gen.runtime.gates.commands import answer_command, approval_command
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.outcome import Outcome, rejection_note, usage_to_envelope
 from squadron_gen.runtime.records.journal import Journal
 from squadron_gen.runtime.records.launch import Launch
-from squadron_gen.runtime.result import shorten
+from squadron_gen.runtime.result import COMPLETED, shorten
 from squadron_gen.values import ABSENT, Json
 
 _EXIT_CODES = {"completed": 0, "halted": 2}
@@ -77,10 +77,11 @@ def _summarise(outcome: Outcome) -> None:
         f"\n{harmless(outcome.pipeline)} {status} after {seconds(outcome.duration)} (run {outcome.run_id})"
     )
     for name, result in outcome.steps.items():
-        if result.usage != Usage():
-            click.echo(
-                f"  {harmless(name)}: {describe_usage(usage_to_envelope(result.usage))}"
-            )
+        if result.verdict and result.status == COMPLETED:
+            mark, colour, word = mark_of(str(result.status), result.verdict)
+            click.secho(f"{mark} {harmless(name)}: {word}", fg=colour)
+    for path, usage in outcome.spent.items():
+        click.echo(f"  {harmless(path)}: {describe_usage(usage_to_envelope(usage))}")
     if outcome.usage != Usage():
         click.echo(f"Spent: {describe_usage(usage_to_envelope(outcome.usage))}")
     if outcome.error:

@@ -13,9 +13,7 @@ from squadron_gen.errors import UserError
 @click.argument("file", required=False)
 @click.argument("target", required=False)
 @options.argument_options
-@click.option(
-    "--cwd", type=click.Path(exists=True, file_okay=False), help="The folder to run in."
-)
+@options.cwd_option
 @options.model_option
 @options.name_option
 @options.key_option

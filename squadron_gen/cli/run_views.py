@@ -6,7 +6,7 @@ import click
 
 from squadron_gen.cli.results import describe_usage
 from squadron_gen.cli.tables import print_table
-from squadron_gen.cli.terminal import MARKS, harmless, seconds
+from squadron_gen.cli.terminal import harmless, mark_of, seconds
 from squadron_gen.runtime.outcome import rejection_note
 from squadron_gen.values import Json, as_text
 
@@ -82,13 +82,13 @@ def _tree(rows: Sequence[Json]) -> Iterable[str]:
                 shown.add(path)
                 yield f"{'  ' * depth}{path[-1]}:"
         shown.add((*around, name))
+        mark, _, word = mark_of(row["status"], row.get("verdict"))
         notes = [
-            row["status"]
-            + (f" in {seconds(row['duration'])}" if row.get("duration") else ""),
+            word + (f" in {seconds(row['duration'])}" if row.get("duration") else ""),
             describe_usage(row["usage"]) if "usage" in row else "",
             _brief(row.get("error", row.get("output"))),
         ]
-        yield f"{'  ' * len(around)}{MARKS[row['status']][0]} {name}  {'  '.join(filter(None, notes))}"
+        yield f"{'  ' * len(around)}{mark} {name}  {'  '.join(filter(None, notes))}"
 
 
 def _decision(decision: Json) -> str:

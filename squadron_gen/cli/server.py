@@ -21,6 +21,7 @@ def status(as_json: bool) -> None:
     """Say whether the private server is running, and where."""
     files = ServerFiles()
     server = files.running()
+    _warn_of_damage(files)
     if as_json:
         found = {"url": server.url, "pid": server.process.pid} if server else {}
         about = {
@@ -41,9 +42,15 @@ def status(as_json: bool) -> None:
 def stop(force: bool) -> None:
     """Stop the private server. Its runs are kept."""
     files = ServerFiles()
+    _warn_of_damage(files)
     with files.locked():
         if files.running() and not force and (users := files.live_users()):
             raise UserError(
                 f"process {users[0]} is using the server; wait for it, or add --force"
             )
         click.echo("Stopped." if stop_server(files) else "Not running.")
+
+
+def _warn_of_damage(files: ServerFiles) -> None:
+    if damage := files.damage():
+        click.echo(f"warning: {damage}", err=True)

@@ -17,11 +17,15 @@ from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import Result, shorten
 from squadron_gen.values import ABSENT, as_text
 
-MARKS = {
+_MARKS = {
     "completed": ("✓", "green"),
     "failed": ("✗", "red"),
     "skipped": ("-", "dim"),
-    "waiting_approval": ("?", "yellow"),
+    "waiting": ("?", "yellow"),
+    "PASS": ("✓", "green"),
+    "CONCERNS": ("!", "yellow"),
+    "FAIL": ("✗", "red"),
+    "UNKNOWN": ("?", "yellow"),
 }
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_LIVE_ROWS = 12
@@ -30,6 +34,16 @@ _MOST_LIVE_ROWS = 12
 def harmless(text: str) -> str:
     """Steps' and agents' text, without what a terminal would obey."""
     return _CONTROL.sub("", text).encode(errors="replace").decode()
+
+
+def mark_of(status: str, verdict: str | None) -> tuple[str, str, str]:
+    """A symbol, its colour and a word. Of a review, what matters is its verdict."""
+    word = (
+        verdict
+        if verdict and status == "completed"
+        else status.removesuffix("_approval")
+    )
+    return *_MARKS[word], str(word)
 
 
 def warn(message: str) -> None:
@@ -95,10 +109,14 @@ class Progress(Reporter):
         self._running.pop(address, None)
         if not (self._verbose or self._show_results or self.console.is_terminal):
             return
-        mark, colour = MARKS[str(result.status)]
+        mark, colour, word = mark_of(str(result.status), result.verdict)
         took = "" if result.duration is ABSENT else f" ({seconds(result.duration)})"
-        status = str(result.status).removesuffix("_approval")
-        self._say((f"{mark} ", colour), harmless(address), (f" {status}{took}", "dim"))
+        self._say(
+            (f"{mark} ", colour),
+            harmless(address),
+            (f" {word}", colour if result.verdict else "dim"),
+            (took, "dim"),
+        )
         if result.error:
             self._say(
                 (

@@ -119,6 +119,7 @@ def _row(address: str, row: Row) -> Json:
             "id": row.id,
             "type": row.kind,
             "status": result.status,
+            "verdict": result.notes.get("verdict", ABSENT),
             "duration": result.duration,
             "output": result.output,
             "error": result.error,

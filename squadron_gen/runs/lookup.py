@@ -105,7 +105,7 @@ def recent_runs(
 def find_run(
     client: SyncPrefectClient, name: str, pipeline: str | None = None
 ) -> Handle:
-    """By `latest`, an id, the start or end of an id, or Prefect's name for the run."""
+    """By `latest`, an id, its start or end, a gate's token, or Prefect's name for the run."""
     if name == "latest":
         if run := next(recent_runs(client, pipeline), None):
             return run
@@ -122,10 +122,16 @@ def find_run(
         return is_part or run.flow_run.name == name
 
     found = list(filter(fits, recent_runs(client)))
-    if len(found) != 1:
-        amount = "several runs are" if found else "no run is"
-        raise UserError(f'{amount} called "{name}"; `squadron runs` lists them')
-    return found[0]
+    if len(found) > 1:
+        # The ids of scheduled runs begin with the time at which they were made.
+        ids = [f"  {run.id}" for run in found[:10]]
+        advice = "give a whole id, or its last 8 characters:"
+        raise UserError(
+            "\n".join([f'several runs are called "{name}"; {advice}', *ids])
+        )
+    with suppress(UserError):
+        return found[0] if found else find_by_token(client, name, pipeline)
+    raise UserError(f'no run is called "{name}"; `squadron runs` lists them')
 
 
 def gates_named(journal: Journal, token: str) -> list[Gate]:

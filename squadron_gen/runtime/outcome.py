@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Usage
+from squadron_gen.runtime import addresses
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.rejections import standing_rejections
 from squadron_gen.runtime.records.journal import WORK, Journal, Record
@@ -46,11 +47,14 @@ class Outcome:
         waiting: Sequence[Gate] = (),
         usage: Usage | None = None,
         rejected: Sequence[Json] = (),
+        spent: Mapping[str, Usage] | None = None,
     ) -> None:
         self.pipeline, self.run_id, self.status = pipeline, run_id, status
         self.output, self.error, self.duration = output, error, duration
         self.steps, self.waiting, self.usage = steps or {}, waiting, usage or Usage()
         self.rejected = rejected
+        # By each step's path, summed over its rounds and attempts.
+        self.spent = spent or {}
         # The ref on the remote that keeps a deployed run's rejected work.
         self.saved_work: str | None = None
 
@@ -135,10 +139,16 @@ def usage_to_envelope(usage: Usage) -> dict[str, Json]:
 
 def usage_in(journal: Journal) -> Usage:
     """All that the run has spent, on work that was later redone too."""
-    parts = (
-        record["result"].get("usage", {}) for record in journal.every("step", "spend")
-    )
-    return sum(map(usage_from_json, parts), Usage())
+    return sum(usage_by_step(journal).values(), Usage())
+
+
+def usage_by_step(journal: Journal) -> dict[str, Usage]:
+    spent: dict[str, Usage] = {}
+    for record in journal.every("step", "spend"):
+        if usage := record["result"].get("usage"):
+            path = addresses.without_counts(record["address"].partition("!")[0])
+            spent[path] = spent.get(path, Usage()) + usage_from_json(usage)
+    return spent
 
 
 def ending_to_json(
@@ -199,6 +209,7 @@ def outcome_from(
         steps={name: rows[address].result for name, address in ending["steps"].items()},
         waiting=[Gate.from_record(record) for record in gates if record],
         usage=usage_in(journal),
+        spent=usage_by_step(journal),
         rejected=[each.to_json() for each in standing_rejections(journal)],
     )
     outcome.saved_work = ending.get("saved_work")

@@ -27,7 +27,7 @@ from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
 from squadron_gen.runtime.masking import MASK
 from squadron_gen.runtime.notes import Notes
-from squadron_gen.runtime.outcome import Outcome
+from squadron_gen.runtime.outcome import Outcome, usage_by_step
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope
@@ -122,6 +122,7 @@ class Run(LifecycleRun):
                 steps=scope.results,
                 waiting=error.gates if isinstance(error, Waiting) else (),
                 usage=session.link.ledger.total,
+                spent=usage_by_step(session.journal),
                 rejected=[r.to_json() for r in standing_rejections(session.journal)],
             )
             session.checkout.close(session.outcome.status)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from squadron_gen.errors import UserError
 from squadron_gen.limits import MIB
+from squadron_gen.server.database import check_database
 from squadron_gen.server.files import Running, ServerFiles
 from squadron_gen.server.private import ensure_server, wait_until_ready
 
@@ -38,7 +39,8 @@ def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
             yield Connection(client, lambda: None)
         return
     files = ServerFiles()
-    with _naming_a_full_disk(files):
+    check_database(files.folder, every_page=False)
+    with _naming_the_cause(files):
         server = ensure_server(files, on_start)
         with _pointed_at(files, server), _client() as client:
             yield Connection(client, lambda: ensure_server(files))
@@ -77,12 +79,16 @@ def _client() -> Iterator["SyncPrefectClient"]:
 
 
 @contextmanager
-def _naming_a_full_disk(files: ServerFiles) -> Iterator[None]:
-    """All that the server itself says of one is "Internal Server Error"."""
+def _naming_the_cause(files: ServerFiles) -> Iterator[None]:
+    """All that the server itself says of a full disk or a damaged database is "Internal Server Error"."""
+    import httpx
+
     try:
         yield
     except (UserError, OSError) as error:
         if shutil.disk_usage(files.folder).free > MIB:
+            if isinstance(error.__cause__, httpx.HTTPStatusError):
+                check_database(files.folder, every_page=True)
             raise
         raise UserError(
             f"the disk that holds {files.folder} is full: {error}"

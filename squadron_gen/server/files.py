@@ -12,6 +12,7 @@ import psutil
 from filelock import FileLock, Timeout
 
 from squadron_gen.errors import UserError
+from squadron_gen.files import read_file, write_file
 from squadron_gen.folders import state_dir
 from squadron_gen.processes import find_process, identify
 from squadron_gen.values import Json, json_or_text
@@ -60,7 +61,7 @@ class ServerFiles:
     def password(self) -> str:
         """In the form `user:password`, as Prefect wants it."""
         self.password_file.touch(mode=0o600)
-        if not (known := self.password_file.read_text().strip()):
+        if not (known := read_file(self.password_file).strip()):
             self.password_file.write_text(
                 known := f"squadron:{secrets.token_urlsafe(24)}"
             )
@@ -74,9 +75,15 @@ class ServerFiles:
         process = find_process(noted) if noted else None
         return Running(process, noted["port"]) if process else None
 
+    def damage(self) -> str | None:
+        """What to say if the note of the server's process is there, and cannot be read."""
+        if self._process_file.exists() and not _read(self._process_file):
+            return f"{self._process_file} is damaged, so no running server is known"
+        return None
+
     def note(self, server: Running) -> None:
         identity = {"pid": server.process.pid, "started": server.process.create_time()}
-        self._process_file.write_text(json.dumps({**identity, "port": server.port}))
+        write_file(self._process_file, json.dumps({**identity, "port": server.port}))
 
     def join(self) -> None:
         """Keep the server up for as long as this process lives."""
@@ -93,6 +100,8 @@ class ServerFiles:
 
 
 def _read(file: Path) -> dict[str, Json]:
-    """Empty for a file that is missing, or that a crash left half written."""
-    found = json_or_text(file.read_text()) if file.exists() else None
-    return found if isinstance(found, dict) else {}
+    """Empty for a file that is missing or damaged, as a crash may leave it."""
+    found = json_or_text(file.read_text(errors="replace")) if file.exists() else None
+    if not (isinstance(found, dict) and {"pid", "started"} <= found.keys()):
+        return {}
+    return found if all(type(each) in (int, float) for each in found.values()) else {}

@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 import psutil
 
 from squadron_gen.errors import UserError
+from squadron_gen.server.database import check_database
 from squadron_gen.server.files import Running, ServerFiles
 
 IDLE_SECONDS = 30 * 60
@@ -30,6 +31,7 @@ def ensure_server(
         files.join()
         if server := files.running():
             return server
+        check_database(files.folder, every_page=True)
         on_start()
         return _start(files, idle)
 

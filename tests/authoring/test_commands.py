@@ -161,6 +161,14 @@ assert "prefect" not in sys.modules
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
+def test_dev_takes_a_folder_and_shows_each_start(project):
+    project.write("name: m\nsteps: [{id: a, run: echo 1}]")
+    (project / "sub").mkdir()
+    dev = project.start("dev", "main.yaml", "--cwd", "sub", "-v")
+    eventually(lambda: "Watching" in dev.stderr or dev.code is not None)
+    assert "→ a run" in dev.stderr and dev.code is None
+
+
 def test_dev_follows_a_sub_pipeline_through_errors(project):
     project.write(
         "name: m\nargs: {x: {required: true}}\nsteps: [{id: k, pipeline: sub/kid.yaml}]"

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from squadron_gen.errors import UserError, suggest
+from squadron_gen.files import read_file
 from squadron_gen.folders import state_dir
 from squadron_gen.runtime.records.journal import Journal
 from squadron_gen.runtime.records.launch import Launch
@@ -20,7 +21,7 @@ class FolderStore:
 
     def read(self, prefix: str) -> dict[str, Stored]:
         return {
-            path.name: Stored(path.read_text(encoding="utf-8"), path.stat().st_mtime)
+            path.name: Stored(read_file(path), path.stat().st_mtime)
             for path in self._folder.glob(f"{prefix or 'sq-'}*")
         }
 

@@ -39,7 +39,8 @@ class Claims:
     def others(self) -> list[Claim]:
         found = []
         for path in sorted(self._folder.glob("*.json")):
-            with suppress(FileNotFoundError):
+            # One that is damaged says nothing, and its run checks its own branch.
+            with suppress(FileNotFoundError, ValueError):
                 stored = json.loads(path.read_bytes())
                 process = stored["process"] and find_process(stored["process"])
                 # A run whose own command started this one is waiting for it.

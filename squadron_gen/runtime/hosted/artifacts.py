@@ -14,6 +14,7 @@ from squadron_gen.lifecycle.records import Review
 from squadron_gen.runtime.gates.forms import fenced
 from squadron_gen.runtime.outcome import Outcome, Row, rejection_note
 from squadron_gen.runtime.reporting import log, storable
+from squadron_gen.runtime.result import Result
 
 _MOST_ROWS = 500
 _CELL_CHARACTERS = 200
@@ -34,7 +35,7 @@ def publish(client: SyncPrefectClient, run: UUID, key: str, markdown: str) -> No
 
 def summary(outcome: Outcome, rows: Mapping[str, Row]) -> str:
     steps = [
-        [address, str(row.result.status), *_spend(row.result.usage)]
+        [address, _status(row.result), *_spend(row.result.usage)]
         for address, row in rows.items()
         if row.result.status
     ]
@@ -67,6 +68,12 @@ def review(address: str, found: Review, *, in_full: bool) -> str:
         # One block, which is cut to size as a whole and so is always closed.
         parts.append(fenced("\n\n".join([found.summary, *findings]).strip()))
     return "\n\n".join(parts)
+
+
+def _status(result: Result) -> str:
+    return (
+        f"{result.status}: {result.verdict}" if result.verdict else str(result.status)
+    )
 
 
 def _spend(usage: Usage, *, always: bool = False) -> list[str]:

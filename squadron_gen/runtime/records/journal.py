@@ -52,7 +52,12 @@ class Journal:
                 self._keep(key, self._decode(stored.value, found))
 
     def _decode(self, text: str, found: dict[str, Stored]) -> Record:
-        record: Record = json.loads(text)
+        try:
+            record: Record = json.loads(text)
+        except ValueError as error:
+            raise UserError(
+                f"a record of this run's journal is damaged: {error}"
+            ) from None
         if record["format"] > FORMAT:
             raise UserError(
                 "a newer release of squadron wrote this run; upgrade to open it"
