@@ -11,6 +11,7 @@ from typing import Concatenate, Literal, ParamSpec, Self, Unpack
 
 from prefect import Task
 
+from squadron_gen.errors import UserError
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.containers import children
@@ -20,12 +21,13 @@ from squadron_gen.runtime.containers.loops import run_loop
 from squadron_gen.runtime.containers.parallel import Merge, run_parallel
 from squadron_gen.runtime.gates.answers import Field, Gate
 from squadron_gen.runtime.gates.reaching import pass_gate
+from squadron_gen.runtime.gates.rejections import standing_rejections
 from squadron_gen.runtime.hosted.hosting import Hosting, furnish, open_session
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
 from squadron_gen.runtime.masking import MASK
 from squadron_gen.runtime.notes import Notes
-from squadron_gen.runtime.outcome import Outcome
+from squadron_gen.runtime.outcome import Outcome, usage_by_step
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.restarts import OnExhaust, restart
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, Result
@@ -87,6 +89,11 @@ class Run(LifecycleRun):
             self._caller["env"] = session.env
         self.configure(**self._settings)
         session.events.run_begins()
+        try:
+            session.checkout.open(self._scope.place)
+        except (StepFailed, UserError) as error:
+            self.__exit__(type(error), error, error.__traceback__)
+            raise
         return self
 
     def __exit__(
@@ -101,6 +108,7 @@ class Run(LifecycleRun):
             if error and not isinstance(error, StepFailed | Waiting | Interrupted):
                 status = "failed" if isinstance(error, Exception) else "cancelled"
                 session.events.run_ends(status, str(error), duration)
+                session.checkout.close(status)
                 session.abandon(error)
                 return
             error = error or close_abandoned(scope)
@@ -115,7 +123,10 @@ class Run(LifecycleRun):
                 steps=scope.results,
                 waiting=error.gates if isinstance(error, Waiting) else (),
                 usage=session.link.ledger.total,
+                spent=usage_by_step(session.journal),
+                rejected=[r.to_json() for r in standing_rejections(session.journal)],
             )
+            session.checkout.close(session.outcome.status)
             try:
                 session.conclude(session.outcome)
             finally:
@@ -126,7 +137,7 @@ class Run(LifecycleRun):
     def outcome(self) -> Outcome:
         """What the run came to, once the `with` has ended."""
         assert self._scope.session.outcome, "the run has not ended"
-        return self._scope.session.outcome
+        return self._scope.session.flow_result(self._scope.session.outcome)
 
     def configure(self, **settings: Unpack[children.Settings]) -> None:
         """Apply a sub-pipeline's own top-level keys."""
@@ -197,6 +208,7 @@ class Run(LifecycleRun):
 
         def work(address: str) -> Result:
             result = Result(COMPLETED, plain(value))
+            scope.prior_work.add(address, result.output)
             if scope.is_new(address):
                 scope.session.show(step_id, result.output)
             return scope.announce(address, "transform", result)

@@ -52,3 +52,11 @@ def test_nothing_happens_if_the_last_pass_succeeds(offline):
     text = (FLAT % ", onExhaust: fail").replace("-e mended", "$(wc -l < log) = 3")
     run = offline(text)
     assert run.status == "completed" and not run.warnings
+
+
+def test_a_resume_after_fail_asks_the_last_passs_gate_again(offline):
+    own = '{step: work, when: "!$ask.approved", maxRestarts: 1, onExhaust: fail}'
+    run = offline(f"{WORK}- {{id: ask, gate: Good, restart: {own}}}\n{AFTER}")
+    assert run.answer(False).answer(False).status == "failed"
+    assert run.resume().prompts == ["Good"] and run.lines() == THRICE
+    assert run.answer().lines() == [*THRICE, "after"]

@@ -52,7 +52,12 @@ class Journal:
                 self._keep(key, self._decode(stored.value, found))
 
     def _decode(self, text: str, found: dict[str, Stored]) -> Record:
-        record: Record = json.loads(text)
+        try:
+            record: Record = json.loads(text)
+        except ValueError as error:
+            raise UserError(
+                f"a record of this run's journal is damaged: {error}"
+            ) from None
         if record["format"] > FORMAT:
             raise UserError(
                 "a newer release of squadron wrote this run; upgrade to open it"
@@ -110,6 +115,17 @@ class Journal:
         """The records of these kinds that are not voided, by key, oldest first."""
         keyed = ((self.key(r["kind"], r["address"]), r) for r in self.every(*kinds))
         return {key: record for key, record in keyed if self.records.get(key) is record}
+
+    def pairs(self, kind: str, other: str) -> list[tuple[Record, Record]]:
+        """Records of two kinds with the same address and generation, oldest first."""
+        records, prefix = dict(self.records), f"{_OURS}{kind}-"
+        found = [
+            (record, partner)
+            for key, record in records.items()
+            if key.startswith(prefix)
+            and (partner := records.get(f"{_OURS}{other}-{key.removeprefix(prefix)}"))
+        ]
+        return sorted(found, key=lambda pair: pair[0]["at"])
 
     def claim(self, kind: str, address: str | int, /, **fields: Json) -> bool:
         """Write a record. False if someone else's is there, which `get` then gives."""
