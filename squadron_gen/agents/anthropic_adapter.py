@@ -63,8 +63,7 @@ class _Messages(ModelApi):
         self._omitted = dict.fromkeys(private, anthropic.omit)
         usual = "never" if profile.base_url and not profile.cloud else "always"
         when = self.spec.structured_output or usual
-        if when == "always" or (when == "without-tools" and not self.tools):
-            self.schema = enforced_schema(request, ANTHROPIC)
+        self.schema = enforced_schema(request, ANTHROPIC, when)
         # Thinking counts against this, so anything below the limit could cut a reply.
         self._max_tokens = (
             request.max_output_tokens or self.spec.output_limit or _MAX_TOKENS

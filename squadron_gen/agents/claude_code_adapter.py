@@ -186,6 +186,7 @@ class _ClaudeCode(Launch):
         if result.get("is_error"):
             cause = text or "; ".join(result.get("errors") or [result["subtype"]])
             cut = result.get("api_error") == "unexpected_response"
+            cut |= "lost mid-response" in cause
             lead = wording.CUT if cut else "claude-code failed"
             message = f"{lead}: {wording.excerpt(cause)}"
             raise program_failure(message, result.get("api_error_status"))

@@ -9,8 +9,8 @@ from squadron_gen.agents.failures import ContextOverflow
 from squadron_gen.agents.pricing import Tokens
 from squadron_gen.values import Json, dig
 
-# More than in ordinary prose or code, so that an estimate errs on the low side.
-_CHARACTERS_PER_TOKEN = 5
+# Characters to a token. Ordinary prose and code lie between these.
+_FEWEST, _MOST = 3, 5
 _SECONDS = 10
 
 
@@ -25,11 +25,17 @@ async def loaded_window(client: openai.AsyncOpenAI, model: str | None) -> int | 
     return None
 
 
-def check_nothing_was_dropped(sent: list[Json], used: Tokens, window: int) -> None:
-    least = sum(len(as_prose(each)) for each in sent) // _CHARACTERS_PER_TOKEN
-    if max(least, used.read + 1) >= window:
+def check_nothing_was_dropped(
+    sent: list[Json], used: Tokens, window: int, *, is_first: bool
+) -> None:
+    """An estimate, since Ollama counts only what it kept."""
+    # The first call went before the window was known, so no room had been made.
+    is_at_risk = is_first and len(sent) > 2
+    characters = sum(len(as_prose(each)) for each in sent)
+    estimate = characters // (_FEWEST if is_at_risk else _MOST)
+    if max(estimate, used.read + 1) >= window:
         raise ContextOverflow(
-            f"Ollama cut the conversation to fit its window of {window} tokens; "
+            f"Ollama cuts what does not fit its window of {window} tokens; "
             "start it with a larger OLLAMA_CONTEXT_LENGTH",
             window,
         )

@@ -40,11 +40,9 @@ class OpenAiApi(ModelApi):
         if not profile.cloud:
             self.headers["Authorization"] = f"Bearer {key or 'none'}"
         self.headers |= profile.default_headers
-        if spec.structured_output == "always":
-            self.schema = enforced_schema(request, OPENAI)
-        # Such a server would hold every reply to the schema, so no tool could be called.
-        elif spec.structured_output == "without-tools" and not self.tools:
-            self.schema = enforced_schema(request, GRAMMAR)
+        when = spec.structured_output or "never"
+        limits = GRAMMAR if when == "without-tools" else OPENAI
+        self.schema = enforced_schema(request, limits, when)
         self.effort = request.thinking and request.thinking.replace("off", "none")
 
     def question(self, note: str = "") -> Json:

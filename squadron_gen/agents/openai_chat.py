@@ -36,19 +36,22 @@ class ChatApi(OpenAiApi):
             async with stream:
                 async for chunk in stream:
                     bill.begun = True
+                    if isinstance(chunk, list):  # Gemini's form of an error.
+                        raise failures.stream_failure(chunk)
                     data: Json = chunk.to_dict(warnings=False)
                     draft.add(dig(data, "choices.0") or {})
                     if usage := data.get("usage"):
                         bill.tokens = _tokens(usage)
                         # OpenRouter says what it charged.
                         bill.reported_cost = usage.get("cost")
-        if self._may_be_ollama:
+        if is_first := self._may_be_ollama:
             # It knows a model's window only once the model is loaded.
             self._may_be_ollama = False
             self._ollama_window = await loaded_window(self.client, self.request.model)
         if window := self._ollama_window:
             self.window = min(self.window or window, window)
-            check_nothing_was_dropped(sent, bill.tokens or Tokens(), window)
+            used = bill.tokens or Tokens()
+            check_nothing_was_dropped(sent, used, window, is_first=is_first)
         return draft.finish()
 
     def _options(self, plain: bool) -> Json:

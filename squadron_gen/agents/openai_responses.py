@@ -128,13 +128,8 @@ def _said(items: list[Json]) -> Said:
         )
     # The API refuses reasoning that nothing follows.
     if messages or calls:
-        message[ITEMS] = [_unstored(item) for item in items]
+        message[ITEMS] = items
     return Said(message, text, calls)
-
-
-def _unstored(item: Json) -> Json:
-    """The server would look an id up, and has kept nothing to find."""
-    return {key: value for key, value in item.items() if key not in ("id", "status")}
 
 
 def _tokens(usage: Json) -> Tokens:

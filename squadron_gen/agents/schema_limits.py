@@ -6,6 +6,7 @@ from itertools import islice
 from math import inf
 
 from squadron_gen.agents.protocol import Request
+from squadron_gen.agents.tools import offered
 from squadron_gen.values import Json, dig
 
 _NOTES = {"title", "description", "$defs", "definitions"}
@@ -42,11 +43,18 @@ OPENAI = Limits(
 GRAMMAR = Limits(frozenset(_BASIC | _BOUNDS | {"default", "minLength", "maxLength"}))
 
 
-def enforced_schema(request: Request, limits: Limits) -> Json:
+def enforced_schema(request: Request, limits: Limits, when: str = "always") -> Json:
     """The schema for the provider to enforce, or None. The log says why not."""
     if (schema := request.reply_format or request.schema) is None:
         return None
-    if reason := beyond(schema, limits):
+    if when == "never":
+        reason: str | None = "this model is not known to have structured output"
+    elif when == "without-tools" and any(offered(request)):
+        # Such a server would hold every reply to the schema, so no tool could be called.
+        reason = "this model can enforce one only under `permissions: none`"
+    else:
+        reason = beyond(schema, limits)
+    if reason:
         request.log(f"The schema is only asked for, not enforced, since {reason}")
         return None
     return {key: value for key, value in schema.items() if key != "$schema"}

@@ -1,5 +1,6 @@
 """The exchange of model calls and tool calls that both SDK adapters run."""
 
+import os
 from concurrent.futures import wait
 from dataclasses import replace
 
@@ -17,10 +18,17 @@ from squadron_gen.agents.tools import Outcome, Workspace, use_tool
 from squadron_gen.values import Json
 
 _MOST_CALLS = 500
+_PROXIES = ("ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY")
 
 
 def converse(api: ModelApi) -> Reply:
     """Call the model, and its tools, until it answers."""
+    for name, value in api.request.env.items():
+        if name.upper() in _PROXIES and value != os.environ.get(name):
+            api.request.warn(
+                f"the model's calls do not use this step's {name}; "
+                "set it for the process that runs the pipeline"
+            )
     with start_blocking_portal() as portal:
         try:
             loop = _Loop(api, portal)

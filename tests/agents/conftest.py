@@ -1,14 +1,15 @@
 """A scratch home, a working directory, a scripted server, and agents that use them."""
 
+import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pytest
 
-from squadron_gen.agents import Allowance, Request, Usage
+from squadron_gen.agents import Allowance, Request, Turn, Usage
 from squadron_gen.agents.consult import consult
-from squadron_gen.agents.routing import route_spawn
+from squadron_gen.agents.routing import route_dispatch, route_spawn
 from tests.support.agent_programs import INSTALLED, MODEL, program_env
 from tests.support.model_server import ModelServer, call
 
@@ -27,6 +28,7 @@ _MODELS = {
 }
 
 collect_ignore = [] if INSTALLED else ["test_other_programs.py", "test_gateway.py"]
+collect_ignore += [] if "SQUADRON_TEST_MODEL" in os.environ else ["test_real_model.py"]
 
 
 def using(*adapters):
@@ -41,17 +43,21 @@ class Agent:
     name: str
     cwd: Path
     env: dict
+    model: str | None = None
     spent: list = field(default_factory=list)
     logged: list = field(default_factory=list)
+    warned: list = field(default_factory=list)
 
     @property
     def usage(self):
         return sum(self.spent, Usage())
 
     def ask(self, prompt="Go", model=None, **options):
-        route = route_spawn(self.name, model or _MODELS[self.name], self.env, self.cwd)
+        model = model or self.model or _MODELS[self.name]
+        route = route_spawn(self.name, model, self.env, self.cwd)
         options = {"timeout": 150, "env": self.env, "cwd": self.cwd} | options
         sinks = {"spend": self.spent.append, "log": self.logged.append}
+        sinks["warn"] = self.warned.append
         return consult(route, Request(prompt=prompt, **sinks, **options))
 
     def budget(self, tokens):
@@ -116,3 +122,25 @@ def agent(request, server, home, work):
     if name in SDKS:
         return Agent(name, work, server.env() | {"PATH": os.defpath})
     return Agent(name, work, program_env(name, server, home))
+
+
+@pytest.fixture
+def sdk(server, work, settings):
+    """Gives the agent for any model, with profiles for the providers that have none."""
+    (settings / "providers.toml").write_text(
+        "".join(
+            f'[profiles.{name}]\nprovider = "openai"\nbase_url = "{server.url}/{name}/v1"\n'
+            for name in ("deepseek", "llama")
+        )
+    )
+
+    def agent_for(model):
+        env = server.env() | {"PATH": os.defpath}
+        return Agent(route_dispatch(model, env, work).adapter, work, env, model)
+
+    return agent_for
+
+
+def stored(turn):
+    """The turn as it comes back from a journal."""
+    return Turn(**json.loads(json.dumps(asdict(turn))))

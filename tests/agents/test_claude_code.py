@@ -18,6 +18,8 @@ def test_a_named_agent_is_used_even_later_in_a_conversation(agent, server, home)
     agent.ask(agent_id="critic", history=[agent.ask().turn], permissions="read-only")
     assert "Be the critic." in str(server.requests[-1].body)
     assert "Bash" not in server.requests[-1].tools
+    # The program first sends its old thinking, and drops it once that is refused.
+    assert server.take_refusals() == ["signed_thinking"]
 
 
 def test_an_unknown_agent_is_an_error(agent, server):

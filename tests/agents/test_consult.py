@@ -15,6 +15,7 @@ from squadron_gen.agents import (
 )
 from squadron_gen.agents.consult import consult
 from squadron_gen.agents.extraction import extract_json
+from squadron_gen.agents.reasoning import without_reasoning
 from squadron_gen.agents.routing import route_spawn
 from squadron_gen.agents.wording import excerpt
 from squadron_gen.errors import UserError
@@ -34,11 +35,43 @@ NUMBER = {"type": "number"}
         ('So {"a": NaN}', None),
         ("x" + '{"a":' * 5000, None),
         ("", None),
+        ('Results: [{"id": "a"}, {"id": "b"}]', [{"id": "a"}, {"id": "b"}]),
+        ('Rows: [[{"id": 1}], []] in all', [[{"id": 1}], []]),
+        ('As [1] says, {"a": 1}', {"a": 1}),
+        ('Cut short: [{"id": "a"}, {"id":', None),
+        ("See [1] and [2]", None),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_json_is_found_in_a_reply(reply, output):
     assert extract_json(reply).value == (reply if output is None else output)
+
+
+def test_a_schema_picks_among_the_values_in_a_reply():
+    found = extract_json('Given {"a": 1}, it is [2, 3]', lambda v: isinstance(v, list))
+    assert found == ([2, 3], [{"a": 1}])
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ('<think>maybe {"ship": true}</think>{"ship": false}', '{"ship": false}'),
+        ("<thinking>PASS</thinking>\nFAIL", "FAIL"),
+        ("<thought>a</thought>One<think>b</think> two", "One two"),
+        ("<reasoning>PASS</reasoning>FAIL", "FAIL"),
+        ("It opened in the template. PASS?</think>FAIL", "FAIL"),
+        ('It is 5" long. PASS?</think>{"ship": false}', '{"ship": false}'),
+        ("A ``` fence. PASS?\n</think>\n```json\n{}\n```", "```json\n{}\n```"),
+        ("<think>PASS, and it never stops", ""),
+        ('{"tags": "<think>a</think>"}', None),
+        ("Strip `<think>` and `</think>` first", None),
+        ("```\n<think>a</think>\n```", None),
+        ("The <think> tag is never closed", None),
+    ],
+    ids=range(12),
+)
+def test_reasoning_is_taken_out_unless_it_is_quoted(reply, answer):
+    assert without_reasoning(reply) == (reply if answer is None else answer)
 
 
 @using("openai")

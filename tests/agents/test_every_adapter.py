@@ -3,12 +3,12 @@
 import base64
 import json
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 
 from squadron_gen.agents import AgentError, Allowance, Attachment, OutOfBudget, Turn
-from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, using
+from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, stored, using
 from tests.support.model_server import Fail, Say, call
 
 PIXEL = (
@@ -24,11 +24,6 @@ RISK = {
 
 def but(*names):
     return [name for name in ADAPTERS if name not in names]
-
-
-def stored(turn):
-    """The turn as it comes back from a journal."""
-    return Turn(**json.loads(json.dumps(asdict(turn))))
 
 
 @using(*ADAPTERS)

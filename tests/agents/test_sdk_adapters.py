@@ -271,3 +271,59 @@ def test_it_can_be_called_inside_an_event_loop(agent, server):
 
     server.queue("Done")
     assert asyncio.run(ask()) == "Done"
+
+
+@using(*SDKS)
+def test_a_proxy_that_cannot_be_used_is_named(agent, server, monkeypatch):
+    server.queue("Done")
+    agent.ask(env=agent.env | {"https_proxy": server.url})
+    assert "do not use this step's https_proxy" in agent.warned[0]
+    monkeypatch.setenv("ALL_PROXY", server.url.replace("http", "socks4"))
+    with pytest.raises(AgentError, match="ALL_PROXY must start with"):
+        agent.ask()
+
+
+@using("openai")
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        (b"a\r\nb\r\nc\r\n", "a\nb", "x\ny\nz", b"x\r\ny\r\nz\r\nc\r\n"),
+        (b"a\r\nb\r\n", "b", "x\ny", b"a\r\nx\r\ny\r\n"),
+        (b"a\r\nb\r\n", "a\r\nb", "x\ny", b"x\r\ny\r\n"),
+        (b"a\r\nb\r\n", "\nb", "\nx", b"a\r\nx\r\n"),
+        (b"a\r\nb\nc\n", "b\nc", "x\ny", b"a\r\nx\ny\n"),
+        (b"a\nb\n", "a\n", "a\r\n", b"a\r\nb\n"),
+        (b"\xef\xbb\xbfa\r\nb", "a\nb", "é\nb", "\ufeffé\r\nb".encode()),
+        (b"caf\xe9 a\n", "a\n", "é\n", b"caf\xe9 a\n"),
+    ],
+    ids=range(8),
+)
+def test_an_edit_keeps_line_ends_and_encoding(agent, server, before, old, new, after):
+    (path := agent.cwd / "a").write_bytes(before)
+    text = told(agent, server, call("edit", path="a", old=old, new=new))
+    assert path.read_bytes() == after
+    assert ("is not UTF-8" in text) == (before == after)
+
+
+@using("openai")
+def test_a_rewritten_file_keeps_its_line_ends(agent, server):
+    (path := agent.cwd / "a").write_bytes(b"a\r\nb\r\n")
+    told(agent, server, call("write", path="a", content="x\ny\n"))
+    assert path.read_bytes() == b"x\r\ny\r\n"
+
+
+@using("openai")
+def test_a_search_shows_every_text_file_and_names_the_others(agent, server):
+    (agent.cwd / "latin").write_bytes(b"caf\xe9 total\n")
+    (agent.cwd / "windows").write_bytes(b"the total\r\n")
+    (agent.cwd / "plain").write_text("café total\n")
+    (agent.cwd / "binary").write_bytes(b"\0 total\n")
+    text = told(agent, server, call("search", pattern="total$"))
+    for line in (
+        "latin:1:caf\ufffd total",
+        "windows:1:the total",
+        "plain:1:café total",
+    ):
+        assert text.count(line) == 1
+    assert text.count("binary file matches") == 1
+    assert "not UTF-8" in told(agent, server, call("read", path="latin"))

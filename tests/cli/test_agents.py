@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.agent_programs import program_env
+from tests.support.doubles import SocksProxy
 from tests.support.model_server import Fail, ModelServer, call
 from tests.support.project import eventually
 
@@ -198,3 +199,34 @@ def test_a_step_with_its_own_folder_keeps_the_projects_default_model(project, mo
     )
     (row,) = project.sq("run", "main.yaml", "--explain", "--json").json
     assert row["alias"] == "haiku"
+
+
+def test_a_socks_proxy_carries_the_models_calls(project, model):
+    model.queue("one", "two")
+    project.write("""
+        name: main
+        steps:
+          - dispatch: {prompt: Go, model: haiku}
+          - dispatch: {prompt: Go, model: gpt54}
+    """)
+    with SocksProxy() as proxy:
+        env = {"ALL_PROXY": f"socks5://{proxy.address}"}
+        assert project.sq("run", "main.yaml", env=env).json["output"] == "two"
+    assert proxy.ports == [int(model.url.rpartition(":")[2])] * 2
+
+
+def test_doctor_names_what_each_cloud_lacks(project):
+    report = project.sq("doctor", env={"CLOUD_ML_REGION": "global"}).stdout
+    lacking = {line.partition(":")[0] for line in report.splitlines()}
+    assert "✓ the setting CLOUD_ML_REGION" in report
+    assert lacking >= {
+        "✗ the setting AWS_REGION",
+        "✗ a login to AWS",
+        "✗ the setting ANTHROPIC_VERTEX_PROJECT_ID",
+        "✗ a login to Google",
+        "✗ the setting ANTHROPIC_FOUNDRY_RESOURCE",
+        "✗ the key ANTHROPIC_FOUNDRY_API_KEY",
+        "✗ the setting AZURE_OPENAI_ENDPOINT",
+        "✗ the setting OPENAI_API_VERSION",
+        "✗ the key AZURE_OPENAI_API_KEY",
+    }

@@ -125,3 +125,9 @@ def test_values_that_differ_are_warned_of(offline, model, warned, reply, differ)
         'ask: the reply holds 2 JSON values that differ, and the output is {"n":1}'
     )
     assert [warning in each for each in warned] == [True] * differ
+
+
+def test_a_verdict_in_the_reasoning_does_not_count(offline, model):
+    model.queue(f"<think>{PASSED}</think>{PASSED.replace('PASS', 'FAIL')}")
+    run = offline(one_step("review"), files=REVIEWED)
+    assert run.json["steps"]["ask"]["verdict"] == "FAIL"

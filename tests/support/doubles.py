@@ -1,4 +1,4 @@
-"""Loopback stand-ins for what is outside: Cloud's front door, a webhook, a git host."""
+"""Loopback stand-ins for what is outside: Cloud's front door, a git host, a proxy."""
 
 import base64
 import os
@@ -161,3 +161,26 @@ def _pipe(source, target):
         while data := source.recv(65536):
             target.sendall(data)
         target.shutdown(socket.SHUT_WR)
+
+
+class SocksProxy(_Double):
+    """A SOCKS5 proxy that reaches only 127.0.0.1, and notes each port."""
+
+    def __init__(self):
+        self.ports = []
+
+    def __enter__(self):
+        super().__enter__()
+        self._http.RequestHandlerClass = self._relay
+        return self
+
+    def _relay(self, client, *_):
+        client.recv(257)
+        client.sendall(b"\x05\x00")
+        request = client.recv(262)
+        assert request[3:8] == b"\x01" + socket.inet_aton("127.0.0.1")
+        self.ports.append(port := int.from_bytes(request[8:]))
+        with socket.create_connection(("127.0.0.1", port)) as server:
+            client.sendall(b"\x05\x00\x00" + request[3:])
+            threading.Thread(target=_pipe, args=(client, server), daemon=True).start()
+            _pipe(server, client)
