@@ -98,6 +98,10 @@ def inherit(journal: Journal, records: list[Record]) -> None:
                 **record,
                 "result": {k: v for k, v in result.items() if k != "usage"},
             }
-        # The fork takes the checkout as it finds it.
-        fields = {key: value for key, value in record.items() if key != "checkout"}
+        # The fork takes the checkout as it finds it, and has a graph of its own.
+        fields = {
+            key: value
+            for key, value in record.items()
+            if key not in ("checkout", "task_run")
+        }
         journal.put(record["kind"], record["address"], **fields)

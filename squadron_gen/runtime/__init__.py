@@ -12,14 +12,15 @@ from squadron_gen.runtime.gates.answers import Field
 from squadron_gen.runtime.hosted.hosting import Hosting
 from squadron_gen.runtime.hosted.pinning import check_out_pinned_commit
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
-from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.result import NOT_RUN, Result
 from squadron_gen.runtime.retries import Retry, retry_on
 from squadron_gen.runtime.run import Run
 from squadron_gen.runtime.step import Step
-from squadron_gen.values import ABSENT, Json, dig
+from squadron_gen.values import ABSENT, Json, as_text, dig
 
 __all__ = [
     "ABSENT",
+    "NOT_RUN",
     "Attachment",
     "Budget",
     "Field",
@@ -34,6 +35,7 @@ __all__ = [
     "Run",
     "Step",
     "Verdict",
+    "as_text",
     "check_out_pinned_commit",
     "choice",
     "deferred",

@@ -28,6 +28,12 @@ def without_counts(address: str) -> str:
     return _COUNTS.sub("", address)
 
 
+def counts(address: str) -> tuple[int, int]:
+    """How many times its step has run, and the attempt of the nearest retried container."""
+    count, attempts = re.search(r"#(\d+)\Z", address), re.findall(r"@(\d+)", address)
+    return int(count[1]) if count else 1, int(attempts[-1]) if attempts else 1
+
+
 def aside(address: str, label: str) -> str:
     """For a record about a step, or with no address about the run."""
     return f"{address}!{label}"

@@ -36,6 +36,7 @@ class LeafCall:
     def __init__(
         self,
         scope: Scope,
+        name: str,
         task: Leaf,
         arguments: Mapping[str, Json],
         *,
@@ -44,13 +45,13 @@ class LeafCall:
         self.scope = scope
         self.session = scope.session
         self.journal = scope.session.journal
-        self.task = task
+        self.name, self.task = name, task
         self.arguments = arguments
         self.ask_before_rerun = ask_before_rerun
         probe = Bench("", scope.place, self.session.link, notes=scope.thread.notes)
         self.action: Action = action_of(task.fn, probe, arguments)
-        # The task of one of a step's several actions is named after both.
-        self.step_id: str = task.name.removesuffix(f" {self.action.kind}")
+        # One of a step's several actions is named after both.
+        self.step_id: str = name.removesuffix(f" {self.action.kind}")
         turns = scope.thread.conversation if self.action.kind in _CONVERSING else ()
         said = [[turn.prompt, turn.reply] for turn in turns]
         self.digest = fingerprint(
@@ -58,6 +59,7 @@ class LeafCall:
         )
 
     def __call__(self, address: str) -> Result:
+        self.session.name_task_run(self.scope.task_run(address), self.task)
         record = self.session.backlog.meet("step", address)
         if record and record["fingerprint"] != self.digest:
             why = "has changed since it ran"
@@ -93,10 +95,11 @@ class LeafCall:
         record = self.journal.put(
             "step",
             address,
-            id=self.task.name,
+            id=self.name,
             type=self.action.kind,
             fingerprint=self.digest,
             result=result_to_json(result),
+            task_run=next(iter(self.session.task_runs.get(address, ())), None),
             **self.session.checkout.for_record(),
         )
         self.session.reporter.finished(address, self.action.kind, result)
@@ -164,8 +167,8 @@ class LeafCall:
         error: str = holds[-1]["error"]
         question = Gate(
             address=addresses.aside(address, f"hold-{len(holds)}"),
-            id=self.task.name,
-            prompt=f'{error}\nApprove to run "{self.task.name}" again; reject to fail it.',
+            id=self.name,
+            prompt=f'{error}\nApprove to run "{self.name}" again; reject to fail it.',
         )
         return None if await_decision(self.scope, question)["approved"] else error
 
@@ -197,12 +200,12 @@ class LeafCall:
             stop["start"] != starts for stop in self._asides("spend", address)
         ):
             prompt = (
-                f'"{self.task.name}" was cut off and may have done part or all of its work.'
+                f'"{self.name}" was cut off and may have done part or all of its work.'
                 " Approve to run it again; reject to go on without it."
             )
             question = Gate(
                 address=addresses.aside(address, str(starts)),
-                id=self.task.name,
+                id=self.name,
                 prompt=prompt,
             )
             if not await_decision(self.scope, question)["approved"]:
@@ -224,7 +227,7 @@ class LeafCall:
                 f" Approve to allow another {ledger.budget}."
             )
             address = addresses.aside("", f"budget-{grants + 1}")
-            question = Gate(address=address, id=self.task.name, prompt=prompt)
+            question = Gate(address=address, id=self.name, prompt=prompt)
             if not await_decision(self.scope, question)["approved"]:
                 return False
             # Counted from here, or an overshoot could use it up before it began.

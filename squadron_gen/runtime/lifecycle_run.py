@@ -1,41 +1,102 @@
 """The methods of a flow's `Run` that Squadron's steps compile to."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Self, Unpack
+from typing import NoReturn, Self, Unpack, overload
 
 from squadron_gen.choices import check_choice
 from squadron_gen.errors import UserError
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.runtime.blocks import LeaveBlock, Opener, as_function, in_place
 from squadron_gen.runtime.containers.attempts import Attempt, Options, contain
 from squadron_gen.runtime.containers.branches import Body
 from squadron_gen.runtime.containers.each import Each, OnItemFailure
 from squadron_gen.runtime.containers.fan_out import run_fan_out
-from squadron_gen.runtime.containers.groups import run_group
+from squadron_gen.runtime.containers.groups import group
 from squadron_gen.runtime.containers.isolation import Isolate
 from squadron_gen.runtime.containers.rounds import Rounds
 from squadron_gen.runtime.gates.checkpoints import checkpoint
+from squadron_gen.runtime.reading import hand_out, reading_in
 from squadron_gen.runtime.repository import mark_repository
-from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.result import NOT_RUN, Result
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import StepFailed
 from squadron_gen.values import Json
 
 
 class LifecycleRun:
-    _scope: Scope
-    # Only the body of `repeat` has it.
-    _rounds: Rounds
+    _open_scope: Scope | None
+    # In the Run of a `with` block: the container's result, once the block has ended.
+    result: Result = NOT_RUN
 
-    def _inner(self, scope: Scope) -> Self:
+    @property
+    def _scope(self) -> Scope:
+        if self._open_scope is None:
+            # A `with` cannot pass over its body, so the body's first call leaves it.
+            raise LeaveBlock
+        return self._open_scope
+
+    @property
+    def _rounds(self) -> Rounds:
+        if not (rounds := self._scope.rounds):
+            raise TypeError("only the body of `repeat` has rounds")
+        return rounds
+
+    def _inner(self, scope: Scope | None) -> Self:
         """The Run that a container hands to its body."""
         run = type(self)()
-        run._scope = scope
+        run._open_scope = scope
         return run
 
-    def _body(self, function: Callable[..., None], *args: Json) -> Body:
-        return lambda scope: function(self._inner(scope), *args)
+    def _body(self, function: Callable[..., object], *args: Json) -> Body:
+        def body(scope: Scope) -> None:
+            with reading_in(scope):
+                function(self._inner(scope), *args)
+
+        return body
+
+    def _result(self, step_id: str) -> Result:
+        return hand_out(step_id, self._scope.own[step_id])
+
+    def _contain(
+        self,
+        step_id: str,
+        kind: str,
+        options: Options,
+        work: Callable[[Attempt], Result],
+    ) -> Result:
+        contain(self._scope, step_id, kind, options, work)
+        return self._result(step_id)
+
+    def _container(
+        self,
+        step_id: str,
+        kind: str,
+        options: Options,
+        opener: Opener,
+        body: Callable[[Self], object] | None,
+        then: Callable[[], None] = lambda: None,
+    ) -> AbstractContextManager[Self] | Result:
+        """A `with` block, or with a body the result of running that."""
+
+        @contextmanager
+        def block() -> Iterator[Self]:
+            with in_place(self._scope, step_id, kind, options, opener) as scope:
+                yield (inner := self._inner(scope))
+            inner.result = self._result(step_id)
+            then()
+
+        if not body:
+            return block()
+        as_function(self._scope, step_id, kind, options, opener, self._body(body))
+        then()
+        return self._result(step_id)
+
+    def leave(self) -> NoReturn:
+        """End this block here, as `return` would end a function."""
+        raise LeaveBlock
 
     @property
     def history(self) -> History:
@@ -70,38 +131,62 @@ class LifecycleRun:
         """Wait for a person, if the latest verdict calls for it. A no stops the run."""
         checkpoint(self._scope, step_id, when, reason)
 
+    @overload
+    def group(
+        self, step_id: str, *, ask_if_failed: bool = False, **options: Unpack[Options]
+    ) -> AbstractContextManager[Self]: ...
+
+    @overload
     def group(
         self,
         step_id: str,
-        actions: Callable[[Self], None],
+        actions: Callable[[Self], object],
         *,
         ask_if_failed: bool = False,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Result: ...
+
+    def group(
+        self,
+        step_id: str,
+        actions: Callable[[Self], object] | None = None,
+        *,
+        ask_if_failed: bool = False,
+        **options: Unpack[Options],
+    ) -> AbstractContextManager[Self] | Result:
         """Run several actions as one step.
 
         `ask_if_failed` is for one whose checkpoint a tolerated failure would skip.
         """
 
-        def work(attempt: Attempt) -> Result:
-            return run_group(attempt, self._body(actions))
+        def ask() -> None:
+            if ask_if_failed and (error := self._scope.own[step_id].error):
+                checkpoint(
+                    self._scope, step_id, "always", f'"{step_id}" failed: {error}'
+                )
 
-        contain(self._scope, step_id, "group", options, work)
-        if ask_if_failed and (error := self._scope.own[step_id].error):
-            checkpoint(self._scope, step_id, "always", f'"{step_id}" failed: {error}')
+        return self._container(step_id, "group", options, group, actions, ask)
+
+    @overload
+    def repeat(
+        self, step_id: str, **options: Unpack[Options]
+    ) -> AbstractContextManager[Self]: ...
+
+    @overload
+    def repeat(
+        self, step_id: str, body: Callable[[Self], object], **options: Unpack[Options]
+    ) -> Result: ...
 
     def repeat(
-        self, step_id: str, body: Callable[[Self], None], **options: Unpack[Options]
-    ) -> None:
-        """Run a function that loops over `rounds`."""
-
-        def work(attempt: Attempt) -> Result:
-            rounds = Rounds(attempt)
-            run = self._inner(rounds.scope)
-            run._rounds = rounds
-            return rounds.run(lambda _: body(run))
-
-        contain(self._scope, step_id, "repeat", options, work)
+        self,
+        step_id: str,
+        body: Callable[[Self], object] | None = None,
+        **options: Unpack[Options],
+    ) -> AbstractContextManager[Self] | Result:
+        """Squadron's `loop`. Its body loops over `rounds`."""
+        return self._container(
+            step_id, "repeat", options, lambda at: Rounds(at).running(), body
+        )
 
     def rounds(
         self,
@@ -146,14 +231,14 @@ class LifecycleRun:
         self,
         step_id: str,
         items: Json,
-        turn: Callable[[Self, Json, int], None],
+        turn: Callable[[Self, Json, int], object],
         *,
         on_item_failure: OnItemFailure = "stop",
         set_aside: bool = False,
         max_concurrent: int = 1,
         isolate: Isolate = None,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Result:
         """Run `turn` for each item whose dependencies are done, and report on them.
 
         With `set_aside`, the changes of an item that fails move to a git branch.
@@ -170,22 +255,22 @@ class LifecycleRun:
             )
             return each.run(partial(self._body, turn))
 
-        contain(self._scope, step_id, "loop", options, work)
+        return self._contain(step_id, "loop", options, work)
 
     def fan_out(
         self,
         step_id: str,
         models: Json,
-        branch: Callable[[Self, str, int], None],
+        branch: Callable[[Self, str, int], object],
         *,
         fan_in: str = "collect",
         isolate: Isolate = None,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Result:
         """Run `branch` with each model at once, and reduce the results."""
 
         def work(attempt: Attempt) -> Result:
             body = partial(self._body, branch)
             return run_fan_out(attempt, models, body, fan_in, isolate)
 
-        contain(self._scope, step_id, "fan_out", options, work)
+        return self._contain(step_id, "fan_out", options, work)

@@ -100,6 +100,14 @@ class Result:
         return ABSENT if self.status is ABSENT else self.is_approval
 
     @property
+    def completed(self) -> bool:
+        return self.status == COMPLETED
+
+    @property
+    def failed(self) -> bool:
+        return self.status == FAILED
+
+    @property
     def skipped(self) -> bool | Absent:
         return ABSENT if self.status is ABSENT else self.status == SKIPPED
 
@@ -124,6 +132,10 @@ class Result:
             advice = f"; {schema_advice(path)}" if self.lacks_schema else ""
             self.warn(f'has no field "{path}"{advice}')
         return value
+
+
+# The result of a step that has not been reached.
+NOT_RUN = Result()
 
 
 def result_to_json(result: Result) -> dict[str, Json]:

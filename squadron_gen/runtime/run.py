@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from types import TracebackType
-from typing import Concatenate, Literal, ParamSpec, Self, Unpack
+from typing import Any, Concatenate, Literal, ParamSpec, Self, Unpack, overload
 
 from prefect import Task
 
@@ -15,10 +15,11 @@ from squadron_gen.errors import UserError
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.containers import children
-from squadron_gen.runtime.containers.attempts import Attempt, OnError, Options, contain
+from squadron_gen.runtime.containers.arms import choosing_an_arm
+from squadron_gen.runtime.containers.attempts import Attempt, OnError, Options
 from squadron_gen.runtime.containers.isolation import Isolate, close_abandoned
 from squadron_gen.runtime.containers.loops import run_loop
-from squadron_gen.runtime.containers.parallel import Merge, run_parallel
+from squadron_gen.runtime.containers.parallel import ParallelOptions, run_parallel
 from squadron_gen.runtime.gates.answers import Field, Gate
 from squadron_gen.runtime.gates.reaching import pass_gate
 from squadron_gen.runtime.gates.rejections import standing_rejections
@@ -29,9 +30,11 @@ from squadron_gen.runtime.masking import MASK
 from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.outcome import Outcome, usage_by_step
 from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.reading import hand_out, reading_in
 from squadron_gen.runtime.restarts import OnExhaust, restart
-from squadron_gen.runtime.result import COMPLETED, SKIPPED, Result
+from squadron_gen.runtime.result import COMPLETED, NOT_RUN, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.step import Step
 from squadron_gen.values import ABSENT, Json, as_shown, plain
@@ -46,8 +49,6 @@ class Run(LifecycleRun):
     A step that the journal has is replayed, not run. A failed step raises, and so does
     a gate with no answer; leaving the `with` turns either into the flow run's state.
     """
-
-    _scope: Scope
 
     def __init__(
         self,
@@ -69,7 +70,8 @@ class Run(LifecycleRun):
         session.link.ledger.budget = self._budget
         place = Place(launch.cwd, model_override=launch.model, masked=self._masked)
         place = furnish(place, self._hosting, session.journal)
-        self._scope = Scope(session, "", place)
+        self._open_scope = Scope(session, "", place)
+        self._stack.enter_context(reading_in(self._scope))
         self._scope.thread.notes = Notes(
             pipeline=launch.pipeline,
             run_id=session.run_id,
@@ -145,15 +147,16 @@ class Run(LifecycleRun):
 
     # Reading
 
+    def result_of(self, step: "Leaf | str", *, turn: int | None = None) -> Result:
+        """The latest result that can be seen from here, of a step inside a container.
+
+        The step is given by its task, or by the constant that holds its id.
+        """
+        name = step if isinstance(step, str) else step.name
+        return self[name if turn is None else f"{name}_{turn}"]
+
     def __getitem__(self, step_id: str) -> Result:
-        """The step's latest result that can be seen from here."""
-        scope = self._scope
-
-        def warn(fault: str) -> None:
-            if not scope.replaying:
-                scope.session.warn(f'the output of "{step_id}" {fault}')
-
-        return scope.find(step_id).for_reading(warn)
+        return hand_out(step_id, self._scope.find(step_id))
 
     def env(self, name: str) -> Json:
         """A variable, as it was when this run first read it outside a task."""
@@ -174,15 +177,28 @@ class Run(LifecycleRun):
 
     # Steps
 
+    @overload
     def step(
         self,
         task: Task[Concatenate[Step, P], Result],
         /,
         *args: P.args,
         **values: P.kwargs,
-    ) -> None:
-        """Run a task, unless the journal has its result."""
-        self.with_options().step(task, *args, **values)
+    ) -> Result: ...
+
+    @overload
+    def step(
+        self,
+        step_id: str,
+        task: Task[Concatenate[Step, P], Result],
+        /,
+        *args: P.args,
+        **values: P.kwargs,
+    ) -> Result: ...
+
+    def step(self, /, *given: Any, **values: Any) -> Result:
+        """Run a task, unless the journal has its result. Its name is the default id."""
+        return self.with_options().step(*given, **values)
 
     def with_options(
         self, *, on_error: OnError | None = None, rerun: Literal["auto", "ask"] = "auto"
@@ -190,7 +206,7 @@ class Run(LifecycleRun):
         """Options for one `step`, kept apart from its values."""
         return StepOptions(self._scope, on_error, rerun)
 
-    def skip(self, step_id: str) -> None:
+    def skip(self, step_id: str) -> Result:
         """Record a step whose condition is false."""
         scope = self._scope
         # If it is a container, its steps' results from an earlier round go too.
@@ -198,22 +214,22 @@ class Run(LifecycleRun):
         scope.step(
             step_id, "skip", lambda at: scope.announce(at, "skip", Result(SKIPPED))
         )
+        return self._result(step_id)
 
     def nothing(self) -> None:
         """The body of a branch's arm that has no steps."""
         self._scope.last = Result(COMPLETED)
 
-    def transform(self, step_id: str, value: Json) -> None:
+    def transform(self, step_id: str, value: Json) -> Result:
         scope = self._scope
 
         def work(address: str) -> Result:
             result = Result(COMPLETED, plain(value))
             scope.prior_work.add(address, result.output)
-            if scope.is_new(address):
-                scope.session.show(step_id, result.output)
             return scope.announce(address, "transform", result)
 
         scope.step(step_id, "transform", work)
+        return self._result(step_id)
 
     def approval(
         self,
@@ -230,13 +246,14 @@ class Run(LifecycleRun):
         timeout: float | None = None,
         on_reject: Literal["continue", "fail"] = "continue",
         on_error: OnError | None = None,
-    ) -> None:
+    ) -> Result:
         """Wait for a person. Only this branch waits; the others go on."""
         scope = self._scope
 
         def work(address: str) -> Result:
             if auto_approve:
                 result = Result(COMPLETED, {"approved": True}, is_approval=True)
+                scope.show(address, "Approved", ABSENT, is_new=scope.is_new(address))
                 return scope.announce(address, "gate", result)
             question = Gate(
                 address=address,
@@ -252,45 +269,55 @@ class Run(LifecycleRun):
             return pass_gate(scope, question, timeout, on_reject)
 
         scope.step(step_id, "gate", work, on_error)
+        return self._result(step_id)
 
     # Containers
+
+    @overload
+    def parallel(
+        self, step_id: str, **options: Unpack[ParallelOptions]
+    ) -> AbstractContextManager["Branches"]: ...
+
+    @overload
+    def parallel(
+        self,
+        step_id: str,
+        branches: Mapping[str, Callable[["Run"], object]],
+        **options: Unpack[ParallelOptions],
+    ) -> Result: ...
 
     def parallel(
         self,
         step_id: str,
-        branches: Mapping[str, Callable[["Run"], None]],
-        *,
-        max_concurrent: int | None = None,
-        fail_fast: bool = True,
-        merge: Merge = "object",
-        isolate: Isolate = None,
-        **options: Unpack[Options],
-    ) -> None:
+        branches: Mapping[str, Callable[["Run"], object]] | None = None,
+        **options: Unpack[ParallelOptions],
+    ) -> AbstractContextManager["Branches"] | Result:
+        """As a block, it gathers its branches, and runs them all as it ends."""
+        if branches is None:
+            return self._gathering(step_id, options)
         bodies = {name: self._body(function) for name, function in branches.items()}
+        return self._contain(
+            step_id, "parallel", options, partial(run_parallel, bodies, options)
+        )
 
-        def work(attempt: Attempt) -> Result:
-            return run_parallel(
-                attempt,
-                bodies,
-                max_concurrent,
-                merge,
-                fail_fast=fail_fast,
-                isolate=isolate,
-            )
-
-        contain(self._scope, step_id, "parallel", options, work)
+    @contextmanager
+    def _gathering(
+        self, step_id: str, options: ParallelOptions
+    ) -> Iterator["Branches"]:
+        yield (branches := Branches())
+        branches.result = self.parallel(step_id, branches.bodies, **options)
 
     def loop(
         self,
         step_id: str,
         over: Json,
-        turn: Callable[["Run", Json, int], None],
+        turn: Callable[["Run", Json, int], object],
         *,
         max_concurrent: int = 1,
         max_iterations: int = 1000,
         isolate: Isolate = None,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Result:
         body = partial(self._body, turn)
 
         def work(attempt: Attempt) -> Result:
@@ -298,25 +325,26 @@ class Run(LifecycleRun):
                 attempt, over, body, max_concurrent, max_iterations, isolate
             )
 
-        contain(self._scope, step_id, "loop", options, work)
+        return self._contain(step_id, "loop", options, work)
+
+    @overload
+    def branch(
+        self, step_id: str, **options: Unpack[Options]
+    ) -> AbstractContextManager[Self]: ...
+
+    @overload
+    def branch(
+        self, step_id: str, arms: Callable[[Self], object], **options: Unpack[Options]
+    ) -> Result: ...
 
     def branch(
-        self, step_id: str, arms: Callable[["Run"], None], **options: Unpack[Options]
-    ) -> None:
-        """Run a function that picks an arm. If it picks none, the step is skipped."""
-
-        def work(attempt: Attempt) -> Result:
-            scope = attempt.scope()
-            scope.thread = attempt.outer.thread
-            try:
-                arms(self._inner(scope))
-            finally:
-                attempt.outer.adopt(step_id, scope.results)
-            return (
-                Result(COMPLETED, scope.last.output) if scope.last else Result(SKIPPED)
-            )
-
-        contain(self._scope, step_id, "branch", options, work)
+        self,
+        step_id: str,
+        arms: Callable[[Self], object] | None = None,
+        **options: Unpack[Options],
+    ) -> AbstractContextManager[Self] | Result:
+        """Its body picks an arm. If it picks none, the step is skipped."""
+        return self._container(step_id, "branch", options, choosing_an_arm, arms)
 
     def pipeline(
         self,
@@ -324,7 +352,7 @@ class Run(LifecycleRun):
         child: Callable[..., None] | children.Unloaded,
         args: Mapping[str, Json] | None = None,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Result:
         """Run a sub-pipeline, which has step ids of its own."""
 
         def called(scope: Scope) -> Run:
@@ -335,7 +363,7 @@ class Run(LifecycleRun):
         def work(attempt: Attempt) -> Result:
             return children.run_child(attempt, child, args or {}, called)
 
-        contain(self._scope, step_id, "pipeline", options, work)
+        return self._contain(step_id, "pipeline", options, work)
 
     # Going back
 
@@ -353,20 +381,65 @@ class Run(LifecycleRun):
         return self._scope.thread.restarting == step_id
 
 
+class Branches:
+    """Those of a `parallel`, and its `result` once its block has ended."""
+
+    def __init__(self) -> None:
+        self.bodies: dict[str, Callable[[Run], object]] = {}
+        self.result = NOT_RUN
+
+    def step(
+        self,
+        branch: str,
+        task: Task[Concatenate[Step, P], Result],
+        /,
+        *args: P.args,
+        **values: P.kwargs,
+    ) -> None:
+        """Add a branch that is this one task."""
+        self.bodies[branch] = lambda run: run.step(task, *args, **values)
+
+    def branch(
+        self,
+        branch: str,
+        body: Callable[Concatenate[Run, P], object],
+        /,
+        *args: P.args,
+        **values: P.kwargs,
+    ) -> None:
+        self.bodies[branch] = lambda run: body(run, *args, **values)
+
+
 class StepOptions:
     def __init__(self, scope: Scope, on_error: OnError | None, rerun: str) -> None:
         self._scope, self._on_error, self._rerun = scope, on_error, rerun
 
+    @overload
     def step(
         self,
         task: Task[Concatenate[Step, P], Result],
         /,
         *args: P.args,
         **values: P.kwargs,
-    ) -> None:
-        if args:
-            raise TypeError("a step's values are given by name")
-        call = LeafCall(
-            self._scope, task, values, ask_before_rerun=self._rerun == "ask"
-        )
-        self._scope.step(task.name, call.action.kind, call, self._on_error)
+    ) -> Result: ...
+
+    @overload
+    def step(
+        self,
+        step_id: str,
+        task: Task[Concatenate[Step, P], Result],
+        /,
+        *args: P.args,
+        **values: P.kwargs,
+    ) -> Result: ...
+
+    def step(self, /, *given: Any, **values: Any) -> Result:
+        match given:
+            case (Task(name=step_id) as task,) | (str(step_id), Task() as task):
+                asks = self._rerun == "ask"
+                call = LeafCall(
+                    self._scope, step_id, task, values, ask_before_rerun=asks
+                )
+                self._scope.step(step_id, call.action.kind, call, self._on_error)
+                return hand_out(step_id, self._scope.own[step_id])
+        raise TypeError("a step's values are given by name")

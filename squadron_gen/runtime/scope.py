@@ -1,8 +1,10 @@
 """A list of steps as it runs: its addresses, its results and its error policy."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from squadron_gen.agents.protocol import Turn
 from squadron_gen.lifecycle.records import Action, History
@@ -13,9 +15,12 @@ from squadron_gen.runtime.notes import UNCOMMITTED, Notes
 from squadron_gen.runtime.outcome import Row
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, WAITING, Result
-from squadron_gen.runtime.session import Session
+from squadron_gen.runtime.session import Session, TaskRun
 from squadron_gen.runtime.signals import Interrupted, StepFailed, Stopped, Waiting
 from squadron_gen.values import ABSENT, Json
+
+if TYPE_CHECKING:
+    from squadron_gen.runtime.containers.rounds import Rounds
 
 
 @dataclass
@@ -52,6 +57,12 @@ class Thread:
         )
 
 
+@dataclass
+class Execution:
+    address: str
+    result: Result = field(default_factory=Result)
+
+
 class Scope:
     def __init__(
         self,
@@ -69,6 +80,10 @@ class Scope:
         )
         # Shared with the scope around it, unless it runs beside others.
         self.prior_work: PriorWork = outer.prior_work if outer else PriorWork()
+        # What tells its task runs from those of the other turns, such as " [about]".
+        self.label: str = outer.label if outer else ""
+        # Only the body of Squadron's `loop` has them.
+        self.rounds: Rounds | None = None
         self.on_error = "fail"
         self.warns_of_failures = False
         # The parameters that were given as null, as distinct from left out.
@@ -138,7 +153,15 @@ class Scope:
         work: Callable[[str], Result],
         on_error: str | None = None,
     ) -> None:
-        """Give a step its address, do its work, and keep the result."""
+        with self.running(step_id, kind, on_error) as execution:
+            do = self.pass_over if self.passes_over(step_id) else work
+            execution.result = do(execution.address)
+
+    @contextmanager
+    def running(
+        self, step_id: str, kind: str, on_error: str | None
+    ) -> Iterator[Execution]:
+        """Give a step its address, and keep its result or apply its error policy."""
         self._counts[step_id] += 1
         address = addresses.of_step(self.path, step_id, self._counts[step_id])
         self.admit(address)
@@ -147,9 +170,8 @@ class Scope:
         # Held from the start, so that rows stand in the order in which steps began.
         self.session.rows[address] = Row(step_id, kind, Result())
         try:
-            result = (
-                self._pass_over(address) if self.passes_over(step_id) else work(address)
-            )
+            yield (execution := Execution(address))
+            result = execution.result
         except Waiting as waiting:
             for fence in self.fence.outwards() if self.fence else ():
                 if not fence.record:
@@ -182,7 +204,7 @@ class Scope:
             self.session.rejections.check_passed(address)
         self._keep(step_id, kind, address, result)
 
-    def _pass_over(self, address: str) -> Result:
+    def pass_over(self, address: str) -> Result:
         return self.announce(address, "skip", Result(SKIPPED))
 
     def announce(self, address: str, kind: str, result: Result) -> Result:
@@ -190,12 +212,33 @@ class Scope:
         if self.is_new(address):
             self.session.reporter.finished(address, kind, result)
             self.session.events.works_out(address, kind, result)
+        if outcome := {"skip": "Skipped", "transform": "Completed"}.get(kind):
+            self.show(address, outcome, result.output, is_new=self.is_new(address))
         return result
+
+    def task_run(self, address: str) -> TaskRun:
+        """How the step at this address is to stand in Prefect's graph."""
+        count, attempt = addresses.counts(address)
+        number = self.thread.notes.iteration or (count if count > 1 else 0)
+        round = f" (round {number})" if number else ""
+        again = f" (attempt {attempt})" if attempt > 1 else ""
+        return TaskRun(address, self.label + round + again, self.prior_work.task_runs)
+
+    def show(self, address: str, outcome: str, value: Json, *, is_new: bool) -> None:
+        """Give a step that is no task its place in Prefect's graph."""
+        self.prior_work.task_runs = self.session.show(
+            self.task_run(address), outcome, value, is_new=is_new
+        )
+
+    def follow(self, address: str) -> None:
+        """What comes next has read the result at this address."""
+        self.prior_work.task_runs |= self.session.task_runs.get(address, frozenset())
 
     def _keep(self, step_id: str, kind: str, address: str, result: Result) -> None:
         result = replace(result, address=address, duration=result.duration or 0)
         self.results[step_id] = self.own[step_id] = self.last = result
         self.session.rows[address] = Row(step_id, kind, result)
+        self.session.task_runs[address] = self.prior_work.task_runs
         self.session.events.step_ends(address, result)
 
     def forget_inner(self) -> None:

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from prefect import Task
 
@@ -44,6 +44,15 @@ Leaf: TypeAlias = Task[Any, Result]
 CURRENT: ContextVar["Session | None"] = ContextVar("squadron_session", default=None)
 
 
+class TaskRun(NamedTuple):
+    """A step's place in Prefect's graph."""
+
+    address: str
+    # What follows the step's name, such as " (round 2)".
+    suffix: str
+    upstream: frozenset[str]
+
+
 class Session:
     """One pass through a flow, from the top."""
 
@@ -73,6 +82,8 @@ class Session:
         self.version: Version | None = None
         self.checkout = Checkout()
         self.rows: dict[str, Row] = {}
+        # By address, the ids of the Prefect task runs that each step ended with.
+        self.task_runs: dict[str, frozenset[str]] = {}
         self.events = Announcer(run_id, launch, journal, self.rows, self.mode)
         ledger = Ledger(usage_in(journal))
         self.link = Link(ledger, self.reporter, retries=self.events.retries)
@@ -148,8 +159,14 @@ class Session:
     def wait(self, seconds: float) -> None:
         """Let time pass between the attempts of a container."""
 
-    def show(self, step_id: str, value: Json) -> None:
-        """Make a step that is worked out in the flow visible beside the tasks."""
+    def show(
+        self, task_run: TaskRun, outcome: str, value: Json, *, is_new: bool
+    ) -> frozenset[str]:
+        """Make a step that is no task visible beside them. Returns what the next follows."""
+        return task_run.upstream
+
+    def name_task_run(self, task_run: TaskRun, task: Leaf) -> None:
+        """Called for each task, whether it will be replayed or carried out."""
 
     def stand_in_for(
         self, child: Callable[..., None], args: Mapping[str, Json]

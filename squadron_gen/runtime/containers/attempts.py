@@ -1,7 +1,8 @@
 """What all containers share: attempts, a timeout, and a record of how each ended."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal, TypedDict
 
@@ -15,6 +16,7 @@ from squadron_gen.runtime.result import FAILED, WAITING, Result
 from squadron_gen.runtime.retries import Retry
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import StepFailed, Stopped, Waiting
+from squadron_gen.values import ABSENT, Json, as_text
 
 OnError = Literal["fail", "skip", "continue"]
 
@@ -42,13 +44,21 @@ class Attempt:
         self.options = options
         record = outer.session.backlog.meet("container", address)
         self.fence = Fence(address, outer.fence, record, options.get("timeout"))
+        self.result = Result()
         self._scopes: list[Scope] = []
 
-    def scope(self, label: str | None = None) -> Scope:
+    def scope(self, label: str | None = None, item: Json = ABSENT) -> Scope:
+        """`item` is what the scope is for, if there are others with the same steps."""
         path = f"{self.address}/" + (
             "" if label is None else f"{addresses.segment(label)}/"
         )
         scope = Scope(self.outer.session, path, self._place(), self.fence, self.outer)
+        if item is not ABSENT:
+            # Outputs that are kept out of the journal are kept out of names too.
+            is_private = self.outer.session.journal.vault
+            scope.label += (
+                f" [{label if is_private and label else _item_name(item, label)}]"
+            )
         self._scopes.append(scope)
         return scope
 
@@ -77,6 +87,13 @@ class Attempt:
         )
 
 
+def _item_name(item: Json, position: str | None) -> str:
+    if isinstance(item, dict):
+        item = next((item[key] for key in ("name", "id", "index") if key in item), None)
+    text = as_text(item) if isinstance(item, str | int | float) else ""
+    return text if 0 < len(text) <= 60 and text.isprintable() else position or ""
+
+
 def contain(
     scope: Scope,
     step_id: str,
@@ -90,15 +107,12 @@ def contain(
     def work(address: str) -> Result:
         failures = 0
         while True:
-            attempt = Attempt(
-                scope, step_id, addresses.of_attempt(address, failures + 1), options
-            )
-            if not attempt.fence.record:
-                session.events.works_on(address)
-                if failures:
-                    session.events.retries(address, failures + 1)
             try:
-                return _attempt(attempt, kind, body)
+                with attempting(
+                    scope, step_id, kind, address, options, failures + 1
+                ) as attempt:
+                    attempt.result = body(attempt)
+                return attempt.result
             except StepFailed as failure:
                 failures += 1
                 if failure.result.stops_run or not retry.allows(
@@ -116,13 +130,28 @@ def contain(
     scope.step(step_id, kind, work, options.get("on_error"))
 
 
-def _attempt(attempt: Attempt, kind: str, body: Callable[[Attempt], Result]) -> Result:
-    session, fence, address = attempt.outer.session, attempt.fence, attempt.address
+@contextmanager
+def attempting(
+    scope: Scope,
+    step_id: str,
+    kind: str,
+    step_address: str,
+    options: Options,
+    number: int = 1,
+) -> Iterator[Attempt]:
+    """The body sets the attempt's result. Raises StepFailed if that is a failure."""
+    address = addresses.of_attempt(step_address, number)
+    attempt = Attempt(scope, step_id, address, options)
+    session, fence = scope.session, attempt.fence
     began, redo = time.time(), [address]
     if not fence.record:
+        session.events.works_on(step_address)
+        if number > 1:
+            session.events.retries(step_address, number)
         session.reporter.started(address, kind)
     try:
-        result = body(attempt)
+        yield attempt
+        result = attempt.result
     except StepFailed as failure:
         result = Result(
             FAILED,
@@ -167,4 +196,4 @@ def _attempt(attempt: Attempt, kind: str, body: Callable[[Attempt], Result]) -> 
         session.reporter.finished(address, kind, result)
     if result.status == FAILED:
         raise StepFailed(result, redo)
-    return result
+    attempt.result = result

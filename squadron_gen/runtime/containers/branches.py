@@ -28,6 +28,9 @@ def run_branches(
     endings = _run_all(attempt, branches, limit, fail_fast=fail_fast)
     for scope, _ in branches:
         attempt.outer.prior_work.join(scope.prior_work.since(before))
+    if branches:
+        ends = (scope.prior_work.task_runs for scope, _ in branches)
+        attempt.outer.prior_work.task_runs = frozenset().union(*ends)
     return endings
 
 

@@ -11,6 +11,7 @@ from squadron_gen.arguments import ANNOTATIONS, conform
 from squadron_gen.errors import UserError
 from squadron_gen.runtime.containers.attempts import Attempt, OnError, Options
 from squadron_gen.runtime.place import Environment
+from squadron_gen.runtime.reading import reading_in
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import StepFailed
@@ -85,12 +86,13 @@ def run_child(
         child, given = _load(attempt, child, given)
     if (output := session.stand_in_for(child, given)) is not ABSENT:
         return Result(COMPLETED, output)
-    scope = attempt.scope()
+    scope = attempt.scope(item=attempt.id)
     scope.outer = None
     scope.thread.notes = replace(scope.thread.notes, undeclared={})
     scope.nulls = [name for name, value in given.items() if value is None]
     configure(scope, {}, attempt.options)
-    child(make_run(scope), **_checked(attempt.id, child, given))
+    with reading_in(scope):
+        child(make_run(scope), **_checked(attempt.id, child, given))
     return Result(COMPLETED, scope.output)
 
 

@@ -52,7 +52,7 @@ class Each:
             except UserError as error:
                 raise StepFailed.because(f'"{attempt.id}": {error}') from None
         self._keys = [shorten(sources.key_of(item), 80) for item in items]
-        self._scopes = [attempt.scope(str(n)) for n in range(len(items))]
+        self._scopes = [attempt.scope(str(n), item) for n, item in enumerate(items)]
         self._outcomes: dict[int, tuple[str, str]] = {}
         self._isolation = Isolation(attempt, isolate)
         shares_checkout = set_aside and not (isolate or self._stops)

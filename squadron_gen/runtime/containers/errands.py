@@ -26,7 +26,7 @@ def errand(name: str) -> Callable[[Scope, Action], Json]:
     task = Task(_perform, name=name)
 
     def run(scope: Scope, action: Action) -> Json:
-        call = LeafCall(scope, task, {"action": action}, ask_before_rerun=False)
+        call = LeafCall(scope, name, task, {"action": action}, ask_before_rerun=False)
         scope.step(name, action.kind, call, "fail")
         output = scope.own[name].output
         return output if isinstance(output, dict) else {}

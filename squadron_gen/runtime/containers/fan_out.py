@@ -30,7 +30,7 @@ def run_fan_out(
         raise StepFailed.because(f'"{attempt.id}" has no models to fan out to')
     branches = []
     for index, model in enumerate(map(as_text, models)):
-        scope = attempt.scope(str(index))
+        scope = attempt.scope(str(index), model)
         scope.thread.notes = replace(scope.thread.notes, branch=f"{index}-{model}")
         branches.append((scope, branch(model, index)))
     isolation, scopes = Isolation(attempt, isolate), [scope for scope, _ in branches]

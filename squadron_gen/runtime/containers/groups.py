@@ -1,16 +1,20 @@
 """A step of several actions, such as a phase's work, review, checkpoint and commit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from squadron_gen.runtime.containers.attempts import Attempt
-from squadron_gen.runtime.containers.branches import Body
 from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.runtime.scope import Scope
 from squadron_gen.values import Json
 
 
-def run_group(attempt: Attempt, body: Body) -> Result:
+@contextmanager
+def group(attempt: Attempt) -> Iterator[Scope]:
     """Its output holds those of all its actions, and its verdict is their last."""
     scope = attempt.scope()
     scope.thread = attempt.outer.thread
-    body(scope)
+    yield scope
     results = list(scope.own.values())
     output: Json = {}
     for result in results:
@@ -18,4 +22,4 @@ def run_group(attempt: Attempt, body: Body) -> Result:
     if isinstance(results[0].output, str):
         output = results[0].output
     notes = next((result.notes for result in reversed(results) if result.verdict), {})
-    return Result(COMPLETED, output, model=results[0].model, notes=notes)
+    attempt.result = Result(COMPLETED, output, model=results[0].model, notes=notes)

@@ -27,14 +27,14 @@ def run_loop(
     try:
         if limit == 1:
             for index, item in enumerate(items):
-                scopes.append(scope := attempt.scope(str(index)))
+                scopes.append(scope := attempt.scope(str(index), item))
                 scope.admit(scope.path)
                 ((_, body),) = isolation.apart([(scope, turn(item, index))])
                 body(scope)
                 isolation.gather([scope], [str(index)], [None])
                 outer.results |= numbered(scope, index)
         else:
-            scopes += [attempt.scope(str(index)) for index in range(len(items))]
+            scopes += [attempt.scope(str(n), item) for n, item in enumerate(items)]
             turns = [(scope, turn(items[n], n)) for n, scope in enumerate(scopes)]
             endings = run_branches(
                 attempt, isolation.apart(turns), limit, fail_fast=True

@@ -3,24 +3,25 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.containers.attempts import Attempt, Options
 from squadron_gen.runtime.containers.branches import Body, run_branches, settle
 from squadron_gen.runtime.containers.isolation import Isolate, Isolation
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.values import ABSENT, plain
 
-Merge = Literal["object", "array", "first"]
+
+class ParallelOptions(Options, total=False):
+    max_concurrent: int | None
+    fail_fast: bool
+    merge: Literal["object", "array", "first"]
+    isolate: Isolate
 
 
 def run_parallel(
-    attempt: Attempt,
-    bodies: Mapping[str, Body],
-    limit: int | None,
-    merge: Merge,
-    *,
-    fail_fast: bool,
-    isolate: Isolate = None,
+    bodies: Mapping[str, Body], options: ParallelOptions, attempt: Attempt
 ) -> Result:
+    limit, isolate = options.get("max_concurrent"), options.get("isolate")
+    merge, fail_fast = options.get("merge", "object"), options.get("fail_fast", True)
     scopes = {name: attempt.scope(name) for name in bodies}
     for scope in scopes.values():
         scope.thread.restarts = attempt.outer.thread.restarts

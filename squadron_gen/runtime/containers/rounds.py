@@ -1,6 +1,7 @@
 """Squadron's `loop`: the rounds of one scope, and what they come to."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from squadron_gen.errors import UserError
@@ -8,7 +9,6 @@ from squadron_gen.lifecycle import verdicts
 from squadron_gen.lifecycle.verdicts import Verdict
 from squadron_gen.runtime.actions.chores import judged
 from squadron_gen.runtime.containers.attempts import Attempt
-from squadron_gen.runtime.containers.branches import Body
 from squadron_gen.runtime.result import (
     COMPLETED,
     FAILED,
@@ -16,13 +16,14 @@ from squadron_gen.runtime.result import (
     Result,
     result_from_json,
 )
+from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import StepFailed, Waiting
 
 
 class Rounds:
     def __init__(self, attempt: Attempt) -> None:
         self._attempt, self.scope = attempt, attempt.scope()
-        self.scope.thread = attempt.outer.thread
+        self.scope.thread, self.scope.rounds = attempt.outer.thread, self
         # A failed step ends neither its round nor the loop.
         self.scope.on_error, self.scope.warns_of_failures = "continue", True
         self._round = self._most = 0
@@ -121,13 +122,14 @@ class Rounds:
         results = reversed(self.scope.own.values())
         return next((result for result in results if result.verdict), Result())
 
-    def run(self, body: Body) -> Result:
+    @contextmanager
+    def running(self) -> Iterator[Scope]:
         scope, outer, step_id = self.scope, self._attempt.outer, self._attempt.id
         around = scope.thread.notes
         # An earlier go at this loop must not pass for this one.
         outer.adopt(step_id, {})
         try:
-            body(scope)
+            yield scope
         except Waiting as waiting:
             if waiting.gates:
                 scope.session.warn(
@@ -148,4 +150,6 @@ class Rounds:
             last = judged(history.last_verdict, history.last_review)
         accepted = {"accepted": True} if self._accepted else {}
         output = {**(last.output or {}), "rounds": self._round, **accepted}
-        return Result(self._status, output, notes={**last.notes, **accepted})
+        self._attempt.result = Result(
+            self._status, output, notes={**last.notes, **accepted}
+        )

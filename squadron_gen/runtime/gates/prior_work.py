@@ -17,6 +17,8 @@ class PriorWork:
     total: int = 0
     # When its newest record was written.
     latest: float = 0
+    # The ids of the Prefect task runs that whatever comes next follows, or has read.
+    task_runs: frozenset[str] = frozenset()
 
     def add(self, address: str, value: Json) -> None:
         self.total += int(fingerprint([address, value]), 16)
@@ -25,6 +27,8 @@ class PriorWork:
         # By its nonce: a step that is done again is new work, whatever it printed.
         self.add(record["address"], record["nonce"])
         self.latest = max(self.latest, record["at"])
+        if task_run := record.get("task_run"):
+            self.task_runs = frozenset([task_run])
 
     def join(self, branch: "PriorWork") -> None:
         self.total += branch.total

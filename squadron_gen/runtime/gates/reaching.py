@@ -11,6 +11,7 @@ from squadron_gen.runtime.records.journal import Record
 from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING, Result
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.signals import StepFailed, Waiting
+from squadron_gen.values import ABSENT
 
 
 def await_decision(
@@ -47,6 +48,8 @@ def await_decision(
     terms = replace(question, token=gate.token, deadline=gate.deadline)
     if not scope.was_left_waiting(address) and (decision := session.decision(terms)):
         session.events.gate_is_decided(gate, decision)
+        outcome = "Approved" if decision["approved"] else "Rejected"
+        scope.show(address, outcome, ABSENT, is_new=scope.is_new(address))
         if is_written:
             session.rejections.note(record, decision)
         if is_written and decision.get("input"):
@@ -56,6 +59,7 @@ def await_decision(
     if is_new:
         session.reporter.finished(address, "gate", result)
         session.events.gate_waits(gate)
+        scope.show(address, "Waiting", ABSENT, is_new=True)
     raise Waiting([gate], result)
 
 

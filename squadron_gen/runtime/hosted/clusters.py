@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from prefect.futures import PrefectFuture
+from prefect.client.schemas.objects import RunInput
+from prefect.context import FlowRunContext
+from prefect.futures import PrefectTaskRunFuture
+from prefect.utilities.callables import get_call_parameters
 
 from squadron_gen.errors import UserError
 from squadron_gen.runtime.result import Result
@@ -22,18 +25,26 @@ class Cluster:
 
     def __init__(self, stack: ExitStack) -> None:
         self._flow_thread = threading.current_thread()
+        context = FlowRunContext.get()
+        assert context
+        self._local = context.task_runner
         self._runner: Any = None
         if address := os.environ.get(ADDRESS):
             self._runner = _connect(address, stack)
 
     def submit(
-        self, task: Leaf, step: Step, values: Mapping[str, Json]
-    ) -> PrefectFuture[Result]:
-        if not self._runner or threading.current_thread() is self._flow_thread:
-            return task.submit(step, **values)
-        first = task.fn.__code__.co_varnames[0]
-        future: PrefectFuture[Result] = self._runner.submit(
-            task, {first: step, **values}
+        self,
+        task: Leaf,
+        step: Step,
+        values: Mapping[str, Json],
+        upstream: dict[str, set[RunInput]],
+    ) -> PrefectTaskRunFuture[Result]:
+        runner = self._runner
+        if not runner or threading.current_thread() is self._flow_thread:
+            runner = self._local
+        parameters = get_call_parameters(task.fn, (step,), dict(values))
+        future: PrefectTaskRunFuture[Result] = runner.submit(
+            task, parameters, dependencies=upstream
         )
         return future
 

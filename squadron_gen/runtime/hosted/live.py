@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from uuid import UUID
 
 from prefect import settings
-from prefect import task as prefect_task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.exceptions import Abort, ObjectNotFound, Pause
@@ -41,6 +40,7 @@ from squadron_gen.runtime.hosted.flow_runs import (
     flow_context,
     is_cancelled,
 )
+from squadron_gen.runtime.hosted.graph import Graph
 from squadron_gen.runtime.hosted.notices import Notices
 from squadron_gen.runtime.hosted.states import completed_with_rejections
 from squadron_gen.runtime.leftovers import end_leftovers
@@ -53,13 +53,13 @@ from squadron_gen.runtime.records.stores import InputStore, PrefectUnavailable, 
 from squadron_gen.runtime.records.vaults import open_vault
 from squadron_gen.runtime.replay import Changed, Invocation, Plan
 from squadron_gen.runtime.reporting import Reporter, WithoutOurTracebacks, log
-from squadron_gen.runtime.result import Result, shorten
+from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.retries import worth_retrying
-from squadron_gen.runtime.session import Leaf, Session
+from squadron_gen.runtime.session import Leaf, Session, TaskRun
 from squadron_gen.runtime.signals import Interrupted
 from squadron_gen.runtime.step import Step
 from squadron_gen.runtime.versions import Version, module_text
-from squadron_gen.values import Json, as_text
+from squadron_gen.values import Json
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.hosted.hosting import Hosting
@@ -91,7 +91,7 @@ class LiveSession(Session):
         self._client, self._id, self._driver = client, run_id, driver
         self._refusals = forms.take_form_answers(journal, self.launch.initiator)
         self._unchecked: set[str] = set()
-        self._prepared: dict[tuple[object, float], Leaf] = {}
+        self._graph = Graph(run_id)
         # Set once the flow's body has ended, though a task may still be winding down.
         self.concluded = threading.Event()
         driver.watch(self._is_cancelled, self.link.stop)
@@ -166,9 +166,17 @@ class LiveSession(Session):
             n: quote(v) if isinstance(v, dict | list) else v
             for n, v in arguments.items()
         }
-        prepared = self._prepare(task, bench.place.deadline)
+        prepared = task.with_options(
+            task_run_name=self._graph.name(bench.address),
+            # The journal is the only memory: a cache is empty on a fresh worker.
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retry_condition_fn=worth_retrying(task.retry_condition_fn, bench.place.deadline),  # type: ignore[arg-type]
+        )
+        upstream = self._graph.upstream(bench.address)
         with self._discreetly():
-            future = self._cluster.submit(prepared, Step(bench), values)
+            future = self._cluster.submit(prepared, Step(bench), values, upstream)
+        self.task_runs[bench.address] = frozenset([str(future.task_run_id)])
         ended = threading.Event()
         future.add_done_callback(lambda _: ended.set())
         give_up = None
@@ -190,21 +198,21 @@ class LiveSession(Session):
             artifacts.publish(self._client, self._id, key, report)
         return result
 
-    def _prepare(self, task: Leaf, deadline: float) -> Leaf:
-        if (key := (task.fn, deadline)) not in self._prepared:
-            self._prepared[key] = task.with_options(
-                task_run_name=_run_name(task.name),
-                # The journal is the only memory: a cache is empty on a fresh worker.
-                cache_policy=NO_CACHE,
-                persist_result=False,
-                retry_condition_fn=worth_retrying(task.retry_condition_fn, deadline),  # type: ignore[arg-type]
-            )
-        return self._prepared[key]
+    def name_task_run(self, task_run: TaskRun, task: Leaf) -> None:
+        self._graph.place(task_run, self.rows[task_run.address].id, task.name)
 
-    def show(self, step_id: str, value: Json) -> None:
-        named = _transform.with_options(name=step_id, task_run_name=_run_name(step_id))
-        with self._discreetly():
-            named(shorten(as_text(value), 2000))
+    def show(
+        self, task_run: TaskRun, outcome: str, value: Json, *, is_new: bool
+    ) -> frozenset[str]:
+        address = task_run.address
+        # The runtime's own gates, such as the budget's, are no steps.
+        if not (row := self.rows.get(address)):
+            return task_run.upstream
+        self._graph.place(task_run, row.id)
+        if is_new:
+            with self._discreetly():
+                self._graph.show(address, row.id, outcome, value)
+        return frozenset([str(self._graph.id_of(address))])
 
     def changed(self, kind: str, address: str, why: str) -> bool:
         if not super().changed(kind, address, why):
@@ -277,16 +285,6 @@ class LiveSession(Session):
             self._driver.release(**self.ending())
         else:
             self._driver.release(cut_off=True)
-
-
-def _run_name(step_id: str) -> str:
-    # Prefect reads the name as a format string.
-    return step_id.replace("{", "{{").replace("}", "}}")
-
-
-@prefect_task(cache_policy=NO_CACHE, persist_result=False)
-def _transform(value: str) -> None:
-    log(logging.INFO, value)
 
 
 @contextmanager
