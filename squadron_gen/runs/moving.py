@@ -6,6 +6,7 @@ from pathlib import Path
 from squadron_gen.errors import UserError
 from squadron_gen.runtime.records.journal import Journal
 from squadron_gen.runtime.records.launch import Launch
+from squadron_gen.runtime.result import FAILED
 
 
 def record_move(journal: Journal, folder: str) -> None:
@@ -20,9 +21,23 @@ def record_move(journal: Journal, folder: str) -> None:
             f"this run works in {launch.cwd}, which is still there. --cwd only names"
             " a folder's new place; to work in another, start a new run"
         )
+    if _has_worktrees(journal):
+        raise UserError(
+            f"this run has git worktrees that belong to {launch.cwd}, and cannot follow"
+            " a move; put the folder back until it has ended"
+        )
     paths = {"cwd": new}
     for key, file in ("source", launch.source), ("module", launch.module):
         if file and not Path(file).is_file():
             file = os.path.normpath(Path(new, os.path.relpath(file, launch.cwd)))
         paths |= {key: file} if file else {}
     journal.append("move", paths=paths)
+
+
+def _has_worktrees(journal: Journal) -> bool:
+    for record in journal.current("step").values():
+        if record["id"] == "worktree base":
+            ended = journal.get("container", record["address"].rpartition("/")[0])
+            if not ended or ended["status"] == FAILED:
+                return True
+    return False

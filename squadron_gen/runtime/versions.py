@@ -59,16 +59,19 @@ class Version:
         )
         about = {"code": self._code, "files": self._hashes, **text}
         address = addresses.aside("", name)
-        journal.put("version", address, control=self.facts.control_flow, **about)
+        journal.put("version", address, guards=self.facts.guards.digest, **about)
         return name
 
     def is_same_as(self, stored: Record) -> bool:
         return stored["code"] == self._code and not self._edited_files(stored)
 
-    def runs_same_steps_as(self, stored: Record) -> bool:
-        """Whether it differs at most in what its tasks do."""
-        return not any(map(is_pipeline_name, self._edited_files(stored))) and (
-            stored["code"] == self._code or stored["control"] == self.facts.control_flow
+    def guards_as(self, stored: Record, gate_address: str) -> bool:
+        """Whether it differs at most in tasks that have no say in what a gate lets run."""
+        edited = any(map(is_pipeline_name, self._edited_files(stored)))
+        if edited and ("/" in gate_address or self.facts.guards.passes_answers_on):
+            return False
+        return bool(
+            stored["code"] == self._code or stored["guards"] == self.facts.guards.digest
         )
 
     def _edited_files(self, stored: Record) -> list[str]:

@@ -3,6 +3,7 @@
 import pytest
 
 from squadron_gen.errors import UserError
+from squadron_gen.runs.moving import record_move
 from squadron_gen.runtime.gates.answers import Refused
 from squadron_gen.runtime.gates.rejections import RejectionStands
 from squadron_gen.runtime.gates.trust import Trust
@@ -232,3 +233,164 @@ def test_a_named_starter_needs_a_named_approver(offline):
         with pytest.raises(Refused, match=why):
             run.answer(by=name)
     assert run.answer(by="other").status == "completed"
+
+
+def steps(*lines):
+    return "name: main\nsteps:\n" + "".join(f"  - {line}\n" for line in lines)
+
+
+ASK, HOLD = "{id: ok, gate: Go?}", "{id: hold, run: test -e mended}"
+SHIP = "run: echo ship >> log"
+COMMIT = "run: git commit --allow-empty -qm After"
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new"),
+    [
+        (
+            steps(
+                ASK,
+                "{id: risk, run: echo high}",
+                HOLD,
+                f"{{id: ship, when: $ok.approved || $risk.stdout == low, {SHIP}}}",
+            ),
+            "echo high",
+            "echo low",
+        ),
+        (
+            steps(
+                ASK,
+                """{id: guard, run: 'test "${ok.approved}" = true'}""",
+                f"{{id: ship, {SHIP}}}",
+            ),
+            "= true",
+            "= false",
+        ),
+        (
+            steps(
+                ASK,
+                "{id: copy, transform: $ok.approved}",
+                """{id: guard, run: 'test "${copy.json}" = true'}""",
+                f"{{id: ship, {SHIP}}}",
+            ),
+            "= true",
+            "= false",
+        ),
+    ],
+)
+def test_nor_does_an_edit_of_a_command_that_guards(offline, tmp_path, text, old, new):
+    run = offline(text).answer(False)
+    (tmp_path / "mended").touch()
+    run.edit(old, new)
+    with pytest.raises(RejectionStands):
+        run.resume(accept_changes=True)
+    assert run.lines() == []
+
+
+def test_a_no_to_a_gate_that_an_earlier_release_asked_stands(offline, tmp_path):
+    run = offline(steps(ASK, HOLD, f"{{id: ship, when: $ok.approved, {SHIP}}}"))
+    journal = run.journal()
+    (gate,) = journal.every("gate")
+    journal.forget("gate", "ok")
+    journal.put(
+        "gate",
+        "ok",
+        **{k: v for k, v in gate.items() if k not in ("version", "covers", "checkout")},
+    )
+    assert run.answer(False).status == "failed"
+    (tmp_path / "mended").touch()
+    run.edit("when: $ok.approved, ", "")
+    with pytest.raises(RejectionStands):
+        run.resume()
+
+
+def test_a_no_leaves_unrelated_work_free(offline):
+    child = "name: gen\nsteps: [{id: a, run: echo one}]"
+    text = steps(
+        """{id: w, run: 'echo {\\"file\\": 1}'}""",
+        ASK,
+        "{id: use, run: 'test -n \"${w.json.flie}\"'}",
+        "{id: write, run: sed -i s/one/two/ gen.yaml}",
+        "{id: second, gate: More?}",
+        "{id: late, pipeline: '${args.n}.yaml'}",
+    )
+    run = offline("args: {n: gen}\n" + text, files={"gen.yaml": child}).answer(False)
+    assert run.status == "failed"
+    run.edit("flie", "file")
+    assert run.resume().answer().output == "two"
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        f"{{id: c, cwd: repo, {COMMIT}}}",
+        "{id: c, run: git -C repo commit --allow-empty -qm After}",
+        "{id: c, cwd: repo, parallel: {isolate: worktree, branches: {a: [{id: d, run: touch f}]}}}",
+    ],
+)
+def test_the_repository_of_a_step_is_followed_too(offline, tmp_path, after):
+    git(tmp_path, "init", "--initial-branch=feature", "repo")
+    run = offline(steps("{id: a, run: 'true'}", ASK, after))
+    git(tmp_path / "repo", "switch", "--orphan", "main")
+    with pytest.raises(Refused, match="git switch feature"):
+        run.answer()
+
+
+def test_a_switch_that_no_command_names_draws_a_warning(offline, pushed):
+    text = steps("{id: a, run: sh script}", ASK, f"{{id: c, {COMMIT}}}")
+    run = offline(text, files={"script": "git switch -qc other"})
+    assert 'went from "main" to "other"' in run.warnings[0]
+    assert run.answer().status == "completed"
+
+
+def test_a_rebase_can_be_finished_by_hand(offline, pushed, tmp_path):
+    for branch in ("feature", "main"):
+        git(tmp_path, "switch", *(["-c"] if branch == "feature" else []), branch)
+        (tmp_path / "f").write_text(branch)
+        git(tmp_path, "add", "f")
+        git(tmp_path, "commit", "-m", branch)
+    git(tmp_path, "switch", "feature")
+    run = offline(steps("{id: a, run: 'true'}", "{id: r, run: git rebase main}"))
+    assert run.status == "failed"
+    git(tmp_path, "rebase", "--skip")
+    assert run.resume().status == "completed"
+
+
+def test_a_run_that_has_done_nothing_may_go_on_elsewhere(offline, pushed, tmp_path):
+    check = "{id: a, run: git branch --show-current | grep release}"
+    run = offline(steps(check, f"{{id: c, {COMMIT}}}"))
+    git(tmp_path, "switch", "--create", "release")
+    assert run.resume().status == "completed"
+
+
+@pytest.mark.parametrize(
+    ("later", "is_switching"),
+    [
+        ("{id: b, run: git checkout main.yaml}", False),
+        ("{id: b, cwd: sub, run: git checkout other}", False),
+        ("{id: b, run: git checkout other}", True),
+        ("{id: b, run: git checkout -b main.yaml}", True),
+    ],
+)
+def test_what_counts_as_switching(offline, pushed, later, is_switching):
+    first = offline(steps(ASK))
+    second = offline(steps("{id: a, cwd: ., run: 'true'}", ASK, later))
+    said = "".join(second.warnings)
+    assert (f"run {first.id} waits" in said) == ("builds on" in said) == is_switching
+
+
+def test_a_state_folder_out_of_reach_only_warns(offline, pushed, monkeypatch):
+    monkeypatch.setenv("SQUADRON_STATE_DIR", "/dev/null/state")
+    run = offline(steps("{id: a, run: git switch -qc other}"))
+    assert run.status == "completed" and "cannot be seen" in run.warnings[0]
+
+
+def test_a_run_with_open_worktrees_does_not_follow_a_move(offline, pushed, tmp_path):
+    git(tmp_path, "clone", ".", "old")
+    text = steps(
+        f"{{id: p, parallel: {{isolate: worktree, branches: {{a: [{ASK}]}}}}}}"
+    )
+    run = offline(text, cwd=str(tmp_path / "old"))
+    (tmp_path / "old").rename(tmp_path / "new")
+    with pytest.raises(UserError, match="has git worktrees"):
+        record_move(run.journal(), str(tmp_path / "new"))

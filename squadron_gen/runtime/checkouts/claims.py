@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ from squadron_gen.processes import find_process, identify
 class Claim(NamedTuple):
     run: str
     is_live: bool
-    writes: bool
+    # The branch that a waiting run has left its work on.
+    branch: str | None
 
 
 class Claims:
@@ -26,8 +28,11 @@ class Claims:
 
     def __init__(self, root: Path, run: str) -> None:
         self.root, self._run = root, run
-        digest = hashlib.sha256(bytes(root)).hexdigest()[:16]
-        self._folder = state_dir() / "checkouts" / digest
+
+    @cached_property
+    def _folder(self) -> Path:
+        digest = hashlib.sha256(bytes(self.root)).hexdigest()[:16]
+        return state_dir() / "checkouts" / digest
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -45,11 +50,11 @@ class Claims:
                 process = stored["process"] and find_process(stored["process"])
                 # A run whose own command started this one is waiting for it.
                 if path.stem != self._run and process not in psutil.Process().parents():
-                    found.append(Claim(path.stem, bool(process), stored["writes"]))
+                    found.append(Claim(path.stem, bool(process), stored["branch"]))
         return found
 
-    def take(self, *, is_live: bool, writes: bool) -> None:
-        stored = {"process": identify() if is_live else None, "writes": writes}
+    def take(self, *, is_live: bool, branch: str | None = None) -> None:
+        stored = {"process": identify() if is_live else None, "branch": branch}
         write_file(self._folder / f"{self._run}.json", json.dumps(stored))
 
     def drop(self, run: str) -> None:
@@ -57,9 +62,17 @@ class Claims:
         with suppress(OSError):
             self._folder.rmdir()
 
-    def refusal(self, other: Claim) -> str:
-        return (
-            f"run {other.run} is working in {self.root}, and this one would switch"
-            " branches under it. Wait for it, use another checkout, or put the work"
-            " under `isolate: worktree`"
-        )
+    def refusal_to_switch(self) -> str | None:
+        """Why this run may not switch branches now."""
+        others: list[Claim] = []
+        # The run has been warned, as it opened, of a state folder that is out of reach.
+        with suppress(OSError):
+            others = self.others()
+        for other in others:
+            if other.is_live:
+                return (
+                    f"run {other.run} is working in {self.root}, and this one would switch"
+                    " branches under it. Wait for it, use another checkout, or put the"
+                    " work under `isolate: worktree`"
+                )
+        return None

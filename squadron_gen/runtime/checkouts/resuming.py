@@ -15,7 +15,6 @@ from squadron_gen.runtime.gates.answers import Refused
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.records.journal import Journal
 from squadron_gen.runtime.replay import Replay
-from squadron_gen.runtime.result import FAILED
 from squadron_gen.runtime.versions import Version
 
 
@@ -38,11 +37,9 @@ def check_checkout(
     """`start` is the run's folder now, and `replay` shows what it would do next."""
     state, place = last_state(journal), Place(start)
     home = place.folder(replay.checkout.home)
-    if version.facts.switches and (root := root_of(home)):
-        claims = Claims(root, run)
-        for other in claims.others():
-            if other.is_live:
-                raise Refused(claims.refusal(other))
+    root = root_of(home) if version.facts.switches(home) else None
+    if root and (refusal := Claims(root, run).refusal_to_switch()):
+        raise Refused(refusal)
     if not state or state.folder is None:
         return
     if (left := place.folder(state.folder)) == home:
@@ -52,7 +49,7 @@ def check_checkout(
             for switch in switches(start, state.branches)
             if not _is_expected(switch, journal, replay)
         ]
-    elif left.is_dir() and _has_begun(journal):
+    elif left.is_dir():
         problems = [
             (
                 f'this run worked in {left}, and its "cwd" is now {home}',
@@ -72,12 +69,6 @@ def _way_back(switch: Switch) -> str:
         return "Put the repository back"
     back = shlex.quote(switch.left) if switch.left else "--detach COMMIT"
     return f"Run `git switch {back}` there"
-
-
-def _has_begun(journal: Journal) -> bool:
-    steps = journal.current("step").values()
-    done = any(record["result"]["status"] != FAILED for record in steps)
-    return done or bool(journal.current("gate"))
 
 
 def _is_expected(switch: Switch, journal: Journal, replay: Replay) -> bool:

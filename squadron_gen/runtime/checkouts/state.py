@@ -9,6 +9,7 @@ from typing import NamedTuple
 from squadron_gen.lifecycle.git import described
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.result import FAILED
 from squadron_gen.values import Json
 
 
@@ -40,7 +41,11 @@ class Switch(NamedTuple):
 
 def last_state(journal: Journal) -> State | None:
     """Voided records count, since redoing a step does not undo it."""
-    for record in reversed(journal.every("step", "gate")):
+    records = journal.every("step", "gate")
+    # A run whose every step has failed may well have been started in the wrong place.
+    if all(each.get("result", {}).get("status") == FAILED for each in records):
+        return None
+    for record in reversed(records):
         if stored := record.get("checkout"):
             return State(stored["folder"], stored["branches"])
     return None
@@ -61,10 +66,21 @@ def read_branches(start: str, folders: Iterable[str]) -> dict[str, str]:
 
 
 def _branch(root: Path) -> str | None:
+    if (name := _git(root, "branch", "--show-current")) != "":
+        return name
+    # A rebase that has stopped is still on its branch, though HEAD is detached.
+    folder = root / (_git(root, "rev-parse", "--git-dir") or "")
+    for file in folder.glob("rebase-*/head-name"):
+        ref = file.read_text(errors="replace").strip()
+        name = ref.removeprefix("refs/heads/") if ref.startswith("refs/") else ""
+    return name
+
+
+def _git(root: Path, *args: str) -> str | None:
     # Not through `run_process`, whose care would cost every step several processes.
     try:
         done = subprocess.run(
-            ["git", "-C", root, "branch", "--show-current"],
+            ["git", "-C", root, *args],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=True,

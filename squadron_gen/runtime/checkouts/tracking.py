@@ -1,9 +1,12 @@
 """Follow the checkout through one pass, and stop a step that would write elsewhere."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
+from squadron_gen.errors import UserError
+from squadron_gen.lifecycle.git import described
 from squadron_gen.runtime.actions.commands import Command
 from squadron_gen.runtime.actions.dispatching import Phase
 from squadron_gen.runtime.actions.questions import Question
@@ -25,6 +28,7 @@ from squadron_gen.values import Json
 
 # These know which branches they can work from, and a person may have merged by hand.
 CHECK_THEIR_BRANCH = ("enter", "check-tasks", "merge", "squash")
+_MOST_FOLDERS = 12
 
 
 class Checkout:
@@ -74,38 +78,53 @@ class TrackedCheckout(Checkout):
         left = self._stored
         self._state = left if left and left.folder == self.home else self._read([])
         if root := root_of(place.folder()):
-            with (claims := Claims(root, self._run)).locked():
-                self._meet_other_runs(claims)
-                claims.take(is_live=True, writes=self._facts.writes)
-            self._claims = claims
+            try:
+                with (claims := Claims(root, self._run)).locked():
+                    self._meet_other_runs(claims, place.folder())
+                    claims.take(is_live=True)
+                self._claims = claims
+            except (OSError, UserError) as error:
+                self._warn(f"other runs in this checkout cannot be seen: {error}")
 
-    def _meet_other_runs(self, claims: Claims) -> None:
-        for other in claims.others():
-            if not (other.is_live or self._is_waiting(other.run)):
+    def _meet_other_runs(self, claims: Claims, home: Path) -> None:
+        is_switching = self._facts.switches(home)
+        if is_switching and (refusal := claims.refusal_to_switch()):
+            raise _stop(refusal)
+        branch = self._state.branches.get(self.home)
+        for other in (each for each in claims.others() if not each.is_live):
+            waits = f"run {other.run} waits in {claims.root}"
+            if not self._is_waiting(other.run):
                 claims.drop(other.run)
-            elif self._facts.switches and other.is_live:
-                raise _stop(claims.refusal(other))
-            elif self._facts.switches and not self._stored:
+            elif is_switching and not self._stored:
                 self._warn(
-                    f"run {other.run} waits in {claims.root}, where this one switches"
-                    " branches; it will check its own branch when it is resumed"
+                    f"{waits}, where this one switches branches; it will check its own"
+                    " branch when it is resumed"
                 )
+                if branch and branch == other.branch:
+                    self._warn(
+                        f'this run starts on "{branch}", and so builds on whatever run'
+                        f" {other.run} has put there and nobody has approved"
+                    )
 
     def _read(self, folders: list[str]) -> State:
+        """A loop may visit any number of folders, so only the latest are followed."""
         is_there = Place(self._start).folder(self.home).is_dir()
-        branches = read_branches(self._start, {self.home, *folders})
+        latest = [*dict.fromkeys([*folders, *self._facts.folders])][:_MOST_FOLDERS]
+        branches = read_branches(self._start, [self.home, *latest])
         return State(self.home if is_there else None, branches)
 
     def check(self, action: Action, place: Place) -> None:
         home = Place(self._start).folder(self.home)
         if self._state.folder is not None and not home.is_dir():
             raise _stop(f"{home} is gone; if it has moved, resume with --cwd DIR")
-        root = root_of(place.folder(_folder_of(action, place)))
-        if root and _switches(action):
-            claims = Claims(root, self._run)
-            for other in claims.others():
-                if other.is_live and other.writes:
-                    raise _stop(claims.refusal(other))
+        root = root_of(folder := place.folder(_folder_of(action, place)))
+        is_switching = root and _switches(action, folder)
+        if (
+            root
+            and is_switching
+            and (refusal := Claims(root, self._run).refusal_to_switch())
+        ):
+            raise _stop(refusal)
         if action.kind not in CHECK_THEIR_BRANCH and _writes(action, place):
             with self._lock:
                 switch = self._switch_under(action, place)
@@ -142,12 +161,26 @@ class TrackedCheckout(Checkout):
             with self._lock:
                 self._running -= 1
                 left = self._state.branches
-                now = self._read([place.cwd, _folder_of(action, place)])
+                now = self._read([_folder_of(action, place), place.cwd, *left])
                 # Then a switch was somebody else's, and the next write has to see it.
                 if is_in_doubt or not _may_switch(action, place):
                     kept = {name: left.get(name, b) for name, b in now.branches.items()}
                     now = now._replace(branches=kept)
+                elif isinstance(action, Command) and not git_commands.switches(
+                    action.script
+                ):
+                    self._warn_of_switch(left, now)
                 self._state = now
+
+    def _warn_of_switch(self, left: Mapping[str, str], now: State) -> None:
+        """It may be the doing of a script that the command called, or of a person."""
+        for name, branch in now.branches.items():
+            if left.get(name, branch) != branch:
+                self._warn(
+                    f"{Place(self._start).folder(name)} went from {described(left[name])}"
+                    f" to {described(branch)} while a command ran; the run goes on there"
+                )
+                return
 
     def for_record(self) -> dict[str, Json]:
         return {"checkout": self._state.to_json()}
@@ -156,7 +189,9 @@ class TrackedCheckout(Checkout):
         if self._claims:
             with self._claims.locked():
                 if status == "halted":
-                    self._claims.take(is_live=False, writes=self._facts.writes)
+                    self._claims.take(
+                        is_live=False, branch=self._state.branches.get(self.home)
+                    )
                 else:
                     self._claims.drop(self._run)
 
@@ -183,9 +218,9 @@ def _writes(action: Action, place: Place) -> bool:
     return commits or _agent_writes(action, place)
 
 
-def _switches(action: Action) -> bool:
+def _switches(action: Action, folder: Path) -> bool:
     if isinstance(action, Command):
-        return git_commands.switches_here(action.script)
+        return git_commands.switches_in(folder, action.script)
     return action.kind in ("enter", "merge")
 
 

@@ -11,7 +11,7 @@ from squadron_gen.runtime.records.backlog import Backlog
 from squadron_gen.runtime.records.journal import Journal, Record
 from squadron_gen.runtime.records.stores import Store
 from squadron_gen.runtime.result import FAILED, WAITING
-from squadron_gen.runtime.versions import Version, version_that_asked
+from squadron_gen.runtime.versions import Version, stored_version, version_that_asked
 from squadron_gen.values import Json
 
 if TYPE_CHECKING:
@@ -97,14 +97,22 @@ class Rejections:
         with self._lock:
             binding = list(self._binding.values())
         for each in binding:
-            if (name := each.gate.get("version", "")) not in self._unedited:
-                asked = version_that_asked(self._journal, each.gate)
-                if asked and not version.runs_same_steps_as(asked):
-                    edit = (
-                        "the pipeline's steps or conditions have changed since it asked"
-                    )
+            if (name := each.gate["token"]) not in self._unedited:
+                asked = version_that_asked(
+                    self._journal, each.gate
+                ) or self._first_seen(each, version)
+                if asked and not version.guards_as(asked, each.address):
+                    edit = "the steps or conditions that it decides on have changed since it asked"
                     raise RejectionStands(each, edit)
                 self._unedited.add(name)
+
+    def _first_seen(self, rejection: Rejection, version: Version) -> Record | None:
+        """An earlier release stored no version, so the first one since stands in."""
+        address = addresses.aside("", f"rejected-{rejection.gate['token'][-8:]}")
+        seen = self._journal.get("choice", address) or self._journal.put(
+            "choice", address, value=version.store(self._journal)
+        )
+        return stored_version(self._journal, seen["value"])
 
     def check_passed(self, address: str) -> None:
         """Raise if the step that has just ended is or holds a gate that it left out."""
