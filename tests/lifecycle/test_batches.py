@@ -179,7 +179,8 @@ def test_a_loop_accepts_concerns_and_resolves_them(play, team, sample):
     team.reviews += [FAIL, FAIL]
     run = play(REVISE.replace('"{slice}"', "1"))
     assert "No passing review in 1 round." in run.json["error"]
-    assert header(sample, DESIGN)["revision_number"] == 1
+    # A round of each run, and the first one's resolution.
+    assert header(sample, DESIGN)["revision_number"] == 3
 
 
 @pytest.mark.parametrize(
@@ -293,8 +294,10 @@ def test_a_flagged_design_is_left_for_a_person(play, team, sample):
     team.reviews += [PASS, Fail(400)]
     run = play("slices-plan", plan="100")
     assert outcomes(run) == [("102", "passed"), ("103", "flagged")]
-    unreviewed = f"?? {USER}/slices/103-slice.json-output.md"
-    assert git(sample, "status", "--porcelain") == unreviewed
+    branch = run.outcome.steps["slices report"].output["items"][1]["branch"]
+    unreviewed = git(sample, "diff", "--name-only", "main", branch)
+    assert unreviewed == f"{USER}/slices/103-slice.json-output.md"
+    assert not git(sample, "status", "--porcelain")
 
 
 def test_a_new_run_takes_up_the_leftovers_of_a_run_that_stopped(play, builders, sample):

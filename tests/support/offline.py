@@ -44,6 +44,7 @@ class Notices(Reporter):
         self.texts = []
 
     def note(self, level, message):
+        super().note(level, message)
         if level >= logging.WARNING:
             self.texts.append(message)
 
