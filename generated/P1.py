@@ -7,23 +7,25 @@ from prefect import flow, task
 from squadron_gen.runtime import History, Json, Outcome, Result, Run, Step
 
 
-@task(name="design-0")
-def design(step: Step, slice: str, model: str) -> Result:
+@task(name="design")
+def design_task(step: Step, slice: str, model: str) -> Result:
     return step.phase(1, slice, model=model)
 
 
-@task(name="design-0 review")
-def design_review(step: Step, design_documents_0: Json, review_model: str) -> Result:
+@task(name="review arch")
+def review_arch_task(step: Step, design_documents_0: Json, review_model: str) -> Result:
     return step.review("arch", input=design_documents_0, model=review_model)
 
 
-@task(name="design-0 commit")
-def design_commit(step: Step, slice: str) -> Result:
+@task(name="commit design")
+def commit_design_task(step: Step, slice: str) -> Result:
     return step.commit_phase(1, slice)
 
 
-@task(name="summary-1")
-def summary(step: Step, history: History, summary_model: str, slice: str) -> Result:
+@task(name="summary")
+def summary_task(
+    step: Step, history: History, summary_model: str, slice: str
+) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
@@ -40,22 +42,36 @@ def p1(
     review_model: str = "opus",
     summary_model: str = "haiku",
 ) -> Outcome:
-    """Write the project's initiative plan, and have a person approve it."""
+    """Write the project's initiative plan, and have a person approve it.
+
+    Args:
+        slice: The number of the document to write.
+        model: The model that does the work.
+        review_model: The model that reviews.
+        summary_model: The model that sums up.
+    """
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def design_actions(run: Run) -> None:
-            run.step(design, slice=slice, model=model)
-            run.step(
-                design_review,
-                design_documents_0=run["design-0"].get("documents.0"),
+        with run.group("design-0") as design:
+            design_action = design.step(
+                "design-0", design_task, slice=slice, model=model
+            )
+            design.step(
+                "design-0 review",
+                review_arch_task,
+                design_documents_0=design_action.get("documents.0"),
                 review_model=review_model,
             )
-            run.checkpoint("design-0", when="always")
-            run.step(design_commit, slice=slice)
+            design.checkpoint("design-0", when="always")
+            design.step("design-0 commit", commit_design_task, slice=slice)
 
-        run.group("design-0", design_actions)
-
-        run.step(summary, history=run.history, summary_model=summary_model, slice=slice)
+        run.step(
+            "summary-1",
+            summary_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
+        )
 
     return run.outcome

@@ -8,22 +8,23 @@ from squadron_gen.runtime import History, Outcome, Result, Review, Run, Step
 
 
 @task(name="design")
-def design(step: Step, slice: str, design_model: str) -> Result:
+def design_task(step: Step, slice: str, design_model: str) -> Result:
+    """Write the design, and review it."""
     return step.phase(4, slice, model=design_model)
 
 
-@task(name="design review")
-def design_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review slice")
+def review_slice_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("slice", slice=slice, model=review_model)
 
 
 @task(name="design commit")
-def design_commit(step: Step, slice: str) -> Result:
+def design_commit_task(step: Step, slice: str) -> Result:
     return step.commit_phase(4, slice)
 
 
 @task(name="fix-design")
-def fix_design(
+def fix_design_task(
     step: Step, design_model: str, last_review: Review | None, slice: str
 ) -> Result:
     return step.dispatch(
@@ -35,38 +36,34 @@ def fix_design(
     )
 
 
-@task(name="recheck-design")
-def recheck_design(step: Step, slice: str, review_model: str) -> Result:
-    return step.review("slice", slice=slice, model=review_model)
-
-
 @task(name="revise-design commit")
-def revise_design_commit(step: Step) -> Result:
+def revise_design_commit_task(step: Step) -> Result:
     return step.commit_round("revise-design")
 
 
 @task(name="squash-design")
-def squash_design(step: Step, slice: str) -> Result:
+def squash_design_task(step: Step, slice: str) -> Result:
     return step.squash("slice", slice)
 
 
 @task(name="tasks")
-def tasks(step: Step, slice: str, tasks_model: str) -> Result:
+def tasks_task(step: Step, slice: str, tasks_model: str) -> Result:
+    """Break the design into tasks, and review them."""
     return step.phase(5, slice, model=tasks_model)
 
 
-@task(name="tasks review")
-def tasks_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review tasks")
+def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("tasks", slice=slice, model=review_model)
 
 
 @task(name="tasks commit")
-def tasks_commit(step: Step, slice: str) -> Result:
+def tasks_commit_task(step: Step, slice: str) -> Result:
     return step.commit_phase(5, slice)
 
 
 @task(name="fix-tasks")
-def fix_tasks(
+def fix_tasks_task(
     step: Step, tasks_model: str, last_review: Review | None, slice: str
 ) -> Result:
     return step.dispatch(
@@ -78,23 +75,20 @@ def fix_tasks(
     )
 
 
-@task(name="recheck-tasks")
-def recheck_tasks(step: Step, slice: str, review_model: str) -> Result:
-    return step.review("tasks", slice=slice, model=review_model)
-
-
 @task(name="revise-tasks commit")
-def revise_tasks_commit(step: Step) -> Result:
+def revise_tasks_commit_task(step: Step) -> Result:
     return step.commit_round("revise-tasks")
 
 
 @task(name="squash-tasks")
-def squash_tasks(step: Step, slice: str) -> Result:
+def squash_tasks_task(step: Step, slice: str) -> Result:
     return step.squash("tasks", slice)
 
 
-@task(name="summary-6")
-def summary(step: Step, history: History, summary_model: str, slice: str) -> Result:
+@task(name="summary")
+def summary_task(
+    step: Step, history: History, summary_model: str, slice: str
+) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
@@ -115,7 +109,18 @@ def p45(
     pass_threshold: str = "review.pass",
     accept_threshold: str = "review.concerns_or_better",
 ) -> Outcome:
-    """Write the design and the tasks of a slice, revising each until it passes."""
+    """Write the design and the tasks of a slice, revising each until it passes.
+
+    Args:
+        slice: The slice's number.
+        design_model: The model that writes the design.
+        tasks_model: The model that writes the tasks.
+        summary_model: The model that sums up.
+        review_model: The model that reviews.
+        max_revisions: The most revisions after a review.
+        pass_threshold: The verdict that ends the revisions.
+        accept_threshold: The verdict that will do once they are used up.
+    """
     with Run(
         template_inputs={
             "max-revisions": max_revisions,
@@ -125,71 +130,91 @@ def p45(
     ) as run:
         run.mark_repository(commits=True)
 
-        def design_actions(run: Run) -> None:
-            run.step(design, slice=slice, design_model=design_model)
-            run.step(design_review, slice=slice, review_model=review_model)
-            run.step(design_commit, slice=slice)
+        with run.group("design") as design:
+            design.step(design_task, slice=slice, design_model=design_model)
+            design.step(
+                "design review",
+                review_slice_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            design.step(design_commit_task, slice=slice)
 
-        run.group("design", design_actions)
-
-        def revise_design_rounds(run: Run) -> None:
-            for _ in run.rounds(
+        # Revise the design until its review passes.
+        with run.repeat("revise-design") as revise_design:
+            for _ in revise_design.rounds(
                 max_revisions,
                 until=pass_threshold,
                 accept_if=accept_threshold,
                 skip_if_met=True,
             ):
-                run.step(
-                    fix_design,
+                revise_design.step(
+                    fix_design_task,
                     design_model=design_model,
-                    last_review=run.last_review,
+                    last_review=revise_design.last_review,
                     slice=slice,
                 )
-                run.step(recheck_design, slice=slice, review_model=review_model)
-                run.step(revise_design_commit)
+                recheck_design = revise_design.step(
+                    "recheck-design",
+                    review_slice_task,
+                    slice=slice,
+                    review_model=review_model,
+                )
+                revise_design.step(revise_design_commit_task)
 
-                if run.is_met(run["recheck-design"].verdict):
+                if revise_design.is_met(recheck_design.verdict):
                     break
             else:
-                if not run.accepts(run["recheck-design"].verdict):
-                    run.checkpoint("revise-design", run.shortfall)
+                if not revise_design.accepts(recheck_design.verdict):
+                    revise_design.checkpoint("revise-design", revise_design.shortfall)
 
-        run.repeat("revise-design", revise_design_rounds)
+        run.step(squash_design_task, slice=slice)
 
-        run.step(squash_design, slice=slice)
+        with run.group("tasks") as tasks:
+            tasks.step(tasks_task, slice=slice, tasks_model=tasks_model)
+            tasks.step(
+                "tasks review",
+                review_tasks_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            tasks.step(tasks_commit_task, slice=slice)
 
-        def tasks_actions(run: Run) -> None:
-            run.step(tasks, slice=slice, tasks_model=tasks_model)
-            run.step(tasks_review, slice=slice, review_model=review_model)
-            run.step(tasks_commit, slice=slice)
-
-        run.group("tasks", tasks_actions)
-
-        def revise_tasks_rounds(run: Run) -> None:
-            for _ in run.rounds(
+        # Revise the tasks until their review passes.
+        with run.repeat("revise-tasks") as revise_tasks:
+            for _ in revise_tasks.rounds(
                 max_revisions,
                 until=pass_threshold,
                 accept_if=accept_threshold,
                 skip_if_met=True,
             ):
-                run.step(
-                    fix_tasks,
+                revise_tasks.step(
+                    fix_tasks_task,
                     tasks_model=tasks_model,
-                    last_review=run.last_review,
+                    last_review=revise_tasks.last_review,
                     slice=slice,
                 )
-                run.step(recheck_tasks, slice=slice, review_model=review_model)
-                run.step(revise_tasks_commit)
+                recheck_tasks = revise_tasks.step(
+                    "recheck-tasks",
+                    review_tasks_task,
+                    slice=slice,
+                    review_model=review_model,
+                )
+                revise_tasks.step(revise_tasks_commit_task)
 
-                if run.is_met(run["recheck-tasks"].verdict):
+                if revise_tasks.is_met(recheck_tasks.verdict):
                     break
             else:
-                if not run.accepts(run["recheck-tasks"].verdict):
-                    run.checkpoint("revise-tasks", run.shortfall)
+                if not revise_tasks.accepts(recheck_tasks.verdict):
+                    revise_tasks.checkpoint("revise-tasks", revise_tasks.shortfall)
 
-        run.repeat("revise-tasks", revise_tasks_rounds)
-
-        run.step(squash_tasks, slice=slice)
-        run.step(summary, history=run.history, summary_model=summary_model, slice=slice)
+        run.step(squash_tasks_task, slice=slice)
+        run.step(
+            "summary-6",
+            summary_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
+        )
 
     return run.outcome

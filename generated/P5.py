@@ -7,23 +7,25 @@ from prefect import flow, task
 from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 
-@task(name="tasks-0")
-def tasks(step: Step, slice: str, model: str) -> Result:
+@task(name="tasks")
+def tasks_task(step: Step, slice: str, model: str) -> Result:
     return step.phase(5, slice, model=model)
 
 
-@task(name="tasks-0 review")
-def tasks_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review tasks")
+def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("tasks", slice=slice, model=review_model)
 
 
-@task(name="tasks-0 commit")
-def tasks_commit(step: Step, slice: str) -> Result:
+@task(name="commit tasks")
+def commit_tasks_task(step: Step, slice: str) -> Result:
     return step.commit_phase(5, slice)
 
 
-@task(name="summary-1")
-def summary(step: Step, history: History, summary_model: str, slice: str) -> Result:
+@task(name="summary")
+def summary_task(
+    step: Step, history: History, summary_model: str, slice: str
+) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
@@ -40,18 +42,34 @@ def p5(
     review_model: str = "sonnet",
     summary_model: str = "haiku",
 ) -> Outcome:
-    """Break the design of a slice into tasks, and review them."""
+    """Break the design of a slice into tasks, and review them.
+
+    Args:
+        slice: The slice's number.
+        model: The model that does the work.
+        review_model: The model that reviews.
+        summary_model: The model that sums up.
+    """
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def tasks_actions(run: Run) -> None:
-            run.step(tasks, slice=slice, model=model)
-            run.step(tasks_review, slice=slice, review_model=review_model)
-            run.checkpoint("tasks-0", when="on-fail")
-            run.step(tasks_commit, slice=slice)
+        with run.group("tasks-0") as tasks:
+            tasks.step("tasks-0", tasks_task, slice=slice, model=model)
+            tasks.step(
+                "tasks-0 review",
+                review_tasks_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            tasks.checkpoint("tasks-0", when="on-fail")
+            tasks.step("tasks-0 commit", commit_tasks_task, slice=slice)
 
-        run.group("tasks-0", tasks_actions)
-
-        run.step(summary, history=run.history, summary_model=summary_model, slice=slice)
+        run.step(
+            "summary-1",
+            summary_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
+        )
 
     return run.outcome

@@ -14,22 +14,23 @@ TICK_TASKS_PROMPT = (
 
 
 @task(name="tasks")
-def tasks(step: Step, slice: str, tasks_model: str) -> Result:
+def tasks_task(step: Step, slice: str, tasks_model: str) -> Result:
+    """Break the design into tasks, and review them."""
     return step.phase(5, slice, model=tasks_model)
 
 
-@task(name="tasks review")
-def tasks_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review tasks")
+def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("tasks", slice=slice, model=review_model)
 
 
 @task(name="tasks commit")
-def tasks_commit(step: Step, slice: str) -> Result:
+def tasks_commit_task(step: Step, slice: str) -> Result:
     return step.commit_phase(5, slice)
 
 
 @task(name="fix-tasks")
-def fix_tasks(
+def fix_tasks_task(
     step: Step, tasks_model: str, last_review: Review | None, slice: str
 ) -> Result:
     return step.dispatch(
@@ -41,23 +42,20 @@ def fix_tasks(
     )
 
 
-@task(name="recheck-tasks")
-def recheck_tasks(step: Step, slice: str, review_model: str) -> Result:
-    return step.review("tasks", slice=slice, model=review_model)
-
-
 @task(name="revise-tasks commit")
-def revise_tasks_commit(step: Step) -> Result:
+def revise_tasks_commit_task(step: Step) -> Result:
     return step.commit_round("revise-tasks")
 
 
 @task(name="squash-tasks")
-def squash_tasks(step: Step, slice: str) -> Result:
+def squash_tasks_task(step: Step, slice: str) -> Result:
     return step.squash("tasks", slice)
 
 
 @task(name="carry-over")
-def carry_over(step: Step, history: History, summary_model: str, slice: str) -> Result:
+def carry_over_task(
+    step: Step, history: History, summary_model: str, slice: str
+) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
@@ -68,57 +66,54 @@ def carry_over(step: Step, history: History, summary_model: str, slice: str) -> 
 
 
 @task(name="enter")
-def enter(step: Step, slice: str) -> Result:
+def enter_task(step: Step, slice: str) -> Result:
     return step.enter_branch(slice)
 
 
 @task(name="implement")
-def implement(step: Step, slice: str, model: str) -> Result:
+def implement_task(step: Step, slice: str, model: str) -> Result:
+    """Write the code, and review it."""
     return step.phase(6, slice, model=model, up_to="full", existing="keep")
 
 
-@task(name="implement review")
-def implement_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review code")
+def review_code_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("code", slice=slice, model=review_model)
 
 
 @task(name="implement commit")
-def implement_commit(step: Step, slice: str) -> Result:
+def implement_commit_task(step: Step, slice: str) -> Result:
     return step.commit_phase(6, slice)
 
 
 @task(name="fix-code")
-def fix_code(step: Step, model: str, last_review: Review | None) -> Result:
+def fix_code_task(step: Step, model: str, last_review: Review | None) -> Result:
     return step.dispatch(model=model, feedback=last_review, revise=True)
 
 
-@task(name="recheck-code")
-def recheck_code(step: Step, slice: str, review_model: str) -> Result:
-    return step.review("code", slice=slice, model=review_model)
-
-
 @task(name="revise-code commit")
-def revise_code_commit(step: Step) -> Result:
+def revise_code_commit_task(step: Step) -> Result:
     return step.commit_round("revise-code")
 
 
 @task(name="tick-tasks")
-def tick_tasks(step: Step, slice: str, model: str) -> Result:
+def tick_tasks_task(step: Step, slice: str, model: str) -> Result:
     return step.dispatch(text(TICK_TASKS_PROMPT, slice=slice), model=model)
 
 
-@task(name="devlog-8")
-def devlog(step: Step, history: History, slice: str) -> Result:
+@task(name="devlog")
+def devlog_task(step: Step, history: History, slice: str) -> Result:
     return step.devlog(history, slice=slice, commit=True)
 
 
-@task(name="merge")
-def merge_check_tasks(step: Step, slice: str, merge: str) -> Result:
+@task(name="check tasks")
+def check_tasks_task(step: Step, slice: str, merge: str) -> Result:
+    """Merge the slice's branch, asking first if any task is unticked."""
     return step.check_tasks(slice, when=merge)
 
 
-@task(name="merge merge")
-def merge_branch(step: Step, slice: str) -> Result:
+@task(name="merge branch")
+def merge_branch_task(step: Step, slice: str) -> Result:
     return step.merge_branch(slice)
 
 
@@ -134,7 +129,19 @@ def p56(
     accept_threshold: str = "review.concerns_or_better",
     merge: str = "true",
 ) -> Outcome:
-    """Take a designed slice through tasks and code to a merged branch."""
+    """Take a designed slice through tasks and code to a merged branch.
+
+    Args:
+        slice: The slice's number.
+        tasks_model: The model that writes the tasks.
+        model: The model that does the work.
+        summary_model: The model that sums up.
+        review_model: The model that reviews.
+        max_revisions: The most revisions after a review.
+        pass_threshold: The verdict that ends the revisions.
+        accept_threshold: The verdict that will do once they are used up.
+        merge: Whether to merge the slice's branch.
+    """
     with Run(
         template_inputs={
             "max-revisions": max_revisions,
@@ -145,79 +152,96 @@ def p56(
     ) as run:
         run.mark_repository(commits=True, enters_branch=True)
 
-        def tasks_actions(run: Run) -> None:
-            run.step(tasks, slice=slice, tasks_model=tasks_model)
-            run.step(tasks_review, slice=slice, review_model=review_model)
-            run.step(tasks_commit, slice=slice)
+        with run.group("tasks") as tasks:
+            tasks.step(tasks_task, slice=slice, tasks_model=tasks_model)
+            tasks.step(
+                "tasks review",
+                review_tasks_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            tasks.step(tasks_commit_task, slice=slice)
 
-        run.group("tasks", tasks_actions)
-
-        def revise_tasks_rounds(run: Run) -> None:
-            for _ in run.rounds(
+        # Revise the tasks until their review passes.
+        with run.repeat("revise-tasks") as revise_tasks:
+            for _ in revise_tasks.rounds(
                 max_revisions,
                 until=pass_threshold,
                 accept_if=accept_threshold,
                 skip_if_met=True,
             ):
-                run.step(
-                    fix_tasks,
+                revise_tasks.step(
+                    fix_tasks_task,
                     tasks_model=tasks_model,
-                    last_review=run.last_review,
+                    last_review=revise_tasks.last_review,
                     slice=slice,
                 )
-                run.step(recheck_tasks, slice=slice, review_model=review_model)
-                run.step(revise_tasks_commit)
+                recheck_tasks = revise_tasks.step(
+                    "recheck-tasks",
+                    review_tasks_task,
+                    slice=slice,
+                    review_model=review_model,
+                )
+                revise_tasks.step(revise_tasks_commit_task)
 
-                if run.is_met(run["recheck-tasks"].verdict):
+                if revise_tasks.is_met(recheck_tasks.verdict):
                     break
             else:
-                if not run.accepts(run["recheck-tasks"].verdict):
-                    run.checkpoint("revise-tasks", run.shortfall)
+                if not revise_tasks.accepts(recheck_tasks.verdict):
+                    revise_tasks.checkpoint("revise-tasks", revise_tasks.shortfall)
 
-        run.repeat("revise-tasks", revise_tasks_rounds)
-
-        run.step(squash_tasks, slice=slice)
+        run.step(squash_tasks_task, slice=slice)
         run.step(
-            carry_over, history=run.history, summary_model=summary_model, slice=slice
+            carry_over_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
         )
-        run.step(enter, slice=slice)
+        run.step(enter_task, slice=slice)
 
-        def implement_actions(run: Run) -> None:
-            run.step(implement, slice=slice, model=model)
-            run.step(implement_review, slice=slice, review_model=review_model)
-            run.step(implement_commit, slice=slice)
+        with run.group("implement") as implement:
+            implement.step(implement_task, slice=slice, model=model)
+            implement.step(
+                "implement review",
+                review_code_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            implement.step(implement_commit_task, slice=slice)
 
-        run.group("implement", implement_actions)
-
-        def revise_code_rounds(run: Run) -> None:
-            for _ in run.rounds(
+        # Revise the code until its review passes.
+        with run.repeat("revise-code") as revise_code:
+            for _ in revise_code.rounds(
                 max_revisions,
                 until=pass_threshold,
                 accept_if=accept_threshold,
                 skip_if_met=True,
             ):
-                run.step(fix_code, model=model, last_review=run.last_review)
-                run.step(recheck_code, slice=slice, review_model=review_model)
-                run.step(revise_code_commit)
+                revise_code.step(
+                    fix_code_task, model=model, last_review=revise_code.last_review
+                )
+                recheck_code = revise_code.step(
+                    "recheck-code",
+                    review_code_task,
+                    slice=slice,
+                    review_model=review_model,
+                )
+                revise_code.step(revise_code_commit_task)
 
-                if run.is_met(run["recheck-code"].verdict):
+                if revise_code.is_met(recheck_code.verdict):
                     break
             else:
-                if not run.accepts(run["recheck-code"].verdict):
-                    run.checkpoint("revise-code", run.shortfall)
+                if not revise_code.accepts(recheck_code.verdict):
+                    revise_code.checkpoint("revise-code", revise_code.shortfall)
 
-        run.repeat("revise-code", revise_code_rounds)
-
-        run.step(tick_tasks, slice=slice, model=model)
-        run.step(devlog, history=run.history, slice=slice)
-
-        def merge_actions(run: Run) -> None:
-            run.step(merge_check_tasks, slice=slice, merge=merge)
-            run.checkpoint("merge", when="unticked")
-            run.step(merge_branch, slice=slice)
+        run.step(tick_tasks_task, slice=slice, model=model)
+        run.step("devlog-8", devlog_task, history=run.history, slice=slice)
 
         if merge != "false":
-            run.group("merge", merge_actions)
+            with run.group("merge") as merge_actions:
+                merge_actions.step("merge", check_tasks_task, slice=slice, merge=merge)
+                merge_actions.checkpoint("merge", when="unticked")
+                merge_actions.step("merge merge", merge_branch_task, slice=slice)
         else:
             run.skip("merge")
 

@@ -7,23 +7,25 @@ from prefect import flow, task
 from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 
-@task(name="implement-0")
-def implement(step: Step, slice: str, model: str) -> Result:
+@task(name="implement")
+def implement_task(step: Step, slice: str, model: str) -> Result:
     return step.phase(6, slice, model=model, up_to="full")
 
 
-@task(name="implement-0 review")
-def implement_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review code")
+def review_code_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("code", slice=slice, model=review_model)
 
 
-@task(name="implement-0 commit")
-def implement_commit(step: Step, slice: str) -> Result:
+@task(name="commit implement")
+def commit_implement_task(step: Step, slice: str) -> Result:
     return step.commit_phase(6, slice)
 
 
-@task(name="summary-1")
-def summary(step: Step, history: History, summary_model: str, slice: str) -> Result:
+@task(name="summary")
+def summary_task(
+    step: Step, history: History, summary_model: str, slice: str
+) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
@@ -33,8 +35,8 @@ def summary(step: Step, history: History, summary_model: str, slice: str) -> Res
     )
 
 
-@task(name="devlog-2")
-def devlog(step: Step, history: History) -> Result:
+@task(name="devlog")
+def devlog_task(step: Step, history: History) -> Result:
     return step.devlog(history)
 
 
@@ -45,19 +47,35 @@ def p6(
     review_model: str = "sonnet",
     summary_model: str = "haiku",
 ) -> Outcome:
-    """Carry out the tasks of a slice, review the code and sum up."""
+    """Carry out the tasks of a slice, review the code and sum up.
+
+    Args:
+        slice: The slice's number.
+        model: The model that does the work.
+        review_model: The model that reviews.
+        summary_model: The model that sums up.
+    """
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def implement_actions(run: Run) -> None:
-            run.step(implement, slice=slice, model=model)
-            run.step(implement_review, slice=slice, review_model=review_model)
-            run.checkpoint("implement-0", when="on-fail")
-            run.step(implement_commit, slice=slice)
+        with run.group("implement-0") as implement:
+            implement.step("implement-0", implement_task, slice=slice, model=model)
+            implement.step(
+                "implement-0 review",
+                review_code_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            implement.checkpoint("implement-0", when="on-fail")
+            implement.step("implement-0 commit", commit_implement_task, slice=slice)
 
-        run.group("implement-0", implement_actions)
-
-        run.step(summary, history=run.history, summary_model=summary_model, slice=slice)
-        run.step(devlog, history=run.history)
+        run.step(
+            "summary-1",
+            summary_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
+        )
+        run.step("devlog-2", devlog_task, history=run.history)
 
     return run.outcome

@@ -8,17 +8,17 @@ from squadron_gen.runtime import Outcome, Result, Review, Run, Step, Verdict
 
 
 @task(name="judge-slice")
-def judge_slice(step: Step, slice: str, model: str) -> Result:
+def judge_slice_task(step: Step, slice: str, model: str) -> Result:
     return step.review("judge.slice-vs-arch", slice=slice, model=model)
 
 
 @task(name="review-slice")
-def review_slice(step: Step, slice: str, review_model: str) -> Result:
+def review_slice_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("slice", slice=slice, model=review_model)
 
 
 @task(name="compose-gate")
-def compose_gate(
+def compose_gate_task(
     step: Step,
     judge_slice_judgment: Review | Verdict | None,
     review_slice_judgment: Review | Verdict | None,
@@ -30,21 +30,27 @@ def compose_gate(
 def compose_gate_example(
     slice: str, model: str = "opus", review_model: str = "sonnet"
 ) -> Outcome:
-    """Have a judge and a reviewer look at a design, and pause on the worse verdict."""
+    """Have a judge and a reviewer look at a design, and pause on the worse verdict.
+
+    Args:
+        slice: The slice's number.
+        model: The model that does the work.
+        review_model: The model that reviews.
+    """
     with Run() as run:
         run.mark_repository()
 
-        run.step(judge_slice, slice=slice, model=model)
-        run.step(review_slice, slice=slice, review_model=review_model)
+        judge_slice = run.step(judge_slice_task, slice=slice, model=model)
+        review_slice = run.step(
+            review_slice_task, slice=slice, review_model=review_model
+        )
 
-        def compose_gate_actions(run: Run) -> None:
-            run.step(
-                compose_gate,
-                judge_slice_judgment=run["judge-slice"].judgment,
-                review_slice_judgment=run["review-slice"].judgment,
+        with run.group("compose-gate") as compose_gate:
+            compose_gate.step(
+                compose_gate_task,
+                judge_slice_judgment=judge_slice.judgment,
+                review_slice_judgment=review_slice.judgment,
             )
-            run.checkpoint("compose-gate", when="on-concerns")
-
-        run.group("compose-gate", compose_gate_actions)
+            compose_gate.checkpoint("compose-gate", when="on-concerns")
 
     return run.outcome

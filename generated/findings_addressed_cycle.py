@@ -6,11 +6,13 @@ open.
 from prefect import flow, task
 
 # isort: split
-from squadron_gen.runtime import Outcome, Result, Review, Run, Step, Verdict
+from squadron_gen.runtime import NOT_RUN, Outcome, Result, Review, Run, Step, Verdict
 
 
 @task(name="revise")
-def revise(step: Step, model: str, last_review: Review | None, slice: str) -> Result:
+def revise_task(
+    step: Step, model: str, last_review: Review | None, slice: str
+) -> Result:
     return step.dispatch(
         model=model,
         feedback=last_review,
@@ -20,12 +22,12 @@ def revise(step: Step, model: str, last_review: Review | None, slice: str) -> Re
 
 
 @task(name="fresh-review")
-def fresh_review(step: Step, slice: str, review_model: str) -> Result:
+def fresh_review_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("slice", slice=slice, model=review_model)
 
 
 @task(name="settled")
-def settled(
+def settled_task(
     step: Step,
     fresh_review: Review | None,
     settled_review: Review | None,
@@ -37,8 +39,8 @@ def settled(
     )
 
 
-@task(name="loop-0 commit")
-def loop_commit(step: Step) -> Result:
+@task(name="commit round")
+def commit_round_task(step: Step) -> Result:
     return step.commit_round("loop-0")
 
 
@@ -51,33 +53,44 @@ def findings_addressed_cycle(
 ) -> Outcome:
     """Revise a design until a fresh review passes and no earlier finding is left
     open.
+
+    Args:
+        slice: The slice's number.
+        model: The model that does the work.
+        review_model: The model that reviews.
+        judge_model: The model that rules on earlier findings.
     """
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def loop_rounds(run: Run) -> None:
-            for _ in run.rounds(3):
-                run.step(revise, model=model, last_review=run.last_review, slice=slice)
-                run.step(fresh_review, slice=slice, review_model=review_model)
+        settled_result = NOT_RUN
 
-                def settled_actions(run: Run) -> None:
-                    run.step(
-                        settled,
-                        fresh_review=run["fresh-review"].review,
-                        settled_review=run["settled"].review,
+        with run.repeat("loop-0") as loop:
+            for _ in loop.rounds(3):
+                loop.step(
+                    revise_task, model=model, last_review=loop.last_review, slice=slice
+                )
+                fresh_review = loop.step(
+                    fresh_review_task, slice=slice, review_model=review_model
+                )
+
+                with loop.group("settled", ask_if_failed=True) as settled:
+                    settled.step(
+                        settled_task,
+                        fresh_review=fresh_review.review,
+                        settled_review=settled_result.review,
                         slice=slice,
                         judge_model=judge_model,
                     )
-                    run.checkpoint("settled", when="on-concerns")
+                    settled.checkpoint("settled", when="on-concerns")
 
-                run.group("settled", settled_actions, ask_if_failed=True)
-                run.step(loop_commit)
+                settled_result = settled.result
 
-                if run["settled"].verdict is Verdict.PASS:
+                loop.step("loop-0 commit", commit_round_task)
+
+                if settled_result.verdict is Verdict.PASS:
                     break
             else:
-                run.give_up("No passing review in 3 rounds.")
-
-        run.repeat("loop-0", loop_rounds)
+                loop.give_up("No passing review in 3 rounds.")
 
     return run.outcome

@@ -4,7 +4,17 @@
 from prefect import flow, task
 
 # isort: split
-from squadron_gen.runtime import Json, Outcome, Result, Review, Run, Step, Verdict, text
+from squadron_gen.runtime import (
+    NOT_RUN,
+    Json,
+    Outcome,
+    Result,
+    Review,
+    Run,
+    Step,
+    Verdict,
+    text,
+)
 
 FIX_PROMPT = """\
 ${task}
@@ -16,7 +26,7 @@ ${test_stderr}
 
 
 @task(name="fix")
-def fix(
+def fix_task(
     step: Step,
     task: str,
     test_stdout: Json,
@@ -31,17 +41,17 @@ def fix(
 
 
 @task(name="test")
-def test(step: Step, command: str) -> Result:
+def test_task(step: Step, command: str) -> Result:
     return step.shell("${sq_command|raw}", sq_command=command)
 
 
 @task(name="judge")
-def judge(step: Step) -> Result:
+def judge_task(step: Step) -> Result:
     return step.review("code", model="opus")
 
 
 @task(name="commit")
-def commit(step: Step, task: str) -> Result:
+def commit_task(step: Step, task: str) -> Result:
     return step.shell('git add --all && git commit --message="$sq_task"', sq_task=task)
 
 
@@ -56,35 +66,31 @@ def fix_and_review(task: str, command: str = "make test") -> Outcome:
     with Run(model="sonnet") as run:
         run.mark_repository()
 
-        def mend_rounds(run: Run) -> None:
-            for _ in run.rounds(3):
-                run.step(
-                    fix,
+        test = judge = NOT_RUN
+
+        with run.repeat("mend") as mend:
+            for _ in mend.rounds(3):
+                mend.step(
+                    fix_task,
                     task=task,
-                    test_stdout=run["test"].stdout,
-                    test_stderr=run["test"].stderr,
-                    last_review=run.last_review,
+                    test_stdout=test.stdout,
+                    test_stderr=test.stderr,
+                    last_review=mend.last_review,
                 )
-                run.step(test, command=command)
+                test = mend.step(test_task, command=command)
+                judge = mend.step(judge_task) if test.completed else mend.skip("judge")
 
-                if run["test"].status == "completed":
-                    run.step(judge)
-                else:
-                    run.skip("judge")
-
-                if run["judge"].verdict is Verdict.PASS:
+                if judge.verdict is Verdict.PASS:
                     break
             else:
-                run.give_up("No passing review in 3 rounds.")
-
-        run.repeat("mend", mend_rounds)
+                mend.give_up("No passing review in 3 rounds.")
 
         run.approval(
             "approve",
             "The tests and the review pass. Commit?",
-            preview=run["judge"].get("summary"),
+            preview=judge.get("summary"),
             on_reject="fail",
         )
-        run.step(commit, task=task)
+        run.step(commit_task, task=task)
 
     return run.outcome

@@ -27,12 +27,12 @@ ${test_stderr}
 
 
 @task(name="test")
-def test(step: Step, command: str) -> Result:
+def test_task(step: Step, command: str) -> Result:
     return step.shell("${sq_command|raw}", timeout=1200, sq_command=command)
 
 
 @task(name="fix")
-def fix(
+def fix_task(
     step: Step, command: str, test_exit_code: Json, test_stdout: Json, test_stderr: Json
 ) -> Result:
     return step.ask(
@@ -48,12 +48,12 @@ def fix(
 
 
 @task(name="changes")
-def changes(step: Step) -> Result:
+def changes_task(step: Step) -> Result:
     return step.shell("git diff")
 
 
 @task(name="commit")
-def commit(step: Step, approve_message: Json) -> Result:
+def commit_task(step: Step, approve_message: Json) -> Result:
     return step.shell(
         'git commit --all --message="$sq_approve_message"',
         sq_approve_message=approve_message,
@@ -69,30 +69,32 @@ def fix_tests(command: str = "make test") -> Outcome:
     """
     with Run(agent="claude-code", budget=Budget(usd=5)) as run:
         while True:
-            run.with_options(on_error="continue").step(test, command=command)
+            test = run.with_options(on_error="continue").step(
+                test_task, command=command
+            )
 
-            if run["test"].status == "failed":
-                run.step(
-                    fix,
+            if test.failed:
+                fix = run.step(
+                    fix_task,
                     command=command,
-                    test_exit_code=run["test"].exit_code,
-                    test_stdout=run["test"].stdout,
-                    test_stderr=run["test"].stderr,
+                    test_exit_code=test.exit_code,
+                    test_stdout=test.stdout,
+                    test_stderr=test.stderr,
                 )
             else:
-                run.skip("fix")
+                fix = run.skip("fix")
 
-            if run["fix"].status == "completed" and run.restart("fix", limit=3):
+            if fix.completed and run.restart("fix", limit=3):
                 continue
             break
 
-        run.step(changes)
+        changes = run.step(changes_task)
 
-        if run["test"].status == "completed" and truthy(run["changes"].stdout):
-            run.approval(
+        if test.completed and truthy(changes.stdout):
+            approve = run.approval(
                 "approve",
                 "The tests pass. Commit these changes?",
-                preview=run["changes"].stdout,
+                preview=changes.stdout,
                 fields=[
                     Field(
                         name="message",
@@ -102,11 +104,11 @@ def fix_tests(command: str = "make test") -> Outcome:
                 ],
             )
         else:
-            run.skip("approve")
+            approve = run.skip("approve")
 
-        if run["approve"].approved:
+        if approve.approved:
             run.with_options(rerun="ask").step(
-                commit, approve_message=run["approve"].get("input.message")
+                commit_task, approve_message=approve.get("input.message")
             )
         else:
             run.skip("commit")

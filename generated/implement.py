@@ -7,23 +7,23 @@ from prefect import flow, task
 from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 
-@task(name="implement-0")
-def implement_step(step: Step, slice: str, model: str) -> Result:
+@task(name="implement")
+def implement_task(step: Step, slice: str, model: str) -> Result:
     return step.phase(6, slice, model=model, up_to="full")
 
 
-@task(name="implement-0 review")
-def implement_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review code")
+def review_code_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("code", slice=slice, model=review_model)
 
 
-@task(name="implement-0 commit")
-def implement_commit(step: Step, slice: str) -> Result:
+@task(name="commit implement")
+def commit_implement_task(step: Step, slice: str) -> Result:
     return step.commit_phase(6, slice)
 
 
-@task(name="devlog-1")
-def devlog(step: Step, history: History) -> Result:
+@task(name="devlog")
+def devlog_task(step: Step, history: History) -> Result:
     return step.devlog(history)
 
 
@@ -31,18 +31,31 @@ def devlog(step: Step, history: History) -> Result:
 def implement(
     slice: str, model: str = "sonnet", review_model: str = "sonnet"
 ) -> Outcome:
-    """Carry out the tasks of a slice, and review the code."""
+    """Carry out the tasks of a slice, and review the code.
+
+    Args:
+        slice: The slice's number.
+        model: The model that does the work.
+        review_model: The model that reviews.
+    """
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def implement_actions(run: Run) -> None:
-            run.step(implement_step, slice=slice, model=model)
-            run.step(implement_review, slice=slice, review_model=review_model)
-            run.checkpoint("implement-0", when="on-fail")
-            run.step(implement_commit, slice=slice)
+        with run.group("implement-0") as implement_actions:
+            implement_actions.step(
+                "implement-0", implement_task, slice=slice, model=model
+            )
+            implement_actions.step(
+                "implement-0 review",
+                review_code_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            implement_actions.checkpoint("implement-0", when="on-fail")
+            implement_actions.step(
+                "implement-0 commit", commit_implement_task, slice=slice
+            )
 
-        run.group("implement-0", implement_actions)
-
-        run.step(devlog, history=run.history)
+        run.step("devlog-1", devlog_task, history=run.history)
 
     return run.outcome

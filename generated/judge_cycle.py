@@ -8,7 +8,9 @@ from squadron_gen.runtime import Outcome, Result, Review, Run, Step, Verdict
 
 
 @task(name="revise")
-def revise(step: Step, model: str, last_review: Review | None, slice: str) -> Result:
+def revise_task(
+    step: Step, model: str, last_review: Review | None, slice: str
+) -> Result:
     return step.dispatch(
         model=model,
         feedback=last_review,
@@ -18,7 +20,7 @@ def revise(step: Step, model: str, last_review: Review | None, slice: str) -> Re
 
 
 @task(name="judge")
-def judge(step: Step, slice: str, review_model: str) -> Result:
+def judge_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("judge.slice-vs-arch", slice=slice, model=review_model)
 
 
@@ -26,20 +28,26 @@ def judge(step: Step, slice: str, review_model: str) -> Result:
 def judge_cycle(
     slice: str, model: str = "sonnet", review_model: str = "opus"
 ) -> Outcome:
-    """Revise a slice's design until a judge passes it, or else ask a person."""
+    """Revise a slice's design until a judge passes it, or else ask a person.
+
+    Args:
+        slice: The slice's number.
+        model: The model that does the work.
+        review_model: The model that reviews.
+    """
     with Run() as run:
         run.mark_repository()
 
-        def loop_rounds(run: Run) -> None:
-            for _ in run.rounds(3):
-                run.step(revise, model=model, last_review=run.last_review, slice=slice)
-                run.step(judge, slice=slice, review_model=review_model)
+        with run.repeat("loop-0") as loop:
+            for _ in loop.rounds(3):
+                loop.step(
+                    revise_task, model=model, last_review=loop.last_review, slice=slice
+                )
+                judge = loop.step(judge_task, slice=slice, review_model=review_model)
 
-                if run["judge"].verdict is Verdict.PASS:
+                if judge.verdict is Verdict.PASS:
                     break
             else:
-                run.checkpoint("loop-0", "No passing review in 3 rounds.")
-
-        run.repeat("loop-0", loop_rounds)
+                loop.checkpoint("loop-0", "No passing review in 3 rounds.")
 
     return run.outcome

@@ -16,6 +16,21 @@ from squadron_gen.runtime import (
     truthy,
 )
 
+FIX_PROMPT = """\
+The tests of this project fail. Find the cause and mend it in the code
+under test. Change a test only if the test itself is wrong.
+
+${test_stdout}
+${test_stderr}
+"""
+
+PUSH_COMMAND = """\
+set -e
+git switch --quiet --create "nightly-fix-$(date +%Y%m%d-%H%M%S)"
+git commit --quiet --message "Mend the failing tests"
+git push --quiet --set-upstream origin HEAD
+"""
+
 HOSTING = Hosting(
     secrets={
         "ANTHROPIC_API_KEY": "anthropic-key",
@@ -29,34 +44,19 @@ HOSTING = Hosting(
     branch="main",
 )
 
-FIX_PROMPT = """\
-The tests of this project fail. Find the cause and mend it in the code
-under test. Change a test only if the test itself is wrong.
-
-${test_stdout}
-${test_stderr}
-"""
-
 APPROVE_PROMPT = (
     "The tests pass again, and the review says ${review_verdict}. Open a pull "
     "request?"
 )
 
-PUSH_COMMAND = """\
-set -e
-git switch --quiet --create "nightly-fix-$(date +%Y%m%d-%H%M%S)"
-git commit --quiet --message "Mend the failing tests"
-git push --quiet --set-upstream origin HEAD
-"""
-
 
 @task(name="test")
-def test(step: Step, command: str) -> Result:
+def test_task(step: Step, command: str) -> Result:
     return step.shell("${sq_command|raw}", timeout=1200, sq_command=command)
 
 
 @task(name="fix")
-def fix(step: Step, test_stdout: Json, test_stderr: Json) -> Result:
+def fix_task(step: Step, test_stdout: Json, test_stderr: Json) -> Result:
     return step.ask(
         text(FIX_PROMPT, test_stdout=test_stdout, test_stderr=test_stderr),
         agent="anthropic",
@@ -65,27 +65,27 @@ def fix(step: Step, test_stdout: Json, test_stderr: Json) -> Result:
 
 
 @task(name="give-up")
-def give_up(step: Step) -> Result:
+def give_up_task(step: Step) -> Result:
     return step.shell('echo "The tests still fail." >&2; exit 1')
 
 
 @task(name="changes")
-def changes(step: Step) -> Result:
+def changes_task(step: Step) -> Result:
     return step.shell("git add --all && git diff --cached")
 
 
 @task(name="review")
-def review(step: Step) -> Result:
+def review_task(step: Step) -> Result:
     return step.review("code", diff="HEAD", model="gpt54")
 
 
 @task(name="push")
-def push(step: Step) -> Result:
+def push_task(step: Step) -> Result:
     return step.shell(PUSH_COMMAND)
 
 
 @task(name="pull-request")
-def pull_request(step: Step, review_summary: Json) -> Result:
+def pull_request_task(step: Step, review_summary: Json) -> Result:
     return step.shell(
         'gh pr create --title "Mend the failing tests" --body-file -',
         stdin=review_summary,
@@ -103,50 +103,48 @@ def nightly_fix(command: str = "python -m pytest -q") -> Outcome:
         run.mark_repository()
 
         while True:
-            run.with_options(on_error="continue").step(test, command=command)
+            test = run.with_options(on_error="continue").step(
+                test_task, command=command
+            )
 
-            if run["test"].status == "failed":
-                run.step(
-                    fix, test_stdout=run["test"].stdout, test_stderr=run["test"].stderr
+            if test.failed:
+                fix = run.step(
+                    fix_task, test_stdout=test.stdout, test_stderr=test.stderr
                 )
             else:
-                run.skip("fix")
+                fix = run.skip("fix")
 
-            if run["fix"].status == "completed" and run.restart("fix", limit=3):
+            if fix.completed and run.restart("fix", limit=3):
                 continue
             break
 
-        if run["test"].status == "failed":
-            run.step(give_up)
+        if test.failed:
+            run.step(give_up_task)
         else:
             run.skip("give-up")
 
-        run.step(changes)
+        changes = run.step(changes_task)
+        review = run.step(review_task) if truthy(changes.stdout) else run.skip("review")
 
-        if truthy(run["changes"].stdout):
-            run.step(review)
-        else:
-            run.skip("review")
-
-        if truthy(run["changes"].stdout):
-            run.approval(
+        if truthy(changes.stdout):
+            approve = run.approval(
                 "approve",
-                text(APPROVE_PROMPT, review_verdict=run["review"].get("verdict")),
-                preview=run["changes"].stdout,
-                items=run["review"].get("findings"),
+                text(APPROVE_PROMPT, review_verdict=review.get("verdict")),
+                preview=changes.stdout,
+                items=review.get("findings"),
                 timeout=72000,
             )
         else:
-            run.skip("approve")
+            approve = run.skip("approve")
 
-        if run["approve"].approved:
-            run.step(push)
+        if approve.approved:
+            run.step(push_task)
         else:
             run.skip("push")
 
-        if run["approve"].approved:
+        if approve.approved:
             run.with_options(rerun="ask").step(
-                pull_request, review_summary=run["review"].get("summary")
+                pull_request_task, review_summary=review.get("summary")
             )
         else:
             run.skip("pull-request")

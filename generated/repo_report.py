@@ -27,37 +27,41 @@ ${advice}
 
 
 @task(name="commit")
-def commit(step: Step) -> Result:
+def commit_task(step: Step) -> Result:
     """Fails early if the folder is not a repository."""
     return step.shell("git log -1 --format='%h %s'")
 
 
 @task(name="count-files")
-def count_files(step: Step) -> Result:
+def count_files_task(step: Step) -> Result:
     return step.shell("git ls-files | wc -l")
 
 
 @task(name="recent-commits")
-def recent_commits(step: Step) -> Result:
+def recent_commits_task(step: Step) -> Result:
     return step.shell("git rev-list --count --since='30 days ago' HEAD")
 
 
 @task(name="uncommitted")
-def uncommitted(step: Step) -> Result:
+def uncommitted_task(step: Step) -> Result:
     return step.shell("git status --porcelain | wc -l")
 
 
 @task(name="large-files")
-def large_files(step: Step, large_kb: float) -> Result:
+def large_files_task(step: Step, large_kb: float) -> Result:
     return step.shell(LARGE_FILES_COMMAND, sq_large_kb=large_kb)
 
 
 @task(name="search")
-def search(step: Step, marker: Json) -> Result:
+def search_task(step: Step, marker: Json) -> Result:
     return step.shell(
         """git grep -I -w -e "$sq_marker" -- ':!*repo?report.*' | wc -l""",
         sq_marker=marker,
     )
+
+
+def markers_turn(run: Run, marker: Json, index: int) -> None:
+    run.step(search_task, marker=marker)
 
 
 @flow(name="repo-report")
@@ -69,61 +73,53 @@ def repo_report(repo: str = ".", large_kb: float = 200) -> Outcome:
         large_kb: A tracked file above this size is flagged.
     """
     with Run(cwd=repo) as run:
-        run.step(commit)
+        commit = run.step(commit_task)
 
-        def files(run: Run) -> None:
-            run.step(count_files)
+        with run.parallel("survey") as survey:
+            survey.step("files", count_files_task)
+            survey.step("activity", recent_commits_task)
+            survey.step("changes", uncommitted_task)
+            survey.step("sizes", large_files_task, large_kb=large_kb)
 
-        def activity(run: Run) -> None:
-            run.step(recent_commits)
+        survey_result = survey.result
 
-        def changes(run: Run) -> None:
-            run.step(uncommitted)
-
-        def sizes(run: Run) -> None:
-            run.step(large_files, large_kb=large_kb)
-
-        run.parallel(
-            "survey",
-            {"files": files, "activity": activity, "changes": changes, "sizes": sizes},
-        )
-
-        def markers_turn(run: Run, marker: Json, index: int) -> None:
-            run.step(search, marker=marker)
+        large_files = run.result_of(large_files_task)
 
         # Count the notes that people leave for later.
-        run.loop("markers", ["TODO", "FIXME", "HACK"], markers_turn, max_concurrent=3)
+        markers = run.loop(
+            "markers", ["TODO", "FIXME", "HACK"], markers_turn, max_concurrent=3
+        )
 
-        def advice(run: Run) -> None:
-            if run["large-files"].stdout != "":
-                run.transform(
+        with run.branch("advice") as advice:
+            if large_files.stdout != "":
+                advice.transform(
                     "too-large",
                     text(
                         TOO_LARGE_TEMPLATE,
                         large_kb=large_kb,
-                        large_files_stdout=run["large-files"].stdout,
+                        large_files_stdout=large_files.stdout,
                     ),
                 )
             else:
-                run.transform(
+                advice.transform(
                     "all-small",
                     text("No tracked file is over ${large_kb} KB.", large_kb=large_kb),
                 )
 
-        run.branch("advice", advice)
+        advice_result = advice.result
 
         run.transform(
             "report",
             text(
                 REPORT_TEMPLATE,
-                commit_stdout=run["commit"].stdout,
-                survey_files=run["survey"].get("files"),
-                survey_activity=run["survey"].get("activity"),
-                survey_changes=run["survey"].get("changes"),
-                markers_0=run["markers"].get("0"),
-                markers_1=run["markers"].get("1"),
-                markers_2=run["markers"].get("2"),
-                advice=run["advice"].output,
+                commit_stdout=commit.stdout,
+                survey_files=survey_result.get("files"),
+                survey_activity=survey_result.get("activity"),
+                survey_changes=survey_result.get("changes"),
+                markers_0=markers.get("0"),
+                markers_1=markers.get("1"),
+                markers_2=markers.get("2"),
+                advice=advice_result.output,
             ),
         )
 

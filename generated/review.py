@@ -7,21 +7,27 @@ from prefect import flow, task
 from squadron_gen.runtime import Outcome, Result, Run, Step
 
 
-@task(name="review-0")
-def review_step(step: Step, template: str, slice: str, model: str) -> Result:
+@task(name="review")
+def review_task(step: Step, template: str, slice: str, model: str) -> Result:
     return step.review(template, slice=slice, model=model)
 
 
 @flow(name="review")
 def review(slice: str, template: str = "code", model: str = "sonnet") -> Outcome:
-    """Review a slice as it stands, changing nothing but the review file."""
+    """Review a slice as it stands, changing nothing but the review file.
+
+    Args:
+        slice: The slice's number.
+        template: The review template.
+        model: The model that does the work.
+    """
     with Run() as run:
         run.mark_repository()
 
-        def review_actions(run: Run) -> None:
-            run.step(review_step, template=template, slice=slice, model=model)
-            run.checkpoint("review-0", when="on-concerns")
-
-        run.group("review-0", review_actions)
+        with run.group("review-0") as review_actions:
+            review_actions.step(
+                "review-0", review_task, template=template, slice=slice, model=model
+            )
+            review_actions.checkpoint("review-0", when="on-concerns")
 
     return run.outcome

@@ -9,38 +9,40 @@ from prefect import flow, task
 from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 
-@task(name="design-0")
-def design(step: Step, slice: str, design_model: str) -> Result:
+@task(name="design")
+def design_task(step: Step, slice: str, design_model: str) -> Result:
     return step.phase(4, slice, model=design_model)
 
 
-@task(name="design-0 review")
-def design_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review slice")
+def review_slice_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("slice", slice=slice, model=review_model)
 
 
-@task(name="design-0 commit")
-def design_commit(step: Step, slice: str) -> Result:
+@task(name="commit design")
+def commit_design_task(step: Step, slice: str) -> Result:
     return step.commit_phase(4, slice)
 
 
-@task(name="tasks-1")
-def tasks(step: Step, slice: str, model: str) -> Result:
+@task(name="tasks")
+def tasks_task(step: Step, slice: str, model: str) -> Result:
     return step.phase(5, slice, model=model)
 
 
-@task(name="tasks-1 review")
-def tasks_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review tasks")
+def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("tasks", slice=slice, model=review_model)
 
 
-@task(name="tasks-1 commit")
-def tasks_commit(step: Step, slice: str) -> Result:
+@task(name="commit tasks")
+def commit_tasks_task(step: Step, slice: str) -> Result:
     return step.commit_phase(5, slice)
 
 
-@task(name="summary-2")
-def summary_2(step: Step, history: History, summary_model: str, slice: str) -> Result:
+@task(name="summary")
+def summary_task(
+    step: Step, history: History, summary_model: str, slice: str
+) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
@@ -50,54 +52,35 @@ def summary_2(step: Step, history: History, summary_model: str, slice: str) -> R
     )
 
 
-@task(name="compact-3")
-def compact_3(step: Step, history: History, summary_model: str, slice: str) -> Result:
+@task(name="compact")
+def compact_task(
+    step: Step, history: History, summary_model: str, slice: str
+) -> Result:
     return step.compact(history, model=summary_model, inputs={"slice": slice})
 
 
-@task(name="summary-4")
-def summary_4(step: Step, history: History) -> Result:
+@task(name="restore")
+def restore_task(step: Step, history: History) -> Result:
     return step.restore(history)
 
 
-@task(name="implement-5")
-def implement(step: Step, slice: str, model: str) -> Result:
+@task(name="implement")
+def implement_task(step: Step, slice: str, model: str) -> Result:
     return step.phase(6, slice, model=model, up_to="full")
 
 
-@task(name="implement-5 review")
-def implement_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review code")
+def review_code_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("code", slice=slice, model=review_model)
 
 
-@task(name="implement-5 commit")
-def implement_commit(step: Step, slice: str) -> Result:
+@task(name="commit implement")
+def commit_implement_task(step: Step, slice: str) -> Result:
     return step.commit_phase(6, slice)
 
 
-@task(name="summary-6")
-def summary_6(step: Step, history: History, summary_model: str, slice: str) -> Result:
-    return step.summary(
-        history,
-        template="minimal-sdk",
-        model=summary_model,
-        emit=["file"],
-        inputs={"slice": slice},
-    )
-
-
-@task(name="compact-7")
-def compact_7(step: Step, history: History, summary_model: str, slice: str) -> Result:
-    return step.compact(history, model=summary_model, inputs={"slice": slice})
-
-
-@task(name="summary-8")
-def summary_8(step: Step, history: History) -> Result:
-    return step.restore(history)
-
-
-@task(name="devlog-9")
-def devlog(step: Step, history: History) -> Result:
+@task(name="devlog")
+def devlog_task(step: Step, history: History) -> Result:
     return step.devlog(history)
 
 
@@ -111,49 +94,81 @@ def slice(
 ) -> Outcome:
     """Take a slice from its plan entry to a design, tasks, reviewed code and a
     devlog entry.
+
+    Args:
+        slice: The slice's number.
+        design_model: The model that writes the design.
+        model: The model that does the work.
+        review_model: The model that reviews.
+        summary_model: The model that sums up.
     """
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def design_actions(run: Run) -> None:
-            run.step(design, slice=slice, design_model=design_model)
-            run.step(design_review, slice=slice, review_model=review_model)
-            run.checkpoint("design-0", when="on-concerns")
-            run.step(design_commit, slice=slice)
+        with run.group("design-0") as design:
+            design.step("design-0", design_task, slice=slice, design_model=design_model)
+            design.step(
+                "design-0 review",
+                review_slice_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            design.checkpoint("design-0", when="on-concerns")
+            design.step("design-0 commit", commit_design_task, slice=slice)
 
-        run.group("design-0", design_actions)
-
-        def tasks_actions(run: Run) -> None:
-            run.step(tasks, slice=slice, model=model)
-            run.step(tasks_review, slice=slice, review_model=review_model)
-            run.checkpoint("tasks-1", when="always")
-            run.step(tasks_commit, slice=slice)
-
-        run.group("tasks-1", tasks_actions)
-
-        run.step(
-            summary_2, history=run.history, summary_model=summary_model, slice=slice
-        )
-        run.step(
-            compact_3, history=run.history, summary_model=summary_model, slice=slice
-        )
-        run.step(summary_4, history=run.history)
-
-        def implement_actions(run: Run) -> None:
-            run.step(implement, slice=slice, model=model)
-            run.step(implement_review, slice=slice, review_model=review_model)
-            run.checkpoint("implement-5", when="on-fail")
-            run.step(implement_commit, slice=slice)
-
-        run.group("implement-5", implement_actions)
+        with run.group("tasks-1") as tasks:
+            tasks.step("tasks-1", tasks_task, slice=slice, model=model)
+            tasks.step(
+                "tasks-1 review",
+                review_tasks_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            tasks.checkpoint("tasks-1", when="always")
+            tasks.step("tasks-1 commit", commit_tasks_task, slice=slice)
 
         run.step(
-            summary_6, history=run.history, summary_model=summary_model, slice=slice
+            "summary-2",
+            summary_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
         )
         run.step(
-            compact_7, history=run.history, summary_model=summary_model, slice=slice
+            "compact-3",
+            compact_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
         )
-        run.step(summary_8, history=run.history)
-        run.step(devlog, history=run.history)
+        run.step("summary-4", restore_task, history=run.history)
+
+        with run.group("implement-5") as implement:
+            implement.step("implement-5", implement_task, slice=slice, model=model)
+            implement.step(
+                "implement-5 review",
+                review_code_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            implement.checkpoint("implement-5", when="on-fail")
+            implement.step("implement-5 commit", commit_implement_task, slice=slice)
+
+        run.step(
+            "summary-6",
+            summary_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
+        )
+        run.step(
+            "compact-7",
+            compact_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
+        )
+        run.step("summary-8", restore_task, history=run.history)
+        run.step("devlog-9", devlog_task, history=run.history)
 
     return run.outcome

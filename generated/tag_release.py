@@ -8,12 +8,12 @@ from squadron_gen.runtime import Outcome, Result, Run, Step, text
 
 
 @task(name="test", retries=1, retry_delay_seconds=1)
-def test(step: Step) -> Result:
+def test_task(step: Step) -> Result:
     return step.shell("make test", timeout=1200)
 
 
 @task(name="tag")
-def tag(step: Step, version: str) -> Result:
+def tag_task(step: Step, version: str) -> Result:
     return step.shell('git tag -- "$sq_version"', sq_version=version)
 
 
@@ -25,11 +25,11 @@ def tag_release(version: str) -> Outcome:
         version: The tag to create.
     """
     with Run() as run:
-        run.step(test)
-        run.approval("approve", text("Tag ${version}?", version=version))
+        run.step(test_task)
+        approve = run.approval("approve", text("Tag ${version}?", version=version))
 
-        if run["approve"].approved:
-            run.step(tag, version=version)
+        if approve.approved:
+            run.step(tag_task, version=version)
         else:
             run.skip("tag")
 

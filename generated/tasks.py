@@ -7,23 +7,25 @@ from prefect import flow, task
 from squadron_gen.runtime import History, Outcome, Result, Run, Step
 
 
-@task(name="tasks-0")
-def tasks_step(step: Step, slice: str, model: str) -> Result:
+@task(name="tasks")
+def tasks_task(step: Step, slice: str, model: str) -> Result:
     return step.phase(5, slice, model=model)
 
 
-@task(name="tasks-0 review")
-def tasks_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review tasks")
+def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("tasks", slice=slice, model=review_model)
 
 
-@task(name="tasks-0 commit")
-def tasks_commit(step: Step, slice: str) -> Result:
+@task(name="commit tasks")
+def commit_tasks_task(step: Step, slice: str) -> Result:
     return step.commit_phase(5, slice)
 
 
-@task(name="summary-1")
-def summary_1(step: Step, history: History, summary_model: str, slice: str) -> Result:
+@task(name="summary")
+def summary_task(
+    step: Step, history: History, summary_model: str, slice: str
+) -> Result:
     return step.summary(
         history,
         template="minimal-sdk",
@@ -33,54 +35,35 @@ def summary_1(step: Step, history: History, summary_model: str, slice: str) -> R
     )
 
 
-@task(name="compact-2")
-def compact_2(step: Step, history: History, summary_model: str, slice: str) -> Result:
+@task(name="compact")
+def compact_task(
+    step: Step, history: History, summary_model: str, slice: str
+) -> Result:
     return step.compact(history, model=summary_model, inputs={"slice": slice})
 
 
-@task(name="summary-3")
-def summary_3(step: Step, history: History) -> Result:
+@task(name="restore")
+def restore_task(step: Step, history: History) -> Result:
     return step.restore(history)
 
 
-@task(name="implement-4")
-def implement(step: Step, slice: str, model: str) -> Result:
+@task(name="implement")
+def implement_task(step: Step, slice: str, model: str) -> Result:
     return step.phase(6, slice, model=model, up_to="full")
 
 
-@task(name="implement-4 review")
-def implement_review(step: Step, slice: str, review_model: str) -> Result:
+@task(name="review code")
+def review_code_task(step: Step, slice: str, review_model: str) -> Result:
     return step.review("code", slice=slice, model=review_model)
 
 
-@task(name="implement-4 commit")
-def implement_commit(step: Step, slice: str) -> Result:
+@task(name="commit implement")
+def commit_implement_task(step: Step, slice: str) -> Result:
     return step.commit_phase(6, slice)
 
 
-@task(name="summary-5")
-def summary_5(step: Step, history: History, summary_model: str, slice: str) -> Result:
-    return step.summary(
-        history,
-        template="minimal-sdk",
-        model=summary_model,
-        emit=["file"],
-        inputs={"slice": slice},
-    )
-
-
-@task(name="compact-6")
-def compact_6(step: Step, history: History, summary_model: str, slice: str) -> Result:
-    return step.compact(history, model=summary_model, inputs={"slice": slice})
-
-
-@task(name="summary-7")
-def summary_7(step: Step, history: History) -> Result:
-    return step.restore(history)
-
-
-@task(name="devlog-8")
-def devlog(step: Step, history: History) -> Result:
+@task(name="devlog")
+def devlog_task(step: Step, history: History) -> Result:
     return step.devlog(history)
 
 
@@ -91,41 +74,70 @@ def tasks(
     review_model: str = "sonnet",
     summary_model: str = "haiku",
 ) -> Outcome:
-    """Take a designed slice to tasks, reviewed code and a devlog entry."""
+    """Take a designed slice to tasks, reviewed code and a devlog entry.
+
+    Args:
+        slice: The slice's number.
+        model: The model that does the work.
+        review_model: The model that reviews.
+        summary_model: The model that sums up.
+    """
     with Run() as run:
         run.mark_repository(commits=True)
 
-        def tasks_actions(run: Run) -> None:
-            run.step(tasks_step, slice=slice, model=model)
-            run.step(tasks_review, slice=slice, review_model=review_model)
-            run.checkpoint("tasks-0", when="on-concerns")
-            run.step(tasks_commit, slice=slice)
-
-        run.group("tasks-0", tasks_actions)
-
-        run.step(
-            summary_1, history=run.history, summary_model=summary_model, slice=slice
-        )
-        run.step(
-            compact_2, history=run.history, summary_model=summary_model, slice=slice
-        )
-        run.step(summary_3, history=run.history)
-
-        def implement_actions(run: Run) -> None:
-            run.step(implement, slice=slice, model=model)
-            run.step(implement_review, slice=slice, review_model=review_model)
-            run.checkpoint("implement-4", when="on-fail")
-            run.step(implement_commit, slice=slice)
-
-        run.group("implement-4", implement_actions)
+        with run.group("tasks-0") as tasks_actions:
+            tasks_actions.step("tasks-0", tasks_task, slice=slice, model=model)
+            tasks_actions.step(
+                "tasks-0 review",
+                review_tasks_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            tasks_actions.checkpoint("tasks-0", when="on-concerns")
+            tasks_actions.step("tasks-0 commit", commit_tasks_task, slice=slice)
 
         run.step(
-            summary_5, history=run.history, summary_model=summary_model, slice=slice
+            "summary-1",
+            summary_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
         )
         run.step(
-            compact_6, history=run.history, summary_model=summary_model, slice=slice
+            "compact-2",
+            compact_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
         )
-        run.step(summary_7, history=run.history)
-        run.step(devlog, history=run.history)
+        run.step("summary-3", restore_task, history=run.history)
+
+        with run.group("implement-4") as implement:
+            implement.step("implement-4", implement_task, slice=slice, model=model)
+            implement.step(
+                "implement-4 review",
+                review_code_task,
+                slice=slice,
+                review_model=review_model,
+            )
+            implement.checkpoint("implement-4", when="on-fail")
+            implement.step("implement-4 commit", commit_implement_task, slice=slice)
+
+        run.step(
+            "summary-5",
+            summary_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
+        )
+        run.step(
+            "compact-6",
+            compact_task,
+            history=run.history,
+            summary_model=summary_model,
+            slice=slice,
+        )
+        run.step("summary-7", restore_task, history=run.history)
+        run.step("devlog-8", devlog_task, history=run.history)
 
     return run.outcome

@@ -18,16 +18,24 @@ def lower_params(root: Item, report: Report) -> dict[str, Param]:
         name: _argument(name, item, report)
         for name, item in root["args"].entries().items()
     }
-    for name, item in root["params"].entries().items():
+    for name, written in root["params"].entries().items():
+        item = written["default"] if written.is_map else written
         if name in params:
             message = f'"{name}" is declared under both "args" and "params"'
-            report.error(item.key_span, message, "keep one of them")
-        required = item.text == "required"
-        if not required and item.text.casefold().strip(" .") == "required":
+            report.error(written.key_span, message, "keep one of them")
+        required = not item if written.is_map else item.text == "required"
+        if (
+            not (required or written.is_map)
+            and item.text.casefold().strip(" .") == "required"
+        ):
             message = f'"{item.text}" is read as the default of "{name}"'
             report.warn(item.span, message, 'to require it, write "required"')
         params[name] = Param(
-            name, ABSENT if required else item.text, required, "string"
+            name,
+            ABSENT if required else item.text,
+            required,
+            "string",
+            written["description"].text,
         )
     return params
 

@@ -2,10 +2,10 @@ name: P2
 description: Write and review the architecture of an initiative
 
 params:
-  slice: required
-  model: opus
-  review-model: opus
-  summary-model: haiku
+  slice: {description: The number of the document to write}
+  model: {default: opus, description: The model that does the work}
+  review-model: {default: opus, description: The model that reviews}
+  summary-model: {default: haiku, description: The model that sums up}
 
 steps:
   - design:

@@ -2,24 +2,26 @@ name: P45
 description: Write the design and the tasks of a slice, revising each until it passes
 
 params:
-  slice: required
-  design-model: opus
-  tasks-model: sonnet
-  summary-model: haiku
-  review-model: sonnet
-  max-revisions: "2"
-  pass-threshold: review.pass
-  accept-threshold: review.concerns_or_better
+  slice: {description: The slice's number}
+  design-model: {default: opus, description: The model that writes the design}
+  tasks-model: {default: sonnet, description: The model that writes the tasks}
+  summary-model: {default: haiku, description: The model that sums up}
+  review-model: {default: sonnet, description: The model that reviews}
+  max-revisions: {default: "2", description: The most revisions after a review}
+  pass-threshold: {default: review.pass, description: The verdict that ends the revisions}
+  accept-threshold: {default: review.concerns_or_better, description: The verdict that will do once they are used up}
 
 steps:
-  - design:
+  - description: Write the design, and review it
+    design:
       name: design
       phase: 4
       model: "{design-model}"
       review:
         template: slice
         model: "{review-model}"
-  - loop:
+  - description: Revise the design until its review passes
+    loop:
       name: revise-design
       max: "{max-revisions}"
       until: "{pass-threshold}"
@@ -41,14 +43,16 @@ steps:
       name: squash-design
       kind: slice
 
-  - tasks:
+  - description: Break the design into tasks, and review them
+    tasks:
       name: tasks
       phase: 5
       model: "{tasks-model}"
       review:
         template: tasks
         model: "{review-model}"
-  - loop:
+  - description: Revise the tasks until their review passes
+    loop:
       name: revise-tasks
       max: "{max-revisions}"
       until: "{pass-threshold}"

@@ -2,26 +2,28 @@ name: P456
 description: Take a slice through design, tasks and code to a merged branch
 
 params:
-  slice: required
-  design-model: opus
-  tasks-model: sonnet
-  model: sonnet
-  summary-model: haiku
-  review-model: sonnet
-  max-revisions: "2"
-  pass-threshold: review.pass
-  accept-threshold: review.concerns_or_better
-  merge: "true"
+  slice: {description: The slice's number}
+  design-model: {default: opus, description: The model that writes the design}
+  tasks-model: {default: sonnet, description: The model that writes the tasks}
+  model: {default: sonnet, description: The model that does the work}
+  summary-model: {default: haiku, description: The model that sums up}
+  review-model: {default: sonnet, description: The model that reviews}
+  max-revisions: {default: "2", description: The most revisions after a review}
+  pass-threshold: {default: review.pass, description: The verdict that ends the revisions}
+  accept-threshold: {default: review.concerns_or_better, description: The verdict that will do once they are used up}
+  merge: {default: "true", description: Whether to merge the slice's branch}
 
 steps:
-  - design:
+  - description: Write the design, and review it
+    design:
       name: design
       phase: 4
       model: "{design-model}"
       review:
         template: slice
         model: "{review-model}"
-  - loop:
+  - description: Revise the design until its review passes
+    loop:
       name: revise-design
       max: "{max-revisions}"
       until: "{pass-threshold}"
@@ -43,14 +45,16 @@ steps:
       name: squash-design
       kind: slice
 
-  - tasks:
+  - description: Break the design into tasks, and review them
+    tasks:
       name: tasks
       phase: 5
       model: "{tasks-model}"
       review:
         template: tasks
         model: "{review-model}"
-  - loop:
+  - description: Revise the tasks until their review passes
+    loop:
       name: revise-tasks
       max: "{max-revisions}"
       until: "{pass-threshold}"
@@ -82,7 +86,8 @@ steps:
   - branch:
       name: enter
       op: enter
-  - implement:
+  - description: Write the code, and review it
+    implement:
       name: implement
       phase: 6
       existing: keep
@@ -90,7 +95,8 @@ steps:
       review:
         template: code
         model: "{review-model}"
-  - loop:
+  - description: Revise the code until its review passes
+    loop:
       name: revise-code
       max: "{max-revisions}"
       until: "{pass-threshold}"
@@ -115,7 +121,8 @@ steps:
         Tick a box only where you have found the work that it asks for. Under any other,
         add a line that says what is missing. Edit nothing else.
   - devlog: auto
-  - branch:
+  - description: Merge the slice's branch, asking first if any task is unticked
+    branch:
       name: merge
       op: merge
       when: "{merge}"

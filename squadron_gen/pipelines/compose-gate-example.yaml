@@ -2,9 +2,9 @@ name: compose-gate-example
 description: Have a judge and a reviewer look at a design, and pause on the worse verdict
 
 params:
-  slice: required
-  model: opus
-  review-model: sonnet
+  slice: {description: The slice's number}
+  model: {default: opus, description: The model that does the work}
+  review-model: {default: sonnet, description: The model that reviews}
 
 steps:
   - review:

@@ -2,9 +2,9 @@ name: design-batch
 description: Design and review each unfinished slice of a plan
 
 params:
-  plan: required
-  model: opus
-  review-model: sonnet
+  plan: {description: The slice plan's number}
+  model: {default: opus, description: The model that does the work}
+  review-model: {default: sonnet, description: The model that reviews}
 
 steps:
   - each:

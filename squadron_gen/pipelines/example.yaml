@@ -5,9 +5,9 @@ description: A tour of Squadron's steps, with comments, to copy from
 
 # The first required param is the target on the command line. Set any with --param.
 params:
-  slice: required
-  model: haiku
-  review-model: haiku
+  slice: {description: The slice's number}
+  model: {default: haiku, description: The model that does the work}
+  review-model: {default: haiku, description: The model that reviews}
 
 # For steps that name no model. --model beats this, and every step's own.
 model: haiku

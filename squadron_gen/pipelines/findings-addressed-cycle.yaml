@@ -2,10 +2,10 @@ name: findings-addressed-cycle
 description: Revise a design until a fresh review passes and no earlier finding is left open
 
 params:
-  slice: required
-  model: sonnet
-  review-model: sonnet
-  judge-model: sonnet
+  slice: {description: The slice's number}
+  model: {default: sonnet, description: The model that does the work}
+  review-model: {default: sonnet, description: The model that reviews}
+  judge-model: {default: sonnet, description: The model that rules on earlier findings}
 
 steps:
   - loop:

@@ -2,13 +2,13 @@ name: implement-plan
 description: Build and merge each slice of a plan that is ready, in dependency order
 
 params:
-  plan: required
-  model: sonnet
-  review-model: sonnet
-  max-revisions: "2"
-  pass-threshold: review.pass
-  accept-threshold: review.concerns_or_better
-  merge: "true"
+  plan: {description: The slice plan's number}
+  model: {default: sonnet, description: The model that does the work}
+  review-model: {default: sonnet, description: The model that reviews}
+  max-revisions: {default: "2", description: The most revisions after a review}
+  pass-threshold: {default: review.pass, description: The verdict that ends the revisions}
+  accept-threshold: {default: review.concerns_or_better, description: The verdict that will do once they are used up}
+  merge: {default: "true", description: Whether to merge the slice's branch}
 
 steps:
   - each:
@@ -20,7 +20,8 @@ steps:
         - branch:
             name: enter
             op: enter
-        - implement:
+        - description: Write the code, and review it
+          implement:
             name: implement
             phase: 6
             plan: "{plan}"
@@ -29,7 +30,8 @@ steps:
             review:
               template: code
               model: "{review-model}"
-        - loop:
+        - description: Revise the code until its review passes
+          loop:
             name: revise-code
             max: "{max-revisions}"
             until: "{pass-threshold}"
@@ -54,7 +56,8 @@ steps:
               Tick a box only where you have found the work that it asks for. Under any other,
               add a line that says what is missing. Edit nothing else.
         - devlog: auto
-        - branch:
+        - description: Merge the slice's branch, asking first if any task is unticked
+          branch:
             name: merge
             op: merge
             when: "{merge}"

@@ -2,9 +2,9 @@ name: implement
 description: Carry out the tasks of a slice, and review the code
 
 params:
-  slice: required
-  model: sonnet
-  review-model: sonnet
+  slice: {description: The slice's number}
+  model: {default: sonnet, description: The model that does the work}
+  review-model: {default: sonnet, description: The model that reviews}
 
 steps:
   - implement:

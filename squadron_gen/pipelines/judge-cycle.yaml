@@ -2,9 +2,9 @@ name: judge-cycle
 description: Revise a slice's design until a judge passes it, or else ask a person
 
 params:
-  slice: required
-  model: sonnet
-  review-model: opus
+  slice: {description: The slice's number}
+  model: {default: sonnet, description: The model that does the work}
+  review-model: {default: opus, description: The model that reviews}
 
 steps:
   - loop:

@@ -2,9 +2,9 @@ name: review
 description: Review a slice as it stands, changing nothing but the review file
 
 params:
-  slice: required
-  template: code
-  model: sonnet
+  slice: {description: The slice's number}
+  template: {default: code, description: The review template}
+  model: {default: sonnet, description: The model that does the work}
 
 steps:
   - review:

@@ -2,11 +2,11 @@ name: slice
 description: Take a slice from its plan entry to a design, tasks, reviewed code and a devlog entry
 
 params:
-  slice: required
-  design-model: opus
-  model: sonnet
-  review-model: sonnet
-  summary-model: haiku
+  slice: {description: The slice's number}
+  design-model: {default: opus, description: The model that writes the design}
+  model: {default: sonnet, description: The model that does the work}
+  review-model: {default: sonnet, description: The model that reviews}
+  summary-model: {default: haiku, description: The model that sums up}
 
 steps:
   - design:

@@ -2,12 +2,12 @@ name: slices-plan
 description: Design each slice of a plan that has no design, going on past failures
 
 params:
-  plan: required
-  model: opus
-  review-model: sonnet
-  max-revisions: "2"
-  pass-threshold: review.pass
-  accept-threshold: review.concerns_or_better
+  plan: {description: The slice plan's number}
+  model: {default: opus, description: The model that does the work}
+  review-model: {default: sonnet, description: The model that reviews}
+  max-revisions: {default: "2", description: The most revisions after a review}
+  pass-threshold: {default: review.pass, description: The verdict that ends the revisions}
+  accept-threshold: {default: review.concerns_or_better, description: The verdict that will do once they are used up}
 
 steps:
   - each:
@@ -16,7 +16,8 @@ steps:
       as: slice
       on_item_failure: continue
       steps:
-        - design:
+        - description: Write the design, and review it
+          design:
             name: design
             phase: 4
             plan: "{plan}"
@@ -24,7 +25,8 @@ steps:
             review:
               template: slice
               model: "{review-model}"
-        - loop:
+        - description: Revise the design until its review passes
+          loop:
             name: revise-design
             max: "{max-revisions}"
             until: "{pass-threshold}"

@@ -2,12 +2,12 @@ name: tasks-plan
 description: Write the tasks of each designed slice of a plan, going on past failures
 
 params:
-  plan: required
-  model: sonnet
-  review-model: sonnet
-  max-revisions: "2"
-  pass-threshold: review.pass
-  accept-threshold: review.concerns_or_better
+  plan: {description: The slice plan's number}
+  model: {default: sonnet, description: The model that does the work}
+  review-model: {default: sonnet, description: The model that reviews}
+  max-revisions: {default: "2", description: The most revisions after a review}
+  pass-threshold: {default: review.pass, description: The verdict that ends the revisions}
+  accept-threshold: {default: review.concerns_or_better, description: The verdict that will do once they are used up}
 
 steps:
   - each:
@@ -16,7 +16,8 @@ steps:
       as: slice
       on_item_failure: continue
       steps:
-        - tasks:
+        - description: Break the design into tasks, and review them
+          tasks:
             name: tasks
             phase: 5
             plan: "{plan}"
@@ -25,7 +26,8 @@ steps:
             review:
               template: tasks
               model: "{review-model}"
-        - loop:
+        - description: Revise the tasks until their review passes
+          loop:
             name: revise-tasks
             max: "{max-revisions}"
             until: "{pass-threshold}"

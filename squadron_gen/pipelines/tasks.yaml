@@ -2,10 +2,10 @@ name: tasks
 description: Take a designed slice to tasks, reviewed code and a devlog entry
 
 params:
-  slice: required
-  model: sonnet
-  review-model: sonnet
-  summary-model: haiku
+  slice: {description: The slice's number}
+  model: {default: sonnet, description: The model that does the work}
+  review-model: {default: sonnet, description: The model that reviews}
+  summary-model: {default: haiku, description: The model that sums up}
 
 steps:
   - tasks:

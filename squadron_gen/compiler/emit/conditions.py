@@ -71,6 +71,13 @@ class Conditions:
         return f"not {code}" if negate else code
 
     def _equality(self, left: Condition, right: Condition, negate: bool) -> str:
+        match left, right:
+            case Ref("step", field="status", path=()) as ref, Const(
+                "completed" | "failed" as status
+            ):
+                return "not " * negate + self.write.reference(
+                    ref._replace(field=status, as_printed=False)
+                )
         is_text = isinstance(right, Const) and isinstance(right.value, str)
         if is_text and isinstance(left, Ref) and self._type(left) == "string":
             return f"{self._operand(left)} {'!=' if negate else '=='} {self._operand(right)}"

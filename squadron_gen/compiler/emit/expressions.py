@@ -11,6 +11,15 @@ from squadron_gen.compiler.model import Const, ListOf, MapOf, Pipeline, Ref, Tex
 
 _BEFORE_BRACE = re.compile(r"(?<!\$)\$+(?=\{)")
 _BEFORE_BRACE_OR_END = re.compile(r"(?<!\$)\$+(?=\{|\Z)")
+FAN_OUT_MODEL = "_fan_out_model"
+# The types of what a run keeps, and of what only Squadron's gates read from a result.
+_TYPES = {
+    "history": "History",
+    "last_review": "Review | None",
+    "project": "str",
+    "review": "Review | None",
+    "judgment": "Review | Verdict | None",
+}
 
 
 def source_of(ref: Ref) -> tuple[object, ...]:
@@ -40,7 +49,7 @@ def format_string(parts: Iterable[str | tuple[str]]) -> str:
 
 
 class Expressions:
-    """Expressions in the body of a pipeline's function."""
+    """What the expressions of a task and of a flow have in common."""
 
     def __init__(self, unit: Unit, pipeline: Pipeline) -> None:
         self.unit, self.pipeline = unit, pipeline
@@ -59,27 +68,16 @@ class Expressions:
 
     def reference(self, ref: Ref, *, exact: bool = False) -> str:
         """With `exact`, an argument that was left out is told from a null one."""
-        path = ".".join(ref.path)
-        match ref.source:
-            case "env":
-                return f"run.env({literal(ref.name)})"
-            case "run":
-                return f"run.{ref.name}"
-            case "step" if ref.field == "output" and path:
-                return f"run[{literal(ref.name)}].get({literal(path)})"
-            case "step":
-                field = "printed" if ref.as_printed else ref.field
-                code = f"run[{literal(ref.name)}].{field}"
-            case "loop":
-                code = self.function.loop_variables[ref.name]
-            case "arg" if not ref.name:
-                every = {n: ref._replace(name=n) for n in self.pipeline.params}
-                code = Expressions.mapping(self, every, "")
-            case "arg":
-                code = self.function.params[ref.name]
-                if exact and not path and is_optional(self.pipeline.params[ref.name]):
-                    return f"run.given({literal(code)}, {code})"
-        return f"{self.unit.use('dig')}({code}, {literal(path)})" if path else code
+        raise NotImplementedError
+
+    def annotation(self, ref: Ref) -> str:
+        """The type of what the reference gives."""
+        if ref.source == "arg" and ref.name and not ref.path:
+            return self.unit.annotation(self.pipeline.params[ref.name])
+        if ref.source == "loop" and ref.name == FAN_OUT_MODEL and not ref.path:
+            return "str"
+        kind = _TYPES.get(ref.name if ref.source == "run" else ref.field, "Json")
+        return re.sub(r"(?!None)\b[A-Z]\w+", lambda name: self.unit.use(name[0]), kind)
 
     def value(self, value: Value, name: str) -> str:
         """`name` is for a constant, should the value need one."""
@@ -93,6 +91,8 @@ class Expressions:
                 return f"{self.unit.use('choice')}({literal(field)}, {text})"
             case Text((Ref() as only,), is_json=False) if self._is_text(only):
                 return self.reference(only)
+            case Text((Ref() as only,), is_json=False):
+                return f"{self.unit.use('as_text')}({self.reference(only)})"
             case Text():
                 return self.text(value, name)
             case ListOf(items):
@@ -106,6 +106,8 @@ class Expressions:
         return self.value(value, name) if isinstance(value, Text) else literal(value)
 
     def _is_text(self, ref: Ref) -> bool:
+        if ref.source == "loop" and not ref.path:
+            return ref.name == FAN_OUT_MODEL
         if ref.source != "arg" or ref.path or not ref.name:
             return False
         param = self.pipeline.params[ref.name]

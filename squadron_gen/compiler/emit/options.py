@@ -39,7 +39,7 @@ def container_options(step: Step, write: Expressions) -> dict[str, str]:
     return options
 
 
-def child_arguments(step: Step, call: Call, write: Expressions) -> list[str]:
+def child_arguments(step: Step, call: Call, write: Expressions) -> tuple[str, str]:
     """The sub-pipeline, and its arguments if it has any."""
     if isinstance(call.target, Pipeline):
         function = write.unit.functions[call.target]
@@ -48,7 +48,7 @@ def child_arguments(step: Step, call: Call, write: Expressions) -> list[str]:
     else:
         target = _loaded(write.value(call.target, f"{step.id}_file"), write)
         args = dict(call.args)
-    return [target, write.mapping(args, step.id)] if args else [target]
+    return target, write.mapping(args, step.id) if args else ""
 
 
 def _loaded(file: str, write: Expressions) -> str:

@@ -1,8 +1,11 @@
-"""Write the Prefect task that a command or an agent step becomes."""
+"""Write the Prefect tasks of a module. Steps that do the same share one."""
 
-import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePath
+from typing import NamedTuple
 
+from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.expressions import (
     Expressions,
     format_string,
@@ -11,9 +14,9 @@ from squadron_gen.compiler.emit.expressions import (
     source_of,
 )
 from squadron_gen.compiler.emit.literals import docstring, literal, sentences
-from squadron_gen.compiler.emit.names import Namespace, ascii_snake, joined, snake
-from squadron_gen.compiler.emit.rendering import render
+from squadron_gen.compiler.emit.names import Namespace, ascii_snake, snake
 from squadron_gen.compiler.emit.template_inputs import without_shared_inputs
+from squadron_gen.compiler.emit.unit import Unit, is_unnamed
 from squadron_gen.compiler.model import (
     Ask,
     Chore,
@@ -21,124 +24,178 @@ from squadron_gen.compiler.model import (
     Const,
     Hole,
     MapOf,
+    Pipeline,
     Ref,
     Repeat,
     Shell,
     Step,
+    Steps,
     Text,
+    bodies,
+    chores_of,
     is_leaf,
 )
 from squadron_gen.syntax.shell import Slot, weave
 
 # Prefect spreads each wait by up to this fraction.
 JITTER = 0.5
-# The two tasks of a merge, neither of which the step's name alone describes.
-_HALVES = ("check_tasks", "merge_branch")
 # What a task's body may import, and so what its parameters must not hide.
-_BODY_NAMES = ("step", "text", "text_", "integer", "integer_", "choice", "choice_")
-# The types of what a run keeps, and of what only Squadron's gates read from a result.
-_TYPES = {
-    "history": "History",
-    "last_review": "Review | None",
-    "project": "str",
-    "review": "Review | None",
-    "judgment": "Review | Verdict | None",
+_IMPORTED = ("text", "as_text", "integer", "choice")
+_BODY_NAMES = ("step", *_IMPORTED, *(f"{name}_" for name in _IMPORTED))
+# The actions that neither their method nor their step's id describes.
+_TITLES = {
+    "check_tasks": "check tasks",
+    "merge_branch": "merge branch",
+    "items": "list items",
+    "draw": "draw models",
 }
 
 
-class TaskExpressions(Expressions):
-    """Expressions inside a task, where each reference becomes a parameter."""
+class TaskUse(NamedTuple):
+    """One step's call of a task."""
 
-    def __init__(self, flow: Expressions) -> None:
-        super().__init__(flow.unit, flow.pipeline)
-        self._flow = flow
+    task: views.Task
+    # The id under which it runs.
+    id: str
+    # What each of the task's parameters is given.
+    values: Mapping[str, Ref]
+
+    @property
+    def is_named_by_task(self) -> bool:
+        return self.task.title == literal(self.id)
+
+
+class Tasks:
+    """`uses` has each step's tasks, in the order in which it runs them."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.uses: dict[Step, list[TaskUse]] = {}
+        sharing: dict[str, list[tuple[views.Task, Expressions, Step, Chore | None]]] = (
+            {}
+        )
+        for pipeline in unit.pipelines:
+            for step in _in_running_order(pipeline.steps):
+                for chore in _chores(step):
+                    write = _TaskExpressions(unit, pipeline)
+                    task = _task(step, chore, write)
+                    users = sharing.setdefault(repr(task), [])
+                    users.append((task, write, step, chore))
+                    use = TaskUse(users[0][0], _id(step, chore), write.values)
+                    self.uses.setdefault(step, []).append(use)
+        for users in sharing.values():
+            _name(*users[0], is_shared=len(users) > 1)
+        self.all = [users[0][0] for users in sharing.values()]
+
+
+def _in_running_order(steps: Steps) -> Iterator[Step]:
+    """A loop's own tasks, such as its commit, come after those of its steps."""
+    for step in steps:
+        inner = [each for body in bodies(step) for each in _in_running_order(body)]
+        yield from [*inner, step] if isinstance(step.action, Repeat) else [step, *inner]
+
+
+def _chores(step: Step) -> Sequence[Chore | None]:
+    """One for each task of the step. A command's or a question's is None."""
+    if isinstance(step.action, Shell | Ask):
+        return [None]
+    return [
+        (
+            each._replace(arguments=(Const(step.id),))
+            if each.method == "commit_round"
+            else each
+        )
+        for each in chores_of(step.action)
+    ]
+
+
+def _is_main(step: Step, chore: Chore | None) -> bool:
+    return not chore or (
+        isinstance(step.action, Chores) and chore is step.action.chores[0]
+    )
+
+
+def _id(step: Step, chore: Chore | None) -> str:
+    return chore.name(step.id) if chore and not _is_main(step, chore) else step.id
+
+
+def _name(
+    task: views.Task,
+    write: Expressions,
+    step: Step,
+    chore: Chore | None,
+    *,
+    is_shared: bool,
+) -> None:
+    title, prefix = _id(step, chore), write.function.prefix
+    if chore and chore.method in _TITLES:
+        title = _TITLES[chore.method]
+    elif is_unnamed(step) or (is_shared and chore):
+        title = _purpose(step, chore)
+    task.title = literal(title)
+    task.name = write.unit.names.claim(f"{snake(prefix + title)}_task")
+    if _is_main(step, chore) and step.description.strip() and not is_shared:
+        task.docstring = docstring(sentences(step.description))
+
+
+def _purpose(step: Step, chore: Chore | None) -> str:
+    """What the task does, for one that no step's id can name."""
+    match chore:
+        case None:
+            revises = isinstance(step.action, Ask) and "revise" in step.action.options
+            return "revise" if revises else step.kind
+        case Chore("phase"):
+            return step.kind
+        case Chore("commit_phase"):
+            return f"commit {step.kind}"
+        case Chore("review" | "squash" as verb, (Const(str(what)), *_)):
+            return f"{verb} {PurePath(what).name}"
+    return chore.method.replace("_", " ")
+
+
+class _TaskExpressions(Expressions):
+    """Inside a task, each reference becomes a parameter."""
+
+    def __init__(self, unit: Unit, pipeline: Pipeline) -> None:
+        super().__init__(unit, pipeline)
         self._names = Namespace(_BODY_NAMES)
         self._bound: dict[tuple[object, ...], str] = {}
-        self.parameters: list[str] = []
-        self.arguments: dict[str, str] = {}
+        self.values: dict[str, Ref] = {}
 
     def reference(self, ref: Ref, *, exact: bool = False) -> str:
         if ref.source == "env":
             return f"step.env({literal(ref.name)})"
         if key_of(ref) not in self._bound:
-            self._bound[key_of(ref)] = name = self._names.claim(
-                self.name_for(ref), "value"
-            )
-            whole = ref.source == "arg" and ref.name and not ref.path
-            param = self.pipeline.params[ref.name] if whole else None
-            kind = _TYPES.get(ref.name if ref.source == "run" else ref.field, "Json")
-            annotation = self.unit.annotation(param) if param else self._using(kind)
-            self.parameters.append(f"{name}: {annotation}")
-            self.arguments[name] = self._flow.reference(ref)
+            name = self._names.claim(self.name_for(ref), "value")
+            self._bound[key_of(ref)], self.values[name] = name, ref
         return self._bound[key_of(ref)]
 
-    def _using(self, annotation: str) -> str:
-        return re.sub(r"(?!None)\b[A-Z]\w+", lambda m: self.unit.use(m[0]), annotation)
+
+class _Action(NamedTuple):
+    """The call of a method of `Step`."""
+
+    method: str
+    arguments: list[str]
+    options: dict[str, str]
 
 
-def task_call(
-    step: Step, flow: Expressions, options: dict[str, str], chore: Chore | None = None
-) -> str:
-    """The statement that runs the step's task, or that of one of its chores."""
-    if step.ask_before_rerun:
-        options = options | {"rerun": literal("ask")}
-    arguments = _write_task(step, flow, chore)
-    return render("step", options=keywords(options), arguments=arguments)
-
-
-def _write_task(step: Step, flow: Expressions, chore: Chore | None) -> list[str]:
-    """Add the step's task to the module. Returns the arguments of `run.step`."""
-    unit, write = flow.unit, TaskExpressions(flow)
-    is_main = not chore or (
-        isinstance(step.action, Chores) and chore is step.action.chores[0]
-    )
-    title = chore.name(step.id) if chore and not is_main else step.id
+def _task(step: Step, chore: Chore | None, write: _TaskExpressions) -> views.Task:
     if chore:
-        body = _chore(step, chore, write)
+        action = _chore(step, chore, write)
     elif isinstance(step.action, Shell):
-        body = _shell(step, step.action, write)
+        action = _shell(step, step.action, write)
     else:
         assert isinstance(step.action, Ask)
-        body = _ask(step, step.action, write)
-    label = flow.label(step.id)
-    if chore and chore.method in _HALVES:
-        label = joined(label, chore.method)
-    elif chore and not is_main:
-        label = joined(label, chore.kind)
-    name = unit.names.claim(snake(flow.function.prefix + label), "step")
-    task = render(
-        "task",
-        name=name,
-        options=keywords(
-            {"name": literal(title), **(_retries(step, flow) if is_leaf(step) else {})}
-        ),
-        parameters=[f"step: {unit.use('Step')}", *write.parameters],
-        result=unit.use("Result"),
-        docstring=(
-            docstring(sentences(step.description))
-            if is_main and step.description.strip()
-            else ""
-        ),
-        body=body,
-    )
-    unit.tasks.append(task)
-    return [name, *keywords(write.arguments)]
+        action = _ask(step, step.action, write)
+    parameters = {name: write.annotation(ref) for name, ref in write.values.items()}
+    return views.Task(*action, parameters, _retries(step) if is_leaf(step) else None)
 
 
-def _retries(step: Step, flow: Expressions) -> dict[str, str]:
+def _retries(step: Step) -> views.Retries | None:
     if not (retry := step.retry):
-        return {}
-    delays = retry.delays if retry.delays[1:] else retry.delays[0]
-    options = {
-        "retries": literal(retry.attempts - 1),
-        "retry_delay_seconds": literal(delays),
-    }
-    if retry.jitter:
-        options["retry_jitter_factor"] = literal(JITTER)
-    if retry.on:
-        texts = ", ".join(map(literal, retry.on))
-        options["retry_condition_fn"] = f"{flow.unit.use('retry_on')}({texts})"
-    return options
+        return None
+    delays = literal(retry.delays if retry.delays[1:] else retry.delays[0])
+    jitter = JITTER if retry.jitter else None
+    return views.Retries(retry.attempts - 1, delays, jitter, [*map(literal, retry.on)])
 
 
 def _common(step: Step, write: Expressions, input_as: str) -> dict[str, str]:
@@ -151,7 +208,7 @@ def _common(step: Step, write: Expressions, input_as: str) -> dict[str, str]:
     return options | ({"timeout": literal(step.timeout)} if step.timeout else {})
 
 
-def _shell(step: Step, shell: Shell, write: TaskExpressions) -> str:
+def _shell(step: Step, shell: Shell, write: Expressions) -> _Action:
     names, variables = Namespace(), dict[tuple[object, ...], str]()
     values: dict[str, str] = {}
     pieces: list[str | Slot] = []
@@ -176,26 +233,21 @@ def _shell(step: Step, shell: Shell, write: TaskExpressions) -> str:
     written = format_string(p if isinstance(p, str) else (p.variable,) for p in pieces)
     write.unit.commands[command] = written
     options = {"shell": literal("bash")} if shell.is_bash else {}
-    return render(
-        "shell",
-        command=write.unit.text(command, f"{write.function.prefix}{step.id}_command"),
-        options=keywords(options | _common(step, write, "stdin") | values),
-    )
+    code = write.unit.text(command, f"{write.function.prefix}{step.id}_command")
+    return _Action("shell", [code], options | _common(step, write, "stdin") | values)
 
 
-def _chore(step: Step, chore: Chore, write: TaskExpressions) -> str:
+def _chore(step: Step, chore: Chore, write: Expressions) -> _Action:
     label = write.label(step.id)
     arguments = [write.value(each, f"{label}_{chore.kind}") for each in chore.arguments]
     options = write.options(without_shared_inputs(chore.options), label)
     # A container's own folder and variables reach the tasks inside it anyway.
     if not isinstance(step.action, Repeat):
         options |= _common(replace(step, input=None), write, "input")
-    return render(
-        "action", method=chore.method, arguments=arguments + keywords(options)
-    )
+    return _Action(chore.method, arguments, options)
 
 
-def _ask(step: Step, ask: Ask, write: TaskExpressions) -> str:
+def _ask(step: Step, ask: Ask, write: Expressions) -> _Action:
     label = write.label(step.id)
     prompt = write.value(ask.prompt, f"{label}_prompt")
     options = write.options(without_shared_inputs(ask.options), label)
@@ -213,11 +265,8 @@ def _ask(step: Step, ask: Ask, write: TaskExpressions) -> str:
     if ask.schema is not None:
         name = f"{write.function.prefix}{label}_schema"
         options["schema"] = write.unit.constant(name, literal(ask.schema), is_data=True)
-    return render(
-        "action",
-        method="ask" if ask.kind == "spawn" else "dispatch",
-        arguments=(
-            [] if ask.kind == "dispatch" and ask.prompt == Const("") else [prompt]
-        )
-        + keywords(options | _common(step, write, "input")),
+    return _Action(
+        "ask" if ask.kind == "spawn" else "dispatch",
+        [] if ask.kind == "dispatch" and ask.prompt == Const("") else [prompt],
+        options | _common(step, write, "input"),
     )

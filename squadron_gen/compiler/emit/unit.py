@@ -1,4 +1,4 @@
-"""The module being written: its names, imports, constants and tasks."""
+"""The module being written: its names, imports and constants."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ from squadron_gen.compiler.emit.names import (
     identifier,
     snake,
 )
-from squadron_gen.compiler.model import Loop, Param, Pipeline, family, walk
+from squadron_gen.compiler.model import Loop, Param, Pipeline, Step, family, walk
 from squadron_gen.values import ABSENT, Json
 
 _POSITION = re.compile(r"-\d+\Z")
@@ -39,7 +39,8 @@ class Unit:
         self.folder = folder
         self.imports: dict[str, str] = {}
         self.constants: list[tuple[str, str]] = []
-        self.tasks: list[str] = []
+        self._constant_names: dict[tuple[str, bool], str] = {}
+        self.partial = ""
         self.loads_at_run_time = ""
         # Each command as generated, and as written with its variables in braces.
         self.commands: dict[str, str] = {}
@@ -51,7 +52,7 @@ class Unit:
         self.names.taken |= {
             n for maps in local.values() for m in maps for n in m.values()
         }
-        self.start = self.names.claim("start_at")
+        self._starts: dict[int, str] = {}
         self.functions = {root: Function(main, *local[root], "", _labels(root))}
         for child in self.pipelines[:-1]:
             name = self.names.claim(f"{snake(child.name)}_pipeline")
@@ -69,11 +70,23 @@ class Unit:
         return self.imports[name]
 
     def constant(self, name: str, code: str, *, is_data: bool = False) -> str:
-        name = self.names.claim(identifier(snake(name).upper()))
-        self.constants.append(
-            (f"{name}: {self.use('Json')}" if is_data else name, code)
-        )
-        return name
+        """Steps with the same text share one."""
+        if (code, is_data) not in self._constant_names:
+            name = self.names.claim(identifier(snake(name).upper()))
+            self._constant_names[code, is_data] = name
+            declared = f"{name}: {self.use('Json')}" if is_data else name
+            self.constants.append((declared, code))
+        return self._constant_names[code, is_data]
+
+    def start(self, level: int) -> str:
+        """The variable that says where a restart comes back in, for a level of lists."""
+        if level not in self._starts:
+            self._starts[level] = self.names.claim("start_at")
+        return self._starts[level]
+
+    def use_partial(self) -> str:
+        self.partial = self.partial or self.names.claim("partial")
+        return self.partial
 
     def text(self, text: str, name: str) -> str:
         """A literal, or a constant with this name if the text is long."""
@@ -96,6 +109,11 @@ class Unit:
 def is_optional(param: Param) -> bool:
     """Whether the argument may be absent, which its signature shows as None."""
     return param.default is ABSENT and not param.required
+
+
+def is_unnamed(step: Step) -> bool:
+    """Whether its id was made from its kind and position."""
+    return _POSITION.sub("", step.id) == step.kind != step.id
 
 
 def _labels(pipeline: Pipeline) -> dict[str, str]:

@@ -1,0 +1,67 @@
+"""Prepare the `for` loop of Squadron's rounds."""
+
+from collections.abc import Callable, Sequence
+
+from squadron_gen.compiler.emit import views
+from squadron_gen.compiler.emit.literals import literal
+from squadron_gen.compiler.emit.scopes import FlowExpressions
+from squadron_gen.compiler.model import Const, Rounds, Step, Text
+
+_MISSED = {
+    "review.pass": "No passing review",
+    "review.concerns_or_better": "No review of CONCERNS or better",
+    "action.success": "No round without a failure",
+}
+
+
+def rounds_loop(
+    step: Step,
+    rounds: Rounds,
+    body: Sequence[views.View],
+    verdict: Callable[[], str],
+    write: FlowExpressions,
+) -> views.View:
+    """`verdict` gives the code for that of the step which decides, if there is one."""
+    most, until, run = rounds.most, rounds.until, write.run
+    if not until:
+        return views.Rounds(run, "1", body, "", [])
+    is_plain = not (rounds.accept_if or rounds.skip_if_met)
+    if is_plain and isinstance(most, int) and isinstance(until, str):
+        reason = literal(f"{_MISSED[until]} in {most} round{'s' * (most > 1)}.")
+        test = _met(until, verdict, write)
+        return views.Rounds(
+            run, literal(most), body, test, [_exhausted(step, rounds, reason, write)]
+        )
+    given = {
+        "max": most,
+        "until": until,
+        "accept_if": rounds.accept_if,
+        "skip_if_met": rounds.skip_if_met,
+    }
+    values = {
+        k: Const(v) if isinstance(v, int | str) else v for k, v in given.items() if v
+    }
+    options = write.options(values, step.id)
+    exhausted = _exhausted(step, rounds, f"{run}.shortfall", write)
+    return views.Revision(
+        run, options.pop("max"), options, body, verdict(), [exhausted]
+    )
+
+
+def _exhausted(
+    step: Step, rounds: Rounds, reason: str, write: FlowExpressions
+) -> views.View:
+    choice, from_param = rounds.on_exhaust, isinstance(rounds.on_exhaust, Text)
+    code = write.value(choice, step.id) if isinstance(choice, Text) else choice
+    return views.Exhausted(write.run, literal(step.id), reason, code, from_param)
+
+
+def _met(until: str, verdict: Callable[[], str], write: FlowExpressions) -> str:
+    if until == "action.success":
+        return f"{write.run}.round_succeeded"
+    if not (code := verdict()):
+        return ""
+    names = write.unit.use("Verdict")
+    if until == "review.pass":
+        return f"{code} is {names}.PASS"
+    return f"{code} in ({names}.PASS, {names}.CONCERNS)"

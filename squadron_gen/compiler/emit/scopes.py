@@ -1,0 +1,213 @@
+"""Keep track of where in a flow the code stands, and turn references into variables.
+
+A result is a variable of the function whose list of steps holds both its step and
+the reader. Other functions get it as a parameter.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from squadron_gen.compiler import model
+from squadron_gen.compiler.emit import views
+from squadron_gen.compiler.emit.expressions import Expressions
+from squadron_gen.compiler.emit.literals import literal
+from squadron_gen.compiler.emit.names import snake
+from squadron_gen.compiler.emit.tasks import Tasks
+from squadron_gen.compiler.emit.unit import Unit, is_optional
+from squadron_gen.compiler.model import Pipeline, Ref, Step, Steps
+
+
+@dataclass
+class StepNames:
+    """What the code has for one step."""
+
+    result: views.StepResult
+    # Around a container, for the results inside it that later steps read.
+    before: views.Variables = field(default_factory=views.Variables)
+    after: views.Variables = field(default_factory=views.Variables)
+    # Whether its body is in the same function, and has run whole if the flow goes on.
+    assigns_in_place: bool = False
+    # Whether its variable starts from a result that an earlier go has left.
+    starts_from_lookup: bool = False
+
+
+@dataclass
+class Frame:
+    """A list of steps that is being written."""
+
+    steps: Steps
+    run: str
+    # How many functions stand around it, apart from the pipeline's own.
+    depth: int
+    # Where results that are read before their steps have run get their first value.
+    initial: views.Variables
+    # The place for NOT_RUN, if those steps are sure to have no result yet.
+    empty: views.Variables | None
+    position: int = 0
+
+
+class _Place(NamedTuple):
+    parent: Step | None
+    steps: Steps
+    position: int
+
+
+class FlowExpressions(Expressions):
+    """Expressions in a pipeline's function, and in those of its containers."""
+
+    def __init__(self, unit: Unit, pipeline: Pipeline, tasks: Tasks) -> None:
+        super().__init__(unit, pipeline)
+        self.tasks, self.run = tasks, "run"
+        self.frames: list[Frame] = []
+        self.functions: list[views.Function] = []
+        # Results that a step's own later actions read, by their ids.
+        self.own: dict[str, views.StepResult] = {}
+        self._open: list[views.Function] = []
+        self._places = dict(_places(pipeline.steps, None))
+        self._numbered = {step.number: step for step in self._places}
+        self._counts = Counter(step.id for step in self._places)
+        self._brought_out: dict[tuple[Step, str], views.StepResult] = {}
+        self.names = {
+            step: StepNames(views.StepResult(literal(step.id))) for step in self._places
+        }
+
+    @property
+    def depth(self) -> int:
+        return len(self._open)
+
+    @contextmanager
+    def running_as(self, run: str) -> Iterator[None]:
+        outer, self.run = self.run, run
+        yield
+        self.run = outer
+
+    @contextmanager
+    def in_function(
+        self, label: str, parameters: dict[str, str]
+    ) -> Iterator[views.Function]:
+        name = self.unit.names.claim(snake(self.function.prefix + label), "steps")
+        self._open.append(function := views.Function(name, parameters))
+        with self.running_as("run"):
+            yield function
+        self.functions.append(self._open.pop())
+
+    def reference(self, ref: Ref, *, exact: bool = False) -> str:
+        path, whole = ".".join(ref.path), ref._replace(path=())
+        match ref.source:
+            case "env":
+                return f"{self.run}.env({literal(ref.name)})"
+            case "run":
+                return f"{self.run}.{ref.name}"
+            case "step" if ref.field == "output" and path:
+                return f"{self.result(ref)}.get({literal(path)})"
+            case "step":
+                code = (
+                    f"{self.result(ref)}.{'printed' if ref.as_printed else ref.field}"
+                )
+            case "loop":
+                code = self.function.loop_variables[ref.name]
+                depth = max(
+                    n for n, f in enumerate(self._open, 1) if code in f.parameters
+                )
+                self._capture(code, self._open[depth - 1].parameters[code], depth)
+            case "arg" if not ref.name:
+                code = self.mapping_of_arguments(ref)
+            case "arg":
+                code = self.function.params[ref.name]
+                if self._open:
+                    self._capture(code, self.annotation(whole), 0)
+                if exact and not path and is_optional(self.pipeline.params[ref.name]):
+                    return f"{self.run}.given({literal(code)}, {code})"
+        return f"{self.unit.use('dig')}({code}, {literal(path)})" if path else code
+
+    def mapping_of_arguments(self, ref: Ref) -> str:
+        return self.mapping({n: ref._replace(name=n) for n in self.pipeline.params}, "")
+
+    def _capture(self, name: str, annotation: str, depth: int) -> None:
+        """Pass a variable of the function at that depth down to the present one."""
+        for function in self._open[depth:]:
+            if name not in function.parameters:
+                function.parameters[name] = annotation
+                function.captured.append(name)
+
+    def result(self, ref: Ref) -> str:
+        """The code for the whole result that a reference reads."""
+        if own := self.own.get(ref.name):
+            return self.variable(own, ref.name, "action")
+        target = self._numbered[ref.target]
+        if not self.frames:
+            return self._lookup(self.run, target, ref.name)
+        frame, holder = self._meeting_place(target)
+        has_run = self._places[holder].position < frame.position
+        if holder is target and ref.name == target.id:
+            name = self.variable(self.names[target].result, target.id)
+            if not has_run:
+                self._initialise(frame, target, name)
+        elif has_run and holder is not target:
+            name = self._bring_out(frame, holder, target, ref.name)
+        else:
+            return self._lookup(self.run, target, ref.name)
+        if frame.depth < self.depth:
+            self._capture(name, self.unit.use("Result"), frame.depth)
+        return name
+
+    def variable(
+        self, result: views.StepResult, step_id: str, role: str = "result"
+    ) -> str:
+        label = snake(self.label(step_id))
+        result.variable = result.variable or self.unit.names.claim(label, role)
+        return result.variable
+
+    def _meeting_place(self, target: Step) -> tuple[Frame, Step]:
+        """The innermost open list that holds the step, and its step there that does."""
+        holder = target
+        while True:
+            parent, steps, _ = self._places[holder]
+            if frame := next((f for f in self.frames if f.steps is steps), None):
+                return frame, holder
+            assert parent
+            holder = parent
+
+    def _initialise(self, frame: Frame, target: Step, name: str) -> None:
+        if frame.empty and (self._counts[target.id] == 1 or frame is self.frames[0]):
+            frame.empty.not_run[name] = None
+        else:
+            frame.initial.lookups[name] = self._lookup(frame.run, target, target.id)
+            self.names[target].starts_from_lookup = True
+
+    def _bring_out(self, frame: Frame, holder: Step, target: Step, key: str) -> str:
+        """A variable for a result inside a container, for the steps after that."""
+        around, inner = self.names[holder], self.names[target]
+        if (
+            around.assigns_in_place
+            and self._places[target].parent is holder
+            and self._counts[key] == 1
+            and not inner.starts_from_lookup
+        ):
+            name = self.variable(inner.result, key)
+            around.before.not_run[name] = None
+        else:
+            result = self._brought_out.setdefault((holder, key), views.StepResult(""))
+            name = self.variable(result, key)
+            around.after.lookups[name] = self._lookup(frame.run, target, key)
+        return name
+
+    def _lookup(self, run: str, target: Step, key: str) -> str:
+        """Ask the run. The step is named by its task or a constant, which mypy checks."""
+        result, uses = self.names[target].result, self.tasks.uses.get(target, [])
+        if uses and uses[0].id == target.id and uses[0].is_named_by_task:
+            name = uses[0].task.name
+        else:
+            name = result.id = self.unit.constant(target.id, literal(target.id))
+        turn = key.removeprefix(f"{target.id}_") if key != target.id else ""
+        return f"{run}.result_of({name}{f', turn={int(turn)}' if turn else ''})"
+
+
+def _places(steps: Steps, parent: Step | None) -> Iterator[tuple[Step, _Place]]:
+    for position, step in enumerate(steps):
+        yield step, _Place(parent, steps, position)
+        for body in model.bodies(step):
+            yield from _places(body, step)

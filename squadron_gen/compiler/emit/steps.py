@@ -1,0 +1,396 @@
+"""Prepare the statements of one step, and the functions of its containers."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import assert_never
+
+from squadron_gen.compiler import model
+from squadron_gen.compiler.emit import views
+from squadron_gen.compiler.emit.conditions import Conditions, known_outcome
+from squadron_gen.compiler.emit.literals import comment, literal, sentences
+from squadron_gen.compiler.emit.names import snake
+from squadron_gen.compiler.emit.options import (
+    child_arguments,
+    container_options,
+    gate_options,
+)
+from squadron_gen.compiler.emit.rounds import rounds_loop
+from squadron_gen.compiler.emit.scopes import FlowExpressions, Frame
+from squadron_gen.compiler.emit.tasks import TaskUse
+from squadron_gen.compiler.model import Step, Steps
+
+Body = list[views.View]
+
+# Python allows twenty nested blocks in a function. Deeper bodies get one of their own.
+_MOST_BLOCKS = 8
+_GIT_COMMIT = re.compile(r"\bgit\b[^\n;&|]{0,200}\bcommit\b")
+
+
+class StepWriter:
+    def __init__(self, write: FlowExpressions) -> None:
+        self.write, self.conditions = write, Conditions(write)
+        self._blocks = 0
+
+    def statements(self, frame: Frame) -> Body:
+        raise NotImplementedError
+
+    @contextmanager
+    def nested(self, blocks: int) -> Iterator[None]:
+        self._blocks += blocks
+        yield
+        self._blocks -= blocks
+
+    @contextmanager
+    def _open(
+        self, steps: Steps, *, is_cleared: bool, empty: views.Variables | None = None
+    ) -> Iterator[Frame]:
+        """`is_cleared`: the results of its earlier goes are dropped as it starts."""
+        write, initial = self.write, views.Variables()
+        is_empty = is_cleared and all(frame.empty for frame in write.frames)
+        write.frames.append(
+            Frame(
+                steps,
+                write.run,
+                write.depth,
+                initial,
+                (empty or initial) if is_empty else None,
+            )
+        )
+        yield write.frames[-1]
+        write.frames.pop()
+
+    def block(self, steps: Steps, *, is_cleared: bool) -> Body:
+        with self._open(steps, is_cleared=is_cleared) as frame:
+            return [frame.initial, *self.statements(frame)]
+
+    def step(self, step: Step) -> Body:
+        write, names = self.write, self.write.names[step]
+        options = {"on_error": literal(step.on_error)} if step.on_error else {}
+        is_conditional = step.when and not known_outcome(step.when)
+        test = self.conditions.test(step.when) if step.when and is_conditional else ""
+        if rounds := step.rounds:
+            body = [
+                self._container(
+                    step,
+                    "repeat",
+                    options,
+                    partial(self._own_rounds, step, rounds),
+                    "rounds",
+                )
+            ]
+        else:
+            body = self._action(step, options)
+        if test:
+            body = [views.When(write.run, names.result, test, body)]
+        uses = write.tasks.uses.get(step, [])
+        if step.description.strip() and not (uses and uses[0].task.docstring):
+            lines = sentences(step.description).split("\n")
+            return [
+                views.Comment([*map(comment, lines)], [names.before, *body]),
+                names.after,
+            ]
+        return [names.before, *body, names.after]
+
+    def _action(self, step: Step, options: dict[str, str]) -> Body:
+        write, action = self.write, step.action
+        run, result, label = write.run, write.names[step].result, write.label(step.id)
+        match action:
+            case (
+                model.Shell() | model.Ask() | model.Chores(chores=(_,), checkpoint=None)
+            ):
+                return [self._task(step, write.tasks.uses[step][0], options, result)]
+            case model.Chores():
+                options = options | self._ask_if_failed(step, action)
+                return [
+                    self._container(
+                        step,
+                        "group",
+                        options,
+                        partial(self._actions, step, action),
+                        "actions",
+                    )
+                ]
+            case model.Transform():
+                return [
+                    views.Transform(
+                        run, result, write.value(action.value, f"{label}_template")
+                    )
+                ]
+            case model.Gate():
+                prompt = write.value(action.prompt, f"{label}_prompt")
+                return [
+                    views.Gate(
+                        run, result, prompt, gate_options(step, action, write) | options
+                    )
+                ]
+            case model.Repeat():
+                options = container_options(step, write) | options
+                return [
+                    self._container(
+                        step,
+                        "repeat",
+                        options,
+                        partial(self._rounds, step, action),
+                        "rounds",
+                    )
+                ]
+            case model.Branch():
+                options = container_options(step, write) | options
+                return [
+                    self._container(
+                        step, "branch", options, partial(self._arms, action), "arms"
+                    )
+                ]
+            case model.Parallel():
+                return [self._parallel(step, action, options)]
+            case model.Loop():
+                return self._loop(step, action, options)
+            case model.Call():
+                child = child_arguments(step, action, write)
+                return [
+                    views.Call(
+                        run, result, *child, container_options(step, write) | options
+                    )
+                ]
+            case model.Broken():
+                raise AssertionError("a pipeline with errors is never written")
+        assert_never(action)
+
+    def _task(
+        self,
+        step: Step,
+        use: TaskUse,
+        options: dict[str, str],
+        result: views.StepResult | None = None,
+    ) -> views.Step:
+        if step.ask_before_rerun:
+            options = options | {"rerun": literal("ask")}
+        values = {name: self.write.reference(ref) for name, ref in use.values.items()}
+        result = result or views.StepResult(literal(use.id))
+        return views.Step(
+            self.write.run, result, use.task.name, use.is_named_by_task, values, options
+        )
+
+    def _container(
+        self,
+        step: Step,
+        method: str,
+        options: dict[str, str],
+        body: Callable[[], Body],
+        role: str,
+    ) -> views.View:
+        """A `with` block, unless its body has to be a function."""
+        write, names, label = (
+            self.write,
+            self.write.names[step],
+            self.write.label(step.id),
+        )
+        # A step's own rounds hold its result's variable, so stay in one function.
+        if "retry" in options or (self._blocks >= _MOST_BLOCKS and not step.rounds):
+            with self._function(f"{label}_{role}", {}) as function:
+                function.body = body()
+            return views.Retried(write.run, names.result, method, function, options)
+        names.assigns_in_place = not self._failure_is_tolerated(step)
+        name, run = write.unit.names.claim(snake(label), role), write.run
+        with write.running_as(name), self.nested(2):
+            return views.Block(run, names.result, method, name, body(), options)
+
+    @contextmanager
+    def _function(
+        self, label: str, parameters: dict[str, str]
+    ) -> Iterator[views.Function]:
+        with (
+            self.nested(-self._blocks),
+            self.write.in_function(label, parameters) as function,
+        ):
+            yield function
+
+    def _actions(self, step: Step, chores: model.Chores) -> Body:
+        """Nothing is committed before the checkpoint is passed."""
+        write, (main, *rest) = self.write, self.write.tasks.uses[step]
+        result = views.StepResult(literal(step.id))
+        body: Body = [self._task(step, main, {}, result)]
+        write.own[step.id] = result
+        body += [self._task(step, use, {}) for use in rest]
+        del write.own[step.id]
+        if chores.checkpoint:
+            at = sum(chore.kind not in ("commit", "merge") for chore in chores.chores)
+            when = write.setting(chores.checkpoint, step.id)
+            body.insert(at, views.Checkpoint(write.run, literal(step.id), when))
+        return body
+
+    def _ask_if_failed(self, step: Step, chores: model.Chores) -> dict[str, str]:
+        if step.rounds or not (chores.checkpoint and self._failure_is_tolerated(step)):
+            return {}
+        if isinstance(chores.checkpoint, model.Text):
+            return {
+                "ask_if_failed": f'{self.write.value(chores.checkpoint, step.id)} != "never"'
+            }
+        return {"ask_if_failed": literal(True)}
+
+    def _own_rounds(self, step: Step, rounds: model.Rounds) -> Body:
+        """Squadron's `loop` field, which repeats one step."""
+        write, result = self.write, self.write.names[step].result
+
+        def verdict() -> str:
+            return (
+                f"{write.variable(result, step.id)}.verdict" if rounds.decider else ""
+            )
+
+        return [rounds_loop(step, rounds, self._action(step, {}), verdict, write)]
+
+    def _rounds(self, step: Step, repeat: model.Repeat) -> Body:
+        write, rounds = self.write, repeat.rounds
+        uses = list(write.tasks.uses.get(step, []))
+        in_place = write.names[step].before if write.run != "run" else None
+
+        def verdict() -> str:
+            deciding = (
+                s
+                for s in reversed([*model.walk(repeat.steps)])
+                if s.id == rounds.decider
+            )
+            own = (s for s in repeat.steps if s.id == rounds.decider)
+            if not (decider := next(own, None) or next(deciding, None)):
+                return ""
+            return write.reference(
+                model.Ref("step", decider.id, (), step.span, "verdict", decider.number)
+            )
+
+        with self._open(repeat.steps, is_cleared=True, empty=in_place) as frame:
+            body = self.statements(frame)
+            if repeat.commits:
+                commit = self._task(step, uses.pop(0), {})
+                body.append(
+                    commit
+                    if not isinstance(repeat.commits, model.Text)
+                    else views.If(write.value(repeat.commits, step.id), [commit])
+                )
+            out = [frame.initial, rounds_loop(step, rounds, body, verdict, write)]
+            for resolve in uses:
+                call = self._task(step, resolve, {"on_error": literal("fail")})
+                out.append(views.If(f"{write.run}.has_open_findings", [call]))
+        return out
+
+    def _arms(self, branch: model.Branch) -> Body:
+        written: list[tuple[model.Condition, Steps]] = []
+        for test, steps in branch.arms:
+            # Arms that do nothing would be the same code twice.
+            if written and not steps and not written[-1][1]:
+                test = model.Operation("||", (written.pop()[0], test))
+            written.append((test, steps))
+        arms: list[tuple[str, Body]] = []
+        for position, (test, steps) in enumerate(written, 1):
+            is_default = known_outcome(test) and position == len(written)
+            code = "" if is_default else self.conditions.test(test)
+            body: Body = (
+                self.block(steps, is_cleared=False)
+                if steps
+                else [views.EmptyArm(self.write.run)]
+            )
+            if is_default and not arms:
+                return body
+            arms.append((code, body))
+        return [views.Arms(arms)]
+
+    def _parallel(
+        self, step: Step, action: model.Parallel, last: dict[str, str]
+    ) -> views.View:
+        write = self.write
+        options = (
+            write.options(action.options, step.id)
+            | container_options(step, write)
+            | last
+        )
+        name = write.unit.names.claim(snake(write.label(step.id)), "branches")
+        branches = [self._branch(step, *each) for each in action.branches.items()]
+        return views.Parallel(
+            write.run, write.names[step].result, name, branches, options
+        )
+
+    def _branch(self, parallel: Step, label: str, steps: Steps) -> views.Branch:
+        if use := self._only_task(parallel, steps):
+            values = {
+                name: self.write.reference(ref) for name, ref in use.values.items()
+            }
+            return views.Branch(literal(label), use.task.name, True, values)
+        with self._function(f"{label}_branch", {}) as function:
+            function.body = self.block(steps, is_cleared=False)
+        values = {name: name for name in function.captured}
+        return views.Branch(literal(label), function.name, False, values)
+
+    def _only_task(self, parallel: Step, steps: Steps) -> TaskUse | None:
+        """The task of a branch that needs no function, since it is that task alone."""
+        if len(steps) != 1 or not isinstance(
+            (step := steps[0]).action, model.Shell | model.Ask
+        ):
+            return None
+        (use,) = self.write.tasks.uses[step]
+        has_more = (
+            step.when
+            or step.restart
+            or step.rounds
+            or step.on_error
+            or step.ask_before_rerun
+        )
+        is_shared = step.description.strip() and not use.task.docstring
+        reads_within = any(ref.target >= parallel.number for ref in use.values.values())
+        return (
+            None
+            if has_more or is_shared or reads_within or not use.is_named_by_task
+            else use
+        )
+
+    def _loop(self, step: Step, loop: model.Loop, last: dict[str, str]) -> Body:
+        write, label, listing = self.write, self.write.label(step.id), []
+        for use in write.tasks.uses.get(step, []):
+            write.own[use.id] = views.StepResult(literal(use.id))
+            listing.append(self._task(step, use, last, write.own[use.id]))
+        over = write.value(loop.over, f"{label}_items")
+        write.own.clear()
+        names = write.function.loop_variables
+        kind = "str" if loop.fan_in else write.unit.use("Json")
+        with self._function(
+            f"{label}_turn", {names[loop.item]: kind, names[loop.index]: "int"}
+        ) as turn:
+            turn.body = self.block(loop.steps, is_cleared=True)
+        options = {"fan_in": write.setting(loop.fan_in, label)} if loop.fan_in else {}
+        options |= write.options(loop.options, label)
+        goes_on = loop.options.get("on_item_failure") not in (None, model.Const("stop"))
+        if goes_on and "isolate" not in options and self._may_commit:
+            options["set_aside"] = literal(True)
+        options |= container_options(step, write) | last
+        return [
+            *listing,
+            views.Loop(
+                write.run, write.names[step].result, step.kind, over, turn, options
+            ),
+        ]
+
+    @cached_property
+    def _may_commit(self) -> bool:
+        every = (model.walk(pipeline.steps) for pipeline in self.write.unit.pipelines)
+        return any(_may_commit(step) for steps in every for step in steps)
+
+    def _failure_is_tolerated(self, step: Step) -> bool:
+        return step.on_error != "fail" if step.on_error else step in self._tolerated
+
+    @cached_property
+    def _tolerated(self) -> set[Step]:
+        """The steps of the lists that go on past a failure."""
+        pipeline, stop = self.write.pipeline, model.Const("fail")
+        actions = (each.action for each in model.walk(pipeline.steps))
+        lists = [each.steps for each in actions if isinstance(each, model.Repeat)]
+        if pipeline.options.get("on_error", stop) != stop:
+            lists.append(pipeline.steps)
+        return {step for steps in lists for step in steps}
+
+
+def _may_commit(step: Step) -> bool:
+    if isinstance(step.action, model.Shell):
+        texts = (part for part in step.action.parts if isinstance(part, str))
+        return bool(_GIT_COMMIT.search(" ".join(texts)))
+    kinds = {chore.kind for chore in model.chores_of(step.action)}
+    return bool(kinds & {"commit", "enter", "merge"})

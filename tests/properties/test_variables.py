@@ -1,0 +1,102 @@
+"""A variable in generated code always holds what asking the run would give."""
+
+import json
+import os
+import random
+from contextlib import suppress
+
+import pytest
+
+from squadron_gen.compiler.emit.scopes import FlowExpressions
+from squadron_gen.programs import Invalid, Program
+from squadron_gen.runtime.offline import OfflineSession
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.records.launch import Launch
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.signals import StepFailed
+
+SEEDS = range(int(os.environ.get("SQUADRON_TEST_SEEDS", "40")))
+
+
+def pipeline(seed):
+    """Any step may read any other: earlier, later, around it or inside a container."""
+    chance, every, readers = random.Random(seed), [], []
+
+    def steps(depth):
+        made = []
+        for _ in range(chance.randint(1, 3)):
+            every.append(name := f"s{len(every)}")
+            made.append(step := {"id": name, **action(name, depth)})
+            if chance.random() < 0.3:
+                step["onError"] = chance.choice(["continue", "skip"])
+            if chance.random() < 0.25:
+                readers.append((step, "when", '$%s.status != "completed"'))
+            if chance.random() < 0.2:
+                back = chance.choice(made)["id"]
+                step["restart"] = {"step": back, "when": "true", "maxRestarts": 1}
+        return made
+
+    def action(name, depth):
+        retry = {"retry": {"maxAttempts": 2}} if chance.random() < 0.2 else {}
+        match chance.randrange(3 if depth > 2 else 7):
+            case 3:
+                branches = {"a": steps(depth + 1), "b": steps(depth + 1)}
+                return {"parallel": {"branches": branches, "failFast": False}, **retry}
+            case 4:
+                return {"loop": {"over": [1, 2], "steps": steps(depth + 1)}, **retry}
+            case 5:
+                rounds = {"max": 2, "until": "action.success", "on_exhaust": "skip"}
+                return {"loop": {**rounds, "steps": steps(depth + 1)}, **retry}
+            case 6:
+                readers.append((arm := {"steps": steps(depth + 1)}, "when", "$%s.json"))
+                return {
+                    "branch": {"conditions": [arm], "default": steps(depth + 1)},
+                    **retry,
+                }
+        readers.append((env := {}, "READ", "${%s.status} ${%s.json}"))
+        return {"run": "true", "env": env}
+
+    made = [*steps(0), *steps(0)]
+    for holder, key, text in readers:
+        holder[key] = text.replace("%s", chance.choice(every))
+    return {"name": "main", "onError": "continue", "steps": made}
+
+
+class Recorder(OfflineSession):
+    """Each step gives its address, and one in four fails."""
+
+    def attempt(self, task, bench, arguments):
+        self.seen_values.append((bench.address, dict(arguments)))
+        if random.Random(bench.address).random() < 0.25:
+            raise StepFailed(Result(FAILED, error="no"))
+        return Result(COMPLETED, bench.address)
+
+    def warn(self, message):
+        pass
+
+
+def values_read(path):
+    (launch := Launch("main")).record(journal := Journal())
+    session = Recorder("0" * 32, journal, launch, {})
+    session.seen_values = []
+    session.play(Program(path).entry.fn)
+    return session.seen_values, {
+        a: row.result.status for a, row in session.rows.items()
+    }
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_variables_agree_with_lookups(tmp_path, monkeypatch, seed):
+    path = tmp_path / "main.json"
+    # Some references can never have a value, and are refused.
+    for attempt in range(100):
+        path.write_text(json.dumps(pipeline(f"{seed}-{attempt}")))
+        with suppress(Invalid):
+            with_variables = values_read(path)
+            break
+
+    def look_up(self, ref):
+        return f"{self.run}[{ref.name!r}]"
+
+    monkeypatch.setattr(FlowExpressions, "result", look_up)
+    assert values_read(path) == with_variables
