@@ -4,7 +4,7 @@
 from prefect import flow, task
 
 # isort: split
-from squadron_gen.runtime import History, Outcome, Result, Review, Run, Step
+from squadron_gen.runtime import NOT_RUN, History, Outcome, Result, Review, Run, Step
 
 
 @task(name="design")
@@ -141,6 +141,8 @@ def p45(
             design.step(design_commit_task, slice=slice)
 
         # Revise the design until its review passes.
+        recheck_design = NOT_RUN
+
         with run.repeat("revise-design") as revise_design:
             for _ in revise_design.rounds(
                 max_revisions,
@@ -181,6 +183,8 @@ def p45(
             tasks.step(tasks_commit_task, slice=slice)
 
         # Revise the tasks until their review passes.
+        recheck_tasks = NOT_RUN
+
         with run.repeat("revise-tasks") as revise_tasks:
             for _ in revise_tasks.rounds(
                 max_revisions,

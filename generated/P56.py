@@ -4,7 +4,16 @@
 from prefect import flow, task
 
 # isort: split
-from squadron_gen.runtime import History, Outcome, Result, Review, Run, Step, text
+from squadron_gen.runtime import (
+    NOT_RUN,
+    History,
+    Outcome,
+    Result,
+    Review,
+    Run,
+    Step,
+    text,
+)
 
 TICK_TASKS_PROMPT = (
     "Bring the task files of slice ${slice} into line with the code as it now "
@@ -163,6 +172,8 @@ def p56(
             tasks.step(tasks_commit_task, slice=slice)
 
         # Revise the tasks until their review passes.
+        recheck_tasks = NOT_RUN
+
         with run.repeat("revise-tasks") as revise_tasks:
             for _ in revise_tasks.rounds(
                 max_revisions,
@@ -210,6 +221,8 @@ def p56(
             implement.step(implement_commit_task, slice=slice)
 
         # Revise the code until its review passes.
+        recheck_code = NOT_RUN
+
         with run.repeat("revise-code") as revise_code:
             for _ in revise_code.rounds(
                 max_revisions,

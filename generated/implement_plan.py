@@ -7,6 +7,7 @@ from prefect import flow, task
 
 # isort: split
 from squadron_gen.runtime import (
+    NOT_RUN,
     History,
     Json,
     Outcome,
@@ -111,6 +112,8 @@ def slices_turn(
         implement.step(implement_commit_task, slice_index=dig(slice, "index"))
 
     # Revise the code until its review passes.
+    recheck_code = NOT_RUN
+
     with run.repeat("revise-code") as revise_code:
         for _ in revise_code.rounds(
             max_revisions,

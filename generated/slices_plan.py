@@ -6,7 +6,7 @@ from functools import partial
 from prefect import flow, task
 
 # isort: split
-from squadron_gen.runtime import Json, Outcome, Result, Review, Run, Step, dig
+from squadron_gen.runtime import NOT_RUN, Json, Outcome, Result, Review, Run, Step, dig
 
 
 @task(name="list items")
@@ -77,6 +77,8 @@ def slices_turn(
         design.step(design_commit_task, slice_index=dig(slice, "index"))
 
     # Revise the design until its review passes.
+    recheck_design = NOT_RUN
+
     with run.repeat("revise-design") as revise_design:
         for _ in revise_design.rounds(
             max_revisions,

@@ -6,7 +6,7 @@ from functools import partial
 from prefect import flow, task
 
 # isort: split
-from squadron_gen.runtime import Json, Outcome, Result, Review, Run, Step, dig
+from squadron_gen.runtime import NOT_RUN, Json, Outcome, Result, Review, Run, Step, dig
 
 
 @task(name="list items")
@@ -75,6 +75,8 @@ def slices_turn(
         tasks.step(tasks_commit_task, slice_index=dig(slice, "index"))
 
     # Revise the tasks until their review passes.
+    recheck_tasks = NOT_RUN
+
     with run.repeat("revise-tasks") as revise_tasks:
         for _ in revise_tasks.rounds(
             max_revisions,

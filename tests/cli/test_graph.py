@@ -35,7 +35,7 @@ def graph(api, run, last):
     return {
         each["name"]: (
             each["state_name"],
-            {names[e["id"]] for e in each["task_inputs"]["wait_for"]},
+            {names[e["id"]] for inputs in each["task_inputs"].values() for e in inputs},
         )
         for each in task_runs
     }

@@ -18,6 +18,7 @@ _RESERVED_STARTS = ("model_dump", "model_validate")
 MODULE_RESERVED = frozenset(
     ["flow", "task", "step", "str", "float", "bool", "dict", "list", "print", "id"]
     + ["compile", "open", "input", "type", "format", "filter", "set", "exec", "eval"]
+    + ["all", "any", "map", "max", "min", "next", "range", "sum", "sorted", "object"]
 )
 
 

@@ -1,5 +1,6 @@
 """Fill the templates with views."""
 
+import textwrap
 import functools
 import re
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 # Marks a template's line as one to join. Literals and comments escape this character.
 _JOIN = "\0"
 _JOINS = re.compile(rf"(?<=\(){_JOIN}\s*|,{_JOIN}\s*(?=\))|({_JOIN}\s*)")
+_ONLY_A_WITH = re.compile(r"(?P<comment>(?:#.*\n)*)with (?P<items>.*):\n(?P<body>(?: .*|\n)*+)")
 
 
 def render(view: views.View, unit: "Unit") -> str:
@@ -36,7 +38,14 @@ def _block(context: Context, statements: Sequence[views.View]) -> str:
             was_apart = is_apart
             is_apart = "\n" in text or isinstance(view, views.Opening)
             out += ["\n\n" if is_apart or was_apart else "\n", text]
-    return "".join(out[1:]) or "pass"
+    return "".join(out[1:])
+
+
+def _unnested(body: str) -> tuple[str, str]:
+    """For a `with` statement: further items, and its body. Linters want two as one."""
+    if found := _ONLY_A_WITH.fullmatch(body):
+        return f", {found['items']}", found["comment"] + textwrap.dedent(found["body"])
+    return "", body
 
 
 def _is_short(code: str) -> bool:
@@ -72,6 +81,6 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         optimized=False,
     )
-    environment.filters |= {"block": _block, "assign": _assign, "bound": _bound}
+    environment.filters |= {"block": _block, "assign": _assign, "bound": _bound, "unnested": _unnested}
     environment.tests["short"] = _is_short
     return environment

@@ -235,6 +235,8 @@ class StepWriter:
         write, result = self.write, self.write.names[step].result
 
         def verdict() -> str:
+            if rounds.decider and rounds.skip_if_met:
+                return write.reference(_verdict_of(step))
             return (
                 f"{write.variable(result, step.id)}.verdict" if rounds.decider else ""
             )
@@ -247,17 +249,12 @@ class StepWriter:
         in_place = write.names[step].before if write.run != "run" else None
 
         def verdict() -> str:
-            deciding = (
-                s
-                for s in reversed([*model.walk(repeat.steps)])
-                if s.id == rounds.decider
-            )
-            own = (s for s in repeat.steps if s.id == rounds.decider)
-            if not (decider := next(own, None) or next(deciding, None)):
-                return ""
-            return write.reference(
-                model.Ref("step", decider.id, (), step.span, "verdict", decider.number)
-            )
+            inside = (*repeat.steps, *model.walk(repeat.steps))
+            decider = next((each for each in inside if each.id == rounds.decider), None)
+            if rounds.skip_if_met:
+                # It is read even if no round has run.
+                frame.position = 0
+            return write.reference(_verdict_of(decider)) if decider else ""
 
         with self._open(repeat.steps, is_cleared=True, empty=in_place) as frame:
             body = self.statements(frame)
@@ -394,3 +391,7 @@ def _may_commit(step: Step) -> bool:
         return bool(_GIT_COMMIT.search(" ".join(texts)))
     kinds = {chore.kind for chore in model.chores_of(step.action)}
     return bool(kinds & {"commit", "enter", "merge"})
+
+
+def _verdict_of(step: Step) -> model.Ref:
+    return model.Ref("step", step.id, (), step.span, "verdict", step.number)

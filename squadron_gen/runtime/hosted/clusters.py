@@ -37,14 +37,14 @@ class Cluster:
         task: Leaf,
         step: Step,
         values: Mapping[str, Json],
-        upstream: dict[str, set[RunInput]],
+        upstream: set[RunInput],
     ) -> PrefectTaskRunFuture[Result]:
         runner = self._runner
         if not runner or threading.current_thread() is self._flow_thread:
             runner = self._local
         parameters = get_call_parameters(task.fn, (step,), dict(values))
         future: PrefectTaskRunFuture[Result] = runner.submit(
-            task, parameters, dependencies=upstream
+            task, parameters, dependencies={next(iter(parameters)): upstream}
         )
         return future
 

@@ -40,9 +40,9 @@ class Graph:
         # Prefect reads it as a format string.
         return self._placed[address][0].replace("{", "{{").replace("}", "}}")
 
-    def upstream(self, address: str) -> dict[str, set[RunInput]]:
-        ids = self._placed[address][1]
-        return {"wait_for": {TaskRunResult(id=UUID(each)) for each in ids}}
+    def upstream(self, address: str) -> set[RunInput]:
+        """Prefect takes these as further inputs of one of the task's parameters."""
+        return {TaskRunResult(id=UUID(each)) for each in self._placed[address][1]}
 
     def id_of(self, address: str) -> UUID:
         """For a step that is no task. A gate keeps it from one pass to the next."""
@@ -56,7 +56,7 @@ class Graph:
             task_run_id=self.id_of(address),
             parameters={"name": outcome, "text": shorten(as_text(value), 2000)},
             return_type="state",
-            dependencies=self.upstream(address),
+            dependencies={"name": self.upstream(address)},
         )
 
 
