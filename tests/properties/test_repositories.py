@@ -17,18 +17,18 @@ from tests.lifecycle.support import (
     write,
 )
 
-SEEDS = range(int(os.environ.get("SQUADRON_TEST_SEEDS", "12")))
+SEEDS = range(int(os.environ.get("SQUADRON_TEST_SEEDS", "16")))
 KEYS = [".env", ".env.local", "app/.env.production", "deploy/prod.env", "id_ed25519"]
 DESIGN = "project-documents/user/slices/101-slice.first.md"
 REFUSAL = "the hook says no"
 HOOKS = {
-    "passes": ("pre-commit", "true"),
     "formats": (
         "pre-commit",
         "test ! -e work || grep -q tidy work || { echo tidy >> work; exit 1; }",
     ),
-    "conventional": ("commit-msg", """head -1 "$1" | grep -Eq '^(chore: |Merge )'"""),
     "refuses": ("pre-commit", f"echo {REFUSAL}; exit 1"),
+    "conventional": ("commit-msg", """head -1 "$1" | grep -Eq '^(chore: |Merge )'"""),
+    "passes": ("pre-commit", "true"),
     "refuses the message": ("commit-msg", f"echo {REFUSAL}; exit 1"),
 }
 
@@ -51,7 +51,8 @@ class Case:
         self.keys = chance.sample(KEYS, chance.randrange(3))
         for name in self.keys:
             write(workspace, name, "KEY=swordfish\n")
-        self.hook = chance.choice([None, *HOOKS])
+        # In turn, so that even a few seeds try each shape with several hooks.
+        self.hook = [None, *HOOKS][seed // 4 % (len(HOOKS) + 1)]
         if self.hook:
             folder = chance.choice([".git/hooks", ".git/other hooks"])
             git(workspace, "config", "core.hooksPath", str(workspace.folder / folder))
