@@ -67,10 +67,8 @@ def main(repository: str, output: str) -> None:
     for name, weights in tensors(folder / "model.safetensors"):
         if count := heads.get(name.split(".")[-2]):
             weights = interleaved(weights, config[count])
-        writer.add_tensor(
-            names.get_name(name, try_suffixes=(".weight",)),
-            weights.astype(np.float16) if weights.ndim > 1 else weights,
-        )
+        # Left as float32, since conda-forge's build is many times slower on float16.
+        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weights)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -48,7 +48,9 @@ def _login_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if type(error).__module__.startswith(("botocore", "google.auth")):
+        is_theirs = type(error).__module__.startswith(("botocore", "google.auth"))
+        is_sdks = isinstance(error, RuntimeError) and "not resolve" in str(error)
+        if is_theirs or is_sdks:
             raise AgentError(f"cannot sign in to the cloud: {error}") from None
         raise
 

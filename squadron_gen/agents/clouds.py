@@ -37,10 +37,12 @@ def cloud_needs(profile: Profile, env: Mapping[str, str], cwd: Path) -> list[Nee
 
     has_address = bool(profile.url(env))
     if profile.cloud == "bedrock":
+        secret = setting("AWS_SECRET_ACCESS_KEY", noun="the key")
         return [
             _package("boto3", "boto3", "bedrock"),
             setting(*AWS_REGION),
             login("a login to AWS", _AWS_SOURCES, ".aws"),
+            *([secret] if env.get("AWS_ACCESS_KEY_ID") else []),
         ]
     if profile.cloud == "vertex":
         return [

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from squadron_gen.agents.attachments import Media, unpack
 from squadron_gen.agents.failures import Transient
+from squadron_gen.agents.leftovers import ending_leftovers
 from squadron_gen.agents.patience import Patience
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
 from squadron_gen.agents.readiness import find_program
@@ -210,16 +211,17 @@ def run_program(
         return request.should_stop()
 
     redirect = ["/bin/sh", "-c", 'exec "$@" >"$0"', str(output)] if output else []
-    finished = run_process(
-        [*redirect, program, *arguments],
-        cwd=request.cwd,
-        # OpenCode trusts an inherited PWD over its real working directory.
-        env={**request.env, **env, "PWD": str(request.cwd)},
-        timeout=patience.seconds_left(),
-        stdin=stdin,
-        on_output=on_output,
-        should_stop=should_stop,
-    )
+    with ending_leftovers(request.log) as mark:
+        finished = run_process(
+            [*redirect, program, *arguments],
+            cwd=request.cwd,
+            # OpenCode trusts an inherited PWD over its real working directory.
+            env={**request.env, **env, **mark, "PWD": str(request.cwd)},
+            timeout=patience.seconds_left(),
+            stdin=stdin,
+            on_output=on_output,
+            should_stop=should_stop,
+        )
     match finished.ending:
         case "timeout":
             raise AgentError(timed_out(request.timeout, patience.last_fault))

@@ -5,9 +5,9 @@ import re
 _TAGS = "think|thinking|thought"
 # Code and quoted text come first, since a reply may well be about these tags.
 _TOKENS = re.compile(
-    rf"""```.*?``` | `[^`\n]*` | (?<!\\)"(?:[^"\\\n]|\\.)*+"
+    rf"""^[ ]*```.*?``` | `[^`\n]*` | (?<![\w\\])"(?:[^"\\\n]|\\.)*+"
     | <(?P<open>{_TAGS})> | \A\s*<(?P<first>reasoning)> | </(?P<close>think)>""",
-    re.VERBOSE | re.DOTALL,
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 
 

@@ -144,14 +144,16 @@ class Search(Tool):
         place = workspace.locate(self.path).relative_to(workspace.root)
         skipped = [f"--exclude-dir={name}" for name in SKIPPED_FOLDERS]
         # With -r, unlike -R, grep follows no link that it comes across.
-        options = ["-rnHIE", "--devices=skip", *skipped]
+        options = ["-rnHE", "--devices=skip", *skipped]
         # To grep, the CR of a CRLF is part of the line.
         pattern = re.sub(r"(?<!\\)\$(?=$|[|)])", "\r?$", self.pattern)
         arguments = [*options, "-e", pattern, "--", f"./{place}"]
         # Only in C does it show lines that are not UTF-8, and only in UTF-8 is é a letter.
-        searches = [workspace.grep(arguments, locale) for locale in ("C.UTF-8", "C")]
-        lines = dict.fromkeys(x for done in searches for x in done.stdout.split("\n"))
-        found, first = "\n".join(filter(None, lines)), searches[0]
+        first = workspace.grep(["-I", *arguments], "C.UTF-8")
+        second = workspace.grep(arguments, "C")
+        binaries = re.findall(".*: binary file matches", second.stderr)
+        lines = [*first.stdout.split("\n"), *second.stdout.split("\n"), *binaries]
+        found = "\n".join(filter(None, dict.fromkeys(lines)))
         if first.exit_code in (0, 1):
             return found
         cause = first.stderr.strip() or f"the search ended early: {first.ending}"
@@ -175,10 +177,9 @@ class Edit(Tool):
         is_utf8 = content.decode(errors="replace").encode() == content
         if not (is_utf8 or (old + new).isascii()):
             raise ValueError(f"{self.path} is not UTF-8, so edit only its ASCII parts")
-        # A model writes LF whatever the file has, unless it means to change line ends.
-        is_exact = b"\r" in old + new
+        # A model writes LF whatever the file has.
         pattern = re.escape(old)
-        if not is_exact:
+        if b"\r" not in old + new:
             pattern = rb"\r?\n".join(map(re.escape, old.split(b"\n")))
         found = list(re.finditer(pattern, content))
         if len(found) != 1:
@@ -187,7 +188,7 @@ class Edit(Tool):
             )
         start, end = found[0].span()
         ending = _LINE_END.search(content, start) or _LINE_END.search(content)
-        if ending and not is_exact:
+        if ending and not _sets_line_ends(old, new):
             new = new.replace(b"\n", ending[0])
         path.write_bytes(content[:start] + new + content[end:])
         return f"Edited {self.path}"
@@ -203,10 +204,11 @@ class Write(Tool):
     def use(self, workspace: Workspace) -> str:
         path, content = workspace.file(self.path, writing=True), self.content.encode()
         path.parent.mkdir(parents=True, exist_ok=True)
-        had_crlf = path.exists() and b"\r\n" in path.read_bytes()
+        old = path.read_bytes() if path.exists() else b""
+        if {*_LINE_END.findall(old)} == {b"\r\n"} and not _sets_line_ends(old, content):
+            content = content.replace(b"\n", b"\r\n")
         path.write_bytes(content)
-        is_changed = had_crlf and b"\n" in content and b"\r\n" not in content
-        return f"Wrote {self.path}" + ", with LF where it had CRLF" * is_changed
+        return f"Wrote {self.path}"
 
 
 class Shell(Tool):
@@ -268,3 +270,8 @@ def use_tool(name: str, arguments: str, workspace: Workspace) -> Outcome:
 
 def _allows(permissions: Permissions, tool: type[Tool]) -> bool:
     return _LEVELS.index(permissions) >= _LEVELS.index(tool.needs)
+
+
+def _sets_line_ends(old: bytes, new: bytes) -> bool:
+    """Whether `new` spells them out, or changes nothing else."""
+    return b"\r" in new or (old != new and old.replace(b"\r\n", b"\n") == new)

@@ -105,7 +105,8 @@ def test_a_task_runs_on_the_steps_own_account(
         (BEDROCK, AWS | AWS_KEYS | {"AWS_REGION": ""}, "set AWS_REGION"),
         (BEDROCK, AWS | AWS_KEYS | {"AWS_REGION": "a/b"}, "AWS_REGION takes letters"),
         (BEDROCK, AWS | {"AWS_PROFILE": "absent"}, "cannot sign in.*absent"),
-        (BEDROCK, AWS | {"AWS_ACCESS_KEY_ID": "DUMMY"}, "cannot sign in"),
+        (BEDROCK, AWS | {"AWS_ACCESS_KEY_ID": "DUMMY"}, "set AWS_SECRET_ACCESS_KEY"),
+        (BEDROCK, AWS, "cannot sign in.*credentials"),
         (
             "vertex:m",
             GOOGLE | {"GOOGLE_APPLICATION_CREDENTIALS": "absent.json"},

@@ -10,7 +10,6 @@ from squadron_gen.agents import AgentError
 from squadron_gen.agents.repeats import ADVICE, Repeats
 from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, using
 from tests.support.model_server import call
-from tests.support.project import eventually
 
 
 @using(*ADAPTERS)
@@ -97,7 +96,7 @@ def test_a_call_that_claude_code_denies_under_full_is_reported(agent, server, ho
     (home / ".claude.json").write_text(json.dumps({"mcpServers": {"tickets": tickets}}))
     server.queue(call("mcp__tickets__close"), "Closed it")
     agent.ask(permissions="full")
-    assert "mcp__tickets__close" in server.requests[0].tools
+    assert "permission" in str(server.requests[-1].messages[2:])
     assert agent.warned == ["the agent's call to mcp__tickets__close was denied"]
 
 
@@ -121,7 +120,7 @@ def test_a_background_process_lives_until_the_step_ends(agent, server, redirect)
         text = agent.ask(permissions="full", timeout=60).text
         # Some programs end it as soon as its command returns.
         assert text == "Running" or agent.name not in SDKS
-        eventually(lambda: not is_running(), 10)
+        assert not is_running()
     finally:
         if is_running():
             started[0].kill()

@@ -36,6 +36,9 @@ def llama(tmp_path_factory):
     command += ["--model", os.environ["SQUADRON_TEST_MODEL"], "--threads", "1"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--parallel", "1"]
     command += ["--ctx-size", str(WINDOW), "--chat-template-file", TEMPLATE]
+    command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+    # Token 2 ends a turn. Without a push the model would often never stop.
+    command += ["--logit-bias", "2+5"]
     url = f"http://127.0.0.1:{port}"
 
     def is_ready():
@@ -98,7 +101,7 @@ def test_a_conversation_has_two_turns(small):
 
 def test_a_result_that_overflows_is_recovered_from(small):
     (small.cwd / "note.txt").write_text(
-        "Feed the pelican.\n" + "\n".join(map(str, range(900)))
+        "Feed the pelican.\n" + "Then rest.\n" * 400
     )
     answer = small.ask("Read the file note.txt", permissions="read-only")
     assert "The context window has overflowed" in str(small.logged)
@@ -106,7 +109,7 @@ def test_a_result_that_overflows_is_recovered_from(small):
 
 
 def test_a_conversation_that_overflows_is_summarised(small):
-    history = [Turn("other", "Tell me of birds.", "The pelican eats fish. " * 180)]
+    history = [Turn("other", "Tell me of birds.", "The pelican eats fish. " * 160)]
     answer = small.ask("Say hello.", permissions="none", history=history)
     assert "overflowed, so the conversation is being summarised" in str(small.logged)
     assert answer.text and "Say hello." in json.dumps(answer.turn.state)
