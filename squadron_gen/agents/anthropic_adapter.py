@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import anthropic
 import httpx2
@@ -24,7 +25,7 @@ from squadron_gen.agents.model_api import (
 from squadron_gen.agents.model_specs import spec_of
 from squadron_gen.agents.pricing import Tokens
 from squadron_gen.agents.protocol import AgentError, Reply, Request
-from squadron_gen.agents.schema_limits import ANTHROPIC, enforced_schema
+from squadron_gen.agents.schema_limits import ANTHROPIC, GRAMMAR, enforced_schema
 from squadron_gen.agents.tool_loop import converse
 from squadron_gen.agents.tools import Outcome
 from squadron_gen.values import Json
@@ -35,6 +36,8 @@ _CACHED = {"cache_control": {"type": "ephemeral"}}
 _LEAST_BUDGET = 1024
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576}
 _THINKING = ("thinking", "redacted_thinking")
+_REPLY = "reply"
+_TOOL_INPUT = replace(GRAMMAR, object_root=True)
 
 
 def ask(request: Request) -> Reply:
@@ -65,7 +68,10 @@ class _Messages(ModelApi):
         self._omitted = dict.fromkeys(private, anthropic.omit)
         usual = "never" if profile.base_url and not profile.cloud else "always"
         when = self.spec.structured_output or usual
-        self.schema = enforced_schema(request, ANTHROPIC, when)
+        # Local servers pass over `output_config`, but hold a tool's input to its schema.
+        self._replies_by_tool = when == "without-tools"
+        limits = _TOOL_INPUT if self._replies_by_tool else ANTHROPIC
+        self.schema = enforced_schema(request, limits, when)
         # Thinking counts against this, so anything below the limit could cut a reply.
         self._max_tokens = (
             request.max_output_tokens or self.spec.output_limit or _MAX_TOKENS
@@ -104,7 +110,11 @@ class _Messages(ModelApi):
             raise AgentError(f"the model's reply is malformed: {error}") from None
         if message is None:
             raise failures.cut_off()
-        return _said(message)
+        said = _said(message)
+        if self.schema and self._replies_by_tool and said.calls:
+            text = said.calls[0].arguments
+            return Said({"role": "assistant", "content": text}, text, ())
+        return said
 
     def results(self, outcomes: Sequence[tuple[ToolCall, Outcome]]) -> list[Json]:
         blocks = [
@@ -148,7 +158,11 @@ class _Messages(ModelApi):
         for name, description, schema in () if plain else self.tools:
             tool = {"name": name, "description": description, "input_schema": schema}
             options.setdefault("tools", []).append(tool)
-        if self.schema and not plain:
+        if self.schema and not plain and self._replies_by_tool:
+            tool = {"name": _REPLY, "description": "Give your reply."}
+            options["tools"] = [tool | {"input_schema": self.schema}]
+            options["tool_choice"] = {"type": "tool", "name": _REPLY}
+        elif self.schema and not plain:
             wanted = {"format": {"type": "json_schema", "schema": self.schema}}
             options["output_config"] = options.get("output_config", {}) | wanted
         return options

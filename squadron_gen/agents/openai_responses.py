@@ -75,6 +75,10 @@ class ResponsesApi(OpenAiApi):
             options["reasoning"] = {"effort": self.effort}
         if self.schema and not plain:
             options["text"] = {"format": {"type": "json_schema", **self.json_schema()}}
+            if self.spec.structured_output == "without-tools":
+                # llama.cpp passes over `text`, and reads Chat Completions' key here too.
+                wanted = {"type": "json_schema", "json_schema": self.json_schema()}
+                options["extra_body"] = {"response_format": wanted}
         if most := self.request.max_output_tokens:
             options["max_output_tokens"] = most
         return options

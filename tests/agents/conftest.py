@@ -28,6 +28,7 @@ _MODELS = {
 }
 
 collect_ignore = [] if INSTALLED else ["test_other_programs.py", "test_gateway.py"]
+collect_ignore += [] if INSTALLED else ["test_built_in_pipelines.py"]
 collect_ignore += [] if "SQUADRON_TEST_MODEL" in os.environ else ["test_real_model.py"]
 
 

@@ -37,8 +37,6 @@ def llama(tmp_path_factory):
     command += ["--host", "127.0.0.1", "--port", str(port), "--parallel", "1"]
     command += ["--ctx-size", str(WINDOW), "--chat-template-file", TEMPLATE]
     command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
-    # Token 2 ends a turn. Without a push the model would often never stop.
-    command += ["--logit-bias", "2+5"]
     url = f"http://127.0.0.1:{port}"
 
     def is_ready():
@@ -68,7 +66,7 @@ def small(request, llama, settings, work):
         f'[profiles.llama]\nprovider = "{adapter}"\nbase_url = "{url}"'
     )
     (settings / "models.toml").write_text(
-        '[aliases.small]\nprofile = "llama"\nmodel = "small"\nmax_output_tokens = 150\n'
+        '[aliases.small]\nprofile = "llama"\nmodel = "small"\nmax_output_tokens = 60\n'
         'structured_output = "without-tools"\n'
         + ("" if is_claudes else f'api = "{request.param}"')
     )
@@ -100,9 +98,7 @@ def test_a_conversation_has_two_turns(small):
 
 
 def test_a_result_that_overflows_is_recovered_from(small):
-    (small.cwd / "note.txt").write_text(
-        "Feed the pelican.\n" + "Then rest.\n" * 400
-    )
+    (small.cwd / "note.txt").write_text("Feed the pelican.\n" + "\n\t" * 2000)
     answer = small.ask("Read the file note.txt", permissions="read-only")
     assert "The context window has overflowed" in str(small.logged)
     assert answer.text and small.spent[-1].input_tokens < WINDOW

@@ -58,3 +58,17 @@ def test_claude_code_is_given_a_steps_schema(agent, server):
     server.queue(call("StructuredOutput", n=3), "Done")
     assert agent.ask(schema=CLOSED, permissions="none").output == {"n": 3}
     assert "StructuredOutput" in server.requests[0].tools
+
+
+def test_a_local_messages_server_is_made_to_reply_through_a_tool(server, sdk, settings):
+    (settings / "providers.toml").write_text(
+        f'[profiles.lab]\nprovider = "anthropic"\nbase_url = "{server.url}"'
+    )
+    (settings / "models.toml").write_text(
+        '[models."lab:*"]\nstructured_output = "without-tools"'
+    )
+    server.queue(call("reply", n=3))
+    assert sdk("lab:small").ask(schema=CLOSED, permissions="none").output == {"n": 3}
+    body = server.requests[0].body
+    assert body["tool_choice"]["name"] == "reply"
+    assert body["tools"][0]["input_schema"] == CLOSED

@@ -1,0 +1,43 @@
+"""Every built-in pipeline, with thinking on. Run by scripts/test-agents."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import squadron_gen
+from tests.lifecycle.builders import make_ready
+from tests.lifecycle.conftest import (
+    builders,
+    home,
+    plain,
+    play,
+    repo,
+    sample,
+    team,
+)  # noqa: F401
+from tests.lifecycle.team import scored
+
+BUILT_IN = sorted(Path(squadron_gen.__file__).with_name("pipelines").glob("*.yaml"))
+
+
+@pytest.mark.parametrize("path", BUILT_IN, ids=lambda path: path.stem)
+@pytest.mark.parametrize("model", [None, "opus-xhigh"])
+def test_a_pipeline_completes(play, builders, team, sample, path, model):  # noqa: F811
+    def respond(seen):
+        is_judge = '"score"' in json.dumps(seen.format)
+        return scored(95) if is_judge else builders(seen)
+
+    team.server.respond = respond
+    if path.stem in ("implement-plan", "tasks-plan"):
+        make_ready(sample)
+    if path.stem == "tasks-plan":
+        next(sample.folder.glob("**/102-tasks.*.md")).unlink()
+    args = {"plan": "100"} if "plan: required" in path.read_text() else {"slice": "101"}
+    run = play(path.stem, {"model": model}, **args)
+    for _ in range(5):
+        if run.status == "halted":
+            run.answer()
+    assert run.status == "completed", run.json
+    requests = team.server.requests
+    assert requests and (not model or {seen.effort for seen in requests} == {"xhigh"})
