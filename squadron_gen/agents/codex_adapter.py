@@ -21,7 +21,15 @@ from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request
 from squadron_gen.agents.schema_limits import OPENAI, enforced_schema
 from squadron_gen.values import Json, dig
 
-_TOOL_FEATURES = ("shell_tool", "multi_agent", "apps", "plugins")
+_TOOL_FEATURES = (
+    "shell_tool",
+    "multi_agent",
+    "apps",
+    "plugins",
+    "goals",
+    "view_image",
+    "image_generation",
+)
 # A user's rules can let a command out of the sandbox, so only `full` keeps them.
 _PERMISSIONS = {
     "none": [

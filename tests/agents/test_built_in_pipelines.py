@@ -7,7 +7,7 @@ import pytest
 
 import squadron_gen
 from tests.lifecycle.builders import make_ready
-from tests.lifecycle.conftest import (
+from tests.lifecycle.conftest import (  # noqa: F401
     builders,
     home,
     plain,
@@ -15,7 +15,7 @@ from tests.lifecycle.conftest import (
     repo,
     sample,
     team,
-)  # noqa: F401
+)
 from tests.lifecycle.team import scored
 
 BUILT_IN = sorted(Path(squadron_gen.__file__).with_name("pipelines").glob("*.yaml"))

@@ -1,6 +1,7 @@
 """What would otherwise go wrong with no error, in every adapter."""
 
 import json
+import shutil
 import sys
 
 import psutil
@@ -23,7 +24,8 @@ def test_reasoning_is_never_the_answer(agent, server):
 def test_none_gives_no_tool_that_reads_or_changes(agent, server):
     server.queue("Done")
     assert agent.ask(permissions="none").text == "Done"
-    assert server.requests[0].tools <= {"DeferredToolPlaceholder", "request_user_input"}
+    inert = {"DeferredToolPlaceholder", "request_user_input", "message_user"}
+    assert server.requests[0].tools <= inert
 
 
 @using(*ADAPTERS)
@@ -124,3 +126,16 @@ def test_a_background_process_lives_until_the_step_ends(agent, server, redirect)
     finally:
         if is_running():
             started[0].kill()
+
+
+@using("openai", "claude-code")
+@pytest.mark.skipif(not shutil.which("setsid"), reason="setsid is Linux's")
+def test_a_process_that_was_detached_on_purpose_is_kept(agent, server):
+    detached = f"{shutil.which('setsid')} sh -c 'echo $$ > pid; exec sleep 600'"
+    wait = "until [ -s pid ]; do sleep 0.1; done"
+    server.queue(agent.shell(f"{detached} >/dev/null 2>&1 & {wait}"), "Done")
+    agent.ask(permissions="full")
+    process = psutil.Process(int((agent.cwd / "pid").read_text()))
+    status = process.status()
+    process.kill()
+    assert status != "zombie"

@@ -67,7 +67,7 @@ CASES = [
             ("anthropic", {"additionalProperties": True}),
             ("anthropic", {"properties": {"a": {"type": "number", "minimum": 0}}}),
             ("anthropic", {"properties": {"a": {"$ref": "#"}}}),
-            ("anthropic", {"properties": dict.fromkeys(map(str, range(25)), {})}),
+            ("anthropic", {"properties": {str(n): {} for n in range(25)}}),
             ("openai", {"required": []}),
             ("openai", {"type": "array"}),
             ("openai", {"allOf": [CLOSED]}),
