@@ -82,7 +82,7 @@ def run_process(
     """
     watched, held = os.pipe()
     mark = secrets.token_hex(8)
-    marks = [os.environ.get(descendants.MARKS), _OWNER.get(), mark]
+    marks = [{**os.environ, **env}.get(descendants.MARKS), _OWNER.get(), mark]
     reaper = sys.executable, descendants.__file__, mark
     with (
         open(watched, "rb"),

@@ -1,41 +1,33 @@
-"""End the background processes that an agent program leaves behind.
-
-A program gives each command a session of its own, out of reach of our process group.
-So they are found by a variable that they inherit.
-"""
+"""End the background processes that an agent program leaves behind when it exits."""
 
 import os
-import uuid
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import psutil
 
-_VARIABLE = "SQUADRON_AGENT_LAUNCH"
-_GRACE_SECONDS = 1.0
+from squadron_gen import descendants
 
 
 @contextmanager
 def ending_leftovers(log: Callable[[str], None]) -> Iterator[dict[str, str]]:
     """Gives the variable to add to the program's environment."""
-    mark, earlier = uuid.uuid4().hex, set(psutil.pids())
+    mark = secrets.token_hex(8)
+
+    def search() -> list[psutil.Process]:
+        return list(filter(_has_lost_its_shell, descendants.find(mark)))
+
     try:
-        yield {_VARIABLE: mark}
+        yield {descendants.MARKS: f"{os.environ.get(descendants.MARKS, '')} {mark}"}
     finally:
-        if left := list(_marked(set(psutil.pids()) - earlier, mark)):
+        if left := search():
             log(f"Ending {len(left)} processes that its commands left running")
-        for end in (psutil.Process.terminate, psutil.Process.kill):
-            for process in left:
-                with suppress(psutil.Error):
-                    end(process)
-            left = psutil.wait_procs(left, _GRACE_SECONDS)[1]
+            descendants.kill(search)
 
 
-def _marked(pids: set[int], mark: str) -> Iterator[psutil.Process]:
-    for pid in pids:
-        with suppress(psutil.Error, OSError):
-            # One whose session still has a leader was detached on purpose, by setsid.
-            if not psutil.pid_exists(os.getsid(pid)):
-                process = psutil.Process(pid)
-                if process.environ().get(_VARIABLE) == mark:
-                    yield process
+def _has_lost_its_shell(process: psutil.Process) -> bool:
+    """A program's own daemon, which other steps may be using, leads its session."""
+    with suppress(OSError):
+        return not psutil.pid_exists(os.getsid(process.pid))
+    return False

@@ -34,10 +34,12 @@ def test_an_agent_that_repeats_itself_is_told_and_then_stopped(agent, server):
         return agent.shell("echo same") if len(server.requests) < 40 else "Done"
 
     server.respond = respond
-    with pytest.raises(AgentError, match="repeated"):
+    # OpenClaw shows its calls only at its end, so its own detection has to serve.
+    is_own = agent.name == "openclaw"
+    with pytest.raises(AgentError, match="loop|repeat" if is_own else "repeated"):
         agent.ask(permissions="full", timeout=400)
-    assert len(server.requests) <= 20
-    assert ADVICE in server.requests[-1].text
+    assert len(server.requests) <= (22 if is_own else 20)
+    assert ("identical" if is_own else ADVICE) in server.requests[-1].text
 
 
 @using(*SDKS, *SESSIONS)
@@ -128,9 +130,9 @@ def test_a_background_process_lives_until_the_step_ends(agent, server, redirect)
             started[0].kill()
 
 
-@using("openai", "claude-code")
+@using("claude-code")
 @pytest.mark.skipif(not shutil.which("setsid"), reason="setsid is Linux's")
-def test_a_process_that_was_detached_on_purpose_is_kept(agent, server):
+def test_a_programs_daemon_is_kept(agent, server):
     detached = f"{shutil.which('setsid')} sh -c 'echo $$ > pid; exec sleep 600'"
     wait = "until [ -s pid ]; do sleep 0.1; done"
     server.queue(agent.shell(f"{detached} >/dev/null 2>&1 & {wait}"), "Done")
