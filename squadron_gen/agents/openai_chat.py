@@ -37,7 +37,7 @@ class ChatApi(OpenAiApi):
                 async for chunk in stream:
                     bill.begun = True
                     if isinstance(chunk, list):  # Gemini's form of an error.
-                        raise failures.stream_failure(chunk)
+                        raise failures.stream_failure(chunk[0].to_dict(warnings=False))
                     data: Json = chunk.to_dict(warnings=False)
                     draft.add(dig(data, "choices.0") or {})
                     if usage := data.get("usage"):

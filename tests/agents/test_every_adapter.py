@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from squadron_gen.agents import AgentError, Allowance, Attachment, OutOfBudget, Turn
+from squadron_gen.agents.failures import Unavailable
 from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, stored, using
 from tests.support.model_server import Fail, Say, call
 
@@ -81,8 +82,9 @@ def test_full_runs_a_command_with_the_steps_environment(agent, server):
 @using(*ADAPTERS)
 def test_a_bad_key_fails_at_once_with_the_cause(agent, server):
     server.respond = lambda seen: Fail(401, "invalid api key")
-    with pytest.raises(AgentError, match="401"):
+    with pytest.raises(AgentError, match="401") as failure:
         agent.ask()
+    assert not isinstance(failure.value, Unavailable)
     # A program that retries is ended as soon as it says so, perhaps a moment too late.
     assert len(server.requests) <= (2 if agent.name in ("codex", "claude-code") else 1)
 
@@ -95,6 +97,14 @@ def test_a_passing_failure_is_retried(agent, server, status):
     assert len(server.requests) == 3
     assert "The task" in server.requests[-1].text
     assert agent.usage.input_tokens == 200
+
+
+@using(*ADAPTERS)
+@pytest.mark.parametrize("status", [404, 503])
+def test_an_unknown_or_overloaded_model_gives_way(agent, server, status):
+    server.respond = lambda seen: Fail(status, retry_after=0)
+    with pytest.raises(Unavailable):
+        agent.ask(has_fallback=True)
 
 
 @using(*ADAPTERS)
