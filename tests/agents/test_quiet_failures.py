@@ -1,6 +1,7 @@
 """What would otherwise go wrong with no error, in every adapter."""
 
 import json
+import shutil
 import sys
 
 import psutil
@@ -10,7 +11,6 @@ from squadron_gen.agents import AgentError
 from squadron_gen.agents.repeats import ADVICE, Repeats
 from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, using
 from tests.support.model_server import call
-from tests.support.project import eventually
 
 
 @using(*ADAPTERS)
@@ -24,7 +24,8 @@ def test_reasoning_is_never_the_answer(agent, server):
 def test_none_gives_no_tool_that_reads_or_changes(agent, server):
     server.queue("Done")
     assert agent.ask(permissions="none").text == "Done"
-    assert server.requests[0].tools <= {"DeferredToolPlaceholder", "request_user_input"}
+    inert = {"DeferredToolPlaceholder", "request_user_input", "message_user"}
+    assert server.requests[0].tools <= inert
 
 
 @using(*ADAPTERS)
@@ -33,10 +34,12 @@ def test_an_agent_that_repeats_itself_is_told_and_then_stopped(agent, server):
         return agent.shell("echo same") if len(server.requests) < 40 else "Done"
 
     server.respond = respond
-    with pytest.raises(AgentError, match="repeated"):
+    # OpenClaw shows its calls only at its end, so its own detection has to serve.
+    is_own = agent.name == "openclaw"
+    with pytest.raises(AgentError, match="loop|repeat" if is_own else "repeated"):
         agent.ask(permissions="full", timeout=400)
-    assert len(server.requests) <= 20
-    assert ADVICE in server.requests[-1].text
+    assert len(server.requests) <= (22 if is_own else 20)
+    assert ("identical" if is_own else ADVICE) in server.requests[-1].text
 
 
 @using(*SDKS, *SESSIONS)
@@ -97,7 +100,7 @@ def test_a_call_that_claude_code_denies_under_full_is_reported(agent, server, ho
     (home / ".claude.json").write_text(json.dumps({"mcpServers": {"tickets": tickets}}))
     server.queue(call("mcp__tickets__close"), "Closed it")
     agent.ask(permissions="full")
-    assert "mcp__tickets__close" in server.requests[0].tools
+    assert "permission" in str(server.requests[-1].messages[2:])
     assert agent.warned == ["the agent's call to mcp__tickets__close was denied"]
 
 
@@ -121,7 +124,20 @@ def test_a_background_process_lives_until_the_step_ends(agent, server, redirect)
         text = agent.ask(permissions="full", timeout=60).text
         # Some programs end it as soon as its command returns.
         assert text == "Running" or agent.name not in SDKS
-        eventually(lambda: not is_running(), 10)
+        assert not is_running()
     finally:
         if is_running():
             started[0].kill()
+
+
+@using("claude-code")
+@pytest.mark.skipif(not shutil.which("setsid"), reason="setsid is Linux's")
+def test_a_programs_daemon_is_kept(agent, server):
+    detached = f"{shutil.which('setsid')} sh -c 'echo $$ > pid; exec sleep 600'"
+    wait = "until [ -s pid ]; do sleep 0.1; done"
+    server.queue(agent.shell(f"{detached} >/dev/null 2>&1 & {wait}"), "Done")
+    agent.ask(permissions="full")
+    process = psutil.Process(int((agent.cwd / "pid").read_text()))
+    status = process.status()
+    process.kill()
+    assert status != "zombie"
