@@ -92,3 +92,11 @@ def test_an_openclaw_agent_is_used_but_cannot_lift_read_only(agent, server, home
 def test_an_attachment_that_cannot_be_sent_is_an_error(agent):
     with pytest.raises(AgentError, match="paper.pdf"):
         agent.ask(attachments=[Attachment("paper.pdf", "JVBERi0=", "base64")])
+
+
+@using("openclaw")
+def test_openclaw_asks_again_itself_for_an_empty_reply(agent, server):
+    server.respond = lambda seen: ""
+    with pytest.raises(AgentError, match="couldn't generate a response"):
+        agent.ask()
+    assert len(server.requests) > 1

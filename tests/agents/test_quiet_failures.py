@@ -59,7 +59,7 @@ def test_a_cycle_is_stopped_but_progress_is_not():
             repeats.add("read", str(number % 3), "the same")
 
 
-@using(*ADAPTERS)
+@using(*SDKS, *SESSIONS)
 def test_an_empty_reply_is_asked_for_again_and_then_fails(agent, server):
     server.respond = lambda seen: "Done" if "reply was empty" in seen.text else ""
     assert agent.ask().text == "Done"
