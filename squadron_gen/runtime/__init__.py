@@ -1,6 +1,7 @@
 """All that a generated module imports, and the pull step that a deployment names."""
 
 from squadron_gen.agents.protocol import Attachment
+from squadron_gen.choices import choice
 from squadron_gen.comparisons import equal, literal, number, truthy
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.verdicts import Verdict
@@ -34,6 +35,7 @@ __all__ = [
     "Step",
     "Verdict",
     "check_out_pinned_commit",
+    "choice",
     "deferred",
     "dig",
     "equal",

@@ -55,6 +55,7 @@ class Bench:
         self.usage = Usage()
         self.attempts = 0
         self.began = time.time()
+        self.warned: set[str] = set()
 
     @cached_property
     def secret_values(self) -> dict[str, str]:
@@ -85,7 +86,18 @@ class Bench:
         return folder
 
     def workspace(self, cwd: str | None, env: Mapping[str, str]) -> Workspace:
-        return Workspace(self.folder(cwd), self.environment(env), self.notes.run_id)
+        return Workspace(
+            self.folder(cwd), self.environment(env), self.notes.run_id, self.warn
+        )
+
+    def warn(self, warning: str) -> None:
+        """Each text is said once in a step."""
+        if warning not in self.warned:
+            self.warned.add(warning)
+            where = ", ".join(filter(None, [self.notes.pipeline, self.address]))
+            message = self.mask(f"{where}: {warning}")
+            log(logging.WARNING, message)
+            self.link.reporter.note(logging.WARNING, message)
 
     def begin_attempt(self) -> None:
         self.attempts += 1
@@ -102,12 +114,6 @@ class Bench:
     def spend(self, usage: Usage) -> None:
         self.usage += usage
         self.link.ledger.update(self.address, self.usage)
-
-    def warn(self, warning: str) -> None:
-        where = ", ".join(filter(None, [self.notes.pipeline, self.address]))
-        message = self.mask(f"{where}: {warning}")
-        log(logging.WARNING, message)
-        self.link.reporter.note(logging.WARNING, message)
 
     def transcript(self, stream: str) -> Transcript:
         def echo(text: str) -> None:

@@ -1,5 +1,6 @@
 """Run, answer and resume a pipeline in this process, with its journal in memory."""
 
+import logging
 import time
 import uuid
 
@@ -34,6 +35,18 @@ class RealTimeSession(OfflineSession):
         if not super().changed(kind, address, why):
             raise Changed({address: why})
         return True
+
+
+class Notices(Reporter):
+    """Keeps the warnings of tasks."""
+
+    def __init__(self):
+        self.texts = []
+
+    def note(self, level, message):
+        super().note(level, message)
+        if level >= logging.WARNING:
+            self.texts.append(message)
 
 
 class Said(Reporter):
@@ -84,8 +97,11 @@ class OfflineRun:
         return self._play(planner, journal)
 
     def _play(self, planner, journal):
-        call = planner.call
-        session = RealTimeSession(self.id, journal, self.launch, call.parameters)
+        call, notices = planner.call, Notices()
+        session = RealTimeSession(
+            self.id, journal, self.launch, call.parameters, notices
+        )
+        self.notices = notices.texts
         session.track(planner.version)
         self.outcome = session.play(call.function)
         journal.append("end", **session.ending())

@@ -13,9 +13,14 @@ _BEFORE_BRACE = re.compile(r"(?<!\$)\$+(?=\{)")
 _BEFORE_BRACE_OR_END = re.compile(r"(?<!\$)\$+(?=\{|\Z)")
 
 
-def key_of(ref: Ref) -> tuple[object, ...]:
+def source_of(ref: Ref) -> tuple[object, ...]:
     """The same for every mention of the same value."""
     return ref.source, ref.name, ref.field, ref.path
+
+
+def key_of(ref: Ref) -> tuple[object, ...]:
+    """The same for every mention that gives the same text."""
+    return *source_of(ref), ref.as_printed
 
 
 def keywords(options: Mapping[str, str]) -> list[str]:
@@ -63,7 +68,8 @@ class Expressions:
             case "step" if ref.field == "output" and path:
                 return f"run[{literal(ref.name)}].get({literal(path)})"
             case "step":
-                code = f"run[{literal(ref.name)}].{ref.field}"
+                field = "printed" if ref.as_printed else ref.field
+                code = f"run[{literal(ref.name)}].{field}"
             case "loop":
                 code = self.function.loop_variables[ref.name]
             case "arg" if not ref.name:
@@ -82,6 +88,9 @@ class Expressions:
                 return self.unit.data(data, self.function.prefix + name)
             case Ref():
                 return self.reference(value, exact=True)
+            case Text(choice=field) if field:
+                text = self.value(value._replace(choice=""), name)
+                return f"{self.unit.use('choice')}({literal(field)}, {text})"
             case Text((Ref() as only,), is_json=False) if self._is_text(only):
                 return self.reference(only)
             case Text():
@@ -91,6 +100,10 @@ class Expressions:
             case MapOf(entries):
                 return self.mapping(entries, name)
         assert_never(value)
+
+    def setting(self, value: str | Text, name: str) -> str:
+        """A field that is written out, or else is a param's."""
+        return self.value(value, name) if isinstance(value, Text) else literal(value)
 
     def _is_text(self, ref: Ref) -> bool:
         if ref.source != "arg" or ref.path or not ref.name:

@@ -8,6 +8,7 @@ from squadron_gen.compiler.emit.expressions import (
     format_string,
     key_of,
     keywords,
+    source_of,
 )
 from squadron_gen.compiler.emit.literals import docstring, literal, sentences
 from squadron_gen.compiler.emit.names import Namespace, ascii_snake, joined, snake
@@ -34,7 +35,7 @@ JITTER = 0.5
 # The two tasks of a merge, neither of which the step's name alone describes.
 _HALVES = ("check_tasks", "merge_branch")
 # What a task's body may import, and so what its parameters must not hide.
-_BODY_NAMES = ("step", "text", "text_", "integer", "integer_")
+_BODY_NAMES = ("step", "text", "text_", "integer", "integer_", "choice", "choice_")
 # The types of what a run keeps, and of what only Squadron's gates read from a result.
 _TYPES = {
     "history": "History",
@@ -158,9 +159,11 @@ def _shell(step: Step, shell: Shell, write: TaskExpressions) -> str:
         if isinstance(part, Hole):
             key = (*key_of(part.ref), part.arithmetic)
             if key not in variables:
-                variables[key] = names.claim(
-                    f"sq_{ascii_snake(write.name_for(part.ref))}"
-                )
+                name = f"sq_{ascii_snake(write.name_for(part.ref))}"
+                other = part.ref._replace(as_printed=not part.ref.as_printed)
+                if twin := variables.get((*key_of(other), part.arithmetic)):
+                    name = twin + ("__printed" if part.ref.as_printed else "__parsed")
+                variables[key] = names.claim(name)
                 code = write.reference(part.ref)
                 checked = (
                     f"{write.unit.use('integer')}({code})" if part.arithmetic else code
@@ -169,13 +172,14 @@ def _shell(step: Step, shell: Shell, write: TaskExpressions) -> str:
             pieces.append(Slot(variables[key], part.raw))
         else:
             pieces.append(part)
-    command = weave(pieces).text
+    command = weave(pieces, bash=shell.is_bash).text
     written = format_string(p if isinstance(p, str) else (p.variable,) for p in pieces)
     write.unit.commands[command] = written
+    options = {"shell": literal("bash")} if shell.is_bash else {}
     return render(
         "shell",
         command=write.unit.text(command, f"{write.function.prefix}{step.id}_command"),
-        options=keywords(_common(step, write, "stdin") | values),
+        options=keywords(options | _common(step, write, "stdin") | values),
     )
 
 
@@ -196,8 +200,8 @@ def _ask(step: Step, ask: Ask, write: TaskExpressions) -> str:
     prompt = write.value(ask.prompt, f"{label}_prompt")
     options = write.options(without_shared_inputs(ask.options), label)
     parts = ask.prompt.parts if isinstance(ask.prompt, Text) else ()
-    quoted = [key_of(part) for part in parts if isinstance(part, Ref)]
-    if isinstance(step.input, Ref) and key_of(step.input) in quoted:
+    quoted = [source_of(part) for part in parts if isinstance(part, Ref)]
+    if isinstance(step.input, Ref) and source_of(step.input) in quoted:
         step = replace(step, input=None)  # The prompt has it already.
     if ask.attachments:
         files = (
