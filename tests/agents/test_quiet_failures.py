@@ -104,8 +104,13 @@ def test_a_call_that_claude_code_denies_under_full_is_reported(agent, server, ho
     assert agent.warned == ["the agent's call to mcp__tickets__close was denied"]
 
 
-@using(*ADAPTERS)
-@pytest.mark.parametrize("redirect", ["", ">/dev/null 2>&1"], ids=["plain", "quiet"])
+# The shell tools of OpenCode and OpenClaw wait for as long as the output is open.
+@pytest.mark.parametrize(
+    ("agent", "redirect"),
+    [(name, "") for name in ADAPTERS if name not in ("opencode", "openclaw")]
+    + [(name, ">/dev/null 2>&1") for name in ADAPTERS],
+    indirect=["agent"],
+)
 def test_a_background_process_lives_until_the_step_ends(agent, server, redirect):
     started = []
 
@@ -121,7 +126,7 @@ def test_a_background_process_lives_until_the_step_ends(agent, server, redirect)
 
     server.respond = respond
     try:
-        text = agent.ask(permissions="full", timeout=60).text
+        text = agent.ask(permissions="full").text
         # Some programs end it as soon as its command returns.
         assert text == "Running" or agent.name not in SDKS
         assert not is_running()

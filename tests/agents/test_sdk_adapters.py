@@ -8,6 +8,7 @@ import pytest
 
 from squadron_gen.agents import AgentError, Attachment
 from tests.agents.conftest import SDKS, using
+from tests.support.doubles import SocksProxy
 from tests.support.model_server import Fail, ModelServer, Say, call
 
 
@@ -271,6 +272,17 @@ def test_it_can_be_called_inside_an_event_loop(agent, server):
 
     server.queue("Done")
     assert asyncio.run(ask()) == "Done"
+
+
+@using(*SDKS)
+def test_a_socks_proxy_carries_the_calls(agent, server, monkeypatch):
+    server.queue("Done")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with SocksProxy() as proxy:
+        monkeypatch.setenv("ALL_PROXY", f"socks5://{proxy.address}")
+        assert agent.ask().text == "Done"
+    assert proxy.ports == [int(server.url.rpartition(":")[2])]
 
 
 @using(*SDKS)

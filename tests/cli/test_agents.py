@@ -201,18 +201,13 @@ def test_a_step_with_its_own_folder_keeps_the_projects_default_model(project, mo
     assert row["alias"] == "haiku"
 
 
-def test_a_socks_proxy_carries_the_models_calls(project, model):
-    model.queue("one", "two")
-    project.write("""
-        name: main
-        steps:
-          - dispatch: {prompt: Go, model: haiku}
-          - dispatch: {prompt: Go, model: gpt54}
-    """)
+def test_a_run_works_with_a_socks_proxy_and_keeps_loopback_off_it(project, model):
+    model.queue("Done")
+    project.write("name: main\nsteps: [{dispatch: {prompt: Go, model: haiku}}]")
     with SocksProxy() as proxy:
         env = {"ALL_PROXY": f"socks5://{proxy.address}"}
-        assert project.sq("run", "main.yaml", env=env).json["output"] == "two"
-    assert proxy.ports == [int(model.url.rpartition(":")[2])] * 2
+        assert project.sq("run", "main.yaml", env=env).json["output"] == "Done"
+    assert proxy.ports == []
 
 
 def test_doctor_names_what_each_cloud_lacks(project):
