@@ -18,7 +18,7 @@ from pathlib import Path
 import yaml
 
 import squadron_gen
-from squadron_gen import yaml12
+from squadron_gen.syntax import yaml12
 
 PACKAGE = Path(squadron_gen.__file__).parent
 TESTS, ROUNDS = 200, 5

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from squadron_gen.errors import suggest
-from squadron_gen.values import Json
+from squadron_gen.common.errors import suggest
+from squadron_gen.common.values import Json
 
 __all__ = ["TYPES", "Event", "listening", "subscribe", "unsubscribe"]
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from squadron_gen.errors import UserError
-from squadron_gen.files import is_test_name
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import is_test_name
 
 if TYPE_CHECKING:
     from squadron_gen.testing.trials import Trial

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from squadron_gen.values import ABSENT, Json, parse_json
+from squadron_gen.common.values import ABSENT, Json, parse_json
 
 _OPENER = re.compile(r'\{|\[(?=\s*[\[{"\d-])')
 # A failed parse costs the length of the reply, so only so many places are tried.

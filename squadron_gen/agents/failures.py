@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from squadron_gen.agents.error_texts import CUT, TRUNCATED, excerpt
 from squadron_gen.agents.protocol import AgentError
-from squadron_gen.agents.wording import CUT, TRUNCATED, excerpt
-from squadron_gen.values import Json, dig, parse_number
+from squadron_gen.common.values import Json, dig, parse_number
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|(prompt|input) is too long"

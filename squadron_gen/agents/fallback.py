@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from squadron_gen.agents.consult import Answer
+from squadron_gen.agents.asking import CheckedReply
 from squadron_gen.agents.failures import Unavailable
+from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Request, Usage
-from squadron_gen.agents.routing import Route
 
 # The key, in a paused step's progress, of the model that had taken over.
 _TAKEN_OVER = "fallback"
@@ -20,8 +20,8 @@ _BEGUN = (
 def consult_in_turn(
     routes: Sequence[Route],
     request: Request,
-    consult: Callable[[Route, Request], Answer],
-) -> Answer:
+    consult: Callable[[Route, Request], CheckedReply],
+) -> CheckedReply:
     """The answer of the first model that is available. All share the one timeout."""
     deadline = time.monotonic() + request.timeout
     routes = list(dict.fromkeys(routes))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from squadron_gen.values import Json
+from squadron_gen.common.values import Json
 
 Permissions = Literal["none", "read-only", "edit", "full"]
 

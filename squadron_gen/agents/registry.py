@@ -4,8 +4,8 @@ import importlib
 from importlib.metadata import entry_points
 
 from squadron_gen.agents.protocol import Adapter
-from squadron_gen.capabilities import BUILT_IN, ENTRY_POINT_GROUP
-from squadron_gen.errors import UserError
+from squadron_gen.common.capabilities import BUILT_IN, ENTRY_POINT_GROUP
+from squadron_gen.common.errors import UserError
 
 _registered: dict[str, Adapter] = {}
 
@@ -38,7 +38,7 @@ def load_adapter(name: str) -> Adapter:
         return _registered[name]
     if name in BUILT_IN:
         # A built-in adapter is a module with an `ask` function.
-        module = f"{__package__}.{name.replace('-', '_')}_adapter"
+        module = f"{__package__}.adapters.{name.replace('-', '_')}_adapter"
         return importlib.import_module(module)
     entry = entry_points(group=ENTRY_POINT_GROUP)[name]
     try:

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 
 _COMMANDS = {
     "compile": "Write the Prefect flow module for each pipeline.",
@@ -51,7 +51,7 @@ class _Squadron(click.Group):
         if cmd_name not in (*_COMMANDS, *_HIDDEN):
             return None
         command: click.Command = importlib.import_module(
-            f"{__name__}.{cmd_name.replace('-', '_')}"
+            f"{__name__}.commands.{cmd_name.replace('-', '_')}"
         ).command
         return command
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import click
 
+from squadron_gen.common.errors import UserError, closest
+from squadron_gen.common.values import ABSENT, Json, kind_of, parse_json
 from squadron_gen.compiler.model import Pipeline
-from squadron_gen.errors import UserError, closest
-from squadron_gen.programs import read_typed
-from squadron_gen.values import ABSENT, Json, kind_of, parse_json
+from squadron_gen.project.programs import read_typed
 
 
 def gather(

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import write_file
 from squadron_gen.compiler.emit.module import HEADER
 from squadron_gen.compiler.emit.names import module_name
-from squadron_gen.errors import UserError
-from squadron_gen.files import write_file
 from squadron_gen.syntax.diagnostics import Diagnostic, Source, Span
 
 
@@ -42,7 +42,7 @@ def stale(modules: Mapping[Path, str], *, show_diff: bool) -> Iterator[Diagnosti
 
 def orphans(folder: Path, wanted: Collection[Path]) -> Iterator[Diagnostic]:
     # Imported here, since a compile of named files has no use for git.
-    from squadron_gen.projects import generated_modules
+    from squadron_gen.project.discovery import generated_modules
 
     for target, source in generated_modules(folder).items():
         if target not in wanted:

@@ -4,28 +4,21 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen import limits
-from squadron_gen.compiler import squadron, squid
-from squadron_gen.compiler.agent_steps import check_adapter
+from squadron_gen.common import limits
 from squadron_gen.compiler.checks import check_pipeline
-from squadron_gen.compiler.commands import check_shell
-from squadron_gen.compiler.defaults import check_defaults
-from squadron_gen.compiler.fallback import fallback_option
-from squadron_gen.compiler.hosting import lower_hosting
-from squadron_gen.compiler.long_form import shorten_steps
-from squadron_gen.compiler.model import (
-    Const,
-    Pipeline,
-    Steps,
-    Value,
-    bodies,
-    child_of,
-)
-from squadron_gen.compiler.outline import Outline, TooLarge, check_size
-from squadron_gen.compiler.parameters import lower_params
-from squadron_gen.compiler.reader import Reader, check_variable
-from squadron_gen.compiler.resolver import Namespace
-from squadron_gen.compiler.steps import lower_steps
+from squadron_gen.compiler.frontend import squadron, squid
+from squadron_gen.compiler.frontend.agent_steps import check_adapter
+from squadron_gen.compiler.frontend.commands import check_shell
+from squadron_gen.compiler.frontend.defaults import check_defaults
+from squadron_gen.compiler.frontend.fallback import fallback_option
+from squadron_gen.compiler.frontend.hosting import lower_hosting
+from squadron_gen.compiler.frontend.long_form import shorten_steps
+from squadron_gen.compiler.frontend.outline import Outline, TooLarge, check_size
+from squadron_gen.compiler.frontend.parameters import lower_params
+from squadron_gen.compiler.frontend.reader import Reader, check_variable
+from squadron_gen.compiler.frontend.resolver import FileScope
+from squadron_gen.compiler.frontend.steps import lower_steps
+from squadron_gen.compiler.model import Const, Pipeline, Steps, Value, bodies, child_of
 from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.syntax.document import Document, Item, read_document
@@ -94,7 +87,7 @@ class _Loader:
         check_defaults(root, outline, report)
         check_shell(root, outline.all, report)
         blocks = _secrets(root["secrets"], report)
-        names = Namespace(outline, lower_params(root, report), blocks, report)
+        names = FileScope(outline, lower_params(root, report), blocks, report)
         read = Reader(names, None)
         env = read.environment(root["env"])
         options = _options(root, read)

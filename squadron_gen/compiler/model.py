@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias, TypeVar, dataclass_transform
 
+from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.syntax.diagnostics import Span
-from squadron_gen.values import ABSENT, Json
 
 _T = TypeVar("_T")
 
@@ -91,7 +91,7 @@ class Hole(NamedTuple):
 
 
 @node
-class Shell:
+class ShellCommand:
     parts: tuple[str | Hole, ...]
     is_bash: bool = False
 
@@ -117,8 +117,8 @@ _KINDS = {
 }
 
 
-class Chore(NamedTuple):
-    """One action of a Squadron step: a task that calls this method of its `Step`."""
+class Subtask(NamedTuple):
+    """One action of a Squadron step: a task that calls this method of its `StepNode`."""
 
     method: str
     arguments: tuple[Value, ...]
@@ -134,14 +134,14 @@ class Chore(NamedTuple):
 
 
 @node
-class Chores:
+class Subtasks:
     """The first is what the step is for. `checkpoint` says when it pauses."""
 
-    chores: tuple[Chore, ...]
+    subtasks: tuple[Subtask, ...]
     checkpoint: str | Text | None = None
 
 
-class Rounds(NamedTuple):
+class RoundLimits(NamedTuple):
     # A placeholder in either makes it a value that only a run knows.
     most: int | Value
     until: str | Value | None
@@ -155,14 +155,14 @@ class Rounds(NamedTuple):
 @node
 class Repeat:
     steps: "Steps"
-    rounds: Rounds
+    rounds: RoundLimits
     commits: bool | Text
     # The dispatch that fixes what the last review left.
-    resolve: Chore | None = None
+    resolve: Subtask | None = None
 
 
 @node
-class Gate:
+class GateNode:
     prompt: Value
     options: Mapping[str, Value]
     fields: tuple[Mapping[str, Json], ...]
@@ -187,7 +187,7 @@ class Loop:
     steps: "Steps"
     options: Mapping[str, Value]
     # The task that lists the items, for `each` and for a pool's `fan_out`.
-    source: Chore | None = None
+    source: Subtask | None = None
     # A `fan_out` has a reducer, and takes all its turns at once.
     fan_in: str | Text | None = None
 
@@ -215,11 +215,11 @@ class Broken:
 
 
 Action: TypeAlias = (
-    Shell
+    ShellCommand
     | Ask
-    | Chores
+    | Subtasks
     | Repeat
-    | Gate
+    | GateNode
     | Transform
     | Parallel
     | Loop
@@ -232,7 +232,7 @@ Action: TypeAlias = (
 # Steps and pipelines
 
 
-class Retry(NamedTuple):
+class RetryPolicy(NamedTuple):
     attempts: int
     # Seconds after each failure; the last is repeated.
     delays: tuple[float, ...]
@@ -256,7 +256,7 @@ class Reading(NamedTuple):
 
 
 @node
-class Step:
+class StepNode:
     id: str
     # The position among all the file's steps, in written order.
     number: int
@@ -265,7 +265,7 @@ class Step:
     action: Action
     description: str
     when: Condition | None
-    retry: Retry | None
+    retry: RetryPolicy | None
     restart: Restart | None
     timeout: float | None
     on_error: str | None
@@ -276,11 +276,11 @@ class Step:
     input: Value | None
     readings: tuple[Reading, ...]
     # Squadron's `loop` field, which repeats this one step.
-    rounds: Rounds | None = None
+    rounds: RoundLimits | None = None
     choices: tuple[Choice, ...] = ()
 
 
-Steps: TypeAlias = tuple[Step, ...]
+Steps: TypeAlias = tuple[StepNode, ...]
 
 
 class Param(NamedTuple):
@@ -312,7 +312,7 @@ class Pipeline:
     signers_file: Path | None
 
 
-def bodies(step: Step) -> tuple[Steps, ...]:
+def bodies(step: StepNode) -> tuple[Steps, ...]:
     """The lists of steps directly inside a step, within its own file."""
     match step.action:
         case Parallel(branches=branches):
@@ -326,7 +326,7 @@ def bodies(step: Step) -> tuple[Steps, ...]:
     return ()
 
 
-def walk(steps: Steps) -> Iterator[Step]:
+def walk(steps: Steps) -> Iterator[StepNode]:
     """Every step of a list, inner ones too, in written order."""
     for step in steps:
         yield step
@@ -334,31 +334,31 @@ def walk(steps: Steps) -> Iterator[Step]:
             yield from walk(body)
 
 
-def chores_of(action: Action) -> tuple[Chore, ...]:
+def subtasks_of(action: Action) -> tuple[Subtask, ...]:
     """The tasks that a Squadron step runs itself, apart from its inner steps."""
     match action:
-        case Chores(chores=chores):
-            return chores
-        case Loop(source=Chore() as source):
+        case Subtasks(subtasks=subtasks):
+            return subtasks
+        case Loop(source=Subtask() as source):
             return (source,)
         case Repeat(commits=commits, resolve=resolve):
-            each_round = [Chore("commit_round", (), {})] * bool(commits)
+            each_round = [Subtask("commit_round", (), {})] * bool(commits)
             return (*each_round, *([resolve] if resolve else []))
     return ()
 
 
-def has_checkpoint(step: Step) -> bool:
+def has_checkpoint(step: StepNode) -> bool:
     """Whether it may ask a person about a verdict, or when rounds or restarts run out."""
     action = step.action
     rounds = action.rounds if isinstance(action, Repeat) else step.rounds
     return bool(
-        (isinstance(action, Chores) and action.checkpoint)
+        (isinstance(action, Subtasks) and action.checkpoint)
         or (rounds and rounds.on_exhaust not in ("fail", "skip"))
         or (step.restart and step.restart.on_exhaust == "ask")
     )
 
 
-def child_of(step: Step) -> Pipeline | None:
+def child_of(step: StepNode) -> Pipeline | None:
     if isinstance(step.action, Call) and isinstance(step.action.target, Pipeline):
         return step.action.target
     return None
@@ -378,11 +378,11 @@ def family(pipeline: Pipeline) -> list[Pipeline]:
     return list(found)
 
 
-def has_agents_or_chores(pipeline: Pipeline) -> bool:
+def has_agents_or_subtasks(pipeline: Pipeline) -> bool:
     actions = (step.action for step in walk(pipeline.steps))
-    return any(isinstance(action, Ask) or chores_of(action) for action in actions)
+    return any(isinstance(action, Ask) or subtasks_of(action) for action in actions)
 
 
-def is_leaf(step: Step) -> bool:
+def is_leaf(step: StepNode) -> bool:
     """Whether the step runs as a Prefect task."""
-    return isinstance(step.action, Shell | Ask | Chores)
+    return isinstance(step.action, ShellCommand | Ask | Subtasks)

@@ -3,21 +3,23 @@
 import shlex
 from pathlib import Path
 
-from squadron_gen.deploy.belongings import belongings
+from squadron_gen.common.errors import UserError
 from squadron_gen.deploy.entries import wheels
 from squadron_gen.deploy.portability import check_portable
+from squadron_gen.deploy.required_files import required_files
 from squadron_gen.deploy.sources import (
-    Clone,
-    Directory,
+    DirectorySource,
+    GitSource,
     is_in_inner_repository,
     relative,
     uncommitted,
 )
-from squadron_gen.errors import UserError
-from squadron_gen.programs import Program
+from squadron_gen.project.programs import Program
 
 
-def check(program: Program, module: Path, source: Directory | Clone) -> list[str]:
+def check(
+    program: Program, module: Path, source: DirectorySource | GitSource
+) -> list[str]:
     """Refuse what a worker would surely lack. Returns warnings of what it might."""
     check_portable(program)
     packages = [Path(wheel) for wheel in wheels(program)]
@@ -28,12 +30,12 @@ def check(program: Program, module: Path, source: Directory | Clone) -> list[str
                 f"{program.pipeline.path} lists the package {wheel}, which is not here;"
                 f" build it with `pip wheel --no-deps --wheel-dir {folder} SOURCE`"
             )
-    if isinstance(source, Directory):
+    if isinstance(source, DirectorySource):
         return []
     # Another repository inside this one is for a step, or `setup`, to fetch.
     files = [
         each._replace(is_sure=each.is_sure and not is_in_inner_repository(each.path))
-        for each in belongings(program)
+        for each in required_files(program)
     ]
     sure = [Path(relative(path)) for path in (module, *packages)]
     sure += [each.path for each in files if each.is_sure]

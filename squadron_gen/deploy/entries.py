@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from squadron_gen.analysis.late_calls import late_target
+from squadron_gen.analysis.static_values import unset_arguments
+from squadron_gen.analysis.step_paths import every_step
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler.emit.module import flow_name
-from squadron_gen.deploy.sources import Clone, Directory, relative
-from squadron_gen.errors import UserError
-from squadron_gen.foresight import unset_arguments
-from squadron_gen.inspection.late_calls import late_target
-from squadron_gen.inspection.routes import every_step
-from squadron_gen.programs import Program
-from squadron_gen.values import Json, as_text
+from squadron_gen.deploy.sources import DirectorySource, GitSource, relative
+from squadron_gen.project.programs import Program
 
 MANAGED = "prefect:managed"
 _STEPS = "prefect.deployments.steps"
@@ -26,7 +26,7 @@ _RUNTIME = re.compile(
 _WHEEL = re.compile(r"(?P<path>[^:]*\.whl)(?P<extras>\[.*\])?")
 
 
-class Pool(NamedTuple):
+class WorkPool(NamedTuple):
     name: str
     # None where no server was asked.
     type: str | None
@@ -94,12 +94,12 @@ def describe(program: Program) -> dict[str, Json]:
 def entry(
     program: Program,
     module: Path,
-    source: Directory | Clone,
-    pool: Pool,
+    source: DirectorySource | GitSource,
+    pool: WorkPool,
     files: Sequence[str] = (),
 ) -> dict[str, Json]:
     """`files` are those that a run reads, besides the module."""
-    from squadron_gen.runtime.hosted.pinning import FILES, SOURCE
+    from squadron_gen.runtime.backend.pinning import FILES, SOURCE
 
     deploy = settings(program)
     packages = deploy.get("packages", [])
@@ -108,7 +108,7 @@ def entry(
     env = {"PREFECT_CLIENT_MAX_RETRIES": "10"}
     if any(late_target(step) for _, step in every_step(program.pipeline)):
         env[SOURCE] = relative(program.pipeline.path)
-    if files and isinstance(source, Directory):
+    if files and isinstance(source, DirectorySource):
         env[FILES] = json.dumps(files)
     variables["env"] = env | {
         name: as_text(value) for name, value in variables.get("env", {}).items()
@@ -129,8 +129,10 @@ def entry(
     }
 
 
-def _check_managed(program: Program, source: Directory | Clone, pool: Pool) -> None:
-    if isinstance(source, Directory):
+def _check_managed(
+    program: Program, source: DirectorySource | GitSource, pool: WorkPool
+) -> None:
+    if isinstance(source, DirectorySource):
         raise UserError(
             f'"{pool.name}" is a managed pool, which has no folder of yours; push the'
             " project to a git remote, and deploy without --directory"
@@ -148,8 +150,10 @@ def _check_managed(program: Program, source: Directory | Clone, pool: Pool) -> N
         )
 
 
-def _pull(source: Directory | Clone, packages: list[str], token: str | None) -> Json:
-    if isinstance(source, Directory):
+def _pull(
+    source: DirectorySource | GitSource, packages: list[str], token: str | None
+) -> Json:
+    if isinstance(source, DirectorySource):
         before, folder = [], source.path
     else:
         clone = {
@@ -170,7 +174,7 @@ def _pull(source: Directory | Clone, packages: list[str], token: str | None) -> 
             _step("run_shell_script", script=script, shell=True),
             _step("pip_install_requirements", requirements_file=_REQUIREMENTS),
         ]
-    after: Json = [{_PINNING: {}}] if isinstance(source, Clone) else []
+    after: Json = [{_PINNING: {}}] if isinstance(source, GitSource) else []
     return [*before, _step("set_working_directory", directory=folder), *after]
 
 

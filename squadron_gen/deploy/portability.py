@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from squadron_gen.agents import routing
-from squadron_gen.compiler.model import chores_of
-from squadron_gen.deploy.belongings import steps_ahead, summary_template
+from squadron_gen.agents.models import routing
+from squadron_gen.analysis.requirements.machine import Use, survey, template_of
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.folders import config_dir
+from squadron_gen.compiler.model import subtasks_of
 from squadron_gen.deploy.entries import settings, starts, works_elsewhere
-from squadron_gen.errors import UserError
-from squadron_gen.folders import config_dir
-from squadron_gen.lifecycle import layout
+from squadron_gen.deploy.required_files import steps_ahead, summary_template
+from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.templates import compaction_template
-from squadron_gen.preflight import Use, survey, template_of
-from squadron_gen.programs import Program
+from squadron_gen.project.programs import Program
 
 
 @contextmanager
@@ -42,10 +42,10 @@ def _templates(program: Program) -> list[tuple[str, object]]:
     found: list[tuple[str, object]] = []
     for step, here in steps_ahead(program):
         folder = here.folder_of(step)
-        for chore in chores_of(step.action):
-            if review := template_of(chore, here, folder):
+        for subtask in subtasks_of(step.action):
+            if review := template_of(subtask, here, folder):
                 found.append((review.name, review))
-            elif name := summary_template(chore, here):
+            elif name := summary_template(subtask, here):
                 with suppress(UserError):
                     found.append((name, compaction_template(folder, name)))
     return found

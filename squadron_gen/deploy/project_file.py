@@ -11,9 +11,9 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from ruamel.yaml.util import load_yaml_guess_indent
 
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
 from squadron_gen.compiler.emit.module import HEADER
-from squadron_gen.errors import UserError
-from squadron_gen.values import Json
 
 FILE = Path("prefect.yaml")
 # What the pipeline decides. Any other key in one of our entries is the user's.

@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.errors import UserError, suggest
+from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.lifecycle.git import ask, git, head, ignored
 from squadron_gen.lifecycle.workspace import Workspace
 
 
-class Directory(NamedTuple):
+class DirectorySource(NamedTuple):
     """A copy of the project's folder that is on the worker already."""
 
     path: str
 
 
-class Clone(NamedTuple):
+class GitSource(NamedTuple):
     url: str
     commit: str
     # The project's folder within the repository: empty, or ending in a slash.
@@ -28,14 +28,16 @@ def _here() -> Workspace:
     return Workspace(Path.cwd(), {**os.environ, "GIT_TERMINAL_PROMPT": "0"})
 
 
-def find_source(directory: str | None, remote: str | None) -> Directory | Clone:
+def find_source(
+    directory: str | None, remote: str | None
+) -> DirectorySource | GitSource:
     """With neither given: a clone of `origin` if there is one, and else this folder."""
     if directory:
-        return Directory(os.path.abspath(directory))
+        return DirectorySource(os.path.abspath(directory))
     here = _here()
     remotes = (ask(here, "remote") or "").split()
     if not remote and not remotes:
-        return Directory(str(here.folder))
+        return DirectorySource(str(here.folder))
     if (remote := remote or "origin") not in remotes:
         raise UserError(
             f'no git remote is called "{remote}"; with --remote, {suggest(remote, remotes)}'
@@ -55,7 +57,7 @@ def find_source(directory: str | None, remote: str | None) -> Directory | Clone:
         )
     # A token in the address would end up in prefect.yaml and in Prefect.
     url = re.sub(r"^(https?://)[^/]*@", r"\1", url)
-    return Clone(url, commit, ask(here, "rev-parse", "--show-prefix") or "")
+    return GitSource(url, commit, ask(here, "rev-parse", "--show-prefix") or "")
 
 
 def relative(path: Path) -> str:

@@ -9,12 +9,12 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import StateType
 
-from squadron_gen.deploy.sources import Clone, Directory
-from squadron_gen.programs import Program
-from squadron_gen.runtime.hosted.pinning import pinned_commit
+from squadron_gen.deploy.sources import DirectorySource, GitSource
+from squadron_gen.project.programs import Program
+from squadron_gen.runtime.backend.pinning import pinned_commit
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.module_facts import ModuleFacts
-from squadron_gen.runtime.records.journal import Journal
-from squadron_gen.runtime.records.stores import InputStore
 from squadron_gen.runtime.versions import version_that_asked
 
 _PAGE = 200
@@ -27,7 +27,7 @@ def describe_waiting(
     client: SyncPrefectClient,
     deployment: UUID,
     program: Program,
-    source: Directory | Clone,
+    source: DirectorySource | GitSource,
 ) -> list[str]:
     code = ModuleFacts(program.module.text).code
     fates = Counter(
@@ -41,16 +41,18 @@ def describe_waiting(
     ]
 
 
-def _fate(journal: Journal, code: str, source: Directory | Clone) -> str | None:
+def _fate(
+    journal: Journal, code: str, source: DirectorySource | GitSource
+) -> str | None:
     pin = pinned_commit(journal.refresh("gate").refresh("commit"))
-    if pin and isinstance(source, Clone):
+    if pin and isinstance(source, GitSource):
         return _PINNED if pin["commit"] != source.commit else None
     gates = journal.every("gate")
     if not any("checkout" in gate for gate in gates):
         return _UNPINNED if gates else None
     asked = version_that_asked(journal.refresh("version"), gates[-1])
     is_older = asked and ModuleFacts(asked["module"]).code != code
-    return _ASKS_AGAIN if is_older or pin or isinstance(source, Clone) else None
+    return _ASKS_AGAIN if is_older or pin or isinstance(source, GitSource) else None
 
 
 def _waiting(client: SyncPrefectClient, deployment: UUID) -> Iterator[UUID]:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from squadron_gen.files import read_file
+from squadron_gen.common.files import read_file
+from squadron_gen.common.values import Json
 from squadron_gen.hooks.contract import (
     ActionResult,
     CommitContext,
@@ -15,10 +16,10 @@ from squadron_gen.hooks.contract import (
     EventType,
     PostActionContext,
 )
-from squadron_gen.lifecycle import front_matter, git, layout, slices
-from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.documents import front_matter, layout, slices
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.values import Json
 
 # Squadron's other built-ins. A manifest may name them under `disable`, to no effect.
 SQUADRONS_OWN = (

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Protocol
 
-from squadron_gen.values import Json
+from squadron_gen.common.values import Json
 
 RESERVED = "squadron."
 

@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
-from squadron_gen.config import load_settings
+from squadron_gen.common.settings import load_settings
 from squadron_gen.hooks.contract import ActionResult, EventContext
 from squadron_gen.hooks.manifest import Binding
 from squadron_gen.hooks.plugins import TURN

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.errors import UserError, suggest
-from squadron_gen.folders import config_dir
+from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.folders import config_dir
+from squadron_gen.common.values import Json
 from squadron_gen.hooks.built_in import BUILT_IN, SQUADRONS_OWN
 from squadron_gen.hooks.contract import REGISTERED, EventAction, EventType
 from squadron_gen.hooks.plugins import import_plugin
-from squadron_gen.lifecycle import layout
+from squadron_gen.lifecycle.documents import layout
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item, read_document
 from squadron_gen.syntax.schema import check_schema
-from squadron_gen.values import Json
 
 
 class Binding(NamedTuple):

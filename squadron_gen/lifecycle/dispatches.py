@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from squadron_gen.errors import UserError
-from squadron_gen.files import read_file
-from squadron_gen.lifecycle import front_matter, wording
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import read_file
+from squadron_gen.common.values import Json, as_text
+from squadron_gen.lifecycle import prompt_texts
+from squadron_gen.lifecycle.documents import front_matter
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.phases import prepare_phase
 from squadron_gen.lifecycle.records import Review
-from squadron_gen.lifecycle.review_files import finding_section
-from squadron_gen.lifecycle.subjects import subject_of
+from squadron_gen.lifecycle.reviews.review_files import finding_section
+from squadron_gen.lifecycle.reviews.subjects import subject_of
 from squadron_gen.lifecycle.templates import review_template
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.values import Json, as_text
 
 # The phase that writes what a built-in template reviews.
 _WRITTEN_BY = {
@@ -60,7 +61,9 @@ def prepare_dispatch(
             "phase step or in a loop with a review"
         )
     preface, warnings = _fragment(workspace, fragment) if fragment else ("", ())
-    steer = instructions and wording.prompt("instructions", instructions=instructions)
+    steer = instructions and prompt_texts.prompt(
+        "instructions", instructions=instructions
+    )
     return PreparedDispatch(sections(preface, steer, task, work), warnings)
 
 
@@ -87,7 +90,7 @@ def _feedback(review: Review) -> str:
         f"By criterion: {criteria}." if criteria else "",
         review.summary,
         _listing(review.documents, review.against),
-        wording.prompt("fix-findings" if findings else "improve"),
+        prompt_texts.prompt("fix-findings" if findings else "improve"),
         *map(finding_section, findings),
     )
 
@@ -104,12 +107,12 @@ def _first_round(
         return prepare_phase(workspace, _WRITTEN_BY[name], index).prompt
     listing = _listing(documents, subject.against)
     if prompted:
-        return wording.prompt("first-round", listing=listing) if documents else ""
+        return prompt_texts.prompt("first-round", listing=listing) if documents else ""
     return sections(
         "## A first improvement pass",
         f"A review follows this step. {template.description}",
         listing if documents else sections("It looks at the latest changes.", listing),
-        wording.prompt("improve"),
+        prompt_texts.prompt("improve"),
     )
 
 

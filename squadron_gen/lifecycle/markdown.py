@@ -46,8 +46,8 @@ def last_fence(text: str) -> str:
 
 def fenced(text: str, language: str = "") -> str:
     """A code block that nothing in `text` can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+    cancellation = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{cancellation}{language}\n{text.rstrip()}\n{cancellation}"
 
 
 def contained(text: str, level: int) -> str:

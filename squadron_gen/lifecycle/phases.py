@@ -3,16 +3,17 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from squadron_gen.errors import UserError
-from squadron_gen.files import read_file
-from squadron_gen.lifecycle import context_forge, front_matter, git, layout, slices
-from squadron_gen.lifecycle.layout import document_path, find_documents
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import read_file
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.documents import context_forge, front_matter, layout, slices
+from squadron_gen.lifecycle.documents.layout import document_path, find_documents
+from squadron_gen.lifecycle.documents.project import NotInProject
+from squadron_gen.lifecycle.documents.revisions import stamp
+from squadron_gen.lifecycle.git.slice_branches import is_ahead
 from squadron_gen.lifecycle.markdown import fenced, sections
-from squadron_gen.lifecycle.project import NotInProject
+from squadron_gen.lifecycle.prompt_texts import prompt
 from squadron_gen.lifecycle.records import Slice
-from squadron_gen.lifecycle.revisions import stamp
-from squadron_gen.lifecycle.slice_branches import is_ahead
-from squadron_gen.lifecycle.wording import prompt
 from squadron_gen.lifecycle.workspace import Workspace
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from squadron_gen.lifecycle.verdicts import Thresholds, Verdict
+from squadron_gen.lifecycle.reviews.verdicts import Thresholds, Verdict
 
 Severity = Literal["pass", "note", "concern", "fail"]
 UNVERIFIED = "unverified"
@@ -70,7 +70,7 @@ class Review:
 
 
 @dataclass(frozen=True)
-class Action:
+class HistoryEntry:
     """One finished action of a step. `text` is a dispatch's reply or a summary."""
 
     step: str
@@ -85,7 +85,7 @@ class Action:
 class History:
     """The actions of a run so far, oldest first."""
 
-    actions: tuple[Action, ...] = ()
+    actions: tuple[HistoryEntry, ...] = ()
 
     @property
     def last_verdict(self) -> Verdict | None:

@@ -6,17 +6,18 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from squadron_gen.errors import UserError, suggest
-from squadron_gen.files import write_file
-from squadron_gen.folders import config_dir
-from squadron_gen.lifecycle import git, layout
+from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.files import write_file
+from squadron_gen.common.folders import config_dir
+from squadron_gen.common.values import Json, as_text
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.markdown import sections
-from squadron_gen.lifecycle.material import quoted_material
-from squadron_gen.lifecycle.records import Action, History
+from squadron_gen.lifecycle.prompt_texts import prompt
+from squadron_gen.lifecycle.records import History, HistoryEntry
+from squadron_gen.lifecycle.reviews.prompt_material import quoted_material
 from squadron_gen.lifecycle.templates import compaction_template
-from squadron_gen.lifecycle.wording import prompt
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.values import Json, as_text
 
 EMITS = ("stdout", "clipboard", "rotate", "file")
 _CLIPBOARDS = (
@@ -131,7 +132,7 @@ def _question(workspace: Workspace, instructions: str, history: History | None) 
     )
 
 
-def _account(action: Action) -> str:
+def _account(action: HistoryEntry) -> str:
     findings = action.review.findings if action.review else ()
     return sections(
         "Succeeded." if action.succeeded else "Failed.",

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from squadron_gen import yaml12
-from squadron_gen.errors import UserError, suggest
-from squadron_gen.files import read_file
-from squadron_gen.folders import config_dir, folders_above
-from squadron_gen.lifecycle import layout
-from squadron_gen.lifecycle.verdicts import Thresholds
-from squadron_gen.values import Json, as_text, kind_of, parse_number
+from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.files import read_file
+from squadron_gen.common.folders import config_dir, folders_above
+from squadron_gen.common.values import Json, as_text, kind_of, parse_number
+from squadron_gen.lifecycle.documents import layout
+from squadron_gen.lifecycle.reviews.verdicts import Thresholds
+from squadron_gen.syntax import yaml12
 
 _T = TypeVar("_T")
 _HERE = Path(__file__).parent

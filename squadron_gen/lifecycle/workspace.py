@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from squadron_gen.config import load_settings
-from squadron_gen.errors import UserError
-from squadron_gen.processes import Finished, run_process
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.processes import Finished, run_process
+from squadron_gen.common.settings import load_settings
 
 # Long, because a commit hook may run a project's whole test suite.
 _TIMEOUT_SECONDS = 1800

@@ -4,21 +4,21 @@ import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.verdicts import Verdict
-from squadron_gen.programs import Program
-from squadron_gen.runtime.bench import Bench
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
+from squadron_gen.project.programs import Program
 from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.masking import MASK
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.probing import action_of
-from squadron_gen.runtime.records.journal import Journal, Record
-from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.session import Leaf
-from squadron_gen.values import ABSENT, Json
+from squadron_gen.runtime.task_context import TaskContext
 
 _JUDGING = ("review", "most-severe", "findings-addressed")
 
@@ -37,16 +37,16 @@ class DrySession(OfflineSession):
         }
 
     def attempt(
-        self, task: Leaf, bench: Bench, arguments: Mapping[str, Json]
+        self, task: Leaf, context: TaskContext, arguments: Mapping[str, Json]
     ) -> Result:
         # A dry run shows no secret, so it needs none.
-        bench.secret_values = dict.fromkeys(bench.place.secrets, MASK)
-        action = action_of(task.fn, bench, arguments, reveal=True)
+        context.secret_values = dict.fromkeys(context.place.secrets, MASK)
+        action = action_of(task.fn, context, arguments, reveal=True)
         if action.kind == "source":
             # It only reads, and shows which slices the run would work on.
             with suppress(UserError):
-                return action.perform(bench)
-        preview = bench.mask(action.preview(self._program.module.commands))
+                return action.perform(context)
+        preview = context.mask(action.preview(self._program.module.commands))
         passed = {"verdict": "PASS"} if action.kind in _JUDGING else {}
         return Result(COMPLETED, {**preview, **passed, "dryRun": True}, notes=passed)
 

@@ -11,9 +11,9 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import Abort, Pause
 from prefect.flow_engine import run_flow
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 from squadron_gen.runs.runnables import Runnable
-from squadron_gen.runtime.hosted.live import LiveSession
+from squadron_gen.runtime.backend.live import LiveSession
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
 
 _FLOW_THREAD = "squadron flow"

@@ -2,13 +2,16 @@
 
 from datetime import UTC, datetime
 
-from squadron_gen.runs.lookup import Handle
+from squadron_gen.common.values import ABSENT, Json, plain
+from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.backend.pinning import last_commit
 from squadron_gen.runtime.gates.answers import Gate, needs_name
 from squadron_gen.runtime.gates.forms import take_form_answers
 from squadron_gen.runtime.gates.rejections import read_rejections, standing_rejections
 from squadron_gen.runtime.gates.trust import Trust
-from squadron_gen.runtime.hosted.pinning import last_commit
+from squadron_gen.runtime.journal.driver_claims import was_cut_off
+from squadron_gen.runtime.journal.journal import Journal, Record
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -18,8 +21,6 @@ from squadron_gen.runtime.outcome import (
     usage_in,
     usage_to_envelope,
 )
-from squadron_gen.runtime.records.drivers import was_cut_off
-from squadron_gen.runtime.records.journal import Journal, Record
 from squadron_gen.runtime.result import (
     COMPLETED,
     SKIPPED,
@@ -27,10 +28,9 @@ from squadron_gen.runtime.result import (
     Result,
     result_from_json,
 )
-from squadron_gen.values import ABSENT, Json, plain
 
 
-def summary(run: Handle, pipeline: str, status: str) -> dict[str, Json]:
+def summary(run: RunHandle, pipeline: str, status: str) -> dict[str, Json]:
     started = run.flow_run.expected_start_time
     return {
         "runId": str(run.id),
@@ -41,11 +41,11 @@ def summary(run: Handle, pipeline: str, status: str) -> dict[str, Json]:
     }
 
 
-def rejected_gates(run: Handle) -> list[Json]:
+def rejected_gates(run: RunHandle) -> list[Json]:
     return [each.to_json() for each in read_rejections(run.blank_journal().store)]
 
 
-def describe(run: Handle) -> dict[str, Json]:
+def describe(run: RunHandle) -> dict[str, Json]:
     """The envelope, with the step tree and the decisions."""
     journal, launch, status = run.journal.copy(), run.launch, run.status()
     take_form_answers(journal, launch.initiator)

@@ -13,15 +13,15 @@ from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.exceptions import ObjectNotFound
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.emit.module import flow_name
-from squadron_gen.errors import UserError
+from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.hosted.flow_runs import TAG, is_cancelled
+from squadron_gen.runtime.journal.driver_claims import look_for_driver, was_cut_off
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.outcome import last_ending
-from squadron_gen.runtime.records.drivers import look_for_driver, was_cut_off
-from squadron_gen.runtime.records.journal import Journal
-from squadron_gen.runtime.records.launch import Launch
-from squadron_gen.runtime.records.stores import InputStore
 
 _PAGE = 200
 _TOKEN = re.compile(r"[0-9a-f]{56}")
@@ -36,7 +36,7 @@ _SETTLED = {
 }
 
 
-class Handle:
+class RunHandle:
     """A flow run of ours. Its journal is read on first use."""
 
     def __init__(self, client: SyncPrefectClient, flow_run: FlowRun) -> None:
@@ -83,7 +83,7 @@ class Handle:
 
 def recent_runs(
     client: SyncPrefectClient, pipeline: str | None = None, *, unfinished: bool = False
-) -> Iterator[Handle]:
+) -> Iterator[RunHandle]:
     """Newest first."""
     criteria: dict[str, object] = {"tags": {"all_": [TAG]}}
     if unfinished:
@@ -97,14 +97,14 @@ def recent_runs(
             limit=_PAGE,
             offset=offset,
         )
-        yield from (Handle(client, flow_run) for flow_run in page)
+        yield from (RunHandle(client, flow_run) for flow_run in page)
         if len(page) < _PAGE:
             return
 
 
 def find_run(
     client: SyncPrefectClient, name: str, pipeline: str | None = None
-) -> Handle:
+) -> RunHandle:
     """By `latest`, an id, its start or end, a gate's token, or Prefect's name for the run."""
     if name == "latest":
         if run := next(recent_runs(client, pipeline), None):
@@ -113,9 +113,9 @@ def find_run(
             f'"{pipeline}" has no runs' if pipeline else "there are no runs yet"
         )
     with suppress(ValueError, ObjectNotFound):
-        return Handle(client, client.read_flow_run(UUID(name)))
+        return RunHandle(client, client.read_flow_run(UUID(name)))
 
-    def fits(run: Handle) -> bool:
+    def fits(run: RunHandle) -> bool:
         is_part = len(name) >= 4 and (
             str(run.id).startswith(name) or str(run.id).endswith(name)
         )
@@ -142,10 +142,10 @@ def gates_named(journal: Journal, token: str) -> list[Gate]:
 
 def find_by_token(
     client: SyncPrefectClient, token: str, pipeline: str | None
-) -> Handle:
+) -> RunHandle:
     if _TOKEN.fullmatch(token):
         with suppress(ObjectNotFound):
-            return Handle(client, client.read_flow_run(UUID(token[:32])))
+            return RunHandle(client, client.read_flow_run(UUID(token[:32])))
         raise UserError(
             f"this token's run is not on the Prefect server at {client.api_url};"
             " set PREFECT_API_URL to the one that it was started on"

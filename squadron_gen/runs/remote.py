@@ -14,23 +14,27 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import StateType
 from prefect.states import Scheduled
 
-from squadron_gen.errors import UserError
-from squadron_gen.runs.answering import Answering, Ask
-from squadron_gen.runs.lookup import Handle
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.runs.answers import Answering, Ask
+from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.resuming import choose_among, unanswered_gate
+from squadron_gen.runtime.backend import deployed, wakeups
+from squadron_gen.runtime.backend.consent import grant
+from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
+from squadron_gen.runtime.backend.pinning import clone_step, pinned_commit, staying
 from squadron_gen.runtime.gates.answers import Answer, Gate, unchecked_rule
 from squadron_gen.runtime.gates.trust import Trust, sign_start
-from squadron_gen.runtime.hosted import alarms, deployed
-from squadron_gen.runtime.hosted.consent import grant
-from squadron_gen.runtime.hosted.flow_runs import TAG, is_cancelled
-from squadron_gen.runtime.hosted.pinning import clone_step, pinned_commit, staying
+from squadron_gen.runtime.journal.driver_claims import (
+    Busy,
+    last_driver,
+    look_for_driver,
+)
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
-from squadron_gen.runtime.records.drivers import Busy, last_driver, look_for_driver
-from squadron_gen.runtime.records.launch import Launch
-from squadron_gen.runtime.records.stores import InputStore
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import result_from_json
-from squadron_gen.values import Json
 
 _PARAMETER_BYTES = 500_000
 _LOOK_SECONDS = 2
@@ -51,7 +55,7 @@ def create_deployed_run(
     parameters: Mapping[str, Json],
     launch: Launch,
     key: Path | None,
-) -> Handle:
+) -> RunHandle:
     if len(json.dumps(parameters)) > _PARAMETER_BYTES:
         raise UserError(
             f"a deployed run takes at most {_PARAMETER_BYTES:,} bytes of arguments;"
@@ -63,7 +67,7 @@ def create_deployed_run(
         tags=[TAG],
         idempotency_key=f"{deployed.HANDED_OVER}{uuid.uuid4()}",
     )
-    run = Handle(client, flow_run)
+    run = RunHandle(client, flow_run)
     try:
         if key and launch.initiator:
             sign_start(run.journal, str(run.id), launch.initiator, key)
@@ -76,7 +80,7 @@ def create_deployed_run(
 
 @dataclass
 class Follower:
-    run: Handle
+    run: RunHandle
     reporter: Reporter
     ask: Ask | None = None
     key: Path | None = None
@@ -151,7 +155,7 @@ class Follower:
         state = run.client.read_flow_run(run.id).state
         assert state
         if state.is_paused():
-            alarms.wake(run.client, run.id)
+            wakeups.wake(run.client, run.id)
             return
         if driver and not self.force and not has_answered:
             raise Busy(driver)
@@ -178,7 +182,7 @@ class Follower:
             for gate in outcome.waiting[:1]:
                 if not self.answering.ask_until_decided(gate, self.ask):
                     return outcome
-            alarms.wake(self.run.client, self.run.id)
+            wakeups.wake(self.run.client, self.run.id)
 
     def _await_rest(self) -> Outcome:
         run, said = self.run, None

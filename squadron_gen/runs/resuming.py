@@ -3,12 +3,12 @@
 import logging
 from pathlib import Path
 
-from squadron_gen.errors import UserError
-from squadron_gen.programs import Program
-from squadron_gen.runs.answering import already_answered
-from squadron_gen.runs.lookup import Handle, find_by_token, find_run, gates_named
-from squadron_gen.runs.moving import record_move
-from squadron_gen.runs.pilot import Pilot
+from squadron_gen.common.errors import UserError
+from squadron_gen.project.programs import Program
+from squadron_gen.runs.answers import already_answered
+from squadron_gen.runs.driver import Driver
+from squadron_gen.runs.lookup import RunHandle, find_by_token, find_run, gates_named
+from squadron_gen.runs.moved_folders import record_move
 from squadron_gen.runtime.checkouts.resuming import require_folder
 from squadron_gen.runtime.gates.answers import Answer, Gate, discard_unproven
 from squadron_gen.runtime.gates.trust import Trust
@@ -18,14 +18,14 @@ from squadron_gen.server.connection import Connection
 
 def locate(
     connection: Connection, name: str | None, token: str | None, program: Program | None
-) -> Handle:
+) -> RunHandle:
     pipeline = program.pipeline.name if program else None
     if token and not name:
         return find_by_token(connection.client, token, pipeline)
     return find_run(connection.client, name or "latest", pipeline)
 
 
-def find_folder(run: Handle, moved_to: str | None) -> None:
+def find_folder(run: RunHandle, moved_to: str | None) -> None:
     """Call before the run's launch is read."""
     if moved_to:
         record_move(run.journal, moved_to)
@@ -33,7 +33,7 @@ def find_folder(run: Handle, moved_to: str | None) -> None:
         require_folder(Path(run.launch.cwd), str(run.id))
 
 
-def check_same_file(run: Handle, program: Program) -> None:
+def check_same_file(run: RunHandle, program: Program) -> None:
     """A file with the run's pipeline name may still be another pipeline."""
     original, named = Path(run.launch.source or ""), program.pipeline.path
     if original.is_file() and original.read_bytes() != named.read_bytes():
@@ -43,29 +43,29 @@ def check_same_file(run: Handle, program: Program) -> None:
         )
 
 
-def resume(pilot: Pilot, token: str | None, answer: Answer | None) -> Outcome:
-    run, journal = pilot.run, pilot.run.journal
-    pilot.answering.take_form_answers()
+def resume(driver: Driver, token: str | None, answer: Answer | None) -> Outcome:
+    run, journal = driver.run, driver.run.journal
+    driver.answering.take_form_answers()
     named = unanswered_gate(run, token, answer)
     ending = last_ending(journal)
     if ending and ending["status"] == "completed":
         if answer:
             raise UserError(f"run {run.id} has already completed")
-        pilot.reporter.note(logging.INFO, "This run has already completed.")
+        driver.reporter.note(logging.INFO, "This run has already completed.")
         return outcome_from(ending, journal, run.launch.pipeline, str(run.id))
     if not answer:
-        return pilot.resume()
-    gate = _choose(pilot, named, answer)
-    if answer.approved and pilot.planner.asks_again(journal, gate):
+        return driver.resume()
+    gate = _choose(driver, named, answer)
+    if answer.approved and driver.planner.asks_again(journal, gate):
         unused = f'the answer is not used, since "{gate.id}" has to ask again'
-        pilot.reporter.note(logging.WARNING, unused)
-        return pilot.resume()
-    pilot.answering.record(gate, answer)
-    return pilot.resume_after_answer()
+        driver.reporter.note(logging.WARNING, unused)
+        return driver.resume()
+    driver.answering.record(gate, answer)
+    return driver.resume_after_answer()
 
 
 def unanswered_gate(
-    run: Handle, token: str | None, answer: Answer | None
+    run: RunHandle, token: str | None, answer: Answer | None
 ) -> Gate | None:
     """The gate that the token names, which for an answer must have none yet."""
     journal, ending = run.journal, last_ending(run.journal)
@@ -79,7 +79,7 @@ def unanswered_gate(
     return named
 
 
-def _named(run: Handle, token: str) -> Gate:
+def _named(run: RunHandle, token: str) -> Gate:
     if not (found := gates_named(run.journal, token)):
         raise UserError(f"run {run.id} has no gate with this token")
     standing = run.journal.get("gate", found[0].address)
@@ -90,8 +90,8 @@ def _named(run: Handle, token: str) -> Gate:
     return found[0]
 
 
-def _choose(pilot: Pilot, named: Gate | None, answer: Answer) -> Gate:
-    journal, waiting = pilot.run.journal, pilot.waiting()
+def _choose(driver: Driver, named: Gate | None, answer: Answer) -> Gate:
+    journal, waiting = driver.run.journal, driver.waiting()
     # A replay rejects what is overdue. A late answer still goes to that gate.
     asked = map(Gate.from_record, journal.current("gate").values())
     overdue = [
@@ -99,10 +99,10 @@ def _choose(pilot: Pilot, named: Gate | None, answer: Answer) -> Gate:
         for g in asked
         if g.has_expired(answer.at) and not journal.get("decision", g.address)
     ]
-    return choose_among(pilot.run, [*waiting, *overdue], named)
+    return choose_among(driver.run, [*waiting, *overdue], named)
 
 
-def choose_among(run: Handle, candidates: list[Gate], named: Gate | None) -> Gate:
+def choose_among(run: RunHandle, candidates: list[Gate], named: Gate | None) -> Gate:
     if named and named.token in (gate.token for gate in candidates):
         return named
     advice = "resume without an answer to go on"

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from prefect import Flow
 
-from squadron_gen.errors import UserError
-from squadron_gen.programs import Program, execute_module
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.project.programs import Program, execute_module
 from squadron_gen.runs.sources import version_of
-from squadron_gen.runtime.records.launch import Launch
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.replay import Invocation
 from squadron_gen.runtime.versions import Version
-from squadron_gen.values import Json
 
 
 class Runnable(NamedTuple):

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
+from squadron_gen.analysis import late_calls
+from squadron_gen.analysis.step_paths import every_step
+from squadron_gen.common.values import Json
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline, family
-from squadron_gen.inspection import late_calls
-from squadron_gen.inspection.routes import every_step
-from squadron_gen.programs import Program
+from squadron_gen.project.programs import Program
 from squadron_gen.runtime.versions import Version
 from squadron_gen.syntax.diagnostics import Report
-from squadron_gen.values import Json
 
 
 def version_of(program: Program, args: Mapping[str, Json], cwd: str) -> Version:

@@ -1,22 +1,22 @@
 """All that a generated module imports, and the pull step that a deployment names."""
 
 from squadron_gen.agents.protocol import Attachment
-from squadron_gen.choices import choice
-from squadron_gen.comparisons import equal, literal, number, truthy
+from squadron_gen.common.choices import choice
+from squadron_gen.common.comparisons import equal, literal, number, truthy
+from squadron_gen.common.values import ABSENT, Json, as_text, dig
 from squadron_gen.lifecycle.records import History, Review
-from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.actions.commands import integer
+from squadron_gen.runtime.backend.hosting import Hosting
+from squadron_gen.runtime.backend.pinning import check_out_pinned_commit
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.formatting import deferred, json_template, text
 from squadron_gen.runtime.gates.answers import Field
-from squadron_gen.runtime.hosted.hosting import Hosting
-from squadron_gen.runtime.hosted.pinning import check_out_pinned_commit
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
 from squadron_gen.runtime.result import NOT_RUN, Result
 from squadron_gen.runtime.retries import Retry, retry_on
 from squadron_gen.runtime.run import Run
 from squadron_gen.runtime.step import Step
-from squadron_gen.values import ABSENT, Json, as_text, dig
 
 __all__ = [
     "ABSENT",

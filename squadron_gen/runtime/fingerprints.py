@@ -7,9 +7,9 @@ only when it is set, or every paused run would look edited.
 import hashlib
 import json
 
-from squadron_gen.lifecycle.records import Action, Finding, History, Review
-from squadron_gen.lifecycle.worktrees import Base, Worktree
-from squadron_gen.values import Json, plain
+from squadron_gen.common.values import Json, plain
+from squadron_gen.lifecycle.git.worktrees import Base, Worktree
+from squadron_gen.lifecycle.records import Finding, History, HistoryEntry, Review
 
 
 def fingerprint(data: Json) -> str:
@@ -32,7 +32,7 @@ def record_data(value: object) -> Json:
     return value
 
 
-def _action_data(action: Action) -> Json:
+def _action_data(action: HistoryEntry) -> Json:
     return {
         "step": action.step,
         "kind": action.kind,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from squadron_gen.values import Json, as_text, json_or_text
+from squadron_gen.common.values import Json, as_text, json_or_text
 
 _OPENING = re.compile(r"(?<!\$)(\$+)\{")
 _QUOTE_OR_ESCAPE = re.compile(r'\\.|"', re.DOTALL)

@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 
 from squadron_gen.agents.protocol import Usage
+from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.gates.reaching import await_decision
+from squadron_gen.runtime.gates.decisions import await_decision
+from squadron_gen.runtime.journal.journal import Record
 from squadron_gen.runtime.post_actions import objection
 from squadron_gen.runtime.probing import action_of
-from squadron_gen.runtime.records.journal import Record
 from squadron_gen.runtime.result import (
     FAILED,
     SKIPPED,
@@ -24,9 +25,8 @@ from squadron_gen.runtime.result import (
 )
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.session import Leaf
-from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.step import Unfinished
-from squadron_gen.values import Json
+from squadron_gen.runtime.task_context import Action, TaskContext
 
 # The actions whose result depends on the conversation so far.
 _CONVERSING = ("dispatch", "phase", "summary", "compact")
@@ -48,11 +48,13 @@ class LeafCall:
         self.name, self.task = name, task
         self.arguments = arguments
         self.ask_before_rerun = ask_before_rerun
-        probe = Bench("", scope.place, self.session.link, notes=scope.thread.notes)
+        probe = TaskContext(
+            "", scope.place, self.session.link, notes=scope.sequence.notes
+        )
         self.action: Action = action_of(task.fn, probe, arguments)
         # One of a step's several actions is named after both.
         self.step_id: str = name.removesuffix(f" {self.action.kind}")
-        turns = scope.thread.conversation if self.action.kind in _CONVERSING else ()
+        turns = scope.sequence.conversation if self.action.kind in _CONVERSING else ()
         said = [[turn.prompt, turn.reply] for turn in turns]
         self.digest = fingerprint(
             [self.action.fingerprint_data(), scope.place.given, said]
@@ -67,7 +69,7 @@ class LeafCall:
         record = record or self._carry_out(address)
         self.scope.prior_work.add_step(record)
         result = result_from_json(record["result"])
-        self.scope.thread.remember(self.step_id, self.action.kind, result)
+        self.scope.sequence.remember(self.step_id, self.action.kind, result)
         if result.status == FAILED:
             raise StepFailed(result, [address])
         is_free = isinstance(self.action, Question) and self.action.schema is None
@@ -115,29 +117,31 @@ class LeafCall:
             else None
         )
         history = (
-            tuple(self.scope.thread.conversation) if self.action.calls_model else ()
+            tuple(self.scope.sequence.conversation) if self.action.calls_model else ()
         )
         notes = replace(
-            self.scope.thread.notes, step=self.step_id, position=self.scope.position
+            self.scope.sequence.notes, step=self.step_id, position=self.scope.position
         )
-        bench = Bench(address, self.scope.place, session.link, history, progress, notes)
+        context = TaskContext(
+            address, self.scope.place, session.link, history, progress, notes
+        )
         # Read first, so that an error in the manifest costs no work.
         checks = session.post_actions
-        session.checkout.check(self.action, bench.place)
+        session.checkout.check(self.action, context.place)
         session.reporter.started(address, self.action.kind)
         try:
-            with session.checkout.used_by(self.action, bench.place):
-                result = self._attempts(bench)
+            with session.checkout.used_by(self.action, context.place):
+                result = self._attempts(context)
         except StepFailed as failure:
             result = failure.result
         except Unfinished as stop:
             self._note_spend(address, stop.usage, stop.progress, is_known=True)
             return None
         except Interrupted:
-            if bench.usage != Usage():
-                self._note_spend(address, bench.usage, None, is_known=False)
+            if context.usage != Usage():
+                self._note_spend(address, context.usage, None, is_known=False)
             raise
-        if found := objection(checks, self.action, bench, result):
+        if found := objection(checks, self.action, context, result):
             session.objected(str(found.error))
             if found.awaits_human:
                 self._note_spend(address, result.usage, None, is_known=True)
@@ -151,14 +155,14 @@ class LeafCall:
         ledger.settle(address, result.usage)
         return result
 
-    def _attempts(self, bench: Bench) -> Result:
+    def _attempts(self, context: TaskContext) -> Result:
         if not self.action.calls_model:
-            return self.session.execute(self.task, bench, self.arguments)
-        self.session.events.asks_model(bench.address, True)
+            return self.session.execute(self.task, context, self.arguments)
+        self.session.events.asks_model(context.address, True)
         try:
-            return self.session.execute(self.task, bench, self.arguments)
+            return self.session.execute(self.task, context, self.arguments)
         finally:
-            self.session.events.asks_model(bench.address, False)
+            self.session.events.asks_model(context.address, False)
 
     def _refusal_to_rerun(self, address: str) -> str | None:
         """After a check has asked for a person, the step runs again only if one agrees."""

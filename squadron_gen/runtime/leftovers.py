@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from squadron_gen import descendants
-from squadron_gen.errors import UserError
+from squadron_gen.common import descendants
+from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.fingerprints import fingerprint
 
 

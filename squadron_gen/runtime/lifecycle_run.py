@@ -5,10 +5,11 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import NoReturn, Self, Unpack, overload
 
-from squadron_gen.choices import check_choice
-from squadron_gen.errors import UserError
+from squadron_gen.common.choices import check_choice
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.records import History, Review
-from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.blocks import LeaveBlock, Opener, as_function, in_place
 from squadron_gen.runtime.containers.attempts import Attempt, Options, contain
 from squadron_gen.runtime.containers.branches import Body
@@ -17,13 +18,12 @@ from squadron_gen.runtime.containers.fan_out import run_fan_out
 from squadron_gen.runtime.containers.groups import group
 from squadron_gen.runtime.containers.isolation import Isolate
 from squadron_gen.runtime.containers.rounds import Rounds
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.gates.checkpoints import checkpoint
 from squadron_gen.runtime.reading import hand_out, reading_in
 from squadron_gen.runtime.repository import mark_repository
 from squadron_gen.runtime.result import NOT_RUN, Result
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.signals import StepFailed
-from squadron_gen.values import Json
 
 
 class LifecycleRun:
@@ -101,7 +101,7 @@ class LifecycleRun:
     @property
     def history(self) -> History:
         """Every action so far."""
-        return self._scope.thread.history
+        return self._scope.sequence.history
 
     @property
     def last_review(self) -> Review | None:

@@ -4,23 +4,23 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict, Unpack, get_args
 
 from squadron_gen.agents.protocol import Permissions
-from squadron_gen.lifecycle import commits
+from squadron_gen.common.values import ABSENT, Json, as_text, plain
+from squadron_gen.lifecycle.documents.sources import key_of
+from squadron_gen.lifecycle.git import commits
 from squadron_gen.lifecycle.records import History, Review
-from squadron_gen.lifecycle.sources import key_of
-from squadron_gen.lifecycle.verdicts import Verdict
-from squadron_gen.runtime.actions.bookkeeping import Commit, Devlog, Draw, Source
-from squadron_gen.runtime.actions.dispatching import Brief, Dispatch, Phase
-from squadron_gen.runtime.actions.reviewing import (
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
+from squadron_gen.runtime.actions.bookkeeping import CommitWork, Devlog, Draw, ListItems
+from squadron_gen.runtime.actions.branches import CheckTasks, Enter, Merge, Squash
+from squadron_gen.runtime.actions.dispatches import Brief, Dispatch, Phase
+from squadron_gen.runtime.actions.reviews import (
     FindingsAddressed,
     MostSevere,
     Reviewing,
 )
-from squadron_gen.runtime.actions.revising import Revision
-from squadron_gen.runtime.actions.summarising import Compact, Restore, Summary
-from squadron_gen.runtime.actions.versioning import CheckTasks, Enter, Merge, Squash
-from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.actions.revisions import Revision
+from squadron_gen.runtime.actions.summaries import Compact, Restore, Summarise
 from squadron_gen.runtime.result import Result
-from squadron_gen.values import ABSENT, Json, as_text, plain
+from squadron_gen.runtime.task_context import Action, TaskContext
 
 
 class Where(TypedDict, total=False):
@@ -30,7 +30,7 @@ class Where(TypedDict, total=False):
 
 
 class LifecycleStep:
-    _bench: Bench
+    _bench: TaskContext
 
     def _perform(self, action: Action) -> Result:
         raise NotImplementedError
@@ -253,7 +253,7 @@ class LifecycleStep:
         """Summarise the work so far, and send that to each of `emit`."""
         if restore:
             return self.restore(history, **where)
-        action = Summary(
+        action = Summarise(
             history=history,
             template=template,
             emit=emit,
@@ -298,11 +298,11 @@ class LifecycleStep:
     ) -> Result:
         iteration = self._bench.notes.iteration
         message = commits.phase_message(phase, key_of(slice), iteration, message)
-        return self._perform(Commit(message=message, **where))
+        return self._perform(CommitWork(message=message, **where))
 
     def commit_round(self, loop: str, **where: Unpack[Where]) -> Result:
         message = commits.round_message(loop, self._bench.notes.iteration)
-        return self._perform(Commit(message=message, loop=loop, **where))
+        return self._perform(CommitWork(message=message, loop=loop, **where))
 
     def devlog(
         self,
@@ -355,7 +355,7 @@ class LifecycleStep:
     def items(self, source: str, *arguments: Json, **where: Unpack[Where]) -> Result:
         """List what an `each` works on."""
         texts = [as_text(argument) for argument in arguments]
-        return self._perform(Source(name=source, arguments=texts, **where))
+        return self._perform(ListItems(name=source, arguments=texts, **where))
 
     def draw(self, pool: str, count: int, **where: Unpack[Where]) -> Result:
         """Draw the models of a fan-out from a pool."""

@@ -7,9 +7,9 @@ import os
 import re
 from collections.abc import Iterable
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json, as_text, json_or_text
 from squadron_gen.runtime.place import Place
-from squadron_gen.values import Json, as_text, json_or_text
 
 MASK = "***"
 # A line of a longer secret is masked alone too, unless it is as slight as "}".

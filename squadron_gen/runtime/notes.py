@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from squadron_gen.values import Json
+from squadron_gen.common.values import Json
 
 # In the notes of a result: its commit, merge or change of branch failed, which no
 # round may go on from.

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import SimpleNamespace
 
-from squadron_gen.runtime.bench import Bench
+from squadron_gen.common.values import Json
+from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.retries import Retry
 from squadron_gen.runtime.session import Leaf, Session
-from squadron_gen.runtime.signals import StepFailed, Waiting
 from squadron_gen.runtime.step import Step
-from squadron_gen.values import Json
+from squadron_gen.runtime.task_context import TaskContext
 
 
 class OfflineSession(Session):
@@ -26,7 +26,7 @@ class OfflineSession(Session):
         return self.outcome
 
     def execute(
-        self, task: Leaf, bench: Bench, arguments: Mapping[str, Json]
+        self, task: Leaf, context: TaskContext, arguments: Mapping[str, Json]
     ) -> Result:
         """Follows the task's own retry settings, as Prefect would."""
         delays: Json = task.retry_delay_seconds or 0
@@ -37,7 +37,7 @@ class OfflineSession(Session):
         failures = 0
         while True:
             try:
-                return self.attempt(task, bench, arguments)
+                return self.attempt(task, context, arguments)
             except StepFailed as failure:
                 failures += 1
                 wanted = not condition or condition(
@@ -48,7 +48,7 @@ class OfflineSession(Session):
             self.wait(retry.delay(failures))
 
     def attempt(
-        self, task: Leaf, bench: Bench, arguments: Mapping[str, Json]
+        self, task: Leaf, context: TaskContext, arguments: Mapping[str, Json]
     ) -> Result:
-        result: Result = task.fn(Step(bench), **arguments)
+        result: Result = task.fn(Step(context), **arguments)
         return result

@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Usage
+from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.rejections import standing_rejections
-from squadron_gen.runtime.records.journal import WORK, Journal, Record
+from squadron_gen.runtime.journal.journal import WORK, Journal, Record
 from squadron_gen.runtime.result import (
     Result,
     result_from_json,
     result_to_json,
     usage_from_json,
 )
-from squadron_gen.values import ABSENT, Json, plain
 
 
 class Row(NamedTuple):

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from squadron_gen.agents.protocol import Permissions
+from squadron_gen.common.values import Json
 from squadron_gen.runtime.formatting import Deferred
-from squadron_gen.values import Json
 
 Environment: TypeAlias = Mapping[str, str | Deferred]
 
@@ -45,7 +45,7 @@ class Place:
     def with_dotenv(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env`, with the pipelines' `.env` files filling the gaps."""
         # Imported here, so that a pipeline of commands does not pay for the agents.
-        from squadron_gen.agents.routing import with_dotenv
+        from squadron_gen.agents.models.routing import with_dotenv
 
         for home in dict.fromkeys(self.homes):
             env = with_dotenv(env, home)

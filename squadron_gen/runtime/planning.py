@@ -5,7 +5,7 @@ from functools import partial
 
 from squadron_gen.runtime.checkouts.resuming import check_checkout
 from squadron_gen.runtime.gates.trust import rests_on_signature
-from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.replay import Invocation, Plan, plan_and_replay
 from squadron_gen.runtime.reporting import log
 from squadron_gen.runtime.versions import outdated_gates

@@ -3,14 +3,14 @@
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import plain
 from squadron_gen.hooks.contract import ActionResult, EventType, PostActionContext
 from squadron_gen.hooks.firing import fire
 from squadron_gen.hooks.manifest import Binding
-from squadron_gen.runtime.actions.dispatching import Phase
-from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.actions.dispatches import Phase
 from squadron_gen.runtime.result import COMPLETED, Result
-from squadron_gen.values import plain
+from squadron_gen.runtime.task_context import Action, TaskContext
 
 # Squadron's names for the steps of its phases, and for the documents that they leave.
 _STEP_TYPES = {5: "tasks", 6: "implement", 7: "implement"}
@@ -18,26 +18,28 @@ _ARTIFACTS = {4: "design", 5: "tasks"}
 
 
 def objection(
-    bindings: list[Binding], action: Action, bench: Bench, result: Result
+    bindings: list[Binding], action: Action, task_context: TaskContext, result: Result
 ) -> ActionResult | None:
     """The first check that fails, if one does."""
     # The built-in check concerns phases only, and most runs have no other.
     bindings = [b for b in bindings if b.source or isinstance(action, Phase)]
     for binding in bindings:
-        context = _context(action, bench, result)
+        context = _context(action, task_context, result)
         try:
             outcome = fire(binding, context)
         except UserError as error:
             outcome = ActionResult(False, binding.action.name, {}, str(error))
         if not outcome.success:
-            return replace(outcome, error=bench.mask(outcome.error))
+            return replace(outcome, error=task_context.mask(outcome.error))
     return None
 
 
-def _context(action: Action, bench: Bench, result: Result) -> PostActionContext:
+def _context(
+    action: Action, task_context: TaskContext, result: Result
+) -> PostActionContext:
     phase = action.phase if isinstance(action, Phase) else None
     kind = action.kind if phase is None else "dispatch"
-    output, review, notes = plain(result.output), result.review, bench.notes
+    output, review, notes = plain(result.output), result.review, task_context.notes
     settings = action.preview({}).get(action.kind, {})
     observed = ActionResult(
         success=result.status == COMPLETED,
@@ -51,7 +53,7 @@ def _context(action: Action, bench: Bench, result: Result) -> PostActionContext:
     )
     return PostActionContext(
         event=EventType.POST_ACTION,
-        cwd=str(bench.place.folder(getattr(action, "cwd", None))),
+        cwd=str(task_context.place.folder(getattr(action, "cwd", None))),
         params={**notes.undeclared, **settings.get("inputs", {}), **settings},
         action_type=kind,
         result=observed,

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.common.values import Json
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.step import Step
-from squadron_gen.values import Json
+from squadron_gen.runtime.task_context import Action, TaskContext
 
 
 class _Asked(Exception):
@@ -15,8 +15,8 @@ class _Asked(Exception):
 
 
 class _Probe(Step):
-    def __init__(self, bench: Bench, *, reveal: bool) -> None:
-        super().__init__(bench)
+    def __init__(self, context: TaskContext, *, reveal: bool) -> None:
+        super().__init__(context)
         self._reveal = reveal
 
     def env(self, name: str) -> Json:
@@ -28,14 +28,14 @@ class _Probe(Step):
 
 def action_of(
     function: Callable[..., Result],
-    bench: Bench,
+    context: TaskContext,
     arguments: Mapping[str, Json],
     *,
     reveal: bool = False,
 ) -> Action:
     """What a task would do, without doing it. Variables are read only with `reveal`."""
     try:
-        function(_Probe(bench, reveal=reveal), **arguments)
+        function(_Probe(context, reveal=reveal), **arguments)
     except _Asked as asked:
         return asked.action
     raise TypeError(f"{function.__name__} must call a method of its step")

@@ -3,25 +3,25 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.control_flow import Waiting
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.rejections import (
     Rejections,
     check_same_effect,
     check_still_asked,
 )
+from squadron_gen.runtime.journal.driver_claims import was_cut_off
+from squadron_gen.runtime.journal.journal import WORK, Journal
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import last_ending
-from squadron_gen.runtime.records.drivers import was_cut_off
-from squadron_gen.runtime.records.journal import WORK, Journal
-from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.session import Leaf
-from squadron_gen.runtime.signals import Waiting
+from squadron_gen.runtime.task_context import TaskContext
 from squadron_gen.runtime.versions import Version
-from squadron_gen.values import Json
 
 
 class Invocation(NamedTuple):
@@ -55,9 +55,9 @@ class Replay(OfflineSession):
         self.play(call.function)
 
     def execute(
-        self, task: Leaf, bench: Bench, arguments: Mapping[str, Json]
+        self, task: Leaf, context: TaskContext, arguments: Mapping[str, Json]
     ) -> Result:
-        self.frontier.append(bench.address)
+        self.frontier.append(context.address)
         raise Waiting
 
     def enters(self, step_id: str, address: str) -> None:

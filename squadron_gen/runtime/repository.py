@@ -4,14 +4,14 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.commits import detached_warning, dirty_tree_warning
-from squadron_gen.lifecycle.slice_branches import check_entry
+from squadron_gen.lifecycle.git.commits import detached_warning, dirty_tree_warning
+from squadron_gen.lifecycle.git.slice_branches import check_entry
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.signals import StepFailed
 
 
 def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None:
@@ -33,5 +33,5 @@ def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None
                 if warning := check(workspace):
                     session.warn(warning)
         record = session.journal.put("choice", address, value=mark)
-    notes = scope.thread.notes
-    scope.thread.notes = replace(notes, since=notes.since or record["value"])
+    notes = scope.sequence.notes
+    scope.sequence.notes = replace(notes, since=notes.since or record["value"])

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.gates.checkpoints import checkpoint
 from squadron_gen.runtime.result import FAILED, Result
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.signals import StepFailed
 
 OnExhaust = Literal["continue", "fail", "ask"]
 
@@ -13,13 +13,13 @@ OnExhaust = Literal["continue", "fail", "ask"]
 def restart(
     scope: Scope, step_id: str, limit: int, on_exhaust: OnExhaust | None
 ) -> bool:
-    thread = scope.thread
+    sequence = scope.sequence
     if scope.passes_over(step_id):
         return False
-    if thread.restarts[step_id] < limit:
-        thread.restarts[step_id] += 1
-        thread.restarted_at[step_id] = len(scope.session.rows)
-        thread.restarting = step_id
+    if sequence.restarts[step_id] < limit:
+        sequence.restarts[step_id] += 1
+        sequence.restarted_at[step_id] = len(scope.session.rows)
+        sequence.restarting = step_id
         return True
     reason = (
         f'"{step_id}" has used up its maxRestarts of {limit}, and its condition to'
@@ -39,9 +39,9 @@ def restart(
 def _last_pass(scope: Scope, step_id: str) -> list[str]:
     """The addresses since the step's last restart, which a resume takes again."""
     rows, own = list(scope.session.rows), scope.own[step_id].address
-    first = scope.thread.restarted_at.get(step_id) or rows.index(own)
+    first = scope.sequence.restarted_at.get(step_id) or rows.index(own)
     # From a branch's arm, the restart may have gone back into the list around it.
-    while scope.outer and scope.outer.thread is scope.thread:
+    while scope.outer and scope.outer.sequence is scope.sequence:
         scope = scope.outer
     return [address for address in rows[first:] if address.startswith(scope.path)]
 

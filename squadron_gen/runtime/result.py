@@ -5,11 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 from squadron_gen.agents.protocol import Turn, Usage
-from squadron_gen.lifecycle.records import Review
-from squadron_gen.lifecycle.serial import from_json
-from squadron_gen.lifecycle.verdicts import Verdict
-from squadron_gen.runtime.schema_advice import schema_advice
-from squadron_gen.values import (
+from squadron_gen.common.values import (
     ABSENT,
     Absent,
     Json,
@@ -18,6 +14,10 @@ from squadron_gen.values import (
     dig,
     json_or_text,
 )
+from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
+from squadron_gen.lifecycle.serialisation import from_json
+from squadron_gen.runtime.schema_advice import schema_advice
 
 COMPLETED = "completed"
 FAILED = "failed"

@@ -7,8 +7,8 @@ from typing import Any
 
 from prefect.utilities.math import clamped_poisson_interval
 
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.result import Result
-from squadron_gen.runtime.signals import StepFailed
 
 # Prefect's `retry_condition_fn`, which is given the task, its run and its state.
 Condition = Callable[[Any, Any, Any], bool]

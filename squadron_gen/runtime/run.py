@@ -11,19 +11,21 @@ from typing import Any, Concatenate, Literal, ParamSpec, Self, Unpack, overload
 
 from prefect import Task
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import ABSENT, Json, as_shown, plain
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.backend.hosting import Hosting, open_session, with_hosting
 from squadron_gen.runtime.budget import Budget
-from squadron_gen.runtime.containers import children
+from squadron_gen.runtime.containers import sub_pipelines
 from squadron_gen.runtime.containers.arms import choosing_an_arm
 from squadron_gen.runtime.containers.attempts import Attempt, OnError, Options
 from squadron_gen.runtime.containers.isolation import Isolate, close_abandoned
 from squadron_gen.runtime.containers.loops import run_loop
 from squadron_gen.runtime.containers.parallel import ParallelOptions, run_parallel
+from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.gates.answers import Field, Gate
-from squadron_gen.runtime.gates.reaching import pass_gate
+from squadron_gen.runtime.gates.decisions import pass_gate
 from squadron_gen.runtime.gates.rejections import standing_rejections
-from squadron_gen.runtime.hosted.hosting import Hosting, furnish, open_session
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
 from squadron_gen.runtime.masking import MASK
@@ -35,9 +37,7 @@ from squadron_gen.runtime.restarts import OnExhaust, restart
 from squadron_gen.runtime.result import COMPLETED, NOT_RUN, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.session import Leaf
-from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.step import Step
-from squadron_gen.values import ABSENT, Json, as_shown, plain
 
 P = ParamSpec("P")
 _STATUSES = {StepFailed: "failed", Waiting: "halted", Interrupted: "cancelled"}
@@ -57,7 +57,7 @@ class Run(LifecycleRun):
         budget: Budget | None = None,
         masked: Sequence[str] = (),
         hosting: Hosting | None = None,
-        **settings: Unpack[children.Settings],
+        **settings: Unpack[sub_pipelines.Settings],
     ) -> None:
         self._name, self._budget, self._masked = name, budget or Budget(), tuple(masked)
         self._settings, self._hosting = settings, hosting or Hosting()
@@ -69,10 +69,10 @@ class Run(LifecycleRun):
         launch = session.launch
         session.link.ledger.budget = self._budget
         place = Place(launch.cwd, model_override=launch.model, masked=self._masked)
-        place = furnish(place, self._hosting, session.journal)
+        place = with_hosting(place, self._hosting, session.journal)
         self._open_scope = Scope(session, "", place)
         self._stack.enter_context(reading_in(self._scope))
-        self._scope.thread.notes = Notes(
+        self._scope.sequence.notes = Notes(
             pipeline=launch.pipeline,
             run_id=session.run_id,
             started=(session.journal.get("run", 1) or {}).get("at", session.began),
@@ -141,9 +141,9 @@ class Run(LifecycleRun):
         assert self._scope.session.outcome, "the run has not ended"
         return self._scope.session.flow_result(self._scope.session.outcome)
 
-    def configure(self, **settings: Unpack[children.Settings]) -> None:
+    def configure(self, **settings: Unpack[sub_pipelines.Settings]) -> None:
         """Apply a sub-pipeline's own top-level keys."""
-        children.configure(self._scope, settings, self._caller)
+        sub_pipelines.configure(self._scope, settings, self._caller)
 
     # Reading
 
@@ -349,7 +349,7 @@ class Run(LifecycleRun):
     def pipeline(
         self,
         step_id: str,
-        child: Callable[..., None] | children.Unloaded,
+        child: Callable[..., None] | sub_pipelines.Unloaded,
         args: Mapping[str, Json] | None = None,
         **options: Unpack[Options],
     ) -> Result:
@@ -361,7 +361,7 @@ class Run(LifecycleRun):
             return run
 
         def work(attempt: Attempt) -> Result:
-            return children.run_child(attempt, child, args or {}, called)
+            return sub_pipelines.run_child(attempt, child, args or {}, called)
 
         return self._contain(step_id, "pipeline", options, work)
 
@@ -378,7 +378,7 @@ class Run(LifecycleRun):
 
     def restarting(self, step_id: str) -> bool:
         """Whether the branch that just ended was left by this step's restart."""
-        return self._scope.thread.restarting == step_id
+        return self._scope.sequence.restarting == step_id
 
 
 class Branches:

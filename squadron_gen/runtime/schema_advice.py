@@ -2,7 +2,7 @@
 
 import json
 
-from squadron_gen.values import Json
+from squadron_gen.common.values import Json
 
 
 def schema_advice(path: str) -> str:

@@ -7,24 +7,24 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from squadron_gen.agents.protocol import Turn
-from squadron_gen.lifecycle.records import Action, History
+from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.lifecycle.records import History, HistoryEntry
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.containers.fences import Fence
+from squadron_gen.runtime.containers.cancellation import Cancellation
+from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Stopped, Waiting
 from squadron_gen.runtime.gates.prior_work import PriorWork
 from squadron_gen.runtime.notes import UNCOMMITTED, Notes
 from squadron_gen.runtime.outcome import Row
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, WAITING, Result
 from squadron_gen.runtime.session import Session, TaskRun
-from squadron_gen.runtime.signals import Interrupted, StepFailed, Stopped, Waiting
-from squadron_gen.values import ABSENT, Json
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.containers.rounds import Rounds
 
 
 @dataclass
-class Thread:
+class SequenceState:
     """What steps that follow one another share. A branch's arm shares its list's."""
 
     conversation: list[Turn] = field(default_factory=list)
@@ -35,8 +35,8 @@ class Thread:
     restarting: str | None = None
     notes: Notes = field(default_factory=Notes)
     # Its own actions, which follow those of the thread that it split from.
-    actions: list[Action] = field(default_factory=list)
-    origin: "Thread | None" = None
+    actions: list[HistoryEntry] = field(default_factory=list)
+    origin: "SequenceState | None" = None
 
     @property
     def history(self) -> History:
@@ -53,7 +53,7 @@ class Thread:
         text = result.turn.reply if result.turn else result.notes.get("text", "")
         succeeded = result.status == COMPLETED
         self.actions.append(
-            Action(step_id, kind, succeeded, result.verdict, text, result.review)
+            HistoryEntry(step_id, kind, succeeded, result.verdict, text, result.review)
         )
 
 
@@ -69,14 +69,21 @@ class Scope:
         session: Session,
         path: str,
         place: Place,
-        fence: Fence | None = None,
+        cancellation: Cancellation | None = None,
         outer: "Scope | None" = None,
     ) -> None:
-        self.session, self.path, self.place, self.fence = session, path, place, fence
+        self.session, self.path, self.place, self.cancellation = (
+            session,
+            path,
+            place,
+            cancellation,
+        )
         # Where to look for results that this scope lacks. A sub-pipeline has none.
         self.outer = outer
-        self.thread: Thread = (
-            Thread(notes=outer.thread.notes, origin=outer.thread) if outer else Thread()
+        self.sequence: SequenceState = (
+            SequenceState(notes=outer.sequence.notes, origin=outer.sequence)
+            if outer
+            else SequenceState()
         )
         # Shared with the scope around it, unless it runs beside others.
         self.prior_work: PriorWork = outer.prior_work if outer else PriorWork()
@@ -113,9 +120,9 @@ class Scope:
     @property
     def replaying(self) -> bool:
         """Whether what happens next here has happened in an earlier pass."""
-        fences = self.fence.outwards() if self.fence else ()
+        cancellations = self.cancellation.outwards() if self.cancellation else ()
         return self.session.backlog.has_within(self.path) or any(
-            f.record for f in fences
+            f.record for f in cancellations
         )
 
     def is_new(self, address: str) -> bool:
@@ -131,20 +138,27 @@ class Scope:
         if self.session.link.stop.is_set():
             raise Interrupted
         has_records = self.session.backlog.has_within(self.path)
-        if self.fence and (by := self.fence.refusing(address, has_records=has_records)):
+        if self.cancellation and (
+            by := self.cancellation.refusing(address, has_records=has_records)
+        ):
             raise Stopped(by)
 
     def was_left_waiting(self, address: str) -> bool:
         """Whether a container around it ended while this step waited. It stays so."""
-        fences = self.fence.outwards() if self.fence else ()
-        return any(fence.record and address in fence.waited for fence in fences)
+        cancellations = self.cancellation.outwards() if self.cancellation else ()
+        return any(
+            cancellation.record and address in cancellation.waited
+            for cancellation in cancellations
+        )
 
     def begin_new_work(self, address: str) -> None:
         """Call before anything is done that the journal lacks."""
-        for fence in self.fence.outwards() if self.fence else ():
+        for cancellation in self.cancellation.outwards() if self.cancellation else ():
             why = f'has finished, but now holds the new step "{address}"'
-            if fence.record and self.session.changed("container", fence.address, why):
-                fence.record = None
+            if cancellation.record and self.session.changed(
+                "container", cancellation.address, why
+            ):
+                cancellation.record = None
 
     def step(
         self,
@@ -166,16 +180,18 @@ class Scope:
         address = addresses.of_step(self.path, step_id, self._counts[step_id])
         self.admit(address)
         self.session.enters(step_id, address)
-        self.thread.restarting = None
+        self.sequence.restarting = None
         # Held from the start, so that rows stand in the order in which steps began.
         self.session.rows[address] = Row(step_id, kind, Result())
         try:
             yield (execution := Execution(address))
             result = execution.result
         except Waiting as waiting:
-            for fence in self.fence.outwards() if self.fence else ():
-                if not fence.record:
-                    fence.waited.add(address)
+            for cancellation in (
+                self.cancellation.outwards() if self.cancellation else ()
+            ):
+                if not cancellation.record:
+                    cancellation.waited.add(address)
             self._keep(step_id, kind, address, waiting.result or Result(WAITING))
             raise Waiting(waiting.gates) from None
         except Stopped:
@@ -219,7 +235,7 @@ class Scope:
     def task_run(self, address: str) -> TaskRun:
         """How the step at this address is to stand in Prefect's graph."""
         count, attempt = addresses.counts(address)
-        number = self.thread.notes.iteration or (count if count > 1 else 0)
+        number = self.sequence.notes.iteration or (count if count > 1 else 0)
         round = f" (round {number})" if number else ""
         again = f" (attempt {attempt})" if attempt > 1 else ""
         return TaskRun(address, self.label + round + again, self.prior_work.task_runs)

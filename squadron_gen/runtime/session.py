@@ -15,15 +15,18 @@ from typing import Any, NamedTuple, TypeAlias
 
 from prefect import Task
 
+from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.hooks.manifest import Binding, load_bindings
-from squadron_gen.lifecycle.verdicts import Verdict
-from squadron_gen.runtime.announcing import Announcer
-from squadron_gen.runtime.bench import Bench, Link
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.checkouts.state import last_state
 from squadron_gen.runtime.checkouts.tracking import Checkout, TrackedCheckout
+from squadron_gen.runtime.event_emitter import EventEmitter
 from squadron_gen.runtime.gates.answers import Gate, expire
 from squadron_gen.runtime.gates.rejections import Rejections
+from squadron_gen.runtime.journal.backlog import PendingRecords
+from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -31,13 +34,10 @@ from squadron_gen.runtime.outcome import (
     last_ending,
     usage_in,
 )
-from squadron_gen.runtime.records.backlog import Backlog
-from squadron_gen.runtime.records.journal import Journal, Record
-from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import WAITING, Result
+from squadron_gen.runtime.task_context import RunChannel, TaskContext
 from squadron_gen.runtime.versions import Version
-from squadron_gen.values import ABSENT, Json
 
 Leaf: TypeAlias = Task[Any, Result]
 
@@ -76,7 +76,7 @@ class Session:
     ) -> None:
         self.run_id, self.journal, self.launch = run_id, journal, launch
         self.parameters, self.reporter = parameters, reporter or Reporter()
-        self.backlog = Backlog(journal)
+        self.backlog = PendingRecords(journal)
         self.rejections = Rejections(journal, self.backlog)
         # Only a session that can be resumed has these; see `track`.
         self.version: Version | None = None
@@ -84,9 +84,9 @@ class Session:
         self.rows: dict[str, Row] = {}
         # By address, the ids of the Prefect task runs that each step ended with.
         self.task_runs: dict[str, frozenset[str]] = {}
-        self.events = Announcer(run_id, launch, journal, self.rows, self.mode)
+        self.events = EventEmitter(run_id, launch, journal, self.rows, self.mode)
         ledger = Ledger(usage_in(journal))
-        self.link = Link(ledger, self.reporter, retries=self.events.retries)
+        self.link = RunChannel(ledger, self.reporter, retries=self.events.retries)
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
         self.redo: Sequence[str] = ()
@@ -125,7 +125,7 @@ class Session:
             CURRENT.reset(token)
 
     def execute(
-        self, task: Leaf, bench: Bench, arguments: Mapping[str, Json]
+        self, task: Leaf, context: TaskContext, arguments: Mapping[str, Json]
     ) -> Result:
         """Carry out a step that has no record. Raises StepFailed if it fails."""
         raise NotImplementedError

@@ -12,16 +12,16 @@ from squadron_gen.agents.protocol import (
     Turn,
     Usage,
 )
-from squadron_gen.errors import UserError
-from squadron_gen.processes import owned_by
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.processes import owned_by
+from squadron_gen.common.values import ABSENT, Json, json_or_text
 from squadron_gen.runtime.actions.commands import Command, Shell
 from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.control_flow import Interrupted, StepFailed
 from squadron_gen.runtime.leftovers import process_mark
 from squadron_gen.runtime.lifecycle_step import LifecycleStep
 from squadron_gen.runtime.result import FAILED, Result, shorten
-from squadron_gen.runtime.signals import Interrupted, StepFailed
-from squadron_gen.values import ABSENT, Json, json_or_text
+from squadron_gen.runtime.task_context import Action, TaskContext
 
 _ERROR_CHARACTERS = 8_000
 
@@ -29,8 +29,8 @@ _ERROR_CHARACTERS = 8_000
 class Step(LifecycleStep):
     """One execution of a step. It can be pickled, and needs nothing from the flow."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, context: TaskContext) -> None:
+        self._bench = context
 
     def env(self, name: str) -> Json:
         """A variable of the process or the pipeline, or ABSENT."""
@@ -98,22 +98,22 @@ class Step(LifecycleStep):
         return self._perform(question)
 
     def _perform(self, action: Action) -> Result:
-        bench = self._bench
-        if bench.link.stop.is_set():
+        context = self._bench
+        if context.link.stop.is_set():
             raise Interrupted
-        bench.begin_attempt()
+        context.begin_attempt()
         try:
-            with owned_by(process_mark(bench.notes.run_id, bench.address)):
-                result = action.perform(bench)
+            with owned_by(process_mark(context.notes.run_id, context.address)):
+                result = action.perform(context)
         except OutOfBudget as stop:
-            raise Unfinished(bench.usage, bench.mask(stop.progress)) from None
+            raise Unfinished(context.usage, context.mask(stop.progress)) from None
         except (AgentError, UserError, OSError, ValueError) as error:
             result = Result(FAILED, error=str(error))
         except Interrupted:
             raise
         except Exception as error:  # noqa: BLE001 (its text has to be masked too)
             result = Result(FAILED, error=f"{type(error).__name__}: {error}")
-        result = _finish(result, bench)
+        result = _finish(result, context)
         if result.status == FAILED:
             raise StepFailed(result)
         return result
@@ -133,9 +133,9 @@ class Unfinished(Exception):
         return str(self)
 
 
-def _finish(result: Result, bench: Bench) -> Result:
+def _finish(result: Result, context: TaskContext) -> Result:
     """Masked before it is returned, so that live and replayed values agree."""
-    mask, turn = bench.mask, result.turn
+    mask, turn = context.mask, result.turn
     error, stdout = mask(result.error), mask(result.stdout)
     if stdout != result.stdout and result.output is not ABSENT:
         # Parsing could reshape what the mask looks for, so the masked text comes first.
@@ -148,6 +148,6 @@ def _finish(result: Result, bench: Bench) -> Result:
         error=error and shorten(error, _ERROR_CHARACTERS),
         turn=turn and Turn(turn.adapter, *mask([turn.prompt, turn.reply, turn.state])),
         notes=mask(dict(result.notes)),
-        usage=bench.usage,
-        duration=round((time.time() - bench.began) * 1000),
+        usage=context.usage,
+        duration=round((time.time() - context.began) * 1000),
     )

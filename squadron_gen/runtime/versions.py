@@ -5,12 +5,12 @@ import linecache
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
-from squadron_gen.files import is_pipeline_name
+from squadron_gen.common.files import is_pipeline_name
+from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.fingerprints import fingerprint
+from squadron_gen.runtime.journal.journal import Journal, Record
 from squadron_gen.runtime.module_facts import ModuleFacts
-from squadron_gen.runtime.records.journal import Journal, Record
-from squadron_gen.values import Json
 
 
 class Version:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from squadron_gen.errors import UserError
-from squadron_gen.limits import MIB
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.limits import MIB
 from squadron_gen.server.database import check_database
 from squadron_gen.server.files import Running, ServerFiles
 from squadron_gen.server.private import ensure_server, wait_until_ready
@@ -66,7 +66,7 @@ def _pointed_at(files: ServerFiles, server: Running) -> Iterator[None]:
 def _client() -> Iterator["SyncPrefectClient"]:
     from prefect.context import SyncClientContext
 
-    from squadron_gen.runtime.records.stores import reaching
+    from squadron_gen.runtime.journal.stores import reaching
 
     _quieten_console()
     with reaching(own_api_url()), ExitStack() as stack:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import psutil
 from filelock import FileLock, Timeout
 
-from squadron_gen.errors import UserError
-from squadron_gen.files import read_file, write_file
-from squadron_gen.folders import state_dir
-from squadron_gen.processes import find_process, identify
-from squadron_gen.values import Json, json_or_text
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import read_file, write_file
+from squadron_gen.common.folders import state_dir
+from squadron_gen.common.processes import find_process, identify
+from squadron_gen.common.values import Json, json_or_text
 
 # Stopping the server, the longest thing done under the lock, takes at most 15 s.
 _LOCK_SECONDS = 60

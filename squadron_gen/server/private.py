@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 
 import psutil
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 from squadron_gen.server.database import check_database
 from squadron_gen.server.files import Running, ServerFiles
 

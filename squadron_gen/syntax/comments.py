@@ -4,7 +4,7 @@ import re
 
 from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.syntax.document import Document
-from squadron_gen.yaml12 import Node
+from squadron_gen.syntax.yaml12 import Node
 
 _COMMENT = re.compile(r"[ \t]+(#.*)")
 _QUOTED = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|(["']))""")

@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple, TypeAlias
 
-from squadron_gen.comparisons import WORDS
+from squadron_gen.common.comparisons import WORDS
+from squadron_gen.common.values import Json, parse_number
 from squadron_gen.syntax.placeholders import PATH, Mention
-from squadron_gen.values import Json, parse_number
 
 _MAX_DEPTH = 30
 _MAX_LENGTH = 5_000

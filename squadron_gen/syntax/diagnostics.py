@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from squadron_gen.errors import suggest
+from squadron_gen.common.errors import suggest
 
 _MOST_SUGGESTIONS = 100
 _WINDOW = 160

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from squadron_gen import limits
-from squadron_gen.errors import suggest
+from squadron_gen.common import limits
+from squadron_gen.common.errors import suggest
+from squadron_gen.common.values import Json
 from squadron_gen.syntax.diagnostics import Report, Source, Span
 from squadron_gen.syntax.json_events import json_events
-from squadron_gen.values import Json
-from squadron_gen.yaml12 import Node, compose, yaml_events
+from squadron_gen.syntax.yaml12 import Node, compose, yaml_events
 
 Location = tuple[str | int, ...]
 

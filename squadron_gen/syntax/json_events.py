@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from squadron_gen.yaml12 import Unreadable
+from squadron_gen.syntax.yaml12 import Unreadable
 
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]|[^\s,:\[\]{}]+')
 

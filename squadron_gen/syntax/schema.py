@@ -8,10 +8,10 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 
-from squadron_gen.errors import suggest
+from squadron_gen.common.errors import suggest
+from squadron_gen.common.values import Json, compact_json, kind_of, parse_number
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Document, Item
-from squadron_gen.values import Json, compact_json, kind_of, parse_number
 
 _TYPES = {
     "string": "text",

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from squadron_gen.common.values import ABSENT, Json, compact_json, dig, plain
 from squadron_gen.runtime.result import Result, shorten
 from squadron_gen.syntax.diagnostics import Span
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import one_or_many
-from squadron_gen.testing.session import Call, MockSession
-from squadron_gen.values import ABSENT, Json, compact_json, dig, plain
+from squadron_gen.testing.session import MockSession, StepCall
 
 _SHOWN_CHARACTERS = 2000
 
@@ -33,7 +33,7 @@ def mismatches(session: MockSession, expected: Item) -> Iterator[Mismatch]:
     outcome = session.outcome
     assert outcome
     whole = Result(outcome.status, outcome.output, error=outcome.error or ABSENT)
-    yield from _compare("the run", Call("", {}, whole), expected)
+    yield from _compare("the run", StepCall("", {}, whole), expected)
     for key, entry in expected["steps"].entries().items():
         for item in one_or_many(entry):
             yield from _of_step(session, key, item)
@@ -60,17 +60,17 @@ def _of_step(session: MockSession, key: str, item: Item) -> Iterator[Mismatch]:
         yield Mismatch(subject, wanted, f"it was not reached{why}", item.span)
 
 
-def _latest(session: MockSession, key: str, calls: list[Call]) -> Call | None:
+def _latest(session: MockSession, key: str, calls: list[StepCall]) -> StepCall | None:
     """The result that later steps would read; inside a loop or a child, the last."""
     assert session.outcome
     rows = session.named(key).items()
     results = [row.result for at, row in rows if session.route(at).action != ""]
     result = session.outcome.steps.get(key) or (results[-1] if results else None)
     given = calls[-1].given if calls else {}
-    return Call(result.address, given, result) if result else None
+    return StepCall(result.address, given, result) if result else None
 
 
-def _compare(subject: str, call: Call, item: Item) -> Iterator[Mismatch]:
+def _compare(subject: str, call: StepCall, item: Item) -> Iterator[Mismatch]:
     keys = item.entries() if item.is_map else {"status": item}
     for key, wanted in keys.items():
         if found := _difference(key, wanted, call, item):
@@ -80,7 +80,7 @@ def _compare(subject: str, call: Call, item: Item) -> Iterator[Mismatch]:
 
 
 def _difference(
-    key: str, wanted: Item, call: Call, item: Item
+    key: str, wanted: Item, call: StepCall, item: Item
 ) -> tuple[str, str] | None:
     """What was expected and what was found, if they differ."""
     result = call.result

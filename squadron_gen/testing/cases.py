@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.compiler.model import Call, Loop, Pipeline, Step, child_of
-from squadron_gen.errors import suggest
-from squadron_gen.inspection.routes import action_of, every_step, route_to
-from squadron_gen.programs import Invalid, Program, placeholders
+from squadron_gen.analysis.step_paths import action_of, every_step, find_step_path
+from squadron_gen.common.errors import suggest
+from squadron_gen.common.values import Json, compact_json
+from squadron_gen.compiler.model import Call, Loop, Pipeline, StepNode, child_of
+from squadron_gen.project.programs import Invalid, Program, placeholders
 from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Diagnostic, Report
 from squadron_gen.syntax.document import Document, Item, read_document
 from squadron_gen.syntax.schema import check_schema
 from squadron_gen.testing.mocks import GATES, groups_of
-from squadron_gen.values import Json, compact_json
 
 _TURN = re.compile(r"(.+)_\d+", re.DOTALL)
 
@@ -62,20 +62,20 @@ def read_suite(
     if report.failed:
         raise Invalid(report.sorted())
     program = compile_file(path)
-    reader = _Reader(program.pipeline, report)
+    reader = _CaseReader(program.pipeline, report)
     cases = [reader.case(item) for item in root["tests"].items()]
     if report.failed:
         raise Invalid(report.sorted())
     return Suite(program, cases, report.sorted())
 
 
-class _Reader:
+class _CaseReader:
     def __init__(self, pipeline: Pipeline, report: Report) -> None:
         self.pipeline, self.report = pipeline, report
-        self.steps: dict[str, list[Step]] = {}
+        self.steps: dict[str, list[StepNode]] = {}
         # Whether some steps stand in a file that is known only at run time.
         self.is_open = False
-        self.in_loops: set[Step] = set()
+        self.in_loops: set[StepNode] = set()
         for _, step in every_step(pipeline):
             if isinstance(step.action, Loop):
                 body = replace(pipeline, steps=step.action.steps)
@@ -110,7 +110,7 @@ class _Reader:
             self.report.warn(test["name"].span, message, 'give it under "args"')
         return args | missing
 
-    def named(self, key: str) -> list[Step] | None:
+    def named(self, key: str) -> list[StepNode] | None:
         """The steps that a key may stand for. None if only the run can tell."""
         # `design review` is the review of `design`, and `check_2` a turn of `check`.
         owner, _, action = key.rpartition(" ")
@@ -122,7 +122,7 @@ class _Reader:
                 s for s in found if name == key or action_of(s, f"{s.id} {action}")
             ]:
                 return found
-        if route := route_to(self.pipeline, key):
+        if route := find_step_path(self.pipeline, key):
             return None if route.is_cut_short else [route.steps[-1]]
         return []
 

@@ -6,27 +6,32 @@ from dataclasses import asdict, replace
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
+from squadron_gen.common.values import ABSENT, Json, as_text, plain
 from squadron_gen.compiler.model import (
     Ask,
-    Gate,
-    Shell,
-    Step,
-    chores_of,
+    GateNode,
+    ShellCommand,
+    StepNode,
     has_checkpoint,
+    subtasks_of,
 )
 from squadron_gen.lifecycle.records import Finding, Review, numbered
+from squadron_gen.lifecycle.reviews.verdicts import Verdict, most_severe
 from squadron_gen.lifecycle.templates import review_template, with_floors
-from squadron_gen.lifecycle.verdicts import Verdict, most_severe
-from squadron_gen.runtime.actions.bookkeeping import Commit, Draw, ReportItems, Source
-from squadron_gen.runtime.actions.chores import judged
+from squadron_gen.runtime.actions.bookkeeping import (
+    CommitWork,
+    Draw,
+    ListItems,
+    ReportItems,
+)
 from squadron_gen.runtime.actions.commands import end_of, printed
+from squadron_gen.runtime.actions.project_action import judged
 from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.actions.reviewing import FindingsAddressed, Reviewing
-from squadron_gen.runtime.actions.summarising import Summary
-from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.actions.reviews import FindingsAddressed, Reviewing
+from squadron_gen.runtime.actions.summaries import Summarise
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.syntax.document import Item
-from squadron_gen.values import ABSENT, Json, as_text, plain
 
 GATES = "gates"
 # Under which key of `mocks` each kind of action is answered for.
@@ -56,19 +61,19 @@ _SLICE = {
 }
 
 
-def groups_of(step: Step) -> set[str]:
+def groups_of(step: StepNode) -> set[str]:
     """Where in a test the mocks of this step stand."""
     action = step.action
-    kinds = [chore.kind for chore in chores_of(action)]
-    kinds += [step.kind] if isinstance(action, Shell | Ask) else []
-    asks = isinstance(action, Gate) or has_checkpoint(step)
+    kinds = [subtask.kind for subtask in subtasks_of(action)]
+    kinds += [step.kind] if isinstance(action, ShellCommand | Ask) else []
+    asks = isinstance(action, GateNode) or has_checkpoint(step)
     return {GROUPS[kind] for kind in kinds if kind in GROUPS} | (
         {GATES} if asks else set()
     )
 
 
 def result_of(
-    action: Action, bench: Bench, given: Mapping[str, str], mock: Item | None
+    action: Action, context: TaskContext, given: Mapping[str, str], mock: Item | None
 ) -> Result:
     if action.kind == "run":
         sandboxed = Result(COMPLETED, {**given, "sandbox": True}, exit_code=0)
@@ -76,7 +81,7 @@ def result_of(
     if mock is not None and _fails(mock):
         return Result(FAILED, error=mock["error"].text or "The step failed")
     if isinstance(action, Reviewing | FindingsAddressed):
-        return _review(action, bench, mock)
+        return _review(action, context, mock)
     has_output = mock is not None and "output" in mock.entries()
     output = mock["output"].data() if mock and has_output else _usual_output(action)
     schema = action.schema if has_output and isinstance(action, Question) else None
@@ -86,7 +91,7 @@ def result_of(
         error = f"the mocked reply does not fit the schema: {fault.message}"
         return Result(FAILED, error=error)
     notes: dict[str, Json] = {}
-    if isinstance(action, Summary):
+    if isinstance(action, Summarise):
         notes = {"text": as_text(output)}
         notes |= {"seeds": [as_text(output)]} if "rotate" in action.emit else {}
     elif action.kind in ("dispatch", "phase"):
@@ -101,13 +106,13 @@ def _usual_output(action: Action) -> Json:
     match action:
         case Draw(count=count):
             return [f"model-{number}" for number in range(1, count + 1)]
-        case Commit(message=message):
+        case CommitWork(message=message):
             return {"committed": False, "message": message}
         case ReportItems(items=items):
             return {"items": items}
-        case Source(name="glob"):
+        case ListItems(name="glob"):
             return ["example.txt"]
-        case Summary():
+        case Summarise():
             return "A mocked summary."
     return [_SLICE] if action.kind == "source" else {"mocked": True}
 
@@ -137,11 +142,11 @@ def _command(mock: Item) -> Result:
 
 
 def _review(
-    action: Reviewing | FindingsAddressed, bench: Bench, mock: Item | None
+    action: Reviewing | FindingsAddressed, context: TaskContext, mock: Item | None
 ) -> Result:
     if isinstance(action, Reviewing):
         floors = review_template(
-            bench.place.folder(action.cwd), action.template
+            context.place.folder(action.cwd), action.template
         ).thresholds
         floors = floors and with_floors(floors, action.judge or {})
         review = Review(

@@ -5,25 +5,25 @@ from dataclasses import replace
 
 import yaml
 
-from squadron_gen.compiler.model import chores_of
-from squadron_gen.inspection.routes import every_step
-from squadron_gen.programs import Program
-from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.analysis.step_paths import every_step
+from squadron_gen.common.values import ABSENT, Json, plain
+from squadron_gen.compiler.model import subtasks_of
+from squadron_gen.project.programs import Program
 from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.outcome import last_ending, outcome_from
-from squadron_gen.runtime.records.journal import Journal, Record
-from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.result import Result, result_from_json
+from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES, GROUPS, mock_of
 from squadron_gen.testing.session import MockSession
-from squadron_gen.values import ABSENT, Json, plain
 
 _ENV = "!env-"
 
 
-class _Dumper(yaml.SafeDumper):
+class _TestDumper(yaml.SafeDumper):
     """Writes lines as a block, and quotes text such as 1e3 that YAML 1.2 calls a number."""
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
@@ -32,10 +32,10 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
-_Dumper.add_representer(str, _Dumper.represent_str)
+_TestDumper.add_representer(str, _TestDumper.represent_str)
 # For the numbers that remember how they were printed.
-_Dumper.add_multi_representer(int, _Dumper.represent_int)
-_Dumper.add_multi_representer(float, _Dumper.represent_float)
+_TestDumper.add_multi_representer(int, _TestDumper.represent_int)
+_TestDumper.add_multi_representer(float, _TestDumper.represent_float)
 
 
 class _Recorder(MockSession):
@@ -49,11 +49,15 @@ class _Recorder(MockSession):
         self.answers: list[tuple[str, str, Json]] = []
 
     def answer(
-        self, action: Action, bench: Bench, given: Mapping[str, str], mock: Item | None
+        self,
+        action: Action,
+        context: TaskContext,
+        given: Mapping[str, str],
+        mock: Item | None,
     ) -> Result:
-        record = self._real.get("step", bench.address)
+        record = self._real.get("step", context.address)
         if not record or action.kind not in GROUPS:
-            return super().answer(action, bench, given, mock)
+            return super().answer(action, context, given, mock)
         # A mock spends nothing, so the test will meet no budget's gate.
         # Its `output` is plain data, so a number's spelling has to go in `stdout`.
         result = result_from_json(
@@ -62,7 +66,7 @@ class _Recorder(MockSession):
         if not self._reads_raw:
             result = replace(result, margins=("", ""))
         self.answers.append(
-            (GROUPS[action.kind], bench.address, mock_of(action.kind, result))
+            (GROUPS[action.kind], context.address, mock_of(action.kind, result))
         )
         return result
 
@@ -105,7 +109,7 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
         k: _assertion(result) for k, result in outcome.steps.items() if k in played
     }
     # A mock stands for no files or commits, so the outputs of Squadron's steps differ.
-    is_exact = not any(chores_of(s.action) for _, s in every_step(program.pipeline))
+    is_exact = not any(subtasks_of(s.action) for _, s in every_step(program.pipeline))
     output = outcome.output if is_exact else ABSENT
     test = {
         "name": name,
@@ -116,7 +120,7 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
         "assert": {"status": outcome.status, "output": output, "steps": steps},
     }
     data = plain({"pipeline": pipeline, "tests": [test]})
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return yaml.dump(data, Dumper=_TestDumper, sort_keys=False, allow_unicode=True)
 
 
 def _assertion(result: Result) -> Json:

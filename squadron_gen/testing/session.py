@@ -8,37 +8,42 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from squadron_gen.errors import UserError
-from squadron_gen.inspection.routes import Route, every_step, path_of, route_to
+from squadron_gen.analysis.step_paths import (
+    StepPath,
+    every_step,
+    find_step_path,
+    path_of,
+)
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.dispatches import prepare_dispatch
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.summaries import restore_text
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.programs import Program
-from squadron_gen.runtime.actions.dispatching import Dispatch, Phase
+from squadron_gen.project.programs import Program
+from squadron_gen.runtime.actions.dispatches import Dispatch, Phase
 from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.bench import Action, Bench
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.gates.answers import Answer, Gate, Refused, check_approver
+from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.masking import load_secrets
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import Outcome, Row
 from squadron_gen.runtime.probing import action_of
-from squadron_gen.runtime.records.journal import Journal, Record
-from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import FAILED, Result
 from squadron_gen.runtime.session import Leaf
-from squadron_gen.runtime.signals import StepFailed
+from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES, GROUPS, PURE, result_of
-from squadron_gen.values import Json
 
 _TURN = re.compile(r"_\d+$|/\d+/")
 _FROM_DOCUMENTS = "(a task from the project's documents)"
 
 
-class Call(NamedTuple):
+class StepCall(NamedTuple):
     """One run of a step. `given` has its command or its prompt, if it has either."""
 
     address: str
@@ -68,8 +73,8 @@ class MockSession(OfflineSession):
         # Real commands may wait for one another; mocks are better taken in order.
         self.concurrent = case.mode == "integration"
         self.warnings: list[str] = []
-        self._attempts: dict[str, list[Call]] = {}
-        self._routes: dict[str, Route] = {}
+        self._attempts: dict[str, list[StepCall]] = {}
+        self._routes: dict[str, StepPath] = {}
         self._prompts: dict[str, str] = {}
         self._taken: Counter[tuple[str, str]] = Counter()
         self._lock = threading.Lock()
@@ -77,10 +82,10 @@ class MockSession(OfflineSession):
     def run(self) -> Outcome:
         return self.play(self.program.entry.fn)
 
-    def route(self, address: str) -> Route:
+    def route(self, address: str) -> StepPath:
         if address not in self._routes:
-            found = route_to(self.program.pipeline, address)
-            self._routes[address] = found or Route(path=path_of(address))
+            found = find_step_path(self.program.pipeline, address)
+            self._routes[address] = found or StepPath(path=path_of(address))
         return self._routes[address]
 
     def keys_of(self, address: str) -> list[str]:
@@ -110,14 +115,16 @@ class MockSession(OfflineSession):
                 found[address] = row
         return found
 
-    def calls(self, key: str) -> list[Call]:
+    def calls(self, key: str) -> list[StepCall]:
         """Every time that a step ran, in order."""
         found, rows = [], self.named(key)
         wrappers = {path_of(address).rpartition("/")[0] for address in rows}
         for address, row in rows.items():
             if row.kind != "skip" and path_of(address) not in wrappers:
                 prompt = self._prompts.get(address)
-                whole = Call(address, {"prompt": prompt} if prompt else {}, row.result)
+                whole = StepCall(
+                    address, {"prompt": prompt} if prompt else {}, row.result
+                )
                 *failed, last = self._attempts.get(address, [whole])
                 found += [*failed, last._replace(result=row.result)]
         return found
@@ -132,42 +139,46 @@ class MockSession(OfflineSession):
         return None
 
     def attempt(
-        self, task: Leaf, bench: Bench, arguments: Mapping[str, Json]
+        self, task: Leaf, context: TaskContext, arguments: Mapping[str, Json]
     ) -> Result:
-        bench.secret_values = self._secrets(bench)
-        action = action_of(task.fn, bench, arguments, reveal=True)
-        given = bench.mask(self._given(action, bench))
-        mock = self.next_mock(GROUPS.get(action.kind, ""), bench.address)
+        context.secret_values = self._secrets(context)
+        action = action_of(task.fn, context, arguments, reveal=True)
+        given = context.mask(self._given(action, context))
+        mock = self.next_mock(GROUPS.get(action.kind, ""), context.address)
         is_live = action.kind == "run" and self.case.mode == "integration"
         try:
             if action.kind in PURE or (is_live and mock is None):
-                result = super().attempt(task, bench, arguments)
+                result = super().attempt(task, context, arguments)
             else:
-                bench.begin_attempt()
-                result = self.answer(action, bench, given, mock)
+                context.begin_attempt()
+                result = self.answer(action, context, given, mock)
         except StepFailed as failure:
             result = failure.result
         except UserError as error:
             result = Result(FAILED, error=str(error))
-        call = Call(bench.address, given, result)
-        self._attempts.setdefault(bench.address, []).append(call)
+        call = StepCall(context.address, given, result)
+        self._attempts.setdefault(context.address, []).append(call)
         if result.status == FAILED:
             raise StepFailed(result)
         return result
 
     def answer(
-        self, action: Action, bench: Bench, given: Mapping[str, str], mock: Item | None
+        self,
+        action: Action,
+        context: TaskContext,
+        given: Mapping[str, str],
+        mock: Item | None,
     ) -> Result:
         """The result of a step that is not carried out."""
-        return result_of(action, bench, given, mock)
+        return result_of(action, context, given, mock)
 
-    def _given(self, action: Action, bench: Bench) -> dict[str, str]:
+    def _given(self, action: Action, context: TaskContext) -> dict[str, str]:
         """Leaves out the parts of a prompt that come from the project's files."""
         if isinstance(action, Dispatch | Phase):
             brief = action.brief
             task = action.task if isinstance(action, Dispatch) else ""
             prepared = prepare_dispatch(
-                Workspace(bench.place.folder(), {}),
+                Workspace(context.place.folder(), {}),
                 prompt=task or _FROM_DOCUMENTS,
                 feedback=brief.feedback,
                 instructions=brief.instructions,
@@ -180,12 +191,12 @@ class MockSession(OfflineSession):
         is_command = action.kind == "run"
         return action.preview(self.program.module.commands) if is_command else {}
 
-    def _secrets(self, bench: Bench) -> dict[str, str]:
-        names = bench.place.secrets
+    def _secrets(self, context: TaskContext) -> dict[str, str]:
+        names = context.place.secrets
         if self.case.mode == "sandbox":
             return {name: f"example-secret-{name}" for name in names}
         # A Secret block would need a Prefect server, so the environment stands in.
-        return load_secrets(replace(bench.place, secrets=dict.fromkeys(names)))
+        return load_secrets(replace(context.place, secrets=dict.fromkeys(names)))
 
     def decision(self, gate: Gate) -> Record | None:
         self._prompts[gate.address] = gate.prompt

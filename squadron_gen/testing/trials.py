@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from squadron_gen.analysis.step_paths import every_step, find_step_path
+from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.model import Pipeline
-from squadron_gen.errors import UserError
-from squadron_gen.inspection.routes import every_step, route_to
-from squadron_gen.programs import Program
+from squadron_gen.project.programs import Program
 from squadron_gen.testing.assertions import mismatches
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.session import MockSession
@@ -52,7 +52,7 @@ def unreached(runs: Iterable[tuple[Pipeline, set[str]]]) -> dict[str, list[str]]
         for owner, step in every_step(pipeline):
             places[step] = (owner.path.resolve(), step.number)
             known[places[step]] = (str(owner.path), step.id)
-        routes = (route_to(pipeline, address) for address in addresses)
+        routes = (find_step_path(pipeline, address) for address in addresses)
         reached |= {places[route.steps[-1]] for route in routes if route}
     missed: dict[str, list[str]] = {}
     for place, (file, step_id) in known.items():

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from squadron_gen.agents import Allowance, Request, Turn, Usage
-from squadron_gen.agents.consult import consult
-from squadron_gen.agents.routing import route_dispatch, route_spawn
+from squadron_gen.agents.asking import ask_agent
+from squadron_gen.agents.models.routing import route_dispatch, route_spawn
 from tests.support.agent_programs import INSTALLED, MODEL, program_env
 from tests.support.model_server import ModelServer, call
 
@@ -59,7 +59,7 @@ class Agent:
         options = {"timeout": 150, "env": self.env, "cwd": self.cwd} | options
         sinks = {"spend": self.spent.append, "log": self.logged.append}
         sinks["warn"] = self.warned.append
-        return consult(route, Request(prompt=prompt, **sinks, **options))
+        return ask_agent(route, Request(prompt=prompt, **sinks, **options))
 
     def budget(self, tokens):
         def left():

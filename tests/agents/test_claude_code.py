@@ -2,7 +2,8 @@
 
 import pytest
 
-from squadron_gen.agents import AgentError, catalog
+from squadron_gen.agents import AgentError
+from squadron_gen.agents.models import catalog
 from tests.agents.conftest import using
 from tests.support.model_server import Say
 

@@ -13,12 +13,12 @@ from squadron_gen.agents import (
     Request,
     register_adapter,
 )
-from squadron_gen.agents.consult import consult
+from squadron_gen.agents.asking import ask_agent
+from squadron_gen.agents.error_texts import excerpt
 from squadron_gen.agents.extraction import extract_json
+from squadron_gen.agents.models.routing import route_spawn
 from squadron_gen.agents.reasoning import without_reasoning
-from squadron_gen.agents.routing import route_spawn
-from squadron_gen.agents.wording import excerpt
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 from tests.agents.conftest import using
 
 NUMBER = {"type": "number"}
@@ -118,7 +118,7 @@ def test_a_shortened_message_splits_no_word():
 
 def ask(name, work):
     request = Request(prompt="hi", cwd=work, env={}, timeout=5)
-    return consult(route_spawn(name, "any name", {}, work), request).text
+    return ask_agent(route_spawn(name, "any name", {}, work), request).text
 
 
 def test_a_registered_adapter_is_used(work):

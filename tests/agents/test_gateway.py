@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from squadron_gen.agents import AgentError
-from squadron_gen.processes import run_process
+from squadron_gen.common.processes import run_process
 from tests.agents.conftest import Agent
 from tests.support.agent_programs import program_env
 from tests.support.model_server import Fail, ModelServer, Say, call

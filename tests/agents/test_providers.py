@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from squadron_gen.agents import AgentError, Attachment, Turn, catalog
-from squadron_gen.agents.routing import possible_routes
+from squadron_gen.agents import AgentError, Attachment, Turn
+from squadron_gen.agents.models import catalog
+from squadron_gen.agents.models.routing import possible_routes
 from tests.agents.conftest import INSTALLED, stored, using
 from tests.support.model_server import Fail, Say, call
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from squadron_gen.agents import AgentError
-from squadron_gen.agents.repeats import ADVICE, Repeats
+from squadron_gen.agents.adapters.repeats import ADVICE, Repeats
 from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, using
 from tests.support.model_server import call
 

@@ -4,15 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from squadron_gen.agents import catalog
-from squadron_gen.agents.readiness import needs
-from squadron_gen.agents.routing import (
+from squadron_gen.agents.models import catalog
+from squadron_gen.agents.models.readiness import needs
+from squadron_gen.agents.models.routing import (
     possible_routes,
     route_dispatch,
     route_spawn,
     with_dotenv,
 )
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 
 KEYED = {"ANTHROPIC_API_KEY": "k"}
 

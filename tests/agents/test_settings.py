@@ -5,8 +5,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from squadron_gen.cli import config, models
-from squadron_gen.errors import UserError
+from squadron_gen.cli.commands import config, models
+from squadron_gen.common.errors import UserError
 
 
 @pytest.fixture(autouse=True)

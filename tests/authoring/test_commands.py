@@ -10,7 +10,7 @@ import sys
 import pytest
 from jsonschema import Draft202012Validator
 
-from squadron_gen.cli.init import TEMPLATES
+from squadron_gen.cli.commands.init import TEMPLATES
 from tests.support.project import SQUADRON, eventually
 
 ONE = "name: one\nsteps: [{id: a, run: echo 1}]\n"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from squadron_gen.programs import Program
+from squadron_gen.project.programs import Program
 from squadron_gen.testing.recording import record_test
 from tests.authoring.test_diff import risks
 from tests.authoring.test_runner import suite

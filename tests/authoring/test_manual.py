@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from squadron_gen import yaml12
-from squadron_gen.programs import Program
+from squadron_gen.project.programs import Program
+from squadron_gen.syntax import yaml12
 
 ROOT = Path(__file__).parents[2]
 PAGES = [

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 from squadron_gen.testing import run_mocked
 
 DEPLOY = """

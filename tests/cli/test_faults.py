@@ -11,8 +11,8 @@ import time
 
 import pytest
 
-from squadron_gen.errors import UserError
-from squadron_gen.runtime.records.journal import FORMAT
+from squadron_gen.common.errors import UserError
+from squadron_gen.runtime.journal.journal import FORMAT
 from squadron_gen.server.files import ServerFiles
 from tests.support.project import SQUADRON
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from squadron_gen.compiler.emit.literals import comment, docstring, literal, long_text
 from squadron_gen.compiler.emit.names import Namespace
-from squadron_gen.programs import Program
+from squadron_gen.project.programs import Program
 from tests.support.project import SQUADRON, write_files
 
 ROOT = Path(__file__).parents[2]

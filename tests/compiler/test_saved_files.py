@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from squadron_gen.compiler.loading import load_pipeline
-from squadron_gen.programs import Program
+from squadron_gen.project.programs import Program
 from squadron_gen.syntax.diagnostics import Report
 
 ROOT = Path(__file__).parents[2]

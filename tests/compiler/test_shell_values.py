@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from squadron_gen.runtime.bench import Bench, Link
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.step import Step
+from squadron_gen.runtime.task_context import RunChannel, TaskContext
 from squadron_gen.syntax.shell import Slot, weave
 
 # In a command § is the placeholder; in its expected output, the value.
@@ -58,7 +58,7 @@ values = st.text(
 def test_a_value_prints_back_unchanged(tmp_path, command, value):
     first, *rest = command.split("§")
     script = weave([first, *(piece for text in rest for piece in (Slot("sq_v"), text))])
-    result = Step(Bench("a", Place(str(tmp_path)), Link())).shell(
+    result = Step(TaskContext("a", Place(str(tmp_path)), RunChannel())).shell(
         script.text, sq_v=value
     )
     assert result.stdout == CONTEXTS[command].replace("§", value)

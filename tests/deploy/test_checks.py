@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.deploy import entries, sources
-from squadron_gen.errors import UserError
-from squadron_gen.programs import Program
+from squadron_gen.project.programs import Program
 from tests.support.hosts import git
 from tests.support.project import write_files
 
@@ -107,10 +107,12 @@ def test_what_only_the_home_folder_has_is_refused(project, step, file, text):
 def test_a_managed_pool_needs_a_remote_and_the_runtime(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_files(tmp_path, {"main.yaml": STEPS})
-    program, pool = Program(tmp_path / "main.yaml"), entries.Pool("p", entries.MANAGED)
+    program, pool = Program(tmp_path / "main.yaml"), entries.WorkPool(
+        "p", entries.MANAGED
+    )
     for source, why in [
-        (sources.Directory("/srv"), "no folder of yours"),
-        (sources.Clone("url", "abc", ""), "lacks squadron-gen"),
+        (sources.DirectorySource("/srv"), "no folder of yours"),
+        (sources.GitSource("url", "abc", ""), "lacks squadron-gen"),
     ]:
         with pytest.raises(UserError, match=why):
             entries.entry(program, tmp_path / "main.py", source, pool)

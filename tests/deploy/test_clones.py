@@ -6,10 +6,14 @@ import subprocess
 
 import pytest
 
-from squadron_gen.errors import UserError
-from squadron_gen.runtime.hosted.clones import TOKEN
-from squadron_gen.runtime.hosted.keeping import CloneKeeper, Keeper, Source
-from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.common.errors import UserError
+from squadron_gen.runtime.backend.clones import TOKEN
+from squadron_gen.runtime.backend.workspace_sync import (
+    CloneSource,
+    CloneSync,
+    WorkspaceSync,
+)
+from squadron_gen.runtime.journal.journal import Journal
 from tests.support.doubles import GitHost
 from tests.support.hosts import git
 
@@ -40,7 +44,7 @@ class Passes:
         git(self.author, "remote", "add", "origin", self.remote)
         self.commit("echo a > a; echo b > b; echo '*.log' > .gitignore")
         self.journal, self.turn = Journal(), 0
-        self.source, self.env = Source(str(self.remote)), dict(os.environ)
+        self.source, self.env = CloneSource(str(self.remote)), dict(os.environ)
 
     def commit(self, script):
         sh(
@@ -51,19 +55,19 @@ class Passes:
     def open(self, *, may_push=True, accept_loss=False):
         self.turn += 1
         about = self.journal, "run", self.turn, self.env, self.source
-        keeper = CloneKeeper(*about, may_push=may_push)
-        keeper.open(accept_loss=accept_loss)
-        keeper.begin()
-        return keeper
+        sync = CloneSync(*about, may_push=may_push)
+        sync.open(accept_loss=accept_loss)
+        sync.begin()
+        return sync
 
-    def step(self, keeper, name, script, **result):
-        sh(keeper.folder, script)
+    def step(self, sync, name, script, **result):
+        sh(sync.folder, script)
         self.journal.put("step", name, result=result)
 
-    def suspend(self, keeper):
-        keeper.save()
-        keeper.close()
-        assert not keeper.folder.exists()
+    def suspend(self, sync):
+        sync.save()
+        sync.close()
+        assert not sync.folder.exists()
 
     def refs(self):
         return git(self.remote, "for-each-ref", "--format=%(refname)").split()
@@ -88,31 +92,29 @@ def passes(tmp_path, monkeypatch):
     ],
 )
 def test_the_tree_comes_back_as_it_was(passes, work):
-    passes.step(keeper := passes.open(), "work", work)
-    before = sh(keeper.folder, LOOK)
-    passes.suspend(keeper)
+    passes.step(sync := passes.open(), "work", work)
+    before = sh(sync.folder, LOOK)
+    passes.suspend(sync)
     passes.commit("echo later > a")
     for _ in range(2):
-        keeper = passes.open()
-        assert sh(keeper.folder, LOOK) == before
-        passes.suspend(keeper)
+        sync = passes.open()
+        assert sh(sync.folder, LOOK) == before
+        passes.suspend(sync)
     passes.open().finish(lambda run: False)
     assert passes.refs() == ["refs/heads/main"]
 
 
 def test_what_a_reviewer_saw_can_still_be_compared_with(passes):
-    keeper = passes.open()
-    seen = sh(keeper.folder, "echo 1 > a; git add a; git write-tree").decode().strip()
-    passes.step(
-        keeper, "review", "git reset -q --hard", notes={"review": {"tree": seen}}
-    )
-    passes.suspend(keeper)
+    sync = passes.open()
+    seen = sh(sync.folder, "echo 1 > a; git add a; git write-tree").decode().strip()
+    passes.step(sync, "review", "git reset -q --hard", notes={"review": {"tree": seen}})
+    passes.suspend(sync)
     assert git(passes.open().folder, "show", f"{seen}:a") == "1"
 
 
 def test_nothing_is_pushed_for_an_untouched_tree(passes):
-    passes.step(keeper := passes.open(may_push=False), "look", "echo 1 > ignored.log")
-    passes.suspend(keeper)
+    passes.step(sync := passes.open(may_push=False), "look", "echo 1 > ignored.log")
+    passes.suspend(sync)
     assert passes.refs() == ["refs/heads/main"]
     assert (passes.open().folder / "a").read_text() == "a\n"
 
@@ -131,19 +133,19 @@ def test_nothing_is_pushed_for_an_untouched_tree(passes):
     ],
 )
 def test_work_that_cannot_be_saved_stays_where_it_is(passes, work, may_push, cause):
-    passes.step(keeper := passes.open(may_push=may_push), "work", work)
-    before = sh(keeper.folder, LOOK)
+    passes.step(sync := passes.open(may_push=may_push), "work", work)
+    before = sh(sync.folder, LOOK)
     with pytest.raises(UserError, match=cause):
-        keeper.save()
-    keeper.close()
+        sync.save()
+    sync.close()
     assert sh(passes.open().folder, LOOK) == before
 
 
 def test_only_the_steps_since_the_last_save_are_lost(passes):
-    passes.step(keeper := passes.open(), "saved", "echo 1 > kept")
-    passes.suspend(keeper)
-    passes.step(keeper := passes.open(), "unsaved", "echo 1 > lost")
-    shutil.rmtree(keeper.folder)
+    passes.step(sync := passes.open(), "saved", "echo 1 > kept")
+    passes.suspend(sync)
+    passes.step(sync := passes.open(), "unsaved", "echo 1 > lost")
+    shutil.rmtree(sync.folder)
     with pytest.raises(UserError, match='"unsaved" was never saved'):
         passes.open()
     assert (passes.open(accept_loss=True).folder / "kept").exists()
@@ -151,11 +153,11 @@ def test_only_the_steps_since_the_last_save_are_lost(passes):
 
 
 def test_a_clone_left_by_an_older_pass_is_not_taken_for_the_newest(passes, tmp_path):
-    keeper = passes.open()
-    shutil.copytree(keeper.folder, tmp_path / "stale")
-    passes.step(keeper := passes.open(), "work", "echo 1 > new")
-    passes.suspend(keeper)
-    shutil.copytree(tmp_path / "stale", keeper.folder)
+    sync = passes.open()
+    shutil.copytree(sync.folder, tmp_path / "stale")
+    passes.step(sync := passes.open(), "work", "echo 1 > new")
+    passes.suspend(sync)
+    shutil.copytree(tmp_path / "stale", sync.folder)
     assert (passes.open().folder / "new").exists()
 
 
@@ -175,22 +177,22 @@ def test_a_branch_is_only_ever_a_name(passes, branch):
 
 def test_a_token_clones_and_pushes_and_is_written_nowhere(passes, tmp_path):
     with GitHost(tmp_path, token := "s3cr3t $(token)") as host:
-        passes.source = Source(f"{host.url}/remote.git")
+        passes.source = CloneSource(f"{host.url}/remote.git")
         with pytest.raises(UserError, match="git clone failed"):
             passes.open()
         passes.env[TOKEN] = token
-        passes.step(keeper := passes.open(), "work", "echo 1 > new")
-        assert "s3cr3t" not in (keeper.folder / ".git" / "config").read_text()
-        passes.suspend(keeper)
+        passes.step(sync := passes.open(), "work", "echo 1 > new")
+        assert "s3cr3t" not in (sync.folder / ".git" / "config").read_text()
+        passes.suspend(sync)
         assert (passes.open().folder / "new").exists()
 
 
 def test_a_fixed_directory_on_another_machine_must_hold_the_same(passes, monkeypatch):
     monkeypatch.chdir(passes.author)
     (passes.author / "a").write_text("edited")
-    Keeper(passes.journal, "run", 1, os.environ).save()
+    WorkspaceSync(passes.journal, "run", 1, os.environ).save()
     passes.journal.get("folder", 1)["host"] = "elsewhere"
-    second = Keeper(passes.journal, "run", 2, os.environ)
+    second = WorkspaceSync(passes.journal, "run", 2, os.environ)
     second.open(accept_loss=False)
     git(passes.author, "restore", "a")
     with pytest.raises(

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.deploy.project_file import updated
-from squadron_gen.errors import UserError
 
 ENTRY = {"name": "ours", "entrypoint": "x.py:ours", "work_pool": {"name": "new"}}
 THEIRS = """\

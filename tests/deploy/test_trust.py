@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.gates.answers import (
     Answer,
     Field,
@@ -14,7 +14,7 @@ from squadron_gen.runtime.gates.answers import (
     discard_unproven,
 )
 from squadron_gen.runtime.gates.trust import Trust, sign_start
-from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.journal.journal import Journal
 
 GATE = Gate(
     address="approve",

@@ -12,14 +12,14 @@ from uuid import UUID
 
 import pytest
 
-from squadron_gen.library import find_pipeline
+from squadron_gen.project.library import find_pipeline
 from squadron_gen.runs.runnables import from_launch
+from squadron_gen.runtime.backend.pinning import pinned_commit
+from squadron_gen.runtime.backend.workspace_sync import CloneSource, CloneSync
 from squadron_gen.runtime.gates.answers import Answer, decide
-from squadron_gen.runtime.hosted.keeping import CloneKeeper, Source
-from squadron_gen.runtime.hosted.pinning import pinned_commit
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.planning import plan_unattended
-from squadron_gen.runtime.records.journal import Journal
-from squadron_gen.runtime.records.launch import Launch
 from tests.lifecycle.conftest import builders, home, team  # noqa: F401
 from tests.support.hosts import git
 from tests.support.offline import RealTimeSession
@@ -77,8 +77,8 @@ def test_a_paused_p456_is_merged(tmp_path, builders, is_module):  # noqa: F811
 def test_a_deployed_run_gets_its_saved_work_back(tmp_path, name):
     journal, run = stored_run("publish", remote := tmp_path / "remote", "--bare")
     assert not pinned_commit(journal)
-    source = Source(str(remote), "main")
-    keeper = CloneKeeper(journal, run, 2, os.environ, source, may_push=True)
-    keeper.open(accept_loss=False)
-    outcome, ran = approve(journal, run, FOLDER / name, keeper.folder)
+    source = CloneSource(str(remote), "main")
+    sync = CloneSync(journal, run, 2, os.environ, source, may_push=True)
+    sync.open(accept_loss=False)
+    outcome, ran = approve(journal, run, FOLDER / name, sync.folder)
     assert (outcome.output.split(), ran) == (["work", "committed", "new"], ["publish"])

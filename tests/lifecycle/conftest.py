@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from squadron_gen.library import find_pipeline
 from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.project.library import find_pipeline
 from tests.lifecycle.builders import Builders
 from tests.lifecycle.support import commit, git
 from tests.lifecycle.team import Team

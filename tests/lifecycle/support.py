@@ -4,10 +4,10 @@ import json
 import subprocess
 from dataclasses import replace
 
-from squadron_gen.lifecycle import front_matter
-from squadron_gen.lifecycle.commits import commit_all, phase_message
-from squadron_gen.lifecycle.reviews import finish_review, prepare_review
-from squadron_gen.lifecycle.serial import from_json, to_json
+from squadron_gen.lifecycle.documents import front_matter
+from squadron_gen.lifecycle.git.commits import commit_all, phase_message
+from squadron_gen.lifecycle.reviews.reviewing import finish_review, prepare_review
+from squadron_gen.lifecycle.serialisation import from_json, to_json
 
 USER = "project-documents/user"
 PLAN = f"{USER}/architecture/100-slices.word-counts.md"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.loading import load_pipeline
-from squadron_gen.errors import UserError
-from squadron_gen.lifecycle import slice_branches
-from squadron_gen.lifecycle.sources import list_items
+from squadron_gen.lifecycle.documents.sources import list_items
+from squadron_gen.lifecycle.git import slice_branches
 from squadron_gen.syntax.diagnostics import Report
 from tests.lifecycle.builders import make_ready, tasks_file
 from tests.lifecycle.support import DESIGN, USER, commit, git, header, read, write

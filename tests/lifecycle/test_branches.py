@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from squadron_gen.errors import UserError
-from squadron_gen.lifecycle import slice_branches
-from squadron_gen.lifecycle.squashing import squash
+from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle.git import slice_branches
+from squadron_gen.lifecycle.git.squashing import squash
 from tests.lifecycle.support import (
     DESIGN,
     USER,

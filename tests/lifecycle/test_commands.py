@@ -4,9 +4,9 @@ import shlex
 
 import pytest
 
-from squadron_gen.library import pipelines
-from squadron_gen.preflight import LATER, survey
-from squadron_gen.programs import Program
+from squadron_gen.analysis.requirements.machine import LATER, survey
+from squadron_gen.project.library import pipelines
+from squadron_gen.project.programs import Program
 from tests.lifecycle.support import DESIGN, USER, append, git, read, write
 from tests.lifecycle.team import CONCERNS
 

@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.commits import (
+from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle.git import locked
+from squadron_gen.lifecycle.git.commits import (
     commit_all,
     commit_round,
     dirty_tree_warning,
 )
-from squadron_gen.lifecycle.git import locked
 from tests.lifecycle.support import (
     commit,
     commit_phase,

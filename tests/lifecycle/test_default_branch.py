@@ -2,8 +2,8 @@
 
 import pytest
 
-from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.reviews import prepare_review
+from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle.reviews.reviewing import prepare_review
 from tests.lifecycle.builders import make_ready
 from tests.lifecycle.support import clone, commit, git, subjects, write
 

@@ -2,16 +2,16 @@ import re
 
 import pytest
 
-from squadron_gen.lifecycle import front_matter
-from squadron_gen.lifecycle.devlog import write_devlog
-from squadron_gen.lifecycle.records import Action, History
-from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.lifecycle.documents import front_matter
+from squadron_gen.lifecycle.documents.devlog import write_devlog
+from squadron_gen.lifecycle.records import History, HistoryEntry
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from tests.lifecycle.support import as_windows_saves, read, write
 
 HISTORY = History(
     (
-        Action("design-0", "review", verdict=Verdict.CONCERNS),
-        Action("tasks-1", "review", succeeded=False),
+        HistoryEntry("design-0", "review", verdict=Verdict.CONCERNS),
+        HistoryEntry("tasks-1", "review", succeeded=False),
     )
 )
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 import jsonschema
 import pytest
 
-from squadron_gen.lifecycle.addressed import finish_addressed, prepare_addressed
-from squadron_gen.lifecycle.commits import commit_round
-from squadron_gen.lifecycle.gates import most_severe_gate
+from squadron_gen.lifecycle.git.commits import commit_round
 from squadron_gen.lifecycle.phases import finish_phase, prepare_phase
-from squadron_gen.lifecycle.records import Action, Finding, Review
-from squadron_gen.lifecycle.reducers import Branch, reduce_branches
-from squadron_gen.lifecycle.verdicts import Thresholds, Verdict
+from squadron_gen.lifecycle.records import Finding, HistoryEntry, Review
+from squadron_gen.lifecycle.reviews.addressed import finish_addressed, prepare_addressed
+from squadron_gen.lifecycle.reviews.gates import most_severe_gate
+from squadron_gen.lifecycle.reviews.reducers import BranchResult, reduce_branches
+from squadron_gen.lifecycle.reviews.verdicts import Thresholds, Verdict
 from tests.lifecycle.support import (
     DESIGN,
     USER,
@@ -206,8 +206,12 @@ def test_most_severe():
 )
 def test_reducers(reducer, scores, verdict, score):
     reviews = [scored(each) for each in scores]
-    actions = [Action("s", "review", verdict=r.verdict, review=r) for r in reviews]
-    reduced = journaled(reduce_branches(reducer, [Branch("b", (a,)) for a in actions]))
+    actions = [
+        HistoryEntry("s", "review", verdict=r.verdict, review=r) for r in reviews
+    ]
+    reduced = journaled(
+        reduce_branches(reducer, [BranchResult("b", (a,)) for a in actions])
+    )
     assert (reduced.verdict, reduced.review and reduced.review.score) == (
         verdict,
         score,

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
-from squadron_gen.lifecycle.slice_branches import was_merged
-from squadron_gen.lifecycle.slices import find_slice
+from squadron_gen.lifecycle.documents.slices import find_slice
+from squadron_gen.lifecycle.git.slice_branches import was_merged
 from tests.lifecycle.builders import tasks_file
 from tests.lifecycle.support import commit, git, program, read, subjects, tracked, write
 

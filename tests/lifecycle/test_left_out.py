@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from squadron_gen.lifecycle.commits import commit_all, dirty_tree_warning
+from squadron_gen.lifecycle.git.commits import commit_all, dirty_tree_warning
 from tests.lifecycle.support import add_submodule, git, new_repository, tracked, write
 
 KEYS = [".env.local", ".env.production", "a b/.env", "deploy/prod.env", "id_rsa"]

@@ -5,9 +5,9 @@ import textwrap
 
 import pytest
 
-from squadron_gen import choices
-from squadron_gen.preflight import survey
-from squadron_gen.programs import Program
+from squadron_gen.analysis.requirements.machine import survey
+from squadron_gen.common import choices
+from squadron_gen.project.programs import Program
 from squadron_gen.syntax.schema import schema_text
 from tests.lifecycle.support import subjects, write
 from tests.lifecycle.team import CONCERNS, FAIL

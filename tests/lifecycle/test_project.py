@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle.documents.plans import read_plan
+from squadron_gen.lifecycle.documents.slices import find_slice
+from squadron_gen.lifecycle.documents.sources import list_items
 from squadron_gen.lifecycle.phases import check_phase, finish_phase, prepare_phase
-from squadron_gen.lifecycle.plans import read_plan
-from squadron_gen.lifecycle.slices import find_slice
-from squadron_gen.lifecycle.sources import list_items
 from squadron_gen.lifecycle.workspace import Workspace
 from tests.lifecycle.support import (
     ARCH,

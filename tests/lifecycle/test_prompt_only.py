@@ -4,12 +4,12 @@ import subprocess
 
 import pytest
 
-from squadron_gen.errors import UserError
-from squadron_gen.library import find_pipeline
-from squadron_gen.lifecycle.verdicts import Verdict
-from squadron_gen.programs import Program
-from squadron_gen.runs.prompting import protocol
-from squadron_gen.runtime.records.launch import Launch
+from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
+from squadron_gen.project.library import find_pipeline
+from squadron_gen.project.programs import Program
+from squadron_gen.runs.prompt_only import protocol
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.reporting import Reporter
 from tests.lifecycle.support import DESIGN, USER, append, commit, git, read, write
 from tests.lifecycle.team import CONCERNS, PASS

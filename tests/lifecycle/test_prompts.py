@@ -1,11 +1,14 @@
 import pytest
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle import summaries
-from squadron_gen.lifecycle.checkpoints import accepted_findings, checkpoint_prompt
 from squadron_gen.lifecycle.dispatches import finish_dispatch, prepare_dispatch
-from squadron_gen.lifecycle.records import Action, Finding, History, Review
-from squadron_gen.lifecycle.verdicts import Verdict
+from squadron_gen.lifecycle.records import Finding, History, HistoryEntry, Review
+from squadron_gen.lifecycle.reviews.checkpoints import (
+    accepted_findings,
+    checkpoint_prompt,
+)
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.workspace import Workspace
 from tests.lifecycle.support import (
     ARCH,
@@ -93,8 +96,8 @@ def test_summary_prompts(plain, home):
     write(
         plain, home / ".config/squadron/compaction/minimal.yaml", as_windows_saves(text)
     )
-    work = Action("design-0", "dispatch", text="WROTE IT")
-    review = Action("design-0", "review", True, Verdict.FAIL, "", REVIEW)
+    work = HistoryEntry("design-0", "dispatch", text="WROTE IT")
+    review = HistoryEntry("design-0", "review", True, Verdict.FAIL, "", REVIEW)
     history = History((work, review))
     asked = summaries.prepare_summary(
         plain, "minimal", {"slice": 7}, journaled(history)
@@ -129,7 +132,9 @@ def test_every_emit(plain, home):
 
 
 def test_restore_takes_the_latest_summary():
-    history = History(tuple(Action("s", "summary", text=t) for t in ("OLD", "NEW {x}")))
+    history = History(
+        tuple(HistoryEntry("s", "summary", text=t) for t in ("OLD", "NEW {x}"))
+    )
     assert "NEW {x}" in summaries.restore_text(summaries.last_summary(history))
     with pytest.raises(UserError, match="no summary to restore"):
-        summaries.last_summary(History((Action("d", "dispatch", text="reply"),)))
+        summaries.last_summary(History((HistoryEntry("d", "dispatch", text="reply"),)))

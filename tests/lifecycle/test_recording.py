@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from squadron_gen.programs import Program
+from squadron_gen.project.programs import Program
 from squadron_gen.testing.cases import load_suite
 from squadron_gen.testing.recording import record_test
 from squadron_gen.testing.trials import try_case

@@ -3,8 +3,8 @@ import json
 import jsonschema
 import pytest
 
-from squadron_gen.lifecycle.replies import decide, read_reply, reply_schema
-from squadron_gen.lifecycle.verdicts import Thresholds, should_pause, until_met
+from squadron_gen.lifecycle.reviews.replies import decide, read_reply, reply_schema
+from squadron_gen.lifecycle.reviews.verdicts import Thresholds, should_pause, until_met
 from tests.lifecycle.support import as_windows_saves
 
 FAIL = "## Summary\nFAIL\n\n"

@@ -4,10 +4,14 @@ import sys
 
 import pytest
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.git import mark
-from squadron_gen.lifecycle.replies import read_reply
-from squadron_gen.lifecycle.reviews import check_review, finish_review, prepare_review
+from squadron_gen.lifecycle.reviews.replies import read_reply
+from squadron_gen.lifecycle.reviews.reviewing import (
+    check_review,
+    finish_review,
+    prepare_review,
+)
 from squadron_gen.lifecycle.templates import review_template
 from squadron_gen.lifecycle.workspace import Workspace
 from tests.lifecycle.support import (

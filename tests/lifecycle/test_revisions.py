@@ -2,7 +2,7 @@
 
 import pytest
 
-from squadron_gen.lifecycle import front_matter
+from squadron_gen.lifecycle.documents import front_matter
 from tests.lifecycle.support import DESIGN, read
 from tests.lifecycle.team import CONCERNS, PASS, scored
 

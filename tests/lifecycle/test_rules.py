@@ -2,7 +2,7 @@
 
 import pytest
 
-from squadron_gen.programs import Invalid, Program
+from squadron_gen.project.programs import Invalid, Program
 
 REVIEW = "{review: {name: a, template: slice}}"
 OTHER = "{review: {name: b, template: slice}}"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from squadron_gen.lifecycle.sources import dependencies
+from squadron_gen.lifecycle.documents.sources import dependencies
 from tests.lifecycle.support import DESIGN, USER, commit, git, write
 from tests.lifecycle.team import FAIL, PASS, Team
 from tests.support.model_server import Fail

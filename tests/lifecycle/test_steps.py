@@ -2,9 +2,9 @@
 
 import pytest
 
-from squadron_gen.library import pipelines
-from squadron_gen.programs import Program
-from squadron_gen.runs.starting import steps_before
+from squadron_gen.project.library import pipelines
+from squadron_gen.project.programs import Program
+from squadron_gen.runs.start_step import steps_before
 from tests.lifecycle.conftest import SAMPLE
 from tests.lifecycle.support import DESIGN, USER, git, header, read, reply, write
 from tests.lifecycle.team import CONCERNS, FAIL, PASS, scored

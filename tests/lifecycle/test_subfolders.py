@@ -2,11 +2,11 @@
 
 import pytest
 
-from squadron_gen.errors import UserError
-from squadron_gen.library import find_pipeline, pipelines
+from squadron_gen.analysis.requirements.working_folder import working_folder
+from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.templates import compaction_template, review_template
-from squadron_gen.programs import Program
-from squadron_gen.working_folder import working_folder
+from squadron_gen.project.library import find_pipeline, pipelines
+from squadron_gen.project.programs import Program
 from tests.lifecycle.support import PLAN, USER, git, subjects, write
 
 OWN = f"{USER}/pipelines"

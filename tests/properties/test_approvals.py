@@ -22,7 +22,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 from tests.support.hosts import git
 from tests.support.offline import OfflineRun
 

@@ -12,7 +12,7 @@ import black
 import pytest
 import yaml
 
-from squadron_gen.programs import Invalid, Program
+from squadron_gen.project.programs import Invalid, Program
 from squadron_gen.runtime.gates.answers import Answer, decide
 from tests.properties.pipelines import Maker
 from tests.support.offline import OfflineRun

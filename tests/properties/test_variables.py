@@ -8,12 +8,12 @@ from contextlib import suppress
 import pytest
 
 from squadron_gen.compiler.emit.scopes import FlowExpressions
-from squadron_gen.programs import Invalid, Program
+from squadron_gen.project.programs import Invalid, Program
+from squadron_gen.runtime.control_flow import StepFailed
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.offline import OfflineSession
-from squadron_gen.runtime.records.journal import Journal
-from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
-from squadron_gen.runtime.signals import StepFailed
 
 SEEDS = range(int(os.environ.get("SQUADRON_TEST_SEEDS", "40")))
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from squadron_gen.errors import UserError
-from squadron_gen.runs.moving import record_move
+from squadron_gen.common.errors import UserError
+from squadron_gen.runs.moved_folders import record_move
 from squadron_gen.runtime.gates.answers import Refused
 from squadron_gen.runtime.gates.rejections import RejectionStands
 from squadron_gen.runtime.gates.trust import Trust

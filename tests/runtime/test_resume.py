@@ -5,13 +5,13 @@ import pickle
 import pytest
 
 from squadron_gen.agents import Usage
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 from squadron_gen.runtime import Budget, Step, deferred
-from squadron_gen.runtime.bench import Bench, Link
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.stores import MemoryStore
 from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.records.journal import Journal
-from squadron_gen.runtime.records.stores import MemoryStore
 from squadron_gen.runtime.replay import Changed
+from squadron_gen.runtime.task_context import RunChannel, TaskContext
 
 PAUSING = """
 name: main
@@ -181,11 +181,11 @@ def test_a_journal_from_a_later_format_is_refused():
 
 
 def test_a_step_can_travel_to_another_process(tmp_path):
-    link = Link()
+    link = RunChannel()
     link.ledger.budget = Budget(tokens=10)
     link.ledger.settle("earlier", Usage(3, 1))
     place = Place(str(tmp_path), layers=({"A": "x"}, {"B": deferred("${env.A}y")}))
-    bench = pickle.loads(pickle.dumps(Bench("a", place, link)))
+    bench = pickle.loads(pickle.dumps(TaskContext("a", place, link)))
     assert Step(bench).shell("echo $B").output == "xy"
     assert bench.link.ledger.allowance().tokens == 6
 

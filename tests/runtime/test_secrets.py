@@ -6,7 +6,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from squadron_gen.programs import Invalid
+from squadron_gen.project.programs import Invalid
 from squadron_gen.runtime.masking import Masker
 from squadron_gen.runtime.transcript import Transcript
 

@@ -1,13 +1,13 @@
 """Play a flow with fixed results, for the fingerprints that its steps are given."""
 
 from squadron_gen.agents.protocol import Turn
-from squadron_gen.programs import execute_module
+from squadron_gen.project.programs import execute_module
+from squadron_gen.runtime.control_flow import StepFailed
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.probing import action_of
-from squadron_gen.runtime.records.journal import Journal
-from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
-from squadron_gen.runtime.signals import StepFailed
 
 BASE = {"root": "/project", "branch": "main", "commit": "c" * 40}
 TREE = {"base": BASE, "folder": "/worktrees/a", "branch": "squadron/a"}

@@ -4,15 +4,15 @@ import logging
 import time
 import uuid
 
-from squadron_gen.programs import Program
-from squadron_gen.runs.forking import inherit, reusable_work
-from squadron_gen.runs.planning import Planner
+from squadron_gen.project.programs import Program
+from squadron_gen.runs.forks import inherit, reusable_work
+from squadron_gen.runs.planner import Planner
 from squadron_gen.runs.runnables import from_program
 from squadron_gen.runtime.gates.answers import Answer, decide
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.stores import MemoryStore
 from squadron_gen.runtime.offline import OfflineSession
-from squadron_gen.runtime.records.journal import Journal
-from squadron_gen.runtime.records.launch import Launch
-from squadron_gen.runtime.records.stores import MemoryStore
 from squadron_gen.runtime.replay import Changed
 from squadron_gen.runtime.reporting import Reporter
 from tests.support.project import write_files

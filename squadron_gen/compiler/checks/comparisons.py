@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 
-from squadron_gen.comparisons import equal
+from squadron_gen.common.comparisons import equal
+from squadron_gen.common.errors import suggest
+from squadron_gen.common.values import Json, as_text, compact_json
 from squadron_gen.compiler.checks.layout import Layout
+from squadron_gen.compiler.frontend.reply_schemas import values_at
 from squadron_gen.compiler.model import (
     Ask,
-    Chores,
     Condition,
     Const,
-    Gate,
+    GateNode,
     Operation,
     Ref,
     Repeat,
+    Subtasks,
 )
-from squadron_gen.compiler.reply_schemas import values_at
-from squadron_gen.errors import suggest
 from squadron_gen.syntax.diagnostics import Report
-from squadron_gen.values import Json, as_text, compact_json
 
 _VERDICTS = ["PASS", "CONCERNS", "FAIL", "UNKNOWN"]
 _TEXT_FIELDS = ("stdout", "raw_stdout", "stderr", "error")
@@ -57,7 +57,7 @@ def _advice(other: Json, values: list[Json]) -> str:
 
 def _gate_field(ref: Ref, layout: Layout) -> Json:
     action = layout.steps[ref.target].action if ref.source == "step" else None
-    fields = action.fields if isinstance(action, Gate) else ()
+    fields = action.fields if isinstance(action, GateNode) else ()
     return next((f for f in fields if ref.path == ("input", f.get("name"))), None)
 
 
@@ -81,5 +81,5 @@ def _values(ref: Ref, layout: Layout) -> list[Json] | None:
         return list(field["options"]) if field.get("type") == "select" else usual
     if isinstance(action, Ask) and action.schema is not None:
         return values_at(action.schema, ref.path)
-    is_verdict = isinstance(action, Chores | Repeat) and ref.path == ("verdict",)
+    is_verdict = isinstance(action, Subtasks | Repeat) and ref.path == ("verdict",)
     return _VERDICTS if is_verdict else None

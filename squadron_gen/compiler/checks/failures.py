@@ -10,7 +10,7 @@ from squadron_gen.compiler.model import (
     Parallel,
     Ref,
     Repeat,
-    Step,
+    StepNode,
 )
 from squadron_gen.syntax.diagnostics import Report
 
@@ -35,14 +35,14 @@ def _asked_if_failed(test: Condition) -> Iterator[Ref]:
                 yield from _asked_if_failed(operand)
 
 
-def _survivable(step: Step, layout: Layout) -> bool:
+def _survivable(step: StepNode, layout: Layout) -> bool:
     chain = [*(level.container for level in layout.levels[step]), step]
     if layout.pipeline.options.get("on_error", Const("fail")) != Const("fail"):
         return True
     return any(map(_goes_on, chain))
 
 
-def _goes_on(step: Step) -> bool:
+def _goes_on(step: StepNode) -> bool:
     options = step.action.options if isinstance(step.action, Parallel) else {}
     lenient = options.get("fail_fast") == Const(False) or isinstance(
         step.action, Repeat

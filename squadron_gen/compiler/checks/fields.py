@@ -1,9 +1,9 @@
 """Check that what is read from a step is something that such a step has."""
 
+from squadron_gen.common.errors import suggest
 from squadron_gen.compiler.checks.layout import Layout
-from squadron_gen.compiler.model import Ask, Broken, Gate, Shell
-from squadron_gen.compiler.reply_schemas import misfit
-from squadron_gen.errors import suggest
+from squadron_gen.compiler.frontend.reply_schemas import misfit
+from squadron_gen.compiler.model import Ask, Broken, GateNode, ShellCommand
 from squadron_gen.syntax.diagnostics import Report
 
 
@@ -15,21 +15,23 @@ def check(layout: Layout, report: Report) -> None:
         if ref.field != "output" and ref.path:
             message = f'there is no "{ref.path[0]}" inside the {ref.field} of "{name}"'
             report.warn(ref.span, message, f"keys are read from ${name}.json")
-        elif ref.field == "approved" and not isinstance(action, Gate):
+        elif ref.field == "approved" and not isinstance(action, GateNode):
             message = f'"{name}" is not a gate, so it is never approved'
             report.warn(
                 ref.span, message, f"for its output's key, write ${name}.json.approved"
             )
         elif ref.field == "stdout" and isinstance(action, Ask):
             continue
-        elif ref.field in ("stdout", "stderr") and not isinstance(action, Shell):
+        elif ref.field in ("stdout", "stderr") and not isinstance(action, ShellCommand):
             message = f'"{name}" is not a command, so it has no {ref.field}'
             report.warn(ref.span, message, f"read ${name}.output")
         elif isinstance(action, Ask) and action.schema is not None:
             if found := misfit(action.schema, ref.path):
                 message = f'the schema of "{name}" has no "{found[0]}" here'
                 report.error(ref.span, message, suggest(*found))
-        elif isinstance(action, Gate) and ref.path[:1] == ("input",) and ref.path[1:]:
+        elif (
+            isinstance(action, GateNode) and ref.path[:1] == ("input",) and ref.path[1:]
+        ):
             fields = [field.get("name", "") for field in action.fields]
             if ref.path[1] not in fields:
                 message = f'the gate "{name}" has no field "{ref.path[1]}"'

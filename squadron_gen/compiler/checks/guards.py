@@ -1,7 +1,7 @@
 """Warn about a gate whose rejection changes nothing."""
 
 from squadron_gen.compiler.checks.layout import Layout
-from squadron_gen.compiler.model import Const, Gate
+from squadron_gen.compiler.model import Const, GateNode
 from squadron_gen.syntax.diagnostics import Report
 
 
@@ -12,7 +12,7 @@ def check(layout: Layout, report: Report) -> None:
         if role != "value" or "approved" in (ref.field, *ref.path)
     }
     for step in layout.steps.values():
-        if not isinstance(step.action, Gate) or step in heeded:
+        if not isinstance(step.action, GateNode) or step in heeded:
             continue
         options = step.action.options
         if options.get("auto_approve") == Const(True) or "on_reject" in options:

@@ -8,7 +8,7 @@ from squadron_gen.compiler.model import (
     Condition,
     Pipeline,
     Reading,
-    Step,
+    StepNode,
     Steps,
     bodies,
 )
@@ -17,17 +17,17 @@ from squadron_gen.compiler.model import (
 class Level(NamedTuple):
     """A container around a step, and which of its lists holds the step."""
 
-    container: Step
+    container: StepNode
     body: int
 
 
 class Layout:
     def __init__(self, pipeline: Pipeline, own: Sequence[Reading]) -> None:
         self.pipeline, self.own = pipeline, own
-        self.steps: dict[int, Step] = {}
-        self.levels: dict[Step, tuple[Level, ...]] = {}
+        self.steps: dict[int, StepNode] = {}
+        self.levels: dict[StepNode, tuple[Level, ...]] = {}
         # The number of the last step inside each step, or its own.
-        self.last: dict[Step, int] = {}
+        self.last: dict[StepNode, int] = {}
         self._visit(pipeline.steps, ())
 
     def _visit(self, steps: Steps, levels: tuple[Level, ...]) -> None:
@@ -43,7 +43,7 @@ class Layout:
             if isinstance(step.action, Branch):
                 yield from (test for test, _ in step.action.arms)
 
-    def step_readings(self) -> Iterator[tuple[Step, Reading, Step]]:
+    def step_readings(self) -> Iterator[tuple[StepNode, Reading, StepNode]]:
         """Each step that reads a step, the reading, and the step read."""
         for reader in self.steps.values():
             for reading in reader.readings:

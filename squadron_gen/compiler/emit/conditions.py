@@ -2,11 +2,11 @@
 
 import operator
 
-from squadron_gen.comparisons import equal, number, truthy
+from squadron_gen.common.comparisons import equal, number, truthy
+from squadron_gen.common.values import Json
 from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.model import Condition, Const, Operation, ReadAsLiteral, Ref
-from squadron_gen.values import Json
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WORDS = {"&&": " and ", "||": " or "}

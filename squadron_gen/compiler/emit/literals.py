@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from squadron_gen.values import Json
+from squadron_gen.common.values import Json
 
 # What is invisible, reorders a line, or ends one for some reader. A fixed list, so
 # that the output does not depend on the Unicode version.

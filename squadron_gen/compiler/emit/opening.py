@@ -6,7 +6,7 @@ from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.literals import literal
 
 
-def opening(write: Expressions, *, is_flow: bool) -> views.Opening:
+def opening(write: Expressions, *, is_flow: bool) -> views.OpeningView:
     """Params that fill fields with fixed values are checked, and a flow looks at git."""
     pipeline = write.pipeline
     choices = dict.fromkeys(
@@ -20,10 +20,12 @@ def opening(write: Expressions, *, is_flow: bool) -> views.Opening:
     )
     members = model.family(pipeline) if is_flow else ()
     steps = [step for each in members for step in model.walk(each.steps)]
-    kinds = {chore.kind for step in steps for chore in model.chores_of(step.action)}
+    kinds = {
+        subtask.kind for step in steps for subtask in model.subtasks_of(step.action)
+    }
     enters = is_flow and _enters_at_once(pipeline)
     commits = enters or "commit" in kinds
-    return views.Opening([*choices], commits or "review" in kinds, commits, enters)
+    return views.OpeningView([*choices], commits or "review" in kinds, commits, enters)
 
 
 def _enters_at_once(pipeline: model.Pipeline) -> bool:
@@ -32,9 +34,9 @@ def _enters_at_once(pipeline: model.Pipeline) -> bool:
         if (
             step.cwd
             or step.when
-            or isinstance(step.action, model.Shell | model.Call | model.Branch)
+            or isinstance(step.action, model.ShellCommand | model.Call | model.Branch)
         ):
             return False
-        if any(chore.kind == "enter" for chore in model.chores_of(step.action)):
+        if any(subtask.kind == "enter" for subtask in model.subtasks_of(step.action)):
             return True
     return False

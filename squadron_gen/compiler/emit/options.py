@@ -4,14 +4,14 @@ import os
 from collections.abc import Mapping
 from pathlib import PurePath
 
+from squadron_gen.common.values import Json
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.tasks import JITTER
-from squadron_gen.compiler.model import Call, Gate, Pipeline, Step
-from squadron_gen.values import Json
+from squadron_gen.compiler.model import Call, GateNode, Pipeline, StepNode
 
 
-def gate_options(step: Step, gate: Gate, write: Expressions) -> dict[str, str]:
+def gate_options(step: StepNode, gate: GateNode, write: Expressions) -> dict[str, str]:
     options = write.options(gate.options, step.id)
     if gate.fields:
         fields = (_instance("Field", field, write) for field in gate.fields)
@@ -19,7 +19,7 @@ def gate_options(step: Step, gate: Gate, write: Expressions) -> dict[str, str]:
     return options | ({"timeout": literal(step.timeout)} if step.timeout else {})
 
 
-def container_options(step: Step, write: Expressions) -> dict[str, str]:
+def container_options(step: StepNode, write: Expressions) -> dict[str, str]:
     options = write.environment(step.env, step.id)
     if step.cwd:
         options["cwd"] = write.value(step.cwd, f"{step.id}_cwd")
@@ -39,7 +39,7 @@ def container_options(step: Step, write: Expressions) -> dict[str, str]:
     return options
 
 
-def child_arguments(step: Step, call: Call, write: Expressions) -> tuple[str, str]:
+def child_arguments(step: StepNode, call: Call, write: Expressions) -> tuple[str, str]:
     """The sub-pipeline, and its arguments if it has any."""
     if isinstance(call.target, Pipeline):
         function = write.unit.functions[call.target]

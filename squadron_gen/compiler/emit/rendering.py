@@ -1,8 +1,8 @@
 """Fill the templates with views."""
 
-import textwrap
 import functools
 import re
+import textwrap
 from collections.abc import Sequence
 from importlib import resources
 from typing import TYPE_CHECKING
@@ -18,11 +18,13 @@ if TYPE_CHECKING:
 # Marks a template's line as one to join. Literals and comments escape this character.
 _JOIN = "\0"
 _JOINS = re.compile(rf"(?<=\(){_JOIN}\s*|,{_JOIN}\s*(?=\))|({_JOIN}\s*)")
-_ONLY_A_WITH = re.compile(r"(?P<comment>(?:#.*\n)*)with (?P<items>.*):\n(?P<body>(?: .*|\n)*+)")
+_ONLY_A_WITH = re.compile(
+    r"(?P<comment>(?:#.*\n)*)with (?P<items>.*):\n(?P<body>(?: .*|\n)*+)"
+)
 
 
 def render(view: views.View, unit: "Unit") -> str:
-    if isinstance(view, views.Variables) and not (view.not_run or view.lookups):
+    if isinstance(view, views.VariablesView) and not (view.not_run or view.lookups):
         return ""
     text = _template(view.template).render(vars(view), unit=unit, use=unit.use)
     return _JOINS.sub(lambda found: " " if found[1] else "", text).rstrip()
@@ -36,7 +38,7 @@ def _block(context: Context, statements: Sequence[views.View]) -> str:
     for view in statements:
         if text := render(view, context["unit"]):
             was_apart = is_apart
-            is_apart = "\n" in text or isinstance(view, views.Opening)
+            is_apart = "\n" in text or isinstance(view, views.OpeningView)
             out += ["\n\n" if is_apart or was_apart else "\n", text]
     return "".join(out[1:])
 
@@ -58,7 +60,7 @@ def _assign(result: views.StepResult) -> str:
 
 
 @jinja2.pass_context
-def _bound(context: Context, function: views.Function) -> str:
+def _bound(context: Context, function: views.FunctionView) -> str:
     """The function, with the values that it reads from outside."""
     if not function.captured:
         return function.name
@@ -81,6 +83,11 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         optimized=False,
     )
-    environment.filters |= {"block": _block, "assign": _assign, "bound": _bound, "unnested": _unnested}
+    environment.filters |= {
+        "block": _block,
+        "assign": _assign,
+        "bound": _bound,
+        "unnested": _unnested,
+    }
     environment.tests["short"] = _is_short
     return environment

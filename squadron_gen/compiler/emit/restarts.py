@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from squadron_gen.compiler.model import Step, Steps, walk
+from squadron_gen.compiler.model import StepNode, Steps, walk
 
 # Python allows twenty nested loops in a function. Deeper ranges share one.
 _MAX_NESTING = 6
@@ -14,7 +14,7 @@ class Jump(NamedTuple):
     target: int
     source: int
     # The step with the `restart` key: the source itself, or one inside it.
-    carrier: Step
+    carrier: StepNode
 
 
 class Cycle(NamedTuple):
@@ -26,7 +26,7 @@ class Cycle(NamedTuple):
     inner: list["Cycle"]
 
 
-def carriers(step: Step) -> list[Step]:
+def carriers(step: StepNode) -> list[StepNode]:
     """The steps in or at `step` whose restart leaves it, inner ones first."""
     found = [s for s in walk((step,)) if s.restart and s.restart.target <= step.number]
     return sorted(found, key=lambda carrier: carrier is step)

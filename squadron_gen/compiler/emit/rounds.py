@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.scopes import FlowExpressions
-from squadron_gen.compiler.model import Const, Rounds, Step, Text
+from squadron_gen.compiler.model import Const, RoundLimits, StepNode, Text
 
 _MISSED = {
     "review.pass": "No passing review",
@@ -15,8 +15,8 @@ _MISSED = {
 
 
 def rounds_loop(
-    step: Step,
-    rounds: Rounds,
+    step: StepNode,
+    rounds: RoundLimits,
     body: Sequence[views.View],
     verdict: Callable[[], str],
     write: FlowExpressions,
@@ -24,12 +24,12 @@ def rounds_loop(
     """`verdict` gives the code for that of the step which decides, if there is one."""
     most, until, run = rounds.most, rounds.until, write.run
     if not until:
-        return views.Rounds(run, "1", body, "", [])
+        return views.RoundsView(run, "1", body, "", [])
     is_plain = not (rounds.accept_if or rounds.skip_if_met)
     if is_plain and isinstance(most, int) and isinstance(until, str):
         reason = literal(f"{_MISSED[until]} in {most} round{'s' * (most > 1)}.")
         test = _met(until, verdict, write)
-        return views.Rounds(
+        return views.RoundsView(
             run, literal(most), body, test, [_exhausted(step, rounds, reason, write)]
         )
     given = {
@@ -43,17 +43,17 @@ def rounds_loop(
     }
     options = write.options(values, step.id)
     exhausted = _exhausted(step, rounds, f"{run}.shortfall", write)
-    return views.Revision(
+    return views.RevisionView(
         run, options.pop("max"), options, body, verdict(), [exhausted]
     )
 
 
 def _exhausted(
-    step: Step, rounds: Rounds, reason: str, write: FlowExpressions
+    step: StepNode, rounds: RoundLimits, reason: str, write: FlowExpressions
 ) -> views.View:
     choice, from_param = rounds.on_exhaust, isinstance(rounds.on_exhaust, Text)
     code = write.value(choice, step.id) if isinstance(choice, Text) else choice
-    return views.Exhausted(write.run, literal(step.id), reason, code, from_param)
+    return views.ExhaustedView(write.run, literal(step.id), reason, code, from_param)
 
 
 def _met(until: str, verdict: Callable[[], str], write: FlowExpressions) -> str:

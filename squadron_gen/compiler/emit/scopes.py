@@ -17,7 +17,7 @@ from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.names import snake
 from squadron_gen.compiler.emit.tasks import Tasks
 from squadron_gen.compiler.emit.unit import Unit, is_optional
-from squadron_gen.compiler.model import Pipeline, Ref, Step, Steps
+from squadron_gen.compiler.model import Pipeline, Ref, StepNode, Steps
 
 
 @dataclass
@@ -26,8 +26,8 @@ class StepNames:
 
     result: views.StepResult
     # Around a container, for the results inside it that later steps read.
-    before: views.Variables = field(default_factory=views.Variables)
-    after: views.Variables = field(default_factory=views.Variables)
+    before: views.VariablesView = field(default_factory=views.VariablesView)
+    after: views.VariablesView = field(default_factory=views.VariablesView)
     # Whether its body is in the same function, and has run whole if the flow goes on.
     assigns_in_place: bool = False
     # Whether its variable starts from a result that an earlier go has left.
@@ -43,14 +43,14 @@ class Frame:
     # How many functions stand around it, apart from the pipeline's own.
     depth: int
     # Where results that are read before their steps have run get their first value.
-    initial: views.Variables
+    initial: views.VariablesView
     # The place for NOT_RUN, if those steps are sure to have no result yet.
-    empty: views.Variables | None
+    empty: views.VariablesView | None
     position: int = 0
 
 
 class _Place(NamedTuple):
-    parent: Step | None
+    parent: StepNode | None
     steps: Steps
     position: int
 
@@ -62,14 +62,14 @@ class FlowExpressions(Expressions):
         super().__init__(unit, pipeline)
         self.tasks, self.run = tasks, "run"
         self.frames: list[Frame] = []
-        self.functions: list[views.Function] = []
+        self.functions: list[views.FunctionView] = []
         # Results that a step's own later actions read, by their ids.
         self.own: dict[str, views.StepResult] = {}
-        self._open: list[views.Function] = []
+        self._open: list[views.FunctionView] = []
         self._places = dict(_places(pipeline.steps, None))
         self._numbered = {step.number: step for step in self._places}
         self._counts = Counter(step.id for step in self._places)
-        self._brought_out: dict[tuple[Step, str], views.StepResult] = {}
+        self._brought_out: dict[tuple[StepNode, str], views.StepResult] = {}
         self.names = {
             step: StepNames(views.StepResult(literal(step.id))) for step in self._places
         }
@@ -87,9 +87,9 @@ class FlowExpressions(Expressions):
     @contextmanager
     def in_function(
         self, label: str, parameters: dict[str, str]
-    ) -> Iterator[views.Function]:
+    ) -> Iterator[views.FunctionView]:
         name = self.unit.names.claim(snake(self.function.prefix + label), "steps")
-        self._open.append(function := views.Function(name, parameters))
+        self._open.append(function := views.FunctionView(name, parameters))
         with self.running_as("run"):
             yield function
         self.functions.append(self._open.pop())
@@ -161,7 +161,7 @@ class FlowExpressions(Expressions):
         result.variable = result.variable or self.unit.names.claim(label, role)
         return result.variable
 
-    def _meeting_place(self, target: Step) -> tuple[Frame, Step]:
+    def _meeting_place(self, target: StepNode) -> tuple[Frame, StepNode]:
         """The innermost open list that holds the step, and its step there that does."""
         holder = target
         while True:
@@ -171,14 +171,16 @@ class FlowExpressions(Expressions):
             assert parent
             holder = parent
 
-    def _initialise(self, frame: Frame, target: Step, name: str) -> None:
+    def _initialise(self, frame: Frame, target: StepNode, name: str) -> None:
         if frame.empty and (self._counts[target.id] == 1 or frame is self.frames[0]):
             frame.empty.not_run[name] = None
         else:
             frame.initial.lookups[name] = self._lookup(frame.run, target, target.id)
             self.names[target].starts_from_lookup = True
 
-    def _bring_out(self, frame: Frame, holder: Step, target: Step, key: str) -> str:
+    def _bring_out(
+        self, frame: Frame, holder: StepNode, target: StepNode, key: str
+    ) -> str:
         """A variable for a result inside a container, for the steps after that."""
         around, inner = self.names[holder], self.names[target]
         if (
@@ -195,7 +197,7 @@ class FlowExpressions(Expressions):
             around.after.lookups[name] = self._lookup(frame.run, target, key)
         return name
 
-    def _lookup(self, run: str, target: Step, key: str) -> str:
+    def _lookup(self, run: str, target: StepNode, key: str) -> str:
         """Ask the run. The step is named by its task or a constant, which mypy checks."""
         result, uses = self.names[target].result, self.tasks.uses.get(target, [])
         if uses and uses[0].id == target.id and uses[0].is_named_by_task:
@@ -206,7 +208,7 @@ class FlowExpressions(Expressions):
         return f"{run}.result_of({name}{f', turn={int(turn)}' if turn else ''})"
 
 
-def _places(steps: Steps, parent: Step | None) -> Iterator[tuple[Step, _Place]]:
+def _places(steps: Steps, parent: StepNode | None) -> Iterator[tuple[StepNode, _Place]]:
     for position, step in enumerate(steps):
         yield step, _Place(parent, steps, position)
         for body in model.bodies(step):

@@ -40,7 +40,7 @@ class Statements(StepWriter):
             first += 1
         return out
 
-    def _cycle(self, frame: Frame, cycle: Cycle) -> views.Restart:
+    def _cycle(self, frame: Frame, cycle: Cycle) -> views.RestartView:
         entries = sorted({jump.target for jump in cycle.jumps})
         ends = [*(entry - 1 for entry in entries[1:]), cycle.last]
         *guarded, rest = (
@@ -49,14 +49,14 @@ class Statements(StepWriter):
         )
         ids = [frame.steps[entry].id for entry in entries]
         stretches = [(literal(ids[: n + 1]), body) for n, body in enumerate(guarded)]
-        return views.Restart(self._start(), literal(ids[0]), stretches, rest)
+        return views.RestartView(self._start(), literal(ids[0]), stretches, rest)
 
     def _start(self) -> str:
         return self.write.unit.start(len(self.write.frames))
 
     def _jumps(
         self, steps: Steps, position: int, around: Cycle | None
-    ) -> Iterator[views.Jump]:
+    ) -> Iterator[views.JumpView]:
         jumps = around.jumps if around else []
         has_entries = around and any(each.target != around.first for each in jumps)
         for carrier in carriers(steps[position]):
@@ -64,7 +64,7 @@ class Statements(StepWriter):
             _, when, limit, on_exhaust = carrier.restart
             jump = next((each for each in jumps if each.carrier is carrier), None)
             entry = literal(steps[jump.target].id) if jump and has_entries else ""
-            view = views.Jump(
+            view = views.JumpView(
                 self.write.run, literal(carrier.id), bool(jump), self._start(), entry
             )
             if carrier is steps[position]:

@@ -19,7 +19,7 @@ from squadron_gen.compiler.emit.options import (
 from squadron_gen.compiler.emit.rounds import rounds_loop
 from squadron_gen.compiler.emit.scopes import FlowExpressions, Frame
 from squadron_gen.compiler.emit.tasks import TaskUse
-from squadron_gen.compiler.model import Step, Steps
+from squadron_gen.compiler.model import StepNode, Steps
 
 Body = list[views.View]
 
@@ -44,10 +44,14 @@ class StepWriter:
 
     @contextmanager
     def _open(
-        self, steps: Steps, *, is_cleared: bool, empty: views.Variables | None = None
+        self,
+        steps: Steps,
+        *,
+        is_cleared: bool,
+        empty: views.VariablesView | None = None,
     ) -> Iterator[Frame]:
         """`is_cleared`: the results of its earlier goes are dropped as it starts."""
-        write, initial = self.write, views.Variables()
+        write, initial = self.write, views.VariablesView()
         is_empty = is_cleared and all(frame.empty for frame in write.frames)
         write.frames.append(
             Frame(
@@ -65,7 +69,7 @@ class StepWriter:
         with self._open(steps, is_cleared=is_cleared) as frame:
             return [frame.initial, *self.statements(frame)]
 
-    def step(self, step: Step) -> Body:
+    def step(self, step: StepNode) -> Body:
         write, names = self.write, self.write.names[step]
         options = {"on_error": literal(step.on_error)} if step.on_error else {}
         is_conditional = step.when and not known_outcome(step.when)
@@ -83,25 +87,27 @@ class StepWriter:
         else:
             body = self._action(step, options)
         if test:
-            body = [views.When(write.run, names.result, test, body)]
+            body = [views.WhenView(write.run, names.result, test, body)]
         uses = write.tasks.uses.get(step, [])
         if step.description.strip() and not (uses and uses[0].task.docstring):
             lines = sentences(step.description).split("\n")
             return [
-                views.Comment([*map(comment, lines)], [names.before, *body]),
+                views.CommentView([*map(comment, lines)], [names.before, *body]),
                 names.after,
             ]
         return [names.before, *body, names.after]
 
-    def _action(self, step: Step, options: dict[str, str]) -> Body:
+    def _action(self, step: StepNode, options: dict[str, str]) -> Body:
         write, action = self.write, step.action
         run, result, label = write.run, write.names[step].result, write.label(step.id)
         match action:
             case (
-                model.Shell() | model.Ask() | model.Chores(chores=(_,), checkpoint=None)
+                model.ShellCommand()
+                | model.Ask()
+                | model.Subtasks(subtasks=(_,), checkpoint=None)
             ):
                 return [self._task(step, write.tasks.uses[step][0], options, result)]
-            case model.Chores():
+            case model.Subtasks():
                 options = options | self._ask_if_failed(step, action)
                 return [
                     self._container(
@@ -114,14 +120,14 @@ class StepWriter:
                 ]
             case model.Transform():
                 return [
-                    views.Transform(
+                    views.TransformView(
                         run, result, write.value(action.value, f"{label}_template")
                     )
                 ]
-            case model.Gate():
+            case model.GateNode():
                 prompt = write.value(action.prompt, f"{label}_prompt")
                 return [
-                    views.Gate(
+                    views.GateView(
                         run, result, prompt, gate_options(step, action, write) | options
                     )
                 ]
@@ -150,7 +156,7 @@ class StepWriter:
             case model.Call():
                 child = child_arguments(step, action, write)
                 return [
-                    views.Call(
+                    views.CallView(
                         run, result, *child, container_options(step, write) | options
                     )
                 ]
@@ -160,22 +166,22 @@ class StepWriter:
 
     def _task(
         self,
-        step: Step,
+        step: StepNode,
         use: TaskUse,
         options: dict[str, str],
         result: views.StepResult | None = None,
-    ) -> views.Step:
+    ) -> views.StepView:
         if step.ask_before_rerun:
             options = options | {"rerun": literal("ask")}
         values = {name: self.write.reference(ref) for name, ref in use.values.items()}
         result = result or views.StepResult(literal(use.id))
-        return views.Step(
+        return views.StepView(
             self.write.run, result, use.task.name, use.is_named_by_task, values, options
         )
 
     def _container(
         self,
-        step: Step,
+        step: StepNode,
         method: str,
         options: dict[str, str],
         body: Callable[[], Body],
@@ -191,23 +197,23 @@ class StepWriter:
         if "retry" in options or (self._blocks >= _MOST_BLOCKS and not step.rounds):
             with self._function(f"{label}_{role}", {}) as function:
                 function.body = body()
-            return views.Retried(write.run, names.result, method, function, options)
+            return views.RetriedView(write.run, names.result, method, function, options)
         names.assigns_in_place = not self._failure_is_tolerated(step)
         name, run = write.unit.names.claim(snake(label), role), write.run
         with write.running_as(name), self.nested(2):
-            return views.Block(run, names.result, method, name, body(), options)
+            return views.BlockView(run, names.result, method, name, body(), options)
 
     @contextmanager
     def _function(
         self, label: str, parameters: dict[str, str]
-    ) -> Iterator[views.Function]:
+    ) -> Iterator[views.FunctionView]:
         with (
             self.nested(-self._blocks),
             self.write.in_function(label, parameters) as function,
         ):
             yield function
 
-    def _actions(self, step: Step, chores: model.Chores) -> Body:
+    def _actions(self, step: StepNode, subtasks: model.Subtasks) -> Body:
         """Nothing is committed before the checkpoint is passed."""
         write, (main, *rest) = self.write, self.write.tasks.uses[step]
         result = views.StepResult(literal(step.id))
@@ -215,22 +221,28 @@ class StepWriter:
         write.own[step.id] = result
         body += [self._task(step, use, {}) for use in rest]
         del write.own[step.id]
-        if chores.checkpoint:
-            at = sum(chore.kind not in ("commit", "merge") for chore in chores.chores)
-            when = write.setting(chores.checkpoint, step.id)
-            body.insert(at, views.Checkpoint(write.run, literal(step.id), when))
+        if subtasks.checkpoint:
+            at = sum(
+                subtask.kind not in ("commit", "merge") for subtask in subtasks.subtasks
+            )
+            when = write.setting(subtasks.checkpoint, step.id)
+            body.insert(at, views.CheckpointView(write.run, literal(step.id), when))
         return body
 
-    def _ask_if_failed(self, step: Step, chores: model.Chores) -> dict[str, str]:
-        if step.rounds or not (chores.checkpoint and self._failure_is_tolerated(step)):
+    def _ask_if_failed(
+        self, step: StepNode, subtasks: model.Subtasks
+    ) -> dict[str, str]:
+        if step.rounds or not (
+            subtasks.checkpoint and self._failure_is_tolerated(step)
+        ):
             return {}
-        if isinstance(chores.checkpoint, model.Text):
+        if isinstance(subtasks.checkpoint, model.Text):
             return {
-                "ask_if_failed": f'{self.write.value(chores.checkpoint, step.id)} != "never"'
+                "ask_if_failed": f'{self.write.value(subtasks.checkpoint, step.id)} != "never"'
             }
         return {"ask_if_failed": literal(True)}
 
-    def _own_rounds(self, step: Step, rounds: model.Rounds) -> Body:
+    def _own_rounds(self, step: StepNode, rounds: model.RoundLimits) -> Body:
         """Squadron's `loop` field, which repeats one step."""
         write, result = self.write, self.write.names[step].result
 
@@ -243,7 +255,7 @@ class StepWriter:
 
         return [rounds_loop(step, rounds, self._action(step, {}), verdict, write)]
 
-    def _rounds(self, step: Step, repeat: model.Repeat) -> Body:
+    def _rounds(self, step: StepNode, repeat: model.Repeat) -> Body:
         write, rounds = self.write, repeat.rounds
         uses = list(write.tasks.uses.get(step, []))
         in_place = write.names[step].before if write.run != "run" else None
@@ -263,12 +275,12 @@ class StepWriter:
                 body.append(
                     commit
                     if not isinstance(repeat.commits, model.Text)
-                    else views.If(write.value(repeat.commits, step.id), [commit])
+                    else views.IfView(write.value(repeat.commits, step.id), [commit])
                 )
             out = [frame.initial, rounds_loop(step, rounds, body, verdict, write)]
             for resolve in uses:
                 call = self._task(step, resolve, {"on_error": literal("fail")})
-                out.append(views.If(f"{write.run}.has_open_findings", [call]))
+                out.append(views.IfView(f"{write.run}.has_open_findings", [call]))
         return out
 
     def _arms(self, branch: model.Branch) -> Body:
@@ -285,15 +297,15 @@ class StepWriter:
             body: Body = (
                 self.block(steps, is_cleared=False)
                 if steps
-                else [views.EmptyArm(self.write.run)]
+                else [views.EmptyArmView(self.write.run)]
             )
             if is_default and not arms:
                 return body
             arms.append((code, body))
-        return [views.Arms(arms)]
+        return [views.ArmsView(arms)]
 
     def _parallel(
-        self, step: Step, action: model.Parallel, last: dict[str, str]
+        self, step: StepNode, action: model.Parallel, last: dict[str, str]
     ) -> views.View:
         write = self.write
         options = (
@@ -303,25 +315,25 @@ class StepWriter:
         )
         name = write.unit.names.claim(snake(write.label(step.id)), "branches")
         branches = [self._branch(step, *each) for each in action.branches.items()]
-        return views.Parallel(
+        return views.ParallelView(
             write.run, write.names[step].result, name, branches, options
         )
 
-    def _branch(self, parallel: Step, label: str, steps: Steps) -> views.Branch:
+    def _branch(self, parallel: StepNode, label: str, steps: Steps) -> views.BranchView:
         if use := self._only_task(parallel, steps):
             values = {
                 name: self.write.reference(ref) for name, ref in use.values.items()
             }
-            return views.Branch(literal(label), use.task.name, True, values)
+            return views.BranchView(literal(label), use.task.name, True, values)
         with self._function(f"{label}_branch", {}) as function:
             function.body = self.block(steps, is_cleared=False)
         values = {name: name for name in function.captured}
-        return views.Branch(literal(label), function.name, False, values)
+        return views.BranchView(literal(label), function.name, False, values)
 
-    def _only_task(self, parallel: Step, steps: Steps) -> TaskUse | None:
+    def _only_task(self, parallel: StepNode, steps: Steps) -> TaskUse | None:
         """The task of a branch that needs no function, since it is that task alone."""
         if len(steps) != 1 or not isinstance(
-            (step := steps[0]).action, model.Shell | model.Ask
+            (step := steps[0]).action, model.ShellCommand | model.Ask
         ):
             return None
         (use,) = self.write.tasks.uses[step]
@@ -340,7 +352,7 @@ class StepWriter:
             else use
         )
 
-    def _loop(self, step: Step, loop: model.Loop, last: dict[str, str]) -> Body:
+    def _loop(self, step: StepNode, loop: model.Loop, last: dict[str, str]) -> Body:
         write, label, listing = self.write, self.write.label(step.id), []
         for use in write.tasks.uses.get(step, []):
             write.own[use.id] = views.StepResult(literal(use.id))
@@ -361,7 +373,7 @@ class StepWriter:
         options |= container_options(step, write) | last
         return [
             *listing,
-            views.Loop(
+            views.LoopView(
                 write.run, write.names[step].result, step.kind, over, turn, options
             ),
         ]
@@ -371,11 +383,11 @@ class StepWriter:
         every = (model.walk(pipeline.steps) for pipeline in self.write.unit.pipelines)
         return any(_may_commit(step) for steps in every for step in steps)
 
-    def _failure_is_tolerated(self, step: Step) -> bool:
+    def _failure_is_tolerated(self, step: StepNode) -> bool:
         return step.on_error != "fail" if step.on_error else step in self._tolerated
 
     @cached_property
-    def _tolerated(self) -> set[Step]:
+    def _tolerated(self) -> set[StepNode]:
         """The steps of the lists that go on past a failure."""
         pipeline, stop = self.write.pipeline, model.Const("fail")
         actions = (each.action for each in model.walk(pipeline.steps))
@@ -385,13 +397,13 @@ class StepWriter:
         return {step for steps in lists for step in steps}
 
 
-def _may_commit(step: Step) -> bool:
-    if isinstance(step.action, model.Shell):
+def _may_commit(step: StepNode) -> bool:
+    if isinstance(step.action, model.ShellCommand):
         texts = (part for part in step.action.parts if isinstance(part, str))
         return bool(_GIT_COMMIT.search(" ".join(texts)))
-    kinds = {chore.kind for chore in model.chores_of(step.action)}
+    kinds = {subtask.kind for subtask in model.subtasks_of(step.action)}
     return bool(kinds & {"commit", "enter", "merge"})
 
 
-def _verdict_of(step: Step) -> model.Ref:
+def _verdict_of(step: StepNode) -> model.Ref:
     return model.Ref("step", step.id, (), step.span, "verdict", step.number)

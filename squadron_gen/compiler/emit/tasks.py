@@ -19,21 +19,21 @@ from squadron_gen.compiler.emit.template_inputs import without_shared_inputs
 from squadron_gen.compiler.emit.unit import Unit, is_unnamed
 from squadron_gen.compiler.model import (
     Ask,
-    Chore,
-    Chores,
     Const,
     Hole,
     MapOf,
     Pipeline,
     Ref,
     Repeat,
-    Shell,
-    Step,
+    ShellCommand,
+    StepNode,
     Steps,
+    Subtask,
+    Subtasks,
     Text,
     bodies,
-    chores_of,
     is_leaf,
+    subtasks_of,
 )
 from squadron_gen.syntax.shell import Slot, weave
 
@@ -54,7 +54,7 @@ _TITLES = {
 class TaskUse(NamedTuple):
     """One step's call of a task."""
 
-    task: views.Task
+    task: views.TaskView
     # The id under which it runs.
     id: str
     # What each of the task's parameters is given.
@@ -69,34 +69,34 @@ class Tasks:
     """`uses` has each step's tasks, in the order in which it runs them."""
 
     def __init__(self, unit: Unit) -> None:
-        self.uses: dict[Step, list[TaskUse]] = {}
-        sharing: dict[str, list[tuple[views.Task, Expressions, Step, Chore | None]]] = (
-            {}
-        )
+        self.uses: dict[StepNode, list[TaskUse]] = {}
+        sharing: dict[
+            str, list[tuple[views.TaskView, Expressions, StepNode, Subtask | None]]
+        ] = {}
         for pipeline in unit.pipelines:
             for step in _in_running_order(pipeline.steps):
-                for chore in _chores(step):
+                for subtask in _subtasks(step):
                     write = _TaskExpressions(unit, pipeline)
-                    task = _task(step, chore, write)
+                    task = _task(step, subtask, write)
                     users = sharing.setdefault(repr(task), [])
-                    users.append((task, write, step, chore))
-                    use = TaskUse(users[0][0], _id(step, chore), write.values)
+                    users.append((task, write, step, subtask))
+                    use = TaskUse(users[0][0], _id(step, subtask), write.values)
                     self.uses.setdefault(step, []).append(use)
         for users in sharing.values():
             _name(*users[0], is_shared=len(users) > 1)
         self.all = [users[0][0] for users in sharing.values()]
 
 
-def _in_running_order(steps: Steps) -> Iterator[Step]:
+def _in_running_order(steps: Steps) -> Iterator[StepNode]:
     """A loop's own tasks, such as its commit, come after those of its steps."""
     for step in steps:
         inner = [each for body in bodies(step) for each in _in_running_order(body)]
         yield from [*inner, step] if isinstance(step.action, Repeat) else [step, *inner]
 
 
-def _chores(step: Step) -> Sequence[Chore | None]:
+def _subtasks(step: StepNode) -> Sequence[Subtask | None]:
     """One for each task of the step. A command's or a question's is None."""
-    if isinstance(step.action, Shell | Ask):
+    if isinstance(step.action, ShellCommand | Ask):
         return [None]
     return [
         (
@@ -104,52 +104,52 @@ def _chores(step: Step) -> Sequence[Chore | None]:
             if each.method == "commit_round"
             else each
         )
-        for each in chores_of(step.action)
+        for each in subtasks_of(step.action)
     ]
 
 
-def _is_main(step: Step, chore: Chore | None) -> bool:
-    return not chore or (
-        isinstance(step.action, Chores) and chore is step.action.chores[0]
+def _is_main(step: StepNode, subtask: Subtask | None) -> bool:
+    return not subtask or (
+        isinstance(step.action, Subtasks) and subtask is step.action.subtasks[0]
     )
 
 
-def _id(step: Step, chore: Chore | None) -> str:
-    return chore.name(step.id) if chore and not _is_main(step, chore) else step.id
+def _id(step: StepNode, subtask: Subtask | None) -> str:
+    return subtask.name(step.id) if subtask and not _is_main(step, subtask) else step.id
 
 
 def _name(
-    task: views.Task,
+    task: views.TaskView,
     write: Expressions,
-    step: Step,
-    chore: Chore | None,
+    step: StepNode,
+    subtask: Subtask | None,
     *,
     is_shared: bool,
 ) -> None:
-    title, prefix = _id(step, chore), write.function.prefix
-    if chore and chore.method in _TITLES:
-        title = _TITLES[chore.method]
-    elif is_unnamed(step) or (is_shared and chore):
-        title = _purpose(step, chore)
+    title, prefix = _id(step, subtask), write.function.prefix
+    if subtask and subtask.method in _TITLES:
+        title = _TITLES[subtask.method]
+    elif is_unnamed(step) or (is_shared and subtask):
+        title = _purpose(step, subtask)
     task.title = literal(title)
     task.name = write.unit.names.claim(f"{snake(prefix + title)}_task")
-    if _is_main(step, chore) and step.description.strip() and not is_shared:
+    if _is_main(step, subtask) and step.description.strip() and not is_shared:
         task.docstring = docstring(sentences(step.description))
 
 
-def _purpose(step: Step, chore: Chore | None) -> str:
+def _purpose(step: StepNode, subtask: Subtask | None) -> str:
     """What the task does, for one that no step's id can name."""
-    match chore:
+    match subtask:
         case None:
             revises = isinstance(step.action, Ask) and "revise" in step.action.options
             return "revise" if revises else step.kind
-        case Chore("phase"):
+        case Subtask("phase"):
             return step.kind
-        case Chore("commit_phase"):
+        case Subtask("commit_phase"):
             return f"commit {step.kind}"
-        case Chore("review" | "squash" as verb, (Const(str(what)), *_)):
+        case Subtask("review" | "squash" as verb, (Const(str(what)), *_)):
             return f"{verb} {PurePath(what).name}"
-    return chore.method.replace("_", " ")
+    return subtask.method.replace("_", " ")
 
 
 class _TaskExpressions(Expressions):
@@ -171,26 +171,30 @@ class _TaskExpressions(Expressions):
 
 
 class _Action(NamedTuple):
-    """The call of a method of `Step`."""
+    """The call of a method of `StepNode`."""
 
     method: str
     arguments: list[str]
     options: dict[str, str]
 
 
-def _task(step: Step, chore: Chore | None, write: _TaskExpressions) -> views.Task:
-    if chore:
-        action = _chore(step, chore, write)
-    elif isinstance(step.action, Shell):
+def _task(
+    step: StepNode, subtask: Subtask | None, write: _TaskExpressions
+) -> views.TaskView:
+    if subtask:
+        action = _subtask(step, subtask, write)
+    elif isinstance(step.action, ShellCommand):
         action = _shell(step, step.action, write)
     else:
         assert isinstance(step.action, Ask)
         action = _ask(step, step.action, write)
     parameters = {name: write.annotation(ref) for name, ref in write.values.items()}
-    return views.Task(*action, parameters, _retries(step) if is_leaf(step) else None)
+    return views.TaskView(
+        *action, parameters, _retries(step) if is_leaf(step) else None
+    )
 
 
-def _retries(step: Step) -> views.Retries | None:
+def _retries(step: StepNode) -> views.Retries | None:
     if not (retry := step.retry):
         return None
     delays = literal(retry.delays if retry.delays[1:] else retry.delays[0])
@@ -198,7 +202,7 @@ def _retries(step: Step) -> views.Retries | None:
     return views.Retries(retry.attempts - 1, delays, jitter, [*map(literal, retry.on)])
 
 
-def _common(step: Step, write: Expressions, input_as: str) -> dict[str, str]:
+def _common(step: StepNode, write: Expressions, input_as: str) -> dict[str, str]:
     given = {
         input_as: step.input,
         "cwd": step.cwd,
@@ -208,7 +212,7 @@ def _common(step: Step, write: Expressions, input_as: str) -> dict[str, str]:
     return options | ({"timeout": literal(step.timeout)} if step.timeout else {})
 
 
-def _shell(step: Step, shell: Shell, write: Expressions) -> _Action:
+def _shell(step: StepNode, shell: ShellCommand, write: Expressions) -> _Action:
     names, variables = Namespace(), dict[tuple[object, ...], str]()
     values: dict[str, str] = {}
     pieces: list[str | Slot] = []
@@ -237,17 +241,19 @@ def _shell(step: Step, shell: Shell, write: Expressions) -> _Action:
     return _Action("shell", [code], options | _common(step, write, "stdin") | values)
 
 
-def _chore(step: Step, chore: Chore, write: Expressions) -> _Action:
+def _subtask(step: StepNode, subtask: Subtask, write: Expressions) -> _Action:
     label = write.label(step.id)
-    arguments = [write.value(each, f"{label}_{chore.kind}") for each in chore.arguments]
-    options = write.options(without_shared_inputs(chore.options), label)
+    arguments = [
+        write.value(each, f"{label}_{subtask.kind}") for each in subtask.arguments
+    ]
+    options = write.options(without_shared_inputs(subtask.options), label)
     # A container's own folder and variables reach the tasks inside it anyway.
     if not isinstance(step.action, Repeat):
         options |= _common(replace(step, input=None), write, "input")
-    return _Action(chore.method, arguments, options)
+    return _Action(subtask.method, arguments, options)
 
 
-def _ask(step: Step, ask: Ask, write: Expressions) -> _Action:
+def _ask(step: StepNode, ask: Ask, write: Expressions) -> _Action:
     label = write.label(step.id)
     prompt = write.value(ask.prompt, f"{label}_prompt")
     options = write.options(without_shared_inputs(ask.options), label)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from squadron_gen.compiler.chores import SUBJECTS
+from squadron_gen.compiler.frontend.step_settings import SUBJECTS
 from squadron_gen.compiler.model import (
     Ask,
     MapOf,
     Pipeline,
     Ref,
     Value,
-    chores_of,
+    subtasks_of,
     walk,
 )
 
@@ -44,7 +44,7 @@ def _options(pipeline: Pipeline) -> Iterator[Mapping[str, Value]]:
     for step in walk(pipeline.steps):
         if isinstance(step.action, Ask):
             yield step.action.options
-        yield from (chore.options for chore in chores_of(step.action))
+        yield from (subtask.options for subtask in subtasks_of(step.action))
 
 
 def _is_shared(name: str, value: Value) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.arguments import ANNOTATIONS
+from squadron_gen.common.arguments import ANNOTATIONS
+from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.compiler.emit.literals import WIDTH, literal, long_text
 from squadron_gen.compiler.emit.names import (
     MODULE_RESERVED,
@@ -14,8 +15,7 @@ from squadron_gen.compiler.emit.names import (
     identifier,
     snake,
 )
-from squadron_gen.compiler.model import Loop, Param, Pipeline, Step, family, walk
-from squadron_gen.values import ABSENT, Json
+from squadron_gen.compiler.model import Loop, Param, Pipeline, StepNode, family, walk
 
 _POSITION = re.compile(r"-\d+\Z")
 
@@ -111,7 +111,7 @@ def is_optional(param: Param) -> bool:
     return param.default is ABSENT and not param.required
 
 
-def is_unnamed(step: Step) -> bool:
+def is_unnamed(step: StepNode) -> bool:
     """Whether its id was made from its kind and position."""
     return _POSITION.sub("", step.id) == step.kind != step.id
 

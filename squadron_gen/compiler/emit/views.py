@@ -23,7 +23,7 @@ class StepResult:
 
 
 @dataclass
-class Module(View, template="module"):
+class ModuleView(View, template="module"):
     source: str
     docstring: str
     partial: str
@@ -42,7 +42,7 @@ class Retries(NamedTuple):
 
 
 @dataclass
-class Task(View, template="task"):
+class TaskView(View, template="task"):
     method: str
     arguments: Sequence[str]
     options: Options
@@ -54,7 +54,7 @@ class Task(View, template="task"):
 
 
 @dataclass
-class SubPipeline(View, template="subpipeline"):
+class SubPipelineView(View, template="subpipeline"):
     name: str
     parameters: Sequence[str]
     docstring: str
@@ -64,12 +64,12 @@ class SubPipeline(View, template="subpipeline"):
 
 
 @dataclass
-class Flow(SubPipeline, template="flow"):
+class FlowView(SubPipelineView, template="flow"):
     title: str
 
 
 @dataclass
-class Function(View, template="function"):
+class FunctionView(View, template="function"):
     name: str
     # With their annotations. After the container's own come those that it reads outside.
     parameters: dict[str, str]
@@ -78,7 +78,7 @@ class Function(View, template="function"):
 
 
 @dataclass
-class Opening(View, template="opening"):
+class OpeningView(View, template="opening"):
     choices: Sequence[tuple[str, str, str]]
     marks_repository: bool
     commits: bool
@@ -86,7 +86,7 @@ class Opening(View, template="opening"):
 
 
 @dataclass
-class Step(View, template="step"):
+class StepView(View, template="step"):
     run: str
     result: StepResult
     task: str
@@ -96,14 +96,14 @@ class Step(View, template="step"):
 
 
 @dataclass
-class Transform(View, template="transform"):
+class TransformView(View, template="transform"):
     run: str
     result: StepResult
     value: str
 
 
 @dataclass
-class Gate(View, template="gate"):
+class GateView(View, template="gate"):
     run: str
     result: StepResult
     prompt: str
@@ -111,14 +111,14 @@ class Gate(View, template="gate"):
 
 
 @dataclass
-class Checkpoint(View, template="checkpoint"):
+class CheckpointView(View, template="checkpoint"):
     run: str
     id: str
     when: str
 
 
 @dataclass
-class Call(View, template="call"):
+class CallView(View, template="call"):
     run: str
     result: StepResult
     child: str
@@ -127,17 +127,17 @@ class Call(View, template="call"):
 
 
 @dataclass
-class Loop(View, template="loop"):
+class LoopView(View, template="loop"):
     run: str
     result: StepResult
     method: str
     over: str
-    turn: Function
+    turn: FunctionView
     options: Options
 
 
 @dataclass
-class Block(View, template="block"):
+class BlockView(View, template="block"):
     run: str
     result: StepResult
     method: str
@@ -147,15 +147,15 @@ class Block(View, template="block"):
 
 
 @dataclass
-class Retried(View, template="retried"):
+class RetriedView(View, template="retried"):
     run: str
     result: StepResult
     method: str
-    body: Function
+    body: FunctionView
     options: Options
 
 
-class Branch(NamedTuple):
+class BranchView(NamedTuple):
     label: str
     function: str
     is_task: bool
@@ -163,16 +163,16 @@ class Branch(NamedTuple):
 
 
 @dataclass
-class Parallel(View, template="parallel"):
+class ParallelView(View, template="parallel"):
     run: str
     result: StepResult
     name: str
-    branches: Sequence[Branch]
+    branches: Sequence[BranchView]
     options: Options
 
 
 @dataclass
-class When(View, template="when"):
+class WhenView(View, template="when"):
     run: str
     result: StepResult
     test: str
@@ -180,24 +180,24 @@ class When(View, template="when"):
 
 
 @dataclass
-class If(View, template="if"):
+class IfView(View, template="if"):
     test: str
     body: Sequence[View]
 
 
 @dataclass
-class Arms(View, template="arms"):
+class ArmsView(View, template="arms"):
     # The default has no test.
     arms: Sequence[tuple[str, Sequence[View]]]
 
 
 @dataclass
-class EmptyArm(View, template="empty_arm"):
+class EmptyArmView(View, template="empty_arm"):
     run: str
 
 
 @dataclass
-class Rounds(View, template="rounds"):
+class RoundsView(View, template="rounds"):
     run: str
     most: str
     body: Sequence[View]
@@ -206,7 +206,7 @@ class Rounds(View, template="rounds"):
 
 
 @dataclass
-class Revision(View, template="revision"):
+class RevisionView(View, template="revision"):
     run: str
     most: str
     options: Options
@@ -216,7 +216,7 @@ class Revision(View, template="revision"):
 
 
 @dataclass
-class Exhausted(View, template="exhausted"):
+class ExhaustedView(View, template="exhausted"):
     run: str
     id: str
     reason: str
@@ -226,7 +226,7 @@ class Exhausted(View, template="exhausted"):
 
 
 @dataclass
-class Restart(View, template="restart"):
+class RestartView(View, template="restart"):
     start: str
     first: str
     stretches: Sequence[tuple[str, Sequence[View]]]
@@ -234,7 +234,7 @@ class Restart(View, template="restart"):
 
 
 @dataclass
-class Jump(View, template="jump"):
+class JumpView(View, template="jump"):
     run: str
     id: str
     goes_back: bool
@@ -247,7 +247,7 @@ class Jump(View, template="jump"):
 
 
 @dataclass
-class Variables(View, template="variables"):
+class VariablesView(View, template="variables"):
     """Filled in by the later steps that read them. Empty, it leaves no line."""
 
     not_run: dict[str, None] = field(default_factory=dict)
@@ -255,6 +255,6 @@ class Variables(View, template="variables"):
 
 
 @dataclass
-class Comment(View, template="comment"):
+class CommentView(View, template="comment"):
     lines: Sequence[str]
     body: Sequence[View]

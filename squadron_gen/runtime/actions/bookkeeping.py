@@ -5,23 +5,23 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from squadron_gen.errors import UserError
-from squadron_gen.files import write_file
-from squadron_gen.folders import state_dir
-from squadron_gen.lifecycle import commits
-from squadron_gen.lifecycle.devlog import write_devlog
-from squadron_gen.lifecycle.layout import file_part
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import write_file
+from squadron_gen.common.folders import state_dir
+from squadron_gen.common.values import Json
+from squadron_gen.lifecycle.documents.devlog import write_devlog
+from squadron_gen.lifecycle.documents.layout import file_part
+from squadron_gen.lifecycle.documents.sources import list_items
+from squadron_gen.lifecycle.git import commits
 from squadron_gen.lifecycle.markdown import inline, one_line
 from squadron_gen.lifecycle.records import History
-from squadron_gen.lifecycle.sources import list_items
-from squadron_gen.runtime.actions.chores import Chore, uncommitted, warn
-from squadron_gen.runtime.bench import Bench
+from squadron_gen.runtime.actions.project_action import ProjectAction, uncommitted, warn
 from squadron_gen.runtime.result import COMPLETED, Result
-from squadron_gen.values import Json
+from squadron_gen.runtime.task_context import TaskContext
 
 
 @dataclass(frozen=True, kw_only=True)
-class Commit(Chore):
+class CommitWork(ProjectAction):
     kind = "commit"
 
     message: str
@@ -31,8 +31,8 @@ class Commit(Chore):
     def options(self) -> dict[str, Json]:
         return {"message": self.message, "loop": self.loop}
 
-    def perform(self, bench: Bench) -> Result:
-        workspace, notes = self.workspace(bench), bench.notes
+    def perform(self, context: TaskContext) -> Result:
+        workspace, notes = self.workspace(context), context.notes
         try:
             if self.loop:
                 done = commits.commit_round(
@@ -43,13 +43,13 @@ class Commit(Chore):
                 done = commits.commit_all(workspace, message)
         except UserError as error:
             return uncommitted(error)
-        warn(bench, done.warnings)
+        warn(context, done.warnings)
         output = {"committed": done.committed, "message": done.message}
         return Result(COMPLETED, output | ({"sha": done.sha} if done.sha else {}))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Devlog(Chore):
+class Devlog(ProjectAction):
     kind = "devlog"
 
     history: History
@@ -69,17 +69,17 @@ class Devlog(Chore):
             "commit": self.commit,
         }
 
-    def perform(self, bench: Bench) -> Result:
-        workspace = self.workspace(bench)
+    def perform(self, context: TaskContext) -> Result:
+        workspace = self.workspace(context)
         about = f" for slice {self.slice}" if self.slice else ""
         file = write_devlog(
             workspace,
-            pipeline=bench.notes.pipeline,
-            step=bench.notes.step + about,
+            pipeline=context.notes.pipeline,
+            step=context.notes.step + about,
             history=self.history,
-            key=f"{bench.notes.run_id}/{bench.address}",
-            content=bench.mask(self.content),
-            title=bench.mask(self.title),
+            key=f"{context.notes.run_id}/{context.address}",
+            content=context.mask(self.content),
+            title=context.mask(self.title),
             path=self.path,
         )
         if self.commit:
@@ -92,7 +92,7 @@ class Devlog(Chore):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source(Chore):
+class ListItems(ProjectAction):
     kind = "source"
 
     name: str
@@ -101,13 +101,13 @@ class Source(Chore):
     def options(self) -> dict[str, Json]:
         return {"name": self.name, "arguments": self.arguments}
 
-    def perform(self, bench: Bench) -> Result:
-        items = list_items(self.workspace(bench), self.name, *self.arguments)
+    def perform(self, context: TaskContext) -> Result:
+        items = list_items(self.workspace(context), self.name, *self.arguments)
         return Result(COMPLETED, items)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportItems(Chore):
+class ReportItems(ProjectAction):
     """Says what became of each item of an `each`, here and in two files."""
 
     kind = "report"
@@ -118,10 +118,10 @@ class ReportItems(Chore):
     def options(self) -> dict[str, Json]:
         return {"step": self.step, "items": self.items}
 
-    def perform(self, bench: Bench) -> Result:
-        items, notes = bench.mask(list(self.items)), bench.notes
+    def perform(self, context: TaskContext) -> Result:
+        items, notes = context.mask(list(self.items)), context.notes
         lines = list(map(_report_line, items))
-        name = file_part(bench.address.rpartition("/")[0])
+        name = file_part(context.address.rpartition("/")[0])
         stem = state_dir() / "reports" / file_part(notes.run_id) / name
         title = inline(f"{notes.pipeline}: {self.step}")
         listed = "".join(f"- {inline(line)}\n" for line in lines) or "No items.\n"
@@ -130,10 +130,12 @@ class ReportItems(Chore):
             stem.with_name(f"{name}.json"), json.dumps({"items": items}, indent=2)
         )
         warn(
-            bench,
+            context,
             [line for line, item in zip(lines, items, strict=True) if "reason" in item],
         )
-        bench.link.reporter.note(logging.INFO, f"{self.step}: the report is in {file}")
+        context.link.reporter.note(
+            logging.INFO, f"{self.step}: the report is in {file}"
+        )
         return Result(COMPLETED, {"items": items, "file": str(file)})
 
 
@@ -148,7 +150,7 @@ def _report_line(item: Mapping[str, str]) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draw(Chore):
+class Draw(ProjectAction):
     kind = "draw"
 
     pool: str
@@ -157,8 +159,8 @@ class Draw(Chore):
     def options(self) -> dict[str, Json]:
         return {"pool": self.pool, "count": self.count}
 
-    def perform(self, bench: Bench) -> Result:
-        from squadron_gen.agents.pools import draw
+    def perform(self, context: TaskContext) -> Result:
+        from squadron_gen.agents.models.pools import draw
 
         name = self.pool.removeprefix("pool:")
         return Result(COMPLETED, [draw(name) for _ in range(self.count)])

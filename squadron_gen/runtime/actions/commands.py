@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
-from squadron_gen import limits
-from squadron_gen.errors import UserError
-from squadron_gen.processes import Finished, run_process, unnamed_file
-from squadron_gen.runtime.bench import Bench
+from squadron_gen.common import limits
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.processes import Finished, run_process, unnamed_file
+from squadron_gen.common.values import ABSENT, Json, as_text, json_or_text, parse_number
+from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.formatting import fill
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
-from squadron_gen.runtime.signals import Interrupted
-from squadron_gen.values import ABSENT, Json, as_text, json_or_text, parse_number
+from squadron_gen.runtime.task_context import TaskContext
 
 _RAW = re.compile(r"\$\{(sq_\w+)\|raw\}")
 _VARIABLE = re.compile(r"\bsq_\w+")
@@ -103,22 +103,22 @@ class Command:
                 texts[name] = str(number)
         return texts
 
-    def perform(self, bench: Bench) -> Result:
+    def perform(self, context: TaskContext) -> Result:
         texts = self._checked_texts()
         script = _RAW.sub(lambda found: texts.get(found[1], found[0]), self.script)
         # Arguments and the environment are capped at 128 KiB; a file is not.
         assignments = "".join(
             f"{name}={shlex.quote(text)}\n" for name, text in texts.items()
         )
-        seconds = bench.seconds_left(self.timeout)
+        seconds = context.seconds_left(self.timeout)
         transcripts = {
-            stream: bench.transcript(stream) for stream in ("stdout", "stderr")
+            stream: context.transcript(stream) for stream in ("stdout", "stderr")
         }
 
         def should_stop() -> bool:
             for transcript in transcripts.values():
                 transcript.tick()
-            return bench.link.stop.is_set()
+            return context.link.stop.is_set()
 
         try:
             with unnamed_file(assignments) as file:
@@ -128,8 +128,8 @@ class Command:
                         "-c",
                         f". /dev/fd/{file.fileno()}; {script}",
                     ],
-                    cwd=bench.folder(self.cwd),
-                    env=bench.environment(self.env),
+                    cwd=context.folder(self.cwd),
+                    env=context.environment(self.env),
                     timeout=seconds,
                     stdin=as_text(self.stdin),
                     pass_fds=[file.fileno()],
@@ -156,11 +156,11 @@ class Command:
         if finished.exit_code == 0:
             return replace(result, output=json_or_text(str(result.stdout)))
         # Masked first, or the cut could leave a part of a secret.
-        end = end_of(bench.mask(result.stdout))
+        end = end_of(context.mask(result.stdout))
         if end and result.stderr:
             # As from `make test`. It stays out of the error, which `retryOn` reads.
-            message = f"{bench.address}: the end of stdout:\n{end}"
-            bench.link.reporter.note(logging.INFO, message)
+            message = f"{context.address}: the end of stdout:\n{end}"
+            context.link.reporter.note(logging.INFO, message)
         return _failure(result, finished, seconds, result.stderr or end)
 
 

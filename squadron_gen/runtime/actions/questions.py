@@ -5,17 +5,17 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+from squadron_gen.agents.error_texts import excerpt
 from squadron_gen.agents.protocol import AgentError, Attachment, Permissions, Request
-from squadron_gen.agents.wording import excerpt
-from squadron_gen.config import get_setting
-from squadron_gen.runtime.bench import Bench
+from squadron_gen.common.settings import get_setting
+from squadron_gen.common.values import ABSENT, Json, as_text, compact_json
+from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.result import COMPLETED, Result
-from squadron_gen.runtime.signals import Interrupted
-from squadron_gen.values import ABSENT, Json, as_text, compact_json
+from squadron_gen.runtime.task_context import TaskContext
 
 if TYPE_CHECKING:
-    from squadron_gen.agents.consult import Answer
-    from squadron_gen.agents.routing import Route
+    from squadron_gen.agents.asking import CheckedReply
+    from squadron_gen.agents.models.routing import Route
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,12 +80,12 @@ class Question:
         )
         return {self.kind: {key: self.task, **shown, "timeout": self.timeout}}
 
-    def perform(self, bench: Bench) -> Result:
+    def perform(self, context: TaskContext) -> Result:
         converses = self.kind == "dispatch"
-        answer = self.answer(bench, self.route(bench), converses=converses)
+        answer = self.answer(context, self.route(context), converses=converses)
         if answer.passed_over:
-            taken = excerpt(bench.mask(compact_json(answer.output)), 200)
-            bench.warn(
+            taken = excerpt(context.mask(compact_json(answer.output)), 200)
+            context.warn(
                 f"the reply holds {len(answer.passed_over) + 1} JSON values that "
                 f"differ, and the output is {taken}"
                 + ("" if self.schema else "; a `schema` would say which is meant")
@@ -94,21 +94,21 @@ class Question:
             COMPLETED,
             answer.output,
             # Masked here, or the step would take its output from this text again.
-            stdout=bench.mask(answer.text.strip()),
+            stdout=context.mask(answer.text.strip()),
             child_session_key=answer.session_key or ABSENT,
             model=answer.model or ABSENT,
             turn=answer.turn if converses else None,
         )
 
-    def _environment(self, bench: Bench) -> dict[str, str]:
-        return bench.place.with_dotenv(bench.environment(self.env))
+    def _environment(self, context: TaskContext) -> dict[str, str]:
+        return context.place.with_dotenv(context.environment(self.env))
 
-    def route(self, bench: Bench, otherwise: str | None = None) -> "Route":
+    def route(self, context: TaskContext, otherwise: str | None = None) -> "Route":
         """`otherwise` is the model to use if not even the configuration names one."""
         # Imported here, so that a pipeline of commands does not pay for the agents.
-        from squadron_gen.agents import routing
+        from squadron_gen.agents.models import routing
 
-        place, env = bench.place, self._environment(bench)
+        place, env = context.place, self._environment(context)
         model, folder = place.model_override or self.model, place.folder()
         if self.kind == "spawn":
             agent = self.agent or place.agent
@@ -116,81 +116,84 @@ class Question:
         model = model or place.model or as_text(get_setting("model.default", folder))
         return routing.route_dispatch(model or otherwise, env, folder)
 
-    def routes(self, bench: Bench, first: "Route") -> list["Route"]:
+    def routes(self, context: TaskContext, first: "Route") -> list["Route"]:
         """`first`, and then those that may take over from it."""
-        from squadron_gen.agents.routing import route_fallback
+        from squadron_gen.agents.models.routing import route_fallback
 
-        place, env = bench.place, self._environment(bench)
+        place, env = context.place, self._environment(context)
         models = place.fallback if self.fallback is None else self.fallback
         agent = first.adapter if self.kind == "spawn" else None
         others = (route_fallback(agent, m, env, place.folder()) for m in models if m)
         return [first, *others]
 
-    def granted(self, bench: Bench) -> Permissions:
-        if self.is_reader and bench.place.permissions == "none":
+    def granted(self, context: TaskContext) -> Permissions:
+        if self.is_reader and context.place.permissions == "none":
             return "none"
-        return self.permissions or bench.place.permissions or "edit"
+        return self.permissions or context.place.permissions or "edit"
 
     def answer(
         self,
-        bench: Bench,
+        context: TaskContext,
         route: "Route",
         *,
         converses: bool = False,
         reply_format: Json = None,
-    ) -> "Answer":
+    ) -> "CheckedReply":
         """Raises AgentError if the agent gives none."""
-        from squadron_gen.agents.dotenv_guard import check_dotenv, watching_dotenv
         from squadron_gen.agents.fallback import consult_in_turn
-        from squadron_gen.runtime.hosted.metering import consult
+        from squadron_gen.agents.models.dotenv_guard import (
+            check_dotenv,
+            watching_dotenv,
+        )
+        from squadron_gen.runtime.backend.model_limits import consult
 
-        homes = bench.place.homes
-        folder = bench.folder(self.cwd)
-        env = self._environment(bench)
+        homes = context.place.homes
+        folder = context.folder(self.cwd)
+        env = self._environment(context)
         check_dotenv(homes)
-        transcript = bench.transcript("agent")
+        transcript = context.transcript("agent")
 
         def should_stop() -> bool:
             transcript.tick()
-            return bench.link.stop.is_set()
+            return context.link.stop.is_set()
 
         # Only the first attempt continues where the budget stopped the step.
-        progress, bench.progress = bench.progress, None
+        progress, context.progress = context.progress, None
         request = Request(
             prompt=self.task,
             cwd=folder,
             env=env,
-            timeout=bench.seconds_left(self.timeout),
-            permissions=self.granted(bench),
+            timeout=context.seconds_left(self.timeout),
+            permissions=self.granted(context),
             agent_id=self.agent_id or None,
             thinking=self.thinking,
             attachments=self.attachments,
             schema=self.schema,
             reply_format=reply_format,
             options=self.options,
-            history=bench.history if converses else (),
+            history=context.history if converses else (),
             progress=progress,
-            allowance=bench.link.ledger.allowance,
-            spend=bench.spend,
+            allowance=context.link.ledger.allowance,
+            spend=context.spend,
             log=transcript.write,
-            warn=bench.warn,
+            warn=context.warn,
             should_stop=should_stop,
         )
 
-        def ask(route: "Route", request: Request) -> "Answer":
+        def ask(route: "Route", request: Request) -> "CheckedReply":
             transcript.write(
                 f"Asking {route.model or 'the default model'} through {route.adapter}"
             )
-            return consult(bench, route, request)
+            return consult(context, route, request)
 
         can_write = request.permissions in ("edit", "full")
-        watch = watching_dotenv(folder, homes, bench.warn)
+        watch = watching_dotenv(folder, homes, context.warn)
         try:
             with watch if can_write else nullcontext():
-                answer = consult_in_turn(self.routes(bench, route), request, ask)
+                answer = consult_in_turn(self.routes(context, route), request, ask)
             transcript.write(answer.text)
         except AgentError:
-            if bench.link.stop.is_set():
+            if context.link.stop.is_set():
                 raise Interrupted from None
             raise
         finally:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import psutil
 from filelock import FileLock
 
-from squadron_gen.files import write_file
-from squadron_gen.folders import state_dir
-from squadron_gen.processes import find_process, identify
+from squadron_gen.common.files import write_file
+from squadron_gen.common.folders import state_dir
+from squadron_gen.common.processes import find_process, identify
 
 
 class Claim(NamedTuple):

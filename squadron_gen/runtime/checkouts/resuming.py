@@ -5,15 +5,15 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.slices import integration_branch
+from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle.documents.slices import integration_branch
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.checkouts.claims import Claims
 from squadron_gen.runtime.checkouts.state import Switch, last_state, root_of, switches
 from squadron_gen.runtime.checkouts.tracking import CHECK_THEIR_BRANCH
 from squadron_gen.runtime.gates.answers import Refused
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.records.journal import Journal
 from squadron_gen.runtime.replay import Replay
 from squadron_gen.runtime.versions import Version
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import described
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.records.journal import Journal
 from squadron_gen.runtime.result import FAILED
-from squadron_gen.values import Json
 
 
 class State(NamedTuple):

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import described
 from squadron_gen.runtime.actions.commands import Command
-from squadron_gen.runtime.actions.dispatching import Phase
+from squadron_gen.runtime.actions.dispatches import Phase
 from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.bench import Action
 from squadron_gen.runtime.checkouts import git_commands
 from squadron_gen.runtime.checkouts.claims import Claims
 from squadron_gen.runtime.checkouts.state import (
@@ -20,11 +20,11 @@ from squadron_gen.runtime.checkouts.state import (
     root_of,
     switches,
 )
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.module_facts import ModuleFacts
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import FAILED, Result
-from squadron_gen.runtime.signals import StepFailed
-from squadron_gen.values import Json
+from squadron_gen.runtime.task_context import Action
 
 # These know which branches they can work from, and a person may have merged by hand.
 CHECK_THEIR_BRANCH = ("enter", "check-tasks", "merge", "squash")

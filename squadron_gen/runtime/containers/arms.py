@@ -12,7 +12,7 @@ from squadron_gen.runtime.scope import Scope
 def choosing_an_arm(attempt: Attempt) -> Iterator[Scope]:
     """If the body picks none, the step is skipped."""
     scope = attempt.scope()
-    scope.thread = attempt.outer.thread
+    scope.sequence = attempt.outer.sequence
     try:
         yield scope
     finally:

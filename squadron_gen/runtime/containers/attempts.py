@@ -7,16 +7,16 @@ from dataclasses import replace
 from typing import Literal, TypedDict
 
 from squadron_gen.agents.protocol import Permissions
+from squadron_gen.common.values import ABSENT, Json, as_text
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.containers.fences import Fence
+from squadron_gen.runtime.containers.cancellation import Cancellation
+from squadron_gen.runtime.control_flow import StepFailed, Stopped, Waiting
 from squadron_gen.runtime.gates.checkpoints import ask_before_passing_over
 from squadron_gen.runtime.notes import UNCOMMITTED
 from squadron_gen.runtime.place import Environment, Place
 from squadron_gen.runtime.result import FAILED, WAITING, Result
 from squadron_gen.runtime.retries import Retry
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.signals import StepFailed, Stopped, Waiting
-from squadron_gen.values import ABSENT, Json, as_text
 
 OnError = Literal["fail", "skip", "continue"]
 
@@ -43,7 +43,9 @@ class Attempt:
         self.address = address
         self.options = options
         record = outer.session.backlog.meet("container", address)
-        self.fence = Fence(address, outer.fence, record, options.get("timeout"))
+        self.cancellation = Cancellation(
+            address, outer.cancellation, record, options.get("timeout")
+        )
         self.result = Result()
         self._scopes: list[Scope] = []
 
@@ -52,10 +54,12 @@ class Attempt:
         path = f"{self.address}/" + (
             "" if label is None else f"{addresses.segment(label)}/"
         )
-        scope = Scope(self.outer.session, path, self._place(), self.fence, self.outer)
+        scope = Scope(
+            self.outer.session, path, self._place(), self.cancellation, self.outer
+        )
         if item is not ABSENT:
             # Outputs that are kept out of the journal are kept out of names too.
-            is_private = self.outer.session.journal.vault
+            is_private = self.outer.session.journal.result_storage
             scope.label += (
                 f" [{label if is_private and label else _item_name(item, label)}]"
             )
@@ -64,9 +68,11 @@ class Attempt:
 
     def gather_actions(self) -> None:
         """Add what its scopes did to the history, in written order and not by timing."""
-        thread, scopes, self._scopes = self.outer.thread, self._scopes, []
+        sequence, scopes, self._scopes = self.outer.sequence, self._scopes, []
         for scope in scopes:
-            thread.actions += [] if scope.thread is thread else scope.thread.actions
+            sequence.actions += (
+                [] if scope.sequence is sequence else scope.sequence.actions
+            )
 
     def _place(self) -> Place:
         place, options = self.outer.place, self.options
@@ -83,7 +89,7 @@ class Attempt:
                 (*place.layers, options["env"]) if "env" in options else place.layers
             ),
             permissions=options.get("permissions", place.permissions),
-            deadline=min(place.deadline, self.fence.deadline),
+            deadline=min(place.deadline, self.cancellation.deadline),
         )
 
 
@@ -142,9 +148,9 @@ def attempting(
     """The body sets the attempt's result. Raises StepFailed if that is a failure."""
     address = addresses.of_attempt(step_address, number)
     attempt = Attempt(scope, step_id, address, options)
-    session, fence = scope.session, attempt.fence
+    session, cancellation = scope.session, attempt.cancellation
     began, redo = time.time(), [address]
-    if not fence.record:
+    if not cancellation.record:
         session.events.works_on(step_address)
         if number > 1:
             session.events.retries(step_address, number)
@@ -163,24 +169,24 @@ def attempting(
         )
         redo += failure.redo
     except Stopped as stop:
-        if stop.by is not fence:
+        if stop.by is not cancellation:
             raise
         result = Result(FAILED)
     except Waiting:
-        if not fence.timed_out:
+        if not cancellation.timed_out:
             session.reporter.finished(address, kind, Result(WAITING))
             raise
         result = Result(FAILED)
     attempt.gather_actions()
-    if timed_out := fence.timed_out:
+    if timed_out := cancellation.timed_out:
         error = f'"{attempt.id}" timed out after {attempt.options.get("timeout", 0):g} s (timeout)'
         result = Result(FAILED, error=error)
-    if fence.record and fence.record["status"] != result.status:
-        why = f"ended as {fence.record['status']}, and now would not"
-        fence.record = (
-            None if session.changed("container", address, why) else fence.record
+    if cancellation.record and cancellation.record["status"] != result.status:
+        why = f"ended as {cancellation.record['status']}, and now would not"
+        cancellation.record = (
+            None if session.changed("container", address, why) else cancellation.record
         )
-    record = fence.record or session.journal.put(
+    record = cancellation.record or session.journal.put(
         "container",
         address,
         id=attempt.id,
@@ -188,11 +194,11 @@ def attempting(
         status=result.status,
         duration=round((time.time() - began) * 1000),
         timed_out=timed_out,
-        refused=sorted(fence.refused),
-        waited=sorted(fence.waited),
+        refused=sorted(cancellation.refused),
+        waited=sorted(cancellation.waited),
     )
     result = replace(result, duration=record["duration"])
-    if not fence.record:
+    if not cancellation.record:
         session.reporter.finished(address, kind, result)
     if result.status == FAILED:
         raise StepFailed(result, redo)

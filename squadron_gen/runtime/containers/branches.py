@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Stopped, Waiting
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.signals import Interrupted, StepFailed, Stopped, Waiting
 
 Body = Callable[[Scope], None]
 Ending = StepFailed | Waiting | Stopped | Interrupted | None
@@ -48,7 +48,7 @@ def _run_all(
             scope.admit(scope.path)
             body(scope)
         except (StepFailed, Waiting, Stopped, Interrupted) as ending:
-            attempt.fence.failing |= fail_fast and isinstance(ending, StepFailed)
+            attempt.cancellation.failing |= fail_fast and isinstance(ending, StepFailed)
             return ending
         except BaseException:
             session.link.stop.set()
@@ -77,11 +77,13 @@ def settle(attempt: Attempt, endings: Sequence[Ending], *, fail_fast: bool) -> N
     if any(isinstance(each, Interrupted) for each in endings):
         raise Interrupted
     # Only the fence that refused a step lists it, so that fence has to see the end.
-    if outer := next((stop for stop in stops if stop.by is not attempt.fence), None):
+    if outer := next(
+        (stop for stop in stops if stop.by is not attempt.cancellation), None
+    ):
         raise outer
     failures.sort(key=lambda failure: not failure.result.stops_run)
     if failures and (
-        fail_fast or attempt.fence.timed_out or failures[0].result.stops_run
+        fail_fast or attempt.cancellation.timed_out or failures[0].result.stops_run
     ):
         redo = [address for failure in failures for address in failure.redo]
         raise StepFailed(failures[0].result, redo)

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
-from squadron_gen.errors import UserError
-from squadron_gen.lifecycle import sources
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.lifecycle.documents import sources
 from squadron_gen.runtime.actions.bookkeeping import ReportItems
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body, Ending, run_branches, settle
-from squadron_gen.runtime.containers.errands import beside, errand
 from squadron_gen.runtime.containers.failed_items import FailedItems
+from squadron_gen.runtime.containers.internal_tasks import beside, internal_task
 from squadron_gen.runtime.containers.isolation import Isolate, Isolation
 from squadron_gen.runtime.containers.loops import (
     collect,
@@ -17,10 +18,9 @@ from squadron_gen.runtime.containers.loops import (
     numbered,
     outputs_of,
 )
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.result import Result, shorten
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.signals import StepFailed
-from squadron_gen.values import Json
 
 OnItemFailure = Literal["stop", "continue"]
 
@@ -62,7 +62,7 @@ class Each:
         attempt = self._attempt
         own = beside(attempt.scope())
         # The report is written even when a failure lets no more of the items start.
-        own.fence = attempt.outer.fence
+        own.cancellation = attempt.outer.cancellation
         try:
             for batch in self._batches():
                 ready = [n for n in batch if self._is_ready(n)]
@@ -138,4 +138,4 @@ class Each:
             more = {"reason": reason, "branch": kept.get(self._scopes[position])}
             rows.append(row | {name: text for name, text in more.items() if text})
         name = self._attempt.id
-        errand(f"{name} report")(scope, ReportItems(step=name, items=rows))
+        internal_task(f"{name} report")(scope, ReportItems(step=name, items=rows))

@@ -1,15 +1,15 @@
 """Set a failed item's changes aside, where the items of an `each` share one checkout."""
 
+from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.actions.setting_aside import NoteFiles, SetAside
-from squadron_gen.runtime.bench import Action
+from squadron_gen.runtime.actions.set_aside import NoteFiles, SetAside
 from squadron_gen.runtime.containers.attempts import Attempt
-from squadron_gen.runtime.containers.errands import beside, errand
+from squadron_gen.runtime.containers.internal_tasks import beside, internal_task
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.values import Json
+from squadron_gen.runtime.task_context import Action
 
 _NOTE, _SET_ASIDE = "note files", "set aside"
-_TASKS = {name: errand(name) for name in (_NOTE, _SET_ASIDE)}
+_TASKS = {name: internal_task(name) for name in (_NOTE, _SET_ASIDE)}
 
 
 class FailedItems:

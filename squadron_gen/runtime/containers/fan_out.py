@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from squadron_gen.errors import UserError
-from squadron_gen.lifecycle.records import Action
-from squadron_gen.lifecycle.reducers import Branch, reduce_branches
-from squadron_gen.lifecycle.verdicts import most_severe
-from squadron_gen.runtime.actions.chores import judged
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json, as_text
+from squadron_gen.lifecycle.records import HistoryEntry
+from squadron_gen.lifecycle.reviews.reducers import BranchResult, reduce_branches
+from squadron_gen.lifecycle.reviews.verdicts import most_severe
+from squadron_gen.runtime.actions.project_action import judged
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body, run_branches, settle
 from squadron_gen.runtime.containers.isolation import Isolate, Isolation
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
-from squadron_gen.runtime.signals import StepFailed
-from squadron_gen.values import Json, as_text
 
 
 def run_fan_out(
@@ -31,10 +31,10 @@ def run_fan_out(
     branches = []
     for index, model in enumerate(map(as_text, models)):
         scope = attempt.scope(str(index), model)
-        scope.thread.notes = replace(scope.thread.notes, branch=f"{index}-{model}")
+        scope.sequence.notes = replace(scope.sequence.notes, branch=f"{index}-{model}")
         branches.append((scope, branch(model, index)))
     isolation, scopes = Isolation(attempt, isolate), [scope for scope, _ in branches]
-    labels = [scope.thread.notes.branch for scope in scopes]
+    labels = [scope.sequence.notes.branch for scope in scopes]
     endings = run_branches(
         attempt, isolation.apart(branches), len(scopes), fail_fast=False
     )
@@ -42,9 +42,9 @@ def run_fan_out(
     competes = reducer == "best_score" and not all(endings)
     settle(attempt, endings, fail_fast=not competes)
     done = [
-        Branch(
+        BranchResult(
             next(iter(scope.own), attempt.id),
-            tuple(scope.thread.actions),
+            tuple(scope.sequence.actions),
             FAILED if ending else COMPLETED,
         )
         for scope, ending in zip(scopes, endings, strict=True)
@@ -78,12 +78,12 @@ def run_fan_out(
             attempt.gather_actions()
             worst = most_severe([action.verdict for action in judging])
             review = next(a.review for a in judging if a.verdict is worst)
-            outer.thread.actions.append(
-                Action(attempt.id, "fan_out", verdict=worst, review=review)
+            outer.sequence.actions.append(
+                HistoryEntry(attempt.id, "fan_out", verdict=worst, review=review)
             )
         return Result(COMPLETED, reduced.output)
     verdict = session.stand_in_for_verdict() or reduced.verdict
     attempt.gather_actions()
-    action = Action(attempt.id, "fan_out", verdict=verdict, review=reduced.review)
-    outer.thread.actions.append(action)
+    action = HistoryEntry(attempt.id, "fan_out", verdict=verdict, review=reduced.review)
+    outer.sequence.actions.append(action)
     return judged(verdict, reduced.review, **reduced.output)

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from squadron_gen.common.values import Json
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.values import Json
 
 
 @contextmanager
 def group(attempt: Attempt) -> Iterator[Scope]:
     """Its output holds those of all its actions, and its verdict is their last."""
     scope = attempt.scope()
-    scope.thread = attempt.outer.thread
+    scope.sequence = attempt.outer.sequence
     yield scope
     results = list(scope.own.values())
     output: Json = {}

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Literal
 
 from squadron_gen.lifecycle.git import described
-from squadron_gen.lifecycle.merging import some
-from squadron_gen.lifecycle.serial import from_json
-from squadron_gen.lifecycle.worktrees import Base, Worktree
-from squadron_gen.runtime.actions.worktree_chores import (
+from squadron_gen.lifecycle.git.merging import some
+from squadron_gen.lifecycle.git.worktrees import Base, Worktree
+from squadron_gen.lifecycle.serialisation import from_json
+from squadron_gen.runtime.actions.worktrees import (
     AddWorktree,
     CloseWorktree,
     FindBase,
@@ -17,18 +17,18 @@ from squadron_gen.runtime.actions.worktree_chores import (
 )
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body, Ending
-from squadron_gen.runtime.containers.errands import beside, errand
+from squadron_gen.runtime.containers.internal_tasks import beside, internal_task
+from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.gates.reaching import await_decision
-from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.gates.decisions import await_decision
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result, result_from_json
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.signals import Interrupted, StepFailed, Waiting
 
 Isolate = Literal["worktree"] | None
 
-_find_base, _add = errand("worktree base"), errand("worktree add")
-_merge, _close = errand("worktree merge"), errand("worktree remove")
+_find_base, _add = internal_task("worktree base"), internal_task("worktree add")
+_merge, _close = internal_task("worktree merge"), internal_task("worktree remove")
 
 
 class Isolation:
@@ -62,7 +62,7 @@ class Isolation:
             self._trees[scope] = outside, tree
             moves = (*scope.place.moves, (base.root, tree.folder))
             scope.place = replace(scope.place, moves=moves)
-            scope.thread.notes = replace(scope.thread.notes, since=base.commit)
+            scope.sequence.notes = replace(scope.sequence.notes, since=base.commit)
             body(scope)
 
         return run

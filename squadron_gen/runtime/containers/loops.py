@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from squadron_gen.common.values import ABSENT, Json, kind_of, plain
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body, run_branches, settle
 from squadron_gen.runtime.containers.isolation import Isolate, Isolation
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.signals import StepFailed
-from squadron_gen.values import ABSENT, Json, kind_of, plain
 
 
 def run_loop(

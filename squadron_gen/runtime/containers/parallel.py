@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Literal
 
+from squadron_gen.common.values import ABSENT, plain
 from squadron_gen.runtime.containers.attempts import Attempt, Options
 from squadron_gen.runtime.containers.branches import Body, run_branches, settle
 from squadron_gen.runtime.containers.isolation import Isolate, Isolation
 from squadron_gen.runtime.result import COMPLETED, Result
-from squadron_gen.values import ABSENT, plain
 
 
 class ParallelOptions(Options, total=False):
@@ -24,7 +24,7 @@ def run_parallel(
     merge, fail_fast = options.get("merge", "object"), options.get("fail_fast", True)
     scopes = {name: attempt.scope(name) for name in bodies}
     for scope in scopes.values():
-        scope.thread.restarts = attempt.outer.thread.restarts
+        scope.sequence.restarts = attempt.outer.sequence.restarts
     isolation = Isolation(attempt, isolate)
     branches = isolation.apart([(scopes[name], body) for name, body in bodies.items()])
     endings = run_branches(

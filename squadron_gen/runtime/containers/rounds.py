@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from squadron_gen.errors import UserError
-from squadron_gen.lifecycle import verdicts
-from squadron_gen.lifecycle.verdicts import Verdict
-from squadron_gen.runtime.actions.chores import judged
+from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle.reviews import verdicts
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
+from squadron_gen.runtime.actions.project_action import judged
 from squadron_gen.runtime.containers.attempts import Attempt
+from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.result import (
     COMPLETED,
     FAILED,
@@ -17,13 +18,12 @@ from squadron_gen.runtime.result import (
     result_from_json,
 )
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.signals import StepFailed, Waiting
 
 
 class Rounds:
     def __init__(self, attempt: Attempt) -> None:
         self._attempt, self.scope = attempt, attempt.scope()
-        self.scope.thread, self.scope.rounds = attempt.outer.thread, self
+        self.scope.sequence, self.scope.rounds = attempt.outer.sequence, self
         # A failed step ends neither its round nor the loop.
         self.scope.on_error, self.scope.warns_of_failures = "continue", True
         self._round = self._most = 0
@@ -48,16 +48,16 @@ class Rounds:
             raise StepFailed.because(f'"{self._attempt.id}": {error}') from None
         # A dry run shows one round, as if the review before had not passed.
         is_real = not scope.session.stand_in_for_verdict()
-        if skip_if_met and is_real and self.is_met(scope.thread.history.last_verdict):
+        if skip_if_met and is_real and self.is_met(scope.sequence.history.last_verdict):
             return
         for number in range(1, self._most + 1):
             self._round, self._earlier = number, set(self._addresses())
             scope.forget_inner()
-            scope.thread.restarts.subtract(
-                {name: scope.thread.restarts[name] for name in scope.own}
+            scope.sequence.restarts.subtract(
+                {name: scope.sequence.restarts[name] for name in scope.own}
             )
-            scope.thread.notes = replace(
-                scope.thread.notes, iteration=number, subjects=self._subjects()
+            scope.sequence.notes = replace(
+                scope.sequence.notes, iteration=number, subjects=self._subjects()
             )
             yield number
 
@@ -125,7 +125,7 @@ class Rounds:
     @contextmanager
     def running(self) -> Iterator[Scope]:
         scope, outer, step_id = self.scope, self._attempt.outer, self._attempt.id
-        around = scope.thread.notes
+        around = scope.sequence.notes
         # An earlier go at this loop must not pass for this one.
         outer.adopt(step_id, {})
         try:
@@ -133,19 +133,21 @@ class Rounds:
         except Waiting as waiting:
             if waiting.gates:
                 scope.session.warn(
-                    f'{scope.thread.notes.pipeline}: "{step_id}" waits in round'
+                    f'{scope.sequence.notes.pipeline}: "{step_id}" waits in round'
                     f" {self._round}, with {self._most - self._round} more not yet run"
                 )
             raise
         finally:
-            scope.thread.notes = replace(
-                scope.thread.notes, iteration=around.iteration, subjects=around.subjects
+            scope.sequence.notes = replace(
+                scope.sequence.notes,
+                iteration=around.iteration,
+                subjects=around.subjects,
             )
             # A default name inside must not hide the same one outside.
             inner = {n: r for n, r in scope.results.items() if n not in outer.own}
             outer.adopt(step_id, inner)
         last = self._judged()
-        history = scope.thread.history
+        history = scope.sequence.history
         if not self._round and history.last_verdict:
             last = judged(history.last_verdict, history.last_review)
         accepted = {"accepted": True} if self._accepted else {}

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Literal
 
-from squadron_gen.errors import UserError, suggest
+from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.values import Json, as_text, parse_number
 from squadron_gen.runtime.gates.trust import Trust
-from squadron_gen.runtime.records.journal import Journal, Record
-from squadron_gen.values import Json, as_text, parse_number
+from squadron_gen.runtime.journal.journal import Journal, Record
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 

@@ -3,13 +3,16 @@
 import logging
 from dataclasses import replace
 
-from squadron_gen.lifecycle.checkpoints import accepted_findings, checkpoint_prompt
-from squadron_gen.lifecycle.verdicts import should_pause
+from squadron_gen.lifecycle.reviews.checkpoints import (
+    accepted_findings,
+    checkpoint_prompt,
+)
+from squadron_gen.lifecycle.reviews.verdicts import should_pause
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.gates.answers import Field, Gate
-from squadron_gen.runtime.gates.reaching import await_decision
+from squadron_gen.runtime.gates.decisions import await_decision
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.signals import StepFailed
 
 _INSTRUCTIONS = Field(
     "instructions",
@@ -23,10 +26,10 @@ def checkpoint(
     scope: Scope, step_id: str, trigger: str, reason: str = "", *, ask: str = ""
 ) -> None:
     """`ask` is the whole question, for a checkpoint that is not about a verdict."""
-    thread, session = scope.thread, scope.session
+    sequence, session = scope.sequence, scope.session
 
     def work(address: str) -> Result:
-        history, output = thread.history, {"checkpoint": trigger}
+        history, output = sequence.history, {"checkpoint": trigger}
         session.meets_checkpoint(address, trigger)
         # A merge's checkpoint is opened by the check before it, and not by a verdict.
         unticked = scope.last.notes.get("unticked") if scope.last else None
@@ -50,9 +53,9 @@ def checkpoint(
             raise StepFailed(scope.announce(address, "checkpoint", result), [address])
         typed = (decision.get("input") or {}).get("instructions")
         if instructions := typed or accepted_findings(review):
-            thread.notes = replace(thread.notes, instructions=instructions)
-        if thread.notes.iteration > 1 and scope.is_new(address):
-            message = f"{address}: going on in round {thread.notes.iteration}"
+            sequence.notes = replace(sequence.notes, instructions=instructions)
+        if sequence.notes.iteration > 1 and scope.is_new(address):
+            message = f"{address}: going on in round {sequence.notes.iteration}"
             session.reporter.note(logging.INFO, message)
         answer = {"approved": True, "instructions": typed, "approvedBy": decision["by"]}
         output |= {key: value for key, value in answer.items() if value}

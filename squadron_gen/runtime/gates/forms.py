@@ -8,10 +8,10 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.input.run_input import keyset_from_paused_state
 from prefect.states import Paused, Suspended
 
+from squadron_gen.common.values import Json
 from squadron_gen.runtime.gates.answers import Answer, Field, Gate, Refused, decide
-from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.result import shorten
-from squadron_gen.values import Json
 
 _RESPONSE = re.compile(r"(?:paused|suspended)-gate-([0-9a-f]{8})-\d+-response")
 _OWN_KEYS = ("decision", "approver", "gate")
@@ -132,8 +132,8 @@ def fenced(value: Json) -> str:
         else json.dumps(value, indent=2, ensure_ascii=False)
     )
     text = shorten(text, _SHOWN_CHARACTERS)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
+    cancellation = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{cancellation}\n{text}\n{cancellation}"
 
 
 def take_form_answers(journal: Journal, initiator: str | None) -> dict[str, str]:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from squadron_gen.common.values import Json
 from squadron_gen.runtime.fingerprints import fingerprint
-from squadron_gen.runtime.records.journal import Record
-from squadron_gen.values import Json
+from squadron_gen.runtime.journal.journal import Record
 
 
 @dataclass

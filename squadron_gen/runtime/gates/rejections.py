@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 from uuid import UUID
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.records.backlog import Backlog
-from squadron_gen.runtime.records.journal import Journal, Record
-from squadron_gen.runtime.records.stores import Store
+from squadron_gen.runtime.journal.backlog import PendingRecords
+from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.stores import Store
 from squadron_gen.runtime.result import FAILED, WAITING
 from squadron_gen.runtime.versions import Version, stored_version, version_that_asked
-from squadron_gen.values import Json
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.outcome import Row
@@ -70,7 +70,7 @@ def read_rejections(store: Store) -> list[Rejection]:
 class Rejections:
     """The rejections that bind one pass, as it goes."""
 
-    def __init__(self, journal: Journal, backlog: Backlog) -> None:
+    def __init__(self, journal: Journal, backlog: PendingRecords) -> None:
         self._journal, self._backlog = journal, backlog
         standing = standing_rejections(journal)
         self._binding = {addresses.without_counts(r.address): r for r in standing}

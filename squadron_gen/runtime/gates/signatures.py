@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from squadron_gen.errors import UserError
+from squadron_gen.common.errors import UserError
 
 # Keeps a signature that was made for git, or anything else, from counting here.
 NAMESPACE = "squadron"

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from squadron_gen.common.values import Json
 from squadron_gen.runtime.gates import signatures
-from squadron_gen.runtime.records.journal import Journal, Record
-from squadron_gen.values import Json
+from squadron_gen.runtime.journal.journal import Journal, Record
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.gates.answers import Gate

@@ -3,7 +3,7 @@
 import json
 import textwrap
 
-from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.journal.journal import Journal
 from tests.support.doubles import Inbox
 from tests.support.hosts import BIN, until
 

@@ -1,0 +1,1 @@
+"""Speak to a provider's API, or to an agent program."""

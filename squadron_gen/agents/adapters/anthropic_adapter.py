@@ -1,0 +1,259 @@
+"""The `anthropic` adapter: Claude through the Messages API, with our own tools."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import anthropic
+import httpx2
+from anthropic.types import Message
+
+from squadron_gen.agents import error_texts, failures
+from squadron_gen.agents.adapters.anthropic_clients import make_client
+from squadron_gen.agents.adapters.attachments import unpack
+from squadron_gen.agents.adapters.conversation import as_prose
+from squadron_gen.agents.adapters.model_api import (
+    INSTRUCTIONS,
+    NOTHING,
+    Bill,
+    ModelApi,
+    Said,
+    ToolCall,
+    ambient_headers,
+)
+from squadron_gen.agents.adapters.schema_limits import (
+    ANTHROPIC,
+    GRAMMAR,
+    enforced_schema,
+)
+from squadron_gen.agents.adapters.tool_loop import converse
+from squadron_gen.agents.models import catalog
+from squadron_gen.agents.models.pricing import Tokens
+from squadron_gen.agents.models.specs import spec_of
+from squadron_gen.agents.protocol import AgentError, Reply, Request
+from squadron_gen.agents.tools.built_in import ToolResult
+from squadron_gen.common.values import Json
+
+# For a model whose own limit is unknown.
+_MAX_TOKENS = 32_000
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_LEAST_BUDGET = 1024
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576}
+_THINKING = ("thinking", "redacted_thinking")
+_REPLY = "reply"
+_TOOL_INPUT = replace(GRAMMAR, object_root=True)
+
+
+def ask(request: Request) -> Reply:
+    with _login_errors():
+        return converse(_Messages(request))
+
+
+@contextmanager
+def _login_errors() -> Iterator[None]:
+    """The clouds' libraries are extras, so their errors cannot be imported."""
+    try:
+        yield
+    except Exception as error:
+        is_theirs = type(error).__module__.startswith(("botocore", "google.auth"))
+        is_sdks = isinstance(error, RuntimeError) and "not resolve" in str(error)
+        if is_theirs or is_sdks:
+            raise AgentError(f"cannot sign in to the cloud: {error}") from None
+        raise
+
+
+class _Messages(ModelApi):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request, spec_of(request))
+        profile = catalog.profiles()[request.profile or "sdk"]
+        # This process's headers for its Anthropic account are for no other host.
+        is_other = profile.base_url or profile.cloud
+        private = ambient_headers("ANTHROPIC_CUSTOM_HEADERS") if is_other else []
+        self._omitted = dict.fromkeys(private, anthropic.omit)
+        usual = "never" if profile.base_url and not profile.cloud else "always"
+        when = self.spec.structured_output or usual
+        # Local servers pass over `output_config`, but hold a tool's input to its schema.
+        self._replies_by_tool = when == "without-tools"
+        limits = _TOOL_INPUT if self._replies_by_tool else ANTHROPIC
+        self.schema = enforced_schema(request, limits, when)
+        # Thinking counts against this, so anything below the limit could cut a reply.
+        self._max_tokens = (
+            request.max_output_tokens or self.spec.output_limit or _MAX_TOKENS
+        )
+        self._thinking = self._thinking_options()
+        with failures.proxy_errors():
+            self._client = make_client(profile, request)
+
+    def question(self, note: str = "") -> Json:
+        text, media = unpack(self.request)
+        blocks = [each.claude_block() for each in media]
+        return {"role": "user", "content": [*blocks, _text(text + note)]}
+
+    async def call(self, messages: list[Json], bill: Bill, plain: bool) -> Said:
+        message: Message | None = None
+        sent = [_in_blocks(each, has_tools=bool(self.tools)) for each in messages]
+        try:
+            async with self._client.messages.stream(
+                messages=sent if plain else _marked_for_cache(sent),
+                **self._options(plain),
+            ) as stream:
+                async for _ in stream:
+                    message = stream.current_message_snapshot
+                    bill.tokens = _tokens(message)
+        except anthropic.APIStatusError as error:
+            body = error.body or error.message
+            if error.status_code == 200:
+                raise failures.stream_failure(body) from None
+            wait = error.response.headers.get("retry-after")
+            raise failures.http_failure(error.status_code, body, wait) from None
+        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
+            if message is None:
+                raise failures.unreachable(self._client.base_url, error) from None
+            raise failures.cut_off(error) from None
+        except ValueError as error:
+            raise AgentError(f"the model's reply is malformed: {error}") from None
+        if message is None:
+            raise failures.cut_off()
+        said = _said(message)
+        if self.schema and self._replies_by_tool and said.calls:
+            text = said.calls[0].arguments
+            return Said({"role": "assistant", "content": text}, text, ())
+        return said
+
+    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[Json]:
+        blocks = [
+            {
+                "type": "tool_result",
+                "tool_use_id": call.id,
+                "content": outcome.text,
+                "is_error": outcome.failed,
+            }
+            for call, outcome in outcomes
+        ]
+        return [{"role": "user", "content": blocks}]
+
+    def change_results(self, message: Json, change: Callable[[str], str]) -> Json:
+        blocks = [
+            (
+                block | {"content": change(block["content"])}
+                if block["type"] == "tool_result"
+                else block
+            )
+            for block in _blocks(message)
+        ]
+        return message | {"content": blocks}
+
+    def without_signed_thinking(self, message: Json) -> Json:
+        kept = [block for block in _blocks(message) if block["type"] not in _THINKING]
+        return message | {"content": kept or [_text(NOTHING)]}
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    def _options(self, plain: bool) -> Json:
+        options: Json = {
+            "model": self.request.model,
+            "extra_headers": self._omitted,
+            "max_tokens": self._max_tokens,
+            # The tools and instructions have a cache entry of their own, for all steps.
+            "system": [_text(INSTRUCTIONS) | _CACHED],
+            **self._thinking,
+        }
+        for name, description, schema in () if plain else self.tools:
+            tool = {"name": name, "description": description, "input_schema": schema}
+            options.setdefault("tools", []).append(tool)
+        if self.schema and not plain and self._replies_by_tool:
+            tool = {"name": _REPLY, "description": "Give your reply."}
+            options["tools"] = [tool | {"input_schema": self.schema}]
+            options["tool_choice"] = {"type": "tool", "name": _REPLY}
+        elif self.schema and not plain:
+            wanted = {"format": {"type": "json_schema", "schema": self.schema}}
+            options["output_config"] = options.get("output_config", {}) | wanted
+        return options
+
+    def _thinking_options(self) -> Json:
+        if not (level := self.request.thinking):
+            return {}
+        if level == "off":
+            return {"thinking": {"type": "disabled"}}
+        if self.spec.thinking != "budget":
+            effort = {"effort": level.replace("minimal", "low")}
+            return {"thinking": {"type": "adaptive"}, "output_config": effort}
+        # A quarter of the reply's tokens is kept for the answer.
+        budget = min(_BUDGETS.get(level, _MAX_TOKENS), self._max_tokens * 3 // 4)
+        if budget < _LEAST_BUDGET:
+            self.request.warn(
+                f"thinking is off, since a max_output_tokens of {self._max_tokens} "
+                f"has no room for the least, which is {_LEAST_BUDGET} tokens"
+            )
+            return {}
+        return {"thinking": {"type": "enabled", "budget_tokens": budget}}
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _blocks(message: Json) -> list[Json]:
+    content = message["content"]
+    return [_text(content)] if isinstance(content, str) else list(content)
+
+
+def _in_blocks(message: Json, *, has_tools: bool) -> Json:
+    """With no tools on offer, earlier calls and their results go as text."""
+    blocks = [
+        (
+            block
+            if has_tools or block["type"] not in ("tool_use", "tool_result")
+            else _text(as_prose({"role": "tool", "content": [block]}))
+        )
+        for block in _blocks(message)
+    ]
+    return message | {"content": blocks}
+
+
+def _marked_for_cache(messages: list[Json]) -> list[Json]:
+    """Mark the end of this request, and of the last one, which may be many blocks back."""
+    marked = list(messages)
+    for place in [n for n, each in enumerate(messages) if each["role"] == "user"][-2:]:
+        *blocks, last = messages[place]["content"]
+        marked[place] = messages[place] | {"content": [*blocks, last | _CACHED]}
+    return marked
+
+
+def _tokens(message: Message) -> Tokens:
+    usage = message.usage
+    return Tokens(
+        usage.input_tokens,
+        usage.output_tokens,
+        usage.cache_read_input_tokens or 0,
+        usage.cache_creation_input_tokens or 0,
+    )
+
+
+def _said(message: Message) -> Said:
+    text = "".join(block.text for block in message.content if block.type == "text")
+    stopped = f"the model stopped early: {message.stop_reason}"
+    match message.stop_reason:
+        case None:
+            raise failures.cut_off()
+        case "max_tokens":
+            raise failures.Truncated(text)
+        case "refusal":
+            raise AgentError(error_texts.REFUSAL)
+        case "model_context_window_exceeded":
+            raise failures.ContextOverflow(stopped)
+        case "schema_enforcement_failed":
+            raise failures.SchemaRefused(stopped)
+        case reason if reason not in ("end_turn", "stop_sequence", "tool_use"):
+            raise AgentError(stopped)
+    blocks: list[Json] = []
+    calls = []
+    for block in message.content:
+        if block.type == "tool_use":
+            calls.append(ToolCall(block.id, block.name, json.dumps(block.input)))
+        # The API refuses to be sent an empty text, or an empty message.
+        if block.type != "text" or block.text.strip():
+            blocks.append(block.model_dump(mode="json", exclude_none=True))
+    return Said({"role": "assistant", "content": blocks or NOTHING}, text, calls)

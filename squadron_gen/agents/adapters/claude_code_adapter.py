@@ -1,0 +1,267 @@
+"""The `claude-code` adapter: the Claude Code program, with its login or a key."""
+
+import json
+import os
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from squadron_gen.agents import error_texts
+from squadron_gen.agents.adapters.attachments import Media
+from squadron_gen.agents.adapters.program import (
+    ProgramLaunch,
+    SessionGone,
+    crashed,
+    hold_session,
+)
+from squadron_gen.agents.adapters.schema_limits import ANTHROPIC, enforced_schema
+from squadron_gen.agents.deadlines import TRIES_BEFORE_FALLBACK, Deadline
+from squadron_gen.agents.failures import Unavailable, program_failure
+from squadron_gen.agents.models.pricing import Tokens, find_price, priced
+from squadron_gen.agents.protocol import (
+    AgentError,
+    Allowance,
+    OutOfBudget,
+    Reply,
+    Request,
+    Usage,
+)
+from squadron_gen.common.errors import suggest
+from squadron_gen.common.values import Json, dig
+
+_READERS = "Read,Grep,Glob"
+_WRITERS = "Edit,Write,NotebookEdit"
+_CHANGING = {*_WRITERS.split(","), "Bash"}
+_CONFINED = ["--strict-mcp-config", "--permission-mode"]
+_PERMISSIONS = {
+    "none": [*_CONFINED, "dontAsk", "--tools="],
+    "read-only": [*_CONFINED, "dontAsk", f"--tools={_READERS}"],
+    "edit": [*_CONFINED, "acceptEdits", f"--tools={_READERS},{_WRITERS}"],
+    # Not bypassPermissions, which is refused to root and so in most containers.
+    "full": [
+        "--permission-mode=acceptEdits",
+        f"--allowedTools={_READERS},{_WRITERS},Bash,WebFetch,WebSearch",
+    ],
+}
+# Left alone it would ask the model to go on, and give only the last piece as its reply.
+_FAILURES = {"max_tokens": error_texts.TRUNCATED, "refusal": error_texts.REFUSAL}
+# It asks for the reply as a tool's input, which has to be an object.
+_SCHEMAS = replace(ANTHROPIC, object_root=True)
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+
+
+def ask(request: Request) -> Reply:
+    return hold_session(_ClaudeCode, request)
+
+
+class _ClaudeCode(ProgramLaunch):
+    def __init__(self, request: Request, deadline: Deadline, scratch: Path) -> None:
+        super().__init__(request, deadline, scratch)
+        self._meter = _Meter(request)
+        self._gate = scratch / "gate"
+        self._held_back = False
+        self._calls: dict[str, Json] = {}
+        self._schema = enforced_schema(request, _SCHEMAS)
+        self._result: Json = None
+        self._said = ""
+        self._replies: list[str] = []
+
+    def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
+        request = self.request
+        arguments = ["--print", "--verbose", "--include-partial-messages"]
+        arguments += ["--input-format=stream-json", "--output-format=stream-json"]
+        arguments += _PERMISSIONS[request.permissions]
+        env = {}
+        if request.model:
+            arguments.append(f"--model={request.model}")
+        if request.agent_id:
+            arguments.append(f"--agent={request.agent_id}")
+        if self._schema:
+            arguments.append(f"--json-schema={json.dumps(self._schema)}")
+        if request.thinking == "off":
+            env["MAX_THINKING_TOKENS"] = "0"
+        elif request.thinking:
+            arguments.append(f"--effort={request.thinking.replace('minimal', 'low')}")
+        if parent:
+            arguments += [f"--resume={parent}", "--fork-session"]
+            # The step may have another agent or other tools than the last one had.
+            arguments.append("--system-prompt-snapshot=off")
+        if request.allowance() != Allowance():
+            arguments.append(f"--settings={self._budget_hook()}")
+        # A leading slash would make the prompt one of the program's own commands.
+        text = f" {prompt}" if prompt.startswith("/") else prompt
+        blocks = [each.claude_block() for each in media]
+        message = {"role": "user", "content": [*blocks, {"type": "text", "text": text}]}
+        line = json.dumps({"type": "user", "message": message})
+        try:
+            finished = self.start("claude-code", arguments, f"{line}\n", env)
+        finally:
+            self._meter.settle(self._result)
+        if parent and "No conversation found" in finished.stderr:
+            raise SessionGone
+        if self._result is None:
+            raise crashed("claude-code", finished)
+        return self._conclude(self._result)
+
+    def on_event(self, event: Json) -> None:
+        self.session = event.get("session_id") or self.session
+        match event.get("type"), event.get("subtype"):
+            case "result", _:
+                self._result = event
+            case "stream_event", _:
+                self._meter.watch(event["event"])
+                reason = dig(event, "event.delta.stop_reason")
+                if failure := _FAILURES.get(reason):
+                    raise AgentError(failure)
+                self._said += dig(event, "event.delta.text") or ""
+                if reason:
+                    self._replies += [self._said] if reason == "end_turn" else []
+                    self._said = ""
+            case "assistant" | "user", _:
+                for block in dig(event, "message.content") or ():
+                    if isinstance(block, dict):
+                        self._on_block(block)
+            case "system", "init":
+                self._check_agent(event.get("agents") or [])
+            case "system", "api_retry":
+                self._on_retry(event)
+            case "system", "model_fallback":
+                self.request.log(event["content"])
+
+    def poll(self) -> None:
+        # This opens only while the hook is waiting at the other end.
+        with suppress(OSError):
+            gate = os.open(self._gate, os.O_WRONLY | os.O_NONBLOCK)
+            with open(gate, "wb", buffering=0) as hook:
+                self._held_back |= self.request.allowance().spent
+                hook.write(b"stop\n" if self._held_back else b"go\n")
+
+    def _budget_hook(self) -> str:
+        """Settings that make it ask us, between its tools and its next model call."""
+        os.mkfifo(self._gate)
+        command = (
+            f"read -r word <{shlex.quote(str(self._gate))}; "
+            """[ "$word" != stop ] || echo '{"continue": false}'"""
+        )
+        hooks = [{"hooks": [{"type": "command", "command": command}]}]
+        return json.dumps({"hooks": {"PostToolBatch": hooks}})
+
+    def _check_agent(self, known: list[str]) -> None:
+        """When its input is JSON, it passes over an agent that it does not have."""
+        name = self.request.agent_id
+        # A plugin's agent is listed as plugin:agent, and answers to either.
+        if name and name not in {*known, *(each.rpartition(":")[2] for each in known)}:
+            hint = suggest(name, known)
+            raise AgentError(f'Claude Code has no agent called "{name}"; {hint}')
+
+    def _on_block(self, block: Json) -> None:
+        if block.get("type") == "tool_use":
+            self.worked = True
+            self._calls[block["id"]] = block
+            self.request.log(error_texts.excerpt(_label(block), 200))
+        elif call := self._calls.get(block.get("tool_use_id")):
+            result = str(block.get("content"))
+            if block.get("is_error") and "No such tool" in result:
+                # A call to a tool that was taken away is not among its own denials.
+                self._refuse(call)
+            self.on_result(call["name"], json.dumps(call.get("input")), result)
+
+    def _refuse(self, call: Json) -> None:
+        self.denied(_label(call), is_change=call["name"] in _CHANGING)
+
+    def _on_retry(self, event: Json) -> None:
+        status = event.get("error_status")
+        answer = f"answered {status}" if status else "failed"
+        fault = f"the model's server {answer}: {event.get('error')}"
+        # It would retry a bad key for minutes. A login gets one chance to renew itself.
+        has_key = any(map(self.request.env.get, _KEYS))
+        if status in (401, 403) and (has_key or event["attempt"] > 1):
+            raise AgentError(fault)
+        if self.request.has_fallback and event["attempt"] >= TRIES_BEFORE_FALLBACK:
+            raise Unavailable(fault)
+        self.deadline.last_fault = fault
+        self.request.log(f"{fault}; trying again")
+
+    def _conclude(self, result: Json) -> str:
+        for denial in result.get("permission_denials") or ():
+            self._refuse({"name": denial["tool_name"], "input": denial["tool_input"]})
+        text: str = result.get("result") or ""
+        if result.get("is_error"):
+            cause = text or "; ".join(result.get("errors") or [result["subtype"]])
+            cut = result.get("api_error") == "unexpected_response"
+            cut |= "lost mid-response" in cause
+            lead = error_texts.CUT if cut else "claude-code failed"
+            message = f"{lead}: {error_texts.excerpt(cause)}"
+            raise program_failure(message, result.get("api_error_status"))
+        if result.get("terminal_reason") == "hook_stopped":
+            if self._held_back:
+                raise OutOfBudget
+            raise AgentError("one of Claude Code's hooks stopped it before its reply")
+        if result.get("structured_output") is not None:
+            return json.dumps(result["structured_output"], ensure_ascii=False)
+        if self._schema and self._replies:
+            # After prose it asks once more, and the second reply may only point back.
+            return "\n\n".join(dict.fromkeys(self._replies))
+        return text
+
+
+def _label(call: Json) -> str:
+    subject = dig(call, "input.file_path") or dig(call, "input.command") or ""
+    return f"{call['name']} {subject}".strip()
+
+
+class _Meter:
+    """Reports each call as it ends, and at last whatever else the program counted."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._model = ""
+        self._open: Json = None
+        self._reported = Usage()
+
+    def watch(self, event: Json) -> None:
+        if event["type"] == "message_start":
+            self._close()
+            self._model = event["message"]["model"]
+            self._open = event["message"]["usage"]
+        elif event["type"] == "message_delta" and self._open is not None:
+            self._open |= {name: n for name, n in event["usage"].items() if n}
+            self._close()
+
+    def settle(self, result: Json) -> None:
+        self._close()
+        # Subagents' calls, and the program's own, show only here.
+        if not (models := dig(result, "model_usage_since_last_result")):
+            if self._reported.unpriced:
+                self._request.spend(Usage(unpriced=self._reported.unpriced))
+            return
+        total = Usage()
+        for model, used in models.items():
+            names = "input", "output", "cacheReadInput", "cacheCreationInput"
+            tokens = Tokens.counted(used, *(f"{name}Tokens" for name in names))
+            # For a model that it does not know, its figure is a guess.
+            cost = None if used.get("costBasis") == "unknown" else used.get("costUSD")
+            total += priced(tokens, model, find_price(model), cost)
+        rest = Usage(
+            max(0, total.input_tokens - self._reported.input_tokens),
+            max(0, total.output_tokens - self._reported.output_tokens),
+            max(0.0, round(total.cost_usd - self._reported.cost_usd, 9)),
+            total.unpriced,
+        )
+        if rest != Usage():
+            self._request.spend(rest)
+
+    def _close(self) -> None:
+        if self._open is None:
+            return
+        names = "input", "output", "cache_read_input", "cache_creation_input"
+        tokens = Tokens.counted(self._open, *(f"{name}_tokens" for name in names))
+        usage = priced(tokens, self._model, find_price(self._model))
+        self._open = None
+        self._reported += usage
+        # The program may yet give a price that we lack.
+        self._request.spend(
+            Usage(usage.input_tokens, usage.output_tokens, usage.cost_usd)
+        )

@@ -1,0 +1,91 @@
+"""What the tool loop needs of a provider's API."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from squadron_gen.agents.models.catalog import ModelSpec
+from squadron_gen.agents.models.pricing import Tokens
+from squadron_gen.agents.protocol import Request
+from squadron_gen.agents.tools.built_in import ToolResult, offered
+from squadron_gen.common.values import Json
+
+# It names no folder or time, so that it can be cached across steps.
+INSTRUCTIONS = (
+    "You are carrying out one step of an automated pipeline. Nobody can answer "
+    "questions, and your last message is the step's result. Paths are relative "
+    "to the working directory. If the task needs a tool that you lack, say so; "
+    "never claim a change that you did not make."
+)
+# The APIs refuse an empty message.
+NOTHING = "[Nothing]"
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A model's request to use a tool. `arguments` is JSON text."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Said:
+    """One whole message from the model, and the parts of it that matter here."""
+
+    message: Json
+    text: str
+    calls: Sequence[ToolCall]
+
+
+@dataclass
+class Bill:
+    """What a call has used so far, kept apart so that a failure cannot lose it."""
+
+    tokens: Tokens | None = None
+    reported_cost: float | None = None
+    begun: bool = False
+
+
+class ModelApi(ABC):
+    """How one API spells a conversation."""
+
+    def __init__(self, request: Request, spec: ModelSpec) -> None:
+        self.request, self.spec = request, spec
+        self.tools = list(offered(request))
+        # The schema that the server is asked to enforce.
+        self.schema: Json = None
+        # In tokens. A server may tell us better.
+        self.window = spec.context_window
+
+    @abstractmethod
+    def question(self, note: str = "") -> Json:
+        """The message that holds the prompt and its attachments, and then `note`."""
+
+    @abstractmethod
+    async def call(self, messages: list[Json], bill: Bill, plain: bool) -> Said:
+        """Call the model once, or raise AgentError. `plain` is without tools or schema."""
+
+    @abstractmethod
+    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[Json]:
+        """The messages that answer tool calls."""
+
+    @abstractmethod
+    def change_results(self, message: Json, change: Callable[[str], str]) -> Json:
+        """The message, with `change` applied to each tool result in it."""
+
+    @abstractmethod
+    def without_signed_thinking(self, message: Json) -> Json:
+        """The message as it can be sent after it, or anything before it, has changed."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Release the client's connections."""
+
+
+def ambient_headers(variable: str) -> list[str]:
+    """The headers that an SDK takes from this process's `variable`, for any host."""
+    lines = os.environ.get(variable, "").splitlines()
+    return [line.partition(":")[0].strip() for line in lines if ":" in line]

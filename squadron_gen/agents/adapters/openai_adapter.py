@@ -1,0 +1,15 @@
+"""The `openai` adapter: Chat Completions, or Responses for the models that need it."""
+
+from squadron_gen.agents.adapters.openai_chat import ChatApi
+from squadron_gen.agents.adapters.openai_responses import ResponsesApi
+from squadron_gen.agents.adapters.tool_loop import converse
+from squadron_gen.agents.models.specs import spec_of
+from squadron_gen.agents.protocol import Reply, Request
+
+
+def ask(request: Request) -> Reply:
+    spec = spec_of(request)
+    reasons = request.thinking not in (None, "off")
+    if spec.api == "responses" or (spec.api == "responses-to-reason" and reasons):
+        return converse(ResponsesApi(request, spec))
+    return converse(ChatApi(request, spec))

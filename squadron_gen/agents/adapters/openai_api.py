@@ -1,0 +1,131 @@
+"""What Chat Completions and Responses share: the client, and the stored messages.
+
+Both keep a conversation as Chat Completions messages, so either can continue it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import httpx2
+import openai
+
+from squadron_gen.agents import failures
+from squadron_gen.agents.adapters.attachments import PDF, Media, unpack
+from squadron_gen.agents.adapters.model_api import (
+    Bill,
+    ModelApi,
+    ToolCall,
+    ambient_headers,
+)
+from squadron_gen.agents.adapters.schema_limits import (
+    GRAMMAR,
+    OPENAI,
+    beyond,
+    enforced_schema,
+)
+from squadron_gen.agents.models import catalog, clouds
+from squadron_gen.agents.models.catalog import ModelSpec, Profile
+from squadron_gen.agents.models.routing import key_variable
+from squadron_gen.agents.protocol import Request
+from squadron_gen.agents.tools.built_in import ToolResult
+from squadron_gen.common.values import Json
+
+# The key, in an assistant's message, of the items that Responses gave for it.
+ITEMS = "response_items"
+_HOST = "https://api.openai.com/v1"
+
+
+class OpenAiApi(ModelApi):
+    def __init__(self, request: Request, spec: ModelSpec) -> None:
+        super().__init__(request, spec)
+        profile = catalog.profiles()[request.profile or "openai"]
+        variable = key_variable("openai", request.profile)
+        key = request.env.get(variable or "", "").strip()
+        with failures.proxy_errors():
+            self.client = _make_client(profile, key, request)
+        # What this process's variables say of its OpenAI account is for no other host.
+        private = ["OpenAI-Organization", "OpenAI-Project"]
+        private += ambient_headers("OPENAI_CUSTOM_HEADERS")
+        omitted = private if variable != "OPENAI_API_KEY" else []
+        self.headers: Json = dict.fromkeys(omitted, openai.omit)
+        if not profile.cloud:
+            self.headers["Authorization"] = f"Bearer {key or 'none'}"
+        self.headers |= profile.default_headers
+        when = spec.structured_output or "never"
+        limits = GRAMMAR if when == "without-tools" else OPENAI
+        self.schema = enforced_schema(request, limits, when)
+        self.effort = request.thinking and request.thinking.replace("off", "none")
+
+    def question(self, note: str = "") -> Json:
+        text, media = unpack(self.request)
+        parts = [*map(_part, media), {"type": "text", "text": text + note}]
+        return {"role": "user", "content": parts if media else text + note}
+
+    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[Json]:
+        return [
+            {
+                "role": "tool",
+                "tool_call_id": call.id,
+                "content": "Error: " * outcome.failed + outcome.text,
+            }
+            for call, outcome in outcomes
+        ]
+
+    def change_results(self, message: Json, change: Callable[[str], str]) -> Json:
+        if message["role"] != "tool":
+            return message
+        return message | {"content": change(message["content"])}
+
+    def without_signed_thinking(self, message: Json) -> Json:
+        if not any(d.get("signature") for d in message.get("reasoning_details", ())):
+            return message
+        return {key: v for key, v in message.items() if key != "reasoning_details"}
+
+    async def close(self) -> None:
+        await self.client.close()
+
+    def json_schema(self) -> Json:
+        is_strict = not beyond(self.schema, OPENAI)
+        return {"name": "reply", "strict": is_strict, "schema": self.schema}
+
+    @contextmanager
+    def translated_errors(self, bill: Bill) -> Iterator[None]:
+        try:
+            yield
+        except openai.APIStatusError as error:
+            wait, body = error.response.headers.get("retry-after"), error.body
+            status = error.status_code
+            raise failures.http_failure(status, body or error.message, wait) from None
+        except (openai.APIConnectionError, httpx2.HTTPError, ValueError) as error:
+            if isinstance(error, openai.APIConnectionError) and not bill.begun:
+                raise failures.unreachable(self.client.base_url, error) from None
+            raise failures.cut_off(error) from None
+        except openai.APIError as error:
+            raise failures.stream_failure(error.body or error.message) from None
+
+
+def _make_client(profile: Profile, key: str, request: Request) -> openai.AsyncOpenAI:
+    env = request.env
+    shared: Json = {
+        "timeout": request.timeout + 1,
+        "max_retries": 0,
+        # A redirect would carry the key to another host.
+        "http_client": openai.DefaultAsyncHttpxClient(follow_redirects=False),
+    }
+    if not profile.cloud:
+        url = profile.url(env) or _HOST
+        return openai.AsyncOpenAI(api_key=key or "none", base_url=url, **shared)
+    return openai.AsyncAzureOpenAI(
+        azure_endpoint=profile.url(env) or "",
+        api_version=env.get(clouds.AZURE_VERSION),
+        api_key=key or None,
+        azure_ad_token=None if key else clouds.first_set([clouds.AZURE_TOKEN], env),
+        **shared,
+    )
+
+
+def _part(media: Media) -> Json:
+    url = f"data:{media.mime_type};base64,{media.base64}"
+    if media.mime_type == PDF:
+        return {"type": "file", "file": {"filename": media.name, "file_data": url}}
+    return {"type": "image_url", "image_url": {"url": url}}

@@ -1,0 +1,202 @@
+"""Put a question to an agent, and check what comes back."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from squadron_gen.agents.adapters.schema_limits import closed
+from squadron_gen.agents.error_texts import EMPTY, STOPPED, TOO_LONG, excerpt, timed_out
+from squadron_gen.agents.extraction import Extracted, extract_json
+from squadron_gen.agents.models import catalog
+from squadron_gen.agents.models.readiness import needs
+from squadron_gen.agents.models.routing import Route
+from squadron_gen.agents.models.specs import fitted, spec_of
+from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
+from squadron_gen.agents.reasoning import without_reasoning
+from squadron_gen.agents.registry import is_built_in, load_adapter
+from squadron_gen.common import limits
+from squadron_gen.common.values import Json
+
+# The key, in a turn's state, of the exchanges that a re-ask made of it.
+_RE_ASKED = "squadron:re-asked"
+_MOST_FAULTS = 5
+_SDKS = ("anthropic", "openai")
+# OpenCode and OpenClaw have their own names and levels for models.
+_FITTED = (*_SDKS, "claude-code", "codex")
+
+
+@dataclass(frozen=True)
+class CheckedReply:
+    """A checked reply. `turn` is what it adds to the conversation."""
+
+    text: str
+    output: Json
+    turn: Turn
+    session_key: str | None
+    model: str | None
+    # The JSON values in the reply that differ from `output`.
+    passed_over: Sequence[Json]
+
+
+def ask_agent(route: Route, request: Request) -> CheckedReply:
+    """Ask, and ask once more if the reply is empty or does not fit `request.schema`.
+
+    Raises AgentError, or OutOfBudget with the `progress` to ask again with.
+    """
+    for need in needs(route, request.env, request.cwd):
+        if need.blocks:
+            raise AgentError(f"{route.adapter} needs {need.what}: {need.remedy}")
+    if not request.cwd.is_dir():
+        raise AgentError(f"the working directory {request.cwd} does not exist")
+    started = time.monotonic()
+    progress = request.progress or {}
+    request = replace(
+        request,
+        prompt=request.prompt + _schema_note(request.schema),
+        cwd=request.cwd.absolute(),
+        model=route.model,
+        alias=route.alias,
+        profile=route.profile,
+        thinking=request.thinking or route.thinking,
+        max_output_tokens=route.max_output_tokens,
+        tool_use=route.tool_use,
+        history=list(_history_for(route.adapter, request.history)),
+        progress=progress.get("adapter"),
+    )
+    if route.alias and (old := catalog.known_model(route.alias)[1].retired):
+        request.warn(f'{old} is retired, so "{route.alias}" now means {route.model}')
+    is_ours = is_built_in(route.adapter)
+    if is_ours and route.adapter in _FITTED and route.model:
+        request = fitted(request)
+    # The reply that would not do, and what the agent is told about it.
+    rejected = progress.get("rejected")
+    if rejected is None:
+        reply = _ask(route, request, None)
+        found = _extracted(reply.text, request.schema)
+        if _is_empty(reply):
+            request.log("The reply is empty, so asking again")
+            told = "Your reply was empty. Carry out the task, and then reply."
+        elif faults := _faults(found.value, request.schema):
+            request.log(f"The reply does not fit the schema, so asking again: {faults}")
+            told = (
+                f"That reply does not fit the JSON Schema: {faults}\n"
+                "Send the corrected JSON and nothing else. Do not redo the work."
+            )
+        else:
+            return _answer(route, request, reply, found, reply.state)
+        rejected = {"reply": reply.text, "state": reply.state, "told": told}
+        rejected |= {"was_empty": True} if _is_empty(reply) else {}
+        request = replace(request, progress=None)
+    first = Turn(route.adapter, request.prompt, rejected["reply"], rejected["state"])
+    if (left := request.timeout - (time.monotonic() - started)) <= 0:
+        raise AgentError(timed_out(request.timeout))
+    again = replace(
+        request,
+        prompt=rejected["told"],
+        attachments=(),
+        history=[*request.history, first],
+        timeout=left,
+    )
+    if is_ours and route.adapter in _SDKS and "was_empty" not in rejected:
+        again = _for_enforcement(again)
+    reply = _ask(route, again, rejected)
+    if _is_empty(reply) and "was_empty" in rejected:
+        raise AgentError(f"{EMPTY}, twice")
+    found = _extracted(reply.text, request.schema)
+    if faults := _faults(found.value, request.schema):
+        twice = "" if "was_empty" in rejected else ", twice"
+        raise AgentError(f"the reply does not fit the schema{twice}: {faults}")
+    return _answer(route, request, reply, found, {_RE_ASKED: [rejected, reply.state]})
+
+
+def _answer(
+    route: Route, request: Request, reply: Reply, found: Extracted, state: Json
+) -> CheckedReply:
+    if not reply.text.strip():
+        request.warn("the agent's reply is empty")
+    turn = Turn(route.adapter, request.prompt, reply.text, state)
+    key = reply.session_key
+    return CheckedReply(reply.text, found.value, turn, key, route.model, found.others)
+
+
+def _is_empty(reply: Reply) -> bool:
+    return reply.used_tools is False and not reply.text.strip()
+
+
+def _extracted(text: str, schema: Json) -> Extracted:
+    if schema is None:
+        return extract_json(text)
+    return extract_json(text, lambda value: not _faults(value, schema))
+
+
+def _for_enforcement(request: Request) -> Request:
+    """The work is done, so tools and unlisted fields can give way to an enforced reply."""
+    needs_no_tools = spec_of(request).structured_output == "without-tools"
+    tool_use = request.tool_use and not needs_no_tools
+    return replace(request, schema=closed(request.schema), tool_use=tool_use)
+
+
+def _ask(route: Route, request: Request, rejected: Json) -> Reply:
+    if request.should_stop():
+        raise AgentError(STOPPED)
+    try:
+        if request.allowance().spent:
+            raise OutOfBudget(request.progress)
+        reply = load_adapter(route.adapter).ask(request)
+    except OutOfBudget as pause:
+        raise OutOfBudget({"adapter": pause.progress, "rejected": rejected}) from None
+    if len(reply.text.encode(errors="replace")) > limits.OUTPUT_BYTES:
+        raise AgentError(TOO_LONG)
+    reply = replace(reply, text=without_reasoning(reply.text))
+    if reply.refused:
+        raise AgentError(
+            f"the agent was refused {excerpt(', '.join(dict.fromkeys(reply.refused)))} "
+            f"under `permissions: {request.permissions}`. "
+            f"It then said: {excerpt(reply.text) or 'nothing'}"
+        )
+    return reply
+
+
+def _history_for(adapter: str, history: Sequence[Turn]) -> Iterator[Turn]:
+    """The exchanges as `adapter` had them, and others' without their state."""
+    for turn in history:
+        if turn.adapter != adapter:
+            yield replace(turn, state=None)
+        elif isinstance(turn.state, dict) and _RE_ASKED in turn.state:
+            rejected, state = turn.state[_RE_ASKED]
+            yield replace(turn, reply=rejected["reply"], state=rejected["state"])
+            yield replace(turn, prompt=rejected["told"], state=state)
+        else:
+            yield turn
+
+
+def _schema_note(schema: Json) -> str:
+    if schema is None:
+        return ""
+    return (
+        "\n\nYour final reply must be only JSON that fits this JSON Schema:\n"
+        + json.dumps(schema, ensure_ascii=False)
+    )
+
+
+def _faults(output: Json, schema: Json) -> str:
+    """How `output` departs from `schema`, or nothing."""
+    if schema is None:
+        return ""
+    # Imported here because it is slow, and most steps have no schema.
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    kind = validators.validator_for(schema, default=Draft202012Validator)
+    # With an empty registry, a `$ref` is never fetched from the network.
+    errors = kind(schema, registry=Registry()).iter_errors(output)
+    try:
+        return "; ".join(
+            f"at {error.json_path}, {excerpt(error.message)}"
+            for error in islice(errors, _MOST_FAULTS)
+        )
+    except Unresolvable as error:
+        raise AgentError(f"the schema refers to {error.ref}, which it lacks") from None

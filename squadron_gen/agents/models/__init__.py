@@ -1,0 +1,1 @@
+"""Aliases, profiles, prices, and the choice of a model for a step."""

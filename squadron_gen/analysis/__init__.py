@@ -1,0 +1,1 @@
+"""What can be told from the model without running it."""

@@ -1,0 +1,280 @@
+"""Reduce a pipeline to what decides its behaviour, as text that can be compared."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, get_args
+
+from squadron_gen.agents.protocol import Permissions
+from squadron_gen.analysis.spelling import camel, data_of, spell, spell_condition
+from squadron_gen.analysis.step_paths import rounds_of
+from squadron_gen.common.values import ABSENT, compact_json
+from squadron_gen.compiler.model import (
+    Ask,
+    Branch,
+    Call,
+    Condition,
+    Const,
+    GateNode,
+    MapOf,
+    Operation,
+    Parallel,
+    Pipeline,
+    Ref,
+    Repeat,
+    ShellCommand,
+    StepNode,
+    Steps,
+    Subtask,
+    Subtasks,
+    Text,
+    Transform,
+    Value,
+    bodies,
+    child_of,
+    has_checkpoint,
+    subtasks_of,
+    walk,
+)
+
+Fields = dict[str, str]
+# What a step has that is no part of its behaviour, or is described otherwise.
+_APART = (
+    *("id", "number", "span", "description", "readings", "choices"),
+    *("kind", "action", "when", "restart", "ask_before_rerun", "rounds"),
+)
+# Options that the compiler copies from the params, or from a later step.
+_DERIVED = ("inputs", "review_inputs", "next_review")
+_JUDGING = ("review", "most-severe", "findings-addressed")
+
+
+class StepFacts(NamedTuple):
+    """A step, and all that its place in the file means for it."""
+
+    step: StepNode
+    fields: Fields
+    # The list that holds it, in words; empty at the top.
+    inside: str
+    # The keys of its containers, outermost first.
+    around: tuple[str, ...]
+    # What must all be true for it to run: its own conditions and its containers'.
+    tests: tuple[Condition, ...]
+    # The keys of the gates and checkpoints that come before it.
+    after: frozenset[str]
+    permissions: str | None
+
+
+class Facts(NamedTuple):
+    pipeline: Pipeline
+    fields: Fields
+    steps: dict[str, StepFacts]
+
+
+def facts_of(pipeline: Pipeline) -> Facts:
+    settings = {
+        "name": pipeline.name,
+        **pipeline.options,
+        "env": pipeline.env,
+        "budget": pipeline.budget,
+        "secrets": {name: block or "" for name, block in pipeline.secrets.items()},
+        **pipeline.hosting,
+        "deploy": {k: v for k, v in pipeline.hosting.get("deploy", {}).items() if v},
+    }
+    fields = flatten({camel(name): value for name, value in settings.items()})
+    for name, param in pipeline.params.items():
+        declared = {
+            "type": param.type or ABSENT,
+            "required": param.required or ABSENT,
+            "default": data_of(param.default),
+        }
+        fields[f"args.{name}"] = compact_json(declared)
+    permissions = spell(pipeline.options.get("permissions")) or None
+    reader = _Reader(pipeline)
+    reader.read(pipeline.steps, "", (), (), frozenset(), permissions)
+    return Facts(pipeline, fields, reader.found)
+
+
+def flatten(settings: Mapping[str, object]) -> Fields:
+    """One field for each value, and for each entry of a map."""
+    fields: Fields = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            fields |= {f"{name}.{key}": spell(value[key]) for key in sorted(value)}
+        elif value is not None and value != ():
+            fields[name] = spell(value)
+    return fields
+
+
+def conjuncts(condition: Condition | None) -> Iterator[Condition]:
+    match condition:
+        case None | Const(True):
+            pass
+        case Operation("&&", operands):
+            for operand in operands:
+                yield from conjuncts(operand)
+        case _:
+            yield condition
+
+
+class _Reader:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+        self.numbered = {step.number: step for step in walk(pipeline.steps)}
+        self.counts = Counter(step.id for step in walk(pipeline.steps))
+        self.found: dict[str, StepFacts] = {}
+
+    def read(
+        self,
+        steps: Steps,
+        inside: str,
+        around: tuple[str, ...],
+        tests: tuple[Condition, ...],
+        after: frozenset[str],
+        permissions: str | None,
+    ) -> frozenset[str]:
+        """Returns `after`, with the gates among these steps."""
+        for step in steps:
+            key = step.id if self.counts[step.id] == 1 else f"{inside}/{step.id}"
+            own = (*tests, *conjuncts(step.when))
+            granted = step.permissions or _option(step, "permissions") or permissions
+            if most := _option(step, "up_to"):
+                granted = min(granted or most, most, key=get_args(Permissions).index)
+            self.found[key] = StepFacts(
+                step, self.fields(step), inside, around, own, after, granted
+            )
+            ended = [
+                self.read(
+                    body, f"{key}{label}", (*around, key), (*own, *more), after, granted
+                )
+                for label, more, body in _lists(step)
+            ]
+            after = after.union(*ended, [key] if asks_a_person(step) else [])
+        return after
+
+    def fields(self, step: StepNode) -> Fields:
+        common = {k: v for k, v in vars(step).items() if k not in _APART}
+        settings = {"type": step.kind, **self.action(step)}
+        settings |= {camel(k): v for k, v in common.items() if v is not None}
+        settings["when"] = step.when and spell_condition(step.when)
+        settings["rerun"] = "ask" if step.ask_before_rerun else None
+        if rounds := rounds_of(step):
+            settings |= {"max": rounds.most, "until": rounds.until}
+            settings["on_exhaust"] = rounds.on_exhaust
+            settings["accept_if"] = rounds.accept_if
+            settings["skip_if_met"] = rounds.skip_if_met or None
+        for subtask in subtasks_of(step.action):
+            settings[subtask.kind] = " ".join(
+                map(spell, _written(step, subtask.arguments))
+            )
+            for name, value in _options(step, subtask.options).items():
+                entries = value.entries if isinstance(value, MapOf) else value
+                settings[f"{subtask.kind}.{name}"] = entries
+        if restart := step.restart:
+            settings["restart"] = {
+                "step": self.numbered[restart.target].id,
+                "when": spell_condition(restart.when),
+                "maxRestarts": restart.limit,
+                "onExhaust": restart.on_exhaust or "continue",
+            }
+        return flatten(settings)
+
+    def action(self, step: StepNode) -> dict[str, object]:
+        match action := step.action:
+            case ShellCommand():
+                shell = "bash" if action.is_bash else None
+                return {"command": spell(action).strip(), "shell": shell}
+            case Transform(value=value):
+                return {
+                    "transform": (
+                        compact_json(data_of(value))
+                        if isinstance(value, Const)
+                        else value
+                    )
+                }
+            case Call(target=Pipeline(path=path), args=args):
+                file = os.path.relpath(path, self.pipeline.path.parent)
+                return {"file": file, "args": args}
+            case Call(target=target, args=args):
+                return {"file": target, "args": args}
+            case Subtasks(checkpoint=checkpoint):
+                return {"checkpoint": checkpoint}
+            case Repeat(commits=Text() as commits):
+                return {"commit_each_iteration": commits}
+            case Repeat():
+                return {}
+            case Branch(arms=arms):
+                tests = (spell_condition(test) for test, _ in arms)
+                return {f"condition {n}": test for n, test in enumerate(tests, 1)}
+        inner, settings = bodies(step), dict(vars(action))
+        settings |= _options(step, settings.pop("options", {}))
+        if settings.pop("source", None):
+            del settings["over"]
+        if isinstance(action, Parallel):
+            # Only these merges give the order of the branches a meaning.
+            is_ordered = spell(settings.get("merge")) in ("array", "first")
+            settings["branches"] = (list if is_ordered else sorted)(action.branches)
+        return {
+            camel(name): value
+            for name, value in settings.items()
+            if name != "kind" and not any(value is body for body in inner)
+        }
+
+
+def _written(step: StepNode, values: Iterable[Value]) -> list[Value]:
+    """Without what the compiler adds: the run's memory, and the step's own results."""
+    return [
+        value
+        for value in values
+        if not isinstance(value, Ref)
+        or not (value.source == "run" or value.target == step.number)
+    ]
+
+
+def _options(step: StepNode, options: Mapping[str, Value]) -> dict[str, Value]:
+    return {
+        name: value
+        for name, value in options.items()
+        if name not in _DERIVED and _written(step, [value])
+    }
+
+
+def asks_a_person(step: StepNode) -> bool:
+    is_gate = isinstance(step.action, GateNode) or has_checkpoint(step)
+    return is_gate or any(map(asks_a_person, steps_called(step)))
+
+
+def steps_called(step: StepNode) -> Iterator[StepNode]:
+    """Those of the sub-pipeline that the step runs, if it runs one."""
+    return walk(child.steps if (child := child_of(step)) else ())
+
+
+def judging(step: StepNode) -> list[Subtask]:
+    return [subtask for subtask in subtasks_of(step.action) if subtask.kind in _JUDGING]
+
+
+def is_agent(step: StepNode) -> bool:
+    """Whether the step's agent may be allowed to change things."""
+    kinds = [subtask.kind for subtask in subtasks_of(step.action)]
+    return isinstance(step.action, Ask) or "phase" in kinds or "resolve" in kinds
+
+
+def _option(step: StepNode, name: str) -> str:
+    for holder in (step.action, *subtasks_of(step.action)):
+        if found := getattr(holder, "options", {}).get(name):
+            return spell(found)
+    return ""
+
+
+def _lists(step: StepNode) -> Iterator[tuple[str, tuple[Condition, ...], Steps]]:
+    """Each list in a container: its label, and what must be true for it to run."""
+    match step.action:
+        case Parallel(branches=branches):
+            yield from ((f"/{name}", (), body) for name, body in branches.items())
+        case Branch(arms=arms):
+            missed: list[Condition] = []
+            for number, (test, body) in enumerate(arms, 1):
+                label = "default" if test == Const(True) else f"condition {number}"
+                yield f"/{label}", (*missed, *conjuncts(test)), body
+                missed.append(Operation("!", (test,)))
+        case _:
+            yield from (("", (), body) for body in bodies(step))

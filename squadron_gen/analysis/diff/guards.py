@@ -1,0 +1,210 @@
+"""Find the edits after which a step runs with less of a person's say."""
+
+from collections.abc import Iterator, Mapping
+
+from squadron_gen.analysis.diff.changes import Risk, RiskLevel
+from squadron_gen.analysis.diff.facts import (
+    Facts,
+    StepFacts,
+    asks_a_person,
+    judging,
+    steps_called,
+)
+from squadron_gen.analysis.diff.weakened_checks import weakened_review
+from squadron_gen.analysis.markup import code
+from squadron_gen.analysis.spelling import spell, spell_condition
+from squadron_gen.analysis.step_paths import rounds_of
+from squadron_gen.compiler.model import (
+    Condition,
+    Const,
+    GateNode,
+    Operation,
+    ReadAsLiteral,
+    Ref,
+    StepNode,
+    Text,
+    Transform,
+    bodies,
+    child_of,
+)
+
+
+def _references(condition: Condition) -> Iterator[Ref]:
+    match condition:
+        case Ref():
+            yield condition
+        case Text(parts):
+            yield from (part for part in parts if isinstance(part, Ref))
+        case ReadAsLiteral(text):
+            yield from _references(text)
+        case Operation(_, operands):
+            for operand in operands:
+                yield from _references(operand)
+
+
+def _spelled(test: Condition) -> str:
+    match test:
+        case Operation("==", (Ref(field="approved") as approval, Const(True))):
+            return spell(approval)
+    return spell_condition(test)
+
+
+def _options(step: StepNode) -> Mapping[str, object]:
+    options = step.action.options if isinstance(step.action, GateNode) else {}
+    return {k: v.value if isinstance(v, Const) else v for k, v in options.items()}
+
+
+def _fails_on_rejection(step: StepNode) -> bool:
+    inner = map(_fails_on_rejection, steps_called(step))
+    return _options(step).get("on_reject") == "fail" or any(inner)
+
+
+def _is_about_a_no(test: Condition) -> bool:
+    match test:
+        case Operation("!" | "!=", _) | Operation("==", (_, Const(False))):
+            return True
+    return any(ref.field in ("skipped", "status") for ref in _references(test))
+
+
+def _defers(loop: StepFacts) -> bool:
+    """Whether it asks a person once it has had its rounds."""
+    return loop.fields.get("on_exhaust") == "checkpoint"
+
+
+class GuardComparison:
+    """Compares what stands between a person's answer and each step."""
+
+    def __init__(self, old: Facts, new: Facts, pairs: dict[str, str]) -> None:
+        self.old, self.new, self.pairs = old, new, pairs
+        self.successors = {before: key for key, before in pairs.items()}
+        # The steps whose results tell how a check went: also at second hand.
+        self.telling: set[int] = set()
+        for standing in old.steps.values():
+            step, tests = standing.step, standing.tests
+            relays = isinstance(step.action, Transform) and any(
+                ref.target in self.telling for ref, _ in step.readings
+            )
+            gives_verdict = (
+                judging(step) or rounds_of(step) or "fanIn" in standing.fields
+            )
+            is_guarded = any(map(self.is_guard, tests))
+            if asks_a_person(step) or gives_verdict or relays or is_guarded:
+                self.telling.add(step.number)
+
+    def is_guard(self, test: Condition) -> bool:
+        return any(ref.target in self.telling for ref in _references(test))
+
+    def weakened(self) -> Iterator[Risk]:
+        relied_on = {
+            ref.target
+            for standing in self.old.steps.values()
+            for test in standing.tests
+            for ref in _references(test)
+        }
+        for key, was in self.old.steps.items():
+            now = self.new.steps.get(self.successors.get(key, ""))
+            stops_now = now and self.stops(now, self.new)
+            if now and self.stops(was, self.old) and not stops_now and not _defers(now):
+                what = "rejecting" if asks_a_person(was.step) else "a failure of"
+                text = f"{what} {code(key)} no longer stops the run"
+                yield Risk(RiskLevel.GUARD, "Guard removed", text)
+            still_holds = now and (
+                asks_a_person(now.step) or (stops_now and _defers(was))
+            )
+            if asks_a_person(was.step) and not still_holds:
+                whose = "the gate in " if child_of(was.step) else "the checkpoint of "
+                whose = "" if isinstance(was.step.action, GateNode) else whose
+                yield Risk(
+                    RiskLevel.GUARD, "Gate removed", f"{whose}{code(key)} is gone"
+                )
+            elif now and asks_a_person(was.step):
+                yield from self.of_gate(code(key), was, now)
+            yield from weakened_review(code(key), was, now, self.old, self.new)
+            yield from self.of_answers(code(key), was, now)
+            if not now or isinstance(now.step.action, GateNode):
+                continue
+            yield from self.of_step(code(self.successors[key]), was, now)
+            relays = was.step.number in self.telling and was.step.number in relied_on
+            if relays and was.fields.get("transform") != now.fields.get("transform"):
+                text = f"{code(key)} carries an answer to later steps, and changes"
+                yield Risk(RiskLevel.GUARD, "Guard changed", text)
+
+    def of_answers(
+        self, name: str, was: StepFacts, now: StepFacts | None
+    ) -> Iterator[Risk]:
+        """The ways to heed a gate other than to be guarded by it."""
+        gates = {
+            s.step.number for s in self.old.steps.values() if asks_a_person(s.step)
+        }
+        if not now:
+            for test in filter(_is_about_a_no, was.tests):
+                if any(ref.target in gates for ref in _references(test)):
+                    text = f"{name}, which ran on {code(_spelled(test))}, is gone"
+                    yield Risk(RiskLevel.GUARD, "Guard removed", text)
+            return
+        kept = {(spell(ref), role) for ref, role in now.step.readings}
+        for ref, role in dict.fromkeys(was.step.readings):
+            is_heeded = role == "restart" or (role == "value" and child_of(was.step))
+            if is_heeded and ref.target in gates and (spell(ref), role) not in kept:
+                verb = "restarts on" if role == "restart" else "passes on"
+                text = f"{name} no longer {verb} {code(spell(ref))}"
+                yield Risk(RiskLevel.GUARD, "Guard removed", text)
+
+    def of_step(self, name: str, was: StepFacts, now: StepFacts) -> Iterator[Risk]:
+        if bodies(now.step):
+            return
+        kept = set(map(_spelled, now.tests))
+        lost = [_spelled(t) for t in was.tests if self.is_guard(t)]
+        if lost := [test for test in lost if test not in kept]:
+            text = f"{name} no longer needs {code(' && '.join(lost))}"
+            yield Risk(RiskLevel.GUARD, "Guard removed", text)
+        for gate in sorted(was.after & self.successors.keys()):
+            successor = self.new.steps[self.successors[gate]].step
+            if asks_a_person(successor) and self.successors[gate] not in now.after:
+                text = f"{name} no longer waits for {code(gate)}"
+                yield Risk(RiskLevel.GUARD, "Gate bypassed", text)
+
+    def of_gate(self, name: str, was: StepFacts, now: StepFacts) -> Iterator[Risk]:
+        before, after = _options(was.step), _options(now.step)
+        if after.get("auto_approve") and not before.get("auto_approve"):
+            yield Risk(RiskLevel.GUARD, "Gate removed", f"{name} now approves itself")
+        asked_when = set(map(_spelled, was.tests))
+        if added := [t for t in map(_spelled, now.tests) if t not in asked_when]:
+            text = f"{name} now asks only when {code(' && '.join(added))}"
+            yield Risk(RiskLevel.GATE, "Gate narrowed", text)
+        read = (ref for test in now.tests for ref in _references(test))
+        for field in sorted({f"args.{r.name}" for r in read if r.source == "arg"}):
+            if self.old.fields.get(field) not in (None, self.new.fields.get(field)):
+                text = f"{name} asks only by {code(field)}, whose declaration changes"
+                yield Risk(RiskLevel.GATE, "Gate narrowed", text)
+        if isinstance(named := before.get("required_approvers"), list):
+            names = after.get("required_approvers")
+            if not isinstance(names, list):
+                yield Risk(
+                    RiskLevel.GATE, "Approvers widened", f"anyone may approve {name}"
+                )
+            elif more := [code(each) for each in names if each not in named]:
+                text = f"{', '.join(more)} may now approve {name}"
+                yield Risk(RiskLevel.GATE, "Approvers widened", text)
+        may_self_approve = (
+            each.get("allow_self_approval", True) for each in (before, after)
+        )
+        if list(may_self_approve) == [False, True]:
+            text = f"whoever starts the run may now approve {name}"
+            yield Risk(RiskLevel.GATE, "Approvers widened", text)
+
+    def stops(self, gate: StepFacts, facts: Facts) -> bool:
+        """Whether a no, or running out of rounds, fails it and so the run."""
+        rounds = rounds_of(gate.step)
+        gives_up = rounds and rounds.until and rounds.on_exhaust == "fail"
+        if not (_fails_on_rejection(gate.step) or gives_up):
+            return False
+        top, *inner = [facts.steps[key] for key in gate.around] + [gate]
+        policies = [
+            top.step.on_error or facts.fields.get("onError"),
+            *(each.step.on_error for each in inner),
+        ]
+        carries_on = any(
+            each.fields.get("failFast") == "false" for each in [top, *inner][:-1]
+        )
+        return not carries_on and set(policies) <= {None, "fail"}

@@ -1,0 +1,72 @@
+"""Find the sub-pipelines that are chosen, and compiled, only at run time."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from squadron_gen.analysis.static_values import (
+    LATER,
+    StaticValues,
+    Stop,
+    called,
+    walk_statically,
+)
+from squadron_gen.common.files import is_pipeline_name
+from squadron_gen.common.values import Json, as_text
+from squadron_gen.compiler import model
+from squadron_gen.compiler.loading import load_pipeline
+from squadron_gen.syntax.diagnostics import Report
+
+
+def late_target(step: model.StepNode) -> model.Value | None:
+    """The name of the sub-pipeline that a run has to compile for this step."""
+    target = step.action.target if isinstance(step.action, model.Call) else None
+    return None if isinstance(target, model.Pipeline) else target
+
+
+def steps_with_late_calls(
+    pipeline: model.Pipeline, args: Mapping[str, Json], cwd: Path
+) -> Iterator[tuple[model.StepNode, StaticValues]]:
+    """Every step, and those of the files that the arguments choose."""
+    return _steps(walk_statically(pipeline, args, cwd), ())
+
+
+def _steps(
+    stops: Iterable[Stop], callers: tuple[Path, ...]
+) -> Iterator[tuple[model.StepNode, StaticValues]]:
+    for step, here in stops:
+        if isinstance(step, model.StepNode):
+            yield step, here
+            if (child := _chosen(step, here)) and child.path not in callers:
+                yield from _steps(called(step, child, here), (*callers, child.path))
+
+
+def _chosen(step: model.StepNode, here: StaticValues) -> model.Pipeline | None:
+    path = _chosen_file(step, here)
+    return load_pipeline(path, Report()) if path else None
+
+
+def _chosen_file(step: model.StepNode, here: StaticValues) -> Path | None:
+    name = here.known(target) if (target := late_target(step)) else LATER
+    beside = here.pipeline.path.parent
+    return None if name is LATER else Path(os.path.normpath(beside / as_text(name)))
+
+
+def chosen_files(step: model.StepNode, here: StaticValues) -> list[Path]:
+    """What a run will compile for this step, if the arguments settle that."""
+    path, child = _chosen_file(step, here), _chosen(step, here)
+    called = [member.path for member in model.family(child)] if child else []
+    return [path, *called] if path else []
+
+
+def fitting_files(step: model.StepNode, here: StaticValues) -> list[Path]:
+    """Other arguments, or a step's result, may choose any file whose name fits."""
+    if not isinstance(target := late_target(step), model.Text):
+        return []
+    fitting = "".join(
+        glob.escape(part) if isinstance(part, str) else "*" for part in target.parts
+    )
+    beside = here.pipeline.path.parent
+    names = sorted(glob.glob(fitting, root_dir=beside))
+    return [beside / name for name in names if is_pipeline_name(name)]

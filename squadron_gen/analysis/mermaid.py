@@ -1,0 +1,274 @@
+"""Draw a pipeline as a Mermaid flowchart."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from squadron_gen.analysis.spelling import spell, spell_condition
+from squadron_gen.analysis.step_paths import find_step_path, rounds_of
+from squadron_gen.compiler.model import (
+    Ask,
+    Branch,
+    Call,
+    Const,
+    ListOf,
+    Loop,
+    Parallel,
+    Pipeline,
+    Repeat,
+    ShellCommand,
+    StepNode,
+    Steps,
+    Subtask,
+    Subtasks,
+    Text,
+    bodies,
+    child_of,
+)
+
+_AGENT, _CHOICE, _ROUND = ("[[", "]]"), ("{", "}"), ("((", "))")
+_SHAPES = {
+    **dict.fromkeys(["spawn", "dispatch", "review", "summary", "compact"], _AGENT),
+    **dict.fromkeys(["design", "tasks", "implement"], _AGENT),
+    "fan_out": ("[/", "/]"),
+    "each": _ROUND,
+    "gate": _CHOICE,
+    "branch": _CHOICE,
+    "parallel": ("[/", "/]"),
+    "loop": _ROUND,
+}
+_COLOURS = {
+    "completed": "fill:#d3f0d8,stroke:#2e7d32,color:#111",
+    "failed": "fill:#fad4d4,stroke:#c62828,color:#111",
+    "skipped": "fill:#ececec,stroke:#888,color:#666,stroke-dasharray:4 3",
+    "waiting_approval": "fill:#ffeeb3,stroke:#b98900,color:#111",
+    "unreached": "fill:#fff,stroke:#bbb,color:#888",
+}
+# All that Mermaid, its Markdown, its formulas or HTML could read as more than text.
+_SPECIAL = re.compile(
+    r"""[^\w .,'?!=/(){}$:-] | \$(?=\$) | (?<![^\W_])_ | _(?![^\W_]) | :(?!\ )
+    | ^- | (?<=\d)[.)](?=\ ) | (?<=direction)\ """,
+    re.VERBOSE,
+)
+_LONGEST_LABEL = 120
+# The actions that a step's label names.
+_NAMED = (
+    *("review", "commit", "most-severe", "findings-addressed"),
+    *("enter", "merge", "squash", "resolve"),
+)
+
+
+class _Exit(NamedTuple):
+    """A node that the next step follows, and what to write on the way."""
+
+    node: str
+    label: str = ""
+
+
+def draw(pipeline: Pipeline, statuses: Mapping[str, str] | None = None) -> str:
+    """`statuses` are a run's, by address. A step that ran often shows its last."""
+    chart = _Chart()
+    chart.add(f"__start([{_quoted(pipeline.name)}])")
+    exits = chart.steps(pipeline.steps, (), [_Exit("__start")])
+    chart.add('__end(["end"])')
+    chart.join(exits, "__end")
+    # Mermaid puts a node in the first subgraph to mention it, so edges come last.
+    lines = ["graph TD", *chart.lines, *chart.edges]
+    if statuses is not None:
+        lines += _colouring(pipeline, chart, statuses)
+    return "\n".join(lines) + "\n"
+
+
+def _quoted(text: str) -> str:
+    text = " ".join(text.split()) or "-"
+    text = text if len(text) <= _LONGEST_LABEL else f"{text[:_LONGEST_LABEL]}..."
+    return '"' + _SPECIAL.sub(lambda found: f"#{ord(found[0])};", text) + '"'
+
+
+def _colouring(
+    pipeline: Pipeline, chart: "_Chart", statuses: Mapping[str, str]
+) -> Iterator[str]:
+    latest = dict.fromkeys([*chart.nodes.values(), *chart.checkpoints], "unreached")
+    for address, status in statuses.items():
+        if (route := find_step_path(pipeline, address)) and not route.is_cut_short:
+            node = chart.nodes[route.steps]
+            if route.action == "checkpoint" and f"{node}_ask" in latest:
+                latest[f"{node}_ask"] = status
+            elif not route.action:
+                latest[node] = status
+    for status, style in _COLOURS.items():
+        if chosen := [node for node, found in latest.items() if found == status]:
+            yield f"  classDef {status} {style}"
+            yield f"  class {','.join(chosen)} {status}"
+
+
+class _Chart:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.edges: list[str] = []
+        # By the step and its containers, since a file may be called more than once.
+        self.nodes: dict[Steps, str] = {}
+        self.checkpoints: list[str] = []
+        self._depth = 1
+
+    def add(self, line: str) -> None:
+        self.lines.append("  " * self._depth + line)
+
+    def join(self, exits: list[_Exit], to: str, condition: str = "") -> None:
+        for node, label in exits:
+            text = ", ".join(filter(None, (label, condition)))
+            arrow = f"-.->|{_quoted(text)}|" if text else "-->"
+            self.edges.append(f"  {node} {arrow} {to}")
+
+    @contextmanager
+    def box(self, name: str, title: str) -> Iterator[None]:
+        self.add(f"subgraph {name}[{_quoted(title)}]")
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.add("end")
+
+    def steps(self, steps: Steps, around: Steps, exits: list[_Exit]) -> list[_Exit]:
+        for step in steps:
+            chain = (*around, step)
+            node = self.nodes[chain] = f"s{len(self.nodes) + 1}"
+            condition = f"if {spell_condition(step.when)}" if step.when else ""
+            self.join(exits, node, condition)
+            is_git = step.kind == "branch" and isinstance(step.action, Subtasks)
+            left, right = _SHAPES.get("" if is_git else step.kind, ("[", "]"))
+            shape = f"{node}{left}{_quoted(_label(step))}{right}"
+            if bodies(step) or child_of(step):
+                with self.box(f"{node}_box", _title(step)):
+                    self.add(shape)
+                    exits = self._inside(chain, node)
+            else:
+                self.add(shape)
+                exits = [_Exit(node)]
+            exits = self._rounds(step, node, self._checkpoint(step, node, exits))
+            exits = self._restart(chain, node, exits)
+        return exits
+
+    def _checkpoint(self, step: StepNode, node: str, exits: list[_Exit]) -> list[_Exit]:
+        if not (isinstance(step.action, Subtasks) and step.action.checkpoint):
+            return exits
+        label = f"checkpoint {spell(step.action.checkpoint)}"
+        self.join(exits, ask := self._ask(node, label))
+        return [_Exit(ask)]
+
+    def _rounds(self, step: StepNode, node: str, exits: list[_Exit]) -> list[_Exit]:
+        if not ((rounds := rounds_of(step)) and rounds.until):
+            return exits
+        ends = [_Exit(each.node) for each in exits]
+        label = f"until {spell(rounds.until)} (at most {spell(rounds.most)} rounds)"
+        label += f", then {spell(rounds.accept_if)} will do" * bool(rounds.accept_if)
+        self.join(ends, node, label)
+        if rounds.on_exhaust in ("fail", "skip") or f"{node}_ask" in self.checkpoints:
+            return exits
+        self.join(ends, ask := self._ask(node, "checkpoint"), "out of rounds")
+        return [*exits, _Exit(ask)]
+
+    def _ask(self, node: str, label: str) -> str:
+        self.checkpoints.append(name := f"{node}_ask")
+        self.add(f"{name}{{{_quoted(label)}}}")
+        return name
+
+    def _inside(self, chain: Steps, node: str) -> list[_Exit]:
+        step, exits = chain[-1], list[_Exit]()
+        match step.action:
+            case Call(target=Pipeline(steps=steps)):
+                return self.steps(steps, chain, [_Exit(node)])
+            case Parallel(branches=branches):
+                for number, (name, steps) in enumerate(branches.items()):
+                    with self.box(f"{node}_{number}", name):
+                        exits += self.steps(steps, chain, [_Exit(node)])
+                return exits
+            case Branch(arms=arms):
+                if arms[-1][0] != Const(True):
+                    arms = (*arms, (Const(True), ()))
+                for test, steps in arms:
+                    label = (
+                        "otherwise" if test == Const(True) else spell_condition(test)
+                    )
+                    exits += self.steps(steps, chain, [_Exit(node, label)])
+                return exits
+        for steps in bodies(step):
+            exits += self.steps(steps, chain, [_Exit(node, _way_in(step))])
+        if label := _way_back(step):
+            self.join([_Exit(each.node) for each in exits], node, label)
+        return exits
+
+    def _restart(self, chain: Steps, own: str, exits: list[_Exit]) -> list[_Exit]:
+        if not (restart := chain[-1].restart):
+            return exits
+        # The target stands beside this step, or beside a branch that holds it.
+        target = next(
+            node
+            for other, node in reversed(self.nodes.items())
+            if other[-1].number == restart.target
+            and other[:-1] == chain[: len(other) - 1]
+        )
+        always = restart.when == Const(True)
+        test = "" if always else f" if {spell_condition(restart.when)}"
+        then = ", then fail" * (restart.on_exhaust == "fail")
+        ends = [_Exit(each.node) for each in exits]
+        self.join(ends, target, f"restart{test} (at most {restart.limit}{then})")
+        if restart.on_exhaust != "ask" or f"{own}_ask" in self.checkpoints:
+            return exits
+        self.join(ends, ask := self._ask(own, "checkpoint"), "out of restarts")
+        return [*exits, _Exit(ask)]
+
+
+def _title(step: StepNode) -> str:
+    is_apart = (
+        isinstance(step.action, Loop | Parallel) and "isolate" in step.action.options
+    )
+    return _kind(step) + ", in worktrees" * is_apart
+
+
+def _kind(step: StepNode) -> str:
+    if child := child_of(step):
+        return child.path.name
+    if isinstance(step.action, Loop) and step.action.fan_in:
+        return f"fan_out: {spell(step.action.fan_in)}"
+    return step.kind
+
+
+def _label(step: StepNode) -> str:
+    label = step.description.strip() or step.id
+    subtasks = step.action.subtasks if isinstance(step.action, Subtasks) else ()
+    if isinstance(step.action, Repeat) and step.action.resolve:
+        subtasks = (step.action.resolve,)
+    more = [
+        (
+            f"review: {spell(subtask.arguments[0])}"
+            if subtask.kind == "review"
+            else subtask.kind
+        )
+        for subtask in subtasks
+        if subtask.kind in _NAMED
+    ]
+    for asker in [step.action] if isinstance(step.action, Ask) else subtasks:
+        if isinstance(models := asker.options.get("fallback"), ListOf) and models.items:
+            more.append(f"fallback: {', '.join(map(spell, models.items))}")
+    more += ["bash"] * (isinstance(step.action, ShellCommand) and step.action.is_bash)
+    return f"{label} ({', '.join(more)})" if more else label
+
+
+def _way_in(step: StepNode) -> str:
+    match step.action:
+        case Loop(fan_in=str() | Text(), source=None, over=ListOf(items=models)):
+            return ", ".join(map(spell, models))
+        case Loop(fan_in=str() | Text(), source=Subtask(arguments=(pool, count))):
+            return f"{spell(count)} from {spell(pool)}"
+    return ""
+
+
+def _way_back(step: StepNode) -> str:
+    """What the edge from the end of a container to its start says, if it has one."""
+    match step.action:
+        case Loop(fan_in=None, source=None, over=over, item=item):
+            return f"next {item} of {spell(over)}"
+        case Loop(fan_in=None, item=item):
+            return f"next {item}"
+    return ""

@@ -1,0 +1,154 @@
+"""Go through a pipeline's steps with the values and folders that are known before a run."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from squadron_gen.agents.models.routing import with_dotenv
+from squadron_gen.common.choices import check_choice, choice
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import ABSENT, Json, as_text, dig
+from squadron_gen.compiler import model
+
+# Stands for a value that only a run will know.
+LATER = "(set at run time)"
+
+
+class OnlyAtRunTime(Exception):
+    """A value depends on a step's result."""
+
+
+@dataclass(frozen=True)
+class StaticValues:
+    pipeline: model.Pipeline
+    # Arguments that only a run will know are left out.
+    args: Mapping[str, Json]
+    env: Mapping[str, str]
+    # Where the run starts, where its pipeline has `.env`, and where the settings are.
+    start: Path
+    home: Path
+    folder: Path
+    # Whether a step chose the folder, which an earlier one may yet make or fill.
+    is_moved: bool = False
+
+    def value(self, value: model.Value | None) -> Json:
+        match value:
+            case None:
+                return ABSENT
+            case model.Const(data):
+                return data
+            case model.Text(choice=field) if field:
+                # One that will not do is reported by `fault_of`.
+                with suppress(UserError):
+                    return choice(field, self.value(value._replace(choice="")))
+            case model.Text(parts):
+                return "".join(
+                    p if isinstance(p, str) else as_text(self.value(p)) for p in parts
+                )
+            case model.ListOf(items):
+                return [self.value(item) for item in items]
+            case model.MapOf(entries):
+                return {name: self.value(item) for name, item in entries.items()}
+            case model.Ref(source="env", name=name):
+                return self.env.get(name, ABSENT)
+            case model.Ref(source="arg", name=name, path=path) if name in self.args:
+                return dig(self.args[name], ".".join(path)) if path else self.args[name]
+        raise OnlyAtRunTime
+
+    def known(self, value: model.Value | None) -> Json:
+        """As `value`, with LATER for what only a run will know."""
+        try:
+            return self.value(value)
+        except OnlyAtRunTime:
+            return LATER
+
+    def fault_of(self, chosen: model.Choice) -> str | None:
+        """Why a param will not do for its field, if that can be told yet."""
+        text = chosen.text._replace(choice="")
+        params = [part for part in text.parts if isinstance(part, model.Ref)]
+        if any(self.known(param) in (ABSENT, LATER) for param in params):
+            return None
+        try:
+            check_choice(chosen.text.choice, self.value(text), chosen.only)
+        except UserError as error:
+            return f"{error} (it comes from {', '.join(p.name for p in params)})"
+        return None
+
+    def under(self, env: Mapping[str, model.Value]) -> "StaticValues":
+        own = {name: self.known(value) for name, value in env.items()}
+        return replace(self, env={**self.env, **own})
+
+    def path(self, value: model.Value) -> Path | None:
+        """The folder that a `cwd` names, unless only a run will know it."""
+        name = self.known(value)
+        return None if name is LATER else self.start / os.path.expanduser(as_text(name))
+
+    def folder_of(self, step: model.StepNode) -> Path:
+        """The step's own folder if it is there already, and else the one around it."""
+        own = self.path(step.cwd) if step.cwd else None
+        return own if own and os.path.isdir(own) else self.folder
+
+
+Stop = tuple[model.Pipeline | model.StepNode, StaticValues]
+
+
+def unset_arguments(pipeline: model.Pipeline) -> dict[str, Json]:
+    """Stand-ins for the arguments that whoever starts a run will have to give."""
+    return {
+        name: LATER
+        for name, param in pipeline.params.items()
+        if param.required and param.default is ABSENT
+    }
+
+
+def walk_statically(
+    pipeline: model.Pipeline, args: Mapping[str, Json], cwd: Path
+) -> Iterator[Stop]:
+    """Each pipeline as it opens and each step, in written order, whichever would run."""
+    outer = StaticValues(pipeline, {}, os.environ, cwd, cwd, cwd)
+    return _open(pipeline, args, outer, pipeline.options.get("cwd"))
+
+
+def called(
+    step: model.StepNode, child: model.Pipeline, here: StaticValues
+) -> Iterator[Stop]:
+    """As `walk_statically`, for the pipeline that `step` calls."""
+    assert isinstance(step.action, model.Call)
+    passed = {name: here.known(value) for name, value in step.action.args.items()}
+    given = {name: value for name, value in passed.items() if value is not ABSENT}
+    return _open(child, given, here, None if step.cwd else child.options.get("cwd"))
+
+
+def _open(
+    pipeline: model.Pipeline,
+    given: Mapping[str, Json],
+    outer: StaticValues,
+    cwd: model.Value | None,
+) -> Iterator[Stop]:
+    args = {name: given.get(name, p.default) for name, p in pipeline.params.items()}
+    args = {name: value for name, value in args.items() if value is not LATER}
+    here = replace(outer, pipeline=pipeline, args=args)
+    home = (cwd and here.path(cwd)) or here.folder
+    env = here.env
+    if pipeline.secrets or model.has_agents_or_subtasks(pipeline):
+        from_blocks = {name: LATER for name, block in pipeline.secrets.items() if block}
+        env = with_dotenv(env, home) | from_blocks
+    here = replace(here, env=env, home=home, folder=home).under(pipeline.env)
+    yield pipeline, here
+    yield from _steps(pipeline.steps, here)
+
+
+def _steps(steps: model.Steps, outer: StaticValues) -> Iterator[Stop]:
+    for step in steps:
+        here = outer.under(step.env)
+        if step.cwd:
+            # A task's own `cwd` does not change which settings it has.
+            folder = here.folder if model.is_leaf(step) else here.folder_of(step)
+            here = replace(here, folder=folder, is_moved=True)
+        yield step, here
+        if child := model.child_of(step):
+            yield from called(step, child, here)
+        for body in model.bodies(step):
+            yield from _steps(body, here)

@@ -1,0 +1,1 @@
+"""One thin file for each command, imported only when it is called."""

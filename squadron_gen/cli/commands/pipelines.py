@@ -1,0 +1,35 @@
+"""`squadron pipelines`, which is also `run --list`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from squadron_gen.cli.output.tables import print_table
+from squadron_gen.compiler.loading import load_pipeline
+from squadron_gen.project.library import pipelines
+from squadron_gen.syntax.diagnostics import Report
+
+
+@click.command("pipelines")
+@click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
+def command(as_json: bool) -> int:
+    """List the pipelines that can be run by name: the project's, yours and built-in."""
+    return list_pipelines(Path.cwd(), as_json=as_json)
+
+
+def list_pipelines(cwd: Path, *, as_json: bool) -> int:
+    rows = []
+    for path, source in pipelines(cwd).values():
+        if pipeline := load_pipeline(path, Report()):
+            rows.append([path.stem, " ".join(pipeline.description.split()), source])
+        else:
+            advice = "`squadron validate` shows its errors"
+            click.echo(f"warning: {path} is left out; {advice}", err=True)
+    if as_json:
+        keys = ("name", "description", "source")
+        listed = [dict(zip(keys, row, strict=True)) for row in rows]
+        click.echo(json.dumps(listed, indent=2))
+    else:
+        print_table(["Name", "Description", "Source"], rows)
+    return 0

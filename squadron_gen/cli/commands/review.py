@@ -1,0 +1,105 @@
+"""`squadron review`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from squadron_gen.cli import options
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+
+if TYPE_CHECKING:
+    from squadron_gen.runtime.result import Result
+
+
+@click.command("review")
+@click.argument("template")
+@click.argument("slice", required=False)
+@click.option("--input", metavar="FILE", help="The document to review.")
+@click.option("--against", metavar="FILE", help="The document to hold it to.")
+@click.option(
+    "--diff", metavar="RANGE", help="A git range, or a commit to compare with."
+)
+@click.option("--files", metavar="GLOB", multiple=True, help="Files to review.")
+@click.option(
+    "-p",
+    "--param",
+    "params",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=options.pairs,
+    help="Another input of the template.",
+)
+@click.option("-m", "--model", metavar="ALIAS", help="The reviewer.")
+@click.option(
+    "--run", metavar="RUN", help="Do the review that a prompt-only run is at."
+)
+@options.verbose_option
+@options.json_option
+def command(
+    template: str,
+    params: dict[str, str],
+    model: str | None,
+    run: str | None,
+    verbose: int,
+    as_json: bool,
+    **subject: Json,
+) -> int:
+    """Review SLICE, or the latest changes, with TEMPLATE, and write the review file.
+
+    It needs no server. The exit code is 0 for any verdict, and 1 if there is no review.
+    """
+    from squadron_gen.cli.output.results import print_json
+    from squadron_gen.cli.output.terminal import harmless
+    from squadron_gen.lifecycle.reviews.review_files import finding_section
+
+    if run:
+        from squadron_gen.cli.prompt_only import StderrReporter
+        from squadron_gen.runs.prompt_only.protocol import PromptedRun
+
+        result = PromptedRun(run, StderrReporter()).perform(review=True)
+    else:
+        inputs = params | {name: value for name, value in subject.items() if value}
+        result = _review(template, inputs, model, verbose=bool(verbose))
+    review = result.review
+    assert review
+    if as_json:
+        print_json(result.output)
+        return 0
+    score = "" if review.score is None else f" (score {review.score:g})"
+    parts = [
+        f"Verdict: {review.verdict}{score}",
+        review.summary,
+        *map(finding_section, review.findings),
+        review.file and f"The review is in {review.file}",
+    ]
+    click.echo(harmless("\n\n".join(filter(None, parts))))
+    return 0
+
+
+def _review(
+    template: str, inputs: dict[str, Json], model: str | None, *, verbose: bool
+) -> "Result":
+    from squadron_gen.cli.output.terminal import Progress
+    from squadron_gen.cli.requirements import announce_folder
+    from squadron_gen.lifecycle.documents.project import project_folder
+    from squadron_gen.lifecycle.reviews.reviewing import check_review
+    from squadron_gen.lifecycle.workspace import Workspace
+    from squadron_gen.runtime.control_flow import StepFailed
+    from squadron_gen.runtime.notes import Notes
+    from squadron_gen.runtime.place import Place
+    from squadron_gen.runtime.step import Step
+    from squadron_gen.runtime.task_context import RunChannel, TaskContext
+
+    link, notes = RunChannel(reporter=Progress(verbose=verbose)), Notes(step="review")
+    folder = project_folder(
+        Path.cwd(), lambda at: check_review(Workspace(at, os.environ), template, inputs)
+    )
+    place = Place(announce_folder(folder, os.getcwd()))
+    context = TaskContext(template, place, link, notes=notes)
+    try:
+        return Step(context).review(template, inputs=inputs, model=model)
+    except StepFailed as failure:
+        raise UserError(str(failure)) from None

@@ -1,0 +1,261 @@
+"""`squadron run`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from squadron_gen.cli import options
+from squadron_gen.common.errors import UserError
+
+
+@click.command("run")
+@click.argument("file", required=False)
+@click.argument("target", required=False)
+@options.argument_options
+@options.cwd_option
+@options.model_option
+@options.name_option
+@options.key_option
+@click.option(
+    "--deployment",
+    is_flag=True,
+    help="Start a run of FILE's deployment on a worker, and follow it.",
+)
+@click.option(
+    "--from",
+    "start",
+    metavar="STEP",
+    help="Start at this top-level step. Gates and checkpoints before it still ask.",
+)
+@click.option(
+    "--dry-run", is_flag=True, help="Show what each step would do, and do none of it."
+)
+@click.option(
+    "--test",
+    is_flag=True,
+    help="Run the commands, mock the agents and approve the gates.",
+)
+@click.option(
+    "--explain", is_flag=True, help="Show each agent step's adapter, model and account."
+)
+@click.option(
+    "-r",
+    "--resume",
+    metavar="RUN",
+    help="Continue a run, as `squadron resume RUN` does.",
+)
+@click.option(
+    "--status",
+    metavar="RUN",
+    is_flag=False,
+    flag_value="latest",
+    help="Show a run, as `squadron runs show` does.",
+)
+@click.option(
+    "-l", "--list", "listing", is_flag=True, help="List the pipelines that have names."
+)
+@click.option(
+    "--validate",
+    is_flag=True,
+    help="Check the pipeline, with its aliases and templates.",
+)
+@click.option("--strict", is_flag=True, hidden=True, expose_value=False)
+@click.option(
+    "--prompt-only",
+    is_flag=True,
+    help="Print the first step as JSON, for the caller to do.",
+)
+@click.option(
+    "--next",
+    "next_step",
+    is_flag=True,
+    help="With --prompt-only --resume RUN: print its next step.",
+)
+@click.option(
+    "--step-done", metavar="RUN", help="Mark a prompt-only run's step as done."
+)
+@click.option(
+    "--verdict",
+    type=click.Choice(["PASS", "CONCERNS", "FAIL"], case_sensitive=False),
+    metavar="PASS|CONCERNS|FAIL",
+    help="With --step-done: the verdict of a review that the caller made.",
+)
+@click.option(
+    "--approve",
+    type=click.Choice(["yes", "no"], case_sensitive=False),
+    help="With --resume or --step-done: the answer to the gate or checkpoint.",
+)
+@click.option(
+    "--instructions", metavar="TEXT", help="With --approve yes: for later dispatches."
+)
+@options.events_option
+@options.accept_option
+@options.force_option
+@options.verbose_option
+@options.json_option
+@click.pass_context
+def command(
+    ctx: click.Context,
+    file: str | None,
+    target: str | None,
+    args_json: str | None,
+    params: dict[str, str],
+    cwd: str | None,
+    model: str | None,
+    name: str | None,
+    key: Path | None,
+    deployment: bool,
+    start: str | None,
+    dry_run: bool,
+    test: bool,
+    explain: bool,
+    resume: str | None,
+    status: str | None,
+    listing: bool,
+    validate: bool,
+    prompt_only: bool,
+    next_step: bool,
+    step_done: str | None,
+    verdict: str | None,
+    approve: str | None,
+    instructions: str | None,
+    accept_changes: bool,
+    force: bool,
+    verbose: int,
+    as_json: bool,
+) -> int:
+    """Compile FILE and run it on Prefect. TARGET is its first required argument.
+
+    FILE may be a name that --list shows.
+    """
+    modes = {
+        "--list": listing,
+        "--validate": validate,
+        "--dry-run": dry_run,
+        "--test": test,
+        "--explain": explain,
+        "--deployment": deployment,
+        "--status": status,
+        "--prompt-only": prompt_only,
+        "--step-done": step_done,
+        "--resume": resume and not prompt_only,
+    }
+    if len(chosen := [flag for flag, given in modes.items() if given]) > 1:
+        raise click.UsageError(f"{' and '.join(chosen)} cannot be used together.")
+    if next_step and not (prompt_only and resume):
+        raise click.UsageError("--next goes with --prompt-only --resume RUN.")
+    if deployment and (cwd or start):
+        raise click.UsageError("--cwd and --from do not go with --deployment.")
+    if verdict and not step_done:
+        raise click.UsageError("--verdict goes with --step-done RUN.")
+    if approve and not (step_done or modes["--resume"]):
+        raise click.UsageError("--approve goes with --resume RUN or --step-done RUN.")
+    if instructions and approve != "yes":
+        raise click.UsageError("--instructions goes with --approve yes.")
+    folder = os.path.abspath(cwd or ".")
+    if listing:
+        from squadron_gen.cli.commands.pipelines import list_pipelines
+
+        return list_pipelines(Path(folder), as_json=as_json)
+    for_new_run = (
+        target or args_json or params or cwd or model or start or dry_run or explain
+    )
+    if (resume or status or step_done) and for_new_run:
+        raise click.UsageError(
+            f"{chosen[0]} takes a run as it is. To run again from a step, or"
+            " with other arguments, use `squadron runs fork RUN --from STEP`."
+        )
+    if step_done or (prompt_only and resume):
+        from squadron_gen.cli.prompt_only import mark_done, print_next
+
+        if step_done:
+            return mark_done(step_done, verdict, approve, instructions)
+        return print_next(resume or "")
+    if status:
+        from squadron_gen.cli.commands.runs import show
+
+        return int(ctx.invoke(show, run=status, as_json=as_json))
+    if resume:
+        from squadron_gen.cli.commands.resume import command as resume_command
+
+        common = {"name": name, "verbose": verbose, "as_json": as_json, "force": force}
+        # A run knows its own pipeline, so only a file that has moved needs naming.
+        words = (file, resume) if file and Path(file).suffix else (resume,)
+        return int(
+            ctx.invoke(
+                resume_command,
+                words=words,
+                key=key,
+                approve=approve,
+                instructions=instructions,
+                accept_changes=accept_changes,
+                **common,
+            )
+        )
+    if not file:
+        raise click.UsageError(
+            "Name the pipeline to run; --list shows those with names."
+        )
+
+    from squadron_gen.cli.arguments import gather
+    from squadron_gen.cli.pipeline_files import print_diagnostics
+    from squadron_gen.project.library import find_pipeline
+    from squadron_gen.project.programs import Program
+
+    program = Program(find_pipeline(file, Path(folder)))
+    print_diagnostics(program.warnings)
+    args = gather(program.pipeline, args_json, params, target=target, model=model)
+    if not deployment:
+        from squadron_gen.cli.requirements import folder_to_run_in
+
+        folder = folder_to_run_in(program.pipeline, args, folder)
+    if validate:
+        from squadron_gen.cli.requirements import check_names
+
+        check_names(program.pipeline, args, Path(folder), model, documents=False)
+        click.echo(f"Pipeline '{program.pipeline.name}' is valid.")
+        return 0
+    if explain:
+        from squadron_gen.cli.requirements import explain_models
+
+        return explain_models(
+            program.pipeline, args, Path(folder), model, as_json=as_json
+        )
+    if not (dry_run or prompt_only or test):
+        from squadron_gen.cli.signing_key import check_key
+
+        check_key(program.pipeline, name, key)
+    if deployment:
+        from squadron_gen.cli.deployed_run import start_deployed
+
+        return start_deployed(
+            program,
+            args,
+            name=name,
+            key=key,
+            model=model,
+            verbose=bool(verbose),
+            as_json=as_json,
+        )
+    program.bind(args)
+
+    from squadron_gen.cli.new_run import (
+        RunOptions,
+        launch_prompt_only,
+        launch_run,
+        launch_test,
+    )
+    from squadron_gen.runs.start_step import steps_before
+
+    if accept_changes or force:
+        raise UserError("--accept-changes and --force go with --resume")
+    passed_over = steps_before(program.pipeline, start) if start else []
+    run_options = RunOptions(args, folder, bool(cwd), name, model, passed_over, key)
+    if prompt_only:
+        return launch_prompt_only(program, run_options)
+    if test:
+        return launch_test(program, run_options, verbose=bool(verbose), as_json=as_json)
+    return launch_run(
+        program, run_options, dry_run=dry_run, verbose=bool(verbose), as_json=as_json
+    )

@@ -1,0 +1,197 @@
+"""`squadron runs`, with `show`, `cancel` and `fork`."""
+
+import functools
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from squadron_gen.cli import options
+from squadron_gen.common.errors import UserError
+
+_STATUSES = [
+    "running",
+    "halted",
+    "completed",
+    "failed",
+    "cancelled",
+    "interrupted",
+    "scheduled",
+]
+_SYNONYMS = {"waiting": "halted", "paused": "halted", "killed": "interrupted"}
+
+
+def _list_options(function: options.F) -> options.F:
+    for option in (
+        options.json_option,
+        click.option(
+            "-n",
+            "--limit",
+            type=click.IntRange(1),
+            default=20,
+            show_default=True,
+            help="How many to list.",
+        ),
+        click.option(
+            "--status",
+            type=click.Choice([*_STATUSES, *_SYNONYMS]),
+            help="Only runs that stand so.",
+        ),
+        click.option("--pipeline", metavar="NAME", help="Only runs of this pipeline."),
+    ):
+        function = option(function)
+    return function
+
+
+@click.group("runs", invoke_without_command=True)
+@_list_options
+@click.pass_context
+def command(ctx: click.Context, /, **chosen: object) -> None:
+    """List runs, newest first."""
+    if not ctx.invoked_subcommand:
+        ctx.invoke(list_runs, **chosen)
+
+
+@command.command("list")
+@_list_options
+def list_runs(
+    pipeline: str | None, status: str | None, limit: int, as_json: bool
+) -> None:
+    """List runs, newest first."""
+    wanted = _SYNONYMS.get(status or "", status)
+    with options.connected() as connection:
+        from squadron_gen.cli.output.results import print_json
+        from squadron_gen.cli.output.run_views import print_runs
+        from squadron_gen.runs.history import rejected_gates, summary
+        from squadron_gen.runs.lookup import recent_runs
+
+        read_flow = functools.cache(connection.client.read_flow)
+        standing = (
+            (run, run.status()) for run in recent_runs(connection.client, pipeline)
+        )
+        chosen = islice((pair for pair in standing if wanted in (None, pair[1])), limit)
+        rows = [
+            summary(run, read_flow(run.flow_run.flow_id).name, now)
+            | {"rejected": rejected_gates(run)}
+            for run, now in chosen
+        ]
+    (print_json if as_json else print_runs)(rows)
+
+
+@command.command()
+@click.argument("run", default="latest")
+@options.json_option
+def show(run: str, as_json: bool) -> int:
+    """Show a run's steps, outputs, waiting gates and decisions."""
+    with options.connected() as connection:
+        from squadron_gen.cli.output.results import print_json
+        from squadron_gen.cli.output.run_views import print_run
+        from squadron_gen.runs.history import describe
+        from squadron_gen.runs.lookup import find_run
+
+        described = describe(find_run(connection.client, run))
+    (print_json if as_json else print_run)(described)
+    return 0
+
+
+@command.command()
+@click.argument("run")
+@options.json_option
+def cancel(run: str, as_json: bool) -> None:
+    """Stop a run for good, and end its commands."""
+    with options.connected() as connection:
+        from squadron_gen.cli.output.results import print_json
+        from squadron_gen.runs import cancellation
+        from squadron_gen.runs.lookup import find_run
+
+        cancellation.cancel(found := find_run(connection.client, run))
+    if as_json:
+        print_json({"runId": str(found.id), "status": "cancelled"})
+    else:
+        click.echo(f"Cancelled run {found.id}")
+
+
+@command.command()
+@click.argument("run")
+@click.option(
+    "--from",
+    "start",
+    metavar="STEP",
+    required=True,
+    help="The first step to run again.",
+)
+@options.argument_options
+@options.model_option
+@options.name_option
+@options.key_option
+@options.accept_option
+@options.verbose_option
+@options.json_option
+def fork(
+    run: str,
+    start: str,
+    args_json: str | None,
+    params: dict[str, str],
+    model: str | None,
+    name: str | None,
+    key: Path | None,
+    accept_changes: bool,
+    verbose: int,
+    as_json: bool,
+) -> int:
+    """Start a new run that reuses RUN's results before STEP. Gates ask again."""
+    with options.connected() as connection:
+        from squadron_gen.cli.arguments import gather
+        from squadron_gen.cli.local_run import drive
+        from squadron_gen.cli.output.terminal import warn
+        from squadron_gen.cli.signing_key import check_key
+        from squadron_gen.project.programs import Program
+        from squadron_gen.runs import forks
+        from squadron_gen.runs.driver import Driver
+        from squadron_gen.runs.lookup import find_run
+        from squadron_gen.runs.runnables import from_launch
+        from squadron_gen.runtime.checkouts.resuming import require_folder
+        from squadron_gen.runtime.gates.trust import sign_start
+
+        old = find_run(connection.client, run)
+        if old.flow_run.deployment_id:
+            raise UserError(
+                "a deployed run's files are on its worker, so it cannot be forked"
+            )
+        require_folder(Path(old.launch.cwd), str(old.id))
+        launch = replace(
+            old.launch,
+            initiator=name or old.launch.initiator,
+            model=model or old.launch.model,
+        )
+        program = Program(Path(launch.source)) if launch.source else None
+        if program:
+            check_key(program.pipeline, name, key)
+            launch = replace(
+                launch, args=launch.args | gather(program.pipeline, args_json, params)
+            )
+        elif args_json or params:
+            raise click.UsageError("A run that Python started keeps its arguments.")
+        runnable = from_launch(launch, program)
+        new = forks.fork(
+            connection,
+            old,
+            runnable,
+            launch,
+            start,
+            accept_changes=accept_changes,
+            warn=warn,
+        )
+        if key and name:
+            sign_start(new.journal, str(new.id), name, key)
+        return drive(
+            connection,
+            new,
+            runnable,
+            Driver.start,
+            name=name,
+            key=key,
+            verbose=bool(verbose),
+            as_json=as_json,
+        )

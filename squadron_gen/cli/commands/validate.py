@@ -1,0 +1,34 @@
+"""`squadron validate`."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from squadron_gen.cli import pipeline_files
+
+
+@click.command("validate")
+@pipeline_files.files_argument
+@pipeline_files.strict_option
+@pipeline_files.format_option
+def command(files: tuple[Path, ...], strict: bool, style: str) -> int:
+    """Check pipelines and the files they call, and report every mistake.
+
+    With no FILES, this covers the project's pipelines.
+    """
+    found = pipeline_files.files_or_project(files, pipeline_files.GENERATED)
+    loaded = pipeline_files.load_all(found, strict=strict, style=style)
+    for file, pipeline in loaded.items() if style == "text" else ():
+        if not pipeline:
+            click.echo(f"Validation failed: {file} has errors.", err=True)
+            continue
+        declared = [name for name, param in pipeline.params.items() if param.declared]
+        kinds = Counter(step.kind for step in pipeline.steps)
+        click.echo(f"Pipeline '{pipeline.name}' is valid.")
+        click.echo(f"  Steps: {len(pipeline.steps)}")
+        click.echo(f"  Args: {', '.join(declared) or 'none'}")
+        click.echo(
+            f"  Step types: {', '.join(f'{k}({n})' for k, n in kinds.items()) or 'none'}"
+        )
+    return 0 if all(loaded.values()) else 1

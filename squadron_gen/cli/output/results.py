@@ -1,0 +1,90 @@
+"""Print what a run came to: the envelope for programs, a summary for people."""
+
+import json
+import sys
+
+import click
+
+from squadron_gen.agents.protocol import Usage
+from squadron_gen.cli.output.gate_prompt import describe_gate, pretty
+from squadron_gen.cli.output.terminal import harmless, mark_of, seconds
+from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.runtime.gates.answers import Gate, needs_name
+from squadron_gen.runtime.gates.commands import answer_command, approval_command
+from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.outcome import Outcome, rejection_note, usage_to_envelope
+from squadron_gen.runtime.result import COMPLETED, shorten
+
+_EXIT_CODES = {"completed": 0, "halted": 2}
+_COLOURS = {"completed": "green", "halted": "yellow"}
+
+
+def print_json(value: Json) -> None:
+    click.echo(
+        json.dumps(value, indent=2, ensure_ascii=False).encode(
+            errors="backslashreplace"
+        )
+    )
+
+
+def print_outcome(
+    outcome: Outcome,
+    *,
+    as_json: bool,
+    resumable: bool = True,
+    journal: Journal | None = None,
+) -> int:
+    """Returns the exit code."""
+    if as_json or not sys.stdout.isatty():
+        print_json(outcome.envelope())
+    else:
+        _summarise(outcome)
+    if outcome.rejected:
+        click.echo(
+            harmless(rejection_note(outcome.rejected, outcome.saved_work)), err=True
+        )
+    for gate in outcome.waiting:
+        how = how_to_answer(gate, journal)
+        click.echo(f"\n{describe_gate(gate)}\n{how}", err=True)
+    if resumable and outcome.status not in _EXIT_CODES:
+        click.echo(f"Continue with: squadron resume {outcome.run_id}", err=True)
+    return _EXIT_CODES.get(outcome.status, 1)
+
+
+def how_to_answer(gate: Gate, journal: Journal | None) -> str:
+    signed = bool(journal and Trust.read(journal).guards(gate))
+    named = bool(journal and needs_name(gate, Launch.read(journal).initiator))
+    yes = approval_command(gate, signed=signed, named=named)
+    return harmless(f"  {yes}\n  {answer_command(gate)} no")
+
+
+def describe_usage(usage: Json) -> str:
+    text = f"{usage['inputTokens']:,} tokens in, {usage['outputTokens']:,} out, ${usage['costUsd']:.4f}"
+    return text + (
+        f" plus unpriced {', '.join(usage['unpriced'])}" if usage["unpriced"] else ""
+    )
+
+
+def _summarise(outcome: Outcome) -> None:
+    word = "is waiting" if outcome.status == "halted" else outcome.status
+    colour = _COLOURS.get(outcome.status, "red")
+    if outcome.rejected and outcome.status == "completed":
+        word, colour = "completed (rejected)", "yellow"
+    status = click.style(word, fg=colour, bold=True)
+    click.echo(
+        f"\n{harmless(outcome.pipeline)} {status} after {seconds(outcome.duration)} (run {outcome.run_id})"
+    )
+    for name, result in outcome.steps.items():
+        if result.verdict and result.status == COMPLETED:
+            mark, colour, word = mark_of(str(result.status), result.verdict)
+            click.secho(f"{mark} {harmless(name)}: {word}", fg=colour)
+    for path, usage in outcome.spent.items():
+        click.echo(f"  {harmless(path)}: {describe_usage(usage_to_envelope(usage))}")
+    if outcome.usage != Usage():
+        click.echo(f"Spent: {describe_usage(usage_to_envelope(outcome.usage))}")
+    if outcome.error:
+        click.echo(harmless(outcome.error))
+    elif outcome.status == "completed" and outcome.output is not ABSENT:
+        click.echo(f"\n{shorten(pretty(outcome.output), 20_000)}")

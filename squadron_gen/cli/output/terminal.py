@@ -1,0 +1,151 @@
+"""Show a run's progress on stderr: live on a terminal, as plain lines elsewhere."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from squadron_gen.common.values import ABSENT, as_text
+from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.result import Result, shorten
+
+_MARKS = {
+    "completed": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "skipped": ("-", "dim"),
+    "waiting": ("?", "yellow"),
+    "PASS": ("✓", "green"),
+    "CONCERNS": ("!", "yellow"),
+    "FAIL": ("✗", "red"),
+    "UNKNOWN": ("?", "yellow"),
+}
+_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MOST_LIVE_ROWS = 12
+
+
+def harmless(text: str) -> str:
+    """Steps' and agents' text, without what a terminal would obey."""
+    return _CONTROL.sub("", text).encode(errors="replace").decode()
+
+
+def mark_of(status: str, verdict: str | None) -> tuple[str, str, str]:
+    """A symbol, its colour and a word. Of a review, what matters is its verdict."""
+    word = (
+        verdict
+        if verdict and status == "completed"
+        else status.removesuffix("_approval")
+    )
+    return *_MARKS[word], str(word)
+
+
+def warn(message: str) -> None:
+    click.echo(f"warning: {harmless(message)}", err=True)
+
+
+def seconds(milliseconds: float) -> str:
+    return f"{milliseconds / 1000:.1f}s"
+
+
+class Progress(Reporter):
+    """`verbose` adds each step's start and output; a terminal always sees the ends."""
+
+    def __init__(self, *, verbose: bool, show_results: bool = False) -> None:
+        self.console = Console(stderr=True, soft_wrap=True, highlight=False)
+        self._verbose, self._show_results = verbose, show_results
+        self._running: dict[str, tuple[Spinner, float]] = {}
+        self._lock = threading.Lock()
+        self._live: Live | None = None
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        """The live display stands while anything runs, and is gone when this ends."""
+        try:
+            yield
+        finally:
+            self.clear()
+
+    def clear(self) -> None:
+        with self._lock:
+            live, self._live = self._live, None
+            self._running.clear()
+        if live:
+            live.stop()
+
+    def _view(self) -> RenderableType:
+        rows = list(self._running.items())[-_MOST_LIVE_ROWS:]
+        for address, (spinner, began) in rows:
+            elapsed = f" {time.monotonic() - began:.0f}s"
+            spinner.update(text=Text.assemble(harmless(address), (elapsed, "dim")))
+        return Group(*(spinner for _, (spinner, _) in rows))
+
+    def _say(self, *parts: str | tuple[str, str]) -> None:
+        stamp = time.strftime("%H:%M:%S ") if self._verbose else ""
+        self.console.print(Text.assemble((stamp, "dim"), *parts))
+
+    def started(self, address: str, kind: str) -> None:
+        if self._verbose:
+            self._say(("→ ", "cyan"), harmless(address), (f" {kind}", "dim"))
+        if self.console.is_terminal:
+            with self._lock:
+                self._running[address] = Spinner("dots", style="cyan"), time.monotonic()
+                if not self._live:
+                    self._live = Live(
+                        console=self.console,
+                        get_renderable=self._view,
+                        transient=True,
+                        redirect_stdout=False,
+                    )
+                    self._live.start()
+
+    def finished(self, address: str, kind: str, result: Result) -> None:
+        self._running.pop(address, None)
+        if not (self._verbose or self._show_results or self.console.is_terminal):
+            return
+        mark, colour, word = mark_of(str(result.status), result.verdict)
+        took = "" if result.duration is ABSENT else f" ({seconds(result.duration)})"
+        self._say(
+            (f"{mark} ", colour),
+            harmless(address),
+            (f" {word}", colour if result.verdict else "dim"),
+            (took, "dim"),
+        )
+        if result.error:
+            self._say(
+                (
+                    "    " + harmless(shorten(result.error, 200).partition("\n")[0]),
+                    "red",
+                )
+            )
+        elif self._show_results or (self._verbose and kind == "transform"):
+            shown = (
+                result.output.get("command", result.output)
+                if kind == "run"
+                else result.output
+            )
+            if shown is not ABSENT:
+                self._say(
+                    "    " + harmless(as_text(shown)).rstrip().replace("\n", "\n    ")
+                )
+
+    def output(self, address: str, stream: str, line: str) -> None:
+        if self._verbose or stream == "stderr":
+            label = (
+                f"{harmless(address)} | "
+                if self._verbose or self.console.is_terminal
+                else ""
+            )
+            self.console.print(
+                Text(label + harmless(line).replace("\n", f"\n{label}"), "dim")
+            )
+
+    def note(self, level: int, message: str) -> None:
+        lead = ("warning: ", "yellow") if level >= logging.WARNING else ""
+        self._say(lead, harmless(message))

@@ -1,0 +1,114 @@
+"""Load pipeline files for a command, and print what is wrong with them."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import click
+
+from squadron_gen.common.values import Json
+from squadron_gen.compiler.loading import load_pipeline
+from squadron_gen.compiler.model import Pipeline
+from squadron_gen.syntax.diagnostics import Diagnostic, Report, Span
+
+GENERATED = Path("generated")
+
+files_argument = click.argument("files", nargs=-1, type=click.Path(path_type=Path))
+strict_option = click.option("--strict", is_flag=True, help="Treat warnings as errors.")
+output_option = click.option(
+    "-o",
+    "--output",
+    default=GENERATED,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder of generated modules.",
+    show_default=True,
+)
+format_option = click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "json", "github"]),
+    default="text",
+    help="How to print diagnostics. All but text go to stdout.",
+)
+
+
+def print_diagnostics(diagnostics: Iterable[Diagnostic], style: str = "text") -> None:
+    if style == "json":
+        click.echo(json.dumps(list(map(_as_json, diagnostics)), indent=2))
+        return
+    for found in diagnostics:
+        if style == "github":
+            click.echo(_annotation(found))
+        colour = "red" if found.severity == "error" else "yellow"
+        word = f" {found.severity}:"
+        click.echo(
+            found.render().replace(word, click.style(word, fg=colour, bold=True), 1),
+            err=True,
+        )
+
+
+def _as_json(found: Diagnostic) -> dict[str, Json]:
+    source, _, end = found.span
+    last = Span(source, end, end)
+    return {
+        "file": source.path.as_posix(),
+        "line": found.span.line,
+        "column": found.span.column,
+        "endLine": last.line,
+        "endColumn": last.column,
+        "severity": found.severity,
+        "message": found.message,
+        "hint": found.hint,
+    }
+
+
+def _annotation(found: Diagnostic) -> str:
+    """A workflow command, which GitHub shows on the line in the pull request."""
+
+    def escaped(text: str, special: str) -> str:
+        return text.translate({ord(char): f"%{ord(char):02X}" for char in special})
+
+    file = escaped(found.span.source.path.as_posix(), "%\r\n:,")
+    text = escaped(f"{found.message}\n{found.hint}", "%\r\n")
+    place = f"file={file},line={found.span.line},col={found.span.column}"
+    return f"::{found.severity} {place}::{text}"
+
+
+def files_or_project(files: Sequence[Path], generated: Path) -> list[Path]:
+    if files:
+        return list(files)
+    # Imported here, since a command on named files has no use for git or settings.
+    from squadron_gen.project.discovery import (
+        find_pipelines,
+        generated_modules,
+        no_pipelines,
+    )
+
+    found = find_pipelines(Path(), generated)
+    if not found and not generated_modules(generated):
+        raise no_pipelines()
+    return found
+
+
+def check_all(
+    files: Iterable[Path], *, strict: bool
+) -> tuple[dict[Path, Pipeline | None], list[Diagnostic]]:
+    """Each file's pipeline, or None for one that has errors; and all that is wrong."""
+    loaded, diagnostics = {}, dict[str, Diagnostic]()
+    for file in files:
+        report = Report()
+        pipeline = load_pipeline(file, report)
+        found = [d._replace(severity="error") if strict else d for d in report.sorted()]
+        # Several files may call the same sub-pipeline.
+        diagnostics |= {each.render(): each for each in found}
+        loaded[file] = None if strict and found else pipeline
+    return loaded, list(diagnostics.values())
+
+
+def load_all(
+    files: Iterable[Path], *, strict: bool, style: str = "text"
+) -> dict[Path, Pipeline | None]:
+    """As `check_all`, printing the diagnostics."""
+    loaded, diagnostics = check_all(files, strict=strict)
+    print_diagnostics(diagnostics, style)
+    return loaded

@@ -1,0 +1,115 @@
+"""Check or show the agents, models and keys that a pipeline needs of this machine."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from squadron_gen.cli.output.tables import print_table
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.compiler.model import Pipeline, family, has_agents_or_subtasks
+
+# Imported where it is used, so that a pipeline of commands does not load the agents.
+if TYPE_CHECKING:
+    from squadron_gen.analysis.requirements.machine import Survey, Use
+
+
+def folder_to_run_in(pipeline: Pipeline, args: dict[str, Json], cwd: str) -> str:
+    if not any(map(has_agents_or_subtasks, family(pipeline))):
+        return cwd
+    from squadron_gen.analysis.requirements.working_folder import working_folder
+
+    return announce_folder(working_folder(pipeline, args, Path(cwd)), cwd)
+
+
+def announce_folder(folder: Path, cwd: str) -> str:
+    if folder != Path(cwd):
+        click.echo(f"Working in {folder}, which has the project's documents.", err=True)
+    return str(folder)
+
+
+def check_names(
+    pipeline: Pipeline,
+    args: dict[str, Json],
+    cwd: Path,
+    model: str | None,
+    *,
+    documents: bool = True,
+) -> None:
+    """Refuse an unknown alias, template or slice. Keys and programs are not needed."""
+    from squadron_gen.analysis.requirements.machine import survey
+    from squadron_gen.analysis.static_values import unset_arguments
+
+    args = unset_arguments(pipeline) | args
+    found = survey(pipeline, args, cwd, model, documents=documents)
+    faults = (
+        f'"{use.step}": {need.remedy}'
+        for use in found.uses
+        for need in use.needs
+        if not use.route and use.is_named
+    )
+    if lines := list(dict.fromkeys(faults)):
+        raise UserError("\n  ".join(["this pipeline names what is not here:", *lines]))
+
+
+def check_needs(
+    pipeline: Pipeline, args: dict[str, Json], cwd: Path, model: str | None
+) -> list[str]:
+    """Refuse to start without an agent, key or secret. Returns the blocks to confirm."""
+    from squadron_gen.hooks.manifest import load_bindings
+
+    load_bindings(cwd)
+    members = family(pipeline)
+    if not any(each.secrets or has_agents_or_subtasks(each) for each in members):
+        return []
+    from squadron_gen.analysis.requirements.machine import survey
+
+    found = survey(pipeline, args, cwd, model)
+    if missing := found.missing():
+        raise UserError("\n  ".join(["this pipeline cannot run here yet:", *missing]))
+    for line in found.payers():
+        click.echo(line, err=True)
+    return found.blocks
+
+
+def explain_models(
+    pipeline: Pipeline,
+    args: Mapping[str, Json],
+    cwd: Path,
+    model: str | None,
+    *,
+    as_json: bool,
+) -> int:
+    from squadron_gen.analysis.requirements.machine import survey
+
+    found = survey(pipeline, args, cwd, model)
+    if as_json:
+        click.echo(json.dumps([_describe(use) for use in found.uses], indent=2))
+    elif found.uses:
+        print_uses(found, "Step")
+    else:
+        click.echo("No step uses a model.")
+    if problems := [
+        need.remedy for use in found.uses if not use.route for need in use.needs
+    ]:
+        raise UserError("\n".join(dict.fromkeys(problems)))
+    return 0
+
+
+def _describe(use: "Use") -> dict[str, str | None]:
+    keys = ("alias", "model", "profile", "adapter", "payer")
+    return {"step": use.step, **{key: getattr(use.route, key, None) for key in keys}}
+
+
+def print_uses(found: "Survey", first: str) -> None:
+    rows = [[text or "-" for text in _describe(use).values()] for use in found.uses]
+    if rows:
+        print_table(
+            [first, "Alias", "Model", "Profile", "Adapter", "Paid for by"], rows
+        )
+    for use in found.uses:
+        if not use.route and not use.needs:
+            click.echo(f'The agent or model of "{use.step}" is known only at run time.')

@@ -1,0 +1,1 @@
+"""What every other layer uses: errors, limits, files, settings, JSON values and processes."""

@@ -1,0 +1,33 @@
+"""Check a value against the type that a pipeline declares for it."""
+
+from squadron_gen.common.values import Json, compact_json, json_or_text, parse_number
+
+# Each declared type, and the annotation that it becomes.
+ANNOTATIONS = {
+    "string": "str",
+    "number": "float",
+    "boolean": "bool",
+    "object": "dict[str, Json] | list[Json]",
+}
+_WANTED = {
+    "string": "text",
+    "number": "a number",
+    "boolean": "true or false",
+    "object": "a map or a list",
+}
+
+
+def conform(value: Json, kind: str | None) -> Json:
+    """The value as its declared type. Text that spells such a value passes."""
+    if kind is None:
+        return value
+    read = value
+    if isinstance(value, str) and kind != "string":
+        read = parse_number(value) if kind == "number" else json_or_text(value)
+    match kind, read:
+        case ("string", str()) | ("boolean", bool()) | ("object", dict() | list()):
+            return read
+        case "number", int() | float() if not isinstance(read, bool):
+            return read
+    shown = compact_json(value)
+    raise ValueError(f"must be {_WANTED[kind]}, not {shown[:80]}")

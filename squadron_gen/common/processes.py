@@ -1,0 +1,194 @@
+"""Run a program in a process group that never outlives its deadline or its caller."""
+
+import os
+import secrets
+import selectors
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Literal
+
+import psutil
+
+from squadron_gen.common import descendants, limits
+
+Stream = Literal["stdout", "stderr"]
+Ending = Literal["exit", "timeout", "stopped", "overflow"]
+
+_POLL_SECONDS = 0.1
+_GRACE_SECONDS = 2.0
+
+# The group's leader. Its background half reads a pipe that only the caller can write:
+# a line dismisses it, and end of file means that the caller died, even by kill -9.
+_KEEPER = """\
+{
+  trap '' TERM
+  read -r _ <"/dev/fd/$0" || { "$1" -E -P "$2" "$3"; kill -KILL 0; }
+} >/dev/null 2>&1 &
+shift 3
+trap : TERM
+"$@"
+status=$?
+exec >&- 2>&-
+wait
+exit $status
+"""
+
+_OWNER: ContextVar[str] = ContextVar("squadron_process_owner", default="")
+
+
+@contextmanager
+def owned_by(mark: str) -> Iterator[None]:
+    """Mark the programs that are run meanwhile, so that `descendants.find` finds them."""
+    token = _OWNER.set(mark)
+    try:
+        yield
+    finally:
+        _OWNER.reset(token)
+
+
+@dataclass(frozen=True)
+class Finished:
+    """How a program ended. `exit_code` is None unless it ended by itself."""
+
+    ending: Ending
+    exit_code: int | None
+    stdout: str
+    stderr: str
+
+
+def run_process(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    stdin: str = "",
+    pass_fds: Sequence[int] = (),
+    on_output: Callable[[Stream, bytes], None] = lambda stream, data: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Finished:
+    """Run `argv` to its end. A program that is not on PATH exits 127.
+
+    `should_stop` is asked ten times a second, and `on_output` is given each piece
+    of output as it arrives.
+    """
+    watched, held = os.pipe()
+    mark = secrets.token_hex(8)
+    marks = [{**os.environ, **env}.get(descendants.MARKS), _OWNER.get(), mark]
+    reaper = sys.executable, descendants.__file__, mark
+    with (
+        open(watched, "rb"),
+        open(held, "wb", buffering=0) as lifeline,
+        unnamed_file(stdin) as source,
+        subprocess.Popen(
+            ["/bin/sh", "-c", _KEEPER, str(watched), *reaper, *argv],
+            cwd=cwd,
+            env={**env, descendants.MARKS: " ".join(filter(None, marks))},
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=(watched, *pass_fds),
+            start_new_session=True,
+        ) as process,
+    ):
+        output: dict[Stream, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
+        ending: Ending = "stopped"
+        try:
+            ending = _collect(process, output, timeout, on_output, should_stop)
+        finally:
+            if ending == "exit":
+                lifeline.write(b"\n")
+            else:
+                _end_group(process, lifeline, mark)
+        code = process.wait()
+    return Finished(
+        ending,
+        (code if code >= 0 else 128 - code) if ending == "exit" else None,
+        output["stdout"].decode(errors="replace"),
+        output["stderr"].decode(errors="replace"),
+    )
+
+
+def unnamed_file(content: str) -> IO[bytes]:
+    """An open file with no name on disk, for handing text of any size to a child."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
+    file.write(content.encode(errors="replace"))
+    file.seek(0)
+    return file
+
+
+def _collect(
+    process: "subprocess.Popen[bytes]",
+    output: dict[Stream, bytearray],
+    timeout: float,
+    on_output: Callable[[Stream, bytes], None],
+    should_stop: Callable[[], bool],
+) -> Ending:
+    deadline = time.monotonic() + timeout
+    assert process.stdout and process.stderr
+    with selectors.DefaultSelector() as selector:
+        selector.register(process.stdout, selectors.EVENT_READ, "stdout")
+        selector.register(process.stderr, selectors.EVENT_READ, "stderr")
+        while selector.get_map():
+            if should_stop():
+                return "stopped"
+            if time.monotonic() >= deadline:
+                return "timeout"
+            for key, _ in selector.select(_POLL_SECONDS):
+                if not (data := os.read(key.fd, 65536)):
+                    selector.unregister(key.fileobj)
+                    continue
+                output[key.data] += data
+                if sum(map(len, output.values())) > limits.OUTPUT_BYTES:
+                    return "overflow"
+                on_output(key.data, data)
+    return "exit"
+
+
+def _end_group(
+    process: "subprocess.Popen[bytes]", lifeline: IO[bytes], mark: str
+) -> None:
+    """Ask the whole group to end, then make sure."""
+    # Descendants too: `timeout` and agent programs start groups of their own.
+    family = descendants.find(mark, process.pid)
+    _signal(process.pid, family, signal.SIGTERM)
+    # Output closes when the last process that could write it has gone.
+    discarded: dict[Stream, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
+    try:
+        _collect(process, discarded, _GRACE_SECONDS, lambda *_: None, lambda: False)
+    finally:
+        _signal(process.pid, family, signal.SIGKILL)
+        descendants.kill(lambda: descendants.find(mark))
+        lifeline.close()
+
+
+def _signal(group: int, family: list[psutil.Process], number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+    for member in family:
+        with suppress(psutil.Error, OSError):
+            if number == signal.SIGKILL or os.getpgid(member.pid) != group:
+                member.send_signal(number)
+
+
+def identify() -> dict[str, float]:
+    """This process, in a form that a reused process id cannot match."""
+    return {"pid": os.getpid(), "started": psutil.Process().create_time()}
+
+
+def find_process(identity: Mapping[str, float]) -> psutil.Process | None:
+    """The live process that `identify` described, on this machine."""
+    with suppress(psutil.Error):
+        process = psutil.Process(int(identity["pid"]))
+        same = abs(process.create_time() - identity["started"]) < 2
+        if same and process.status() != psutil.STATUS_ZOMBIE:
+            return process
+    return None

@@ -1,0 +1,144 @@
+"""Settings: the project's `.squadron.toml` over the user's files."""
+
+import functools
+import logging
+from collections.abc import Iterator, Mapping, MutableMapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.files import reading, write_file
+from squadron_gen.common.folders import config_dir
+from squadron_gen.common.values import Json
+
+PROJECT_FILE = ".squadron.toml"
+# Squadron's program reads the first and its guide names the second.
+_USER_FILES = ("config.toml", "squadron.toml")
+_SYNONYMS = {"default_model": "model.default"}
+# Squadron's other commands read these, so a shared file may hold them.
+_FOREIGN = ("cwd", "verbosity", "default_", "metrology.")
+
+
+@dataclass(frozen=True)
+class Key:
+    """What a setting is for and what it may hold."""
+
+    meaning: str
+    kind: type[str] | type[int] = str
+    choices: tuple[str, ...] = ()
+
+
+KEYS: Mapping[str, Key] = {
+    "model.default": Key("The model for a dispatch that names none"),
+    "claude.adapter": Key(
+        "How a Claude alias is reached", choices=("auto", "anthropic", "claude-code")
+    ),
+    "compact.template": Key("The template for compacting a conversation"),
+    "compact.instructions": Key("Instructions for compacting, in place of a template"),
+    "project.reader": Key("What reads project documents", choices=("builtin", "cf")),
+    "events.timeout_seconds": Key("How long one event action may take", int),
+    "pipelines": Key("The folders of the project's pipelines, separated by commas"),
+    "rules_dir": Key("The folder of rules that reviews apply"),
+    "review.max_file_size_bytes": Key("The most of one file in a review", int),
+    "review.max_total_injection_bytes": Key("The most of all files in a review", int),
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A value and the file that gives it."""
+
+    value: str | int
+    source: Path
+
+
+def read_toml(path: Path) -> tomlkit.TOMLDocument:
+    """The file's contents, which are empty if there is no such file."""
+    with reading(path):
+        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+    try:
+        return tomlkit.parse(text)
+    except TOMLKitError as error:
+        raise UserError(f"{path} is not valid TOML: {error}") from None
+
+
+def load_settings(cwd: Path) -> dict[str, Setting]:
+    """Every setting that some file gives, by its name in `KEYS`."""
+    settings: dict[str, Setting] = {}
+    for path in (cwd / PROJECT_FILE, *(config_dir() / name for name in _USER_FILES)):
+        for name, table, field in _entries(read_toml(path).unwrap()):
+            if name in KEYS:
+                value = _checked(name, table[field], f"{path}: ")
+                settings.setdefault(name, Setting(value, path))
+            elif not name.startswith(_FOREIGN):
+                _warn_once(f'{path}: no setting is "{name}"; {suggest(name, KEYS)}')
+    return settings
+
+
+def get_setting(name: str, cwd: Path) -> str | int | None:
+    """A setting's value, or None where no file gives one."""
+    found = load_settings(cwd).get(known_key(name))
+    return found.value if found else None
+
+
+def set_setting(name: str, text: str, project: Path | None = None) -> Path:
+    """Write a setting for the user, or for `project`, and keep the rest of the file."""
+    name = known_key(name)
+    value = _checked(name, text)
+    paths = [config_dir() / each for each in _USER_FILES]
+    paths = [project / PROJECT_FILE] if project else paths
+    # Change it where it already stands, so that nothing hides the new value.
+    for path in paths:
+        document = read_toml(path)
+        if places := [(t, field) for n, t, field in _entries(document) if n == name]:
+            break
+    else:
+        path = next((each for each in paths if each.exists()), paths[0])
+        document = read_toml(path)
+        spelling = {ours: theirs for theirs, ours in _SYNONYMS.items()}.get(name, name)
+        places = [(document, spelling)]
+    for table, field in places:
+        table[field] = value
+    write_file(path, tomlkit.dumps(document))
+    return path
+
+
+def known_key(name: str) -> str:
+    """The name in `KEYS` for either spelling of a setting."""
+    name = _SYNONYMS.get(name, name)
+    if name not in KEYS:
+        raise UserError(f'no setting is "{name}"; {suggest(name, KEYS)}')
+    return name
+
+
+def _entries(
+    table: MutableMapping[str, Json], prefix: str = ""
+) -> Iterator[tuple[str, MutableMapping[str, Json], str]]:
+    """Each value's dotted name and its place, whether it is quoted or nested."""
+    for field, value in table.items():
+        name = prefix + field
+        if isinstance(value, MutableMapping):
+            yield from _entries(value, f"{name}.")
+        else:
+            yield _SYNONYMS.get(name, name), table, field
+
+
+def _checked(name: str, value: Json, where: str = "") -> str | int:
+    key = KEYS[name]
+    if key.kind is int:
+        if str(value).isdecimal():
+            return int(value)
+        wanted = "a whole number"
+    elif isinstance(value, str) and (value in key.choices or not key.choices):
+        return value
+    else:
+        wanted = f"one of {', '.join(key.choices)}" if key.choices else "text"
+    raise UserError(f"{where}{name} must be {wanted}, not {value!r}")
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)

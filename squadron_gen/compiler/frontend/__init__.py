@@ -1,0 +1,1 @@
+"""Lower the two dialects to the one model."""

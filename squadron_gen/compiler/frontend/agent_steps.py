@@ -1,0 +1,67 @@
+"""Lower Squid's `spawn`, which gives an agent a task."""
+
+from squadron_gen.common.capabilities import BUILT_IN, ENTRY_POINT_GROUP
+from squadron_gen.common.errors import closest, suggest
+from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.fallback import fallback_option
+from squadron_gen.compiler.frontend.outline import NEAR_MISS
+from squadron_gen.compiler.frontend.reply_schemas import check_reply_schema
+from squadron_gen.compiler.frontend.step_settings import permissions
+from squadron_gen.compiler.model import Ask, Value
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import Item
+
+_TEXTS = {"agent": "agent", "agentId": "agent_id", "model": "model"}
+_WORDS = ("thinking", "runtime", "mode", "sandbox")
+_ATTACHMENT = {
+    "name": "name",
+    "content": "content",
+    "encoding": "encoding",
+    "mimeType": "mime_type",
+}
+
+
+def lower_spawn(context: Context) -> Ask:
+    config, read = context.config, context.read
+    prompt = read.text(context.main("task"))
+    options: dict[str, Value] = {
+        name: read.text(config[key]) for key, name in _TEXTS.items() if config[key]
+    }
+    options |= fallback_option(config, read)
+    options |= context.constants({key: key for key in _WORDS}) | permissions(context)
+    attachments = tuple(
+        {name: read.text(item[key]) for key, name in _ATTACHMENT.items() if item[key]}
+        for item in config["attachments"].items()
+    )
+    check_adapter(config["agent"], context.report)
+    _check_options(context)
+    schema = check_reply_schema(config["schema"], context.report)
+    return Ask("spawn", prompt, options, attachments, schema)
+
+
+def check_adapter(item: Item, report: Report) -> None:
+    name = item.text
+    if not item or name in BUILT_IN or "${" in name:
+        return
+    from importlib.metadata import entry_points  # Slow to import, and rarely needed.
+
+    known = [*BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names]
+    if name not in known:
+        # A program may still register the name; a run checks that before it starts.
+        say = report.error if closest(name, known, NEAR_MISS) else report.warn
+        say(item.span, f'no installed adapter is called "{name}"', suggest(name, known))
+
+
+def _check_options(context: Context) -> None:
+    config = context.config
+    adapter = (config["agent"] or config.document.root["agent"]).text
+    for key in ("agentId", "model", "attachments", *_WORDS):
+        able = [name for name, honoured in BUILT_IN.items() if key in honoured]
+        if config[key] and (not able or adapter in BUILT_IN.keys() - able):
+            who = f'the "{adapter}" adapter' if able else "a built-in adapter"
+            hint = (
+                f"remove it, or use one of: {', '.join(able)}" if able else "remove it"
+            )
+            if able or not adapter or adapter in BUILT_IN:
+                message = f'{who} cannot honour "{key}"'
+                context.report.warn(config[key].key_span, message, hint)

@@ -1,0 +1,45 @@
+"""Read a field that has a fixed set of values, and that a param may fill."""
+
+from collections.abc import Iterable
+
+from squadron_gen.common.values import Json
+from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.model import Choice, Const, Ref, Text, Value
+from squadron_gen.syntax.document import Item
+
+
+def is_placeholder(item: Item) -> bool:
+    return item.is_text and "{" in item.text
+
+
+def chosen(
+    context: Context, item: Item, usual: Json = None, only: Iterable[Json] = ()
+) -> Json:
+    """The field's value, `usual` if it is left out, or the Text that a run fills in.
+
+    A run checks that before its first step, and against `only` if there is one.
+    """
+    if not is_placeholder(item):
+        return item.data(usual)
+    field = next(key for key in reversed(item.location) if isinstance(key, str))
+    field = "mode" if field == "devlog" else field
+    text = context.read.text(item)
+    parts = text.parts if isinstance(text, Text) else ()
+    refs = [part for part in parts if isinstance(part, Ref)]
+    if not refs or any(ref.source != "arg" for ref in refs):
+        message = f'"{field}" has to be known before the first step'
+        context.report.error(item.span, message, 'write its value, or "{a-param}"')
+        return usual
+    value = Text(parts, choice=field)
+    context.read.choices.append(Choice(value, tuple(only)))
+    return value
+
+
+def chosen_options(context: Context, **keys: str) -> dict[str, Value]:
+    """Those of the step's fields that are set, under the runtime's names."""
+    found = {name: chosen(context, context.config[key]) for name, key in keys.items()}
+    return {name: as_value(each) for name, each in found.items() if each is not None}
+
+
+def as_value(setting: Json) -> Value:
+    return setting if isinstance(setting, Text) else Const(setting)

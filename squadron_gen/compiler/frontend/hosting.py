@@ -1,0 +1,173 @@
+"""Lower a pipeline's `deploy`, `signers` and `results` keys."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+
+from squadron_gen.common.arguments import conform
+from squadron_gen.common.errors import suggest
+from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.compiler.frontend.reader import check_variable
+from squadron_gen.compiler.model import Param
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import Item
+
+_KEY = re.compile(r"\s(?:sk-)?(?:ssh|ecdsa)-\S+\s+AAAA[A-Za-z0-9+/=]+(?:\s|$)")
+_BLOCK = re.compile(r"[a-z0-9-]+")
+_SIGNERS_BYTES = 1_000_000
+# What Prefect fills in, wherever it stands in prefect.yaml.
+_PLACEHOLDER = re.compile(r"{{\s*[\w.\-\[\]$]+\s*}}")
+_BY_NAME = re.compile(r"squadron[-_.]gen\s*(\[[^]]*\])?\s*($|[<>=!~;(])", re.IGNORECASE)
+_PASSWORD = re.compile(r"https?://[^/@\s]+@")
+
+
+def lower_hosting(
+    root: Item, params: Mapping[str, Param], report: Report
+) -> dict[str, Json]:
+    hosting: dict[str, Json] = {}
+    if root["signers"]:
+        hosting["signers"] = _signers(root["signers"], report)
+    if results := root["results"]:
+        hosting["results"] = results.text
+        kind, _, name = results.text.partition("/")
+        if not (_BLOCK.fullmatch(kind) and _BLOCK.fullmatch(name)):
+            hint = "write TYPE/NAME, such as s3-bucket/outputs"
+            report.error(results.span, "this does not name a block", hint)
+    if root["deploy"].is_map:
+        hosting["deploy"] = _deploy(root["deploy"], params, report)
+    return hosting
+
+
+def _signers(item: Item, report: Report) -> str:
+    """The file's entries. Comments are left out, so that they change no module."""
+    path = item.document.source.path.parent / item.text
+    hint = "each line is a name and a public key: NAME ssh-ed25519 AAAA..."
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_SIGNERS_BYTES)
+    except (OSError, ValueError) as error:
+        report.error(item.span, f"cannot read the signers file: {error}", hint)
+        return ""
+    lines = {n: line.strip() for n, line in enumerate(text.split("\n"), 1)}
+    lines = {n: line for n, line in lines.items() if line and line[0] != "#"}
+    if faulty := [n for n, line in lines.items() if not _KEY.search(line)]:
+        report.error(item.span, f"line {faulty[0]} of {path} is not a signer", hint)
+    elif not lines:
+        report.error(item.span, f"{path} names nobody", hint)
+    return "".join(f"{line}\n" for line in lines.values())
+
+
+def _deploy(deploy: Item, params: Mapping[str, Param], report: Report) -> Json:
+    lowered = _data(deploy)
+    if deploy["args"]:
+        lowered["args"] = _args(deploy["args"], params, report)
+    for key in ("schedules", "triggers"):
+        starts = [each for each in deploy[key].items() if each.is_map]
+        lowered[key] = [_start(each, deploy, params, report) for each in starts]
+    for schedule in deploy["schedules"].items():
+        _check_schedule(schedule, report)
+    _check_secrets(deploy, report)
+    for package in _texts(deploy["packages"], deploy["jobVariables"]["pip_packages"]):
+        if _BY_NAME.match(package.text.strip()):
+            hint = "give a wheel's path, or squadron-gen @ git+https://...@COMMIT"
+            message = "squadron-gen is not on PyPI, where the name could be anyone's"
+            report.error(package.span, message, hint)
+        elif _PASSWORD.search(package.text) and "${" not in package.text:
+            hint = "commit a wheel instead, or let pip read ${NAME} on the worker"
+            report.error(package.span, "the address holds a user or a token", hint)
+        elif not package.text.isprintable():
+            report.error(package.span, "a package takes one line", "split it up")
+    scheduled = [each["args"] for each in deploy["schedules"].items()]
+    for text in _texts(deploy["args"], deploy["tags"], deploy["packages"], *scheduled):
+        if found := _PLACEHOLDER.search(text.text):
+            message = f"Prefect would replace {found[0]} when this is deployed"
+            report.error(text.span, message, "remove the double braces")
+    return lowered
+
+
+def _start(
+    start: Item, deploy: Item, params: Mapping[str, Param], report: Report
+) -> Json:
+    """A schedule or a trigger, which has nobody to ask for a missing argument."""
+    is_trigger = start.location[-2] == "triggers"
+    args = _args(start["args"], params, report, templates=is_trigger)
+    for name, param in params.items():
+        needed = param.required and param.default is ABSENT
+        if needed and name not in args and not deploy["args"][name]:
+            message = f'runs started by this would lack the argument "{name}"'
+            report.error(start.span, message, 'give it under "args"')
+    return _data(start) | {"args": args}
+
+
+def _args(
+    args: Item, params: Mapping[str, Param], report: Report, *, templates: bool = False
+) -> dict[str, Json]:
+    values = {}
+    for name, item in args.entries().items():
+        if not (param := params.get(name)):
+            message = f'the pipeline has no argument "{name}"'
+            report.error(item.key_span, message, suggest(name, params))
+        elif item.text and (param.type == "string" or templates and "{{" in item.text):
+            values[name] = item.text
+        elif item:
+            try:
+                values[name] = conform(item.data(), param.type)
+            except ValueError as error:
+                report.error(item.span, f'"{name}" {error}', "change it")
+    return values
+
+
+def _check_schedule(schedule: Item, report: Report) -> None:
+    # Imported here, so that a pipeline with no schedule does not wait for them.
+    import zoneinfo
+
+    from cronsim import CronSim, CronSimError
+
+    cron, zone = schedule["cron"], schedule["timezone"]
+    kinds = [key for key in ("cron", "interval", "rrule") if schedule[key]]
+    if schedule.is_map and len(kinds) != 1:
+        message = 'a schedule takes one of "cron", "interval" and "rrule"'
+        report.error(schedule.span, message, 'for example cron: "0 3 * * *"')
+    try:
+        # Prefect alone judges its own extensions: nicknames, and a sixth field.
+        if cron and cron.text[:1] != "@" and len(cron.text.split()) != 6:
+            CronSim(cron.text, datetime.now(UTC))
+    except CronSimError as error:
+        hint = "give the minute, hour, day, month and weekday"
+        report.error(cron.span, f"this is no cron schedule: {error}", hint)
+    # A machine with no time zone data cannot tell.
+    known = sorted(zoneinfo.available_timezones()) if zone else []
+    if known and zone.text not in known:
+        message = f'no time zone is called "{zone.text}"'
+        report.error(zone.span, message, suggest(zone.text, known, most=5))
+
+
+def _check_secrets(deploy: Item, report: Report) -> None:
+    secrets = deploy["secrets"].entries()
+    for name, item in secrets.items():
+        check_variable(name, item, report)
+    for block in (*secrets.values(), deploy["git"]["token"]):
+        if block and not _BLOCK.fullmatch(block.text.removeprefix("secret/")):
+            hint = "give the block's name, in a-z, 0-9 and -, never the secret itself"
+            report.error(block.span, "this does not name a Secret block", hint)
+    if _PASSWORD.match((url := deploy["repository"]["url"]).text):
+        hint = 'put the token in a Secret block, and name that under "git"'
+        report.error(url.span, "the address holds a user or a token", hint)
+    for text in _texts(deploy["jobVariables"]):
+        if "prefect.blocks.secret." in text.text:
+            message = "Prefect would store this secret in the deployment, in clear"
+            report.warn(text.span, message, 'list it under "secrets" instead')
+
+
+def _texts(*items: Item) -> Iterator[Item]:
+    for item in items:
+        if item.is_text:
+            yield item
+        yield from _texts(*item.items(), *item.entries().values())
+
+
+def _data(item: Item) -> Json:
+    """The value without the parts that are empty, or that the schema refused."""
+    if item.is_map:
+        return {key: _data(entry) for key, entry in item.entries().items() if entry}
+    return [_data(e) for e in item.items() if e] if item.is_list else item.data()

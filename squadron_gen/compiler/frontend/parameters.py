@@ -1,0 +1,58 @@
+"""Lower a pipeline's `args` and `params`, which declare the same thing."""
+
+from squadron_gen.common.arguments import conform
+from squadron_gen.common.values import ABSENT
+from squadron_gen.compiler.frontend.reader import check_number
+from squadron_gen.compiler.model import Param
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import Item
+
+
+def lower_params(root: Item, report: Report) -> dict[str, Param]:
+    for declared in root["args"], root["params"]:
+        if "" in declared.entries():
+            report.error(
+                declared[""].key_span, "an argument needs a name", "give it one"
+            )
+    params = {
+        name: _argument(name, item, report)
+        for name, item in root["args"].entries().items()
+    }
+    for name, written in root["params"].entries().items():
+        item = written["default"] if written.is_map else written
+        if name in params:
+            message = f'"{name}" is declared under both "args" and "params"'
+            report.error(written.key_span, message, "keep one of them")
+        required = not item if written.is_map else item.text == "required"
+        if (
+            not (required or written.is_map)
+            and item.text.casefold().strip(" .") == "required"
+        ):
+            message = f'"{item.text}" is read as the default of "{name}"'
+            report.warn(item.span, message, 'to require it, write "required"')
+        params[name] = Param(
+            name,
+            ABSENT if required else item.text,
+            required,
+            "string",
+            written["description"].text,
+        )
+    return params
+
+
+def _argument(name: str, item: Item, report: Report) -> Param:
+    written, kind = item["default"] if item.is_map else item, item["type"].text or None
+    default = written.data(ABSENT)
+    if kind == "string" and written.text:
+        default = written.text
+    elif not kind:
+        check_number(written, report)
+    elif written:
+        try:
+            default = conform(default, kind)
+        except ValueError as error:
+            report.error(
+                written.span, f"the default {error}", 'change it, or the "type"'
+            )
+    required = item["required"].data(False)
+    return Param(name, default, required, kind, item["description"].text)

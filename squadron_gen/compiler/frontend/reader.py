@@ -1,0 +1,206 @@
+"""Turn a step's text and data into values and conditions of the model."""
+
+import re
+from functools import cache
+from typing import Literal
+
+from squadron_gen.common.errors import suggest
+from squadron_gen.common.values import as_text
+from squadron_gen.compiler import model
+from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.resolver import FileScope, Resolver
+from squadron_gen.compiler.model import Condition, Const, Reading, Ref, Text, Value
+from squadron_gen.syntax import conditions
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import Item
+from squadron_gen.syntax.placeholders import PATH, Mention, Stray, bare_reference, scan
+
+_STATUSES = ("completed", "failed", "skipped", "waiting_approval")
+_LEADING_REFERENCE = re.compile(rf"\s*\$({PATH})")
+_UNBRACED = re.compile(rf"(?<![\w$\\])\$({PATH})")
+_ESCAPE = re.compile(r"""\\(["'\\])""")
+
+
+class Reader:
+    """Reads for one step, and remembers each reference that the step makes."""
+
+    def __init__(self, names: FileScope, entry: Entry | None) -> None:
+        self.names, self.report = names, names.report
+        self.resolver = Resolver(names, entry)
+        self.readings: list[Reading] = []
+        self.choices: list[model.Choice] = []
+        self._params = bool(entry and entry.form and entry.form.squadron)
+        self._role: Literal["value", "condition", "restart"] = "value"
+
+    def reference(self, item: Item, mention: Mention, offset: int = 0) -> Ref | None:
+        span = item.locate(offset + mention.start, offset + mention.end)
+        root, rest = mention.path[0], mention.path[1:]
+        if mention.form == "param" and mention.path == ("_project",):
+            return Ref("run", "project", (), span)
+        if mention.form == "param" and root not in self.resolver.loop_variables:
+            # Squadron leaves a placeholder that nobody fills as it was written.
+            ref: Ref | None = self.resolver.argument(root, rest, span, f"{{{root}}}")
+        else:
+            ref = self.resolver.resolve(mention.path, span)
+        if ref:
+            self.readings.append(Reading(ref, self._role))
+        return ref
+
+    def text(self, item: Item, start: int = 0, end: int | None = None) -> Const | Text:
+        """Text in which `${...}` is filled in."""
+        written = item.text[start:end]
+        self.warn_of_bare_references(item, start, end)
+        parts: list[str | Ref] = []
+        for piece in scan(written, params=self._params):
+            if isinstance(piece, Stray):
+                span = item.locate(start + piece.start, start + piece.end)
+                hint = 'write ${step.json.key} or ${args.name}, or "$${" for a literal "${"'
+                self.report.error(span, "this placeholder is not a reference", hint)
+            elif isinstance(piece, str):
+                parts.append(piece)
+            else:
+                parts += self._placeholder(item, piece, start)
+        if all(isinstance(part, str) for part in parts):
+            return Const("".join(map(str, parts)))
+        return Text(tuple(parts))
+
+    def warn_of_bare_references(
+        self,
+        item: Item,
+        start: int = 0,
+        end: int | None = None,
+        *,
+        in_shell: bool = False,
+    ) -> None:
+        is_variable = cache(lambda name: self._is_variable(name, item.text))
+        for found in _UNBRACED.finditer(item.text, start, end or len(item.text)):
+            path = tuple(found[1].split("."))
+            if not self.resolver.is_surely_ours(path):
+                continue
+            if in_shell and is_variable(path[0]):
+                continue
+            fate = "is left to the shell" if in_shell else "stays as it is in text"
+            hint = f"write ${{{found[1]}}} for its value"
+            self.report.warn(item.locate(*found.span()), f"{found[0]} {fate}", hint)
+
+    def _is_variable(self, name: str, command: str) -> bool:
+        """Whether the command or an `env` may set it. So may jq, which has `$env` too."""
+        word = re.escape(name)
+        sets = rf"\bjq\b|\b{word}=|\b(for|read)\b[ \w-]{{0,80}} {word}\b"
+        if re.search(sets, command):
+            return True
+        entry = self.resolver.entry
+        root = entry and entry.item.document.root
+        while entry and not entry.item["env"][name]:
+            entry = entry.parent
+        return bool(entry or (root and root["env"][name]))
+
+    def _placeholder(
+        self, item: Item, mention: Mention, offset: int
+    ) -> list[str | Ref]:
+        start, end, root = offset + mention.start, offset + mention.end, mention.path[0]
+        known = root in self.names.params or root in self.resolver.loop_variables
+        if mention.form == "param" and mention.path[1:] and not known:
+            return [item.text[start:end]]
+        if mention.filter:
+            message = f'"| {mention.filter}" has no meaning here'
+            hint = 'remove it; the only filter is "raw", in a command'
+            self.report.error(item.locate(start, end), message, hint)
+        prefix: list[str | Ref] = []
+        is_param = len(mention.path) == 1 and root in self.names.params
+        if self._params and mention.form == "braced" and is_param:
+            # To Squadron, "${price}" is a dollar sign and then a placeholder.
+            prefix, mention = ["$"], mention._replace(form="param")
+        ref = self.reference(item, mention, offset)
+        return [*prefix, ref] if ref else []
+
+    def value(self, item: Item) -> Value:
+        """Data in which a bare reference keeps its type and other text is filled in."""
+        if item.is_map:
+            entries = item.entries().items()
+            return model.MapOf({key: self.value(entry) for key, entry in entries})
+        if item.is_list:
+            for each in item.items():
+                check_number(each, self.report)
+            return model.ListOf(tuple(map(self.value, item.items())))
+        if not item.is_text:
+            return Const(item.data())
+        if mention := bare_reference(item.text):
+            return self.reference(item, mention) or Const(None)
+        leading = _LEADING_REFERENCE.match(item.text)
+        if leading and self.resolver.knows(tuple(leading[1].split("."))):
+            hint = f"write ${{{leading[1]}}} in text; a list position is .0, not [0]"
+            self.report.error(item.span, "a bare reference must stand alone", hint)
+            return self.text(item, leading.end())
+        return self.text(item)
+
+    def environment(self, *maps: Item) -> dict[str, Value]:
+        found = {name: item for env in maps for name, item in env.entries().items()}
+        for name, item in found.items():
+            check_variable(name, item, self.report)
+        return {name: self.text(item) for name, item in found.items() if item}
+
+    def condition(self, item: Item, *, restart: bool = False) -> Condition:
+        if not item:
+            return Const(True)
+        self._role = "restart" if restart else "condition"
+        try:
+            return self._lower(item, conditions.parse_condition(item.text))
+        except conditions.ConditionError as error:
+            span = item.locate(error.start, error.end)
+            self.report.error(span, error.message, error.hint)
+            return Const(True)
+        finally:
+            self._role = "value"
+
+    def _lower(self, item: Item, tree: conditions.Tree) -> Condition:
+        match tree:
+            case conditions.Constant(value):
+                return Const(value)
+            case Mention():
+                return self.reference(item, tree) or Const(None)
+            case conditions.Words(start, end, quote):
+                return _operand(self.text(item, start, end), quoted=bool(quote))
+            case conditions.Logic(operator, trees):
+                operands = tuple(self._lower(item, inner) for inner in trees)
+            case conditions.Comparison(operator, left, right):
+                operands = (self._lower(item, left), self._lower(item, right))
+                self._check_status(*operands)
+        return model.Operation(operator, operands)
+
+    def _check_status(self, left: Condition, right: Condition) -> None:
+        is_status = isinstance(left, Ref) and left.field == "status"
+        word = right.value if isinstance(right, Const) else None
+        if isinstance(left, Ref) and is_status and word and word not in _STATUSES:
+            hint = suggest(str(word), _STATUSES)
+            hint += f"; the output's own key is ${left.name}.json.status"
+            self.report.warn(left.span, f'a status is never "{word}"', hint)
+
+
+def check_number(item: Item, report: Report) -> None:
+    """Warn of a number that would go into text otherwise than it is written."""
+    if (
+        item.is_map
+        or item.is_list
+        or not isinstance(number := item.data(), int | float)
+    ):
+        return
+    if item.text[-1].isdigit() and as_text(number) != item.text:
+        message = f"{item.text} is read as the number {as_text(number)}"
+        report.warn(item.span, message, "put it in quotes if it is text")
+
+
+def check_variable(name: str, item: Item, report: Report) -> None:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        hint = "use letters, digits and _, and do not start with a digit"
+        message = f'"{name}" cannot name an environment variable'
+        report.error(item.key_span, message, hint)
+
+
+def _operand(text: Const | Text, *, quoted: bool) -> Condition:
+    if not quoted:
+        return model.ReadAsLiteral(text) if isinstance(text, Text) else text
+    if isinstance(text, Const):
+        return Const(_ESCAPE.sub(r"\1", text.value))
+    parts = (_ESCAPE.sub(r"\1", p) if isinstance(p, str) else p for p in text.parts)
+    return Text(tuple(parts))

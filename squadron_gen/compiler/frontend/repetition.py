@@ -1,0 +1,232 @@
+"""Lower Squadron's steps that repeat others: `loop`, `each` and `fan_out`."""
+
+from collections.abc import Iterator
+
+from squadron_gen.common.choices import WORDS
+from squadron_gen.common.errors import suggest
+from squadron_gen.compiler.frontend.choices import (
+    as_value,
+    chosen,
+    chosen_options,
+    is_placeholder,
+)
+from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.resolver import loop_names
+from squadron_gen.compiler.frontend.sources import read_source
+from squadron_gen.compiler.frontend.step_settings import (
+    is_repeat,
+    recall,
+    settings,
+    tools,
+    written,
+)
+from squadron_gen.compiler.model import (
+    Action,
+    Broken,
+    Const,
+    Loop,
+    Ref,
+    Repeat,
+    RoundLimits,
+    StepNode,
+    Steps,
+    Subtask,
+    Subtasks,
+    Text,
+    Value,
+    bodies,
+    subtasks_of,
+    walk,
+)
+from squadron_gen.syntax.document import Item
+
+_CONDITIONS = ("review.pass", "review.concerns_or_better", "action.success")
+_JUDGING = ("review", "most_severe", "findings_addressed")
+
+
+def lower_loop(context: Context) -> Repeat:
+    config, report, (steps,) = context.config, context.report, context.bodies
+    for inner in context.entry.bodies[0]:
+        if is_repeat(inner) or (inner.is_squadron and inner.config["loop"]):
+            hint = "move it out, or into a pipeline of its own"
+            report.error(inner.span, "a loop cannot repeat another loop", hint)
+    phases = [step for step in walk(steps) if _does(step.action, "commit_phase")]
+    gates = [step for step in walk(steps) if _does(step.action, "findings_addressed")]
+    item, only = config["commit_each_iteration"], [not phases] * bool(phases or gates)
+    commits = chosen(context, item, False, only)
+    if commits is True and phases:
+        message = f'"{phases[0].id}" already commits in each round'
+        report.error(item.key_span, message, 'remove "commit_each_iteration"')
+    for step in gates if not (commits or phases) else ():
+        message = "a findings-addressed gate needs a commit in each round"
+        report.error(step.span, message, 'give the loop "commit_each_iteration: true"')
+    consumed = {
+        leg.target
+        for step in walk(steps)
+        for subtask in subtasks_of(step.action)
+        for leg in subtask.arguments
+        if subtask.method in _JUDGING[1:] and isinstance(leg, Ref)
+    }
+    deciders = [step for step in _judging(steps) if step.number not in consumed]
+    if config["until"] and deciders[1:]:
+        names = " and ".join(f'"{step.id}"' for step in deciders)
+        message = f'{names} each give a verdict, so "until" has no one answer'
+        report.error(config["until"].span, message, "reduce them to one with a gate")
+    if not config["until"] and config["max"].text not in ("", "1"):
+        message = 'with no "until", a loop runs one round'
+        report.warn(config["max"].key_span, message, "add until: review.pass")
+    decider = deciders[0].id if deciders else None
+    rounds = _rounds(context, config, decider, None)
+    resolve = _resolve(context, commits=bool(phases) or commits)
+    return Repeat(steps, rounds, False if phases else commits, resolve)
+
+
+def _resolve(context: Context, *, commits: bool | Text) -> Subtask | None:
+    if not (config := context.config["resolve"]):
+        return None
+    options = settings(context, config, "model") | tools(config)
+    for key in filter(config.__getitem__, ("prompt", "permissions")):
+        options[key] = written(context, config[key])
+    if commits:
+        options["commit"] = as_value(commits)
+    return Subtask("resolve", (recall(context, "last_review"),), options)
+
+
+def own_rounds(context: Context, action: Action) -> RoundLimits | None:
+    """The `loop` field, which repeats one step. It goes on until the step completes."""
+    if not (context.entry.is_squadron and (config := context.config["loop"])):
+        return None
+    decider = context.entry.id if _judges(action) else None
+    return _rounds(context, config, decider, "action.success")
+
+
+def _rounds(
+    context: Context, config: Item, decider: str | None, usual: str | None
+) -> RoundLimits:
+    until = _condition(context, config["until"]) or usual
+    for key in ("accept_if", "skip_if_met"):
+        if config[key].data() and not config["until"]:
+            message = f'"{key}" needs "until"'
+            context.report.error(
+                config[key].key_span, message, "add until: review.pass"
+            )
+    if config["strategy"]:
+        context.report.warn(
+            config["strategy"].key_span, '"strategy" has no effect', "remove it"
+        )
+    if isinstance(until, str) and until.startswith("review.") and not decider:
+        message = "nothing in this loop gives a verdict, so this is never met"
+        context.report.warn(config["until"].span, message, "add a review")
+    most = _most(context, config["max"])
+    return RoundLimits(
+        most if until else 1,
+        until,
+        decider,
+        chosen(context, config["on_exhaust"], "fail"),
+        _condition(context, config["accept_if"]),
+        chosen(context, config["skip_if_met"], False),
+    )
+
+
+def _condition(context: Context, item: Item) -> str | Value | None:
+    if not item:
+        return None
+    if not isinstance(value := written(context, item), Const):
+        return value
+    if item.text not in _CONDITIONS:
+        message = f'"{item.location[-1]}" cannot be "{item.text}"'
+        context.report.error(item.span, message, suggest(item.text, _CONDITIONS))
+    return item.text
+
+
+def _most(context: Context, item: Item) -> int | Value:
+    if not item.is_text:
+        return int(item.data(1))
+    if not isinstance(value := written(context, item), Const):
+        return value
+    if item.text.isdecimal() and len(item.text) < 10 and int(item.text):
+        return int(item.text)
+    message = f'"max" must be a whole number of 1 or more, not "{item.text}"'
+    context.report.error(item.span, message, 'write a number, or "{a-param}"')
+    return 1
+
+
+def _does(action: Action, *methods: str) -> bool:
+    return any(subtask.method in methods for subtask in subtasks_of(action))
+
+
+def _judges(action: Action) -> bool:
+    if isinstance(action, Loop):
+        return action.fan_in not in (None, "collect")
+    return isinstance(action, Subtasks) and _does(action, *_JUDGING)
+
+
+def _judging(steps: Steps) -> Iterator[StepNode]:
+    """The steps whose verdict can be read at the end of a round."""
+    for step in steps:
+        if _judges(step.action):
+            yield step
+        elif not isinstance(step.action, Loop):
+            for body in bodies(step):
+                yield from _judging(body)
+
+
+def lower_each(context: Context) -> Loop | Broken:
+    config = context.config
+    most = config["maxConcurrent"]
+    if (is_placeholder(most) or most.data(1) > 1) and not config["isolate"]:
+        message = "items that run at once would share one working tree"
+        hint = 'add "isolate: worktree"'
+        context.report.error(most.key_span, message, hint)
+    if (source := read_source(context)) is None:
+        return Broken(tuple(context.bodies))
+    options = chosen_options(
+        context,
+        on_item_failure="on_item_failure",
+        isolate="isolate",
+        max_concurrent="maxConcurrent",
+    )
+    item, index = loop_names(context.entry)
+    if isinstance(source, Subtask):
+        over = _listed_by(context, source)
+        return Loop(over, item, index, context.bodies[0], options, source)
+    return Loop(source, item, index, context.bodies[0], options)
+
+
+def _listed_by(context: Context, source: Subtask) -> Ref:
+    entry = context.entry
+    return Ref("step", source.name(entry.id), (), entry.span, "output", entry.number)
+
+
+def lower_fan_out(context: Context) -> Loop:
+    config, report = context.config, context.report
+    for inner in context.entry.bodies[0]:
+        if inner.kind == "fan_out":
+            hint = 'list all the models under one "models"'
+            report.error(inner.span, "a fan_out cannot hold another", hint)
+    models, count, draw = config["models"], config["n"], None
+    over: Value = written(context, models)
+    if models.is_text:
+        if isinstance(over, Const) and not models.text.startswith("pool:"):
+            hint = f"write [{models.text}] or pool:{models.text}"
+            report.error(models.span, '"models" is a list, or a pool', hint)
+        elif not count and count.location not in count.document.refused:
+            hint = 'add "n", the number of models to draw'
+            report.error(models.span, 'a pool needs "n"', hint)
+        draw = Subtask("draw", (over, as_value(chosen(context, count, 1))), {})
+        over = _listed_by(context, draw)
+    item, index = loop_names(context.entry)
+    scores = any(
+        _does(step.action, "review") or step.kind == "pipeline"
+        for step in walk(context.bodies[0])
+    )
+    only = () if scores else (name for name in WORDS["fan_in"] if name != "best_score")
+    fan_in = chosen(context, config["fan_in"], "collect", only)
+    if fan_in == "best_score" and not config["isolate"]:
+        message = "in one working tree, the changes of every attempt are kept"
+        report.warn(config["fan_in"].span, message, 'add "isolate: worktree"')
+    if fan_in == "best_score" and not scores:
+        hint = 'put a review with a judge\'s template under "inner"'
+        report.error(config["fan_in"].span, "nothing here scores an attempt", hint)
+    options = chosen_options(context, isolate="isolate")
+    return Loop(over, item, index, context.bodies[0], options, draw, fan_in)

@@ -1,0 +1,152 @@
+"""Decide what a reference means: an argument, a variable, a loop's item or a step."""
+
+from collections.abc import Collection
+from itertools import chain
+from typing import NamedTuple
+
+from squadron_gen.common.errors import closest, suggest
+from squadron_gen.common.values import ABSENT
+from squadron_gen.compiler.frontend.outline import NEAR_MISS, Entry, Outline
+from squadron_gen.compiler.model import Param, Ref
+from squadron_gen.syntax.diagnostics import Report, Span
+
+_FIELDS = {
+    "json": "output",
+    "output": "output",
+    "stdout": "stdout",
+    "stderr": "stderr",
+    "status": "status",
+    "error": "error",
+    "duration": "duration",
+    "approved": "approved",
+    "skipped": "skipped",
+    "childSessionKey": "child_session_key",
+}
+# Fields that only one type of step has. On the others they are keys of the output.
+_FIELDS_OF_KIND = {"run": {"exitCode": "exit_code", "rawStdout": "raw_stdout"}}
+
+
+class FileScope(NamedTuple):
+    """Everything in one file that can be referred to."""
+
+    outline: Outline
+    # Grows as undeclared arguments are met.
+    params: dict[str, Param]
+    secrets: Collection[str]
+    report: Report
+
+
+def loop_names(loop: Entry) -> tuple[str, str]:
+    if loop.kind == "fan_out":
+        return "_fan_out_model", "_fan_out_branch_index"
+    return loop.config["as"].text or "item", loop.config["index"].text or "index"
+
+
+class Resolver:
+    """Resolves the references of one step, or with no entry those of the pipeline."""
+
+    def __init__(self, names: FileScope, entry: Entry | None) -> None:
+        self.names, self.entry, self.report = names, entry, names.report
+        self.loop_variables = _loop_variables(entry)
+
+    def knows(self, path: tuple[str, ...]) -> bool:
+        """Whether a command's `${...}` is ours, and not the shell's own."""
+        root = path[0]
+        found = self.names.outline.find(root, self.entry)
+        if len(path) == 1:
+            earlier = found and self.entry and found[0] is not self.entry
+            return bool(root == "args" or root in self.loop_variables or earlier)
+        if found or "-" not in root:
+            return True
+        # ${NAME-default.txt} is the shell's; ${my-stpe.json} is a slip.
+        return path[1] in _FIELDS or bool(self.names.outline.near_miss(root))
+
+    def is_surely_ours(self, path: tuple[str, ...]) -> bool:
+        """Whether `$path` in plain text is more likely a reference than anything else."""
+        root, rest = path[0], path[1:]
+        if root in ("args", "env"):
+            return bool(rest) and (root == "env" or rest[0] in self.names.params)
+        if root in self.loop_variables:
+            return True
+        return bool(rest and self.names.outline.find(root, self.entry))
+
+    def resolve(self, path: tuple[str, ...], span: Span) -> Ref | None:
+        root, rest = path[0], path[1:]
+        if root == "args":
+            return (
+                self.argument(rest[0], rest[1:], span)
+                if rest
+                else Ref("arg", "", (), span)
+            )
+        if root == "env":
+            if len(rest) == 1:
+                return Ref("env", rest[0], (), span)
+            self.report.error(span, "$env takes one name", "write $env.NAME")
+            return None
+        if root == "state" and rest:
+            root, rest = rest[0], rest[1:]
+        if root in self.loop_variables:
+            return Ref("loop", self.loop_variables[root], rest, span)
+        if root in ("item", "index", "state"):
+            hint = "move this into a loop's steps; the name hides a step of the same id"
+            self.report.error(span, f"${root} has a value only inside a loop", hint)
+            return None
+        return self._step(root, rest, span)
+
+    def argument(
+        self, name: str, path: tuple[str, ...], span: Span, default: object = ABSENT
+    ) -> Ref:
+        params = self.names.params
+        if name not in params or not params[name].declared:
+            declared = [param.name for param in params.values() if param.declared]
+            message = f'no argument is called "{name}"'
+            if closest(name, declared, NEAR_MISS):
+                self.report.error(span, message, suggest(name, declared))
+            else:
+                hint = 'declare it under "args"; until then only a caller can set it'
+                self.report.warn(span, message, hint)
+            params.setdefault(name, Param(name, default, declared=False))
+        return Ref("arg", name, path, span)
+
+    def undeclared(self, name: str, span: Span) -> Ref:
+        """An argument that only a caller can set, and that is empty otherwise."""
+        self.names.params.setdefault(name, Param(name, "", declared=False))
+        return Ref("arg", name, (), span)
+
+    def _step(self, name: str, path: tuple[str, ...], span: Span) -> Ref | None:
+        outline = self.names.outline
+        if not (found := outline.find(name, self.entry)):
+            known = chain(self.loop_variables, filter(None, outline.names))
+            hint = self.report.suggest(name, known)
+            is_braced = span.source.text.startswith("${", span.start)
+            if name in self.names.params:
+                hint = f'it is an argument: write "args.{name}"'
+            elif is_braced and not hint.endswith("?"):
+                hint += '; for a literal "${", write "$${"'
+            self.report.error(span, f'no step is called "{name}"', hint)
+            return None
+        target, key = found
+        fields = _FIELDS | _FIELDS_OF_KIND.get(target.kind, {})
+        if path and path[0] in fields:
+            return Ref("step", key, path[1:], span, fields[path[0]], target.number)
+        if path and (meant := closest(path[0], fields, NEAR_MISS)):
+            message = f'"{path[0]}" is read as a key of the output of "{name}"'
+            hint = f'did you mean "{meant}"? If not, write {name}.json.{path[0]}'
+            self.report.warn(span, message, hint)
+        return Ref("step", key, path, span, "output", target.number, not path)
+
+
+def _loop_variables(entry: Entry | None) -> dict[str, str]:
+    """Each name for a loop's item or position, and the name that the loop gave it."""
+    loops = []
+    while entry and (entry := entry.parent):
+        has_items = entry.kind == "loop" and not entry.is_squadron
+        if has_items or entry.kind in ("each", "fan_out"):
+            loops.append(loop_names(entry))
+    variables = {name: name for names in loops for name in names}
+    if "_fan_out_model" in variables:
+        variables["model"] = "_fan_out_model"
+    if loops:
+        variables |= {"item": loops[0][0], "index": loops[0][1]}
+        variables |= {name: name for name in loops[0]}
+    return variables

@@ -1,0 +1,170 @@
+"""Lower the keys that any step may have, around its front end's action."""
+
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+
+from squadron_gen.common.values import tidy_number
+from squadron_gen.compiler.frontend.commands import check_shell
+from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.git_steps import with_own_condition
+from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.reader import Reader
+from squadron_gen.compiler.frontend.repetition import own_rounds
+from squadron_gen.compiler.frontend.resolver import FileScope
+from squadron_gen.compiler.frontend.step_settings import around
+from squadron_gen.compiler.model import (
+    Broken,
+    Const,
+    Pipeline,
+    Restart,
+    RetryPolicy,
+    StepNode,
+    Steps,
+)
+from squadron_gen.syntax.document import Item
+
+# Prefect takes no longer list of delays, and repeats the last.
+_MAX_DELAYS = 50
+_TASKLESS = (
+    "gate",
+    "transform",
+    "parallel",
+    "loop",
+    "branch",
+    "pipeline",
+    "each",
+    "fan_out",
+)
+# Keys that some step types accept but can do nothing with.
+_IDLE = {
+    "retry": ("gate", "transform"),
+    "rerun": _TASKLESS,
+    "permissions": (
+        "run",
+        "gate",
+        "transform",
+        "review",
+        "summary",
+        "compact",
+        "devlog",
+        "squash",
+    ),
+    "input": ("design", "tasks", "implement", "review", "summary", "compact", "devlog"),
+}
+
+
+def lower_steps(
+    entries: list[Entry],
+    names: FileScope,
+    load_child: Callable[[str, Item], Pipeline | None],
+) -> Steps:
+    steps = []
+    for entry in entries:
+        bodies = [lower_steps(body, names, load_child) for body in entry.bodies]
+        steps.append(_step(Context(entry, Reader(names, entry), bodies, load_child)))
+    return tuple(steps)
+
+
+def _step(context: Context) -> StepNode:
+    entry, read = context.entry, context.read
+    item = entry.item
+    config = entry.config if entry.kind != "transform" else item.nothing
+    _warn_of_idle_keys(context)
+    check_shell(item, _inside(entry), context.report)
+    when = read.condition(item["when"]) if item["when"] else None
+    when = with_own_condition(context, when)
+    action = entry.form.lower(context) if entry.form else Broken(tuple(context.bodies))
+    timeouts = [each.data() for each in (item["timeout"], config["timeout"]) if each]
+    cwd = config["cwd"] or item["cwd"]
+    return StepNode(
+        id=entry.id,
+        number=entry.number,
+        kind=entry.kind,
+        span=entry.span,
+        action=action,
+        description=item["description"].text,
+        when=when,
+        retry=_retry(item["retry"]),
+        restart=_restart(context),
+        timeout=min(timeouts, default=None),
+        on_error=item["onError"].text or None,
+        ask_before_rerun=item["rerun"].text == "ask",
+        permissions=item["permissions"].text or None,
+        env=read.environment(item["env"], config["env"]),
+        cwd=read.text(cwd) if cwd else None,
+        input=read.value(item["input"]) if item["input"] else None,
+        readings=tuple(read.readings),
+        rounds=own_rounds(context, action),
+        choices=tuple(read.choices),
+    )
+
+
+def _warn_of_idle_keys(context: Context) -> None:
+    entry = context.entry
+    # Unlike Squid's steps of the same names, these two run as tasks.
+    is_task = entry.is_squadron and entry.kind in ("gate", "branch")
+    for key, kinds in _IDLE.items():
+        is_idle = entry.kind in kinds and (key == "permissions" or not is_task)
+        if is_idle and entry.item[key]:
+            message = f'"{key}" has no effect on a {entry.kind} step'
+            hint = "put it on a command or an agent step"
+            context.report.warn(entry.item[key].key_span, message, hint)
+
+
+def _inside(entry: Entry) -> Iterator[Entry]:
+    yield entry
+    for body in entry.bodies:
+        for inner in body:
+            yield from _inside(inner)
+
+
+def _retry(item: Item) -> RetryPolicy | None:
+    attempts = (
+        (item["maxAttempts"] or item["max"]).data(3) if item.is_map else item.data(1)
+    )
+    if attempts == 1:
+        return None
+    backoff = item["backoff"].text or "exponential-jitter"
+    first, longest = item["delayMs"].data(1000), item["maxDelayMs"].data(30000)
+    delays: list[float] = []
+    for failure in range(min(attempts - 1, _MAX_DELAYS)):
+        delay = min(first if backoff == "fixed" else first * 2**failure, longest) / 1000
+        if delay not in delays:
+            delays.append(tidy_number(delay))
+    jitter = backoff == "exponential-jitter"
+    return RetryPolicy(attempts, tuple(delays), jitter, item["retryOn"].texts())
+
+
+def _restart(context: Context) -> Restart | None:
+    entry, item = context.entry, context.entry.item["restart"]
+    name = item["step"] if item.is_map else item
+    if not name:
+        return None
+    when = context.read.condition(item["when"], restart=True) if item["when"] else None
+    # A branch's arm goes on in the list around it; other containers stand alone.
+    levels = [entry, *takewhile(lambda e: e.kind == "branch", around(entry))]
+    found = context.read.names.outline.find(name.text, entry)
+    if found and any(
+        found[0].siblings is level.siblings and found[0].number <= level.number
+        for level in levels
+    ):
+        on_exhaust = item["onExhaust"].text or ("continue" if when else None)
+        limit = item["maxRestarts"].data(3)
+        return Restart(found[0].number, when or Const(True), limit, on_exhaust)
+    choices = [
+        e.id for level in levels for e in level.siblings if e.number <= level.number
+    ]
+    if not found:
+        message, hint = f'no step is called "{name.text}"', context.report.suggest(
+            name.text, choices
+        )
+    elif found[0].number > entry.number:
+        message = f'"{name.text}" comes later, and a restart only goes back'
+        hint = f"choose from: {', '.join(choices)}"
+    else:
+        message = f'a restart cannot reach "{name.text}" from here'
+        hint = (
+            "it cannot enter a container, or leave a loop or parallel; move the restart"
+        )
+    context.report.error(name.span, message, hint)
+    return None

@@ -1,0 +1,149 @@
+"""List the project's files that a worker will read, besides the generated module."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from squadron_gen.analysis.late_calls import (
+    chosen_files,
+    fitting_files,
+    steps_with_late_calls,
+)
+from squadron_gen.analysis.requirements.machine import template_of
+from squadron_gen.analysis.static_values import LATER, StaticValues
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import is_pipeline_name
+from squadron_gen.common.settings import PROJECT_FILE, get_setting, load_settings
+from squadron_gen.common.values import as_text
+from squadron_gen.compiler import model
+from squadron_gen.compiler.loading import load_pipeline
+from squadron_gen.deploy.entries import starts, works_elsewhere
+from squadron_gen.hooks.manifest import plugin_names, project_manifest
+from squadron_gen.lifecycle.documents import layout
+from squadron_gen.lifecycle.reviews.rules import rules_folder
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.project.programs import Program
+from squadron_gen.syntax.diagnostics import Report
+
+_WORD = re.compile(r"""[^\s'"`;&|<>()=]+""")
+
+
+class RequiredFile(NamedTuple):
+    path: Path
+    # False if a step may write it first, or if only a run can tell that it is read.
+    is_sure: bool = True
+
+
+def required_files(program: Program) -> list[RequiredFile]:
+    """Those that exist here."""
+    works_here = not works_elsewhere(program)
+    found = list(_of_events(Path.cwd())) if works_here else []
+    for step, here in steps_ahead(program):
+        found += map(RequiredFile, chosen_files(step, here))
+        found += (RequiredFile(path, False) for path in fitting_files(step, here))
+        found += _of_step(step, here) if works_here else ()
+    return [each for each in dict.fromkeys(found) if os.path.isfile(each.path)]
+
+
+def files_read(program: Program) -> list[str]:
+    """Those that decide what a step does, by their paths from the project's folder."""
+    kept = (
+        path
+        for path, is_sure in required_files(program)
+        if is_sure or (is_pipeline_name(path.name) and load_pipeline(path, Report()))
+    )
+    return sorted({os.path.relpath(path) for path in kept})
+
+
+def steps_ahead(program: Program) -> Iterator[tuple[model.StepNode, StaticValues]]:
+    """With the arguments of each way to start, and into the files that those choose."""
+    for args in starts(program):
+        yield from steps_with_late_calls(program.pipeline, args, Path.cwd())
+
+
+def summary_template(subtask: model.Subtask, here: StaticValues) -> str | None:
+    """The name of the template that the chore summarises by, if it does."""
+    if subtask.kind == "summary":
+        name = here.known(subtask.options.get("template", model.Const("default")))
+        return name if name is LATER else as_text(name)
+    if subtask.kind == "compact" and not get_setting(
+        "compact.instructions", here.folder
+    ):
+        return as_text(get_setting("compact.template", here.folder)) or "default"
+    return None
+
+
+def _of_step(step: model.StepNode, here: StaticValues) -> Iterator[RequiredFile]:
+    action, folder = step.action, here.folder_of(step)
+    if isinstance(action, model.ShellCommand):
+        for part in action.parts:
+            for word in _WORD.findall(part) if isinstance(part, str) else ():
+                yield RequiredFile(folder / word, is_sure=False)
+    asks = [action.options] if isinstance(action, model.Ask) else []
+    subtasks = model.subtasks_of(action)
+    if (asks or subtasks) and _has_settings(here.folder):
+        yield RequiredFile(here.folder / PROJECT_FILE)
+    for options in (*asks, *(subtask.options for subtask in subtasks)):
+        for key in "fragment", "input", "against":
+            name = as_text(here.known(options.get(key)))
+            yield RequiredFile(folder / os.path.expanduser(name), key == "fragment")
+    for subtask in subtasks:
+        yield from _of_review(subtask, here, folder)
+        if summary := summary_template(subtask, here):
+            for path in _templates(folder, "compaction"):
+                if summary is LATER or path.stem == summary:
+                    yield RequiredFile(path, is_sure=summary is not LATER)
+
+
+def _has_settings(folder: Path) -> bool:
+    """Whether the project's file has any that a run reads."""
+    return any(
+        name != "pipelines" and setting.source == folder / PROJECT_FILE
+        for name, setting in load_settings(folder).items()
+    )
+
+
+def _of_review(
+    subtask: model.Subtask, here: StaticValues, folder: Path
+) -> Iterator[RequiredFile]:
+    if template := template_of(subtask, here, folder):
+        path, homes = Path(template.path), (folder, *folder.parents)
+        if any(path.is_relative_to(home / layout.USER) for home in homes):
+            yield RequiredFile(path)
+        yield from _modules(template.prompt_builder or "", folder)
+    elif subtask.kind == "review":
+        yield from (
+            RequiredFile(path, False) for path in _templates(folder, "templates")
+        )
+    if subtask.kind == "review":
+        yield from _of_rules(Workspace(folder, here.env))
+
+
+def _of_rules(workspace: Workspace) -> Iterator[RequiredFile]:
+    # A `rules_dir` that is not here may be one that only workers have.
+    with suppress(UserError):
+        if folder := rules_folder(workspace):
+            is_named = bool(workspace.setting("rules_dir"))
+            yield from (RequiredFile(p, is_named) for p in sorted(folder.glob("*.md")))
+
+
+def _templates(folder: Path, kind: str) -> list[Path]:
+    return sorted((folder / layout.USER / kind).glob("[!.]*.y*ml"))
+
+
+def _of_events(folder: Path) -> Iterator[RequiredFile]:
+    if manifest := project_manifest(folder):
+        yield RequiredFile(manifest)
+        for name in plugin_names(manifest):
+            yield from _modules(name, folder)
+
+
+def _modules(name: str, folder: Path) -> Iterator[RequiredFile]:
+    """The files that importing a dotted name from `folder` could run."""
+    for part in re.findall(r"\w+", name.partition(":")[0]):
+        yield RequiredFile(folder / f"{part}.py")
+        folder /= part
+        yield RequiredFile(folder / "__init__.py")

@@ -1,1 +1,0 @@
-"""Read a compiled model for people: as a picture, or as what an edit changes."""

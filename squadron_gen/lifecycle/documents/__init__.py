@@ -1,0 +1,1 @@
+"""A project's plans, designs, task files and log."""

@@ -1,0 +1,226 @@
+"""Drive git, one caller at a time for each repository."""
+
+import ast
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.folders import state_dir
+from squadron_gen.common.processes import Finished, unnamed_file
+from squadron_gen.lifecycle.documents import layout
+from squadron_gen.lifecycle.workspace import Workspace
+
+# Flags that keep a user's git settings from changing what a diff says.
+_DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--relative")
+# The file that names the branch of a worktree that a run has made.
+WORKTREE_MARKER = "squadron-branch"
+_TRAILER = re.compile(r"[\w-]+: ")
+
+
+def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> Finished:
+    options = ("--no-optional-locks", "-c", "core.quotePath=false")
+    return workspace.run(["git", *options, *args], stdin)
+
+
+def git(workspace: Workspace, *args: str, stdin: str = "") -> str:
+    """What git prints. A failure is a UserError in git's own words."""
+    return _printed(workspace, args, _run(workspace, args, stdin))
+
+
+def surely(workspace: Workspace, *args: str, stdin: str = "") -> str:
+    """As `git`, for a change that would leave a lock or half a checkout if it were cut off."""
+    return _printed(workspace, args, to_the_end(workspace, ["git", *args], stdin))
+
+
+def to_the_end(workspace: Workspace, argv: Sequence[str], stdin: str = "") -> Finished:
+    """Run a short program that finishes even if this process is interrupted or killed."""
+    # Files, since writing to a dead process's pipe would end it.
+    with (
+        unnamed_file(stdin) as source,
+        tempfile.TemporaryFile() as out,
+        tempfile.TemporaryFile() as err,
+    ):
+        code = subprocess.Popen(
+            argv,
+            cwd=workspace.folder,
+            env=workspace.env,
+            stdin=source,
+            stdout=out,
+            stderr=err,
+            start_new_session=True,
+        ).wait()
+        out.seek(0)
+        err.seek(0)
+        texts = (file.read().decode(errors="replace") for file in (out, err))
+        return Finished("exit", code, *texts)
+
+
+def _printed(workspace: Workspace, args: Sequence[str], done: Finished) -> str:
+    if done.exit_code != 0:
+        cause = (done.stderr or done.stdout).strip() or done.ending
+        raise UserError(f"git {args[0]} failed in {workspace.folder}: {cause}")
+    return done.stdout
+
+
+def ask(workspace: Workspace, *args: str) -> str | None:
+    """What git prints, or None where it answers no."""
+    done = _run(workspace, args)
+    return done.stdout.strip() if done.exit_code == 0 else None
+
+
+@contextmanager
+def locked(workspace: Workspace) -> Iterator[None]:
+    """Keep other threads and processes out of the repository. It may be nested."""
+    if common := ask(workspace, "rev-parse", "--git-common-dir"):
+        path = (workspace.folder / common).resolve() / "squadron.lock"
+    else:
+        name = hashlib.sha256(bytes(workspace.folder.resolve())).hexdigest()
+        path = state_dir() / f"folder-{name[:16]}.lock"
+    with FileLock(path, is_singleton=True):
+        yield
+
+
+def is_repository(workspace: Workspace) -> bool:
+    return ask(workspace, "rev-parse", "--is-inside-work-tree") == "true"
+
+
+def root(workspace: Workspace) -> Path:
+    return Path(git(workspace, "rev-parse", "--show-toplevel").rstrip("\n"))
+
+
+def at_root(workspace: Workspace) -> Workspace:
+    return workspace.at(root(workspace))
+
+
+def resolve(workspace: Workspace, name: str) -> str | None:
+    """The id of the commit that `name` stands for. Only ids go into other commands."""
+    args = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    found = ask(workspace, "rev-parse", *args)
+    return found if found and found.isalnum() else None
+
+
+def head(workspace: Workspace) -> str | None:
+    return resolve(workspace, "HEAD")
+
+
+def branch(workspace: Workspace) -> str:
+    """The current branch, or nothing if HEAD is detached."""
+    return git(workspace, "branch", "--show-current").strip()
+
+
+def with_trailer(workspace: Workspace, message: str) -> str:
+    """A commit's message, ending in the id of the run that makes it."""
+    if not workspace.run_id:
+        return message
+    # Not `git interpret-trailers`, which takes a subject such as "#7" for a comment.
+    _, *body = (message := message.strip()).split("\n\n")
+    has_trailers = body and all(map(_TRAILER.match, body[-1].splitlines()))
+    gap = "\n" if has_trailers else "\n\n"
+    return f"{message}{gap}Squadron-Run: {workspace.run_id}\n"
+
+
+def described(name: str) -> str:
+    return f'"{name}"' if name else "a detached HEAD"
+
+
+def tip(workspace: Workspace, name: str) -> str | None:
+    return resolve(workspace, f"refs/heads/{name}")
+
+
+def holds(workspace: Workspace, later: str, commit: str) -> bool:
+    return ask(workspace, "merge-base", "--is-ancestor", commit, later) is not None
+
+
+def unblocked(workspace: Workspace, namespace: str, name: str) -> str:
+    """`a/b`, or `a-b` where a ref that is called `a` rules that out."""
+    first, _, rest = name.partition("/")
+    return f"{first}-{rest}" if resolve(workspace, f"{namespace}/{first}") else name
+
+
+def run_branch(workspace: Workspace, label: str, key: str) -> str:
+    """The name for a branch that a run makes for itself. `key` makes it unique."""
+    name = f"squadron/{layout.slug(label)}-{digest(key)}"
+    return unblocked(workspace, "refs/heads", name)
+
+
+def digest(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:10]
+
+
+def quoted_paths(workspace: Workspace, *args: str) -> list[str]:
+    """The paths that a command lists, in a form that git reads back whatever they hold."""
+    done = _run(workspace, ["-c", "core.quotePath=true", *args])
+    return _printed(workspace, args, done).splitlines()
+
+
+def unquoted(path: str) -> str:
+    """One of `quoted_paths`, for people to read."""
+    if not path.startswith('"'):
+        return path
+    return os.fsdecode(ast.literal_eval(f"b{path}"))
+
+
+def own_file(workspace: Workspace, name: str) -> Path:
+    """A file in git's folder for this checkout."""
+    path = git(workspace, "rev-parse", "--git-path", name).rstrip("\n")
+    return (workspace.folder / path).resolve()
+
+
+def worktree_branch(workspace: Workspace) -> str | None:
+    """The branch that this checkout was made for, if a run made it."""
+    path = ask(workspace, "rev-parse", "--git-path", WORKTREE_MARKER)
+    if path and (marker := workspace.folder / path).is_file():
+        return marker.read_text(encoding="utf-8")
+    return None
+
+
+def mark(workspace: Workspace) -> str | None:
+    """A point to measure later changes from. None outside a repository."""
+    if not is_repository(workspace):
+        return None
+    return head(workspace) or empty_tree(workspace)
+
+
+def empty_tree(workspace: Workspace) -> str:
+    return git(workspace, "hash-object", "-t", "tree", "--stdin").strip()
+
+
+@contextmanager
+def scratch_index(workspace: Workspace) -> Iterator[Workspace]:
+    """The workspace with a copy of its index, which can be changed freely."""
+    with tempfile.TemporaryDirectory() as scratch:
+        index = Path(scratch, "index")
+        if (real := own_file(workspace, "index")).exists():
+            shutil.copy2(real, index)
+        yield workspace.with_env(GIT_INDEX_FILE=str(index))
+
+
+def text_in(workspace: Workspace, tree: str, path: str) -> str | None:
+    """A file of a commit or a tree, as `read_file` would give it. None if it has none."""
+    text = ask(workspace, "cat-file", "blob", f"{tree}:./{path}")
+    return text and text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def ignored(workspace: Workspace, paths: Sequence[str]) -> set[str]:
+    """Those of `paths` that git ignores. Outside a repository, none."""
+    done = _run(workspace, ["check-ignore", "-z", "--stdin"], "\0".join(paths))
+    return set(done.stdout.split("\0")[:-1])
+
+
+def changed_paths(workspace: Workspace, old: str, new: str, *specs: str) -> list[str]:
+    args = ("--name-only", "--no-renames", "-z", "--end-of-options", old, new)
+    return git(workspace, *_DIFF, *args, "--", *specs).split("\0")[:-1]
+
+
+def patch(workspace: Workspace, old: str, new: str, *specs: str) -> str:
+    args = ("--find-renames", "--end-of-options", old, new)
+    return git(workspace, *_DIFF, *args, "--", *specs)

@@ -1,0 +1,175 @@
+"""Commit a phase's or a round's work."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.git import credentials, staging, submodules
+from squadron_gen.lifecycle.git.changes import work_between
+from squadron_gen.lifecycle.git.merging import some
+from squadron_gen.lifecycle.markdown import one_line
+from squadron_gen.lifecycle.workspace import Workspace
+
+_SUBJECT_WIDTH = 100
+_ITERATION = re.compile(r"(?<= \(iteration )\d+(?=\)\Z)")
+
+
+@dataclass(frozen=True)
+class Commit:
+    committed: bool
+    message: str
+    sha: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def dirty_tree_warning(workspace: Workspace) -> str | None:
+    """What to say before a pipeline that commits. An error outside a repository."""
+    require_repository(workspace)
+    # It only reads, and taking the lock would have a dry run write a file.
+    if not (paths := staging.uncommitted(workspace)):
+        return None
+    return (
+        "this pipeline commits everything in the working tree, which already has "
+        f"uncommitted changes: {some(paths)}"
+    )
+
+
+def detached_warning(workspace: Workspace) -> str | None:
+    if git.branch(workspace):
+        return None
+    return (
+        "HEAD is detached, so this run's commits will be on no branch;"
+        " `git switch -c NAME` puts them on one"
+    )
+
+
+def commit_all(workspace: Workspace, message: str) -> Commit:
+    """Commit the whole working tree, unless nothing changed. Hooks run as usual."""
+    require_repository(workspace)
+    root = git.at_root(workspace)
+
+    def stage() -> bool:
+        _report(root, staging.stage(root))
+        options = ("--cached", "--quiet", "--ignore-submodules=dirty")
+        return git.ask(root, "diff", *options) is None
+
+    with git.locked(root):
+        if git.git(root, "ls-files", "--unmerged"):
+            raise UserError(
+                "the repository has unresolved conflicts; resolve them first"
+            )
+        if not _commit(root, message, stage):
+            return Commit(False, message)
+        return Commit(True, message, git.head(root))
+
+
+def commit_file(workspace: Workspace, path: str, message: str) -> None:
+    """Commit one file, if it changed and git can track it. All else stays as it is."""
+    spec = f":(literal){path}"
+
+    def stage() -> bool:
+        if changed := git.ask(workspace, "status", "--porcelain", "-uall", "--", spec):
+            git.surely(workspace, "add", "--", spec)
+        return bool(changed)
+
+    with git.locked(workspace):
+        _commit(workspace, message, stage, spec)
+
+
+def _commit(
+    workspace: Workspace, message: str, stage: Callable[[], bool], *specs: str
+) -> bool:
+    """`stage` says whether there is anything to commit, and so does this."""
+    hooks = git.own_file(workspace, "hooks")
+    has_hook = any(hooks.glob("*commit")) or any(hooks.glob("*commit-msg"))
+    # A hook may take long, and must not outlive the run. Without one, leave no stale lock.
+    commit = partial(
+        git.git if has_hook else git.surely,
+        workspace,
+        *("commit", "--cleanup=whitespace", "--file=-", "--", *specs),
+        stdin=git.with_trailer(workspace, message),
+    )
+    if not stage():
+        return False
+    files = staging.snapshot(workspace) if has_hook else None
+    try:
+        commit()
+    except UserError:
+        # A formatter refuses the commit whose files it has just put right.
+        if not files or files == staging.snapshot(workspace):
+            raise
+        workspace.warn("a hook changed files and refused the commit, so it is retried")
+        if not stage():
+            return False
+        commit()
+    return True
+
+
+def _report(root: Workspace, new: staging.Untracked) -> None:
+    """Say what the commit leaves out, and what it takes only because it was staged."""
+    options = ("--cached", "--name-only", "--diff-filter=A", "--no-renames")
+    added = map(git.unquoted, git.quoted_paths(root, "diff", *options))
+    lead = "left out of the commit"
+    if keys := some(new.credentials):
+        root.warn(f"{lead}, as it may hold keys: {keys}; ignore it, or `git add` it")
+    if inner := some(new.repositories):
+        advice = "ignore it, or use `git submodule add`"
+        root.warn(f"{lead}, as a repository of its own: {inner}; {advice}")
+    if edited := some(submodules.edited(root)):
+        root.warn(f"{lead}: the changes inside the submodule {edited}")
+    if keys := some(list(filter(credentials.holds_keys, added))):
+        root.warn(f"{keys} may hold keys, and is committed because it was staged")
+
+
+def subject(text: str) -> str:
+    """One line, short enough for the usual rules about commit messages."""
+    line = one_line(text)
+    return line if len(line) <= _SUBJECT_WIDTH else line[: _SUBJECT_WIDTH - 1] + "…"
+
+
+def phase_message(
+    phase: int, slice: str, iteration: int = 0, message: str | None = None
+) -> str:
+    """For the commit that ends a phase step. `iteration` is 0 outside a loop."""
+    text = message or one_line(f"chore: phase-{phase} slice {slice}")
+    return text + (f" (iteration {iteration})" if iteration else "")
+
+
+def round_message(loop: str, iteration: int) -> str:
+    return one_line(f"chore: loop-{loop} (iteration {iteration})")
+
+
+def renumbered(message: str, taken: Collection[str]) -> str:
+    """A round's message with the first iteration from its own on that is not taken."""
+    while message in taken and _ITERATION.search(message):
+        message = _ITERATION.sub(lambda number: str(int(number[0]) + 1), message)
+    return message
+
+
+def commit_round(
+    workspace: Workspace, loop: str, iteration: int, taken: Collection[str] = ()
+) -> Commit:
+    """The commit that `commit_each_iteration` makes. Warns of a round with no work."""
+    message = renumbered(round_message(loop, iteration), taken)
+    with git.locked(workspace):
+        before = git.mark(workspace)
+        commit = commit_all(workspace, message)
+        if before and commit.sha and work_between(workspace, before, commit.sha).paths:
+            return commit
+    return replace(commit, warnings=(idle_warning(loop, iteration),))
+
+
+def idle_warning(loop: str, iteration: int) -> str:
+    return f'iteration {iteration} of "{loop}" left no changes of its own to commit'
+
+
+def require_repository(workspace: Workspace) -> None:
+    if not git.is_repository(workspace):
+        cause = workspace.run(["git", "rev-parse", "--git-dir"]).stderr.strip()
+        raise UserError(
+            f"committing needs a git repository, and {workspace.folder} is not in a "
+            f"usable one ({cause}); `git init` makes one"
+        )

@@ -1,0 +1,104 @@
+"""Move what a failed item left uncommitted to a branch, out of the next item's way."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.git import (
+    commits,
+    merging,
+    slice_branches,
+    staging,
+    submodules,
+)
+from squadron_gen.lifecycle.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Before:
+    """How a checkout stood: its commit, and a tree of its files."""
+
+    commit: str
+    files: str
+
+
+def note(workspace: Workspace) -> Before | None:
+    """None outside a repository."""
+    if not (commit := git.mark(workspace)):
+        return None
+    return Before(commit, staging.snapshot(git.at_root(workspace)))
+
+
+def set_aside(workspace: Workspace, before: Before, label: str, key: str) -> str | None:
+    """The branch that has the item's changes, if it made any. It is safe to repeat.
+
+    What was uncommitted before the item began stays. `key` names this execution.
+    """
+    root = git.at_root(workspace)
+    with git.locked(root):
+        merging.require_rest(root)
+        name = git.run_branch(root, f"set-aside {label}", key)
+        paths = _left_by_item(root, before)
+        if paths and (own := slice_branches.current_slice_branch(root)):
+            # A later run of the slice goes on from there. A hook may refuse it, though.
+            with suppress(UserError):
+                commits.commit_all(root, slice_branches.UNFINISHED)
+                return own
+            paths = _left_by_item(root, before)
+        if paths:
+            _save(root, name, paths, commits.subject(f"chore: set aside {label}"))
+            _restore(root, before, paths)
+        return name if git.tip(root, name) else None
+
+
+def _left_by_item(root: Workspace, before: Before) -> set[str]:
+    now, head = staging.snapshot(root), git.mark(root) or ""
+    return _differing(root, before.files, now) & _differing(root, head, now)
+
+
+def _save(root: Workspace, branch: str, paths: set[str], message: str) -> None:
+    parent, now = git.tip(root, branch) or git.head(root), staging.snapshot(root)
+    with git.scratch_index(root) as scratch:
+        git.git(scratch, "read-tree", parent or "--empty")
+        _on(scratch, paths, "reset", "--quiet", now)
+        tree = git.git(scratch, "write-tree").strip()
+    parents = ("-p", parent) if parent else ()
+    message = git.with_trailer(root, message)
+    commit = git.git(root, "commit-tree", *parents, tree, stdin=message).strip()
+    git.surely(root, "update-ref", f"refs/heads/{branch}", commit)
+
+
+def _restore(root: Workspace, before: Before, paths: set[str]) -> None:
+    """A file that the item has also committed goes back only as far as that commit."""
+    head, now = git.mark(root) or "", staging.snapshot(root)
+    committed = _differing(root, before.commit, head)
+    _on(root, paths, "reset", "--quiet")
+    # With an index of the files as they are, git removes the new ones too.
+    with git.scratch_index(root) as scratch:
+        git.git(scratch, "read-tree", now)
+        links = submodules.recorded(scratch)
+        for source, chosen in (head, paths & committed), (
+            before.files,
+            paths - committed,
+        ):
+            _on(
+                scratch,
+                chosen,
+                "restore",
+                "--staged",
+                "--worktree",
+                f"--source={source}",
+            )
+        wanted = submodules.recorded(scratch)
+    submodules.move(root, links, wanted)
+
+
+def _differing(root: Workspace, old: str, new: str) -> set[str]:
+    return set(git.quoted_paths(root, "diff-tree", "-r", "--name-only", old, new))
+
+
+def _on(root: Workspace, paths: set[str], *args: str) -> None:
+    if paths:
+        exact = root.with_env(GIT_LITERAL_PATHSPECS="1")
+        git.surely(exact, *args, "--pathspec-from-file=-", stdin="\n".join(paths))

@@ -1,0 +1,1 @@
+"""Reviews, their verdicts, and the gates that reduce them."""

@@ -1,0 +1,93 @@
+"""Verdicts, and the rules that turn them into a pause or the end of a loop."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from squadron_gen.common.errors import UserError, suggest
+
+
+class Verdict(StrEnum):
+    """From mildest to most severe. UNKNOWN means that the check could not be made."""
+
+    PASS = "PASS"
+    CONCERNS = "CONCERNS"
+    FAIL = "FAIL"
+    UNKNOWN = "UNKNOWN"
+
+    @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """A judge's floors. They are not clamped: above 100, nothing ever passes."""
+
+    pass_floor: float = 75
+    concerns_floor: float = 50
+
+    def verdict(self, score: float | None) -> Verdict:
+        if score is None or not 0 <= score <= 100:
+            return Verdict.UNKNOWN
+        if score >= self.pass_floor:
+            return Verdict.PASS
+        return Verdict.CONCERNS if score >= self.concerns_floor else Verdict.FAIL
+
+
+TRIGGERS = ("always", "on-concerns", "on-fail", "never")
+CONDITIONS = ("review.pass", "review.concerns_or_better", "action.success")
+_MISSED = {
+    "review.pass": "No passing review",
+    "review.concerns_or_better": "No review of CONCERNS or better",
+    "action.success": "No round without a failure",
+}
+
+
+def most_severe(verdicts: Iterable[Verdict | None]) -> Verdict:
+    """The worst of them. A missing verdict is UNKNOWN, so it never lets one through."""
+    known = [verdict or Verdict.UNKNOWN for verdict in verdicts]
+    return max(known, key=lambda verdict: verdict.rank, default=Verdict.UNKNOWN)
+
+
+def should_pause(trigger: str, verdict: Verdict | None) -> bool:
+    """Whether a checkpoint stops for a person, given the run's latest verdict."""
+    match trigger:
+        case "always":
+            return True
+        case "on-concerns":
+            return verdict is not None and verdict.rank >= Verdict.CONCERNS.rank
+        case "on-fail":
+            return verdict is not None and verdict.rank >= Verdict.FAIL.rank
+        case "never":
+            return False
+    raise UserError(
+        f'no checkpoint is called "{trigger}"; {suggest(trigger, TRIGGERS)}'
+    )
+
+
+def check_rounds(most: int | str, *conditions: str | None) -> int:
+    """A loop's `max` as a number. Refuses what a placeholder should not have put there."""
+    if not (re.fullmatch(r"[0-9]{1,9}", str(most).strip()) and int(most)):
+        raise UserError(f'"max" must be a whole number of 1 or more, not "{most}"')
+    for condition in conditions:
+        if condition is not None:
+            until_met(condition, None, ())
+    return int(most)
+
+
+def shortfall(until: str, rounds: int) -> str:
+    return f"{_MISSED[until]} in {rounds} round{'s' * (rounds > 1)}."
+
+
+def until_met(until: str, verdict: Verdict | None, succeeded: Sequence[bool]) -> bool:
+    """Whether a loop ends, given its round's last verdict and each action's success."""
+    match until:
+        case "review.pass":
+            return verdict == Verdict.PASS
+        case "review.concerns_or_better":
+            return verdict in (Verdict.PASS, Verdict.CONCERNS)
+        case "action.success":
+            return bool(succeeded) and all(succeeded)
+    raise UserError(f'no condition is called "{until}"; {suggest(until, CONDITIONS)}')

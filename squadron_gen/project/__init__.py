@@ -1,0 +1,1 @@
+"""Find a project's pipelines, and compile one in memory and import it."""

@@ -1,0 +1,128 @@
+"""Compile a pipeline in memory, bind its arguments, and import what it became."""
+
+import functools
+import linecache
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from squadron_gen.common.arguments import conform
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import ABSENT, Json, json_or_text
+from squadron_gen.compiler.emit.module import write_module
+from squadron_gen.compiler.loading import load_pipeline
+from squadron_gen.compiler.model import Param, Pipeline
+from squadron_gen.syntax.diagnostics import Diagnostic, Report
+
+if TYPE_CHECKING:
+    from squadron_gen.runtime.containers.sub_pipelines import Unloaded
+
+
+class Invalid(UserError):
+    """A pipeline has errors."""
+
+    def __init__(self, diagnostics: list[Diagnostic]) -> None:
+        super().__init__("\n".join(found.render() for found in diagnostics))
+
+    def shown(self) -> str:
+        return str(self)
+
+
+class Program:
+    """A compiled pipeline. Nothing is written, and Prefect is imported only on demand."""
+
+    def __init__(self, path: Path, caller_folder: Path | None = None) -> None:
+        report = Report()
+        if not (pipeline := load_pipeline(path, report)):
+            raise Invalid(report.sorted())
+        self.pipeline: Pipeline = pipeline
+        self.warnings = report.sorted()
+        self.module = write_module(pipeline, caller_folder)
+
+    @functools.cached_property
+    def namespace(self) -> dict[str, Any]:
+        return execute_module(
+            self.module.code, f"<{self.pipeline.path.absolute()} compiled>"
+        )
+
+    @property
+    def entry(self) -> Any:
+        """The flow, or the function of a pipeline compiled as a child."""
+        return self.namespace[self.module.functions[self.pipeline].name]
+
+    def bind(self, args: Mapping[str, Json]) -> dict[str, Json]:
+        """The flow's parameters for these arguments. Those that nothing reads are dropped."""
+        names = self.module.functions[self.pipeline].params
+        parameters = {}
+        problems = []
+        for name, param in self.pipeline.params.items():
+            if name in args:
+                may_be_null = (
+                    args[name] is None
+                    and param.default is ABSENT
+                    and not param.required
+                )
+                try:
+                    parameters[names[name]] = conform(
+                        args[name], None if may_be_null else param.type
+                    )
+                except ValueError as error:
+                    problems.append(f'the argument "{name}" {error}')
+            elif param.required and param.default is ABSENT:
+                problems.append(
+                    f'the argument "{name}" is required; give it with --param {name}=VALUE'
+                )
+        if problems:
+            raise UserError("\n".join(problems))
+        return parameters
+
+
+def read_typed(text: str, param: Param | None) -> Json:
+    """What text from a command line means for an argument. It stays text in doubt."""
+    if param and (param.type or isinstance(param.default, str)):
+        return text
+    value = json_or_text(text)
+    has_default = param is not None and param.default is not ABSENT
+    return value if has_default or isinstance(value, bool) else text
+
+
+def execute_module(text: str, filename: str) -> dict[str, Any]:
+    """Run a generated module's top level, leaving no bytecode behind."""
+    # Prefect reads the source of flows and tasks, and so do tracebacks.
+    linecache.cache[filename] = (
+        len(text),
+        None,
+        text.splitlines(keepends=True),
+        filename,
+    )
+    namespace: dict[str, Any] = {"__name__": "pipeline", "__file__": filename}
+    with warnings.catch_warnings():
+        # Pydantic remarks on an argument called `schema` or `json`, to no effect.
+        warnings.filterwarnings("ignore", "Field name .* shadows an attribute")
+        exec(compile(text, filename, "exec"), namespace)  # noqa: S102
+    return namespace
+
+
+def pipeline_file(file: str, *, folder: str = "") -> "Unloaded":
+    """A sub-pipeline whose file is known only at run time, and is compiled then."""
+    from squadron_gen.runtime.containers.sub_pipelines import Child, Unloaded
+
+    def load(root: str) -> Child:
+        program = Program(Path(root, folder, file), Path(root))
+        if "signers" in program.pipeline.hosting:
+            raise UserError(f"{file} has signers, so it must be named outright")
+        function: Callable[..., None] = program.entry
+        return Child(function, program.module.functions[program.pipeline].params)
+
+    return Unloaded(load)
+
+
+def placeholders(pipeline: Pipeline, args: Mapping[str, Json]) -> dict[str, Json]:
+    """A made-up value for each required argument that `args` lacks."""
+    by_type: dict[str | None, Json] = {"number": 1, "boolean": False, "object": {}}
+    return {
+        name: by_type.get(param.type, f"example-{name}")
+        for name, param in pipeline.params.items()
+        if param.required and param.default is ABSENT and name not in args
+    }

@@ -1,0 +1,77 @@
+"""Take a person's answer to a gate, whoever drives the run."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runtime.gates.answers import (
+    Answer,
+    Gate,
+    Refused,
+    decide,
+    needs_name,
+    unknown_fields,
+)
+from squadron_gen.runtime.gates.forms import take_form_answers
+from squadron_gen.runtime.reporting import Reporter
+
+# Puts a gate to the person at the terminal, and is told whether a yes needs a name.
+# None from it leaves the gate waiting.
+Ask = Callable[[Gate, bool], Answer | None]
+
+
+@dataclass(frozen=True)
+class Answering:
+    run: RunHandle
+    reporter: Reporter
+    # Signs each answer.
+    key: Path | None
+    # Raises Refused if a yes could not be acted on.
+    check_approval: Callable[[], None] = lambda: None
+
+    def take_form_answers(self) -> None:
+        take_form_answers(self.run.journal, self._initiator)
+
+    def record(self, gate: Gate, answer: Answer) -> None:
+        for warning in unknown_fields(gate, answer):
+            self.reporter.note(logging.WARNING, warning)
+        if answer.approved and not gate.has_expired(answer.at):
+            self.check_approval()
+        signed = replace(answer, key=self.key)
+        if not decide(self.run.journal, gate, signed, self._initiator):
+            raise already_answered(gate, self.run)
+        if gate.has_expired(answer.at):
+            late = f'the deadline of "{gate.id}" has passed'
+            self.reporter.note(
+                logging.WARNING, f"{late}, so the answer counts as a rejection"
+            )
+
+    def ask_until_decided(self, gate: Gate, ask: Ask | None) -> bool:
+        """False if the gate is left waiting."""
+        while ask and (answer := ask(gate, needs_name(gate, self._initiator))):
+            self.run.refresh()
+            self.take_form_answers()
+            try:
+                self.record(gate, answer)
+            except Refused as error:
+                self.reporter.note(logging.WARNING, str(error))
+            if self.run.journal.get("decision", gate.address):
+                return True
+        return False
+
+    @property
+    def _initiator(self) -> str | None:
+        # A run whose pull steps failed has no journal yet, and can still be tried again.
+        return self.run.launch.initiator if self.run.journal.get("run", 1) else None
+
+
+def already_answered(gate: Gate, run: RunHandle) -> Refused:
+    decision = run.journal.get("decision", gate.address) or {}
+    how = "approved" if decision.get("approved") else "rejected"
+    by = f" by {decision['by']}" if decision.get("by") else ""
+    when = " when its deadline passed" if decision.get("reason") else ""
+    return Refused(
+        f'the gate "{gate.id}" was already {how}{by}{when}; a token works once'
+    )

@@ -1,0 +1,171 @@
+"""Drive one run from this process, for as long as there is something to do."""
+
+import json
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.runs.answers import Answering, Ask
+from squadron_gen.runs.engine import run_once
+from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runs.planner import Planner
+from squadron_gen.runs.runnables import Runnable
+from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
+from squadron_gen.runtime.backend.live import LiveSession
+from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.journal.driver_claims import (
+    Busy,
+    DriverClaim,
+    look_for_driver,
+    was_cut_off,
+)
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.stores import PrefectUnavailable
+from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.replay import Plan
+from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.server.connection import Connection
+
+# Prefect refuses parameters over 512 KiB. They are only for show: the journal has them.
+_PARAMETER_BYTES = 100_000
+
+
+def create_run(connection: Connection, runnable: Runnable, launch: Launch) -> RunHandle:
+    shown = {
+        n: v
+        for n, v in runnable.parameters.items()
+        if len(json.dumps(v)) < _PARAMETER_BYTES
+    }
+    if len(json.dumps(shown)) > _PARAMETER_BYTES:
+        shown = {}
+    flow_run = connection.client.create_flow_run(
+        runnable.flow, parameters=shown, tags=[TAG]
+    )
+    run = RunHandle(connection.client, flow_run)
+    run.journal = run.blank_journal()
+    launch.record(run.journal)
+    return run
+
+
+@dataclass
+class Driver:
+    connection: Connection
+    run: RunHandle
+    runnable: Runnable
+    reporter: Reporter
+    ask: Ask | None = None
+    accept_changes: bool = False
+    force: bool = False
+    # Signs each answer.
+    key: Path | None = None
+
+    @property
+    def answering(self) -> Answering:
+        check = partial(self.planner.check_approval, self.run.journal)
+        return Answering(self.run, self.reporter, self.key, check)
+
+    @cached_property
+    def planner(self) -> Planner:
+        call, version = self.runnable.invocation, self.runnable.version
+        return Planner(
+            str(self.run.id), call, version, self.reporter, self.accept_changes
+        )
+
+    def _refuse_if_cancelled(self) -> None:
+        if is_cancelled(self.run.flow_run):
+            raise UserError(
+                f"run {self.run.id} was cancelled; `squadron runs fork` can reuse its work"
+            )
+
+    def plan(self) -> Plan:
+        self._refuse_if_cancelled()
+        return self.planner.plan(self.run.journal)
+
+    def waiting(self) -> list[Gate]:
+        self._refuse_if_cancelled()
+        return self.planner.waiting(self.run.journal)
+
+    def start(self) -> Outcome:
+        """Drive a run that has done nothing yet."""
+        return self._see_through(self._drive(DriverClaim(self.run.journal), None))
+
+    def resume(self) -> Outcome:
+        return self._see_through(self._claim_and_drive())
+
+    def resume_after_answer(self) -> Outcome:
+        return self._see_through(self._catch_up())
+
+    def _claim_and_drive(self) -> Outcome:
+        plan = self.plan()
+        claim = DriverClaim(self.run.journal, force=self.force)
+        if self.force:
+            # The driver that was taken over may have finished more steps meanwhile.
+            self.force = False
+            self.run.refresh()
+            plan = self.plan()
+        return self._drive(claim, plan)
+
+    def _drive(self, claim: DriverClaim, plan: Plan | None) -> Outcome:
+        run, runnable = self.run, self.runnable
+        if plan:
+            plan.commit(run.journal)
+        session = LiveSession(
+            run.client, run.id, claim, runnable.parameters, self.reporter
+        )
+        session.track(runnable.version)
+        if plan:
+            session.announce_resume(plan)
+        try:
+            outcome = run_once(session, runnable, run.flow_run, self.connection.keep_up)
+        except PrefectUnavailable as error:
+            raise UserError(
+                f"{error}\nWhen it is back, continue with: squadron resume {run.id}"
+            ) from None
+        except BaseException:
+            with suppress(PrefectUnavailable):
+                session.close()
+            raise
+        session.close()
+        return outcome
+
+    def _see_through(self, outcome: Outcome) -> Outcome:
+        """Go on while answers keep coming: from the terminal, or just as the run paused."""
+        while outcome.status == "halted":
+            self.run.journal.refresh("decision")
+            if not (
+                any(map(self._is_decided, outcome.waiting))
+                or self.answering.ask_until_decided(outcome.waiting[0], self.ask)
+            ):
+                break
+            outcome = self._catch_up()
+        return outcome
+
+    def _is_decided(self, gate: Gate) -> bool:
+        return self.run.journal.get("decision", gate.address) is not None
+
+    def _catch_up(self) -> Outcome:
+        """A decision has been written. See that some driver, perhaps ours, acts on it."""
+        journal, before = self.run.journal, last_ending(self.run.journal)
+        while True:
+            if not self.force and (other := look_for_driver(journal)):
+                self.reporter.note(
+                    logging.INFO,
+                    f"Answered. Waiting for process {other['pid']}, which is driving the run.",
+                )
+                while look_for_driver(journal):
+                    self.connection.keep_up()
+                    time.sleep(1)
+            self.run.refresh()
+            ending = last_ending(journal)
+            if ending and ending is not before and not was_cut_off(journal):
+                outcome = outcome_from(
+                    ending, journal, self.run.launch.pipeline, str(self.run.id)
+                )
+                if not any(map(self._is_decided, outcome.waiting)):
+                    return outcome
+            with suppress(Busy):
+                return self._claim_and_drive()

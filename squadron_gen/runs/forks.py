@@ -1,0 +1,107 @@
+"""Begin a new run with the results that another had before a step."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.runs.driver import create_run
+from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runs.runnables import Runnable
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.replay import Changed, Invocation, Replay, failure_to_redo
+from squadron_gen.server.connection import Connection
+
+_READ_ONLY = ("source", "draw", "restore", "compact", "check-tasks", "most-severe")
+
+
+def fork(
+    connection: Connection,
+    run: RunHandle,
+    runnable: Runnable,
+    launch: Launch,
+    step_id: str,
+    *,
+    accept_changes: bool,
+    warn: Callable[[str], None],
+) -> RunHandle:
+    """A new run whose journal starts with the work that came before a step."""
+    kept = reusable_work(
+        run.journal, runnable.invocation, step_id, accept_changes=accept_changes
+    )
+    _warn_of_files(run.journal, kept, warn)
+    new = create_run(connection, runnable, replace(launch, forked_from=str(run.id)))
+    new.journal.result_storage = run.journal.result_storage
+    inherit(new.journal, kept)
+    return new
+
+
+def reusable_work(
+    journal: Journal, call: Invocation, step_id: str, *, accept_changes: bool
+) -> list[Record]:
+    old = journal.copy()
+    old.void(failure_to_redo(old))
+    replay = Replay(old, call, until=step_id)
+    # A container that the step stands in is entered again, so it has not changed.
+    entered = {
+        s[:-1] for address in replay.stops for s in addresses.scopes_around(address)
+    }
+    changes = {a: why for a, why in replay.changes.items() if a not in entered}
+    if changes and not accept_changes:
+        raise Changed(changes)
+    if not replay.stops:
+        reached = dict.fromkeys(row.id for row in replay.rows.values())
+        raise UserError(
+            f'the run did not reach a step called "{step_id}"; {suggest(step_id, reached)}'
+        )
+    kept = [
+        record
+        for key, record in old.current("step", "container").items()
+        if key not in replay.backlog.unmet and record["address"] not in entered
+    ]
+    asked = {
+        s[:-1]
+        for g in old.current("gate").values()
+        for s in addresses.scopes_around(g["address"])
+    }
+    # A gate may be answered otherwise this time, and then what follows it is redone.
+    return [record for record in kept if record["address"] not in asked]
+
+
+def _warn_of_files(
+    old: Journal, kept: list[Record], warn: Callable[[str], None]
+) -> None:
+    reused = {record["nonce"] for record in kept}
+    later = {
+        record["address"]: None
+        for record in old.every("step")
+        if record["nonce"] not in reused and record["type"] not in _READ_ONLY
+    }
+    if later:
+        names = ", ".join(f'"{address}"' for address in list(later)[:3])
+        more = f" and {len(later) - 3} more" if len(later) > 3 else ""
+        warn(
+            "a fork does not rewind files or commits: it starts with whatever"
+            f" {names}{more} did to them in the first run"
+        )
+
+
+def inherit(journal: Journal, records: list[Record]) -> None:
+    journal.append(
+        "accept", keys=[journal.key(r["kind"], r["address"]) for r in records]
+    )
+    for record in records:
+        if result := record.get("result"):
+            # The first run paid for it.
+            record = {
+                **record,
+                "result": {k: v for k, v in result.items() if k != "usage"},
+            }
+        # The fork takes the checkout as it finds it, and has a graph of its own.
+        fields = {
+            key: value
+            for key, value in record.items()
+            if key not in ("checkout", "task_run")
+        }
+        journal.put(record["kind"], record["address"], **fields)

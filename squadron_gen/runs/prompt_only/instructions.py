@@ -1,0 +1,178 @@
+"""Put an action into the JSON that tells a caller what to do."""
+
+import json
+import shlex
+from dataclasses import asdict, dataclass
+
+from squadron_gen.agents.models import routing
+from squadron_gen.common.settings import get_setting
+from squadron_gen.common.values import Json, as_text
+from squadron_gen.lifecycle import git, summaries
+from squadron_gen.lifecycle.documents import slices
+from squadron_gen.lifecycle.git import staging
+from squadron_gen.lifecycle.phases import PreparedPhase
+from squadron_gen.runtime.actions.bookkeeping import CommitWork, Devlog
+from squadron_gen.runtime.actions.commands import Command
+from squadron_gen.runtime.actions.dispatches import Dispatch, Phase
+from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.actions.reviews import Reviewing
+from squadron_gen.runtime.actions.revisions import Revision
+from squadron_gen.runtime.actions.summaries import Compact, Restore, Summarise
+from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.task_context import Action, TaskContext
+
+GIT_KINDS = ("enter", "check-tasks", "merge", "squash")
+_WHEN = {
+    "always": "Whatever the verdict",
+    "on-concerns": "If the latest verdict is CONCERNS, FAIL or UNKNOWN",
+    "on-fail": "If the latest verdict is FAIL or UNKNOWN",
+    "unticked": "If the slice has tasks that are not ticked, or has none",
+}
+_LIMITS = {
+    "none": "\n\nAnswer without using any tool.",
+    "read-only": "\n\nChange no file, and run no command.",
+    "edit": "\n\nYou may edit files. Run no command.",
+    "full": "",
+}
+
+
+@dataclass(frozen=True)
+class Instruction:
+    action_type: str
+    instruction: str
+    command: str | None = None
+    model: str | None = None
+    model_switch: str | None = None
+    template: str | None = None
+    trigger: str | None = None
+    resolved_instructions: str | None = None
+    emit: list[str] | None = None
+
+    def to_json(self) -> dict[str, Json]:
+        return asdict(self)
+
+
+def of_checkpoint(trigger: str, prompt: str = "") -> Instruction:
+    text = (
+        f"{prompt}\n{_WHEN[trigger]}, show the user the findings and ask whether to"
+        " continue, continue with instructions, or stop. Add their answer to --step-done:"
+        " --approve yes, with --instructions TEXT if they gave any, or --approve no. If"
+        " they stop, leave out the actions after this one."
+    )
+    return Instruction("checkpoint", text.strip(), trigger=trigger)
+
+
+def of_gate(result: Result) -> Instruction:
+    findings = result.review.findings if result.review else ()
+    lines = [f"The gate has decided: its verdict is {result.verdict}."]
+    return Instruction("gate", "\n".join(lines + [each.headline for each in findings]))
+
+
+def of_phase(
+    phase: Phase, prepared: PreparedPhase, context: TaskContext, run_id: str
+) -> list[Instruction]:
+    if prepared.kept:
+        return [Instruction("cf-op", "Nothing to do: the existing work is kept.")]
+    has_cf = slices.uses_cf(phase.workspace(context))
+    done = "Done already: the dispatch below holds the whole prompt of the phase."
+    steps = (
+        ["set", "phase", str(phase.phase)],
+        ["set", "slice", phase.slice],
+        ["build"],
+    )
+    commands = [shlex.join(["cf", *words]) if has_cf else None for words in steps]
+    dispatch = of_action(phase.dispatch(prepared), context, run_id)
+    return [*(Instruction("cf-op", done, command) for command in commands), dispatch]
+
+
+def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
+    match action:
+        case Question():
+            text = (
+                action.message(context) if isinstance(action, Dispatch) else action.task
+            )
+            if action.schema is not None:
+                text += f"\n\nAnswer in JSON that fits:\n{json.dumps(action.schema)}"
+            text += _LIMITS[action.permissions or context.place.permissions or "edit"]
+            # Only an agent that we call can give later steps a reply to read.
+            is_ours = action.kind == "spawn" or action.schema is not None
+            is_ours |= isinstance(action, Revision) and action.finishes_itself
+            return Instruction(
+                "dispatch", text, **_who(action.model, context, run_id, is_ours=is_ours)
+            )
+        case Reviewing():
+            alias = _alias(action.model, context)
+            subject = as_text(action.inputs.get("slice"))
+            words = ["squadron", "review", action.template, *filter(None, [subject])]
+            words += ["--model", alias] if alias else []
+            return Instruction(
+                "review",
+                "Run the command. It prints the verdict, and keeps the findings for"
+                " the steps that follow.",
+                shlex.join([*words, "--run", run_id]),
+                _who(action.model, context, run_id).get("model"),
+                template=action.template,
+            )
+        case CommitWork():
+            add = staging.stage_command()
+            message = git.with_trailer(action.workspace(context), action.message)
+            command = f"{add} && git commit -m {shlex.quote(message.strip())}"
+            text = "Run the command, unless there is nothing to commit."
+            return Instruction("commit", text, command)
+        case Summarise():
+            wanted = summaries.summary_instructions(
+                action.workspace(context), action.template, action.values(context)
+            )
+            targets = [
+                f"file:{to['file']}" if isinstance(to, dict) else to
+                for to in action.emit
+            ]
+            return Instruction(
+                "summary",
+                "Summarise the work so far as resolved_instructions says, and send the"
+                " summary to each of emit.",
+                template=action.template,
+                resolved_instructions=wanted,
+                emit=targets,
+                **_who(action.model, context, run_id),
+            )
+        case Restore():
+            text = "Take up the latest summary again, as background for what follows."
+            return Instruction("summary", text)
+        case Compact():
+            trigger = summaries.compact_command(action.instructions)
+            return Instruction("compact", "Compact the conversation.", trigger=trigger)
+        case Devlog():
+            text = "Nothing to do: --step-done writes the entry."
+            return Instruction("devlog", text)
+    if action.kind in GIT_KINDS:
+        kind = "squash" if action.kind == "squash" else "branch"
+        return Instruction(
+            kind, f"Nothing to do: --step-done does this ({action.kind})."
+        )
+    assert isinstance(action, Command)
+    return Instruction("run", "Nothing to do: --step-done runs this step's command.")
+
+
+def _alias(model: str | None, context: TaskContext) -> str:
+    place = context.place
+    usual = place.model or as_text(get_setting("model.default", place.folder()))
+    return place.model_override or model or usual
+
+
+def _who(
+    model: str | None, context: TaskContext, run_id: str, *, is_ours: bool = False
+) -> dict[str, Json]:
+    """The caller switches to a Claude model. For any other, a command does the work."""
+    command = {"command": f"squadron _perform {run_id}"}
+    if is_ours:
+        return command
+    if not (alias := _alias(model, context)):
+        return {}
+    route, *others = routing.possible_routes(
+        alias, context.variables, context.place.folder()
+    )
+    if others:
+        return command
+    how = {"model_switch": f"/model {alias}"} if route.profile == "sdk" else command
+    return {"model": route.model, **how}

@@ -1,0 +1,113 @@
+"""What each prompt-only command does to a run, and the JSON that it gives."""
+
+import logging
+from pathlib import Path
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.compiler import model
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
+from squadron_gen.project.programs import Program
+from squadron_gen.runs.prompt_only import sessions
+from squadron_gen.runs.prompt_only.store import create_run, open_journal
+from squadron_gen.runtime.gates.answers import Answer
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.result import Result
+
+
+class Unanswered(UserError):
+    """A step's work is recorded, and its checkpoint waits for the user."""
+
+
+def _steps(program: Program) -> list[model.StepNode]:
+    members = model.family(program.pipeline)
+    return [step for each in members for step in model.walk(each.steps)]
+
+
+def _check(program: Program) -> Program:
+    for step in _steps(program):
+        if isinstance(step.action, model.GateNode):
+            raise UserError(
+                f'"{step.id}" needs a recorded approval, which --prompt-only cannot'
+                " give; run the pipeline without it"
+            )
+        if isinstance(step.action, model.Call) and not model.child_of(step):
+            raise UserError(
+                f'--prompt-only needs "{step.id}" to name its file outright'
+            )
+    return program
+
+
+def start(program: Program, launch: Launch) -> str:
+    _check(program)
+    return create_run(launch)
+
+
+class PromptedRun:
+    def __init__(self, run_id: str, reporter: Reporter) -> None:
+        journal = open_journal(run_id)
+        self._program = _check(Program(Path(Launch.read(journal).source or "")))
+        self._id, self._given = run_id, (run_id, journal, self._program, reporter)
+
+    def next_step(self) -> dict[str, Json]:
+        """The first step that is not done, or else how the run ended."""
+        session = sessions.Looking(*self._given)
+        if not session.step:
+            message = session.ended.error or "All steps complete"
+            status = session.ended.status
+            return {"status": status, "message": message, "run_id": self._id}
+        name, top = _name(session, session.step), _name(
+            session, session.step.split("/")[0]
+        )
+        ids = [step.id for step in self._program.pipeline.steps]
+        kinds = {step.id: step.kind for step in _steps(self._program)}
+        return {
+            "run_id": self._id,
+            "step_name": name,
+            "step_type": kinds[name],
+            "step_index": ids.index(top),
+            "total_steps": len(ids),
+            "actions": [action.to_json() for action in session.actions],
+        }
+
+    def step_done(
+        self,
+        verdict: Verdict | None,
+        *,
+        approve: bool | None = None,
+        instructions: str | None = None,
+    ) -> str | None:
+        """Returns the step's name, or None if none was left.
+
+        `approve` is the user's answer to the step's checkpoint. Only a yes is recorded,
+        so that a run which was stopped asks again.
+        """
+        given = {"instructions": instructions}
+        approval = Answer(True, input=given, via="--step-done") if approve else None
+        session = sessions.Finishing(*self._given, verdict, approval)
+        if (gate := session.unanswered) and approve is None:
+            raise Unanswered(
+                f"{gate.prompt}\nThe run waits at this checkpoint. Ask the user, then run"
+                f" `squadron run --step-done {self._id} --approve yes` (or no)."
+            )
+        if gate:
+            raise UserError(f'Stopped at the checkpoint of "{gate.id}"')
+        if approve is False or session.unused_approval:
+            message = "no checkpoint paused this step, so --approve was not used"
+            session.reporter.note(logging.WARNING, message)
+        return _name(session, session.step) if session.step else None
+
+    def perform(self, *, review: bool) -> Result:
+        """Call a model for the step: for its review, or else for its own work."""
+        kind = sessions.Judging if review else sessions.Performing
+        if not (result := kind(*self._given).result):
+            what = "review" if review else "work for a model"
+            raise UserError(f"the next step of {self._id} has no {what}")
+        return result
+
+
+def _name(session: sessions.Handing, address: str) -> str:
+    """The id of the step. A loop's commit and checkpoint go by the loop's."""
+    row = session.rows[address.partition("@")[0] if "/" not in address else address]
+    return row.id.removesuffix(f" {row.kind}")

@@ -1,0 +1,62 @@
+"""Keep the journal of a prompt-only run in a folder, since it has no server."""
+
+import os
+import re
+import secrets
+import tempfile
+import time
+from pathlib import Path
+
+from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.files import read_file
+from squadron_gen.common.folders import state_dir
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.stores import Stored
+
+
+class FolderStore:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def read(self, prefix: str) -> dict[str, Stored]:
+        return {
+            path.name: Stored(read_file(path), path.stat().st_mtime)
+            for path in self._folder.glob(f"{prefix or 'sq-'}*")
+        }
+
+    def create(self, key: str, value: str) -> bool:
+        # A link appears whole, and fails if the name is taken.
+        with tempfile.NamedTemporaryFile(dir=self._folder) as draft:
+            draft.write(value.encode())
+            draft.flush()
+            try:
+                os.link(draft.name, self._folder / key)
+            except FileExistsError:
+                return False
+        return True
+
+    def delete(self, key: str) -> None:
+        (self._folder / key).unlink()
+
+
+def _runs() -> Path:
+    return state_dir() / "prompt-only"
+
+
+def create_run(launch: Launch) -> str:
+    slug = re.sub(r"[^a-z0-9]+", "-", launch.pipeline.lower()).strip("-")[:40]
+    day = time.strftime("%Y%m%d", time.gmtime())
+    run_id = f"run-{day}-{slug}-{secrets.token_hex(4)}"
+    (_runs() / run_id).mkdir(parents=True)
+    launch.record(open_journal(run_id))
+    return run_id
+
+
+def open_journal(run_id: str) -> Journal:
+    known = sorted((path.name for path in _runs().glob("run-*")), reverse=True)
+    if run_id not in known:
+        raise UserError(
+            f'no prompt-only run is called "{run_id}"; {suggest(run_id, known, most=5)}'
+        )
+    return Journal(FolderStore(_runs() / run_id)).refresh()

@@ -1,0 +1,146 @@
+"""The actions that set an agent to work: a dispatch, and the dispatch of a phase."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from squadron_gen.agents.protocol import Permissions
+from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.lifecycle.dispatches import finish_dispatch, prepare_dispatch
+from squadron_gen.lifecycle.documents.revisions import reviewed_texts, stamp_revised
+from squadron_gen.lifecycle.documents.slices import select_plan
+from squadron_gen.lifecycle.markdown import sections
+from squadron_gen.lifecycle.phases import PreparedPhase, finish_phase, prepare_phase
+from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.summaries import restore_text
+from squadron_gen.runtime.actions.project_action import ProjectAction, warn
+from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.fingerprints import record_data
+from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.runtime.task_context import TaskContext
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """What a dispatch is told besides its own prompt."""
+
+    context: str | None = None
+    feedback: Review | None = None
+    next_review: str | None = None
+    review_inputs: Mapping[str, Json] = field(default_factory=dict)
+    instructions: str | None = None
+    fragment: str | None = None
+    seeds: tuple[str, ...] = ()
+
+    def fingerprint_data(self) -> Json:
+        return {
+            "context": self.context,
+            "feedback": record_data(self.feedback),
+            "next_review": self.next_review,
+            "review_inputs": self.review_inputs,
+            "instructions": self.instructions,
+            "fragment": self.fragment,
+            "seeds": self.seeds,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dispatch(Question):
+    brief: Brief
+
+    def fingerprint_data(self) -> Json:
+        return [*super().fingerprint_data(), self.brief.fingerprint_data()]
+
+    def message(self, task_context: TaskContext) -> str:
+        """All that the agent is sent."""
+        brief = self.brief
+        prepared = prepare_dispatch(
+            task_context.workspace(self.cwd, self.env),
+            prompt=self.task,
+            context=brief.context,
+            feedback=brief.feedback,
+            next_review=brief.next_review,
+            review_inputs={**task_context.notes.undeclared, **brief.review_inputs},
+            instructions=brief.instructions,
+            fragment=brief.fragment,
+        )
+        warn(task_context, prepared.warnings)
+        return sections(*map(restore_text, brief.seeds), prepared.prompt)
+
+    def perform(self, task_context: TaskContext) -> Result:
+        question = replace(self, prompt=self.message(task_context), input=ABSENT)
+        workspace, brief = task_context.workspace(self.cwd, self.env), self.brief
+        answered = brief.feedback.template if brief.feedback else None
+        template = (
+            (brief.next_review or answered) if task_context.notes.iteration else None
+        )
+        before = reviewed_texts(workspace, template)
+        result = Question.perform(question, task_context)
+        assert result.turn
+        finish_dispatch(result.turn.reply)
+        warn(task_context, stamp_revised(workspace, template, before))
+        return replace(result, notes={"seeds": [], "model": self.model})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phase(ProjectAction):
+    kind = "phase"
+    calls_model = True
+
+    phase: int
+    slice: str
+    model: str | None
+    permissions: Permissions | None
+    brief: Brief
+    plan: str | None = None
+    existing: str | None = None
+
+    def options(self) -> dict[str, Json]:
+        return {
+            "phase": self.phase,
+            "slice": self.slice,
+            "model": self.model,
+            "permissions": self.permissions,
+            "plan": self.plan,
+            "existing": self.existing,
+        }
+
+    def fingerprint_data(self) -> Json:
+        kind, settings = super().fingerprint_data()
+        return [kind, {**settings, "brief": self.brief.fingerprint_data()}]
+
+    def prepare(self, task_context: TaskContext) -> PreparedPhase:
+        workspace, keep = self.workspace(task_context), self.existing == "keep"
+        # The first phases write the plan, so it need not exist yet.
+        select_plan(workspace, self.plan, self.slice if self.phase > 3 else "")
+        return prepare_phase(workspace, self.phase, self.slice, keep=keep)
+
+    def dispatch(self, prepared: PreparedPhase) -> Dispatch:
+        asked = replace(self.question("", self.model), permissions=self.permissions)
+        brief = replace(self.brief, context=prepared.prompt)
+        return Dispatch(**vars(asked), brief=brief)
+
+    def finish(
+        self, task_context: TaskContext, prepared: PreparedPhase, reply: Result
+    ) -> Result:
+        notes = task_context.notes
+        done = finish_phase(
+            self.workspace(task_context), prepared, notes.started, notes.iteration
+        )
+        warn(task_context, done.warnings)
+        left = {**reply.notes, "context": prepared.prompt}
+        # A later round is reviewed together with the rounds before it.
+        left |= {"since": prepared.start} if notes.iteration <= 1 else {}
+        output = {
+            "reply": reply.turn.reply if reply.turn else "",
+            "documents": list(done.documents),
+            **({"kept": True} if prepared.kept else {}),
+        }
+        return replace(reply, status=COMPLETED, output=output, notes=left)
+
+    def perform(self, task_context: TaskContext) -> Result:
+        prepared = self.prepare(task_context)
+        if prepared.kept:
+            return self.finish(task_context, prepared, Result())
+        return self.finish(
+            task_context, prepared, self.dispatch(prepared).perform(task_context)
+        )

@@ -1,0 +1,39 @@
+"""The actions that keep a failed item's changes out of the next item's commit."""
+
+from dataclasses import dataclass
+
+from squadron_gen.common.values import Json
+from squadron_gen.lifecycle.git import set_aside
+from squadron_gen.runtime.actions.project_action import ProjectAction
+from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.runtime.task_context import TaskContext
+
+
+class NoteFiles(ProjectAction):
+    kind = "set-aside"
+
+    def options(self) -> dict[str, Json]:
+        return {}
+
+    def perform(self, context: TaskContext) -> Result:
+        before = set_aside.note(self.workspace(context))
+        output = {"commit": before.commit, "files": before.files} if before else {}
+        return Result(COMPLETED, output)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetAside(ProjectAction):
+    kind = "set-aside"
+
+    commit: str
+    files: str
+    label: str
+
+    def options(self) -> dict[str, Json]:
+        return {"commit": self.commit, "files": self.files, "label": self.label}
+
+    def perform(self, context: TaskContext) -> Result:
+        before = set_aside.Before(self.commit, self.files)
+        key = f"{context.notes.run_id} {context.address}"
+        branch = set_aside.set_aside(self.workspace(context), before, self.label, key)
+        return Result(COMPLETED, {"branch": branch} if branch else {})

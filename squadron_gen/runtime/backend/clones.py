@@ -1,0 +1,202 @@
+"""Clone the repository that a run works in, and carry its state through a remote ref."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.lifecycle.git import ask, git, head
+from squadron_gen.lifecycle.git.staging import snapshot, untracked
+from squadron_gen.lifecycle.workspace import Workspace
+
+# The variable that holds the token, which is then in no file and no command line.
+TOKEN = "SQUADRON_GIT_TOKEN"
+REFS = "refs/squadron/"
+_HELPER = (
+    f'!f() {{ t="${TOKEN}"; case "$t" in *:*) ;; *) t="x-access-token:$t";; esac;'
+    ' printf "username=%s\\npassword=%s\\n" "${t%%:*}" "${t#*:}"; }; f'
+)
+_IDENTITY = {
+    f"GIT_{role}_{part}": "squadron"
+    for role in ("AUTHOR", "COMMITTER")
+    for part in ("NAME", "EMAIL")
+}
+_UNFINISHED = (
+    "MERGE_HEAD",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "rebase-merge",
+    "rebase-apply",
+)
+
+
+class Clone:
+    """A throwaway clone. Its state is JSON, and the objects that state names."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
+        self.folder = folder
+        self._at = Workspace(folder, {**_IDENTITY, **env, "GIT_TERMINAL_PROMPT": "0"})
+
+    def _git(self, *args: str, stdin: str = "") -> str:
+        return git(self._at, *args, stdin=stdin).strip()
+
+    def clone(self, url: str) -> None:
+        self.folder.mkdir(parents=True)
+        options = []
+        if TOKEN in self._at.env and url.startswith(("https://", "http://")):
+            # For this host alone, and in place of any helper that would keep the token.
+            key = f"credential.{'/'.join(url.split('/')[:3])}.helper"
+            options = [f"--config={key}=", f"--config={key}={_HELPER}"]
+        self._git("clone", "--quiet", "--no-checkout", *options, "--", url, ".")
+
+    def branch_head(self, branch: str | None) -> tuple[str, str]:
+        """The branch, or the remote's default one, and the commit that it is at."""
+        default = ask(self._at, "symbolic-ref", "--quiet", "HEAD") or ""
+        branch = branch or default.removeprefix("refs/heads/")
+        ref = f"refs/remotes/origin/{branch}"
+        if not (commit := ask(self._at, "show-ref", "--verify", "--hash", ref)):
+            raise UserError(f'the repository has no branch "{branch}"')
+        return branch, commit
+
+    def start_at(self, commit: str, branch: str | None) -> None:
+        if ask(self._at, "cat-file", "-e", commit) is None:
+            self._git("fetch", "--quiet", "origin", commit)
+        self._git("checkout", "--quiet", "--force", "--detach", commit)
+        # The clone's own branch follows the remote, which may have moved on.
+        for ref in self._refs("refs/heads"):
+            self._git("update-ref", "-d", ref)
+        if branch:
+            self._git("update-ref", f"refs/remotes/origin/{branch}", commit)
+            self._git("update-ref", f"refs/heads/{branch}", commit)
+            self._git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+            self._git("config", f"branch.{branch}.remote", "origin")
+            self._git("config", f"branch.{branch}.merge", f"refs/heads/{branch}")
+
+    def _refs(self, *patterns: str) -> dict[str, str]:
+        rows = self._git("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+        return dict(row.split(" ") for row in rows.split("\n") if row)
+
+    def state(self, mentioned: Iterable[str]) -> dict[str, Json]:
+        """Branches, tags, the stash, the index and the files, but for ignored ones.
+
+        `mentioned` are ids that later steps may use, though no ref leads to them.
+        """
+        if any((self.folder / ".git" / name).exists() for name in _UNFINISHED):
+            raise UserError("a merge or rebase is unfinished")
+        if any((self.folder / ".git" / "worktrees").glob("*")):
+            raise UserError(
+                "it has another git worktree open, whose files would be lost"
+            )
+        files, at = snapshot(self._at), head(self._at)
+        if not at:
+            raise UserError("the present branch has no commit")
+        rows = self._git("diff-tree", "-r", at, files).split("\n")
+        moved = [row.partition("\t")[2] for row in rows if row[8:14] == "160000"]
+        if inner := [*moved, *untracked(self._at).repositories]:
+            raise UserError(f"{inner[0]} is a repository of its own, and has changed")
+        pushed = self._git("ls-remote", "--tags", "--refs", "origin").split()
+        known = set(zip(pushed[1::2], pushed[::2], strict=True))
+        refs = self._refs("refs/heads", "refs/tags", "refs/stash")
+        refs = dict(pair for pair in refs.items() if pair not in known)
+        tracking = ask(self._at, "config", "--local", "--get-regexp", r"^branch\.")
+        stash = ask(self._at, "rev-list", "--walk-reflogs", "refs/stash", "--")
+        asked = "".join(f"{id}\n" for id in sorted(set(mentioned)))
+        kinds = [
+            row.split()
+            for row in self._git("cat-file", "--batch-check", stdin=asked).splitlines()
+        ]
+        return {
+            "head": at,
+            "commits": [id for id, kind, *_ in kinds if kind == "commit"],
+            "trees": [id for id, kind, *_ in kinds if kind == "tree"],
+            "branch": ask(self._at, "symbolic-ref", "--quiet", "HEAD"),
+            "refs": {ref: id for ref, id in refs.items() if ref != "refs/stash"},
+            "stash": (stash or "").split(),
+            # An annotated tag cannot be a commit's parent, so it travels as text.
+            "tags": [
+                git(self._at, "cat-file", "tag", id)
+                for id in refs.values()
+                if self._git("cat-file", "-t", id) == "tag"
+            ],
+            "tracking": [row.split(" ", 1) for row in (tracking or "").splitlines()],
+            "index": self._git("write-tree"),
+            "files": files,
+        }
+
+    def holds_work(self, state: Json, base: str) -> bool:
+        """Whether the state names any object that a clone at `base` would lack."""
+        tree = self._git("rev-parse", f"{base}^{{tree}}")
+        trees = {state["index"], state["files"], *state["trees"]}
+        return {*self._commits(state), *trees} != {base, tree}
+
+    def _commits(self, state: Json) -> list[str]:
+        tips = [
+            state["head"],
+            *state["refs"].values(),
+            *state["stash"],
+            *state["commits"],
+        ]
+        return self._git("rev-parse", *(f"{tip}^{{commit}}" for tip in tips)).split()
+
+    def push(self, state: Json, run: str, earlier: str | None) -> str:
+        """Push one commit from which the whole state can be reached, and return it."""
+
+        def commit(tree: str, *parents: str) -> str:
+            options = [word for p in dict.fromkeys(parents) for word in ("-p", p)]
+            message = f"Work in progress of run {run}"
+            return self._git(
+                "commit-tree", "--no-gpg-sign", *options, tree, stdin=message
+            )
+
+        # With the earlier one, a crash before this is journaled loses nothing.
+        parents = [
+            *self._commits(state),
+            *map(commit, [state["index"], *state["trees"]]),
+            *filter(None, [earlier]),
+        ]
+        saved = commit(state["files"], *parents)
+        self._push(f"+{saved}:{REFS}{run}")
+        return saved
+
+    def restore(self, state: Json, run: str, saved: str | None) -> None:
+        if saved:
+            self._git("fetch", "--quiet", "origin", f"{REFS}{run}")
+            if ask(self._at, "cat-file", "-e", saved) is None:
+                raise UserError(f"{REFS}{run} no longer holds the commit {saved}")
+        self._git("checkout", "--quiet", "--force", "--detach", state["head"])
+        for text in state["tags"]:
+            self._git("hash-object", "-t", "tag", "-w", "--stdin", stdin=text)
+        for ref in self._refs("refs/heads"):
+            self._git("update-ref", "-d", ref)
+        for ref, id in state["refs"].items():
+            self._git("update-ref", "--", ref, id)
+        for id in reversed(state["stash"]):
+            self._git("stash", "store", id)
+        for key, *value in state["tracking"]:
+            self._git("config", "--local", "--", key, "".join(value))
+        if state["branch"]:
+            self._git("symbolic-ref", "HEAD", state["branch"])
+        self._git("read-tree", "--reset", "-u", state["files"])
+        self._git("read-tree", "--reset", state["index"])
+        ask(self._at, "update-index", "-q", "--refresh")
+
+    def saved_runs(self) -> list[str]:
+        """The runs that have work on the remote."""
+        refs = self._git("ls-remote", "origin", f"{REFS}*").split()[1::2]
+        return [ref.removeprefix(REFS) for ref in refs]
+
+    def discard(self, run: str) -> None:
+        self._push(f":{REFS}{run}")
+
+    def _push(self, refspec: str) -> None:
+        options = ("--quiet", "--no-verify", "--no-follow-tags", "--no-signed")
+        self._git("push", *options, "origin", refspec)
+
+
+def contents(folder: Path, env: Mapping[str, str]) -> str | None:
+    """What tells one machine's copy of a folder from another's. None outside git."""
+    at = Workspace(folder, env)
+    with suppress(UserError, OSError):
+        return f"{head(at)} {snapshot(at)}"
+    return None

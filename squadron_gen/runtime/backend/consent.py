@@ -1,0 +1,25 @@
+"""Pass the command line's options on to a deployed run's next pass, and to it alone."""
+
+from typing import NamedTuple
+
+from squadron_gen.runtime.journal.driver_claims import last_driver
+from squadron_gen.runtime.journal.journal import Journal
+
+
+class Consent(NamedTuple):
+    accept: bool
+    force: bool
+
+
+def grant(journal: Journal, *, accept_changes: bool, force: bool) -> None:
+    journal.append("consent", turn=_turn(journal), accept=accept_changes, force=force)
+
+
+def consent_for_next_pass(journal: Journal) -> Consent:
+    given = [r for r in journal.every("consent") if r["turn"] == _turn(journal)]
+    return Consent(any(r["accept"] for r in given), any(r["force"] for r in given))
+
+
+def _turn(journal: Journal) -> int:
+    last = last_driver(journal)
+    return int(last["address"]) + 1 if last else 1

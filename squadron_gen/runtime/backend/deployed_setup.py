@@ -1,0 +1,110 @@
+"""Put a deployed run's working tree in place, and settle what this pass has to do."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from prefect.client.schemas.responses import DeploymentResponse
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import ABSENT
+from squadron_gen.lifecycle.git import ask, git
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.runtime.actions.commands import Command
+from squadron_gen.runtime.backend.flow_runs import CurrentFlow
+from squadron_gen.runtime.backend.pinning import DeployedCode, clone_step
+from squadron_gen.runtime.backend.workspace_sync import (
+    CloneSource,
+    CloneSync,
+    WorkspaceSync,
+)
+from squadron_gen.runtime.journal.driver_claims import DriverClaim
+from squadron_gen.runtime.outcome import last_ending
+from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.planning import plan_unattended
+from squadron_gen.runtime.replay import Plan, plan_resume
+from squadron_gen.runtime.reporting import log
+from squadron_gen.runtime.result import FAILED, shorten
+from squadron_gen.runtime.task_context import RunChannel, TaskContext
+
+if TYPE_CHECKING:
+    from squadron_gen.runtime.backend.hosting import Hosting
+
+_SETUP_SECONDS = 3600
+
+
+class Prepared(NamedTuple):
+    code: DeployedCode
+    sync: WorkspaceSync | None
+    plan: Plan | None
+
+
+def prepare(
+    called: CurrentFlow,
+    driver: DriverClaim,
+    hosting: "Hosting",
+    place: Place,
+    *,
+    accept: bool,
+) -> Prepared:
+    assert called.flow_run.deployment_id
+    deployment = called.client.read_deployment(called.flow_run.deployment_id)
+    code, run = DeployedCode(called, deployment), str(called.flow_run.id)
+    journal, ending = driver.journal, last_ending(driver.journal)
+    if ending and ending["status"] == "completed":
+        if plan_resume(journal, called.invocation).frontier:
+            raise UserError("this run has already completed; start a new one")
+        return Prepared(code, None, None)
+    context = TaskContext("", place, RunChannel())
+    about = journal, run, driver.number, context.environment({})
+    sync = WorkspaceSync(*about)
+    if source := _source(deployment, hosting):
+        sync = CloneSync(*about, source, may_push=hosting.save_work)
+    try:
+        sync.open(accept_loss=accept)
+        if remark := code.remark(journal, run):
+            log(logging.WARNING, context.mask(remark))
+        plan = None
+        if driver.number > 1:
+            plan = plan_unattended(
+                journal,
+                run,
+                called.invocation._replace(version=code.version),
+                None if source else os.getcwd(),
+                accept_changes=accept,
+                is_moved=code.is_accepted(journal, just_now=accept),
+            )
+            plan.commit(journal)
+        code.record(journal, driver.number, is_accepted=accept)
+        _set_up(hosting.setup, sync.folder, context)
+    except UserError as error:
+        sync.close()
+        raise UserError(context.mask(str(error))) from None
+    sync.begin()
+    return Prepared(code, sync, plan)
+
+
+def _set_up(scripts: Sequence[str], folder: Path, context: TaskContext) -> None:
+    for script in scripts:
+        log(logging.INFO, f"Setting up: {script}")
+        command = Command(script, {}, ABSENT, str(folder), {}, _SETUP_SECONDS)
+        if (result := command.perform(context)).status == FAILED:
+            cause = shorten(context.mask(result.error), 8000)
+            raise UserError(f'the set-up command "{script}" failed. {cause}')
+
+
+def _source(deployment: DeploymentResponse, hosting: "Hosting") -> CloneSource | None:
+    """What to clone and work in, or None to work in the deployment's fixed directory."""
+    if hosting.repository:
+        return CloneSource(hosting.repository, hosting.branch)
+    if not (clone := clone_step(deployment)) and not hosting.branch:
+        return None
+    code = Workspace(Path.cwd(), os.environ)
+    # Prefect may have written a token into its own clone's address.
+    written = clone["repository"] if clone and "{{" not in clone["repository"] else None
+    url = written or git(code, "remote", "get-url", "origin").strip()
+    commit = None if hosting.branch else git(code, "rev-parse", "HEAD").strip()
+    prefix = ask(code, "rev-parse", "--show-prefix") or ""
+    return CloneSource(url, hosting.branch, commit, prefix)

@@ -1,0 +1,66 @@
+"""Where a run is hosted, and the session that follows from that."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+
+from squadron_gen.runtime.backend.clones import TOKEN
+from squadron_gen.runtime.backend.deployed import deployed_session, is_deployed
+from squadron_gen.runtime.backend.flow_runs import flow_context
+from squadron_gen.runtime.backend.live import LiveSession, own_session
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.session import CURRENT, Session
+
+# A worker hands these to its flows. With them a step could read every Secret block.
+_WITHHELD = {"PREFECT_API_KEY": "", "PREFECT_API_AUTH_STRING": ""}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hosting:
+    """What a run needs to know of its pipeline's `deploy`, `signers` and `results`."""
+
+    # The text of an OpenSSH allowed-signers file.
+    signers: str = ""
+    # A storage block, as TYPE/NAME.
+    results: str | None = None
+
+    # The rest is for deployed runs alone. Secrets and the token name Secret blocks.
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    setup: Sequence[str] = ()
+    git_name: str | None = None
+    git_email: str | None = None
+    git_token: str | None = None
+    repository: str | None = None
+    branch: str | None = None
+    save_work: bool = True
+
+
+def with_hosting(place: Place, hosting: Hosting, journal: Journal) -> Place:
+    """The place with what a bare worker lacks, if the run is a deployed one."""
+    if not is_deployed(journal):
+        return place
+    identity = {
+        f"GIT_{role}_{part}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for part, value in (("NAME", hosting.git_name), ("EMAIL", hosting.git_email))
+        if value
+    }
+    token = {TOKEN: hosting.git_token} if hosting.git_token else {}
+    return replace(
+        place, layers=(_WITHHELD | identity,), secrets={**hosting.secrets, **token}
+    )
+
+
+@contextmanager
+def open_session(name: str | None, hosting: Hosting) -> Iterator[Session]:
+    with ExitStack() as stack:
+        if session := CURRENT.get():
+            pass
+        elif flow_context().flow_run.deployment_id:
+            session = stack.enter_context(deployed_session(name, hosting, with_hosting))
+        else:
+            session = stack.enter_context(own_session(name))
+        if isinstance(session, LiveSession):
+            stack.enter_context(session.hosted(hosting))
+        yield session

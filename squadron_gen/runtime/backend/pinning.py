@@ -1,0 +1,167 @@
+"""Keep a deployed run on the commit that asked its gate, whatever is deployed later."""
+
+import inspect
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from uuid import UUID
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.responses import DeploymentResponse
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.lifecycle.git import ask, git, head
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.runtime.backend import wakeups
+from squadron_gen.runtime.backend.consent import consent_for_next_pass
+from squadron_gen.runtime.backend.flow_runs import CurrentFlow
+from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.stores import InputStore
+from squadron_gen.runtime.versions import Version, module_text, stored_version
+
+# Names the pipeline's file, for sub-pipelines that are compiled at run time.
+SOURCE = "SQUADRON_SOURCE"
+# Lists, for a deployment with no commits, the files that its runs read.
+FILES = "SQUADRON_FILES"
+# Why the pull step could not check out the pinned commit.
+_FAILURE = "SQUADRON_PIN_FAILURE"
+
+
+def clone_step(deployment: DeploymentResponse) -> Mapping[str, Json] | None:
+    """The inputs of the pull step that clones the deployment's code, if it has one."""
+    found = [
+        inputs
+        for step in deployment.pull_steps or ()
+        for function, inputs in step.items()
+        if function.endswith("git_clone")
+    ]
+    return found[-1] if found else None
+
+
+def last_commit(journal: Journal) -> Record | None:
+    """The record of the code that the run's latest pass ran."""
+    return max(journal.every("commit"), key=lambda r: r["address"], default=None)
+
+
+def pinned_commit(journal: Journal) -> Record | None:
+    """None until a gate has asked. Those of an earlier release do not count."""
+    has_asked = any("checkout" in gate for gate in journal.every("gate"))
+    return last_commit(journal) if has_asked else None
+
+
+def check_out_pinned_commit() -> dict[str, str]:
+    """A deployment's last pull step. Deployments store its name."""
+    if not (run_id := os.environ.get("PREFECT__FLOW_RUN_ID")):
+        return {}
+    with get_client(sync_client=True) as client:
+        run = client.read_flow_run(UUID(run_id))
+        # An alarm has its sleeper's arguments, which newer code may refuse.
+        journal = Journal(InputStore(client, wakeups.run_to_wake(run) or run.id))
+        for kind in ("commit", "gate", "driver", "consent"):
+            journal.refresh(kind)
+        pin = pinned_commit(journal)
+        if not pin or not run.deployment_id or consent_for_next_pass(journal).accept:
+            return {}
+        entrypoint = client.read_deployment(run.deployment_id).entrypoint or ""
+    try:
+        return {"directory": str(_check_out(pin, entrypoint.rpartition(":")[0]))}
+    except UserError as error:
+        os.environ[_FAILURE] = str(error)
+        return {}
+
+
+def _check_out(pin: Record, module: str) -> Path:
+    """Returns the project's folder, in which Prefect will look for `module`."""
+    env = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
+    top = git(Workspace(Path.cwd(), env), "rev-parse", "--show-toplevel").rstrip("\n")
+    code, folder = Workspace(Path(top), env), Path(top, pin["prefix"])
+    if head(code) != pin["commit"]:
+        if ask(code, "cat-file", "-e", pin["commit"]) is None:
+            git(code, "fetch", "--quiet", "origin", pin["commit"])
+        git(code, "checkout", "--quiet", "--force", "--detach", pin["commit"])
+    if module != pin["module"]:
+        (folder / module).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(folder / pin["module"], folder / module)
+    os.chdir(folder)
+    return folder
+
+
+class DeployedCode:
+    """The code that this pass has been given, in the present folder."""
+
+    def __init__(self, called: CurrentFlow, deployment: DeploymentResponse) -> None:
+        self._called, self._here = called, Workspace(Path.cwd(), os.environ)
+        clone = clone_step(deployment)
+        self.commit = head(self._here) if clone else None
+        self.deployed_commit: str | None = clone.get("commit_sha") if clone else None
+        # A worker takes these from the deployment as it is now, so they cannot be pinned.
+        env = (deployment.job_variables or {}).get("env") or {}
+        settings = {k: v for k, v in env.items() if k not in (SOURCE, FILES)}
+        self.version = Version(
+            module_text(called.flow.fn),
+            deployed=[self.commit, settings],
+            read_files=dict if clone else _read_files,
+        )
+
+    def record(self, journal: Journal, turn: int, *, is_accepted: bool) -> None:
+        """`is_accepted`: a person has moved the run here, and unsigned answers with it."""
+        last = last_commit(journal)
+        if not self.commit or (last and last["commit"] == self.commit):
+            return
+        journal.put(
+            "commit",
+            turn,
+            commit=self.commit,
+            prefix=ask(self._here, "rev-parse", "--show-prefix") or "",
+            module=os.path.relpath(inspect.getfile(self._called.flow.fn)),
+            source=os.environ.get(SOURCE),
+            accepted=self.version.store(journal) if is_accepted else None,
+        )
+
+    def is_accepted(self, journal: Journal, *, just_now: bool) -> bool:
+        """Whether a person has moved the run to this commit."""
+        if not (self.commit and (last := last_commit(journal))):
+            return False
+        if last["commit"] != self.commit:
+            return just_now
+        stored = stored_version(journal, last["accepted"])
+        return bool(stored and self.version.is_same_as(stored))
+
+    def source(self, journal: Journal) -> str | None:
+        last = last_commit(journal) if self.commit else None
+        source = last["source"] if last else os.environ.get(SOURCE)
+        return os.path.abspath(source) if source else None
+
+    def remark(self, journal: Journal, run: str) -> str | None:
+        """What to say of a pinned run whose deployment has moved on."""
+        pin = pinned_commit(journal)
+        if not (pin and self.commit):
+            return None
+        if pin["commit"] != self.commit:
+            why = os.environ.get(_FAILURE)
+            return (
+                f"this run moves from commit {pin['commit'][:12]} to {self.commit[:12]}"
+                + (f", since the first cannot be had: {why}" if why else "")
+            )
+        return staying(pin, self.deployed_commit, run)
+
+
+def staying(pin: Record, deployed: str | None, run: str) -> str | None:
+    if deployed in (None, pin["commit"]):
+        return None
+    return (
+        f"this run stays on commit {pin['commit'][:12]}, which asked its gate. To move"
+        f" it to what is deployed now: squadron resume {run} --accept-changes"
+    )
+
+
+def _read_files() -> dict[str, str]:
+    paths = map(Path, json.loads(os.environ.get(FILES, "[]")))
+    return {
+        str(path): path.read_text(encoding="utf-8-sig", errors="replace")
+        for path in paths
+        if path.is_file()
+    }

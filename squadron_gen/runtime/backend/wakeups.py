@@ -1,0 +1,76 @@
+"""Wake a suspended run: when it has an answer, or at a gate's deadline.
+
+Prefect's own pause timeout fails a run without running any of its code. An alarm is
+a short run of the same deployment, scheduled for the deadline, that wakes the first.
+"""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NoReturn
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentFlowRunCreate
+from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.exceptions import Abort, ObjectNotFound
+from prefect.states import Completed, Scheduled, to_state_create
+
+from squadron_gen.common.values import Json
+from squadron_gen.runtime.journal.journal import Journal
+
+_ALARM = re.compile(r"squadron-alarm-([0-9a-f-]{36})-\d+")
+
+
+def wake(client: SyncPrefectClient, run_id: UUID) -> None:
+    """Have a worker take the run up again, if it is suspended."""
+    if client.read_flow_run(run_id).state_type == StateType.PAUSED:
+        state: Json = Scheduled(name="Resuming")
+        client.set_flow_run_state(run_id, state)
+
+
+def schedule_wakeup(
+    client: SyncPrefectClient, run: FlowRun, journal: Journal, turn: int, at: float
+) -> None:
+    assert run.deployment_id
+    due: Json = Scheduled(scheduled_time=datetime.fromtimestamp(at + 1, UTC))
+    alarm = DeploymentFlowRunCreate(
+        parameters=run.parameters,
+        # A pinned run's arguments need not fit what is deployed now.
+        enforce_parameter_schema=False,
+        state=to_state_create(due),
+        name=f"deadline-of-{run.name}",
+        idempotency_key=f"squadron-alarm-{run.id}-{turn}",
+        job_variables=run.job_variables,
+        work_queue_name=run.work_queue_name,
+    )
+    created = client.request(
+        "POST",
+        "/deployments/{id}/create_flow_run",
+        path_params={"id": run.deployment_id},
+        json=alarm.model_dump(mode="json", exclude_unset=True),
+    )
+    journal.put("alarm", turn, id=created.json()["id"])
+
+
+def cancel_wakeup(client: SyncPrefectClient, journal: Journal) -> None:
+    for record in journal.every("alarm")[-1:]:
+        with suppress(ObjectNotFound):
+            alarm = client.read_flow_run(UUID(record["id"]))
+            if alarm.state_type == StateType.SCHEDULED:
+                client.delete_flow_run(alarm.id)
+
+
+def run_to_wake(run: FlowRun) -> UUID | None:
+    """The run to wake, if this one is an alarm."""
+    found = _ALARM.fullmatch(run.idempotency_key or "")
+    return UUID(found[1]) if found else None
+
+
+def ring(client: SyncPrefectClient, alarm: FlowRun, paused_run: UUID) -> NoReturn:
+    with suppress(ObjectNotFound):
+        wake(client, paused_run)
+    # Under a name of its own, so that nothing takes it for a run of the pipeline.
+    state: Json = Completed(name="Rang", message=f"A gate of run {paused_run} is due")
+    client.set_flow_run_state(alarm.id, state, force=True)
+    raise Abort("this run was only an alarm")

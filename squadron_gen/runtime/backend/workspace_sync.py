@@ -1,0 +1,186 @@
+"""See that each pass of a deployed run has the files that the last one left."""
+
+import logging
+import shutil
+import socket
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.folders import state_dir
+from squadron_gen.runtime.backend.clones import REFS, Clone, contents
+from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.reporting import log
+
+
+class CloneSource(NamedTuple):
+    """With a commit, that is the place to start. Otherwise it is the branch's head."""
+
+    url: str
+    branch: str | None = None
+    commit: str | None = None
+    # The folder to work in, within the repository.
+    prefix: str = ""
+
+
+class WorkspaceSync:
+    """For a fixed directory, which keeps its files unless the next worker is elsewhere."""
+
+    def __init__(
+        self, journal: Journal, run: str, turn: int, env: Mapping[str, str]
+    ) -> None:
+        self._journal, self._run, self._turn, self._env = journal, run, turn, env
+        self.folder = Path.cwd()
+
+    def _last(self, kind: str) -> Record:
+        return max(self._journal.every(kind), key=lambda r: r["address"], default={})
+
+    def open(self, *, accept_loss: bool) -> None:
+        left = self._last("folder")
+        if not left or left["host"] == socket.gethostname() or accept_loss:
+            return
+        where = f"{self.folder} on {left['host']}"
+        if left["contents"] is None:
+            log(logging.WARNING, f"Earlier steps ran in {where}, another machine.")
+        elif left["contents"] != contents(self.folder, self._env):
+            raise UserError(
+                f"earlier steps left their work in {where}, and this machine's copy"
+                " differs. Resume on that worker, or go on with these files:"
+                f" squadron resume {self._run} --accept-changes"
+            )
+
+    def begin(self) -> None:
+        """Steps are about to change the files."""
+
+    def save(self) -> None:
+        found = contents(self.folder, self._env)
+        self._journal.put(
+            "folder", self._turn, host=socket.gethostname(), contents=found
+        )
+
+    @property
+    def saved_ref(self) -> str | None:
+        """The ref on the remote that holds the run's work, if one does."""
+        return f"{REFS}{self._run}" if self._last("saved").get("commit") else None
+
+    def finish(self, is_over: Callable[[str], bool]) -> None:
+        """The run has ended for good. `is_over` says the same of another run."""
+
+    def close(self) -> None:
+        """The pass has ended."""
+
+
+class CloneSync(WorkspaceSync):
+    """For a clone that the run has to itself, and that is saved to the remote."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        run: str,
+        turn: int,
+        env: Mapping[str, str],
+        source: CloneSource,
+        *,
+        may_push: bool,
+    ) -> None:
+        super().__init__(journal, run, turn, env)
+        self._source, self._may_push = source, may_push
+        # The same path in every pass, since outputs and agents' sessions hold paths.
+        self._tree = Clone(state_dir() / "work" / run, env)
+        self._marker = self._tree.folder / ".git" / "squadron-pass"
+        self.folder = self._tree.folder / source.prefix
+        self._is_dispensable = False
+
+    def _done(self) -> dict[str, Record]:
+        return self._journal.current("step", "container")
+
+    def open(self, *, accept_loss: bool) -> None:
+        here = self._marker.read_text() if self._marker.exists() else None
+        # A pass that could not save has left its clone, which is the newest there is.
+        if here != str(self._last("clone").get("address")):
+            self._clone(accept_loss=accept_loss)
+        self._marker.write_text(str(self._turn))
+        self._journal.put("clone", self._turn)
+
+    def _clone(self, *, accept_loss: bool) -> None:
+        journal, source, tree = self._journal, self._source, self._tree
+        saved = self._last("saved")
+        covered = set(saved.get("covers", ()))
+        lost = [r["address"] for key, r in self._done().items() if key not in covered]
+        if lost and not accept_loss:
+            raise self._loss(f'the work of "{lost[0]}" was never saved')
+        shutil.rmtree(tree.folder, ignore_errors=True)
+        self._is_dispensable = True
+        tree.clone(source.url)
+        if not (base := journal.get("base", 1)):
+            branch, commit = (
+                (None, source.commit)
+                if source.commit
+                else tree.branch_head(source.branch)
+            )
+            base = journal.put("base", 1, branch=branch, commit=commit)
+        tree.start_at(base["commit"], base["branch"])
+        try:
+            if saved.get("state"):
+                tree.restore(saved["state"], self._run, saved["commit"])
+        except UserError as error:
+            if not accept_loss:
+                raise self._loss(f"the saved work is out of reach: {error}") from None
+            tree.start_at(base["commit"], base["branch"])
+            lost = [record["address"] for record in self._done().values()]
+            journal.append("saved", state=None, commit=None, covers=[])
+        redo_lost_work(journal, lost)
+
+    def begin(self) -> None:
+        self._is_dispensable = False
+
+    def _reviewed(self) -> list[str]:
+        """What reviewers saw, which a later round is compared with."""
+        results = (record["result"] for record in self._journal.every("step"))
+        reviews = [result.get("notes", {}).get("review") or {} for result in results]
+        return [
+            id for each in reviews for id in (each.get("sha"), each.get("tree")) if id
+        ]
+
+    def _loss(self, cause: str) -> UserError:
+        return UserError(
+            f"{cause}\nA new clone lacks those files, so the run stops here. To run the"
+            f" steps that made them again: squadron resume {self._run} --accept-changes"
+        )
+
+    def save(self) -> None:
+        base, earlier, commit = self._journal.get("base", 1), self._last("saved"), None
+        assert base
+        try:
+            state = self._tree.state(self._reviewed())
+            if state == earlier.get("state"):
+                commit = earlier["commit"]
+            elif self._tree.holds_work(state, base["commit"]):
+                if not self._may_push:
+                    raise UserError('it has changes, and "saveWork" is off')
+                commit = self._tree.push(state, self._run, earlier.get("commit"))
+        except UserError as error:
+            raise UserError(f"the working tree cannot be saved: {error}") from None
+        covers = list(self._done())
+        self._journal.append("saved", state=state, commit=commit, covers=covers)
+        self._is_dispensable = True
+
+    def finish(self, is_over: Callable[[str], bool]) -> None:
+        self._is_dispensable = True
+        # A run that is cancelled while it waits has no process to tidy up after it.
+        for run in self._tree.saved_runs() if self._may_push else ():
+            if run == self._run or is_over(run):
+                self._tree.discard(run)
+
+    def close(self) -> None:
+        if self._is_dispensable:
+            shutil.rmtree(self._tree.folder, ignore_errors=True)
+
+
+def redo_lost_work(journal: Journal, lost: list[str]) -> None:
+    """The gates behind it ask again: their answers were about work that is gone."""
+    done = journal.current("step", "container").values()
+    times = [record["at"] for record in done if record["address"] in lost]
+    gates = journal.current("gate").values() if times else ()
+    journal.void([*lost, *(g["address"] for g in gates if g["at"] > min(times))])

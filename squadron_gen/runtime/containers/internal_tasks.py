@@ -1,0 +1,34 @@
+"""Run the tasks that a container needs for itself, journaled like any step's."""
+
+from collections.abc import Callable
+
+from prefect import Task
+
+from squadron_gen.common.values import Json
+from squadron_gen.runtime.leaves import LeafCall
+from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.task_context import Action
+
+
+def beside(scope: Scope) -> Scope:
+    """A scope at the same address, whose results and history no step can read."""
+    return Scope(scope.session, scope.path, scope.place, scope.cancellation, scope)
+
+
+def _perform(step: Json, action: Action) -> Result:
+    result: Result = step._perform(action)
+    return result
+
+
+def internal_task(name: str) -> Callable[[Scope, Action], Json]:
+    """A function that carries an action out as a task of this name, for its output."""
+    task = Task(_perform, name=name)
+
+    def run(scope: Scope, action: Action) -> Json:
+        call = LeafCall(scope, name, task, {"action": action}, ask_before_rerun=False)
+        scope.step(name, action.kind, call, "fail")
+        output = scope.own[name].output
+        return output if isinstance(output, dict) else {}
+
+    return run

@@ -1,0 +1,132 @@
+"""The `pipeline` step, and the settings that open any pipeline."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypedDict
+
+from squadron_gen.agents.protocol import Permissions
+from squadron_gen.common import limits
+from squadron_gen.common.arguments import ANNOTATIONS, conform
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import ABSENT, Json, plain
+from squadron_gen.runtime.containers.attempts import Attempt, OnError, Options
+from squadron_gen.runtime.control_flow import StepFailed
+from squadron_gen.runtime.place import Environment
+from squadron_gen.runtime.reading import reading_in
+from squadron_gen.runtime.result import COMPLETED, Result
+from squadron_gen.runtime.scope import Scope
+
+# The declared type that each annotation of a generated function stands for.
+_TYPES = {written.partition("[")[0]: kind for kind, written in ANNOTATIONS.items()}
+
+
+class Settings(TypedDict, total=False):
+    """A pipeline's top-level keys."""
+
+    env: Environment
+    cwd: str
+    on_error: OnError
+    agent: str
+    model: str
+    fallback: Sequence[str]
+    permissions: Permissions
+    template_inputs: Mapping[str, Json]
+    secrets: Sequence[str] | Mapping[str, str | None]
+
+
+class Child(NamedTuple):
+    """A pipeline's function, and Python's name for each of its arguments."""
+
+    function: Callable[..., None]
+    names: Mapping[str, str]
+
+
+class Unloaded(NamedTuple):
+    """A pipeline that is compiled when its step runs. `load` is given the root's folder."""
+
+    load: Callable[[str], Child]
+
+
+def configure(scope: Scope, settings: Settings, caller: Options) -> None:
+    """Apply a pipeline's settings. What its caller asks for wins."""
+    place, secrets = scope.place, settings.get("secrets", {})
+    # Both are the step's own, so they lie on top of what it inherits.
+    beneath = place.layers[:-1] if "env" in caller else place.layers
+    layers = (*beneath, settings.get("env", {}), *place.layers[len(beneath) :])
+    scope.on_error = settings.get("on_error", "fail")
+    cwd = caller.get("cwd", settings.get("cwd", place.cwd))
+    scope.place = replace(
+        place,
+        cwd=cwd,
+        homes=(*place.homes, replace(place, cwd=cwd).folder()),
+        layers=layers,
+        agent=settings.get("agent"),
+        model=settings.get("model"),
+        fallback=tuple(settings.get("fallback", ())),
+        template_inputs=settings.get("template_inputs", {}),
+        permissions=caller.get("permissions")
+        or settings.get("permissions")
+        or place.permissions,
+        secrets={
+            **place.secrets,
+            **(secrets if isinstance(secrets, Mapping) else dict.fromkeys(secrets)),
+        },
+    )
+
+
+def run_child(
+    attempt: Attempt,
+    child: Callable[..., None] | Unloaded,
+    args: Mapping[str, Json],
+    make_run: Callable[[Scope], object],
+) -> Result:
+    session, given = attempt.outer.session, plain(dict(args))
+    if isinstance(child, Unloaded):
+        child, given = _load(attempt, child, given)
+    if (output := session.stand_in_for(child, given)) is not ABSENT:
+        return Result(COMPLETED, output)
+    scope = attempt.scope(item=attempt.id)
+    scope.outer = None
+    scope.sequence.notes = replace(scope.sequence.notes, undeclared={})
+    scope.nulls = [name for name, value in given.items() if value is None]
+    configure(scope, {}, attempt.options)
+    with reading_in(scope):
+        child(make_run(scope), **_checked(attempt.id, child, given))
+    return Result(COMPLETED, scope.output)
+
+
+def _load(
+    attempt: Attempt, child: Unloaded, given: Mapping[str, Json]
+) -> tuple[Callable[..., None], dict[str, Json]]:
+    if len(list(attempt.cancellation.outwards())) > limits.STEP_DEPTH:
+        raise StepFailed.because(
+            f"steps are nested more than {limits.STEP_DEPTH} levels deep"
+        )
+    try:
+        function, names = child.load(attempt.outer.session.launch.folder)
+    except UserError as error:
+        raise StepFailed.because(str(error)) from None
+    return function, {
+        names[name]: value for name, value in given.items() if name in names
+    }
+
+
+def _checked(
+    step_id: str, child: Callable[..., None], given: Mapping[str, Json]
+) -> dict[str, Json]:
+    checked = {}
+    for name, parameter in list(inspect.signature(child).parameters.items())[1:]:
+        annotation = inspect.formatannotation(parameter.annotation)
+        kind = _TYPES.get(annotation.partition("[")[0].partition(" ")[0])
+        try:
+            if name not in given and parameter.default is parameter.empty:
+                raise ValueError("is required, but its value is absent")
+            if name in given:
+                may_be_null = given[name] is None and parameter.default is None
+                checked[name] = conform(given[name], None if may_be_null else kind)
+        except ValueError as error:
+            raise StepFailed.because(
+                f'the argument "{name}" of "{step_id}" {error}'
+            ) from None
+    return checked

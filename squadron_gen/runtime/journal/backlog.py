@@ -1,0 +1,36 @@
+"""The work in a journal that the present pass has not met yet."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable
+
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.journal.journal import WORK, Journal, Record
+
+
+class PendingRecords:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.provisional = journal.provisional()
+        self.unmet = {
+            key: record
+            for key, record in journal.current(*WORK).items()
+            if not addresses.is_aside(record["address"])
+        }
+        self._within = Counter(
+            s for record in self.unmet.values() for s in _scopes(record)
+        )
+        self._lock = threading.Lock()
+
+    def meet(self, kind: str, address: str) -> Record | None:
+        with self._lock:
+            if record := self.unmet.pop(self._journal.key(kind, address), None):
+                self._within.subtract(_scopes(record))
+        return record or self._journal.get(kind, address)
+
+    def has_within(self, scope: str) -> bool:
+        return self._within[scope] > 0
+
+
+def _scopes(record: Record) -> Iterable[str]:
+    return addresses.scopes_around(record["address"] + "/")

@@ -1,0 +1,126 @@
+"""Let one process at a time drive a run. Prefect's Running state proves nothing."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from prefect.settings import get_current_settings
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.processes import find_process, identify
+from squadron_gen.common.values import Json
+from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.stores import PrefectUnavailable
+
+_LOOK_SECONDS = 2
+# Prefect Cloud limits the requests of all of an account's runs together.
+_CLOUD_LOOK_SECONDS = 8
+_BEAT_SECONDS = 30
+LAPSE_SECONDS = 120
+# How long a driver that is taken over gets to notice, and to end its commands.
+_HANDOVER_SECONDS = 10
+
+
+class Busy(UserError):
+    """Another process is driving the run."""
+
+    def __init__(self, driver: Record) -> None:
+        super().__init__(
+            f"process {driver['pid']} on {driver['host']} is driving this run;"
+            " wait for it, or take over with --force"
+        )
+
+
+def last_driver(journal: Journal) -> Record | None:
+    return max(
+        journal.every("driver"), key=lambda record: record["address"], default=None
+    )
+
+
+def live_driver(journal: Journal) -> Record | None:
+    """The claim of the process that drives the run now, if any does."""
+    driver = last_driver(journal)
+    if not driver or journal.get("end", driver["address"]):
+        return None
+    if driver["host"] == socket.gethostname():
+        return driver if find_process(driver) else None
+    beats = [
+        beat["at"]
+        for beat in journal.every("beat")
+        if beat["driver"] == driver["address"]
+    ]
+    return driver if time.time() - max([driver["at"], *beats]) < LAPSE_SECONDS else None
+
+
+def was_cut_off(journal: Journal) -> bool:
+    """Whether the last driver that did anything was stopped in the middle of it."""
+    for driver in sorted(
+        journal.every("driver"), key=lambda record: -record["address"]
+    ):
+        end = journal.get("end", driver["address"])
+        if not end or end.get("cut_off") or "status" in end:
+            return not end or end.get("status", "cancelled") == "cancelled"
+    return False
+
+
+def look_for_driver(journal: Journal) -> Record | None:
+    """As `live_driver`, from fresh records."""
+    if driver := last_driver(journal.refresh("driver")):
+        journal.fetch("end", driver["address"])
+        journal.refresh("beat")
+    return live_driver(journal)
+
+
+class DriverClaim:
+    """This process's claim on a run."""
+
+    def __init__(self, journal: Journal, *, force: bool = False) -> None:
+        rival, last = live_driver(journal), last_driver(journal)
+        if rival and not force:
+            raise Busy(rival)
+        self.journal, self.number = journal, last["address"] + 1 if last else 1
+        self.follows_crash = was_cut_off(journal)
+        self.superseded = False
+        self._released = threading.Event()
+        self._is_cancelled: Callable[[], bool] | None = None
+        if not journal.claim(
+            "driver", self.number, host=socket.gethostname(), **identify()
+        ):
+            raise Busy(journal.put("driver", self.number))
+        give_up = time.monotonic() + _HANDOVER_SECONDS
+        while (
+            rival
+            and time.monotonic() < give_up
+            and not journal.fetch("end", rival["address"])
+        ):
+            time.sleep(0.5)
+
+    def watch(self, is_cancelled: Callable[[], bool], stop: threading.Event) -> None:
+        """Until the release: show signs of life, and set `stop` when told to."""
+        is_watching = self._is_cancelled is not None
+        self._stop, self._is_cancelled = stop, is_cancelled
+        if not is_watching:
+            on_cloud = get_current_settings().api.key
+            pause = _CLOUD_LOOK_SECONDS if on_cloud else _LOOK_SECONDS
+            threading.Thread(target=self._watch, args=[pause], daemon=True).start()
+
+    def _watch(self, pause: float) -> None:
+        beaten, previous = time.monotonic(), None
+        while not self._released.wait(pause):
+            with suppress(PrefectUnavailable):
+                self.superseded = bool(self.journal.fetch("driver", self.number + 1))
+                if self.superseded or (self._is_cancelled and self._is_cancelled()):
+                    self._stop.set()
+                if time.monotonic() - beaten >= _BEAT_SECONDS:
+                    beaten, address = time.monotonic(), f"!{self.number}-{time.time()}"
+                    self.journal.put("beat", address, driver=self.number)
+                    if previous:
+                        self.journal.store.delete(previous)
+                    previous = self.journal.key("beat", address)
+
+    def release(self, **ending: Json) -> None:
+        """Give up the run, saying how it stands if this driver came to an outcome."""
+        self._released.set()
+        self.journal.put("end", self.number, **ending)

@@ -1,0 +1,193 @@
+"""A run's write-once records, by kind and address."""
+
+import hashlib
+import json
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.runtime.journal import result_storage
+from squadron_gen.runtime.journal.stores import MemoryStore, Store, Stored
+
+FORMAT = 1
+# A request escapes the text once more, and must stay below Prefect Cloud's 5 MiB.
+_CHUNK = 2_000_000
+_OURS, _PART = "sq-", "sq-part-"
+# The kinds that say what the pipeline did, and that a replay has to meet again.
+WORK = ("step", "container", "gate")
+
+Record: TypeAlias = dict[str, Json]
+
+
+class Journal:
+    """Voiding an address starts a new generation of it; nothing is ever rewritten."""
+
+    def __init__(self, store: Store | None = None) -> None:
+        self.store = store or MemoryStore()
+        self.records: dict[str, Record] = {}
+        # What others keep in the same store, such as the answers to Prefect's forms.
+        self.foreign: dict[str, Stored] = {}
+        # The storage block that new records with outputs in them go to.
+        self.result_storage: str | None = None
+        # Whether to make do without those outputs, where their storage is out of reach.
+        self.lenient = False
+        self._generations: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def refresh(self, kind: str = "") -> "Journal":
+        """Read what has been written meanwhile: everything, or one kind."""
+        self._take(self.store.read(f"{_OURS}{kind}-" if kind else ""))
+        return self
+
+    def _take(self, found: dict[str, Stored]) -> None:
+        for key, stored in found.items():
+            if not key.startswith(_OURS):
+                self.foreign[key] = stored
+            elif key not in self.records and not key.startswith(_PART):
+                self._keep(key, self._decode(stored.value, found))
+
+    def _decode(self, text: str, found: dict[str, Stored]) -> Record:
+        try:
+            record: Record = json.loads(text)
+        except ValueError as error:
+            raise UserError(
+                f"a record of this run's journal is damaged: {error}"
+            ) from None
+        if record["format"] > FORMAT:
+            raise UserError(
+                "a newer release of squadron wrote this run; upgrade to open it"
+            )
+        if "stored" in record:
+            self.result_storage = self.result_storage or record["stored"]["block"]
+            try:
+                return self._decode(result_storage.read(record["stored"]), {})
+            except UserError:
+                if not self.lenient:
+                    raise
+        if "parts" not in record:
+            return record
+        prefix, count = record["parts"]
+        parts = found if f"{prefix}0" in found else self.store.read(prefix)
+        return self._decode(
+            "".join(parts[f"{prefix}{n}"].value for n in range(count)), {}
+        )
+
+    def _keep(self, key: str, record: Record) -> Record:
+        with self._lock:
+            if key not in self.records and record["kind"] == "void":
+                self._generations.update(record["addresses"])
+            return self.records.setdefault(key, record)
+
+    def copy(self) -> "Journal":
+        """The same records, in a journal whose writes go nowhere."""
+        twin = Journal()
+        twin.records, twin.foreign = dict(self.records), dict(self.foreign)
+        twin._generations = self._generations.copy()
+        return twin
+
+    def key(self, kind: str, address: str | int) -> str:
+        if isinstance(address, int):
+            return f"{_OURS}{kind}-{address}"
+        digest = hashlib.sha256(json.dumps(address).encode()).hexdigest()[:24]
+        return f"{_OURS}{kind}-{digest}-{self._generations[address]}"
+
+    def get(self, kind: str, address: str | int) -> Record | None:
+        return self.records.get(self.key(kind, address))
+
+    def fetch(self, kind: str, address: str | int) -> Record | None:
+        """As `get`, asking the store in case someone else has just written it."""
+        self._take(self.store.read(self.key(kind, address)))
+        return self.get(kind, address)
+
+    def every(self, *kinds: str) -> list[Record]:
+        """The records of these kinds, voided ones too, oldest first."""
+        found = [
+            record for record in list(self.records.values()) if record["kind"] in kinds
+        ]
+        return sorted(found, key=lambda record: record["at"])
+
+    def current(self, *kinds: str) -> dict[str, Record]:
+        """The records of these kinds that are not voided, by key, oldest first."""
+        keyed = ((self.key(r["kind"], r["address"]), r) for r in self.every(*kinds))
+        return {key: record for key, record in keyed if self.records.get(key) is record}
+
+    def pairs(self, kind: str, other: str) -> list[tuple[Record, Record]]:
+        """Records of two kinds with the same address and generation, oldest first."""
+        records, prefix = dict(self.records), f"{_OURS}{kind}-"
+        found = [
+            (record, partner)
+            for key, record in records.items()
+            if key.startswith(prefix)
+            and (partner := records.get(f"{_OURS}{other}-{key.removeprefix(prefix)}"))
+        ]
+        return sorted(found, key=lambda pair: pair[0]["at"])
+
+    def claim(self, kind: str, address: str | int, /, **fields: Json) -> bool:
+        """Write a record. False if someone else's is there, which `get` then gives."""
+        key = self.key(kind, address)
+        if key in self.records:
+            return False
+        # The nonce tells our own write from a rival's when a request is sent twice.
+        nonce = secrets.token_hex(4)
+        head = {"format": FORMAT, "kind": kind, "address": address, "nonce": nonce}
+        record = {"at": time.time(), **fields, **head}
+        if self.store.create(key, self._encode(record)):
+            self._keep(key, record)
+            return True
+        winner = self.fetch(kind, address)
+        return bool(winner and winner["nonce"] == nonce)
+
+    def put(self, kind: str, address: str | int, /, **fields: Json) -> Record:
+        """Write a record unless there is one, and return the one that stands."""
+        key = self.key(kind, address)
+        self.claim(kind, address, **fields)
+        return self.records[key]
+
+    def append(self, kind: str, /, **fields: Json) -> None:
+        """Write the next numbered record of a kind."""
+        number = len(self.every(kind)) + 1
+        while not self.claim(kind, number, **fields):
+            number += 1
+
+    def _encode(self, record: Record) -> str:
+        text = json.dumps(record, separators=(",", ":"))
+        if self.result_storage and (outline := result_storage.outline(record)):
+            text = json.dumps(
+                {**outline, "stored": result_storage.write(self.result_storage, text)}
+            )
+        if len(text) <= _CHUNK:
+            return text
+        # The parts go first, so that a record is either whole or not there.
+        prefix, starts = f"{_PART}{secrets.token_hex(8)}-", range(0, len(text), _CHUNK)
+        for number, start in enumerate(starts):
+            self.store.create(f"{prefix}{number}", text[start : start + _CHUNK])
+        return json.dumps({"format": FORMAT, "parts": [prefix, len(starts)]})
+
+    def forget(self, kind: str, address: str) -> None:
+        """Remove a record that should never have been written."""
+        key = self.key(kind, address)
+        self.store.delete(key)
+        self.records.pop(key, None)
+
+    def void(self, doomed: Iterable[str]) -> None:
+        """Forget these addresses and the records about them, so that they run again."""
+        if not (chosen := set(doomed)):
+            return
+        for record in list(self.records.values()):
+            address = record["address"]
+            if isinstance(address, str) and address.partition("!")[0] in chosen:
+                chosen.add(address)
+        self.append("void", addresses=sorted(chosen))
+
+    def provisional(self) -> set[str]:
+        """The keys of work that is reused if it still fits, and else redone unasked."""
+        keys: set[str] = set()
+        for record in self.every("accept", "end"):
+            keys.update(record.get("keys", ()))
+            keys.difference_update(record.get("confirmed", ()))
+        return keys

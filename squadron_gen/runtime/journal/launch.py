@@ -1,0 +1,46 @@
+"""How a run was started, which is all that a resume needs to continue it."""
+
+import math
+import os
+from dataclasses import asdict, dataclass, field, fields
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.runtime.journal.journal import Journal
+
+
+@dataclass(frozen=True)
+class Launch:
+    pipeline: str = ""
+    # The pipeline file; or, for a flow that Python called, its module and function.
+    source: str | None = None
+    module: str | None = None
+    function: str | None = None
+    args: dict[str, Json] = field(default_factory=dict)
+    cwd: str = field(default_factory=os.getcwd)
+    # Whether `cwd` was asked for, and so beats the pipeline's own.
+    cwd_is_given: bool = False
+    initiator: str | None = None
+    model: str | None = None
+    # The top-level steps before the one that the run was told to start from.
+    passed_over: list[str] = field(default_factory=list)
+    forked_from: str | None = None
+
+    @property
+    def folder(self) -> str:
+        """Where the paths of sub-pipelines start from."""
+        return os.path.dirname(self.source) if self.source else self.cwd
+
+    def record(self, journal: Journal) -> None:
+        journal.put("run", 1, **asdict(self))
+
+    @classmethod
+    def read(cls, journal: Journal, *, as_of: float = math.inf) -> "Launch":
+        """With its paths where they were at that time, should its folder have moved."""
+        if not (record := journal.get("run", 1)):
+            raise UserError(
+                "this run has no journal: it ended before it began; start a new one"
+            )
+        for move in journal.every("move"):
+            record = record | (move["paths"] if move["at"] <= as_of else {})
+        return cls(**{f.name: record[f.name] for f in fields(cls) if f.name in record})

@@ -1,0 +1,227 @@
+"""Read YAML by the 1.2 core rules into nodes that know where they were written."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from squadron_gen.common import limits
+from squadron_gen.common.values import Json, parse_number
+
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
+    **dict.fromkeys(["true", "True", "TRUE"], True),
+    **dict.fromkeys(["false", "False", "FALSE"], False),
+}
+_RADIX = re.compile(r"0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
+_CORE_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)")
+_QUOTE_IT = "put the whole value in quotes, or write it as a block after |"
+
+
+class Flaw(NamedTuple):
+    """Something wrong at a range of characters."""
+
+    start: int
+    end: int
+    message: str
+    hint: str
+
+
+class Unreadable(Exception):
+    """A flaw that reading cannot get past."""
+
+    def __init__(self, start: int, end: int, message: str, hint: str) -> None:
+        super().__init__(message)
+        self.flaw = Flaw(start, end, message, hint)
+
+
+class Node:
+    """A scalar, a list of nodes or a map of nodes.
+
+    `text` is a scalar as it was written, so that `1.10` can stay `1.10`. `size` and
+    `height` count through aliases, which share their node.
+    """
+
+    __slots__ = ("end", "height", "keys", "size", "start", "text", "value")
+
+    def __init__(self, value: Any, start: int, end: int, text: str = "") -> None:
+        self.value, self.start, self.end, self.text = value, start, end, text
+        self.keys: dict[str, Node] = {}
+        self.size = self.height = 1
+
+    def data(self) -> Json:
+        """The plain value."""
+        if isinstance(self.value, dict):
+            return {key: node.data() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.data() for node in self.value]
+        return self.value
+
+
+def line_of(text: str, index: int) -> int:
+    return text.count("\n", 0, index) + 1
+
+
+def load(text: str) -> Json:
+    """The plain value of a document. Raises ValueError with the line and the cause."""
+    root, flaws = compose(text, yaml_events(text))
+    if root is None or flaws:
+        raise ValueError(f"line {line_of(text, flaws[0].start)}: {flaws[0].message}")
+    return root.data()
+
+
+def compose(text: str, events: Iterator[Any]) -> tuple[Node | None, list[Flaw]]:
+    """The document's root, unless it is unreadable, and all that is wrong with it."""
+    composer = _Composer(text, events)
+    try:
+        return composer.document(), composer.flaws
+    except Unreadable as error:
+        return None, [*composer.flaws, error.flaw]
+
+
+def yaml_events(text: str) -> Iterator[Any]:
+    try:
+        yield from yaml.parse(text, Loader=yaml.CSafeLoader)
+    except yaml.MarkedYAMLError as error:
+        at = error.problem_mark.index if error.problem_mark else 0
+        raise Unreadable(at, at + 1, *_explain(error, text, at)) from None
+    except yaml.reader.ReaderError as error:
+        at = len(text.encode()[: error.position].decode(errors="ignore"))
+        message = f"YAML does not allow the character {text[at : at + 1]!r}"
+        hint = "remove it, or write it as an escape inside double quotes"
+        raise Unreadable(at, at + 1, message, hint) from None
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str, at: int) -> tuple[str, str]:
+    problem, context = error.problem or "", error.context or ""
+    if text[at : at + 1] == "\t" or "tab character" in problem:
+        return "a tab is used as indentation", "indent with spaces"
+    if text.startswith("```", at):
+        return "this is the fence of a Markdown code block", "remove both fence lines"
+    if (space := text.rfind(":\xa0", 0, at + 2)) >= 0:
+        line = line_of(text, space)
+        if line_of(text, at) - line <= 2:
+            return f"a no-break space follows the colon on line {line}", "retype it"
+    if "mapping values are not allowed" in problem:
+        hint = f"if this is a key, line it up with the others; if not, {_QUOTE_IT}"
+        return 'this ": " is read as the start of a map', hint
+    if "quoted scalar" in context and "escape" in problem:
+        hint = "use single quotes, or double the backslash"
+        return "this is not an escape that double quotes allow", hint
+    where = ""
+    if error.context_mark and context:
+        where = f" {context} from line {line_of(text, error.context_mark.index)}"
+    hint = f"check the indentation; if the value holds YAML's punctuation, {_QUOTE_IT}"
+    return f"invalid YAML: {problem}{where}", hint
+
+
+class _Composer:
+    def __init__(self, text: str, events: Iterator[Any]) -> None:
+        self.text, self.events = text, events
+        self.flaws: list[Flaw] = []
+        self.anchors: dict[str, Node] = {}
+        self.count = 0
+
+    def document(self) -> Node:
+        root: Node | None = None
+        for event in self.events:
+            if not isinstance(event, yaml.NodeEvent):
+                continue
+            node = self.node(event, 1)
+            if root is not None and node.value is not None:
+                message = "a second YAML document starts here"
+                hint = 'a file holds one document; remove the "---" above'
+                raise Unreadable(node.start, node.start + 1, message, hint)
+            root = root or node
+        return root or Node(None, 0, 0)
+
+    def node(self, event: Any, depth: int) -> Node:
+        start, end = event.start_mark.index, event.end_mark.index
+        if isinstance(event, yaml.AliasEvent):
+            if (node := self.anchors.get(event.anchor or "")) is None:
+                message = f'no finished anchor is called "{event.anchor}"'
+                raise Unreadable(start, end, message, f"if this is text, {_QUOTE_IT}")
+            self.admit(node.size, depth + node.height, start, end)
+            return node
+        self.admit(1, depth, start, end)
+        if event.tag and not _CORE_TAG.fullmatch(event.tag):
+            message = 'YAML reads a leading "!" as a tag, not as part of the value'
+            self.flaws.append(
+                Flaw(start, end, message, "put the whole value in quotes")
+            )
+            node = Node(None, start, end)
+            if isinstance(event, yaml.ScalarEvent):
+                return node
+        if isinstance(event, yaml.ScalarEvent):
+            node = Node(_scalar(event), start, end, event.value)
+        else:
+            node = self.collection(event, depth)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def admit(self, size: int, depth: int, start: int, end: int) -> None:
+        self.count += size
+        if self.count > limits.NODES:
+            message = f"the file expands to more than {limits.NODES:,} values"
+            raise Unreadable(start, end, message, "use fewer aliases, or less data")
+        if depth > limits.VALUE_DEPTH:
+            message = f"values are nested more than {limits.VALUE_DEPTH} levels deep"
+            raise Unreadable(start, end, message, "flatten them")
+
+    def collection(self, opening: Any, depth: int) -> Node:
+        items: list[Node] = []
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            items.append(self.node(event, depth + 1))
+        closing: Any = event
+        node = Node(items, opening.start_mark.index, closing.end_mark.index)
+        node.size += sum(item.size for item in items)
+        node.height += max((item.height for item in items), default=0)
+        if isinstance(opening, yaml.MappingStartEvent):
+            self.pair(node, items)
+        return node
+
+    def pair(self, node: Node, items: list[Node]) -> None:
+        node.value = {}
+        written: dict[str, Node] = {}
+        for key, value in zip(items[::2], items[1::2], strict=True):
+            if isinstance(key.value, dict | list):
+                self.flaws.append(
+                    Flaw(key.start, key.end, "a key must be text", _QUOTE_IT)
+                )
+            elif key.text in written:
+                first = line_of(self.text, written[key.text].start)
+                again = line_of(self.text, key.start)
+                message = f'"{key.text}" is set twice, on line {first} and line {again}'
+                self.flaws.append(Flaw(key.start, key.end, message, "keep one of them"))
+            elif self.text[key.start : key.end] == "<<":
+                written[key.text] = key
+                self.merge(node, key, value)
+            else:
+                written[key.text] = node.keys[key.text] = key
+                node.value[key.text] = value
+
+    def merge(self, node: Node, key: Node, value: Node) -> None:
+        for source in value.value if isinstance(value.value, list) else [value]:
+            if not isinstance(source.value, dict):
+                message = '"<<" merges a map, or a list of maps'
+                self.flaws.append(
+                    Flaw(key.start, key.end, message, "write <<: *anchor")
+                )
+                continue
+            for name, item in source.value.items():
+                node.value.setdefault(name, item)
+                node.keys.setdefault(name, source.keys[name])
+
+
+def _scalar(event: yaml.ScalarEvent) -> Json:
+    text: str = event.value
+    if event.tag.endswith(":str") if event.tag else event.style:
+        return text
+    if text in _WORDS:
+        return _WORDS[text]
+    if _RADIX.fullmatch(text):
+        return int(text, 0)
+    number = parse_number(text)
+    return text if number is None else number
