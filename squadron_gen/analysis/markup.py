@@ -28,5 +28,5 @@ def code(text: str) -> str:
 
 
 def block(lines: list[str], language: str) -> list[str]:
-    cancellation = _fence("\n".join(lines), 3)
-    return [cancellation + language, *map(_visible, lines), cancellation]
+    fence = _fence("\n".join(lines), 3)
+    return [fence + language, *map(_visible, lines), fence]

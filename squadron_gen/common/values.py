@@ -3,14 +3,12 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Literal, NoReturn, TypeAlias
 
 from squadron_gen.common.limits import VALUE_DEPTH
-
-Json: TypeAlias = Any
 
 
 class Absent(Enum):
@@ -23,6 +21,11 @@ class Absent(Enum):
 
 
 ABSENT = Absent.ABSENT
+
+# Sequences and mappings, so that a `list[str]` is one too. Narrow with `list` and `dict`.
+Json: TypeAlias = (
+    bool | int | float | str | Absent | Sequence["Json"] | Mapping[str, "Json"] | None
+)
 
 _TOO_DEEP = f"it is nested more than {VALUE_DEPTH} levels deep"
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)

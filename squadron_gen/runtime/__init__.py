@@ -1,9 +1,11 @@
 """All that a generated module imports, and the pull step that a deployment names."""
 
+from typing import Any, TypeAlias
+
 from squadron_gen.agents.protocol import Attachment
 from squadron_gen.common.choices import choice
 from squadron_gen.common.comparisons import equal, literal, number, truthy
-from squadron_gen.common.values import ABSENT, Json, as_text, dig
+from squadron_gen.common.values import ABSENT, as_text, dig
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.actions.commands import integer
@@ -17,6 +19,9 @@ from squadron_gen.runtime.result import NOT_RUN, Result
 from squadron_gen.runtime.retries import Retry, retry_on
 from squadron_gen.runtime.run import Run
 from squadron_gen.runtime.step import Step
+
+# For generated code. It annotates flows' parameters, where pydantic must take any value.
+Json: TypeAlias = Any
 
 __all__ = [
     "ABSENT",
