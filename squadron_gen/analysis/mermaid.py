@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from squadron_gen.analysis.spelling import spell, spell_condition
 from squadron_gen.analysis.step_paths import find_step_path, rounds_of
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.compiler.model import (
     Ask,
     Branch,
@@ -242,7 +243,7 @@ def _label(step: StepNode) -> str:
     more = [
         (
             f"review: {spell(subtask.arguments[0])}"
-            if subtask.kind == "review"
+            if subtask.kind is ActionKind.REVIEW
             else subtask.kind
         )
         for subtask in subtasks

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias, TypeVar, dataclass_transform
 
+from squadron_gen.common.action_kinds import KIND_OF_METHOD, ActionKind
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.syntax.diagnostics import Span
 
@@ -100,33 +101,23 @@ class ShellCommand:
 class Ask:
     """A question for an agent. `options` are under the runtime's names."""
 
-    kind: Literal["spawn", "dispatch"]
+    kind: Literal[ActionKind.SPAWN, ActionKind.DISPATCH]
     prompt: Value
     options: Mapping[str, Value]
     attachments: tuple[Mapping[str, Value], ...] = ()
     schema: Json = None
 
 
-# The actions that are not called what their method is.
-_KINDS = {
-    "commit_phase": "commit",
-    "commit_round": "commit",
-    "items": "source",
-    "enter_branch": "enter",
-    "merge_branch": "merge",
-}
-
-
 class Subtask(NamedTuple):
-    """One action of a Squadron step: a task that calls this method of its `StepNode`."""
+    """One action of a Squadron step: a task that calls this method of its `Step`."""
 
     method: str
     arguments: tuple[Value, ...]
     options: Mapping[str, Value]
 
     @property
-    def kind(self) -> str:
-        return _KINDS.get(self.method, self.method.replace("_", "-"))
+    def kind(self) -> ActionKind:
+        return KIND_OF_METHOD[self.method]
 
     def name(self, step_id: str) -> str:
         """The name of its task, if it is not what the step is mainly for."""

@@ -14,6 +14,7 @@ from squadron_gen.analysis.late_calls import (
 )
 from squadron_gen.analysis.requirements.machine import template_of
 from squadron_gen.analysis.static_values import LATER, StaticValues
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import is_pipeline_name
 from squadron_gen.common.settings import PROJECT_FILE, get_setting, load_settings
@@ -66,10 +67,10 @@ def steps_ahead(program: Program) -> Iterator[tuple[model.StepNode, StaticValues
 
 def summary_template(subtask: model.Subtask, here: StaticValues) -> str | None:
     """The name of the template that the chore summarises by, if it does."""
-    if subtask.kind == "summary":
+    if subtask.kind is ActionKind.SUMMARY:
         name = here.known(subtask.options.get("template", model.Const("default")))
         return name if name is LATER else as_text(name)
-    if subtask.kind == "compact" and not get_setting(
+    if subtask.kind is ActionKind.COMPACT and not get_setting(
         "compact.instructions", here.folder
     ):
         return as_text(get_setting("compact.template", here.folder)) or "default"
@@ -114,11 +115,11 @@ def _of_review(
         if any(path.is_relative_to(home / layout.USER) for home in homes):
             yield RequiredFile(path)
         yield from _modules(template.prompt_builder or "", folder)
-    elif subtask.kind == "review":
+    elif subtask.kind is ActionKind.REVIEW:
         yield from (
             RequiredFile(path, False) for path in _templates(folder, "templates")
         )
-    if subtask.kind == "review":
+    if subtask.kind is ActionKind.REVIEW:
         yield from _of_rules(Workspace(folder, here.env))
 
 

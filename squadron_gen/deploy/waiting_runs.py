@@ -13,6 +13,7 @@ from squadron_gen.deploy.sources import DirectorySource, GitSource
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.backend.pinning import pinned_commit
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.module_facts import ModuleFacts
 from squadron_gen.runtime.versions import version_that_asked
@@ -47,7 +48,7 @@ def _fate(
     pin = pinned_commit(journal.refresh("gate").refresh("commit"))
     if pin and isinstance(source, GitSource):
         return _PINNED if pin["commit"] != source.commit else None
-    gates = journal.every("gate")
+    gates = journal.every(Records.GATE)
     if not any("checkout" in gate for gate in gates):
         return _UNPINNED if gates else None
     asked = version_that_asked(journal.refresh("version"), gates[-1])

@@ -15,6 +15,7 @@ from squadron_gen.runtime.gates.answers import (
     unknown_fields,
 )
 from squadron_gen.runtime.gates.forms import take_form_answers
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.reporting import Reporter
 
 # Puts a gate to the person at the terminal, and is told whether a yes needs a name.
@@ -57,18 +58,20 @@ class Answering:
                 self.record(gate, answer)
             except Refused as error:
                 self.reporter.note(logging.WARNING, str(error))
-            if self.run.journal.get("decision", gate.address):
+            if self.run.journal.get(Records.DECISION, gate.address):
                 return True
         return False
 
     @property
     def _initiator(self) -> str | None:
         # A run whose pull steps failed has no journal yet, and can still be tried again.
-        return self.run.launch.initiator if self.run.journal.get("run", 1) else None
+        return (
+            self.run.launch.initiator if self.run.journal.get(Records.RUN, 1) else None
+        )
 
 
 def already_answered(gate: Gate, run: RunHandle) -> Refused:
-    decision = run.journal.get("decision", gate.address) or {}
+    decision = run.journal.get(Records.DECISION, gate.address) or {}
     how = "approved" if decision.get("approved") else "rejected"
     by = f" by {decision['by']}" if decision.get("by") else ""
     when = " when its deadline passed" if decision.get("reason") else ""

@@ -24,6 +24,7 @@ from squadron_gen.runtime.journal.driver_claims import (
     was_cut_off,
 )
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
 from squadron_gen.runtime.replay import Plan
@@ -145,7 +146,7 @@ class Driver:
         return outcome
 
     def _is_decided(self, gate: Gate) -> bool:
-        return self.run.journal.get("decision", gate.address) is not None
+        return self.run.journal.get(Records.DECISION, gate.address) is not None
 
     def _catch_up(self) -> Outcome:
         """A decision has been written. See that some driver, perhaps ours, acts on it."""

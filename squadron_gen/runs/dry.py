@@ -4,13 +4,15 @@ import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Record
 from squadron_gen.runtime.masking import MASK
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import Outcome
@@ -19,8 +21,6 @@ from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.task_context import TaskContext
-
-_JUDGING = ("review", "most-severe", "findings-addressed")
 
 
 class DrySession(OfflineSession):
@@ -42,12 +42,12 @@ class DrySession(OfflineSession):
         # A dry run shows no secret, so it needs none.
         context.secret_values = dict.fromkeys(context.place.secrets, MASK)
         action = action_of(task.fn, context, arguments, reveal=True)
-        if action.kind == "source":
+        if action.kind is ActionKind.SOURCE:
             # It only reads, and shows which slices the run would work on.
             with suppress(UserError):
                 return action.perform(context)
         preview = context.mask(action.preview(self._program.module.commands))
-        passed = {"verdict": "PASS"} if action.kind in _JUDGING else {}
+        passed = {"verdict": "PASS"} if action.kind.has(Trait.JUDGES) else {}
         return Result(COMPLETED, {**preview, **passed, "dryRun": True}, notes=passed)
 
     def decision(self, gate: Gate) -> Record | None:

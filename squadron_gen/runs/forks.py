@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.runs.driver import create_run
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.replay import Changed, Invocation, Replay, failure_to_redo
 from squadron_gen.server.connection import Connection
-
-_READ_ONLY = ("source", "draw", "restore", "compact", "check-tasks", "most-severe")
 
 
 def fork(
@@ -57,12 +57,12 @@ def reusable_work(
         )
     kept = [
         record
-        for key, record in old.current("step", "container").items()
+        for key, record in old.current(Records.STEP, Records.CONTAINER).items()
         if key not in replay.backlog.unmet and record["address"] not in entered
     ]
     asked = {
         s[:-1]
-        for g in old.current("gate").values()
+        for g in old.current(Records.GATE).values()
         for s in addresses.scopes_around(g["address"])
     }
     # A gate may be answered otherwise this time, and then what follows it is redone.
@@ -75,8 +75,9 @@ def _warn_of_files(
     reused = {record["nonce"] for record in kept}
     later = {
         record["address"]: None
-        for record in old.every("step")
-        if record["nonce"] not in reused and record["type"] not in _READ_ONLY
+        for record in old.every(Records.STEP)
+        if record["nonce"] not in reused
+        and ActionKind(record["type"]).has(Trait.WRITES)
     }
     if later:
         names = ", ".join(f'"{address}"' for address in list(later)[:3])
@@ -89,7 +90,7 @@ def _warn_of_files(
 
 def inherit(journal: Journal, records: list[Record]) -> None:
     journal.append(
-        "accept", keys=[journal.key(r["kind"], r["address"]) for r in records]
+        Records.ACCEPT, keys=[journal.key(r["kind"], r["address"]) for r in records]
     )
     for record in records:
         if result := record.get("result"):

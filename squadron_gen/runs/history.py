@@ -11,7 +11,8 @@ from squadron_gen.runtime.gates.forms import take_form_answers
 from squadron_gen.runtime.gates.rejections import read_rejections, standing_rejections
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.journal.driver_claims import was_cut_off
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -52,11 +53,15 @@ def describe(run: RunHandle) -> dict[str, Json]:
     ending = last_ending(journal)
     is_current = ending and status != "running" and not was_cut_off(journal)
     outcome = Outcome(pipeline=launch.pipeline, run_id=str(run.id), status=status)
-    gates = [Gate.from_record(record) for record in journal.current("gate").values()]
+    gates = [
+        Gate.from_record(record) for record in journal.current(Records.GATE).values()
+    ]
     if ending and is_current:
         outcome = outcome_from(ending, journal, launch.pipeline, str(run.id))
         gates = list(outcome.waiting)
-    undecided = [gate for gate in gates if not journal.get("decision", gate.address)]
+    undecided = [
+        gate for gate in gates if not journal.get(Records.DECISION, gate.address)
+    ]
     outcome.waiting = [] if status == "cancelled" else undecided
     outcome.usage = usage_in(journal)
     outcome.rejected = [each.to_json() for each in standing_rejections(journal)]
@@ -77,7 +82,7 @@ def describe(run: RunHandle) -> dict[str, Json]:
         ],
         "decisions": [
             _decision(record, journal)
-            for record in journal.current("decision").values()
+            for record in journal.current(Records.DECISION).values()
         ],
     }
     described: dict[str, Json] = outcome.envelope()
@@ -86,13 +91,15 @@ def describe(run: RunHandle) -> dict[str, Json]:
 
 def _with_records(rows: dict[str, Row], journal: Journal) -> dict[str, Row]:
     """A run in progress has no ending yet, so its records tell how far it is."""
-    for record in journal.current("step", "container", "gate").values():
+    for record in journal.current(
+        Records.STEP, Records.CONTAINER, Records.GATE
+    ).values():
         address = record["address"]
         if record["kind"] == "step":
             result = result_from_json(record["result"])
         elif record["kind"] == "container":
             result = Result(record["status"], duration=record["duration"])
-        elif decision := journal.get("decision", address):
+        elif decision := journal.get(Records.DECISION, address):
             result = Result(COMPLETED if decision["approved"] else SKIPPED)
         else:
             result = Result(WAITING)
@@ -130,7 +137,7 @@ def _row(address: str, row: Row) -> Json:
 
 
 def _decision(record: Record, journal: Journal) -> Json:
-    gate = Gate.from_record(journal.get("gate", record["address"]) or {})
+    gate = Gate.from_record(journal.get(Records.GATE, record["address"]) or {})
     return {
         "step": gate.id,
         "address": gate.address,

@@ -20,6 +20,7 @@ from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.driver_claims import look_for_driver, was_cut_off
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.outcome import last_ending
 
@@ -136,7 +137,7 @@ def find_run(
 
 def gates_named(journal: Journal, token: str) -> list[Gate]:
     """The gates, answered or voided ones too, that a token or short id names."""
-    gates = map(Gate.from_record, journal.every("gate"))
+    gates = map(Gate.from_record, journal.every(Records.GATE))
     return [gate for gate in gates if token in (gate.token, gate.short_id)]
 
 

@@ -6,13 +6,16 @@ from pathlib import Path
 from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.result import FAILED
 
 
 def record_move(journal: Journal, folder: str) -> None:
     """The pipeline's file is taken to have moved along, if it is gone too."""
     # A move that no work has followed may have named the wrong folder.
-    worked = max((each["at"] for each in journal.every("step", "gate")), default=0)
+    worked = max(
+        (each["at"] for each in journal.every(Records.STEP, Records.GATE)), default=0
+    )
     launch, new = Launch.read(journal, as_of=worked), os.path.abspath(folder)
     if new == Launch.read(journal).cwd:
         return
@@ -31,13 +34,13 @@ def record_move(journal: Journal, folder: str) -> None:
         if file and not Path(file).is_file():
             file = os.path.normpath(Path(new, os.path.relpath(file, launch.cwd)))
         paths |= {key: file} if file else {}
-    journal.append("move", paths=paths)
+    journal.append(Records.MOVE, paths=paths)
 
 
 def _has_worktrees(journal: Journal) -> bool:
-    for record in journal.current("step").values():
+    for record in journal.current(Records.STEP).values():
         if record["id"] == "worktree base":
-            ended = journal.get("container", record["address"].rpartition("/")[0])
+            ended = journal.get(Records.CONTAINER, record["address"].rpartition("/")[0])
             if not ended or ended["status"] == FAILED:
                 return True
     return False

@@ -10,8 +10,9 @@ from squadron_gen.analysis.diff.summary import summarise
 from squadron_gen.runtime.checkouts.resuming import check_checkout
 from squadron_gen.runtime.gates.answers import Gate, Refused
 from squadron_gen.runtime.gates.trust import rests_on_signature
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Record
 from squadron_gen.runtime.module_facts import ModuleFacts
 from squadron_gen.runtime.replay import (
     Invocation,

@@ -31,6 +31,7 @@ from squadron_gen.runtime.journal.driver_claims import (
     look_for_driver,
 )
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
 from squadron_gen.runtime.reporting import Reporter
@@ -122,7 +123,9 @@ class Follower:
                 self.reporter.note(logging.WARNING, note)
 
     def _warn_of_gates(self, outcome: Outcome) -> None:
-        asked = Counter(gate["address"] for gate in self.run.journal.every("gate"))
+        asked = Counter(
+            gate["address"] for gate in self.run.journal.every(Records.GATE)
+        )
         for gate in outcome.waiting:
             self._warn_of_unchecked_rule(gate)
             if asked[gate.address] > 1:
@@ -139,8 +142,8 @@ class Follower:
         is_current = ending and last and ending["address"] == last["address"]
         return [
             Gate.from_record(record)
-            for record in journal.current("gate").values()
-            if not journal.get("decision", record["address"])
+            for record in journal.current(Records.GATE).values()
+            if not journal.get(Records.DECISION, record["address"])
             and not (
                 ending and is_current and record["address"] not in ending["waiting"]
             )
@@ -166,7 +169,7 @@ class Follower:
             and not driver
             and last
             and last["at"] > state.timestamp.timestamp()
-            and not journal.get("end", last["address"])
+            and not journal.get(Records.END, last["address"])
         )
         if state.is_final() or is_orphan or (self.force and not state.is_scheduled()):
             again: Json = Scheduled(name="AwaitingRetry")
@@ -207,13 +210,15 @@ class Follower:
         # Afresh, since the worker removes a decision that it cannot trust.
         journal = run.journal = run.blank_journal().refresh()
         name = run.client.read_flow(run.flow_run.flow_id).name
-        name = run.launch.pipeline if journal.get("run", 1) else name
+        name = run.launch.pipeline if journal.get(Records.RUN, 1) else name
         outcome = Outcome(pipeline=name, run_id=str(run.id), status="unknown")
         if ending := last_ending(journal):
             outcome = outcome_from(ending, journal, name, str(run.id))
         assert state
         if state.is_paused() and outcome.status == "halted":
-            if any(journal.get("decision", gate.address) for gate in outcome.waiting):
+            if any(
+                journal.get(Records.DECISION, gate.address) for gate in outcome.waiting
+            ):
                 outcome.waiting = ()
         elif state.is_cancelled():
             outcome.status, outcome.waiting = "cancelled", ()

@@ -12,6 +12,7 @@ from squadron_gen.runs.moved_folders import record_move
 from squadron_gen.runtime.checkouts.resuming import require_folder
 from squadron_gen.runtime.gates.answers import Answer, Gate, discard_unproven
 from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
 from squadron_gen.server.connection import Connection
 
@@ -71,10 +72,10 @@ def unanswered_gate(
     journal, ending = run.journal, last_ending(run.journal)
     # A decision that no driver has seen yet may be forged, and must not block a true one.
     for address in ending["waiting"] if ending and answer else ():
-        if record := journal.get("gate", address):
+        if record := journal.get(Records.GATE, address):
             discard_unproven(journal, Gate.from_record(record), Trust.read(journal))
     named = _named(run, token) if token else None
-    if named and answer and journal.get("decision", named.address):
+    if named and answer and journal.get(Records.DECISION, named.address):
         raise already_answered(named, run)
     return named
 
@@ -82,7 +83,7 @@ def unanswered_gate(
 def _named(run: RunHandle, token: str) -> Gate:
     if not (found := gates_named(run.journal, token)):
         raise UserError(f"run {run.id} has no gate with this token")
-    standing = run.journal.get("gate", found[0].address)
+    standing = run.journal.get(Records.GATE, found[0].address)
     if not standing or standing["token"] != found[0].token:
         raise UserError(
             f'the gate "{found[0].id}" has changed, and this token is for the old question'
@@ -93,11 +94,11 @@ def _named(run: RunHandle, token: str) -> Gate:
 def _choose(driver: Driver, named: Gate | None, answer: Answer) -> Gate:
     journal, waiting = driver.run.journal, driver.waiting()
     # A replay rejects what is overdue. A late answer still goes to that gate.
-    asked = map(Gate.from_record, journal.current("gate").values())
+    asked = map(Gate.from_record, journal.current(Records.GATE).values())
     overdue = [
         g
         for g in asked
-        if g.has_expired(answer.at) and not journal.get("decision", g.address)
+        if g.has_expired(answer.at) and not journal.get(Records.DECISION, g.address)
     ]
     return choose_among(driver.run, [*waiting, *overdue], named)
 

@@ -9,8 +9,9 @@ from squadron_gen import events
 from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.journal.journal import WORK, Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import WORK, Record, Records
 from squadron_gen.runtime.outcome import Row, last_ending
 from squadron_gen.runtime.result import WAITING, Result
 
@@ -30,7 +31,7 @@ class EventEmitter:
         self._span = hashlib.sha256(run_id.encode()).hexdigest()[:16]
         ending = last_ending(journal) or {}
         self._journal = journal
-        self._is_first = not ending and len(journal.every("driver")) <= 1
+        self._is_first = not ending and len(journal.every(Records.DRIVER)) <= 1
         statuses = {row[0]: row[3]["status"] for row in ending.get("rows", ())}
         entered = {
             scope[:-1]
@@ -134,7 +135,7 @@ class EventEmitter:
         """Every later pass meets the decision again; only the first tells of it."""
         self._answered.add(gate.address)
         told = addresses.aside("", f"told-{gate.token}")
-        if not (self._mode and self._journal.claim("choice", told)):
+        if not (self._mode and self._journal.claim(Records.CHOICE, told)):
             return
         self._fresh.add(gate.address)
         self._emit(

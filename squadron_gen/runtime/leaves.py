@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 
 from squadron_gen.agents.protocol import Usage
+from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.questions import Question
@@ -12,7 +13,7 @@ from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.decisions import await_decision
-from squadron_gen.runtime.journal.journal import Record
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.post_actions import objection
 from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.result import (
@@ -27,9 +28,6 @@ from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.step import Unfinished
 from squadron_gen.runtime.task_context import Action, TaskContext
-
-# The actions whose result depends on the conversation so far.
-_CONVERSING = ("dispatch", "phase", "summary", "compact")
 
 
 class LeafCall:
@@ -54,15 +52,18 @@ class LeafCall:
         self.action: Action = action_of(task.fn, probe, arguments)
         # One of a step's several actions is named after both.
         self.step_id: str = name.removesuffix(f" {self.action.kind}")
-        turns = scope.sequence.conversation if self.action.kind in _CONVERSING else ()
+        turns = (
+            scope.sequence.conversation if self.action.kind.has(Trait.CONVERSES) else ()
+        )
         said = [[turn.prompt, turn.reply] for turn in turns]
+        self._calls_model = self.action.kind.has(Trait.CALLS_MODEL)
         self.digest = fingerprint(
             [self.action.fingerprint_data(), scope.place.given, said]
         )
 
     def __call__(self, address: str) -> Result:
         self.session.name_task_run(self.scope.task_run(address), self.task)
-        record = self.session.backlog.meet("step", address)
+        record = self.session.backlog.meet(Records.STEP, address)
         if record and record["fingerprint"] != self.digest:
             why = "has changed since it ran"
             record = None if self.session.changed("step", address, why) else record
@@ -86,7 +87,7 @@ class LeafCall:
         while result is None:
             if refusal := self._refusal_to_rerun(address):
                 result = Result(FAILED, error=refusal)
-            elif self.action.calls_model and not self._budget_allows():
+            elif self._calls_model and not self._budget_allows():
                 result = Result(
                     FAILED, error="The budget is spent, and more was refused"
                 )
@@ -95,7 +96,7 @@ class LeafCall:
             else:
                 result = self._execute(address)
         record = self.journal.put(
-            "step",
+            Records.STEP,
             address,
             id=self.name,
             type=self.action.kind,
@@ -110,15 +111,13 @@ class LeafCall:
     def _execute(self, address: str) -> Result | None:
         """None if the budget, or a check that wants a person, has stopped the step."""
         session, ledger = self.session, self.session.link.ledger
-        stops = self._asides("spend", address)
+        stops = self._asides(Records.SPEND, address)
         progress = (
             stops[-1]["progress"]
             if stops and stops[-1]["fingerprint"] == self.digest
             else None
         )
-        history = (
-            tuple(self.scope.sequence.conversation) if self.action.calls_model else ()
-        )
+        history = tuple(self.scope.sequence.conversation) if self._calls_model else ()
         notes = replace(
             self.scope.sequence.notes, step=self.step_id, position=self.scope.position
         )
@@ -145,9 +144,9 @@ class LeafCall:
             session.objected(str(found.error))
             if found.awaits_human:
                 self._note_spend(address, result.usage, None, is_known=True)
-                number = str(len(self._asides("hold", address)) + 1)
+                number = str(len(self._asides(Records.HOLD, address)) + 1)
                 self.journal.put(
-                    "hold", addresses.aside(address, number), error=found.error
+                    Records.HOLD, addresses.aside(address, number), error=found.error
                 )
                 return None
             errors = [str(error) for error in (result.error, found.error) if error]
@@ -156,7 +155,7 @@ class LeafCall:
         return result
 
     def _attempts(self, context: TaskContext) -> Result:
-        if not self.action.calls_model:
+        if not self._calls_model:
             return self.session.execute(self.task, context, self.arguments)
         self.session.events.asks_model(context.address, True)
         try:
@@ -166,7 +165,7 @@ class LeafCall:
 
     def _refusal_to_rerun(self, address: str) -> str | None:
         """After a check has asked for a person, the step runs again only if one agrees."""
-        if not (holds := self._asides("hold", address)):
+        if not (holds := self._asides(Records.HOLD, address)):
             return None
         error: str = holds[-1]["error"]
         question = Gate(
@@ -188,20 +187,22 @@ class LeafCall:
     ) -> None:
         self.session.link.ledger.settle(address, usage)
         self.journal.put(
-            "spend",
-            addresses.aside(address, str(len(self._asides("spend", address)) + 1)),
+            Records.SPEND,
+            addresses.aside(
+                address, str(len(self._asides(Records.SPEND, address)) + 1)
+            ),
             fingerprint=self.digest,
             result=result_to_json(Result(usage=usage)),
             progress=progress,
             # The start that this stop accounts for, so that nobody is asked about it.
-            start=len(self._asides("start", address)) if is_known else None,
+            start=len(self._asides(Records.START, address)) if is_known else None,
         )
 
     def _may_start(self, address: str) -> bool:
         """Journal the start. If an earlier one never ended, a person decides first."""
-        starts = len(self._asides("start", address))
+        starts = len(self._asides(Records.START, address))
         if starts and all(
-            stop["start"] != starts for stop in self._asides("spend", address)
+            stop["start"] != starts for stop in self._asides(Records.SPEND, address)
         ):
             prompt = (
                 f'"{self.name}" was cut off and may have done part or all of its work.'
@@ -214,7 +215,7 @@ class LeafCall:
             )
             if not await_decision(self.scope, question)["approved"]:
                 return False
-        self.journal.put("start", addresses.aside(address, str(starts + 1)))
+        self.journal.put(Records.START, addresses.aside(address, str(starts + 1)))
         return True
 
     def _budget_allows(self) -> bool:
@@ -235,5 +236,5 @@ class LeafCall:
             if not await_decision(self.scope, question)["approved"]:
                 return False
             # Counted from here, or an overshoot could use it up before it began.
-            choice = self.journal.put("choice", address, spent=asdict(spent))
+            choice = self.journal.put(Records.CHOICE, address, spent=asdict(spent))
             ledger.grant(grants + 1, usage_from_json(choice["spent"]))

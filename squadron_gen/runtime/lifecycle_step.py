@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict, Unpack, get_args
 
 from squadron_gen.agents.protocol import Permissions
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import ABSENT, Json, as_text, plain
 from squadron_gen.lifecycle.documents.sources import key_of
 from squadron_gen.lifecycle.git import commits
@@ -30,7 +31,7 @@ class Where(TypedDict, total=False):
 
 
 class LifecycleStep:
-    _bench: TaskContext
+    _context: TaskContext
 
     def _perform(self, action: Action) -> Result:
         raise NotImplementedError
@@ -41,12 +42,12 @@ class LifecycleStep:
         """`up_to`, unless the step or anything around it allows less."""
         if not up_to:
             return own
-        granted = own or self._bench.place.permissions or up_to
+        granted = own or self._context.place.permissions or up_to
         return min(granted, up_to, key=get_args(Permissions).index)
 
     def _template_inputs(self, own: Mapping[str, Json] | None) -> dict[str, Json]:
         inputs: dict[str, Json] = plain(
-            {**self._bench.place.template_inputs, **(own or {})}
+            {**self._context.place.template_inputs, **(own or {})}
         )
         return inputs
 
@@ -77,7 +78,7 @@ class LifecycleStep:
         With no prompt it sends the latest phase's, or else asks for a first pass
         over what `next_review` will look at. To `revise` is to send only the findings.
         """
-        notes = self._bench.notes
+        notes = self._context.notes
         context = None if prompt or revise else notes.context
         if (
             feedback
@@ -95,7 +96,7 @@ class LifecycleStep:
             seeds=notes.seeds,
         )
         dispatch = Dispatch(
-            kind="dispatch",
+            kind=ActionKind.DISPATCH,
             prompt=prompt,
             input=input,
             model=model,
@@ -127,9 +128,9 @@ class LifecycleStep:
         commit: bool = False,
     ) -> Result:
         """Have an agent fix what a loop's last review left, and say so in its file."""
-        notes = self._bench.notes
+        notes = self._context.notes
         action = Revision(
-            kind="dispatch",
+            kind=ActionKind.DISPATCH,
             prompt=prompt,
             input=ABSENT,
             model=model,
@@ -162,7 +163,7 @@ class LifecycleStep:
         **where: Unpack[Where],
     ) -> Result:
         """Have an agent do one phase of a slice, and check that it wrote the document."""
-        notes = self._bench.notes
+        notes = self._context.notes
         brief = Brief(
             # A review from before the loop was of some other phase's work.
             feedback=feedback if notes.iteration > 1 else None,
@@ -232,7 +233,7 @@ class LifecycleStep:
         **where: Unpack[Where],
     ) -> Result:
         """Pass only if the review does, and what the round before left open is settled."""
-        prior = prior if self._bench.notes.iteration > 1 else None
+        prior = prior if self._context.notes.iteration > 1 else None
         return self._perform(
             FindingsAddressed(
                 fresh=fresh, prior=prior, slice=key_of(slice), model=model, **where
@@ -296,12 +297,12 @@ class LifecycleStep:
         message: str | None = None,
         **where: Unpack[Where],
     ) -> Result:
-        iteration = self._bench.notes.iteration
+        iteration = self._context.notes.iteration
         message = commits.phase_message(phase, key_of(slice), iteration, message)
         return self._perform(CommitWork(message=message, **where))
 
     def commit_round(self, loop: str, **where: Unpack[Where]) -> Result:
-        message = commits.round_message(loop, self._bench.notes.iteration)
+        message = commits.round_message(loop, self._context.notes.iteration)
         return self._perform(CommitWork(message=message, loop=loop, **where))
 
     def devlog(

@@ -4,6 +4,7 @@ import ast
 from functools import cached_property
 from pathlib import Path
 
+from squadron_gen.common.action_kinds import KIND_OF_METHOD, Trait
 from squadron_gen.runtime.checkouts import git_commands
 from squadron_gen.runtime.gates.guards import Guards
 from squadron_gen.runtime.module_syntax import (
@@ -15,9 +16,6 @@ from squadron_gen.runtime.module_syntax import (
     statements_of,
 )
 
-_AGENTS = ("ask", "dispatch", "phase", "resolve")
-_SWITCHES = ("enter_branch", "merge_branch")
-_COMMITS = ("commit_phase", "commit_round", "squash", *_SWITCHES)
 _WRITING = ("edit", "full")
 
 
@@ -58,11 +56,15 @@ class ModuleFacts:
         for (call, text), own in zip(calls, granted, strict=True):
             name = called(call)
             if (
-                name in (*_COMMITS, "pipeline_file")
+                _has(name, Trait.COMMITS)
+                or name == "pipeline_file"
                 or keyword(call, "isolate")
                 or (name == "devlog" and keyword(call, "commit"))
                 or (name == "shell" and git_commands.writes(text))
-                or (name in _AGENTS and (own in _WRITING if own else inherits_writing))
+                or (
+                    _has(name, Trait.WORKS)
+                    and (own in _WRITING if own else inherits_writing)
+                )
             ):
                 return True
         return False
@@ -83,11 +85,15 @@ class ModuleFacts:
         for call, text in self._calls:
             if not any(each.arg in ("isolate", "cwd") for each in call.keywords):
                 staying.append((called(call), text))
-            elif called(call) not in ("Run", "shell", *_AGENTS, *_COMMITS):
+            elif called(call) not in ("Run", *KIND_OF_METHOD):
                 # A container moves its steps, and which those are is not told here.
                 return False
         return any(
-            name in _SWITCHES
+            _has(name, Trait.SWITCHES)
             or (name == "shell" and git_commands.switches_in(folder, text))
             for name, text in staying
         )
+
+
+def _has(method: str, trait: Trait) -> bool:
+    return method in KIND_OF_METHOD and KIND_OF_METHOD[method].has(trait)

@@ -9,7 +9,8 @@ from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.rejections import standing_rejections
-from squadron_gen.runtime.journal.journal import WORK, Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import WORK, Record, Records
 from squadron_gen.runtime.result import (
     Result,
     result_from_json,
@@ -145,7 +146,7 @@ def usage_in(journal: Journal) -> Usage:
 
 def usage_by_step(journal: Journal) -> dict[str, Usage]:
     spent: dict[str, Usage] = {}
-    for record in journal.every("step", "spend"):
+    for record in journal.every(Records.STEP, Records.SPEND):
         if usage := record["result"].get("usage"):
             path = addresses.without_counts(record["address"].partition("!")[0])
             spent[path] = spent.get(path, Usage()) + usage_from_json(usage)
@@ -158,7 +159,7 @@ def ending_to_json(
     """The outcome as addresses, so that no output is stored a second time."""
 
     def stored(address: str, row: Row) -> Json:
-        has_record = journal.get("step", address) is not None
+        has_record = journal.get(Records.STEP, address) is not None
         result = Result(row.result.status) if has_record else row.result
         return [address, row.id, row.kind, result_to_json(result)]
 
@@ -180,14 +181,14 @@ def ending_to_json(
 
 def last_ending(journal: Journal) -> Record | None:
     """The record of the last pass that came to an outcome."""
-    endings = [record for record in journal.every("end") if "status" in record]
+    endings = [record for record in journal.every(Records.END) if "status" in record]
     return max(endings, key=lambda record: record["address"], default=None)
 
 
 def rows_from(ending: Record, journal: Journal) -> dict[str, Row]:
     rows = {}
     for address, step_id, kind, stored in ending["rows"]:
-        record = journal.get("step", address)
+        record = journal.get(Records.STEP, address)
         result = result_from_json(record["result"] if record else stored)
         rows[address] = Row(
             step_id, kind, replace(result, status=stored["status"], address=address)
@@ -199,7 +200,7 @@ def outcome_from(
     ending: Record, journal: Journal, pipeline: str, run_id: str
 ) -> Outcome:
     rows = rows_from(ending, journal)
-    gates = (journal.get("gate", address) for address in ending["waiting"])
+    gates = (journal.get(Records.GATE, address) for address in ending["waiting"])
     outcome = Outcome(
         pipeline=pipeline,
         run_id=run_id,

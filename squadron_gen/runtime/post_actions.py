@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import plain
 from squadron_gen.hooks.contract import ActionResult, EventType, PostActionContext
@@ -38,12 +39,12 @@ def _context(
     action: Action, task_context: TaskContext, result: Result
 ) -> PostActionContext:
     phase = action.phase if isinstance(action, Phase) else None
-    kind = action.kind if phase is None else "dispatch"
+    kind = action.kind if phase is None else ActionKind.DISPATCH
     output, review, notes = plain(result.output), result.review, task_context.notes
     settings = action.preview({}).get(action.kind, {})
     observed = ActionResult(
         success=result.status == COMPLETED,
-        action_type=kind,
+        action_type=kind.value,
         outputs=output if isinstance(output, dict) else plain({"response": output}),
         error=result.error or None,
         verdict=result.verdict,
@@ -55,7 +56,7 @@ def _context(
         event=EventType.POST_ACTION,
         cwd=str(task_context.place.folder(getattr(action, "cwd", None))),
         params={**notes.undeclared, **settings.get("inputs", {}), **settings},
-        action_type=kind,
+        action_type=kind.value,
         result=observed,
         run_id=notes.run_id,
         run_started_at=datetime.fromtimestamp(notes.started, UTC),

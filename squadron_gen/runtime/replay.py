@@ -14,8 +14,9 @@ from squadron_gen.runtime.gates.rejections import (
     check_still_asked,
 )
 from squadron_gen.runtime.journal.driver_claims import was_cut_off
-from squadron_gen.runtime.journal.journal import WORK, Journal
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import WORK, Records
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import last_ending
 from squadron_gen.runtime.result import Result
@@ -115,7 +116,7 @@ class Plan(NamedTuple):
     def commit(self, journal: Journal) -> None:
         # In this order: a crash in between must not leave later work unexplained.
         if self.provisional:
-            journal.append("accept", keys=self.provisional)
+            journal.append(Records.ACCEPT, keys=self.provisional)
         journal.void(self.void)
 
 
@@ -154,12 +155,12 @@ def plan_and_replay(
         raise Changed(lost | replay.changes)
     if outdated := [*replay.changes, *ask_again]:
         around = {s[:-1] for a in outdated for s in addresses.scopes_around(a)}
-        redone = [*outdated, *(a for a in around if trial.get("container", a))]
+        redone = [*outdated, *(a for a in around if trial.get(Records.CONTAINER, a))]
         trial.void(redone)
         void += redone
         replay = Replay(trial, call)
     assert replay.outcome
-    opened = {record["token"] for record in trial.current("gate").values()}
+    opened = {record["token"] for record in trial.current(Records.GATE).values()}
     waiting = [gate for gate in replay.outcome.waiting if gate.token in opened]
     return Plan(void, list(replay.unreached), waiting, replay.frontier), replay
 

@@ -11,6 +11,7 @@ from squadron_gen.lifecycle.git.slice_branches import check_entry
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.control_flow import StepFailed
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.scope import Scope
 
 
@@ -18,7 +19,7 @@ def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None
     session, address = scope.session, addresses.aside(scope.path, "repository")
     if not session.reads_repository:
         return
-    if not (record := session.journal.get("choice", address)):
+    if not (record := session.journal.get(Records.CHOICE, address)):
         workspace, mark = Workspace(scope.place.folder(), os.environ), None
         # A dry run changes nothing, so the state of the tree is no reason to refuse it.
         if enters_branch and not session.stand_in_for_verdict():
@@ -32,6 +33,6 @@ def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None
             for check in (dirty_tree_warning, detached_warning) if commits else ():
                 if warning := check(workspace):
                     session.warn(warning)
-        record = session.journal.put("choice", address, value=mark)
+        record = session.journal.put(Records.CHOICE, address, value=mark)
     notes = scope.sequence.notes
     scope.sequence.notes = replace(notes, since=notes.since or record["value"])

@@ -26,6 +26,7 @@ from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.gates.answers import Field, Gate
 from squadron_gen.runtime.gates.decisions import pass_gate
 from squadron_gen.runtime.gates.rejections import standing_rejections
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
 from squadron_gen.runtime.masking import MASK
@@ -75,7 +76,9 @@ class Run(LifecycleRun):
         self._scope.sequence.notes = Notes(
             pipeline=launch.pipeline,
             run_id=session.run_id,
-            started=(session.journal.get("run", 1) or {}).get("at", session.began),
+            started=(session.journal.get(Records.RUN, 1) or {}).get(
+                "at", session.began
+            ),
             undeclared={
                 n: v for n, v in launch.args.items() if n not in session.parameters
             },
@@ -166,7 +169,9 @@ class Run(LifecycleRun):
             if name in place.secrets or name in place.masked:
                 return MASK
             address = addresses.aside("", f"env-{name}")
-            value = journal.put("choice", address, value=os.environ.get(name))["value"]
+            value = journal.put(Records.CHOICE, address, value=os.environ.get(name))[
+                "value"
+            ]
             return ABSENT if value is None else value
 
         return place.variable(name, of_process)

@@ -25,8 +25,9 @@ from squadron_gen.runtime.event_emitter import EventEmitter
 from squadron_gen.runtime.gates.answers import Gate, expire
 from squadron_gen.runtime.gates.rejections import Rejections
 from squadron_gen.runtime.journal.backlog import PendingRecords
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -145,7 +146,7 @@ class Session:
     def decision(self, gate: Gate) -> Record | None:
         if gate.has_expired(time.time()):
             expire(self.journal, gate)
-        return self.journal.get("decision", gate.address)
+        return self.journal.get(Records.DECISION, gate.address)
 
     def enters(self, step_id: str, address: str) -> None:
         """Called before each step starts."""

@@ -12,6 +12,7 @@ from squadron_gen.agents.protocol import (
     Turn,
     Usage,
 )
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import owned_by
 from squadron_gen.common.values import ABSENT, Json, json_or_text
@@ -30,11 +31,11 @@ class Step(LifecycleStep):
     """One execution of a step. It can be pickled, and needs nothing from the flow."""
 
     def __init__(self, context: TaskContext) -> None:
-        self._bench = context
+        self._context = context
 
     def env(self, name: str) -> Json:
         """A variable of the process or the pipeline, or ABSENT."""
-        return self._bench.variables.get(name, ABSENT)
+        return self._context.variables.get(name, ABSENT)
 
     def shell(
         self,
@@ -79,7 +80,7 @@ class Step(LifecycleStep):
         """Give an agent a task of its own."""
         options = {"runtime": runtime, "mode": mode, "sandbox": sandbox}
         question = Question(
-            kind="spawn",
+            kind=ActionKind.SPAWN,
             prompt=task,
             input=input,
             model=model,
@@ -98,7 +99,7 @@ class Step(LifecycleStep):
         return self._perform(question)
 
     def _perform(self, action: Action) -> Result:
-        context = self._bench
+        context = self._context
         if context.link.stop.is_set():
             raise Interrupted
         context.begin_attempt()

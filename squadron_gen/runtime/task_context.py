@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from squadron_gen.agents.protocol import Turn, Usage
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.workspace import Workspace
@@ -123,13 +124,10 @@ class TaskContext:
 
 
 class Action(Protocol):
-    """What a task asks for: a command, a question for an agent, or a chore."""
+    """What a task asks for: a command, a question for an agent, or work on a project."""
 
     @property
-    def kind(self) -> str: ...
-
-    @property
-    def calls_model(self) -> bool: ...
+    def kind(self) -> ActionKind: ...
 
     @property
     def cwd(self) -> str | None: ...

@@ -9,7 +9,8 @@ from squadron_gen.common.files import is_pipeline_name
 from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.fingerprints import fingerprint
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.module_facts import ModuleFacts
 
 
@@ -59,7 +60,7 @@ class Version:
         )
         about = {"code": self._code, "files": self._hashes, **text}
         address = addresses.aside("", name)
-        journal.put("version", address, guards=self.facts.guards.digest, **about)
+        journal.put(Records.VERSION, address, guards=self.facts.guards.digest, **about)
         return name
 
     def is_same_as(self, stored: Record) -> bool:
@@ -84,14 +85,14 @@ def version_that_asked(journal: Journal, gate: Record) -> Record | None:
 
 
 def stored_version(journal: Journal, name: str | None) -> Record | None:
-    return journal.get("version", addresses.aside("", name)) if name else None
+    return journal.get(Records.VERSION, addresses.aside("", name)) if name else None
 
 
 def outdated_gates(journal: Journal, version: Version) -> list[tuple[Record, Record]]:
     """Each waiting or approved gate that another version asked, and that version."""
     found = []
-    for gate in journal.current("gate").values():
-        decision = journal.get("decision", gate["address"]) or {"approved": True}
+    for gate in journal.current(Records.GATE).values():
+        decision = journal.get(Records.DECISION, gate["address"]) or {"approved": True}
         asked = version_that_asked(journal, gate)
         if asked and decision["approved"] and not version.is_same_as(asked):
             found.append((gate, asked))

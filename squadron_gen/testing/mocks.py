@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.values import ABSENT, Json, as_text, plain
 from squadron_gen.compiler.model import (
     Ask,
@@ -34,23 +35,6 @@ from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.syntax.document import Item
 
 GATES = "gates"
-# Under which key of `mocks` each kind of action is answered for.
-GROUPS = {
-    "run": "run",
-    "spawn": "spawn",
-    "dispatch": "dispatch",
-    "phase": "dispatch",
-    "resolve": "dispatch",
-    "review": "review",
-    "findings-addressed": "review",
-    "summary": "summary",
-    "compact": "summary",
-    "source": "each",
-    "draw": "each",
-    **dict.fromkeys(["commit", "enter", "merge", "squash"], "commit"),
-}
-# These only work on earlier results, so a test lets them.
-PURE = ("most-severe", "restore")
 
 _IMPLIED = {"concern": Verdict.CONCERNS, "fail": Verdict.FAIL}
 _SLICE = {
@@ -65,9 +49,9 @@ def groups_of(step: StepNode) -> set[str]:
     """Where in a test the mocks of this step stand."""
     action = step.action
     kinds = [subtask.kind for subtask in subtasks_of(action)]
-    kinds += [step.kind] if isinstance(action, ShellCommand | Ask) else []
+    kinds += [ActionKind(step.kind)] if isinstance(action, ShellCommand | Ask) else []
     asks = isinstance(action, GateNode) or has_checkpoint(step)
-    return {GROUPS[kind] for kind in kinds if kind in GROUPS} | (
+    return {kind.mock_group for kind in kinds if kind.mock_group} | (
         {GATES} if asks else set()
     )
 
@@ -75,7 +59,7 @@ def groups_of(step: StepNode) -> set[str]:
 def result_of(
     action: Action, context: TaskContext, given: Mapping[str, str], mock: Item | None
 ) -> Result:
-    if action.kind == "run":
+    if action.kind is ActionKind.RUN:
         sandboxed = Result(COMPLETED, {**given, "sandbox": True}, exit_code=0)
         return sandboxed if mock is None else _command(mock)
     if mock is not None and _fails(mock):
@@ -94,7 +78,7 @@ def result_of(
     if isinstance(action, Summarise):
         notes = {"text": as_text(output)}
         notes |= {"seeds": [as_text(output)]} if "rotate" in action.emit else {}
-    elif action.kind in ("dispatch", "phase"):
+    elif action.kind.has(Trait.WORKS) and action.kind.has(Trait.CONVERSES):
         notes = {"seeds": []}
     if not isinstance(action, Question):
         return Result(COMPLETED, output, notes=notes)
@@ -114,7 +98,7 @@ def _usual_output(action: Action) -> Json:
             return ["example.txt"]
         case Summarise():
             return "A mocked summary."
-    return [_SLICE] if action.kind == "source" else {"mocked": True}
+    return [_SLICE] if action.kind is ActionKind.SOURCE else {"mocked": True}
 
 
 def _fails(mock: Item) -> bool:
@@ -188,12 +172,12 @@ def _as_mocked(review: Review, mock: Item) -> Review:
     )
 
 
-def mock_of(kind: str, result: Result) -> Json:
+def mock_of(kind: ActionKind, result: Result) -> Json:
     """The mock that gives this result."""
     mock: dict[str, Json] = {}
     if result.status == FAILED:
         mock = {"status": FAILED, "error": result.error}
-    if kind == "run":
+    if kind is ActionKind.RUN:
         is_implied = any(result.margins) or result.stdout == as_text(result.output)
         mock |= {
             "rawStdout": result.raw_stdout if any(result.margins) else ABSENT,

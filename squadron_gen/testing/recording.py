@@ -10,14 +10,15 @@ from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.compiler.model import subtasks_of
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.outcome import last_ending, outcome_from
 from squadron_gen.runtime.result import Result, result_from_json
 from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
-from squadron_gen.testing.mocks import GATES, GROUPS, mock_of
+from squadron_gen.testing.mocks import GATES, mock_of
 from squadron_gen.testing.session import MockSession
 
 _ENV = "!env-"
@@ -55,8 +56,8 @@ class _Recorder(MockSession):
         given: Mapping[str, str],
         mock: Item | None,
     ) -> Result:
-        record = self._real.get("step", context.address)
-        if not record or action.kind not in GROUPS:
+        record = self._real.get(Records.STEP, context.address)
+        if not record or not action.kind.mock_group:
             return super().answer(action, context, given, mock)
         # A mock spends nothing, so the test will meet no budget's gate.
         # Its `output` is plain data, so a number's spelling has to go in `stdout`.
@@ -66,12 +67,12 @@ class _Recorder(MockSession):
         if not self._reads_raw:
             result = replace(result, margins=("", ""))
         self.answers.append(
-            (GROUPS[action.kind], context.address, mock_of(action.kind, result))
+            (action.kind.mock_group, context.address, mock_of(action.kind, result))
         )
         return result
 
     def decision(self, gate: Gate) -> Record | None:
-        decision = self._real.get("decision", gate.address)
+        decision = self._real.get(Records.DECISION, gate.address)
         self.answers.append((GATES, gate.address, _answer(decision)))
         return decision
 
@@ -97,7 +98,7 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
     outcome = outcome_from(ending, journal, launch.pipeline, "")
     env = {
         record["address"].removeprefix(_ENV): record["value"]
-        for record in journal.current("choice").values()
+        for record in journal.current(Records.CHOICE).values()
         if record["address"].startswith(_ENV) and record["value"] is not None
     }
     recorder = _Recorder(program, Case(name, "sandbox", launch.args, env, {}), journal)

@@ -14,6 +14,7 @@ from squadron_gen.analysis.step_paths import (
     find_step_path,
     path_of,
 )
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.dispatches import prepare_dispatch
@@ -25,8 +26,9 @@ from squadron_gen.runtime.actions.dispatches import Dispatch, Phase
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.gates.answers import Answer, Gate, Refused, check_approver
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Record
 from squadron_gen.runtime.masking import load_secrets
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import Outcome, Row
@@ -37,7 +39,7 @@ from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
-from squadron_gen.testing.mocks import GATES, GROUPS, PURE, result_of
+from squadron_gen.testing.mocks import GATES, result_of
 
 _TURN = re.compile(r"_\d+$|/\d+/")
 _FROM_DOCUMENTS = "(a task from the project's documents)"
@@ -144,10 +146,10 @@ class MockSession(OfflineSession):
         context.secret_values = self._secrets(context)
         action = action_of(task.fn, context, arguments, reveal=True)
         given = context.mask(self._given(action, context))
-        mock = self.next_mock(GROUPS.get(action.kind, ""), context.address)
-        is_live = action.kind == "run" and self.case.mode == "integration"
+        mock = self.next_mock(action.kind.mock_group, context.address)
+        is_live = action.kind is ActionKind.RUN and self.case.mode == "integration"
         try:
-            if action.kind in PURE or (is_live and mock is None):
+            if action.kind.has(Trait.PURE) or (is_live and mock is None):
                 result = super().attempt(task, context, arguments)
             else:
                 context.begin_attempt()
@@ -188,7 +190,7 @@ class MockSession(OfflineSession):
             }
         if isinstance(action, Question):
             return {"prompt": action.task}
-        is_command = action.kind == "run"
+        is_command = action.kind is ActionKind.RUN
         return action.preview(self.program.module.commands) if is_command else {}
 
     def _secrets(self, context: TaskContext) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.analysis.spelling import camel, data_of, spell, spell_condition
 from squadron_gen.analysis.step_paths import rounds_of
+from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.values import ABSENT, compact_json
 from squadron_gen.compiler.model import (
     Ask,
@@ -45,7 +46,6 @@ _APART = (
 )
 # Options that the compiler copies from the params, or from a later step.
 _DERIVED = ("inputs", "review_inputs", "next_review")
-_JUDGING = ("review", "most-severe", "findings-addressed")
 
 
 class StepFacts(NamedTuple):
@@ -249,13 +249,17 @@ def steps_called(step: StepNode) -> Iterator[StepNode]:
 
 
 def judging(step: StepNode) -> list[Subtask]:
-    return [subtask for subtask in subtasks_of(step.action) if subtask.kind in _JUDGING]
+    return [
+        subtask
+        for subtask in subtasks_of(step.action)
+        if subtask.kind.has(Trait.JUDGES)
+    ]
 
 
 def is_agent(step: StepNode) -> bool:
     """Whether the step's agent may be allowed to change things."""
     kinds = [subtask.kind for subtask in subtasks_of(step.action)]
-    return isinstance(step.action, Ask) or "phase" in kinds or "resolve" in kinds
+    return isinstance(step.action, Ask) or any(kind.has(Trait.WORKS) for kind in kinds)
 
 
 def _option(step: StepNode, name: str) -> str:

@@ -8,6 +8,7 @@ from squadron_gen.analysis.diff.settings_files import built_in_review_templates
 from squadron_gen.analysis.markup import code
 from squadron_gen.analysis.spelling import spell
 from squadron_gen.analysis.step_paths import rounds_of
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import dig, parse_number
 from squadron_gen.compiler.model import MapOf, Ref, Subtask, Text, Value
 
@@ -31,7 +32,7 @@ def weakened_review(
         if not (subtask := after.get(before.kind)):
             text = f"{name} no longer gives a {before.kind} verdict"
             yield Risk(RiskLevel.GATE, "Review removed", text)
-        elif before.kind == "review":
+        elif before.kind is ActionKind.REVIEW:
             yield from _of_review(name, (before, old), (subtask, new))
     for field, order in _STRICTNESS.items() if now else ():
         values = [_setting(field, *each) for each in ((was, old), (now or was, new))]

@@ -16,6 +16,7 @@ from squadron_gen.analysis.static_values import (
     StaticValues,
     walk_statically,
 )
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.capabilities import BUILT_IN
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import get_setting
@@ -23,8 +24,6 @@ from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler import model
 from squadron_gen.lifecycle.templates import ReviewTemplate, review_template
 from squadron_gen.lifecycle.workspace import Workspace
-
-_ASKING = ("phase", "review", "findings-addressed", "resolve")
 
 
 class _Fault(Requirement):
@@ -107,7 +106,9 @@ def _step_uses(
     if isinstance(action, model.Loop) and action.fan_in:
         listed = action.over.items if isinstance(action.over, model.ListOf) else ()
         for each in action.source.arguments[:1] if action.source else listed:
-            yield from _uses(step.id, "dispatch", {"model": each}, here, override)
+            yield from _uses(
+                step.id, ActionKind.DISPATCH, {"model": each}, here, override
+            )
     for wrong in filter(None, map(here.fault_of, step.choices)):
         yield Use(step.id, None, [_Fault("a usable param", False, wrong)], here.env)
     rounds = action.rounds if isinstance(action, model.Repeat) else step.rounds
@@ -121,11 +122,13 @@ def _step_uses(
                 yield Use(step.id, None, [_Fault(fault[0], False, fault[1])], here.env)
                 continue
         # With no model of its own, a summary is made by the conversation's.
-        is_optional = subtask.kind in ("summary", "compact")
-        if is_optional or subtask.kind in _ASKING:
+        is_optional = not subtask.kind.has(Trait.WORKS | Trait.JUDGES)
+        if subtask.kind.has(Trait.CALLS_MODEL):
             template = template_of(subtask, here, here.folder_of(step))
             usual = template.model if template else None
-            uses = _uses(step.id, "dispatch", subtask.options, here, override, usual)
+            uses = _uses(
+                step.id, ActionKind.DISPATCH, subtask.options, here, override, usual
+            )
             yield from (use for use in uses if use.is_named or not is_optional)
     if isinstance(action, model.Ask):
         yield from _uses(step.id, action.kind, action.options, here, override)
@@ -136,16 +139,16 @@ def template_of(
 ) -> ReviewTemplate | None:
     """The review template that the chore uses, if it has one that can be found now."""
     with suppress(OnlyAtRunTime, UserError):
-        if subtask.kind == "findings-addressed":
+        if subtask.kind is ActionKind.FINDINGS_ADDRESSED:
             return review_template(folder, "judge.findings-addressed")
-        if subtask.kind == "review":
+        if subtask.kind is ActionKind.REVIEW:
             return review_template(folder, here.value(subtask.arguments[0]))
     return None
 
 
 def _uses(
     step: str,
-    kind: str,
+    kind: ActionKind,
     options: Mapping[str, model.Value],
     here: StaticValues,
     override: str | None,
@@ -157,8 +160,8 @@ def _uses(
 
     is_named = True
     try:
-        chosen = override or setting("model", inherited=kind == "dispatch")
-        if kind == "dispatch":
+        chosen = override or setting("model", inherited=kind is ActionKind.DISPATCH)
+        if kind is ActionKind.DISPATCH:
             chosen = (
                 chosen or as_text(get_setting("model.default", here.folder)) or usual
             )
@@ -168,7 +171,7 @@ def _uses(
             agent = setting("agent", inherited=True)
             routes = [routing.route_spawn(agent, chosen, here.env, here.folder)]
         own = options.get("fallback") or here.pipeline.options.get("fallback")
-        agent = routes[0].adapter if kind == "spawn" else None
+        agent = routes[0].adapter if kind is ActionKind.SPAWN else None
         for each in own.items if isinstance(own, model.ListOf) else ():
             with suppress(OnlyAtRunTime):
                 if name := as_text(here.value(each)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json, as_text
 from squadron_gen.compiler.model import Const, MapOf, RoundLimits, Subtask, Value
@@ -34,10 +35,14 @@ class RepositoryRequirements:
         """What the chore lacks, and why. `value` raises for what only a run knows."""
         what = "a usable template or slice"
         try:
-            if subtask.kind == "commit" and self._needs_repository:
+            if subtask.kind is ActionKind.COMMIT and self._needs_repository:
                 what = "a git repository"
                 commits.require_repository(workspace)
-            if subtask.kind in ("enter", "merge", "squash") and self._needs_repository:
+            if (
+                subtask.kind.has(Trait.COMMITS)
+                and subtask.kind.has(Trait.CHECKS_BRANCH)
+                and self._needs_repository
+            ):
                 what = "a branch to merge slices into"
                 slice_branches.target_of(workspace)
             self.check(subtask, workspace, value)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from squadron_gen.analysis.requirements.repository import RepositoryRequirements
 from squadron_gen.analysis.static_values import OnlyAtRunTime, walk_statically
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler.model import Pipeline, StepNode, subtasks_of
 from squadron_gen.lifecycle.documents.project import project_folder
@@ -31,13 +32,15 @@ def _find_documents(pipeline: Pipeline, args: Mapping[str, Json], cwd: Path) -> 
             continue
         for subtask in () if uses_cf(workspace) else subtasks_of(step.action):
             with suppress(OnlyAtRunTime):
-                phase = subtask.kind == "phase" and here.value(subtask.arguments[0])
+                phase = subtask.kind is ActionKind.PHASE and here.value(
+                    subtask.arguments[0]
+                )
                 if phase == 2:
                     return  # It starts the documents that the later steps read.
                 if phase == 3:
                     prepare_phase(
                         workspace, 3, as_text(here.value(subtask.arguments[1]))
                     )
-                if subtask.kind in ("enter", "merge"):
+                if subtask.kind.has(Trait.SWITCHES):
                     find_slice(workspace, as_text(here.value(subtask.arguments[0])))
                 wanted.check(subtask, workspace, here.value)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from squadron_gen.analysis.spelling import spell
 from squadron_gen.analysis.step_paths import rounds_of
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler import model
 
@@ -48,7 +49,9 @@ def _actions(subtasks: model.Subtasks) -> list[str]:
             else ""
         )
         names += (
-            ["cf-op", f"dispatch{note}"] if subtask.kind == "phase" else [subtask.kind]
+            ["cf-op", f"dispatch{note}"]
+            if subtask.kind is ActionKind.PHASE
+            else [subtask.kind]
         )
     if subtasks.checkpoint:
         at = len(names) - (names[-1] in ("commit", "merge"))

@@ -13,6 +13,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import ABSENT, as_text
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import Result, shorten
@@ -127,7 +128,7 @@ class Progress(Reporter):
         elif self._show_results or (self._verbose and kind == "transform"):
             shown = (
                 result.output.get("command", result.output)
-                if kind == "run"
+                if kind == ActionKind.RUN
                 else result.output
             )
             if shown is not ABSENT:

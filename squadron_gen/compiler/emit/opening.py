@@ -1,5 +1,6 @@
 """Work out what a pipeline's function does before its first step."""
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.expressions import Expressions
@@ -24,8 +25,10 @@ def opening(write: Expressions, *, is_flow: bool) -> views.OpeningView:
         subtask.kind for step in steps for subtask in model.subtasks_of(step.action)
     }
     enters = is_flow and _enters_at_once(pipeline)
-    commits = enters or "commit" in kinds
-    return views.OpeningView([*choices], commits or "review" in kinds, commits, enters)
+    commits = enters or ActionKind.COMMIT in kinds
+    return views.OpeningView(
+        [*choices], commits or ActionKind.REVIEW in kinds, commits, enters
+    )
 
 
 def _enters_at_once(pipeline: model.Pipeline) -> bool:
@@ -37,6 +40,9 @@ def _enters_at_once(pipeline: model.Pipeline) -> bool:
             or isinstance(step.action, model.ShellCommand | model.Call | model.Branch)
         ):
             return False
-        if any(subtask.kind == "enter" for subtask in model.subtasks_of(step.action)):
+        if any(
+            subtask.kind is ActionKind.ENTER
+            for subtask in model.subtasks_of(step.action)
+        ):
             return True
     return False

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import assert_never
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.conditions import Conditions, known_outcome
@@ -223,7 +224,7 @@ class StepWriter:
         del write.own[step.id]
         if subtasks.checkpoint:
             at = sum(
-                subtask.kind not in ("commit", "merge") for subtask in subtasks.subtasks
+                not subtask.kind.has(Trait.COMMITS) for subtask in subtasks.subtasks
             )
             when = write.setting(subtasks.checkpoint, step.id)
             body.insert(at, views.CheckpointView(write.run, literal(step.id), when))
@@ -402,7 +403,7 @@ def _may_commit(step: StepNode) -> bool:
         texts = (part for part in step.action.parts if isinstance(part, str))
         return bool(_GIT_COMMIT.search(" ".join(texts)))
     kinds = {subtask.kind for subtask in model.subtasks_of(step.action)}
-    return bool(kinds & {"commit", "enter", "merge"})
+    return any(kind.has(Trait.COMMITS) for kind in kinds - {ActionKind.SQUASH})
 
 
 def _verdict_of(step: StepNode) -> model.Ref:

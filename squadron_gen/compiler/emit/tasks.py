@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import NamedTuple
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.expressions import (
     Expressions,
@@ -272,7 +273,7 @@ def _ask(step: StepNode, ask: Ask, write: Expressions) -> _Action:
         name = f"{write.function.prefix}{label}_schema"
         options["schema"] = write.unit.constant(name, literal(ask.schema), is_data=True)
     return _Action(
-        "ask" if ask.kind == "spawn" else "dispatch",
-        [] if ask.kind == "dispatch" and ask.prompt == Const("") else [prompt],
+        ask.kind.methods[0],
+        [] if ask.kind is ActionKind.DISPATCH and ask.prompt == Const("") else [prompt],
         options | _common(step, write, "input"),
     )

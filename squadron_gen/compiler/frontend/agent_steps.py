@@ -1,5 +1,6 @@
 """Lower Squid's `spawn`, which gives an agent a task."""
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.capabilities import BUILT_IN, ENTRY_POINT_GROUP
 from squadron_gen.common.errors import closest, suggest
 from squadron_gen.compiler.frontend.context import Context
@@ -36,7 +37,7 @@ def lower_spawn(context: Context) -> Ask:
     check_adapter(config["agent"], context.report)
     _check_options(context)
     schema = check_reply_schema(config["schema"], context.report)
-    return Ask("spawn", prompt, options, attachments, schema)
+    return Ask(ActionKind.SPAWN, prompt, options, attachments, schema)
 
 
 def check_adapter(item: Item, report: Report) -> None:

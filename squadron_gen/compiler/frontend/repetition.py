@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.choices import WORDS
 from squadron_gen.common.errors import suggest
 from squadron_gen.compiler.frontend.choices import (
@@ -41,7 +42,6 @@ from squadron_gen.compiler.model import (
 from squadron_gen.syntax.document import Item
 
 _CONDITIONS = ("review.pass", "review.concerns_or_better", "action.success")
-_JUDGING = ("review", "most_severe", "findings_addressed")
 
 
 def lower_loop(context: Context) -> Repeat:
@@ -65,7 +65,9 @@ def lower_loop(context: Context) -> Repeat:
         for step in walk(steps)
         for subtask in subtasks_of(step.action)
         for leg in subtask.arguments
-        if subtask.method in _JUDGING[1:] and isinstance(leg, Ref)
+        if subtask.kind.has(Trait.JUDGES)
+        and subtask.kind is not ActionKind.REVIEW
+        and isinstance(leg, Ref)
     }
     deciders = [step for step in _judging(steps) if step.number not in consumed]
     if config["until"] and deciders[1:]:
@@ -158,7 +160,9 @@ def _does(action: Action, *methods: str) -> bool:
 def _judges(action: Action) -> bool:
     if isinstance(action, Loop):
         return action.fan_in not in (None, "collect")
-    return isinstance(action, Subtasks) and _does(action, *_JUDGING)
+    return isinstance(action, Subtasks) and any(
+        each.kind.has(Trait.JUDGES) for each in action.subtasks
+    )
 
 
 def _judging(steps: Steps) -> Iterator[StepNode]:

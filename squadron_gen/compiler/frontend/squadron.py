@@ -1,8 +1,14 @@
 """The front end for Squadron's step types."""
 
+from collections.abc import Callable
+from typing import assert_never
+
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.compiler.frontend import git_steps, repetition, squid, work_steps
+from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.outline import Form
 from squadron_gen.compiler.frontend.verdict_gates import lower_verdict_gate
+from squadron_gen.compiler.model import Action
 
 _GATE = Form("gate", lower_verdict_gate, squadron=True)
 _LOOP = Form("loop", repetition.lower_loop, lambda c: [c["steps"]], squadron=True)
@@ -11,27 +17,60 @@ _BRANCH = Form("branch", git_steps.lower_branch, squadron=True)
 _GATE_KEYS = ("review_from", "judge_from", "policy")
 _LOOP_KEYS = ("max", "until", "on_exhaust", "commit_each_iteration")
 
+
+def _steps_for(kind: ActionKind) -> dict[str, Form]:
+    """The step types whose main action is of this kind, by their keys."""
+    match kind:
+        case ActionKind.PHASE:
+            phases = ("design", "tasks", "implement")
+            return {
+                key: Form(key, work_steps.lower_phase, squadron=True) for key in phases
+            }
+        case ActionKind.REVIEW:
+            return _step(kind, work_steps.lower_review, may_be_empty=False)
+        case ActionKind.DISPATCH:
+            return _step(kind, work_steps.lower_dispatch)
+        case ActionKind.SUMMARY | ActionKind.RESTORE:
+            return _step(ActionKind.SUMMARY, work_steps.lower_summary)
+        case ActionKind.COMPACT:
+            return _step(kind, work_steps.lower_compact)
+        case ActionKind.DEVLOG:
+            return _step(kind, work_steps.lower_devlog)
+        case ActionKind.SQUASH:
+            return _step(kind, git_steps.lower_squash, may_be_empty=False)
+        case ActionKind.ENTER | ActionKind.CHECK_TASKS | ActionKind.MERGE:
+            return {"branch": squid.FORMS["branch"]._replace(others={"op": _BRANCH})}
+        case ActionKind.MOST_SEVERE | ActionKind.FINDINGS_ADDRESSED:
+            others = dict.fromkeys(_GATE_KEYS, _GATE)
+            return {"gate": squid.FORMS["gate"]._replace(others=others)}
+        case ActionKind.RUN | ActionKind.SPAWN:
+            return {}  # Squid's.
+        case (
+            ActionKind.COMMIT
+            | ActionKind.RESOLVE
+            | ActionKind.SOURCE
+            | ActionKind.DRAW
+            | ActionKind.REPORT
+            | ActionKind.SET_ASIDE
+            | ActionKind.WORKTREE
+        ):
+            return {}  # Parts of other steps.
+    assert_never(kind)
+
+
+def _step(
+    kind: ActionKind, lower: Callable[[Context], Action], *, may_be_empty: bool = True
+) -> dict[str, Form]:
+    return {
+        kind.value: Form(kind.value, lower, squadron=True, may_be_empty=may_be_empty)
+    }
+
+
 FORMS = {
-    **{
-        kind: Form(kind, work_steps.lower_phase, squadron=True)
-        for kind in ("design", "tasks", "implement")
-    },
-    "review": Form("review", work_steps.lower_review, squadron=True),
-    **{
-        kind: Form(kind, lower, squadron=True, may_be_empty=True)
-        for kind, lower in (
-            ("dispatch", work_steps.lower_dispatch),
-            ("summary", work_steps.lower_summary),
-            ("compact", work_steps.lower_compact),
-            ("devlog", work_steps.lower_devlog),
-        )
-    },
-    "squash": Form("squash", git_steps.lower_squash, squadron=True),
-    "branch": squid.FORMS["branch"]._replace(others={"op": _BRANCH}),
+    **{key: form for kind in ActionKind for key, form in _steps_for(kind).items()},
     "each": Form("each", repetition.lower_each, lambda c: [c["steps"]], squadron=True),
     "fan_out": Form(
         "fan_out", repetition.lower_fan_out, lambda c: [c["inner"]], squadron=True
     ),
-    "gate": squid.FORMS["gate"]._replace(others=dict.fromkeys(_GATE_KEYS, _GATE)),
     "loop": squid.FORMS["loop"]._replace(others=dict.fromkeys(_LOOP_KEYS, _LOOP)),
 }

@@ -1,5 +1,6 @@
 """Lower Squadron's steps that do work: phases, dispatches, reviews, summaries and logs."""
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.choices import NUMBERS
 from squadron_gen.common.values import as_text
 from squadron_gen.compiler.frontend import step_settings
@@ -144,7 +145,7 @@ def lower_dispatch(context: Context) -> Ask:
         options |= settings(context, config, "slice")
     options |= step_settings.tools(config) | step_settings.fragment(context)
     schema = check_reply_schema(config["schema"], context.report)
-    return Ask("dispatch", prompt, options, schema=schema)
+    return Ask(ActionKind.DISPATCH, prompt, options, schema=schema)
 
 
 def _next_review(context: Context) -> dict[str, Value]:

@@ -5,6 +5,7 @@ import shlex
 from dataclasses import asdict, dataclass
 
 from squadron_gen.agents.models import routing
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.lifecycle import git, summaries
@@ -21,7 +22,6 @@ from squadron_gen.runtime.actions.summaries import Compact, Restore, Summarise
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.task_context import Action, TaskContext
 
-GIT_KINDS = ("enter", "check-tasks", "merge", "squash")
 _WHEN = {
     "always": "Whatever the verdict",
     "on-concerns": "If the latest verdict is CONCERNS, FAIL or UNKNOWN",
@@ -95,7 +95,7 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
                 text += f"\n\nAnswer in JSON that fits:\n{json.dumps(action.schema)}"
             text += _LIMITS[action.permissions or context.place.permissions or "edit"]
             # Only an agent that we call can give later steps a reply to read.
-            is_ours = action.kind == "spawn" or action.schema is not None
+            is_ours = action.kind is ActionKind.SPAWN or action.schema is not None
             is_ours |= isinstance(action, Revision) and action.finishes_itself
             return Instruction(
                 "dispatch", text, **_who(action.model, context, run_id, is_ours=is_ours)
@@ -145,13 +145,13 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
         case Devlog():
             text = "Nothing to do: --step-done writes the entry."
             return Instruction("devlog", text)
-    if action.kind in GIT_KINDS:
-        kind = "squash" if action.kind == "squash" else "branch"
+    if action.kind.has(Trait.CHECKS_BRANCH):
+        kind = "squash" if action.kind is ActionKind.SQUASH else "branch"
         return Instruction(
             kind, f"Nothing to do: --step-done does this ({action.kind})."
         )
-    assert isinstance(action, Command)
-    return Instruction("run", "Nothing to do: --step-done runs this step's command.")
+    what = "runs this step's command" if isinstance(action, Command) else "does this"
+    return Instruction(action.kind, f"Nothing to do: --step-done {what}.")
 
 
 def _alias(model: str | None, context: TaskContext) -> str:

@@ -6,6 +6,7 @@ the step is done, such as a review, is journaled as a choice and taken up again 
 
 from collections.abc import Callable, Mapping
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git.commits import idle_warning
@@ -23,8 +24,9 @@ from squadron_gen.runtime.actions.project_action import judged
 from squadron_gen.runtime.actions.reviews import Reviewing
 from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.gates.answers import Answer, Gate, decide
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.replay import Changed
@@ -37,10 +39,6 @@ from squadron_gen.runtime.result import (
 )
 from squadron_gen.runtime.session import Leaf
 from squadron_gen.runtime.task_context import Action, TaskContext
-
-# What containers do for themselves, which is no step for the caller.
-_ERRANDS = ("source", "draw", "report", "set-aside")
-_GATES = ("most-severe", "findings-addressed")
 
 
 class Handing(OfflineSession):
@@ -62,7 +60,7 @@ class Handing(OfflineSession):
             self.ended = self.play(program.entry.fn)
         finally:
             for choice in used.current("choice").values():
-                journal.put("choice", choice["address"], **choice)
+                journal.put(Records.CHOICE, choice["address"], **choice)
 
     def _step_of(self, address: str) -> str:
         parent = address.rpartition("/")[0]
@@ -83,9 +81,9 @@ class Handing(OfflineSession):
         def perform() -> Result:
             return OfflineSession.attempt(self, task, context, arguments)
 
-        if action.kind == "worktree":
+        if action.kind is ActionKind.WORKTREE:
             raise UserError("only a full run can use `isolate: worktree`")
-        if action.kind in _ERRANDS and not self.step:
+        if action.kind.has(Trait.INTERNAL) and not self.step:
             return self.once(context, perform)
         if not self._claim(context.address):
             raise Waiting
@@ -97,7 +95,9 @@ class Handing(OfflineSession):
         raise NotImplementedError
 
     def performed(self, context: TaskContext) -> Result | None:
-        record = self.journal.get("choice", addresses.aside(context.address, "result"))
+        record = self.journal.get(
+            Records.CHOICE, addresses.aside(context.address, "result")
+        )
         return result_from_json(record["result"]) if record else None
 
     def once(self, context: TaskContext, perform: Callable[[], Result]) -> Result:
@@ -108,14 +108,14 @@ class Handing(OfflineSession):
             except StepFailed as failure:
                 raise UserError(str(failure)) from None
             address = addresses.aside(context.address, "result")
-            self.journal.put("choice", address, result=result_to_json(result))
+            self.journal.put(Records.CHOICE, address, result=result_to_json(result))
         return result
 
     def prepared(self, phase: Phase, context: TaskContext) -> PreparedPhase:
         """How things stood when the phase was first handed out."""
         address = addresses.aside(context.address, "prepared")
-        record = self.journal.get("choice", address) or self.journal.put(
-            "choice", address, value=to_json(phase.prepare(context))
+        record = self.journal.get(Records.CHOICE, address) or self.journal.put(
+            Records.CHOICE, address, value=to_json(phase.prepare(context))
         )
         return from_json(PreparedPhase, record["value"])
 
@@ -156,7 +156,7 @@ class Looking(Handing):
         self, action: Action, context: TaskContext, perform: Callable[[], Result]
     ) -> Result:
         result = Result(COMPLETED)
-        if action.kind in _GATES:
+        if action.kind.has(Trait.JUDGES) and not isinstance(action, Reviewing):
             result = self.once(context, perform)
             found = [instructions.of_gate(result)]
         elif isinstance(action, Phase):
@@ -186,7 +186,7 @@ class Performing(Handing):
     def take(
         self, action: Action, context: TaskContext, perform: Callable[[], Result]
     ) -> Result:
-        if action.calls_model:
+        if action.kind.has(Trait.CALLS_MODEL):
             self.result = self.once(context, perform)
         raise Waiting
 
@@ -227,12 +227,14 @@ class Finishing(Handing):
     ) -> Result:
         if isinstance(action, Reviewing):
             return self._reviewed(action, context)
-        if action.kind == "run":
+        if action.kind is ActionKind.RUN:
             return perform()
         if isinstance(action, CommitWork):
             # The caller has usually committed, so an empty round is no news.
             context.warned.add(idle_warning(action.loop or "", context.notes.iteration))
-        if action.kind in ("commit", "devlog", *_GATES, *instructions.GIT_KINDS):
+        if action.kind.has(Trait.JUDGES) or not action.kind.has(
+            Trait.CALLS_MODEL | Trait.PURE | Trait.INTERNAL
+        ):
             return self.once(context, perform)
         return self.done_by_caller(action, context)
 

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import write_file
 from squadron_gen.common.folders import state_dir
@@ -22,7 +23,7 @@ from squadron_gen.runtime.task_context import TaskContext
 
 @dataclass(frozen=True, kw_only=True)
 class CommitWork(ProjectAction):
-    kind = "commit"
+    kind = ActionKind.COMMIT
 
     message: str
     # The loop whose round this is. A phase's own commit has none.
@@ -50,7 +51,7 @@ class CommitWork(ProjectAction):
 
 @dataclass(frozen=True, kw_only=True)
 class Devlog(ProjectAction):
-    kind = "devlog"
+    kind = ActionKind.DEVLOG
 
     history: History
     content: str | None
@@ -93,7 +94,7 @@ class Devlog(ProjectAction):
 
 @dataclass(frozen=True, kw_only=True)
 class ListItems(ProjectAction):
-    kind = "source"
+    kind = ActionKind.SOURCE
 
     name: str
     arguments: Sequence[str]
@@ -110,7 +111,7 @@ class ListItems(ProjectAction):
 class ReportItems(ProjectAction):
     """Says what became of each item of an `each`, here and in two files."""
 
-    kind = "report"
+    kind = ActionKind.REPORT
 
     step: str
     items: Sequence[Mapping[str, str]]
@@ -151,7 +152,7 @@ def _report_line(item: Mapping[str, str]) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Draw(ProjectAction):
-    kind = "draw"
+    kind = ActionKind.DRAW
 
     pool: str
     count: int

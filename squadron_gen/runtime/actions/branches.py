@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.documents import slices
@@ -30,7 +31,7 @@ class _OnSlice(ProjectAction):
 
 
 class Enter(_OnSlice):
-    kind = "enter"
+    kind = ActionKind.ENTER
 
     def perform(self, context: TaskContext) -> Result:
         self.check(context)
@@ -44,7 +45,7 @@ class Enter(_OnSlice):
 
 
 class CheckTasks(_OnSlice):
-    kind = "check-tasks"
+    kind = ActionKind.CHECK_TASKS
 
     def perform(self, context: TaskContext) -> Result:
         self.check(context)
@@ -53,7 +54,7 @@ class CheckTasks(_OnSlice):
 
 
 class Merge(_OnSlice):
-    kind = "merge"
+    kind = ActionKind.MERGE
 
     def perform(self, context: TaskContext) -> Result:
         try:
@@ -65,7 +66,7 @@ class Merge(_OnSlice):
 
 @dataclass(frozen=True, kw_only=True)
 class Squash(ProjectAction):
-    kind = "squash"
+    kind = ActionKind.SQUASH
 
     document: str
     index: str

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from squadron_gen.common import limits
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import Finished, run_process, unnamed_file
 from squadron_gen.common.values import ABSENT, Json, as_text, json_or_text, parse_number
@@ -38,8 +39,7 @@ def integer(value: Json) -> Integer:
 
 @dataclass(frozen=True)
 class Command:
-    kind: ClassVar[str] = "run"
-    calls_model: ClassVar[bool] = False
+    kind: ClassVar[ActionKind] = ActionKind.RUN
 
     script: str
     values: Mapping[str, Json]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from squadron_gen.agents.protocol import Permissions
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.dispatches import finish_dispatch, prepare_dispatch
 from squadron_gen.lifecycle.documents.revisions import reviewed_texts, stamp_revised
@@ -83,8 +84,7 @@ class Dispatch(Question):
 
 @dataclass(frozen=True, kw_only=True)
 class Phase(ProjectAction):
-    kind = "phase"
-    calls_model = True
+    kind = ActionKind.PHASE
 
     phase: int
     slice: str

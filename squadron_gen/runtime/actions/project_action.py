@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from typing import ClassVar
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.lifecycle.records import Review
@@ -21,8 +22,7 @@ from squadron_gen.runtime.task_context import TaskContext
 class ProjectAction:
     """An action on a project."""
 
-    kind: ClassVar[str]
-    calls_model: ClassVar[bool] = False
+    kind: ClassVar[ActionKind]
 
     cwd: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class ProjectAction:
             for name, value in self._settings().items()
             if value and name != "env" and not is_dataclass(value)
         }
-        return {self.kind: plain(shown)}
+        return {self.kind.value: plain(shown)}
 
     def workspace(self, context: TaskContext) -> Workspace:
         return context.workspace(self.cwd, self.env)
@@ -55,7 +55,7 @@ class ProjectAction:
     def question(self, prompt: str, model: str | None) -> Question:
         """A question whose agent may read, and nothing more."""
         return Question(
-            kind="dispatch",
+            kind=ActionKind.DISPATCH,
             prompt=prompt,
             input=ABSENT,
             model=model,

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Literal
 
 from squadron_gen.agents.error_texts import excerpt
 from squadron_gen.agents.protocol import AgentError, Attachment, Permissions, Request
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import ABSENT, Json, as_text, compact_json
 from squadron_gen.runtime.control_flow import Interrupted
@@ -20,9 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    calls_model: ClassVar[bool] = True
 
-    kind: Literal["spawn", "dispatch"]
+    kind: Literal[ActionKind.SPAWN, ActionKind.DISPATCH]
     prompt: str
     input: Json
     model: str | None
@@ -74,14 +74,14 @@ class Question:
         return [self.kind, self.task, self._settings(), self.env]
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
-        key = "task" if self.kind == "spawn" else "prompt"
+        key = "task" if self.kind is ActionKind.SPAWN else "prompt"
         shown = self._settings() | (
             {"fallback": self.fallback} if self.fallback else {}
         )
-        return {self.kind: {key: self.task, **shown, "timeout": self.timeout}}
+        return {self.kind.value: {key: self.task, **shown, "timeout": self.timeout}}
 
     def perform(self, context: TaskContext) -> Result:
-        converses = self.kind == "dispatch"
+        converses = self.kind is ActionKind.DISPATCH
         answer = self.answer(context, self.route(context), converses=converses)
         if answer.passed_over:
             taken = excerpt(context.mask(compact_json(answer.output)), 200)
@@ -110,7 +110,7 @@ class Question:
 
         place, env = context.place, self._environment(context)
         model, folder = place.model_override or self.model, place.folder()
-        if self.kind == "spawn":
+        if self.kind is ActionKind.SPAWN:
             agent = self.agent or place.agent
             return routing.route_spawn(agent, model or None, env, folder)
         model = model or place.model or as_text(get_setting("model.default", folder))
@@ -122,7 +122,7 @@ class Question:
 
         place, env = context.place, self._environment(context)
         models = place.fallback if self.fallback is None else self.fallback
-        agent = first.adapter if self.kind == "spawn" else None
+        agent = first.adapter if self.kind is ActionKind.SPAWN else None
         others = (route_fallback(agent, m, env, place.folder()) for m in models if m)
         return [first, *others]
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from squadron_gen.agents.protocol import AgentError
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.records import Review
@@ -25,8 +26,7 @@ from squadron_gen.runtime.task_context import TaskContext
 
 @dataclass(frozen=True, kw_only=True)
 class Reviewing(ProjectAction):
-    kind = "review"
-    calls_model = True
+    kind = ActionKind.REVIEW
 
     template: str
     inputs: Mapping[str, Json]
@@ -91,7 +91,7 @@ class Reviewing(ProjectAction):
 
 @dataclass(frozen=True, kw_only=True)
 class MostSevere(ProjectAction):
-    kind = "most-severe"
+    kind = ActionKind.MOST_SEVERE
 
     judge: Review | Verdict | None
     review: Review | Verdict | None
@@ -105,8 +105,7 @@ class MostSevere(ProjectAction):
 
 @dataclass(frozen=True, kw_only=True)
 class FindingsAddressed(ProjectAction):
-    kind = "findings-addressed"
-    calls_model = True
+    kind = ActionKind.FINDINGS_ADDRESSED
 
     fresh: Review | None
     prior: Review | None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import set_aside
 from squadron_gen.runtime.actions.project_action import ProjectAction
@@ -10,7 +11,7 @@ from squadron_gen.runtime.task_context import TaskContext
 
 
 class NoteFiles(ProjectAction):
-    kind = "set-aside"
+    kind = ActionKind.SET_ASIDE
 
     def options(self) -> dict[str, Json]:
         return {}
@@ -23,7 +24,7 @@ class NoteFiles(ProjectAction):
 
 @dataclass(frozen=True, kw_only=True)
 class SetAside(ProjectAction):
-    kind = "set-aside"
+    kind = ActionKind.SET_ASIDE
 
     commit: str
     files: str

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle import summaries
@@ -16,7 +17,6 @@ from squadron_gen.runtime.task_context import TaskContext
 
 @dataclass(frozen=True, kw_only=True)
 class _Condensing(ProjectAction):
-    calls_model = True
 
     history: History
     model: str | None
@@ -46,7 +46,7 @@ class _Condensing(ProjectAction):
 
 @dataclass(frozen=True, kw_only=True)
 class Summarise(_Condensing):
-    kind = "summary"
+    kind = ActionKind.SUMMARY
 
     template: str
     emit: Sequence[Json]
@@ -84,7 +84,7 @@ class Summarise(_Condensing):
 
 @dataclass(frozen=True, kw_only=True)
 class Compact(_Condensing):
-    kind = "compact"
+    kind = ActionKind.COMPACT
 
     instructions: str | None
 
@@ -109,7 +109,7 @@ class Compact(_Condensing):
 
 @dataclass(frozen=True, kw_only=True)
 class Restore(ProjectAction):
-    kind = "restore"
+    kind = ActionKind.RESTORE
 
     history: History
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import merging, worktrees
 from squadron_gen.lifecycle.git.worktrees import Base, Worktree
@@ -11,7 +12,7 @@ from squadron_gen.runtime.task_context import TaskContext
 
 
 class FindBase(ProjectAction):
-    kind = "worktree"
+    kind = ActionKind.WORKTREE
 
     def options(self) -> dict[str, Json]:
         return {}
@@ -25,7 +26,7 @@ class FindBase(ProjectAction):
 
 @dataclass(frozen=True, kw_only=True)
 class AddWorktree(ProjectAction):
-    kind = "worktree"
+    kind = ActionKind.WORKTREE
 
     base: Base
 
@@ -40,7 +41,7 @@ class AddWorktree(ProjectAction):
 
 @dataclass(frozen=True, kw_only=True)
 class MergeWorktree(ProjectAction):
-    kind = "worktree"
+    kind = ActionKind.WORKTREE
 
     tree: Worktree
     label: str

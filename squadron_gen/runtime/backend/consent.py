@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from squadron_gen.runtime.journal.driver_claims import last_driver
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 
 
 class Consent(NamedTuple):
@@ -12,11 +13,13 @@ class Consent(NamedTuple):
 
 
 def grant(journal: Journal, *, accept_changes: bool, force: bool) -> None:
-    journal.append("consent", turn=_turn(journal), accept=accept_changes, force=force)
+    journal.append(
+        Records.CONSENT, turn=_turn(journal), accept=accept_changes, force=force
+    )
 
 
 def consent_for_next_pass(journal: Journal) -> Consent:
-    given = [r for r in journal.every("consent") if r["turn"] == _turn(journal)]
+    given = [r for r in journal.every(Records.CONSENT) if r["turn"] == _turn(journal)]
     return Consent(any(r["accept"] for r in given), any(r["force"] for r in given))
 
 

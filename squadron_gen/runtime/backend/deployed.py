@@ -36,6 +36,7 @@ from squadron_gen.runtime.journal.driver_claims import (
 )
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import InputStore, PrefectUnavailable, reaching
 from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.place import Place
@@ -49,7 +50,7 @@ _LAUNCH_SECONDS = 120
 
 
 def is_deployed(journal: Journal) -> bool:
-    return journal.get("deployed", 1) is not None
+    return journal.get(Records.DEPLOYED, 1) is not None
 
 
 class DeployedSession(LiveSession):
@@ -112,7 +113,8 @@ class DeployedSession(LiveSession):
             # An answer that came while the run was still Running woke nothing.
             journal.refresh("decision")
             if any(
-                journal.get("decision", gate.address) or gate.has_expired(time.time())
+                journal.get(Records.DECISION, gate.address)
+                or gate.has_expired(time.time())
                 for gate in waiting
             ):
                 wakeups.wake(client, self._id)
@@ -169,12 +171,12 @@ def _open_journal(called: CurrentFlow, name: str | None) -> Journal:
     journal = Journal(InputStore(called.client, called.flow_run.id)).refresh()
     if (called.flow_run.idempotency_key or "").startswith(HANDED_OVER):
         give_up = time.monotonic() + _LAUNCH_SECONDS
-        while not journal.get("run", 1):
+        while not journal.get(Records.RUN, 1):
             if time.monotonic() > give_up:
                 raise UserError("the command that made this run never finished")
             time.sleep(2)
             journal.refresh()
-    journal.put("deployed", 1)
+    journal.put(Records.DEPLOYED, 1)
     register_run(called, journal, name)
     return journal
 

@@ -10,6 +10,7 @@ from squadron_gen.common.values import Json
 from squadron_gen.events import Event
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.reporting import storable
 from squadron_gen.runtime.result import shorten
 
@@ -36,7 +37,7 @@ class EventPublisher:
     def gates_wait(self, journal: Journal, gates: Iterable[Gate]) -> None:
         """Once for each gate, and only now that the run's page has a form."""
         for gate in gates:
-            if journal.claim("notice", f"!{gate.token}"):
+            if journal.claim(Records.NOTICE, f"!{gate.token}"):
                 payload = {
                     "stepId": gate.id,
                     "address": gate.address,

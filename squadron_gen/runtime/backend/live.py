@@ -45,8 +45,9 @@ from squadron_gen.runtime.gates.answers import (
 from squadron_gen.runtime.gates.commands import approval_command
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.journal.driver_claims import DriverClaim
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.journal.result_storage import open_storage
 from squadron_gen.runtime.journal.stores import InputStore, PrefectUnavailable, reaching
 from squadron_gen.runtime.leftovers import end_leftovers
@@ -141,8 +142,8 @@ class LiveSession(Session):
             self._unchecked.add(gate.id)
             self.warn(warning)
         # Another process may have answered since the journal was read.
-        if not self.journal.get("decision", gate.address):
-            self.journal.fetch("decision", gate.address)
+        if not self.journal.get(Records.DECISION, gate.address):
+            self.journal.fetch(Records.DECISION, gate.address)
         if objection := discard_unproven(self.journal, gate, self._trust):
             self._refusals[gate.address] = objection
             self.warn(f"an answer was not taken: {objection}")
@@ -302,7 +303,7 @@ def own_session(name: str | None) -> Iterator[Session]:
             Invocation(flow.fn, parameters, version),
             Launch.read(journal).cwd,
         )
-        if journal.every("driver")
+        if journal.every(Records.DRIVER)
         else None
     )
     driver = DriverClaim(journal)

@@ -18,6 +18,7 @@ from prefect.states import Completed, Scheduled, to_state_create
 
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 
 _ALARM = re.compile(r"squadron-alarm-([0-9a-f-]{36})-\d+")
 
@@ -50,11 +51,11 @@ def schedule_wakeup(
         path_params={"id": run.deployment_id},
         json=alarm.model_dump(mode="json", exclude_unset=True),
     )
-    journal.put("alarm", turn, id=created.json()["id"])
+    journal.put(Records.ALARM, turn, id=created.json()["id"])
 
 
 def cancel_wakeup(client: SyncPrefectClient, journal: Journal) -> None:
-    for record in journal.every("alarm")[-1:]:
+    for record in journal.every(Records.ALARM)[-1:]:
         with suppress(ObjectNotFound):
             alarm = client.read_flow_run(UUID(record["id"]))
             if alarm.state_type == StateType.SCHEDULED:

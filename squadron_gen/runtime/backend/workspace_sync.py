@@ -10,7 +10,8 @@ from typing import NamedTuple
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import state_dir
 from squadron_gen.runtime.backend.clones import REFS, Clone, contents
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.reporting import log
 
 
@@ -37,7 +38,7 @@ class WorkspaceSync:
         return max(self._journal.every(kind), key=lambda r: r["address"], default={})
 
     def open(self, *, accept_loss: bool) -> None:
-        left = self._last("folder")
+        left = self._last(Records.FOLDER)
         if not left or left["host"] == socket.gethostname() or accept_loss:
             return
         where = f"{self.folder} on {left['host']}"
@@ -56,13 +57,13 @@ class WorkspaceSync:
     def save(self) -> None:
         found = contents(self.folder, self._env)
         self._journal.put(
-            "folder", self._turn, host=socket.gethostname(), contents=found
+            Records.FOLDER, self._turn, host=socket.gethostname(), contents=found
         )
 
     @property
     def saved_ref(self) -> str | None:
         """The ref on the remote that holds the run's work, if one does."""
-        return f"{REFS}{self._run}" if self._last("saved").get("commit") else None
+        return f"{REFS}{self._run}" if self._last(Records.SAVED).get("commit") else None
 
     def finish(self, is_over: Callable[[str], bool]) -> None:
         """The run has ended for good. `is_over` says the same of another run."""
@@ -93,19 +94,19 @@ class CloneSync(WorkspaceSync):
         self._is_dispensable = False
 
     def _done(self) -> dict[str, Record]:
-        return self._journal.current("step", "container")
+        return self._journal.current(Records.STEP, Records.CONTAINER)
 
     def open(self, *, accept_loss: bool) -> None:
         here = self._marker.read_text() if self._marker.exists() else None
         # A pass that could not save has left its clone, which is the newest there is.
-        if here != str(self._last("clone").get("address")):
+        if here != str(self._last(Records.CLONE).get("address")):
             self._clone(accept_loss=accept_loss)
         self._marker.write_text(str(self._turn))
-        self._journal.put("clone", self._turn)
+        self._journal.put(Records.CLONE, self._turn)
 
     def _clone(self, *, accept_loss: bool) -> None:
         journal, source, tree = self._journal, self._source, self._tree
-        saved = self._last("saved")
+        saved = self._last(Records.SAVED)
         covered = set(saved.get("covers", ()))
         lost = [r["address"] for key, r in self._done().items() if key not in covered]
         if lost and not accept_loss:
@@ -113,13 +114,13 @@ class CloneSync(WorkspaceSync):
         shutil.rmtree(tree.folder, ignore_errors=True)
         self._is_dispensable = True
         tree.clone(source.url)
-        if not (base := journal.get("base", 1)):
+        if not (base := journal.get(Records.BASE, 1)):
             branch, commit = (
                 (None, source.commit)
                 if source.commit
                 else tree.branch_head(source.branch)
             )
-            base = journal.put("base", 1, branch=branch, commit=commit)
+            base = journal.put(Records.BASE, 1, branch=branch, commit=commit)
         tree.start_at(base["commit"], base["branch"])
         try:
             if saved.get("state"):
@@ -129,7 +130,7 @@ class CloneSync(WorkspaceSync):
                 raise self._loss(f"the saved work is out of reach: {error}") from None
             tree.start_at(base["commit"], base["branch"])
             lost = [record["address"] for record in self._done().values()]
-            journal.append("saved", state=None, commit=None, covers=[])
+            journal.append(Records.SAVED, state=None, commit=None, covers=[])
         redo_lost_work(journal, lost)
 
     def begin(self) -> None:
@@ -137,7 +138,7 @@ class CloneSync(WorkspaceSync):
 
     def _reviewed(self) -> list[str]:
         """What reviewers saw, which a later round is compared with."""
-        results = (record["result"] for record in self._journal.every("step"))
+        results = (record["result"] for record in self._journal.every(Records.STEP))
         reviews = [result.get("notes", {}).get("review") or {} for result in results]
         return [
             id for each in reviews for id in (each.get("sha"), each.get("tree")) if id
@@ -150,7 +151,11 @@ class CloneSync(WorkspaceSync):
         )
 
     def save(self) -> None:
-        base, earlier, commit = self._journal.get("base", 1), self._last("saved"), None
+        base, earlier, commit = (
+            self._journal.get(Records.BASE, 1),
+            self._last(Records.SAVED),
+            None,
+        )
         assert base
         try:
             state = self._tree.state(self._reviewed())
@@ -163,7 +168,7 @@ class CloneSync(WorkspaceSync):
         except UserError as error:
             raise UserError(f"the working tree cannot be saved: {error}") from None
         covers = list(self._done())
-        self._journal.append("saved", state=state, commit=commit, covers=covers)
+        self._journal.append(Records.SAVED, state=state, commit=commit, covers=covers)
         self._is_dispensable = True
 
     def finish(self, is_over: Callable[[str], bool]) -> None:
@@ -180,7 +185,7 @@ class CloneSync(WorkspaceSync):
 
 def redo_lost_work(journal: Journal, lost: list[str]) -> None:
     """The gates behind it ask again: their answers were about work that is gone."""
-    done = journal.current("step", "container").values()
+    done = journal.current(Records.STEP, Records.CONTAINER).values()
     times = [record["at"] for record in done if record["address"] in lost]
-    gates = journal.current("gate").values() if times else ()
+    gates = journal.current(Records.GATE).values() if times else ()
     journal.void([*lost, *(g["address"] for g in gates if g["at"] > min(times))])

@@ -5,14 +5,15 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.documents.slices import integration_branch
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.checkouts.claims import Claims
 from squadron_gen.runtime.checkouts.state import Switch, last_state, root_of, switches
-from squadron_gen.runtime.checkouts.tracking import CHECK_THEIR_BRANCH
 from squadron_gen.runtime.gates.answers import Refused
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.replay import Replay
 from squadron_gen.runtime.versions import Version
@@ -75,9 +76,9 @@ def _is_expected(switch: Switch, journal: Journal, replay: Replay) -> bool:
     """A person may merge a slice by hand, or do as a failed branch step told them."""
     kinds = {replay.rows[address].kind for address in replay.frontier}
     if kinds:
-        return kinds <= {*CHECK_THEIR_BRANCH}
-    steps = journal.every("step")
-    if not steps or steps[-1]["type"] != "check-tasks":
+        return all(ActionKind(kind).has(Trait.CHECKS_BRANCH) for kind in kinds)
+    steps = journal.every(Records.STEP)
+    if not steps or steps[-1]["type"] != ActionKind.CHECK_TASKS:
         return False
     try:
         return switch.found == integration_branch(Workspace(switch.folder, os.environ))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import described
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import FAILED
 
@@ -41,7 +42,7 @@ class Switch(NamedTuple):
 
 def last_state(journal: Journal) -> State | None:
     """Voided records count, since redoing a step does not undo it."""
-    records = journal.every("step", "gate")
+    records = journal.every(Records.STEP, Records.GATE)
     # A run whose every step has failed may well have been started in the wrong place.
     if all(each.get("result", {}).get("status") == FAILED for each in records):
         return None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import described
@@ -26,8 +27,6 @@ from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import FAILED, Result
 from squadron_gen.runtime.task_context import Action
 
-# These know which branches they can work from, and a person may have merged by hand.
-CHECK_THEIR_BRANCH = ("enter", "check-tasks", "merge", "squash")
 _MOST_FOLDERS = 12
 
 
@@ -125,7 +124,7 @@ class TrackedCheckout(Checkout):
             and (refusal := Claims(root, self._run).refusal_to_switch())
         ):
             raise _stop(refusal)
-        if action.kind not in CHECK_THEIR_BRANCH and _writes(action, place):
+        if not action.kind.has(Trait.CHECKS_BRANCH) and _writes(action, place):
             with self._lock:
                 switch = self._switch_under(action, place)
             if switch:
@@ -150,7 +149,7 @@ class TrackedCheckout(Checkout):
             yield
             return
         with self._lock:
-            is_in_doubt = action.kind in CHECK_THEIR_BRANCH and bool(
+            is_in_doubt = action.kind.has(Trait.CHECKS_BRANCH) and bool(
                 self._switch_under(action, place)
             )
             self._running += 1
@@ -214,17 +213,23 @@ def _agent_writes(action: Action, place: Place) -> bool:
 def _writes(action: Action, place: Place) -> bool:
     if isinstance(action, Command):
         return git_commands.writes(action.script)
-    commits = action.kind in ("commit", "devlog", *CHECK_THEIR_BRANCH)
+    commits = (
+        action.kind.has(Trait.COMMITS | Trait.CHECKS_BRANCH)
+        or action.kind is ActionKind.DEVLOG
+    )
     return commits or _agent_writes(action, place)
 
 
 def _switches(action: Action, folder: Path) -> bool:
     if isinstance(action, Command):
         return git_commands.switches_in(folder, action.script)
-    return action.kind in ("enter", "merge")
+    return action.kind.has(Trait.SWITCHES)
 
 
 def _may_switch(action: Action, place: Place) -> bool:
-    return action.kind in ("run", "enter", "merge", "squash") or _agent_writes(
-        action, place
+    return (
+        isinstance(action, Command)
+        or action.kind.has(Trait.SWITCHES)
+        or action.kind is ActionKind.SQUASH
+        or _agent_writes(action, place)
     )

@@ -12,6 +12,7 @@ from squadron_gen.runtime import addresses
 from squadron_gen.runtime.containers.cancellation import Cancellation
 from squadron_gen.runtime.control_flow import StepFailed, Stopped, Waiting
 from squadron_gen.runtime.gates.checkpoints import ask_before_passing_over
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.notes import UNCOMMITTED
 from squadron_gen.runtime.place import Environment, Place
 from squadron_gen.runtime.result import FAILED, WAITING, Result
@@ -42,7 +43,7 @@ class Attempt:
         self.id = step_id
         self.address = address
         self.options = options
-        record = outer.session.backlog.meet("container", address)
+        record = outer.session.backlog.meet(Records.CONTAINER, address)
         self.cancellation = Cancellation(
             address, outer.cancellation, record, options.get("timeout")
         )
@@ -187,7 +188,7 @@ def attempting(
             None if session.changed("container", address, why) else cancellation.record
         )
     record = cancellation.record or session.journal.put(
-        "container",
+        Records.CONTAINER,
         address,
         id=attempt.id,
         type=kind,

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 
-from squadron_gen.runtime.journal.journal import Record
+from squadron_gen.runtime.journal.records import Record
 
 
 class Cancellation:

@@ -5,6 +5,7 @@ from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.set_aside import NoteFiles, SetAside
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.internal_tasks import beside, internal_task
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.task_context import Action
 
@@ -36,7 +37,9 @@ class FailedItems:
 
     def _run(self, name: str, item: Scope, action: Action) -> Json:
         """A run that has gone past this point without the task does not take it up."""
-        record = item.session.journal.get("step", addresses.of_step(item.path, name, 1))
+        record = item.session.journal.get(
+            Records.STEP, addresses.of_step(item.path, name, 1)
+        )
         if self._whole.replaying and not record:
             return {}
         return _TASKS[name](beside(item), action)

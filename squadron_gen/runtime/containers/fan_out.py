@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.lifecycle.records import HistoryEntry
@@ -59,7 +60,7 @@ def run_fan_out(
         redo = [
             a
             for a, row in list(session.rows.items())
-            if a.startswith(inside) and row.kind == "review"
+            if a.startswith(inside) and row.kind == ActionKind.REVIEW
         ]
         raise StepFailed(
             Result(FAILED, error=f'"{attempt.id}": {error}'), redo

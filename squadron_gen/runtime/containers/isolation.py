@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.lifecycle.git import described
 from squadron_gen.lifecycle.git.merging import some
 from squadron_gen.lifecycle.git.worktrees import Base, Worktree
@@ -22,6 +23,7 @@ from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.decisions import await_decision
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result, result_from_json
 from squadron_gen.runtime.scope import Scope
 
@@ -160,8 +162,8 @@ def _worktrees_in(journal: Journal) -> tuple[dict[str, Worktree], dict[str, str]
     `close_abandoned` do not, so that its replay meets them again.
     """
     trees, kept = {}, {}
-    for record in journal.every("step"):
-        if record["type"] == "worktree" and "/" in record["address"]:
+    for record in journal.every(Records.STEP):
+        if record["type"] == ActionKind.WORKTREE and "/" in record["address"]:
             match result_from_json(record["result"]).output:
                 case {"added": added}:
                     trees[added["folder"]] = from_json(Worktree, added)

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.reviews import verdicts
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.actions.project_action import judged
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.control_flow import StepFailed, Waiting
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.result import (
     COMPLETED,
     FAILED,
@@ -66,11 +68,13 @@ class Rounds:
         journal = self.scope.session.journal
         commits = [
             record
-            for record in journal.every("step")
-            if record["type"] == "commit"
+            for record in journal.every(Records.STEP)
+            if record["type"] == ActionKind.COMMIT
             and record["address"].startswith(self.scope.path)
         ]
-        if all(journal.get("step", record["address"]) is record for record in commits):
+        if all(
+            journal.get(Records.STEP, record["address"]) is record for record in commits
+        ):
             return frozenset()
         outputs = (result_from_json(record["result"]).output for record in commits)
         return frozenset(each["message"] for each in outputs if each and "sha" in each)

@@ -10,7 +10,8 @@ from typing import Literal
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import Json, as_text, parse_number
 from squadron_gen.runtime.gates.trust import Trust
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Record, Records
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -205,13 +206,13 @@ def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) 
     if objection := trust.objection(journal, gate, decision):
         raise Refused(objection)
     return journal.claim(
-        "decision", gate.address, **decision, via=answer.via, at=answer.at
+        Records.DECISION, gate.address, **decision, via=answer.via, at=answer.at
     )
 
 
 def discard_unproven(journal: Journal, gate: Gate, trust: Trust) -> str | None:
     """Anyone who can reach Prefect can write a record. Returns why one was removed."""
-    decision = journal.get("decision", gate.address)
+    decision = journal.get(Records.DECISION, gate.address)
     if objection := decision and trust.objection(journal, gate, decision):
         journal.forget("decision", gate.address)
     return objection or None
@@ -219,4 +220,4 @@ def discard_unproven(journal: Journal, gate: Gate, trust: Trust) -> str | None:
 
 def expire(journal: Journal, gate: Gate) -> bool:
     rejection = {"approved": False, "by": None, "reason": "timeout", "via": "deadline"}
-    return journal.claim("decision", gate.address, **rejection, at=gate.deadline)
+    return journal.claim(Records.DECISION, gate.address, **rejection, at=gate.deadline)

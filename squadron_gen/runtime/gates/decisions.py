@@ -9,7 +9,7 @@ from squadron_gen.runtime import addresses
 from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.journal.journal import Record
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING, Result
 from squadron_gen.runtime.scope import Scope
 
@@ -20,7 +20,7 @@ def await_decision(
     """The gate's decision. Raises Waiting while it has none."""
     session, address = scope.session, question.address
     digest = fingerprint([question.shown(), question.allow_self_approval])
-    record = session.backlog.meet("gate", address)
+    record = session.backlog.meet(Records.GATE, address)
     # The runtime's own gates, such as the budget's, are no part of the pipeline's text.
     is_written = not addresses.is_aside(address)
     if record and is_written and record["fingerprint"] != digest:
@@ -41,7 +41,7 @@ def await_decision(
         deadline = time.time() + timeout if timeout else None
         asked = replace(question, token=token, deadline=deadline).to_json()
         record = session.journal.put(
-            "gate", address, **asked, **covered, fingerprint=digest
+            Records.GATE, address, **asked, **covered, fingerprint=digest
         )
     gate = Gate.from_record(record)
     # Who may answer is taken from the code, since a record could have been replaced.

@@ -11,6 +11,7 @@ from prefect.states import Paused, Suspended
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.gates.answers import Answer, Field, Gate, Refused, decide
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.result import shorten
 
 _RESPONSE = re.compile(r"(?:paused|suspended)-gate-([0-9a-f]{8})-\d+-response")
@@ -140,7 +141,7 @@ def take_form_answers(journal: Journal, initiator: str | None) -> dict[str, str]
     """Decide the gates that were answered in the UI. Returns the refusals by address."""
     gates = {
         gate.short_id: gate
-        for gate in map(Gate.from_record, journal.current("gate").values())
+        for gate in map(Gate.from_record, journal.current(Records.GATE).values())
     }
     refusals = {}
     for key, stored in sorted(
@@ -150,7 +151,7 @@ def take_form_answers(journal: Journal, initiator: str | None) -> dict[str, str]
         if (
             not found
             or not (gate := gates.get(found[1]))
-            or journal.get("decision", gate.address)
+            or journal.get(Records.DECISION, gate.address)
         ):
             continue
         sent = json.loads(stored.value)
@@ -168,5 +169,7 @@ def take_form_answers(journal: Journal, initiator: str | None) -> dict[str, str]
         except Refused as error:
             refusals[gate.address] = str(error)
     return {
-        a: reason for a, reason in refusals.items() if not journal.get("decision", a)
+        a: reason
+        for a, reason in refusals.items()
+        if not journal.get(Records.DECISION, a)
     }

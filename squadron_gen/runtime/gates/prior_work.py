@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.fingerprints import fingerprint
-from squadron_gen.runtime.journal.journal import Record
+from squadron_gen.runtime.journal.records import Record
 
 
 @dataclass

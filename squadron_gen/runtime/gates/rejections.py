@@ -9,7 +9,8 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.journal.backlog import PendingRecords
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.journal.stores import Store
 from squadron_gen.runtime.result import FAILED, WAITING
 from squadron_gen.runtime.versions import Version, stored_version, version_that_asked
@@ -52,7 +53,7 @@ def standing_rejections(journal: Journal) -> list[Rejection]:
     """Those with no later yes at the same gate. Asking again does not lift one."""
     answered = [
         Rejection(gate, decision)
-        for gate, decision in journal.pairs("gate", "decision")
+        for gate, decision in journal.pairs(Records.GATE, Records.DECISION)
         if not addresses.is_aside(gate["address"])
     ]
     last = {addresses.without_counts(each.address): each for each in answered}
@@ -62,7 +63,7 @@ def standing_rejections(journal: Journal) -> list[Rejection]:
 def read_rejections(store: Store) -> list[Rejection]:
     """As `standing_rejections`, reading no more of the journal than that needs."""
     journal = Journal(store).refresh("decision")
-    if all(decision["approved"] for decision in journal.every("decision")):
+    if all(decision["approved"] for decision in journal.every(Records.DECISION)):
         return []
     return standing_rejections(journal.refresh("gate"))
 
@@ -109,8 +110,8 @@ class Rejections:
     def _first_seen(self, rejection: Rejection, version: Version) -> Record | None:
         """An earlier release stored no version, so the first one since stands in."""
         address = addresses.aside("", f"rejected-{rejection.gate['token'][-8:]}")
-        seen = self._journal.get("choice", address) or self._journal.put(
-            "choice", address, value=version.store(self._journal)
+        seen = self._journal.get(Records.CHOICE, address) or self._journal.put(
+            Records.CHOICE, address, value=version.store(self._journal)
         )
         return stored_version(self._journal, seen["value"])
 
@@ -130,7 +131,9 @@ def check_still_asked(
     `lost` are the addresses that it never met, and `reopened` those it had to ask again.
     """
     for each in standing_rejections(replayed):
-        is_unasked = each.address in reopened and not replayed.get("gate", each.address)
+        is_unasked = each.address in reopened and not replayed.get(
+            Records.GATE, each.address
+        )
         if each.address in lost or is_unasked:
             raise RejectionStands(
                 each, "the run no longer comes to that gate as it did"
@@ -150,7 +153,11 @@ def check_same_effect(
         if address in standing and result["status"] != WAITING:
             met = standing[address]
             ended_run = kind == "gate" and ending["error"] == result.get("error", "")
-            if ended_run and replayed.get("decision", address) and status != FAILED:
+            if (
+                ended_run
+                and replayed.get(Records.DECISION, address)
+                and status != FAILED
+            ):
                 raise RejectionStands(met, "it would no longer fail the run")
         elif met and kind == "skip" and address in rows and rows[address].kind != kind:
             raise RejectionStands(met, f'"{step_id}" would no longer be skipped')

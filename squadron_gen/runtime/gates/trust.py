@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.gates import signatures
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Record, Records
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.gates.answers import Gate
@@ -26,13 +27,15 @@ class Trust:
 
     @classmethod
     def read(cls, journal: Journal) -> "Trust":
-        last = max(journal.every("trust"), key=lambda r: r["address"], default=None)
+        last = max(
+            journal.every(Records.TRUST), key=lambda r: r["address"], default=None
+        )
         return cls(last["run"], last["signers"], last["unattended"]) if last else cls()
 
     def publish(self, journal: Journal) -> None:
         known = Trust.read(journal)
         if known != self and (self.signers or known.signers):
-            journal.append("trust", **asdict(self))
+            journal.append(Records.TRUST, **asdict(self))
 
     def guards(self, gate: "Gate") -> bool:
         restricted = gate.required_approvers or not gate.allow_self_approval
@@ -61,7 +64,9 @@ class Trust:
             )
         if gate.allow_self_approval or self.unattended:
             return None
-        start = journal.get("starter", 1) or journal.fetch("starter", 1) or {}
+        start = (
+            journal.get(Records.STARTER, 1) or journal.fetch(Records.STARTER, 1) or {}
+        )
         first = self._verify(start, _start_statement(self.run, start.get("by")))
         if not first:
             return (
@@ -87,7 +92,7 @@ class Trust:
 
 def rests_on_signature(journal: Journal, gate: Record) -> bool:
     """Whether the gate has a signed approval, or waits for one."""
-    if decision := journal.get("decision", gate["address"]):
+    if decision := journal.get(Records.DECISION, gate["address"]):
         return bool(decision.get("signature"))
     restricted = gate["required_approvers"] or not gate["allow_self_approval"]
     return bool(restricted and Trust.read(journal).signers)
@@ -102,7 +107,7 @@ def check_starter(signers: str, name: str, key: Path) -> bool:
 
 def sign_start(journal: Journal, run: str, name: str, key: Path) -> None:
     signature = signatures.sign(key, _start_statement(run, name))
-    journal.put("starter", 1, by=name, signature=signature)
+    journal.put(Records.STARTER, 1, by=name, signature=signature)
 
 
 def _start_statement(run: str, name: Json) -> str:

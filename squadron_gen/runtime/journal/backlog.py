@@ -3,9 +3,11 @@
 import threading
 from collections import Counter
 from collections.abc import Iterable
+from typing import cast
 
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.journal.journal import WORK, Journal, Record
+from squadron_gen.runtime.journal.journal import Journal, R
+from squadron_gen.runtime.journal.records import WORK, Kind, WorkRecord
 
 
 class PendingRecords:
@@ -22,15 +24,15 @@ class PendingRecords:
         )
         self._lock = threading.Lock()
 
-    def meet(self, kind: str, address: str) -> Record | None:
+    def meet(self, kind: Kind[R], address: str) -> R | None:
         with self._lock:
             if record := self.unmet.pop(self._journal.key(kind, address), None):
                 self._within.subtract(_scopes(record))
-        return record or self._journal.get(kind, address)
+        return cast("R | None", record) or self._journal.get(kind, address)
 
     def has_within(self, scope: str) -> bool:
         return self._within[scope] > 0
 
 
-def _scopes(record: Record) -> Iterable[str]:
+def _scopes(record: WorkRecord) -> Iterable[str]:
     return addresses.scopes_around(record["address"] + "/")

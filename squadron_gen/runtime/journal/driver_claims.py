@@ -11,7 +11,8 @@ from prefect.settings import get_current_settings
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import find_process, identify
 from squadron_gen.common.values import Json
-from squadron_gen.runtime.journal.journal import Journal, Record
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 
 _LOOK_SECONDS = 2
@@ -35,20 +36,22 @@ class Busy(UserError):
 
 def last_driver(journal: Journal) -> Record | None:
     return max(
-        journal.every("driver"), key=lambda record: record["address"], default=None
+        journal.every(Records.DRIVER),
+        key=lambda record: record["address"],
+        default=None,
     )
 
 
 def live_driver(journal: Journal) -> Record | None:
     """The claim of the process that drives the run now, if any does."""
     driver = last_driver(journal)
-    if not driver or journal.get("end", driver["address"]):
+    if not driver or journal.get(Records.END, driver["address"]):
         return None
     if driver["host"] == socket.gethostname():
         return driver if find_process(driver) else None
     beats = [
         beat["at"]
-        for beat in journal.every("beat")
+        for beat in journal.every(Records.BEAT)
         if beat["driver"] == driver["address"]
     ]
     return driver if time.time() - max([driver["at"], *beats]) < LAPSE_SECONDS else None
@@ -57,9 +60,9 @@ def live_driver(journal: Journal) -> Record | None:
 def was_cut_off(journal: Journal) -> bool:
     """Whether the last driver that did anything was stopped in the middle of it."""
     for driver in sorted(
-        journal.every("driver"), key=lambda record: -record["address"]
+        journal.every(Records.DRIVER), key=lambda record: -record["address"]
     ):
-        end = journal.get("end", driver["address"])
+        end = journal.get(Records.END, driver["address"])
         if not end or end.get("cut_off") or "status" in end:
             return not end or end.get("status", "cancelled") == "cancelled"
     return False
@@ -68,7 +71,7 @@ def was_cut_off(journal: Journal) -> bool:
 def look_for_driver(journal: Journal) -> Record | None:
     """As `live_driver`, from fresh records."""
     if driver := last_driver(journal.refresh("driver")):
-        journal.fetch("end", driver["address"])
+        journal.fetch(Records.END, driver["address"])
         journal.refresh("beat")
     return live_driver(journal)
 
@@ -86,14 +89,14 @@ class DriverClaim:
         self._released = threading.Event()
         self._is_cancelled: Callable[[], bool] | None = None
         if not journal.claim(
-            "driver", self.number, host=socket.gethostname(), **identify()
+            Records.DRIVER, self.number, host=socket.gethostname(), **identify()
         ):
-            raise Busy(journal.put("driver", self.number))
+            raise Busy(journal.put(Records.DRIVER, self.number))
         give_up = time.monotonic() + _HANDOVER_SECONDS
         while (
             rival
             and time.monotonic() < give_up
-            and not journal.fetch("end", rival["address"])
+            and not journal.fetch(Records.END, rival["address"])
         ):
             time.sleep(0.5)
 
@@ -110,12 +113,14 @@ class DriverClaim:
         beaten, previous = time.monotonic(), None
         while not self._released.wait(pause):
             with suppress(PrefectUnavailable):
-                self.superseded = bool(self.journal.fetch("driver", self.number + 1))
+                self.superseded = bool(
+                    self.journal.fetch(Records.DRIVER, self.number + 1)
+                )
                 if self.superseded or (self._is_cancelled and self._is_cancelled()):
                     self._stop.set()
                 if time.monotonic() - beaten >= _BEAT_SECONDS:
                     beaten, address = time.monotonic(), f"!{self.number}-{time.time()}"
-                    self.journal.put("beat", address, driver=self.number)
+                    self.journal.put(Records.BEAT, address, driver=self.number)
                     if previous:
                         self.journal.store.delete(previous)
                     previous = self.journal.key("beat", address)
@@ -123,4 +128,4 @@ class DriverClaim:
     def release(self, **ending: Json) -> None:
         """Give up the run, saying how it stands if this driver came to an outcome."""
         self._released.set()
-        self.journal.put("end", self.number, **ending)
+        self.journal.put(Records.END, self.number, **ending)

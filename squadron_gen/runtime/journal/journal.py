@@ -7,21 +7,22 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
 from squadron_gen.runtime.journal import result_storage
+from squadron_gen.runtime.journal.records import Kind, Record, Records
 from squadron_gen.runtime.journal.stores import MemoryStore, Store, Stored
 
 FORMAT = 1
 # A request escapes the text once more, and must stay below Prefect Cloud's 5 MiB.
 _CHUNK = 2_000_000
 _OURS, _PART = "sq-", "sq-part-"
-# The kinds that say what the pipeline did, and that a replay has to meet again.
-WORK = ("step", "container", "gate")
 
-Record: TypeAlias = dict[str, Json]
+R = TypeVar("R", bound=Record)
+Other = TypeVar("Other", bound=Record)
+# A record as it is stored. `Kind` gives it its shape on the way out.
+_Stored: TypeAlias = dict[str, Any]
 
 
 class Journal:
@@ -29,7 +30,7 @@ class Journal:
 
     def __init__(self, store: Store | None = None) -> None:
         self.store = store or MemoryStore()
-        self.records: dict[str, Record] = {}
+        self.records: dict[str, _Stored] = {}
         # What others keep in the same store, such as the answers to Prefect's forms.
         self.foreign: dict[str, Stored] = {}
         # The storage block that new records with outputs in them go to.
@@ -51,9 +52,9 @@ class Journal:
             elif key not in self.records and not key.startswith(_PART):
                 self._keep(key, self._decode(stored.value, found))
 
-    def _decode(self, text: str, found: dict[str, Stored]) -> Record:
+    def _decode(self, text: str, found: dict[str, Stored]) -> _Stored:
         try:
-            record: Record = json.loads(text)
+            record: _Stored = json.loads(text)
         except ValueError as error:
             raise UserError(
                 f"a record of this run's journal is damaged: {error}"
@@ -77,11 +78,11 @@ class Journal:
             "".join(parts[f"{prefix}{n}"].value for n in range(count)), {}
         )
 
-    def _keep(self, key: str, record: Record) -> Record:
+    def _keep(self, key: str, record: _Stored) -> None:
         with self._lock:
             if key not in self.records and record["kind"] == "void":
                 self._generations.update(record["addresses"])
-            return self.records.setdefault(key, record)
+            self.records.setdefault(key, record)
 
     def copy(self) -> "Journal":
         """The same records, in a journal whose writes go nowhere."""
@@ -96,38 +97,41 @@ class Journal:
         digest = hashlib.sha256(json.dumps(address).encode()).hexdigest()[:24]
         return f"{_OURS}{kind}-{digest}-{self._generations[address]}"
 
-    def get(self, kind: str, address: str | int) -> Record | None:
-        return self.records.get(self.key(kind, address))
+    def get(self, kind: Kind[R], address: str | int) -> R | None:
+        return cast("R | None", self.records.get(self.key(kind, address)))
 
-    def fetch(self, kind: str, address: str | int) -> Record | None:
+    def fetch(self, kind: Kind[R], address: str | int) -> R | None:
         """As `get`, asking the store in case someone else has just written it."""
         self._take(self.store.read(self.key(kind, address)))
         return self.get(kind, address)
 
-    def every(self, *kinds: str) -> list[Record]:
+    def every(self, *kinds: Kind[R]) -> list[R]:
         """The records of these kinds, voided ones too, oldest first."""
         found = [
             record for record in list(self.records.values()) if record["kind"] in kinds
         ]
-        return sorted(found, key=lambda record: record["at"])
+        return cast("list[R]", sorted(found, key=lambda record: record["at"]))
 
-    def current(self, *kinds: str) -> dict[str, Record]:
+    def current(self, *kinds: Kind[R]) -> dict[str, R]:
         """The records of these kinds that are not voided, by key, oldest first."""
-        keyed = ((self.key(r["kind"], r["address"]), r) for r in self.every(*kinds))
-        return {key: record for key, record in keyed if self.records.get(key) is record}
+        every = cast("list[_Stored]", self.every(*kinds))
+        keyed = ((self.key(r["kind"], r["address"]), r) for r in every)
+        return {key: cast(R, r) for key, r in keyed if self.records.get(key) is r}
 
-    def pairs(self, kind: str, other: str) -> list[tuple[Record, Record]]:
+    def pairs(self, kind: Kind[R], other: Kind[Other]) -> list[tuple[R, Other]]:
         """Records of two kinds with the same address and generation, oldest first."""
         records, prefix = dict(self.records), f"{_OURS}{kind}-"
         found = [
-            (record, partner)
+            (cast(R, record), cast(Other, partner))
             for key, record in records.items()
             if key.startswith(prefix)
             and (partner := records.get(f"{_OURS}{other}-{key.removeprefix(prefix)}"))
         ]
         return sorted(found, key=lambda pair: pair[0]["at"])
 
-    def claim(self, kind: str, address: str | int, /, **fields: Json) -> bool:
+    def claim(
+        self, kind: Kind[Record], address: str | int, /, **fields: object
+    ) -> bool:
         """Write a record. False if someone else's is there, which `get` then gives."""
         key = self.key(kind, address)
         if key in self.records:
@@ -142,19 +146,19 @@ class Journal:
         winner = self.fetch(kind, address)
         return bool(winner and winner["nonce"] == nonce)
 
-    def put(self, kind: str, address: str | int, /, **fields: Json) -> Record:
+    def put(self, kind: Kind[R], address: str | int, /, **fields: object) -> R:
         """Write a record unless there is one, and return the one that stands."""
         key = self.key(kind, address)
         self.claim(kind, address, **fields)
-        return self.records[key]
+        return cast(R, self.records[key])
 
-    def append(self, kind: str, /, **fields: Json) -> None:
+    def append(self, kind: Kind[Record], /, **fields: object) -> None:
         """Write the next numbered record of a kind."""
         number = len(self.every(kind)) + 1
         while not self.claim(kind, number, **fields):
             number += 1
 
-    def _encode(self, record: Record) -> str:
+    def _encode(self, record: _Stored) -> str:
         text = json.dumps(record, separators=(",", ":"))
         if self.result_storage and (outline := result_storage.outline(record)):
             text = json.dumps(
@@ -182,12 +186,12 @@ class Journal:
             address = record["address"]
             if isinstance(address, str) and address.partition("!")[0] in chosen:
                 chosen.add(address)
-        self.append("void", addresses=sorted(chosen))
+        self.append(Records.VOID, addresses=sorted(chosen))
 
     def provisional(self) -> set[str]:
         """The keys of work that is reused if it still fits, and else redone unasked."""
         keys: set[str] = set()
-        for record in self.every("accept", "end"):
+        for record in cast("list[_Stored]", self.every(Records.ACCEPT, Records.END)):
             keys.update(record.get("keys", ()))
             keys.difference_update(record.get("confirmed", ()))
         return keys

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, fields
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,15 @@ class Launch:
         return os.path.dirname(self.source) if self.source else self.cwd
 
     def record(self, journal: Journal) -> None:
-        journal.put("run", 1, **asdict(self))
+        journal.put(Records.RUN, 1, **asdict(self))
 
     @classmethod
     def read(cls, journal: Journal, *, as_of: float = math.inf) -> "Launch":
         """With its paths where they were at that time, should its folder have moved."""
-        if not (record := journal.get("run", 1)):
+        if not (record := journal.get(Records.RUN, 1)):
             raise UserError(
                 "this run has no journal: it ended before it began; start a new one"
             )
-        for move in journal.every("move"):
+        for move in journal.every(Records.MOVE):
             record = record | (move["paths"] if move["at"] <= as_of else {})
         return cls(**{f.name: record[f.name] for f in fields(cls) if f.name in record})

@@ -6,16 +6,15 @@ import secrets
 from typing import Any
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
 
 # What Prefect may know of a result: enough to list steps and add up their cost.
 _HARMLESS = ("status", "duration", "exit_code", "usage")
 
 
-def outline(record: dict[str, Json]) -> dict[str, Json] | None:
+def outline(record: dict[str, Any]) -> dict[str, object] | None:
     """The record without its outputs, or None if it is not of a kind that has any."""
 
-    def bare(result: Json) -> Json:
+    def bare(result: dict[str, object]) -> dict[str, object]:
         return {key: result[key] for key in _HARMLESS if key in result}
 
     if "result" in record:
@@ -36,7 +35,7 @@ def write(block: str, text: str) -> dict[str, str]:
     return {"block": block, "path": path, "sha256": hashlib.sha256(data).hexdigest()}
 
 
-def read(reference: Json) -> str:
+def read(reference: dict[str, str]) -> str:
     data: bytes = _call(reference["block"], "read_path", reference["path"])
     if hashlib.sha256(data).hexdigest() != reference["sha256"]:
         raise UserError(
@@ -58,7 +57,7 @@ def open_storage(block: str) -> Any:
     return found
 
 
-def _call(block: str, method: str, *args: Json) -> Json:
+def _call(block: str, method: str, *args: object) -> Any:
     from prefect.utilities.asyncutils import run_coro_as_sync
 
     function = getattr(open_storage(block), method)

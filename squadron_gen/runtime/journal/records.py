@@ -1,0 +1,272 @@
+"""The kinds of record in a journal, and the shape of each. All of it is stored data.
+
+A key that is not required is one that an earlier release did not write.
+"""
+
+from typing import Generic, NotRequired, TypeAlias, TypedDict, TypeVar
+
+from squadron_gen.common.values import Json
+
+
+class Record(TypedDict):
+    format: int
+    kind: str
+    # Tells one write from another.
+    nonce: str
+    at: float
+
+
+class Addressed(Record):
+    address: str
+
+
+class Numbered(Record):
+    address: int
+
+
+class UsageData(TypedDict, total=False):
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
+    unpriced: list[str]
+
+
+class TurnData(TypedDict):
+    adapter: str
+    prompt: str
+    reply: str
+    state: Json
+
+
+class ResultData(TypedDict, total=False):
+    status: str
+    output: Json
+    stdout: str
+    stderr: str
+    exit_code: int
+    error: str
+    duration: int
+    child_session_key: str
+    model: str
+    # The output is not stored twice. Without `as_printed`, its numbers were respelled.
+    output_is_stdout: bool
+    as_printed: bool
+    margins: list[str]
+    usage: UsageData
+    notes: dict[str, Json]
+    turn: TurnData
+
+
+class CheckoutData(TypedDict):
+    folder: str | None
+    branches: dict[str, str]
+
+
+class StepRecord(Addressed):
+    id: str
+    type: str
+    fingerprint: str
+    result: ResultData
+    checkout: NotRequired[CheckoutData]
+    task_run: NotRequired[str | None]
+
+
+class ContainerRecord(Addressed):
+    id: str
+    type: str
+    status: str
+    duration: int
+    timed_out: bool
+    refused: list[str]
+    waited: list[str]
+
+
+class GateRecord(Addressed):
+    """It has the other fields of a `Gate` too."""
+
+    id: str
+    prompt: str
+    token: str
+    fingerprint: str
+    required_approvers: list[str]
+    allow_self_approval: bool
+    checkout: NotRequired[CheckoutData]
+    covers: NotRequired[str]
+    version: NotRequired[str]
+
+
+class Decision(TypedDict):
+    approved: bool
+    by: str | None
+    input: NotRequired[dict[str, Json] | None]
+    reason: NotRequired[str]
+    signature: NotRequired[str]
+    # Only a test's decision has these.
+    validationErrors: NotRequired[list[str]]
+
+
+class DecisionRecord(Addressed, Decision):
+    via: str
+
+
+class SpendRecord(Addressed):
+    fingerprint: str
+    result: ResultData
+    progress: Json
+    start: int | None
+
+
+class HoldRecord(Addressed):
+    error: str
+
+
+class ChoiceRecord(Addressed, total=False):
+    value: Json
+    spent: UsageData
+    result: ResultData
+
+
+class VersionRecord(Addressed):
+    code: str
+    guards: str
+    files: dict[str, str]
+    # It has one of these.
+    sources: NotRequired[dict[str, str]]
+    module: NotRequired[str]
+
+
+class MoveRecord(Numbered):
+    paths: dict[str, str]
+
+
+class VoidRecord(Numbered):
+    addresses: list[str]
+
+
+class AcceptRecord(Numbered):
+    keys: list[str]
+
+
+class DriverRecord(Numbered):
+    host: str
+    pid: int
+    started: float
+
+
+class BeatRecord(Addressed):
+    driver: int
+
+
+class Ending(TypedDict):
+    """What a pass came to."""
+
+    status: str
+    error: str | None
+    duration: int
+    output: str | None
+    # Each step's address, id, kind and result.
+    rows: list[tuple[str, str, str, ResultData]]
+    steps: dict[str, str]
+    waiting: list[str]
+    redo: list[str]
+    saved_work: NotRequired[str | None]
+    confirmed: NotRequired[list[str]]
+
+
+class EndRecord(Numbered, total=False):
+    """A driver's release. That of one which came to an outcome is an `OutcomeRecord`."""
+
+    status: str
+    cut_off: bool
+    confirmed: list[str]
+
+
+class OutcomeRecord(Numbered, Ending):
+    pass
+
+
+class TrustRecord(Numbered):
+    run: str
+    signers: str
+    unattended: bool
+
+
+class StarterRecord(Numbered):
+    by: str
+    signature: str
+
+
+class ConsentRecord(Numbered):
+    turn: int
+    accept: bool
+    force: bool
+
+
+class WakeupRecord(Numbered):
+    id: str
+
+
+class CommitRecord(Numbered):
+    commit: str
+    prefix: str
+    module: str
+    source: str | None
+    accepted: str | None
+
+
+class BaseRecord(Numbered):
+    branch: str | None
+    commit: str
+
+
+class SavedRecord(Numbered):
+    state: Json
+    commit: str | None
+    covers: list[str]
+
+
+class FolderRecord(Numbered):
+    host: str
+    contents: str | None
+
+
+WorkRecord: TypeAlias = StepRecord | ContainerRecord | GateRecord
+R_co = TypeVar("R_co", bound=Record, covariant=True)
+
+
+class Kind(str, Generic[R_co]):
+    """The name of a kind of record, which tells mypy its shape."""
+
+
+class Records:
+    RUN = Kind[Numbered]("run")
+    MOVE = Kind[MoveRecord]("move")
+    STEP = Kind[StepRecord]("step")
+    CONTAINER = Kind[ContainerRecord]("container")
+    GATE = Kind[GateRecord]("gate")
+    DECISION = Kind[DecisionRecord]("decision")
+    VERSION = Kind[VersionRecord]("version")
+    CHOICE = Kind[ChoiceRecord]("choice")
+    HOLD = Kind[HoldRecord]("hold")
+    START = Kind[Addressed]("start")
+    SPEND = Kind[SpendRecord]("spend")
+    VOID = Kind[VoidRecord]("void")
+    ACCEPT = Kind[AcceptRecord]("accept")
+    DRIVER = Kind[DriverRecord]("driver")
+    BEAT = Kind[BeatRecord]("beat")
+    END = Kind[EndRecord]("end")
+    TRUST = Kind[TrustRecord]("trust")
+    STARTER = Kind[StarterRecord]("starter")
+    NOTICE = Kind[Addressed]("notice")
+    DEPLOYED = Kind[Numbered]("deployed")
+    CONSENT = Kind[ConsentRecord]("consent")
+    ALARM = Kind[WakeupRecord]("alarm")
+    COMMIT = Kind[CommitRecord]("commit")
+    BASE = Kind[BaseRecord]("base")
+    CLONE = Kind[Numbered]("clone")
+    SAVED = Kind[SavedRecord]("saved")
+    FOLDER = Kind[FolderRecord]("folder")
+
+
+# The kinds that say what the pipeline did, and that a replay has to meet again.
+WORK: tuple[Kind[WorkRecord], ...] = (Records.STEP, Records.CONTAINER, Records.GATE)
