@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import Json
@@ -40,7 +40,7 @@ class Event:
     # New for each event. The parent is the run's span, the same after a resume.
     span_id: str
     parent_span_id: str
-    data: Mapping[str, Json]
+    data: Mapping[str, Any]
     step_id: str | None = None
     step_type: str | None = None
     # One execution of the step: the same from its start to its completion.
@@ -51,8 +51,8 @@ class Event:
     def trace_id(self) -> str:
         return self.run_id
 
-    def to_json(self) -> dict[str, Json]:
-        fields = {
+    def to_json(self) -> dict[str, Any]:
+        fields: dict[str, Json] = {
             "type": self.type,
             "timestamp": self.timestamp,
             "pipelineId": self.pipeline_id,

@@ -130,7 +130,7 @@ def _checked(name: str, value: Json, where: str = "") -> str | int:
     key = KEYS[name]
     if key.kind is int:
         if str(value).isdecimal():
-            return int(value)
+            return int(str(value))
         wanted = "a whole number"
     elif isinstance(value, str) and (value in key.choices or not key.choices):
         return value

@@ -26,6 +26,7 @@ ABSENT = Absent.ABSENT
 Json: TypeAlias = (
     bool | int | float | str | Absent | Sequence["Json"] | Mapping[str, "Json"] | None
 )
+JsonMap: TypeAlias = dict[str, Json]
 
 _TOO_DEEP = f"it is nested more than {VALUE_DEPTH} levels deep"
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -157,6 +158,39 @@ def dig(value: Json, path: str) -> Json:
         else:
             return ABSENT
     return value
+
+
+def text_at(value: Json, path: str) -> str:
+    """The text at a dotted path. As with the others below, anything else is empty."""
+    return found if isinstance(found := dig(value, path), str) else ""
+
+
+def number_at(value: Json, path: str) -> float:
+    return found if isinstance(found := dig(value, path), int | float) else 0
+
+
+def int_at(value: Json, path: str) -> int:
+    return int(number_at(value, path))
+
+
+def map_at(value: Json, path: str) -> JsonMap:
+    return as_map(dig(value, path))
+
+
+def list_at(value: Json, path: str) -> list[Json]:
+    return as_list(dig(value, path))
+
+
+def maps_at(value: Json, path: str) -> list[JsonMap]:
+    return [each for each in list_at(value, path) if isinstance(each, dict)]
+
+
+def as_map(value: Json) -> JsonMap:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else []
 
 
 def as_text(value: Json) -> str:

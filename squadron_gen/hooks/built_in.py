@@ -91,9 +91,8 @@ class BlockedTasks:
         lines = []
         if context.step_type == "implement" and context.result.success:
             workspace = Workspace(Path(context.cwd), os.environ)
-            for file in slices.find_slice(
-                workspace, context.params["slice"]
-            ).task_files:
+            index = str(context.params["slice"])
+            for file in slices.find_slice(workspace, index).task_files:
                 found = _BLOCKED.findall(read_file(workspace.path(file)))
                 lines += [f"{file}: {line}" for line in found]
         error = "\n".join(lines) or None

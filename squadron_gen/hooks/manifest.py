@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.folders import config_dir
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, as_map
 from squadron_gen.hooks.built_in import BUILT_IN, SQUADRONS_OWN
 from squadron_gen.hooks.contract import REGISTERED, EventAction, EventType
 from squadron_gen.hooks.plugins import import_plugin
@@ -86,7 +86,7 @@ def load_bindings(project: Path) -> list[Binding]:
 def _binding(event: EventType, item: Item, report: Report) -> Binding | None:
     actions: dict[str, EventAction] = {each.name: each for each in BUILT_IN}
     actions |= REGISTERED
-    name, params = item["action"], item["params"].data({})
+    name, params = item["action"], as_map(item["params"].data())
     if not (action := actions.get(name.text)):
         message = f'no action is called "{name.text}"'
         report.error(name.span, message, suggest(name.text, actions))

@@ -15,7 +15,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import read_file, write_file
 from squadron_gen.common.folders import state_dir
 from squadron_gen.common.processes import find_process, identify
-from squadron_gen.common.values import Json, json_or_text
+from squadron_gen.common.values import json_or_text
 
 # Stopping the server, the longest thing done under the lock, takes at most 15 s.
 _LOCK_SECONDS = 60
@@ -73,7 +73,7 @@ class ServerFiles:
     def running(self) -> Running | None:
         noted = _read(self._process_file)
         process = find_process(noted) if noted else None
-        return Running(process, noted["port"]) if process else None
+        return Running(process, int(noted["port"])) if process else None
 
     def damage(self) -> str | None:
         """What to say if the note of the server's process is there, and cannot be read."""
@@ -93,15 +93,16 @@ class ServerFiles:
         live = []
         for file in self.users.iterdir():
             if (identity := _read(file)) and find_process(identity):
-                live.append(identity["pid"])
+                live.append(int(identity["pid"]))
             else:
                 file.unlink()
         return live
 
 
-def _read(file: Path) -> dict[str, Json]:
+def _read(file: Path) -> dict[str, float]:
     """Empty for a file that is missing or damaged, as a crash may leave it."""
     found = json_or_text(file.read_text(errors="replace")) if file.exists() else None
     if not (isinstance(found, dict) and {"pid", "started"} <= found.keys()):
         return {}
-    return found if all(type(each) in (int, float) for each in found.values()) else {}
+    numbers = {key: n for key, n in found.items() if isinstance(n, int | float)}
+    return numbers if numbers == found else {}

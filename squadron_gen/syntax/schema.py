@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema import Draft202012Validator, validators
 
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import Json, compact_json, kind_of, parse_number
@@ -103,11 +103,9 @@ def _missing_keys(error: Any, item: Item, report: Report) -> None:
             report.error(item.key_span, f'{_label(item)} needs "{key}"', hint)
 
 
-def _mismatch(error: ValidationError, item: Item) -> tuple[str, str]:
-    label, value = _label(item), error.instance
-    rule: Json = error.validator_value
-    schema: Json = error.schema
-    about = schema.get("description", "change it, or leave it out")
+def _mismatch(error: Any, item: Item) -> tuple[str, str]:
+    label, value, rule = _label(item), error.instance, error.validator_value
+    about = error.schema.get("description", "change it, or leave it out")
     match error.validator:
         case "type":
             return _wrong_type(label, rule, value, about)
@@ -132,7 +130,9 @@ def _is_quoted_number(text: str, types: list[str]) -> bool:
     )
 
 
-def _wrong_type(label: str, rule: Json, value: Json, about: str) -> tuple[str, str]:
+def _wrong_type(
+    label: str, rule: str | list[str], value: Json, about: str
+) -> tuple[str, str]:
     names = [rule] if isinstance(rule, str) else rule
     if {"string", "number", "boolean"} <= set(names):
         # Any scalar is taken where text is wanted, so text is all there is to name.

@@ -56,7 +56,8 @@ class Node:
             return {key: node.data() for key, node in self.value.items()}
         if isinstance(self.value, list):
             return [node.data() for node in self.value]
-        return self.value
+        scalar: Json = self.value
+        return scalar
 
 
 def line_of(text: str, index: int) -> int:
