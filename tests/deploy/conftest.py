@@ -8,7 +8,6 @@ import pytest
 from tests.support.hosts import Prefect, Site
 
 IS_FULL = "SQUADRON_TEST_DEPLOYED" in os.environ
-collect_ignore = [] if IS_FULL else ["slow"]
 
 
 @pytest.fixture(scope="session")

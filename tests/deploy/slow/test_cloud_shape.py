@@ -1,8 +1,11 @@
 """Deploy, run, wait and resume through a door that limits as Prefect Cloud's does."""
 
 import httpx
+import pytest
 
 from tests.support.doubles import CloudDoor
+
+pytestmark = pytest.mark.slow
 
 PIPELINE = """
 steps:

@@ -3,9 +3,13 @@
 import json
 import textwrap
 
+import pytest
+
 from squadron_gen.runtime.journal.journal import Journal
 from tests.support.doubles import Inbox
 from tests.support.hosts import BIN, until
+
+pytestmark = pytest.mark.slow
 
 TWO_GATES = """
 steps:

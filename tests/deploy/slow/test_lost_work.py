@@ -1,8 +1,11 @@
 """A run never goes on in a tree that lacks what its finished steps made."""
 
 import psutil
+import pytest
 
 from tests.support.hosts import git, until
+
+pytestmark = pytest.mark.slow
 
 EDIT = """
   - id: edit

@@ -16,6 +16,8 @@ from tests.support.doubles import Inbox
 from tests.support.hosts import git, until
 from tests.support.model_server import KEY, ModelServer, call
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[3]
 FILES = {
     "sums.py": "def add(a, b):\n    return a - b\n",

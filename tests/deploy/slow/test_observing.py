@@ -4,6 +4,7 @@ import threading
 import time
 from collections import Counter
 
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
 )
@@ -11,6 +12,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from tests.support.doubles import Inbox
 from tests.support.hosts import until
 from tests.support.model_server import ModelServer
+
+pytestmark = pytest.mark.slow
 
 PIPELINE = """
 deploy:

@@ -1,7 +1,11 @@
 """A deployed run that has asked a gate, when something else is deployed meanwhile."""
 
+import pytest
+
 from tests.deploy.slow.test_gates import gate_field
 from tests.support.hosts import git, until
+
+pytestmark = pytest.mark.slow
 
 UPLOAD = """
 args: {child: late}

@@ -4,7 +4,11 @@ import json
 import uuid
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.support.hosts import until
+
+pytestmark = pytest.mark.slow
 
 STEPS = """
 args: {count: {type: number, default: 1}, word: {type: string, default: none}}

@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.hosts import Prefect, Site, free_port, until
 
+pytestmark = pytest.mark.slow
+
 DASK = sys.executable, "-m", "dask"
 WIDE = """
 name: wide

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.hosts import git
 
+pytestmark = pytest.mark.slow
+
 RELEASES = ["908f214"]
 PIPELINE = """
 steps:
