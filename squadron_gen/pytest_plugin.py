@@ -12,7 +12,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import is_test_name
 
 if TYPE_CHECKING:
-    from squadron_gen.testing.trials import Trial
+    from squadron_gen.testing.runner import CaseResult
 
 
 def pytest_collect_file(
@@ -26,7 +26,7 @@ def pytest_collect_file(
 class PipelineTests(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         from squadron_gen.testing.cases import load_suite
-        from squadron_gen.testing.trials import try_case
+        from squadron_gen.testing.runner import run_case
 
         try:
             suite = load_suite(self.path)
@@ -38,12 +38,12 @@ class PipelineTests(pytest.File):
                 message, UserWarning, str(self.path), found.span.line
             )
         for case in suite.cases:
-            run = functools.partial(try_case, suite.program, case)
+            run = functools.partial(run_case, suite.program, case)
             yield PipelineTest.from_parent(self, name=case.name, run=run)
 
 
 class PipelineTest(pytest.Item):
-    def __init__(self, *, run: Callable[[], "Trial"], **rest: Any) -> None:
+    def __init__(self, *, run: Callable[[], "CaseResult"], **rest: Any) -> None:
         super().__init__(**rest)
         self._run = run
 

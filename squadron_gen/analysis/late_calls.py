@@ -2,18 +2,12 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from squadron_gen.analysis.static_values import (
-    LATER,
-    StaticValues,
-    Stop,
-    called,
-    walk_statically,
-)
+from squadron_gen.analysis.static_values import LATER, StaticValues, Visit, walk_called
 from squadron_gen.common.files import is_pipeline_name
-from squadron_gen.common.values import Json, as_text
+from squadron_gen.common.values import as_text
 from squadron_gen.compiler import model
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.syntax.diagnostics import Report
@@ -25,26 +19,21 @@ def late_target(step: model.StepNode) -> model.Value | None:
     return None if isinstance(target, model.Pipeline) else target
 
 
-def steps_with_late_calls(
-    pipeline: model.Pipeline, args: Mapping[str, Json], cwd: Path
+def with_late_calls(
+    visits: Iterable[Visit], callers: tuple[Path, ...] = ()
 ) -> Iterator[tuple[model.StepNode, StaticValues]]:
-    """Every step, and those of the files that the arguments choose."""
-    return _steps(walk_statically(pipeline, args, cwd), ())
-
-
-def _steps(
-    stops: Iterable[Stop], callers: tuple[Path, ...]
-) -> Iterator[tuple[model.StepNode, StaticValues]]:
-    for step, here in stops:
+    """The steps of a walk, and those of the files that the arguments choose."""
+    for step, here in visits:
         if isinstance(step, model.StepNode):
             yield step, here
-            if (child := _chosen(step, here)) and child.path not in callers:
-                yield from _steps(called(step, child, here), (*callers, child.path))
-
-
-def _chosen(step: model.StepNode, here: StaticValues) -> model.Pipeline | None:
-    path = _chosen_file(step, here)
-    return load_pipeline(path, Report()) if path else None
+            path = _chosen_file(step, here)
+            if (
+                path
+                and path not in callers
+                and (child := load_pipeline(path, Report()))
+            ):
+                inner = walk_called(step, child, here)
+                yield from with_late_calls(inner, (*callers, path))
 
 
 def _chosen_file(step: model.StepNode, here: StaticValues) -> Path | None:
@@ -55,9 +44,10 @@ def _chosen_file(step: model.StepNode, here: StaticValues) -> Path | None:
 
 def chosen_files(step: model.StepNode, here: StaticValues) -> list[Path]:
     """What a run will compile for this step, if the arguments settle that."""
-    path, child = _chosen_file(step, here), _chosen(step, here)
-    called = [member.path for member in model.family(child)] if child else []
-    return [path, *called] if path else []
+    if not (path := _chosen_file(step, here)):
+        return []
+    child = load_pipeline(path, Report())
+    return [path, *(each.path for each in model.family(child))] if child else [path]
 
 
 def fitting_files(step: model.StepNode, here: StaticValues) -> list[Path]:

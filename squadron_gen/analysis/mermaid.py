@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from squadron_gen.analysis.spelling import spell, spell_condition
-from squadron_gen.analysis.step_paths import find_step_path, rounds_of
+from squadron_gen.analysis.step_paths import find_step_path
+from squadron_gen.analysis.unparsing import unparse, unparse_condition
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.compiler.model import (
     Ask,
@@ -26,6 +26,7 @@ from squadron_gen.compiler.model import (
     Text,
     bodies,
     child_of,
+    rounds_of,
 )
 
 _AGENT, _CHOICE, _ROUND = ("[[", "]]"), ("{", "}"), ("((", "))")
@@ -134,7 +135,7 @@ class _Chart:
         for step in steps:
             chain = (*around, step)
             node = self.nodes[chain] = f"s{len(self.nodes) + 1}"
-            condition = f"if {spell_condition(step.when)}" if step.when else ""
+            condition = f"if {unparse_condition(step.when)}" if step.when else ""
             self.join(exits, node, condition)
             is_git = step.kind == "branch" and isinstance(step.action, Subtasks)
             left, right = _SHAPES.get("" if is_git else step.kind, ("[", "]"))
@@ -153,7 +154,7 @@ class _Chart:
     def _checkpoint(self, step: StepNode, node: str, exits: list[_Exit]) -> list[_Exit]:
         if not (isinstance(step.action, Subtasks) and step.action.checkpoint):
             return exits
-        label = f"checkpoint {spell(step.action.checkpoint)}"
+        label = f"checkpoint {unparse(step.action.checkpoint)}"
         self.join(exits, ask := self._ask(node, label))
         return [_Exit(ask)]
 
@@ -161,8 +162,8 @@ class _Chart:
         if not ((rounds := rounds_of(step)) and rounds.until):
             return exits
         ends = [_Exit(each.node) for each in exits]
-        label = f"until {spell(rounds.until)} (at most {spell(rounds.most)} rounds)"
-        label += f", then {spell(rounds.accept_if)} will do" * bool(rounds.accept_if)
+        label = f"until {unparse(rounds.until)} (at most {unparse(rounds.most)} rounds)"
+        label += f", then {unparse(rounds.accept_if)} will do" * bool(rounds.accept_if)
         self.join(ends, node, label)
         if rounds.on_exhaust in ("fail", "skip") or f"{node}_ask" in self.checkpoints:
             return exits
@@ -189,7 +190,7 @@ class _Chart:
                     arms = (*arms, (Const(True), ()))
                 for test, steps in arms:
                     label = (
-                        "otherwise" if test == Const(True) else spell_condition(test)
+                        "otherwise" if test == Const(True) else unparse_condition(test)
                     )
                     exits += self.steps(steps, chain, [_Exit(node, label)])
                 return exits
@@ -210,7 +211,7 @@ class _Chart:
             and other[:-1] == chain[: len(other) - 1]
         )
         always = restart.when == Const(True)
-        test = "" if always else f" if {spell_condition(restart.when)}"
+        test = "" if always else f" if {unparse_condition(restart.when)}"
         then = ", then fail" * (restart.on_exhaust == "fail")
         ends = [_Exit(each.node) for each in exits]
         self.join(ends, target, f"restart{test} (at most {restart.limit}{then})")
@@ -231,7 +232,7 @@ def _kind(step: StepNode) -> str:
     if child := child_of(step):
         return child.path.name
     if isinstance(step.action, Loop) and step.action.fan_in:
-        return f"fan_out: {spell(step.action.fan_in)}"
+        return f"fan_out: {unparse(step.action.fan_in)}"
     return step.kind
 
 
@@ -242,7 +243,7 @@ def _label(step: StepNode) -> str:
         subtasks = (step.action.resolve,)
     more = [
         (
-            f"review: {spell(subtask.arguments[0])}"
+            f"review: {unparse(subtask.arguments[0])}"
             if subtask.kind is ActionKind.REVIEW
             else subtask.kind
         )
@@ -251,7 +252,7 @@ def _label(step: StepNode) -> str:
     ]
     for asker in [step.action] if isinstance(step.action, Ask) else subtasks:
         if isinstance(models := asker.options.get("fallback"), ListOf) and models.items:
-            more.append(f"fallback: {', '.join(map(spell, models.items))}")
+            more.append(f"fallback: {', '.join(map(unparse, models.items))}")
     more += ["bash"] * (isinstance(step.action, ShellCommand) and step.action.is_bash)
     return f"{label} ({', '.join(more)})" if more else label
 
@@ -259,9 +260,9 @@ def _label(step: StepNode) -> str:
 def _way_in(step: StepNode) -> str:
     match step.action:
         case Loop(fan_in=str() | Text(), source=None, over=ListOf(items=models)):
-            return ", ".join(map(spell, models))
+            return ", ".join(map(unparse, models))
         case Loop(fan_in=str() | Text(), source=Subtask(arguments=(pool, count))):
-            return f"{spell(count)} from {spell(pool)}"
+            return f"{unparse(count)} from {unparse(pool)}"
     return ""
 
 
@@ -269,7 +270,7 @@ def _way_back(step: StepNode) -> str:
     """What the edge from the end of a container to its start says, if it has one."""
     match step.action:
         case Loop(fan_in=None, source=None, over=over, item=item):
-            return f"next {item} of {spell(over)}"
+            return f"next {item} of {unparse(over)}"
         case Loop(fan_in=None, item=item):
             return f"next {item}"
     return ""

@@ -9,7 +9,7 @@ from pathlib import Path
 from squadron_gen.agents.models.routing import with_dotenv
 from squadron_gen.common.choices import check_choice, choice
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import ABSENT, Json, as_text, dig
+from squadron_gen.common.values import ABSENT, Json, JsonMap, as_text, dig
 from squadron_gen.compiler import model
 
 # Stands for a value that only a run will know.
@@ -32,6 +32,8 @@ class StaticValues:
     folder: Path
     # Whether a step chose the folder, which an earlier one may yet make or fill.
     is_moved: bool = False
+    # False to see things as a worker does, with nothing of the user's home folder.
+    user_settings: bool = True
 
     def value(self, value: model.Value | None) -> Json:
         match value:
@@ -44,9 +46,7 @@ class StaticValues:
                 with suppress(UserError):
                     return choice(field, self.value(value._replace(choice="")))
             case model.Text(parts):
-                return "".join(
-                    p if isinstance(p, str) else as_text(self.value(p)) for p in parts
-                )
+                return "".join(p if isinstance(p, str) else self.text(p) for p in parts)
             case model.ListOf(items):
                 return [self.value(item) for item in items]
             case model.MapOf(entries):
@@ -56,6 +56,9 @@ class StaticValues:
             case model.Ref(source="arg", name=name, path=path) if name in self.args:
                 return dig(self.args[name], ".".join(path)) if path else self.args[name]
         raise OnlyAtRunTime
+
+    def text(self, value: model.Value | None) -> str:
+        return as_text(self.value(value))
 
     def known(self, value: model.Value | None) -> Json:
         """As `value`, with LATER for what only a run will know."""
@@ -77,13 +80,14 @@ class StaticValues:
         return None
 
     def under(self, env: Mapping[str, model.Value]) -> "StaticValues":
-        own = {name: self.known(value) for name, value in env.items()}
+        own = {name: as_text(self.known(value)) for name, value in env.items()}
         return replace(self, env={**self.env, **own})
 
     def path(self, value: model.Value) -> Path | None:
         """The folder that a `cwd` names, unless only a run will know it."""
-        name = self.known(value)
-        return None if name is LATER else self.start / os.path.expanduser(as_text(name))
+        if (name := as_text(self.known(value))) is LATER:
+            return None
+        return self.start / (os.path.expanduser(name) if self.user_settings else name)
 
     def folder_of(self, step: model.StepNode) -> Path:
         """The step's own folder if it is there already, and else the one around it."""
@@ -91,29 +95,28 @@ class StaticValues:
         return own if own and os.path.isdir(own) else self.folder
 
 
-Stop = tuple[model.Pipeline | model.StepNode, StaticValues]
+Visit = tuple[model.Pipeline | model.StepNode, StaticValues]
 
 
-def unset_arguments(pipeline: model.Pipeline) -> dict[str, Json]:
+def unset_arguments(pipeline: model.Pipeline) -> JsonMap:
     """Stand-ins for the arguments that whoever starts a run will have to give."""
-    return {
-        name: LATER
-        for name, param in pipeline.params.items()
-        if param.required and param.default is ABSENT
-    }
+    return {name: LATER for name, p in pipeline.params.items() if p.must_be_given}
 
 
 def walk_statically(
-    pipeline: model.Pipeline, args: Mapping[str, Json], cwd: Path
-) -> Iterator[Stop]:
+    pipeline: model.Pipeline,
+    args: Mapping[str, Json],
+    cwd: Path,
+    user_settings: bool = True,
+) -> Iterator[Visit]:
     """Each pipeline as it opens and each step, in written order, whichever would run."""
-    outer = StaticValues(pipeline, {}, os.environ, cwd, cwd, cwd)
+    outer = StaticValues(pipeline, {}, os.environ, cwd, cwd, cwd, False, user_settings)
     return _open(pipeline, args, outer, pipeline.options.get("cwd"))
 
 
-def called(
+def walk_called(
     step: model.StepNode, child: model.Pipeline, here: StaticValues
-) -> Iterator[Stop]:
+) -> Iterator[Visit]:
     """As `walk_statically`, for the pipeline that `step` calls."""
     assert isinstance(step.action, model.Call)
     passed = {name: here.known(value) for name, value in step.action.args.items()}
@@ -126,7 +129,7 @@ def _open(
     given: Mapping[str, Json],
     outer: StaticValues,
     cwd: model.Value | None,
-) -> Iterator[Stop]:
+) -> Iterator[Visit]:
     args = {name: given.get(name, p.default) for name, p in pipeline.params.items()}
     args = {name: value for name, value in args.items() if value is not LATER}
     here = replace(outer, pipeline=pipeline, args=args)
@@ -140,7 +143,7 @@ def _open(
     yield from _steps(pipeline.steps, here)
 
 
-def _steps(steps: model.Steps, outer: StaticValues) -> Iterator[Stop]:
+def _steps(steps: model.Steps, outer: StaticValues) -> Iterator[Visit]:
     for step in steps:
         here = outer.under(step.env)
         if step.cwd:
@@ -149,6 +152,6 @@ def _steps(steps: model.Steps, outer: StaticValues) -> Iterator[Stop]:
             here = replace(here, folder=folder, is_moved=True)
         yield step, here
         if child := model.child_of(step):
-            yield from called(step, child, here)
+            yield from walk_called(step, child, here)
         for body in model.bodies(step):
             yield from _steps(body, here)

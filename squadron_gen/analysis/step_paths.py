@@ -10,13 +10,12 @@ from squadron_gen.compiler.model import (
     Loop,
     Parallel,
     Pipeline,
-    Repeat,
-    RoundLimits,
     StepNode,
     Steps,
     Subtasks,
     bodies,
     child_of,
+    rounds_of,
     subtasks_of,
     walk,
 )
@@ -41,10 +40,6 @@ class StepPath(NamedTuple):
 def path_of(address: str) -> str:
     """The address without its rounds and attempts."""
     return _COUNTS.sub("", address)
-
-
-def rounds_of(step: StepNode) -> RoundLimits | None:
-    return step.action.rounds if isinstance(step.action, Repeat) else step.rounds
 
 
 def action_of(step: StepNode, name: str) -> str | None:

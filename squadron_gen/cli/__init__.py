@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import PIPELINE_SUFFIXES
 
 _COMMANDS = {
     "compile": "Write the Prefect flow module for each pipeline.",
@@ -39,7 +40,6 @@ _COMMANDS = {
 }
 _HIDDEN = ("_perform",)
 _ALIASES = {"visualize": "viz"}
-_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class _Squadron(click.Group):
@@ -69,7 +69,7 @@ class _Squadron(click.Group):
                 raise UserError(f'the argument "{shown}" is not UTF-8 text')
         if args[:1] in (["help"], ["version"]):
             args = [*args[1:], f"--{args[0]}"]
-        elif args and args[0].lower().endswith(_SUFFIXES):
+        elif args and args[0].lower().endswith(PIPELINE_SUFFIXES):
             args = ["run", *args]
         return super().parse_args(ctx, args)
 
@@ -94,8 +94,7 @@ def main() -> NoReturn:
     gc.freeze()
     engine = sys.modules.get("squadron_gen.runs.engine")
     # A stopped run's task may be asleep between retries, and Python would wait for it.
-    # The checking commands have nothing to wind down, and are quicker without.
-    if (engine and engine.is_stuck()) or sys.argv[1:2] in (["compile"], ["validate"]):
+    if engine and engine.is_stuck():
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(code)

@@ -6,23 +6,23 @@ from collections.abc import Mapping
 import click
 
 from squadron_gen.common.errors import UserError, closest
-from squadron_gen.common.values import ABSENT, Json, kind_of, parse_json
+from squadron_gen.common.values import JsonMap, kind_of, parse_json
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.project.programs import read_typed
 
 
-def gather(
+def read_arguments(
     pipeline: Pipeline,
     args_json: str | None,
     params: Mapping[str, str],
     *,
     target: str | None = None,
     model: str | None = None,
-) -> dict[str, Json]:
+) -> JsonMap:
     """Later beats earlier: the target, --args-json, --param, then --model."""
     known, args = pipeline.params, {}
     if target is not None:
-        required = [p for p in known.values() if p.required and p.default is ABSENT]
+        required = [p for p in known.values() if p.must_be_given]
         if required:
             args[required[0].name] = read_typed(target, required[0])
         else:
@@ -41,7 +41,7 @@ def gather(
     return args | ({"model": model} if model and "model" in known else {})
 
 
-def _object(text: str) -> dict[str, Json]:
+def _object(text: str) -> JsonMap:
     try:
         value = parse_json(text)
         # Half of a surrogate pair is no text.

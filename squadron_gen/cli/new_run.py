@@ -1,4 +1,4 @@
-"""Start a new run of a compiled pipeline, for real or as a dry run."""
+"""Start a new run of a compiled pipeline, in any of the ways that `run` has."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,124 +6,158 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from squadron_gen.cli.options import connected
-from squadron_gen.cli.requirements import check_names, check_needs
+from squadron_gen.cli.options import Controls, connected
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
-from squadron_gen.compiler.model import Repeat, subtasks_of, walk
+from squadron_gen.common.values import JsonMap
+from squadron_gen.compiler import model
 from squadron_gen.project.programs import Program
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.journal.launch import Launch
 
 
-class RunOptions(NamedTuple):
-    """What the command line asks of a new run."""
+class NewRun(NamedTuple):
+    """Each method returns the exit code, and imports Prefect only after its checks."""
 
-    args: dict[str, Json]
+    program: Program
+    args: JsonMap
     cwd: str
+    controls: Controls
     cwd_is_given: bool = False
-    initiator: str | None = None
     model: str | None = None
     passed_over: Sequence[str] = ()
-    key: Path | None = None
 
+    def start(self) -> int:
+        blocks = self._check_requirements()
+        with connected() as connection:
+            from squadron_gen.cli import driving
+            from squadron_gen.runs.driver import create_run
+            from squadron_gen.runs.runnables import from_program
+            from squadron_gen.runtime.masking import load_block
 
-def launch_run(
-    program: Program,
-    run_options: RunOptions,
-    *,
-    dry_run: bool,
-    verbose: bool,
-    as_json: bool,
-) -> int:
-    """Returns the exit code. Prefect is imported only once the checks have passed."""
-    if dry_run:
-        return _dry_run(program, _launch(program, run_options), verbose, as_json)
-    blocks = check_needs(
-        program.pipeline, run_options.args, Path(run_options.cwd), run_options.model
-    )
-    with connected() as connection:
-        from squadron_gen.cli.local_run import drive
-        from squadron_gen.runs.driver import Driver, create_run
-        from squadron_gen.runs.runnables import from_program
-        from squadron_gen.runtime.gates.trust import sign_start
-        from squadron_gen.runtime.masking import load_block
+            for block in blocks:
+                load_block(block)
+            runnable = from_program(self.program, self.args, self.cwd)
+            run = create_run(connection, runnable, self._launch())
+            if self.controls.verbose:
+                click.echo(f"Run {run.id}", err=True)
+            return driving.start(connection, run, runnable, self.controls)
 
-        for block in blocks:
-            load_block(block)
-        runnable = from_program(program, run_options.args, run_options.cwd)
-        run = create_run(connection, runnable, _launch(program, run_options))
-        if run_options.key and run_options.initiator:
-            sign_start(run.journal, str(run.id), run_options.initiator, run_options.key)
-        if verbose:
-            click.echo(f"Run {run.id}", err=True)
-        return drive(
-            connection,
-            run,
-            runnable,
-            Driver.start,
-            name=run_options.initiator,
-            key=run_options.key,
-            verbose=verbose,
-            as_json=as_json,
+    def start_deployed(self) -> int:
+        from squadron_gen.cli.driving import follow
+        from squadron_gen.deploy.registration import find_deployment
+        from squadron_gen.runs.remote import Follower, create_deployed_run
+
+        args = self.program.pipeline.deploy.get("args", {}) | self.args
+        parameters, key = self.program.bind(args), self.controls.key
+        launch = self._replace(args=args, cwd="")._launch()
+        with connected() as connection:
+            client = connection.client
+            deployment = find_deployment(client, self.program).id
+            run = create_deployed_run(client, deployment, parameters, launch, key)
+            controls = self.controls._replace(accept_changes=False, force=False)
+            return follow(run, Follower.follow, controls)
+
+    def start_prompt_only(self) -> int:
+        from squadron_gen.cli.requirements import check_names
+
+        check_names(self.program.pipeline, self.args, Path(self.cwd), self.model)
+        from squadron_gen.cli.prompt_only import begin
+
+        return begin(self.program, self._launch())
+
+    def test(self) -> int:
+        """As a test in integration mode that has no mocks."""
+        if "signers" in self.program.pipeline.hosting:
+            raise UserError(
+                "--test would run commands past gates that need a signature"
+            )
+        from squadron_gen.cli.output.results import print_outcome
+        from squadron_gen.cli.output.terminal import Progress
+        from squadron_gen.testing.cases import Case
+        from squadron_gen.testing.session import MockSession
+
+        case = Case("", "integration", self.args, {}, {})
+        with Progress(verbose=self.controls.verbose) as progress:
+            outcome = MockSession(self.program, case, self._launch(), progress).run()
+        return print_outcome(outcome, self.controls.as_json)
+
+    def dry_run(self) -> int:
+        from squadron_gen.cli.output.plans import plan
+        from squadron_gen.cli.output.results import print_outcome
+        from squadron_gen.cli.output.terminal import Progress, printable
+        from squadron_gen.runs.dry import dry_run
+
+        steps = model.walk((pipeline := self.program.pipeline).steps)
+        if any(model.subtasks_of(s.action) or model.rounds_of(s) for s in steps):
+            click.echo(printable(plan(pipeline, self.args)), err=True)
+        with Progress(verbose=self.controls.verbose, show_results=True) as progress:
+            outcome = dry_run(self.program, self._launch(), progress)
+        return print_outcome(outcome, self.controls.as_json)
+
+    def _check_requirements(self) -> list[str]:
+        from squadron_gen.hooks.manifest import load_bindings
+
+        load_bindings(cwd := Path(self.cwd))
+        members = model.family(pipeline := self.program.pipeline)
+        if not any(m.secrets or model.has_agents_or_subtasks(m) for m in members):
+            return []
+        # Only now, so that a pipeline of commands does not load the agents.
+        from squadron_gen.cli.requirements import check_requirements
+
+        return check_requirements(pipeline, self.args, cwd, self.model)
+
+    def _launch(self) -> "Launch":
+        from squadron_gen.runtime.journal.launch import Launch
+
+        return Launch(
+            pipeline=self.program.pipeline.name,
+            source=str(self.program.pipeline.path.absolute()),
+            args=self.args,
+            cwd=self.cwd,
+            cwd_is_given=self.cwd_is_given,
+            initiator=self.controls.name,
+            model=self.model,
+            passed_over=list(self.passed_over),
         )
 
 
-def launch_test(
-    program: Program, run_options: RunOptions, *, verbose: bool, as_json: bool
-) -> int:
-    """As a test in integration mode that has no mocks."""
-    if "signers" in program.pipeline.hosting:
-        raise UserError("--test would run commands past gates that need a signature")
-    from squadron_gen.cli.output.results import print_outcome
-    from squadron_gen.cli.output.terminal import Progress
-    from squadron_gen.testing.cases import Case
-    from squadron_gen.testing.session import MockSession
+def folder_to_run_in(pipeline: model.Pipeline, args: JsonMap, cwd: str) -> str:
+    if not any(map(model.has_agents_or_subtasks, model.family(pipeline))):
+        return cwd
+    from squadron_gen.analysis.requirements.repository import working_folder
 
-    case = Case("", "integration", run_options.args, {}, {})
-    launch, progress = _launch(program, run_options), Progress(verbose=verbose)
-    with progress.showing():
-        outcome = MockSession(program, case, launch, progress).run()
-    return print_outcome(outcome, as_json=as_json, resumable=False)
+    return announce_folder(working_folder(pipeline, args, Path(cwd)), cwd)
 
 
-def launch_prompt_only(program: Program, run_options: RunOptions) -> int:
-    check_names(
-        program.pipeline, run_options.args, Path(run_options.cwd), run_options.model
-    )
-    from squadron_gen.cli.prompt_only import begin
-
-    return begin(program, _launch(program, run_options))
+def announce_folder(folder: Path, cwd: str) -> str:
+    if folder != Path(cwd):
+        click.echo(f"Working in {folder}, which has the project's documents.", err=True)
+    return str(folder)
 
 
-def _launch(program: Program, run_options: RunOptions) -> "Launch":
-    from squadron_gen.runtime.journal.launch import Launch
+def check_key(pipeline: model.Pipeline, controls: Controls) -> None:
+    """Check that whoever starts the run can be told from its approvers."""
+    name, key, signers = controls.name, controls.key, pipeline.hosting.get("signers")
+    if key and not signers:
+        raise UserError(
+            f'{pipeline.path} has no "signers", so --key would prove nothing'
+        )
+    if signers and key and name:
+        from squadron_gen.runtime.gates.trust import check_starter
 
-    return Launch(
-        pipeline=program.pipeline.name,
-        source=str(program.pipeline.path.absolute()),
-        args=run_options.args,
-        cwd=run_options.cwd,
-        cwd_is_given=run_options.cwd_is_given,
-        initiator=run_options.initiator,
-        model=run_options.model,
-        passed_over=list(run_options.passed_over),
-    )
+        if not check_starter(signers, name, key):
+            raise UserError(f'the signers file does not list {key} for "{name}"')
+    elif signers:
+        for each in model.family(pipeline):
+            for step in filter(_forbids_self_approval, model.walk(each.steps)):
+                raise UserError(
+                    f'"{step.id}" forbids self-approval, so the run needs proof of who'
+                    " started it; add --as NAME --key FILE"
+                )
 
 
-def _dry_run(program: Program, launch: "Launch", verbose: bool, as_json: bool) -> int:
-    from squadron_gen.cli.output.plans import plan
-    from squadron_gen.cli.output.results import print_outcome
-    from squadron_gen.cli.output.terminal import Progress, harmless
-    from squadron_gen.runs.dry import dry_run
-
-    if any(
-        subtasks_of(step.action) or step.rounds or isinstance(step.action, Repeat)
-        for step in walk(program.pipeline.steps)
-    ):
-        click.echo(harmless(plan(program.pipeline, launch.args)), err=True)
-    progress = Progress(verbose=verbose, show_results=True)
-    with progress.showing():
-        outcome = dry_run(program, launch, progress)
-    return print_outcome(outcome, as_json=as_json, resumable=False)
+def _forbids_self_approval(step: model.StepNode) -> bool:
+    options = step.action.options if isinstance(step.action, model.GateNode) else {}
+    allowed = options.get("allow_self_approval")
+    return isinstance(allowed, model.Const) and not allowed.value

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import click
 
@@ -12,6 +12,18 @@ if TYPE_CHECKING:
     from squadron_gen.server.connection import Connection
 
 F = TypeVar("F", bound=Callable[..., object])
+
+
+class Controls(NamedTuple):
+    """The options that say who drives a run, and how it is shown."""
+
+    name: str | None = None
+    key: Path | None = None
+    verbose: int = 0
+    as_json: bool = False
+    accept_changes: bool = False
+    force: bool = False
+
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print JSON, even on a terminal."
@@ -89,28 +101,27 @@ key_option = click.option(
 )
 
 
-def argument_options(function: F) -> F:
-    function = click.option(
-        "-p",
-        "--param",
-        "params",
-        multiple=True,
-        metavar="NAME=VALUE",
-        callback=pairs,
-        help="One argument.",
-    )(function)
-    return click.option(
-        "--args-json", metavar="JSON", help="Arguments, as a JSON object."
-    )(function)
-
-
-def pairs(
+def _pairs(
     ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, str]:
     split = [each.partition("=") for each in given]
     if not all(name for name, _, _ in split):
         raise click.BadParameter('write NAME=VALUE, with a name before the "="')
     return {name: value for name, _, value in split}
+
+
+def pairs_option(*names: str, help: str) -> Callable[[F], F]:
+    return click.option(
+        *names, multiple=True, metavar="NAME=VALUE", callback=_pairs, help=help
+    )
+
+
+def argument_options(function: F) -> F:
+    one = pairs_option("-p", "--param", "params", help="One argument.")
+    all_ = click.option(
+        "--args-json", metavar="JSON", help="Arguments, as a JSON object."
+    )
+    return all_(one(function))
 
 
 def connected() -> AbstractContextManager["Connection"]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import JsonMap
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.syntax.diagnostics import Diagnostic, Report, Span
@@ -47,7 +47,7 @@ def print_diagnostics(diagnostics: Iterable[Diagnostic], style: str = "text") ->
         )
 
 
-def _as_json(found: Diagnostic) -> dict[str, Json]:
+def _as_json(found: Diagnostic) -> JsonMap:
     source, _, end = found.span
     last = Span(source, end, end)
     return {

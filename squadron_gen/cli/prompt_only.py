@@ -5,7 +5,7 @@ import logging
 import click
 
 from squadron_gen.cli.output.results import print_json
-from squadron_gen.cli.output.terminal import harmless
+from squadron_gen.cli.output.terminal import printable
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.prompt_only import protocol
@@ -18,11 +18,11 @@ class StderrReporter(Reporter):
 
     def output(self, address: str, stream: str, line: str) -> None:
         if stream != "agent":
-            click.echo(harmless(line), err=True)
+            click.echo(printable(line), err=True)
 
     def note(self, level: int, message: str) -> None:
         if level >= logging.WARNING:
-            click.echo(f"warning: {harmless(message)}", err=True)
+            click.echo(f"warning: {printable(message)}", err=True)
 
 
 def begin(program: Program, launch: Launch) -> int:
@@ -48,7 +48,9 @@ def mark_done(
             instructions=instructions,
         )
     except protocol.Unanswered as question:
-        click.echo(harmless(str(question)), err=True)
+        click.echo(printable(str(question)), err=True)
         return 2
-    click.echo(harmless(f'"{name}" is done.') if name else "No step is left.", err=True)
+    click.echo(
+        printable(f'"{name}" is done.') if name else "No step is left.", err=True
+    )
     return 0

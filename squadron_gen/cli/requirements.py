@@ -3,48 +3,33 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from squadron_gen.analysis.requirements.machine import (
+    ModelUse,
+    Requirements,
+    find_requirements,
+)
+from squadron_gen.analysis.static_values import unset_arguments
 from squadron_gen.cli.output.tables import print_table
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
-from squadron_gen.compiler.model import Pipeline, family, has_agents_or_subtasks
-
-# Imported where it is used, so that a pipeline of commands does not load the agents.
-if TYPE_CHECKING:
-    from squadron_gen.analysis.requirements.machine import Survey, Use
-
-
-def folder_to_run_in(pipeline: Pipeline, args: dict[str, Json], cwd: str) -> str:
-    if not any(map(has_agents_or_subtasks, family(pipeline))):
-        return cwd
-    from squadron_gen.analysis.requirements.working_folder import working_folder
-
-    return announce_folder(working_folder(pipeline, args, Path(cwd)), cwd)
-
-
-def announce_folder(folder: Path, cwd: str) -> str:
-    if folder != Path(cwd):
-        click.echo(f"Working in {folder}, which has the project's documents.", err=True)
-    return str(folder)
+from squadron_gen.common.values import Json, JsonMap
+from squadron_gen.compiler.model import Pipeline
 
 
 def check_names(
     pipeline: Pipeline,
-    args: dict[str, Json],
+    args: JsonMap,
     cwd: Path,
     model: str | None,
     *,
     documents: bool = True,
 ) -> None:
     """Refuse an unknown alias, template or slice. Keys and programs are not needed."""
-    from squadron_gen.analysis.requirements.machine import survey
-    from squadron_gen.analysis.static_values import unset_arguments
 
     args = unset_arguments(pipeline) | args
-    found = survey(pipeline, args, cwd, model, documents=documents)
+    found = find_requirements(pipeline, args, cwd, model, documents=documents)
     faults = (
         f'"{use.step}": {need.remedy}'
         for use in found.uses
@@ -55,19 +40,12 @@ def check_names(
         raise UserError("\n  ".join(["this pipeline names what is not here:", *lines]))
 
 
-def check_needs(
-    pipeline: Pipeline, args: dict[str, Json], cwd: Path, model: str | None
+def check_requirements(
+    pipeline: Pipeline, args: JsonMap, cwd: Path, model: str | None
 ) -> list[str]:
     """Refuse to start without an agent, key or secret. Returns the blocks to confirm."""
-    from squadron_gen.hooks.manifest import load_bindings
 
-    load_bindings(cwd)
-    members = family(pipeline)
-    if not any(each.secrets or has_agents_or_subtasks(each) for each in members):
-        return []
-    from squadron_gen.analysis.requirements.machine import survey
-
-    found = survey(pipeline, args, cwd, model)
+    found = find_requirements(pipeline, args, cwd, model)
     if missing := found.missing():
         raise UserError("\n  ".join(["this pipeline cannot run here yet:", *missing]))
     for line in found.payers():
@@ -83,9 +61,8 @@ def explain_models(
     *,
     as_json: bool,
 ) -> int:
-    from squadron_gen.analysis.requirements.machine import survey
 
-    found = survey(pipeline, args, cwd, model)
+    found = find_requirements(pipeline, args, cwd, model)
     if as_json:
         click.echo(json.dumps([_describe(use) for use in found.uses], indent=2))
     elif found.uses:
@@ -99,12 +76,12 @@ def explain_models(
     return 0
 
 
-def _describe(use: "Use") -> dict[str, str | None]:
+def _describe(use: ModelUse) -> dict[str, str | None]:
     keys = ("alias", "model", "profile", "adapter", "payer")
     return {"step": use.step, **{key: getattr(use.route, key, None) for key in keys}}
 
 
-def print_uses(found: "Survey", first: str) -> None:
+def print_uses(found: Requirements, first: str) -> None:
     rows = [[text or "-" for text in _describe(use).values()] for use in found.uses]
     if rows:
         print_table(

@@ -7,12 +7,14 @@ from typing import NamedTuple
 from squadron_gen.common import limits
 from squadron_gen.compiler.checks import check_pipeline
 from squadron_gen.compiler.frontend import squadron, squid
-from squadron_gen.compiler.frontend.agent_steps import check_adapter
 from squadron_gen.compiler.frontend.commands import check_shell
-from squadron_gen.compiler.frontend.defaults import check_defaults
-from squadron_gen.compiler.frontend.fallback import fallback_option
 from squadron_gen.compiler.frontend.hosting import lower_hosting
 from squadron_gen.compiler.frontend.long_form import shorten_steps
+from squadron_gen.compiler.frontend.model_settings import (
+    check_adapter,
+    check_defaults,
+    fallback_option,
+)
 from squadron_gen.compiler.frontend.outline import Outline, TooLarge, check_size
 from squadron_gen.compiler.frontend.parameters import lower_params
 from squadron_gen.compiler.frontend.reader import Reader, check_variable

@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias, TypeVar, dataclass_transform
+from typing import (
+    Literal,
+    NamedTuple,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    dataclass_transform,
+)
 
 from squadron_gen.common.action_kinds import KIND_OF_METHOD, ActionKind
 from squadron_gen.common.values import ABSENT, Json
@@ -282,6 +289,41 @@ class Param(NamedTuple):
     description: str = ""
     declared: bool = True
 
+    @property
+    def must_be_given(self) -> bool:
+        return self.required and self.default is ABSENT
+
+
+class Repository(TypedDict, total=False):
+    url: str
+    branch: str
+    saveWork: Json
+
+
+class DeployBlock(TypedDict, total=False):
+    """A pipeline's `deploy` key. Each schedule and trigger has its `args`."""
+
+    args: dict[str, Json]
+    schedules: list[dict[str, Json]]
+    triggers: list[dict[str, Json]]
+    tags: list[str]
+    concurrency: int
+    packages: list[str]
+    setup: Json
+    secrets: dict[str, str]
+    git: dict[str, str]
+    repository: Repository
+    jobVariables: dict[str, Json]
+    modelLimits: dict[str, int]
+
+
+class HostingKeys(TypedDict, total=False):
+    """What `deploy`, `signers` and `results` come to."""
+
+    deploy: DeployBlock
+    signers: str
+    results: str
+
 
 @node
 class Pipeline:
@@ -296,11 +338,14 @@ class Pipeline:
     budget: Mapping[str, float]
     # Each secret's variable, and its Prefect block if it has one.
     secrets: Mapping[str, str | None]
-    # What `deploy`, `signers` and `results` come to.
-    hosting: Mapping[str, Json]
+    hosting: HostingKeys
     # What it was compiled from.
     text: str
     signers_file: Path | None
+
+    @property
+    def deploy(self) -> DeployBlock:
+        return self.hosting.get("deploy", {})
 
 
 def bodies(step: StepNode) -> tuple[Steps, ...]:
@@ -338,10 +383,21 @@ def subtasks_of(action: Action) -> tuple[Subtask, ...]:
     return ()
 
 
+def rounds_of(step: StepNode) -> RoundLimits | None:
+    return step.action.rounds if isinstance(step.action, Repeat) else step.rounds
+
+
+def terms(condition: Condition) -> Iterator[Condition]:
+    """The condition and every operand within it, in written order."""
+    yield condition
+    for operand in condition.operands if isinstance(condition, Operation) else ():
+        yield from terms(operand)
+
+
 def has_checkpoint(step: StepNode) -> bool:
     """Whether it may ask a person about a verdict, or when rounds or restarts run out."""
     action = step.action
-    rounds = action.rounds if isinstance(action, Repeat) else step.rounds
+    rounds = rounds_of(step)
     return bool(
         (isinstance(action, Subtasks) and action.checkpoint)
         or (rounds and rounds.on_exhaust not in ("fail", "skip"))

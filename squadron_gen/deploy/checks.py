@@ -1,27 +1,31 @@
 """Check, before anything is registered, that a worker will have all that it needs."""
 
+import os
 import shlex
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from squadron_gen.common.errors import UserError
-from squadron_gen.deploy.entries import wheels
-from squadron_gen.deploy.portability import check_portable
-from squadron_gen.deploy.required_files import required_files
-from squadron_gen.deploy.sources import (
-    DirectorySource,
-    GitSource,
-    is_in_inner_repository,
-    relative,
-    uncommitted,
+from squadron_gen.agents.models import routing
+from squadron_gen.analysis.requirements.machine import ModelUse, find_requirements
+from squadron_gen.analysis.requirements.repository import (
+    review_template_of,
+    summary_template_of,
 )
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.folders import config_dir
+from squadron_gen.compiler.model import subtasks_of
+from squadron_gen.deploy import sources
+from squadron_gen.deploy.entries import start_arguments, wheels, works_elsewhere
+from squadron_gen.deploy.required_files import known_steps, required_files
+from squadron_gen.lifecycle.documents import layout
+from squadron_gen.lifecycle.templates import compaction_template
 from squadron_gen.project.programs import Program
 
 
-def check(
-    program: Program, module: Path, source: DirectorySource | GitSource
-) -> list[str]:
+def check(program: Program, module: Path, source: sources.CodeSource) -> list[str]:
     """Refuse what a worker would surely lack. Returns warnings of what it might."""
-    check_portable(program)
+    _check_portable(program)
     packages = [Path(wheel) for wheel in wheels(program)]
     for wheel in packages:
         if not wheel.is_file():
@@ -30,18 +34,20 @@ def check(
                 f"{program.pipeline.path} lists the package {wheel}, which is not here;"
                 f" build it with `pip wheel --no-deps --wheel-dir {folder} SOURCE`"
             )
-    if isinstance(source, DirectorySource):
+    if isinstance(source, sources.DirectorySource):
         return []
     # Another repository inside this one is for a step, or `setup`, to fetch.
     files = [
-        each._replace(is_sure=each.is_sure and not is_in_inner_repository(each.path))
+        each._replace(
+            is_sure=each.is_sure and not sources.is_in_inner_repository(each.path)
+        )
         for each in required_files(program)
     ]
-    sure = [Path(relative(path)) for path in (module, *packages)]
+    sure = [Path(sources.relative(path)) for path in (module, *packages)]
     sure += [each.path for each in files if each.is_sure]
-    if lacking := uncommitted(sure):
+    if lacking := sources.uncommitted(sure):
         raise UserError("\n".join(_lacks(*each) for each in lacking.items()))
-    doubtful = uncommitted(each.path for each in files if not each.is_sure)
+    doubtful = sources.uncommitted(each.path for each in files if not each.is_sure)
     # What git ignores is left out on purpose, and `setup` may well make it.
     return [
         f"a run may read {name}, which a worker's clone would not have as it is here"
@@ -53,3 +59,84 @@ def check(
 def _lacks(name: str, is_ignored: bool) -> str:
     advice = "git ignores it, so add it with -f" if is_ignored else "commit it"
     return f"a worker's clone would not have {name} as it is here; {advice}, and push"
+
+
+def _uses(program: Program, user_settings: bool = True) -> list[ModelUse]:
+    find = partial(
+        find_requirements,
+        program.pipeline,
+        documents=False,
+        user_settings=user_settings,
+    )
+    return [
+        use for args in start_arguments(program) for use in find(args, Path.cwd()).uses
+    ]
+
+
+def _templates(
+    program: Program, user_settings: bool = True
+) -> list[tuple[str, object]]:
+    """The name of each template that is known ahead, and what it stands for."""
+    found: list[tuple[str, object]] = []
+    for step, here in known_steps(program, user_settings):
+        folder = here.folder_of(step)
+        for subtask in subtasks_of(step.action):
+            if review := review_template_of(subtask, here, folder):
+                found.append((review.name, review))
+            elif name := summary_template_of(subtask, here):
+                with suppress(UserError):
+                    found.append(
+                        (name, compaction_template(folder, name, user_settings))
+                    )
+    return found
+
+
+def _check_portable(program: Program) -> None:
+    """Refuse what resolves in one way here, and in another with an empty home folder."""
+    own, own_templates = _uses(program), _templates(program)
+    bare, bare_templates = _uses(program, False), _templates(program, False)
+    lacking = f"comes from {config_dir()}, which a worker lacks"
+    for name, template in own_templates:
+        if (name, template) not in bare_templates:
+            raise UserError(
+                f'the template "{name}", or the setting that names it, {lacking}; keep'
+                f" templates under {layout.USER}/, and settings in .squadron.toml"
+            )
+    # Another repository may well have the templates and settings that this one lacks.
+    works_here = not works_elsewhere(program)
+    for use in own:
+        if not use.route and use.needs and works_here:
+            raise UserError(f'"{use.step}" cannot run: {use.needs[0].remedy}')
+        there = [each.route for each in bare if each.step == use.step]
+        if use.route and use.route not in there:
+            raise UserError(
+                f'the model or template of "{use.step}" {lacking}; name a built-in'
+                " alias or PROFILE:ID, and keep templates in the project"
+            )
+
+
+def unsupplied_keys(program: Program) -> list[str]:
+    """The secrets and models' keys that no Secret block or job variable sets."""
+    deploy = program.pipeline.deploy
+    given = {
+        *deploy.get("secrets", ()),
+        *deploy.get("jobVariables", {}).get("env", ()),
+        *(name for name, block in program.pipeline.secrets.items() if block),
+        *program.pipeline.env,
+    }
+    routes = [use.route for use in _uses(program) if use.route]
+    wanted = {routing.key_variable(route.adapter, route.profile) for route in routes}
+    wanted.update(program.pipeline.secrets)
+    return sorted(name for name in wanted - given if name)
+
+
+def model_limits(program: Program) -> dict[str, int]:
+    """By the model's real id, so that all of its aliases share the limit."""
+    limits: dict[str, int] = {}
+    for alias, limit in program.pipeline.deploy.get("modelLimits", {}).items():
+        try:
+            routes = routing.possible_routes(alias, os.environ, Path.cwd())
+        except UserError as error:
+            raise UserError(f"in modelLimits: {error}") from None
+        limits |= {route.model: limit for route in routes if route.model}
+    return limits

@@ -11,9 +11,9 @@ from squadron_gen.analysis.late_calls import late_target
 from squadron_gen.analysis.static_values import unset_arguments
 from squadron_gen.analysis.step_paths import every_step
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json, as_text
+from squadron_gen.common.values import Json, JsonMap, as_text
 from squadron_gen.compiler.emit.module import flow_name
-from squadron_gen.deploy.sources import DirectorySource, GitSource, relative
+from squadron_gen.deploy.sources import CodeSource, DirectorySource, GitSource, relative
 from squadron_gen.project.programs import Program
 
 MANAGED = "prefect:managed"
@@ -32,21 +32,16 @@ class WorkPool(NamedTuple):
     type: str | None
 
 
-def settings(program: Program) -> Json:
-    """The pipeline's `deploy` block."""
-    return program.pipeline.hosting.get("deploy", {})
-
-
-def starts(program: Program) -> list[dict[str, Json]]:
+def start_arguments(program: Program) -> list[JsonMap]:
     """The arguments of each way in which a run can start, as far as they are known."""
-    deploy = settings(program)
+    deploy = program.pipeline.deploy
     args = unset_arguments(program.pipeline) | deploy.get("args", {})
     return [args, *(args | each["args"] for each in deploy.get("schedules", ()))]
 
 
 def works_elsewhere(program: Program) -> bool:
     """Whether its steps work in another repository than the one that holds it."""
-    return "url" in settings(program).get("repository", {})
+    return "url" in program.pipeline.deploy.get("repository", {})
 
 
 def deployment_name(program: Program) -> str:
@@ -55,18 +50,18 @@ def deployment_name(program: Program) -> str:
 
 
 def installs_runtime(program: Program) -> bool:
-    return any(map(_RUNTIME.search, settings(program).get("packages", ())))
+    return any(map(_RUNTIME.search, program.pipeline.deploy.get("packages", ())))
 
 
 def wheels(program: Program) -> list[str]:
     """The packages that are files of the project."""
-    found = map(_WHEEL.fullmatch, settings(program).get("packages", ()))
+    found = map(_WHEEL.fullmatch, program.pipeline.deploy.get("packages", ()))
     return [each["path"] for each in found if each and each["path"][0] != "/"]
 
 
-def describe(program: Program) -> dict[str, Json]:
+def describe(program: Program) -> JsonMap:
     """What does not depend on where the deployment runs."""
-    deploy = settings(program)
+    deploy = program.pipeline.deploy
     schedules = [
         {key: value for key, value in schedule.items() if key != "args"}
         | _unless_empty(parameters=_parameters(program, schedule["args"]))
@@ -94,14 +89,14 @@ def describe(program: Program) -> dict[str, Json]:
 def entry(
     program: Program,
     module: Path,
-    source: DirectorySource | GitSource,
+    source: CodeSource,
     pool: WorkPool,
     files: Sequence[str] = (),
-) -> dict[str, Json]:
+) -> JsonMap:
     """`files` are those that a run reads, besides the module."""
     from squadron_gen.runtime.backend.pinning import FILES, SOURCE
 
-    deploy = settings(program)
+    deploy = program.pipeline.deploy
     packages = deploy.get("packages", [])
     variables = dict(deploy.get("jobVariables", {}))
     # Prefect's five tries are soon used up under Cloud's rate limit.
@@ -129,9 +124,7 @@ def entry(
     }
 
 
-def _check_managed(
-    program: Program, source: DirectorySource | GitSource, pool: WorkPool
-) -> None:
+def _check_managed(program: Program, source: CodeSource, pool: WorkPool) -> None:
     if isinstance(source, DirectorySource):
         raise UserError(
             f'"{pool.name}" is a managed pool, which has no folder of yours; push the'
@@ -150,9 +143,7 @@ def _check_managed(
         )
 
 
-def _pull(
-    source: DirectorySource | GitSource, packages: list[str], token: str | None
-) -> Json:
+def _pull(source: CodeSource, packages: list[str], token: str | None) -> Json:
     if isinstance(source, DirectorySource):
         before, folder = [], source.path
     else:
@@ -190,7 +181,7 @@ def _step(function: str, **inputs: Json) -> Json:
 
 def _parameters(
     program: Program, args: Mapping[str, Json], *, templates: bool = False
-) -> dict[str, Json]:
+) -> JsonMap:
     names, parameters = program.module.functions[program.pipeline].params, {}
     for name, value in args.items():
         if templates and isinstance(value, str) and "{{" in value:
@@ -202,5 +193,5 @@ def _parameters(
     return parameters
 
 
-def _unless_empty(**values: Json) -> dict[str, Json]:
+def _unless_empty(**values: Json) -> JsonMap:
     return {key: value for key, value in values.items() if value}

@@ -10,18 +10,21 @@ from typing import NamedTuple
 from squadron_gen.analysis.late_calls import (
     chosen_files,
     fitting_files,
-    steps_with_late_calls,
+    with_late_calls,
 )
-from squadron_gen.analysis.requirements.machine import template_of
-from squadron_gen.analysis.static_values import LATER, StaticValues
+from squadron_gen.analysis.requirements.repository import (
+    review_template_of,
+    summary_template_of,
+)
+from squadron_gen.analysis.static_values import LATER, StaticValues, walk_statically
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import is_pipeline_name
-from squadron_gen.common.settings import PROJECT_FILE, get_setting, load_settings
+from squadron_gen.common.settings import PROJECT_FILE, load_settings
 from squadron_gen.common.values import as_text
 from squadron_gen.compiler import model
 from squadron_gen.compiler.loading import load_pipeline
-from squadron_gen.deploy.entries import starts, works_elsewhere
+from squadron_gen.deploy.entries import start_arguments, works_elsewhere
 from squadron_gen.hooks.manifest import plugin_names, project_manifest
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.reviews.rules import rules_folder
@@ -42,7 +45,7 @@ def required_files(program: Program) -> list[RequiredFile]:
     """Those that exist here."""
     works_here = not works_elsewhere(program)
     found = list(_of_events(Path.cwd())) if works_here else []
-    for step, here in steps_ahead(program):
+    for step, here in known_steps(program):
         found += map(RequiredFile, chosen_files(step, here))
         found += (RequiredFile(path, False) for path in fitting_files(step, here))
         found += _of_step(step, here) if works_here else ()
@@ -59,22 +62,13 @@ def files_read(program: Program) -> list[str]:
     return sorted({os.path.relpath(path) for path in kept})
 
 
-def steps_ahead(program: Program) -> Iterator[tuple[model.StepNode, StaticValues]]:
+def known_steps(
+    program: Program, user_settings: bool = True
+) -> Iterator[tuple[model.StepNode, StaticValues]]:
     """With the arguments of each way to start, and into the files that those choose."""
-    for args in starts(program):
-        yield from steps_with_late_calls(program.pipeline, args, Path.cwd())
-
-
-def summary_template(subtask: model.Subtask, here: StaticValues) -> str | None:
-    """The name of the template that the chore summarises by, if it does."""
-    if subtask.kind is ActionKind.SUMMARY:
-        name = here.known(subtask.options.get("template", model.Const("default")))
-        return name if name is LATER else as_text(name)
-    if subtask.kind is ActionKind.COMPACT and not get_setting(
-        "compact.instructions", here.folder
-    ):
-        return as_text(get_setting("compact.template", here.folder)) or "default"
-    return None
+    for args in start_arguments(program):
+        visits = walk_statically(program.pipeline, args, Path.cwd(), user_settings)
+        yield from with_late_calls(visits)
 
 
 def _of_step(step: model.StepNode, here: StaticValues) -> Iterator[RequiredFile]:
@@ -93,7 +87,7 @@ def _of_step(step: model.StepNode, here: StaticValues) -> Iterator[RequiredFile]
             yield RequiredFile(folder / os.path.expanduser(name), key == "fragment")
     for subtask in subtasks:
         yield from _of_review(subtask, here, folder)
-        if summary := summary_template(subtask, here):
+        if summary := summary_template_of(subtask, here):
             for path in _templates(folder, "compaction"):
                 if summary is LATER or path.stem == summary:
                     yield RequiredFile(path, is_sure=summary is not LATER)
@@ -110,7 +104,7 @@ def _has_settings(folder: Path) -> bool:
 def _of_review(
     subtask: model.Subtask, here: StaticValues, folder: Path
 ) -> Iterator[RequiredFile]:
-    if template := template_of(subtask, here, folder):
+    if template := review_template_of(subtask, here, folder):
         path, homes = Path(template.path), (folder, *folder.parents)
         if any(path.is_relative_to(home / layout.USER) for home in homes):
             yield RequiredFile(path)

@@ -23,7 +23,7 @@ from squadron_gen.project.programs import Program
 from squadron_gen.runtime.backend.pinning import FILES, SOURCE
 
 
-class Server:
+class PipelineServer:
     """Runs work in this folder. The module is kept outside it."""
 
     def __init__(self, program: Program) -> None:

@@ -24,13 +24,14 @@ class GitSource(NamedTuple):
     prefix: str
 
 
+CodeSource = DirectorySource | GitSource
+
+
 def _here() -> Workspace:
     return Workspace(Path.cwd(), {**os.environ, "GIT_TERMINAL_PROMPT": "0"})
 
 
-def find_source(
-    directory: str | None, remote: str | None
-) -> DirectorySource | GitSource:
+def find_source(directory: str | None, remote: str | None) -> CodeSource:
     """With neither given: a clone of `origin` if there is one, and else this folder."""
     if directory:
         return DirectorySource(os.path.abspath(directory))

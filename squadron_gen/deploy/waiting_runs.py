@@ -9,7 +9,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import StateType
 
-from squadron_gen.deploy.sources import DirectorySource, GitSource
+from squadron_gen.deploy.sources import CodeSource, GitSource
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.backend.pinning import pinned_commit
 from squadron_gen.runtime.journal.journal import Journal
@@ -28,7 +28,7 @@ def describe_waiting(
     client: SyncPrefectClient,
     deployment: UUID,
     program: Program,
-    source: DirectorySource | GitSource,
+    source: CodeSource,
 ) -> list[str]:
     code = ModuleFacts(program.module.text).code
     fates = Counter(
@@ -42,9 +42,7 @@ def describe_waiting(
     ]
 
 
-def _fate(
-    journal: Journal, code: str, source: DirectorySource | GitSource
-) -> str | None:
+def _fate(journal: Journal, code: str, source: CodeSource) -> str | None:
     pin = pinned_commit(journal.refresh("gate").refresh("commit"))
     if pin and isinstance(source, GitSource):
         return _PINNED if pin["commit"] != source.commit else None

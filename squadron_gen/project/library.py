@@ -12,12 +12,12 @@ from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import read_document
 
 
-class Listed(NamedTuple):
+class NamedPipeline(NamedTuple):
     path: Path
     source: str
 
 
-def pipelines(cwd: Path) -> dict[str, Listed]:
+def pipelines(cwd: Path) -> dict[str, NamedPipeline]:
     """Each pipeline that can be run from `cwd`, by its file's name in lower case."""
     found = {
         each.path.stem.casefold(): each
@@ -53,7 +53,7 @@ def find_pipeline(name: str, cwd: Path) -> Path:
     )
 
 
-def _libraries(cwd: Path) -> list[list[Listed]]:
+def _libraries(cwd: Path) -> list[list[NamedPipeline]]:
     """The files of each folder of pipelines, in the order of looking."""
     folders = [
         ("project", cwd / layout.USER / "pipelines"),
@@ -63,7 +63,7 @@ def _libraries(cwd: Path) -> list[list[Listed]]:
     ]
     return [
         [
-            Listed(path, source)
+            NamedPipeline(path, source)
             for path in sorted(folder.glob("[!.]*"))
             if is_pipeline_name(path.name) and not path.stem.endswith(".test")
         ]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from squadron_gen.common.arguments import conform
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import ABSENT, Json, json_or_text
+from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text
 from squadron_gen.compiler.emit.module import write_module
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Param, Pipeline
@@ -51,7 +51,7 @@ class Program:
         """The flow, or the function of a pipeline compiled as a child."""
         return self.namespace[self.module.functions[self.pipeline].name]
 
-    def bind(self, args: Mapping[str, Json]) -> dict[str, Json]:
+    def bind(self, args: Mapping[str, Json]) -> JsonMap:
         """The flow's parameters for these arguments. Those that nothing reads are dropped."""
         names = self.module.functions[self.pipeline].params
         parameters = {}
@@ -69,7 +69,7 @@ class Program:
                     )
                 except ValueError as error:
                     problems.append(f'the argument "{name}" {error}')
-            elif param.required and param.default is ABSENT:
+            elif param.must_be_given:
                 problems.append(
                     f'the argument "{name}" is required; give it with --param {name}=VALUE'
                 )
@@ -118,11 +118,11 @@ def pipeline_file(file: str, *, folder: str = "") -> "Unloaded":
     return Unloaded(load)
 
 
-def placeholders(pipeline: Pipeline, args: Mapping[str, Json]) -> dict[str, Json]:
+def placeholders(pipeline: Pipeline, args: Mapping[str, Json]) -> JsonMap:
     """A made-up value for each required argument that `args` lacks."""
     by_type: dict[str | None, Json] = {"number": 1, "boolean": False, "object": {}}
     return {
         name: by_type.get(param.type, f"example-{name}")
         for name, param in pipeline.params.items()
-        if param.required and param.default is ABSENT and name not in args
+        if param.must_be_given and name not in args
     }

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from squadron_gen.analysis import late_calls
+from squadron_gen.analysis.static_values import walk_statically
 from squadron_gen.analysis.step_paths import every_step
 from squadron_gen.common.values import Json
 from squadron_gen.compiler.loading import load_pipeline
@@ -40,7 +41,7 @@ def _late_texts(
     if not any(late_calls.late_target(step) for _, step in every_step(pipeline)):
         return {}
     paths: list[Path] = []
-    for step, here in late_calls.steps_with_late_calls(pipeline, args, cwd):
+    for step, here in late_calls.with_late_calls(walk_statically(pipeline, args, cwd)):
         paths += late_calls.chosen_files(step, here) or late_calls.fitting_files(
             step, here
         )

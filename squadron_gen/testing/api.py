@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, JsonMap
 from squadron_gen.project.programs import Program
 from squadron_gen.syntax.diagnostics import Report, Source
 from squadron_gen.syntax.document import Document
@@ -27,7 +27,7 @@ class MockedRun:
         self.status: str = envelope["status"]
         self.output: Json = envelope.get("output")
         self.error: str | None = envelope.get("error")
-        self.steps: dict[str, dict[str, Json]] = envelope["steps"]
+        self.steps: dict[str, JsonMap] = envelope["steps"]
 
     def given(self, step: str) -> list[str]:
         """The command or prompt of each run of a step, in order."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from squadron_gen.analysis.step_paths import action_of, every_step, find_step_path
 from squadron_gen.common.errors import suggest
-from squadron_gen.common.values import Json, compact_json
+from squadron_gen.common.values import JsonMap, compact_json
 from squadron_gen.compiler.model import Call, Loop, Pipeline, StepNode, child_of
 from squadron_gen.project.programs import Invalid, Program, placeholders
 from squadron_gen.syntax.comments import check_comments
@@ -26,7 +26,7 @@ class Case(NamedTuple):
 
     name: str
     mode: str
-    args: dict[str, Json]
+    args: JsonMap
     env: Mapping[str, str]
     mocks: Mapping[str, Mapping[str, list[Item]]]
     expected: Item | None = None
@@ -97,7 +97,7 @@ class _CaseReader:
             expected=item["assert"],
         )
 
-    def arguments(self, test: Item) -> dict[str, Json]:
+    def arguments(self, test: Item) -> JsonMap:
         params, args = self.pipeline.params, {}
         for name, item in test["args"].entries().items():
             if name not in params:

@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
-from squadron_gen.common.values import ABSENT, Json, as_text, plain
+from squadron_gen.common.values import ABSENT, Json, JsonMap, as_text, plain
 from squadron_gen.compiler.model import (
     Ask,
     GateNode,
@@ -74,7 +74,7 @@ def result_of(
     ):
         error = f"the mocked reply does not fit the schema: {fault.message}"
         return Result(FAILED, error=error)
-    notes: dict[str, Json] = {}
+    notes: JsonMap = {}
     if isinstance(action, Summarise):
         notes = {"text": as_text(output)}
         notes |= {"seeds": [as_text(output)]} if "rotate" in action.emit else {}
@@ -174,7 +174,7 @@ def _as_mocked(review: Review, mock: Item) -> Review:
 
 def mock_of(kind: ActionKind, result: Result) -> Json:
     """The mock that gives this result."""
-    mock: dict[str, Json] = {}
+    mock: JsonMap = {}
     if result.status == FAILED:
         mock = {"status": FAILED, "error": result.error}
     if kind is ActionKind.RUN:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import yaml
 
 from squadron_gen.analysis.step_paths import every_step
-from squadron_gen.common.values import ABSENT, Json, plain
+from squadron_gen.common.values import ABSENT, Json, JsonMap, plain
 from squadron_gen.compiler.model import subtasks_of
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.gates.answers import Gate
@@ -76,7 +76,7 @@ class _Recorder(MockSession):
         self.answers.append((GATES, gate.address, _answer(decision)))
         return decision
 
-    def mocks(self) -> dict[str, dict[str, Json]]:
+    def mocks(self) -> dict[str, JsonMap]:
         paths: dict[str, set[str]] = {}
         for path, *_, step_id in map(self.keys_of, self.rows):
             paths.setdefault(step_id, set()).add(path)

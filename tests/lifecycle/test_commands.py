@@ -4,7 +4,8 @@ import shlex
 
 import pytest
 
-from squadron_gen.analysis.requirements.machine import LATER, survey
+from squadron_gen.analysis.requirements.machine import find_requirements
+from squadron_gen.analysis.static_values import LATER
 from squadron_gen.project.library import pipelines
 from squadron_gen.project.programs import Program
 from tests.lifecycle.support import DESIGN, USER, append, git, read, write
@@ -57,12 +58,14 @@ def test_every_built_in_pipeline_needs_only_claude(sample):
     for path, _ in built_in:
         pipeline = Program(path).pipeline
         args = {"plan": "100"} if "plan" in pipeline.params else {"slice": "101"}
-        uses = survey(pipeline, args, sample.folder).uses
+        uses = find_requirements(pipeline, args, sample.folder).uses
         assert {use.route.adapter for use in uses if use.route} == {"claude-code"}
         assert not [use for use in uses if not use.route and use.needs]
         # With every parameter left to the run, no step names a model of its own.
         later = dict.fromkeys(pipeline.params, LATER)
-        assert not any(use.route for use in survey(pipeline, later, sample.folder).uses)
+        assert not any(
+            use.route for use in find_requirements(pipeline, later, sample.folder).uses
+        )
 
 
 def test_list_validate_and_dry_run(sq, team, sample, home):

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from squadron_gen.analysis.requirements.machine import survey
+from squadron_gen.analysis.requirements.machine import find_requirements
 from squadron_gen.common import choices
 from squadron_gen.project.programs import Program
 from squadron_gen.syntax.schema import schema_text
@@ -129,8 +129,10 @@ def test_a_wrong_value_is_refused_before_the_first_step(
     run = given(FIRST + steps, value)
     assert message in run.json["error"] and not sample.exists("first")
     pipeline = Program(run.folder / "main.yaml").pipeline
-    assert message in survey(pipeline, {"p": value}, sample.folder).missing()[0]
-    assert not survey(pipeline, {}, sample.folder).missing()
+    assert (
+        message in find_requirements(pipeline, {"p": value}, sample.folder).missing()[0]
+    )
+    assert not find_requirements(pipeline, {}, sample.folder).missing()
 
 
 def test_a_sub_pipelines_value_is_checked_before_the_run(sample, team):
@@ -138,7 +140,7 @@ def test_a_sub_pipelines_value_is_checked_before_the_run(sample, team):
     call = "- {id: child, pipeline: {file: child.yaml, args: {p: maybe}}}"
     write(sample, "main.yaml", f"name: main\nsteps:\n{FIRST}{call}")
     pipeline = Program(sample.folder / "main.yaml").pipeline
-    assert "comes from p" in survey(pipeline, {}, sample.folder).missing()[0]
+    assert "comes from p" in find_requirements(pipeline, {}, sample.folder).missing()[0]
 
 
 def test_a_param_may_be_just_what_the_schema_allows():

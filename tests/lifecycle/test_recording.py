@@ -5,7 +5,7 @@ from pathlib import Path
 from squadron_gen.project.programs import Program
 from squadron_gen.testing.cases import load_suite
 from squadron_gen.testing.recording import record_test
-from squadron_gen.testing.trials import try_case
+from squadron_gen.testing.runner import run_case
 from tests.lifecycle.team import CONCERNS, FAIL, PASS
 
 
@@ -24,7 +24,7 @@ def test_reviews_and_checkpoints_are_recorded(play, team, tmp_path, monkeypatch)
         (empty / "a.test.yaml").write_text(text)
         suite = load_suite(empty / "a.test.yaml")
         assert not suite.warnings
-        return try_case(suite.program, suite.cases[0]).problems
+        return run_case(suite.program, suite.cases[0]).problems
 
     assert problems(text) == []
     assert problems(text.replace("verdict: FAIL", "verdict: PASS", 1))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from squadron_gen.analysis.requirements.working_folder import working_folder
+from squadron_gen.analysis.requirements.repository import working_folder
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.templates import compaction_template, review_template
 from squadron_gen.project.library import find_pipeline, pipelines

@@ -24,7 +24,7 @@ PATIENCE = 180
 
 _forker = multiprocessing.get_context("forkserver")
 _forker.set_forkserver_preload(
-    ["squadron_gen.cli.local_run", "squadron_gen.cli.new_run", "prefect.task_engine"]
+    ["squadron_gen.cli.driving", "squadron_gen.cli.new_run", "prefect.task_engine"]
 )
 
 

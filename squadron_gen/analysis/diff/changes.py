@@ -2,8 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
-from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from squadron_gen.analysis.diff.facts import Facts, Fields, StepFacts
 
@@ -24,22 +23,36 @@ class Change(NamedTuple):
     edits: list[FieldEdit]
 
 
-class RiskLevel(IntEnum):
-    """The order in which risks are reported."""
-
-    GUARD = 0
-    GATE = 1
-    POWER = 2
-    COMMAND = 3
-    SPEND = 4
+# Each kind of risk, by its title. They are reported in the order of these groups.
+_Guard = Literal[
+    "Guard removed", "Guard changed", "Gate removed", "Gate bypassed", "Not compared"
+]
+_Gate = Literal["Gate narrowed", "Approvers widened", "Check removed", "Check relaxed"]
+_Review = Literal["Review removed", "Review replaced", "Judge removed", "Floor lowered"]
+_Secret = Literal["New secret", "Secret used", "Secret exposed", "Git account changed"]
+_Power = Literal["New raw value", "New agent", "Permissions raised"]
+_Command = Literal["New command", "Command changed", "Environment changed"]
+_Code = Literal["New sub-pipeline", "New plugin", "New action", "New prompt builder"]
+_Spend = Literal["Budget raised"]
+_LEVELS = (
+    _Guard,
+    Literal[_Gate, _Review],
+    Literal[_Secret, _Power],
+    Literal[_Command, _Code],
+    _Spend,
+)
+RiskTitle = Literal[_Guard, _Gate, _Review, _Secret, _Power, _Command, _Code, _Spend]
 
 
 class Risk(NamedTuple):
     """`text` is Markdown."""
 
-    level: RiskLevel
-    title: str
+    title: RiskTitle
     text: str
+
+    @property
+    def level(self) -> int:
+        return next(n for n, each in enumerate(_LEVELS) if self.title in get_args(each))
 
 
 def edits_between(old: Fields, new: Fields) -> list[FieldEdit]:
@@ -56,19 +69,19 @@ def pair_steps(old: Facts | None, new: Facts | None) -> dict[str, str]:
     # A step that is named by its position keeps its fields when others come or go.
     pairs = {k: k for k in after if k in before and before[k].fields == after[k].fields}
     spare: dict[str, list[str]] = {}
-    for key, standing in before.items():
-        if key not in pairs and (key not in after or _is_numbered(standing)):
-            spare.setdefault(repr(standing.fields), []).append(key)
-    for key, standing in after.items():
-        is_free = key not in pairs and (key not in before or _is_numbered(standing))
-        if is_free and (twins := spare.get(repr(standing.fields))):
+    for key, current in before.items():
+        if key not in pairs and (key not in after or _is_numbered(current)):
+            spare.setdefault(repr(current.fields), []).append(key)
+    for key, current in after.items():
+        is_free = key not in pairs and (key not in before or _is_numbered(current))
+        if is_free and (twins := spare.get(repr(current.fields))):
             pairs[key] = twins.pop(0)
     taken = set(pairs.values())
     return {k: k for k in after if k in before and k not in taken} | pairs
 
 
-def _is_numbered(standing: StepFacts) -> bool:
-    return standing.step.id.removeprefix(standing.step.kind).lstrip("-").isdecimal()
+def _is_numbered(current: StepFacts) -> bool:
+    return current.step.id.removeprefix(current.step.kind).lstrip("-").isdecimal()
 
 
 def changes_between(old: Facts | None, new: Facts | None) -> Iterator[Change]:
@@ -77,15 +90,15 @@ def changes_between(old: Facts | None, new: Facts | None) -> Iterator[Change]:
         yield Change("Changed" if old else "Added", "", edits)
     pairs = pair_steps(old, new)
     moved = _moved(before, after, pairs)
-    for key, standing in after.items():
+    for key, current in after.items():
         if key not in pairs:
-            fields = standing.fields | _inside(standing)
+            fields = current.fields | _inside(current)
             yield Change("Added", key, edits_between({}, fields))
             continue
         was = before[pairs[key]]
         edits = edits_between(
             {"id": was.step.id} | was.fields | _inside(was),
-            {"id": standing.step.id} | standing.fields | _inside(standing),
+            {"id": current.step.id} | current.fields | _inside(current),
         )
         if key in moved:
             place = _follows(before, pairs[key]), _follows(after, key)
@@ -93,13 +106,13 @@ def changes_between(old: Facts | None, new: Facts | None) -> Iterator[Change]:
         if edits:
             yield Change("Changed", key, edits)
     kept = set(pairs.values())
-    for key, standing in before.items():
+    for key, current in before.items():
         if key not in kept:
-            yield Change("Removed", key, [FieldEdit("type", standing.step.kind, None)])
+            yield Change("Removed", key, [FieldEdit("type", current.step.kind, None)])
 
 
-def _inside(standing: StepFacts) -> Fields:
-    return {"inside": standing.inside} if standing.inside else {}
+def _inside(current: StepFacts) -> Fields:
+    return {"inside": current.inside} if current.inside else {}
 
 
 def _moved(
@@ -107,9 +120,9 @@ def _moved(
 ) -> set[str]:
     """The fewest steps whose moves explain the new order of each list."""
     lists: dict[str, list[str]] = {}
-    for key, standing in after.items():
-        if key in pairs and before[pairs[key]].inside == standing.inside:
-            lists.setdefault(standing.inside, []).append(key)
+    for key, current in after.items():
+        if key in pairs and before[pairs[key]].inside == current.inside:
+            lists.setdefault(current.inside, []).append(key)
     moved = set()
     for keys in lists.values():
         earlier = sorted(keys, key=lambda key: before[pairs[key]].step.number)

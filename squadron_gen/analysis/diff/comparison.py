@@ -9,7 +9,6 @@ from squadron_gen.analysis.diff import settings_files as settings
 from squadron_gen.analysis.diff.changes import (
     Change,
     Risk,
-    RiskLevel,
     changes_between,
     edits_between,
 )
@@ -24,9 +23,7 @@ from squadron_gen.project.programs import Invalid
 from squadron_gen.syntax.diagnostics import Report
 
 _UNREADABLE = Risk(
-    RiskLevel.GUARD,
-    "Not compared",
-    "the earlier version has errors, so all of this one counts as new",
+    "Not compared", "the earlier version has errors, so all of this one counts as new"
 )
 
 

@@ -44,8 +44,8 @@ class Edits:
             if not route:
                 return True
             own = {key for key, each in facts.steps.items() if each.step in route.steps}
-            standing = facts.steps.get(change.step)
-            if standing and own & {change.step, *standing.after}:
+            current = facts.steps.get(change.step)
+            if current and own & {change.step, *current.after}:
                 return True
         return False
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, get_args
 
 from squadron_gen.agents.protocol import Permissions
-from squadron_gen.analysis.spelling import camel, data_of, spell, spell_condition
-from squadron_gen.analysis.step_paths import rounds_of
+from squadron_gen.analysis.unparsing import camel, data_of, unparse, unparse_condition
 from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.values import ABSENT, compact_json
 from squadron_gen.compiler.model import (
@@ -34,6 +33,7 @@ from squadron_gen.compiler.model import (
     bodies,
     child_of,
     has_checkpoint,
+    rounds_of,
     subtasks_of,
     walk,
 )
@@ -78,7 +78,7 @@ def facts_of(pipeline: Pipeline) -> Facts:
         "budget": pipeline.budget,
         "secrets": {name: block or "" for name, block in pipeline.secrets.items()},
         **pipeline.hosting,
-        "deploy": {k: v for k, v in pipeline.hosting.get("deploy", {}).items() if v},
+        "deploy": {k: v for k, v in pipeline.deploy.items() if v},
     }
     fields = flatten({camel(name): value for name, value in settings.items()})
     for name, param in pipeline.params.items():
@@ -88,7 +88,7 @@ def facts_of(pipeline: Pipeline) -> Facts:
             "default": data_of(param.default),
         }
         fields[f"args.{name}"] = compact_json(declared)
-    permissions = spell(pipeline.options.get("permissions")) or None
+    permissions = unparse(pipeline.options.get("permissions")) or None
     reader = _Reader(pipeline)
     reader.read(pipeline.steps, "", (), (), frozenset(), permissions)
     return Facts(pipeline, fields, reader.found)
@@ -99,9 +99,9 @@ def flatten(settings: Mapping[str, object]) -> Fields:
     fields: Fields = {}
     for name, value in settings.items():
         if isinstance(value, Mapping):
-            fields |= {f"{name}.{key}": spell(value[key]) for key in sorted(value)}
+            fields |= {f"{name}.{key}": unparse(value[key]) for key in sorted(value)}
         elif value is not None and value != ():
-            fields[name] = spell(value)
+            fields[name] = unparse(value)
     return fields
 
 
@@ -155,7 +155,7 @@ class _Reader:
         common = {k: v for k, v in vars(step).items() if k not in _APART}
         settings = {"type": step.kind, **self.action(step)}
         settings |= {camel(k): v for k, v in common.items() if v is not None}
-        settings["when"] = step.when and spell_condition(step.when)
+        settings["when"] = step.when and unparse_condition(step.when)
         settings["rerun"] = "ask" if step.ask_before_rerun else None
         if rounds := rounds_of(step):
             settings |= {"max": rounds.most, "until": rounds.until}
@@ -164,7 +164,7 @@ class _Reader:
             settings["skip_if_met"] = rounds.skip_if_met or None
         for subtask in subtasks_of(step.action):
             settings[subtask.kind] = " ".join(
-                map(spell, _written(step, subtask.arguments))
+                map(unparse, _written(step, subtask.arguments))
             )
             for name, value in _options(step, subtask.options).items():
                 entries = value.entries if isinstance(value, MapOf) else value
@@ -172,7 +172,7 @@ class _Reader:
         if restart := step.restart:
             settings["restart"] = {
                 "step": self.numbered[restart.target].id,
-                "when": spell_condition(restart.when),
+                "when": unparse_condition(restart.when),
                 "maxRestarts": restart.limit,
                 "onExhaust": restart.on_exhaust or "continue",
             }
@@ -182,7 +182,7 @@ class _Reader:
         match action := step.action:
             case ShellCommand():
                 shell = "bash" if action.is_bash else None
-                return {"command": spell(action).strip(), "shell": shell}
+                return {"command": unparse(action).strip(), "shell": shell}
             case Transform(value=value):
                 return {
                     "transform": (
@@ -203,7 +203,7 @@ class _Reader:
             case Repeat():
                 return {}
             case Branch(arms=arms):
-                tests = (spell_condition(test) for test, _ in arms)
+                tests = (unparse_condition(test) for test, _ in arms)
                 return {f"condition {n}": test for n, test in enumerate(tests, 1)}
         inner, settings = bodies(step), dict(vars(action))
         settings |= _options(step, settings.pop("options", {}))
@@ -211,7 +211,7 @@ class _Reader:
             del settings["over"]
         if isinstance(action, Parallel):
             # Only these merges give the order of the branches a meaning.
-            is_ordered = spell(settings.get("merge")) in ("array", "first")
+            is_ordered = unparse(settings.get("merge")) in ("array", "first")
             settings["branches"] = (list if is_ordered else sorted)(action.branches)
         return {
             camel(name): value
@@ -248,7 +248,7 @@ def steps_called(step: StepNode) -> Iterator[StepNode]:
     return walk(child.steps if (child := child_of(step)) else ())
 
 
-def judging(step: StepNode) -> list[Subtask]:
+def verdict_subtasks(step: StepNode) -> list[Subtask]:
     return [
         subtask
         for subtask in subtasks_of(step.action)
@@ -265,7 +265,7 @@ def is_agent(step: StepNode) -> bool:
 def _option(step: StepNode, name: str) -> str:
     for holder in (step.action, *subtasks_of(step.action)):
         if found := getattr(holder, "options", {}).get(name):
-            return spell(found)
+            return unparse(found)
     return ""
 
 

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 
-from squadron_gen.analysis.diff.changes import Risk, RiskLevel
+from squadron_gen.analysis.diff.changes import Risk
 from squadron_gen.analysis.diff.facts import (
     Facts,
     StepFacts,
     asks_a_person,
-    judging,
     steps_called,
+    verdict_subtasks,
 )
 from squadron_gen.analysis.diff.weakened_checks import weakened_review
 from squadron_gen.analysis.markup import code
-from squadron_gen.analysis.spelling import spell, spell_condition
-from squadron_gen.analysis.step_paths import rounds_of
+from squadron_gen.analysis.unparsing import unparse, unparse_condition
 from squadron_gen.compiler.model import (
     Condition,
     Const,
@@ -26,27 +25,23 @@ from squadron_gen.compiler.model import (
     Transform,
     bodies,
     child_of,
+    rounds_of,
+    terms,
 )
 
 
 def _references(condition: Condition) -> Iterator[Ref]:
-    match condition:
-        case Ref():
-            yield condition
-        case Text(parts):
-            yield from (part for part in parts if isinstance(part, Ref))
-        case ReadAsLiteral(text):
-            yield from _references(text)
-        case Operation(_, operands):
-            for operand in operands:
-                yield from _references(operand)
+    for term in terms(condition):
+        text = term.text if isinstance(term, ReadAsLiteral) else term
+        parts = text.parts if isinstance(text, Text) else (text,)
+        yield from (part for part in parts if isinstance(part, Ref))
 
 
-def _spelled(test: Condition) -> str:
+def _unparsed(test: Condition) -> str:
     match test:
         case Operation("==", (Ref(field="approved") as approval, Const(True))):
-            return spell(approval)
-    return spell_condition(test)
+            return unparse(approval)
+    return unparse_condition(test)
 
 
 def _options(step: StepNode) -> Mapping[str, object]:
@@ -79,13 +74,13 @@ class GuardComparison:
         self.successors = {before: key for key, before in pairs.items()}
         # The steps whose results tell how a check went: also at second hand.
         self.telling: set[int] = set()
-        for standing in old.steps.values():
-            step, tests = standing.step, standing.tests
+        for current in old.steps.values():
+            step, tests = current.step, current.tests
             relays = isinstance(step.action, Transform) and any(
                 ref.target in self.telling for ref, _ in step.readings
             )
             gives_verdict = (
-                judging(step) or rounds_of(step) or "fanIn" in standing.fields
+                verdict_subtasks(step) or rounds_of(step) or "fanIn" in current.fields
             )
             is_guarded = any(map(self.is_guard, tests))
             if asks_a_person(step) or gives_verdict or relays or is_guarded:
@@ -97,8 +92,8 @@ class GuardComparison:
     def weakened(self) -> Iterator[Risk]:
         relied_on = {
             ref.target
-            for standing in self.old.steps.values()
-            for test in standing.tests
+            for current in self.old.steps.values()
+            for test in current.tests
             for ref in _references(test)
         }
         for key, was in self.old.steps.items():
@@ -107,16 +102,14 @@ class GuardComparison:
             if now and self.stops(was, self.old) and not stops_now and not _defers(now):
                 what = "rejecting" if asks_a_person(was.step) else "a failure of"
                 text = f"{what} {code(key)} no longer stops the run"
-                yield Risk(RiskLevel.GUARD, "Guard removed", text)
+                yield Risk("Guard removed", text)
             still_holds = now and (
                 asks_a_person(now.step) or (stops_now and _defers(was))
             )
             if asks_a_person(was.step) and not still_holds:
                 whose = "the gate in " if child_of(was.step) else "the checkpoint of "
                 whose = "" if isinstance(was.step.action, GateNode) else whose
-                yield Risk(
-                    RiskLevel.GUARD, "Gate removed", f"{whose}{code(key)} is gone"
-                )
+                yield Risk("Gate removed", f"{whose}{code(key)} is gone")
             elif now and asks_a_person(was.step):
                 yield from self.of_gate(code(key), was, now)
             yield from weakened_review(code(key), was, now, self.old, self.new)
@@ -127,7 +120,7 @@ class GuardComparison:
             relays = was.step.number in self.telling and was.step.number in relied_on
             if relays and was.fields.get("transform") != now.fields.get("transform"):
                 text = f"{code(key)} carries an answer to later steps, and changes"
-                yield Risk(RiskLevel.GUARD, "Guard changed", text)
+                yield Risk("Guard changed", text)
 
     def of_answers(
         self, name: str, was: StepFacts, now: StepFacts | None
@@ -139,59 +132,57 @@ class GuardComparison:
         if not now:
             for test in filter(_is_about_a_no, was.tests):
                 if any(ref.target in gates for ref in _references(test)):
-                    text = f"{name}, which ran on {code(_spelled(test))}, is gone"
-                    yield Risk(RiskLevel.GUARD, "Guard removed", text)
+                    text = f"{name}, which ran on {code(_unparsed(test))}, is gone"
+                    yield Risk("Guard removed", text)
             return
-        kept = {(spell(ref), role) for ref, role in now.step.readings}
+        kept = {(unparse(ref), role) for ref, role in now.step.readings}
         for ref, role in dict.fromkeys(was.step.readings):
             is_heeded = role == "restart" or (role == "value" and child_of(was.step))
-            if is_heeded and ref.target in gates and (spell(ref), role) not in kept:
+            if is_heeded and ref.target in gates and (unparse(ref), role) not in kept:
                 verb = "restarts on" if role == "restart" else "passes on"
-                text = f"{name} no longer {verb} {code(spell(ref))}"
-                yield Risk(RiskLevel.GUARD, "Guard removed", text)
+                text = f"{name} no longer {verb} {code(unparse(ref))}"
+                yield Risk("Guard removed", text)
 
     def of_step(self, name: str, was: StepFacts, now: StepFacts) -> Iterator[Risk]:
         if bodies(now.step):
             return
-        kept = set(map(_spelled, now.tests))
-        lost = [_spelled(t) for t in was.tests if self.is_guard(t)]
+        kept = set(map(_unparsed, now.tests))
+        lost = [_unparsed(t) for t in was.tests if self.is_guard(t)]
         if lost := [test for test in lost if test not in kept]:
             text = f"{name} no longer needs {code(' && '.join(lost))}"
-            yield Risk(RiskLevel.GUARD, "Guard removed", text)
+            yield Risk("Guard removed", text)
         for gate in sorted(was.after & self.successors.keys()):
             successor = self.new.steps[self.successors[gate]].step
             if asks_a_person(successor) and self.successors[gate] not in now.after:
                 text = f"{name} no longer waits for {code(gate)}"
-                yield Risk(RiskLevel.GUARD, "Gate bypassed", text)
+                yield Risk("Gate bypassed", text)
 
     def of_gate(self, name: str, was: StepFacts, now: StepFacts) -> Iterator[Risk]:
         before, after = _options(was.step), _options(now.step)
         if after.get("auto_approve") and not before.get("auto_approve"):
-            yield Risk(RiskLevel.GUARD, "Gate removed", f"{name} now approves itself")
-        asked_when = set(map(_spelled, was.tests))
-        if added := [t for t in map(_spelled, now.tests) if t not in asked_when]:
+            yield Risk("Gate removed", f"{name} now approves itself")
+        asked_when = set(map(_unparsed, was.tests))
+        if added := [t for t in map(_unparsed, now.tests) if t not in asked_when]:
             text = f"{name} now asks only when {code(' && '.join(added))}"
-            yield Risk(RiskLevel.GATE, "Gate narrowed", text)
+            yield Risk("Gate narrowed", text)
         read = (ref for test in now.tests for ref in _references(test))
         for field in sorted({f"args.{r.name}" for r in read if r.source == "arg"}):
             if self.old.fields.get(field) not in (None, self.new.fields.get(field)):
                 text = f"{name} asks only by {code(field)}, whose declaration changes"
-                yield Risk(RiskLevel.GATE, "Gate narrowed", text)
+                yield Risk("Gate narrowed", text)
         if isinstance(named := before.get("required_approvers"), list):
             names = after.get("required_approvers")
             if not isinstance(names, list):
-                yield Risk(
-                    RiskLevel.GATE, "Approvers widened", f"anyone may approve {name}"
-                )
+                yield Risk("Approvers widened", f"anyone may approve {name}")
             elif more := [code(each) for each in names if each not in named]:
                 text = f"{', '.join(more)} may now approve {name}"
-                yield Risk(RiskLevel.GATE, "Approvers widened", text)
+                yield Risk("Approvers widened", text)
         may_self_approve = (
             each.get("allow_self_approval", True) for each in (before, after)
         )
         if list(may_self_approve) == [False, True]:
             text = f"whoever starts the run may now approve {name}"
-            yield Risk(RiskLevel.GATE, "Approvers widened", text)
+            yield Risk("Approvers widened", text)
 
     def stops(self, gate: StepFacts, facts: Facts) -> bool:
         """Whether a no, or running out of rounds, fails it and so the run."""

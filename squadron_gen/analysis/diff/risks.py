@@ -6,26 +6,26 @@ from collections.abc import Iterator
 
 from squadron_gen.analysis.diff.changes import (
     Risk,
-    RiskLevel,
+    RiskTitle,
     edits_between,
     pair_steps,
 )
 from squadron_gen.analysis.diff.facts import Facts, StepFacts, is_agent
 from squadron_gen.analysis.diff.guards import GuardComparison
 from squadron_gen.analysis.markup import code
-from squadron_gen.analysis.spelling import spell
+from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.compiler.model import Call, Hole, Ref, ShellCommand, StepNode, bodies
 
 # With none set, a step has `edit`, or whatever the pipeline that calls its file has.
 _LEVELS = ("none", "read-only", "edit", None, "full")
 _LONGEST_QUOTE = 100
-_HOSTING = {
-    "deploy.secrets": (RiskLevel.POWER, "New secret"),
-    "deploy.git": (RiskLevel.POWER, "Git account changed"),
-    "deploy.setup": (RiskLevel.COMMAND, "Command changed"),
-    "deploy.packages": (RiskLevel.COMMAND, "Environment changed"),
-    "deploy.jobVariables": (RiskLevel.COMMAND, "Environment changed"),
-    "deploy.repository": (RiskLevel.COMMAND, "Environment changed"),
+_HOSTING: dict[str, RiskTitle] = {
+    "deploy.secrets": "New secret",
+    "deploy.git": "Git account changed",
+    "deploy.setup": "Command changed",
+    "deploy.packages": "Environment changed",
+    "deploy.jobVariables": "Environment changed",
+    "deploy.repository": "Environment changed",
 }
 
 
@@ -41,13 +41,13 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
     for name, block in new.pipeline.secrets.items():
         if not old or old.pipeline.secrets.get(name, "") != block:
             source = f" from the block {code(block)}" if block else ""
-            yield Risk(RiskLevel.POWER, "New secret", f"{code(name)}{source}")
+            yield Risk("New secret", f"{code(name)}{source}")
     feeding = _feeding_raw(new)
     for key, now in new.steps.items():
         was = old.steps[pairs[key]] if old and key in pairs else None
         if was and now.step.number in feeding and was.fields != now.fields:
             text = f"{code(key)} changes, and its value is run as shell code"
-            yield Risk(RiskLevel.COMMAND, "Command changed", text)
+            yield Risk("Command changed", text)
         yield from _of_command(code(key), was, now)
         yield from _of_powers(code(key), was, now, new)
 
@@ -59,23 +59,23 @@ def _brief(text: str) -> str:
 def _of_settings(old: Facts, new: Facts) -> Iterator[Risk]:
     for unit, limit in old.pipeline.budget.items():
         if (now := new.pipeline.budget.get(unit, math.inf)) > limit:
-            to = "no limit" if now == math.inf else spell(now)
-            text = f"{code(unit)} goes from {spell(limit)} to {to}"
-            yield Risk(RiskLevel.SPEND, "Budget raised", text)
+            to = "no limit" if now == math.inf else unparse(now)
+            text = f"{code(unit)} goes from {unparse(limit)} to {to}"
+            yield Risk("Budget raised", text)
     raw = {
         f"args.{ref.name}"
-        for standing in new.steps.values()
-        for ref in _raw_values(standing.step).values()
+        for current in new.steps.values()
+        for ref in _raw_values(current.step).values()
         if ref.source == "arg"
     }
     has_commands = any(_runs_commands(each.step) for each in new.steps.values())
     for field, _, now_text in edits_between(old.fields, new.fields):
         if field in raw:
             text = f"{code(field)} is run as shell code, and its declaration changes"
-            yield Risk(RiskLevel.COMMAND, "Command changed", text)
+            yield Risk("Command changed", text)
         elif has_commands and _is_surrounding(field):
             text = f"every command {_now_has(field, now_text)}"
-            yield Risk(RiskLevel.COMMAND, "Environment changed", text)
+            yield Risk("Environment changed", text)
     for name in sorted(old.pipeline.secrets.keys() - new.pipeline.secrets.keys()):
         in_shell = re.compile(rf"\$\{{?{name}\b")
         if any(
@@ -84,7 +84,7 @@ def _of_settings(old: Facts, new: Facts) -> Iterator[Risk]:
             for each in new.steps.values()
         ):
             text = f"{code(name)} is still read, but is no longer masked"
-            yield Risk(RiskLevel.POWER, "Secret exposed", text)
+            yield Risk("Secret exposed", text)
 
 
 def _now_has(field: str, text: str | None) -> str:
@@ -96,9 +96,9 @@ def _now_has(field: str, text: str | None) -> str:
 def _feeding_raw(facts: Facts) -> set[int]:
     """The numbers of the steps whose values some command runs as shell code."""
     found = set()
-    for standing in facts.steps.values():
-        for ref in _raw_values(standing.step).values():
-            around = (facts.steps[key].step.number for key in standing.around)
+    for current in facts.steps.values():
+        for ref in _raw_values(current.step).values():
+            around = (facts.steps[key].step.number for key in current.around)
             found |= set(around) if ref.source == "loop" else {ref.target}
     return found
 
@@ -106,16 +106,14 @@ def _feeding_raw(facts: Facts) -> set[int]:
 def _of_hosting(old: Facts, new: Facts) -> Iterator[Risk]:
     was, now = (each.fields.get("signers", "").splitlines() for each in (old, new))
     if was and not now:
-        yield Risk(
-            RiskLevel.GATE, "Approvers widened", "approvals need no signature now"
-        )
+        yield Risk("Approvers widened", "approvals need no signature now")
     for line in now if was else ():
         if line not in was:
             text = f"{code(line.split()[0])} has a new key among the signers"
-            yield Risk(RiskLevel.GATE, "Approvers widened", text)
+            yield Risk("Approvers widened", text)
     for field, _, value in edits_between(old.fields, new.fields):
         if field in _HOSTING and value is not None:
-            yield Risk(*_HOSTING[field], f"{code(field)} is now {_brief(value)}")
+            yield Risk(_HOSTING[field], f"{code(field)} is now {_brief(value)}")
 
 
 def _is_surrounding(field: str) -> bool:
@@ -128,7 +126,7 @@ def _runs_commands(step: StepNode) -> bool:
 
 def _raw_values(step: StepNode) -> dict[str, Ref]:
     parts = step.action.parts if isinstance(step.action, ShellCommand) else ()
-    return {spell(p.ref): p.ref for p in parts if isinstance(p, Hole) and p.raw}
+    return {unparse(p.ref): p.ref for p in parts if isinstance(p, Hole) and p.raw}
 
 
 def _variables(step: StepNode) -> set[str]:
@@ -141,15 +139,13 @@ def _of_command(name: str, was: StepFacts | None, now: StepFacts) -> Iterator[Ri
         _raw_values(now.step).keys() - (_raw_values(was.step) if was else {})
     ):
         text = f"{name} runs {code(value)} as shell code"
-        yield Risk(RiskLevel.POWER, "New raw value", text)
+        yield Risk("New raw value", text)
     for field, old, new in edits_between(before, now.fields):
         if field == "command" and new is not None:
             title = "New command" if old is None else "Command changed"
-            yield Risk(RiskLevel.COMMAND, title, f"{name} runs {_brief(new)}")
+            yield Risk(title, f"{name} runs {_brief(new)}")
         elif field == "file" and new and isinstance(now.step.action, Call):
-            yield Risk(
-                RiskLevel.COMMAND, "New sub-pipeline", f"{name} calls {code(new)}"
-            )
+            yield Risk("New sub-pipeline", f"{name} calls {code(new)}")
         elif (
             was
             and (
@@ -158,7 +154,7 @@ def _of_command(name: str, was: StepFacts | None, now: StepFacts) -> Iterator[Ri
             and (_runs_commands(now.step) or bodies(now.step))
         ):
             text = f"{name} {_now_has(field, new)}"
-            yield Risk(RiskLevel.COMMAND, "Environment changed", text)
+            yield Risk("Environment changed", text)
 
 
 def _of_powers(
@@ -166,14 +162,14 @@ def _of_powers(
 ) -> Iterator[Risk]:
     fresh = _variables(now.step) - (_variables(was.step) if was else set())
     for secret in sorted(fresh & new.pipeline.secrets.keys()):
-        yield Risk(RiskLevel.POWER, "Secret used", f"{name} now reads {code(secret)}")
+        yield Risk("Secret used", f"{name} now reads {code(secret)}")
     if not (is_agent(now.step) or isinstance(now.step.action, Call)):
         return
     granted = code(now.permissions) if now.permissions else "the default permissions"
     if not was or not (is_agent(was.step) or isinstance(was.step.action, Call)):
         if is_agent(now.step) and now.permissions not in ("none", "read-only"):
-            yield Risk(RiskLevel.POWER, "New agent", f"{name} has {granted}")
+            yield Risk("New agent", f"{name} has {granted}")
     elif _LEVELS.index(now.permissions) > _LEVELS.index(was.permissions):
         before = code(was.permissions) if was.permissions else "the default"
         text = f"{name} goes from {before} to {granted}"
-        yield Risk(RiskLevel.POWER, "Permissions raised", text)
+        yield Risk("Permissions raised", text)

@@ -1,16 +1,24 @@
 """Compare the files beside the pipelines that decide what a run does."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from squadron_gen.analysis.diff.changes import Risk, RiskLevel
+from squadron_gen.analysis.diff.changes import Risk
 from squadron_gen.analysis.diff.facts import Fields, flatten
 from squadron_gen.analysis.markup import code
-from squadron_gen.analysis.spelling import spell
+from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import read_file
-from squadron_gen.common.values import Json, as_text, dig, parse_number
+from squadron_gen.common.values import (
+    Json,
+    JsonMap,
+    as_text,
+    dig,
+    list_at,
+    map_at,
+    parse_number,
+)
 from squadron_gen.hooks.manifest import project_manifest
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds
@@ -38,7 +46,7 @@ def settings_files(here: Path, then: Path) -> dict[Path, Path]:
     return dict(sorted(pairs.items()))
 
 
-def read_settings(path: Path) -> dict[str, Json]:
+def read_settings(path: Path) -> JsonMap:
     if not path.is_file():
         return {}
     try:
@@ -51,77 +59,74 @@ def read_settings(path: Path) -> dict[str, Json]:
 
 
 @functools.cache
-def built_in_review_templates() -> dict[str, dict[str, Json]]:
+def built_in_review_templates() -> dict[str, JsonMap]:
     """The contents of each, by name."""
     folder = Path(layout.__file__).parents[1] / "review_templates"
-    return {data["name"]: data for data in map(read_settings, folder.glob("*.yaml"))}
+    return {
+        as_text(data["name"]): data
+        for data in map(read_settings, folder.glob("*.yaml"))
+    }
 
 
-def settings_fields(data: dict[str, Json]) -> Fields:
+def settings_fields(data: JsonMap) -> Fields:
     return flatten({key: value for key, value in data.items() if key != "description"})
 
 
-def settings_risks(
-    name: Path, old: dict[str, Json], new: dict[str, Json]
-) -> list[Risk]:
+def settings_risks(name: Path, old: JsonMap, new: JsonMap) -> list[Risk]:
     if name.parent == Path(layout.USER):
         return list(_of_events(old, new))
     return list(_of_template(old, new)) if name.parent == _TEMPLATES else []
 
 
-def _listed(data: Json, path: str) -> list[Json]:
-    return found if isinstance(found := dig(data, path), list) else []
+def _only_in(these: Sequence[Json], others: Sequence[Json]) -> list[str]:
+    return [as_text(each) for each in these if each not in others]
 
 
-def _bindings(data: dict[str, Json]) -> list[str]:
-    events = data["bindings"] if isinstance(data.get("bindings"), dict) else {}
+def _bindings(data: JsonMap) -> list[str]:
+    events = map_at(data, "bindings")
     return [
         f"{code(as_text(dig(binding, 'action')))} on {code(event)}"
-        + (f" with {code(spell(params))}" if (params := dig(binding, "params")) else "")
+        + (
+            f" with {code(unparse(params))}"
+            if (params := dig(binding, "params"))
+            else ""
+        )
         for event in events
-        for binding in _listed(events, event)
+        for binding in list_at(events, event)
     ]
 
 
-def _of_events(old: dict[str, Json], new: dict[str, Json]) -> Iterator[Risk]:
-    for name in _listed(new, "disable"):
-        if name not in _listed(old, "disable"):
-            yield Risk(
-                RiskLevel.GATE, "Check removed", f"{code(as_text(name))} is disabled"
-            )
-    for binding in _bindings(old):
-        if binding not in _bindings(new):
-            yield Risk(RiskLevel.GATE, "Check removed", f"{binding} no longer runs")
-    for name in _listed(new, "plugins"):
-        if name not in _listed(old, "plugins"):
-            yield Risk(
-                RiskLevel.COMMAND, "New plugin", f"{code(as_text(name))} is imported"
-            )
-    for binding in _bindings(new):
-        if binding not in _bindings(old):
-            yield Risk(RiskLevel.COMMAND, "New action", f"{binding} now runs")
+def _of_events(old: JsonMap, new: JsonMap) -> Iterator[Risk]:
+    for name in _only_in(list_at(new, "disable"), list_at(old, "disable")):
+        yield Risk("Check removed", f"{code(name)} is disabled")
+    for binding in _only_in(_bindings(old), _bindings(new)):
+        yield Risk("Check removed", f"{binding} no longer runs")
+    for name in _only_in(list_at(new, "plugins"), list_at(old, "plugins")):
+        yield Risk("New plugin", f"{code(name)} is imported")
+    for binding in _only_in(_bindings(new), _bindings(old)):
+        yield Risk("New action", f"{binding} now runs")
 
 
-def _of_template(old: dict[str, Json], new: dict[str, Json]) -> Iterator[Risk]:
+def _of_template(old: JsonMap, new: JsonMap) -> Iterator[Risk]:
     names = [as_text(data.get("name")) for data in (old, new)]
     if (builder := new.get("prompt_builder")) and builder != old.get("prompt_builder"):
         text = f"{code(as_text(builder))} is imported and called"
-        yield Risk(RiskLevel.COMMAND, "New prompt builder", text)
+        yield Risk("New prompt builder", text)
     built_in = built_in_review_templates()
     if names[0] != names[1] and names[1] in built_in:
         text = f"the built-in {code(names[1])} is no longer used"
-        yield Risk(RiskLevel.GATE, "Review replaced", text)
+        yield Risk("Review replaced", text)
     # Where the file comes or goes, a built-in template of its name stands in.
     old, new = old or built_in.get(names[1], {}), new or built_in.get(names[0], {})
     if old.get("judge") is None or not new:
         return
     if new.get("judge") is None:
         text = "the verdict no longer comes from a score"
-        yield Risk(RiskLevel.GATE, "Judge removed", text)
+        yield Risk("Judge removed", text)
         return
     for floor, default in vars(Thresholds()).items():
         was, now = (parse_number(as_text(dig(d, f"judge.{floor}"))) for d in (old, new))
         was, now = (default if each is None else each for each in (was, now))
         if now < was:
             text = f"{code(floor)} goes from {was} to {now}"
-            yield Risk(RiskLevel.GATE, "Floor lowered", text)
+            yield Risk("Floor lowered", text)

@@ -3,13 +3,18 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.agents.models import catalog, routing
 from squadron_gen.agents.models.readiness import needs
 from squadron_gen.agents.models.requirement import Requirement
-from squadron_gen.analysis.requirements.repository import RepositoryRequirements
+from squadron_gen.analysis.requirements.repository import (
+    RepositoryCheck,
+    fault_of_rounds,
+    review_template_of,
+)
 from squadron_gen.analysis.static_values import (
     LATER,
     OnlyAtRunTime,
@@ -22,15 +27,13 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler import model
-from squadron_gen.lifecycle.templates import ReviewTemplate, review_template
-from squadron_gen.lifecycle.workspace import Workspace
 
 
 class _Fault(Requirement):
     """Something wrong with a step, as distinct from something to install or set."""
 
 
-class Use(NamedTuple):
+class ModelUse(NamedTuple):
     """One way in which a step may reach a model. With no route, `needs` says why."""
 
     step: str
@@ -41,8 +44,8 @@ class Use(NamedTuple):
     is_named: bool = True
 
 
-class Survey(NamedTuple):
-    uses: list[Use]
+class Requirements(NamedTuple):
+    uses: list[ModelUse]
     secrets: list[Requirement]
     # The Prefect Secret blocks, which only a server can confirm.
     blocks: list[str]
@@ -68,133 +71,114 @@ def _complaint(need: Requirement, steps: list[str]) -> str:
     return f"{need.what}{names and f' (for {names})'} is missing: {need.remedy}"
 
 
-def survey(
+def find_requirements(
     pipeline: model.Pipeline,
     args: Mapping[str, Json],
     cwd: Path,
     override: str | None = None,
     *,
     documents: bool = True,
-) -> Survey:
+    user_settings: bool = True,
+) -> Requirements:
     """Without `documents`, neither slices nor the repository are looked for."""
-    found = Survey([], [], [])
-    undeclared = {n: value for n, value in args.items() if n not in pipeline.params}
-    wanted = RepositoryRequirements(undeclared, documents=documents)
-    for item, here in walk_statically(pipeline, args, cwd):
+    found = Requirements([], [], [])
+    repository = RepositoryCheck(pipeline, args, documents=documents)
+    for item, here in walk_statically(pipeline, args, cwd, user_settings):
         if isinstance(item, model.Pipeline):
             found.blocks.extend(filter(None, item.secrets.values()))
-            found.secrets.extend(_secret(name, here) for name in item.secrets)
+            for name in item.secrets:
+                remedy = f"set {name} in the environment or in {here.home / '.env'}"
+                secret = Requirement(f"the secret {name}", name in here.env, remedy)
+                found.secrets.append(secret)
             continue
         if item.cwd or isinstance(item.action, model.ShellCommand):
-            wanted.allow_for_new_files()
-        found.uses.extend(_step_uses(item, here, override, wanted))
+            repository.allow_for_new_files()
+        found.uses.extend(_step_uses(item, here, override, repository))
     return found
-
-
-def _secret(name: str, here: StaticValues) -> Requirement:
-    remedy = f"set {name} in the environment or in {here.home / '.env'}"
-    return Requirement(f"the secret {name}", name in here.env, remedy)
 
 
 def _step_uses(
     step: model.StepNode,
     here: StaticValues,
     override: str | None,
-    wanted: RepositoryRequirements,
-) -> Iterator[Use]:
-    action, workspace = step.action, Workspace(here.folder, here.env)
+    repository: RepositoryCheck,
+) -> Iterator[ModelUse]:
+    def faulty(what: str, why: str) -> ModelUse:
+        return ModelUse(step.id, None, [_Fault(what, False, why)], here.env)
+
+    action, uses = step.action, partial(_uses, step, here, override)
     if isinstance(action, model.Loop) and action.fan_in:
         listed = action.over.items if isinstance(action.over, model.ListOf) else ()
         for each in action.source.arguments[:1] if action.source else listed:
-            yield from _uses(
-                step.id, ActionKind.DISPATCH, {"model": each}, here, override
-            )
+            yield from uses({"model": each})
     for wrong in filter(None, map(here.fault_of, step.choices)):
-        yield Use(step.id, None, [_Fault("a usable param", False, wrong)], here.env)
-    rounds = action.rounds if isinstance(action, model.Repeat) else step.rounds
-    with suppress(OnlyAtRunTime):
-        if rounds and (why := wanted.fault_of_rounds(rounds, here.value)):
-            yield Use(step.id, None, [_Fault("a usable loop", False, why)], here.env)
+        yield faulty("a usable param", wrong)
+    if (rounds := model.rounds_of(step)) and (why := fault_of_rounds(rounds, here)):
+        yield faulty("a usable loop", why)
     for subtask in model.subtasks_of(action):
-        with suppress(OnlyAtRunTime):
-            fault = not here.is_moved and wanted.fault(subtask, workspace, here.value)
-            if fault:
-                yield Use(step.id, None, [_Fault(fault[0], False, fault[1])], here.env)
-                continue
-        # With no model of its own, a summary is made by the conversation's.
-        is_optional = not subtask.kind.has(Trait.WORKS | Trait.JUDGES)
-        if subtask.kind.has(Trait.CALLS_MODEL):
-            template = template_of(subtask, here, here.folder_of(step))
-            usual = template.model if template else None
-            uses = _uses(
-                step.id, ActionKind.DISPATCH, subtask.options, here, override, usual
-            )
-            yield from (use for use in uses if use.is_named or not is_optional)
+        if not here.is_moved and (fault := repository.fault(subtask, here)):
+            yield faulty(*fault)
+        elif subtask.kind.has(Trait.CALLS_MODEL):
+            template = review_template_of(subtask, here, here.folder_of(step))
+            found = uses(subtask.options, template.model if template else None)
+            # With no model of its own, a summary is made by the conversation's.
+            is_optional = not subtask.kind.has(Trait.WORKS | Trait.JUDGES)
+            yield from (use for use in found if use.is_named or not is_optional)
     if isinstance(action, model.Ask):
-        yield from _uses(step.id, action.kind, action.options, here, override)
-
-
-def template_of(
-    subtask: model.Subtask, here: StaticValues, folder: Path
-) -> ReviewTemplate | None:
-    """The review template that the chore uses, if it has one that can be found now."""
-    with suppress(OnlyAtRunTime, UserError):
-        if subtask.kind is ActionKind.FINDINGS_ADDRESSED:
-            return review_template(folder, "judge.findings-addressed")
-        if subtask.kind is ActionKind.REVIEW:
-            return review_template(folder, here.value(subtask.arguments[0]))
-    return None
+        yield from uses(action.options)
 
 
 def _uses(
-    step: str,
-    kind: ActionKind,
-    options: Mapping[str, model.Value],
+    node: model.StepNode,
     here: StaticValues,
     override: str | None,
+    options: Mapping[str, model.Value],
     usual: str | None = None,
-) -> list[Use]:
+) -> list[ModelUse]:
+    step, is_spawn = node.id, node.kind == ActionKind.SPAWN
+    place = here.env, here.folder, here.user_settings
+
     def setting(name: str, *, inherited: bool) -> str | None:
         wider = here.pipeline.options.get(name) if inherited else None
         return as_text(here.value(options.get(name)) or here.value(wider)) or None
 
     is_named = True
     try:
-        chosen = override or setting("model", inherited=kind is ActionKind.DISPATCH)
-        if kind is ActionKind.DISPATCH:
+        chosen = override or setting("model", inherited=not is_spawn)
+        if not is_spawn:
             chosen = (
-                chosen or as_text(get_setting("model.default", here.folder)) or usual
+                chosen or as_text(get_setting("model.default", *place[1:])) or usual
             )
             is_named = bool(chosen)
-            routes = routing.possible_routes(chosen, here.env, here.folder)
+            routes = routing.possible_routes(chosen, *place)
         else:
             agent = setting("agent", inherited=True)
-            routes = [routing.route_spawn(agent, chosen, here.env, here.folder)]
+            routes = [routing.route_spawn(agent, chosen, *place)]
         own = options.get("fallback") or here.pipeline.options.get("fallback")
-        agent = routes[0].adapter if kind is ActionKind.SPAWN else None
+        agent = routes[0].adapter if is_spawn else None
         for each in own.items if isinstance(own, model.ListOf) else ():
             with suppress(OnlyAtRunTime):
-                if name := as_text(here.value(each)):
-                    route = routing.route_fallback(agent, name, here.env, here.folder)
+                if name := here.text(each):
+                    route = routing.route_fallback(agent, name, *place)
                     routes += [route] * (route not in routes)
     except OnlyAtRunTime:
-        return [Use(step, None, [], here.env)]
+        return [ModelUse(step, None, [], here.env)]
     except UserError as error:
         need = _Fault("a usable agent and model", False, str(error))
-        return [Use(step, None, [need], here.env, is_named)]
+        return [ModelUse(step, None, [need], here.env, is_named)]
     if LATER in here.env.get("PATH", ""):
-        return [Use(step, route, [], here.env) for route in routes]
-    return [Use(step, r, needs(r, here.env, here.home), here.env) for r in routes]
+        return [ModelUse(step, route, [], here.env) for route in routes]
+    return [ModelUse(step, r, needs(r, here.env, here.home), here.env) for r in routes]
 
 
-def survey_machine(cwd: Path) -> Survey:
+def machine_requirements(cwd: Path) -> Requirements:
     """What each built-in adapter and each cloud needs, whatever the pipeline."""
     env = routing.with_dotenv(os.environ, cwd)
     small = {"anthropic": "haiku", "claude-code": "haiku", "openai": "gpt54-nano"}
     routes = [routing.route_spawn(name, small.get(name), env, cwd) for name in BUILT_IN]
-    uses = [Use(r.adapter, r, needs(r, env, cwd), env) for r in routes]
+    uses = [ModelUse(r.adapter, r, needs(r, env, cwd), env) for r in routes]
     for name, profile in catalog.profiles().entries.items():
         if profile.cloud:
             route = routing.route_cloud(name, env)
-            uses.append(Use(name, route, needs(route, env, cwd), env))
-    return Survey(uses, [], [])
+            uses.append(ModelUse(name, route, needs(route, env, cwd), env))
+    return Requirements(uses, [], [])

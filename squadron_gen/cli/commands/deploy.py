@@ -15,7 +15,7 @@ from squadron_gen.cli.pipeline_files import (
 )
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import read_file, write_file
-from squadron_gen.deploy import checks, entries, portability, project_file, sources
+from squadron_gen.deploy import checks, entries, project_file, sources
 from squadron_gen.deploy.required_files import files_read
 from squadron_gen.project.programs import Program
 
@@ -57,9 +57,7 @@ def command(
     for program, module in zip(programs, modules, strict=True):
         for warning in checks.check(program, module, source):
             click.echo(f"warning: {warning}", err=True)
-    limits = {
-        m: n for each in programs for m, n in portability.model_limits(each).items()
-    }
+    limits = {m: n for each in programs for m, n in checks.model_limits(each).items()}
 
     from squadron_gen.server.connection import own_api_url
 
@@ -69,7 +67,7 @@ def command(
             " `prefect cloud login`. `squadron serve` needs neither"
         )
     with options.connected() if own_api_url() else nullcontext() as connection:
-        from squadron_gen.deploy import notifications, registration
+        from squadron_gen.deploy import registration
         from squadron_gen.deploy.waiting_runs import describe_waiting
 
         client = connection.client if connection else None
@@ -91,13 +89,13 @@ def command(
             return
         for program in programs:
             registration.check_blocks(client, program)
-        action = notifications.find_action(client, notify) if notify else None
+        action = registration.find_action(client, notify) if notify else None
         write_file(file, text)
         registration.set_model_limits(client, limits)
         ids = registration.register(client, programs)
         for program, name, id in zip(programs, names, ids, strict=True):
             if action:
-                notifications.notify_of_gates(client, id, name, action)
+                registration.notify_of_gates(client, id, name, action)
             _report(program, source, pool)
             for line in describe_waiting(client, id, program, source):
                 click.echo(f"  {line}")
@@ -111,16 +109,14 @@ def _current_module(program: Program, folder: Path) -> Path:
     return module
 
 
-def _report(
-    program: Program, source: sources.DirectorySource | sources.GitSource, pool: str
-) -> None:
+def _report(program: Program, source: sources.CodeSource, pool: str) -> None:
     origin = (
         f"{source.url} at {source.commit[:12]}"
         if isinstance(source, sources.GitSource)
         else f"the folder {source.path}"
     )
     click.echo(f'Deployed {program.pipeline.name} to "{pool}", from {origin}')
-    needs = portability.unsupplied_keys(program)
+    needs = checks.unsupplied_keys(program)
     needs += [] if entries.installs_runtime(program) else ["squadron-gen installed"]
     if needs:
         click.echo(f"  Its workers must have: {', '.join(needs)}")

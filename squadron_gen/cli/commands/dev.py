@@ -13,7 +13,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.model import family
 
 _Contents = dict[Path, bytes | None]
-_PATIENCE_MS = 1000
+_POLL_MS = 1000
 
 
 @click.command("dev")
@@ -45,9 +45,7 @@ def command(
                 said = state
                 pipeline_files.print_diagnostics(diagnostics)
                 if pipeline:
-                    _compile_and_dry_run(
-                        file, args_json, params, output, cwd, bool(verbose)
-                    )
+                    _compile_and_dry_run(file, args_json, params, output, cwd, verbose)
                 click.echo(f"Watching {file}. Ctrl-C stops.", err=True)
             # An error may be a file that is not there yet, which cannot be watched.
             for _ in _ticks(known):
@@ -73,7 +71,7 @@ def _ticks(paths: Iterable[Path]) -> Iterator[object]:
         recursive=False,
         watch_filter=None,
         debounce=300,
-        rust_timeout=_PATIENCE_MS,
+        rust_timeout=_POLL_MS,
         yield_on_timeout=True,
     )
 
@@ -84,20 +82,22 @@ def _compile_and_dry_run(
     params: dict[str, str],
     output: Path,
     cwd: str | None,
-    verbose: bool,
+    verbose: int,
 ) -> None:
-    from squadron_gen.cli.arguments import gather
+    from squadron_gen.cli.arguments import read_arguments
     from squadron_gen.cli.modules import targets_of, write_modules
-    from squadron_gen.cli.new_run import RunOptions, launch_run
+    from squadron_gen.cli.new_run import NewRun
     from squadron_gen.project.programs import Program, placeholders
 
     try:
         program = Program(file)
         write_modules(dict.fromkeys(targets_of([file], output), program.module.text))
-        args = gather(program.pipeline, args_json, params)
+        args = read_arguments(program.pipeline, args_json, params)
         args |= placeholders(program.pipeline, args)
-        run_options = RunOptions(args, os.path.abspath(cwd or "."), bool(cwd))
-        launch_run(program, run_options, dry_run=True, verbose=verbose, as_json=False)
+        folder, controls = os.path.abspath(cwd or "."), options.Controls(
+            verbose=verbose
+        )
+        NewRun(program, args, folder, controls, bool(cwd)).dry_run()
     except UserError as error:
         click.echo(error.shown(), err=True)
     except OSError as error:

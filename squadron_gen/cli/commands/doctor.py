@@ -11,7 +11,7 @@ from squadron_gen.cli import options
 from squadron_gen.common.errors import UserError
 
 if TYPE_CHECKING:
-    from squadron_gen.analysis.requirements.machine import Use
+    from squadron_gen.analysis.requirements.machine import ModelUse
 
 _LIVE_SECONDS = 180
 
@@ -34,22 +34,21 @@ def command(
 
     With no file, show which agents this machine can use.
     """
-    from squadron_gen.analysis.requirements.machine import survey, survey_machine
-    from squadron_gen.cli.arguments import gather
+    from squadron_gen.analysis.requirements.machine import (
+        find_requirements,
+        machine_requirements,
+    )
+    from squadron_gen.cli.arguments import read_arguments
     from squadron_gen.cli.requirements import print_uses
     from squadron_gen.project.library import find_pipeline
     from squadron_gen.project.programs import Program
 
     if file:
         pipeline = Program(find_pipeline(str(file), Path.cwd())).pipeline
-        found = survey(
-            pipeline,
-            gather(pipeline, args_json, params, model=model),
-            Path.cwd(),
-            model,
-        )
+        args = read_arguments(pipeline, args_json, params, model=model)
+        found = find_requirements(pipeline, args, Path.cwd(), model)
     else:
-        found = survey_machine(Path.cwd())
+        found = machine_requirements(Path.cwd())
     print_uses(found, "Step" if file else "Agent")
     needs = dict.fromkeys(
         [*found.secrets, *(need for use in found.uses for need in use.needs)]
@@ -88,7 +87,7 @@ def _block_exists(name: str) -> bool:
     return True
 
 
-def _answers(use: "Use") -> bool:
+def _answers(use: "ModelUse") -> bool:
     from squadron_gen.agents import AgentError, Request
     from squadron_gen.agents.asking import ask_agent
     from squadron_gen.agents.models.dotenv_guard import check_dotenv

@@ -16,7 +16,7 @@ from squadron_gen.agents.models.routing import route_dispatch, with_dotenv
 from squadron_gen.agents.models.specs import find_spec
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import load_settings
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, JsonMap
 
 
 @click.command("models")
@@ -51,7 +51,7 @@ def command(as_json: bool) -> None:
         click.echo(f"warning: {fault}", err=True)
 
 
-def _describe(name: str, env: Mapping[str, str], cwd: Path) -> dict[str, Json]:
+def _describe(name: str, env: Mapping[str, str], cwd: Path) -> JsonMap:
     route = route_dispatch(name, env, cwd)
     price = find_price(route.model or "", route.profile)
     spec = find_spec(route.model or "", route.profile, name)

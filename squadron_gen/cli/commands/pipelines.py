@@ -13,14 +13,10 @@ from squadron_gen.syntax.diagnostics import Report
 
 @click.command("pipelines")
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
-def command(as_json: bool) -> int:
+def command(as_json: bool, cwd: str = ".") -> int:
     """List the pipelines that can be run by name: the project's, yours and built-in."""
-    return list_pipelines(Path.cwd(), as_json=as_json)
-
-
-def list_pipelines(cwd: Path, *, as_json: bool) -> int:
     rows = []
-    for path, source in pipelines(cwd).values():
+    for path, source in pipelines(Path(cwd).absolute()).values():
         if pipeline := load_pipeline(path, Report()):
             rows.append([path.stem, " ".join(pipeline.description.split()), source])
         else:

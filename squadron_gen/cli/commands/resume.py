@@ -1,6 +1,8 @@
 """`squadron resume`."""
 
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,14 +10,7 @@ from squadron_gen.cli import options
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import PIPELINE_SUFFIXES
 
-_ANSWERS = {
-    "yes": True,
-    "true": True,
-    "1": True,
-    "no": False,
-    "false": False,
-    "0": False,
-}
+_YES, _NO = ("yes", "true", "1"), ("no", "false", "0")
 
 
 @click.command("resume")
@@ -23,20 +18,13 @@ _ANSWERS = {
 @click.option("-t", "--token", help="The gate's resume token, or its short id.")
 @click.option(
     "--approve",
-    type=click.Choice(list(_ANSWERS), case_sensitive=False),
+    type=click.Choice([*_YES, *_NO], case_sensitive=False),
     metavar="yes|no",
     help="Your answer.",
 )
 @options.name_option
 @options.key_option
-@click.option(
-    "--input",
-    "values",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=options.pairs,
-    help="One of the gate's fields.",
-)
+@options.pairs_option("--input", "values", help="One of the gate's fields.")
 @click.option(
     "--instructions", metavar="TEXT", help="Short for --input instructions=TEXT."
 )
@@ -54,20 +42,16 @@ def command(
     words: tuple[str, ...],
     token: str | None,
     approve: str | None,
-    name: str | None,
-    key: Path | None,
     values: dict[str, str] | None,
     instructions: str | None,
     cwd: str | None,
-    accept_changes: bool,
-    force: bool,
-    verbose: int,
-    as_json: bool,
+    **shared: Any,
 ) -> int:
     """Answer a gate, or with no answer continue a waiting, failed or killed run.
 
     RUN is an id or `latest`. FILE is needed only if the pipeline has moved.
     """
+    controls = options.Controls(**shared)
     files = [w for w in words if w.lower().endswith(PIPELINE_SUFFIXES)]
     runs = [word for word in words if word not in files]
     if len(files) > 1 or len(runs) > 1 or not (words or token):
@@ -83,41 +67,22 @@ def command(
 
     program = Program(Path(files[0])) if files else None
     with options.connected() as connection:
-        from squadron_gen.cli.local_run import drive
+        from squadron_gen.cli.driving import drive, follow
         from squadron_gen.runs import resuming
         from squadron_gen.runs.runnables import from_launch
         from squadron_gen.runtime.gates.answers import Answer
 
         run = resuming.locate(connection, runs[0] if runs else None, token, program)
-        answer = Answer(_ANSWERS[approve], name, values or {}) if approve else None
+        answer = (
+            Answer(approve in _YES, controls.name, values or {}) if approve else None
+        )
         if run.flow_run.deployment_id:
-            from squadron_gen.cli.deployed_run import follow
-
             if cwd:
                 raise UserError("a deployed run works on its worker, so takes no --cwd")
-            return follow(
-                run,
-                lambda follower: follower.resume(token, answer),
-                name=name,
-                key=key,
-                verbose=bool(verbose),
-                as_json=as_json,
-                accept_changes=accept_changes,
-                force=force,
-            )
+            return follow(run, lambda each: each.resume(token, answer), controls)
         resuming.find_folder(run, cwd)
         runnable = from_launch(run.launch, program)
-        if program and not accept_changes:
+        if program and not controls.accept_changes:
             resuming.check_same_file(run, program)
-        return drive(
-            connection,
-            run,
-            runnable,
-            lambda driver: resuming.resume(driver, token, answer),
-            name=name,
-            verbose=bool(verbose),
-            as_json=as_json,
-            accept_changes=accept_changes,
-            force=force,
-            key=key,
-        )
+        go = partial(resuming.resume, token=token, answer=answer)
+        return drive(connection, run, runnable, go, controls)

@@ -8,7 +8,7 @@ import click
 
 from squadron_gen.cli import options
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, JsonMap
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.result import Result
@@ -23,15 +23,7 @@ if TYPE_CHECKING:
     "--diff", metavar="RANGE", help="A git range, or a commit to compare with."
 )
 @click.option("--files", metavar="GLOB", multiple=True, help="Files to review.")
-@click.option(
-    "-p",
-    "--param",
-    "params",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=options.pairs,
-    help="Another input of the template.",
-)
+@options.pairs_option("-p", "--param", "params", help="Another input of the template.")
 @click.option("-m", "--model", metavar="ALIAS", help="The reviewer.")
 @click.option(
     "--run", metavar="RUN", help="Do the review that a prompt-only run is at."
@@ -52,7 +44,7 @@ def command(
     It needs no server. The exit code is 0 for any verdict, and 1 if there is no review.
     """
     from squadron_gen.cli.output.results import print_json
-    from squadron_gen.cli.output.terminal import harmless
+    from squadron_gen.cli.output.terminal import printable
     from squadron_gen.lifecycle.reviews.review_files import finding_section
 
     if run:
@@ -61,8 +53,8 @@ def command(
 
         result = PromptedRun(run, StderrReporter()).perform(review=True)
     else:
-        inputs = params | {name: value for name, value in subject.items() if value}
-        result = _review(template, inputs, model, verbose=bool(verbose))
+        inputs = {**params, **{name: value for name, value in subject.items() if value}}
+        result = _review(template, inputs, model, verbose=verbose)
     review = result.review
     assert review
     if as_json:
@@ -75,15 +67,15 @@ def command(
         *map(finding_section, review.findings),
         review.file and f"The review is in {review.file}",
     ]
-    click.echo(harmless("\n\n".join(filter(None, parts))))
+    click.echo(printable("\n\n".join(filter(None, parts))))
     return 0
 
 
 def _review(
-    template: str, inputs: dict[str, Json], model: str | None, *, verbose: bool
+    template: str, inputs: JsonMap, model: str | None, *, verbose: int
 ) -> "Result":
+    from squadron_gen.cli.new_run import announce_folder
     from squadron_gen.cli.output.terminal import Progress
-    from squadron_gen.cli.requirements import announce_folder
     from squadron_gen.lifecycle.documents.project import project_folder
     from squadron_gen.lifecycle.reviews.reviewing import check_review
     from squadron_gen.lifecycle.workspace import Workspace

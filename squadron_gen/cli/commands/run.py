@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -103,8 +104,6 @@ def command(
     params: dict[str, str],
     cwd: str | None,
     model: str | None,
-    name: str | None,
-    key: Path | None,
     deployment: bool,
     start: str | None,
     dry_run: bool,
@@ -120,15 +119,13 @@ def command(
     verdict: str | None,
     approve: str | None,
     instructions: str | None,
-    accept_changes: bool,
-    force: bool,
-    verbose: int,
-    as_json: bool,
+    **shared: Any,
 ) -> int:
     """Compile FILE and run it on Prefect. TARGET is its first required argument.
 
     FILE may be a name that --list shows.
     """
+    controls = options.Controls(**shared)
     modes = {
         "--list": listing,
         "--validate": validate,
@@ -155,9 +152,9 @@ def command(
         raise click.UsageError("--instructions goes with --approve yes.")
     folder = os.path.abspath(cwd or ".")
     if listing:
-        from squadron_gen.cli.commands.pipelines import list_pipelines
+        from squadron_gen.cli.commands.pipelines import command as list_pipelines
 
-        return list_pipelines(Path(folder), as_json=as_json)
+        return int(ctx.invoke(list_pipelines, as_json=controls.as_json, cwd=folder))
     for_new_run = (
         target or args_json or params or cwd or model or start or dry_run or explain
     )
@@ -175,41 +172,32 @@ def command(
     if status:
         from squadron_gen.cli.commands.runs import show
 
-        return int(ctx.invoke(show, run=status, as_json=as_json))
+        return int(ctx.invoke(show, run=status, as_json=controls.as_json))
     if resume:
         from squadron_gen.cli.commands.resume import command as resume_command
 
-        common = {"name": name, "verbose": verbose, "as_json": as_json, "force": force}
         # A run knows its own pipeline, so only a file that has moved needs naming.
         words = (file, resume) if file and Path(file).suffix else (resume,)
-        return int(
-            ctx.invoke(
-                resume_command,
-                words=words,
-                key=key,
-                approve=approve,
-                instructions=instructions,
-                accept_changes=accept_changes,
-                **common,
-            )
-        )
+        answer = {"approve": approve, "instructions": instructions}
+        return int(ctx.invoke(resume_command, words=words, **answer, **shared))
     if not file:
         raise click.UsageError(
             "Name the pipeline to run; --list shows those with names."
         )
 
-    from squadron_gen.cli.arguments import gather
+    from squadron_gen.cli import new_run
+    from squadron_gen.cli.arguments import read_arguments
     from squadron_gen.cli.pipeline_files import print_diagnostics
     from squadron_gen.project.library import find_pipeline
     from squadron_gen.project.programs import Program
 
     program = Program(find_pipeline(file, Path(folder)))
     print_diagnostics(program.warnings)
-    args = gather(program.pipeline, args_json, params, target=target, model=model)
+    args = read_arguments(
+        program.pipeline, args_json, params, target=target, model=model
+    )
     if not deployment:
-        from squadron_gen.cli.requirements import folder_to_run_in
-
-        folder = folder_to_run_in(program.pipeline, args, folder)
+        folder = new_run.folder_to_run_in(program.pipeline, args, folder)
     if validate:
         from squadron_gen.cli.requirements import check_names
 
@@ -220,42 +208,21 @@ def command(
         from squadron_gen.cli.requirements import explain_models
 
         return explain_models(
-            program.pipeline, args, Path(folder), model, as_json=as_json
+            program.pipeline, args, Path(folder), model, as_json=controls.as_json
         )
     if not (dry_run or prompt_only or test):
-        from squadron_gen.cli.signing_key import check_key
-
-        check_key(program.pipeline, name, key)
+        new_run.check_key(program.pipeline, controls)
+    run = new_run.NewRun(program, args, folder, controls, bool(cwd), model)
     if deployment:
-        from squadron_gen.cli.deployed_run import start_deployed
-
-        return start_deployed(
-            program,
-            args,
-            name=name,
-            key=key,
-            model=model,
-            verbose=bool(verbose),
-            as_json=as_json,
-        )
+        return run.start_deployed()
     program.bind(args)
 
-    from squadron_gen.cli.new_run import (
-        RunOptions,
-        launch_prompt_only,
-        launch_run,
-        launch_test,
-    )
     from squadron_gen.runs.start_step import steps_before
 
-    if accept_changes or force:
+    if controls.accept_changes or controls.force:
         raise UserError("--accept-changes and --force go with --resume")
-    passed_over = steps_before(program.pipeline, start) if start else []
-    run_options = RunOptions(args, folder, bool(cwd), name, model, passed_over, key)
+    if start:
+        run = run._replace(passed_over=steps_before(program.pipeline, start))
     if prompt_only:
-        return launch_prompt_only(program, run_options)
-    if test:
-        return launch_test(program, run_options, verbose=bool(verbose), as_json=as_json)
-    return launch_run(
-        program, run_options, dry_run=dry_run, verbose=bool(verbose), as_json=as_json
-    )
+        return run.start_prompt_only()
+    return run.test() if test else run.dry_run() if dry_run else run.start()

@@ -4,6 +4,7 @@ import functools
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -134,25 +135,20 @@ def fork(
     args_json: str | None,
     params: dict[str, str],
     model: str | None,
-    name: str | None,
-    key: Path | None,
-    accept_changes: bool,
-    verbose: int,
-    as_json: bool,
+    **shared: Any,
 ) -> int:
     """Start a new run that reuses RUN's results before STEP. Gates ask again."""
+    controls = options.Controls(**shared)
     with options.connected() as connection:
-        from squadron_gen.cli.arguments import gather
-        from squadron_gen.cli.local_run import drive
+        from squadron_gen.cli.arguments import read_arguments
+        from squadron_gen.cli.driving import start as start_run
+        from squadron_gen.cli.new_run import check_key
         from squadron_gen.cli.output.terminal import warn
-        from squadron_gen.cli.signing_key import check_key
         from squadron_gen.project.programs import Program
         from squadron_gen.runs import forks
-        from squadron_gen.runs.driver import Driver
         from squadron_gen.runs.lookup import find_run
         from squadron_gen.runs.runnables import from_launch
         from squadron_gen.runtime.checkouts.resuming import require_folder
-        from squadron_gen.runtime.gates.trust import sign_start
 
         old = find_run(connection.client, run)
         if old.flow_run.deployment_id:
@@ -162,14 +158,15 @@ def fork(
         require_folder(Path(old.launch.cwd), str(old.id))
         launch = replace(
             old.launch,
-            initiator=name or old.launch.initiator,
+            initiator=controls.name or old.launch.initiator,
             model=model or old.launch.model,
         )
         program = Program(Path(launch.source)) if launch.source else None
         if program:
-            check_key(program.pipeline, name, key)
+            check_key(program.pipeline, controls)
             launch = replace(
-                launch, args=launch.args | gather(program.pipeline, args_json, params)
+                launch,
+                args=launch.args | read_arguments(program.pipeline, args_json, params),
             )
         elif args_json or params:
             raise click.UsageError("A run that Python started keeps its arguments.")
@@ -180,18 +177,8 @@ def fork(
             runnable,
             launch,
             start,
-            accept_changes=accept_changes,
+            accept_changes=controls.accept_changes,
             warn=warn,
         )
-        if key and name:
-            sign_start(new.journal, str(new.id), name, key)
-        return drive(
-            connection,
-            new,
-            runnable,
-            Driver.start,
-            name=name,
-            key=key,
-            verbose=bool(verbose),
-            as_json=as_json,
-        )
+        controls = controls._replace(accept_changes=False)
+        return start_run(connection, new, runnable, controls)

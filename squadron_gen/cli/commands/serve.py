@@ -18,23 +18,18 @@ def command(file: Path, notify: str | None) -> None:
     program = Program(file)
     print_diagnostics(program.warnings)
     with options.connected() as connection:
-        from squadron_gen.deploy import (
-            entries,
-            notifications,
-            portability,
-            registration,
-        )
-        from squadron_gen.deploy.serve import Server
+        from squadron_gen.deploy import checks, entries, registration
+        from squadron_gen.deploy.serve import PipelineServer
 
         client = connection.client
         registration.check_blocks(client, program)
-        action = notifications.find_action(client, notify) if notify else None
-        registration.set_model_limits(client, portability.model_limits(program))
-        server = Server(program)
-        deployment = registration.settle(client, program)
+        action = registration.find_action(client, notify) if notify else None
+        registration.set_model_limits(client, checks.model_limits(program))
+        server = PipelineServer(program)
+        deployment = registration.drop_old_schedules(client, program)
         if action:
             name = entries.deployment_name(program)
-            notifications.notify_of_gates(client, deployment, name, action)
+            registration.notify_of_gates(client, deployment, name, action)
         start = f"squadron run {shlex.quote(str(file))} --deployment"
         click.echo(f"Serving {program.pipeline.name}. Start a run: {start}", err=True)
         server.serve()

@@ -13,7 +13,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import write_file
 
 if TYPE_CHECKING:
-    from squadron_gen.testing.trials import Trial
+    from squadron_gen.testing.runner import CaseResult
 
 
 @click.command("test")
@@ -49,10 +49,10 @@ def command(files: tuple[Path, ...], junit: Path | None, run: str | None) -> int
     if not found:
         raise UserError("no *.test.yaml file was found; `squadron init` writes one")
     suites = _run_files(list(dict.fromkeys(found)))
-    trials = [trial for trials in suites.values() for trial in trials]
-    failed = sum(bool(trial.problems) for trial in trials)
-    _say(f"\n{len(suites)} suite(s), {len(trials)} test(s)")
-    summary = f"{failed} failed, " * bool(failed) + f"{len(trials) - failed} passed"
+    results = [result for results in suites.values() for result in results]
+    failed = sum(bool(result.problems) for result in results)
+    _say(f"\n{len(suites)} suite(s), {len(results)} test(s)")
+    summary = f"{failed} failed, " * bool(failed) + f"{len(results) - failed} passed"
     _say(summary, "red" if failed else "green")
     if junit:
         from squadron_gen.testing.junit import write_junit
@@ -62,15 +62,15 @@ def command(files: tuple[Path, ...], junit: Path | None, run: str | None) -> int
 
 
 def _say(text: str, colour: str | None = None) -> None:
-    from squadron_gen.cli.output.terminal import harmless
+    from squadron_gen.cli.output.terminal import printable
 
-    click.secho(harmless(text), fg=colour, err=True)
+    click.secho(printable(text), fg=colour, err=True)
 
 
-def _run_files(files: list[Path]) -> dict[Path, list["Trial"]]:
+def _run_files(files: list[Path]) -> dict[Path, list["CaseResult"]]:
     from squadron_gen.project.programs import Program
     from squadron_gen.testing.cases import load_suite
-    from squadron_gen.testing.trials import Trial, try_case, unreached
+    from squadron_gen.testing.runner import CaseResult, run_case, unreached
 
     compile_once, suites, runs = functools.cache(Program), {}, []
     for file in files:
@@ -78,11 +78,11 @@ def _run_files(files: list[Path]) -> dict[Path, list["Trial"]]:
         try:
             suite = load_suite(file, compile_once)
         except UserError as error:
-            suites[file] = [_shown(Trial("the file has errors", [error.shown()]))]
+            suites[file] = [_shown(CaseResult("the file has errors", [error.shown()]))]
             continue
         print_diagnostics(suite.warnings)
-        suites[file] = [_shown(try_case(suite.program, case)) for case in suite.cases]
-        reached = {address for trial in suites[file] for address in trial.reached}
+        suites[file] = [_shown(run_case(suite.program, case)) for case in suite.cases]
+        reached = {address for result in suites[file] for address in result.reached}
         runs.append((suite.program.pipeline, reached))
     if missed := unreached(runs):
         _say("\nSteps that no test reached:")
@@ -91,14 +91,14 @@ def _run_files(files: list[Path]) -> dict[Path, list["Trial"]]:
     return suites
 
 
-def _shown(trial: "Trial") -> "Trial":
-    mark, colour = ("✗", "red") if trial.problems else ("✓", "green")
-    _say(f"  {mark} {trial.name}", colour)
-    for problem in trial.problems:
+def _shown(result: "CaseResult") -> "CaseResult":
+    mark, colour = ("✗", "red") if result.problems else ("✓", "green")
+    _say(f"  {mark} {result.name}", colour)
+    for problem in result.problems:
         _say(textwrap.indent(problem, " " * 6))
-    for warning in trial.warnings:
+    for warning in result.warnings:
         _say(f"      warning: {warning}", "yellow")
-    return trial
+    return result
 
 
 def _write_from_run(name: str, target: Path | None) -> Path:

@@ -4,10 +4,12 @@ import json
 import os
 import sys
 import termios
+from collections.abc import Callable
+from functools import partial
 
 import click
 
-from squadron_gen.cli.output.terminal import Progress, harmless
+from squadron_gen.cli.output.terminal import Progress, printable
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.gates.answers import Answer, Field, Gate
 from squadron_gen.runtime.result import shorten
@@ -15,34 +17,35 @@ from squadron_gen.runtime.result import shorten
 _REPLIES = {"y": True, "yes": True, "n": False, "no": False, "l": None, "later": None}
 
 
-def is_interactive() -> bool:
+def terminal_asker(
+    progress: Progress, name: str | None
+) -> Callable[[Gate, bool], Answer | None] | None:
+    """None if nobody is there to ask."""
     at_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-    return at_terminal and not os.environ.get("SQUADRON_NO_INTERACTIVE")
+    may_ask = at_terminal and not os.environ.get("SQUADRON_NO_INTERACTIVE")
+    return partial(_ask, progress, name) if may_ask else None
 
 
 def pretty(value: Json) -> str:
-    text = (
-        value
-        if isinstance(value, str)
-        else json.dumps(value, indent=2, ensure_ascii=False)
-    )
-    return harmless(text).rstrip()
+    if not isinstance(value, str):
+        value = json.dumps(value, indent=2, ensure_ascii=False)
+    return printable(value).rstrip()
 
 
 def describe_gate(gate: Gate) -> str:
     rows = [
-        click.style(f"{harmless(gate.address)} ({gate.short_id})", fg="yellow"),
+        click.style(f"{printable(gate.address)} ({gate.short_id})", fg="yellow"),
         pretty(gate.prompt),
     ]
     for title, value in ("Preview", gate.preview), ("Items", gate.items):
         if value is not None:
             rows.append(f"{title}: {shorten(pretty(value), 10_000)}")
     if names := gate.required_approvers or gate.approvers:
-        rows.append(f"Approvers: {harmless(', '.join(names))}")
+        rows.append(f"Approvers: {printable(', '.join(names))}")
     return "\n".join(rows)
 
 
-def ask_at_terminal(
+def _ask(
     progress: Progress, name: str | None, gate: Gate, needs_name: bool
 ) -> Answer | None:
     """None if the person leaves it for later, or presses Ctrl-C."""
@@ -72,16 +75,16 @@ def _prompt(question: str) -> str:
 
 def _field(field: Field) -> str:
     if field.description:
-        click.echo(click.style(harmless(field.description), dim=True), err=True)
+        click.echo(click.style(printable(field.description), dim=True), err=True)
     choices = field.options or (("true", "false") if field.type == "boolean" else ())
     question = field.label or field.name
     question += f" ({', '.join(choices)})" if choices else ""
     question += "" if field.default is None else f" [{as_text(field.default)}]"
     while True:
-        text = _prompt(harmless(question))
+        text = _prompt(printable(question))
         try:
             field.read(text)
         except ValueError as error:
-            click.echo(harmless(str(error)), err=True)
+            click.echo(printable(str(error)), err=True)
         else:
             return text

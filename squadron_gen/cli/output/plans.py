@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from squadron_gen.analysis.spelling import spell
-from squadron_gen.analysis.step_paths import rounds_of
+from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler import model
+from squadron_gen.compiler.model import rounds_of
 
 
 def plan(pipeline: model.Pipeline, args: Mapping[str, Json]) -> str:
@@ -26,12 +26,14 @@ def _lines(steps: model.Steps, indent: str) -> Iterator[str]:
         action, rounds = step.action, rounds_of(step)
         yield f"{indent}{step.id} ({step.kind})"
         if rounds:
-            until = f", until: {spell(rounds.until)}" if rounds.until else ""
-            until += f", accept_if: {spell(rounds.accept_if)}" * bool(rounds.accept_if)
+            until = f", until: {unparse(rounds.until)}" if rounds.until else ""
+            until += f", accept_if: {unparse(rounds.accept_if)}" * bool(
+                rounds.accept_if
+            )
             commits = isinstance(action, model.Repeat) and action.commits
             yield (
-                f"{indent}  max: {spell(rounds.most)}{until}, on_exhaust: {spell(rounds.on_exhaust)}"
-                + f", commit_each_iteration: {spell(commits)}" * bool(commits)
+                f"{indent}  max: {unparse(rounds.most)}{until}, on_exhaust: {unparse(rounds.on_exhaust)}"
+                + f", commit_each_iteration: {unparse(commits)}" * bool(commits)
             )
         if isinstance(action, model.Subtasks):
             yield f"{indent}  {' → '.join(_actions(action))}"
@@ -55,5 +57,5 @@ def _actions(subtasks: model.Subtasks) -> list[str]:
         )
     if subtasks.checkpoint:
         at = len(names) - (names[-1] in ("commit", "merge"))
-        names.insert(at, f"checkpoint ({spell(subtasks.checkpoint)})")
+        names.insert(at, f"checkpoint ({unparse(subtasks.checkpoint)})")
     return names

@@ -7,8 +7,8 @@ import click
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.cli.output.gate_prompt import describe_gate, pretty
-from squadron_gen.cli.output.terminal import harmless, mark_of, seconds
-from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.cli.output.terminal import mark_of, printable, seconds
+from squadron_gen.common.values import ABSENT, Json, as_text, dig, int_at, list_at
 from squadron_gen.runtime.gates.answers import Gate, needs_name
 from squadron_gen.runtime.gates.commands import answer_command, approval_command
 from squadron_gen.runtime.gates.trust import Trust
@@ -22,19 +22,16 @@ _COLOURS = {"completed": "green", "halted": "yellow"}
 
 
 def print_json(value: Json) -> None:
-    click.echo(
-        json.dumps(value, indent=2, ensure_ascii=False).encode(
-            errors="backslashreplace"
-        )
-    )
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    click.echo(text.encode(errors="backslashreplace"))
 
 
 def print_outcome(
     outcome: Outcome,
-    *,
     as_json: bool,
-    resumable: bool = True,
     journal: Journal | None = None,
+    *,
+    resumable: bool = False,
 ) -> int:
     """Returns the exit code."""
     if as_json or not sys.stdout.isatty():
@@ -43,7 +40,7 @@ def print_outcome(
         _summarise(outcome)
     if outcome.rejected:
         click.echo(
-            harmless(rejection_note(outcome.rejected, outcome.saved_work)), err=True
+            printable(rejection_note(outcome.rejected, outcome.saved_work)), err=True
         )
     for gate in outcome.waiting:
         how = how_to_answer(gate, journal)
@@ -57,14 +54,14 @@ def how_to_answer(gate: Gate, journal: Journal | None) -> str:
     signed = bool(journal and Trust.read(journal).guards(gate))
     named = bool(journal and needs_name(gate, Launch.read(journal).initiator))
     yes = approval_command(gate, signed=signed, named=named)
-    return harmless(f"  {yes}\n  {answer_command(gate)} no")
+    return printable(f"  {yes}\n  {answer_command(gate)} no")
 
 
 def describe_usage(usage: Json) -> str:
-    text = f"{usage['inputTokens']:,} tokens in, {usage['outputTokens']:,} out, ${usage['costUsd']:.4f}"
-    return text + (
-        f" plus unpriced {', '.join(usage['unpriced'])}" if usage["unpriced"] else ""
-    )
+    tokens_in, tokens_out = int_at(usage, "inputTokens"), int_at(usage, "outputTokens")
+    text = f"{tokens_in:,} tokens in, {tokens_out:,} out, ${dig(usage, 'costUsd'):.4f}"
+    unpriced = ", ".join(map(as_text, list_at(usage, "unpriced")))
+    return f"{text} plus unpriced {unpriced}" if unpriced else text
 
 
 def _summarise(outcome: Outcome) -> None:
@@ -74,17 +71,17 @@ def _summarise(outcome: Outcome) -> None:
         word, colour = "completed (rejected)", "yellow"
     status = click.style(word, fg=colour, bold=True)
     click.echo(
-        f"\n{harmless(outcome.pipeline)} {status} after {seconds(outcome.duration)} (run {outcome.run_id})"
+        f"\n{printable(outcome.pipeline)} {status} after {seconds(outcome.duration)} (run {outcome.run_id})"
     )
     for name, result in outcome.steps.items():
         if result.verdict and result.status == COMPLETED:
             mark, colour, word = mark_of(str(result.status), result.verdict)
-            click.secho(f"{mark} {harmless(name)}: {word}", fg=colour)
+            click.secho(f"{mark} {printable(name)}: {word}", fg=colour)
     for path, usage in outcome.spent.items():
-        click.echo(f"  {harmless(path)}: {describe_usage(usage_to_envelope(usage))}")
+        click.echo(f"  {printable(path)}: {describe_usage(usage_to_envelope(usage))}")
     if outcome.usage != Usage():
         click.echo(f"Spent: {describe_usage(usage_to_envelope(outcome.usage))}")
     if outcome.error:
-        click.echo(harmless(outcome.error))
+        click.echo(printable(outcome.error))
     elif outcome.status == "completed" and outcome.output is not ABSENT:
         click.echo(f"\n{shorten(pretty(outcome.output), 20_000)}")

@@ -6,7 +6,7 @@ import click
 
 from squadron_gen.cli.output.results import describe_usage
 from squadron_gen.cli.output.tables import print_table
-from squadron_gen.cli.output.terminal import harmless, mark_of, seconds
+from squadron_gen.cli.output.terminal import mark_of, printable, seconds
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.outcome import rejection_note
 
@@ -20,7 +20,7 @@ def print_runs(rows: Sequence[Json]) -> None:
             [
                 [
                     row["runId"],
-                    harmless(row["pipeline"]),
+                    printable(row["pipeline"]),
                     _status(row),
                     row["startedAt"],
                 ]
@@ -64,7 +64,7 @@ def print_run(run: Json) -> None:
         lines.append(
             f"    squadron resume --token {gate['shortId']} --approve yes|no{name}"
         )
-    click.echo(harmless("\n".join(lines)))
+    click.echo(printable("\n".join(lines)))
 
 
 def _brief(value: Json) -> str:

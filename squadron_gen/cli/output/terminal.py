@@ -4,8 +4,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Self
 
 import click
 from rich.console import Console, Group, RenderableType
@@ -32,23 +31,20 @@ _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_LIVE_ROWS = 12
 
 
-def harmless(text: str) -> str:
+def printable(text: str) -> str:
     """Steps' and agents' text, without what a terminal would obey."""
     return _CONTROL.sub("", text).encode(errors="replace").decode()
 
 
 def mark_of(status: str, verdict: str | None) -> tuple[str, str, str]:
     """A symbol, its colour and a word. Of a review, what matters is its verdict."""
-    word = (
-        verdict
-        if verdict and status == "completed"
-        else status.removesuffix("_approval")
-    )
+    word = status.removesuffix("_approval")
+    word = verdict if verdict and word == "completed" else word
     return *_MARKS[word], str(word)
 
 
 def warn(message: str) -> None:
-    click.echo(f"warning: {harmless(message)}", err=True)
+    click.echo(f"warning: {printable(message)}", err=True)
 
 
 def seconds(milliseconds: float) -> str:
@@ -58,20 +54,19 @@ def seconds(milliseconds: float) -> str:
 class Progress(Reporter):
     """`verbose` adds each step's start and output; a terminal always sees the ends."""
 
-    def __init__(self, *, verbose: bool, show_results: bool = False) -> None:
+    def __init__(self, *, verbose: int, show_results: bool = False) -> None:
         self.console = Console(stderr=True, soft_wrap=True, highlight=False)
         self._verbose, self._show_results = verbose, show_results
         self._running: dict[str, tuple[Spinner, float]] = {}
         self._lock = threading.Lock()
         self._live: Live | None = None
 
-    @contextmanager
-    def showing(self) -> Iterator[None]:
-        """The live display stands while anything runs, and is gone when this ends."""
-        try:
-            yield
-        finally:
-            self.clear()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """The live display stands while anything runs, and is gone after this."""
+        self.clear()
 
     def clear(self) -> None:
         with self._lock:
@@ -84,7 +79,7 @@ class Progress(Reporter):
         rows = list(self._running.items())[-_MOST_LIVE_ROWS:]
         for address, (spinner, began) in rows:
             elapsed = f" {time.monotonic() - began:.0f}s"
-            spinner.update(text=Text.assemble(harmless(address), (elapsed, "dim")))
+            spinner.update(text=Text.assemble(printable(address), (elapsed, "dim")))
         return Group(*(spinner for _, (spinner, _) in rows))
 
     def _say(self, *parts: str | tuple[str, str]) -> None:
@@ -93,7 +88,7 @@ class Progress(Reporter):
 
     def started(self, address: str, kind: str) -> None:
         if self._verbose:
-            self._say(("→ ", "cyan"), harmless(address), (f" {kind}", "dim"))
+            self._say(("→ ", "cyan"), printable(address), (f" {kind}", "dim"))
         if self.console.is_terminal:
             with self._lock:
                 self._running[address] = Spinner("dots", style="cyan"), time.monotonic()
@@ -114,39 +109,28 @@ class Progress(Reporter):
         took = "" if result.duration is ABSENT else f" ({seconds(result.duration)})"
         self._say(
             (f"{mark} ", colour),
-            harmless(address),
+            printable(address),
             (f" {word}", colour if result.verdict else "dim"),
             (took, "dim"),
         )
         if result.error:
-            self._say(
-                (
-                    "    " + harmless(shorten(result.error, 200).partition("\n")[0]),
-                    "red",
-                )
-            )
+            headline = shorten(result.error, 200).partition("\n")[0]
+            self._say((f"    {printable(headline)}", "red"))
         elif self._show_results or (self._verbose and kind == "transform"):
-            shown = (
-                result.output.get("command", result.output)
-                if kind == ActionKind.RUN
-                else result.output
-            )
+            shown = result.output
+            if kind == ActionKind.RUN and isinstance(shown, dict):
+                shown = shown.get("command", shown)
             if shown is not ABSENT:
-                self._say(
-                    "    " + harmless(as_text(shown)).rstrip().replace("\n", "\n    ")
-                )
+                text = printable(as_text(shown)).rstrip()
+                self._say("    " + text.replace("\n", "\n    "))
 
     def output(self, address: str, stream: str, line: str) -> None:
         if self._verbose or stream == "stderr":
-            label = (
-                f"{harmless(address)} | "
-                if self._verbose or self.console.is_terminal
-                else ""
-            )
-            self.console.print(
-                Text(label + harmless(line).replace("\n", f"\n{label}"), "dim")
-            )
+            is_labelled = self._verbose or self.console.is_terminal
+            label = f"{printable(address)} | " if is_labelled else ""
+            text = label + printable(line).replace("\n", f"\n{label}")
+            self.console.print(Text(text, "dim"))
 
     def note(self, level: int, message: str) -> None:
         lead = ("warning: ", "yellow") if level >= logging.WARNING else ""
-        self._say(lead, harmless(message))
+        self._say(lead, printable(message))

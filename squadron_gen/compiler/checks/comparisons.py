@@ -1,7 +1,5 @@
 """Warn about comparing a value with something that it can never be."""
 
-from collections.abc import Iterator
-
 from squadron_gen.common.comparisons import equal
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import Json, as_text, compact_json
@@ -9,7 +7,6 @@ from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.frontend.reply_schemas import values_at
 from squadron_gen.compiler.model import (
     Ask,
-    Condition,
     Const,
     GateNode,
     Operation,
@@ -24,28 +21,23 @@ _TEXT_FIELDS = ("stdout", "raw_stdout", "stderr", "error")
 
 
 def check(layout: Layout, report: Report) -> None:
-    for test in layout.conditions():
-        for ref, other in _comparisons(test):
-            if isinstance(other, bool) and _is_text(ref, layout):
-                word = as_text(other)
-                message = f'this is text, and the text "{word}" does not equal {word}'
-                report.warn(ref.span, message, f'write "{word}", in quotes')
-                continue
-            values = [] if other in (None, "") else _values(ref, layout)
-            if values and not any(equal(value, other) for value in values):
-                message = f"this is never {compact_json(other)}"
-                report.warn(ref.span, message, _advice(other, values))
+    for term in layout.terms():
+        match term:
+            case Operation("==" | "!=", (Ref() as ref, Const(other))):
+                _compare(ref, other, layout, report)
+            case Operation("==" | "!=", (Const(other), Ref() as ref)):
+                _compare(ref, other, layout, report)
 
 
-def _comparisons(test: Condition) -> Iterator[tuple[Ref, Json]]:
-    match test:
-        case Operation(
-            "==" | "!=", (Ref() as ref, Const(other)) | (Const(other), Ref() as ref)
-        ):
-            yield ref, other
-        case Operation(_, operands):
-            for operand in operands:
-                yield from _comparisons(operand)
+def _compare(ref: Ref, other: Json, layout: Layout, report: Report) -> None:
+    values = [] if other in (None, "") else _values(ref, layout)
+    if isinstance(other, bool) and _is_text(ref, layout):
+        word = as_text(other)
+        message = f'this is text, and the text "{word}" does not equal {word}'
+        report.warn(ref.span, message, f'write "{word}", in quotes')
+    elif values and not any(equal(value, other) for value in values):
+        message = f"this is never {compact_json(other)}"
+        report.warn(ref.span, message, _advice(other, values))
 
 
 def _advice(other: Json, values: list[Json]) -> str:

@@ -1,10 +1,7 @@
 """Warn about testing for a failure that would have stopped the run."""
 
-from collections.abc import Iterator
-
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.model import (
-    Condition,
     Const,
     Operation,
     Parallel,
@@ -16,23 +13,13 @@ from squadron_gen.syntax.diagnostics import Report
 
 
 def check(layout: Layout, report: Report) -> None:
-    for test in layout.conditions():
-        for ref in _asked_if_failed(test):
-            target = layout.steps[ref.target]
-            if not _survivable(target, layout):
-                message = f'if "{ref.name}" fails, the run stops before this is tested'
-                report.warn(
-                    ref.span, message, f'add "onError: continue" to "{target.id}"'
-                )
-
-
-def _asked_if_failed(test: Condition) -> Iterator[Ref]:
-    match test:
-        case Operation("==", (Ref(field="status") as ref, Const("failed"))):
-            yield ref
-        case Operation(_, operands):
-            for operand in operands:
-                yield from _asked_if_failed(operand)
+    for term in layout.terms():
+        match term:
+            case Operation("==", (Ref(field="status") as ref, Const("failed"))):
+                if not _survivable(target := layout.steps[ref.target], layout):
+                    text = f'if "{ref.name}" fails, the run stops before this is tested'
+                    hint = f'add "onError: continue" to "{target.id}"'
+                    report.warn(ref.span, text, hint)
 
 
 def _survivable(step: StepNode, layout: Layout) -> bool:

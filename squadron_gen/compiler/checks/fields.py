@@ -2,7 +2,7 @@
 
 from squadron_gen.common.errors import suggest
 from squadron_gen.compiler.checks.layout import Layout
-from squadron_gen.compiler.frontend.reply_schemas import misfit
+from squadron_gen.compiler.frontend.reply_schemas import unknown_key
 from squadron_gen.compiler.model import Ask, Broken, GateNode, ShellCommand
 from squadron_gen.syntax.diagnostics import Report
 
@@ -26,7 +26,7 @@ def check(layout: Layout, report: Report) -> None:
             message = f'"{name}" is not a command, so it has no {ref.field}'
             report.warn(ref.span, message, f"read ${name}.output")
         elif isinstance(action, Ask) and action.schema is not None:
-            if found := misfit(action.schema, ref.path):
+            if found := unknown_key(action.schema, ref.path):
                 message = f'the schema of "{name}" has no "{found[0]}" here'
                 report.error(ref.span, message, suggest(*found))
         elif (

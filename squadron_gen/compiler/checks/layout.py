@@ -11,6 +11,7 @@ from squadron_gen.compiler.model import (
     StepNode,
     Steps,
     bodies,
+    terms,
 )
 
 
@@ -37,11 +38,13 @@ class Layout:
                 self._visit(body, (*levels, Level(step, position)))
             self.last[step] = len(self.steps) - 1
 
-    def conditions(self) -> Iterator[Condition]:
+    def terms(self) -> Iterator[Condition]:
+        """Every condition in the file, and every operand of one."""
         for step in self.steps.values():
-            yield from filter(None, [step.when, step.restart and step.restart.when])
+            tests = [step.when, step.restart.when if step.restart else None]
             if isinstance(step.action, Branch):
-                yield from (test for test, _ in step.action.arms)
+                tests += (test for test, _ in step.action.arms)
+            yield from (term for test in tests if test for term in terms(test))
 
     def step_readings(self) -> Iterator[tuple[StepNode, Reading, StepNode]]:
         """Each step that reads a step, the reading, and the step read."""

@@ -1,16 +1,12 @@
 """Lower Squid's `spawn`, which gives an agent a task."""
 
 from squadron_gen.common.action_kinds import ActionKind
-from squadron_gen.common.capabilities import BUILT_IN, ENTRY_POINT_GROUP
-from squadron_gen.common.errors import closest, suggest
+from squadron_gen.common.capabilities import BUILT_IN
 from squadron_gen.compiler.frontend.context import Context
-from squadron_gen.compiler.frontend.fallback import fallback_option
-from squadron_gen.compiler.frontend.outline import NEAR_MISS
+from squadron_gen.compiler.frontend.model_settings import check_adapter, fallback_option
 from squadron_gen.compiler.frontend.reply_schemas import check_reply_schema
 from squadron_gen.compiler.frontend.step_settings import permissions
 from squadron_gen.compiler.model import Ask, Value
-from squadron_gen.syntax.diagnostics import Report
-from squadron_gen.syntax.document import Item
 
 _TEXTS = {"agent": "agent", "agentId": "agent_id", "model": "model"}
 _WORDS = ("thinking", "runtime", "mode", "sandbox")
@@ -38,19 +34,6 @@ def lower_spawn(context: Context) -> Ask:
     _check_options(context)
     schema = check_reply_schema(config["schema"], context.report)
     return Ask(ActionKind.SPAWN, prompt, options, attachments, schema)
-
-
-def check_adapter(item: Item, report: Report) -> None:
-    name = item.text
-    if not item or name in BUILT_IN or "${" in name:
-        return
-    from importlib.metadata import entry_points  # Slow to import, and rarely needed.
-
-    known = [*BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names]
-    if name not in known:
-        # A program may still register the name; a run checks that before it starts.
-        say = report.error if closest(name, known, NEAR_MISS) else report.warn
-        say(item.span, f'no installed adapter is called "{name}"', suggest(name, known))
 
 
 def _check_options(context: Context) -> None:

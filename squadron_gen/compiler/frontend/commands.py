@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.outline import Entry
-from squadron_gen.compiler.frontend.step_settings import around
+from squadron_gen.compiler.frontend.step_settings import ancestors
 from squadron_gen.compiler.model import Hole, Ref, ShellCommand
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
@@ -23,7 +23,7 @@ def lower_command(context: Context) -> ShellCommand:
         else:
             _check_stray(context, piece)
     context.read.warn_of_bare_references(item, in_shell=True)
-    holders = [entry.item for entry in (context.entry, *around(context.entry))]
+    holders = [entry.item for entry in (context.entry, *ancestors(context.entry))]
     shells = (each["shell"].text for each in (*holders, item.document.root))
     is_bash = next(filter(None, shells), "sh") == "bash"
     try:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from typing import cast
 
 from squadron_gen.common.arguments import conform
 from squadron_gen.common.errors import suggest
-from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.common.values import Json, JsonMap, as_map
 from squadron_gen.compiler.frontend.reader import check_variable
-from squadron_gen.compiler.model import Param
+from squadron_gen.compiler.model import DeployBlock, HostingKeys, Param
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 
@@ -23,8 +24,8 @@ _PASSWORD = re.compile(r"https?://[^/@\s]+@")
 
 def lower_hosting(
     root: Item, params: Mapping[str, Param], report: Report
-) -> dict[str, Json]:
-    hosting: dict[str, Json] = {}
+) -> HostingKeys:
+    hosting: HostingKeys = {}
     if root["signers"]:
         hosting["signers"] = _signers(root["signers"], report)
     if results := root["results"]:
@@ -57,8 +58,8 @@ def _signers(item: Item, report: Report) -> str:
     return "".join(f"{line}\n" for line in lines.values())
 
 
-def _deploy(deploy: Item, params: Mapping[str, Param], report: Report) -> Json:
-    lowered = _data(deploy)
+def _deploy(deploy: Item, params: Mapping[str, Param], report: Report) -> DeployBlock:
+    lowered = as_map(_data(deploy))
     if deploy["args"]:
         lowered["args"] = _args(deploy["args"], params, report)
     for key in ("schedules", "triggers"):
@@ -82,7 +83,8 @@ def _deploy(deploy: Item, params: Mapping[str, Param], report: Report) -> Json:
         if found := _PLACEHOLDER.search(text.text):
             message = f"Prefect would replace {found[0]} when this is deployed"
             report.error(text.span, message, "remove the double braces")
-    return lowered
+    # The schema has checked it, and `_data` has dropped what that refused.
+    return cast(DeployBlock, lowered)
 
 
 def _start(
@@ -92,17 +94,16 @@ def _start(
     is_trigger = start.location[-2] == "triggers"
     args = _args(start["args"], params, report, templates=is_trigger)
     for name, param in params.items():
-        needed = param.required and param.default is ABSENT
-        if needed and name not in args and not deploy["args"][name]:
+        if param.must_be_given and name not in args and not deploy["args"][name]:
             message = f'runs started by this would lack the argument "{name}"'
             report.error(start.span, message, 'give it under "args"')
-    return _data(start) | {"args": args}
+    return as_map(_data(start)) | {"args": args}
 
 
 def _args(
     args: Item, params: Mapping[str, Param], report: Report, *, templates: bool = False
-) -> dict[str, Json]:
-    values = {}
+) -> JsonMap:
+    values: JsonMap = {}
     for name, item in args.entries().items():
         if not (param := params.get(name)):
             message = f'the pipeline has no argument "{name}"'

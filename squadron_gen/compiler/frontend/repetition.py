@@ -16,7 +16,7 @@ from squadron_gen.compiler.frontend.resolver import loop_names
 from squadron_gen.compiler.frontend.sources import read_source
 from squadron_gen.compiler.frontend.step_settings import (
     is_repeat,
-    recall,
+    run_value,
     settings,
     tools,
     written,
@@ -91,7 +91,7 @@ def _resolve(context: Context, *, commits: bool | Text) -> Subtask | None:
         options[key] = written(context, config[key])
     if commits:
         options["commit"] = as_value(commits)
-    return Subtask("resolve", (recall(context, "last_review"),), options)
+    return Subtask("resolve", (run_value(context, "last_review"),), options)
 
 
 def own_rounds(context: Context, action: Action) -> RoundLimits | None:

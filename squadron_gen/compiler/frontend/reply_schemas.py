@@ -51,7 +51,7 @@ def _follow(root: Json, pointer: str) -> Json:
     return dig(root, pointer[2:].replace("/", ".")) if pointer[:2] == "#/" else ABSENT
 
 
-def misfit(schema: Json, path: tuple[str, ...]) -> tuple[str, list[str]] | None:
+def unknown_key(schema: Json, path: tuple[str, ...]) -> tuple[str, list[str]] | None:
     """The first key of `path` that the schema has no place for, and the keys it has."""
     current = [schema]
     for key in path:

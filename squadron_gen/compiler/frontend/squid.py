@@ -4,7 +4,7 @@ import re
 
 from squadron_gen.common.arguments import conform
 from squadron_gen.common.errors import closest, suggest
-from squadron_gen.common.values import ABSENT, Json, json_or_text
+from squadron_gen.common.values import JsonMap, json_or_text
 from squadron_gen.compiler import model
 from squadron_gen.compiler.frontend.agent_steps import lower_spawn
 from squadron_gen.compiler.frontend.commands import lower_command
@@ -36,7 +36,7 @@ def _gate(context: Context) -> model.GateNode:
             "onReject": "on_reject",
         }
     )
-    fields: dict[str, dict[str, Json]] = {}
+    fields: dict[str, JsonMap] = {}
     for item in config["input"].items():
         if item["name"] and item["name"].text in fields:
             message = f'two fields are called "{item["name"].text}"'
@@ -47,9 +47,9 @@ def _gate(context: Context) -> model.GateNode:
     )
 
 
-def _field(context: Context, item: Item) -> dict[str, Json]:
+def _field(context: Context, item: Item) -> JsonMap:
     keys = ("name", "type", "label", "description", "validation")
-    field: dict[str, Json] = {key: item[key].text for key in keys if item[key]}
+    field: JsonMap = {key: item[key].text for key in keys if item[key]}
     if item["options"]:
         field["options"] = list(item["options"].texts())
     elif field.get("type") == "select":
@@ -172,7 +172,7 @@ def _fit(context: Context, child: Pipeline, args: dict[str, Value]) -> dict[str,
             report.error(item.span, f'"{name}" {error}', f"see {child.path.name}")
         fitted[name] = value
     for name, param in child.params.items():
-        if param.required and param.default is ABSENT and name not in args:
+        if param.must_be_given and name not in args:
             message = f'{child.path.name} needs the argument "{name}"'
             report.error(context.main("file").span, message, 'add it under "args"')
     return fitted

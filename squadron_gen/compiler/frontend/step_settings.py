@@ -75,19 +75,19 @@ def permissions(context: Context) -> dict[str, Value]:
     return {"permissions": Const(item.text)} if item else {}
 
 
-def recall(context: Context, name: str) -> Ref:
+def run_value(context: Context, name: str) -> Ref:
     """Something that the run itself keeps."""
     return Ref("run", name, (), context.entry.span)
 
 
-def around(entry: Entry) -> list[Entry]:
+def ancestors(entry: Entry) -> list[Entry]:
     """The steps that hold this one, innermost first."""
-    return [entry.parent, *around(entry.parent)] if entry.parent else []
+    return [entry.parent, *ancestors(entry.parent)] if entry.parent else []
 
 
 def _is_slice(context: Context, variable: str) -> bool:
     """Whether the loop variable of this name holds a slice of a plan."""
-    named = (e for e in around(context.entry) if e.config["as"].text == variable)
+    named = (e for e in ancestors(context.entry) if e.config["as"].text == variable)
     loop = next(named, None)
     return bool(loop and loop.config["source"].text.lstrip().startswith("cf."))
 
@@ -122,6 +122,8 @@ def loop_around(entry: Entry) -> Entry | None:
     if entry.is_squadron and entry.config["loop"]:
         return entry
     loops = (
-        e for e in around(entry) if e.is_squadron and e.config["loop"] or is_repeat(e)
+        e
+        for e in ancestors(entry)
+        if e.is_squadron and e.config["loop"] or is_repeat(e)
     )
     return next(loops, None)

@@ -11,7 +11,7 @@ from squadron_gen.compiler.frontend.outline import Entry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.repetition import own_rounds
 from squadron_gen.compiler.frontend.resolver import FileScope
-from squadron_gen.compiler.frontend.step_settings import around
+from squadron_gen.compiler.frontend.step_settings import ancestors
 from squadron_gen.compiler.model import (
     Broken,
     Const,
@@ -142,7 +142,7 @@ def _restart(context: Context) -> Restart | None:
         return None
     when = context.read.condition(item["when"], restart=True) if item["when"] else None
     # A branch's arm goes on in the list around it; other containers stand alone.
-    levels = [entry, *takewhile(lambda e: e.kind == "branch", around(entry))]
+    levels = [entry, *takewhile(lambda e: e.kind == "branch", ancestors(entry))]
     found = context.read.names.outline.find(name.text, entry)
     if found and any(
         found[0].siblings is level.siblings and found[0].number <= level.number

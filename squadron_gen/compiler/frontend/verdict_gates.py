@@ -4,7 +4,7 @@ from squadron_gen.compiler.frontend.choices import chosen, is_placeholder
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.outline import REPEATING, Entry
 from squadron_gen.compiler.frontend.step_settings import (
-    around,
+    ancestors,
     loop_around,
     param,
     written,
@@ -35,7 +35,7 @@ def lower_verdict_gate(context: Context) -> Subtasks:
         # The gate's own result from the round before holds every finding still open.
         options["prior"] = Ref("step", entry.id, (), entry.span, "review", entry.number)
         steps = context.read.names.outline.all
-        if isinstance(fresh, Ref) and loop not in around(steps[fresh.target]):
+        if isinstance(fresh, Ref) and loop not in ancestors(steps[fresh.target]):
             message = (
                 f'"{fresh.name}" is outside the loop, so it is the same every round'
             )
@@ -67,7 +67,7 @@ def _leg(context: Context, key: str, field: str) -> Value:
         earlier = (other.id for other in outline.all if _is_in_sight(other, entry))
         message = f'no step is called "{item.text}"'
         hint = report.suggest(item.text, earlier)
-    elif found[0].number >= entry.number or found[0] in around(entry):
+    elif found[0].number >= entry.number or found[0] in ancestors(entry):
         message = f'"{item.text}" has not run when this gate decides'
         hint = "put the gate after the steps that it names"
     elif not _is_in_sight(found[0], entry):
@@ -82,6 +82,6 @@ def _leg(context: Context, key: str, field: str) -> Value:
 
 
 def _is_in_sight(other: Entry, gate: Entry) -> bool:
-    ours = around(gate)
-    left = any(e.kind in REPEATING and e not in ours for e in around(other))
+    ours = ancestors(gate)
+    left = any(e.kind in REPEATING and e not in ours for e in ancestors(other))
     return other.number < gate.number and other not in ours and not left

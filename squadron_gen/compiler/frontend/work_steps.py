@@ -11,12 +11,12 @@ from squadron_gen.compiler.frontend.choices import (
     is_placeholder,
 )
 from squadron_gen.compiler.frontend.context import Context
-from squadron_gen.compiler.frontend.fallback import fallback_option
+from squadron_gen.compiler.frontend.model_settings import fallback_option
 from squadron_gen.compiler.frontend.outline import Entry
 from squadron_gen.compiler.frontend.reply_schemas import check_reply_schema
 from squadron_gen.compiler.frontend.step_settings import (
     SUBJECTS,
-    recall,
+    run_value,
     settings,
     written,
 )
@@ -79,7 +79,7 @@ def lower_phase(context: Context) -> Subtasks:
             problem = f'"keep" is for the phases of a slice, and this is phase {number}'
             context.report.error(config["existing"].span, problem, 'remove "existing"')
     if step_settings.loop_around(entry):
-        options["feedback"] = recall(context, "last_review")
+        options["feedback"] = run_value(context, "last_review")
     work = [Subtask("phase", arguments, options)]
     if review := config["review"]:
         looks_at = subject | settings(context, review, *SUBJECTS[1:])
@@ -134,7 +134,7 @@ def lower_dispatch(context: Context) -> Ask:
     options |= step_settings.permissions(context)
     in_loop = step_settings.loop_around(context.entry)
     if in_loop or prompt == Const("") or config["feedback"] or config["artifact"]:
-        options["feedback"] = recall(context, "last_review")
+        options["feedback"] = run_value(context, "last_review")
     if config["feedback"]:
         chosen(context, config["feedback"])
         options["revise"] = Const(True)
@@ -165,7 +165,7 @@ def _next_review(context: Context) -> dict[str, Value]:
 
 
 def lower_summary(context: Context) -> Subtasks:
-    config, history = context.config, (recall(context, "history"),)
+    config, history = context.config, (run_value(context, "history"),)
     if (restore := chosen(context, config["restore"])) is True:
         return with_checkpoint(context, Subtask("restore", history, {}))
     options = settings(context, config, "model")
@@ -191,7 +191,7 @@ def lower_summary(context: Context) -> Subtasks:
 def lower_compact(context: Context) -> Subtasks:
     options = settings(context, context.config, "instructions", "model")
     options |= step_settings.other_params(context, besides=("instructions",))
-    return Subtasks((Subtask("compact", (recall(context, "history"),), options),))
+    return Subtasks((Subtask("compact", (run_value(context, "history"),), options),))
 
 
 def lower_devlog(context: Context) -> Subtasks:
@@ -205,4 +205,4 @@ def lower_devlog(context: Context) -> Subtasks:
     if chosen(context, mode, None, only) == "explicit" and "content" not in options:
         message = 'an explicit devlog entry needs "content"'
         context.report.error(mode.span, message, 'add it, or write "auto"')
-    return Subtasks((Subtask("devlog", (recall(context, "history"),), options),))
+    return Subtasks((Subtask("devlog", (run_value(context, "history"),), options),))

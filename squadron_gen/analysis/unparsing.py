@@ -29,7 +29,7 @@ def camel(name: str) -> str:
     return first + "".join(word.title() for word in rest)
 
 
-def spell(value: object) -> str:
+def unparse(value: object) -> str:
     """Text as it is, and anything else as JSON with its keys in order."""
     return as_text(data_of(value))
 
@@ -53,7 +53,7 @@ def data_of(value: object) -> Json:
         case MapOf():
             return data_of(value.entries)
         case Operation() | ReadAsLiteral():
-            return spell_condition(value)
+            return unparse_condition(value)
         case Mapping():
             return {key: data_of(value[key]) for key in sorted(value)}
         case tuple() if hasattr(value, "_asdict"):
@@ -65,19 +65,19 @@ def data_of(value: object) -> Json:
     return value
 
 
-def spell_condition(condition: Condition, within: int = 0) -> str:
+def unparse_condition(condition: Condition, within: int = 0) -> str:
     match condition:
         case Operation("!", (operand,)):
-            return f"!{spell_condition(operand, within=4)}"
+            return f"!{unparse_condition(operand, within=4)}"
         case Operation(operator, operands):
             tightness = _TIGHTNESS.get(operator, 4)
-            parts = (spell_condition(each, tightness) for each in operands)
+            parts = (unparse_condition(each, tightness) for each in operands)
             text = f" {operator} ".join(parts)
             return f"({text})" if tightness <= within else text
         case Ref():
-            return spell(condition)
+            return unparse(condition)
         case ReadAsLiteral(text):
-            return spell(text)
+            return unparse(text)
     return compact_json(data_of(condition))
 
 

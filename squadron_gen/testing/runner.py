@@ -15,7 +15,7 @@ from squadron_gen.testing.session import MockSession
 _MOST_NOTES = 5
 
 
-class Trial(NamedTuple):
+class CaseResult(NamedTuple):
     """A test that has been run. It passed if it has no `problems`."""
 
     name: str
@@ -26,13 +26,13 @@ class Trial(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def try_case(program: Program, case: Case) -> Trial:
+def run_case(program: Program, case: Case) -> CaseResult:
     began = time.perf_counter()
     try:
         session = MockSession(program, case)
         session.run()
     except UserError as error:
-        return Trial(case.name, [str(error)])
+        return CaseResult(case.name, [str(error)])
     assert case.expected is not None
     problems = [found.render() for found in mismatches(session, case.expected)]
     if problems:
@@ -40,7 +40,9 @@ def try_case(program: Program, case: Case) -> Trial:
         problems += [f"note: {note}" for note in notes]
     reached = frozenset(at for at, row in session.rows.items() if row.kind != "skip")
     idle = (f'the mock "{key}" was never used' for key in session.unused_turns())
-    return Trial(case.name, problems, time.perf_counter() - began, reached, tuple(idle))
+    return CaseResult(
+        case.name, problems, time.perf_counter() - began, reached, tuple(idle)
+    )
 
 
 def unreached(runs: Iterable[tuple[Pipeline, set[str]]]) -> dict[str, list[str]]:

@@ -1,7 +1,11 @@
-"""Warn about a model or an agent that does not go where it seems to."""
+"""Read and check the models and agents that a file and its steps name."""
 
-from squadron_gen.compiler.frontend.outline import Entry, Outline
-from squadron_gen.compiler.frontend.step_settings import around
+from squadron_gen.common.capabilities import BUILT_IN, ENTRY_POINT_GROUP
+from squadron_gen.common.errors import closest, suggest
+from squadron_gen.compiler.frontend.outline import NEAR_MISS, Entry, Outline
+from squadron_gen.compiler.frontend.reader import Reader
+from squadron_gen.compiler.frontend.step_settings import ancestors
+from squadron_gen.compiler.model import ListOf, Value
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 
@@ -42,5 +46,33 @@ def _judge_without_model(entry: Entry) -> Item | None:
     review = entry.config if entry.kind == "review" else entry.config["review"]
     template = review["template"] if review.is_map else review
     is_judge = template.text.startswith("judge.") or review["judge"]
-    has_model = review["model"] or any(e.kind == "fan_out" for e in around(entry))
+    has_model = review["model"] or any(e.kind == "fan_out" for e in ancestors(entry))
     return template if is_judge and not has_model else None
+
+
+def fallback_option(config: Item, read: Reader) -> dict[str, Value]:
+    """An empty list is kept, since on a step it turns off the pipeline's."""
+    if not config["fallback"].is_list:
+        return {}
+    models = [each for each in config["fallback"].items() if each]
+    for each in models:
+        if each.text.startswith("pool:"):
+            hint = "list its models, in the order to try them"
+            read.report.error(each.span, "a fallback cannot be a pool", hint)
+        elif each.text == config["model"].text:
+            message = f'"{each.text}" is the model that it would take over from'
+            read.report.warn(each.span, message, "name another model")
+    return {"fallback": ListOf(tuple(map(read.text, models)))}
+
+
+def check_adapter(item: Item, report: Report) -> None:
+    name = item.text
+    if not item or name in BUILT_IN or "${" in name:
+        return
+    from importlib.metadata import entry_points  # Slow to import, and rarely needed.
+
+    known = [*BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names]
+    if name not in known:
+        # A program may still register the name; a run checks that before it starts.
+        say = report.error if closest(name, known, NEAR_MISS) else report.warn
+        say(item.span, f'no installed adapter is called "{name}"', suggest(name, known))
