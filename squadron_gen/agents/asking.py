@@ -5,19 +5,19 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 from squadron_gen.agents.adapters.schema_limits import closed
-from squadron_gen.agents.error_texts import EMPTY, STOPPED, TOO_LONG, excerpt, timed_out
-from squadron_gen.agents.extraction import Extracted, extract_json
+from squadron_gen.agents.extraction import Extracted, extract_json, without_reasoning
+from squadron_gen.agents.failures import EMPTY, STOPPED, TOO_LONG, excerpt, timed_out
 from squadron_gen.agents.models import catalog
-from squadron_gen.agents.models.readiness import needs
+from squadron_gen.agents.models.requirements import needs
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.models.specs import fitted, spec_of
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
-from squadron_gen.agents.reasoning import without_reasoning
 from squadron_gen.agents.registry import is_built_in, load_adapter
 from squadron_gen.common import limits
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, JsonMap
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
 _RE_ASKED = "squadron:re-asked"
@@ -125,7 +125,7 @@ def _is_empty(reply: Reply) -> bool:
     return reply.used_tools is False and not reply.text.strip()
 
 
-def _extracted(text: str, schema: Json) -> Extracted:
+def _extracted(text: str, schema: JsonMap | None) -> Extracted:
     if schema is None:
         return extract_json(text)
     return extract_json(text, lambda value: not _faults(value, schema))
@@ -172,7 +172,7 @@ def _history_for(adapter: str, history: Sequence[Turn]) -> Iterator[Turn]:
             yield turn
 
 
-def _schema_note(schema: Json) -> str:
+def _schema_note(schema: JsonMap | None) -> str:
     if schema is None:
         return ""
     return (
@@ -181,7 +181,7 @@ def _schema_note(schema: Json) -> str:
     )
 
 
-def _faults(output: Json, schema: Json) -> str:
+def _faults(output: Any, schema: JsonMap | None) -> str:
     """How `output` departs from `schema`, or nothing."""
     if schema is None:
         return ""

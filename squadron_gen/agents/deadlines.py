@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from squadron_gen.agents.error_texts import STOPPED, timed_out
-from squadron_gen.agents.failures import Transient, Unavailable
+from squadron_gen.agents.failures import STOPPED, Transient, Unavailable, timed_out
 from squadron_gen.agents.protocol import AgentError, Request
 
 POLL_SECONDS = 0.1

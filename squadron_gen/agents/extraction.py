@@ -1,4 +1,4 @@
-"""Find the JSON in an agent's reply."""
+"""Get the answer out of an agent's reply: its JSON, and its text less any reasoning."""
 
 import json
 import re
@@ -12,6 +12,13 @@ from squadron_gen.common.values import ABSENT, Json, parse_json
 _OPENER = re.compile(r'\{|\[(?=\s*[\[{"\d-])')
 # A failed parse costs the length of the reply, so only so many places are tried.
 _MOST_PLACES = 200
+_TAGS = "think|thinking|thought"
+# Code and quoted text come first, since a reply may well be about these tags.
+_TOKENS = re.compile(
+    rf"""^[ ]*```.*?``` | `[^`\n]*` | (?<![\w\\])"(?:[^"\\\n]|\\.)*+"
+    | <(?P<open>{_TAGS})> | \A\s*<(?P<first>reasoning)> | </(?P<close>think)>""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
 
 
 class Extracted(NamedTuple):
@@ -50,7 +57,7 @@ def _in_prose(text: str) -> Iterator[Json]:
     for start in sorted({*starts, text.find("{")} - {-1}):
         if start < end:
             continue
-        value = ABSENT
+        value: Json = ABSENT
         with suppress(ValueError, RecursionError):
             stop = json.JSONDecoder().raw_decode(text, start)[1]
             value, end = parse_json(text[start:stop]), stop
@@ -66,3 +73,26 @@ def _has_object(value: Json) -> bool:
     if isinstance(value, list):
         return any(map(_has_object, value))
     return isinstance(value, dict)
+
+
+def without_reasoning(reply: str) -> str:
+    """The answer alone. A reply with no reasoning in it comes back unchanged."""
+    if not re.search(rf"</?({_TAGS}|reasoning)>", reply):
+        return reply
+    kept: list[str] = []
+    unclosed: set[str] = set()
+    start = position = 0
+    while found := _TOKENS.search(reply, position):
+        position = found.end()
+        if found["close"] and not start:
+            # Some chat templates write the opening tag themselves.
+            start = position
+        elif (tag := found["open"] or found["first"]) and tag not in unclosed:
+            if (end := reply.find(f"</{tag}>", position)) >= 0:
+                kept.append(reply[start : found.start()])
+                start = position = end + len(f"</{tag}>")
+            elif not (unclosed or any(kept) or reply[start : found.start()].strip()):
+                return ""  # It never stopped thinking.
+            else:
+                unclosed.add(tag)
+    return "".join([*kept, reply[start:]]).strip() if start else reply

@@ -1,13 +1,20 @@
-"""The kinds of failure that can be recovered from, and how to tell them in an error."""
+"""The ways in which an agent fails: their kinds, their words, and how to tell them."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from squadron_gen.agents.error_texts import CUT, TRUNCATED, excerpt
 from squadron_gen.agents.protocol import AgentError
+from squadron_gen.common import limits
 from squadron_gen.common.values import Json, dig, parse_number
 
+# Every adapter uses the same words, so that one `retryOn` fits all.
+TOO_LONG = f"the agent gave more than {limits.OUTPUT_BYTES // limits.MIB} MiB of output"
+STOPPED = "the agent was stopped"
+CUT = "the model's reply was cut off before its end"
+TRUNCATED = "the model's reply was truncated at its token limit"
+EMPTY = "the agent gave an empty reply and did no work"
+REFUSAL = "the model refused to answer"
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|(prompt|input) is too long"
     r"|maximum context length|input token count|exceeds? (the )?context (window|limit)"
@@ -70,6 +77,23 @@ class Truncated(AgentError):
     def __init__(self, text: str = ""):
         super().__init__(TRUNCATED)
         self.text = text
+
+
+def timed_out(seconds: float, cause: str = "") -> str:
+    """The message for a missed deadline, with the last fault before it."""
+    last = f"; the last fault was: {excerpt(cause)}" if cause else ""
+    return f"timeout: the agent gave no answer in {seconds:.4g} seconds{last}"
+
+
+def excerpt(text: str, most: int = 600) -> str:
+    """Both ends of a long text, since a cause may stand at either."""
+    text = text.strip()
+    if len(text) <= most:
+        return text
+    # No word is split, since half of a secret would escape being masked.
+    head = re.sub(r"\S{1,200}\Z", "", text[: most // 2])
+    tail = re.sub(r"\A\S{1,200}", "", text[-most // 2 :])
+    return f"{head}[...]{tail}"
 
 
 def http_failure(

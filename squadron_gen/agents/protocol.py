@@ -1,11 +1,12 @@
-"""What an adapter is given and what it answers."""
+"""What an adapter is given and what it answers.
+
+The fields typed `Any` hold JSON, in whatever shape the adapter or the schema gives it.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
-
-from squadron_gen.common.values import Json
+from typing import Any, Literal, Protocol
 
 Permissions = Literal["none", "read-only", "edit", "full"]
 
@@ -63,7 +64,7 @@ class Turn:
     adapter: str
     prompt: str
     reply: str
-    state: Json = None
+    state: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,15 +85,15 @@ class Request:
     agent_id: str | None = None
     thinking: str | None = None
     attachments: Sequence[Attachment] = ()
-    schema: Json = None
+    schema: Any = None
     # A strict schema for the model's own structured output. Any reply is still taken.
-    reply_format: Json = None
+    reply_format: Any = None
     # Squid's `runtime`, `mode` and `sandbox`, where the step sets them.
     options: Mapping[str, str] = field(default_factory=dict)
     # An adapter sees `state` only in the turns that it made itself.
     history: Sequence[Turn] = ()
     # The `progress` of an OutOfBudget that this same question raised before.
-    progress: Json = None
+    progress: Any = None
     # Another model can take over, so an overloaded one is not worth a long wait.
     has_fallback: bool = False
     # Ask before every model call, and report after every one, failed or not.
@@ -108,7 +109,7 @@ class Reply:
     """An agent's whole answer. `state` comes back in a later request's history."""
 
     text: str
-    state: Json = None
+    state: Any = None
     session_key: str | None = None
     # Changes that the agent tried and was not allowed. Any of them fails the step.
     refused: Sequence[str] = ()
@@ -123,7 +124,7 @@ class AgentError(Exception):
 class OutOfBudget(Exception):
     """The budget ran out before the answer. `progress` is JSON to continue from."""
 
-    def __init__(self, progress: Json = None) -> None:
+    def __init__(self, progress: Any = None) -> None:
         super().__init__(progress)
         self.progress = progress
 

@@ -1,7 +1,8 @@
 """The error that people see as a message, and help in wording it."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(Exception):
@@ -9,6 +10,15 @@ class UserError(Exception):
 
     def shown(self) -> str:
         return f"error: {self}"
+
+
+@contextmanager
+def prefixed(lead: object, kind: type[Exception]) -> Iterator[None]:
+    """Turn that kind of error into a UserError that starts with `lead`."""
+    try:
+        yield
+    except kind as error:
+        raise UserError(f"{lead}: {error}") from None
 
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from squadron_gen.common.files import read_file
 from squadron_gen.common.values import Json
 from squadron_gen.hooks.contract import (
     ActionResult,
@@ -56,10 +55,9 @@ class DocumentGate:
 
 def _staged(workspace: Workspace, name: str) -> str:
     """What would be committed, which need not be what is on disk."""
-    text = git.ask(workspace, "cat-file", "blob", f":./{name}")
-    if text is None:
-        return read_file(workspace.path(name)) if workspace.exists(name) else ""
-    return text.removeprefix("\ufeff").replace("\r\n", "\n") + "\n"
+    if (text := git.text_in(workspace, "", name)) is None:
+        return workspace.read(name) if workspace.exists(name) else ""
+    return text + "\n"
 
 
 def _unreadable_front_matter(text: str) -> str | None:
@@ -93,7 +91,7 @@ class BlockedTasks:
             workspace = Workspace(Path(context.cwd), os.environ)
             index = str(context.params["slice"])
             for file in slices.find_slice(workspace, index).task_files:
-                found = _BLOCKED.findall(read_file(workspace.path(file)))
+                found = _BLOCKED.findall(workspace.read(file))
                 lines += [f"{file}: {line}" for line in found]
         error = "\n".join(lines) or None
         return ActionResult(not lines, self.name, {}, error, awaits_human=bool(lines))

@@ -1,27 +1,17 @@
 """Read `events.yaml`: which actions run on which event."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.folders import config_dir
-from squadron_gen.common.values import Json, as_map
+from squadron_gen.common.values import as_map
 from squadron_gen.hooks.built_in import BUILT_IN, SQUADRONS_OWN
 from squadron_gen.hooks.contract import REGISTERED, EventAction, EventType
-from squadron_gen.hooks.plugins import import_plugin
+from squadron_gen.hooks.plugins import Binding, import_plugin
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item, read_document
 from squadron_gen.syntax.schema import check_schema
-
-
-class Binding(NamedTuple):
-    """`source` is the manifest that makes it, or None for a built-in one."""
-
-    event: EventType
-    action: EventAction
-    params: dict[str, Json]
-    source: Path | None = None
 
 
 class BadManifest(UserError):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.files import read_file
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.lifecycle import prompt_texts
 from squadron_gen.lifecycle.documents import front_matter
@@ -119,7 +118,7 @@ def _first_round(
 def _fragment(workspace: Workspace, name: str) -> tuple[str, tuple[str, ...]]:
     """A pre-emption fragment's body, or else a warning: it is only ever advice."""
     try:
-        text = read_file(workspace.path(name))
+        text = workspace.read(name)
         header = front_matter.fields(text)
         if not (header.get("audit_prompt_hash") and header.get("measured_at")):
             raise ValueError("its header needs audit_prompt_hash and measured_at")

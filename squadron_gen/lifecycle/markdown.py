@@ -12,9 +12,7 @@ def own_lines(text: str, *, indent_quotes: bool = False) -> list[str]:
     """The lines of `text`, with code fences, block quotes and comments made blank."""
     text = _HTML_QUOTE.sub(lambda found: "\n" * found[0].count("\n"), text)
     lines = text.split("\n")
-    quoting = {"fence", "blockquote_open"} | (
-        {"code_block"} if indent_quotes else set()
-    )
+    quoting = ["fence", "blockquote_open", *(["code_block"] if indent_quotes else [])]
     for token in MarkdownIt().parse(text):
         comment = token.type == "html_block" and token.content.lstrip()[:4] == "<!--"
         if token.map and (comment or token.type in quoting):
@@ -46,8 +44,8 @@ def last_fence(text: str) -> str:
 
 def fenced(text: str, language: str = "") -> str:
     """A code block that nothing in `text` can close."""
-    cancellation = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{cancellation}{language}\n{text.rstrip()}\n{cancellation}"
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def contained(text: str, level: int) -> str:

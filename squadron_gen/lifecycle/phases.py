@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import read_file
+from squadron_gen.common.values import JsonMap
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import context_forge, front_matter, layout, slices
 from squadron_gen.lifecycle.documents.layout import document_path, find_documents
@@ -177,7 +179,7 @@ def _prompt(
         listed = "\n".join(f"- {role}: {path}" for role, path in reading.items())
         parts += ["## Read first", listed]
     if phase.writes:
-        header = {
+        header: JsonMap = {
             "docType": phase.doc_type,
             "project": project,
             **_links(number, index, name, reading),
@@ -199,10 +201,7 @@ def _reading(
     workspace: Workspace, number: int, index: int, subject: Slice | None
 ) -> dict[str, str]:
     """The documents that a phase starts from, by role, the most important first."""
-
-    def first(kind: str, index: int | None = None) -> str | None:
-        return next(iter(find_documents(workspace.folder, kind, index)), None)
-
+    first = partial(layout.first_document, workspace.folder)
     of = subject or Slice(index, "", "", "", "")
     if number < _FIRST_SLICE_PHASE:
         of = replace(of, architecture=first("arch", index))
@@ -229,12 +228,10 @@ def _reading(
     return {role: path for role, path in found.items() if path}
 
 
-def _links(
-    number: int, index: int, name: str, reading: dict[str, str]
-) -> dict[str, object]:
+def _links(number: int, index: int, name: str, reading: dict[str, str]) -> JsonMap:
     """The front matter that ties a new document to the ones before it."""
     source = next(iter(reading.values()), None)
-    links: dict[int, dict[str, object]] = {
+    links: dict[int, JsonMap] = {
         1: {"source": source},
         2: {"archIndex": index, "component": name},
         3: {"parent": source},

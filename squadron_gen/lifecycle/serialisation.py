@@ -1,6 +1,7 @@
 """This package's dataclasses to and from JSON."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -10,17 +11,14 @@ from squadron_gen.common.values import Json
 T = TypeVar("T")
 
 
-@functools.cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def to_json(value: object) -> Json:
-    kind: Any = type(value)
-    return _adapter(kind).dump_python(value, mode="json")
+    data: Json = _adapter(type(value)).dump_python(value, mode="json")
+    return data
 
 
 def from_json(kind: type[T], data: Json) -> T:
-    key: Any = kind
-    value: T = _adapter(key).validate_python(data)
+    value: T = _adapter(kind).validate_python(data)
     return value

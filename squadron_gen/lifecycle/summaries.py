@@ -6,20 +6,20 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from squadron_gen.common.choices import WORDS
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.files import write_file
 from squadron_gen.common.folders import config_dir
-from squadron_gen.common.values import Json, as_text
+from squadron_gen.common.values import Json, as_text, dig
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.markdown import sections
-from squadron_gen.lifecycle.prompt_texts import prompt
+from squadron_gen.lifecycle.prompt_texts import prompt, quoted_material
 from squadron_gen.lifecycle.records import History, HistoryEntry
-from squadron_gen.lifecycle.reviews.prompt_material import quoted_material
 from squadron_gen.lifecycle.templates import compaction_template
 from squadron_gen.lifecycle.workspace import Workspace
 
-EMITS = ("stdout", "clipboard", "rotate", "file")
+EMITS = WORDS["emit"]
 _CLIPBOARDS = (
     ("pbcopy",),
     ("wl-copy",),
@@ -47,7 +47,7 @@ def summary_instructions(
 
 
 def _filled(text: str, params: Mapping[str, Json]) -> str:
-    values = {"keep_section": "", "summarize_section": "", **params}
+    values: dict[str, Json] = {"keep_section": "", "summarize_section": "", **params}
     return re.sub(
         r"\{([\w.-]+)\}", lambda found: as_text(values.get(found[1], found[0])), text
     ).strip()
@@ -147,7 +147,7 @@ def _save(workspace: Workspace, text: str, target: Json, pipeline: str) -> None:
         name = layout.file_part(workspace.folder.name), layout.file_part(pipeline)
         path = config_dir() / "runs" / "summaries" / f"{'-'.join(name)}.md"
     else:
-        path = workspace.path(as_text(target.get("file")))
+        path = workspace.path(as_text(dig(target, "file")))
     with git.locked(workspace):
         write_file(path, text + "\n")
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.errors import UserError, prefixed, suggest
 from squadron_gen.common.files import read_file
 from squadron_gen.common.folders import config_dir, folders_above
-from squadron_gen.common.values import Json, as_text, kind_of, parse_number
+from squadron_gen.common.values import Json, as_text, dig, kind_of, parse_number
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds
 from squadron_gen.syntax import yaml12
@@ -40,26 +40,16 @@ class ReviewTemplate:
 
 def review_template(folder: Path, name: str) -> ReviewTemplate:
     """The template whose `name:` this is. An unknown one names the valid choices."""
-    known = _nearest(folder, name, _review_files)
-    if name not in known:
-        raise _unknown("review", name, sorted(known))
-    path, data = known[name]
-    try:
+    path, data = _find("review", folder, name, _review_files)
+    with prefixed(path, UserError):
         return _review_template(path, data)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
 
 
 def compaction_template(folder: Path, name: str) -> str:
     """The instructions in `<name>.yaml`. An unknown one names the valid choices."""
-    known = _nearest(folder, name, _compaction_files)
-    if name not in known:
-        raise _unknown("summary", name, sorted(known))
-    data = _load(known[name])
-    try:
+    data = _load(path := _find("summary", folder, name, _compaction_files))
+    with prefixed(path, UserError):
         return _text(data, "instructions")
-    except UserError as error:
-        raise UserError(f"{known[name]}: {error}") from None
 
 
 def request_of(template: ReviewTemplate, values: dict[str, str]) -> str:
@@ -95,18 +85,15 @@ def with_floors(base: Thresholds, floors: Json) -> Thresholds:
     return Thresholds(**numbers)
 
 
-def _unknown(kind: str, name: str, names: list[str]) -> UserError:
-    choices = ", ".join(names)
-    return UserError(f'no {kind} template is called "{name}"; choose from: {choices}')
-
-
-def _nearest(
-    folder: Path, name: str, listing: Callable[[Path], dict[str, _T]]
-) -> dict[str, _T]:
-    """The folder's templates, or those of one above it if only that has this name."""
-    known = listing(folder)
-    above = map(listing, [] if name in known else folders_above(folder))
-    return next((each for each in above if name in each), known)
+def _find(
+    kind: str, folder: Path, name: str, listing: Callable[[Path], dict[str, _T]]
+) -> _T:
+    """Among the folder's templates, or else those of the nearest folder above it."""
+    for known in map(listing, [folder, *folders_above(folder)]):
+        if name in known:
+            return known[name]
+    choices = ", ".join(sorted(listing(folder)))
+    raise UserError(f'no {kind} template is called "{name}"; choose from: {choices}')
 
 
 def _compaction_files(folder: Path) -> dict[str, Path]:
@@ -126,10 +113,8 @@ def _review_files(folder: Path) -> dict[str, tuple[Path, dict[str, Json]]]:
 
 
 def _load(path: Path) -> dict[str, Json]:
-    try:
+    with prefixed(path, ValueError):
         data = yaml12.load(read_file(path))
-    except ValueError as error:
-        raise UserError(f"{path}: {error}") from None
     if not isinstance(data, dict):
         raise UserError(f"{path}: a template must be a map, not {kind_of(data)}")
     return data
@@ -179,6 +164,6 @@ def _list(data: dict[str, Json], key: str) -> list[Json]:
 
 def _inputs(inputs: dict[str, Json], key: str) -> dict[str, str]:
     items = _list(inputs, key)
-    if not all(isinstance(item, dict) and item.get("name") for item in items):
+    if not all(dig(item, "name") for item in items):
         raise UserError(f"each of inputs.{key} must be a map with a name")
-    return {as_text(item["name"]): as_text(item.get("default")) for item in items}
+    return {as_text(dig(i, "name")): as_text(dig(i, "default")) for i in items}

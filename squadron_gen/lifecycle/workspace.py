@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import read_file
 from squadron_gen.common.processes import Finished, run_process
-from squadron_gen.common.settings import load_settings
+from squadron_gen.common.settings import get_setting
 
 # Long, because a commit hook may run a project's whole test suite.
 _TIMEOUT_SECONDS = 1800
@@ -33,13 +34,15 @@ class Workspace:
     def path(self, name: str) -> Path:
         return self.folder / os.path.expanduser(name)
 
+    def read(self, name: str) -> str:
+        return read_file(self.path(name))
+
     def exists(self, name: str) -> bool:
         # Unlike Path.exists, this answers no for text that cannot be a file's name.
         return os.path.exists(self.path(name))
 
     def setting(self, name: str) -> str | int | None:
-        found = load_settings(self.folder).get(name)
-        return found.value if found else None
+        return get_setting(name, self.folder)
 
     def run(self, argv: Sequence[str], stdin: str = "") -> Finished:
         if not self.folder.is_dir():

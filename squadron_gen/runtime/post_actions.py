@@ -7,8 +7,8 @@ from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import plain
 from squadron_gen.hooks.contract import ActionResult, EventType, PostActionContext
-from squadron_gen.hooks.firing import fire
 from squadron_gen.hooks.manifest import Binding
+from squadron_gen.hooks.plugins import fire
 from squadron_gen.runtime.actions.dispatches import Phase
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import Action, TaskContext

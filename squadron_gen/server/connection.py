@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.limits import MIB
-from squadron_gen.server.database import check_database
-from squadron_gen.server.files import Running, ServerFiles
+from squadron_gen.server.files import Running, ServerFiles, check_database
 from squadron_gen.server.private import ensure_server, wait_until_ready
 
 if TYPE_CHECKING:

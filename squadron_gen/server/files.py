@@ -1,10 +1,11 @@
-"""What the private server keeps on disk, beside its database."""
+"""What the private server keeps on disk."""
 
 import json
 import os
 import secrets
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from squadron_gen.common.values import json_or_text
 
 # Stopping the server, the longest thing done under the lock, takes at most 15 s.
 _LOCK_SECONDS = 60
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Running(NamedTuple):
@@ -106,3 +108,21 @@ def _read(file: Path) -> dict[str, float]:
         return {}
     numbers = {key: n for key, n in found.items() if isinstance(n, int | float)}
     return numbers if numbers == found else {}
+
+
+def check_database(folder: Path, *, every_page: bool) -> None:
+    """Name a damaged one. The server itself only answers 503, and clients keep trying."""
+    file = folder / "prefect.db"
+    query = "PRAGMA quick_check(1)" if every_page else "SELECT 'ok' FROM sqlite_master"
+    try:
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
+            (found,) = database.execute(query).fetchone() or ["ok"]
+    except sqlite3.Error as error:
+        # One that is missing or busy is the server's own affair.
+        found = str(error) if error.sqlite_errorcode & 0xFF in _DAMAGED else "ok"
+    if found != "ok":
+        raise UserError(
+            f"{file} is damaged: {' '.join(found.split())}\nIt holds the local runs. After"
+            " `squadron server stop`, restore it from a backup, or move it and its -wal"
+            " and -shm files away to start with none"
+        )

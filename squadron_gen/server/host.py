@@ -1,6 +1,6 @@
 """The private server's process: Prefect's own app, until nobody has used it for a while."""
 
-import os
+import signal
 import socket
 import sys
 import threading
@@ -25,8 +25,8 @@ def _retire_when_idle(server: uvicorn.Server, files: ServerFiles, idle: float) -
         files.lock.release()
         time.sleep(min(5, idle / 2))
     server.should_exit = True
-    time.sleep(10)
-    os._exit(0)
+    # A shutdown that hung would hold the lock, and so block every later command.
+    signal.alarm(10)
 
 
 def main(folder: str, descriptor: str, idle_seconds: str) -> None:

@@ -12,8 +12,7 @@ from contextlib import closing, suppress
 import psutil
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.server.database import check_database
-from squadron_gen.server.files import Running, ServerFiles
+from squadron_gen.server.files import Running, ServerFiles, check_database
 
 IDLE_SECONDS = 30 * 60
 _START_SECONDS = 300

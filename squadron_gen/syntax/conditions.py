@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from squadron_gen.common.comparisons import WORDS
 from squadron_gen.common.values import Json, parse_number
+from squadron_gen.syntax.diagnostics import ParseError
 from squadron_gen.syntax.placeholders import PATH, Mention
 
 _MAX_DEPTH = 30
@@ -63,16 +64,10 @@ class Logic(NamedTuple):
 Tree: TypeAlias = Constant | Words | Mention | Comparison | Logic
 
 
-class ConditionError(Exception):
-    def __init__(self, start: int, end: int, message: str, hint: str) -> None:
-        super().__init__(message)
-        self.start, self.end, self.message, self.hint = start, end, message, hint
-
-
 def parse_condition(text: str) -> Tree:
     if len(text) > _MAX_LENGTH:
         message = f"the condition is longer than {_MAX_LENGTH:,} characters"
-        raise ConditionError(0, len(text), message, "work it out in an earlier step")
+        raise ParseError(0, len(text), message, "work it out in an earlier step")
     parser = _Parser(text)
     tree = parser.either(0)
     if parser.tokens:
@@ -95,15 +90,15 @@ class _Parser:
     def accept(self, *wanted: str) -> str:
         return self.tokens.pop()[0] if self.ahead in wanted else ""
 
-    def unexpected(self, wanted: str, hint: str) -> ConditionError:
+    def unexpected(self, wanted: str, hint: str) -> ParseError:
         if not self.tokens:
             message = f"the condition ends where {wanted} should be"
-            return ConditionError(0, len(self.text), message, hint)
+            return ParseError(0, len(self.text), message, hint)
         message = f'expected {wanted}, not "{self.ahead}"'
         if self.ahead.startswith("["):
             hint = "write a list position after a dot, as in $step.json.0"
         fix = _FIXES.get(self.ahead, hint)
-        return ConditionError(*self.tokens[-1].span(), message, fix)
+        return ParseError(*self.tokens[-1].span(), message, fix)
 
     def either(self, depth: int) -> Tree:
         operands = [self.both(depth)]
@@ -120,7 +115,7 @@ class _Parser:
     def negation(self, depth: int) -> Tree:
         if depth > _MAX_DEPTH:
             message = f"the condition is nested more than {_MAX_DEPTH} levels deep"
-            raise ConditionError(0, len(self.text), message, "simplify it")
+            raise ParseError(0, len(self.text), message, "simplify it")
         if self.accept("!"):
             return Logic("!", (self.negation(depth + 1),))
         left = self.operand(depth, bare_word=False)

@@ -42,6 +42,14 @@ class Span(NamedTuple):
         return self.start - self.source.text.rfind("\n", 0, self.start)
 
 
+class ParseError(Exception):
+    """Something wrong at a range of characters."""
+
+    def __init__(self, start: int, end: int, message: str, hint: str) -> None:
+        super().__init__(message)
+        self.start, self.end, self.message, self.hint = start, end, message, hint
+
+
 class Diagnostic(NamedTuple):
     severity: Literal["error", "warning"]
     span: Span

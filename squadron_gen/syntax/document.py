@@ -4,10 +4,10 @@ from pathlib import Path
 
 from squadron_gen.common import limits
 from squadron_gen.common.errors import suggest
+from squadron_gen.common.files import PIPELINE_SUFFIXES
 from squadron_gen.common.values import Json
 from squadron_gen.syntax.diagnostics import Report, Source, Span
-from squadron_gen.syntax.json_events import json_events
-from squadron_gen.syntax.yaml12 import Node, compose, yaml_events
+from squadron_gen.syntax.yaml12 import Node, compose, json_events, yaml_events
 
 Location = tuple[str | int, ...]
 
@@ -123,8 +123,8 @@ def read_document(path: Path, report: Report, named_at: Span | None) -> Document
             return None
         text = path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
-        kinds = (".yaml", ".yml", ".json")
-        beside = sorted(p.name for p in path.parent.glob("*") if p.suffix in kinds)
+        files = path.parent.glob("*")
+        beside = sorted(p.name for p in files if p.suffix in PIPELINE_SUFFIXES)
         report.error(at, f"there is no file {path}", suggest(path.name, beside))
         return None
     except UnicodeDecodeError as error:
@@ -138,7 +138,7 @@ def read_document(path: Path, report: Report, named_at: Span | None) -> Document
         return None
     source = Source(path, text)
     events = json_events(text) if path.suffix.lower() == ".json" else yaml_events(text)
-    node, flaws = compose(text, events)
-    for flaw in flaws:
-        report.error(Span(source, flaw.start, flaw.end), flaw.message, flaw.hint)
+    node, errors = compose(text, events)
+    for each in errors:
+        report.error(Span(source, each.start, each.end), each.message, each.hint)
     return Document(source, node) if node else None

@@ -1,13 +1,15 @@
 """Read YAML by the 1.2 core rules into nodes that know where they were written."""
 
+import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
 from squadron_gen.common import limits
 from squadron_gen.common.values import Json, parse_number
+from squadron_gen.syntax.diagnostics import ParseError
 
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
@@ -16,24 +18,8 @@ _WORDS: dict[str, bool | None] = {
 }
 _RADIX = re.compile(r"0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
 _CORE_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)")
+_JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]|[^\s,:\[\]{}]+')
 _QUOTE_IT = "put the whole value in quotes, or write it as a block after |"
-
-
-class Flaw(NamedTuple):
-    """Something wrong at a range of characters."""
-
-    start: int
-    end: int
-    message: str
-    hint: str
-
-
-class Unreadable(Exception):
-    """A flaw that reading cannot get past."""
-
-    def __init__(self, start: int, end: int, message: str, hint: str) -> None:
-        super().__init__(message)
-        self.flaw = Flaw(start, end, message, hint)
 
 
 class Node:
@@ -66,19 +52,19 @@ def line_of(text: str, index: int) -> int:
 
 def load(text: str) -> Json:
     """The plain value of a document. Raises ValueError with the line and the cause."""
-    root, flaws = compose(text, yaml_events(text))
-    if root is None or flaws:
-        raise ValueError(f"line {line_of(text, flaws[0].start)}: {flaws[0].message}")
+    root, errors = compose(text, yaml_events(text))
+    if root is None or errors:
+        raise ValueError(f"line {line_of(text, errors[0].start)}: {errors[0].message}")
     return root.data()
 
 
-def compose(text: str, events: Iterator[Any]) -> tuple[Node | None, list[Flaw]]:
+def compose(text: str, events: Iterator[Any]) -> tuple[Node | None, list[ParseError]]:
     """The document's root, unless it is unreadable, and all that is wrong with it."""
     composer = _Composer(text, events)
     try:
-        return composer.document(), composer.flaws
-    except Unreadable as error:
-        return None, [*composer.flaws, error.flaw]
+        return composer.document(), composer.errors
+    except ParseError as error:
+        return None, [*composer.errors, error]
 
 
 def yaml_events(text: str) -> Iterator[Any]:
@@ -86,12 +72,37 @@ def yaml_events(text: str) -> Iterator[Any]:
         yield from yaml.parse(text, Loader=yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         at = error.problem_mark.index if error.problem_mark else 0
-        raise Unreadable(at, at + 1, *_explain(error, text, at)) from None
+        raise ParseError(at, at + 1, *_explain(error, text, at)) from None
     except yaml.reader.ReaderError as error:
         at = len(text.encode()[: error.position].decode(errors="ignore"))
         message = f"YAML does not allow the character {text[at : at + 1]!r}"
         hint = "remove it, or write it as an escape inside double quotes"
-        raise Unreadable(at, at + 1, message, hint) from None
+        raise ParseError(at, at + 1, message, hint) from None
+
+
+def json_events(text: str) -> Iterator[Any]:
+    """Strict JSON as the events that a YAML parser would give, positions included."""
+    try:
+        json.loads(text, parse_int=str)
+    except json.JSONDecodeError as error:
+        hint = "JSON allows no comments, trailing commas or single quotes"
+        message = f"invalid JSON: {error.msg.lower()}"
+        raise ParseError(error.pos, error.pos + 1, message, hint) from None
+    except RecursionError:
+        raise ParseError(0, 1, "values are nested too deeply", "flatten them") from None
+    for found in _JSON_TOKEN.finditer(text):
+        token = found[0]
+        start, end = (yaml.Mark("", index, 0, 0, None, 0) for index in found.span())
+        if token == "{":
+            yield yaml.MappingStartEvent(None, None, True, start, end)
+        elif token == "[":
+            yield yaml.SequenceStartEvent(None, None, True, start, end)
+        elif token in "]}":
+            yield yaml.CollectionEndEvent(start, end)
+        else:
+            style = '"' if token[0] == '"' else None
+            value = json.loads(token) if style else token
+            yield yaml.ScalarEvent(None, None, (True, True), value, start, end, style)
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str, at: int) -> tuple[str, str]:
@@ -120,7 +131,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str, at: int) -> tuple[str, str]
 class _Composer:
     def __init__(self, text: str, events: Iterator[Any]) -> None:
         self.text, self.events = text, events
-        self.flaws: list[Flaw] = []
+        self.errors: list[ParseError] = []
         self.anchors: dict[str, Node] = {}
         self.count = 0
 
@@ -133,7 +144,7 @@ class _Composer:
             if root is not None and node.value is not None:
                 message = "a second YAML document starts here"
                 hint = 'a file holds one document; remove the "---" above'
-                raise Unreadable(node.start, node.start + 1, message, hint)
+                raise ParseError(node.start, node.start + 1, message, hint)
             root = root or node
         return root or Node(None, 0, 0)
 
@@ -142,16 +153,14 @@ class _Composer:
         if isinstance(event, yaml.AliasEvent):
             if (node := self.anchors.get(event.anchor or "")) is None:
                 message = f'no finished anchor is called "{event.anchor}"'
-                raise Unreadable(start, end, message, f"if this is text, {_QUOTE_IT}")
+                raise ParseError(start, end, message, f"if this is text, {_QUOTE_IT}")
             self.admit(node.size, depth + node.height, start, end)
             return node
         self.admit(1, depth, start, end)
         if event.tag and not _CORE_TAG.fullmatch(event.tag):
             message = 'YAML reads a leading "!" as a tag, not as part of the value'
-            self.flaws.append(
-                Flaw(start, end, message, "put the whole value in quotes")
-            )
             node = Node(None, start, end)
+            self.refuse(node, message, "put the whole value in quotes")
             if isinstance(event, yaml.ScalarEvent):
                 return node
         if isinstance(event, yaml.ScalarEvent):
@@ -162,14 +171,18 @@ class _Composer:
             self.anchors[event.anchor] = node
         return node
 
+    def refuse(self, node: Node, message: str, hint: str) -> None:
+        """Note an error that reading can get past."""
+        self.errors.append(ParseError(node.start, node.end, message, hint))
+
     def admit(self, size: int, depth: int, start: int, end: int) -> None:
         self.count += size
         if self.count > limits.NODES:
             message = f"the file expands to more than {limits.NODES:,} values"
-            raise Unreadable(start, end, message, "use fewer aliases, or less data")
+            raise ParseError(start, end, message, "use fewer aliases, or less data")
         if depth > limits.VALUE_DEPTH:
             message = f"values are nested more than {limits.VALUE_DEPTH} levels deep"
-            raise Unreadable(start, end, message, "flatten them")
+            raise ParseError(start, end, message, "flatten them")
 
     def collection(self, opening: Any, depth: int) -> Node:
         items: list[Node] = []
@@ -188,14 +201,12 @@ class _Composer:
         written: dict[str, Node] = {}
         for key, value in zip(items[::2], items[1::2], strict=True):
             if isinstance(key.value, dict | list):
-                self.flaws.append(
-                    Flaw(key.start, key.end, "a key must be text", _QUOTE_IT)
-                )
+                self.refuse(key, "a key must be text", _QUOTE_IT)
             elif key.text in written:
                 first = line_of(self.text, written[key.text].start)
                 again = line_of(self.text, key.start)
                 message = f'"{key.text}" is set twice, on line {first} and line {again}'
-                self.flaws.append(Flaw(key.start, key.end, message, "keep one of them"))
+                self.refuse(key, message, "keep one of them")
             elif self.text[key.start : key.end] == "<<":
                 written[key.text] = key
                 self.merge(node, key, value)
@@ -207,9 +218,7 @@ class _Composer:
         for source in value.value if isinstance(value.value, list) else [value]:
             if not isinstance(source.value, dict):
                 message = '"<<" merges a map, or a list of maps'
-                self.flaws.append(
-                    Flaw(key.start, key.end, message, "write <<: *anchor")
-                )
+                self.refuse(key, message, "write <<: *anchor")
                 continue
             for name, item in source.value.items():
                 node.value.setdefault(name, item)

@@ -11,8 +11,7 @@ from squadron_gen.common.values import Json
 from squadron_gen.project.programs import Program
 from squadron_gen.syntax.diagnostics import Report, Source
 from squadron_gen.syntax.document import Document
-from squadron_gen.syntax.json_events import json_events
-from squadron_gen.syntax.yaml12 import compose
+from squadron_gen.syntax.yaml12 import compose, json_events
 from squadron_gen.testing.assertions import mismatches
 from squadron_gen.testing.cases import Suite, read_suite
 from squadron_gen.testing.session import MockSession

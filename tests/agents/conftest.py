@@ -14,8 +14,8 @@ from tests.support.agent_programs import INSTALLED, MODEL, program_env
 from tests.support.model_server import ModelServer, call
 
 SDKS = ["anthropic", "openai"]
-SESSIONS = ["claude-code", *(["opencode", "codex"] if INSTALLED else [])]
-PROGRAMS = [*SESSIONS, *(["openclaw"] if INSTALLED else [])]
+SESSIONS = ["claude-code", "opencode", "codex"]
+PROGRAMS = [*SESSIONS, "openclaw"]
 ADAPTERS = SDKS + PROGRAMS
 
 _MODELS = {
@@ -27,14 +27,20 @@ _MODELS = {
     "openclaw": MODEL,
 }
 
-collect_ignore = [] if INSTALLED else ["test_other_programs.py", "test_gateway.py"]
-collect_ignore += [] if INSTALLED else ["test_built_in_pipelines.py"]
-collect_ignore += [] if "SQUADRON_TEST_MODEL" in os.environ else ["test_real_model.py"]
+
+def slow(is_installed=INSTALLED):
+    """The marks of a test that needs what scripts/test-agents installs."""
+    skip = pytest.mark.skipif(not is_installed, reason="run scripts/test-agents")
+    return [pytest.mark.slow, skip]
 
 
 def using(*adapters):
     """Run a test once for each of these adapters, as the `agent` fixture."""
-    return pytest.mark.parametrize("agent", adapters, indirect=True)
+    cases = [
+        pytest.param(name, marks=[] if name in (*SDKS, "claude-code") else slow())
+        for name in adapters
+    ]
+    return pytest.mark.parametrize("agent", cases, indirect=True)
 
 
 @dataclass

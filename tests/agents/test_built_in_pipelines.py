@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import squadron_gen
+from tests.agents.conftest import slow
 from tests.lifecycle.builders import make_ready
 from tests.lifecycle.conftest import (  # noqa: F401
     builders,
@@ -17,6 +18,8 @@ from tests.lifecycle.conftest import (  # noqa: F401
     team,
 )
 from tests.lifecycle.team import scored
+
+pytestmark = slow()
 
 BUILT_IN = sorted(Path(squadron_gen.__file__).with_name("pipelines").glob("*.yaml"))
 

@@ -14,10 +14,9 @@ from squadron_gen.agents import (
     register_adapter,
 )
 from squadron_gen.agents.asking import ask_agent
-from squadron_gen.agents.error_texts import excerpt
-from squadron_gen.agents.extraction import extract_json
+from squadron_gen.agents.extraction import extract_json, without_reasoning
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.routing import route_spawn
-from squadron_gen.agents.reasoning import without_reasoning
 from squadron_gen.common.errors import UserError
 from tests.agents.conftest import using
 

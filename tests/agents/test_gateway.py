@@ -10,9 +10,11 @@ import pytest
 
 from squadron_gen.agents import AgentError
 from squadron_gen.common.processes import run_process
-from tests.agents.conftest import Agent
+from tests.agents.conftest import Agent, slow
 from tests.support.agent_programs import program_env
 from tests.support.model_server import Fail, ModelServer, Say, call
+
+pytestmark = slow()
 
 TOKEN = "dummy-token"
 

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from squadron_gen.agents import AgentError, Attachment
-from tests.agents.conftest import using
+from tests.agents.conftest import slow, using
+
+pytestmark = slow()
 
 
 def amend(path, change):

@@ -13,8 +13,10 @@ import httpx
 import pytest
 
 from squadron_gen.agents import Turn
-from tests.agents.conftest import Agent, stored
+from tests.agents.conftest import Agent, slow, stored
 from tests.support.project import eventually
+
+pytestmark = slow(os.environ.get("SQUADRON_TEST_MODEL"))
 
 WINDOW = 1024
 TEMPLATE = Path(__file__).parents[1] / "support" / "chat_template.jinja"

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from squadron_gen.agents.models import catalog
-from squadron_gen.agents.models.readiness import needs
+from squadron_gen.agents.models.requirements import needs
 from squadron_gen.agents.models.routing import (
     possible_routes,
     route_dispatch,

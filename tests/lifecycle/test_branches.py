@@ -83,7 +83,7 @@ def test_a_merge_is_whole_or_undone_though_its_caller_is_killed(sample, code, me
     wait = "touch .git/in; until [ -e .git/go ]; do sleep 0.05; done"
     program(sample, ".git/hooks/pre-merge-commit", f"{wait}; exit {code}")
     script = (
-        "import os, pathlib; from squadron_gen.lifecycle.slice_branches import *;"
+        "import os, pathlib; from squadron_gen.lifecycle.git.slice_branches import *;"
         "merge(Workspace(pathlib.Path.cwd(), os.environ), '101')"
     )
     command = [sys.executable, "-c", script]

@@ -8,8 +8,11 @@ from squadron_gen.lifecycle.git.commits import commit_round
 from squadron_gen.lifecycle.phases import finish_phase, prepare_phase
 from squadron_gen.lifecycle.records import Finding, HistoryEntry, Review
 from squadron_gen.lifecycle.reviews.addressed import finish_addressed, prepare_addressed
-from squadron_gen.lifecycle.reviews.gates import most_severe_gate
-from squadron_gen.lifecycle.reviews.reducers import BranchResult, reduce_branches
+from squadron_gen.lifecycle.reviews.reducers import (
+    BranchResult,
+    most_severe_gate,
+    reduce_branches,
+)
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds, Verdict
 from tests.lifecycle.support import (
     DESIGN,

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from squadron_gen.compiler.emit.expressions import format_string
 from squadron_gen.runtime.formatting import fill
-from squadron_gen.syntax.conditions import ConditionError, parse_condition
+from squadron_gen.syntax.conditions import parse_condition
+from squadron_gen.syntax.diagnostics import ParseError
 from squadron_gen.syntax.placeholders import Mention, scan
 from squadron_gen.syntax.shell import ShellError, Slot, weave
 
@@ -16,7 +17,7 @@ def check(text):
     """In the text, each § stands for a value."""
     try:
         parse_condition(text)
-    except ConditionError as error:
+    except ParseError as error:
         assert 0 <= error.start <= error.end <= len(text)
 
     for piece in scan(text, params=True):

@@ -9,7 +9,7 @@ import anthropic
 import httpx2
 from anthropic.types import Message
 
-from squadron_gen.agents import error_texts, failures
+from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.anthropic_clients import make_client
 from squadron_gen.agents.adapters.attachments import unpack
 from squadron_gen.agents.adapters.conversation import as_prose
@@ -19,8 +19,10 @@ from squadron_gen.agents.adapters.model_api import (
     Bill,
     ModelApi,
     Said,
+    SdkOptions,
     ToolCall,
     ambient_headers,
+    body_of,
 )
 from squadron_gen.agents.adapters.schema_limits import (
     ANTHROPIC,
@@ -33,11 +35,15 @@ from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.models.specs import spec_of
 from squadron_gen.agents.protocol import AgentError, Reply, Request
 from squadron_gen.agents.tools.built_in import ToolResult
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import (
+    JsonMap,
+    maps_at,
+    text_at,
+)
 
 # For a model whose own limit is unknown.
 _MAX_TOKENS = 32_000
-_CACHED = {"cache_control": {"type": "ephemeral"}}
+_CACHED: JsonMap = {"cache_control": {"type": "ephemeral"}}
 _LEAST_BUDGET = 1024
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576}
 _THINKING = ("thinking", "redacted_thinking")
@@ -85,24 +91,22 @@ class _Messages(ModelApi):
         with failures.proxy_errors():
             self._client = make_client(profile, request)
 
-    def question(self, note: str = "") -> Json:
+    def question(self, note: str = "") -> JsonMap:
         text, media = unpack(self.request)
         blocks = [each.claude_block() for each in media]
         return {"role": "user", "content": [*blocks, _text(text + note)]}
 
-    async def call(self, messages: list[Json], bill: Bill, plain: bool) -> Said:
+    async def call(self, messages: list[JsonMap], bill: Bill, plain: bool) -> Said:
         message: Message | None = None
         sent = [_in_blocks(each, has_tools=bool(self.tools)) for each in messages]
+        options = self._options(sent if plain else _marked_for_cache(sent), plain)
         try:
-            async with self._client.messages.stream(
-                messages=sent if plain else _marked_for_cache(sent),
-                **self._options(plain),
-            ) as stream:
+            async with self._client.messages.stream(**options) as stream:
                 async for _ in stream:
                     message = stream.current_message_snapshot
                     bill.tokens = _tokens(message)
         except anthropic.APIStatusError as error:
-            body = error.body or error.message
+            body = body_of(error)
             if error.status_code == 200:
                 raise failures.stream_failure(body) from None
             wait = error.response.headers.get("retry-after")
@@ -121,8 +125,8 @@ class _Messages(ModelApi):
             return Said({"role": "assistant", "content": text}, text, ())
         return said
 
-    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[Json]:
-        blocks = [
+    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[JsonMap]:
+        blocks: list[JsonMap] = [
             {
                 "type": "tool_result",
                 "tool_use_id": call.id,
@@ -133,26 +137,23 @@ class _Messages(ModelApi):
         ]
         return [{"role": "user", "content": blocks}]
 
-    def change_results(self, message: Json, change: Callable[[str], str]) -> Json:
-        blocks = [
-            (
-                block | {"content": change(block["content"])}
-                if block["type"] == "tool_result"
-                else block
-            )
-            for block in _blocks(message)
-        ]
+    def change_results(self, message: JsonMap, change: Callable[[str], str]) -> JsonMap:
+        blocks = _blocks(message)
+        for place, block in enumerate(blocks):
+            if block["type"] == "tool_result":
+                blocks[place] = block | {"content": change(text_at(block, "content"))}
         return message | {"content": blocks}
 
-    def without_signed_thinking(self, message: Json) -> Json:
+    def without_signed_thinking(self, message: JsonMap) -> JsonMap:
         kept = [block for block in _blocks(message) if block["type"] not in _THINKING]
         return message | {"content": kept or [_text(NOTHING)]}
 
     async def close(self) -> None:
         await self._client.close()
 
-    def _options(self, plain: bool) -> Json:
-        options: Json = {
+    def _options(self, messages: list[JsonMap], plain: bool) -> SdkOptions:
+        options: SdkOptions = {
+            "messages": messages,
             "model": self.request.model,
             "extra_headers": self._omitted,
             "max_tokens": self._max_tokens,
@@ -172,7 +173,7 @@ class _Messages(ModelApi):
             options["output_config"] = options.get("output_config", {}) | wanted
         return options
 
-    def _thinking_options(self) -> Json:
+    def _thinking_options(self) -> SdkOptions:
         if not (level := self.request.thinking):
             return {}
         if level == "off":
@@ -191,33 +192,29 @@ class _Messages(ModelApi):
         return {"thinking": {"type": "enabled", "budget_tokens": budget}}
 
 
-def _text(text: str) -> Json:
+def _text(text: str) -> JsonMap:
     return {"type": "text", "text": text}
 
 
-def _blocks(message: Json) -> list[Json]:
+def _blocks(message: JsonMap) -> list[JsonMap]:
     content = message["content"]
-    return [_text(content)] if isinstance(content, str) else list(content)
+    return [_text(content)] if isinstance(content, str) else maps_at(message, "content")
 
 
-def _in_blocks(message: Json, *, has_tools: bool) -> Json:
+def _in_blocks(message: JsonMap, *, has_tools: bool) -> JsonMap:
     """With no tools on offer, earlier calls and their results go as text."""
-    blocks = [
-        (
-            block
-            if has_tools or block["type"] not in ("tool_use", "tool_result")
-            else _text(as_prose({"role": "tool", "content": [block]}))
-        )
-        for block in _blocks(message)
-    ]
+    blocks = _blocks(message)
+    for place, block in enumerate(blocks):
+        if not has_tools and block["type"] in ("tool_use", "tool_result"):
+            blocks[place] = _text(as_prose({"role": "tool", "content": [block]}))
     return message | {"content": blocks}
 
 
-def _marked_for_cache(messages: list[Json]) -> list[Json]:
+def _marked_for_cache(messages: list[JsonMap]) -> list[JsonMap]:
     """Mark the end of this request, and of the last one, which may be many blocks back."""
     marked = list(messages)
     for place in [n for n, each in enumerate(messages) if each["role"] == "user"][-2:]:
-        *blocks, last = messages[place]["content"]
+        *blocks, last = _blocks(messages[place])
         marked[place] = messages[place] | {"content": [*blocks, last | _CACHED]}
     return marked
 
@@ -241,14 +238,14 @@ def _said(message: Message) -> Said:
         case "max_tokens":
             raise failures.Truncated(text)
         case "refusal":
-            raise AgentError(error_texts.REFUSAL)
+            raise AgentError(failures.REFUSAL)
         case "model_context_window_exceeded":
             raise failures.ContextOverflow(stopped)
         case "schema_enforcement_failed":
             raise failures.SchemaRefused(stopped)
         case reason if reason not in ("end_turn", "stop_sequence", "tool_use"):
             raise AgentError(stopped)
-    blocks: list[Json] = []
+    blocks: list[JsonMap] = []
     calls = []
     for block in message.content:
         if block.type == "tool_use":

@@ -1,15 +1,15 @@
 """Make the SDK's client for a profile: Anthropic's own, or a cloud's."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import anthropic
 
+from squadron_gen.agents.adapters.model_api import SdkOptions, client_options
 from squadron_gen.agents.models import clouds
 from squadron_gen.agents.models.catalog import Profile
 from squadron_gen.agents.models.routing import key_variable
 from squadron_gen.agents.protocol import Request
-from squadron_gen.common.values import Json
 
 Client: TypeAlias = (
     anthropic.AsyncAnthropic
@@ -25,13 +25,8 @@ def make_client(profile: Profile, request: Request) -> Client:
     """Settings come from the step's environment. The SDK would read the process's."""
     env, url = request.env, profile.url(request.env)
     key = env.get(key_variable("anthropic", request.profile) or "", "").strip()
-    shared: Json = {
-        "default_headers": profile.default_headers,
-        "timeout": request.timeout + 1,
-        "max_retries": 0,
-        # A redirect would carry the key to another host.
-        "http_client": anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
-    }
+    shared = client_options(request, anthropic.DefaultAsyncHttpxClient)
+    shared["default_headers"] = profile.default_headers
     match profile.cloud:
         case "bedrock":
             region = clouds.host_label(clouds.AWS_REGION, env)
@@ -65,7 +60,7 @@ def make_client(profile: Profile, request: Request) -> Client:
     )
 
 
-def _aws_login(key: str, env: Mapping[str, str]) -> Json:
+def _aws_login(key: str, env: Mapping[str, str]) -> SdkOptions:
     if token := key or clouds.first_set([clouds.AWS_TOKEN], env):
         return {"api_key": token}
     if not env.get("AWS_ACCESS_KEY_ID"):
@@ -77,12 +72,12 @@ def _aws_login(key: str, env: Mapping[str, str]) -> Json:
     }
 
 
-def _google_login(key: str, env: Mapping[str, str]) -> Json:
+def _google_login(key: str, env: Mapping[str, str]) -> SdkOptions:
     if token := key or clouds.first_set([clouds.GOOGLE_TOKEN], env):
         return {"access_token": token}
     if not (path := env.get(clouds.GOOGLE_FILE)):
         return {}
     import google.auth  # An extra.
 
-    load: Json = google.auth.load_credentials_from_file
+    load: Any = google.auth.load_credentials_from_file
     return {"credentials": load(path, scopes=_GOOGLE_SCOPES)[0]}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from squadron_gen.agents.protocol import AgentError, Request
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import JsonMap
 
 PDF = "application/pdf"
 _MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
@@ -31,7 +31,7 @@ class Media:
         path.write_bytes(self.data)
         return path
 
-    def claude_block(self) -> Json:
+    def claude_block(self) -> JsonMap:
         """As the Messages API and Claude Code take it."""
         source = {"type": "base64", "media_type": self.mime_type, "data": self.base64}
         kind = "document" if self.mime_type == PDF else "image"

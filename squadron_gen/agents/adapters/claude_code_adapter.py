@@ -5,20 +5,18 @@ import os
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-from squadron_gen.agents import error_texts
+from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
 from squadron_gen.agents.adapters.program import (
-    ProgramLaunch,
     SessionGone,
-    crashed,
+    SessionProgram,
     hold_session,
 )
 from squadron_gen.agents.adapters.schema_limits import ANTHROPIC, enforced_schema
-from squadron_gen.agents.deadlines import TRIES_BEFORE_FALLBACK, Deadline
-from squadron_gen.agents.failures import Unavailable, program_failure
+from squadron_gen.agents.deadlines import TRIES_BEFORE_FALLBACK
+from squadron_gen.agents.failures import Unavailable, excerpt, program_failure
 from squadron_gen.agents.models.pricing import Tokens, find_price, priced
 from squadron_gen.agents.protocol import (
     AgentError,
@@ -29,7 +27,18 @@ from squadron_gen.agents.protocol import (
     Usage,
 )
 from squadron_gen.common.errors import suggest
-from squadron_gen.common.values import Json, dig
+from squadron_gen.common.values import (
+    Json,
+    JsonMap,
+    as_text,
+    dig,
+    int_at,
+    list_at,
+    map_at,
+    maps_at,
+    number_at,
+    text_at,
+)
 
 _READERS = "Read,Grep,Glob"
 _WRITERS = "Edit,Write,NotebookEdit"
@@ -46,7 +55,7 @@ _PERMISSIONS = {
     ],
 }
 # Left alone it would ask the model to go on, and give only the last piece as its reply.
-_FAILURES = {"max_tokens": error_texts.TRUNCATED, "refusal": error_texts.REFUSAL}
+_FAILURES = {"max_tokens": failures.TRUNCATED, "refusal": failures.REFUSAL}
 # It asks for the reply as a tool's input, which has to be an object.
 _SCHEMAS = replace(ANTHROPIC, object_root=True)
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
@@ -56,15 +65,17 @@ def ask(request: Request) -> Reply:
     return hold_session(_ClaudeCode, request)
 
 
-class _ClaudeCode(ProgramLaunch):
-    def __init__(self, request: Request, deadline: Deadline, scratch: Path) -> None:
-        super().__init__(request, deadline, scratch)
-        self._meter = _Meter(request)
-        self._gate = scratch / "gate"
+@dataclass
+class _ClaudeCode(SessionProgram):
+    adapter = "claude-code"
+
+    def __post_init__(self) -> None:
+        self._meter = _Meter(self.request)
+        self._gate = self.scratch / "gate"
         self._held_back = False
-        self._calls: dict[str, Json] = {}
-        self._schema = enforced_schema(request, _SCHEMAS)
-        self._result: Json = None
+        self._calls: dict[Json, JsonMap] = {}
+        self._schema = enforced_schema(self.request, _SCHEMAS)
+        self._result: JsonMap | None = None
         self._said = ""
         self._replies: list[str] = []
 
@@ -73,7 +84,6 @@ class _ClaudeCode(ProgramLaunch):
         arguments = ["--print", "--verbose", "--include-partial-messages"]
         arguments += ["--input-format=stream-json", "--output-format=stream-json"]
         arguments += _PERMISSIONS[request.permissions]
-        env = {}
         if request.model:
             arguments.append(f"--model={request.model}")
         if request.agent_id:
@@ -81,7 +91,7 @@ class _ClaudeCode(ProgramLaunch):
         if self._schema:
             arguments.append(f"--json-schema={json.dumps(self._schema)}")
         if request.thinking == "off":
-            env["MAX_THINKING_TOKENS"] = "0"
+            self.env["MAX_THINKING_TOKENS"] = "0"
         elif request.thinking:
             arguments.append(f"--effort={request.thinking.replace('minimal', 'low')}")
         if parent:
@@ -96,39 +106,38 @@ class _ClaudeCode(ProgramLaunch):
         message = {"role": "user", "content": [*blocks, {"type": "text", "text": text}]}
         line = json.dumps({"type": "user", "message": message})
         try:
-            finished = self.start("claude-code", arguments, f"{line}\n", env)
+            finished = self.start(arguments, f"{line}\n")
         finally:
             self._meter.settle(self._result)
         if parent and "No conversation found" in finished.stderr:
             raise SessionGone
         if self._result is None:
-            raise crashed("claude-code", finished)
+            raise self.crashed(finished)
         return self._conclude(self._result)
 
-    def on_event(self, event: Json) -> None:
-        self.session = event.get("session_id") or self.session
+    def on_event(self, event: JsonMap) -> None:
+        self.session = text_at(event, "session_id") or self.session
         match event.get("type"), event.get("subtype"):
             case "result", _:
                 self._result = event
             case "stream_event", _:
-                self._meter.watch(event["event"])
-                reason = dig(event, "event.delta.stop_reason")
+                self._meter.watch(map_at(event, "event"))
+                reason = text_at(event, "event.delta.stop_reason")
                 if failure := _FAILURES.get(reason):
                     raise AgentError(failure)
-                self._said += dig(event, "event.delta.text") or ""
+                self._said += text_at(event, "event.delta.text")
                 if reason:
                     self._replies += [self._said] if reason == "end_turn" else []
                     self._said = ""
             case "assistant" | "user", _:
-                for block in dig(event, "message.content") or ():
-                    if isinstance(block, dict):
-                        self._on_block(block)
+                for block in maps_at(event, "message.content"):
+                    self._on_block(block)
             case "system", "init":
-                self._check_agent(event.get("agents") or [])
+                self._check_agent(list(map(as_text, list_at(event, "agents"))))
             case "system", "api_retry":
                 self._on_retry(event)
             case "system", "model_fallback":
-                self.request.log(event["content"])
+                self.request.log(text_at(event, "content"))
 
     def poll(self) -> None:
         # This opens only while the hook is waiting at the other end.
@@ -156,45 +165,46 @@ class _ClaudeCode(ProgramLaunch):
             hint = suggest(name, known)
             raise AgentError(f'Claude Code has no agent called "{name}"; {hint}')
 
-    def _on_block(self, block: Json) -> None:
+    def _on_block(self, block: JsonMap) -> None:
         if block.get("type") == "tool_use":
             self.worked = True
             self._calls[block["id"]] = block
-            self.request.log(error_texts.excerpt(_label(block), 200))
+            self.request.log(excerpt(_label(block), 200))
         elif call := self._calls.get(block.get("tool_use_id")):
             result = str(block.get("content"))
             if block.get("is_error") and "No such tool" in result:
                 # A call to a tool that was taken away is not among its own denials.
                 self._refuse(call)
-            self.on_result(call["name"], json.dumps(call.get("input")), result)
+            self.on_result(text_at(call, "name"), json.dumps(call.get("input")), result)
 
-    def _refuse(self, call: Json) -> None:
+    def _refuse(self, call: JsonMap) -> None:
         self.denied(_label(call), is_change=call["name"] in _CHANGING)
 
-    def _on_retry(self, event: Json) -> None:
-        status = event.get("error_status")
+    def _on_retry(self, event: JsonMap) -> None:
+        status, attempt = event.get("error_status"), int_at(event, "attempt")
         answer = f"answered {status}" if status else "failed"
         fault = f"the model's server {answer}: {event.get('error')}"
         # It would retry a bad key for minutes. A login gets one chance to renew itself.
         has_key = any(map(self.request.env.get, _KEYS))
-        if status in (401, 403) and (has_key or event["attempt"] > 1):
+        if status in (401, 403) and (has_key or attempt > 1):
             raise AgentError(fault)
-        if self.request.has_fallback and event["attempt"] >= TRIES_BEFORE_FALLBACK:
+        if self.request.has_fallback and attempt >= TRIES_BEFORE_FALLBACK:
             raise Unavailable(fault)
         self.deadline.last_fault = fault
         self.request.log(f"{fault}; trying again")
 
-    def _conclude(self, result: Json) -> str:
-        for denial in result.get("permission_denials") or ():
+    def _conclude(self, result: JsonMap) -> str:
+        for denial in maps_at(result, "permission_denials"):
             self._refuse({"name": denial["tool_name"], "input": denial["tool_input"]})
-        text: str = result.get("result") or ""
+        text = text_at(result, "result")
         if result.get("is_error"):
-            cause = text or "; ".join(result.get("errors") or [result["subtype"]])
+            errors = list_at(result, "errors") or [result["subtype"]]
+            cause = text or "; ".join(map(as_text, errors))
             cut = result.get("api_error") == "unexpected_response"
             cut |= "lost mid-response" in cause
-            lead = error_texts.CUT if cut else "claude-code failed"
-            message = f"{lead}: {error_texts.excerpt(cause)}"
-            raise program_failure(message, result.get("api_error_status"))
+            lead = failures.CUT if cut else "claude-code failed"
+            message = f"{lead}: {excerpt(cause)}"
+            raise program_failure(message, int_at(result, "api_error_status"))
         if result.get("terminal_reason") == "hook_stopped":
             if self._held_back:
                 raise OutOfBudget
@@ -207,7 +217,7 @@ class _ClaudeCode(ProgramLaunch):
         return text
 
 
-def _label(call: Json) -> str:
+def _label(call: JsonMap) -> str:
     subject = dig(call, "input.file_path") or dig(call, "input.command") or ""
     return f"{call['name']} {subject}".strip()
 
@@ -218,22 +228,22 @@ class _Meter:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._model = ""
-        self._open: Json = None
+        self._open: JsonMap | None = None
         self._reported = Usage()
 
-    def watch(self, event: Json) -> None:
+    def watch(self, event: JsonMap) -> None:
         if event["type"] == "message_start":
             self._close()
-            self._model = event["message"]["model"]
-            self._open = event["message"]["usage"]
+            self._model = text_at(event, "message.model")
+            self._open = map_at(event, "message.usage")
         elif event["type"] == "message_delta" and self._open is not None:
-            self._open |= {name: n for name, n in event["usage"].items() if n}
+            self._open |= {name: n for name, n in map_at(event, "usage").items() if n}
             self._close()
 
     def settle(self, result: Json) -> None:
         self._close()
         # Subagents' calls, and the program's own, show only here.
-        if not (models := dig(result, "model_usage_since_last_result")):
+        if not (models := map_at(result, "model_usage_since_last_result")):
             if self._reported.unpriced:
                 self._request.spend(Usage(unpriced=self._reported.unpriced))
             return
@@ -242,7 +252,8 @@ class _Meter:
             names = "input", "output", "cacheReadInput", "cacheCreationInput"
             tokens = Tokens.counted(used, *(f"{name}Tokens" for name in names))
             # For a model that it does not know, its figure is a guess.
-            cost = None if used.get("costBasis") == "unknown" else used.get("costUSD")
+            is_guess = dig(used, "costBasis") == "unknown"
+            cost = None if is_guess else number_at(used, "costUSD")
             total += priced(tokens, model, find_price(model), cost)
         rest = Usage(
             max(0, total.input_tokens - self._reported.input_tokens),
@@ -262,6 +273,4 @@ class _Meter:
         self._open = None
         self._reported += usage
         # The program may yet give a price that we lack.
-        self._request.spend(
-            Usage(usage.input_tokens, usage.output_tokens, usage.cost_usd)
-        )
+        self._request.spend(replace(usage, unpriced=()))

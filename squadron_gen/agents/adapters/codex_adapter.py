@@ -3,23 +3,35 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from squadron_gen.agents import error_texts
+from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import PDF, Media
 from squadron_gen.agents.adapters.program import (
-    ProgramLaunch,
     SessionGone,
+    SessionProgram,
     Tail,
-    crashed,
     hold_session,
 )
 from squadron_gen.agents.adapters.schema_limits import OPENAI, enforced_schema
-from squadron_gen.agents.deadlines import Deadline
-from squadron_gen.agents.failures import Transient, Unavailable, program_failure
+from squadron_gen.agents.failures import (
+    Transient,
+    Unavailable,
+    excerpt,
+    program_failure,
+)
 from squadron_gen.agents.models.pricing import Tokens, find_price, priced
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Usage
-from squadron_gen.common.values import Json, dig
+from squadron_gen.common.values import (
+    Json,
+    JsonMap,
+    dig,
+    int_at,
+    list_at,
+    map_at,
+    text_at,
+)
 
 _TOOL_FEATURES = (
     "shell_tool",
@@ -47,10 +59,11 @@ _BLOCKED = re.compile(
     r"(: .*)?)$",
     re.MULTILINE,
 )
+_GONE = re.compile("no rollout found|missing source rollout")
 _FAILURES = {
-    "reason: max_output_tokens": error_texts.TRUNCATED,
-    "reason: content_filter": error_texts.REFUSAL,
-    "stream closed before": error_texts.CUT,
+    "reason: max_output_tokens": failures.TRUNCATED,
+    "reason: content_filter": failures.REFUSAL,
+    "stream closed before": failures.CUT,
 }
 
 
@@ -58,16 +71,19 @@ def ask(request: Request) -> Reply:
     return hold_session(_Codex, request)
 
 
-class _Codex(ProgramLaunch):
+@dataclass
+class _Codex(SessionProgram):
     """Blocked writes and each call's tokens show only in the session's own file."""
 
-    def __init__(self, request: Request, deadline: Deadline, scratch: Path) -> None:
-        super().__init__(request, deadline, scratch)
+    adapter = "codex"
+
+    def __post_init__(self) -> None:
+        request = self.request
         home = Path(request.env.get("HOME") or Path.home(), ".codex")
         self._home = request.cwd / (request.env.get("CODEX_HOME") or home)
         self._model = request.model or "Codex's default model"
         self._text: str | None = None
-        self._ending: Json = None
+        self._ending: JsonMap | None = None
         self._record: Tail | None = None
         self._total: Json = None
         self._wants_more = False
@@ -82,17 +98,15 @@ class _Codex(ProgramLaunch):
                 raise AgentError(f'codex cannot take a PDF such as "{each.name}"')
             arguments.append(f"--image={each.save(self.scratch, number)}")
         try:
-            finished = self.start("codex", [*arguments, "--", "-"], prompt, {})
+            finished = self.start([*arguments, "--", "-"], prompt)
         finally:
             self._read_record()
-        if parent and re.search(
-            "no rollout found|missing source rollout", finished.stderr
-        ):
+        if parent and _GONE.search(finished.stderr):
             raise SessionGone
-        if cause := dig(self._ending, "error.message"):
+        if cause := text_at(self._ending, "error.message"):
             raise self._failure(cause)
         if self._ending is None or finished.exit_code != 0:
-            raise crashed("codex", finished)
+            raise self.crashed(finished)
         if self._record is None:
             raise AgentError(
                 f"codex left no record of its session in {self._home}, so what it "
@@ -102,23 +116,24 @@ class _Codex(ProgramLaunch):
             raise AgentError("codex ended without a reply")
         return self._text or ""
 
-    def on_event(self, event: Json) -> None:
-        item = event.get("item") or {}
+    def on_event(self, event: JsonMap) -> None:
+        item = map_at(event, "item")
         match event.get("type"), item.get("type"):
             case "thread.started", _:
-                self.session = event["thread_id"]
+                self.session = text_at(event, "thread_id")
             case "item.completed", "agent_message":
-                self._text = item["text"]
+                self._text = text_at(item, "text")
             case "item.started", "command_execution" | "file_change":
-                paths = " ".join(each["path"] for each in item.get("changes", ()))
-                label = item.get("command") or f"edit {paths}"
-                self.request.log(error_texts.excerpt(label, 200))
+                paths = " ".join(text_at(c, "path") for c in list_at(item, "changes"))
+                label = text_at(item, "command") or f"edit {paths}"
+                self.request.log(excerpt(label, 200))
             case "item.completed", "command_execution":
-                self.on_result("shell", item["command"], item["aggregated_output"])
+                output = text_at(item, "aggregated_output")
+                self.on_result("shell", text_at(item, "command"), output)
             case "turn.completed" | "turn.failed", _:
                 self._ending = event
             case "error", _:
-                self._on_retry(event["message"])
+                self._on_retry(text_at(event, "message"))
 
     def poll(self) -> None:
         billed = self._read_record()
@@ -148,12 +163,11 @@ class _Codex(ProgramLaunch):
         if re.search(r"status 40[13]\b", cause) or "Incomplete response" in cause:
             raise self._failure(cause)
         # Each of these notices follows several requests.
-        if self.request.has_fallback and isinstance(
-            why := _refusal(cause), Unavailable
-        ):
+        why = _refusal(cause)
+        if self.request.has_fallback and isinstance(why, Unavailable):
             raise why
         self.deadline.last_fault = cause
-        self.request.log(error_texts.excerpt(message))
+        self.request.log(excerpt(message))
 
     def _read_record(self) -> bool:
         """Take in what has been added, and say whether a call was paid for."""
@@ -164,13 +178,13 @@ class _Codex(ProgramLaunch):
             return False
         before = self._total
         for entry in self._record.read():
-            self._on_entry(entry.get("type"), entry.get("payload") or {})
-        return bool(self._total != before)
+            self._on_entry(entry.get("type"), map_at(entry, "payload"))
+        return self._total != before
 
-    def _on_entry(self, kind: str, payload: Json) -> None:
+    def _on_entry(self, kind: Json, payload: JsonMap) -> None:
         match kind, payload.get("type"):
             case "turn_context", _:
-                self._model = payload.get("model") or self._model
+                self._model = text_at(payload, "model") or self._model
             case "response_item", "message":
                 self._wants_more = False
             case "response_item", "function_call_output" | "custom_tool_call_output":
@@ -182,13 +196,13 @@ class _Codex(ProgramLaunch):
                 total = dig(payload, "info.total_token_usage")
                 if total and total != self._total:
                     self._total = total
-                    self._spend(payload["info"]["last_token_usage"])
+                    self._spend(map_at(payload, "info.last_token_usage"))
 
-    def _spend(self, used: Json) -> None:
-        read = used.get("cached_input_tokens", 0)
-        written = used.get("cache_write_input_tokens", 0)
-        fresh = used["input_tokens"] - read - written
-        tokens = Tokens(fresh, used["output_tokens"], read, written)
+    def _spend(self, used: JsonMap) -> None:
+        read = int_at(used, "cached_input_tokens")
+        written = int_at(used, "cache_write_input_tokens")
+        fresh = int_at(used, "input_tokens") - read - written
+        tokens = Tokens(fresh, int_at(used, "output_tokens"), read, written)
         self.request.spend(priced(tokens, self._model, find_price(self._model)))
 
     def _failure(self, cause: str) -> AgentError:
@@ -207,4 +221,4 @@ def _refusal(cause: str) -> AgentError:
     found = re.search(r"status:? (\d{3})\b", cause)
     is_busy = re.search("high demand|at capacity", cause)
     status = int(found[1]) if found else 500 if is_busy else None
-    return program_failure(f"codex failed: {error_texts.excerpt(cause)}", status)
+    return program_failure(f"codex failed: {excerpt(cause)}", status)

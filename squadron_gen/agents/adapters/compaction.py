@@ -5,11 +5,9 @@ from collections.abc import Callable
 
 from squadron_gen.agents.adapters.conversation import Conversation, as_prose
 from squadron_gen.agents.adapters.model_api import INSTRUCTIONS, ModelApi
-from squadron_gen.agents.error_texts import excerpt
-from squadron_gen.agents.failures import ContextOverflow, Truncated
+from squadron_gen.agents.extraction import without_reasoning
+from squadron_gen.agents.failures import ContextOverflow, Truncated, excerpt
 from squadron_gen.agents.protocol import AgentError
-from squadron_gen.agents.reasoning import without_reasoning
-from squadron_gen.common.values import Json
 
 _DROPPED = "[This result was dropped to make room. Call again if you need it.]"
 _SHORTENED = "\n[The middle of this result was left out to make room.]"
@@ -103,7 +101,7 @@ class Compactor:
             count += len(text) > over
             return cut(text) if len(text) > over else text
 
-        messages: list[Json] = [
+        messages = [
             self._api.change_results(message, change) if place in places else message
             for place, message in enumerate(self._conversation.messages)
         ]

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from squadron_gen.agents.adapters.model_api import INSTRUCTIONS, NOTHING, ModelApi
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, JsonMap, int_at, maps_at
 
 
 class Conversation:
@@ -20,7 +20,7 @@ class Conversation:
         request = api.request
         self._start = _digest("", [request.model, INSTRUCTIONS, api.tools])
         self._digest = self._start
-        self.earlier: list[Json] = []
+        self.earlier: list[JsonMap] = []
         for turn in request.history:
             # One provider's signatures and ids mean nothing to another.
             if turn.state and turn.state["profile"] == request.profile:
@@ -32,36 +32,37 @@ class Conversation:
                 ]
             self.earlier += messages
             self._digest = _digest(self._digest, messages)
-        stored = request.progress or {"messages": [api.question()]}
+        stored: JsonMap = request.progress or {"messages": [api.question()]}
         self.own = self._restored(stored)
         # Whether `own` stands for the earlier turns too, and where the task is in it.
-        self._is_whole: bool = stored.get("whole", False)
-        self.task: int = stored.get("task", 0) + len(self.earlier)
+        self._is_whole = bool(stored.get("whole"))
+        self.task = int_at(stored, "task") + len(self.earlier)
 
     @property
-    def messages(self) -> list[Json]:
+    def messages(self) -> list[JsonMap]:
         return self.earlier + self.own
 
-    def replace(self, messages: list[Json], task: int) -> None:
+    def replace(self, messages: list[JsonMap], task: int) -> None:
         """Go on from `messages`, here and in later turns."""
         self.earlier, self._digest, self._is_whole = [], self._start, True
         self.own = list(map(self._api.without_signed_thinking, messages))
         self.task = task
 
-    def stored(self) -> dict[str, Json]:
-        state = {"messages": self.own, "digest": _digest(self._digest, self.own)}
-        return state | ({"whole": True, "task": self.task} if self._is_whole else {})
+    def stored(self) -> JsonMap:
+        whole = {"whole": True, "task": self.task} if self._is_whole else {}
+        digest = _digest(self._digest, self.own)
+        return {"messages": self.own, "digest": digest, **whole}
 
-    def _restored(self, state: Json) -> list[Json]:
+    def _restored(self, state: JsonMap) -> list[JsonMap]:
         if state.get("whole"):
             self.earlier, self._digest = [], self._start
-        messages = list(state["messages"])
+        messages = maps_at(state, "messages")
         if state.get("digest") == _digest(self._digest, messages):
             return messages
         return list(map(self._api.without_signed_thinking, messages))
 
 
-def as_prose(message: Json) -> str:
+def as_prose(message: JsonMap) -> str:
     """A message of either adapter as text, without its thinking or its images."""
     return f"{message['role']}: " + "\n".join(_texts(message))
 

@@ -4,12 +4,16 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from squadron_gen.agents.models.catalog import ModelSpec
 from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.protocol import Request
 from squadron_gen.agents.tools.built_in import ToolResult, offered
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import (
+    Json,
+    JsonMap,
+)
 
 # It names no folder or time, so that it can be cached across steps.
 INSTRUCTIONS = (
@@ -20,6 +24,8 @@ INSTRUCTIONS = (
 )
 # The APIs refuse an empty message.
 NOTHING = "[Nothing]"
+# Keyword arguments for an SDK, whose own types rule out what other servers need.
+SdkOptions: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class ToolCall:
 class Said:
     """One whole message from the model, and the parts of it that matter here."""
 
-    message: Json
+    message: JsonMap
     text: str
     calls: Sequence[ToolCall]
 
@@ -56,28 +62,28 @@ class ModelApi(ABC):
         self.request, self.spec = request, spec
         self.tools = list(offered(request))
         # The schema that the server is asked to enforce.
-        self.schema: Json = None
+        self.schema: JsonMap | None = None
         # In tokens. A server may tell us better.
         self.window = spec.context_window
 
     @abstractmethod
-    def question(self, note: str = "") -> Json:
+    def question(self, note: str = "") -> JsonMap:
         """The message that holds the prompt and its attachments, and then `note`."""
 
     @abstractmethod
-    async def call(self, messages: list[Json], bill: Bill, plain: bool) -> Said:
+    async def call(self, messages: list[JsonMap], bill: Bill, plain: bool) -> Said:
         """Call the model once, or raise AgentError. `plain` is without tools or schema."""
 
     @abstractmethod
-    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[Json]:
+    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[JsonMap]:
         """The messages that answer tool calls."""
 
     @abstractmethod
-    def change_results(self, message: Json, change: Callable[[str], str]) -> Json:
+    def change_results(self, message: JsonMap, change: Callable[[str], str]) -> JsonMap:
         """The message, with `change` applied to each tool result in it."""
 
     @abstractmethod
-    def without_signed_thinking(self, message: Json) -> Json:
+    def without_signed_thinking(self, message: JsonMap) -> JsonMap:
         """The message as it can be sent after it, or anything before it, has changed."""
 
     @abstractmethod
@@ -89,3 +95,16 @@ def ambient_headers(variable: str) -> list[str]:
     """The headers that an SDK takes from this process's `variable`, for any host."""
     lines = os.environ.get(variable, "").splitlines()
     return [line.partition(":")[0].strip() for line in lines if ":" in line]
+
+
+def client_options(request: Request, http_client: Callable[..., object]) -> SdkOptions:
+    """For either SDK's client. The retries are our own, within the step's deadline."""
+    # A redirect would carry the key to another host.
+    http = http_client(follow_redirects=False)
+    return {"timeout": request.timeout + 1, "max_retries": 0, "http_client": http}
+
+
+def body_of(error: Any) -> Json:
+    """What the server said, from either SDK's error."""
+    body: Json = error.body or error.message
+    return body

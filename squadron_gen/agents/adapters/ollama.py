@@ -1,13 +1,20 @@
 """Catch Ollama cutting a conversation to fit its window, which it does without a word."""
 
 from contextlib import suppress
+from typing import cast
 
 import openai
 
 from squadron_gen.agents.adapters.conversation import as_prose
 from squadron_gen.agents.failures import ContextOverflow
 from squadron_gen.agents.models.pricing import Tokens
-from squadron_gen.common.values import Json, dig
+from squadron_gen.common.values import (
+    Json,
+    JsonMap,
+    dig,
+    int_at,
+    maps_at,
+)
 
 # Characters to a token. Ordinary prose and code lie between these.
 _FEWEST, _MOST = 3, 5
@@ -19,14 +26,14 @@ async def loaded_window(client: openai.AsyncOpenAI, model: str | None) -> int | 
     url = str(client.base_url.join("../api/ps"))
     with suppress(openai.APIError, ValueError):
         loaded = await client.get(url, cast_to=object, options={"timeout": _SECONDS})
-        for each in dig(loaded, "models") or ():
+        for each in maps_at(cast(Json, loaded), "models"):
             if dig(each, "name") in (model, f"{model}:latest"):
-                return int(dig(each, "context_length") or 0) or None
+                return int_at(each, "context_length") or None
     return None
 
 
 def check_nothing_was_dropped(
-    sent: list[Json], used: Tokens, window: int, *, is_first: bool
+    sent: list[JsonMap], used: Tokens, window: int, *, is_first: bool
 ) -> None:
     """An estimate, since Ollama counts only what it kept."""
     # The first call went before the window was known, so no room had been made.

@@ -3,8 +3,8 @@
 Both keep a conversation as Chat Completions messages, so either can continue it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 import httpx2
 import openai
@@ -14,8 +14,11 @@ from squadron_gen.agents.adapters.attachments import PDF, Media, unpack
 from squadron_gen.agents.adapters.model_api import (
     Bill,
     ModelApi,
+    SdkOptions,
     ToolCall,
     ambient_headers,
+    body_of,
+    client_options,
 )
 from squadron_gen.agents.adapters.schema_limits import (
     GRAMMAR,
@@ -28,7 +31,11 @@ from squadron_gen.agents.models.catalog import ModelSpec, Profile
 from squadron_gen.agents.models.routing import key_variable
 from squadron_gen.agents.protocol import Request
 from squadron_gen.agents.tools.built_in import ToolResult
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import (
+    JsonMap,
+    maps_at,
+    text_at,
+)
 
 # The key, in an assistant's message, of the items that Responses gave for it.
 ITEMS = "response_items"
@@ -47,7 +54,7 @@ class OpenAiApi(ModelApi):
         private = ["OpenAI-Organization", "OpenAI-Project"]
         private += ambient_headers("OPENAI_CUSTOM_HEADERS")
         omitted = private if variable != "OPENAI_API_KEY" else []
-        self.headers: Json = dict.fromkeys(omitted, openai.omit)
+        self.headers: dict[str, str | openai.Omit] = dict.fromkeys(omitted, openai.omit)
         if not profile.cloud:
             self.headers["Authorization"] = f"Bearer {key or 'none'}"
         self.headers |= profile.default_headers
@@ -56,12 +63,15 @@ class OpenAiApi(ModelApi):
         self.schema = enforced_schema(request, limits, when)
         self.effort = request.thinking and request.thinking.replace("off", "none")
 
-    def question(self, note: str = "") -> Json:
+    def question(self, note: str = "") -> JsonMap:
         text, media = unpack(self.request)
-        parts = [*map(_part, media), {"type": "text", "text": text + note}]
+        parts: list[JsonMap] = [
+            *map(_part, media),
+            {"type": "text", "text": text + note},
+        ]
         return {"role": "user", "content": parts if media else text + note}
 
-    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[Json]:
+    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[JsonMap]:
         return [
             {
                 "role": "tool",
@@ -71,47 +81,61 @@ class OpenAiApi(ModelApi):
             for call, outcome in outcomes
         ]
 
-    def change_results(self, message: Json, change: Callable[[str], str]) -> Json:
+    def change_results(self, message: JsonMap, change: Callable[[str], str]) -> JsonMap:
         if message["role"] != "tool":
             return message
-        return message | {"content": change(message["content"])}
+        return message | {"content": change(text_at(message, "content"))}
 
-    def without_signed_thinking(self, message: Json) -> Json:
-        if not any(d.get("signature") for d in message.get("reasoning_details", ())):
+    def without_signed_thinking(self, message: JsonMap) -> JsonMap:
+        if not any(d.get("signature") for d in maps_at(message, "reasoning_details")):
             return message
         return {key: v for key, v in message.items() if key != "reasoning_details"}
 
     async def close(self) -> None:
         await self.client.close()
 
-    def json_schema(self) -> Json:
+    def json_schema(self) -> JsonMap:
         is_strict = not beyond(self.schema, OPENAI)
         return {"name": "reply", "strict": is_strict, "schema": self.schema}
 
-    @contextmanager
-    def translated_errors(self, bill: Bill) -> Iterator[None]:
+    def function_tools(self, plain: bool) -> list[JsonMap]:
+        return [
+            {"name": name, "description": description, "parameters": schema}
+            for name, description, schema in ([] if plain else self.tools)
+        ]
+
+    async def stream(
+        self,
+        create: Callable[..., Awaitable[Any]],
+        options: SdkOptions,
+        bill: Bill,
+        on_event: Callable[[JsonMap], None],
+    ) -> None:
+        """Make one call with the SDK's `create`, and pass on each event as it comes."""
+        shared = {"model": self.request.model or "", "extra_headers": self.headers}
         try:
-            yield
+            async with await create(stream=True, **shared, **options) as stream:
+                async for chunk in stream:
+                    bill.begun = True
+                    if isinstance(chunk, list):  # Gemini's form of an error.
+                        raise failures.stream_failure(chunk[0].to_dict(warnings=False))
+                    on_event(chunk.to_dict(warnings=False))
         except openai.APIStatusError as error:
-            wait, body = error.response.headers.get("retry-after"), error.body
-            status = error.status_code
-            raise failures.http_failure(status, body or error.message, wait) from None
+            wait = error.response.headers.get("retry-after")
+            raise failures.http_failure(
+                error.status_code, body_of(error), wait
+            ) from None
         except (openai.APIConnectionError, httpx2.HTTPError, ValueError) as error:
             if isinstance(error, openai.APIConnectionError) and not bill.begun:
                 raise failures.unreachable(self.client.base_url, error) from None
             raise failures.cut_off(error) from None
         except openai.APIError as error:
-            raise failures.stream_failure(error.body or error.message) from None
+            raise failures.stream_failure(body_of(error)) from None
 
 
 def _make_client(profile: Profile, key: str, request: Request) -> openai.AsyncOpenAI:
     env = request.env
-    shared: Json = {
-        "timeout": request.timeout + 1,
-        "max_retries": 0,
-        # A redirect would carry the key to another host.
-        "http_client": openai.DefaultAsyncHttpxClient(follow_redirects=False),
-    }
+    shared = client_options(request, openai.DefaultAsyncHttpxClient)
     if not profile.cloud:
         url = profile.url(env) or _HOST
         return openai.AsyncOpenAI(api_key=key or "none", base_url=url, **shared)
@@ -124,7 +148,7 @@ def _make_client(profile: Profile, key: str, request: Request) -> openai.AsyncOp
     )
 
 
-def _part(media: Media) -> Json:
+def _part(media: Media) -> JsonMap:
     url = f"data:{media.mime_type};base64,{media.base64}"
     if media.mime_type == PDF:
         return {"type": "file", "file": {"filename": media.name, "file_data": url}}

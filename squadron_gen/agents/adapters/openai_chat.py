@@ -3,20 +3,32 @@
 import uuid
 from dataclasses import dataclass, field
 
-from squadron_gen.agents import error_texts, failures
+from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.model_api import (
     INSTRUCTIONS,
     NOTHING,
     Bill,
     Said,
+    SdkOptions,
     ToolCall,
 )
 from squadron_gen.agents.adapters.ollama import check_nothing_was_dropped, loaded_window
 from squadron_gen.agents.adapters.openai_api import ITEMS, OpenAiApi
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.catalog import ModelSpec
 from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.protocol import AgentError, Request
-from squadron_gen.common.values import Json, dig
+from squadron_gen.common.values import (
+    Json,
+    JsonMap,
+    as_text,
+    dig,
+    int_at,
+    map_at,
+    maps_at,
+    number_at,
+    text_at,
+)
 
 # The parts of OpenRouter's reasoning that come a few words at a time.
 _STREAMED = ("text", "summary")
@@ -28,28 +40,20 @@ class ChatApi(OpenAiApi):
         self._may_be_ollama = bool(spec.truncates_input)
         self._ollama_window: int | None = None
 
-    async def call(self, messages: list[Json], bill: Bill, plain: bool) -> Said:
+    async def call(self, messages: list[JsonMap], bill: Bill, plain: bool) -> Said:
         draft = _Draft()
-        sent: list[Json] = [{"role": "system", "content": INSTRUCTIONS}]
-        sent += map(_sendable, messages)
-        with self.translated_errors(bill):
-            stream = await self.client.chat.completions.create(
-                model=self.request.model or "",
-                messages=sent,
-                stream=True,
-                **self._options(plain),
-            )
-            async with stream:
-                async for chunk in stream:
-                    bill.begun = True
-                    if isinstance(chunk, list):  # Gemini's form of an error.
-                        raise failures.stream_failure(chunk[0].to_dict(warnings=False))
-                    data: Json = chunk.to_dict(warnings=False)
-                    draft.add(dig(data, "choices.0") or {})
-                    if usage := data.get("usage"):
-                        bill.tokens = _tokens(usage)
-                        # OpenRouter says what it charged.
-                        bill.reported_cost = usage.get("cost")
+        sent: list[JsonMap] = [{"role": "system", "content": INSTRUCTIONS}]
+        sent += ({key: v for key, v in m.items() if key != ITEMS} for m in messages)
+
+        def on_event(event: JsonMap) -> None:
+            draft.add(map_at(event, "choices.0"))
+            if usage := event.get("usage"):
+                bill.tokens = _tokens(usage)
+                # OpenRouter says what it charged.
+                bill.reported_cost = number_at(usage, "cost")
+
+        options = {"messages": sent, **self._options(plain)}
+        await self.stream(self.client.chat.completions.create, options, bill, on_event)
         if is_first := self._may_be_ollama:
             # It knows a model's window only once the model is loaded.
             self._may_be_ollama = False
@@ -60,16 +64,10 @@ class ChatApi(OpenAiApi):
             check_nothing_was_dropped(sent, used, window, is_first=is_first)
         return draft.finish()
 
-    def _options(self, plain: bool) -> Json:
-        options: Json = {
-            "stream_options": {"include_usage": True},
-            "extra_headers": self.headers,
-        }
-        for name, description, schema in () if plain else self.tools:
-            tool = {"name": name, "description": description, "parameters": schema}
-            options.setdefault("tools", []).append(
-                {"type": "function", "function": tool}
-            )
+    def _options(self, plain: bool) -> SdkOptions:
+        options: SdkOptions = {"stream_options": {"include_usage": True}}
+        if tools := self.function_tools(plain):
+            options["tools"] = [{"type": "function", "function": t} for t in tools]
         if self.effort:
             options["reasoning_effort"] = self.effort
         if self.schema and not plain:
@@ -82,14 +80,10 @@ class ChatApi(OpenAiApi):
         return options
 
 
-def _sendable(message: Json) -> Json:
-    return {key: value for key, value in message.items() if key != ITEMS}
-
-
 @dataclass
 class _Call:
     # All that came with it, for the signature that Gemini wants back.
-    sent: Json
+    sent: JsonMap
     arguments: list[str] = field(default_factory=list)
 
 
@@ -100,29 +94,30 @@ class _Draft:
     text: list[str] = field(default_factory=list)
     refusal: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
-    details: list[list[Json]] = field(default_factory=list)
+    details: list[list[JsonMap]] = field(default_factory=list)
     calls: list[_Call] = field(default_factory=list)
-    by_index: dict[int | None, _Call] = field(default_factory=dict)
+    by_index: dict[Json, _Call] = field(default_factory=dict)
     reason: str | None = None
 
-    def add(self, choice: Json) -> None:
+    def add(self, choice: JsonMap) -> None:
         if choice.get("error"):
             raise failures.stream_failure(choice)
-        self.reason = choice.get("finish_reason") or self.reason
-        delta = choice.get("delta") or {}
-        content = delta.get("content") or ""
+        self.reason = text_at(choice, "finish_reason") or self.reason
+        delta = map_at(choice, "delta")
+        self.text.append(text_at(delta, "content"))
         # Some servers send parts, of which those that are not text are reasoning.
-        parts = [{"text": content}] if isinstance(content, str) else content
-        self.text += [p["text"] for p in parts if p.get("type", "text") == "text"]
-        self.refusal.append(delta.get("refusal") or "")
+        for part in maps_at(delta, "content"):
+            if part.get("type", "text") == "text":
+                self.text.append(text_at(part, "text"))
+        self.refusal.append(text_at(delta, "refusal"))
         if isinstance(thought := delta.get("reasoning_content"), str):
             self.reasoning.append(thought)
-        for piece in delta.get("reasoning_details") or []:
+        for piece in maps_at(delta, "reasoning_details"):
             self._add_detail(piece)
-        for piece in delta.get("tool_calls") or []:
+        for piece in maps_at(delta, "tool_calls"):
             self._add_call(piece)
 
-    def _add_detail(self, piece: Json) -> None:
+    def _add_detail(self, piece: JsonMap) -> None:
         last = self.details[-1][-1] if self.details else {}
         goes_on = all(piece.get(key) == last.get(key) for key in ("type", "index"))
         if goes_on and "data" not in piece and not last.get("signature"):
@@ -130,7 +125,7 @@ class _Draft:
         else:
             self.details.append([piece])
 
-    def _add_call(self, piece: Json) -> None:
+    def _add_call(self, piece: JsonMap) -> None:
         index = piece.pop("index", None)
         call, name = self.by_index.get(index), dig(piece, "function.name")
         # Some servers number no call, and some give every call the number 0.
@@ -140,51 +135,52 @@ class _Draft:
             self.calls.append(call := _Call(piece))
             self.by_index[index] = call
         call.sent |= {k: v for k, v in piece.items() if v and not call.sent.get(k)}
-        call.arguments.append(dig(piece, "function.arguments") or "")
+        call.arguments.append(as_text(dig(piece, "function.arguments")))
 
     def finish(self) -> Said:
         text = "".join(self.text)
         if refusal := "".join(self.refusal):
-            raise AgentError(f"{error_texts.REFUSAL}: {error_texts.excerpt(refusal)}")
+            raise AgentError(f"{failures.REFUSAL}: {excerpt(refusal)}")
         match self.reason:
             case None | "error":
                 raise failures.cut_off()
             case "length":
                 raise failures.Truncated(text)
             case "content_filter":
-                raise AgentError(error_texts.REFUSAL)
+                raise AgentError(failures.REFUSAL)
             case reason if reason not in ("stop", "tool_calls"):
                 raise AgentError(f"the model stopped early: {reason}")
         content = text if text.strip() or self.calls else NOTHING
-        message: Json = {"role": "assistant", "content": content}
+        message: JsonMap = {"role": "assistant", "content": content}
         if self.details:
             message["reasoning_details"] = list(map(_joined, self.details))
         if self.reasoning:
             message["reasoning_content"] = "".join(self.reasoning)
-        calls = []
+        calls, sent = [], list[JsonMap]()
         for each in self.calls:
-            name = dig(each.sent, "function.name") or ""
-            call_id = each.sent.get("id") or f"call_{uuid.uuid4().hex[:24]}"
+            name = text_at(each.sent, "function.name")
+            call_id = as_text(each.sent.get("id")) or f"call_{uuid.uuid4().hex[:24]}"
             calls.append(call := ToolCall(call_id, name, "".join(each.arguments)))
             function = {"name": name, "arguments": call.arguments}
-            whole = each.sent | {"id": call_id, "function": function}
-            message.setdefault("tool_calls", []).append(whole)
+            sent.append({**each.sent, "id": call_id, "function": function})
+        if sent:
+            message["tool_calls"] = sent
         return Said(message, text, calls)
 
 
-def _joined(pieces: list[Json]) -> Json:
+def _joined(pieces: list[JsonMap]) -> JsonMap:
     """One block of reasoning, whose signature is of its whole text."""
     whole = dict(pieces[0])
     for piece in pieces[1:]:
         whole |= {key: value for key, value in piece.items() if value}
     for key in filter(whole.__contains__, _STREAMED):
-        whole[key] = "".join(piece.get(key) or "" for piece in pieces)
+        whole[key] = "".join(text_at(piece, key) for piece in pieces)
     return whole
 
 
 def _tokens(usage: Json) -> Tokens:
-    cached = dig(usage, "prompt_tokens_details.cached_tokens") or 0
-    read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    read = int_at(usage, "prompt_tokens")
+    cached = int_at(usage, "prompt_tokens_details.cached_tokens")
     # Gemini counts its thinking only in the total.
-    written = max(written, (usage.get("total_tokens") or 0) - read)
-    return Tokens(read - cached, written, cached)
+    rest = int_at(usage, "total_tokens") - read
+    return Tokens(read - cached, max(int_at(usage, "completion_tokens"), rest), cached)

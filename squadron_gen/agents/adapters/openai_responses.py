@@ -2,81 +2,82 @@
 
 from collections.abc import Iterator
 
-from squadron_gen.agents import error_texts, failures
+from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.model_api import (
     INSTRUCTIONS,
     NOTHING,
     Bill,
     Said,
+    SdkOptions,
     ToolCall,
 )
 from squadron_gen.agents.adapters.openai_api import ITEMS, OpenAiApi
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.protocol import AgentError
-from squadron_gen.common.values import Json, dig
+from squadron_gen.common.values import (
+    JsonMap,
+    dig,
+    int_at,
+    map_at,
+    maps_at,
+    text_at,
+)
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class ResponsesApi(OpenAiApi):
-    async def call(self, messages: list[Json], bill: Bill, plain: bool) -> Said:
-        items: list[Json] = []
-        response: Json = None
-        with self.translated_errors(bill):
-            stream = await self.client.responses.create(
-                model=self.request.model or "",
-                instructions=INSTRUCTIONS,
-                input=[item for message in messages for item in _as_items(message)],
-                stream=True,
-                **self._options(plain),
-            )
-            async with stream:
-                async for chunk in stream:
-                    bill.begun = True
-                    event: Json = chunk.to_dict(warnings=False)
-                    if event.get("type") == "error":
-                        raise failures.stream_failure(event)
-                    if event.get("type") == "response.output_item.done":
-                        items.append(event["item"])
-                    elif event.get("type") in _ENDINGS:
-                        response = event["response"]
-        if response is None:
+    async def call(self, messages: list[JsonMap], bill: Bill, plain: bool) -> Said:
+        items: list[JsonMap] = []
+        endings: list[JsonMap] = []
+
+        def on_event(event: JsonMap) -> None:
+            if event.get("type") == "error":
+                raise failures.stream_failure(event)
+            if event.get("type") == "response.output_item.done":
+                items.append(map_at(event, "item"))
+            elif event.get("type") in _ENDINGS:
+                endings.append(map_at(event, "response"))
+
+        options = self._options(plain)
+        options["input"] = [item for each in messages for item in _as_items(each)]
+        await self.stream(self.client.responses.create, options, bill, on_event)
+        if not endings:
             raise failures.cut_off()
-        if usage := response.get("usage"):
-            bill.tokens = _tokens(usage)
-        said = _said(items or response.get("output") or [])
+        if usage := (response := endings[-1]).get("usage"):
+            cached = int_at(usage, "input_tokens_details.cached_tokens")
+            fresh = int_at(usage, "input_tokens") - cached
+            bill.tokens = Tokens(fresh, int_at(usage, "output_tokens"), cached)
+        said = _said(items or maps_at(response, "output"))
         self._check(response, said.text)
         return said
 
-    def _check(self, response: Json, text: str) -> None:
+    def _check(self, response: JsonMap, text: str) -> None:
         if response.get("error"):
             raise failures.stream_failure(response)
         reason = dig(response, "incomplete_details.reason")
-        most = self.request.max_output_tokens
         # llama.cpp calls a reply complete even when the limit has cut it.
-        if (
-            reason == "max_output_tokens"
-            or dig(response, "usage.output_tokens") == most
-        ):
+        is_full = dig(response, "usage.output_tokens") == self.request.max_output_tokens
+        if reason == "max_output_tokens" or is_full:
             raise failures.Truncated(text)
         if reason == "content_filter":
-            raise AgentError(error_texts.REFUSAL)
+            raise AgentError(failures.REFUSAL)
         if (status := response.get("status")) != "completed":
             raise AgentError(f"the model stopped early: {reason or status}")
 
-    def _options(self, plain: bool) -> Json:
-        options: Json = {
+    def _options(self, plain: bool) -> SdkOptions:
+        options: SdkOptions = {
+            "instructions": INSTRUCTIONS,
             "store": False,
             # With nothing stored, this is the only way for reasoning to carry over.
             "include": ["reasoning.encrypted_content"],
-            "extra_headers": self.headers,
         }
-        for name, description, schema in () if plain else self.tools:
-            tool = {"name": name, "description": description, "parameters": schema}
+        if tools := self.function_tools(plain):
             # Left out, `strict` would be true, and every argument required.
-            options.setdefault("tools", []).append(
-                {"type": "function", "strict": False, **tool}
-            )
+            options["tools"] = [
+                {"type": "function", "strict": False, **t} for t in tools
+            ]
         if self.effort:
             options["reasoning"] = {"effort": self.effort}
         if self.schema and not plain:
@@ -90,59 +91,59 @@ class ResponsesApi(OpenAiApi):
         return options
 
 
-def _as_items(message: Json) -> Iterator[Json]:
+def _as_items(message: JsonMap) -> Iterator[JsonMap]:
     content = message["content"]
     if message["role"] == "tool":
         output = {"call_id": message["tool_call_id"], "output": content}
         yield {"type": "function_call_output", **output}
     elif message["role"] == "user":
-        parts = [{"text": content}] if isinstance(content, str) else content
+        parts = maps_at(message, "content") or [{"text": content}]
         yield {"type": "message", "role": "user", "content": list(map(_input, parts))}
     elif ITEMS in message:
-        yield from message[ITEMS]
+        yield from maps_at(message, ITEMS)
     else:
         if content:
             said = [{"type": "output_text", "text": content}]
             yield {"type": "message", "role": "assistant", "content": said}
-        for call in message.get("tool_calls", ()):
-            yield {"type": "function_call", "call_id": call["id"], **call["function"]}
+        for call in maps_at(message, "tool_calls"):
+            function = map_at(call, "function")
+            yield {"type": "function_call", "call_id": call["id"], **function}
 
 
-def _input(part: Json) -> Json:
+def _input(part: JsonMap) -> JsonMap:
     if "file" in part:
-        return {"type": "input_file", **part["file"]}
+        return {"type": "input_file", **map_at(part, "file")}
     if "image_url" in part:
-        url = part["image_url"]["url"]
+        url = dig(part, "image_url.url")
         return {"type": "input_image", "image_url": url, "detail": "auto"}
     return {"type": "input_text", "text": part["text"]}
 
 
-def _said(items: list[Json]) -> Said:
+def _said(items: list[JsonMap]) -> Said:
     messages = [item for item in items if item.get("type") == "message"]
     # A model may remark on its progress before it gives its answer.
     answers = [item for item in messages if item.get("phase") != "commentary"]
-    parts = [part for item in answers for part in item.get("content") or ()]
-    if refusal := "".join(part.get("refusal") or "" for part in parts):
-        raise AgentError(f"{error_texts.REFUSAL}: {error_texts.excerpt(refusal)}")
-    text = "".join(part.get("text") or "" for part in parts)
+    parts = [part for item in answers for part in maps_at(item, "content")]
+    if refusal := "".join(text_at(part, "refusal") for part in parts):
+        raise AgentError(f"{failures.REFUSAL}: {excerpt(refusal)}")
+    text = "".join(text_at(part, "text") for part in parts)
     calls = [
-        ToolCall(item["call_id"], item["name"], item["arguments"])
+        ToolCall(*(text_at(item, key) for key in ("call_id", "name", "arguments")))
         for item in items
         if item.get("type") == "function_call"
     ]
-    message: Json = {"role": "assistant", "content": text or ("" if calls else NOTHING)}
-    for call in calls:
-        function = {"name": call.name, "arguments": call.arguments}
-        message.setdefault("tool_calls", []).append(
-            {"id": call.id, "type": "function", "function": function}
-        )
+    message: JsonMap = {
+        "role": "assistant",
+        "content": text or ("" if calls else NOTHING),
+    }
+    if calls:
+        message["tool_calls"] = list(map(_as_tool_call, calls))
     # The API refuses reasoning that nothing follows.
     if messages or calls:
         message[ITEMS] = items
     return Said(message, text, calls)
 
 
-def _tokens(usage: Json) -> Tokens:
-    cached = dig(usage, "input_tokens_details.cached_tokens") or 0
-    read = usage.get("input_tokens") or 0
-    return Tokens(read - cached, usage.get("output_tokens") or 0, cached)
+def _as_tool_call(call: ToolCall) -> JsonMap:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}

@@ -10,14 +10,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from squadron_gen.agents import error_texts
+from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import unpack
-from squadron_gen.agents.adapters.program import crashed, run_program, with_transcript
+from squadron_gen.agents.adapters.program import Program, with_transcript
 from squadron_gen.agents.deadlines import Deadline
-from squadron_gen.agents.failures import program_failure
+from squadron_gen.agents.failures import excerpt, program_failure
 from squadron_gen.agents.models.pricing import Tokens, find_price, priced
 from squadron_gen.agents.protocol import AgentError, Reply, Request, Usage
-from squadron_gen.common.values import Json, dig, json_or_text
+from squadron_gen.common.values import (
+    Json,
+    JsonMap,
+    as_text,
+    dig,
+    json_or_text,
+    list_at,
+    map_at,
+    maps_at,
+    number_at,
+    text_at,
+)
 
 _WRITERS = ["write", "edit", "apply_patch"]
 _OTHERS = ["exec", "process", "canvas", "group:openclaw", "group:plugins"]
@@ -29,7 +40,7 @@ _DENIED = {
     "full": [],
 }
 _GATEWAY_MODES = {"read-only": "read-only", "edit": "guarded", "full": "full"}
-_FAILURES = {"content_filter": error_texts.REFUSAL, "finish_reason": error_texts.CUT}
+_FAILURES = {"content_filter": failures.REFUSAL, "finish_reason": failures.CUT}
 
 
 def ask(request: Request) -> Reply:
@@ -39,7 +50,7 @@ def ask(request: Request) -> Reply:
     # An embedded turn keeps no session, so every turn is told the conversation.
     prompt = with_transcript(request.history, prompt)
     with tempfile.TemporaryDirectory(prefix="squadron-") as scratch:
-        turn = _Turn(request, Path(scratch))
+        turn = _OpenClaw(request, Deadline(request), Path(scratch))
         if url := _gateway("URL", request):
             return turn.on_gateway(prompt, url)
         return turn.embedded(prompt)
@@ -49,30 +60,26 @@ def _gateway(name: str, request: Request) -> str | None:
     return request.env.get(f"OPENCLAW_{name}") or request.env.get(f"CLAWD_{name}")
 
 
-class _Turn:
-    def __init__(self, request: Request, scratch: Path) -> None:
-        self._request = request
-        self._scratch = scratch
-        self._patience = Deadline(request)
-        self._env: dict[str, str] = {}
+class _OpenClaw(Program):
+    adapter = "openclaw"
 
     def embedded(self, prompt: str) -> Reply:
-        (state := self._scratch / "state").mkdir()
-        arguments = ["exec", "--message-file=-", f"--cwd={self._request.cwd}"]
+        (state := self.scratch / "state").mkdir()
+        arguments = ["exec", "--message-file=-", f"--cwd={self.request.cwd}"]
         arguments += [f"--config={self._settings()}", f"--state-dir={state}"]
         result = self._ask(arguments, prompt)
-        return self._conclude(result, result, result, result.get("sessionId"))
+        return self._conclude(result, result, result, text_at(result, "sessionId"))
 
     def on_gateway(self, prompt: str, url: str) -> Reply:
-        request = self._request
+        request = self.request
         if request.permissions not in _GATEWAY_MODES:
             raise AgentError(
                 "an OpenClaw gateway cannot take its tools away; "
                 "write `permissions: read-only`, or use another agent"
             )
-        self._env["OPENCLAW_GATEWAY_URL"] = re.sub("^http", "ws", url)
+        self.env["OPENCLAW_GATEWAY_URL"] = re.sub("^http", "ws", url)
         if token := _gateway("TOKEN", request):
-            self._env["OPENCLAW_GATEWAY_TOKEN"] = token
+            self.env["OPENCLAW_GATEWAY_TOKEN"] = token
         agent = request.agent_id or "main"
         # A session of its own, or every step would share the agent's main one.
         session = {
@@ -87,21 +94,22 @@ class _Turn:
                 f"The gateway works in its agent's workspace, not in {request.cwd}. "
                 "One on this machine with agents.defaults.skipBootstrap set would."
             )
-        key = self._call("sessions.create", session)["key"]
+        key = text_at(self._call("sessions.create", session), "key")
         # This form of the command cannot read its standard input.
-        (message := self._scratch / "message").write_text(prompt, "utf-8", "replace")
+        (message := self.scratch / "message").write_text(prompt, "utf-8", "replace")
         result = self._ask([f"--session-key={key}", f"--message-file={message}"])
-        meta = dig(result, "result.meta") or {}
-        outcome = result | (result.get("result") or {})
-        return self._conclude(outcome, meta.get("agentMeta") or {}, meta, key)
+        meta = map_at(result, "result.meta")
+        outcome = result | map_at(result, "result")
+        return self._conclude(outcome, map_at(meta, "agentMeta"), meta, key)
 
     def _settings(self) -> Path:
         """A file that lays the step's agent and permissions over the user's settings."""
-        request, env = self._request, self._request.env
-        settings: Json = {"tools": {"deny": _DENIED[request.permissions]}}
-        settings["tools"]["loopDetection"] = {"enabled": True}
+        request, env = self.request, self.request.env
+        tools: JsonMap = {"deny": _DENIED[request.permissions]}
+        tools["loopDetection"] = {"enabled": True}
         if request.permissions != "full":
-            settings["tools"]["fs"] = {"workspaceOnly": True}
+            tools["fs"] = {"workspaceOnly": True}
+        settings: JsonMap = {"tools": tools}
         if request.agent_id:
             chosen = {"systemAgent": {"agentId": request.agent_id}}
             settings["agents"] = {"defaults": chosen}
@@ -112,8 +120,8 @@ class _Turn:
         if (own := (request.cwd / own.expanduser()).resolve()).exists():
             settings["$include"] = str(own)
             roots = filter(None, [str(own.parent), env.get("OPENCLAW_INCLUDE_ROOTS")])
-            self._env["OPENCLAW_INCLUDE_ROOTS"] = os.pathsep.join(roots)
-        (path := self._scratch / "openclaw.json").write_text(json.dumps(settings))
+            self.env["OPENCLAW_INCLUDE_ROOTS"] = os.pathsep.join(roots)
+        (path := self.scratch / "openclaw.json").write_text(json.dumps(settings))
         return path
 
     def _can_work_here(self, url: str) -> bool:
@@ -123,19 +131,17 @@ class _Turn:
         settings = self._call("config.get", {})
         return dig(settings, "config.agents.defaults.skipBootstrap") is True
 
-    def _call(self, method: str, parameters: Json) -> Json:
+    def _call(self, method: str, parameters: Json) -> JsonMap:
         arguments = ["gateway", "call", method, f"--params={json.dumps(parameters)}"]
         result = self._run([*arguments, "--timeout=60000"])
-        if cause := dig(result, "error.message"):
-            raise AgentError(
-                f"the OpenClaw gateway failed: {error_texts.excerpt(cause)}"
-            )
+        if cause := text_at(result, "error.message"):
+            raise AgentError(f"the OpenClaw gateway failed: {excerpt(cause)}")
         return result
 
-    def _ask(self, arguments: list[str], stdin: str = "") -> Json:
-        request = self._request
+    def _ask(self, arguments: list[str], stdin: str = "") -> JsonMap:
+        request = self.request
         # Later than our own deadline, in case a gateway never hears that we stopped.
-        arguments.append(f"--timeout={math.ceil(self._patience.seconds_left()) + 5}")
+        arguments.append(f"--timeout={math.ceil(self.deadline.seconds_left()) + 5}")
         if request.model:
             arguments.append(f"--model={request.model}")
         if request.thinking:
@@ -148,64 +154,59 @@ class _Turn:
             raise
 
     def _spend_unknown(self) -> None:
-        model = self._request.model or "OpenClaw's default model"
-        self._request.spend(Usage(unpriced=(model,)))
+        model = self.request.model or "OpenClaw's default model"
+        self.request.spend(Usage(unpriced=(model,)))
 
-    def _run(self, arguments: Sequence[str], stdin: str = "") -> Json:
-        finished = run_program(
-            "openclaw",
-            [*arguments, "--json"],
-            self._request,
-            self._patience,
-            stdin=stdin,
-            env=self._env,
-        )
+    def _run(self, arguments: Sequence[str], stdin: str = "") -> JsonMap:
+        finished = self.start([*arguments, "--json"], stdin)
         result = json_or_text(finished.stdout)
         if not isinstance(result, dict):
-            raise crashed("openclaw", finished)
+            raise self.crashed(finished)
         if finished.exit_code != 0 and not dig(result, "error.message"):
             result["error"] = {"message": result.get("summary") or finished.stderr}
         # Its own summary can mislead: it calls a cut stream a timeout.
         if "error" in result and (raw := re.findall("rawError=(.*)", finished.stderr)):
-            result["error"]["message"] += f" ({raw[-1]})"
+            result["error"] = {"message": f"{dig(result, 'error.message')} ({raw[-1]})"}
         return result
 
-    def _conclude(self, result: Json, bill: Json, meta: Json, key: str | None) -> Reply:
-        request = self._request
+    def _conclude(
+        self, result: JsonMap, bill: JsonMap, meta: JsonMap, key: str
+    ) -> Reply:
+        request = self.request
         if dig(used := bill.get("usage"), "total"):
             tokens = Tokens.counted(used, "input", "output", "cacheRead", "cacheWrite")
             model = f"{bill.get('provider')}/{bill.get('model')}"
-            request.spend(priced(tokens, model, find_price(model), bill.get("costUsd")))
+            cost = number_at(bill, "costUsd")
+            request.spend(priced(tokens, model, find_price(model), cost))
         else:
             self._spend_unknown()
-        payloads = result.get("payloads") or []
-        texts = [each.get("text") or "" for each in payloads]
+        payloads = maps_at(result, "payloads")
+        texts = [text_at(each, "text") for each in payloads]
         if result.get("status") != "ok" or "error" in result:
-            cause = dig(meta, "error.message") or dig(result, "error.message")
+            cause = text_at(meta, "error.message") or text_at(result, "error.message")
             cause = cause or " ".join(texts)
             lead = next((v for k, v in _FAILURES.items() if k in cause), None)
-            message = f"{lead or 'openclaw failed'}: {error_texts.excerpt(cause)}"
+            message = f"{lead or 'openclaw failed'}: {excerpt(cause)}"
             status = re.search(r"(?:rawError=|\(|HTTP )([45]\d\d)\b", cause)
             raise program_failure(message, int(status[1]) if status else None)
         # It calls a truncated reply a success, and adds a notice after it.
         if len(texts) > 1 and "Reply truncated at the model's" in texts[-1][:50]:
-            raise AgentError(error_texts.TRUNCATED)
-        refused = _refused(meta.get("toolSummary") or {}, request)
+            raise AgentError(failures.TRUNCATED)
+        refused = _refused(map_at(meta, "toolSummary"), request)
         if not refused and (errors := [p for p in payloads if p.get("isError")]):
-            raise AgentError(
-                f"openclaw failed: {error_texts.excerpt(errors[0]['text'])}"
-            )
+            cause = text_at(errors[0], "text")
+            raise AgentError(f"openclaw failed: {excerpt(cause)}")
         used_tools = bool(dig(meta, "toolSummary.tools"))
-        return Reply(texts[-1] if texts else "", None, key, refused, used_tools)
+        return Reply(texts[-1] if texts else "", None, key or None, refused, used_tools)
 
 
-def _refused(summary: Json, request: Request) -> list[str]:
+def _refused(summary: JsonMap, request: Request) -> list[str]:
     """It names the tools that were called, and only the last failure left standing."""
     if not summary.get("failures") or request.permissions == "full":
         return []
     standing = dig(summary, "unresolvedError.toolName")
     return [
         tool
-        for tool in summary.get("tools", ())
+        for tool in map(as_text, list_at(summary, "tools"))
         if tool in _DENIED[request.permissions] or tool == standing in _WRITERS
     ]

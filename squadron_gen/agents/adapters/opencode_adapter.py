@@ -1,31 +1,37 @@
 """The `opencode` adapter: the OpenCode program."""
 
 import json
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from squadron_gen.agents import error_texts
+from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
 from squadron_gen.agents.adapters.program import (
-    ProgramLaunch,
     SessionGone,
+    SessionProgram,
     Tail,
-    crashed,
     hold_session,
-    run_program,
 )
-from squadron_gen.agents.deadlines import Deadline
-from squadron_gen.agents.failures import Transient, program_failure
+from squadron_gen.agents.failures import Transient, excerpt, program_failure
 from squadron_gen.agents.models.pricing import Tokens, find_price, priced
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request
 from squadron_gen.common import limits
-from squadron_gen.common.values import Json, dig, json_or_text
+from squadron_gen.common.values import (
+    Json,
+    JsonMap,
+    dig,
+    int_at,
+    json_or_text,
+    map_at,
+    number_at,
+    text_at,
+)
 
 _SETTINGS = "OPENCODE_CONFIG_CONTENT"
 _READING = {"*": "deny"} | dict.fromkeys(("read", "grep", "glob", "list"), "allow")
 _DENIED = dict.fromkeys(("bash", "task", "external_directory"), "deny")
 # What a step allows, and the denials that an agent's own rules may not lift.
-_PERMISSIONS: dict[str, tuple[Json, Json]] = {
+_PERMISSIONS: dict[str, tuple[Mapping[str, Json], Mapping[str, Json]]] = {
     "none": ({"*": "deny"}, {"*": "deny"}),
     "read-only": (_READING, _DENIED | {"edit": "deny"}),
     "edit": (_READING | {"edit": "allow"}, _DENIED | {"edit": {"*.git/*": "deny"}}),
@@ -35,9 +41,9 @@ _CHANGING = ("write", "edit", "apply_patch", "bash")
 _REFUSALS = ("unavailable tool", "rule which prevents", "rejected permission")
 _FAILURES = {
     # Left alone it would call the model again after a cut, without end.
-    "unknown": error_texts.CUT,
-    "length": error_texts.TRUNCATED,
-    "content-filter": error_texts.REFUSAL,
+    "unknown": failures.CUT,
+    "length": failures.TRUNCATED,
+    "content-filter": failures.REFUSAL,
 }
 
 
@@ -45,14 +51,16 @@ def ask(request: Request) -> Reply:
     return hold_session(_OpenCode, request)
 
 
-class _OpenCode(ProgramLaunch):
-    def __init__(self, request: Request, deadline: Deadline, scratch: Path) -> None:
-        super().__init__(request, deadline, scratch)
+@dataclass
+class _OpenCode(SessionProgram):
+    adapter = "opencode"
+
+    def __post_init__(self) -> None:
         self._texts: list[str] = []
         self._reason: str | None = None
         self._error: Json = None
         # It exits without waiting for a pipe to drain, which would lose a long reply.
-        self._output = Tail(scratch / "events")
+        self._output = Tail(self.scratch / "events")
         self._output.path.touch()
 
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
@@ -73,8 +81,8 @@ class _OpenCode(ProgramLaunch):
             arguments += [f"--session={parent}", "--fork"]
         for number, each in enumerate(media):
             arguments.append(f"--file={each.save(self.scratch, number)}")
-        env = self._settings(agent)
-        finished = self.start("opencode", arguments, prompt, env, self._output.path)
+        self._configure(agent)
+        finished = self.start(arguments, prompt, self._output.path)
         self._take_events()
         if parent and "Session not found" in finished.stderr:
             raise SessionGone
@@ -82,18 +90,18 @@ class _OpenCode(ProgramLaunch):
             raise self._failure(self._error)
         if finished.exit_code == 0 and (self._reason == "stop" or self.refused):
             return "".join(self._texts)
-        raise crashed("opencode", finished)
+        raise self.crashed(finished)
 
-    def on_event(self, event: Json) -> None:
-        self.session = event.get("sessionID") or self.session
-        part = event.get("part") or {}
+    def on_event(self, event: JsonMap) -> None:
+        self.session = text_at(event, "sessionID") or self.session
+        part = map_at(event, "part")
         match event.get("type"):
             case "step_start":
                 self._texts = []
             case "text":
-                self._texts.append(part["text"])
+                self._texts.append(text_at(part, "text"))
             case "tool_use":
-                self._on_tool(part["tool"], part["state"])
+                self._on_tool(text_at(part, "tool"), map_at(part, "state"))
             case "step_finish":
                 self._on_step(part)
             case "error":
@@ -110,61 +118,64 @@ class _OpenCode(ProgramLaunch):
         for event in events:
             self.on_event(event)
         if self._output.size > limits.OUTPUT_BYTES:
-            raise AgentError(error_texts.TOO_LONG)
+            raise AgentError(failures.TOO_LONG)
         return bool(events)
 
     def _check_agent(self, name: str) -> None:
         """Given an agent that it cannot use, it would only warn and use another."""
-        arguments = ["debug", "agent", "--pure", name]
         path = self.scratch / "agent"
-        run_program(
-            "opencode", arguments, self.request, self.deadline, env={}, output=path
-        )
+        self.start(["debug", "agent", "--pure", name], output=path)
         if dig(json_or_text(path.read_text("utf-8")), "mode") not in ("primary", "all"):
             raise AgentError(f'OpenCode has no primary agent called "{name}"')
 
-    def _settings(self, agent: str) -> dict[str, str]:
+    def _configure(self, agent: str) -> None:
         allowed, denied = _PERMISSIONS[self.request.permissions]
         settings = json_or_text(self.request.env.get(_SETTINGS) or "{}")
         if not isinstance(settings, dict):
             raise AgentError(f"{_SETTINGS} must be a JSON object, with no comments")
-        rules = settings.setdefault("agent", {}).setdefault(agent, {})
-        rules.setdefault("permission", {}).update(denied)
+        rules = settings
+        for key in ("agent", agent, "permission"):
+            if not isinstance(inner := rules.setdefault(key, {}), dict):
+                raise AgentError(f'"{key}" in {_SETTINGS} must be a JSON object')
+            rules = inner
+        rules.update(denied)
         # After compacting it would go on, and its last text would not be the reply.
-        env = {_SETTINGS: json.dumps(settings), "OPENCODE_DISABLE_AUTOCOMPACT": "1"}
-        return env | ({"OPENCODE_PERMISSION": json.dumps(allowed)} if allowed else {})
+        self.env = {
+            _SETTINGS: json.dumps(settings),
+            "OPENCODE_DISABLE_AUTOCOMPACT": "1",
+        }
+        self.env |= {"OPENCODE_PERMISSION": json.dumps(allowed)} if allowed else {}
 
-    def _on_tool(self, name: str, state: Json) -> None:
+    def _on_tool(self, name: str, state: JsonMap) -> None:
         self.worked = True
         if name == "invalid":
-            name, error = dig(state, "input.tool"), dig(state, "input.error") or ""
+            name, error = text_at(state, "input.tool"), text_at(state, "input.error")
         else:
-            error = state.get("error") or ""
+            error = text_at(state, "error")
         subject = dig(state, "input.filePath") or dig(state, "input.command") or ""
         label = f"{name} {subject}".strip()
-        self.request.log(error_texts.excerpt(label, 200))
+        self.request.log(excerpt(label, 200))
         if any(words in error for words in _REFUSALS):
             self.denied(label, is_change=name in _CHANGING)
-        result = error or state.get("output") or ""
+        result = error or text_at(state, "output")
         self.on_result(name, json.dumps(state.get("input")), result)
 
-    def _on_step(self, part: Json) -> None:
+    def _on_step(self, part: JsonMap) -> None:
         request = self.request
-        used = part["tokens"] | {
-            "output": part["tokens"]["output"] + part["tokens"]["reasoning"]
-        }
+        used = map_at(part, "tokens")
+        used["output"] = int_at(used, "output") + int_at(used, "reasoning")
         tokens = Tokens.counted(used, "input", "output", "cache.read", "cache.write")
         model = request.model or "OpenCode's default model"
-        self._reason = part["reason"]
+        self._reason = text_at(part, "reason")
         # A call that was cut off has no counts, and so no known cost.
         price = None if self._reason == "unknown" else find_price(model)
-        request.spend(priced(tokens, model, price, part.get("cost")))
-        if failure := _FAILURES.get(part["reason"]):
+        request.spend(priced(tokens, model, price, number_at(part, "cost")))
+        if failure := _FAILURES.get(self._reason):
             raise AgentError(failure)
 
     def _failure(self, error: Json) -> AgentError:
-        cause = error_texts.excerpt(dig(error, "data.message") or error["name"])
-        if not (status := dig(error, "data.statusCode")):
+        cause = excerpt(text_at(error, "data.message") or text_at(error, "name"))
+        if not (status := int_at(error, "data.statusCode")):
             return program_failure(f"opencode failed: {cause}")
         message = f"the model's server answered {status}: {cause}"
         if dig(error, "data.isRetryable"):

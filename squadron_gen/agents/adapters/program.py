@@ -1,23 +1,36 @@
-"""Run an agent program that keeps sessions and prints its events as JSON lines."""
+"""Run an agent program, and read the events that it prints as JSON lines."""
 
 import json
+import os
 import re
+import secrets
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
+
+import psutil
 
 from squadron_gen.agents.adapters.attachments import Media, unpack
-from squadron_gen.agents.adapters.leftovers import ending_leftovers
 from squadron_gen.agents.adapters.repeats import ADVICE, Repeats
 from squadron_gen.agents.deadlines import Deadline
-from squadron_gen.agents.error_texts import STOPPED, TOO_LONG, excerpt, timed_out
-from squadron_gen.agents.failures import Transient
-from squadron_gen.agents.models.readiness import find_program
+from squadron_gen.agents.failures import (
+    STOPPED,
+    TOO_LONG,
+    Transient,
+    excerpt,
+    timed_out,
+)
+from squadron_gen.agents.models.requirements import find_program
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
+from squadron_gen.common import descendants
 from squadron_gen.common.processes import Finished, Stream, run_process
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import (
+    JsonMap,
+)
 
 _CARRY_ON = "You were interrupted. Carry on from there, without repeating any work."
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -37,7 +50,7 @@ class Lines:
     def __init__(self) -> None:
         self._rest = bytearray()
 
-    def feed(self, data: bytes) -> Iterator[Json]:
+    def feed(self, data: bytes) -> Iterator[JsonMap]:
         self._rest += data
         if b"\n" in data:
             *lines, self._rest = self._rest.split(b"\n")
@@ -56,7 +69,7 @@ class Tail:
         self.size = 0
         self._lines = Lines()
 
-    def read(self) -> Iterator[Json]:
+    def read(self) -> Iterator[JsonMap]:
         with self.path.open("rb") as file:
             file.seek(self.size)
             data = file.read()
@@ -64,27 +77,81 @@ class Tail:
         return self._lines.feed(data)
 
 
-class ProgramLaunch(ABC):
-    """One start of a program. A method that raises ends the program."""
+@dataclass
+class Program:
+    """An adapter's program, at work on one request. A method that raises ends it."""
 
-    def __init__(self, request: Request, deadline: Deadline, scratch: Path) -> None:
-        self.request = request
-        self.deadline = deadline
-        self.scratch = scratch
-        self.session: str | None = None
-        self.refused: list[str] = []
-        # Whether the session holds work that starting again would repeat.
-        self.worked = False
-        # Told each finished tool call's name, arguments and result.
-        self.on_result: Callable[[str, str, str], None] = lambda *call: None
+    adapter: ClassVar[str]
+    request: Request
+    deadline: Deadline
+    scratch: Path
+    # What the adapter adds to the step's environment.
+    env: dict[str, str] = field(default_factory=dict)
+
+    def on_event(self, event: JsonMap) -> None:
+        """Take in one line of output."""
+
+    def poll(self) -> None:
+        """Called ten times a second while the program runs."""
+
+    def start(
+        self, arguments: Sequence[str], stdin: str = "", output: Path | None = None
+    ) -> Finished:
+        """Run it until it exits by itself, or raise AgentError.
+
+        Its standard output goes to the file `output`, if one is given.
+        """
+        request, lines = self.request, Lines()
+        if (program := find_program(self.adapter, request.env, request.cwd)) is None:
+            raise AgentError(f"the program for {self.adapter} is not on PATH")
+
+        def on_output(stream: Stream, data: bytes) -> None:
+            for event in lines.feed(data) if stream == "stdout" else ():
+                self.on_event(event)
+
+        def should_stop() -> bool:
+            self.poll()
+            return request.should_stop()
+
+        redirect = ["/bin/sh", "-c", 'exec "$@" >"$0"', str(output)] if output else []
+        with _ending_leftovers(request.log) as mark:
+            finished = run_process(
+                [*redirect, program, *arguments],
+                cwd=request.cwd,
+                # OpenCode trusts an inherited PWD over its real working directory.
+                env={**request.env, **self.env, **mark, "PWD": str(request.cwd)},
+                timeout=self.deadline.seconds_left(),
+                stdin=stdin,
+                on_output=on_output,
+                should_stop=should_stop,
+            )
+        if finished.ending == "timeout":
+            raise AgentError(timed_out(request.timeout, self.deadline.last_fault))
+        if finished.ending != "exit":
+            raise AgentError(STOPPED if finished.ending == "stopped" else TOO_LONG)
+        return finished
+
+    def crashed(self, finished: Finished) -> AgentError:
+        """The error for an exit with no result."""
+        cause = excerpt(_COLOURS.sub("", finished.stderr or finished.stdout))
+        code = finished.exit_code
+        return AgentError(f"{self.adapter} gave no result (exit {code}): {cause}")
+
+
+@dataclass
+class SessionProgram(Program, ABC):
+    """One start of a program that keeps sessions."""
+
+    session: str | None = None
+    refused: list[str] = field(default_factory=list)
+    # Whether the session holds work that starting again would repeat.
+    worked: bool = False
+    # Told each finished tool call's name, arguments and result.
+    on_result: Callable[[str, str, str], None] = lambda *call: None
 
     @abstractmethod
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
         """The reply, in a copy of the session `parent`, which stays as it was."""
-
-    @abstractmethod
-    def on_event(self, event: Json) -> None:
-        """Take in one line of output."""
 
     def denied(self, label: str, *, is_change: bool) -> None:
         """A change that the step's permissions refuse fails it. Others are warned of."""
@@ -93,37 +160,8 @@ class ProgramLaunch(ABC):
         else:
             self.request.warn(f"the agent's call to {excerpt(label, 200)} was denied")
 
-    def poll(self) -> None:  # noqa: B027 (most programs need none)
-        """Called ten times a second while the program runs."""
 
-    def start(
-        self,
-        adapter: str,
-        arguments: Sequence[str],
-        stdin: str,
-        env: Mapping[str, str],
-        output: Path | None = None,
-    ) -> Finished:
-        lines = Lines()
-
-        def on_output(stream: Stream, data: bytes) -> None:
-            for event in lines.feed(data) if stream == "stdout" else ():
-                self.on_event(event)
-
-        return run_program(
-            adapter,
-            arguments,
-            self.request,
-            self.deadline,
-            stdin=stdin,
-            env=env,
-            output=output,
-            on_output=on_output,
-            poll=self.poll,
-        )
-
-
-def hold_session(kind: type[ProgramLaunch], request: Request) -> Reply:
+def hold_session(kind: type[SessionProgram], request: Request) -> Reply:
     """Ask in the session that the history left, or in a new one if that has gone."""
     deadline = Deadline(request)
     question, attached = unpack(request)
@@ -139,8 +177,7 @@ def hold_session(kind: type[ProgramLaunch], request: Request) -> Reply:
     def launch(prompt: str, media: Sequence[Media], parent: str | None) -> Reply:
         nonlocal begun
         with tempfile.TemporaryDirectory(prefix="squadron-") as scratch:
-            program = kind(request, deadline, Path(scratch))
-            program.on_result = on_result
+            program = kind(request, deadline, Path(scratch), on_result=on_result)
             try:
                 text = program.run(prompt, media, parent)
             except (Transient, OutOfBudget, _Repeating):
@@ -187,52 +224,24 @@ def with_transcript(history: Sequence[Turn], prompt: str) -> str:
     return f"<earlier-conversation>\n{turns}</earlier-conversation>\n\n{prompt}"
 
 
-def run_program(
-    adapter: str,
-    arguments: Sequence[str],
-    request: Request,
-    deadline: Deadline,
-    *,
-    stdin: str = "",
-    env: Mapping[str, str],
-    output: Path | None = None,
-    on_output: Callable[[Stream, bytes], None] = lambda stream, data: None,
-    poll: Callable[[], None] = lambda: None,
-) -> Finished:
-    """Run an adapter's program until it exits by itself, or raise AgentError.
+@contextmanager
+def _ending_leftovers(log: Callable[[str], None]) -> Iterator[dict[str, str]]:
+    """End what a program leaves running. Gives the variable to add to its environment."""
+    mark = secrets.token_hex(8)
 
-    Its standard output goes to the file `output`, if one is given.
-    """
-    if (program := find_program(adapter, request.env, request.cwd)) is None:
-        raise AgentError(f"the program for {adapter} is not on PATH")
+    def search() -> list[psutil.Process]:
+        return list(filter(_has_lost_its_shell, descendants.find(mark)))
 
-    def should_stop() -> bool:
-        poll()
-        return request.should_stop()
-
-    redirect = ["/bin/sh", "-c", 'exec "$@" >"$0"', str(output)] if output else []
-    with ending_leftovers(request.log) as mark:
-        finished = run_process(
-            [*redirect, program, *arguments],
-            cwd=request.cwd,
-            # OpenCode trusts an inherited PWD over its real working directory.
-            env={**request.env, **env, **mark, "PWD": str(request.cwd)},
-            timeout=deadline.seconds_left(),
-            stdin=stdin,
-            on_output=on_output,
-            should_stop=should_stop,
-        )
-    match finished.ending:
-        case "timeout":
-            raise AgentError(timed_out(request.timeout, deadline.last_fault))
-        case "stopped":
-            raise AgentError(STOPPED)
-        case "overflow":
-            raise AgentError(TOO_LONG)
-    return finished
+    try:
+        yield {descendants.MARKS: f"{os.environ.get(descendants.MARKS, '')} {mark}"}
+    finally:
+        if left := search():
+            log(f"Ending {len(left)} processes that its commands left running")
+            descendants.kill(search)
 
 
-def crashed(adapter: str, finished: Finished) -> AgentError:
-    """The error for a program that ended with no result."""
-    cause = excerpt(_COLOURS.sub("", finished.stderr or finished.stdout))
-    return AgentError(f"{adapter} gave no result (exit {finished.exit_code}): {cause}")
+def _has_lost_its_shell(process: psutil.Process) -> bool:
+    """A program's own daemon, which other steps may be using, leads its session."""
+    with suppress(OSError):
+        return not psutil.pid_exists(os.getsid(process.pid))
+    return False

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from squadron_gen.agents.error_texts import excerpt
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.protocol import AgentError
 
 ADVICE = (

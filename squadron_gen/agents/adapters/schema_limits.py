@@ -7,7 +7,16 @@ from math import inf
 
 from squadron_gen.agents.protocol import Request
 from squadron_gen.agents.tools.built_in import offered
-from squadron_gen.common.values import Json, dig
+from squadron_gen.common.values import (
+    Json,
+    JsonMap,
+    as_map,
+    as_text,
+    dig,
+    list_at,
+    map_at,
+    text_at,
+)
 
 _NOTES = {"title", "description", "$defs", "definitions"}
 _SHAPES = {"type", "enum", "const", "anyOf", "$ref"}
@@ -43,7 +52,9 @@ OPENAI = Limits(
 GRAMMAR = Limits(frozenset(_BASIC | _BOUNDS | {"default", "minLength", "maxLength"}))
 
 
-def enforced_schema(request: Request, limits: Limits, when: str = "always") -> Json:
+def enforced_schema(
+    request: Request, limits: Limits, when: str = "always"
+) -> JsonMap | None:
     """The schema for the provider to enforce, or None. The log says why not."""
     if (schema := request.reply_format or request.schema) is None:
         return None
@@ -71,9 +82,9 @@ def beyond(schema: Json, limits: Limits) -> str | None:
             return f"it refers to itself or has more than {limits.depth} levels"
         if reason := _fault(node, limits):
             return reason
-        optional += len(node.get("properties", {}).keys() - node.get("required", []))
-        unions += "anyOf" in node or isinstance(node.get("type"), list)
-        values += len(node.get("enum", ()))
+        optional += len(map_at(node, "properties").keys() - _required(node))
+        unions += "anyOf" in as_map(node) or isinstance(dig(node, "type"), list)
+        values += len(list_at(node, "enum"))
     if optional > limits.optional_fields:
         return f"more than {limits.optional_fields} of its fields are not `required`"
     if unions > limits.unions or values > limits.enum_values or nodes[_MOST_NODES:]:
@@ -87,26 +98,28 @@ def closed(schema: Json) -> Json:
         return schema
     copy = dict(schema)
     for key in {"properties", "$defs", "definitions"} & copy.keys():
-        copy[key] = {name: closed(each) for name, each in copy[key].items()}
+        copy[key] = {name: closed(each) for name, each in as_map(copy[key]).items()}
     if "items" in copy:
         copy["items"] = closed(copy["items"])
-    if copy.get("properties") and copy["properties"].keys() >= {
-        *copy.get("required", ())
-    }:
+    if (fields := map_at(copy, "properties")) and fields.keys() >= _required(copy):
         copy.setdefault("additionalProperties", False)
     return copy
+
+
+def _required(node: Json) -> set[str]:
+    return set(map(as_text, list_at(node, "required")))
 
 
 def _nodes(node: Json, root: Json, depth: int, most: int) -> Iterator[tuple[Json, int]]:
     yield node, depth
     if not isinstance(node, dict) or depth > most:
         return
-    inner = [*node.get("anyOf", ())]
+    inner = [*list_at(node, "anyOf")]
     for key in ("properties", "$defs", "definitions"):
-        inner += node.get(key, {}).values()
+        inner += map_at(node, key).values()
     inner += [node["items"]] if "items" in node else []
     if "$ref" in node:
-        path = node["$ref"].removeprefix("#/").replace("/", ".")
+        path = text_at(node, "$ref").removeprefix("#/").replace("/", ".")
         inner.append(root if path == "#" else dig(root, path))
     for each in inner:
         yield from _nodes(each, root, depth + 1, most)
@@ -122,15 +135,15 @@ def _fault(node: Json, limits: Limits) -> str | None:
     for key in {"anyOf", "$ref"} & node.keys():
         if others := node.keys() - _NOTES - {key}:
             return f"`{key}` stands beside `{min(others)}`"
-    choices = [*node.get("enum", ()), node.get("const")]
+    choices = [*list_at(node, "enum"), node.get("const")]
     if any(isinstance(each, dict | list) for each in choices):
         return "an `enum` or a `const` holds a map or a list"
-    kinds = node.get("type", "")
+    kinds = list_at(node, "type") or [node.get("type")]
     if "array" in kinds and "items" not in node:
         return "a list in it has no `items`"
     if "object" in kinds or "properties" in node:
         if node.get("additionalProperties") is not False:
             return "an object in it lacks `additionalProperties: false`"
-        if unlisted := {*node.get("required", ())} - node.get("properties", {}).keys():
+        if unlisted := _required(node) - map_at(node, "properties").keys():
             return f"`{min(unlisted)}` is required but not among its `properties`"
     return None

@@ -15,7 +15,7 @@ from squadron_gen.agents.failures import ContextOverflow, SchemaRefused, Truncat
 from squadron_gen.agents.models.pricing import Tokens, find_price, priced
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply
 from squadron_gen.agents.tools.built_in import ToolFolder, ToolResult, use_tool
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import JsonMap
 
 _MOST_CALLS = 500
 _PROXIES = ("ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY")
@@ -41,8 +41,8 @@ def converse(api: ModelApi) -> Reply:
 class _Loop:
     def __init__(self, api: ModelApi, portal: BlockingPortal) -> None:
         self._api, self._portal, self._request = api, portal, api.request
-        self._patience = Deadline(api.request)
-        self.workspace = ToolFolder(api.request, self._patience.seconds_left)
+        self._deadline = Deadline(api.request)
+        self.workspace = ToolFolder(api.request, self._deadline.seconds_left)
         self._model = api.request.model or ""
         self._price = find_price(self._model, api.request.profile)
         self._conversation = Conversation(api)
@@ -93,7 +93,7 @@ class _Loop:
         return None
 
     def _use(self, call: ToolCall) -> ToolResult:
-        self._patience.check()
+        self._deadline.check()
         outcome = use_tool(call.name, call.arguments, self.workspace)
         self._refused += filter(None, [outcome.refused])
         if not self._repeats.add(call.name, call.arguments, outcome.text):
@@ -104,10 +104,10 @@ class _Loop:
     def _ask_aside(self, prompt: str) -> str:
         return self._call([{"role": "user", "content": prompt}], plain=True).text
 
-    def _call(self, messages: list[Json], *, plain: bool = False) -> Said:
-        return self._patience.retry(lambda: self._call_once(messages, plain))
+    def _call(self, messages: list[JsonMap], *, plain: bool = False) -> Said:
+        return self._deadline.retry(lambda: self._call_once(messages, plain))
 
-    def _call_once(self, messages: list[Json], plain: bool) -> Said:
+    def _call_once(self, messages: list[JsonMap], plain: bool) -> Said:
         request = self._request
         if request.allowance().spent:
             raise OutOfBudget({**self._conversation.stored(), "refused": self._refused})
@@ -116,7 +116,7 @@ class _Loop:
         pending = self._portal.start_task_soon(self._api.call, messages, bill, plain)
         try:
             while not wait([pending], POLL_SECONDS).done:
-                self._patience.check()
+                self._deadline.check()
             return pending.result()
         finally:
             pending.cancel()

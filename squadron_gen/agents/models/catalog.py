@@ -198,17 +198,13 @@ def find_model(model: str) -> tuple[str | None, Alias] | None:
 
 
 def known_model(model: str) -> tuple[str | None, Alias]:
-    if (found := find_model(model)) is None:
-        raise unknown_model(model)
-    return found
-
-
-def unknown_model(model: str) -> UserError:
-    return UserError(f"{aliases().missing(model)}. Write any other model as PROFILE:ID")
+    if found := find_model(model):
+        return found
+    raise UserError(f"{aliases().missing(model)}. Write any other model as PROFILE:ID")
 
 
 @cache
-def _built_in(file: str) -> dict[str, Json]:
+def _built_in(file: str) -> dict[str, dict[str, Json]]:
     return tomllib.loads((files(__package__) / file).read_text("utf-8"))
 
 

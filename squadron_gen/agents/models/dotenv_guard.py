@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NotRequired, TypedDict
 
 from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.routing import with_dotenv
@@ -20,7 +21,6 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import write_file
 from squadron_gen.common.folders import state_dir
 from squadron_gen.common.processes import find_process, identify
-from squadron_gen.common.values import Json
 
 # Addresses, and what makes a client or a program read its address from elsewhere.
 _ADDRESSES = re.compile(
@@ -30,6 +30,15 @@ _ADDRESSES = re.compile(
     r"|GOOGLE_APPLICATION_CREDENTIALS|NODE_OPTIONS|XDG_CONFIG_HOME",
     re.IGNORECASE,
 )
+
+
+class _Note(TypedDict):
+    process: dict[str, float]
+    root: str
+    homes: list[str]
+    # By file, the digest of each address.
+    before: dict[str, dict[str, str]]
+    after: NotRequired[dict[str, dict[str, str]]]
 
 
 def check_dotenv(folders: Iterable[Path]) -> None:
@@ -57,10 +66,11 @@ def watching_dotenv(
     cwd: Path, homes: Sequence[Path], warn: Callable[[str], None]
 ) -> Iterator[None]:
     """Around a step whose agent works in `cwd`, under pipelines in `homes`."""
-    note: Json = {
+    note: _Note = {
         "process": identify(),
         "root": str(cwd.resolve()),
         "homes": [str(home.resolve()) for home in homes],
+        "before": {},
     }
     note["before"] = _survey(note)
     write_file(file := _notes_folder() / f"{uuid.uuid4().hex}.json", json.dumps(note))
@@ -71,13 +81,14 @@ def watching_dotenv(
             warn(f"{name} in {path} changed during this step, so no agent will use it")
 
 
-def _settle(file: Path, note: Json) -> list[tuple[str, str]]:
+def _settle(file: Path, note: _Note) -> list[tuple[str, str]]:
     """Keep the note only if something changed, and say what did."""
-    note["after"] = _survey(note)
+    before = note["before"]
+    after = note["after"] = _survey(note)
     changes = [
         (path, name)
-        for path in sorted({*note["before"], *note["after"]})
-        for name in _differing(*(note[k].get(path, {}) for k in ("before", "after")))
+        for path in sorted({*before, *after})
+        for name in _differing(before.get(path, {}), after.get(path, {}))
     ]
     if changes:
         write_file(file, json.dumps(note))
@@ -86,7 +97,7 @@ def _settle(file: Path, note: Json) -> list[tuple[str, str]]:
     return changes
 
 
-def _suspects(note: Json, path: Path) -> list[str]:
+def _suspects(note: _Note, path: Path) -> list[str]:
     folder, root = path.parent, Path(note["root"])
     is_below = folder.is_relative_to(root) and {*SKIPPED_FOLDERS}.isdisjoint(
         folder.relative_to(root).parts
@@ -105,7 +116,7 @@ def _differing(old: dict[str, str], new: dict[str, str]) -> list[str]:
     return sorted({name for name, _ in old.items() ^ new.items()})
 
 
-def _survey(note: Json) -> dict[str, dict[str, str]]:
+def _survey(note: _Note) -> dict[str, dict[str, str]]:
     """A sub-pipeline may yet open in any folder below the agent's."""
     folders = set(note["homes"])
     for parent, inner, names in os.walk(note["root"]):

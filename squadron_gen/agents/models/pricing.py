@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.catalog import Price
 from squadron_gen.agents.protocol import Usage
-from squadron_gen.common.values import Json, dig
+from squadron_gen.common.values import Json, int_at
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Tokens:
     @classmethod
     def counted(cls, usage: Json, *paths: str) -> "Tokens":
         """From JSON, given the path to each count in the order of the fields."""
-        return cls(*(dig(usage, path) or 0 for path in paths))
+        return cls(*(int_at(usage, path) for path in paths))
 
 
 def find_price(model: str, profile: str | None = None) -> Price | None:

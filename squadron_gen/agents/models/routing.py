@@ -1,19 +1,25 @@
 """Decide which adapter, model and account a step uses."""
 
+import math
+import random
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
+import tomlkit
 from dotenv import dotenv_values
+from filelock import FileLock
 
 from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.catalog import Alias
-from squadron_gen.agents.models.pools import draw
+from squadron_gen.agents.models.pricing import find_price
 from squadron_gen.agents.registry import check_adapter, is_built_in
-from squadron_gen.common.errors import UserError
-from squadron_gen.common.files import reading
-from squadron_gen.common.settings import get_setting
+from squadron_gen.common.errors import UserError, prefixed
+from squadron_gen.common.files import reading, write_file
+from squadron_gen.common.folders import state_dir
+from squadron_gen.common.settings import get_setting, read_toml
 
 _POOL = "pool:"
 _MODEL_VARIABLES = {"claude-code": "CLAUDE_MODEL", "opencode": "OPENCODE_MODEL"}
@@ -57,12 +63,11 @@ def route_spawn(
         raise UserError(f'"{model}" chooses the agent too, so it needs a dispatch step')
     if not model or not is_built_in(adapter):
         return Route(adapter, model or None, payer=_payer(adapter, None, env))
-    if (found := catalog.find_model(model)) is None:
-        # Ids have versions or paths in them. A bare word is a misspelt alias.
-        if adapter != "openclaw" and not re.search(r"[/:.\[]|-\d", model):
-            raise catalog.unknown_model(model)
+    # Ids have versions or paths in them. A bare word is an alias, if only a misspelt one.
+    may_be_id = adapter == "openclaw" or re.search(r"[/:.\[]|-\d", model)
+    if may_be_id and not catalog.find_model(model):
         return _as_written(adapter, model, env)
-    name, alias = found
+    name, alias = catalog.known_model(model)
     if adapter in ("opencode", "openclaw"):
         vendor = _VENDORS.get(alias.profile, alias.profile)
         alias = alias.model_copy(update={"model": f"{vendor}/{alias.model}"})
@@ -91,12 +96,11 @@ def route_fallback(
     agent: str | None, model: str, env: Mapping[str, str], cwd: Path
 ) -> Route:
     """Through a spawn's `agent` if that can reach the model, and else as a dispatch."""
-    if not agent:
-        return _route_model(model, env, cwd)
-    found = catalog.find_model(model)
-    takes_any = agent in ("opencode", "openclaw") or not is_built_in(agent)
-    if takes_any or not found or _can_reach(agent, found[1].profile):
-        return route_spawn(agent, model, env, cwd)
+    if agent:
+        found = catalog.find_model(model)
+        takes_any = agent in ("opencode", "openclaw") or not is_built_in(agent)
+        if takes_any or not found or _can_reach(agent, found[1].profile):
+            return route_spawn(agent, model, env, cwd)
     return _route_model(model, env, cwd)
 
 
@@ -114,10 +118,8 @@ def possible_routes(
     if not model.startswith(_POOL):
         return [_route_model(model, env, cwd)]
     members = catalog.pools()[model.removeprefix(_POOL)].models
-    try:
+    with prefixed(f"in {model}", UserError):
         return [_route_model(member, env, cwd) for member in members]
-    except UserError as error:
-        raise UserError(f"in {model}: {error}") from None
 
 
 def _default_model(cwd: Path) -> str:
@@ -203,3 +205,35 @@ def _payer(adapter: str, profile: str | None, env: Mapping[str, str]) -> str:
                 return f"the API account of {variable}"
         return "the account that Claude Code is signed in to"
     return f"the account that {adapter} is set up with"
+
+
+def draw(name: str) -> str:
+    """The alias that the pool's strategy gives this time."""
+    pool = catalog.pools()[name]
+    match pool.strategy:
+        case "random":
+            return random.choice(pool.models)
+        case "weighted-random":
+            weights = [pool.weights.get(member, 1) for member in pool.models]
+            return random.choices(pool.models, weights)[0]
+        case "cheapest":
+            return min(pool.models, key=_expense)
+        case "round-robin":
+            return pool.models[_count_draw(name) % len(pool.models)]
+
+
+def _expense(name: str) -> tuple[int, float]:
+    _, alias = catalog.known_model(name)
+    price = find_price(alias.model, alias.profile)
+    tiers = (*get_args(catalog.Tier), None)
+    return tiers.index(alias.cost_tier), price.input if price else math.inf
+
+
+def _count_draw(name: str) -> int:
+    """How many draws came before this one, in any run on this machine."""
+    path = state_dir() / "pool-draws.toml"
+    with FileLock(path.with_suffix(".lock")):
+        counts = read_toml(path).unwrap()
+        before: int = counts.get(name, 0)
+        write_file(path, tomlkit.dumps(counts | {name: before + 1}))
+    return before

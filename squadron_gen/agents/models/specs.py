@@ -35,7 +35,7 @@ def find_spec(model: str, profile: str | None, alias: str | None = None) -> Mode
     merged: dict[str, Json] = {}
     for layer in layers:
         merged |= layer.model_dump(include=keys, exclude_none=True)
-    return ModelSpec(**merged)
+    return ModelSpec.model_validate(merged)
 
 
 def fitted(request: Request) -> Request:

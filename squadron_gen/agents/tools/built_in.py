@@ -13,7 +13,7 @@ from typing import ClassVar, get_args
 
 from pydantic import BaseModel, Field
 
-from squadron_gen.agents.error_texts import excerpt
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.protocol import Permissions, Request
 from squadron_gen.agents.tools.shell_commands import ShellCommands
 from squadron_gen.common.processes import Finished, run_process

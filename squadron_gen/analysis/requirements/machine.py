@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.agents.models import catalog, routing
-from squadron_gen.agents.models.readiness import needs
-from squadron_gen.agents.models.requirement import Requirement
+from squadron_gen.agents.models.requirements import Requirement, needs
 from squadron_gen.analysis.requirements.repository import RepositoryRequirements
 from squadron_gen.analysis.static_values import (
     LATER,

@@ -36,8 +36,8 @@ def fire_event(event: str, paths: tuple[str, ...]) -> int:
     Exit codes: 0 all passed, 1 one failed, 2 events.yaml has errors.
     """
     from squadron_gen.hooks.contract import CommitContext, EventType
-    from squadron_gen.hooks.firing import fire
     from squadron_gen.hooks.manifest import load_bindings
+    from squadron_gen.hooks.plugins import fire
 
     try:
         bindings = [each for each in load_bindings(Path()) if each.event == event]

@@ -11,7 +11,7 @@ from rich.table import Table
 
 from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.pricing import find_price
-from squadron_gen.agents.models.readiness import needs
+from squadron_gen.agents.models.requirements import needs
 from squadron_gen.agents.models.routing import route_dispatch, with_dotenv
 from squadron_gen.agents.models.specs import find_spec
 from squadron_gen.common.errors import UserError

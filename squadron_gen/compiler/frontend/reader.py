@@ -11,7 +11,7 @@ from squadron_gen.compiler.frontend.outline import Entry
 from squadron_gen.compiler.frontend.resolver import FileScope, Resolver
 from squadron_gen.compiler.model import Condition, Const, Reading, Ref, Text, Value
 from squadron_gen.syntax import conditions
-from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.diagnostics import ParseError, Report
 from squadron_gen.syntax.document import Item
 from squadron_gen.syntax.placeholders import PATH, Mention, Stray, bare_reference, scan
 
@@ -146,7 +146,7 @@ class Reader:
         self._role = "restart" if restart else "condition"
         try:
             return self._lower(item, conditions.parse_condition(item.text))
-        except conditions.ConditionError as error:
+        except ParseError as error:
             span = item.locate(error.start, error.end)
             self.report.error(span, error.message, error.hint)
             return Const(True)

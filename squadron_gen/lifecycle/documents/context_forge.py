@@ -1,13 +1,26 @@
 """Ask Context Forge's `cf` program about the project, in place of the built-in reader."""
 
 from pathlib import Path
+from typing import NotRequired, TypedDict, cast
 
-from squadron_gen.common.errors import UserError
+from squadron_gen.common.errors import UserError, prefixed
 from squadron_gen.common.values import Json, as_text, dig, parse_json
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
+
+
+class _CfSlice(TypedDict):
+    index: int | str
+    name: str
+    status: str
+    designFile: NotRequired[str | None]
+
+
+class _CfTasks(TypedDict):
+    index: int | str
+    files: list[str]
 
 
 def project_name(workspace: Workspace) -> str:
@@ -26,8 +39,10 @@ def slices(workspace: Workspace, plan: str = "") -> list[Slice]:
     """The slices of a plan, or of the active one."""
     chosen = [_index(plan)] if plan.strip() else []
     active = _json(workspace, "get")
-    listing = _json(workspace, "list", "slices", *chosen)
-    tasks = _json(workspace, "list", "tasks")
+    listing = cast(
+        dict[str, list[_CfSlice]], _json(workspace, "list", "slices", *chosen)
+    )
+    tasks = cast(list[_CfTasks], _json(workspace, "list", "tasks"))
     try:
         files = {int(item["index"]): item["files"] for item in tasks}
         return [_slice(active, entry, files) for entry in listing["entries"]]
@@ -58,7 +73,7 @@ def _index(plan: str) -> str:
     return str(int(index))
 
 
-def _slice(active: Json, entry: Json, files: dict[int, list[str]]) -> Slice:
+def _slice(active: Json, entry: _CfSlice, files: dict[int, list[str]]) -> Slice:
     index, name, design = int(entry["index"]), entry["name"], entry.get("designFile")
     return Slice(
         index=index,
@@ -95,7 +110,5 @@ def _cf(workspace: Workspace, *args: str) -> str:
 
 
 def _json(workspace: Workspace, *args: str) -> Json:
-    try:
+    with prefixed(f"`cf {' '.join(args)}` did not print JSON", ValueError):
         return parse_json(_cf(workspace, *args, "--json"))
-    except ValueError as error:
-        raise UserError(f"`cf {' '.join(args)}` did not print JSON: {error}") from None

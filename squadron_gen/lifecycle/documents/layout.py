@@ -33,6 +33,10 @@ def find_documents(folder: Path, kind: str, index: int | None = None) -> list[st
     return [f"{_FOLDERS[kind]}/{path.name}" for path in found]
 
 
+def first_document(folder: Path, kind: str, index: int | None = None) -> str | None:
+    return next(iter(find_documents(folder, kind, index)), None)
+
+
 def document_path(kind: str, index: int, name: str) -> str:
     return f"{_FOLDERS[kind]}/{index:03}-{kind}.{name}.md"
 

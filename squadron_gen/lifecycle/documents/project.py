@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from squadron_gen.common.errors import UserError
+from squadron_gen.common.errors import UserError, prefixed
 from squadron_gen.common.files import read_file
 from squadron_gen.common.folders import folders_above
 from squadron_gen.common.values import Json, as_text
@@ -12,6 +12,7 @@ from squadron_gen.lifecycle.documents.layout import (
     document_index,
     document_name,
     find_documents,
+    first_document,
 )
 from squadron_gen.lifecycle.records import Slice
 
@@ -120,7 +121,7 @@ def architecture_of(folder: Path, plan: str) -> str | None:
         for path in find_documents(folder, "arch")
         if Path(path).stem == parent.removesuffix(".md")
     )
-    return _first([*find_documents(folder, "arch", document_index(plan)), *named])
+    return first_document(folder, "arch", document_index(plan)) or next(named, None)
 
 
 def _plans(folder: Path) -> list[str]:
@@ -134,14 +135,12 @@ def _plans(folder: Path) -> list[str]:
 
 
 def _entries(folder: Path, plan: str) -> list[plans.PlanEntry]:
-    try:
+    with prefixed(plan, ValueError):
         return plans.read_plan(read_file(folder / plan))
-    except ValueError as error:
-        raise UserError(f"{plan}: {error}") from None
 
 
 def _slice(folder: Path, plan: str, entry: plans.PlanEntry) -> Slice:
-    design = _first(find_documents(folder, "slice", entry.index))
+    design = first_document(folder, "slice", entry.index)
     tasks = find_documents(folder, "tasks", entry.index)
     return Slice(
         index=entry.index,
@@ -183,7 +182,3 @@ def fields_of(path: Path) -> dict[str, Json]:
         return front_matter.fields(read_file(path))
     except (UserError, ValueError):
         return {}
-
-
-def _first(paths: Sequence[str]) -> str | None:
-    return paths[0] if paths else None

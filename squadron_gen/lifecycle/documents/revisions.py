@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from squadron_gen.common.files import read_file, write_file
+from squadron_gen.common.files import write_file
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import front_matter
 from squadron_gen.lifecycle.documents.layout import find_documents
@@ -42,7 +42,7 @@ def stamp(workspace: Workspace, numbers: Iterable[tuple[str, int]]) -> list[str]
     warnings = []
     for path, number in (pair for pair in numbers if pair[1]):
         with git.locked(workspace):
-            text = read_file(workspace.path(path))
+            text = workspace.read(path)
             if not (stamped := front_matter.stamped(text, number)):
                 warnings.append(
                     f"{path} has no front matter, so it has no revision_number"

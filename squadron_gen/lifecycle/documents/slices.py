@@ -2,8 +2,7 @@
 
 import re
 
-from squadron_gen.common.errors import UserError, suggest
-from squadron_gen.common.files import read_file
+from squadron_gen.common.errors import UserError, prefixed, suggest
 from squadron_gen.common.settings import read_toml
 from squadron_gen.common.values import as_text, dig
 from squadron_gen.lifecycle import git
@@ -71,12 +70,10 @@ def dependencies_of(workspace: Workspace, found: Slice) -> list[int]:
     """The slices that its design's `dependencies` name."""
     if not found.design_file:
         return []
-    try:
-        header = front_matter.fields(read_file(workspace.path(found.design_file)))
-    except ValueError as error:
-        raise UserError(
-            f"the dependencies in {found.design_file} cannot be read: {error}"
-        ) from None
+    with prefixed(
+        f"the dependencies in {found.design_file} cannot be read", ValueError
+    ):
+        header = front_matter.fields(workspace.read(found.design_file))
     written = header.get("dependencies")
     entries = written if isinstance(written, list) else as_text(written).split(",")
     indices = []

@@ -8,7 +8,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from squadron_gen.common.errors import UserError, suggest
-from squadron_gen.common.values import Json, as_text
+from squadron_gen.common.values import Json, as_map, as_text, dig
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import layout, project, slices
 from squadron_gen.lifecycle.git.slice_branches import has_unmerged_work, was_merged
@@ -29,7 +29,7 @@ _THRESHOLDS = CONDITIONS[:2]
 
 def list_items(
     workspace: Workspace, source: str, subject: str = "", accept: str = _THRESHOLDS[1]
-) -> list[Json]:
+) -> Sequence[Json]:
     """`subject` is a plan, or the pattern of a glob."""
     if source == "glob":
         names = glob.glob(subject, root_dir=workspace.folder, recursive=True)
@@ -63,8 +63,9 @@ def list_items(
 
 def key_of(item: Json) -> str:
     """What reports call an item, and what other items' `dependencies` name it by."""
-    keys = ("index", "id", "name") if isinstance(item, dict) else ()
-    return as_text(next((item[key] for key in keys if key in item), item))
+    fields = as_map(item)
+    keys = (key for key in ("index", "id", "name") if key in fields)
+    return as_text(next((fields[key] for key in keys), item))
 
 
 def dependencies(items: Sequence[Json]) -> list[list[int]]:
@@ -75,9 +76,7 @@ def dependencies(items: Sequence[Json]) -> list[list[int]]:
         for position, item in enumerate(items)
         if isinstance(item, dict) and key in item
     } | {key_of(item): position for position, item in enumerate(items)}
-    named = (
-        item.get("dependencies") if isinstance(item, dict) else None for item in items
-    )
+    named = (dig(item, "dependencies") for item in items)
     lists = (map(as_text, each if isinstance(each, list) else [each]) for each in named)
     return [
         [positions[key] for key in keys if key and key in positions] for keys in lists

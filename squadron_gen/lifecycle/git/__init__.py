@@ -205,7 +205,7 @@ def scratch_index(workspace: Workspace) -> Iterator[Workspace]:
 
 
 def text_in(workspace: Workspace, tree: str, path: str) -> str | None:
-    """A file of a commit or a tree, as `read_file` would give it. None if it has none."""
+    """A file of a commit, a tree or (for "") the index, as `read_file` would give it."""
     text = ask(workspace, "cat-file", "blob", f"{tree}:./{path}")
     return text and text.removeprefix("\ufeff").replace("\r\n", "\n")
 

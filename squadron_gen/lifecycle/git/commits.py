@@ -7,7 +7,7 @@ from functools import partial
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.git import credentials, staging, submodules
+from squadron_gen.lifecycle.git import staging, submodules
 from squadron_gen.lifecycle.git.changes import work_between
 from squadron_gen.lifecycle.git.merging import some
 from squadron_gen.lifecycle.markdown import one_line
@@ -120,7 +120,7 @@ def _report(root: Workspace, new: staging.Untracked) -> None:
         root.warn(f"{lead}, as a repository of its own: {inner}; {advice}")
     if edited := some(submodules.edited(root)):
         root.warn(f"{lead}: the changes inside the submodule {edited}")
-    if keys := some(list(filter(credentials.holds_keys, added))):
+    if keys := some(list(filter(staging.holds_keys, added))):
         root.warn(f"{keys} may hold keys, and is committed because it was staged")
 
 

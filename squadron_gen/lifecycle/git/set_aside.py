@@ -78,18 +78,9 @@ def _restore(root: Workspace, before: Before, paths: set[str]) -> None:
     with git.scratch_index(root) as scratch:
         git.git(scratch, "read-tree", now)
         links = submodules.recorded(scratch)
-        for source, chosen in (head, paths & committed), (
-            before.files,
-            paths - committed,
-        ):
-            _on(
-                scratch,
-                chosen,
-                "restore",
-                "--staged",
-                "--worktree",
-                f"--source={source}",
-            )
+        restore = ("restore", "--staged", "--worktree")
+        _on(scratch, paths & committed, *restore, f"--source={head}")
+        _on(scratch, paths - committed, *restore, f"--source={before.files}")
         wanted = submodules.recorded(scratch)
     submodules.move(root, links, wanted)
 

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.files import read_file
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import layout, plans, slices
@@ -71,7 +70,7 @@ def open_tasks(workspace: Workspace, wanted: str) -> str | None:
         if not tip or not _is_unmerged(workspace, name, tip):
             return None
         if git.branch(workspace) == name:
-            texts = [read_file(workspace.path(path)) for path in found.task_files]
+            texts = [workspace.read(path) for path in found.task_files]
         else:
             args = ("--name-only", "-z", tip, "--", f"{layout.TASKS}/")
             texts = [

@@ -2,13 +2,39 @@
 
 import shlex
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.git import credentials
 from squadron_gen.lifecycle.workspace import Workspace
 
 _UNTRACKED = ("ls-files", "--others", "--exclude-standard")
+
+
+_KEY_FILES = (
+    ".env",
+    ".env.*",
+    "*.env",
+    ".envrc",
+    ".netrc",
+    ".pgpass",
+    ".pypirc",
+    ".git-credentials",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+)
+# As in `.env.example` and `sample.env`, which show the names without the values.
+_HARMLESS = {"example", "sample", "template", "dist", "defaults", "schema"}
+
+
+def holds_keys(path: str) -> bool:
+    """Whether it is likely to, going by its name."""
+    name = PurePosixPath(path).name.lower()
+    is_named = any(fnmatchcase(name, pattern) for pattern in _KEY_FILES)
+    return is_named and _HARMLESS.isdisjoint(name.split("."))
 
 
 class Untracked(NamedTuple):
@@ -27,7 +53,7 @@ def untracked(workspace: Workspace) -> Untracked:
     for quoted in git.quoted_paths(workspace, *_UNTRACKED):
         if (path := git.unquoted(quoted)).endswith("/"):
             found.repositories.append(path.removesuffix("/"))
-        elif credentials.holds_keys(path):
+        elif holds_keys(path):
             found.credentials.append(path)
         else:
             found.files.append(quoted)
@@ -57,7 +83,7 @@ def stage(workspace: Workspace) -> Untracked:
 
 def stage_command() -> str:
     """For a shell. It may leave out more than `stage`, and never less."""
-    patterns = (f"--exclude={pattern}" for pattern in credentials.PATTERNS)
+    patterns = (f"--exclude={pattern}" for pattern in _KEY_FILES)
     listing = shlex.join(["git", *_UNTRACKED, *patterns, "-z", ":/"])
     return f"git add --update && {listing} | git update-index --add -z --stdin"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json, as_text
+from squadron_gen.common.values import Json, JsonMap, as_text, maps_at
 from squadron_gen.lifecycle.documents import front_matter, layout, slices
 from squadron_gen.lifecycle.git.changes import CodeChange, work_between
 from squadron_gen.lifecycle.markdown import (
@@ -15,10 +15,9 @@ from squadron_gen.lifecycle.markdown import (
     own_lines,
     sections,
 )
-from squadron_gen.lifecycle.prompt_texts import prompt
+from squadron_gen.lifecycle.prompt_texts import prompt, quoted_material
 from squadron_gen.lifecycle.records import Finding, Review, numbered
-from squadron_gen.lifecycle.reviews.gates import VerdictGate
-from squadron_gen.lifecycle.reviews.prompt_material import quoted_material
+from squadron_gen.lifecycle.reviews.reducers import VerdictGate
 from squadron_gen.lifecycle.reviews.replies import (
     json_object,
     reply_text,
@@ -222,9 +221,8 @@ def _answers(reply: str) -> dict[str, list[Status]]:
         matches = map(_ANSWER.match, own_lines(text, indent_quotes=True))
         rows = [list(match.groups("")) for match in matches if match]
     else:
-        items = data["statuses"] if isinstance(data.get("statuses"), list) else []
         keys = ("id", "status", "successor", "note")
-        rows = [[as_text(i.get(k)) for k in keys] for i in items if isinstance(i, dict)]
+        rows = [[as_text(i.get(k)) for k in keys] for i in maps_at(data, "statuses")]
     answers: dict[str, list[Status]] = {}
     for id, word, successor, note in rows:
         heir = successor.upper() if word.lower() == "moved" else ""
@@ -303,7 +301,7 @@ def _record(
 
 
 def _evidence(
-    gate: PreparedGate, record: Json, statuses: list[Status], obstacle: str | None
+    gate: PreparedGate, record: JsonMap, statuses: list[Status], obstacle: str | None
 ) -> str:
     titles = {finding.id: finding.headline for finding in gate.scope}
     bullets = (

@@ -1,16 +1,16 @@
-"""Reduce the branches of a fan-out to one result."""
+"""Reduce several reviews to one result: a gate's two legs, or a fan-out's branches."""
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from squadron_gen.common.choices import WORDS
 from squadron_gen.common.errors import UserError, suggest
-from squadron_gen.common.values import Json
-from squadron_gen.lifecycle.records import History, HistoryEntry, Review
-from squadron_gen.lifecycle.reviews.gates import merged
-from squadron_gen.lifecycle.reviews.verdicts import Verdict
+from squadron_gen.common.values import Json, JsonMap
+from squadron_gen.lifecycle.records import History, HistoryEntry, Review, numbered
+from squadron_gen.lifecycle.reviews.verdicts import Verdict, most_severe
 
-REDUCERS = ("collect", "first_pass", "majority", "median_score", "best_score")
+REDUCERS = WORDS["fan_in"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,49 @@ class Reduced:
     warnings: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class VerdictGate:
+    """A decision. `review` holds all that is still open, for the next round to fix."""
+
+    verdict: Verdict
+    review: Review | None = None
+    metadata: dict[str, Json] = field(default_factory=dict)
+    evidence_file: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def most_severe_gate(
+    judge: Review | Verdict | None, review: Review | Verdict | None
+) -> VerdictGate:
+    """The worse of two legs. A leg is a review, another gate's verdict, or nothing."""
+    metadata: dict[str, Json] = {"policy": "most-severe"}
+    verdicts, warnings, reviews = [], [], []
+    for name, leg in (("judge", judge), ("review", review)):
+        full = leg if isinstance(leg, Review) else None
+        verdict = leg.verdict if isinstance(leg, Review) else leg
+        verdicts.append(verdict)
+        reviews += [full] if full else []
+        metadata[f"{name}_verdict"] = verdict.value if verdict else None
+        metadata[f"{name}_score"] = full.score if full else None
+        metadata[f"{name}_criteria"] = (full.criteria or None) if full else None
+        if verdict is None:
+            warnings.append(f"the {name} leg has no verdict, so it counts as UNKNOWN")
+    decided = most_severe(verdicts)
+    return VerdictGate(
+        decided, merged(reviews, decided), metadata, warnings=tuple(warnings)
+    )
+
+
+def merged(reviews: list[Review], verdict: Verdict) -> Review | None:
+    """The last review, with that verdict and the findings of them all."""
+    if not reviews:
+        return None
+    distinct = {replace(f, id=""): None for review in reviews for f in review.findings}
+    return replace(
+        reviews[-1], verdict=verdict, findings=numbered(distinct), warnings=()
+    )
+
+
 def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduced:
     if reducer not in REDUCERS:
         raise UserError(
@@ -46,7 +89,7 @@ def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduced:
         )
     if not branches:
         raise UserError("a fan_out needs at least one model")
-    output = {"branches": [_described(branch) for branch in branches]}
+    output: JsonMap = {"branches": [_described(branch) for branch in branches]}
     reviews = [branch.review for branch in branches if branch.review]
     if reducer == "collect":
         return Reduced(output)
@@ -75,27 +118,23 @@ def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduced:
     return Reduced({**output, "score": score}, verdict, review)
 
 
-def _best(output: Json, branches: Sequence[BranchResult]) -> Reduced:
+def _best(output: JsonMap, branches: Sequence[BranchResult]) -> Reduced:
     """Of equal scores, the one written first."""
-    scored = [
-        (review.score, -position, review)
-        for position, branch in enumerate(branches)
-        for review in [
-            action.review
-            for action in branch.actions
-            if action.review and action.review.thresholds
-        ][-1:]
-        if branch.status == "completed" and review.verdict != Verdict.UNKNOWN
-        if review.score is not None
-    ]
+    scored = []
+    for position, branch in enumerate(branches):
+        judged = [a.review for a in branch.actions if a.review and a.review.thresholds]
+        if branch.status == "completed" and judged:
+            review = judged[-1]
+            if review.score is not None and review.verdict != Verdict.UNKNOWN:
+                scored.append((review.score, position, review))
     if not scored:
         raise UserError("best_score needs a judge's score, and no attempt has one")
-    _, position, review = max(scored, key=lambda each: each[:2])
-    return Reduced({**output, "chosen": -position}, review.verdict, review, -position)
+    _, position, review = max(scored, key=lambda each: each[0])
+    return Reduced({**output, "chosen": position}, review.verdict, review, position)
 
 
 def _described(branch: BranchResult) -> Json:
-    results = [
+    results: list[Json] = [
         {
             "action_type": action.kind,
             "success": action.succeeded,

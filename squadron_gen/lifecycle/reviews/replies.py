@@ -76,7 +76,10 @@ def reply_schema(judge: bool) -> Json:
         location={**text, "description": "path, path:line or path#heading"},
         description={**text, "description": "The evidence, its effect and the fix"},
     )
-    common = {"findings": {"type": "array", "items": finding}, "summary": text}
+    common: dict[str, Json] = {
+        "findings": {"type": "array", "items": finding},
+        "summary": text,
+    }
     if not judge:
         verdict = {**text, "enum": ["PASS", "CONCERNS", "FAIL"]}
         return strict_object(**common, verdict=verdict)

@@ -1,7 +1,7 @@
 """Write a review to `project-documents/user/reviews/`."""
 
 from squadron_gen.common.files import read_file, write_file
-from squadron_gen.common.values import plain
+from squadron_gen.common.values import JsonMap, as_map, plain
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import front_matter, layout
 from squadron_gen.lifecycle.markdown import (
@@ -25,7 +25,7 @@ def review_path(index: int, template: str, name: str, *more: str) -> str:
 def last_revision(workspace: Workspace, file: str) -> int:
     if not workspace.exists(file):
         return 0
-    return front_matter.revision(read_file(workspace.path(file)))
+    return front_matter.revision(workspace.read(file))
 
 
 def replace_archiving(workspace: Workspace, file: str, text: str) -> None:
@@ -45,7 +45,7 @@ def save(
     unread: tuple[str, str] | None,
 ) -> None:
     """`unread` is why the reply gave no verdict, and the reply."""
-    known = {
+    known: JsonMap = {
         "reviewedSha": review.sha,
         "revision_number": review.revision,
         "score": review.score,
@@ -53,7 +53,7 @@ def save(
         "findings": [{k: getattr(f, k) for k in _FINDING_KEYS} for f in review.findings]
         or None,
     }
-    header = {
+    header: JsonMap = {
         "docType": "review",
         "layer": "project",
         "reviewType": review.template,
@@ -78,7 +78,7 @@ def save(
     )
     assert review.file
     replace_archiving(
-        workspace, review.file, front_matter.document(plain(header), body)
+        workspace, review.file, front_matter.document(as_map(plain(header)), body)
     )
 
 

@@ -4,20 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.files import read_file
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import slices
 from squadron_gen.lifecycle.git import staging
 from squadron_gen.lifecycle.markdown import sections
-from squadron_gen.lifecycle.prompt_texts import prompt
+from squadron_gen.lifecycle.prompt_texts import prompt, quoted_material
 from squadron_gen.lifecycle.records import Review, numbered
 from squadron_gen.lifecycle.reviews import review_files
-from squadron_gen.lifecycle.reviews.prompt_material import quoted_material
 from squadron_gen.lifecycle.reviews.replies import decide, read_reply, reply_schema
-from squadron_gen.lifecycle.reviews.reviewed_code import code_to_review
 from squadron_gen.lifecycle.reviews.rules import rules_for
-from squadron_gen.lifecycle.reviews.subjects import Subject, subject_of
+from squadron_gen.lifecycle.reviews.subjects import Subject, code_to_review, subject_of
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds, Verdict
 from squadron_gen.lifecycle.templates import (
     ReviewTemplate,
@@ -100,14 +97,14 @@ def prepare_review(
     thresholds = _thresholds(found, judge)
     subject = subject_of(workspace, found, inputs)
     named = [*subject.documents, *subject.against]
-    items = [(f"Under review: {p}", _read(workspace, p)) for p in subject.documents]
+    items = [(f"Under review: {p}", workspace.read(p)) for p in subject.documents]
     extra = code_to_review(
         workspace, found, inputs, subject, since, has_worked, reads_files
     )
     items += extra.items
-    items += [(f"Held to: {p}", _read(workspace, p)) for p in subject.against]
+    items += [(f"Held to: {p}", workspace.read(p)) for p in subject.against]
     others = _other_parts(subject) if part else []
-    items += [(f"Another part: {p}", _read(workspace, p)) for p in others]
+    items += [(f"Another part: {p}", workspace.read(p)) for p in others]
     material, cuts = quoted_material(workspace, items + _conventions(workspace))
     paths = (*subject.documents, *extra.paths)
     rules = [
@@ -197,14 +194,10 @@ def _other_parts(subject: Subject) -> list[str]:
     return [path for path in files if path not in subject.documents]
 
 
-def _read(workspace: Workspace, path: str) -> str:
-    return read_file(workspace.path(path))
-
-
 def _conventions(workspace: Workspace) -> list[tuple[str, str]]:
     for path in ("CLAUDE.md", ".claude/CLAUDE.md"):
         if workspace.exists(path):
-            return [(f"The project's conventions: {path}", _read(workspace, path))]
+            return [(f"The project's conventions: {path}", workspace.read(path))]
     return []
 
 

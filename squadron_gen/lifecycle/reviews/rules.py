@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from squadron_gen.common.errors import UserError
+from squadron_gen.common.errors import UserError, prefixed
 from squadron_gen.common.files import read_file
 from squadron_gen.common.folders import config_dir
 from squadron_gen.common.values import as_text
@@ -54,12 +54,8 @@ def rules_folder(workspace: Workspace) -> Path | None:
 
 def _patterns(path: Path, text: str) -> list[str]:
     """Patterns for the names of the files that a rules file is about."""
-    try:
+    with prefixed(f"{path}: its front matter is not valid YAML", ValueError):
         globs = front_matter.fields(text).get("paths")
-    except ValueError as error:
-        raise UserError(
-            f"{path}: its front matter is not valid YAML: {error}"
-        ) from None
     if not globs:
         return [f"*.{end}" for end in _EXTENSIONS.get(path.stem, path.stem).split()]
     if not isinstance(globs, list):

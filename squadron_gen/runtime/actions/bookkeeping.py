@@ -161,7 +161,7 @@ class Draw(ProjectAction):
         return {"pool": self.pool, "count": self.count}
 
     def perform(self, context: TaskContext) -> Result:
-        from squadron_gen.agents.models.pools import draw
+        from squadron_gen.agents.models.routing import draw
 
         name = self.pool.removeprefix("pool:")
         return Result(COMPLETED, [draw(name) for _ in range(self.count)])

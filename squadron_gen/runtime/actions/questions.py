@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from squadron_gen.agents.error_texts import excerpt
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.protocol import AgentError, Attachment, Permissions, Request
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.settings import get_setting

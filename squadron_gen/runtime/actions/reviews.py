@@ -10,7 +10,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.addressed import finish_addressed, prepare_addressed
-from squadron_gen.lifecycle.reviews.gates import VerdictGate, most_severe_gate
+from squadron_gen.lifecycle.reviews.reducers import VerdictGate, most_severe_gate
 from squadron_gen.lifecycle.reviews.reviewing import (
     finish_review,
     parts_of,
