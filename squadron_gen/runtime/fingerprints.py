@@ -6,10 +6,13 @@ only when it is set, or every paused run would look edited.
 
 import hashlib
 import json
+from typing import TypeAlias
 
 from squadron_gen.common.values import Json, plain
 from squadron_gen.lifecycle.git.worktrees import Base, Worktree
 from squadron_gen.lifecycle.records import Finding, History, HistoryEntry, Review
+
+Option: TypeAlias = Json | Review | History | Base | Worktree
 
 
 def fingerprint(data: Json) -> str:
@@ -17,7 +20,7 @@ def fingerprint(data: Json) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def record_data(value: object) -> Json:
+def record_data(value: Option) -> Json:
     """A record as JSON. Any other value is returned as it is."""
     match value:
         case Review():
@@ -52,8 +55,7 @@ def _review_data(review: Review) -> Json:
         "summary": review.summary,
         "score": review.score,
         "criteria": review.criteria,
-        "thresholds": floors
-        and {"pass_floor": floors.pass_floor, "concerns_floor": floors.concerns_floor},
+        "thresholds": {"pass_floor": floors.pass_floor, "concerns_floor": floors.concerns_floor} if floors else None,
         "model": review.model,
         "documents": review.documents,
         "against": review.against,

@@ -1,6 +1,9 @@
 """Run a task once: replay its record, or carry it out and write one."""
 
+from squadron_gen.runtime.journal.records import StepRecord, Kind
 import itertools
+from typing import Any
+from squadron_gen.runtime.journal.journal import R
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
@@ -36,7 +39,7 @@ class LeafCall:
         scope: Scope,
         name: str,
         task: Leaf,
-        arguments: Mapping[str, Json],
+        arguments: Mapping[str, Any],
         *,
         ask_before_rerun: bool,
     ) -> None:
@@ -76,7 +79,7 @@ class LeafCall:
         is_free = isinstance(self.action, Question) and self.action.schema is None
         return replace(result, lacks_schema=True) if is_free else result
 
-    def _carry_out(self, address: str) -> Record:
+    def _carry_out(self, address: str) -> StepRecord:
         if self.scope.was_left_waiting(address):
             raise Waiting
         if self.session.version:
@@ -167,7 +170,7 @@ class LeafCall:
         """After a check has asked for a person, the step runs again only if one agrees."""
         if not (holds := self._asides(Records.HOLD, address)):
             return None
-        error: str = holds[-1]["error"]
+        error = holds[-1]["error"]
         question = Gate(
             address=addresses.aside(address, f"hold-{len(holds)}"),
             id=self.name,
@@ -175,12 +178,12 @@ class LeafCall:
         )
         return None if await_decision(self.scope, question)["approved"] else error
 
-    def _asides(self, kind: str, address: str) -> list[Record]:
+    def _asides(self, kind: Kind[R], address: str) -> list[R]:
         found = (
             self.journal.get(kind, addresses.aside(address, str(n)))
             for n in itertools.count(1)
         )
-        return [record for record in itertools.takewhile(bool, found) if record]
+        return [record for record in itertools.takewhile(lambda each: each is not None, found) if record]
 
     def _note_spend(
         self, address: str, usage: Usage, progress: Json, *, is_known: bool

@@ -5,6 +5,7 @@ import html
 import json
 import os
 import re
+from typing import Any, TypeVar, cast
 from collections.abc import Iterable
 
 from squadron_gen.common.errors import UserError
@@ -14,6 +15,8 @@ from squadron_gen.runtime.place import Place
 MASK = "***"
 # A line of a longer secret is masked alone too, unless it is as slight as "}".
 _SHORTEST_LINE = 4
+
+T = TypeVar("T", bound=Json)
 
 
 class Masker:
@@ -33,8 +36,14 @@ class Masker:
             "|".join("".join(map(_any_of, text)) for text in spelt)
         )
 
-    def __call__(self, value: Json) -> Json:
-        """The value with every secret in it replaced, at any depth."""
+    def __call__(self, value: T) -> T:
+        """The value with every secret in it replaced, at any depth.
+
+        A number, list or map that is a secret as a whole becomes text.
+        """
+        return cast(T, self._masked(value))
+
+    def _masked(self, value: Json) -> Json:
         if not self.longest:
             return value
         if type(value) in (int, float) and self._pattern.fullmatch(as_text(value)):
@@ -42,9 +51,9 @@ class Masker:
         if isinstance(value, dict | list) and value in self._parsed:
             return MASK
         if isinstance(value, dict):
-            return {self(key): self(item) for key, item in value.items()}
+            return {self(key): self._masked(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self(item) for item in value]
+            return [self._masked(item) for item in value]
         return self._pattern.sub(MASK, value) if isinstance(value, str) else value
 
 
@@ -88,7 +97,7 @@ def load_block(name: str) -> str:
     from prefect.blocks.system import Secret  # Slow to import, and seldom needed.
 
     try:
-        block: Json = Secret.load(name.removeprefix("secret/"), _sync=True)  # type: ignore[call-arg]
+        block: Any = Secret.load(name.removeprefix("secret/"), _sync=True)  # type: ignore[call-arg]
     except ValueError:
         raise UserError(f'Prefect has no Secret block called "{name}"') from None
     value = block.get()

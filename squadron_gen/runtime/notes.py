@@ -39,6 +39,12 @@ class Notes:
         """These notes, with those that a step left."""
         if not left:
             return self
-        taken = {key: left[key] for key in ("since", "context", "model") if key in left}
-        seeds = tuple(left.get("seeds", self.seeds))
-        return replace(self, **taken, seeds=seeds)
+        texts = {key: text for key, text in left.items() if isinstance(text, str | None)}
+        seeds = left.get("seeds")
+        return replace(
+            self,
+            since=texts.get("since", self.since),
+            context=texts.get("context", self.context),
+            model=texts.get("model", self.model),
+            seeds=tuple(map(str, seeds)) if isinstance(seeds, list | tuple) else self.seeds,
+        )

@@ -1,8 +1,9 @@
 """What a run came to, and its record in the journal."""
 
+from squadron_gen.runtime.journal.records import ResultData, Ending, OutcomeRecord
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.values import ABSENT, Json, plain
@@ -47,7 +48,7 @@ class Outcome:
         steps: Mapping[str, Result] | None = None,
         waiting: Sequence[Gate] = (),
         usage: Usage | None = None,
-        rejected: Sequence[Json] = (),
+        rejected: Sequence[Mapping[str, Json]] = (),
         spent: Mapping[str, Usage] | None = None,
     ) -> None:
         self.pipeline, self.run_id, self.status = pipeline, run_id, status
@@ -62,7 +63,7 @@ class Outcome:
     def __repr__(self) -> str:
         return f"Outcome(pipeline={self.pipeline!r}, status={self.status!r})"
 
-    def envelope(self) -> Json:
+    def envelope(self) -> dict[str, Json]:
         """The JSON that the command line prints."""
         waiting = [gate_to_envelope(gate) for gate in self.waiting]
         steps = {
@@ -117,10 +118,10 @@ def gate_to_envelope(gate: Gate) -> dict[str, Json]:
     return names | gate.shown()
 
 
-def rejection_note(rejected: Sequence[Json], saved_work: str | None) -> str:
+def rejection_note(rejected: Sequence[Mapping[str, Json]], saved_work: str | None) -> str:
     """In words, the gates of the envelope's list and where the run's work is."""
 
-    def one(gate: Json) -> str:
+    def one(gate: Mapping[str, Json]) -> str:
         by = f" by {gate['by']}" if "by" in gate else ""
         when = " at its deadline" if gate.get("reason") == "timeout" else ""
         return f'"{gate["address"]}" was rejected{by}{when}'
@@ -155,13 +156,13 @@ def usage_by_step(journal: Journal) -> dict[str, Usage]:
 
 def ending_to_json(
     outcome: Outcome, rows: Mapping[str, Row], redo: Iterable[str], journal: Journal
-) -> dict[str, Json]:
+) -> Ending:
     """The outcome as addresses, so that no output is stored a second time."""
 
-    def stored(address: str, row: Row) -> Json:
+    def stored(address: str, row: Row) -> tuple[str, str, str, ResultData]:
         has_record = journal.get(Records.STEP, address) is not None
         result = Result(row.result.status) if has_record else row.result
-        return [address, row.id, row.kind, result_to_json(result)]
+        return address, row.id, row.kind, result_to_json(result)
 
     finished = (a for a, row in rows.items() if row.result.output is outcome.output)
     return {
@@ -179,13 +180,14 @@ def ending_to_json(
     }
 
 
-def last_ending(journal: Journal) -> Record | None:
+def last_ending(journal: Journal) -> OutcomeRecord | None:
     """The record of the last pass that came to an outcome."""
     endings = [record for record in journal.every(Records.END) if "status" in record]
-    return max(endings, key=lambda record: record["address"], default=None)
+    last = max(endings, key=lambda record: record["address"], default=None)
+    return cast(OutcomeRecord | None, last)
 
 
-def rows_from(ending: Record, journal: Journal) -> dict[str, Row]:
+def rows_from(ending: OutcomeRecord, journal: Journal) -> dict[str, Row]:
     rows = {}
     for address, step_id, kind, stored in ending["rows"]:
         record = journal.get(Records.STEP, address)
@@ -197,7 +199,7 @@ def rows_from(ending: Record, journal: Journal) -> dict[str, Row]:
 
 
 def outcome_from(
-    ending: Record, journal: Journal, pipeline: str, run_id: str
+    ending: OutcomeRecord, journal: Journal, pipeline: str, run_id: str
 ) -> Outcome:
     rows = rows_from(ending, journal)
     gates = (journal.get(Records.GATE, address) for address in ending["waiting"])

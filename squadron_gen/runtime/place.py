@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import cast
 from pathlib import Path
 from typing import TypeAlias
 
@@ -74,4 +75,4 @@ class Place:
 
     def environment(self, beneath: Mapping[str, str]) -> dict[str, str]:
         names = (name for layer in self.layers for name in layer)
-        return {**beneath, **{name: self.variable(name, beneath.get) for name in names}}
+        return {**beneath, **{name: cast(str, self.variable(name, beneath.get)) for name in names}}

@@ -41,7 +41,8 @@ def _context(
     phase = action.phase if isinstance(action, Phase) else None
     kind = action.kind if phase is None else ActionKind.DISPATCH
     output, review, notes = plain(result.output), result.review, task_context.notes
-    settings = action.preview({}).get(action.kind, {})
+    shown = action.preview({}).get(action.kind)
+    settings = shown if isinstance(shown, dict) else {}
     observed = ActionResult(
         success=result.status == COMPLETED,
         action_type=kind.value,

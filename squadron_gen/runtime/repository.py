@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import as_text
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git.commits import detached_warning, dirty_tree_warning
 from squadron_gen.lifecycle.git.slice_branches import check_entry
@@ -35,4 +36,4 @@ def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None
                     session.warn(warning)
         record = session.journal.put(Records.CHOICE, address, value=mark)
     notes = scope.sequence.notes
-    scope.sequence.notes = replace(notes, since=notes.since or record["value"])
+    scope.sequence.notes = replace(notes, since=notes.since or as_text(record["value"]) or None)

@@ -1,7 +1,9 @@
 """What a step came to."""
 
+from squadron_gen.runtime.journal.records import UsageData, ResultData
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from typing import cast
 from functools import cached_property
 
 from squadron_gen.agents.protocol import Turn, Usage
@@ -113,7 +115,7 @@ class Result:
 
     @property
     def verdict(self) -> Verdict | None:
-        return Verdict(name) if (name := self.notes.get("verdict")) else None
+        return Verdict(str(name)) if (name := self.notes.get("verdict")) else None
 
     @property
     def review(self) -> Review | None:
@@ -138,7 +140,7 @@ class Result:
 NOT_RUN = Result()
 
 
-def result_to_json(result: Result) -> dict[str, Json]:
+def result_to_json(result: Result) -> ResultData:
     data = {name: v for name in _STORED if (v := getattr(result, name)) is not ABSENT}
     if (
         "output" in data
@@ -155,23 +157,34 @@ def result_to_json(result: Result) -> dict[str, Json]:
         data["notes"] = dict(result.notes)
     if result.turn:
         data["turn"] = asdict(result.turn)
-    return data
+    return cast(ResultData, data)
 
 
-def result_from_json(data: Json) -> Result:
-    stored = {name: data[name] for name in _STORED if name in data}
+def result_from_json(data: ResultData) -> Result:
+    output = data.get("output", ABSENT)
     if data.get("output_is_stdout"):
-        # Without the key, later steps have been given the numbers respelled.
         read = as_printed if data.get("as_printed") else json_or_text
-        stored["output"] = read(data["stdout"])
-    stored["margins"] = tuple(data.get("margins", ("", "")))
-    stored["notes"] = data.get("notes", {})
-    turn = Turn(**data["turn"]) if "turn" in data else None
-    return Result(**stored, usage=usage_from_json(data.get("usage", {})), turn=turn)
+        output = read(data["stdout"])
+    before, after = data.get("margins", ("", ""))
+    return Result(
+        data.get("status", ABSENT),
+        output,
+        data.get("stdout", ABSENT),
+        data.get("stderr", ABSENT),
+        data.get("exit_code", ABSENT),
+        data.get("error", ABSENT),
+        data.get("duration", ABSENT),
+        data.get("child_session_key", ABSENT),
+        data.get("model", ABSENT),
+        usage_from_json(data.get("usage", {})),
+        Turn(**data["turn"]) if "turn" in data else None,
+        data.get("notes", {}),
+        margins=(before, after),
+    )
 
 
-def usage_from_json(data: Json) -> Usage:
-    return Usage(**{**data, "unpriced": tuple(data.get("unpriced", ()))})
+def usage_from_json(data: UsageData) -> Usage:
+    return Usage(data.get("input_tokens", 0), data.get("output_tokens", 0), data.get("cost_usd", 0.0), tuple(data.get("unpriced", ())))
 
 
 def shorten(text: str, most: int) -> str:

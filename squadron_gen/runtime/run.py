@@ -1,5 +1,6 @@
 """The object that a generated flow runs its steps through."""
 
+from squadron_gen.runtime.journal.records import Record
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -67,7 +68,7 @@ class Run(LifecycleRun):
 
     def __enter__(self) -> Self:
         session = self._stack.enter_context(open_session(self._name, self._hosting))
-        launch = session.launch
+        launch, first = session.launch, session.journal.get(Records.RUN, 1)
         session.link.ledger.budget = self._budget
         place = Place(launch.cwd, model_override=launch.model, masked=self._masked)
         place = with_hosting(place, self._hosting, session.journal)
@@ -76,9 +77,7 @@ class Run(LifecycleRun):
         self._scope.sequence.notes = Notes(
             pipeline=launch.pipeline,
             run_id=session.run_id,
-            started=(session.journal.get(Records.RUN, 1) or {}).get(
-                "at", session.began
-            ),
+            started=first["at"] if first else session.began,
             undeclared={
                 n: v for n, v in launch.args.items() if n not in session.parameters
             },

@@ -50,7 +50,7 @@ class SequenceState:
         if result.turn:
             self.conversation.append(result.turn)
         self.notes = self.notes.after(result.notes)
-        text = result.turn.reply if result.turn else result.notes.get("text", "")
+        text = result.turn.reply if result.turn else str(result.notes.get("text", ""))
         succeeded = result.status == COMPLETED
         self.actions.append(
             HistoryEntry(step_id, kind, succeeded, result.verdict, text, result.review)

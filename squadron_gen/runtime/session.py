@@ -143,7 +143,7 @@ class Session:
         self.warn(f'the work before "{gate_address}" has changed, so it asks again')
         return True
 
-    def decision(self, gate: Gate) -> Record | None:
+    def decision(self, gate: Gate) -> TimedDecision | None:
         if gate.has_expired(time.time()):
             expire(self.journal, gate)
         return self.journal.get(Records.DECISION, gate.address)

@@ -138,7 +138,7 @@ def _finish(result: Result, context: TaskContext) -> Result:
     """Masked before it is returned, so that live and replayed values agree."""
     mask, turn = context.mask, result.turn
     error, stdout = mask(result.error), mask(result.stdout)
-    if stdout != result.stdout and result.output is not ABSENT:
+    if stdout is not ABSENT and stdout != result.stdout and result.output is not ABSENT:
         # Parsing could reshape what the mask looks for, so the masked text comes first.
         result = replace(result, output=json_or_text(stdout))
     return replace(
@@ -147,7 +147,7 @@ def _finish(result: Result, context: TaskContext) -> Result:
         stdout=stdout,
         stderr=mask(result.stderr),
         error=error and shorten(error, _ERROR_CHARACTERS),
-        turn=turn and Turn(turn.adapter, *mask([turn.prompt, turn.reply, turn.state])),
+        turn=turn and Turn(turn.adapter, mask(turn.prompt), mask(turn.reply), mask(turn.state)),
         notes=mask(dict(result.notes)),
         usage=context.usage,
         duration=round((time.time() - context.began) * 1000),

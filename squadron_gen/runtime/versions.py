@@ -1,5 +1,6 @@
 """The version of a pipeline that a pass runs. A gate's record names the one that asked."""
 
+from squadron_gen.runtime.journal.records import GateRecord, VersionRecord
 import inspect
 import linecache
 from collections.abc import Callable, Mapping
@@ -63,10 +64,10 @@ class Version:
         journal.put(Records.VERSION, address, guards=self.facts.guards.digest, **about)
         return name
 
-    def is_same_as(self, stored: Record) -> bool:
+    def is_same_as(self, stored: VersionRecord) -> bool:
         return stored["code"] == self._code and not self._edited_files(stored)
 
-    def guards_as(self, stored: Record, gate_address: str) -> bool:
+    def guards_as(self, stored: VersionRecord, gate_address: str) -> bool:
         """Whether it differs at most in tasks that have no say in what a gate lets run."""
         edited = any(map(is_pipeline_name, self._edited_files(stored)))
         if edited and ("/" in gate_address or self.facts.guards.passes_answers_on):
@@ -75,20 +76,20 @@ class Version:
             stored["code"] == self._code or stored["guards"] == self.facts.guards.digest
         )
 
-    def _edited_files(self, stored: Record) -> list[str]:
+    def _edited_files(self, stored: VersionRecord) -> list[str]:
         return [n for n, then in stored["files"].items() if self._hashes.get(n) != then]
 
 
-def version_that_asked(journal: Journal, gate: Record) -> Record | None:
+def version_that_asked(journal: Journal, gate: GateRecord) -> VersionRecord | None:
     """None for a gate that an earlier release asked."""
     return stored_version(journal, gate.get("version"))
 
 
-def stored_version(journal: Journal, name: str | None) -> Record | None:
+def stored_version(journal: Journal, name: str | None) -> VersionRecord | None:
     return journal.get(Records.VERSION, addresses.aside("", name)) if name else None
 
 
-def outdated_gates(journal: Journal, version: Version) -> list[tuple[Record, Record]]:
+def outdated_gates(journal: Journal, version: Version) -> list[tuple[GateRecord, VersionRecord]]:
     """Each waiting or approved gate that another version asked, and that version."""
     found = []
     for gate in journal.current(Records.GATE).values():

@@ -32,7 +32,7 @@ class BranchResult:
 class Reduced:
     """`output` lists every branch. `chosen` is the one that `first_pass` or `best_score` took."""
 
-    output: Json
+    output: dict[str, Json]
     verdict: Verdict | None = None
     review: Review | None = None
     chosen: int | None = None

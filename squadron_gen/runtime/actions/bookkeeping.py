@@ -1,5 +1,6 @@
 """The actions that need no model: commits, the devlog, and listing what to work on."""
 
+from squadron_gen.runtime.fingerprints import Option
 import json
 import logging
 from collections.abc import Mapping, Sequence
@@ -29,7 +30,7 @@ class CommitWork(ProjectAction):
     # The loop whose round this is. A phase's own commit has none.
     loop: str | None = None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"message": self.message, "loop": self.loop}
 
     def perform(self, context: TaskContext) -> Result:
@@ -45,7 +46,7 @@ class CommitWork(ProjectAction):
         except UserError as error:
             return uncommitted(error)
         warn(context, done.warnings)
-        output = {"committed": done.committed, "message": done.message}
+        output: dict[str, Json] = {"committed": done.committed, "message": done.message}
         return Result(COMPLETED, output | ({"sha": done.sha} if done.sha else {}))
 
 
@@ -60,7 +61,7 @@ class Devlog(ProjectAction):
     slice: str | None = None
     commit: bool | None = None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {
             "history": self.history,
             "content": self.content,
@@ -99,7 +100,7 @@ class ListItems(ProjectAction):
     name: str
     arguments: Sequence[str]
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"name": self.name, "arguments": self.arguments}
 
     def perform(self, context: TaskContext) -> Result:
@@ -116,7 +117,7 @@ class ReportItems(ProjectAction):
     step: str
     items: Sequence[Mapping[str, str]]
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"step": self.step, "items": self.items}
 
     def perform(self, context: TaskContext) -> Result:
@@ -157,7 +158,7 @@ class Draw(ProjectAction):
     pool: str
     count: int
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"pool": self.pool, "count": self.count}
 
     def perform(self, context: TaskContext) -> Result:

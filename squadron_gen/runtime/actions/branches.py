@@ -1,5 +1,6 @@
 """The actions of the `branch` and `squash` steps."""
 
+from squadron_gen.runtime.fingerprints import Option
 from dataclasses import dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
@@ -21,7 +22,7 @@ class _OnSlice(ProjectAction):
     # The step's own `when`. A step whose `when` is "false" is never reached.
     when: str | None = None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"slice": self.slice, "plan": self.plan, "when": self.when}
 
     def check(self, context: TaskContext) -> None:
@@ -71,7 +72,7 @@ class Squash(ProjectAction):
     document: str
     index: str
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"document": self.document, "index": self.index}
 
     def perform(self, context: TaskContext) -> Result:

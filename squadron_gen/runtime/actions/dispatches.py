@@ -1,5 +1,6 @@
 """The actions that set an agent to work: a dispatch, and the dispatch of a phase."""
 
+from squadron_gen.runtime.fingerprints import Option
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -48,7 +49,7 @@ class Brief:
 class Dispatch(Question):
     brief: Brief
 
-    def fingerprint_data(self) -> Json:
+    def fingerprint_data(self) -> list[Json]:
         return [*super().fingerprint_data(), self.brief.fingerprint_data()]
 
     def message(self, task_context: TaskContext) -> str:
@@ -94,7 +95,7 @@ class Phase(ProjectAction):
     plan: str | None = None
     existing: str | None = None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {
             "phase": self.phase,
             "slice": self.slice,
@@ -105,8 +106,7 @@ class Phase(ProjectAction):
         }
 
     def fingerprint_data(self) -> Json:
-        kind, settings = super().fingerprint_data()
-        return [kind, {**settings, "brief": self.brief.fingerprint_data()}]
+        return [self.kind, {**self._stored_settings(), "brief": self.brief.fingerprint_data()}]
 
     def prepare(self, task_context: TaskContext) -> PreparedPhase:
         workspace, keep = self.workspace(task_context), self.existing == "keep"
@@ -130,7 +130,7 @@ class Phase(ProjectAction):
         left = {**reply.notes, "context": prepared.prompt}
         # A later round is reviewed together with the rounds before it.
         left |= {"since": prepared.start} if notes.iteration <= 1 else {}
-        output = {
+        output: Json = {
             "reply": reply.turn.reply if reply.turn else "",
             "documents": list(done.documents),
             **({"kept": True} if prepared.kept else {}),

@@ -12,7 +12,7 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.serialisation import to_json
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.fingerprints import record_data
+from squadron_gen.runtime.fingerprints import Option, record_data
 from squadron_gen.runtime.notes import UNCOMMITTED
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.task_context import TaskContext
@@ -28,22 +28,24 @@ class ProjectAction:
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float = 1800
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         """All that decides its result, besides `cwd` and `env`. The keys are stored data."""
         raise NotImplementedError
 
-    def _settings(self) -> dict[str, Json]:
-        found = {"cwd": self.cwd, "env": self.env, **self.options()}
+    def _settings(self) -> dict[str, Option]:
+        found: dict[str, Option] = {"cwd": self.cwd, "env": self.env, **self.options()}
         return {name: value for name, value in found.items() if value or value == 0}
 
     def fingerprint_data(self) -> Json:
-        settings = self._settings().items()
-        return [self.kind, {name: record_data(value) for name, value in settings}]
+        return [self.kind, self._stored_settings()]
+
+    def _stored_settings(self) -> dict[str, Json]:
+        return {name: record_data(value) for name, value in self._settings().items()}
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
         # Earlier results are left out: in a dry run they are only stand-ins.
         shown = {
-            name: value
+            name: record_data(value)
             for name, value in self._settings().items()
             if value and name != "env" and not is_dataclass(value)
         }
@@ -80,6 +82,7 @@ def uncommitted(error: UserError) -> Result:
 def judged(verdict: Verdict, review: Review | None, **more: Json) -> Result:
     """The result of a step that came to a verdict."""
     data = to_json(review) if review else {}
+    assert isinstance(data, dict)
     keys = ("score", "criteria", "summary", "findings", "file")
     output = {key: data[key] for key in keys if data.get(key) is not None} | more
     notes = {"verdict": verdict.value, "review": data or None}

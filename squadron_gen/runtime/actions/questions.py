@@ -66,11 +66,9 @@ class Question:
             ],
             "schema": self.schema,
         }
-        return {key: value for key, value in settings.items() if value} | dict(
-            self.options
-        )
+        return {**{key: value for key, value in settings.items() if value}, **self.options}
 
-    def fingerprint_data(self) -> Json:
+    def fingerprint_data(self) -> list[Json]:
         return [self.kind, self.task, self._settings(), self.env]
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:

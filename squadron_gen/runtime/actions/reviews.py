@@ -1,5 +1,6 @@
 """The actions that come to a verdict: a review, and a gate of either policy."""
 
+from squadron_gen.runtime.fingerprints import Option
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +35,7 @@ class Reviewing(ProjectAction):
     model: str | None = None
     fallback: Sequence[str] | None = None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {
             "template": self.template,
             "inputs": self.inputs,
@@ -96,7 +97,7 @@ class MostSevere(ProjectAction):
     judge: Review | Verdict | None
     review: Review | Verdict | None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"judge": self.judge, "review": self.review}
 
     def perform(self, context: TaskContext) -> Result:
@@ -113,7 +114,7 @@ class FindingsAddressed(ProjectAction):
     slice: str
     model: str | None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"fresh": self.fresh, "prior": self.prior, "model": self.model}
 
     def perform(self, context: TaskContext) -> Result:

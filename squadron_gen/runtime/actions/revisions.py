@@ -30,7 +30,7 @@ class Revision(Dispatch):
         """Whether work follows the reply, so that no caller can stand in for the agent."""
         return bool(self.artifact or self.resolves)
 
-    def fingerprint_data(self) -> Json:
+    def fingerprint_data(self) -> list[Json]:
         own = [self.needs_review, self.artifact, self.slice, self.resolves, self.commit]
         return [*super().fingerprint_data(), own]
 

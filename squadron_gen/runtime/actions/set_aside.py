@@ -1,5 +1,6 @@
 """The actions that keep a failed item's changes out of the next item's commit."""
 
+from squadron_gen.runtime.fingerprints import Option
 from dataclasses import dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
@@ -13,7 +14,7 @@ from squadron_gen.runtime.task_context import TaskContext
 class NoteFiles(ProjectAction):
     kind = ActionKind.SET_ASIDE
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {}
 
     def perform(self, context: TaskContext) -> Result:
@@ -30,7 +31,7 @@ class SetAside(ProjectAction):
     files: str
     label: str
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"commit": self.commit, "files": self.files, "label": self.label}
 
     def perform(self, context: TaskContext) -> Result:

@@ -1,5 +1,6 @@
 """The actions on a conversation: summarise it, compact it, and restore a summary."""
 
+from squadron_gen.runtime.fingerprints import Option
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,7 @@ class _Condensing(ProjectAction):
     model: str | None
     inputs: Mapping[str, Json] = field(default_factory=dict)
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"history": self.history, "model": self.model}
 
     def values(self, context: TaskContext) -> dict[str, Json]:
@@ -51,7 +52,7 @@ class Summarise(_Condensing):
     template: str
     emit: Sequence[Json]
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {
             **super().options(),
             "template": self.template,
@@ -88,7 +89,7 @@ class Compact(_Condensing):
 
     instructions: str | None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         # Stored fingerprints were made without the inputs, which a run cannot change.
         return {**super().options(), "instructions": self.instructions}
 
@@ -113,7 +114,7 @@ class Restore(ProjectAction):
 
     history: History
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"history": self.history}
 
     def perform(self, context: TaskContext) -> Result:

@@ -1,5 +1,6 @@
 """The actions that make, merge and remove the worktree of a branch of a run."""
 
+from squadron_gen.runtime.fingerprints import Option
 from dataclasses import asdict, dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
@@ -14,7 +15,7 @@ from squadron_gen.runtime.task_context import TaskContext
 class FindBase(ProjectAction):
     kind = ActionKind.WORKTREE
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {}
 
     def perform(self, context: TaskContext) -> Result:
@@ -30,7 +31,7 @@ class AddWorktree(ProjectAction):
 
     base: Base
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"base": self.base}
 
     def perform(self, context: TaskContext) -> Result:
@@ -46,7 +47,7 @@ class MergeWorktree(ProjectAction):
     tree: Worktree
     label: str
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"tree": self.tree, "label": self.label}
 
     def perform(self, context: TaskContext) -> Result:
@@ -63,7 +64,7 @@ class MergeWorktree(ProjectAction):
 class CloseWorktree(MergeWorktree):
     discard: bool
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {**super().options(), "discard": self.discard}
 
     def perform(self, context: TaskContext) -> Result:

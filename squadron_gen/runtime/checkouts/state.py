@@ -1,5 +1,6 @@
 """How a run left its checkout, and how that is now."""
 
+from squadron_gen.runtime.journal.records import StepRecord, GateRecord, Kind
 import os
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +13,8 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import FAILED
+
+_WITH_CHECKOUT: tuple[Kind[StepRecord | GateRecord], ...] = Records.STEP, Records.GATE
 
 
 class State(NamedTuple):
@@ -42,9 +45,9 @@ class Switch(NamedTuple):
 
 def last_state(journal: Journal) -> State | None:
     """Voided records count, since redoing a step does not undo it."""
-    records = journal.every(Records.STEP, Records.GATE)
+    records = journal.every(*_WITH_CHECKOUT)
     # A run whose every step has failed may well have been started in the wrong place.
-    if all(each.get("result", {}).get("status") == FAILED for each in records):
+    if all("result" in each and each["result"]["status"] == FAILED for each in records):
         return None
     for record in reversed(records):
         if stored := record.get("checkout"):

@@ -1,5 +1,6 @@
 """Stop a container's steps from starting, the same way each time it is replayed."""
 
+from squadron_gen.runtime.journal.records import ContainerRecord
 import math
 import time
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ class Cancellation:
         self,
         address: str,
         outer: "Cancellation | None",
-        record: Record | None,
+        record: ContainerRecord | None,
         timeout: float | None,
     ) -> None:
         self.address, self.outer, self.record = address, outer, record

@@ -21,7 +21,7 @@ class FailedItems:
         is_real = session.reads_repository and not session.stand_in_for_verdict()
         self._wanted, self._id = wanted and is_real, attempt.id
         self._whole = attempt.scope()
-        self._before: dict[Scope, Json] = {}
+        self._before: dict[Scope, dict[str, str]] = {}
         # The git branch that has each failed item's changes.
         self.kept: dict[Scope, str] = {}
 
@@ -35,7 +35,7 @@ class FailedItems:
             if branch := self._run(_SET_ASIDE, item, action).get("branch"):
                 self.kept[item] = branch
 
-    def _run(self, name: str, item: Scope, action: Action) -> Json:
+    def _run(self, name: str, item: Scope, action: Action) -> dict[str, str]:
         """A run that has gone past this point without the task does not take it up."""
         record = item.session.journal.get(
             Records.STEP, addresses.of_step(item.path, name, 1)

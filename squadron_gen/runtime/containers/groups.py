@@ -16,10 +16,8 @@ def group(attempt: Attempt) -> Iterator[Scope]:
     scope.sequence = attempt.outer.sequence
     yield scope
     results = list(scope.own.values())
-    output: Json = {}
-    for result in results:
-        output |= result.output if isinstance(result.output, dict) else {}
-    if isinstance(results[0].output, str):
-        output = results[0].output
+    maps = (result.output for result in results if isinstance(result.output, dict))
+    merged = {key: value for each in maps for key, value in each.items()}
+    output = first if isinstance(first := results[0].output, str) else merged
     notes = next((result.notes for result in reversed(results) if result.verdict), {})
     attempt.result = Result(COMPLETED, output, model=results[0].model, notes=notes)

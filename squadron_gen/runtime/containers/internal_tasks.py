@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from typing import Any
+from squadron_gen.runtime.step import Step
 from prefect import Task
 
 from squadron_gen.common.values import Json
@@ -16,16 +18,15 @@ def beside(scope: Scope) -> Scope:
     return Scope(scope.session, scope.path, scope.place, scope.cancellation, scope)
 
 
-def _perform(step: Json, action: Action) -> Result:
-    result: Result = step._perform(action)
-    return result
+def _perform(step: Step, action: Action) -> Result:
+    return step._perform(action)
 
 
-def internal_task(name: str) -> Callable[[Scope, Action], Json]:
+def internal_task(name: str) -> Callable[[Scope, Action], dict[str, Any]]:
     """A function that carries an action out as a task of this name, for its output."""
     task = Task(_perform, name=name)
 
-    def run(scope: Scope, action: Action) -> Json:
+    def run(scope: Scope, action: Action) -> dict[str, Any]:
         call = LeafCall(scope, name, task, {"action": action}, ask_before_rerun=False)
         scope.step(name, action.kind, call, "fail")
         output = scope.own[name].output

@@ -166,8 +166,8 @@ def _worktrees_in(journal: Journal) -> tuple[dict[str, Worktree], dict[str, str]
         if record["type"] == ActionKind.WORKTREE and "/" in record["address"]:
             match result_from_json(record["result"]).output:
                 case {"added": added}:
-                    trees[added["folder"]] = from_json(Worktree, added)
-                    kept[added["folder"]] = record["address"]
-                case {"removed": folder}:
+                    tree = from_json(Worktree, added)
+                    trees[tree.folder], kept[tree.folder] = tree, record["address"]
+                case {"removed": str(folder)}:
                     kept.pop(folder, None)
     return trees, kept

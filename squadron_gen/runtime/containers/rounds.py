@@ -77,7 +77,7 @@ class Rounds:
         ):
             return frozenset()
         outputs = (result_from_json(record["result"]).output for record in commits)
-        return frozenset(each["message"] for each in outputs if each and "sha" in each)
+        return frozenset(each["message"] for each in outputs if isinstance(each, dict) and "sha" in each)
 
     def _addresses(self) -> list[str]:
         rows = list(self.scope.session.rows)
@@ -155,7 +155,8 @@ class Rounds:
         if not self._round and history.last_verdict:
             last = judged(history.last_verdict, history.last_review)
         accepted = {"accepted": True} if self._accepted else {}
-        output = {**(last.output or {}), "rounds": self._round, **accepted}
+        found = last.output if isinstance(last.output, dict) else {}
+        output = {**found, "rounds": self._round, **accepted}
         self._attempt.result = Result(
             self._status, output, notes={**last.notes, **accepted}
         )

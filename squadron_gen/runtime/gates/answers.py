@@ -1,11 +1,12 @@
 """A gate's question, and how an answer becomes its one decision."""
 
+from squadron_gen.runtime.journal.records import GateRecord, Decision
 import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import Json, as_text, parse_number
@@ -109,12 +110,10 @@ class Gate:
         return {key: value for key, value in asdict(self).items() if key != "address"}
 
     @classmethod
-    def from_record(cls, record: Record) -> "Gate":
-        stored = {
-            each.name: record[each.name] for each in fields(cls) if each.name in record
-        }
-        stored["input_fields"] = [Field(**each) for each in record["input_fields"]]
-        return cls(**stored)
+    def from_record(cls, record: GateRecord) -> "Gate":
+        stored: dict[str, Any] = dict(record)
+        stored["input_fields"] = [Field(**each) for each in stored["input_fields"]]
+        return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
 
     def has_expired(self, at: float) -> bool:
         return self.deadline is not None and at > self.deadline
@@ -190,7 +189,7 @@ def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) 
     """Record the decision. False if the gate had one already."""
     if gate.has_expired(answer.at):
         return expire(journal, gate)
-    decision: dict[str, Json] = {"approved": answer.approved, "by": answer.by}
+    decision: Decision = {"approved": answer.approved, "by": answer.by}
     if answer.approved:
         check_approver(gate, answer.by, initiator)
         if needs_name(gate, initiator) and not (answer.by or "").strip():

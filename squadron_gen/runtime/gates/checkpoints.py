@@ -1,6 +1,7 @@
 """A checkpoint: a gate that a verdict opens, and whose answer steers later dispatches."""
 
 import logging
+from squadron_gen.common.values import Json, as_text
 from dataclasses import replace
 
 from squadron_gen.lifecycle.reviews.checkpoints import (
@@ -29,7 +30,7 @@ def checkpoint(
     sequence, session = scope.sequence, scope.session
 
     def work(address: str) -> Result:
-        history, output = sequence.history, {"checkpoint": trigger}
+        history, output = sequence.history, dict[str, Json](checkpoint=trigger)
         session.meets_checkpoint(address, trigger)
         # A merge's checkpoint is opened by the check before it, and not by a verdict.
         unticked = scope.last.notes.get("unticked") if scope.last else None
@@ -51,13 +52,13 @@ def checkpoint(
             result = Result(FAILED, error=error, stops_run=True)
             # The answer is redone, so that a resume asks again.
             raise StepFailed(scope.announce(address, "checkpoint", result), [address])
-        typed = (decision.get("input") or {}).get("instructions")
+        typed = as_text((decision.get("input") or {}).get("instructions"))
         if instructions := typed or accepted_findings(review):
             sequence.notes = replace(sequence.notes, instructions=instructions)
         if sequence.notes.iteration > 1 and scope.is_new(address):
             message = f"{address}: going on in round {sequence.notes.iteration}"
             session.reporter.note(logging.INFO, message)
-        answer = {"approved": True, "instructions": typed, "approvedBy": decision["by"]}
+        answer: dict[str, Json] = {"approved": True, "instructions": typed, "approvedBy": decision["by"]}
         output |= {key: value for key, value in answer.items() if value}
         return scope.announce(address, "checkpoint", Result(COMPLETED, output))
 

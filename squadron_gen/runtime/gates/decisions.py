@@ -1,7 +1,9 @@
 """Reach a gate: put its question once, then wait for its decision."""
 
+from squadron_gen.runtime.journal.records import Decision
 import secrets
 import time
+from typing import cast
 from dataclasses import replace
 
 from squadron_gen.common.values import ABSENT
@@ -14,9 +16,14 @@ from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING, Res
 from squadron_gen.runtime.scope import Scope
 
 
+class Decided(Decision):
+    # In seconds, since the question was put.
+    waited: float
+
+
 def await_decision(
     scope: Scope, question: Gate, timeout: float | None = None
-) -> Record:
+) -> Decided:
     """The gate's decision. Raises Waiting while it has none."""
     session, address = scope.session, question.address
     digest = fingerprint([question.shown(), question.allow_self_approval])
@@ -54,7 +61,7 @@ def await_decision(
             session.rejections.note(record, decision)
         if is_written and decision.get("input"):
             scope.prior_work.add(address, decision["input"])
-        return {**decision, "waited": max(0, decision["at"] - record["at"])}
+        return cast(Decided, {**decision, "waited": max(0, decision["at"] - record["at"])})
     result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})
     if is_new:
         session.reporter.finished(address, "gate", result)

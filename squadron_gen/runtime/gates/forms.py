@@ -1,5 +1,6 @@
 """Show a waiting gate as a form in Prefect's UI, and take the answers given there."""
 
+from squadron_gen.runtime.journal.records import Decision
 import json
 import re
 
@@ -37,7 +38,7 @@ def pause(
         pause_key=f"gate-{gate.short_id}-{turn}",
         message=f'Waiting for an answer to "{gate.id}" ({gate.short_id})',
     )
-    keys: Json = keyset_from_paused_state(state)
+    keys = {str(name): key for name, key in keyset_from_paused_state(state).items()}
     state.state_details.run_input_keyset = keys
     client.set_flow_run_state(flow_run.id, state)
     journal.store.create(
@@ -59,7 +60,7 @@ def form_schema(
     """No input field is required, so that a rejection can always be sent."""
     names = {"enum": list(gate.required_approvers)} if gate.required_approvers else {}
     needed = {"description": "Needed to approve."} if named else {}
-    properties: dict[str, Json] = {
+    properties: dict[str, dict[str, Json]] = {
         # No default: a run that is forced on must not find itself approved.
         "decision": {
             "title": "Decision",

@@ -1,5 +1,6 @@
 """Sum up the work that comes before a point in a run, which is what a yes there covers."""
 
+from squadron_gen.runtime.journal.records import StepRecord, GateRecord
 from dataclasses import dataclass
 
 from squadron_gen.common.values import Json
@@ -23,7 +24,7 @@ class PriorWork:
     def add(self, address: str, value: Json) -> None:
         self.total += int(fingerprint([address, value]), 16)
 
-    def add_step(self, record: Record) -> None:
+    def add_step(self, record: StepRecord) -> None:
         # By its nonce: a step that is done again is new work, whatever it printed.
         self.add(record["address"], record["nonce"])
         self.latest = max(self.latest, record["at"])
@@ -41,9 +42,9 @@ class PriorWork:
     def digest(self) -> str:
         return f"{self.total:x}"
 
-    def is_covered_by(self, gate: Record) -> bool:
+    def is_covered_by(self, gate: GateRecord) -> bool:
         """Whether this is the work that came before the gate when it asked."""
         if "covers" in gate:
-            return bool(gate["covers"] == self.digest)
+            return gate["covers"] == self.digest
         # An earlier release's record has only its time to go by.
-        return bool(self.latest <= gate["at"])
+        return self.latest <= gate["at"]

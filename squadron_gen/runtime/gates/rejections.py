@@ -1,5 +1,6 @@
 """Keep a no a no: once a gate is rejected, no edit may lead the run around it."""
 
+from squadron_gen.runtime.journal.records import GateRecord, Decision, VersionRecord, OutcomeRecord
 import threading
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,16 +21,16 @@ if TYPE_CHECKING:
 
 
 class Rejection(NamedTuple):
-    gate: Record
-    decision: Record
+    gate: GateRecord
+    decision: Decision
 
     @property
     def address(self) -> str:
-        return str(self.gate["address"])
+        return self.gate["address"]
 
     def to_json(self) -> dict[str, Json]:
         """Under the envelope's names."""
-        said = {key: self.decision.get(key) for key in ("by", "reason")}
+        said = {"by": self.decision["by"], "reason": self.decision.get("reason")}
         return {
             "step": self.gate["id"],
             "address": self.address,
@@ -84,7 +85,7 @@ class Rejections:
         self._unedited: set[str] = set()
         self._lock = threading.Lock()
 
-    def note(self, gate: Record, decision: Record) -> None:
+    def note(self, gate: GateRecord, decision: Decision) -> None:
         path = addresses.without_counts(gate["address"])
         with self._lock:
             known = self._binding.get(path)
@@ -107,13 +108,13 @@ class Rejections:
                     raise RejectionStands(each, edit)
                 self._unedited.add(name)
 
-    def _first_seen(self, rejection: Rejection, version: Version) -> Record | None:
+    def _first_seen(self, rejection: Rejection, version: Version) -> VersionRecord | None:
         """An earlier release stored no version, so the first one since stands in."""
         address = addresses.aside("", f"rejected-{rejection.gate['token'][-8:]}")
         seen = self._journal.get(Records.CHOICE, address) or self._journal.put(
             Records.CHOICE, address, value=version.store(self._journal)
         )
-        return stored_version(self._journal, seen["value"])
+        return stored_version(self._journal, str(seen["value"]))
 
     def check_passed(self, address: str) -> None:
         """Raise if the step that has just ended is or holds a gate that it left out."""
@@ -141,7 +142,7 @@ def check_still_asked(
 
 
 def check_same_effect(
-    replayed: Journal, ending: Record, rows: Mapping[str, "Row"], status: str
+    replayed: Journal, ending: OutcomeRecord, rows: Mapping[str, "Row"], status: str
 ) -> None:
     """Raise if a rejection stops less in a replay than it did in the pass that ended so.
 

@@ -1,5 +1,6 @@
 """Prove who approved a gate and who started the run. Prefect records neither."""
 
+from squadron_gen.runtime.journal.records import GateRecord, Decision, StarterRecord
 import hashlib
 import json
 from dataclasses import asdict, dataclass
@@ -41,14 +42,14 @@ class Trust:
         restricted = gate.required_approvers or not gate.allow_self_approval
         return bool(self.signers and restricted)
 
-    def sign(self, key: Path, gate: "Gate", decision: Record) -> str:
+    def sign(self, key: Path, gate: "Gate", decision: Decision) -> str:
         return signatures.sign(key, self._statement(gate, decision))
 
-    def key_of(self, gate: "Gate", decision: Record) -> str | None:
+    def key_of(self, gate: "Gate", decision: Decision) -> str | None:
         """The fingerprint of the key that proves the decision's name, if one does."""
         return self._verify(decision, self._statement(gate, decision))
 
-    def objection(self, journal: Journal, gate: "Gate", decision: Record) -> str | None:
+    def objection(self, journal: Journal, gate: "Gate", decision: Decision) -> str | None:
         """Why the decision does not count. Anyone may reject, as anyone may cancel."""
         name = decision.get("by")
         if not (self.guards(gate) and decision.get("approved")):
@@ -64,11 +65,9 @@ class Trust:
             )
         if gate.allow_self_approval or self.unattended:
             return None
-        start = (
-            journal.get(Records.STARTER, 1) or journal.fetch(Records.STARTER, 1) or {}
-        )
-        first = self._verify(start, _start_statement(self.run, start.get("by")))
-        if not first:
+        start = journal.get(Records.STARTER, 1) or journal.fetch(Records.STARTER, 1)
+        first = start and self._verify(start, _start_statement(self.run, start.get("by")))
+        if not (start and first):
             return (
                 f'"{gate.id}" forbids self-approval, and nothing proves who started'
                 " this run; start one with `squadron run --as NAME --key FILE`"
@@ -77,20 +76,20 @@ class Trust:
             return f'"{name}" started this run, so may not approve "{gate.id}"'
         return None
 
-    def _verify(self, signed: Record, statement: str) -> str | None:
+    def _verify(self, signed: Decision | StarterRecord, statement: str) -> str | None:
         name, signature = signed.get("by"), signed.get("signature")
         if self.signers and isinstance(name, str) and isinstance(signature, str):
             return signatures.verify(self.signers, name, statement, signature)
         return None
 
-    def _statement(self, gate: "Gate", decision: Record) -> str:
+    def _statement(self, gate: "Gate", decision: Decision) -> str:
         shown = hashlib.sha256(_canonical(gate.shown()).encode()).hexdigest()
         said = {key: decision.get(key) for key in ("approved", "by", "input")}
         about = {"run": self.run, "gate": [gate.address, gate.token], "shown": shown}
         return _canonical(about | said)
 
 
-def rests_on_signature(journal: Journal, gate: Record) -> bool:
+def rests_on_signature(journal: Journal, gate: GateRecord) -> bool:
     """Whether the gate has a signed approval, or waits for one."""
     if decision := journal.get(Records.DECISION, gate["address"]):
         return bool(decision.get("signature"))
@@ -114,7 +113,7 @@ def _start_statement(run: str, name: Json) -> str:
     return _canonical({"run": run, "startedBy": name})
 
 
-def _canonical(value: Json) -> str:
+def _canonical(value: object) -> str:
     # Through text first, so that keys sort alike before and after the journal.
     same = json.loads(json.dumps(value))
     return json.dumps(same, sort_keys=True, separators=(",", ":"))

@@ -1,5 +1,6 @@
 """Let one process at a time drive a run. Prefect's Running state proves nothing."""
 
+from squadron_gen.runtime.journal.records import DriverRecord
 import socket
 import threading
 import time
@@ -27,14 +28,14 @@ _HANDOVER_SECONDS = 10
 class Busy(UserError):
     """Another process is driving the run."""
 
-    def __init__(self, driver: Record) -> None:
+    def __init__(self, driver: DriverRecord) -> None:
         super().__init__(
             f"process {driver['pid']} on {driver['host']} is driving this run;"
             " wait for it, or take over with --force"
         )
 
 
-def last_driver(journal: Journal) -> Record | None:
+def last_driver(journal: Journal) -> DriverRecord | None:
     return max(
         journal.every(Records.DRIVER),
         key=lambda record: record["address"],
@@ -42,13 +43,13 @@ def last_driver(journal: Journal) -> Record | None:
     )
 
 
-def live_driver(journal: Journal) -> Record | None:
+def live_driver(journal: Journal) -> DriverRecord | None:
     """The claim of the process that drives the run now, if any does."""
     driver = last_driver(journal)
     if not driver or journal.get(Records.END, driver["address"]):
         return None
     if driver["host"] == socket.gethostname():
-        return driver if find_process(driver) else None
+        return driver if find_process({"pid": driver["pid"], "started": driver["started"]}) else None
     beats = [
         beat["at"]
         for beat in journal.every(Records.BEAT)
@@ -68,7 +69,7 @@ def was_cut_off(journal: Journal) -> bool:
     return False
 
 
-def look_for_driver(journal: Journal) -> Record | None:
+def look_for_driver(journal: Journal) -> DriverRecord | None:
     """As `live_driver`, from fresh records."""
     if driver := last_driver(journal.refresh("driver")):
         journal.fetch(Records.END, driver["address"])
@@ -125,7 +126,7 @@ class DriverClaim:
                         self.journal.store.delete(previous)
                     previous = self.journal.key("beat", address)
 
-    def release(self, **ending: Json) -> None:
+    def release(self, **ending: object) -> None:
         """Give up the run, saying how it stands if this driver came to an outcome."""
         self._released.set()
         self.journal.put(Records.END, self.number, **ending)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from typing import Any
 from dataclasses import asdict, dataclass, field, fields
 
 from squadron_gen.common.errors import UserError
@@ -42,6 +43,7 @@ class Launch:
             raise UserError(
                 "this run has no journal: it ended before it began; start a new one"
             )
+        stored: dict[str, Any] = dict(record)
         for move in journal.every(Records.MOVE):
-            record = record | (move["paths"] if move["at"] <= as_of else {})
-        return cls(**{f.name: record[f.name] for f in fields(cls) if f.name in record})
+            stored |= move["paths"] if move["at"] <= as_of else {}
+        return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})

@@ -3,7 +3,7 @@
 A key that is not required is one that an earlier release did not write.
 """
 
-from typing import Generic, NotRequired, TypeAlias, TypedDict, TypeVar
+from typing import Generic, NotRequired, TypeAlias, TypedDict, TypeVar, final
 
 from squadron_gen.common.values import Json
 
@@ -62,6 +62,7 @@ class CheckoutData(TypedDict):
     branches: dict[str, str]
 
 
+@final
 class StepRecord(Addressed):
     id: str
     type: str
@@ -71,6 +72,7 @@ class StepRecord(Addressed):
     task_run: NotRequired[str | None]
 
 
+@final
 class ContainerRecord(Addressed):
     id: str
     type: str
@@ -81,6 +83,7 @@ class ContainerRecord(Addressed):
     waited: list[str]
 
 
+@final
 class GateRecord(Addressed):
     """It has the other fields of a `Gate` too."""
 
@@ -107,6 +110,12 @@ class Decision(TypedDict):
 
 class DecisionRecord(Addressed, Decision):
     via: str
+
+
+class TimedDecision(Decision):
+    """As a session gives it, with or without a record."""
+
+    at: float
 
 
 class SpendRecord(Addressed):
