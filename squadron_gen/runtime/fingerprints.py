@@ -55,7 +55,11 @@ def _review_data(review: Review) -> Json:
         "summary": review.summary,
         "score": review.score,
         "criteria": review.criteria,
-        "thresholds": {"pass_floor": floors.pass_floor, "concerns_floor": floors.concerns_floor} if floors else None,
+        "thresholds": (
+            {"pass_floor": floors.pass_floor, "concerns_floor": floors.concerns_floor}
+            if floors
+            else None
+        ),
         "model": review.model,
         "documents": review.documents,
         "against": review.against,

@@ -1,11 +1,9 @@
 """Run a task once: replay its record, or carry it out and write one."""
 
-from squadron_gen.runtime.journal.records import StepRecord, Kind
 import itertools
-from typing import Any
-from squadron_gen.runtime.journal.journal import R
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from typing import Any
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import Trait
@@ -16,7 +14,8 @@ from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.decisions import await_decision
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.journal import R
+from squadron_gen.runtime.journal.records import Kind, Records, StepRecord
 from squadron_gen.runtime.post_actions import objection
 from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.result import (
@@ -183,7 +182,11 @@ class LeafCall:
             self.journal.get(kind, addresses.aside(address, str(n)))
             for n in itertools.count(1)
         )
-        return [record for record in itertools.takewhile(lambda each: each is not None, found) if record]
+        return [
+            record
+            for record in itertools.takewhile(lambda each: each is not None, found)
+            if record
+        ]
 
     def _note_spend(
         self, address: str, usage: Usage, progress: Json, *, is_known: bool

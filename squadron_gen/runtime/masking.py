@@ -5,8 +5,8 @@ import html
 import json
 import os
 import re
-from typing import Any, TypeVar, cast
 from collections.abc import Iterable
+from typing import Any, TypeVar, cast
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, as_text, json_or_text

@@ -39,12 +39,18 @@ class Notes:
         """These notes, with those that a step left."""
         if not left:
             return self
-        texts = {key: text for key, text in left.items() if isinstance(text, str | None)}
+        texts = {
+            key: text for key, text in left.items() if isinstance(text, str | None)
+        }
         seeds = left.get("seeds")
         return replace(
             self,
             since=texts.get("since", self.since),
             context=texts.get("context", self.context),
             model=texts.get("model", self.model),
-            seeds=tuple(map(str, seeds)) if isinstance(seeds, list | tuple) else self.seeds,
+            seeds=(
+                tuple(map(str, seeds))
+                if isinstance(seeds, list | tuple)
+                else self.seeds
+            ),
         )

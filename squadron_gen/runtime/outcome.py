@@ -1,6 +1,5 @@
 """What a run came to, and its record in the journal."""
 
-from squadron_gen.runtime.journal.records import ResultData, Ending, OutcomeRecord
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -11,7 +10,13 @@ from squadron_gen.runtime import addresses
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.rejections import standing_rejections
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import WORK, Record, Records
+from squadron_gen.runtime.journal.records import (
+    WORK,
+    Ending,
+    OutcomeRecord,
+    Records,
+    ResultData,
+)
 from squadron_gen.runtime.result import (
     Result,
     result_from_json,
@@ -118,7 +123,9 @@ def gate_to_envelope(gate: Gate) -> dict[str, Json]:
     return names | gate.shown()
 
 
-def rejection_note(rejected: Sequence[Mapping[str, Json]], saved_work: str | None) -> str:
+def rejection_note(
+    rejected: Sequence[Mapping[str, Json]], saved_work: str | None
+) -> str:
     """In words, the gates of the envelope's list and where the run's work is."""
 
     def one(gate: Mapping[str, Json]) -> str:

@@ -4,9 +4,8 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import cast
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common.values import Json
@@ -75,4 +74,7 @@ class Place:
 
     def environment(self, beneath: Mapping[str, str]) -> dict[str, str]:
         names = (name for layer in self.layers for name in layer)
-        return {**beneath, **{name: cast(str, self.variable(name, beneath.get)) for name in names}}
+        return {
+            **beneath,
+            **{name: cast(str, self.variable(name, beneath.get)) for name in names},
+        }

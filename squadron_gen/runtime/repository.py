@@ -36,4 +36,6 @@ def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None
                     session.warn(warning)
         record = session.journal.put(Records.CHOICE, address, value=mark)
     notes = scope.sequence.notes
-    scope.sequence.notes = replace(notes, since=notes.since or as_text(record["value"]) or None)
+    scope.sequence.notes = replace(
+        notes, since=notes.since or as_text(record["value"]) or None
+    )

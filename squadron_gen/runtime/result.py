@@ -1,10 +1,9 @@
 """What a step came to."""
 
-from squadron_gen.runtime.journal.records import UsageData, ResultData
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import cast
 from functools import cached_property
+from typing import cast
 
 from squadron_gen.agents.protocol import Turn, Usage
 from squadron_gen.common.values import (
@@ -19,6 +18,7 @@ from squadron_gen.common.values import (
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.serialisation import from_json
+from squadron_gen.runtime.journal.records import ResultData, UsageData
 from squadron_gen.runtime.schema_advice import schema_advice
 
 COMPLETED = "completed"
@@ -184,7 +184,12 @@ def result_from_json(data: ResultData) -> Result:
 
 
 def usage_from_json(data: UsageData) -> Usage:
-    return Usage(data.get("input_tokens", 0), data.get("output_tokens", 0), data.get("cost_usd", 0.0), tuple(data.get("unpriced", ())))
+    return Usage(
+        data.get("input_tokens", 0),
+        data.get("output_tokens", 0),
+        data.get("cost_usd", 0.0),
+        tuple(data.get("unpriced", ())),
+    )
 
 
 def shorten(text: str, most: int) -> str:

@@ -1,6 +1,5 @@
 """The object that a generated flow runs its steps through."""
 
-from squadron_gen.runtime.journal.records import Record
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -147,7 +147,8 @@ def _finish(result: Result, context: TaskContext) -> Result:
         stdout=stdout,
         stderr=mask(result.stderr),
         error=error and shorten(error, _ERROR_CHARACTERS),
-        turn=turn and Turn(turn.adapter, mask(turn.prompt), mask(turn.reply), mask(turn.state)),
+        turn=turn
+        and Turn(turn.adapter, mask(turn.prompt), mask(turn.reply), mask(turn.state)),
         notes=mask(dict(result.notes)),
         usage=context.usage,
         duration=round((time.time() - context.began) * 1000),

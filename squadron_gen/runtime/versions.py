@@ -1,6 +1,5 @@
 """The version of a pipeline that a pass runs. A gate's record names the one that asked."""
 
-from squadron_gen.runtime.journal.records import GateRecord, VersionRecord
 import inspect
 import linecache
 from collections.abc import Callable, Mapping
@@ -11,7 +10,11 @@ from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import (
+    GateRecord,
+    Records,
+    VersionRecord,
+)
 from squadron_gen.runtime.module_facts import ModuleFacts
 
 
@@ -89,7 +92,9 @@ def stored_version(journal: Journal, name: str | None) -> VersionRecord | None:
     return journal.get(Records.VERSION, addresses.aside("", name)) if name else None
 
 
-def outdated_gates(journal: Journal, version: Version) -> list[tuple[GateRecord, VersionRecord]]:
+def outdated_gates(
+    journal: Journal, version: Version
+) -> list[tuple[GateRecord, VersionRecord]]:
     """Each waiting or approved gate that another version asked, and that version."""
     found = []
     for gate in journal.current(Records.GATE).values():

@@ -1,6 +1,5 @@
 """The actions that need no model: commits, the devlog, and listing what to work on."""
 
-from squadron_gen.runtime.fingerprints import Option
 import json
 import logging
 from collections.abc import Mapping, Sequence
@@ -18,6 +17,7 @@ from squadron_gen.lifecycle.git import commits
 from squadron_gen.lifecycle.markdown import inline, one_line
 from squadron_gen.lifecycle.records import History
 from squadron_gen.runtime.actions.project_action import ProjectAction, uncommitted, warn
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 

@@ -1,16 +1,15 @@
 """The actions of the `branch` and `squash` steps."""
 
-from squadron_gen.runtime.fingerprints import Option
 from dataclasses import dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.documents import slices
 from squadron_gen.lifecycle.documents.sources import NOT_READY
 from squadron_gen.lifecycle.git import slice_branches
 from squadron_gen.lifecycle.git.squashing import squash
 from squadron_gen.runtime.actions.project_action import ProjectAction, uncommitted
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.task_context import TaskContext
 

@@ -156,7 +156,7 @@ class Command:
         if finished.exit_code == 0:
             return replace(result, output=json_or_text(str(result.stdout)))
         # Masked first, or the cut could leave a part of a secret.
-        end = end_of(context.mask(result.stdout))
+        end = end_of(context.mask(result.stdout or ""))
         if end and result.stderr:
             # As from `make test`. It stays out of the error, which `retryOn` reads.
             message = f"{context.address}: the end of stdout:\n{end}"

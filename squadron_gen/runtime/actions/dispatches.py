@@ -1,6 +1,5 @@
 """The actions that set an agent to work: a dispatch, and the dispatch of a phase."""
 
-from squadron_gen.runtime.fingerprints import Option
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -16,7 +15,7 @@ from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.summaries import restore_text
 from squadron_gen.runtime.actions.project_action import ProjectAction, warn
 from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.fingerprints import record_data
+from squadron_gen.runtime.fingerprints import Option, record_data
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 
@@ -106,7 +105,10 @@ class Phase(ProjectAction):
         }
 
     def fingerprint_data(self) -> Json:
-        return [self.kind, {**self._stored_settings(), "brief": self.brief.fingerprint_data()}]
+        return [
+            self.kind,
+            {**self._stored_settings(), "brief": self.brief.fingerprint_data()},
+        ]
 
     def prepare(self, task_context: TaskContext) -> PreparedPhase:
         workspace, keep = self.workspace(task_context), self.existing == "keep"

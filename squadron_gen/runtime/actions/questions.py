@@ -66,7 +66,10 @@ class Question:
             ],
             "schema": self.schema,
         }
-        return {**{key: value for key, value in settings.items() if value}, **self.options}
+        return {
+            **{key: value for key, value in settings.items() if value},
+            **self.options,
+        }
 
     def fingerprint_data(self) -> list[Json]:
         return [self.kind, self.task, self._settings(), self.env]

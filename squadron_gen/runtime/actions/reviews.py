@@ -1,6 +1,5 @@
 """The actions that come to a verdict: a review, and a gate of either policy."""
 
-from squadron_gen.runtime.fingerprints import Option
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +20,7 @@ from squadron_gen.lifecycle.reviews.reviewing import (
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.templates import review_template
 from squadron_gen.runtime.actions.project_action import ProjectAction, judged, warn
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import FAILED, Result
 from squadron_gen.runtime.task_context import TaskContext
 

@@ -1,12 +1,11 @@
 """The actions that keep a failed item's changes out of the next item's commit."""
 
-from squadron_gen.runtime.fingerprints import Option
 from dataclasses import dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
-from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import set_aside
 from squadron_gen.runtime.actions.project_action import ProjectAction
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 

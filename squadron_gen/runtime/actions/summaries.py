@@ -1,6 +1,5 @@
 """The actions on a conversation: summarise it, compact it, and restore a summary."""
 
-from squadron_gen.runtime.fingerprints import Option
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from squadron_gen.lifecycle import summaries
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.records import History
 from squadron_gen.runtime.actions.project_action import ProjectAction, warn
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 

@@ -1,13 +1,12 @@
 """The actions that make, merge and remove the worktree of a branch of a run."""
 
-from squadron_gen.runtime.fingerprints import Option
 from dataclasses import asdict, dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
-from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import merging, worktrees
 from squadron_gen.lifecycle.git.worktrees import Base, Worktree
 from squadron_gen.runtime.actions.project_action import ProjectAction, warn
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 

@@ -1,6 +1,5 @@
 """How a run left its checkout, and how that is now."""
 
-from squadron_gen.runtime.journal.records import StepRecord, GateRecord, Kind
 import os
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import described
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.records import GateRecord, Kind, Records, StepRecord
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import FAILED
 

@@ -1,11 +1,10 @@
 """Stop a container's steps from starting, the same way each time it is replayed."""
 
-from squadron_gen.runtime.journal.records import ContainerRecord
 import math
 import time
 from collections.abc import Iterator
 
-from squadron_gen.runtime.journal.records import Record
+from squadron_gen.runtime.journal.records import ContainerRecord
 
 
 class Cancellation:

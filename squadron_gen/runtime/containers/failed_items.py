@@ -1,6 +1,5 @@
 """Set a failed item's changes aside, where the items of an `each` share one checkout."""
 
-from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.set_aside import NoteFiles, SetAside
 from squadron_gen.runtime.containers.attempts import Attempt
@@ -31,7 +30,11 @@ class FailedItems:
 
     def set_aside(self, item: Scope, key: str) -> None:
         if before := self._before.get(item):
-            action = SetAside(label=f"{self._id} ({key})", **before)
+            action = SetAside(
+                label=f"{self._id} ({key})",
+                commit=before["commit"],
+                files=before["files"],
+            )
             if branch := self._run(_SET_ASIDE, item, action).get("branch"):
                 self.kept[item] = branch
 

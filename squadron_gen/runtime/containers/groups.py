@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from squadron_gen.common.values import Json
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.scope import Scope

@@ -1,15 +1,14 @@
 """Run the tasks that a container needs for itself, journaled like any step's."""
 
 from collections.abc import Callable
-
 from typing import Any
-from squadron_gen.runtime.step import Step
+
 from prefect import Task
 
-from squadron_gen.common.values import Json
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.step import Step
 from squadron_gen.runtime.task_context import Action
 
 

@@ -77,7 +77,11 @@ class Rounds:
         ):
             return frozenset()
         outputs = (result_from_json(record["result"]).output for record in commits)
-        return frozenset(each["message"] for each in outputs if isinstance(each, dict) and "sha" in each)
+        return frozenset(
+            each["message"]
+            for each in outputs
+            if isinstance(each, dict) and "sha" in each
+        )
 
     def _addresses(self) -> list[str]:
         rows = list(self.scope.session.rows)

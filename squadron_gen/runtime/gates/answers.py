@@ -1,6 +1,5 @@
 """A gate's question, and how an answer becomes its one decision."""
 
-from squadron_gen.runtime.journal.records import GateRecord, Decision
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,7 @@ from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import Json, as_text, parse_number
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import Decision, GateRecord, Records
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 

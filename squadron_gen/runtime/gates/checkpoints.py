@@ -1,9 +1,9 @@
 """A checkpoint: a gate that a verdict opens, and whose answer steers later dispatches."""
 
 import logging
-from squadron_gen.common.values import Json, as_text
 from dataclasses import replace
 
+from squadron_gen.common.values import Json, as_text
 from squadron_gen.lifecycle.reviews.checkpoints import (
     accepted_findings,
     checkpoint_prompt,
@@ -58,7 +58,11 @@ def checkpoint(
         if sequence.notes.iteration > 1 and scope.is_new(address):
             message = f"{address}: going on in round {sequence.notes.iteration}"
             session.reporter.note(logging.INFO, message)
-        answer: dict[str, Json] = {"approved": True, "instructions": typed, "approvedBy": decision["by"]}
+        answer: dict[str, Json] = {
+            "approved": True,
+            "instructions": typed,
+            "approvedBy": decision["by"],
+        }
         output |= {key: value for key, value in answer.items() if value}
         return scope.announce(address, "checkpoint", Result(COMPLETED, output))
 

@@ -1,17 +1,16 @@
 """Reach a gate: put its question once, then wait for its decision."""
 
-from squadron_gen.runtime.journal.records import Decision
 import secrets
 import time
-from typing import cast
 from dataclasses import replace
+from typing import cast
 
 from squadron_gen.common.values import ABSENT
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import Decision, Records
 from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING, Result
 from squadron_gen.runtime.scope import Scope
 
@@ -61,7 +60,9 @@ def await_decision(
             session.rejections.note(record, decision)
         if is_written and decision.get("input"):
             scope.prior_work.add(address, decision["input"])
-        return cast(Decided, {**decision, "waited": max(0, decision["at"] - record["at"])})
+        return cast(
+            Decided, {**decision, "waited": max(0, decision["at"] - record["at"])}
+        )
     result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})
     if is_new:
         session.reporter.finished(address, "gate", result)

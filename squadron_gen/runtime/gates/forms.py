@@ -1,6 +1,5 @@
 """Show a waiting gate as a form in Prefect's UI, and take the answers given there."""
 
-from squadron_gen.runtime.journal.records import Decision
 import json
 import re
 

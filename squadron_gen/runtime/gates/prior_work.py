@@ -1,11 +1,10 @@
 """Sum up the work that comes before a point in a run, which is what a yes there covers."""
 
-from squadron_gen.runtime.journal.records import StepRecord, GateRecord
 from dataclasses import dataclass
 
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.fingerprints import fingerprint
-from squadron_gen.runtime.journal.records import Record
+from squadron_gen.runtime.journal.records import GateRecord, StepRecord
 
 
 @dataclass

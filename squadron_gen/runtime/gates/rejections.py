@@ -1,6 +1,5 @@
 """Keep a no a no: once a gate is rejected, no edit may lead the run around it."""
 
-from squadron_gen.runtime.journal.records import GateRecord, Decision, VersionRecord, OutcomeRecord
 import threading
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +10,13 @@ from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.journal.backlog import PendingRecords
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import (
+    Decision,
+    GateRecord,
+    OutcomeRecord,
+    Records,
+    VersionRecord,
+)
 from squadron_gen.runtime.journal.stores import Store
 from squadron_gen.runtime.result import FAILED, WAITING
 from squadron_gen.runtime.versions import Version, stored_version, version_that_asked
@@ -108,7 +113,9 @@ class Rejections:
                     raise RejectionStands(each, edit)
                 self._unedited.add(name)
 
-    def _first_seen(self, rejection: Rejection, version: Version) -> VersionRecord | None:
+    def _first_seen(
+        self, rejection: Rejection, version: Version
+    ) -> VersionRecord | None:
         """An earlier release stored no version, so the first one since stands in."""
         address = addresses.aside("", f"rejected-{rejection.gate['token'][-8:]}")
         seen = self._journal.get(Records.CHOICE, address) or self._journal.put(

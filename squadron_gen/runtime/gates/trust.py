@@ -1,6 +1,5 @@
 """Prove who approved a gate and who started the run. Prefect records neither."""
 
-from squadron_gen.runtime.journal.records import GateRecord, Decision, StarterRecord
 import hashlib
 import json
 from dataclasses import asdict, dataclass
@@ -10,7 +9,12 @@ from typing import TYPE_CHECKING
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.gates import signatures
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import (
+    Decision,
+    GateRecord,
+    Records,
+    StarterRecord,
+)
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.gates.answers import Gate
@@ -49,7 +53,9 @@ class Trust:
         """The fingerprint of the key that proves the decision's name, if one does."""
         return self._verify(decision, self._statement(gate, decision))
 
-    def objection(self, journal: Journal, gate: "Gate", decision: Decision) -> str | None:
+    def objection(
+        self, journal: Journal, gate: "Gate", decision: Decision
+    ) -> str | None:
         """Why the decision does not count. Anyone may reject, as anyone may cancel."""
         name = decision.get("by")
         if not (self.guards(gate) and decision.get("approved")):
@@ -66,7 +72,9 @@ class Trust:
         if gate.allow_self_approval or self.unattended:
             return None
         start = journal.get(Records.STARTER, 1) or journal.fetch(Records.STARTER, 1)
-        first = start and self._verify(start, _start_statement(self.run, start.get("by")))
+        first = start and self._verify(
+            start, _start_statement(self.run, start.get("by"))
+        )
         if not (start and first):
             return (
                 f'"{gate.id}" forbids self-approval, and nothing proves who started'

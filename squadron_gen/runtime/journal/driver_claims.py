@@ -1,6 +1,5 @@
 """Let one process at a time drive a run. Prefect's Running state proves nothing."""
 
-from squadron_gen.runtime.journal.records import DriverRecord
 import socket
 import threading
 import time
@@ -11,9 +10,8 @@ from prefect.settings import get_current_settings
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import find_process, identify
-from squadron_gen.common.values import Json
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import DriverRecord, Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 
 _LOOK_SECONDS = 2
@@ -49,7 +47,11 @@ def live_driver(journal: Journal) -> DriverRecord | None:
     if not driver or journal.get(Records.END, driver["address"]):
         return None
     if driver["host"] == socket.gethostname():
-        return driver if find_process({"pid": driver["pid"], "started": driver["started"]}) else None
+        return (
+            driver
+            if find_process({"pid": driver["pid"], "started": driver["started"]})
+            else None
+        )
     beats = [
         beat["at"]
         for beat in journal.every(Records.BEAT)

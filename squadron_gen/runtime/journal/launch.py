@@ -2,8 +2,8 @@
 
 import math
 import os
-from typing import Any
 from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
