@@ -2,12 +2,16 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.hosts import until
+from tests.lifecycle.team import Team
+from tests.support.hosts import git, until
+from tests.support.model_server import ModelServer
 
+EXAMPLES = Path(__file__).parents[3] / "examples"
 PIPELINE = """
 name: release-notes
 steps:
@@ -94,3 +98,31 @@ def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, pa
         (True, "Prefect"),
         (False, "Prefect"),
     ]
+
+
+def test_the_page_draws_two_rounds_and_a_gate(site, prefect, page):
+    site.write((EXAMPLES / "fix-and-review.yaml").read_text())
+    site.push({"notes.txt": "original\n"})
+    git(site.folder, "config", "user.name", "Author")
+    git(site.folder, "config", "user.email", "author@example.invalid")
+    check = "echo . >> notes.txt; test $(wc -l < notes.txt) = 3"
+    with ModelServer(respond=Team()) as model:
+        arguments = "-p", "task=Mend it", "-p", f"command={check}"
+        waiting = site.sq("run", "main.yaml", *arguments, env=model.env(), code=2)
+        run = waiting.json["runId"]
+        site.sq("resume", run, "--approve", "yes", env=model.env())
+
+    def nodes():
+        graph = prefect.get(f"/flow_runs/{run}/graph-v2")["nodes"]
+        return len(graph) == 8 and [node for _, node in graph]
+
+    drawn = until(nodes, "the graph")
+    assert [
+        node["label"].rpartition(" - ")[2] for node in drawn if not node["parents"]
+    ] == ["fix (round 1)"]
+    page.goto(f"{prefect.url}/runs/flow-run/{run}")
+    expect(page.locator("canvas").first).to_be_visible()
+    page.get_by_role("tablist").get_by_text("Task Runs").click()
+    expect(page.get_by_role("link", name="judge (round 2)")).to_be_visible()
+    if picture := os.environ.get("SQUADRON_TEST_GRAPH_SCREENSHOT"):
+        page.locator("canvas").first.screenshot(path=picture)
