@@ -1,5 +1,6 @@
 """Draw a pipeline as a Mermaid flowchart."""
 
+from squadron_gen.common.action_kinds import Trait
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -53,11 +54,6 @@ _SPECIAL = re.compile(
     re.VERBOSE,
 )
 _LONGEST_LABEL = 120
-# The actions that a step's label names.
-_NAMED = (
-    *("review", "commit", "most-severe", "findings-addressed"),
-    *("enter", "merge", "squash", "resolve"),
-)
 
 
 class _Exit(NamedTuple):
@@ -247,7 +243,7 @@ def _label(step: StepNode) -> str:
             else subtask.kind
         )
         for subtask in subtasks
-        if subtask.kind in _NAMED
+        if subtask.kind.has(Trait.JUDGES | Trait.COMMITS) or subtask.kind is ActionKind.RESOLVE
     ]
     for asker in [step.action] if isinstance(step.action, Ask) else subtasks:
         if isinstance(models := asker.options.get("fallback"), ListOf) and models.items:

@@ -125,4 +125,10 @@ def test_the_page_draws_two_rounds_and_a_gate(site, prefect, page):
     page.get_by_role("tablist").get_by_text("Task Runs").click()
     expect(page.get_by_role("link", name="judge (round 2)")).to_be_visible()
     if picture := os.environ.get("SQUADRON_TEST_GRAPH_SCREENSHOT"):
+        page.get_by_role("button", name="Run Graph Options").click()
+        page.get_by_text("Dependency grid").click()
+        page.get_by_role("button", name="Run Graph Options").click()
+        page.get_by_role("button", name="Recenter graph").click()
+        # The canvas animates, and tells nobody when it has done.
+        page.wait_for_timeout(3000)
         page.locator("canvas").first.screenshot(path=picture)
