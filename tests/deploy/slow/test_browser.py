@@ -5,13 +5,16 @@ import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from tests.lifecycle.team import Team
 from tests.support.hosts import git, until
 from tests.support.model_server import ModelServer
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
+pytestmark = pytest.mark.slow
+playwright = pytest.importorskip("playwright.sync_api")
+expect, sync_playwright = playwright.expect, playwright.sync_playwright
+
 PIPELINE = """
 name: release-notes
 steps:
