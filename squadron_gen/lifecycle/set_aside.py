@@ -1,5 +1,6 @@
 """Move what a failed item left uncommitted to a branch, out of the next item's way."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,6 +14,9 @@ from squadron_gen.lifecycle import (
     submodules,
 )
 from squadron_gen.lifecycle.workspace import Workspace
+
+# In a path that git may have quoted.
+_IGNORE_FILE = re.compile(r'(\A|/)\.gitignore"?\Z')
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,17 @@ def set_aside(workspace: Workspace, before: Before, label: str, key: str) -> str
                 commits.commit_all(root, slice_branches.UNFINISHED)
                 return own
             paths = _left_by_item(root, before)
-        if paths:
-            _save(root, name, paths, commits.subject(f"chore: set aside {label}"))
-            _restore(root, before, paths)
+        parent, moved = git.tip(root, name) or git.head(root), set[str]()
+        message = commits.subject(f"chore: set aside {label}")
+        while paths:
+            # The rules go back first, since they decide which files are the item's.
+            rules = [path for path in paths if _IGNORE_FILE.search(path)]
+            batch = {min(rules, key=lambda path: path.count("/"))} if rules else paths
+            _save(root, name, parent, batch, message)
+            _restore(root, before, batch)
+            moved |= batch
+            _on(root, paths - batch, "reset", "--quiet")
+            paths = _left_by_item(root, before) - moved if rules else set()
         return name if git.tip(root, name) else None
 
 
@@ -57,10 +69,13 @@ def _left_by_item(root: Workspace, before: Before) -> set[str]:
     return _differing(root, before.files, now) & _differing(root, head, now)
 
 
-def _save(root: Workspace, branch: str, paths: set[str], message: str) -> None:
-    parent, now = git.tip(root, branch) or git.head(root), staging.snapshot(root)
+def _save(
+    root: Workspace, branch: str, parent: str | None, paths: set[str], message: str
+) -> None:
+    """Add the paths to the one commit that the branch has after `parent`."""
+    now = staging.snapshot(root)
     with git.scratch_index(root) as scratch:
-        git.git(scratch, "read-tree", parent or "--empty")
+        git.git(scratch, "read-tree", git.tip(root, branch) or parent or "--empty")
         _on(scratch, paths, "reset", "--quiet", now)
         tree = git.git(scratch, "write-tree").strip()
     parents = ("-p", parent) if parent else ()

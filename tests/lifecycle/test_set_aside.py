@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.lifecycle.builders import leftovers, make_ready
 from tests.lifecycle.support import git, program, read, tracked, write
 
@@ -104,3 +106,20 @@ def test_a_slices_own_branch_keeps_its_work(play, builders, sample):
     """)
     assert report(run)["items"][0]["branch"] == "101-slice.top-words"
     assert "begun" in tracked(sample, "101-slice.top-words")
+
+
+@pytest.mark.parametrize("staging", ["true", "git add -A"])
+def test_files_that_the_item_stopped_ignoring_stay(play, sample, staging):
+    write(sample, ".gitignore", "data/\n")
+    write(sample, "data/.gitignore", "old\n")
+    write(sample, "data/db", "mine\n")
+    run = play(EACH % f"echo other > .gitignore; {staging}")
+    assert read(sample, "data/db") == "mine\n" and sample.exists("data/.gitignore")
+    assert changes(sample, report(run)["items"][0]["branch"]) == "M\t.gitignore"
+
+
+def test_files_that_only_the_item_ignored_go_with_it(play, sample):
+    run = play(EACH % "mkdir -p web/out; echo out > web/.gitignore; touch web/out/x")
+    assert changes(sample, "HEAD") == "A\tgood"
+    branch = report(run)["items"][0]["branch"]
+    assert changes(sample, branch) == "A\tweb/.gitignore\nA\tweb/out/x"
