@@ -93,24 +93,20 @@ def _restore(root: Workspace, before: Before, paths: set[str]) -> None:
     with git.scratch_index(root) as scratch:
         git.git(scratch, "read-tree", now)
         links = submodules.recorded(scratch)
-        for source, chosen in (head, paths & committed), (
-            before.files,
-            paths - committed,
-        ):
-            _on(
-                scratch,
-                chosen,
-                "restore",
-                "--staged",
-                "--worktree",
-                f"--source={source}",
-            )
+        sources = (head, paths & committed), (before.files, paths - committed)
+        for source, chosen in sources:
+            # The new ones go first: a folder may have taken the place of a file.
+            new = chosen & _differing(root, source, now, "--diff-filter=A")
+            options = ("--staged", "--worktree", f"--source={source}")
+            for batch in new, chosen - new:
+                _on(scratch, batch, "restore", *options)
         wanted = submodules.recorded(scratch)
     submodules.move(root, links, wanted)
 
 
-def _differing(root: Workspace, old: str, new: str) -> set[str]:
-    return set(git.quoted_paths(root, "diff-tree", "-r", "--name-only", old, new))
+def _differing(root: Workspace, old: str, new: str, *options: str) -> set[str]:
+    listing = ("diff-tree", "-r", "--name-only", *options)
+    return set(git.quoted_paths(root, *listing, old, new))
 
 
 def _on(root: Workspace, paths: set[str], *args: str) -> None:

@@ -123,3 +123,11 @@ def test_files_that_only_the_item_ignored_go_with_it(play, sample):
     assert changes(sample, "HEAD") == "A\tgood"
     branch = report(run)["items"][0]["branch"]
     assert changes(sample, branch) == "A\tweb/.gitignore\nA\tweb/out/x"
+
+
+def test_a_file_and_a_folder_may_have_changed_places(play, sample):
+    swap = "rm -r README.md tally; mkdir README.md; touch README.md/x tally"
+    run = play(EACH % swap)
+    assert changes(sample, "HEAD") == "A\tgood" and not git(sample, "status", "-s")
+    branch = report(run)["items"][0]["branch"]
+    assert {"README.md/x", "tally"} <= tracked(sample, branch)
