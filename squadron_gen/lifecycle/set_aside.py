@@ -17,6 +17,11 @@ from squadron_gen.lifecycle.workspace import Workspace
 
 # In a path that git may have quoted.
 _IGNORE_FILE = re.compile(r'(\A|/)\.gitignore"?\Z')
+_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Squadron"), ("EMAIL", "squadron@localhost"))
+}
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,10 @@ def _save(
         tree = git.git(scratch, "write-tree").strip()
     parents = ("-p", parent) if parent else ()
     message = git.with_trailer(root, message)
-    commit = git.git(root, "commit-tree", *parents, tree, stdin=message).strip()
+    # A pipeline's own commands may be all that names an author, as in CI.
+    is_known = git.ask(root, "var", "GIT_COMMITTER_IDENT")
+    author = root if is_known else root.with_env(**_IDENTITY)
+    commit = git.git(author, "commit-tree", *parents, tree, stdin=message).strip()
     git.surely(root, "update-ref", f"refs/heads/{branch}", commit)
 
 

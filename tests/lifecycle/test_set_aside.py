@@ -131,3 +131,12 @@ def test_a_file_and_a_folder_may_have_changed_places(play, sample):
     assert changes(sample, "HEAD") == "A\tgood" and not git(sample, "status", "-s")
     branch = report(run)["items"][0]["branch"]
     assert {"README.md/x", "tally"} <= tracked(sample, branch)
+
+
+def test_git_needs_no_identity_of_its_own(play, sample, home):
+    (home / ".gitconfig").write_text("[user]\nuseConfigOnly = true\n")
+    save = "git add -A; git -c user.name=CI -c user.email=ci@example.com commit -qm A"
+    each = (EACH % "touch bad").rpartition("      - loop")[0]
+    run = play(f"{each}      - {{id: save, run: {save}}}")
+    assert run.status == "completed" and changes(sample, "HEAD") == "A\tgood"
+    assert changes(sample, report(run)["items"][0]["branch"]) == "A\tbad"
