@@ -77,3 +77,10 @@ def test_every_name_of_a_file_is_committed(repo):
         (repo.folder / os.fsdecode(name)).touch()
     assert commit_all(repo, "All").committed
     assert len(tracked(repo)) == len(names) and not git(repo, "status", "--porcelain")
+
+
+def test_other_spellings_of_a_file_of_keys_are_left_out(repo):
+    for name in ".env-local", ".env_prod", ".env~", ".envrc.local", ".env-example":
+        write(repo, name, "KEY=swordfish\n")
+    commit_all(repo, "All")
+    assert tracked(repo) == {".env-example"}
