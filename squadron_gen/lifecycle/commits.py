@@ -110,7 +110,7 @@ def _commit(
 def _report(root: Workspace, new: staging.Untracked) -> None:
     """Say what the commit leaves out, and what it takes only because it was staged."""
     options = ("--cached", "--name-only", "--diff-filter=A", "--no-renames")
-    added = map(git.unquoted, git.quoted_paths(root, "diff", *options))
+    added = list(map(git.unquoted, git.quoted_paths(root, "diff", *options)))
     lead = "left out of the commit"
     if keys := some(new.credentials):
         root.warn(f"{lead}, as it may hold keys: {keys}; ignore it, or `git add` it")
@@ -121,6 +121,11 @@ def _report(root: Workspace, new: staging.Untracked) -> None:
         root.warn(f"{lead}: the changes inside the submodule {edited}")
     if keys := some(list(filter(credentials.holds_keys, added))):
         root.warn(f"{keys} may hold keys, and is committed because it was staged")
+    if links := some(submodules.undeclared(root, added)):
+        root.warn(
+            f"{links} is a repository of its own, and is committed as an empty link"
+            " because it was staged; `git rm --cached` it, or use `git submodule add`"
+        )
 
 
 def subject(text: str) -> str:

@@ -1,6 +1,7 @@
 """Keep submodules in step with their repository, without asking any remote."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from squadron_gen.errors import UserError
@@ -32,6 +33,19 @@ def edited(root: Workspace) -> list[str]:
         for path, _, inner in checked_out(root)
         if git.ask(inner, "status", "--porcelain")
     ]
+
+
+def undeclared(root: Workspace, paths: Iterable[str]) -> list[str]:
+    """Those that are repositories, and that `.gitmodules` does not say how to fetch."""
+    query = (
+        "config",
+        "--file=.gitmodules",
+        "--fixed-value",
+        "--get-regexp",
+        r"\.path$",
+    )
+    inner = (path for path in paths if os.path.exists(root.folder / path / ".git"))
+    return [path for path in inner if not git.ask(root, *query, path)]
 
 
 @contextmanager

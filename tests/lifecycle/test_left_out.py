@@ -84,3 +84,11 @@ def test_other_spellings_of_a_file_of_keys_are_left_out(repo):
         write(repo, name, "KEY=swordfish\n")
     commit_all(repo, "All")
     assert tracked(repo) == {".env-example"}
+
+
+def test_a_repository_that_a_step_staged_is_named(play, sample):
+    source = new_repository(sample, "lib").folder
+    proper = f"git -c protocol.file.allow=always submodule add {source} proper"
+    run = play(ROUND % f"git clone -q {source} copy; {proper}; git add -A")
+    (warning,) = [text for text in run.notices if "empty link" in text]
+    assert "copy" in warning and "proper" not in warning
