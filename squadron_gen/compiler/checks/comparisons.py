@@ -78,7 +78,7 @@ def _values(ref: Ref, layout: Layout) -> list[Json] | None:
     action = layout.steps[ref.target].action
     if field := _gate_field(ref, layout):
         usual = [True, False] if field.get("type") == "boolean" else None
-        return list(field["options"]) if field.get("type") == "select" else usual
+        return field.get("options") if field.get("type") == "select" else usual
     if isinstance(action, Ask) and action.schema is not None:
         return values_at(action.schema, ref.path)
     is_verdict = isinstance(action, Chores | Repeat) and ref.path == ("verdict",)
