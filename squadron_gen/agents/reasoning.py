@@ -7,13 +7,15 @@ _TAGS = "think|thinking|thought"
 _TOKENS = re.compile(
     rf"""^[ ]*```.*?``` | `[^`\n]*` | (?<![\w\\])"(?:[^"\\\n]|\\.)*+"
     | <(?P<open>{_TAGS})> | \A\s*<(?P<first>reasoning)> | </(?P<close>think)>""",
-    re.VERBOSE | re.DOTALL | re.MULTILINE,
+    re.VERBOSE | re.DOTALL | re.MULTILINE | re.IGNORECASE,
 )
 
 
 def without_reasoning(reply: str) -> str:
     """The answer alone. A reply with no reasoning in it comes back unchanged."""
-    if not re.search(rf"</?({_TAGS}|reasoning)>", reply):
+    # Mistral's models open their reply so.
+    reply = re.sub(r"\A\s*\[THINK\].*?(\[/THINK\]\s*|\Z)", "", reply, flags=re.DOTALL)
+    if not re.search(rf"</?({_TAGS}|reasoning)>", reply, re.IGNORECASE):
         return reply
     kept: list[str] = []
     unclosed: set[str] = set()

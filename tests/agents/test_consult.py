@@ -63,12 +63,15 @@ def test_a_schema_picks_among_the_values_in_a_reply():
         ('It is 5" long. PASS?</think>{"ship": false}', '{"ship": false}'),
         ("A ``` fence. PASS?\n</think>\n```json\n{}\n```", "```json\n{}\n```"),
         ("<think>PASS, and it never stops", ""),
+        ('a 5" disk {"ship": true}</think>{"ship": false}', '{"ship": false}'),
+        ("<THINK>PASS</THINK>FAIL", "FAIL"),
+        ("[THINK]PASS[/THINK]\nFAIL", "FAIL"),
         ('{"tags": "<think>a</think>"}', None),
         ("Strip `<think>` and `</think>` first", None),
         ("```\n<think>a</think>\n```", None),
         ("The <think> tag is never closed", None),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_reasoning_is_taken_out_unless_it_is_quoted(reply, answer):
     assert without_reasoning(reply) == (reply if answer is None else answer)
