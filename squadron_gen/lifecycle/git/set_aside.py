@@ -1,5 +1,6 @@
 """Move what a failed item left uncommitted to a branch, out of the next item's way."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,6 +14,14 @@ from squadron_gen.lifecycle.git import (
     submodules,
 )
 from squadron_gen.lifecycle.workspace import Workspace
+
+# In a path that git may have quoted.
+_IGNORE_FILE = re.compile(r'(\A|/)\.gitignore"?\Z')
+_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Squadron"), ("EMAIL", "squadron@localhost"))
+}
 
 
 @dataclass(frozen=True)
@@ -46,9 +55,17 @@ def set_aside(workspace: Workspace, before: Before, label: str, key: str) -> str
                 commits.commit_all(root, slice_branches.UNFINISHED)
                 return own
             paths = _left_by_item(root, before)
-        if paths:
-            _save(root, name, paths, commits.subject(f"chore: set aside {label}"))
-            _restore(root, before, paths)
+        parent, moved = git.tip(root, name) or git.head(root), set[str]()
+        message = commits.subject(f"chore: set aside {label}")
+        while paths:
+            # The rules go back first, since they decide which files are the item's.
+            rules = [path for path in paths if _IGNORE_FILE.search(path)]
+            batch = {min(rules, key=lambda path: path.count("/"))} if rules else paths
+            _save(root, name, parent, batch, message)
+            _restore(root, before, batch)
+            moved |= batch
+            _on(root, paths - batch, "reset", "--quiet")
+            paths = _left_by_item(root, before) - moved if rules else set()
         return name if git.tip(root, name) else None
 
 
@@ -57,15 +74,21 @@ def _left_by_item(root: Workspace, before: Before) -> set[str]:
     return _differing(root, before.files, now) & _differing(root, head, now)
 
 
-def _save(root: Workspace, branch: str, paths: set[str], message: str) -> None:
-    parent, now = git.tip(root, branch) or git.head(root), staging.snapshot(root)
+def _save(
+    root: Workspace, branch: str, parent: str | None, paths: set[str], message: str
+) -> None:
+    """Add the paths to the one commit that the branch has after `parent`."""
+    now = staging.snapshot(root)
     with git.scratch_index(root) as scratch:
-        git.git(scratch, "read-tree", parent or "--empty")
+        git.git(scratch, "read-tree", git.tip(root, branch) or parent or "--empty")
         _on(scratch, paths, "reset", "--quiet", now)
         tree = git.git(scratch, "write-tree").strip()
     parents = ("-p", parent) if parent else ()
     message = git.with_trailer(root, message)
-    commit = git.git(root, "commit-tree", *parents, tree, stdin=message).strip()
+    # A pipeline's own commands may be all that names an author, as in CI.
+    is_known = git.ask(root, "var", "GIT_COMMITTER_IDENT")
+    author = root if is_known else root.with_env(**_IDENTITY)
+    commit = git.git(author, "commit-tree", *parents, tree, stdin=message).strip()
     git.surely(root, "update-ref", f"refs/heads/{branch}", commit)
 
 
@@ -78,24 +101,20 @@ def _restore(root: Workspace, before: Before, paths: set[str]) -> None:
     with git.scratch_index(root) as scratch:
         git.git(scratch, "read-tree", now)
         links = submodules.recorded(scratch)
-        for source, chosen in (head, paths & committed), (
-            before.files,
-            paths - committed,
-        ):
-            _on(
-                scratch,
-                chosen,
-                "restore",
-                "--staged",
-                "--worktree",
-                f"--source={source}",
-            )
+        sources = (head, paths & committed), (before.files, paths - committed)
+        for source, chosen in sources:
+            # The new ones go first: a folder may have taken the place of a file.
+            new = chosen & _differing(root, source, now, "--diff-filter=A")
+            options = ("--staged", "--worktree", f"--source={source}")
+            for batch in new, chosen - new:
+                _on(scratch, batch, "restore", *options)
         wanted = submodules.recorded(scratch)
     submodules.move(root, links, wanted)
 
 
-def _differing(root: Workspace, old: str, new: str) -> set[str]:
-    return set(git.quoted_paths(root, "diff-tree", "-r", "--name-only", old, new))
+def _differing(root: Workspace, old: str, new: str, *options: str) -> set[str]:
+    listing = ("diff-tree", "-r", "--name-only", *options)
+    return set(git.quoted_paths(root, *listing, old, new))
 
 
 def _on(root: Workspace, paths: set[str], *args: str) -> None:
