@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
-from typing import Literal, NoReturn, TypeAlias
+from typing import Literal, NoReturn, TypeAlias, overload
 
 from squadron_gen.common.limits import VALUE_DEPTH
 
@@ -137,6 +137,10 @@ def _refuse(text: str) -> NoReturn:
     raise ValueError(f"{text} is not a JSON number")
 
 
+@overload
+def plain(value: Mapping[str, Json]) -> JsonMap: ...
+@overload
+def plain(value: Json) -> Json: ...
 def plain(value: Json) -> Json:
     """A copy in which absent fields are left out and absent list items are null."""
     if isinstance(value, dict):

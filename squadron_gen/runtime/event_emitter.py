@@ -11,7 +11,7 @@ from squadron_gen.runtime import addresses
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import WORK, Record, Records
+from squadron_gen.runtime.journal.records import WORK, Decision, Records
 from squadron_gen.runtime.outcome import Row, last_ending
 from squadron_gen.runtime.result import WAITING, Result
 
@@ -131,7 +131,7 @@ class EventEmitter:
             hasInput=bool(gate.input_fields),
         )
 
-    def gate_is_decided(self, gate: Gate, decision: Record) -> None:
+    def gate_is_decided(self, gate: Gate, decision: Decision) -> None:
         """Every later pass meets the decision again; only the first tells of it."""
         self._answered.add(gate.address)
         told = addresses.aside("", f"told-{gate.token}")
