@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from squadron_gen.analysis.spelling import spell, spell_condition
 from squadron_gen.analysis.step_paths import find_step_path, rounds_of
-from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler.model import (
     Ask,
     Branch,
@@ -53,11 +53,6 @@ _SPECIAL = re.compile(
     re.VERBOSE,
 )
 _LONGEST_LABEL = 120
-# The actions that a step's label names.
-_NAMED = (
-    *("review", "commit", "most-severe", "findings-addressed"),
-    *("enter", "merge", "squash", "resolve"),
-)
 
 
 class _Exit(NamedTuple):
@@ -247,7 +242,8 @@ def _label(step: StepNode) -> str:
             else subtask.kind
         )
         for subtask in subtasks
-        if subtask.kind in _NAMED
+        if subtask.kind.has(Trait.JUDGES | Trait.COMMITS)
+        or subtask.kind is ActionKind.RESOLVE
     ]
     for asker in [step.action] if isinstance(step.action, Ask) else subtasks:
         if isinstance(models := asker.options.get("fallback"), ListOf) and models.items:

@@ -8,6 +8,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.lifecycle import prompt_texts
 from squadron_gen.lifecycle.documents import front_matter
+from squadron_gen.lifecycle.documents.revisions import REVIEWED_KIND
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.phases import prepare_phase
 from squadron_gen.lifecycle.records import Review
@@ -16,13 +17,8 @@ from squadron_gen.lifecycle.reviews.subjects import subject_of
 from squadron_gen.lifecycle.templates import review_template
 from squadron_gen.lifecycle.workspace import Workspace
 
-# The phase that writes what a built-in template reviews.
-_WRITTEN_BY = {
-    "slice": 4,
-    "judge.slice-vs-arch": 4,
-    "tasks": 5,
-    "judge.tasks-vs-slice": 5,
-}
+# The phase that writes each kind of document.
+_WRITTEN_BY = {"slice": 4, "tasks": 5}
 
 
 @dataclass(frozen=True)
@@ -100,10 +96,10 @@ def _first_round(
     template = review_template(workspace.folder, name)
     subject = subject_of(workspace, template, inputs, written=False)
     documents = (*subject.documents, *subject.patterns)
-    if not documents and subject.slice and name in _WRITTEN_BY:
+    if not documents and subject.slice and name in REVIEWED_KIND:
         # There is nothing to improve yet, so the first round writes it.
         index = str(subject.slice.index)
-        return prepare_phase(workspace, _WRITTEN_BY[name], index).prompt
+        return prepare_phase(workspace, _WRITTEN_BY[REVIEWED_KIND[name]], index).prompt
     listing = _listing(documents, subject.against)
     if prompted:
         return prompt_texts.prompt("first-round", listing=listing) if documents else ""

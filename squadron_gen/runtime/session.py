@@ -27,7 +27,7 @@ from squadron_gen.runtime.gates.rejections import Rejections
 from squadron_gen.runtime.journal.backlog import PendingRecords
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -143,7 +143,7 @@ class Session:
         self.warn(f'the work before "{gate_address}" has changed, so it asks again')
         return True
 
-    def decision(self, gate: Gate) -> Record | None:
+    def decision(self, gate: Gate) -> TimedDecision | None:
         if gate.has_expired(time.time()):
             expire(self.journal, gate)
         return self.journal.get(Records.DECISION, gate.address)

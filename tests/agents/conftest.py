@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from squadron_gen.agents import Allowance, Request, Turn, Usage
-from squadron_gen.agents.asking import ask_agent
+from squadron_gen.agents.calls import ask_agent
 from squadron_gen.agents.models.routing import route_dispatch, route_spawn
 from tests.support.agent_programs import INSTALLED, MODEL, program_env
 from tests.support.model_server import ModelServer, call
@@ -34,13 +34,15 @@ def slow(is_installed=INSTALLED):
     return [pytest.mark.slow, skip]
 
 
+def case(adapter, *values):
+    """Parameters that start with an adapter. The dev extra has only Claude Code."""
+    marks = [] if adapter in (*SDKS, "claude-code") else slow()
+    return pytest.param(adapter, *values, marks=marks)
+
+
 def using(*adapters):
     """Run a test once for each of these adapters, as the `agent` fixture."""
-    cases = [
-        pytest.param(name, marks=[] if name in (*SDKS, "claude-code") else slow())
-        for name in adapters
-    ]
-    return pytest.mark.parametrize("agent", cases, indirect=True)
+    return pytest.mark.parametrize("agent", list(map(case, adapters)), indirect=True)
 
 
 @dataclass

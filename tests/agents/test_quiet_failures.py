@@ -9,7 +9,7 @@ import pytest
 
 from squadron_gen.agents import AgentError
 from squadron_gen.agents.adapters.repeats import ADVICE, Repeats
-from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, using
+from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, case, using
 from tests.support.model_server import call
 
 
@@ -107,8 +107,8 @@ def test_a_call_that_claude_code_denies_under_full_is_reported(agent, server, ho
 # The shell tools of OpenCode and OpenClaw wait for as long as the output is open.
 @pytest.mark.parametrize(
     ("agent", "redirect"),
-    [(name, "") for name in ADAPTERS if name not in ("opencode", "openclaw")]
-    + [(name, ">/dev/null 2>&1") for name in ADAPTERS],
+    [case(name, "") for name in ADAPTERS if name not in ("opencode", "openclaw")]
+    + [case(name, ">/dev/null 2>&1") for name in ADAPTERS],
     indirect=["agent"],
 )
 def test_a_background_process_lives_until_the_step_ends(agent, server, redirect):

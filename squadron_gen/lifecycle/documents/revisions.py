@@ -9,7 +9,7 @@ from squadron_gen.lifecycle.documents.layout import find_documents
 from squadron_gen.lifecycle.workspace import Workspace
 
 # The kind of document that each built-in template reviews.
-_REVIEWED = {
+REVIEWED_KIND = {
     "slice": "slice",
     "judge.slice-vs-arch": "slice",
     "tasks": "tasks",
@@ -19,7 +19,7 @@ _REVIEWED = {
 
 def reviewed_texts(workspace: Workspace, template: str | None) -> dict[str, bytes]:
     """By path, every document of the kind that the template reviews."""
-    kind = _REVIEWED.get(template or "")
+    kind = REVIEWED_KIND.get(template or "")
     paths = find_documents(workspace.folder, kind) if kind else []
     return {path: workspace.path(path).read_bytes() for path in paths}
 

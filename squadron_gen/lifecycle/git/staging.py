@@ -1,5 +1,6 @@
 """Decide which files a commit or a snapshot takes, and stage them."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -15,8 +16,10 @@ _UNTRACKED = ("ls-files", "--others", "--exclude-standard")
 _KEY_FILES = (
     ".env",
     ".env.*",
+    ".env[-_~]*",
     "*.env",
     ".envrc",
+    ".envrc.*",
     ".netrc",
     ".pgpass",
     ".pypirc",
@@ -34,7 +37,8 @@ def holds_keys(path: str) -> bool:
     """Whether it is likely to, going by its name."""
     name = PurePosixPath(path).name.lower()
     is_named = any(fnmatchcase(name, pattern) for pattern in _KEY_FILES)
-    return is_named and _HARMLESS.isdisjoint(name.split("."))
+    words = re.sub(r"\A\.env[-_]", ".env.", name).split(".")
+    return is_named and _HARMLESS.isdisjoint(words)
 
 
 class Untracked(NamedTuple):

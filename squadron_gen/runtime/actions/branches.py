@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.documents import slices
 from squadron_gen.lifecycle.documents.sources import NOT_READY
 from squadron_gen.lifecycle.git import slice_branches
 from squadron_gen.lifecycle.git.squashing import squash
 from squadron_gen.runtime.actions.project_action import ProjectAction, uncommitted
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.task_context import TaskContext
 
@@ -21,7 +21,7 @@ class _OnSlice(ProjectAction):
     # The step's own `when`. A step whose `when` is "false" is never reached.
     when: str | None = None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"slice": self.slice, "plan": self.plan, "when": self.when}
 
     def check(self, context: TaskContext) -> None:
@@ -71,7 +71,7 @@ class Squash(ProjectAction):
     document: str
     index: str
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"document": self.document, "index": self.index}
 
     def perform(self, context: TaskContext) -> Result:

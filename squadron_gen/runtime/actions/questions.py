@@ -15,7 +15,7 @@ from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 
 if TYPE_CHECKING:
-    from squadron_gen.agents.asking import CheckedReply
+    from squadron_gen.agents.calls import CheckedReply
     from squadron_gen.agents.models.routing import Route
 
 
@@ -66,11 +66,12 @@ class Question:
             ],
             "schema": self.schema,
         }
-        return {key: value for key, value in settings.items() if value} | dict(
-            self.options
-        )
+        return {
+            **{key: value for key, value in settings.items() if value},
+            **self.options,
+        }
 
-    def fingerprint_data(self) -> Json:
+    def fingerprint_data(self) -> list[Json]:
         return [self.kind, self.task, self._settings(), self.env]
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
@@ -140,7 +141,7 @@ class Question:
         reply_format: Json = None,
     ) -> "CheckedReply":
         """Raises AgentError if the agent gives none."""
-        from squadron_gen.agents.fallback import consult_in_turn
+        from squadron_gen.agents.calls import consult_in_turn
         from squadron_gen.agents.models.dotenv_guard import (
             check_dotenv,
             watching_dotenv,

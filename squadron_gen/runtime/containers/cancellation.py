@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 
-from squadron_gen.runtime.journal.records import Record
+from squadron_gen.runtime.journal.records import ContainerRecord
 
 
 class Cancellation:
@@ -19,7 +19,7 @@ class Cancellation:
         self,
         address: str,
         outer: "Cancellation | None",
-        record: Record | None,
+        record: ContainerRecord | None,
         timeout: float | None,
     ) -> None:
         self.address, self.outer, self.record = address, outer, record

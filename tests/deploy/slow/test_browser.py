@@ -2,11 +2,15 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
-from tests.support.hosts import until
+from tests.lifecycle.team import Team
+from tests.support.hosts import git, until
+from tests.support.model_server import ModelServer
 
+EXAMPLES = Path(__file__).parents[3] / "examples"
 pytestmark = pytest.mark.slow
 playwright = pytest.importorskip("playwright.sync_api")
 expect, sync_playwright = playwright.expect, playwright.sync_playwright
@@ -97,3 +101,37 @@ def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, pa
         (True, "Prefect"),
         (False, "Prefect"),
     ]
+
+
+def test_the_page_draws_two_rounds_and_a_gate(site, prefect, page):
+    site.write((EXAMPLES / "fix-and-review.yaml").read_text())
+    site.push({"notes.txt": "original\n"})
+    git(site.folder, "config", "user.name", "Author")
+    git(site.folder, "config", "user.email", "author@example.invalid")
+    check = "echo . >> notes.txt; test $(wc -l < notes.txt) = 3"
+    with ModelServer(respond=Team()) as model:
+        arguments = "-p", "task=Mend it", "-p", f"command={check}"
+        waiting = site.sq("run", "main.yaml", *arguments, env=model.env(), code=2)
+        run = waiting.json["runId"]
+        site.sq("resume", run, "--approve", "yes", env=model.env())
+
+    def nodes():
+        graph = prefect.get(f"/flow_runs/{run}/graph-v2")["nodes"]
+        return len(graph) == 8 and [node for _, node in graph]
+
+    drawn = until(nodes, "the graph")
+    assert [
+        node["label"].rpartition(" - ")[2] for node in drawn if not node["parents"]
+    ] == ["fix (round 1)"]
+    page.goto(f"{prefect.url}/runs/flow-run/{run}")
+    expect(page.locator("canvas").first).to_be_visible()
+    page.get_by_role("tablist").get_by_text("Task Runs").click()
+    expect(page.get_by_role("link", name="judge (round 2)")).to_be_visible()
+    if picture := os.environ.get("SQUADRON_TEST_GRAPH_SCREENSHOT"):
+        page.get_by_role("button", name="Run Graph Options").click()
+        page.get_by_text("Dependency grid").click()
+        page.get_by_role("button", name="Run Graph Options").click()
+        page.get_by_role("button", name="Recenter graph").click()
+        # The canvas animates, and tells nobody when it has done.
+        page.wait_for_timeout(3000)
+        page.locator("canvas").first.screenshot(path=picture)

@@ -1,26 +1,46 @@
-"""Put a question to an agent, and check what comes back."""
+"""Put a question to an agent or its fallbacks, and check what comes back."""
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from squadron_gen.agents.adapters.schema_limits import closed
 from squadron_gen.agents.extraction import Extracted, extract_json, without_reasoning
-from squadron_gen.agents.failures import EMPTY, STOPPED, TOO_LONG, excerpt, timed_out
+from squadron_gen.agents.failures import (
+    EMPTY,
+    STOPPED,
+    TOO_LONG,
+    Unavailable,
+    excerpt,
+    timed_out,
+)
 from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.requirements import needs
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.models.specs import fitted, spec_of
-from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
+from squadron_gen.agents.protocol import (
+    AgentError,
+    OutOfBudget,
+    Reply,
+    Request,
+    Turn,
+    Usage,
+)
 from squadron_gen.agents.registry import is_built_in, load_adapter
 from squadron_gen.common import limits
 from squadron_gen.common.values import Json, JsonMap
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
 _RE_ASKED = "squadron:re-asked"
+# The key, in a paused step's progress, of the model that had taken over.
+_TAKEN_OVER = "fallback"
+_BEGUN = (
+    "\n\nAnother agent began this task and could not finish. "
+    "Check what it has already changed before you change anything."
+)
 _MOST_FAULTS = 5
 _SDKS = ("anthropic", "openai")
 # OpenCode and OpenClaw have their own names and levels for models.
@@ -109,6 +129,56 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         twice = "" if "was_empty" in rejected else ", twice"
         raise AgentError(f"the reply does not fit the schema{twice}: {faults}")
     return _answer(route, request, reply, found, {_RE_ASKED: [rejected, reply.state]})
+
+
+def consult_in_turn(
+    routes: Sequence[Route],
+    request: Request,
+    ask: Callable[[Route, Request], CheckedReply],
+) -> CheckedReply:
+    """The answer of the first model that is available. All share the one timeout."""
+    deadline = time.monotonic() + request.timeout
+    routes = list(dict.fromkeys(routes))
+    names = [each.model or each.adapter for each in routes]
+    place, faults, has_begun = 0, [], False
+    if paused_at := (request.progress or {}).get(_TAKEN_OVER):
+        if paused_at in names:
+            place = names.index(paused_at)
+        else:
+            request.warn(
+                f"{paused_at} is no longer a fallback, so the step starts again"
+            )
+            request = replace(request, progress=None)
+
+    def spend(usage: Usage, report: Callable[[Usage], None] = request.spend) -> None:
+        nonlocal has_begun
+        has_begun |= usage.output_tokens > 0
+        report(usage)
+
+    while True:
+        route, is_last = routes[place], place + 1 == len(routes)
+        asked = replace(request, spend=spend, has_fallback=not is_last)
+        if has_begun and request.permissions in ("edit", "full"):
+            asked = replace(asked, prompt=request.prompt + _BEGUN)
+        if request.agent_id and route.adapter != routes[0].adapter:
+            request.warn(
+                f'{route.adapter} runs without the agentId "{request.agent_id}"'
+            )
+            asked = replace(asked, agent_id=None)
+        try:
+            return ask(route, asked)
+        except OutOfBudget as pause:
+            taken_over = {_TAKEN_OVER: names[place]} if place else {}
+            raise OutOfBudget(pause.progress | taken_over) from None
+        except Unavailable as error:
+            faults.append(f"{names[place]}: {error}")
+            if is_last and len(faults) == 1:
+                raise
+            if is_last or (left := deadline - time.monotonic()) <= 0:
+                raise AgentError(f"no model answered. {'; '.join(faults)}") from None
+            place += 1
+            request.warn(f"{names[place]} takes over from {faults[-1]}")
+            request = replace(request, progress=None, timeout=left)
 
 
 def _answer(
