@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from squadron_gen.agents.adapters.schema_limits import closed
+from squadron_gen.agents.adapters.schema_limits import closed_schema
 from squadron_gen.agents.extraction import Extracted, extract_json, without_reasoning
 from squadron_gen.agents.failures import (
     EMPTY,
@@ -18,9 +18,9 @@ from squadron_gen.agents.failures import (
     timed_out,
 )
 from squadron_gen.agents.models import catalog
-from squadron_gen.agents.models.requirements import needs
+from squadron_gen.agents.models.requirements import requirements_of
 from squadron_gen.agents.models.routing import Route
-from squadron_gen.agents.models.specs import fitted, spec_of
+from squadron_gen.agents.models.specs import fit_to_model, spec_of
 from squadron_gen.agents.protocol import (
     AgentError,
     OutOfBudget,
@@ -65,7 +65,7 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
 
     Raises AgentError, or OutOfBudget with the `progress` to ask again with.
     """
-    for need in needs(route, request.env, request.cwd):
+    for need in requirements_of(route, request.env, request.cwd):
         if need.blocks:
             raise AgentError(f"{route.adapter} needs {need.what}: {need.remedy}")
     if not request.cwd.is_dir():
@@ -89,7 +89,7 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         request.warn(f'{old} is retired, so "{route.alias}" now means {route.model}')
     is_ours = is_built_in(route.adapter)
     if is_ours and route.adapter in _FITTED and route.model:
-        request = fitted(request)
+        request = fit_to_model(request)
     # The reply that would not do, and what the agent is told about it.
     rejected = progress.get("rejected")
     if rejected is None:
@@ -131,7 +131,7 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
     return _answer(route, request, reply, found, {_RE_ASKED: [rejected, reply.state]})
 
 
-def consult_in_turn(
+def ask_with_fallback(
     routes: Sequence[Route],
     request: Request,
     ask: Callable[[Route, Request], CheckedReply],
@@ -205,7 +205,7 @@ def _for_enforcement(request: Request) -> Request:
     """The work is done, so tools and unlisted fields can give way to an enforced reply."""
     needs_no_tools = spec_of(request).structured_output == "without-tools"
     tool_use = request.tool_use and not needs_no_tools
-    return replace(request, schema=closed(request.schema), tool_use=tool_use)
+    return replace(request, schema=closed_schema(request.schema), tool_use=tool_use)
 
 
 def _ask(route: Route, request: Request, rejected: Json) -> Reply:

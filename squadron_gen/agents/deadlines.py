@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from squadron_gen.agents.failures import STOPPED, Transient, Unavailable, timed_out
+from squadron_gen.agents.failures import STOPPED, TransientError, Unavailable, timed_out
 from squadron_gen.agents.protocol import AgentError, Request
 
 POLL_SECONDS = 0.1
@@ -36,20 +36,20 @@ class Deadline:
             raise AgentError(timed_out(self._request.timeout, self.last_fault))
 
     def retry(self, attempt: Callable[[], T]) -> T:
-        """Call `attempt` until it raises no Transient, or waiting cannot help."""
+        """Call `attempt` until it raises no TransientError, or waiting cannot help."""
         failures = 0
         while True:
             self.check()
             try:
                 result = attempt()
-            except Transient as fault:
+            except TransientError as fault:
                 failures += 1
                 self._wait_out(fault, failures)
             else:
                 self.last_fault = ""
                 return result
 
-    def _wait_out(self, fault: Transient, failures: int) -> None:
+    def _wait_out(self, fault: TransientError, failures: int) -> None:
         self.last_fault = str(fault)
         backoff = min(2.0 ** (failures - 1), _LONGEST_WAIT) * random.uniform(0.5, 1)
         wait = backoff if fault.wait is None else fault.wait

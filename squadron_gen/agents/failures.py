@@ -46,7 +46,7 @@ _STATUSES = {
 }
 
 
-class Transient(AgentError):
+class TransientError(AgentError):
     """A failure that may pass. `wait` is what the server asked for, in seconds."""
 
     def __init__(self, message: str, wait: float | None = None, tries: int = 10):
@@ -110,7 +110,7 @@ def http_failure(
         window = _WINDOW.search(detail)
         return ContextOverflow(message, int(window[1]) if window else None)
     if status in (408, 409, 429) or status >= 500:
-        return Transient(message, parse_number(retry_after or ""))
+        return TransientError(message, parse_number(retry_after or ""))
     if status in (404, 410) or _UNKNOWN_MODEL.search(f"{labels} {detail}"):
         return Unavailable(message)
     return SchemaRefused(message) if _SCHEMA.search(detail) else AgentError(message)
@@ -133,12 +133,12 @@ def program_failure(message: str, status: int | None = None) -> AgentError:
     return kind(message)
 
 
-def cut_off(cause: object = "") -> Transient:
-    return Transient(f"{CUT}: {cause}" if str(cause) else CUT, tries=3)
+def cut_off(cause: object = "") -> TransientError:
+    return TransientError(f"{CUT}: {cause}" if str(cause) else CUT, tries=3)
 
 
-def unreachable(url: object, error: Exception) -> Transient:
-    return Transient(f"cannot reach {url}: {error.__cause__ or error}", tries=3)
+def unreachable(url: object, error: Exception) -> TransientError:
+    return TransientError(f"cannot reach {url}: {error.__cause__ or error}", tries=3)
 
 
 @contextmanager

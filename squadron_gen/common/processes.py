@@ -55,7 +55,7 @@ def owned_by(mark: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Finished:
+class ProcessResult:
     """How a program ended. `exit_code` is None unless it ended by itself."""
 
     ending: Ending
@@ -74,7 +74,7 @@ def run_process(
     pass_fds: Sequence[int] = (),
     on_output: Callable[[Stream, bytes], None] = lambda stream, data: None,
     should_stop: Callable[[], bool] = lambda: False,
-) -> Finished:
+) -> ProcessResult:
     """Run `argv` to its end. A program that is not on PATH exits 127.
 
     `should_stop` is asked ten times a second, and `on_output` is given each piece
@@ -109,7 +109,7 @@ def run_process(
             else:
                 _end_group(process, lifeline, mark)
         code = process.wait()
-    return Finished(
+    return ProcessResult(
         ending,
         (code if code >= 0 else 128 - code) if ending == "exit" else None,
         output["stdout"].decode(errors="replace"),

@@ -23,7 +23,7 @@ _FOREIGN = ("cwd", "verbosity", "default_", "metrology.")
 
 
 @dataclass(frozen=True)
-class Key:
+class SettingSpec:
     """What a setting is for and what it may hold."""
 
     meaning: str
@@ -31,19 +31,27 @@ class Key:
     choices: tuple[str, ...] = ()
 
 
-KEYS: Mapping[str, Key] = {
-    "model.default": Key("The model for a dispatch that names none"),
-    "claude.adapter": Key(
+KEYS: Mapping[str, SettingSpec] = {
+    "model.default": SettingSpec("The model for a dispatch that names none"),
+    "claude.adapter": SettingSpec(
         "How a Claude alias is reached", choices=("auto", "anthropic", "claude-code")
     ),
-    "compact.template": Key("The template for compacting a conversation"),
-    "compact.instructions": Key("Instructions for compacting, in place of a template"),
-    "project.reader": Key("What reads project documents", choices=("builtin", "cf")),
-    "events.timeout_seconds": Key("How long one event action may take", int),
-    "pipelines": Key("The folders of the project's pipelines, separated by commas"),
-    "rules_dir": Key("The folder of rules that reviews apply"),
-    "review.max_file_size_bytes": Key("The most of one file in a review", int),
-    "review.max_total_injection_bytes": Key("The most of all files in a review", int),
+    "compact.template": SettingSpec("The template for compacting a conversation"),
+    "compact.instructions": SettingSpec(
+        "Instructions for compacting, in place of a template"
+    ),
+    "project.reader": SettingSpec(
+        "What reads project documents", choices=("builtin", "cf")
+    ),
+    "events.timeout_seconds": SettingSpec("How long one event action may take", int),
+    "pipelines": SettingSpec(
+        "The folders of the project's pipelines, separated by commas"
+    ),
+    "rules_dir": SettingSpec("The folder of rules that reviews apply"),
+    "review.max_file_size_bytes": SettingSpec("The most of one file in a review", int),
+    "review.max_total_injection_bytes": SettingSpec(
+        "The most of all files in a review", int
+    ),
 }
 
 

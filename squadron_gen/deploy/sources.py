@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common.errors import UserError, suggest
-from squadron_gen.lifecycle.git import ask, git, head, ignored
+from squadron_gen.lifecycle.git import git, head, ignored, query
 from squadron_gen.lifecycle.workspace import Workspace
 
 
@@ -35,7 +35,7 @@ def find_source(
     if directory:
         return DirectorySource(os.path.abspath(directory))
     here = _here()
-    remotes = (ask(here, "remote") or "").split()
+    remotes = (query(here, "remote") or "").split()
     if not remote and not remotes:
         return DirectorySource(str(here.folder))
     if (remote := remote or "origin") not in remotes:
@@ -45,7 +45,7 @@ def find_source(
     if not (commit := head(here)):
         raise UserError("nothing is committed yet; commit and push, or use --directory")
     holders = ("for-each-ref", "--contains", commit, f"refs/remotes/{remote}")
-    if not ask(here, *holders):
+    if not query(here, *holders):
         raise UserError(
             f"the commit {commit[:12]} is not on {remote}, where a worker would look"
             " for it; push it first"
@@ -57,7 +57,7 @@ def find_source(
         )
     # A token in the address would end up in prefect.yaml and in Prefect.
     url = re.sub(r"^(https?://)[^/]*@", r"\1", url)
-    return GitSource(url, commit, ask(here, "rev-parse", "--show-prefix") or "")
+    return GitSource(url, commit, query(here, "rev-parse", "--show-prefix") or "")
 
 
 def relative(path: Path) -> str:
@@ -92,7 +92,7 @@ def uncommitted(paths: Iterable[Path]) -> dict[str, bool]:
 
 
 def _is_committed(here: Workspace, name: str) -> bool:
-    committed = ask(here, "rev-parse", "--verify", "--quiet", f"HEAD:./{name}")
+    committed = query(here, "rev-parse", "--verify", "--quiet", f"HEAD:./{name}")
     if os.path.islink(name):
         link = git(here, "hash-object", "--stdin", stdin=os.readlink(name))
         return committed == link.strip()

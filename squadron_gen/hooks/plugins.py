@@ -30,7 +30,7 @@ _MODULES = {
     "squadron.pipeline.models": ("ActionResult", "ValidationError"),
 }
 # Plugins take turns, since the import path and stdout belong to the whole process.
-TURN = threading.RLock()
+_PLUGIN_LOCK = threading.RLock()
 
 
 class Binding(NamedTuple):
@@ -54,7 +54,7 @@ def _offer_modules() -> None:
 
 
 def import_plugin(name: str, project: Path) -> None:
-    with TURN, redirect_stdout(sys.stderr):
+    with _PLUGIN_LOCK, redirect_stdout(sys.stderr):
         _offer_modules()
         # Bytecode in the project would be swept into the run's next commit.
         was, sys.dont_write_bytecode = sys.dont_write_bytecode, True
@@ -70,7 +70,7 @@ def import_plugin(name: str, project: Path) -> None:
                 sys.path.append(str(project))
 
 
-def fire(binding: Binding, context: EventContext) -> ActionResult:
+def run_binding(binding: Binding, context: EventContext) -> ActionResult:
     """Whatever it does comes back as a result. A failure's error starts with its name."""
     setting = get_setting("events.timeout_seconds", Path(context.cwd))
     seconds = _DEFAULT_SECONDS if setting is None else int(setting)
@@ -86,7 +86,7 @@ def fire(binding: Binding, context: EventContext) -> ActionResult:
 
     # A thread, since an action that blocks would never notice asyncio's timeout.
     thread = threading.Thread(target=work, daemon=True)
-    with TURN, redirect_stdout(sys.stderr):
+    with _PLUGIN_LOCK, redirect_stdout(sys.stderr):
         thread.start()
         thread.join(seconds)
     match endings[:1]:

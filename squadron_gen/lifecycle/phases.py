@@ -86,7 +86,7 @@ def prepare_phase(
         prompt=text,
         phase=phase,
         index=index,
-        start=git.mark(workspace),
+        start=git.baseline(workspace),
         modified={name: path.stat().st_mtime for name, path in paths.items()},
         revisions={n: front_matter.revision(read_file(p)) for n, p in paths.items()},
     )

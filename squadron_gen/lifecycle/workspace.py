@@ -7,7 +7,7 @@ from pathlib import Path
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import read_file
-from squadron_gen.common.processes import Finished, run_process
+from squadron_gen.common.processes import ProcessResult, run_process
 from squadron_gen.common.settings import get_setting
 
 # Long, because a commit hook may run a project's whole test suite.
@@ -44,7 +44,7 @@ class Workspace:
     def setting(self, name: str) -> str | int | None:
         return get_setting(name, self.folder)
 
-    def run(self, argv: Sequence[str], stdin: str = "") -> Finished:
+    def run(self, argv: Sequence[str], stdin: str = "") -> ProcessResult:
         if not self.folder.is_dir():
             raise UserError(f"{self.folder} is not a folder")
         return run_process(

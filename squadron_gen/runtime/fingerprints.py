@@ -9,10 +9,10 @@ import json
 from typing import TypeAlias
 
 from squadron_gen.common.values import Json, plain
-from squadron_gen.lifecycle.git.worktrees import Base, Worktree
+from squadron_gen.lifecycle.git.worktrees import Worktree, WorktreeBase
 from squadron_gen.lifecycle.records import Finding, History, HistoryEntry, Review
 
-Option: TypeAlias = Json | Review | History | Base | Worktree
+Option: TypeAlias = Json | Review | History | WorktreeBase | Worktree
 
 
 def fingerprint(data: Json) -> str:
@@ -27,7 +27,7 @@ def record_data(value: Option) -> Json:
             return _review_data(value)
         case History():
             return {"actions": [_action_data(action) for action in value.actions]}
-        case Base():
+        case WorktreeBase():
             return {"root": value.root, "branch": value.branch, "commit": value.commit}
         case Worktree():
             base = record_data(value.base)

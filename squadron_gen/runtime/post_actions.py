@@ -7,8 +7,7 @@ from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import plain
 from squadron_gen.hooks.contract import ActionResult, EventType, PostActionContext
-from squadron_gen.hooks.manifest import Binding
-from squadron_gen.hooks.plugins import fire
+from squadron_gen.hooks.plugins import Binding, run_binding
 from squadron_gen.runtime.actions.dispatches import Phase
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import Action, TaskContext
@@ -27,7 +26,7 @@ def objection(
     for binding in bindings:
         context = _context(action, task_context, result)
         try:
-            outcome = fire(binding, context)
+            outcome = run_binding(binding, context)
         except UserError as error:
             outcome = ActionResult(False, binding.action.name, {}, str(error))
         if not outcome.success:

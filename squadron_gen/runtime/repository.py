@@ -30,7 +30,7 @@ def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None
                 raise StepFailed.because(str(error)) from None
         # The folder may be one that a step has yet to make. Steps report a real lack.
         with suppress(UserError, OSError):
-            mark = git.mark(workspace)
+            mark = git.baseline(workspace)
             for check in (dirty_tree_warning, detached_warning) if commits else ():
                 if warning := check(workspace):
                     session.warn(warning)

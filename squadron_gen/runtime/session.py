@@ -16,7 +16,8 @@ from typing import Any, NamedTuple, TypeAlias
 from prefect import Task
 
 from squadron_gen.common.values import ABSENT, Json
-from squadron_gen.hooks.manifest import Binding, load_bindings
+from squadron_gen.hooks.manifest import load_bindings
+from squadron_gen.hooks.plugins import Binding
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.checkouts.state import last_state

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.limits import MIB
-from squadron_gen.server.files import Running, ServerFiles, check_database
+from squadron_gen.server.files import ServerFiles, ServerProcess, check_database
 from squadron_gen.server.private import ensure_server, wait_until_ready
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
 
 
 @contextmanager
-def _pointed_at(files: ServerFiles, server: Running) -> Iterator[None]:
+def _pointed_at(files: ServerFiles, server: ServerProcess) -> Iterator[None]:
     from prefect import settings
 
     _bypass_proxy()

@@ -23,7 +23,7 @@ _LOCK_SECONDS = 60
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-class Running(NamedTuple):
+class ServerProcess(NamedTuple):
     process: psutil.Process
     port: int
 
@@ -72,10 +72,10 @@ class ServerFiles:
     def last_port(self) -> int:
         return int(_read(self._process_file).get("port", 0))
 
-    def running(self) -> Running | None:
+    def running(self) -> ServerProcess | None:
         noted = _read(self._process_file)
         process = find_process(noted) if noted else None
-        return Running(process, int(noted["port"])) if process else None
+        return ServerProcess(process, int(noted["port"])) if process else None
 
     def damage(self) -> str | None:
         """What to say if the note of the server's process is there, and cannot be read."""
@@ -83,7 +83,7 @@ class ServerFiles:
             return f"{self._process_file} is damaged, so no running server is known"
         return None
 
-    def note(self, server: Running) -> None:
+    def note(self, server: ServerProcess) -> None:
         identity = {"pid": server.process.pid, "started": server.process.create_time()}
         write_file(self._process_file, json.dumps({**identity, "port": server.port}))
 

@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 import psutil
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.server.files import Running, ServerFiles, check_database
+from squadron_gen.server.files import ServerFiles, ServerProcess, check_database
 
 IDLE_SECONDS = 30 * 60
 _START_SECONDS = 300
@@ -24,7 +24,7 @@ def ensure_server(
     files: ServerFiles,
     on_start: Callable[[], None] = lambda: None,
     idle: float = IDLE_SECONDS,
-) -> Running:
+) -> ServerProcess:
     """The server's process, started if need be. It may not answer yet."""
     with files.locked():
         files.join()
@@ -35,7 +35,7 @@ def ensure_server(
         return _start(files, idle)
 
 
-def _start(files: ServerFiles, idle: float) -> Running:
+def _start(files: ServerFiles, idle: float) -> ServerProcess:
     try:
         # The same port as last time, so that links and live runs go on working.
         listener = socket.create_server(("127.0.0.1", files.last_port()))
@@ -72,11 +72,11 @@ def _start(files: ServerFiles, idle: float) -> Running:
             pass_fds=[listener.fileno()],
             start_new_session=True,
         )
-    files.note(server := Running(process, port))
+    files.note(server := ServerProcess(process, port))
     return server
 
 
-def wait_until_ready(files: ServerFiles, server: Running) -> None:
+def wait_until_ready(files: ServerFiles, server: ServerProcess) -> None:
     give_up = time.monotonic() + _START_SECONDS
     while time.monotonic() < give_up and files.running():
         connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from squadron_gen.common.comparisons import WORDS
 from squadron_gen.common.values import Json, parse_number
 from squadron_gen.syntax.diagnostics import ParseError
-from squadron_gen.syntax.placeholders import PATH, Mention
+from squadron_gen.syntax.placeholders import PATH, WrittenReference
 
 _MAX_DEPTH = 30
 _MAX_LENGTH = 5_000
@@ -40,7 +40,7 @@ class Constant(NamedTuple):
     value: Json
 
 
-class Words(NamedTuple):
+class TextOperand(NamedTuple):
     """Text that may hold placeholders, by its position in the condition."""
 
     start: int
@@ -61,7 +61,7 @@ class Logic(NamedTuple):
     operands: tuple["Tree", ...]
 
 
-Tree: TypeAlias = Constant | Words | Mention | Comparison | Logic
+Tree: TypeAlias = Constant | TextOperand | WrittenReference | Comparison | Logic
 
 
 def parse_condition(text: str) -> Tree:
@@ -133,17 +133,17 @@ class _Parser:
         kind = self.tokens[-1].lastgroup if self.tokens else None
         number = parse_number(word)
         if kind == "reference":
-            return Mention(
+            return WrittenReference(
                 tuple(word[1:].split(".")), *self.tokens.pop().span(), "bare"
             )
         if kind == "quoted":
             start, end = self.tokens.pop().span()
-            return Words(start + 1, end - 1, word[0])
+            return TextOperand(start + 1, end - 1, word[0])
         if kind == "word" and (word in WORDS or number is not None):
             self.tokens.pop()
             return Constant(WORDS.get(word, number))
         if kind == "word" and (bare_word or "{" in word):
-            return Words(*self.tokens.pop().span(), "")
+            return TextOperand(*self.tokens.pop().span(), "")
         hint = "give a $reference, a number, true, false, null or quoted text"
         if kind == "word":
             hint = f'write ${word} for a reference, or "{word}" for text'

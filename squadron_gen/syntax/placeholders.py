@@ -14,7 +14,7 @@ _INSIDE = re.compile(rf"\s*({PATH})\s*(?:\|\s*(\w+)\s*)?\}}")
 _UP_TO_BRACE = re.compile(r"[^{}\n]{0,200}\}")
 
 
-class Mention(NamedTuple):
+class WrittenReference(NamedTuple):
     """A reference as written. `start` and `end` are positions in its text."""
 
     path: tuple[str, ...]
@@ -24,24 +24,26 @@ class Mention(NamedTuple):
     filter: str | None = None
 
 
-class Stray(NamedTuple):
+class BadPlaceholder(NamedTuple):
     """A `${` that opens no reference. It stands before the literal text it covers."""
 
     start: int
     end: int
 
 
-def bare_reference(text: str) -> Mention | None:
+def bare_reference(text: str) -> WrittenReference | None:
     """The reference that is the whole of `text`. A price such as `$5` is none."""
     found = _BARE.fullmatch(text)
     if not found or found[2].replace(".", "").isdigit():
         return None
-    return Mention(tuple(found[2].split(".")), *found.span(1), "bare")
+    return WrittenReference(tuple(found[2].split(".")), *found.span(1), "bare")
 
 
-def scan(text: str, *, params: bool = False) -> list[str | Mention | Stray]:
+def scan(
+    text: str, *, params: bool = False
+) -> list[str | WrittenReference | BadPlaceholder]:
     """Split text at its placeholders. Before a `{`, each `$$` is one literal `$`."""
-    pieces: list[str | Mention | Stray] = []
+    pieces: list[str | WrittenReference | BadPlaceholder] = []
     pattern, at = _OPENING_OR_PARAM if params else _OPENING, 0
     while found := pattern.search(text, at):
         pieces.append(text[at : found.start()])
@@ -49,7 +51,9 @@ def scan(text: str, *, params: bool = False) -> list[str | Mention | Stray]:
         if not found[1]:
             path = tuple((found[3] or "").split("."))
             pieces.append(
-                found[0][1:-1] if found[2] else Mention(path, *found.span(), "param")
+                found[0][1:-1]
+                if found[2]
+                else WrittenReference(path, *found.span(), "param")
             )
             continue
         pairs, opens = divmod(len(found[1]), 2)
@@ -58,9 +62,11 @@ def scan(text: str, *, params: bool = False) -> list[str | Mention | Stray]:
             pieces.append("{")
         elif inside := _INSIDE.match(text, at):
             path = tuple(inside[1].split("."))
-            pieces.append(Mention(path, at - 2, inside.end(), "braced", inside[2]))
+            pieces.append(
+                WrittenReference(path, at - 2, inside.end(), "braced", inside[2])
+            )
             at = inside.end()
         else:
             closed = _UP_TO_BRACE.match(text, at)
-            pieces += [Stray(at - 2, closed.end() if closed else at), "${"]
+            pieces += [BadPlaceholder(at - 2, closed.end() if closed else at), "${"]
     return [piece for piece in (*pieces, text[at:]) if piece != ""]

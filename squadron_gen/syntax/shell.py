@@ -61,7 +61,7 @@ class _HereDocument(NamedTuple):
     reader: str | None
 
 
-def weave(pieces: Sequence[str | Slot], *, bash: bool = False) -> Script:
+def insert_variables(pieces: Sequence[str | Slot], *, bash: bool = False) -> Script:
     if any(isinstance(piece, str) and _SLOT in piece for piece in pieces):
         raise ShellError("a command cannot hold a NUL character")
     text = "".join(piece if isinstance(piece, str) else _SLOT for piece in pieces)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from squadron_gen.agents import AgentError
-from squadron_gen.agents.adapters.repeats import ADVICE, Repeats
+from squadron_gen.agents.adapters.repeats import ADVICE, RepeatDetector
 from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, case, using
 from tests.support.model_server import call
 
@@ -50,7 +50,7 @@ def test_an_agent_that_takes_the_advice_finishes(agent, server):
 
 
 def test_a_cycle_is_stopped_but_progress_is_not():
-    repeats = Repeats()
+    repeats = RepeatDetector()
     for number in range(100):
         assert not repeats.add("shell", "make test", "1 failed")
         assert not repeats.add("edit", f"attempt {number}", "Edited")

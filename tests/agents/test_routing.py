@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from squadron_gen.agents.models import catalog
-from squadron_gen.agents.models.requirements import needs
+from squadron_gen.agents.models.requirements import requirements_of
 from squadron_gen.agents.models.routing import (
     possible_routes,
     route_dispatch,
@@ -186,12 +186,12 @@ def test_the_environment_comes_before_dotenv(work):
 
 def test_needs_name_what_is_missing_and_the_remedy(work):
     env = {"PATH": "bin"}
-    [key] = needs(route_dispatch("gemini", env, work), env, work)
+    [key] = requirements_of(route_dispatch("gemini", env, work), env, work)
     assert (key.what, key.present) == ("the key GEMINI_API_KEY", False)
-    assert needs(route_dispatch("local:small", env, work), env, work) == []
+    assert requirements_of(route_dispatch("local:small", env, work), env, work) == []
     codex = route_spawn("codex", None, env, work)
-    [program] = needs(codex, env, work)
+    [program] = requirements_of(codex, env, work)
     assert not program.present and "@openai/codex" in program.remedy
     (work / "bin").mkdir()
     (work / "bin" / "codex").touch(mode=0o755)
-    assert needs(codex, env, work)[0].present
+    assert requirements_of(codex, env, work)[0].present

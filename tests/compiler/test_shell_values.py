@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.step import Step
 from squadron_gen.runtime.task_context import RunChannel, TaskContext
-from squadron_gen.syntax.shell import Slot, weave
+from squadron_gen.syntax.shell import Slot, insert_variables
 
 # In a command § is the placeholder; in its expected output, the value.
 CONTEXTS = {
@@ -57,7 +57,9 @@ values = st.text(
 @example(value="")
 def test_a_value_prints_back_unchanged(tmp_path, command, value):
     first, *rest = command.split("§")
-    script = weave([first, *(piece for text in rest for piece in (Slot("sq_v"), text))])
+    script = insert_variables(
+        [first, *(piece for text in rest for piece in (Slot("sq_v"), text))]
+    )
     result = Step(TaskContext("a", Place(str(tmp_path)), RunChannel())).shell(
         script.text, sq_v=value
     )

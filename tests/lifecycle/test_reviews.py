@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.lifecycle.git import mark
+from squadron_gen.lifecycle.git import baseline
 from squadron_gen.lifecycle.reviews.replies import read_reply
 from squadron_gen.lifecycle.reviews.reviewing import (
     check_review,
@@ -203,7 +203,7 @@ def test_a_prompt_builder_is_given_the_inputs(plain):
 
 
 def test_code_covers_everything_since_the_phase_began(sample):
-    start = mark(sample)
+    start = baseline(sample)
     write(sample, "committed.py", "one = 1\n")
     commit(sample, "By the agent")
     append(sample, "tally/counting.py", "two = 2\n")
@@ -245,7 +245,7 @@ def test_code_finds_a_slices_phase_commits(sample):
 
 def test_code_in_a_repository_with_no_documents(repo):
     write(repo, "src/a.py", "a = 1\n")
-    assert reviewed(repo, since=mark(repo)) == ("src/a.py",)
+    assert reviewed(repo, since=baseline(repo)) == ("src/a.py",)
     commit(repo, "One")
     with pytest.raises(UserError, match="nothing to review"):
         reviewed(repo)

@@ -9,8 +9,8 @@ from squadron_gen.compiler.emit.expressions import format_string
 from squadron_gen.runtime.formatting import fill
 from squadron_gen.syntax.conditions import parse_condition
 from squadron_gen.syntax.diagnostics import ParseError
-from squadron_gen.syntax.placeholders import Mention, scan
-from squadron_gen.syntax.shell import ShellError, Slot, weave
+from squadron_gen.syntax.placeholders import WrittenReference, scan
+from squadron_gen.syntax.shell import ShellError, Slot, insert_variables
 
 
 def check(text):
@@ -21,7 +21,7 @@ def check(text):
         assert 0 <= error.start <= error.end <= len(text)
 
     for piece in scan(text, params=True):
-        if isinstance(piece, Mention):
+        if isinstance(piece, WrittenReference):
             assert piece.path[0] in text[piece.start : piece.end]
 
     first, *rest = text.split("§")
@@ -29,7 +29,7 @@ def check(text):
     assert fill(format_string(parts), lambda name: "§") == text
 
     with suppress(ShellError):
-        woven = weave(
+        woven = insert_variables(
             [part if isinstance(part, str) else Slot("§") for part in parts]
         ).text
         # No value is lost, none is doubled, and each is read as a variable.

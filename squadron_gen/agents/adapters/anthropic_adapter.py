@@ -11,14 +11,14 @@ from anthropic.types import Message
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.anthropic_clients import make_client
-from squadron_gen.agents.adapters.attachments import unpack
+from squadron_gen.agents.adapters.attachments import split_attachments
 from squadron_gen.agents.adapters.conversation import as_prose
 from squadron_gen.agents.adapters.model_api import (
     INSTRUCTIONS,
     NOTHING,
-    Bill,
+    CallUsage,
     ModelApi,
-    Said,
+    ModelMessage,
     SdkOptions,
     ToolCall,
     ambient_headers,
@@ -29,7 +29,7 @@ from squadron_gen.agents.adapters.schema_limits import (
     GRAMMAR,
     enforced_schema,
 )
-from squadron_gen.agents.adapters.tool_loop import converse
+from squadron_gen.agents.adapters.tool_loop import run_tool_loop
 from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.models.specs import spec_of
@@ -53,7 +53,7 @@ _TOOL_INPUT = replace(GRAMMAR, object_root=True)
 
 def ask(request: Request) -> Reply:
     with _login_errors():
-        return converse(_Messages(request))
+        return run_tool_loop(_Messages(request))
 
 
 @contextmanager
@@ -92,11 +92,13 @@ class _Messages(ModelApi):
             self._client = make_client(profile, request)
 
     def question(self, note: str = "") -> JsonMap:
-        text, media = unpack(self.request)
+        text, media = split_attachments(self.request)
         blocks = [each.claude_block() for each in media]
         return {"role": "user", "content": [*blocks, _text(text + note)]}
 
-    async def call(self, messages: list[JsonMap], bill: Bill, plain: bool) -> Said:
+    async def call(
+        self, messages: list[JsonMap], used: CallUsage, plain: bool
+    ) -> ModelMessage:
         message: Message | None = None
         sent = [_in_blocks(each, has_tools=bool(self.tools)) for each in messages]
         options = self._options(sent if plain else _marked_for_cache(sent), plain)
@@ -104,7 +106,7 @@ class _Messages(ModelApi):
             async with self._client.messages.stream(**options) as stream:
                 async for _ in stream:
                     message = stream.current_message_snapshot
-                    bill.tokens = _tokens(message)
+                    used.tokens = _tokens(message)
         except anthropic.APIStatusError as error:
             body = body_of(error)
             if error.status_code == 200:
@@ -119,10 +121,10 @@ class _Messages(ModelApi):
             raise AgentError(f"the model's reply is malformed: {error}") from None
         if message is None:
             raise failures.cut_off()
-        said = _said(message)
+        said = _model_message(message)
         if self.schema and self._replies_by_tool and said.calls:
             text = said.calls[0].arguments
-            return Said({"role": "assistant", "content": text}, text, ())
+            return ModelMessage({"role": "assistant", "content": text}, text, ())
         return said
 
     def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[JsonMap]:
@@ -229,7 +231,7 @@ def _tokens(message: Message) -> Tokens:
     )
 
 
-def _said(message: Message) -> Said:
+def _model_message(message: Message) -> ModelMessage:
     text = "".join(block.text for block in message.content if block.type == "text")
     stopped = f"the model stopped early: {message.stop_reason}"
     match message.stop_reason:
@@ -253,4 +255,6 @@ def _said(message: Message) -> Said:
         # The API refuses to be sent an empty text, or an empty message.
         if block.type != "text" or block.text.strip():
             blocks.append(block.model_dump(mode="json", exclude_none=True))
-    return Said({"role": "assistant", "content": blocks or NOTHING}, text, calls)
+    return ModelMessage(
+        {"role": "assistant", "content": blocks or NOTHING}, text, calls
+    )

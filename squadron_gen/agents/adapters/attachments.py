@@ -38,7 +38,7 @@ class Media:
         return {"type": kind, "source": source}
 
 
-def unpack(request: Request) -> tuple[str, list[Media]]:
+def split_attachments(request: Request) -> tuple[str, list[Media]]:
     """The prompt with its text attachments after it, and the other attachments."""
     parts, media = [request.prompt], []
     for each in request.attachments:

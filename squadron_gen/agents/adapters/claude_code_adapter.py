@@ -12,12 +12,12 @@ from squadron_gen.agents.adapters.attachments import Media
 from squadron_gen.agents.adapters.program import (
     SessionGone,
     SessionProgram,
-    hold_session,
+    ask_in_session,
 )
 from squadron_gen.agents.adapters.schema_limits import ANTHROPIC, enforced_schema
 from squadron_gen.agents.deadlines import TRIES_BEFORE_FALLBACK
 from squadron_gen.agents.failures import Unavailable, excerpt, program_failure
-from squadron_gen.agents.models.pricing import Tokens, find_price, priced
+from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import (
     AgentError,
     Allowance,
@@ -62,7 +62,7 @@ _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
 def ask(request: Request) -> Reply:
-    return hold_session(_ClaudeCode, request)
+    return ask_in_session(_ClaudeCode, request)
 
 
 @dataclass
@@ -254,7 +254,7 @@ class _Meter:
             # For a model that it does not know, its figure is a guess.
             is_guess = dig(used, "costBasis") == "unknown"
             cost = None if is_guess else number_at(used, "costUSD")
-            total += priced(tokens, model, find_price(model), cost)
+            total += usage_of(tokens, model, find_price(model), cost)
         rest = Usage(
             max(0, total.input_tokens - self._reported.input_tokens),
             max(0, total.output_tokens - self._reported.output_tokens),
@@ -269,7 +269,7 @@ class _Meter:
             return
         names = "input", "output", "cache_read_input", "cache_creation_input"
         tokens = Tokens.counted(self._open, *(f"{name}_tokens" for name in names))
-        usage = priced(tokens, self._model, find_price(self._model))
+        usage = usage_of(tokens, self._model, find_price(self._model))
         self._open = None
         self._reported += usage
         # The program may yet give a price that we lack.

@@ -9,19 +9,19 @@ from pathlib import Path
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import PDF, Media
 from squadron_gen.agents.adapters.program import (
+    JsonLinesFile,
     SessionGone,
     SessionProgram,
-    Tail,
-    hold_session,
+    ask_in_session,
 )
 from squadron_gen.agents.adapters.schema_limits import OPENAI, enforced_schema
 from squadron_gen.agents.failures import (
-    Transient,
+    TransientError,
     Unavailable,
     excerpt,
     program_failure,
 )
-from squadron_gen.agents.models.pricing import Tokens, find_price, priced
+from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Usage
 from squadron_gen.common.values import (
     Json,
@@ -68,7 +68,7 @@ _FAILURES = {
 
 
 def ask(request: Request) -> Reply:
-    return hold_session(_Codex, request)
+    return ask_in_session(_Codex, request)
 
 
 @dataclass
@@ -84,7 +84,7 @@ class _Codex(SessionProgram):
         self._model = request.model or "Codex's default model"
         self._text: str | None = None
         self._ending: JsonMap | None = None
-        self._record: Tail | None = None
+        self._record: JsonLinesFile | None = None
         self._total: Json = None
         self._wants_more = False
 
@@ -173,7 +173,7 @@ class _Codex(SessionProgram):
         """Take in what has been added, and say whether a call was paid for."""
         if self._record is None and self.session:
             found = self._home.glob(f"sessions/*/*/*/rollout-*-{self.session}.jsonl")
-            self._record = next(map(Tail, found), None)
+            self._record = next(map(JsonLinesFile, found), None)
         if self._record is None:
             return False
         before = self._total
@@ -203,7 +203,7 @@ class _Codex(SessionProgram):
         written = int_at(used, "cache_write_input_tokens")
         fresh = int_at(used, "input_tokens") - read - written
         tokens = Tokens(fresh, int_at(used, "output_tokens"), read, written)
-        self.request.spend(priced(tokens, self._model, find_price(self._model)))
+        self.request.spend(usage_of(tokens, self._model, find_price(self._model)))
 
     def _failure(self, cause: str) -> AgentError:
         for words, failure in _FAILURES.items():
@@ -213,7 +213,7 @@ class _Codex(SessionProgram):
                 return AgentError(failure)
         # It retries a server's errors itself, but not a rate limit.
         error = _refusal(cause)
-        return Transient(str(error)) if "status: 429" in cause else error
+        return TransientError(str(error)) if "status: 429" in cause else error
 
 
 def _refusal(cause: str) -> AgentError:

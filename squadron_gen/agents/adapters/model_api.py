@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from squadron_gen.agents.models.catalog import ModelSpec
 from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.protocol import Request
-from squadron_gen.agents.tools.built_in import ToolResult, offered
+from squadron_gen.agents.tools.built_in import ToolResult, offered_tools
 from squadron_gen.common.values import (
     Json,
     JsonMap,
@@ -38,7 +38,7 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Said:
+class ModelMessage:
     """One whole message from the model, and the parts of it that matter here."""
 
     message: JsonMap
@@ -47,7 +47,7 @@ class Said:
 
 
 @dataclass
-class Bill:
+class CallUsage:
     """What a call has used so far, kept apart so that a failure cannot lose it."""
 
     tokens: Tokens | None = None
@@ -60,7 +60,7 @@ class ModelApi(ABC):
 
     def __init__(self, request: Request, spec: ModelSpec) -> None:
         self.request, self.spec = request, spec
-        self.tools = list(offered(request))
+        self.tools = list(offered_tools(request))
         # The schema that the server is asked to enforce.
         self.schema: JsonMap | None = None
         # In tokens. A server may tell us better.
@@ -71,7 +71,9 @@ class ModelApi(ABC):
         """The message that holds the prompt and its attachments, and then `note`."""
 
     @abstractmethod
-    async def call(self, messages: list[JsonMap], bill: Bill, plain: bool) -> Said:
+    async def call(
+        self, messages: list[JsonMap], used: CallUsage, plain: bool
+    ) -> ModelMessage:
         """Call the model once, or raise AgentError. `plain` is without tools or schema."""
 
     @abstractmethod

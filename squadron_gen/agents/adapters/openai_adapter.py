@@ -2,7 +2,7 @@
 
 from squadron_gen.agents.adapters.openai_chat import ChatApi
 from squadron_gen.agents.adapters.openai_responses import ResponsesApi
-from squadron_gen.agents.adapters.tool_loop import converse
+from squadron_gen.agents.adapters.tool_loop import run_tool_loop
 from squadron_gen.agents.models.specs import spec_of
 from squadron_gen.agents.protocol import Reply, Request
 
@@ -11,5 +11,5 @@ def ask(request: Request) -> Reply:
     spec = spec_of(request)
     reasons = request.thinking not in (None, "off")
     if spec.api == "responses" or (spec.api == "responses-to-reason" and reasons):
-        return converse(ResponsesApi(request, spec))
-    return converse(ChatApi(request, spec))
+        return run_tool_loop(ResponsesApi(request, spec))
+    return run_tool_loop(ChatApi(request, spec))

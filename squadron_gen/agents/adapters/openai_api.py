@@ -10,9 +10,9 @@ import httpx2
 import openai
 
 from squadron_gen.agents import failures
-from squadron_gen.agents.adapters.attachments import PDF, Media, unpack
+from squadron_gen.agents.adapters.attachments import PDF, Media, split_attachments
 from squadron_gen.agents.adapters.model_api import (
-    Bill,
+    CallUsage,
     ModelApi,
     SdkOptions,
     ToolCall,
@@ -23,8 +23,8 @@ from squadron_gen.agents.adapters.model_api import (
 from squadron_gen.agents.adapters.schema_limits import (
     GRAMMAR,
     OPENAI,
-    beyond,
     enforced_schema,
+    exceeded_limit,
 )
 from squadron_gen.agents.models import catalog, clouds
 from squadron_gen.agents.models.catalog import ModelSpec, Profile
@@ -64,7 +64,7 @@ class OpenAiApi(ModelApi):
         self.effort = request.thinking and request.thinking.replace("off", "none")
 
     def question(self, note: str = "") -> JsonMap:
-        text, media = unpack(self.request)
+        text, media = split_attachments(self.request)
         parts: list[JsonMap] = [
             *map(_part, media),
             {"type": "text", "text": text + note},
@@ -95,7 +95,7 @@ class OpenAiApi(ModelApi):
         await self.client.close()
 
     def json_schema(self) -> JsonMap:
-        is_strict = not beyond(self.schema, OPENAI)
+        is_strict = not exceeded_limit(self.schema, OPENAI)
         return {"name": "reply", "strict": is_strict, "schema": self.schema}
 
     def function_tools(self, plain: bool) -> list[JsonMap]:
@@ -108,7 +108,7 @@ class OpenAiApi(ModelApi):
         self,
         create: Callable[..., Awaitable[Any]],
         options: SdkOptions,
-        bill: Bill,
+        used: CallUsage,
         on_event: Callable[[JsonMap], None],
     ) -> None:
         """Make one call with the SDK's `create`, and pass on each event as it comes."""
@@ -116,7 +116,7 @@ class OpenAiApi(ModelApi):
         try:
             async with await create(stream=True, **shared, **options) as stream:
                 async for chunk in stream:
-                    bill.begun = True
+                    used.begun = True
                     if isinstance(chunk, list):  # Gemini's form of an error.
                         raise failures.stream_failure(chunk[0].to_dict(warnings=False))
                     on_event(chunk.to_dict(warnings=False))
@@ -126,7 +126,7 @@ class OpenAiApi(ModelApi):
                 error.status_code, body_of(error), wait
             ) from None
         except (openai.APIConnectionError, httpx2.HTTPError, ValueError) as error:
-            if isinstance(error, openai.APIConnectionError) and not bill.begun:
+            if isinstance(error, openai.APIConnectionError) and not used.begun:
                 raise failures.unreachable(self.client.base_url, error) from None
             raise failures.cut_off(error) from None
         except openai.APIError as error:

@@ -7,8 +7,8 @@ from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.model_api import (
     INSTRUCTIONS,
     NOTHING,
-    Bill,
-    Said,
+    CallUsage,
+    ModelMessage,
     SdkOptions,
     ToolCall,
 )
@@ -40,7 +40,9 @@ class ChatApi(OpenAiApi):
         self._may_be_ollama = bool(spec.truncates_input)
         self._ollama_window: int | None = None
 
-    async def call(self, messages: list[JsonMap], bill: Bill, plain: bool) -> Said:
+    async def call(
+        self, messages: list[JsonMap], used: CallUsage, plain: bool
+    ) -> ModelMessage:
         draft = _Draft()
         sent: list[JsonMap] = [{"role": "system", "content": INSTRUCTIONS}]
         sent += ({key: v for key, v in m.items() if key != ITEMS} for m in messages)
@@ -48,20 +50,20 @@ class ChatApi(OpenAiApi):
         def on_event(event: JsonMap) -> None:
             draft.add(map_at(event, "choices.0"))
             if usage := event.get("usage"):
-                bill.tokens = _tokens(usage)
+                used.tokens = _tokens(usage)
                 # OpenRouter says what it charged.
-                bill.reported_cost = number_at(usage, "cost")
+                used.reported_cost = number_at(usage, "cost")
 
         options = {"messages": sent, **self._options(plain)}
-        await self.stream(self.client.chat.completions.create, options, bill, on_event)
+        await self.stream(self.client.chat.completions.create, options, used, on_event)
         if is_first := self._may_be_ollama:
             # It knows a model's window only once the model is loaded.
             self._may_be_ollama = False
             self._ollama_window = await loaded_window(self.client, self.request.model)
         if window := self._ollama_window:
             self.window = min(self.window or window, window)
-            used = bill.tokens or Tokens()
-            check_nothing_was_dropped(sent, used, window, is_first=is_first)
+            tokens = used.tokens or Tokens()
+            check_nothing_was_dropped(sent, tokens, window, is_first=is_first)
         return draft.finish()
 
     def _options(self, plain: bool) -> SdkOptions:
@@ -137,7 +139,7 @@ class _Draft:
         call.sent |= {k: v for k, v in piece.items() if v and not call.sent.get(k)}
         call.arguments.append(as_text(dig(piece, "function.arguments")))
 
-    def finish(self) -> Said:
+    def finish(self) -> ModelMessage:
         text = "".join(self.text)
         if refusal := "".join(self.refusal):
             raise AgentError(f"{failures.REFUSAL}: {excerpt(refusal)}")
@@ -165,7 +167,7 @@ class _Draft:
             sent.append({**each.sent, "id": call_id, "function": function})
         if sent:
             message["tool_calls"] = sent
-        return Said(message, text, calls)
+        return ModelMessage(message, text, calls)
 
 
 def _joined(pieces: list[JsonMap]) -> JsonMap:

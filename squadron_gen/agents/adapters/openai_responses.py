@@ -6,8 +6,8 @@ from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.model_api import (
     INSTRUCTIONS,
     NOTHING,
-    Bill,
-    Said,
+    CallUsage,
+    ModelMessage,
     SdkOptions,
     ToolCall,
 )
@@ -28,7 +28,9 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class ResponsesApi(OpenAiApi):
-    async def call(self, messages: list[JsonMap], bill: Bill, plain: bool) -> Said:
+    async def call(
+        self, messages: list[JsonMap], used: CallUsage, plain: bool
+    ) -> ModelMessage:
         items: list[JsonMap] = []
         endings: list[JsonMap] = []
 
@@ -42,14 +44,14 @@ class ResponsesApi(OpenAiApi):
 
         options = self._options(plain)
         options["input"] = [item for each in messages for item in _as_items(each)]
-        await self.stream(self.client.responses.create, options, bill, on_event)
+        await self.stream(self.client.responses.create, options, used, on_event)
         if not endings:
             raise failures.cut_off()
         if usage := (response := endings[-1]).get("usage"):
             cached = int_at(usage, "input_tokens_details.cached_tokens")
             fresh = int_at(usage, "input_tokens") - cached
-            bill.tokens = Tokens(fresh, int_at(usage, "output_tokens"), cached)
-        said = _said(items or maps_at(response, "output"))
+            used.tokens = Tokens(fresh, int_at(usage, "output_tokens"), cached)
+        said = _model_message(items or maps_at(response, "output"))
         self._check(response, said.text)
         return said
 
@@ -119,7 +121,7 @@ def _input(part: JsonMap) -> JsonMap:
     return {"type": "input_text", "text": part["text"]}
 
 
-def _said(items: list[JsonMap]) -> Said:
+def _model_message(items: list[JsonMap]) -> ModelMessage:
     messages = [item for item in items if item.get("type") == "message"]
     # A model may remark on its progress before it gives its answer.
     answers = [item for item in messages if item.get("phase") != "commentary"]
@@ -141,7 +143,7 @@ def _said(items: list[JsonMap]) -> Said:
     # The API refuses reasoning that nothing follows.
     if messages or calls:
         message[ITEMS] = items
-    return Said(message, text, calls)
+    return ModelMessage(message, text, calls)
 
 
 def _as_tool_call(call: ToolCall) -> JsonMap:

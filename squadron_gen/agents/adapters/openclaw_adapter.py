@@ -11,11 +11,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from squadron_gen.agents import failures
-from squadron_gen.agents.adapters.attachments import unpack
-from squadron_gen.agents.adapters.program import Program, with_transcript
+from squadron_gen.agents.adapters.attachments import split_attachments
+from squadron_gen.agents.adapters.program import AgentProgram, with_transcript
 from squadron_gen.agents.deadlines import Deadline
 from squadron_gen.agents.failures import excerpt, program_failure
-from squadron_gen.agents.models.pricing import Tokens, find_price, priced
+from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import AgentError, Reply, Request, Usage
 from squadron_gen.common.values import (
     Json,
@@ -44,7 +44,7 @@ _FAILURES = {"content_filter": failures.REFUSAL, "finish_reason": failures.CUT}
 
 
 def ask(request: Request) -> Reply:
-    prompt, media = unpack(request)
+    prompt, media = split_attachments(request)
     if media:
         raise AgentError(f'openclaw takes only text, not "{media[0].name}"')
     # An embedded turn keeps no session, so every turn is told the conversation.
@@ -60,7 +60,7 @@ def _gateway(name: str, request: Request) -> str | None:
     return request.env.get(f"OPENCLAW_{name}") or request.env.get(f"CLAWD_{name}")
 
 
-class _OpenClaw(Program):
+class _OpenClaw(AgentProgram):
     adapter = "openclaw"
 
     def embedded(self, prompt: str) -> Reply:
@@ -177,7 +177,7 @@ class _OpenClaw(Program):
             tokens = Tokens.counted(used, "input", "output", "cacheRead", "cacheWrite")
             model = f"{bill.get('provider')}/{bill.get('model')}"
             cost = number_at(bill, "costUsd")
-            request.spend(priced(tokens, model, find_price(model), cost))
+            request.spend(usage_of(tokens, model, find_price(model), cost))
         else:
             self._spend_unknown()
         payloads = maps_at(result, "payloads")

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
 from squadron_gen.agents.adapters.program import (
+    JsonLinesFile,
     SessionGone,
     SessionProgram,
-    Tail,
-    hold_session,
+    ask_in_session,
 )
-from squadron_gen.agents.failures import Transient, excerpt, program_failure
-from squadron_gen.agents.models.pricing import Tokens, find_price, priced
+from squadron_gen.agents.failures import TransientError, excerpt, program_failure
+from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request
 from squadron_gen.common import limits
 from squadron_gen.common.values import (
@@ -48,7 +48,7 @@ _FAILURES = {
 
 
 def ask(request: Request) -> Reply:
-    return hold_session(_OpenCode, request)
+    return ask_in_session(_OpenCode, request)
 
 
 @dataclass
@@ -60,7 +60,7 @@ class _OpenCode(SessionProgram):
         self._reason: str | None = None
         self._error: Json = None
         # It exits without waiting for a pipe to drain, which would lose a long reply.
-        self._output = Tail(self.scratch / "events")
+        self._output = JsonLinesFile(self.scratch / "events")
         self._output.path.touch()
 
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
@@ -169,7 +169,7 @@ class _OpenCode(SessionProgram):
         self._reason = text_at(part, "reason")
         # A call that was cut off has no counts, and so no known cost.
         price = None if self._reason == "unknown" else find_price(model)
-        request.spend(priced(tokens, model, price, number_at(part, "cost")))
+        request.spend(usage_of(tokens, model, price, number_at(part, "cost")))
         if failure := _FAILURES.get(self._reason):
             raise AgentError(failure)
 
@@ -180,5 +180,5 @@ class _OpenCode(SessionProgram):
         message = f"the model's server answered {status}: {cause}"
         if dig(error, "data.isRetryable"):
             # It has already tried several times.
-            return Transient(message, tries=1 if self.request.has_fallback else 2)
+            return TransientError(message, tries=1 if self.request.has_fallback else 2)
         return program_failure(message, status)

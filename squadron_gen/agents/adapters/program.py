@@ -14,20 +14,20 @@ from typing import ClassVar
 
 import psutil
 
-from squadron_gen.agents.adapters.attachments import Media, unpack
-from squadron_gen.agents.adapters.repeats import ADVICE, Repeats
+from squadron_gen.agents.adapters.attachments import Media, split_attachments
+from squadron_gen.agents.adapters.repeats import ADVICE, RepeatDetector
 from squadron_gen.agents.deadlines import Deadline
 from squadron_gen.agents.failures import (
     STOPPED,
     TOO_LONG,
-    Transient,
+    TransientError,
     excerpt,
     timed_out,
 )
 from squadron_gen.agents.models.requirements import find_program
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
 from squadron_gen.common import descendants
-from squadron_gen.common.processes import Finished, Stream, run_process
+from squadron_gen.common.processes import ProcessResult, Stream, run_process
 from squadron_gen.common.values import (
     JsonMap,
 )
@@ -44,7 +44,7 @@ class _Repeating(Exception):
     """The program is to be interrupted, and told that it repeats itself."""
 
 
-class Lines:
+class JsonLines:
     """JSON objects, one to a line, out of bytes that arrive in any pieces."""
 
     def __init__(self) -> None:
@@ -61,13 +61,13 @@ class Lines:
                         yield event
 
 
-class Tail:
+class JsonLinesFile:
     """The JSON lines that have been added to a file since it was last read."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.size = 0
-        self._lines = Lines()
+        self._lines = JsonLines()
 
     def read(self) -> Iterator[JsonMap]:
         with self.path.open("rb") as file:
@@ -78,7 +78,7 @@ class Tail:
 
 
 @dataclass
-class Program:
+class AgentProgram:
     """An adapter's program, at work on one request. A method that raises ends it."""
 
     adapter: ClassVar[str]
@@ -96,12 +96,12 @@ class Program:
 
     def start(
         self, arguments: Sequence[str], stdin: str = "", output: Path | None = None
-    ) -> Finished:
+    ) -> ProcessResult:
         """Run it until it exits by itself, or raise AgentError.
 
         Its standard output goes to the file `output`, if one is given.
         """
-        request, lines = self.request, Lines()
+        request, lines = self.request, JsonLines()
         if (program := find_program(self.adapter, request.env, request.cwd)) is None:
             raise AgentError(f"the program for {self.adapter} is not on PATH")
 
@@ -131,7 +131,7 @@ class Program:
             raise AgentError(STOPPED if finished.ending == "stopped" else TOO_LONG)
         return finished
 
-    def crashed(self, finished: Finished) -> AgentError:
+    def crashed(self, finished: ProcessResult) -> AgentError:
         """The error for an exit with no result."""
         cause = excerpt(_COLOURS.sub("", finished.stderr or finished.stdout))
         code = finished.exit_code
@@ -139,7 +139,7 @@ class Program:
 
 
 @dataclass
-class SessionProgram(Program, ABC):
+class SessionProgram(AgentProgram, ABC):
     """One start of a program that keeps sessions."""
 
     session: str | None = None
@@ -161,14 +161,14 @@ class SessionProgram(Program, ABC):
             self.request.warn(f"the agent's call to {excerpt(label, 200)} was denied")
 
 
-def hold_session(kind: type[SessionProgram], request: Request) -> Reply:
+def ask_in_session(kind: type[SessionProgram], request: Request) -> Reply:
     """Ask in the session that the history left, or in a new one if that has gone."""
     deadline = Deadline(request)
-    question, attached = unpack(request)
+    question, attached = split_attachments(request)
     # The session that holds this question's unfinished work.
     begun: str | None = (request.progress or {}).get("session")
     refused: list[str] = list((request.progress or {}).get("refused", ()))
-    repeats, advised, carry_on = Repeats(), False, _CARRY_ON
+    repeats, advised, carry_on = RepeatDetector(), False, _CARRY_ON
 
     def on_result(name: str, arguments: str, result: str) -> None:
         if repeats.add(name, arguments, result) and not advised:
@@ -180,7 +180,7 @@ def hold_session(kind: type[SessionProgram], request: Request) -> Reply:
             program = kind(request, deadline, Path(scratch), on_result=on_result)
             try:
                 text = program.run(prompt, media, parent)
-            except (Transient, OutOfBudget, _Repeating):
+            except (TransientError, OutOfBudget, _Repeating):
                 begun = program.session if program.worked else begun
                 raise
             finally:

@@ -14,7 +14,7 @@ _BEFORE_ADVICE = 5
 _BEFORE_STOP = 15
 
 
-class Repeats:
+class RepeatDetector:
     """The calls of one step. Any new call or new result starts the count again."""
 
     def __init__(self) -> None:

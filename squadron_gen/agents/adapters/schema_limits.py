@@ -6,7 +6,7 @@ from itertools import islice
 from math import inf
 
 from squadron_gen.agents.protocol import Request
-from squadron_gen.agents.tools.built_in import offered
+from squadron_gen.agents.tools.built_in import offered_tools
 from squadron_gen.common.values import (
     Json,
     JsonMap,
@@ -28,7 +28,7 @@ _MOST_NODES = 5000
 
 
 @dataclass(frozen=True)
-class Limits:
+class SchemaLimits:
     """What a provider takes. All of them want closed objects."""
 
     keywords: frozenset[str]
@@ -39,39 +39,41 @@ class Limits:
     enum_values: float = inf
 
 
-ANTHROPIC = Limits(
+ANTHROPIC = SchemaLimits(
     frozenset(_BASIC | {"default", "format"}), optional_fields=24, unions=16
 )
-OPENAI = Limits(
+OPENAI = SchemaLimits(
     frozenset(_BASIC | _BOUNDS | {"pattern", "format", "multipleOf"}),
     object_root=True,
     optional_fields=0,
     enum_values=1000,
 )
 # Servers that turn a schema into a grammar, and gateways to them.
-GRAMMAR = Limits(frozenset(_BASIC | _BOUNDS | {"default", "minLength", "maxLength"}))
+GRAMMAR = SchemaLimits(
+    frozenset(_BASIC | _BOUNDS | {"default", "minLength", "maxLength"})
+)
 
 
 def enforced_schema(
-    request: Request, limits: Limits, when: str = "always"
+    request: Request, limits: SchemaLimits, when: str = "always"
 ) -> JsonMap | None:
     """The schema for the provider to enforce, or None. The log says why not."""
     if (schema := request.reply_format or request.schema) is None:
         return None
     if when == "never":
         reason: str | None = "this model is not known to have structured output"
-    elif when == "without-tools" and any(offered(request)):
+    elif when == "without-tools" and any(offered_tools(request)):
         # Such a server would hold every reply to the schema, so no tool could be called.
         reason = "this model can enforce one only under `permissions: none`"
     else:
-        reason = beyond(schema, limits)
+        reason = exceeded_limit(schema, limits)
     if reason:
         request.log(f"The schema is only asked for, not enforced, since {reason}")
         return None
     return {key: value for key, value in schema.items() if key != "$schema"}
 
 
-def beyond(schema: Json, limits: Limits) -> str | None:
+def exceeded_limit(schema: Json, limits: SchemaLimits) -> str | None:
     """The first way in which `schema` is outside `limits`."""
     if limits.object_root and dig(schema, "type") != "object":
         return "its top level is not an object"
@@ -92,15 +94,17 @@ def beyond(schema: Json, limits: Limits) -> str | None:
     return None
 
 
-def closed(schema: Json) -> Json:
+def closed_schema(schema: Json) -> Json:
     """The schema with no room for unlisted fields. Whatever fits it fits `schema`."""
     if not isinstance(schema, dict):
         return schema
     copy = dict(schema)
     for key in {"properties", "$defs", "definitions"} & copy.keys():
-        copy[key] = {name: closed(each) for name, each in as_map(copy[key]).items()}
+        copy[key] = {
+            name: closed_schema(each) for name, each in as_map(copy[key]).items()
+        }
     if "items" in copy:
-        copy["items"] = closed(copy["items"])
+        copy["items"] = closed_schema(copy["items"])
     if (fields := map_at(copy, "properties")) and fields.keys() >= _required(copy):
         copy.setdefault("additionalProperties", False)
     return copy
@@ -125,7 +129,7 @@ def _nodes(node: Json, root: Json, depth: int, most: int) -> Iterator[tuple[Json
         yield from _nodes(each, root, depth + 1, most)
 
 
-def _fault(node: Json, limits: Limits) -> str | None:
+def _fault(node: Json, limits: SchemaLimits) -> str | None:
     if not isinstance(node, dict) or not node.keys() & _SHAPES:
         return "a part of it has no `type`"
     if others := node.keys() - limits.keywords - {"$schema"}:

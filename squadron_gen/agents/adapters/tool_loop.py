@@ -8,11 +8,16 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from squadron_gen.agents.adapters.compaction import Compactor
 from squadron_gen.agents.adapters.conversation import Conversation
-from squadron_gen.agents.adapters.model_api import Bill, ModelApi, Said, ToolCall
-from squadron_gen.agents.adapters.repeats import ADVICE, Repeats
+from squadron_gen.agents.adapters.model_api import (
+    CallUsage,
+    ModelApi,
+    ModelMessage,
+    ToolCall,
+)
+from squadron_gen.agents.adapters.repeats import ADVICE, RepeatDetector
 from squadron_gen.agents.deadlines import POLL_SECONDS, Deadline
 from squadron_gen.agents.failures import ContextOverflow, SchemaRefused, Truncated
-from squadron_gen.agents.models.pricing import Tokens, find_price, priced
+from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply
 from squadron_gen.agents.tools.built_in import ToolFolder, ToolResult, use_tool
 from squadron_gen.common.values import JsonMap
@@ -21,7 +26,7 @@ _MOST_CALLS = 500
 _PROXIES = ("ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY")
 
 
-def converse(api: ModelApi) -> Reply:
+def run_tool_loop(api: ModelApi) -> Reply:
     """Call the model, and its tools, until it answers."""
     for name, value in api.request.env.items():
         if name.upper() in _PROXIES and value != os.environ.get(name):
@@ -47,7 +52,7 @@ class _Loop:
         self._price = find_price(self._model, api.request.profile)
         self._conversation = Conversation(api)
         self._compactor = Compactor(api, self._conversation, self._ask_aside)
-        self._repeats = Repeats()
+        self._repeats = RepeatDetector()
         self._refused: list[str] = list((api.request.progress or {}).get("refused", ()))
         # A pause comes only after a call, so a step that resumes has used tools.
         self._used_tools = bool(api.request.progress)
@@ -67,7 +72,7 @@ class _Loop:
             conversation.own += self._api.results(outcomes)
         raise AgentError(f"the model was still using tools after {_MOST_CALLS} calls")
 
-    def _next_message(self) -> Said | None:
+    def _next_message(self) -> ModelMessage | None:
         """None if the request has been changed, and is to be sent again."""
         api = self._api
         self._compactor.before_call()
@@ -104,26 +109,26 @@ class _Loop:
     def _ask_aside(self, prompt: str) -> str:
         return self._call([{"role": "user", "content": prompt}], plain=True).text
 
-    def _call(self, messages: list[JsonMap], *, plain: bool = False) -> Said:
+    def _call(self, messages: list[JsonMap], *, plain: bool = False) -> ModelMessage:
         return self._deadline.retry(lambda: self._call_once(messages, plain))
 
-    def _call_once(self, messages: list[JsonMap], plain: bool) -> Said:
+    def _call_once(self, messages: list[JsonMap], plain: bool) -> ModelMessage:
         request = self._request
         if request.allowance().spent:
             raise OutOfBudget({**self._conversation.stored(), "refused": self._refused})
-        bill = Bill()
+        used = CallUsage()
         # The call runs on the portal's thread, where it can be cancelled at any point.
-        pending = self._portal.start_task_soon(self._api.call, messages, bill, plain)
+        pending = self._portal.start_task_soon(self._api.call, messages, used, plain)
         try:
             while not wait([pending], POLL_SECONDS).done:
                 self._deadline.check()
             return pending.result()
         finally:
             pending.cancel()
-            self._last = bill.tokens or Tokens()
-            if bill.tokens:
-                cost = bill.reported_cost
-                request.spend(priced(bill.tokens, self._model, self._price, cost))
-            elif bill.begun:
+            self._last = used.tokens or Tokens()
+            if used.tokens:
+                cost = used.reported_cost
+                request.spend(usage_of(used.tokens, self._model, self._price, cost))
+            elif used.begun:
                 # The model worked, but the server never said how much.
-                request.spend(priced(Tokens(), self._model, None))
+                request.spend(usage_of(Tokens(), self._model, None))

@@ -40,7 +40,7 @@ def find_price(model: str, profile: str | None = None) -> Price | None:
     return next((prices[name] for name in names if name in prices), None)
 
 
-def priced(
+def usage_of(
     tokens: Tokens, model: str, price: Price | None, reported: float | None = None
 ) -> Usage:
     """Usage at the cost that the provider `reported`, or else at `price`."""

@@ -46,7 +46,9 @@ class Requirement:
         return cls(f"{noun} {names[0]}", any(map(env.get, names)), remedy)
 
 
-def needs(route: Route, env: Mapping[str, str], cwd: Path) -> list[Requirement]:
+def requirements_of(
+    route: Route, env: Mapping[str, str], cwd: Path
+) -> list[Requirement]:
     """What `route` needs. A program's own login shows only when it is called."""
     if not is_built_in(route.adapter):
         return []
@@ -56,7 +58,7 @@ def needs(route: Route, env: Mapping[str, str], cwd: Path) -> list[Requirement]:
         present = find_program(route.adapter, env, cwd) is not None
         return [Requirement(f"the program {program}", present, remedy)]
     if route.profile and (profile := catalog.profiles()[route.profile]).cloud:
-        return _cloud_needs(profile, env, cwd)
+        return _cloud_requirements(profile, env, cwd)
     if variable := key_variable(route.adapter, route.profile):
         return [Requirement.variable("the key", [variable], env, cwd)]
     return []
@@ -72,7 +74,7 @@ def find_program(adapter: str, env: Mapping[str, str], cwd: Path) -> str | None:
     return shutil.which(_PROGRAMS[adapter][0], path=os.pathsep.join(map(str, folders)))
 
 
-def _cloud_needs(
+def _cloud_requirements(
     profile: Profile, env: Mapping[str, str], cwd: Path
 ) -> list[Requirement]:
     """A machine's own role cannot be seen from here, so its lack stops no run."""

@@ -88,7 +88,7 @@ def route_dispatch(model: str | None, env: Mapping[str, str], cwd: Path) -> Rout
     if model.startswith(_POOL):
         # A faulty member is an error every time, not only when it is drawn.
         possible_routes(model, env, cwd)
-        model = draw(model.removeprefix(_POOL))
+        model = draw_from_pool(model.removeprefix(_POOL))
     return _route_model(model, env, cwd)
 
 
@@ -207,7 +207,7 @@ def _payer(adapter: str, profile: str | None, env: Mapping[str, str]) -> str:
     return f"the account that {adapter} is set up with"
 
 
-def draw(name: str) -> str:
+def draw_from_pool(name: str) -> str:
     """The alias that the pool's strategy gives this time."""
     pool = catalog.pools()[name]
     match pool.strategy:

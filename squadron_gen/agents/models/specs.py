@@ -38,7 +38,7 @@ def find_spec(model: str, profile: str | None, alias: str | None = None) -> Mode
     return ModelSpec.model_validate(merged)
 
 
-def fitted(request: Request) -> Request:
+def fit_to_model(request: Request) -> Request:
     """The request within its model's limits, with a warning for each change."""
     spec, model = spec_of(request), request.model
     asked = (request.thinking or "").replace("off", "none")

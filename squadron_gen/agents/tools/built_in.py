@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.protocol import Permissions, Request
 from squadron_gen.agents.tools.shell_commands import ShellCommands
-from squadron_gen.common.processes import Finished, run_process
+from squadron_gen.common.processes import ProcessResult, run_process
 from squadron_gen.common.values import Json
 
 _MOST_CHARACTERS = 100_000
@@ -67,7 +67,7 @@ class ToolFolder:
             raise ValueError(f"{path} is not a file")
         return real
 
-    def grep(self, arguments: list[str], locale: str) -> Finished:
+    def grep(self, arguments: list[str], locale: str) -> ProcessResult:
         return run_process(
             ["grep", *arguments],
             cwd=self.root,
@@ -237,7 +237,7 @@ class ToolResult:
     refused: str | None = None
 
 
-def offered(request: Request) -> Iterator[tuple[str, str, Json]]:
+def offered_tools(request: Request) -> Iterator[tuple[str, str, Json]]:
     """The name, description and argument schema of each tool that the step allows."""
     for name, tool in _TOOLS.items():
         if request.tool_use and _allows(request.permissions, tool):

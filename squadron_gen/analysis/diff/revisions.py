@@ -17,7 +17,7 @@ _SYMLINK = "120000"
 
 
 def repository_root(folder: Path) -> Path:
-    found = git.ask(Workspace(folder, os.environ), "rev-parse", "--show-toplevel")
+    found = git.query(Workspace(folder, os.environ), "rev-parse", "--show-toplevel")
     if not found:
         raise UserError(
             f"{folder} is not in a git repository, so has no earlier version"
@@ -31,7 +31,7 @@ def _commit(workspace: Workspace, ref: str) -> str:
     commit = git.resolve(workspace, name)
     if commit and dots:
         tip = git.resolve(workspace, other or "HEAD")
-        commit = tip and git.ask(workspace, "merge-base", commit, tip)
+        commit = tip and git.query(workspace, "merge-base", commit, tip)
     if not commit and ref == "HEAD":
         return git.empty_tree(workspace)
     if not commit:

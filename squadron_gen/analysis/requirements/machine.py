@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.agents.models import catalog, routing
-from squadron_gen.agents.models.requirements import Requirement, needs
+from squadron_gen.agents.models.requirements import Requirement, requirements_of
 from squadron_gen.analysis.requirements.repository import RepositoryRequirements
 from squadron_gen.analysis.static_values import (
     LATER,
@@ -183,7 +183,9 @@ def _uses(
         return [Use(step, None, [need], here.env, is_named)]
     if LATER in here.env.get("PATH", ""):
         return [Use(step, route, [], here.env) for route in routes]
-    return [Use(step, r, needs(r, here.env, here.home), here.env) for r in routes]
+    return [
+        Use(step, r, requirements_of(r, here.env, here.home), here.env) for r in routes
+    ]
 
 
 def survey_machine(cwd: Path) -> Survey:
@@ -191,9 +193,9 @@ def survey_machine(cwd: Path) -> Survey:
     env = routing.with_dotenv(os.environ, cwd)
     small = {"anthropic": "haiku", "claude-code": "haiku", "openai": "gpt54-nano"}
     routes = [routing.route_spawn(name, small.get(name), env, cwd) for name in BUILT_IN]
-    uses = [Use(r.adapter, r, needs(r, env, cwd), env) for r in routes]
+    uses = [Use(r.adapter, r, requirements_of(r, env, cwd), env) for r in routes]
     for name, profile in catalog.profiles().entries.items():
         if profile.cloud:
             route = routing.route_cloud(name, env)
-            uses.append(Use(name, route, needs(route, env, cwd), env))
+            uses.append(Use(name, route, requirements_of(route, env, cwd), env))
     return Survey(uses, [], [])

@@ -37,7 +37,7 @@ def fire_event(event: str, paths: tuple[str, ...]) -> int:
     """
     from squadron_gen.hooks.contract import CommitContext, EventType
     from squadron_gen.hooks.manifest import load_bindings
-    from squadron_gen.hooks.plugins import fire
+    from squadron_gen.hooks.plugins import run_binding
 
     try:
         bindings = [each for each in load_bindings(Path()) if each.event == event]
@@ -47,7 +47,7 @@ def fire_event(event: str, paths: tuple[str, ...]) -> int:
     context = CommitContext(EventType.COMMIT, os.getcwd(), {}, paths or _staged())
     failed = False
     for binding in bindings:
-        result = fire(binding, context)
+        result = run_binding(binding, context)
         failed |= not result.success
         line = f"✓ {binding.action.name}" if result.success else f"✗ {result.error}"
         click.echo(line, err=True)

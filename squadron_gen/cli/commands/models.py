@@ -11,7 +11,7 @@ from rich.table import Table
 
 from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.pricing import find_price
-from squadron_gen.agents.models.requirements import needs
+from squadron_gen.agents.models.requirements import requirements_of
 from squadron_gen.agents.models.routing import route_dispatch, with_dotenv
 from squadron_gen.agents.models.specs import find_spec
 from squadron_gen.common.errors import UserError
@@ -63,7 +63,9 @@ def _describe(name: str, env: Mapping[str, str], cwd: Path) -> dict[str, Json]:
         "price": price and price.model_dump(exclude_none=True),
         "takes": spec.model_dump(exclude_none=True),
         "retired": catalog.aliases()[name].retired,
-        "missing": [need.what for need in needs(route, env, cwd) if not need.present],
+        "missing": [
+            need.what for need in requirements_of(route, env, cwd) if not need.present
+        ],
     }
 
 

@@ -36,7 +36,7 @@ from squadron_gen.compiler.model import (
     is_leaf,
     subtasks_of,
 )
-from squadron_gen.syntax.shell import Slot, weave
+from squadron_gen.syntax.shell import Slot, insert_variables
 
 # Prefect spreads each wait by up to this fraction.
 JITTER = 0.5
@@ -234,7 +234,7 @@ def _shell(step: StepNode, shell: ShellCommand, write: Expressions) -> _Action:
             pieces.append(Slot(variables[key], part.raw))
         else:
             pieces.append(part)
-    command = weave(pieces, bash=shell.is_bash).text
+    command = insert_variables(pieces, bash=shell.is_bash).text
     written = format_string(p if isinstance(p, str) else (p.variable,) for p in pieces)
     write.unit.commands[command] = written
     options = {"shell": literal("bash")} if shell.is_bash else {}

@@ -8,8 +8,8 @@ from squadron_gen.compiler.frontend.step_settings import around
 from squadron_gen.compiler.model import Hole, Ref, ShellCommand
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
-from squadron_gen.syntax.placeholders import Mention, Stray, scan
-from squadron_gen.syntax.shell import ShellError, Slot, weave
+from squadron_gen.syntax.placeholders import BadPlaceholder, WrittenReference, scan
+from squadron_gen.syntax.shell import ShellError, Slot, insert_variables
 
 
 def lower_command(context: Context) -> ShellCommand:
@@ -18,7 +18,7 @@ def lower_command(context: Context) -> ShellCommand:
     for piece in scan(item.text):
         if isinstance(piece, str):
             parts.append(piece)
-        elif isinstance(piece, Mention):
+        elif isinstance(piece, WrittenReference):
             parts.append(_placeholder(context, piece))
         else:
             _check_stray(context, piece)
@@ -28,7 +28,7 @@ def lower_command(context: Context) -> ShellCommand:
     is_bash = next(filter(None, shells), "sh") == "bash"
     try:
         pieces = [p if isinstance(p, str) else Slot("x", p.raw) for p in parts]
-        script = weave(pieces, bash=is_bash)
+        script = insert_variables(pieces, bash=is_bash)
     except ShellError as error:
         hint = "mend the quoting, so that each value can be kept as text"
         report.error(item.span, f"cannot read this command: {error}", hint)
@@ -60,7 +60,7 @@ def check_shell(holder: Item, steps: Iterable[Entry], report: Report) -> None:
         report.warn(holder["shell"].key_span, '"shell" has no effect here', hint)
 
 
-def _placeholder(context: Context, mention: Mention) -> str | Hole:
+def _placeholder(context: Context, mention: WrittenReference) -> str | Hole:
     item, read = context.config, context.read
     written = item.text[mention.start : mention.end]
     span = item.locate(mention.start, mention.end)
@@ -76,7 +76,7 @@ def _placeholder(context: Context, mention: Mention) -> str | Hole:
     return Hole(ref, mention.filter == "raw", arithmetic=False) if ref else ""
 
 
-def _check_stray(context: Context, stray: Stray) -> None:
+def _check_stray(context: Context, stray: BadPlaceholder) -> None:
     """The shell has no name with a dot in it, so such a `${` was meant for us."""
     written = context.config.text[stray.start : stray.end]
     root, dot, _ = written[2:].strip().partition(".")

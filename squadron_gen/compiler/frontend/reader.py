@@ -13,7 +13,13 @@ from squadron_gen.compiler.model import Condition, Const, Reading, Ref, Text, Va
 from squadron_gen.syntax import conditions
 from squadron_gen.syntax.diagnostics import ParseError, Report
 from squadron_gen.syntax.document import Item
-from squadron_gen.syntax.placeholders import PATH, Mention, Stray, bare_reference, scan
+from squadron_gen.syntax.placeholders import (
+    PATH,
+    BadPlaceholder,
+    WrittenReference,
+    bare_reference,
+    scan,
+)
 
 _STATUSES = ("completed", "failed", "skipped", "waiting_approval")
 _LEADING_REFERENCE = re.compile(rf"\s*\$({PATH})")
@@ -32,7 +38,9 @@ class Reader:
         self._params = bool(entry and entry.form and entry.form.squadron)
         self._role: Literal["value", "condition", "restart"] = "value"
 
-    def reference(self, item: Item, mention: Mention, offset: int = 0) -> Ref | None:
+    def reference(
+        self, item: Item, mention: WrittenReference, offset: int = 0
+    ) -> Ref | None:
         span = item.locate(offset + mention.start, offset + mention.end)
         root, rest = mention.path[0], mention.path[1:]
         if mention.form == "param" and mention.path == ("_project",):
@@ -52,7 +60,7 @@ class Reader:
         self.warn_of_bare_references(item, start, end)
         parts: list[str | Ref] = []
         for piece in scan(written, params=self._params):
-            if isinstance(piece, Stray):
+            if isinstance(piece, BadPlaceholder):
                 span = item.locate(start + piece.start, start + piece.end)
                 hint = 'write ${step.json.key} or ${args.name}, or "$${" for a literal "${"'
                 self.report.error(span, "this placeholder is not a reference", hint)
@@ -96,7 +104,7 @@ class Reader:
         return bool(entry or (root and root["env"][name]))
 
     def _placeholder(
-        self, item: Item, mention: Mention, offset: int
+        self, item: Item, mention: WrittenReference, offset: int
     ) -> list[str | Ref]:
         start, end, root = offset + mention.start, offset + mention.end, mention.path[0]
         known = root in self.names.params or root in self.resolver.loop_variables
@@ -157,9 +165,9 @@ class Reader:
         match tree:
             case conditions.Constant(value):
                 return Const(value)
-            case Mention():
+            case WrittenReference():
                 return self.reference(item, tree) or Const(None)
-            case conditions.Words(start, end, quote):
+            case conditions.TextOperand(start, end, quote):
                 return _operand(self.text(item, start, end), quoted=bool(quote))
             case conditions.Logic(operator, trees):
                 operands = tuple(self._lower(item, inner) for inner in trees)

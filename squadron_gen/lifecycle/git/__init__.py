@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import state_dir
-from squadron_gen.common.processes import Finished, unnamed_file
+from squadron_gen.common.processes import ProcessResult, unnamed_file
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -26,7 +26,7 @@ WORKTREE_MARKER = "squadron-branch"
 _TRAILER = re.compile(r"[\w-]+: ")
 
 
-def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> Finished:
+def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> ProcessResult:
     options = ("--no-optional-locks", "-c", "core.quotePath=false")
     return workspace.run(["git", *options, *args], stdin)
 
@@ -36,12 +36,14 @@ def git(workspace: Workspace, *args: str, stdin: str = "") -> str:
     return _printed(workspace, args, _run(workspace, args, stdin))
 
 
-def surely(workspace: Workspace, *args: str, stdin: str = "") -> str:
+def uninterrupted(workspace: Workspace, *args: str, stdin: str = "") -> str:
     """As `git`, for a change that would leave a lock or half a checkout if it were cut off."""
-    return _printed(workspace, args, to_the_end(workspace, ["git", *args], stdin))
+    return _printed(workspace, args, run_detached(workspace, ["git", *args], stdin))
 
 
-def to_the_end(workspace: Workspace, argv: Sequence[str], stdin: str = "") -> Finished:
+def run_detached(
+    workspace: Workspace, argv: Sequence[str], stdin: str = ""
+) -> ProcessResult:
     """Run a short program that finishes even if this process is interrupted or killed."""
     # Files, since writing to a dead process's pipe would end it.
     with (
@@ -61,17 +63,17 @@ def to_the_end(workspace: Workspace, argv: Sequence[str], stdin: str = "") -> Fi
         out.seek(0)
         err.seek(0)
         texts = (file.read().decode(errors="replace") for file in (out, err))
-        return Finished("exit", code, *texts)
+        return ProcessResult("exit", code, *texts)
 
 
-def _printed(workspace: Workspace, args: Sequence[str], done: Finished) -> str:
+def _printed(workspace: Workspace, args: Sequence[str], done: ProcessResult) -> str:
     if done.exit_code != 0:
         cause = (done.stderr or done.stdout).strip() or done.ending
         raise UserError(f"git {args[0]} failed in {workspace.folder}: {cause}")
     return done.stdout
 
 
-def ask(workspace: Workspace, *args: str) -> str | None:
+def query(workspace: Workspace, *args: str) -> str | None:
     """What git prints, or None where it answers no."""
     done = _run(workspace, args)
     return done.stdout.strip() if done.exit_code == 0 else None
@@ -80,7 +82,7 @@ def ask(workspace: Workspace, *args: str) -> str | None:
 @contextmanager
 def locked(workspace: Workspace) -> Iterator[None]:
     """Keep other threads and processes out of the repository. It may be nested."""
-    if common := ask(workspace, "rev-parse", "--git-common-dir"):
+    if common := query(workspace, "rev-parse", "--git-common-dir"):
         path = (workspace.folder / common).resolve() / "squadron.lock"
     else:
         name = hashlib.sha256(bytes(workspace.folder.resolve())).hexdigest()
@@ -90,7 +92,7 @@ def locked(workspace: Workspace) -> Iterator[None]:
 
 
 def is_repository(workspace: Workspace) -> bool:
-    return ask(workspace, "rev-parse", "--is-inside-work-tree") == "true"
+    return query(workspace, "rev-parse", "--is-inside-work-tree") == "true"
 
 
 def root(workspace: Workspace) -> Path:
@@ -104,7 +106,7 @@ def at_root(workspace: Workspace) -> Workspace:
 def resolve(workspace: Workspace, name: str) -> str | None:
     """The id of the commit that `name` stands for. Only ids go into other commands."""
     args = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-    found = ask(workspace, "rev-parse", *args)
+    found = query(workspace, "rev-parse", *args)
     return found if found and found.isalnum() else None
 
 
@@ -128,7 +130,7 @@ def with_trailer(workspace: Workspace, message: str) -> str:
     return f"{message}{gap}Squadron-Run: {workspace.run_id}\n"
 
 
-def described(name: str) -> str:
+def describe_branch(name: str) -> str:
     return f'"{name}"' if name else "a detached HEAD"
 
 
@@ -136,11 +138,11 @@ def tip(workspace: Workspace, name: str) -> str | None:
     return resolve(workspace, f"refs/heads/{name}")
 
 
-def holds(workspace: Workspace, later: str, commit: str) -> bool:
-    return ask(workspace, "merge-base", "--is-ancestor", commit, later) is not None
+def contains(workspace: Workspace, later: str, commit: str) -> bool:
+    return query(workspace, "merge-base", "--is-ancestor", commit, later) is not None
 
 
-def unblocked(workspace: Workspace, namespace: str, name: str) -> str:
+def usable_ref_name(workspace: Workspace, namespace: str, name: str) -> str:
     """`a/b`, or `a-b` where a ref that is called `a` rules that out."""
     first, _, rest = name.partition("/")
     return f"{first}-{rest}" if resolve(workspace, f"{namespace}/{first}") else name
@@ -149,7 +151,7 @@ def unblocked(workspace: Workspace, namespace: str, name: str) -> str:
 def run_branch(workspace: Workspace, label: str, key: str) -> str:
     """The name for a branch that a run makes for itself. `key` makes it unique."""
     name = f"squadron/{layout.slug(label)}-{digest(key)}"
-    return unblocked(workspace, "refs/heads", name)
+    return usable_ref_name(workspace, "refs/heads", name)
 
 
 def digest(key: str) -> str:
@@ -169,7 +171,7 @@ def unquoted(path: str) -> str:
     return os.fsdecode(ast.literal_eval(f"b{path}"))
 
 
-def own_file(workspace: Workspace, name: str) -> Path:
+def git_path(workspace: Workspace, name: str) -> Path:
     """A file in git's folder for this checkout."""
     path = git(workspace, "rev-parse", "--git-path", name).rstrip("\n")
     return (workspace.folder / path).resolve()
@@ -177,13 +179,13 @@ def own_file(workspace: Workspace, name: str) -> Path:
 
 def worktree_branch(workspace: Workspace) -> str | None:
     """The branch that this checkout was made for, if a run made it."""
-    path = ask(workspace, "rev-parse", "--git-path", WORKTREE_MARKER)
+    path = query(workspace, "rev-parse", "--git-path", WORKTREE_MARKER)
     if path and (marker := workspace.folder / path).is_file():
         return marker.read_text(encoding="utf-8")
     return None
 
 
-def mark(workspace: Workspace) -> str | None:
+def baseline(workspace: Workspace) -> str | None:
     """A point to measure later changes from. None outside a repository."""
     if not is_repository(workspace):
         return None
@@ -199,14 +201,14 @@ def scratch_index(workspace: Workspace) -> Iterator[Workspace]:
     """The workspace with a copy of its index, which can be changed freely."""
     with tempfile.TemporaryDirectory() as scratch:
         index = Path(scratch, "index")
-        if (real := own_file(workspace, "index")).exists():
+        if (real := git_path(workspace, "index")).exists():
             shutil.copy2(real, index)
         yield workspace.with_env(GIT_INDEX_FILE=str(index))
 
 
 def text_in(workspace: Workspace, tree: str, path: str) -> str | None:
     """A file of a commit, a tree or (for "") the index, as `read_file` would give it."""
-    text = ask(workspace, "cat-file", "blob", f"{tree}:./{path}")
+    text = query(workspace, "cat-file", "blob", f"{tree}:./{path}")
     return text and text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 

@@ -136,7 +136,7 @@ def _likely(
 def _slice_branch(
     workspace: Workspace, index: int, trunk: str, now: str
 ) -> Iterator[tuple[str, str, str]]:
-    current = git.ask(workspace, "branch", "--show-current")
+    current = git.query(workspace, "branch", "--show-current")
     args = (f"--no-merged={trunk}", "--format=%(objectname) %(refname:lstrip=2)")
     for line in git.git(workspace, "for-each-ref", *args, "refs/heads").splitlines():
         tip, _, name = line.partition(" ")

@@ -9,7 +9,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git import staging, submodules
 from squadron_gen.lifecycle.git.changes import work_between
-from squadron_gen.lifecycle.git.merging import some
+from squadron_gen.lifecycle.git.merging import short_list
 from squadron_gen.lifecycle.markdown import one_line
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -33,7 +33,7 @@ def dirty_tree_warning(workspace: Workspace) -> str | None:
         return None
     return (
         "this pipeline commits everything in the working tree, which already has "
-        f"uncommitted changes: {some(paths)}"
+        f"uncommitted changes: {short_list(paths)}"
     )
 
 
@@ -54,7 +54,7 @@ def commit_all(workspace: Workspace, message: str) -> Commit:
     def stage() -> bool:
         _report(root, staging.stage(root))
         options = ("--cached", "--quiet", "--ignore-submodules=dirty")
-        return git.ask(root, "diff", *options) is None
+        return git.query(root, "diff", *options) is None
 
     with git.locked(root):
         if git.git(root, "ls-files", "--unmerged"):
@@ -71,8 +71,10 @@ def commit_file(workspace: Workspace, path: str, message: str) -> None:
     spec = f":(literal){path}"
 
     def stage() -> bool:
-        if changed := git.ask(workspace, "status", "--porcelain", "-uall", "--", spec):
-            git.surely(workspace, "add", "--", spec)
+        if changed := git.query(
+            workspace, "status", "--porcelain", "-uall", "--", spec
+        ):
+            git.uninterrupted(workspace, "add", "--", spec)
         return bool(changed)
 
     with git.locked(workspace):
@@ -83,11 +85,11 @@ def _commit(
     workspace: Workspace, message: str, stage: Callable[[], bool], *specs: str
 ) -> bool:
     """`stage` says whether there is anything to commit, and so does this."""
-    hooks = git.own_file(workspace, "hooks")
+    hooks = git.git_path(workspace, "hooks")
     has_hook = any(hooks.glob("*commit")) or any(hooks.glob("*commit-msg"))
     # A hook may take long, and must not outlive the run. Without one, leave no stale lock.
     commit = partial(
-        git.git if has_hook else git.surely,
+        git.git if has_hook else git.uninterrupted,
         workspace,
         *("commit", "--cleanup=whitespace", "--file=-", "--", *specs),
         stdin=git.with_trailer(workspace, message),
@@ -113,16 +115,16 @@ def _report(root: Workspace, new: staging.Untracked) -> None:
     options = ("--cached", "--name-only", "--diff-filter=A", "--no-renames")
     added = list(map(git.unquoted, git.quoted_paths(root, "diff", *options)))
     lead = "left out of the commit"
-    if keys := some(new.credentials):
+    if keys := short_list(new.credentials):
         root.warn(f"{lead}, as it may hold keys: {keys}; ignore it, or `git add` it")
-    if inner := some(new.repositories):
+    if inner := short_list(new.repositories):
         advice = "ignore it, or use `git submodule add`"
         root.warn(f"{lead}, as a repository of its own: {inner}; {advice}")
-    if edited := some(submodules.edited(root)):
+    if edited := short_list(submodules.edited(root)):
         root.warn(f"{lead}: the changes inside the submodule {edited}")
-    if keys := some(list(filter(staging.holds_keys, added))):
+    if keys := short_list(list(filter(staging.holds_keys, added))):
         root.warn(f"{keys} may hold keys, and is committed because it was staged")
-    if links := some(submodules.undeclared(root, added)):
+    if links := short_list(submodules.undeclared(root, added)):
         root.warn(
             f"{links} is a repository of its own, and is committed as an empty link"
             " because it was staged; `git rm --cached` it, or use `git submodule add`"
@@ -160,7 +162,7 @@ def commit_round(
     """The commit that `commit_each_iteration` makes. Warns of a round with no work."""
     message = renumbered(round_message(loop, iteration), taken)
     with git.locked(workspace):
-        before = git.mark(workspace)
+        before = git.baseline(workspace)
         commit = commit_all(workspace, message)
         if before and commit.sha and work_between(workspace, before, commit.sha).paths:
             return commit

@@ -16,13 +16,15 @@ def default_branch(workspace: Workspace) -> str | None:
     """The one that the remote names, or else has a usual name, or is the only one."""
     for remote in _remotes(workspace):
         prefix = f"refs/remotes/{remote}/"
-        named = git.ask(workspace, "symbolic-ref", "--quiet", f"{prefix}HEAD")
+        named = git.query(workspace, "symbolic-ref", "--quiet", f"{prefix}HEAD")
         if named and git.resolve(workspace, named):
             return named.removeprefix(prefix)
     if usual := next((name for name in _USUAL if tips_of(workspace, name)), None):
         return usual
     refs = ("refs/heads", "refs/remotes")
-    listing = git.ask(workspace, "for-each-ref", "--format=%(refname:lstrip=2)", *refs)
+    listing = git.query(
+        workspace, "for-each-ref", "--format=%(refname:lstrip=2)", *refs
+    )
     names = [name for name in (listing or "").split() if not _OURS.match(name)]
     # A clone may have been given one branch of many, so the remote's count too.
     return names[0] if len(names) == 1 and git.tip(workspace, names[0]) else None
@@ -51,14 +53,14 @@ def fork_point(workspace: Workspace, branch: str | None, commit: str) -> str:
 
 
 def merge_base(workspace: Workspace, what: str, *commits: str) -> str:
-    if found := git.ask(workspace, "merge-base", *commits):
+    if found := git.query(workspace, "merge-base", *commits):
         return found
     require_history(workspace, f"where {what} parted")
     raise UserError(f"{what} have no commit in common; name another with `diff`")
 
 
 def require_history(workspace: Workspace, what: str) -> None:
-    if git.ask(workspace, "rev-parse", "--is-shallow-repository") == "true":
+    if git.query(workspace, "rev-parse", "--is-shallow-repository") == "true":
         raise UserError(
             f"this clone is too shallow to show {what}; run `git fetch --unshallow`,"
             f" {_ADVICE}"
@@ -66,5 +68,5 @@ def require_history(workspace: Workspace, what: str) -> None:
 
 
 def _remotes(workspace: Workspace) -> list[str]:
-    names = (git.ask(workspace, "remote") or "").split()
+    names = (git.query(workspace, "remote") or "").split()
     return sorted(names, key=lambda name: name != "origin")

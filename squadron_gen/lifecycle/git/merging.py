@@ -6,7 +6,7 @@ from pathlib import Path
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import write_file
-from squadron_gen.common.processes import Finished
+from squadron_gen.common.processes import ProcessResult
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.git import staging, submodules
@@ -23,23 +23,23 @@ _SHARED = {layout.DEVLOG: "devlog", "*-slices.*.md": "plan"}
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
 
 
-def require_rest(workspace: Workspace) -> None:
+def require_no_merge(workspace: Workspace) -> None:
     """Refuse to touch a merge or a rebase that somebody else has begun."""
-    if any(git.own_file(workspace, name).exists() for name in _UNDER_WAY):
+    if any(git.git_path(workspace, name).exists() for name in _UNDER_WAY):
         raise UserError(
             f"a merge or rebase is under way in {workspace.folder}; finish or abort it"
         )
 
 
 def require_clean(workspace: Workspace, what: str, *, untracked: bool = True) -> None:
-    require_rest(workspace)
+    require_no_merge(workspace)
     if paths := staging.uncommitted(workspace, new_files=untracked):
         raise UserError(
-            f"{what} needs a clean working tree; commit or stash {some(paths)}"
+            f"{what} needs a clean working tree; commit or stash {short_list(paths)}"
         )
 
 
-def some(names: list[str]) -> str:
+def short_list(names: list[str]) -> str:
     more = f" and {len(names) - 5} more" if names[5:] else ""
     return ", ".join(names[:5]) + more
 
@@ -63,20 +63,20 @@ def merge(
         git.ignored(root, [path for path in arriving if root.exists(path)])
     ):
         raise UserError(
-            f"a merge would overwrite the ignored {some(lost)}; move that aside"
+            f"a merge would overwrite the ignored {short_list(lost)}; move that aside"
         )
     how = "--no-ff" if always_commit else "--ff"
 
-    def attempt(text: str) -> Finished:
+    def attempt(text: str) -> ProcessResult:
         text = git.with_trailer(workspace, text)
         options = (how, "--commit", "--no-squash", "--no-edit", "-m", text)
         argv = ["sh", "-c", _MERGE_OR_ABORT, "sh", *_drivers(workspace), "merge"]
-        return git.to_the_end(workspace, [*argv, *options, commit])
+        return git.run_detached(workspace, [*argv, *options, commit])
 
-    with submodules.following(workspace):
+    with submodules.kept_in_sync(workspace):
         done = attempt(message)
         is_refused = done.exit_code and not done.stdout.strip()
-        if is_refused and git.own_file(workspace, "hooks/commit-msg").exists():
+        if is_refused and git.git_path(workspace, "hooks/commit-msg").exists():
             # Checkers of commit messages let git's own wording for a merge pass.
             usual = f"Merge branch '{branch}'"
             done = attempt(f"{usual}\n\n{message}")
@@ -94,11 +94,11 @@ def merge(
 def _drivers(workspace: Workspace) -> list[str]:
     """Settings under which the files that every slice writes to do not conflict."""
     usual = Path(workspace.env.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    named = git.ask(workspace, "config", "--path", "core.attributesFile")
+    named = git.query(workspace, "config", "--path", "core.attributesFile")
     theirs = workspace.path(named or str(usual / "git" / "attributes"))
     rules = [f"{pattern} merge=squadron-{kind}" for pattern, kind in _SHARED.items()]
     rules += [theirs.read_text(errors="replace")] if theirs.is_file() else []
-    write_file(file := git.own_file(workspace, "squadron-attributes"), "\n".join(rules))
+    write_file(file := git.git_path(workspace, "squadron-attributes"), "\n".join(rules))
     # -P keeps the repository's own files from standing in for ours.
     program = shlex.join([sys.executable, "-Pm", f"{__package__}.merge_driver"])
     settings = [f"core.attributesFile={file}"] + [

@@ -25,28 +25,30 @@ _IDENTITY = {
 
 
 @dataclass(frozen=True)
-class Before:
+class CheckoutSnapshot:
     """How a checkout stood: its commit, and a tree of its files."""
 
     commit: str
     files: str
 
 
-def note(workspace: Workspace) -> Before | None:
+def snapshot_checkout(workspace: Workspace) -> CheckoutSnapshot | None:
     """None outside a repository."""
-    if not (commit := git.mark(workspace)):
+    if not (commit := git.baseline(workspace)):
         return None
-    return Before(commit, staging.snapshot(git.at_root(workspace)))
+    return CheckoutSnapshot(commit, staging.snapshot(git.at_root(workspace)))
 
 
-def set_aside(workspace: Workspace, before: Before, label: str, key: str) -> str | None:
+def set_aside(
+    workspace: Workspace, before: CheckoutSnapshot, label: str, key: str
+) -> str | None:
     """The branch that has the item's changes, if it made any. It is safe to repeat.
 
     What was uncommitted before the item began stays. `key` names this execution.
     """
     root = git.at_root(workspace)
     with git.locked(root):
-        merging.require_rest(root)
+        merging.require_no_merge(root)
         name = git.run_branch(root, f"set-aside {label}", key)
         paths = _left_by_item(root, before)
         if paths and (own := slice_branches.current_slice_branch(root)):
@@ -69,8 +71,8 @@ def set_aside(workspace: Workspace, before: Before, label: str, key: str) -> str
         return name if git.tip(root, name) else None
 
 
-def _left_by_item(root: Workspace, before: Before) -> set[str]:
-    now, head = staging.snapshot(root), git.mark(root) or ""
+def _left_by_item(root: Workspace, before: CheckoutSnapshot) -> set[str]:
+    now, head = staging.snapshot(root), git.baseline(root) or ""
     return _differing(root, before.files, now) & _differing(root, head, now)
 
 
@@ -86,15 +88,15 @@ def _save(
     parents = ("-p", parent) if parent else ()
     message = git.with_trailer(root, message)
     # A pipeline's own commands may be all that names an author, as in CI.
-    is_known = git.ask(root, "var", "GIT_COMMITTER_IDENT")
+    is_known = git.query(root, "var", "GIT_COMMITTER_IDENT")
     author = root if is_known else root.with_env(**_IDENTITY)
     commit = git.git(author, "commit-tree", *parents, tree, stdin=message).strip()
-    git.surely(root, "update-ref", f"refs/heads/{branch}", commit)
+    git.uninterrupted(root, "update-ref", f"refs/heads/{branch}", commit)
 
 
-def _restore(root: Workspace, before: Before, paths: set[str]) -> None:
+def _restore(root: Workspace, before: CheckoutSnapshot, paths: set[str]) -> None:
     """A file that the item has also committed goes back only as far as that commit."""
-    head, now = git.mark(root) or "", staging.snapshot(root)
+    head, now = git.baseline(root) or "", staging.snapshot(root)
     committed = _differing(root, before.commit, head)
     _on(root, paths, "reset", "--quiet")
     # With an index of the files as they are, git removes the new ones too.
@@ -120,4 +122,6 @@ def _differing(root: Workspace, old: str, new: str, *options: str) -> set[str]:
 def _on(root: Workspace, paths: set[str], *args: str) -> None:
     if paths:
         exact = root.with_env(GIT_LITERAL_PATHSPECS="1")
-        git.surely(exact, *args, "--pathspec-from-file=-", stdin="\n".join(paths))
+        git.uninterrupted(
+            exact, *args, "--pathspec-from-file=-", stdin="\n".join(paths)
+        )

@@ -27,11 +27,11 @@ def check_entry(workspace: Workspace) -> None:
     if (current := git.branch(workspace)) == target:
         merging.require_clean(workspace, "entering a slice's branch")
     elif _SLICE_BRANCH.match(current):
-        merging.require_rest(workspace)
+        merging.require_no_merge(workspace)
     else:
         raise UserError(
             f'a slice starts from "{target}" or from a slice\'s branch, and this is'
-            f" {git.described(current)}; switch to {target}"
+            f" {git.describe_branch(current)}; switch to {target}"
         )
 
 
@@ -44,8 +44,8 @@ def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
         if git.branch(workspace) not in (target, name):
             design = f":./{found.design_file}"
             if (
-                git.ask(workspace, "cat-file", "-e", f"HEAD{design}") is not None
-                and git.ask(workspace, "cat-file", "-e", start + design) is None
+                git.query(workspace, "cat-file", "-e", f"HEAD{design}") is not None
+                and git.query(workspace, "cat-file", "-e", start + design) is None
             ):
                 raise UserError(
                     f'the design of slice {found.index} is not on "{target}" yet'
@@ -80,7 +80,7 @@ def open_tasks(workspace: Workspace, wanted: str) -> str | None:
             ]
     if plans.status_of_tasks(texts) == "complete":
         return None
-    git.surely(workspace, "update-ref", _OFFERED + name, tip)
+    git.uninterrupted(workspace, "update-ref", _OFFERED + name, tip)
     problem = "tasks that are not ticked" if texts else "no task file"
     return f"Slice {found.index} has {problem}. Approve to merge {name} all the same."
 
@@ -93,20 +93,20 @@ def merge(workspace: Workspace, wanted: str) -> dict[str, Json]:
         if current not in (name, target):
             raise UserError(
                 f'slice {found.index} is merged from "{name}" or "{target}", and this'
-                f" is {git.described(current)}"
+                f" is {git.describe_branch(current)}"
             )
-        merging.require_rest(workspace)
+        merging.require_no_merge(workspace)
         if current == name:
             commits.commit_all(workspace, f"chore: finish slice {found.index}")
             _switch(workspace, "--", target)
         tip = git.tip(workspace, name)
-        merged = bool(tip and not git.holds(workspace, "HEAD", tip))
+        merged = bool(tip and not git.contains(workspace, "HEAD", tip))
         if tip and merged:
             message = f"{_merge_subject(found)}{found.name}"
-            git.surely(workspace, "update-ref", _OFFERED + name, tip)
+            git.uninterrupted(workspace, "update-ref", _OFFERED + name, tip)
             conflicts = merging.merge(workspace, name, tip, message, always_commit=True)
             _refuse(conflicts, name, target)
-            git.surely(workspace, "update-ref", "-d", _OFFERED + name)
+            git.uninterrupted(workspace, "update-ref", "-d", _OFFERED + name)
         sha = git.head(workspace)
     return {"branch": name, "target": target, "merged": merged, "sha": sha}
 
@@ -131,7 +131,7 @@ def has_unmerged_work(workspace: Workspace, found: Slice) -> bool:
 def was_merged(workspace: Workspace, found: Slice) -> bool:
     start = git.tip(workspace, slices.integration_branch(workspace))
     args = ("--merges", "-1", "--fixed-strings", f"--grep={_merge_subject(found)}")
-    return bool(start and git.ask(workspace, "rev-list", *args, start))
+    return bool(start and git.query(workspace, "rev-list", *args, start))
 
 
 def target_of(workspace: Workspace) -> tuple[str, str]:
@@ -147,8 +147,8 @@ def target_of(workspace: Workspace) -> tuple[str, str]:
 
 
 def _switch(workspace: Workspace, *args: str) -> None:
-    with submodules.following(workspace):
-        git.surely(workspace, "switch", *args)
+    with submodules.kept_in_sync(workspace):
+        git.uninterrupted(workspace, "switch", *args)
 
 
 def _require_dependencies(workspace: Workspace, found: Slice) -> None:
@@ -168,7 +168,7 @@ def _require_dependencies(workspace: Workspace, found: Slice) -> None:
 
 def _has_own_commits(workspace: Workspace, tip: str, bases: list[str]) -> bool:
     return bool(
-        git.ask(workspace, "rev-list", "--no-merges", "-1", tip, "--not", *bases)
+        git.query(workspace, "rev-list", "--no-merges", "-1", tip, "--not", *bases)
     )
 
 
@@ -193,7 +193,7 @@ def _branch_to_merge(workspace: Workspace, found: Slice) -> tuple[str, str | Non
     last = git.resolve(workspace, _OFFERED + name)
     if (
         was_merged(workspace, found)
-        or (last and git.holds(workspace, now, last))
+        or (last and git.contains(workspace, now, last))
         # A squash or a rebase keeps none of its commits, but brings its ticks.
         or (git.branch(workspace) == target and found.status == "complete")
     ):
@@ -207,19 +207,19 @@ def _branch_to_merge(workspace: Workspace, found: Slice) -> tuple[str, str | Non
 
 
 def _has_leftovers(workspace: Workspace, name: str) -> bool:
-    on = git.ask(workspace, "branch", "--show-current")
+    on = git.query(workspace, "branch", "--show-current")
     return on == name and bool(staging.uncommitted(workspace))
 
 
 def _is_unmerged(workspace: Workspace, name: str, tip: str) -> bool:
     target = target_of(workspace)[1]
-    return _has_leftovers(workspace, name) or not git.holds(workspace, target, tip)
+    return _has_leftovers(workspace, name) or not git.contains(workspace, target, tip)
 
 
 def _refuse(conflicts: list[str], source: str, into: str) -> None:
     if conflicts:
         raise UserError(
-            f'"{source}" conflicts with "{into}" in {merging.some(conflicts)}. The merge'
+            f'"{source}" conflicts with "{into}" in {merging.short_list(conflicts)}. The merge'
             f" was aborted and both are as they were; run `git merge {source}`,"
             " resolve it, commit and resume"
         )

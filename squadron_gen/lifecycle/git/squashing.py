@@ -26,23 +26,23 @@ def squash(workspace: Workspace, kind: str, wanted: str) -> dict[str, Json]:
         target, head = target_of(workspace)
         if (current := git.branch(workspace)) != target:
             raise UserError(
-                f'a squash works on "{target}", and this is {git.described(current)}'
+                f'a squash works on "{target}", and this is {git.describe_branch(current)}'
             )
         merging.require_clean(workspace, "a squash")
         run = _newest_run(workspace, kind, index, target)
         if len(run) < 2:
             return {"squashed": 0}
         tag = f"squash-backup/{kind}-{index}-{head[:8]}"
-        tag = git.unblocked(workspace, "refs/tags", tag)
-        git.surely(workspace, "update-ref", f"refs/tags/{tag}", head)
+        tag = git.usable_ref_name(workspace, "refs/tags", tag)
+        git.uninterrupted(workspace, "update-ref", f"refs/tags/{tag}", head)
         args = ("--no-show-signature", "--reverse", "--format=- %s")
         folded = git.git(workspace, "log", *args, f"{run[-1]}^..{head}", "--")
         message = f"docs: {_KINDS[kind][2].format(index)}\n\n{folded}"
         message = git.with_trailer(workspace, message)
-        signs = git.ask(workspace, "config", "--bool", "commit.gpgSign") == "true"
+        signs = git.query(workspace, "config", "--bool", "commit.gpgSign") == "true"
         options = (*["-S"] * signs, "-p", f"{run[-1]}^", f"{head}^{{tree}}")
         sha = git.git(workspace, "commit-tree", *options, stdin=message).strip()
-        git.surely(workspace, "update-ref", "-m", "squash", "HEAD", sha, head)
+        git.uninterrupted(workspace, "update-ref", "-m", "squash", "HEAD", sha, head)
     return {"squashed": len(run), "sha": sha, "backup": tag}
 
 

@@ -77,11 +77,13 @@ def stage(workspace: Workspace) -> Untracked:
     """Add the changes in the workspace's folder and below it."""
     # It fails where no file is tracked yet, and then has nothing to do.
     if git.git(workspace, "ls-files"):
-        git.surely(workspace, "add", "--update", "--", ".")
+        git.uninterrupted(workspace, "add", "--update", "--", ".")
     # By name, since a step that runs meanwhile may write a file of keys.
     if (new := untracked(workspace)).files:
         options = ("--add", "--remove", "--replace", "--stdin")
-        git.surely(workspace, "update-index", *options, stdin="\n".join(new.files))
+        git.uninterrupted(
+            workspace, "update-index", *options, stdin="\n".join(new.files)
+        )
     return new
 
 
@@ -101,5 +103,5 @@ def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
         stage(scratch)
         for path in also:
             # A file outside the repository is refused, and has no place in the tree.
-            git.ask(scratch, "add", "--force", "--", f":(literal){path}")
+            git.query(scratch, "add", "--force", "--", f":(literal){path}")
         return git.git(scratch, "write-tree").strip()

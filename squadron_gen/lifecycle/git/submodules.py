@@ -31,7 +31,7 @@ def edited(root: Workspace) -> list[str]:
     return [
         path
         for path, _, inner in checked_out(root)
-        if git.ask(inner, "status", "--porcelain")
+        if git.query(inner, "status", "--porcelain")
     ]
 
 
@@ -39,11 +39,11 @@ def undeclared(root: Workspace, paths: Iterable[str]) -> list[str]:
     """Those that are repositories, and that `.gitmodules` does not say how to fetch."""
     search = ("--file=.gitmodules", "--fixed-value", "--get-regexp", r"\.path$")
     inner = (path for path in paths if os.path.exists(root.folder / path / ".git"))
-    return [path for path in inner if not git.ask(root, "config", *search, path)]
+    return [path for path in inner if not git.query(root, "config", *search, path)]
 
 
 @contextmanager
-def following(workspace: Workspace) -> Iterator[None]:
+def kept_in_sync(workspace: Workspace) -> Iterator[None]:
     """For a switch or a merge. Git leaves submodules behind, for a commit to take back."""
     before = recorded(root := git.at_root(workspace))
     yield
@@ -62,8 +62,8 @@ def move(root: Workspace, old: Mapping[str, str], new: Mapping[str, str]) -> Non
                 " `git submodule update`, then resume"
             )
         if commit != git.head(inner):
-            with following(inner):
-                git.surely(inner, "switch", "--detach", commit)
+            with kept_in_sync(inner):
+                git.uninterrupted(inner, "switch", "--detach", commit)
 
 
 def copy_into(worktree: Workspace, root: Workspace) -> None:
@@ -73,12 +73,12 @@ def copy_into(worktree: Workspace, root: Workspace) -> None:
         if not original.exists(".git"):
             continue
         source = str(original.folder)
-        git.surely(worktree, "clone", "--no-checkout", "--", source, str(copy))
+        git.uninterrupted(worktree, "clone", "--no-checkout", "--", source, str(copy))
         inner = worktree.at(copy)
-        git.surely(inner, "checkout", "--force", "--detach", commit)
-        git.surely(inner, "update-ref", _SHARED, commit)
-        if url := git.ask(original, "config", "remote.origin.url"):
-            git.surely(inner, "config", "--", "remote.origin.url", url)
+        git.uninterrupted(inner, "checkout", "--force", "--detach", commit)
+        git.uninterrupted(inner, "update-ref", _SHARED, commit)
+        if url := git.query(original, "config", "remote.origin.url"):
+            git.uninterrupted(inner, "config", "--", "remote.origin.url", url)
         copy_into(inner, original)
 
 
@@ -90,10 +90,10 @@ def keep_commits(worktree: Workspace, root: Workspace, branch: str) -> None:
             continue
         keep_commits(inner, original, branch)
         if git.head(inner) != shared:
-            name = git.unblocked(original, "refs/heads", branch)
+            name = git.usable_ref_name(original, "refs/heads", branch)
             options = ("--no-tags", "--no-recurse-submodules", str(inner.folder))
-            git.surely(original, "fetch", *options, f"+HEAD:refs/heads/{name}")
-            git.surely(inner, "update-ref", _SHARED, "HEAD")
+            git.uninterrupted(original, "fetch", *options, f"+HEAD:refs/heads/{name}")
+            git.uninterrupted(inner, "update-ref", _SHARED, "HEAD")
             root.warn(
                 f"the new commits of the submodule {path} are on its branch"
                 f' "{name}", and have not been pushed'

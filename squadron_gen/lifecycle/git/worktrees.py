@@ -13,7 +13,7 @@ from squadron_gen.lifecycle.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Base:
+class WorktreeBase:
     """The checkout that worktrees start from and merge into."""
 
     root: str
@@ -24,12 +24,12 @@ class Base:
 
 @dataclass(frozen=True)
 class Worktree:
-    base: Base
+    base: WorktreeBase
     folder: str
     branch: str
 
 
-def find_base(workspace: Workspace) -> tuple[Base, list[str]]:
+def find_base(workspace: Workspace) -> tuple[WorktreeBase, list[str]]:
     """Also the untracked files, which no worktree will have."""
     commits.require_repository(workspace)
     with git.locked(workspace):
@@ -38,11 +38,13 @@ def find_base(workspace: Workspace) -> tuple[Base, list[str]]:
             raise UserError("`isolate: worktree` needs a repository that has a commit")
         if warning := commits.detached_warning(workspace):
             workspace.warn(warning)
-        base = Base(str(git.root(workspace)), git.branch(workspace), commit)
+        base = WorktreeBase(str(git.root(workspace)), git.branch(workspace), commit)
         return base, staging.uncommitted(workspace)
 
 
-def add(workspace: Workspace, base: Base, run_id: str, address: str) -> Worktree:
+def add(
+    workspace: Workspace, base: WorktreeBase, run_id: str, address: str
+) -> Worktree:
     key = f"{run_id} {address} {base}"
     # Named as the checkout is, since the folder's name is the project's.
     folder = (
@@ -56,10 +58,12 @@ def add(workspace: Workspace, base: Base, run_id: str, address: str) -> Worktree
             # No step has run in a worktree that has no marker yet.
             _remove(workspace, tree, "--force", "--force")
             if not git.tip(workspace, tree.branch):
-                git.surely(workspace, "branch", "--", tree.branch, base.commit)
-            git.surely(workspace, "worktree", "add", "--", tree.folder, tree.branch)
+                git.uninterrupted(workspace, "branch", "--", tree.branch, base.commit)
+            git.uninterrupted(
+                workspace, "worktree", "add", "--", tree.folder, tree.branch
+            )
             submodules.copy_into(inside, git.at_root(workspace))
-            write_file(git.own_file(inside, git.WORKTREE_MARKER), tree.branch)
+            write_file(git.git_path(inside, git.WORKTREE_MARKER), tree.branch)
     # Git keeps no empty folder, and the steps may run in one.
     (folder / workspace.folder.resolve().relative_to(base.root)).mkdir(
         parents=True, exist_ok=True
@@ -90,13 +94,13 @@ def close(
         # Git asks for force where there are submodules. All else has been committed.
         _remove(workspace, tree, "--force")
         tip = git.tip(workspace, tree.branch)
-        if tip and (discard or git.holds(workspace, "HEAD", tip)):
-            git.surely(workspace, "branch", "-D", "--", tree.branch)
+        if tip and (discard or git.contains(workspace, "HEAD", tip)):
+            git.uninterrupted(workspace, "branch", "-D", "--", tree.branch)
             return False
     return bool(tip)
 
 
-def strayed_to(workspace: Workspace, tree: Worktree) -> str | None:
+def other_branch(workspace: Workspace, tree: Worktree) -> str | None:
     """The branch that its steps left it on, if that is not its own."""
     inside = workspace.at(Path(tree.folder))
     current = git.branch(inside) if inside.exists(".git") else tree.branch
@@ -106,12 +110,12 @@ def strayed_to(workspace: Workspace, tree: Worktree) -> str | None:
 def _require_base(workspace: Workspace, tree: Worktree) -> None:
     base, current = tree.base, git.branch(workspace)
     if current != base.branch or not (
-        current or git.holds(workspace, "HEAD", base.commit)
+        current or git.contains(workspace, "HEAD", base.commit)
     ):
         into = f'"{base.branch}"' if base.branch else f"the commit {base.commit[:12]}"
         raise UserError(
             f'"{tree.branch}" merges into {into}, and {base.root} is now on'
-            f" {git.described(current)}; switch back"
+            f" {git.describe_branch(current)}; switch back"
         )
 
 
@@ -123,14 +127,16 @@ def _keep_credentials(workspace: Workspace, tree: Worktree) -> None:
         for path in paths:
             (kept / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(folder / path, kept / path)
-        workspace.warn(f"the worktree's {merging.some(paths)} has moved to {kept}")
+        workspace.warn(
+            f"the worktree's {merging.short_list(paths)} has moved to {kept}"
+        )
 
 
 def _commit_leftovers(workspace: Workspace, tree: Worktree, message: str) -> None:
     inside = workspace.at(Path(tree.folder))
     if not inside.exists(".git"):
         return
-    merging.require_rest(inside)
+    merging.require_no_merge(inside)
     if not git.branch(inside):
         # Commits on no branch would go with the worktree.
         raise UserError(
@@ -144,7 +150,7 @@ def _commit_leftovers(workspace: Workspace, tree: Worktree, message: str) -> Non
 def _remove(workspace: Workspace, tree: Worktree, *force: str) -> None:
     listing = git.git(workspace, "worktree", "list", "--porcelain").splitlines()
     if f"worktree {tree.folder}" in listing:
-        git.surely(workspace, "worktree", "remove", *force, "--", tree.folder)
+        git.uninterrupted(workspace, "worktree", "remove", *force, "--", tree.folder)
     shutil.rmtree(Path(tree.folder).parent, ignore_errors=True)
 
 
@@ -154,7 +160,7 @@ def _require_nothing_nested(inside: Workspace) -> None:
         inner = inside.at(inside.folder / path)
         unpushed = ("-1", "HEAD", "--branches", "--not", "--remotes")
         if inner.exists(".git") and (
-            git.ask(inner, "rev-list", *unpushed) or git.ask(inner, "status", "-s")
+            git.query(inner, "rev-list", *unpushed) or git.query(inner, "status", "-s")
         ):
             raise UserError(
                 f"{inner.folder} is a repository with work that exists nowhere"

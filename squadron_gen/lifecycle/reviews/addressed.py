@@ -38,7 +38,7 @@ _ANSWER = re.compile(
 
 
 @dataclass(frozen=True)
-class Status:
+class FindingStatus:
     """What became of one finding, and which layer settled that."""
 
     id: str
@@ -58,7 +58,7 @@ class PreparedGate:
     index: int
     revision: int
     scope: tuple[Finding, ...] = ()
-    settled: tuple[Status, ...] = ()
+    settled: tuple[FindingStatus, ...] = ()
     touched: tuple[str, ...] = ()
     screen: str | None = None
     # Why the check cannot be made.
@@ -108,11 +108,13 @@ def prepare_addressed(
     except UserError as error:
         return replace(gate, obstacle=f"the round's changes are unknown: {error}")
     if not change.paths:
-        same = tuple(Status(f.id, "unaddressed", "byte_identical") for f in gate.scope)
+        same = tuple(
+            FindingStatus(f.id, "unaddressed", "byte_identical") for f in gate.scope
+        )
         return replace(gate, settled=same, screen="byte_identical")
     rest = [finding for finding in gate.scope if not _repeats(finding, fresh)]
     again = [finding for finding in gate.scope if finding not in rest]
-    settled = tuple(Status(f.id, "unaddressed", "exact_match") for f in again)
+    settled = tuple(FindingStatus(f.id, "unaddressed", "exact_match") for f in again)
     gate = replace(gate, settled=settled, touched=change.paths)
     if not rest:
         return replace(gate, screen="exact_match")
@@ -214,7 +216,7 @@ def _with_question(
     )
 
 
-def _answers(reply: str) -> dict[str, list[Status]]:
+def _answers(reply: str) -> dict[str, list[FindingStatus]]:
     text = reply_text(reply)
     rows: list[list[str]]
     if (data := json_object(text)) is None:
@@ -223,10 +225,10 @@ def _answers(reply: str) -> dict[str, list[Status]]:
     else:
         keys = ("id", "status", "successor", "note")
         rows = [[as_text(i.get(k)) for k in keys] for i in maps_at(data, "statuses")]
-    answers: dict[str, list[Status]] = {}
+    answers: dict[str, list[FindingStatus]] = {}
     for id, word, successor, note in rows:
         heir = successor.upper() if word.lower() == "moved" else ""
-        status = Status(
+        status = FindingStatus(
             id.upper(), word.lower(), "judge", heir or None, one_line(note) or None
         )
         answers.setdefault(status.id, []).append(status)
@@ -234,10 +236,10 @@ def _answers(reply: str) -> dict[str, list[Status]]:
 
 
 def _checked(
-    gate: PreparedGate, finding: Finding, answers: list[Status]
-) -> tuple[Status, str | None]:
+    gate: PreparedGate, finding: Finding, answers: list[FindingStatus]
+) -> tuple[FindingStatus, str | None]:
     """The judge's answer, or `disputed` and the reason where it cannot be believed."""
-    answer = answers[0] if answers else Status(finding.id, "", "judge")
+    answer = answers[0] if answers else FindingStatus(finding.id, "", "judge")
     fresh = [each.id for each in gate.fresh.findings] if gate.fresh else []
     path = finding.path
     touched = path is None or any(
@@ -255,7 +257,7 @@ def _checked(
     return replace(answer, status="disputed", note=fault), fault
 
 
-def _still_open(gate: PreparedGate, statuses: list[Status]) -> Review | None:
+def _still_open(gate: PreparedGate, statuses: list[FindingStatus]) -> Review | None:
     """The fresh review with the open findings that it forgot.
 
     Without them the next round would have nothing to account for, and would pass.
@@ -276,7 +278,7 @@ def _still_open(gate: PreparedGate, statuses: list[Status]) -> Review | None:
 
 def _record(
     gate: PreparedGate,
-    statuses: list[Status],
+    statuses: list[FindingStatus],
     verdict: Verdict,
     leg: Verdict,
     model: str | None,
@@ -301,7 +303,10 @@ def _record(
 
 
 def _evidence(
-    gate: PreparedGate, record: JsonMap, statuses: list[Status], obstacle: str | None
+    gate: PreparedGate,
+    record: JsonMap,
+    statuses: list[FindingStatus],
+    obstacle: str | None,
 ) -> str:
     titles = {finding.id: finding.headline for finding in gate.scope}
     bullets = (

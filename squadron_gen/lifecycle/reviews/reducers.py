@@ -29,7 +29,7 @@ class BranchResult:
 
 
 @dataclass(frozen=True)
-class Reduced:
+class Reduction:
     """`output` lists every branch. `chosen` is the one that `first_pass` or `best_score` took."""
 
     output: dict[str, Json]
@@ -68,11 +68,11 @@ def most_severe_gate(
             warnings.append(f"the {name} leg has no verdict, so it counts as UNKNOWN")
     decided = most_severe(verdicts)
     return VerdictGate(
-        decided, merged(reviews, decided), metadata, warnings=tuple(warnings)
+        decided, merge_reviews(reviews, decided), metadata, warnings=tuple(warnings)
     )
 
 
-def merged(reviews: list[Review], verdict: Verdict) -> Review | None:
+def merge_reviews(reviews: list[Review], verdict: Verdict) -> Review | None:
     """The last review, with that verdict and the findings of them all."""
     if not reviews:
         return None
@@ -82,7 +82,7 @@ def merged(reviews: list[Review], verdict: Verdict) -> Review | None:
     )
 
 
-def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduced:
+def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduction:
     if reducer not in REDUCERS:
         raise UserError(
             f'no reducer is called "{reducer}"; {suggest(reducer, REDUCERS)}'
@@ -92,11 +92,11 @@ def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduced:
     output: JsonMap = {"branches": [_described(branch) for branch in branches]}
     reviews = [branch.review for branch in branches if branch.review]
     if reducer == "collect":
-        return Reduced(output)
+        return Reduction(output)
     if reducer == "first_pass":
         passed = (n for n, each in enumerate(branches) if each.verdict == Verdict.PASS)
         chosen = next(passed, len(branches) - 1)
-        return Reduced(
+        return Reduction(
             output, branches[chosen].verdict, branches[chosen].review, chosen
         )
     if reducer == "best_score":
@@ -105,20 +105,22 @@ def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduced:
         # The mildest verdict that more than half reach, so a tie goes to the worse.
         votes = [branch.verdict or Verdict.UNKNOWN for branch in branches]
         verdict = sorted(votes, key=lambda vote: vote.rank)[len(votes) // 2]
-        return Reduced(output, verdict, merged(reviews, verdict))
+        return Reduction(output, verdict, merge_reviews(reviews, verdict))
     scores = [r.score for r in reviews if r.score is not None and 0 <= r.score <= 100]
     floors = reviews[0].thresholds if reviews else None
     if not floors or len(scores) < len(branches):
         warning = "UNKNOWN: median_score needs a judge's score from every branch"
-        unknown = merged(reviews, Verdict.UNKNOWN)
-        return Reduced(output, Verdict.UNKNOWN, unknown, warnings=(warning,))
+        unknown = merge_reviews(reviews, Verdict.UNKNOWN)
+        return Reduction(output, Verdict.UNKNOWN, unknown, warnings=(warning,))
     score = statistics.median(scores)
     verdict = floors.verdict(score)
-    review = merged([replace(r, score=score, criteria={}) for r in reviews], verdict)
-    return Reduced({**output, "score": score}, verdict, review)
+    review = merge_reviews(
+        [replace(r, score=score, criteria={}) for r in reviews], verdict
+    )
+    return Reduction({**output, "score": score}, verdict, review)
 
 
-def _best(output: JsonMap, branches: Sequence[BranchResult]) -> Reduced:
+def _best(output: JsonMap, branches: Sequence[BranchResult]) -> Reduction:
     """Of equal scores, the one written first."""
     scored = []
     for position, branch in enumerate(branches):
@@ -130,7 +132,7 @@ def _best(output: JsonMap, branches: Sequence[BranchResult]) -> Reduced:
     if not scored:
         raise UserError("best_score needs a judge's score, and no attempt has one")
     _, position, review = max(scored, key=lambda each: each[0])
-    return Reduced({**output, "chosen": position}, review.verdict, review, position)
+    return Reduction({**output, "chosen": position}, review.verdict, review, position)
 
 
 def _described(branch: BranchResult) -> Json:

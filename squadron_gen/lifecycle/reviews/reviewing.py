@@ -45,7 +45,7 @@ def check_review(
     subject_of(workspace, found, inputs, written=False)
 
 
-def parts_of(
+def split_review(
     workspace: Workspace, template: str, inputs: Mapping[str, Json]
 ) -> dict[str, Mapping[str, Json]]:
     """The inputs of each review to make, by its name: one for each split task file."""
@@ -59,7 +59,7 @@ def parts_of(
     }
 
 
-def whole_of(parts: Sequence[Review]) -> Review:
+def combine_parts(parts: Sequence[Review]) -> Review:
     """The worst part's review, with the findings and documents of them all."""
     worst = max(parts, key=lambda part: (part.verdict.rank, -(part.score or 0)))
     if len(parts) == 1:

@@ -79,7 +79,7 @@ def subject_of(
 
 
 @dataclass(frozen=True)
-class Code:
+class ReviewedCode:
     """The part of a review that comes from `diff` and `files`."""
 
     items: tuple[tuple[str, str], ...] = ()
@@ -96,7 +96,7 @@ def code_to_review(
     since: str | None,
     has_worked: bool,
     reads_files: bool,
-) -> Code:
+) -> ReviewedCode:
     diff = subject.values.get("diff")
     aimed = subject.patterns or subject.documents
     if diff or (not aimed and (template.name == "code" or "diff" in template.optional)):
@@ -119,7 +119,7 @@ def code_to_review(
                 "review with `diff` or `files`"
             )
         warning = "no changes were found, so the code is reviewed as it stands"
-        return Code(note=prompt("review-no-change"), warnings=(warning,))
+        return ReviewedCode(note=prompt("review-no-change"), warnings=(warning,))
     items, warnings = [], []
     paths = matching_files(workspace, subject.patterns)
     for path in [] if reads_files else paths:
@@ -128,16 +128,16 @@ def code_to_review(
         except UserError as error:
             warnings.append(f"left out of the review: {error}")
     note = _listing("Review these files, whole:", paths) if paths else ""
-    return Code(tuple(items), tuple(paths), note, tuple(warnings))
+    return ReviewedCode(tuple(items), tuple(paths), note, tuple(warnings))
 
 
-def _changed(change: CodeChange) -> Code:
+def _changed(change: CodeChange) -> ReviewedCode:
     # One section a file, so that one huge file cannot crowd out the others.
     first, *others = change.patch.split("\ndiff --git ")
     pieces = [first, *(f"diff --git {piece}" for piece in others)]
     items = [(f"Change {n} of {len(pieces)}", text) for n, text in enumerate(pieces, 1)]
     note = _listing(f"The change is {change.title}. It touches:", list(change.paths))
-    return Code(tuple(items), change.paths, note)
+    return ReviewedCode(tuple(items), change.paths, note)
 
 
 def _listing(lead: str, paths: list[str]) -> str:

@@ -77,7 +77,7 @@ def check_rounds(most: int | str, *conditions: str | None) -> int:
     return int(most)
 
 
-def shortfall(until: str, rounds: int) -> str:
+def unmet_message(until: str, rounds: int) -> str:
     return f"{_MISSED[until]} in {rounds} round{'s' * (rounds > 1)}."
 
 

@@ -162,7 +162,7 @@ class Draw(ProjectAction):
         return {"pool": self.pool, "count": self.count}
 
     def perform(self, context: TaskContext) -> Result:
-        from squadron_gen.agents.models.routing import draw
+        from squadron_gen.agents.models.routing import draw_from_pool
 
         name = self.pool.removeprefix("pool:")
-        return Result(COMPLETED, [draw(name) for _ in range(self.count)])
+        return Result(COMPLETED, [draw_from_pool(name) for _ in range(self.count)])

@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 from squadron_gen.common import limits
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.processes import Finished, run_process, unnamed_file
+from squadron_gen.common.processes import ProcessResult, run_process, unnamed_file
 from squadron_gen.common.values import ABSENT, Json, as_text, json_or_text, parse_number
 from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.formatting import fill
@@ -177,7 +177,9 @@ def end_of(stdout: str) -> str:
     return end if end == stdout else f"[...] {end}"
 
 
-def _failure(result: Result, finished: Finished, seconds: float, cause: str) -> Result:
+def _failure(
+    result: Result, finished: ProcessResult, seconds: float, cause: str
+) -> Result:
     code = finished.exit_code
     if code is None:
         error = f"Command timed out after {round(seconds, 1):g} s (timeout)"

@@ -141,7 +141,7 @@ class Question:
         reply_format: Json = None,
     ) -> "CheckedReply":
         """Raises AgentError if the agent gives none."""
-        from squadron_gen.agents.calls import consult_in_turn
+        from squadron_gen.agents.calls import ask_with_fallback
         from squadron_gen.agents.models.dotenv_guard import (
             check_dotenv,
             watching_dotenv,
@@ -191,7 +191,7 @@ class Question:
         watch = watching_dotenv(folder, homes, context.warn)
         try:
             with watch if can_write else nullcontext():
-                answer = consult_in_turn(self.routes(context, route), request, ask)
+                answer = ask_with_fallback(self.routes(context, route), request, ask)
             transcript.write(answer.text)
         except AgentError:
             if context.link.stop.is_set():

@@ -12,10 +12,10 @@ from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.addressed import finish_addressed, prepare_addressed
 from squadron_gen.lifecycle.reviews.reducers import VerdictGate, most_severe_gate
 from squadron_gen.lifecycle.reviews.reviewing import (
+    combine_parts,
     finish_review,
-    parts_of,
     prepare_review,
-    whole_of,
+    split_review,
 )
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.templates import review_template
@@ -45,13 +45,13 @@ class Reviewing(ProjectAction):
 
     def perform(self, context: TaskContext) -> Result:
         inputs, reviews = {**context.notes.undeclared, **self.inputs}, []
-        for part, own in parts_of(
+        for part, own in split_review(
             self.workspace(context), self.template, inputs
         ).items():
             if isinstance(review := self._review(context, part, own), Result):
                 return review
             reviews.append(review)
-        review = whole_of(reviews)
+        review = combine_parts(reviews)
         warn(context, review.warnings)
         return replace(judged(review.verdict, review), model=review.model or ABSENT)
 

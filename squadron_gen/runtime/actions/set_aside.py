@@ -17,7 +17,7 @@ class NoteFiles(ProjectAction):
         return {}
 
     def perform(self, context: TaskContext) -> Result:
-        before = set_aside.note(self.workspace(context))
+        before = set_aside.snapshot_checkout(self.workspace(context))
         output = {"commit": before.commit, "files": before.files} if before else {}
         return Result(COMPLETED, output)
 
@@ -34,7 +34,7 @@ class SetAside(ProjectAction):
         return {"commit": self.commit, "files": self.files, "label": self.label}
 
     def perform(self, context: TaskContext) -> Result:
-        before = set_aside.Before(self.commit, self.files)
+        before = set_aside.CheckoutSnapshot(self.commit, self.files)
         key = f"{context.notes.run_id} {context.address}"
         branch = set_aside.set_aside(self.workspace(context), before, self.label, key)
         return Result(COMPLETED, {"branch": branch} if branch else {})

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.lifecycle.git import merging, worktrees
-from squadron_gen.lifecycle.git.worktrees import Base, Worktree
+from squadron_gen.lifecycle.git.worktrees import Worktree, WorktreeBase
 from squadron_gen.runtime.actions.project_action import ProjectAction, warn
 from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, Result
@@ -20,7 +20,10 @@ class FindBase(ProjectAction):
     def perform(self, context: TaskContext) -> Result:
         base, untracked = worktrees.find_base(self.workspace(context))
         if untracked:
-            warn(context, [f"no worktree has the untracked {merging.some(untracked)}"])
+            warn(
+                context,
+                [f"no worktree has the untracked {merging.short_list(untracked)}"],
+            )
         return Result(COMPLETED, {"base": asdict(base)})
 
 
@@ -28,7 +31,7 @@ class FindBase(ProjectAction):
 class AddWorktree(ProjectAction):
     kind = ActionKind.WORKTREE
 
-    base: Base
+    base: WorktreeBase
 
     def options(self) -> dict[str, Option]:
         return {"base": self.base}
@@ -51,7 +54,7 @@ class MergeWorktree(ProjectAction):
 
     def perform(self, context: TaskContext) -> Result:
         workspace = self.workspace(context)
-        if other := worktrees.strayed_to(workspace, self.tree):
+        if other := worktrees.other_branch(workspace, self.tree):
             warn(context, [f'the work on "{other}" is not merged, and stays there'])
         if conflicts := worktrees.merge(workspace, self.tree, self.label):
             return Result(COMPLETED, {"conflicts": conflicts})

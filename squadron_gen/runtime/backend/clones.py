@@ -6,7 +6,7 @@ from pathlib import Path
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
-from squadron_gen.lifecycle.git import ask, git, head
+from squadron_gen.lifecycle.git import git, head, query
 from squadron_gen.lifecycle.git.staging import snapshot, untracked
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -52,15 +52,15 @@ class Clone:
 
     def branch_head(self, branch: str | None) -> tuple[str, str]:
         """The branch, or the remote's default one, and the commit that it is at."""
-        default = ask(self._at, "symbolic-ref", "--quiet", "HEAD") or ""
+        default = query(self._at, "symbolic-ref", "--quiet", "HEAD") or ""
         branch = branch or default.removeprefix("refs/heads/")
         ref = f"refs/remotes/origin/{branch}"
-        if not (commit := ask(self._at, "show-ref", "--verify", "--hash", ref)):
+        if not (commit := query(self._at, "show-ref", "--verify", "--hash", ref)):
             raise UserError(f'the repository has no branch "{branch}"')
         return branch, commit
 
     def start_at(self, commit: str, branch: str | None) -> None:
-        if ask(self._at, "cat-file", "-e", commit) is None:
+        if query(self._at, "cat-file", "-e", commit) is None:
             self._git("fetch", "--quiet", "origin", commit)
         self._git("checkout", "--quiet", "--force", "--detach", commit)
         # The clone's own branch follows the remote, which may have moved on.
@@ -99,8 +99,8 @@ class Clone:
         known = set(zip(pushed[1::2], pushed[::2], strict=True))
         refs = self._refs("refs/heads", "refs/tags", "refs/stash")
         refs = dict(pair for pair in refs.items() if pair not in known)
-        tracking = ask(self._at, "config", "--local", "--get-regexp", r"^branch\.")
-        stash = ask(self._at, "rev-list", "--walk-reflogs", "refs/stash", "--")
+        tracking = query(self._at, "config", "--local", "--get-regexp", r"^branch\.")
+        stash = query(self._at, "rev-list", "--walk-reflogs", "refs/stash", "--")
         asked = "".join(f"{id}\n" for id in sorted(set(mentioned)))
         kinds = [
             row.split()
@@ -110,7 +110,7 @@ class Clone:
             "head": at,
             "commits": [id for id, kind, *_ in kinds if kind == "commit"],
             "trees": [id for id, kind, *_ in kinds if kind == "tree"],
-            "branch": ask(self._at, "symbolic-ref", "--quiet", "HEAD"),
+            "branch": query(self._at, "symbolic-ref", "--quiet", "HEAD"),
             "refs": {ref: id for ref, id in refs.items() if ref != "refs/stash"},
             "stash": (stash or "").split(),
             # An annotated tag cannot be a commit's parent, so it travels as text.
@@ -162,7 +162,7 @@ class Clone:
     def restore(self, state: Json, run: str, saved: str | None) -> None:
         if saved:
             self._git("fetch", "--quiet", "origin", f"{REFS}{run}")
-            if ask(self._at, "cat-file", "-e", saved) is None:
+            if query(self._at, "cat-file", "-e", saved) is None:
                 raise UserError(f"{REFS}{run} no longer holds the commit {saved}")
         self._git("checkout", "--quiet", "--force", "--detach", state["head"])
         for text in state["tags"]:
@@ -179,7 +179,7 @@ class Clone:
             self._git("symbolic-ref", "HEAD", state["branch"])
         self._git("read-tree", "--reset", "-u", state["files"])
         self._git("read-tree", "--reset", state["index"])
-        ask(self._at, "update-index", "-q", "--refresh")
+        query(self._at, "update-index", "-q", "--refresh")
 
     def saved_runs(self) -> list[str]:
         """The runs that have work on the remote."""

@@ -10,7 +10,7 @@ from prefect.client.schemas.responses import DeploymentResponse
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT
-from squadron_gen.lifecycle.git import ask, git
+from squadron_gen.lifecycle.git import git, query
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.actions.commands import Command
 from squadron_gen.runtime.backend.flow_runs import CurrentFlow
@@ -106,5 +106,5 @@ def _source(deployment: DeploymentResponse, hosting: "Hosting") -> CloneSource |
     written = clone["repository"] if clone and "{{" not in clone["repository"] else None
     url = written or git(code, "remote", "get-url", "origin").strip()
     commit = None if hosting.branch else git(code, "rev-parse", "HEAD").strip()
-    prefix = ask(code, "rev-parse", "--show-prefix") or ""
+    prefix = query(code, "rev-parse", "--show-prefix") or ""
     return CloneSource(url, hosting.branch, commit, prefix)

@@ -14,7 +14,7 @@ from prefect.concurrency.sync import concurrency
 from prefect.context import TaskRunContext
 from prefect.exceptions import ObjectNotFound
 
-from squadron_gen.agents import asking as consulting
+from squadron_gen.agents.calls import CheckedReply, ask_agent
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.protocol import AgentError, Request, Usage
 from squadron_gen.runtime.journal.stores import reaching
@@ -28,12 +28,10 @@ def limit_name(model: str) -> str:
     return "squadron-model-" + re.sub(r"[/%&<>]", "-", model)
 
 
-def consult(
-    context: TaskContext, route: Route, request: Request
-) -> consulting.CheckedReply:
-    """As the agents' own `consult`. Time spent in the queue is not the step's."""
+def consult(context: TaskContext, route: Route, request: Request) -> CheckedReply:
+    """As the agents' own `ask_agent`. Time spent in the queue is not the step's."""
     if not TaskRunContext.get():
-        return consulting.ask_agent(route, request)
+        return ask_agent(route, request)
     spent: list[Usage] = []
 
     def spend(usage: Usage) -> None:
@@ -53,9 +51,7 @@ def consult(
     ):
         timeout = context.seconds_left(request.timeout)
         try:
-            return consulting.ask_agent(
-                route, replace(request, spend=spend, timeout=timeout)
-            )
+            return ask_agent(route, replace(request, spend=spend, timeout=timeout))
         except AgentError:
             span.set_status(trace.StatusCode.ERROR)
             raise

@@ -13,7 +13,7 @@ from prefect.client.schemas.responses import DeploymentResponse
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
-from squadron_gen.lifecycle.git import ask, git, head
+from squadron_gen.lifecycle.git import git, head, query
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.backend import wakeups
 from squadron_gen.runtime.backend.consent import consent_for_next_pass
@@ -80,7 +80,7 @@ def _check_out(pin: Record, module: str) -> Path:
     top = git(Workspace(Path.cwd(), env), "rev-parse", "--show-toplevel").rstrip("\n")
     code, folder = Workspace(Path(top), env), Path(top, pin["prefix"])
     if head(code) != pin["commit"]:
-        if ask(code, "cat-file", "-e", pin["commit"]) is None:
+        if query(code, "cat-file", "-e", pin["commit"]) is None:
             git(code, "fetch", "--quiet", "origin", pin["commit"])
         git(code, "checkout", "--quiet", "--force", "--detach", pin["commit"])
     if module != pin["module"]:
@@ -116,7 +116,7 @@ class DeployedCode:
             Records.COMMIT,
             turn,
             commit=self.commit,
-            prefix=ask(self._here, "rev-parse", "--show-prefix") or "",
+            prefix=query(self._here, "rev-parse", "--show-prefix") or "",
             module=os.path.relpath(inspect.getfile(self._called.flow.fn)),
             source=os.environ.get(SOURCE),
             accepted=self.version.store(journal) if is_accepted else None,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common.values import Json
-from squadron_gen.lifecycle.git import described
+from squadron_gen.lifecycle.git import describe_branch
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import GateRecord, Kind, Records, StepRecord
 from squadron_gen.runtime.place import Place
@@ -37,9 +37,11 @@ class Switch(NamedTuple):
 
     def __str__(self) -> str:
         now = (
-            "in no repository" if self.found is None else f"on {described(self.found)}"
+            "in no repository"
+            if self.found is None
+            else f"on {describe_branch(self.found)}"
         )
-        return f"this run left {self.folder} on {described(self.left)}, and it is now {now}"
+        return f"this run left {self.folder} on {describe_branch(self.left)}, and it is now {now}"
 
 
 def last_state(journal: Journal) -> State | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
-from squadron_gen.lifecycle.git import described
+from squadron_gen.lifecycle.git import describe_branch
 from squadron_gen.runtime.actions.commands import Command
 from squadron_gen.runtime.actions.dispatches import Phase
 from squadron_gen.runtime.actions.questions import Question
@@ -176,8 +176,8 @@ class TrackedCheckout(Checkout):
         for name, branch in now.branches.items():
             if left.get(name, branch) != branch:
                 self._warn(
-                    f"{Place(self._start).folder(name)} went from {described(left[name])}"
-                    f" to {described(branch)} while a command ran; the run goes on there"
+                    f"{Place(self._start).folder(name)} went from {describe_branch(left[name])}"
+                    f" to {describe_branch(branch)} while a command ran; the run goes on there"
                 )
                 return
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Literal
 
 from squadron_gen.common.action_kinds import ActionKind
-from squadron_gen.lifecycle.git import described
-from squadron_gen.lifecycle.git.merging import some
-from squadron_gen.lifecycle.git.worktrees import Base, Worktree
+from squadron_gen.lifecycle.git import describe_branch
+from squadron_gen.lifecycle.git.merging import short_list
+from squadron_gen.lifecycle.git.worktrees import Worktree, WorktreeBase
 from squadron_gen.lifecycle.serialisation import from_json
 from squadron_gen.runtime.actions.worktrees import (
     AddWorktree,
@@ -54,10 +54,10 @@ class Isolation:
         found = _find_base(self._own, FindBase()) if self._own and branches else {}
         if "base" not in found:
             return list(branches)
-        base = from_json(Base, found["base"])
+        base = from_json(WorktreeBase, found["base"])
         return [(scope, self._moved(body, base)) for scope, body in branches]
 
-    def _moved(self, body: Body, base: Base) -> Body:
+    def _moved(self, body: Body, base: WorktreeBase) -> Body:
         def run(scope: Scope) -> None:
             outside = beside(scope)
             tree = from_json(Worktree, _add(outside, AddWorktree(base=base))["added"])
@@ -115,9 +115,9 @@ class Isolation:
 
 
 def _is_resolved(scope: Scope, tree: Worktree, label: str, paths: list[str]) -> bool:
-    into = described(tree.base.branch)
+    into = describe_branch(tree.base.branch)
     prompt = (
-        f"{label} conflicts with {into} in {some(paths)}. Both sides are"
+        f"{label} conflicts with {into} in {short_list(paths)}. Both sides are"
         f" intact. Run `git merge {tree.branch}` in {tree.base.root}, resolve it, commit"
         " and approve. Reject to leave that branch unmerged."
     )

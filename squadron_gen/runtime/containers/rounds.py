@@ -107,7 +107,7 @@ class Rounds:
 
     @property
     def shortfall(self) -> str:
-        return verdicts.shortfall(self._until or "", self._most)
+        return verdicts.unmet_message(self._until or "", self._most)
 
     @property
     def completed(self) -> bool:
