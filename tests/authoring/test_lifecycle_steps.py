@@ -165,7 +165,7 @@ def test_a_batch_is_mocked_drawn_and_compared(here):
     ]
     run.expect(steps={"slices report": {"output": {"items": report}}})
     here.commit()
-    here.edit("pass-threshold: review.pass", "pass-threshold: action.success")
+    here.edit("{default: review.pass", "{default: action.success")
     here.edit("as: slice", "as: slice\n      isolate: worktree")
     assert "**Check relaxed**" in here.sq("diff", "main.yaml").stdout
     picture = here.sq("viz", "main.yaml").stdout
