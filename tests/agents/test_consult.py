@@ -153,7 +153,7 @@ def test_an_installed_adapter_is_found_by_its_entry_point(work, monkeypatch):
 
 def test_the_entry_points_import_nothing_slow():
     code = (
-        "import sys, squadron_gen.agents.asking, squadron_gen.cli.commands.models;"
+        "import sys, squadron_gen.agents.calls, squadron_gen.cli.commands.models;"
         "print(*{'anthropic', 'openai', 'jsonschema', 'prefect'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

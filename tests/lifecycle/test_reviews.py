@@ -298,7 +298,7 @@ def test_rules_conventions_and_size_limits(plain):
 
 def test_the_compilers_imports_are_light():
     code = (
-        "import sys, squadron_gen.lifecycle.templates, squadron_gen.lifecycle.reviews.gates\n"
+        "import sys, squadron_gen.lifecycle.templates, squadron_gen.lifecycle.reviews.reducers\n"
         "print({'pydantic', 'markdown_it', 'psutil', 'filelock'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
