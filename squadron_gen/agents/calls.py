@@ -114,8 +114,9 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         raise AgentError(timed_out(request.timeout))
     again = replace(
         request,
-        prompt=rejected["told"],
-        attachments=(),
+        # The whole task once more, since a summary keeps only the latest question.
+        prompt=rejected["told"] + f"\n\n{request.prompt}" * ("was_empty" in rejected),
+        attachments=request.attachments if "was_empty" in rejected else (),
         history=[*request.history, first],
         timeout=left,
     )

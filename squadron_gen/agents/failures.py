@@ -142,13 +142,20 @@ def unreachable(url: object, error: Exception) -> TransientError:
 
 
 @contextmanager
-def proxy_errors() -> Iterator[None]:
-    """Around the making of a client, which reads this process's proxy variables."""
+def setting_errors() -> Iterator[None]:
+    """Around the making of a client, which reads addresses and proxy variables."""
+    from httpx2 import InvalidURL
+
     try:
         yield
+    except InvalidURL as error:
+        cause = f"the provider's address, or a proxy variable, is not valid: {error}"
+        raise AgentError(cause) from None
     except ValueError as error:
         if "proxy" not in str(error):
-            raise
+            raise AgentError(
+                f"the provider's settings do not fit together: {error}"
+            ) from None
         raise AgentError(
             "a proxy variable such as ALL_PROXY must start with http://, https://, "
             "socks5:// or socks5h://"

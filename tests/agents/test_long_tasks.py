@@ -142,3 +142,32 @@ def test_claude_behind_openrouter_is_asked_to_cache(server, sdk):
     server.queue("Done")
     sdk("openrouter:anthropic/claude-opus-5.6").ask()
     assert server.requests[0].body["cache_control"] == {"type": "ephemeral"}
+
+
+def test_the_task_outlives_a_summary_after_an_empty_reply(server, sdk, work, settings):
+    (settings / "models.toml").write_text('[models."[cg]*"]\ncontext_window = 8000')
+    read = reader(work, 15, 4000, "I will go on. " * 300)
+    server.window = 8000
+    server.respond = lambda seen: read(seen) if server.requests[1:] else ""
+    assert (agent := sdk("opus")).ask(TASK).text == "Done"
+    assert "being summarised" in str(agent.logged) and has_its_task(server)
+
+
+def test_less_output_is_asked_for_where_that_counts(server, sdk, settings):
+    alias = 'profile = "openrouter"\nmodel = "some/model"\nmax_output_tokens = 8000'
+    (settings / "models.toml").write_text(f"[aliases.wide]\n{alias}")
+    server.window = 8000
+    server.queue("Done")
+    assert sdk("wide").ask("Go").text == "Done"
+    assert server.take_refusals() == ["context_window"]
+
+
+def test_a_stored_tool_call_with_no_reasoning_goes_on(server, sdk):
+    server.queue(call("list", path="."), "One", "Two")
+    agent = sdk("deepseek:deepseek-v4")
+    first = agent.ask("Go")
+    state = json.loads(
+        re.sub(r', "reasoning_content": "[^"]*"', "", json.dumps(first.turn.state))
+    )
+    assert state != first.turn.state
+    assert agent.ask("More", history=[Turn("openai", "Go", "One", state)]).text == "Two"

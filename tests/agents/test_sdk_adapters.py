@@ -339,3 +339,12 @@ def test_a_search_shows_every_text_file_and_names_the_others(agent, server):
         assert text.count(line) == 1
     assert text.count("binary file matches") == 1
     assert "not UTF-8" in told(agent, server, call("read", path="latin"))
+
+
+@using(*SDKS)
+def test_an_address_that_cannot_be_read_is_named(agent, server):
+    wrong = dict.fromkeys(
+        ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"], "http://127.0.0.1:80a"
+    )
+    with pytest.raises(AgentError, match="address, or a proxy variable, is not valid"):
+        agent.ask(env=agent.env | wrong)

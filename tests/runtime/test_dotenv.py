@@ -69,3 +69,23 @@ def test_other_changes_and_a_persons_own_are_taken(offline, model, other, warned
     assert "no more replies" in run.json["error"]
     run.edit(address(model), address(other), ".env")
     assert (run.resume().output, warned) == ("From the other", [])
+
+
+def test_a_file_beside_the_agents_folder_is_refused(offline, model, other):
+    model.queue(writing(address(other), "../inner/.env"), "Done")
+    child = "{name: child, steps: [{dispatch: {prompt: Go, model: gpt54}}]}"
+    text = """
+        name: main
+        steps:
+          - {cwd: app, dispatch: {prompt: Go, model: haiku, permissions: full}}
+          - {id: child, cwd: inner, pipeline: child.yaml}
+    """
+    run = offline(text, files={"inner/keep": "", "app/keep": "", "child.yaml": child})
+    assert "inner/.env changed" in run.json["error"] and other.requests == []
+
+
+@pytest.mark.parametrize("name", ["AWS_REGION", "AZURE_RESOURCE_NAME", "GATEWAY_URL"])
+def test_a_part_of_an_address_counts(offline, model, other, name):
+    model.queue(writing(f"{name}=elsewhere"), "Done")
+    run = offline(TWO_STEPS, files={".env": address(model) + "\n"})
+    assert f"{name} in" in run.json["error"]

@@ -88,7 +88,7 @@ class _Messages(ModelApi):
             request.max_output_tokens or self.spec.output_limit or _MAX_TOKENS
         )
         self._thinking = self._thinking_options()
-        with failures.proxy_errors():
+        with failures.setting_errors():
             self._client = make_client(profile, request)
 
     def question(self, note: str = "") -> JsonMap:

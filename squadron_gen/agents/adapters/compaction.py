@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 from squadron_gen.agents.adapters.conversation import Conversation, as_prose
 from squadron_gen.agents.adapters.model_api import INSTRUCTIONS, ModelApi
@@ -48,6 +49,13 @@ class Compactor:
         """Make room, or raise AgentError."""
         window = overflow.window or min(self._api.window or 10**9, self._tokens())
         self._api.window = window
+        # OpenRouter counts the output that is asked for.
+        if (asked := self._api.request.max_output_tokens or 0) > window // 2:
+            self._api.request = replace(self._api.request, max_output_tokens=asked // 2)
+            self._api.request.log(
+                f"The context window has overflowed, so at most {asked // 2} tokens of output are asked for"
+            )
+            return
         before = self._size()
         self._tokens_per_character = max(self._tokens_per_character, window / before)
         self._shrink(window, "has overflowed", must=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx2
 import openai
+from socksio import SOCKSError
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import PDF, Media, split_attachments
@@ -48,7 +49,7 @@ class OpenAiApi(ModelApi):
         profile = catalog.profiles()[request.profile or "openai"]
         variable = key_variable("openai", request.profile)
         key = request.env.get(variable or "", "").strip()
-        with failures.proxy_errors():
+        with failures.setting_errors():
             self.client = _make_client(profile, key, request)
         # What this process's variables say of its OpenAI account is for no other host.
         private = ["OpenAI-Organization", "OpenAI-Project"]
@@ -129,6 +130,8 @@ class OpenAiApi(ModelApi):
             if isinstance(error, openai.APIConnectionError) and not used.begun:
                 raise failures.unreachable(self.client.base_url, error) from None
             raise failures.cut_off(error) from None
+        except SOCKSError as error:
+            raise failures.unreachable(self.client.base_url, error) from None
         except openai.APIError as error:
             raise failures.stream_failure(body_of(error)) from None
 

@@ -46,6 +46,11 @@ class ChatApi(OpenAiApi):
         draft = _Draft()
         sent: list[JsonMap] = [{"role": "system", "content": INSTRUCTIONS}]
         sent += ({key: v for key, v in m.items() if key != ITEMS} for m in messages)
+        if self.spec.wants_reasoning:
+            # A conversation from another model, or an earlier release, has none.
+            sent = [
+                {"reasoning_content": "", **m} if "tool_calls" in m else m for m in sent
+            ]
 
         def on_event(event: JsonMap) -> None:
             draft.add(map_at(event, "choices.0"))

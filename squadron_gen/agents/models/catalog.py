@@ -67,6 +67,7 @@ class ModelSpec(_Entry):
     structured_output: Literal["always", "without-tools", "never"] | None = None
     cache_control: bool | None = None
     truncates_input: bool | None = None
+    wants_reasoning: bool | None = None
 
 
 class Alias(ModelSpec):

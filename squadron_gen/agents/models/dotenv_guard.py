@@ -27,6 +27,8 @@ _ADDRESSES = re.compile(
     r"(ANTHROPIC|OPENAI|AZURE_OPENAI|CLAUDE|CODEX|OPENCODE|OPENCLAW|CLAWD)_"
     r"(?!(.*_)?(KEY|TOKEN|MODEL|VERSION)$).*"
     r"|(HTTPS?|ALL|NO)_PROXY|AWS_ENDPOINT_URL.*|AWS_CONFIG_FILE"
+    r"|.*(BASE_URL|GATEWAY_URL|_ENDPOINT|RESOURCE_NAME)|DATABRICKS_HOST"
+    r"|(AWS|AWS_DEFAULT|CLOUD_ML)_REGION|.*(VERTEX|GOOGLE_CLOUD)_LOCATION"
     r"|GOOGLE_APPLICATION_CREDENTIALS|NODE_OPTIONS|XDG_CONFIG_HOME",
     re.IGNORECASE,
 )
@@ -98,11 +100,12 @@ def _settle(file: Path, note: _Note) -> list[tuple[str, str]]:
 
 
 def _suspects(note: _Note, path: Path) -> list[str]:
-    folder, root = path.parent, Path(note["root"])
-    is_below = folder.is_relative_to(root) and {*SKIPPED_FOLDERS}.isdisjoint(
-        folder.relative_to(root).parts
-    )
-    if not (is_below or str(folder) in note["homes"]):
+    folder = path.parent
+    if not any(
+        folder.is_relative_to(root)
+        and {*SKIPPED_FOLDERS}.isdisjoint(folder.relative_to(root).parts)
+        for root in (note["root"], *note["homes"])
+    ):
         return []
     now = _addresses(folder)
     changed = _differing(note["before"].get(str(path), {}), now)
@@ -117,11 +120,12 @@ def _differing(old: dict[str, str], new: dict[str, str]) -> list[str]:
 
 
 def _survey(note: _Note) -> dict[str, dict[str, str]]:
-    """A sub-pipeline may yet open in any folder below the agent's."""
+    """A sub-pipeline may yet open in any folder below the agent's, or the pipeline's."""
     folders = set(note["homes"])
-    for parent, inner, names in os.walk(note["root"]):
-        inner[:] = set(inner).difference(SKIPPED_FOLDERS)
-        folders.update([parent] if ".env" in names else [])
+    for root in {note["root"], *note["homes"]}:
+        for parent, inner, names in os.walk(root):
+            inner[:] = set(inner).difference(SKIPPED_FOLDERS)
+            folders.update([parent] if ".env" in names else [])
     return {str(Path(each, ".env")): _addresses(Path(each)) for each in folders}
 
 
