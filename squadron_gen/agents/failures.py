@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from squadron_gen.agents.protocol import AgentError
 from squadron_gen.common import limits
-from squadron_gen.common.values import Json, dig, parse_number
+from squadron_gen.common.values import dig, parse_number
 
 # Every adapter uses the same words, so that one `retryOn` fits all.
 TOO_LONG = f"the agent gave more than {limits.OUTPUT_BYTES // limits.MIB} MiB of output"
@@ -96,9 +97,7 @@ def excerpt(text: str, most: int = 600) -> str:
     return f"{head}[...]{tail}"
 
 
-def http_failure(
-    status: int, error: Json, retry_after: str | None = None
-) -> AgentError:
+def http_failure(status: int, error: Any, retry_after: str | None = None) -> AgentError:
     """The failure for a status and its body, in any provider's form."""
     detail, labels = _described(error)
     message = f"the model's server answered {status}: {excerpt(detail)}"
@@ -116,7 +115,7 @@ def http_failure(
     return SchemaRefused(message) if _SCHEMA.search(detail) else AgentError(message)
 
 
-def stream_failure(error: Json) -> AgentError:
+def stream_failure(error: Any) -> AgentError:
     """The failure for an error that came inside a stream, whose own status is 200."""
     labels = _described(error)[1].lower()
     numbered = re.search(r"\b[45]\d\d\b", labels)
@@ -155,7 +154,7 @@ def proxy_errors() -> Iterator[None]:
         ) from None
 
 
-def _described(error: Json) -> tuple[str, str]:
+def _described(error: Any) -> tuple[str, str]:
     """An error's words, and its type and code."""
     # Gemini puts its error in a list.
     error = dig(error, "0.error") or dig(error, "error") or error

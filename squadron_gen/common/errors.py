@@ -1,7 +1,7 @@
 """The error that people see as a message, and help in wording it."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -37,3 +37,8 @@ def suggest(word: str, choices: Iterable[str], most: int = 20) -> str:
         return "there are none to choose from"
     more = ", ..." if len(names) > most else ""
     return f"choose from: {', '.join(names[:most])}{more}"
+
+
+def require_known(noun: str, word: str, choices: Collection[str]) -> None:
+    if word not in choices:
+        raise UserError(f'no {noun} is called "{word}"; {suggest(word, choices)}')

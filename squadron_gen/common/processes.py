@@ -179,9 +179,10 @@ def _signal(group: int, family: list[psutil.Process], number: signal.Signals) ->
                 member.send_signal(number)
 
 
-def identify() -> dict[str, float]:
-    """This process, in a form that a reused process id cannot match."""
-    return {"pid": os.getpid(), "started": psutil.Process().create_time()}
+def identify(process: psutil.Process | None = None) -> dict[str, float]:
+    """A process, or this one, in a form that a reused process id cannot match."""
+    process = process or psutil.Process()
+    return {"pid": process.pid, "started": process.create_time()}
 
 
 def find_process(identity: Mapping[str, float]) -> psutil.Process | None:

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from squadron_gen.common.choices import WORDS
@@ -156,7 +157,7 @@ def _copy(workspace: Workspace, text: str) -> None:
     for name, *args in _CLIPBOARDS:
         if not (program := shutil.which(name, path=workspace.env.get("PATH"))):
             continue
-        try:
+        with suppress(OSError, subprocess.SubprocessError):
             # No pipes: these programs leave a child behind that serves the clipboard.
             subprocess.run(
                 [program, *args],
@@ -167,8 +168,6 @@ def _copy(workspace: Workspace, text: str) -> None:
                 timeout=10,
                 check=True,
             )
-        except (OSError, subprocess.SubprocessError):
-            continue
-        return
+            return
     names = ", ".join(name for name, *_ in _CLIPBOARDS)
     raise UserError(f"the summary was not copied: none of {names} reached a clipboard")

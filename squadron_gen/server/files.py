@@ -84,8 +84,8 @@ class ServerFiles:
         return None
 
     def note(self, server: ServerProcess) -> None:
-        identity = {"pid": server.process.pid, "started": server.process.create_time()}
-        write_file(self._process_file, json.dumps({**identity, "port": server.port}))
+        noted = {**identify(server.process), "port": server.port}
+        write_file(self._process_file, json.dumps(noted))
 
     def join(self) -> None:
         """Keep the server up for as long as this process lives."""

@@ -33,8 +33,7 @@ def check_comments(document: Document, report: Report) -> None:
 
 def _is_cut(node: Node, text: str, comment: str) -> bool:
     """The comment closes a quote that the value opens, or follows it as `#7` would."""
-    is_plain = isinstance(node.value, str) and text[node.start] not in "\"'|>"
-    if not is_plain:
+    if not isinstance(node.value, str) or text[node.start] in "\"'|>":
         return False
     unclosed = (found[1] for found in _QUOTED.finditer(node.text) if found[1])
     return comment[1:2].strip("# \t") != "" or any(q in comment for q in unclosed)

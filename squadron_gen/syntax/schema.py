@@ -110,8 +110,7 @@ def _mismatch(error: Any, item: Item) -> tuple[str, str]:
         case "type":
             return _wrong_type(label, rule, value, about)
         case "enum":
-            shown = compact_json(value)[:60]
-            return f"{label} cannot be {shown}", suggest(item.text, map(str, rule))
+            about = suggest(item.text, map(str, rule))
         case "minimum":
             return f"{label} must be {rule} or more, not {item.text}", about
         case "exclusiveMinimum":

@@ -11,7 +11,7 @@ from anthropic.types import Message
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.anthropic_clients import make_client
-from squadron_gen.agents.adapters.attachments import split_attachments
+from squadron_gen.agents.adapters.attachments import split_attachments, text_block
 from squadron_gen.agents.adapters.conversation import as_prose
 from squadron_gen.agents.adapters.model_api import (
     INSTRUCTIONS,
@@ -22,7 +22,6 @@ from squadron_gen.agents.adapters.model_api import (
     SdkOptions,
     ToolCall,
     ambient_headers,
-    body_of,
 )
 from squadron_gen.agents.adapters.schema_limits import (
     ANTHROPIC,
@@ -35,11 +34,7 @@ from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.models.specs import spec_of
 from squadron_gen.agents.protocol import AgentError, Reply, Request
 from squadron_gen.agents.tools.built_in import ToolResult
-from squadron_gen.common.values import (
-    JsonMap,
-    maps_at,
-    text_at,
-)
+from squadron_gen.common.values import JsonMap, maps_at, text_at
 
 # For a model whose own limit is unknown.
 _MAX_TOKENS = 32_000
@@ -94,7 +89,7 @@ class _Messages(ModelApi):
     def question(self, note: str = "") -> JsonMap:
         text, media = split_attachments(self.request)
         blocks = [each.claude_block() for each in media]
-        return {"role": "user", "content": [*blocks, _text(text + note)]}
+        return {"role": "user", "content": [*blocks, text_block(text + note)]}
 
     async def call(
         self, messages: list[JsonMap], used: CallUsage, plain: bool
@@ -108,7 +103,7 @@ class _Messages(ModelApi):
                     message = stream.current_message_snapshot
                     used.tokens = _tokens(message)
         except anthropic.APIStatusError as error:
-            body = body_of(error)
+            body = error.body or error.message
             if error.status_code == 200:
                 raise failures.stream_failure(body) from None
             wait = error.response.headers.get("retry-after")
@@ -148,7 +143,7 @@ class _Messages(ModelApi):
 
     def without_signed_thinking(self, message: JsonMap) -> JsonMap:
         kept = [block for block in _blocks(message) if block["type"] not in _THINKING]
-        return message | {"content": kept or [_text(NOTHING)]}
+        return message | {"content": kept or [text_block(NOTHING)]}
 
     async def close(self) -> None:
         await self._client.close()
@@ -160,7 +155,7 @@ class _Messages(ModelApi):
             "extra_headers": self._omitted,
             "max_tokens": self._max_tokens,
             # The tools and instructions have a cache entry of their own, for all steps.
-            "system": [_text(INSTRUCTIONS) | _CACHED],
+            "system": [text_block(INSTRUCTIONS) | _CACHED],
             **self._thinking,
         }
         for name, description, schema in () if plain else self.tools:
@@ -194,13 +189,13 @@ class _Messages(ModelApi):
         return {"thinking": {"type": "enabled", "budget_tokens": budget}}
 
 
-def _text(text: str) -> JsonMap:
-    return {"type": "text", "text": text}
-
-
 def _blocks(message: JsonMap) -> list[JsonMap]:
     content = message["content"]
-    return [_text(content)] if isinstance(content, str) else maps_at(message, "content")
+    return (
+        [text_block(content)]
+        if isinstance(content, str)
+        else maps_at(message, "content")
+    )
 
 
 def _in_blocks(message: JsonMap, *, has_tools: bool) -> JsonMap:
@@ -208,7 +203,7 @@ def _in_blocks(message: JsonMap, *, has_tools: bool) -> JsonMap:
     blocks = _blocks(message)
     for place, block in enumerate(blocks):
         if not has_tools and block["type"] in ("tool_use", "tool_result"):
-            blocks[place] = _text(as_prose({"role": "tool", "content": [block]}))
+            blocks[place] = text_block(as_prose({"role": "tool", "content": [block]}))
     return message | {"content": blocks}
 
 

@@ -38,6 +38,10 @@ class Media:
         return {"type": kind, "source": source}
 
 
+def text_block(text: str) -> JsonMap:
+    return {"type": "text", "text": text}
+
+
 def split_attachments(request: Request) -> tuple[str, list[Media]]:
     """The prompt with its text attachments after it, and the other attachments."""
     parts, media = [request.prompt], []

@@ -16,7 +16,7 @@ from squadron_gen.agents.adapters.program import (
 )
 from squadron_gen.agents.adapters.schema_limits import ANTHROPIC, enforced_schema
 from squadron_gen.agents.deadlines import TRIES_BEFORE_FALLBACK
-from squadron_gen.agents.failures import Unavailable, excerpt, program_failure
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import (
     AgentError,
@@ -189,7 +189,7 @@ class _ClaudeCode(SessionProgram):
         if status in (401, 403) and (has_key or attempt > 1):
             raise AgentError(fault)
         if self.request.has_fallback and attempt >= TRIES_BEFORE_FALLBACK:
-            raise Unavailable(fault)
+            raise failures.Unavailable(fault)
         self.deadline.last_fault = fault
         self.request.log(f"{fault}; trying again")
 
@@ -204,7 +204,7 @@ class _ClaudeCode(SessionProgram):
             cut |= "lost mid-response" in cause
             lead = failures.CUT if cut else "claude-code failed"
             message = f"{lead}: {excerpt(cause)}"
-            raise program_failure(message, int_at(result, "api_error_status"))
+            raise failures.program_failure(message, int_at(result, "api_error_status"))
         if result.get("terminal_reason") == "hook_stopped":
             if self._held_back:
                 raise OutOfBudget

@@ -15,12 +15,7 @@ from squadron_gen.agents.adapters.program import (
     ask_in_session,
 )
 from squadron_gen.agents.adapters.schema_limits import OPENAI, enforced_schema
-from squadron_gen.agents.failures import (
-    TransientError,
-    Unavailable,
-    excerpt,
-    program_failure,
-)
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Usage
 from squadron_gen.common.values import (
@@ -164,7 +159,7 @@ class _Codex(SessionProgram):
             raise self._failure(cause)
         # Each of these notices follows several requests.
         why = _refusal(cause)
-        if self.request.has_fallback and isinstance(why, Unavailable):
+        if self.request.has_fallback and isinstance(why, failures.Unavailable):
             raise why
         self.deadline.last_fault = cause
         self.request.log(excerpt(message))
@@ -213,7 +208,7 @@ class _Codex(SessionProgram):
                 return AgentError(failure)
         # It retries a server's errors itself, but not a rate limit.
         error = _refusal(cause)
-        return TransientError(str(error)) if "status: 429" in cause else error
+        return failures.TransientError(str(error)) if "status: 429" in cause else error
 
 
 def _refusal(cause: str) -> AgentError:
@@ -221,4 +216,4 @@ def _refusal(cause: str) -> AgentError:
     found = re.search(r"status:? (\d{3})\b", cause)
     is_busy = re.search("high demand|at capacity", cause)
     status = int(found[1]) if found else 500 if is_busy else None
-    return program_failure(f"codex failed: {excerpt(cause)}", status)
+    return failures.program_failure(f"codex failed: {excerpt(cause)}", status)

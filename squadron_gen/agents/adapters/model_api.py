@@ -10,10 +10,7 @@ from squadron_gen.agents.models.catalog import ModelSpec
 from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.protocol import Request
 from squadron_gen.agents.tools.built_in import ToolResult, offered_tools
-from squadron_gen.common.values import (
-    Json,
-    JsonMap,
-)
+from squadron_gen.common.values import JsonMap
 
 # It names no folder or time, so that it can be cached across steps.
 INSTRUCTIONS = (
@@ -104,9 +101,3 @@ def client_options(request: Request, http_client: Callable[..., object]) -> SdkO
     # A redirect would carry the key to another host.
     http = http_client(follow_redirects=False)
     return {"timeout": request.timeout + 1, "max_retries": 0, "http_client": http}
-
-
-def body_of(error: Any) -> Json:
-    """What the server said, from either SDK's error."""
-    body: Json = error.body or error.message
-    return body

@@ -8,13 +8,7 @@ import openai
 from squadron_gen.agents.adapters.conversation import as_prose
 from squadron_gen.agents.failures import ContextOverflow
 from squadron_gen.agents.models.pricing import Tokens
-from squadron_gen.common.values import (
-    Json,
-    JsonMap,
-    dig,
-    int_at,
-    maps_at,
-)
+from squadron_gen.common.values import Json, JsonMap, dig, int_at, maps_at
 
 # Characters to a token. Ordinary prose and code lie between these.
 _FEWEST, _MOST = 3, 5

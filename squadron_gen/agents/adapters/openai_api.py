@@ -10,14 +10,18 @@ import httpx2
 import openai
 
 from squadron_gen.agents import failures
-from squadron_gen.agents.adapters.attachments import PDF, Media, split_attachments
+from squadron_gen.agents.adapters.attachments import (
+    PDF,
+    Media,
+    split_attachments,
+    text_block,
+)
 from squadron_gen.agents.adapters.model_api import (
     CallUsage,
     ModelApi,
     SdkOptions,
     ToolCall,
     ambient_headers,
-    body_of,
     client_options,
 )
 from squadron_gen.agents.adapters.schema_limits import (
@@ -31,11 +35,7 @@ from squadron_gen.agents.models.catalog import ModelSpec, Profile
 from squadron_gen.agents.models.routing import key_variable
 from squadron_gen.agents.protocol import Request
 from squadron_gen.agents.tools.built_in import ToolResult
-from squadron_gen.common.values import (
-    JsonMap,
-    maps_at,
-    text_at,
-)
+from squadron_gen.common.values import JsonMap, maps_at, text_at
 
 # The key, in an assistant's message, of the items that Responses gave for it.
 ITEMS = "response_items"
@@ -65,10 +65,7 @@ class OpenAiApi(ModelApi):
 
     def question(self, note: str = "") -> JsonMap:
         text, media = split_attachments(self.request)
-        parts: list[JsonMap] = [
-            *map(_part, media),
-            {"type": "text", "text": text + note},
-        ]
+        parts = [*map(_part, media), text_block(text + note)]
         return {"role": "user", "content": parts if media else text + note}
 
     def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[JsonMap]:
@@ -121,16 +118,15 @@ class OpenAiApi(ModelApi):
                         raise failures.stream_failure(chunk[0].to_dict(warnings=False))
                     on_event(chunk.to_dict(warnings=False))
         except openai.APIStatusError as error:
+            status, body = error.status_code, error.body or error.message
             wait = error.response.headers.get("retry-after")
-            raise failures.http_failure(
-                error.status_code, body_of(error), wait
-            ) from None
+            raise failures.http_failure(status, body, wait) from None
         except (openai.APIConnectionError, httpx2.HTTPError, ValueError) as error:
             if isinstance(error, openai.APIConnectionError) and not used.begun:
                 raise failures.unreachable(self.client.base_url, error) from None
             raise failures.cut_off(error) from None
         except openai.APIError as error:
-            raise failures.stream_failure(body_of(error)) from None
+            raise failures.stream_failure(error.body or error.message) from None
 
 
 def _make_client(profile: Profile, key: str, request: Request) -> openai.AsyncOpenAI:

@@ -15,14 +15,7 @@ from squadron_gen.agents.adapters.openai_api import ITEMS, OpenAiApi
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.protocol import AgentError
-from squadron_gen.common.values import (
-    JsonMap,
-    dig,
-    int_at,
-    map_at,
-    maps_at,
-    text_at,
-)
+from squadron_gen.common.values import JsonMap, dig, int_at, map_at, maps_at, text_at
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 

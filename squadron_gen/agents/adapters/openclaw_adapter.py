@@ -14,7 +14,7 @@ from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import split_attachments
 from squadron_gen.agents.adapters.program import AgentProgram, with_transcript
 from squadron_gen.agents.deadlines import Deadline
-from squadron_gen.agents.failures import excerpt, program_failure
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import AgentError, Reply, Request, Usage
 from squadron_gen.common.values import (
@@ -188,7 +188,7 @@ class _OpenClaw(AgentProgram):
             lead = next((v for k, v in _FAILURES.items() if k in cause), None)
             message = f"{lead or 'openclaw failed'}: {excerpt(cause)}"
             status = re.search(r"(?:rawError=|\(|HTTP )([45]\d\d)\b", cause)
-            raise program_failure(message, int(status[1]) if status else None)
+            raise failures.program_failure(message, int(status[1]) if status else None)
         # It calls a truncated reply a success, and adds a notice after it.
         if len(texts) > 1 and "Reply truncated at the model's" in texts[-1][:50]:
             raise AgentError(failures.TRUNCATED)

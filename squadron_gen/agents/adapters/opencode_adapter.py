@@ -12,7 +12,7 @@ from squadron_gen.agents.adapters.program import (
     SessionProgram,
     ask_in_session,
 )
-from squadron_gen.agents.failures import TransientError, excerpt, program_failure
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request
 from squadron_gen.common import limits
@@ -176,9 +176,11 @@ class _OpenCode(SessionProgram):
     def _failure(self, error: Json) -> AgentError:
         cause = excerpt(text_at(error, "data.message") or text_at(error, "name"))
         if not (status := int_at(error, "data.statusCode")):
-            return program_failure(f"opencode failed: {cause}")
+            return failures.program_failure(f"opencode failed: {cause}")
         message = f"the model's server answered {status}: {cause}"
         if dig(error, "data.isRetryable"):
             # It has already tried several times.
-            return TransientError(message, tries=1 if self.request.has_fallback else 2)
-        return program_failure(message, status)
+            return failures.TransientError(
+                message, tries=1 if self.request.has_fallback else 2
+            )
+        return failures.program_failure(message, status)

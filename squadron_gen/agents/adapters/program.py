@@ -28,9 +28,7 @@ from squadron_gen.agents.models.requirements import find_program
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
 from squadron_gen.common import descendants
 from squadron_gen.common.processes import ProcessResult, Stream, run_process
-from squadron_gen.common.values import (
-    JsonMap,
-)
+from squadron_gen.common.values import JsonMap
 
 _CARRY_ON = "You were interrupted. Carry on from there, without repeating any work."
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")

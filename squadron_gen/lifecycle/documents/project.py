@@ -12,7 +12,6 @@ from squadron_gen.lifecycle.documents.layout import (
     document_index,
     document_name,
     find_documents,
-    first_document,
 )
 from squadron_gen.lifecycle.records import Slice
 
@@ -121,7 +120,9 @@ def architecture_of(folder: Path, plan: str) -> str | None:
         for path in find_documents(folder, "arch")
         if Path(path).stem == parent.removesuffix(".md")
     )
-    return first_document(folder, "arch", document_index(plan)) or next(named, None)
+    return layout.first_document(folder, "arch", document_index(plan)) or next(
+        named, None
+    )
 
 
 def _plans(folder: Path) -> list[str]:
@@ -140,7 +141,7 @@ def _entries(folder: Path, plan: str) -> list[plans.PlanEntry]:
 
 
 def _slice(folder: Path, plan: str, entry: plans.PlanEntry) -> Slice:
-    design = first_document(folder, "slice", entry.index)
+    design = layout.first_document(folder, "slice", entry.index)
     tasks = find_documents(folder, "tasks", entry.index)
     return Slice(
         index=entry.index,

@@ -3,7 +3,7 @@
 import re
 
 from squadron_gen.common.errors import UserError, prefixed, suggest
-from squadron_gen.common.settings import read_toml
+from squadron_gen.common.settings import KEYS, read_toml
 from squadron_gen.common.values import as_text, dig
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import context_forge, front_matter, project
@@ -11,7 +11,7 @@ from squadron_gen.lifecycle.git.default_branch import default_branch
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 
-_READERS = ("builtin", "cf")
+_READERS = KEYS["project.reader"].choices
 # As in `101`, `101-slice.name`, `Slice 101`, `#101` or the path of a design.
 _INDEX = re.compile(r"(?:slice\W*|#|\S*/(?=\d+-slice\.))?(\d+)", re.IGNORECASE)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
-from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.errors import UserError, require_known
 from squadron_gen.common.values import Json, as_map, as_text, dig
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import layout, project, slices
@@ -34,10 +34,7 @@ def list_items(
     if source == "glob":
         names = glob.glob(subject, root_dir=workspace.folder, recursive=True)
         return sorted(set(names) - git.ignored(workspace, names))
-    if accept not in _THRESHOLDS:
-        raise UserError(
-            f'no threshold is called "{accept}"; {suggest(accept, _THRESHOLDS)}'
-        )
+    require_known("threshold", accept, _THRESHOLDS)
     known = [
         each
         for each in slices.of_plan(workspace, subject)

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from squadron_gen.common.choices import WORDS
-from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.errors import UserError, require_known
 from squadron_gen.common.values import Json, JsonMap
 from squadron_gen.lifecycle.records import History, HistoryEntry, Review, numbered
 from squadron_gen.lifecycle.reviews.verdicts import Verdict, most_severe
-
-REDUCERS = WORDS["fan_in"]
 
 
 @dataclass(frozen=True)
@@ -83,10 +81,7 @@ def merge_reviews(reviews: list[Review], verdict: Verdict) -> Review | None:
 
 
 def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduction:
-    if reducer not in REDUCERS:
-        raise UserError(
-            f'no reducer is called "{reducer}"; {suggest(reducer, REDUCERS)}'
-        )
+    require_known("reducer", reducer, WORDS["fan_in"])
     if not branches:
         raise UserError("a fan_out needs at least one model")
     output: JsonMap = {"branches": [_described(branch) for branch in branches]}

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.choices import WORDS
+from squadron_gen.common.errors import UserError, require_known
 
 
 class Verdict(StrEnum):
@@ -36,13 +37,14 @@ class Thresholds:
         return Verdict.CONCERNS if score >= self.concerns_floor else Verdict.FAIL
 
 
-TRIGGERS = ("always", "on-concerns", "on-fail", "never")
-CONDITIONS = ("review.pass", "review.concerns_or_better", "action.success")
+# The mildest verdict at which each kind of checkpoint stops.
+_PAUSES_AT = {"on-concerns": Verdict.CONCERNS, "on-fail": Verdict.FAIL}
 _MISSED = {
     "review.pass": "No passing review",
     "review.concerns_or_better": "No review of CONCERNS or better",
     "action.success": "No round without a failure",
 }
+CONDITIONS = tuple(_MISSED)
 
 
 def most_severe(verdicts: Iterable[Verdict | None]) -> Verdict:
@@ -53,18 +55,10 @@ def most_severe(verdicts: Iterable[Verdict | None]) -> Verdict:
 
 def should_pause(trigger: str, verdict: Verdict | None) -> bool:
     """Whether a checkpoint stops for a person, given the run's latest verdict."""
-    match trigger:
-        case "always":
-            return True
-        case "on-concerns":
-            return verdict is not None and verdict.rank >= Verdict.CONCERNS.rank
-        case "on-fail":
-            return verdict is not None and verdict.rank >= Verdict.FAIL.rank
-        case "never":
-            return False
-    raise UserError(
-        f'no checkpoint is called "{trigger}"; {suggest(trigger, TRIGGERS)}'
-    )
+    require_known("checkpoint", trigger, WORDS["checkpoint"])
+    if trigger in _PAUSES_AT:
+        return verdict is not None and verdict.rank >= _PAUSES_AT[trigger].rank
+    return trigger == "always"
 
 
 def check_rounds(most: int | str, *conditions: str | None) -> int:
@@ -73,7 +67,7 @@ def check_rounds(most: int | str, *conditions: str | None) -> int:
         raise UserError(f'"max" must be a whole number of 1 or more, not "{most}"')
     for condition in conditions:
         if condition is not None:
-            until_met(condition, None, ())
+            require_known("condition", condition, CONDITIONS)
     return int(most)
 
 
@@ -83,11 +77,9 @@ def unmet_message(until: str, rounds: int) -> str:
 
 def until_met(until: str, verdict: Verdict | None, succeeded: Sequence[bool]) -> bool:
     """Whether a loop ends, given its round's last verdict and each action's success."""
-    match until:
-        case "review.pass":
-            return verdict == Verdict.PASS
-        case "review.concerns_or_better":
-            return verdict in (Verdict.PASS, Verdict.CONCERNS)
-        case "action.success":
-            return bool(succeeded) and all(succeeded)
-    raise UserError(f'no condition is called "{until}"; {suggest(until, CONDITIONS)}')
+    require_known("condition", until, CONDITIONS)
+    if until == "action.success":
+        return bool(succeeded) and all(succeeded)
+    if until == "review.pass":
+        return verdict == Verdict.PASS
+    return verdict in (Verdict.PASS, Verdict.CONCERNS)
