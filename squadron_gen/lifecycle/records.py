@@ -2,9 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds, Verdict
+
+# For a dataclass that pydantic stores, since it cannot follow the recursive alias.
+if TYPE_CHECKING:
+    JsonField: TypeAlias = Json
+else:
+    JsonField = Any
 
 Severity = Literal["pass", "note", "concern", "fail"]
 UNVERIFIED = "unverified"

@@ -16,7 +16,7 @@ from squadron_gen.lifecycle.markdown import (
     sections,
 )
 from squadron_gen.lifecycle.prompt_texts import prompt, quoted_material
-from squadron_gen.lifecycle.records import Finding, Review, numbered
+from squadron_gen.lifecycle.records import Finding, JsonField, Review, numbered
 from squadron_gen.lifecycle.reviews.reducers import VerdictGate
 from squadron_gen.lifecycle.reviews.replies import (
     json_object,
@@ -64,7 +64,7 @@ class PreparedGate:
     # Why the check cannot be made.
     obstacle: str | None = None
     prompt: str | None = None
-    schema: Json = None
+    schema: JsonField = None
     default_model: str | None = None
     warnings: tuple[str, ...] = ()
 

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field, replace
 from squadron_gen.common.choices import WORDS
 from squadron_gen.common.errors import UserError, require_known
 from squadron_gen.common.values import Json, JsonMap
-from squadron_gen.lifecycle.records import History, HistoryEntry, Review, numbered
+from squadron_gen.lifecycle.records import (
+    History,
+    HistoryEntry,
+    JsonField,
+    Review,
+    numbered,
+)
 from squadron_gen.lifecycle.reviews.verdicts import Verdict, most_severe
 
 
@@ -30,7 +36,7 @@ class BranchResult:
 class Reduction:
     """`output` lists every branch. `chosen` is the one that `first_pass` or `best_score` took."""
 
-    output: dict[str, Json]
+    output: dict[str, JsonField]
     verdict: Verdict | None = None
     review: Review | None = None
     chosen: int | None = None
@@ -43,7 +49,7 @@ class VerdictGate:
 
     verdict: Verdict
     review: Review | None = None
-    metadata: dict[str, Json] = field(default_factory=dict)
+    metadata: dict[str, JsonField] = field(default_factory=dict)
     evidence_file: str | None = None
     warnings: tuple[str, ...] = ()
 

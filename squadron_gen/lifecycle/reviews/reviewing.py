@@ -10,7 +10,7 @@ from squadron_gen.lifecycle.documents import slices
 from squadron_gen.lifecycle.git import staging
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.prompt_texts import prompt, quoted_material
-from squadron_gen.lifecycle.records import Review, numbered
+from squadron_gen.lifecycle.records import JsonField, Review, numbered
 from squadron_gen.lifecycle.reviews import review_files
 from squadron_gen.lifecycle.reviews.replies import decide, read_reply, reply_schema
 from squadron_gen.lifecycle.reviews.rules import rules_for
@@ -30,7 +30,7 @@ class PreparedReview:
     """What to ask, read-only. `blank` is the result so far, with no verdict yet."""
 
     prompt: str
-    schema: Json
+    schema: JsonField
     blank: Review
     project: str
     slice_name: str
