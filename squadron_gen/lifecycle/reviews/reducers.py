@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from squadron_gen.common.choices import WORDS
-from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.errors import UserError, require_known
 from squadron_gen.common.values import Json, JsonMap
-from squadron_gen.lifecycle.records import History, HistoryEntry, Review, numbered
+from squadron_gen.lifecycle.records import (
+    History,
+    HistoryEntry,
+    JsonField,
+    Review,
+    numbered,
+)
 from squadron_gen.lifecycle.reviews.verdicts import Verdict, most_severe
-
-REDUCERS = WORDS["fan_in"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class BranchResult:
 class Reduction:
     """`output` lists every branch. `chosen` is the one that `first_pass` or `best_score` took."""
 
-    output: dict[str, Json]
+    output: dict[str, JsonField]
     verdict: Verdict | None = None
     review: Review | None = None
     chosen: int | None = None
@@ -45,7 +49,7 @@ class VerdictGate:
 
     verdict: Verdict
     review: Review | None = None
-    metadata: dict[str, Json] = field(default_factory=dict)
+    metadata: dict[str, JsonField] = field(default_factory=dict)
     evidence_file: str | None = None
     warnings: tuple[str, ...] = ()
 
@@ -83,10 +87,7 @@ def merge_reviews(reviews: list[Review], verdict: Verdict) -> Review | None:
 
 
 def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduction:
-    if reducer not in REDUCERS:
-        raise UserError(
-            f'no reducer is called "{reducer}"; {suggest(reducer, REDUCERS)}'
-        )
+    require_known("reducer", reducer, WORDS["fan_in"])
     if not branches:
         raise UserError("a fan_out needs at least one model")
     output: JsonMap = {"branches": [_described(branch) for branch in branches]}
