@@ -47,7 +47,7 @@ def action_of(step: StepNode, name: str) -> str | None:
     if name == step.id:
         return ""
     owner, _, action = name.rpartition(" ")
-    kinds = [subtask.kind for subtask in subtasks_of(step.action)]
+    kinds: list[str] = [subtask.kind for subtask in subtasks_of(step.action)]
     kinds += ["report"] if step.kind == "each" else []
     may_pause = isinstance(step.action, Subtasks) or rounds_of(step) or step.restart
     is_known = action in kinds or (action == "checkpoint" and may_pause)

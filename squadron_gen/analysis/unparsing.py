@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Mapping
 from itertools import groupby
+from typing import cast
 
 from squadron_gen.common.values import Json, as_text, compact_json
 from squadron_gen.compiler.model import (
@@ -62,7 +63,8 @@ def data_of(value: object) -> Json:
             return [data_of(item) for item in value]
     if dataclasses.is_dataclass(value):
         return data_of(vars(value))
-    return value
+    # What is left is a scalar of the model, or of a settings file.
+    return cast(Json, value)
 
 
 def unparse_condition(condition: Condition, within: int = 0) -> str:

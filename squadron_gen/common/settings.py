@@ -23,7 +23,7 @@ _FOREIGN = ("cwd", "verbosity", "default_", "metrology.")
 
 
 @dataclass(frozen=True)
-class Key:
+class SettingSpec:
     """What a setting is for and what it may hold."""
 
     meaning: str
@@ -31,19 +31,27 @@ class Key:
     choices: tuple[str, ...] = ()
 
 
-KEYS: Mapping[str, Key] = {
-    "model.default": Key("The model for a dispatch that names none"),
-    "claude.adapter": Key(
+KEYS: Mapping[str, SettingSpec] = {
+    "model.default": SettingSpec("The model for a dispatch that names none"),
+    "claude.adapter": SettingSpec(
         "How a Claude alias is reached", choices=("auto", "anthropic", "claude-code")
     ),
-    "compact.template": Key("The template for compacting a conversation"),
-    "compact.instructions": Key("Instructions for compacting, in place of a template"),
-    "project.reader": Key("What reads project documents", choices=("builtin", "cf")),
-    "events.timeout_seconds": Key("How long one event action may take", int),
-    "pipelines": Key("The folders of the project's pipelines, separated by commas"),
-    "rules_dir": Key("The folder of rules that reviews apply"),
-    "review.max_file_size_bytes": Key("The most of one file in a review", int),
-    "review.max_total_injection_bytes": Key("The most of all files in a review", int),
+    "compact.template": SettingSpec("The template for compacting a conversation"),
+    "compact.instructions": SettingSpec(
+        "Instructions for compacting, in place of a template"
+    ),
+    "project.reader": SettingSpec(
+        "What reads project documents", choices=("builtin", "cf")
+    ),
+    "events.timeout_seconds": SettingSpec("How long one event action may take", int),
+    "pipelines": SettingSpec(
+        "The folders of the project's pipelines, separated by commas"
+    ),
+    "rules_dir": SettingSpec("The folder of rules that reviews apply"),
+    "review.max_file_size_bytes": SettingSpec("The most of one file in a review", int),
+    "review.max_total_injection_bytes": SettingSpec(
+        "The most of all files in a review", int
+    ),
 }
 
 
@@ -65,10 +73,11 @@ def read_toml(path: Path) -> tomlkit.TOMLDocument:
         raise UserError(f"{path} is not valid TOML: {error}") from None
 
 
-def load_settings(cwd: Path) -> dict[str, Setting]:
+def load_settings(cwd: Path, user_settings: bool = True) -> dict[str, Setting]:
     """Every setting that some file gives, by its name in `KEYS`."""
     settings: dict[str, Setting] = {}
-    for path in (cwd / PROJECT_FILE, *(config_dir() / name for name in _USER_FILES)):
+    users = [config_dir() / name for name in _USER_FILES if user_settings]
+    for path in (cwd / PROJECT_FILE, *users):
         for name, table, field in _entries(read_toml(path).unwrap()):
             if name in KEYS:
                 value = _checked(name, table[field], f"{path}: ")
@@ -78,9 +87,9 @@ def load_settings(cwd: Path) -> dict[str, Setting]:
     return settings
 
 
-def get_setting(name: str, cwd: Path) -> str | int | None:
+def get_setting(name: str, cwd: Path, user_settings: bool = True) -> str | int | None:
     """A setting's value, or None where no file gives one."""
-    found = load_settings(cwd).get(known_key(name))
+    found = load_settings(cwd, user_settings).get(known_key(name))
     return found.value if found else None
 
 

@@ -103,7 +103,9 @@ class _Loader:
 
         steps = lower_steps(outline.top, names, load_child)
         budget = {
-            key: item.data() for key, item in root["budget"].entries().items() if item
+            key: item.scalar(0.0)
+            for key, item in root["budget"].entries().items()
+            if item
         }
         if budget and len(self.open) > 1:
             message = "a sub-pipeline's budget is not used"

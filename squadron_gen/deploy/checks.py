@@ -14,6 +14,7 @@ from squadron_gen.analysis.requirements.repository import (
 )
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import config_dir
+from squadron_gen.common.values import map_at
 from squadron_gen.compiler.model import subtasks_of
 from squadron_gen.deploy import sources
 from squadron_gen.deploy.entries import start_arguments, wheels, works_elsewhere
@@ -94,7 +95,9 @@ def _templates(
 def _check_portable(program: Program) -> None:
     """Refuse what resolves in one way here, and in another with an empty home folder."""
     own, own_templates = _uses(program), _templates(program)
-    bare, bare_templates = _uses(program, False), _templates(program, False)
+    bare, bare_templates = _uses(program, user_settings=False), _templates(
+        program, user_settings=False
+    )
     lacking = f"comes from {config_dir()}, which a worker lacks"
     for name, template in own_templates:
         if (name, template) not in bare_templates:
@@ -120,7 +123,7 @@ def unsupplied_keys(program: Program) -> list[str]:
     deploy = program.pipeline.deploy
     given = {
         *deploy.get("secrets", ()),
-        *deploy.get("jobVariables", {}).get("env", ()),
+        *map_at(deploy.get("jobVariables"), "env"),
         *(name for name, block in program.pipeline.secrets.items() if block),
         *program.pipeline.env,
     }

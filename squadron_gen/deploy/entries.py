@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from squadron_gen.analysis.late_calls import late_target
 from squadron_gen.analysis.static_values import unset_arguments
 from squadron_gen.analysis.step_paths import every_step
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json, JsonMap, as_text
+from squadron_gen.common.values import Json, JsonMap, as_map, as_text, list_at, map_at
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.deploy.sources import CodeSource, DirectorySource, GitSource, relative
 from squadron_gen.project.programs import Program
@@ -36,7 +36,10 @@ def start_arguments(program: Program) -> list[JsonMap]:
     """The arguments of each way in which a run can start, as far as they are known."""
     deploy = program.pipeline.deploy
     args = unset_arguments(program.pipeline) | deploy.get("args", {})
-    return [args, *(args | each["args"] for each in deploy.get("schedules", ()))]
+    return [
+        args,
+        *(args | as_map(each["args"]) for each in deploy.get("schedules", ())),
+    ]
 
 
 def works_elsewhere(program: Program) -> bool:
@@ -106,13 +109,13 @@ def entry(
     if files and isinstance(source, DirectorySource):
         env[FILES] = json.dumps(files)
     variables["env"] = env | {
-        name: as_text(value) for name, value in variables.get("env", {}).items()
+        name: as_text(value) for name, value in map_at(variables, "env").items()
     }
     if pool.type == MANAGED:
         _check_managed(program, source, pool)
         # These are installed before the clone, so the project's own wheels cannot be.
         if not wheels(program):
-            variables["pip_packages"] = [*variables.get("pip_packages", ()), *packages]
+            variables["pip_packages"] = [*list_at(variables, "pip_packages"), *packages]
             packages = []
     function = program.module.functions[program.pipeline].name
     return {
@@ -165,7 +168,7 @@ def _pull(source: CodeSource, packages: list[str], token: str | None) -> Json:
             _step("run_shell_script", script=script, shell=True),
             _step("pip_install_requirements", requirements_file=_REQUIREMENTS),
         ]
-    after: Json = [{_PINNING: {}}] if isinstance(source, GitSource) else []
+    after: list[Json] = [{_PINNING: {}}] if isinstance(source, GitSource) else []
     return [*before, _step("set_working_directory", directory=folder), *after]
 
 
@@ -179,11 +182,9 @@ def _step(function: str, **inputs: Json) -> Json:
     return {f"{_STEPS}.{function}": inputs}
 
 
-def _parameters(
-    program: Program, args: Mapping[str, Json], *, templates: bool = False
-) -> JsonMap:
+def _parameters(program: Program, args: Json, *, templates: bool = False) -> JsonMap:
     names, parameters = program.module.functions[program.pipeline].params, {}
-    for name, value in args.items():
+    for name, value in as_map(args).items():
         if templates and isinstance(value, str) and "{{" in value:
             value = {"__prefect_kind": "jinja", "template": value}
             # A template gives text, which a typed parameter would refuse.

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.errors import UserError, prefixed, suggest
 from squadron_gen.common.files import read_file
 from squadron_gen.common.folders import config_dir, folders_above
-from squadron_gen.common.values import Json, as_text, kind_of, parse_number
+from squadron_gen.common.values import Json, as_text, dig, kind_of, parse_number
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds
 from squadron_gen.syntax import yaml12
@@ -38,28 +38,22 @@ class ReviewTemplate:
     diff_exclude_patterns: tuple[str, ...] = ()
 
 
-def review_template(folder: Path, name: str) -> ReviewTemplate:
+def review_template(
+    folder: Path, name: str, user_settings: bool = True
+) -> ReviewTemplate:
     """The template whose `name:` this is. An unknown one names the valid choices."""
-    known = _nearest(folder, name, _review_files)
-    if name not in known:
-        raise _unknown("review", name, sorted(known))
-    path, data = known[name]
-    try:
+    path, data = _find("review", folder, name, _review_files, user_settings)
+    with prefixed(path, UserError):
         return _review_template(path, data)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
 
 
-def compaction_template(folder: Path, name: str) -> str:
+def compaction_template(folder: Path, name: str, user_settings: bool = True) -> str:
     """The instructions in `<name>.yaml`. An unknown one names the valid choices."""
-    known = _nearest(folder, name, _compaction_files)
-    if name not in known:
-        raise _unknown("summary", name, sorted(known))
-    data = _load(known[name])
-    try:
+    data = _load(
+        path := _find("summary", folder, name, _compaction_files, user_settings)
+    )
+    with prefixed(path, UserError):
         return _text(data, "instructions")
-    except UserError as error:
-        raise UserError(f"{known[name]}: {error}") from None
 
 
 def request_of(template: ReviewTemplate, values: dict[str, str]) -> str:
@@ -95,41 +89,51 @@ def with_floors(base: Thresholds, floors: Json) -> Thresholds:
     return Thresholds(**numbers)
 
 
-def _unknown(kind: str, name: str, names: list[str]) -> UserError:
-    choices = ", ".join(names)
-    return UserError(f'no {kind} template is called "{name}"; choose from: {choices}')
+def _find(
+    kind: str,
+    folder: Path,
+    name: str,
+    listing: Callable[[Path, bool], dict[str, _T]],
+    user_settings: bool = True,
+) -> _T:
+    """Among the folder's templates, or else those of the nearest folder above it."""
+    for each in folder, *folders_above(folder):
+        if name in (known := listing(each, user_settings)):
+            return known[name]
+    choices = ", ".join(sorted(listing(folder, user_settings)))
+    raise UserError(f'no {kind} template is called "{name}"; choose from: {choices}')
 
 
-def _nearest(
-    folder: Path, name: str, listing: Callable[[Path], dict[str, _T]]
-) -> dict[str, _T]:
-    """The folder's templates, or those of one above it if only that has this name."""
-    known = listing(folder)
-    above = map(listing, [] if name in known else folders_above(folder))
-    return next((each for each in above if name in each), known)
+def _compaction_files(folder: Path, user_settings: bool = True) -> dict[str, Path]:
+    return {
+        path.stem: path
+        for path in _files(folder, "compaction", "compaction", user_settings)
+    }
 
 
-def _compaction_files(folder: Path) -> dict[str, Path]:
-    return {path.stem: path for path in _files(folder, "compaction", "compaction")}
-
-
-def _files(folder: Path, built_in: str, own: str) -> list[Path]:
+def _files(
+    folder: Path, built_in: str, own: str, user_settings: bool = True
+) -> list[Path]:
     """Template files, with those that take precedence last."""
-    places = (_HERE / built_in, config_dir() / own, folder / layout.USER / own)
+    users = [config_dir() / own] if user_settings else []
+    places = (_HERE / built_in, *users, folder / layout.USER / own)
     found = (path for place in places for path in sorted(place.glob("[!.]*")))
     return [path for path in found if path.suffix in (".yaml", ".yml")]
 
 
-def _review_files(folder: Path) -> dict[str, tuple[Path, dict[str, Json]]]:
-    loaded = ((p, _load(p)) for p in _files(folder, "review_templates", "templates"))
+def _review_files(
+    folder: Path, user_settings: bool = True
+) -> dict[str, tuple[Path, dict[str, Json]]]:
+    loaded = (
+        (p, _load(p))
+        for p in _files(folder, "review_templates", "templates", user_settings)
+    )
     return {as_text(data.get("name")) or p.stem: (p, data) for p, data in loaded}
 
 
 def _load(path: Path) -> dict[str, Json]:
-    try:
+    with prefixed(path, ValueError):
         data = yaml12.load(read_file(path))
-    except ValueError as error:
-        raise UserError(f"{path}: {error}") from None
     if not isinstance(data, dict):
         raise UserError(f"{path}: a template must be a map, not {kind_of(data)}")
     return data
@@ -179,6 +183,6 @@ def _list(data: dict[str, Json], key: str) -> list[Json]:
 
 def _inputs(inputs: dict[str, Json], key: str) -> dict[str, str]:
     items = _list(inputs, key)
-    if not all(isinstance(item, dict) and item.get("name") for item in items):
+    if not all(dig(item, "name") for item in items):
         raise UserError(f"each of inputs.{key} must be a map with a name")
-    return {as_text(item["name"]): as_text(item.get("default")) for item in items}
+    return {as_text(dig(i, "name")): as_text(dig(i, "default")) for i in items}

@@ -7,8 +7,7 @@ from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import plain
 from squadron_gen.hooks.contract import ActionResult, EventType, PostActionContext
-from squadron_gen.hooks.firing import fire
-from squadron_gen.hooks.manifest import Binding
+from squadron_gen.hooks.plugins import Binding, run_binding
 from squadron_gen.runtime.actions.dispatches import Phase
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import Action, TaskContext
@@ -27,7 +26,7 @@ def objection(
     for binding in bindings:
         context = _context(action, task_context, result)
         try:
-            outcome = fire(binding, context)
+            outcome = run_binding(binding, context)
         except UserError as error:
             outcome = ActionResult(False, binding.action.name, {}, str(error))
         if not outcome.success:
@@ -41,7 +40,8 @@ def _context(
     phase = action.phase if isinstance(action, Phase) else None
     kind = action.kind if phase is None else ActionKind.DISPATCH
     output, review, notes = plain(result.output), result.review, task_context.notes
-    settings = action.preview({}).get(action.kind, {})
+    shown = action.preview({}).get(action.kind)
+    settings = shown if isinstance(shown, dict) else {}
     observed = ActionResult(
         success=result.status == COMPLETED,
         action_type=kind.value,

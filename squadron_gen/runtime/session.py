@@ -16,7 +16,8 @@ from typing import Any, NamedTuple, TypeAlias
 from prefect import Task
 
 from squadron_gen.common.values import ABSENT, Json
-from squadron_gen.hooks.manifest import Binding, load_bindings
+from squadron_gen.hooks.manifest import load_bindings
+from squadron_gen.hooks.plugins import Binding
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.checkouts.state import last_state
@@ -27,7 +28,7 @@ from squadron_gen.runtime.gates.rejections import Rejections
 from squadron_gen.runtime.journal.backlog import PendingRecords
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -143,7 +144,7 @@ class Session:
         self.warn(f'the work before "{gate_address}" has changed, so it asks again')
         return True
 
-    def decision(self, gate: Gate) -> Record | None:
+    def decision(self, gate: Gate) -> TimedDecision | None:
         if gate.has_expired(time.time()):
             expire(self.journal, gate)
         return self.journal.get(Records.DECISION, gate.address)

@@ -5,7 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 from squadron_gen.common.comparisons import WORDS
 from squadron_gen.common.values import Json, parse_number
-from squadron_gen.syntax.placeholders import PATH, Mention
+from squadron_gen.syntax.diagnostics import ParseError
+from squadron_gen.syntax.placeholders import PATH, WrittenReference
 
 _MAX_DEPTH = 30
 _MAX_LENGTH = 5_000
@@ -39,7 +40,7 @@ class Constant(NamedTuple):
     value: Json
 
 
-class Words(NamedTuple):
+class TextOperand(NamedTuple):
     """Text that may hold placeholders, by its position in the condition."""
 
     start: int
@@ -60,19 +61,13 @@ class Logic(NamedTuple):
     operands: tuple["Tree", ...]
 
 
-Tree: TypeAlias = Constant | Words | Mention | Comparison | Logic
-
-
-class ConditionError(Exception):
-    def __init__(self, start: int, end: int, message: str, hint: str) -> None:
-        super().__init__(message)
-        self.start, self.end, self.message, self.hint = start, end, message, hint
+Tree: TypeAlias = Constant | TextOperand | WrittenReference | Comparison | Logic
 
 
 def parse_condition(text: str) -> Tree:
     if len(text) > _MAX_LENGTH:
         message = f"the condition is longer than {_MAX_LENGTH:,} characters"
-        raise ConditionError(0, len(text), message, "work it out in an earlier step")
+        raise ParseError(0, len(text), message, "work it out in an earlier step")
     parser = _Parser(text)
     tree = parser.either(0)
     if parser.tokens:
@@ -95,15 +90,15 @@ class _Parser:
     def accept(self, *wanted: str) -> str:
         return self.tokens.pop()[0] if self.ahead in wanted else ""
 
-    def unexpected(self, wanted: str, hint: str) -> ConditionError:
+    def unexpected(self, wanted: str, hint: str) -> ParseError:
         if not self.tokens:
             message = f"the condition ends where {wanted} should be"
-            return ConditionError(0, len(self.text), message, hint)
+            return ParseError(0, len(self.text), message, hint)
         message = f'expected {wanted}, not "{self.ahead}"'
         if self.ahead.startswith("["):
             hint = "write a list position after a dot, as in $step.json.0"
         fix = _FIXES.get(self.ahead, hint)
-        return ConditionError(*self.tokens[-1].span(), message, fix)
+        return ParseError(*self.tokens[-1].span(), message, fix)
 
     def either(self, depth: int) -> Tree:
         operands = [self.both(depth)]
@@ -120,7 +115,7 @@ class _Parser:
     def negation(self, depth: int) -> Tree:
         if depth > _MAX_DEPTH:
             message = f"the condition is nested more than {_MAX_DEPTH} levels deep"
-            raise ConditionError(0, len(self.text), message, "simplify it")
+            raise ParseError(0, len(self.text), message, "simplify it")
         if self.accept("!"):
             return Logic("!", (self.negation(depth + 1),))
         left = self.operand(depth, bare_word=False)
@@ -138,17 +133,17 @@ class _Parser:
         kind = self.tokens[-1].lastgroup if self.tokens else None
         number = parse_number(word)
         if kind == "reference":
-            return Mention(
+            return WrittenReference(
                 tuple(word[1:].split(".")), *self.tokens.pop().span(), "bare"
             )
         if kind == "quoted":
             start, end = self.tokens.pop().span()
-            return Words(start + 1, end - 1, word[0])
+            return TextOperand(start + 1, end - 1, word[0])
         if kind == "word" and (word in WORDS or number is not None):
             self.tokens.pop()
             return Constant(WORDS.get(word, number))
         if kind == "word" and (bare_word or "{" in word):
-            return Words(*self.tokens.pop().span(), "")
+            return TextOperand(*self.tokens.pop().span(), "")
         hint = "give a $reference, a number, true, false, null or quoted text"
         if kind == "word":
             hint = f'write ${word} for a reference, or "{word}" for text'

@@ -1,14 +1,16 @@
 """Open a YAML or JSON file, and walk it with positions at hand."""
 
 from pathlib import Path
+from typing import TypeVar, cast
 
 from squadron_gen.common import limits
 from squadron_gen.common.errors import suggest
+from squadron_gen.common.files import PIPELINE_SUFFIXES
 from squadron_gen.common.values import Json
 from squadron_gen.syntax.diagnostics import Report, Source, Span
-from squadron_gen.syntax.json_events import json_events
-from squadron_gen.syntax.yaml12 import Node, compose, yaml_events
+from squadron_gen.syntax.yaml12 import Node, compose, json_events, yaml_events
 
+_Scalar = TypeVar("_Scalar", bound=Json)
 Location = tuple[str | int, ...]
 
 
@@ -80,6 +82,10 @@ class Item:
     def data(self, default: Json = None) -> Json:
         return self.node.data() if self else default
 
+    def scalar(self, default: _Scalar) -> _Scalar:
+        """A value that the schema has held to the type of `default`."""
+        return cast(_Scalar, self.data(default))
+
     def entries(self) -> dict[str, "Item"]:
         return {name: self[name] for name in self.node.keys}
 
@@ -123,8 +129,8 @@ def read_document(path: Path, report: Report, named_at: Span | None) -> Document
             return None
         text = path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
-        kinds = (".yaml", ".yml", ".json")
-        beside = sorted(p.name for p in path.parent.glob("*") if p.suffix in kinds)
+        files = path.parent.glob("*")
+        beside = sorted(p.name for p in files if p.suffix in PIPELINE_SUFFIXES)
         report.error(at, f"there is no file {path}", suggest(path.name, beside))
         return None
     except UnicodeDecodeError as error:
@@ -138,7 +144,7 @@ def read_document(path: Path, report: Report, named_at: Span | None) -> Document
         return None
     source = Source(path, text)
     events = json_events(text) if path.suffix.lower() == ".json" else yaml_events(text)
-    node, flaws = compose(text, events)
-    for flaw in flaws:
-        report.error(Span(source, flaw.start, flaw.end), flaw.message, flaw.hint)
+    node, errors = compose(text, events)
+    for each in errors:
+        report.error(Span(source, each.start, each.end), each.message, each.hint)
     return Document(source, node) if node else None

@@ -5,14 +5,13 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from squadron_gen.common.values import Json, JsonMap
+from squadron_gen.common.values import Json
 from squadron_gen.project.programs import Program
 from squadron_gen.syntax.diagnostics import Report, Source
 from squadron_gen.syntax.document import Document
-from squadron_gen.syntax.json_events import json_events
-from squadron_gen.syntax.yaml12 import compose
+from squadron_gen.syntax.yaml12 import compose, json_events
 from squadron_gen.testing.assertions import mismatches
 from squadron_gen.testing.cases import Suite, read_suite
 from squadron_gen.testing.session import MockSession
@@ -23,11 +22,12 @@ class MockedRun:
 
     def __init__(self, session: MockSession) -> None:
         self._session = session
-        envelope = session.run().envelope()
+        # Users' code reads into these freely.
+        envelope: Any = session.run().envelope()
         self.status: str = envelope["status"]
-        self.output: Json = envelope.get("output")
+        self.output: Any = envelope.get("output")
         self.error: str | None = envelope.get("error")
-        self.steps: dict[str, JsonMap] = envelope["steps"]
+        self.steps: dict[str, dict[str, Any]] = envelope["steps"]
 
     def given(self, step: str) -> list[str]:
         """The command or prompt of each run of a step, in order."""

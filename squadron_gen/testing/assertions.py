@@ -46,7 +46,7 @@ def _of_step(session: MockSession, key: str, item: Item) -> Iterator[Mismatch]:
         yield Mismatch(f"{subject}: runs", item["runs"].text, str(len(calls)), span)
     if list(item.entries()) == ["runs"]:
         return
-    if number := item["round"].data():
+    if number := item["round"].scalar(0):
         subject += f", round {number}"
         call = calls[number - 1] if number <= len(calls) else None
     else:

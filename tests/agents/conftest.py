@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 from squadron_gen.agents import Allowance, Request, Turn, Usage
-from squadron_gen.agents.asking import ask_agent
+from squadron_gen.agents.calls import ask_agent
 from squadron_gen.agents.models.routing import route_dispatch, route_spawn
 from tests.support.agent_programs import INSTALLED, MODEL, program_env
 from tests.support.model_server import ModelServer, call
 
 SDKS = ["anthropic", "openai"]
-SESSIONS = ["claude-code", *(["opencode", "codex"] if INSTALLED else [])]
-PROGRAMS = [*SESSIONS, *(["openclaw"] if INSTALLED else [])]
+SESSIONS = ["claude-code", "opencode", "codex"]
+PROGRAMS = [*SESSIONS, "openclaw"]
 ADAPTERS = SDKS + PROGRAMS
 
 _MODELS = {
@@ -27,14 +27,22 @@ _MODELS = {
     "openclaw": MODEL,
 }
 
-collect_ignore = [] if INSTALLED else ["test_other_programs.py", "test_gateway.py"]
-collect_ignore += [] if INSTALLED else ["test_built_in_pipelines.py"]
-collect_ignore += [] if "SQUADRON_TEST_MODEL" in os.environ else ["test_real_model.py"]
+
+def slow(is_installed=INSTALLED):
+    """The marks of a test that needs what scripts/test-agents installs."""
+    skip = pytest.mark.skipif(not is_installed, reason="run scripts/test-agents")
+    return [pytest.mark.slow, skip]
+
+
+def case(adapter, *values):
+    """Parameters that start with an adapter. The dev extra has only Claude Code."""
+    marks = [] if adapter in (*SDKS, "claude-code") else slow()
+    return pytest.param(adapter, *values, marks=marks)
 
 
 def using(*adapters):
     """Run a test once for each of these adapters, as the `agent` fixture."""
-    return pytest.mark.parametrize("agent", adapters, indirect=True)
+    return pytest.mark.parametrize("agent", list(map(case, adapters)), indirect=True)
 
 
 @dataclass

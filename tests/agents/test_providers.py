@@ -42,19 +42,19 @@ def at_every_effort(agent, server, alias):
         assert server.requests[-1].model == ALIASES[alias].model
 
 
-if INSTALLED:
+@pytest.mark.slow
+@using("claude-code")
+@pytest.mark.parametrize("alias", on("sdk"))
+def test_a_claude_alias_works_in_claude_code(agent, server, alias):
+    at_every_effort(agent, server, alias)
 
-    @using("claude-code")
-    @pytest.mark.parametrize("alias", on("sdk"))
-    def test_a_claude_alias_works_in_claude_code(agent, server, alias):
-        at_every_effort(agent, server, alias)
 
-    @using("codex")
-    @pytest.mark.parametrize("alias", on("openai-oauth"))
-    def test_a_codex_alias_works_with_a_chatgpt_login(agent, server, home, alias):
-        path = home / ".codex" / "config.toml"
-        path.write_text(path.read_text().replace("/v1", "/chatgpt/v1"))
-        at_every_effort(agent, server, alias)
+@using("codex")
+@pytest.mark.parametrize("alias", on("openai-oauth"))
+def test_a_codex_alias_works_with_a_chatgpt_login(agent, server, home, alias):
+    path = home / ".codex" / "config.toml"
+    path.write_text(path.read_text().replace("/v1", "/chatgpt/v1"))
+    at_every_effort(agent, server, alias)
 
 
 @pytest.mark.parametrize(

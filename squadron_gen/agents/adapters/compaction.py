@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 from squadron_gen.agents.adapters.conversation import Conversation, as_prose
 from squadron_gen.agents.adapters.model_api import INSTRUCTIONS, ModelApi
-from squadron_gen.agents.error_texts import excerpt
-from squadron_gen.agents.failures import ContextOverflow, Truncated
+from squadron_gen.agents.extraction import without_reasoning
+from squadron_gen.agents.failures import ContextOverflow, Truncated, excerpt
 from squadron_gen.agents.protocol import AgentError
-from squadron_gen.agents.reasoning import without_reasoning
-from squadron_gen.common.values import Json
 
 _DROPPED = "[This result was dropped to make room. Call again if you need it.]"
 _SHORTENED = "\n[The middle of this result was left out to make room.]"
@@ -50,6 +49,13 @@ class Compactor:
         """Make room, or raise AgentError."""
         window = overflow.window or min(self._api.window or 10**9, self._tokens())
         self._api.window = window
+        # OpenRouter counts the output that is asked for.
+        if (asked := self._api.request.max_output_tokens or 0) > window // 2:
+            self._api.request = replace(self._api.request, max_output_tokens=asked // 2)
+            self._api.request.log(
+                f"The context window has overflowed, so at most {asked // 2} tokens of output are asked for"
+            )
+            return
         before = self._size()
         self._tokens_per_character = max(self._tokens_per_character, window / before)
         self._shrink(window, "has overflowed", must=True)
@@ -103,7 +109,7 @@ class Compactor:
             count += len(text) > over
             return cut(text) if len(text) > over else text
 
-        messages: list[Json] = [
+        messages = [
             self._api.change_results(message, change) if place in places else message
             for place, message in enumerate(self._conversation.messages)
         ]

@@ -4,12 +4,13 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from squadron_gen.agents.models.catalog import ModelSpec
 from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.protocol import Request
-from squadron_gen.agents.tools.built_in import ToolResult, offered
-from squadron_gen.common.values import Json
+from squadron_gen.agents.tools.built_in import ToolResult, offered_tools
+from squadron_gen.common.values import JsonMap
 
 # It names no folder or time, so that it can be cached across steps.
 INSTRUCTIONS = (
@@ -20,6 +21,8 @@ INSTRUCTIONS = (
 )
 # The APIs refuse an empty message.
 NOTHING = "[Nothing]"
+# Keyword arguments for an SDK, whose own types rule out what other servers need.
+SdkOptions: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,16 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Said:
+class ModelMessage:
     """One whole message from the model, and the parts of it that matter here."""
 
-    message: Json
+    message: JsonMap
     text: str
     calls: Sequence[ToolCall]
 
 
 @dataclass
-class Bill:
+class CallUsage:
     """What a call has used so far, kept apart so that a failure cannot lose it."""
 
     tokens: Tokens | None = None
@@ -54,30 +57,32 @@ class ModelApi(ABC):
 
     def __init__(self, request: Request, spec: ModelSpec) -> None:
         self.request, self.spec = request, spec
-        self.tools = list(offered(request))
+        self.tools = list(offered_tools(request))
         # The schema that the server is asked to enforce.
-        self.schema: Json = None
+        self.schema: JsonMap | None = None
         # In tokens. A server may tell us better.
         self.window = spec.context_window
 
     @abstractmethod
-    def question(self, note: str = "") -> Json:
+    def question(self, note: str = "") -> JsonMap:
         """The message that holds the prompt and its attachments, and then `note`."""
 
     @abstractmethod
-    async def call(self, messages: list[Json], bill: Bill, plain: bool) -> Said:
+    async def call(
+        self, messages: list[JsonMap], used: CallUsage, plain: bool
+    ) -> ModelMessage:
         """Call the model once, or raise AgentError. `plain` is without tools or schema."""
 
     @abstractmethod
-    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[Json]:
+    def results(self, outcomes: Sequence[tuple[ToolCall, ToolResult]]) -> list[JsonMap]:
         """The messages that answer tool calls."""
 
     @abstractmethod
-    def change_results(self, message: Json, change: Callable[[str], str]) -> Json:
+    def change_results(self, message: JsonMap, change: Callable[[str], str]) -> JsonMap:
         """The message, with `change` applied to each tool result in it."""
 
     @abstractmethod
-    def without_signed_thinking(self, message: Json) -> Json:
+    def without_signed_thinking(self, message: JsonMap) -> JsonMap:
         """The message as it can be sent after it, or anything before it, has changed."""
 
     @abstractmethod
@@ -89,3 +94,10 @@ def ambient_headers(variable: str) -> list[str]:
     """The headers that an SDK takes from this process's `variable`, for any host."""
     lines = os.environ.get(variable, "").splitlines()
     return [line.partition(":")[0].strip() for line in lines if ":" in line]
+
+
+def client_options(request: Request, http_client: Callable[..., object]) -> SdkOptions:
+    """For either SDK's client. The retries are our own, within the step's deadline."""
+    # A redirect would carry the key to another host.
+    http = http_client(follow_redirects=False)
+    return {"timeout": request.timeout + 1, "max_retries": 0, "http_client": http}

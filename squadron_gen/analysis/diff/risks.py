@@ -142,8 +142,8 @@ def _of_command(name: str, was: StepFacts | None, now: StepFacts) -> Iterator[Ri
         yield Risk("New raw value", text)
     for field, old, new in edits_between(before, now.fields):
         if field == "command" and new is not None:
-            title = "New command" if old is None else "Command changed"
-            yield Risk(title, f"{name} runs {_brief(new)}")
+            text = f"{name} runs {_brief(new)}"
+            yield Risk("New command" if old is None else "Command changed", text)
         elif field == "file" and new and isinstance(now.step.action, Call):
             yield Risk("New sub-pipeline", f"{name} calls {code(new)}")
         elif (

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.agents.models import catalog, routing
-from squadron_gen.agents.models.readiness import needs
-from squadron_gen.agents.models.requirement import Requirement
+from squadron_gen.agents.models.requirements import Requirement, requirements_of
 from squadron_gen.analysis.requirements.repository import (
     RepositoryCheck,
     fault_of_rounds,
@@ -147,7 +146,11 @@ def _uses(
         chosen = override or setting("model", inherited=not is_spawn)
         if not is_spawn:
             chosen = (
-                chosen or as_text(get_setting("model.default", *place[1:])) or usual
+                chosen
+                or as_text(
+                    get_setting("model.default", here.folder, here.user_settings)
+                )
+                or usual
             )
             is_named = bool(chosen)
             routes = routing.possible_routes(chosen, *place)
@@ -168,7 +171,8 @@ def _uses(
         return [ModelUse(step, None, [need], here.env, is_named)]
     if LATER in here.env.get("PATH", ""):
         return [ModelUse(step, route, [], here.env) for route in routes]
-    return [ModelUse(step, r, needs(r, here.env, here.home), here.env) for r in routes]
+    lacks = partial(requirements_of, env=here.env, cwd=here.home)
+    return [ModelUse(step, route, lacks(route), here.env) for route in routes]
 
 
 def machine_requirements(cwd: Path) -> Requirements:
@@ -176,9 +180,9 @@ def machine_requirements(cwd: Path) -> Requirements:
     env = routing.with_dotenv(os.environ, cwd)
     small = {"anthropic": "haiku", "claude-code": "haiku", "openai": "gpt54-nano"}
     routes = [routing.route_spawn(name, small.get(name), env, cwd) for name in BUILT_IN]
-    uses = [ModelUse(r.adapter, r, needs(r, env, cwd), env) for r in routes]
+    uses = [ModelUse(r.adapter, r, requirements_of(r, env, cwd), env) for r in routes]
     for name, profile in catalog.profiles().entries.items():
         if profile.cloud:
             route = routing.route_cloud(name, env)
-            uses.append(ModelUse(name, route, needs(route, env, cwd), env))
+            uses.append(ModelUse(name, route, requirements_of(route, env, cwd), env))
     return Requirements(uses, [], [])

@@ -154,7 +154,9 @@ def _find_documents(
                 if phase == _FIRST_DOCUMENT_PHASE:
                     return  # It starts the documents that the later steps read.
                 if phase == _PLAN_PHASE:
-                    phases.prepare_phase(workspace, phase, here.text(arguments[1]))
+                    phases.prepare_phase(
+                        workspace, _PLAN_PHASE, here.text(arguments[1])
+                    )
                 if kind.has(Trait.SWITCHES):
                     slices.find_slice(workspace, here.text(arguments[0]))
                 repository.check(subtask, here)

@@ -89,7 +89,7 @@ def _block_exists(name: str) -> bool:
 
 def _answers(use: "ModelUse") -> bool:
     from squadron_gen.agents import AgentError, Request
-    from squadron_gen.agents.asking import ask_agent
+    from squadron_gen.agents.calls import ask_agent
     from squadron_gen.agents.models.dotenv_guard import check_dotenv
     from squadron_gen.analysis.static_values import LATER
 

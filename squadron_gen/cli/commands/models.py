@@ -11,12 +11,12 @@ from rich.table import Table
 
 from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.pricing import find_price
-from squadron_gen.agents.models.readiness import needs
+from squadron_gen.agents.models.requirements import requirements_of
 from squadron_gen.agents.models.routing import route_dispatch, with_dotenv
 from squadron_gen.agents.models.specs import find_spec
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import load_settings
-from squadron_gen.common.values import Json, JsonMap
+from squadron_gen.common.values import JsonMap, as_list, as_map
 
 
 @click.command("models")
@@ -60,25 +60,27 @@ def _describe(name: str, env: Mapping[str, str], cwd: Path) -> JsonMap:
         "agent": route.adapter,
         "profile": route.profile,
         "model": route.model,
-        "price": price and price.model_dump(exclude_none=True),
+        "price": price.model_dump(exclude_none=True) if price else None,
         "takes": spec.model_dump(exclude_none=True),
         "retired": catalog.aliases()[name].retired,
-        "missing": [need.what for need in needs(route, env, cwd) if not need.present],
+        "missing": [
+            need.what for need in requirements_of(route, env, cwd) if not need.present
+        ],
     }
 
 
-def _print(rows: list[Json], pools: Mapping[str, catalog.Pool]) -> None:
+def _print(rows: list[JsonMap], pools: Mapping[str, catalog.Pool]) -> None:
     table = Table(box=None, pad_edge=False)
     for heading in ("Alias", "Agent", "Model", "$/M in, out", "Missing"):
         table.add_column(heading, overflow="fold")
     for row in rows:
-        price = row["price"]
+        price, retired = as_map(row["price"]), row["retired"]
         table.add_row(
-            row["alias"] + " (yours)" * row["own"],
-            row["agent"],
-            row["model"] + f" (was {row['retired']})" * bool(row["retired"]),
+            f"{row['alias']} (yours)" if row["own"] else str(row["alias"]),
+            str(row["agent"]),
+            f"{row['model']} (was {retired})" if retired else str(row["model"]),
             f"{price['input']:g}, {price['output']:g}" if price else "unpriced",
-            ", ".join(what.rpartition(" ")[2] for what in row["missing"]),
+            ", ".join(str(what).rpartition(" ")[2] for what in as_list(row["missing"])),
         )
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:

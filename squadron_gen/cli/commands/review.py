@@ -53,7 +53,10 @@ def command(
 
         result = PromptedRun(run, StderrReporter()).perform(review=True)
     else:
-        inputs = {**params, **{name: value for name, value in subject.items() if value}}
+        inputs: JsonMap = {
+            **params,
+            **{name: value for name, value in subject.items() if value},
+        }
         result = _review(template, inputs, model, verbose=verbose)
     review = result.review
     assert review

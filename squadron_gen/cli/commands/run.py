@@ -98,6 +98,7 @@ from squadron_gen.common.errors import UserError
 @click.pass_context
 def command(
     ctx: click.Context,
+    /,
     file: str | None,
     target: str | None,
     args_json: str | None,

@@ -42,7 +42,7 @@ def _lines(steps: model.Steps, indent: str) -> Iterator[str]:
 
 
 def _actions(subtasks: model.Subtasks) -> list[str]:
-    names = []
+    names: list[str] = []
     for subtask in subtasks.subtasks:
         allowed = subtask.options.get("permissions") or subtask.options.get("up_to")
         note = (

@@ -1,8 +1,10 @@
 """Warn about comparing a value with something that it can never be."""
 
+from collections.abc import Mapping, Sequence
+
 from squadron_gen.common.comparisons import equal
 from squadron_gen.common.errors import suggest
-from squadron_gen.common.values import Json, as_text, compact_json
+from squadron_gen.common.values import Json, as_text, compact_json, list_at
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.frontend.reply_schemas import values_at
 from squadron_gen.compiler.model import (
@@ -40,14 +42,14 @@ def _compare(ref: Ref, other: Json, layout: Layout, report: Report) -> None:
         report.warn(ref.span, message, _advice(other, values))
 
 
-def _advice(other: Json, values: list[Json]) -> str:
+def _advice(other: Json, values: Sequence[Json]) -> str:
     for value in values:
         if as_text(value).casefold() == as_text(other).casefold():
             return f"write {compact_json(value)}"
     return suggest(as_text(other), map(as_text, values))
 
 
-def _gate_field(ref: Ref, layout: Layout) -> Json:
+def _gate_field(ref: Ref, layout: Layout) -> Mapping[str, Json] | None:
     action = layout.steps[ref.target].action if ref.source == "step" else None
     fields = action.fields if isinstance(action, GateNode) else ()
     return next((f for f in fields if ref.path == ("input", f.get("name"))), None)
@@ -61,7 +63,7 @@ def _is_text(ref: Ref, layout: Layout) -> bool:
     return ref.source == "env" or ref.field in _TEXT_FIELDS
 
 
-def _values(ref: Ref, layout: Layout) -> list[Json] | None:
+def _values(ref: Ref, layout: Layout) -> Sequence[Json] | None:
     """All that the reference can be, if that is known."""
     if ref.field == "approved":
         return [True, False]
@@ -70,7 +72,7 @@ def _values(ref: Ref, layout: Layout) -> list[Json] | None:
     action = layout.steps[ref.target].action
     if field := _gate_field(ref, layout):
         usual = [True, False] if field.get("type") == "boolean" else None
-        return list(field["options"]) if field.get("type") == "select" else usual
+        return list_at(field, "options") if field.get("type") == "select" else usual
     if isinstance(action, Ask) and action.schema is not None:
         return values_at(action.schema, ref.path)
     is_verdict = isinstance(action, Subtasks | Repeat) and ref.path == ("verdict",)

@@ -32,7 +32,7 @@ def check(layout: Layout, report: Report) -> None:
         elif (
             isinstance(action, GateNode) and ref.path[:1] == ("input",) and ref.path[1:]
         ):
-            fields = [field.get("name", "") for field in action.fields]
+            fields = [str(field.get("name", "")) for field in action.fields]
             if ref.path[1] not in fields:
                 message = f'the gate "{name}" has no field "{ref.path[1]}"'
                 report.error(ref.span, message, suggest(ref.path[1], fields))

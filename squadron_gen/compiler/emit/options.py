@@ -28,7 +28,7 @@ def container_options(step: StepNode, write: Expressions) -> dict[str, str]:
     if step.timeout:
         options["timeout"] = literal(step.timeout)
     if retry := step.retry:
-        given = {
+        given: dict[str, Json] = {
             "attempts": retry.attempts,
             "delays": retry.delays,
             "jitter": retry.jitter and JITTER,

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from squadron_gen.common.errors import closest, suggest
-from squadron_gen.common.values import ABSENT
+from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.compiler.frontend.outline import NEAR_MISS, Entry, Outline
 from squadron_gen.compiler.model import Param, Ref
 from squadron_gen.syntax.diagnostics import Report, Span
@@ -94,7 +94,7 @@ class Resolver:
         return self._step(root, rest, span)
 
     def argument(
-        self, name: str, path: tuple[str, ...], span: Span, default: object = ABSENT
+        self, name: str, path: tuple[str, ...], span: Span, default: Json = ABSENT
     ) -> Ref:
         params = self.names.params
         if name not in params or not params[name].declared:

@@ -75,7 +75,7 @@ def _transform(context: Context) -> model.Transform:
         if isinstance(value, Text):
             value = value._replace(is_json=True)
         elif isinstance(value, Const):
-            value = Const(json_or_text(value.value))
+            value = Const(json_or_text(str(value.value)))
     elif isinstance(value, Const) and not context.config.is_text:
         value = Const(context.config.text)
     return model.Transform(value)
@@ -146,7 +146,7 @@ def _call(context: Context) -> model.Call | model.Broken:
         )
         context.report.warn(file.span, "this file is compiled only at run time", hint)
         return model.Call(name, args)
-    child = context.load_child(name.value, file) if name.value else None
+    child = context.load_child(str(name.value), file) if name.value else None
     return model.Call(child, _fit(context, child, args)) if child else model.Broken()
 
 

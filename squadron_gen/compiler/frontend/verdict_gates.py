@@ -19,7 +19,7 @@ def lower_verdict_gate(context: Context) -> Subtasks:
     if is_placeholder(config["policy"]):
         # Each policy refuses a field of the other, so the fields leave only one.
         policy = "most-severe" if config["judge_from"] else "findings-addressed"
-        chosen(context, config["policy"], only=[policy])
+        chosen(context, config["policy"], policy, [policy])
     is_addressed = policy == "findings-addressed"
     refused = config["judge_from" if is_addressed else "judge"]
     if refused:

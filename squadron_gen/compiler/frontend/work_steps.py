@@ -46,10 +46,10 @@ def _phase(context: Context) -> tuple[Value, int]:
     """The phase, and a number that the rest of the step can be lowered for."""
     config, item = context.config, context.config["phase"]
     if not is_placeholder(item):
-        return Const(number := item.data(_FIRST_SLICE_PHASE)), number
+        return Const(number := item.scalar(_FIRST_SLICE_PHASE)), number
     param = context.read.names.params.get(item.text.strip("{}"))
     is_early = param and as_text(param.default) in map(str, range(_FIRST_SLICE_PHASE))
-    number = int(param.default) if param and is_early else _FIRST_SLICE_PHASE
+    number = int(as_text(param.default)) if param and is_early else _FIRST_SLICE_PHASE
     # These fields mean one thing for a slice, and another for the phases before.
     takes_sides = config["review"] or config["plan"] or config["existing"]
     side = (n for n in NUMBERS["phase"] if (n < _FIRST_SLICE_PHASE) == bool(is_early))
@@ -71,7 +71,7 @@ def lower_phase(context: Context) -> Subtasks:
         model | _phase_permissions(context) | step_settings.fragment(context) | plan
     )
     only = ["create"] if number < _FIRST_SLICE_PHASE else []
-    if isinstance(existing := chosen(context, config["existing"], None, only), Text):
+    if isinstance(existing := chosen(context, config["existing"], "", only), Text):
         options["existing"] = existing
     elif existing == "keep":
         options["existing"] = Const("keep")
@@ -136,7 +136,7 @@ def lower_dispatch(context: Context) -> Ask:
     if in_loop or prompt == Const("") or config["feedback"] or config["artifact"]:
         options["feedback"] = run_value(context, "last_review")
     if config["feedback"]:
-        chosen(context, config["feedback"])
+        chosen(context, config["feedback"], "")
         options["revise"] = Const(True)
     elif in_loop:
         options |= _next_review(context)
@@ -166,7 +166,7 @@ def _next_review(context: Context) -> dict[str, Value]:
 
 def lower_summary(context: Context) -> Subtasks:
     config, history = context.config, (run_value(context, "history"),)
-    if (restore := chosen(context, config["restore"])) is True:
+    if (restore := chosen(context, config["restore"], False)) is True:
         return with_checkpoint(context, Subtask("restore", history, {}))
     options = settings(context, config, "model")
     if config["template"]:
@@ -181,7 +181,7 @@ def lower_summary(context: Context) -> Subtasks:
         for to in ([emit] if emit.is_text else emit.items())
     )
     if restore:
-        options["restore"] = restore
+        options["restore"] = as_value(restore)
     if targets:
         options["emit"] = ListOf(targets)
     options |= step_settings.other_params(context)
@@ -202,7 +202,7 @@ def lower_devlog(context: Context) -> Subtasks:
         options |= settings(context, context.config, "slice") | {"commit": Const(True)}
     mode = context.main("mode")
     only = [] if "content" in options else ["auto"]
-    if chosen(context, mode, None, only) == "explicit" and "content" not in options:
+    if chosen(context, mode, "", only) == "explicit" and "content" not in options:
         message = 'an explicit devlog entry needs "content"'
         context.report.error(mode.span, message, 'add it, or write "auto"')
     return Subtasks((Subtask("devlog", (run_value(context, "history"),), options),))

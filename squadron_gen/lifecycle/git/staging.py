@@ -1,14 +1,44 @@
 """Decide which files a commit or a snapshot takes, and stage them."""
 
+import re
 import shlex
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.git import credentials
 from squadron_gen.lifecycle.workspace import Workspace
 
 _UNTRACKED = ("ls-files", "--others", "--exclude-standard")
+
+
+_KEY_FILES = (
+    ".env",
+    ".env.*",
+    ".env[-_~]*",
+    "*.env",
+    ".envrc",
+    ".envrc.*",
+    ".netrc",
+    ".pgpass",
+    ".pypirc",
+    ".git-credentials",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+)
+# As in `.env.example` and `sample.env`, which show the names without the values.
+_HARMLESS = {"example", "sample", "template", "dist", "defaults", "schema"}
+
+
+def holds_keys(path: str) -> bool:
+    """Whether it is likely to, going by its name."""
+    name = PurePosixPath(path).name.lower()
+    is_named = any(fnmatchcase(name, pattern) for pattern in _KEY_FILES)
+    words = re.sub(r"\A\.env[-_]", ".env.", name).split(".")
+    return is_named and _HARMLESS.isdisjoint(words)
 
 
 class Untracked(NamedTuple):
@@ -27,7 +57,7 @@ def untracked(workspace: Workspace) -> Untracked:
     for quoted in git.quoted_paths(workspace, *_UNTRACKED):
         if (path := git.unquoted(quoted)).endswith("/"):
             found.repositories.append(path.removesuffix("/"))
-        elif credentials.holds_keys(path):
+        elif holds_keys(path):
             found.credentials.append(path)
         else:
             found.files.append(quoted)
@@ -47,17 +77,19 @@ def stage(workspace: Workspace) -> Untracked:
     """Add the changes in the workspace's folder and below it."""
     # It fails where no file is tracked yet, and then has nothing to do.
     if git.git(workspace, "ls-files"):
-        git.surely(workspace, "add", "--update", "--", ".")
+        git.uninterrupted(workspace, "add", "--update", "--", ".")
     # By name, since a step that runs meanwhile may write a file of keys.
     if (new := untracked(workspace)).files:
         options = ("--add", "--remove", "--replace", "--stdin")
-        git.surely(workspace, "update-index", *options, stdin="\n".join(new.files))
+        git.uninterrupted(
+            workspace, "update-index", *options, stdin="\n".join(new.files)
+        )
     return new
 
 
 def stage_command() -> str:
     """For a shell. It may leave out more than `stage`, and never less."""
-    patterns = (f"--exclude={pattern}" for pattern in credentials.PATTERNS)
+    patterns = (f"--exclude={pattern}" for pattern in _KEY_FILES)
     listing = shlex.join(["git", *_UNTRACKED, *patterns, "-z", ":/"])
     return f"git add --update && {listing} | git update-index --add -z --stdin"
 
@@ -71,5 +103,5 @@ def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
         stage(scratch)
         for path in also:
             # A file outside the repository is refused, and has no place in the tree.
-            git.ask(scratch, "add", "--force", "--", f":(literal){path}")
+            git.query(scratch, "add", "--force", "--", f":(literal){path}")
         return git.git(scratch, "write-tree").strip()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json, as_text
+from squadron_gen.common.values import Json, JsonMap, as_text, maps_at
 from squadron_gen.lifecycle.documents import front_matter, layout, slices
 from squadron_gen.lifecycle.git.changes import CodeChange, work_between
 from squadron_gen.lifecycle.markdown import (
@@ -15,10 +15,9 @@ from squadron_gen.lifecycle.markdown import (
     own_lines,
     sections,
 )
-from squadron_gen.lifecycle.prompt_texts import prompt
-from squadron_gen.lifecycle.records import Finding, Review, numbered
-from squadron_gen.lifecycle.reviews.gates import VerdictGate
-from squadron_gen.lifecycle.reviews.prompt_material import quoted_material
+from squadron_gen.lifecycle.prompt_texts import prompt, quoted_material
+from squadron_gen.lifecycle.records import Finding, JsonField, Review, numbered
+from squadron_gen.lifecycle.reviews.reducers import VerdictGate
 from squadron_gen.lifecycle.reviews.replies import (
     json_object,
     reply_text,
@@ -39,7 +38,7 @@ _ANSWER = re.compile(
 
 
 @dataclass(frozen=True)
-class Status:
+class FindingStatus:
     """What became of one finding, and which layer settled that."""
 
     id: str
@@ -59,13 +58,13 @@ class PreparedGate:
     index: int
     revision: int
     scope: tuple[Finding, ...] = ()
-    settled: tuple[Status, ...] = ()
+    settled: tuple[FindingStatus, ...] = ()
     touched: tuple[str, ...] = ()
     screen: str | None = None
     # Why the check cannot be made.
     obstacle: str | None = None
     prompt: str | None = None
-    schema: Json = None
+    schema: JsonField = None
     default_model: str | None = None
     warnings: tuple[str, ...] = ()
 
@@ -109,11 +108,13 @@ def prepare_addressed(
     except UserError as error:
         return replace(gate, obstacle=f"the round's changes are unknown: {error}")
     if not change.paths:
-        same = tuple(Status(f.id, "unaddressed", "byte_identical") for f in gate.scope)
+        same = tuple(
+            FindingStatus(f.id, "unaddressed", "byte_identical") for f in gate.scope
+        )
         return replace(gate, settled=same, screen="byte_identical")
     rest = [finding for finding in gate.scope if not _repeats(finding, fresh)]
     again = [finding for finding in gate.scope if finding not in rest]
-    settled = tuple(Status(f.id, "unaddressed", "exact_match") for f in again)
+    settled = tuple(FindingStatus(f.id, "unaddressed", "exact_match") for f in again)
     gate = replace(gate, settled=settled, touched=change.paths)
     if not rest:
         return replace(gate, screen="exact_match")
@@ -215,20 +216,19 @@ def _with_question(
     )
 
 
-def _answers(reply: str) -> dict[str, list[Status]]:
+def _answers(reply: str) -> dict[str, list[FindingStatus]]:
     text = reply_text(reply)
     rows: list[list[str]]
     if (data := json_object(text)) is None:
         matches = map(_ANSWER.match, own_lines(text, indent_quotes=True))
         rows = [list(match.groups("")) for match in matches if match]
     else:
-        items = data["statuses"] if isinstance(data.get("statuses"), list) else []
         keys = ("id", "status", "successor", "note")
-        rows = [[as_text(i.get(k)) for k in keys] for i in items if isinstance(i, dict)]
-    answers: dict[str, list[Status]] = {}
+        rows = [[as_text(i.get(k)) for k in keys] for i in maps_at(data, "statuses")]
+    answers: dict[str, list[FindingStatus]] = {}
     for id, word, successor, note in rows:
         heir = successor.upper() if word.lower() == "moved" else ""
-        status = Status(
+        status = FindingStatus(
             id.upper(), word.lower(), "judge", heir or None, one_line(note) or None
         )
         answers.setdefault(status.id, []).append(status)
@@ -236,10 +236,10 @@ def _answers(reply: str) -> dict[str, list[Status]]:
 
 
 def _checked(
-    gate: PreparedGate, finding: Finding, answers: list[Status]
-) -> tuple[Status, str | None]:
+    gate: PreparedGate, finding: Finding, answers: list[FindingStatus]
+) -> tuple[FindingStatus, str | None]:
     """The judge's answer, or `disputed` and the reason where it cannot be believed."""
-    answer = answers[0] if answers else Status(finding.id, "", "judge")
+    answer = answers[0] if answers else FindingStatus(finding.id, "", "judge")
     fresh = [each.id for each in gate.fresh.findings] if gate.fresh else []
     path = finding.path
     touched = path is None or any(
@@ -257,7 +257,7 @@ def _checked(
     return replace(answer, status="disputed", note=fault), fault
 
 
-def _still_open(gate: PreparedGate, statuses: list[Status]) -> Review | None:
+def _still_open(gate: PreparedGate, statuses: list[FindingStatus]) -> Review | None:
     """The fresh review with the open findings that it forgot.
 
     Without them the next round would have nothing to account for, and would pass.
@@ -278,7 +278,7 @@ def _still_open(gate: PreparedGate, statuses: list[Status]) -> Review | None:
 
 def _record(
     gate: PreparedGate,
-    statuses: list[Status],
+    statuses: list[FindingStatus],
     verdict: Verdict,
     leg: Verdict,
     model: str | None,
@@ -303,7 +303,10 @@ def _record(
 
 
 def _evidence(
-    gate: PreparedGate, record: Json, statuses: list[Status], obstacle: str | None
+    gate: PreparedGate,
+    record: JsonMap,
+    statuses: list[FindingStatus],
+    obstacle: str | None,
 ) -> str:
     titles = {finding.id: finding.headline for finding in gate.scope}
     bullets = (

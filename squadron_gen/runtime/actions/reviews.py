@@ -10,16 +10,17 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.addressed import finish_addressed, prepare_addressed
-from squadron_gen.lifecycle.reviews.gates import VerdictGate, most_severe_gate
+from squadron_gen.lifecycle.reviews.reducers import VerdictGate, most_severe_gate
 from squadron_gen.lifecycle.reviews.reviewing import (
+    combine_parts,
     finish_review,
-    parts_of,
     prepare_review,
-    whole_of,
+    split_review,
 )
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.templates import review_template
 from squadron_gen.runtime.actions.project_action import ProjectAction, judged, warn
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import FAILED, Result
 from squadron_gen.runtime.task_context import TaskContext
 
@@ -34,7 +35,7 @@ class Reviewing(ProjectAction):
     model: str | None = None
     fallback: Sequence[str] | None = None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {
             "template": self.template,
             "inputs": self.inputs,
@@ -44,13 +45,13 @@ class Reviewing(ProjectAction):
 
     def perform(self, context: TaskContext) -> Result:
         inputs, reviews = {**context.notes.undeclared, **self.inputs}, []
-        for part, own in parts_of(
+        for part, own in split_review(
             self.workspace(context), self.template, inputs
         ).items():
             if isinstance(review := self._review(context, part, own), Result):
                 return review
             reviews.append(review)
-        review = whole_of(reviews)
+        review = combine_parts(reviews)
         warn(context, review.warnings)
         return replace(judged(review.verdict, review), model=review.model or ABSENT)
 
@@ -96,7 +97,7 @@ class MostSevere(ProjectAction):
     judge: Review | Verdict | None
     review: Review | Verdict | None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"judge": self.judge, "review": self.review}
 
     def perform(self, context: TaskContext) -> Result:
@@ -113,7 +114,7 @@ class FindingsAddressed(ProjectAction):
     slice: str
     model: str | None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"fresh": self.fresh, "prior": self.prior, "model": self.model}
 
     def perform(self, context: TaskContext) -> Result:

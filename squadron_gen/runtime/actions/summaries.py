@@ -11,6 +11,7 @@ from squadron_gen.lifecycle import summaries
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.records import History
 from squadron_gen.runtime.actions.project_action import ProjectAction, warn
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 
@@ -22,7 +23,7 @@ class _Condensing(ProjectAction):
     model: str | None
     inputs: Mapping[str, Json] = field(default_factory=dict)
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"history": self.history, "model": self.model}
 
     def values(self, context: TaskContext) -> dict[str, Json]:
@@ -51,7 +52,7 @@ class Summarise(_Condensing):
     template: str
     emit: Sequence[Json]
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {
             **super().options(),
             "template": self.template,
@@ -88,7 +89,7 @@ class Compact(_Condensing):
 
     instructions: str | None
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         # Stored fingerprints were made without the inputs, which a run cannot change.
         return {**super().options(), "instructions": self.instructions}
 
@@ -113,7 +114,7 @@ class Restore(ProjectAction):
 
     history: History
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"history": self.history}
 
     def perform(self, context: TaskContext) -> Result:

@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
-from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import merging, worktrees
-from squadron_gen.lifecycle.git.worktrees import Base, Worktree
+from squadron_gen.lifecycle.git.worktrees import Worktree, WorktreeBase
 from squadron_gen.runtime.actions.project_action import ProjectAction, warn
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 
@@ -14,13 +14,16 @@ from squadron_gen.runtime.task_context import TaskContext
 class FindBase(ProjectAction):
     kind = ActionKind.WORKTREE
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {}
 
     def perform(self, context: TaskContext) -> Result:
         base, untracked = worktrees.find_base(self.workspace(context))
         if untracked:
-            warn(context, [f"no worktree has the untracked {merging.some(untracked)}"])
+            warn(
+                context,
+                [f"no worktree has the untracked {merging.short_list(untracked)}"],
+            )
         return Result(COMPLETED, {"base": asdict(base)})
 
 
@@ -28,9 +31,9 @@ class FindBase(ProjectAction):
 class AddWorktree(ProjectAction):
     kind = ActionKind.WORKTREE
 
-    base: Base
+    base: WorktreeBase
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"base": self.base}
 
     def perform(self, context: TaskContext) -> Result:
@@ -46,12 +49,12 @@ class MergeWorktree(ProjectAction):
     tree: Worktree
     label: str
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"tree": self.tree, "label": self.label}
 
     def perform(self, context: TaskContext) -> Result:
         workspace = self.workspace(context)
-        if other := worktrees.strayed_to(workspace, self.tree):
+        if other := worktrees.other_branch(workspace, self.tree):
             warn(context, [f'the work on "{other}" is not merged, and stays there'])
         if conflicts := worktrees.merge(workspace, self.tree, self.label):
             return Result(COMPLETED, {"conflicts": conflicts})
@@ -63,7 +66,7 @@ class MergeWorktree(ProjectAction):
 class CloseWorktree(MergeWorktree):
     discard: bool
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {**super().options(), "discard": self.discard}
 
     def perform(self, context: TaskContext) -> Result:

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common.values import Json
-from squadron_gen.lifecycle.git import described
+from squadron_gen.lifecycle.git import describe_branch
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.records import GateRecord, Kind, Records, StepRecord
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import FAILED
+
+_WITH_CHECKOUT: tuple[Kind[StepRecord | GateRecord], ...] = Records.STEP, Records.GATE
 
 
 class State(NamedTuple):
@@ -35,16 +37,18 @@ class Switch(NamedTuple):
 
     def __str__(self) -> str:
         now = (
-            "in no repository" if self.found is None else f"on {described(self.found)}"
+            "in no repository"
+            if self.found is None
+            else f"on {describe_branch(self.found)}"
         )
-        return f"this run left {self.folder} on {described(self.left)}, and it is now {now}"
+        return f"this run left {self.folder} on {describe_branch(self.left)}, and it is now {now}"
 
 
 def last_state(journal: Journal) -> State | None:
     """Voided records count, since redoing a step does not undo it."""
-    records = journal.every(Records.STEP, Records.GATE)
+    records = journal.every(*_WITH_CHECKOUT)
     # A run whose every step has failed may well have been started in the wrong place.
-    if all(each.get("result", {}).get("status") == FAILED for each in records):
+    if all("result" in each and each["result"]["status"] == FAILED for each in records):
         return None
     for record in reversed(records):
         if stored := record.get("checkout"):

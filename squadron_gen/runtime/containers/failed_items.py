@@ -1,6 +1,5 @@
 """Set a failed item's changes aside, where the items of an `each` share one checkout."""
 
-from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.set_aside import NoteFiles, SetAside
 from squadron_gen.runtime.containers.attempts import Attempt
@@ -21,7 +20,7 @@ class FailedItems:
         is_real = session.reads_repository and not session.stand_in_for_verdict()
         self._wanted, self._id = wanted and is_real, attempt.id
         self._whole = attempt.scope()
-        self._before: dict[Scope, Json] = {}
+        self._before: dict[Scope, dict[str, str]] = {}
         # The git branch that has each failed item's changes.
         self.kept: dict[Scope, str] = {}
 
@@ -31,11 +30,15 @@ class FailedItems:
 
     def set_aside(self, item: Scope, key: str) -> None:
         if before := self._before.get(item):
-            action = SetAside(label=f"{self._id} ({key})", **before)
+            action = SetAside(
+                label=f"{self._id} ({key})",
+                commit=before["commit"],
+                files=before["files"],
+            )
             if branch := self._run(_SET_ASIDE, item, action).get("branch"):
                 self.kept[item] = branch
 
-    def _run(self, name: str, item: Scope, action: Action) -> Json:
+    def _run(self, name: str, item: Scope, action: Action) -> dict[str, str]:
         """A run that has gone past this point without the task does not take it up."""
         record = item.session.journal.get(
             Records.STEP, addresses.of_step(item.path, name, 1)

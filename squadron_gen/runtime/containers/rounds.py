@@ -77,7 +77,11 @@ class Rounds:
         ):
             return frozenset()
         outputs = (result_from_json(record["result"]).output for record in commits)
-        return frozenset(each["message"] for each in outputs if each and "sha" in each)
+        return frozenset(
+            each["message"]
+            for each in outputs
+            if isinstance(each, dict) and "sha" in each
+        )
 
     def _addresses(self) -> list[str]:
         rows = list(self.scope.session.rows)
@@ -103,7 +107,7 @@ class Rounds:
 
     @property
     def shortfall(self) -> str:
-        return verdicts.shortfall(self._until or "", self._most)
+        return verdicts.unmet_message(self._until or "", self._most)
 
     @property
     def completed(self) -> bool:
@@ -155,7 +159,8 @@ class Rounds:
         if not self._round and history.last_verdict:
             last = judged(history.last_verdict, history.last_review)
         accepted = {"accepted": True} if self._accepted else {}
-        output = {**(last.output or {}), "rounds": self._round, **accepted}
+        found = last.output if isinstance(last.output, dict) else {}
+        output = {**found, "rounds": self._round, **accepted}
         self._attempt.result = Result(
             self._status, output, notes={**last.notes, **accepted}
         )

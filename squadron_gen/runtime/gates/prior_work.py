@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.fingerprints import fingerprint
-from squadron_gen.runtime.journal.records import Record
+from squadron_gen.runtime.journal.records import GateRecord, StepRecord
 
 
 @dataclass
@@ -23,7 +23,7 @@ class PriorWork:
     def add(self, address: str, value: Json) -> None:
         self.total += int(fingerprint([address, value]), 16)
 
-    def add_step(self, record: Record) -> None:
+    def add_step(self, record: StepRecord) -> None:
         # By its nonce: a step that is done again is new work, whatever it printed.
         self.add(record["address"], record["nonce"])
         self.latest = max(self.latest, record["at"])
@@ -41,9 +41,9 @@ class PriorWork:
     def digest(self) -> str:
         return f"{self.total:x}"
 
-    def is_covered_by(self, gate: Record) -> bool:
+    def is_covered_by(self, gate: GateRecord) -> bool:
         """Whether this is the work that came before the gate when it asked."""
         if "covers" in gate:
-            return bool(gate["covers"] == self.digest)
+            return gate["covers"] == self.digest
         # An earlier release's record has only its time to go by.
-        return bool(self.latest <= gate["at"])
+        return self.latest <= gate["at"]

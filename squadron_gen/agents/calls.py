@@ -1,26 +1,46 @@
-"""Put a question to an agent, and check what comes back."""
+"""Put a question to an agent or its fallbacks, and check what comes back."""
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
-from squadron_gen.agents.adapters.schema_limits import closed
-from squadron_gen.agents.error_texts import EMPTY, STOPPED, TOO_LONG, excerpt, timed_out
-from squadron_gen.agents.extraction import Extracted, extract_json
+from squadron_gen.agents.adapters.schema_limits import closed_schema
+from squadron_gen.agents.extraction import Extracted, extract_json, without_reasoning
+from squadron_gen.agents.failures import (
+    EMPTY,
+    STOPPED,
+    TOO_LONG,
+    Unavailable,
+    excerpt,
+    timed_out,
+)
 from squadron_gen.agents.models import catalog
-from squadron_gen.agents.models.readiness import needs
+from squadron_gen.agents.models.requirements import requirements_of
 from squadron_gen.agents.models.routing import Route
-from squadron_gen.agents.models.specs import fitted, spec_of
-from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
-from squadron_gen.agents.reasoning import without_reasoning
+from squadron_gen.agents.models.specs import fit_to_model, spec_of
+from squadron_gen.agents.protocol import (
+    AgentError,
+    OutOfBudget,
+    Reply,
+    Request,
+    Turn,
+    Usage,
+)
 from squadron_gen.agents.registry import is_built_in, load_adapter
 from squadron_gen.common import limits
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, JsonMap
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
 _RE_ASKED = "squadron:re-asked"
+# The key, in a paused step's progress, of the model that had taken over.
+_TAKEN_OVER = "fallback"
+_BEGUN = (
+    "\n\nAnother agent began this task and could not finish. "
+    "Check what it has already changed before you change anything."
+)
 _MOST_FAULTS = 5
 _SDKS = ("anthropic", "openai")
 # OpenCode and OpenClaw have their own names and levels for models.
@@ -45,7 +65,7 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
 
     Raises AgentError, or OutOfBudget with the `progress` to ask again with.
     """
-    for need in needs(route, request.env, request.cwd):
+    for need in requirements_of(route, request.env, request.cwd):
         if need.blocks:
             raise AgentError(f"{route.adapter} needs {need.what}: {need.remedy}")
     if not request.cwd.is_dir():
@@ -69,7 +89,7 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         request.warn(f'{old} is retired, so "{route.alias}" now means {route.model}')
     is_ours = is_built_in(route.adapter)
     if is_ours and route.adapter in _FITTED and route.model:
-        request = fitted(request)
+        request = fit_to_model(request)
     # The reply that would not do, and what the agent is told about it.
     rejected = progress.get("rejected")
     if rejected is None:
@@ -94,8 +114,9 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         raise AgentError(timed_out(request.timeout))
     again = replace(
         request,
-        prompt=rejected["told"],
-        attachments=(),
+        # The whole task once more, since a summary keeps only the latest question.
+        prompt=rejected["told"] + f"\n\n{request.prompt}" * ("was_empty" in rejected),
+        attachments=request.attachments if "was_empty" in rejected else (),
         history=[*request.history, first],
         timeout=left,
     )
@@ -109,6 +130,56 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         twice = "" if "was_empty" in rejected else ", twice"
         raise AgentError(f"the reply does not fit the schema{twice}: {faults}")
     return _answer(route, request, reply, found, {_RE_ASKED: [rejected, reply.state]})
+
+
+def ask_with_fallback(
+    routes: Sequence[Route],
+    request: Request,
+    ask: Callable[[Route, Request], CheckedReply],
+) -> CheckedReply:
+    """The answer of the first model that is available. All share the one timeout."""
+    deadline = time.monotonic() + request.timeout
+    routes = list(dict.fromkeys(routes))
+    names = [each.model or each.adapter for each in routes]
+    place, faults, has_begun = 0, [], False
+    if paused_at := (request.progress or {}).get(_TAKEN_OVER):
+        if paused_at in names:
+            place = names.index(paused_at)
+        else:
+            request.warn(
+                f"{paused_at} is no longer a fallback, so the step starts again"
+            )
+            request = replace(request, progress=None)
+
+    def spend(usage: Usage, report: Callable[[Usage], None] = request.spend) -> None:
+        nonlocal has_begun
+        has_begun |= usage.output_tokens > 0
+        report(usage)
+
+    while True:
+        route, is_last = routes[place], place + 1 == len(routes)
+        asked = replace(request, spend=spend, has_fallback=not is_last)
+        if has_begun and request.permissions in ("edit", "full"):
+            asked = replace(asked, prompt=request.prompt + _BEGUN)
+        if request.agent_id and route.adapter != routes[0].adapter:
+            request.warn(
+                f'{route.adapter} runs without the agentId "{request.agent_id}"'
+            )
+            asked = replace(asked, agent_id=None)
+        try:
+            return ask(route, asked)
+        except OutOfBudget as pause:
+            taken_over = {_TAKEN_OVER: names[place]} if place else {}
+            raise OutOfBudget(pause.progress | taken_over) from None
+        except Unavailable as error:
+            faults.append(f"{names[place]}: {error}")
+            if is_last and len(faults) == 1:
+                raise
+            if is_last or (left := deadline - time.monotonic()) <= 0:
+                raise AgentError(f"no model answered. {'; '.join(faults)}") from None
+            place += 1
+            request.warn(f"{names[place]} takes over from {faults[-1]}")
+            request = replace(request, progress=None, timeout=left)
 
 
 def _answer(
@@ -125,7 +196,7 @@ def _is_empty(reply: Reply) -> bool:
     return reply.used_tools is False and not reply.text.strip()
 
 
-def _extracted(text: str, schema: Json) -> Extracted:
+def _extracted(text: str, schema: JsonMap | None) -> Extracted:
     if schema is None:
         return extract_json(text)
     return extract_json(text, lambda value: not _faults(value, schema))
@@ -135,7 +206,7 @@ def _for_enforcement(request: Request) -> Request:
     """The work is done, so tools and unlisted fields can give way to an enforced reply."""
     needs_no_tools = spec_of(request).structured_output == "without-tools"
     tool_use = request.tool_use and not needs_no_tools
-    return replace(request, schema=closed(request.schema), tool_use=tool_use)
+    return replace(request, schema=closed_schema(request.schema), tool_use=tool_use)
 
 
 def _ask(route: Route, request: Request, rejected: Json) -> Reply:
@@ -172,7 +243,7 @@ def _history_for(adapter: str, history: Sequence[Turn]) -> Iterator[Turn]:
             yield turn
 
 
-def _schema_note(schema: Json) -> str:
+def _schema_note(schema: JsonMap | None) -> str:
     if schema is None:
         return ""
     return (
@@ -181,7 +252,7 @@ def _schema_note(schema: Json) -> str:
     )
 
 
-def _faults(output: Json, schema: Json) -> str:
+def _faults(output: Any, schema: JsonMap | None) -> str:
     """How `output` departs from `schema`, or nothing."""
     if schema is None:
         return ""
