@@ -78,13 +78,13 @@ def launch_test(
         raise UserError("--test would run commands past gates that need a signature")
     from squadron_gen.cli.output.results import print_outcome
     from squadron_gen.cli.output.terminal import Progress
+    from squadron_gen.testing.case_runner import CaseRunner
     from squadron_gen.testing.cases import Case
-    from squadron_gen.testing.session import MockSession
 
     case = Case("", "integration", run_options.args, {}, {})
     launch, progress = _launch(program, run_options), Progress(verbose=verbose)
     with progress.showing():
-        outcome = MockSession(program, case, launch, progress).run()
+        outcome = CaseRunner(program, case, launch, progress).run()
     return print_outcome(outcome, as_json=as_json, resumable=False)
 
 

@@ -15,7 +15,7 @@ from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.planner import Planner
 from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
-from squadron_gen.runtime.backend.live import LiveSession
+from squadron_gen.runtime.backend.host import PrefectHost
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.driver_claims import (
     Busy,
@@ -114,23 +114,21 @@ class Driver:
         run, runnable = self.run, self.runnable
         if plan:
             plan.commit(run.journal)
-        session = LiveSession(
+        host = PrefectHost(
             run.client, run.id, claim, runnable.parameters, self.reporter
         )
-        session.track(runnable.version)
-        if plan:
-            session.announce_resume(plan)
+        host.begin(runnable.version, plan)
         try:
-            outcome = run_once(session, runnable, run.flow_run, self.connection.keep_up)
+            outcome = run_once(host, runnable, run.flow_run, self.connection.keep_up)
         except PrefectUnavailable as error:
             raise UserError(
                 f"{error}\nWhen it is back, continue with: squadron resume {run.id}"
             ) from None
         except BaseException:
             with suppress(PrefectUnavailable):
-                session.close()
+                host.close()
             raise
-        session.close()
+        host.close()
         return outcome
 
     def _see_through(self, outcome: Outcome) -> Outcome:

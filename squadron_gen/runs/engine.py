@@ -13,7 +13,7 @@ from prefect.flow_engine import run_flow
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runs.runnables import Runnable
-from squadron_gen.runtime.backend.live import LiveSession
+from squadron_gen.runtime.backend.host import PrefectHost
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
 
 _FLOW_THREAD = "squadron flow"
@@ -22,12 +22,13 @@ _WIND_DOWN_SECONDS = 3
 
 
 def run_once(
-    session: LiveSession,
+    host: PrefectHost,
     runnable: Runnable,
     flow_run: FlowRun,
     keep_up: Callable[[], object],
 ) -> Outcome:
     """The flow has a thread of its own, so that a signal only ever asks it to stop."""
+    session = host.session
     errors: list[BaseException] = []
 
     def work() -> None:
@@ -45,7 +46,7 @@ def run_once(
         thread.start()
         checked = time.monotonic()
         while thread.is_alive():
-            stopped = session.link.stop.is_set() and session.concluded.is_set()
+            stopped = session.link.stop.is_set() and host.concluded.is_set()
             thread.join(_WIND_DOWN_SECONDS if stopped else 0.2)
             if stopped:
                 break

@@ -12,7 +12,8 @@ from squadron_gen.runtime import addresses
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Record, Records
-from squadron_gen.runtime.replay import Changed, Invocation, Replay, failure_to_redo
+from squadron_gen.runtime.replay import Invocation, Replay, failure_to_redo
+from squadron_gen.runtime.session_parts import Changed
 from squadron_gen.server.connection import Connection
 
 
@@ -51,14 +52,14 @@ def reusable_work(
     if changes and not accept_changes:
         raise Changed(changes)
     if not replay.stops:
-        reached = dict.fromkeys(row.id for row in replay.rows.values())
+        reached = dict.fromkeys(row.id for row in replay.session.rows.values())
         raise UserError(
             f'the run did not reach a step called "{step_id}"; {suggest(step_id, reached)}'
         )
     kept = [
         record
         for key, record in old.current(Records.STEP, Records.CONTAINER).items()
-        if key not in replay.backlog.unmet and record["address"] not in entered
+        if key not in replay.session.backlog.unmet and record["address"] not in entered
     ]
     asked = {
         s[:-1]

@@ -19,10 +19,11 @@ from squadron_gen.common.values import Json
 from squadron_gen.runs.answers import Answering, Ask
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.resuming import choose_among, unanswered_gate
-from squadron_gen.runtime.backend import deployed, wakeups
+from squadron_gen.runtime.backend import wakeups
 from squadron_gen.runtime.backend.consent import grant
 from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.backend.pinning import clone_step, pinned_commit, staying
+from squadron_gen.runtime.backend.sessions import HANDED_OVER
 from squadron_gen.runtime.gates.answers import Answer, Gate, unchecked_rule
 from squadron_gen.runtime.gates.trust import Trust, sign_start
 from squadron_gen.runtime.journal.driver_claims import (
@@ -66,7 +67,7 @@ def create_deployed_run(
         deployment,
         parameters=dict(parameters),
         tags=[TAG],
-        idempotency_key=f"{deployed.HANDED_OVER}{uuid.uuid4()}",
+        idempotency_key=f"{HANDED_OVER}{uuid.uuid4()}",
     )
     run = RunHandle(client, flow_run)
     try:

@@ -25,7 +25,7 @@ from squadron_gen.runtime.result import (
     usage_from_json,
 )
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.session import Leaf
+from squadron_gen.runtime.session_parts import Leaf
 from squadron_gen.runtime.step import Unfinished
 from squadron_gen.runtime.task_context import Action, TaskContext
 
@@ -62,7 +62,7 @@ class LeafCall:
         )
 
     def __call__(self, address: str) -> Result:
-        self.session.name_task_run(self.scope.task_run(address), self.task)
+        self.session.host.name_task_run(self.scope.task_run(address), self.task)
         record = self.session.backlog.meet(Records.STEP, address)
         if record and record["fingerprint"] != self.digest:
             why = "has changed since it ran"
@@ -141,7 +141,7 @@ class LeafCall:
                 self._note_spend(address, context.usage, None, is_known=False)
             raise
         if found := objection(checks, self.action, context, result):
-            session.objected(str(found.error))
+            session.host.objected(str(found.error))
             if found.awaits_human:
                 self._note_spend(address, result.usage, None, is_known=True)
                 number = str(len(self._asides(Records.HOLD, address)) + 1)
@@ -156,10 +156,10 @@ class LeafCall:
 
     def _attempts(self, context: TaskContext) -> Result:
         if not self._calls_model:
-            return self.session.execute(self.task, context, self.arguments)
+            return self.session.performer(self.task, context, self.arguments)
         self.session.events.asks_model(context.address, True)
         try:
-            return self.session.execute(self.task, context, self.arguments)
+            return self.session.performer(self.task, context, self.arguments)
         finally:
             self.session.events.asks_model(context.address, False)
 

@@ -1,10 +1,8 @@
 """Replay a flow without executing anything, to see whether it still fits its journal."""
 
-from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from typing import NamedTuple, NoReturn
 
-from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.control_flow import Waiting
 from squadron_gen.runtime.gates.answers import Gate
@@ -17,10 +15,9 @@ from squadron_gen.runtime.journal.driver_claims import was_cut_off
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import WORK, Records
-from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import last_ending
-from squadron_gen.runtime.result import Result
-from squadron_gen.runtime.session import Leaf
+from squadron_gen.runtime.session import Session
+from squadron_gen.runtime.session_parts import Changed, Host, Leaf, Values
 from squadron_gen.runtime.task_context import TaskContext
 from squadron_gen.runtime.versions import Version
 
@@ -29,11 +26,11 @@ class Invocation(NamedTuple):
     """A flow's function, and what to call it with."""
 
     function: Callable[..., object]
-    parameters: Mapping[str, Json]
+    parameters: Values
     version: Version | None = None
 
 
-class Replay(OfflineSession):
+class Replay(Host):
     """Each branch stops at its first step with no record, or at `until`.
 
     With `until` it is for a fork, which asks every gate again, so no answer binds it.
@@ -42,22 +39,23 @@ class Replay(OfflineSession):
     def __init__(
         self, journal: Journal, call: Invocation, until: str | None = None
     ) -> None:
-        super().__init__("", journal.copy(), Launch.read(journal), call.parameters)
-        self._until = until
-        if until:
-            self.rejections = Rejections(Journal(), self.backlog)
-        else:
-            self.version = call.version
+        self._until, self.asks_again = until, not until
         self.changes: dict[str, str] = {}
         # The steps that would run next.
         self.frontier: list[str] = []
         # Where `until` was reached.
         self.stops: list[str] = []
-        self.play(call.function)
+        about = journal.copy(), Launch.read(journal), call.parameters
+        self.session = session = Session(
+            "", *about, performer=self._stop_at, host=self, warn=lambda _: None
+        )
+        if until:
+            session.rejections = Rejections(Journal(), session.backlog)
+        else:
+            session.version = call.version
+        self.outcome = session.play(call.function)
 
-    def execute(
-        self, task: Leaf, context: TaskContext, arguments: Mapping[str, Json]
-    ) -> Result:
+    def _stop_at(self, task: Leaf, context: TaskContext, values: Values) -> NoReturn:
         self.frontier.append(context.address)
         raise Waiting
 
@@ -66,42 +64,14 @@ class Replay(OfflineSession):
             self.stops.append(address)
             raise Waiting
 
-    def changed(self, kind: str, address: str, why: str) -> bool:
-        if super().changed(kind, address, why):
-            return True
+    def record_changed(self, address: str, why: str) -> None:
         self.changes.setdefault(address, why)
-        return False
-
-    def outdated(self, gate_address: str) -> bool:
-        return not self._until and super().outdated(gate_address)
-
-    def warn(self, message: str) -> None:
-        """A replay has nothing new to say."""
 
     @property
     def unreached(self) -> dict[str, str]:
         """The addresses of records that were never met, by key."""
-        unmet, excused = self.backlog.unmet, self.backlog.provisional
-        return {
-            key: record["address"]
-            for key, record in unmet.items()
-            if key not in excused
-        }
-
-
-class Changed(UserError):
-    """The pipeline no longer fits what the run has done."""
-
-    def __init__(self, changes: Mapping[str, str]) -> None:
-        rows = [f'  "{address}" {why}' for address, why in changes.items()]
-        if len(rows) > 10:
-            rows[10:] = [f"  and {len(rows) - 10} more"]
-        advice = "Undo the edit, or add --accept-changes to run what has changed again."
-        super().__init__(
-            "\n".join(
-                ["the pipeline was edited after this run used it:", *rows, advice]
-            )
-        )
+        unmet, excused = self.session.backlog.unmet, self.session.backlog.provisional
+        return {key: r["address"] for key, r in unmet.items() if key not in excused}
 
 
 class Plan(NamedTuple):
@@ -159,7 +129,6 @@ def plan_and_replay(
         trial.void(redone)
         void += redone
         replay = Replay(trial, call)
-    assert replay.outcome
     opened = {record["token"] for record in trial.current(Records.GATE).values()}
     waiting = [gate for gate in replay.outcome.waiting if gate.token in opened]
     return Plan(void, list(replay.unreached), waiting, replay.frontier), replay
@@ -168,9 +137,9 @@ def plan_and_replay(
 def _check_rejections(
     journal: Journal, replay: Replay, lost: Collection[str], redone: list[str]
 ) -> None:
-    assert replay.outcome
     # A step that is redone keeps the replay from the gates after it.
     is_held_up = not set(redone).isdisjoint(replay.frontier)
-    check_still_asked(replay.journal, lost, () if is_held_up else set(redone))
+    check_still_asked(replay.session.journal, lost, () if is_held_up else set(redone))
     if (ending := last_ending(journal)) and not was_cut_off(journal):
-        check_same_effect(replay.journal, ending, replay.rows, replay.outcome.status)
+        rows, status = replay.session.rows, replay.outcome.status
+        check_same_effect(replay.session.journal, ending, rows, status)

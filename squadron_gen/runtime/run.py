@@ -14,7 +14,8 @@ from prefect import Task
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json, as_shown, plain
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.backend.hosting import Hosting, open_session, with_hosting
+from squadron_gen.runtime.backend.hosting import Hosting, with_hosting
+from squadron_gen.runtime.backend.sessions import open_session
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.containers import sub_pipelines
 from squadron_gen.runtime.containers.arms import choosing_an_arm
@@ -37,7 +38,7 @@ from squadron_gen.runtime.reading import hand_out, reading_in
 from squadron_gen.runtime.restarts import OnExhaust, restart
 from squadron_gen.runtime.result import COMPLETED, NOT_RUN, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.session import Leaf
+from squadron_gen.runtime.session_parts import Leaf
 from squadron_gen.runtime.step import Step
 
 P = ParamSpec("P")
@@ -133,7 +134,7 @@ class Run(LifecycleRun):
             )
             session.checkout.close(session.outcome.status)
             try:
-                session.conclude(session.outcome)
+                session.host.conclude(session.outcome)
             finally:
                 ended = session.outcome
                 session.events.run_ends(ended.status, ended.error, duration)
@@ -142,7 +143,7 @@ class Run(LifecycleRun):
     def outcome(self) -> Outcome:
         """What the run came to, once the `with` has ended."""
         assert self._scope.session.outcome, "the run has not ended"
-        return self._scope.session.flow_result(self._scope.session.outcome)
+        return self._scope.session.host.flow_result(self._scope.session.outcome)
 
     def configure(self, **settings: Unpack[sub_pipelines.Settings]) -> None:
         """Apply a sub-pipeline's own top-level keys."""

@@ -17,7 +17,8 @@ from squadron_gen.runtime.notes import UNCOMMITTED, Notes
 from squadron_gen.runtime.outcome import Row
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, WAITING, Result
-from squadron_gen.runtime.session import Session, TaskRun
+from squadron_gen.runtime.session import Session
+from squadron_gen.runtime.session_parts import TaskRun
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.containers.rounds import Rounds
@@ -179,7 +180,7 @@ class Scope:
         self._counts[step_id] += 1
         address = addresses.of_step(self.path, step_id, self._counts[step_id])
         self.admit(address)
-        self.session.enters(step_id, address)
+        self.session.host.enters(step_id, address)
         self.sequence.restarting = None
         # Held from the start, so that rows stand in the order in which steps began.
         self.session.rows[address] = Row(step_id, kind, Result())
@@ -242,7 +243,7 @@ class Scope:
 
     def show(self, address: str, outcome: str, value: Json, *, is_new: bool) -> None:
         """Give a step that is no task its place in Prefect's graph."""
-        self.prior_work.task_runs = self.session.show(
+        self.prior_work.task_runs = self.session.host.show(
             self.task_run(address), outcome, value, is_new=is_new
         )
 

@@ -1,33 +1,27 @@
-"""What `Run` is given to carry out steps and keep the journal.
+"""One pass through a flow: what `Run` is given to carry out steps and keep the journal.
 
-The same generated module is run, replayed and dry-run; only its session differs.
+The same generated module is run, replayed, tested and dry-run. Only the parts differ.
 """
 
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any, NamedTuple, TypeAlias
 
-from prefect import Task
-
-from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.common.values import Json
 from squadron_gen.hooks.manifest import Binding, load_bindings
-from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.checkouts.state import last_state
 from squadron_gen.runtime.checkouts.tracking import Checkout, TrackedCheckout
+from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.event_emitter import EventEmitter
-from squadron_gen.runtime.gates.answers import Gate, expire
 from squadron_gen.runtime.gates.rejections import Rejections
 from squadron_gen.runtime.journal.backlog import PendingRecords
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Record, Records
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -36,47 +30,56 @@ from squadron_gen.runtime.outcome import (
     usage_in,
 )
 from squadron_gen.runtime.reporting import Reporter, log
-from squadron_gen.runtime.result import WAITING, Result
-from squadron_gen.runtime.task_context import RunChannel, TaskContext
+from squadron_gen.runtime.result import WAITING
+from squadron_gen.runtime.session_parts import (
+    Approver,
+    Host,
+    Performer,
+    StandIns,
+    Values,
+    call_task,
+    recorded_decision,
+)
+from squadron_gen.runtime.task_context import RunChannel
 from squadron_gen.runtime.versions import Version
-
-Leaf: TypeAlias = Task[Any, Result]
 
 CURRENT: ContextVar["Session | None"] = ContextVar("squadron_session", default=None)
 
 
-class TaskRun(NamedTuple):
-    """A step's place in Prefect's graph."""
-
-    address: str
-    # What follows the step's name, such as " (round 2)".
-    suffix: str
-    upstream: frozenset[str]
-
-
 class Session:
-    """One pass through a flow, from the top."""
+    """`mode` is what its events call this kind of run; with None it has no events.
 
-    # Whether branches get threads. Without them they run in written order.
-    concurrent = False
-    # What its events call this kind of run. With None it has no events.
-    mode: str | None = "run"
-    # Whether the project's post-action checks run, and whether git may be asked.
-    checks_actions = True
-    reads_repository = True
-    # Variables that lie over the pipeline's own.
-    env: Mapping[str, str] = MappingProxyType({})
+    Unless it is `concurrent`, branches run in written order. `checks_actions` is for the
+    project's post-action checks, and `env` lies over the pipeline's own variables.
+    """
 
     def __init__(
         self,
         run_id: str,
         journal: Journal,
         launch: Launch,
-        parameters: Mapping[str, Json],
+        parameters: Values,
         reporter: Reporter | None = None,
+        *,
+        performer: Performer = call_task,
+        approver: Approver | None = None,
+        host: Host | None = None,
+        stand_ins: StandIns | None = None,
+        warn: Callable[[str], None] | None = None,
+        mode: str | None = None,
+        concurrent: bool = False,
+        checks_actions: bool = False,
+        reads_repository: bool = True,
+        env: Mapping[str, str] | None = None,
     ) -> None:
         self.run_id, self.journal, self.launch = run_id, journal, launch
         self.parameters, self.reporter = parameters, reporter or Reporter()
+        self.performer = performer
+        self.approver: Approver = approver or partial(recorded_decision, journal)
+        self.host, self.stand_ins = host or Host(), stand_ins or StandIns()
+        self.warn = warn or self.report_warning
+        self.concurrent, self.env = concurrent, env or {}
+        self.checks_actions, self.reads_repository = checks_actions, reads_repository
         self.backlog = PendingRecords(journal)
         self.rejections = Rejections(journal, self.backlog)
         # Only a session that can be resumed has these; see `track`.
@@ -85,7 +88,7 @@ class Session:
         self.rows: dict[str, Row] = {}
         # By address, the ids of the Prefect task runs that each step ended with.
         self.task_runs: dict[str, frozenset[str]] = {}
-        self.events = EventEmitter(run_id, launch, journal, self.rows, self.mode)
+        self.events = EventEmitter(run_id, launch, journal, self.rows, mode)
         ledger = Ledger(usage_in(journal))
         self.link = RunChannel(ledger, self.reporter, retries=self.events.retries)
         self.outcome: Outcome | None = None
@@ -104,12 +107,8 @@ class Session:
         state = None if is_own_clone else last_state(self.journal)
         self.version = version
         self.checkout = TrackedCheckout(
-            self.run_id, state, version.facts, self.warn, self.is_waiting
+            self.run_id, state, version.facts, self.warn, self.host.is_waiting
         )
-
-    def is_waiting(self, other_run: str) -> bool:
-        """Whether a run that was left at a gate is still there."""
-        return True
 
     @cached_property
     def post_actions(self) -> list[Binding]:
@@ -125,65 +124,29 @@ class Session:
         finally:
             CURRENT.reset(token)
 
-    def execute(
-        self, task: Leaf, context: TaskContext, arguments: Mapping[str, Json]
-    ) -> Result:
-        """Carry out a step that has no record. Raises StepFailed if it fails."""
-        raise NotImplementedError
+    def play(self, function: Callable[..., object]) -> Outcome:
+        """Without Prefect, take a flow's function from the top to wherever it stops."""
+        with self.active(), suppress(StepFailed, Waiting):
+            function(**self.parameters)
+        assert self.outcome
+        return self.outcome
 
     def changed(self, kind: str, address: str, why: str) -> bool:
         """A record no longer fits the pipeline. True if it has been voided."""
         if excused := self.journal.key(kind, address) in self.backlog.provisional:
             self.journal.void([address])
+        else:
+            self.host.record_changed(address, why)
         return excused
 
     def outdated(self, gate_address: str) -> bool:
         """The work before a gate is not what it asked about. True if it has been voided."""
-        self.journal.void([gate_address])
-        self.warn(f'the work before "{gate_address}" has changed, so it asks again')
-        return True
+        if self.host.asks_again:
+            self.journal.void([gate_address])
+            self.warn(f'the work before "{gate_address}" has changed, so it asks again')
+        return self.host.asks_again
 
-    def decision(self, gate: Gate) -> Record | None:
-        if gate.has_expired(time.time()):
-            expire(self.journal, gate)
-        return self.journal.get(Records.DECISION, gate.address)
-
-    def enters(self, step_id: str, address: str) -> None:
-        """Called before each step starts."""
-
-    def meets_checkpoint(self, address: str, trigger: str) -> None:
-        """Called at each checkpoint, whether or not it will pause."""
-
-    def objected(self, error: str) -> None:
-        """Called when a check objects, by a session that would rather record nothing."""
-
-    def wait(self, seconds: float) -> None:
-        """Let time pass between the attempts of a container."""
-
-    def show(
-        self, task_run: TaskRun, outcome: str, value: Json, *, is_new: bool
-    ) -> frozenset[str]:
-        """Make a step that is no task visible beside them. Returns what the next follows."""
-        return task_run.upstream
-
-    def name_task_run(self, task_run: TaskRun, task: Leaf) -> None:
-        """Called for each task, whether it will be replayed or carried out."""
-
-    def stand_in_for(
-        self, child: Callable[..., None], args: Mapping[str, Json]
-    ) -> Json:
-        """An output to use without running a sub-pipeline, or ABSENT to run it."""
-        return ABSENT
-
-    def stand_in_for_list(self) -> list[Json] | None:
-        """Items for a loop that was not given a list, or None to fail it."""
-        return None
-
-    def stand_in_for_verdict(self) -> Verdict | None:
-        """A verdict for a step that judges nothing in this session."""
-        return None
-
-    def warn(self, message: str) -> None:
+    def report_warning(self, message: str) -> None:
         log(logging.WARNING, message)
         self.reporter.note(logging.WARNING, message)
 
@@ -197,13 +160,7 @@ class Session:
         return {**ending, "confirmed": confirmed}
 
     def abandon(self, error: BaseException) -> None:
-        """Called instead of `conclude` when something other than a step goes wrong."""
+        """Something other than a step has gone wrong."""
         self.error = error
         self.link.stop.set()
-
-    def conclude(self, outcome: Outcome) -> None:
-        """Called as the flow's body ends, to raise whatever Prefect should see."""
-
-    def flow_result(self, outcome: Outcome) -> Outcome:
-        """What the flow's function is to return."""
-        return outcome
+        self.host.conclude(None)

@@ -14,14 +14,14 @@ from squadron_gen.syntax.document import Document
 from squadron_gen.syntax.json_events import json_events
 from squadron_gen.syntax.yaml12 import compose
 from squadron_gen.testing.assertions import mismatches
+from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Suite, read_suite
-from squadron_gen.testing.session import MockSession
 
 
 class MockedRun:
     """A run that has ended. `status`, `output`, `error` and `steps` are the envelope's."""
 
-    def __init__(self, session: MockSession) -> None:
+    def __init__(self, session: CaseRunner) -> None:
         self._session = session
         envelope = session.run().envelope()
         self.status: str = envelope["status"]
@@ -58,7 +58,7 @@ def run_mocked(
     suite = _read(program, test)
     for found in suite.warnings:
         warnings.warn(f"{found.message}; {found.hint}", stacklevel=2)
-    return MockedRun(MockSession(program, suite.cases[0]))
+    return MockedRun(CaseRunner(program, suite.cases[0]))
 
 
 def _read(program: Program, test: Mapping[str, Json]) -> Suite:

@@ -8,8 +8,8 @@ from squadron_gen.common.values import ABSENT, Json, compact_json, dig, plain
 from squadron_gen.runtime.result import Result, shorten
 from squadron_gen.syntax.diagnostics import Span
 from squadron_gen.syntax.document import Item
+from squadron_gen.testing.case_runner import CaseRunner, StepCall
 from squadron_gen.testing.cases import one_or_many
-from squadron_gen.testing.session import MockSession, StepCall
 
 _SHOWN_CHARACTERS = 2000
 
@@ -29,7 +29,7 @@ class Mismatch(NamedTuple):
         )
 
 
-def mismatches(session: MockSession, expected: Item) -> Iterator[Mismatch]:
+def mismatches(session: CaseRunner, expected: Item) -> Iterator[Mismatch]:
     outcome = session.outcome
     assert outcome
     whole = Result(outcome.status, outcome.output, error=outcome.error or ABSENT)
@@ -39,7 +39,7 @@ def mismatches(session: MockSession, expected: Item) -> Iterator[Mismatch]:
             yield from _of_step(session, key, item)
 
 
-def _of_step(session: MockSession, key: str, item: Item) -> Iterator[Mismatch]:
+def _of_step(session: CaseRunner, key: str, item: Item) -> Iterator[Mismatch]:
     subject, calls = f'step "{key}"', session.calls(key)
     if item["runs"] and item["runs"].data() != len(calls):
         span = item["runs"].span
@@ -60,7 +60,7 @@ def _of_step(session: MockSession, key: str, item: Item) -> Iterator[Mismatch]:
         yield Mismatch(subject, wanted, f"it was not reached{why}", item.span)
 
 
-def _latest(session: MockSession, key: str, calls: list[StepCall]) -> StepCall | None:
+def _latest(session: CaseRunner, key: str, calls: list[StepCall]) -> StepCall | None:
     """The result that later steps would read; inside a loop or a child, the last."""
     assert session.outcome
     rows = session.named(key).items()

@@ -12,14 +12,14 @@ from squadron_gen.project.programs import Program
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import Decision, Records
 from squadron_gen.runtime.outcome import last_ending, outcome_from
 from squadron_gen.runtime.result import Result, result_from_json
 from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.syntax.document import Item
+from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES, mock_of
-from squadron_gen.testing.session import MockSession
 
 _ENV = "!env-"
 
@@ -39,7 +39,7 @@ _TestDumper.add_multi_representer(int, _TestDumper.represent_int)
 _TestDumper.add_multi_representer(float, _TestDumper.represent_float)
 
 
-class _Recorder(MockSession):
+class _Recorder(CaseRunner):
     """Notes each answer in the order in which the test will ask for it."""
 
     def __init__(self, program: Program, case: Case, journal: Journal) -> None:
@@ -71,7 +71,7 @@ class _Recorder(MockSession):
         )
         return result
 
-    def decision(self, gate: Gate) -> Record | None:
+    def decision(self, gate: Gate) -> Decision | None:
         decision = self._real.get(Records.DECISION, gate.address)
         self.answers.append((GATES, gate.address, _answer(decision)))
         return decision
@@ -130,7 +130,7 @@ def _assertion(result: Result) -> Json:
     return result.status
 
 
-def _answer(decision: Record | None) -> Json:
+def _answer(decision: Decision | None) -> Json:
     if not decision:
         return "wait"
     more = {"approvedBy": decision["by"], "input": decision.get("input")}

@@ -9,8 +9,8 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.project.programs import Program
 from squadron_gen.testing.assertions import mismatches
+from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case
-from squadron_gen.testing.session import MockSession
 
 _MOST_NOTES = 5
 
@@ -29,7 +29,7 @@ class Trial(NamedTuple):
 def try_case(program: Program, case: Case) -> Trial:
     began = time.perf_counter()
     try:
-        session = MockSession(program, case)
+        session = CaseRunner(program, case)
         session.run()
     except UserError as error:
         return Trial(case.name, [str(error)])

@@ -12,8 +12,9 @@ from squadron_gen.project.programs import Invalid, Program
 from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.session import Session
+from squadron_gen.runtime.session_parts import with_retries
 
 SEEDS = range(int(os.environ.get("SQUADRON_TEST_SEEDS", "40")))
 
@@ -62,27 +63,20 @@ def pipeline(seed):
     return {"name": "main", "onError": "continue", "steps": made}
 
 
-class Recorder(OfflineSession):
-    """Each step gives its address, and one in four fails."""
-
-    def attempt(self, task, bench, arguments):
-        self.seen_values.append((bench.address, dict(arguments)))
-        if random.Random(bench.address).random() < 0.25:
-            raise StepFailed(Result(FAILED, error="no"))
-        return Result(COMPLETED, bench.address)
-
-    def warn(self, message):
-        pass
-
-
 def values_read(path):
+    seen = []
+
+    def attempt(task, context, values):
+        """Each step gives its address, and one in four fails."""
+        seen.append((context.address, dict(values)))
+        if random.Random(context.address).random() < 0.25:
+            raise StepFailed(Result(FAILED, error="no"))
+        return Result(COMPLETED, context.address)
+
     (launch := Launch("main")).record(journal := Journal())
-    session = Recorder("0" * 32, journal, launch, {})
-    session.seen_values = []
+    session = Session("0" * 32, journal, launch, {}, performer=with_retries(attempt))
     session.play(Program(path).entry.fn)
-    return session.seen_values, {
-        a: row.result.status for a, row in session.rows.items()
-    }
+    return seen, {a: row.result.status for a, row in session.rows.items()}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

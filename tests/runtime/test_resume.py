@@ -10,7 +10,7 @@ from squadron_gen.runtime import Budget, Step, deferred
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.stores import MemoryStore
 from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.replay import Changed
+from squadron_gen.runtime.session_parts import Changed
 from squadron_gen.runtime.task_context import RunChannel, TaskContext
 
 PAUSING = """

@@ -5,9 +5,9 @@ from squadron_gen.project.programs import execute_module
 from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.session import Session
 
 BASE = {"root": "/project", "branch": "main", "commit": "c" * 40}
 TREE = {"base": BASE, "folder": "/worktrees/a", "branch": "squadron/a"}
@@ -54,21 +54,22 @@ BY_KIND = {
 }
 
 
-class FixedSession(OfflineSession):
-    def execute(self, task, bench, arguments):
-        if "/fails/inner" in bench.address:
-            raise StepFailed(Result(FAILED, error="It fails"))
-        kind = action_of(task.fn, bench, arguments).kind
-        return BY_TASK.get(task.name) or BY_KIND.get(kind) or Result(COMPLETED)
+def fixed_result(task, context, values):
+    if "/fails/inner" in context.address:
+        raise StepFailed(Result(FAILED, error="It fails"))
+    kind = action_of(task.fn, context, values).kind
+    return BY_TASK.get(task.name) or BY_KIND.get(kind) or Result(COMPLETED)
 
-    def decision(self, gate):
-        return {"approved": True, "by": None, "at": 0, "input": {"instructions": "Go"}}
+
+def approve(gate):
+    return {"approved": True, "by": None, "at": 0, "input": {"instructions": "Go"}}
 
 
 def fingerprints_of(path):
     """By address, for the function that is named as its module is."""
     (launch := Launch(path.stem, cwd="/project")).record(journal := Journal())
     function = execute_module(path.read_text(), str(path))[path.stem]
-    outcome = FixedSession("0" * 32, journal, launch, {}).play(function)
+    parts = {"performer": fixed_result, "approver": approve}
+    outcome = Session("0" * 32, journal, launch, {}, **parts).play(function)
     assert outcome.status == "completed", outcome.error
     return {r["address"]: r["fingerprint"] for r in journal.every("step", "gate")}

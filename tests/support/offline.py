@@ -12,29 +12,37 @@ from squadron_gen.runtime.gates.answers import Answer, decide
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.stores import MemoryStore
-from squadron_gen.runtime.offline import OfflineSession
-from squadron_gen.runtime.replay import Changed
 from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.session import Session
+from squadron_gen.runtime.session_parts import Host, call_task, with_retries
 from tests.support.project import write_files
 
 
-class RealTimeSession(OfflineSession):
-    concurrent = True
-
-    def __init__(self, *args):
-        super().__init__(*args)
-        self.warnings = []
-
+class BriefWaits(Host):
     def wait(self, seconds):
         time.sleep(max(0, min(seconds, 0.05)))
 
-    def warn(self, message):
-        self.warnings.append(message)
 
-    def changed(self, kind, address, why):
-        if not super().changed(kind, address, why):
-            raise Changed({address: why})
-        return True
+class RealTimeSession(Session):
+    """Real commands and threads, with no server."""
+
+    mode = None
+    checks_actions = False
+
+    def __init__(self, *args):
+        self.warnings = []
+        super().__init__(
+            *args,
+            performer=self.execute,
+            host=BriefWaits(),
+            warn=self.warnings.append,
+            mode=self.mode,
+            concurrent=True,
+            checks_actions=self.checks_actions,
+        )
+
+    def execute(self, *step):
+        return with_retries(call_task, self.host.wait)(*step)
 
 
 class Notices(Reporter):

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from squadron_gen.agents.models import routing
 from squadron_gen.common.action_kinds import ActionKind, Trait
@@ -47,9 +47,6 @@ class Instruction:
     trigger: str | None = None
     resolved_instructions: str | None = None
     emit: list[str] | None = None
-
-    def to_json(self) -> dict[str, Json]:
-        return asdict(self)
 
 
 def of_checkpoint(trigger: str, prompt: str = "") -> Instruction:

@@ -1,6 +1,8 @@
 """What each prompt-only command does to a run, and the JSON that it gives."""
 
 import logging
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
@@ -8,9 +10,9 @@ from squadron_gen.common.values import Json
 from squadron_gen.compiler import model
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.project.programs import Program
-from squadron_gen.runs.prompt_only import sessions
+from squadron_gen.runs.prompt_only.next_step import NextStep
 from squadron_gen.runs.prompt_only.store import create_run, open_journal
-from squadron_gen.runtime.gates.answers import Answer
+from squadron_gen.runtime.gates.answers import Answer, Gate
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import Result
@@ -48,17 +50,17 @@ class PromptedRun:
     def __init__(self, run_id: str, reporter: Reporter) -> None:
         journal = open_journal(run_id)
         self._program = _check(Program(Path(Launch.read(journal).source or "")))
-        self._id, self._given = run_id, (run_id, journal, self._program, reporter)
+        self._id, self._reporter = run_id, reporter
+        self._next = partial(NextStep, run_id, journal, self._program, reporter)
 
     def next_step(self) -> dict[str, Json]:
         """The first step that is not done, or else how the run ended."""
-        session = sessions.Looking(*self._given)
-        if not session.step:
-            message = session.ended.error or "All steps complete"
-            status = session.ended.status
-            return {"status": status, "message": message, "run_id": self._id}
-        name, top = _name(session, session.step), _name(
-            session, session.step.split("/")[0]
+        ended = (found := self._next()).describe()
+        if not found.address:
+            message = ended.error or "All steps complete"
+            return {"status": ended.status, "message": message, "run_id": self._id}
+        name, top = (
+            _name(found, a) for a in (found.address, found.address.split("/")[0])
         )
         ids = [step.id for step in self._program.pipeline.steps]
         kinds = {step.id: step.kind for step in _steps(self._program)}
@@ -68,7 +70,7 @@ class PromptedRun:
             "step_type": kinds[name],
             "step_index": ids.index(top),
             "total_steps": len(ids),
-            "actions": [action.to_json() for action in session.actions],
+            "actions": [asdict(each) for each in found.instructions],
         }
 
     def step_done(
@@ -85,29 +87,38 @@ class PromptedRun:
         """
         given = {"instructions": instructions}
         approval = Answer(True, input=given, via="--step-done") if approve else None
-        session = sessions.Finishing(*self._given, verdict, approval)
-        if (gate := session.unanswered) and approve is None:
+        gate: Gate | None = None
+
+        def answer(asking: Gate) -> Answer | None:
+            """The approval is for one checkpoint. Any other keeps the step from being done."""
+            nonlocal approval, gate
+            used, approval, gate = approval, None, None if approval else asking
+            return used
+
+        (step := self._next()).finish(verdict, answer)
+        if gate and approve is None:
             raise Unanswered(
                 f"{gate.prompt}\nThe run waits at this checkpoint. Ask the user, then run"
                 f" `squadron run --step-done {self._id} --approve yes` (or no)."
             )
         if gate:
             raise UserError(f'Stopped at the checkpoint of "{gate.id}"')
-        if approve is False or session.unused_approval:
+        if approve is False or approval:
             message = "no checkpoint paused this step, so --approve was not used"
-            session.reporter.note(logging.WARNING, message)
-        return _name(session, session.step) if session.step else None
+            self._reporter.note(logging.WARNING, message)
+        return _name(step, step.address) if step.address else None
 
     def perform(self, *, review: bool) -> Result:
         """Call a model for the step: for its review, or else for its own work."""
-        kind = sessions.Judging if review else sessions.Performing
-        if not (result := kind(*self._given).result):
+        if not (result := self._next().call_model(review=review)):
             what = "review" if review else "work for a model"
             raise UserError(f"the next step of {self._id} has no {what}")
         return result
 
 
-def _name(session: sessions.Handing, address: str) -> str:
+def _name(step: NextStep, address: str) -> str:
     """The id of the step. A loop's commit and checkpoint go by the loop's."""
-    row = session.rows[address.partition("@")[0] if "/" not in address else address]
+    row = step.session.rows[
+        address.partition("@")[0] if "/" not in address else address
+    ]
     return row.id.removesuffix(f" {row.kind}")

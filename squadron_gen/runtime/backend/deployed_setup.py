@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from prefect.client.schemas.responses import DeploymentResponse
 
@@ -14,6 +14,7 @@ from squadron_gen.lifecycle.git import ask, git
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.actions.commands import Command
 from squadron_gen.runtime.backend.flow_runs import CurrentFlow
+from squadron_gen.runtime.backend.hosting import Hosting, with_hosting
 from squadron_gen.runtime.backend.pinning import DeployedCode, clone_step
 from squadron_gen.runtime.backend.workspace_sync import (
     CloneSource,
@@ -29,9 +30,6 @@ from squadron_gen.runtime.reporting import log
 from squadron_gen.runtime.result import FAILED, shorten
 from squadron_gen.runtime.task_context import RunChannel, TaskContext
 
-if TYPE_CHECKING:
-    from squadron_gen.runtime.backend.hosting import Hosting
-
 _SETUP_SECONDS = 3600
 
 
@@ -42,12 +40,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    called: CurrentFlow,
-    driver: DriverClaim,
-    hosting: "Hosting",
-    place: Place,
-    *,
-    accept: bool,
+    called: CurrentFlow, driver: DriverClaim, hosting: Hosting, *, accept: bool
 ) -> Prepared:
     assert called.flow_run.deployment_id
     deployment = called.client.read_deployment(called.flow_run.deployment_id)
@@ -57,6 +50,7 @@ def prepare(
         if plan_resume(journal, called.invocation).frontier:
             raise UserError("this run has already completed; start a new one")
         return Prepared(code, None, None)
+    place = with_hosting(Place(os.getcwd()), hosting, journal)
     context = TaskContext("", place, RunChannel())
     about = journal, run, driver.number, context.environment({})
     sync = WorkspaceSync(*about)
@@ -95,7 +89,7 @@ def _set_up(scripts: Sequence[str], folder: Path, context: TaskContext) -> None:
             raise UserError(f'the set-up command "{script}" failed. {cause}')
 
 
-def _source(deployment: DeploymentResponse, hosting: "Hosting") -> CloneSource | None:
+def _source(deployment: DeploymentResponse, hosting: Hosting) -> CloneSource | None:
     """What to clone and work in, or None to work in the deployment's fixed directory."""
     if hosting.repository:
         return CloneSource(hosting.repository, hosting.branch)

@@ -2,6 +2,7 @@
 
 import inspect
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from prefect import Flow
 from prefect.client.orchestration import SyncPrefectClient
@@ -11,6 +12,7 @@ from prefect.context import FlowRunContext
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.stores import reaching
 from squadron_gen.runtime.replay import Invocation
 
 # Marks the flow runs that are ours.
@@ -65,3 +67,8 @@ def is_cancelled(flow_run: FlowRun) -> bool:
     state = flow_run.state
     stopped = state and (state.is_cancelling() or state.is_cancelled())
     return bool(stopped and flow_run.state_name != INTERRUPTED)
+
+
+def has_been_cancelled(client: SyncPrefectClient, run_id: UUID) -> bool:
+    with reaching(client.api_url):
+        return is_cancelled(client.read_flow_run(run_id))

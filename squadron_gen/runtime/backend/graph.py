@@ -4,25 +4,29 @@ import logging
 import re
 import threading
 from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 from uuid import UUID, uuid5
 
+from prefect import settings
 from prefect import task as prefect_task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import RunInput, State, StateType, TaskRunResult
 from prefect.task_engine import run_task_sync
 
 from squadron_gen.common.values import Json, as_text
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.reporting import log
 from squadron_gen.runtime.result import shorten
-from squadron_gen.runtime.session import TaskRun
+from squadron_gen.runtime.session_parts import TaskRun
 
 # How the id of a step with no name ends.
 _POSITION = re.compile(r"[a-z_]+-\d+( [a-z-]+)?")
 
 
 class Graph:
-    def __init__(self, run_id: UUID) -> None:
-        self._run_id = run_id
+    def __init__(self, run_id: UUID, journal: Journal) -> None:
+        self._run_id, self._journal = run_id, journal
         self._placed: dict[str, tuple[str, frozenset[str]]] = {}
         self._names: Counter[str] = Counter()
         self._lock = threading.Lock()
@@ -51,13 +55,21 @@ class Graph:
     def show(self, address: str, step_id: str, outcome: str, value: Json) -> None:
         """Prefect hears of a task run through events, so this makes no request."""
         named = _outcome.with_options(name=step_id, task_run_name=self.name(address))
-        run_task_sync(
-            named,
-            task_run_id=self.id_of(address),
-            parameters={"name": outcome, "text": shorten(as_text(value), 2000)},
-            return_type="state",
-            dependencies={"name": self.upstream(address)},
-        )
+        with private_logs(self._journal):
+            run_task_sync(
+                named,
+                task_run_id=self.id_of(address),
+                parameters={"name": outcome, "text": shorten(as_text(value), 2000)},
+                return_type="state",
+                dependencies={"name": self.upstream(address)},
+            )
+
+
+def private_logs(journal: Journal) -> AbstractContextManager[object]:
+    """Outputs that are kept out of the journal are kept out of the logs too."""
+    unlogged: dict[Any, bool] = {settings.PREFECT_LOGGING_TO_API_ENABLED: False}
+    is_private = journal.result_storage
+    return settings.temporary_settings(unlogged) if is_private else nullcontext()
 
 
 @prefect_task(cache_policy=NO_CACHE, persist_result=False)

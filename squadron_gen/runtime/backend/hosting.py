@@ -1,16 +1,12 @@
-"""Where a run is hosted, and the session that follows from that."""
+"""What a pipeline says of where its runs are hosted."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from squadron_gen.runtime.backend.clones import TOKEN
-from squadron_gen.runtime.backend.deployed import deployed_session, is_deployed
-from squadron_gen.runtime.backend.flow_runs import flow_context
-from squadron_gen.runtime.backend.live import LiveSession, own_session
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.session import CURRENT, Session
 
 # A worker hands these to its flows. With them a step could read every Secret block.
 _WITHHELD = {"PREFECT_API_KEY": "", "PREFECT_API_AUTH_STRING": ""}
@@ -38,7 +34,7 @@ class Hosting:
 
 def with_hosting(place: Place, hosting: Hosting, journal: Journal) -> Place:
     """The place with what a bare worker lacks, if the run is a deployed one."""
-    if not is_deployed(journal):
+    if not journal.get(Records.DEPLOYED, 1):
         return place
     identity = {
         f"GIT_{role}_{part}": value
@@ -50,17 +46,3 @@ def with_hosting(place: Place, hosting: Hosting, journal: Journal) -> Place:
     return replace(
         place, layers=(_WITHHELD | identity,), secrets={**hosting.secrets, **token}
     )
-
-
-@contextmanager
-def open_session(name: str | None, hosting: Hosting) -> Iterator[Session]:
-    with ExitStack() as stack:
-        if session := CURRENT.get():
-            pass
-        elif flow_context().flow_run.deployment_id:
-            session = stack.enter_context(deployed_session(name, hosting, with_hosting))
-        else:
-            session = stack.enter_context(own_session(name))
-        if isinstance(session, LiveSession):
-            stack.enter_context(session.hosted(hosting))
-        yield session

@@ -37,7 +37,7 @@ def check_checkout(
 ) -> None:
     """`start` is the run's folder now, and `replay` shows what it would do next."""
     state, place = last_state(journal), Place(start)
-    home = place.folder(replay.checkout.home)
+    home = place.folder(replay.session.checkout.home)
     root = root_of(home) if version.facts.switches(home) else None
     if root and (refusal := Claims(root, run).refusal_to_switch()):
         raise Refused(refusal)
@@ -74,7 +74,7 @@ def _way_back(switch: Switch) -> str:
 
 def _is_expected(switch: Switch, journal: Journal, replay: Replay) -> bool:
     """A person may merge a slice by hand, or do as a failed branch step told them."""
-    kinds = {replay.rows[address].kind for address in replay.frontier}
+    kinds = {replay.session.rows[address].kind for address in replay.frontier}
     if kinds:
         return all(ActionKind(kind).has(Trait.CHECKS_BRANCH) for kind in kinds)
     steps = journal.every(Records.STEP)

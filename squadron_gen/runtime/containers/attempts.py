@@ -128,7 +128,7 @@ def contain(
                     raise
             following = addresses.of_attempt(address, failures + 1)
             if not scope.replaying:
-                session.wait(
+                session.host.wait(
                     min(retry.delay(failures), scope.place.deadline - time.time())
                 )
             scope.admit(following)

@@ -18,7 +18,7 @@ class FailedItems:
 
     def __init__(self, attempt: Attempt, *, wanted: bool) -> None:
         session = attempt.outer.session
-        is_real = session.reads_repository and not session.stand_in_for_verdict()
+        is_real = session.reads_repository and not session.stand_ins.verdict
         self._wanted, self._id = wanted and is_real, attempt.id
         self._whole = attempt.scope()
         self._before: dict[Scope, Json] = {}

@@ -73,9 +73,7 @@ def items_of(attempt: Attempt, over: Json, most: int) -> Sequence[Json]:
     items = plain(over)
     if type(items) is int and items >= 0:
         count, items = items, range(items)
-    elif isinstance(items, list) or (
-        items := attempt.outer.session.stand_in_for_list()
-    ):
+    elif isinstance(items, list) or (items := attempt.outer.session.stand_ins.items):
         count = len(items)
     else:
         raise StepFailed.because(

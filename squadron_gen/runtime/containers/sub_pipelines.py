@@ -84,7 +84,7 @@ def run_child(
     session, given = attempt.outer.session, plain(dict(args))
     if isinstance(child, Unloaded):
         child, given = _load(attempt, child, given)
-    if (output := session.stand_in_for(child, given)) is not ABSENT:
+    if (output := session.stand_ins.pipeline(child, given)) is not ABSENT:
         return Result(COMPLETED, output)
     scope = attempt.scope(item=attempt.id)
     scope.outer = None

@@ -30,7 +30,7 @@ def checkpoint(
 
     def work(address: str) -> Result:
         history, output = sequence.history, {"checkpoint": trigger}
-        session.meets_checkpoint(address, trigger)
+        session.host.meets_checkpoint(address, trigger)
         # A merge's checkpoint is opened by the check before it, and not by a verdict.
         unticked = scope.last.notes.get("unticked") if scope.last else None
         is_merge = trigger == "unticked"

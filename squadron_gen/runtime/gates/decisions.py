@@ -46,7 +46,7 @@ def await_decision(
     gate = Gate.from_record(record)
     # Who may answer is taken from the code, since a record could have been replaced.
     terms = replace(question, token=gate.token, deadline=gate.deadline)
-    if not scope.was_left_waiting(address) and (decision := session.decision(terms)):
+    if not scope.was_left_waiting(address) and (decision := session.approver(terms)):
         session.events.gate_is_decided(gate, decision)
         outcome = "Approved" if decision["approved"] else "Rejected"
         scope.show(address, outcome, ABSENT, is_new=scope.is_new(address))

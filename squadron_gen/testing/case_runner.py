@@ -1,4 +1,4 @@
-"""The session of a test: mocks answer for the steps, and what each was given is kept."""
+"""Run one test: mocks answer for the steps, and what each was given is kept."""
 
 import re
 import threading
@@ -16,7 +16,6 @@ from squadron_gen.analysis.step_paths import (
 )
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.dispatches import prepare_dispatch
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.summaries import restore_text
@@ -25,17 +24,23 @@ from squadron_gen.project.programs import Program
 from squadron_gen.runtime.actions.dispatches import Dispatch, Phase
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.control_flow import StepFailed
-from squadron_gen.runtime.gates.answers import Answer, Gate, Refused, check_approver
+from squadron_gen.runtime.gates.answers import Gate, Refused, check_approver
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Record
+from squadron_gen.runtime.journal.records import Decision
 from squadron_gen.runtime.masking import load_secrets
-from squadron_gen.runtime.offline import OfflineSession
 from squadron_gen.runtime.outcome import Outcome, Row
 from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import FAILED, Result
-from squadron_gen.runtime.session import Leaf
+from squadron_gen.runtime.session import Session
+from squadron_gen.runtime.session_parts import (
+    Leaf,
+    Values,
+    call_task,
+    default_approval,
+    with_retries,
+)
 from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
@@ -53,10 +58,7 @@ class StepCall(NamedTuple):
     result: Result
 
 
-class MockSession(OfflineSession):
-    mode = "test"
-    reads_repository = False
-
+class CaseRunner:
     def __init__(
         self,
         program: Program,
@@ -68,13 +70,24 @@ class MockSession(OfflineSession):
         launch = launch or Launch(
             pipeline.name, str(pipeline.path.absolute()), args=case.args
         )
-        super().__init__(
-            str(uuid.uuid4()), Journal(), launch, program.bind(case.args), reporter
-        )
-        self.program, self.case, self.env = program, case, case.env
-        # Real commands may wait for one another; mocks are better taken in order.
-        self.concurrent = case.mode == "integration"
+        self.program, self.case = program, case
         self.warnings: list[str] = []
+        self.session = Session(
+            str(uuid.uuid4()),
+            Journal(),
+            launch,
+            program.bind(case.args),
+            reporter,
+            performer=with_retries(self._attempt),
+            approver=self.decision,
+            warn=self.warnings.append,
+            mode="test",
+            # Real commands may wait for one another; mocks are better taken in order.
+            concurrent=case.mode == "integration",
+            reads_repository=False,
+            env=case.env,
+        )
+        self.rows = self.session.rows
         self._attempts: dict[str, list[StepCall]] = {}
         self._routes: dict[str, StepPath] = {}
         self._prompts: dict[str, str] = {}
@@ -82,7 +95,8 @@ class MockSession(OfflineSession):
         self._lock = threading.Lock()
 
     def run(self) -> Outcome:
-        return self.play(self.program.entry.fn)
+        self.outcome = self.session.play(self.program.entry.fn)
+        return self.outcome
 
     def route(self, address: str) -> StepPath:
         if address not in self._routes:
@@ -140,17 +154,15 @@ class MockSession(OfflineSession):
                     return answers[min(self._taken[group, key], len(answers)) - 1]
         return None
 
-    def attempt(
-        self, task: Leaf, context: TaskContext, arguments: Mapping[str, Json]
-    ) -> Result:
+    def _attempt(self, task: Leaf, context: TaskContext, values: Values) -> Result:
         context.secret_values = self._secrets(context)
-        action = action_of(task.fn, context, arguments, reveal=True)
+        action = action_of(task.fn, context, values, reveal=True)
         given = context.mask(self._given(action, context))
         mock = self.next_mock(action.kind.mock_group, context.address)
         is_live = action.kind is ActionKind.RUN and self.case.mode == "integration"
         try:
             if action.kind.has(Trait.PURE) or (is_live and mock is None):
-                result = super().attempt(task, context, arguments)
+                result = call_task(task, context, values)
             else:
                 context.begin_attempt()
                 result = self.answer(action, context, given, mock)
@@ -200,42 +212,39 @@ class MockSession(OfflineSession):
         # A Secret block would need a Prefect server, so the environment stands in.
         return load_secrets(replace(context.place, secrets=dict.fromkeys(names)))
 
-    def decision(self, gate: Gate) -> Record | None:
+    def decision(self, gate: Gate) -> Decision | None:
         self._prompts[gate.address] = gate.prompt
         mock = self.next_mock(GATES, gate.address)
         if mock is None or mock.data() is True:
-            defaults = {f.name: f.default for f in gate.input_fields}
-            values = {name: v for name, v in defaults.items() if v is not None}
-            return _decided(approved=True, input=values or None)
+            return default_approval(gate)
         if mock.text == "wait":
             return None
+        by = mock["approvedBy"].text or None
         if not mock["approved"].data():
-            return _decided(approved=False, by=mock["approvedBy"].text or None)
+            return {"approved": False, "by": by, "at": 0}
         texts = {f.name for f in gate.input_fields if f.type in ("string", "select")}
         values = {
             name: item.text if name in texts and item.text else item.data()
             for name, item in mock["input"].entries().items()
         }
-        return self._checked(
-            gate, Answer(True, mock["approvedBy"].text or None, values)
-        )
+        return self._checked(gate, by, values)
 
-    def _checked(self, gate: Gate, answer: Answer) -> Record:
+    def _checked(self, gate: Gate, by: str | None, given: Values) -> Decision:
         """Nobody can be asked again, so an answer that is refused is a rejection."""
         try:
-            check_approver(gate, answer.by, self.launch.initiator)
+            check_approver(gate, by, self.session.launch.initiator)
         except Refused as refusal:
-            return _decided(approved=False, reason=str(refusal))
+            return {"approved": False, "by": None, "at": 0, "reason": str(refusal)}
         values, errors = {}, []
         for field in gate.input_fields:
             try:
-                values[field.name] = field.read(answer.input.get(field.name))
+                values[field.name] = field.read(given.get(field.name))
             except ValueError as error:
                 errors.append(str(error))
         if errors:
-            return _decided(approved=False, validationErrors=errors)
+            return {"approved": False, "by": None, "at": 0, "validationErrors": errors}
         values = {name: value for name, value in values.items() if value is not None}
-        return _decided(approved=True, by=answer.by, input=values or None)
+        return {"approved": True, "by": by, "at": 0, "input": values or None}
 
     def unused_turns(self) -> list[str]:
         """The keys of mocks for one turn of a loop that never came."""
@@ -246,10 +255,3 @@ class MockSession(OfflineSession):
             for key in mocks
             if key not in ids and _TURN.search(key) and not self._taken[group, key]
         ]
-
-    def warn(self, message: str) -> None:
-        self.warnings.append(message)
-
-
-def _decided(**fields: Json) -> Record:
-    return {"by": None, "at": 0, **fields}

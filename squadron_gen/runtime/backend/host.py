@@ -1,0 +1,242 @@
+"""Host a pass in a Prefect flow run, and give that the state which the pass came to."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import (
+    ExitStack,
+    contextmanager,
+    suppress,
+)
+from functools import partial
+from typing import NoReturn
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.exceptions import Abort, ObjectNotFound, Pause
+from prefect.states import Cancelled, State
+
+from squadron_gen import events
+from squadron_gen.common.values import Json
+from squadron_gen.runtime.backend import artifacts, tracing
+from squadron_gen.runtime.backend.deployed import DeployedPass
+from squadron_gen.runtime.backend.event_publisher import EventPublisher
+from squadron_gen.runtime.backend.flow_runs import (
+    INTERRUPTED,
+    flow_context,
+    has_been_cancelled,
+)
+from squadron_gen.runtime.backend.graph import Graph
+from squadron_gen.runtime.backend.hosting import Hosting
+from squadron_gen.runtime.backend.states import completed_with_rejections
+from squadron_gen.runtime.backend.tasks import TaskSubmitter
+from squadron_gen.runtime.backend.workspace_sync import CloneSync
+from squadron_gen.runtime.gates import forms
+from squadron_gen.runtime.gates.answers import (
+    Gate,
+    discard_unproven,
+    needs_name,
+    unchecked_rule,
+)
+from squadron_gen.runtime.gates.commands import approval_command
+from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.journal.driver_claims import DriverClaim
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Decision, Records
+from squadron_gen.runtime.journal.result_storage import open_storage
+from squadron_gen.runtime.journal.stores import reaching
+from squadron_gen.runtime.leftovers import end_leftovers
+from squadron_gen.runtime.outcome import Outcome, PipelineFailed
+from squadron_gen.runtime.replay import Plan
+from squadron_gen.runtime.reporting import Reporter, WithoutOurTracebacks, log
+from squadron_gen.runtime.session import Session
+from squadron_gen.runtime.session_parts import (
+    Host,
+    Leaf,
+    TaskRun,
+    Values,
+    recorded_decision,
+)
+from squadron_gen.runtime.versions import Version
+
+for _name in ("prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_name).addFilter(WithoutOurTracebacks())
+# On import, since Prefect begins a flow's span before it calls the flow.
+_TRACES = tracing.start_exporting()
+
+
+class PrefectHost(Host):
+    def __init__(
+        self,
+        client: SyncPrefectClient,
+        run_id: UUID,
+        driver: DriverClaim,
+        parameters: Values,
+        reporter: Reporter | None = None,
+        deployed: DeployedPass | None = None,
+    ) -> None:
+        self._client, self._id, self._driver = client, run_id, driver
+        self._journal, self._deployed = driver.journal, deployed
+        self.session = session = Session(
+            str(run_id),
+            self._journal,
+            Launch.read(self._journal),
+            parameters,
+            reporter,
+            approver=self._verified_decision,
+            host=self,
+            mode="run",
+            concurrent=True,
+            checks_actions=True,
+        )
+        self._initiator = session.launch.initiator
+        self._refusals = forms.take_form_answers(self._journal, self._initiator)
+        self._unchecked: set[str] = set()
+        self._graph = Graph(run_id, self._journal)
+        # Set once the flow's body has ended, though a task may still be winding down.
+        self.concluded = threading.Event()
+        driver.watch(partial(has_been_cancelled, client, run_id), session.link.stop)
+
+    def begin(self, version: Version, plan: Plan | None) -> None:
+        """`plan` is None unless this pass resumes the run."""
+        session = self.session
+        sync = self._deployed and self._deployed.sync
+        session.track(version, is_own_clone=isinstance(sync, CloneSync))
+        for address in plan.frontier if plan and self._driver.follows_crash else ():
+            if end_leftovers(session.run_id, address):
+                session.warn(f'"{address}" was still running from before, and is ended')
+            session.warn(
+                f'"{address}" may have been running when the run was cut off; it runs again'
+            )
+        for reason in self._refusals.values() if plan else ():
+            session.warn(f"the answer given in Prefect was not taken: {reason}")
+
+    @contextmanager
+    def in_flow(self, hosting: Hosting) -> Iterator[None]:
+        """Take up what only the module knows. Entered in the flow, before any step."""
+        session, run = self.session, flow_context().flow_run
+        by = run.created_by.type if run.created_by else None
+        unattended = run.auto_scheduled or by == "AUTOMATION"
+        self._trust = Trust(session.run_id, hosting.signers, unattended)
+        self._trust.publish(self._journal)
+        if hosting.results:
+            open_storage(hosting.results)
+        self._journal.result_storage = hosting.results
+        self._notices = EventPublisher(run, session.launch.pipeline)
+        if not _TRACES:
+            session.warn('spans are not exported: the "otel" extra is not installed')
+        with ExitStack() as stack:
+            stack.enter_context(events.listening(self._notices.forward))
+            session.performer = TaskSubmitter(session, self._client, self._graph, stack)
+            yield
+
+    def _verified_decision(self, gate: Gate) -> Decision | None:
+        if gate.id not in self._unchecked and (
+            warning := unchecked_rule(gate, self._initiator, self._trust)
+        ):
+            self._unchecked.add(gate.id)
+            self.session.warn(warning)
+        # Another process may have answered since the journal was read.
+        if not self._journal.get(Records.DECISION, gate.address):
+            self._journal.fetch(Records.DECISION, gate.address)
+        if objection := discard_unproven(self._journal, gate, self._trust):
+            self._refusals[gate.address] = objection
+            self.session.warn(f"an answer was not taken: {objection}")
+        return recorded_decision(self._journal, gate)
+
+    def is_waiting(self, other_run: str) -> bool:
+        with reaching(self._client.api_url), suppress(ValueError, ObjectNotFound):
+            other = self._client.read_flow_run(UUID(other_run))
+            return bool(other.state and not other.state.is_final())
+        return False
+
+    def name_task_run(self, task_run: TaskRun, task: Leaf) -> None:
+        self._graph.place(task_run, self.session.rows[task_run.address].id, task.name)
+
+    def show(
+        self, task_run: TaskRun, outcome: str, value: Json, *, is_new: bool
+    ) -> frozenset[str]:
+        address = task_run.address
+        # The runtime's own gates, such as the budget's, are no steps.
+        if not (row := self.session.rows.get(address)):
+            return task_run.upstream
+        self._graph.place(task_run, row.id)
+        if is_new:
+            self._graph.show(address, row.id, outcome, value)
+        return frozenset([str(self._graph.id_of(address))])
+
+    def wait(self, seconds: float) -> None:
+        self.session.link.stop.wait(seconds)
+
+    def conclude(self, outcome: Outcome | None) -> None:
+        try:
+            if self._deployed:
+                self._deployed.save_work(outcome, self.session.warn)
+            if outcome:
+                with reaching(self._client.api_url):
+                    self._raise_for(outcome)
+        finally:
+            self.concluded.set()
+
+    def flow_result(self, outcome: Outcome) -> Outcome:
+        return completed_with_rejections(outcome) if outcome.rejected else outcome
+
+    def _raise_for(self, outcome: Outcome) -> None:
+        if self._driver.superseded:
+            outcome.status = "cancelled"
+            outcome.error = "another process took over this run"
+            raise Abort(outcome.error)
+        if outcome.status in ("completed", "failed"):
+            report = artifacts.summary(outcome, self.session.rows)
+            artifacts.publish(
+                self._client, self._id, f"summary {outcome.pipeline}", report
+            )
+        if outcome.status == "failed":
+            raise PipelineFailed(outcome) from None
+        if outcome.status == "completed":
+            return
+        by_request = has_been_cancelled(self._client, self._id)
+        if by_request or outcome.status == "cancelled":
+            outcome.status, outcome.waiting = "cancelled", ()
+            state: State[object] = (
+                Cancelled() if by_request else Cancelled(name=INTERRUPTED)
+            )
+            self._client.set_flow_run_state(self._id, state, force=True)
+            raise Abort("the run was stopped") from None
+        if not self._deployed:
+            self._pause(outcome.waiting)
+        with self._deployed.suspending(outcome.waiting):
+            # All is put away first: the next pass may start the moment this one suspends.
+            self.close()
+            self._pause(outcome.waiting)
+
+    def _pause(self, waiting: Sequence[Gate]) -> NoReturn:
+        gate, flow_run = waiting[0], self._client.read_flow_run(self._id)
+        signed = self._trust.guards(gate)
+        named = needs_name(gate, self._initiator)
+        command = approval_command(gate, signed=signed, named=named)
+        log(logging.INFO, f'"{gate.id}" is waiting. Answer it with: {command}')
+        refusal, turn = self._refusals.get(gate.address), self._driver.number
+        state = forms.pause(
+            self._client,
+            flow_run,
+            self._journal,
+            gate,
+            turn=turn,
+            refusal=refusal,
+            signed=signed,
+            named=named,
+        )
+        self._notices.gates_wait(self._journal, waiting)
+        raise Pause(
+            f'"{gate.id}" is waiting; answer it with: {command}', state=state
+        ) from None
+
+    def close(self) -> None:
+        """Release the run, with its outcome if it came to one."""
+        if self._deployed:
+            self._deployed.close()
+        if self.session.outcome and not self._driver.superseded:
+            self._driver.release(**self.session.ending())
+        else:
+            self._driver.release(cut_off=True)

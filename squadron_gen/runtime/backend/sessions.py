@@ -1,0 +1,145 @@
+"""Open the session of a flow, whether the command line, Python or a worker called it."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import StateType
+from prefect.exceptions import Abort
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.runtime.backend import wakeups
+from squadron_gen.runtime.backend.consent import consent_for_next_pass
+from squadron_gen.runtime.backend.deployed import DeployedPass
+from squadron_gen.runtime.backend.deployed_setup import prepare
+from squadron_gen.runtime.backend.flow_runs import (
+    CurrentFlow,
+    flow_context,
+    register_run,
+)
+from squadron_gen.runtime.backend.host import PrefectHost
+from squadron_gen.runtime.backend.hosting import Hosting
+from squadron_gen.runtime.gates import forms
+from squadron_gen.runtime.journal.driver_claims import (
+    LAPSE_SECONDS,
+    Busy,
+    DriverClaim,
+    look_for_driver,
+)
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.stores import InputStore, PrefectUnavailable, reaching
+from squadron_gen.runtime.planning import plan_unattended
+from squadron_gen.runtime.replay import Invocation
+from squadron_gen.runtime.session import CURRENT, Session
+from squadron_gen.runtime.versions import Version, module_text
+
+# Starts the idempotency key of a run whose launch the command line is about to record.
+HANDED_OVER = "squadron-launch-"
+_LAUNCH_SECONDS = 120
+
+
+@contextmanager
+def open_session(name: str | None, hosting: Hosting) -> Iterator[Session]:
+    with ExitStack() as stack:
+        if session := CURRENT.get():
+            pass
+        elif (called := flow_context()).flow_run.deployment_id:
+            session = _deployed_session(called, name, hosting, stack)
+        else:
+            session = _python_session(called, name, stack)
+        if isinstance(session.host, PrefectHost):
+            stack.enter_context(session.host.in_flow(hosting))
+        yield session
+
+
+def _python_session(called: CurrentFlow, name: str | None, stack: ExitStack) -> Session:
+    client, flow, run, parameters = called
+    journal = Journal(InputStore(client, run.id)).refresh()
+    register_run(called, journal, name)
+    launch, version, plan = Launch.read(journal), Version(module_text(flow.fn)), None
+    forms.take_form_answers(journal, launch.initiator)
+    if journal.every(Records.DRIVER):
+        call = Invocation(flow.fn, parameters, version)
+        plan = plan_unattended(journal, str(run.id), call, launch.cwd)
+    driver = DriverClaim(journal)
+    if plan:
+        plan.commit(journal)
+    host = PrefectHost(client, run.id, driver, parameters)
+    stack.callback(_if_reachable, host.close)
+    host.begin(version, plan)
+    return host.session
+
+
+def _deployed_session(
+    called: CurrentFlow, name: str | None, hosting: Hosting, stack: ExitStack
+) -> Session:
+    client, run = called.client, called.flow_run
+    with reaching(client.api_url):
+        if paused_run := wakeups.run_to_wake(run):
+            wakeups.ring(client, run, paused_run)
+        journal = _open_journal(called, name)
+        consent = consent_for_next_pass(journal)
+        driver = _claim(client, run.id, journal, force=consent.force)
+    try:
+        with reaching(client.api_url):
+            wakeups.cancel_wakeup(client, journal)
+            forms.take_form_answers(journal, Launch.read(journal).initiator)
+            code, sync, plan = prepare(called, driver, hosting, accept=consent.accept)
+        deployed = DeployedPass(called, driver, sync)
+        host = PrefectHost(client, run.id, driver, called.parameters, None, deployed)
+    except BaseException:
+        _if_reachable(driver.release)
+        raise
+    stack.callback(_if_reachable, host.close)
+    session, cwd = host.session, str(sync.folder) if sync else os.getcwd()
+    session.launch = replace(session.launch, cwd=cwd, source=code.source(journal))
+    host.begin(code.version, plan)
+    return session
+
+
+def _if_reachable(release: Callable[[], None]) -> None:
+    with suppress(PrefectUnavailable):
+        release()
+
+
+def _open_journal(called: CurrentFlow, name: str | None) -> Journal:
+    journal = Journal(InputStore(called.client, called.flow_run.id)).refresh()
+    if (called.flow_run.idempotency_key or "").startswith(HANDED_OVER):
+        give_up = time.monotonic() + _LAUNCH_SECONDS
+        while not journal.get(Records.RUN, 1):
+            if time.monotonic() > give_up:
+                raise UserError("the command that made this run never finished")
+            time.sleep(2)
+            journal.refresh()
+    journal.put(Records.DEPLOYED, 1)
+    register_run(called, journal, name)
+    return journal
+
+
+def _claim(
+    client: SyncPrefectClient, run_id: UUID, journal: Journal, *, force: bool
+) -> DriverClaim:
+    """A worker that has just died still seems to drive, until its heartbeat lapses."""
+    give_up, waited = time.monotonic() + LAPSE_SECONDS + 30, False
+    while not force and time.monotonic() < give_up and look_for_driver(journal):
+        waited = True
+        time.sleep(5)
+    # Abort leaves the run's state to the driver that it belongs to.
+    if waited and client.read_flow_run(run_id).state_type != StateType.RUNNING:
+        raise Abort("another process has seen to this run")
+    try:
+        driver = DriverClaim(journal, force=force)
+    except Busy as busy:
+        raise Abort(str(busy)) from None
+    # A clone and its set-up may take longer than a heartbeat lasts.
+    driver.watch(lambda: False, threading.Event())
+    if waited or force:
+        journal.refresh()
+    return driver

@@ -1,0 +1,109 @@
+"""Run each step as a Prefect task: those of branches on a Dask cluster, if there is one."""
+
+import os
+import threading
+import time
+from contextlib import ExitStack
+from typing import Any
+from uuid import UUID
+
+from prefect.cache_policies import NO_CACHE
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.context import FlowRunContext
+from prefect.futures import PrefectTaskRunFuture
+from prefect.utilities.annotations import quote
+from prefect.utilities.callables import get_call_parameters
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.runtime.backend import artifacts
+from squadron_gen.runtime.backend.graph import Graph, private_logs
+from squadron_gen.runtime.control_flow import Interrupted
+from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.retries import worth_retrying
+from squadron_gen.runtime.session import Session
+from squadron_gen.runtime.session_parts import Leaf, Values
+from squadron_gen.runtime.step import Step
+from squadron_gen.runtime.task_context import TaskContext
+
+ADDRESS = "SQUADRON_DASK_ADDRESS"
+# Once a run is stopped: how long its tasks get to end their commands.
+_STOP_SECONDS = 4
+
+
+class TaskSubmitter:
+    """Made in the flow's thread, whose own steps stay beside the working tree."""
+
+    def __init__(
+        self,
+        session: Session,
+        client: SyncPrefectClient,
+        graph: Graph,
+        stack: ExitStack,
+    ) -> None:
+        self._session, self._client, self._graph = session, client, graph
+        self._flow_thread = threading.current_thread()
+        context = FlowRunContext.get()
+        assert context
+        self._local = context.task_runner
+        address = os.environ.get(ADDRESS)
+        self._cluster = _connect(address, stack) if address else self._local
+
+    def __call__(self, task: Leaf, context: TaskContext, values: Values) -> Result:
+        session, address = self._session, context.address
+        # Quoted, or Prefect would search each large value for futures.
+        quoted = {
+            n: quote(v) if isinstance(v, dict | list) else v for n, v in values.items()
+        }
+        task = task.with_options(
+            task_run_name=self._graph.name(address),
+            # The journal is the only memory: a cache is empty on a fresh worker.
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retry_condition_fn=worth_retrying(task.retry_condition_fn, context.place.deadline),  # type: ignore[arg-type]
+        )
+        is_branch = threading.current_thread() is not self._flow_thread
+        runner = self._cluster if is_branch else self._local
+        parameters = get_call_parameters(task.fn, (Step(context),), quoted)
+        upstream = {next(iter(parameters)): self._graph.upstream(address)}
+        with private_logs(session.journal):
+            future = runner.submit(task, parameters, dependencies=upstream)
+        session.task_runs[address] = frozenset([str(future.task_run_id)])
+        result = _await(future, context.link.stop)
+        if found := result.review:
+            in_full = not session.journal.result_storage
+            report = artifacts.review(address, found, in_full=in_full)
+            key = f"review {session.launch.pipeline} {address}"
+            artifacts.publish(self._client, UUID(session.run_id), key, report)
+        return result
+
+
+def _await(future: PrefectTaskRunFuture[Result], stop: threading.Event) -> Result:
+    ended, give_up = threading.Event(), None
+    future.add_done_callback(lambda _: ended.set())
+    try:
+        while not ended.wait(0.2):
+            if stop.is_set():
+                # A task that sleeps between retries cannot be woken.
+                give_up = give_up or time.monotonic() + _STOP_SECONDS
+                if time.monotonic() > give_up:
+                    raise Interrupted
+    except BaseException:
+        stop.set()
+        raise
+    return future.result()
+
+
+def _connect(address: str, stack: ExitStack) -> Any:
+    try:
+        from prefect_dask.task_runners import DaskTaskRunner
+    except ImportError:
+        raise UserError(
+            f'{ADDRESS} is set, which needs the "dask" extra: pip install prefect-dask'
+        ) from None
+    runner = stack.enter_context(DaskTaskRunner(address=address))
+    try:
+        # Now, since branches that raced to connect would each make a client.
+        _ = runner.client
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot use the Dask cluster at {address}: {error}") from None
+    return runner
