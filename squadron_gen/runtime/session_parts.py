@@ -13,7 +13,7 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.gates.answers import Gate, expire
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Decision, Records
+from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.retries import Retry
@@ -30,7 +30,7 @@ class Performer(Protocol):
 
 
 class Approver(Protocol):
-    def __call__(self, gate: Gate, /) -> Decision | None:
+    def __call__(self, gate: Gate, /) -> TimedDecision | None:
         """The gate's decision, or None to leave it waiting."""
 
 
@@ -109,13 +109,13 @@ class Changed(UserError):
         super().__init__("\n".join([title, *rows, advice]))
 
 
-def recorded_decision(journal: Journal, gate: Gate) -> Decision | None:
+def recorded_decision(journal: Journal, gate: Gate) -> TimedDecision | None:
     if gate.has_expired(time.time()):
         expire(journal, gate)
     return journal.get(Records.DECISION, gate.address)
 
 
-def default_approval(gate: Gate) -> Decision:
+def default_approval(gate: Gate) -> TimedDecision:
     """A yes that nobody gave, with each input field at its default."""
     defaults = {f.name: f.default for f in gate.input_fields if f.default is not None}
     return {"approved": True, "by": None, "at": 0, "input": defaults or None}

@@ -27,7 +27,7 @@ from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.gates.answers import Gate, Refused, check_approver
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Decision
+from squadron_gen.runtime.journal.records import TimedDecision
 from squadron_gen.runtime.masking import load_secrets
 from squadron_gen.runtime.outcome import Outcome, Row
 from squadron_gen.runtime.probing import action_of
@@ -212,7 +212,7 @@ class CaseRunner:
         # A Secret block would need a Prefect server, so the environment stands in.
         return load_secrets(replace(context.place, secrets=dict.fromkeys(names)))
 
-    def decision(self, gate: Gate) -> Decision | None:
+    def decision(self, gate: Gate) -> TimedDecision | None:
         self._prompts[gate.address] = gate.prompt
         mock = self.next_mock(GATES, gate.address)
         if mock is None or mock.data() is True:
@@ -229,7 +229,7 @@ class CaseRunner:
         }
         return self._checked(gate, by, values)
 
-    def _checked(self, gate: Gate, by: str | None, given: Values) -> Decision:
+    def _checked(self, gate: Gate, by: str | None, given: Values) -> TimedDecision:
         """Nobody can be asked again, so an answer that is refused is a rejection."""
         try:
             check_approver(gate, by, self.session.launch.initiator)

@@ -12,7 +12,7 @@ from squadron_gen.project.programs import Program
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Decision, Records
+from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.outcome import last_ending, outcome_from
 from squadron_gen.runtime.result import Result, result_from_json
 from squadron_gen.runtime.task_context import Action, TaskContext
@@ -71,7 +71,7 @@ class _Recorder(CaseRunner):
         )
         return result
 
-    def decision(self, gate: Gate) -> Decision | None:
+    def decision(self, gate: Gate) -> TimedDecision | None:
         decision = self._real.get(Records.DECISION, gate.address)
         self.answers.append((GATES, gate.address, _answer(decision)))
         return decision
@@ -130,7 +130,7 @@ def _assertion(result: Result) -> Json:
     return result.status
 
 
-def _answer(decision: Decision | None) -> Json:
+def _answer(decision: TimedDecision | None) -> Json:
     if not decision:
         return "wait"
     more = {"approvedBy": decision["by"], "input": decision.get("input")}

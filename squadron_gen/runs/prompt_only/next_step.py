@@ -27,7 +27,7 @@ from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.gates.answers import Answer, Gate, decide
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Decision, Records
+from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.reporting import Reporter
@@ -179,7 +179,7 @@ class NextStep(Host):
             raise Waiting
         return handle(action, context, perform)
 
-    def _decision(self, answer: AnswerCheckpoint, gate: Gate) -> Decision | None:
+    def _decision(self, answer: AnswerCheckpoint, gate: Gate) -> TimedDecision | None:
         if addresses.is_aside(gate.address):
             raise UserError(f"only a full run can ask this: {gate.prompt}")
         journal = self.session.journal

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
-from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import set_aside
 from squadron_gen.runtime.actions.project_action import ProjectAction
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 
@@ -13,7 +13,7 @@ from squadron_gen.runtime.task_context import TaskContext
 class NoteFiles(ProjectAction):
     kind = ActionKind.SET_ASIDE
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {}
 
     def perform(self, context: TaskContext) -> Result:
@@ -30,7 +30,7 @@ class SetAside(ProjectAction):
     files: str
     label: str
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"commit": self.commit, "files": self.files, "label": self.label}
 
     def perform(self, context: TaskContext) -> Result:

@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
-from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import merging, worktrees
 from squadron_gen.lifecycle.git.worktrees import Base, Worktree
 from squadron_gen.runtime.actions.project_action import ProjectAction, warn
+from squadron_gen.runtime.fingerprints import Option
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 
@@ -14,7 +14,7 @@ from squadron_gen.runtime.task_context import TaskContext
 class FindBase(ProjectAction):
     kind = ActionKind.WORKTREE
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {}
 
     def perform(self, context: TaskContext) -> Result:
@@ -30,7 +30,7 @@ class AddWorktree(ProjectAction):
 
     base: Base
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"base": self.base}
 
     def perform(self, context: TaskContext) -> Result:
@@ -46,7 +46,7 @@ class MergeWorktree(ProjectAction):
     tree: Worktree
     label: str
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {"tree": self.tree, "label": self.label}
 
     def perform(self, context: TaskContext) -> Result:
@@ -63,7 +63,7 @@ class MergeWorktree(ProjectAction):
 class CloseWorktree(MergeWorktree):
     discard: bool
 
-    def options(self) -> dict[str, Json]:
+    def options(self) -> dict[str, Option]:
         return {**super().options(), "discard": self.discard}
 
     def perform(self, context: TaskContext) -> Result:

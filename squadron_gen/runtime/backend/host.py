@@ -42,7 +42,7 @@ from squadron_gen.runtime.gates.commands import approval_command
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.journal.driver_claims import DriverClaim
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Decision, Records
+from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.journal.result_storage import open_storage
 from squadron_gen.runtime.journal.stores import reaching
 from squadron_gen.runtime.leftovers import end_leftovers
@@ -130,7 +130,7 @@ class PrefectHost(Host):
             session.performer = TaskSubmitter(session, self._client, self._graph, stack)
             yield
 
-    def _verified_decision(self, gate: Gate) -> Decision | None:
+    def _verified_decision(self, gate: Gate) -> TimedDecision | None:
         if gate.id not in self._unchecked and (
             warning := unchecked_rule(gate, self._initiator, self._trust)
         ):

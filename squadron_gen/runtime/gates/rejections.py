@@ -10,7 +10,13 @@ from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.journal.backlog import PendingRecords
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import (
+    Decision,
+    GateRecord,
+    OutcomeRecord,
+    Records,
+    VersionRecord,
+)
 from squadron_gen.runtime.journal.stores import Store
 from squadron_gen.runtime.result import FAILED, WAITING
 from squadron_gen.runtime.versions import Version, stored_version, version_that_asked
@@ -20,16 +26,16 @@ if TYPE_CHECKING:
 
 
 class Rejection(NamedTuple):
-    gate: Record
-    decision: Record
+    gate: GateRecord
+    decision: Decision
 
     @property
     def address(self) -> str:
-        return str(self.gate["address"])
+        return self.gate["address"]
 
     def to_json(self) -> dict[str, Json]:
         """Under the envelope's names."""
-        said = {key: self.decision.get(key) for key in ("by", "reason")}
+        said = {"by": self.decision["by"], "reason": self.decision.get("reason")}
         return {
             "step": self.gate["id"],
             "address": self.address,
@@ -84,7 +90,7 @@ class Rejections:
         self._unedited: set[str] = set()
         self._lock = threading.Lock()
 
-    def note(self, gate: Record, decision: Record) -> None:
+    def note(self, gate: GateRecord, decision: Decision) -> None:
         path = addresses.without_counts(gate["address"])
         with self._lock:
             known = self._binding.get(path)
@@ -107,13 +113,15 @@ class Rejections:
                     raise RejectionStands(each, edit)
                 self._unedited.add(name)
 
-    def _first_seen(self, rejection: Rejection, version: Version) -> Record | None:
+    def _first_seen(
+        self, rejection: Rejection, version: Version
+    ) -> VersionRecord | None:
         """An earlier release stored no version, so the first one since stands in."""
         address = addresses.aside("", f"rejected-{rejection.gate['token'][-8:]}")
         seen = self._journal.get(Records.CHOICE, address) or self._journal.put(
             Records.CHOICE, address, value=version.store(self._journal)
         )
-        return stored_version(self._journal, seen["value"])
+        return stored_version(self._journal, str(seen["value"]))
 
     def check_passed(self, address: str) -> None:
         """Raise if the step that has just ended is or holds a gate that it left out."""
@@ -141,7 +149,7 @@ def check_still_asked(
 
 
 def check_same_effect(
-    replayed: Journal, ending: Record, rows: Mapping[str, "Row"], status: str
+    replayed: Journal, ending: OutcomeRecord, rows: Mapping[str, "Row"], status: str
 ) -> None:
     """Raise if a rejection stops less in a replay than it did in the pass that ended so.
 
