@@ -1,13 +1,21 @@
-"""The kinds of failure that can be recovered from, and how to tell them in an error."""
+"""The ways in which an agent fails: their kinds, their words, and how to tell them."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from squadron_gen.agents.error_texts import CUT, TRUNCATED, excerpt
 from squadron_gen.agents.protocol import AgentError
-from squadron_gen.common.values import Json, dig, parse_number
+from squadron_gen.common import limits
+from squadron_gen.common.values import dig, parse_number
 
+# Every adapter uses the same words, so that one `retryOn` fits all.
+TOO_LONG = f"the agent gave more than {limits.OUTPUT_BYTES // limits.MIB} MiB of output"
+STOPPED = "the agent was stopped"
+CUT = "the model's reply was cut off before its end"
+TRUNCATED = "the model's reply was truncated at its token limit"
+EMPTY = "the agent gave an empty reply and did no work"
+REFUSAL = "the model refused to answer"
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|(prompt|input) is too long"
     r"|maximum context length|input token count|exceeds? (the )?context (window|limit)"
@@ -39,7 +47,7 @@ _STATUSES = {
 }
 
 
-class Transient(AgentError):
+class TransientError(AgentError):
     """A failure that may pass. `wait` is what the server asked for, in seconds."""
 
     def __init__(self, message: str, wait: float | None = None, tries: int = 10):
@@ -72,9 +80,24 @@ class Truncated(AgentError):
         self.text = text
 
 
-def http_failure(
-    status: int, error: Json, retry_after: str | None = None
-) -> AgentError:
+def timed_out(seconds: float, cause: str = "") -> str:
+    """The message for a missed deadline, with the last fault before it."""
+    last = f"; the last fault was: {excerpt(cause)}" if cause else ""
+    return f"timeout: the agent gave no answer in {seconds:.4g} seconds{last}"
+
+
+def excerpt(text: str, most: int = 600) -> str:
+    """Both ends of a long text, since a cause may stand at either."""
+    text = text.strip()
+    if len(text) <= most:
+        return text
+    # No word is split, since half of a secret would escape being masked.
+    head = re.sub(r"\S{1,200}\Z", "", text[: most // 2])
+    tail = re.sub(r"\A\S{1,200}", "", text[-most // 2 :])
+    return f"{head}[...]{tail}"
+
+
+def http_failure(status: int, error: Any, retry_after: str | None = None) -> AgentError:
     """The failure for a status and its body, in any provider's form."""
     detail, labels = _described(error)
     message = f"the model's server answered {status}: {excerpt(detail)}"
@@ -86,13 +109,13 @@ def http_failure(
         window = _WINDOW.search(detail)
         return ContextOverflow(message, int(window[1]) if window else None)
     if status in (408, 409, 429) or status >= 500:
-        return Transient(message, parse_number(retry_after or ""))
+        return TransientError(message, parse_number(retry_after or ""))
     if status in (404, 410) or _UNKNOWN_MODEL.search(f"{labels} {detail}"):
         return Unavailable(message)
     return SchemaRefused(message) if _SCHEMA.search(detail) else AgentError(message)
 
 
-def stream_failure(error: Json) -> AgentError:
+def stream_failure(error: Any) -> AgentError:
     """The failure for an error that came inside a stream, whose own status is 200."""
     labels = _described(error)[1].lower()
     numbered = re.search(r"\b[45]\d\d\b", labels)
@@ -109,29 +132,36 @@ def program_failure(message: str, status: int | None = None) -> AgentError:
     return kind(message)
 
 
-def cut_off(cause: object = "") -> Transient:
-    return Transient(f"{CUT}: {cause}" if str(cause) else CUT, tries=3)
+def cut_off(cause: object = "") -> TransientError:
+    return TransientError(f"{CUT}: {cause}" if str(cause) else CUT, tries=3)
 
 
-def unreachable(url: object, error: Exception) -> Transient:
-    return Transient(f"cannot reach {url}: {error.__cause__ or error}", tries=3)
+def unreachable(url: object, error: Exception) -> TransientError:
+    return TransientError(f"cannot reach {url}: {error.__cause__ or error}", tries=3)
 
 
 @contextmanager
-def proxy_errors() -> Iterator[None]:
-    """Around the making of a client, which reads this process's proxy variables."""
+def setting_errors() -> Iterator[None]:
+    """Around the making of a client, which reads addresses and proxy variables."""
+    from httpx2 import InvalidURL
+
     try:
         yield
+    except InvalidURL as error:
+        cause = f"the provider's address, or a proxy variable, is not valid: {error}"
+        raise AgentError(cause) from None
     except ValueError as error:
         if "proxy" not in str(error):
-            raise
+            raise AgentError(
+                f"the provider's settings do not fit together: {error}"
+            ) from None
         raise AgentError(
             "a proxy variable such as ALL_PROXY must start with http://, https://, "
             "socks5:// or socks5h://"
         ) from None
 
 
-def _described(error: Json) -> tuple[str, str]:
+def _described(error: Any) -> tuple[str, str]:
     """An error's words, and its type and code."""
     # Gemini puts its error in a list.
     error = dig(error, "0.error") or dig(error, "error") or error

@@ -1,6 +1,5 @@
 """Draw a pipeline as a Mermaid flowchart."""
 
-from squadron_gen.common.action_kinds import Trait
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 from squadron_gen.analysis.spelling import spell, spell_condition
 from squadron_gen.analysis.step_paths import find_step_path, rounds_of
-from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler.model import (
     Ask,
     Branch,
@@ -243,7 +242,8 @@ def _label(step: StepNode) -> str:
             else subtask.kind
         )
         for subtask in subtasks
-        if subtask.kind.has(Trait.JUDGES | Trait.COMMITS) or subtask.kind is ActionKind.RESOLVE
+        if subtask.kind.has(Trait.JUDGES | Trait.COMMITS)
+        or subtask.kind is ActionKind.RESOLVE
     ]
     for asker in [step.action] if isinstance(step.action, Ask) else subtasks:
         if isinstance(models := asker.options.get("fallback"), ListOf) and models.items:

@@ -1,7 +1,8 @@
 """The error that people see as a message, and help in wording it."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(Exception):
@@ -9,6 +10,15 @@ class UserError(Exception):
 
     def shown(self) -> str:
         return f"error: {self}"
+
+
+@contextmanager
+def prefixed(lead: object, kind: type[Exception]) -> Iterator[None]:
+    """Turn that kind of error into a UserError that starts with `lead`."""
+    try:
+        yield
+    except kind as error:
+        raise UserError(f"{lead}: {error}") from None
 
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -27,3 +37,8 @@ def suggest(word: str, choices: Iterable[str], most: int = 20) -> str:
         return "there are none to choose from"
     more = ", ..." if len(names) > most else ""
     return f"choose from: {', '.join(names[:most])}{more}"
+
+
+def require_known(noun: str, word: str, choices: Collection[str]) -> None:
+    if word not in choices:
+        raise UserError(f'no {noun} is called "{word}"; {suggest(word, choices)}')

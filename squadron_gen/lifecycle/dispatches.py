@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.files import read_file
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.lifecycle import prompt_texts
 from squadron_gen.lifecycle.documents import front_matter
+from squadron_gen.lifecycle.documents.revisions import REVIEWED_KIND
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.phases import prepare_phase
 from squadron_gen.lifecycle.records import Review
@@ -17,13 +17,8 @@ from squadron_gen.lifecycle.reviews.subjects import subject_of
 from squadron_gen.lifecycle.templates import review_template
 from squadron_gen.lifecycle.workspace import Workspace
 
-# The phase that writes what a built-in template reviews.
-_WRITTEN_BY = {
-    "slice": 4,
-    "judge.slice-vs-arch": 4,
-    "tasks": 5,
-    "judge.tasks-vs-slice": 5,
-}
+# The phase that writes each kind of document.
+_WRITTEN_BY = {"slice": 4, "tasks": 5}
 
 
 @dataclass(frozen=True)
@@ -101,10 +96,10 @@ def _first_round(
     template = review_template(workspace.folder, name)
     subject = subject_of(workspace, template, inputs, written=False)
     documents = (*subject.documents, *subject.patterns)
-    if not documents and subject.slice and name in _WRITTEN_BY:
+    if not documents and subject.slice and name in REVIEWED_KIND:
         # There is nothing to improve yet, so the first round writes it.
         index = str(subject.slice.index)
-        return prepare_phase(workspace, _WRITTEN_BY[name], index).prompt
+        return prepare_phase(workspace, _WRITTEN_BY[REVIEWED_KIND[name]], index).prompt
     listing = _listing(documents, subject.against)
     if prompted:
         return prompt_texts.prompt("first-round", listing=listing) if documents else ""
@@ -119,7 +114,7 @@ def _first_round(
 def _fragment(workspace: Workspace, name: str) -> tuple[str, tuple[str, ...]]:
     """A pre-emption fragment's body, or else a warning: it is only ever advice."""
     try:
-        text = read_file(workspace.path(name))
+        text = workspace.read(name)
         header = front_matter.fields(text)
         if not (header.get("audit_prompt_hash") and header.get("measured_at")):
             raise ValueError("its header needs audit_prompt_hash and measured_at")

@@ -12,7 +12,8 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from squadron_gen.common.values import Json
-from squadron_gen.hooks.manifest import Binding, load_bindings
+from squadron_gen.hooks.manifest import load_bindings
+from squadron_gen.hooks.plugins import Binding
 from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.checkouts.state import last_state
 from squadron_gen.runtime.checkouts.tracking import Checkout, TrackedCheckout

@@ -13,11 +13,10 @@ from squadron_gen.agents import (
     Request,
     register_adapter,
 )
-from squadron_gen.agents.asking import ask_agent
-from squadron_gen.agents.error_texts import excerpt
-from squadron_gen.agents.extraction import extract_json
+from squadron_gen.agents.calls import ask_agent
+from squadron_gen.agents.extraction import extract_json, without_reasoning
+from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.routing import route_spawn
-from squadron_gen.agents.reasoning import without_reasoning
 from squadron_gen.common.errors import UserError
 from tests.agents.conftest import using
 
@@ -154,7 +153,7 @@ def test_an_installed_adapter_is_found_by_its_entry_point(work, monkeypatch):
 
 def test_the_entry_points_import_nothing_slow():
     code = (
-        "import sys, squadron_gen.agents.consult, squadron_gen.cli.models;"
+        "import sys, squadron_gen.agents.calls, squadron_gen.cli.commands.models;"
         "print(*{'anthropic', 'openai', 'jsonschema', 'prefect'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

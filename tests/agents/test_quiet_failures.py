@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from squadron_gen.agents import AgentError
-from squadron_gen.agents.adapters.repeats import ADVICE, Repeats
-from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, using
+from squadron_gen.agents.adapters.repeats import ADVICE, RepeatDetector
+from tests.agents.conftest import ADAPTERS, SDKS, SESSIONS, case, using
 from tests.support.model_server import call
 
 
@@ -50,7 +50,7 @@ def test_an_agent_that_takes_the_advice_finishes(agent, server):
 
 
 def test_a_cycle_is_stopped_but_progress_is_not():
-    repeats = Repeats()
+    repeats = RepeatDetector()
     for number in range(100):
         assert not repeats.add("shell", "make test", "1 failed")
         assert not repeats.add("edit", f"attempt {number}", "Edited")
@@ -107,8 +107,8 @@ def test_a_call_that_claude_code_denies_under_full_is_reported(agent, server, ho
 # The shell tools of OpenCode and OpenClaw wait for as long as the output is open.
 @pytest.mark.parametrize(
     ("agent", "redirect"),
-    [(name, "") for name in ADAPTERS if name not in ("opencode", "openclaw")]
-    + [(name, ">/dev/null 2>&1") for name in ADAPTERS],
+    [case(name, "") for name in ADAPTERS if name not in ("opencode", "openclaw")]
+    + [case(name, ">/dev/null 2>&1") for name in ADAPTERS],
     indirect=["agent"],
 )
 def test_a_background_process_lives_until_the_step_ends(agent, server, redirect):

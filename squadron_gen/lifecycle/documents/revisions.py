@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
-from squadron_gen.common.files import read_file, write_file
+from squadron_gen.common.files import write_file
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import front_matter
 from squadron_gen.lifecycle.documents.layout import find_documents
 from squadron_gen.lifecycle.workspace import Workspace
 
 # The kind of document that each built-in template reviews.
-_REVIEWED = {
+REVIEWED_KIND = {
     "slice": "slice",
     "judge.slice-vs-arch": "slice",
     "tasks": "tasks",
@@ -19,7 +19,7 @@ _REVIEWED = {
 
 def reviewed_texts(workspace: Workspace, template: str | None) -> dict[str, bytes]:
     """By path, every document of the kind that the template reviews."""
-    kind = _REVIEWED.get(template or "")
+    kind = REVIEWED_KIND.get(template or "")
     paths = find_documents(workspace.folder, kind) if kind else []
     return {path: workspace.path(path).read_bytes() for path in paths}
 
@@ -42,7 +42,7 @@ def stamp(workspace: Workspace, numbers: Iterable[tuple[str, int]]) -> list[str]
     warnings = []
     for path, number in (pair for pair in numbers if pair[1]):
         with git.locked(workspace):
-            text = read_file(workspace.path(path))
+            text = workspace.read(path)
             if not (stamped := front_matter.stamped(text, number)):
                 warnings.append(
                     f"{path} has no front matter, so it has no revision_number"
