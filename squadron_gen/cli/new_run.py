@@ -74,12 +74,12 @@ class NewRun(NamedTuple):
             )
         from squadron_gen.cli.output.results import print_outcome
         from squadron_gen.cli.output.terminal import Progress
+        from squadron_gen.testing.case_runner import CaseRunner
         from squadron_gen.testing.cases import Case
-        from squadron_gen.testing.session import MockSession
 
         case = Case("", "integration", self.args, {}, {})
         with Progress(verbose=self.controls.verbose) as progress:
-            outcome = MockSession(self.program, case, self._launch(), progress).run()
+            outcome = CaseRunner(self.program, case, self._launch(), progress).run()
         return print_outcome(outcome, self.controls.as_json)
 
     def dry_run(self) -> int:
