@@ -203,7 +203,8 @@ class CaseRunner:
         if isinstance(action, Question):
             return {"prompt": action.task}
         is_command = action.kind is ActionKind.RUN
-        return action.preview(self.program.module.commands) if is_command else {}
+        shown = action.preview(self.program.module.commands) if is_command else {}
+        return {key: str(text) for key, text in shown.items()}
 
     def _secrets(self, context: TaskContext) -> dict[str, str]:
         names = context.place.secrets

@@ -97,7 +97,7 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
     assert ending
     outcome = outcome_from(ending, journal, launch.pipeline, "")
     env = {
-        record["address"].removeprefix(_ENV): record["value"]
+        record["address"].removeprefix(_ENV): str(record["value"])
         for record in journal.current(Records.CHOICE).values()
         if record["address"].startswith(_ENV) and record["value"] is not None
     }

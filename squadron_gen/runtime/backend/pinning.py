@@ -19,7 +19,7 @@ from squadron_gen.runtime.backend import wakeups
 from squadron_gen.runtime.backend.consent import consent_for_next_pass
 from squadron_gen.runtime.backend.flow_runs import CurrentFlow
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import CommitRecord, Record, Records
 from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.versions import Version, module_text, stored_version
 
@@ -42,12 +42,12 @@ def clone_step(deployment: DeploymentResponse) -> Mapping[str, Json] | None:
     return found[-1] if found else None
 
 
-def last_commit(journal: Journal) -> Record | None:
+def last_commit(journal: Journal) -> CommitRecord | None:
     """The record of the code that the run's latest pass ran."""
     return max(journal.every(Records.COMMIT), key=lambda r: r["address"], default=None)
 
 
-def pinned_commit(journal: Journal) -> Record | None:
+def pinned_commit(journal: Journal) -> CommitRecord | None:
     """None until a gate has asked. Those of an earlier release do not count."""
     has_asked = any("checkout" in gate for gate in journal.every(Records.GATE))
     return last_commit(journal) if has_asked else None
