@@ -13,6 +13,7 @@ from prefect import task as prefect_task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import RunInput, State, StateType, TaskRunResult
 from prefect.task_engine import run_task_sync
+from prefect.utilities.annotations import quote
 
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.journal.journal import Journal
@@ -55,11 +56,12 @@ class Graph:
     def show(self, address: str, step_id: str, outcome: str, value: Json) -> None:
         """Prefect hears of a task run through events, so this makes no request."""
         named = _outcome.with_options(name=step_id, task_run_name=self.name(address))
+        text = shorten(as_text(value), 2000)
         with private_logs(self._journal):
             run_task_sync(
                 named,
                 task_run_id=self.id_of(address),
-                parameters={"name": outcome, "text": shorten(as_text(value), 2000)},
+                parameters={"name": quote(outcome), "text": quote(text)},
                 return_type="state",
                 dependencies={"name": self.upstream(address)},
             )

@@ -50,10 +50,8 @@ class TaskSubmitter:
 
     def __call__(self, task: Leaf, context: TaskContext, values: Values) -> Result:
         session, address = self._session, context.address
-        # Quoted, or Prefect would search each large value for futures.
-        quoted = {
-            n: quote(v) if isinstance(v, dict | list) else v for n, v in values.items()
-        }
+        # Quoted, or Prefect would search each value for futures, and guess at edges.
+        quoted = {name: quote(value) for name, value in values.items()}
         task = task.with_options(
             task_run_name=self._graph.name(address),
             # The journal is the only memory: a cache is empty on a fresh worker.

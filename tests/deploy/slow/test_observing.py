@@ -60,7 +60,8 @@ def test_events_spans_and_a_model_limit(site, prefect):
     assert "Waiting for a turn" in prefect.logs(run)
     spans = {span.span_id: span for span in spans_in(collector.bodies)}
     calls = [span for span in spans.values() if span.name.startswith("invoke_agent")]
-    assert [spans[span.parent_span_id].name for span in calls] == ["ask"] * 3
+    parents = sorted(spans[span.parent_span_id].name for span in calls)
+    assert parents == ["ask [0]", "ask [1]", "ask [2]"]
     assert len({span.trace_id for span in spans.values()}) == 1
     attributes = {each.key: each.value for each in calls[0].attributes}
     assert attributes["gen_ai.request.model"].string_value.startswith("claude-haiku")
