@@ -11,10 +11,10 @@ from prefect.client.schemas.objects import StateType
 
 from squadron_gen.deploy.sources import DirectorySource, GitSource
 from squadron_gen.project.programs import Program
+from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.backend.pinning import pinned_commit
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.module_facts import ModuleFacts
 from squadron_gen.runtime.versions import version_that_asked
 

@@ -71,10 +71,10 @@ class Answering:
 
 
 def already_answered(gate: Gate, run: RunHandle) -> Refused:
-    decision = run.journal.get(Records.DECISION, gate.address) or {}
-    how = "approved" if decision.get("approved") else "rejected"
-    by = f" by {decision['by']}" if decision.get("by") else ""
-    when = " when its deadline passed" if decision.get("reason") else ""
+    decision = run.journal.get(Records.DECISION, gate.address)
+    how = "approved" if decision and decision.get("approved") else "rejected"
+    by = f" by {decision['by']}" if decision and decision.get("by") else ""
+    when = " when its deadline passed" if decision and decision.get("reason") else ""
     return Refused(
         f'the gate "{gate.id}" was already {how}{by}{when}; a token works once'
     )

@@ -1,6 +1,6 @@
 """Begin a new run with the results that another had before a step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
@@ -11,7 +11,7 @@ from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import Addressed, Kind, Records
 from squadron_gen.runtime.replay import Invocation, Replay, failure_to_redo
 from squadron_gen.runtime.session_parts import Changed
 from squadron_gen.server.connection import Connection
@@ -40,7 +40,7 @@ def fork(
 
 def reusable_work(
     journal: Journal, call: Invocation, step_id: str, *, accept_changes: bool
-) -> list[Record]:
+) -> Sequence[Addressed]:
     old = journal.copy()
     old.void(failure_to_redo(old))
     replay = Replay(old, call, until=step_id)
@@ -71,7 +71,7 @@ def reusable_work(
 
 
 def _warn_of_files(
-    old: Journal, kept: list[Record], warn: Callable[[str], None]
+    old: Journal, kept: Sequence[Addressed], warn: Callable[[str], None]
 ) -> None:
     reused = {record["nonce"] for record in kept}
     later = {
@@ -89,21 +89,14 @@ def _warn_of_files(
         )
 
 
-def inherit(journal: Journal, records: list[Record]) -> None:
+def inherit(journal: Journal, records: Sequence[Addressed]) -> None:
     journal.append(
         Records.ACCEPT, keys=[journal.key(r["kind"], r["address"]) for r in records]
     )
     for record in records:
-        if result := record.get("result"):
-            # The first run paid for it.
-            record = {
-                **record,
-                "result": {k: v for k, v in result.items() if k != "usage"},
-            }
         # The fork takes the checkout as it finds it, and has a graph of its own.
-        fields = {
-            key: value
-            for key, value in record.items()
-            if key not in ("checkout", "task_run")
-        }
-        journal.put(record["kind"], record["address"], **fields)
+        fields = {k: v for k, v in record.items() if k not in ("checkout", "task_run")}
+        if isinstance(result := fields.get("result"), dict):
+            # The first run paid for it.
+            fields["result"] = {k: v for k, v in result.items() if k != "usage"}
+        journal.claim(Kind(record["kind"]), record["address"], **fields)

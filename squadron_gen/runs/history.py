@@ -12,7 +12,7 @@ from squadron_gen.runtime.gates.rejections import read_rejections, standing_reje
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.journal.driver_claims import was_cut_off
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import WORK, DecisionRecord, Records
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -38,7 +38,7 @@ def summary(run: RunHandle, pipeline: str, status: str) -> dict[str, Json]:
         "name": run.flow_run.name,
         "pipeline": pipeline,
         "status": status,
-        "startedAt": started and _moment(started.timestamp()),
+        "startedAt": _moment(started.timestamp()) if started else None,
     }
 
 
@@ -67,11 +67,12 @@ def describe(run: RunHandle) -> dict[str, Json]:
     outcome.rejected = [each.to_json() for each in standing_rejections(journal)]
     rows = rows_from(ending, journal) if ending else {}
     rows = rows if is_current else _with_records(rows, journal)
-    about = {
+    commit = last_commit(journal)
+    about: dict[str, Json] = {
         "file": launch.source or launch.module,
         "args": launch.args,
         "cwd": launch.cwd,
-        "commit": (last_commit(journal) or {}).get("commit"),
+        "commit": commit["commit"] if commit else None,
         "initiator": launch.initiator,
         "forkedFrom": launch.forked_from,
         "tree": [_row(address, row) for address, row in _in_tree_order(rows)],
@@ -85,25 +86,27 @@ def describe(run: RunHandle) -> dict[str, Json]:
             for record in journal.current(Records.DECISION).values()
         ],
     }
-    described: dict[str, Json] = outcome.envelope()
-    return described | summary(run, launch.pipeline, status) | about
+    return outcome.envelope() | summary(run, launch.pipeline, status) | about
 
 
 def _with_records(rows: dict[str, Row], journal: Journal) -> dict[str, Row]:
     """A run in progress has no ending yet, so its records tell how far it is."""
-    for record in journal.current(
-        Records.STEP, Records.CONTAINER, Records.GATE
-    ).values():
-        address = record["address"]
-        if record["kind"] == "step":
-            result = result_from_json(record["result"])
-        elif record["kind"] == "container":
-            result = Result(record["status"], duration=record["duration"])
-        elif decision := journal.get(Records.DECISION, address):
-            result = Result(COMPLETED if decision["approved"] else SKIPPED)
+    steps = journal.current(Records.STEP)
+    containers = journal.current(Records.CONTAINER)
+    for key, record in journal.current(*WORK).items():
+        if step := steps.get(key):
+            kind, result = step["type"], result_from_json(step["result"])
+        elif ended := containers.get(key):
+            kind, result = ended["type"], Result(
+                ended["status"], duration=ended["duration"]
+            )
+        elif decision := journal.get(Records.DECISION, record["address"]):
+            kind, result = "gate", Result(
+                COMPLETED if decision["approved"] else SKIPPED
+            )
         else:
-            result = Result(WAITING)
-        rows[address] = Row(record["id"], record.get("type", "gate"), result)
+            kind, result = "gate", Result(WAITING)
+        rows[record["address"]] = Row(record["id"], kind, result)
     return rows
 
 
@@ -136,20 +139,23 @@ def _row(address: str, row: Row) -> Json:
     )
 
 
-def _decision(record: Record, journal: Journal) -> Json:
-    gate = Gate.from_record(journal.get(Records.GATE, record["address"]) or {})
-    return {
+def _decision(record: DecisionRecord, journal: Journal) -> Json:
+    asked = journal.get(Records.GATE, record["address"])
+    assert asked
+    gate = Gate.from_record(asked)
+    fields: dict[str, Json] = {
         "step": gate.id,
         "address": gate.address,
         "shortId": gate.short_id,
         "at": _moment(record["at"]),
         "verified": Trust.read(journal).key_of(gate, record) is not None,
-        **{
-            key: record[key]
-            for key in ("approved", "by", "via", "input", "reason")
-            if key in record
-        },
+        "approved": record["approved"],
+        "by": record.get("by", ABSENT),
+        "via": record.get("via", ABSENT),
+        "input": record.get("input", ABSENT),
+        "reason": record.get("reason", ABSENT),
     }
+    return {key: value for key, value in fields.items() if value is not ABSENT}
 
 
 def _moment(timestamp: float) -> str:

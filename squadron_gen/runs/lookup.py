@@ -16,12 +16,12 @@ from prefect.exceptions import ObjectNotFound
 from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
+from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.driver_claims import look_for_driver, was_cut_off
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.outcome import last_ending
 
 _PAGE = 200

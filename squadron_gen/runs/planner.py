@@ -12,7 +12,7 @@ from squadron_gen.runtime.gates.answers import Gate, Refused
 from squadron_gen.runtime.gates.trust import rests_on_signature
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Record
+from squadron_gen.runtime.journal.records import GateRecord
 from squadron_gen.runtime.module_facts import ModuleFacts
 from squadron_gen.runtime.replay import (
     Invocation,
@@ -80,7 +80,7 @@ class Planner:
             )
         return plan, replay
 
-    def _edits_behind_gates(self, journal: Journal) -> Iterator[tuple[Record, str]]:
+    def _edits_behind_gates(self, journal: Journal) -> Iterator[tuple[GateRecord, str]]:
         version, compared = self.version, {}
         version.forget_files()
         for gate, asked in outdated_gates(journal, version):

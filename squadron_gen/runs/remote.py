@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.objects import State, StateType
 from prefect.states import Scheduled
 
 from squadron_gen.common.errors import UserError
@@ -22,6 +22,7 @@ from squadron_gen.runs.resuming import choose_among, unanswered_gate
 from squadron_gen.runtime.backend import wakeups
 from squadron_gen.runtime.backend.consent import grant
 from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
+from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.backend.pinning import clone_step, pinned_commit, staying
 from squadron_gen.runtime.backend.sessions import HANDED_OVER
 from squadron_gen.runtime.gates.answers import Answer, Gate, unchecked_rule
@@ -33,7 +34,6 @@ from squadron_gen.runtime.journal.driver_claims import (
 )
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import result_from_json
@@ -173,7 +173,7 @@ class Follower:
             and not journal.get(Records.END, last["address"])
         )
         if state.is_final() or is_orphan or (self.force and not state.is_scheduled()):
-            again: Json = Scheduled(name="AwaitingRetry")
+            again: State[object] = Scheduled(name="AwaitingRetry")
             run.client.set_flow_run_state(run.id, again, force=not state.is_final())
 
     def follow(self) -> Outcome:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from squadron_gen.analysis import late_calls
 from squadron_gen.analysis.step_paths import every_step
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline, family
 from squadron_gen.project.programs import Program
@@ -30,7 +30,9 @@ def _texts(pipelines: Iterable[Pipeline], folder: Path) -> dict[str, str]:
     for each in pipelines:
         texts[os.path.relpath(each.path, folder)] = each.text
         if each.signers_file:
-            texts[os.path.relpath(each.signers_file, folder)] = each.hosting["signers"]
+            texts[os.path.relpath(each.signers_file, folder)] = as_text(
+                each.hosting["signers"]
+            )
     return texts
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 
 from squadron_gen import events
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, int_at
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.journal import Journal
@@ -29,10 +29,12 @@ class EventEmitter:
     ) -> None:
         self._run_id, self._launch, self._rows, self._mode = run_id, launch, rows, mode
         self._span = hashlib.sha256(run_id.encode()).hexdigest()[:16]
-        ending = last_ending(journal) or {}
+        ending = last_ending(journal)
         self._journal = journal
         self._is_first = not ending and len(journal.every(Records.DRIVER)) <= 1
-        statuses = {row[0]: row[3]["status"] for row in ending.get("rows", ())}
+        statuses = (
+            {row[0]: row[3]["status"] for row in ending["rows"]} if ending else {}
+        )
         entered = {
             scope[:-1]
             for record in journal.current(*WORK).values()
@@ -67,7 +69,7 @@ class EventEmitter:
             step_id=row.id if row else gate or None,
             step_type=None if kind == "skip" else kind,
             address=address,
-            duration=data.get("duration"),
+            duration=int_at(data, "duration") if "duration" in data else None,
         )
         events.publish(event)
 

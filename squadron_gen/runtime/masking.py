@@ -6,10 +6,10 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
-from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, as_text, json_or_text
+from squadron_gen.runtime.backend.prefect_blocks import load_secret
 from squadron_gen.runtime.place import Place
 
 MASK = "***"
@@ -87,18 +87,7 @@ def load_secrets(place: Place) -> dict[str, str]:
         return {}
     known = place.with_dotenv(os.environ)
     found = {
-        n: load_block(block) if block else known.get(n)
+        n: load_secret(block) if block else known.get(n)
         for n, block in place.secrets.items()
     }
     return {name: value for name, value in found.items() if value is not None}
-
-
-def load_block(name: str) -> str:
-    from prefect.blocks.system import Secret  # Slow to import, and seldom needed.
-
-    try:
-        block: Any = Secret.load(name.removeprefix("secret/"), _sync=True)  # type: ignore[call-arg]
-    except ValueError:
-        raise UserError(f'Prefect has no Secret block called "{name}"') from None
-    value = block.get()
-    return value if isinstance(value, str) else json.dumps(value)

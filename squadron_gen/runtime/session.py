@@ -11,7 +11,6 @@ from contextvars import ContextVar
 from functools import cached_property, partial
 from pathlib import Path
 
-from squadron_gen.common.values import Json
 from squadron_gen.hooks.manifest import load_bindings
 from squadron_gen.hooks.plugins import Binding
 from squadron_gen.runtime.budget import Ledger
@@ -23,6 +22,7 @@ from squadron_gen.runtime.gates.rejections import Rejections
 from squadron_gen.runtime.journal.backlog import PendingRecords
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Ending
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -95,10 +95,11 @@ class Session:
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
         self.redo: Sequence[str] = ()
-        ending = last_ending(journal) or {"rows": [], "duration": 0}
+        ending = last_ending(journal)
+        rows, duration = (ending["rows"], ending["duration"]) if ending else ([], 0)
         # Steps that leave no record of their own, such as transforms, are known by this.
-        self.seen = {row[0] for row in ending["rows"] if row[3]["status"] != WAITING}
-        self.began = time.time() - ending["duration"] / 1000
+        self.seen = {row[0] for row in rows if row[3]["status"] != WAITING}
+        self.began = time.time() - duration / 1000
 
     def track(self, version: Version, *, is_own_clone: bool = False) -> None:
         """Bind this pass's gates to the pipeline's version, and its steps to the checkout.
@@ -151,7 +152,7 @@ class Session:
         log(logging.WARNING, message)
         self.reporter.note(logging.WARNING, message)
 
-    def ending(self) -> dict[str, Json]:
+    def ending(self) -> Ending:
         """The fields of the `end` record of a pass that came to an outcome."""
         assert self.outcome
         rows = {address: row for address, row in self.rows.items() if row.result.status}

@@ -117,7 +117,9 @@ def recorded_decision(journal: Journal, gate: Gate) -> TimedDecision | None:
 
 def default_approval(gate: Gate) -> TimedDecision:
     """A yes that nobody gave, with each input field at its default."""
-    defaults = {f.name: f.default for f in gate.input_fields if f.default is not None}
+    defaults: dict[str, Json] = {
+        f.name: f.default for f in gate.input_fields if f.default is not None
+    }
     return {"approved": True, "by": None, "at": 0, "input": defaults or None}
 
 

@@ -65,7 +65,7 @@ def _pointed_at(files: ServerFiles, server: ServerProcess) -> Iterator[None]:
 def _client() -> Iterator["SyncPrefectClient"]:
     from prefect.context import SyncClientContext
 
-    from squadron_gen.runtime.journal.stores import reaching
+    from squadron_gen.runtime.backend.input_store import reaching
 
     _quieten_console()
     with reaching(own_api_url()), ExitStack() as stack:

@@ -16,6 +16,7 @@ from squadron_gen.analysis.step_paths import (
 )
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import as_text
 from squadron_gen.lifecycle.dispatches import prepare_dispatch
 from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.summaries import restore_text
@@ -202,8 +203,10 @@ class CaseRunner:
             }
         if isinstance(action, Question):
             return {"prompt": action.task}
-        is_command = action.kind is ActionKind.RUN
-        return action.preview(self.program.module.commands) if is_command else {}
+        if action.kind is not ActionKind.RUN:
+            return {}
+        preview = action.preview(self.program.module.commands)
+        return {key: as_text(value) for key, value in preview.items()}
 
     def _secrets(self, context: TaskContext) -> dict[str, str]:
         names = context.place.secrets

@@ -6,7 +6,7 @@ from dataclasses import replace
 import yaml
 
 from squadron_gen.analysis.step_paths import every_step
-from squadron_gen.common.values import ABSENT, Json, plain
+from squadron_gen.common.values import ABSENT, Json, as_text, plain
 from squadron_gen.compiler.model import subtasks_of
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.gates.answers import Gate
@@ -97,7 +97,7 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
     assert ending
     outcome = outcome_from(ending, journal, launch.pipeline, "")
     env = {
-        record["address"].removeprefix(_ENV): record["value"]
+        record["address"].removeprefix(_ENV): as_text(record["value"])
         for record in journal.current(Records.CHOICE).values()
         if record["address"].startswith(_ENV) and record["value"] is not None
     }

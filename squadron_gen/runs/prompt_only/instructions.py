@@ -2,12 +2,12 @@
 
 import json
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from squadron_gen.agents.models import routing
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.settings import get_setting
-from squadron_gen.common.values import Json, as_text
+from squadron_gen.common.values import as_text
 from squadron_gen.lifecycle import git, summaries
 from squadron_gen.lifecycle.documents import slices
 from squadron_gen.lifecycle.git import staging
@@ -28,6 +28,7 @@ _WHEN = {
     "on-fail": "If the latest verdict is FAIL or UNKNOWN",
     "unticked": "If the slice has tasks that are not ticked, or has none",
 }
+_PERFORM = "squadron _perform {}"
 _LIMITS = {
     "none": "\n\nAnswer without using any tool.",
     "read-only": "\n\nChange no file, and run no command.",
@@ -94,22 +95,25 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
             # Only an agent that we call can give later steps a reply to read.
             is_ours = action.kind is ActionKind.SPAWN or action.schema is not None
             is_ours |= isinstance(action, Revision) and action.finishes_itself
-            return Instruction(
-                "dispatch", text, **_who(action.model, context, run_id, is_ours=is_ours)
+            if is_ours:
+                return Instruction("dispatch", text, _PERFORM.format(run_id))
+            return _with_model(
+                Instruction("dispatch", text), action.model, context, run_id
             )
         case Reviewing():
             alias = _alias(action.model, context)
             subject = as_text(action.inputs.get("slice"))
             words = ["squadron", "review", action.template, *filter(None, [subject])]
             words += ["--model", alias] if alias else []
-            return Instruction(
+            review = Instruction(
                 "review",
                 "Run the command. It prints the verdict, and keeps the findings for"
                 " the steps that follow.",
-                shlex.join([*words, "--run", run_id]),
-                _who(action.model, context, run_id).get("model"),
                 template=action.template,
             )
+            review = _with_model(review, action.model, context, run_id)
+            command = shlex.join([*words, "--run", run_id])
+            return replace(review, command=command, model_switch=None)
         case CommitWork():
             add = staging.stage_command()
             message = git.with_trailer(action.workspace(context), action.message)
@@ -121,18 +125,18 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
                 action.workspace(context), action.template, action.values(context)
             )
             targets = [
-                f"file:{to['file']}" if isinstance(to, dict) else to
+                f"file:{to['file']}" if isinstance(to, dict) else as_text(to)
                 for to in action.emit
             ]
-            return Instruction(
+            summary = Instruction(
                 "summary",
                 "Summarise the work so far as resolved_instructions says, and send the"
                 " summary to each of emit.",
                 template=action.template,
                 resolved_instructions=wanted,
                 emit=targets,
-                **_who(action.model, context, run_id),
             )
+            return _with_model(summary, action.model, context, run_id)
         case Restore():
             text = "Take up the latest summary again, as background for what follows."
             return Instruction("summary", text)
@@ -157,19 +161,16 @@ def _alias(model: str | None, context: TaskContext) -> str:
     return place.model_override or model or usual
 
 
-def _who(
-    model: str | None, context: TaskContext, run_id: str, *, is_ours: bool = False
-) -> dict[str, Json]:
+def _with_model(
+    instruction: Instruction, model: str | None, context: TaskContext, run_id: str
+) -> Instruction:
     """The caller switches to a Claude model. For any other, a command does the work."""
-    command = {"command": f"squadron _perform {run_id}"}
-    if is_ours:
-        return command
     if not (alias := _alias(model, context)):
-        return {}
-    route, *others = routing.possible_routes(
-        alias, context.variables, context.place.folder()
-    )
+        return instruction
+    folder, command = context.place.folder(), _PERFORM.format(run_id)
+    route, *others = routing.possible_routes(alias, context.variables, folder)
     if others:
-        return command
-    how = {"model_switch": f"/model {alias}"} if route.profile == "sdk" else command
-    return {"model": route.model, **how}
+        return replace(instruction, command=command)
+    if route.profile == "sdk":
+        return replace(instruction, model=route.model, model_switch=f"/model {alias}")
+    return replace(instruction, model=route.model, command=command)

@@ -12,10 +12,10 @@ from squadron_gen.common.files import read_file
 from squadron_gen.common.folders import state_dir
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.stores import Stored
+from squadron_gen.runtime.journal.stores import Store, Stored
 
 
-class FolderStore:
+class FolderStore(Store):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import git, head, query
 from squadron_gen.lifecycle.git.staging import snapshot, untracked
 from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.runtime.journal.records import CloneState
 
 # The variable that holds the token, which is then in no file and no command line.
 TOKEN = "SQUADRON_GIT_TOKEN"
@@ -77,7 +77,7 @@ class Clone:
         rows = self._git("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
         return dict(row.split(" ") for row in rows.split("\n") if row)
 
-    def state(self, mentioned: Iterable[str]) -> dict[str, Json]:
+    def state(self, mentioned: Iterable[str]) -> CloneState:
         """Branches, tags, the stash, the index and the files, but for ignored ones.
 
         `mentioned` are ids that later steps may use, though no ref leads to them.
@@ -124,13 +124,13 @@ class Clone:
             "files": files,
         }
 
-    def holds_work(self, state: Json, base: str) -> bool:
+    def holds_work(self, state: CloneState, base: str) -> bool:
         """Whether the state names any object that a clone at `base` would lack."""
         tree = self._git("rev-parse", f"{base}^{{tree}}")
         trees = {state["index"], state["files"], *state["trees"]}
         return {*self._commits(state), *trees} != {base, tree}
 
-    def _commits(self, state: Json) -> list[str]:
+    def _commits(self, state: CloneState) -> list[str]:
         tips = [
             state["head"],
             *state["refs"].values(),
@@ -139,7 +139,7 @@ class Clone:
         ]
         return self._git("rev-parse", *(f"{tip}^{{commit}}" for tip in tips)).split()
 
-    def push(self, state: Json, run: str, earlier: str | None) -> str:
+    def push(self, state: CloneState, run: str, earlier: str | None) -> str:
         """Push one commit from which the whole state can be reached, and return it."""
 
         def commit(tree: str, *parents: str) -> str:
@@ -159,7 +159,7 @@ class Clone:
         self._push(f"+{saved}:{REFS}{run}")
         return saved
 
-    def restore(self, state: Json, run: str, saved: str | None) -> None:
+    def restore(self, state: CloneState, run: str, saved: str | None) -> None:
         if saved:
             self._git("fetch", "--quiet", "origin", f"{REFS}{run}")
             if query(self._at, "cat-file", "-e", saved) is None:

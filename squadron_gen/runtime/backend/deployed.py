@@ -15,6 +15,7 @@ from squadron_gen.runtime.backend.flow_runs import (
     has_been_cancelled,
     is_cancelled,
 )
+from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.backend.workspace_sync import WorkspaceSync
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.rejections import read_rejections
@@ -22,7 +23,6 @@ from squadron_gen.runtime.journal.driver_claims import (
     DriverClaim,
 )
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.journal.stores import InputStore
 from squadron_gen.runtime.outcome import Outcome
 
 

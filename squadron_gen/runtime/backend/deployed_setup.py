@@ -85,7 +85,7 @@ def _set_up(scripts: Sequence[str], folder: Path, context: TaskContext) -> None:
         log(logging.INFO, f"Setting up: {script}")
         command = Command(script, {}, ABSENT, str(folder), {}, _SETUP_SECONDS)
         if (result := command.perform(context)).status == FAILED:
-            cause = shorten(context.mask(result.error), 8000)
+            cause = shorten(context.mask(str(result.error)), 8000)
             raise UserError(f'the set-up command "{script}" failed. {cause}')
 
 

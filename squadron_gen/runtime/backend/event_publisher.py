@@ -1,6 +1,6 @@
 """Tell Prefect what a run is doing, as events that automations can act on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from prefect.client.schemas.objects import FlowRun
 from prefect.events import emit_event
@@ -47,7 +47,9 @@ class EventPublisher:
                 }
                 self._emit(GATE_WAITING, gate.address, payload)
 
-    def _emit(self, name: str, address: str | None, payload: dict[str, Json]) -> None:
+    def _emit(
+        self, name: str, address: str | None, payload: Mapping[str, Json]
+    ) -> None:
         run = self._run
         resource = {
             "prefect.resource.id": f"squadron.run.{run.id}"

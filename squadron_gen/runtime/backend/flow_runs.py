@@ -10,9 +10,9 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 
 from squadron_gen.common.values import Json
+from squadron_gen.runtime.backend.input_store import reaching
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.stores import reaching
 from squadron_gen.runtime.replay import Invocation
 
 # Marks the flow runs that are ours.

@@ -1,5 +1,6 @@
 """Host a pass in a Prefect flow run, and give that the state which the pass came to."""
 
+import json
 import logging
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,10 @@ from typing import NoReturn
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import State
 from prefect.exceptions import Abort, ObjectNotFound, Pause
-from prefect.states import Cancelled, State
+from prefect.input.run_input import keyset_from_paused_state
+from prefect.states import Cancelled, Paused, Suspended
 
 from squadron_gen import events
 from squadron_gen.common.values import Json
@@ -28,6 +31,8 @@ from squadron_gen.runtime.backend.flow_runs import (
 )
 from squadron_gen.runtime.backend.graph import Graph
 from squadron_gen.runtime.backend.hosting import Hosting
+from squadron_gen.runtime.backend.input_store import reaching
+from squadron_gen.runtime.backend.prefect_blocks import open_storage
 from squadron_gen.runtime.backend.states import completed_with_rejections
 from squadron_gen.runtime.backend.tasks import TaskSubmitter
 from squadron_gen.runtime.backend.workspace_sync import CloneSync
@@ -43,8 +48,6 @@ from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.journal.driver_claims import DriverClaim
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records, TimedDecision
-from squadron_gen.runtime.journal.result_storage import open_storage
-from squadron_gen.runtime.journal.stores import reaching
 from squadron_gen.runtime.leftovers import end_leftovers
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
 from squadron_gen.runtime.replay import Plan
@@ -216,17 +219,21 @@ class PrefectHost(Host):
         named = needs_name(gate, self._initiator)
         command = approval_command(gate, signed=signed, named=named)
         log(logging.INFO, f'"{gate.id}" is waiting. Answer it with: {command}')
-        refusal, turn = self._refusals.get(gate.address), self._driver.number
-        state = forms.pause(
-            self._client,
-            flow_run,
-            self._journal,
-            gate,
-            turn=turn,
-            refusal=refusal,
-            signed=signed,
-            named=named,
+        # No timeout: Prefect would fail the run at it, without running any of our code.
+        state: State[object] = (Suspended if flow_run.deployment_id else Paused)(
+            # A key that is used twice gives the old answer.
+            pause_key=f"gate-{gate.short_id}-{self._driver.number}",
+            message=f'Waiting for an answer to "{gate.id}" ({gate.short_id})',
         )
+        keys = {str(name): key for name, key in keyset_from_paused_state(state).items()}
+        state.state_details.run_input_keyset = keys
+        self._client.set_flow_run_state(self._id, state)
+        schema = forms.form_schema(gate, signed=signed, named=named)
+        about = forms.form_description(
+            gate, self._refusals.get(gate.address), signed=signed
+        )
+        self._journal.store.create(keys["schema"], json.dumps(schema))
+        self._journal.store.create(keys["description"], json.dumps(about))
         self._notices.gates_wait(self._journal, waiting)
         raise Pause(
             f'"{gate.id}" is waiting; answer it with: {command}', state=state

@@ -17,7 +17,7 @@ from prefect.exceptions import ObjectNotFound
 from squadron_gen.agents.calls import CheckedReply, ask_agent
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.protocol import AgentError, Request, Usage
-from squadron_gen.runtime.journal.stores import reaching
+from squadron_gen.runtime.backend.input_store import reaching
 from squadron_gen.runtime.reporting import log
 from squadron_gen.runtime.task_context import TaskContext
 

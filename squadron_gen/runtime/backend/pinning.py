@@ -12,15 +12,14 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.responses import DeploymentResponse
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import git, head, query
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.backend import wakeups
 from squadron_gen.runtime.backend.consent import consent_for_next_pass
 from squadron_gen.runtime.backend.flow_runs import CurrentFlow
+from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Record, Records
-from squadron_gen.runtime.journal.stores import InputStore
+from squadron_gen.runtime.journal.records import CommitRecord, Records
 from squadron_gen.runtime.versions import Version, module_text, stored_version
 
 # Names the pipeline's file, for sub-pipelines that are compiled at run time.
@@ -31,7 +30,7 @@ FILES = "SQUADRON_FILES"
 _FAILURE = "SQUADRON_PIN_FAILURE"
 
 
-def clone_step(deployment: DeploymentResponse) -> Mapping[str, Json] | None:
+def clone_step(deployment: DeploymentResponse) -> Mapping[str, str] | None:
     """The inputs of the pull step that clones the deployment's code, if it has one."""
     found = [
         inputs
@@ -42,12 +41,12 @@ def clone_step(deployment: DeploymentResponse) -> Mapping[str, Json] | None:
     return found[-1] if found else None
 
 
-def last_commit(journal: Journal) -> Record | None:
+def last_commit(journal: Journal) -> CommitRecord | None:
     """The record of the code that the run's latest pass ran."""
     return max(journal.every(Records.COMMIT), key=lambda r: r["address"], default=None)
 
 
-def pinned_commit(journal: Journal) -> Record | None:
+def pinned_commit(journal: Journal) -> CommitRecord | None:
     """None until a gate has asked. Those of an earlier release do not count."""
     has_asked = any("checkout" in gate for gate in journal.every(Records.GATE))
     return last_commit(journal) if has_asked else None
@@ -74,7 +73,7 @@ def check_out_pinned_commit() -> dict[str, str]:
         return {}
 
 
-def _check_out(pin: Record, module: str) -> Path:
+def _check_out(pin: CommitRecord, module: str) -> Path:
     """Returns the project's folder, in which Prefect will look for `module`."""
     env = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
     top = git(Workspace(Path.cwd(), env), "rev-parse", "--show-toplevel").rstrip("\n")
@@ -150,7 +149,7 @@ class DeployedCode:
         return staying(pin, self.deployed_commit, run)
 
 
-def staying(pin: Record, deployed: str | None, run: str) -> str | None:
+def staying(pin: CommitRecord, deployed: str | None, run: str) -> str | None:
     if deployed in (None, pin["commit"]):
         return None
     return (

@@ -24,6 +24,7 @@ from squadron_gen.runtime.backend.flow_runs import (
 )
 from squadron_gen.runtime.backend.host import PrefectHost
 from squadron_gen.runtime.backend.hosting import Hosting
+from squadron_gen.runtime.backend.input_store import InputStore, reaching
 from squadron_gen.runtime.gates import forms
 from squadron_gen.runtime.journal.driver_claims import (
     LAPSE_SECONDS,
@@ -34,7 +35,7 @@ from squadron_gen.runtime.journal.driver_claims import (
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.journal.stores import InputStore, PrefectUnavailable, reaching
+from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.planning import plan_unattended
 from squadron_gen.runtime.replay import Invocation
 from squadron_gen.runtime.session import CURRENT, Session

@@ -12,11 +12,10 @@ from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentFlowRunCreate
-from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.objects import FlowRun, State, StateType
 from prefect.exceptions import Abort, ObjectNotFound
 from prefect.states import Completed, Scheduled, to_state_create
 
-from squadron_gen.common.values import Json
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
 
@@ -26,7 +25,7 @@ _ALARM = re.compile(r"squadron-alarm-([0-9a-f-]{36})-\d+")
 def wake(client: SyncPrefectClient, run_id: UUID) -> None:
     """Have a worker take the run up again, if it is suspended."""
     if client.read_flow_run(run_id).state_type == StateType.PAUSED:
-        state: Json = Scheduled(name="Resuming")
+        state: State[object] = Scheduled(name="Resuming")
         client.set_flow_run_state(run_id, state)
 
 
@@ -34,7 +33,7 @@ def schedule_wakeup(
     client: SyncPrefectClient, run: FlowRun, journal: Journal, turn: int, at: float
 ) -> None:
     assert run.deployment_id
-    due: Json = Scheduled(scheduled_time=datetime.fromtimestamp(at + 1, UTC))
+    due: State[object] = Scheduled(scheduled_time=datetime.fromtimestamp(at + 1, UTC))
     alarm = DeploymentFlowRunCreate(
         parameters=run.parameters,
         # A pinned run's arguments need not fit what is deployed now.
@@ -72,6 +71,8 @@ def ring(client: SyncPrefectClient, alarm: FlowRun, paused_run: UUID) -> NoRetur
     with suppress(ObjectNotFound):
         wake(client, paused_run)
     # Under a name of its own, so that nothing takes it for a run of the pipeline.
-    state: Json = Completed(name="Rang", message=f"A gate of run {paused_run} is due")
+    state: State[object] = Completed(
+        name="Rang", message=f"A gate of run {paused_run} is due"
+    )
     client.set_flow_run_state(alarm.id, state, force=True)
     raise Abort("this run was only an alarm")

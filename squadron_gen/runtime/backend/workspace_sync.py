@@ -5,14 +5,26 @@ import shutil
 import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import state_dir
+from squadron_gen.common.values import text_at
 from squadron_gen.runtime.backend.clones import REFS, Clone, contents
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Record, Records
+from squadron_gen.runtime.journal.records import (
+    Addressed,
+    Kind,
+    Numbered,
+    Records,
+)
 from squadron_gen.runtime.reporting import log
+
+N = TypeVar("N", bound=Numbered)
+
+
+def _last(journal: Journal, kind: Kind[N]) -> N | None:
+    return max(journal.every(kind), key=lambda r: r["address"], default=None)
 
 
 class CloneSource(NamedTuple):
@@ -34,11 +46,8 @@ class WorkspaceSync:
         self._journal, self._run, self._turn, self._env = journal, run, turn, env
         self.folder = Path.cwd()
 
-    def _last(self, kind: str) -> Record:
-        return max(self._journal.every(kind), key=lambda r: r["address"], default={})
-
     def open(self, *, accept_loss: bool) -> None:
-        left = self._last(Records.FOLDER)
+        left = _last(self._journal, Records.FOLDER)
         if not left or left["host"] == socket.gethostname() or accept_loss:
             return
         where = f"{self.folder} on {left['host']}"
@@ -63,7 +72,8 @@ class WorkspaceSync:
     @property
     def saved_ref(self) -> str | None:
         """The ref on the remote that holds the run's work, if one does."""
-        return f"{REFS}{self._run}" if self._last(Records.SAVED).get("commit") else None
+        saved = _last(self._journal, Records.SAVED)
+        return f"{REFS}{self._run}" if saved and saved["commit"] else None
 
     def finish(self, is_over: Callable[[str], bool]) -> None:
         """The run has ended for good. `is_over` says the same of another run."""
@@ -93,21 +103,22 @@ class CloneSync(WorkspaceSync):
         self.folder = self._tree.folder / source.prefix
         self._is_dispensable = False
 
-    def _done(self) -> dict[str, Record]:
+    def _done(self) -> Mapping[str, Addressed]:
         return self._journal.current(Records.STEP, Records.CONTAINER)
 
     def open(self, *, accept_loss: bool) -> None:
         here = self._marker.read_text() if self._marker.exists() else None
         # A pass that could not save has left its clone, which is the newest there is.
-        if here != str(self._last(Records.CLONE).get("address")):
+        last = _last(self._journal, Records.CLONE)
+        if not last or here != str(last["address"]):
             self._clone(accept_loss=accept_loss)
         self._marker.write_text(str(self._turn))
         self._journal.put(Records.CLONE, self._turn)
 
     def _clone(self, *, accept_loss: bool) -> None:
         journal, source, tree = self._journal, self._source, self._tree
-        saved = self._last(Records.SAVED)
-        covered = set(saved.get("covers", ()))
+        saved = _last(self._journal, Records.SAVED)
+        covered = set(saved["covers"] if saved else ())
         lost = [r["address"] for key, r in self._done().items() if key not in covered]
         if lost and not accept_loss:
             raise self._loss(f'the work of "{lost[0]}" was never saved')
@@ -123,7 +134,7 @@ class CloneSync(WorkspaceSync):
             base = journal.put(Records.BASE, 1, branch=branch, commit=commit)
         tree.start_at(base["commit"], base["branch"])
         try:
-            if saved.get("state"):
+            if saved and saved["state"]:
                 tree.restore(saved["state"], self._run, saved["commit"])
         except UserError as error:
             if not accept_loss:
@@ -138,11 +149,9 @@ class CloneSync(WorkspaceSync):
 
     def _reviewed(self) -> list[str]:
         """What reviewers saw, which a later round is compared with."""
-        results = (record["result"] for record in self._journal.every(Records.STEP))
-        reviews = [result.get("notes", {}).get("review") or {} for result in results]
-        return [
-            id for each in reviews for id in (each.get("sha"), each.get("tree")) if id
-        ]
+        notes = [r["result"].get("notes") for r in self._journal.every(Records.STEP)]
+        ids = (text_at(n, f"review.{key}") for n in notes for key in ("sha", "tree"))
+        return list(filter(None, ids))
 
     def _loss(self, cause: str) -> UserError:
         return UserError(
@@ -151,20 +160,19 @@ class CloneSync(WorkspaceSync):
         )
 
     def save(self) -> None:
-        base, earlier, commit = (
-            self._journal.get(Records.BASE, 1),
-            self._last(Records.SAVED),
-            None,
-        )
+        base = self._journal.get(Records.BASE, 1)
+        earlier, commit = _last(self._journal, Records.SAVED), None
         assert base
         try:
             state = self._tree.state(self._reviewed())
-            if state == earlier.get("state"):
+            if earlier and state == earlier["state"]:
                 commit = earlier["commit"]
             elif self._tree.holds_work(state, base["commit"]):
                 if not self._may_push:
                     raise UserError('it has changes, and "saveWork" is off')
-                commit = self._tree.push(state, self._run, earlier.get("commit"))
+                commit = self._tree.push(
+                    state, self._run, earlier["commit"] if earlier else None
+                )
         except UserError as error:
             raise UserError(f"the working tree cannot be saved: {error}") from None
         covers = list(self._done())

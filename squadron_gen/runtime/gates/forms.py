@@ -3,11 +3,6 @@
 import json
 import re
 
-from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.objects import FlowRun, State
-from prefect.input.run_input import keyset_from_paused_state
-from prefect.states import Paused, Suspended
-
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.gates.answers import Answer, Field, Gate, Refused, decide
 from squadron_gen.runtime.journal.journal import Journal
@@ -17,36 +12,6 @@ from squadron_gen.runtime.result import shorten
 _RESPONSE = re.compile(r"(?:paused|suspended)-gate-([0-9a-f]{8})-\d+-response")
 _OWN_KEYS = ("decision", "approver", "gate")
 _SHOWN_CHARACTERS = 50_000
-
-
-def pause(
-    client: SyncPrefectClient,
-    flow_run: FlowRun,
-    journal: Journal,
-    gate: Gate,
-    *,
-    turn: int,
-    refusal: str | None,
-    signed: bool,
-    named: bool,
-) -> State[Json]:
-    """Pause the flow run on a gate's form. `turn` differs for every pause of a run."""
-    # No timeout: Prefect would fail the run at it, without running any of our code.
-    make = Suspended if flow_run.deployment_id else Paused
-    state: State[Json] = make(
-        pause_key=f"gate-{gate.short_id}-{turn}",
-        message=f'Waiting for an answer to "{gate.id}" ({gate.short_id})',
-    )
-    keys = {str(name): key for name, key in keyset_from_paused_state(state).items()}
-    state.state_details.run_input_keyset = keys
-    client.set_flow_run_state(flow_run.id, state)
-    journal.store.create(
-        keys["schema"], json.dumps(form_schema(gate, signed=signed, named=named))
-    )
-    journal.store.create(
-        keys["description"], json.dumps(form_description(gate, refusal, signed=signed))
-    )
-    return state
 
 
 def _key(field: Field) -> str:

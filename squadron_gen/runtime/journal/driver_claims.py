@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from prefect.settings import get_current_settings
-
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import find_process, identify
 from squadron_gen.runtime.journal.journal import Journal
@@ -108,8 +106,11 @@ class DriverClaim:
         is_watching = self._is_cancelled is not None
         self._stop, self._is_cancelled = stop, is_cancelled
         if not is_watching:
-            on_cloud = get_current_settings().api.key
-            pause = _CLOUD_LOOK_SECONDS if on_cloud else _LOOK_SECONDS
+            pause = (
+                _CLOUD_LOOK_SECONDS
+                if self.journal.store.is_rate_limited
+                else _LOOK_SECONDS
+            )
             threading.Thread(target=self._watch, args=[pause], daemon=True).start()
 
     def _watch(self, pause: float) -> None:

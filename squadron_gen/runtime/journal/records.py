@@ -228,8 +228,21 @@ class BaseRecord(Numbered):
     commit: str
 
 
+class CloneState(TypedDict):
+    head: str
+    commits: list[str]
+    trees: list[str]
+    branch: str | None
+    refs: dict[str, str]
+    stash: list[str]
+    tags: list[str]
+    tracking: list[list[str]]
+    index: str
+    files: str
+
+
 class SavedRecord(Numbered):
-    state: Json
+    state: CloneState | None
     commit: str | None
     covers: list[str]
 

@@ -1,21 +1,9 @@
-"""Where a journal's records are kept: a flow run's inputs, or memory."""
+"""What a journal needs of the place where its records are kept."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from typing import NamedTuple, Protocol, TypeVar
-from uuid import UUID
-
-import httpx
-from prefect.client.orchestration import SyncPrefectClient
+from typing import NamedTuple, Protocol
 
 from squadron_gen.common.errors import UserError
-
-_ALL = 10_000_000
-_RATE_LIMIT_SECONDS = 900
-
-T = TypeVar("T")
 
 
 class Stored(NamedTuple):
@@ -24,6 +12,8 @@ class Stored(NamedTuple):
 
 
 class Store(Protocol):
+    is_rate_limited: bool = False
+
     def read(self, prefix: str) -> dict[str, Stored]: ...
 
     def create(self, key: str, value: str) -> bool:
@@ -32,7 +22,7 @@ class Store(Protocol):
     def delete(self, key: str) -> None: ...
 
 
-class MemoryStore:
+class MemoryStore(Store):
     def __init__(self) -> None:
         self._stored: dict[str, Stored] = {}
 
@@ -49,73 +39,3 @@ class MemoryStore:
 
 class PrefectUnavailable(UserError):
     """Prefect's API cannot be reached, or refuses a request."""
-
-
-@contextmanager
-def reaching(url: object) -> Iterator[None]:
-    """Turn a failed request into a message."""
-    try:
-        yield
-    except httpx.HTTPError as error:
-        cause = _cause(error)
-        raise PrefectUnavailable(f"cannot use Prefect at {url}: {cause}") from error
-
-
-def _cause(error: httpx.HTTPError) -> str:
-    if not isinstance(error, httpx.HTTPStatusError):
-        return str(error) or type(error).__name__
-    response = error.response
-    said = f"it answered {response.status_code} {response.reason_phrase}"
-    # A refusal gives its reason; a fault of the server's own only repeats the status.
-    reason = " ".join(response.text.split())[:300] if response.is_client_error else ""
-    return f"{said}: {reason}" if reason else said
-
-
-def _patiently(request: Callable[[], T]) -> T:
-    """Prefect's client gives up after five 429s, which would lose a step's result."""
-    give_up = time.monotonic() + _RATE_LIMIT_SECONDS
-    while True:
-        try:
-            return request()
-        except httpx.HTTPStatusError as error:
-            limited = error.response.status_code == httpx.codes.TOO_MANY_REQUESTS
-            if not limited or time.monotonic() > give_up:
-                raise
-            asked = error.response.headers.get("Retry-After", "")
-            time.sleep(int(asked) if asked.isdecimal() else 5)
-
-
-class InputStore:
-    def __init__(self, client: SyncPrefectClient, run_id: UUID) -> None:
-        self._client, self._run_id = client, run_id
-        # Keys that a reader has already, and does not want sent again.
-        self.known: set[str] = set()
-
-    def read(self, prefix: str) -> dict[str, Stored]:
-        request = partial(self._client.filter_flow_run_input, self._run_id)
-        with reaching(self._client.api_url):
-            found = _patiently(partial(request, prefix, _ALL, self.known))
-        return {
-            each.key: Stored(
-                each.value, each.created.timestamp() if each.created else time.time()
-            )
-            for each in found
-        }
-
-    def create(self, key: str, value: str) -> bool:
-        request = partial(self._client.create_flow_run_input, self._run_id, key, value)
-        return self._succeeds(request, unless=httpx.codes.CONFLICT)
-
-    def delete(self, key: str) -> None:
-        request = partial(self._client.delete_flow_run_input, self._run_id, key)
-        self._succeeds(request, unless=httpx.codes.NOT_FOUND)
-
-    def _succeeds(self, request: Callable[[], None], *, unless: int) -> bool:
-        with reaching(self._client.api_url):
-            try:
-                _patiently(request)
-            except httpx.HTTPStatusError as error:
-                if error.response.status_code != unless:
-                    raise
-                return False
-        return True
