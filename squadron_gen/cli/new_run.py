@@ -47,11 +47,11 @@ def launch_run(
         from squadron_gen.cli.local_run import drive
         from squadron_gen.runs.driver import Driver, create_run
         from squadron_gen.runs.runnables import from_program
+        from squadron_gen.runtime.backend.prefect_blocks import load_secret
         from squadron_gen.runtime.gates.trust import sign_start
-        from squadron_gen.runtime.masking import load_block
 
         for block in blocks:
-            load_block(block)
+            load_secret(block)
         runnable = from_program(program, run_options.args, run_options.cwd)
         run = create_run(connection, runnable, _launch(program, run_options))
         if run_options.key and run_options.initiator:

@@ -10,7 +10,7 @@ from squadron_gen.agents.protocol import Turn
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.records import History, HistoryEntry
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.containers.cancellation import Cancellation
+from squadron_gen.runtime.cancellation import Cancellation
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Stopped, Waiting
 from squadron_gen.runtime.gates.prior_work import PriorWork
 from squadron_gen.runtime.notes import UNCOMMITTED, Notes

@@ -75,10 +75,10 @@ def command(
 
 def _block_exists(name: str) -> bool:
     with options.connected():
-        from squadron_gen.runtime.masking import load_block
+        from squadron_gen.runtime.backend.prefect_blocks import load_secret
 
         try:
-            load_block(name)
+            load_secret(name)
         except UserError:
             click.echo(
                 f"✗ the Secret block {name}: create it under Blocks in `squadron ui`"
