@@ -24,7 +24,7 @@ Ask = Callable[[Gate, bool], Answer | None]
 
 
 @dataclass(frozen=True)
-class Answering:
+class AnswerRecorder:
     run: RunHandle
     reporter: Reporter
     # Signs each answer.
@@ -58,7 +58,7 @@ class Answering:
                 self.record(gate, answer)
             except Refused as error:
                 self.reporter.note(logging.WARNING, str(error))
-            if self.run.journal.get(Records.DECISION, gate.address):
+            if self.run.is_decided(gate):
                 return True
         return False
 

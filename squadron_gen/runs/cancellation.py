@@ -13,11 +13,11 @@ from squadron_gen.runtime.journal.driver_claims import (
     look_for_driver,
 )
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 def cancel(run: RunHandle) -> None:
-    give_up = time.monotonic() + _PATIENCE_SECONDS
+    give_up = time.monotonic() + _TIMEOUT_SECONDS
     journal = run.blank_journal()
     while True:
         busy = look_for_driver(journal)

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.runs.answers import Answering, Ask
+from squadron_gen.runs.answers import AnswerRecorder, Ask
 from squadron_gen.runs.engine import run_once
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.planner import Planner
@@ -24,9 +24,8 @@ from squadron_gen.runtime.journal.driver_claims import (
     was_cut_off,
 )
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
-from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.outcome import Outcome, last_ending
 from squadron_gen.runtime.replay import Plan
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.server.connection import Connection
@@ -65,9 +64,9 @@ class Driver:
     key: Path | None = None
 
     @property
-    def answering(self) -> Answering:
+    def answers(self) -> AnswerRecorder:
         check = partial(self.planner.check_approval, self.run.journal)
-        return Answering(self.run, self.reporter, self.key, check)
+        return AnswerRecorder(self.run, self.reporter, self.key, check)
 
     @cached_property
     def planner(self) -> Planner:
@@ -136,15 +135,12 @@ class Driver:
         while outcome.status == "halted":
             self.run.journal.refresh("decision")
             if not (
-                any(map(self._is_decided, outcome.waiting))
-                or self.answering.ask_until_decided(outcome.waiting[0], self.ask)
+                any(map(self.run.is_decided, outcome.waiting))
+                or self.answers.ask_until_decided(outcome.waiting[0], self.ask)
             ):
                 break
             outcome = self._catch_up()
         return outcome
-
-    def _is_decided(self, gate: Gate) -> bool:
-        return self.run.journal.get(Records.DECISION, gate.address) is not None
 
     def _catch_up(self) -> Outcome:
         """A decision has been written. See that some driver, perhaps ours, acts on it."""
@@ -161,10 +157,8 @@ class Driver:
             self.run.refresh()
             ending = last_ending(journal)
             if ending and ending is not before and not was_cut_off(journal):
-                outcome = outcome_from(
-                    ending, journal, self.run.launch.pipeline, str(self.run.id)
-                )
-                if not any(map(self._is_decided, outcome.waiting)):
+                outcome = self.run.outcome(ending)
+                if not any(map(self.run.is_decided, outcome.waiting)):
                     return outcome
             with suppress(Busy):
                 return self._claim_and_drive()

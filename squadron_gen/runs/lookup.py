@@ -21,8 +21,8 @@ from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.driver_claims import look_for_driver, was_cut_off
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.outcome import last_ending
+from squadron_gen.runtime.journal.records import OutcomeRecord, Records
+from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
 
 _PAGE = 200
 _TOKEN = re.compile(r"[0-9a-f]{56}")
@@ -60,6 +60,12 @@ class RunHandle:
     def refresh(self) -> None:
         self.journal.refresh()
         self.flow_run = self.client.read_flow_run(self.id)
+
+    def outcome(self, ending: OutcomeRecord) -> Outcome:
+        return outcome_from(ending, self.journal, self.launch.pipeline, str(self.id))
+
+    def is_decided(self, gate: Gate) -> bool:
+        return self.journal.get(Records.DECISION, gate.address) is not None
 
     def status(self) -> str:
         """running, halted, completed, failed, cancelled, interrupted or scheduled."""

@@ -16,14 +16,18 @@ from prefect.states import Scheduled
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
-from squadron_gen.runs.answers import Answering, Ask
+from squadron_gen.runs.answers import AnswerRecorder, Ask
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.resuming import choose_among, unanswered_gate
 from squadron_gen.runtime.backend import wakeups
-from squadron_gen.runtime.backend.consent import grant
+from squadron_gen.runtime.backend.consent import record_consent
 from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.backend.input_store import InputStore
-from squadron_gen.runtime.backend.pinning import clone_step, pinned_commit, staying
+from squadron_gen.runtime.backend.pinning import (
+    clone_step,
+    pinned_commit,
+    pinned_warning,
+)
 from squadron_gen.runtime.backend.sessions import HANDED_OVER
 from squadron_gen.runtime.gates.answers import Answer, Gate, unchecked_rule
 from squadron_gen.runtime.gates.trust import Trust, sign_start
@@ -90,14 +94,14 @@ class Follower:
     force: bool = False
 
     @property
-    def answering(self) -> Answering:
-        return Answering(self.run, self.reporter, self.key)
+    def answers(self) -> AnswerRecorder:
+        return AnswerRecorder(self.run, self.reporter, self.key)
 
     def resume(self, token: str | None, answer: Answer | None) -> Outcome:
         run = self.run
         if is_cancelled(run.flow_run):
             raise UserError(f"run {run.id} was cancelled")
-        self.answering.take_form_answers()
+        self.answers.take_form_answers()
         named = unanswered_gate(run, token, answer)
         if run.flow_run.state_type == StateType.COMPLETED:
             if answer:
@@ -106,7 +110,7 @@ class Follower:
         gate = choose_among(run, self._undecided(), named) if answer else None
         if gate and answer:
             self._warn_of_unchecked_rule(gate)
-            self.answering.record(gate, answer)
+            self.answers.record(gate, answer)
         self._say_if_pinned()
         self._reschedule(has_answered=bool(answer))
         return self.follow()
@@ -120,13 +124,13 @@ class Follower:
         run, pin = self.run, pinned_commit(self.run.journal)
         if pin and run.flow_run.deployment_id and not self.accept_changes:
             clone = clone_step(run.client.read_deployment(run.flow_run.deployment_id))
-            if note := staying(pin, (clone or {}).get("commit_sha"), str(run.id)):
+            if note := pinned_warning(
+                pin, (clone or {}).get("commit_sha"), str(run.id)
+            ):
                 self.reporter.note(logging.WARNING, note)
 
     def _warn_of_gates(self, outcome: Outcome) -> None:
-        asked = Counter(
-            gate["address"] for gate in self.run.journal.every(Records.GATE)
-        )
+        asked = Counter(g["address"] for g in self.run.journal.every(Records.GATE))
         for gate in outcome.waiting:
             self._warn_of_unchecked_rule(gate)
             if asked[gate.address] > 1:
@@ -154,7 +158,9 @@ class Follower:
         """Hand the run to a worker, unless one has it or is about to."""
         run, journal = self.run, self.run.journal
         if self.accept_changes or self.force:
-            grant(journal, accept_changes=self.accept_changes, force=self.force)
+            record_consent(
+                journal, accept_changes=self.accept_changes, force=self.force
+            )
         driver = look_for_driver(journal)
         state = run.client.read_flow_run(run.id).state
         assert state
@@ -184,7 +190,7 @@ class Follower:
                 return outcome
             self._warn_of_gates(outcome)
             for gate in outcome.waiting[:1]:
-                if not self.answering.ask_until_decided(gate, self.ask):
+                if not self.answers.ask_until_decided(gate, self.ask):
                     return outcome
             wakeups.wake(self.run.client, self.run.id)
 
@@ -217,9 +223,7 @@ class Follower:
             outcome = outcome_from(ending, journal, name, str(run.id))
         assert state
         if state.is_paused() and outcome.status == "halted":
-            if any(
-                journal.get(Records.DECISION, gate.address) for gate in outcome.waiting
-            ):
+            if any(map(run.is_decided, outcome.waiting)):
                 outcome.waiting = ()
         elif state.is_cancelled():
             outcome.status, outcome.waiting = "cancelled", ()

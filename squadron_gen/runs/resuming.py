@@ -13,7 +13,7 @@ from squadron_gen.runtime.checkouts.resuming import require_folder
 from squadron_gen.runtime.gates.answers import Answer, Gate, discard_unproven
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.outcome import Outcome, last_ending
 from squadron_gen.server.connection import Connection
 
 
@@ -46,14 +46,14 @@ def check_same_file(run: RunHandle, program: Program) -> None:
 
 def resume(driver: Driver, token: str | None, answer: Answer | None) -> Outcome:
     run, journal = driver.run, driver.run.journal
-    driver.answering.take_form_answers()
+    driver.answers.take_form_answers()
     named = unanswered_gate(run, token, answer)
     ending = last_ending(journal)
     if ending and ending["status"] == "completed":
         if answer:
             raise UserError(f"run {run.id} has already completed")
         driver.reporter.note(logging.INFO, "This run has already completed.")
-        return outcome_from(ending, journal, run.launch.pipeline, str(run.id))
+        return run.outcome(ending)
     if not answer:
         return driver.resume()
     gate = _choose(driver, named, answer)
@@ -61,7 +61,7 @@ def resume(driver: Driver, token: str | None, answer: Answer | None) -> Outcome:
         unused = f'the answer is not used, since "{gate.id}" has to ask again'
         driver.reporter.note(logging.WARNING, unused)
         return driver.resume()
-    driver.answering.record(gate, answer)
+    driver.answers.record(gate, answer)
     return driver.resume_after_answer()
 
 
@@ -75,7 +75,7 @@ def unanswered_gate(
         if record := journal.get(Records.GATE, address):
             discard_unproven(journal, Gate.from_record(record), Trust.read(journal))
     named = _named(run, token) if token else None
-    if named and answer and journal.get(Records.DECISION, named.address):
+    if named and answer and run.is_decided(named):
         raise already_answered(named, run)
     return named
 
@@ -92,15 +92,11 @@ def _named(run: RunHandle, token: str) -> Gate:
 
 
 def _choose(driver: Driver, named: Gate | None, answer: Answer) -> Gate:
-    journal, waiting = driver.run.journal, driver.waiting()
+    run, waiting = driver.run, driver.waiting()
     # A replay rejects what is overdue. A late answer still goes to that gate.
-    asked = map(Gate.from_record, journal.current(Records.GATE).values())
-    overdue = [
-        g
-        for g in asked
-        if g.has_expired(answer.at) and not journal.get(Records.DECISION, g.address)
-    ]
-    return choose_among(driver.run, [*waiting, *overdue], named)
+    asked = map(Gate.from_record, run.journal.current(Records.GATE).values())
+    overdue = [g for g in asked if g.has_expired(answer.at) and not run.is_decided(g)]
+    return choose_among(run, [*waiting, *overdue], named)
 
 
 def choose_among(run: RunHandle, candidates: list[Gate], named: Gate | None) -> Gate:

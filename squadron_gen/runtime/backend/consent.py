@@ -12,7 +12,7 @@ class Consent(NamedTuple):
     force: bool
 
 
-def grant(journal: Journal, *, accept_changes: bool, force: bool) -> None:
+def record_consent(journal: Journal, *, accept_changes: bool, force: bool) -> None:
     journal.append(
         Records.CONSENT, turn=_turn(journal), accept=accept_changes, force=force
     )

@@ -33,7 +33,7 @@ from squadron_gen.runtime.task_context import RunChannel, TaskContext
 _SETUP_SECONDS = 3600
 
 
-class Prepared(NamedTuple):
+class PassSetup(NamedTuple):
     code: DeployedCode
     sync: WorkspaceSync | None
     plan: Plan | None
@@ -41,7 +41,7 @@ class Prepared(NamedTuple):
 
 def prepare(
     called: CurrentFlow, driver: DriverClaim, hosting: Hosting, *, accept: bool
-) -> Prepared:
+) -> PassSetup:
     assert called.flow_run.deployment_id
     deployment = called.client.read_deployment(called.flow_run.deployment_id)
     code, run = DeployedCode(called, deployment), str(called.flow_run.id)
@@ -49,7 +49,7 @@ def prepare(
     if ending and ending["status"] == "completed":
         if plan_resume(journal, called.invocation).frontier:
             raise UserError("this run has already completed; start a new one")
-        return Prepared(code, None, None)
+        return PassSetup(code, None, None)
     place = with_hosting(Place(os.getcwd()), hosting, journal)
     context = TaskContext("", place, RunChannel())
     about = journal, run, driver.number, context.environment({})
@@ -58,8 +58,8 @@ def prepare(
         sync = CloneSync(*about, source, may_push=hosting.save_work)
     try:
         sync.open(accept_loss=accept)
-        if remark := code.remark(journal, run):
-            log(logging.WARNING, context.mask(remark))
+        if warning := code.warning(journal, run):
+            log(logging.WARNING, context.mask(warning))
         plan = None
         if driver.number > 1:
             plan = plan_unattended(
@@ -77,7 +77,7 @@ def prepare(
         sync.close()
         raise UserError(context.mask(str(error))) from None
     sync.begin()
-    return Prepared(code, sync, plan)
+    return PassSetup(code, sync, plan)
 
 
 def _set_up(scripts: Sequence[str], folder: Path, context: TaskContext) -> None:

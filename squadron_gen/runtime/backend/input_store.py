@@ -39,7 +39,7 @@ def _cause(error: httpx.HTTPError) -> str:
     return f"{said}: {reason}" if reason else said
 
 
-def _patiently(request: Callable[[], T]) -> T:
+def _past_rate_limit(request: Callable[[], T]) -> T:
     """Prefect's client gives up after five 429s, which would lose a step's result."""
     give_up = time.monotonic() + _RATE_LIMIT_SECONDS
     while True:
@@ -64,7 +64,7 @@ class InputStore(Store):
     def read(self, prefix: str) -> dict[str, Stored]:
         request = partial(self._client.filter_flow_run_input, self._run_id)
         with reaching(self._client.api_url):
-            found = _patiently(partial(request, prefix, _ALL, self.known))
+            found = _past_rate_limit(partial(request, prefix, _ALL, self.known))
         return {
             each.key: Stored(
                 each.value, each.created.timestamp() if each.created else time.time()
@@ -83,7 +83,7 @@ class InputStore(Store):
     def _succeeds(self, request: Callable[[], None], *, unless: int) -> bool:
         with reaching(self._client.api_url):
             try:
-                _patiently(request)
+                _past_rate_limit(request)
             except httpx.HTTPStatusError as error:
                 if error.response.status_code != unless:
                     raise

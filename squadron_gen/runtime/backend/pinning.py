@@ -135,7 +135,7 @@ class DeployedCode:
         source = last["source"] if last else os.environ.get(SOURCE)
         return os.path.abspath(source) if source else None
 
-    def remark(self, journal: Journal, run: str) -> str | None:
+    def warning(self, journal: Journal, run: str) -> str | None:
         """What to say of a pinned run whose deployment has moved on."""
         pin = pinned_commit(journal)
         if not (pin and self.commit):
@@ -146,10 +146,10 @@ class DeployedCode:
                 f"this run moves from commit {pin['commit'][:12]} to {self.commit[:12]}"
                 + (f", since the first cannot be had: {why}" if why else "")
             )
-        return staying(pin, self.deployed_commit, run)
+        return pinned_warning(pin, self.deployed_commit, run)
 
 
-def staying(pin: CommitRecord, deployed: str | None, run: str) -> str | None:
+def pinned_warning(pin: CommitRecord, deployed: str | None, run: str) -> str | None:
     if deployed in (None, pin["commit"]):
         return None
     return (

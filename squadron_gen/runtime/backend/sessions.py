@@ -84,7 +84,7 @@ def _deployed_session(
     client, run = called.client, called.flow_run
     with reaching(client.api_url):
         if paused_run := wakeups.run_to_wake(run):
-            wakeups.ring(client, run, paused_run)
+            wakeups.wake_and_exit(client, run, paused_run)
         journal = _open_journal(called, name)
         consent = consent_for_next_pass(journal)
         driver = _claim(client, run.id, journal, force=consent.force)

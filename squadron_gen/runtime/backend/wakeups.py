@@ -67,7 +67,9 @@ def run_to_wake(run: FlowRun) -> UUID | None:
     return UUID(found[1]) if found else None
 
 
-def ring(client: SyncPrefectClient, alarm: FlowRun, paused_run: UUID) -> NoReturn:
+def wake_and_exit(
+    client: SyncPrefectClient, alarm: FlowRun, paused_run: UUID
+) -> NoReturn:
     with suppress(ObjectNotFound):
         wake(client, paused_run)
     # Under a name of its own, so that nothing takes it for a run of the pipeline.
