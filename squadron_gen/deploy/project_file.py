@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 from ruamel.yaml import YAML
@@ -12,7 +13,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, JsonMap, as_map, maps_at
 from squadron_gen.compiler.emit.module import HEADER
 
 FILE = Path("prefect.yaml")
@@ -23,7 +24,7 @@ _OURS = {
 }
 
 
-def updated(text: str, entries: Sequence[Json]) -> str:
+def updated(text: str, entries: Sequence[JsonMap]) -> str:
     writer = YAML()
     writer.preserve_quotes, writer.width = True, 4096
     try:
@@ -56,7 +57,7 @@ def updated(text: str, entries: Sequence[Json]) -> str:
     return result
 
 
-def _place(listed: list[Json], entry: Json) -> None:
+def _place(listed: list[Any], entry: JsonMap) -> None:
     old = next((each for each in listed if each.get("name") == entry["name"]), None)
     if old is None:
         listed.append(_for_prefect(entry))
@@ -69,24 +70,24 @@ def _place(listed: list[Json], entry: Json) -> None:
         _merge(old, entry, ())
 
 
-def _function(entry: Json) -> str:
+def _function(entry: JsonMap) -> str:
     return str(entry.get("entrypoint")).rpartition(":")[2]
 
 
-def _is_hand_written(entry: Json) -> bool:
+def _is_hand_written(entry: JsonMap) -> bool:
     file = Path(str(entry.get("entrypoint")).rpartition(":")[0])
     return file.is_file() and not file.read_text("utf-8-sig", "replace").startswith(
         HEADER
     )
 
 
-def _merge(old: Json, new: Json, path: tuple[str, ...]) -> Json:
+def _merge(old: Any, new: Json, path: tuple[str, ...]) -> object:
     """`old` changed in place where it can be, since its comments hang on it."""
     anchor = getattr(old, "anchor", None)
     if path and anchor and anchor.value and old != new:
         # Others use it too, so ours gets a copy.
         theirs = dict(old) if path in _OURS and isinstance(old, dict) else None
-        return _for_prefect(new if theirs is None else theirs | new)
+        return _for_prefect(new if theirs is None else theirs | as_map(new))
     if isinstance(old, dict) and isinstance(new, dict):
         for key in _OURS.get(path, list(old)):
             if key in old and key not in new:
@@ -101,14 +102,14 @@ def _merge(old: Json, new: Json, path: tuple[str, ...]) -> Json:
     return old
 
 
-def _for_prefect(value: Json) -> Json:
+def _for_prefect(value: Json) -> object:
     """Prefect reads YAML 1.1, in which a bare `no` or `12:30` is not text."""
     if isinstance(value, dict):
         return {_for_prefect(key): _for_prefect(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_for_prefect(item) for item in value]
     if isinstance(value, str):
-        resolver: Json = yaml.resolver.Resolver()
+        resolver: Any = yaml.resolver.Resolver()
         if (
             resolver.resolve(yaml.ScalarNode, value, (True, False))
             != resolver.DEFAULT_SCALAR_TAG
@@ -117,6 +118,6 @@ def _for_prefect(value: Json) -> Json:
     return value
 
 
-def _others(document: Json, names: Sequence[str]) -> Json:
-    listed = document.get("deployments") or []
+def _others(document: JsonMap, names: Sequence[Json]) -> Json:
+    listed = maps_at(document, "deployments")
     return document | {"deployments": [e for e in listed if e.get("name") not in names]}

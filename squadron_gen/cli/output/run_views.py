@@ -6,36 +6,43 @@ import click
 
 from squadron_gen.cli.output.results import describe_usage
 from squadron_gen.cli.output.tables import print_table
-from squadron_gen.cli.output.terminal import harmless, mark_of, seconds
-from squadron_gen.common.values import Json, as_text
+from squadron_gen.cli.output.terminal import mark_of, printable, seconds
+from squadron_gen.common.values import (
+    Json,
+    JsonMap,
+    as_text,
+    dig,
+    list_at,
+    maps_at,
+    number_at,
+    text_at,
+)
 from squadron_gen.runtime.outcome import rejection_note
 
 _VALUE_WIDTH = 100
 
 
-def print_runs(rows: Sequence[Json]) -> None:
+def print_runs(rows: Sequence[JsonMap]) -> None:
+    cells = [
+        [
+            str(r["runId"]),
+            printable(str(r["pipeline"])),
+            _status(r),
+            as_text(r["startedAt"]),
+        ]
+        for r in rows
+    ]
     if rows:
-        print_table(
-            ["Run", "Pipeline", "Status", "Started"],
-            [
-                [
-                    row["runId"],
-                    harmless(row["pipeline"]),
-                    _status(row),
-                    row["startedAt"],
-                ]
-                for row in rows
-            ],
-        )
+        print_table(["Run", "Pipeline", "Status", "Started"], cells)
     else:
         click.echo("No runs.")
 
 
-def _status(run: Json) -> str:
+def _status(run: JsonMap) -> str:
     return f"{run['status']} (rejected)" if run["rejected"] else str(run["status"])
 
 
-def print_run(run: Json) -> None:
+def print_run(run: JsonMap) -> None:
     lines = [
         f"{run['pipeline']}: {_status(run)}",
         f"Run {run['runId']}, started {run['startedAt']}",
@@ -50,21 +57,23 @@ def print_run(run: Json) -> None:
         if run.get(key):
             lines.append(f"{label}: {_brief(run[key])}")
     if run["rejected"]:
-        lines.append(rejection_note(run["rejected"], run.get("savedWork")))
-    if run["usage"]["inputTokens"]:
+        lines.append(
+            rejection_note(maps_at(run, "rejected"), text_at(run, "savedWork"))
+        )
+    if dig(run, "usage.inputTokens"):
         lines.append(f"Spent: {describe_usage(run['usage'])}")
-    lines += ["", *_tree(run["tree"])]
+    lines += ["", *_tree(maps_at(run, "tree"))]
     if run["decisions"]:
-        lines += ["", "Decisions:", *map(_decision, run["decisions"])]
+        lines += ["", "Decisions:", *map(_decision, maps_at(run, "decisions"))]
     if run["waiting"]:
         lines += ["", "Waiting:"]
-    for gate in run["waiting"]:
+    for gate in maps_at(run, "waiting"):
         lines.append(f"  {gate['resumeAtStep']}: {_brief(gate['prompt'])}")
-        name = " --as NAME" if gate["shortId"] in run["needsName"] else ""
+        name = " --as NAME" if gate["shortId"] in list_at(run, "needsName") else ""
         lines.append(
             f"    squadron resume --token {gate['shortId']} --approve yes|no{name}"
         )
-    click.echo(harmless("\n".join(lines)))
+    click.echo(printable("\n".join(lines)))
 
 
 def _brief(value: Json) -> str:
@@ -72,26 +81,27 @@ def _brief(value: Json) -> str:
     return text if len(text) <= _VALUE_WIDTH else f"{text[:_VALUE_WIDTH]}..."
 
 
-def _tree(rows: Sequence[Json]) -> Iterable[str]:
+def _tree(rows: Sequence[JsonMap]) -> Iterable[str]:
     shown: set[tuple[str, ...]] = set()
     for row in rows:
-        *around, name = row["address"].split("/")
+        *around, name = str(row["address"]).split("/")
         # Branches, turns and containers that are still running have no row of their own.
         for depth in range(len(around)):
             if (path := tuple(around[: depth + 1])) not in shown:
                 shown.add(path)
                 yield f"{'  ' * depth}{path[-1]}:"
         shown.add((*around, name))
-        mark, _, word = mark_of(row["status"], row.get("verdict"))
+        mark, _, word = mark_of(str(row["status"]), text_at(row, "verdict"))
+        duration = number_at(row, "duration")
         notes = [
-            word + (f" in {seconds(row['duration'])}" if row.get("duration") else ""),
+            f"{word} in {seconds(duration)}" if duration else word,
             describe_usage(row["usage"]) if "usage" in row else "",
             _brief(row.get("error", row.get("output"))),
         ]
         yield f"{'  ' * len(around)}{mark} {name}  {'  '.join(filter(None, notes))}"
 
 
-def _decision(decision: Json) -> str:
+def _decision(decision: JsonMap) -> str:
     how = "approved" if decision["approved"] else "rejected"
     proof = "signed" if decision["verified"] else "name not verified"
     by = f" by {decision['by']} ({proof})" if decision["by"] else ""

@@ -209,6 +209,6 @@ def _operand(text: Const | Text, *, quoted: bool) -> Condition:
     if not quoted:
         return model.ReadAsLiteral(text) if isinstance(text, Text) else text
     if isinstance(text, Const):
-        return Const(_ESCAPE.sub(r"\1", text.value))
+        return Const(_ESCAPE.sub(r"\1", as_text(text.value)))
     parts = (_ESCAPE.sub(r"\1", p) if isinstance(p, str) else p for p in text.parts)
     return Text(tuple(parts))
