@@ -33,10 +33,10 @@ class NewRun(NamedTuple):
             from squadron_gen.cli import driving
             from squadron_gen.runs.driver import create_run
             from squadron_gen.runs.runnables import from_program
-            from squadron_gen.runtime.masking import load_block
+            from squadron_gen.runtime.backend.prefect_blocks import load_secret
 
             for block in blocks:
-                load_block(block)
+                load_secret(block)
             runnable = from_program(self.program, self.args, self.cwd)
             run = create_run(connection, runnable, self._launch())
             if self.controls.verbose:
