@@ -43,7 +43,7 @@ class Cancellation:
             cancellation = cancellation.outer
 
     def refusing(self, address: str, *, has_records: bool) -> "Cancellation | None":
-        """The fence, this or one around it, that keeps a step from starting."""
+        """The cancellation, this or one around it, that keeps a step from starting."""
         # What was journaled did start, whatever has happened since.
         settled = has_records
         for cancellation in self.outwards():

@@ -38,7 +38,7 @@ class Waiting(Exception):
 
 
 class Stopped(Exception):
-    """A container lets no more steps start. `by` is its fence."""
+    """A container lets no more steps start. `by` is its Cancellation."""
 
     def __init__(self, by: object) -> None:
         super().__init__()

@@ -1,1 +1,1 @@
-"""What a task can ask for: a command, a question for an agent, or a chore."""
+"""What a task can ask for: a command, a question for an agent, or work on a project."""

@@ -76,7 +76,7 @@ def settle(attempt: Attempt, endings: Sequence[Ending], *, fail_fast: bool) -> N
     waits = [each for each in endings if isinstance(each, Waiting)]
     if any(isinstance(each, Interrupted) for each in endings):
         raise Interrupted
-    # Only the fence that refused a step lists it, so that fence has to see the end.
+    # Only the cancellation that refused a step lists it, so it has to see the end.
     if outer := next(
         (stop for stop in stops if stop.by is not attempt.cancellation), None
     ):
