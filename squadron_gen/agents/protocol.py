@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-Permissions = Literal["none", "read-only", "edit", "full"]
+Permissions = Literal["none", "read-only", "edit", "sandboxed", "full"]
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,40 @@ class Turn:
     state: Any = None
 
 
+@dataclass(frozen=True)
+class ToolOutput:
+    """What a granted tool gives back to the agent."""
+
+    text: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True)
+class GrantedTool:
+    """A tool that the step grants. `parameters` is the JSON Schema of its arguments.
+
+    `call` takes the call's id and its arguments, and may raise NeedsPerson. When the
+    step goes on, the adapter makes that call again, with the same id and arguments.
+    """
+
+    name: str
+    description: str
+    parameters: Any
+    call: Callable[[str, Any], ToolOutput]
+
+
+@dataclass(frozen=True)
+class AgentEvent:
+    """One thing that happened while an agent worked, for the step's transcript."""
+
+    kind: Literal["system", "prompt", "message", "call", "result"]
+    # For a `call`, its arguments as JSON text.
+    text: str
+    tool: str | None = None
+    call_id: str | None = None
+    is_error: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """One question for an agent."""
@@ -96,11 +130,17 @@ class Request:
     progress: Any = None
     # Another model can take over, so an overloaded one is not worth a long wait.
     has_fallback: bool = False
+    # Added to the adapter's own instructions.
+    system: str | None = None
+    # The most model calls that the answer may take.
+    max_turns: int | None = None
+    tools: Sequence[GrantedTool] = ()
     # Ask before every model call, and report after every one, failed or not.
     allowance: Callable[[], Allowance] = Allowance
     spend: Callable[[Usage], None] = lambda usage: None
     log: Callable[[str], None] = lambda line: None
     warn: Callable[[str], None] = lambda line: None
+    record: Callable[[AgentEvent], None] = lambda event: None
     should_stop: Callable[[], bool] = lambda: False
 
 
@@ -127,6 +167,14 @@ class OutOfBudget(Exception):
     def __init__(self, progress: Any = None) -> None:
         super().__init__(progress)
         self.progress = progress
+
+
+class NeedsPerson(Exception):
+    """A tool call waits at a gate. The adapter adds the `progress` to continue from."""
+
+    def __init__(self, question: Any, progress: Any = None) -> None:
+        super().__init__(question, progress)
+        self.question, self.progress = question, progress
 
 
 class Adapter(Protocol):
