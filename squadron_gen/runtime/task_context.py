@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from squadron_gen.agents.protocol import Turn, Usage
+from squadron_gen.agents.protocol import AgentEvent, Turn, Usage
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
@@ -57,6 +57,7 @@ class TaskContext:
         self.attempts = 0
         self.began = time.time()
         self.warned: set[str] = set()
+        self.entries: list[Json] = []
 
     @cached_property
     def secret_values(self) -> dict[str, str]:
@@ -115,6 +116,14 @@ class TaskContext:
     def spend(self, usage: Usage) -> None:
         self.usage += usage
         self.link.ledger.update(self.address, self.usage)
+
+    def asking(self, adapter: str, model: str | None) -> None:
+        """The step turns to this agent: its first choice, or a fallback."""
+        self.entries.append({"kind": "agent", "adapter": adapter, "model": model})
+
+    def record(self, event: AgentEvent) -> None:
+        """Add to the step's transcript. Any thread may call it."""
+        self.entries.append({"kind": event.kind, "text": self.mask(event.text)})
 
     def transcript(self, stream: str) -> Transcript:
         def echo(text: str) -> None:
