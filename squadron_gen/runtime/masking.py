@@ -20,8 +20,8 @@ T = TypeVar("T", bound=Json)
 
 
 class Masker:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        forms = set()
+    def __init__(self, secrets: Iterable[str], mask: str = MASK) -> None:
+        self._mask, forms = mask, set()
         # A secret that is JSON is no longer text once a step's output has been parsed.
         self._parsed: list[Json] = []
         for secret in secrets:
@@ -47,14 +47,16 @@ class Masker:
         if not self.longest:
             return value
         if type(value) in (int, float) and self._pattern.fullmatch(as_text(value)):
-            return MASK
+            return self._mask
         if isinstance(value, dict | list) and value in self._parsed:
-            return MASK
+            return self._mask
         if isinstance(value, dict):
             return {self(key): self._masked(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._masked(item) for item in value]
-        return self._pattern.sub(MASK, value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self._pattern.sub(lambda _: self._mask, value)
+        return value
 
 
 @functools.cache

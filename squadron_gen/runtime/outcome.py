@@ -13,6 +13,7 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import (
     WORK,
     Ending,
+    MeterRecord,
     OutcomeRecord,
     Records,
     ResultData,
@@ -154,11 +155,30 @@ def usage_in(journal: Journal) -> Usage:
 
 def usage_by_step(journal: Journal) -> dict[str, Usage]:
     spent: dict[str, Usage] = {}
-    for record in journal.every(Records.STEP, Records.SPEND):
-        if usage := record["result"].get("usage"):
-            path = addresses.without_counts(record["address"].partition("!")[0])
-            spent[path] = spent.get(path, Usage()) + usage_from_json(usage)
+    for address, usage in usage_by_address(journal).items():
+        path = addresses.without_counts(address)
+        spent[path] = spent.get(path, Usage()) + usage
     return spent
+
+
+def usage_by_address(journal: Journal) -> dict[str, Usage]:
+    """With what was spent in executions that were paused, killed or redone."""
+    ended = [*journal.every(Records.STEP), *journal.every(Records.SPEND)]
+    found = [(r["address"].partition("!")[0], r["result"].get("usage")) for r in ended]
+    found += [(meter["step"], meter["usage"]) for meter in open_meters(journal)]
+    spent: dict[str, Usage] = {}
+    for address, data in found:
+        if data and (usage := usage_from_json(data)) != Usage():
+            spent[address] = spent.get(address, Usage()) + usage
+    return spent
+
+
+def open_meters(journal: Journal) -> list[MeterRecord]:
+    """The last reading of each execution that is running, or was killed."""
+    last = {meter["execution"]: meter for meter in journal.every(Records.METER)}
+    settled = {record.get("execution") for record in journal.every(Records.STEP)}
+    settled |= {record.get("execution") for record in journal.every(Records.SPEND)}
+    return [meter for execution, meter in last.items() if execution not in settled]
 
 
 def ending_to_json(

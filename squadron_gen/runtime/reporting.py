@@ -5,6 +5,7 @@ import logging
 from prefect.exceptions import MissingContextError
 from prefect.logging import get_run_logger
 
+from squadron_gen.agents.protocol import Usage
 from squadron_gen.runtime.result import Result
 
 # Prefect Cloud cuts a log record at 25,000 characters.
@@ -22,6 +23,9 @@ class Reporter:
 
     def output(self, address: str, stream: str, line: str) -> None:
         """A step has printed a line."""
+
+    def working(self, address: str, call: str | None, usage: Usage) -> None:
+        """An agent has spent more, or begun or ended a call of a tool."""
 
     def note(self, level: int, message: str) -> None:
         """Something that belongs to no one step's output."""

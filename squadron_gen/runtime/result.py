@@ -18,7 +18,7 @@ from squadron_gen.common.values import (
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.serialisation import from_json
-from squadron_gen.runtime.journal.records import ResultData, UsageData
+from squadron_gen.runtime.journal.records import CommandData, ResultData, UsageData
 from squadron_gen.runtime.schema_advice import schema_advice
 
 COMPLETED = "completed"
@@ -75,6 +75,8 @@ class Result:
     margins: tuple[str, str] = ("", "")
     # It is an agent's reply that no schema has shaped.
     lacks_schema: bool = False
+    # On its way to the journal: a command that was too quick to need a transcript.
+    command: CommandData | None = None
     # Told what is wrong with the output, when a step reads it.
     warn: Callable[[str], None] = field(default=_ignore, compare=False, repr=False)
 
@@ -157,6 +159,8 @@ def result_to_json(result: Result) -> ResultData:
         data["notes"] = dict(result.notes)
     if result.turn:
         data["turn"] = asdict(result.turn)
+    if result.command:
+        data["command"] = result.command
     return cast(ResultData, data)
 
 
@@ -181,6 +185,10 @@ def result_from_json(data: ResultData) -> Result:
         data.get("notes", {}),
         margins=(before, after),
     )
+
+
+def usage_to_json(usage: Usage) -> UsageData:
+    return cast(UsageData, asdict(usage))
 
 
 def usage_from_json(data: UsageData) -> Usage:

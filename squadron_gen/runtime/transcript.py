@@ -1,64 +1,126 @@
-"""Pass a step's output to Prefect's logs as it arrives: masked, batched and bounded."""
+"""Note what one execution of a step does, with nothing secret in it."""
 
-import codecs
-import logging
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import replace
 
+from squadron_gen.agents.protocol import AgentEvent, Usage
+from squadron_gen.common.values import ABSENT, as_text
+from squadron_gen.runtime.journal.records import CommandData, Entry
 from squadron_gen.runtime.masking import Masker
-from squadron_gen.runtime.reporting import RECORD_CHARACTERS, log
+from squadron_gen.runtime.result import COMPLETED, Result, shorten, usage_to_json
+from squadron_gen.runtime.transcript_writer import TranscriptWriter
 
-# Prefect Cloud counts each record against a rate limit, so lines go in batches.
-_BATCH_SECONDS = 2
-_LOGGED_CHARACTERS = 1_000_000
-LEVELS = {"stdout": logging.INFO, "stderr": logging.WARNING, "agent": logging.INFO}
+# A command that succeeds within this time is known by its step's record alone.
+_COMMAND_SECONDS = 2
+# Long enough for the events of one reply to share a batch.
+_AGENT_SECONDS = 0.1
+# A value is an argument or an earlier result, which the run has in full.
+_VALUE_CHARACTERS = 2_000
+# A shorter one would be found all over a text.
+_SHORTEST_VARIABLE = 4
+_CREDENTIAL = re.compile(r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD|AUTH_STRING)", re.IGNORECASE)
+_SHORTEST_CREDENTIAL = 8
 
 
 class Transcript:
-    """One stream of one step."""
+    """Without a `writer`, it keeps nothing."""
 
-    def __init__(self, level: int, mask: Masker, echo: Callable[[str], None]) -> None:
-        self._level, self._mask, self._echo = level, mask, echo
-        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._unfinished = ""
-        self._batch: list[str] = []
-        self._logged = 0
-        self._sent_at = 0.0
+    def __init__(self) -> None:
+        self.writer: TranscriptWriter | None = None
+        self.mask = Masker([])
+        self.has_agent = False
+        # The variables that the task has read, whose values are never stored.
+        self.variables: dict[str, str] = {}
+        self._command: CommandData | None = None
+        self._usage, self._tool = Usage(), ""
 
-    def feed(self, data: bytes) -> None:
-        if self._logged > _LOGGED_CHARACTERS:
+    def add(self, entry: Entry) -> None:
+        if self.writer:
+            within = _AGENT_SECONDS if self.has_agent else _COMMAND_SECONDS
+            self.writer.add({**entry, "at": round(time.time(), 3)}, within=within)
+
+    def command(self, script: str, values: Mapping[str, str], stdin: str) -> None:
+        # An agent's tool is told of by its call and its result.
+        if self.has_agent or not self.writer:
             return
-        text = self._mask(self._unfinished + self._decoder.decode(data))
-        whole, newline, self._unfinished = text.rpartition("\n")
-        if newline:
-            self.write(whole)
-        # Enough of a long line is kept back to see a secret that the cut would split.
-        ready = len(self._unfinished) - self._mask.longest
-        if ready > RECORD_CHARACTERS:
-            self.write(self._unfinished[:ready])
-            self._unfinished = self._unfinished[ready:]
+        self._command = {"text": self._as_written(script)}
+        if values:
+            self._command["values"] = {n: self._value(v) for n, v in values.items()}
+        if stdin:
+            self._command["input"] = self._value(stdin)
+        self.add({"kind": "command", **self._command})
 
-    def write(self, text: str) -> None:
-        if self._logged > _LOGGED_CHARACTERS:
+    def output(self, stream: str, text: str) -> None:
+        """`text` has been masked."""
+        if stream in ("stdout", "stderr") and not self.has_agent:
+            self.add({"kind": stream, "text": text})
+
+    def agent(self, adapter: str, model: str | None, mask: Masker) -> None:
+        self.has_agent, self.mask = True, mask
+        self.add({"kind": "agent", "adapter": adapter, "model": model})
+
+    def event(self, event: AgentEvent) -> None:
+        if not self.writer:
             return
-        text = self._mask(text)[:_LOGGED_CHARACTERS]
-        self._logged += len(text) + 1
-        if self._logged > _LOGGED_CHARACTERS:
-            text += "\n[The rest is left out of the log. The step's result has it all.]"
-        self._echo(text)
-        self._batch.append(text)
-        self.tick()
+        is_written = event.kind in ("system", "prompt")
+        text = self._as_written(event.text) if is_written else self.mask(event.text)
+        entry: Entry = {"kind": event.kind, "text": text}
+        if event.tool:
+            entry["tool"] = self.mask(event.tool)
+        if event.call_id:
+            entry["call_id"] = self.mask(event.call_id)
+        if event.is_error:
+            entry["is_error"] = True
+        self.add(entry)
+        if event.kind == "call":
+            self._tool = entry.get("tool", "")
+            self.spent(self._usage)
+        # What comes next may be the last thing that this process does.
+        if event.kind in ("prompt", "call"):
+            self.writer.hurry()
 
-    def tick(self) -> None:
-        if time.monotonic() - self._sent_at >= _BATCH_SECONDS:
-            self._send()
+    def spent(self, so_far: Usage) -> None:
+        self._usage = so_far
+        if self.writer:
+            self.writer.meter(so_far, self._tool or None, within=_AGENT_SECONDS)
 
-    def close(self) -> None:
-        if self._unfinished:
-            self.write(self._unfinished)
-        self._send()
+    def end(self, result: Result, attempt: int) -> Result:
+        """Store the rest, or give a result that carries all there is to tell."""
+        if not self.writer:
+            return result
+        is_plain = attempt == 1 and result.completed and not self.has_agent
+        if is_plain and self.writer.discard():
+            return replace(result, command=self._command)
+        entry: Entry = {"kind": "end", "status": str(result.status)}
+        if result.error is not ABSENT:
+            entry["error"] = self.mask(result.error)
+        if result.status == COMPLETED and self.has_agent:
+            entry["reply"] = self.mask(result.stdout or as_text(result.output))
+        if self.has_agent:
+            entry["usage"] = usage_to_json(self._usage)
+        self.add(entry)
+        self.writer.close()
+        return result
 
-    def _send(self) -> None:
-        if self._batch:
-            batch, self._batch, self._sent_at = self._batch, [], time.monotonic()
-            log(self._level, "\n".join(batch))
+    def _value(self, text: str) -> str:
+        read = [name for name, value in self.variables.items() if value == text]
+        whole = f"${{env.{read[0]}}}" if read and text else self._as_written(text)
+        return shorten(whole, _VALUE_CHARACTERS)
+
+    def _as_written(self, text: str) -> str:
+        text = self.mask(text)
+        for name in sorted(self.variables, key=lambda n: -len(self.variables[n])):
+            if len(value := self.variables[name].strip()) >= _SHORTEST_VARIABLE:
+                text = Masker([value], f"${{env.{name}}}")(text)
+        return text
+
+
+def credentials(env: Mapping[str, str]) -> list[str]:
+    """What an agent might come across, though no pipeline declares it a secret."""
+    return [
+        value
+        for name, value in env.items()
+        if _CREDENTIAL.fullmatch(name) and len(value) >= _SHORTEST_CREDENTIAL
+    ]

@@ -8,7 +8,7 @@ import pytest
 
 from squadron_gen.project.programs import Invalid
 from squadron_gen.runtime.masking import Masker
-from squadron_gen.runtime.transcript import Transcript
+from squadron_gen.runtime.output_stream import OutputStream
 
 CHILD = "name: child\nsteps: [{id: a, run: 'printf %s \"$TOKEN\" > seen; cat seen'}]"
 
@@ -51,7 +51,7 @@ SECRET = "k/9+ é'<\"=😀"
 )
 def test_an_escaped_secret_is_masked_in_the_log(printed):
     lines = []
-    transcript = Transcript(0, Masker([SECRET]), lines.append)
+    transcript = OutputStream(0, Masker([SECRET]), lines.append)
     for byte in b"x" * 30_000, *(bytes([each]) for each in printed.encode()):
         transcript.feed(byte)
     transcript.close()
@@ -60,7 +60,7 @@ def test_an_escaped_secret_is_masked_in_the_log(printed):
 
 def test_a_secret_split_between_reads_is_masked():
     lines = []
-    transcript = Transcript(0, Masker(["swordfish"]), lines.append)
+    transcript = OutputStream(0, Masker(["swordfish"]), lines.append)
     for data in b"x" * 30_000 + b"sword", b"fish\n":
         transcript.feed(data)
     transcript.close()

@@ -111,13 +111,14 @@ class Command:
             f"{name}={shlex.quote(text)}\n" for name, text in texts.items()
         )
         seconds = context.seconds_left(self.timeout)
-        transcripts = {
-            stream: context.transcript(stream) for stream in ("stdout", "stderr")
+        context.running(self.script, texts, as_text(self.stdin))
+        outputs = {
+            stream: context.output(stream) for stream in ("stdout", "stderr")
         }
 
         def should_stop() -> bool:
-            for transcript in transcripts.values():
-                transcript.tick()
+            for output in outputs.values():
+                output.tick()
             return context.link.stop.is_set()
 
         try:
@@ -133,7 +134,7 @@ class Command:
                     timeout=seconds,
                     stdin=as_text(self.stdin),
                     pass_fds=[file.fileno()],
-                    on_output=lambda stream, data: transcripts[stream].feed(data),
+                    on_output=lambda stream, data: outputs[stream].feed(data),
                     should_stop=should_stop,
                 )
         except OSError as error:
@@ -143,8 +144,8 @@ class Command:
                 'the command or its "env" is too long; pass large data as a value'
             ) from None
         finally:
-            for transcript in transcripts.values():
-                transcript.close()
+            for output in outputs.values():
+                output.close()
         if finished.ending == "stopped":
             raise Interrupted
         if finished.ending == "overflow":

@@ -17,7 +17,8 @@ from squadron_gen.runtime.journal.stores import MemoryStore, Store, Stored
 FORMAT = 1
 # A request escapes the text once more, and must stay below Prefect Cloud's 5 MiB.
 _CHUNK = 2_000_000
-_OURS, _PART = "sq-", "sq-part-"
+# How the keys start under which Prefect keeps the answers to its forms.
+_FORMS = ("paused-", "suspended-")
 
 R = TypeVar("R", bound=Record)
 Other = TypeVar("Other", bound=Record)
@@ -28,10 +29,11 @@ _Stored: TypeAlias = dict[str, Any]
 class Journal:
     """Voiding an address starts a new generation of it; nothing is ever rewritten."""
 
-    def __init__(self, store: Store | None = None) -> None:
+    def __init__(self, store: Store | None = None, prefix: str = "sq-") -> None:
         self.store = store or MemoryStore()
+        self._prefix, self._part = prefix, f"{prefix}part-"
         self.records: dict[str, _Stored] = {}
-        # What others keep in the same store, such as the answers to Prefect's forms.
+        # What Prefect keeps in the same store: its forms, and the answers to them.
         self.foreign: dict[str, Stored] = {}
         # The storage block that new records with outputs in them go to.
         self.result_storage: str | None = None
@@ -42,14 +44,14 @@ class Journal:
 
     def refresh(self, kind: str = "") -> "Journal":
         """Read what has been written meanwhile: everything, or one kind."""
-        self._take(self.store.read(f"{_OURS}{kind}-" if kind else ""))
+        self._take(self.store.read(f"{self._prefix}{kind}-" if kind else self._prefix))
+        for prefix in _FORMS if not kind and self.every(Records.GATE) else ():
+            self.foreign |= self.store.read(prefix)
         return self
 
     def _take(self, found: dict[str, Stored]) -> None:
         for key, stored in found.items():
-            if not key.startswith(_OURS):
-                self.foreign[key] = stored
-            elif key not in self.records and not key.startswith(_PART):
+            if key not in self.records and not key.startswith(self._part):
                 self._keep(key, self._decode(stored.value, found))
 
     def _decode(self, text: str, found: dict[str, Stored]) -> _Stored:
@@ -93,9 +95,9 @@ class Journal:
 
     def key(self, kind: str, address: str | int) -> str:
         if isinstance(address, int):
-            return f"{_OURS}{kind}-{address}"
+            return f"{self._prefix}{kind}-{address}"
         digest = hashlib.sha256(json.dumps(address).encode()).hexdigest()[:24]
-        return f"{_OURS}{kind}-{digest}-{self._generations[address]}"
+        return f"{self._prefix}{kind}-{digest}-{self._generations[address]}"
 
     def get(self, kind: Kind[R], address: str | int) -> R | None:
         return cast("R | None", self.records.get(self.key(kind, address)))
@@ -120,12 +122,12 @@ class Journal:
 
     def pairs(self, kind: Kind[R], other: Kind[Other]) -> list[tuple[R, Other]]:
         """Records of two kinds with the same address and generation, oldest first."""
-        records, prefix = dict(self.records), f"{_OURS}{kind}-"
+        records, prefix = dict(self.records), f"{self._prefix}{kind}-"
         found = [
             (cast(R, record), cast(Other, partner))
             for key, record in records.items()
             if key.startswith(prefix)
-            and (partner := records.get(f"{_OURS}{other}-{key.removeprefix(prefix)}"))
+            and (partner := records.get(f"{self._prefix}{other}-{key.removeprefix(prefix)}"))
         ]
         return sorted(found, key=lambda pair: pair[0]["at"])
 
@@ -167,7 +169,7 @@ class Journal:
         if len(text) <= _CHUNK:
             return text
         # The parts go first, so that a record is either whole or not there.
-        prefix, starts = f"{_PART}{secrets.token_hex(8)}-", range(0, len(text), _CHUNK)
+        prefix, starts = f"{self._part}{secrets.token_hex(8)}-", range(0, len(text), _CHUNK)
         for number, start in enumerate(starts):
             self.store.create(f"{prefix}{number}", text[start : start + _CHUNK])
         return json.dumps({"format": FORMAT, "parts": [prefix, len(starts)]})

@@ -3,7 +3,7 @@
 A key that is not required is one that an earlier release did not write.
 """
 
-from typing import Generic, NotRequired, TypeAlias, TypedDict, TypeVar, final
+from typing import Generic, NotRequired, Required, TypeAlias, TypedDict, TypeVar, final
 
 from squadron_gen.common.values import Json
 
@@ -38,6 +38,31 @@ class TurnData(TypedDict):
     state: Json
 
 
+class CommandData(TypedDict, total=False):
+    text: str
+    # The shell variables that the text reads.
+    values: dict[str, str]
+    input: str
+
+
+class Entry(CommandData, total=False):
+    """One thing in a transcript. docs/logs.md says which keys each kind has."""
+
+    kind: Required[str]
+    at: float
+    number: int
+    adapter: str
+    model: str | None
+    tool: str
+    call_id: str
+    is_error: bool
+    status: str
+    error: str
+    reply: str
+    # The execution's, up to here.
+    usage: UsageData
+
+
 class ResultData(TypedDict, total=False):
     status: str
     output: Json
@@ -55,6 +80,7 @@ class ResultData(TypedDict, total=False):
     usage: UsageData
     notes: dict[str, Json]
     turn: TurnData
+    command: CommandData
 
 
 class CheckoutData(TypedDict):
@@ -70,6 +96,7 @@ class StepRecord(Addressed):
     result: ResultData
     checkout: NotRequired[CheckoutData]
     task_run: NotRequired[str | None]
+    execution: NotRequired[str | None]
 
 
 @final
@@ -123,6 +150,30 @@ class SpendRecord(Addressed):
     result: ResultData
     progress: Json
     start: int | None
+    execution: NotRequired[str | None]
+
+
+class MeterRecord(Addressed):
+    """What an execution has spent so far. It counts until a `step` or `spend` names it."""
+
+    step: str
+    execution: str
+    driver: int
+    usage: UsageData
+    # The tool that it called last.
+    tool: str | None
+
+
+class BatchRecord(Numbered):
+    """A part of a transcript."""
+
+    step: str
+    execution: str
+    driver: int
+    type: str
+    began: float
+    # Missing where result storage is out of reach.
+    entries: NotRequired[list[Entry]]
 
 
 class HoldRecord(Addressed):
@@ -259,6 +310,7 @@ class Records:
     HOLD = Kind[HoldRecord]("hold")
     START = Kind[Addressed]("start")
     SPEND = Kind[SpendRecord]("spend")
+    METER = Kind[MeterRecord]("meter")
     VOID = Kind[VoidRecord]("void")
     ACCEPT = Kind[AcceptRecord]("accept")
     DRIVER = Kind[DriverRecord]("driver")

@@ -21,6 +21,8 @@ def outline(record: dict[str, Any]) -> dict[str, object] | None:
         return {**record, "result": bare(record["result"]), "progress": None}
     if "rows" in record:
         return {**record, "rows": [[*row[:3], bare(row[3])] for row in record["rows"]]}
+    if "entries" in record:
+        return {key: value for key, value in record.items() if key != "entries"}
     if record["kind"] == "choice":
         return {
             key: record[key] for key in ("format", "kind", "address", "nonce", "at")

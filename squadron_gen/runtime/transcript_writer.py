@@ -1,0 +1,168 @@
+"""Store an execution's transcript as it grows, in batches, from a thread of its own."""
+
+import contextvars
+import functools
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+
+from squadron_gen.agents.protocol import Usage
+from squadron_gen.common.errors import UserError
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.journal.records import Entry, Records
+from squadron_gen.runtime.journal.transcripts import TranscriptStore, batch_kind
+
+# The longest that a step is held up for an entry to be stored.
+_WAIT_SECONDS = 2
+_RETRY_SECONDS = 5
+
+
+class Pace:
+    """A token bucket of requests. A writer may overdraw it, and then all wait longer."""
+
+    def __init__(self, per_second: float, burst: int) -> None:
+        self._interval, self._burst = 1 / per_second, burst
+        self._lock = threading.Lock()
+        # From this moment on there is room for a request.
+        self.free_at = -math.inf
+
+    def take(self) -> None:
+        with self._lock:
+            full = time.monotonic() - self._burst * self._interval
+            self.free_at = max(self.free_at, full) + self._interval
+
+
+@functools.cache
+def _pace_of_process(is_rate_limited: bool) -> Pace:
+    # Prefect Cloud's smallest plan allows a whole account 625 requests a minute.
+    return Pace(2, burst=30) if is_rate_limited else Pace(5, burst=200)
+
+
+class TranscriptWriter:
+    """It lasts through a task's retries, and has a thread only while it has work."""
+
+    def __init__(
+        self,
+        target: TranscriptStore,
+        address: str,
+        execution: str,
+        kind: str,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._journal, self._batches = target.journal(), target.batches()
+        self._kind = batch_kind(address, execution)
+        self._head = {"step": address, "execution": execution, "driver": target.driver}
+        self._about = {"type": kind, "began": time.time()}
+        self._pace, self._warn = _pace_of_process(target.store.is_rate_limited), warn
+        # The thread needs the task's Prefect settings and client.
+        self._context = contextvars.copy_context()
+        self._changed, self._writing = threading.Condition(), threading.Lock()
+        self._has_thread, self._due, self._is_closed = False, math.inf, False
+        self._pending: list[Entry] = []
+        # Batches keep their number and content until they are stored, so none is doubled.
+        self._unsent: list[list[Entry]] = []
+        self._sent = self._meters = 0
+        self._reading: tuple[Usage, str | None] = (Usage(), None)
+        self._metered, self._last_meter = self._reading, ""
+
+    def add(self, entry: Entry, *, within: float) -> None:
+        """Have it stored in so many seconds, or as soon after as the pace allows."""
+        with self._changed:
+            self._pending.append(entry)
+            self._is_closed = False
+            self._schedule(within)
+
+    def meter(self, usage: Usage, tool: str | None, *, within: float) -> None:
+        with self._changed:
+            self._reading = usage, tool
+            self._schedule(within)
+
+    def hurry(self) -> None:
+        """Wait until all is stored, unless that would exceed the pace or take long."""
+        with self._changed:
+            self._schedule(0)
+            if self._pace.free_at <= time.monotonic():
+                self._changed.wait_for(lambda: not self._has_thread, _WAIT_SECONDS)
+
+    def discard(self) -> bool:
+        """Drop everything, if nothing has been sent yet."""
+        with self._writing, self._changed:
+            if self._sent or self._unsent:
+                return False
+            self._pending, self._due = [], math.inf
+            self._changed.notify_all()
+            return True
+
+    def close(self) -> None:
+        """Store the rest, whatever the pace. Only a new entry leads to another try."""
+        self._is_closed = True
+        self._flush()
+
+    def _flush(self) -> bool:
+        """A failure is only a warning, since the step's work stands."""
+        with self._writing:
+            with self._changed:
+                self._unsent += [self._pending] if self._pending else []
+                self._pending, self._due, reading = [], math.inf, self._reading
+                self._changed.notify_all()
+            try:
+                self._write_meter(reading)
+                while self._unsent:
+                    self._write_batch(self._unsent[0])
+                    del self._unsent[0]
+            except UserError as error:
+                self._warn(f"its transcript may have a gap: {error}")
+                return False
+        return True
+
+    def _write_meter(self, reading: tuple[Usage, str | None]) -> None:
+        """Each takes the place of the last, so that the journal stays small."""
+        if reading == self._metered:
+            return
+        self._meters += 1
+        address = addresses.aside("", f"{self._head['execution']}-{self._meters}")
+        usage, tool = reading
+        self._pace.take()
+        self._journal.put(
+            Records.METER, address, **self._head, usage=asdict(usage), tool=tool
+        )
+        previous, self._last_meter = self._last_meter, address
+        self._metered = reading
+        if previous:
+            self._pace.take()
+            self._journal.forget(Records.METER, previous)
+
+    def _write_batch(self, entries: list[Entry]) -> None:
+        self._pace.take()
+        self._batches.put(
+            self._kind, self._sent + 1, **self._head, **self._about, entries=entries
+        )
+        self._batches.records.clear()
+        self._sent += 1
+
+    def _schedule(self, within: float) -> None:
+        self._due = min(self._due, time.monotonic() + within)
+        self._changed.notify_all()
+        if not self._has_thread:
+            self._has_thread, run = True, self._context.copy().run
+            threading.Thread(target=run, args=[self._work], daemon=True).start()
+
+    def _work(self) -> None:
+        while self._await_turn():
+            if not self._flush() and not self._is_closed:
+                with self._changed:
+                    self._schedule(_RETRY_SECONDS)
+
+    def _await_turn(self) -> bool:
+        """False once nothing is left to store."""
+        with self._changed:
+            while self._due < math.inf:
+                left = max(self._due, self._pace.free_at) - time.monotonic()
+                if left <= 0:
+                    return True
+                self._changed.wait(left)
+            self._has_thread = False
+            self._changed.notify_all()
+            return False
