@@ -19,19 +19,24 @@ from squadron_gen.runtime.result import NOT_RUN, Result
 from squadron_gen.runtime.retries import Retry, retry_on
 from squadron_gen.runtime.run import Run
 from squadron_gen.runtime.step import Step
+from squadron_gen.runtime.tools.declarations import ASK, CommandTool, Confirm, McpServer
 
 # For generated code. It annotates flows' parameters, where pydantic must take any value.
 Json: TypeAlias = Any
 
 __all__ = [
     "ABSENT",
+    "ASK",
     "NOT_RUN",
     "Attachment",
     "Budget",
+    "CommandTool",
+    "Confirm",
     "Field",
     "History",
     "Hosting",
     "Json",
+    "McpServer",
     "Outcome",
     "PipelineFailed",
     "Result",

@@ -22,6 +22,7 @@ from squadron_gen.runtime.actions.revisions import Revision
 from squadron_gen.runtime.actions.summaries import Compact, Restore, Summarise
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.task_context import Action, TaskContext
+from squadron_gen.runtime.tools.declarations import Tool
 
 
 class Where(TypedDict, total=False):
@@ -67,6 +68,9 @@ class LifecycleStep:
         next_review: str | None = None,
         review_inputs: Mapping[str, Json] | None = None,
         fragment: str | None = None,
+        system: str | None = None,
+        max_turns: int | None = None,
+        tools: Sequence[Tool] = (),
         schema: Json = None,
         input: Json = ABSENT,
         cwd: str | None = None,
@@ -103,6 +107,9 @@ class LifecycleStep:
             fallback=fallback,
             permissions=self._permitted(permissions, up_to),
             schema=schema,
+            system=system,
+            max_turns=max_turns,
+            tools=tools,
             cwd=cwd,
             env=env or {},
             timeout=timeout,

@@ -205,10 +205,14 @@ class Run(LifecycleRun):
         return self.with_options().step(*given, **values)
 
     def with_options(
-        self, *, on_error: OnError | None = None, rerun: Literal["auto", "ask"] = "auto"
+        self,
+        *,
+        on_error: OnError | None = None,
+        rerun: Literal["auto", "ask"] = "auto",
+        budget: Budget | None = None,
     ) -> "StepOptions":
         """Options for one `step`, kept apart from its values."""
-        return StepOptions(self._scope, on_error, rerun)
+        return StepOptions(self._scope, on_error, rerun, budget)
 
     def skip(self, step_id: str) -> Result:
         """Record a step whose condition is false."""
@@ -415,7 +419,10 @@ class Branches:
 
 
 class StepOptions:
-    def __init__(self, scope: Scope, on_error: OnError | None, rerun: str) -> None:
+    def __init__(
+        self, scope: Scope, on_error: OnError | None, rerun: str, budget: Budget | None
+    ) -> None:
+        self._budget = budget
         self._scope, self._on_error, self._rerun = scope, on_error, rerun
 
     @overload

@@ -23,6 +23,7 @@ from squadron_gen.runtime.leftovers import process_mark
 from squadron_gen.runtime.lifecycle_step import LifecycleStep
 from squadron_gen.runtime.result import FAILED, Result, shorten
 from squadron_gen.runtime.task_context import Action, TaskContext
+from squadron_gen.runtime.tools.declarations import Tool
 
 _ERROR_CHARACTERS = 8_000
 
@@ -71,6 +72,9 @@ class Step(LifecycleStep):
         sandbox: str | None = None,
         permissions: Permissions | None = None,
         attachments: Sequence[Attachment] = (),
+        system: str | None = None,
+        max_turns: int | None = None,
+        tools: Sequence[Tool] = (),
         schema: Json = None,
         input: Json = ABSENT,
         cwd: str | None = None,
@@ -87,6 +91,9 @@ class Step(LifecycleStep):
             fallback=fallback,
             permissions=permissions,
             schema=schema,
+            system=system,
+            max_turns=max_turns,
+            tools=tools,
             cwd=cwd,
             env=env or {},
             timeout=timeout,

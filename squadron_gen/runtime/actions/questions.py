@@ -13,6 +13,7 @@ from squadron_gen.common.values import ABSENT, Json, as_text, compact_json
 from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
+from squadron_gen.runtime.tools.declarations import Tool
 
 if TYPE_CHECKING:
     from squadron_gen.agents.calls import CheckedReply
@@ -40,6 +41,9 @@ class Question:
     thinking: str | None = None
     attachments: Sequence[Attachment] = ()
     options: Mapping[str, str] = field(default_factory=dict)
+    system: str | None = None
+    max_turns: int | None = None
+    tools: Sequence[Tool] = ()
 
     @property
     def task(self) -> str:
@@ -65,6 +69,9 @@ class Question:
                 for a in self.attachments
             ],
             "schema": self.schema,
+            "system": self.system,
+            "maxTurns": self.max_turns,
+            "tools": [tool.fingerprint_data() for tool in self.tools],
         }
         return {
             **{key: value for key, value in settings.items() if value},
@@ -174,6 +181,8 @@ class Question:
             options=self.options,
             history=context.history if converses else (),
             progress=progress,
+            system=self.system or None,
+            max_turns=self.max_turns,
             allowance=context.link.ledger.allowance,
             spend=context.spend,
             log=transcript.write,

@@ -9,6 +9,7 @@ from typing import Literal, TypedDict
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common.values import ABSENT, Json, as_text
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.containers.cancellation import Cancellation
 from squadron_gen.runtime.control_flow import StepFailed, Stopped, Waiting
 from squadron_gen.runtime.gates.checkpoints import ask_before_passing_over
@@ -29,6 +30,7 @@ class Options(TypedDict, total=False):
     cwd: str
     permissions: Permissions
     timeout: float
+    budget: Budget
     retry: Retry
     on_error: OnError
 
