@@ -21,10 +21,10 @@ from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
 from squadron_gen.runtime.masking import Masker, load_secrets
 from squadron_gen.runtime.notes import Notes
+from squadron_gen.runtime.output_stream import LEVELS, OutputStream
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import Result
-from squadron_gen.runtime.output_stream import LEVELS, OutputStream
 from squadron_gen.runtime.transcript import Transcript, credentials
 from squadron_gen.runtime.transcript_writer import TranscriptWriter
 

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 from squadron_gen.agents.protocol import AgentEvent, Usage
 from squadron_gen.common.values import ABSENT, as_text
@@ -50,7 +51,7 @@ class Transcript:
             self._command["values"] = {n: self._value(v) for n, v in values.items()}
         if stdin:
             self._command["input"] = self._value(stdin)
-        self.add({"kind": "command", **self._command})
+        self.add(cast(Entry, {"kind": "command", **self._command}))
 
     def output(self, stream: str, text: str) -> None:
         """`text` has been masked."""

@@ -65,7 +65,8 @@ class TranscriptWriter:
         self._unsent: list[list[Entry]] = []
         self._sent = self._meters = 0
         self._reading: tuple[Usage, str | None] = (Usage(), None)
-        self._metered, self._last_meter = self._reading, ""
+        self._metered: tuple[Usage, str | None] = self._reading
+        self._last_meter = ""
 
     def add(self, entry: Entry, *, within: float) -> None:
         """Have it stored in so many seconds, or as soon after as the pace allows."""
