@@ -51,35 +51,41 @@ def with_dotenv(env: Mapping[str, str], cwd: Path) -> dict[str, str]:
 
 
 def route_spawn(
-    agent: str | None, model: str | None, env: Mapping[str, str], cwd: Path
+    agent: str | None,
+    model: str | None,
+    env: Mapping[str, str],
+    cwd: Path,
+    user_settings: bool = True,
 ) -> Route:
     """The route of a step that names its agent. With no model, a program picks."""
     adapter = agent or env.get("SQUID_AGENT") or "openclaw"
     check_adapter(adapter)
     model = model or env.get(_MODEL_VARIABLES.get(adapter, ""))
     if is_built_in(adapter) and adapter in _HOME_PROFILES:
-        model = model or _default_model(cwd)
+        model = model or _default_model(cwd, user_settings)
     if model and model.startswith(_POOL):
         raise UserError(f'"{model}" chooses the agent too, so it needs a dispatch step')
     if not model or not is_built_in(adapter):
-        return Route(adapter, model or None, payer=_payer(adapter, None, env))
+        return Route(
+            adapter, model or None, payer=_payer(adapter, None, env, user_settings)
+        )
     # Ids have versions or paths in them. A bare word is an alias, if only a misspelt one.
     may_be_id = adapter == "openclaw" or re.search(r"[/:.\[]|-\d", model)
-    if may_be_id and not catalog.find_model(model):
-        return _as_written(adapter, model, env)
-    name, alias = catalog.known_model(model)
+    if may_be_id and not catalog.find_model(model, user_settings):
+        return _as_written(adapter, model, env, user_settings)
+    name, alias = catalog.known_model(model, user_settings)
     if adapter in ("opencode", "openclaw"):
         vendor = _VENDORS.get(alias.profile, alias.profile)
         alias = alias.model_copy(update={"model": f"{vendor}/{alias.model}"})
-    elif not _can_reach(adapter, alias.profile):
+    elif not _can_reach(adapter, alias.profile, user_settings):
         if alias.model == model and not name:
             # The profile was only a guess from the id, and the step names its agent.
-            return _as_written(adapter, model, env)
+            return _as_written(adapter, model, env, user_settings)
         raise UserError(
             f'agent "{adapter}" cannot reach "{model}", which is a model of the '
             f'profile "{alias.profile}"; `squadron models` shows each alias\'s agent'
         )
-    return _route(adapter, name, alias, env)
+    return _route(adapter, name, alias, env, user_settings)
 
 
 def route_dispatch(model: str | None, env: Mapping[str, str], cwd: Path) -> Route:
@@ -93,15 +99,19 @@ def route_dispatch(model: str | None, env: Mapping[str, str], cwd: Path) -> Rout
 
 
 def route_fallback(
-    agent: str | None, model: str, env: Mapping[str, str], cwd: Path
+    agent: str | None,
+    model: str,
+    env: Mapping[str, str],
+    cwd: Path,
+    user_settings: bool = True,
 ) -> Route:
     """Through a spawn's `agent` if that can reach the model, and else as a dispatch."""
     if agent:
-        found = catalog.find_model(model)
+        found = catalog.find_model(model, user_settings)
         takes_any = agent in ("opencode", "openclaw") or not is_built_in(agent)
-        if takes_any or not found or _can_reach(agent, found[1].profile):
-            return route_spawn(agent, model, env, cwd)
-    return _route_model(model, env, cwd)
+        if takes_any or not found or _can_reach(agent, found[1].profile, user_settings):
+            return route_spawn(agent, model, env, cwd, user_settings)
+    return _route_model(model, env, cwd, user_settings)
 
 
 def route_cloud(profile: str, env: Mapping[str, str]) -> Route:
@@ -111,19 +121,19 @@ def route_cloud(profile: str, env: Mapping[str, str]) -> Route:
 
 
 def possible_routes(
-    model: str | None, env: Mapping[str, str], cwd: Path
+    model: str | None, env: Mapping[str, str], cwd: Path, user_settings: bool = True
 ) -> list[Route]:
     """Every route that `route_dispatch` could give."""
-    model = model or _default_model(cwd)
+    model = model or _default_model(cwd, user_settings)
     if not model.startswith(_POOL):
-        return [_route_model(model, env, cwd)]
-    members = catalog.pools()[model.removeprefix(_POOL)].models
+        return [_route_model(model, env, cwd, user_settings)]
+    members = catalog.pools(user_settings)[model.removeprefix(_POOL)].models
     with prefixed(f"in {model}", UserError):
-        return [_route_model(member, env, cwd) for member in members]
+        return [_route_model(member, env, cwd, user_settings) for member in members]
 
 
-def _default_model(cwd: Path) -> str:
-    if not (model := get_setting("model.default", cwd)):
+def _default_model(cwd: Path, user_settings: bool = True) -> str:
+    if not (model := get_setting("model.default", cwd, user_settings)):
         raise UserError(
             "no model is named; give the step or the pipeline a `model`, or set a "
             "default with `squadron config set model.default sonnet`"
@@ -131,23 +141,25 @@ def _default_model(cwd: Path) -> str:
     return str(model)
 
 
-def _route_model(model: str, env: Mapping[str, str], cwd: Path) -> Route:
-    name, alias = catalog.known_model(model)
-    profile = catalog.profiles()[alias.profile]
+def _route_model(
+    model: str, env: Mapping[str, str], cwd: Path, user_settings: bool = True
+) -> Route:
+    name, alias = catalog.known_model(model, user_settings)
+    profile = catalog.profiles(user_settings)[alias.profile]
     adapter = "codex" if profile.provider == "openai-oauth" else profile.provider
     if adapter == "sdk":
-        adapter = str(get_setting("claude.adapter", cwd) or "auto")
+        adapter = str(get_setting("claude.adapter", cwd, user_settings) or "auto")
         if profile.api_key_env or profile.base_url:
             # Claude Code would pass over the profile's account and use its own.
             adapter = "anthropic"
         elif adapter == "auto":
             adapter = "anthropic" if env.get("ANTHROPIC_API_KEY") else "claude-code"
     check_adapter(adapter)
-    return _route(adapter, name, alias, env)
+    return _route(adapter, name, alias, env, user_settings)
 
 
-def _can_reach(adapter: str, profile: str) -> bool:
-    entry = catalog.profiles()[profile]
+def _can_reach(adapter: str, profile: str, user_settings: bool = True) -> bool:
+    entry = catalog.profiles(user_settings)[profile]
     provider = entry.provider
     if entry.cloud:
         # A program would pass over the cloud's account and use its own.
@@ -159,43 +171,62 @@ def _can_reach(adapter: str, profile: str) -> bool:
     return provider == adapter
 
 
-def _as_written(adapter: str, model: str, env: Mapping[str, str]) -> Route:
+def _as_written(
+    adapter: str, model: str, env: Mapping[str, str], user_settings: bool = True
+) -> Route:
     profile = _HOME_PROFILES.get(adapter)
-    return Route(adapter, model, None, profile, _payer(adapter, profile, env))
+    return Route(
+        adapter, model, None, profile, _payer(adapter, profile, env, user_settings)
+    )
 
 
 def _route(
-    adapter: str, name: str | None, alias: Alias, env: Mapping[str, str]
+    adapter: str,
+    name: str | None,
+    alias: Alias,
+    env: Mapping[str, str],
+    user_settings: bool = True,
 ) -> Route:
     return Route(
         adapter,
         alias.model,
         name,
         alias.profile,
-        _payer(adapter, alias.profile, env),
+        _payer(adapter, alias.profile, env, user_settings),
         "off" if alias.effort == "none" else alias.effort,
         alias.max_output_tokens,
         alias.tool_use,
     )
 
 
-def key_variable(adapter: str, profile: str | None) -> str | None:
+def key_variable(
+    adapter: str, profile: str | None, user_settings: bool = True
+) -> str | None:
     """The variable that holds the key for an SDK adapter, if it needs one."""
     if adapter not in _HOME_PROFILES:
         return None
-    entry = catalog.profiles()[profile or _HOME_PROFILES[adapter]]
+    entry = catalog.profiles(user_settings)[profile or _HOME_PROFILES[adapter]]
     if entry.api_key_env or entry.base_url or entry.cloud:
         # A vendor's usual key never goes to another host.
         return entry.api_key_env
     return f"{adapter.upper()}_API_KEY"
 
 
-def _payer(adapter: str, profile: str | None, env: Mapping[str, str]) -> str:
+def _payer(
+    adapter: str,
+    profile: str | None,
+    env: Mapping[str, str],
+    user_settings: bool = True,
+) -> str:
     if not is_built_in(adapter):
         return f"the account that {adapter} uses"
-    if adapter in _HOME_PROFILES and profile and catalog.profiles()[profile].cloud:
+    if (
+        adapter in _HOME_PROFILES
+        and profile
+        and catalog.profiles(user_settings)[profile].cloud
+    ):
         return f'the cloud account of the profile "{profile}"'
-    if variable := key_variable(adapter, profile):
+    if variable := key_variable(adapter, profile, user_settings):
         return f"the API account of {variable}"
     if adapter in _HOME_PROFILES:
         return f'the server of the profile "{profile}", with no key'

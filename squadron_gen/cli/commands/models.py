@@ -16,7 +16,7 @@ from squadron_gen.agents.models.routing import route_dispatch, with_dotenv
 from squadron_gen.agents.models.specs import find_spec
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import load_settings
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import JsonMap, as_list, as_map
 
 
 @click.command("models")
@@ -51,7 +51,7 @@ def command(as_json: bool) -> None:
         click.echo(f"warning: {fault}", err=True)
 
 
-def _describe(name: str, env: Mapping[str, str], cwd: Path) -> dict[str, Json]:
+def _describe(name: str, env: Mapping[str, str], cwd: Path) -> JsonMap:
     route = route_dispatch(name, env, cwd)
     price = find_price(route.model or "", route.profile)
     spec = find_spec(route.model or "", route.profile, name)
@@ -60,7 +60,7 @@ def _describe(name: str, env: Mapping[str, str], cwd: Path) -> dict[str, Json]:
         "agent": route.adapter,
         "profile": route.profile,
         "model": route.model,
-        "price": price and price.model_dump(exclude_none=True),
+        "price": price.model_dump(exclude_none=True) if price else None,
         "takes": spec.model_dump(exclude_none=True),
         "retired": catalog.aliases()[name].retired,
         "missing": [
@@ -69,18 +69,18 @@ def _describe(name: str, env: Mapping[str, str], cwd: Path) -> dict[str, Json]:
     }
 
 
-def _print(rows: list[Json], pools: Mapping[str, catalog.Pool]) -> None:
+def _print(rows: list[JsonMap], pools: Mapping[str, catalog.Pool]) -> None:
     table = Table(box=None, pad_edge=False)
     for heading in ("Alias", "Agent", "Model", "$/M in, out", "Missing"):
         table.add_column(heading, overflow="fold")
     for row in rows:
-        price = row["price"]
+        price, retired = as_map(row["price"]), row["retired"]
         table.add_row(
-            row["alias"] + " (yours)" * row["own"],
-            row["agent"],
-            row["model"] + f" (was {row['retired']})" * bool(row["retired"]),
+            f"{row['alias']} (yours)" if row["own"] else str(row["alias"]),
+            str(row["agent"]),
+            f"{row['model']} (was {retired})" if retired else str(row["model"]),
             f"{price['input']:g}, {price['output']:g}" if price else "unpriced",
-            ", ".join(what.rpartition(" ")[2] for what in row["missing"]),
+            ", ".join(str(what).rpartition(" ")[2] for what in as_list(row["missing"])),
         )
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:

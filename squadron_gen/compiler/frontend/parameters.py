@@ -54,5 +54,5 @@ def _argument(name: str, item: Item, report: Report) -> Param:
             report.error(
                 written.span, f"the default {error}", 'change it, or the "type"'
             )
-    required = item["required"].data(False)
+    required = item["required"].scalar(False)
     return Param(name, default, required, kind, item["description"].text)

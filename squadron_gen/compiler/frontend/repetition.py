@@ -16,7 +16,7 @@ from squadron_gen.compiler.frontend.resolver import loop_names
 from squadron_gen.compiler.frontend.sources import read_source
 from squadron_gen.compiler.frontend.step_settings import (
     is_repeat,
-    recall,
+    run_value,
     settings,
     tools,
     written,
@@ -91,7 +91,7 @@ def _resolve(context: Context, *, commits: bool | Text) -> Subtask | None:
         options[key] = written(context, config[key])
     if commits:
         options["commit"] = as_value(commits)
-    return Subtask("resolve", (recall(context, "last_review"),), options)
+    return Subtask("resolve", (run_value(context, "last_review"),), options)
 
 
 def own_rounds(context: Context, action: Action) -> RoundLimits | None:
@@ -143,7 +143,7 @@ def _condition(context: Context, item: Item) -> str | Value | None:
 
 def _most(context: Context, item: Item) -> int | Value:
     if not item.is_text:
-        return int(item.data(1))
+        return int(item.scalar(1))
     if not isinstance(value := written(context, item), Const):
         return value
     if item.text.isdecimal() and len(item.text) < 10 and int(item.text):
@@ -178,7 +178,7 @@ def _judging(steps: Steps) -> Iterator[StepNode]:
 def lower_each(context: Context) -> Loop | Broken:
     config = context.config
     most = config["maxConcurrent"]
-    if (is_placeholder(most) or most.data(1) > 1) and not config["isolate"]:
+    if (is_placeholder(most) or most.scalar(1) > 1) and not config["isolate"]:
         message = "items that run at once would share one working tree"
         hint = 'add "isolate: worktree"'
         context.report.error(most.key_span, message, hint)

@@ -54,6 +54,6 @@ def read_source(context: Context) -> Subtask | Value | None:
         if isinstance(value, Const) and value.value not in _THRESHOLDS:
             message = f'no threshold is called "{value.value}"'
             report.error(
-                source.locate(*span), message, suggest(value.value, _THRESHOLDS)
+                source.locate(*span), message, suggest(str(value.value), _THRESHOLDS)
             )
     return Subtask("items", (Const(call[1].removeprefix("cf.")), *values), {})

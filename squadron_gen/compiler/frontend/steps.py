@@ -11,7 +11,7 @@ from squadron_gen.compiler.frontend.outline import Entry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.repetition import own_rounds
 from squadron_gen.compiler.frontend.resolver import FileScope
-from squadron_gen.compiler.frontend.step_settings import around
+from squadron_gen.compiler.frontend.step_settings import ancestors
 from squadron_gen.compiler.model import (
     Broken,
     Const,
@@ -74,7 +74,9 @@ def _step(context: Context) -> StepNode:
     when = read.condition(item["when"]) if item["when"] else None
     when = with_own_condition(context, when)
     action = entry.form.lower(context) if entry.form else Broken(tuple(context.bodies))
-    timeouts = [each.data() for each in (item["timeout"], config["timeout"]) if each]
+    timeouts = [
+        each.scalar(0.0) for each in (item["timeout"], config["timeout"]) if each
+    ]
     cwd = config["cwd"] or item["cwd"]
     return StepNode(
         id=entry.id,
@@ -120,12 +122,14 @@ def _inside(entry: Entry) -> Iterator[Entry]:
 
 def _retry(item: Item) -> RetryPolicy | None:
     attempts = (
-        (item["maxAttempts"] or item["max"]).data(3) if item.is_map else item.data(1)
+        (item["maxAttempts"] or item["max"]).scalar(3)
+        if item.is_map
+        else item.scalar(1)
     )
     if attempts == 1:
         return None
     backoff = item["backoff"].text or "exponential-jitter"
-    first, longest = item["delayMs"].data(1000), item["maxDelayMs"].data(30000)
+    first, longest = item["delayMs"].scalar(1000), item["maxDelayMs"].scalar(30000)
     delays: list[float] = []
     for failure in range(min(attempts - 1, _MAX_DELAYS)):
         delay = min(first if backoff == "fixed" else first * 2**failure, longest) / 1000
@@ -142,14 +146,14 @@ def _restart(context: Context) -> Restart | None:
         return None
     when = context.read.condition(item["when"], restart=True) if item["when"] else None
     # A branch's arm goes on in the list around it; other containers stand alone.
-    levels = [entry, *takewhile(lambda e: e.kind == "branch", around(entry))]
+    levels = [entry, *takewhile(lambda e: e.kind == "branch", ancestors(entry))]
     found = context.read.names.outline.find(name.text, entry)
     if found and any(
         found[0].siblings is level.siblings and found[0].number <= level.number
         for level in levels
     ):
         on_exhaust = item["onExhaust"].text or ("continue" if when else None)
-        limit = item["maxRestarts"].data(3)
+        limit = item["maxRestarts"].scalar(3)
         return Restart(found[0].number, when or Const(True), limit, on_exhaust)
     choices = [
         e.id for level in levels for e in level.siblings if e.number <= level.number
