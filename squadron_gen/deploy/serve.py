@@ -6,6 +6,7 @@ import json
 import os
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import TerminationSignal
@@ -16,14 +17,13 @@ from pydantic import ValidationError
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import write_file
 from squadron_gen.common.folders import state_dir
-from squadron_gen.common.values import Json
 from squadron_gen.deploy.entries import describe
 from squadron_gen.deploy.required_files import files_read
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.backend.pinning import FILES, SOURCE
 
 
-class Server:
+class PipelineServer:
     """Runs work in this folder. The module is kept outside it."""
 
     def __init__(self, program: Program) -> None:
@@ -34,7 +34,8 @@ class Server:
         os.environ[SOURCE] = str(source)
         os.environ[FILES] = json.dumps(files_read(program))
         function = program.module.functions[program.pipeline].name
-        described = describe(program)
+        # Prefect checks these keywords itself.
+        described: dict[str, Any] = describe(program)
         try:
             schedules = [_schedule(**each) for each in described.pop("schedules", ())]
             deployment = RunnerDeployment.from_entrypoint(
@@ -51,5 +52,5 @@ class Server:
             asyncio.run(self._runner.start())
 
 
-def _schedule(interval: float | None = None, **rest: Json) -> Schedule:
+def _schedule(interval: float | None = None, **rest: Any) -> Schedule:
     return Schedule(interval=timedelta(seconds=interval) if interval else None, **rest)

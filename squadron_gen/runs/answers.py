@@ -24,7 +24,7 @@ Ask = Callable[[Gate, bool], Answer | None]
 
 
 @dataclass(frozen=True)
-class Answering:
+class AnswerRecorder:
     run: RunHandle
     reporter: Reporter
     # Signs each answer.
@@ -58,7 +58,7 @@ class Answering:
                 self.record(gate, answer)
             except Refused as error:
                 self.reporter.note(logging.WARNING, str(error))
-            if self.run.journal.get(Records.DECISION, gate.address):
+            if self.run.is_decided(gate):
                 return True
         return False
 
@@ -71,10 +71,10 @@ class Answering:
 
 
 def already_answered(gate: Gate, run: RunHandle) -> Refused:
-    decision = run.journal.get(Records.DECISION, gate.address) or {}
-    how = "approved" if decision.get("approved") else "rejected"
-    by = f" by {decision['by']}" if decision.get("by") else ""
-    when = " when its deadline passed" if decision.get("reason") else ""
+    decision = run.journal.get(Records.DECISION, gate.address)
+    how = "approved" if decision and decision.get("approved") else "rejected"
+    by = f" by {decision['by']}" if decision and decision.get("by") else ""
+    when = " when its deadline passed" if decision and decision.get("reason") else ""
     return Refused(
         f'the gate "{gate.id}" was already {how}{by}{when}; a token works once'
     )

@@ -155,8 +155,8 @@ class Table(Generic[E]):
         return f'no {self.noun} is called "{name}"; {hint}choose from: {choices}'
 
 
-def aliases() -> Table[Alias]:
-    return _load("models.toml", "aliases", Alias, "model alias")
+def aliases(user_settings: bool = True) -> Table[Alias]:
+    return _load("models.toml", "aliases", Alias, "model alias", user_settings)
 
 
 def prices() -> Table[Price]:
@@ -173,24 +173,26 @@ def built_in_model_specs() -> dict[str, ModelSpec]:
     return {name: ModelSpec.model_validate(each) for name, each in listed.items()}
 
 
-def profiles() -> Table[Profile]:
-    return _load("providers.toml", "profiles", Profile, "profile")
+def profiles(user_settings: bool = True) -> Table[Profile]:
+    return _load("providers.toml", "profiles", Profile, "profile", user_settings)
 
 
-def pools() -> Table[Pool]:
-    return _load("pools.toml", "pools", Pool, "pool")
+def pools(user_settings: bool = True) -> Table[Pool]:
+    return _load("pools.toml", "pools", Pool, "pool", user_settings)
 
 
-def find_model(model: str) -> tuple[str | None, Alias] | None:
+def find_model(
+    model: str, user_settings: bool = True
+) -> tuple[str | None, Alias] | None:
     """What `model` stands for, and its name if it is an alias."""
-    known = aliases()
+    known = aliases(user_settings)
     if model in known:
         return model, known[model]
     base, _, effort = model.rpartition("-")
     if base in known and effort in get_args(Effort):
         return model, known[base].model_copy(update={"effort": effort})
     profile, _, raw = model.partition(":")
-    if raw and profile in profiles():
+    if raw and profile in profiles(user_settings):
         return None, Alias(profile=profile, model=raw)
     for profile, pattern in _RAW_IDS.items():
         if pattern.match(model):
@@ -198,10 +200,12 @@ def find_model(model: str) -> tuple[str | None, Alias] | None:
     return None
 
 
-def known_model(model: str) -> tuple[str | None, Alias]:
-    if found := find_model(model):
+def known_model(model: str, user_settings: bool = True) -> tuple[str | None, Alias]:
+    if found := find_model(model, user_settings):
         return found
-    raise UserError(f"{aliases().missing(model)}. Write any other model as PROFILE:ID")
+    raise UserError(
+        f"{aliases(user_settings).missing(model)}. Write any other model as PROFILE:ID"
+    )
 
 
 @cache
@@ -209,10 +213,12 @@ def _built_in(file: str) -> dict[str, dict[str, Json]]:
     return tomllib.loads((files(__package__) / file).read_text("utf-8"))
 
 
-def _load(file: str, section: str, kind: type[E], noun: str) -> Table[E]:
+def _load(
+    file: str, section: str, kind: type[E], noun: str, user_settings: bool = True
+) -> Table[E]:
     built_in = _built_in(file)
     path = config_dir() / file
-    document = read_toml(path).unwrap()
+    document = read_toml(path).unwrap() if user_settings else {}
     if unknown := sorted(document.keys() - built_in.keys()):
         hint = suggest(unknown[0], built_in)
         raise UserError(f'{path}: no table is called "{unknown[0]}"; {hint}')
