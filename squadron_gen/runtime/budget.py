@@ -1,14 +1,16 @@
-"""Count what a run spends on models, against what it may."""
+"""Count what a run spends on models, against what it and its steps may."""
 
 import threading
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Allowance, Usage
 
 
 @dataclass(frozen=True)
 class Budget:
-    """What a run may spend before it asks a person. Each approval grants as much again."""
+    """What may be spent before a person is asked. Each approval grants as much again."""
 
     usd: float | None = None
     tokens: int | None = None
@@ -18,18 +20,36 @@ class Budget:
         return " or ".join(usd + ([f"{self.tokens:,} tokens"] if self.tokens else []))
 
 
+class Cap(NamedTuple):
+    """A budget, and the address of the step that it is for. The run's own is empty."""
+
+    address: str
+    budget: Budget
+
+    def covers(self, address: str) -> bool:
+        """Every attempt of a container counts."""
+        inside = f"{self.address}/", f"{self.address}@"
+        return not self.address or f"{address}/".startswith(inside)
+
+
+class Grant(NamedTuple):
+    """The latest approval of a cap, and what had been spent by then."""
+
+    number: int = 0
+    spent: Usage = Usage()
+
+
 class Ledger:
     """Shared by the run's threads. A task on another machine gets a snapshot."""
 
-    def __init__(self, earlier: Usage | None = None) -> None:
-        self.budget = Budget()
-        self.grants, self._floor = 0, Usage()
-        self._total = earlier or Usage()
+    def __init__(self, earlier: Iterable[tuple[str, Usage]] = ()) -> None:
+        self._settled = list(earlier)
         self._running: dict[str, Usage] = {}
+        self._grants: dict[str, Grant] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Ledger, (self.total,), {"budget": self.budget, "_floor": self._floor}
+        return Ledger, (self._entries(),), {"_grants": dict(self._grants)}
 
     def update(self, address: str, so_far: Usage) -> None:
         with self._lock:
@@ -38,26 +58,38 @@ class Ledger:
     def settle(self, address: str, usage: Usage) -> None:
         with self._lock:
             self._running.pop(address, None)
-            self._total += usage
+            self._settled += [(address, usage)] if usage != Usage() else []
+
+    def _entries(self) -> list[tuple[str, Usage]]:
+        with self._lock:
+            return [*self._settled, *self._running.items()]
 
     @property
     def total(self) -> Usage:
-        with self._lock:
-            return sum(self._running.values(), self._total)
+        return sum((usage for _, usage in self._entries()), Usage())
 
-    def grant(self, number: int, spent: Usage) -> None:
+    def spent(self, cap: Cap) -> Usage:
+        return sum((usage for at, usage in self._entries() if cap.covers(at)), Usage())
+
+    def last_grant(self, cap: Cap) -> Grant:
+        return self._grants.get(cap.address, Grant())
+
+    def grant(self, cap: Cap, grant: Grant) -> None:
         """Start the budget afresh from what had been spent by this approval."""
         with self._lock:
-            if number > self.grants:
-                self._floor, self.grants = spent, number
+            if grant.number > self.last_grant(cap).number:
+                self._grants[cap.address] = grant
 
-    def allowance(self) -> Allowance:
-        total, floor = self.total, self._floor
-        usd, tokens = self.budget.usd, self.budget.tokens
-        return Allowance(
-            usd=None if usd is None else usd + floor.cost_usd - total.cost_usd,
-            tokens=None if tokens is None else tokens + _tokens(floor) - _tokens(total),
-        )
+    def allowance(self, caps: Sequence[Cap]) -> Allowance:
+        """The least that is left under any of them."""
+        usd, tokens = [], []
+        for cap in caps:
+            spent, floor = self.spent(cap), self.last_grant(cap).spent
+            if cap.budget.usd is not None:
+                usd.append(cap.budget.usd + floor.cost_usd - spent.cost_usd)
+            if cap.budget.tokens is not None:
+                tokens.append(cap.budget.tokens + _tokens(floor) - _tokens(spent))
+        return Allowance(min(usd, default=None), min(tokens, default=None))
 
 
 def _tokens(usage: Usage) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from squadron_gen.common.values import Json, as_text, plain
 from squadron_gen.runtime.actions.commands import Integer, Shell
@@ -122,5 +122,5 @@ def _confirm_data(confirm: bool | Confirm) -> Json:
     }
 
 
-def _those_set(**fields: object) -> Json:
+def _those_set(**fields: Any) -> Json:
     return plain({key: value for key, value in fields.items() if value})
