@@ -39,6 +39,11 @@ def aside(address: str, label: str) -> str:
     return f"{address}!{label}"
 
 
+def of_start(gate_address: str) -> str:
+    """For the start of the tool call that this gate allows."""
+    return aside(gate_address, "start")
+
+
 def is_aside(address: str) -> bool:
     return "!" in address
 

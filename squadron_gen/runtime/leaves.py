@@ -2,20 +2,24 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import Trait
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, JsonMap
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.gates.budgets import budget_refusal
 from squadron_gen.runtime.gates.decisions import await_decision
+from squadron_gen.runtime.gates.tool_calls import WaitingCall
 from squadron_gen.runtime.journal.journal import R
-from squadron_gen.runtime.journal.records import Kind, Records, StepRecord
+from squadron_gen.runtime.journal.records import Kind, Records, SpendRecord, StepRecord
+from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.post_actions import objection
 from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.result import (
@@ -24,12 +28,12 @@ from squadron_gen.runtime.result import (
     Result,
     result_from_json,
     result_to_json,
-    usage_from_json,
 )
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.session_parts import Leaf
 from squadron_gen.runtime.step import Unfinished
 from squadron_gen.runtime.task_context import Action, TaskContext
+from squadron_gen.runtime.tools.pending import answered_in, approving, with_answered
 
 
 class LeafCall:
@@ -41,13 +45,16 @@ class LeafCall:
         arguments: Mapping[str, Any],
         *,
         ask_before_rerun: bool,
+        budget: Budget | None = None,
     ) -> None:
         self.scope = scope
         self.session = scope.session
         self.journal = scope.session.journal
         self.name, self.task = name, task
         self.arguments = arguments
-        self.ask_before_rerun = ask_before_rerun
+        self.ask_before_rerun, self.budget = ask_before_rerun, budget
+        # The execution that the next record accounts for.
+        self._execution: str | None = None
         probe = TaskContext(
             "", scope.place, self.session.link, notes=scope.sequence.notes
         )
@@ -87,16 +94,7 @@ class LeafCall:
         self.session.events.works_on(address)
         result = None
         while result is None:
-            if refusal := self._refusal_to_rerun(address):
-                result = Result(FAILED, error=refusal)
-            elif self._calls_model and not self._budget_allows():
-                result = Result(
-                    FAILED, error="The budget is spent, and more was refused"
-                )
-            elif self.ask_before_rerun and not self._may_start(address):
-                result = Result(SKIPPED, error="Cut off midway, and not run again")
-            else:
-                result = self._execute(address)
+            result = self._go_on(address)
         record = self.journal.put(
             Records.STEP,
             address,
@@ -104,39 +102,93 @@ class LeafCall:
             type=self.action.kind,
             fingerprint=self.digest,
             result=result_to_json(result),
+            execution=self._execution,
             task_run=next(iter(self.session.task_runs.get(address, ())), None),
             **self.session.checkout.for_record(),
         )
         self.session.reporter.finished(address, self.action.kind, result)
         return record
 
-    def _execute(self, address: str) -> Result | None:
-        """None if the budget, or a check that wants a person, has stopped the step."""
-        session, ledger = self.session, self.session.link.ledger
-        stops = self._asides(Records.SPEND, address)
-        progress = (
-            stops[-1]["progress"]
-            if stops and stops[-1]["fingerprint"] == self.digest
-            else None
-        )
-        history = tuple(self.scope.sequence.conversation) if self._calls_model else ()
-        notes = replace(
-            self.scope.sequence.notes, step=self.step_id, position=self.scope.position
-        )
-        context = TaskContext(
-            address, self.scope.place, session.link, history, progress, notes
-        )
+    def _go_on(self, address: str) -> Result | None:
+        """None if the step has stopped for the budget, a check or a tool call."""
+        self._execution = None
+        if refusal := self._refusal_to_rerun(address):
+            return Result(FAILED, error=refusal)
+        stop = self._last_stop(address)
+        progress = stop["progress"] if stop else None
+        if stop and "call" in stop:
+            try:
+                progress = self._with_answer(address, stop)
+            except StepFailed as failure:
+                if failure.result.stops_run:
+                    raise
+                return failure.result
+        context = self._context(address, progress)
+        if refusal := self._budget_refusal(context.place):
+            return Result(FAILED, error=refusal)
+        if self.ask_before_rerun and not self._may_start(address):
+            return Result(SKIPPED, error="Cut off midway, and not run again")
+        return self._execute(context, stop.get("failures", 0) if stop else 0)
+
+    def _last_stop(self, address: str) -> SpendRecord | None:
+        """Where the step goes on from. An interruption since then changes nothing."""
+        stops = [
+            s for s in self._asides(Records.SPEND, address) if s["start"] is not None
+        ]
+        if not stops or stops[-1]["fingerprint"] == self.digest:
+            return stops[-1] if stops else None
+        if (
+            "call" in stops[-1]
+            and WaitingCall(self.scope, self.name, stops[-1]).withdraw()
+        ):
+            self.session.warn(
+                f'"{address}" was edited while its call of "{stops[-1]["call"]["tool"]}"'
+                " waited, so that call is not made and the step starts again"
+            )
+        return None
+
+    def _with_answer(self, address: str, stop: SpendRecord) -> Json:
+        """The step's progress, with the result of the call that it stopped at."""
+        assert isinstance(self.action, Question)
+        call, progress = stop["call"], stop["progress"]
+        tool = next(each for each in self.action.tools if each.name == call["source"])
+        context = self._context(address, approving(call))
+        self.session.checkout.check(self.action, context.place)
+
+        def make() -> Result:
+            self.session.reporter.started(address, self.action.kind)
+            once = _with_fewer_retries(self.task, self.task.retries)
+            with self.session.checkout.used_by(self.action, context.place):
+                return self.session.performer(once, context, self.arguments)
+
+        told = WaitingCall(self.scope, self.name, stop).settle(tool, make)
+        resumed: Json = with_answered(progress, [*answered_in(progress), told])
+        return resumed
+
+    def _context(self, address: str, progress: Json) -> TaskContext:
+        sequence, place = self.scope.sequence, self.scope.place
+        history = tuple(sequence.conversation) if self._calls_model else ()
+        notes = replace(sequence.notes, step=self.step_id, position=self.scope.position)
+        place = place.capped(address, self.budget)
+        return TaskContext(address, place, self.session.link, history, progress, notes)
+
+    def _execute(self, context: TaskContext, failures: int) -> Result | None:
+        """`failures` are the attempts that failed before the step last stopped."""
+        session, address = self.session, context.address
+        self._execution = context.execution
         # Read first, so that an error in the manifest costs no work.
         checks = session.post_actions
         session.checkout.check(self.action, context.place)
         session.reporter.started(address, self.action.kind)
         try:
             with session.checkout.used_by(self.action, context.place):
-                result = self._attempts(context)
+                result = self._attempts(context, failures)
         except StepFailed as failure:
             result = failure.result
         except Unfinished as stop:
-            self._note_spend(address, stop.usage, stop.progress, is_known=True)
+            more = {"call": stop.call, "failures": failures + stop.failures}
+            more = {key: value for key, value in more.items() if value}
+            self._note_spend(address, stop.usage, stop.progress, is_known=True, **more)
             return None
         except Interrupted:
             if context.usage != Usage():
@@ -153,15 +205,16 @@ class LeafCall:
                 return None
             errors = [str(error) for error in (result.error, found.error) if error]
             result = Result(FAILED, error="\n".join(errors), usage=result.usage)
-        ledger.settle(address, result.usage)
+        session.link.ledger.settle(address, result.usage)
         return result
 
-    def _attempts(self, context: TaskContext) -> Result:
+    def _attempts(self, context: TaskContext, failures: int) -> Result:
+        task = _with_fewer_retries(self.task, failures)
         if not self._calls_model:
-            return self.session.performer(self.task, context, self.arguments)
+            return self.session.performer(task, context, self.arguments)
         self.session.events.asks_model(context.address, True)
         try:
-            return self.session.performer(self.task, context, self.arguments)
+            return self.session.performer(task, context, self.arguments)
         finally:
             self.session.events.asks_model(context.address, False)
 
@@ -189,7 +242,13 @@ class LeafCall:
         ]
 
     def _note_spend(
-        self, address: str, usage: Usage, progress: Json, *, is_known: bool
+        self,
+        address: str,
+        usage: Usage,
+        progress: Json,
+        *,
+        is_known: bool,
+        **more: object,
     ) -> None:
         self.session.link.ledger.settle(address, usage)
         self.journal.put(
@@ -202,6 +261,8 @@ class LeafCall:
             progress=progress,
             # The start that this stop accounts for, so that nobody is asked about it.
             start=len(self._asides(Records.START, address)) if is_known else None,
+            execution=self._execution,
+            **more,
         )
 
     def _may_start(self, address: str) -> bool:
@@ -224,23 +285,14 @@ class LeafCall:
         self.journal.put(Records.START, addresses.aside(address, str(starts + 1)))
         return True
 
-    def _budget_allows(self) -> bool:
-        """While the budget is spent, every branch waits at the same gate."""
-        ledger = self.session.link.ledger
-        while True:
-            grants = ledger.grants
-            if not ledger.allowance().spent:
-                return True
-            spent = ledger.total
-            prompt = (
-                f"The budget is spent: ${spent.cost_usd:.4f} and"
-                f" {spent.input_tokens + spent.output_tokens:,} tokens so far."
-                f" Approve to allow another {ledger.budget}."
-            )
-            address = addresses.aside("", f"budget-{grants + 1}")
-            question = Gate(address=address, id=self.name, prompt=prompt)
-            if not await_decision(self.scope, question)["approved"]:
-                return False
-            # Counted from here, or an overshoot could use it up before it began.
-            choice = self.journal.put(Records.CHOICE, address, spent=asdict(spent))
-            ledger.grant(grants + 1, usage_from_json(choice["spent"]))
+    def _budget_refusal(self, place: Place) -> str | None:
+        caps = place.caps if self._calls_model else ()
+        refusals = (budget_refusal(self.scope, self.name, cap) for cap in caps)
+        return next(filter(None, refusals), None)
+
+
+def _with_fewer_retries(task: Leaf, failures: int) -> Leaf:
+    """For a step that goes on from a stop, and had used up some of them by then."""
+    if not (failures and task.retries):
+        return task
+    return task.with_options(retries=max(0, task.retries - failures))

@@ -15,8 +15,7 @@ from squadron_gen.runtime.module_syntax import (
     literal,
     statements_of,
 )
-
-_WRITING = ("edit", "full")
+from squadron_gen.runtime.place import WRITING
 
 
 class ModuleFacts:
@@ -50,7 +49,7 @@ class ModuleFacts:
         calls = self._calls
         granted = [keyword(call, "permissions") for call, _ in calls]
         # An agent with no permissions of its own has those of whatever is around it.
-        inherits_writing = any(each in _WRITING for each in granted) or not any(
+        inherits_writing = any(each in WRITING for each in granted) or not any(
             called(call) == "Run" and keyword(call, "permissions") for call, _ in calls
         )
         for (call, text), own in zip(calls, granted, strict=True):
@@ -59,11 +58,12 @@ class ModuleFacts:
                 _has(name, Trait.COMMITS)
                 or name == "pipeline_file"
                 or keyword(call, "isolate")
+                or any(each.arg == "tools" for each in call.keywords)
                 or (name == "devlog" and keyword(call, "commit"))
                 or (name == "shell" and git_commands.writes(text))
                 or (
                     _has(name, Trait.WORKS)
-                    and (own in _WRITING if own else inherits_writing)
+                    and (own in WRITING if own else inherits_writing)
                 )
             ):
                 return True

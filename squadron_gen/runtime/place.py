@@ -3,15 +3,18 @@
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias, cast
 
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common.values import Json
+from squadron_gen.runtime.budget import Budget, Cap
 from squadron_gen.runtime.formatting import Deferred
 
 Environment: TypeAlias = Mapping[str, str | Deferred]
+# The permissions under which an agent can change files.
+WRITING = ("edit", "sandboxed", "full")
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,20 @@ class Place:
     # Variables that are secrets of some other pipeline in the run.
     masked: tuple[str, ...] = ()
     deadline: float = math.inf
+    # The budgets around the step, outermost first.
+    caps: tuple[Cap, ...] = ()
     # The folder of each pipeline around the step, outermost first.
     homes: tuple[Path, ...] = ()
     # The `env` and `cwd` of the containers around it, which are part of what it does.
     given: tuple[Json, ...] = ()
     # Each checkout around the step, and the worktree that stands in for it.
     moves: tuple[tuple[str, str], ...] = ()
+
+    def capped(self, address: str, budget: Budget | None) -> "Place":
+        """With the budget, if any, of the step at this address."""
+        return (
+            replace(self, caps=(*self.caps, Cap(address, budget))) if budget else self
+        )
 
     def with_dotenv(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env`, with the pipelines' `.env` files filling the gaps."""

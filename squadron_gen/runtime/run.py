@@ -61,7 +61,7 @@ class Run(LifecycleRun):
         hosting: Hosting | None = None,
         **settings: Unpack[sub_pipelines.Settings],
     ) -> None:
-        self._name, self._budget, self._masked = name, budget or Budget(), tuple(masked)
+        self._name, self._budget, self._masked = name, budget, tuple(masked)
         self._settings, self._hosting = settings, hosting or Hosting()
         self._caller: Options = {}
         self._stack = ExitStack()
@@ -69,9 +69,10 @@ class Run(LifecycleRun):
     def __enter__(self) -> Self:
         session = self._stack.enter_context(open_session(self._name, self._hosting))
         launch, first = session.launch, session.journal.get(Records.RUN, 1)
-        session.link.ledger.budget = self._budget
         place = Place(launch.cwd, model_override=launch.model, masked=self._masked)
-        place = with_hosting(place, self._hosting, session.journal)
+        place = with_hosting(
+            place.capped("", self._budget), self._hosting, session.journal
+        )
         self._open_scope = Scope(session, "", place)
         self._stack.enter_context(reading_in(self._scope))
         self._scope.sequence.notes = Notes(
@@ -422,8 +423,8 @@ class StepOptions:
     def __init__(
         self, scope: Scope, on_error: OnError | None, rerun: str, budget: Budget | None
     ) -> None:
-        self._budget = budget
         self._scope, self._on_error, self._rerun = scope, on_error, rerun
+        self._budget = budget
 
     @overload
     def step(
@@ -449,7 +450,12 @@ class StepOptions:
             case (Task(name=step_id) as task,) | (str(step_id), Task() as task):
                 asks = self._rerun == "ask"
                 call = LeafCall(
-                    self._scope, step_id, task, values, ask_before_rerun=asks
+                    self._scope,
+                    step_id,
+                    task,
+                    values,
+                    ask_before_rerun=asks,
+                    budget=self._budget,
                 )
                 self._scope.step(step_id, call.action.kind, call, self._on_error)
                 return hand_out(step_id, self._scope.own[step_id])

@@ -28,7 +28,7 @@ from squadron_gen.runtime.outcome import (
     Row,
     ending_to_json,
     last_ending,
-    usage_in,
+    usage_by_address,
 )
 from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import WAITING
@@ -90,7 +90,7 @@ class Session:
         # By address, the ids of the Prefect task runs that each step ended with.
         self.task_runs: dict[str, frozenset[str]] = {}
         self.events = EventEmitter(run_id, launch, journal, self.rows, mode)
-        ledger = Ledger(usage_in(journal))
+        ledger = Ledger(usage_by_address(journal).items())
         self.link = RunChannel(ledger, self.reporter, retries=self.events.retries)
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None

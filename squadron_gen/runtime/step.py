@@ -3,10 +3,12 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Self
 
 from squadron_gen.agents.protocol import (
     AgentError,
     Attachment,
+    NeedsPerson,
     OutOfBudget,
     Permissions,
     Turn,
@@ -24,6 +26,7 @@ from squadron_gen.runtime.lifecycle_step import LifecycleStep
 from squadron_gen.runtime.result import FAILED, Result, shorten
 from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.runtime.tools.declarations import Tool
+from squadron_gen.runtime.tools.pending import PendingCall, approved_in
 
 _ERROR_CHARACTERS = 8_000
 
@@ -36,7 +39,7 @@ class Step(LifecycleStep):
 
     def env(self, name: str) -> Json:
         """A variable of the process or the pipeline, or ABSENT."""
-        return self._context.variables.get(name, ABSENT)
+        return self._context.read_env(name)
 
     def shell(
         self,
@@ -109,32 +112,48 @@ class Step(LifecycleStep):
         context = self._context
         if context.link.stop.is_set():
             raise Interrupted
-        context.begin_attempt()
-        try:
-            with owned_by(process_mark(context.notes.run_id, context.address)):
-                result = action.perform(context)
-        except OutOfBudget as stop:
-            raise Unfinished(context.usage, context.mask(stop.progress)) from None
-        except (AgentError, UserError, OSError, ValueError) as error:
-            result = Result(FAILED, error=str(error))
-        except Interrupted:
-            raise
-        except Exception as error:  # noqa: BLE001 (its text has to be masked too)
-            result = Result(FAILED, error=f"{type(error).__name__}: {error}")
-        result = _finish(result, context)
+        result = context.attempt(lambda: _finish(self._carry_out(action), context))
         if result.status == FAILED:
             raise StepFailed(result)
         return result
 
+    def _carry_out(self, action: Action) -> Result:
+        context = self._context
+        approved = approved_in(context.progress)
+        try:
+            with owned_by(process_mark(context.notes.run_id, context.address)):
+                if approved and isinstance(action, Question):
+                    return action.make_approved(context, approved)
+                return action.perform(context)
+        except (OutOfBudget, NeedsPerson) as pause:
+            raise Unfinished.of(pause, context) from None
+        except (AgentError, UserError, OSError, ValueError) as error:
+            return Result(FAILED, error=str(error))
+        except Interrupted:
+            raise
+        except Exception as error:  # noqa: BLE001 (its text has to be masked too)
+            return Result(FAILED, error=f"{type(error).__name__}: {error}")
+
 
 class Unfinished(Exception):
-    """The budget stopped a step, which can go on from `progress`."""
+    """The budget or a `call` stopped a step, which can go on from `progress`."""
 
-    def __init__(self, usage: Usage, progress: Json) -> None:
-        super().__init__(usage, progress)
+    def __init__(
+        self, usage: Usage, progress: Json, call: PendingCall | None, failures: int
+    ) -> None:
+        super().__init__(usage, progress, call, failures)
         self.usage, self.progress = usage, progress
+        self.call, self.failures = call, failures
+
+    @classmethod
+    def of(cls, pause: OutOfBudget | NeedsPerson, context: TaskContext) -> Self:
+        call = pause.question if isinstance(pause, NeedsPerson) else None
+        progress = context.mask(pause.progress)
+        return cls(context.usage, progress, call, context.attempts - 1)
 
     def __str__(self) -> str:
+        if self.call:
+            return f'the call of "{self.call["tool"]}" waits for a person'
         return "the budget is spent"
 
     def __repr__(self) -> str:

@@ -100,7 +100,10 @@ def outdated_gates(
     for gate in journal.current(Records.GATE).values():
         decision = journal.get(Records.DECISION, gate["address"]) or {"approved": True}
         asked = version_that_asked(journal, gate)
-        if asked and decision["approved"] and not version.is_same_as(asked):
+        # The yes to a tool call is used up once the call has started.
+        is_used = journal.get(Records.START, addresses.of_start(gate["address"]))
+        is_live = decision["approved"] and not is_used
+        if asked and is_live and not version.is_same_as(asked):
             found.append((gate, asked))
     return found
 

@@ -182,12 +182,12 @@ def test_a_journal_from_a_later_format_is_refused():
 
 def test_a_step_can_travel_to_another_process(tmp_path):
     link = RunChannel()
-    link.ledger.budget = Budget(tokens=10)
     link.ledger.settle("earlier", Usage(3, 1))
     place = Place(str(tmp_path), layers=({"A": "x"}, {"B": deferred("${env.A}y")}))
+    place = place.capped("", Budget(tokens=10))
     bench = pickle.loads(pickle.dumps(TaskContext("a", place, link)))
     assert Step(bench).shell("echo $B").output == "xy"
-    assert bench.link.ledger.allowance().tokens == 6
+    assert bench.link.ledger.allowance(bench.place.caps).tokens == 6
 
 
 def test_accepting_one_edit_does_not_accept_the_next(offline):

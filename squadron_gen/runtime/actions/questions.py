@@ -1,19 +1,28 @@
 """Put a question to an agent, for `spawn` and `dispatch`."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from squadron_gen.agents.failures import excerpt
-from squadron_gen.agents.protocol import AgentError, Attachment, Permissions, Request
+from squadron_gen.agents.protocol import (
+    AgentError,
+    Allowance,
+    Attachment,
+    Permissions,
+    Request,
+)
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import ABSENT, Json, as_text, compact_json
 from squadron_gen.runtime.control_flow import Interrupted
+from squadron_gen.runtime.place import WRITING
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
-from squadron_gen.runtime.tools.declarations import Tool
+from squadron_gen.runtime.tools.declarations import Tool, preview_of
+from squadron_gen.runtime.tools.pending import PendingCall
+from squadron_gen.runtime.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from squadron_gen.agents.calls import CheckedReply
@@ -86,6 +95,7 @@ class Question:
         shown = self._settings() | (
             {"fallback": self.fallback} if self.fallback else {}
         )
+        shown |= {"tools": [*map(preview_of, self.tools)]} if self.tools else {}
         return {self.kind.value: {key: self.task, **shown, "timeout": self.timeout}}
 
     def perform(self, context: TaskContext) -> Result:
@@ -139,6 +149,37 @@ class Question:
             return "none"
         return self.permissions or context.place.permissions or "edit"
 
+    def _toolbox(self, context: TaskContext) -> Toolbox:
+        return Toolbox(self.tools, context, self.cwd, self.env, self.timeout)
+
+    def make_approved(self, context: TaskContext, call: PendingCall) -> Result:
+        """Make the one tool call that the agent waits for."""
+        route = self.route(context)
+        context.asking(route.adapter, route.model)
+        with self._at_work(context):
+            return self._toolbox(context).make_approved(call)
+
+    @contextmanager
+    def _at_work(self, context: TaskContext) -> Iterator[None]:
+        from squadron_gen.agents.models.dotenv_guard import (
+            check_dotenv,
+            watching_dotenv,
+        )
+
+        check_dotenv(homes := context.place.homes)
+        watch = watching_dotenv(context.folder(self.cwd), homes, context.warn)
+        try:
+            with (
+                watch
+                if self.tools or self.granted(context) in WRITING
+                else nullcontext()
+            ):
+                yield
+        except AgentError:
+            if context.link.stop.is_set():
+                raise Interrupted from None
+            raise
+
     def answer(
         self,
         context: TaskContext,
@@ -149,28 +190,21 @@ class Question:
     ) -> "CheckedReply":
         """Raises AgentError if the agent gives none."""
         from squadron_gen.agents.calls import ask_with_fallback
-        from squadron_gen.agents.models.dotenv_guard import (
-            check_dotenv,
-            watching_dotenv,
-        )
         from squadron_gen.runtime.backend.model_limits import consult
 
-        homes = context.place.homes
-        folder = context.folder(self.cwd)
-        env = self._environment(context)
-        check_dotenv(homes)
-        transcript = context.transcript("agent")
+        output, toolbox = context.output("agent"), self._toolbox(context)
 
         def should_stop() -> bool:
-            transcript.tick()
+            output.tick()
             return context.link.stop.is_set()
 
-        # Only the first attempt continues where the budget stopped the step.
-        progress, context.progress = context.progress, None
+        def allowance() -> Allowance:
+            return context.link.ledger.allowance(context.place.caps)
+
         request = Request(
             prompt=self.task,
-            cwd=folder,
-            env=env,
+            cwd=context.folder(self.cwd),
+            env=self._environment(context),
             timeout=context.seconds_left(self.timeout),
             permissions=self.granted(context),
             agent_id=self.agent_id or None,
@@ -180,32 +214,29 @@ class Question:
             reply_format=reply_format,
             options=self.options,
             history=context.history if converses else (),
-            progress=progress,
+            progress=context.progress,
             system=self.system or None,
             max_turns=self.max_turns,
-            allowance=context.link.ledger.allowance,
+            allowance=allowance,
             spend=context.spend,
-            log=transcript.write,
+            log=output.write,
+            record=context.record,
             warn=context.warn,
             should_stop=should_stop,
         )
 
         def ask(route: "Route", request: Request) -> "CheckedReply":
-            transcript.write(
+            output.write(
                 f"Asking {route.model or 'the default model'} through {route.adapter}"
             )
+            context.asking(route.adapter, route.model)
+            toolbox.start_clock(request.timeout)
             return consult(context, route, request)
 
-        can_write = request.permissions in ("edit", "full")
-        watch = watching_dotenv(folder, homes, context.warn)
-        try:
-            with watch if can_write else nullcontext():
-                answer = ask_with_fallback(self.routes(context, route), request, ask)
-            transcript.write(answer.text)
-        except AgentError:
-            if context.link.stop.is_set():
-                raise Interrupted from None
-            raise
-        finally:
-            transcript.close()
+        with closing(output), self._at_work(context), toolbox.granting() as tools:
+            # Only the first attempt continues where the step stopped.
+            context.progress = None
+            routes = self.routes(context, route)
+            answer = ask_with_fallback(routes, replace(request, tools=tools), ask)
+            output.write(answer.text)
         return answer

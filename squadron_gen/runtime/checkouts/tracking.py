@@ -23,7 +23,7 @@ from squadron_gen.runtime.checkouts.state import (
 )
 from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.module_facts import ModuleFacts
-from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.place import WRITING, Place
 from squadron_gen.runtime.result import FAILED, Result
 from squadron_gen.runtime.task_context import Action
 
@@ -207,7 +207,8 @@ def _folder_of(action: Action, place: Place) -> str:
 def _agent_writes(action: Action, place: Place) -> bool:
     if not isinstance(action, Question | Phase):
         return False
-    return (action.permissions or place.permissions or "edit") in ("edit", "full")
+    has_tools = isinstance(action, Question) and bool(action.tools)
+    return has_tools or (action.permissions or place.permissions or "edit") in WRITING
 
 
 def _writes(action: Action, place: Place) -> bool:

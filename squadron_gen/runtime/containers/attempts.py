@@ -39,11 +39,17 @@ class Attempt:
     """One go at a container's body, and the maker of its scopes."""
 
     def __init__(
-        self, outer: Scope, step_id: str, address: str, options: Options
+        self,
+        outer: Scope,
+        step_id: str,
+        step_address: str,
+        options: Options,
+        number: int,
     ) -> None:
         self.outer = outer
         self.id = step_id
-        self.address = address
+        self.address = address = addresses.of_attempt(step_address, number)
+        self._step_address = step_address
         self.options = options
         record = outer.session.backlog.meet(Records.CONTAINER, address)
         self.cancellation = Cancellation(
@@ -85,7 +91,7 @@ class Attempt:
             options.get("cwd"),
         ]
         return replace(
-            place,
+            place.capped(self._step_address, options.get("budget")),
             given=(*place.given, given) if any(given) else place.given,
             cwd=options.get("cwd", place.cwd),
             layers=(
@@ -149,8 +155,8 @@ def attempting(
     number: int = 1,
 ) -> Iterator[Attempt]:
     """The body sets the attempt's result. Raises StepFailed if that is a failure."""
-    address = addresses.of_attempt(step_address, number)
-    attempt = Attempt(scope, step_id, address, options)
+    attempt = Attempt(scope, step_id, step_address, options, number)
+    address = attempt.address
     session, cancellation = scope.session, attempt.cancellation
     began, redo = time.time(), [address]
     if not cancellation.record:

@@ -21,18 +21,23 @@ class Decided(Decision):
 
 
 def await_decision(
-    scope: Scope, question: Gate, timeout: float | None = None
+    scope: Scope, question: Gate, timeout: float | None = None, *, binds: bool = False
 ) -> Decided:
-    """The gate's decision. Raises Waiting while it has none."""
+    """The gate's decision. Raises Waiting while it has none.
+
+    With `binds`, a yes at one of the runtime's own gates covers only the present work
+    and version of the pipeline, as it does at a written gate.
+    """
     session, address = scope.session, question.address
     digest = fingerprint([question.shown(), question.allow_self_approval])
     record = session.backlog.meet(Records.GATE, address)
     # The runtime's own gates, such as the budget's, are no part of the pipeline's text.
     is_written = not addresses.is_aside(address)
+    binds |= is_written
     if record and is_written and record["fingerprint"] != digest:
         why = "has changed since its question was put"
         record = None if session.changed("gate", address, why) else record
-    elif record and is_written and not scope.prior_work.is_covered_by(record):
+    elif record and binds and not scope.prior_work.is_covered_by(record):
         record = None if session.outdated(address) else record
     is_new = record is None
     if record is None:
@@ -40,8 +45,9 @@ def await_decision(
         covered = session.checkout.for_record()
         if is_written:
             session.events.works_on(address)
+        if binds:
             covered["covers"] = scope.prior_work.digest
-        if is_written and session.version:
+        if binds and session.version:
             covered["version"] = session.version.store(session.journal)
         token = session.run_id.replace("-", "") + secrets.token_hex(12)
         deadline = time.time() + timeout if timeout else None

@@ -6,8 +6,9 @@ off is known by a start with no result, and takes a new gate.
 
 import itertools
 from collections.abc import Callable
+from typing import cast
 
-from squadron_gen.common.values import Json, as_text
+from squadron_gen.common.values import JsonMap, as_text
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Field, Gate
@@ -21,7 +22,7 @@ from squadron_gen.runtime.result import (
 )
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.tools.declarations import AskTool, Confirm, Tool
-from squadron_gen.runtime.tools.pending import PendingCall
+from squadron_gen.runtime.tools.pending import AnsweredCall, PendingCall
 
 
 class WaitingCall:
@@ -34,15 +35,20 @@ class WaitingCall:
         self._step, _, number = stop["address"].partition("!")
         self._address = addresses.aside(self._step, f"call-{number}")
 
-    def settle(self, tool: Tool, make: Callable[[], Result]) -> Json:
-        """The text and the `is_error` to tell the agent. Raises Waiting until then."""
+    def settle(self, tool: Tool, make: Callable[[], Result]) -> AnsweredCall:
+        """The call, with what the agent is told of it. Raises Waiting until then."""
         kept = addresses.aside(self._address, "result")
         if not (record := self._journal.get(Records.CHOICE, kept)):
-            result = self._ask() if isinstance(tool, AskTool) else self._confirm(tool.confirm, make)
+            result = (
+                self._ask()
+                if isinstance(tool, AskTool)
+                else self._confirm(tool.confirm, make)
+            )
             record = self._journal.put(
                 Records.CHOICE, kept, result=result_to_json(result)
             )
-        return result_from_json(record["result"]).output
+        told = cast(JsonMap, result_from_json(record["result"]).output)
+        return cast(AnsweredCall, {**self.call, **told})
 
     def withdraw(self) -> bool:
         """Void its gate, if it has one that has led to nothing yet."""
@@ -74,7 +80,7 @@ class WaitingCall:
 
     def _confirm(self, confirm: bool | Confirm, make: Callable[[], Result]) -> Result:
         rules = confirm if isinstance(confirm, Confirm) else Confirm()
-        digest = fingerprint([self._step, self.call])
+        digest = fingerprint([self._step, self.call["tool"], self.call["arguments"]])
         while True:
             address, was_cut_off = self._open_gate()
             question = Gate(
@@ -93,7 +99,9 @@ class WaitingCall:
                 )
             if not decision["approved"]:
                 return _told(f"The call {_refused(decision)}, and has not been made.")
-            if self._journal.claim(Records.START, addresses.of_start(address), call=digest):
+            if self._journal.claim(
+                Records.START, addresses.of_start(address), call=digest
+            ):
                 return make()
 
     def _prompt(self, digest: str, *, was_cut_off: bool) -> str:

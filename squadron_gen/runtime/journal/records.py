@@ -6,6 +6,7 @@ A key that is not required is one that an earlier release did not write.
 from typing import Generic, NotRequired, Required, TypeAlias, TypedDict, TypeVar, final
 
 from squadron_gen.common.values import Json
+from squadron_gen.runtime.tools.pending import PendingCall
 
 
 class Record(TypedDict):
@@ -150,6 +151,14 @@ class SpendRecord(Addressed):
     result: ResultData
     progress: Json
     start: int | None
+    # The tool call that waits for a person, and the attempts that had failed by then.
+    call: NotRequired[PendingCall]
+    failures: NotRequired[int]
+
+
+class StartRecord(Addressed):
+    # For a tool call: a hash of its step, its tool and its arguments.
+    call: NotRequired[str]
     execution: NotRequired[str | None]
 
 
@@ -321,7 +330,7 @@ class Records:
     VERSION = Kind[VersionRecord]("version")
     CHOICE = Kind[ChoiceRecord]("choice")
     HOLD = Kind[HoldRecord]("hold")
-    START = Kind[Addressed]("start")
+    START = Kind[StartRecord]("start")
     SPEND = Kind[SpendRecord]("spend")
     METER = Kind[MeterRecord]("meter")
     VOID = Kind[VoidRecord]("void")

@@ -36,7 +36,7 @@ class CommandTool:
     run: str
     description: str = ""
     args: Mapping[str, Argument] = field(default_factory=dict)
-    values: Mapping[str, Json] = field(default_factory=dict)
+    values: Mapping[str, Json | Integer] = field(default_factory=dict)
     integers: Sequence[str] = ()
     shell: Shell = "sh"
     cwd: str | None = None
@@ -44,7 +44,7 @@ class CommandTool:
     timeout: float = 300
     confirm: bool | Confirm = False
 
-    def fingerprint_data(self) -> Json:
+    def fingerprint_data(self) -> dict[str, Any]:
         values = {
             name: as_text(value.value if isinstance(value, Integer) else value)
             for name, value in self.values.items()
@@ -85,7 +85,7 @@ class McpServer:
         """Grant just this one of its tools."""
         return replace(self, only=name)
 
-    def fingerprint_data(self) -> Json:
+    def fingerprint_data(self) -> dict[str, Any]:
         return _those_set(
             name=self.name,
             tool=self.only,
@@ -104,13 +104,24 @@ class AskTool:
 
     name: str = "ask"
 
-    def fingerprint_data(self) -> Json:
+    def fingerprint_data(self) -> dict[str, Any]:
         return {"name": self.name}
 
 
 ASK = AskTool()
 
 Tool: TypeAlias = CommandTool | McpServer | AskTool
+
+
+def waits(tool: Tool) -> bool:
+    """Whether each of its calls waits for a person."""
+    return isinstance(tool, AskTool) or bool(tool.confirm)
+
+
+def preview_of(tool: Tool) -> Json:
+    """As with a step's `env`, the values of variables and headers are not shown."""
+    data = tool.fingerprint_data()
+    return data | {key: list(data[key]) for key in ("env", "headers") if key in data}
 
 
 def _confirm_data(confirm: bool | Confirm) -> Json:
@@ -122,5 +133,5 @@ def _confirm_data(confirm: bool | Confirm) -> Json:
     }
 
 
-def _those_set(**fields: Any) -> Json:
-    return plain({key: value for key, value in fields.items() if value})
+def _those_set(**fields: Any) -> dict[str, Any]:
+    return {key: plain(value) for key, value in fields.items() if value}

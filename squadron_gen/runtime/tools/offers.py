@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from squadron_gen.agents.protocol import ToolOutput
 from squadron_gen.common.arguments import conform
@@ -47,7 +48,7 @@ def _is_required(argument: Argument) -> bool:
 
 def _schema(args: Mapping[str, Argument]) -> JsonMap:
     # Some providers refuse a property with no type.
-    properties = {
+    properties: dict[str, Any] = {
         name: {"type": "string"} | {k: v for k, v in each.items() if k != "required"}
         for name, each in args.items()
     }
@@ -89,7 +90,7 @@ def command_of(
     timeout: float,
 ) -> Command:
     """`cwd` and `env` are the step's, which lie beneath the tool's own."""
-    values = dict(tool.values)
+    values: dict[str, Any] = dict(tool.values)
     for name in tool.args:
         value = arguments.get(name, ABSENT)
         values[f"sq_{name.replace('-', '_')}"] = (

@@ -25,9 +25,9 @@ from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.result import COMPLETED, Result, shorten
 from squadron_gen.runtime.task_context import TaskContext
-from squadron_gen.runtime.tools.declarations import CommandTool, McpServer, Tool
+from squadron_gen.runtime.tools.declarations import CommandTool, McpServer, Tool, waits
 from squadron_gen.runtime.tools.offers import Offer, command_of, output_of, own_offer
-from squadron_gen.runtime.tools.pending import ANSWERED, AnsweredCall, PendingCall
+from squadron_gen.runtime.tools.pending import AnsweredCall, PendingCall, answered_in, with_answered
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.tools.servers import Connection
@@ -53,21 +53,21 @@ class Toolbox:
         # By the name that the agent calls, the name that the tool's server has for it.
         self._served: dict[str, str] = {}
         self._lock = threading.Lock()
-        self.start_clock()
+        self.start_clock(context.seconds_left(timeout))
 
-    def start_clock(self) -> None:
-        self._deadline = time.monotonic() + self.context.seconds_left(self._timeout)
+    def start_clock(self, seconds: float) -> None:
+        """No call outlasts the time that its agent has."""
+        self._deadline = time.monotonic() + seconds
 
     @contextmanager
     def granting(self) -> Iterator[list[GrantedTool]]:
         """Start the servers, for as long as the agent works."""
-        self._answered = list((self.context.progress or {}).get(ANSWERED, ()))
+        self._answered = answered_in(self.context.progress)
         try:
             with ExitStack() as stack:
                 yield [*map(self._grant, self._offers(self._tools, stack).values())]
         except (OutOfBudget, NeedsPerson) as pause:
-            if self._answered:
-                pause.progress = {**pause.progress, ANSWERED: self._answered}
+            pause.progress = with_answered(pause.progress, self._answered)
             raise
 
     def make_approved(self, call: PendingCall) -> Result:
@@ -85,8 +85,12 @@ class Toolbox:
     def _offers(self, tools: Sequence[Tool], stack: ExitStack) -> dict[str, Offer]:
         found: dict[str, Offer] = {}
         for tool in tools:
-            is_server = isinstance(tool, McpServer)
-            for offer in self.served_by(tool, stack) if isinstance(tool, McpServer) else [own_offer(tool)]:
+            offers = (
+                self.served_by(tool, stack)
+                if isinstance(tool, McpServer)
+                else [own_offer(tool)]
+            )
+            for offer in offers:
                 other = found.setdefault(offer.name, offer)
                 if offer.name in FILE_AND_SHELL_TOOLS or not _is_same(offer, other):
                     raise UserError(
@@ -116,7 +120,9 @@ class Toolbox:
         for own in [server.only] if server.only else listed:
             name, tool = served_name(server.name, own), listed[own]
             self._served[name] = own
-            offers.append(Offer(server, name, tool.description or "", tool.input_schema))
+            offers.append(
+                Offer(server, name, tool.description or "", tool.input_schema)
+            )
         return offers
 
     def _grant(self, offer: Offer) -> GrantedTool:
@@ -131,7 +137,7 @@ class Toolbox:
             arguments = offer.check(given)
         except UserError as error:
             return ToolOutput(self.context.mask(f"Not run: {error}"), is_error=True)
-        if not offer.source.waits:
+        if not waits(offer.source):
             return self._output(offer, arguments)
         if self.context.mask(arguments) != arguments:
             why = "a person has to see the arguments, and they hold a secret"
@@ -144,7 +150,9 @@ class Toolbox:
                     self._answered.remove(each)
                     return ToolOutput(each["text"], each["is_error"])
         source = offer.source.name
-        raise NeedsPerson(PendingCall(source=source, tool=offer.name, arguments=arguments))
+        raise NeedsPerson(
+            PendingCall(source=source, tool=offer.name, arguments=arguments)
+        )
 
     def _output(self, offer: Offer, arguments: JsonMap) -> ToolOutput:
         self._check()
@@ -160,7 +168,9 @@ class Toolbox:
 
     def run(self, offer: Offer, arguments: JsonMap) -> ToolOutput:
         if not isinstance(tool := offer.source, CommandTool):
-            return self._connections[tool.name].call(self._served[offer.name], arguments)
+            return self._connections[tool.name].call(
+                self._served[offer.name], arguments
+            )
         seconds = min(tool.timeout, self._deadline - time.monotonic())
         command = command_of(tool, arguments, self._cwd, self._env, seconds)
         return output_of(command.perform(self.context))
