@@ -11,13 +11,15 @@ from squadron_gen.compiler.frontend.agent_steps import check_adapter
 from squadron_gen.compiler.frontend.commands import check_shell
 from squadron_gen.compiler.frontend.defaults import check_defaults
 from squadron_gen.compiler.frontend.fallback import fallback_option
+from squadron_gen.compiler.frontend.grants import check_granted
 from squadron_gen.compiler.frontend.hosting import lower_hosting
 from squadron_gen.compiler.frontend.long_form import shorten_steps
 from squadron_gen.compiler.frontend.outline import Outline, TooLarge, check_size
 from squadron_gen.compiler.frontend.parameters import lower_params
 from squadron_gen.compiler.frontend.reader import Reader, check_variable
 from squadron_gen.compiler.frontend.resolver import FileScope
-from squadron_gen.compiler.frontend.steps import lower_steps
+from squadron_gen.compiler.frontend.steps import lower_budget, lower_steps
+from squadron_gen.compiler.frontend.tools import lower_tools
 from squadron_gen.compiler.model import Const, Pipeline, Steps, Value, bodies, child_of
 from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Report, Span
@@ -87,7 +89,9 @@ class _Loader:
         check_defaults(root, outline, report)
         check_shell(root, outline.all, report)
         blocks = _secrets(root["secrets"], report)
-        names = FileScope(outline, lower_params(root, report), blocks, report)
+        names = FileScope(outline, lower_params(root, report), blocks, report, {}, {})
+        names.tools.update(lower_tools(root, names))
+        check_granted(root, outline.all, report)
         read = Reader(names, None)
         env = read.environment(root["env"])
         options = _options(root, read)
@@ -100,14 +104,11 @@ class _Loader:
             return child
 
         steps = lower_steps(outline.top, names, load_child)
-        budget = {
-            key: item.data() for key, item in root["budget"].entries().items() if item
-        }
+        budget = lower_budget(root["budget"])
         if budget and len(self.open) > 1:
             message = "a sub-pipeline's budget is not used"
-            report.warn(
-                root["budget"].key_span, message, "set it in the calling pipeline"
-            )
+            hint = 'put "budget" on the step that calls this file'
+            report.warn(root["budget"].key_span, message, hint)
         pipeline = Pipeline(
             name=root["name"].text or path.stem,
             path=path,
@@ -117,9 +118,11 @@ class _Loader:
             env=env,
             options=options,
             budget=budget,
+            tools=names.tools,
             secrets=blocks,
             hosting=lower_hosting(root, names.params, report),
             text=document.source.text,
+            prompt_files={p: each.text for p, each in names.prompt_files.items()},
             signers_file=(
                 path.parent / root["signers"].text if root["signers"] else None
             ),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias, TypeVar, dataclass_transform
 
-from squadron_gen.common.action_kinds import KIND_OF_METHOD, ActionKind
+from squadron_gen.common.action_kinds import KIND_OF_METHOD, ActionKind, Trait
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.syntax.diagnostics import Span
 
@@ -28,7 +28,7 @@ class Const(NamedTuple):
 class Ref(NamedTuple):
     """A resolved reference. An argument with no name is all the arguments."""
 
-    source: Literal["arg", "env", "loop", "step", "run"]
+    source: Literal["arg", "env", "loop", "step", "run", "tool"]
     name: str
     path: tuple[str, ...]
     span: Span
@@ -44,6 +44,8 @@ class Text(NamedTuple):
     is_json: bool = False
     # The field that it stands in, if that takes only some words or numbers.
     choice: str = ""
+    # The file that it was read from, as the pipeline names it.
+    file: str = ""
 
 
 class ListOf(NamedTuple):
@@ -98,6 +100,38 @@ class ShellCommand:
 
 
 @node
+class Tool:
+    """A declaration under `tools` or `mcp`. `options` are under the runtime's names."""
+
+    name: str
+    options: Mapping[str, Value]
+    # The options of the gate at which each call waits. None if calls do not wait.
+    confirm: Mapping[str, Json] | None
+    readings: tuple["Reading", ...]
+
+
+@node
+class CommandTool(Tool):
+    description: str
+    args: Mapping[str, "Param"]
+    command: ShellCommand
+
+
+@node
+class McpServer(Tool):
+    """It has the option `command` or `url`."""
+
+
+class Grant(NamedTuple):
+    """An entry of a step's `tools`. The built-in `ask` has no declaration."""
+
+    name: str
+    tool: Tool | None
+    # The one tool that is granted, of a server's.
+    only: str = ""
+
+
+@node
 class Ask:
     """A question for an agent. `options` are under the runtime's names."""
 
@@ -106,6 +140,7 @@ class Ask:
     options: Mapping[str, Value]
     attachments: tuple[Mapping[str, Value], ...] = ()
     schema: Json = None
+    tools: tuple[Grant, ...] = ()
 
 
 class Subtask(NamedTuple):
@@ -262,6 +297,7 @@ class StepNode:
     on_error: str | None
     ask_before_rerun: bool
     permissions: str | None
+    budget: Mapping[str, float]
     env: Mapping[str, Value]
     cwd: Value | None
     input: Value | None
@@ -294,12 +330,14 @@ class Pipeline:
     # `cwd`, `on_error`, `agent`, `model`, `fallback` and `permissions`, where set.
     options: Mapping[str, Value]
     budget: Mapping[str, float]
+    tools: Mapping[str, Tool]
     # Each secret's variable, and its Prefect block if it has one.
     secrets: Mapping[str, str | None]
     # What `deploy`, `signers` and `results` come to.
     hosting: Mapping[str, Json]
     # What it was compiled from.
     text: str
+    prompt_files: Mapping[Path, str]
     signers_file: Path | None
 
 
@@ -372,6 +410,27 @@ def family(pipeline: Pipeline) -> list[Pipeline]:
 def has_agents_or_subtasks(pipeline: Pipeline) -> bool:
     actions = (step.action for step in walk(pipeline.steps))
     return any(isinstance(action, Ask) or subtasks_of(action) for action in actions)
+
+
+def may_call_model(step: StepNode) -> bool:
+    """Whether the step or one inside it may. An unknown sub-pipeline may."""
+    match step.action:
+        case Call(target=Pipeline(steps=steps)):
+            return any(map(may_call_model, steps))
+        case Ask() | Call() | Broken():
+            return True
+    own = (subtask.kind.has(Trait.CALLS_MODEL) for subtask in subtasks_of(step.action))
+    return any(own) or any(may_call_model(s) for body in bodies(step) for s in body)
+
+
+def permissions_in(options: Mapping[str, Value]) -> str | None:
+    return own.value if isinstance(own := options.get("permissions"), Const) else None
+
+
+def is_sandboxed(options: Mapping[str, Value], around: str | None) -> bool:
+    """Whether an agent with these options gets a sandbox, given what it would inherit."""
+    may_have_shell = options.get("up_to") in (None, Const("full"))
+    return may_have_shell and (permissions_in(options) or around) == "sandboxed"
 
 
 def is_leaf(step: StepNode) -> bool:

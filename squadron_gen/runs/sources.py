@@ -29,6 +29,8 @@ def _texts(pipelines: Iterable[Pipeline], folder: Path) -> dict[str, str]:
     texts = {}
     for each in pipelines:
         texts[os.path.relpath(each.path, folder)] = each.text
+        for path, text in each.prompt_files.items():
+            texts[os.path.relpath(path, folder)] = text
         if each.signers_file:
             texts[os.path.relpath(each.signers_file, folder)] = each.hosting["signers"]
     return texts

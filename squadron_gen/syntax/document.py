@@ -1,6 +1,7 @@
 """Open a YAML or JSON file, and walk it with positions at hand."""
 
 from pathlib import Path
+from typing import Literal
 
 from squadron_gen.common import limits
 from squadron_gen.common.errors import suggest
@@ -113,30 +114,35 @@ class Item:
         return Span(source, at - len(needle), at)
 
 
-def read_document(path: Path, report: Report, named_at: Span | None) -> Document | None:
-    """Parse a file. A file that cannot be opened is reported at `named_at`."""
-    at = named_at or Span(Source(path, ""), 0, 0)
+def read_source(
+    path: Path, report: Report, at: Span, kind: Literal["pipeline", "text"]
+) -> Source | None:
+    """The text, with no BOM and plain line ends. A failure is reported at `at`."""
     try:
         if path.stat().st_size > limits.FILE_BYTES:
             message = f"{path} is larger than {limits.FILE_BYTES // limits.MIB} MiB"
             report.error(at, message, "keep large data in files that steps read")
             return None
-        text = path.read_text(encoding="utf-8-sig")
+        return Source(path, path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         files = path.parent.glob("*")
-        beside = sorted(p.name for p in files if p.suffix in PIPELINE_SUFFIXES)
+        suffixes = PIPELINE_SUFFIXES if kind == "pipeline" else (path.suffix, ".md")
+        beside = sorted(p.name for p in files if p.suffix in suffixes)
         report.error(at, f"there is no file {path}", suggest(path.name, beside))
-        return None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         report.error(at, f"{path} is not UTF-8 text (line {line})", "save it as UTF-8")
-        return None
     except (OSError, ValueError) as error:
-        report.error(
-            at, f"cannot read {path}: {error}", "name a readable pipeline file"
-        )
+        report.error(at, f"cannot read {path}: {error}", f"name a readable {kind} file")
+    return None
+
+
+def read_document(path: Path, report: Report, named_at: Span | None) -> Document | None:
+    """Parse a file. A file that cannot be opened is reported at `named_at`."""
+    at = named_at or Span(Source(path, ""), 0, 0)
+    if not (source := read_source(path, report, at, "pipeline")):
         return None
-    source = Source(path, text)
+    text = source.text
     events = json_events(text) if path.suffix.lower() == ".json" else yaml_events(text)
     node, errors = compose(text, events)
     for each in errors:

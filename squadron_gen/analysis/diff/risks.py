@@ -17,7 +17,7 @@ from squadron_gen.analysis.spelling import spell
 from squadron_gen.compiler.model import Call, Hole, Ref, ShellCommand, StepNode, bodies
 
 # With none set, a step has `edit`, or whatever the pipeline that calls its file has.
-_LEVELS = ("none", "read-only", "edit", None, "full")
+_LEVELS = ("none", "read-only", "edit", None, "sandboxed", "full")
 _LONGEST_QUOTE = 100
 _HOSTING = {
     "deploy.secrets": (RiskLevel.POWER, "New secret"),

@@ -8,6 +8,7 @@ from squadron_gen.compiler.checks import (
     fields,
     guards,
     order,
+    sandbox,
     secrets,
 )
 from squadron_gen.compiler.checks.layout import Layout
@@ -18,5 +19,5 @@ from squadron_gen.syntax.diagnostics import Report
 def check_pipeline(pipeline: Pipeline, own: Sequence[Reading], report: Report) -> None:
     """`own` are the references in the pipeline's settings, outside any step."""
     layout = Layout(pipeline, own)
-    for rule in (order, fields, comparisons, guards, failures, secrets):
+    for rule in (order, fields, comparisons, guards, failures, secrets, sandbox):
         rule.check(layout, report)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import assert_never
 
+from squadron_gen.common.values import Json
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.names import Namespace, joined, snake
 from squadron_gen.compiler.emit.unit import Unit, is_optional
@@ -11,6 +12,9 @@ from squadron_gen.compiler.model import Const, ListOf, MapOf, Pipeline, Ref, Tex
 
 _BEFORE_BRACE = re.compile(r"(?<!\$)\$+(?=\{)")
 _BEFORE_BRACE_OR_END = re.compile(r"(?<!\$)\$+(?=\{|\Z)")
+# What a function's body may import, and so what its parameters must not hide.
+_IMPORTED = ("text", "as_text", "integer", "choice")
+_BODY_NAMES = ("step", *_IMPORTED, *(f"{name}_" for name in _IMPORTED))
 FAN_OUT_MODEL = "_fan_out_model"
 # The types of what a run keeps, and of what only Squadron's gates read from a result.
 _TYPES = {
@@ -89,6 +93,10 @@ class Expressions:
             case Text(choice=field) if field:
                 text = self.value(value._replace(choice=""), name)
                 return f"{self.unit.use('choice')}({literal(field)}, {text})"
+            case Text(parts, file=file) if file:
+                if all(isinstance(part, str) for part in parts):
+                    return self.unit.file_text(file, "".join(map(str, parts)))
+                return self.text(value, name)
             case Text((Ref() as only,), is_json=False) if self._is_text(only):
                 return self.reference(only)
             case Text((Ref() as only,), is_json=False):
@@ -120,6 +128,11 @@ class Expressions:
         )
         return "{" + ", ".join(pairs) + "}"
 
+    def instance(self, name: str, values: Mapping[str, Json]) -> str:
+        """One of the runtime's classes, made from plain values."""
+        arguments = keywords({key: literal(value) for key, value in values.items()})
+        return f"{self.unit.use(name)}({', '.join(arguments)})"
+
     def options(self, options: Mapping[str, Value], name: str) -> dict[str, str]:
         return {key: self.value(item, f"{name}_{key}") for key, item in options.items()}
 
@@ -137,7 +150,10 @@ class Expressions:
                     names[key_of(part)] = label = labels.claim(self.name_for(part))
                     values[label] = self.reference(part)
                 parts.append((names[key_of(part)],))
-        template = self.unit.text(format_string(parts), self.function.prefix + name)
+        if text.file:
+            template = self.unit.file_text(text.file, format_string(parts))
+        else:
+            template = self.unit.text(format_string(parts), self.function.prefix + name)
         call = "deferred" if defer_env else "json_template" if text.is_json else "text"
         return f"{self.unit.use(call)}({', '.join([template, *keywords(values)])})"
 
@@ -152,3 +168,30 @@ class Expressions:
                 code = self.value(value, f"{name}_{key}")
             pairs.append(f"{literal(key)}: {code}")
         return {"env": "{" + ", ".join(pairs) + "}"} if pairs else {}
+
+
+class ParameterExpressions(Expressions):
+    """Inside a task or a function that it calls, where each reference becomes a parameter."""
+
+    def __init__(
+        self, unit: Unit, pipeline: Pipeline, reserved: Iterable[str] = ()
+    ) -> None:
+        super().__init__(unit, pipeline)
+        self._names = Namespace([*_BODY_NAMES, *reserved])
+        self._bound: dict[tuple[object, ...], str] = {}
+        self.values: dict[str, Ref] = {}
+        self.reads_step = False
+
+    def reference(self, ref: Ref, *, exact: bool = False) -> str:
+        if ref.source == "env":
+            self.reads_step = True
+            return f"step.env({literal(ref.name)})"
+        if key_of(ref) not in self._bound:
+            name = self._names.claim(self.name_for(ref), "value")
+            self._bound[key_of(ref)], self.values[name] = name, ref
+        return self._bound[key_of(ref)]
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        """With their annotations."""
+        return {name: self.annotation(ref) for name, ref in self.values.items()}

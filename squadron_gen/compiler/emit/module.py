@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from squadron_gen.common.values import ABSENT
 from squadron_gen.compiler.emit import views
-from squadron_gen.compiler.emit.expressions import Expressions, keywords
+from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.formatting import all_formatted, formatted
 from squadron_gen.compiler.emit.hosting import hosting_settings
 from squadron_gen.compiler.emit.literals import comment, docstring, literal, sentences
 from squadron_gen.compiler.emit.opening import opening
+from squadron_gen.compiler.emit.options import budget_option
 from squadron_gen.compiler.emit.rendering import render
 from squadron_gen.compiler.emit.scopes import FlowExpressions
 from squadron_gen.compiler.emit.statements import Statements
@@ -70,7 +71,9 @@ def write_module(root: Pipeline, caller_folder: Path | None = None) -> Module:
         )
     ]
     # The head comes last, since the others decide what it imports.
-    parts = [render(view, unit) for view in (*tasks.all, *functions)]
+    parts = [
+        render(view, unit) for view in (*tasks.tools.functions, *tasks.all, *functions)
+    ]
     imports = sorted(unit.imports.items(), key=lambda pair: _import_order(pair[0]))
     head = views.ModuleView(
         source=comment(shlex.quote(root.path.name)),
@@ -82,6 +85,7 @@ def write_module(root: Pipeline, caller_folder: Path | None = None) -> Module:
         from_runtime=[name for name, alias in imports if name == alias],
         aliased=[_imported(name, alias) for name, alias in imports if name != alias],
         constants=unit.constants,
+        origins=unit.origins,
     )
     texts = tuple(f"{part}\n" for part in (render(head, unit), *parts))
     return Module(texts, unit.functions, unit.commands)
@@ -171,10 +175,7 @@ def _settings(write: Expressions, *, is_flow: bool) -> dict[str, str]:
             pipeline.secrets if has_blocks else list(pipeline.secrets)
         )
     if is_flow and pipeline.budget:
-        limits = keywords(
-            {key: literal(limit) for key, limit in pipeline.budget.items()}
-        )
-        settings["budget"] = f"{unit.use('Budget')}({', '.join(limits)})"
+        settings |= budget_option(pipeline.budget, write)
     if is_flow:
         settings |= hosting_settings(write)
     inner = {name for child in unit.pipelines[:-1] for name in child.secrets}

@@ -4,8 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import PurePath
 
-from squadron_gen.common.values import Json
-from squadron_gen.compiler.emit.expressions import Expressions, keywords
+from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.tasks import JITTER
 from squadron_gen.compiler.model import Call, GateNode, Pipeline, StepNode
@@ -14,7 +13,7 @@ from squadron_gen.compiler.model import Call, GateNode, Pipeline, StepNode
 def gate_options(step: StepNode, gate: GateNode, write: Expressions) -> dict[str, str]:
     options = write.options(gate.options, step.id)
     if gate.fields:
-        fields = (_instance("Field", field, write) for field in gate.fields)
+        fields = (write.instance("Field", field) for field in gate.fields)
         options["fields"] = f"[{', '.join(fields)}]"
     return options | ({"timeout": literal(step.timeout)} if step.timeout else {})
 
@@ -35,8 +34,12 @@ def container_options(step: StepNode, write: Expressions) -> dict[str, str]:
             "on": retry.on,
         }
         stated = {name: value for name, value in given.items() if value}
-        options["retry"] = _instance("Retry", stated, write)
+        options["retry"] = write.instance("Retry", stated)
     return options
+
+
+def budget_option(budget: Mapping[str, float], write: Expressions) -> dict[str, str]:
+    return {"budget": write.instance("Budget", budget)} if budget else {}
 
 
 def child_arguments(step: StepNode, call: Call, write: Expressions) -> tuple[str, str]:
@@ -57,8 +60,3 @@ def _loaded(file: str, write: Expressions) -> str:
     folder = PurePath(os.path.relpath(write.pipeline.path.parent, unit.folder))
     within = f", folder={literal(folder.as_posix())}" if folder.parts else ""
     return f"{unit.loads_at_run_time}({file}{within})"
-
-
-def _instance(name: str, values: Mapping[str, Json], write: Expressions) -> str:
-    arguments = keywords({key: literal(value) for key, value in values.items()})
-    return f"{write.unit.use(name)}({', '.join(arguments)})"

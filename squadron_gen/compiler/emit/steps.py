@@ -13,6 +13,7 @@ from squadron_gen.compiler.emit.conditions import Conditions, known_outcome
 from squadron_gen.compiler.emit.literals import comment, literal, sentences
 from squadron_gen.compiler.emit.names import snake
 from squadron_gen.compiler.emit.options import (
+    budget_option,
     child_arguments,
     container_options,
     gate_options,
@@ -73,6 +74,7 @@ class StepWriter:
     def step(self, step: StepNode) -> Body:
         write, names = self.write, self.write.names[step]
         options = {"on_error": literal(step.on_error)} if step.on_error else {}
+        options |= budget_option(step.budget, write)
         is_conditional = step.when and not known_outcome(step.when)
         test = self.conditions.test(step.when) if step.when and is_conditional else ""
         if rounds := step.rounds:
@@ -343,6 +345,7 @@ class StepWriter:
             or step.restart
             or step.rounds
             or step.on_error
+            or step.budget
             or step.ask_before_rerun
         )
         is_shared = step.description.strip() and not use.task.docstring
@@ -357,7 +360,8 @@ class StepWriter:
         write, label, listing = self.write, self.write.label(step.id), []
         for use in write.tasks.uses.get(step, []):
             write.own[use.id] = views.StepResult(literal(use.id))
-            listing.append(self._task(step, use, last, write.own[use.id]))
+            on_error = {key: code for key, code in last.items() if key == "on_error"}
+            listing.append(self._task(step, use, on_error, write.own[use.id]))
         over = write.value(loop.over, f"{label}_items")
         write.own.clear()
         names = write.function.loop_variables

@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.compiler.emit import views
+from squadron_gen.compiler.emit.commands import write_script
 from squadron_gen.compiler.emit.expressions import (
     Expressions,
-    format_string,
-    key_of,
+    ParameterExpressions,
     keywords,
     source_of,
 )
 from squadron_gen.compiler.emit.literals import docstring, literal, sentences
-from squadron_gen.compiler.emit.names import Namespace, ascii_snake, snake
+from squadron_gen.compiler.emit.names import snake
 from squadron_gen.compiler.emit.template_inputs import without_shared_inputs
+from squadron_gen.compiler.emit.tools import Tools
 from squadron_gen.compiler.emit.unit import Unit, is_unnamed
 from squadron_gen.compiler.model import (
     Ask,
     Const,
-    Hole,
     MapOf,
     Pipeline,
     Ref,
@@ -36,13 +36,9 @@ from squadron_gen.compiler.model import (
     is_leaf,
     subtasks_of,
 )
-from squadron_gen.syntax.shell import Slot, insert_variables
 
 # Prefect spreads each wait by up to this fraction.
 JITTER = 0.5
-# What a task's body may import, and so what its parameters must not hide.
-_IMPORTED = ("text", "as_text", "integer", "choice")
-_BODY_NAMES = ("step", *_IMPORTED, *(f"{name}_" for name in _IMPORTED))
 # The actions that neither their method nor their step's id describes.
 _TITLES = {
     "check_tasks": "check tasks",
@@ -71,13 +67,14 @@ class Tasks:
 
     def __init__(self, unit: Unit) -> None:
         self.uses: dict[StepNode, list[TaskUse]] = {}
+        self.tools = Tools(unit)
         sharing: dict[
             str, list[tuple[views.TaskView, Expressions, StepNode, Subtask | None]]
         ] = {}
         for pipeline in unit.pipelines:
             for step in _in_running_order(pipeline.steps):
                 for subtask in _subtasks(step):
-                    write = _TaskExpressions(unit, pipeline)
+                    write = _TaskExpressions(unit, pipeline, self.tools)
                     task = _task(step, subtask, write)
                     users = sharing.setdefault(repr(task), [])
                     users.append((task, write, step, subtask))
@@ -153,22 +150,10 @@ def _purpose(step: StepNode, subtask: Subtask | None) -> str:
     return subtask.method.replace("_", " ")
 
 
-class _TaskExpressions(Expressions):
-    """Inside a task, each reference becomes a parameter."""
-
-    def __init__(self, unit: Unit, pipeline: Pipeline) -> None:
-        super().__init__(unit, pipeline)
-        self._names = Namespace(_BODY_NAMES)
-        self._bound: dict[tuple[object, ...], str] = {}
-        self.values: dict[str, Ref] = {}
-
-    def reference(self, ref: Ref, *, exact: bool = False) -> str:
-        if ref.source == "env":
-            return f"step.env({literal(ref.name)})"
-        if key_of(ref) not in self._bound:
-            name = self._names.claim(self.name_for(ref), "value")
-            self._bound[key_of(ref)], self.values[name] = name, ref
-        return self._bound[key_of(ref)]
+class _TaskExpressions(ParameterExpressions):
+    def __init__(self, unit: Unit, pipeline: Pipeline, tools: Tools) -> None:
+        super().__init__(unit, pipeline, tools.function_names.values())
+        self.tools = tools
 
 
 class _Action(NamedTuple):
@@ -189,9 +174,8 @@ def _task(
     else:
         assert isinstance(step.action, Ask)
         action = _ask(step, step.action, write)
-    parameters = {name: write.annotation(ref) for name, ref in write.values.items()}
     return views.TaskView(
-        *action, parameters, _retries(step) if is_leaf(step) else None
+        *action, write.parameters, _retries(step) if is_leaf(step) else None
     )
 
 
@@ -214,31 +198,7 @@ def _common(step: StepNode, write: Expressions, input_as: str) -> dict[str, str]
 
 
 def _shell(step: StepNode, shell: ShellCommand, write: Expressions) -> _Action:
-    names, variables = Namespace(), dict[tuple[object, ...], str]()
-    values: dict[str, str] = {}
-    pieces: list[str | Slot] = []
-    for part in shell.parts:
-        if isinstance(part, Hole):
-            key = (*key_of(part.ref), part.arithmetic)
-            if key not in variables:
-                name = f"sq_{ascii_snake(write.name_for(part.ref))}"
-                other = part.ref._replace(as_printed=not part.ref.as_printed)
-                if twin := variables.get((*key_of(other), part.arithmetic)):
-                    name = twin + ("__printed" if part.ref.as_printed else "__parsed")
-                variables[key] = names.claim(name)
-                code = write.reference(part.ref)
-                checked = (
-                    f"{write.unit.use('integer')}({code})" if part.arithmetic else code
-                )
-                values[variables[key]] = checked
-            pieces.append(Slot(variables[key], part.raw))
-        else:
-            pieces.append(part)
-    command = insert_variables(pieces, bash=shell.is_bash).text
-    written = format_string(p if isinstance(p, str) else (p.variable,) for p in pieces)
-    write.unit.commands[command] = written
-    options = {"shell": literal("bash")} if shell.is_bash else {}
-    code = write.unit.text(command, f"{write.function.prefix}{step.id}_command")
+    code, options, values = write_script(shell, step.id, write)
     return _Action("shell", [code], options | _common(step, write, "stdin") | values)
 
 
@@ -254,7 +214,7 @@ def _subtask(step: StepNode, subtask: Subtask, write: Expressions) -> _Action:
     return _Action(subtask.method, arguments, options)
 
 
-def _ask(step: StepNode, ask: Ask, write: Expressions) -> _Action:
+def _ask(step: StepNode, ask: Ask, write: _TaskExpressions) -> _Action:
     label = write.label(step.id)
     prompt = write.value(ask.prompt, f"{label}_prompt")
     options = write.options(without_shared_inputs(ask.options), label)
@@ -262,6 +222,9 @@ def _ask(step: StepNode, ask: Ask, write: Expressions) -> _Action:
     quoted = [source_of(part) for part in parts if isinstance(part, Ref)]
     if isinstance(step.input, Ref) and source_of(step.input) in quoted:
         step = replace(step, input=None)  # The prompt has it already.
+    if ask.tools:
+        granted = (write.tools.granted(grant, write) for grant in ask.tools)
+        options["tools"] = f"[{', '.join(granted)}]"
     if ask.attachments:
         files = (
             ", ".join(keywords(write.options(each, step.id)))

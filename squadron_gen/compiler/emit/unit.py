@@ -3,16 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from squadron_gen.common.arguments import ANNOTATIONS
 from squadron_gen.common.values import ABSENT, Json
-from squadron_gen.compiler.emit.literals import WIDTH, literal, long_text
+from squadron_gen.compiler.emit.literals import WIDTH, comment, literal, long_text
 from squadron_gen.compiler.emit.names import (
     MODULE_RESERVED,
     Namespace,
     identifier,
+    joined,
     snake,
 )
 from squadron_gen.compiler.model import Loop, Param, Pipeline, StepNode, family, walk
@@ -39,6 +40,8 @@ class Unit:
         self.folder = folder
         self.imports: dict[str, str] = {}
         self.constants: list[tuple[str, str]] = []
+        # The file that a constant's text is from, by the constant's name.
+        self.origins: dict[str, str] = {}
         self._constant_names: dict[tuple[str, bool], str] = {}
         self.partial = ""
         self.loads_at_run_time = ""
@@ -93,6 +96,13 @@ class Unit:
         if len(text) <= WIDTH - 8 and "\n" not in text.rstrip("\n"):
             return literal(text)
         return self.constant(name, long_text(text))
+
+    def file_text(self, file: str, text: str) -> str:
+        """A constant, however short the text is, that is named after its file."""
+        stem = PurePath(file).name.partition(".")[0]
+        name = self.constant(joined(stem, "prompt"), long_text(text))
+        self.origins.setdefault(name, comment(file))
+        return name
 
     def data(self, value: Json, name: str) -> str:
         return self.text(value, name) if isinstance(value, str) else literal(value)

@@ -32,6 +32,15 @@ class ModuleView(View, template="module"):
     from_runtime: Sequence[str]
     aliased: Sequence[str]
     constants: Sequence[tuple[str, str]]
+    origins: Mapping[str, str]
+
+
+@dataclass
+class ToolView(View, template="tool"):
+    name: str
+    parameters: Options
+    kind: str
+    declaration: str
 
 
 class Retries(NamedTuple):

@@ -1,14 +1,21 @@
 """Lower Squid's `spawn`, which gives an agent a task."""
 
 from squadron_gen.common.action_kinds import ActionKind
-from squadron_gen.common.capabilities import BUILT_IN, ENTRY_POINT_GROUP
+from squadron_gen.common.capabilities import (
+    BUILT_IN,
+    ENTRY_POINT_GROUP,
+    able_to,
+    refusal,
+)
 from squadron_gen.common.errors import closest, suggest
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.fallback import fallback_option
+from squadron_gen.compiler.frontend.grants import lower_grants
 from squadron_gen.compiler.frontend.outline import NEAR_MISS
+from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.frontend.reply_schemas import check_reply_schema
 from squadron_gen.compiler.frontend.step_settings import permissions
-from squadron_gen.compiler.model import Ask, Value
+from squadron_gen.compiler.model import Ask, Const, Value
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 
@@ -24,12 +31,13 @@ _ATTACHMENT = {
 
 def lower_spawn(context: Context) -> Ask:
     config, read = context.config, context.read
-    prompt = read.text(context.main("task"))
+    prompt = read_prompt(context.main("task"), read)
     options: dict[str, Value] = {
         name: read.text(config[key]) for key, name in _TEXTS.items() if config[key]
     }
     options |= fallback_option(config, read)
     options |= context.constants({key: key for key in _WORDS}) | permissions(context)
+    options |= conversation_options(context)
     attachments = tuple(
         {name: read.text(item[key]) for key, name in _ATTACHMENT.items() if item[key]}
         for item in config["attachments"].items()
@@ -37,7 +45,15 @@ def lower_spawn(context: Context) -> Ask:
     check_adapter(config["agent"], context.report)
     _check_options(context)
     schema = check_reply_schema(config["schema"], context.report)
-    return Ask(ActionKind.SPAWN, prompt, options, attachments, schema)
+    tools = lower_grants(config["tools"], read)
+    return Ask(ActionKind.SPAWN, prompt, options, attachments, schema, tools)
+
+
+def conversation_options(context: Context) -> dict[str, Value]:
+    """`system` and `maxTurns`, which a dispatch has too."""
+    system = read_prompt(context.config["system"], context.read)
+    found: dict[str, Value] = {} if system == Const("") else {"system": system}
+    return found | context.constants({"maxTurns": "max_turns"})
 
 
 def check_adapter(item: Item, report: Report) -> None:
@@ -57,7 +73,7 @@ def _check_options(context: Context) -> None:
     config = context.config
     adapter = (config["agent"] or config.document.root["agent"]).text
     for key in ("agentId", "model", "attachments", *_WORDS):
-        able = [name for name, honoured in BUILT_IN.items() if key in honoured]
+        able = able_to(key)
         if config[key] and (not able or adapter in BUILT_IN.keys() - able):
             who = f'the "{adapter}" adapter' if able else "a built-in adapter"
             hint = (
@@ -66,3 +82,6 @@ def _check_options(context: Context) -> None:
             if able or not adapter or adapter in BUILT_IN:
                 message = f'{who} cannot honour "{key}"'
                 context.report.warn(config[key].key_span, message, hint)
+    for key in ("system", "maxTurns", "tools"):
+        if config[key].data() and adapter in BUILT_IN.keys() - able_to(key):
+            context.report.error(config[key].key_span, *refusal(adapter, key))

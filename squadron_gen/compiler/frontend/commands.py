@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.step_settings import around
 from squadron_gen.compiler.model import Hole, Ref, ShellCommand
 from squadron_gen.syntax.diagnostics import Report
@@ -13,19 +14,23 @@ from squadron_gen.syntax.shell import ShellError, Slot, insert_variables
 
 
 def lower_command(context: Context) -> ShellCommand:
-    item, report = context.config, context.report
+    holders = [entry.item for entry in (context.entry, *around(context.entry))]
+    shells = (each["shell"].text for each in (*holders, context.config.document.root))
+    is_bash = next(filter(None, shells), "sh") == "bash"
+    return read_command(context.config, context.read, is_bash=is_bash)
+
+
+def read_command(item: Item, read: Reader, *, is_bash: bool) -> ShellCommand:
+    report = read.report
     parts: list[str | Hole] = []
     for piece in scan(item.text):
         if isinstance(piece, str):
             parts.append(piece)
         elif isinstance(piece, WrittenReference):
-            parts.append(_placeholder(context, piece))
+            parts.append(_placeholder(item, read, piece))
         else:
-            _check_stray(context, piece)
-    context.read.warn_of_bare_references(item, in_shell=True)
-    holders = [entry.item for entry in (context.entry, *around(context.entry))]
-    shells = (each["shell"].text for each in (*holders, item.document.root))
-    is_bash = next(filter(None, shells), "sh") == "bash"
+            _check_stray(item, read, piece)
+    read.warn_of_bare_references(item, in_shell=True)
     try:
         pieces = [p if isinstance(p, str) else Slot("x", p.raw) for p in parts]
         script = insert_variables(pieces, bash=is_bash)
@@ -55,33 +60,33 @@ def lower_command(context: Context) -> ShellCommand:
 
 def check_shell(holder: Item, steps: Iterable[Entry], report: Report) -> None:
     """`steps` are those that the `shell` of a step or a file would apply to."""
-    if holder["shell"] and not any(entry.kind == "run" for entry in steps):
+    has_commands = holder["tools"] or any(entry.kind == "run" for entry in steps)
+    if holder["shell"] and not has_commands:
         hint = 'it is for "run" steps, and does not reach a sub-pipeline or an agent'
         report.warn(holder["shell"].key_span, '"shell" has no effect here', hint)
 
 
-def _placeholder(context: Context, mention: WrittenReference) -> str | Hole:
-    item, read = context.config, context.read
+def _placeholder(item: Item, read: Reader, mention: WrittenReference) -> str | Hole:
     written = item.text[mention.start : mention.end]
     span = item.locate(mention.start, mention.end)
     if not mention.filter and not read.resolver.knows(mention.path):
         if (name := mention.path[0]) in read.names.params:
             hint = f"write ${{args.{name}}} for the argument, or ${name} for the shell"
-            context.report.warn(span, f"{written} is left to the shell", hint)
+            read.report.warn(span, f"{written} is left to the shell", hint)
         return written
     if mention.filter not in (None, "raw"):
         message = f'there is no filter "{mention.filter}"'
-        context.report.error(span, message, 'the only filter is "raw"')
+        read.report.error(span, message, 'the only filter is "raw"')
     ref: Ref | None = read.reference(item, mention)
     return Hole(ref, mention.filter == "raw", arithmetic=False) if ref else ""
 
 
-def _check_stray(context: Context, stray: BadPlaceholder) -> None:
+def _check_stray(item: Item, read: Reader, stray: BadPlaceholder) -> None:
     """The shell has no name with a dot in it, so such a `${` was meant for us."""
-    written = context.config.text[stray.start : stray.end]
+    written = item.text[stray.start : stray.end]
     root, dot, _ = written[2:].strip().partition(".")
-    is_step = context.read.names.outline.find(root, context.entry)
+    is_step = read.names.outline.find(root, read.resolver.entry)
     if dot and (root.isidentifier() or is_step):
-        span = context.config.locate(stray.start, stray.end)
+        span = item.locate(stray.start, stray.end)
         hint = "write a plain path such as ${step.json.items.0}"
-        context.report.error(span, "this placeholder is not a reference", hint)
+        read.report.error(span, "this placeholder is not a reference", hint)

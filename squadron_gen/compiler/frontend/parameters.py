@@ -15,7 +15,7 @@ def lower_params(root: Item, report: Report) -> dict[str, Param]:
                 declared[""].key_span, "an argument needs a name", "give it one"
             )
     params = {
-        name: _argument(name, item, report)
+        name: lower_argument(name, item, report)
         for name, item in root["args"].entries().items()
     }
     for name, written in root["params"].entries().items():
@@ -40,8 +40,11 @@ def lower_params(root: Item, report: Report) -> dict[str, Param]:
     return params
 
 
-def _argument(name: str, item: Item, report: Report) -> Param:
-    written, kind = item["default"] if item.is_map else item, item["type"].text or None
+def lower_argument(
+    name: str, item: Item, report: Report, usual_type: str | None = None
+) -> Param:
+    written = item["default"] if item.is_map else item
+    kind = item["type"].text or usual_type
     default = written.data(ABSENT)
     if kind == "string" and written.text:
         default = written.text

@@ -20,6 +20,7 @@ from squadron_gen.compiler.frontend.step_settings import (
     settings,
     tools,
     written,
+    written_prompt,
 )
 from squadron_gen.compiler.model import (
     Action,
@@ -88,7 +89,7 @@ def _resolve(context: Context, *, commits: bool | Text) -> Subtask | None:
         return None
     options = settings(context, config, "model") | tools(config)
     for key in filter(config.__getitem__, ("prompt", "permissions")):
-        options[key] = written(context, config[key])
+        options[key] = written_prompt(context, config[key])
     if commits:
         options["commit"] = as_value(commits)
     return Subtask("resolve", (recall(context, "last_review"),), options)

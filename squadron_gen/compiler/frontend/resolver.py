@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common.errors import closest, suggest
 from squadron_gen.common.values import ABSENT
 from squadron_gen.compiler.frontend.outline import NEAR_MISS, Entry, Outline
-from squadron_gen.compiler.model import Param, Ref
-from squadron_gen.syntax.diagnostics import Report, Span
+from squadron_gen.compiler.model import Param, Ref, Tool
+from squadron_gen.syntax.diagnostics import Report, Source, Span
 
 _FIELDS = {
     "json": "output",
@@ -34,6 +35,9 @@ class FileScope(NamedTuple):
     params: dict[str, Param]
     secrets: Collection[str]
     report: Report
+    tools: dict[str, Tool]
+    # Grows as prompts are read.
+    prompt_files: dict[Path, Source]
 
 
 def loop_names(loop: Entry) -> tuple[str, str]:

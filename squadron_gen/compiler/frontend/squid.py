@@ -10,6 +10,7 @@ from squadron_gen.compiler.frontend.agent_steps import lower_spawn
 from squadron_gen.compiler.frontend.commands import lower_command
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.outline import NEAR_MISS, Form
+from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.frontend.resolver import loop_names
 from squadron_gen.compiler.model import Const, Pipeline, Text, Value
 from squadron_gen.syntax.document import Item
@@ -43,7 +44,7 @@ def _gate(context: Context) -> model.GateNode:
             context.report.error(item["name"].span, message, "rename one of them")
         fields[item["name"].text] = _field(context, item)
     return model.GateNode(
-        read.text(context.main("prompt")), options, tuple(fields.values())
+        read_prompt(context.main("prompt"), read), options, tuple(fields.values())
     )
 
 

@@ -2,6 +2,7 @@
 
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.model import Const, ListOf, MapOf, Ref, Text, Value
 from squadron_gen.syntax.document import Item
 
@@ -19,6 +20,11 @@ def written(
     if isinstance(only, Ref) and _is_text(context, only):
         return only
     return value
+
+
+def written_prompt(context: Context, item: Item) -> Value:
+    """As `written`, for text that may be kept in a file."""
+    return read_prompt(item, context.read) if item.is_map else written(context, item)
 
 
 def _is_text(context: Context, ref: Ref) -> bool:

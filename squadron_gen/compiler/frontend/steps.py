@@ -1,6 +1,7 @@
 """Lower the keys that any step may have, around its front end's action."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import takewhile
 
 from squadron_gen.common.values import tidy_number
@@ -20,6 +21,7 @@ from squadron_gen.compiler.model import (
     RetryPolicy,
     StepNode,
     Steps,
+    may_call_model,
 )
 from squadron_gen.syntax.document import Item
 
@@ -76,7 +78,7 @@ def _step(context: Context) -> StepNode:
     action = entry.form.lower(context) if entry.form else Broken(tuple(context.bodies))
     timeouts = [each.data() for each in (item["timeout"], config["timeout"]) if each]
     cwd = config["cwd"] or item["cwd"]
-    return StepNode(
+    step = StepNode(
         id=entry.id,
         number=entry.number,
         kind=entry.kind,
@@ -90,6 +92,7 @@ def _step(context: Context) -> StepNode:
         on_error=item["onError"].text or None,
         ask_before_rerun=item["rerun"].text == "ask",
         permissions=item["permissions"].text or None,
+        budget=lower_budget(item["budget"]),
         env=read.environment(item["env"], config["env"]),
         cwd=read.text(cwd) if cwd else None,
         input=read.value(item["input"]) if item["input"] else None,
@@ -97,6 +100,15 @@ def _step(context: Context) -> StepNode:
         rounds=own_rounds(context, action),
         choices=tuple(read.choices),
     )
+    if step.budget and not may_call_model(step):
+        message = 'nothing in this step calls a model, so its "budget" has no effect'
+        context.report.warn(item["budget"].key_span, message, "remove it")
+        return replace(step, budget={})
+    return step
+
+
+def lower_budget(item: Item) -> dict[str, float]:
+    return {unit: limit.data() for unit, limit in item.entries().items() if limit}
 
 
 def _warn_of_idle_keys(context: Context) -> None:

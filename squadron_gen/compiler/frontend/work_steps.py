@@ -4,6 +4,7 @@ from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.choices import NUMBERS
 from squadron_gen.common.values import as_text
 from squadron_gen.compiler.frontend import step_settings
+from squadron_gen.compiler.frontend.agent_steps import conversation_options
 from squadron_gen.compiler.frontend.choices import (
     as_value,
     chosen,
@@ -12,6 +13,7 @@ from squadron_gen.compiler.frontend.choices import (
 )
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.fallback import fallback_option
+from squadron_gen.compiler.frontend.grants import lower_grants
 from squadron_gen.compiler.frontend.outline import Entry
 from squadron_gen.compiler.frontend.reply_schemas import check_reply_schema
 from squadron_gen.compiler.frontend.step_settings import (
@@ -129,9 +131,11 @@ def _review(
 
 def lower_dispatch(context: Context) -> Ask:
     config = context.config
-    prompt = settings(context, config, "prompt").get("prompt", Const(""))
+    prompt = step_settings.param(context, "prompt") or Const("")
+    if config["prompt"]:
+        prompt = step_settings.written_prompt(context, config["prompt"])
     options = settings(context, config, "model") | fallback_option(config, context.read)
-    options |= step_settings.permissions(context)
+    options |= step_settings.permissions(context) | conversation_options(context)
     in_loop = step_settings.loop_around(context.entry)
     if in_loop or prompt == Const("") or config["feedback"] or config["artifact"]:
         options["feedback"] = recall(context, "last_review")
@@ -145,7 +149,8 @@ def lower_dispatch(context: Context) -> Ask:
         options |= settings(context, config, "slice")
     options |= step_settings.tools(config) | step_settings.fragment(context)
     schema = check_reply_schema(config["schema"], context.report)
-    return Ask(ActionKind.DISPATCH, prompt, options, schema=schema)
+    tools = lower_grants(config["tools"], context.read)
+    return Ask(ActionKind.DISPATCH, prompt, options, schema=schema, tools=tools)
 
 
 def _next_review(context: Context) -> dict[str, Value]:

@@ -1,0 +1,108 @@
+"""Write the declarations of the tools and servers that steps are given."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.compiler.emit import views
+from squadron_gen.compiler.emit.commands import write_script
+from squadron_gen.compiler.emit.expressions import (
+    Expressions,
+    ParameterExpressions,
+    keywords,
+)
+from squadron_gen.compiler.emit.literals import literal
+from squadron_gen.compiler.emit.names import joined
+from squadron_gen.compiler.emit.unit import Unit
+from squadron_gen.compiler.model import (
+    CommandTool,
+    Grant,
+    Hole,
+    Param,
+    Ref,
+    Tool,
+)
+
+
+class _Declared(NamedTuple):
+    name: str
+    # What its function is given. A constant has neither.
+    takes_step: bool
+    values: Mapping[str, Ref]
+
+
+class Tools:
+    """Each is a constant, or a function if it reads what only a run knows."""
+
+    def __init__(self, unit: Unit) -> None:
+        # Settled first, so that no task has a parameter that hides one.
+        self.function_names = {
+            tool: unit.names.claim(_function_name(unit.functions[each].prefix, tool))
+            for each in unit.pipelines
+            for tool in each.tools.values()
+            if tool.readings
+        }
+        self.functions: list[views.ToolView] = []
+        self._declared: dict[Tool, _Declared] = {}
+
+    def granted(self, grant: Grant, write: Expressions) -> str:
+        """The code for one entry of a task's `tools`."""
+        if not (tool := grant.tool):
+            return write.unit.use("ASK")
+        if tool not in self._declared:
+            self._declared[tool] = self._declare(tool, write)
+        code, takes_step, values = self._declared[tool]
+        if given := ["step"] * takes_step + [*map(write.reference, values.values())]:
+            code += f"({', '.join(given)})"
+        return f"{code}.tool({literal(grant.only)})" if grant.only else code
+
+    def _declare(self, tool: Tool, outer: Expressions) -> _Declared:
+        unit = outer.unit
+        write = ParameterExpressions(unit, outer.pipeline)
+        options = _command(tool, write) if isinstance(tool, CommandTool) else {}
+        options |= write.options(tool.options, tool.name)
+        if tool.confirm:
+            options["confirm"] = write.instance("Confirm", tool.confirm)
+        elif tool.confirm is not None:
+            options["confirm"] = literal(True)
+        kind = unit.use("CommandTool" if isinstance(tool, CommandTool) else "McpServer")
+        code = f"{kind}({', '.join([literal(tool.name), *keywords(options)])})"
+        if not (name := self.function_names.get(tool)):
+            name = unit.constant(write.function.prefix + tool.name, code)
+            return _Declared(name, False, {})
+        step = {"step": unit.use("Step")} if write.reads_step else {}
+        self.functions.append(views.ToolView(name, step | write.parameters, kind, code))
+        return _Declared(name, write.reads_step, write.values)
+
+
+def _function_name(prefix: str, tool: Tool) -> str:
+    noun = "tool" if isinstance(tool, CommandTool) else "server"
+    return joined(prefix + tool.name, noun)
+
+
+def _command(tool: CommandTool, write: Expressions) -> dict[str, str]:
+    label = f"{write.function.prefix}{tool.name}_description"
+    options = {"description": write.unit.text(tool.description, label)}
+    if tool.args:
+        options["args"] = literal({n: _argument(p) for n, p in tool.args.items()})
+    script = write_script(tool.command, tool.name, write, tool.args)
+    options["run"] = script.text
+    if script.values:
+        pairs = (f"{literal(name)}: {code}" for name, code in script.values.items())
+        options["values"] = "{" + ", ".join(pairs) + "}"
+    holes = (part for part in tool.command.parts if isinstance(part, Hole))
+    if integers := {
+        h.ref.name for h in holes if h.arithmetic and h.ref.source == "tool"
+    }:
+        options["integers"] = literal(sorted(integers))
+    return options | script.options
+
+
+def _argument(param: Param) -> dict[str, Json]:
+    stated = {
+        "type": param.type,
+        "required": param.required or ABSENT,
+        "default": param.default,
+        "description": param.description.strip() or ABSENT,
+    }
+    return {key: value for key, value in stated.items() if value is not ABSENT}
