@@ -73,10 +73,11 @@ def read_toml(path: Path) -> tomlkit.TOMLDocument:
         raise UserError(f"{path} is not valid TOML: {error}") from None
 
 
-def load_settings(cwd: Path) -> dict[str, Setting]:
+def load_settings(cwd: Path, user_settings: bool = True) -> dict[str, Setting]:
     """Every setting that some file gives, by its name in `KEYS`."""
     settings: dict[str, Setting] = {}
-    for path in (cwd / PROJECT_FILE, *(config_dir() / name for name in _USER_FILES)):
+    users = [config_dir() / name for name in _USER_FILES if user_settings]
+    for path in (cwd / PROJECT_FILE, *users):
         for name, table, field in _entries(read_toml(path).unwrap()):
             if name in KEYS:
                 value = _checked(name, table[field], f"{path}: ")
@@ -86,9 +87,9 @@ def load_settings(cwd: Path) -> dict[str, Setting]:
     return settings
 
 
-def get_setting(name: str, cwd: Path) -> str | int | None:
+def get_setting(name: str, cwd: Path, user_settings: bool = True) -> str | int | None:
     """A setting's value, or None where no file gives one."""
-    found = load_settings(cwd).get(known_key(name))
+    found = load_settings(cwd, user_settings).get(known_key(name))
     return found.value if found else None
 
 

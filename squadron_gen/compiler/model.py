@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias, TypeVar, dataclass_transform
+from typing import (
+    Literal,
+    NamedTuple,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    dataclass_transform,
+)
 
 from squadron_gen.common.action_kinds import KIND_OF_METHOD, ActionKind, Trait
 from squadron_gen.common.values import ABSENT, Json
@@ -318,6 +325,41 @@ class Param(NamedTuple):
     description: str = ""
     declared: bool = True
 
+    @property
+    def must_be_given(self) -> bool:
+        return self.required and self.default is ABSENT
+
+
+class Repository(TypedDict, total=False):
+    url: str
+    branch: str
+    saveWork: Json
+
+
+class DeployBlock(TypedDict, total=False):
+    """A pipeline's `deploy` key. Each schedule and trigger has its `args`."""
+
+    args: dict[str, Json]
+    schedules: list[dict[str, Json]]
+    triggers: list[dict[str, Json]]
+    tags: list[str]
+    concurrency: int
+    packages: list[str]
+    setup: Json
+    secrets: dict[str, str]
+    git: dict[str, str]
+    repository: Repository
+    jobVariables: dict[str, Json]
+    modelLimits: dict[str, int]
+
+
+class HostingKeys(TypedDict, total=False):
+    """What `deploy`, `signers` and `results` come to."""
+
+    deploy: DeployBlock
+    signers: str
+    results: str
+
 
 @node
 class Pipeline:
@@ -333,12 +375,15 @@ class Pipeline:
     tools: Mapping[str, Tool]
     # Each secret's variable, and its Prefect block if it has one.
     secrets: Mapping[str, str | None]
-    # What `deploy`, `signers` and `results` come to.
-    hosting: Mapping[str, Json]
+    hosting: HostingKeys
     # What it was compiled from.
     text: str
     prompt_files: Mapping[Path, str]
     signers_file: Path | None
+
+    @property
+    def deploy(self) -> DeployBlock:
+        return self.hosting.get("deploy", {})
 
 
 def bodies(step: StepNode) -> tuple[Steps, ...]:
@@ -376,10 +421,21 @@ def subtasks_of(action: Action) -> tuple[Subtask, ...]:
     return ()
 
 
+def rounds_of(step: StepNode) -> RoundLimits | None:
+    return step.action.rounds if isinstance(step.action, Repeat) else step.rounds
+
+
+def terms(condition: Condition) -> Iterator[Condition]:
+    """The condition and every operand within it, in written order."""
+    yield condition
+    for operand in condition.operands if isinstance(condition, Operation) else ():
+        yield from terms(operand)
+
+
 def has_checkpoint(step: StepNode) -> bool:
     """Whether it may ask a person about a verdict, or when rounds or restarts run out."""
     action = step.action
-    rounds = action.rounds if isinstance(action, Repeat) else step.rounds
+    rounds = rounds_of(step)
     return bool(
         (isinstance(action, Subtasks) and action.checkpoint)
         or (rounds and rounds.on_exhaust not in ("fail", "skip"))
@@ -424,7 +480,7 @@ def may_call_model(step: StepNode) -> bool:
 
 
 def permissions_in(options: Mapping[str, Value]) -> str | None:
-    return own.value if isinstance(own := options.get("permissions"), Const) else None
+    return str(own.value) if isinstance(own := options.get("permissions"), Const) else None
 
 
 def is_sandboxed(options: Mapping[str, Value], around: str | None) -> bool:

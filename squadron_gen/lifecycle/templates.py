@@ -38,16 +38,20 @@ class ReviewTemplate:
     diff_exclude_patterns: tuple[str, ...] = ()
 
 
-def review_template(folder: Path, name: str) -> ReviewTemplate:
+def review_template(
+    folder: Path, name: str, user_settings: bool = True
+) -> ReviewTemplate:
     """The template whose `name:` this is. An unknown one names the valid choices."""
-    path, data = _find("review", folder, name, _review_files)
+    path, data = _find("review", folder, name, _review_files, user_settings)
     with prefixed(path, UserError):
         return _review_template(path, data)
 
 
-def compaction_template(folder: Path, name: str) -> str:
+def compaction_template(folder: Path, name: str, user_settings: bool = True) -> str:
     """The instructions in `<name>.yaml`. An unknown one names the valid choices."""
-    data = _load(path := _find("summary", folder, name, _compaction_files))
+    data = _load(
+        path := _find("summary", folder, name, _compaction_files, user_settings)
+    )
     with prefixed(path, UserError):
         return _text(data, "instructions")
 
@@ -86,29 +90,44 @@ def with_floors(base: Thresholds, floors: Json) -> Thresholds:
 
 
 def _find(
-    kind: str, folder: Path, name: str, listing: Callable[[Path], dict[str, _T]]
+    kind: str,
+    folder: Path,
+    name: str,
+    listing: Callable[[Path, bool], dict[str, _T]],
+    user_settings: bool = True,
 ) -> _T:
     """Among the folder's templates, or else those of the nearest folder above it."""
-    for known in map(listing, [folder, *folders_above(folder)]):
-        if name in known:
+    for each in folder, *folders_above(folder):
+        if name in (known := listing(each, user_settings)):
             return known[name]
-    choices = ", ".join(sorted(listing(folder)))
+    choices = ", ".join(sorted(listing(folder, user_settings)))
     raise UserError(f'no {kind} template is called "{name}"; choose from: {choices}')
 
 
-def _compaction_files(folder: Path) -> dict[str, Path]:
-    return {path.stem: path for path in _files(folder, "compaction", "compaction")}
+def _compaction_files(folder: Path, user_settings: bool = True) -> dict[str, Path]:
+    return {
+        path.stem: path
+        for path in _files(folder, "compaction", "compaction", user_settings)
+    }
 
 
-def _files(folder: Path, built_in: str, own: str) -> list[Path]:
+def _files(
+    folder: Path, built_in: str, own: str, user_settings: bool = True
+) -> list[Path]:
     """Template files, with those that take precedence last."""
-    places = (_HERE / built_in, config_dir() / own, folder / layout.USER / own)
+    users = [config_dir() / own] if user_settings else []
+    places = (_HERE / built_in, *users, folder / layout.USER / own)
     found = (path for place in places for path in sorted(place.glob("[!.]*")))
     return [path for path in found if path.suffix in (".yaml", ".yml")]
 
 
-def _review_files(folder: Path) -> dict[str, tuple[Path, dict[str, Json]]]:
-    loaded = ((p, _load(p)) for p in _files(folder, "review_templates", "templates"))
+def _review_files(
+    folder: Path, user_settings: bool = True
+) -> dict[str, tuple[Path, dict[str, Json]]]:
+    loaded = (
+        (p, _load(p))
+        for p in _files(folder, "review_templates", "templates", user_settings)
+    )
     return {as_text(data.get("name")) or p.stem: (p, data) for p, data in loaded}
 
 

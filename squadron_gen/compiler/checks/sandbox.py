@@ -28,7 +28,7 @@ def _check_steps(
         action, inside = step.action, step.permissions or around
         if isinstance(action, Ask) and action.kind is ActionKind.SPAWN:
             agent = action.options.get("agent") or pipeline.options.get("agent")
-            name = agent.value if isinstance(agent, Const) else ""
+            name = str(agent.value) if isinstance(agent, Const) else ""
             is_unable = name in BUILT_IN.keys() - able_to("sandboxed")
             if is_unable and is_sandboxed(action.options, inside):
                 report.error(step.span, *refusal(name, "sandboxed"))

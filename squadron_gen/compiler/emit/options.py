@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import PurePath
 
+from squadron_gen.common.values import Json
 from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.tasks import JITTER
@@ -27,7 +28,7 @@ def container_options(step: StepNode, write: Expressions) -> dict[str, str]:
     if step.timeout:
         options["timeout"] = literal(step.timeout)
     if retry := step.retry:
-        given = {
+        given: dict[str, Json] = {
             "attempts": retry.attempts,
             "delays": retry.delays,
             "jitter": retry.jitter and JITTER,

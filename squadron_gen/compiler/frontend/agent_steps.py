@@ -1,23 +1,14 @@
 """Lower Squid's `spawn`, which gives an agent a task."""
 
 from squadron_gen.common.action_kinds import ActionKind
-from squadron_gen.common.capabilities import (
-    BUILT_IN,
-    ENTRY_POINT_GROUP,
-    able_to,
-    refusal,
-)
-from squadron_gen.common.errors import closest, suggest
+from squadron_gen.common.capabilities import BUILT_IN, able_to, refusal
 from squadron_gen.compiler.frontend.context import Context
-from squadron_gen.compiler.frontend.fallback import fallback_option
 from squadron_gen.compiler.frontend.grants import lower_grants
-from squadron_gen.compiler.frontend.outline import NEAR_MISS
+from squadron_gen.compiler.frontend.model_settings import check_adapter, fallback_option
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.frontend.reply_schemas import check_reply_schema
 from squadron_gen.compiler.frontend.step_settings import permissions
 from squadron_gen.compiler.model import Ask, Const, Value
-from squadron_gen.syntax.diagnostics import Report
-from squadron_gen.syntax.document import Item
 
 _TEXTS = {"agent": "agent", "agentId": "agent_id", "model": "model"}
 _WORDS = ("thinking", "runtime", "mode", "sandbox")
@@ -54,19 +45,6 @@ def conversation_options(context: Context) -> dict[str, Value]:
     system = read_prompt(context.config["system"], context.read)
     found: dict[str, Value] = {} if system == Const("") else {"system": system}
     return found | context.constants({"maxTurns": "max_turns"})
-
-
-def check_adapter(item: Item, report: Report) -> None:
-    name = item.text
-    if not item or name in BUILT_IN or "${" in name:
-        return
-    from importlib.metadata import entry_points  # Slow to import, and rarely needed.
-
-    known = [*BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names]
-    if name not in known:
-        # A program may still register the name; a run checks that before it starts.
-        say = report.error if closest(name, known, NEAR_MISS) else report.warn
-        say(item.span, f'no installed adapter is called "{name}"', suggest(name, known))
 
 
 def _check_options(context: Context) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.outline import Entry
 from squadron_gen.compiler.frontend.reader import Reader
-from squadron_gen.compiler.frontend.step_settings import around
+from squadron_gen.compiler.frontend.step_settings import ancestors
 from squadron_gen.compiler.model import Hole, Ref, ShellCommand
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
@@ -14,7 +14,7 @@ from squadron_gen.syntax.shell import ShellError, Slot, insert_variables
 
 
 def lower_command(context: Context) -> ShellCommand:
-    holders = [entry.item for entry in (context.entry, *around(context.entry))]
+    holders = [entry.item for entry in (context.entry, *ancestors(context.entry))]
     shells = (each["shell"].text for each in (*holders, context.config.document.root))
     is_bash = next(filter(None, shells), "sh") == "bash"
     return read_command(context.config, context.read, is_bash=is_bash)

@@ -57,5 +57,5 @@ def lower_argument(
             report.error(
                 written.span, f"the default {error}", 'change it, or the "type"'
             )
-    required = item["required"].data(False)
+    required = item["required"].scalar(False)
     return Param(name, default, required, kind, item["description"].text)

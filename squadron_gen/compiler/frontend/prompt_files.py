@@ -23,7 +23,7 @@ def read_prompt(item: Item, read: Reader) -> Const | Text:
     if not (text := source.text).strip():
         read.report.error(name.span, f"{path} is empty", "write the text in it")
     value = read.text(Document(source, Node(text, 0, len(text), text)).root)
-    parts = value.parts if isinstance(value, Text) else (value.value,)
+    parts = value.parts if isinstance(value, Text) else (str(value.value),)
     return Text(parts, file=name.text)
 
 

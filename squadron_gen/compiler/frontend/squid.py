@@ -4,7 +4,7 @@ import re
 
 from squadron_gen.common.arguments import conform
 from squadron_gen.common.errors import closest, suggest
-from squadron_gen.common.values import ABSENT, Json, json_or_text
+from squadron_gen.common.values import JsonMap, json_or_text
 from squadron_gen.compiler import model
 from squadron_gen.compiler.frontend.agent_steps import lower_spawn
 from squadron_gen.compiler.frontend.commands import lower_command
@@ -37,7 +37,7 @@ def _gate(context: Context) -> model.GateNode:
             "onReject": "on_reject",
         }
     )
-    fields: dict[str, dict[str, Json]] = {}
+    fields: dict[str, JsonMap] = {}
     for item in config["input"].items():
         if item["name"] and item["name"].text in fields:
             message = f'two fields are called "{item["name"].text}"'
@@ -48,9 +48,9 @@ def _gate(context: Context) -> model.GateNode:
     )
 
 
-def _field(context: Context, item: Item) -> dict[str, Json]:
+def _field(context: Context, item: Item) -> JsonMap:
     keys = ("name", "type", "label", "description", "validation")
-    field: dict[str, Json] = {key: item[key].text for key in keys if item[key]}
+    field: JsonMap = {key: item[key].text for key in keys if item[key]}
     if item["options"]:
         field["options"] = list(item["options"].texts())
     elif field.get("type") == "select":
@@ -76,7 +76,7 @@ def _transform(context: Context) -> model.Transform:
         if isinstance(value, Text):
             value = value._replace(is_json=True)
         elif isinstance(value, Const):
-            value = Const(json_or_text(value.value))
+            value = Const(json_or_text(str(value.value)))
     elif isinstance(value, Const) and not context.config.is_text:
         value = Const(context.config.text)
     return model.Transform(value)
@@ -147,7 +147,7 @@ def _call(context: Context) -> model.Call | model.Broken:
         )
         context.report.warn(file.span, "this file is compiled only at run time", hint)
         return model.Call(name, args)
-    child = context.load_child(name.value, file) if name.value else None
+    child = context.load_child(str(name.value), file) if name.value else None
     return model.Call(child, _fit(context, child, args)) if child else model.Broken()
 
 
@@ -173,7 +173,7 @@ def _fit(context: Context, child: Pipeline, args: dict[str, Value]) -> dict[str,
             report.error(item.span, f'"{name}" {error}', f"see {child.path.name}")
         fitted[name] = value
     for name, param in child.params.items():
-        if param.required and param.default is ABSENT and name not in args:
+        if param.must_be_given and name not in args:
             message = f'{child.path.name} needs the argument "{name}"'
             report.error(context.main("file").span, message, 'add it under "args"')
     return fitted

@@ -24,6 +24,7 @@ from squadron_gen.runtime.backend.flow_runs import (
 )
 from squadron_gen.runtime.backend.host import PrefectHost
 from squadron_gen.runtime.backend.hosting import Hosting
+from squadron_gen.runtime.backend.input_store import InputStore, reaching
 from squadron_gen.runtime.gates import forms
 from squadron_gen.runtime.journal.driver_claims import (
     LAPSE_SECONDS,
@@ -34,7 +35,7 @@ from squadron_gen.runtime.journal.driver_claims import (
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.journal.stores import InputStore, PrefectUnavailable, reaching
+from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.planning import plan_unattended
 from squadron_gen.runtime.replay import Invocation
 from squadron_gen.runtime.session import CURRENT, Session
@@ -83,7 +84,7 @@ def _deployed_session(
     client, run = called.client, called.flow_run
     with reaching(client.api_url):
         if paused_run := wakeups.run_to_wake(run):
-            wakeups.ring(client, run, paused_run)
+            wakeups.wake_and_exit(client, run, paused_run)
         journal = _open_journal(called, name)
         consent = consent_for_next_pass(journal)
         driver = _claim(client, run.id, journal, force=consent.force)
