@@ -38,7 +38,7 @@ def summary(run: RunHandle, pipeline: str, status: str) -> dict[str, Json]:
         "name": run.flow_run.name,
         "pipeline": pipeline,
         "status": status,
-        "startedAt": _moment(started.timestamp()) if started else None,
+        "startedAt": moment(started.timestamp()) if started else None,
     }
 
 
@@ -147,7 +147,7 @@ def _decision(record: DecisionRecord, journal: Journal) -> Json:
         "step": gate.id,
         "address": gate.address,
         "shortId": gate.short_id,
-        "at": _moment(record["at"]),
+        "at": moment(record["at"]),
         "verified": Trust.read(journal).key_of(gate, record) is not None,
         "approved": record["approved"],
         "by": record.get("by", ABSENT),
@@ -158,5 +158,5 @@ def _decision(record: DecisionRecord, journal: Journal) -> Json:
     return {key: value for key, value in fields.items() if value is not ABSENT}
 
 
-def _moment(timestamp: float) -> str:
+def moment(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")

@@ -23,6 +23,7 @@ from squadron_gen.runtime.backend import wakeups
 from squadron_gen.runtime.backend.consent import record_consent
 from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.backend.input_store import InputStore
+from squadron_gen.runtime.backend.meters import MeterWatch
 from squadron_gen.runtime.backend.pinning import (
     clone_step,
     pinned_commit,
@@ -38,7 +39,12 @@ from squadron_gen.runtime.journal.driver_claims import (
 )
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.outcome import (
+    Outcome,
+    last_ending,
+    logs_command,
+    outcome_from,
+)
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import result_from_json
 
@@ -198,12 +204,21 @@ class Follower:
         run, said = self.run, None
         store, seen = InputStore(run.client, run.id), self.run.blank_journal()
         seen.store, store.known = store, set(run.journal.records)
+        meters = MeterWatch(InputStore(run.client, run.id), self.reporter)
+        # Executions from before have meters too.
+        over: set[str | None] = {
+            r["execution"] for r in run.journal.every(Records.METER)
+        }
         while True:
             run.flow_run = run.client.read_flow_run(run.id)
+            readings = meters.readings()
             for key, record in seen.refresh("step").records.items():
                 if key not in store.known:
                     result = result_from_json(record["result"])
+                    over.add(record.get("execution"))
                     self.reporter.finished(record["address"], record["type"], result)
+            for execution in readings.keys() - over:
+                meters.report(execution)
             store.known |= seen.records.keys()
             if run.flow_run.state_type not in _ACTIVE:
                 return self._outcome()
@@ -233,4 +248,5 @@ class Follower:
             is_steps = outcome.error and outcome.error in cause
             outcome.error = outcome.error if is_steps else cause
             outcome.status, outcome.waiting = "failed", ()
+            outcome.logs = outcome.logs or logs_command(str(run.id))
         return outcome

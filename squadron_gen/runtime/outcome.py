@@ -1,5 +1,6 @@
 """What a run came to, and its record in the journal."""
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -17,13 +18,17 @@ from squadron_gen.runtime.journal.records import (
     OutcomeRecord,
     Records,
     ResultData,
+    StepRecord,
 )
 from squadron_gen.runtime.result import (
+    FAILED,
     Result,
     result_from_json,
     result_to_json,
     usage_from_json,
 )
+
+LOGS_HINT = "See what happened: "
 
 
 class Row(NamedTuple):
@@ -65,6 +70,8 @@ class Outcome:
         self.spent = spent or {}
         # The ref on the remote that keeps a deployed run's rejected work.
         self.saved_work: str | None = None
+        # The command that shows why it failed. Tests and dry runs have none.
+        self.logs: str | None = None
 
     def __repr__(self) -> str:
         return f"Outcome(pipeline={self.pipeline!r}, status={self.status!r})"
@@ -97,6 +104,7 @@ class Outcome:
                 "rejected": list(self.rejected),
                 "savedWork": self.saved_work or ABSENT,
                 "usage": usage_to_envelope(self.usage),
+                "logs": self.logs or ABSENT,
             }
         )
 
@@ -109,10 +117,23 @@ class PipelineFailed(Exception):
         self.outcome = outcome
 
     def __str__(self) -> str:
-        return self.outcome.error or self.outcome.status
+        cause, logs = self.outcome.error or self.outcome.status, self.outcome.logs
+        return f"{cause}\n{LOGS_HINT}{logs}" if logs else cause
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def logs_command(run_id: str, address: str = "") -> str:
+    # With other characters, it would read as an option, or not survive a terminal.
+    is_plain = address.isprintable() and address[:1] not in ("", "-")
+    return f"squadron logs {run_id}" + (f" {shlex.quote(address)}" if is_plain else "")
+
+
+def logs_of_failure(run_id: str, redone: Iterable[StepRecord | None]) -> str:
+    """It names the step, if one alone of those to be redone has failed."""
+    failed = {r["address"] for r in redone if r and r["result"].get("status") == FAILED}
+    return logs_command(run_id, failed.pop() if len(failed) == 1 else "")
 
 
 def gate_to_envelope(gate: Gate) -> dict[str, Json]:
@@ -244,4 +265,7 @@ def outcome_from(
         rejected=[each.to_json() for each in standing_rejections(journal)],
     )
     outcome.saved_work = ending.get("saved_work")
+    if outcome.status == "failed":
+        steps = journal.current(Records.STEP)
+        outcome.logs = logs_of_failure(run_id, map(steps.get, ending["redo"]))
     return outcome

@@ -15,14 +15,16 @@ LEVELS = {"stdout": logging.INFO, "stderr": logging.WARNING, "agent": logging.IN
 
 
 class OutputStream:
-    """One stream of one step. `keep` is given its text with the line ends."""
+    """One stream of one step. `keep` is given its text with the line ends, and
+    whether the rest is left out.
+    """
 
     def __init__(
         self,
         level: int,
         mask: Masker,
         echo: Callable[[str], None],
-        keep: Callable[[str], None] = lambda text: None,
+        keep: Callable[[str, bool], None] = lambda text, is_cut: None,
     ) -> None:
         self._level, self._mask, self._echo, self._keep = level, mask, echo, keep
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -48,9 +50,9 @@ class OutputStream:
         if self._logged > _LOGGED_CHARACTERS:
             return
         text = self._mask(text)
-        self._keep((text + end)[:_LOGGED_CHARACTERS])
-        text = text[:_LOGGED_CHARACTERS]
+        kept, text = (text + end)[:_LOGGED_CHARACTERS], text[:_LOGGED_CHARACTERS]
         self._logged += len(text) + 1
+        self._keep(kept, self._logged > _LOGGED_CHARACTERS)
         if self._logged > _LOGGED_CHARACTERS:
             text += "\n[The rest is left out of the log. The step's result has it all.]"
         self._echo(text)

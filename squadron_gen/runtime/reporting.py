@@ -15,6 +15,9 @@ RECORD_CHARACTERS = 20_000
 class Reporter:
     """Hears of new work only, never of a replay. Any thread may call it."""
 
+    # Whether a person sees what `working` is told.
+    is_live = False
+
     def started(self, address: str, kind: str) -> None:
         """A step has begun."""
 

@@ -20,9 +20,11 @@ from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.event_emitter import EventEmitter
 from squadron_gen.runtime.gates.rejections import Rejections
 from squadron_gen.runtime.journal.backlog import PendingRecords
+from squadron_gen.runtime.journal.driver_claims import last_driver
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Ending
+from squadron_gen.runtime.journal.transcripts import TranscriptStore
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
@@ -41,7 +43,7 @@ from squadron_gen.runtime.session_parts import (
     call_task,
     recorded_decision,
 )
-from squadron_gen.runtime.task_context import RunChannel
+from squadron_gen.runtime.task_context import RunChannel, TaskContext
 from squadron_gen.runtime.versions import Version
 
 CURRENT: ContextVar["Session | None"] = ContextVar("squadron_session", default=None)
@@ -92,6 +94,8 @@ class Session:
         self.events = EventEmitter(run_id, launch, journal, self.rows, mode)
         ledger = Ledger(usage_in(journal))
         self.link = RunChannel(ledger, self.reporter, retries=self.events.retries)
+        driver = last_driver(journal)
+        self._driver = driver["address"] if driver else 0
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
         self.redo: Sequence[str] = ()
@@ -147,6 +151,13 @@ class Session:
             self.journal.void([gate_address])
             self.warn(f'the work before "{gate_address}" has changed, so it asks again')
         return self.host.asks_again
+
+    def keep_transcript(self, context: TaskContext) -> TranscriptStore:
+        """Have a step that is about to run store what it does beside the journal."""
+        journal = self.journal
+        store = TranscriptStore(journal.store, journal.result_storage, self._driver)
+        context.destination = store, self.rows[context.address].kind
+        return store
 
     def report_warning(self, message: str) -> None:
         log(logging.WARNING, message)

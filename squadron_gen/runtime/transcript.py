@@ -21,7 +21,9 @@ _AGENT_SECONDS = 0.1
 _VALUE_CHARACTERS = 2_000
 # A shorter one would be found all over a text.
 _SHORTEST_VARIABLE = 4
-_CREDENTIAL = re.compile(r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD|AUTH_STRING)", re.IGNORECASE)
+_CREDENTIAL = re.compile(
+    r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD|AUTH_STRING)", re.IGNORECASE
+)
 _SHORTEST_CREDENTIAL = 8
 
 
@@ -53,10 +55,11 @@ class Transcript:
             self._command["input"] = self._value(stdin)
         self.add(cast(Entry, {"kind": "command", **self._command}))
 
-    def output(self, stream: str, text: str) -> None:
+    def output(self, stream: str, text: str, is_cut: bool) -> None:
         """`text` has been masked."""
         if stream in ("stdout", "stderr") and not self.has_agent:
-            self.add({"kind": stream, "text": text})
+            entry: Entry = {"kind": stream, "text": text}
+            self.add({**entry, "is_cut": True} if is_cut else entry)
 
     def agent(self, adapter: str, model: str | None, mask: Masker) -> None:
         self.has_agent, self.mask = True, mask

@@ -41,8 +41,9 @@ class RealTimeSession(Session):
             checks_actions=self.checks_actions,
         )
 
-    def execute(self, *step):
-        return with_retries(call_task, self.host.wait)(*step)
+    def execute(self, task, context, values):
+        self.keep_transcript(context)
+        return with_retries(call_task, self.host.wait)(task, context, values)
 
 
 class Notices(Reporter):

@@ -1,6 +1,7 @@
 """Print what a run came to: the envelope for programs, a summary for people."""
 
 import json
+import re
 import sys
 
 import click
@@ -14,15 +15,23 @@ from squadron_gen.runtime.gates.commands import answer_command, approval_command
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.outcome import Outcome, rejection_note, usage_to_envelope
+from squadron_gen.runtime.outcome import (
+    LOGS_HINT,
+    Outcome,
+    rejection_note,
+    usage_to_envelope,
+)
 from squadron_gen.runtime.result import COMPLETED, shorten
 
+# JSON leaves these as they are, yet a terminal obeys them or a reader ends a line there.
+_UNESCAPED = re.compile("[\x7f-\x9f\u2028\u2029]")
 _EXIT_CODES = {"completed": 0, "halted": 2}
 _COLOURS = {"completed": "green", "halted": "yellow"}
 
 
-def print_json(value: Json) -> None:
-    text = json.dumps(value, indent=2, ensure_ascii=False)
+def print_json(value: Json, indent: int | None = 2) -> None:
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    text = _UNESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     click.echo(text.encode(errors="backslashreplace"))
 
 
@@ -47,6 +56,8 @@ def print_outcome(
         click.echo(f"\n{describe_gate(gate)}\n{how}", err=True)
     if resumable and outcome.status not in _EXIT_CODES:
         click.echo(f"Continue with: squadron resume {outcome.run_id}", err=True)
+    if outcome.logs:
+        click.echo(f"{LOGS_HINT}{outcome.logs}", err=True)
     return _EXIT_CODES.get(outcome.status, 1)
 
 

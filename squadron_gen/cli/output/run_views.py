@@ -17,7 +17,7 @@ from squadron_gen.common.values import (
     number_at,
     text_at,
 )
-from squadron_gen.runtime.outcome import rejection_note
+from squadron_gen.runtime.outcome import LOGS_HINT, rejection_note
 
 _VALUE_WIDTH = 100
 
@@ -73,6 +73,8 @@ def print_run(run: JsonMap) -> None:
         lines.append(
             f"    squadron resume --token {gate['shortId']} --approve yes|no{name}"
         )
+    if "logs" in run:
+        lines += ["", f"{LOGS_HINT}{run['logs']}"]
     click.echo(printable("\n".join(lines)))
 
 

@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import ABSENT, as_text
 from squadron_gen.runtime.reporting import Reporter
@@ -29,6 +30,7 @@ _MARKS = {
 }
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_LIVE_ROWS = 12
+_CALL_CHARACTERS = 300
 
 
 def printable(text: str) -> str:
@@ -58,6 +60,9 @@ class Progress(Reporter):
         self.console = Console(stderr=True, soft_wrap=True, highlight=False)
         self._verbose, self._show_results = verbose, show_results
         self._running: dict[str, tuple[Spinner, float]] = {}
+        # What each agent has spent, and the call that it is in.
+        self._details: dict[str, tuple[str, str]] = {}
+        self.is_live = self.console.is_terminal
         self._lock = threading.Lock()
         self._live: Live | None = None
 
@@ -72,6 +77,7 @@ class Progress(Reporter):
         with self._lock:
             live, self._live = self._live, None
             self._running.clear()
+            self._details.clear()
         if live:
             live.stop()
 
@@ -79,7 +85,10 @@ class Progress(Reporter):
         rows = list(self._running.items())[-_MOST_LIVE_ROWS:]
         for address, (spinner, began) in rows:
             elapsed = f" {time.monotonic() - began:.0f}s"
-            spinner.update(text=Text.assemble(printable(address), (elapsed, "dim")))
+            cost, call = self._details.get(address, ("", ""))
+            text = Text.assemble(printable(address), (elapsed + cost, "dim"), call)
+            text.truncate(max(self.console.width - 3, 1), overflow="ellipsis")
+            spinner.update(text=text)
         return Group(*(spinner for _, (spinner, _) in rows))
 
     def _say(self, *parts: str | tuple[str, str]) -> None:
@@ -89,7 +98,19 @@ class Progress(Reporter):
     def started(self, address: str, kind: str) -> None:
         if self._verbose:
             self._say(("→ ", "cyan"), printable(address), (f" {kind}", "dim"))
-        if self.console.is_terminal:
+        self._spin(address)
+
+    def working(self, address: str, call: str | None, usage: Usage) -> None:
+        tokens = f"  {usage.input_tokens + usage.output_tokens:,} tokens"
+        cost = f"  ${usage.cost_usd:.4f}" * (not usage.unpriced)
+        brief = " ".join(printable((call or "")[:_CALL_CHARACTERS]).split())
+        self._details[address] = (cost + tokens) * (usage != Usage()), f"  {brief}"
+        # Nobody has said that a step on a worker has started.
+        if address not in self._running:
+            self._spin(address)
+
+    def _spin(self, address: str) -> None:
+        if self.is_live:
             with self._lock:
                 self._running[address] = Spinner("dots", style="cyan"), time.monotonic()
                 if not self._live:
@@ -103,6 +124,7 @@ class Progress(Reporter):
 
     def finished(self, address: str, kind: str, result: Result) -> None:
         self._running.pop(address, None)
+        self._details.pop(address, None)
         if not (self._verbose or self._show_results or self.console.is_terminal):
             return
         mark, colour, word = mark_of(str(result.status), result.verdict)

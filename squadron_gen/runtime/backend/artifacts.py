@@ -1,4 +1,4 @@
-"""Put a run's summary and its reviews on its page in Prefect. All text stays text."""
+"""Put a run's summary, reviews and transcripts on its page in Prefect. All text stays text."""
 
 import logging
 import re
@@ -11,10 +11,18 @@ from prefect.client.schemas.actions import ArtifactCreate
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.lifecycle.records import Review
+from squadron_gen.runtime.executions import KILLED, ExecutionLog
 from squadron_gen.runtime.gates.forms import fenced
-from squadron_gen.runtime.outcome import Outcome, Row, rejection_note
+from squadron_gen.runtime.outcome import (
+    Outcome,
+    PipelineFailed,
+    Row,
+    logs_command,
+    rejection_note,
+)
 from squadron_gen.runtime.reporting import log, storable
 from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.transcript_text import blocks, indented
 
 _MOST_ROWS = 500
 _CELL_CHARACTERS = 200
@@ -52,7 +60,7 @@ def summary(outcome: Outcome, rows: Mapping[str, Row]) -> str:
     if outcome.rejected:
         parts.append(fenced(rejection_note(outcome.rejected, outcome.saved_work)))
     if outcome.error:
-        parts.append(fenced(outcome.error))
+        parts.append(fenced(str(PipelineFailed(outcome))))
     return "\n\n".join(parts)
 
 
@@ -68,6 +76,25 @@ def review(address: str, found: Review, *, in_full: bool) -> str:
         # One block, which is cut to size as a whole and so is always closed.
         parts.append(fenced("\n\n".join([found.summary, *findings]).strip()))
     return "\n\n".join(parts)
+
+
+def transcript(run_id: str, address: str, found: Sequence[ExecutionLog] | None) -> str:
+    """`found` is None where outputs are kept out of Prefect."""
+    lines = []
+    for execution in found or ():
+        for block in blocks(execution, full=False):
+            lines.append(" ".join(block.title.split()))
+            lines += [indented(block.body)] if block.body else []
+        lines += [""] if execution.entries[-1]["kind"] == "end" else [KILLED, ""]
+    shown = "It is in the pipeline's result storage." if found is None else ""
+    return "\n\n".join(
+        [
+            f"## {inline(address)}: transcript",
+            shown or fenced("\n".join(lines).strip() or "No agent was asked."),
+            "To see all of it:",
+            fenced(f"{logs_command(run_id, address)} --full"),
+        ]
+    )
 
 
 def _status(result: Result) -> str:

@@ -49,7 +49,7 @@ from squadron_gen.runtime.journal.driver_claims import DriverClaim
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.leftovers import end_leftovers
-from squadron_gen.runtime.outcome import Outcome, PipelineFailed
+from squadron_gen.runtime.outcome import Outcome, PipelineFailed, logs_of_failure
 from squadron_gen.runtime.replay import Plan
 from squadron_gen.runtime.reporting import Reporter, WithoutOurTracebacks, log
 from squadron_gen.runtime.session import Session
@@ -189,6 +189,9 @@ class PrefectHost(Host):
             outcome.status = "cancelled"
             outcome.error = "another process took over this run"
             raise Abort(outcome.error)
+        if outcome.status == "failed":
+            redone = (self._journal.get(Records.STEP, a) for a in self.session.redo)
+            outcome.logs = logs_of_failure(outcome.run_id, redone)
         if outcome.status in ("completed", "failed"):
             report = artifacts.summary(outcome, self.session.rows)
             artifacts.publish(

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 from uuid import UUID
 
 import httpx
-from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.settings import get_current_settings
 
 from squadron_gen.runtime.journal.stores import PrefectUnavailable, Store, Stored
@@ -54,12 +54,24 @@ def _past_rate_limit(request: Callable[[], T]) -> T:
 
 
 class InputStore(Store):
-    def __init__(self, client: SyncPrefectClient, run_id: UUID) -> None:
-        self._client, self._run_id = client, run_id
+    def __init__(self, client: SyncPrefectClient | None, run_id: UUID) -> None:
+        self._given, self._run_id = client, run_id
         # Only Prefect Cloud takes a key.
         self.is_rate_limited = bool(get_current_settings().api.key)
         # Keys that a reader has already, and does not want sent again.
         self.known: set[str] = set()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """On another machine, it uses the client of the task that it came with."""
+        return (
+            InputStore,
+            (None, self._run_id),
+            {"is_rate_limited": self.is_rate_limited},
+        )
+
+    @cached_property
+    def _client(self) -> SyncPrefectClient:
+        return self._given or get_client(sync_client=True)
 
     def read(self, prefix: str) -> dict[str, Stored]:
         request = partial(self._client.filter_flow_run_input, self._run_id)

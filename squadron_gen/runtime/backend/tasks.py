@@ -1,9 +1,12 @@
 """Run each step as a Prefect task: those of branches on a Dask cluster, if there is one."""
 
+import logging
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -14,10 +17,16 @@ from prefect.futures import PrefectTaskRunFuture
 from prefect.utilities.annotations import quote
 from prefect.utilities.callables import get_call_parameters
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.backend import artifacts
 from squadron_gen.runtime.backend.graph import Graph, private_logs
+from squadron_gen.runtime.backend.input_store import InputStore
+from squadron_gen.runtime.backend.meters import MeterWatch
 from squadron_gen.runtime.control_flow import Interrupted
+from squadron_gen.runtime.executions import from_batches
+from squadron_gen.runtime.journal.transcripts import TranscriptStore
+from squadron_gen.runtime.reporting import log
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.retries import worth_retrying
 from squadron_gen.runtime.session import Session
@@ -45,6 +54,8 @@ class TaskSubmitter:
         context = FlowRunContext.get()
         assert context
         self._local = context.task_runner
+        store = InputStore(client, UUID(session.run_id))
+        self._meters = MeterWatch(store, session.reporter)
         address = os.environ.get(ADDRESS)
         self._cluster = _connect(address, stack) if address else self._local
 
@@ -63,10 +74,19 @@ class TaskSubmitter:
         runner = self._cluster if is_branch else self._local
         parameters = get_call_parameters(task.fn, (Step(context),), quoted)
         upstream = {next(iter(parameters)): self._graph.upstream(address)}
+        transcripts = session.keep_transcript(context)
         with private_logs(session.journal):
             future = runner.submit(task, parameters, dependencies=upstream)
         session.task_runs[address] = frozenset([str(future.task_run_id)])
-        result = _await(future, context.link.stop)
+        kind = ActionKind(session.rows[address].kind)
+        is_agent = kind.has(Trait.CALLS_MODEL)
+        is_afar = is_agent and runner is not self._local
+        look = partial(self._meters.report, context.execution) if is_afar else None
+        try:
+            result = _await(future, context.link.stop, look)
+        finally:
+            if is_agent and not context.link.stop.is_set():
+                self._publish_transcript(address, transcripts)
         if found := result.review:
             in_full = not session.journal.result_storage
             report = artifacts.review(address, found, in_full=in_full)
@@ -74,12 +94,31 @@ class TaskSubmitter:
             artifacts.publish(self._client, UUID(session.run_id), key, report)
         return result
 
+    def _publish_transcript(self, address: str, transcripts: TranscriptStore) -> None:
+        """Read back, so that it has what ran elsewhere, or before a pause or a kill."""
+        session, found = self._session, None
+        if not transcripts.result_storage:
+            try:
+                found = from_batches(transcripts.read(address))
+            except UserError as error:
+                log(logging.WARNING, f"No transcript artifact was made: {error}")
+                return
+        report = artifacts.transcript(session.run_id, address, found)
+        key = f"transcript {session.launch.pipeline} {address}"
+        artifacts.publish(self._client, UUID(session.run_id), key, report)
 
-def _await(future: PrefectTaskRunFuture[Result], stop: threading.Event) -> Result:
+
+def _await(
+    future: PrefectTaskRunFuture[Result],
+    stop: threading.Event,
+    look: Callable[[], None] | None,
+) -> Result:
     ended, give_up = threading.Event(), None
     future.add_done_callback(lambda _: ended.set())
     try:
         while not ended.wait(0.2):
+            if look:
+                look()
             if stop.is_set():
                 # A task that sleeps between retries cannot be woken.
                 give_up = give_up or time.monotonic() + _STOP_SECONDS

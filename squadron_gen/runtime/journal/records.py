@@ -56,6 +56,8 @@ class Entry(CommandData, total=False):
     tool: str
     call_id: str
     is_error: bool
+    # It is the last of its stream that was kept, and more followed.
+    is_cut: bool
     status: str
     error: str
     reply: str
@@ -122,6 +124,7 @@ class GateRecord(Addressed):
     allow_self_approval: bool
     checkout: NotRequired[CheckoutData]
     covers: NotRequired[str]
+    preview: NotRequired[Json]
     version: NotRequired[str]
 
 

@@ -1,0 +1,143 @@
+"""Read what a run's steps did, once or as they go on."""
+
+import time
+from collections.abc import Iterator
+
+from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text, plain
+from squadron_gen.runs.history import moment
+from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runtime import addresses
+from squadron_gen.runtime.backend.input_store import InputStore
+from squadron_gen.runtime.executions import ExecutionLog, ending, executions
+from squadron_gen.runtime.journal.records import Entry
+from squadron_gen.runtime.journal.transcripts import TranscriptStore, in_order
+from squadron_gen.runtime.outcome import (
+    last_ending,
+    rows_from,
+    usage_in,
+    usage_to_envelope,
+)
+from squadron_gen.runtime.result import usage_from_json
+
+_ACTIVE = ("running", "scheduled")
+_LOOK_SECONDS, _CLOUD_LOOK_SECONDS = 1, 5
+_JSON_KEYS = {"call_id": "callId", "is_error": "isError", "is_cut": "isCut"}
+
+
+class RunLog:
+    """`step` is an id, a path or an address. A container stands for all that is in it."""
+
+    def __init__(self, run: RunHandle, step: str | None) -> None:
+        self.run, self._step = run, step
+        self._store = InputStore(run.client, run.id)
+        self._batches = TranscriptStore(self._store).batches()
+        self._batches.lenient = True
+        self.journal = run.blank_journal()
+        self.journal.store, self.journal.lenient = self._store, True
+        self.status = ""
+
+    def read(self) -> list[ExecutionLog]:
+        """Only what is new is fetched. Raises UserError for a step that never ran."""
+        self.status = self.run.status()
+        self.journal.refresh()
+        self._batches.refresh()
+        self._store.known |= {*self.journal.records, *self._batches.records}
+        every = executions(self.journal, in_order(self._batches))
+        if self._step is None:
+            return every
+        chosen = [each for each in every if _is_named(each, self._step)]
+        if chosen or self.status in _ACTIVE:
+            return chosen
+        others = self._without_transcripts()
+        if chosen := [each for each in others if _is_named(each, self._step)]:
+            return chosen
+        names = dict.fromkeys(_id_of(each) for each in [*every, *others])
+        raise UserError(
+            f'the run did not reach a step called "{self._step}";'
+            f" {suggest(self._step, names)}"
+        )
+
+    def follow(self) -> Iterator[list[ExecutionLog]]:
+        """Until the run ends, is killed, or waits for a person."""
+        pause = _CLOUD_LOOK_SECONDS if self._store.is_rate_limited else _LOOK_SECONDS
+        yield self.read()
+        while self.status in _ACTIVE:
+            time.sleep(pause)
+            self.run.flow_run = self.run.client.read_flow_run(self.run.id)
+            yield self.read()
+
+    def _without_transcripts(self) -> list[ExecutionLog]:
+        """Steps that the flow works out itself, such as transforms and skipped ones."""
+        if not (last := last_ending(self.journal)):
+            return []
+        found = []
+        for address, (_, kind, result) in rows_from(last, self.journal).items():
+            status = str(result.status)
+            entry: Entry = {**ending(status, result), "at": last["at"]}
+            found.append(
+                ExecutionLog(address, address, kind, last["at"], status, [entry])
+            )
+        return found
+
+    def summary(self) -> JsonMap:
+        last = last_ending(self.journal)
+        error = last["error"] if last and self.status == "failed" else None
+        state = self.run.flow_run.state
+        if self.status == "failed" and not error and state:
+            # It failed around its steps, perhaps before it had a journal.
+            error = state.message
+        return plain(
+            {
+                "runId": str(self.run.id),
+                "status": self.status,
+                "error": error or ABSENT,
+                "usage": usage_to_envelope(usage_in(self.journal)),
+            }
+        )
+
+
+def _path(execution: ExecutionLog) -> str:
+    """One of a step's several actions is named after both."""
+    address = addresses.without_counts(execution.address.partition("!")[0])
+    return address.removesuffix(f" {execution.kind}")
+
+
+def _id_of(execution: ExecutionLog) -> str:
+    return _path(execution).rpartition("/")[2]
+
+
+def _is_named(execution: ExecutionLog, name: str) -> bool:
+    address = execution.address.partition("!")[0]
+    paths = address, addresses.without_counts(address), _path(execution)
+    spellings = name, addresses.segment(name)
+    return any(f"/{each}/" in f"/{path}/" for each in spellings for path in paths)
+
+
+def execution_to_json(execution: ExecutionLog) -> JsonMap:
+    agent, end = execution.last("agent"), execution.last("end")
+    entries = sorted(execution.entries, key=lambda entry: entry["at"])
+    about: JsonMap = {
+        "address": execution.address,
+        "id": _id_of(execution),
+        "type": execution.kind,
+        "status": execution.status,
+        "startedAt": moment(execution.began),
+        "adapter": agent.get("adapter", ABSENT),
+        "model": agent.get("model") or ABSENT,
+        "reply": end.get("reply", ABSENT),
+        "error": end.get("error", ABSENT),
+        "usage": usage_to_envelope(execution.usage),
+    }
+    return plain(about) | {"entries": [entry_to_json(entry) for entry in entries]}
+
+
+def entry_to_json(entry: Entry) -> JsonMap:
+    stored: dict[str, Json] = dict(entry)  # type: ignore[arg-type]
+    data = {_JSON_KEYS.get(key, key): value for key, value in stored.items()}
+    data["at"] = moment(entry["at"])
+    if "usage" in entry:
+        data["usage"] = usage_to_envelope(usage_from_json(entry["usage"]))
+    if entry["kind"] == "call":
+        data["arguments"] = json_or_text(str(data.pop("text")))
+    return data
