@@ -42,7 +42,7 @@ class ExecutionLog:
 
     def last(self, kind: str) -> Entry:
         found = (entry for entry in reversed(self.entries) if entry["kind"] == kind)
-        return next(found, {"kind": kind})
+        return next(found, Entry(kind=kind))
 
     def note(self, text: str, at: float) -> None:
         if self.last("note").get("text") != text:

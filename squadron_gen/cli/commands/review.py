@@ -88,13 +88,15 @@ def _review(
     from squadron_gen.runtime.step import Step
     from squadron_gen.runtime.task_context import RunChannel, TaskContext
 
-    link, notes = RunChannel(reporter=Progress(verbose=verbose)), Notes(step="review")
+    progress = Progress(verbose=verbose)
+    link, notes = RunChannel(reporter=progress), Notes(step="review")
     folder = project_folder(
         Path.cwd(), lambda at: check_review(Workspace(at, os.environ), template, inputs)
     )
     place = Place(announce_folder(folder, os.getcwd()))
     context = TaskContext(template, place, link, notes=notes)
     try:
-        return Step(context).review(template, inputs=inputs, model=model)
+        with progress:
+            return Step(context).review(template, inputs=inputs, model=model)
     except StepFailed as failure:
         raise UserError(str(failure)) from None
