@@ -8,6 +8,7 @@ from squadron_gen.common import limits
 from squadron_gen.compiler.checks import check_pipeline
 from squadron_gen.compiler.frontend import squadron, squid
 from squadron_gen.compiler.frontend.commands import check_shell
+from squadron_gen.compiler.frontend.grants import check_granted
 from squadron_gen.compiler.frontend.hosting import lower_hosting
 from squadron_gen.compiler.frontend.long_form import shorten_steps
 from squadron_gen.compiler.frontend.model_settings import (
@@ -19,7 +20,8 @@ from squadron_gen.compiler.frontend.outline import Outline, TooLarge, check_size
 from squadron_gen.compiler.frontend.parameters import lower_params
 from squadron_gen.compiler.frontend.reader import Reader, check_variable
 from squadron_gen.compiler.frontend.resolver import FileScope
-from squadron_gen.compiler.frontend.steps import lower_steps
+from squadron_gen.compiler.frontend.steps import lower_budget, lower_steps
+from squadron_gen.compiler.frontend.tools import lower_tools
 from squadron_gen.compiler.model import Const, Pipeline, Steps, Value, bodies, child_of
 from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Report, Span
@@ -89,7 +91,9 @@ class _Loader:
         check_defaults(root, outline, report)
         check_shell(root, outline.all, report)
         blocks = _secrets(root["secrets"], report)
-        names = FileScope(outline, lower_params(root, report), blocks, report)
+        names = FileScope(outline, lower_params(root, report), blocks, report, {}, {})
+        names.tools.update(lower_tools(root, names))
+        check_granted(root, outline.all, report)
         read = Reader(names, None)
         env = read.environment(root["env"])
         options = _options(root, read)
@@ -102,16 +106,11 @@ class _Loader:
             return child
 
         steps = lower_steps(outline.top, names, load_child)
-        budget = {
-            key: item.scalar(0.0)
-            for key, item in root["budget"].entries().items()
-            if item
-        }
+        budget = lower_budget(root["budget"])
         if budget and len(self.open) > 1:
             message = "a sub-pipeline's budget is not used"
-            report.warn(
-                root["budget"].key_span, message, "set it in the calling pipeline"
-            )
+            hint = 'put "budget" on the step that calls this file'
+            report.warn(root["budget"].key_span, message, hint)
         pipeline = Pipeline(
             name=root["name"].text or path.stem,
             path=path,
@@ -121,9 +120,11 @@ class _Loader:
             env=env,
             options=options,
             budget=budget,
+            tools=names.tools,
             secrets=blocks,
             hosting=lower_hosting(root, names.params, report),
             text=document.source.text,
+            prompt_files={p: each.text for p, each in names.prompt_files.items()},
             signers_file=(
                 path.parent / root["signers"].text if root["signers"] else None
             ),
