@@ -57,6 +57,8 @@ def _preview(
         with suppress(UserError):
             return action.perform(context)
     preview = context.mask(action.preview(program.module.commands))
+    if budgets := {c.address: str(c.budget) for c in context.place.caps if c.address}:
+        preview["budgets"] = budgets
     passed = {"verdict": "PASS"} if action.kind.has(Trait.JUDGES) else {}
     return Result(COMPLETED, {**preview, **passed, "dryRun": True}, notes=passed)
 

@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import Trait
-from squadron_gen.common.values import Json, JsonMap
+from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.budget import Budget

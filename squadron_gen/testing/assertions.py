@@ -1,7 +1,7 @@
 """Compare what a test's run did with what the test expects."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from squadron_gen.common.values import ABSENT, Json, compact_json, dig, plain
@@ -10,6 +10,7 @@ from squadron_gen.syntax.diagnostics import Span
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.case_runner import CaseRunner, StepCall
 from squadron_gen.testing.cases import one_or_many
+from squadron_gen.testing.scripted_calls import ToolUse
 
 _SHOWN_CHARACTERS = 2000
 
@@ -66,17 +67,43 @@ def _latest(session: CaseRunner, key: str, calls: list[StepCall]) -> StepCall | 
     rows = session.named(key).items()
     results = [row.result for at, row in rows if session.route(at).action != ""]
     result = session.outcome.steps.get(key) or (results[-1] if results else None)
-    given = calls[-1].given if calls else {}
-    return StepCall(result.address, given, result) if result else None
+    last = calls[-1] if calls else StepCall("", {}, Result())
+    return last._replace(address=result.address, result=result) if result else None
 
 
 def _compare(subject: str, call: StepCall, item: Item) -> Iterator[Mismatch]:
     keys = item.entries() if item.is_map else {"status": item}
     for key, wanted in keys.items():
-        if found := _difference(key, wanted, call, item):
+        if key == "calls":
+            yield from _of_tool_calls(subject, call.tools, wanted)
+        elif found := _difference(key, wanted, call, item):
             label = item["outputPath"].text if key == "equals" else ""
             name = f"output.{label}" if label else key.removesuffix("Contains")
             yield Mismatch(f"{subject}: {name}", *found, wanted.span)
+
+
+def _of_tool_calls(
+    subject: str, uses: Sequence[ToolUse], expected: Item
+) -> Iterator[Mismatch]:
+    items = expected.items()
+    wanted, made = [item["tool"].text for item in items], [use.tool for use in uses]
+    if wanted != made:
+        yield Mismatch(f"{subject}: calls", _shown(wanted), _shown(made), expected.span)
+        return
+    for number, (item, use) in enumerate(zip(items, uses, strict=True), 1):
+        for key, value in item.entries().items():
+            name = key.removesuffix("Contains")
+            actual, want = getattr(use, name), _shown(value.data())
+            if key != name:
+                holds = actual is not ABSENT and value.text in actual
+                want = f"it contains {_shown(value.text)}"
+            elif isinstance(actual, str):
+                holds = actual.strip() == value.text.strip()
+            else:
+                holds = _canonical(actual) == _canonical(value.data())
+            if not holds:
+                about = f"{subject}, call {number}: {name}"
+                yield Mismatch(about, want, _shown(actual), value.span)
 
 
 def _difference(

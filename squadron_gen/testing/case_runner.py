@@ -4,7 +4,7 @@ import re
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from squadron_gen.project.programs import Program
 from squadron_gen.runtime.actions.dispatches import Dispatch, Phase
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.control_flow import StepFailed
+from squadron_gen.agents.protocol import AgentError
 from squadron_gen.runtime.gates.answers import Gate, Refused, check_approver
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
@@ -45,6 +46,8 @@ from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES, result_of
+from squadron_gen.testing.scripted_calls import ScriptedAgent, ToolUse
+from squadron_gen.runtime.tools.pending import approved_in
 
 _TURN = re.compile(r"_\d+$|/\d+/")
 _FROM_DOCUMENTS = "(a task from the project's documents)"
@@ -56,6 +59,7 @@ class StepCall(NamedTuple):
     address: str
     given: Mapping[str, str]
     result: Result
+    tools: Sequence[ToolUse] = ()
 
 
 class CaseRunner:
@@ -89,6 +93,8 @@ class CaseRunner:
         )
         self.rows = self.session.rows
         self._attempts: dict[str, list[StepCall]] = {}
+        # By address, each agent that is in the middle of its calls, and its prompt.
+        self._agents: dict[str, tuple[ScriptedAgent, Mapping[str, str]]] = {}
         self._routes: dict[str, StepPath] = {}
         self._prompts: dict[str, str] = {}
         self._taken: Counter[tuple[str, str]] = Counter()
@@ -141,7 +147,11 @@ class CaseRunner:
                 whole = StepCall(
                     address, {"prompt": prompt} if prompt else {}, row.result
                 )
-                *failed, last = self._attempts.get(address, [whole])
+                attempts = self._attempts.get(address, [])
+                if waiting := self._agents.get(address):
+                    agent, given = waiting
+                    attempts = [*attempts, StepCall(address, given, row.result, agent.uses)]
+                *failed, last = attempts or [whole]
                 found += [*failed, last._replace(result=row.result)]
         return found
 
@@ -158,19 +168,28 @@ class CaseRunner:
         context.secret_values = self._secrets(context)
         action = action_of(task.fn, context, values, reveal=True)
         given = context.mask(self._given(action, context))
-        mock = self.next_mock(action.kind.mock_group, context.address)
+        agent, _ = self._agents.get(context.address, (None, None))
+        group = action.kind.mock_group
+        mock = agent.mock if agent else self.next_mock(group, context.address)
+        if mock and mock["calls"] and not agent:
+            commands, mode = self.program.module.commands, self.case.mode
+            agent = ScriptedAgent(mock, mode == "integration", commands)
+            self._agents[context.address] = agent, given
         is_live = action.kind is ActionKind.RUN and self.case.mode == "integration"
         try:
             if action.kind.has(Trait.PURE) or (is_live and mock is None):
                 result = call_task(task, context, values)
             else:
                 context.begin_attempt()
+                if agent and (made := _use_tools(agent, action, context)):
+                    return made
                 result = self.answer(action, context, given, mock)
         except StepFailed as failure:
             result = failure.result
-        except UserError as error:
-            result = Result(FAILED, error=str(error))
-        call = StepCall(context.address, given, result)
+        except (UserError, AgentError) as error:
+            result = Result(FAILED, error=context.mask(str(error)))
+        self._agents.pop(context.address, None)
+        call = StepCall(context.address, given, result, agent.uses if agent else ())
         self._attempts.setdefault(context.address, []).append(call)
         if result.status == FAILED:
             raise StepFailed(result)
@@ -214,8 +233,16 @@ class CaseRunner:
         return load_secrets(replace(context.place, secrets=dict.fromkeys(names)))
 
     def decision(self, gate: Gate) -> TimedDecision | None:
-        self._prompts[gate.address] = gate.prompt
-        mock = self.next_mock(GATES, gate.address)
+        step = gate.address.partition("!")[0]
+        if step not in self._agents:
+            self._prompts[gate.address] = gate.prompt
+            return self._decision(gate, self.next_mock(GATES, gate.address))
+        decision = self._decision(gate, self.next_mock(GATES, step))
+        outcome = decision and ("approved" if decision["approved"] else "rejected")
+        self._agents[step][0].uses[-1].gate = outcome or "waiting"
+        return decision
+
+    def _decision(self, gate: Gate, mock: Item | None) -> TimedDecision | None:
         if mock is None or mock.data() is True:
             return default_approval(gate)
         if mock.text == "wait":
@@ -256,3 +283,15 @@ class CaseRunner:
             for key in mocks
             if key not in ids and _TURN.search(key) and not self._taken[group, key]
         ]
+
+
+def _use_tools(
+    agent: ScriptedAgent, action: Action, context: TaskContext
+) -> Result | None:
+    """Has a result only for an approved call, which is made apart from the others."""
+    if not isinstance(action, Question):
+        raise UserError('the mock has "calls", and this step takes no tools')
+    if call := approved_in(context.progress):
+        return agent.make_approved(action, context, call)
+    agent.make_calls(action, context)
+    return None

@@ -155,7 +155,9 @@ class _CaseReader:
             elif list(keys) == ["round"]:
                 hint = 'add what must hold in that round, such as "status"'
                 self.report.error(item.span, "this asserts nothing", hint)
-            self.check_filled(item, may_be_null=("output", "equals"))
+            self.check_filled(item, may_be_null=("output", "equals", "calls"))
+            for call in item["calls"].items():
+                self.check_filled(call, may_be_null=("args", "command", "result"))
 
     def check_filled(self, item: Item, may_be_null: tuple[str, ...]) -> None:
         """An empty assertion would hold whatever happened."""

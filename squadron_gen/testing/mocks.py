@@ -52,6 +52,7 @@ def groups_of(step: StepNode) -> set[str]:
     kinds = [subtask.kind for subtask in subtasks_of(action)]
     kinds += [ActionKind(step.kind)] if isinstance(action, ShellCommand | Ask) else []
     asks = isinstance(action, GateNode) or has_checkpoint(step)
+    asks |= isinstance(action, Ask) and bool(action.tools)
     return {kind.mock_group for kind in kinds if kind.mock_group} | (
         {GATES} if asks else set()
     )

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from squadron_gen.agents.models import routing
 from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.errors import UserError
+from squadron_gen.runtime.tools.declarations import waits
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import as_text
 from squadron_gen.lifecycle import git, summaries
@@ -33,6 +35,7 @@ _LIMITS = {
     "none": "\n\nAnswer without using any tool.",
     "read-only": "\n\nChange no file, and run no command.",
     "edit": "\n\nYou may edit files. Run no command.",
+    "sandboxed": "\n\nRun commands only in the sandbox.",
     "full": "",
 }
 
@@ -95,6 +98,13 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
             # Only an agent that we call can give later steps a reply to read.
             is_ours = action.kind is ActionKind.SPAWN or action.schema is not None
             is_ours |= isinstance(action, Revision) and action.finishes_itself
+            # Nor could a caller be held to any of these.
+            is_ours |= bool(action.system or action.max_turns or action.tools)
+            is_ours |= action.granted(context) == "sandboxed"
+            if waiting := [tool.name for tool in action.tools if waits(tool)]:
+                raise UserError(
+                    f'only a full run can wait for a person at the tool "{waiting[0]}"'
+                )
             if is_ours:
                 return Instruction("dispatch", text, _PERFORM.format(run_id))
             return _with_model(
@@ -165,9 +175,12 @@ def _with_model(
     instruction: Instruction, model: str | None, context: TaskContext, run_id: str
 ) -> Instruction:
     """The caller switches to a Claude model. For any other, a command does the work."""
+    folder, command = context.place.folder(), _PERFORM.format(run_id)
+    # What a caller spends cannot be counted against the budget of a step.
+    if any(cap.address for cap in context.place.caps):
+        return replace(instruction, command=command)
     if not (alias := _alias(model, context)):
         return instruction
-    folder, command = context.place.folder(), _PERFORM.format(run_id)
     route, *others = routing.possible_routes(alias, context.variables, folder)
     if others:
         return replace(instruction, command=command)

@@ -9,7 +9,7 @@ from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common import limits
 from squadron_gen.common.arguments import ANNOTATIONS, conform
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import ABSENT, Json, plain
+from squadron_gen.common.values import ABSENT, Json, as_map, plain
 from squadron_gen.runtime.containers.attempts import Attempt, OnError, Options
 from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.place import Environment
@@ -85,6 +85,8 @@ def run_child(
     if isinstance(child, Unloaded):
         child, given = _load(attempt, child, given)
     if (output := session.stand_ins.pipeline(child, given)) is not ABSENT:
+        if budget := attempt.options.get("budget"):
+            output = {**as_map(output), "budgets": {attempt.address: str(budget)}}
         return Result(COMPLETED, output)
     scope = attempt.scope(item=attempt.id)
     scope.outer = None

@@ -27,7 +27,12 @@ from squadron_gen.runtime.result import COMPLETED, Result, shorten
 from squadron_gen.runtime.task_context import TaskContext
 from squadron_gen.runtime.tools.declarations import CommandTool, McpServer, Tool, waits
 from squadron_gen.runtime.tools.offers import Offer, command_of, output_of, own_offer
-from squadron_gen.runtime.tools.pending import AnsweredCall, PendingCall, answered_in, with_answered
+from squadron_gen.runtime.tools.pending import (
+    AnsweredCall,
+    PendingCall,
+    answered_in,
+    with_answered,
+)
 
 if TYPE_CHECKING:
     from squadron_gen.runtime.tools.servers import Connection
