@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 _CONSTANT = re.compile(r"[A-Z][A-Z0-9_]*")
+_TOOLS = ("CommandTool", "McpServer")
 
 
 def statements_of(module: str) -> list[ast.stmt]:
@@ -46,8 +47,10 @@ def task_name(statement: ast.stmt) -> str | None:
 
 
 def constant(statement: ast.stmt) -> tuple[str, str] | None:
-    """The name and text of a prompt or a command that stands by itself."""
+    """The name and text of a prompt, a command or a tool that stands by itself."""
     match statement:
         case ast.Assign(targets=[ast.Name(id=name)], value=value):
-            return (name, str(literal(value))) if _CONSTANT.fullmatch(name) else None
+            is_tool = isinstance(value, ast.Call) and called(value) in _TOOLS
+            text = ast.unparse(value) if is_tool else str(literal(value))
+            return (name, text) if _CONSTANT.fullmatch(name) else None
     return None

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from squadron_gen.agents.protocol import AgentError
 from squadron_gen.analysis.step_paths import (
     StepPath,
     every_step,
@@ -24,7 +25,6 @@ from squadron_gen.project.programs import Program
 from squadron_gen.runtime.actions.dispatches import Dispatch, Phase
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.control_flow import StepFailed
-from squadron_gen.agents.protocol import AgentError
 from squadron_gen.runtime.gates.answers import Gate, Refused, check_approver
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
@@ -43,11 +43,11 @@ from squadron_gen.runtime.session_parts import (
     with_retries,
 )
 from squadron_gen.runtime.task_context import Action, TaskContext
+from squadron_gen.runtime.tools.pending import approved_in
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES, result_of
 from squadron_gen.testing.scripted_calls import ScriptedAgent, ToolUse
-from squadron_gen.runtime.tools.pending import approved_in
 
 _TURN = re.compile(r"_\d+$|/\d+/")
 _FROM_DOCUMENTS = "(a task from the project's documents)"
@@ -150,7 +150,10 @@ class CaseRunner:
                 attempts = self._attempts.get(address, [])
                 if waiting := self._agents.get(address):
                     agent, given = waiting
-                    attempts = [*attempts, StepCall(address, given, row.result, agent.uses)]
+                    attempts = [
+                        *attempts,
+                        StepCall(address, given, row.result, agent.uses),
+                    ]
                 *failed, last = attempts or [whole]
                 found += [*failed, last._replace(result=row.result)]
         return found

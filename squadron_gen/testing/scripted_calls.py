@@ -95,12 +95,16 @@ class _Toolbox(Toolbox):
         ]
         if any(self._agent.runs(item) for item, _ in calls):
             return super().served_by(server, stack)
-        return [Offer(server, served_name(server.name, own), "", {}) for _, own in calls]
+        return [
+            Offer(server, served_name(server.name, own), "", {}) for _, own in calls
+        ]
 
     def run(self, offer: Offer, arguments: JsonMap) -> ToolOutput:
         agent, item = self._agent, self._agent.current
         if isinstance(offer.source, CommandTool):
-            shown = command_of(offer.source, arguments, None, {}, 0).preview(agent.commands)
+            shown = command_of(offer.source, arguments, None, {}, 0).preview(
+                agent.commands
+            )
             agent.uses[-1].command = self.context.mask(shown["command"])
         if agent.runs(item):
             return super().run(offer, arguments)

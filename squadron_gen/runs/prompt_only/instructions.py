@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 
 from squadron_gen.agents.models import routing
 from squadron_gen.common.action_kinds import ActionKind, Trait
-from squadron_gen.common.errors import UserError
-from squadron_gen.runtime.tools.declarations import waits
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import as_text
 from squadron_gen.lifecycle import git, summaries
@@ -101,10 +99,6 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
             # Nor could a caller be held to any of these.
             is_ours |= bool(action.system or action.max_turns or action.tools)
             is_ours |= action.granted(context) == "sandboxed"
-            if waiting := [tool.name for tool in action.tools if waits(tool)]:
-                raise UserError(
-                    f'only a full run can wait for a person at the tool "{waiting[0]}"'
-                )
             if is_ours:
                 return Instruction("dispatch", text, _PERFORM.format(run_id))
             return _with_model(

@@ -34,6 +34,12 @@ def _check(program: Program) -> Program:
                 f'"{step.id}" needs a recorded approval, which --prompt-only cannot'
                 " give; run the pipeline without it"
             )
+        for grant in step.action.tools if isinstance(step.action, model.Ask) else ():
+            if not grant.tool or grant.tool.confirm is not None:
+                raise UserError(
+                    f'the tool "{grant.name}" of "{step.id}" waits for a person, which'
+                    " --prompt-only cannot do; run the pipeline without it"
+                )
         if isinstance(step.action, model.Call) and not model.child_of(step):
             raise UserError(
                 f'--prompt-only needs "{step.id}" to name its file outright'

@@ -36,6 +36,7 @@ class Guards:
             if isinstance(each, ast.FunctionDef) and task_name(each)
         }
         self._texts = dict(filter(None, map(constant, every)))
+        self._constants = {c[0]: s for s in every if (c := constant(s))}
         self._flow = [s for s in every if not (task_name(s) or constant(s))]
         self._steps = list(self._find_steps())
         gates = (s.names for s in self._steps if called(s.call) == "approval")
@@ -85,7 +86,10 @@ class Guards:
                 call.keywords = [k for k in call.keywords if k.arg not in _QUESTION]
             elif called(call) == "step" and (reads & self._answers or names & deciding):
                 tasks = [self._tasks[n] for n in sorted(names & self._tasks.keys())]
-                texts = sorted(_mentions(tasks) & self._texts.keys())
+                used = _mentions(tasks) & self._texts.keys()
+                # A tool's long command is a constant of its own.
+                used |= _mentions(self._constants[n] for n in used) & self._texts.keys()
+                texts = sorted(used)
                 kept += [*map(ast.unparse, tasks), *(self._texts[n] for n in texts)]
             elif called(call) == "step":
                 call.keywords = []
