@@ -19,7 +19,7 @@ from typing import NamedTuple
 import squadron_gen
 
 SQUADRON = str(Path(sys.executable).with_name("squadron"))
-BY_HAND = str(Path(__file__).resolve().with_name("by_hand.py"))
+HERE = Path(__file__).resolve().parent
 # Seconds for the server to store a run's events, which would slow the next command.
 SETTLING = 10
 Command = Sequence[str]
@@ -209,15 +209,20 @@ def shaping() -> None:
         show(f"5,000 {name} / 500", *times)
 
 
-def by_hand(count: int, *, writes: bool) -> Command:
-    """A flow as a person would write it, on the private server."""
+def on_server(script: str, *args: str) -> Command:
+    """A Python program beside this one, given the private server."""
     measure([SQUADRON, "runs"])
     server = json.loads(measure([SQUADRON, "server", "status", "--json"]).stdout)
     settings = [
         f"PREFECT_API_URL={server['url']}/api",
         f"PREFECT_API_AUTH_STRING={Path(server['passwordFile']).read_text()}",
     ]
-    return ["env", *settings, sys.executable, BY_HAND, str(count), str(int(writes))]
+    return ["env", *settings, sys.executable, str(HERE / script), *args]
+
+
+def by_hand(count: int, *, writes: bool) -> Command:
+    """A flow as a person would write it."""
+    return on_server("by_hand.py", str(count), str(int(writes)))
 
 
 def running() -> None:
@@ -266,6 +271,21 @@ def replaying() -> None:
     )
 
 
+def reading_logs() -> None:
+    short, long = (
+        json.loads(measure([SQUADRON, "run", saved("one", echoes(1))]).stdout)["runId"]
+        for _ in range(2)
+    )
+    measure(on_server("long_transcript.py", long, "2000"))
+    logs = [SQUADRON, "logs", long]
+    assert measure(logs).stdout.count("  call read_file\n") == 2000
+    shows = ([SQUADRON, "runs", "show", run] for run in (long, short))
+    text, as_json, base, without = medians(logs, [*logs, "--json"], *shows, times=7)
+    show("logs of 2,000 calls / runs show", text, base)
+    show("the same with --json", as_json, base)
+    show("runs show with that transcript / without", base, without)
+
+
 BENCHMARKS: dict[str, Callable[[], None]] = {
     "compile": compiling,
     "peer": beside_the_peer,
@@ -274,6 +294,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "run": running,
     "loop": looping,
     "replay": replaying,
+    "logs": reading_logs,
 }
 
 

@@ -118,6 +118,10 @@ class Started:
         )
 
     @property
+    def stdout(self):
+        return self._paths[0].read_text()
+
+    @property
     def stderr(self):
         return self._paths[1].read_text()
 
@@ -127,7 +131,7 @@ class Started:
 
     def wait(self):
         eventually(lambda: self.code is not None, "squadron to exit")
-        done = Done(self.code, self._paths[0].read_text(), self.stderr)
+        done = Done(self.code, self.stdout, self.stderr)
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
