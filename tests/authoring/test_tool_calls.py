@@ -6,6 +6,7 @@ from squadron_gen.testing import run_mocked
 
 PIPELINE = """
     name: main
+    model: sonnet
     tools:
       note:
         description: Add a line

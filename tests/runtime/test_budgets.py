@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.model_server import call
 
-HEAD = "name: main\nagent: anthropic\npermissions: read-only\n"
+HEAD = "name: main\nagent: anthropic\nmodel: sonnet\npermissions: read-only\n"
 TWO = "[{id: a, spawn: One}, {id: b, spawn: Two}]"
 CAP = "id: box, budget: {tokens: 100}"
 SPENT = 'The budget of "box" is spent: $'

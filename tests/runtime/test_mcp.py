@@ -19,7 +19,12 @@ AGENTS = {"anthropic": "sonnet", "openai": "gpt54"}
 
 
 def pipeline(servers, tools=None, agent="anthropic", **more):
-    spawn = {"agent": agent, "model": AGENTS[agent], "task": "Go", "permissions": "none"}
+    spawn = {
+        "agent": agent,
+        "model": AGENTS[agent],
+        "task": "Go",
+        "permissions": "none",
+    }
     step = {"id": "work", "spawn": spawn | {"tools": tools or list(servers)}}
     return json.dumps({"name": "main", "mcp": servers, "steps": [step], **more})
 

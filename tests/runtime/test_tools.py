@@ -154,7 +154,8 @@ def test_waiting_uses_up_the_time_of_the_gate_and_not_of_the_step(
     run = offline(pipeline(confirm="{timeout: 5000}"))
     later = 0
     for name in "time", "monotonic":
-        monkeypatch.setattr(time, name, lambda now=getattr(time, name): now() + later)
+        now = getattr(time, name)
+        monkeypatch.setattr(time, name, lambda now=now: now() + later)
     later = 6000
     assert run.resume().prompts == [CONFIRM]
     later = 9000
@@ -200,7 +201,9 @@ def test_a_yes_does_not_cover_an_edited_step(offline, model, edit):
 def test_a_call_obeys_the_rules_of_a_gate(offline, model, keys):  # noqa: F811
     model.queue(PUBLISH, call("ask", question="And?"), "Done.")
     signers = (keys / "signers").read_text()
-    text = pipeline(confirm="{requiredApprovers: [reviewer]}") + "    signers: signers\n"
+    text = (
+        pipeline(confirm="{requiredApprovers: [reviewer]}") + "    signers: signers\n"
+    )
     run = offline(text, files={"signers": signers})
     Trust(run.id, signers).publish(run.journal())
     with pytest.raises(Refused, match="may not approve"):

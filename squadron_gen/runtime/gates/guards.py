@@ -88,7 +88,8 @@ class Guards:
                 tasks = [self._tasks[n] for n in sorted(names & self._tasks.keys())]
                 used = _mentions(tasks) & self._texts.keys()
                 # A tool's long command is a constant of its own.
-                used |= _mentions(self._constants[n] for n in used) & self._texts.keys()
+                inner = _mentions([self._constants[n] for n in used])
+                used |= inner & self._texts.keys()
                 texts = sorted(used)
                 kept += [*map(ast.unparse, tasks), *(self._texts[n] for n in texts)]
             elif called(call) == "step":
