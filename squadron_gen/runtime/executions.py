@@ -17,6 +17,7 @@ from squadron_gen.runtime.journal.records import (
 )
 from squadron_gen.runtime.result import (
     COMPLETED,
+    FAILED,
     WAITING,
     Result,
     result_from_json,
@@ -82,8 +83,10 @@ def from_batches(
         else:
             found[key].note(_OUT_OF_REACH, batch["began"])
     for execution in found.values():
-        if execution.entries[-1].get("status") == "interrupted":
-            execution.status = "interrupted"
+        said = execution.entries[-1].get("status")
+        # Another attempt may follow a failed one.
+        if said and (said, execution.status) != (FAILED, RUNNING):
+            execution.status = said
     return list(found.values())
 
 

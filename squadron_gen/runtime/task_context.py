@@ -84,7 +84,10 @@ class TaskContext:
 
     def _secrets(self) -> list[str]:
         names = (*self.place.secrets, *self.place.masked)
-        return [*self.secret_values.values(), *(self.variables.get(n, "") for n in names)]
+        return [
+            *self.secret_values.values(),
+            *(self.variables.get(n, "") for n in names),
+        ]
 
     def read_env(self, name: str) -> Json:
         """A variable, or ABSENT. The transcript shows its name in place of its value."""
@@ -140,7 +143,9 @@ class TaskContext:
             result = work()
         except BaseException as stop:
             is_pause = isinstance(stop, Exception) and not isinstance(stop, Interrupted)
-            ending = Result("paused", error=str(stop)) if is_pause else Result("interrupted")
+            ending = (
+                Result("paused", error=str(stop)) if is_pause else Result("interrupted")
+            )
             transcript.end(ending, self.attempts)
             raise
         return transcript.end(result, self.attempts)
@@ -171,8 +176,14 @@ class TaskContext:
 
     def asking(self, adapter: str, model: str | None) -> None:
         """The step turns to this agent: its first choice, or a fallback."""
+        self.calling()
+        self._transcript.agent(adapter, model)
+
+    def calling(self) -> None:
+        """The step is about to call an agent's tools, with or without the agent."""
         keys = credentials(self.place.with_dotenv(self.variables))
-        self._transcript.agent(adapter, model, Masker([*self._secrets(), *keys]))
+        self._transcript.mask = Masker([*self._secrets(), *keys])
+        self._transcript.has_agent = True
 
     def record(self, event: AgentEvent) -> None:
         """Add to the step's transcript. Any thread may call it."""
@@ -181,9 +192,6 @@ class TaskContext:
             self._call = call and self._transcript.mask(call)
             self.link.reporter.working(self.address, self._call, self.usage)
         self._transcript.event(event)
-
-    def transcript(self, stream: str) -> OutputStream:
-        return self.output(stream)
 
     def output(self, stream: str) -> OutputStream:
         def echo(text: str) -> None:

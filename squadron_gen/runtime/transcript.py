@@ -33,7 +33,7 @@ class Transcript:
     def __init__(self) -> None:
         self.writer: TranscriptWriter | None = None
         self.mask = Masker([])
-        self.has_agent = False
+        self.has_agent = self._has_asked = False
         # The variables that the task has read, whose values are never stored.
         self.variables: dict[str, str] = {}
         self._command: CommandData | None = None
@@ -61,8 +61,8 @@ class Transcript:
             entry: Entry = {"kind": stream, "text": text}
             self.add({**entry, "is_cut": True} if is_cut else entry)
 
-    def agent(self, adapter: str, model: str | None, mask: Masker) -> None:
-        self.has_agent, self.mask = True, mask
+    def agent(self, adapter: str, model: str | None) -> None:
+        self._has_asked = True
         self.add({"kind": "agent", "adapter": adapter, "model": model})
 
     def event(self, event: AgentEvent) -> None:
@@ -100,9 +100,9 @@ class Transcript:
         entry: Entry = {"kind": "end", "status": str(result.status)}
         if result.error is not ABSENT:
             entry["error"] = self.mask(result.error)
-        if result.status == COMPLETED and self.has_agent:
+        if result.status == COMPLETED and self._has_asked:
             entry["reply"] = self.mask(result.stdout or as_text(result.output))
-        if self.has_agent:
+        if self._has_asked:
             entry["usage"] = usage_to_json(self._usage)
         self.add(entry)
         self.writer.close()

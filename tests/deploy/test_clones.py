@@ -152,6 +152,19 @@ def test_only_the_steps_since_the_last_save_are_lost(passes):
     assert [r["address"] for r in passes.journal.current("step").values()] == ["saved"]
 
 
+def test_the_work_of_an_agent_that_waits_at_a_call_can_be_lost(passes):
+    sync = passes.open()
+    passes.journal.put("spend", "fix!1", call={}, result={})
+    passes.suspend(sync)
+    sync = passes.open()
+    passes.journal.put("spend", "fix!2", call={}, result={})
+    shutil.rmtree(sync.folder)
+    with pytest.raises(UserError, match='"fix" was never saved'):
+        passes.open()
+    passes.open(accept_loss=True)
+    assert not passes.journal.current("spend")
+
+
 def test_a_clone_left_by_an_older_pass_is_not_taken_for_the_newest(passes, tmp_path):
     sync = passes.open()
     shutil.copytree(sync.folder, tmp_path / "stale")

@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -28,9 +28,18 @@ def limit_name(model: str) -> str:
     return "squadron-model-" + re.sub(r"[/%&<>]", "-", model)
 
 
-def consult(context: TaskContext, route: Route, request: Request) -> CheckedReply:
-    """As the agents' own `ask_agent`. Time spent in the queue is not the step's."""
+def consult(
+    context: TaskContext,
+    route: Route,
+    request: Request,
+    begins: Callable[[float], None] = lambda seconds: None,
+) -> CheckedReply:
+    """As the agents' own `ask_agent`. Time spent in the queue is not the step's.
+
+    `begins` is told the agent's timeout once its turn has come.
+    """
     if not TaskRunContext.get():
+        begins(request.timeout)
         return ask_agent(route, request)
     spent: list[Usage] = []
 
@@ -49,7 +58,7 @@ def consult(context: TaskContext, route: Route, request: Request) -> CheckedRepl
             set_status_on_exception=False,
         ) as span,
     ):
-        timeout = context.seconds_left(request.timeout)
+        begins(timeout := context.seconds_left(request.timeout))
         try:
             return ask_agent(route, replace(request, spend=spend, timeout=timeout))
         except AgentError:

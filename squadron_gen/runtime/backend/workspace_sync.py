@@ -103,9 +103,6 @@ class CloneSync(WorkspaceSync):
         self.folder = self._tree.folder / source.prefix
         self._is_dispensable = False
 
-    def _done(self) -> Mapping[str, Addressed]:
-        return self._journal.current(Records.STEP, Records.CONTAINER)
-
     def open(self, *, accept_loss: bool) -> None:
         here = self._marker.read_text() if self._marker.exists() else None
         # A pass that could not save has left its clone, which is the newest there is.
@@ -119,7 +116,7 @@ class CloneSync(WorkspaceSync):
         journal, source, tree = self._journal, self._source, self._tree
         saved = _last(self._journal, Records.SAVED)
         covered = set(saved["covers"] if saved else ())
-        lost = [r["address"] for key, r in self._done().items() if key not in covered]
+        lost = [_step(r) for key, r in _done(journal).items() if key not in covered]
         if lost and not accept_loss:
             raise self._loss(f'the work of "{lost[0]}" was never saved')
         shutil.rmtree(tree.folder, ignore_errors=True)
@@ -140,7 +137,7 @@ class CloneSync(WorkspaceSync):
             if not accept_loss:
                 raise self._loss(f"the saved work is out of reach: {error}") from None
             tree.start_at(base["commit"], base["branch"])
-            lost = [record["address"] for record in self._done().values()]
+            lost = [_step(record) for record in _done(journal).values()]
             journal.append(Records.SAVED, state=None, commit=None, covers=[])
         redo_lost_work(journal, lost)
 
@@ -175,7 +172,7 @@ class CloneSync(WorkspaceSync):
                 )
         except UserError as error:
             raise UserError(f"the working tree cannot be saved: {error}") from None
-        covers = list(self._done())
+        covers = list(_done(self._journal))
         self._journal.append(Records.SAVED, state=state, commit=commit, covers=covers)
         self._is_dispensable = True
 
@@ -191,9 +188,22 @@ class CloneSync(WorkspaceSync):
             shutil.rmtree(self._tree.folder, ignore_errors=True)
 
 
+def _done(journal: Journal) -> Mapping[str, Addressed]:
+    """What has left work in the tree: finished steps, and agents that wait at a call."""
+    waiting = {
+        key: stop
+        for key, stop in journal.current(Records.SPEND).items()
+        if "call" in stop and not journal.get(Records.STEP, _step(stop))
+    }
+    return {**journal.current(Records.STEP, Records.CONTAINER), **waiting}
+
+
+def _step(record: Addressed) -> str:
+    return record["address"].partition("!")[0]
+
+
 def redo_lost_work(journal: Journal, lost: list[str]) -> None:
     """The gates behind it ask again: their answers were about work that is gone."""
-    done = journal.current(Records.STEP, Records.CONTAINER).values()
-    times = [record["at"] for record in done if record["address"] in lost]
+    times = [r["at"] for r in _done(journal).values() if _step(r) in lost]
     gates = journal.current(Records.GATE).values() if times else ()
     journal.void([*lost, *(g["address"] for g in gates if g["at"] > min(times))])
