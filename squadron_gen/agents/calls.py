@@ -1,8 +1,8 @@
-"""Put a question to an agent or its fallbacks, and check what comes back."""
+"""Put a question to an agent, and check what comes back."""
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -13,9 +13,9 @@ from squadron_gen.agents.failures import (
     EMPTY,
     STOPPED,
     TOO_LONG,
-    Unavailable,
     excerpt,
     timed_out,
+    too_many_turns,
 )
 from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.requirements import requirements_of
@@ -23,24 +23,20 @@ from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.models.specs import fit_to_model, spec_of
 from squadron_gen.agents.protocol import (
     AgentError,
+    NeedsPerson,
     OutOfBudget,
     Reply,
     Request,
     Turn,
-    Usage,
 )
+from squadron_gen.agents.refusals import check_request
 from squadron_gen.agents.registry import is_built_in, load_adapter
+from squadron_gen.agents.tools.sandbox import sandbox_fault
 from squadron_gen.common import limits
 from squadron_gen.common.values import Json, JsonMap
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
 _RE_ASKED = "squadron:re-asked"
-# The key, in a paused step's progress, of the model that had taken over.
-_TAKEN_OVER = "fallback"
-_BEGUN = (
-    "\n\nAnother agent began this task and could not finish. "
-    "Check what it has already changed before you change anything."
-)
 _MOST_FAULTS = 5
 _SDKS = ("anthropic", "openai")
 # OpenCode and OpenClaw have their own names and levels for models.
@@ -63,13 +59,17 @@ class CheckedReply:
 def ask_agent(route: Route, request: Request) -> CheckedReply:
     """Ask, and ask once more if the reply is empty or does not fit `request.schema`.
 
-    Raises AgentError, or OutOfBudget with the `progress` to ask again with.
+    Raises AgentError, or OutOfBudget or NeedsPerson with the `progress` to go on from.
     """
+    check_request(route, request)
     for need in requirements_of(route, request.env, request.cwd):
         if need.blocks:
             raise AgentError(f"{route.adapter} needs {need.what}: {need.remedy}")
     if not request.cwd.is_dir():
         raise AgentError(f"the working directory {request.cwd} does not exist")
+    is_sandboxed = request.permissions == "sandboxed" and is_built_in(route.adapter)
+    if is_sandboxed and (fault := sandbox_fault(request.env, request.cwd)):
+        raise AgentError(fault)
     started = time.monotonic()
     progress = request.progress or {}
     request = replace(
@@ -95,18 +95,25 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
     if rejected is None:
         reply = _ask(route, request, None)
         found = _extracted(reply.text, request.schema)
+        faults = ""
         if _is_empty(reply):
-            request.log("The reply is empty, so asking again")
+            fault = "is empty"
             told = "Your reply was empty. Carry out the task, and then reply."
         elif faults := _faults(found.value, request.schema):
-            request.log(f"The reply does not fit the schema, so asking again: {faults}")
+            fault = "does not fit the schema"
             told = (
                 f"That reply does not fit the JSON Schema: {faults}\n"
                 "Send the corrected JSON and nothing else. Do not redo the work."
             )
         else:
             return _answer(route, request, reply, found, reply.state)
+        detail = f": {faults}" if faults else ""
+        if request.max_turns is not None and reply.turns >= request.max_turns:
+            limit = too_many_turns(request.max_turns)
+            raise AgentError(f"{limit}. Its reply {fault}{detail}")
+        request.log(f"The reply {fault}, so asking again{detail}")
         rejected = {"reply": reply.text, "state": reply.state, "told": told}
+        rejected |= {"turns": reply.turns} if request.max_turns else {}
         rejected |= {"was_empty": True} if _is_empty(reply) else {}
         request = replace(request, progress=None)
     first = Turn(route.adapter, request.prompt, rejected["reply"], rejected["state"])
@@ -119,6 +126,7 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         attachments=request.attachments if "was_empty" in rejected else (),
         history=[*request.history, first],
         timeout=left,
+        turns_taken=rejected.get("turns", 0),
     )
     if is_ours and route.adapter in _SDKS and "was_empty" not in rejected:
         again = _for_enforcement(again)
@@ -130,56 +138,6 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         twice = "" if "was_empty" in rejected else ", twice"
         raise AgentError(f"the reply does not fit the schema{twice}: {faults}")
     return _answer(route, request, reply, found, {_RE_ASKED: [rejected, reply.state]})
-
-
-def ask_with_fallback(
-    routes: Sequence[Route],
-    request: Request,
-    ask: Callable[[Route, Request], CheckedReply],
-) -> CheckedReply:
-    """The answer of the first model that is available. All share the one timeout."""
-    deadline = time.monotonic() + request.timeout
-    routes = list(dict.fromkeys(routes))
-    names = [each.model or each.adapter for each in routes]
-    place, faults, has_begun = 0, [], False
-    if paused_at := (request.progress or {}).get(_TAKEN_OVER):
-        if paused_at in names:
-            place = names.index(paused_at)
-        else:
-            request.warn(
-                f"{paused_at} is no longer a fallback, so the step starts again"
-            )
-            request = replace(request, progress=None)
-
-    def spend(usage: Usage, report: Callable[[Usage], None] = request.spend) -> None:
-        nonlocal has_begun
-        has_begun |= usage.output_tokens > 0
-        report(usage)
-
-    while True:
-        route, is_last = routes[place], place + 1 == len(routes)
-        asked = replace(request, spend=spend, has_fallback=not is_last)
-        if has_begun and request.permissions in ("edit", "full"):
-            asked = replace(asked, prompt=request.prompt + _BEGUN)
-        if request.agent_id and route.adapter != routes[0].adapter:
-            request.warn(
-                f'{route.adapter} runs without the agentId "{request.agent_id}"'
-            )
-            asked = replace(asked, agent_id=None)
-        try:
-            return ask(route, asked)
-        except OutOfBudget as pause:
-            taken_over = {_TAKEN_OVER: names[place]} if place else {}
-            raise OutOfBudget(pause.progress | taken_over) from None
-        except Unavailable as error:
-            faults.append(f"{names[place]}: {error}")
-            if is_last and len(faults) == 1:
-                raise
-            if is_last or (left := deadline - time.monotonic()) <= 0:
-                raise AgentError(f"no model answered. {'; '.join(faults)}") from None
-            place += 1
-            request.warn(f"{names[place]} takes over from {faults[-1]}")
-            request = replace(request, progress=None, timeout=left)
 
 
 def _answer(
@@ -216,8 +174,9 @@ def _ask(route: Route, request: Request, rejected: Json) -> Reply:
         if request.allowance().spent:
             raise OutOfBudget(request.progress)
         reply = load_adapter(route.adapter).ask(request)
-    except OutOfBudget as pause:
-        raise OutOfBudget({"adapter": pause.progress, "rejected": rejected}) from None
+    except (OutOfBudget, NeedsPerson) as pause:
+        pause.progress = {"adapter": pause.progress, "rejected": rejected}
+        raise
     if len(reply.text.encode(errors="replace")) > limits.OUTPUT_BYTES:
         raise AgentError(TOO_LONG)
     reply = replace(reply, text=without_reasoning(reply.text))

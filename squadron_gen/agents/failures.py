@@ -86,6 +86,12 @@ def timed_out(seconds: float, cause: str = "") -> str:
     return f"timeout: the agent gave no answer in {seconds:.4g} seconds{last}"
 
 
+def too_many_turns(limit: int) -> str:
+    """The message for an agent that has used up its step's `maxTurns`."""
+    turns = "1 turn" if limit == 1 else f"{limit} turns"
+    return f"the agent had not finished after {turns}, which is the step's maxTurns"
+
+
 def excerpt(text: str, most: int = 600) -> str:
     """Both ends of a long text, since a cause may stand at either."""
     text = text.strip()

@@ -3,7 +3,7 @@
 The fields typed `Any` hold JSON, in whatever shape the adapter or the schema gives it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -126,7 +126,7 @@ class Request:
     options: Mapping[str, str] = field(default_factory=dict)
     # An adapter sees `state` only in the turns that it made itself.
     history: Sequence[Turn] = ()
-    # The `progress` of an OutOfBudget that this same question raised before.
+    # The `progress` of an OutOfBudget or a NeedsPerson that this same question raised before.
     progress: Any = None
     # Another model can take over, so an overloaded one is not worth a long wait.
     has_fallback: bool = False
@@ -134,7 +134,13 @@ class Request:
     system: str | None = None
     # The most model calls that the answer may take.
     max_turns: int | None = None
+    # How many of those an earlier reply took, when this asks for it to be corrected.
+    turns_taken: int = 0
     tools: Sequence[GrantedTool] = ()
+    # The names in `env` that the pipeline sets and that hold no secret, for a sandbox.
+    own_variables: Collection[str] = ()
+    # The folders of the pipelines around the step, whose `.env` files a sandbox hides.
+    homes: Sequence[Path] = ()
     # Ask before every model call, and report after every one, failed or not.
     allowance: Callable[[], Allowance] = Allowance
     spend: Callable[[Usage], None] = lambda usage: None
@@ -155,6 +161,8 @@ class Reply:
     refused: Sequence[str] = ()
     # If False, an empty text is asked for again.
     used_tools: bool | None = None
+    # The model calls that count against `max_turns`, with the request's `turns_taken`.
+    turns: int = 0
 
 
 class AgentError(Exception):
@@ -178,7 +186,11 @@ class NeedsPerson(Exception):
 
 
 class Adapter(Protocol):
-    """A way to reach an agent."""
+    """A way to reach an agent.
+
+    An attribute `honours` may name any of "system", "maxTurns", "tools" and
+    "sandboxed". A step that has one of the others is refused.
+    """
 
     def ask(self, request: Request) -> Reply:
         """Answer within `request.timeout` seconds, or raise AgentError."""

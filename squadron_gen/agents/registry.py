@@ -1,6 +1,7 @@
 """Find an adapter by name: registered, then built in, then from an entry point."""
 
 import importlib
+from collections.abc import Collection
 from importlib.metadata import entry_points
 
 from squadron_gen.agents.protocol import Adapter
@@ -20,6 +21,13 @@ def register_adapter(name: str, adapter: Adapter) -> None:
 def is_built_in(name: str) -> bool:
     """Whether `name` reaches one of this package's adapters."""
     return name in BUILT_IN and name not in _registered
+
+
+def honoured_by(name: str) -> Collection[str]:
+    """The keys of a step that it honours. Another package's adapter is loaded to say."""
+    if is_built_in(name):
+        return BUILT_IN[name]
+    return frozenset(getattr(load_adapter(name), "honours", ()))
 
 
 def check_adapter(name: str) -> None:

@@ -14,7 +14,6 @@ from squadron_gen.agents.adapters.anthropic_clients import make_client
 from squadron_gen.agents.adapters.attachments import split_attachments, text_block
 from squadron_gen.agents.adapters.conversation import as_prose
 from squadron_gen.agents.adapters.model_api import (
-    INSTRUCTIONS,
     NOTHING,
     CallUsage,
     ModelApi,
@@ -155,7 +154,7 @@ class _Messages(ModelApi):
             "extra_headers": self._omitted,
             "max_tokens": self._max_tokens,
             # The tools and instructions have a cache entry of their own, for all steps.
-            "system": [text_block(INSTRUCTIONS) | _CACHED],
+            "system": [text_block(self.instructions) | _CACHED],
             **self._thinking,
         }
         for name, description, schema in () if plain else self.tools:

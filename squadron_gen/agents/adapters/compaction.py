@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from squadron_gen.agents.adapters.conversation import Conversation, as_prose
-from squadron_gen.agents.adapters.model_api import INSTRUCTIONS, ModelApi
+from squadron_gen.agents.adapters.model_api import ModelApi
 from squadron_gen.agents.extraction import without_reasoning
 from squadron_gen.agents.failures import ContextOverflow, Truncated, excerpt
 from squadron_gen.agents.protocol import AgentError
@@ -34,7 +34,7 @@ class Compactor:
         self, api: ModelApi, conversation: Conversation, ask: Callable[[str], str]
     ) -> None:
         self._api, self._conversation, self._ask = api, conversation, ask
-        self._fixed = len(INSTRUCTIONS) + len(json.dumps(api.tools))
+        self._fixed = len(api.instructions) + len(json.dumps(api.tools))
         self._tokens_per_character = 0.25
 
     def measured(self, tokens: int) -> None:
@@ -98,7 +98,7 @@ class Compactor:
         ):
             report("the conversation is being summarised")
             notes = self._summary(characters)
-            conversation.replace([self._api.question(_CARRY_ON.format(notes))], 0)
+            conversation.replace([conversation.question(_CARRY_ON.format(notes))], 0)
 
     def _cut_results(self, places: range, over: int, cut: Callable[[str], str]) -> int:
         """Returns how many results were longer than `over`."""

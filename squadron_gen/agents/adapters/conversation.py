@@ -4,7 +4,9 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 
-from squadron_gen.agents.adapters.model_api import INSTRUCTIONS, NOTHING, ModelApi
+from squadron_gen.agents.adapters.attachments import split_attachments
+from squadron_gen.agents.adapters.model_api import NOTHING, ModelApi
+from squadron_gen.agents.protocol import AgentEvent
 from squadron_gen.common.values import Json, JsonMap, int_at, maps_at
 
 
@@ -18,7 +20,7 @@ class Conversation:
     def __init__(self, api: ModelApi) -> None:
         self._api = api
         request = api.request
-        self._start = _digest("", [request.model, INSTRUCTIONS, api.tools])
+        self._start = _digest("", [request.model, api.instructions, api.tools])
         self._digest = self._start
         self.earlier: list[JsonMap] = []
         for turn in request.history:
@@ -32,7 +34,7 @@ class Conversation:
                 ]
             self.earlier += messages
             self._digest = _digest(self._digest, messages)
-        stored: JsonMap = request.progress or {"messages": [api.question()]}
+        stored: JsonMap = request.progress or {"messages": [self.question()]}
         self.own = self._restored(stored)
         # Whether `own` stands for the earlier turns too, and where the task is in it.
         self._is_whole = bool(stored.get("whole"))
@@ -41,6 +43,14 @@ class Conversation:
     @property
     def messages(self) -> list[JsonMap]:
         return self.earlier + self.own
+
+    def question(self, note: str = "") -> JsonMap:
+        """The message that puts the task, which goes in the transcript too."""
+        request = self._api.request
+        text, media = split_attachments(request)
+        attached = "".join(f"[{each.name}, {each.mime_type}]\n" for each in media)
+        request.record(AgentEvent("prompt", attached + text + note))
+        return self._api.question(note)
 
     def replace(self, messages: list[JsonMap], task: int) -> None:
         """Go on from `messages`, here and in later turns."""

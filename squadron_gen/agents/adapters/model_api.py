@@ -10,15 +10,19 @@ from squadron_gen.agents.models.catalog import ModelSpec
 from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.protocol import Request
 from squadron_gen.agents.tools.built_in import ToolResult, offered_tools
+from squadron_gen.agents.tools.granted import describe
+from squadron_gen.common.capabilities import ASK_TOOL
 from squadron_gen.common.values import JsonMap
 
 # It names no folder or time, so that it can be cached across steps.
-INSTRUCTIONS = (
-    "You are carrying out one step of an automated pipeline. Nobody can answer "
-    "questions, and your last message is the step's result. Paths are relative "
+_INSTRUCTIONS = (
+    "You are carrying out one step of an automated pipeline. {}, and your last "
+    "message is the step's result. Paths are relative "
     "to the working directory. If the task needs a tool that you lack, say so; "
     "never claim a change that you did not make."
 )
+_ALONE = "Nobody can answer questions"
+_MAY_ASK = f"A person answers only the questions that you put with `{ASK_TOOL}`"
 # The APIs refuse an empty message.
 NOTHING = "[Nothing]"
 # Keyword arguments for an SDK, whose own types rule out what other servers need.
@@ -41,6 +45,8 @@ class ModelMessage:
     message: JsonMap
     text: str
     calls: Sequence[ToolCall]
+    # What the model said of its progress, apart from its answer.
+    remarks: Sequence[str] = ()
 
 
 @dataclass
@@ -57,7 +63,10 @@ class ModelApi(ABC):
 
     def __init__(self, request: Request, spec: ModelSpec) -> None:
         self.request, self.spec = request, spec
-        self.tools = list(offered_tools(request))
+        self.granted = {t.name: t for t in request.tools} if request.tool_use else {}
+        self.tools = [*offered_tools(request), *map(describe, self.granted.values())]
+        own = _INSTRUCTIONS.format(_MAY_ASK if ASK_TOOL in self.granted else _ALONE)
+        self.instructions = f"{own}\n\n{request.system}" if request.system else own
         # The schema that the server is asked to enforce.
         self.schema: JsonMap | None = None
         # In tokens. A server may tell us better.

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.model_api import (
-    INSTRUCTIONS,
     NOTHING,
     CallUsage,
     ModelMessage,
@@ -44,7 +43,7 @@ class ChatApi(OpenAiApi):
         self, messages: list[JsonMap], used: CallUsage, plain: bool
     ) -> ModelMessage:
         draft = _Draft()
-        sent: list[JsonMap] = [{"role": "system", "content": INSTRUCTIONS}]
+        sent: list[JsonMap] = [{"role": "system", "content": self.instructions}]
         sent += ({key: v for key, v in m.items() if key != ITEMS} for m in messages)
         if self.spec.wants_reasoning:
             # A conversation from another model, or an earlier release, has none.

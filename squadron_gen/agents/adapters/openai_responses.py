@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.model_api import (
-    INSTRUCTIONS,
     NOTHING,
     CallUsage,
     ModelMessage,
@@ -63,7 +62,7 @@ class ResponsesApi(OpenAiApi):
 
     def _options(self, plain: bool) -> SdkOptions:
         options: SdkOptions = {
-            "instructions": INSTRUCTIONS,
+            "instructions": self.instructions,
             "store": False,
             # With nothing stored, this is the only way for reasoning to carry over.
             "include": ["reasoning.encrypted_content"],
@@ -136,7 +135,12 @@ def _model_message(items: list[JsonMap]) -> ModelMessage:
     # The API refuses reasoning that nothing follows.
     if messages or calls:
         message[ITEMS] = items
-    return ModelMessage(message, text, calls)
+    remarks = [
+        "".join(text_at(part, "text") for part in maps_at(item, "content"))
+        for item in messages
+        if item.get("phase") == "commentary"
+    ]
+    return ModelMessage(message, text, calls, remarks)
 
 
 def _as_tool_call(call: ToolCall) -> JsonMap:

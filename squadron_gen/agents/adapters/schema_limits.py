@@ -62,6 +62,8 @@ def enforced_schema(
         return None
     if when == "never":
         reason: str | None = "this model is not known to have structured output"
+    elif when == "without-tools" and request.tool_use and request.tools:
+        reason = "this model cannot enforce one while it has `tools`"
     elif when == "without-tools" and any(offered_tools(request)):
         # Such a server would hold every reply to the schema, so no tool could be called.
         reason = "this model can enforce one only under `permissions: none`"

@@ -1,11 +1,13 @@
 """The exchange of model calls and tool calls that both SDK adapters run."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
+from squadron_gen.agents.adapters.batches import ALTERED, Batch
 from squadron_gen.agents.adapters.compaction import Compactor
 from squadron_gen.agents.adapters.conversation import Conversation
 from squadron_gen.agents.adapters.model_api import (
@@ -16,13 +18,28 @@ from squadron_gen.agents.adapters.model_api import (
 )
 from squadron_gen.agents.adapters.repeats import ADVICE, RepeatDetector
 from squadron_gen.agents.deadlines import POLL_SECONDS, Deadline
-from squadron_gen.agents.failures import ContextOverflow, SchemaRefused, Truncated
+from squadron_gen.agents.failures import (
+    ContextOverflow,
+    SchemaRefused,
+    Truncated,
+    excerpt,
+    too_many_turns,
+)
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
-from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply
+from squadron_gen.agents.protocol import (
+    AgentError,
+    AgentEvent,
+    NeedsPerson,
+    OutOfBudget,
+    Reply,
+)
 from squadron_gen.agents.tools.built_in import ToolFolder, ToolResult, use_tool
-from squadron_gen.common.values import JsonMap
+from squadron_gen.agents.tools.granted import use_granted
+from squadron_gen.common.values import JsonMap, int_at
 
+# For a step with no `maxTurns`.
 _MOST_CALLS = 500
+_OUT_OF_TURNS = ToolResult("This call was not made, since no turn is left.", True)
 _PROXIES = ("ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY")
 
 
@@ -50,27 +67,83 @@ class _Loop:
         self.workspace = ToolFolder(api.request, self._deadline.seconds_left)
         self._model = api.request.model or ""
         self._price = find_price(self._model, api.request.profile)
+        if not api.request.progress:
+            api.request.record(AgentEvent("system", api.instructions))
         self._conversation = Conversation(api)
         self._compactor = Compactor(api, self._conversation, self._ask_aside)
         self._repeats = RepeatDetector()
-        self._refused: list[str] = list((api.request.progress or {}).get("refused", ()))
+        progress = api.request.progress or {}
+        self._refused: list[str] = list(progress.get("refused", ()))
+        self._turns = max(int_at(progress, "turns"), api.request.turns_taken)
+        self._batch = Batch.restored(progress)
+        # The transcript already has the call that waited.
+        self._is_recorded = bool(self._batch.calls)
         # A pause comes only after a call, so a step that resumes has used tools.
-        self._used_tools = bool(api.request.progress)
+        self._used_tools = bool(progress)
         self._last = Tokens()
 
     def run(self) -> Reply:
-        conversation = self._conversation
-        for _ in range(_MOST_CALLS):
+        conversation, request = self._conversation, self._request
+        while True:
+            self._finish_batch()
+            self._check_turns()
             if (said := self._next_message()) is None:
                 continue
+            self._turns += 1
+            self._record_text(*said.remarks, said.text)
             conversation.own.append(said.message)
             if not said.calls:
-                state = {"profile": self._request.profile, **conversation.stored()}
-                return Reply(said.text, state, None, self._refused, self._used_tools)
-            self._used_tools = True
-            outcomes = [(call, self._use(call)) for call in said.calls]
-            conversation.own += self._api.results(outcomes)
+                state = {"profile": request.profile, **conversation.stored()}
+                refused, used = self._refused, self._used_tools
+                return Reply(said.text, state, None, refused, used, self._turns)
+            # No call is made, and nobody is asked, for a result that cannot be read.
+            self._check_turns(said.calls)
+            self._used_tools, self._batch = True, Batch(said.calls)
+
+    def _check_turns(self, calls: Sequence[ToolCall] = ()) -> None:
+        limit = self._request.max_turns
+        if self._turns < (_MOST_CALLS if limit is None else limit):
+            return
+        for call in calls:
+            self._record_call(call)
+            self._record_result(call, _OUT_OF_TURNS)
+        if limit is not None:
+            raise AgentError(too_many_turns(limit))
         raise AgentError(f"the model was still using tools after {_MOST_CALLS} calls")
+
+    def _finish_batch(self) -> None:
+        batch = self._batch
+        for call in batch.calls[len(batch.results) :]:
+            self._deadline.check()
+            if not self._is_recorded:
+                self._record_call(call)
+            self._is_recorded = False
+            try:
+                outcome = ALTERED if call in batch.altered else self._use(call)
+            except NeedsPerson as pause:
+                raise NeedsPerson(pause.question, self._progress()) from None
+            self._record_result(call, outcome)
+            batch.results.append(outcome)
+        if batch.calls:
+            outcomes = list(zip(batch.calls, batch.results, strict=True))
+            self._conversation.own += self._api.results(outcomes)
+            self._batch = Batch()
+
+    def _progress(self) -> JsonMap:
+        counts: JsonMap = {"refused": self._refused, "turns": self._turns}
+        return self._conversation.stored() | self._batch.stored() | counts
+
+    def _record_text(self, *texts: str) -> None:
+        for text in filter(str.strip, texts):
+            self._request.record(AgentEvent("message", text))
+
+    def _record_call(self, call: ToolCall) -> None:
+        arguments = call.arguments or "{}"
+        self._request.record(AgentEvent("call", arguments, call.name, call.id))
+
+    def _record_result(self, call: ToolCall, outcome: ToolResult) -> None:
+        event = AgentEvent("result", outcome.text, call.name, call.id, outcome.failed)
+        self._request.record(event)
 
     def _next_message(self) -> ModelMessage | None:
         """None if the request has been changed, and is to be sent again."""
@@ -81,6 +154,7 @@ class _Loop:
         except ContextOverflow as overflow:
             self._compactor.after(overflow)
         except Truncated as error:
+            self._record_text(error.text)
             # A local server says no more than this when its window fills mid-reply.
             total = self._last.read + self._last.output
             if not (api.window and api.window - 8 <= total <= api.window + 8):
@@ -98,8 +172,11 @@ class _Loop:
         return None
 
     def _use(self, call: ToolCall) -> ToolResult:
-        self._deadline.check()
-        outcome = use_tool(call.name, call.arguments, self.workspace)
+        if tool := self._api.granted.get(call.name):
+            self._request.log(excerpt(f"{call.name} {call.arguments}", 200))
+            outcome = use_granted(tool, call.id, call.arguments)
+        else:
+            outcome = use_tool(call.name, call.arguments, self.workspace)
         self._refused += filter(None, [outcome.refused])
         if not self._repeats.add(call.name, call.arguments, outcome.text):
             return outcome
@@ -115,7 +192,7 @@ class _Loop:
     def _call_once(self, messages: list[JsonMap], plain: bool) -> ModelMessage:
         request = self._request
         if request.allowance().spent:
-            raise OutOfBudget({**self._conversation.stored(), "refused": self._refused})
+            raise OutOfBudget(self._progress())
         used = CallUsage()
         # The call runs on the portal's thread, where it can be cancelled at any point.
         pending = self._portal.start_task_soon(self._api.call, messages, used, plain)

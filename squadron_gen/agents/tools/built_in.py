@@ -15,6 +15,8 @@ from pydantic import BaseModel, Field
 
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.protocol import Permissions, Request
+from squadron_gen.agents.tools.sandbox import Sandbox
+from squadron_gen.agents.tools.sandbox_limits import Limits
 from squadron_gen.agents.tools.shell_commands import ShellCommands
 from squadron_gen.common.processes import ProcessResult, run_process
 from squadron_gen.common.values import Json
@@ -26,6 +28,11 @@ SKIPPED_FOLDERS = (".git", ".venv", "node_modules", "__pycache__")
 _LEVELS: tuple[Permissions, ...] = get_args(Permissions)
 _LINE_END = re.compile(rb"\r?\n")
 _NOT_UTF8 = "\n[Each \ufffd stands for a byte that is not UTF-8]"
+_SANDBOXED_SHELL = (
+    "Run a command with /bin/sh in the working directory, in a sandbox with no network. "
+    "It can write only there and in /tmp. Git's own files are read-only, so you cannot "
+    "commit, and .env files read as empty. All that a command starts ends with it."
+)
 
 
 class _Forbidden(ValueError):
@@ -44,8 +51,16 @@ class ToolFolder:
         return self.request.cwd.resolve()
 
     @cached_property
-    def commands(self) -> ShellCommands:
-        return ShellCommands(self.request, self.seconds_left)
+    def commands(self) -> ShellCommands | Sandbox:
+        is_sandboxed = self.request.permissions == "sandboxed"
+        kind = Sandbox if is_sandboxed else ShellCommands
+        return kind(self.request, self.seconds_left)
+
+    def limits(self) -> Limits:
+        """The file tools reach no more than a sandboxed shell does."""
+        if isinstance(self.commands, Sandbox):
+            return self.commands.limits()
+        return Limits(self.root)
 
     def locate(self, path: str, *, writing: bool = False) -> Path:
         """The real path, with every link followed, if it is inside."""
@@ -58,6 +73,10 @@ class ToolFolder:
             raise _Forbidden(f"{path} is one of Git's own files")
         if writing and parts[-1:] == [".env"] and self.request.permissions != "full":
             raise _Forbidden(f"{path} says where keys are sent")
+        if (limits := self.limits()).hides(real):
+            raise _Forbidden(f"{path} is hidden from the sandbox, as it may hold keys")
+        if writing and limits.protects(real):
+            raise _Forbidden(f"{path} is read-only in the sandbox")
         return real
 
     def file(self, path: str, *, writing: bool = False) -> Path:
@@ -68,6 +87,9 @@ class ToolFolder:
         return real
 
     def grep(self, arguments: list[str], locale: str) -> ProcessResult:
+        if isinstance(self.commands, Sandbox):
+            argv = ["env", f"LC_ALL={locale}", "grep", *arguments]
+            return self.commands.start(argv, _SEARCH_SECONDS, self.limits())
         return run_process(
             ["grep", *arguments],
             cwd=self.root,
@@ -123,11 +145,12 @@ class List(Tool):
 
     def _matches(self, folder: Path, workspace: ToolFolder) -> Iterator[str]:
         # A star crosses folders here, so the usual `**/` adds nothing.
-        pattern = self.pattern.replace("**/", "*")
+        pattern, hidden = self.pattern.replace("**/", "*"), workspace.limits().hidden
         for parent, folders, names in os.walk(folder):
             if workspace.seconds_left() <= 0 or workspace.request.should_stop():
                 raise ValueError("the listing was interrupted")
             folders[:] = sorted(set(folders).difference(SKIPPED_FOLDERS))
+            folders[:] = [name for name in folders if Path(parent, name) not in hidden]
             for path in (Path(parent, name) for name in sorted(names)):
                 spellings = (path.name, str(path.relative_to(folder)))
                 if fnmatch.filter(spellings, pattern):
@@ -215,7 +238,7 @@ class Shell(Tool):
     """Run a command with /bin/sh in the working directory. One that ends in & runs on
     until your final reply."""
 
-    needs = "full"
+    needs = "sandboxed"
     command: str
     seconds: float = Field(300, gt=0, description="How long it may take")
 
@@ -242,7 +265,10 @@ def offered_tools(request: Request) -> Iterator[tuple[str, str, Json]]:
     for name, tool in _TOOLS.items():
         if request.tool_use and _allows(request.permissions, tool):
             schema = tool.model_json_schema()
-            yield name, schema.pop("description"), schema
+            description = schema.pop("description")
+            if tool is Shell and request.permissions == "sandboxed":
+                description = _SANDBOXED_SHELL
+            yield name, description, schema
 
 
 def use_tool(name: str, arguments: str, workspace: ToolFolder) -> ToolResult:
@@ -257,17 +283,22 @@ def use_tool(name: str, arguments: str, workspace: ToolFolder) -> ToolResult:
         workspace.request.log(excerpt(label, 200))
         if not _allows(workspace.request.permissions, tool):
             raise _Forbidden(f"This step may not use {name}")
-        # A file's name need not be UTF-8, and a request has to be.
-        text = call.use(workspace).encode(errors="replace").decode()
-        if len(text) > _MOST_CHARACTERS:
-            text = excerpt(text, _MOST_CHARACTERS)
-        return ToolResult(text if text.strip() else "[Nothing]")
+        return ToolResult(fit_for_model(call.use(workspace)))
     except _Forbidden as error:
         return ToolResult(
             str(error), True, None if tool.needs == "read-only" else label
         )
     except (ValueError, OSError) as error:
         return ToolResult(excerpt(str(error)), failed=True)
+
+
+def fit_for_model(text: str) -> str:
+    """A result that is neither empty nor too long."""
+    # A file's name need not be UTF-8, and a request has to be.
+    text = text.encode(errors="replace").decode()
+    if len(text) > _MOST_CHARACTERS:
+        text = excerpt(text, _MOST_CHARACTERS)
+    return text if text.strip() else "[Nothing]"
 
 
 def _allows(permissions: Permissions, tool: type[Tool]) -> bool:

@@ -148,7 +148,7 @@ class Question:
         reply_format: Json = None,
     ) -> "CheckedReply":
         """Raises AgentError if the agent gives none."""
-        from squadron_gen.agents.calls import ask_with_fallback
+        from squadron_gen.agents.fallback import ask_with_fallback
         from squadron_gen.agents.models.dotenv_guard import (
             check_dotenv,
             watching_dotenv,

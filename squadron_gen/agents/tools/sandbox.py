@@ -1,0 +1,141 @@
+"""Run an agent's commands under bubblewrap, for `permissions: sandboxed`."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from squadron_gen.agents.failures import excerpt
+from squadron_gen.agents.protocol import AgentError, Request
+from squadron_gen.agents.tools.sandbox_layout import SYSTEM, Layout, folder_fault
+from squadron_gen.agents.tools.sandbox_limits import Limits, trusted_path
+from squadron_gen.common.processes import ProcessResult, run_process
+
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--new-session"),
+    # As process 1, the command takes all that it started with it when it ends.
+    *("--die-with-parent", "--as-pid-1"),
+)
+# Below /tmp, where they cannot share a name with a folder that leads to the working one.
+_FOLDERS = {"HOME": ".home", "TMPDIR": ".tmp"}
+_INHERITED = re.compile(
+    r"PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM|NO_COLOR|CI|USER|LOGNAME"
+    r"|VIRTUAL_ENV|CONDA_PREFIX|PYENV_VERSION|PYTHONPATH|JAVA_HOME"
+)
+_KEY_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?$|(^|_)(SECRET|TOKEN)_",
+    re.IGNORECASE,
+)
+_SHORTEST_KEY = 8
+_working: set[str] = set()
+
+
+def sandbox_fault(env: Mapping[str, str], cwd: Path | None = None) -> str | None:
+    """Why no sandbox can be set up, and the remedy. None if one has just started."""
+    if sys.platform != "linux":
+        return "the sandbox needs Linux; run the pipeline in a Linux container"
+    if cwd and (fault := folder_fault(cwd.resolve(), env)):
+        return fault
+    if not (program := _bubblewrap(env, cwd)):
+        return (
+            "the sandbox needs the program bwrap, on PATH and outside the working "
+            "folder; install bubblewrap, from your system's packages or conda-forge"
+        )
+    if program not in _working:
+        shown = [word for each in SYSTEM for word in ("--ro-bind-try", each, each)]
+        mounts = [*shown, "--proc", "/proc", "--dev", "/dev"]
+        argv = [program, *_ISOLATION, *mounts, "/bin/sh", "-c", ":"]
+        done = run_process(argv, cwd=Path("/"), env={}, timeout=30)
+        if done.exit_code != 0:
+            return (
+                f"bubblewrap cannot start here ({excerpt(done.stderr) or done.ending}); "
+                "let this user, or this container, create user namespaces"
+            )
+        _working.add(program)
+    return None
+
+
+class Sandbox:
+    """One step's sandbox. Its temporary folder lasts until the `with` block ends."""
+
+    def __init__(self, request: Request, seconds_left: Callable[[], float]) -> None:
+        self._request, self._seconds_left = request, seconds_left
+        self._root = request.cwd.resolve()
+        self._scratch = tempfile.TemporaryDirectory(
+            prefix="squadron-", ignore_cleanup_errors=True
+        )
+        scratch = Path(self._scratch.name).resolve()
+        self._layout = Layout(request, scratch)
+        for name in _FOLDERS.values():
+            (self._layout.temporary / name).mkdir()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scratch.cleanup()
+
+    def limits(self) -> Limits:
+        """What is hidden or read-only now. The file tools keep to the same."""
+        return self._layout.limits()
+
+    def run(self, command: str, seconds: float) -> str:
+        """What the command printed, and how it ended."""
+        before = self.limits()
+        argv = ["/bin/sh", "-c", '/bin/sh -c "$0" 2>&1; exit', command]
+        try:
+            done = self.start(argv, seconds, before)
+        finally:
+            undone = before.undo(self.limits())
+            for each in undone:
+                self._request.warn(each)
+        ending = f"exit {done.exit_code}" if done.ending == "exit" else done.ending
+        notes = "".join(f"\n[{each}]" for each in [*undone, ending])
+        return done.stdout + done.stderr + notes
+
+    def start(
+        self, argv: Sequence[str], seconds: float, limits: Limits
+    ) -> ProcessResult:
+        """Run a program inside, to its end."""
+        request = self._request
+        if not (program := _bubblewrap(request.env, self._root)):
+            raise AgentError(sandbox_fault(request.env, self._root))
+        options = [*_ISOLATION, *self._layout.mounts(limits), *self._variables]
+        return run_process(
+            [program, *options, "--chdir", str(self._root), "--", *argv],
+            cwd=Path("/"),
+            env={},
+            timeout=min(seconds, self._seconds_left()),
+            should_stop=request.should_stop,
+        )
+
+    @cached_property
+    def _variables(self) -> list[str]:
+        env, own = self._request.env, self._request.own_variables
+        keys = [
+            value
+            for name, value in env.items()
+            if _KEY_NAME.search(name) and len(value) >= _SHORTEST_KEY
+        ]
+        given = {
+            name: value
+            for name, value in env.items()
+            if (name in own or _INHERITED.fullmatch(name))
+            and not (_KEY_NAME.search(name) or any(key in value for key in keys))
+        }
+        if withheld := sorted(env.keys() & own - given.keys()):
+            self._request.warn(
+                f"the sandbox is not given {', '.join(withheld)}, which may hold a key"
+            )
+        given |= {variable: f"/tmp/{name}" for variable, name in _FOLDERS.items()}
+        return [word for pair in given.items() for word in ("--setenv", *pair)]
+
+
+def _bubblewrap(env: Mapping[str, str], cwd: Path | None) -> str | None:
+    path = trusted_path(env, cwd.resolve()) if cwd else env.get("PATH", os.defpath)
+    return shutil.which("bwrap", path=path)

@@ -1,0 +1,171 @@
+"""Lay out the files that a sandboxed command sees, as bubblewrap's options."""
+
+import os
+import pwd
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from squadron_gen.agents.protocol import Request
+from squadron_gen.agents.tools.sandbox_limits import (
+    Limits,
+    git_folders,
+    git_paths,
+    links_to,
+    real_path,
+    trusted_path,
+)
+from squadron_gen.agents.tools.sandbox_programs import environments, program_paths
+from squadron_gen.common.folders import state_dir
+
+# Not /run or /var, which hold the sockets of the machine's services.
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt")
+SYSTEM_STORES = ("/nix/store", "/home/linuxbrew/.linuxbrew")
+_TEMPORARY = Path("/tmp")
+# Variables that name a file or a folder of keys.
+_PRIVATE = (
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "PREFECT_HOME",
+)
+
+
+def folder_fault(root: Path, env: Mapping[str, str]) -> str | None:
+    """Why a sandbox cannot have this working folder."""
+    if root in _homes(env):
+        what = "the home folder, which it hides"
+    elif any(Path(each).is_relative_to(root) for each in (*SYSTEM, _TEMPORARY)):
+        what = f"{root}, which is the system's"
+    else:
+        return None
+    return f"the sandbox cannot work in {what}; give the step a `cwd`"
+
+
+class Layout:
+    """The working folder to write in; its repository and the programs to read."""
+
+    def __init__(self, request: Request, scratch: Path) -> None:
+        self._request, self._scratch = request, scratch
+        self._root = root = request.cwd.resolve()
+        self._homes = _homes(request.env)
+        self.temporary, self._empty = scratch / "tmp", scratch / "empty"
+        self.temporary.mkdir()
+        self._empty.touch()
+        around = (p for p in (root, *root.parents) if os.path.exists(p / ".git"))
+        top = next(around, root)
+        self._top = root if folder_fault(top, request.env) else top
+        self._path = trusted_path(request.env, root)
+        repositories = {self._top, *self._survey()[1]}
+        self._git = [p for each in repositories for p in git_paths(each, self._path)]
+
+    def limits(self) -> Limits:
+        limits = self._survey()[0]
+        for path in (*self._git, *environments(self._request.env)):
+            limits.protect(path)
+        return limits
+
+    def mounts(self, limits: Limits) -> list[str]:
+        root, (shown, links) = self._root, self._shown
+        mounts = {path: ["--ro-bind", str(path)] for path in shown}
+        mounts |= {link: ["--symlink", text] for link, text in links.items()}
+        # Or a write beside the working folder would seem to work, in the sandbox's /tmp.
+        blanks = {p for each in [root, *mounts] for p in each.parents[-3:-2]}
+        blanks = {p for p in blanks if p.parent == _TEMPORARY} - {root, *shown}
+        hidden = {
+            path
+            for path in limits.hidden | self._private_settings
+            if os.path.exists(path) and not {root, *shown}.isdisjoint(path.parents)
+        } - {root}
+        read_only = {p for p in limits.read_only if root in p.parents and p.exists()}
+        guarded = {*hidden, *limits.read_only, *limits.links}
+        # A mount point cannot be renamed, and so what is below it stays where it is.
+        for folder in (p for path in guarded for p in path.parents):
+            if root in folder.parents and os.path.isdir(folder):
+                mounts[folder] = ["--bind", str(folder)]
+        mounts |= {path: ["--ro-bind", str(path)] for path in read_only}
+        mounts |= {path: ["--ro-bind", str(self._empty)] for path in hidden}
+        blanks |= set(filter(os.path.isdir, hidden))
+        mounts |= {path: ["--tmpfs"] for path in blanks}
+        mounts[root] = ["--bind", str(root)]
+        mounts[_TEMPORARY] = ["--bind", str(self.temporary)]
+        options = ["--proc", "/proc", "--dev", "/dev"]
+        for path in sorted(mounts):
+            is_secret = path in hidden and not limits.hides(path.parent)
+            if is_secret or not limits.protects(path.parent):
+                options += [*mounts[path], str(path)]
+            else:
+                blanks.discard(path)
+        for path in (*sorted(blanks), Path("/")):
+            options += ["--remount-ro", str(path)]
+        return options
+
+    def _survey(self) -> tuple[Limits, list[Path]]:
+        env, limits = self._request.env, Limits(self._root)
+        private = [self._root / env[name] for name in _PRIVATE if env.get(name)]
+        for path in (*self._homes, *private, state_dir(), self._scratch):
+            if real_path(path) not in (self._root, self._top):
+                limits.hide(path)
+        for folder in (*self._root.parents, *self._request.homes):
+            limits.hide_dotenv(folder.absolute() / ".env")
+        repositories = limits.survey(self._top)
+        # The survey passes over a hidden folder, even one that holds the working one.
+        if any(self._top in p.parents for p in limits.hidden & {*self._root.parents}):
+            repositories += limits.survey(self._root)
+        return limits, repositories
+
+    @cached_property
+    def _shown(self) -> tuple[set[Path], dict[Path, str]]:
+        """The real paths to show besides the working folder, and the links to them."""
+        request, root = self._request, self._root
+        wanted = {*map(Path, SYSTEM + SYSTEM_STORES), self._top, request.cwd.absolute()}
+        wanted.update(git_folders(self._top, self._path))
+        programs = program_paths(request.env, root, self._homes)
+        wanted |= {p for p in programs if not self._holds_too_much(real_path(p))}
+        wanted = set(filter(os.path.exists, wanted))
+        paths = set(map(real_path, wanted))
+
+        def is_covered(path: Path) -> bool:
+            above = (p for p in path.parents if p in paths or p in self._homes)
+            return next(above, None) in paths
+
+        links = {
+            link: text
+            for path in wanted
+            for link, text in links_to(path).items()
+            if not is_covered(link) and link.parent != _TEMPORARY
+        }
+        outside = (path for path in paths if not path.is_relative_to(root))
+        return {path for path in outside if not is_covered(path)}, links
+
+    def _holds_too_much(self, path: Path) -> bool:
+        others = (*self._homes, _TEMPORARY, self._root)
+        return any(each.is_relative_to(path) for each in others)
+
+    @cached_property
+    def _private_settings(self) -> set[Path]:
+        """What only root may read in /etc, and any `.env` beside a program."""
+        beside = {real_path(path / ".env") for path in self._shown[0]}
+        return {*filter(os.path.isfile, beside), *_private_in("/etc")}
+
+
+def _private_in(folder: str) -> Iterator[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            is_public = entry.stat(follow_symlinks=False).st_mode & stat.S_IROTH
+            if not is_public or entry.path == "/etc/environment":
+                yield real_path(Path(entry))
+            elif entry.is_dir(follow_symlinks=False):
+                yield from _private_in(entry.path)
+
+
+def _homes(env: Mapping[str, str]) -> set[Path]:
+    homes = [env.get("HOME"), os.environ.get("HOME")]
+    with suppress(KeyError):
+        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
+    # An account with no home folder has `/`.
+    return {real_path(Path(home)) for home in homes if home} - {Path("/")}

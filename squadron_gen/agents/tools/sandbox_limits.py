@@ -1,0 +1,188 @@
+"""Find what a sandbox hides or keeps from change in and around its working folder."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from squadron_gen.agents.protocol import AgentError
+from squadron_gen.common.processes import run_process
+
+_DOTENV = re.compile(r"\.env(rc|\.(?!(.*\.)?(example|sample|template|dist)$).*)?")
+_MOST_LINKS = 40
+
+
+@dataclass
+class Limits:
+    """Real paths. Only those below `root` could be changed at all."""
+
+    root: Path
+    hidden: set[Path] = field(default_factory=set)
+    read_only: set[Path] = field(default_factory=set)
+    # The links that lead to any of those, with their text. No mount can cover a link.
+    links: dict[Path, str] = field(default_factory=dict)
+    # What Git or a later step would obey, with whether it exists.
+    obeyed: dict[Path, bool] = field(default_factory=dict)
+
+    def hide(self, path: Path) -> None:
+        self.hidden.add(self._followed(path))
+
+    def protect(self, path: Path) -> None:
+        real = self._followed(path)
+        self.read_only.add(real)
+        self.obeyed[real] = os.path.exists(real)
+
+    def survey(self, folder: Path) -> list[Path]:
+        """Take in all that is below `folder`. Returns the repositories there."""
+        repositories, waiting = [], [str(folder)]
+        while waiting:
+            parent = waiting.pop()
+            try:
+                with os.scandir(parent) as listing:
+                    entries = list(listing)
+            except OSError:
+                # Nobody can say what it holds, and a command could open it again.
+                self.hide(Path(parent))
+                continue
+            for entry in entries:
+                if entry.name == ".git":
+                    self.protect(Path(entry))
+                    repositories.append(Path(parent))
+                elif entry.is_dir(follow_symlinks=False):
+                    waiting += [] if Path(entry) in self.hidden else [entry.path]
+                elif _DOTENV.fullmatch(entry.name):
+                    self.hide_dotenv(Path(entry))
+                elif not (entry.is_symlink() or entry.is_file()):
+                    # A socket or a pipe leads to a process outside.
+                    self.hide(Path(entry))
+        return repositories
+
+    def hide_dotenv(self, path: Path) -> None:
+        # A folder of that name is a virtual environment.
+        if os.path.lexists(path) and not os.path.isdir(path):
+            self.hide(path)
+            if path.name == ".env":
+                self.protect(path)
+
+    def hides(self, real: Path) -> bool:
+        return self._covers(self.hidden, real)
+
+    def protects(self, real: Path) -> bool:
+        return self._covers(self.hidden | self.read_only, real)
+
+    def undo(self, after: "Limits") -> list[str]:
+        """Take back the changes that no mount could prevent, and say which they were."""
+        relinked = {
+            link: text
+            for link, text in self.links.items()
+            if self._is_inside(link) and _link_text(link) != text
+        }
+        # Where a new link leads is no fault of that file's.
+        known = self.obeyed.keys() | self.links.keys()
+        made = {
+            path
+            for path in (after.obeyed.keys() | after.links.keys()) - known
+            if path.name in (".git", ".env")
+        }
+        for path in (each for each, existed in self.obeyed.items() if not existed):
+            made |= {path, *filter(os.path.islink, path.parents)}
+        notes = []
+        for path in sorted(filter(self._is_inside, {*relinked, *made}), reverse=True):
+            name = path.relative_to(self.root)
+            try:
+                if os.path.lexists(path):
+                    aside = path.with_name(f"refused-{secrets.token_hex(4)}{path.name}")
+                    _allow_writing(path.parent)
+                    path.rename(aside)
+                    notes.append(
+                        f"a sandboxed command may not make {name}, so it is now {aside.name}"
+                    )
+                if path in relinked:
+                    _allow_writing(path.parent)
+                    path.symlink_to(relinked[path])
+                    notes.append(f"the link {name} has been put back")
+            except OSError as error:
+                cause = f"a sandboxed command changed {name}, which cannot be undone"
+                raise AgentError(f"{cause}: {error}") from None
+        return notes
+
+    def _is_inside(self, path: Path) -> bool:
+        return self.root in path.parents and path.parent == real_path(path.parent)
+
+    def _covers(self, paths: set[Path], real: Path) -> bool:
+        inner = (each for each in (real, *real.parents) if self.root in each.parents)
+        return not paths.isdisjoint(inner)
+
+    def _followed(self, path: Path) -> Path:
+        self.links |= links_to(path)
+        return real_path(path)
+
+
+def git_folders(repository: Path, path: str) -> list[Path]:
+    """A worktree or a submodule has them elsewhere. `path` is where Git is found."""
+    places = _git(repository, path, "rev-parse", "--git-dir", "--git-common-dir")
+    return [repository / line for line in places.splitlines()]
+
+
+def git_paths(repository: Path, path: str) -> Iterator[Path]:
+    """Its Git folders, its hooks and its files of settings, wherever they are."""
+    yield from git_folders(repository, path)
+    for line in _git(repository, path, "rev-parse", "--git-path", "hooks").splitlines():
+        hooks = repository / line
+        # Husky's hooks, in `.husky/_`, run the scripts of the folder above.
+        yield hooks.parent if hooks.name == "_" else hooks
+        yield from filter(os.path.islink, hooks.glob("*"))
+    fields = _git(repository, path, "config", "--list", "--show-origin", "-z").split(
+        "\0"
+    )
+    for origin, setting in zip(fields[::2], fields[1::2], strict=False):
+        yield (file := repository / origin.removeprefix("file:"))
+        name, _, value = setting.partition("\n")
+        if re.fullmatch(r"include(if\..*)?\.path", name):
+            yield file.parent / os.path.expanduser(value)
+
+
+def trusted_path(env: Mapping[str, str], root: Path) -> str:
+    """PATH, without the folders in which an agent that works in `root` could write."""
+    folders = map(Path, filter(os.path.isabs, os.get_exec_path(env)))
+    return os.pathsep.join(str(each) for each in folders if not passes(each, root))
+
+
+def passes(path: Path, root: Path) -> bool:
+    """Whether it, or a link on the way to it, is in `root`."""
+    return any(each.is_relative_to(root) for each in (real_path(path), *links_to(path)))
+
+
+def real_path(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def links_to(path: Path) -> dict[Path, str]:
+    """Each link that is followed on the way to an absolute path, with its text."""
+    links: dict[Path, str] = {}
+    here, parts, followed = Path("/"), list(path.parts), 0
+    while parts and followed < _MOST_LINKS:
+        here = Path(os.path.normpath(here / parts.pop(0)))
+        if (text := _link_text(here)) is not None:
+            links[here], followed = text, followed + 1
+            here, parts = here.parent, [*Path(text).parts, *parts]
+    return links
+
+
+def _git(repository: Path, path: str, *arguments: str) -> str:
+    if not os.path.exists(repository / ".git"):
+        return ""
+    env = {"PATH": path, "HOME": os.environ.get("HOME", "")}
+    done = run_process(["git", *arguments], cwd=repository, env=env, timeout=30)
+    return done.stdout if done.exit_code == 0 else ""
+
+
+def _link_text(path: Path) -> str | None:
+    return os.readlink(path) if os.path.islink(path) else None
+
+
+def _allow_writing(folder: Path) -> None:
+    if not os.access(folder, os.W_OK | os.X_OK):
+        folder.chmod(folder.stat().st_mode | 0o700)
