@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from squadron_gen.analysis import late_calls
+from squadron_gen.analysis.static_values import walk_statically
 from squadron_gen.analysis.step_paths import every_step
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline, family
 from squadron_gen.project.programs import Program
@@ -29,8 +30,12 @@ def _texts(pipelines: Iterable[Pipeline], folder: Path) -> dict[str, str]:
     texts = {}
     for each in pipelines:
         texts[os.path.relpath(each.path, folder)] = each.text
+        for path, text in each.prompt_files.items():
+            texts[os.path.relpath(path, folder)] = text
         if each.signers_file:
-            texts[os.path.relpath(each.signers_file, folder)] = each.hosting["signers"]
+            texts[os.path.relpath(each.signers_file, folder)] = as_text(
+                each.hosting["signers"]
+            )
     return texts
 
 
@@ -40,7 +45,7 @@ def _late_texts(
     if not any(late_calls.late_target(step) for _, step in every_step(pipeline)):
         return {}
     paths: list[Path] = []
-    for step, here in late_calls.steps_with_late_calls(pipeline, args, cwd):
+    for step, here in late_calls.with_late_calls(walk_statically(pipeline, args, cwd)):
         paths += late_calls.chosen_files(step, here) or late_calls.fitting_files(
             step, here
         )

@@ -6,10 +6,10 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
-from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, as_text, json_or_text
+from squadron_gen.runtime.backend.prefect_blocks import load_secret
 from squadron_gen.runtime.place import Place
 
 MASK = "***"
@@ -20,8 +20,8 @@ T = TypeVar("T", bound=Json)
 
 
 class Masker:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        forms = set()
+    def __init__(self, secrets: Iterable[str], mask: str = MASK) -> None:
+        self._mask, forms = mask, set()
         # A secret that is JSON is no longer text once a step's output has been parsed.
         self._parsed: list[Json] = []
         for secret in secrets:
@@ -47,14 +47,16 @@ class Masker:
         if not self.longest:
             return value
         if type(value) in (int, float) and self._pattern.fullmatch(as_text(value)):
-            return MASK
+            return self._mask
         if isinstance(value, dict | list) and value in self._parsed:
-            return MASK
+            return self._mask
         if isinstance(value, dict):
             return {self(key): self._masked(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._masked(item) for item in value]
-        return self._pattern.sub(MASK, value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self._pattern.sub(lambda _: self._mask, value)
+        return value
 
 
 @functools.cache
@@ -87,18 +89,7 @@ def load_secrets(place: Place) -> dict[str, str]:
         return {}
     known = place.with_dotenv(os.environ)
     found = {
-        n: load_block(block) if block else known.get(n)
+        n: load_secret(block) if block else known.get(n)
         for n, block in place.secrets.items()
     }
     return {name: value for name, value in found.items() if value is not None}
-
-
-def load_block(name: str) -> str:
-    from prefect.blocks.system import Secret  # Slow to import, and seldom needed.
-
-    try:
-        block: Any = Secret.load(name.removeprefix("secret/"), _sync=True)  # type: ignore[call-arg]
-    except ValueError:
-        raise UserError(f'Prefect has no Secret block called "{name}"') from None
-    value = block.get()
-    return value if isinstance(value, str) else json.dumps(value)

@@ -11,7 +11,6 @@ from contextvars import ContextVar
 from functools import cached_property, partial
 from pathlib import Path
 
-from squadron_gen.common.values import Json
 from squadron_gen.hooks.manifest import load_bindings
 from squadron_gen.hooks.plugins import Binding
 from squadron_gen.runtime.budget import Ledger
@@ -21,14 +20,17 @@ from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.event_emitter import EventEmitter
 from squadron_gen.runtime.gates.rejections import Rejections
 from squadron_gen.runtime.journal.backlog import PendingRecords
+from squadron_gen.runtime.journal.driver_claims import last_driver
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Ending
+from squadron_gen.runtime.journal.transcripts import TranscriptStore
 from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
     ending_to_json,
     last_ending,
-    usage_in,
+    usage_by_address,
 )
 from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import WAITING
@@ -41,7 +43,7 @@ from squadron_gen.runtime.session_parts import (
     call_task,
     recorded_decision,
 )
-from squadron_gen.runtime.task_context import RunChannel
+from squadron_gen.runtime.task_context import RunChannel, TaskContext
 from squadron_gen.runtime.versions import Version
 
 CURRENT: ContextVar["Session | None"] = ContextVar("squadron_session", default=None)
@@ -90,15 +92,18 @@ class Session:
         # By address, the ids of the Prefect task runs that each step ended with.
         self.task_runs: dict[str, frozenset[str]] = {}
         self.events = EventEmitter(run_id, launch, journal, self.rows, mode)
-        ledger = Ledger(usage_in(journal))
+        ledger = Ledger(usage_by_address(journal).items())
         self.link = RunChannel(ledger, self.reporter, retries=self.events.retries)
+        driver = last_driver(journal)
+        self._driver = driver["address"] if driver else 0
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
         self.redo: Sequence[str] = ()
-        ending = last_ending(journal) or {"rows": [], "duration": 0}
+        ending = last_ending(journal)
+        rows, duration = (ending["rows"], ending["duration"]) if ending else ([], 0)
         # Steps that leave no record of their own, such as transforms, are known by this.
-        self.seen = {row[0] for row in ending["rows"] if row[3]["status"] != WAITING}
-        self.began = time.time() - ending["duration"] / 1000
+        self.seen = {row[0] for row in rows if row[3]["status"] != WAITING}
+        self.began = time.time() - duration / 1000
 
     def track(self, version: Version, *, is_own_clone: bool = False) -> None:
         """Bind this pass's gates to the pipeline's version, and its steps to the checkout.
@@ -147,11 +152,18 @@ class Session:
             self.warn(f'the work before "{gate_address}" has changed, so it asks again')
         return self.host.asks_again
 
+    def keep_transcript(self, context: TaskContext) -> TranscriptStore:
+        """Have a step that is about to run store what it does beside the journal."""
+        journal = self.journal
+        store = TranscriptStore(journal.store, journal.result_storage, self._driver)
+        context.destination = store, self.rows[context.address].kind
+        return store
+
     def report_warning(self, message: str) -> None:
         log(logging.WARNING, message)
         self.reporter.note(logging.WARNING, message)
 
-    def ending(self) -> dict[str, Json]:
+    def ending(self) -> Ending:
         """The fields of the `end` record of a pass that came to an outcome."""
         assert self.outcome
         rows = {address: row for address, row in self.rows.items() if row.result.status}

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from squadron_gen.common.values import Json
 from squadron_gen.project.programs import Program
@@ -22,11 +22,12 @@ class MockedRun:
 
     def __init__(self, session: CaseRunner) -> None:
         self._session = session
-        envelope = session.run().envelope()
+        # Users' code reads into these freely.
+        envelope: Any = session.run().envelope()
         self.status: str = envelope["status"]
-        self.output: Json = envelope.get("output")
+        self.output: Any = envelope.get("output")
         self.error: str | None = envelope.get("error")
-        self.steps: dict[str, dict[str, Json]] = envelope["steps"]
+        self.steps: dict[str, dict[str, Any]] = envelope["steps"]
 
     def given(self, step: str) -> list[str]:
         """The command or prompt of each run of a step, in order."""

@@ -3,9 +3,10 @@
 A key that is not required is one that an earlier release did not write.
 """
 
-from typing import Generic, NotRequired, TypeAlias, TypedDict, TypeVar, final
+from typing import Generic, NotRequired, Required, TypeAlias, TypedDict, TypeVar, final
 
 from squadron_gen.common.values import Json
+from squadron_gen.runtime.tools.pending import PendingCall
 
 
 class Record(TypedDict):
@@ -38,6 +39,33 @@ class TurnData(TypedDict):
     state: Json
 
 
+class CommandData(TypedDict, total=False):
+    text: str
+    # The shell variables that the text reads.
+    values: dict[str, str]
+    input: str
+
+
+class Entry(CommandData, total=False):
+    """One thing in a transcript. docs/logs.md says which keys each kind has."""
+
+    kind: Required[str]
+    at: float
+    number: int
+    adapter: str
+    model: str | None
+    tool: str
+    call_id: str
+    is_error: bool
+    # It is the last of its stream that was kept, and more followed.
+    is_cut: bool
+    status: str
+    error: str
+    reply: str
+    # The execution's, up to here.
+    usage: UsageData
+
+
 class ResultData(TypedDict, total=False):
     status: str
     output: Json
@@ -55,6 +83,7 @@ class ResultData(TypedDict, total=False):
     usage: UsageData
     notes: dict[str, Json]
     turn: TurnData
+    command: CommandData
 
 
 class CheckoutData(TypedDict):
@@ -70,6 +99,7 @@ class StepRecord(Addressed):
     result: ResultData
     checkout: NotRequired[CheckoutData]
     task_run: NotRequired[str | None]
+    execution: NotRequired[str | None]
 
 
 @final
@@ -95,6 +125,7 @@ class GateRecord(Addressed):
     allow_self_approval: bool
     checkout: NotRequired[CheckoutData]
     covers: NotRequired[str]
+    preview: NotRequired[Json]
     version: NotRequired[str]
 
 
@@ -123,6 +154,38 @@ class SpendRecord(Addressed):
     result: ResultData
     progress: Json
     start: int | None
+    # The tool call that waits for a person, and the attempts that had failed by then.
+    call: NotRequired[PendingCall]
+    failures: NotRequired[int]
+
+
+class StartRecord(Addressed):
+    # For a tool call: a hash of its step, its tool and its arguments.
+    call: NotRequired[str]
+    execution: NotRequired[str | None]
+
+
+class MeterRecord(Addressed):
+    """What an execution has spent so far. It counts until a `step` or `spend` names it."""
+
+    step: str
+    execution: str
+    driver: int
+    usage: UsageData
+    # The tool that it called last.
+    tool: str | None
+
+
+class BatchRecord(Numbered):
+    """A part of a transcript."""
+
+    step: str
+    execution: str
+    driver: int
+    type: str
+    began: float
+    # Missing where result storage is out of reach.
+    entries: NotRequired[list[Entry]]
 
 
 class HoldRecord(Addressed):
@@ -228,8 +291,21 @@ class BaseRecord(Numbered):
     commit: str
 
 
+class CloneState(TypedDict):
+    head: str
+    commits: list[str]
+    trees: list[str]
+    branch: str | None
+    refs: dict[str, str]
+    stash: list[str]
+    tags: list[str]
+    tracking: list[list[str]]
+    index: str
+    files: str
+
+
 class SavedRecord(Numbered):
-    state: Json
+    state: CloneState | None
     commit: str | None
     covers: list[str]
 
@@ -257,8 +333,9 @@ class Records:
     VERSION = Kind[VersionRecord]("version")
     CHOICE = Kind[ChoiceRecord]("choice")
     HOLD = Kind[HoldRecord]("hold")
-    START = Kind[Addressed]("start")
+    START = Kind[StartRecord]("start")
     SPEND = Kind[SpendRecord]("spend")
+    METER = Kind[MeterRecord]("meter")
     VOID = Kind[VoidRecord]("void")
     ACCEPT = Kind[AcceptRecord]("accept")
     DRIVER = Kind[DriverRecord]("driver")
