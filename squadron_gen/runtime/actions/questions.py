@@ -189,7 +189,7 @@ class Question:
         reply_format: Json = None,
     ) -> "CheckedReply":
         """Raises AgentError if the agent gives none."""
-        from squadron_gen.agents.calls import ask_with_fallback
+        from squadron_gen.agents.fallback import ask_with_fallback
         from squadron_gen.runtime.backend.model_limits import consult
 
         output, toolbox = context.output("agent"), self._toolbox(context)
