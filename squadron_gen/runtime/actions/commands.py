@@ -112,9 +112,7 @@ class Command:
         )
         seconds = context.seconds_left(self.timeout)
         context.running(self.script, texts, as_text(self.stdin))
-        outputs = {
-            stream: context.output(stream) for stream in ("stdout", "stderr")
-        }
+        outputs = {stream: context.output(stream) for stream in ("stdout", "stderr")}
 
         def should_stop() -> bool:
             for output in outputs.values():

@@ -79,7 +79,10 @@ class Connection:
 
     def _wait_for(self, pending: Future[Any]) -> str | None:
         """Why it has no result, if it has none."""
-        deadline, both = time.monotonic() + self._server.timeout, [pending, self._serving]
+        deadline, both = time.monotonic() + self._server.timeout, [
+            pending,
+            self._serving,
+        ]
         while not wait(both, POLL_SECONDS, FIRST_COMPLETED).done:
             self._check()
             if time.monotonic() > deadline:
@@ -111,7 +114,9 @@ class Connection:
     async def _transport(self) -> AsyncIterator[Any]:
         server = self._server
         if server.command:
-            async with stdio_client(self._program(server.command), self._stderr) as pair:
+            async with stdio_client(
+                self._program(server.command), self._stderr
+            ) as pair:
                 yield pair
             return
         async with (
