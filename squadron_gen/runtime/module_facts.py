@@ -70,6 +70,12 @@ class ModuleFacts:
         return False
 
     @cached_property
+    def uses_sandbox(self) -> bool:
+        return any(
+            keyword(call, "permissions") == "sandboxed" for call, _ in self._calls
+        )
+
+    @cached_property
     def folders(self) -> list[str]:
         """Those that its steps work in, as far as they are written out."""
         found = [

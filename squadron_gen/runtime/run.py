@@ -14,6 +14,7 @@ from prefect import Task
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json, as_shown, plain
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.backend.host import PrefectHost
 from squadron_gen.runtime.backend.hosting import Hosting, with_hosting
 from squadron_gen.runtime.backend.sessions import open_session
 from squadron_gen.runtime.budget import Budget
@@ -38,6 +39,7 @@ from squadron_gen.runtime.reading import hand_out, reading_in
 from squadron_gen.runtime.restarts import OnExhaust, restart
 from squadron_gen.runtime.result import COMPLETED, NOT_RUN, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.session import Session
 from squadron_gen.runtime.session_parts import Leaf
 from squadron_gen.runtime.step import Step
 
@@ -95,6 +97,7 @@ class Run(LifecycleRun):
         self.configure(**self._settings)
         session.events.run_begins()
         try:
+            _require_sandbox(session)
             session.checkout.open(self._scope.place)
         except (StepFailed, UserError) as error:
             self.__exit__(type(error), error, error.__traceback__)
@@ -388,6 +391,17 @@ class Run(LifecycleRun):
     def restarting(self, step_id: str) -> bool:
         """Whether the branch that just ended was left by this step's restart."""
         return self._scope.sequence.restarting == step_id
+
+
+def _require_sandbox(session: Session) -> None:
+    """A worker or a Python caller has only the module to tell that it needs one."""
+    version = session.version if isinstance(session.host, PrefectHost) else None
+    if version and version.facts.uses_sandbox:
+        # Imported here, so that other pipelines do not pay for the agents.
+        from squadron_gen.agents.tools.sandbox import sandbox_fault
+
+        if fault := sandbox_fault(os.environ):
+            raise UserError(fault)
 
 
 class Branches:

@@ -6,7 +6,6 @@ from squadron_gen.testing import run_mocked
 
 PIPELINE = """
     name: main
-    model: sonnet
     tools:
       note:
         description: Add a line
@@ -22,6 +21,7 @@ PIPELINE = """
         budget: {usd: 1}
         spawn:
           agent: anthropic
+          model: sonnet
           task: Mend it
           system: Be brief
           maxTurns: 5
@@ -131,6 +131,9 @@ def test_prompt_only_refuses_a_tool_that_waits(here):
     ],
 )
 def test_prompt_only_does_not_leave_a_limit_to_its_caller(here, step):
-    here.write(PIPELINE.partition("steps:")[0] + f"steps: [{{id: fix, {step}}}]")
+    here.write(
+        PIPELINE.partition("steps:")[0]
+        + f"model: sonnet\n    steps: [{{id: fix, {step}}}]"
+    )
     (action,) = here.sq("run", "main.yaml", "--prompt-only").json["actions"]
     assert action["command"].startswith("squadron _perform")

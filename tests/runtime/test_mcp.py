@@ -57,7 +57,7 @@ def test_the_published_time_and_git_servers(offline, model, tmp_path, agent):
     offered, seen = model.requests[0].tools, model.requests[-1].text
     assert {n for n in offered if "clock" in n} == {"clock__convert_time"}
     assert "T21:00:00+09:00" in seen and "On branch trunk" in seen
-    assert seen.count('"timezone": "UTC"') == 1
+    assert "no tool called clock__get_current_time" in seen
     assert git(tmp_path, "ls-files") == "main.yaml"
 
 

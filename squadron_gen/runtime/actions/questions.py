@@ -121,6 +121,12 @@ class Question:
     def _environment(self, context: TaskContext) -> dict[str, str]:
         return context.place.with_dotenv(context.environment(self.env))
 
+    def _own_variables(self, context: TaskContext) -> list[str]:
+        """Those that the pipeline sets itself, and that hold no secret."""
+        env = context.environment(self.env)
+        names = {name for layer in (*context.place.layers, self.env) for name in layer}
+        return sorted(name for name in names if context.mask(env[name]) == env[name])
+
     def route(self, context: TaskContext, otherwise: str | None = None) -> "Route":
         """`otherwise` is the model to use if not even the configuration names one."""
         # Imported here, so that a pipeline of commands does not pay for the agents.
@@ -154,8 +160,7 @@ class Question:
 
     def make_approved(self, context: TaskContext, call: PendingCall) -> Result:
         """Make the one tool call that the agent waits for."""
-        route = self.route(context)
-        context.asking(route.adapter, route.model)
+        context.calling()
         with self._at_work(context):
             return self._toolbox(context).make_approved(call)
 
@@ -213,6 +218,8 @@ class Question:
             schema=self.schema,
             reply_format=reply_format,
             options=self.options,
+            homes=context.place.homes,
+            own_variables=self._own_variables(context),
             history=context.history if converses else (),
             progress=context.progress,
             system=self.system or None,
@@ -230,8 +237,7 @@ class Question:
                 f"Asking {route.model or 'the default model'} through {route.adapter}"
             )
             context.asking(route.adapter, route.model)
-            toolbox.start_clock(request.timeout)
-            return consult(context, route, request)
+            return consult(context, route, request, toolbox.start_clock)
 
         with closing(output), self._at_work(context), toolbox.granting() as tools:
             # Only the first attempt continues where the step stopped.

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
@@ -27,9 +27,9 @@ from squadron_gen.common import descendants
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import JsonMap, compact_json
 from squadron_gen.runtime.actions.commands import end_of
-from squadron_gen.runtime.leftovers import process_mark
-from squadron_gen.runtime.task_context import TaskContext
+from squadron_gen.runtime.masking import Masker
 from squadron_gen.runtime.tools.declarations import McpServer
+from squadron_gen.runtime.transcript import credentials
 
 # They quote what a server printed, which has not been masked.
 for _name in ("mcp.client", "client"):
@@ -46,12 +46,13 @@ class Connection:
     def __init__(
         self,
         server: McpServer,
-        context: TaskContext,
+        env: Mapping[str, str],
         folder: Path,
+        mask: Masker,
         check: Callable[[], None],
         stack: ExitStack,
     ) -> None:
-        self._server, self._context, self._check = server, context, check
+        self._server, self._env, self._mask, self._check = server, env, mask, check
         self._folder, self._mark = folder, secrets.token_hex(8)
         self._stderr = stack.enter_context(tempfile.TemporaryFile("a+"))  # noqa: SIM115
         if server.command:
@@ -96,7 +97,7 @@ class Connection:
         start = max(0, os.fstat(file).st_size - _STDERR_BYTES)
         printed = os.pread(file, _STDERR_BYTES, start).decode(errors="replace")
         # Masked first, or the cut could leave a part of a secret.
-        end = end_of(self._context.mask(printed).strip())
+        end = end_of(self._mask(printed).strip())
         return f"{fault}. Its stderr:\n{end}" if end else fault
 
     async def _serve(self) -> None:
@@ -126,10 +127,8 @@ class Connection:
             yield pair
 
     def _program(self, command: str) -> StdioServerParameters:
-        context = self._context
-        around = context.environment({})
-        owner = process_mark(context.notes.run_id, context.address)
-        marks = filter(None, [around.get(descendants.MARKS), owner, self._mark])
+        around = self._env
+        marks = filter(None, [around.get(descendants.MARKS), self._mark])
         # Somebody else's program gets no key that it has not been given.
         env = {n: around[n] for n in DEFAULT_INHERITED_ENV_VARS if n in around}
         env |= {**self._server.env, descendants.MARKS: " ".join(marks)}
@@ -138,6 +137,14 @@ class Connection:
             raise UserError(f'there is no program "{command}"')
         args = list(self._server.args)
         return StdioServerParameters(command=name, args=args, env=env, cwd=self._folder)
+
+
+def list_tools(server: McpServer, env: Mapping[str, str], folder: Path) -> list[str]:
+    """Start a server outside any run. Raises UserError if it does not start."""
+    mask = Masker([*server.env.values(), *server.headers.values(), *credentials(env)])
+    with ExitStack() as stack:
+        connection = Connection(server, env, folder, mask, lambda: None, stack)
+        return [tool.name for tool in connection.tools]
 
 
 @contextmanager

@@ -109,9 +109,10 @@ class Toolbox:
         from squadron_gen.runtime.tools.servers import Connection
 
         if server.name not in self._connections:
-            folder = self.context.folder(self._cwd)
+            context = self.context
+            env, folder = context.environment(self._env), context.folder(self._cwd)
             self._connections[server.name] = Connection(
-                server, self.context, folder, self._check, stack
+                server, env, folder, context.mask, self._check, stack
             )
         listed = {each.name: each for each in self._connections[server.name].tools}
         if server.only and server.only not in listed:
@@ -167,6 +168,8 @@ class Toolbox:
             output = ToolOutput(f"Not run: {error}", is_error=True)
         except Interrupted:
             raise AgentError(STOPPED) from None
+        if output.is_error:
+            self._check()  # It may be the step's own time that ran out.
         # Masked first, or the cut could leave a part of a secret.
         text = shorten(self.context.mask(output.text), _RESULT_CHARACTERS)
         return replace(output, text=text)

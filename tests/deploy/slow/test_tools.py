@@ -10,7 +10,6 @@ pytestmark = pytest.mark.slow
 
 TOOLS = """
 agent: anthropic
-model: sonnet
 tools:
   publish:
     description: Publish a file
@@ -22,7 +21,7 @@ DEPLOYED = """
 deploy: {repository: {branch: main}}
 steps:
   - id: fix
-    spawn: {task: Mend it, tools: [publish, ask]}
+    spawn: {task: Mend it, model: sonnet, tools: [publish, ask]}
 """
 BRANCHES = """
 steps:
@@ -30,7 +29,7 @@ steps:
     budget: {tokens: 200}
     parallel:
       branches:
-        left: [{id: fix, spawn: {task: Mend it, tools: [publish]}}]
+        left: [{id: fix, spawn: {task: Mend it, model: sonnet, tools: [publish]}}]
         right: [{id: other, run: "true"}]
 """
 WORK = call("write", path="new.txt", content="draft"), call("publish", path="new.txt")
