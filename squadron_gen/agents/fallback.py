@@ -86,7 +86,9 @@ def ask_with_fallback(
     progress = request.progress or {}
     routes = list(dict.fromkeys(routes))
     # A pool draws anew each time, but the paused work is that of the earlier draw.
-    routes[0] = Route(**progress[_ROUTE]) if _is_bound(progress, routes) else routes[0]
+    if _is_bound(progress, routes) and (own := Route(**progress[_ROUTE])) != routes[0]:
+        request.log(f"The step goes on with {own.model or own.adapter}, which began it")
+        routes[0] = own
     for route in routes:
         check_request(route, request)
     names = [each.model or each.adapter for each in routes]

@@ -142,6 +142,28 @@ def _nodes(node, root, followed, depth):
         yield from _nodes(each, root, followed, depth)
 
 
+@rule("anthropic", "openai")
+def tool_definitions(seen, _):
+    tools = [each.get("function", each) for each in seen.body.get("tools") or []]
+    names = [each["name"] for each in tools if "name" in each]
+    if len(set(names)) < len(names):
+        return Fail(400, "tools: Tool names must be unique.")
+    if not all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name) for name in names):
+        return Fail(400, "tools.name: String should match pattern")
+    for schema in filter(
+        None, (t.get("input_schema") or t.get("parameters") for t in tools)
+    ):
+        if schema.get("type") != "object" or {"oneOf", "allOf", "anyOf"} & {*schema}:
+            return Fail(400, "A tool's schema must be a plain object at the top level")
+        lists = [
+            n for n, _ in _nodes(schema, schema, (), 0) if n.get("type") == "array"
+        ]
+        is_whole = "properties" in schema and all("items" in each for each in lists)
+        if seen.provider == "openai" and not is_whole:
+            return Fail(400, "Invalid schema for function: missing properties or items")
+    return None
+
+
 @rule("openai")
 def tools_with_reasoning(seen, _):
     version = gpt(seen.model)
