@@ -47,7 +47,7 @@ def chosen_files(step: model.StepNode, here: StaticValues) -> list[Path]:
     if not (path := _chosen_file(step, here)):
         return []
     child = load_pipeline(path, Report())
-    return [path, *(each.path for each in model.family(child))] if child else [path]
+    return model.files_of(child) if child else [path]
 
 
 def fitting_files(step: model.StepNode, here: StaticValues) -> list[Path]:

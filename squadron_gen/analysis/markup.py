@@ -5,6 +5,7 @@ import unicodedata
 
 _BACKTICKS = re.compile("`+")
 _UNUSUAL = re.compile(r"[^\t\n -~]")
+_LONGEST_QUOTE = 100
 
 
 def _visible(text: str) -> str:
@@ -30,3 +31,14 @@ def code(text: str) -> str:
 def block(lines: list[str], language: str) -> list[str]:
     fence = _fence("\n".join(lines), 3)
     return [fence + language, *map(_visible, lines), fence]
+
+
+def brief(text: str) -> str:
+    """As `code`, cut short if it is long."""
+    return code(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
+
+
+def now_has(field: str, text: str | None) -> str:
+    if text is None:
+        return f"no longer has {code(field)} set"
+    return f"now has {code(field)} set to {brief(text)}"

@@ -26,6 +26,8 @@ from squadron_gen.compiler.model import (
     Text,
     bodies,
     child_of,
+    grants_of,
+    permissions_in,
     rounds_of,
 )
 
@@ -250,7 +252,19 @@ def _label(step: StepNode) -> str:
         if isinstance(models := asker.options.get("fallback"), ListOf) and models.items:
             more.append(f"fallback: {', '.join(map(unparse, models.items))}")
     more += ["bash"] * (isinstance(step.action, ShellCommand) and step.action.is_bash)
+    more += _equipment(step)
     return f"{label} ({', '.join(more)})" if more else label
+
+
+def _equipment(step: StepNode) -> list[str]:
+    own = permissions_in(step.action.options) if isinstance(step.action, Ask) else None
+    found = ["sandboxed"] * ((own or step.permissions) == "sandboxed")
+    found += (f"budget: {unparse(limit)} {unit}" for unit, limit in step.budget.items())
+    names = [
+        name + " with confirm" * bool(tool and tool.confirm is not None)
+        for name, tool, _ in grants_of(step)
+    ]
+    return [*found, f"tools: {', '.join(names)}"] if names else found
 
 
 def _way_in(step: StepNode) -> str:

@@ -34,6 +34,8 @@ class StaticValues:
     is_moved: bool = False
     # False to see things as a worker does, with nothing of the user's home folder.
     user_settings: bool = True
+    # What an agent has if it says nothing itself.
+    permissions: str | None = None
 
     def value(self, value: model.Value | None) -> Json:
         match value:
@@ -111,6 +113,7 @@ def walk_statically(
 ) -> Iterator[Visit]:
     """Each pipeline as it opens and each step, in written order, whichever would run."""
     outer = StaticValues(pipeline, {}, os.environ, cwd, cwd, cwd, False, user_settings)
+    outer = replace(outer, permissions=model.permissions_in(pipeline.options))
     return _open(pipeline, args, outer, pipeline.options.get("cwd"))
 
 
@@ -121,6 +124,8 @@ def walk_called(
     assert isinstance(step.action, model.Call)
     passed = {name: here.known(value) for name, value in step.action.args.items()}
     given = {name: value for name, value in passed.items() if value is not ABSENT}
+    own = step.permissions or model.permissions_in(child.options)
+    here = replace(here, permissions=own or here.permissions)
     return _open(child, given, here, None if step.cwd else child.options.get("cwd"))
 
 
@@ -146,6 +151,8 @@ def _open(
 def _steps(steps: model.Steps, outer: StaticValues) -> Iterator[Visit]:
     for step in steps:
         here = outer.under(step.env)
+        if step.permissions:
+            here = replace(here, permissions=step.permissions)
         if step.cwd:
             # A task's own `cwd` does not change which settings it has.
             folder = here.folder if model.is_leaf(step) else here.folder_of(step)

@@ -326,6 +326,17 @@ class Param(NamedTuple):
     declared: bool = True
 
     @property
+    def declaration(self) -> dict[str, Json]:
+        """The keys that are set, as a file would have them."""
+        stated: dict[str, Json] = {
+            "type": self.type or ABSENT,
+            "required": self.required or ABSENT,
+            "default": self.default,
+            "description": self.description.strip() or ABSENT,
+        }
+        return {key: value for key, value in stated.items() if value is not ABSENT}
+
+    @property
     def must_be_given(self) -> bool:
         return self.required and self.default is ABSENT
 
@@ -432,6 +443,18 @@ def terms(condition: Condition) -> Iterator[Condition]:
         yield from terms(operand)
 
 
+def grants_of(step: StepNode) -> tuple[Grant, ...]:
+    return step.action.tools if isinstance(step.action, Ask) else ()
+
+
+def commands_of(step: StepNode) -> list[ShellCommand]:
+    """Its own command, or those of the tools that it grants."""
+    if isinstance(step.action, ShellCommand):
+        return [step.action]
+    tools = (grant.tool for grant in grants_of(step))
+    return [tool.command for tool in tools if isinstance(tool, CommandTool)]
+
+
 def has_checkpoint(step: StepNode) -> bool:
     """Whether it may ask a person about a verdict, or when rounds or restarts run out."""
     action = step.action
@@ -461,6 +484,12 @@ def family(pipeline: Pipeline) -> list[Pipeline]:
 
     visit(pipeline)
     return list(found)
+
+
+def files_of(pipeline: Pipeline) -> list[Path]:
+    """Its own file, those that it calls, and the prompt files of them all."""
+    members = reversed(family(pipeline))
+    return [path for each in members for path in (each.path, *each.prompt_files)]
 
 
 def has_agents_or_subtasks(pipeline: Pipeline) -> bool:

@@ -73,9 +73,14 @@ def known_steps(
 
 def _of_step(step: model.StepNode, here: StaticValues) -> Iterator[RequiredFile]:
     action, folder = step.action, here.folder_of(step)
-    if isinstance(action, model.ShellCommand):
-        for part in action.parts:
+    for command in model.commands_of(step):
+        for part in command.parts:
             for word in _WORD.findall(part) if isinstance(part, str) else ():
+                yield RequiredFile(folder / word, is_sure=False)
+    for tool in (grant.tool for grant in model.grants_of(step)):
+        if isinstance(tool, model.McpServer):
+            words = [here.known(tool.options.get(key)) for key in ("command", "args")]
+            for word in _WORD.findall(" ".join(map(as_text, words))):
                 yield RequiredFile(folder / word, is_sure=False)
     asks = [action.options] if isinstance(action, model.Ask) else []
     subtasks = model.subtasks_of(action)

@@ -1,6 +1,7 @@
 """Every pipeline in the README, the manual and the skill compiles; every test passes.
 
-A block whose first line is `# NAME.yaml` is that file, for the page's other blocks.
+A block whose first line is `# NAME.yaml` is that file, for the page's other blocks. So
+is a Markdown block that starts with `<!-- NAME -->`.
 """
 
 import re
@@ -17,6 +18,7 @@ PAGES = [
     ROOT / "README.md",
     *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("skills/**/*.md")]),
 ]
+PROMPT = re.compile(r"```markdown\n<!-- (\S+) -->\n(.*?)```", re.DOTALL)
 
 
 def yaml_blocks(page):
@@ -40,6 +42,8 @@ def test_examples(here, page):
             pipelines.append(name)
         elif "tests" in data:
             tests.append(name)
+        here.write(text, name)
+    for name, text in PROMPT.findall(page.read_text()):
         here.write(text, name)
     for name in pipelines:
         assert Program(Path(name)).entry.name

@@ -92,6 +92,17 @@ agent: ${env.AGENT}
 fallback: [sonnet, "${args.word}"]
 env: {ALL: "${args}"}
 secrets: {TOKEN: token, OTHER: null}
+tools:
+  plain: {description: Plain, run: ls, confirm: {requiredApprovers: [lead]}}
+  sum:
+    description: Add
+    args: {a-b: {type: number, default: 1}, n: {required: true}}
+    run: echo $((${a-b} + ${args.n})) ${n} ${env.TOKEN} ${a.stdout}
+    cwd: ${args.word}
+    env: {A: "${env.TOKEN}"}
+mcp:
+  local: {command: "${args.word}", args: [1, "${args.n}"], timeout: 5}
+  far: {url: "${env.URL}", headers: {Key: "${env.TOKEN}"}, confirm: true}
 args:
   n: {type: number}
   on: {type: boolean, default: true}
@@ -105,8 +116,12 @@ steps:
   - id: ask
     retry: {maxAttempts: 60, backoff: exponential}
     input: $b.json
+    budget: {usd: 1}
     spawn:
       task: Go
+      system: Be ${args.word}
+      maxTurns: 3
+      tools: [plain, sum, local, far.one, ask]
       attachments: [{name: a.txt, content: "${a.stdout}"}]
       schema: {type: object, properties: {}, required: []}
       permissions: none
@@ -121,9 +136,10 @@ steps:
     parallel: {branches: {}}
   - {id: choice, branch: {conditions: []}}
   - {id: idle, branch: {conditions: [{when: $a, steps: []}, {when: $b, steps: []}]}}
-  - dispatch: {prompt: "{word} {undeclared}", model: sonnet, fallback: ["{word}"]}
+  - dispatch: {prompt: "{word} {undeclared}", model: sonnet, fallback: ["{word}"], tools: [sum]}
+  - {id: many, budget: {tokens: 9}, permissions: sandboxed, loop: {over: 2, steps: [{id: one, spawn: Go}]}}
   - {id: z, shell: bash, run: cat, input: $a.rawStdout, restart: {step: z, when: $z, onExhaust: ask}}
-  - {design: {phase: "{word}", existing: "{word}", checkpoint: "on-{word}"}, onError: continue}
+  - {design: {phase: "{word}", existing: "{word}", checkpoint: "on-{word}"}, budget: {usd: 1}, onError: continue}
   - summary: {emit: ["{word}"], restore: "{word}"}
   - each: {source: [1], as: it, on_item_failure: "{word}", steps: [{squash: {kind: "{word}", index: 1}}]}
   - fan_out: {models: "pool:review", n: "{n}", fan_in: "{word}", inner: {review: {template: code}}}

@@ -31,17 +31,20 @@ _Gate = Literal["Gate narrowed", "Approvers widened", "Check removed", "Check re
 _Review = Literal["Review removed", "Review replaced", "Judge removed", "Floor lowered"]
 _Secret = Literal["New secret", "Secret used", "Secret exposed", "Git account changed"]
 _Power = Literal["New raw value", "New agent", "Permissions raised"]
+_Tool = Literal["New tool", "New server", "Server changed", "Tool granted"]
 _Command = Literal["New command", "Command changed", "Environment changed"]
 _Code = Literal["New sub-pipeline", "New plugin", "New action", "New prompt builder"]
-_Spend = Literal["Budget raised"]
+_Spend = Literal["Budget raised", "Turn limit raised"]
 _LEVELS = (
     _Guard,
     Literal[_Gate, _Review],
-    Literal[_Secret, _Power],
+    Literal[_Secret, _Power, _Tool],
     Literal[_Command, _Code],
     _Spend,
 )
-RiskTitle = Literal[_Guard, _Gate, _Review, _Secret, _Power, _Command, _Code, _Spend]
+RiskTitle = Literal[
+    _Guard, _Gate, _Review, _Secret, _Power, _Tool, _Command, _Code, _Spend
+]
 
 
 class Risk(NamedTuple):

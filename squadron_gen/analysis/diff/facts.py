@@ -13,6 +13,7 @@ from squadron_gen.compiler.model import (
     Ask,
     Branch,
     Call,
+    CommandTool,
     Condition,
     Const,
     GateNode,
@@ -28,6 +29,7 @@ from squadron_gen.compiler.model import (
     Subtask,
     Subtasks,
     Text,
+    Tool,
     Transform,
     Value,
     bodies,
@@ -88,10 +90,28 @@ def facts_of(pipeline: Pipeline) -> Facts:
             "default": data_of(param.default),
         }
         fields[f"args.{name}"] = compact_json(declared)
+    for name, tool in pipeline.tools.items():
+        key = "tools" if isinstance(tool, CommandTool) else "mcp"
+        fields |= {f"{key}.{name}.{k}": text for k, text in tool_fields(tool).items()}
     permissions = unparse(pipeline.options.get("permissions")) or None
     reader = _Reader(pipeline)
     reader.read(pipeline.steps, "", (), (), frozenset(), permissions)
     return Facts(pipeline, fields, reader.found)
+
+
+def tool_fields(tool: Tool) -> Fields:
+    settings: dict[str, object] = {}
+    if isinstance(tool, CommandTool):
+        settings["description"] = tool.description
+        for name, param in tool.args.items():
+            settings[f"args.{name}"] = param.declaration
+        settings["run"] = unparse(tool.command).strip()
+        settings["shell"] = "bash" if tool.command.is_bash else None
+    for name, value in tool.options.items():
+        settings[name] = value.entries if isinstance(value, MapOf) else value
+    if tool.confirm is not None:
+        settings["confirm"] = {camel(k): v for k, v in tool.confirm.items()} or True
+    return flatten(settings)
 
 
 def flatten(settings: Mapping[str, object]) -> Fields:
@@ -209,6 +229,8 @@ class _Reader:
         settings |= _options(step, settings.pop("options", {}))
         if settings.pop("source", None):
             del settings["over"]
+        if isinstance(action, Ask):
+            settings["tools"] = tuple(sorted(grant.name for grant in action.tools))
         if isinstance(action, Parallel):
             # Only these merges give the order of the branches a meaning.
             is_ordered = unparse(settings.get("merge")) in ("array", "first")

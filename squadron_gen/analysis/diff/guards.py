@@ -66,6 +66,25 @@ def _defers(loop: StepFacts) -> bool:
     return loop.fields.get("on_exhaust") == "checkpoint"
 
 
+def widened_approvers(
+    name: str, before: Mapping[str, object], after: Mapping[str, object]
+) -> Iterator[Risk]:
+    """`before` and `after` are the options of a gate."""
+    if isinstance(named := before.get("required_approvers"), list):
+        names = after.get("required_approvers")
+        if not isinstance(names, list):
+            yield Risk("Approvers widened", f"anyone may approve {name}")
+        elif more := [code(each) for each in names if each not in named]:
+            text = f"{', '.join(more)} may now approve {name}"
+            yield Risk("Approvers widened", text)
+    may_self_approve = (
+        each.get("allow_self_approval", True) for each in (before, after)
+    )
+    if list(may_self_approve) == [False, True]:
+        text = f"whoever starts the run may now approve {name}"
+        yield Risk("Approvers widened", text)
+
+
 class GuardComparison:
     """Compares what stands between a person's answer and each step."""
 
@@ -170,19 +189,7 @@ class GuardComparison:
             if self.old.fields.get(field) not in (None, self.new.fields.get(field)):
                 text = f"{name} asks only by {code(field)}, whose declaration changes"
                 yield Risk("Gate narrowed", text)
-        if isinstance(named := before.get("required_approvers"), list):
-            names = after.get("required_approvers")
-            if not isinstance(names, list):
-                yield Risk("Approvers widened", f"anyone may approve {name}")
-            elif more := [code(each) for each in names if each not in named]:
-                text = f"{', '.join(more)} may now approve {name}"
-                yield Risk("Approvers widened", text)
-        may_self_approve = (
-            each.get("allow_self_approval", True) for each in (before, after)
-        )
-        if list(may_self_approve) == [False, True]:
-            text = f"whoever starts the run may now approve {name}"
-            yield Risk("Approvers widened", text)
+        yield from widened_approvers(name, before, after)
 
     def stops(self, gate: StepFacts, facts: Facts) -> bool:
         """Whether a no, or running out of rounds, fails it and so the run."""

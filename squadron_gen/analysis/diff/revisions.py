@@ -8,11 +8,13 @@ from pathlib import Path
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import PIPELINE_SUFFIXES
+from squadron_gen.common.values import Json
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.syntax import yaml12
 
 _SUFFIXES = (*PIPELINE_SUFFIXES, ".toml")
+_NAMING_KEYS = ("signers", "file")
 _SYMLINK = "120000"
 
 
@@ -59,8 +61,8 @@ def checked_out(root: Path, ref: str, also: Collection[str]) -> Iterator[Path]:
         tree.mkdir()
         options = (f"--prefix={tree}/", "-z", "--stdin")
         git.git(aside, "checkout-index", *options, stdin="\0".join(wanted))
-        if signers := rest.intersection(_signers_named(tree, wanted)):
-            git.git(aside, "checkout-index", *options, stdin="\0".join(signers))
+        if named := rest.intersection(_files_named(tree, wanted)):
+            git.git(aside, "checkout-index", *options, stdin="\0".join(named))
         yield tree
 
 
@@ -68,11 +70,22 @@ def _is_data(path: str) -> bool:
     return path.lower().endswith(_SUFFIXES)
 
 
-def _signers_named(tree: Path, paths: Collection[str]) -> Iterator[str]:
-    """A signers file is compiled in too, and may have any name."""
-    for path in paths:
+def _files_named(tree: Path, paths: Collection[str]) -> Iterator[str]:
+    """A signers file and a prompt's are compiled in too, and may have any name."""
+    for path in filter(_is_data, paths):
         with suppress(OSError, ValueError):
-            text = (tree / path).read_text("utf-8-sig") if _is_data(path) else ""
-            data = yaml12.load(text) if "signers" in text else None
-            if isinstance(data, dict) and isinstance(name := data.get("signers"), str):
-                yield os.path.normpath(os.path.join(os.path.dirname(path), name))
+            text = (tree / path).read_text("utf-8-sig")
+            if any(key in text for key in _NAMING_KEYS):
+                for name in _names_in(yaml12.load(text)):
+                    named = os.path.normpath((tree / path).parent / name)
+                    yield os.path.relpath(os.path.realpath(named), tree)
+
+
+def _names_in(data: Json) -> Iterator[str]:
+    if isinstance(data, dict):
+        yield from (
+            n for k, n in data.items() if k in _NAMING_KEYS and isinstance(n, str)
+        )
+        data = list(data.values())
+    for each in data if isinstance(data, list) else ():
+        yield from _names_in(each)

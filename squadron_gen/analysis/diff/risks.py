@@ -1,6 +1,5 @@
 """Pick out the changes that let a pipeline do more, or with fewer people asked."""
 
-import math
 import re
 from collections.abc import Iterator
 
@@ -12,13 +11,23 @@ from squadron_gen.analysis.diff.changes import (
 )
 from squadron_gen.analysis.diff.facts import Facts, StepFacts, is_agent
 from squadron_gen.analysis.diff.guards import GuardComparison
-from squadron_gen.analysis.markup import code
+from squadron_gen.analysis.diff.spending import spending_risks
+from squadron_gen.analysis.diff.tool_risks import declaration_risks, grant_risks
+from squadron_gen.analysis.markup import brief, code, now_has
 from squadron_gen.analysis.unparsing import unparse
-from squadron_gen.compiler.model import Call, Hole, Ref, ShellCommand, StepNode, bodies
+from squadron_gen.compiler.model import (
+    Call,
+    Hole,
+    Ref,
+    ShellCommand,
+    StepNode,
+    bodies,
+    commands_of,
+    grants_of,
+)
 
 # With none set, a step has `edit`, or whatever the pipeline that calls its file has.
 _LEVELS = ("none", "read-only", "edit", None, "sandboxed", "full")
-_LONGEST_QUOTE = 100
 _HOSTING: dict[str, RiskTitle] = {
     "deploy.secrets": "New secret",
     "deploy.git": "Git account changed",
@@ -38,6 +47,8 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
         yield from _of_settings(old, new)
         yield from _of_hosting(old, new)
         yield from GuardComparison(old, new, pairs).weakened()
+        yield from spending_risks(old, new, pairs)
+    yield from declaration_risks(old, new)
     for name, block in new.pipeline.secrets.items():
         if not old or old.pipeline.secrets.get(name, "") != block:
             source = f" from the block {code(block)}" if block else ""
@@ -50,18 +61,10 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
             yield Risk("Command changed", text)
         yield from _of_command(code(key), was, now)
         yield from _of_powers(code(key), was, now, new)
-
-
-def _brief(text: str) -> str:
-    return code(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
+        yield from grant_risks(code(key), was, now)
 
 
 def _of_settings(old: Facts, new: Facts) -> Iterator[Risk]:
-    for unit, limit in old.pipeline.budget.items():
-        if (now := new.pipeline.budget.get(unit, math.inf)) > limit:
-            to = "no limit" if now == math.inf else unparse(now)
-            text = f"{code(unit)} goes from {unparse(limit)} to {to}"
-            yield Risk("Budget raised", text)
     raw = {
         f"args.{ref.name}"
         for current in new.steps.values()
@@ -74,23 +77,17 @@ def _of_settings(old: Facts, new: Facts) -> Iterator[Risk]:
             text = f"{code(field)} is run as shell code, and its declaration changes"
             yield Risk("Command changed", text)
         elif has_commands and _is_surrounding(field):
-            text = f"every command {_now_has(field, now_text)}"
+            text = f"every command {now_has(field, now_text)}"
             yield Risk("Environment changed", text)
     for name in sorted(old.pipeline.secrets.keys() - new.pipeline.secrets.keys()):
         in_shell = re.compile(rf"\$\{{?{name}\b")
         if any(
             name in _variables(each.step)
-            or in_shell.search(each.fields.get("command", ""))
+            or any(in_shell.search(unparse(c)) for c in commands_of(each.step))
             for each in new.steps.values()
         ):
             text = f"{code(name)} is still read, but is no longer masked"
             yield Risk("Secret exposed", text)
-
-
-def _now_has(field: str, text: str | None) -> str:
-    if text is None:
-        return f"no longer has {code(field)} set"
-    return f"now has {code(field)} set to {_brief(text)}"
 
 
 def _feeding_raw(facts: Facts) -> set[int]:
@@ -113,7 +110,7 @@ def _of_hosting(old: Facts, new: Facts) -> Iterator[Risk]:
             yield Risk("Approvers widened", text)
     for field, _, value in edits_between(old.fields, new.fields):
         if field in _HOSTING and value is not None:
-            yield Risk(_HOSTING[field], f"{code(field)} is now {_brief(value)}")
+            yield Risk(_HOSTING[field], f"{code(field)} is now {brief(value)}")
 
 
 def _is_surrounding(field: str) -> bool:
@@ -121,11 +118,12 @@ def _is_surrounding(field: str) -> bool:
 
 
 def _runs_commands(step: StepNode) -> bool:
-    return isinstance(step.action, ShellCommand | Call)
+    has_tools = any(grant.tool for grant in grants_of(step))
+    return has_tools or isinstance(step.action, ShellCommand | Call)
 
 
 def _raw_values(step: StepNode) -> dict[str, Ref]:
-    parts = step.action.parts if isinstance(step.action, ShellCommand) else ()
+    parts = (part for command in commands_of(step) for part in command.parts)
     return {unparse(p.ref): p.ref for p in parts if isinstance(p, Hole) and p.raw}
 
 
@@ -142,7 +140,7 @@ def _of_command(name: str, was: StepFacts | None, now: StepFacts) -> Iterator[Ri
         yield Risk("New raw value", text)
     for field, old, new in edits_between(before, now.fields):
         if field == "command" and new is not None:
-            text = f"{name} runs {_brief(new)}"
+            text = f"{name} runs {brief(new)}"
             yield Risk("New command" if old is None else "Command changed", text)
         elif field == "file" and new and isinstance(now.step.action, Call):
             yield Risk("New sub-pipeline", f"{name} calls {code(new)}")
@@ -153,8 +151,13 @@ def _of_command(name: str, was: StepFacts | None, now: StepFacts) -> Iterator[Ri
             )
             and (_runs_commands(now.step) or bodies(now.step))
         ):
-            text = f"{name} {_now_has(field, new)}"
+            text = f"{name} {now_has(field, new)}"
             yield Risk("Environment changed", text)
+
+
+def _is_raised(was: str | None, now: str | None) -> bool:
+    may_inherit_full = (was, now) == ("sandboxed", None)
+    return may_inherit_full or _LEVELS.index(now) > _LEVELS.index(was)
 
 
 def _of_powers(
@@ -169,7 +172,7 @@ def _of_powers(
     if not was or not (is_agent(was.step) or isinstance(was.step.action, Call)):
         if is_agent(now.step) and now.permissions not in ("none", "read-only"):
             yield Risk("New agent", f"{name} has {granted}")
-    elif _LEVELS.index(now.permissions) > _LEVELS.index(was.permissions):
+    elif _is_raised(was.permissions, now.permissions):
         before = code(was.permissions) if was.permissions else "the default"
         text = f"{name} goes from {before} to {granted}"
         yield Risk("Permissions raised", text)

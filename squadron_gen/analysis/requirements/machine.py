@@ -9,6 +9,15 @@ from typing import NamedTuple
 
 from squadron_gen.agents.models import catalog, routing
 from squadron_gen.agents.models.requirements import Requirement, requirements_of
+from squadron_gen.agents.refusals import route_refusals
+from squadron_gen.analysis.requirements.equipment import (
+    Equipment,
+    ServerUse,
+    binding_keys,
+    has_sandbox,
+    programs_of,
+    sandbox_requirement,
+)
 from squadron_gen.analysis.requirements.repository import (
     RepositoryCheck,
     fault_of_rounds,
@@ -48,12 +57,16 @@ class Requirements(NamedTuple):
     secrets: list[Requirement]
     # The Prefect Secret blocks, which only a server can confirm.
     blocks: list[str]
+    equipment: list[Equipment]
+    servers: list[ServerUse]
 
     def missing(self) -> list[str]:
         steps: dict[Requirement, list[str]] = {need: [] for need in self.secrets}
         for use in self.uses:
             for need in use.needs:
                 steps.setdefault(need, []).append(use.step)
+        for step, need in self.equipment:
+            steps.setdefault(need, []).append(step)
         return [_complaint(need, names) for need, names in steps.items() if need.blocks]
 
     def payers(self) -> list[str]:
@@ -80,8 +93,9 @@ def find_requirements(
     user_settings: bool = True,
 ) -> Requirements:
     """Without `documents`, neither slices nor the repository are looked for."""
-    found = Requirements([], [], [])
+    found = Requirements([], [], [], [], [])
     repository = RepositoryCheck(pipeline, args, documents=documents)
+    is_first = True
     for item, here in walk_statically(pipeline, args, cwd, user_settings):
         if isinstance(item, model.Pipeline):
             found.blocks.extend(filter(None, item.secrets.values()))
@@ -93,6 +107,17 @@ def find_requirements(
         if item.cwd or isinstance(item.action, model.ShellCommand):
             repository.allow_for_new_files()
         found.uses.extend(_step_uses(item, here, override, repository))
+        needs = list(programs_of(item, here, is_first=is_first))
+        if has_sandbox(item, here) and LATER not in here.env.get("PATH", ""):
+            folder = None if here.is_moved else here.folder
+            needs.append(sandbox_requirement(here.env, folder))
+        found.equipment.extend(Equipment(item.id, need) for need in needs)
+        found.servers.extend(
+            ServerUse(grant, here, here.folder_of(item))
+            for grant in model.grants_of(item)
+            if isinstance(grant.tool, model.McpServer)
+        )
+        is_first = is_first and not model.is_leaf(item)
     return found
 
 
@@ -104,6 +129,16 @@ def _step_uses(
 ) -> Iterator[ModelUse]:
     def faulty(what: str, why: str) -> ModelUse:
         return ModelUse(step.id, None, [_Fault(what, False, why)], here.env)
+
+    def refused(
+        options: Mapping[str, model.Value], found: list[ModelUse]
+    ) -> list[ModelUse]:
+        keys = binding_keys(step, options, here)
+        routes = (use.route for use in found if use.route)
+        reasons = dict.fromkeys(
+            why for route in routes for why in _refusals(route, keys)
+        )
+        return [faulty("an agent that can do this", why) for why in reasons]
 
     action, uses = step.action, partial(_uses, step, here, override)
     if isinstance(action, model.Loop) and action.fan_in:
@@ -123,8 +158,18 @@ def _step_uses(
             # With no model of its own, a summary is made by the conversation's.
             is_optional = not subtask.kind.has(Trait.WORKS | Trait.JUDGES)
             yield from (use for use in found if use.is_named or not is_optional)
+            if subtask.kind.has(Trait.WORKS):
+                yield from refused(subtask.options, found)
     if isinstance(action, model.Ask):
-        yield from uses(action.options)
+        yield from (found := uses(action.options))
+        yield from refused(action.options, found)
+
+
+def _refusals(route: routing.Route, keys: list[str]) -> list[str]:
+    try:
+        return route_refusals(route, keys)
+    except UserError as error:
+        return [str(error)]
 
 
 def _uses(
@@ -185,4 +230,6 @@ def machine_requirements(cwd: Path) -> Requirements:
         if profile.cloud:
             route = routing.route_cloud(name, env)
             uses.append(ModelUse(name, route, requirements_of(route, env, cwd), env))
-    return Requirements(uses, [], [])
+    return Requirements(
+        uses, [], [], [Equipment("", sandbox_requirement(env, None))], []
+    )

@@ -10,7 +10,7 @@ import click
 
 from squadron_gen.cli import options, pipeline_files
 from squadron_gen.common.errors import UserError
-from squadron_gen.compiler.model import family
+from squadron_gen.compiler.model import files_of
 
 _Contents = dict[Path, bytes | None]
 _POLL_MS = 1000
@@ -30,14 +30,14 @@ def command(
     output: Path,
     verbose: int,
 ) -> None:
-    """Check, compile and dry-run FILE whenever it or a sub-pipeline is saved."""
+    """Check, compile and dry-run FILE whenever it, a sub-pipeline or a prompt is saved."""
     known, said = {file}, None
     with suppress(KeyboardInterrupt):
         while True:
             contents = _read(known)
             loaded, diagnostics = pipeline_files.check_all([file], strict=False)
             if pipeline := loaded[file]:
-                known = {member.path for member in family(pipeline)}
+                known = set(files_of(pipeline))
             known |= {found.span.source.path for found in diagnostics}
             contents = _read(known) | {p: c for p, c in contents.items() if p in known}
             state = contents, [found.render() for found in diagnostics]

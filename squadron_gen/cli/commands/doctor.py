@@ -30,7 +30,7 @@ def command(
     model: str | None,
     live: bool,
 ) -> int:
-    """Check the programs, keys and aliases that FILE needs, and say how to get them.
+    """Check the programs, keys, aliases and tools that FILE needs, and say how to get them.
 
     With no file, show which agents this machine can use.
     """
@@ -51,7 +51,11 @@ def command(
         found = machine_requirements(Path.cwd())
     print_uses(found, "Step" if file else "Agent")
     needs = dict.fromkeys(
-        [*found.secrets, *(need for use in found.uses for need in use.needs)]
+        [
+            *found.secrets,
+            *(need for use in found.uses for need in use.needs),
+            *(need for _, need in found.equipment),
+        ]
     )
     for need in needs:
         click.echo(

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.commands import write_script
 from squadron_gen.compiler.emit.expressions import (
@@ -18,7 +17,6 @@ from squadron_gen.compiler.model import (
     CommandTool,
     Grant,
     Hole,
-    Param,
     Ref,
     Tool,
 )
@@ -84,7 +82,7 @@ def _command(tool: CommandTool, write: Expressions) -> dict[str, str]:
     label = f"{write.function.prefix}{tool.name}_description"
     options = {"description": write.unit.text(tool.description, label)}
     if tool.args:
-        options["args"] = literal({n: _argument(p) for n, p in tool.args.items()})
+        options["args"] = literal({n: p.declaration for n, p in tool.args.items()})
     script = write_script(tool.command, tool.name, write, tool.args)
     options["run"] = script.text
     if script.values:
@@ -96,13 +94,3 @@ def _command(tool: CommandTool, write: Expressions) -> dict[str, str]:
     }:
         options["integers"] = literal(sorted(integers))
     return options | script.options
-
-
-def _argument(param: Param) -> dict[str, Json]:
-    stated = {
-        "type": param.type,
-        "required": param.required or ABSENT,
-        "default": param.default,
-        "description": param.description.strip() or ABSENT,
-    }
-    return {key: value for key, value in stated.items() if value is not ABSENT}

@@ -93,9 +93,7 @@ class Reader:
 
     def _is_variable(self, name: str, command: str) -> bool:
         """Whether the command or an `env` may set it. So may jq, which has `$env` too."""
-        word = re.escape(name)
-        sets = rf"\bjq\b|\b{word}=|\b(for|read)\b[ \w-]{{0,80}} {word}\b"
-        if re.search(sets, command):
+        if re.search(r"\bjq\b", command) or sets_variable(command, name):
             return True
         entry = self.resolver.entry
         root = entry and entry.item.document.root
@@ -183,6 +181,11 @@ class Reader:
             hint = suggest(str(word), _STATUSES)
             hint += f"; the output's own key is ${left.name}.json.status"
             self.report.warn(left.span, f'a status is never "{word}"', hint)
+
+
+def sets_variable(command: str, name: str) -> bool:
+    word = re.escape(name)
+    return bool(re.search(rf"\b{word}=|\b(for|read)\b[ \w-]{{0,80}} {word}\b", command))
 
 
 def check_number(item: Item, report: Report) -> None:

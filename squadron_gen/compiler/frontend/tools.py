@@ -13,7 +13,7 @@ from squadron_gen.common.values import Json
 from squadron_gen.compiler.frontend.commands import read_command
 from squadron_gen.compiler.frontend.outline import NEAR_MISS, REPEATING
 from squadron_gen.compiler.frontend.parameters import lower_argument
-from squadron_gen.compiler.frontend.reader import Reader
+from squadron_gen.compiler.frontend.reader import Reader, sets_variable
 from squadron_gen.compiler.frontend.resolver import FileScope, Resolver, loop_names
 from squadron_gen.compiler.model import (
     CommandTool,
@@ -66,22 +66,22 @@ def _check_name(name: str, item: Item, taken: Collection[str], report: Report) -
 
 
 class _DeclarationResolver(Resolver):
-    """A declaration stands outside every loop. `own` are a tool's arguments."""
+    """A declaration stands outside every loop. `own` are the arguments of `command`."""
 
-    def __init__(self, names: FileScope, own: Collection[str]) -> None:
+    def __init__(self, names: FileScope, own: Collection[str], command: str) -> None:
         super().__init__(names, None)
-        self.own = own
+        self.own, self.command = own, command
         loops = (entry for entry in names.outline.all if entry.kind in REPEATING)
         self.of_loops = {"item", "index"}.union(*map(loop_names, loops))
 
     def knows(self, path: tuple[str, ...]) -> bool:
         root = path[0]
-        # The shell's own variables are mostly in capitals.
+        if root in self.own or root in self.names.outline.names or super().knows(path):
+            return True
+        # The variables that the shell is given are mostly in capitals.
         is_slip = root.islower() and closest(root, self.own, NEAR_MISS)
-        is_named = (
-            root in {*self.own, *self.of_loops} or root in self.names.outline.names
-        )
-        return is_named or bool(is_slip) or super().knows(path)
+        is_meant = bool(is_slip) or root in self.of_loops
+        return is_meant and not sets_variable(self.command, root)
 
     def is_surely_ours(self, path: tuple[str, ...]) -> bool:
         return path[0] in self.own or super().is_surely_ours(path)
@@ -110,9 +110,9 @@ class _DeclarationResolver(Resolver):
         return None
 
 
-def _reader(names: FileScope, own: Collection[str] = ()) -> Reader:
+def _reader(names: FileScope, own: Collection[str] = (), command: str = "") -> Reader:
     read = Reader(names, None)
-    read.resolver = _DeclarationResolver(names, own)
+    read.resolver = _DeclarationResolver(names, own, command)
     return read
 
 
@@ -120,7 +120,7 @@ def _command_tool(name: str, item: Item, names: FileScope) -> CommandTool:
     report = names.report
     args = {n: _argument(n, each, report) for n, each in item["args"].entries().items()}
     shell = item["shell"] or item.document.root["shell"]
-    in_run, read = _reader(names, args), _reader(names)
+    in_run, read = _reader(names, args, item["run"].text), _reader(names)
     command = read_command(item["run"], in_run, is_bash=shell.text == "bash")
     _check_arguments(item, args, command, report)
     options: dict[str, Value] = {"cwd": read.text(item["cwd"])} if item["cwd"] else {}
