@@ -1,6 +1,7 @@
 """MCP servers: the published ones, and the tests' own over stdio and HTTP."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -8,6 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from squadron_gen.runtime import CommandTool, Step
+from squadron_gen.runtime.control_flow import StepFailed
+from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.task_context import RunChannel, TaskContext
+from squadron_gen.runtime.tools.toolbox import served_name
 from tests.support.hosts import free_port, git
 from tests.support.model_server import Say, call
 from tests.support.project import eventually, is_gone
@@ -139,17 +145,24 @@ def test_a_server_that_does_not_start_fails_the_step(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("tools", "error"),
-    [
-        (["notes.nota"], 'has no tool "nota"; did you mean "note"?'),
-        (["notes", "notes__note"], 'tools are called "notes__note"'),
-    ],
-)
-def test_a_grant_that_does_not_fit_the_server(offline, model, tools, error):
-    text = json.loads(pipeline({"notes": NOTES}, tools))
-    text["tools"] = {"notes__note": {"description": "d", "run": "true"}}
-    assert error in offline(json.dumps(text)).json["error"]
+def test_a_grant_of_a_tool_that_the_server_lacks(offline, model):
+    run = offline(pipeline({"notes": NOTES}, ["notes.nota"]))
+    assert 'has no tool "nota"; did you mean "note"?' in run.json["error"]
+
+
+@pytest.mark.parametrize("names", [("a", "a"), ("a", "shell")])
+def test_two_tools_cannot_share_a_name(tmp_path, model, names):
+    tools = [CommandTool(name, run=f"echo {n}") for n, name in enumerate(names)]
+    step = Step(TaskContext("work", Place(str(tmp_path)), RunChannel()))
+    with pytest.raises(StepFailed, match=f'tools are called "{names[1]}"'):
+        step.ask("Go", agent="anthropic", model="sonnet", tools=tools)
+
+
+def test_a_name_that_has_to_change_stays_apart_from_others():
+    tools = "a.b", "a/b", "a_b", "x" * 60, "x" * 61
+    names = {served_name("notes", tool) for tool in tools}
+    assert len(names) == 5 and "notes__a_b" in names
+    assert all(re.fullmatch(r"[\w-]{1,49}", name) for name in names)
 
 
 @pytest.mark.slow

@@ -256,10 +256,12 @@ def test_a_call_that_was_cut_off_asks_again(offline, model, monkeypatch, again):
 
 
 def test_a_call_that_ended_before_the_kill_keeps_its_result(
-    offline, model, monkeypatch
+    offline, model, monkeypatch, tmp_path
 ):
     model.queue(PUBLISH, "Lost.", "Done.")
-    die(run := offline(PIPELINE), monkeypatch, in_call=False)
+    git(tmp_path, "init", "--initial-branch=main")
+    text = PIPELINE.replace('run: echo "pub', 'run: git switch -qc new; echo "pub')
+    die(run := offline(text), monkeypatch, in_call=False)
     assert (run.resume().output, run.lines()) == ("Done.", [PUBLISHED])
     assert PUBLISHED in model.requests[-1].text
 

@@ -9,7 +9,13 @@ from typing import NamedTuple
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import describe_branch
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import GateRecord, Kind, Records, StepRecord
+from squadron_gen.runtime.journal.records import (
+    ChoiceRecord,
+    GateRecord,
+    Kind,
+    Records,
+    StepRecord,
+)
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import FAILED
 
@@ -50,7 +56,12 @@ def last_state(journal: Journal) -> State | None:
     # A run whose every step has failed may well have been started in the wrong place.
     if all("result" in each and each["result"]["status"] == FAILED for each in records):
         return None
-    for record in reversed(records):
+    # An approved tool call may have switched branches before its step has a record.
+    every: list[StepRecord | GateRecord | ChoiceRecord] = [
+        *records,
+        *journal.every(Records.CHOICE),
+    ]
+    for record in sorted(every, key=lambda each: each["at"], reverse=True):
         if stored := record.get("checkout"):
             return State(stored["folder"], stored["branches"])
     return None

@@ -44,8 +44,9 @@ class WaitingCall:
                 if isinstance(tool, AskTool)
                 else self._confirm(tool.confirm, make)
             )
+            left = self._scope.session.checkout.for_record()
             record = self._journal.put(
-                Records.CHOICE, kept, result=result_to_json(result)
+                Records.CHOICE, kept, result=result_to_json(result), **left
             )
         told = cast(JsonMap, result_from_json(record["result"]).output)
         return cast(AnsweredCall, {**self.call, **told})
@@ -115,7 +116,7 @@ class WaitingCall:
         # Voided ones too, since redoing a step does not undo its calls.
         starts = self._journal.every(Records.START)
         if any(s.get("call") == digest and s["at"] < self._stop["at"] for s in starts):
-            prompt += " This step has made the same call before, and would repeat it."
+            prompt += " This step has begun the same call before, and would repeat it."
         return prompt
 
 

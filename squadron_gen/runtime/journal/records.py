@@ -195,6 +195,8 @@ class HoldRecord(Addressed):
 class ChoiceRecord(Addressed, total=False):
     value: Json
     spent: UsageData
+    # With the result of a tool call that waited.
+    checkout: CheckoutData
     result: ResultData
 
 
