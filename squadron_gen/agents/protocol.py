@@ -3,12 +3,12 @@
 The fields typed `Any` hold JSON, in whatever shape the adapter or the schema gives it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-Permissions = Literal["none", "read-only", "edit", "full"]
+Permissions = Literal["none", "read-only", "edit", "sandboxed", "full"]
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,40 @@ class Turn:
     state: Any = None
 
 
+@dataclass(frozen=True)
+class ToolOutput:
+    """What a granted tool gives back to the agent."""
+
+    text: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True)
+class GrantedTool:
+    """A tool that the step grants. `parameters` is the JSON Schema of its arguments.
+
+    `call` takes the call's id and its arguments, and may raise NeedsPerson. When the
+    step goes on, the adapter makes that call again, with the same id and arguments.
+    """
+
+    name: str
+    description: str
+    parameters: Any
+    call: Callable[[str, Any], ToolOutput]
+
+
+@dataclass(frozen=True)
+class AgentEvent:
+    """One thing that happened while an agent worked, for the step's transcript."""
+
+    kind: Literal["system", "prompt", "message", "call", "result"]
+    # For a `call`, its arguments as JSON text.
+    text: str
+    tool: str | None = None
+    call_id: str | None = None
+    is_error: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """One question for an agent."""
@@ -92,15 +126,27 @@ class Request:
     options: Mapping[str, str] = field(default_factory=dict)
     # An adapter sees `state` only in the turns that it made itself.
     history: Sequence[Turn] = ()
-    # The `progress` of an OutOfBudget that this same question raised before.
+    # The `progress` of an OutOfBudget or a NeedsPerson that this same question raised before.
     progress: Any = None
     # Another model can take over, so an overloaded one is not worth a long wait.
     has_fallback: bool = False
+    # Added to the adapter's own instructions.
+    system: str | None = None
+    # The most model calls that the answer may take.
+    max_turns: int | None = None
+    # How many of those an earlier reply took, when this asks for it to be corrected.
+    turns_taken: int = 0
+    tools: Sequence[GrantedTool] = ()
+    # The names in `env` that the pipeline sets and that hold no secret, for a sandbox.
+    own_variables: Collection[str] = ()
+    # The folders of the pipelines around the step, whose `.env` files a sandbox hides.
+    homes: Sequence[Path] = ()
     # Ask before every model call, and report after every one, failed or not.
     allowance: Callable[[], Allowance] = Allowance
     spend: Callable[[Usage], None] = lambda usage: None
     log: Callable[[str], None] = lambda line: None
     warn: Callable[[str], None] = lambda line: None
+    record: Callable[[AgentEvent], None] = lambda event: None
     should_stop: Callable[[], bool] = lambda: False
 
 
@@ -115,6 +161,8 @@ class Reply:
     refused: Sequence[str] = ()
     # If False, an empty text is asked for again.
     used_tools: bool | None = None
+    # The model calls that count against `max_turns`, with the request's `turns_taken`.
+    turns: int = 0
 
 
 class AgentError(Exception):
@@ -129,8 +177,20 @@ class OutOfBudget(Exception):
         self.progress = progress
 
 
+class NeedsPerson(Exception):
+    """A tool call waits at a gate. The adapter adds the `progress` to continue from."""
+
+    def __init__(self, question: Any, progress: Any = None) -> None:
+        super().__init__(question, progress)
+        self.question, self.progress = question, progress
+
+
 class Adapter(Protocol):
-    """A way to reach an agent."""
+    """A way to reach an agent.
+
+    An attribute `honours` may name any of "system", "maxTurns", "tools" and
+    "sandboxed". A step that has one of the others is refused.
+    """
 
     def ask(self, request: Request) -> Reply:
         """Answer within `request.timeout` seconds, or raise AgentError."""

@@ -12,7 +12,7 @@ from typing import (
     dataclass_transform,
 )
 
-from squadron_gen.common.action_kinds import KIND_OF_METHOD, ActionKind
+from squadron_gen.common.action_kinds import KIND_OF_METHOD, ActionKind, Trait
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.syntax.diagnostics import Span
 
@@ -35,7 +35,7 @@ class Const(NamedTuple):
 class Ref(NamedTuple):
     """A resolved reference. An argument with no name is all the arguments."""
 
-    source: Literal["arg", "env", "loop", "step", "run"]
+    source: Literal["arg", "env", "loop", "step", "run", "tool"]
     name: str
     path: tuple[str, ...]
     span: Span
@@ -51,6 +51,8 @@ class Text(NamedTuple):
     is_json: bool = False
     # The field that it stands in, if that takes only some words or numbers.
     choice: str = ""
+    # The file that it was read from, as the pipeline names it.
+    file: str = ""
 
 
 class ListOf(NamedTuple):
@@ -105,6 +107,38 @@ class ShellCommand:
 
 
 @node
+class Tool:
+    """A declaration under `tools` or `mcp`. `options` are under the runtime's names."""
+
+    name: str
+    options: Mapping[str, Value]
+    # The options of the gate at which each call waits. None if calls do not wait.
+    confirm: Mapping[str, Json] | None
+    readings: tuple["Reading", ...]
+
+
+@node
+class CommandTool(Tool):
+    description: str
+    args: Mapping[str, "Param"]
+    command: ShellCommand
+
+
+@node
+class McpServer(Tool):
+    """It has the option `command` or `url`."""
+
+
+class Grant(NamedTuple):
+    """An entry of a step's `tools`. The built-in `ask` has no declaration."""
+
+    name: str
+    tool: Tool | None
+    # The one tool that is granted, of a server's.
+    only: str = ""
+
+
+@node
 class Ask:
     """A question for an agent. `options` are under the runtime's names."""
 
@@ -113,6 +147,7 @@ class Ask:
     options: Mapping[str, Value]
     attachments: tuple[Mapping[str, Value], ...] = ()
     schema: Json = None
+    tools: tuple[Grant, ...] = ()
 
 
 class Subtask(NamedTuple):
@@ -269,6 +304,7 @@ class StepNode:
     on_error: str | None
     ask_before_rerun: bool
     permissions: str | None
+    budget: Mapping[str, float]
     env: Mapping[str, Value]
     cwd: Value | None
     input: Value | None
@@ -288,6 +324,17 @@ class Param(NamedTuple):
     type: str | None = None
     description: str = ""
     declared: bool = True
+
+    @property
+    def declaration(self) -> dict[str, Json]:
+        """The keys that are set, as a file would have them."""
+        stated: dict[str, Json] = {
+            "type": self.type or ABSENT,
+            "required": self.required or ABSENT,
+            "default": self.default,
+            "description": self.description.strip() or ABSENT,
+        }
+        return {key: value for key, value in stated.items() if value is not ABSENT}
 
     @property
     def must_be_given(self) -> bool:
@@ -336,11 +383,13 @@ class Pipeline:
     # `cwd`, `on_error`, `agent`, `model`, `fallback` and `permissions`, where set.
     options: Mapping[str, Value]
     budget: Mapping[str, float]
+    tools: Mapping[str, Tool]
     # Each secret's variable, and its Prefect block if it has one.
     secrets: Mapping[str, str | None]
     hosting: HostingKeys
     # What it was compiled from.
     text: str
+    prompt_files: Mapping[Path, str]
     signers_file: Path | None
 
     @property
@@ -394,6 +443,18 @@ def terms(condition: Condition) -> Iterator[Condition]:
         yield from terms(operand)
 
 
+def grants_of(step: StepNode) -> tuple[Grant, ...]:
+    return step.action.tools if isinstance(step.action, Ask) else ()
+
+
+def commands_of(step: StepNode) -> list[ShellCommand]:
+    """Its own command, or those of the tools that it grants."""
+    if isinstance(step.action, ShellCommand):
+        return [step.action]
+    tools = (grant.tool for grant in grants_of(step))
+    return [tool.command for tool in tools if isinstance(tool, CommandTool)]
+
+
 def has_checkpoint(step: StepNode) -> bool:
     """Whether it may ask a person about a verdict, or when rounds or restarts run out."""
     action = step.action
@@ -425,9 +486,38 @@ def family(pipeline: Pipeline) -> list[Pipeline]:
     return list(found)
 
 
+def files_of(pipeline: Pipeline) -> list[Path]:
+    """Its own file, those that it calls, and the prompt files of them all."""
+    members = reversed(family(pipeline))
+    return [path for each in members for path in (each.path, *each.prompt_files)]
+
+
 def has_agents_or_subtasks(pipeline: Pipeline) -> bool:
     actions = (step.action for step in walk(pipeline.steps))
     return any(isinstance(action, Ask) or subtasks_of(action) for action in actions)
+
+
+def may_call_model(step: StepNode) -> bool:
+    """Whether the step or one inside it may. An unknown sub-pipeline may."""
+    match step.action:
+        case Call(target=Pipeline(steps=steps)):
+            return any(map(may_call_model, steps))
+        case Ask() | Call() | Broken():
+            return True
+    own = (subtask.kind.has(Trait.CALLS_MODEL) for subtask in subtasks_of(step.action))
+    return any(own) or any(may_call_model(s) for body in bodies(step) for s in body)
+
+
+def permissions_in(options: Mapping[str, Value]) -> str | None:
+    return (
+        str(own.value) if isinstance(own := options.get("permissions"), Const) else None
+    )
+
+
+def is_sandboxed(options: Mapping[str, Value], around: str | None) -> bool:
+    """Whether an agent with these options gets a sandbox, given what it would inherit."""
+    may_have_shell = options.get("up_to") in (None, Const("full"))
+    return may_have_shell and (permissions_in(options) or around) == "sandboxed"
 
 
 def is_leaf(step: StepNode) -> bool:

@@ -14,6 +14,7 @@ from prefect import Task
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json, as_shown, plain
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.backend.host import PrefectHost
 from squadron_gen.runtime.backend.hosting import Hosting, with_hosting
 from squadron_gen.runtime.backend.sessions import open_session
 from squadron_gen.runtime.budget import Budget
@@ -38,6 +39,7 @@ from squadron_gen.runtime.reading import hand_out, reading_in
 from squadron_gen.runtime.restarts import OnExhaust, restart
 from squadron_gen.runtime.result import COMPLETED, NOT_RUN, SKIPPED, Result
 from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.session import Session
 from squadron_gen.runtime.session_parts import Leaf
 from squadron_gen.runtime.step import Step
 
@@ -61,7 +63,7 @@ class Run(LifecycleRun):
         hosting: Hosting | None = None,
         **settings: Unpack[sub_pipelines.Settings],
     ) -> None:
-        self._name, self._budget, self._masked = name, budget or Budget(), tuple(masked)
+        self._name, self._budget, self._masked = name, budget, tuple(masked)
         self._settings, self._hosting = settings, hosting or Hosting()
         self._caller: Options = {}
         self._stack = ExitStack()
@@ -69,9 +71,10 @@ class Run(LifecycleRun):
     def __enter__(self) -> Self:
         session = self._stack.enter_context(open_session(self._name, self._hosting))
         launch, first = session.launch, session.journal.get(Records.RUN, 1)
-        session.link.ledger.budget = self._budget
         place = Place(launch.cwd, model_override=launch.model, masked=self._masked)
-        place = with_hosting(place, self._hosting, session.journal)
+        place = with_hosting(
+            place.capped("", self._budget), self._hosting, session.journal
+        )
         self._open_scope = Scope(session, "", place)
         self._stack.enter_context(reading_in(self._scope))
         self._scope.sequence.notes = Notes(
@@ -94,6 +97,7 @@ class Run(LifecycleRun):
         self.configure(**self._settings)
         session.events.run_begins()
         try:
+            _require_sandbox(session)
             session.checkout.open(self._scope.place)
         except (StepFailed, UserError) as error:
             self.__exit__(type(error), error, error.__traceback__)
@@ -205,10 +209,14 @@ class Run(LifecycleRun):
         return self.with_options().step(*given, **values)
 
     def with_options(
-        self, *, on_error: OnError | None = None, rerun: Literal["auto", "ask"] = "auto"
+        self,
+        *,
+        on_error: OnError | None = None,
+        rerun: Literal["auto", "ask"] = "auto",
+        budget: Budget | None = None,
     ) -> "StepOptions":
         """Options for one `step`, kept apart from its values."""
-        return StepOptions(self._scope, on_error, rerun)
+        return StepOptions(self._scope, on_error, rerun, budget)
 
     def skip(self, step_id: str) -> Result:
         """Record a step whose condition is false."""
@@ -385,6 +393,17 @@ class Run(LifecycleRun):
         return self._scope.sequence.restarting == step_id
 
 
+def _require_sandbox(session: Session) -> None:
+    """A worker or a Python caller has only the module to tell that it needs one."""
+    version = session.version if isinstance(session.host, PrefectHost) else None
+    if version and version.facts.uses_sandbox:
+        # Imported here, so that other pipelines do not pay for the agents.
+        from squadron_gen.agents.tools.sandbox import sandbox_fault
+
+        if fault := sandbox_fault(os.environ):
+            raise UserError(fault)
+
+
 class Branches:
     """Those of a `parallel`, and its `result` once its block has ended."""
 
@@ -415,8 +434,11 @@ class Branches:
 
 
 class StepOptions:
-    def __init__(self, scope: Scope, on_error: OnError | None, rerun: str) -> None:
+    def __init__(
+        self, scope: Scope, on_error: OnError | None, rerun: str, budget: Budget | None
+    ) -> None:
         self._scope, self._on_error, self._rerun = scope, on_error, rerun
+        self._budget = budget
 
     @overload
     def step(
@@ -442,7 +464,12 @@ class StepOptions:
             case (Task(name=step_id) as task,) | (str(step_id), Task() as task):
                 asks = self._rerun == "ask"
                 call = LeafCall(
-                    self._scope, step_id, task, values, ask_before_rerun=asks
+                    self._scope,
+                    step_id,
+                    task,
+                    values,
+                    ask_before_rerun=asks,
+                    budget=self._budget,
                 )
                 self._scope.step(step_id, call.action.kind, call, self._on_error)
                 return hand_out(step_id, self._scope.own[step_id])
