@@ -8,6 +8,7 @@ import pytest
 from squadron_gen.analysis.diff.edits import Edits
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.sources import version_of
+from tests.support.project import eventually
 
 MAIN = """\
 name: main
@@ -103,3 +104,15 @@ def test_the_version_that_a_gate_records_holds_the_prompts(repo):
     (file,) = Edits(then, sources()).behind("go")
     ((_, step, (edit,)),) = file.changes
     assert (step, edit.old[:3], edit.new[:6]) == ("fix", "Fix", "Delete")
+
+
+def test_dev_follows_a_prompt(project):
+    project.write("name: m\nsteps: [{id: a, spawn: {task: {file: prompts/a.md}}}]")
+    project.write("First", "prompts/a.md")
+    dev = project.start("dev", "main.yaml")
+    for count, text in enumerate(["${slip.json}", "Third"], 1):
+        eventually(lambda count=count: dev.stderr.count("Watching") >= count)
+        project.write(text, "prompts/draft")
+        os.replace(project / "prompts/draft", project / "prompts/a.md")
+    eventually(lambda: '"Third' in (project / "generated/main.py").read_text())
+    assert 'prompts/a.md:1:1: error: no step is called "slip"' in dev.stderr
