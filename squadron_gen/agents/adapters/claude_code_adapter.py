@@ -6,14 +6,13 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
-from squadron_gen.agents.adapters.program import (
-    SessionGone,
-    SessionProgram,
-    ask_in_session,
-)
+from squadron_gen.agents.adapters.program import content_text
+from squadron_gen.agents.adapters.program_sessions import Interrupted, SessionGone, SessionProgram, ask_in_session
+from squadron_gen.agents.adapters.tool_bridge import SERVER
 from squadron_gen.agents.adapters.schema_limits import ANTHROPIC, enforced_schema
 from squadron_gen.agents.deadlines import TRIES_BEFORE_FALLBACK
 from squadron_gen.agents.failures import excerpt
@@ -48,12 +47,20 @@ _PERMISSIONS = {
     "none": [*_CONFINED, "dontAsk", "--tools="],
     "read-only": [*_CONFINED, "dontAsk", f"--tools={_READERS}"],
     "edit": [*_CONFINED, "acceptEdits", f"--tools={_READERS},{_WRITERS}"],
+    # Ours are its only tools. It reads no settings, whose hooks would run outside.
+    "sandboxed": [
+        *(*_CONFINED, "dontAsk", "--tools="),
+        *("--restricted", "--disable-slash-commands"),
+    ],
     # Not bypassPermissions, which is refused to root and so in most containers.
     "full": [
         "--permission-mode=acceptEdits",
         f"--allowedTools={_READERS},{_WRITERS},Bash,WebFetch,WebSearch",
     ],
 }
+# Each would have it read or run, outside the sandbox, what the agent can write inside.
+_OFF_IN_SANDBOX = ("CLAUDE_MDS", "AUTO_MEMORY", "GIT_INSTRUCTIONS", "ATTACHMENTS")
+_BRIDGED = f"mcp__{SERVER}__"
 # Left alone it would ask the model to go on, and give only the last piece as its reply.
 _FAILURES = {"max_tokens": failures.TRUNCATED, "refusal": failures.REFUSAL}
 # It asks for the reply as a tool's input, which has to be an object.
@@ -84,6 +91,16 @@ class _ClaudeCode(SessionProgram):
         arguments = ["--print", "--verbose", "--include-partial-messages"]
         arguments += ["--input-format=stream-json", "--output-format=stream-json"]
         arguments += _PERMISSIONS[request.permissions]
+        if request.permissions == "sandboxed":
+            self.env |= {f"CLAUDE_CODE_DISABLE_{name}": "1" for name in _OFF_IN_SANDBOX}
+        if self.bridge.tools:
+            arguments += [f"--mcp-config={self._servers()}"]
+            arguments += [f"--allowedTools=mcp__{SERVER}"]
+        if request.system:
+            (system := self.scratch / "system").write_text(request.system, "utf-8", "replace")
+            arguments.append(f"--append-system-prompt-file={system}")
+        if request.max_turns:
+            arguments.append(f"--max-turns={self.work.turns_left}")
         if request.model:
             arguments.append(f"--model={request.model}")
         if request.agent_id:
@@ -98,13 +115,15 @@ class _ClaudeCode(SessionProgram):
             arguments += [f"--resume={parent}", "--fork-session"]
             # The step may have another agent or other tools than the last one had.
             arguments.append("--system-prompt-snapshot=off")
-        if request.allowance() != Allowance():
-            arguments.append(f"--settings={self._budget_hook()}")
+        if self.bridge.tools or request.allowance() != Allowance():
+            arguments.append(f"--settings={self._pause_hook()}")
         # A leading slash would make the prompt one of the program's own commands.
         text = f" {prompt}" if prompt.startswith("/") else prompt
         blocks = [each.claude_block() for each in media]
         message = {"role": "user", "content": [*blocks, {"type": "text", "text": text}]}
-        line = json.dumps({"type": "user", "message": message})
+        # Otherwise an @path in a tool's result would bring that file with it.
+        verbatim = bool(self.work.progress.session)
+        line = json.dumps({"type": "user", "message": message, "client_composed": verbatim})
         try:
             finished = self.start(arguments, f"{line}\n")
         finally:
@@ -122,32 +141,50 @@ class _ClaudeCode(SessionProgram):
                 self._result = event
             case "stream_event", _:
                 self._meter.watch(map_at(event, "event"))
+                # The user's settings can turn off every hook, and so ours.
+                if self.bridge.waiting and dig(event, "event.type") == "message_start":
+                    raise Interrupted
                 reason = text_at(event, "event.delta.stop_reason")
                 if failure := _FAILURES.get(reason):
                     raise AgentError(failure)
                 self._said += text_at(event, "event.delta.text")
                 if reason:
+                    self.work.progress.turns += 1
                     self._replies += [self._said] if reason == "end_turn" else []
                     self._said = ""
             case "assistant" | "user", _:
                 for block in maps_at(event, "message.content"):
-                    self._on_block(block)
+                    self._on_block(block, event["type"])
             case "system", "init":
                 self._check_agent(list(map(as_text, list_at(event, "agents"))))
+                self._check_tools(list_at(event, "tools"))
             case "system", "api_retry":
                 self._on_retry(event)
             case "system", "model_fallback":
                 self.request.log(text_at(event, "content"))
 
     def poll(self) -> None:
+        super().poll()
         # This opens only while the hook is waiting at the other end.
         with suppress(OSError):
             gate = os.open(self._gate, os.O_WRONLY | os.O_NONBLOCK)
             with open(gate, "wb", buffering=0) as hook:
-                self._held_back |= self.request.allowance().spent
+                self._held_back |= bool(self.bridge.waiting) or self.request.allowance().spent
                 hook.write(b"stop\n" if self._held_back else b"go\n")
 
-    def _budget_hook(self) -> str:
+    def _servers(self) -> Path:
+        server = {
+            "type": "http",
+            "url": self.bridge.url,
+            "headers": {"Authorization": f"Bearer {self.bridge.token}"},
+            "timeout": self.call_milliseconds,
+            "alwaysLoad": True,
+        }
+        path = self.scratch / "mcp.json"
+        path.write_text(json.dumps({"mcpServers": {SERVER: server}}))
+        return path
+
+    def _pause_hook(self) -> str:
         """Settings that make it ask us, between its tools and its next model call."""
         os.mkfifo(self._gate)
         command = (
@@ -165,20 +202,39 @@ class _ClaudeCode(SessionProgram):
             hint = suggest(name, known)
             raise AgentError(f'Claude Code has no agent called "{name}"; {hint}')
 
-    def _on_block(self, block: JsonMap) -> None:
-        if block.get("type") == "tool_use":
-            self.worked = True
+    def _check_tools(self, offered: Sequence[Json]) -> None:
+        names = [tool.name for tool in self.bridge.tools]
+        if missing := [name for name in names if _BRIDGED + name not in offered]:
+            raise AgentError(
+                f"Claude Code did not take the tools {', '.join(missing)}. Its "
+                f"settings and its agent's `tools` must allow {_BRIDGED}*"
+            )
+
+    def _on_block(self, block: JsonMap, role: Json) -> None:
+        if block.get("type") == "text" and role == "assistant":
+            self.on_message(text_at(block, "text"))
+        elif block.get("type") == "tool_use":
             self._calls[block["id"]] = block
             self.request.log(excerpt(_label(block), 200))
-        elif call := self._calls.get(block.get("tool_use_id")):
-            result = str(block.get("content"))
-            if block.get("is_error") and "No such tool" in result:
+            name = text_at(block, "name")
+            self.on_call(
+                text_at(block, "id"),
+                name.removeprefix(_BRIDGED),
+                json.dumps(block.get("input"), ensure_ascii=False),
+                bridged=name.startswith(_BRIDGED),
+            )
+        elif call := self._calls.pop(block.get("tool_use_id"), None):
+            result, is_error = content_text(block.get("content")), bool(block.get("is_error"))
+            self.on_result(text_at(call, "id"), result, is_error=is_error)
+            if is_error and "No such tool" in result:
                 # A call to a tool that was taken away is not among its own denials.
                 self._refuse(call)
-            self.on_result(text_at(call, "name"), json.dumps(call.get("input")), result)
+            self.note_repeats(text_at(call, "name"), json.dumps(call.get("input")), str(block.get("content")))
 
     def _refuse(self, call: JsonMap) -> None:
-        self.denied(_label(call), is_change=call["name"] in _CHANGING)
+        # In the sandbox it has ours in their place.
+        is_replaced = self.request.permissions == "sandboxed"
+        self.denied(_label(call), is_change=call["name"] in _CHANGING and not is_replaced)
 
     def _on_retry(self, event: JsonMap) -> None:
         status, attempt = event.get("error_status"), int_at(event, "attempt")
@@ -197,6 +253,8 @@ class _ClaudeCode(SessionProgram):
         for denial in maps_at(result, "permission_denials"):
             self._refuse({"name": denial["tool_name"], "input": denial["tool_input"]})
         text = text_at(result, "result")
+        if result.get("subtype") == "error_max_turns" and self.request.max_turns:
+            raise AgentError(failures.too_many_turns(self.request.max_turns))
         if result.get("is_error"):
             errors = list_at(result, "errors") or [result["subtype"]]
             cause = text or "; ".join(map(as_text, errors))
@@ -207,7 +265,7 @@ class _ClaudeCode(SessionProgram):
             raise failures.program_failure(message, int_at(result, "api_error_status"))
         if result.get("terminal_reason") == "hook_stopped":
             if self._held_back:
-                raise OutOfBudget
+                raise Interrupted
             raise AgentError("one of Claude Code's hooks stopped it before its reply")
         if result.get("structured_output") is not None:
             return json.dumps(result["structured_output"], ensure_ascii=False)
@@ -219,7 +277,7 @@ class _ClaudeCode(SessionProgram):
 
 def _label(call: JsonMap) -> str:
     subject = dig(call, "input.file_path") or dig(call, "input.command") or ""
-    return f"{call['name']} {subject}".strip()
+    return f"{call['name']} {subject}".removeprefix(_BRIDGED).strip()
 
 
 class _Meter:

@@ -2,18 +2,17 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import PDF, Media
-from squadron_gen.agents.adapters.program import (
-    JsonLinesFile,
-    SessionGone,
-    SessionProgram,
-    ask_in_session,
-)
+from squadron_gen.agents.adapters.program import JsonLinesFile, content_text
+from squadron_gen.agents.adapters.program_sessions import Interrupted, SessionGone, SessionProgram, ask_in_session
+from squadron_gen.agents.adapters.tool_bridge import SERVER
 from squadron_gen.agents.adapters.schema_limits import OPENAI, enforced_schema
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
@@ -54,6 +53,10 @@ _BLOCKED = re.compile(
     r"(: .*)?)$",
     re.MULTILINE,
 )
+_FAILED = re.compile(r"^(Process exited with code|Exit code:) [^0]", re.MULTILINE)
+_TOKEN = "SQUADRON_MCP_TOKEN"
+# Linux takes 128 KiB in one argument.
+_MOST_INSTRUCTION_BYTES = 120_000
 _GONE = re.compile("no rollout found|missing source rollout")
 _FAILURES = {
     "reason: max_output_tokens": failures.TRUNCATED,
@@ -68,9 +71,11 @@ def ask(request: Request) -> Reply:
 
 @dataclass
 class _Codex(SessionProgram):
-    """Blocked writes and each call's tokens show only in the session's own file."""
+    """Blocked writes, exact calls and their tokens show only in the session's file."""
 
     adapter = "codex"
+    answers_waiting_call = False
+    keeps_system = True
 
     def __post_init__(self) -> None:
         request = self.request
@@ -82,6 +87,8 @@ class _Codex(SessionProgram):
         self._record: JsonLinesFile | None = None
         self._total: Json = None
         self._wants_more = False
+        # Whether the model's latest reply has ended, and been counted.
+        self._is_billed = False
 
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
         arguments = self._options() + (["fork", parent] if parent else [])
@@ -124,16 +131,26 @@ class _Codex(SessionProgram):
                 self.request.log(excerpt(label, 200))
             case "item.completed", "command_execution":
                 output = text_at(item, "aggregated_output")
-                self.on_result("shell", text_at(item, "command"), output)
+                self.note_repeats("shell", text_at(item, "command"), output)
+            case "item.started", "mcp_tool_call":
+                self.request.log(excerpt(text_at(item, "tool"), 200))
+            case "item.completed", "mcp_tool_call":
+                arguments, result = (json.dumps(item.get(k)) for k in ("arguments", "result"))
+                self.note_repeats(text_at(item, "tool"), arguments, result)
             case "turn.completed" | "turn.failed", _:
                 self._ending = event
             case "error", _:
                 self._on_retry(text_at(event, "message"))
 
     def poll(self) -> None:
-        billed = self._read_record()
-        if billed and self._wants_more and self.request.allowance().spent:
-            raise OutOfBudget
+        has_news = self._read_record()
+        if self._is_billed and self._wants_more and not self.open_calls:
+            if has_news and self.must_stop():
+                raise Interrupted
+        elif self._is_billed and not has_news and self.bridge.waiting:
+            # The results of the calls before it have been written by now.
+            raise Interrupted
+        super().poll()
 
     def _options(self) -> list[str]:
         request = self.request
@@ -151,7 +168,41 @@ class _Codex(SessionProgram):
             if not (path := self._home / f"{name}.config.toml").is_file():
                 raise AgentError(f'Codex has no profile "{name}": {path} is missing')
             options.append(f"--profile={name}")
+        if request.system:
+            options += ["--config", f"developer_instructions={self._instructions()}"]
+        if self.bridge.tools:
+            self.env[_TOKEN] = self.bridge.token
+            for key, value in self._server().items():
+                options += ["--config", f"mcp_servers.{SERVER}.{key}={json.dumps(value)}"]
         return options
+
+    def _server(self) -> JsonMap:
+        return {
+            "url": self.bridge.url,
+            "bearer_token_env_var": _TOKEN,
+            "required": True,
+            "default_tools_approval_mode": "approve",
+            "tool_timeout_sec": self.call_milliseconds // 1000,
+            # Otherwise the model has to search for them, or call them from a script.
+            "omit_tools_from": ["code_mode", "deferred"],
+        }
+
+    def _instructions(self) -> str:
+        """The step's system prompt as TOML, after the user's own, which it overrides."""
+        own, profile = "", self.request.agent_id
+        for name in ["config.toml", *([f"{profile}.config.toml"] if profile else [])]:
+            # Codex itself reports a file that it cannot read.
+            with suppress(OSError, ValueError):
+                settings = tomllib.loads((self._home / name).read_text("utf-8"))
+                own = text_at(settings, "developer_instructions") or own
+        text = "\n\n".join(filter(None, [own, self.request.system]))
+        # As JSON it is TOML too, but for this one character.
+        quoted = json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+        if len(data := quoted.encode(errors="replace")) > _MOST_INSTRUCTION_BYTES:
+            raise AgentError(
+                f"codex takes a system prompt of at most {_MOST_INSTRUCTION_BYTES:,} bytes"
+            )
+        return data.decode()
 
     def _on_retry(self, message: str) -> None:
         cause = re.sub(r"^Reconnecting\.\.\. \S+ \((.*)\)$", r"\1", message)
@@ -165,35 +216,64 @@ class _Codex(SessionProgram):
         self.request.log(excerpt(message))
 
     def _read_record(self) -> bool:
-        """Take in what has been added, and say whether a call was paid for."""
+        """Take in what has been added, and say whether there was anything."""
         if self._record is None and self.session:
             found = self._home.glob(f"sessions/*/*/*/rollout-*-{self.session}.jsonl")
             self._record = next(map(JsonLinesFile, found), None)
         if self._record is None:
             return False
-        before = self._total
+        before = self._record.size
         for entry in self._record.read():
             self._on_entry(entry.get("type"), map_at(entry, "payload"))
-        return self._total != before
+        return self._record.size > before
 
     def _on_entry(self, kind: Json, payload: JsonMap) -> None:
         match kind, payload.get("type"):
             case "turn_context", _:
                 self._model = text_at(payload, "model") or self._model
-            case "response_item", "message":
-                self._wants_more = False
+            case "response_item", "message" if payload.get("role") == "assistant":
+                self._wants_more = self._is_billed = False
+                self.on_message(content_text(payload.get("content")))
+            case "response_item", "function_call" | "custom_tool_call":
+                self._is_billed = False
+                self._on_call(payload)
             case "response_item", "function_call_output" | "custom_tool_call_output":
                 self.worked = self._wants_more = True
-                blocked = _BLOCKED.search(str(payload.get("output")))
-                if blocked and self.request.permissions != "full":
-                    self.refused.append(f"by its sandbox ({blocked[0]})")
+                self._on_output(text_at(payload, "call_id"), payload.get("output"))
+            # Each call is told twice: as it ends, and again after its tools have run.
+            case "token_usage_record", _:
+                self._spend(payload.get("thread_token_usage"), map_at(payload, "usage"))
             case "event_msg", "token_count":
                 total = dig(payload, "info.total_token_usage")
-                if total and total != self._total:
-                    self._total = total
-                    self._spend(map_at(payload, "info.last_token_usage"))
+                self._spend(total, map_at(payload, "info.last_token_usage"))
 
-    def _spend(self, used: JsonMap) -> None:
+    def _on_call(self, call: JsonMap) -> None:
+        name, space = text_at(call, "name"), text_at(call, "namespace")
+        if bridged := space == f"mcp__{SERVER}":
+            names = {tool.name.replace("-", "_"): tool.name for tool in self.bridge.tools}
+            name = names.get(name, name)
+        elif space not in ("", "functions"):
+            name = f"{space}.{name}"
+        arguments = text_at(call, "arguments")
+        if "input" in call:
+            arguments = json.dumps({"input": call["input"]}, ensure_ascii=False)
+        self.on_call(text_at(call, "call_id"), name, arguments, bridged=bridged)
+
+    def _on_output(self, key: str, output: Json) -> None:
+        # A fork gives an output to the call that its parent was ended in.
+        if key not in self.open_calls:
+            return
+        text, (_, bridged) = content_text(output), self.open_calls[key]
+        blocked = None if bridged else _BLOCKED.search(text)
+        if blocked and self.request.permissions != "full":
+            self.denied(f"by its sandbox ({blocked[0]})", is_change=True)
+        self.on_result(key, text, is_error=bridged or bool(blocked or _FAILED.search(text)))
+
+    def _spend(self, total: Json, used: JsonMap) -> None:
+        if not total or total == self._total:
+            return
+        self._total, self._is_billed = total, True
+        self.work.progress.turns += 1
         read = int_at(used, "cached_input_tokens")
         written = int_at(used, "cache_write_input_tokens")
         fresh = int_at(used, "input_tokens") - read - written

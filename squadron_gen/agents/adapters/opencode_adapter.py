@@ -6,12 +6,9 @@ from dataclasses import dataclass
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
-from squadron_gen.agents.adapters.program import (
-    JsonLinesFile,
-    SessionGone,
-    SessionProgram,
-    ask_in_session,
-)
+from squadron_gen.agents.adapters.program import JsonLinesFile
+from squadron_gen.agents.adapters.program_sessions import Interrupted, SessionGone, SessionProgram, ask_in_session
+from squadron_gen.agents.adapters.tool_bridge import SERVER
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request
@@ -22,6 +19,7 @@ from squadron_gen.common.values import (
     dig,
     int_at,
     json_or_text,
+    list_at,
     map_at,
     number_at,
     text_at,
@@ -37,6 +35,7 @@ _PERMISSIONS: dict[str, tuple[Mapping[str, Json], Mapping[str, Json]]] = {
     "edit": (_READING | {"edit": "allow"}, _DENIED | {"edit": {"*.git/*": "deny"}}),
     "full": ({}, {}),
 }
+_BRIDGED = f"{SERVER}_"
 _CHANGING = ("write", "edit", "apply_patch", "bash")
 _REFUSALS = ("unavailable tool", "rule which prevents", "rejected permission")
 _FAILURES = {
@@ -88,7 +87,7 @@ class _OpenCode(SessionProgram):
             raise SessionGone
         if self._error:
             raise self._failure(self._error)
-        if finished.exit_code == 0 and (self._reason == "stop" or self.refused):
+        if finished.exit_code == 0 and (self._reason == "stop" or self.work.progress.refused):
             return "".join(self._texts)
         raise self.crashed(finished)
 
@@ -98,28 +97,35 @@ class _OpenCode(SessionProgram):
         match event.get("type"):
             case "step_start":
                 self._texts = []
+                self._check_tools()
             case "text":
                 self._texts.append(text_at(part, "text"))
+                self.on_message(self._texts[-1])
             case "tool_use":
-                self._on_tool(text_at(part, "tool"), map_at(part, "state"))
+                self._on_tool(part)
             case "step_finish":
                 self._on_step(part)
             case "error":
                 self._error = event["error"]
 
     def poll(self) -> None:
-        wants_more = self._take_events() and self._reason == "tool-calls"
-        if wants_more and self.request.allowance().spent:
-            raise OutOfBudget
+        turns = self.work.progress.turns
+        self._take_events()
+        wants_more = self.work.progress.turns > turns and self._reason == "tool-calls"
+        if wants_more and self.must_stop():
+            raise Interrupted
+        super().poll()
 
-    def _take_events(self) -> bool:
-        """Say whether there were any."""
-        events = list(self._output.read())
-        for event in events:
+    def _take_events(self) -> None:
+        for event in self._output.read():
             self.on_event(event)
         if self._output.size > limits.OUTPUT_BYTES:
             raise AgentError(failures.TOO_LONG)
-        return bool(events)
+
+    def _check_tools(self) -> None:
+        """It goes on without a server that it cannot reach."""
+        if self.bridge.tools and not self.bridge.was_listed:
+            raise AgentError(f"OpenCode did not take the step's tools from {self.bridge.url}")
 
     def _check_agent(self, name: str) -> None:
         """Given an agent that it cannot use, it would only warn and use another."""
@@ -133,12 +139,22 @@ class _OpenCode(SessionProgram):
         settings = json_or_text(self.request.env.get(_SETTINGS) or "{}")
         if not isinstance(settings, dict):
             raise AgentError(f"{_SETTINGS} must be a JSON object, with no comments")
-        rules = settings
-        for key in ("agent", agent, "permission"):
-            if not isinstance(inner := rules.setdefault(key, {}), dict):
-                raise AgentError(f'"{key}" in {_SETTINGS} must be a JSON object')
-            rules = inner
+        rules = _section(settings, "agent", agent, "permission")
         rules.update(denied)
+        # The last rule that matches is the one that counts.
+        rules.update({_BRIDGED + tool.name: "allow" for tool in self.bridge.tools})
+        if self.bridge.tools:
+            _section(settings, "mcp")[SERVER] = {
+                "type": "remote",
+                "url": self.bridge.url,
+                "headers": {"Authorization": f"Bearer {self.bridge.token}"},
+                "oauth": False,
+                "enabled": True,
+                "timeout": self.call_milliseconds,
+            }
+        if system := self.request.system:
+            (path := self.scratch / "system.md").write_text(system, "utf-8", "replace")
+            settings["instructions"] = [*list_at(settings, "instructions"), str(path)]
         # After compacting it would go on, and its last text would not be the reply.
         self.env = {
             _SETTINGS: json.dumps(settings),
@@ -146,19 +162,25 @@ class _OpenCode(SessionProgram):
         }
         self.env |= {"OPENCODE_PERMISSION": json.dumps(allowed)} if allowed else {}
 
-    def _on_tool(self, name: str, state: JsonMap) -> None:
-        self.worked = True
+    def _on_tool(self, part: JsonMap) -> None:
+        """It reports a call only once that has ended."""
+        name, state = text_at(part, "tool"), map_at(part, "state")
         if name == "invalid":
             name, error = text_at(state, "input.tool"), text_at(state, "input.error")
         else:
             error = text_at(state, "error")
+        bridged = name in (_BRIDGED + tool.name for tool in self.bridge.tools)
+        name = name.removeprefix(_BRIDGED) if bridged else name
         subject = dig(state, "input.filePath") or dig(state, "input.command") or ""
         label = f"{name} {subject}".strip()
         self.request.log(excerpt(label, 200))
-        if any(words in error for words in _REFUSALS):
+        if not bridged and any(words in error for words in _REFUSALS):
             self.denied(label, is_change=name in _CHANGING)
         result = error or text_at(state, "output")
-        self.on_result(name, json.dumps(state.get("input")), result)
+        key, arguments = text_at(part, "callID"), json.dumps(state.get("input"), ensure_ascii=False)
+        self.on_call(key, name, arguments, bridged=bridged)
+        self.on_result(key, result, is_error=bool(error))
+        self.note_repeats(name, arguments, result)
 
     def _on_step(self, part: JsonMap) -> None:
         request = self.request
@@ -167,6 +189,7 @@ class _OpenCode(SessionProgram):
         tokens = Tokens.counted(used, "input", "output", "cache.read", "cache.write")
         model = request.model or "OpenCode's default model"
         self._reason = text_at(part, "reason")
+        self.work.progress.turns += 1
         # A call that was cut off has no counts, and so no known cost.
         price = None if self._reason == "unknown" else find_price(model)
         request.spend(usage_of(tokens, model, price, number_at(part, "cost")))
@@ -184,3 +207,11 @@ class _OpenCode(SessionProgram):
                 message, tries=1 if self.request.has_fallback else 2
             )
         return failures.program_failure(message, status)
+
+
+def _section(settings: JsonMap, *keys: str) -> JsonMap:
+    for key in keys:
+        if not isinstance(inner := settings.setdefault(key, {}), dict):
+            raise AgentError(f'"{key}" in {_SETTINGS} must be a JSON object')
+        settings = inner
+    return settings

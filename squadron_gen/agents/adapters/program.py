@@ -28,18 +28,9 @@ from squadron_gen.agents.models.requirements import find_program
 from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
 from squadron_gen.common import descendants
 from squadron_gen.common.processes import ProcessResult, Stream, run_process
-from squadron_gen.common.values import JsonMap
+from squadron_gen.common.values import Json, JsonMap, as_text, dig, text_at
 
-_CARRY_ON = "You were interrupted. Carry on from there, without repeating any work."
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-
-
-class SessionGone(Exception):
-    """The program does not have the session that it was asked to continue."""
-
-
-class _Repeating(Exception):
-    """The program is to be interrupted, and told that it repeats itself."""
 
 
 class JsonLines:
@@ -136,79 +127,14 @@ class AgentProgram:
         return AgentError(f"{self.adapter} gave no result (exit {code}): {cause}")
 
 
-@dataclass
-class SessionProgram(AgentProgram, ABC):
-    """One start of a program that keeps sessions."""
-
-    session: str | None = None
-    refused: list[str] = field(default_factory=list)
-    # Whether the session holds work that starting again would repeat.
-    worked: bool = False
-    # Told each finished tool call's name, arguments and result.
-    on_result: Callable[[str, str, str], None] = lambda *call: None
-
-    @abstractmethod
-    def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
-        """The reply, in a copy of the session `parent`, which stays as it was."""
-
-    def denied(self, label: str, *, is_change: bool) -> None:
-        """A change that the step's permissions refuse fails it. Others are warned of."""
-        if is_change:
-            self.refused.append(label)
-        else:
-            self.request.warn(f"the agent's call to {excerpt(label, 200)} was denied")
-
-
-def ask_in_session(kind: type[SessionProgram], request: Request) -> Reply:
-    """Ask in the session that the history left, or in a new one if that has gone."""
-    deadline = Deadline(request)
-    question, attached = split_attachments(request)
-    # The session that holds this question's unfinished work.
-    begun: str | None = (request.progress or {}).get("session")
-    refused: list[str] = list((request.progress or {}).get("refused", ()))
-    repeats, advised, carry_on = RepeatDetector(), False, _CARRY_ON
-
-    def on_result(name: str, arguments: str, result: str) -> None:
-        if repeats.add(name, arguments, result) and not advised:
-            raise _Repeating
-
-    def launch(prompt: str, media: Sequence[Media], parent: str | None) -> Reply:
-        nonlocal begun
-        with tempfile.TemporaryDirectory(prefix="squadron-") as scratch:
-            program = kind(request, deadline, Path(scratch), on_result=on_result)
-            try:
-                text = program.run(prompt, media, parent)
-            except (TransientError, OutOfBudget, _Repeating):
-                begun = program.session if program.worked else begun
-                raise
-            finally:
-                refused.extend(program.refused)
-        worked = program.worked or bool(begun)
-        return Reply(text, program.session, program.session, refused, worked)
-
-    def attempt() -> Reply:
-        if request.allowance().spent:
-            raise OutOfBudget
-        if begun:
-            with suppress(SessionGone):
-                return launch(carry_on, (), begun)
-        history = request.history
-        if own := [place for place, turn in enumerate(history) if turn.state]:
-            prompt = with_transcript(history[own[-1] + 1 :], question)
-            with suppress(SessionGone):
-                return launch(prompt, attached, history[own[-1]].state)
-        if begun or own:
-            request.log("The agent's session has gone, so it starts a new one")
-        return launch(with_transcript(history, question), attached, None)
-
-    try:
-        with suppress(_Repeating):
-            return deadline.retry(attempt)
-        request.log("The agent is repeating itself, and has been told so")
-        advised, carry_on = True, ADVICE
-        return deadline.retry(attempt)
-    except OutOfBudget:
-        raise OutOfBudget({"session": begun, "refused": refused}) from None
+def content_text(content: Json) -> str:
+    """A message's or a result's text. A part that has none shows as its type."""
+    if not isinstance(content, list):
+        return as_text(content or "")
+    return "\n".join(
+        text_at(part, "text") if dig(part, "text") is not None else f"[{dig(part, 'type')}]"
+        for part in content
+    )
 
 
 def with_transcript(history: Sequence[Turn], prompt: str) -> str:
