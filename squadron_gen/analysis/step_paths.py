@@ -10,13 +10,12 @@ from squadron_gen.compiler.model import (
     Loop,
     Parallel,
     Pipeline,
-    Repeat,
-    RoundLimits,
     StepNode,
     Steps,
     Subtasks,
     bodies,
     child_of,
+    rounds_of,
     subtasks_of,
     walk,
 )
@@ -43,16 +42,12 @@ def path_of(address: str) -> str:
     return _COUNTS.sub("", address)
 
 
-def rounds_of(step: StepNode) -> RoundLimits | None:
-    return step.action.rounds if isinstance(step.action, Repeat) else step.rounds
-
-
 def action_of(step: StepNode, name: str) -> str | None:
     """Which action of the step has this name, if one has."""
     if name == step.id:
         return ""
     owner, _, action = name.rpartition(" ")
-    kinds = [subtask.kind for subtask in subtasks_of(step.action)]
+    kinds: list[str] = [subtask.kind for subtask in subtasks_of(step.action)]
     kinds += ["report"] if step.kind == "each" else []
     may_pause = isinstance(step.action, Subtasks) or rounds_of(step) or step.restart
     is_known = action in kinds or (action == "checkpoint" and may_pause)

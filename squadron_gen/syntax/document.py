@@ -1,6 +1,7 @@
 """Open a YAML or JSON file, and walk it with positions at hand."""
 
 from pathlib import Path
+from typing import TypeVar, cast
 
 from squadron_gen.common import limits
 from squadron_gen.common.errors import suggest
@@ -9,6 +10,7 @@ from squadron_gen.common.values import Json
 from squadron_gen.syntax.diagnostics import Report, Source, Span
 from squadron_gen.syntax.yaml12 import Node, compose, json_events, yaml_events
 
+_Scalar = TypeVar("_Scalar", bound=Json)
 Location = tuple[str | int, ...]
 
 
@@ -79,6 +81,10 @@ class Item:
 
     def data(self, default: Json = None) -> Json:
         return self.node.data() if self else default
+
+    def scalar(self, default: _Scalar) -> _Scalar:
+        """A value that the schema has held to the type of `default`."""
+        return cast(_Scalar, self.data(default))
 
     def entries(self) -> dict[str, "Item"]:
         return {name: self[name] for name in self.node.keys}

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from typing import Literal
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
-from squadron_gen.common.values import ABSENT, Json, as_text, plain
+from squadron_gen.common.values import ABSENT, Json, JsonMap, as_map, as_text, plain
 from squadron_gen.compiler.model import (
     Ask,
     GateNode,
@@ -69,12 +70,11 @@ def result_of(
     has_output = mock is not None and "output" in mock.entries()
     output = mock["output"].data() if mock and has_output else _usual_output(action)
     schema = action.schema if has_output and isinstance(action, Question) else None
-    if schema and (
-        fault := best_match(Draft202012Validator(schema).iter_errors(output))
-    ):
+    checker = Draft202012Validator(as_map(schema))
+    if schema and (fault := best_match(checker.iter_errors(output))):
         error = f"the mocked reply does not fit the schema: {fault.message}"
         return Result(FAILED, error=error)
-    notes: dict[str, Json] = {}
+    notes: JsonMap = {}
     if isinstance(action, Summarise):
         notes = {"text": as_text(output)}
         notes |= {"seeds": [as_text(output)]} if "rotate" in action.emit else {}
@@ -104,13 +104,13 @@ def _usual_output(action: Action) -> Json:
 def _fails(mock: Item) -> bool:
     if status := mock["status"].text:
         return status in ("failed", "error")
-    return bool(mock["exitCode"].data(0) or mock["error"])
+    return bool(mock["exitCode"].scalar(0) or mock["error"])
 
 
 def _command(mock: Item) -> Result:
     output = mock["output"].data() if "output" in mock.entries() else ABSENT
     stdout = mock["stdout"].text if mock["stdout"] else as_text(output)
-    stderr, code = mock["stderr"].text, mock["exitCode"].data(0)
+    stderr, code = mock["stderr"].text, mock["exitCode"].scalar(0)
     result = Result(COMPLETED, output, stdout, stderr, code)
     if mock["rawStdout"]:
         result = replace(
@@ -146,15 +146,18 @@ def _review(
 
 
 def _as_mocked(review: Review, mock: Item) -> Review:
+    usual: Literal["concern"] = "concern"
     findings = numbered(
         Finding(
             id="",
-            severity=item["severity"].data("concern"),
+            severity=item["severity"].scalar(usual),
             **{k: v.text for k, v in item.entries().items() if v and k != "severity"},
         )
         for item in mock["findings"].items()
     )
-    score, verdict = mock["score"].data(), review.verdict
+    score, verdict = (
+        mock["score"].scalar(0.0) if mock["score"] else None
+    ), review.verdict
     if mock["verdict"]:
         verdict = Verdict(mock["verdict"].text)
     elif score is not None and review.thresholds:
@@ -174,7 +177,7 @@ def _as_mocked(review: Review, mock: Item) -> Review:
 
 def mock_of(kind: ActionKind, result: Result) -> Json:
     """The mock that gives this result."""
-    mock: dict[str, Json] = {}
+    mock: JsonMap = {}
     if result.status == FAILED:
         mock = {"status": FAILED, "error": result.error}
     if kind is ActionKind.RUN:
@@ -189,14 +192,9 @@ def mock_of(kind: ActionKind, result: Result) -> Json:
         mock["stdout"] = result.stdout
     if mock.get("status") or not result.verdict:
         return plain({"output": result.output, **mock})
-    found = {"verdict": result.verdict.value}
+    found: JsonMap = {"verdict": result.verdict.value}
     if review := result.review:
         findings = [{**asdict(each), "id": ABSENT} for each in review.findings]
-        found |= plain(
-            {
-                "score": ABSENT if review.score is None else review.score,
-                "summary": review.summary or ABSENT,
-                "findings": findings or ABSENT,
-            }
-        )
-    return found
+        found["score"] = ABSENT if review.score is None else review.score
+        found |= {"summary": review.summary or ABSENT, "findings": findings or ABSENT}
+    return plain(found)

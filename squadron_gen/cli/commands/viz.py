@@ -7,6 +7,7 @@ import click
 from squadron_gen.analysis.mermaid import draw
 from squadron_gen.cli.pipeline_files import load_all
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import maps_at
 
 
 @click.command("viz")
@@ -47,5 +48,5 @@ def _read_run(name: str, pipeline: str | None) -> tuple[str | None, dict[str, st
             raise UserError(
                 f'this is a run of "{run.launch.pipeline}", not "{pipeline}"'
             )
-        rows = describe(run)["tree"]
-        return run.launch.source, {row["address"]: row["status"] for row in rows}
+        rows = maps_at(describe(run), "tree")
+        return run.launch.source, {str(r["address"]): str(r["status"]) for r in rows}

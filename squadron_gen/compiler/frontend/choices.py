@@ -1,11 +1,14 @@
 """Read a field that has a fixed set of values, and that a param may fill."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from squadron_gen.common.values import Json
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.model import Choice, Const, Ref, Text, Value
 from squadron_gen.syntax.document import Item
+
+_Usual = TypeVar("_Usual", bound=Json)
 
 
 def is_placeholder(item: Item) -> bool:
@@ -13,14 +16,14 @@ def is_placeholder(item: Item) -> bool:
 
 
 def chosen(
-    context: Context, item: Item, usual: Json = None, only: Iterable[Json] = ()
-) -> Json:
+    context: Context, item: Item, usual: _Usual, only: Iterable[Json] = ()
+) -> _Usual | Text:
     """The field's value, `usual` if it is left out, or the Text that a run fills in.
 
     A run checks that before its first step, and against `only` if there is one.
     """
     if not is_placeholder(item):
-        return item.data(usual)
+        return item.scalar(usual)
     field = next(key for key in reversed(item.location) if isinstance(key, str))
     field = "mode" if field == "devlog" else field
     text = context.read.text(item)
@@ -37,9 +40,9 @@ def chosen(
 
 def chosen_options(context: Context, **keys: str) -> dict[str, Value]:
     """Those of the step's fields that are set, under the runtime's names."""
-    found = {name: chosen(context, context.config[key]) for name, key in keys.items()}
-    return {name: as_value(each) for name, each in found.items() if each is not None}
+    found = {name: context.config[key] for name, key in keys.items()}
+    return {name: as_value(chosen(context, i, "")) for name, i in found.items() if i}
 
 
-def as_value(setting: Json) -> Value:
+def as_value(setting: Json | Text) -> Value:
     return setting if isinstance(setting, Text) else Const(setting)

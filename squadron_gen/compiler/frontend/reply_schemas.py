@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from jsonschema import Draft202012Validator
 
 from squadron_gen.common.errors import suggest
-from squadron_gen.common.values import ABSENT, Json, dig
+from squadron_gen.common.values import (
+    ABSENT,
+    Json,
+    JsonMap,
+    as_list,
+    as_map,
+    dig,
+    list_at,
+)
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 
@@ -51,12 +59,14 @@ def _follow(root: Json, pointer: str) -> Json:
     return dig(root, pointer[2:].replace("/", ".")) if pointer[:2] == "#/" else ABSENT
 
 
-def misfit(schema: Json, path: tuple[str, ...]) -> tuple[str, list[str]] | None:
+def unknown_key(schema: Json, path: tuple[str, ...]) -> tuple[str, list[str]] | None:
     """The first key of `path` that the schema has no place for, and the keys it has."""
     current = [schema]
     for key in path:
         shapes = [shape for each in current for shape in _shapes(schema, each, [])]
-        listed = [shape["properties"] for shape in shapes if "properties" in shape]
+        listed = [
+            as_map(shape["properties"]) for shape in shapes if "properties" in shape
+        ]
         current = [properties[key] for properties in listed if key in properties]
         lists = [s for s in shapes if "items" in s or "array" in _types(s)]
         if lists and key == "length":
@@ -88,15 +98,15 @@ def values_at(schema: Json, path: tuple[str, ...]) -> list[Json] | None:
             shape = inner or dig(shape, f"properties.{key}")
     if dig(shape, "type") == "boolean":
         return [True, False]
-    return dig(shape, "enum") or None
+    return list_at(shape, "enum") or None
 
 
-def _types(shape: Json) -> list[str]:
+def _types(shape: JsonMap) -> list[Json]:
     named = shape.get("type", [])
-    return [named] if isinstance(named, str) else list(named)
+    return [named] if isinstance(named, str) else as_list(named)
 
 
-def _shapes(root: Json, schema: Json, seen: list[Json]) -> Iterator[Json]:
+def _shapes(root: Json, schema: Json, seen: list[Json]) -> Iterator[JsonMap]:
     """The schema and every other that it brings in."""
     if not isinstance(schema, dict) or any(schema is other for other in seen):
         return
