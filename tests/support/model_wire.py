@@ -155,6 +155,9 @@ def _responses(say, seen):
         items.append(message | {"status": "completed", "content": content})
     for name, arguments in say.calls:
         item = {"type": "function_call", "id": _id("fc"), "call_id": _id("call")}
+        # A tool in a namespace is scripted as `namespace.tool`.
+        space, _, name = name.rpartition(".")
+        item |= {"namespace": space} if space else {}
         items.append(item | {"name": name, "arguments": _arguments(arguments)})
     input_tokens = say.input_tokens + say.cache_read
     usage = {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
-from squadron_gen.agents.adapters.program import content_text
+from squadron_gen.agents.adapters.program import content_text, unreported
 from squadron_gen.agents.adapters.program_sessions import Interrupted, SessionGone, SessionProgram, ask_in_session
 from squadron_gen.agents.adapters.tool_bridge import SERVER
 from squadron_gen.agents.adapters.schema_limits import ANTHROPIC, enforced_schema
@@ -313,13 +313,7 @@ class _Meter:
             is_guess = dig(used, "costBasis") == "unknown"
             cost = None if is_guess else number_at(used, "costUSD")
             total += usage_of(tokens, model, find_price(model), cost)
-        rest = Usage(
-            max(0, total.input_tokens - self._reported.input_tokens),
-            max(0, total.output_tokens - self._reported.output_tokens),
-            max(0.0, round(total.cost_usd - self._reported.cost_usd, 9)),
-            total.unpriced,
-        )
-        if rest != Usage():
+        if (rest := unreported(total, self._reported)) != Usage():
             self._request.spend(rest)
 
     def _close(self) -> None:

@@ -7,16 +7,18 @@ import re
 import tempfile
 import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import split_attachments
-from squadron_gen.agents.adapters.program import AgentProgram, with_transcript
+from squadron_gen.agents.adapters.openclaw_transcript import SessionStore, events_of
+from squadron_gen.agents.adapters.program import AgentProgram, unreported, with_transcript
 from squadron_gen.agents.deadlines import Deadline
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
-from squadron_gen.agents.protocol import AgentError, Reply, Request, Usage
+from squadron_gen.agents.protocol import AgentError, AgentEvent, Reply, Request, Usage
 from squadron_gen.common.values import (
     Json,
     JsonMap,
@@ -40,6 +42,7 @@ _DENIED = {
     "full": [],
 }
 _GATEWAY_MODES = {"read-only": "read-only", "edit": "guarded", "full": "full"}
+_MOST_MESSAGES = 100_000
 _FAILURES = {"content_filter": failures.REFUSAL, "finish_reason": failures.CUT}
 
 
@@ -49,6 +52,7 @@ def ask(request: Request) -> Reply:
         raise AgentError(f'openclaw takes only text, not "{media[0].name}"')
     # An embedded turn keeps no session, so every turn is told the conversation.
     prompt = with_transcript(request.history, prompt)
+    request.record(AgentEvent("prompt", prompt))
     with tempfile.TemporaryDirectory(prefix="squadron-") as scratch:
         turn = _OpenClaw(request, Deadline(request), Path(scratch))
         if url := _gateway("URL", request):
@@ -60,14 +64,31 @@ def _gateway(name: str, request: Request) -> str | None:
     return request.env.get(f"OPENCLAW_{name}") or request.env.get(f"CLAWD_{name}")
 
 
+@dataclass
 class _OpenClaw(AgentProgram):
     adapter = "openclaw"
+
+    def __post_init__(self) -> None:
+        self._store = SessionStore(self.scratch / "state")
+        self._reported = Usage()
+        self._has_transcript = False
+
+    def poll(self) -> None:
+        for message in self._store.read():
+            if dig(used := message.get("usage"), "totalTokens"):
+                usage = _usage(message, number_at(used, "cost.total"))
+                self._reported += usage
+                self.request.spend(usage)
+            self._record(message)
 
     def embedded(self, prompt: str) -> Reply:
         (state := self.scratch / "state").mkdir()
         arguments = ["exec", "--message-file=-", f"--cwd={self.request.cwd}"]
         arguments += [f"--config={self._settings()}", f"--state-dir={state}"]
-        result = self._ask(arguments, prompt)
+        try:
+            result = self._ask(arguments, prompt)
+        finally:
+            self.poll()
         return self._conclude(result, result, result, text_at(result, "sessionId"))
 
     def on_gateway(self, prompt: str, url: str) -> Reply:
@@ -98,9 +119,25 @@ class _OpenClaw(AgentProgram):
         # This form of the command cannot read its standard input.
         (message := self.scratch / "message").write_text(prompt, "utf-8", "replace")
         result = self._ask([f"--session-key={key}", f"--message-file={message}"])
+        self._record_from_gateway(key)
         meta = map_at(result, "result.meta")
         outcome = result | map_at(result, "result")
         return self._conclude(outcome, map_at(meta, "agentMeta"), meta, key)
+
+    def _record(self, message: JsonMap) -> None:
+        self._has_transcript = True
+        for event in events_of(message):
+            self.request.record(event)
+
+    def _record_from_gateway(self, key: str) -> None:
+        try:
+            session = self._call("sessions.get", {"key": key, "limit": _MOST_MESSAGES})
+        except AgentError as error:
+            # The work is done and paid for, so this does not fail the step.
+            self.request.log(str(error))
+        else:
+            for message in maps_at(session, "messages"):
+                self._record(message)
 
     def _settings(self) -> Path:
         """A file that lays the step's agent and permissions over the user's settings."""
@@ -149,7 +186,7 @@ class _OpenClaw(AgentProgram):
         try:
             return self._run(["agent", *arguments], stdin)
         except AgentError:
-            # It reports what it used only at its end.
+            # A call that was under way, or any on a gateway, has not been counted.
             self._spend_unknown()
             raise
 
@@ -173,11 +210,10 @@ class _OpenClaw(AgentProgram):
         self, result: JsonMap, bill: JsonMap, meta: JsonMap, key: str
     ) -> Reply:
         request = self.request
-        if dig(used := bill.get("usage"), "total"):
-            tokens = Tokens.counted(used, "input", "output", "cacheRead", "cacheWrite")
-            model = f"{bill.get('provider')}/{bill.get('model')}"
-            cost = number_at(bill, "costUsd")
-            request.spend(usage_of(tokens, model, find_price(model), cost))
+        if dig(bill, "usage.total"):
+            total = _usage(bill, number_at(bill, "costUsd"))
+            if (rest := unreported(total, self._reported)) != Usage():
+                request.spend(rest)
         else:
             self._spend_unknown()
         payloads = maps_at(result, "payloads")
@@ -196,8 +232,16 @@ class _OpenClaw(AgentProgram):
         if not refused and (errors := [p for p in payloads if p.get("isError")]):
             cause = text_at(errors[0], "text")
             raise AgentError(f"openclaw failed: {excerpt(cause)}")
+        if not self._has_transcript:
+            request.warn("OpenClaw's session could not be read, so the log lacks its calls")
         used_tools = bool(dig(meta, "toolSummary.tools"))
         return Reply(texts[-1] if texts else "", None, key or None, refused, used_tools)
+
+
+def _usage(bill: JsonMap, cost: float | None) -> Usage:
+    tokens = Tokens.counted(bill.get("usage"), "input", "output", "cacheRead", "cacheWrite")
+    model = f"{bill.get('provider')}/{bill.get('model')}"
+    return usage_of(tokens, model, find_price(model), cost)
 
 
 def _refused(summary: JsonMap, request: Request) -> list[str]:

@@ -25,7 +25,7 @@ from squadron_gen.agents.failures import (
     timed_out,
 )
 from squadron_gen.agents.models.requirements import find_program
-from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn
+from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn, Usage
 from squadron_gen.common import descendants
 from squadron_gen.common.processes import ProcessResult, Stream, run_process
 from squadron_gen.common.values import Json, JsonMap, as_text, dig, text_at
@@ -125,6 +125,16 @@ class AgentProgram:
         cause = excerpt(_COLOURS.sub("", finished.stderr or finished.stdout))
         code = finished.exit_code
         return AgentError(f"{self.adapter} gave no result (exit {code}): {cause}")
+
+
+def unreported(total: Usage, reported: Usage) -> Usage:
+    """What a program's closing figures add to those that it gave call by call."""
+    return Usage(
+        max(0, total.input_tokens - reported.input_tokens),
+        max(0, total.output_tokens - reported.output_tokens),
+        max(0.0, round(total.cost_usd - reported.cost_usd, 9)),
+        total.unpriced,
+    )
 
 
 def content_text(content: Json) -> str:
