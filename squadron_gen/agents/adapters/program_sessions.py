@@ -13,7 +13,7 @@ from typing import ClassVar
 from squadron_gen.agents.adapters.attachments import Media, split_attachments
 from squadron_gen.agents.adapters.program import AgentProgram, with_transcript
 from squadron_gen.agents.adapters.repeats import ADVICE, RepeatDetector
-from squadron_gen.agents.adapters.tool_bridge import BridgedCall, ToolBridge, make_call
+from squadron_gen.agents.adapters.tool_bridge import BridgedCall, ToolBridge, file_and_shell_tools, make_call
 from squadron_gen.agents.deadlines import Deadline
 from squadron_gen.agents.failures import TransientError, excerpt, too_many_turns
 from squadron_gen.agents.protocol import (
@@ -25,7 +25,7 @@ from squadron_gen.agents.protocol import (
     Reply,
     Request,
 )
-from squadron_gen.agents.tools.built_in import ToolFolder, as_granted
+from squadron_gen.agents.tools.built_in import ToolFolder
 from squadron_gen.common.values import Json, JsonMap, json_or_text, text_at
 
 _CARRY_ON = "You were interrupted. Carry on from there, without repeating any work."
@@ -92,6 +92,9 @@ class Work:
 
     def record(self, event: AgentEvent) -> None:
         self.request.record(event)
+        self.remember(event)
+
+    def remember(self, event: AgentEvent) -> None:
         short = excerpt(event.text, _SUMMARY_CHARACTERS)
         if event.kind == "call":
             self._arguments[event.call_id] = short
@@ -171,14 +174,15 @@ def ask_in_session(kind: type[SessionProgram], request: Request) -> Reply:
     """Ask in the session that the history left, or in a new one if that has gone."""
     deadline = Deadline(request)
     progress = Progress(**json.loads(json.dumps(request.progress or {})))
-    if request.system:
+    progress.turns = max(progress.turns, request.turns_taken)
+    if request.system and not request.progress:
         request.record(AgentEvent("system", request.system))
     with ExitStack() as stack:
         tools = list(request.tools)
         if request.permissions == "sandboxed":
             folder = ToolFolder(request, deadline.seconds_left)
             stack.enter_context(folder.commands)
-            tools += as_granted(folder, progress.refused.append)
+            tools += file_and_shell_tools(folder, progress.refused.append)
         question = _Question(kind, Work(request, progress, tools), deadline)
         try:
             return question.ask()
@@ -205,7 +209,8 @@ class _Question:
         return self._deadline.retry(self._attempt)
 
     def _make_waiting_call(self, call: BridgedCall) -> None:
-        self._work.record(made := call.event())
+        # The transcript has it already.
+        self._work.remember(made := call.event())
         output = make_call(self._work.tools, call)
         self._work.record(call.result(output))
         result = {"error" if output.is_error else "output": output.text}
@@ -269,7 +274,7 @@ class _Question:
         if self._system:
             state = {"session": state, "system": self._system}
         worked = program.worked or bool(progress.session)
-        return Reply(text, state, program.session, progress.refused, worked)
+        return Reply(text, state, program.session, progress.refused, worked, progress.turns)
 
     def _pause_if_waiting(self, program: SessionProgram) -> None:
         if program.bridge.waiting:

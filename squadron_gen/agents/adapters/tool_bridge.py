@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from squadron_gen.agents.protocol import (
     AgentEvent,
@@ -15,6 +16,7 @@ from squadron_gen.agents.protocol import (
     NeedsPerson,
     ToolOutput,
 )
+from squadron_gen.agents.tools.built_in import ToolFolder, fit_for_model, offered_tools, use_tool
 from squadron_gen.common.values import Json, JsonMap
 
 # The name of the MCP server, which programs put before the name of each tool.
@@ -49,8 +51,24 @@ class BridgedCall:
 def make_call(tools: Sequence[GrantedTool], call: BridgedCall) -> ToolOutput:
     for tool in tools:
         if tool.name == call.tool:
-            return tool.call(call.id, call.arguments)
+            output = tool.call(call.id, call.arguments)
+            return ToolOutput(fit_for_model(output.text), output.is_error)
     return ToolOutput(f"There is no tool called {call.tool}", is_error=True)
+
+
+def file_and_shell_tools(
+    folder: ToolFolder, on_refusal: Callable[[str], None]
+) -> Iterator[GrantedTool]:
+    """The tools of the SDK adapters, for a program whose own are turned off."""
+
+    def call(name: str, _: str, arguments: Json) -> ToolOutput:
+        result = use_tool(name, json.dumps(arguments), folder)
+        if result.refused:
+            on_refusal(result.refused)
+        return ToolOutput(result.text, result.failed)
+
+    for name, description, schema in offered_tools(folder.request):
+        yield GrantedTool(name, description, schema, partial(call, name))
 
 
 class ToolBridge:
