@@ -6,6 +6,7 @@ A key that is not required is one that an earlier release did not write.
 from typing import Generic, NotRequired, Required, TypeAlias, TypedDict, TypeVar, final
 
 from squadron_gen.common.values import Json
+from squadron_gen.runtime.tools.pending import PendingCall
 
 
 class Record(TypedDict):
@@ -56,6 +57,8 @@ class Entry(CommandData, total=False):
     tool: str
     call_id: str
     is_error: bool
+    # It is the last of its stream that was kept, and more followed.
+    is_cut: bool
     status: str
     error: str
     reply: str
@@ -122,6 +125,7 @@ class GateRecord(Addressed):
     allow_self_approval: bool
     checkout: NotRequired[CheckoutData]
     covers: NotRequired[str]
+    preview: NotRequired[Json]
     version: NotRequired[str]
 
 
@@ -150,6 +154,14 @@ class SpendRecord(Addressed):
     result: ResultData
     progress: Json
     start: int | None
+    # The tool call that waits for a person, and the attempts that had failed by then.
+    call: NotRequired[PendingCall]
+    failures: NotRequired[int]
+
+
+class StartRecord(Addressed):
+    # For a tool call: a hash of its step, its tool and its arguments.
+    call: NotRequired[str]
     execution: NotRequired[str | None]
 
 
@@ -321,7 +333,7 @@ class Records:
     VERSION = Kind[VersionRecord]("version")
     CHOICE = Kind[ChoiceRecord]("choice")
     HOLD = Kind[HoldRecord]("hold")
-    START = Kind[Addressed]("start")
+    START = Kind[StartRecord]("start")
     SPEND = Kind[SpendRecord]("spend")
     METER = Kind[MeterRecord]("meter")
     VOID = Kind[VoidRecord]("void")
