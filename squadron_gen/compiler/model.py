@@ -480,7 +480,9 @@ def may_call_model(step: StepNode) -> bool:
 
 
 def permissions_in(options: Mapping[str, Value]) -> str | None:
-    return str(own.value) if isinstance(own := options.get("permissions"), Const) else None
+    return (
+        str(own.value) if isinstance(own := options.get("permissions"), Const) else None
+    )
 
 
 def is_sandboxed(options: Mapping[str, Value], around: str | None) -> bool:

@@ -84,7 +84,10 @@ class TaskContext:
 
     def _secrets(self) -> list[str]:
         names = (*self.place.secrets, *self.place.masked)
-        return [*self.secret_values.values(), *(self.variables.get(n, "") for n in names)]
+        return [
+            *self.secret_values.values(),
+            *(self.variables.get(n, "") for n in names),
+        ]
 
     def read_env(self, name: str) -> Json:
         """A variable, or ABSENT. The transcript shows its name in place of its value."""
@@ -140,7 +143,9 @@ class TaskContext:
             result = work()
         except BaseException as stop:
             is_pause = isinstance(stop, Exception) and not isinstance(stop, Interrupted)
-            ending = Result("paused", error=str(stop)) if is_pause else Result("interrupted")
+            ending = (
+                Result("paused", error=str(stop)) if is_pause else Result("interrupted")
+            )
             transcript.end(ending, self.attempts)
             raise
         return transcript.end(result, self.attempts)

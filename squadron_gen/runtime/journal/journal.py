@@ -127,7 +127,11 @@ class Journal:
             (cast(R, record), cast(Other, partner))
             for key, record in records.items()
             if key.startswith(prefix)
-            and (partner := records.get(f"{self._prefix}{other}-{key.removeprefix(prefix)}"))
+            and (
+                partner := records.get(
+                    f"{self._prefix}{other}-{key.removeprefix(prefix)}"
+                )
+            )
         ]
         return sorted(found, key=lambda pair: pair[0]["at"])
 
@@ -169,7 +173,9 @@ class Journal:
         if len(text) <= _CHUNK:
             return text
         # The parts go first, so that a record is either whole or not there.
-        prefix, starts = f"{self._part}{secrets.token_hex(8)}-", range(0, len(text), _CHUNK)
+        prefix, starts = f"{self._part}{secrets.token_hex(8)}-", range(
+            0, len(text), _CHUNK
+        )
         for number, start in enumerate(starts):
             self.store.create(f"{prefix}{number}", text[start : start + _CHUNK])
         return json.dumps({"format": FORMAT, "parts": [prefix, len(starts)]})
