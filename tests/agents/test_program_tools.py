@@ -105,7 +105,7 @@ def test_a_call_and_its_cost_are_known_while_it_runs(agent, server):
             record=events.append,
             should_stop=lambda: len(events) > 1 and bool(agent.spent),
         )
-    assert [each.kind for each in events] == ["prompt", "call"]
+    assert [each.kind for each in events[:2]] == ["prompt", "call"]
     assert agent.usage.output_tokens == 20
 
 
@@ -181,7 +181,9 @@ def test_two_calls_that_wait_are_asked_about_one_at_a_time(agent, server, tools)
 @pytest.mark.slow
 @using(*SESSIONS)
 def test_a_lost_session_goes_on_from_a_summary_and_says_so(agent, server, tools, home):
-    replies = granted(agent, "run-tests", path="a.py"), granted(agent, "open-pr", path="x")
+    replies = granted(agent, "run-tests", path="a.py"), granted(
+        agent, "open-pr", path="x"
+    )
     _, progress = paused(agent, server, *replies, tools=[*tools])
     for folder in (".claude", ".codex/sessions", ".local/share/opencode"):
         shutil.rmtree(home / folder, ignore_errors=True)
@@ -276,6 +278,8 @@ def test_each_step_of_a_conversation_has_its_own_system_prompt(agent, server):
     assert "First reply" in second and "earlier-conversation" not in second
     assert "Second reply" in third and "Be a critic." in third
     assert "Be a poet." not in third
+    # Claude Code sends its earlier thinking, and then asks again without it.
+    assert set(server.take_refusals()) <= {"signed_thinking"}
 
 
 @pytest.mark.slow

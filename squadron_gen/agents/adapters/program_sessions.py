@@ -13,7 +13,12 @@ from typing import ClassVar
 from squadron_gen.agents.adapters.attachments import Media, split_attachments
 from squadron_gen.agents.adapters.program import AgentProgram, with_transcript
 from squadron_gen.agents.adapters.repeats import ADVICE, RepeatDetector
-from squadron_gen.agents.adapters.tool_bridge import BridgedCall, ToolBridge, file_and_shell_tools, make_call
+from squadron_gen.agents.adapters.tool_bridge import (
+    BridgedCall,
+    ToolBridge,
+    file_and_shell_tools,
+    make_call,
+)
 from squadron_gen.agents.deadlines import Deadline
 from squadron_gen.agents.failures import TransientError, excerpt, too_many_turns
 from squadron_gen.agents.protocol import (
@@ -85,9 +90,9 @@ class Work:
         most = self.request.max_turns
         return None if most is None else most - self.progress.turns
 
-    def check_turns(self) -> None:
-        """Raise if the model may not be called again."""
-        if (most := self.request.max_turns) and self.progress.turns >= most:
+    def check_turns(self, wanted: int = 1) -> None:
+        """Raise if the model may not be called that many times more."""
+        if (most := self.request.max_turns) and self.progress.turns + wanted > most:
             raise AgentError(too_many_turns(most))
 
     def record(self, event: AgentEvent) -> None:
@@ -130,6 +135,8 @@ class SessionProgram(AgentProgram, ABC):
         return min(int(self.deadline.seconds_left() + 60) * 1000, 2**31 - 1)
 
     def poll(self) -> None:
+        # A very fast model can answer before its program has been ended.
+        self.work.check_turns(0)
         self.bridge.poll()
 
     def must_stop(self) -> bool:
@@ -197,7 +204,9 @@ class _Question:
         self._kind, self._work, self._deadline = kind, work, deadline
         self._request, self._progress = work.request, work.progress
         system = work.request.system if kind.keeps_system else None
-        self._system = system and hashlib.sha256(system.encode(errors="replace")).hexdigest()
+        self._system = (
+            system and hashlib.sha256(system.encode(errors="replace")).hexdigest()
+        )
 
     def ask(self) -> Reply:
         if self._progress.waiting:
@@ -270,11 +279,14 @@ class _Question:
                 work.check_turns()
                 raise OutOfBudget from None
         self._pause_if_waiting(program)
+        work.check_turns(0)
         state: Json = program.session
         if self._system:
             state = {"session": state, "system": self._system}
         worked = program.worked or bool(progress.session)
-        return Reply(text, state, program.session, progress.refused, worked, progress.turns)
+        return Reply(
+            text, state, program.session, progress.refused, worked, progress.turns
+        )
 
     def _pause_if_waiting(self, program: SessionProgram) -> None:
         if program.bridge.waiting:
