@@ -176,8 +176,14 @@ class TaskContext:
 
     def asking(self, adapter: str, model: str | None) -> None:
         """The step turns to this agent: its first choice, or a fallback."""
+        self.calling()
+        self._transcript.agent(adapter, model)
+
+    def calling(self) -> None:
+        """The step is about to call an agent's tools, with or without the agent."""
         keys = credentials(self.place.with_dotenv(self.variables))
-        self._transcript.agent(adapter, model, Masker([*self._secrets(), *keys]))
+        self._transcript.mask = Masker([*self._secrets(), *keys])
+        self._transcript.has_agent = True
 
     def record(self, event: AgentEvent) -> None:
         """Add to the step's transcript. Any thread may call it."""
@@ -186,9 +192,6 @@ class TaskContext:
             self._call = call and self._transcript.mask(call)
             self.link.reporter.working(self.address, self._call, self.usage)
         self._transcript.event(event)
-
-    def transcript(self, stream: str) -> OutputStream:
-        return self.output(stream)
 
     def output(self, stream: str) -> OutputStream:
         def echo(text: str) -> None:
