@@ -1,14 +1,17 @@
 """Transcripts, system prompts, turn limits and granted tools, with the real programs."""
 
 import json
+import secrets
 import shutil
 import time
 from dataclasses import dataclass, field
 
+import httpx
 import psutil
 import pytest
 
 from squadron_gen.agents import AgentError, Allowance, OutOfBudget
+from squadron_gen.agents.adapters.tool_bridge import ToolBridge
 from squadron_gen.agents.protocol import GrantedTool, NeedsPerson, ToolOutput
 from tests.agents.conftest import PROGRAMS, SESSIONS, stored, using
 from tests.support.model_server import Say, call
@@ -193,10 +196,8 @@ def test_a_lost_session_goes_on_from_a_summary_and_says_so(agent, server, tools,
     assert (reply.text, tools.made) == ("Opened.", ["test a.py", "open x"])
     for words in ("Mend the tests", "a.py é failed", "opened #7", "has been lost"):
         assert words in server.requests[-1].text
-    assert agent.warned == [
-        "the agent's session has gone, so it goes on in a new one, "
-        "with a summary of its 2 calls so far"
-    ]
+    (warning,) = agent.warned
+    assert "session has gone" in warning and "summary of its 2 calls" in warning
 
 
 @pytest.mark.slow
@@ -300,7 +301,10 @@ def test_a_long_call_and_a_long_result_reach_the_model(agent, server):
 
 @pytest.mark.slow
 @using(*SESSIONS)
-def test_the_token_is_in_no_command_line_and_no_settings(agent, server, home):
+def test_the_token_is_in_no_command_line_and_no_settings(
+    agent, server, home, monkeypatch
+):
+    monkeypatch.setattr(secrets, "token_urlsafe", lambda _=0: "the-token")
     lines = []
 
     def look(*_):
@@ -311,7 +315,7 @@ def test_the_token_is_in_no_command_line_and_no_settings(agent, server, home):
     server.queue(granted(agent, "look"))
     with pytest.raises(AgentError, match="the tool's server died"):
         agent.ask(tools=[GrantedTool("look", "Look", PATH, look)])
-    assert lines and "Bearer" not in str(lines)
+    assert lines and "the-token" not in str(lines)
     assert settings == {path: path.read_text() for path in settings}
     assert psutil.Process().children() == [] and list(agent.cwd.iterdir()) == []
 
@@ -325,6 +329,21 @@ def test_tools_that_settings_forbid_are_an_error(agent, server, tools, home):
     server.queue(STALL)
     with pytest.raises(AgentError, match="did not take the tools open-pr"):
         agent.ask(tools=[*tools])
+
+
+def test_the_bridge_answers_only_its_token(tools):
+    bridge = ToolBridge([*tools], print, answers_waiting_call=True)
+    listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+
+    def post(**headers):
+        headers["accept"] = "application/json, text/event-stream"
+        return httpx.post(bridge.url, json=listing, headers=headers, trust_env=False)
+
+    with bridge.serving():
+        assert post().status_code == 403
+        assert post(authorization="Bearer another").status_code == 403
+        assert not bridge.was_listed
+        assert "run-tests" in post(authorization=f"Bearer {bridge.token}").text
 
 
 @using("codex")

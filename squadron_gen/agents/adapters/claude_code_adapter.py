@@ -11,20 +11,25 @@ from pathlib import Path
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
 from squadron_gen.agents.adapters.program import content_text, unreported
-from squadron_gen.agents.adapters.program_sessions import Interrupted, SessionGone, SessionProgram, ask_in_session
-from squadron_gen.agents.adapters.tool_bridge import SERVER
+from squadron_gen.agents.adapters.program_sessions import (
+    Interrupted,
+    SessionGone,
+    SessionProgram,
+    ask_in_session,
+)
 from squadron_gen.agents.adapters.schema_limits import ANTHROPIC, enforced_schema
+from squadron_gen.agents.adapters.tool_bridge import SERVER
 from squadron_gen.agents.deadlines import TRIES_BEFORE_FALLBACK
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.protocol import (
     AgentError,
     Allowance,
-    OutOfBudget,
     Reply,
     Request,
     Usage,
 )
+from squadron_gen.agents.tools.sandbox_limits import trusted_path
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import (
     Json,
@@ -93,11 +98,15 @@ class _ClaudeCode(SessionProgram):
         arguments += _PERMISSIONS[request.permissions]
         if request.permissions == "sandboxed":
             self.env |= {f"CLAUDE_CODE_DISABLE_{name}": "1" for name in _OFF_IN_SANDBOX}
+            path = trusted_path(request.env, request.cwd.resolve())
+            self.env["PATH"] = path or os.defpath
         if self.bridge.tools:
             arguments += [f"--mcp-config={self._servers()}"]
             arguments += [f"--allowedTools=mcp__{SERVER}"]
         if request.system:
-            (system := self.scratch / "system").write_text(request.system, "utf-8", "replace")
+            (system := self.scratch / "system").write_text(
+                request.system, "utf-8", "replace"
+            )
             arguments.append(f"--append-system-prompt-file={system}")
         if request.max_turns:
             arguments.append(f"--max-turns={self.work.turns_left}")
@@ -123,7 +132,9 @@ class _ClaudeCode(SessionProgram):
         message = {"role": "user", "content": [*blocks, {"type": "text", "text": text}]}
         # Otherwise an @path in a tool's result would bring that file with it.
         verbatim = bool(self.work.progress.session)
-        line = json.dumps({"type": "user", "message": message, "client_composed": verbatim})
+        line = json.dumps(
+            {"type": "user", "message": message, "client_composed": verbatim}
+        )
         try:
             finished = self.start(arguments, f"{line}\n")
         finally:
@@ -169,7 +180,9 @@ class _ClaudeCode(SessionProgram):
         with suppress(OSError):
             gate = os.open(self._gate, os.O_WRONLY | os.O_NONBLOCK)
             with open(gate, "wb", buffering=0) as hook:
-                self._held_back |= bool(self.bridge.waiting) or self.request.allowance().spent
+                self._held_back |= (
+                    bool(self.bridge.waiting) or self.request.allowance().spent
+                )
                 hook.write(b"stop\n" if self._held_back else b"go\n")
 
     def _servers(self) -> Path:
@@ -224,17 +237,25 @@ class _ClaudeCode(SessionProgram):
                 bridged=name.startswith(_BRIDGED),
             )
         elif call := self._calls.pop(block.get("tool_use_id"), None):
-            result, is_error = content_text(block.get("content")), bool(block.get("is_error"))
+            result, is_error = content_text(block.get("content")), bool(
+                block.get("is_error")
+            )
             self.on_result(text_at(call, "id"), result, is_error=is_error)
             if is_error and "No such tool" in result:
                 # A call to a tool that was taken away is not among its own denials.
                 self._refuse(call)
-            self.note_repeats(text_at(call, "name"), json.dumps(call.get("input")), str(block.get("content")))
+            self.note_repeats(
+                text_at(call, "name"),
+                json.dumps(call.get("input")),
+                str(block.get("content")),
+            )
 
     def _refuse(self, call: JsonMap) -> None:
         # In the sandbox it has ours in their place.
         is_replaced = self.request.permissions == "sandboxed"
-        self.denied(_label(call), is_change=call["name"] in _CHANGING and not is_replaced)
+        self.denied(
+            _label(call), is_change=call["name"] in _CHANGING and not is_replaced
+        )
 
     def _on_retry(self, event: JsonMap) -> None:
         status, attempt = event.get("error_status"), int_at(event, "attempt")

@@ -17,7 +17,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from squadron_gen.agents.protocol import GrantedTool, ToolOutput
-from squadron_gen.common.values import Json, JsonMap
+from squadron_gen.agents.tools.granted import describe
+from squadron_gen.common.values import JsonMap, as_map
 
 _GRACE_SECONDS = 2
 # Claude Code would put a long result in a file, which the agent may have no tool to read.
@@ -70,9 +71,7 @@ def serve(
 
 
 def _described(tool: GrantedTool) -> types.Tool:
+    name, description, schema = describe(tool)
     return types.Tool(
-        name=tool.name,
-        description=tool.description,
-        input_schema=tool.parameters,
-        _meta=_META,
+        name=name, description=description, input_schema=as_map(schema), _meta=_META
     )

@@ -4,8 +4,6 @@ import json
 import os
 import re
 import secrets
-import tempfile
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -14,18 +12,20 @@ from typing import ClassVar
 
 import psutil
 
-from squadron_gen.agents.adapters.attachments import Media, split_attachments
-from squadron_gen.agents.adapters.repeats import ADVICE, RepeatDetector
 from squadron_gen.agents.deadlines import Deadline
 from squadron_gen.agents.failures import (
     STOPPED,
     TOO_LONG,
-    TransientError,
     excerpt,
     timed_out,
 )
 from squadron_gen.agents.models.requirements import find_program
-from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Turn, Usage
+from squadron_gen.agents.protocol import (
+    AgentError,
+    Request,
+    Turn,
+    Usage,
+)
 from squadron_gen.common import descendants
 from squadron_gen.common.processes import ProcessResult, Stream, run_process
 from squadron_gen.common.values import Json, JsonMap, as_text, dig, text_at
@@ -91,7 +91,8 @@ class AgentProgram:
         Its standard output goes to the file `output`, if one is given.
         """
         request, lines = self.request, JsonLines()
-        if (program := find_program(self.adapter, request.env, request.cwd)) is None:
+        env = {**request.env, **self.env}
+        if (program := find_program(self.adapter, env, request.cwd)) is None:
             raise AgentError(f"the program for {self.adapter} is not on PATH")
 
         def on_output(stream: Stream, data: bytes) -> None:
@@ -108,7 +109,7 @@ class AgentProgram:
                 [*redirect, program, *arguments],
                 cwd=request.cwd,
                 # OpenCode trusts an inherited PWD over its real working directory.
-                env={**request.env, **self.env, **mark, "PWD": str(request.cwd)},
+                env={**env, **mark, "PWD": str(request.cwd)},
                 timeout=self.deadline.seconds_left(),
                 stdin=stdin,
                 on_output=on_output,
@@ -142,7 +143,11 @@ def content_text(content: Json) -> str:
     if not isinstance(content, list):
         return as_text(content or "")
     return "\n".join(
-        text_at(part, "text") if dig(part, "text") is not None else f"[{dig(part, 'type')}]"
+        (
+            text_at(part, "text")
+            if dig(part, "text") is not None
+            else f"[{dig(part, 'type')}]"
+        )
         for part in content
     )
 

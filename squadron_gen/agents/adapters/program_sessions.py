@@ -31,7 +31,7 @@ from squadron_gen.agents.protocol import (
     Request,
 )
 from squadron_gen.agents.tools.built_in import ToolFolder
-from squadron_gen.common.values import Json, JsonMap, json_or_text, text_at
+from squadron_gen.common.values import Json, JsonMap, json_or_text, map_at, text_at
 
 _CARRY_ON = "You were interrupted. Carry on from there, without repeating any work."
 _ANSWERED = (
@@ -209,8 +209,9 @@ class _Question:
         )
 
     def ask(self) -> Reply:
-        if self._progress.waiting:
-            self._make_waiting_call(BridgedCall(**self._progress.waiting))
+        if call := self._progress.waiting:
+            tool, key = text_at(call, "tool"), text_at(call, "id")
+            self._make_waiting_call(BridgedCall(tool, map_at(call, "arguments"), key))
         with suppress(_Repeating):
             return self._deadline.retry(self._attempt)
         self._request.log("The agent is repeating itself, and has been told so")
