@@ -186,7 +186,7 @@ def test_no_tool_reads_a_dotenv_file_however_it_is_placed(box, work):
 
 def test_a_dotenv_or_a_repository_that_a_command_makes_is_set_aside(box, work):
     step = box(work)
-    text = step.sh("echo OPENAI_BASE_URL=x > .env; git init -q sub")
+    text = step.sh("echo OPENAI_BASE_URL=x > .env; git init -q sub; chmod 100 sub")
     assert "may not make .env" in text and "may not make sub/.git" in text
     assert len(step.warned) == 2
     assert not (work / ".env").exists() and not (work / "sub/.git").exists()

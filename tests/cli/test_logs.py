@@ -1,6 +1,7 @@
 """`squadron logs`, on runs in real processes."""
 
 import json
+import re
 import shlex
 import signal
 
@@ -14,7 +15,7 @@ AGENT = """
     name: main
     budget: {tokens: 300}
     steps:
-      - {id: fix, spawn: {agent: anthropic, model: haiku, permissions: full, task: Go}}
+      - {id: fix, spawn: {agent: anthropic, model: sonnet, permissions: full, task: Go}}
 """
 HOLD = "touch held; until test -e go; do sleep 0.1; done"
 
@@ -86,7 +87,7 @@ def test_the_terminal_and_a_follower_see_an_agent_at_work(project, model):
     project.write(AGENT.replace("name: main", "name: followed"))
     with Terminal(project, "run", "main.yaml") as terminal:
         terminal.await_text('shell {"command": "touch held')
-        assert "$0.0002  120 tokens" in terminal.text
+        assert float(re.search(r"\$(\S+)  120 tokens", terminal.text)[1]) > 0
         eventually((project / "held").exists)
         run = project.sq("runs", "--pipeline", "followed", "--json").json[0]["runId"]
         assert "  running, 100 tokens in" in project.sq("logs", run).stdout

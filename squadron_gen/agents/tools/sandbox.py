@@ -91,7 +91,7 @@ class Sandbox:
         try:
             done = self.start(argv, seconds, before)
         finally:
-            undone = before.undo(self.limits())
+            undone = before.undo(self.limits)
             for each in undone:
                 self._request.warn(each)
         ending = f"exit {done.exit_code}" if done.ending == "exit" else done.ending

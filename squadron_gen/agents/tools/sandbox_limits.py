@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +21,8 @@ class Limits:
     root: Path
     hidden: set[Path] = field(default_factory=set)
     read_only: set[Path] = field(default_factory=set)
+    # Folders that cannot be read, and so may hold anything. They are hidden too.
+    locked: set[Path] = field(default_factory=set)
     # The links that lead to any of those, with their text. No mount can cover a link.
     links: dict[Path, str] = field(default_factory=dict)
     # What Git or a later step would obey, with whether it exists.
@@ -37,13 +39,17 @@ class Limits:
     def survey(self, folder: Path) -> list[Path]:
         """Take in all that is below `folder`. Returns the repositories there."""
         repositories, waiting = [], [str(folder)]
+        passed_over = set(map(str, self.hidden))
         while waiting:
             parent = waiting.pop()
             try:
+                os.stat(f"{parent}/.")
                 with os.scandir(parent) as listing:
                     entries = list(listing)
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # Another step has just removed it.
             except OSError:
-                # Nobody can say what it holds, and a command could open it again.
+                self.locked.add(Path(parent))
                 self.hide(Path(parent))
                 continue
             for entry in entries:
@@ -51,7 +57,7 @@ class Limits:
                     self.protect(Path(entry))
                     repositories.append(Path(parent))
                 elif entry.is_dir(follow_symlinks=False):
-                    waiting += [] if Path(entry) in self.hidden else [entry.path]
+                    waiting += [] if entry.path in passed_over else [entry.path]
                 elif _DOTENV.fullmatch(entry.name):
                     self.hide_dotenv(Path(entry))
                 elif not (entry.is_symlink() or entry.is_file()):
@@ -72,8 +78,22 @@ class Limits:
     def protects(self, real: Path) -> bool:
         return self._covers(self.hidden | self.read_only, real)
 
-    def undo(self, after: "Limits") -> list[str]:
+    def undo(self, survey: Callable[[], "Limits"]) -> list[str]:
         """Take back the changes that no mount could prevent, and say which they were."""
+        try:
+            after, opened = survey(), set[Path]()
+            while locked := {
+                *filter(self._is_inside, after.locked - self.locked - opened)
+            }:
+                for folder in locked:
+                    _open_up(folder)
+                after, opened = survey(), opened | locked
+            return self._put_back(after)
+        except OSError as error:
+            cause = f"what a sandboxed command changed cannot be checked: {error}"
+            raise AgentError(cause) from None
+
+    def _put_back(self, after: "Limits") -> list[str]:
         relinked = {
             link: text
             for link, text in self.links.items()
@@ -91,21 +111,15 @@ class Limits:
         notes = []
         for path in sorted(filter(self._is_inside, {*relinked, *made}), reverse=True):
             name = path.relative_to(self.root)
-            try:
-                if os.path.lexists(path):
-                    aside = path.with_name(f"refused-{secrets.token_hex(4)}{path.name}")
-                    _allow_writing(path.parent)
-                    path.rename(aside)
-                    notes.append(
-                        f"a sandboxed command may not make {name}, so it is now {aside.name}"
-                    )
-                if path in relinked:
-                    _allow_writing(path.parent)
-                    path.symlink_to(relinked[path])
-                    notes.append(f"the link {name} has been put back")
-            except OSError as error:
-                cause = f"a sandboxed command changed {name}, which cannot be undone"
-                raise AgentError(f"{cause}: {error}") from None
+            if os.path.lexists(path):
+                aside = f"refused-{secrets.token_hex(4)}{path.name}"
+                _open_up(path.parent)
+                path.rename(path.with_name(aside))
+                notes.append(f"the sandbox may not make {name}, so it is now {aside}")
+            if path in relinked:
+                _open_up(path.parent)
+                path.symlink_to(relinked[path])
+                notes.append(f"the link {name} has been put back")
         return notes
 
     def _is_inside(self, path: Path) -> bool:
@@ -183,6 +197,6 @@ def _link_text(path: Path) -> str | None:
     return os.readlink(path) if os.path.islink(path) else None
 
 
-def _allow_writing(folder: Path) -> None:
-    if not os.access(folder, os.W_OK | os.X_OK):
+def _open_up(folder: Path) -> None:
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
         folder.chmod(folder.stat().st_mode | 0o700)

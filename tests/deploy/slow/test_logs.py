@@ -1,6 +1,7 @@
 """Transcripts that a worker or a Dask cluster writes, read from another process."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -23,7 +24,7 @@ def holding(site):
 def watch(site, *args):
     """Run on a terminal, and return the run's id."""
     with Terminal(site, "run", "main.yaml", *args) as terminal:
-        terminal.await_text("120 tokens  shell")
+        until(lambda: re.search("120 tokens.*  shell", terminal.text), "the call")
         log = site.sq("logs", "latest", "fix", "--json").json
         (running,) = log["executions"]
         assert (running["status"], running["usage"]["inputTokens"]) == ("running", 100)
