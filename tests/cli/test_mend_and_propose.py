@@ -63,7 +63,9 @@ def test_the_pull_request_is_opened_once_after_the_waiting_driver_is_killed(
     assert project.lines("gh-calls") == [
         *("pr", "create", f"--title={TITLE}", "--body=Words were counted by case.")
     ]
-    assert git(project / "origin.git", "log", "-1", "--format=%s", "mend-tests") == TITLE
+    assert (
+        git(project / "origin.git", "log", "-1", "--format=%s", "mend-tests") == TITLE
+    )
     assert "casefold" in git(project / "origin.git", "show", "mend-tests")
     first, _, tested, _ = model.requests
     assert "1 failed" in first.prompt and "3 passed" in tested.text

@@ -11,12 +11,17 @@ from pathlib import Path
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import PDF, Media
 from squadron_gen.agents.adapters.program import JsonLinesFile, content_text
-from squadron_gen.agents.adapters.program_sessions import Interrupted, SessionGone, SessionProgram, ask_in_session
-from squadron_gen.agents.adapters.tool_bridge import SERVER
+from squadron_gen.agents.adapters.program_sessions import (
+    Interrupted,
+    SessionGone,
+    SessionProgram,
+    ask_in_session,
+)
 from squadron_gen.agents.adapters.schema_limits import OPENAI, enforced_schema
+from squadron_gen.agents.adapters.tool_bridge import SERVER
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
-from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request, Usage
+from squadron_gen.agents.protocol import AgentError, Reply, Request, Usage
 from squadron_gen.common.values import (
     Json,
     JsonMap,
@@ -135,7 +140,9 @@ class _Codex(SessionProgram):
             case "item.started", "mcp_tool_call":
                 self.request.log(excerpt(text_at(item, "tool"), 200))
             case "item.completed", "mcp_tool_call":
-                arguments, result = (json.dumps(item.get(k)) for k in ("arguments", "result"))
+                arguments, result = (
+                    json.dumps(item.get(k)) for k in ("arguments", "result")
+                )
                 self.note_repeats(text_at(item, "tool"), arguments, result)
             case "turn.completed" | "turn.failed", _:
                 self._ending = event
@@ -173,7 +180,10 @@ class _Codex(SessionProgram):
         if self.bridge.tools:
             self.env[_TOKEN] = self.bridge.token
             for key, value in self._server().items():
-                options += ["--config", f"mcp_servers.{SERVER}.{key}={json.dumps(value)}"]
+                options += [
+                    "--config",
+                    f"mcp_servers.{SERVER}.{key}={json.dumps(value)}",
+                ]
         return options
 
     def _server(self) -> JsonMap:
@@ -250,7 +260,9 @@ class _Codex(SessionProgram):
     def _on_call(self, call: JsonMap) -> None:
         name, space = text_at(call, "name"), text_at(call, "namespace")
         if bridged := space == f"mcp__{SERVER}":
-            names = {tool.name.replace("-", "_"): tool.name for tool in self.bridge.tools}
+            names = {
+                tool.name.replace("-", "_"): tool.name for tool in self.bridge.tools
+            }
             name = names.get(name, name)
         elif space not in ("", "functions"):
             name = f"{space}.{name}"
@@ -267,7 +279,9 @@ class _Codex(SessionProgram):
         blocked = None if bridged else _BLOCKED.search(text)
         if blocked and self.request.permissions != "full":
             self.denied(f"by its sandbox ({blocked[0]})", is_change=True)
-        self.on_result(key, text, is_error=bridged or bool(blocked or _FAILED.search(text)))
+        self.on_result(
+            key, text, is_error=bridged or bool(blocked or _FAILED.search(text))
+        )
 
     def _spend(self, total: Json, used: JsonMap) -> None:
         if not total or total == self._total:

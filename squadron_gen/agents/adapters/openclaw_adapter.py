@@ -14,7 +14,11 @@ from urllib.parse import urlsplit
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import split_attachments
 from squadron_gen.agents.adapters.openclaw_transcript import SessionStore, events_of
-from squadron_gen.agents.adapters.program import AgentProgram, unreported, with_transcript
+from squadron_gen.agents.adapters.program import (
+    AgentProgram,
+    unreported,
+    with_transcript,
+)
 from squadron_gen.agents.deadlines import Deadline
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
@@ -233,13 +237,17 @@ class _OpenClaw(AgentProgram):
             cause = text_at(errors[0], "text")
             raise AgentError(f"openclaw failed: {excerpt(cause)}")
         if not self._has_transcript:
-            request.warn("OpenClaw's session could not be read, so the log lacks its calls")
+            request.warn(
+                "OpenClaw's session could not be read, so the log lacks its calls"
+            )
         used_tools = bool(dig(meta, "toolSummary.tools"))
         return Reply(texts[-1] if texts else "", None, key or None, refused, used_tools)
 
 
 def _usage(bill: JsonMap, cost: float | None) -> Usage:
-    tokens = Tokens.counted(bill.get("usage"), "input", "output", "cacheRead", "cacheWrite")
+    tokens = Tokens.counted(
+        bill.get("usage"), "input", "output", "cacheRead", "cacheWrite"
+    )
     model = f"{bill.get('provider')}/{bill.get('model')}"
     return usage_of(tokens, model, find_price(model), cost)
 

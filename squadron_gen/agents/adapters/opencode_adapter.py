@@ -7,11 +7,16 @@ from dataclasses import dataclass
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
 from squadron_gen.agents.adapters.program import JsonLinesFile
-from squadron_gen.agents.adapters.program_sessions import Interrupted, SessionGone, SessionProgram, ask_in_session
+from squadron_gen.agents.adapters.program_sessions import (
+    Interrupted,
+    SessionGone,
+    SessionProgram,
+    ask_in_session,
+)
 from squadron_gen.agents.adapters.tool_bridge import SERVER
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
-from squadron_gen.agents.protocol import AgentError, OutOfBudget, Reply, Request
+from squadron_gen.agents.protocol import AgentError, Reply, Request
 from squadron_gen.common import limits
 from squadron_gen.common.values import (
     Json,
@@ -87,7 +92,9 @@ class _OpenCode(SessionProgram):
             raise SessionGone
         if self._error:
             raise self._failure(self._error)
-        if finished.exit_code == 0 and (self._reason == "stop" or self.work.progress.refused):
+        if finished.exit_code == 0 and (
+            self._reason == "stop" or self.work.progress.refused
+        ):
             return "".join(self._texts)
         raise self.crashed(finished)
 
@@ -125,7 +132,9 @@ class _OpenCode(SessionProgram):
     def _check_tools(self) -> None:
         """It goes on without a server that it cannot reach."""
         if self.bridge.tools and not self.bridge.was_listed:
-            raise AgentError(f"OpenCode did not take the step's tools from {self.bridge.url}")
+            raise AgentError(
+                f"OpenCode did not take the step's tools from {self.bridge.url}"
+            )
 
     def _check_agent(self, name: str) -> None:
         """Given an agent that it cannot use, it would only warn and use another."""
@@ -177,7 +186,9 @@ class _OpenCode(SessionProgram):
         if not bridged and any(words in error for words in _REFUSALS):
             self.denied(label, is_change=name in _CHANGING)
         result = error or text_at(state, "output")
-        key, arguments = text_at(part, "callID"), json.dumps(state.get("input"), ensure_ascii=False)
+        key, arguments = text_at(part, "callID"), json.dumps(
+            state.get("input"), ensure_ascii=False
+        )
         self.on_call(key, name, arguments, bridged=bridged)
         self.on_result(key, result, is_error=bool(error))
         self.note_repeats(name, arguments, result)

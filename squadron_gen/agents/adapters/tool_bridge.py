@@ -16,7 +16,12 @@ from squadron_gen.agents.protocol import (
     NeedsPerson,
     ToolOutput,
 )
-from squadron_gen.agents.tools.built_in import ToolFolder, fit_for_model, offered_tools, use_tool
+from squadron_gen.agents.tools.built_in import (
+    ToolFolder,
+    fit_for_model,
+    offered_tools,
+    use_tool,
+)
 from squadron_gen.common.values import Json, JsonMap
 
 # The name of the MCP server, which programs put before the name of each tool.
