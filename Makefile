@@ -9,7 +9,9 @@ demo: $(READY)
 	$(BIN)/squadron compile examples/repo-report.yaml
 	$(BIN)/squadron run examples/repo-report.yaml
 
+# Tests start many processes, which would each compile the source where bytecode is off.
 test: $(READY)
+	$(BIN)/python -m compileall -q squadron_gen tests/support
 	$(BIN)/pytest -n 2
 
 lint: $(READY)

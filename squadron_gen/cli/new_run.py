@@ -160,4 +160,7 @@ def check_key(pipeline: model.Pipeline, controls: Controls) -> None:
 def _forbids_self_approval(step: model.StepNode) -> bool:
     options = step.action.options if isinstance(step.action, model.GateNode) else {}
     allowed = options.get("allow_self_approval")
-    return isinstance(allowed, model.Const) and not allowed.value
+    if isinstance(allowed, model.Const):
+        return not allowed.value
+    confirms = (each.tool.confirm for each in model.grants_of(step) if each.tool)
+    return any(not c.get("allow_self_approval", True) for c in confirms if c)

@@ -1,6 +1,8 @@
 """Tools, servers, budgets and the sandbox, in `compile`, `diff`, `viz` and `doctor`."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -242,6 +244,39 @@ def test_doctor_checks_servers_tools_and_the_sandbox(repo):
         "✓ the program cat of the server clock",
         "✓ a sandbox",
     ]
+
+
+def test_doctor_live_starts_each_server_and_checks_the_tools_that_are_granted(here):
+    here.write(f"""
+        name: main
+        mcp:
+          clock: {{command: {Path(sys.executable).parent / "mcp-server-time"}}}
+          broken: {{command: sh, args: [-c, "echo no licence >&2"]}}
+          late: {{command: cat, args: ["${{first.stdout}}"]}}
+        steps:
+          - {{id: first, run: echo a}}
+          - id: work
+            spawn:
+              agent: anthropic
+              model: sonnet
+              task: Go
+              tools: [clock.convert_time, clock.get_current_tim, broken, late]
+    """)
+    said = here.sq("doctor", "main.yaml", "--live", code=1).stdout
+    assert "✓ the server clock, with convert_time\n" in said
+    assert 'no tool "get_current_tim"; did you mean "get_current_time"?' in said
+    assert '✗ the MCP server "broken" did not start' in said
+    assert "no licence" in said
+    assert "? the server late was not tried" in said
+
+
+def test_a_tool_that_forbids_self_approval_needs_a_signed_start(repo):
+    repo.edit("args:", "signers: signers\nargs:")
+    repo.edit("    permissions: sandboxed\n", "")
+    subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", "key"], check=True)
+    repo.write(f"lead {(repo / 'key.pub').read_text()}", "signers")
+    said = repo.sq("run", "main.yaml", code=1).stderr
+    assert '"fix" forbids self-approval, so the run needs proof of who started' in said
 
 
 def refusal(repo, *args):

@@ -1,19 +1,11 @@
 """`squadron doctor`."""
 
-import os
-import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from squadron_gen.cli import options
 from squadron_gen.common.errors import UserError
-
-if TYPE_CHECKING:
-    from squadron_gen.analysis.requirements.machine import ModelUse
-
-_LIVE_SECONDS = 180
 
 
 @click.command("doctor")
@@ -21,7 +13,9 @@ _LIVE_SECONDS = 180
 @options.argument_options
 @options.model_option
 @click.option(
-    "--live", is_flag=True, help="Also make one tiny call through each agent and model."
+    "--live",
+    is_flag=True,
+    help="Also make one tiny call through each agent and model, and start each MCP server.",
 )
 def command(
     file: Path | None,
@@ -63,14 +57,9 @@ def command(
         )
     sound = [_block_exists(block) for block in found.blocks]
     if live:
-        ready = {
-            use.route: use
-            for use in found.uses
-            if use.route and not any(need.blocks for need in use.needs)
-            # A cloud has no default model to call.
-            and (use.route.model or not use.route.profile)
-        }
-        sound += [_answers(use) for use in ready.values()]
+        from squadron_gen.cli.live_checks import check_live
+
+        sound += check_live(found)
     if not (found.uses or needs):
         click.echo("This pipeline needs no agent, key or secret.")
     return 0 if all(sound) and not (file and found.missing()) else 1
@@ -88,35 +77,4 @@ def _block_exists(name: str) -> bool:
             )
             return False
     click.echo(f"✓ the Secret block {name}")
-    return True
-
-
-def _answers(use: "ModelUse") -> bool:
-    from squadron_gen.agents import AgentError, Request
-    from squadron_gen.agents.calls import ask_agent
-    from squadron_gen.agents.models.dotenv_guard import check_dotenv
-    from squadron_gen.analysis.static_values import LATER
-
-    assert use.route
-    what = f"a call through {use.route.adapter} to {use.route.model or 'its default model'}"
-    env = {
-        name: os.environ.get(name, "") if value is LATER else value
-        for name, value in use.env.items()
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        prompt = "Reply with the one word: ready"
-        request = Request(
-            prompt=prompt,
-            cwd=Path(folder),
-            env=env,
-            timeout=_LIVE_SECONDS,
-            permissions="read-only",
-        )
-        try:
-            check_dotenv([Path.cwd()])
-            ask_agent(use.route, request)
-        except (AgentError, UserError) as error:
-            click.echo(f"✗ {what}: {error}")
-            return False
-    click.echo(f"✓ {what}")
     return True

@@ -157,12 +157,12 @@ class SpendRecord(Addressed):
     # The tool call that waits for a person, and the attempts that had failed by then.
     call: NotRequired[PendingCall]
     failures: NotRequired[int]
+    execution: NotRequired[str | None]
 
 
 class StartRecord(Addressed):
     # For a tool call: a hash of its step, its tool and its arguments.
     call: NotRequired[str]
-    execution: NotRequired[str | None]
 
 
 class MeterRecord(Addressed):

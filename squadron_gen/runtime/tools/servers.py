@@ -24,7 +24,7 @@ from mcp.client.streamable_http import streamable_http_client
 from squadron_gen.agents.deadlines import POLL_SECONDS
 from squadron_gen.agents.protocol import ToolOutput
 from squadron_gen.common import descendants
-from squadron_gen.common.errors import UserError
+from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import JsonMap, compact_json
 from squadron_gen.runtime.actions.commands import end_of
 from squadron_gen.runtime.masking import Masker
@@ -63,7 +63,16 @@ class Connection:
         stack.callback(self._serving.cancel)
         if fault := self._wait_for(self._listed):
             raise UserError(f'the MCP server "{server.name}" did not start: {fault}')
-        self.tools = self._listed.result()
+
+    def granted(self, only: str | None) -> list[types.Tool]:
+        """The tool called `only`, or with none all that the server has."""
+        listed = {each.name: each for each in self._listed.result()}
+        if only and only not in listed:
+            raise UserError(
+                f'the MCP server "{self._server.name}" has no tool "{only}";'
+                f" {suggest(only, listed)}"
+            )
+        return [listed[only]] if only else list(listed.values())
 
     def call(self, name: str, arguments: JsonMap) -> ToolOutput:
         pending = self._portal.start_task_soon(self._client.call_tool, name, arguments)
@@ -80,11 +89,8 @@ class Connection:
 
     def _wait_for(self, pending: Future[Any]) -> str | None:
         """Why it has no result, if it has none."""
-        deadline, both = time.monotonic() + self._server.timeout, [
-            pending,
-            self._serving,
-        ]
-        while not wait(both, POLL_SECONDS, FIRST_COMPLETED).done:
+        deadline = time.monotonic() + self._server.timeout
+        while not wait([pending, self._serving], POLL_SECONDS, FIRST_COMPLETED).done:
             self._check()
             if time.monotonic() > deadline:
                 late = f"no answer within {self._server.timeout:g} s (timeout)"
@@ -144,7 +150,7 @@ def list_tools(server: McpServer, env: Mapping[str, str], folder: Path) -> list[
     mask = Masker([*server.env.values(), *server.headers.values(), *credentials(env)])
     with ExitStack() as stack:
         connection = Connection(server, env, folder, mask, lambda: None, stack)
-        return [tool.name for tool in connection.tools]
+        return [tool.name for tool in connection.granted(server.only)]
 
 
 @contextmanager

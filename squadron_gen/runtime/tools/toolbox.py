@@ -19,7 +19,7 @@ from squadron_gen.agents.protocol import (
     ToolOutput,
 )
 from squadron_gen.common.capabilities import FILE_AND_SHELL_TOOLS, LONGEST_TOOL_NAME
-from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, JsonMap, compact_json
 from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.fingerprints import fingerprint
@@ -114,18 +114,13 @@ class Toolbox:
             self._connections[server.name] = Connection(
                 server, env, folder, context.mask, self._check, stack
             )
-        listed = {each.name: each for each in self._connections[server.name].tools}
-        if server.only and server.only not in listed:
-            raise UserError(
-                f'the MCP server "{server.name}" has no tool "{server.only}";'
-                f" {suggest(server.only, listed)}"
-            )
+        listed = self._connections[server.name].granted(server.only)
         if not listed:
             self.context.warn(f'the MCP server "{server.name}" offers no tool')
         offers = []
-        for own in [server.only] if server.only else listed:
-            name, tool = served_name(server.name, own), listed[own]
-            self._served[name] = own
+        for tool in listed:
+            name = served_name(server.name, tool.name)
+            self._served[name] = tool.name
             offers.append(
                 Offer(server, name, tool.description or "", tool.input_schema)
             )
