@@ -62,7 +62,7 @@ def offline(tmp_path):
 @pytest.fixture(scope="session")
 def api():
     """A client of the shared server, for what Prefect's UI would show or send."""
-    import httpx
+    from prefect.client.base import PrefectHttpxSyncClient
 
     from squadron_gen.server.files import ServerFiles
     from squadron_gen.server.private import ensure_server, wait_until_ready
@@ -70,5 +70,8 @@ def api():
     files = ServerFiles()
     wait_until_ready(files, server := ensure_server(files))
     auth = tuple(files.password().split(":"))
-    with httpx.Client(base_url=f"{server.url}/api", auth=auth, timeout=60) as client:
+    # Prefect's own, which tries again when the server says that its database is busy.
+    with PrefectHttpxSyncClient(
+        base_url=f"{server.url}/api", auth=auth, timeout=60, raise_on_all_errors=False
+    ) as client:
         yield client

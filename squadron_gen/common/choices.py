@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import Json, as_text
@@ -24,8 +25,11 @@ FLAGS = ("commit_each_iteration", "restore", "skip_if_met")
 NUMBERS = {"phase": range(8), "n": range(1, 1001), "maxConcurrent": range(1, 10**9)}
 
 
-def choice(field: str, value: Json) -> Json:
-    """A param's text as the word, the whole number or the truth that the field takes."""
+def choice(field: str, value: Json) -> Any:
+    """A param's text as the word, the whole number or the truth that the field takes.
+
+    Generated code hands it to an argument of that field's own type.
+    """
     text = as_text(value).strip()
     if numbers := NUMBERS.get(field):
         if re.fullmatch(r"[0-9]{1,9}", text) and int(text) in numbers:

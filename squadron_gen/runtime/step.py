@@ -18,7 +18,7 @@ from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import owned_by
 from squadron_gen.common.values import ABSENT, Json, json_or_text
-from squadron_gen.runtime.actions.commands import Command, Shell
+from squadron_gen.runtime.actions.commands import Command, Integer, Shell
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed
 from squadron_gen.runtime.leftovers import process_mark
@@ -51,7 +51,7 @@ class Step(LifecycleStep):
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
         timeout: float = 300,
-        **values: Json,
+        **values: Json | Integer,
     ) -> Result:
         """Run a command, with each value in the shell variable of its name.
 

@@ -38,6 +38,10 @@ def budget(tokens, model="claude-haiku-4-5"):
     return claude(model, thinking={"type": "enabled", "budget_tokens": tokens})
 
 
+def equipped(*names, **change):
+    return claude(tools=[{"name": n, "input_schema": CLOSED | change} for n in names])
+
+
 def post(server, path, body):
     return httpx.post(f"{server.url}/{path}", json={"messages": [HELLO]} | body)
 
@@ -58,6 +62,9 @@ CASES = [
         claude("claude-opus-4-6", output_config=XHIGH),
         claude(output_config=XHIGH),
     ),
+    ("tool_definitions", 400, equipped("a", "a"), equipped("a", "b")),
+    ("tool_definitions", 400, equipped("git.log"), equipped("git__log")),
+    ("tool_definitions", 400, equipped("a", oneOf=[CLOSED]), equipped("a")),
     ("token_limits", 400, budget(1023), budget(1024)),
     ("token_limits", 400, budget(4000), budget(3999)),
     ("token_limits", 400, claude(max_tokens=128_001), claude(max_tokens=128_000)),

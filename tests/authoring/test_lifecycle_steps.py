@@ -169,7 +169,7 @@ def test_a_batch_is_mocked_drawn_and_compared(here):
     here.edit("as: slice", "as: slice\n      isolate: worktree")
     assert "**Check relaxed**" in here.sq("diff", "main.yaml").stdout
     picture = here.sq("viz", "main.yaml").stdout
-    assert '["each, in worktrees"]' in picture and '["merge (merge)"]' in picture
+    assert '["each, in worktrees"]' in picture and 'unticked (merge)"]' in picture
     assert run_mocked("main.yaml", args={"plan": "100"}).status == "completed"
 
 

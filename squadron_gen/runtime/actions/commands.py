@@ -42,7 +42,7 @@ class Command:
     kind: ClassVar[ActionKind] = ActionKind.RUN
 
     script: str
-    values: Mapping[str, Json]
+    values: Mapping[str, Json | Integer]
     stdin: Json
     cwd: str | None
     env: Mapping[str, str]
