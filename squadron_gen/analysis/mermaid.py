@@ -17,6 +17,7 @@ from squadron_gen.compiler.model import (
     Loop,
     Parallel,
     Pipeline,
+    PythonCall,
     Repeat,
     ShellCommand,
     StepNode,
@@ -24,6 +25,7 @@ from squadron_gen.compiler.model import (
     Subtask,
     Subtasks,
     Text,
+    Wait,
     bodies,
     child_of,
     grants_of,
@@ -41,6 +43,7 @@ _SHAPES = {
     "branch": _CHOICE,
     "parallel": ("[/", "/]"),
     "loop": _ROUND,
+    "wait": ("([", "])"),
 }
 _COLOURS = {
     "completed": "fill:#d3f0d8,stroke:#2e7d32,color:#111",
@@ -69,7 +72,10 @@ def draw(pipeline: Pipeline, statuses: Mapping[str, str] | None = None) -> str:
     """`statuses` are a run's, by address. A step that ran often shows its last."""
     chart = _Chart()
     chart.add(f"__start([{_quoted(pipeline.name)}])")
-    exits = chart.steps(pipeline.steps, (), [_Exit("__start")])
+    exits = chart.steps(pipeline.main_steps, (), [_Exit("__start")])
+    if pipeline.finally_steps:
+        early = _Exit("__start", "on failure or cancellation")
+        exits = chart.steps(pipeline.steps[-1:], (), [*exits, early])
     chart.add('__end(["end"])')
     chart.join(exits, "__end")
     # Mermaid puts a node in the first subgraph to mention it, so edges come last.
@@ -252,6 +258,15 @@ def _label(step: StepNode) -> str:
         if isinstance(models := asker.options.get("fallback"), ListOf) and models.items:
             more.append(f"fallback: {', '.join(map(unparse, models.items))}")
     more += ["bash"] * (isinstance(step.action, ShellCommand) and step.action.is_bash)
+    match step.action:
+        case Wait(duration=duration):
+            more.append(f"wait {unparse(duration)}")
+        case ShellCommand(every=every) if every:
+            more.append(f"poll every {unparse(every)}")
+        case PythonCall(call=call):
+            more.append(call)
+        case Loop(options={"max_flagged": most}):
+            more.append(f"stops at {unparse(most)} flagged")
     more += _equipment(step)
     return f"{label} ({', '.join(more)})" if more else label
 

@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 
 from squadron_gen.agents.models.routing import with_dotenv
 from squadron_gen.common.choices import check_choice, choice
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.filters import apply_filter
 from squadron_gen.common.values import ABSENT, Json, JsonMap, as_text, dig
 from squadron_gen.compiler import model
 
@@ -46,13 +48,18 @@ class StaticValues:
             case model.Text(choice=field) if field:
                 # One that will not do is reported by `fault_of`.
                 with suppress(UserError):
-                    return choice(field, self.value(value._replace(choice="")))
+                    chosen: Json = choice(field, self.value(value._replace(choice="")))
+                    return chosen
             case model.Text(parts):
                 return "".join(p if isinstance(p, str) else self.text(p) for p in parts)
             case model.ListOf(items):
                 return [self.value(item) for item in items]
             case model.MapOf(entries):
                 return {name: self.value(item) for name, item in entries.items()}
+            case model.Ref(filters=filters) if filters:
+                if (whole := self.value(value._replace(filters=()))) is not LATER:
+                    with suppress(ValueError):
+                        return reduce(apply_filter, filters, whole)
             case model.Ref(source="env", name=name):
                 return self.env.get(name, ABSENT)
             case model.Ref(source="arg", name=name, path=path) if name in self.args:

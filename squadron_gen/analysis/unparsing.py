@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import cast
 
+from squadron_gen.common.filters import spell
 from squadron_gen.common.values import Json, as_text, compact_json
 from squadron_gen.compiler.model import (
     Condition,
@@ -16,11 +17,12 @@ from squadron_gen.compiler.model import (
     Operation,
     ReadAsLiteral,
     Ref,
+    RoundTest,
     ShellCommand,
     Text,
 )
 
-_ROOTS = {"arg": ("args",), "env": ("env",)}
+_ROOTS = {"arg": ("args",), "env": ("env",), "run": ("run",)}
 _LIKE_A_REFERENCE = re.compile(r"\$\{\s*[\w-]+\.")
 _TIGHTNESS = {"||": 1, "&&": 2, "!": 3}
 
@@ -42,13 +44,15 @@ def data_of(value: object) -> Json:
         case Const():
             return data_of(value.value)
         case Ref():
-            return f"${_path(value)}"
+            return _part(value) if value.filters else f"${_path(value)}"
         case Text() | ShellCommand():
             runs = groupby(value.parts, key=lambda part: isinstance(part, str))
             return "".join(
                 _part("".join(map(str, run))) if is_text else "".join(map(_part, run))
                 for is_text, run in runs
             )
+        case RoundTest():
+            return unparse_condition(value.condition)
         case ListOf():
             return data_of(value.items)
         case MapOf():
@@ -93,5 +97,6 @@ def _part(part: str | Ref | Hole) -> str:
 
 def _path(ref: Ref) -> str:
     field = "json" if ref.field == "output" else camel(ref.field)
-    names = (*_ROOTS.get(ref.source, ()), ref.name, field, *ref.path)
-    return ".".join(filter(None, names))
+    name = camel(ref.name) if ref.source == "run" else ref.name
+    names = (*_ROOTS.get(ref.source, ()), name, field, *ref.path)
+    return ".".join(filter(None, names)) + spell(ref.filters)

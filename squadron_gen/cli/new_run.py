@@ -26,6 +26,7 @@ class NewRun(NamedTuple):
     cwd_is_given: bool = False
     model: str | None = None
     passed_over: Sequence[str] = ()
+    until: str | None = None
 
     def start(self) -> int:
         blocks = self._check_requirements()
@@ -119,6 +120,7 @@ class NewRun(NamedTuple):
             initiator=self.controls.name,
             model=self.model,
             passed_over=list(self.passed_over),
+            until=self.until,
         )
 
 

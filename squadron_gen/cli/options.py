@@ -41,6 +41,9 @@ name_option = click.option(
     is_eager=True,
     help="Who you are, for the gates' records.",
 )
+comment_option = click.option(
+    "--comment", metavar="TEXT", help="With --approve: why. It becomes $id.comment."
+)
 notify_option = click.option(
     "--notify",
     metavar="BLOCK",

@@ -22,6 +22,8 @@ class Trait(Flag):
     INTERNAL = auto()
     # It only works on earlier results, so a test lets it.
     PURE = auto()
+    # It runs the project's own code if anything, so an integration test lets it.
+    COMMAND = auto()
 
 
 _AGENT = Trait.CALLS_MODEL | Trait.WORKS | Trait.WRITES
@@ -52,7 +54,9 @@ class ActionKind(StrEnum):
         kind.mock_group, kind.traits = mock_group, traits
         return kind
 
-    RUN = "run", "shell", "run", Trait.WRITES
+    RUN = "run", "shell", "run", Trait.COMMAND | Trait.WRITES
+    WAIT = "wait", "wait poll", "run", Trait.COMMAND
+    PYTHON = "python", "python", "python", Trait.COMMAND | Trait.WRITES
     SPAWN = "spawn", "ask", "spawn", _AGENT
     DISPATCH = "dispatch", "dispatch", "dispatch", _AGENT | Trait.CONVERSES
     PHASE = "phase", "phase", "dispatch", _AGENT | Trait.CONVERSES

@@ -22,7 +22,12 @@ WORDS = {
     "policy": ("most-severe", "findings-addressed"),
 }
 FLAGS = ("commit_each_iteration", "restore", "skip_if_met")
-NUMBERS = {"phase": range(8), "n": range(1, 1001), "maxConcurrent": range(1, 10**9)}
+NUMBERS = {
+    "phase": range(8),
+    "n": range(1, 1001),
+    "maxConcurrent": range(1, 10**9),
+    "max_flagged": range(1, 10**9),
+}
 
 
 def choice(field: str, value: Json) -> Any:

@@ -3,12 +3,14 @@
 import functools
 import logging
 from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from squadron_gen.common.durations import parse_duration
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.files import reading, write_file
 from squadron_gen.common.folders import config_dir
@@ -29,6 +31,8 @@ class SettingSpec:
     meaning: str
     kind: type[str] | type[int] = str
     choices: tuple[str, ...] = ()
+    # A number of seconds, which may also be written as 10m.
+    is_duration: bool = False
 
 
 KEYS: Mapping[str, SettingSpec] = {
@@ -43,7 +47,14 @@ KEYS: Mapping[str, SettingSpec] = {
     "project.reader": SettingSpec(
         "What reads project documents", choices=("builtin", "cf")
     ),
-    "events.timeout_seconds": SettingSpec("How long one event action may take", int),
+    "events.timeout_seconds": SettingSpec(
+        "How long one event action may take", int, is_duration=True
+    ),
+    "wait.suspend_after": SettingSpec(
+        "The longest wait for which a deployed run keeps its worker",
+        int,
+        is_duration=True,
+    ),
     "pipelines": SettingSpec(
         "The folders of the project's pipelines, separated by commas"
     ),
@@ -140,7 +151,10 @@ def _checked(name: str, value: Json, where: str = "") -> str | int:
     if key.kind is int:
         if str(value).isdecimal():
             return int(str(value))
-        wanted = "a whole number"
+        with suppress(UserError):
+            if key.is_duration and isinstance(seconds := parse_duration(value), int):
+                return seconds
+        wanted = "a whole number" + " of seconds, or such as 10m" * key.is_duration
     elif isinstance(value, str) and (value in key.choices or not key.choices):
         return value
     else:

@@ -82,7 +82,7 @@ class _Loader:
         check_schema(document, "pipeline", report)
         if not (root := document.root).is_map:
             return None
-        outline = Outline(root["steps"], _FORMS, report)
+        outline = Outline(root, _FORMS, report)
         is_unnamed = not root["name"] and ("name",) not in document.refused
         if is_unnamed and not any(entry.is_squadron for entry in outline.all):
             hint = f"add name: {path.stem}"
@@ -138,9 +138,9 @@ class _Loader:
         """Count the steps before the schema check, which takes much longer."""
         trial = Report()
         try:
-            Outline(document.root["steps"], _FORMS, trial)
+            Outline(document.root, _FORMS, trial)
         except TooLarge:
-            Outline(document.root["steps"], _FORMS, self.report)
+            Outline(document.root, _FORMS, self.report)
 
     def measure(self, steps: Steps) -> _Size:
         count = depth = nodes = 0

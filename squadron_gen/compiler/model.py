@@ -13,6 +13,7 @@ from typing import (
 )
 
 from squadron_gen.common.action_kinds import KIND_OF_METHOD, ActionKind, Trait
+from squadron_gen.common.filters import Filter
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.syntax.diagnostics import Span
 
@@ -44,6 +45,17 @@ class Ref(NamedTuple):
     target: int = -1
     # For `$id` alone, whose numbers go into text as the step printed them.
     as_printed: bool = False
+    filters: tuple[Filter, ...] = ()
+
+
+# What `$run` has, and the runtime's names for it.
+RUN_VALUES = {
+    "id": "id",
+    "url": "url",
+    "costUsd": "cost_usd",
+    "status": "status",
+    "error": "error",
+}
 
 
 class Text(NamedTuple):
@@ -104,6 +116,20 @@ class Hole(NamedTuple):
 class ShellCommand:
     parts: tuple[str | Hole, ...]
     is_bash: bool = False
+    # For a `wait`, which runs it until it succeeds: the time between two tries.
+    every: Value | None = None
+
+
+@node
+class Wait:
+    duration: Value
+
+
+@node
+class PythonCall:
+    # As package.module:function.
+    call: str
+    args: Mapping[str, Value]
 
 
 @node
@@ -174,14 +200,21 @@ class Subtasks:
     checkpoint: str | Text | None = None
 
 
+class RoundTest(NamedTuple):
+    """A condition as a loop's `until` or `accept_if`, and how it was written."""
+
+    condition: Condition
+    text: str
+
+
 class RoundLimits(NamedTuple):
     # A placeholder in either makes it a value that only a run knows.
     most: int | Value
-    until: str | Value | None
+    until: str | Value | RoundTest | None
     # The step whose verdict `until` reads.
     decider: str | None
     on_exhaust: str | Text
-    accept_if: str | Value | None = None
+    accept_if: str | Value | RoundTest | None = None
     skip_if_met: bool | Text = False
 
 
@@ -241,15 +274,23 @@ class Call:
 
 
 @node
+class Finally:
+    """A pipeline's `finally`, which stands as the last of its top-level steps."""
+
+    steps: "Steps"
+
+
+@node
 class Broken:
     """A step that has had an error reported. It keeps its inner steps checkable."""
 
     bodies: tuple["Steps", ...] = ()
 
 
+# The actions that are always one task, named after their step.
+SingleTask: TypeAlias = ShellCommand | Ask | Wait | PythonCall
 Action: TypeAlias = (
-    ShellCommand
-    | Ask
+    SingleTask
     | Subtasks
     | Repeat
     | GateNode
@@ -258,6 +299,7 @@ Action: TypeAlias = (
     | Loop
     | Branch
     | Call
+    | Finally
     | Broken
 )
 
@@ -285,6 +327,7 @@ class Reading(NamedTuple):
     """A reference that a step makes, and what for."""
 
     ref: Ref
+    # With "restart", it is read after the step, to tell whether to go round again.
     role: Literal["value", "condition", "restart"]
 
 
@@ -396,13 +439,22 @@ class Pipeline:
     def deploy(self) -> DeployBlock:
         return self.hosting.get("deploy", {})
 
+    @property
+    def main_steps(self) -> Steps:
+        return tuple(s for s in self.steps if not isinstance(s.action, Finally))
+
+    @property
+    def finally_steps(self) -> Steps:
+        last = self.steps[-1].action if self.steps else None
+        return last.steps if isinstance(last, Finally) else ()
+
 
 def bodies(step: StepNode) -> tuple[Steps, ...]:
     """The lists of steps directly inside a step, within its own file."""
     match step.action:
         case Parallel(branches=branches):
             return tuple(branches.values())
-        case Loop(steps=steps) | Repeat(steps=steps):
+        case Loop(steps=steps) | Repeat(steps=steps) | Finally(steps=steps):
             return (steps,)
         case Branch(arms=arms):
             return tuple(steps for _, steps in arms)
@@ -522,4 +574,4 @@ def is_sandboxed(options: Mapping[str, Value], around: str | None) -> bool:
 
 def is_leaf(step: StepNode) -> bool:
     """Whether the step runs as a Prefect task."""
-    return isinstance(step.action, ShellCommand | Ask | Subtasks)
+    return isinstance(step.action, SingleTask | Subtasks)

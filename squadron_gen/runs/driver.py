@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+import httpx
+from prefect.client.schemas.objects import StateType
+from prefect.states import Cancelled, Pending
+
 from squadron_gen.common.errors import UserError
 from squadron_gen.runs.answers import AnswerRecorder, Ask
 from squadron_gen.runs.engine import run_once
@@ -23,7 +27,9 @@ from squadron_gen.runtime.journal.driver_claims import (
     look_for_driver,
     was_cut_off,
 )
+from squadron_gen.runtime.journal.finally_records import REQUESTED, owes_finally
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.outcome import Outcome, last_ending
 from squadron_gen.runtime.replay import Plan
@@ -62,6 +68,7 @@ class Driver:
     force: bool = False
     # Signs each answer.
     key: Path | None = None
+    flagged: bool = False
 
     @property
     def answers(self) -> AnswerRecorder:
@@ -72,11 +79,16 @@ class Driver:
     def planner(self) -> Planner:
         call, version = self.runnable.invocation, self.runnable.version
         return Planner(
-            str(self.run.id), call, version, self.reporter, self.accept_changes
+            str(self.run.id),
+            call,
+            version,
+            self.reporter,
+            self.accept_changes,
+            self.flagged,
         )
 
     def _refuse_if_cancelled(self) -> None:
-        if is_cancelled(self.run.flow_run):
+        if self.run.is_cancelled():
             raise UserError(
                 f"run {self.run.id} was cancelled; `squadron runs fork` can reuse its work"
             )
@@ -99,6 +111,24 @@ class Driver:
     def resume_after_answer(self) -> Outcome:
         return self._see_through(self._catch_up())
 
+    def run_finally(self) -> Outcome:
+        """Drive a cancelled run one last time. Raises Busy if another process does."""
+        run = self.run
+        run.journal.put(Records.CANCEL, REQUESTED)
+        run.refresh()
+        plan, claim = self.planner.plan(run.journal), DriverClaim(run.journal)
+        self._reopen()
+        try:
+            return self._drive(claim, plan)
+        finally:
+            with suppress(PrefectUnavailable, httpx.HTTPError):
+                run.client.set_flow_run_state(run.id, Cancelled(), force=True)
+
+    def _reopen(self) -> None:
+        """Prefect would not start a run that has ended."""
+        self.run.client.set_flow_run_state(self.run.id, Pending(), force=True)
+        self.run.flow_run = self.run.client.read_flow_run(self.run.id)
+
     def _claim_and_drive(self) -> Outcome:
         plan = self.plan()
         claim = DriverClaim(self.run.journal, force=self.force)
@@ -113,6 +143,9 @@ class Driver:
         run, runnable = self.run, self.runnable
         if plan:
             plan.commit(run.journal)
+            self.planner.flagged = False
+        if run.flow_run.state_type == StateType.COMPLETED:
+            self._reopen()
         host = PrefectHost(
             run.client, run.id, claim, runnable.parameters, self.reporter
         )
@@ -132,7 +165,7 @@ class Driver:
 
     def _see_through(self, outcome: Outcome) -> Outcome:
         """Go on while answers keep coming: from the terminal, or just as the run paused."""
-        while outcome.status == "halted":
+        while outcome.waiting and not outcome.stopped_after:
             self.run.journal.refresh("decision")
             if not (
                 any(map(self.run.is_decided, outcome.waiting))
@@ -140,6 +173,12 @@ class Driver:
             ):
                 break
             outcome = self._catch_up()
+        if outcome.status == "cancelled" and owes_finally(self.run.journal):
+            self.run.refresh()
+            # Whoever cancelled it may be quicker.
+            with suppress(Busy):
+                if is_cancelled(self.run.flow_run) and owes_finally(self.run.journal):
+                    return self.run_finally()
         return outcome
 
     def _catch_up(self) -> Outcome:

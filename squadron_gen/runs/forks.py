@@ -32,7 +32,9 @@ def fork(
         run.journal, runnable.invocation, step_id, accept_changes=accept_changes
     )
     _warn_of_files(run.journal, kept, warn)
-    new = create_run(connection, runnable, replace(launch, forked_from=str(run.id)))
+    new = create_run(
+        connection, runnable, replace(launch, forked_from=str(run.id), until=None)
+    )
     new.journal.result_storage = run.journal.result_storage
     inherit(new.journal, kept)
     return new

@@ -1,7 +1,5 @@
 """Describe runs, finished or not, as JSON."""
 
-from datetime import UTC, datetime
-
 from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime import addresses
@@ -17,6 +15,7 @@ from squadron_gen.runtime.outcome import (
     Outcome,
     Row,
     last_ending,
+    moment,
     outcome_from,
     rows_from,
     usage_in,
@@ -63,6 +62,8 @@ def describe(run: RunHandle) -> dict[str, Json]:
         gate for gate in gates if not journal.get(Records.DECISION, gate.address)
     ]
     outcome.waiting = [] if status == "cancelled" else undecided
+    if status != "halted":
+        outcome.wakes_at = outcome.stopped_after = None
     outcome.usage = usage_in(journal)
     outcome.rejected = [each.to_json() for each in standing_rejections(journal)]
     rows = rows_from(ending, journal) if ending else {}
@@ -153,10 +154,7 @@ def _decision(record: DecisionRecord, journal: Journal) -> Json:
         "by": record.get("by", ABSENT),
         "via": record.get("via", ABSENT),
         "input": record.get("input", ABSENT),
+        "comment": record.get("comment", ABSENT),
         "reason": record.get("reason", ABSENT),
     }
     return {key: value for key, value in fields.items() if value is not ABSENT}
-
-
-def moment(timestamp: float) -> str:
-    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")

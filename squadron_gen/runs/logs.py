@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text, plain
-from squadron_gen.runs.history import moment
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.backend.input_store import InputStore
@@ -14,6 +13,7 @@ from squadron_gen.runtime.journal.records import Entry
 from squadron_gen.runtime.journal.transcripts import TranscriptStore, in_order
 from squadron_gen.runtime.outcome import (
     last_ending,
+    moment,
     rows_from,
     usage_in,
     usage_to_envelope,

@@ -19,6 +19,7 @@ from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.driver_claims import look_for_driver, was_cut_off
+from squadron_gen.runtime.journal.finally_records import REQUESTED
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import OutcomeRecord, Records
@@ -66,6 +67,11 @@ class RunHandle:
 
     def is_decided(self, gate: Gate) -> bool:
         return self.journal.get(Records.DECISION, gate.address) is not None
+
+    def is_cancelled(self) -> bool:
+        """For good, though its `finally` may have yet to run."""
+        is_asked = self.journal.get(Records.CANCEL, REQUESTED)
+        return is_cancelled(self.flow_run) or bool(is_asked)
 
     def status(self) -> str:
         """running, halted, completed, failed, cancelled, interrupted or scheduled."""

@@ -34,6 +34,8 @@ class Planner:
     version: Version
     reporter: Reporter
     accept_changes: bool = False
+    # Only until its plan has been carried out.
+    flagged: bool = False
     _said: set[str] = field(default_factory=set)
 
     def plan(self, journal: Journal) -> Plan:
@@ -66,7 +68,11 @@ class Planner:
         edited = list(self._edits_behind_gates(journal))
         signed = [g["address"] for g, _ in edited if rests_on_signature(journal, g)]
         plan, replay = plan_and_replay(
-            journal, self.call, accept_changes=self.accept_changes, ask_again=signed
+            journal,
+            self.call,
+            accept_changes=self.accept_changes,
+            ask_again=signed,
+            flagged=self.flagged,
         )
         first: dict[str, str] = {}
         for gate, text in edited:

@@ -14,14 +14,15 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import State, StateType
 from prefect.states import Scheduled
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, maps_at
 from squadron_gen.runs.answers import AnswerRecorder, Ask
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.resuming import choose_among, unanswered_gate
 from squadron_gen.runtime.backend import wakeups
 from squadron_gen.runtime.backend.consent import record_consent
-from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
+from squadron_gen.runtime.backend.flow_runs import TAG
 from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.backend.meters import MeterWatch
 from squadron_gen.runtime.backend.pinning import (
@@ -41,10 +42,12 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.outcome import (
     Outcome,
+    has_completed,
     last_ending,
     logs_command,
     outcome_from,
 )
+from squadron_gen.runtime.replay import NONE_FLAGGED
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import result_from_json
 
@@ -98,6 +101,7 @@ class Follower:
     key: Path | None = None
     accept_changes: bool = False
     force: bool = False
+    flagged: bool = False
 
     @property
     def answers(self) -> AnswerRecorder:
@@ -105,11 +109,13 @@ class Follower:
 
     def resume(self, token: str | None, answer: Answer | None) -> Outcome:
         run = self.run
-        if is_cancelled(run.flow_run):
+        if run.is_cancelled():
             raise UserError(f"run {run.id} was cancelled")
         self.answers.take_form_answers()
         named = unanswered_gate(run, token, answer)
-        if run.flow_run.state_type == StateType.COMPLETED:
+        if self.flagged:
+            self._check_flagged()
+        elif run.flow_run.state_type == StateType.COMPLETED:
             if answer:
                 raise UserError(f"run {run.id} has already completed")
             return self.follow()
@@ -120,6 +126,20 @@ class Follower:
         self._say_if_pinned()
         self._reschedule(has_answered=bool(answer))
         return self.follow()
+
+    def _check_flagged(self) -> None:
+        """Here, since a worker's refusal would fail the run."""
+        journal = self.run.journal
+        steps = journal.current(Records.STEP).values()
+        reports = [r["result"] for r in steps if r["type"] == ActionKind.REPORT]
+        items = [item for r in reports for item in maps_at(r.get("output"), "items")]
+        is_known = all("output" in report for report in reports)
+        if is_known and not any(item["outcome"] == "flagged" for item in items):
+            raise UserError(NONE_FLAGGED)
+        if has_completed(journal) and journal.every(Records.CLONE):
+            raise UserError(
+                f"run {self.run.id} has completed, and its clone is gone; start a new run"
+            )
 
     def _warn_of_unchecked_rule(self, gate: Gate) -> None:
         trust = Trust.read(self.run.journal)
@@ -163,9 +183,12 @@ class Follower:
     def _reschedule(self, *, has_answered: bool) -> None:
         """Hand the run to a worker, unless one has it or is about to."""
         run, journal = self.run, self.run.journal
-        if self.accept_changes or self.force:
+        if self.accept_changes or self.force or self.flagged:
             record_consent(
-                journal, accept_changes=self.accept_changes, force=self.force
+                journal,
+                accept_changes=self.accept_changes,
+                force=self.force,
+                flagged=self.flagged,
             )
         driver = look_for_driver(journal)
         state = run.client.read_flow_run(run.id).state
@@ -186,13 +209,20 @@ class Follower:
         )
         if state.is_final() or is_orphan or (self.force and not state.is_scheduled()):
             again: State[object] = Scheduled(name="AwaitingRetry")
-            run.client.set_flow_run_state(run.id, again, force=not state.is_final())
+            run.client.set_flow_run_state(
+                run.id, again, force=state.is_completed() or not state.is_final()
+            )
 
     def follow(self) -> Outcome:
-        """Until the run ends, or waits at a gate that nobody here answers."""
+        """Until the run ends, or pauses for anything but an answer from here."""
         while True:
             outcome = self._await_rest()
-            if outcome.status != "halted":
+            ending = last_ending(self.run.journal)
+            if (
+                outcome.status != "halted"
+                or outcome.stopped_after
+                or not (ending and ending["waiting"])
+            ):
                 return outcome
             self._warn_of_gates(outcome)
             for gate in outcome.waiting[:1]:
@@ -242,6 +272,7 @@ class Follower:
                 outcome.waiting = ()
         elif state.is_cancelled():
             outcome.status, outcome.waiting = "cancelled", ()
+            outcome.wakes_at = outcome.stopped_after = None
         elif not (state.is_completed() and outcome.status == "completed"):
             # It may have failed around its steps: in a pull step, or saving its work.
             cause = _PREAMBLE.sub("", state.message or "") or f"it is {state.name}"

@@ -13,7 +13,7 @@ from squadron_gen.runtime.checkouts.resuming import require_folder
 from squadron_gen.runtime.gates.answers import Answer, Gate, discard_unproven
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.outcome import Outcome, last_ending
+from squadron_gen.runtime.outcome import Outcome, has_completed, last_ending
 from squadron_gen.server.connection import Connection
 
 
@@ -49,7 +49,7 @@ def resume(driver: Driver, token: str | None, answer: Answer | None) -> Outcome:
     driver.answers.take_form_answers()
     named = unanswered_gate(run, token, answer)
     ending = last_ending(journal)
-    if ending and ending["status"] == "completed":
+    if ending and has_completed(journal) and not driver.flagged:
         if answer:
             raise UserError(f"run {run.id} has already completed")
         driver.reporter.note(logging.INFO, "This run has already completed.")

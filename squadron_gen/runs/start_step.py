@@ -1,4 +1,6 @@
-"""Begin a run after its first steps, without skipping a gate."""
+"""Begin a run after its first steps, without skipping a gate, or stop it after one."""
+
+from collections.abc import Sequence
 
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.compiler import model
@@ -7,7 +9,7 @@ from squadron_gen.compiler import model
 def steps_before(pipeline: model.Pipeline, step_id: str) -> list[str]:
     """The steps that `--from` passes over. A gate is never one of them."""
     steps = pipeline.steps
-    ids = [step.id for step in steps]
+    ids = [step.id for step in pipeline.main_steps]
     if step_id not in ids:
         raise UserError(
             f'no top-level step is called "{step_id}"; {suggest(step_id, ids)}'
@@ -65,3 +67,16 @@ def _may_hold_gate(step: model.StepNode) -> bool:
         if child and any(map(_may_hold_gate, child.steps)):
             return True
     return False
+
+
+def check_until(pipeline: model.Pipeline, step_id: str, passed: Sequence[str]) -> None:
+    """Raises UserError unless a run could stop after this step."""
+    ids = [step.id for step in model.walk(pipeline.main_steps)]
+    if step_id not in ids:
+        raise UserError(
+            f'--until: no step of {pipeline.path.name} is called "{step_id}";'
+            f" {suggest(step_id, ids)}"
+        )
+    before = tuple(step for step in pipeline.steps if step.id in passed)
+    if any(step.id == step_id for step in model.walk(before)):
+        raise UserError(f'--until: "{step_id}" comes before the step of --from')

@@ -8,6 +8,7 @@ from squadron_gen.common.comparisons import equal, literal, number, truthy
 from squadron_gen.common.values import ABSENT, as_text, dig
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
+from squadron_gen.runtime import filters
 from squadron_gen.runtime.actions.commands import integer
 from squadron_gen.runtime.backend.hosting import Hosting
 from squadron_gen.runtime.backend.pinning import check_out_pinned_commit
@@ -51,6 +52,7 @@ __all__ = [
     "deferred",
     "dig",
     "equal",
+    "filters",
     "integer",
     "json_template",
     "literal",

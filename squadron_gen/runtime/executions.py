@@ -140,7 +140,7 @@ def _told_by(
 
 def _missing_output(execution: ExecutionLog, result: Result) -> list[Entry]:
     """The output of a command that its transcript lacks: all of it, or a long one's end."""
-    if execution.kind != "run":
+    if execution.kind not in ("run", "wait", "python"):
         return []
     entries = execution.entries
     starts = [n for n, entry in enumerate(entries) if entry["kind"] == "attempt"]
@@ -181,6 +181,7 @@ def _gates(journal: Journal) -> Iterator[ExecutionLog]:
                 answer["by"] and f"by {answer['by']}",
                 answer.get("reason") == "timeout" and "at its deadline",
                 answer.get("input") and f"with {compact_json(answer.get('input'))}",
+                answer.get("comment") and f"saying: {answer.get('comment')}",
             ]
             text = " ".join(str(word) for word in words if word)
             asked.entries.append({"kind": "answer", "at": answer["at"], "text": text})

@@ -4,11 +4,19 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.filters import apply_filter
 from squadron_gen.common.values import Json, as_text, json_or_text
+from squadron_gen.syntax.placeholders import parse_filters
 
 _OPENING = re.compile(r"(?<!\$)(\$+)\{")
 _QUOTE_OR_ESCAPE = re.compile(r'\\.|"', re.DOTALL)
+
+
+class Placeholder(str):
+    """Stands for a variable that has not been read: `${env.NAME}`."""
 
 
 def _pieces(template: str) -> Iterator[tuple[str, str | None]]:
@@ -65,7 +73,13 @@ class Deferred:
 
     def resolve(self, variable: Callable[[str], Json]) -> str:
         def lookup(name: str) -> Json:
-            return variable(name[4:]) if name.startswith("env.") else self.values[name]
+            if not name.startswith("env."):
+                return self.values[name]
+            try:
+                value = variable(name[4:].partition(" ")[0])
+                return reduce(apply_filter, parse_filters(name), value)
+            except ValueError as error:
+                raise UserError(f"${{{name}}} has no value: {error}") from None
 
         return fill(self.template, lookup)
 

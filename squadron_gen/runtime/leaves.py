@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from squadron_gen.agents.protocol import Usage
@@ -10,6 +11,7 @@ from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.actions.waits import Poll, Wait
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.fingerprints import fingerprint
@@ -30,10 +32,11 @@ from squadron_gen.runtime.result import (
     result_to_json,
 )
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.session_parts import Leaf
+from squadron_gen.runtime.session_parts import Leaf, call_task
 from squadron_gen.runtime.step import Unfinished
 from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.runtime.tools.pending import answered_in, approving, with_answered
+from squadron_gen.runtime.waiting import wait_out
 
 
 class LeafCall:
@@ -170,7 +173,11 @@ class LeafCall:
         history = tuple(sequence.conversation) if self._calls_model else ()
         notes = replace(sequence.notes, step=self.step_id, position=self.scope.position)
         place = place.capped(address, self.budget)
-        return TaskContext(address, place, self.session.link, history, progress, notes)
+        context = TaskContext(
+            address, place, self.session.link, history, progress, notes
+        )
+        context.generation = self.journal.generation(address)
+        return context
 
     def _execute(self, context: TaskContext, failures: int) -> Result | None:
         """`failures` are the attempts that failed before the step last stopped."""
@@ -210,6 +217,9 @@ class LeafCall:
 
     def _attempts(self, context: TaskContext, failures: int) -> Result:
         task = _with_fewer_retries(self.task, failures)
+        if isinstance(self.action, Wait | Poll) and self.session.host.keeps_time:
+            once = partial(call_task, task, values=self.arguments)
+            wait_out(self.scope, self.action, context, once)
         if not self._calls_model:
             return self.session.performer(task, context, self.arguments)
         self.session.events.asks_model(context.address, True)

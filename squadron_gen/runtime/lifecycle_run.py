@@ -195,17 +195,25 @@ class LifecycleRun:
         until: str | None = None,
         accept_if: str | None = None,
         skip_if_met: bool = False,
+        goal: str = "",
     ) -> Iterator[int]:
-        """Count from 1. A step that fails in a round is logged, and the round goes on."""
+        """Count from 1. A step that fails in a round is logged, and the round goes on.
+
+        `goal` is the text of an `until` that the loop's own code tests.
+        """
+        self._rounds.goal = goal
         return self._rounds.count(most, until, accept_if, skip_if_met=skip_if_met)
 
     def is_met(self, verdict: Verdict | None = None) -> bool:
         """Whether this round meets the loop's `until`."""
         return self._rounds.is_met(verdict)
 
-    def accepts(self, verdict: Verdict | None = None) -> bool:
-        """Whether a loop that has no round left needed none, or meets `accept_if`."""
-        return self._rounds.accepts(verdict)
+    def accepts(self, verdict: Verdict | None = None, *, holds: object = False) -> bool:
+        """Whether a loop that has no round left needed none, or meets `accept_if`.
+
+        `holds` is the outcome of an `accept_if` that the loop's own code tests.
+        """
+        return self._rounds.accepts(verdict, holds=bool(holds))
 
     @property
     def shortfall(self) -> str:
@@ -234,6 +242,7 @@ class LifecycleRun:
         turn: Callable[[Self, Json, int], object],
         *,
         on_item_failure: OnItemFailure = "stop",
+        max_flagged: int | None = None,
         set_aside: bool = False,
         max_concurrent: int = 1,
         isolate: Isolate = None,
@@ -252,6 +261,7 @@ class LifecycleRun:
                 on_item_failure,
                 isolate,
                 set_aside=set_aside,
+                max_flagged=max_flagged,
             )
             return each.run(partial(self._body, turn))
 

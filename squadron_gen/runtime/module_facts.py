@@ -17,6 +17,8 @@ from squadron_gen.runtime.module_syntax import (
 )
 from squadron_gen.runtime.place import WRITING
 
+_COMMANDS = ("shell", "poll")
+
 
 class ModuleFacts:
     def __init__(self, text: str) -> None:
@@ -60,7 +62,7 @@ class ModuleFacts:
                 or keyword(call, "isolate")
                 or any(each.arg == "tools" for each in call.keywords)
                 or (name == "devlog" and keyword(call, "commit"))
-                or (name == "shell" and git_commands.writes(text))
+                or (name in _COMMANDS and git_commands.writes(text))
                 or (
                     _has(name, Trait.WORKS)
                     and (own in WRITING if own else inherits_writing)
@@ -82,7 +84,7 @@ class ModuleFacts:
             keyword(call, "cwd") for call, _ in self._calls if called(call) != "Run"
         ]
         for call, text in self._calls:
-            found += git_commands.folders(text) if called(call) == "shell" else ()
+            found += git_commands.folders(text) if called(call) in _COMMANDS else ()
         return [each for each in dict.fromkeys(found) if isinstance(each, str)]
 
     def switches(self, folder: Path) -> bool:
@@ -96,7 +98,7 @@ class ModuleFacts:
                 return False
         return any(
             _has(name, Trait.SWITCHES)
-            or (name == "shell" and git_commands.switches_in(folder, text))
+            or (name in _COMMANDS and git_commands.switches_in(folder, text))
             for name, text in staying
         )
 

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import NamedTuple, cast
 
 from squadron_gen.agents.protocol import Usage
@@ -72,6 +73,9 @@ class Outcome:
         self.saved_work: str | None = None
         # The command that shows why it failed. Tests and dry runs have none.
         self.logs: str | None = None
+        # For a halted run: when a `wait` lets it go on, and where `--until` stopped it.
+        self.wakes_at: float | None = None
+        self.stopped_after: str | None = None
 
     def __repr__(self) -> str:
         return f"Outcome(pipeline={self.pipeline!r}, status={self.status!r})"
@@ -105,6 +109,8 @@ class Outcome:
                 "savedWork": self.saved_work or ABSENT,
                 "usage": usage_to_envelope(self.usage),
                 "logs": self.logs or ABSENT,
+                "wakesAt": moment(self.wakes_at) if self.wakes_at else ABSENT,
+                "stoppedAfter": self.stopped_after or ABSENT,
             }
         )
 
@@ -122,6 +128,18 @@ class PipelineFailed(Exception):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def moment(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")
+
+
+def pause_note(envelope: Mapping[str, Json]) -> str:
+    """In words, what a run is halted for apart from its gates."""
+    if step := envelope.get("stoppedAfter"):
+        return f'Stopped after "{step}", as --until asked'
+    when = envelope.get("wakesAt")
+    return f"Suspended until {when}; it goes on by itself" if when else ""
 
 
 def logs_command(run_id: str, address: str = "") -> str:
@@ -222,6 +240,8 @@ def ending_to_json(
         "steps": {name: result.address for name, result in outcome.steps.items()},
         "waiting": [gate.address for gate in outcome.waiting],
         "saved_work": outcome.saved_work,
+        "wakes_at": outcome.wakes_at,
+        "stopped_after": outcome.stopped_after,
         "redo": [
             journal.key(kind, a) for a in redo for kind in WORK if journal.get(kind, a)
         ],
@@ -233,6 +253,13 @@ def last_ending(journal: Journal) -> OutcomeRecord | None:
     endings = [record for record in journal.every(Records.END) if "status" in record]
     last = max(endings, key=lambda record: record["address"], default=None)
     return cast(OutcomeRecord | None, last)
+
+
+def has_completed(journal: Journal) -> bool:
+    """Not once `resume --flagged` has begun to take it up again."""
+    if not (ending := last_ending(journal)) or ending["status"] != "completed":
+        return False
+    return all(void["at"] <= ending["at"] for void in journal.every(Records.VOID))
 
 
 def rows_from(ending: OutcomeRecord, journal: Journal) -> dict[str, Row]:
@@ -265,6 +292,8 @@ def outcome_from(
         rejected=[each.to_json() for each in standing_rejections(journal)],
     )
     outcome.saved_work = ending.get("saved_work")
+    outcome.wakes_at = ending.get("wakes_at")
+    outcome.stopped_after = ending.get("stopped_after")
     if outcome.status == "failed":
         steps = journal.current(Records.STEP)
         outcome.logs = logs_of_failure(run_id, map(steps.get, ending["redo"]))

@@ -46,6 +46,8 @@ class Place:
     given: tuple[Json, ...] = ()
     # Each checkout around the step, and the worktree that stands in for it.
     moves: tuple[tuple[str, str], ...] = ()
+    # Under `finally`: the status and the error that its pipeline ended with.
+    ended: tuple[str, str | None] | None = None
 
     def capped(self, address: str, budget: Budget | None) -> "Place":
         """With the budget, if any, of the step at this address."""

@@ -21,6 +21,7 @@ def plan_unattended(
     *,
     accept_changes: bool = False,
     is_moved: bool = False,
+    flagged: bool = False,
 ) -> Plan:
     """A gate that other code asked asks again. Nothing is written.
 
@@ -34,7 +35,7 @@ def plan_unattended(
         if not is_moved or rests_on_signature(journal, gate)
     ]
     plan, replay = plan_and_replay(
-        journal, call, accept_changes=accept_changes, ask_again=again
+        journal, call, accept_changes=accept_changes, ask_again=again, flagged=flagged
     )
     if folder and plan.frontier:
         check_checkout(journal, run, folder, replay, call.version, _warn)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from squadron_gen.common.values import Json
+from squadron_gen.runtime.formatting import Placeholder
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.step import Step
 from squadron_gen.runtime.task_context import Action, TaskContext
@@ -20,7 +21,7 @@ class _Probe(Step):
         self._reveal = reveal
 
     def env(self, name: str) -> Json:
-        return super().env(name) if self._reveal else f"${{env.{name}}}"
+        return super().env(name) if self._reveal else Placeholder(f"${{env.{name}}}")
 
     def _perform(self, action: Action) -> Result:
         raise _Asked(action)

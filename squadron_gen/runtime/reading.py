@@ -30,12 +30,15 @@ class _Tracked(Result):
         return super().__getattribute__(name)
 
 
-def hand_out(step_id: str, result: Result) -> Result:
-    def warn(fault: str) -> None:
-        if (scope := _READER.get()) and not scope.replaying:
-            scope.session.warn(f'the output of "{step_id}" {fault}')
+def warn_reader(warning: str) -> None:
+    """About a value that is being read, unless an earlier pass has read it."""
+    if (scope := _READER.get()) and not scope.replaying:
+        scope.session.warn(warning)
 
-    readable = result.for_reading(warn)
+
+def hand_out(step_id: str, result: Result) -> Result:
+    about = f'the output of "{step_id}"'
+    readable = result.for_reading(lambda fault: warn_reader(f"{about} {fault}"))
     return _Tracked(
         **{each.name: getattr(readable, each.name) for each in fields(Result)}
     )

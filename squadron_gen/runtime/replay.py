@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple, NoReturn
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.control_flow import Waiting
 from squadron_gen.runtime.gates.answers import Gate
@@ -12,14 +13,23 @@ from squadron_gen.runtime.gates.rejections import (
     check_still_asked,
 )
 from squadron_gen.runtime.journal.driver_claims import was_cut_off
+from squadron_gen.runtime.journal.finally_records import (
+    REQUESTED,
+    ended_mark,
+    finally_addresses,
+    records_of,
+)
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import WORK, Records
 from squadron_gen.runtime.outcome import last_ending
+from squadron_gen.runtime.result import FAILED
 from squadron_gen.runtime.session import Session
 from squadron_gen.runtime.session_parts import Changed, Host, Leaf, Values
 from squadron_gen.runtime.task_context import TaskContext
 from squadron_gen.runtime.versions import Version
+
+NONE_FLAGGED = "this run has no flagged item to try again"
 
 
 class Invocation(NamedTuple):
@@ -109,29 +119,68 @@ def plan_and_replay(
     *,
     accept_changes: bool = False,
     ask_again: Collection[str] = (),
+    flagged: bool = False,
 ) -> tuple[Plan, Replay]:
     """Nothing is written. Raises Changed for an edit to finished work, unless accepted.
 
     `ask_again` are the addresses of gates whose question and answer no longer count.
+    With `flagged`, the items of an `each` that failed are tried again from their start.
     """
-    trial, void = journal.copy(), failure_to_redo(journal)
+    is_cancelled = journal.get(Records.CANCEL, REQUESTED)
+    trial, void = journal.copy(), [] if is_cancelled else failure_to_redo(journal)
     trial.void(void)
-    replay = Replay(trial, call)
+    replay = _replay(trial, call, void)
+    # An `each` that `max_flagged` stopped could only stop again, with its items as they are.
+    stopped = replay.session.over_limit.intersection(void)
+    items = {e: i for e, i in replay.session.flagged.items() if flagged or e in stopped}
+    if flagged and not items:
+        raise UserError(NONE_FLAGGED)
+    again = [a for each in items for a in _to_try_again(trial, each, items[each])]
+    changes = {a: why for a, why in replay.changes.items() if a not in again}
     lost = dict.fromkeys(
         replay.unreached.values(), "is in the run's journal but is no longer reached"
     )
     _check_rejections(journal, replay, lost, void)
-    if (replay.changes or lost) and not accept_changes:
-        raise Changed(lost | replay.changes)
-    if outdated := [*replay.changes, *ask_again]:
+    lost = {address: why for address, why in lost.items() if address not in again}
+    if (changes or lost) and not accept_changes:
+        raise Changed(lost | changes)
+    if outdated := [*changes, *ask_again, *again]:
         around = {s[:-1] for a in outdated for s in addresses.scopes_around(a)}
         redone = [*outdated, *(a for a in around if trial.get(Records.CONTAINER, a))]
         trial.void(redone)
         void += redone
-        replay = Replay(trial, call)
+        replay = _replay(trial, call, void)
     opened = {record["token"] for record in trial.current(Records.GATE).values()}
     waiting = [gate for gate in replay.outcome.waiting if gate.token in opened]
     return Plan(void, list(replay.unreached), waiting, replay.frontier), replay
+
+
+def _replay(trial: Journal, call: Invocation, void: list[str]) -> Replay:
+    """A pipeline that goes on has its `finally` run again, which is added to `void`."""
+    replay = Replay(trial, call)
+    stale = [
+        each
+        for address in finally_addresses(trial)
+        if address not in replay.session.rows
+        and not trial.get(Records.CONTAINER, address.rpartition("/")[0])
+        and trial.get(Records.CHOICE, ended_mark(address))
+        for each in records_of(trial, address)
+    ]
+    if not stale:
+        return replay
+    trial.void(stale)
+    void += stale
+    return Replay(trial, call)
+
+
+def _to_try_again(journal: Journal, each: str, items: Collection[str]) -> list[str]:
+    """The items' work, and the tasks of the `each` itself: its bases and its report."""
+    inside = tuple(f"{item}/" for item in items)
+    return [
+        address
+        for address in journal.work_within(each)
+        if address.startswith(inside) or "/" not in address.removeprefix(f"{each}/")
+    ]
 
 
 def _check_rejections(
@@ -140,6 +189,9 @@ def _check_rejections(
     # A step that is redone keeps the replay from the gates after it.
     is_held_up = not set(redone).isdisjoint(replay.frontier)
     check_still_asked(replay.session.journal, lost, () if is_held_up else set(redone))
-    if (ending := last_ending(journal)) and not was_cut_off(journal):
+    is_whole = not (was_cut_off(journal) or replay.session.is_cancelled)
+    if (ending := last_ending(journal)) and is_whole:
         rows, status = replay.session.rows, replay.outcome.status
+        # `finally` may have something left to do in a run that has failed all the same.
+        status = FAILED if replay.session.own_status == FAILED else status
         check_same_effect(replay.session.journal, ending, rows, status)

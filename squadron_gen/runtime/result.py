@@ -104,6 +104,11 @@ class Result:
         return ABSENT if self.status is ABSENT else self.is_approval
 
     @property
+    def comment(self) -> Json:
+        """What a person said with their answer to a gate, or ABSENT."""
+        return dig(self.output, "comment")
+
+    @property
     def completed(self) -> bool:
         return self.status == COMPLETED
 

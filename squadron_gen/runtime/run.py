@@ -1,7 +1,6 @@
 """The object that a generated flow runs its steps through."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -12,19 +11,27 @@ from typing import Any, Concatenate, Literal, ParamSpec, Self, Unpack, overload
 from prefect import Task
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import ABSENT, Json, as_shown, plain
+from squadron_gen.common.values import (
+    ABSENT,
+    Json,
+    as_shown,
+    as_text,
+    plain,
+    tidy_number,
+)
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.backend.host import PrefectHost
 from squadron_gen.runtime.backend.hosting import Hosting, with_hosting
 from squadron_gen.runtime.backend.sessions import open_session
 from squadron_gen.runtime.budget import Budget
-from squadron_gen.runtime.containers import sub_pipelines
+from squadron_gen.runtime.containers import finally_steps, sub_pipelines
 from squadron_gen.runtime.containers.arms import choosing_an_arm
 from squadron_gen.runtime.containers.attempts import Attempt, OnError, Options
 from squadron_gen.runtime.containers.isolation import Isolate, close_abandoned
 from squadron_gen.runtime.containers.loops import run_loop
 from squadron_gen.runtime.containers.parallel import ParallelOptions, run_parallel
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
+from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Field, Gate
 from squadron_gen.runtime.gates.decisions import pass_gate
 from squadron_gen.runtime.gates.rejections import standing_rejections
@@ -111,15 +118,22 @@ class Run(LifecycleRun):
         traceback: TracebackType | None,
     ) -> None:
         scope, session = self._scope, self._scope.session
-        duration = round((time.time() - session.began) * 1000)
         with self._stack:
-            if error and not isinstance(error, StepFailed | Waiting | Interrupted):
-                status = "failed" if isinstance(error, Exception) else "cancelled"
-                session.events.run_ends(status, str(error), duration)
-                session.checkout.close(status)
+            if not isinstance(error, StepFailed | Waiting | Interrupted | None):
                 session.abandon(error)
                 return
-            error = error or close_abandoned(scope)
+            error = error or (Waiting() if session.stopped_after else None)
+            session.own_status = _STATUSES[type(error)] if error else "completed"
+            try:
+                error = finally_steps.end_run(scope, error) or close_abandoned(scope)
+            except BaseException as fault:
+                session.abandon(fault)
+                raise
+            if not error and session.stopped_after:
+                error = Waiting()
+            elif not error and (missed := session.missed_until):
+                session.warn(f'the run never came to "{missed}", so it did not stop')
+            duration = session.duration
             session.redo = error.redo if isinstance(error, StepFailed) else ()
             session.outcome = Outcome(
                 pipeline=session.launch.pipeline,
@@ -134,6 +148,9 @@ class Run(LifecycleRun):
                 spent=usage_by_step(session.journal),
                 rejected=[r.to_json() for r in standing_rejections(session.journal)],
             )
+            if isinstance(error, Waiting):
+                session.outcome.wakes_at = min(session.wakeups.values(), default=None)
+                session.outcome.stopped_after = session.stopped_after
             session.checkout.close(session.outcome.status)
             try:
                 session.host.conclude(session.outcome)
@@ -151,7 +168,59 @@ class Run(LifecycleRun):
         """Apply a sub-pipeline's own top-level keys."""
         sub_pipelines.configure(self._scope, settings, self._caller)
 
+    def on_exit(
+        self,
+        body: Callable[Concatenate["Run", P], object],
+        /,
+        *args: P.args,
+        **values: P.kwargs,
+    ) -> None:
+        """Have `body` run when this pipeline completes, fails or is cancelled."""
+        steps = self._body(lambda run: body(run, *args, **values))
+        finally_steps.register(self._scope, steps)
+
     # Reading
+
+    @property
+    def id(self) -> str:
+        return as_text(self._first_read("id", lambda: self._scope.session.run_id))
+
+    @property
+    def url(self) -> str:
+        """That of the run's page in Prefect, or empty."""
+        return as_text(self._first_read("url", self._scope.session.host.url))
+
+    @property
+    def cost_usd(self) -> Json:
+        """What the run had spent on models when it first came to this point."""
+        scope = self._scope
+        point = fingerprint([scope.path, scope.prior_work.digest])
+        spent = scope.session.link.ledger.total.cost_usd
+        return self._first_read(f"cost-{point}", lambda: tidy_number(round(spent, 6)))
+
+    @property
+    def status(self) -> str:
+        """How the pipeline ended. Only the body of `on_exit` can know."""
+        return self._ended[0]
+
+    @property
+    def error(self) -> Json:
+        """Why the pipeline failed, or ABSENT."""
+        return self._ended[1] or ABSENT
+
+    @property
+    def _ended(self) -> tuple[str, str | None]:
+        if not (ended := self._scope.place.ended):
+            raise TypeError("only the body of `on_exit` knows how the pipeline ended")
+        return ended
+
+    def _first_read(self, name: str, read: Callable[[], Json]) -> Json:
+        """Journaled, so that a step which was given it does not look changed later."""
+        journal, address = self._scope.session.journal, addresses.aside(
+            "", f"run-{name}"
+        )
+        record = journal.get(Records.CHOICE, address)
+        return (record or journal.put(Records.CHOICE, address, value=read()))["value"]
 
     def result_of(self, step: "Leaf | str", *, turn: int | None = None) -> Result:
         """The latest result that can be seen from here, of a step inside a container.

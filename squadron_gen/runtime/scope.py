@@ -13,6 +13,7 @@ from squadron_gen.runtime import addresses
 from squadron_gen.runtime.cancellation import Cancellation
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Stopped, Waiting
 from squadron_gen.runtime.gates.prior_work import PriorWork
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.notes import UNCOMMITTED, Notes
 from squadron_gen.runtime.outcome import Row
 from squadron_gen.runtime.place import Place
@@ -92,6 +93,8 @@ class Scope:
         self.label: str = outer.label if outer else ""
         # Only the body of Squadron's `loop` has them.
         self.rounds: Rounds | None = None
+        # Only a pipeline's own scope has one: the steps of its `finally`.
+        self.on_exit: Callable[[Scope], None] | None = None
         self.on_error = "fail"
         self.warns_of_failures = False
         # The parameters that were given as null, as distinct from left out.
@@ -129,6 +132,13 @@ class Scope:
     def is_new(self, address: str) -> bool:
         return not self.replaying and address not in self.session.seen
 
+    def next_address(self, step_id: str) -> str:
+        return addresses.of_step(self.path, step_id, self._counts[step_id] + 1)
+
+    def count(self, step_id: str) -> None:
+        """Use up the step's next address."""
+        self._counts[step_id] += 1
+
     def passes_over(self, step_id: str) -> bool:
         """Whether the run was told to start after this step, and has yet to return."""
         first_time = not self.path and self._counts[step_id] == 1
@@ -139,6 +149,8 @@ class Scope:
         if self.session.link.stop.is_set():
             raise Interrupted
         has_records = self.session.backlog.has_within(self.path)
+        if self.session.stopped_after and not has_records:
+            raise Waiting
         if self.cancellation and (
             by := self.cancellation.refusing(address, has_records=has_records)
         ):
@@ -154,6 +166,8 @@ class Scope:
 
     def begin_new_work(self, address: str) -> None:
         """Call before anything is done that the journal lacks."""
+        if self.session.is_cancelled and not self.place.ended:
+            raise Waiting
         for cancellation in self.cancellation.outwards() if self.cancellation else ():
             why = f'has finished, but now holds the new step "{address}"'
             if cancellation.record and self.session.changed(
@@ -177,8 +191,8 @@ class Scope:
         self, step_id: str, kind: str, on_error: str | None
     ) -> Iterator[Execution]:
         """Give a step its address, and keep its result or apply its error policy."""
-        self._counts[step_id] += 1
-        address = addresses.of_step(self.path, step_id, self._counts[step_id])
+        address = self.next_address(step_id)
+        self.count(step_id)
         self.admit(address)
         self.session.host.enters(step_id, address)
         self.sequence.restarting = None
@@ -220,6 +234,18 @@ class Scope:
         else:
             self.session.rejections.check_passed(address)
         self._keep(step_id, kind, address, result)
+        if step_id == self.session.launch.until and self._is_written(step_id):
+            reached = addresses.aside("", "until")
+            if self.session.journal.claim(Records.CHOICE, reached):
+                self.session.stopped_after = address
+
+    def _is_written(self, step_id: str) -> bool:
+        """Whether it is a step of the run's own file, and no action or round of one."""
+        top = self
+        while top.outer:
+            top = top.outer
+        around = addresses.without_counts(self.path).split("/")[-2:-1]
+        return not top.path and around != [addresses.segment(step_id)]
 
     def pass_over(self, address: str) -> Result:
         return self.announce(address, "skip", Result(SKIPPED))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from squadron_gen.hooks.manifest import load_bindings
 from squadron_gen.hooks.plugins import Binding
+from squadron_gen.runtime import addresses
 from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.checkouts.state import last_state
 from squadron_gen.runtime.checkouts.tracking import Checkout, TrackedCheckout
@@ -21,9 +22,10 @@ from squadron_gen.runtime.event_emitter import EventEmitter
 from squadron_gen.runtime.gates.rejections import Rejections
 from squadron_gen.runtime.journal.backlog import PendingRecords
 from squadron_gen.runtime.journal.driver_claims import last_driver
+from squadron_gen.runtime.journal.finally_records import REQUESTED
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Ending
+from squadron_gen.runtime.journal.records import Ending, Records
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
 from squadron_gen.runtime.outcome import (
     Outcome,
@@ -99,6 +101,21 @@ class Session:
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
         self.redo: Sequence[str] = ()
+        # A cancelled run has one more pass, in which only `finally` does anything new.
+        self.is_cancelled = bool(journal.get(Records.CANCEL, REQUESTED))
+        self.has_finally = False
+        # The address of the step that `--until` named, once this pass has come to its end.
+        self.stopped_after: str | None = None
+        # By address, when each `wait` that has suspended its branch is to go on.
+        self.wakeups: dict[str, float] = {}
+        # The `finally` of each sub-pipeline that was left waiting, innermost first.
+        self.unended: list[Callable[[], object]] = []
+        # The status that the steps came to, whatever `finally` then did.
+        self.own_status = ""
+        # By the address of an `each`, those of its items that failed.
+        self.flagged: dict[str, list[str]] = {}
+        # The addresses of those that `max_flagged` has stopped.
+        self.over_limit: set[str] = set()
         ending = last_ending(journal)
         rows, duration = (ending["rows"], ending["duration"]) if ending else ([], 0)
         # Steps that leave no record of their own, such as transforms, are known by this.
@@ -115,6 +132,16 @@ class Session:
         self.checkout = TrackedCheckout(
             self.run_id, state, version.facts, self.warn, self.host.is_waiting
         )
+
+    @property
+    def duration(self) -> int:
+        """In milliseconds, over all the passes so far."""
+        return round((time.time() - self.began) * 1000)
+
+    @property
+    def missed_until(self) -> str | None:
+        is_reached = self.journal.get(Records.CHOICE, addresses.aside("", "until"))
+        return None if is_reached else self.launch.until
 
     @cached_property
     def post_actions(self) -> list[Binding]:
@@ -174,6 +201,9 @@ class Session:
 
     def abandon(self, error: BaseException) -> None:
         """Something other than a step has gone wrong."""
+        status = "failed" if isinstance(error, Exception) else "cancelled"
+        self.events.run_ends(status, str(error), self.duration)
+        self.checkout.close(status)
         self.error = error
         self.link.stop.set()
         self.host.conclude(None)

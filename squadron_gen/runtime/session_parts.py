@@ -59,6 +59,8 @@ class Host:
 
     # Whether a gate asks again when the work before it has changed.
     asks_again = True
+    # Whether a `wait` takes its time.
+    keeps_time = False
 
     def enters(self, step_id: str, address: str) -> None:
         """Called before each step starts."""
@@ -74,7 +76,15 @@ class Host:
         """Called when a check objects, before that is recorded."""
 
     def wait(self, seconds: float) -> None:
-        """Let time pass between the attempts of a container."""
+        """Let time pass, in a `wait` or between the attempts of a container."""
+
+    def suspends_for(self, seconds: float) -> bool:
+        """Whether the run gives up its process for a wait of this length."""
+        return False
+
+    def url(self) -> str:
+        """That of the run's page, if it has one."""
+        return ""
 
     def is_waiting(self, other_run: str) -> bool:
         """Whether a run that was left at a gate is still there."""

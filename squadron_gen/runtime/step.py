@@ -19,7 +19,9 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import owned_by
 from squadron_gen.common.values import ABSENT, Json, json_or_text
 from squadron_gen.runtime.actions.commands import Command, Integer, Shell
+from squadron_gen.runtime.actions.python_calls import PythonCall
 from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.actions.waits import Poll, Wait
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed
 from squadron_gen.runtime.leftovers import process_mark
 from squadron_gen.runtime.lifecycle_step import LifecycleStep
@@ -59,6 +61,41 @@ class Step(LifecycleStep):
         """
         action = Command(command, values, stdin, cwd, env or {}, timeout, shell)
         return self._perform(action)
+
+    def wait(self, duration: Json, /) -> Result:
+        """Let a length of time pass, given in seconds or as text such as `30m`."""
+        return self._perform(Wait(duration))
+
+    def poll(
+        self,
+        command: str,
+        /,
+        *,
+        every: Json = "1m",
+        shell: Shell = "sh",
+        stdin: Json = ABSENT,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float = 3600,
+        **values: Json | Integer,
+    ) -> Result:
+        """As `shell`, again and again until the command succeeds or the time is up."""
+        return self._perform(
+            Poll(command, values, stdin, cwd, env or {}, timeout, shell, every=every)
+        )
+
+    def python(
+        self,
+        call: str,
+        /,
+        *,
+        args: Mapping[str, Json] | None = None,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float = 300,
+    ) -> Result:
+        """Call `package.module:function` in a child process. An absent argument is left out."""
+        return self._perform(PythonCall(call, args or {}, cwd, env or {}, timeout))
 
     def ask(
         self,

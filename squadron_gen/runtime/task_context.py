@@ -66,6 +66,10 @@ class TaskContext:
         self.execution = secrets.token_hex(6)
         # Where its transcript goes, and the step's kind. Tests and dry runs keep none.
         self.destination: tuple[TranscriptStore, str] | None = None
+        # How often its address has been voided, so that it runs again.
+        self.generation = 0
+        # For a `wait`: what its command came to, before the task began.
+        self.last_poll: Result | None = None
         self._transcript = Transcript()
         self._call: str | None = None
 

@@ -3,6 +3,9 @@
 import re
 from typing import Literal, NamedTuple
 
+from squadron_gen.common.filters import Filter
+from squadron_gen.common.values import Json, json_or_text
+
 PATH = r"\w[\w-]*(?:\.[\w$@-]+)*"
 
 _BARE = re.compile(rf"\s*(\$({PATH}))\s*")
@@ -10,7 +13,11 @@ _OPENING = re.compile(r"(?<!\$)(\$+)\{")
 _OPENING_OR_PARAM = re.compile(
     r"(?<!\$)(\$+)\{|\{\{(\w[\w.-]*)\}\}|\{([^\W\d][\w.-]*|\d+[^\W\d][\w.-]*)\}"
 )
-_INSIDE = re.compile(rf"\s*({PATH})\s*(?:\|\s*(\w+)\s*)?\}}")
+_ARGUMENT = r""" "(?:[^"\\\n]|\\.)*+" | '[^'\n]*+' | [\w.+-]++ """
+_ARGUMENTS = re.compile(_ARGUMENT, re.VERBOSE)
+_FILTER = rf"\|\s*(\w+)\s*(?:\(((?:\s|,|{_ARGUMENT})*+)\)\s*)?"
+_FILTERS = re.compile(_FILTER, re.VERBOSE)
+_INSIDE = re.compile(rf"\s*({PATH})\s*((?:{_FILTER})*+)\}}", re.VERBOSE)
 _UP_TO_BRACE = re.compile(r"[^{}\n]{0,200}\}")
 
 
@@ -21,7 +28,7 @@ class WrittenReference(NamedTuple):
     start: int
     end: int
     form: Literal["bare", "braced", "param"]
-    filter: str | None = None
+    filters: tuple[Filter, ...] = ()
 
 
 class BadPlaceholder(NamedTuple):
@@ -62,11 +69,26 @@ def scan(
             pieces.append("{")
         elif inside := _INSIDE.match(text, at):
             path = tuple(inside[1].split("."))
+            filters = parse_filters(inside[2])
             pieces.append(
-                WrittenReference(path, at - 2, inside.end(), "braced", inside[2])
+                WrittenReference(path, at - 2, inside.end(), "braced", filters)
             )
             at = inside.end()
         else:
             closed = _UP_TO_BRACE.match(text, at)
             pieces += [BadPlaceholder(at - 2, closed.end() if closed else at), "${"]
     return [piece for piece in (*pieces, text[at:]) if piece != ""]
+
+
+def parse_filters(text: str) -> tuple[Filter, ...]:
+    """Those of a text such as `| lines | join(", ")`."""
+    return tuple(
+        Filter(name, tuple(map(_argument, _ARGUMENTS.findall(arguments))))
+        for name, arguments in _FILTERS.findall(text)
+    )
+
+
+def _argument(written: str) -> Json:
+    """JSON, text in single quotes, or a bare word."""
+    value = json_or_text(written)
+    return written[1:-1] if value == written and written[0] in "'\"" else value

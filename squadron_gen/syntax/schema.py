@@ -111,6 +111,8 @@ def _mismatch(error: Any, item: Item) -> tuple[str, str]:
             return _wrong_type(label, rule, value, about)
         case "enum":
             about = suggest(item.text, map(str, rule))
+        case "pattern" if _is_quoted_number(value, error.schema.get("type", [])):
+            return _wrong_type(label, "number", value, about)
         case "minimum":
             return f"{label} must be {rule} or more, not {item.text}", about
         case "exclusiveMinimum":

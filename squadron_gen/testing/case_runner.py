@@ -15,7 +15,7 @@ from squadron_gen.analysis.step_paths import (
     find_step_path,
     path_of,
 )
-from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.dispatches import prepare_dispatch
 from squadron_gen.lifecycle.markdown import sections
@@ -178,7 +178,7 @@ class CaseRunner:
             commands, mode = self.program.module.commands, self.case.mode
             agent = ScriptedAgent(mock, mode == "integration", commands)
             self._agents[context.address] = agent, given
-        is_live = action.kind is ActionKind.RUN and self.case.mode == "integration"
+        is_live = action.kind.has(Trait.COMMAND) and self.case.mode == "integration"
         try:
             if action.kind.has(Trait.PURE) or (is_live and mock is None):
                 result = call_task(task, context, values)
@@ -224,7 +224,7 @@ class CaseRunner:
             }
         if isinstance(action, Question):
             return {"prompt": action.task}
-        is_command = action.kind is ActionKind.RUN
+        is_command = action.kind.has(Trait.COMMAND)
         shown = action.preview(self.program.module.commands) if is_command else {}
         return {key: str(text) for key, text in shown.items()}
 
@@ -251,8 +251,14 @@ class CaseRunner:
         if mock.text == "wait":
             return None
         by = mock["approvedBy"].text or None
-        if not mock["approved"].data():
-            return {"approved": False, "by": by, "at": 0}
+        decision: TimedDecision = {"approved": False, "by": by, "at": 0}
+        if mock["approved"].data():
+            decision = self._approval(gate, by, mock)
+        if comment := mock["comment"].text.strip():
+            decision["comment"] = comment
+        return decision
+
+    def _approval(self, gate: Gate, by: str | None, mock: Item) -> TimedDecision:
         texts = {f.name for f in gate.input_fields if f.type in ("string", "select")}
         values = {
             name: item.text if name in texts and item.text else item.data()

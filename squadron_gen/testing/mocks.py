@@ -12,7 +12,7 @@ from squadron_gen.common.values import ABSENT, Json, JsonMap, as_map, as_text, p
 from squadron_gen.compiler.model import (
     Ask,
     GateNode,
-    ShellCommand,
+    SingleTask,
     StepNode,
     has_checkpoint,
     subtasks_of,
@@ -31,6 +31,7 @@ from squadron_gen.runtime.actions.project_action import judged
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.actions.reviews import FindingsAddressed, Reviewing
 from squadron_gen.runtime.actions.summaries import Summarise
+from squadron_gen.runtime.actions.waits import Wait
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.syntax.document import Item
@@ -50,7 +51,7 @@ def groups_of(step: StepNode) -> set[str]:
     """Where in a test the mocks of this step stand."""
     action = step.action
     kinds = [subtask.kind for subtask in subtasks_of(action)]
-    kinds += [ActionKind(step.kind)] if isinstance(action, ShellCommand | Ask) else []
+    kinds += [ActionKind(step.kind)] if isinstance(action, SingleTask) else []
     asks = isinstance(action, GateNode) or has_checkpoint(step)
     asks |= isinstance(action, Ask) and bool(action.tools)
     return {kind.mock_group for kind in kinds if kind.mock_group} | (
@@ -61,7 +62,9 @@ def groups_of(step: StepNode) -> set[str]:
 def result_of(
     action: Action, context: TaskContext, given: Mapping[str, str], mock: Item | None
 ) -> Result:
-    if action.kind is ActionKind.RUN:
+    if isinstance(action, Wait) and mock is None:
+        return action.perform(context)
+    if action.kind.mock_group == "run":
         sandboxed = Result(COMPLETED, {**given, "sandbox": True}, exit_code=0)
         return sandboxed if mock is None else _command(mock)
     if mock is not None and _fails(mock):
@@ -81,6 +84,8 @@ def result_of(
         notes |= {"seeds": [as_text(output)]} if "rotate" in action.emit else {}
     elif action.kind.has(Trait.WORKS) and action.kind.has(Trait.CONVERSES):
         notes = {"seeds": []}
+    if action.kind is ActionKind.PYTHON:
+        return Result(COMPLETED, output, mock["stdout"].text if mock else "", "", 0)
     if not isinstance(action, Question):
         return Result(COMPLETED, output, notes=notes)
     reply = mock["stdout"].text if mock and mock["stdout"] else as_text(output)
@@ -181,7 +186,7 @@ def mock_of(kind: ActionKind, result: Result) -> Json:
     mock: JsonMap = {}
     if result.status == FAILED:
         mock = {"status": FAILED, "error": result.error}
-    if kind is ActionKind.RUN:
+    if kind.mock_group == "run":
         is_implied = any(result.margins) or result.stdout == as_text(result.output)
         mock |= {
             "rawStdout": result.raw_stdout if any(result.margins) else ABSENT,

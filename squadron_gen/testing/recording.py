@@ -133,7 +133,11 @@ def _assertion(result: Result) -> Json:
 def _answer(decision: TimedDecision | None) -> Json:
     if not decision:
         return "wait"
-    more = {"approvedBy": decision["by"], "input": decision.get("input")}
+    more = {
+        "approvedBy": decision["by"],
+        "input": decision.get("input"),
+        "comment": decision.get("comment"),
+    }
     more = {key: value for key, value in more.items() if value}
     return {"approved": decision["approved"], **more} if more else decision["approved"]
 

@@ -50,9 +50,22 @@ steps:
           - id: count
             transform: "${{count.json}}i"
             restart: {{step: draft, when: $count.json != ii}}
+  - {{id: pause, wait: 0.3s}}
+  - id: poll
+    wait:
+      until: test -f polled || ! touch polled && echo ready
+      every: 0.2s
   - id: last
     run: |
-      {last}; echo ${{both.json}}
+      {last}; echo ${{both.json}} ${{poll.stdout}}
+finally:
+  - id: tidy
+    run: |
+      {tidy}
+  - {{id: linger, wait: 0.2s}}
+  - id: tell
+    run: |
+      {tell}
 """
 KEYS = {
     "first": "first",
@@ -60,6 +73,8 @@ KEYS = {
     "behind": "behind",
     "draft": "draft${count.json}",
     "last": "last",
+    "tidy": "tidy-${run.status}",
+    "tell": "tell",
 }
 
 
@@ -98,10 +113,13 @@ def test_a_killed_run_ends_as_an_undisturbed_one(
     while True:
         before = len(project.lines())
         running = project.start(*words)
-        if kills:
+        # Half of the rounds keep their kills for what follows the gate.
+        if kills and (
+            seed % 2 == 0 or "--approve" in words or "behind" in project.lines()
+        ):
             kills -= 1
             # From the first command on, so that the moment falls within the run.
-            wanted = before + chance.randint(0 if before else 1, 3)
+            wanted = before + chance.randint(0 if before else 1, 5)
             eventually(
                 lambda n=wanted, r=running: len(project.lines()) >= n
                 or r.code is not None
@@ -145,5 +163,5 @@ def test_a_killed_run_ends_as_an_undisturbed_one(
         expected["steps"],
     )
     counts = Counter(project.lines())
-    assert set(counts) == keys
+    assert set(counts) == keys >= {"tidy-completed", "tell"}
     assert {key: counts[key] for key in journaled} == journaled

@@ -329,8 +329,11 @@ def test_on_a_terminal_the_gate_asks_there(project, name):
     project.write(SIMPLE % name)
     with Terminal(project, "run", "main.yaml") as terminal:
         terminal.await_text("Approve?")
-        terminal.type("\nyes\nbad\n42\n")
+        terminal.type("\nYes: fine: go\nbad\n42\n")
         text = terminal.finish(0)
+    (run,) = project.sq("runs", "--pipeline", name, "--json").json
+    shown = project.sq("runs", "show", run["runId"], "--json").json
+    assert shown["decisions"][0]["comment"] == "fine: go"
     assert text.count("Approve?") == 2
     assert "must be text that matches" in text
     assert "✓" in text

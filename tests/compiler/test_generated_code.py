@@ -151,6 +151,14 @@ steps:
       commit_each_iteration: "{on}"
       resolve: {}
       steps: [{dispatch: {artifact: "{word}"}}]
+  - {id: pause, wait: $args.n}
+  - {id: poll, wait: {until: "test ${args.n} ${run.url}", every: "${args.word}"}, input: $a}
+  - {id: call, python: {call: "far.away:f", args: {n: $args.n, a-b: [$a.stdout]}}, retry: 2}
+  - each: {source: "${a.stdout | lines}", as: it, max_flagged: "{n}", steps: [{id: w, wait: 1}]}
+  - loop: {max: 2, until: "$in.exitCode == 0", accept_if: $in.stdout, steps: [{id: in, run: ls}]}
+finally:
+  - {id: filters, when: '$run.status != "completed"', run: "echo ${run.error | tail(1)} ${one_0} ${later}"}
+  - {id: later, loop: {over: $args.number, steps: [{id: id, run: "echo ${args.n} ${filters} ${a}"}]}}
 """
 
 

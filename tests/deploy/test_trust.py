@@ -91,6 +91,16 @@ def test_a_signature_is_for_one_answer_to_one_question(start, keys, run, gate, r
     assert not Journal(second.store).refresh().get("decision", other.address)
 
 
+@pytest.mark.parametrize(("said", "forged"), [("ok", "other"), ("", "new"), ("ok", "")])
+def test_a_signature_covers_the_comment(start, keys, said, forged):
+    answer = Answer(True, "reviewer", key=keys / "reviewer", comment=said)
+    decide(journal := start(), GATE, answer, None)
+    assert not discard_unproven(journal, GATE, Trust.read(journal))
+    record = journal.get("decision", "approve")
+    record.update(comment=forged) if forged else record.pop("comment")
+    assert discard_unproven(journal, GATE, Trust.read(journal))
+
+
 def test_a_signed_rejection_cannot_be_turned_round(start, keys):
     journal, gate = start(), replace(GATE, input_fields=())
     decide(journal, gate, Answer(False, "reviewer", key=keys / "reviewer"), None)

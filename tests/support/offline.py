@@ -19,6 +19,8 @@ from tests.support.project import write_files
 
 
 class BriefWaits(Host):
+    keeps_time = True
+
     def wait(self, seconds):
         time.sleep(max(0, min(seconds, 0.05)))
 
@@ -100,8 +102,14 @@ class OfflineRun:
         call, self.said = runnable.invocation, Said()
         return Planner(self.id, call, runnable.version, self.said, accept_changes)
 
-    def resume(self, accept_changes=False):
+    def cancel(self):
+        """The last pass of a cancelled run."""
+        self.journal().put("cancel", 1)
+        return self.resume()
+
+    def resume(self, accept_changes=False, flagged=False):
         planner, journal = self.planner(accept_changes), self.journal()
+        planner.flagged = flagged
         planner.plan(journal).commit(journal)
         return self._play(planner, journal)
 
@@ -129,9 +137,10 @@ class OfflineRun:
         values=None,
         key=None,
         accept_changes=False,
+        comment="",
     ):
         (gate,) = [g for g in self.outcome.waiting if prompt in (None, g.prompt)]
-        answer = Answer(approved, by, values or {}, key=key)
+        answer = Answer(approved, by, values or {}, key=key, comment=comment)
         if approved:
             self.planner(accept_changes).check_approval(self.journal())
         assert decide(self.journal(), gate, answer, self.launch.initiator)

@@ -45,7 +45,8 @@ class Edits:
                 return True
             own = {key for key, each in facts.steps.items() if each.step in route.steps}
             current = facts.steps.get(change.step)
-            if current and own & {change.step, *current.after}:
+            is_last = current and "finally" in (change.step, *current.around)
+            if is_last or (current and own & {change.step, *current.after}):
                 return True
         return False
 

@@ -10,12 +10,14 @@ from squadron_gen.analysis.unparsing import camel, data_of, unparse, unparse_con
 from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.values import ABSENT, compact_json
 from squadron_gen.compiler.model import (
+    RUN_VALUES,
     Ask,
     Branch,
     Call,
     CommandTool,
     Condition,
     Const,
+    Finally,
     GateNode,
     MapOf,
     Operation,
@@ -156,6 +158,9 @@ class _Reader:
         for step in steps:
             key = step.id if self.counts[step.id] == 1 else f"{inside}/{step.id}"
             own = (*tests, *conjuncts(step.when))
+            if isinstance(step.action, Finally):
+                # A failure leads here past every gate.
+                after = frozenset()
             granted = step.permissions or _option(step, "permissions") or permissions
             if most := _option(step, "up_to"):
                 granted = min(granted or most, most, key=get_args(Permissions).index)
@@ -202,7 +207,11 @@ class _Reader:
         match action := step.action:
             case ShellCommand():
                 shell = "bash" if action.is_bash else None
-                return {"command": unparse(action).strip(), "shell": shell}
+                return {
+                    "command": unparse(action).strip(),
+                    "shell": shell,
+                    "every": action.every,
+                }
             case Transform(value=value):
                 return {
                     "transform": (
@@ -248,6 +257,8 @@ def _written(step: StepNode, values: Iterable[Value]) -> list[Value]:
         value
         for value in values
         if not isinstance(value, Ref)
+        or value.filters
+        or (value.source == "run" and value.name in RUN_VALUES.values())
         or not (value.source == "run" or value.target == step.number)
     ]
 

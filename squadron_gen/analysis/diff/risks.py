@@ -18,6 +18,7 @@ from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.compiler.model import (
     Call,
     Hole,
+    PythonCall,
     Ref,
     ShellCommand,
     StepNode,
@@ -119,7 +120,7 @@ def _is_surrounding(field: str) -> bool:
 
 def _runs_commands(step: StepNode) -> bool:
     has_tools = any(grant.tool for grant in grants_of(step))
-    return has_tools or isinstance(step.action, ShellCommand | Call)
+    return has_tools or isinstance(step.action, ShellCommand | PythonCall | Call)
 
 
 def _raw_values(step: StepNode) -> dict[str, Ref]:
@@ -142,6 +143,11 @@ def _of_command(name: str, was: StepFacts | None, now: StepFacts) -> Iterator[Ri
         if field == "command" and new is not None:
             text = f"{name} runs {brief(new)}"
             yield Risk("New command" if old is None else "Command changed", text)
+        elif field == "call" and new is not None:
+            text = f"{name} calls {code(new)}"
+            yield Risk("New command" if old is None else "Command changed", text)
+        elif field.startswith("args.") and "call" in before and "call" in now.fields:
+            yield Risk("Command changed", f"{name} {now_has(field, new)}")
         elif field == "file" and new and isinstance(now.step.action, Call):
             yield Risk("New sub-pipeline", f"{name} calls {code(new)}")
         elif (

@@ -38,9 +38,13 @@ def weakened_review(
     for field, order in _STRICTNESS.items() if now else ():
         values = [_setting(field, *each) for each in ((was, old), (now or was, new))]
         first, second = (order.index(v) if v in order else len(order) for v in values)
-        if second > first and (values[1] or field != "checkpoint"):
+        # Of two conditions, there is no telling which is the stricter.
+        is_other = first == second and field in ("until", "accept_if")
+        is_other = is_other and values[0] != values[1]
+        if is_other or (second > first and (values[1] or field != "checkpoint")):
             change = f"{code(values[0] or 'none')} to {code(values[1] or 'none')}"
-            yield Risk("Check relaxed", f"{code(field)} of {name} goes from {change}")
+            text = f"{code(field)} of {name} goes from {change}"
+            yield Risk("Guard changed" if is_other else "Check relaxed", text)
 
 
 def _setting(field: str, current: StepFacts, facts: Facts) -> str | None:

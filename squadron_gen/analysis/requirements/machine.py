@@ -104,7 +104,7 @@ def find_requirements(
                 secret = Requirement(f"the secret {name}", name in here.env, remedy)
                 found.secrets.append(secret)
             continue
-        if item.cwd or isinstance(item.action, model.ShellCommand):
+        if item.cwd or isinstance(item.action, model.ShellCommand | model.PythonCall):
             repository.allow_for_new_files()
         found.uses.extend(_step_uses(item, here, override, repository))
         needs = list(programs_of(item, here, is_first=is_first))

@@ -92,9 +92,13 @@ class RepositoryCheck:
 
 def fault_of_rounds(rounds: model.RoundLimits, here: StaticValues) -> str | None:
     """Why the params that a loop takes its limits from will not do."""
+    words = (
+        None if isinstance(each, model.RoundTest) else each
+        for each in (rounds.most, rounds.until, rounds.accept_if)
+    )
     most, *conditions = limits = [
         each if isinstance(each, int | str | None) else here.known(each)
-        for each in (rounds.most, rounds.until, rounds.accept_if)
+        for each in words
     ]
     try:
         if not any(each is ABSENT or each is LATER for each in limits):

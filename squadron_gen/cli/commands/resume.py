@@ -22,6 +22,7 @@ _YES, _NO = ("yes", "true", "1"), ("no", "false", "0")
     metavar="yes|no",
     help="Your answer.",
 )
+@options.comment_option
 @options.name_option
 @options.key_option
 @options.pairs_option("--input", "values", help="One of the gate's fields.")
@@ -33,6 +34,11 @@ _YES, _NO = ("yes", "true", "1"), ("no", "false", "0")
     type=click.Path(exists=True, file_okay=False),
     help="The new place of the run's folder, if it has been moved.",
 )
+@click.option(
+    "--flagged",
+    is_flag=True,
+    help="Try again the items of an `each` that failed, even if the run has completed.",
+)
 @options.events_option
 @options.accept_option
 @options.force_option
@@ -42,9 +48,11 @@ def command(
     words: tuple[str, ...],
     token: str | None,
     approve: str | None,
+    comment: str | None,
     values: dict[str, str] | None,
     instructions: str | None,
     cwd: str | None,
+    flagged: bool,
     **shared: Any,
 ) -> int:
     """Answer a gate, or with no answer continue a waiting, failed or killed run.
@@ -62,6 +70,12 @@ def command(
         values = {**(values or {}), "instructions": instructions}
     if values and not approve:
         raise click.UsageError("--input goes with --approve yes.")
+    if flagged and approve:
+        raise click.UsageError(
+            "--flagged redoes work, so an answer has to come after it."
+        )
+    if comment and not approve:
+        raise click.UsageError("--comment goes with --approve yes or no.")
 
     from squadron_gen.project.programs import Program
 
@@ -74,15 +88,19 @@ def command(
 
         run = resuming.locate(connection, runs[0] if runs else None, token, program)
         answer = (
-            Answer(approve in _YES, controls.name, values or {}) if approve else None
+            Answer(approve in _YES, controls.name, values or {}, comment=comment or "")
+            if approve
+            else None
         )
         if run.flow_run.deployment_id:
             if cwd:
                 raise UserError("a deployed run works on its worker, so takes no --cwd")
-            return follow(run, lambda each: each.resume(token, answer), controls)
+            return follow(
+                run, lambda each: each.resume(token, answer), controls, flagged=flagged
+            )
         resuming.find_folder(run, cwd)
         runnable = from_launch(run.launch, program)
         if program and not controls.accept_changes:
             resuming.check_same_file(run, program)
         go = partial(resuming.resume, token=token, answer=answer)
-        return drive(connection, run, runnable, go, controls)
+        return drive(connection, run, runnable, go, controls, flagged=flagged)

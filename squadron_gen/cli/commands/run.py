@@ -30,6 +30,11 @@ from squadron_gen.common.errors import UserError
     help="Start at this top-level step. Gates and checkpoints before it still ask.",
 )
 @click.option(
+    "--until",
+    metavar="STEP",
+    help="Stop after this step, with exit 2. `squadron resume` goes on.",
+)
+@click.option(
     "--dry-run", is_flag=True, help="Show what each step would do, and do none of it."
 )
 @click.option(
@@ -90,6 +95,7 @@ from squadron_gen.common.errors import UserError
 @click.option(
     "--instructions", metavar="TEXT", help="With --approve yes: for later dispatches."
 )
+@options.comment_option
 @options.events_option
 @options.accept_option
 @options.force_option
@@ -107,6 +113,7 @@ def command(
     model: str | None,
     deployment: bool,
     start: str | None,
+    until: str | None,
     dry_run: bool,
     test: bool,
     explain: bool,
@@ -120,6 +127,7 @@ def command(
     verdict: str | None,
     approve: str | None,
     instructions: str | None,
+    comment: str | None,
     **shared: Any,
 ) -> int:
     """Compile FILE and run it on Prefect. TARGET is its first required argument.
@@ -145,10 +153,14 @@ def command(
         raise click.UsageError("--next goes with --prompt-only --resume RUN.")
     if deployment and (cwd or start):
         raise click.UsageError("--cwd and --from do not go with --deployment.")
+    if until and prompt_only:
+        raise click.UsageError("--until does not go with --prompt-only.")
     if verdict and not step_done:
         raise click.UsageError("--verdict goes with --step-done RUN.")
     if approve and not (step_done or modes["--resume"]):
         raise click.UsageError("--approve goes with --resume RUN or --step-done RUN.")
+    if comment and not modes["--resume"]:
+        raise click.UsageError("--comment goes with --resume RUN --approve yes or no.")
     if instructions and approve != "yes":
         raise click.UsageError("--instructions goes with --approve yes.")
     folder = os.path.abspath(cwd or ".")
@@ -157,7 +169,15 @@ def command(
 
         return int(ctx.invoke(list_pipelines, as_json=controls.as_json, cwd=folder))
     for_new_run = (
-        target or args_json or params or cwd or model or start or dry_run or explain
+        target
+        or args_json
+        or params
+        or cwd
+        or model
+        or start
+        or until
+        or dry_run
+        or explain
     )
     if (resume or status or step_done) and for_new_run:
         raise click.UsageError(
@@ -179,7 +199,7 @@ def command(
 
         # A run knows its own pipeline, so only a file that has moved needs naming.
         words = (file, resume) if file and Path(file).suffix else (resume,)
-        answer = {"approve": approve, "instructions": instructions}
+        answer = {"approve": approve, "instructions": instructions, "comment": comment}
         return int(ctx.invoke(resume_command, words=words, **answer, **shared))
     if not file:
         raise click.UsageError(
@@ -213,17 +233,20 @@ def command(
         )
     if not (dry_run or prompt_only or test):
         new_run.check_key(program.pipeline, controls)
-    run = new_run.NewRun(program, args, folder, controls, bool(cwd), model)
+
+    from squadron_gen.runs.start_step import check_until, steps_before
+
+    passed = steps_before(program.pipeline, start) if start else []
+    if until:
+        check_until(program.pipeline, until, passed)
+    run = new_run.NewRun(
+        program, args, folder, controls, bool(cwd), model, passed, until
+    )
     if deployment:
         return run.start_deployed()
     program.bind(args)
-
-    from squadron_gen.runs.start_step import steps_before
-
     if controls.accept_changes or controls.force:
         raise UserError("--accept-changes and --force go with --resume")
-    if start:
-        run = run._replace(passed_over=steps_before(program.pipeline, start))
     if prompt_only:
         return run.start_prompt_only()
     return run.test() if test else run.dry_run() if dry_run else run.start()

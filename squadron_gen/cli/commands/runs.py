@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -98,15 +99,25 @@ def show(run: str, as_json: bool) -> int:
 
 @command.command()
 @click.argument("run")
+@click.option(
+    "--skip-finally", is_flag=True, help="Do not run its `finally`, or stop that too."
+)
+@options.accept_option
 @options.json_option
-def cancel(run: str, as_json: bool) -> None:
-    """Stop a run for good, and end its commands."""
+def cancel(run: str, skip_finally: bool, accept_changes: bool, as_json: bool) -> None:
+    """Stop a run for good, end its commands, and run its `finally`."""
     with options.connected() as connection:
         from squadron_gen.cli.output.results import print_json
         from squadron_gen.runs import cancellation
         from squadron_gen.runs.lookup import find_run
 
-        cancellation.cancel(found := find_run(connection.client, run))
+        found = find_run(connection.client, run)
+        say = partial(click.echo, err=True)
+        if cancellation.cancel(found, say, skip_finally=skip_finally):
+            from squadron_gen.cli.driving import run_finally
+
+            if note := run_finally(connection, found, accept_changes=accept_changes):
+                say(note)
     if as_json:
         print_json({"runId": str(found.id), "status": "cancelled"})
     else:

@@ -14,6 +14,7 @@ from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.gates.answers import Answer, Field, Gate
 from squadron_gen.runtime.result import shorten
 
+_QUESTION = 'Approve? (yes, no or later; or with a comment, "no: why")'
 _REPLIES = {"y": True, "yes": True, "n": False, "no": False, "l": None, "later": None}
 
 
@@ -55,9 +56,10 @@ def _ask(
     click.echo(f"\n{describe_gate(gate)}", err=True)
     try:
         # No default: a stray Enter must not decide anything.
-        while (reply := _prompt("Approve? (yes, no or later)").lower()) not in _REPLIES:
-            pass
-        if (approved := _REPLIES[reply]) is None:
+        reply = comment = ""
+        while reply.strip().lower() not in _REPLIES:
+            reply, _, comment = _prompt(_QUESTION).partition(":")
+        if (approved := _REPLIES[reply.strip().lower()]) is None:
             return None
         is_unlisted = gate.required_approvers and name not in gate.required_approvers
         if approved and (is_unlisted or (needs_name and not name)):
@@ -66,7 +68,7 @@ def _ask(
     except click.Abort:
         click.echo(err=True)
         return None
-    return Answer(approved, name, values, via="terminal")
+    return Answer(approved, name, values, via="terminal", comment=comment)
 
 
 def _prompt(question: str) -> str:

@@ -18,6 +18,7 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.outcome import (
     LOGS_HINT,
     Outcome,
+    pause_note,
     rejection_note,
     usage_to_envelope,
 )
@@ -54,7 +55,9 @@ def print_outcome(
     for gate in outcome.waiting:
         how = how_to_answer(gate, journal)
         click.echo(f"\n{describe_gate(gate)}\n{how}", err=True)
-    if resumable and outcome.status not in _EXIT_CODES:
+    if outcome.wakes_at or outcome.stopped_after:
+        click.echo(printable(f"{pause_note(outcome.envelope())}."), err=True)
+    if resumable and (outcome.stopped_after or outcome.status not in _EXIT_CODES):
         click.echo(f"Continue with: squadron resume {outcome.run_id}", err=True)
     if outcome.logs:
         click.echo(f"{LOGS_HINT}{outcome.logs}", err=True)

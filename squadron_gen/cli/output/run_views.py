@@ -1,5 +1,6 @@
 """Lay out runs for people."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 
 import click
@@ -17,7 +18,7 @@ from squadron_gen.common.values import (
     number_at,
     text_at,
 )
-from squadron_gen.runtime.outcome import LOGS_HINT, rejection_note
+from squadron_gen.runtime.outcome import LOGS_HINT, pause_note, rejection_note
 
 _VALUE_WIDTH = 100
 
@@ -60,6 +61,8 @@ def print_run(run: JsonMap) -> None:
         lines.append(
             rejection_note(maps_at(run, "rejected"), text_at(run, "savedWork"))
         )
+    if note := pause_note(run):
+        lines.append(note)
     if dig(run, "usage.inputTokens"):
         lines.append(f"Spent: {describe_usage(run['usage'])}")
     lines += ["", *_tree(maps_at(run, "tree"))]
@@ -108,4 +111,5 @@ def _decision(decision: JsonMap) -> str:
     proof = "signed" if decision["verified"] else "name not verified"
     by = f" by {decision['by']} ({proof})" if decision["by"] else ""
     given = f" with {_brief(decision['input'])}" if decision.get("input") else ""
-    return f"  {decision['address']}: {how}{by} at {decision['at']}, via {decision['via']}{given}"
+    said = textwrap.indent(f"\n{text_at(decision, 'comment')}".rstrip(), "    > ")
+    return f"  {decision['address']}: {how}{by} at {decision['at']}, via {decision['via']}{given}{said}"

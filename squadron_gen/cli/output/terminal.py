@@ -140,7 +140,7 @@ class Progress(Reporter):
             self._say((f"    {printable(headline)}", "red"))
         elif self._show_results or (self._verbose and kind == "transform"):
             shown = result.output
-            if kind == ActionKind.RUN and isinstance(shown, dict):
+            if kind in (ActionKind.RUN, ActionKind.PYTHON) and isinstance(shown, dict):
                 shown = shown.get("command", shown)
             if shown is not ABSENT:
                 text = printable(as_text(shown)).rstrip()

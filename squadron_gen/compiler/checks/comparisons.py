@@ -67,6 +67,8 @@ def _values(ref: Ref, layout: Layout) -> Sequence[Json] | None:
     """All that the reference can be, if that is known."""
     if ref.field == "approved":
         return [True, False]
+    if (ref.source, ref.name) == ("run", "status"):
+        return ["completed", "failed", "cancelled"]
     if ref.field != "output":
         return None
     action = layout.steps[ref.target].action

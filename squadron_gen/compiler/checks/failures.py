@@ -8,14 +8,24 @@ from squadron_gen.compiler.model import (
     Ref,
     Repeat,
     StepNode,
+    walk,
 )
 from squadron_gen.syntax.diagnostics import Report
 
 
 def check(layout: Layout, report: Report) -> None:
+    # A step under `finally` runs after a failure of any that is not.
+    cleanup = {
+        reading.ref.span
+        for step in walk(layout.pipeline.finally_steps)
+        for reading in step.readings
+    }
+    last = len(list(walk(layout.pipeline.main_steps)))
     for term in layout.terms():
         match term:
             case Operation("==", (Ref(field="status") as ref, Const("failed"))):
+                if ref.span in cleanup and ref.target < last:
+                    continue
                 if not _survivable(target := layout.steps[ref.target], layout):
                     text = f'if "{ref.name}" fails, the run stops before this is tested'
                     hint = f'add "onError: continue" to "{target.id}"'
@@ -34,4 +44,5 @@ def _goes_on(step: StepNode) -> bool:
     lenient = options.get("fail_fast") == Const(False) or isinstance(
         step.action, Repeat
     )
+    lenient |= step.rounds is not None
     return lenient or step.on_error in ("skip", "continue")

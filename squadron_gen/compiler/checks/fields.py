@@ -3,7 +3,7 @@
 from squadron_gen.common.errors import suggest
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.frontend.reply_schemas import unknown_key
-from squadron_gen.compiler.model import Ask, Broken, GateNode, ShellCommand
+from squadron_gen.compiler.model import Ask, Broken, GateNode, PythonCall, ShellCommand
 from squadron_gen.syntax.diagnostics import Report
 
 
@@ -22,7 +22,9 @@ def check(layout: Layout, report: Report) -> None:
             )
         elif ref.field == "stdout" and isinstance(action, Ask):
             continue
-        elif ref.field in ("stdout", "stderr") and not isinstance(action, ShellCommand):
+        elif ref.field in ("stdout", "stderr") and not isinstance(
+            action, ShellCommand | PythonCall
+        ):
             message = f'"{name}" is not a command, so it has no {ref.field}'
             report.warn(ref.span, message, f"read ${name}.output")
         elif isinstance(action, Ask) and action.schema is not None:

@@ -8,9 +8,11 @@ from squadron_gen.compiler.model import (
     Condition,
     Pipeline,
     Reading,
+    RoundTest,
     StepNode,
     Steps,
     bodies,
+    rounds_of,
     terms,
 )
 
@@ -44,6 +46,8 @@ class Layout:
             tests = [step.when, step.restart.when if step.restart else None]
             if isinstance(step.action, Branch):
                 tests += (test for test, _ in step.action.arms)
+            goals = (own.until, own.accept_if) if (own := rounds_of(step)) else ()
+            tests += (each.condition for each in goals if isinstance(each, RoundTest))
             yield from (term for test in tests if test for term in terms(test))
 
     def step_readings(self) -> Iterator[tuple[StepNode, Reading, StepNode]]:

@@ -22,6 +22,7 @@ def check(layout: Layout, report: Report) -> None:
     if secrets := {name for each in family(pipeline) for name in each.secrets}:
         secrets = _with_copies(secrets, pipeline.env)
         _refuse(layout.own, pipeline.env, secrets, report)
+        _refuse_filters(layout.own, secrets, report)
         _check_steps(pipeline.steps, secrets, report)
 
 
@@ -39,6 +40,7 @@ def _check_steps(steps: Steps, secrets: set[str], report: Report) -> None:
     for step in steps:
         outside = [r for r in step.readings if r.role != "value" or not is_leaf(step)]
         _refuse(outside, step.env, secrets, report)
+        _refuse_filters(step.readings, secrets, report)
         inside = _with_copies(secrets, step.env)
         for body in bodies(step):
             _check_steps(body, inside, report)
@@ -60,3 +62,15 @@ def _refuse(
         if ref.source == "env" and ref.name in secrets and ref not in deferred:
             message = f'the secret "{ref.name}" would be stored if it were read here'
             report.error(ref.span, message, 'use it in a command, a prompt or "env"')
+
+
+def _refuse_filters(
+    readings: Iterable[Reading], secrets: set[str], report: Report
+) -> None:
+    for ref, _ in readings:
+        changing = [name for name, _ in ref.filters if name != "default"]
+        if ref.source == "env" and ref.name in secrets and changing:
+            message = (
+                f'after "{changing[0]}", the secret "{ref.name}" would not be masked'
+            )
+            report.error(ref.span, message, "pass it on whole")

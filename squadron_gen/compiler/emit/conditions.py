@@ -111,6 +111,8 @@ class Conditions:
             return None
         if ref.source == "arg" and ref.name:
             return self.write.pipeline.params[ref.name].type
+        if ref.source == "run" and ref.name in ("id", "url", "status"):
+            return "string"
         if ref.field in ("approved", "skipped"):
             return "boolean"
         is_text = ref.source == "env" or ref.field in (

@@ -4,16 +4,26 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import assert_never
 
+from squadron_gen.common.filters import spell
 from squadron_gen.common.values import Json
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.names import Namespace, joined, snake
 from squadron_gen.compiler.emit.unit import Unit, is_optional
-from squadron_gen.compiler.model import Const, ListOf, MapOf, Pipeline, Ref, Text, Value
+from squadron_gen.compiler.model import (
+    RUN_VALUES,
+    Const,
+    ListOf,
+    MapOf,
+    Pipeline,
+    Ref,
+    Text,
+    Value,
+)
 
 _BEFORE_BRACE = re.compile(r"(?<!\$)\$+(?=\{)")
 _BEFORE_BRACE_OR_END = re.compile(r"(?<!\$)\$+(?=\{|\Z)")
 # What a function's body may import, and so what its parameters must not hide.
-_IMPORTED = ("text", "as_text", "integer", "choice")
+_IMPORTED = ("text", "as_text", "integer", "choice", "filters")
 _BODY_NAMES = ("step", *_IMPORTED, *(f"{name}_" for name in _IMPORTED))
 FAN_OUT_MODEL = "_fan_out_model"
 # The types of what a run keeps, and of what only Squadron's gates read from a result.
@@ -28,7 +38,7 @@ _TYPES = {
 
 def source_of(ref: Ref) -> tuple[object, ...]:
     """The same for every mention of the same value."""
-    return ref.source, ref.name, ref.field, ref.path
+    return ref.source, ref.name, ref.field, ref.path, spell(ref.filters)
 
 
 def key_of(ref: Ref) -> tuple[object, ...]:
@@ -67,15 +77,27 @@ class Expressions:
         name = self.label(ref.name) if ref.source == "step" else ref.name or "args"
         if ref.field not in ("", "output"):
             name = joined(name, ref.field)
+        elif ref.source == "run" and name in RUN_VALUES.values():
+            name = f"run_{name}"
         is_position = bool(ref.path) and ref.path[-1].isdecimal()
-        return snake("_".join([name, *ref.path[-2 if is_position else -1 :]]))
+        parts = [each.name for each in ref.filters if not each.arguments][-1:]
+        return snake("_".join([name, *ref.path[-2 if is_position else -1 :], *parts]))
 
     def reference(self, ref: Ref, *, exact: bool = False) -> str:
         """With `exact`, an argument that was left out is told from a null one."""
         raise NotImplementedError
 
+    def filtered(self, code: str, ref: Ref) -> str:
+        """The code for a reference's value, passed through its filters."""
+        for name, arguments in ref.filters:
+            given = ", ".join([code, *map(literal, arguments)])
+            code = f"{self.unit.use('filters')}.{name}({given})"
+        return code
+
     def annotation(self, ref: Ref) -> str:
         """The type of what the reference gives."""
+        if ref.filters:
+            return self.unit.use("Json")
         if ref.source == "arg" and ref.name and not ref.path:
             return self.unit.annotation(self.pipeline.params[ref.name])
         if ref.source == "loop" and ref.name == FAN_OUT_MODEL and not ref.path:
@@ -114,6 +136,8 @@ class Expressions:
         return self.value(value, name) if isinstance(value, Text) else literal(value)
 
     def _is_text(self, ref: Ref) -> bool:
+        if ref.filters:
+            return False
         if ref.source == "loop" and not ref.path:
             return ref.name == FAN_OUT_MODEL
         if ref.source != "arg" or ref.path or not ref.name:
@@ -144,7 +168,7 @@ class Expressions:
             if isinstance(part, str):
                 parts.append(part)
             elif defer_env and part.source == "env":
-                parts.append((f"env.{part.name}",))
+                parts.append((f"env.{part.name}{spell(part.filters)}",))
             else:
                 if key_of(part) not in names:
                     names[key_of(part)] = label = labels.claim(self.name_for(part))
@@ -185,7 +209,7 @@ class ParameterExpressions(Expressions):
     def reference(self, ref: Ref, *, exact: bool = False) -> str:
         if ref.source == "env":
             self.reads_step = True
-            return f"step.env({literal(ref.name)})"
+            return self.filtered(f"step.env({literal(ref.name)})", ref)
         if key_of(ref) not in self._bound:
             name = self._names.claim(self.name_for(ref), "value")
             self._bound[key_of(ref)], self.values[name] = name, ref

@@ -37,7 +37,10 @@ def _enters_at_once(pipeline: model.Pipeline) -> bool:
         if (
             step.cwd
             or step.when
-            or isinstance(step.action, model.ShellCommand | model.Call | model.Branch)
+            or isinstance(
+                step.action,
+                model.ShellCommand | model.PythonCall | model.Call | model.Branch,
+            )
         ):
             return False
         if any(

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from squadron_gen.compiler.emit import views
+from squadron_gen.compiler.emit.conditions import Conditions
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.scopes import FlowExpressions
-from squadron_gen.compiler.model import Const, RoundLimits, StepNode, Text
+from squadron_gen.compiler.model import Const, RoundLimits, RoundTest, StepNode, Text
 
 _MISSED = {
     "review.pass": "No passing review",
@@ -26,25 +27,39 @@ def rounds_loop(
     if not until:
         return views.RoundsView(run, "1", body, "", [])
     is_plain = not (rounds.accept_if or rounds.skip_if_met)
-    if is_plain and isinstance(most, int) and isinstance(until, str):
-        reason = literal(f"{_MISSED[until]} in {most} round{'s' * (most > 1)}.")
+    if is_plain and isinstance(most, int) and isinstance(until, str | RoundTest):
+        goal = (
+            _MISSED[until] if isinstance(until, str) else f"`{until.text}` did not hold"
+        )
+        reason = literal(f"{goal} in {most} round{'s' * (most > 1)}.")
         test = _met(until, verdict, write)
         return views.RoundsView(
             run, literal(most), body, test, [_exhausted(step, rounds, reason, write)]
         )
     given = {
         "max": most,
+        "goal": until.text if isinstance(until, RoundTest) else None,
         "until": until,
         "accept_if": rounds.accept_if,
         "skip_if_met": rounds.skip_if_met,
     }
     values = {
-        k: Const(v) if isinstance(v, int | str) else v for k, v in given.items() if v
+        key: Const(value) if isinstance(value, int | str) else value
+        for key, value in given.items()
+        if value and not isinstance(value, RoundTest)
     }
     options = write.options(values, step.id)
+    if isinstance(until, RoundTest):
+        met = _met(until, verdict, write)
+    else:
+        met = f"{run}.is_met({verdict()})"
+    if isinstance(rounds.accept_if, RoundTest):
+        accepted = f"holds={_met(rounds.accept_if, verdict, write)}"
+    else:
+        accepted = verdict() if "until" in options or rounds.accept_if else ""
     exhausted = _exhausted(step, rounds, f"{run}.shortfall", write)
     return views.RevisionView(
-        run, options.pop("max"), options, body, verdict(), [exhausted]
+        run, options.pop("max"), options, body, met, accepted, [exhausted]
     )
 
 
@@ -56,7 +71,11 @@ def _exhausted(
     return views.ExhaustedView(write.run, literal(step.id), reason, code, from_param)
 
 
-def _met(until: str, verdict: Callable[[], str], write: FlowExpressions) -> str:
+def _met(
+    until: str | RoundTest, verdict: Callable[[], str], write: FlowExpressions
+) -> str:
+    if isinstance(until, RoundTest):
+        return Conditions(write).test(until.condition)
     if until == "action.success":
         return f"{write.run}.round_succeeded"
     if not (code := verdict()):

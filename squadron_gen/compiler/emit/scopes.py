@@ -95,6 +95,9 @@ class FlowExpressions(Expressions):
         self.functions.append(self._open.pop())
 
     def reference(self, ref: Ref, *, exact: bool = False) -> str:
+        return self.filtered(self._unfiltered(ref._replace(filters=()), exact), ref)
+
+    def _unfiltered(self, ref: Ref, exact: bool) -> str:
         path, whole = ".".join(ref.path), ref._replace(path=())
         match ref.source:
             case "env":
@@ -138,9 +141,9 @@ class FlowExpressions(Expressions):
         if own := self.own.get(ref.name):
             return self.variable(own, ref.name, "action")
         target = self._numbered[ref.target]
-        if not self.frames:
+        if not (place := self._meeting_place(target)):
             return self._lookup(self.run, target, ref.name)
-        frame, holder = self._meeting_place(target)
+        frame, holder = place
         has_run = self._places[holder].position < frame.position
         if holder is target and ref.name == target.id:
             name = self.variable(self.names[target].result, target.id)
@@ -161,14 +164,15 @@ class FlowExpressions(Expressions):
         result.variable = result.variable or self.unit.names.claim(label, role)
         return result.variable
 
-    def _meeting_place(self, target: StepNode) -> tuple[Frame, StepNode]:
+    def _meeting_place(self, target: StepNode) -> tuple[Frame, StepNode] | None:
         """The innermost open list that holds the step, and its step there that does."""
         holder = target
         while True:
             parent, steps, _ = self._places[holder]
             if frame := next((f for f in self.frames if f.steps is steps), None):
                 return frame, holder
-            assert parent
+            if not parent:
+                return None
             holder = parent
 
     def _initialise(self, frame: Frame, target: StepNode, name: str) -> None:

@@ -71,6 +71,14 @@ class StepWriter:
         with self._open(steps, is_cleared=is_cleared) as frame:
             return [frame.initial, *self.statements(frame)]
 
+    def on_exit(self, steps: Steps) -> Body:
+        """Call before any list is open: the function reads results as they are at the end."""
+        if not steps:
+            return []
+        with self._function("finally_steps", {}) as function:
+            function.body = self.block(steps, is_cleared=True)
+        return [views.OnExitView(function)]
+
     def step(self, step: StepNode) -> Body:
         write, names = self.write, self.write.names[step]
         options = {"on_error": literal(step.on_error)} if step.on_error else {}
@@ -107,6 +115,8 @@ class StepWriter:
             case (
                 model.ShellCommand()
                 | model.Ask()
+                | model.Wait()
+                | model.PythonCall()
                 | model.Subtasks(subtasks=(_,), checkpoint=None)
             ):
                 return [self._task(step, write.tasks.uses[step][0], options, result)]
@@ -163,6 +173,8 @@ class StepWriter:
                         run, result, *child, container_options(step, write) | options
                     )
                 ]
+            case model.Finally():
+                return []  # `on_exit` has it, before the first step.
             case model.Broken():
                 raise AssertionError("a pipeline with errors is never written")
         assert_never(action)
@@ -176,7 +188,7 @@ class StepWriter:
     ) -> views.StepView:
         if step.ask_before_rerun:
             options = options | {"rerun": literal("ask")}
-        values = {name: self.write.reference(ref) for name, ref in use.values.items()}
+        values = use.arguments(self.write)
         result = result or views.StepResult(literal(use.id))
         return views.StepView(
             self.write.run, result, use.task.name, use.is_named_by_task, values, options
@@ -324,9 +336,7 @@ class StepWriter:
 
     def _branch(self, parallel: StepNode, label: str, steps: Steps) -> views.BranchView:
         if use := self._only_task(parallel, steps):
-            values = {
-                name: self.write.reference(ref) for name, ref in use.values.items()
-            }
+            values = use.arguments(self.write)
             return views.BranchView(literal(label), use.task.name, True, values)
         with self._function(f"{label}_branch", {}) as function:
             function.body = self.block(steps, is_cleared=False)
@@ -336,7 +346,7 @@ class StepWriter:
     def _only_task(self, parallel: StepNode, steps: Steps) -> TaskUse | None:
         """The task of a branch that needs no function, since it is that task alone."""
         if len(steps) != 1 or not isinstance(
-            (step := steps[0]).action, model.ShellCommand | model.Ask
+            (step := steps[0]).action, model.SingleTask
         ):
             return None
         (use,) = self.write.tasks.uses[step]

@@ -1,6 +1,6 @@
 """Write the Prefect tasks of a module. Steps that do the same share one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import NamedTuple
@@ -18,20 +18,23 @@ from squadron_gen.compiler.emit.literals import docstring, literal, sentences
 from squadron_gen.compiler.emit.names import snake
 from squadron_gen.compiler.emit.template_inputs import without_shared_inputs
 from squadron_gen.compiler.emit.tools import Tools
-from squadron_gen.compiler.emit.unit import Unit, is_unnamed
+from squadron_gen.compiler.emit.unit import Unit, is_optional, is_unnamed
 from squadron_gen.compiler.model import (
     Ask,
     Const,
     MapOf,
     Pipeline,
+    PythonCall,
     Ref,
     Repeat,
     ShellCommand,
+    SingleTask,
     StepNode,
     Steps,
     Subtask,
     Subtasks,
     Text,
+    Wait,
     bodies,
     is_leaf,
     subtasks_of,
@@ -56,6 +59,14 @@ class TaskUse(NamedTuple):
     id: str
     # What each of the task's parameters is given.
     values: Mapping[str, Ref]
+    # Those of them that tell an argument which was left out from a null one.
+    exact: Collection[str]
+
+    def arguments(self, write: Expressions) -> dict[str, str]:
+        return {
+            name: write.reference(ref, exact=name in self.exact)
+            for name, ref in self.values.items()
+        }
 
     @property
     def is_named_by_task(self) -> bool:
@@ -78,7 +89,9 @@ class Tasks:
                     task = _task(step, subtask, write)
                     users = sharing.setdefault(repr(task), [])
                     users.append((task, write, step, subtask))
-                    use = TaskUse(users[0][0], _id(step, subtask), write.values)
+                    use = TaskUse(
+                        users[0][0], _id(step, subtask), write.values, write.exact
+                    )
                     self.uses.setdefault(step, []).append(use)
         for users in sharing.values():
             _name(*users[0], is_shared=len(users) > 1)
@@ -93,8 +106,8 @@ def _in_running_order(steps: Steps) -> Iterator[StepNode]:
 
 
 def _subtasks(step: StepNode) -> Sequence[Subtask | None]:
-    """One for each task of the step. A command's or a question's is None."""
-    if isinstance(step.action, ShellCommand | Ask):
+    """One for each task of the step, or None for a step that is a single task."""
+    if isinstance(step.action, SingleTask):
         return [None]
     return [
         (
@@ -154,6 +167,7 @@ class _TaskExpressions(ParameterExpressions):
     def __init__(self, unit: Unit, pipeline: Pipeline, tools: Tools) -> None:
         super().__init__(unit, pipeline, tools.function_names.values())
         self.tools = tools
+        self.exact: set[str] = set()
 
 
 class _Action(NamedTuple):
@@ -171,11 +185,16 @@ def _task(
         action = _subtask(step, subtask, write)
     elif isinstance(step.action, ShellCommand):
         action = _shell(step, step.action, write)
+    elif isinstance(step.action, Wait):
+        action = _Action("wait", [write.value(step.action.duration, step.id)], {})
+    elif isinstance(step.action, PythonCall):
+        action = _python(step, step.action, write)
     else:
         assert isinstance(step.action, Ask)
         action = _ask(step, step.action, write)
+    widened = {name: write.unit.use("Json") for name in write.exact}
     return views.TaskView(
-        *action, write.parameters, _retries(step) if is_leaf(step) else None
+        *action, write.parameters | widened, _retries(step) if is_leaf(step) else None
     )
 
 
@@ -199,7 +218,25 @@ def _common(step: StepNode, write: Expressions, input_as: str) -> dict[str, str]
 
 def _shell(step: StepNode, shell: ShellCommand, write: Expressions) -> _Action:
     code, options, values = write_script(shell, step.id, write)
-    return _Action("shell", [code], options | _common(step, write, "stdin") | values)
+    if shell.every:
+        options["every"] = write.value(shell.every, step.id)
+    options |= _common(step, write, "stdin") | values
+    return _Action("poll" if shell.every else "shell", [code], options)
+
+
+def _python(step: StepNode, call: PythonCall, write: _TaskExpressions) -> _Action:
+    args = {"args": write.mapping(call.args, step.id)} if call.args else {}
+    # An argument that was left out stays so, and the function's own default holds.
+    write.exact = {
+        name
+        for name, ref in write.values.items()
+        if ref.source == "arg"
+        and ref.name
+        and not (ref.path or ref.filters)
+        and is_optional(write.pipeline.params[ref.name])
+    }
+    options = args | _common(replace(step, input=None), write, "input")
+    return _Action("python", [literal(call.call)], options)
 
 
 def _subtask(step: StepNode, subtask: Subtask, write: Expressions) -> _Action:

@@ -95,6 +95,11 @@ class OpeningView(View, template="opening"):
 
 
 @dataclass
+class OnExitView(View, template="on_exit"):
+    body: FunctionView
+
+
+@dataclass
 class StepView(View, template="step"):
     run: str
     result: StepResult
@@ -220,7 +225,9 @@ class RevisionView(View, template="revision"):
     most: str
     options: Options
     body: Sequence[View]
-    verdict: str
+    test: str
+    # What `accepts` is given.
+    accepted: str
     exhausted: Sequence[View]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.filters import RAW
 from squadron_gen.compiler.frontend.outline import Entry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.step_settings import ancestors
@@ -14,10 +15,11 @@ from squadron_gen.syntax.shell import ShellError, Slot, insert_variables
 
 
 def lower_command(context: Context) -> ShellCommand:
+    """That of a `run` step, or of a `wait` that polls."""
     holders = [entry.item for entry in (context.entry, *ancestors(context.entry))]
     shells = (each["shell"].text for each in (*holders, context.config.document.root))
     is_bash = next(filter(None, shells), "sh") == "bash"
-    return read_command(context.config, context.read, is_bash=is_bash)
+    return read_command(context.main("until"), context.read, is_bash=is_bash)
 
 
 def read_command(item: Item, read: Reader, *, is_bash: bool) -> ShellCommand:
@@ -60,7 +62,9 @@ def read_command(item: Item, read: Reader, *, is_bash: bool) -> ShellCommand:
 
 def check_shell(holder: Item, steps: Iterable[Entry], report: Report) -> None:
     """`steps` are those that the `shell` of a step or a file would apply to."""
-    has_commands = holder["tools"] or any(entry.kind == "run" for entry in steps)
+    has_commands = holder["tools"] or any(
+        entry.kind in ("run", "wait") for entry in steps
+    )
     if holder["shell"] and not has_commands:
         hint = 'it is for "run" steps, and does not reach a sub-pipeline or an agent'
         report.warn(holder["shell"].key_span, '"shell" has no effect here', hint)
@@ -69,16 +73,17 @@ def check_shell(holder: Item, steps: Iterable[Entry], report: Report) -> None:
 def _placeholder(item: Item, read: Reader, mention: WrittenReference) -> str | Hole:
     written = item.text[mention.start : mention.end]
     span = item.locate(mention.start, mention.end)
-    if not mention.filter and not read.resolver.knows(mention.path):
+    # The shell has no use for `${name | word}`. A longer form may be a quoted template.
+    is_short = len(mention.filters) == 1 and "(" not in written
+    if not is_short and not read.resolver.knows(mention.path):
         if (name := mention.path[0]) in read.names.params:
             hint = f"write ${{args.{name}}} for the argument, or ${name} for the shell"
             read.report.warn(span, f"{written} is left to the shell", hint)
         return written
-    if mention.filter not in (None, "raw"):
-        message = f'there is no filter "{mention.filter}"'
-        read.report.error(span, message, 'the only filter is "raw"')
+    if is_raw := mention.filters[-1:] == (RAW,):
+        mention = mention._replace(filters=mention.filters[:-1])
     ref: Ref | None = read.reference(item, mention)
-    return Hole(ref, mention.filter == "raw", arithmetic=False) if ref else ""
+    return Hole(ref, is_raw, arithmetic=False) if ref else ""
 
 
 def _check_stray(item: Item, read: Reader, stray: BadPlaceholder) -> None:

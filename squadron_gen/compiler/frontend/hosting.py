@@ -8,6 +8,7 @@ from typing import cast
 from squadron_gen.common.arguments import conform
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import Json, JsonMap, as_map
+from squadron_gen.compiler.frontend.durations import read_seconds
 from squadron_gen.compiler.frontend.reader import check_variable
 from squadron_gen.compiler.model import DeployBlock, HostingKeys, Param
 from squadron_gen.syntax.diagnostics import Report
@@ -97,7 +98,10 @@ def _start(
         if param.must_be_given and name not in args and not deploy["args"][name]:
             message = f'runs started by this would lack the argument "{name}"'
             report.error(start.span, message, 'give it under "args"')
-    return as_map(_data(start)) | {"args": args}
+    lowered = as_map(_data(start)) | {"args": args}
+    if seconds := read_seconds(start["interval"], report):
+        lowered["interval"] = seconds
+    return lowered
 
 
 def _args(

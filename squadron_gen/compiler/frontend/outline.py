@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from squadron_gen.common import limits
 from squadron_gen.common.errors import closest
-from squadron_gen.compiler.model import Action
+from squadron_gen.compiler.model import Action, Finally
 from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.syntax.document import Item
 
@@ -37,6 +37,9 @@ class Form(NamedTuple):
     may_be_empty: bool = False
     # The other dialect's form of the same key, by the fields that give it away.
     others: Mapping[str, "Form"] = {}
+
+
+_FINALLY = Form("finally", lambda context: Finally(context.bodies[0]))
 
 
 class Entry:
@@ -68,18 +71,21 @@ class TooLarge(Exception):
 
 
 class Outline:
-    def __init__(self, steps: Item, forms: Mapping[str, Form], report: Report) -> None:
+    def __init__(self, root: Item, forms: Mapping[str, Form], report: Report) -> None:
         self._forms, self._report = forms, report
         self._spans: dict[str, Span] = {}
         # Squadron's names that stand in more than one list.
         self._shared: set[str] = set()
         self.names: dict[str, Entry] = {}
         self.all: list[Entry] = []
-        self.top = self._list(steps, None, 1)
+        self.top = self._list(root["steps"], None, 1)
+        if root["finally"].items():
+            self.top = [*self.top, self._finally(root["finally"])]
         self.squadron_kinds = {entry.kind for entry in self.all if entry.is_squadron}
         self.near_miss = cache(lambda name: closest(name, self.names, NEAR_MISS))
         for entry in self.all:
-            self.names.setdefault(entry.id, entry)
+            if entry.form is not _FINALLY:
+                self.names.setdefault(entry.id, entry)
         for name, span in self._spans.items():
             inner = self.names.get(turn[1]) if (turn := _TURN.fullmatch(name)) else None
             if inner and inner.parent and inner.parent.kind in REPEATING:
@@ -119,6 +125,16 @@ class Outline:
             reviews = later.kind in ("review", "fan_out")
             entry.next_review = later if reviews else later.next_review
         return entries
+
+    def _finally(self, steps: Item) -> Entry:
+        entry = Entry(steps.nothing, len(self.all), None)
+        entry.form, entry.id, entry.span = _FINALLY, "finally", steps.key_span
+        self.all.append(entry)
+        entry.bodies.append(self._list(steps, entry, 2))
+        if span := self._spans.get("finally"):
+            message = 'the name "finally" is taken by the list of that name'
+            self._report.error(span, message, "rename this step")
+        return entry
 
     def _identify(self, entry: Entry, position: int) -> None:
         item = entry.item

@@ -7,6 +7,7 @@ from typing import Literal
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import as_text
 from squadron_gen.compiler import model
+from squadron_gen.compiler.frontend.filters import read_filters
 from squadron_gen.compiler.frontend.outline import Entry
 from squadron_gen.compiler.frontend.resolver import FileScope, Resolver
 from squadron_gen.compiler.model import Condition, Const, Reading, Ref, Text, Value
@@ -50,7 +51,9 @@ class Reader:
             ref: Ref | None = self.resolver.argument(root, rest, span, f"{{{root}}}")
         else:
             ref = self.resolver.resolve(mention.path, span)
+        filters = read_filters(mention, span, self.report)
         if ref:
+            ref = ref._replace(filters=filters)
             self.readings.append(Reading(ref, self._role))
         return ref
 
@@ -108,20 +111,17 @@ class Reader:
         known = root in self.names.params or root in self.resolver.loop_variables
         if mention.form == "param" and mention.path[1:] and not known:
             return [item.text[start:end]]
-        if mention.filter:
-            message = f'"| {mention.filter}" has no meaning here'
-            hint = 'remove it; the only filter is "raw", in a command'
-            self.report.error(item.locate(start, end), message, hint)
         prefix: list[str | Ref] = []
         is_param = len(mention.path) == 1 and root in self.names.params
         if self._params and mention.form == "braced" and is_param:
             # To Squadron, "${price}" is a dollar sign and then a placeholder.
-            prefix, mention = ["$"], mention._replace(form="param")
+            prefix = [] if mention.filters else ["$"]
+            mention = mention._replace(form="param")
         ref = self.reference(item, mention, offset)
         return [*prefix, ref] if ref else []
 
     def value(self, item: Item) -> Value:
-        """Data in which a bare reference keeps its type and other text is filled in."""
+        """Data in which a bare or filtered reference keeps its type, and text is filled in."""
         if item.is_map:
             entries = item.entries().items()
             return model.MapOf({key: self.value(entry) for key, entry in entries})
@@ -138,7 +138,10 @@ class Reader:
             hint = f"write ${{{leading[1]}}} in text; a list position is .0, not [0]"
             self.report.error(item.span, "a bare reference must stand alone", hint)
             return self.text(item, leading.end())
-        return self.text(item)
+        match text := self.text(item):
+            case Text((Ref() as only,)) if only.filters:
+                return only
+        return text
 
     def environment(self, *maps: Item) -> dict[str, Value]:
         found = {name: item for env in maps for name, item in env.entries().items()}

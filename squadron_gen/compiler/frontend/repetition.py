@@ -1,5 +1,6 @@
 """Lower Squadron's steps that repeat others: `loop`, `each` and `fan_out`."""
 
+import re
 from collections.abc import Iterator
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
@@ -25,11 +26,13 @@ from squadron_gen.compiler.frontend.step_settings import (
 from squadron_gen.compiler.model import (
     Action,
     Broken,
+    Condition,
     Const,
     Loop,
     Ref,
     Repeat,
     RoundLimits,
+    RoundTest,
     StepNode,
     Steps,
     Subtask,
@@ -43,6 +46,8 @@ from squadron_gen.compiler.model import (
 from squadron_gen.syntax.document import Item
 
 _CONDITIONS = ("review.pass", "review.concerns_or_better", "action.success")
+_PLACEHOLDER = re.compile(r"\$?\{[^{}|]*\}")
+_OF_A_CONDITION = re.compile(r"[$=<>!|]")
 
 
 def lower_loop(context: Context) -> Repeat:
@@ -71,10 +76,14 @@ def lower_loop(context: Context) -> Repeat:
         and isinstance(leg, Ref)
     }
     deciders = [step for step in _judging(steps) if step.number not in consumed]
-    if config["until"] and deciders[1:]:
+    goals = config["until"], config["accept_if"]
+    goal = next((each for each in goals if each and not _is_condition(each)), None)
+    if goal and deciders[1:]:
         names = " and ".join(f'"{step.id}"' for step in deciders)
-        message = f'{names} each give a verdict, so "until" has no one answer'
-        report.error(config["until"].span, message, "reduce them to one with a gate")
+        message = (
+            f'{names} each give a verdict, so "{goal.location[-1]}" has no one answer'
+        )
+        report.error(goal.span, message, "reduce them to one with a gate")
     if not config["until"] and config["max"].text not in ("", "1"):
         message = 'with no "until", a loop runs one round'
         report.warn(config["max"].key_span, message, "add until: review.pass")
@@ -113,6 +122,10 @@ def _rounds(
             context.report.error(
                 config[key].key_span, message, "add until: review.pass"
             )
+    if config["skip_if_met"].data() and isinstance(until, RoundTest):
+        message = '"skip_if_met" is for a verdict, and "until" is a condition'
+        hint = 'remove it, and give the loop a "when"'
+        context.report.error(config["skip_if_met"].key_span, message, hint)
     if config["strategy"]:
         context.report.warn(
             config["strategy"].key_span, '"strategy" has no effect', "remove it"
@@ -131,15 +144,39 @@ def _rounds(
     )
 
 
-def _condition(context: Context, item: Item) -> str | Value | None:
+def _is_condition(item: Item) -> bool:
+    """As distinct from one of the three words, which a placeholder may give."""
+    return bool(_OF_A_CONDITION.search(_PLACEHOLDER.sub("", item.text)))
+
+
+def _condition(context: Context, item: Item) -> str | Value | RoundTest | None:
     if not item:
         return None
-    if not isinstance(value := written(context, item), Const):
-        return value
-    if item.text not in _CONDITIONS:
-        message = f'"{item.location[-1]}" cannot be "{item.text}"'
-        context.report.error(item.span, message, suggest(item.text, _CONDITIONS))
-    return item.text
+    if _is_condition(item):
+        return RoundTest(_read_at_end(context, item), " ".join(item.text.split()))
+    match value := written(context, item):
+        case Text((Ref(source="step"),)):
+            message = f"this has to give one of: {', '.join(_CONDITIONS)}"
+            hint = f"to test the value itself, write ${item.text.strip()[2:-1]}"
+            context.report.warn(item.span, message, hint)
+        case Const():
+            if item.text not in _CONDITIONS:
+                message = f'"{item.location[-1]}" cannot be "{item.text}"'
+                context.report.error(
+                    item.span, message, suggest(item.text, _CONDITIONS)
+                )
+            return item.text
+    return value
+
+
+def _read_at_end(context: Context, item: Item) -> Condition:
+    """From inside the loop, since a step's name need only be unique in its list."""
+    resolver, entry = context.read.resolver, context.entry
+    inside = entry.bodies[0] if is_repeat(entry) else []
+    resolver.entry = inside[-1] if inside else entry
+    condition = context.read.condition(item, restart=True)
+    resolver.entry = entry
+    return condition
 
 
 def _most(context: Context, item: Item) -> int | Value:
@@ -190,7 +227,14 @@ def lower_each(context: Context) -> Loop | Broken:
         on_item_failure="on_item_failure",
         isolate="isolate",
         max_concurrent="maxConcurrent",
+        max_flagged="max_flagged",
     )
+    if config["max_flagged"]:
+        on_failure = options.setdefault("on_item_failure", Const("continue"))
+        if on_failure == Const("stop"):
+            message = 'with "on_item_failure: stop", the first failure ends the step'
+            hint = 'remove one; "max_flagged" goes on until that many have failed'
+            context.report.error(config["max_flagged"].key_span, message, hint)
     item, index = loop_names(context.entry)
     if isinstance(source, Subtask):
         over = _listed_by(context, source)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from squadron_gen.common.errors import closest, suggest
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.compiler.frontend.outline import NEAR_MISS, Entry, Outline
-from squadron_gen.compiler.model import Param, Ref, Tool
+from squadron_gen.compiler.model import RUN_VALUES, Param, Ref, Tool
 from squadron_gen.syntax.diagnostics import Report, Source, Span
 
 _FIELDS = {
@@ -23,8 +23,13 @@ _FIELDS = {
     "skipped": "skipped",
     "childSessionKey": "child_session_key",
 }
+_OF_A_COMMAND = {"exitCode": "exit_code", "rawStdout": "raw_stdout"}
 # Fields that only one type of step has. On the others they are keys of the output.
-_FIELDS_OF_KIND = {"run": {"exitCode": "exit_code", "rawStdout": "raw_stdout"}}
+_FIELDS_OF_KIND = {
+    "run": _OF_A_COMMAND,
+    "wait": _OF_A_COMMAND,
+    "gate": {"comment": "comment"},
+}
 
 
 class FileScope(NamedTuple):
@@ -72,7 +77,8 @@ class Resolver:
             return bool(rest) and (root == "env" or rest[0] in self.names.params)
         if root in self.loop_variables:
             return True
-        return bool(rest and self.names.outline.find(root, self.entry))
+        is_of_run = root == "run" and rest and rest[0] in RUN_VALUES
+        return bool(is_of_run or (rest and self.names.outline.find(root, self.entry)))
 
     def resolve(self, path: tuple[str, ...], span: Span) -> Ref | None:
         root, rest = path[0], path[1:]
@@ -95,7 +101,22 @@ class Resolver:
             hint = "move this into a loop's steps; the name hides a step of the same id"
             self.report.error(span, f"${root} has a value only inside a loop", hint)
             return None
+        if root == "run" and not self.names.outline.find(root, self.entry):
+            return self._of_run(".".join(rest), span)
         return self._step(root, rest, span)
+
+    def _of_run(self, name: str, span: Span) -> Ref | None:
+        top = self.entry
+        while top and top.parent:
+            top = top.parent
+        if name not in RUN_VALUES:
+            self.report.error(span, f'$run has no "{name}"', suggest(name, RUN_VALUES))
+        elif name in ("status", "error") and not (top and top.kind == "finally"):
+            message = f"$run.{name} is known only once the run has ended"
+            self.report.error(span, message, 'read it in a step under "finally"')
+        else:
+            return Ref("run", RUN_VALUES[name], (), span)
+        return None
 
     def argument(
         self, name: str, path: tuple[str, ...], span: Span, default: Json = ABSENT

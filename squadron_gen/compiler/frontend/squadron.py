@@ -43,8 +43,8 @@ def _steps_for(kind: ActionKind) -> dict[str, Form]:
         case ActionKind.MOST_SEVERE | ActionKind.FINDINGS_ADDRESSED:
             others = dict.fromkeys(_GATE_KEYS, _GATE)
             return {"gate": squid.FORMS["gate"]._replace(others=others)}
-        case ActionKind.RUN | ActionKind.SPAWN:
-            return {}  # Squid's.
+        case ActionKind.RUN | ActionKind.SPAWN | ActionKind.WAIT | ActionKind.PYTHON:
+            return {}  # They have Squid's form.
         case (
             ActionKind.COMMIT
             | ActionKind.RESOLVE

@@ -11,7 +11,9 @@ from squadron_gen.compiler.frontend.commands import lower_command
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.outline import NEAR_MISS, Form
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
+from squadron_gen.compiler.frontend.python_calls import lower_python
 from squadron_gen.compiler.frontend.resolver import loop_names
+from squadron_gen.compiler.frontend.waits import lower_wait
 from squadron_gen.compiler.model import Const, Pipeline, Text, Value
 from squadron_gen.syntax.document import Item
 
@@ -192,4 +194,6 @@ FORMS = {
     "branch": Form("branch", _branch, _branch_bodies),
     "transform": Form("transform", _transform),
     "pipeline": Form("pipeline", _call),
+    "wait": Form("wait", lower_wait),
+    "python": Form("python", lower_python),
 }

@@ -7,6 +7,7 @@ from itertools import takewhile
 from squadron_gen.common.values import tidy_number
 from squadron_gen.compiler.frontend.commands import check_shell
 from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.durations import read_seconds
 from squadron_gen.compiler.frontend.git_steps import with_own_condition
 from squadron_gen.compiler.frontend.outline import Entry
 from squadron_gen.compiler.frontend.reader import Reader
@@ -39,10 +40,12 @@ _TASKLESS = (
 )
 # Keys that some step types accept but can do nothing with.
 _IDLE = {
-    "retry": ("gate", "transform"),
-    "rerun": _TASKLESS,
+    "retry": ("gate", "transform", "wait"),
+    "rerun": (*_TASKLESS, "wait"),
     "permissions": (
         "run",
+        "wait",
+        "python",
         "gate",
         "transform",
         "review",
@@ -51,7 +54,16 @@ _IDLE = {
         "devlog",
         "squash",
     ),
-    "input": ("design", "tasks", "implement", "review", "summary", "compact", "devlog"),
+    "input": (
+        "design",
+        "tasks",
+        "implement",
+        "review",
+        "summary",
+        "compact",
+        "devlog",
+        "python",
+    ),
 }
 
 
@@ -77,8 +89,9 @@ def _step(context: Context) -> StepNode:
     when = with_own_condition(context, when)
     action = entry.form.lower(context) if entry.form else Broken(tuple(context.bodies))
     timeouts = [
-        each.scalar(0.0) for each in (item["timeout"], config["timeout"]) if each
+        read_seconds(each["timeout"], context.report) for each in (item, config)
     ]
+    rounds = own_rounds(context, action)
     cwd = config["cwd"] or item["cwd"]
     step = StepNode(
         id=entry.id,
@@ -88,18 +101,18 @@ def _step(context: Context) -> StepNode:
         action=action,
         description=item["description"].text,
         when=when,
-        retry=_retry(item["retry"]),
+        retry=None if entry.kind == "wait" else _retry(item["retry"]),
         restart=_restart(context),
-        timeout=min(timeouts, default=None),
+        timeout=min(filter(None, timeouts), default=None),
         on_error=item["onError"].text or None,
-        ask_before_rerun=item["rerun"].text == "ask",
+        ask_before_rerun=item["rerun"].text == "ask" and entry.kind != "wait",
         permissions=item["permissions"].text or None,
         budget=lower_budget(item["budget"]),
         env=read.environment(item["env"], config["env"]),
         cwd=read.text(cwd) if cwd else None,
         input=read.value(item["input"]) if item["input"] else None,
         readings=tuple(read.readings),
-        rounds=own_rounds(context, action),
+        rounds=rounds,
         choices=tuple(read.choices),
     )
     if step.budget and not may_call_model(step):

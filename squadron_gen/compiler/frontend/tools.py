@@ -11,6 +11,7 @@ from squadron_gen.common.capabilities import (
 from squadron_gen.common.errors import closest, suggest
 from squadron_gen.common.values import Json
 from squadron_gen.compiler.frontend.commands import read_command
+from squadron_gen.compiler.frontend.durations import read_seconds
 from squadron_gen.compiler.frontend.outline import NEAR_MISS, REPEATING
 from squadron_gen.compiler.frontend.parameters import lower_argument
 from squadron_gen.compiler.frontend.reader import Reader, sets_variable
@@ -127,7 +128,7 @@ def _command_tool(name: str, item: Item, names: FileScope) -> CommandTool:
     return CommandTool(
         name=name,
         options=options | _shared_options(item, read),
-        confirm=_confirm(item["confirm"]),
+        confirm=_confirm(item["confirm"], report),
         readings=_outer([*in_run.readings, *read.readings]),
         description=item["description"].text.strip(),
         args=args,
@@ -138,18 +139,18 @@ def _command_tool(name: str, item: Item, names: FileScope) -> CommandTool:
 def _shared_options(item: Item, read: Reader) -> dict[str, Value]:
     env = read.environment(item["env"])
     options: dict[str, Value] = {"env": MapOf(env)} if env else {}
-    if item["timeout"]:
-        options["timeout"] = Const(item["timeout"].data())
+    if seconds := read_seconds(item["timeout"], read.report):
+        options["timeout"] = Const(seconds)
     return options
 
 
-def _confirm(item: Item) -> dict[str, Json] | None:
+def _confirm(item: Item, report: Report) -> dict[str, Json] | None:
     if not (item.is_map or item.data()):
         return None
     rules = {
         "required_approvers": list(item["requiredApprovers"].texts()) or None,
         "allow_self_approval": item["allowSelfApproval"].data(),
-        "timeout": item["timeout"].data(),
+        "timeout": read_seconds(item["timeout"], report),
     }
     return {name: rule for name, rule in rules.items() if rule is not None}
 
@@ -193,7 +194,8 @@ def _server(name: str, item: Item, names: FileScope) -> McpServer:
     if headers := item["headers"].entries():
         options["headers"] = MapOf({k: read.text(v) for k, v in headers.items()})
     options |= _shared_options(item, read)
-    return McpServer(name, options, _confirm(item["confirm"]), tuple(read.readings))
+    confirm = _confirm(item["confirm"], names.report)
+    return McpServer(name, options, confirm, tuple(read.readings))
 
 
 def _check_server(name: str, item: Item, report: Report) -> None:

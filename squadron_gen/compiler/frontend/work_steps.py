@@ -125,6 +125,8 @@ def _review(
     }
     if floors:
         options["judge"] = MapOf(floors)
+    if config["prompt"]:
+        options["prompt"] = step_settings.written_prompt(context, config["prompt"])
     options |= model | fallback_option(config, context.read)
     return Subtask("review", (template,), options)
 

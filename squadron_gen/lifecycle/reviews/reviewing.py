@@ -78,6 +78,7 @@ def prepare_review(
     inputs: Mapping[str, Json],
     *,
     judge: Json = None,
+    addition: str = "",
     step: str = "review",
     step_index: int = 0,
     iteration: int = 0,
@@ -89,6 +90,7 @@ def prepare_review(
 ) -> PreparedReview:
     """`inputs` are the pipeline's params under the step's own fields.
 
+    `addition` follows the template's prompt.
     `since` is where the work under review began, `branch` keeps the files of a
     fan-out's branches apart, and `iteration` is 0 outside a loop. `files` are named
     rather than quoted for a model that `reads_files`.
@@ -117,6 +119,7 @@ def prepare_review(
         sections("## The project's rules", *rules) if any(rules) else "",
         "## This review",
         request_of(found, subject.values),
+        addition,
         extra.note,
         prompt("review-part") if others else "",
         sections("## Material", material) if material else "",

@@ -72,7 +72,8 @@ def check_rounds(most: int | str, *conditions: str | None) -> int:
 
 
 def unmet_message(until: str, rounds: int) -> str:
-    return f"{_MISSED[until]} in {rounds} round{'s' * (rounds > 1)}."
+    missed = _MISSED.get(until, f"`{until}` did not hold")
+    return f"{missed} in {rounds} round{'s' * (rounds > 1)}."
 
 
 def until_met(until: str, verdict: Verdict | None, succeeded: Sequence[bool]) -> bool:

@@ -118,7 +118,7 @@ class NextStep(Host):
         def handle(action: Action, context: TaskContext, perform: Perform) -> Result:
             if isinstance(action, Reviewing):
                 return self._reviewed(action, context, verdict)
-            if action.kind is ActionKind.RUN:
+            if action.kind.has(Trait.COMMAND):
                 return perform()
             if isinstance(action, CommitWork):
                 # The caller has usually committed, so an empty round is no news.

@@ -40,6 +40,11 @@ def _check(program: Program) -> Program:
                     f'the tool "{grant.name}" of "{step.id}" waits for a person, which'
                     " --prompt-only cannot do; run the pipeline without it"
                 )
+        if step.kind in ("wait", "finally"):
+            raise UserError(
+                f'--prompt-only cannot keep to "{step.kind}", since no process stays'
+                " with the run; run the pipeline without it"
+            )
         if isinstance(step.action, model.Call) and not model.child_of(step):
             raise UserError(
                 f'--prompt-only needs "{step.id}" to name its file outright'

@@ -18,6 +18,7 @@ from squadron_gen.lifecycle.markdown import inline, one_line
 from squadron_gen.lifecycle.records import History
 from squadron_gen.runtime.actions.project_action import ProjectAction, uncommitted, warn
 from squadron_gen.runtime.fingerprints import Option
+from squadron_gen.runtime.reporting import log
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 
@@ -135,10 +136,17 @@ class ReportItems(ProjectAction):
             context,
             [line for line, item in zip(lines, items, strict=True) if "reason" in item],
         )
+        counts = _counts([item["outcome"] for item in self.items])
+        log(logging.INFO, f"{self.step}: {counts}")
         context.link.reporter.note(
-            logging.INFO, f"{self.step}: the report is in {file}"
+            logging.INFO, f"{self.step}: {counts}; the report is in {file}"
         )
         return Result(COMPLETED, {"items": items, "file": str(file)})
+
+
+def _counts(outcomes: list[str]) -> str:
+    shown = ("passed", *["accepted"] * ("accepted" in outcomes), "flagged", "not_run")
+    return ", ".join(f"{outcomes.count(o)} {o.replace('_', ' ')}" for o in shown)
 
 
 def _report_line(item: Mapping[str, str]) -> str:

@@ -4,9 +4,9 @@ import errno
 import logging
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import IO, ClassVar, Literal
 
 from squadron_gen.common import limits
 from squadron_gen.common.action_kinds import ActionKind
@@ -112,44 +112,10 @@ class Command:
         )
         seconds = context.seconds_left(self.timeout)
         context.running(self.script, texts, as_text(self.stdin))
-        outputs = {stream: context.output(stream) for stream in ("stdout", "stderr")}
-
-        def should_stop() -> bool:
-            for output in outputs.values():
-                output.tick()
-            return context.link.stop.is_set()
-
-        try:
-            with unnamed_file(assignments) as file:
-                finished = run_process(
-                    [
-                        *_SHELLS[self.shell],
-                        "-c",
-                        f". /dev/fd/{file.fileno()}; {script}",
-                    ],
-                    cwd=context.folder(self.cwd),
-                    env=context.environment(self.env),
-                    timeout=seconds,
-                    stdin=as_text(self.stdin),
-                    pass_fds=[file.fileno()],
-                    on_output=lambda stream, data: outputs[stream].feed(data),
-                    should_stop=should_stop,
-                )
-        except OSError as error:
-            if error.errno != errno.E2BIG:
-                raise
-            raise UserError(
-                'the command or its "env" is too long; pass large data as a value'
-            ) from None
-        finally:
-            for output in outputs.values():
-                output.close()
-        if finished.ending == "stopped":
-            raise Interrupted
-        if finished.ending == "overflow":
-            most = limits.OUTPUT_BYTES // limits.MIB
-            return Result(
-                FAILED, error=f"Command printed more than the limit of {most} MiB"
+        with unnamed_file(assignments) as file:
+            argv = [*_SHELLS[self.shell], "-c", f". /dev/fd/{file.fileno()}; {script}"]
+            finished = run_logged(
+                argv, context, self.cwd, self.env, seconds, as_text(self.stdin), file
             )
         result = printed(finished.stdout, finished.stderr.strip())
         if finished.exit_code == 0:
@@ -161,6 +127,51 @@ class Command:
             message = f"{context.address}: the end of stdout:\n{end}"
             context.link.reporter.note(logging.INFO, message)
         return _failure(result, finished, seconds, result.stderr or end)
+
+
+def run_logged(
+    argv: Sequence[str],
+    context: TaskContext,
+    cwd: str | None,
+    env: Mapping[str, str],
+    seconds: float,
+    stdin: str,
+    file: IO[bytes],
+) -> ProcessResult:
+    """Run a step's process, which inherits `file`, and log its output as it comes."""
+    outputs = {stream: context.output(stream) for stream in ("stdout", "stderr")}
+
+    def should_stop() -> bool:
+        for output in outputs.values():
+            output.tick()
+        return context.link.stop.is_set()
+
+    try:
+        finished = run_process(
+            argv,
+            cwd=context.folder(cwd),
+            env=context.environment(env),
+            timeout=seconds,
+            stdin=stdin,
+            pass_fds=[file.fileno()],
+            on_output=lambda stream, data: outputs[stream].feed(data),
+            should_stop=should_stop,
+        )
+    except OSError as error:
+        if error.errno != errno.E2BIG:
+            raise
+        raise UserError(
+            'the command or its "env" is too long; pass large data as a value'
+        ) from None
+    finally:
+        for output in outputs.values():
+            output.close()
+    if finished.ending == "stopped":
+        raise Interrupted
+    if finished.ending == "overflow":
+        most = limits.OUTPUT_BYTES // limits.MIB
+        raise UserError(f"Command printed more than the limit of {most} MiB")
+    return finished
 
 
 def printed(raw: str, stderr: str) -> Result:

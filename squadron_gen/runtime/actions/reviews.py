@@ -32,6 +32,7 @@ class Reviewing(ProjectAction):
     template: str
     inputs: Mapping[str, Json]
     judge: Json = None
+    prompt: str = ""
     model: str | None = None
     fallback: Sequence[str] | None = None
 
@@ -40,6 +41,7 @@ class Reviewing(ProjectAction):
             "template": self.template,
             "inputs": self.inputs,
             "judge": self.judge,
+            "prompt": self.prompt,
             "model": self.model,
         }
 
@@ -70,6 +72,7 @@ class Reviewing(ProjectAction):
             self.template,
             inputs,
             judge=self.judge,
+            addition=self.prompt,
             step=notes.step,
             step_index=notes.position,
             iteration=notes.iteration,

@@ -38,7 +38,9 @@ class AddWorktree(ProjectAction):
 
     def perform(self, context: TaskContext) -> Result:
         run_id, workspace = context.notes.run_id, self.workspace(context)
-        tree = worktrees.add(workspace, self.base, run_id, context.address)
+        # An item that is tried again does not get the branch that keeps its last try.
+        run = f"{run_id} {context.generation}" if context.generation else run_id
+        tree = worktrees.add(workspace, self.base, run, context.address)
         return Result(COMPLETED, {"added": asdict(tree)})
 
 

@@ -10,17 +10,28 @@ from squadron_gen.runtime.journal.records import Records
 class Consent(NamedTuple):
     accept: bool
     force: bool
+    flagged: bool
 
 
-def record_consent(journal: Journal, *, accept_changes: bool, force: bool) -> None:
+def record_consent(
+    journal: Journal, *, accept_changes: bool, force: bool, flagged: bool = False
+) -> None:
     journal.append(
-        Records.CONSENT, turn=_turn(journal), accept=accept_changes, force=force
+        Records.CONSENT,
+        turn=_turn(journal),
+        accept=accept_changes,
+        force=force,
+        flagged=flagged,
     )
 
 
 def consent_for_next_pass(journal: Journal) -> Consent:
     given = [r for r in journal.every(Records.CONSENT) if r["turn"] == _turn(journal)]
-    return Consent(any(r["accept"] for r in given), any(r["force"] for r in given))
+    return Consent(
+        any(r["accept"] for r in given),
+        any(r["force"] for r in given),
+        any(r.get("flagged") for r in given),
+    )
 
 
 def _turn(journal: Journal) -> int:

@@ -1,7 +1,7 @@
 """Leave a deployed run so that the next worker can take it up."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
@@ -17,13 +17,15 @@ from squadron_gen.runtime.backend.flow_runs import (
 )
 from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.backend.workspace_sync import WorkspaceSync
-from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.rejections import read_rejections
 from squadron_gen.runtime.journal.driver_claims import (
     DriverClaim,
 )
+from squadron_gen.runtime.journal.finally_records import owes_finally
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.outcome import Outcome
+
+_WORKER_SECONDS = 10
 
 
 class DeployedPass:
@@ -32,12 +34,16 @@ class DeployedPass:
     ) -> None:
         self._client, self._run = called.client, called.flow_run
         self._driver, self.sync = driver, sync
+        self.can_suspend = not self._run.parent_task_run_id
 
-    def save_work(self, outcome: Outcome | None, warn: Callable[[str], None]) -> None:
+    def save_work(
+        self, outcome: Outcome | None, warn: Callable[[str], None], *, is_last: bool
+    ) -> None:
+        """`is_last`: this pass has run the `finally` of a cancelled run."""
         if outcome and outcome.status == "halted":
             if self.sync:
                 self.sync.save()
-            if self._run.parent_task_run_id:
+            if not self.can_suspend:
                 raise UserError(
                     "a gate is waiting, and Prefect cannot suspend a subflow; start this"
                     " deployment with as_subflow=False"
@@ -45,7 +51,7 @@ class DeployedPass:
         elif self.sync and not self._driver.superseded:
             try:
                 is_over = outcome and outcome.status == "completed"
-                is_over = is_over or has_been_cancelled(self._client, self._run.id)
+                is_over = is_over or is_last or self._has_ended_for_good()
                 if is_over and not (outcome and outcome.rejected):
                     self.sync.finish(self._is_over)
                 else:
@@ -55,6 +61,10 @@ class DeployedPass:
                 warn(str(failure))
             if outcome and outcome.rejected:
                 outcome.saved_work = self.sync.saved_ref
+
+    def _has_ended_for_good(self) -> bool:
+        is_owed = owes_finally(self._driver.journal)
+        return not is_owed and has_been_cancelled(self._client, self._run.id)
 
     def _is_over(self, run: str) -> bool:
         try:
@@ -67,10 +77,14 @@ class DeployedPass:
         return has_ended and not read_rejections(InputStore(self._client, other.id))
 
     @contextmanager
-    def suspending(self, waiting: Sequence[Gate]) -> Iterator[None]:
+    def suspending(self, outcome: Outcome) -> Iterator[None]:
         """See that the run is woken at a deadline, or for an answer that is there."""
         client, journal, turn = self._client, self._driver.journal, self._driver.number
-        if deadlines := [gate.deadline for gate in waiting if gate.deadline]:
+        waiting = outcome.waiting
+        # A run that was told to stop stays so, though a `wait` of its runs out.
+        wakes_at = None if outcome.stopped_after else outcome.wakes_at
+        times = (wakes_at, *(gate.deadline for gate in waiting))
+        if deadlines := [each for each in times if each]:
             run = client.read_flow_run(self._run.id)
             wakeups.schedule_wakeup(client, run, journal, turn, min(deadlines))
         try:
@@ -79,14 +93,20 @@ class DeployedPass:
             # An answer that came while the run was still Running woke nothing.
             journal.refresh("decision")
             if any(
-                journal.get(Records.DECISION, gate.address)
-                or gate.has_expired(time.time())
-                for gate in waiting
-            ):
+                journal.get(Records.DECISION, gate.address) for gate in waiting
+            ) or any(each <= time.time() for each in deadlines):
                 wakeups.wake(client, self._run.id)
             raise
 
-    def close(self) -> None:
+    def close(self, *, is_last: bool) -> None:
         sync, self.sync = self.sync, None
-        if sync:
-            sync.close()
+        if not sync:
+            return
+        sync.close()
+        client, journal = self._client, self._driver.journal
+        if is_last or not owes_finally(journal):
+            return
+        if is_cancelled(run := client.read_flow_run(self._run.id)):
+            # The worker is ending this process, and sets the run's state when it has.
+            at = time.time() + _WORKER_SECONDS
+            wakeups.schedule_wakeup(client, run, journal, self._driver.number, at)

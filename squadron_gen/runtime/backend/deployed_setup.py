@@ -13,6 +13,7 @@ from squadron_gen.common.values import ABSENT
 from squadron_gen.lifecycle.git import git, query
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.actions.commands import Command
+from squadron_gen.runtime.backend.consent import Consent
 from squadron_gen.runtime.backend.flow_runs import CurrentFlow
 from squadron_gen.runtime.backend.hosting import Hosting, with_hosting
 from squadron_gen.runtime.backend.pinning import DeployedCode, clone_step
@@ -22,7 +23,7 @@ from squadron_gen.runtime.backend.workspace_sync import (
     WorkspaceSync,
 )
 from squadron_gen.runtime.journal.driver_claims import DriverClaim
-from squadron_gen.runtime.outcome import last_ending
+from squadron_gen.runtime.outcome import has_completed
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.planning import plan_unattended
 from squadron_gen.runtime.replay import Plan, plan_resume
@@ -40,13 +41,14 @@ class PassSetup(NamedTuple):
 
 
 def prepare(
-    called: CurrentFlow, driver: DriverClaim, hosting: Hosting, *, accept: bool
+    called: CurrentFlow, driver: DriverClaim, hosting: Hosting, consent: Consent
 ) -> PassSetup:
+    accept = consent.accept
     assert called.flow_run.deployment_id
     deployment = called.client.read_deployment(called.flow_run.deployment_id)
     code, run = DeployedCode(called, deployment), str(called.flow_run.id)
-    journal, ending = driver.journal, last_ending(driver.journal)
-    if ending and ending["status"] == "completed":
+    journal = driver.journal
+    if has_completed(journal) and not consent.flagged:
         if plan_resume(journal, called.invocation).frontier:
             raise UserError("this run has already completed; start a new one")
         return PassSetup(code, None, None)
@@ -69,6 +71,7 @@ def prepare(
                 None if source else os.getcwd(),
                 accept_changes=accept,
                 is_moved=code.is_accepted(journal, just_now=accept),
+                flagged=consent.flagged,
             )
             plan.commit(journal)
         code.record(journal, driver.number, is_accepted=accept)

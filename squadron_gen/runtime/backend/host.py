@@ -3,13 +3,13 @@
 import json
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import (
     ExitStack,
     contextmanager,
     suppress,
 )
-from functools import partial
+from pathlib import Path
 from typing import NoReturn
 from uuid import UUID
 
@@ -18,8 +18,10 @@ from prefect.client.schemas.objects import State
 from prefect.exceptions import Abort, ObjectNotFound, Pause
 from prefect.input.run_input import keyset_from_paused_state
 from prefect.states import Cancelled, Paused, Suspended
+from prefect.utilities.urls import url_for
 
 from squadron_gen import events
+from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.backend import artifacts, tracing
 from squadron_gen.runtime.backend.deployed import DeployedPass
@@ -46,10 +48,20 @@ from squadron_gen.runtime.gates.answers import (
 from squadron_gen.runtime.gates.commands import approval_command
 from squadron_gen.runtime.gates.trust import Trust
 from squadron_gen.runtime.journal.driver_claims import DriverClaim
+from squadron_gen.runtime.journal.finally_records import (
+    REQUESTED,
+    SETTLED,
+    owes_finally,
+)
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.leftovers import end_leftovers
-from squadron_gen.runtime.outcome import Outcome, PipelineFailed, logs_of_failure
+from squadron_gen.runtime.outcome import (
+    Outcome,
+    PipelineFailed,
+    logs_of_failure,
+    pause_note,
+)
 from squadron_gen.runtime.replay import Plan
 from squadron_gen.runtime.reporting import Reporter, WithoutOurTracebacks, log
 from squadron_gen.runtime.session import Session
@@ -66,9 +78,12 @@ for _name in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_name).addFilter(WithoutOurTracebacks())
 # On import, since Prefect begins a flow's span before it calls the flow.
 _TRACES = tracing.start_exporting()
+_LONGEST_SLEEP = 300
 
 
 class PrefectHost(Host):
+    keeps_time = True
+
     def __init__(
         self,
         client: SyncPrefectClient,
@@ -98,7 +113,17 @@ class PrefectHost(Host):
         self._graph = Graph(run_id, self._journal)
         # Set once the flow's body has ended, though a task may still be winding down.
         self.concluded = threading.Event()
-        driver.watch(partial(has_been_cancelled, client, run_id), session.link.stop)
+        driver.watch(self._is_to_stop, session.link.stop)
+
+    def _is_to_stop(self) -> bool:
+        """A run with a `finally` is cancelled by a record, since a worker would kill it."""
+        session, journal = self.session, self._journal
+        if has_been_cancelled(self._client, self._id):
+            return True
+        if session.is_cancelled or not session.has_finally:
+            return False
+        # A run that has come to its own end is left to clean up.
+        return not session.own_status and bool(journal.fetch(Records.CANCEL, REQUESTED))
 
     def begin(self, version: Version, plan: Plan | None) -> None:
         """`plan` is None unless this pass resumes the run."""
@@ -122,6 +147,8 @@ class PrefectHost(Host):
         unattended = run.auto_scheduled or by == "AUTOMATION"
         self._trust = Trust(session.run_id, hosting.signers, unattended)
         self._trust.publish(self._journal)
+        sync = self._deployed and self._deployed.sync
+        self._saves_work = hosting.save_work or not isinstance(sync, CloneSync)
         if hosting.results:
             open_storage(hosting.results)
         self._journal.result_storage = hosting.results
@@ -171,10 +198,21 @@ class PrefectHost(Host):
     def wait(self, seconds: float) -> None:
         self.session.link.stop.wait(seconds)
 
+    def suspends_for(self, seconds: float) -> bool:
+        if not (self._deployed and self._deployed.can_suspend and self._saves_work):
+            return False
+        longest = get_setting("wait.suspend_after", Path(self.session.launch.cwd))
+        return seconds > (_LONGEST_SLEEP if longest is None else int(longest))
+
+    def url(self) -> str:
+        return url_for("flow-run", self._id) or ""
+
     def conclude(self, outcome: Outcome | None) -> None:
         try:
             if self._deployed:
-                self._deployed.save_work(outcome, self.session.warn)
+                session = self.session
+                is_last = session.is_cancelled and not session.link.stop.is_set()
+                self._deployed.save_work(outcome, session.warn, is_last=is_last)
             if outcome:
                 with reaching(self._client.api_url):
                     self._raise_for(outcome)
@@ -201,29 +239,48 @@ class PrefectHost(Host):
             raise PipelineFailed(outcome) from None
         if outcome.status == "completed":
             return
-        by_request = has_been_cancelled(self._client, self._id)
+        by_request = has_been_cancelled(self._client, self._id) or bool(
+            self.session.has_finally and self._journal.fetch(Records.CANCEL, REQUESTED)
+        )
         if by_request or outcome.status == "cancelled":
             outcome.status, outcome.waiting = "cancelled", ()
-            state: State[object] = (
-                Cancelled() if by_request else Cancelled(name=INTERRUPTED)
-            )
-            self._client.set_flow_run_state(self._id, state, force=True)
-            raise Abort("the run was stopped") from None
+            outcome.wakes_at = outcome.stopped_after = None
+            self._stop(for_good=by_request)
         if not self._deployed:
-            self._pause(outcome.waiting)
-        with self._deployed.suspending(outcome.waiting):
+            self._pause(outcome)
+        with self._deployed.suspending(outcome):
             # All is put away first: the next pass may start the moment this one suspends.
             self.close()
-            self._pause(outcome.waiting)
+            self._pause(outcome)
 
-    def _pause(self, waiting: Sequence[Gate]) -> NoReturn:
-        gate, flow_run = waiting[0], self._client.read_flow_run(self._id)
+    def _stop(self, *, for_good: bool) -> NoReturn:
+        session = self.session
+        if session.is_cancelled and not session.link.stop.is_set():
+            self._journal.put(Records.CANCEL, SETTLED)
+        elif not for_good and owes_finally(self._journal):
+            session.warn(
+                '"finally" has not run, since the run can go on; to end it for good:'
+                f" squadron runs cancel {self._id}"
+            )
+        state: State[object] = Cancelled() if for_good else Cancelled(name=INTERRUPTED)
+        self._client.set_flow_run_state(self._id, state, force=True)
+        raise Abort("the run was stopped") from None
+
+    def _pause(self, outcome: Outcome) -> NoReturn:
+        waiting, flow_run = outcome.waiting, self._client.read_flow_run(self._id)
+        # No timeout: Prefect would fail the run at it, without running any of our code.
+        paused = Suspended if flow_run.deployment_id else Paused
+        if not waiting:
+            log(logging.INFO, note := pause_note(outcome.envelope()))
+            idle: State[object] = paused(message=note)
+            self._client.set_flow_run_state(self._id, idle)
+            raise Pause(note, state=idle) from None
+        gate = waiting[0]
         signed = self._trust.guards(gate)
         named = needs_name(gate, self._initiator)
         command = approval_command(gate, signed=signed, named=named)
         log(logging.INFO, f'"{gate.id}" is waiting. Answer it with: {command}')
-        # No timeout: Prefect would fail the run at it, without running any of our code.
-        state: State[object] = (Suspended if flow_run.deployment_id else Paused)(
+        state: State[object] = paused(
             # A key that is used twice gives the old answer.
             pause_key=f"gate-{gate.short_id}-{self._driver.number}",
             message=f'Waiting for an answer to "{gate.id}" ({gate.short_id})',
@@ -245,7 +302,8 @@ class PrefectHost(Host):
     def close(self) -> None:
         """Release the run, with its outcome if it came to one."""
         if self._deployed:
-            self._deployed.close()
+            with reaching(self._client.api_url):
+                self._deployed.close(is_last=self.session.is_cancelled)
         if self.session.outcome and not self._driver.superseded:
             self._driver.release(**self.session.ending())
         else:

@@ -92,7 +92,7 @@ def _deployed_session(
         with reaching(client.api_url):
             wakeups.cancel_wakeup(client, journal)
             forms.take_form_answers(journal, Launch.read(journal).initiator)
-            code, sync, plan = prepare(called, driver, hosting, accept=consent.accept)
+            code, sync, plan = prepare(called, driver, hosting, consent)
         deployed = DeployedPass(called, driver, sync)
         host = PrefectHost(client, run.id, driver, called.parameters, None, deployed)
     except BaseException:

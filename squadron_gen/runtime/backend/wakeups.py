@@ -1,4 +1,4 @@
-"""Wake a suspended run: when it has an answer, or at a gate's deadline.
+"""Wake a suspended run: for an answer, at a gate's deadline, or when a `wait` is over.
 
 Prefect's own pause timeout fails a run without running any of its code. An alarm is
 a short run of the same deployment, scheduled for the deadline, that wakes the first.
@@ -16,6 +16,9 @@ from prefect.client.schemas.objects import FlowRun, State, StateType
 from prefect.exceptions import Abort, ObjectNotFound
 from prefect.states import Completed, Scheduled, to_state_create
 
+from squadron_gen.runtime.backend.flow_runs import is_cancelled
+from squadron_gen.runtime.backend.input_store import InputStore
+from squadron_gen.runtime.journal.finally_records import REQUESTED, owes_finally
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
 
@@ -27,6 +30,14 @@ def wake(client: SyncPrefectClient, run_id: UUID) -> None:
     if client.read_flow_run(run_id).state_type == StateType.PAUSED:
         state: State[object] = Scheduled(name="Resuming")
         client.set_flow_run_state(run_id, state)
+
+
+def schedule_last_pass(
+    client: SyncPrefectClient, run_id: UUID, journal: Journal
+) -> None:
+    """Have a worker take a cancelled run up once more, for its `finally`."""
+    journal.put(Records.CANCEL, REQUESTED)
+    client.set_flow_run_state(run_id, Scheduled(name="AwaitingFinally"), force=True)
 
 
 def schedule_wakeup(
@@ -71,10 +82,13 @@ def wake_and_exit(
     client: SyncPrefectClient, alarm: FlowRun, paused_run: UUID
 ) -> NoReturn:
     with suppress(ObjectNotFound):
-        wake(client, paused_run)
+        if not is_cancelled(client.read_flow_run(paused_run)):
+            wake(client, paused_run)
+        elif owes_finally(journal := Journal(InputStore(client, paused_run)).refresh()):
+            schedule_last_pass(client, paused_run, journal)
     # Under a name of its own, so that nothing takes it for a run of the pipeline.
     state: State[object] = Completed(
-        name="Rang", message=f"A gate of run {paused_run} is due"
+        name="Rang", message=f"Run {paused_run} is due to go on"
     )
     client.set_flow_run_state(alarm.id, state, force=True)
     raise Abort("this run was only an alarm")

@@ -11,6 +11,7 @@ from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git import describe_branch
 from squadron_gen.runtime.actions.commands import Command
 from squadron_gen.runtime.actions.dispatches import Phase
+from squadron_gen.runtime.actions.python_calls import PythonCall
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.checkouts import git_commands
 from squadron_gen.runtime.checkouts.claims import Claims
@@ -165,8 +166,9 @@ class TrackedCheckout(Checkout):
                 if is_in_doubt or not _may_switch(action, place):
                     kept = {name: left.get(name, b) for name, b in now.branches.items()}
                     now = now._replace(branches=kept)
-                elif isinstance(action, Command) and not git_commands.switches(
-                    action.script
+                elif isinstance(action, PythonCall) or (
+                    isinstance(action, Command)
+                    and not git_commands.switches(action.script)
                 ):
                     self._warn_of_switch(left, now)
                 self._state = now
@@ -229,7 +231,7 @@ def _switches(action: Action, folder: Path) -> bool:
 
 def _may_switch(action: Action, place: Place) -> bool:
     return (
-        isinstance(action, Command)
+        isinstance(action, Command | PythonCall)
         or action.kind.has(Trait.SWITCHES)
         or action.kind is ActionKind.SQUASH
         or _agent_writes(action, place)

@@ -43,7 +43,14 @@ def _run_all(
 ) -> list[Ending]:
     session = attempt.outer.session
 
+    queued, inside = {scope for scope, _ in branches[limit:]}, f"{attempt.address}/"
+
     def run(scope: Scope, body: Body) -> Ending:
+        # A branch that is suspended in a `wait` keeps its place, as one that sleeps does.
+        is_unstarted = scope in queued and not session.backlog.has_within(scope.path)
+        suspended = (a for a in list(session.wakeups) if a.startswith(inside))
+        if is_unstarted and any(suspended):
+            return Waiting()
         try:
             scope.admit(scope.path)
             body(scope)

@@ -38,7 +38,9 @@ class Each:
         isolate: Isolate,
         *,
         set_aside: bool,
+        max_flagged: int | None = None,
     ) -> None:
+        self._most_flagged = max_flagged
         self._attempt, self._limit, self._stops = attempt, limit, on_failure == "stop"
         # A turn must never see another turn's result as its own.
         attempt.outer.adopt(attempt.id, {})
@@ -67,6 +69,7 @@ class Each:
             for batch in self._batches():
                 ready = [n for n in batch if self._is_ready(n)]
                 self._run_batch(ready, turn)
+                self._check_flagged()
         except StepFailed as failure:
             self._write_report(own)
             redo = [*failure.redo, *(result.address for result in own.own.values())]
@@ -81,11 +84,25 @@ class Each:
         """Runs of items that need nothing of each other, so that merges keep their order."""
         batch: list[int] = []
         for position in self._order:
-            if batch and (self._limit == 1 or set(self._needs[position]) & set(batch)):
+            # With `max_flagged` they are counted between batches, so that replays agree.
+            is_full = len(batch) == self._limit and (
+                self._limit == 1 or self._most_flagged
+            )
+            if is_full or set(self._needs[position]) & set(batch):
                 yield batch
                 batch = []
             batch.append(position)
         yield batch
+
+    def _check_flagged(self) -> None:
+        attempt = self._attempt
+        count = len(attempt.outer.session.flagged.get(attempt.address, ()))
+        if self._most_flagged and count >= self._most_flagged:
+            attempt.outer.session.over_limit.add(attempt.address)
+            raise StepFailed.because(
+                f'"{attempt.id}" stopped after {count} flagged item{"s" * (count > 1)}'
+                f" (max_flagged: {self._most_flagged})"
+            )
 
     def _is_ready(self, position: int) -> bool:
         item, known = self._items[position], self._outcomes
@@ -118,6 +135,9 @@ class Each:
                 raise failure
             if failure:
                 self._failed.set_aside(scope, key)
+            if failure and self._outcomes[position][0] == "flagged":
+                flagged = attempt.outer.session.flagged.setdefault(attempt.address, [])
+                flagged.append(scope.path.removesuffix("/"))
             attempt.outer.results |= numbered(scope, position)
 
     def _note(self, position: int, ending: Ending) -> None:

@@ -20,6 +20,7 @@ class FailedItems:
         is_real = session.reads_repository and not session.stand_ins.verdict
         self._wanted, self._id = wanted and is_real, attempt.id
         self._whole = attempt.scope()
+        self._is_reopened = session.journal.generation(attempt.address) > 0
         self._before: dict[Scope, dict[str, str]] = {}
         # The git branch that has each failed item's changes.
         self.kept: dict[Scope, str] = {}
@@ -43,6 +44,8 @@ class FailedItems:
         record = item.session.journal.get(
             Records.STEP, addresses.of_step(item.path, name, 1)
         )
-        if self._whole.replaying and not record:
+        # Items that are tried again come before others that have run.
+        is_again = self._is_reopened and not item.session.backlog.has_within(item.path)
+        if self._whole.replaying and not (record or is_again):
             return {}
         return _TASKS[name](beside(item), action)

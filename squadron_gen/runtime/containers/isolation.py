@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Literal
 
 from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.values import dig
 from squadron_gen.lifecycle.git import describe_branch
 from squadron_gen.lifecycle.git.merging import short_list
 from squadron_gen.lifecycle.git.worktrees import Worktree, WorktreeBase
 from squadron_gen.lifecycle.serialisation import from_json
+from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.worktrees import (
     AddWorktree,
     CloseWorktree,
@@ -29,7 +31,8 @@ from squadron_gen.runtime.scope import Scope
 
 Isolate = Literal["worktree"] | None
 
-_find_base, _add = internal_task("worktree base"), internal_task("worktree add")
+BASE, _ADD = "worktree base", "worktree add"
+_find_base, _add = internal_task(BASE), internal_task(_ADD)
 _merge, _close = internal_task("worktree merge"), internal_task("worktree remove")
 
 
@@ -51,11 +54,20 @@ class Isolation:
 
     def apart(self, branches: Sequence[tuple[Scope, Body]]) -> list[tuple[Scope, Body]]:
         """The branches, each to run in a worktree of the commit that is current now."""
-        found = _find_base(self._own, FindBase()) if self._own and branches else {}
-        if "base" not in found:
+        if not (self._own and branches):
             return list(branches)
-        base = from_json(WorktreeBase, found["base"])
-        return [(scope, self._moved(body, base)) for scope, body in branches]
+        address, journal = self._own.next_address(BASE), self._own.session.journal
+        own = [_base_of(scope) for scope, _ in branches]
+        # `resume --flagged` voids the bases, so that what is tried again gets a new one.
+        if all(own) and not journal.get(Records.STEP, address):
+            self._own.count(BASE)
+            found = {}
+        elif "base" not in (found := _find_base(self._own, FindBase())):
+            return list(branches)
+        return [
+            (scope, self._moved(body, base or from_json(WorktreeBase, found["base"])))
+            for (scope, body), base in zip(branches, own, strict=True)
+        ]
 
     def _moved(self, body: Body, base: WorktreeBase) -> Body:
         def run(scope: Scope) -> None:
@@ -112,6 +124,17 @@ class Isolation:
         for scope, label, ending in zip(scopes, labels, endings, strict=True):
             if failure := self.finish(scope, label, ending, fail_fast=True):
                 raise failure
+
+
+def _base_of(branch: Scope) -> WorktreeBase | None:
+    """That of a branch which has a worktree, if the container's bases have been voided."""
+    journal = branch.session.journal
+    first = addresses.of_step(branch.path.rsplit("/", 2)[0] + "/", BASE, 1)
+    record = journal.get(Records.STEP, branch.next_address(_ADD))
+    if not (record and journal.generation(first)):
+        return None
+    base = dig(result_from_json(record["result"]).output, "added.base")
+    return from_json(WorktreeBase, base) if base else None
 
 
 def _is_resolved(scope: Scope, tree: Worktree, label: str, paths: list[str]) -> bool:

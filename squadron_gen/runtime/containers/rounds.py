@@ -34,6 +34,7 @@ class Rounds:
         self._until: str | None = None
         self._accept_if: str | None = None
         self._accepted = False
+        self.goal = ""
 
     def count(
         self,
@@ -101,13 +102,14 @@ class Rounds:
     def is_met(self, verdict: Verdict | None) -> bool:
         return self._meets(self._until, verdict)
 
-    def accepts(self, verdict: Verdict | None) -> bool:
-        self._accepted = bool(self._round) and self._meets(self._accept_if, verdict)
+    def accepts(self, verdict: Verdict | None, *, holds: bool) -> bool:
+        holds = holds or self._meets(self._accept_if, verdict)
+        self._accepted = bool(self._round) and holds
         return self._accepted or not self._round
 
     @property
     def shortfall(self) -> str:
-        return verdicts.unmet_message(self._until or "", self._most)
+        return verdicts.unmet_message(self._until or self.goal, self._most)
 
     @property
     def completed(self) -> bool:

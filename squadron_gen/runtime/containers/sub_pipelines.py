@@ -11,6 +11,7 @@ from squadron_gen.common.arguments import ANNOTATIONS, conform
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json, as_map, plain
 from squadron_gen.runtime.containers.attempts import Attempt, OnError, Options
+from squadron_gen.runtime.containers.finally_steps import ending_with_finally
 from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.place import Environment
 from squadron_gen.runtime.reading import reading_in
@@ -93,7 +94,7 @@ def run_child(
     scope.sequence.notes = replace(scope.sequence.notes, undeclared={})
     scope.nulls = [name for name, value in given.items() if value is None]
     configure(scope, {}, attempt.options)
-    with reading_in(scope):
+    with reading_in(scope), ending_with_finally(scope):
         child(make_run(scope), **_checked(attempt.id, child, given))
     return Result(COMPLETED, scope.output)
 

@@ -127,6 +127,7 @@ class Answer:
     at: float = field(default_factory=time.time)
     # The SSH key to sign it with.
     key: Path | None = None
+    comment: str = ""
 
 
 class Refused(UserError):
@@ -189,6 +190,8 @@ def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) 
     if gate.has_expired(answer.at):
         return expire(journal, gate)
     decision: Decision = {"approved": answer.approved, "by": answer.by}
+    if comment := answer.comment.strip():
+        decision["comment"] = comment
     if answer.approved:
         check_approver(gate, answer.by, initiator)
         if needs_name(gate, initiator) and not (answer.by or "").strip():

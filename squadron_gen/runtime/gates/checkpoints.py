@@ -11,7 +11,7 @@ from squadron_gen.lifecycle.reviews.checkpoints import (
 from squadron_gen.lifecycle.reviews.verdicts import should_pause
 from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.gates.answers import Field, Gate
-from squadron_gen.runtime.gates.decisions import await_decision
+from squadron_gen.runtime.gates.decisions import await_decision, by_whom, why
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.scope import Scope
 
@@ -47,8 +47,7 @@ def checkpoint(
             question = replace(question, prompt=ask or str(unticked), input_fields=())
         decision = await_decision(scope, question)
         if not decision["approved"]:
-            by = f" by {decision['by']}" if decision["by"] else ""
-            error = f'Stopped{by} at the checkpoint of "{step_id}"'
+            error = f'Stopped{by_whom(decision)} at the checkpoint of "{step_id}"{why(decision)}'
             result = Result(FAILED, error=error, stops_run=True)
             # The answer is redone, so that a resume asks again.
             raise StepFailed(scope.announce(address, "checkpoint", result), [address])
@@ -62,6 +61,7 @@ def checkpoint(
             "approved": True,
             "instructions": typed,
             "approvedBy": decision["by"],
+            "comment": decision.get("comment"),
         }
         output |= {key: value for key, value in answer.items() if value}
         return scope.announce(address, "checkpoint", Result(COMPLETED, output))

@@ -66,6 +66,8 @@ def await_decision(
             session.rejections.note(record, decision)
         if is_written and decision.get("input"):
             scope.prior_work.add(address, decision["input"])
+        if is_written and "comment" in decision:
+            scope.prior_work.add(address, decision["comment"])
         return cast(
             Decided, {**decision, "waited": max(0, decision["at"] - record["at"])}
         )
@@ -86,6 +88,7 @@ def pass_gate(
         "approved": approved,
         "input": decision.get("input"),
         "approvedBy": decision["by"] if approved else None,
+        "comment": decision.get("comment"),
         "reason": decision.get("reason"),
         "validationErrors": decision.get("validationErrors"),
     }
@@ -98,14 +101,22 @@ def pass_gate(
     if not approved and on_reject == "fail":
         is_late = decision.get("reason") == "timeout"
         how = "was not answered in time" if is_late else "was rejected"
-        by = f" by {decision['by']}" if decision["by"] else ""
         result = replace(
             result,
             status=FAILED,
             is_rejection=True,
-            error=f'Gate "{question.id}" {how}{by}',
+            error=f'Gate "{question.id}" {how}{by_whom(decision)}{why(decision)}',
         )
     scope.announce(question.address, "gate", result)
     if result.status == FAILED:
         raise StepFailed(result)
     return result
+
+
+def by_whom(decision: Decision) -> str:
+    return f" by {decision['by']}" if decision["by"] else ""
+
+
+def why(decision: Decision) -> str:
+    """The end of a sentence about a decision."""
+    return f": {decision['comment']}" if "comment" in decision else ""

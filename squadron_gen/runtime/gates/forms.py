@@ -3,7 +3,7 @@
 import json
 import re
 
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.gates.answers import Answer, Field, Gate, Refused, decide
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
@@ -16,6 +16,11 @@ _SHOWN_CHARACTERS = 50_000
 
 def _key(field: Field) -> str:
     return f"input {field.name}" if field.name in _OWN_KEYS else field.name
+
+
+def _comment_key(gate: Gate) -> str:
+    is_taken = any(field.name == "comment" for field in gate.input_fields)
+    return "gate comment" if is_taken else "comment"
 
 
 def form_schema(
@@ -54,6 +59,11 @@ def form_schema(
             "default": field.default,
         }
         properties[_key(field)] = {k: v for k, v in parts.items() if v is not None}
+    properties[_comment_key(gate)] = {
+        "title": "Comment",
+        "type": "string",
+        "description": "Say why, with a yes or a no.",
+    }
     # A form left open from an earlier gate sends that gate's id, and is turned away.
     own = gate.short_id
     properties["gate"] = {
@@ -98,8 +108,8 @@ def fenced(value: Json) -> str:
         else json.dumps(value, indent=2, ensure_ascii=False)
     )
     text = shorten(text, _SHOWN_CHARACTERS)
-    cancellation = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{cancellation}\n{text}\n{cancellation}"
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"
 
 
 def take_form_answers(journal: Journal, initiator: str | None) -> dict[str, str]:
@@ -124,13 +134,10 @@ def take_form_answers(journal: Journal, initiator: str | None) -> dict[str, str]
             continue
         given = {field.name: sent.get(_key(field)) for field in gate.input_fields}
         approved, name = sent["decision"] == "approve", sent.get("approver") or None
+        comment = as_text(sent.get(_comment_key(gate)))
+        answer = Answer(approved, name, given, "Prefect", stored.created, None, comment)
         try:
-            decide(
-                journal,
-                gate,
-                Answer(approved, name, given, "Prefect", stored.created),
-                initiator,
-            )
+            decide(journal, gate, answer, initiator)
         except Refused as error:
             refusals[gate.address] = str(error)
     return {

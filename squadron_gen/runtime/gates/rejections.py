@@ -35,7 +35,11 @@ class Rejection(NamedTuple):
 
     def to_json(self) -> dict[str, Json]:
         """Under the envelope's names."""
-        said = {"by": self.decision["by"], "reason": self.decision.get("reason")}
+        said = {
+            "by": self.decision["by"],
+            "reason": self.decision.get("reason"),
+            "comment": self.decision.get("comment"),
+        }
         return {
             "step": self.gate["id"],
             "address": self.address,

@@ -123,7 +123,8 @@ class WaitingCall:
 def _refused(decision: Decision) -> str:
     if decision.get("reason") == "timeout":
         return "was not approved in time"
-    return f"was rejected by {decision['by'] or 'a person'}"
+    said = f' ("{decision["comment"]}")' if "comment" in decision else ""
+    return f"was rejected by {decision['by'] or 'a person'}{said}"
 
 
 def _told(text: str) -> Result:

@@ -93,6 +93,8 @@ class Trust:
     def _statement(self, gate: "Gate", decision: Decision) -> str:
         shown = hashlib.sha256(_canonical(gate.shown()).encode()).hexdigest()
         said = {key: decision.get(key) for key in ("approved", "by", "input")}
+        if "comment" in decision:
+            said["comment"] = decision["comment"]
         about = {"run": self.run, "gate": [gate.address, gate.token], "shown": shown}
         return _canonical(about | said)
 

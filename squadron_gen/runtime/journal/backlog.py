@@ -1,8 +1,9 @@
 """The work in a journal that the present pass has not met yet."""
 
+import itertools
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import cast
 
 from squadron_gen.runtime import addresses
@@ -29,6 +30,12 @@ class PendingRecords:
             if record := self.unmet.pop(self._journal.key(kind, address), None):
                 self._within.subtract(_scopes(record))
         return cast("R | None", record) or self._journal.get(kind, address)
+
+    def void(self, doomed: Collection[str]) -> None:
+        """Void these addresses in the middle of a pass, which will then not meet them."""
+        for address, kind in itertools.product(doomed, WORK):
+            self.meet(kind, address)
+        self._journal.void(doomed)
 
     def has_within(self, scope: str) -> bool:
         return self._within[scope] > 0

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.journal import result_storage
-from squadron_gen.runtime.journal.records import Kind, Record, Records
+from squadron_gen.runtime.journal.records import WORK, Kind, Record, Records
 from squadron_gen.runtime.journal.stores import MemoryStore, Store, Stored
 
 FORMAT = 1
@@ -98,6 +98,15 @@ class Journal:
             return f"{self._prefix}{kind}-{address}"
         digest = hashlib.sha256(json.dumps(address).encode()).hexdigest()[:24]
         return f"{self._prefix}{kind}-{digest}-{self._generations[address]}"
+
+    def generation(self, address: str) -> int:
+        """How often the address has been voided."""
+        return self._generations[address]
+
+    def work_within(self, container: str) -> list[str]:
+        """The addresses of the work that stands inside it."""
+        found = (record["address"] for record in self.current(*WORK).values())
+        return [address for address in found if address.startswith(f"{container}/")]
 
     def get(self, kind: Kind[R], address: str | int) -> R | None:
         return cast("R | None", self.records.get(self.key(kind, address)))

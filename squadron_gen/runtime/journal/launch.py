@@ -26,6 +26,8 @@ class Launch:
     model: str | None = None
     # The top-level steps before the one that the run was told to start from.
     passed_over: list[str] = field(default_factory=list)
+    # The step after which the run was told to stop, once.
+    until: str | None = None
     forked_from: str | None = None
 
     @property

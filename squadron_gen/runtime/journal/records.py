@@ -133,6 +133,7 @@ class Decision(TypedDict):
     approved: bool
     by: str | None
     input: NotRequired[dict[str, Json] | None]
+    comment: NotRequired[str]
     reason: NotRequired[str]
     signature: NotRequired[str]
     # Only a test's decision has these.
@@ -244,6 +245,8 @@ class Ending(TypedDict):
     waiting: list[str]
     redo: list[str]
     saved_work: NotRequired[str | None]
+    wakes_at: NotRequired[float | None]
+    stopped_after: NotRequired[str | None]
     confirmed: NotRequired[list[str]]
 
 
@@ -274,6 +277,7 @@ class ConsentRecord(Numbered):
     turn: int
     accept: bool
     force: bool
+    flagged: NotRequired[bool]
 
 
 class WakeupRecord(Numbered):
@@ -343,6 +347,7 @@ class Records:
     DRIVER = Kind[DriverRecord]("driver")
     BEAT = Kind[BeatRecord]("beat")
     END = Kind[EndRecord]("end")
+    CANCEL = Kind[Numbered]("cancel")
     TRUST = Kind[TrustRecord]("trust")
     STARTER = Kind[StarterRecord]("starter")
     NOTICE = Kind[Addressed]("notice")

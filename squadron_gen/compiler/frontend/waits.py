@@ -1,0 +1,32 @@
+"""Lower a `wait` step: for a length of time, or until a command succeeds."""
+
+from dataclasses import replace
+
+from squadron_gen.common.durations import describe_duration
+from squadron_gen.compiler.frontend.commands import lower_command
+from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.durations import read_seconds
+from squadron_gen.compiler.model import Const, ShellCommand, Value, Wait
+from squadron_gen.syntax.document import Item
+
+_EVERY = Const("1m")
+
+
+def lower_wait(context: Context) -> Wait | ShellCommand:
+    config, item = context.config, context.entry.item
+    if config.is_map:
+        every = _duration(context, config["every"]) if config["every"] else _EVERY
+        return replace(lower_command(context), every=every)
+    for key in ("timeout", "env", "cwd", "input"):
+        if item[key]:
+            message = f'"{key}" has no effect on a wait that runs no command'
+            context.report.warn(item[key].key_span, message, "remove it")
+    return Wait(_duration(context, config))
+
+
+def _duration(context: Context, item: Item) -> Value:
+    """Spelled in one way, so that 60 and 1m are the same step."""
+    if item.is_text and not isinstance(value := context.read.value(item), Const):
+        return value
+    seconds = read_seconds(item, context.report)
+    return Const(describe_duration(max(seconds or 0, 0.01)))

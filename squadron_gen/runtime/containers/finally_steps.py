@@ -1,0 +1,119 @@
+"""Run a pipeline's `finally`, once its own steps have ended."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from squadron_gen.common.values import dig, text_at
+from squadron_gen.runtime.containers.attempts import attempting
+from squadron_gen.runtime.containers.branches import Body
+from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Stopped, Waiting
+from squadron_gen.runtime.journal.finally_records import (
+    FINALLY,
+    due_mark,
+    ended_mark,
+    records_of,
+)
+from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.scope import Scope
+
+CANCELLED = "cancelled"
+Unwinding = StepFailed | Waiting | Interrupted
+
+
+def register(pipeline: Scope, body: Body) -> None:
+    pipeline.on_exit, pipeline.session.has_finally = body, True
+    pipeline.session.journal.put(Records.CHOICE, due_mark(pipeline.path + FINALLY))
+
+
+@contextmanager
+def ending_with_finally(pipeline: Scope) -> Iterator[None]:
+    """Around the steps of a sub-pipeline."""
+    try:
+        yield
+    except Waiting:
+        if pipeline.on_exit:
+            pipeline.session.unended.append(partial(_run, pipeline, CANCELLED))
+        raise
+    except Stopped:
+        _run(pipeline, CANCELLED)
+        raise
+    except StepFailed as failure:
+        raise _after_failure(pipeline, failure) from None
+    _run(pipeline, COMPLETED)
+
+
+def end_run(root: Scope, error: Unwinding | None) -> Unwinding | None:
+    """What the pass comes to, given what the run's own steps came to."""
+    session = root.session
+    if isinstance(error, Interrupted):
+        return error
+    if isinstance(error, Waiting) and not session.is_cancelled:
+        return error
+    try:
+        for run_finally in list(session.unended):
+            run_finally()
+        if session.is_cancelled:
+            _run(root, CANCELLED)
+        elif isinstance(error, StepFailed):
+            return _after_failure(root, error)
+        else:
+            _run(root, COMPLETED)
+    except (StepFailed, Waiting, Interrupted) as ending:
+        if not session.is_cancelled:
+            return ending
+        for gate in ending.gates if isinstance(ending, Waiting) else ():
+            session.warn(
+                f'"{FINALLY}" ends at "{gate.address}": a cancelled run waits for nobody'
+            )
+    return Interrupted() if session.is_cancelled else None
+
+
+def _after_failure(pipeline: Scope, failure: StepFailed) -> StepFailed:
+    redo = _run(pipeline, FAILED, str(failure))
+    return StepFailed(failure.result, [*failure.redo, *redo])
+
+
+def _run(pipeline: Scope, status: str, error: str | None = None) -> list[str]:
+    """Its failure is raised only if there is none to hide. Else it is returned, to redo."""
+    if not pipeline.on_exit:
+        return []
+    session, address = pipeline.session, pipeline.path + FINALLY
+    # Outside the containers around it: their failures and timeouts do not stop it.
+    ended = _ended(pipeline, status, error)
+    place = replace(pipeline.place, deadline=math.inf, ended=ended)
+    outer = Scope(session, pipeline.path, place, None, pipeline)
+    try:
+        with (outer.running(FINALLY, FINALLY, "fail") as execution,):
+            with attempting(outer, FINALLY, FINALLY, address, {}) as attempt:
+                scope = attempt.scope()
+                try:
+                    pipeline.on_exit(scope)
+                finally:
+                    pipeline.results |= scope.results
+                attempt.result = Result(COMPLETED)
+            execution.result = attempt.result
+    except StepFailed as failure:
+        if status == COMPLETED:
+            raise
+        if pipeline.is_new(address):
+            session.warn(f'"{address}" failed too: {failure}')
+        return list(failure.redo)
+    return []
+
+
+def _ended(pipeline: Scope, status: str, error: str | None) -> tuple[str, str | None]:
+    """The end that the list is for. What it did for an earlier one is voided."""
+    session, address = pipeline.session, pipeline.path + FINALLY
+    journal, aside = session.journal, ended_mark(address)
+    now = {"status": status, "work": pipeline.prior_work.digest}
+    earlier = journal.get(Records.CHOICE, aside)
+    is_other = earlier and any(dig(earlier["value"], k) != v for k, v in now.items())
+    # A list that had begun when the run was cancelled goes on as it was.
+    if is_other and not session.is_cancelled:
+        session.backlog.void(records_of(journal, address))
+    kept = journal.put(Records.CHOICE, aside, value={**now, "error": error})["value"]
+    return text_at(kept, "status") or status, text_at(kept, "error") or None

@@ -1,0 +1,58 @@
+"""Filters in `${...}`, through the compiler and a real shell."""
+
+import json
+
+import pytest
+
+
+def evaluate(offline, value, expression):
+    steps = [{"id": "v", "transform": "$args.v"}, {"id": "r", "transform": expression}]
+    text = json.dumps({"name": "main", "args": {"v": {}}, "steps": steps})
+    return offline(text, {"v": value})
+
+
+@pytest.mark.parametrize(
+    ("value", "filters", "expected"),
+    [
+        ("a b\r\n\nc\n", "lines", ["a b", "c"]),
+        ("", "lines | length", 0),
+        ("a\nb", "lines | first", "a"),
+        ("a\nb", "lines|last", "b"),
+        ('{"a": [1]}', "json", {"a": [1]}),
+        ([1, "x", True], 'join(" | ")', "1 | x | true"),
+        (["a", "b"], "join('}')", "a}b"),
+        ("", 'default("none")', "none"),
+        (0, 'default("none")', 0),
+        ([], "first | default(3)", 3),
+        ("abcdefgh", "truncate(6)", "abc..."),
+        ("abcdef", "truncate(6)", "abcdef"),
+        ("1\n2\n3\n", "tail(2)", "2\n3"),
+        ([1, 2, 3], "tail(2) | join('')", "23"),
+    ],
+)
+def test_values(offline, value, filters, expected):
+    run = evaluate(offline, value, f"${{v.json | {filters}}}")
+    assert run.json["steps"]["r"]["output"] == expected and not run.warnings
+
+
+def test_a_value_that_a_filter_cannot_take_is_told_of(offline):
+    run = evaluate(offline, "a", "<${v.json | first}>")
+    assert run.output == "<>" and 'put "lines" or "json" before it' in run.warnings[0]
+
+
+def test_lines_feed_a_loop_and_stay_text_in_its_commands(offline, tmp_path):
+    run = offline("""
+        name: main
+        env: {COLOUR: '${env.UNSET_COLOUR | default("blue")}'}
+        steps:
+          - {id: files, run: "printf '%s\\\\n' 'a b' '$(touch made)'"}
+          - id: all
+            loop:
+              over: ${files.stdout | lines}
+              steps:
+                - id: say
+                  when: ${files.stdout | lines | length} > 1
+                  run: printf %s ${item | truncate(20)} $COLOUR
+    """)
+    assert run.output == ["a bblue", "$(touch made)blue"]
+    assert not (tmp_path / "made").exists()
