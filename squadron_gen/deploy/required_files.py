@@ -82,9 +82,12 @@ def _of_step(step: model.StepNode, here: StaticValues) -> Iterator[RequiredFile]
             words = [here.known(tool.options.get(key)) for key in ("command", "args")]
             for word in _WORD.findall(" ".join(map(as_text, words))):
                 yield RequiredFile(folder / word, is_sure=False)
+    if isinstance(action, model.PythonCall):
+        for root in here.start, here.start / "src":
+            yield from _modules(action.call, root)
     asks = [action.options] if isinstance(action, model.Ask) else []
     subtasks = model.subtasks_of(action)
-    if (asks or subtasks) and _has_settings(here.folder):
+    if (asks or subtasks or step.kind == "wait") and _has_settings(here.folder):
         yield RequiredFile(here.folder / PROJECT_FILE)
     for options in (*asks, *(subtask.options for subtask in subtasks)):
         for key in "fragment", "input", "against":

@@ -36,6 +36,10 @@ def deploy(project, *options, code=0):
 
 
 NEEDED = {
+    "module of a python step": (
+        "steps: [{id: a, python: 'tools.ask:build'}]",
+        {"src/tools/ask.py": "def build(): pass"},
+    ),
     "review template": (REVIEW, {f"{USER}/templates/é [1].yml": TEMPLATE}),
     "template over a built-in one": (
         REVIEW.replace("mine", "code"),
