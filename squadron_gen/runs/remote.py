@@ -31,6 +31,7 @@ from squadron_gen.runtime.backend.pinning import (
     pinned_warning,
 )
 from squadron_gen.runtime.backend.sessions import HANDED_OVER
+from squadron_gen.runtime.batches import NONE_FLAGGED
 from squadron_gen.runtime.gates.answers import Answer, Gate, unchecked_rule
 from squadron_gen.runtime.gates.trust import Trust, sign_start
 from squadron_gen.runtime.journal.driver_claims import (
@@ -47,7 +48,6 @@ from squadron_gen.runtime.outcome import (
     logs_command,
     outcome_from,
 )
-from squadron_gen.runtime.replay import NONE_FLAGGED
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import result_from_json
 

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from squadron_gen.agents.protocol import Usage
@@ -32,7 +31,7 @@ from squadron_gen.runtime.result import (
     result_to_json,
 )
 from squadron_gen.runtime.scope import Scope
-from squadron_gen.runtime.session_parts import Leaf, call_task
+from squadron_gen.runtime.session_parts import Leaf
 from squadron_gen.runtime.step import Unfinished
 from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.runtime.tools.pending import answered_in, approving, with_answered
@@ -218,8 +217,7 @@ class LeafCall:
     def _attempts(self, context: TaskContext, failures: int) -> Result:
         task = _with_fewer_retries(self.task, failures)
         if isinstance(self.action, Wait | Poll) and self.session.host.keeps_time:
-            once = partial(call_task, task, values=self.arguments)
-            wait_out(self.scope, self.action, context, once)
+            wait_out(self.scope, task, self.arguments, context)
         if not self._calls_model:
             return self.session.performer(task, context, self.arguments)
         self.session.events.asks_model(context.address, True)

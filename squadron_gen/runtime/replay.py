@@ -4,7 +4,9 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple, NoReturn
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import JsonMap
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.batches import NONE_FLAGGED, keep_items
 from squadron_gen.runtime.control_flow import Waiting
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.rejections import (
@@ -28,8 +30,6 @@ from squadron_gen.runtime.session import Session
 from squadron_gen.runtime.session_parts import Changed, Host, Leaf, Values
 from squadron_gen.runtime.task_context import TaskContext
 from squadron_gen.runtime.versions import Version
-
-NONE_FLAGGED = "this run has no flagged item to try again"
 
 
 class Invocation(NamedTuple):
@@ -92,11 +92,14 @@ class Plan(NamedTuple):
     # The gates that have been put to people and still count.
     waiting: list[Gate]
     frontier: list[str]
+    # The items that passed, where others are tried again.
+    kept: JsonMap
 
     def commit(self, journal: Journal) -> None:
         # In this order: a crash in between must not leave later work unexplained.
         if self.provisional:
             journal.append(Records.ACCEPT, keys=self.provisional)
+        keep_items(journal, self.kept)
         journal.void(self.void)
 
 
@@ -130,13 +133,16 @@ def plan_and_replay(
     trial, void = journal.copy(), [] if is_cancelled else failure_to_redo(journal)
     trial.void(void)
     replay = _replay(trial, call, void)
-    # An `each` that `max_flagged` stopped could only stop again, with its items as they are.
-    stopped = replay.session.over_limit.intersection(void)
-    items = {e: i for e, i in replay.session.flagged.items() if flagged or e in stopped}
-    if flagged and not items:
+    again, kept = replay.session.batches.to_try_again(trial, void, is_asked=flagged)
+    if flagged and not again:
         raise UserError(NONE_FLAGGED)
-    again = [a for each in items for a in _to_try_again(trial, each, items[each])]
-    changes = {a: why for a, why in replay.changes.items() if a not in again}
+    inside = tuple(f"{item}/" for item in kept)
+    changes = {
+        address: why
+        for address, why in replay.changes.items()
+        if address not in again and not address.startswith(inside)
+    }
+    keep_items(trial, kept)
     lost = dict.fromkeys(
         replay.unreached.values(), "is in the run's journal but is no longer reached"
     )
@@ -152,7 +158,7 @@ def plan_and_replay(
         replay = _replay(trial, call, void)
     opened = {record["token"] for record in trial.current(Records.GATE).values()}
     waiting = [gate for gate in replay.outcome.waiting if gate.token in opened]
-    return Plan(void, list(replay.unreached), waiting, replay.frontier), replay
+    return Plan(void, list(replay.unreached), waiting, replay.frontier, kept), replay
 
 
 def _replay(trial: Journal, call: Invocation, void: list[str]) -> Replay:
@@ -171,16 +177,6 @@ def _replay(trial: Journal, call: Invocation, void: list[str]) -> Replay:
     trial.void(stale)
     void += stale
     return Replay(trial, call)
-
-
-def _to_try_again(journal: Journal, each: str, items: Collection[str]) -> list[str]:
-    """The items' work, and the tasks of the `each` itself: its bases and its report."""
-    inside = tuple(f"{item}/" for item in items)
-    return [
-        address
-        for address in journal.work_within(each)
-        if address.startswith(inside) or "/" not in address.removeprefix(f"{each}/")
-    ]
 
 
 def _check_rejections(

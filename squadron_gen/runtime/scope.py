@@ -93,8 +93,9 @@ class Scope:
         self.label: str = outer.label if outer else ""
         # Only the body of Squadron's `loop` has them.
         self.rounds: Rounds | None = None
-        # Only a pipeline's own scope has one: the steps of its `finally`.
+        # Only a pipeline's own scope has these: its `finally`, and the work that was not its.
         self.on_exit: Callable[[Scope], None] | None = None
+        self.work_before = PriorWork()
         self.on_error = "fail"
         self.warns_of_failures = False
         # The parameters that were given as null, as distinct from left out.

@@ -14,6 +14,7 @@ from pathlib import Path
 from squadron_gen.hooks.manifest import load_bindings
 from squadron_gen.hooks.plugins import Binding
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.batches import Batches
 from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.checkouts.state import last_state
 from squadron_gen.runtime.checkouts.tracking import Checkout, TrackedCheckout
@@ -108,14 +109,11 @@ class Session:
         self.stopped_after: str | None = None
         # By address, when each `wait` that has suspended its branch is to go on.
         self.wakeups: dict[str, float] = {}
-        # The `finally` of each sub-pipeline that was left waiting, innermost first.
-        self.unended: list[Callable[[], object]] = []
+        # By path, the `finally` of each sub-pipeline that waits, innermost first.
+        self.unended: dict[str, Callable[[], object]] = {}
         # The status that the steps came to, whatever `finally` then did.
         self.own_status = ""
-        # By the address of an `each`, those of its items that failed.
-        self.flagged: dict[str, list[str]] = {}
-        # The addresses of those that `max_flagged` has stopped.
-        self.over_limit: set[str] = set()
+        self.batches = Batches(journal)
         ending = last_ending(journal)
         rows, duration = (ending["rows"], ending["duration"]) if ending else ([], 0)
         # Steps that leave no record of their own, such as transforms, are known by this.
@@ -166,6 +164,8 @@ class Session:
 
     def changed(self, kind: str, address: str, why: str) -> bool:
         """A record no longer fits the pipeline. True if it has been voided."""
+        if kind != "container" and self.batches.keeps(address):
+            return False
         if excused := self.journal.key(kind, address) in self.backlog.provisional:
             self.journal.void([address])
         else:

@@ -3,40 +3,39 @@
 import logging
 import math
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
-from squadron_gen.common.durations import describe_duration, parse_duration
+from squadron_gen.common.durations import describe_duration
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.waits import Poll, Wait
 from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import COMPLETED, WAITING, Result
 from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.session_parts import Leaf, Values, call_task
 from squadron_gen.runtime.task_context import TaskContext
 
 _LOOK_SECONDS = 0.5
 
 
-def wait_out(
-    scope: Scope,
-    action: Wait | Poll,
-    context: TaskContext,
-    run_task: Callable[[TaskContext], Result],
-) -> None:
+def wait_out(scope: Scope, task: Leaf, values: Values, context: TaskContext) -> None:
     """Returns when only the step's result is left to give. Raises Waiting to suspend."""
     address = context.address
     try:
-        seconds = parse_duration(
-            action.every if isinstance(action, Poll) else action.duration
-        )
         # Here, so that a secret which cannot be read fails the step.
         _ = context.secret_values
+        action = action_of(task.fn, context, values, reveal=True)
+        assert isinstance(action, Wait | Poll)
+        seconds = action.seconds
     except UserError as error:
-        raise StepFailed.because(str(error)) from None
+        is_masked = "secret_values" in vars(context)
+        raise StepFailed.because(
+            context.mask(str(error)) if is_masked else str(error)
+        ) from None
     began = addresses.aside(address, "began")
     context.began = scope.session.journal.put(Records.CHOICE, began)["at"]
     if isinstance(action, Wait):
@@ -48,7 +47,7 @@ def wait_out(
     while not context.last_poll:
         # The last try starts at the deadline, so has to be given time beyond it.
         limit = max(deadline, time.time() + min(seconds, action.timeout, 300))
-        result, left = _try(context, limit, run_task), deadline - time.time()
+        result, left = _try(task, values, context, limit), deadline - time.time()
         # With no stdout it could not even start, which no later try would change.
         if result.status == COMPLETED or result.stdout is ABSENT:
             context.last_poll = result
@@ -65,16 +64,14 @@ def wait_out(
             _sleep(scope, address, time.time() + min(seconds, left), seconds)
 
 
-def _try(
-    step: TaskContext, limit: float, run_task: Callable[[TaskContext], Result]
-) -> Result:
+def _try(task: Leaf, values: Values, step: TaskContext, limit: float) -> Result:
     """Apart from the step's own context, so that it leaves no transcript or task run."""
     place = replace(step.place, deadline=min(step.place.deadline, limit))
     link = replace(step.link, reporter=Reporter())
     context = TaskContext(step.address, place, link, notes=step.notes)
     context.secret_values = step.secret_values
     try:
-        return run_task(context)
+        return call_task(task, context, values)
     except StepFailed as failure:
         return failure.result
 

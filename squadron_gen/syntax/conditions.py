@@ -27,7 +27,7 @@ _FIXES = {
     "!==": "write !=",
     "&": "write &&",
     "and": "write &&",
-    "|": "write ||",
+    "|": "write ||, or put a filter in braces: ${step.stdout | length}",
     "or": "write ||",
     "not": "write !",
     '"': "close the quote",

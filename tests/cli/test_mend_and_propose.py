@@ -57,7 +57,7 @@ def test_the_pull_request_is_opened_once_after_the_waiting_driver_is_killed(
             assert "Words were counted by case." in terminal.text
         assert not project.lines("gh-calls")
 
-        done = project.sq("resume", "latest", "--approve", "yes").json
+        done = project.sq("resume", PIPELINE, "latest", "--approve", "yes").json
 
     assert done["output"] == "Opened pull/1."
     assert project.lines("gh-calls") == [

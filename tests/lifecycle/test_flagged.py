@@ -98,3 +98,22 @@ finally: [{id: end, run: echo z >> $HOME/log}]
     assert started(home) == "az"
     assert (run.resume(flagged=True).prompts, started(home)) == (["Ship?"], "a")
     assert (run.answer().status, started(home)) == ("completed", "z")
+
+
+GATED = """      - {id: ask, gate: {prompt: "Keep ${job.name}?", onReject: fail}}
+"""
+
+
+def test_an_item_that_passed_is_kept_whatever_is_mended_for_the_others(play, home):
+    breaking(home, "a")
+    run = play(EACH % ("[{name: a}, {name: b}]", "max_flagged: 9") + GATED).answer()
+    assert (outcomes(run), started(home)) == ("fp", "ab")
+    run.edit("test ! -f", "test ! -d")
+    assert run.resume(flagged=True).prompts == ["Keep a?"]
+    assert (outcomes(run.answer().resume()), started(home)) == ("pp", "a")
+
+
+def test_only_flagged_asks_again_after_a_rejection(play):
+    run = play(EACH % ("[{name: a}]", "max_flagged: 1") + GATED).answer(False)
+    assert run.resume().status == "failed"
+    assert run.resume(flagged=True).prompts == ["Keep a?"]

@@ -211,3 +211,42 @@ def test_reading_the_run_does_not_make_a_step_look_changed(offline, model):
 )
 def test_a_name_of_the_file_wins_over_the_run(offline, steps):
     assert offline(f"name: main\nsteps: {steps}").output in ("mine", ["mine"])
+
+
+def test_a_gate_in_one_list_does_not_keep_the_next_from_running(offline):
+    kid = "name: kid\nsteps: [{id: g, gate: Go?}]\nfinally: [{id: h, gate: Drop?}]"
+    text = "name: main\nsteps: [{id: k, pipeline: kid.yaml}]" + TELL % "main"
+    run = offline(text, files={"kid.yaml": kid}).cancel()
+    assert run.lines() == ["main cancelled:"] and "k/finally/h" in run.warnings[-1]
+
+
+def test_an_attempt_is_cleaned_up_before_the_next(offline):
+    run = offline(
+        """
+        name: main
+        steps:
+          - id: both
+            retry: {max: 2, delayMs: 0}
+            parallel:
+              branches:
+                a: [{id: k, pipeline: kid.yaml}]
+                b: [{id: b, run: "sleep 0.5; test -f tried || ! touch tried"}]
+        """,
+        files=child("[{id: up, run: echo up >> log}, {id: g, gate: Go?}]"),
+    ).answer()
+    assert run.lines() == ["up", "kid cancelled:", "up", "kid completed:"]
+
+
+def test_redoing_earlier_work_does_not_clean_a_sub_pipeline_up_again(offline):
+    steps = "[{id: a, run: echo old}, {id: k, pipeline: kid.yaml}, {id: g, gate: Go?}]"
+    run = offline(f"name: main\nsteps: {steps}", files=child("[{id: a, run: ls}]"))
+    run.edit("old", "new")
+    assert run.resume(accept_changes=True).lines() == ["kid completed:"]
+
+
+def test_another_error_is_another_end(offline):
+    loop = "{id: %s, loop: {over: $a.stdout, steps: [{id: %s, run: ls}]}}"
+    steps = f"[{{id: a, run: echo text}}, {loop % ('l', 'x')}, {loop % ('m', 'y')}]"
+    run = offline(f"name: main\nsteps: {steps}" + TELL % "main")
+    run.edit("l, loop: {over: $a.stdout", "l, loop: {over: 0")
+    assert len(set(run.resume().lines())) == 2

@@ -138,3 +138,8 @@ def test_cwd_env_and_secrets(calling, monkeypatch):
     run = calling("kit.tools:where", more=more, head="secrets: [TOKEN]")
     assert run.output[:2] == ["src", "mine"]
     assert "s3cret" not in str(run.journal().records)
+
+
+def test_the_projects_module_wins_over_one_of_the_standard_library(offline):
+    text = "name: main\nsteps: [{id: f, python: 'token:make'}]"
+    assert offline(text, files={"token.py": "def make(): return 7"}).output == 7

@@ -147,3 +147,10 @@ def test_a_secret_in_a_poll_is_masked(offline, monkeypatch):
     monkeypatch.setenv("TOKEN", "s3cret-value")
     run = offline("secrets: [TOKEN]\n" + polling("echo is ${env.TOKEN}", "1s"))
     assert run.output.startswith("is ") and "s3cret" not in str(run.journal().records)
+
+
+@pytest.mark.parametrize(("given", "seconds"), [("2m", 120), ("0", 0)])
+def test_a_length_from_the_environment(offline, clock, monkeypatch, given, seconds):
+    monkeypatch.setenv("PAUSE", given)
+    assert offline(waiting("$env.PAUSE")).output == {"seconds": seconds}
+    assert round(clock.passed / 60) == seconds / 60

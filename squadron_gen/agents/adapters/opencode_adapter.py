@@ -161,6 +161,9 @@ class _OpenCode(SessionProgram):
                 "enabled": True,
                 "timeout": self.call_milliseconds,
             }
+            # A result has been cut to size already, and it would cut off the end.
+            whole = {"max_lines": 50_000, "max_bytes": 200_000}
+            settings["tool_output"] = whole | map_at(settings, "tool_output")
         if system := self.request.system:
             (path := self.scratch / "system.md").write_text(system, "utf-8", "replace")
             settings["instructions"] = [*list_at(settings, "instructions"), str(path)]

@@ -83,6 +83,9 @@ def _placeholder(item: Item, read: Reader, mention: WrittenReference) -> str | H
     if is_raw := mention.filters[-1:] == (RAW,):
         mention = mention._replace(filters=mention.filters[:-1])
     ref: Ref | None = read.reference(item, mention)
+    if ref and ref.source == "tool" and ref.filters:
+        message = "what an agent passes to a tool takes no filter"
+        read.report.error(span, message, 'remove it; "args" can give a "default"')
     return Hole(ref, is_raw, arithmetic=False) if ref else ""
 
 

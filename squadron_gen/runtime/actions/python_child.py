@@ -13,6 +13,7 @@ import sys
 import traceback
 from collections.abc import Awaitable, Mapping
 from contextlib import ExitStack
+from importlib.machinery import PathFinder
 
 
 class _NoValue(Exception):
@@ -22,6 +23,10 @@ class _NoValue(Exception):
 def _find(root: str, call: str) -> object:
     module_name, _, name = call.partition(":")
     sys.path[:0] = [root, os.path.join(root, "src")]
+    # A module of the project may share its name with one that this script has loaded.
+    top = module_name.partition(".")[0]
+    if PathFinder.find_spec(top, sys.path[:2]):
+        sys.modules.pop(top, None)
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:

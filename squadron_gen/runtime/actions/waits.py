@@ -19,6 +19,12 @@ class Wait:
 
     duration: Json
 
+    @property
+    def seconds(self) -> float:
+        """It may be 0, so that an argument can switch a wait off."""
+        is_off = as_text(self.duration).strip().rstrip("smhd") == "0"
+        return 0 if is_off else parse_duration(self.duration)
+
     def fingerprint_data(self) -> Json:
         return [self.kind, as_text(self.duration)]
 
@@ -26,7 +32,7 @@ class Wait:
         return {"wait": as_text(self.duration)}
 
     def perform(self, context: TaskContext) -> Result:
-        return Result(COMPLETED, {"seconds": parse_duration(self.duration)})
+        return Result(COMPLETED, {"seconds": self.seconds})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +42,10 @@ class Poll(Command):
     kind = ActionKind.WAIT
 
     every: Json
+
+    @property
+    def seconds(self) -> float:
+        return parse_duration(self.every)
 
     def fingerprint_data(self) -> Json:
         return [self.kind, super().fingerprint_data()]

@@ -133,9 +133,10 @@ class PrefectHost(Host):
         for address in plan.frontier if plan and self._driver.follows_crash else ():
             if end_leftovers(session.run_id, address):
                 session.warn(f'"{address}" was still running from before, and is ended')
-            session.warn(
-                f'"{address}" may have been running when the run was cut off; it runs again'
-            )
+            if not session.is_cancelled:
+                session.warn(
+                    f'"{address}" may have been running when the run was cut off; it runs again'
+                )
         for reason in self._refusals.values() if plan else ():
             session.warn(f"the answer given in Prefect was not taken: {reason}")
 

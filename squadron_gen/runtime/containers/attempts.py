@@ -209,6 +209,9 @@ def attempting(
     result = replace(result, duration=record["duration"])
     if not cancellation.record:
         session.reporter.finished(address, kind, result)
+    # A sub-pipeline that was left waiting in it will never go on.
+    for path in [p for p in list(session.unended) if p.startswith(f"{address}/")]:
+        session.unended.pop(path)()
     if result.status == FAILED:
         raise StepFailed(result, redo)
     attempt.result = result

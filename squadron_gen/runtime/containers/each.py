@@ -1,12 +1,14 @@
 """The `each` step: a turn for each item that is ready, and a report on them all."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Literal
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.documents import sources
 from squadron_gen.runtime.actions.bookkeeping import ReportItems
+from squadron_gen.runtime.batches import Batch
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body, Ending, run_branches, settle
 from squadron_gen.runtime.containers.failed_items import FailedItems
@@ -55,6 +57,9 @@ class Each:
                 raise StepFailed.because(f'"{attempt.id}": {error}') from None
         self._keys = [shorten(sources.key_of(item), 80) for item in items]
         self._scopes = [attempt.scope(str(n), item) for n, item in enumerate(items)]
+        self._batch = Batch(attempt.outer.prior_work.digest)
+        attempt.outer.session.batches.by_address[attempt.address] = self._batch
+        self._before: dict[Scope, str] = {}
         self._outcomes: dict[int, tuple[str, str]] = {}
         self._isolation = Isolation(attempt, isolate)
         shares_checkout = set_aside and not (isolate or self._stops)
@@ -96,9 +101,9 @@ class Each:
 
     def _check_flagged(self) -> None:
         attempt = self._attempt
-        count = len(attempt.outer.session.flagged.get(attempt.address, ()))
+        count = len(self._batch.flagged)
         if self._most_flagged and count >= self._most_flagged:
-            attempt.outer.session.over_limit.add(attempt.address)
+            self._batch.is_over_limit = True
             raise StepFailed.because(
                 f'"{attempt.id}" stopped after {count} flagged item{"s" * (count > 1)}'
                 f" (max_flagged: {self._most_flagged})"
@@ -123,6 +128,7 @@ class Each:
         for position in batch:
             self._failed.begin(scopes[position])
         turns = isolation.apart([(scopes[n], turn(self._items[n], n)) for n in batch])
+        turns = [(scope, partial(self._run_item, body)) for scope, body in turns]
         endings = run_branches(attempt, turns, self._limit, fail_fast=self._stops)
         for position, ending in zip(batch, endings, strict=True):
             self._note(position, ending)
@@ -135,10 +141,29 @@ class Each:
                 raise failure
             if failure:
                 self._failed.set_aside(scope, key)
-            if failure and self._outcomes[position][0] == "flagged":
-                flagged = attempt.outer.session.flagged.setdefault(attempt.address, [])
-                flagged.append(scope.path.removesuffix("/"))
+            self._count(position, failure)
             attempt.outer.results |= numbered(scope, position)
+
+    def _run_item(self, body: Body, scope: Scope) -> None:
+        work, item = scope.prior_work, scope.path.removesuffix("/")
+        then = scope.session.batches.work_before(self._batch, item)
+        shift = int(then, 16) - work.total if then else 0
+        work.total += shift
+        self._before[scope] = work.digest
+        try:
+            body(scope)
+        finally:
+            work.total -= shift
+
+    def _count(self, position: int, failure: Ending) -> None:
+        scope, outcome = self._scopes[position], self._outcomes[position][0]
+        item = scope.path.removesuffix("/")
+        if outcome in _DONE:
+            self._batch.passed[item] = self._before[scope]
+        elif outcome == "flagged":
+            self._batch.flagged.append(item)
+            if isinstance(failure, StepFailed) and failure.result.is_rejection:
+                self._batch.rejected.append(item)
 
     def _note(self, position: int, ending: Ending) -> None:
         if isinstance(ending, StepFailed):

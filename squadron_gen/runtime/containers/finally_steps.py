@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from squadron_gen.common.values import dig, text_at
+from squadron_gen.common.values import text_at
 from squadron_gen.runtime.containers.attempts import attempting
 from squadron_gen.runtime.containers.branches import Body
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Stopped, Waiting
@@ -14,6 +14,7 @@ from squadron_gen.runtime.journal.finally_records import (
     FINALLY,
     due_mark,
     ended_mark,
+    finally_addresses,
     records_of,
 )
 from squadron_gen.runtime.journal.records import Records
@@ -26,6 +27,7 @@ Unwinding = StepFailed | Waiting | Interrupted
 
 def register(pipeline: Scope, body: Body) -> None:
     pipeline.on_exit, pipeline.session.has_finally = body, True
+    pipeline.work_before = replace(pipeline.prior_work)
     pipeline.session.journal.put(Records.CHOICE, due_mark(pipeline.path + FINALLY))
 
 
@@ -36,7 +38,7 @@ def ending_with_finally(pipeline: Scope) -> Iterator[None]:
         yield
     except Waiting:
         if pipeline.on_exit:
-            pipeline.session.unended.append(partial(_run, pipeline, CANCELLED))
+            pipeline.session.unended[pipeline.path] = partial(_run, pipeline, CANCELLED)
         raise
     except Stopped:
         _run(pipeline, CANCELLED)
@@ -51,25 +53,36 @@ def end_run(root: Scope, error: Unwinding | None) -> Unwinding | None:
     session = root.session
     if isinstance(error, Interrupted):
         return error
-    if isinstance(error, Waiting) and not session.is_cancelled:
+    if session.is_cancelled:
+        return _end_cancelled(root, error)
+    if isinstance(error, Waiting):
         return error
     try:
-        for run_finally in list(session.unended):
-            run_finally()
-        if session.is_cancelled:
-            _run(root, CANCELLED)
-        elif isinstance(error, StepFailed):
+        if error:
             return _after_failure(root, error)
-        else:
-            _run(root, COMPLETED)
+        _run(root, COMPLETED)
     except (StepFailed, Waiting, Interrupted) as ending:
-        if not session.is_cancelled:
-            return ending
-        for gate in ending.gates if isinstance(ending, Waiting) else ():
-            session.warn(
-                f'"{FINALLY}" ends at "{gate.address}": a cancelled run waits for nobody'
-            )
-    return Interrupted() if session.is_cancelled else None
+        return ending
+    return None
+
+
+def _end_cancelled(root: Scope, error: Unwinding | None) -> Interrupted:
+    session = root.session
+    gates = list(error.gates) if isinstance(error, Waiting) else []
+    session.unended[root.path] = partial(_run, root, CANCELLED)
+    for run_list in list(session.unended.values()):
+        try:
+            run_list()
+        except Waiting as waiting:
+            gates += waiting.gates
+        except Interrupted:
+            break
+    inside = tuple(f"{address}/" for address in finally_addresses(session.journal))
+    for address in (gate.address for gate in gates if gate.address.startswith(inside)):
+        session.warn(
+            f'"{FINALLY}" ends at "{address}": a cancelled run waits for nobody'
+        )
+    return Interrupted()
 
 
 def _after_failure(pipeline: Scope, failure: StepFailed) -> StepFailed:
@@ -109,11 +122,12 @@ def _ended(pipeline: Scope, status: str, error: str | None) -> tuple[str, str | 
     """The end that the list is for. What it did for an earlier one is voided."""
     session, address = pipeline.session, pipeline.path + FINALLY
     journal, aside = session.journal, ended_mark(address)
-    now = {"status": status, "work": pipeline.prior_work.digest}
+    work = pipeline.prior_work.since(pipeline.work_before).digest
+    now = {"status": status, "error": error, "work": work}
     earlier = journal.get(Records.CHOICE, aside)
-    is_other = earlier and any(dig(earlier["value"], k) != v for k, v in now.items())
+    is_other = earlier and earlier["value"] != now
     # A list that had begun when the run was cancelled goes on as it was.
     if is_other and not session.is_cancelled:
         session.backlog.void(records_of(journal, address))
-    kept = journal.put(Records.CHOICE, aside, value={**now, "error": error})["value"]
+    kept = journal.put(Records.CHOICE, aside, value=now)["value"]
     return text_at(kept, "status") or status, text_at(kept, "error") or None

@@ -13,3 +13,6 @@ steps:
 finally:
   - {id: tell, when: '$run.status == "canceled" || $e.status == "failed"', run: ls}
   - {id: back, run: ls, restart: e}
+  - {id: tool, spawn: {task: Go, agent: anthropic, tools: [files]}, when: $e.stdout | length > 0}
+tools:
+  files: {description: List, args: {in: {}}, run: 'ls ${in | default(".")}'}
