@@ -286,6 +286,15 @@ def reading_logs() -> None:
     show("runs show with that transcript / without", base, without)
 
 
+def summing_costs() -> None:
+    one = json.loads(measure([SQUADRON, "run", saved("one", echoes(1))]).stdout)
+    measure(on_server("many_runs.py", one["runId"], "2000"))
+    time.sleep(SETTLING)
+    costs = [SQUADRON, "costs", "--by", "step", "--json"]
+    assert json.loads(measure(costs).stdout)["runs"] > 2000
+    show("costs of 2,000 runs / runs", *medians(costs, [SQUADRON, "runs"], times=5))
+
+
 BENCHMARKS: dict[str, Callable[[], None]] = {
     "compile": compiling,
     "peer": beside_the_peer,
@@ -295,6 +304,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "loop": looping,
     "replay": replaying,
     "logs": reading_logs,
+    "costs": summing_costs,
 }
 
 

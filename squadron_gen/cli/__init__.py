@@ -23,6 +23,7 @@ _COMMANDS = {
     "run": "Run a pipeline on Prefect.",
     "resume": "Answer a gate, or continue a failed or killed run.",
     "runs": "List, show, cancel and fork runs.",
+    "costs": "Sum what runs have spent on models.",
     "logs": "Show what a run's commands and agents did.",
     "pipelines": "List the pipelines that can be run by name.",
     "review": "Run one review, and write its file.",

@@ -49,7 +49,7 @@ class NewRun(NamedTuple):
         from squadron_gen.deploy.registration import find_deployment
         from squadron_gen.runs.remote import Follower, create_deployed_run
 
-        args = self.program.pipeline.deploy.get("args", {}) | self.args
+        args = self.program.deploy.get("args", {}) | self.args
         parameters, key = self.program.bind(args), self.controls.key
         launch = self._replace(args=args, cwd="")._launch()
         with connected() as connection:

@@ -2,11 +2,15 @@
 
 import json
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import click
+
+from squadron_gen.common.durations import parse_duration
+from squadron_gen.common.errors import UserError
 
 if TYPE_CHECKING:
     from squadron_gen.server.connection import Connection
@@ -44,10 +48,13 @@ name_option = click.option(
 comment_option = click.option(
     "--comment", metavar="TEXT", help="With --approve: why. It becomes $id.comment."
 )
+environment_option = click.option(
+    "--env", "environment", metavar="NAME", help="One of deploy.environments."
+)
 notify_option = click.option(
     "--notify",
     metavar="BLOCK",
-    help="Say when a gate waits, through a Slack Webhook block or any TYPE/NAME.",
+    help="Tell of waiting gates, failures and crashes, through a Slack Webhook block or any TYPE/NAME.",
 )
 model_option = click.option(
     "-m", "--model", metavar="ALIAS", help="Use this model for every agent step."
@@ -139,3 +146,26 @@ def _say_starting() -> None:
     if damage := ServerFiles().damage():
         click.echo(f"warning: {damage}", err=True)
     click.echo("Starting a local Prefect server...", err=True)
+
+
+def _moment(
+    ctx: click.Context, param: click.Parameter, text: str | None
+) -> datetime | None:
+    if text is None:
+        return None
+    with suppress(UserError):
+        return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
+    try:
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            "give a length of time such as 7d, or a date such as 2026-01-31"
+        ) from None
+
+
+since_option = click.option(
+    "--since",
+    metavar="7d|DATE",
+    callback=_moment,
+    help="Only runs that began in this last stretch of time, or since this date.",
+)

@@ -405,6 +405,10 @@ class DeployBlock(TypedDict, total=False):
     repository: Repository
     jobVariables: dict[str, Json]
     modelLimits: dict[str, int]
+    pool: str
+    resumeOnCrash: int
+    # Each is whole: its own keys, laid over these.
+    environments: dict[str, "DeployBlock"]
 
 
 class HostingKeys(TypedDict, total=False):

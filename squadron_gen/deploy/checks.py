@@ -12,6 +12,7 @@ from squadron_gen.analysis.requirements.repository import (
     review_template_of,
     summary_template_of,
 )
+from squadron_gen.analysis.static_values import unset_arguments
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import config_dir
 from squadron_gen.common.values import map_at
@@ -27,6 +28,7 @@ from squadron_gen.project.programs import Program
 def check(program: Program, module: Path, source: sources.CodeSource) -> list[str]:
     """Refuse what a worker would surely lack. Returns warnings of what it might."""
     _check_portable(program)
+    _check_starts(program)
     packages = [Path(wheel) for wheel in wheels(program)]
     for wheel in packages:
         if not wheel.is_file():
@@ -55,6 +57,18 @@ def check(program: Program, module: Path, source: sources.CodeSource) -> list[st
         for name, is_ignored in doubtful.items()
         if not is_ignored
     ]
+
+
+def _check_starts(program: Program) -> None:
+    """The compiler lets an argument be given by each environment, and by none beneath."""
+    deploy = program.deploy
+    for start in (*deploy.get("schedules", ()), *deploy.get("triggers", ())):
+        given = {*deploy.get("args", ()), *map_at(start, "args")}
+        for name in unset_arguments(program.pipeline).keys() - given:
+            raise UserError(
+                f"the runs that {program.pipeline.path} starts would lack the argument"
+                f' "{name}"; give it under deploy.args, or deploy with --env'
+            )
 
 
 def _lacks(name: str, is_ignored: bool) -> str:
@@ -120,7 +134,7 @@ def _check_portable(program: Program) -> None:
 
 def unsupplied_keys(program: Program) -> list[str]:
     """The secrets and models' keys that no Secret block or job variable sets."""
-    deploy = program.pipeline.deploy
+    deploy = program.deploy
     given = {
         *deploy.get("secrets", ()),
         *map_at(deploy.get("jobVariables"), "env"),
@@ -136,7 +150,7 @@ def unsupplied_keys(program: Program) -> list[str]:
 def model_limits(program: Program) -> dict[str, int]:
     """By the model's real id, so that all of its aliases share the limit."""
     limits: dict[str, int] = {}
-    for alias, limit in program.pipeline.deploy.get("modelLimits", {}).items():
+    for alias, limit in program.deploy.get("modelLimits", {}).items():
         try:
             routes = routing.possible_routes(alias, os.environ, Path.cwd())
         except UserError as error:

@@ -17,12 +17,17 @@ from squadron_gen.deploy.sources import CodeSource, DirectorySource, GitSource, 
 from squadron_gen.project.programs import Program
 
 MANAGED = "prefect:managed"
+RETRIES = "PREFECT_CLIENT_MAX_RETRIES"
+# The least that Prefect allows.
+HEARTBEAT_SECONDS = 30
+_INSTALLING = "squadron_gen.deploy.worker_install.install_packages"
 _STEPS = "prefect.deployments.steps"
 _PINNING = "squadron_gen.runtime.check_out_pinned_commit"
 _CLONE, _REQUIREMENTS = "code", "squadron-requirements.txt"
 _RUNTIME = re.compile(
     r"squadron[-_]gen\s*(\[.*\])?\s*@|(^|/)squadron_gen-[^/]*\.whl", re.IGNORECASE
 )
+_EXTRAS = re.compile(r"\[(.*?)\]")
 _WHEEL = re.compile(r"(?P<path>[^:]*\.whl)(?P<extras>\[.*\])?")
 
 
@@ -34,7 +39,7 @@ class WorkPool(NamedTuple):
 
 def start_arguments(program: Program) -> list[JsonMap]:
     """The arguments of each way in which a run can start, as far as they are known."""
-    deploy = program.pipeline.deploy
+    deploy = program.deploy
     args = unset_arguments(program.pipeline) | deploy.get("args", {})
     return [
         args,
@@ -44,27 +49,47 @@ def start_arguments(program: Program) -> list[JsonMap]:
 
 def works_elsewhere(program: Program) -> bool:
     """Whether its steps work in another repository than the one that holds it."""
-    return "url" in program.pipeline.deploy.get("repository", {})
+    return "url" in program.deploy.get("repository", {})
 
 
 def deployment_name(program: Program) -> str:
+    return name_in(program.pipeline.name, program.environment)
+
+
+def name_in(pipeline: str, environment: str | None) -> str:
     # Prefect's deploy reads a star in a name as a pattern.
-    return flow_name(program.pipeline.name).replace("*", "-")
+    name = flow_name(pipeline).replace("*", "-")
+    return f"{name}-{environment}" if environment else name
+
+
+def own_variables(program: Program) -> dict[str, str]:
+    """What a run's process needs, wherever it runs."""
+    from squadron_gen.runtime.backend.pinning import ENVIRONMENT, HEARTBEAT
+
+    named = {ENVIRONMENT: program.environment} if program.environment else {}
+    return {HEARTBEAT: str(HEARTBEAT_SECONDS), **named}
+
+
+def start_command(program: Program) -> str:
+    words = ["squadron", "run", str(program.pipeline.path), "--deployment"]
+    return shlex.join(
+        words + (["--env", program.environment] if program.environment else [])
+    )
 
 
 def installs_runtime(program: Program) -> bool:
-    return any(map(_RUNTIME.search, program.pipeline.deploy.get("packages", ())))
+    return any(map(_RUNTIME.search, program.deploy.get("packages", ())))
 
 
 def wheels(program: Program) -> list[str]:
     """The packages that are files of the project."""
-    found = map(_WHEEL.fullmatch, program.pipeline.deploy.get("packages", ()))
+    found = map(_WHEEL.fullmatch, program.deploy.get("packages", ()))
     return [each["path"] for each in found if each and each["path"][0] != "/"]
 
 
 def describe(program: Program) -> JsonMap:
     """What does not depend on where the deployment runs."""
-    deploy = program.pipeline.deploy
+    deploy = program.deploy
     schedules = [
         {key: value for key, value in schedule.items() if key != "args"}
         | _unless_empty(parameters=_parameters(program, schedule["args"]))
@@ -99,11 +124,11 @@ def entry(
     """`files` are those that a run reads, besides the module."""
     from squadron_gen.runtime.backend.pinning import FILES, SOURCE
 
-    deploy = program.pipeline.deploy
+    deploy = program.deploy
     packages = deploy.get("packages", [])
     variables = dict(deploy.get("jobVariables", {}))
     # Prefect's five tries are soon used up under Cloud's rate limit.
-    env = {"PREFECT_CLIENT_MAX_RETRIES": "10"}
+    env = {RETRIES: "10", **own_variables(program)}
     if any(late_target(step) for _, step in every_step(program.pipeline)):
         env[SOURCE] = relative(program.pipeline.path)
     if files and isinstance(source, DirectorySource):
@@ -123,7 +148,7 @@ def entry(
         "entrypoint": f"{relative(module)}:{function}",
         **describe(program),
         "work_pool": {"name": pool.name, "job_variables": variables},
-        "pull": _pull(source, packages, deploy.get("git", {}).get("token")),
+        "pull": _pull(source, packages, deploy.get("git", {}).get("token"), pool),
     }
 
 
@@ -146,10 +171,18 @@ def _check_managed(program: Program, source: CodeSource, pool: WorkPool) -> None
         )
 
 
-def _pull(source: CodeSource, packages: list[str], token: str | None) -> Json:
+def place_of(source: CodeSource) -> tuple[str, str]:
+    """The repository that a worker clones, if any, and the folder that it goes to."""
     if isinstance(source, DirectorySource):
-        before, folder = [], source.path
-    else:
+        return "", source.path
+    return source.url, f"./{_CLONE}/{source.prefix}".rstrip("/")
+
+
+def _pull(
+    source: CodeSource, packages: list[str], token: str | None, pool: WorkPool
+) -> Json:
+    before, folder = [], place_of(source)[1]
+    if isinstance(source, GitSource):
         clone = {
             "repository": source.url,
             "commit_sha": source.commit,
@@ -159,10 +192,19 @@ def _pull(source: CodeSource, packages: list[str], token: str | None) -> Json:
             block = token.removeprefix("secret/")
             clone["access_token"] = f"{{{{ prefect.blocks.secret.{block} }}}}"
         before = [_step("git_clone", **clone)]
-        folder = f"./{_CLONE}/{source.prefix}".rstrip("/")
-    if packages:
+    lines = [_requirement(package, folder) for package in packages]
+    if packages and pool.type == MANAGED:
+        # The image has prefect-client, over which our dependencies would put Prefect.
+        runtime = next(filter(_RUNTIME.search, lines))
+        script = shlex.join(["python", "-m", "pip", "install", "--no-deps", runtime])
+        extras = found[1].split(",") if (found := _EXTRAS.search(runtime)) else []
+        others = [line for line in lines if line != runtime]
+        before += [
+            _step("run_shell_script", script=script, shell=True),
+            {_INSTALLING: {"packages": others, "extras": extras}},
+        ]
+    elif packages:
         # Only this step of Prefect's knows the worker's Python, and it needs a file.
-        lines = [_requirement(package, folder) for package in packages]
         script = f"printf '%s\\n' {shlex.join(lines)} > {_REQUIREMENTS}"
         before += [
             _step("run_shell_script", script=script, shell=True),

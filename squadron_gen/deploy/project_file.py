@@ -24,7 +24,12 @@ _OURS = {
 }
 
 
-def updated(text: str, entries: Sequence[JsonMap]) -> str:
+def entries_in(text: str) -> list[JsonMap]:
+    """Call on a text that `updated` has taken."""
+    return maps_at(yaml.safe_load(text), "deployments")
+
+
+def updated(text: str, entries: Sequence[JsonMap], removed: Sequence[str] = ()) -> str:
     writer = YAML()
     writer.preserve_quotes, writer.width = True, 4096
     try:
@@ -42,13 +47,16 @@ def updated(text: str, entries: Sequence[JsonMap]) -> str:
         raise UserError(f'{FILE} must be a map whose "deployments" is a list of maps')
     for entry in entries:
         _place(listed, entry)
+    for index in reversed(range(len(listed))):
+        if listed[index].get("name") in removed:
+            del listed[index]
     document["deployments"] = listed
     if offset is None:
         indent, offset = 4, 2
     writer.indent(mapping=2, sequence=max(indent, offset + 2), offset=offset)
     writer.dump(document, written := io.StringIO())
     result = comments + written.getvalue()
-    names = [entry["name"] for entry in entries]
+    names = [*(entry["name"] for entry in entries), *removed]
     if _others(yaml.safe_load(result), names) != _others(before, names):
         raise UserError(
             f"other parts of {FILE} share values with the entry for {names[0]} through"
@@ -61,7 +69,7 @@ def _place(listed: list[Any], entry: JsonMap) -> None:
     old = next((each for each in listed if each.get("name") == entry["name"]), None)
     if old is None:
         listed.append(_for_prefect(entry))
-    elif _function(old) != _function(entry) or _is_hand_written(old):
+    elif _function(old) != _function(entry) or is_hand_written(old):
         raise UserError(
             f'{FILE} has a deployment "{entry["name"]}" of another flow,'
             f" {old.get('entrypoint')}; rename it or the pipeline"
@@ -74,7 +82,7 @@ def _function(entry: JsonMap) -> str:
     return str(entry.get("entrypoint")).rpartition(":")[2]
 
 
-def _is_hand_written(entry: JsonMap) -> bool:
+def is_hand_written(entry: JsonMap) -> bool:
     file = Path(str(entry.get("entrypoint")).rpartition(":")[0])
     return file.is_file() and not file.read_text("utf-8-sig", "replace").startswith(
         HEADER

@@ -1,4 +1,4 @@
-"""Register deployments with Prefect, along with their limits, blocks and notifications."""
+"""Register deployments with Prefect, along with their limits and blocks."""
 
 import shlex
 import subprocess
@@ -12,8 +12,6 @@ from prefect.client.schemas.actions import (
     GlobalConcurrencyLimitUpdate,
 )
 from prefect.client.schemas.responses import DeploymentResponse
-from prefect.events.actions import CallWebhook, SendNotification
-from prefect.events.schemas.automations import AutomationCore, EventTrigger
 from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.common.errors import UserError, suggest
@@ -22,17 +20,7 @@ from squadron_gen.compiler.model import family
 from squadron_gen.deploy.entries import WorkPool, deployment_name
 from squadron_gen.deploy.project_file import FILE
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.backend.event_publisher import DEPLOYMENT_LABEL, GATE_WAITING
 from squadron_gen.runtime.backend.model_limits import limit_name
-
-# The prompt may hold an agent's words, which must not become a link or a mention.
-_BODY = """\
-```
-{{ event.payload.prompt | truncate(1000) | replace("`", "'") | replace("<", "\u2039") }}
-```
-Answer it at {{ event.payload.url }}
-or with: squadron resume --token {{ event.payload.shortId }} --approve yes"""
-_SUBJECT = "{{ event.payload.pipeline }} is waiting at {{ event.payload.stepId }}"
 
 
 def find_pool(client: SyncPrefectClient, name: str) -> WorkPool:
@@ -50,15 +38,21 @@ def find_deployment(client: SyncPrefectClient, program: Program) -> DeploymentRe
     try:
         return client.read_deployment_by_name(name)
     except ObjectNotFound:
+        others = ", ".join(program.pipeline.deploy.get("environments", ()))
+        advice = (
+            f", or give --env one of: {others}"
+            if others and not program.environment
+            else ""
+        )
         raise UserError(
-            f'"{program.pipeline.name}" is not deployed to {client.api_url}; use'
-            " `squadron deploy` or `squadron serve` first"
+            f'"{deployment_name(program)}" is not deployed to {client.api_url}; use'
+            f" `squadron deploy` or `squadron serve` first{advice}"
         ) from None
 
 
 def check_blocks(client: SyncPrefectClient, program: Program) -> None:
     """A missing one would otherwise show only when a run fails, perhaps at night."""
-    deploy = program.pipeline.deploy
+    deploy = program.deploy
     secrets = [
         *deploy.get("secrets", {}).values(),
         deploy.get("git", {}).get("token"),
@@ -120,51 +114,7 @@ def register(client: SyncPrefectClient, programs: Sequence[Program]) -> list[UUI
 def drop_old_schedules(client: SyncPrefectClient, program: Program) -> UUID:
     """The deployment's id. Prefect keeps old schedules when it is given no new ones."""
     deployment = find_deployment(client, program)
-    if not program.pipeline.deploy.get("schedules"):
+    if not program.deploy.get("schedules"):
         for schedule in deployment.schedules:
             client.delete_deployment_schedule(deployment.id, schedule.id)
     return deployment.id
-
-
-def find_action(
-    client: SyncPrefectClient, block: str
-) -> CallWebhook | SendNotification:
-    """`block` is TYPE/NAME, or the name of a Slack Webhook block."""
-    kind, _, name = block.rpartition("/")
-    kind = kind or "slack-webhook"
-    try:
-        found = client.read_block_document_by_name(name, kind, include_secrets=False)
-    except ObjectNotFound:
-        raise UserError(
-            f'Prefect has no block "{kind}/{name}"; `prefect block ls` lists them'
-        ) from None
-    if kind == "webhook":
-        payload = "{{ event.payload | tojson }}"
-        return CallWebhook(block_document_id=found.id, payload=payload)
-    if not found.block_schema or "notify" not in found.block_schema.capabilities:
-        raise UserError(f'"{block}" is neither a notification block nor a webhook')
-    return SendNotification(block_document_id=found.id, subject=_SUBJECT, body=_BODY)
-
-
-def notify_of_gates(
-    client: SyncPrefectClient,
-    deployment: UUID,
-    name: str,
-    action: CallWebhook | SendNotification,
-) -> None:
-    trigger = EventTrigger.model_validate(
-        {
-            "expect": [GATE_WAITING],
-            "match": {DEPLOYMENT_LABEL: str(deployment)},
-            # Or two gates that began to wait together would make one message.
-            "for_each": ["prefect.resource.id"],
-        }
-    )
-    automation = AutomationCore(
-        name=f"squadron: a gate of {name} waits", trigger=trigger, actions=[action]
-    )
-    # Made anew, since the client's update leaves out fields that the server requires.
-    earlier = client.read_automations_by_name(automation.name)
-    client.create_automation(automation)
-    for each in earlier:
-        client.delete_automation(each.id)

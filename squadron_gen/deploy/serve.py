@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import write_file
 from squadron_gen.common.folders import state_dir
-from squadron_gen.deploy.entries import describe
+from squadron_gen.deploy.entries import describe, own_variables
 from squadron_gen.deploy.required_files import files_read
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.backend.pinning import FILES, SOURCE
@@ -33,13 +33,17 @@ class PipelineServer:
         write_file(module, text)
         os.environ[SOURCE] = str(source)
         os.environ[FILES] = json.dumps(files_read(program))
+        os.environ |= (env := own_variables(program))
         function = program.module.functions[program.pipeline].name
         # Prefect checks these keywords itself.
         described: dict[str, Any] = describe(program)
         try:
             schedules = [_schedule(**each) for each in described.pop("schedules", ())]
             deployment = RunnerDeployment.from_entrypoint(
-                f"{module}:{function}", schedules=schedules, **described
+                f"{module}:{function}",
+                schedules=schedules,
+                job_variables={"env": env},
+                **described,
             )
         except (ValidationError, ValueError) as error:
             raise UserError(f"Prefect refuses the deploy block: {error}") from None

@@ -11,6 +11,7 @@ from prefect.client.schemas.objects import StateType
 
 from squadron_gen.deploy.sources import CodeSource, GitSource
 from squadron_gen.project.programs import Program
+from squadron_gen.runtime.backend.flow_runs import TAG
 from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.backend.pinning import pinned_commit
 from squadron_gen.runtime.journal.journal import Journal
@@ -66,3 +67,22 @@ def _waiting(client: SyncPrefectClient, deployment: UUID) -> Iterator[UUID]:
         yield from (run.id for run in page)
         if len(page) < _PAGE:
             return
+
+
+def count_unfinished(client: SyncPrefectClient, deployment: UUID) -> int:
+    """The runs that have begun and not ended. One that is only scheduled has no tag yet."""
+    active = ["PAUSED", "RUNNING", "PENDING", "CANCELLING", "SCHEDULED"]
+    unfinished = {
+        "deployment_id": {"any_": [str(deployment)]},
+        "tags": {"all_": [TAG]},
+        "state": {"type": {"any_": active}},
+    }
+    starting = {
+        "deployment_id": unfinished["deployment_id"],
+        "state": {"type": {"any_": ["PENDING", "RUNNING"]}},
+    }
+    counts = (
+        client.request("POST", "/flow_runs/count", json={"flow_runs": each}).json()
+        for each in (unfinished, starting)
+    )
+    return int(max(counts))

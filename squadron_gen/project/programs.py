@@ -1,18 +1,19 @@
 """Compile a pipeline in memory, bind its arguments, and import what it became."""
 
+import copy
 import functools
 import linecache
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from squadron_gen.common.arguments import conform
-from squadron_gen.common.errors import UserError
+from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text
 from squadron_gen.compiler.emit.module import write_module
 from squadron_gen.compiler.loading import load_pipeline
-from squadron_gen.compiler.model import Param, Pipeline
+from squadron_gen.compiler.model import DeployBlock, Param, Pipeline
 from squadron_gen.syntax.diagnostics import Diagnostic, Report
 
 if TYPE_CHECKING:
@@ -39,6 +40,21 @@ class Program:
         self.pipeline: Pipeline = pipeline
         self.warnings = report.sorted()
         self.module = write_module(pipeline, caller_folder)
+        self.environment: str | None = None
+
+    def in_environment(self, name: str | None) -> Self:
+        """The same program, as one of its `deploy.environments` has it."""
+        known = self.pipeline.deploy.get("environments", {})
+        if name is not None and name not in known:
+            hint = suggest(name, known) if known else "add it under deploy.environments"
+            raise UserError(f'{self.pipeline.path} has no environment "{name}"; {hint}')
+        (twin := copy.copy(self)).environment = name
+        return twin
+
+    @property
+    def deploy(self) -> DeployBlock:
+        own = self.pipeline.deploy
+        return own["environments"][self.environment] if self.environment else own
 
     @functools.cached_property
     def namespace(self) -> dict[str, Any]:

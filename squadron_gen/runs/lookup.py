@@ -1,9 +1,10 @@
 """Find a run by what a person knows of it, and tell how it stands."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from datetime import datetime
+from functools import cache, cached_property
 from itertools import count
 from uuid import UUID
 
@@ -95,10 +96,16 @@ class RunHandle:
 
 
 def recent_runs(
-    client: SyncPrefectClient, pipeline: str | None = None, *, unfinished: bool = False
+    client: SyncPrefectClient,
+    pipeline: str | None = None,
+    *,
+    unfinished: bool = False,
+    since: datetime | None = None,
 ) -> Iterator[RunHandle]:
     """Newest first."""
     criteria: dict[str, object] = {"tags": {"all_": [TAG]}}
+    if since:
+        criteria["expected_start_time"] = {"after_": since}
     if unfinished:
         criteria["state"] = {"type": {"not_any_": [StateType.COMPLETED]}}
     flows = {"name": {"any_": [flow_name(pipeline)]}} if pipeline else {}
@@ -113,6 +120,12 @@ def recent_runs(
         yield from (RunHandle(client, flow_run) for flow_run in page)
         if len(page) < _PAGE:
             return
+
+
+def pipeline_names(client: SyncPrefectClient) -> Callable[[RunHandle], str]:
+    """A function that names a run's pipeline, and asks once for each."""
+    read_flow = cache(client.read_flow)
+    return lambda run: read_flow(run.flow_run.flow_id).name
 
 
 def find_run(

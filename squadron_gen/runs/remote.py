@@ -47,6 +47,8 @@ from squadron_gen.runtime.outcome import (
     last_ending,
     logs_command,
     outcome_from,
+    usage_by_step,
+    usage_in,
 )
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import result_from_json
@@ -196,7 +198,7 @@ class Follower:
         if state.is_paused():
             wakeups.wake(run.client, run.id)
             return
-        if driver and not self.force and not has_answered:
+        if driver and not (self.force or has_answered or state.is_crashed()):
             raise Busy(driver)
         # Prefect goes on saying Running after a worker has been killed.
         last = last_driver(journal)
@@ -266,6 +268,8 @@ class Follower:
         outcome = Outcome(pipeline=name, run_id=str(run.id), status="unknown")
         if ending := last_ending(journal):
             outcome = outcome_from(ending, journal, name, str(run.id))
+        # A pass that came to no outcome has spent all the same.
+        outcome.usage, outcome.spent = usage_in(journal), usage_by_step(journal)
         assert state
         if state.is_paused() and outcome.status == "halted":
             if any(map(run.is_decided, outcome.waiting)):

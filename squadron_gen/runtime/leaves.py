@@ -94,6 +94,7 @@ class LeafCall:
             self.session.rejections.check_new_work(self.session.version)
         self.scope.begin_new_work(address)
         self.session.events.works_on(address)
+        self.session.host.starts(address)
         result = None
         while result is None:
             result = self._go_on(address)
@@ -107,6 +108,7 @@ class LeafCall:
             execution=self._execution,
             task_run=next(iter(self.session.task_runs.get(address, ())), None),
             **self.session.checkout.for_record(),
+            **self.session.host.has_run(self.action.kind, result),
         )
         self.session.reporter.finished(address, self.action.kind, result)
         return record

@@ -137,6 +137,13 @@ class Session:
         return round((time.time() - self.began) * 1000)
 
     @property
+    def failed_step(self) -> str:
+        """The address of the innermost step whose error ended the run, if one did."""
+        error = self.outcome.error if self.outcome else None
+        failed = [a for a, row in self.rows.items() if row.result.error == error]
+        return failed[-1] if failed else ""
+
+    @property
     def missed_until(self) -> str | None:
         is_reached = self.journal.get(Records.CHOICE, addresses.aside("", "until"))
         return None if is_reached else self.launch.until

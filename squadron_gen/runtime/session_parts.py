@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from prefect import Task
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
@@ -64,6 +65,13 @@ class Host:
 
     def enters(self, step_id: str, address: str) -> None:
         """Called before each step starts."""
+
+    def starts(self, address: str) -> None:
+        """Called before a task that has no record is carried out."""
+
+    def has_run(self, kind: ActionKind, result: Result) -> dict[str, Json]:
+        """Called before its record is written. Returns more fields for that."""
+        return {}
 
     def record_changed(self, address: str, why: str) -> None:
         """A record no longer fits the pipeline. If this returns, it is used anyway."""

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import operator
 from collections.abc import Iterator
 from importlib import resources
 from typing import Any
@@ -46,7 +47,9 @@ def _validator(name: str) -> Any:
 
     def follow(validator: Any, ref: str, value: Json, _: Json) -> Iterator[Any]:
         # Every reference is local, and the general resolver doubles the time taken.
-        yield from validator.descend(value, schema["$defs"][ref.rpartition("/")[2]])
+        yield from validator.descend(
+            value, functools.reduce(operator.getitem, ref.split("/")[1:], schema)
+        )
 
     keywords = {key: _nulls_left_out(key) for key in ("properties", "required")}
     extend: Any = validators.extend

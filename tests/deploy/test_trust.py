@@ -1,10 +1,12 @@
 """Signed approvals, with real keys."""
 
+import subprocess
 from dataclasses import replace
 
 import pytest
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.runtime.gates import signatures
 from squadron_gen.runtime.gates.answers import (
     Answer,
     Field,
@@ -128,3 +130,54 @@ def test_a_local_run_takes_signed_approvals_only(project, keys):
     approve = "resume", "--token", waiting.token, "--approve", "yes"
     assert "signed" in project.sq(*approve, "--as", "reviewer", code=1).stderr
     assert project.sq(*approve, *reviewer).json["output"] == "shipped"
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "is_valid"),
+    [
+        ("reviewer", "reviewer", True),
+        ("a,rev*", "reviewer", True),
+        ("rev*,!reviewer", "reviewer", False),
+        ("[r]eviewer", "reviewer", False),
+        ('reviewer namespaces="git"', "reviewer", False),
+        ('reviewer namespaces="git,squad*"', "reviewer", True),
+        ("reviewer", "author", False),
+    ],
+)
+def test_without_openssh_a_signature_counts_just_the_same(
+    keys, monkeypatch, line, name, is_valid
+):
+    signers = f"{line} {(keys / 'reviewer.pub').read_text()}"
+    good, other = (signatures.sign(keys / k, "text") for k in ("reviewer", "stranger"))
+    cases = [
+        ("text", good),
+        ("more", good),
+        ("text", other),
+        ("text", "\0junk"),
+        ("text", good[:150] + good[190:]),
+    ]
+    expected = [signatures.verify(signers, name, *case) for case in cases]
+    assert list(map(bool, expected)) == [is_valid, False, False, False, False]
+    monkeypatch.setenv("PATH", "")
+    assert [signatures.verify(signers, name, *case) for case in cases] == expected
+
+
+@pytest.mark.parametrize("kind", ["rsa", "ecdsa"])
+def test_without_openssh_a_key_that_cannot_be_checked_is_named(
+    tmp_path, monkeypatch, kind
+):
+    key = tmp_path / "key"
+    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", "", "-f", key], check=True)
+    given = (
+        f"lead {key.with_suffix('.pub').read_text()}",
+        "lead",
+        "text",
+        signatures.sign(key, "text"),
+    )
+    expected = signatures.verify(*given)
+    monkeypatch.setenv("PATH", "")
+    if kind == "rsa":
+        assert signatures.verify(*given) == expected
+    else:
+        with pytest.raises(UserError, match="ecdsa-sha2-nistp256"):
+            signatures.verify(*given)

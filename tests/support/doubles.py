@@ -1,6 +1,7 @@
 """Loopback stand-ins for what is outside: Cloud's front door, a git host, a proxy."""
 
 import base64
+import json
 import os
 import socket
 import subprocess
@@ -88,9 +89,10 @@ class GitHost(_Double):
 
 
 class CloudDoor(_Double):
-    """Cloud's URL shape, bearer key, request size and rate limit, before a real server."""
+    """Cloud's URL shape, bearer key, request size, page size and rate limit, before a server."""
 
     MOST_BYTES = 5 * 1024 * 1024
+    MOST_RECORDS = 200
 
     def __init__(self, server_url, per_second):
         self._port, self._per_second = int(server_url.rpartition(":")[2]), per_second
@@ -142,6 +144,11 @@ class CloudDoor(_Double):
             return request.reply(status, b"{}", Retry_After=1)
         headers = {k.title(): v for k, v in request.headers.items()}
         headers.pop("Authorization", None)
+        if request.path.endswith("/input/filter"):
+            asked = json.loads(body)
+            asked["limit"] = min(asked["limit"], self.MOST_RECORDS)
+            body = json.dumps(asked).encode()
+            headers["Content-Length"] = len(body)
         if "Upgrade" not in headers:
             headers["Connection"] = "close"
         first = (

@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
 import uuid
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -69,6 +71,8 @@ class Service:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                # A worker stops by sending itself SIGINT, which a background job ignores.
+                preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
             )
 
     def kill(self):
@@ -139,8 +143,13 @@ class Prefect:
         fields = {"block_type_id": kind, "block_schema_id": schema}
         self.post("/block_documents/", name=name, data=data, **fields)
 
-    def deployment(self, name):
-        return self.get(f"/deployments/name/{name}/{name}")
+    def deployment(self, name, environment=None):
+        own = f"{name}-{environment}" if environment else name
+        return self.get(f"/deployments/name/{name}/{own}")
+
+    def reach_state(self, run, name, seconds=400):
+        """Through any other states."""
+        until(lambda: self.state(run)["name"] == name, f"the state {name}", seconds)
 
     def start_run(self, name, **parameters):
         deployment = self.deployment(name)["id"]
@@ -208,7 +217,7 @@ class Site(Project):
         self.remote, self.log = folder / "remote.git", folder / "steps.txt"
         self.reach = dict(prefect.env)
         self.folder.mkdir()
-        prefect.post("/work_pools/", name=self.name, type="process", **_process_pool())
+        self.pool(self.name)
 
     def start(self, *args, env=None, **options):
         # Fresh, since Prefect reads its settings when it is imported.
@@ -242,9 +251,12 @@ class Site(Project):
         )
         return self.services[-1]
 
-    def worker(self, *options, env=None, python=sys.executable):
-        start = [python, "-m", "prefect", "worker", "start", f"--pool={self.name}"]
-        return self.service([*start, *options], env)
+    def pool(self, name, kind="process"):
+        self.prefect.post("/work_pools/", name=name, type=kind, **_process_pool())
+
+    def worker(self, *options, env=None, python=sys.executable, pool=None):
+        start = [python, "-m", "prefect", "worker", "start"]
+        return self.service([*start, f"--pool={pool or self.name}", *options], env)
 
     def resume(self, *args, **options):
         """From a folder and a home that hold nothing of the project."""

@@ -12,7 +12,7 @@ from squadron_gen.analysis.diff.changes import (
     changes_between,
     edits_between,
 )
-from squadron_gen.analysis.diff.facts import Facts, facts_of
+from squadron_gen.analysis.diff.facts import Facts, environment_of, facts_of
 from squadron_gen.analysis.diff.revisions import checked_out, repository_root
 from squadron_gen.analysis.diff.risks import risks_between
 from squadron_gen.common.errors import UserError
@@ -34,6 +34,8 @@ class FileChanges(NamedTuple):
     state: str
     changes: list[Change]
     risks: list[Risk]
+    # The environments that the changes reach. None if the pipeline has none.
+    reaches: list[str] | None = None
 
 
 def compare(ref: str, files: Sequence[Path], generated: Path) -> list[FileChanges]:
@@ -92,7 +94,16 @@ def _of_pipelines(named: list[Path], then: Path) -> Iterator[FileChanges]:
             # No longer called, which its caller's changes show.
             continue
         before, after = _facts(old.get(name)), _facts(new.get(name))
-        yield compare_file(name, before, after, existed=(then / name).exists())
+        found = compare_file(name, before, after, existed=(then / name).exists())
+        callers = [p for p in new.values() if new.get(name) in family(p)[:-1]]
+        # A sub-pipeline runs wherever its callers do.
+        inherited = [
+            f"{environment} of {caller.name}"
+            for caller in callers
+            for environment in caller.deploy.get("environments", ())
+        ]
+        reaches = [*(found.reaches or ()), *inherited] if inherited else found.reaches
+        yield found._replace(reaches=reaches)
 
 
 def compare_file(
@@ -102,7 +113,18 @@ def compare_file(
     if existed and not before:
         risks.insert(0, _UNREADABLE)
     changes = list(changes_between(before, after))
-    return FileChanges(name, _state(before, after), changes, risks)
+    return FileChanges(
+        name, _state(before, after), changes, risks, _reach(changes, before, after)
+    )
+
+
+def _reach(changes: list[Change], *versions: Facts | None) -> list[str] | None:
+    blocks = (each.pipeline.deploy for each in versions if each)
+    names = dict.fromkeys(n for block in blocks for n in block.get("environments", ()))
+    fields = ["" if c.step else edit.field for c in changes for edit in c.edits]
+    is_shared = not all(field.startswith("deploy.") for field in fields)
+    edited = {environment_of(field)[0] for field in fields}
+    return [name for name in names if is_shared or name in edited] if names else None
 
 
 def _facts(pipeline: Pipeline | None) -> Facts | None:

@@ -33,7 +33,7 @@ class Edits:
         """All but the edits to steps that do not follow the gate, and to `deploy`."""
         root, *called = self._files
         changes = [c for c in root.changes if self._is_behind(c, gate_address)]
-        kept = [root._replace(changes=changes), *called]
+        kept = [root._replace(changes=changes, reaches=None), *called]
         return [file for file in kept if file.changes]
 
     def _is_behind(self, change: Change, gate_address: str) -> bool:

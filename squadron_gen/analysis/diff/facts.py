@@ -43,6 +43,7 @@ from squadron_gen.compiler.model import (
 )
 
 Fields = dict[str, str]
+ENVIRONMENTS = "deploy.environments."
 # What a step has that is no part of its behaviour, or is described otherwise.
 _APART = (
     *("id", "number", "span", "description", "readings", "choices"),
@@ -82,8 +83,12 @@ def facts_of(pipeline: Pipeline) -> Facts:
         "budget": pipeline.budget,
         "secrets": {name: block or "" for name, block in pipeline.secrets.items()},
         **pipeline.hosting,
-        "deploy": {k: v for k, v in pipeline.deploy.items() if v},
+        "deploy": {k: v for k, v in pipeline.deploy.items() if _is_set(k, v)},
     }
+    for name, own in pipeline.deploy.get("environments", {}).items():
+        # With what it inherits, so that an edit shows in each one that it reaches.
+        stated = {k: v for k, v in own.items() if _is_set(k, v)}
+        settings[f"{ENVIRONMENTS}{name}"] = stated or "as deploy"
     fields = flatten({camel(name): value for name, value in settings.items()})
     for name, param in pipeline.params.items():
         declared = {
@@ -99,6 +104,18 @@ def facts_of(pipeline: Pipeline) -> Facts:
     reader = _Reader(pipeline)
     reader.read(pipeline.steps, "", (), (), frozenset(), permissions)
     return Facts(pipeline, fields, reader.found)
+
+
+def _is_set(key: str, value: object) -> bool:
+    return bool(value) and key != "environments"
+
+
+def environment_of(field: str) -> tuple[str, str]:
+    """The environment that a field is of, if any, and the field as `deploy` has it."""
+    if not field.startswith(ENVIRONMENTS):
+        return "", field
+    name, _, key = field.removeprefix(ENVIRONMENTS).partition(".")
+    return name, f"deploy.{key}"
 
 
 def tool_fields(tool: Tool) -> Fields:

@@ -9,7 +9,7 @@ from squadron_gen.analysis.diff.changes import (
     edits_between,
     pair_steps,
 )
-from squadron_gen.analysis.diff.facts import Facts, StepFacts, is_agent
+from squadron_gen.analysis.diff.facts import Facts, StepFacts, environment_of, is_agent
 from squadron_gen.analysis.diff.guards import GuardComparison
 from squadron_gen.analysis.diff.spending import spending_risks
 from squadron_gen.analysis.diff.tool_risks import declaration_risks, grant_risks
@@ -36,6 +36,7 @@ _HOSTING: dict[str, RiskTitle] = {
     "deploy.packages": "Environment changed",
     "deploy.jobVariables": "Environment changed",
     "deploy.repository": "Environment changed",
+    "deploy.pool": "Environment changed",
 }
 
 
@@ -110,8 +111,8 @@ def _of_hosting(old: Facts, new: Facts) -> Iterator[Risk]:
             text = f"{code(line.split()[0])} has a new key among the signers"
             yield Risk("Approvers widened", text)
     for field, _, value in edits_between(old.fields, new.fields):
-        if field in _HOSTING and value is not None:
-            yield Risk(_HOSTING[field], f"{code(field)} is now {brief(value)}")
+        if (title := _HOSTING.get(environment_of(field)[1])) and value is not None:
+            yield Risk(title, f"{code(field)} is now {brief(value)}")
 
 
 def _is_surrounding(field: str) -> bool:

@@ -20,8 +20,14 @@ def summarise(files: Sequence[FileChanges]) -> str:
     for file in files:
         state = "" if file.state == "changed" else f" ({file.state})"
         lines = (line for change in file.changes for line in _change(change))
-        sections += [f"## {code(file.name)}{state}", "\n".join(lines)]
+        sections += [f"## {code(file.name)}{state}", _reach(file), "\n".join(lines)]
     return "".join(f"{section}\n\n" for section in sections if section)[:-1]
+
+
+def _reach(file: FileChanges) -> str:
+    if file.reaches is None:
+        return ""
+    return f"Environments reached: {', '.join(map(code, file.reaches)) or 'none'}"
 
 
 def _change(change: Change) -> Iterator[str]:

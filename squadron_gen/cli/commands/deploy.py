@@ -1,6 +1,5 @@
 """`squadron deploy`."""
 
-import shlex
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -13,16 +12,18 @@ from squadron_gen.cli.pipeline_files import (
     output_option,
     print_diagnostics,
 )
-from squadron_gen.common.errors import UserError
-from squadron_gen.common.files import read_file, write_file
-from squadron_gen.deploy import checks, entries, project_file, sources
-from squadron_gen.deploy.required_files import files_read
+from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.deploy import checks, entries, sources
+from squadron_gen.project.discovery import find_pipelines, no_pipelines
 from squadron_gen.project.programs import Program
 
 
 @click.command("deploy")
 @files_argument
-@click.option("--pool", required=True, metavar="NAME", help="The work pool to run on.")
+@click.option(
+    "--pool", metavar="NAME", help="The work pool to run on, in place of the file's."
+)
+@options.environment_option
 @click.option(
     "--remote",
     metavar="NAME",
@@ -35,28 +36,42 @@ from squadron_gen.project.programs import Program
 )
 @options.notify_option
 @output_option
-@click.option("--dry-run", is_flag=True, help="Print prefect.yaml, and change nothing.")
+@click.option(
+    "--prune",
+    is_flag=True,
+    help="Remove this project's deployments that have no pipeline.",
+)
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Print the plan and prefect.yaml, and change nothing.",
+)
 def command(
     files: tuple[Path, ...],
-    pool: str,
+    pool: str | None,
+    environment: str | None,
     remote: str | None,
     directory: str | None,
     notify: str | None,
     output: Path,
+    prune: bool,
     dry_run: bool,
 ) -> None:
-    """Write each pipeline into prefect.yaml, and register it with Prefect."""
+    """Write each pipeline into prefect.yaml, and register it with Prefect.
+
+    With no FILES, this covers the project's pipelines.
+    """
     if remote and directory:
         raise click.UsageError("--remote and --directory cannot be used together.")
-    programs = [Program(file) for file in dict.fromkeys(files)]
-    names = [entries.deployment_name(program) for program in programs]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise UserError(f'two of these pipelines are called "{twice[0]}"; rename one')
+    programs = _programs(files, output, environment)
+    if not (programs or prune):
+        raise no_pipelines()
+    pools = [_pool(program, pool) for program in programs]
     modules = [_current_module(program, output) for program in programs]
     source = sources.find_source(directory, remote)
     for program, module in zip(programs, modules, strict=True):
         for warning in checks.check(program, module, source):
-            click.echo(f"warning: {warning}", err=True)
+            _warn(warning)
     limits = {m: n for each in programs for m, n in checks.model_limits(each).items()}
 
     from squadron_gen.server.connection import own_api_url
@@ -67,38 +82,61 @@ def command(
             " `prefect cloud login`. `squadron serve` needs neither"
         )
     with options.connected() if own_api_url() else nullcontext() as connection:
-        from squadron_gen.deploy import registration
+        from squadron_gen.deploy.release import Release, Target
         from squadron_gen.deploy.waiting_runs import describe_waiting
 
         client = connection.client if connection else None
-        found = (
-            registration.find_pool(client, pool)
-            if client
-            else entries.WorkPool(pool, None)
-        )
-        file = project_file.FILE
-        text = project_file.updated(
-            read_file(file) if file.exists() else "",
-            [
-                entries.entry(p, m, source, found, files_read(p))
-                for p, m in zip(programs, modules, strict=True)
-            ],
-        )
+        targets = [Target(*each) for each in zip(programs, modules, pools, strict=True)]
+        release = Release(client, targets, source, output, prunes=prune)
+        click.echo("\n  ".join(["Plan:", *release.plan()]), err=True)
         if dry_run or not client:
-            click.echo(text, nl=False)
+            click.echo(release.text, nl=False)
             return
-        for program in programs:
-            registration.check_blocks(client, program)
-        action = registration.find_action(client, notify) if notify else None
-        write_file(file, text)
-        registration.set_model_limits(client, limits)
-        ids = registration.register(client, programs)
-        for program, name, id in zip(programs, names, ids, strict=True):
-            if action:
-                registration.notify_of_gates(client, id, name, action)
-            _report(program, source, pool)
-            for line in describe_waiting(client, id, program, source):
+        ids = release.carry_out(client, limits, notify, _warn)
+        for target, id in zip(targets, ids, strict=True):
+            _report(target.program, source, target.pool)
+            for line in describe_waiting(client, id, target.program, source):
                 click.echo(f"  {line}")
+
+
+def _programs(
+    files: tuple[Path, ...], generated: Path, environment: str | None
+) -> list[Program]:
+    """Of the project's pipelines, `--env` means those that have it."""
+    found = [
+        Program(file)
+        for file in dict.fromkeys(files or find_pipelines(Path(), generated))
+    ]
+    if environment and found and not files:
+        known = {p: p.pipeline.deploy.get("environments", {}) for p in found}
+        if not (found := [p for p, names in known.items() if environment in names]):
+            names = sorted({name for each in known.values() for name in each})
+            hint = suggest(environment, names) if names else "add deploy.environments"
+            raise UserError(f'no pipeline has the environment "{environment}"; {hint}')
+        for program in known.keys() - set(found):
+            _warn(
+                f'{program.pipeline.path} has no environment "{environment}", so is left out'
+            )
+    programs = [program.in_environment(environment) for program in found]
+    names = [entries.deployment_name(program) for program in programs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UserError(f'two of these pipelines are called "{twice[0]}"; rename one')
+    return programs
+
+
+def _pool(program: Program, given: str | None) -> str:
+    if pool := given or program.deploy.get("pool"):
+        return pool
+    others = ", ".join(program.deploy.get("environments", ()))
+    raise UserError(
+        f'{entries.deployment_name(program)} needs a work pool: give --pool, or set "pool"'
+        f" in the deploy block of {program.pipeline.path}"
+        + f", or give --env one of: {others}" * bool(others)
+    )
+
+
+def _warn(warning: str) -> None:
+    click.echo(f"warning: {warning}", err=True)
 
 
 def _current_module(program: Program, folder: Path) -> Path:
@@ -115,10 +153,10 @@ def _report(program: Program, source: sources.CodeSource, pool: str) -> None:
         if isinstance(source, sources.GitSource)
         else f"the folder {source.path}"
     )
-    click.echo(f'Deployed {program.pipeline.name} to "{pool}", from {origin}')
+    name = program.pipeline.name + f"-{program.environment}" * bool(program.environment)
+    click.echo(f'Deployed {name} to "{pool}", from {origin}')
     needs = checks.unsupplied_keys(program)
     needs += [] if entries.installs_runtime(program) else ["squadron-gen installed"]
     if needs:
         click.echo(f"  Its workers must have: {', '.join(needs)}")
-    file = shlex.quote(str(program.pipeline.path))
-    click.echo(f"  Start a run: squadron run {file} --deployment")
+    click.echo(f"  Start a run: {entries.start_command(program)}")

@@ -23,6 +23,7 @@ from squadron_gen.common.errors import UserError
     is_flag=True,
     help="Start a run of FILE's deployment on a worker, and follow it.",
 )
+@options.environment_option
 @click.option(
     "--from",
     "start",
@@ -112,6 +113,7 @@ def command(
     cwd: str | None,
     model: str | None,
     deployment: bool,
+    environment: str | None,
     start: str | None,
     until: str | None,
     dry_run: bool,
@@ -153,6 +155,8 @@ def command(
         raise click.UsageError("--next goes with --prompt-only --resume RUN.")
     if deployment and (cwd or start):
         raise click.UsageError("--cwd and --from do not go with --deployment.")
+    if environment and not deployment:
+        raise click.UsageError("--env goes with --deployment.")
     if until and prompt_only:
         raise click.UsageError("--until does not go with --prompt-only.")
     if verdict and not step_done:
@@ -212,7 +216,7 @@ def command(
     from squadron_gen.project.library import find_pipeline
     from squadron_gen.project.programs import Program
 
-    program = Program(find_pipeline(file, Path(folder)))
+    program = Program(find_pipeline(file, Path(folder))).in_environment(environment)
     print_diagnostics(program.warnings)
     args = read_arguments(
         program.pipeline, args_json, params, target=target, model=model

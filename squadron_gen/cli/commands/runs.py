@@ -1,7 +1,7 @@
 """`squadron runs`, with `show`, `cancel` and `fork`."""
 
-import functools
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -27,6 +27,7 @@ _SYNONYMS = {"waiting": "halted", "paused": "halted", "killed": "interrupted"}
 def _list_options(function: options.F) -> options.F:
     for option in (
         options.json_option,
+        options.since_option,
         click.option(
             "-n",
             "--limit",
@@ -58,24 +59,30 @@ def command(ctx: click.Context, /, **chosen: object) -> None:
 @command.command("list")
 @_list_options
 def list_runs(
-    pipeline: str | None, status: str | None, limit: int, as_json: bool
+    pipeline: str | None,
+    status: str | None,
+    limit: int,
+    since: datetime | None,
+    as_json: bool,
 ) -> None:
     """List runs, newest first."""
     wanted = _SYNONYMS.get(status or "", status)
     with options.connected() as connection:
         from squadron_gen.cli.output.results import print_json
         from squadron_gen.cli.output.run_views import print_runs
+        from squadron_gen.runs.costs import spending_of, total
         from squadron_gen.runs.history import rejected_gates, summary
-        from squadron_gen.runs.lookup import recent_runs
+        from squadron_gen.runs.lookup import pipeline_names, recent_runs
+        from squadron_gen.runtime.outcome import usage_to_envelope
 
-        read_flow = functools.cache(connection.client.read_flow)
-        standing = (
-            (run, run.status()) for run in recent_runs(connection.client, pipeline)
-        )
+        name_of = pipeline_names(connection.client)
+        runs = recent_runs(connection.client, pipeline, since=since)
+        standing = ((run, run.status()) for run in runs)
         chosen = islice((pair for pair in standing if wanted in (None, pair[1])), limit)
         rows = [
-            summary(run, read_flow(run.flow_run.flow_id).name, now)
+            summary(run, name_of(run), now)
             | {"rejected": rejected_gates(run)}
+            | {"usage": usage_to_envelope(total(spending_of(run)))}
             for run, now in chosen
         ]
     (print_json if as_json else print_runs)(rows)

@@ -30,13 +30,37 @@ def print_runs(rows: Sequence[JsonMap]) -> None:
             printable(str(r["pipeline"])),
             _status(r),
             as_text(r["startedAt"]),
+            _cost(r["usage"]),
         ]
         for r in rows
     ]
     if rows:
-        print_table(["Run", "Pipeline", "Status", "Started"], cells)
+        print_table(["Run", "Pipeline", "Status", "Started", "Cost"], cells)
     else:
         click.echo("No runs.")
+
+
+def print_costs(costs: JsonMap) -> None:
+    names = ["pipeline", "step"] if costs["by"] == "step" else [str(costs["by"])]
+    counts = {"Runs": "runs", "Tokens in": "inputTokens", "Tokens out": "outputTokens"}
+    cells = [
+        [
+            *(printable(text_at(row, name)) for name in names),
+            *(f"{row[key]:,}" for key in counts.values()),
+            _cost(row),
+        ]
+        for row in maps_at(costs, "rows")
+    ]
+    if cells:
+        print_table([*map(str.title, names), *counts, "Cost"], cells)
+    runs = f"{costs['runs']:,} run{'s' * (costs['runs'] != 1)}"
+    since = f" since {costs['since']}" if costs["since"] else ""
+    click.echo(printable(f"{runs}{since}: {describe_usage(costs)}"))
+
+
+def _cost(usage: Json) -> str:
+    more = " + unpriced" if list_at(usage, "unpriced") else ""
+    return f"${dig(usage, 'costUsd'):.4f}{more}"
 
 
 def _status(run: JsonMap) -> str:

@@ -2,27 +2,41 @@
 
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import literal, long_text
+from squadron_gen.compiler.model import DeployBlock
 
 
 def hosting_settings(write: Expressions) -> dict[str, str]:
     """Only what a run needs. Schedules and the like go to prefect.yaml instead."""
     unit, hosting = write.unit, write.pipeline.hosting
     deploy = hosting.get("deploy", {})
+    options = own = _of_workers(deploy)
+    if results := hosting.get("results"):
+        options = {"results": literal(results)} | options
+    if signers := hosting.get("signers"):
+        code = long_text(signers) if signers.count("\n") > 1 else literal(signers)
+        options = {"signers": unit.constant("signers", code)} | options
+    others = {n: _of_workers(e) for n, e in deploy.get("environments", {}).items()}
+    if any(each != own for each in others.values()):
+        pairs = (f"{literal(n)}: {_call(each, write)}" for n, each in others.items())
+        options = options | {"environments": f"{{{', '.join(pairs)}}}"}
+    return (
+        {"hosting": unit.constant("hosting", _call(options, write))} if options else {}
+    )
+
+
+def _of_workers(deploy: DeployBlock) -> dict[str, str]:
     git, repository = deploy.get("git", {}), deploy.get("repository", {})
     values = {
-        "results": hosting.get("results"),
         "secrets": deploy.get("secrets") or None,
         "setup": deploy.get("setup") or None,
         **{f"git_{key}": git.get(key) for key in ("name", "email", "token")},
         "repository": repository.get("url"),
         "branch": repository.get("branch"),
         "save_work": repository.get("saveWork"),
+        "resume_on_crash": deploy.get("resumeOnCrash") or None,
     }
-    options = {key: literal(v) for key, v in values.items() if v is not None}
-    if signers := hosting.get("signers"):
-        code = long_text(signers) if signers.count("\n") > 1 else literal(signers)
-        options = {"signers": unit.constant("signers", code)} | options
-    if not options:
-        return {}
-    call = f"{unit.use('Hosting')}({', '.join(keywords(options))})"
-    return {"hosting": unit.constant("hosting", call)}
+    return {key: literal(value) for key, value in values.items() if value is not None}
+
+
+def _call(options: dict[str, str], write: Expressions) -> str:
+    return f"{write.unit.use('Hosting')}({', '.join(keywords(options))})"

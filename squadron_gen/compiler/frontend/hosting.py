@@ -60,12 +60,39 @@ def _signers(item: Item, report: Report) -> str:
 
 
 def _deploy(deploy: Item, params: Mapping[str, Param], report: Report) -> DeployBlock:
+    base = _block(deploy, params, report)
+    environments = {}
+    for name, item in deploy["environments"].entries().items():
+        if not _BLOCK.fullmatch(name):
+            message = f'"{name}" cannot end the name of a deployment'
+            report.error(item.key_span, message, "use a-z, 0-9 and -")
+        environments[name] = _over(base, _block(item, params, report))
+        _check_starts(item, deploy, params, report, f" in {name}")
+    if not environments:
+        _check_starts(deploy, deploy, params, report, "")
+    whole = {**base, "environments": environments} if environments else base
+    # The schema has checked it, and `_data` has dropped what that refused.
+    return cast(DeployBlock, whole)
+
+
+def _over(base: JsonMap, own: JsonMap, whole: bool = False) -> JsonMap:
+    """Maps are merged key by key. With `whole`, the values are not looked into."""
+    merged = {**base, **own}
+    for key, value in own.items() if not whole else ():
+        if isinstance(value, dict) and isinstance(beneath := base.get(key), dict):
+            merged[key] = _over(beneath, value, whole=key == "args")
+    return merged
+
+
+def _block(deploy: Item, params: Mapping[str, Param], report: Report) -> JsonMap:
+    """The keys that `deploy`, or one of its environments, sets itself."""
     lowered = as_map(_data(deploy))
+    lowered.pop("environments", None)
     if deploy["args"]:
         lowered["args"] = _args(deploy["args"], params, report)
-    for key in ("schedules", "triggers"):
+    for key in lowered.keys() & {"schedules", "triggers"}:
         starts = [each for each in deploy[key].items() if each.is_map]
-        lowered[key] = [_start(each, deploy, params, report) for each in starts]
+        lowered[key] = [_start(each, params, report) for each in starts]
     for schedule in deploy["schedules"].items():
         _check_schedule(schedule, report)
     _check_secrets(deploy, report)
@@ -84,20 +111,32 @@ def _deploy(deploy: Item, params: Mapping[str, Param], report: Report) -> Deploy
         if found := _PLACEHOLDER.search(text.text):
             message = f"Prefect would replace {found[0]} when this is deployed"
             report.error(text.span, message, "remove the double braces")
-    # The schema has checked it, and `_data` has dropped what that refused.
-    return cast(DeployBlock, lowered)
+    return lowered
 
 
-def _start(
-    start: Item, deploy: Item, params: Mapping[str, Param], report: Report
-) -> Json:
-    """A schedule or a trigger, which has nobody to ask for a missing argument."""
+def _check_starts(
+    own: Item,
+    base: Item,
+    params: Mapping[str, Param],
+    report: Report,
+    where: str,
+) -> None:
+    """A schedule or a trigger has nobody to ask for a missing argument."""
+    required = [name for name, param in params.items() if param.must_be_given]
+    for key in ("schedules", "triggers"):
+        for start in (own[key] or base[key]).items():
+            given = start["args"], own["args"], base["args"]
+            for name in required if start.is_map else ():
+                if not any(args[name] for args in given):
+                    message = (
+                        f'runs started by this{where} would lack the argument "{name}"'
+                    )
+                    report.error(start.span, message, 'give it under "args"')
+
+
+def _start(start: Item, params: Mapping[str, Param], report: Report) -> Json:
     is_trigger = start.location[-2] == "triggers"
     args = _args(start["args"], params, report, templates=is_trigger)
-    for name, param in params.items():
-        if param.must_be_given and name not in args and not deploy["args"][name]:
-            message = f'runs started by this would lack the argument "{name}"'
-            report.error(start.span, message, 'give it under "args"')
     lowered = as_map(_data(start)) | {"args": args}
     if seconds := read_seconds(start["interval"], report):
         lowered["interval"] = seconds

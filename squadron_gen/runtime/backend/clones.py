@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.lifecycle.git import git, head, query
+from squadron_gen.lifecycle.git import git, head, query, scratch_index
 from squadron_gen.lifecycle.git.staging import snapshot, untracked
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.journal.records import CloneState
@@ -37,6 +37,7 @@ class Clone:
     def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
         self.folder = folder
         self._at = Workspace(folder, {**_IDENTITY, **env, "GIT_TERMINAL_PROMPT": "0"})
+        self._pushed_tags: set[tuple[str, str]] = set()
 
     def _git(self, *args: str, stdin: str = "") -> str:
         return git(self._at, *args, stdin=stdin).strip()
@@ -95,10 +96,16 @@ class Clone:
         moved = [row.partition("\t")[2] for row in rows if row[8:14] == "160000"]
         if inner := [*moved, *untracked(self._at).repositories]:
             raise UserError(f"{inner[0]} is a repository of its own, and has changed")
-        pushed = self._git("ls-remote", "--tags", "--refs", "origin").split()
-        known = set(zip(pushed[1::2], pushed[::2], strict=True))
         refs = self._refs("refs/heads", "refs/tags", "refs/stash")
-        refs = dict(pair for pair in refs.items() if pair not in known)
+        if {
+            p for p in refs.items() if p[0].startswith("refs/tags/")
+        } - self._pushed_tags:
+            pushed = self._git("ls-remote", "--tags", "--refs", "origin").split()
+            self._pushed_tags = set(zip(pushed[1::2], pushed[::2], strict=True))
+        refs = dict(pair for pair in refs.items() if pair not in self._pushed_tags)
+        # In a copy, since a step of another branch may be using the index.
+        with scratch_index(self._at) as scratch:
+            index = git(scratch, "write-tree").strip()
         tracking = query(self._at, "config", "--local", "--get-regexp", r"^branch\.")
         stash = query(self._at, "rev-list", "--walk-reflogs", "refs/stash", "--")
         asked = "".join(f"{id}\n" for id in sorted(set(mentioned)))
@@ -120,7 +127,7 @@ class Clone:
                 if self._git("cat-file", "-t", id) == "tag"
             ],
             "tracking": [row.split(" ", 1) for row in (tracking or "").splitlines()],
-            "index": self._git("write-tree"),
+            "index": index,
             "files": files,
         }
 

@@ -41,11 +41,13 @@ class PassSetup(NamedTuple):
 
 
 def prepare(
-    called: CurrentFlow, driver: DriverClaim, hosting: Hosting, consent: Consent
+    called: CurrentFlow,
+    deployment: DeploymentResponse,
+    driver: DriverClaim,
+    hosting: Hosting,
+    consent: Consent,
 ) -> PassSetup:
     accept = consent.accept
-    assert called.flow_run.deployment_id
-    deployment = called.client.read_deployment(called.flow_run.deployment_id)
     code, run = DeployedCode(called, deployment), str(called.flow_run.id)
     journal = driver.journal
     if has_completed(journal) and not consent.flagged:

@@ -14,16 +14,18 @@ from typing import NoReturn
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.objects import State
-from prefect.exceptions import Abort, ObjectNotFound, Pause
+from prefect.client.schemas.objects import State, StateType
+from prefect.exceptions import Abort, ObjectNotFound, Pause, TerminationSignal
 from prefect.input.run_input import keyset_from_paused_state
 from prefect.states import Cancelled, Paused, Suspended
 from prefect.utilities.urls import url_for
 
 from squadron_gen import events
+from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import Json
-from squadron_gen.runtime.backend import artifacts, tracing
+from squadron_gen.runtime.backend import artifacts, recovery, tracing
 from squadron_gen.runtime.backend.deployed import DeployedPass
 from squadron_gen.runtime.backend.event_publisher import EventPublisher
 from squadron_gen.runtime.backend.flow_runs import (
@@ -32,8 +34,9 @@ from squadron_gen.runtime.backend.flow_runs import (
     has_been_cancelled,
 )
 from squadron_gen.runtime.backend.graph import Graph
-from squadron_gen.runtime.backend.hosting import Hosting
+from squadron_gen.runtime.backend.hosting import Hosting, in_environment
 from squadron_gen.runtime.backend.input_store import reaching
+from squadron_gen.runtime.backend.labels import SPENDING, ProgressLabels, write_spending
 from squadron_gen.runtime.backend.prefect_blocks import open_storage
 from squadron_gen.runtime.backend.states import completed_with_rejections
 from squadron_gen.runtime.backend.tasks import TaskSubmitter
@@ -55,6 +58,7 @@ from squadron_gen.runtime.journal.finally_records import (
 )
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records, TimedDecision
+from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.leftovers import end_leftovers
 from squadron_gen.runtime.outcome import (
     Outcome,
@@ -64,6 +68,7 @@ from squadron_gen.runtime.outcome import (
 )
 from squadron_gen.runtime.replay import Plan
 from squadron_gen.runtime.reporting import Reporter, WithoutOurTracebacks, log
+from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.session import Session
 from squadron_gen.runtime.session_parts import (
     Host,
@@ -72,6 +77,7 @@ from squadron_gen.runtime.session_parts import (
     Values,
     recorded_decision,
 )
+from squadron_gen.runtime.spending import spending_in
 from squadron_gen.runtime.versions import Version
 
 for _name in ("prefect.flow_runs", "prefect.task_runs"):
@@ -113,11 +119,21 @@ class PrefectHost(Host):
         self._graph = Graph(run_id, self._journal)
         # Set once the flow's body has ended, though a task may still be winding down.
         self.concluded = threading.Event()
+        self._progress = (
+            ProgressLabels(client, run_id, session.link.ledger) if deployed else None
+        )
+        self._unsaved: set[str] = set()
+        self._is_closed = False
+        if driver.number > 1:
+            with reaching(client.api_url):
+                client.update_flow_run_labels(run_id, {SPENDING: ""})
         driver.watch(self._is_to_stop, session.link.stop)
 
     def _is_to_stop(self) -> bool:
         """A run with a `finally` is cancelled by a record, since a worker would kill it."""
         session, journal = self.session, self._journal
+        if self._progress:
+            self._progress.send()
         if has_been_cancelled(self._client, self._id):
             return True
         if session.is_cancelled or not session.has_finally:
@@ -149,6 +165,7 @@ class PrefectHost(Host):
         self._trust = Trust(session.run_id, hosting.signers, unattended)
         self._trust.publish(self._journal)
         sync = self._deployed and self._deployed.sync
+        hosting = in_environment(hosting, self._journal)
         self._saves_work = hosting.save_work or not isinstance(sync, CloneSync)
         if hosting.results:
             open_storage(hosting.results)
@@ -180,6 +197,26 @@ class PrefectHost(Host):
             other = self._client.read_flow_run(UUID(other_run))
             return bool(other.state and not other.state.is_final())
         return False
+
+    def starts(self, address: str) -> None:
+        if self._progress:
+            self._progress.at(address)
+
+    def has_run(self, kind: ActionKind, result: Result) -> dict[str, Json]:
+        if not (sync := self._deployed and self._deployed.sync):
+            return {}
+        may_write = kind.has(Trait.WRITES | Trait.COMMAND)
+        try:
+            return {"is_saved": sync.after_step(result, may_write=may_write)}
+        except PrefectUnavailable:
+            raise
+        except UserError as error:
+            if (cause := str(error)) not in self._unsaved:
+                self._unsaved.add(cause)
+                self.session.warn(
+                    f"{cause}. The run goes on, but a lost worker loses that work"
+                )
+            return {}
 
     def name_task_run(self, task_run: TaskRun, task: Leaf) -> None:
         self._graph.place(task_run, self.session.rows[task_run.address].id, task.name)
@@ -214,11 +251,22 @@ class PrefectHost(Host):
                 session = self.session
                 is_last = session.is_cancelled and not session.link.stop.is_set()
                 self._deployed.save_work(outcome, session.warn, is_last=is_last)
-            if outcome:
-                with reaching(self._client.api_url):
+            with reaching(self._client.api_url):
+                if outcome:
                     self._raise_for(outcome)
+                elif self._deployed and isinstance(
+                    self.session.error, TerminationSignal
+                ):
+                    self._hand_back()
         finally:
             self.concluded.set()
+
+    def _hand_back(self) -> None:
+        """Unless the signal came because the run has been given another state."""
+        if self._client.read_flow_run(self._id).state_type == StateType.RUNNING:
+            self.close()
+            recovery.hand_back(self._client, self._id, self._journal)
+            raise Abort("the worker is stopping") from None
 
     def flow_result(self, outcome: Outcome) -> Outcome:
         return completed_with_rejections(outcome) if outcome.rejected else outcome
@@ -231,6 +279,9 @@ class PrefectHost(Host):
         if outcome.status == "failed":
             redone = (self._journal.get(Records.STEP, a) for a in self.session.redo)
             outcome.logs = logs_of_failure(outcome.run_id, redone)
+            if self._progress:
+                self._progress.at(self.session.failed_step)
+                self._progress.send()
         if outcome.status in ("completed", "failed"):
             report = artifacts.summary(outcome, self.session.rows)
             artifacts.publish(
@@ -305,6 +356,11 @@ class PrefectHost(Host):
         if self._deployed:
             with reaching(self._client.api_url):
                 self._deployed.close(is_last=self.session.is_cancelled)
+        # A step that was cut off has its cost in a meter, which only a reader sums.
+        is_settled = self.session.outcome and not self.session.link.stop.is_set()
+        if is_settled and not self._is_closed:
+            write_spending(self._client, self._id, spending_in(self._journal))
+        self._is_closed = True
         if self.session.outcome and not self._driver.superseded:
             self._driver.release(**self.session.ending())
         else:

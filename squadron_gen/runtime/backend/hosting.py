@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.backend.clones import TOKEN
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
@@ -30,12 +31,28 @@ class Hosting:
     repository: str | None = None
     branch: str | None = None
     save_work: bool = True
+    resume_on_crash: int = 0
+    # By name, what stands in place of that rest in each environment.
+    environments: Mapping[str, "Hosting"] = field(default_factory=dict)
+
+
+def in_environment(hosting: Hosting, journal: Journal) -> Hosting:
+    """As it is for the deployment that the run belongs to."""
+    deployed = journal.get(Records.DEPLOYED, 1)
+    name = deployed.get("environment") if deployed else None
+    if not (name and hosting.environments):
+        return hosting
+    if name not in hosting.environments:
+        raise UserError(f'this run is of the environment "{name}", which is gone')
+    own = hosting.environments[name]
+    return replace(own, signers=hosting.signers, results=hosting.results)
 
 
 def with_hosting(place: Place, hosting: Hosting, journal: Journal) -> Place:
     """The place with what a bare worker lacks, if the run is a deployed one."""
     if not journal.get(Records.DEPLOYED, 1):
         return place
+    hosting = in_environment(hosting, journal)
     identity = {
         f"GIT_{role}_{part}": value
         for role in ("AUTHOR", "COMMITTER")

@@ -1,5 +1,6 @@
 """Keep a journal in a flow run's inputs, and say what a failed request means."""
 
+import string
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,10 @@ from prefect.settings import get_current_settings
 
 from squadron_gen.runtime.journal.stores import PrefectUnavailable, Store, Stored
 
-_ALL = 10_000_000
+_PAGE, _CLOUD_PAGE = 5_000, 200
+# A database takes some 32,000 values in one query.
+_MOST_EXCLUDED = 20_000
+_KEY_CHARACTERS = string.ascii_lowercase + string.digits + "-"
 _RATE_LIMIT_SECONDS = 900
 
 T = TypeVar("T")
@@ -60,6 +64,7 @@ class InputStore(Store):
         self.is_rate_limited = bool(get_current_settings().api.key)
         # Keys that a reader has already, and does not want sent again.
         self.known: set[str] = set()
+        self._longest_page = 2
 
     def __reduce__(self) -> tuple[object, ...]:
         """On another machine, it uses the client of the task that it came with."""
@@ -74,9 +79,25 @@ class InputStore(Store):
         return self._given or get_client(sync_client=True)
 
     def read(self, prefix: str) -> dict[str, Stored]:
+        """In pages. There is no offset, so each request leaves out the keys so far."""
+        found: dict[str, Stored] = {}
+        known = {key for key in self.known if key.startswith(prefix)}
+        while len(excluded := known | found.keys()) <= _MOST_EXCLUDED:
+            page = self._page(prefix, excluded)
+            found |= page
+            # A server may cap a page at any size, but not below one that it has sent.
+            if len(page) < self._longest_page:
+                return found
+            self._longest_page = len(page)
+        for character in _KEY_CHARACTERS:
+            found |= self.read(prefix + character)
+        return found
+
+    def _page(self, prefix: str, excluded: set[str]) -> dict[str, Stored]:
+        limit = _CLOUD_PAGE if self.is_rate_limited else _PAGE
         request = partial(self._client.filter_flow_run_input, self._run_id)
         with reaching(self._client.api_url):
-            found = _past_rate_limit(partial(request, prefix, _ALL, self.known))
+            found = _past_rate_limit(partial(request, prefix, limit, excluded))
         return {
             each.key: Stored(
                 each.value, each.created.timestamp() if each.created else time.time()

@@ -26,6 +26,9 @@ from squadron_gen.runtime.versions import Version, module_text, stored_version
 SOURCE = "SQUADRON_SOURCE"
 # Lists, for a deployment with no commits, the files that its runs read.
 FILES = "SQUADRON_FILES"
+# Names the deployment's environment.
+ENVIRONMENT = "SQUADRON_ENVIRONMENT"
+HEARTBEAT = "PREFECT_FLOWS_HEARTBEAT_FREQUENCY"
 # Why the pull step could not check out the pinned commit.
 _FAILURE = "SQUADRON_PIN_FAILURE"
 
@@ -39,6 +42,10 @@ def clone_step(deployment: DeploymentResponse) -> Mapping[str, str] | None:
         if function.endswith("git_clone")
     ]
     return found[-1] if found else None
+
+
+def job_env(deployment: DeploymentResponse) -> Mapping[str, str]:
+    return (deployment.job_variables or {}).get("env") or {}
 
 
 def last_commit(journal: Journal) -> CommitRecord | None:
@@ -98,8 +105,8 @@ class DeployedCode:
         self.commit = head(self._here) if clone else None
         self.deployed_commit: str | None = clone.get("commit_sha") if clone else None
         # A worker takes these from the deployment as it is now, so they cannot be pinned.
-        env = (deployment.job_variables or {}).get("env") or {}
-        settings = {k: v for k, v in env.items() if k not in (SOURCE, FILES)}
+        env, ours = job_env(deployment), (SOURCE, FILES, ENVIRONMENT, HEARTBEAT)
+        settings = {k: v for k, v in env.items() if k not in ours}
         self.version = Version(
             module_text(called.flow.fn),
             deployed=[self.commit, settings],

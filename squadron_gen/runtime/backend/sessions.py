@@ -13,7 +13,7 @@ from prefect.client.schemas.objects import StateType
 from prefect.exceptions import Abort
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.runtime.backend import wakeups
+from squadron_gen.runtime.backend import recovery, wakeups
 from squadron_gen.runtime.backend.consent import consent_for_next_pass
 from squadron_gen.runtime.backend.deployed import DeployedPass
 from squadron_gen.runtime.backend.deployed_setup import prepare
@@ -23,8 +23,9 @@ from squadron_gen.runtime.backend.flow_runs import (
     register_run,
 )
 from squadron_gen.runtime.backend.host import PrefectHost
-from squadron_gen.runtime.backend.hosting import Hosting
+from squadron_gen.runtime.backend.hosting import Hosting, in_environment
 from squadron_gen.runtime.backend.input_store import InputStore, reaching
+from squadron_gen.runtime.backend.pinning import ENVIRONMENT, job_env
 from squadron_gen.runtime.gates import forms
 from squadron_gen.runtime.journal.driver_claims import (
     LAPSE_SECONDS,
@@ -82,17 +83,23 @@ def _deployed_session(
     called: CurrentFlow, name: str | None, hosting: Hosting, stack: ExitStack
 ) -> Session:
     client, run = called.client, called.flow_run
+    recovery.announce_end_at_exit(run)
     with reaching(client.api_url):
         if paused_run := wakeups.run_to_wake(run):
             wakeups.wake_and_exit(client, run, paused_run)
-        journal = _open_journal(called, name)
+        assert run.deployment_id
+        deployment = client.read_deployment(run.deployment_id)
+        journal = _open_journal(called, name, job_env(deployment).get(ENVIRONMENT))
+        hosting = in_environment(hosting, journal)
         consent = consent_for_next_pass(journal)
         driver = _claim(client, run.id, journal, force=consent.force)
+    stack.enter_context(recovery.watching_the_worker(run, driver.number))
     try:
         with reaching(client.api_url):
+            recovery.allow_resume(client, run, hosting.resume_on_crash)
             wakeups.cancel_wakeup(client, journal)
             forms.take_form_answers(journal, Launch.read(journal).initiator)
-            code, sync, plan = prepare(called, driver, hosting, consent)
+            code, sync, plan = prepare(called, deployment, driver, hosting, consent)
         deployed = DeployedPass(called, driver, sync)
         host = PrefectHost(client, run.id, driver, called.parameters, None, deployed)
     except BaseException:
@@ -110,7 +117,9 @@ def _if_reachable(release: Callable[[], None]) -> None:
         release()
 
 
-def _open_journal(called: CurrentFlow, name: str | None) -> Journal:
+def _open_journal(
+    called: CurrentFlow, name: str | None, environment: str | None
+) -> Journal:
     journal = Journal(InputStore(called.client, called.flow_run.id)).refresh()
     if (called.flow_run.idempotency_key or "").startswith(HANDED_OVER):
         give_up = time.monotonic() + _LAUNCH_SECONDS
@@ -119,7 +128,7 @@ def _open_journal(called: CurrentFlow, name: str | None) -> Journal:
                 raise UserError("the command that made this run never finished")
             time.sleep(2)
             journal.refresh()
-    journal.put(Records.DEPLOYED, 1)
+    journal.put(Records.DEPLOYED, 1, environment=environment)
     register_run(called, journal, name)
     return journal
 

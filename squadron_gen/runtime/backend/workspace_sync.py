@@ -3,22 +3,26 @@
 import logging
 import shutil
 import socket
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import state_dir
-from squadron_gen.common.values import text_at
+from squadron_gen.common.values import Json, text_at
 from squadron_gen.runtime.backend.clones import REFS, Clone, contents
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import (
     Addressed,
+    CloneState,
     Kind,
     Numbered,
     Records,
+    SavedRecord,
 )
 from squadron_gen.runtime.reporting import log
+from squadron_gen.runtime.result import Result
 
 N = TypeVar("N", bound=Numbered)
 
@@ -63,6 +67,10 @@ class WorkspaceSync:
     def begin(self) -> None:
         """Steps are about to change the files."""
 
+    def after_step(self, result: Result, *, may_write: bool) -> bool:
+        """Before its record is written. True if all that it did to the files is safe."""
+        return False
+
     def save(self) -> None:
         found = contents(self.folder, self._env)
         self._journal.put(
@@ -102,6 +110,7 @@ class CloneSync(WorkspaceSync):
         self._marker = self._tree.folder / ".git" / "squadron-pass"
         self.folder = self._tree.folder / source.prefix
         self._is_dispensable = False
+        self._lock = threading.Lock()
 
     def open(self, *, accept_loss: bool) -> None:
         here = self._marker.read_text() if self._marker.exists() else None
@@ -116,7 +125,13 @@ class CloneSync(WorkspaceSync):
         journal, source, tree = self._journal, self._source, self._tree
         saved = _last(self._journal, Records.SAVED)
         covered = set(saved["covers"] if saved else ())
-        lost = [_step(r) for key, r in _done(journal).items() if key not in covered]
+        lost = [_step(r) for key, r in _unsaved(journal).items() if key not in covered]
+        # A container leaves nothing in the tree but what its steps did.
+        lost += [
+            record["address"]
+            for record in journal.current(Records.CONTAINER).values()
+            if any(each.startswith(f"{record['address']}/") for each in lost)
+        ]
         if lost and not accept_loss:
             raise self._loss(f'the work of "{lost[0]}" was never saved')
         shutil.rmtree(tree.folder, ignore_errors=True)
@@ -144,10 +159,14 @@ class CloneSync(WorkspaceSync):
     def begin(self) -> None:
         self._is_dispensable = False
 
-    def _reviewed(self) -> list[str]:
+    def _reviewed(self, latest: Json) -> list[str]:
         """What reviewers saw, which a later round is compared with."""
         notes = [r["result"].get("notes") for r in self._journal.every(Records.STEP)]
-        ids = (text_at(n, f"review.{key}") for n in notes for key in ("sha", "tree"))
+        ids = (
+            text_at(n, f"review.{key}")
+            for n in (*notes, latest)
+            for key in ("sha", "tree")
+        )
         return list(filter(None, ids))
 
     def _loss(self, cause: str) -> UserError:
@@ -156,25 +175,46 @@ class CloneSync(WorkspaceSync):
             f" steps that made them again: squadron resume {self._run} --accept-changes"
         )
 
+    def after_step(self, result: Result, *, may_write: bool) -> bool:
+        if may_write and self._may_push:
+            self._save(dict(result.notes))
+        return self._may_push or not may_write
+
     def save(self) -> None:
-        base = self._journal.get(Records.BASE, 1)
-        earlier, commit = _last(self._journal, Records.SAVED), None
-        assert base
-        try:
-            state = self._tree.state(self._reviewed())
-            if earlier and state == earlier["state"]:
-                commit = earlier["commit"]
-            elif self._tree.holds_work(state, base["commit"]):
-                if not self._may_push:
-                    raise UserError('it has changes, and "saveWork" is off')
-                commit = self._tree.push(
-                    state, self._run, earlier["commit"] if earlier else None
-                )
-        except UserError as error:
-            raise UserError(f"the working tree cannot be saved: {error}") from None
-        covers = list(_done(self._journal))
-        self._journal.append(Records.SAVED, state=state, commit=commit, covers=covers)
+        self._save(None)
         self._is_dispensable = True
+
+    def _save(self, notes: Json) -> None:
+        with self._lock:
+            # First, since a step that ends meanwhile may have changed the tree since.
+            covers, earlier = list(_unsaved(self._journal)), _last(
+                self._journal, Records.SAVED
+            )
+            try:
+                state = self._tree.state(self._reviewed(notes))
+                commit = self._pushed(state, earlier)
+            except UserError as error:
+                raise UserError(f"the working tree cannot be saved: {error}") from None
+            is_same = earlier and (earlier["state"], earlier["covers"]) == (
+                state,
+                covers,
+            )
+            if not is_same:
+                self._journal.append(
+                    Records.SAVED, state=state, commit=commit, covers=covers
+                )
+
+    def _pushed(self, state: CloneState, earlier: SavedRecord | None) -> str | None:
+        """The commit on the remote that holds this state, if it needs one."""
+        base = self._journal.get(Records.BASE, 1)
+        assert base
+        if earlier and state == earlier["state"]:
+            return earlier["commit"]
+        if not self._tree.holds_work(state, base["commit"]):
+            return None
+        if not self._may_push:
+            raise UserError('it has changes, and "saveWork" is off')
+        return self._tree.push(state, self._run, earlier["commit"] if earlier else None)
 
     def finish(self, is_over: Callable[[str], bool]) -> None:
         self._is_dispensable = True
@@ -196,6 +236,17 @@ def _done(journal: Journal) -> Mapping[str, Addressed]:
         if "call" in stop and not journal.get(Records.STEP, _step(stop))
     }
     return {**journal.current(Records.STEP, Records.CONTAINER), **waiting}
+
+
+def _unsaved(journal: Journal) -> Mapping[str, Addressed]:
+    """The part of `_done` that is safe only if the last save names it."""
+    steps = journal.current(Records.STEP)
+    return {
+        key: record
+        for key, record in _done(journal).items()
+        if record["kind"] != "container"
+        and not (key in steps and steps[key].get("is_saved"))
+    }
 
 
 def _step(record: Addressed) -> str:

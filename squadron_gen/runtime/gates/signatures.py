@@ -1,6 +1,7 @@
-"""Make and check SSH signatures, through `ssh-keygen -Y`."""
+"""Make and check SSH signatures, through `ssh-keygen -Y` where there is one."""
 
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -25,6 +26,11 @@ def verify(signers: str, name: str, message: str, signature: str) -> str | None:
     """The key's fingerprint, if `signers` lets the key that signed speak for `name`."""
     if not name.isprintable():
         return None
+    if not shutil.which("ssh-keygen"):
+        # Imported here, since it loads a large library.
+        from squadron_gen.runtime.gates import sshsig_checks
+
+        return sshsig_checks.verify(signers, name, message, signature, NAMESPACE)
     with tempfile.TemporaryDirectory() as scratch:
         allowed, given = Path(scratch, "signers"), Path(scratch, "signature")
         allowed.write_text(signers, encoding="utf-8")
@@ -46,5 +52,5 @@ def _keygen(
         )
     except FileNotFoundError:
         raise UserError(
-            "signed approvals need ssh-keygen; install OpenSSH 8.1 or later"
+            "signing needs ssh-keygen; install OpenSSH 8.1 or later"
         ) from None

@@ -100,6 +100,8 @@ class StepRecord(Addressed):
     checkout: NotRequired[CheckoutData]
     task_run: NotRequired[str | None]
     execution: NotRequired[str | None]
+    # Whatever it did to the run's clone is on the remote.
+    is_saved: NotRequired[bool]
 
 
 @final
@@ -273,6 +275,10 @@ class StarterRecord(Numbered):
     signature: str
 
 
+class DeployedRecord(Numbered):
+    environment: NotRequired[str | None]
+
+
 class ConsentRecord(Numbered):
     turn: int
     accept: bool
@@ -351,7 +357,7 @@ class Records:
     TRUST = Kind[TrustRecord]("trust")
     STARTER = Kind[StarterRecord]("starter")
     NOTICE = Kind[Addressed]("notice")
-    DEPLOYED = Kind[Numbered]("deployed")
+    DEPLOYED = Kind[DeployedRecord]("deployed")
     CONSENT = Kind[ConsentRecord]("consent")
     ALARM = Kind[WakeupRecord]("alarm")
     COMMIT = Kind[CommitRecord]("commit")

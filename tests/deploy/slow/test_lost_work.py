@@ -13,8 +13,8 @@ EDIT = """
 """
 
 
-def test_a_worker_killed_between_saves(site, prefect):
-    site.pipeline("steps:" + EDIT + """
+def test_a_worker_killed_with_work_that_may_not_be_saved(site, prefect):
+    site.pipeline("deploy: {repository: {saveWork: false}}\nsteps:" + EDIT + """
   - id: use
     run: echo use >> "$STEPS"; test -z "$STALL" || sleep 600; cat made.txt
 """)

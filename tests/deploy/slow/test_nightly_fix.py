@@ -12,7 +12,7 @@ from pathlib import Path
 import prefect as prefect_package
 import pytest
 
-from tests.support.doubles import Inbox
+from tests.support.doubles import CloudDoor, Inbox
 from tests.support.hosts import git, until
 from tests.support.model_server import KEY, ModelServer, call
 
@@ -108,3 +108,68 @@ def test_from_failing_tests_to_a_pull_request(site, prefect, bare):
     artifacts = prefect.artifacts(run)
     assert f"```\n{REVIEW['summary']}\n```" in artifacts["review-nightly-fix-review"]
     assert "| Total | completed | 300 | 60 |" in artifacts["summary-nightly-fix"]
+
+
+def managed_image(folder):
+    """As a managed pool's: prefect-client, git and a shell, and no OpenSSH."""
+    venv.create(folder, symlinks=True, with_pip=True)
+    python = folder / "bin" / "python"
+    subprocess.run([python, "-m", "pip", "install", "-q", "prefect-client"], check=True)
+    for program in Path("/usr/bin").iterdir():
+        link = folder / "bin" / program.name
+        if not (program.name.startswith(("ssh", "python")) or link.exists()):
+            link.symlink_to(program)
+    (folder / "bin" / "gh").write_text(GH)
+    (folder / "bin" / "gh").chmod(0o755)
+    return python
+
+
+def test_on_a_managed_pool_with_a_signed_approval(site, prefect, keys, tmp_path):
+    python = managed_image(tmp_path / "image")
+    text = (ROOT / "examples" / "nightly-fix.yaml").read_text()
+    text = text.replace("name: nightly-fix\n", f"name: {site.name}\nsigners: signers\n")
+    text = text.replace(
+        "    gate:\n", "    gate:\n      requiredApprovers: [reviewer]\n"
+    )
+    # So that its journal has more than one page.
+    many = "  - {id: many, loop: {over: 210, steps: [{id: one, wait: 0.01}]}}\n"
+    site.write(text.replace("\nsteps:\n", f"\nsteps:\n{many}"))
+    shutil.copy(keys / "signers", site.folder)
+    build_wheel(site.root / "source", site / "wheels")
+    site.sq("compile", "main.yaml")
+    site.push(FILES)
+    for name in ("anthropic-key", "openai-key", "github-token"):
+        if not prefect.http.get(
+            f"/block_types/slug/secret/block_documents/name/{name}"
+        ).is_success:
+            prefect.block("secret", name, value=KEY)
+    site.pool(pool := f"managed-{site.name}", "prefect:managed")
+    job = {
+        "command": f"{python} -m prefect.engine",
+        "env": {"PATH": str(python.parent)},
+    }
+    mend = call("write", path="sums.py", content="def add(a, b):\n    return b + a\n")
+    with (
+        ModelServer(mend, "Mended.", json.dumps(REVIEW)) as model,
+        CloudDoor(prefect.url, per_second=200) as door,
+    ):
+        site.reach = door.env()
+        site.sq("deploy", "main.yaml", "--pool", pool)
+        urls = {name: value for name, value in model.env().items() if "URL" in name}
+        pip = {n: v for n, v in os.environ.items() if n.startswith(("PIP_", "SSL_"))}
+        site.worker("--type=process", env=urls | pip, pool=pool)
+        path = f"/deployments/{prefect.deployment(site.name)['id']}/create_flow_run"
+        run = prefect.post(path, job_variables=job)["id"]
+        prefect.form(run)
+        signed = "--as", "reviewer", "--key", keys / "reviewer"
+        done = site.resume(run, "--approve", "yes", *signed).json
+
+    assert done["steps"]["pull-request"]["status"] == "completed"
+    assert len(model.requests) == 3 and len(prefect.inputs(run)) > 400
+    installed = {
+        p.name.split("-")[0] for p in tmp_path.glob("image/lib/*/*/*.dist-info")
+    }
+    assert {
+        "prefect_client",
+        "squadron_gen",
+    } <= installed and "prefect" not in installed

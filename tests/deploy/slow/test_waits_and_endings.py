@@ -26,10 +26,6 @@ def deployed(site, steps):
     return worker
 
 
-def await_end(prefect, run, name):
-    until(lambda: prefect.state(run)["name"] == name, f"the state {name}", 200)
-
-
 def test_a_wait_frees_its_worker_and_ends_by_itself_on_another(site, prefect):
     first = deployed(
         site,
@@ -49,7 +45,7 @@ def test_a_wait_frees_its_worker_and_ends_by_itself_on_another(site, prefect):
     assert waiting.json["steps"]["short"]["status"] == "completed"
     first.destroy()
     site.worker()
-    await_end(prefect, run, "Completed")
+    prefect.reach_state(run, "Completed")
     assert site.steps() == ["start", "poll", "poll", "completed-kept"]
     assert site.saved_refs() == ""
 
@@ -61,7 +57,7 @@ def test_a_paused_run_is_cleaned_up_on_a_worker(site, prefect):
     assert "A worker will run" in site.sq("runs", "cancel", run).stderr
     assert "cancelled" in site.resume(run, "--approve", "yes", code=1).stderr
     site.worker()
-    await_end(prefect, run, "Cancelled")
+    prefect.reach_state(run, "Cancelled")
     assert site.steps() == ["start", "cancelled-kept"] and site.saved_refs() == ""
 
 
@@ -75,7 +71,7 @@ def test_a_running_one_is_cleaned_up_too(site, prefect, how):
     else:
         prefect.set_state(run, "CANCELLING")
     until(lambda: site.steps()[2:], "finally", 150)
-    await_end(prefect, run, "Cancelled")
+    prefect.reach_state(run, "Cancelled")
     assert site.steps() == ["start", "work", "cancelled-kept"]
 
 
@@ -102,5 +98,5 @@ def test_until_then_flagged_then_a_comment_from_the_form(site, prefect):
     schema, _ = prefect.form(run)
     gate = schema["properties"]["gate"]["default"]
     prefect.send_form(run, decision="approve", comment="fine", gate=gate)
-    await_end(prefect, run, "Completed")
+    prefect.reach_state(run, "Completed")
     assert site.steps() == ["start", "a", "b", "a", "fine", "completed-kept"]

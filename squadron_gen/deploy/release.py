@@ -1,0 +1,120 @@
+"""One `squadron deploy`: work out all that it will do, and then do it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import read_file, write_file
+from squadron_gen.common.values import JsonMap
+from squadron_gen.compiler.emit.module import flow_name
+from squadron_gen.deploy import (
+    automations,
+    entries,
+    inventory,
+    plan,
+    project_file,
+    registration,
+)
+from squadron_gen.deploy.inventory import Deployed
+from squadron_gen.deploy.required_files import files_read
+from squadron_gen.deploy.sources import CodeSource
+from squadron_gen.project.programs import Program
+
+
+class Target(NamedTuple):
+    program: Program
+    module: Path
+    pool: str
+
+
+class Release:
+    """With no client, it is compared with prefect.yaml alone. `text` is that file's new one."""
+
+    def __init__(
+        self,
+        client: SyncPrefectClient | None,
+        targets: Sequence[Target],
+        source: CodeSource,
+        generated: Path,
+        *,
+        prunes: bool,
+    ) -> None:
+        self._client, self._prunes = client, prunes
+        self._programs = [target.program for target in targets]
+        self._entries = [self._entry(target, source) for target in targets]
+        before = read_file(project_file.FILE) if project_file.FILE.exists() else ""
+        self.text = project_file.updated(before, self._entries)
+        written = [Deployed(entry) for entry in project_file.entries_in(before)]
+        self._existing = list(inventory.on_server(client)) if client else written
+        ours = {
+            each.name: each
+            for each in (*written, *self._existing)
+            if inventory.is_ours(each, source)
+        }
+        self._doubt, found = "", []
+        try:
+            known = [program.pipeline for program in self._programs]
+            found = inventory.orphans(ours.values(), known, generated)
+        except UserError as error:
+            if prunes:
+                raise UserError(f"nothing is pruned: {error}") from None
+            self._doubt = f"(orphans are not listed: {error})"
+        self._orphans = plan.with_runs(client, found)
+        gone = {each.deployment.name for each in self._orphans if not each.unfinished}
+        removed = [
+            e.name for e in written if e.name in gone and inventory.is_ours(e, source)
+        ]
+        if prunes and removed:
+            self.text = project_file.updated(before, self._entries, removed)
+
+    def _entry(self, target: Target, source: CodeSource) -> JsonMap:
+        program, module, name = target
+        client = self._client
+        pool = (
+            registration.find_pool(client, name)
+            if client
+            else entries.WorkPool(name, None)
+        )
+        return entries.entry(program, module, source, pool, files_read(program))
+
+    def plan(self) -> Iterator[str]:
+        for program, entry in zip(self._programs, self._entries, strict=True):
+            flow = flow_name(program.pipeline.name)
+            same = (
+                e
+                for e in self._existing
+                if e.name == entry["name"] and e.flow in (None, flow)
+            )
+            before = next(same, None)
+            yield plan.describe_entry(
+                entry, before, plan.triggers_of(self._client, before)
+            )
+        for orphan in self._orphans:
+            yield plan.describe_orphan(orphan, prunes=self._prunes)
+        if self._doubt or not (self._entries or self._orphans):
+            yield self._doubt or "nothing to do"
+
+    def carry_out(
+        self,
+        client: SyncPrefectClient,
+        limits: dict[str, int],
+        notify: str | None,
+        warn: Callable[[str], None],
+    ) -> list[UUID]:
+        """Returns the id of each target's deployment."""
+        for program in self._programs:
+            registration.check_blocks(client, program)
+        receiver = automations.find_receiver(client, notify) if notify else None
+        write_file(project_file.FILE, self.text)
+        registration.set_model_limits(client, limits)
+        ids = registration.register(client, self._programs) if self._programs else []
+        for program, id in zip(self._programs, ids, strict=True):
+            for warning in automations.set_up(client, id, program, receiver):
+                warn(warning)
+        for orphan in self._orphans if self._prunes else ():
+            plan.prune(client, orphan)
+        return ids

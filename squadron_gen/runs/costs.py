@@ -1,0 +1,68 @@
+"""Sum what runs have spent."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal, TypeAlias
+
+from squadron_gen.agents.protocol import Usage
+from squadron_gen.common.values import JsonMap
+from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runtime.backend.labels import read_spending, write_spending
+from squadron_gen.runtime.journal.driver_claims import look_for_driver
+from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.outcome import usage_to_envelope
+from squadron_gen.runtime.spending import Spend, spending_in
+
+Grouping: TypeAlias = Literal["pipeline", "model", "step", "day"]
+
+
+def spending_of(run: RunHandle) -> list[Spend]:
+    """From its label. One that is running, was killed or is older has none."""
+    if (found := read_spending(run.flow_run.labels)) is not None:
+        return found
+    journal = run.blank_journal()
+    # The costs are in Prefect even if the outputs are not.
+    journal.lenient = True
+    for kind in Records.STEP, Records.SPEND, Records.METER:
+        journal.refresh(kind)
+    found, state = spending_in(journal), run.flow_run.state
+    if state and (state.is_final() or state.is_paused()):
+        is_idle = not look_for_driver(journal)
+        if is_idle and run.client.read_flow_run(run.id).state_id == state.id:
+            write_spending(run.client, run.id, found)
+    return found
+
+
+def total(spending: Iterable[Spend]) -> Usage:
+    return sum((each.usage for each in spending), Usage())
+
+
+def sum_costs(
+    runs: Iterable[RunHandle], pipeline_of: Callable[[RunHandle], str], by: Grouping
+) -> JsonMap:
+    """The rows stand by cost, or by day. A run counts on the day that it began, in UTC."""
+    groups: dict[tuple[str, ...], dict[RunHandle, Usage]] = {}
+    count = 0
+    for run in runs:
+        count += 1
+        spending, pipeline = spending_of(run), pipeline_of(run)
+        began = run.flow_run.expected_start_time
+        day = f"{began:%Y-%m-%d}" if began else ""
+        if not spending and by in ("pipeline", "day"):
+            spending = [Spend("", "", Usage())]
+        for step, model, usage in spending:
+            keys = {"pipeline": (pipeline,), "model": (model,), "day": (day,)}
+            group = groups.setdefault(keys.get(by, (pipeline, step)), {})
+            group[run] = group.get(run, Usage()) + usage
+    sums = {key: sum(group.values(), Usage()) for key, group in groups.items()}
+    order = sorted(sums, key=lambda k: (0 if by == "day" else -sums[k].cost_usd, k))
+    names = ("pipeline", "step") if by == "step" else (by,)
+    rows: list[JsonMap] = [
+        {
+            **dict(zip(names, key, strict=True)),
+            "runs": len(groups[key]),
+            **usage_to_envelope(sums[key]),
+        }
+        for key in order
+    ]
+    whole = usage_to_envelope(sum(sums.values(), Usage()))
+    return {"by": by, "runs": count, **whole, "rows": rows}
