@@ -1,0 +1,1 @@
+"""A team's rules for its pipelines, and their proof over every path."""
