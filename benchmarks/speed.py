@@ -3,6 +3,7 @@
 Usage: python benchmarks/speed.py [NAME...]
 """
 
+import asyncio
 import compileall
 import json
 import os
@@ -15,6 +16,9 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from lsprotocol import types
+from pygls.lsp.client import LanguageClient
 
 import squadron_gen
 
@@ -149,6 +153,48 @@ def compiling() -> None:
         imports = python(f"import {libraries}yaml, jsonschema")
         times = medians([SQUADRON, command, "sample.yaml"], imports, times=25)
         show(f"{command} 200 lines / importing its libraries", *times)
+
+
+def editing() -> None:
+    file = Path("sample.yaml").absolute()
+    file.write_text(pipeline(5))
+    show("lsp, an edit of 200 lines / validate", *asyncio.run(edit_times(file)))
+
+
+async def edit_times(file: Path) -> list[float]:
+    """From sending an edit to having its diagnostics; and `validate`, in turns."""
+    client, uri = LanguageClient("benchmark", "1"), file.as_uri()
+    answers: asyncio.Queue[types.PublishDiagnosticsParams] = asyncio.Queue()
+
+    @client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+    def received(params: types.PublishDiagnosticsParams) -> None:
+        answers.put_nowait(params)
+
+    await client.start_io(SQUADRON, "lsp")
+    await client.initialize_async(types.InitializeParams(types.ClientCapabilities()))
+    opened = types.TextDocumentItem(uri, "yaml", 0, file.read_text())
+    client.text_document_did_open(types.DidOpenTextDocumentParams(opened))
+    await answers.get()
+    rounds = []
+    for version in range(1, 51):
+        # Every other edit makes a mistake, and the next one mends it.
+        name = "$aprove-3" if version % 2 else "$approve-3"
+        text = f"{opened.text.replace('$approve-3', name)}# {version}\n"
+        edit = types.DidChangeTextDocumentParams(
+            types.VersionedTextDocumentIdentifier(version=version, uri=uri),
+            [types.TextDocumentContentChangeWholeDocument(text)],
+        )
+        began = time.perf_counter()
+        client.text_document_did_change(edit)
+        answer = await answers.get()
+        seconds = time.perf_counter() - began
+        errors = [d for d in answer.diagnostics if "aprove" in d.message]
+        assert (answer.version, len(errors)) == (version, version % 2)
+        rounds.append((seconds, measure([SQUADRON, "validate", file.name]).seconds))
+    await client.shutdown_async(None)
+    client.exit(None)
+    await client.stop()
+    return [statistics.median(side) for side in zip(*rounds, strict=True)]
 
 
 def beside_the_peer() -> None:
@@ -297,6 +343,7 @@ def summing_costs() -> None:
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
     "compile": compiling,
+    "lsp": editing,
     "peer": beside_the_peer,
     "scale": scaling,
     "shapes": shaping,

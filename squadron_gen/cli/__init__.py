@@ -38,6 +38,7 @@ _COMMANDS = {
     "events": "List or fire the project's event actions.",
     "schema": "Print the JSON Schema of pipelines or of test files.",
     "install-skill": "Install the skill that teaches an agent to write pipelines.",
+    "lsp": "Run the language server, for an editor.",
     "completion": "Print the script that completes commands in your shell.",
 }
 _HIDDEN = ("_perform",)

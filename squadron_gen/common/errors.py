@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple, Self
 
 
 class UserError(Exception):
@@ -10,6 +11,35 @@ class UserError(Exception):
 
     def shown(self) -> str:
         return f"error: {self}"
+
+
+class Fix(NamedTuple):
+    """An edit that does what a hint says.
+
+    `old` is looked for in the faulty text, then on its line. None stands for all of the
+    faulty text, and "" for the place before it.
+    """
+
+    old: str | None
+    new: str
+
+
+class Hint(str):
+    """Advice in words, with the edits that an editor can offer for it."""
+
+    fixes: tuple[Fix, ...]
+
+    def __new__(cls, text: str, *fixes: Fix) -> Self:
+        hint = super().__new__(cls, text)
+        hint.fixes = fixes
+        return hint
+
+    def __add__(self, more: str) -> "Hint":
+        return Hint(f"{self}{more}", *self.fixes, *fixes_of(more))
+
+
+def fixes_of(hint: str) -> tuple[Fix, ...]:
+    return hint.fixes if isinstance(hint, Hint) else ()
 
 
 @contextmanager
@@ -32,7 +62,7 @@ def suggest(word: str, choices: Iterable[str], most: int = 20) -> str:
     """A hint that names the likely choice, or else lists them."""
     names = list(choices)
     if match := closest(word, names):
-        return f'did you mean "{match}"?'
+        return Hint(f'did you mean "{match}"?', Fix(word, match))
     if not names:
         return "there are none to choose from"
     more = ", ..." if len(names) > most else ""

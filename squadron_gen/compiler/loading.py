@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common import limits
+from squadron_gen.common.errors import Fix, Hint
 from squadron_gen.compiler.checks import check_pipeline
 from squadron_gen.compiler.frontend import squadron, squid
 from squadron_gen.compiler.frontend.commands import check_shell
@@ -49,9 +50,28 @@ def load_pipeline(path: Path, report: Report) -> Pipeline | None:
     return None if report.failed else pipeline
 
 
+class LoadedFile(NamedTuple):
+    """What is known of a pipeline file, even if it has errors."""
+
+    document: Document
+    names: FileScope
+
+
+def inspect_pipeline(
+    path: Path, report: Report
+) -> tuple[Pipeline | None, list[LoadedFile]]:
+    """As `load_pipeline`, with each file's names and references, callers first."""
+    files: list[LoadedFile] = []
+    try:
+        pipeline = _Loader(report, files).load(path, None)
+    except TooLarge:
+        pipeline = None
+    return None if report.failed else pipeline, files
+
+
 class _Loader:
-    def __init__(self, report: Report) -> None:
-        self.report = report
+    def __init__(self, report: Report, files: list[LoadedFile] | None = None) -> None:
+        self.report, self.files = report, files
         self.open: dict[str, Path] = {}
         self.loaded: dict[str, Pipeline | None] = {}
         self.sizes: dict[Pipeline, _Size] = {}
@@ -85,13 +105,16 @@ class _Loader:
         outline = Outline(root, _FORMS, report)
         is_unnamed = not root["name"] and ("name",) not in document.refused
         if is_unnamed and not any(entry.is_squadron for entry in outline.all):
-            hint = f"add name: {path.stem}"
+            hint: str = Hint(f"add name: {path.stem}", Fix("", f"name: {path.stem}\n"))
             report.error(root.span, 'the file needs "name"', hint)
         check_comments(document, report)
         check_defaults(root, outline, report)
         check_shell(root, outline.all, report)
         blocks = _secrets(root["secrets"], report)
         names = FileScope(outline, lower_params(root, report), blocks, report, {}, {})
+        if self.files is not None:
+            names = names._replace(mentions=[])
+            self.files.append(LoadedFile(document, names))
         names.tools.update(lower_tools(root, names))
         check_granted(root, outline.all, report)
         read = Reader(names, None)

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple, TypeAlias
 
 from squadron_gen.common.comparisons import WORDS
+from squadron_gen.common.errors import Fix, Hint
 from squadron_gen.common.values import Json, parse_number
 from squadron_gen.syntax.diagnostics import ParseError
 from squadron_gen.syntax.placeholders import PATH, WrittenReference
@@ -22,14 +23,16 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _FIXES = {
-    "=": "write == to compare",
-    "===": "write ==",
-    "!==": "write !=",
-    "&": "write &&",
-    "and": "write &&",
-    "|": "write ||, or put a filter in braces: ${step.stdout | length}",
-    "or": "write ||",
-    "not": "write !",
+    "=": Hint("write == to compare", Fix("=", "==")),
+    "===": Hint("write ==", Fix("===", "==")),
+    "!==": Hint("write !=", Fix("!==", "!=")),
+    "&": Hint("write &&", Fix("&", "&&")),
+    "and": Hint("write &&", Fix("and", "&&")),
+    "|": Hint(
+        "write ||, or put a filter in braces: ${step.stdout | length}", Fix("|", "||")
+    ),
+    "or": Hint("write ||", Fix("or", "||")),
+    "not": Hint("write !", Fix("not", "!")),
     '"': "close the quote",
     "'": "close the quote",
     ")": 'remove it, or add its "("',
@@ -96,7 +99,8 @@ class _Parser:
             return ParseError(0, len(self.text), message, hint)
         message = f'expected {wanted}, not "{self.ahead}"'
         if self.ahead.startswith("["):
-            hint = "write a list position after a dot, as in $step.json.0"
+            dotted = Fix(self.ahead, self.ahead.replace("[", ".").replace("]", ""))
+            hint = Hint("write a list position after a dot, as in $step.json.0", dotted)
         fix = _FIXES.get(self.ahead, hint)
         return ParseError(*self.tokens[-1].span(), message, fix)
 
@@ -146,5 +150,6 @@ class _Parser:
             return TextOperand(*self.tokens.pop().span(), "")
         hint = "give a $reference, a number, true, false, null or quoted text"
         if kind == "word":
-            hint = f'write ${word} for a reference, or "{word}" for text'
+            fixes = Fix(word, f"${word}"), Fix(word, f'"{word}"')
+            hint = Hint(f'write ${word} for a reference, or "{word}" for text', *fixes)
         raise self.unexpected("a value", hint)

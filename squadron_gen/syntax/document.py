@@ -1,5 +1,9 @@
 """Open a YAML or JSON file, and walk it with positions at hand."""
 
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Literal, TypeVar, cast
 
@@ -12,6 +16,7 @@ from squadron_gen.syntax.yaml12 import Node, compose, json_events, yaml_events
 
 _Scalar = TypeVar("_Scalar", bound=Json)
 Location = tuple[str | int, ...]
+_UNSAVED: ContextVar[tuple[Mapping[Path, str], set[Path]]] = ContextVar("unsaved")
 
 
 class Document:
@@ -119,16 +124,45 @@ class Item:
         return Span(source, at - len(needle), at)
 
 
+def real_path(path: Path) -> Path:
+    return Path(os.path.realpath(str(path).replace("\0", "")))
+
+
+@contextmanager
+def unsaved_texts(texts: Mapping[Path, str]) -> Iterator[set[Path]]:
+    """Read these texts in place of their files, and collect every path asked for.
+
+    The paths are real ones, and the texts have no BOM and plain line ends.
+    """
+    asked: set[Path] = set()
+    token = _UNSAVED.set((texts, asked))
+    try:
+        yield asked
+    finally:
+        _UNSAVED.reset(token)
+
+
+def _unsaved_text(path: Path) -> str | None:
+    if not (unsaved := _UNSAVED.get(None)):
+        return None
+    texts, asked = unsaved
+    asked.add(real := real_path(path))
+    return texts.get(real)
+
+
 def read_source(
     path: Path, report: Report, at: Span, kind: Literal["pipeline", "text"]
 ) -> Source | None:
     """The text, with no BOM and plain line ends. A failure is reported at `at`."""
     try:
-        if path.stat().st_size > limits.FILE_BYTES:
+        text = _unsaved_text(path)
+        if (path.stat().st_size if text is None else len(text)) > limits.FILE_BYTES:
             message = f"{path} is larger than {limits.FILE_BYTES // limits.MIB} MiB"
             report.error(at, message, "keep large data in files that steps read")
             return None
-        return Source(path, path.read_text(encoding="utf-8-sig"))
+        if text is None:
+            text = path.read_text(encoding="utf-8-sig")
+        return Source(path, text)
     except FileNotFoundError:
         files = path.parent.glob("*")
         suffixes = PIPELINE_SUFFIXES if kind == "pipeline" else (path.suffix, ".md")
@@ -147,8 +181,12 @@ def read_document(path: Path, report: Report, named_at: Span | None) -> Document
     at = named_at or Span(Source(path, ""), 0, 0)
     if not (source := read_source(path, report, at, "pipeline")):
         return None
-    text = source.text
-    events = json_events(text) if path.suffix.lower() == ".json" else yaml_events(text)
+    return parse_document(source, report)
+
+
+def parse_document(source: Source, report: Report) -> Document | None:
+    text, is_json = source.text, source.path.suffix.lower() == ".json"
+    events = json_events(text) if is_json else yaml_events(text)
     node, errors = compose(text, events)
     for each in errors:
         report.error(Span(source, each.start, each.end), each.message, each.hint)

@@ -9,7 +9,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, validators
 
-from squadron_gen.common.errors import suggest
+from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.values import Json, compact_json, kind_of, parse_number
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Document, Item
@@ -22,6 +22,7 @@ _TYPES = {
     "array": "a list",
     "object": "a map",
 }
+_BOOLEANS = {"true": ("true", "yes", "on"), "false": ("false", "no", "off")}
 
 
 def schema_text(name: str) -> str:
@@ -145,13 +146,17 @@ def _wrong_type(
     if isinstance(value, dict) and "string" in names:
         about = 'if it is text with braces or ": " in it, put all of it in quotes'
         if list(value.values()) == [None]:
-            about = f'YAML reads bare braces as a map; write "{{{next(iter(value))}}}"'
+            braced = f"{{{next(iter(value))}}}"
+            advice = f'YAML reads bare braces as a map; write "{braced}"'
+            about = Hint(advice, Fix(braced, f'"{braced}"'))
     elif isinstance(value, list) and "string" in names:
         about = 'if it is text that starts with "[", put all of it in quotes'
     elif isinstance(value, str) and _is_quoted_number(value, names):
-        about = f"write {value.strip()}, with no quotes"
+        about = Hint(f"write {value.strip()}, with no quotes", Fix(None, value.strip()))
     elif isinstance(value, str) and "boolean" in names:
-        about = "write true or false, with no quotes"
+        meant = [word for word, like in _BOOLEANS.items() if value.lower() in like]
+        fixes = (Fix(None, word) for word in meant or _BOOLEANS)
+        about = Hint("write true or false, with no quotes", *fixes)
     found = "empty" if value is None else kind_of(value)
     if isinstance(value, int | float):
         found = compact_json(value)

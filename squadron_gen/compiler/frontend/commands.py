@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from squadron_gen.common.errors import Fix, Hint
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.filters import RAW
 from squadron_gen.compiler.frontend.outline import Entry
@@ -78,7 +79,10 @@ def _placeholder(item: Item, read: Reader, mention: WrittenReference) -> str | H
     if not is_short and not read.resolver.knows(mention.path):
         if (name := mention.path[0]) in read.names.params:
             hint = f"write ${{args.{name}}} for the argument, or ${name} for the shell"
-            read.report.warn(span, f"{written} is left to the shell", hint)
+            fixes = Fix(name, f"args.{name}"), Fix(f"${{{name}}}", f"${name}")
+            read.report.warn(
+                span, f"{written} is left to the shell", Hint(hint, *fixes)
+            )
         return written
     if is_raw := mention.filters[-1:] == (RAW,):
         mention = mention._replace(filters=mention.filters[:-1])

@@ -1,6 +1,6 @@
 """Check the filters that a placeholder is written with."""
 
-from squadron_gen.common.errors import suggest
+from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.filters import FILTERS, Filter
 from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.syntax.placeholders import WrittenReference
@@ -36,5 +36,6 @@ def _fault(written: Filter) -> tuple[str, str] | None:
         case int(), (int(count),) if count > 0 and not isinstance(count, bool):
             return None
     wanted = "a whole number above 0" if isinstance(example, int) else "text in quotes"
-    hint = f"write {Filter(name, () if example is None else (example,))}"
+    sound = Filter(name, () if example is None else (example,))
+    hint = Hint(f"write {sound}", Fix(str(written), str(sound)))
     return f'"{name}" takes {wanted if example else "no argument"}', hint

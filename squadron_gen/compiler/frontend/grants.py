@@ -7,6 +7,7 @@ from squadron_gen.common.capabilities import (
     FILE_AND_SHELL_TOOLS,
     LONGEST_TOOL_NAME,
 )
+from squadron_gen.common.errors import Fix, Hint
 from squadron_gen.compiler.frontend.outline import Entry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.model import CommandTool, Grant
@@ -43,10 +44,12 @@ def _grant(item: Item, read: Reader) -> Grant | None:
         elif not read.names.tools and not hint.endswith("?"):
             hint = 'declare it under "tools" or "mcp", at the top of this file'
     elif dot and isinstance(tool, CommandTool):
-        message, hint = f'"{name}" is one tool, not a server', f"write {name}"
+        message = f'"{name}" is one tool, not a server'
+        hint = Hint(f"write {name}", Fix(f"{name}.{only}", name))
     elif dot and (not only or any(char in only for char in "*{ ")):
         message = f'"{only}" cannot name a tool of "{name}"'
-        hint = f"name one tool in full, or write {name} for all of them"
+        advice = f"name one tool in full, or write {name} for all of them"
+        hint = Hint(advice, Fix(f"{name}.{only}", name))
     elif len(f"{name}__{only}") > LONGEST_TOOL_NAME and dot:
         message = f'"{name}__{only}", which the model sees, is too long a name'
         hint = f"give the server a shorter name; the limit is {LONGEST_TOOL_NAME}"

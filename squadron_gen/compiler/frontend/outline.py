@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from squadron_gen.common import limits
-from squadron_gen.common.errors import closest
+from squadron_gen.common.errors import Fix, Hint, closest
 from squadron_gen.compiler.model import Action, Finally
 from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.syntax.document import Item
@@ -199,7 +199,8 @@ class Outline:
             self._report.error(entry.config.key_span, message, hint)
         elif declared and declared.text != entry.kind:
             message = f'the type is "{declared.text}", but the step has "{keys[0]}"'
-            self._report.error(declared.span, message, f"write type: {entry.kind}")
+            hint = Hint(f"write type: {entry.kind}", Fix(None, entry.kind))
+            self._report.error(declared.span, message, hint)
 
 
 def check_size(steps: int, depth: int, span: Span, report: Report) -> None:

@@ -1,6 +1,7 @@
 """Lower a pipeline's `args` and `params`, which declare the same thing."""
 
 from squadron_gen.common.arguments import conform
+from squadron_gen.common.errors import Fix, Hint
 from squadron_gen.common.values import ABSENT
 from squadron_gen.compiler.frontend.reader import check_number
 from squadron_gen.compiler.model import Param
@@ -29,7 +30,8 @@ def lower_params(root: Item, report: Report) -> dict[str, Param]:
             and item.text.casefold().strip(" .") == "required"
         ):
             message = f'"{item.text}" is read as the default of "{name}"'
-            report.warn(item.span, message, 'to require it, write "required"')
+            hint = Hint('to require it, write "required"', Fix(None, "required"))
+            report.warn(item.span, message, hint)
         params[name] = Param(
             name,
             ABSENT if required else item.text,

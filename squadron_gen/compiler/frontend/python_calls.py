@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from squadron_gen.common.errors import suggest
+from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.folders import folders_above
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.model import Broken, Const, PythonCall, Value
@@ -29,7 +29,9 @@ def lower_python(context: Context) -> PythonCall | Broken:
         if call.is_text:
             meant = ":".join(module.rsplit(".", 1))
             is_dotted = not colon and meant != module and "/" not in module
-            hint = f"write {meant if is_dotted else 'package.module:function'}"
+            hint = "write package.module:function"
+            if is_dotted:
+                hint = Hint(f"write {meant}", Fix(module, meant))
             context.report.error(call.span, f'"{call.text}" names no function', hint)
         return Broken()
     if file := _source_of(module, call, context):

@@ -4,12 +4,12 @@ import re
 from functools import cache
 from typing import Literal
 
-from squadron_gen.common.errors import suggest
+from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.values import as_text
 from squadron_gen.compiler import model
 from squadron_gen.compiler.frontend.filters import read_filters
 from squadron_gen.compiler.frontend.outline import Entry
-from squadron_gen.compiler.frontend.resolver import FileScope, Resolver
+from squadron_gen.compiler.frontend.resolver import FileScope, Mention, Resolver
 from squadron_gen.compiler.model import Condition, Const, Reading, Ref, Text, Value
 from squadron_gen.syntax import conditions
 from squadron_gen.syntax.diagnostics import ParseError, Report
@@ -55,6 +55,11 @@ class Reader:
         if ref:
             ref = ref._replace(filters=filters)
             self.readings.append(Reading(ref, self._role))
+            if self.names.mentions is not None:
+                start, entry = offset + mention.start, self.resolver.entry
+                self.names.mentions.append(
+                    Mention(ref, item, start, mention.path, entry)
+                )
         return ref
 
     def text(self, item: Item, start: int = 0, end: int | None = None) -> Const | Text:
@@ -66,6 +71,7 @@ class Reader:
             if isinstance(piece, BadPlaceholder):
                 span = item.locate(start + piece.start, start + piece.end)
                 hint = 'write ${step.json.key} or ${args.name}, or "$${" for a literal "${"'
+                hint = Hint(hint, Fix("${", "$${"))
                 self.report.error(span, "this placeholder is not a reference", hint)
             elif isinstance(piece, str):
                 parts.append(piece)
@@ -91,7 +97,8 @@ class Reader:
             if in_shell and is_variable(path[0]):
                 continue
             fate = "is left to the shell" if in_shell else "stays as it is in text"
-            hint = f"write ${{{found[1]}}} for its value"
+            braced = f"${{{found[1]}}}"
+            hint = Hint(f"write {braced} for its value", Fix(found[0], braced))
             self.report.warn(item.locate(*found.span()), f"{found[0]} {fate}", hint)
 
     def _is_variable(self, name: str, command: str) -> bool:
@@ -136,6 +143,8 @@ class Reader:
         leading = _LEADING_REFERENCE.match(item.text)
         if leading and self.resolver.knows(tuple(leading[1].split("."))):
             hint = f"write ${{{leading[1]}}} in text; a list position is .0, not [0]"
+            if not item.text.startswith("[", leading.end()):
+                hint = Hint(hint, Fix(f"${leading[1]}", f"${{{leading[1]}}}"))
             self.report.error(item.span, "a bare reference must stand alone", hint)
             return self.text(item, leading.end())
         match text := self.text(item):

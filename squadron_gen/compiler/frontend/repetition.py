@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.choices import WORDS
-from squadron_gen.common.errors import suggest
+from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.compiler.frontend.choices import (
     as_value,
     chosen,
@@ -157,7 +157,8 @@ def _condition(context: Context, item: Item) -> str | Value | RoundTest | None:
     match value := written(context, item):
         case Text((Ref(source="step"),)):
             message = f"this has to give one of: {', '.join(_CONDITIONS)}"
-            hint = f"to test the value itself, write ${item.text.strip()[2:-1]}"
+            bare = f"${item.text.strip()[2:-1]}"
+            hint = Hint(f"to test the value itself, write {bare}", Fix(None, bare))
             context.report.warn(item.span, message, hint)
         case Const():
             if item.text not in _CONDITIONS:
@@ -257,7 +258,8 @@ def lower_fan_out(context: Context) -> Loop:
     over: Value = written(context, models)
     if models.is_text:
         if isinstance(over, Const) and not models.text.startswith("pool:"):
-            hint = f"write [{models.text}] or pool:{models.text}"
+            listed, pool = f"[{models.text}]", f"pool:{models.text}"
+            hint = Hint(f"write {listed} or {pool}", Fix(None, listed), Fix(None, pool))
             report.error(models.span, '"models" is a list, or a pool', hint)
         elif not count and count.location not in count.document.refused:
             hint = 'add "n", the number of models to draw'

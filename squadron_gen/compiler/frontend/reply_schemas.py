@@ -86,6 +86,18 @@ def unknown_key(schema: Json, path: tuple[str, ...]) -> tuple[str, list[str]] | 
     return None
 
 
+def properties_at(schema: Json, path: tuple[str, ...]) -> JsonMap:
+    """The keys that the schema names at `path`, each with its own schema."""
+    current, found = [schema], JsonMap()
+    for key in (*path, ""):
+        shapes = [shape for each in current for shape in _shapes(schema, each, [])]
+        found = {k: v for s in shapes for k, v in as_map(s.get("properties")).items()}
+        items = [shape["items"] for shape in shapes if "items" in shape]
+        found |= {"length": {"type": "integer"}} if items else {}
+        current = items if items and key.isdecimal() else [found.get(key)]
+    return found
+
+
 def values_at(schema: Json, path: tuple[str, ...]) -> list[Json] | None:
     """All that the schema allows at `path`, if it lists that plainly."""
     shape = schema

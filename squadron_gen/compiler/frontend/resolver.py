@@ -5,11 +5,12 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.common.errors import closest, suggest
+from squadron_gen.common.errors import Fix, Hint, closest, suggest
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.compiler.frontend.outline import NEAR_MISS, Entry, Outline
 from squadron_gen.compiler.model import RUN_VALUES, Param, Ref, Tool
 from squadron_gen.syntax.diagnostics import Report, Source, Span
+from squadron_gen.syntax.document import Item
 
 _FIELDS = {
     "json": "output",
@@ -30,6 +31,17 @@ _FIELDS_OF_KIND = {
     "wait": _OF_A_COMMAND,
     "gate": {"comment": "comment"},
 }
+_FOR_A_LITERAL = '; for a literal "${", write "$${"'
+
+
+class Mention(NamedTuple):
+    """A reference that was resolved, and where it starts in its item's text."""
+
+    ref: Ref
+    item: Item
+    start: int
+    path: tuple[str, ...]
+    reader: Entry | None
 
 
 class FileScope(NamedTuple):
@@ -43,6 +55,13 @@ class FileScope(NamedTuple):
     tools: dict[str, Tool]
     # Grows as prompts are read.
     prompt_files: dict[Path, Source]
+    # Grows as references are read, if an editor has asked for them.
+    mentions: list[Mention] | None = None
+
+
+def result_fields(kind: str) -> dict[str, str]:
+    """What may follow the name of such a step, and the runtime's names for it."""
+    return _FIELDS | _FIELDS_OF_KIND.get(kind, {})
 
 
 def loop_names(loop: Entry) -> tuple[str, str]:
@@ -145,19 +164,23 @@ class Resolver:
             hint = self.report.suggest(name, known)
             is_braced = span.source.text.startswith("${", span.start)
             if name in self.names.params:
-                hint = f'it is an argument: write "args.{name}"'
+                argument = f"args.{name}"
+                hint = Hint(
+                    f'it is an argument: write "{argument}"', Fix(name, argument)
+                )
             elif is_braced and not hint.endswith("?"):
-                hint += '; for a literal "${", write "$${"'
+                hint = Hint(hint) + Hint(_FOR_A_LITERAL, Fix("${", "$${"))
             self.report.error(span, f'no step is called "{name}"', hint)
             return None
         target, key = found
-        fields = _FIELDS | _FIELDS_OF_KIND.get(target.kind, {})
+        fields = result_fields(target.kind)
         if path and path[0] in fields:
             return Ref("step", key, path[1:], span, fields[path[0]], target.number)
         if path and (meant := closest(path[0], fields, NEAR_MISS)):
             message = f'"{path[0]}" is read as a key of the output of "{name}"'
             hint = f'did you mean "{meant}"? If not, write {name}.json.{path[0]}'
-            self.report.warn(span, message, hint)
+            fixes = Fix(path[0], meant), Fix(path[0], f"json.{path[0]}")
+            self.report.warn(span, message, Hint(hint, *fixes))
         return Ref("step", key, path, span, "output", target.number, not path)
 
 

@@ -8,7 +8,7 @@ from squadron_gen.common.capabilities import (
     FILE_AND_SHELL_TOOLS,
     LONGEST_TOOL_NAME,
 )
-from squadron_gen.common.errors import closest, suggest
+from squadron_gen.common.errors import Fix, Hint, closest, suggest
 from squadron_gen.common.values import Json
 from squadron_gen.compiler.frontend.commands import read_command
 from squadron_gen.compiler.frontend.durations import read_seconds
@@ -96,6 +96,7 @@ class _DeclarationResolver(Resolver):
         if root in self.own:
             message = "a tool's argument can only be passed whole"
             hint = f"write ${{{root}}}, or make {rest[0]} an argument of its own"
+            hint = Hint(hint, Fix(".".join(path), root))
         elif root in self.of_loops:
             message = f'a declaration is outside every loop, so it has no "{root}"'
             hint = "have the agent pass it as an argument"

@@ -1,0 +1,1 @@
+"""The language server: the compiler's knowledge of a file, offered to an editor."""
