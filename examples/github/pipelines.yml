@@ -23,6 +23,14 @@ jobs:
       - name: Check the generated flows
         run: squadron compile --check --format github
 
+      - name: Say what breaks the policy
+        if: ${{ !cancelled() }}
+        run: |
+          found=$(squadron validate 2>&1 >/dev/null) || status=$?
+          printf '## Policy and checks\n\n' >> "$GITHUB_STEP_SUMMARY"
+          printf '%s\n\n' "${found:-Every pipeline passes.}" | sed 's/^/    /' >> "$GITHUB_STEP_SUMMARY"
+          exit "${status:-0}"
+
       - name: Test
         if: ${{ !cancelled() }}
         run: squadron test
@@ -32,4 +40,7 @@ jobs:
         if: ${{ !cancelled() }}
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
-        run: squadron diff "$BASE" --fail-on-risk >> "$GITHUB_STEP_SUMMARY"
+          # Where the runs are recorded. Without these, the backtest finds none.
+          PREFECT_API_URL: ${{ secrets.PREFECT_API_URL }}
+          PREFECT_API_KEY: ${{ secrets.PREFECT_API_KEY }}
+        run: squadron diff "$BASE" --runs 20 --fail-on-risk >> "$GITHUB_STEP_SUMMARY"

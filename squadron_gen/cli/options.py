@@ -154,7 +154,9 @@ def _moment(
     if text is None:
         return None
     with suppress(UserError):
-        return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
+        # A bare number, such as 2026, is not meant as seconds.
+        if text.strip()[-1:].isalpha():
+            return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
     try:
         return datetime.fromisoformat(text).astimezone(UTC)
     except (ValueError, OverflowError):

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
+from squadron_gen.analysis.policy.enforcement import check_policy
 from squadron_gen.common.values import JsonMap
 from squadron_gen.compiler.loading import load_pipeline
-from squadron_gen.compiler.model import Pipeline
+from squadron_gen.compiler.model import Pipeline, family
 from squadron_gen.syntax.diagnostics import Diagnostic, Report, Span
 
 GENERATED = Path("generated")
@@ -91,24 +92,44 @@ def files_or_project(files: Sequence[Path], generated: Path) -> list[Path]:
 
 
 def check_all(
-    files: Iterable[Path], *, strict: bool
+    files: Iterable[Path], *, strict: bool, policy: bool = True
 ) -> tuple[dict[Path, Pipeline | None], list[Diagnostic]]:
     """Each file's pipeline, or None for one that has errors; and all that is wrong."""
-    loaded, diagnostics = {}, dict[str, Diagnostic]()
-    for file in files:
-        report = Report()
-        pipeline = load_pipeline(file, report)
+    reports = {file: Report() for file in files}
+    loaded = {file: load_pipeline(file, report) for file, report in reports.items()}
+    # A sub-pipeline is held to the policy where it is called, behind its callers' gates.
+    callees = (each for top in loaded.values() if top for each in family(top)[:-1])
+    called = {each.path.resolve() for each in callees}
+    diagnostics: dict[str, Diagnostic] = {}
+    for file, report in reports.items():
+        if (pipeline := loaded[file]) and policy and file.resolve() not in called:
+            check_policy(pipeline, report)
         found = [d._replace(severity="error") if strict else d for d in report.sorted()]
         # Several files may call the same sub-pipeline.
         diagnostics |= {each.render(): each for each in found}
-        loaded[file] = None if strict and found else pipeline
+        loaded[file] = None if report.failed or (strict and found) else pipeline
     return loaded, list(diagnostics.values())
 
 
 def load_all(
-    files: Iterable[Path], *, strict: bool, style: str = "text"
+    files: Iterable[Path], *, strict: bool, style: str = "text", policy: bool = True
 ) -> dict[Path, Pipeline | None]:
     """As `check_all`, printing the diagnostics."""
-    loaded, diagnostics = check_all(files, strict=strict)
+    loaded, diagnostics = check_all(files, strict=strict, policy=policy)
     print_diagnostics(diagnostics, style)
     return loaded
+
+
+def enforce_policy(
+    pipeline: Pipeline,
+    folder: Path = Path(),
+    model: str | None = None,
+    passed_over: Sequence[str] = (),
+) -> None:
+    """As `check_policy`, for a command that goes no further after a violation."""
+    check_policy(pipeline, report := Report(), folder, model, passed_over)
+    if report.failed:
+        from squadron_gen.project.programs import Invalid
+
+        raise Invalid(report.sorted())
+    print_diagnostics(report.sorted())

@@ -355,6 +355,7 @@ class StepNode:
     # Squadron's `loop` field, which repeats this one step.
     rounds: RoundLimits | None = None
     choices: tuple[Choice, ...] = ()
+    tags: tuple[str, ...] = ()
 
 
 Steps: TypeAlias = tuple[StepNode, ...]

@@ -20,7 +20,7 @@ from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.deploy.entries import RETRIES, name_in, place_of
 from squadron_gen.deploy.project_file import is_hand_written
-from squadron_gen.deploy.sources import CodeSource
+from squadron_gen.deploy.sources import CodeSource, GitSource
 from squadron_gen.project.discovery import (
     files_under,
     find_pipelines,
@@ -82,7 +82,23 @@ def _as_entry(deployment: DeploymentResponse) -> JsonMap:
     }
 
 
-def is_ours(found: Deployed, source: CodeSource) -> bool:
+def own_deployments(
+    written: Sequence[Deployed], existing: Sequence[Deployed], source: CodeSource
+) -> list[Deployed]:
+    """Of the entries of prefect.yaml and the server's deployments, this project's."""
+    listed = {each.name: each for each in written if _is_ours(each, source)}
+    # Many projects are at one path on their workers, so a folder alone proves nothing.
+    found = {
+        each.name: each
+        for each in existing
+        if _is_ours(each, source)
+        and (isinstance(source, GitSource) or each.name in listed)
+    }
+    others = {each.name for each in existing} - found.keys()
+    return [each for name, each in (listed | found).items() if name not in others]
+
+
+def _is_ours(found: Deployed, source: CodeSource) -> bool:
     """Whether `squadron deploy` made it, from this project. A copy has another name."""
     has_own_name = not found.id or found.name == name_in(
         found.flow or "", found.environment
@@ -112,10 +128,16 @@ def _normal(repository: str, folder: str) -> tuple[str, str]:
 
 
 def orphans(
-    ours: Iterable[Deployed], known: Sequence[Pipeline], generated: Path
+    ours: Sequence[Deployed], known: Sequence[Pipeline], generated: Path
 ) -> list[Deployed]:
     """Those that no pipeline would make. Raises UserError if a broken file might."""
-    unknown = [each for each in ours if not _is_made(each, known)]
+    live = {_target(each) for each in ours if _is_made(each, known)}
+    # An entry that only repeats a live one under another name is a person's copy.
+    unknown = [
+        each
+        for each in ours
+        if not _is_made(each, known) and (each.id or _target(each) not in live)
+    ]
     if not unknown:
         return []
     # A pipeline may have been deployed by its path, from a folder that nothing lists.
@@ -124,19 +146,19 @@ def orphans(
     }
     folders = {generated, *(module.parent for module in modules)}
     named = {name for each in folders for name in generated_modules(each).values()}
-    files = [
-        path
-        for path in files_under(Path())
-        if is_pipeline_name(path.name) and shlex.quote(path.name) in named
-    ]
-    loaded = {
-        path: load_pipeline(path, Report())
-        for path in {*files, *find_pipelines(Path(), generated)}
-    }
-    if broken := sorted(str(path) for path, found in loaded.items() if not found):
+    files = [path for path in files_under(Path()) if is_pipeline_name(path.name)]
+    sure = {path for path in files if shlex.quote(path.name) in named}
+    sure |= {*find_pipelines(Path(), generated)}
+    # Or its file may have been renamed since it was last compiled.
+    loaded = {path: load_pipeline(path, Report()) for path in {*files, *sure}}
+    if broken := sorted(str(path) for path in sure if not loaded[path]):
         raise UserError(f"{broken[0]} has errors, so what it deploys cannot be told")
     pipelines = list(filter(None, loaded.values()))
     return [each for each in unknown if not _is_made(each, pipelines)]
+
+
+def _target(found: Deployed) -> tuple[str, str | None]:
+    return text_at(found.entry, "entrypoint"), found.environment
 
 
 def _is_made(found: Deployed, pipelines: Iterable[Pipeline]) -> bool:

@@ -42,32 +42,35 @@ class Release:
         generated: Path,
         *,
         prunes: bool,
+        notify: str | None = None,
     ) -> None:
-        self._client, self._prunes = client, prunes
+        self._client, self._prunes, self._notify = client, prunes, notify
         self._programs = [target.program for target in targets]
+        self._receiver = None
+        if client:
+            for program in self._programs:
+                registration.check_blocks(client, program)
+            self._receiver = (
+                automations.find_receiver(client, notify) if notify else None
+            )
         self._entries = [self._entry(target, source) for target in targets]
         before = read_file(project_file.FILE) if project_file.FILE.exists() else ""
         self.text = project_file.updated(before, self._entries)
         written = [Deployed(entry) for entry in project_file.entries_in(before)]
         self._existing = list(inventory.on_server(client)) if client else written
-        ours = {
-            each.name: each
-            for each in (*written, *self._existing)
-            if inventory.is_ours(each, source)
-        }
+        self._ours = ours = inventory.own_deployments(written, self._existing, source)
         self._doubt, found = "", []
         try:
             known = [program.pipeline for program in self._programs]
-            found = inventory.orphans(ours.values(), known, generated)
+            found = inventory.orphans(ours, known, generated)
         except UserError as error:
             if prunes:
                 raise UserError(f"nothing is pruned: {error}") from None
             self._doubt = f"(orphans are not listed: {error})"
         self._orphans = plan.with_runs(client, found)
         gone = {each.deployment.name for each in self._orphans if not each.unfinished}
-        removed = [
-            e.name for e in written if e.name in gone and inventory.is_ours(e, source)
-        ]
+        listed = inventory.own_deployments(written, [], source)
+        removed = [each.name for each in listed if each.name in gone]
         if prunes and removed:
             self.text = project_file.updated(before, self._entries, removed)
 
@@ -93,6 +96,13 @@ class Release:
             yield plan.describe_entry(
                 entry, before, plan.triggers_of(self._client, before)
             )
+            if before and before.is_paused:
+                yield f"note    {before.name} stays paused, until you resume it in Prefect"
+            if self._notify:
+                yield f'alert   "{self._notify}" of the gates and failures of {entry["name"]}'
+            plain = entries.name_in(program.pipeline.name, None)
+            if program.environment and any(each.name == plain for each in self._ours):
+                yield f"note    {plain}, made with no --env, stays and keeps its schedules"
         for orphan in self._orphans:
             yield plan.describe_orphan(orphan, prunes=self._prunes)
         if self._doubt or not (self._entries or self._orphans):
@@ -102,18 +112,14 @@ class Release:
         self,
         client: SyncPrefectClient,
         limits: dict[str, int],
-        notify: str | None,
         warn: Callable[[str], None],
     ) -> list[UUID]:
         """Returns the id of each target's deployment."""
-        for program in self._programs:
-            registration.check_blocks(client, program)
-        receiver = automations.find_receiver(client, notify) if notify else None
         write_file(project_file.FILE, self.text)
         registration.set_model_limits(client, limits)
         ids = registration.register(client, self._programs) if self._programs else []
         for program, id in zip(self._programs, ids, strict=True):
-            for warning in automations.set_up(client, id, program, receiver):
+            for warning in automations.set_up(client, id, program, self._receiver):
                 warn(warning)
         for orphan in self._orphans if self._prunes else ():
             plan.prune(client, orphan)

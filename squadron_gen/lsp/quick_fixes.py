@@ -44,7 +44,7 @@ def quick_fixes(
     }
     actions = []
     for found, checked in list(nearby.values())[:_MOST_DIAGNOSTICS]:
-        for number, fix in enumerate(_fixes(found)):
+        for number, fix in enumerate(fixes_of(found.hint)):
             edits = _edits(found.span, fix)
             working = (e for e in edits if _works(e, found, checked, files))
             if not (edit := next(working, None)):
@@ -60,19 +60,6 @@ def quick_fixes(
             )
             actions.append(action)
     return actions
-
-
-def _fixes(found: Diagnostic) -> tuple[Fix, ...]:
-    """The checks of a comparison give the value to write only in their sentences."""
-    if fixes := fixes_of(found.hint):
-        return fixes
-    if quoted := re.fullmatch(r'write ("(true|false)"), in quotes', found.hint):
-        return (Fix(quoted[2], quoted[1]),)
-    never = re.fullmatch(r'this is never "?(.+?)"?', found.message)
-    meant = re.fullmatch(r'write (?:"(.+)"|(\S+))', found.hint)
-    if never and meant and meant[1]:
-        return (Fix(never[1], meant[1]),)
-    return (Fix(f'"{never[1]}"', meant[2]),) if never and meant else ()
 
 
 def _edits(span: Span, fix: Fix) -> Iterator[_Edit]:

@@ -108,7 +108,7 @@ class LeafCall:
             execution=self._execution,
             task_run=next(iter(self.session.task_runs.get(address, ())), None),
             **self.session.checkout.for_record(),
-            **self.session.host.has_run(self.action.kind, result),
+            **self.session.host.has_run(address, self.action.kind, result),
         )
         self.session.reporter.finished(address, self.action.kind, result)
         return record

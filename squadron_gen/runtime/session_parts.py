@@ -69,7 +69,9 @@ class Host:
     def starts(self, address: str) -> None:
         """Called before a task that has no record is carried out."""
 
-    def has_run(self, kind: ActionKind, result: Result) -> dict[str, Json]:
+    def has_run(
+        self, address: str, kind: ActionKind, result: Result
+    ) -> dict[str, Json]:
         """Called before its record is written. Returns more fields for that."""
         return {}
 

@@ -69,6 +69,7 @@ class CaseRunner:
         case: Case,
         launch: Launch | None = None,
         reporter: Reporter | None = None,
+        run_id: str | None = None,
     ) -> None:
         pipeline = program.pipeline
         launch = launch or Launch(
@@ -77,7 +78,7 @@ class CaseRunner:
         self.program, self.case = program, case
         self.warnings: list[str] = []
         self.session = Session(
-            str(uuid.uuid4()),
+            run_id or str(uuid.uuid4()),
             Journal(),
             launch,
             program.bind(case.args),
@@ -178,9 +179,9 @@ class CaseRunner:
             commands, mode = self.program.module.commands, self.case.mode
             agent = ScriptedAgent(mock, mode == "integration", commands)
             self._agents[context.address] = agent, given
-        is_live = action.kind.has(Trait.COMMAND) and self.case.mode == "integration"
         try:
-            if action.kind.has(Trait.PURE) or (is_live and mock is None):
+            if action.kind.has(Trait.PURE) or (mock is None and self.is_real(action)):
+                self.before_real(action, context)
                 result = call_task(task, context, values)
             else:
                 context.begin_attempt()
@@ -197,6 +198,13 @@ class CaseRunner:
         if result.status == FAILED:
             raise StepFailed(result)
         return result
+
+    def is_real(self, action: Action) -> bool:
+        """Whether a step is carried out if it has no mock."""
+        return action.kind.has(Trait.COMMAND) and self.case.mode == "integration"
+
+    def before_real(self, action: Action, context: TaskContext) -> None:
+        """Raises UserError if the step must not be carried out after all."""
 
     def answer(
         self,

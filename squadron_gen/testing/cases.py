@@ -30,6 +30,8 @@ class Case(NamedTuple):
     env: Mapping[str, str]
     mocks: Mapping[str, Mapping[str, list[Item]]]
     expected: Item | None = None
+    # The share of a live test's tries that must pass.
+    min_pass_rate: float = 1
 
 
 class Suite(NamedTuple):
@@ -95,6 +97,7 @@ class _CaseReader:
             env={name: v.text for name, v in item["env"].entries().items() if v},
             mocks={name: dict(self.mocks(name, g)) for name, g in groups.items()},
             expected=item["assert"],
+            min_pass_rate=item["minPassRate"].scalar(1.0),
         )
 
     def arguments(self, test: Item) -> JsonMap:

@@ -96,11 +96,7 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
     launch, ending = Launch.read(journal), last_ending(journal)
     assert ending
     outcome = outcome_from(ending, journal, launch.pipeline, "")
-    env = {
-        record["address"].removeprefix(_ENV): str(record["value"])
-        for record in journal.current(Records.CHOICE).values()
-        if record["address"].startswith(_ENV) and record["value"] is not None
-    }
+    env = recorded_variables(journal)
     recorder = _Recorder(program, Case(name, "sandbox", launch.args, env, {}), journal)
     played = recorder.run().steps
     mocks = recorder.mocks()
@@ -122,6 +118,15 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
     }
     data = plain({"pipeline": pipeline, "tests": [test]})
     return yaml.dump(data, Dumper=_TestDumper, sort_keys=False, allow_unicode=True)
+
+
+def recorded_variables(journal: Journal) -> dict[str, str]:
+    """Those that the run's conditions and values read."""
+    return {
+        record["address"].removeprefix(_ENV): str(record["value"])
+        for record in journal.current(Records.CHOICE).values()
+        if record["address"].startswith(_ENV) and record["value"] is not None
+    }
 
 
 def _assertion(result: Result) -> Json:

@@ -1,7 +1,7 @@
 """Run one test and say how it went; and list the steps that tests never reached."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from squadron_gen.analysis.step_paths import every_step, find_step_path
@@ -24,12 +24,18 @@ class CaseResult(NamedTuple):
     # The addresses of the steps that ran.
     reached: frozenset[str] = frozenset()
     warnings: tuple[str, ...] = ()
+    # Of a live test: its pass rate, cost and time.
+    figures: str = ""
 
 
-def run_case(program: Program, case: Case) -> CaseResult:
+def run_case(
+    program: Program,
+    case: Case,
+    runner: Callable[[Program, Case], CaseRunner] = CaseRunner,
+) -> CaseResult:
     began = time.perf_counter()
     try:
-        session = CaseRunner(program, case)
+        session = runner(program, case)
         session.run()
     except UserError as error:
         return CaseResult(case.name, [str(error)])

@@ -30,7 +30,7 @@ class Here:
         self._monkeypatch.setattr(sys, "argv", ["squadron", *map(str, args)])
         self._capfd.readouterr()
         done = Done(_exit_code(), *self._capfd.readouterr())
-        assert done.code == code, done.stderr + done.stdout
+        assert code in (None, done.code), done.stderr + done.stdout
         return done
 
     def git(self, *args):

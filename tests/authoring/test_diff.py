@@ -229,6 +229,8 @@ def test_review_templates_and_events_are_covered(repo):
         "Check removed: `a.b` on `commit` no longer runs",
         "Review replaced: the built-in `code` is no longer used",
         "Floor lowered: `pass_floor` goes from 80 to 75",
+        "Model changed: its reviews go from `sonnet` to `none`",
+        "Prompt changed: its reviews decide what runs, and its `system_prompt` changes",
         "New plugin: `x` is imported",
     ]
     assert "`Be strict.` → `Be kind.`" in repo.sq("diff").stdout

@@ -1,8 +1,16 @@
 """`deploy.environments` in the compiler, in `diff` and in a plan that needs no server."""
 
+from types import SimpleNamespace
+
 import pytest
 import yaml
 
+from squadron_gen.common.errors import UserError
+from squadron_gen.runtime.backend.hosting import Hosting, in_environment
+from squadron_gen.runtime.backend.labels import STEP, ProgressLabels
+from squadron_gen.runtime.budget import Ledger
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
 from tests.authoring.test_diff import risks
 
 PIPELINE = """\
@@ -106,3 +114,26 @@ def test_a_pipeline_that_is_broken_or_not_named_is_no_orphan(repo):
     assert "other" not in dry_run(repo, *words).stderr
     repo.write("name: other\nsteps: [", "flows/other.yaml")
     assert "nothing is pruned" in dry_run(repo, *words, code=1).stderr
+
+
+def test_a_module_knows_when_an_environment_is_gone(here):
+    here.write("name: a\ndeploy: {environments: {live: {}}}\nsteps: []")
+    assert '{"live": Hosting()}' in here.sq("compile", "main.yaml", "--stdout").stdout
+    journal = Journal()
+    journal.put(Records.DEPLOYED, 1, environment="staging")
+    for known in {}, {"live": Hosting()}:
+        with pytest.raises(UserError, match='"staging", which is gone'):
+            in_environment(Hosting(environments=known), journal)
+
+
+def test_a_year_is_not_taken_for_seconds(here):
+    assert "such as 7d" in here.sq("costs", "--since", "2026", code=1).stderr
+
+
+def test_an_alert_names_the_branch_that_goes_on():
+    sent = {}
+    client = SimpleNamespace(update_flow_run_labels=lambda _, new: sent.update(new))
+    labels = ProgressLabels(client, None, Ledger())
+    labels.at("both/slow"), labels.at("both/quick"), labels.ended("both/quick")
+    labels.send()
+    assert sent[STEP] == "both/slow"

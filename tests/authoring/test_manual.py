@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from squadron_gen.analysis.policy.rules import read_policy
 from squadron_gen.project.programs import Program
 from squadron_gen.syntax import yaml12
+from squadron_gen.syntax.diagnostics import Report
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -43,6 +45,8 @@ def test_examples(here, page):
         elif "tests" in data:
             tests.append(name)
         here.write(text, name)
+        if "rules" in data:
+            assert len(read_policy(Path(name), Report())) == len(data["rules"])
     for name, text in PROMPT.findall(page.read_text()):
         here.write(text, name)
     for name in pipelines:

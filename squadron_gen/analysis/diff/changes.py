@@ -24,26 +24,44 @@ class Change(NamedTuple):
 
 
 # Each kind of risk, by its title. They are reported in the order of these groups.
+_Policy = Literal["Policy weakened"]
 _Guard = Literal[
     "Guard removed", "Guard changed", "Gate removed", "Gate bypassed", "Not compared"
 ]
 _Gate = Literal["Gate narrowed", "Approvers widened", "Check removed", "Check relaxed"]
 _Review = Literal["Review removed", "Review replaced", "Judge removed", "Floor lowered"]
+_Shown = Literal["Preview removed", "Work moved past a gate"]
+_Judge = Literal["Model changed", "Prompt changed"]
 _Secret = Literal["New secret", "Secret used", "Secret exposed", "Git account changed"]
 _Power = Literal["New raw value", "New agent", "Permissions raised"]
 _Tool = Literal["New tool", "New server", "Server changed", "Tool granted"]
 _Command = Literal["New command", "Command changed", "Environment changed"]
 _Code = Literal["New sub-pipeline", "New plugin", "New action", "New prompt builder"]
-_Spend = Literal["Budget raised", "Turn limit raised"]
+_Value = Literal["Argument changed"]
+_Spend = Literal["Budget raised", "Turn limit raised", "Runs more often"]
 _LEVELS = (
+    _Policy,
     _Guard,
     Literal[_Gate, _Review],
+    Literal[_Shown, _Judge],
     Literal[_Secret, _Power, _Tool],
-    Literal[_Command, _Code],
+    Literal[_Command, _Code, _Value],
     _Spend,
 )
 RiskTitle = Literal[
-    _Guard, _Gate, _Review, _Secret, _Power, _Tool, _Command, _Code, _Spend
+    _Policy,
+    _Guard,
+    _Gate,
+    _Review,
+    _Shown,
+    _Judge,
+    _Secret,
+    _Power,
+    _Tool,
+    _Command,
+    _Code,
+    _Value,
+    _Spend,
 ]
 
 
@@ -100,7 +118,7 @@ def changes_between(old: Facts | None, new: Facts | None) -> Iterator[Change]:
             continue
         was = before[pairs[key]]
         edits = edits_between(
-            {"id": was.step.id} | was.fields | _inside(was),
+            {"id": was.former_id or was.step.id} | was.fields | _inside(was),
             {"id": current.step.id} | current.fields | _inside(current),
         )
         if key in moved:

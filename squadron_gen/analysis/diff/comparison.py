@@ -2,33 +2,47 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.analysis.diff import settings_files as settings
 from squadron_gen.analysis.diff.changes import (
     Change,
+    FieldEdit,
     Risk,
     changes_between,
     edits_between,
 )
-from squadron_gen.analysis.diff.facts import Facts, environment_of, facts_of
+from squadron_gen.analysis.diff.facts import (
+    Facts,
+    Fields,
+    Surroundings,
+    environment_of,
+    facts_of,
+)
+from squadron_gen.analysis.diff.policies import policy_fields, policy_risks
+from squadron_gen.analysis.diff.renames import renamed_files, with_present_ids
 from squadron_gen.analysis.diff.revisions import checked_out, repository_root
 from squadron_gen.analysis.diff.risks import risks_between
+from squadron_gen.analysis.policy.rules import policy_paths, read_policy
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import is_pipeline_name
+from squadron_gen.common.settings import PROJECT_FILE, load_settings
 from squadron_gen.compiler.loading import load_pipeline
-from squadron_gen.compiler.model import Pipeline, family
+from squadron_gen.compiler.model import Pipeline, family, may_call_model
 from squadron_gen.project.discovery import find_pipelines, no_pipelines
 from squadron_gen.project.programs import Invalid
 from squadron_gen.syntax.diagnostics import Report
 
+_Versions = dict[str, tuple[Facts | None, Facts | None]]
 _UNREADABLE = Risk(
     "Not compared", "the earlier version has errors, so all of this one counts as new"
 )
 
 
 class FileChanges(NamedTuple):
-    """`state` is added, removed or changed."""
+    """`state` is added, removed, renamed or changed."""
 
     name: str
     state: str
@@ -38,7 +52,16 @@ class FileChanges(NamedTuple):
     reaches: list[str] | None = None
 
 
-def compare(ref: str, files: Sequence[Path], generated: Path) -> list[FileChanges]:
+class Comparison(NamedTuple):
+    files: list[FileChanges]
+    # The folder that holds the earlier version of this one.
+    then: Path
+    # The earlier and the present version of each pipeline that a change may reach.
+    versions: list[tuple[Facts, Facts]]
+
+
+@contextmanager
+def comparing(ref: str, files: Sequence[Path], generated: Path) -> Iterator[Comparison]:
     """With no files, the whole project. Raises Invalid if a pipeline has errors now."""
     here = Path.cwd()
     root = repository_root(here)
@@ -54,8 +77,15 @@ def compare(ref: str, files: Sequence[Path], generated: Path) -> list[FileChange
             named = find_pipelines(Path(), generated) + _found_then(then, generated)
             if not named and not extras:
                 raise no_pipelines()
-        found = [*_of_pipelines(named, then), *_of_settings(extras)]
-    return [each for each in found if each.changes or each.risks]
+        versions = _versions(named, then)
+        found = [
+            *_of_pipelines(versions, then),
+            *_of_settings(extras),
+            *([] if files else [_of_project_file(then)]),
+            *_of_policies(versions, then),
+        ]
+        found = [each for each in found if each.changes or each.risks]
+        yield Comparison(found, then, list(_reached(versions, found)))
 
 
 def _found_then(then: Path, generated: Path) -> list[Path]:
@@ -81,7 +111,7 @@ def _load(paths: Iterable[Path], folder: Path, report: Report) -> dict[str, Pipe
     return loaded
 
 
-def _of_pipelines(named: list[Path], then: Path) -> Iterator[FileChanges]:
+def _versions(named: list[Path], then: Path) -> _Versions:
     report, roots = Report(), list(dict.fromkeys(named))
     present = [path for path in roots if path.exists() or not (then / path).exists()]
     new = _load(present, Path(), report)
@@ -89,12 +119,51 @@ def _of_pipelines(named: list[Path], then: Path) -> Iterator[FileChanges]:
         raise Invalid(report.sorted())
     earlier = dict.fromkeys([*roots, *map(Path, new)])
     old = _load((path for path in earlier if (then / path).exists()), then, Report())
-    for name in sorted(new.keys() | old.keys()):
-        if name not in new and os.path.exists(name):
-            # No longer called, which its caller's changes show.
-            continue
-        before, after = _facts(old.get(name)), _facts(new.get(name))
+    moves = {}
+    if added := {
+        name: each for name, each in new.items() if not (then / name).exists()
+    }:
+        gone = {name: each for name, each in old.items() if not os.path.exists(name)}
+        gone |= _load(_missing_files(then), then, Report())
+        gone = {name: each for name, each in gone.items() if not os.path.exists(name)}
+        for name, former in renamed_files(gone, added).items():
+            old.pop(former, None)
+            old[name] = gone[former]
+            moves[Path(os.path.normpath(then / former))] = then / name
+    was = Surroundings(_setting_fields(then).get("model.default", ""), moves)
+    now = Surroundings(_setting_fields(Path()).get("model.default", ""))
+    return {
+        name: (_facts(old.get(name), was), _facts(new.get(name), now))
+        for name in sorted(new.keys() | old.keys())
+        # Else it is no longer called, which its caller's changes show.
+        if name in new or not os.path.exists(name)
+    }
+
+
+def _missing_files(then: Path) -> Iterator[Path]:
+    paths = (path.relative_to(then) for path in sorted(then.rglob("*")))
+    return (path for path in paths if is_pipeline_name(path.name) and not path.exists())
+
+
+def _reached(
+    versions: _Versions, found: list[FileChanges]
+) -> Iterator[tuple[Facts, Facts]]:
+    changed = {each.name for each in found}
+    for before, after in versions.values():
+        if before and after:
+            own = {os.path.relpath(each.path) for each in family(after.pipeline)}
+            calls_model = any(map(may_call_model, after.pipeline.steps))
+            if own & changed or (calls_model and changed - versions.keys()):
+                yield before, after
+
+
+def _of_pipelines(versions: _Versions, then: Path) -> Iterator[FileChanges]:
+    new = {name: after.pipeline for name, (_, after) in versions.items() if after}
+    for name, (before, after) in versions.items():
         found = compare_file(name, before, after, existed=(then / name).exists())
+        if before and (former := os.path.relpath(before.pipeline.path, then)) != name:
+            moved = Change("Changed", "", [FieldEdit("path", former, name)])
+            found = found._replace(state="renamed", changes=[moved, *found.changes])
         callers = [p for p in new.values() if new.get(name) in family(p)[:-1]]
         # A sub-pipeline runs wherever its callers do.
         inherited = [
@@ -109,7 +178,8 @@ def _of_pipelines(named: list[Path], then: Path) -> Iterator[FileChanges]:
 def compare_file(
     name: str, before: Facts | None, after: Facts | None, *, existed: bool
 ) -> FileChanges:
-    risks = list(risks_between(before, after))
+    before = with_present_ids(before, after) if before and after else before
+    risks = list(dict.fromkeys(risks_between(before, after)))
     if existed and not before:
         risks.insert(0, _UNREADABLE)
     changes = list(changes_between(before, after))
@@ -127,8 +197,8 @@ def _reach(changes: list[Change], *versions: Facts | None) -> list[str] | None:
     return [name for name in names if is_shared or name in edited] if names else None
 
 
-def _facts(pipeline: Pipeline | None) -> Facts | None:
-    return facts_of(pipeline) if pipeline else None
+def _facts(pipeline: Pipeline | None, surroundings: Surroundings) -> Facts | None:
+    return facts_of(pipeline, surroundings) if pipeline else None
 
 
 def _state(old: object, new: object) -> str:
@@ -142,7 +212,42 @@ def _of_settings(files: Mapping[Path, Path]) -> Iterator[FileChanges]:
             old = settings.read_settings(earlier)
         except UserError:
             old, risks = {}, [_UNREADABLE]
-        edits = edits_between(*map(settings.settings_fields, (old, new)))
-        changes = [Change("Changed" if old else "Added", "", edits)] if edits else []
         risks += settings.settings_risks(name, old, new)
-        yield FileChanges(name.as_posix(), _state(old, new), changes, risks)
+        was, now = map(settings.settings_fields, (old, new))
+        yield _of_fields(name, was, now, risks)
+
+
+def _of_fields(name: Path, old: Fields, new: Fields, risks: list[Risk]) -> FileChanges:
+    edits = edits_between(old, new)
+    changes = [Change("Changed" if old else "Added", "", edits)] if edits else []
+    return FileChanges(name.as_posix(), _state(old, new), changes, risks)
+
+
+def _setting_fields(folder: Path) -> Fields:
+    try:
+        found = load_settings(folder, user_settings=False)
+    except UserError:
+        if folder == Path():
+            raise
+        return {}
+    return {
+        name: str(each.value) for name, each in found.items() if name != "pipelines"
+    }
+
+
+def _of_project_file(then: Path) -> FileChanges:
+    """Its risks are reported for the steps that it reaches."""
+    old, new = _setting_fields(then), _setting_fields(Path())
+    return _of_fields(Path(PROJECT_FILE), old, new, [])._replace(state="changed")
+
+
+def _of_policies(versions: _Versions, then: Path) -> Iterator[FileChanges]:
+    folders = [Path(), *(Path(name).parent for name in versions)]
+    for name in dict.fromkeys(policy_paths(*folders)):
+        report, earlier = Report(), Report()
+        new = read_policy(name, report) if name.exists() else []
+        if report.failed:
+            raise Invalid(report.sorted())
+        old = read_policy(then / name, earlier) if (then / name).exists() else []
+        risks = [_UNREADABLE] if earlier.failed else list(policy_risks(old, new))
+        yield _of_fields(name, policy_fields(old), policy_fields(new), risks)

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple, get_args
 
 from squadron_gen.agents.protocol import Permissions
@@ -67,15 +68,28 @@ class StepFacts(NamedTuple):
     # The keys of the gates and checkpoints that come before it.
     after: frozenset[str]
     permissions: str | None
+    # Of an earlier version that has been given the present ids: the id that it had.
+    former_id: str = ""
+
+
+class Surroundings(NamedTuple):
+    """What a pipeline's behaviour takes from the project around it."""
+
+    # The setting `model.default`.
+    default_model: str = ""
+    # The files that have been renamed since, and their present paths.
+    moves: Mapping[Path, Path] = {}
 
 
 class Facts(NamedTuple):
     pipeline: Pipeline
     fields: Fields
     steps: dict[str, StepFacts]
+    surroundings: Surroundings
 
 
-def facts_of(pipeline: Pipeline) -> Facts:
+def facts_of(pipeline: Pipeline, surroundings: Surroundings | None = None) -> Facts:
+    surroundings = surroundings or Surroundings()
     settings = {
         "name": pipeline.name,
         **pipeline.options,
@@ -101,9 +115,9 @@ def facts_of(pipeline: Pipeline) -> Facts:
         key = "tools" if isinstance(tool, CommandTool) else "mcp"
         fields |= {f"{key}.{name}.{k}": text for k, text in tool_fields(tool).items()}
     permissions = unparse(pipeline.options.get("permissions")) or None
-    reader = _Reader(pipeline)
+    reader = _Reader(pipeline, surroundings.moves)
     reader.read(pipeline.steps, "", (), (), frozenset(), permissions)
-    return Facts(pipeline, fields, reader.found)
+    return Facts(pipeline, fields, reader.found, surroundings)
 
 
 def _is_set(key: str, value: object) -> bool:
@@ -156,8 +170,8 @@ def conjuncts(condition: Condition | None) -> Iterator[Condition]:
 
 
 class _Reader:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline = pipeline
+    def __init__(self, pipeline: Pipeline, moves: Mapping[Path, Path]) -> None:
+        self.pipeline, self.moves = pipeline, moves
         self.numbered = {step.number: step for step in walk(pipeline.steps)}
         self.counts = Counter(step.id for step in walk(pipeline.steps))
         self.found: dict[str, StepFacts] = {}
@@ -238,7 +252,8 @@ class _Reader:
                     )
                 }
             case Call(target=Pipeline(path=path), args=args):
-                file = os.path.relpath(path, self.pipeline.path.parent)
+                own = self.moves.get(self.pipeline.path, self.pipeline.path)
+                file = os.path.relpath(self.moves.get(path, path), own.parent)
                 return {"file": file, "args": args}
             case Call(target=target, args=args):
                 return {"file": target, "args": args}
@@ -310,6 +325,10 @@ def is_agent(step: StepNode) -> bool:
     """Whether the step's agent may be allowed to change things."""
     kinds = [subtask.kind for subtask in subtasks_of(step.action)]
     return isinstance(step.action, Ask) or any(kind.has(Trait.WORKS) for kind in kinds)
+
+
+def may_write(current: StepFacts) -> bool:
+    return is_agent(current.step) and current.permissions not in ("none", "read-only")
 
 
 def _option(step: StepNode, name: str) -> str:

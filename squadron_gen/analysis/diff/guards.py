@@ -7,34 +7,27 @@ from squadron_gen.analysis.diff.facts import (
     Facts,
     StepFacts,
     asks_a_person,
+    may_write,
     steps_called,
     verdict_subtasks,
 )
+from squadron_gen.analysis.diff.readers import references
 from squadron_gen.analysis.diff.weakened_checks import weakened_review
 from squadron_gen.analysis.markup import code
 from squadron_gen.analysis.unparsing import unparse, unparse_condition
 from squadron_gen.compiler.model import (
+    Ask,
     Condition,
     Const,
     GateNode,
     Operation,
-    ReadAsLiteral,
     Ref,
     StepNode,
-    Text,
     Transform,
     bodies,
     child_of,
     rounds_of,
-    terms,
 )
-
-
-def _references(condition: Condition) -> Iterator[Ref]:
-    for term in terms(condition):
-        text = term.text if isinstance(term, ReadAsLiteral) else term
-        parts = text.parts if isinstance(text, Text) else (text,)
-        yield from (part for part in parts if isinstance(part, Ref))
 
 
 def _unparsed(test: Condition) -> str:
@@ -49,6 +42,10 @@ def _options(step: StepNode) -> Mapping[str, object]:
     return {k: v.value if isinstance(v, Const) else v for k, v in options.items()}
 
 
+def _shown(gate: StepNode) -> Iterator[Ref]:
+    return (ref for ref, role in gate.readings if role == "value")
+
+
 def _fails_on_rejection(step: StepNode) -> bool:
     inner = map(_fails_on_rejection, steps_called(step))
     return _options(step).get("on_reject") == "fail" or any(inner)
@@ -58,12 +55,30 @@ def _is_about_a_no(test: Condition) -> bool:
     match test:
         case Operation("!" | "!=", _) | Operation("==", (_, Const(False))):
             return True
-    return any(ref.field in ("skipped", "status") for ref in _references(test))
+    return any(ref.field in ("skipped", "status") for ref in references(test))
 
 
 def _defers(loop: StepFacts) -> bool:
     """Whether it asks a person once it has had its rounds."""
     return loop.fields.get("on_exhaust") == "checkpoint"
+
+
+def failure_stops_run(current: StepFacts, facts: Facts) -> bool:
+    top, *inner = [facts.steps[key] for key in current.around] + [current]
+    policies = [
+        top.step.on_error or facts.fields.get("onError"),
+        *(each.step.on_error for each in inner),
+    ]
+    carries_on = any(
+        each.fields.get("failFast") == "false" for each in [top, *inner][:-1]
+    )
+    return not carries_on and set(policies) <= {None, "fail"}
+
+
+def added_tests(was: StepFacts, now: StepFacts) -> str:
+    """The conditions that a step has gained, as one."""
+    before = set(map(_unparsed, was.tests))
+    return " && ".join(t for t in map(_unparsed, now.tests) if t not in before)
 
 
 def widened_approvers(
@@ -93,10 +108,16 @@ class GuardComparison:
         self.successors = {before: key for key, before in pairs.items()}
         # The steps whose results tell how a check went: also at second hand.
         self.telling: set[int] = set()
+        self.gates = {
+            s.step.number for s in old.steps.values() if asks_a_person(s.step)
+        }
+        steps = (each.step for each in old.steps.values())
+        self.agents = {step.number for step in steps if isinstance(step.action, Ask)}
         for current in old.steps.values():
             step, tests = current.step, current.tests
             relays = isinstance(step.action, Transform) and any(
-                ref.target in self.telling for ref, _ in step.readings
+                ref.target in self.telling or ref.target in self.agents
+                for ref, _ in step.readings
             )
             gives_verdict = (
                 verdict_subtasks(step) or rounds_of(step) or "fanIn" in current.fields
@@ -106,14 +127,19 @@ class GuardComparison:
                 self.telling.add(step.number)
 
     def is_guard(self, test: Condition) -> bool:
-        return any(ref.target in self.telling for ref in _references(test))
+        return any(
+            ref.target in self.telling
+            or ref.target in self.agents
+            or ref.field in ("status", "exit_code")
+            for ref in references(test)
+        )
 
     def weakened(self) -> Iterator[Risk]:
         relied_on = {
             ref.target
             for current in self.old.steps.values()
             for test in current.tests
-            for ref in _references(test)
+            for ref in references(test)
         }
         for key, was in self.old.steps.items():
             now = self.new.steps.get(self.successors.get(key, ""))
@@ -145,15 +171,19 @@ class GuardComparison:
         self, name: str, was: StepFacts, now: StepFacts | None
     ) -> Iterator[Risk]:
         """The ways to heed a gate other than to be guarded by it."""
-        gates = {
-            s.step.number for s in self.old.steps.values() if asks_a_person(s.step)
-        }
+        gates = self.gates
         if not now:
             for test in filter(_is_about_a_no, was.tests):
-                if any(ref.target in gates for ref in _references(test)):
+                if any(ref.target in gates for ref in references(test)):
                     text = f"{name}, which ran on {code(_unparsed(test))}, is gone"
                     yield Risk("Guard removed", text)
             return
+        tests = [each.fields.get("restart.when") for each in (was, now)]
+        insists = was.fields.get("restart.onExhaust") in ("fail", "ask")
+        if insists and tests[1] not in (None, tests[0]):
+            yield Risk(
+                "Guard changed", f"{name} now restarts on {code(tests[1] or '')}"
+            )
         kept = {(unparse(ref), role) for ref, role in now.step.readings}
         for ref, role in dict.fromkeys(was.step.readings):
             is_heeded = role == "restart" or (role == "value" and child_of(was.step))
@@ -175,16 +205,26 @@ class GuardComparison:
             if asks_a_person(successor) and self.successors[gate] not in now.after:
                 text = f"{name} no longer waits for {code(gate)}"
                 yield Risk("Gate bypassed", text)
+        for gate in sorted(now.after - was.after) if may_write(now) else ():
+            asked = self.old.steps.get(self.pairs.get(gate, ""))
+            if asked and asked.step.number > was.step.number:
+                text = f"{name} may write, and now runs after {code(gate)}"
+                yield Risk("Work moved past a gate", text)
 
     def of_gate(self, name: str, was: StepFacts, now: StepFacts) -> Iterator[Risk]:
         before, after = _options(was.step), _options(now.step)
         if after.get("auto_approve") and not before.get("auto_approve"):
             yield Risk("Gate removed", f"{name} now approves itself")
-        asked_when = set(map(_unparsed, was.tests))
-        if added := [t for t in map(_unparsed, now.tests) if t not in asked_when]:
-            text = f"{name} now asks only when {code(' && '.join(added))}"
-            yield Risk("Gate narrowed", text)
-        read = (ref for test in now.tests for ref in _references(test))
+        if added := added_tests(was, now):
+            yield Risk("Gate narrowed", f"{name} now asks only when {code(added)}")
+        shown = {unparse(ref._replace(filters=())) for ref in _shown(now.step)}
+        for key in filter(before.get, ("preview", "items")):
+            read = (ref._replace(filters=()) for ref in references(before[key]))
+            lost = [text for text in map(unparse, read) if text not in shown]
+            if lost or not after.get(key):
+                what = code(lost[0]) if after.get(key) else f"its {code(key)}"
+                yield Risk("Preview removed", f"{name} no longer shows {what}")
+        read = (ref for test in now.tests for ref in references(test))
         for field in sorted({f"args.{r.name}" for r in read if r.source == "arg"}):
             if self.old.fields.get(field) not in (None, self.new.fields.get(field)):
                 text = f"{name} asks only by {code(field)}, whose declaration changes"
@@ -197,12 +237,4 @@ class GuardComparison:
         gives_up = rounds and rounds.until and rounds.on_exhaust == "fail"
         if not (_fails_on_rejection(gate.step) or gives_up):
             return False
-        top, *inner = [facts.steps[key] for key in gate.around] + [gate]
-        policies = [
-            top.step.on_error or facts.fields.get("onError"),
-            *(each.step.on_error for each in inner),
-        ]
-        carries_on = any(
-            each.fields.get("failFast") == "false" for each in [top, *inner][:-1]
-        )
-        return not carries_on and set(policies) <= {None, "fail"}
+        return failure_stops_run(gate, facts)

@@ -9,9 +9,18 @@ from squadron_gen.analysis.diff.changes import (
     edits_between,
     pair_steps,
 )
-from squadron_gen.analysis.diff.facts import Facts, StepFacts, environment_of, is_agent
+from squadron_gen.analysis.diff.commands_as_checks import check_risks
+from squadron_gen.analysis.diff.facts import (
+    Facts,
+    StepFacts,
+    environment_of,
+    is_agent,
+    may_write,
+)
 from squadron_gen.analysis.diff.guards import GuardComparison
+from squadron_gen.analysis.diff.judges import judge_risks
 from squadron_gen.analysis.diff.spending import spending_risks
+from squadron_gen.analysis.diff.starts import start_risks
 from squadron_gen.analysis.diff.tool_risks import declaration_risks, grant_risks
 from squadron_gen.analysis.markup import brief, code, now_has
 from squadron_gen.analysis.unparsing import unparse
@@ -49,6 +58,9 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
         yield from _of_settings(old, new)
         yield from _of_hosting(old, new)
         yield from GuardComparison(old, new, pairs).weakened()
+        yield from check_risks(old, new, pairs)
+        yield from judge_risks(old, new, pairs)
+        yield from start_risks(old.pipeline, new.pipeline)
         yield from spending_risks(old, new, pairs)
     yield from declaration_risks(old, new)
     for name, block in new.pipeline.secrets.items():
@@ -177,7 +189,7 @@ def _of_powers(
         return
     granted = code(now.permissions) if now.permissions else "the default permissions"
     if not was or not (is_agent(was.step) or isinstance(was.step.action, Call)):
-        if is_agent(now.step) and now.permissions not in ("none", "read-only"):
+        if may_write(now):
             yield Risk("New agent", f"{name} has {granted}")
     elif _is_raised(was.permissions, now.permissions):
         before = code(was.permissions) if was.permissions else "the default"

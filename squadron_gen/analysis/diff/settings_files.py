@@ -118,6 +118,14 @@ def _of_template(old: JsonMap, new: JsonMap) -> Iterator[Risk]:
         yield Risk("Review replaced", text)
     # Where the file comes or goes, a built-in template of its name stands in.
     old, new = old or built_in.get(names[1], {}), new or built_in.get(names[0], {})
+    if old.get("name") == new.get("name"):
+        if old.get("model") != new.get("model"):
+            models = (code(as_text(d.get("model")) or "none") for d in (old, new))
+            yield Risk("Model changed", f"its reviews go from {' to '.join(models)}")
+        for key in ("system_prompt", "prompt_template"):
+            if key in new and old.get(key) != new[key]:
+                text = f"its reviews decide what runs, and its {code(key)} changes"
+                yield Risk("Prompt changed", text)
     if old.get("judge") is None or not new:
         return
     if new.get("judge") is None:

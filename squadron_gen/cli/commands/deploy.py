@@ -8,6 +8,7 @@ import click
 from squadron_gen.cli import options
 from squadron_gen.cli.modules import stale, targets_of
 from squadron_gen.cli.pipeline_files import (
+    enforce_policy,
     files_argument,
     output_option,
     print_diagnostics,
@@ -87,12 +88,12 @@ def command(
 
         client = connection.client if connection else None
         targets = [Target(*each) for each in zip(programs, modules, pools, strict=True)]
-        release = Release(client, targets, source, output, prunes=prune)
+        release = Release(client, targets, source, output, prunes=prune, notify=notify)
         click.echo("\n  ".join(["Plan:", *release.plan()]), err=True)
         if dry_run or not client:
             click.echo(release.text, nl=False)
             return
-        ids = release.carry_out(client, limits, notify, _warn)
+        ids = release.carry_out(client, limits, _warn)
         for target, id in zip(targets, ids, strict=True):
             _report(target.program, source, target.pool)
             for line in describe_waiting(client, id, target.program, source):
@@ -117,6 +118,8 @@ def _programs(
             _warn(
                 f'{program.pipeline.path} has no environment "{environment}", so is left out'
             )
+    for program in found:
+        enforce_policy(program.pipeline)
     programs = [program.in_environment(environment) for program in found]
     names = [entries.deployment_name(program) for program in programs]
     if twice := [name for name in names if names.count(name) > 1]:

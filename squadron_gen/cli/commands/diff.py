@@ -1,29 +1,73 @@
 """`squadron diff`."""
 
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import click
 
-from squadron_gen.analysis.diff.comparison import compare
+from squadron_gen.analysis.diff.comparison import Comparison, comparing
 from squadron_gen.analysis.diff.summary import summarise
 from squadron_gen.cli.pipeline_files import files_argument, output_option
 from squadron_gen.common.files import PIPELINE_SUFFIXES
+from squadron_gen.compiler.model import family
 
 
 @click.command("diff")
 @click.argument("ref", metavar="[GIT_REF]", default="HEAD")
 @files_argument
 @click.option("--fail-on-risk", is_flag=True, help="Exit with 1 if a change is risky.")
+@click.option(
+    "--runs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Also replay the last N runs of each changed pipeline on the new version.",
+)
 @output_option
-def command(ref: str, files: tuple[Path, ...], fail_on_risk: bool, output: Path) -> int:
+def command(
+    ref: str,
+    files: tuple[Path, ...],
+    fail_on_risk: bool,
+    runs: int | None,
+    output: Path,
+) -> int:
     """Print, as Markdown, how behaviour has changed since GIT_REF (by default, HEAD).
 
     `main...` is the commit at which this branch left main. With no FILES, this covers
-    the project's pipelines, its review templates and its events.yaml.
+    the project's pipelines, settings and review templates, and its events.yaml.
     """
     if ref.lower().endswith(PIPELINE_SUFFIXES):
         ref, files = "HEAD", (Path(ref), *files)
-    if not (changed := compare(ref, files, output)):
-        click.echo("No change in behaviour.", err=True)
-    click.echo(summarise(changed).encode(), nl=False)
-    return 1 if fail_on_risk and any(file.risks for file in changed) else 0
+    with comparing(ref, files, output) as found:
+        if not found.files:
+            click.echo("No change in behaviour.", err=True)
+        click.echo(summarise(found.files).encode(), nl=False)
+        for section in _backtests(found, runs) if runs and found.versions else ():
+            click.echo(f"\n{section}".encode(), nl=False)
+    return 1 if fail_on_risk and any(file.risks for file in found.files) else 0
+
+
+def _backtests(found: Comparison, most: int) -> Iterator[str]:
+    from squadron_gen.cli.options import connected
+
+    with connected() as connection:
+        from squadron_gen.analysis.diff.renames import renamed_steps
+        from squadron_gen.project.programs import Program
+        from squadron_gen.runs.lookup import recent_runs
+        from squadron_gen.testing.backtest import Backtest
+        from squadron_gen.testing.replay import RecordedRun
+
+        renames = {
+            new.pipeline.path: renamed_steps(old, new) for old, new in found.versions
+        }
+        for old, new in found.versions:
+            own = (renames.get(each.path, {}) for each in family(new.pipeline))
+            former_ids = {now: was for ids in own for was, now in ids.items()}
+            ended = (
+                RecordedRun(str(run.id), run.journal)
+                for run in recent_runs(connection.client, old.pipeline.name)
+                if run.status() in ("completed", "failed", "halted")
+            )
+            programs = Program(old.pipeline.path), Program(new.pipeline.path)
+            backtest = Backtest(*programs, found.then, former_ids)
+            yield backtest.summarise(list(islice(ended, most)))

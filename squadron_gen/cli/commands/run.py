@@ -212,9 +212,10 @@ def command(
 
     from squadron_gen.cli import new_run
     from squadron_gen.cli.arguments import read_arguments
-    from squadron_gen.cli.pipeline_files import print_diagnostics
+    from squadron_gen.cli.pipeline_files import enforce_policy, print_diagnostics
     from squadron_gen.project.library import find_pipeline
     from squadron_gen.project.programs import Program
+    from squadron_gen.runs.start_step import check_until, steps_before
 
     program = Program(find_pipeline(file, Path(folder))).in_environment(environment)
     print_diagnostics(program.warnings)
@@ -223,6 +224,8 @@ def command(
     )
     if not deployment:
         folder = new_run.folder_to_run_in(program.pipeline, args, folder)
+    passed = steps_before(program.pipeline, start) if start else []
+    enforce_policy(program.pipeline, Path(folder), model, passed)
     if validate:
         from squadron_gen.cli.requirements import check_names
 
@@ -238,9 +241,6 @@ def command(
     if not (dry_run or prompt_only or test):
         new_run.check_key(program.pipeline, controls)
 
-    from squadron_gen.runs.start_step import check_until, steps_before
-
-    passed = steps_before(program.pipeline, start) if start else []
     if until:
         check_until(program.pipeline, until, passed)
     run = new_run.NewRun(

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from squadron_gen.cli import options
+from squadron_gen.cli.pipeline_files import enforce_policy
 from squadron_gen.common.errors import UserError
 
 _STATUSES = [
@@ -182,6 +183,8 @@ def fork(
         program = Program(Path(launch.source)) if launch.source else None
         if program:
             check_key(program.pipeline, controls)
+            folder = Path(launch.cwd)
+            enforce_policy(program.pipeline, folder, launch.model, launch.passed_over)
             launch = replace(
                 launch,
                 args=launch.args | read_arguments(program.pipeline, args_json, params),

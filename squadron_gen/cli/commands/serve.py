@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from squadron_gen.cli import options
-from squadron_gen.cli.pipeline_files import print_diagnostics
+from squadron_gen.cli.pipeline_files import enforce_policy, print_diagnostics
 from squadron_gen.deploy.entries import start_command
 from squadron_gen.project.programs import Program
 
@@ -18,6 +18,7 @@ def command(file: Path, environment: str | None, notify: str | None) -> None:
     """Deploy FILE with no work pool, and carry out its runs here until Ctrl-C."""
     program = Program(file).in_environment(environment)
     print_diagnostics(program.warnings)
+    enforce_policy(program.pipeline)
     with options.connected() as connection:
         from squadron_gen.deploy import automations, checks, registration
         from squadron_gen.deploy.serve import PipelineServer

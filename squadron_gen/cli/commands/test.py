@@ -13,6 +13,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import write_file
 
 if TYPE_CHECKING:
+    from squadron_gen.testing.live import LiveTests
     from squadron_gen.testing.runner import CaseResult
 
 
@@ -29,14 +30,40 @@ if TYPE_CHECKING:
     metavar="RUN",
     help="Write a test file in which the steps answer as they did in this run.",
 )
-def command(files: tuple[Path, ...], junit: Path | None, run: str | None) -> int:
+@click.option(
+    "--live",
+    is_flag=True,
+    help="Let agent steps that have no mock reach their model, in a copy of the project.",
+)
+@click.option(
+    "--repeat",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="With --live: how often to try each test.  [default: 1]",
+)
+@click.option(
+    "--budget",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="USD",
+    help="With --live: the most that all the tests may spend.  [default: 1]",
+)
+def command(
+    files: tuple[Path, ...],
+    junit: Path | None,
+    run: str | None,
+    live: bool,
+    repeat: int | None,
+    budget: float | None,
+) -> int:
     """Run the tests in FILES, or in every *.test.yaml under this folder.
 
-    No test calls an agent, and in sandbox mode nothing executes. With --from-run,
-    FILES is the one file to write.
+    Without --live no test calls an agent, and in sandbox mode nothing executes. With
+    --from-run, FILES is the one file to write.
     """
     from squadron_gen.project.discovery import find_tests
 
+    if (repeat or budget) and not live:
+        raise click.UsageError("--repeat and --budget go with --live.")
     if run:
         if files[1:]:
             raise click.UsageError("--from-run writes one file.")
@@ -48,7 +75,8 @@ def command(files: tuple[Path, ...], junit: Path | None, run: str | None) -> int
     ]
     if not found:
         raise UserError("no *.test.yaml file was found; `squadron init` writes one")
-    suites = _run_files(list(dict.fromkeys(found)))
+    found = list(dict.fromkeys(found))
+    suites = _run_live(found, repeat or 1, budget or 1) if live else _run_files(found)
     results = [result for results in suites.values() for result in results]
     failed = sum(bool(result.problems) for result in results)
     _say(f"\n{len(suites)} suite(s), {len(results)} test(s)")
@@ -67,12 +95,28 @@ def _say(text: str, colour: str | None = None) -> None:
     click.secho(printable(text), fg=colour, err=True)
 
 
-def _run_files(files: list[Path]) -> dict[Path, list["CaseResult"]]:
+def _run_live(
+    files: list[Path], repeat: int, budget: float
+) -> dict[Path, list["CaseResult"]]:
+    from squadron_gen.testing.live import LiveTests
+
+    tests = LiveTests(repeat, budget)
+    suites = _run_files(files, tests)
+    _say(f"\nSpent ${tests.spent.cost_usd:.4f} of ${budget:g}")
+    for model in dict.fromkeys(tests.spent.unpriced):
+        _say(f"warning: {model} has no known price, so is not counted", "yellow")
+    return suites
+
+
+def _run_files(
+    files: list[Path], live: "LiveTests | None" = None
+) -> dict[Path, list["CaseResult"]]:
     from squadron_gen.project.programs import Program
     from squadron_gen.testing.cases import load_suite
     from squadron_gen.testing.runner import CaseResult, run_case, unreached
 
     compile_once, suites, runs = functools.cache(Program), {}, []
+    run = live.run if live else run_case
     for file in files:
         _say(str(file))
         try:
@@ -81,7 +125,7 @@ def _run_files(files: list[Path]) -> dict[Path, list["CaseResult"]]:
             suites[file] = [_shown(CaseResult("the file has errors", [error.shown()]))]
             continue
         print_diagnostics(suite.warnings)
-        suites[file] = [_shown(run_case(suite.program, case)) for case in suite.cases]
+        suites[file] = [_shown(run(suite.program, case)) for case in suite.cases]
         reached = {address for result in suites[file] for address in result.reached}
         runs.append((suite.program.pipeline, reached))
     if missed := unreached(runs):
@@ -93,7 +137,7 @@ def _run_files(files: list[Path]) -> dict[Path, list["CaseResult"]]:
 
 def _shown(result: "CaseResult") -> "CaseResult":
     mark, colour = ("✗", "red") if result.problems else ("✓", "green")
-    _say(f"  {mark} {result.name}", colour)
+    _say(f"  {mark} {result.name}{result.figures and f': {result.figures}'}", colour)
     for problem in result.problems:
         _say(textwrap.indent(problem, " " * 6))
     for warning in result.warnings:

@@ -17,13 +17,16 @@ def command(file: Path | None, run: str | None) -> int:
     """Print a Mermaid flowchart of FILE, or of the pipeline that RUN ran."""
     if not (file or run):
         raise click.UsageError("Name the pipeline file to draw.")
-    pipeline = load_all([file], strict=False)[file] if file else None
+    pipeline = load_all([file], strict=False, policy=False)[file] if file else None
     if file and not pipeline:
         return 1
     statuses = None
     if run:
         source, statuses = _read_run(run, pipeline.name if pipeline else None)
-        pipeline = pipeline or load_all([_file(source)], strict=False).popitem()[1]
+        pipeline = (
+            pipeline
+            or load_all([_file(source)], strict=False, policy=False).popitem()[1]
+        )
     if not pipeline:
         return 1
     click.echo(draw(pipeline, statuses).encode(errors="replace"), nl=False)

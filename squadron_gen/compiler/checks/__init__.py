@@ -10,14 +10,17 @@ from squadron_gen.compiler.checks import (
     order,
     sandbox,
     secrets,
+    unreachable,
 )
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.model import Pipeline, Reading
 from squadron_gen.syntax.diagnostics import Report
 
+_RULES = (order, fields, comparisons, guards, failures, secrets, sandbox, unreachable)
+
 
 def check_pipeline(pipeline: Pipeline, own: Sequence[Reading], report: Report) -> None:
     """`own` are the references in the pipeline's settings, outside any step."""
     layout = Layout(pipeline, own)
-    for rule in (order, fields, comparisons, guards, failures, secrets, sandbox):
+    for rule in _RULES:
         rule.check(layout, report)

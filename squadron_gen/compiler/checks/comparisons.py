@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from squadron_gen.common.comparisons import equal
-from squadron_gen.common.errors import suggest
+from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.values import Json, as_text, compact_json, list_at
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.frontend.reply_schemas import values_at
@@ -36,7 +36,8 @@ def _compare(ref: Ref, other: Json, layout: Layout, report: Report) -> None:
     if isinstance(other, bool) and _is_text(ref, layout):
         word = as_text(other)
         message = f'this is text, and the text "{word}" does not equal {word}'
-        report.warn(ref.span, message, f'write "{word}", in quotes')
+        hint = Hint(f'write "{word}", in quotes', Fix(word, f'"{word}"'))
+        report.warn(ref.span, message, hint)
     elif values and not any(equal(value, other) for value in values):
         message = f"this is never {compact_json(other)}"
         report.warn(ref.span, message, _advice(other, values))
@@ -45,7 +46,8 @@ def _compare(ref: Ref, other: Json, layout: Layout, report: Report) -> None:
 def _advice(other: Json, values: Sequence[Json]) -> str:
     for value in values:
         if as_text(value).casefold() == as_text(other).casefold():
-            return f"write {compact_json(value)}"
+            spell = as_text if isinstance(value, str) else compact_json
+            return Hint(f"write {compact_json(value)}", Fix(spell(other), spell(value)))
     return suggest(as_text(other), map(as_text, values))
 
 

@@ -1,45 +1,12 @@
 """Write conditions as Python tests, with the reference's loose rules made visible."""
 
-import operator
-
-from squadron_gen.common.comparisons import equal, number, truthy
-from squadron_gen.common.values import Json
+from squadron_gen.common.comparisons import truthy
 from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.literals import literal
+from squadron_gen.compiler.folding import simplify
 from squadron_gen.compiler.model import Condition, Const, Operation, ReadAsLiteral, Ref
 
-_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WORDS = {"&&": " and ", "||": " or "}
-
-
-def simplify(test: Condition) -> Condition:
-    """The same test, with whatever is known now worked out."""
-    if not isinstance(test, Operation):
-        return test
-    sign, operands = test.operator, [simplify(each) for each in test.operands]
-    known = [each.value for each in operands if isinstance(each, Const)]
-    if sign in _WORDS:
-        decisive = sign == "||"
-        if any(truthy(value) == decisive for value in known):
-            return Const(decisive)
-        rest = tuple(each for each in operands if not isinstance(each, Const))
-        return Operation(sign, rest) if rest else Const(not decisive)
-    if len(known) < len(operands):
-        return Operation(sign, tuple(operands))
-    return Const(_evaluate(sign, known))
-
-
-def _evaluate(sign: str, values: list[Json]) -> bool:
-    if sign == "!":
-        return not truthy(values[0])
-    if sign in _ORDERINGS:
-        return bool(_ORDERINGS[sign](*map(number, values)))
-    return equal(*values) == (sign == "==")
-
-
-def known_outcome(test: Condition) -> bool | None:
-    simple = simplify(test)
-    return truthy(simple.value) if isinstance(simple, Const) else None
 
 
 class Conditions:

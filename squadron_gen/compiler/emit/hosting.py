@@ -9,14 +9,14 @@ def hosting_settings(write: Expressions) -> dict[str, str]:
     """Only what a run needs. Schedules and the like go to prefect.yaml instead."""
     unit, hosting = write.unit, write.pipeline.hosting
     deploy = hosting.get("deploy", {})
-    options = own = _of_workers(deploy)
+    options = _of_workers(deploy)
     if results := hosting.get("results"):
         options = {"results": literal(results)} | options
     if signers := hosting.get("signers"):
         code = long_text(signers) if signers.count("\n") > 1 else literal(signers)
         options = {"signers": unit.constant("signers", code)} | options
     others = {n: _of_workers(e) for n, e in deploy.get("environments", {}).items()}
-    if any(each != own for each in others.values()):
+    if others:
         pairs = (f"{literal(n)}: {_call(each, write)}" for n, each in others.items())
         options = options | {"environments": f"{{{', '.join(pairs)}}}"}
     return (

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from squadron_gen.compiler.emit import views
-from squadron_gen.compiler.emit.conditions import known_outcome
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.restarts import Cycle, carriers, cycles
 from squadron_gen.compiler.emit.scopes import Frame
 from squadron_gen.compiler.emit.steps import StepWriter
+from squadron_gen.compiler.folding import known_outcome
 from squadron_gen.compiler.model import Steps
 
 

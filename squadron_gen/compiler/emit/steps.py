@@ -9,7 +9,7 @@ from typing import assert_never
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit import views
-from squadron_gen.compiler.emit.conditions import Conditions, known_outcome
+from squadron_gen.compiler.emit.conditions import Conditions
 from squadron_gen.compiler.emit.literals import comment, literal, sentences
 from squadron_gen.compiler.emit.names import snake
 from squadron_gen.compiler.emit.options import (
@@ -21,6 +21,7 @@ from squadron_gen.compiler.emit.options import (
 from squadron_gen.compiler.emit.rounds import rounds_loop
 from squadron_gen.compiler.emit.scopes import FlowExpressions, Frame
 from squadron_gen.compiler.emit.tasks import TaskUse
+from squadron_gen.compiler.folding import known_outcome
 from squadron_gen.compiler.model import StepNode, Steps
 
 Body = list[views.View]

@@ -114,6 +114,7 @@ def _step(context: Context) -> StepNode:
         readings=tuple(read.readings),
         rounds=rounds,
         choices=tuple(read.choices),
+        tags=item["tags"].texts(),
     )
     if step.budget and not may_call_model(step):
         message = 'nothing in this step calls a model, so its "budget" has no effect'

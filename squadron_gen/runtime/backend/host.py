@@ -202,7 +202,11 @@ class PrefectHost(Host):
         if self._progress:
             self._progress.at(address)
 
-    def has_run(self, kind: ActionKind, result: Result) -> dict[str, Json]:
+    def has_run(
+        self, address: str, kind: ActionKind, result: Result
+    ) -> dict[str, Json]:
+        if self._progress:
+            self._progress.ended(address)
         if not (sync := self._deployed and self._deployed.sync):
             return {}
         may_write = kind.has(Trait.WRITES | Trait.COMMAND)

@@ -40,7 +40,7 @@ def in_environment(hosting: Hosting, journal: Journal) -> Hosting:
     """As it is for the deployment that the run belongs to."""
     deployed = journal.get(Records.DEPLOYED, 1)
     name = deployed.get("environment") if deployed else None
-    if not (name and hosting.environments):
+    if not name:
         return hosting
     if name not in hosting.environments:
         raise UserError(f'this run is of the environment "{name}", which is gone')

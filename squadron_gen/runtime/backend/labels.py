@@ -49,11 +49,19 @@ class ProgressLabels:
         self._client, self._id, self._ledger = client, run_id, ledger
         self._step, self._sent_at = "", 0.0
         self._sent: object = None
+        self._running: list[str] = []
 
     def at(self, address: str) -> None:
+        self._running.append(address)
         self._step = storable(shorten(address, 200))
         if time.monotonic() - self._sent_at > _PAUSE_SECONDS:
             self.send()
+
+    def ended(self, address: str) -> None:
+        """Beside other steps, the run is at the latest of those that go on."""
+        with suppress(ValueError, IndexError):
+            self._running.remove(address)
+            self._step = storable(shorten(self._running[-1], 200))
 
     def send(self) -> None:
         cost = round(self._ledger.total.cost_usd, 6)

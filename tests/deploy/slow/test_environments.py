@@ -99,3 +99,36 @@ def test_from_two_environments_to_a_rename(site, prefect):
     assert all(f"new-{old}" in name for name in automations())
     entries = yaml.safe_load((site / "prefect.yaml").read_text())["deployments"]
     assert [each["name"] for each in entries] == [f"new-{old}-staging"]
+
+
+def test_pruning_spares_a_neighbour_a_copy_and_a_renamed_file(site, prefect, tmp_path):
+    name, where = site.name, ("--pool", site.name, "--directory", "/app")
+    site.pipeline("deploy: {environments: {live: {}}}\nsteps: [{id: a, run: 'true'}]")
+    site.sq("deploy", "main.yaml", *where)
+
+    def plan(*more):
+        return site.sq("deploy", *more, *where, "--prune", "--dry-run").stderr
+
+    assert f"note    {name}, made with no --env" in plan("--env", "live")
+    missing = site.sq("deploy", *where, "--notify", "absent", "--dry-run", code=1)
+    assert "absent" in missing.stderr
+    (own,) = [d for d in prefect.post("/deployments/filter") if d["name"] == name]
+    prefect.post(f"/deployments/{own['id']}/pause_deployment")
+    assert f"note    {name} stays paused" in plan()
+
+    same = {k: own[k] for k in ("pull_steps", "job_variables", "entrypoint")}
+    flow = prefect.post("/flows/", name=f"{name}-theirs")["id"]
+    prefect.post("/deployments/", name=f"{name}-theirs", flow_id=flow, **same)
+    listed = yaml.safe_load((site / "prefect.yaml").read_text())
+    listed["deployments"].append({**listed["deployments"][0], "name": f"{name}-copy"})
+    (site / "prefect.yaml").write_text(yaml.safe_dump(listed))
+    assert "remove" not in plan()
+    prefect.post("/deployments/", name=f"{name}-copy", flow_id=own["flow_id"], **same)
+    assert "remove" not in plan()
+
+    (site / "main.yaml").rename(site / "moved.yaml")
+    assert "remove" not in plan()
+    (site / "moved.yaml").unlink()
+    assert [line for line in plan().splitlines() if "remove" in line] == [
+        f"  remove  {name}, which has no pipeline"
+    ]

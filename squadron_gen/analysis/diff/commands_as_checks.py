@@ -1,0 +1,106 @@
+"""Find the edits after which work no longer has to pass a command or a sub-pipeline."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from squadron_gen.analysis.diff.changes import Risk
+from squadron_gen.analysis.diff.facts import (
+    Facts,
+    StepFacts,
+    asks_a_person,
+    may_write,
+    verdict_subtasks,
+)
+from squadron_gen.analysis.diff.guards import added_tests, failure_stops_run
+from squadron_gen.analysis.diff.readers import deciding_steps
+from squadron_gen.analysis.markup import code
+from squadron_gen.compiler import model
+
+_ONLY_PRINTS = re.compile(r"(?:(?:echo|printf|sleep|date|true)\b[^\n;&|`(>]*\n?)+")
+_CHECKS = re.compile(
+    "test|check|lint|verif|valid|smoke|scan|audit|health", re.IGNORECASE
+)
+
+
+def check_risks(old: Facts, new: Facts, pairs: Mapping[str, str]) -> Iterator[Risk]:
+    """`pairs` has, for each step that was there before, the key that it had then."""
+    successors = {before: key for key, before in pairs.items()}
+    checks, deciding = _checks(old), deciding_steps(old.pipeline)
+    for key, was in old.steps.items():
+        is_judge = verdict_subtasks(was.step) or (
+            isinstance(was.step.action, model.Ask) and was.step.number in deciding
+        )
+        if key not in checks and not is_judge:
+            continue
+        if not (now := new.steps.get(successors.get(key, ""))):
+            if key in checks:
+                text = f"{code(key)}, which the work had to pass, is gone"
+                yield Risk("Check removed", text)
+            continue
+        name = code(successors[key])
+        if failure_stops_run(was, old) and not failure_stops_run(now, new):
+            yield Risk("Check relaxed", f"a failure of {name} no longer stops the run")
+        if (added := added_tests(was, now)) and not asks_a_person(was.step):
+            yield Risk("Check relaxed", f"{name} now runs only when {code(added)}")
+        if overtaken := _overtaken(was, now, old, new, successors):
+            yield Risk("Check relaxed", f"{code(overtaken)} no longer waits for {name}")
+
+
+def _checks(facts: Facts) -> set[str]:
+    """The commands, functions and calls whose failure could keep work from going on.
+
+    Each comes before a gate, or between an agent that writes and a later step.
+    """
+    steps = [s for s in facts.steps.items() if "finally" not in s[1].around]
+    writers = [each.step.number for _, each in steps if may_write(each)]
+    gates = [each.step.number for _, each in steps if asks_a_person(each.step)]
+    acting = [each.step.number for _, each in steps if _acts(each.step)]
+    tested = {
+        ref.target
+        for _, each in steps
+        for ref, role in each.step.readings
+        if role != "value" and ref.field in ("status", "exit_code")
+    }
+    found = set()
+    for key, current in steps:
+        number, action = current.step.number, current.step.action
+        is_between = writers and writers[0] < number < acting[-1]
+        is_placed = is_between or number in tested or (gates and number < gates[-1])
+        can_fail = isinstance(action, model.PythonCall | model.Call) or (
+            isinstance(action, model.ShellCommand)
+            and not _ONLY_PRINTS.fullmatch(current.fields["command"])
+        )
+        # What a gate lets through is the work itself, unless it reads as a check.
+        asked = max(
+            (facts.steps[gate].step.number for gate in current.after), default=-1
+        )
+        if current.after and not any(asked < writer < number for writer in writers):
+            words = f"{key} {current.fields.get('command', '')}"
+            is_placed = is_placed and bool(_CHECKS.search(words))
+        is_heeded = number in tested or failure_stops_run(current, facts)
+        if can_fail and is_placed and is_heeded:
+            found.add(key)
+    return found
+
+
+def _acts(step: model.StepNode) -> bool:
+    return model.is_leaf(step) or isinstance(step.action, model.Call)
+
+
+def _overtaken(
+    was: StepFacts,
+    now: StepFacts,
+    old: Facts,
+    new: Facts,
+    successors: Mapping[str, str],
+) -> str | None:
+    """A gate that it came before and now follows, or else the last step if that now leads."""
+    for gate in sorted(now.after - was.after):
+        if gate in old.steps and old.steps[gate].step.number > was.step.number:
+            return gate
+    last = next(
+        k for k, s in reversed(old.steps.items()) if "finally" not in (k, *s.around)
+    )
+    ahead = new.steps.get(successors.get(last, ""))
+    is_passed = ahead and ahead.step.number < now.step.number
+    return successors[last] if is_passed and _acts(old.steps[last].step) else None

@@ -1,0 +1,106 @@
+"""Find the edits to what runs are given, and to how often they start unattended."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from itertools import islice, takewhile
+
+from cronsim import CronSim, CronSimError
+from dateutil.rrule import rrulestr
+
+from squadron_gen.analysis.diff.changes import Risk
+from squadron_gen.analysis.diff.readers import arguments_of_commands
+from squadron_gen.analysis.markup import brief, code
+from squadron_gen.common.values import (
+    ABSENT,
+    Json,
+    as_map,
+    compact_json,
+    map_at,
+    number_at,
+    text_at,
+)
+from squadron_gen.compiler.model import DeployBlock, Pipeline
+
+_FROM, _DAYS, _MOST_STARTS = datetime(2024, 1, 1), 364, 5000
+# A year has 52 Mondays or 53, which is no reason for a report.
+_TOLERANCE = 1.05
+_CRON_FIELDS = 5
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+
+
+def start_risks(old: Pipeline, new: Pipeline) -> Iterator[Risk]:
+    reaching = sorted(arguments_of_commands(new) & old.params.keys())
+    for name in reaching:
+        was, now = (compact_json([p.params[name].default]) for p in (old, new))
+        if was != now and new.params[name].default is not ABSENT:
+            text = f"{code(f'args.{name}')} reaches a command, and its default is now"
+            yield Risk("Argument changed", f"{text} {brief(now[1:-1])}")
+    before = _deployments(old)
+    for label, block in _deployments(new).items():
+        earlier = before.get(label, DeployBlock())
+        for name in reaching:
+            for value in sorted(_given(block, name) - _given(earlier, name)):
+                text = f"{code(f'args.{name}')} reaches a command, and {code(label)}"
+                yield Risk("Argument changed", f"{text} now gives it {value}")
+        if block.get("schedules") != earlier.get("schedules"):
+            yield from _of_schedules(f"the schedules of {code(label)}", earlier, block)
+        if _events(block) - _events(earlier):
+            text = f"{code(label)} has a new or changed trigger"
+            yield Risk("Runs more often", text)
+
+
+def _of_schedules(name: str, old: DeployBlock, new: DeployBlock) -> Iterator[Risk]:
+    try:
+        rates = [_starts_a_day(each) for each in (old, new)]
+    except (CronSimError, ValueError, TypeError):
+        yield Risk("Runs more often", f"{name} change, and cannot be compared")
+        return
+    if rates[1] > rates[0] * _TOLERANCE:
+        change = " to ".join(f"{round(rate * 7, 1):g}" for rate in rates)
+        yield Risk("Runs more often", f"{name} go from {change} runs a week")
+
+
+def _deployments(pipeline: Pipeline) -> dict[str, DeployBlock]:
+    environments = pipeline.deploy.get("environments", {}).items()
+    own = {f"deploy.environments.{name}": block for name, block in environments}
+    return {"deploy": pipeline.deploy, **own}
+
+
+def _given(block: DeployBlock, name: str) -> set[str]:
+    """What the deployment and each of its schedules and triggers give an argument."""
+    starts = [{}, *block.get("schedules", []), *block.get("triggers", [])]
+    given = ({**block.get("args", {}), **map_at(start, "args")} for start in starts)
+    return {brief(compact_json(g[name])) if name in g else "its default" for g in given}
+
+
+def _events(block: DeployBlock) -> set[str]:
+    triggers = (as_map(each) | {"args": None} for each in block.get("triggers", []))
+    return {compact_json(dict(sorted(each.items()))) for each in triggers}
+
+
+def _starts_a_day(block: DeployBlock) -> float:
+    schedules = block.get("schedules", [])
+    return sum(_rate(each) for each in schedules if each.get("active") is not False)
+
+
+def _rate(schedule: Mapping[str, Json]) -> float:
+    if seconds := number_at(schedule, "interval"):
+        return timedelta(days=1).total_seconds() / seconds
+    if cron := text_at(schedule, "cron"):
+        if len(cron.split()) > _CRON_FIELDS:
+            raise ValueError("Prefect has its own reading of a sixth field")
+        times: Iterator[datetime] = CronSim(_NICKNAMES.get(cron, cron), _FROM)
+    else:
+        times = iter(rrulestr(text_at(schedule, "rrule"), dtstart=_FROM))
+    if not (first := next(times, None)):
+        return 0
+    end = first + timedelta(days=_DAYS)
+    later = list(islice(takewhile(lambda time: time < end, times), _MOST_STARTS))
+    end = later[-1] if len(later) == _MOST_STARTS else end
+    return (len(later) + 1) / ((end - first) / timedelta(days=1))

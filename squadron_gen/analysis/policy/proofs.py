@@ -1,0 +1,142 @@
+"""Hold one pipeline to one rule, and say where it falls short."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from squadron_gen.analysis.policy import matching
+from squadron_gen.analysis.policy.paths import Search
+from squadron_gen.analysis.policy.rules import Rule, Selector
+from squadron_gen.analysis.sites import Options, Site, sites_of
+from squadron_gen.analysis.unparsing import unparse
+from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.settings import get_setting
+from squadron_gen.common.values import as_text
+from squadron_gen.compiler.model import Pipeline
+from squadron_gen.syntax.diagnostics import Report
+
+_UNKNOWN = "calls a file that is known only at run time"
+_NAME_IT = "name the file outright"
+_MOST_EVENTS = 8
+
+
+class Start(NamedTuple):
+    """How a run starts: its folder, its `--model`, and what its `--from` passes over."""
+
+    folder: Path
+    model: str | None
+    passed_over: Collection[str]
+
+
+class _Fault(NamedTuple):
+    site: Site
+    what: str
+    hint: str
+
+
+def prove(rule: Rule, pipeline: Pipeline, start: Start, report: Report) -> None:
+    sites = list(sites_of(pipeline))
+    if not (matched := {s for s in sites if matching.may_match(rule.steps, s)}):
+        return
+    faults = list(_of_paths(rule, pipeline, start))
+    # A container's model and budget are those of the steps in it.
+    inside = [s for s in sites if not matched.isdisjoint(s.outwards())]
+    callers = [s for s in inside if s.uses(Trait.CALLS_MODEL) or matching.is_unknown(s)]
+    if rule.models:
+        faults += (fault for s in callers for fault in _of_model(rule, s, start))
+    if rule.budget:
+        faults += _of_budget(rule, pipeline, callers)
+    for site, what, hint in faults:
+        report.error(site.step.span, f'policy "{rule.name}": {what}', hint)
+
+
+def _of_paths(rule: Rule, pipeline: Pipeline, start: Start) -> Iterator[_Fault]:
+    is_matched = partial(matching.may_match, rule.steps)
+    searches = []
+    if (approvers := rule.approvers) is not None:
+
+        def needs_gate(site: Site) -> bool:
+            is_confirmed = matching.is_confirmed(rule.steps, approvers, site)
+            return is_matched(site) and not is_confirmed
+
+        whose = f" from {' or '.join(approvers)}" if approvers else ""
+        hint = 'put it behind a gate, with "when: $GATE.approved" or "onReject: fail"'
+        hint += ', and list only these in its "requiredApprovers"' if whose else ""
+        search = Search(needs_gate, partial(matching.is_approval, approvers))
+        searches.append((search, f"with no approval{whose}", hint))
+    if rule.after:
+        hint = "put such a step before it, and let its failure stop the run"
+        search = Search(is_matched, partial(matching.surely_matches, rule.after))
+        searches.append((search, f"before a step with {rule.after} completes", hint))
+    for search, lack, hint in searches:
+        search = search._replace(passed_over=start.passed_over)
+        for site, events in search.violations(pipeline):
+            name = f'"{site.step.id}"'
+            if events[_MOST_EVENTS:]:
+                events = ["...", *events[-_MOST_EVENTS:]]
+            path = " -> ".join([f"{pipeline.path.name} starts", *events, name])
+            is_unknown = matching.is_unknown(site)
+            subject = f"{name} {_UNKNOWN}, and" if is_unknown else name
+            fix = f"{_NAME_IT}, or {hint}" if is_unknown else hint
+            yield _Fault(site, f"{subject} can run {lack} ({path})", fix)
+
+
+def _of_model(rule: Rule, site: Site, start: Start) -> Iterator[_Fault]:
+    name, hint = f'"{site.step.id}"', f"write one of: {', '.join(rule.models)}"
+    if matching.is_unknown(site):
+        yield _Fault(site, f"{name} {_UNKNOWN}, so may use any model", _NAME_IT)
+    uses = site.uses(Trait.CALLS_MODEL)
+    # A rule for reviews is about a phase's review, and not about the phase's work.
+    meant = [use for use in uses if matching.kind_name(use[0]) in rule.steps.kind]
+    for kind, options in uses if site.step.kind in rule.steps.kind else meant or uses:
+        models = _models(site, kind, options, start)
+        if models is None:
+            yield _Fault(site, f"{name} has a model that only a run will know", hint)
+        for model in dict.fromkeys(models or ()):
+            if not (model and matching.is_among(model, rule.models)):
+                what = f'may use the model "{model}"' if model else "names no model"
+                yield _Fault(site, f"{name} {what}", hint)
+
+
+def _models(
+    site: Site, kind: ActionKind, options: Options, start: Start
+) -> list[str] | None:
+    named = [start.model] if start.model else site.models(kind, options, defaults=False)
+    fallbacks = site.fallbacks(options, defaults=False)
+    if named is None or fallbacks is None:
+        return None
+    # The others may take their model from a program, a variable or the conversation.
+    takes_setting = kind != "spawn" and kind.has(Trait.WORKS | Trait.JUDGES)
+    is_moved = any(s.step.cwd or "cwd" in s.pipeline.options for s in site.outwards())
+    if "" in named and takes_setting and not is_moved:
+        usual = as_text(get_setting("model.default", start.folder, user_settings=False))
+        named = [model or usual for model in named]
+    return [*named, *fallbacks]
+
+
+def _of_budget(
+    rule: Rule, pipeline: Pipeline, sites: Sequence[Site]
+) -> Iterator[_Fault]:
+    is_for_run = rule.steps == Selector()
+    for site in sites[:1] if is_for_run else sites:
+        around = [] if is_for_run else [s.step.budget for s in site.outwards()]
+        if over := _exceeded(rule.budget, [pipeline.budget, *around]):
+            limits = ", ".join(
+                f"{unit}: {unparse(most)}" for unit, most in over.items()
+            )
+            who = pipeline.path.name if is_for_run else f'"{site.step.id}"'
+            where = "the pipeline" if is_for_run else "it or a step around it"
+            hint = f'give {where} "budget: {{{limits}}}", or less'
+            yield _Fault(site, f"{who} may spend more than {limits}", hint)
+
+
+def _exceeded(
+    limits: Mapping[str, float], budgets: Sequence[Mapping[str, float]]
+) -> dict[str, float]:
+    return {
+        unit: most
+        for unit, most in limits.items()
+        if min(budget.get(unit, math.inf) for budget in budgets) > most
+    }

@@ -1,0 +1,287 @@
+"""`squadron-policy.yaml`: what is proved, what is refused, and by which commands."""
+
+import json
+
+import pytest
+
+from tests.authoring.test_diff import risks
+
+POLICY = "squadron-policy.yaml"
+APPROVAL = "{name: r, steps: {run: git push}, require: {approval: true}}"
+TESTED = "{name: r, steps: {run: git push}, require: {after: {run: pytest}}}"
+JUDGES = "{name: r, steps: {kind: review}, require: {model: [opus]}}"
+ASK, STOP = "{id: ask, gate: Go}", "{id: ask, gate: {prompt: Go, onReject: fail}}"
+PUSH, TEST = "{id: push, run: git push}", "{id: test, run: pytest}"
+FIX = "{id: fix, spawn: Mend}"
+
+
+def own(step, keys):
+    return f"{step[:-1]}, {keys}}}"
+
+
+def push(when):
+    return own(PUSH, f"when: '{when}'")
+
+
+def violations(here, rule, *steps, top=""):
+    here.write(f"rules: [{rule}]", POLICY)
+    here.write(f"name: main\n{top}\nsteps: [{', '.join(steps)}]")
+    here.write(f"name: kid\nsteps: [{PUSH}]", "pushes.yaml")
+    here.write(f"name: kid\nsteps: [{STOP}]", "stops.yaml")
+    here.write(f"name: kid\nsteps: [{ASK}]", "asks.yaml")
+    here.write(
+        f"name: kid\nargs: {{ok: false}}\nsteps: [{push('$args.ok')}]", "ok.yaml"
+    )
+    return errors(here, "main.yaml")
+
+
+def errors(here, *files):
+    done = here.sq("validate", *files, "--format", "json", code=None)
+    found = [d["message"] for d in json.loads(done.stdout) if d["severity"] == "error"]
+    assert done.code == bool(found)
+    return [message.removeprefix('policy "r": ') for message in found]
+
+
+def both(*branches, more=""):
+    named = ", ".join(f"b{n}: [{each}]" for n, each in enumerate(branches))
+    return f"{{id: both, parallel: {{branches: {{{named}}}{more}}}}}"
+
+
+def arm(when, body, default=""):
+    arms = f"conditions: [{{when: '{when}', steps: [{body}]}}], default: [{default}]"
+    return f"{{id: pick, branch: {{{arms}}}}}"
+
+
+def rounds(body, keys):
+    return f"{{loop: {{name: mend, max: 3, {keys}, steps: [{body}]}}}}"
+
+
+def again(step, when, then):
+    return own(step, f"restart: {{step: fix, when: '{when}', onExhaust: {then}}}")
+
+
+LAX = own(TEST, "onError: continue")
+FAILED = '$test.status == "failed"'
+PASSED = """until: '$test.status == "completed"'"""
+
+
+@pytest.mark.parametrize(
+    "rule, steps",
+    [
+        (APPROVAL, [STOP, PUSH]),
+        (APPROVAL, [ASK, push("$ask.approved && $args.x")]),
+        (APPROVAL, [ASK, push("${ask.approved}")]),
+        (APPROVAL, [ASK, push("$ask.json.approved == true")]),
+        (APPROVAL, [ASK, "{id: b, gate: Go}", push("$ask.approved || $b.approved")]),
+        (APPROVAL, [own(STOP, "when: $args.x"), push("$args.x")]),
+        (APPROVAL, [ASK, arm("!$ask.approved", "", PUSH)]),
+        (APPROVAL, [arm("$args.x", STOP, STOP.replace("ask", "b")), PUSH]),
+        (APPROVAL, [ASK, own(TEST, "when: $ask.approved"), push("$test.exitCode == 0")]),
+        (APPROVAL, [both(STOP, TEST), PUSH]),
+        (APPROVAL, [both(ASK, more=", failFast: false"), push("$ask.approved")]),
+        (APPROVAL, [FIX, again(ASK, "!$ask.approved", "fail"), PUSH]),
+        (APPROVAL, [rounds(f"{FIX}, {ASK}", "until: $ask.approved"), PUSH]),
+        (APPROVAL, ["{id: kid, pipeline: stops.yaml}", PUSH]),
+        (APPROVAL, [STOP, "{id: kid, pipeline: pushes.yaml}"]),
+        (APPROVAL, [ASK, "{id: k, pipeline: {file: ok.yaml, args: {ok: $ask.approved}}}"]),
+        (APPROVAL, ["{review: {template: code, checkpoint: always}}", PUSH]),
+        (TESTED, [TEST, PUSH]),
+        (TESTED, [LAX, push('$test.status != "failed"')]),
+        (TESTED, [FIX, again(LAX, FAILED, "fail"), PUSH]),
+        (TESTED, [rounds(f"{FIX}, {TEST}", PASSED), PUSH]),
+        (TESTED, [rounds(f"{FIX}, {TEST}", "until: action.success"), PUSH]),
+        (JUDGES, ["{review: {template: code, model: opus}}"]),
+        (JUDGES, ["{implement: {phase: 6, slice: 1, model: haiku, review: {template: code, model: opus}}}"]),
+        (JUDGES, ["{fan_out: {models: [opus, opus], inner: {review: {template: code, model: '{model}'}}}}"]),
+    ],
+)  # fmt: skip
+def test_what_is_proved(here, rule, steps):
+    assert violations(here, rule, *steps, top="args: {x: {}}") == []
+
+
+@pytest.mark.parametrize(
+    "rule, steps, said",
+    [
+        (APPROVAL, [PUSH, STOP], '(main.yaml starts -> "push")'),
+        (APPROVAL, [ASK, PUSH], 'starts -> "ask" is rejected -> "push"'),
+        (APPROVAL, [ASK, push("$ask.approved || $args.x")], '"ask" is rejected'),
+        (APPROVAL, [ASK, push("$ask")], '"ask" is rejected'),
+        (APPROVAL, [own(STOP, "when: $args.x"), PUSH], '"ask" is skipped'),
+        (APPROVAL, [own(STOP, "onError: continue"), PUSH], '"ask" fails'),
+        (APPROVAL, ["{id: ask, gate: true}", push("$ask.approved")], "no approval"),
+        (APPROVAL, [arm("$args.x", STOP), PUSH], '"ask" is not reached'),
+        (APPROVAL, [both(STOP, PUSH)], "no approval"),
+        (APPROVAL, [both(STOP, more=", failFast: false"), PUSH], '"ask" fails'),
+        (APPROVAL, [f"{{id: l, loop: {{over: $args.x, steps: [{STOP}]}}}}", PUSH], "no approval"),
+        (APPROVAL, [FIX, again(ASK, "!$ask.approved", "continue"), PUSH], "rejected"),
+        (APPROVAL, [FIX, push("$ask.approved"), again(ASK, "true", "fail")], "no approval"),
+        (APPROVAL, ["{id: kid, pipeline: asks.yaml}", PUSH], '"kid" completes without it'),
+        (APPROVAL, ["{id: kid, pipeline: pushes.yaml}"], '"kid" calls pushes.yaml -> "push"'),
+        (APPROVAL, ["{id: kid, pipeline: '${args.x}.yaml'}"], "known only at run time"),
+        (APPROVAL, ["{id: any, run: '${args.x | raw}'}"], '"any" can run'),
+        (APPROVAL, ['{id: p, run: "git  \\\\\\n push"}'], '"p" can run'),
+        (APPROVAL, ["{review: {template: code, checkpoint: on-fail}}", PUSH], "no approval"),
+        (APPROVAL.replace("true", "[lead]"), [STOP, PUSH], "no approval from lead"),
+        (TESTED, [LAX, PUSH], '"test" fails -> "push"'),
+        (TESTED, [own(TEST, "onError: skip"), push('$test.status != "failed"')], "fails"),
+        (TESTED, [FIX, again(LAX, FAILED, "ask"), PUSH], '"test" fails'),
+        (TESTED, [rounds(TEST, f"{PASSED}, on_exhaust: skip"), PUSH], '"test" fails'),
+        (TESTED, ['{id: test, run: "# pytest\\nls"}', PUSH], "before a step with run: pytest"),
+        (JUDGES, ["{review: {template: code, model: haiku}}"], 'use the model "haiku"'),
+        (JUDGES, ["{review: {template: code, model: opus, fallback: [haiku]}}"], "haiku"),
+        (JUDGES, ["{review: {template: code, model: '${args.x}'}}"], "only a run will know"),
+        (JUDGES, ["{review: {template: code}}"], "names no model"),
+        (JUDGES, ["{implement: {phase: 6, slice: 1, model: haiku, review: code}}"], "haiku"),
+        ("{name: r, require: {budget: {usd: 2}}}", [FIX], "may spend more than usd: 2"),
+        ("{name: r, steps: {permissions: edit}, require: {approval: true}}", [FIX], '"fix"'),
+        ("{name: r, steps: {tags: live}, require: {approval: true}}", [own(TEST, "tags: [live]"), FIX], '"test"'),
+        ("{name: r, steps: {id: 'f*'}, require: {budget: {usd: 2}}}", [own(FIX, "budget: {usd: 3}")], '"fix"'),
+    ],
+)  # fmt: skip
+def test_what_is_refused(here, rule, steps, said):
+    (found,) = violations(here, rule, *steps, top="args: {x: {}}")
+    assert said in found
+
+
+@pytest.mark.parametrize(
+    "when, is_refused",
+    [("true", True), ("$ask.approved", False), ('$run.status == "completed"', False)],
+)
+def test_finally_is_reached_past_every_gate(here, when, is_refused):
+    found = violations(here, APPROVAL, STOP, top=f"finally: [{push(when)}]")
+    assert [("finally follows a failure" in each) for each in found] == [
+        True
+    ] * is_refused
+
+
+@pytest.mark.parametrize(
+    "confirm, count",
+    [("false", 1), ("true", 1), ("{requiredApprovers: [lead]}", 0)],
+)
+def test_a_tool_needs_its_own_confirmation(here, confirm, count):
+    tools = f"tools: {{up: {{description: d, run: git push, confirm: {confirm}}}}}"
+    step = "{id: fix, spawn: {task: Go, agent: anthropic, tools: [up]}}"
+    rule = APPROVAL.replace("true", "[lead, sre]")
+    assert len(violations(here, rule, step, top=tools)) == count
+
+
+def test_the_pipelines_own_settings_count(here):
+    assert violations(here, APPROVAL, STOP, PUSH, top="onError: continue")
+    capped = "{name: r, require: {budget: {usd: 2}}}"
+    assert not violations(here, capped, FIX, top="budget: {usd: 2}")
+    assert not violations(here, capped, TEST)
+    here.write('model.default = "opus"', ".squadron.toml")
+    assert not violations(here, JUDGES, "{review: {template: code}}")
+
+
+def test_a_sub_pipeline_is_proved_where_it_is_called(here):
+    violations(here, APPROVAL, STOP, "{id: kid, pipeline: pushes.yaml}")
+    assert errors(here, "main.yaml", "pushes.yaml") == []
+    assert errors(here, "pushes.yaml")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "compile",
+        "run",
+        "run --dry-run",
+        "run --deployment",
+        "deploy --dry-run",
+        "serve",
+    ],
+)
+def test_commands_refuse_a_violation(here, command):
+    violations(here, APPROVAL, ASK, PUSH)
+    before = here.files()
+    said = here.sq(*command.split(), "main.yaml", code=1).stderr
+    assert 'error: policy "r": "push" can run with no approval' in said
+    assert here.files() == before
+
+
+def test_a_runs_options_cannot_get_round_it(here):
+    assert not violations(here, TESTED, TEST, PUSH)
+    assert "is skipped" in here.sq("run", "main.yaml", "--from", "push", code=1).stderr
+    assert not violations(here, JUDGES, "{review: {template: code, model: opus}}")
+    assert (
+        'model "haiku"'
+        in here.sq("run", "main.yaml", "--model", "haiku", code=1).stderr
+    )
+
+
+def test_a_nearer_policy_does_not_hide_the_projects(here, monkeypatch):
+    violations(here, APPROVAL)
+    here.commit()
+    here.write("rules: []", f"sub/{POLICY}")
+    here.write(f"name: a\nsteps: [{PUSH}]", "sub/a.yaml")
+    monkeypatch.chdir("sub")
+    assert errors(here, "a.yaml")
+
+
+@pytest.mark.parametrize(
+    "rule, said",
+    [
+        (APPROVAL.replace("approval", "aproval"), 'unknown key "aproval"'),
+        (APPROVAL.replace("git push", "'('"), "not a regular expression"),
+        (APPROVAL.replace("true", "null"), '"approval" is empty'),
+        (APPROVAL.replace("true", "false"), '"approval" cannot be false'),
+        (JUDGES.replace("review", "reveiw"), '"kind" cannot be "reveiw"'),
+    ],
+)
+def test_a_faulty_policy_stops_everything(here, rule, said):
+    (found,) = violations(here, rule, TEST)
+    assert said in found
+
+
+def test_a_policy_as_windows_saves_it(here):
+    violations(here, APPROVAL, PUSH)
+    (here / POLICY).write_bytes(f"rules:\r\n  - {APPROVAL}\r\n".encode("utf-8-sig"))
+    assert errors(here, "main.yaml")[0].startswith('"push" can run')
+
+
+@pytest.mark.parametrize(
+    "old, new, is_weaker",
+    [
+        ("git push|gh", "git push", True),
+        ("[lead]", "[lead, bot]", True),
+        ("[lead]", "true", True),
+        ("[opus]", "[opus, haiku]", True),
+        ("usd: 2", "usd: 3", True),
+        ("after: {run: pytest}", "after: {run: pytest|ls}", True),
+        ("steps: {", "steps: {id: a, ", True),
+        ("rules: [", "rules: [] # ", True),
+        ("git push|gh", "gh|git push|npm publish", False),
+        ("name: r", "name: other", False),
+        ("usd: 2", "usd: 1", False),
+        ("after: {", "after: {id: t, ", False),
+    ],
+)
+def test_diff_tells_a_weaker_policy_from_a_stricter(here, old, new, is_weaker):
+    require = "approval: [lead], after: {run: pytest}, model: [opus], budget: {usd: 2}"
+    violations(
+        here, f"{{name: r, steps: {{run: git push|gh}}, require: {{{require}}}}}"
+    )
+    here.commit()
+    here.edit(old, new, POLICY)
+    found = [risk.partition(":")[0] for risk in risks(here, "main.yaml")]
+    assert found == ["Policy weakened"] * is_weaker
+    (here / POLICY).unlink()
+    assert risks(here, "main.yaml")
+
+
+@pytest.mark.parametrize(
+    "when, warns",
+    [
+        ("false", True),
+        ("1 > 2", True),
+        ("$args.x && !$args.x", True),
+        ("$args.x > 5 && $env.A && $args.x < 3", True),
+        ('$args.x == "a" && $args.x == "b"', True),
+        ("$args.x > 1 && $args.x < 2", False),
+        ('$args.x == "" && $args.x == 0', False),
+        ('$args.x != "a" && $args.x != "b" && $args.x', False),
+    ],
+)
+def test_a_when_that_cannot_hold(here, when, warns):
+    here.write(f"name: a\nargs: {{x: {{}}}}\nsteps: [{push(when)}]")
+    assert ("never runs" in here.sq("validate", "main.yaml").stderr) == warns
