@@ -291,6 +291,49 @@ def running() -> None:
     )
 
 
+def starting() -> None:
+    one = [SQUADRON, "run", saved("one", echoes(1))]
+    sides = one, python("from prefect import flow, task")
+    measure(one)
+    time.sleep(SETTLING)
+    rounds = [[measure(each).seconds for each in sides] for _ in range(7)]
+    show("a one-step run / importing Prefect", *map(min, zip(*rounds, strict=True)))
+
+
+def comparing() -> None:
+    measure(["git", "init", "--quiet", "compared"])
+    os.chdir("compared")
+    sizes = []
+    for steps in 5000, 500:
+        Path("large.yaml").write_text(text := pipeline(steps // STEPS_IN_BLOCK))
+        measure(["git", "add", "large.yaml"])
+        author = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
+        measure(["git", *author, "commit", "--message=Next"])
+        Path("large.yaml").write_text(text.replace("--tag", "-t", 1))
+        sizes.append(measure([SQUADRON, "diff", "large.yaml"]))
+    os.chdir("..")
+    show("diff of 5,000 steps / 500, time", *(each.seconds for each in sizes))
+    show("the same, memory", sizes[0].megabytes, sizes[1].megabytes, "MB")
+
+
+def waiting() -> None:
+    measure([SQUADRON, "runs"])
+    gate = {"id": "ask", "gate": {"prompt": "Item ${item}?", "onReject": "fail"}}
+    times = []
+    for count in 100, 1000:
+        loop = {"over": count, "maxConcurrent": 8, "steps": [gate]}
+        file = saved("gates", [{"id": "each", "loop": loop}])
+        times.append(measure([SQUADRON, "run", file], code=2).seconds)
+    show("1,000 waiting gates / 100", *reversed(times))
+
+
+def printing() -> None:
+    commands = "head -c 45000000 /dev/urandom", "yes a line of text | head -c 49000000"
+    files = (saved("loud", [{"id": "print", "run": each}]) for each in commands)
+    peaks = [measure([SQUADRON, "run", file]).megabytes for file in files]
+    show("45 MB of binary output / 49 MB of text, memory", *peaks, "MB")
+
+
 def looping() -> None:
     loop = {
         "over": 1000,
@@ -348,6 +391,10 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "scale": scaling,
     "shapes": shaping,
     "run": running,
+    "start": starting,
+    "diff": comparing,
+    "gates": waiting,
+    "output": printing,
     "loop": looping,
     "replay": replaying,
     "logs": reading_logs,

@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-import platformdirs
-
 
 def config_dir() -> Path:
     """The user's settings. Squadron keeps them here on every platform."""
@@ -13,6 +11,9 @@ def config_dir() -> Path:
 
 def state_dir() -> Path:
     """The folder for local state, created for its owner alone."""
+    # Imported here, since `validate` has no use for it.
+    import platformdirs
+
     chosen = os.environ.get("SQUADRON_STATE_DIR")
     folder = Path(chosen or platformdirs.user_state_dir("squadron-gen"))
     folder = folder.expanduser().absolute()

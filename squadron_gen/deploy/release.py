@@ -46,6 +46,7 @@ class Release:
     ) -> None:
         self._client, self._prunes, self._notify = client, prunes, notify
         self._programs = [target.program for target in targets]
+        self._entries = [self._entry(target, source) for target in targets]
         self._receiver = None
         if client:
             for program in self._programs:
@@ -53,7 +54,6 @@ class Release:
             self._receiver = (
                 automations.find_receiver(client, notify) if notify else None
             )
-        self._entries = [self._entry(target, source) for target in targets]
         before = read_file(project_file.FILE) if project_file.FILE.exists() else ""
         self.text = project_file.updated(before, self._entries)
         written = [Deployed(entry) for entry in project_file.entries_in(before)]

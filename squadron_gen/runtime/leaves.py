@@ -20,6 +20,7 @@ from squadron_gen.runtime.gates.decisions import await_decision
 from squadron_gen.runtime.gates.tool_calls import WaitingCall
 from squadron_gen.runtime.journal.journal import R
 from squadron_gen.runtime.journal.records import Kind, Records, SpendRecord, StepRecord
+from squadron_gen.runtime.open_files import room_for_a_step
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.post_actions import objection
 from squadron_gen.runtime.probing import action_of
@@ -220,6 +221,10 @@ class LeafCall:
         task = _with_fewer_retries(self.task, failures)
         if isinstance(self.action, Wait | Poll) and self.session.host.keeps_time:
             wait_out(self.scope, task, self.arguments, context)
+        with room_for_a_step(self.session.link.stop, self.session.warn_once):
+            return self._perform(task, context)
+
+    def _perform(self, task: Leaf, context: TaskContext) -> Result:
         if not self._calls_model:
             return self.session.performer(task, context, self.arguments)
         self.session.events.asks_model(context.address, True)

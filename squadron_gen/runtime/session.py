@@ -84,6 +84,7 @@ class Session:
         self.approver: Approver = approver or partial(recorded_decision, journal)
         self.host, self.stand_ins = host or Host(), stand_ins or StandIns()
         self.warn = warn or self.report_warning
+        self._warned: dict[str, object] = {}
         self.concurrent, self.env = concurrent, env or {}
         self.checks_actions, self.reads_repository = checks_actions, reads_repository
         self.backlog = PendingRecords(journal)
@@ -192,6 +193,11 @@ class Session:
         store = TranscriptStore(journal.store, journal.result_storage, self._driver)
         context.destination = store, self.rows[context.address].kind
         return store
+
+    def warn_once(self, message: str) -> None:
+        """Once in a pass, however many branches say it."""
+        if self._warned.setdefault(message, mine := object()) is mine:
+            self.warn(message)
 
     def report_warning(self, message: str) -> None:
         log(logging.WARNING, message)

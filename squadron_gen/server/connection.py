@@ -49,7 +49,10 @@ def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
 def _pointed_at(files: ServerFiles, server: ServerProcess) -> Iterator[None]:
     from prefect import settings
 
+    from squadron_gen.runtime.backend.event_publisher import PRIVATE_APIS
+
     _bypass_proxy()
+    PRIVATE_APIS.add(f"{server.url}/api")
     private: dict[Any, str | None] = {
         settings.PREFECT_API_URL: f"{server.url}/api",
         settings.PREFECT_UI_URL: server.url,

@@ -2,12 +2,14 @@
 
 import functools
 import json
+import math
 import operator
 from collections.abc import Iterator
-from importlib import resources
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from jsonschema import Draft202012Validator, validators
+import jsonschema_rs
 
 from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.values import Json, compact_json, kind_of, parse_number
@@ -26,13 +28,34 @@ _BOOLEANS = {"true": ("true", "yes", "on"), "false": ("false", "no", "off")}
 
 
 def schema_text(name: str) -> str:
-    file = resources.files("squadron_gen.schemas") / f"{name}.schema.json"
+    file = Path(
+        import_module("squadron_gen.schemas").__path__[0], f"{name}.schema.json"
+    )
     return file.read_text(encoding="utf-8")
 
 
-def _nulls_left_out(keyword: str) -> Any:
-    """The keyword's usual check, taking a key set to null as left out."""
-    check = Draft202012Validator.VALIDATORS[keyword]
+@functools.cache
+def _quick_validator(name: str) -> jsonschema_rs.Draft202012Validator:
+    return jsonschema_rs.Draft202012Validator(json.loads(schema_text(name)))
+
+
+def _plainly_fits(data: Json, name: str) -> bool:
+    """Most files do, and need not wait for the validator that explains what does not."""
+    try:
+        return not _is_unusual(data) and _quick_validator(name).is_valid(data)
+    except (ValueError, OverflowError):
+        return False
+
+
+def _is_unusual(data: Json) -> bool:
+    """Whether it has a null, which we take as left out, or a number that JSON lacks."""
+    if isinstance(data, dict | list):
+        return any(map(_is_unusual, data.values() if isinstance(data, dict) else data))
+    return data is None or (isinstance(data, float) and not math.isfinite(data))
+
+
+def _nulls_left_out(check: Any) -> Any:
+    """A keyword's usual check, taking a key set to null as left out."""
 
     def lenient(validator: Any, rule: Json, value: Json, schema: Json) -> Iterator[Any]:
         if isinstance(value, dict):
@@ -44,6 +67,8 @@ def _nulls_left_out(keyword: str) -> Any:
 
 @functools.cache
 def _validator(name: str) -> Any:
+    from jsonschema import Draft202012Validator, validators
+
     schema = json.loads(schema_text(name))
 
     def follow(validator: Any, ref: str, value: Json, _: Json) -> Iterator[Any]:
@@ -52,15 +77,18 @@ def _validator(name: str) -> Any:
             value, functools.reduce(operator.getitem, ref.split("/")[1:], schema)
         )
 
-    keywords = {key: _nulls_left_out(key) for key in ("properties", "required")}
+    usual = Draft202012Validator.VALIDATORS
+    keywords = {key: _nulls_left_out(usual[key]) for key in ("properties", "required")}
     extend: Any = validators.extend
     return extend(Draft202012Validator, {**keywords, "$ref": follow})(schema)
 
 
 def check_schema(document: Document, name: str, report: Report) -> None:
     """Report every mismatch, and mark the values that later stages must not read."""
+    if _plainly_fits(data := document.node.data(), name):
+        return
     refused = set()
-    for error in _validator(name).iter_errors(document.node.data()):
+    for error in _validator(name).iter_errors(data):
         item = document.root
         for key in error.absolute_path:
             item = item[key]

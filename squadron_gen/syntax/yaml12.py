@@ -25,16 +25,17 @@ _QUOTE_IT = "put the whole value in quotes, or write it as a block after |"
 class Node:
     """A scalar, a list of nodes or a map of nodes.
 
-    `text` is a scalar as it was written, so that `1.10` can stay `1.10`. `size` and
-    `height` count through aliases, which share their node.
+    `text` is a scalar as it was written, so that `1.10` can stay `1.10`. `size`,
+    `length` and `height` count through aliases, which share their node.
     """
 
-    __slots__ = ("end", "height", "keys", "size", "start", "text", "value")
+    __slots__ = ("end", "height", "keys", "length", "size", "start", "text", "value")
 
     def __init__(self, value: Any, start: int, end: int, text: str = "") -> None:
         self.value, self.start, self.end, self.text = value, start, end, text
         self.keys: dict[str, Node] = {}
         self.size = self.height = 1
+        self.length = len(text)
 
     def data(self) -> Json:
         """The plain value."""
@@ -133,7 +134,7 @@ class _Composer:
         self.text, self.events = text, events
         self.errors: list[ParseError] = []
         self.anchors: dict[str, Node] = {}
-        self.count = 0
+        self.count = self.repeated = 0
 
     def document(self) -> Node:
         root: Node | None = None
@@ -155,6 +156,15 @@ class _Composer:
                 message = f'no finished anchor is called "{event.anchor}"'
                 raise ParseError(start, end, message, f"if this is text, {_QUOTE_IT}")
             self.admit(node.size, depth + node.height, start, end)
+            self.repeated += node.length
+            if len(self.text) + self.repeated > limits.EXPANDED_CHARACTERS:
+                most = limits.EXPANDED_CHARACTERS // limits.MIB
+                message = (
+                    f"with its aliases expanded, the file is larger than {most} MiB"
+                )
+                raise ParseError(
+                    start, end, message, "keep long text in a file that steps read"
+                )
             return node
         self.admit(1, depth, start, end)
         if event.tag and not _CORE_TAG.fullmatch(event.tag):
@@ -191,6 +201,7 @@ class _Composer:
         closing: Any = event
         node = Node(items, opening.start_mark.index, closing.end_mark.index)
         node.size += sum(item.size for item in items)
+        node.length = sum(item.length for item in items)
         node.height += max((item.height for item in items), default=0)
         if isinstance(opening, yaml.MappingStartEvent):
             self.pair(node, items)

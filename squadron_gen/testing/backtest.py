@@ -8,7 +8,6 @@ from squadron_gen.analysis.markup import code
 from squadron_gen.analysis.step_paths import path_of
 from squadron_gen.common.errors import UserError
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime import addresses
 from squadron_gen.runtime.outcome import last_ending
 from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING
 from squadron_gen.testing.replay import RecordedRun, Replay
@@ -87,7 +86,7 @@ def _differences(old: Replay, new: Replay) -> Iterator[Finding]:
         was, now = before.get(at), after.get(at)
         if address == new.ended_at:
             verb = "asked" if row.kind in ("gate", "checkpoint") else "run"
-            again = addresses.without_counts(at) != at and not was
+            again = not was and _name(at) in map(_name, before)
             where = "" if again else f" where it {_WAS[was]}"
             would = f"{name} would have {verb}{' once more' * again}"
             yield Finding(would, f"{where}{assumed}; what follows cannot be told")
@@ -106,13 +105,16 @@ def _differences(old: Replay, new: Replay) -> Iterator[Finding]:
             assumed = assumed or f", if {name} gave the same result"
     if new.ended_at:
         return
+    still_run = set(map(_name, after))
     for at, was in before.items():
         if at not in after and was != SKIPPED:
-            more = " again" * (addresses.without_counts(at) != at)
+            more = " as often" * (_name(at) in still_run)
             yield Finding(f"{_name(at)} would not have run{more}", assumed)
     if new.status != old.status:
         would = f"The run would have {_DID[new.status]}"
         yield Finding(would, f" where it {_DID[old.status]}{assumed}")
+    elif new.outcome.output != old.outcome.output:
+        yield Finding("The run would have had another output", assumed)
 
 
 def _name(address: str) -> str:

@@ -40,7 +40,7 @@ class LiveTests:
     def run(self, program: Program, case: Case) -> CaseResult:
         tries, before = list[CaseResult](), self.spent.cost_usd
         while len(tries) < self.repeat and self.spent.cost_usd < self.budget:
-            with _copy_of_project() as (root, folder):
+            with _without_git_variables(), _copy_of_project() as (root, folder):
                 tries.append(
                     run_case(program, case, partial(_Runner, self, root, folder))
                 )
@@ -102,6 +102,18 @@ class _Runner(CaseRunner):
         mock = None if label.startswith("budget") else self.next_mock(GATES, step)
         refusal: TimedDecision = {"approved": False, "by": None, "at": 0}
         return refusal if mock is None else self._decision(gate, mock)
+
+
+@contextmanager
+def _without_git_variables() -> Iterator[None]:
+    """In a git hook they name the real repository, whatever folder git is run in."""
+    here = Workspace(Path.cwd(), os.environ)
+    names = git.git(here, "rev-parse", "--local-env-vars").split()
+    hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 @contextmanager

@@ -51,7 +51,9 @@ def test_without_live_no_agent_is_reached(here, model):
     assert not model.requests
 
 
-def test_the_work_is_done_in_a_copy(here, model):
+def test_the_work_is_done_in_a_copy(here, model, monkeypatch):
+    # As in a hook.
+    monkeypatch.setenv("GIT_DIR", str(here / ".git"))
     here.git("remote", "add", "origin", str(here.folder))
     here.edit("minPassRate: 0.8", "mode: integration", "main.test.yaml")
     here.edit("{sort: {output: bug}}", "{look: {output: next}}", "main.test.yaml")

@@ -73,12 +73,15 @@ def test_twenty_runs_and_a_moved_threshold(project, model):
         " cannot be told": {runs[74], runs[76], runs[78]}
     }
     assert backtest(project, (">= 80", ">= 84")) == {
+        "The run would have had another output in 2 of 20 runs": {runs[80], runs[82]},
         "`publish` would have been skipped in 2 of 20 runs where it completed": {
             runs[80],
             runs[82],
-        }
+        },
     }
-    assert list(backtest(project, ("Score", "Rate"), (">= 80", "> 96"), runs=2)) == [
+    assert list(backtest(project, ("Score", "Rate"), (">= 80", "> 96"), runs=2))[
+        :2
+    ] == [
         (
             "`score` is given something else, so its result cannot be told in 2 of 2 runs;"
             " the recorded one stands in"
@@ -156,3 +159,24 @@ def test_a_judges_floor_and_a_gates_answer(project, model):
     )
     (said,) = backtest(project, ("Go?", "Ship?"))
     assert said.endswith("which the earlier version does not reproduce")
+
+
+def test_a_loop_with_other_items_and_another_output(project):
+    commit(
+        project,
+        """\
+        name: NAME
+        steps:
+          - {id: each, loop: {over: [a, b], steps: [{id: one, run: "echo ${item}"}]}}
+          - {id: end, transform: v1}
+        """,
+    )
+    project.sq("run", "main.yaml")
+    assert list(backtest(project, ("[a, b]", "[a]"))) == [
+        "`each/one` would not have run as often in 1 of 1 run"
+    ]
+    (more,) = backtest(project, ("[a, b]", "[a, b, c]"))
+    assert more.startswith("`each/one` would have run once more in 1 of 1 run;")
+    assert list(backtest(project, ("v1", "v2"))) == [
+        "The run would have had another output in 1 of 1 run"
+    ]

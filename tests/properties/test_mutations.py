@@ -301,7 +301,8 @@ def reorder_keys(p):
 
 @harmless
 def rename_a_step(p):
-    p.rename_step(p.pick(m for m in maps(p.data) if "id" in m))
+    has_prompt_files = "prompts/" in str(p.data)
+    p.rename_step(p.pick(m for m in maps(p.data) if "id" in m and not has_prompt_files))
 
 
 @harmless

@@ -1,6 +1,7 @@
 """Find the edits after which work no longer has to pass a command or a sub-pipeline."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 
 from squadron_gen.analysis.diff.changes import Risk
@@ -18,14 +19,16 @@ from squadron_gen.compiler import model
 
 _ONLY_PRINTS = re.compile(r"(?:(?:echo|printf|sleep|date|true)\b[^\n;&|`(>]*\n?)+")
 _CHECKS = re.compile(
-    "test|check|lint|verif|valid|smoke|scan|audit|health", re.IGNORECASE
+    "(?<!la)test|check(?!out)|lint|verif|valid|smoke|scan|audit|health", re.IGNORECASE
 )
 
 
 def check_risks(old: Facts, new: Facts, pairs: Mapping[str, str]) -> Iterator[Risk]:
     """`pairs` has, for each step that was there before, the key that it had then."""
     successors = {before: key for key, before in pairs.items()}
-    checks, deciding = _checks(old), deciding_steps(old.pipeline)
+    checks, deciding = checks_in(old), deciding_steps(
+        old.pipeline, old.surroundings.is_judge
+    )
     for key, was in old.steps.items():
         is_judge = verdict_subtasks(was.step) or (
             isinstance(was.step.action, model.Ask) and was.step.number in deciding
@@ -46,10 +49,11 @@ def check_risks(old: Facts, new: Facts, pairs: Mapping[str, str]) -> Iterator[Ri
             yield Risk("Check relaxed", f"{code(overtaken)} no longer waits for {name}")
 
 
-def _checks(facts: Facts) -> set[str]:
+def checks_in(facts: Facts) -> set[str]:
     """The commands, functions and calls whose failure could keep work from going on.
 
-    Each comes before a gate, or between an agent that writes and a later step.
+    Each comes before a gate, or between an agent that writes and a later step, or is
+    part of a caller's check, or has the name of one.
     """
     steps = [s for s in facts.steps.items() if "finally" not in s[1].around]
     writers = [each.step.number for _, each in steps if may_write(each)]
@@ -71,16 +75,23 @@ def _checks(facts: Facts) -> set[str]:
             and not _ONLY_PRINTS.fullmatch(current.fields["command"])
         )
         # What a gate lets through is the work itself, unless it reads as a check.
-        asked = max(
-            (facts.steps[gate].step.number for gate in current.after), default=-1
-        )
-        if current.after and not any(asked < writer < number for writer in writers):
-            words = f"{key} {current.fields.get('command', '')}"
-            is_placed = is_placed and bool(_CHECKS.search(words))
+        asked = gates[max(0, bisect_left(gates, number) - 1)] if gates else -1
+        is_reworked = bisect_left(writers, number) > bisect_right(writers, asked)
+        if current.after and not is_reworked:
+            is_placed = False
+        elif facts.surroundings.is_check:
+            is_placed = True
+        is_placed = is_placed or _reads_as_check(current)
         is_heeded = number in tested or failure_stops_run(current, facts)
         if can_fail and is_placed and is_heeded:
             found.add(key)
     return found
+
+
+def _reads_as_check(current: StepFacts) -> bool:
+    return bool(
+        _CHECKS.search(f"{current.step.id} {current.fields.get('command', '')}")
+    )
 
 
 def _acts(step: model.StepNode) -> bool:
@@ -102,5 +113,6 @@ def _overtaken(
         k for k, s in reversed(old.steps.items()) if "finally" not in (k, *s.around)
     )
     ahead = new.steps.get(successors.get(last, ""))
+    is_work = _acts(old.steps[last].step) and not _reads_as_check(old.steps[last])
     is_passed = ahead and ahead.step.number < now.step.number
-    return successors[last] if is_passed and _acts(old.steps[last].step) else None
+    return successors[last] if is_passed and is_work else None

@@ -1,7 +1,7 @@
 """Compare a project's working tree with one of its commits, file by file."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -17,25 +17,29 @@ from squadron_gen.analysis.diff.changes import (
 from squadron_gen.analysis.diff.facts import (
     Facts,
     Fields,
-    Surroundings,
     environment_of,
-    facts_of,
 )
-from squadron_gen.analysis.diff.policies import policy_fields, policy_risks
-from squadron_gen.analysis.diff.renames import renamed_files, with_present_ids
+from squadron_gen.analysis.diff.policies import (
+    coverage_risks,
+    policy_fields,
+    policy_risks,
+)
+from squadron_gen.analysis.diff.renames import with_present_ids
 from squadron_gen.analysis.diff.revisions import checked_out, repository_root
 from squadron_gen.analysis.diff.risks import risks_between
+from squadron_gen.analysis.diff.versions import (
+    Versions,
+    load_versions,
+    project_settings,
+)
 from squadron_gen.analysis.policy.rules import policy_paths, read_policy
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.files import is_pipeline_name
-from squadron_gen.common.settings import PROJECT_FILE, load_settings
-from squadron_gen.compiler.loading import load_pipeline
-from squadron_gen.compiler.model import Pipeline, family, may_call_model
+from squadron_gen.common.settings import PROJECT_FILE
+from squadron_gen.compiler.model import family, may_call_model
 from squadron_gen.project.discovery import find_pipelines, no_pipelines
 from squadron_gen.project.programs import Invalid
 from squadron_gen.syntax.diagnostics import Report
 
-_Versions = dict[str, tuple[Facts | None, Facts | None]]
 _UNREADABLE = Risk(
     "Not compared", "the earlier version has errors, so all of this one counts as new"
 )
@@ -77,7 +81,7 @@ def comparing(ref: str, files: Sequence[Path], generated: Path) -> Iterator[Comp
             named = find_pipelines(Path(), generated) + _found_then(then, generated)
             if not named and not extras:
                 raise no_pipelines()
-        versions = _versions(named, then)
+        versions = load_versions(named, then)
         found = [
             *_of_pipelines(versions, then),
             *_of_settings(extras),
@@ -97,56 +101,8 @@ def _found_then(then: Path, generated: Path) -> list[Path]:
     return [Path(os.path.relpath(path, then)) for path in paths]
 
 
-def _load(paths: Iterable[Path], folder: Path, report: Report) -> dict[str, Pipeline]:
-    """These pipelines and those that they call, by their paths from `folder`."""
-    loaded: dict[str, Pipeline] = {}
-    for path in paths:
-        own = Report()
-        pipeline = load_pipeline(folder / path, own)
-        for member in family(pipeline) if pipeline else ():
-            loaded.setdefault(os.path.relpath(member.path, folder), member)
-        for found in own.sorted():
-            if found.severity == "error":
-                report.error(found.span, found.message, found.hint)
-    return loaded
-
-
-def _versions(named: list[Path], then: Path) -> _Versions:
-    report, roots = Report(), list(dict.fromkeys(named))
-    present = [path for path in roots if path.exists() or not (then / path).exists()]
-    new = _load(present, Path(), report)
-    if report.failed:
-        raise Invalid(report.sorted())
-    earlier = dict.fromkeys([*roots, *map(Path, new)])
-    old = _load((path for path in earlier if (then / path).exists()), then, Report())
-    moves = {}
-    if added := {
-        name: each for name, each in new.items() if not (then / name).exists()
-    }:
-        gone = {name: each for name, each in old.items() if not os.path.exists(name)}
-        gone |= _load(_missing_files(then), then, Report())
-        gone = {name: each for name, each in gone.items() if not os.path.exists(name)}
-        for name, former in renamed_files(gone, added).items():
-            old.pop(former, None)
-            old[name] = gone[former]
-            moves[Path(os.path.normpath(then / former))] = then / name
-    was = Surroundings(_setting_fields(then).get("model.default", ""), moves)
-    now = Surroundings(_setting_fields(Path()).get("model.default", ""))
-    return {
-        name: (_facts(old.get(name), was), _facts(new.get(name), now))
-        for name in sorted(new.keys() | old.keys())
-        # Else it is no longer called, which its caller's changes show.
-        if name in new or not os.path.exists(name)
-    }
-
-
-def _missing_files(then: Path) -> Iterator[Path]:
-    paths = (path.relative_to(then) for path in sorted(then.rglob("*")))
-    return (path for path in paths if is_pipeline_name(path.name) and not path.exists())
-
-
 def _reached(
-    versions: _Versions, found: list[FileChanges]
+    versions: Versions, found: list[FileChanges]
 ) -> Iterator[tuple[Facts, Facts]]:
     changed = {each.name for each in found}
     for before, after in versions.values():
@@ -157,7 +113,7 @@ def _reached(
                 yield before, after
 
 
-def _of_pipelines(versions: _Versions, then: Path) -> Iterator[FileChanges]:
+def _of_pipelines(versions: Versions, then: Path) -> Iterator[FileChanges]:
     new = {name: after.pipeline for name, (_, after) in versions.items() if after}
     for name, (before, after) in versions.items():
         found = compare_file(name, before, after, existed=(then / name).exists())
@@ -197,10 +153,6 @@ def _reach(changes: list[Change], *versions: Facts | None) -> list[str] | None:
     return [name for name in names if is_shared or name in edited] if names else None
 
 
-def _facts(pipeline: Pipeline | None, surroundings: Surroundings) -> Facts | None:
-    return facts_of(pipeline, surroundings) if pipeline else None
-
-
 def _state(old: object, new: object) -> str:
     return "changed" if old and new else "added" if new else "removed"
 
@@ -223,25 +175,13 @@ def _of_fields(name: Path, old: Fields, new: Fields, risks: list[Risk]) -> FileC
     return FileChanges(name.as_posix(), _state(old, new), changes, risks)
 
 
-def _setting_fields(folder: Path) -> Fields:
-    try:
-        found = load_settings(folder, user_settings=False)
-    except UserError:
-        if folder == Path():
-            raise
-        return {}
-    return {
-        name: str(each.value) for name, each in found.items() if name != "pipelines"
-    }
-
-
 def _of_project_file(then: Path) -> FileChanges:
     """Its risks are reported for the steps that it reaches."""
-    old, new = _setting_fields(then), _setting_fields(Path())
+    old, new = project_settings(then), project_settings(Path())
     return _of_fields(Path(PROJECT_FILE), old, new, [])._replace(state="changed")
 
 
-def _of_policies(versions: _Versions, then: Path) -> Iterator[FileChanges]:
+def _of_policies(versions: Versions, then: Path) -> Iterator[FileChanges]:
     folders = [Path(), *(Path(name).parent for name in versions)]
     for name in dict.fromkeys(policy_paths(*folders)):
         report, earlier = Report(), Report()
@@ -250,4 +190,8 @@ def _of_policies(versions: _Versions, then: Path) -> Iterator[FileChanges]:
             raise Invalid(report.sorted())
         old = read_policy(then / name, earlier) if (then / name).exists() else []
         risks = [_UNREADABLE] if earlier.failed else list(policy_risks(old, new))
+        for file, (before, after) in versions.items():
+            is_covered = Path(file).resolve().is_relative_to(name.resolve().parent)
+            if before and after and is_covered:
+                risks += coverage_risks(old, before, after)
         yield _of_fields(name, policy_fields(old), policy_fields(new), risks)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 from squadron_gen.agents.protocol import Permissions
+from squadron_gen.analysis.diff.gate_sets import GateSet
 from squadron_gen.analysis.unparsing import camel, data_of, unparse, unparse_condition
 from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.values import ABSENT, compact_json
@@ -66,7 +67,7 @@ class StepFacts(NamedTuple):
     # What must all be true for it to run: its own conditions and its containers'.
     tests: tuple[Condition, ...]
     # The keys of the gates and checkpoints that come before it.
-    after: frozenset[str]
+    after: GateSet
     permissions: str | None
     # Of an earlier version that has been given the present ids: the id that it had.
     former_id: str = ""
@@ -79,6 +80,9 @@ class Surroundings(NamedTuple):
     default_model: str = ""
     # The files that have been renamed since, and their present paths.
     moves: Mapping[Path, Path] = {}
+    # Whether some caller's work has to pass it, and whether its output decides what runs.
+    is_check: bool = False
+    is_judge: bool = False
 
 
 class Facts(NamedTuple):
@@ -116,7 +120,7 @@ def facts_of(pipeline: Pipeline, surroundings: Surroundings | None = None) -> Fa
         fields |= {f"{key}.{name}.{k}": text for k, text in tool_fields(tool).items()}
     permissions = unparse(pipeline.options.get("permissions")) or None
     reader = _Reader(pipeline, surroundings.moves)
-    reader.read(pipeline.steps, "", (), (), frozenset(), permissions)
+    reader.read(pipeline.steps, "", (), (), GateSet(), permissions)
     return Facts(pipeline, fields, reader.found, surroundings)
 
 
@@ -182,16 +186,16 @@ class _Reader:
         inside: str,
         around: tuple[str, ...],
         tests: tuple[Condition, ...],
-        after: frozenset[str],
+        after: GateSet,
         permissions: str | None,
-    ) -> frozenset[str]:
+    ) -> GateSet:
         """Returns `after`, with the gates among these steps."""
         for step in steps:
             key = step.id if self.counts[step.id] == 1 else f"{inside}/{step.id}"
             own = (*tests, *conjuncts(step.when))
             if isinstance(step.action, Finally):
                 # A failure leads here past every gate.
-                after = frozenset()
+                after = GateSet()
             granted = step.permissions or _option(step, "permissions") or permissions
             if most := _option(step, "up_to"):
                 granted = min(granted or most, most, key=get_args(Permissions).index)
@@ -204,7 +208,8 @@ class _Reader:
                 )
                 for label, more, body in _lists(step)
             ]
-            after = after.union(*ended, [key] if asks_a_person(step) else [])
+            for gates in (*ended, *([GateSet.of(key)] if asks_a_person(step) else [])):
+                after |= gates
         return after
 
     def fields(self, step: StepNode) -> Fields:

@@ -11,6 +11,7 @@ from squadron_gen.analysis.diff.facts import (
     steps_called,
     verdict_subtasks,
 )
+from squadron_gen.analysis.diff.gate_sets import GateSet
 from squadron_gen.analysis.diff.readers import references
 from squadron_gen.analysis.diff.weakened_checks import weakened_review
 from squadron_gen.analysis.markup import code
@@ -106,6 +107,7 @@ class GuardComparison:
     def __init__(self, old: Facts, new: Facts, pairs: dict[str, str]) -> None:
         self.old, self.new, self.pairs = old, new, pairs
         self.successors = {before: key for key, before in pairs.items()}
+        self.rekeyed = GateSet.of(*(k for k in old.steps if pairs.get(k) != k))
         # The steps whose results tell how a check went: also at second hand.
         self.telling: set[int] = set()
         self.gates = {
@@ -200,7 +202,8 @@ class GuardComparison:
         if lost := [test for test in lost if test not in kept]:
             text = f"{name} no longer needs {code(' && '.join(lost))}"
             yield Risk("Guard removed", text)
-        for gate in sorted(was.after & self.successors.keys()):
+        unsure = was.after - (now.after - self.rekeyed)
+        for gate in sorted(filter(self.successors.__contains__, unsure)):
             successor = self.new.steps[self.successors[gate]].step
             if asks_a_person(successor) and self.successors[gate] not in now.after:
                 text = f"{name} no longer waits for {code(gate)}"

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from squadron_gen.analysis.diff.changes import Risk, edits_between
 from squadron_gen.analysis.diff.facts import Facts, verdict_subtasks
-from squadron_gen.analysis.diff.readers import deciding_steps, references
+from squadron_gen.analysis.diff.readers import deciding_steps, references, with_sources
 from squadron_gen.analysis.markup import code
 from squadron_gen.analysis.sites import Options, Site, sites_of
 from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.common.action_kinds import ActionKind, Trait
-from squadron_gen.compiler.model import Ask, child_of
+from squadron_gen.compiler.model import Ask, Ref, StepNode, child_of
 
 _PROMPTS = ("prompt", "system", "schema", "input", "attachments", "review.prompt")
 # What a review looks at is part of what it is asked.
@@ -24,32 +24,49 @@ def judge_risks(old: Facts, new: Facts, pairs: Mapping[str, str]) -> Iterator[Ri
         # An edit to a sub-pipeline is reported for that file.
         if was != now and (not inner or then == text):
             yield Risk("Model changed", f"{code(key + inner)} goes from {was} to {now}")
-    deciding = deciding_steps(new.pipeline)
+    judges = set(_deciders(new))
+    feeding = {ref.target for ref in values_of_judges(new)}
     for key, former in pairs.items():
-        step, fields = new.steps[key].step, new.steps[key].fields
-        decides = isinstance(step.action, Ask) and step.number in deciding
-        if not (decides or verdict_subtasks(step)):
-            continue
-        for field, _, _ in edits_between(old.steps[former].fields, fields):
-            if field in (*_PROMPTS, *_SUBJECTS):
+        current = new.steps[key]
+        for field, _, _ in edits_between(old.steps[former].fields, current.fields):
+            if current.step in judges and field in (*_PROMPTS, *_SUBJECTS):
                 text = f"{code(key)} decides what runs, and its {code(field)} changes"
                 yield Risk("Prompt changed", text)
-        asked = [getattr(step.action, "prompt", None)]
-        asked += (each.options.get("prompt") for each in verdict_subtasks(step))
-        read = {r.name for r in references(tuple(asked)) if r.source == "arg"}
-        for field in sorted(f"args.{name}" for name in read):
-            if old.fields.get(field) not in (None, new.fields.get(field)):
-                text = f"{code(key)} decides what runs, and {code(field)} in its prompt"
-                yield Risk("Prompt changed", f"{text} changes")
+            elif field == "transform" and current.step.number in feeding:
+                text = (
+                    f"{code(key)} changes, and a step that decides what runs reads it"
+                )
+                yield Risk("Prompt changed", text)
+
+
+def _deciders(facts: Facts) -> Iterator[StepNode]:
+    deciding = deciding_steps(facts.pipeline, facts.surroundings.is_judge)
+    for step in (current.step for current in facts.steps.values()):
+        is_agent = isinstance(step.action, Ask)
+        if verdict_subtasks(step) or (is_agent and step.number in deciding):
+            yield step
+
+
+def values_of_judges(facts: Facts) -> list[Ref]:
+    """What goes into their prompts, or picks their models."""
+    values: list[object] = []
+    for step in _deciders(facts):
+        own = [step.action] if isinstance(step.action, Ask) else verdict_subtasks(step)
+        values += [getattr(step.action, "prompt", None), step.input]
+        values += (e.options.get(k) for e in own for k in ("prompt", "system", "model"))
+    return with_sources(references(tuple(values)), facts.pipeline)
 
 
 def _judges(facts: Facts) -> dict[tuple[str, str], tuple[str, str]]:
     """The text of each one's file and its models, by a step's key and the way on from it."""
     keys = {current.step: key for key, current in facts.steps.items()}
-    found, deciding = {}, {facts.pipeline: deciding_steps(facts.pipeline)}
+    own_deciding = deciding_steps(facts.pipeline, facts.surroundings.is_judge)
+    found, deciding = {}, {facts.pipeline: own_deciding}
     for site in sites_of(facts.pipeline):
         if child := child_of(site.step):
-            deciding[child] = deciding.get(child) or deciding_steps(child)
+            deciding[child] = deciding_steps(
+                child, site.step.number in deciding[site.pipeline]
+            )
         decides = site.step.number in deciding[site.pipeline]
         described = [
             _models(site, kind, options, facts.surroundings.default_model)

@@ -5,9 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from squadron_gen.analysis.diff.changes import Risk
-from squadron_gen.analysis.diff.facts import Fields, flatten
+from squadron_gen.analysis.diff.facts import Facts, Fields, flatten
+from squadron_gen.analysis.diff.renames import renamed_steps
 from squadron_gen.analysis.markup import code
+from squadron_gen.analysis.policy.matching import may_match
 from squadron_gen.analysis.policy.rules import Rule, Selector
+from squadron_gen.analysis.sites import sites_of
 
 
 def policy_fields(rules: Sequence[Rule]) -> Fields:
@@ -58,12 +61,33 @@ def _is_within(some: Sequence[str], allowed: Sequence[str]) -> bool:
 
 
 def _includes(wide: Selector, narrow: Selector) -> bool:
-    pairs = zip(_choices(narrow), _choices(wide), strict=True)
-    return all(_is_within(*pair) for pair in pairs)
+    return all(map(_is_within, _choices(narrow), _choices(wide)))
 
 
 def _choices(selector: Selector) -> list[Sequence[str]]:
-    """Of an expression, its alternatives, if no group or escape makes them unclear."""
-    is_plain = not re.search(r"[(\[]|\\\|", selector.run)
-    runs = selector.run.split("|") if is_plain else [selector.run]
-    return [*selector[:4], runs if selector.run else ()]
+    return [*selector[:4], _alternatives(selector.run) if selector.run else ()]
+
+
+def _alternatives(pattern: str) -> list[str]:
+    found, depth = [""], 0
+    for token in re.findall(r"\\.|\[(?:\\.|[^]])+\]|.", pattern, re.DOTALL):
+        depth += (token == "(") - (token == ")")
+        if token == "|" and not depth:
+            found.append("")
+        else:
+            found[-1] += token
+    return found
+
+
+def coverage_risks(rules: Sequence[Rule], old: Facts, new: Facts) -> Iterator[Risk]:
+    """The steps that leave a rule by losing a tag or changing their id."""
+    if not (by_label := [rule for rule in rules if rule.steps.tags or rule.steps.id]):
+        return
+    ids = renamed_steps(old, new)
+    present = {s.step.id: s for s in sites_of(new.pipeline) if not s.caller}
+    for was in (site for site in sites_of(old.pipeline) if not site.caller):
+        now = present.get(ids.get(was.step.id, was.step.id))
+        for rule in by_label:
+            if now and may_match(rule.steps, was) and not may_match(rule.steps, now):
+                text = f"{code(now.step.id)} is no longer under {code(rule.name)}"
+                yield Risk("Policy weakened", text)

@@ -18,7 +18,9 @@ def references(value: object) -> Iterator[Ref]:
                 yield from references(each)
 
 
-def _with_sources(refs: Iterable[Ref], pipeline: Pipeline) -> list[Ref]:
+def with_sources(
+    refs: Iterable[Ref], pipeline: Pipeline, *, through_code: bool = False
+) -> list[Ref]:
     """With what they read in turn, through transforms and the outputs of containers."""
     steps = {step.number: step for step in model.walk(pipeline.steps)}
     found, seen = list(refs), set[int]()
@@ -27,23 +29,29 @@ def _with_sources(refs: Iterable[Ref], pipeline: Pipeline) -> list[Ref]:
             continue
         seen.add(ref.target)
         step = steps[ref.target]
-        if isinstance(step.action, model.Transform):
-            found += references(step.action.value)
+        is_code = isinstance(step.action, model.ShellCommand | model.PythonCall)
+        if isinstance(step.action, model.Transform) or (through_code and is_code):
+            found += (each for each, role in step.readings if role == "value")
         if ref.field == "output":
-            lasts = (body[-1] for body in model.bodies(step) if body)
-            found += (ref._replace(target=last.number) for last in lasts)
+            found += (_output(body[-1]) for body in model.bodies(step) if body)
     return found
+
+
+def _output(step: StepNode) -> Ref:
+    return Ref("step", step.id, (), step.span, "output", step.number)
 
 
 def _tests(step: StepNode) -> Iterator[Ref]:
     return (ref for ref, role in step.readings if role != "value")
 
 
-def deciding_steps(pipeline: Pipeline) -> set[int]:
+def deciding_steps(pipeline: Pipeline, output_decides: bool = False) -> set[int]:
     """The numbers of the steps whose answers some condition rests on."""
     tests = (ref for step in model.walk(pipeline.steps) for ref in _tests(step))
-    answers = (ref for ref in tests if ref.field not in ("status", "skipped", "error"))
-    return {ref.target for ref in _with_sources(answers, pipeline)} - {-1}
+    answers = [ref for ref in tests if ref.field not in ("status", "skipped", "error")]
+    answers += map(_output, pipeline.main_steps[-1:] if output_decides else ())
+    sources = with_sources(answers, pipeline, through_code=True)
+    return {ref.target for ref in sources} - {-1}
 
 
 def runs_code(step: StepNode) -> bool:
@@ -53,28 +61,28 @@ def runs_code(step: StepNode) -> bool:
     return bool(model.commands_of(step)) or is_python or is_unknown
 
 
-def _holds_code(steps: model.Steps) -> bool:
+def holds_code(steps: model.Steps) -> bool:
     return any(
-        runs_code(step)
-        or ((child := model.child_of(step)) and _holds_code(child.steps))
+        runs_code(step) or ((child := model.child_of(step)) and holds_code(child.steps))
         for step in model.walk(steps)
     )
 
 
-def arguments_of_commands(pipeline: Pipeline) -> set[str]:
-    """The arguments that a command takes, or that decide whether one runs."""
-    found: set[str] = set()
+def values_of_commands(pipeline: Pipeline) -> list[Ref]:
+    """All that a command takes, or that decides whether one runs."""
     shared = [*references((*pipeline.env.values(), pipeline.options.get("cwd")))]
-    direct = [
-        ref
-        for step in model.walk(pipeline.steps)
-        if _holds_code((step,))
-        for ref in (*_used_by_commands(step), *shared)
-    ]
-    for ref in _with_sources(direct, pipeline):
-        if ref.source == "arg":
-            found |= {ref.name} if ref.name else pipeline.params.keys()
-    return found
+    steps = (step for step in model.walk(pipeline.steps) if holds_code((step,)))
+    direct = (ref for step in steps for ref in (*_used_by_commands(step), *shared))
+    return with_sources(direct, pipeline)
+
+
+def arguments_among(refs: Iterable[Ref], pipeline: Pipeline) -> set[str]:
+    names = {ref.name for ref in refs if ref.source == "arg"}
+    return set(pipeline.params) if "" in names else names
+
+
+def arguments_of_commands(pipeline: Pipeline) -> set[str]:
+    return arguments_among(values_of_commands(pipeline), pipeline)
 
 
 def _used_by_commands(step: StepNode) -> Iterator[Ref]:

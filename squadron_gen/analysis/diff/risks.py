@@ -18,10 +18,12 @@ from squadron_gen.analysis.diff.facts import (
     may_write,
 )
 from squadron_gen.analysis.diff.guards import GuardComparison
-from squadron_gen.analysis.diff.judges import judge_risks
+from squadron_gen.analysis.diff.judges import judge_risks, values_of_judges
+from squadron_gen.analysis.diff.readers import arguments_among
 from squadron_gen.analysis.diff.spending import spending_risks
 from squadron_gen.analysis.diff.starts import start_risks
 from squadron_gen.analysis.diff.tool_risks import declaration_risks, grant_risks
+from squadron_gen.analysis.diff.values import value_risks
 from squadron_gen.analysis.markup import brief, code, now_has
 from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.compiler.model import (
@@ -60,7 +62,9 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
         yield from GuardComparison(old, new, pairs).weakened()
         yield from check_risks(old, new, pairs)
         yield from judge_risks(old, new, pairs)
-        yield from start_risks(old.pipeline, new.pipeline)
+        yield from value_risks(old, new, pairs)
+        judged = arguments_among(values_of_judges(new), new.pipeline)
+        yield from start_risks(old.pipeline, new.pipeline, judged)
         yield from spending_risks(old, new, pairs)
     yield from declaration_risks(old, new)
     for name, block in new.pipeline.secrets.items():

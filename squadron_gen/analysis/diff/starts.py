@@ -34,19 +34,24 @@ _NICKNAMES = {
 }
 
 
-def start_risks(old: Pipeline, new: Pipeline) -> Iterator[Risk]:
-    reaching = sorted(arguments_of_commands(new) & old.params.keys())
+def start_risks(old: Pipeline, new: Pipeline, judged: set[str]) -> Iterator[Risk]:
+    """`judged` are the arguments that reach a step which decides what runs."""
+    readers = dict.fromkeys(judged, "a judge")
+    readers |= dict.fromkeys(arguments_of_commands(new), "a command")
+    reaching = sorted(readers.keys() & old.params.keys())
     for name in reaching:
         was, now = (compact_json([p.params[name].default]) for p in (old, new))
         if was != now and new.params[name].default is not ABSENT:
-            text = f"{code(f'args.{name}')} reaches a command, and its default is now"
+            text = f"{code(f'args.{name}')} reaches {readers[name]}, and its default is now"
             yield Risk("Argument changed", f"{text} {brief(now[1:-1])}")
     before = _deployments(old)
     for label, block in _deployments(new).items():
         earlier = before.get(label, DeployBlock())
         for name in reaching:
             for value in sorted(_given(block, name) - _given(earlier, name)):
-                text = f"{code(f'args.{name}')} reaches a command, and {code(label)}"
+                text = (
+                    f"{code(f'args.{name}')} reaches {readers[name]}, and {code(label)}"
+                )
                 yield Risk("Argument changed", f"{text} now gives it {value}")
         if block.get("schedules") != earlier.get("schedules"):
             yield from _of_schedules(f"the schedules of {code(label)}", earlier, block)

@@ -15,8 +15,8 @@ _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 
 
 def kind_name(kind: ActionKind) -> str:
-    """To a rule, whatever asks a model for a verdict is a review."""
-    return "review" if kind.has(Trait.JUDGES) and kind.has(Trait.CALLS_MODEL) else kind
+    """As for mocks: a loop's `resolve` is a dispatch, and any judge's work a review."""
+    return kind.mock_group if kind.mock_group in ("dispatch", "review") else kind
 
 
 def is_unknown(site: Site) -> bool:
@@ -28,7 +28,7 @@ def may_match(selector: Selector, site: Site) -> bool:
     if is_unknown(site):
         return True
     if selector == Selector():
-        return model.is_leaf(site.step)
+        return model.is_leaf(site.step) or bool(site.uses(Trait.CALLS_MODEL))
     kinds = [kind_name(each.kind) for each in model.subtasks_of(site.step.action)]
     commands = model.commands_of(site.step)
     runs = not selector.run or any(_may_run(selector.run, c) for c in commands)

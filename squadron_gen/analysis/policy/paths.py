@@ -198,19 +198,27 @@ class _File:
         limits, numbers = action.rounds, _numbers(action.steps)
         start = self.forget(state, numbers) if limits.until else state
         end = self.steps(action.steps, start, site, None)
-        met = [self.meets(end, limits.until, action.steps)]
+        met = [self.meets(end, limits.until, action)]
         if limits.accept_if:
-            met.append(self.meets(end, limits.accept_if, action.steps))
+            met.append(self.meets(end, limits.accept_if, action))
         met += [state] if limits.skip_if_met else []
         met += [end] if limits.on_exhaust not in ("fail", "skip") else []
         return _Exits(either(met), None if limits.on_exhaust == "fail" else end)
 
-    def meets(self, state: State | None, goal: object, steps: Steps) -> State | None:
+    def meets(
+        self, state: State | None, goal: object, loop: model.Repeat
+    ) -> State | None:
         if isinstance(goal, model.RoundTest):
             return self.conditions.assume(state, goal.condition, True)
-        if not state or goal != "action.success":
+        if not (state and isinstance(goal, str)):
             return state
-        left = {s.number: state.ending(s.number) & ~Ending.FAILED for s in steps}
+        # A verdict comes only from a step that has completed.
+        needed = {
+            s: Ending.COMPLETED for s in loop.steps if s.id == loop.rounds.decider
+        }
+        if goal == "action.success":
+            needed = dict.fromkeys(loop.steps, ~Ending.FAILED)
+        left = {s.number: state.ending(s.number) & how for s, how in needed.items()}
         return state.changed(left) if all(left.values()) else None
 
     def call(

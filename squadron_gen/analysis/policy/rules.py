@@ -80,8 +80,8 @@ def _selector(item: Item, report: Report) -> Selector:
     _check_filled(item, report)
     try:
         re.compile(item["run"].text)
-    except re.error as error:
-        message = f"this is not a regular expression: {error.msg}"
+    except (re.error, OverflowError, RecursionError) as error:
+        message = f"this is not a regular expression: {error}"
         report.error(item["run"].span, message, "write \\ before a sign that is text")
     lists = (_one_or_many(item[key]) for key in ("kind", "id", "tags", "permissions"))
     return Selector._make((*lists, item["run"].text))

@@ -177,6 +177,8 @@ class Conditions:
                 return [is_done if has_run else ABSENT]
             case "output", ("approved",) if is_gate:
                 return [True] if is_done else [False, ABSENT]
+            case "output", ("input", *_) if is_gate and not is_done:
+                return [ABSENT]
             case "exit_code", () if _is_against_zero(test) and isinstance(
                 action, model.ShellCommand
             ):

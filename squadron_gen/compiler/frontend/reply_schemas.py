@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from jsonschema import Draft202012Validator
-
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import (
     ABSENT,
@@ -25,6 +23,9 @@ def check_reply_schema(item: Item, report: Report) -> Json:
     """The schema, or None if there is none or it is not a valid one."""
     if not item:
         return None
+    # Imported here, since it would double the time that other files take.
+    from jsonschema import Draft202012Validator
+
     schema = item.data()
     checker = Draft202012Validator(
         Draft202012Validator.META_SCHEMA,

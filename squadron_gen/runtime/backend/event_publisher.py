@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.events import emit_event
 from prefect.utilities.urls import url_for
 
 from squadron_gen.common.values import Json
 from squadron_gen.events import Event
+from squadron_gen.runtime.backend.input_store import reaching
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
@@ -18,15 +20,28 @@ GATE_WAITING = "squadron.gate.waiting"
 DEPLOYMENT_LABEL = "squadron.deployment"
 # Far below the size at which Prefect refuses an event.
 _TEXT_CHARACTERS = 4000
+# These say what a step's task run shows already.
+_ROUTINE = ("step:start", "step:complete", "spawn:start", "spawn:complete")
+# The API of each private server that this process uses.
+PRIVATE_APIS: set[str] = set()
 
 
 class EventPublisher:
-    def __init__(self, run: FlowRun, pipeline: str) -> None:
+    def __init__(self, client: SyncPrefectClient, run: FlowRun, pipeline: str) -> None:
         self._run, self._pipeline = run, pipeline
+        # On the private server, only an automation would listen.
+        with reaching(client.api_url):
+            is_private = str(client.api_url).rstrip("/") in PRIVATE_APIS
+            self._unheard = (
+                _ROUTINE if is_private and not client.read_automations() else ()
+            )
 
     def forward(self, event: Event) -> None:
         """A waiting gate is told of later, when there is a form to link to."""
-        if event.run_id != str(self._run.id) or event.type == "gate:waiting":
+        if event.run_id != str(self._run.id) or event.type in (
+            "gate:waiting",
+            *self._unheard,
+        ):
             return
         payload = event.to_json()
         # The flow run has the arguments already, and they may be too large for an event.

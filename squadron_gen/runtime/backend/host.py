@@ -170,7 +170,7 @@ class PrefectHost(Host):
         if hosting.results:
             open_storage(hosting.results)
         self._journal.result_storage = hosting.results
-        self._notices = EventPublisher(run, session.launch.pipeline)
+        self._notices = EventPublisher(self._client, run, session.launch.pipeline)
         if not _TRACES:
             session.warn('spans are not exported: the "otel" extra is not installed')
         with ExitStack() as stack:

@@ -44,7 +44,7 @@ def in_environment(hosting: Hosting, journal: Journal) -> Hosting:
         return hosting
     if name not in hosting.environments:
         raise UserError(f'this run is of the environment "{name}", which is gone')
-    own = hosting.environments[name]
+    own = replace(hosting.environments[name], environments=hosting.environments)
     return replace(own, signers=hosting.signers, results=hosting.results)
 
 

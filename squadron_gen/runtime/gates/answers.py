@@ -49,14 +49,25 @@ class Field:
                 return text
             wanted = f"one of {', '.join(self.options or ())}"
         elif isinstance(value, str):
-            if re.search(self._pattern(), value):
+            if self._matches(value):
                 return value
             wanted = f"text that matches {self.validation}"
         raise ValueError(f'"{self.name}" must be {wanted}, not "{text}"')
 
-    def _pattern(self) -> str:
+    def _matches(self, text: str) -> bool:
+        if not self.validation:
+            return True
+        # Unlike `re`, it can give up on an expression that backtracks without end.
+        import regex
+
         # Python's "$" would let a final newline through.
-        return re.sub(r"(?<!\\)\$\Z", r"\\Z", self.validation or "")
+        pattern = re.sub(r"(?<!\\)\$\Z", r"\\Z", self.validation)
+        try:
+            return bool(regex.search(pattern, text, timeout=1))
+        except TimeoutError:
+            raise ValueError(
+                f'"{self.name}" could not be checked against {self.validation} in a second'
+            ) from None
 
     def to_json(self) -> dict[str, Json]:
         """The keys are stored data: a gate's fingerprint and signature cover them."""
