@@ -18,7 +18,8 @@ from squadron_gen.syntax.diagnostics import Report
 ROOT = Path(__file__).parents[2]
 PAGES = [
     ROOT / "README.md",
-    *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("skills/**/*.md")]),
+    ROOT / "CONTRIBUTING.md",
+    *sorted([*ROOT.glob("docs/**/*.md"), *ROOT.glob("skills/**/*.md")]),
 ]
 PROMPT = re.compile(r"```markdown\n<!-- (\S+) -->\n(.*?)```", re.DOTALL)
 
