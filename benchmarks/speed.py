@@ -330,7 +330,9 @@ def waiting() -> None:
 def printing() -> None:
     commands = "head -c 45000000 /dev/urandom", "yes a line of text | head -c 49000000"
     files = (saved("loud", [{"id": "print", "run": each}]) for each in commands)
-    peaks = [measure([SQUADRON, "run", file]).megabytes for file in files]
+    # Were the envelope read, the next child would begin with this process's memory.
+    unread = 'exec "$0" run "$1" >/dev/null 2>&1'
+    peaks = [measure(["sh", "-c", unread, SQUADRON, file]).megabytes for file in files]
     show("45 MB of binary output / 49 MB of text, memory", *peaks, "MB")
 
 

@@ -1,5 +1,6 @@
 """Start a new run of a compiled pipeline, in any of the ways that `run` has."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -30,12 +31,16 @@ class NewRun(NamedTuple):
 
     def start(self) -> int:
         blocks = self._check_requirements()
+        # Importing Prefect makes many objects and no garbage worth looking for.
+        gc.disable()
         with connected() as connection:
             from squadron_gen.cli import driving
             from squadron_gen.runs.driver import create_run
             from squadron_gen.runs.runnables import from_program
             from squadron_gen.runtime.backend.prefect_blocks import load_secret
 
+            gc.freeze()
+            gc.enable()
             for block in blocks:
                 load_secret(block)
             runnable = from_program(self.program, self.args, self.cwd)
