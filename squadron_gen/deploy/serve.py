@@ -33,7 +33,7 @@ class PipelineServer:
         write_file(module, text)
         os.environ[SOURCE] = str(source)
         os.environ[FILES] = json.dumps(files_read(program))
-        os.environ |= (env := own_variables(program))
+        os.environ |= own_variables(program)
         function = program.module.functions[program.pipeline].name
         # Prefect checks these keywords itself.
         described: dict[str, Any] = describe(program)
@@ -42,7 +42,6 @@ class PipelineServer:
             deployment = RunnerDeployment.from_entrypoint(
                 f"{module}:{function}",
                 schedules=schedules,
-                job_variables={"env": env},
                 **described,
             )
         except (ValidationError, ValueError) as error:

@@ -1,6 +1,10 @@
 """The central case: a run outlives its worker, and its files go with it."""
 
+import signal
+import uuid
+
 from tests.support.hosts import git
+from tests.support.project import eventually
 
 PIPELINE = """
 deploy:
@@ -55,3 +59,17 @@ def test_an_edit_survives_the_gate_and_the_loss_of_its_worker(site, prefect):
     ]
     assert site.saved_refs() == ""
     assert "| publish | completed |" in prefect.artifacts(run)[f"summary-{site.name}"]
+
+
+def test_serve_carries_out_a_run_of_its_environment(project):
+    setup = "{environments: {live: {git: {name: Live}}}}"
+    step = '{id: who, run: "echo $GIT_AUTHOR_NAME"}'
+    project.write(f"name: s{uuid.uuid4().hex}\ndeploy: {setup}\nsteps: [{step}]")
+    env = {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    served = project.start("serve", "main.yaml", "--env", "live", env=env, fresh=True)
+    eventually(lambda: "Serving" in served.stderr or served.code is not None)
+    assert served.code is None, served.stderr
+    done = project.sq("run", "main.yaml", "--deployment", "--env", "live")
+    assert done.json["output"] == "Live"
+    served.signal(signal.SIGINT)
+    served.wait()

@@ -89,7 +89,9 @@ def _deployed_session(
             wakeups.wake_and_exit(client, run, paused_run)
         assert run.deployment_id
         deployment = client.read_deployment(run.deployment_id)
-        journal = _open_journal(called, name, job_env(deployment).get(ENVIRONMENT))
+        # A served deployment has no pool, so can have no job variables.
+        env = job_env(deployment) if deployment.work_pool_name else os.environ
+        journal = _open_journal(called, name, env.get(ENVIRONMENT))
         hosting = in_environment(hosting, journal)
         consent = consent_for_next_pass(journal)
         driver = _claim(client, run.id, journal, force=consent.force)
