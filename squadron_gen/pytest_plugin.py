@@ -46,6 +46,8 @@ class PipelineTest(pytest.Item):
     def __init__(self, *, run: Callable[[], "CaseResult"], **rest: Any) -> None:
         super().__init__(**rest)
         self._run = run
+        # Some plugins expect this of every item.
+        self.funcargs: dict[str, object] = {}
 
     def runtest(self) -> None:
         if problems := self._run().problems:

@@ -92,15 +92,26 @@ class Plan(NamedTuple):
     # The gates that have been put to people and still count.
     waiting: list[Gate]
     frontier: list[str]
-    # The items that passed, where others are tried again.
-    kept: JsonMap
 
     def commit(self, journal: Journal) -> None:
         # In this order: a crash in between must not leave later work unexplained.
         if self.provisional:
             journal.append(Records.ACCEPT, keys=self.provisional)
-        keep_items(journal, self.kept)
+        self._redo(journal)
+
+    def _redo(self, journal: Journal) -> None:
         journal.void(self.void)
+
+
+class _FlaggedPlan(Plan):
+    """Tries some items of a batch again."""
+
+    # The items that passed.
+    kept: JsonMap
+
+    def _redo(self, journal: Journal) -> None:
+        keep_items(journal, self.kept)
+        super()._redo(journal)
 
 
 def failure_to_redo(journal: Journal) -> list[str]:
@@ -158,7 +169,11 @@ def plan_and_replay(
         replay = _replay(trial, call, void)
     opened = {record["token"] for record in trial.current(Records.GATE).values()}
     waiting = [gate for gate in replay.outcome.waiting if gate.token in opened]
-    return Plan(void, list(replay.unreached), waiting, replay.frontier, kept), replay
+    plan = Plan(void, list(replay.unreached), waiting, replay.frontier)
+    if kept:
+        plan = _FlaggedPlan(*plan)
+        plan.kept = kept
+    return plan, replay
 
 
 def _replay(trial: Journal, call: Invocation, void: list[str]) -> Replay:
