@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from squadron_gen.runtime.records.journal import Journal
-from squadron_gen.runtime.records.launch import Launch
 
 from squadron_gen.programs import Program, execute_module
 from squadron_gen.runtime.gates.answers import Answer, decide
+from squadron_gen.runtime.records.journal import Journal
+from squadron_gen.runtime.records.launch import Launch
 from squadron_gen.runtime.replay import Invocation, plan_resume
 from tests.lifecycle.conftest import home, plain, repo, sample, team  # noqa: F401
 from tests.lifecycle.team import scored
