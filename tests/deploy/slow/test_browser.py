@@ -76,7 +76,7 @@ def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, pa
         # In this Chromium, no list of the older UI opens on a click.
         field.get_by_role("group").get_by_role("button").press("ArrowDown")
         page.get_by_role("option", name=option).click()
-    form.get_by_role("textbox").fill("reviewer")
+    form.get_by_role("textbox").first.fill("reviewer")
     if picture := os.environ.get("SQUADRON_TEST_SCREENSHOT"):
         page.screenshot(path=picture)
     form.get_by_role("button", name="Submit").click()
