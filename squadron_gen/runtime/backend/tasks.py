@@ -61,8 +61,6 @@ class TaskSubmitter:
 
     def __call__(self, task: Leaf, context: TaskContext, values: Values) -> Result:
         session, address = self._session, context.address
-        # Quoted, or Prefect would search each value for futures, and guess at edges.
-        quoted = {name: quote(value) for name, value in values.items()}
         task = task.with_options(
             task_run_name=self._graph.name(address),
             # The journal is the only memory: a cache is empty on a fresh worker.
@@ -72,7 +70,12 @@ class TaskSubmitter:
         )
         is_branch = threading.current_thread() is not self._flow_thread
         runner = self._cluster if is_branch else self._local
-        parameters = get_call_parameters(task.fn, (Step(context),), quoted)
+        given = dict(values)
+        # Quoted, or Prefect would search each value for futures, and guess at edges.
+        # Not for Dask, on the way to which a quote turns its value into nested lists.
+        if runner is self._local:
+            given = {name: quote(value) for name, value in values.items()}
+        parameters = get_call_parameters(task.fn, (Step(context),), given)
         upstream = {next(iter(parameters)): self._graph.upstream(address)}
         transcripts = session.keep_transcript(context)
         with private_logs(session.journal):
