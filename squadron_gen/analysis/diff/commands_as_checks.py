@@ -17,7 +17,9 @@ from squadron_gen.analysis.diff.readers import deciding_steps
 from squadron_gen.analysis.markup import code
 from squadron_gen.compiler import model
 
-_ONLY_PRINTS = re.compile(r"(?:(?:echo|printf|sleep|date|true)\b[^\n;&|`(>]*\n?)+")
+_ONLY_PRINTS = re.compile(
+    r"(?:(?:echo|printf|sleep|date|true)\b[^\n;&|`(>]*(?:\n|\Z))+"
+)
 _CHECKS = re.compile(
     "(?<!la)test|check(?!out)|lint|verif|valid|smoke|scan|audit|health", re.IGNORECASE
 )
