@@ -13,12 +13,6 @@ from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.syntax.diagnostics import Report
 
 
-def late_target(step: model.StepNode) -> model.Value | None:
-    """The name of the sub-pipeline that a run has to compile for this step."""
-    target = step.action.target if isinstance(step.action, model.Call) else None
-    return None if isinstance(target, model.Pipeline) else target
-
-
 def with_late_calls(
     visits: Iterable[Visit], callers: tuple[Path, ...] = ()
 ) -> Iterator[tuple[model.StepNode, StaticValues]]:
@@ -37,7 +31,7 @@ def with_late_calls(
 
 
 def _chosen_file(step: model.StepNode, here: StaticValues) -> Path | None:
-    name = here.known(target) if (target := late_target(step)) else LATER
+    name = here.known(target) if (target := model.late_target(step)) else LATER
     beside = here.pipeline.path.parent
     return None if name is LATER else Path(os.path.normpath(beside / as_text(name)))
 
@@ -52,7 +46,7 @@ def chosen_files(step: model.StepNode, here: StaticValues) -> list[Path]:
 
 def fitting_files(step: model.StepNode, here: StaticValues) -> list[Path]:
     """Other arguments, or a step's result, may choose any file whose name fits."""
-    if not isinstance(target := late_target(step), model.Text):
+    if not isinstance(target := model.late_target(step), model.Text):
         return []
     fitting = "".join(
         glob.escape(part) if isinstance(part, str) else "*" for part in target.parts

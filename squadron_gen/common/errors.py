@@ -1,6 +1,5 @@
 """The error that people see as a message, and help in wording it."""
 
-import difflib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Self
@@ -53,6 +52,8 @@ def prefixed(lead: object, kind: type[Exception]) -> Iterator[None]:
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The choice that `word` is most likely a misspelling of."""
+    import difflib
+
     folded = {choice.casefold(): choice for choice in sorted(choices)}
     matches = difflib.get_close_matches(word.casefold(), folded, n=1, cutoff=cutoff)
     return folded[matches[0]] if matches else None

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
+from typing import TYPE_CHECKING
 
 from squadron_gen.common.durations import parse_duration
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.files import reading, write_file
 from squadron_gen.common.folders import config_dir
 from squadron_gen.common.values import Json
+
+if TYPE_CHECKING:
+    from tomlkit import TOMLDocument
 
 PROJECT_FILE = ".squadron.toml"
 # Squadron's program reads the first and its guide names the second.
@@ -74,8 +75,11 @@ class Setting:
     source: Path
 
 
-def read_toml(path: Path) -> tomlkit.TOMLDocument:
+def read_toml(path: Path) -> "TOMLDocument":
     """The file's contents, which are empty if there is no such file."""
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
     with reading(path):
         text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
     try:
@@ -122,7 +126,7 @@ def set_setting(name: str, text: str, project: Path | None = None) -> Path:
         places = [(document, spelling)]
     for table, field in places:
         table[field] = value
-    write_file(path, tomlkit.dumps(document))
+    write_file(path, document.as_string())
     return path
 
 

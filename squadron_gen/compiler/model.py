@@ -22,8 +22,13 @@ _T = TypeVar("_T")
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def node(cls: type[_T]) -> type[_T]:
-    """A frozen dataclass that is compared by identity, so it can key a table."""
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
+    """A dataclass that is compared by identity, so it can key a table.
+
+    mypy keeps it frozen. Freezing it at run time, or letting `dataclass` work out a
+    docstring, would add a twentieth to the time of `validate`.
+    """
+    cls.__doc__ = cls.__doc__ or cls.__name__
+    return dataclass(eq=False, repr=False)(cls)
 
 
 # Values
@@ -580,3 +585,9 @@ def is_sandboxed(options: Mapping[str, Value], around: str | None) -> bool:
 def is_leaf(step: StepNode) -> bool:
     """Whether the step runs as a Prefect task."""
     return isinstance(step.action, SingleTask | Subtasks)
+
+
+def late_target(step: StepNode) -> Value | None:
+    """The name of the sub-pipeline that a run has to compile for this step."""
+    target = step.action.target if isinstance(step.action, Call) else None
+    return None if isinstance(target, Pipeline) else target

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.analysis.late_calls import late_target
 from squadron_gen.analysis.static_values import unset_arguments
 from squadron_gen.analysis.step_paths import every_step
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, JsonMap, as_map, as_text, list_at, map_at
 from squadron_gen.compiler.emit.module import flow_name
+from squadron_gen.compiler.model import late_target
 from squadron_gen.deploy.sources import CodeSource, DirectorySource, GitSource, relative
 from squadron_gen.project.programs import Program
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from squadron_gen.analysis.policy.rules import POLICY_FILE
+from squadron_gen.analysis.policy.files import POLICY_FILES
 from squadron_gen.common.errors import closest
 from squadron_gen.common.files import is_pipeline_name, is_test_name
 from squadron_gen.compiler.frontend import squadron, squid
@@ -23,7 +23,7 @@ _SQUADRON_ONLY = {*squadron.FORMS, "step_type"} - set(squid.FORMS)
 
 
 def kind_of_file(path: Path, text: str) -> Kind | None:
-    if path.name in (POLICY_FILE, POLICY_FILE.replace(".yaml", ".yml")):
+    if path.name in POLICY_FILES:
         return "policy"
     if is_test_name(path.name):
         return "test"

@@ -5,8 +5,6 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from squadron_gen.analysis.diff.edits import Edits
-from squadron_gen.analysis.diff.summary import summarise
 from squadron_gen.runtime.checkouts.resuming import check_checkout
 from squadron_gen.runtime.gates.answers import Gate, Refused
 from squadron_gen.runtime.gates.trust import rests_on_signature
@@ -87,6 +85,10 @@ class Planner:
         return plan, replay
 
     def _edits_behind_gates(self, journal: Journal) -> Iterator[tuple[GateRecord, str]]:
+        # Imported here, since a new run has no use for them.
+        from squadron_gen.analysis.diff.edits import Edits
+        from squadron_gen.analysis.diff.summary import summarise
+
         version, compared = self.version, {}
         version.forget_files()
         for gate, asked in outdated_gates(journal, version):

@@ -5,12 +5,10 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
-from squadron_gen.analysis import late_calls
-from squadron_gen.analysis.static_values import walk_statically
 from squadron_gen.analysis.step_paths import every_step
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler.loading import load_pipeline
-from squadron_gen.compiler.model import Pipeline, family
+from squadron_gen.compiler.model import Pipeline, family, late_target
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.versions import Version
 from squadron_gen.syntax.diagnostics import Report
@@ -42,8 +40,11 @@ def _texts(pipelines: Iterable[Pipeline], folder: Path) -> dict[str, str]:
 def _late_texts(
     pipeline: Pipeline, args: Mapping[str, Json], cwd: Path
 ) -> dict[str, str]:
-    if not any(late_calls.late_target(step) for _, step in every_step(pipeline)):
+    if not any(late_target(step) for _, step in every_step(pipeline)):
         return {}
+    from squadron_gen.analysis import late_calls
+    from squadron_gen.analysis.static_values import walk_statically
+
     paths: list[Path] = []
     for step, here in late_calls.with_late_calls(walk_statically(pipeline, args, cwd)):
         paths += late_calls.chosen_files(step, here) or late_calls.fitting_files(

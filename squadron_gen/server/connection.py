@@ -3,10 +3,11 @@
 import logging
 import os
 import shutil
+import ssl
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.limits import MIB
@@ -41,31 +42,34 @@ def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
     check_database(files.folder, every_page=False)
     with _naming_the_cause(files):
         server = ensure_server(files, on_start)
-        with _pointed_at(files, server), _client() as client:
+        # It speaks plain HTTP, so no certificate authority need be loaded.
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        with _pointed_at(files, server), _client(verify=tls) as client:
             yield Connection(client, lambda: ensure_server(files))
 
 
 @contextmanager
 def _pointed_at(files: ServerFiles, server: ServerProcess) -> Iterator[None]:
-    from prefect import settings
+    from prefect.context import SettingsContext, get_settings_context
+    from pydantic import SecretStr
 
     from squadron_gen.runtime.backend.event_publisher import PRIVATE_APIS
 
     _bypass_proxy()
     PRIVATE_APIS.add(f"{server.url}/api")
-    private: dict[Any, str | None] = {
-        settings.PREFECT_API_URL: f"{server.url}/api",
-        settings.PREFECT_UI_URL: server.url,
-        settings.PREFECT_API_AUTH_STRING: files.password(),
-        settings.PREFECT_API_KEY: None,
-    }
-    with settings.temporary_settings(private):
+    # `temporary_settings` would read every source of settings again, in 50 ms.
+    outer = get_settings_context()
+    password = SecretStr(files.password())
+    api = {"url": f"{server.url}/api", "auth_string": password, "key": None}
+    private = {"api": outer.settings.api.model_copy(update=api), "ui_url": server.url}
+    settings = outer.settings.model_copy(update=private)
+    with SettingsContext(profile=outer.profile, settings=settings):
         wait_until_ready(files, server)
         yield
 
 
 @contextmanager
-def _client() -> Iterator["SyncPrefectClient"]:
+def _client(**httpx_settings: object) -> Iterator["SyncPrefectClient"]:
     from prefect.context import SyncClientContext
 
     from squadron_gen.runtime.backend.input_store import reaching
@@ -73,7 +77,7 @@ def _client() -> Iterator["SyncPrefectClient"]:
     _quieten_console()
     with reaching(own_api_url()), ExitStack() as stack:
         try:
-            context = stack.enter_context(SyncClientContext.get_or_create())
+            context = stack.enter_context(SyncClientContext(httpx_settings))
         except RuntimeError as error:
             # Prefect's version check hides the failed request, if there was one.
             raise error.__cause__ or UserError(str(error)) from None

@@ -32,7 +32,8 @@ from squadron_gen.analysis.diff.versions import (
     load_versions,
     project_settings,
 )
-from squadron_gen.analysis.policy.rules import policy_paths, read_policy
+from squadron_gen.analysis.policy.files import policy_paths
+from squadron_gen.analysis.policy.rules import read_policy
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import PROJECT_FILE
 from squadron_gen.compiler.model import family, may_call_model

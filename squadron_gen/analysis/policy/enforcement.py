@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from squadron_gen.analysis.policy.rules import policy_paths, read_policy
+from squadron_gen.analysis.policy.files import policy_paths
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.syntax.diagnostics import Report
 
@@ -21,6 +21,7 @@ def check_policy(
     for path in filter(os.path.lexists, paths):
         # Imported here, since most projects have no policy and `validate` must be quick.
         from squadron_gen.analysis.policy.proofs import Start, prove
+        from squadron_gen.analysis.policy.rules import read_policy
 
         for rule in read_policy(path, report):
             prove(rule, pipeline, Start(folder, model, passed_over), report)

@@ -1,20 +1,15 @@
-"""Find a project's policy, and read its rules."""
+"""Read a policy's rules."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.common.folders import folders_above
 from squadron_gen.compiler.frontend.steps import lower_budget
 from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item, read_document
 from squadron_gen.syntax.schema import check_schema
-
-POLICY_FILE = "squadron-policy.yaml"
-_OTHER_SPELLING = "squadron-policy.yml"
 
 
 class Selector(NamedTuple):
@@ -39,14 +34,6 @@ class Rule(NamedTuple):
     after: Selector | None
     models: tuple[str, ...]
     budget: Mapping[str, float]
-
-
-def policy_paths(*folders: Path) -> list[Path]:
-    """Where a policy may be: in these folders, and above them in their repositories."""
-    starts = (Path(os.path.abspath(folder)) for folder in folders)
-    places = dict.fromkeys(p for s in starts for p in (s, *folders_above(s)))
-    paths = (p / name for p in places for name in (POLICY_FILE, _OTHER_SPELLING))
-    return [Path(os.path.relpath(path)) for path in paths]
 
 
 def read_policy(path: Path, report: Report) -> list[Rule]:

@@ -9,6 +9,7 @@ import click
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.cli.output.gate_prompt import describe_gate, pretty
 from squadron_gen.cli.output.terminal import mark_of, printable, seconds
+from squadron_gen.common.json_pieces import json_pieces
 from squadron_gen.common.limits import MIB
 from squadron_gen.common.values import ABSENT, Json, as_text, dig, int_at, list_at
 from squadron_gen.runtime.gates.answers import Gate, needs_name
@@ -34,13 +35,13 @@ _COLOURS = {"completed": "green", "halted": "yellow"}
 def print_json(value: Json, indent: int | None = 2) -> None:
     """In pieces, since a run's output may be very large and stand in it three times."""
     pending = bytearray()
-    for chunk in json.JSONEncoder(indent=indent, ensure_ascii=False).iterencode(value):
-        for start in range(0, len(chunk), MIB):
-            piece = _UNESCAPED.sub(_escaped, chunk[start : start + MIB])
-            pending += piece.encode(errors="backslashreplace")
-            if len(pending) > MIB:
-                click.echo(bytes(pending), nl=False)
-                pending.clear()
+    for piece in json_pieces(
+        value, json.JSONEncoder(indent=indent, ensure_ascii=False)
+    ):
+        pending += _UNESCAPED.sub(_escaped, piece).encode(errors="backslashreplace")
+        if len(pending) > MIB:
+            click.echo(bytes(pending), nl=False)
+            pending.clear()
     click.echo(bytes(pending))
 
 

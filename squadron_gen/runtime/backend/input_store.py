@@ -1,5 +1,6 @@
 """Keep a journal in a flow run's inputs, and say what a failed request means."""
 
+import gc
 import string
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ import httpx
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.settings import get_current_settings
 
+from squadron_gen.common.limits import MIB
 from squadron_gen.runtime.journal.stores import PrefectUnavailable, Store, Stored
 
 _PAGE, _CLOUD_PAGE = 5_000, 200
@@ -107,7 +109,11 @@ class InputStore(Store):
 
     def create(self, key: str, value: str) -> bool:
         request = partial(self._client.create_flow_run_input, self._run_id, key, value)
-        return self._succeeds(request, unless=httpx.codes.CONFLICT)
+        is_new = self._succeeds(request, unless=httpx.codes.CONFLICT)
+        if len(value) > MIB:
+            # A request and its response refer to each other, and so keep the body alive.
+            gc.collect(0)
+        return is_new
 
     def delete(self, key: str) -> None:
         request = partial(self._client.delete_flow_run_input, self._run_id, key)

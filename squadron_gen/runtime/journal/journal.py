@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias, TypeVar, cast
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.json_pieces import json_pieces
 from squadron_gen.runtime.journal import result_storage
 from squadron_gen.runtime.journal.records import WORK, Kind, Record, Records
 from squadron_gen.runtime.journal.stores import MemoryStore, Store, Stored
@@ -174,20 +175,21 @@ class Journal:
             number += 1
 
     def _encode(self, record: _Stored) -> str:
-        text = json.dumps(record, separators=(",", ":"))
+        pieces = json_pieces(record, json.JSONEncoder(separators=(",", ":")))
         if self.result_storage and (outline := result_storage.outline(record)):
-            text = json.dumps(
-                {**outline, "stored": result_storage.write(self.result_storage, text)}
-            )
-        if len(text) <= _CHUNK:
-            return text
+            stored = result_storage.write(self.result_storage, "".join(pieces))
+            pieces = json_pieces(outline | {"stored": stored}, json.JSONEncoder())
         # The parts go first, so that a record is either whole or not there.
-        prefix, starts = f"{self._part}{secrets.token_hex(8)}-", range(
-            0, len(text), _CHUNK
-        )
-        for number, start in enumerate(starts):
-            self.store.create(f"{prefix}{number}", text[start : start + _CHUNK])
-        return json.dumps({"format": FORMAT, "parts": [prefix, len(starts)]})
+        prefix, count, rest = f"{self._part}{secrets.token_hex(8)}-", 0, ""
+        for piece in pieces:
+            rest += piece
+            while len(rest) > _CHUNK:
+                self.store.create(f"{prefix}{count}", rest[:_CHUNK])
+                count, rest = count + 1, rest[_CHUNK:]
+        if not count:
+            return rest
+        self.store.create(f"{prefix}{count}", rest)
+        return json.dumps({"format": FORMAT, "parts": [prefix, count + 1]})
 
     def forget(self, kind: str, address: str) -> None:
         """Remove a record that should never have been written."""
