@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-import ssl
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -42,9 +41,7 @@ def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
     check_database(files.folder, every_page=False)
     with _naming_the_cause(files):
         server = ensure_server(files, on_start)
-        # It speaks plain HTTP, so no certificate authority need be loaded.
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        with _pointed_at(files, server), _client(verify=tls) as client:
+        with _pointed_at(files, server), _client() as client:
             yield Connection(client, lambda: ensure_server(files))
 
 
@@ -59,8 +56,12 @@ def _pointed_at(files: ServerFiles, server: ServerProcess) -> Iterator[None]:
     PRIVATE_APIS.add(f"{server.url}/api")
     # `temporary_settings` would read every source of settings again, in 50 ms.
     outer = get_settings_context()
-    password = SecretStr(files.password())
-    api = {"url": f"{server.url}/api", "auth_string": password, "key": None}
+    api = {
+        "url": f"{server.url}/api",
+        "auth_string": SecretStr(files.password()),
+        "key": None,
+        "ssl_cert_file": str(files.short_ca_bundle()),
+    }
     private = {"api": outer.settings.api.model_copy(update=api), "ui_url": server.url}
     settings = outer.settings.model_copy(update=private)
     with SettingsContext(profile=outer.profile, settings=settings):
@@ -69,7 +70,7 @@ def _pointed_at(files: ServerFiles, server: ServerProcess) -> Iterator[None]:
 
 
 @contextmanager
-def _client(**httpx_settings: object) -> Iterator["SyncPrefectClient"]:
+def _client() -> Iterator["SyncPrefectClient"]:
     from prefect.context import SyncClientContext
 
     from squadron_gen.runtime.backend.input_store import reaching
@@ -77,7 +78,7 @@ def _client(**httpx_settings: object) -> Iterator["SyncPrefectClient"]:
     _quieten_console()
     with reaching(own_api_url()), ExitStack() as stack:
         try:
-            context = stack.enter_context(SyncClientContext(httpx_settings))
+            context = stack.enter_context(SyncClientContext.get_or_create())
         except RuntimeError as error:
             # Prefect's version check hides the failed request, if there was one.
             raise error.__cause__ or UserError(str(error)) from None

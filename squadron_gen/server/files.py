@@ -69,6 +69,16 @@ class ServerFiles:
             )
         return known
 
+    def short_ca_bundle(self) -> Path:
+        """The server speaks plain HTTP, yet each of a run's three clients would spend
+        35 ms on reading the whole bundle. An empty one is refused, so this has one entry.
+        """
+        import certifi
+
+        first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+        write_file(file := self.folder / "unused-ca.pem", first + end)
+        return file
+
     def last_port(self) -> int:
         return int(_read(self._process_file).get("port", 0))
 

@@ -2,19 +2,16 @@
 
 import functools
 import json
-import math
-import operator
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import jsonschema_rs
-
 from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.values import Json, compact_json, kind_of, parse_number
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Document, Item
+from squadron_gen.syntax.schema_fit import fits, referred
 
 _TYPES = {
     "string": "text",
@@ -35,23 +32,8 @@ def schema_text(name: str) -> str:
 
 
 @functools.cache
-def _quick_validator(name: str) -> jsonschema_rs.Draft202012Validator:
-    return jsonschema_rs.Draft202012Validator(json.loads(schema_text(name)))
-
-
-def _plainly_fits(data: Json, name: str) -> bool:
-    """Most files do, and need not wait for the validator that explains what does not."""
-    try:
-        return not _is_unusual(data) and _quick_validator(name).is_valid(data)
-    except (ValueError, OverflowError):
-        return False
-
-
-def _is_unusual(data: Json) -> bool:
-    """Whether it has a null, which we take as left out, or a number that JSON lacks."""
-    if isinstance(data, dict | list):
-        return any(map(_is_unusual, data.values() if isinstance(data, dict) else data))
-    return data is None or (isinstance(data, float) and not math.isfinite(data))
+def _schema(name: str) -> Any:
+    return json.loads(schema_text(name))
 
 
 def _nulls_left_out(check: Any) -> Any:
@@ -69,13 +51,10 @@ def _nulls_left_out(check: Any) -> Any:
 def _validator(name: str) -> Any:
     from jsonschema import Draft202012Validator, validators
 
-    schema = json.loads(schema_text(name))
+    schema = _schema(name)
 
     def follow(validator: Any, ref: str, value: Json, _: Json) -> Iterator[Any]:
-        # Every reference is local, and the general resolver doubles the time taken.
-        yield from validator.descend(
-            value, functools.reduce(operator.getitem, ref.split("/")[1:], schema)
-        )
+        yield from validator.descend(value, referred(ref, schema))
 
     usual = Draft202012Validator.VALIDATORS
     keywords = {key: _nulls_left_out(usual[key]) for key in ("properties", "required")}
@@ -85,7 +64,7 @@ def _validator(name: str) -> Any:
 
 def check_schema(document: Document, name: str, report: Report) -> None:
     """Report every mismatch, and mark the values that later stages must not read."""
-    if _plainly_fits(data := document.node.data(), name):
+    if fits(data := document.node.data(), _schema(name), _schema(name)):
         return
     refused = set()
     for error in _validator(name).iter_errors(data):

@@ -1,7 +1,7 @@
 """Kill a run at random moments, and resume it until it is done.
 
-SQUADRON_TEST_CRASH_ROUNDS sets the number of rounds. Every fifth kills the server too,
-so these rounds have a server of their own.
+SQUADRON_TEST_CRASH_ROUNDS sets the number of rounds, or a batch of them as FROM:TO.
+Every fifth kills the server too, so these rounds have a server of their own.
 """
 
 import os
@@ -15,7 +15,7 @@ import pytest
 
 from tests.support.project import Project, eventually, is_gone
 
-ROUNDS = int(os.environ.get("SQUADRON_TEST_CRASH_ROUNDS", "3"))
+SEEDS = range(*map(int, os.environ.get("SQUADRON_TEST_CRASH_ROUNDS", "3").split(":")))
 pytestmark = pytest.mark.xdist_group("crashes")
 
 WORK = "key=%s; echo $$ >> pids; echo $key >> log; sleep 0.1; test ! -f hang || sleep 600; echo $key"
@@ -102,7 +102,7 @@ def undisturbed(own_server, tmp_path_factory):
     return envelope, set(project.lines())
 
 
-@pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_killed_run_ends_as_an_undisturbed_one(
     project, own_server, undisturbed, seed
 ):
@@ -139,10 +139,9 @@ def test_a_killed_run_ends_as_an_undisturbed_one(
         assert done.code in (0, 2, -signal.SIGKILL), done.stderr
         if done.code == 0:
             break
-        shown = project.sq(
-            "runs", "--pipeline", project.lines("main.yaml")[1][6:], "--json"
-        ).json
-        shown = project.sq("runs", "show", shown[0]["runId"], "--json").json
+        # No other run is under way on this server.
+        shown = project.sq("runs", "show", "latest", "--json").json
+        assert shown["pipeline"] == project.lines("main.yaml")[1][6:]
         assert all(is_gone(int(pid)) for pid in project.lines("pids"))
         (project / "pids").unlink(missing_ok=True)
         (project / "hang").unlink(missing_ok=True)

@@ -1,0 +1,67 @@
+"""The quick check of a schema gives the answers of `jsonschema`."""
+
+import copy
+import json
+import math
+import random
+from pathlib import Path
+
+import pytest
+import yaml
+from referencing.jsonschema import DRAFT202012
+
+from squadron_gen.syntax import schema
+from squadron_gen.syntax.schema_fit import fits
+
+ROOT = Path(__file__).parents[2]
+NAMES = ["pipeline", "test", "policy", "events"]
+VALUES = [
+    *(None, True, False, 0, 1, -1, 1.0, 0.5, 101, 10**30, math.inf, math.nan),
+    *("", "a", "{a}", "5m", "1h 30m", "5m\n", "true"),
+    *([], [None], ["a"], [{}], [[]], {}, {"a": None}, {"a": 1, "b": "c"}),
+]
+
+
+def subschemas(rule):
+    if isinstance(rule, dict):
+        yield rule
+        for inner in DRAFT202012.subresources_of(rule):
+            yield from subschemas(inner)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_part_of_a_schema_agrees_on_values_of_every_kind(name):
+    root, explaining = json.loads(schema.schema_text(name)), schema._validator(name)
+    answers = set()
+    for rule in subschemas(root):
+        # With "$schema", the standard rules for null would replace ours.
+        own = {key: item for key, item in rule.items() if key != "$schema"}
+        keys = [*rule.get("properties", ()), *rule.get("required", ())]
+        maps = [dict.fromkeys(keys, value) for value in (None, "a", 1)]
+        for value in [*VALUES, *rule.get("enum", ()), *maps]:
+            expected = not any(explaining.descend(value, own))
+            assert fits(value, rule, root) == expected, (value, rule)
+            answers.add(expected)
+    assert answers == {True, False}
+
+
+def places(value):
+    keys = value if isinstance(value, dict) else range(len(value))
+    for key in keys:
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])
+
+
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("examples/*.yaml")), ids=lambda file: file.name
+)
+def test_an_example_with_one_value_replaced_gets_the_same_answer(file):
+    name = "test" if ".test." in file.name else "pipeline"
+    root, chance = json.loads(schema.schema_text(name)), random.Random(file.name)
+    whole = yaml.safe_load(file.read_text())
+    assert fits(whole, root, root)
+    for _ in range(25):
+        holder, key = chance.choice(list(places(edited := copy.deepcopy(whole))))
+        holder[key] = chance.choice(VALUES)
+        assert fits(edited, root, root) == schema._validator(name).is_valid(edited)
