@@ -14,6 +14,7 @@ import sysconfig
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
@@ -306,9 +307,7 @@ def comparing() -> None:
     sizes = []
     for steps in 5000, 500:
         Path("large.yaml").write_text(text := pipeline(steps // STEPS_IN_BLOCK))
-        measure(["git", "add", "large.yaml"])
-        author = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
-        measure(["git", *author, "commit", "--message=Next"])
+        commit_all()
         Path("large.yaml").write_text(text.replace("--tag", "-t", 1))
         sizes.append(measure([SQUADRON, "diff", "large.yaml"]))
     os.chdir("..")
@@ -386,6 +385,99 @@ def summing_costs() -> None:
     show("costs of 2,000 runs / runs", *medians(costs, [SQUADRON, "runs"], times=5))
 
 
+POLICY = """\
+rules:
+  - name: shipping is approved
+    steps: {run: ship --to}
+    require: {approval: true, after: {run: podman build}}
+"""
+# Runs a command, keeps its time under a label, and returns its stdout.
+Timer = Callable[..., str]
+
+
+def growth(prepare: Callable[[int, Timer], None], usual: int) -> None:
+    """Each command's time at ten times the usual size, to the usual."""
+    found: dict[str, list[float]] = {}
+
+    def timed(label: str, *words: str, code: int = 0) -> str:
+        done = measure([SQUADRON, *(words or label.split())], code)
+        found.setdefault(label, []).append(done.seconds)
+        return done.stdout
+
+    for size in usual, usual * 10:
+        with chdir(tempfile.mkdtemp(dir=".")):
+            measure(["git", "init", "--quiet"])
+            prepare(size, timed)
+    for label, (small, large) in found.items():
+        show(label, large, small)
+
+
+def commit_all() -> None:
+    measure(["git", "add", "."])
+    author = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
+    measure(["git", *author, "commit", "--message=Next"])
+
+
+def of_one_file(steps: int, timed: Timer) -> None:
+    copies = steps // STEPS_IN_BLOCK
+    text = pipeline(copies).replace("{required: true}", "{default: app}")
+    Path("a.yaml").write_text(text.replace("agent: claude-code", "model: sonnet"))
+    reply = {"output": {"risk": 1, "hosts": ["one", "two"]}}
+    mocks = {"spawn": {f"audit-{n}": reply for n in range(copies)}}
+    gates = {f"approve-{n}": True for n in range(copies)}
+    done = {"name": "ships", "mocks": mocks, "gates": gates}
+    tests = [done | {"assert": {"status": "completed"}}]
+    Path("a.test.yaml").write_text(json.dumps({"pipeline": "a.yaml", "tests": tests}))
+    for words in "validate", "viz", "run --dry-run", "run --explain", "run --validate":
+        timed(f"{words} a.yaml")
+    timed("doctor a.yaml", code=1)
+    timed("test a.test.yaml")
+    timed("run --prompt-only", "run", "--prompt-only", saved("b", echoes(steps)))
+    timed("compile a.yaml")
+    commit_all()
+    timed("deploy --dry-run --pool p --directory /app a.yaml")
+    Path("squadron-policy.yaml").write_text(POLICY)
+    timed("validate, with a policy", "validate", "a.yaml")
+
+
+def of_many_files(count: int, timed: Timer) -> None:
+    (folder := Path("project-documents/user/pipelines")).mkdir(parents=True)
+    Path(".squadron.toml").write_text(f'pipelines = "{folder}"')
+    tests = [{"name": "ends", "assert": {"status": "completed"}}]
+    for n in range(count):
+        text = json.dumps({"name": f"p{n}", "steps": echoes(10)})
+        (folder / f"p{n}.yaml").write_text(text)
+        case = {"pipeline": f"{folder}/p{n}.yaml", "tests": tests}
+        Path(f"p{n}.test.yaml").write_text(json.dumps(case))
+    for words in "pipelines", "validate", "test", "compile":
+        timed(words)
+    commit_all()
+    timed("deploy --dry-run --pool p --directory /app")
+    for file in folder.iterdir():
+        file.write_text(file.read_text().replace("echo 1", "echo one"))
+    timed("diff")
+
+
+def of_one_run(steps: int, timed: Timer) -> None:
+    gate = {"id": "ask", "gate": {"prompt": "Go?", "onReject": "fail"}}
+    file = saved(f"long-{steps}", [*echoes(steps), gate, {"id": "last", "run": "true"}])
+    commit_all()
+    run = json.loads(timed("run", "run", file, code=2))["runId"]
+    time.sleep(SETTLING)
+    timed("resume", "resume", run, "--approve", "yes")
+    for words in "runs show", "logs", "viz --run", "test a.test.yaml --from-run":
+        timed(words, *words.split(), run)
+    Path(file).write_text(Path(file).read_text().replace("true", "echo done"))
+    timed("diff --runs", "diff", file, "--runs", "1")
+    fork = timed("runs fork", "runs", "fork", run, "--from", "ask", code=2)
+    timed("runs cancel", "runs", "cancel", json.loads(fork)["runId"])
+
+
+def growing_runs() -> None:
+    measure([SQUADRON, "runs"])
+    growth(of_one_run, 100)
+
+
 BENCHMARKS: dict[str, Callable[[], None]] = {
     "compile": compiling,
     "lsp": editing,
@@ -401,6 +493,9 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "replay": replaying,
     "logs": reading_logs,
     "costs": summing_costs,
+    "steps": lambda: growth(of_one_file, 500),
+    "files": lambda: growth(of_many_files, 20),
+    "stored": growing_runs,
 }
 
 

@@ -34,6 +34,8 @@ def main(folder: str, descriptor: str, idle_seconds: str) -> None:
         create_app(final=True),
         log_level="warning",
         timeout_keep_alive=75,
+        # Over loopback, compressing each event only costs time.
+        ws_per_message_deflate=False,
         timeout_graceful_shutdown=3,
     )
     server = uvicorn.Server(config)
