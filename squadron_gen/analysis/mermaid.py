@@ -17,7 +17,7 @@ from squadron_gen.compiler.model import (
     Loop,
     Parallel,
     Pipeline,
-    PythonCall,
+    PythonNode,
     Repeat,
     ShellCommand,
     StepNode,
@@ -25,7 +25,7 @@ from squadron_gen.compiler.model import (
     Subtask,
     Subtasks,
     Text,
-    Wait,
+    WaitNode,
     bodies,
     child_of,
     grants_of,
@@ -259,19 +259,19 @@ def _label(step: StepNode) -> str:
             more.append(f"fallback: {', '.join(map(unparse, models.items))}")
     more += ["bash"] * (isinstance(step.action, ShellCommand) and step.action.is_bash)
     match step.action:
-        case Wait(duration=duration):
+        case WaitNode(duration=duration):
             more.append(f"wait {unparse(duration)}")
         case ShellCommand(every=every) if every:
             more.append(f"poll every {unparse(every)}")
-        case PythonCall(call=call):
+        case PythonNode(call=call):
             more.append(call)
         case Loop(options={"max_flagged": most}):
             more.append(f"stops at {unparse(most)} flagged")
-    more += _equipment(step)
+    more += _tool_notes(step)
     return f"{label} ({', '.join(more)})" if more else label
 
 
-def _equipment(step: StepNode) -> list[str]:
+def _tool_notes(step: StepNode) -> list[str]:
     own = permissions_in(step.action.options) if isinstance(step.action, Ask) else None
     found = ["sandboxed"] * ((own or step.permissions) == "sandboxed")
     found += (f"budget: {unparse(limit)} {unit}" for unit, limit in step.budget.items())

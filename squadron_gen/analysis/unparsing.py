@@ -9,9 +9,9 @@ from typing import cast
 from squadron_gen.common.filters import spell
 from squadron_gen.common.values import Json, as_text, compact_json
 from squadron_gen.compiler.model import (
+    CommandValue,
     Condition,
     Const,
-    Hole,
     ListOf,
     MapOf,
     Operation,
@@ -87,8 +87,8 @@ def unparse_condition(condition: Condition, within: int = 0) -> str:
     return compact_json(data_of(condition))
 
 
-def _part(part: str | Ref | Hole) -> str:
-    if isinstance(part, Hole):
+def _part(part: str | Ref | CommandValue) -> str:
+    if isinstance(part, CommandValue):
         return f"${{{_path(part.ref)}{' | raw' if part.raw else ''}}}"
     if isinstance(part, str):
         return _LIKE_A_REFERENCE.sub(r"$\g<0>", part)

@@ -11,8 +11,8 @@ import click
 from squadron_gen.agents import AgentError, Request
 from squadron_gen.agents.calls import ask_agent
 from squadron_gen.agents.models.dotenv_guard import check_dotenv
-from squadron_gen.analysis.requirements.equipment import ServerUse
 from squadron_gen.analysis.requirements.machine import ModelUse, Requirements
+from squadron_gen.analysis.requirements.step_tools import ServerUse
 from squadron_gen.analysis.static_values import LATER, OnlyAtRunTime
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import compact_json

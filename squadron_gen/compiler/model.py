@@ -109,7 +109,7 @@ Condition: TypeAlias = Const | Ref | Text | ReadAsLiteral | Operation
 # Actions
 
 
-class Hole(NamedTuple):
+class CommandValue(NamedTuple):
     """A value in a command."""
 
     ref: Ref
@@ -119,26 +119,26 @@ class Hole(NamedTuple):
 
 @node
 class ShellCommand:
-    parts: tuple[str | Hole, ...]
+    parts: tuple[str | CommandValue, ...]
     is_bash: bool = False
     # For a `wait`, which runs it until it succeeds: the time between two tries.
     every: Value | None = None
 
 
 @node
-class Wait:
+class WaitNode:
     duration: Value
 
 
 @node
-class PythonCall:
+class PythonNode:
     # As package.module:function.
     call: str
     args: Mapping[str, Value]
 
 
 @node
-class Tool:
+class ToolNode:
     """A declaration under `tools` or `mcp`. `options` are under the runtime's names."""
 
     name: str
@@ -149,22 +149,22 @@ class Tool:
 
 
 @node
-class CommandTool(Tool):
+class CommandToolNode(ToolNode):
     description: str
     args: Mapping[str, "Param"]
     command: ShellCommand
 
 
 @node
-class McpServer(Tool):
+class McpServerNode(ToolNode):
     """It has the option `command` or `url`."""
 
 
-class Grant(NamedTuple):
+class ToolGrant(NamedTuple):
     """An entry of a step's `tools`. The built-in `ask` has no declaration."""
 
     name: str
-    tool: Tool | None
+    tool: ToolNode | None
     # The one tool that is granted, of a server's.
     only: str = ""
 
@@ -178,7 +178,7 @@ class Ask:
     options: Mapping[str, Value]
     attachments: tuple[Mapping[str, Value], ...] = ()
     schema: Json = None
-    tools: tuple[Grant, ...] = ()
+    tools: tuple[ToolGrant, ...] = ()
 
 
 class Subtask(NamedTuple):
@@ -286,14 +286,14 @@ class Finally:
 
 
 @node
-class Broken:
+class InvalidStep:
     """A step that has had an error reported. It keeps its inner steps checkable."""
 
     bodies: tuple["Steps", ...] = ()
 
 
 # The actions that are always one task, named after their step.
-SingleTask: TypeAlias = ShellCommand | Ask | Wait | PythonCall
+SingleTask: TypeAlias = ShellCommand | Ask | WaitNode | PythonNode
 Action: TypeAlias = (
     SingleTask
     | Subtasks
@@ -305,7 +305,7 @@ Action: TypeAlias = (
     | Branch
     | Call
     | Finally
-    | Broken
+    | InvalidStep
 )
 
 
@@ -436,7 +436,7 @@ class Pipeline:
     # `cwd`, `on_error`, `agent`, `model`, `fallback` and `permissions`, where set.
     options: Mapping[str, Value]
     budget: Mapping[str, float]
-    tools: Mapping[str, Tool]
+    tools: Mapping[str, ToolNode]
     # Each secret's variable, and its Prefect block if it has one.
     secrets: Mapping[str, str | None]
     hosting: HostingKeys
@@ -468,7 +468,7 @@ def bodies(step: StepNode) -> tuple[Steps, ...]:
             return (steps,)
         case Branch(arms=arms):
             return tuple(steps for _, steps in arms)
-        case Broken(bodies=inside):
+        case InvalidStep(bodies=inside):
             return inside
     return ()
 
@@ -505,7 +505,7 @@ def terms(condition: Condition) -> Iterator[Condition]:
         yield from terms(operand)
 
 
-def grants_of(step: StepNode) -> tuple[Grant, ...]:
+def grants_of(step: StepNode) -> tuple[ToolGrant, ...]:
     return step.action.tools if isinstance(step.action, Ask) else ()
 
 
@@ -514,7 +514,7 @@ def commands_of(step: StepNode) -> list[ShellCommand]:
     if isinstance(step.action, ShellCommand):
         return [step.action]
     tools = (grant.tool for grant in grants_of(step))
-    return [tool.command for tool in tools if isinstance(tool, CommandTool)]
+    return [tool.command for tool in tools if isinstance(tool, CommandToolNode)]
 
 
 def has_checkpoint(step: StepNode) -> bool:
@@ -564,7 +564,7 @@ def may_call_model(step: StepNode) -> bool:
     match step.action:
         case Call(target=Pipeline(steps=steps)):
             return any(map(may_call_model, steps))
-        case Ask() | Call() | Broken():
+        case Ask() | Call() | InvalidStep():
             return True
     own = (subtask.kind.has(Trait.CALLS_MODEL) for subtask in subtasks_of(step.action))
     return any(own) or any(may_call_model(s) for body in bodies(step) for s in body)

@@ -67,7 +67,7 @@ Continue it with: {{ run.command }}"""
 )
 
 
-class Receiver(NamedTuple):
+class NotificationBlock(NamedTuple):
     """The block that alerts go to."""
 
     id: UUID
@@ -84,7 +84,7 @@ class Receiver(NamedTuple):
         )
 
 
-def find_receiver(client: SyncPrefectClient, block: str) -> Receiver:
+def find_receiver(client: SyncPrefectClient, block: str) -> NotificationBlock:
     """`block` is TYPE/NAME, or the name of a Slack Webhook block."""
     kind, _, name = block.rpartition("/")
     kind = kind or "slack-webhook"
@@ -97,11 +97,14 @@ def find_receiver(client: SyncPrefectClient, block: str) -> Receiver:
     can_notify = found.block_schema and "notify" in found.block_schema.capabilities
     if not (kind == "webhook" or can_notify):
         raise UserError(f'"{block}" is neither a notification block nor a webhook')
-    return Receiver(found.id, kind == "webhook")
+    return NotificationBlock(found.id, kind == "webhook")
 
 
 def set_up(
-    client: SyncPrefectClient, deployment: UUID, program: Program, to: Receiver | None
+    client: SyncPrefectClient,
+    deployment: UUID,
+    program: Program,
+    to: NotificationBlock | None,
 ) -> list[str]:
     """Alerts that are there stay, unless a receiver is given. Returns warnings."""
     name, warnings = deployment_name(program), []
@@ -214,7 +217,7 @@ def _recovery(
 
 
 def _alerts(
-    deployment: UUID, to: Receiver
+    deployment: UUID, to: NotificationBlock
 ) -> Iterator[tuple[str, tuple[EventTrigger, ActionTypes]]]:
     waiting = EventTrigger.model_validate(
         {

@@ -32,7 +32,7 @@ from squadron_gen.syntax.diagnostics import Report
 _PAGE = 200
 
 
-class Deployed(NamedTuple):
+class DeploymentInfo(NamedTuple):
     """A deployment, in the shape of its entry. One that is only in the file has no id."""
 
     entry: JsonMap
@@ -49,7 +49,7 @@ class Deployed(NamedTuple):
         return text_at(self.entry, f"work_pool.job_variables.env.{ENVIRONMENT}") or None
 
 
-def on_server(client: SyncPrefectClient) -> Iterator[Deployed]:
+def on_server(client: SyncPrefectClient) -> Iterator[DeploymentInfo]:
     read_flow = cache(client.read_flow)
     for offset in count(0, _PAGE):
         page = client.read_deployments(limit=_PAGE, offset=offset)
@@ -57,7 +57,7 @@ def on_server(client: SyncPrefectClient) -> Iterator[Deployed]:
             # Only ours need their flow's name, and a workspace may have many others.
             is_like_ours = RETRIES in job_env(each)
             flow = read_flow(each.flow_id).name if is_like_ours else None
-            yield Deployed(_as_entry(each), each.id, flow, each.paused)
+            yield DeploymentInfo(_as_entry(each), each.id, flow, each.paused)
         if len(page) < _PAGE:
             return
 
@@ -83,8 +83,10 @@ def _as_entry(deployment: DeploymentResponse) -> JsonMap:
 
 
 def own_deployments(
-    written: Sequence[Deployed], existing: Sequence[Deployed], source: CodeSource
-) -> list[Deployed]:
+    written: Sequence[DeploymentInfo],
+    existing: Sequence[DeploymentInfo],
+    source: CodeSource,
+) -> list[DeploymentInfo]:
     """Of the entries of prefect.yaml and the server's deployments, this project's."""
     listed = {each.name: each for each in written if _is_ours(each, source)}
     # Many projects are at one path on their workers, so a folder alone proves nothing.
@@ -98,7 +100,7 @@ def own_deployments(
     return [each for name, each in (listed | found).items() if name not in others]
 
 
-def _is_ours(found: Deployed, source: CodeSource) -> bool:
+def _is_ours(found: DeploymentInfo, source: CodeSource) -> bool:
     """Whether `squadron deploy` made it, from this project. A copy has another name."""
     has_own_name = not found.id or found.name == name_in(
         found.flow or "", found.environment
@@ -128,8 +130,8 @@ def _normal(repository: str, folder: str) -> tuple[str, str]:
 
 
 def orphans(
-    ours: Sequence[Deployed], known: Sequence[Pipeline], generated: Path
-) -> list[Deployed]:
+    ours: Sequence[DeploymentInfo], known: Sequence[Pipeline], generated: Path
+) -> list[DeploymentInfo]:
     """Those that no pipeline would make. Raises UserError if a broken file might."""
     live = {_target(each) for each in ours if _is_made(each, known)}
     # An entry that only repeats a live one under another name is a person's copy.
@@ -157,11 +159,11 @@ def orphans(
     return [each for each in unknown if not _is_made(each, pipelines)]
 
 
-def _target(found: Deployed) -> tuple[str, str | None]:
+def _target(found: DeploymentInfo) -> tuple[str, str | None]:
     return text_at(found.entry, "entrypoint"), found.environment
 
 
-def _is_made(found: Deployed, pipelines: Iterable[Pipeline]) -> bool:
+def _is_made(found: DeploymentInfo, pipelines: Iterable[Pipeline]) -> bool:
     return any(
         found.name == name_in(pipeline.name, found.environment)
         and found.flow in (None, flow_name(pipeline.name))

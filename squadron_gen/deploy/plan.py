@@ -18,7 +18,7 @@ from squadron_gen.common.values import (
     text_at,
 )
 from squadron_gen.deploy import automations
-from squadron_gen.deploy.inventory import Deployed
+from squadron_gen.deploy.inventory import DeploymentInfo
 from squadron_gen.deploy.waiting_runs import count_unfinished
 
 _PARTS = {
@@ -30,12 +30,14 @@ _PARTS = {
 
 
 class Orphan(NamedTuple):
-    deployment: Deployed
+    deployment: DeploymentInfo
     # How many of its runs wait, or are under way.
     unfinished: int
 
 
-def describe_entry(entry: JsonMap, before: Deployed | None, triggers: Json) -> str:
+def describe_entry(
+    entry: JsonMap, before: DeploymentInfo | None, triggers: Json
+) -> str:
     """`triggers` are those that the deployment has now, in the shape of an entry's."""
     name, pool = entry["name"], text_at(entry, "work_pool.name")
     if not before:
@@ -100,7 +102,7 @@ def _triggers(entry: JsonMap) -> object:
     )
 
 
-def triggers_of(client: SyncPrefectClient | None, found: Deployed | None) -> Json:
+def triggers_of(client: SyncPrefectClient | None, found: DeploymentInfo | None) -> Json:
     if not (client and found and found.id):
         return found and found.entry.get("triggers")
     return [
@@ -113,7 +115,7 @@ def triggers_of(client: SyncPrefectClient | None, found: Deployed | None) -> Jso
 
 
 def with_runs(
-    client: SyncPrefectClient | None, found: Sequence[Deployed]
+    client: SyncPrefectClient | None, found: Sequence[DeploymentInfo]
 ) -> list[Orphan]:
     return [
         Orphan(each, count_unfinished(client, each.id) if client and each.id else 0)
@@ -146,5 +148,5 @@ def prune(client: SyncPrefectClient, orphan: Orphan) -> None:
         client.delete_deployment(deployment)
 
 
-def _resource(found: Deployed) -> str:
+def _resource(found: DeploymentInfo) -> str:
     return f"prefect.deployment.{found.id}"

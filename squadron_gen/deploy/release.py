@@ -19,7 +19,7 @@ from squadron_gen.deploy import (
     project_file,
     registration,
 )
-from squadron_gen.deploy.inventory import Deployed
+from squadron_gen.deploy.inventory import DeploymentInfo
 from squadron_gen.deploy.required_files import files_read
 from squadron_gen.deploy.sources import CodeSource
 from squadron_gen.project.programs import Program
@@ -56,7 +56,7 @@ class Release:
             )
         before = read_file(project_file.FILE) if project_file.FILE.exists() else ""
         self.text = project_file.updated(before, self._entries)
-        written = [Deployed(entry) for entry in project_file.entries_in(before)]
+        written = [DeploymentInfo(entry) for entry in project_file.entries_in(before)]
         self._existing = list(inventory.on_server(client)) if client else written
         self._ours = ours = inventory.own_deployments(written, self._existing, source)
         self._doubt, found = "", []

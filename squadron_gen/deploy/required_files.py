@@ -78,11 +78,11 @@ def _of_step(step: model.StepNode, here: StaticValues) -> Iterator[RequiredFile]
             for word in _WORD.findall(part) if isinstance(part, str) else ():
                 yield RequiredFile(folder / word, is_sure=False)
     for tool in (grant.tool for grant in model.grants_of(step)):
-        if isinstance(tool, model.McpServer):
+        if isinstance(tool, model.McpServerNode):
             words = [here.known(tool.options.get(key)) for key in ("command", "args")]
             for word in _WORD.findall(" ".join(map(as_text, words))):
                 yield RequiredFile(folder / word, is_sure=False)
-    if isinstance(action, model.PythonCall):
+    if isinstance(action, model.PythonNode):
         for root in here.start, here.start / "src":
             yield from _modules(action.call, root)
     asks = [action.options] if isinstance(action, model.Ask) else []

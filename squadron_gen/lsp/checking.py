@@ -15,7 +15,7 @@ from squadron_gen.syntax.document import read_document, unsaved_texts
 from squadron_gen.syntax.schema import check_schema
 
 
-class Checked(NamedTuple):
+class CheckResult(NamedTuple):
     """What checking one file came to. `inputs` are all the files that it asked for."""
 
     path: Path
@@ -25,7 +25,7 @@ class Checked(NamedTuple):
     inputs: set[Path]
 
 
-def check_file(path: Path, kind: Kind, texts: Mapping[Path, str]) -> Checked:
+def check_file(path: Path, kind: Kind, texts: Mapping[Path, str]) -> CheckResult:
     report, files = Report(), list[LoadedFile]()
     with unsaved_texts(texts) as inputs:
         try:
@@ -44,4 +44,4 @@ def check_file(path: Path, kind: Kind, texts: Mapping[Path, str]) -> Checked:
             message = f"the check stopped early: {error!r}"
             hint = "this is a fault in squadron; the editor's log has the details"
             report.error(Span(Source(path, ""), 0, 0), message, hint)
-    return Checked(path, kind, report.sorted(), files, inputs)
+    return CheckResult(path, kind, report.sorted(), files, inputs)

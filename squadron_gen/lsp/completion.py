@@ -6,7 +6,7 @@ from pathlib import Path
 from lsprotocol import types
 from lsprotocol.types import CompletionItemKind as ItemKind
 
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.resolver import FileScope, Resolver
 from squadron_gen.compiler.frontend.step_settings import ancestors
 from squadron_gen.lsp import schema_shapes, symbols, vocabulary
@@ -14,7 +14,7 @@ from squadron_gen.lsp.cursor import Cursor, find_cursor
 from squadron_gen.lsp.file_kinds import Kind, may_become_pipeline
 from squadron_gen.lsp.items import named_file
 from squadron_gen.lsp.open_files import OpenFiles
-from squadron_gen.lsp.views import View, view_of, view_with
+from squadron_gen.lsp.views import FileView, view_of, view_with
 from squadron_gen.syntax.document import Location
 
 TRIGGERS = ["$", "{", ".", "|"]
@@ -63,7 +63,7 @@ def complete(files: OpenFiles, path: Path, offset: int) -> list[types.Completion
     ]
 
 
-def _in_text(view: View, cursor: Cursor | None, before: str) -> _Offer | None:
+def _in_text(view: FileView, cursor: Cursor | None, before: str) -> _Offer | None:
     """`before` is the line up to the word that is being typed."""
     if not view.pipeline or (cursor and cursor.in_key):
         return None
@@ -80,7 +80,9 @@ def _in_text(view: View, cursor: Cursor | None, before: str) -> _Offer | None:
     return None
 
 
-def _roots(view: View, step: Entry | None, location: Location) -> dict[str, str]:
+def _roots(
+    view: FileView, step: OutlineEntry | None, location: Location
+) -> dict[str, str]:
     assert view.pipeline
     names, own = view.pipeline.names, {}
     if location[:1] == ("tools",) and location[2:] == ("run",):
@@ -90,7 +92,9 @@ def _roots(view: View, step: Entry | None, location: Location) -> dict[str, str]
     return own | _loop_variables(names, step) | _steps(names, step, location) | fixed
 
 
-def _steps(names: FileScope, step: Entry | None, location: Location) -> dict[str, str]:
+def _steps(
+    names: FileScope, step: OutlineEntry | None, location: Location
+) -> dict[str, str]:
     """Earlier steps, nearest first. Later ones have a result only after a restart."""
     here = step.number if step else len(names.outline.all)
     hidden = []
@@ -107,7 +111,7 @@ def _steps(names: FileScope, step: Entry | None, location: Location) -> dict[str
     return found
 
 
-def _loop_variables(names: FileScope, step: Entry | None) -> dict[str, str]:
+def _loop_variables(names: FileScope, step: OutlineEntry | None) -> dict[str, str]:
     variables = Resolver(names, step).loop_variables
     return {name: "Set by a loop" for name in variables if not name.startswith("_")}
 
@@ -117,7 +121,9 @@ def _arguments(names: FileScope) -> dict[str, str]:
     return {param.name: vocabulary.describe_argument(param) for param in declared}
 
 
-def _after_dot(view: View, step: Entry | None, path: tuple[str, ...]) -> dict[str, str]:
+def _after_dot(
+    view: FileView, step: OutlineEntry | None, path: tuple[str, ...]
+) -> dict[str, str]:
     assert view.pipeline
     document, names = view.pipeline
     if path == ("args",):
@@ -133,7 +139,7 @@ def _after_dot(view: View, step: Entry | None, path: tuple[str, ...]) -> dict[st
     return vocabulary.RUN_FIELDS if path == ("run",) else {}
 
 
-def _in_data(view: View, kind: Kind, cursor: Cursor) -> _Offer:
+def _in_data(view: FileView, kind: Kind, cursor: Cursor) -> _Offer:
     item, location = cursor.item, cursor.item.location
     shapes = schema_shapes.shapes_at(kind, item.document, location)
     if cursor.in_key:
@@ -163,7 +169,7 @@ def _in_data(view: View, kind: Kind, cursor: Cursor) -> _Offer:
     return values or vocabulary.models_at(location), ItemKind.EnumMember
 
 
-def _child_arguments(view: View, location: Location) -> dict[str, str]:
+def _child_arguments(view: FileView, location: Location) -> dict[str, str]:
     """Those of the sub-pipeline, under the `args` of the step that calls it."""
     if location[-2:] != ("pipeline", "args") or not (step := view.step_at(location)):
         return {}

@@ -8,7 +8,7 @@ from lsprotocol import types
 from squadron_gen.lsp import symbols
 from squadron_gen.lsp.items import named_file, scalar_at
 from squadron_gen.lsp.open_files import OpenFiles
-from squadron_gen.lsp.views import View, view_of
+from squadron_gen.lsp.views import FileView, view_of
 from squadron_gen.syntax.diagnostics import Span
 from squadron_gen.syntax.document import real_path
 
@@ -27,7 +27,7 @@ def definition(files: OpenFiles, path: Path, offset: int) -> types.Location | No
     return None
 
 
-def _declaration(view: View, offset: int) -> Span | None:
+def _declaration(view: FileView, offset: int) -> Span | None:
     if named := symbols.step_name_at(view, offset):
         given = (
             i.span for i in symbols.declarations(named.step) if i.text == named.name

@@ -7,7 +7,7 @@ from squadron_gen.compiler.frontend.resolver import FileScope, Mention
 from squadron_gen.lsp import schema_shapes, symbols, vocabulary
 from squadron_gen.lsp.items import key_at, scalar_at
 from squadron_gen.lsp.open_files import OpenFiles
-from squadron_gen.lsp.views import View, view_of
+from squadron_gen.lsp.views import FileView, view_of
 
 
 def hover(files: OpenFiles, path: Path, offset: int) -> str | None:
@@ -49,7 +49,7 @@ def _of_reference(mention: Mention, names: FileScope, offset: int) -> str | None
     return None
 
 
-def _of_data(view: View, offset: int) -> str | None:
+def _of_data(view: FileView, offset: int) -> str | None:
     if not view.document or not view.kind:
         return None
     if (item := key_at(view.document, offset)) is not None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from squadron_gen.common import limits
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import is_pipeline_name, read_file
-from squadron_gen.lsp.checking import Checked, check_file
+from squadron_gen.lsp.checking import CheckResult, check_file
 from squadron_gen.lsp.file_kinds import Kind, kind_of_file
 from squadron_gen.lsp.positions import Positions
 from squadron_gen.syntax.document import real_path
@@ -30,7 +30,7 @@ class OpenFiles:
     def __init__(self, units: Callable[[str], int], folders: list[Path]) -> None:
         self.units, self.folders = units, folders
         self.buffers: dict[Path, Buffer] = {}
-        self.checked: dict[Path, Checked] = {}
+        self.checked: dict[Path, CheckResult] = {}
         # Kept until the file is closed, so that no edit makes it another tool's file.
         self.kinds: dict[Path, Kind] = {}
         # For an open file of no kind, such as a prompt: the pipelines that read it.
@@ -87,7 +87,7 @@ class OpenFiles:
             )
         return changed
 
-    def readers_of(self, real: Path) -> list[Checked]:
+    def readers_of(self, real: Path) -> list[CheckResult]:
         """The pipelines, open or in the editor's folders, that name this file."""
         texts = self.texts
         candidates = dict(self._pipeline_texts(real)) | texts

@@ -10,7 +10,7 @@ from lsprotocol import types
 
 from squadron_gen.common.errors import Fix, fixes_of
 from squadron_gen.common.files import PIPELINE_SUFFIXES
-from squadron_gen.lsp.checking import Checked, check_file
+from squadron_gen.lsp.checking import CheckResult, check_file
 from squadron_gen.lsp.diagnostics import for_editor
 from squadron_gen.lsp.items import scalar_at
 from squadron_gen.lsp.open_files import OpenFiles
@@ -89,7 +89,9 @@ def _as_word(old: str) -> re.Pattern[str]:
     return re.compile(before + re.escape(old) + after)
 
 
-def _works(edit: _Edit, found: Diagnostic, checked: Checked, files: OpenFiles) -> bool:
+def _works(
+    edit: _Edit, found: Diagnostic, checked: CheckResult, files: OpenFiles
+) -> bool:
     """Whether the diagnostic goes, and the file is as readable as it was."""
     path, before = found.span.source.path, found.span.source.text
     after = edit.applied(before)

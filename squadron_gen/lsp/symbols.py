@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.resolver import Mention, loop_names
 from squadron_gen.compiler.frontend.step_settings import ancestors
 from squadron_gen.compiler.loading import LoadedFile
 from squadron_gen.lsp.items import covers
-from squadron_gen.lsp.views import View
+from squadron_gen.lsp.views import FileView
 from squadron_gen.syntax.diagnostics import Span
 from squadron_gen.syntax.document import Item, real_path
 
@@ -19,10 +19,10 @@ class StepName(NamedTuple):
 
     span: Span
     name: str
-    step: Entry
+    step: OutlineEntry
 
 
-def declarations(step: Entry) -> list[Item]:
+def declarations(step: OutlineEntry) -> list[Item]:
     """Its id, and the second names that it gives its result."""
     own = step.config["name"] if step.is_squadron else step.item.nothing
     names = step.item["id"], own, step.item["output"], step.config["collect"]
@@ -43,12 +43,12 @@ def step_names(file: LoadedFile) -> Iterator[StepName]:
             yield _in_reference(mention, outline.all[mention.ref.target])
 
 
-def step_name_at(view: View, offset: int) -> StepName | None:
+def step_name_at(view: FileView, offset: int) -> StepName | None:
     names = step_names(view.pipeline) if view.pipeline else ()
     return next((name for name in names if _is_at(name.span, view, offset)), None)
 
 
-def mention_at(view: View, offset: int) -> Mention | None:
+def mention_at(view: FileView, offset: int) -> Mention | None:
     mentions = view.pipeline.names.mentions if view.pipeline else None
     found = [each for each in mentions or () if _is_at(each.ref.span, view, offset)]
     return min(found, key=lambda m: m.ref.span.end - m.ref.span.start, default=None)
@@ -59,7 +59,7 @@ def argument_item(file: LoadedFile, name: str) -> Item | None:
     return next((declared[name] for declared in holders if name in declared), None)
 
 
-def loop_of(mention: Mention) -> Entry | None:
+def loop_of(mention: Mention) -> OutlineEntry | None:
     """The loop whose item or position is read."""
     around = ancestors(mention.reader) if mention.reader else ()
     loops = (each for each in around if each.kind in ("loop", "each", "fan_out"))
@@ -67,24 +67,24 @@ def loop_of(mention: Mention) -> Entry | None:
     return next((e for e in with_items if mention.ref.name in loop_names(e)), None)
 
 
-def _is_at(span: Span, view: View, offset: int) -> bool:
+def _is_at(span: Span, view: FileView, offset: int) -> bool:
     return covers(span, offset) and real_path(span.source.path) == view.path
 
 
-def _plain_uses(entry: Entry) -> list[Item]:
+def _plain_uses(entry: OutlineEntry) -> list[Item]:
     """The values that are a step's name, with no `$`."""
     restart = entry.item["restart"]
     verdicts = ("review_from", "judge_from") if entry.kind == "gate" else ()
     return [restart, restart["step"], *(entry.config[key] for key in verdicts)]
 
 
-def _name_in(written: str, step: Entry) -> str:
+def _name_in(written: str, step: OutlineEntry) -> str:
     """Without the number of a loop's turn, as in `build_0`."""
     names = [step.id, *(item.text for item in declarations(step))]
     return written if written in names else written.rpartition("_")[0]
 
 
-def _in_reference(mention: Mention, step: Entry) -> StepName:
+def _in_reference(mention: Mention, step: OutlineEntry) -> StepName:
     through_state = mention.path[0] == "state"
     name = _name_in(mention.path[through_state], step)
     opening = re.compile(r"[${\s]*" + r"state\." * through_state)

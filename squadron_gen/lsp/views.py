@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.loading import LoadedFile
 from squadron_gen.lsp.checking import check_file
 from squadron_gen.lsp.file_kinds import Kind
@@ -14,7 +14,7 @@ from squadron_gen.lsp.repair import repaired_document
 from squadron_gen.syntax.document import Document, Location, real_path
 
 
-class View(NamedTuple):
+class FileView(NamedTuple):
     """A prompt file has no kind or document, and the `pipeline` that reads it."""
 
     path: Path
@@ -24,7 +24,7 @@ class View(NamedTuple):
     # Its sub-pipelines, by real path.
     called: Mapping[Path, LoadedFile] = {}
 
-    def step_at(self, location: Location) -> Entry | None:
+    def step_at(self, location: Location) -> OutlineEntry | None:
         """The innermost step around a place; in a prompt file, the step that reads it."""
         if not self.pipeline:
             return None
@@ -40,9 +40,9 @@ class View(NamedTuple):
         return next(around, None)
 
 
-def view_of(files: OpenFiles, path: Path) -> View:
+def view_of(files: OpenFiles, path: Path) -> FileView:
     if not (kind := files.kinds.get(path)):
-        return View(path, None, None, _reader_of_prompt(files, path))
+        return FileView(path, None, None, _reader_of_prompt(files, path))
     buffer = files.buffers[path]
     document = repaired_document(buffer.path, buffer.positions.text)
     return view_with(files, path, kind, document)
@@ -50,15 +50,15 @@ def view_of(files: OpenFiles, path: Path) -> View:
 
 def view_with(
     files: OpenFiles, path: Path, kind: Kind, document: Document | None
-) -> View:
+) -> FileView:
     """As if the file held `document`."""
     if not document or kind != "pipeline":
-        return View(path, kind, document, None)
+        return FileView(path, kind, document, None)
     text, checked = document.source.text, files.checked.get(path)
     if not checked or text != files.buffers[path].positions.text:
         checked = check_file(document.source.path, kind, files.texts | {path: text})
     loaded = {real_path(file.document.source.path): file for file in checked.files}
-    return View(path, kind, document, loaded.pop(path, None), loaded)
+    return FileView(path, kind, document, loaded.pop(path, None), loaded)
 
 
 def _reader_of_prompt(files: OpenFiles, path: Path) -> LoadedFile | None:

@@ -3,7 +3,7 @@
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.filters import FILTERS, Filter
 from squadron_gen.common.values import Json, as_map, as_text, compact_json
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.reply_schemas import (
     check_reply_schema,
     properties_at,
@@ -77,7 +77,7 @@ def filters() -> dict[str, str]:
     return described | {"raw": "raw: Splices the value into a command as shell code"}
 
 
-def fields(step: Entry, path: tuple[str, ...]) -> dict[str, str]:
+def fields(step: OutlineEntry, path: tuple[str, ...]) -> dict[str, str]:
     """What may follow the step's name and then `path`."""
     own = result_fields(step.kind)
     if path and path[0] in own:
@@ -87,7 +87,7 @@ def fields(step: Entry, path: tuple[str, ...]) -> dict[str, str]:
     return _output_keys(step, path) | of_result
 
 
-def _output_keys(step: Entry, path: tuple[str, ...]) -> dict[str, str]:
+def _output_keys(step: OutlineEntry, path: tuple[str, ...]) -> dict[str, str]:
     config = step.config
     if schema := check_reply_schema(config["schema"], Report()):
         return {k: _about(inner) for k, inner in properties_at(schema, path).items()}
@@ -113,7 +113,7 @@ def _about(declared: Json) -> str:
     return ": ".join(as_text(each) for each in stated if each)
 
 
-def describe_step(step: Entry) -> str:
+def describe_step(step: OutlineEntry) -> str:
     kind = f"{step.kind} step".strip()
     return f"{kind} on line {step.span.line}. {step.item['description'].text}".strip()
 

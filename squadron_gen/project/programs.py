@@ -17,7 +17,7 @@ from squadron_gen.compiler.model import DeployBlock, Param, Pipeline
 from squadron_gen.syntax.diagnostics import Diagnostic, Report
 
 if TYPE_CHECKING:
-    from squadron_gen.runtime.containers.sub_pipelines import Unloaded
+    from squadron_gen.runtime.containers.sub_pipelines import LazyPipeline
 
 
 class Invalid(UserError):
@@ -120,9 +120,9 @@ def execute_module(text: str, filename: str) -> dict[str, Any]:
     return namespace
 
 
-def pipeline_file(file: str, *, folder: str = "") -> "Unloaded":
+def pipeline_file(file: str, *, folder: str = "") -> "LazyPipeline":
     """A sub-pipeline whose file is known only at run time, and is compiled then."""
-    from squadron_gen.runtime.containers.sub_pipelines import Child, Unloaded
+    from squadron_gen.runtime.containers.sub_pipelines import Child, LazyPipeline
 
     def load(root: str) -> Child:
         program = Program(Path(root, folder, file), Path(root))
@@ -131,7 +131,7 @@ def pipeline_file(file: str, *, folder: str = "") -> "Unloaded":
         function: Callable[..., None] = program.entry
         return Child(function, program.module.functions[program.pipeline].params)
 
-    return Unloaded(load)
+    return LazyPipeline(load)
 
 
 def placeholders(pipeline: Pipeline, args: Mapping[str, Json]) -> JsonMap:

@@ -19,8 +19,8 @@ from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.session import Session
 from squadron_gen.runtime.session_parts import (
+    DryRunValues,
     Leaf,
-    StandIns,
     Values,
     default_approval,
     with_retries,
@@ -30,7 +30,7 @@ from squadron_gen.runtime.task_context import TaskContext
 
 def dry_run(program: Program, launch: Launch, reporter: Reporter) -> Outcome:
     # A loop's list would have come from a step that did not run: show one turn.
-    stand_ins = StandIns(partial(_preview_child, program), [ABSENT], Verdict.PASS)
+    dry_values = DryRunValues(partial(_preview_child, program), [ABSENT], Verdict.PASS)
     return Session(
         str(uuid.uuid4()),
         Journal(),
@@ -39,7 +39,7 @@ def dry_run(program: Program, launch: Launch, reporter: Reporter) -> Outcome:
         reporter,
         performer=with_retries(partial(_preview, program)),
         approver=default_approval,
-        stand_ins=stand_ins,
+        dry_values=dry_values,
         # Every field of a step that did not run is missing.
         warn=lambda _: None,
         mode="dry-run",

@@ -13,7 +13,7 @@ _KEPT = addresses.aside("", "kept ")
 
 
 @dataclass
-class Batch:
+class ItemBatch:
     """One `each` in one pass. Its items go by their addresses."""
 
     # The digest of the work that came before it.
@@ -33,7 +33,7 @@ class Batches:
     """
 
     def __init__(self, journal: Journal) -> None:
-        self.by_address: dict[str, Batch] = {}
+        self.by_address: dict[str, ItemBatch] = {}
         self._kept: JsonMap = {}
         for record in reversed(journal.every(Records.CHOICE)):
             if record["address"].startswith(_KEPT):
@@ -43,7 +43,7 @@ class Batches:
         around = addresses.scopes_around(address) if self._kept else ()
         return any(scope[:-1] in self._kept for scope in around)
 
-    def work_before(self, batch: Batch, item: str) -> str | None:
+    def work_before(self, batch: ItemBatch, item: str) -> str | None:
         """The digest that a kept item's gates were asked on, unless more has changed."""
         kept = self._kept.get(item)
         return text_at(kept, "item") if text_at(kept, "each") == batch.work else None

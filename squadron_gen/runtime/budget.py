@@ -32,7 +32,7 @@ class Cap(NamedTuple):
         return not self.address or f"{address}/".startswith(inside)
 
 
-class Grant(NamedTuple):
+class BudgetGrant(NamedTuple):
     """The latest approval of a cap, and what had been spent by then."""
 
     number: int = 0
@@ -45,7 +45,7 @@ class Ledger:
     def __init__(self, earlier: Iterable[tuple[str, Usage]] = ()) -> None:
         self._settled = list(earlier)
         self._running: dict[str, Usage] = {}
-        self._grants: dict[str, Grant] = {}
+        self._grants: dict[str, BudgetGrant] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -71,10 +71,10 @@ class Ledger:
     def spent(self, cap: Cap) -> Usage:
         return sum((usage for at, usage in self._entries() if cap.covers(at)), Usage())
 
-    def last_grant(self, cap: Cap) -> Grant:
-        return self._grants.get(cap.address, Grant())
+    def last_grant(self, cap: Cap) -> BudgetGrant:
+        return self._grants.get(cap.address, BudgetGrant())
 
-    def grant(self, cap: Cap, grant: Grant) -> None:
+    def grant(self, cap: Cap, grant: BudgetGrant) -> None:
         """Start the budget afresh from what had been spent by this approval."""
         with self._lock:
             if grant.number > self.last_grant(cap).number:

@@ -10,13 +10,18 @@ from squadron_gen.lifecycle.documents.sources import key_of
 from squadron_gen.lifecycle.git import commits
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
-from squadron_gen.runtime.actions.bookkeeping import CommitWork, Devlog, Draw, ListItems
-from squadron_gen.runtime.actions.branches import CheckTasks, Enter, Merge, Squash
-from squadron_gen.runtime.actions.dispatches import Brief, Dispatch, Phase
+from squadron_gen.runtime.actions.bookkeeping import (
+    CommitWork,
+    Devlog,
+    DrawModels,
+    ListItems,
+)
+from squadron_gen.runtime.actions.branches import CheckTasks, EnterBranch, Merge, Squash
+from squadron_gen.runtime.actions.dispatches import Dispatch, DispatchContext, Phase
 from squadron_gen.runtime.actions.reviews import (
     FindingsAddressed,
     MostSevere,
-    Reviewing,
+    ReviewAction,
 )
 from squadron_gen.runtime.actions.revisions import Revision
 from squadron_gen.runtime.actions.summaries import Compact, Restore, Summarise
@@ -90,7 +95,7 @@ class LifecycleStep:
             and next_review not in (None, feedback.template)
         ):
             feedback = None  # From before the loop, and about something else.
-        brief = Brief(
+        brief = DispatchContext(
             context=context,
             feedback=feedback if notes.iteration or not context else None,
             next_review=next_review,
@@ -146,7 +151,7 @@ class LifecycleStep:
             cwd=None,
             env={},
             timeout=1800,
-            brief=Brief(
+            brief=DispatchContext(
                 feedback=review, instructions=notes.instructions, seeds=notes.seeds
             ),
             resolves=True,
@@ -171,7 +176,7 @@ class LifecycleStep:
     ) -> Result:
         """Have an agent do one phase of a slice, and check that it wrote the document."""
         notes = self._context.notes
-        brief = Brief(
+        brief = DispatchContext(
             # A review from before the loop was of some other phase's work.
             feedback=feedback if notes.iteration > 1 else None,
             instructions=notes.instructions,
@@ -212,7 +217,7 @@ class LifecycleStep:
         given = [*self._template_inputs(inputs).items(), *own.items(), ("files", files)]
         values = plain({name: value for name, value in given if as_text(value)})
         return self._perform(
-            Reviewing(
+            ReviewAction(
                 template=template,
                 inputs=values,
                 judge=judge,
@@ -347,7 +352,9 @@ class LifecycleStep:
         **where: Unpack[Where],
     ) -> Result:
         """Switch to the slice's branch: a new one, or its old one brought up to date."""
-        return self._perform(Enter(slice=key_of(slice), plan=plan, when=when, **where))
+        return self._perform(
+            EnterBranch(slice=key_of(slice), plan=plan, when=when, **where)
+        )
 
     def check_tasks(
         self, slice: Json, *, when: str | None = None, **where: Unpack[Where]
@@ -369,4 +376,4 @@ class LifecycleStep:
 
     def draw(self, pool: str, count: int, **where: Unpack[Where]) -> Result:
         """Draw the models of a fan-out from a pool."""
-        return self._perform(Draw(pool=pool, count=count, **where))
+        return self._perform(DrawModels(pool=pool, count=count, **where))

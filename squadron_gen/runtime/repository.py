@@ -23,7 +23,7 @@ def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None
     if not (record := session.journal.get(Records.CHOICE, address)):
         workspace, mark = Workspace(scope.place.folder(), os.environ), None
         # A dry run changes nothing, so the state of the tree is no reason to refuse it.
-        if enters_branch and not session.stand_ins.verdict:
+        if enters_branch and not session.dry_values.verdict:
             try:
                 check_entry(workspace)
             except UserError as error:

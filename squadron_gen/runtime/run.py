@@ -430,7 +430,7 @@ class Run(LifecycleRun):
     def pipeline(
         self,
         step_id: str,
-        child: Callable[..., None] | sub_pipelines.Unloaded,
+        child: Callable[..., None] | sub_pipelines.LazyPipeline,
         args: Mapping[str, Json] | None = None,
         **options: Unpack[Options],
     ) -> Result:

@@ -39,9 +39,9 @@ from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import WAITING
 from squadron_gen.runtime.session_parts import (
     Approver,
+    DryRunValues,
     Host,
     Performer,
-    StandIns,
     Values,
     call_task,
     recorded_decision,
@@ -70,7 +70,7 @@ class Session:
         performer: Performer = call_task,
         approver: Approver | None = None,
         host: Host | None = None,
-        stand_ins: StandIns | None = None,
+        dry_values: DryRunValues | None = None,
         warn: Callable[[str], None] | None = None,
         mode: str | None = None,
         concurrent: bool = False,
@@ -82,7 +82,7 @@ class Session:
         self.parameters, self.reporter = parameters, reporter or Reporter()
         self.performer = performer
         self.approver: Approver = approver or partial(recorded_decision, journal)
-        self.host, self.stand_ins = host or Host(), stand_ins or StandIns()
+        self.host, self.dry_values = host or Host(), dry_values or DryRunValues()
         self.warn = warn or self.report_warning
         self._warned: dict[str, object] = {}
         self.concurrent, self.env = concurrent, env or {}

@@ -35,7 +35,7 @@ class Approver(Protocol):
         """The gate's decision, or None to leave it waiting."""
 
 
-class StandIns(NamedTuple):
+class DryRunValues(NamedTuple):
     """What takes the place of results that a dry run does not have."""
 
     # An output to use without running a sub-pipeline, or ABSENT to run it.

@@ -19,7 +19,7 @@ _WAIT_SECONDS = 2
 _RETRY_SECONDS = 5
 
 
-class Pace:
+class TokenBucket:
     """A token bucket of requests. A writer may overdraw it, and then all wait longer."""
 
     def __init__(self, per_second: float, burst: int) -> None:
@@ -35,9 +35,9 @@ class Pace:
 
 
 @functools.cache
-def _pace_of_process(is_rate_limited: bool) -> Pace:
+def _pace_of_process(is_rate_limited: bool) -> TokenBucket:
     # Prefect Cloud's smallest plan allows a whole account 625 requests a minute.
-    return Pace(2, burst=30) if is_rate_limited else Pace(5, burst=200)
+    return TokenBucket(2, burst=30) if is_rate_limited else TokenBucket(5, burst=200)
 
 
 class TranscriptWriter:

@@ -10,7 +10,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.outcome import last_ending
 from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING
-from squadron_gen.testing.replay import RecordedRun, Replay
+from squadron_gen.testing.replay import RecordedRun, RecordedRunner
 
 _DID = {COMPLETED: "completed", FAILED: "failed", WAITING: "waited", "halted": "waited"}
 _WAS: Mapping[str | None, str] = {
@@ -23,7 +23,7 @@ _WAS: Mapping[str | None, str] = {
 _WOULD = {**_DID, SKIPPED: "been skipped"}
 
 
-class Finding(NamedTuple):
+class BacktestFinding(NamedTuple):
     """Markdown, to stand before and after the number of runs."""
 
     opening: str
@@ -39,7 +39,7 @@ class Backtest(NamedTuple):
 
     def summarise(self, runs: Sequence[RecordedRun]) -> str:
         """As Markdown."""
-        found: dict[Finding, list[str]] = {}
+        found: dict[BacktestFinding, list[str]] = {}
         for run in runs:
             for finding in dict.fromkeys(self._findings(run)):
                 found.setdefault(finding, []).append(run.id)
@@ -53,9 +53,9 @@ class Backtest(NamedTuple):
         body = "\n".join(lines) or (usual if runs else "It has no recorded runs.")
         return f"## Backtest of {code(self.new.pipeline.path.as_posix())}\n\n{body}\n"
 
-    def _findings(self, run: RecordedRun) -> Iterator[Finding]:
+    def _findings(self, run: RecordedRun) -> Iterator[BacktestFinding]:
         try:
-            (old := Replay(self.old, run, self.then, {})).play()
+            (old := RecordedRunner(self.old, run, self.then, {})).play()
             ending = last_ending(run.journal)
         except UserError:
             ending = None
@@ -63,22 +63,24 @@ class Backtest(NamedTuple):
             old, {r[0]: r[3]["status"] for r in ending["rows"]}
         ):
             reason = ", which the earlier version does not reproduce"
-            yield Finding("Cannot tell what would have happened", reason)
+            yield BacktestFinding("Cannot tell what would have happened", reason)
             return
         try:
-            (new := Replay(self.new, run, Path(), self.former_ids)).play()
+            (new := RecordedRunner(self.new, run, Path(), self.former_ids)).play()
         except UserError as error:
-            yield Finding("The run would have been refused", f" ({code(str(error))})")
+            yield BacktestFinding(
+                "The run would have been refused", f" ({code(str(error))})"
+            )
             return
         yield from _differences(old, new)
 
 
-def _agrees(replay: Replay, recorded: Mapping[str, object]) -> bool:
+def _agrees(replay: RecordedRunner, recorded: Mapping[str, object]) -> bool:
     played = replay.statuses().items()
     return not replay.ended_at and all(recorded.get(at) == how for at, how in played)
 
 
-def _differences(old: Replay, new: Replay) -> Iterator[Finding]:
+def _differences(old: RecordedRunner, new: RecordedRunner) -> Iterator[BacktestFinding]:
     before, after = old.statuses(), new.statuses()
     assumed = ""
     for address, row in new.rows.items():
@@ -89,19 +91,21 @@ def _differences(old: Replay, new: Replay) -> Iterator[Finding]:
             again = not was and _name(at) in map(_name, before)
             where = "" if again else f" where it {_WAS[was]}"
             would = f"{name} would have {verb}{' once more' * again}"
-            yield Finding(would, f"{where}{assumed}; what follows cannot be told")
+            yield BacktestFinding(
+                would, f"{where}{assumed}; what follows cannot be told"
+            )
         elif now and now != was and (was or now != SKIPPED):
-            yield Finding(
+            yield BacktestFinding(
                 f"{name} would have {_WOULD[now]}", f" where it {_WAS[was]}{assumed}"
             )
         elif now and row.result.verdict != (
             verdict := old.rows[at].result.verdict if was else None
         ):
             would = f"{name} would have given {row.result.verdict}"
-            yield Finding(would, f" where it gave {verdict}{assumed}")
+            yield BacktestFinding(would, f" where it gave {verdict}{assumed}")
         if old.digests.get(at) != new.digests.get(at) and at in new.digests:
             doubt = f"{name} is given something else, so its result cannot be told"
-            yield Finding(doubt, "; the recorded one stands in")
+            yield BacktestFinding(doubt, "; the recorded one stands in")
             assumed = assumed or f", if {name} gave the same result"
     if new.ended_at:
         return
@@ -109,12 +113,12 @@ def _differences(old: Replay, new: Replay) -> Iterator[Finding]:
     for at, was in before.items():
         if at not in after and was != SKIPPED:
             more = " as often" * (_name(at) in still_run)
-            yield Finding(f"{_name(at)} would not have run{more}", assumed)
+            yield BacktestFinding(f"{_name(at)} would not have run{more}", assumed)
     if new.status != old.status:
         would = f"The run would have {_DID[new.status]}"
-        yield Finding(would, f" where it {_DID[old.status]}{assumed}")
+        yield BacktestFinding(would, f" where it {_DID[old.status]}{assumed}")
     elif new.outcome.output != old.outcome.output:
-        yield Finding("The run would have had another output", assumed)
+        yield BacktestFinding("The run would have had another output", assumed)
 
 
 def _name(address: str) -> str:

@@ -22,14 +22,14 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict, most_severe
 from squadron_gen.lifecycle.templates import review_template, with_floors
 from squadron_gen.runtime.actions.bookkeeping import (
     CommitWork,
-    Draw,
+    DrawModels,
     ListItems,
     ReportItems,
 )
 from squadron_gen.runtime.actions.commands import end_of, printed
 from squadron_gen.runtime.actions.project_action import judged
 from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.actions.reviews import FindingsAddressed, Reviewing
+from squadron_gen.runtime.actions.reviews import FindingsAddressed, ReviewAction
 from squadron_gen.runtime.actions.summaries import Summarise
 from squadron_gen.runtime.actions.waits import Wait
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
@@ -69,7 +69,7 @@ def result_of(
         return sandboxed if mock is None else _command(mock)
     if mock is not None and _fails(mock):
         return Result(FAILED, error=mock["error"].text or "The step failed")
-    if isinstance(action, Reviewing | FindingsAddressed):
+    if isinstance(action, ReviewAction | FindingsAddressed):
         return _review(action, context, mock)
     has_output = mock is not None and "output" in mock.entries()
     output = mock["output"].data() if mock and has_output else _usual_output(action)
@@ -94,7 +94,7 @@ def result_of(
 
 def _usual_output(action: Action) -> Json:
     match action:
-        case Draw(count=count):
+        case DrawModels(count=count):
             return [f"model-{number}" for number in range(1, count + 1)]
         case CommitWork(message=message):
             return {"committed": False, "message": message}
@@ -132,9 +132,9 @@ def _command(mock: Item) -> Result:
 
 
 def _review(
-    action: Reviewing | FindingsAddressed, context: TaskContext, mock: Item | None
+    action: ReviewAction | FindingsAddressed, context: TaskContext, mock: Item | None
 ) -> Result:
-    if isinstance(action, Reviewing):
+    if isinstance(action, ReviewAction):
         floors = review_template(
             context.place.folder(action.cwd), action.template
         ).thresholds

@@ -15,7 +15,7 @@ from squadron_gen.lifecycle.templates import review_template, with_floors
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.project_action import judged
-from squadron_gen.runtime.actions.reviews import Reviewing
+from squadron_gen.runtime.actions.reviews import ReviewAction
 from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
@@ -38,7 +38,7 @@ class RecordedRun(NamedTuple):
     journal: Journal
 
 
-class Replay(CaseRunner):
+class RecordedRunner(CaseRunner):
     """`folder` has this version's templates and settings.
 
     `former_ids` has, for each step that was renamed, the id that the run knew it by.
@@ -90,7 +90,7 @@ class Replay(CaseRunner):
         )
         # With nothing spent, no budget asks.
         result = result_from_json({**record["result"], "usage": {}})
-        if isinstance(action, Reviewing) and (floors := self._floors(action)):
+        if isinstance(action, ReviewAction) and (floors := self._floors(action)):
             return _held_to(floors, result)
         return result
 
@@ -101,14 +101,14 @@ class Replay(CaseRunner):
             usual = get_setting("model.default", self._folder, user_settings=False)
             has_own = getattr(action, "model", None)
             inputs += [place.agent, has_own or place.model or usual]
-        if isinstance(action, Reviewing):
+        if isinstance(action, ReviewAction):
             template = review_template(self._folder, action.template)
             inputs += [template.system_prompt, template.prompt_template, template.model]
             # A floor does not change the score, so the verdict can be worked out again.
             action = replace(action, judge=None)
         return [*inputs, action.fingerprint_data()]
 
-    def _floors(self, action: Reviewing) -> Thresholds | None:
+    def _floors(self, action: ReviewAction) -> Thresholds | None:
         floors = review_template(self._folder, action.template).thresholds
         return floors and with_floors(floors, action.judge or {})
 

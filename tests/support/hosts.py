@@ -20,7 +20,11 @@ from prefect.client.base import PrefectHttpxSyncClient
 from tests.support.project import Project, write_files
 
 BIN = Path(sys.executable).parent
-QUIET = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
+QUIET = {
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+}
 IDENTITY = ("-c", "user.name=Author", "-c", "user.email=author@example.invalid")
 
 

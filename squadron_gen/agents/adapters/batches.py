@@ -17,7 +17,7 @@ ALTERED = ToolResult(
 
 
 @dataclass
-class Batch:
+class ToolCallBatch:
     """`results` are those of the first calls. The rest are yet to be made."""
 
     calls: Sequence[ToolCall] = ()
@@ -26,7 +26,7 @@ class Batch:
     altered: list[ToolCall] = field(default_factory=list)
 
     @classmethod
-    def restored(cls, state: JsonMap) -> "Batch":
+    def restored(cls, state: JsonMap) -> "ToolCallBatch":
         calls, altered = [], []
         for each in maps_at(state, "calls"):
             call = ToolCall(*(text_at(each, k) for k in ("id", "name", "arguments")))

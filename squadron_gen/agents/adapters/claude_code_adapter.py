@@ -12,7 +12,7 @@ from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
 from squadron_gen.agents.adapters.program import content_text, unreported
 from squadron_gen.agents.adapters.program_sessions import (
-    Interrupted,
+    ProgramInterrupted,
     SessionGone,
     SessionProgram,
     ask_in_session,
@@ -154,7 +154,7 @@ class _ClaudeCode(SessionProgram):
                 self._meter.watch(map_at(event, "event"))
                 # The user's settings can turn off every hook, and so ours.
                 if self.bridge.waiting and dig(event, "event.type") == "message_start":
-                    raise Interrupted
+                    raise ProgramInterrupted
                 reason = text_at(event, "event.delta.stop_reason")
                 if failure := _FAILURES.get(reason):
                     raise AgentError(failure)
@@ -286,7 +286,7 @@ class _ClaudeCode(SessionProgram):
             raise failures.program_failure(message, int_at(result, "api_error_status"))
         if result.get("terminal_reason") == "hook_stopped":
             if self._held_back:
-                raise Interrupted
+                raise ProgramInterrupted
             raise AgentError("one of Claude Code's hooks stopped it before its reply")
         if result.get("structured_output") is not None:
             return json.dumps(result["structured_output"], ensure_ascii=False)

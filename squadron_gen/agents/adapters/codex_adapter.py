@@ -12,7 +12,7 @@ from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import PDF, Media
 from squadron_gen.agents.adapters.program import JsonLinesFile, content_text
 from squadron_gen.agents.adapters.program_sessions import (
-    Interrupted,
+    ProgramInterrupted,
     SessionGone,
     SessionProgram,
     ask_in_session,
@@ -153,10 +153,10 @@ class _Codex(SessionProgram):
         has_news = self._read_record()
         if self._is_billed and self._wants_more and not self.open_calls:
             if has_news and self.must_stop():
-                raise Interrupted
+                raise ProgramInterrupted
         elif self._is_billed and not has_news and self.bridge.waiting:
             # The results of the calls before it have been written by now.
-            raise Interrupted
+            raise ProgramInterrupted
         super().poll()
 
     def _options(self) -> list[str]:

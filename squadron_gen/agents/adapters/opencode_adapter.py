@@ -8,7 +8,7 @@ from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
 from squadron_gen.agents.adapters.program import JsonLinesFile
 from squadron_gen.agents.adapters.program_sessions import (
-    Interrupted,
+    ProgramInterrupted,
     SessionGone,
     SessionProgram,
     ask_in_session,
@@ -120,7 +120,7 @@ class _OpenCode(SessionProgram):
         self._take_events()
         wants_more = self.work.progress.turns > turns and self._reason == "tool-calls"
         if wants_more and self.must_stop():
-            raise Interrupted
+            raise ProgramInterrupted
         super().poll()
 
     def _take_events(self) -> None:

@@ -50,7 +50,7 @@ class SessionGone(Exception):
     """The program does not have the session that it was asked to continue."""
 
 
-class Interrupted(Exception):
+class ProgramInterrupted(Exception):
     """The program was ended because a call waits, or the budget or turns are used up."""
 
 
@@ -59,7 +59,7 @@ class _Repeating(Exception):
 
 
 @dataclass
-class Progress:
+class StoredProgress:
     """A question's unfinished work, which a paused step stores as JSON."""
 
     # The session that holds it.
@@ -75,11 +75,11 @@ class Progress:
 
 
 @dataclass
-class Work:
+class QuestionState:
     """What lasts from one start of the program to the next."""
 
     request: Request
-    progress: Progress
+    progress: StoredProgress
     tools: Sequence[GrantedTool]
     repeats: RepeatDetector = field(default_factory=RepeatDetector)
     advised: bool = False
@@ -116,7 +116,7 @@ class SessionProgram(AgentProgram, ABC):
     answers_waiting_call: ClassVar[bool] = True
     # Whether a session goes on with the system prompt that it began with.
     keeps_system: ClassVar[bool] = False
-    work: Work
+    work: QuestionState
     bridge: ToolBridge
     session: str | None = None
     # Whether the session holds work that starting again would repeat.
@@ -180,7 +180,7 @@ class SessionProgram(AgentProgram, ABC):
 def ask_in_session(kind: type[SessionProgram], request: Request) -> Reply:
     """Ask in the session that the history left, or in a new one if that has gone."""
     deadline = Deadline(request)
-    progress = Progress(**json.loads(json.dumps(request.progress or {})))
+    progress = StoredProgress(**json.loads(json.dumps(request.progress or {})))
     progress.turns = max(progress.turns, request.turns_taken)
     if request.system and not request.progress:
         request.record(AgentEvent("system", request.system))
@@ -190,7 +190,7 @@ def ask_in_session(kind: type[SessionProgram], request: Request) -> Reply:
             folder = ToolFolder(request, deadline.seconds_left)
             stack.enter_context(folder.commands)
             tools += file_and_shell_tools(folder, progress.refused.append)
-        question = _Question(kind, Work(request, progress, tools), deadline)
+        question = _Question(kind, QuestionState(request, progress, tools), deadline)
         try:
             return question.ask()
         except OutOfBudget:
@@ -200,7 +200,9 @@ def ask_in_session(kind: type[SessionProgram], request: Request) -> Reply:
 
 
 class _Question:
-    def __init__(self, kind: type[SessionProgram], work: Work, deadline: Deadline):
+    def __init__(
+        self, kind: type[SessionProgram], work: QuestionState, deadline: Deadline
+    ):
         self._kind, self._work, self._deadline = kind, work, deadline
         self._request, self._progress = work.request, work.progress
         system = work.request.system if kind.keeps_system else None
@@ -271,11 +273,11 @@ class _Question:
             try:
                 with bridge.serving():
                     text = program.run(prompt, media, parent)
-            except (TransientError, Interrupted, _Repeating) as error:
+            except (TransientError, ProgramInterrupted, _Repeating) as error:
                 if program.worked or bridge.waiting:
                     progress.session, progress.news = program.session, _CARRY_ON
                 self._pause_if_waiting(program)
-                if not isinstance(error, Interrupted):
+                if not isinstance(error, ProgramInterrupted):
                     raise
                 work.check_turns()
                 raise OutOfBudget from None

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from squadron_gen.agents.adapters.batches import ALTERED, Batch
+from squadron_gen.agents.adapters.batches import ALTERED, ToolCallBatch
 from squadron_gen.agents.adapters.compaction import Compactor
 from squadron_gen.agents.adapters.conversation import Conversation
 from squadron_gen.agents.adapters.model_api import (
@@ -75,7 +75,7 @@ class _Loop:
         progress = api.request.progress or {}
         self._refused: list[str] = list(progress.get("refused", ()))
         self._turns = max(int_at(progress, "turns"), api.request.turns_taken)
-        self._batch = Batch.restored(progress)
+        self._batch = ToolCallBatch.restored(progress)
         # The transcript already has the call that waited.
         self._is_recorded = bool(self._batch.calls)
         # A pause comes only after a call, so a step that resumes has used tools.
@@ -98,7 +98,7 @@ class _Loop:
                 return Reply(said.text, state, None, refused, used, self._turns)
             # No call is made, and nobody is asked, for a result that cannot be read.
             self._check_turns(said.calls)
-            self._used_tools, self._batch = True, Batch(said.calls)
+            self._used_tools, self._batch = True, ToolCallBatch(said.calls)
 
     def _check_turns(self, calls: Sequence[ToolCall] = ()) -> None:
         limit = self._request.max_turns
@@ -127,7 +127,7 @@ class _Loop:
         if batch.calls:
             outcomes = list(zip(batch.calls, batch.results, strict=True))
             self._conversation.own += self._api.results(outcomes)
-            self._batch = Batch()
+            self._batch = ToolCallBatch()
 
     def _progress(self) -> JsonMap:
         counts: JsonMap = {"refused": self._refused, "turns": self._turns}

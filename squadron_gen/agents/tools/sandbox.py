@@ -12,7 +12,7 @@ from typing import Self
 
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.protocol import AgentError, Request
-from squadron_gen.agents.tools.sandbox_layout import SYSTEM, Layout, folder_fault
+from squadron_gen.agents.tools.sandbox_layout import SYSTEM, MountLayout, folder_fault
 from squadron_gen.agents.tools.sandbox_limits import Limits, trusted_path
 from squadron_gen.common.processes import ProcessResult, run_process
 
@@ -70,7 +70,7 @@ class Sandbox:
             prefix="squadron-", ignore_cleanup_errors=True
         )
         scratch = Path(self._scratch.name).resolve()
-        self._layout = Layout(request, scratch)
+        self._layout = MountLayout(request, scratch)
         for name in _FOLDERS.values():
             (self._layout.temporary / name).mkdir()
 

@@ -46,7 +46,7 @@ def folder_fault(root: Path, env: Mapping[str, str]) -> str | None:
     return f"the sandbox cannot work in {what}; give the step a `cwd`"
 
 
-class Layout:
+class MountLayout:
     """The working folder to write in; its repository and the programs to read."""
 
     def __init__(self, request: Request, scratch: Path) -> None:

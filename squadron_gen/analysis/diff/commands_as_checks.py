@@ -10,10 +10,9 @@ from squadron_gen.analysis.diff.facts import (
     StepFacts,
     asks_a_person,
     may_write,
-    verdict_subtasks,
 )
 from squadron_gen.analysis.diff.guards import added_tests, failure_stops_run
-from squadron_gen.analysis.diff.readers import deciding_steps
+from squadron_gen.analysis.diff.judges import deciders
 from squadron_gen.analysis.markup import code
 from squadron_gen.compiler import model
 
@@ -28,14 +27,9 @@ _CHECKS = re.compile(
 def check_risks(old: Facts, new: Facts, pairs: Mapping[str, str]) -> Iterator[Risk]:
     """`pairs` has, for each step that was there before, the key that it had then."""
     successors = {before: key for key, before in pairs.items()}
-    checks, deciding = checks_in(old), deciding_steps(
-        old.pipeline, old.surroundings.is_judge
-    )
+    checks, judges = checks_in(old), set(deciders(old))
     for key, was in old.steps.items():
-        is_judge = verdict_subtasks(was.step) or (
-            isinstance(was.step.action, model.Ask) and was.step.number in deciding
-        )
-        if key not in checks and not is_judge:
+        if key not in checks and was.step not in judges:
             continue
         if not (now := new.steps.get(successors.get(key, ""))):
             if key in checks:
@@ -72,7 +66,7 @@ def checks_in(facts: Facts) -> set[str]:
         number, action = current.step.number, current.step.action
         is_between = writers and writers[0] < number < acting[-1]
         is_placed = is_between or number in tested or (gates and number < gates[-1])
-        can_fail = isinstance(action, model.PythonCall | model.Call) or (
+        can_fail = isinstance(action, model.PythonNode | model.Call) or (
             isinstance(action, model.ShellCommand)
             and not _ONLY_PRINTS.fullmatch(current.fields["command"])
         )
@@ -81,7 +75,7 @@ def checks_in(facts: Facts) -> set[str]:
         is_reworked = bisect_left(writers, number) > bisect_right(writers, asked)
         if current.after and not is_reworked:
             is_placed = False
-        elif facts.surroundings.is_check:
+        elif facts.project_inputs.is_check:
             is_placed = True
         is_placed = is_placed or _reads_as_check(current)
         is_heeded = number in tested or failure_stops_run(current, facts)

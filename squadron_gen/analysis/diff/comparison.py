@@ -57,7 +57,7 @@ class FileChanges(NamedTuple):
     reaches: list[str] | None = None
 
 
-class Comparison(NamedTuple):
+class ProjectDiff(NamedTuple):
     files: list[FileChanges]
     # The folder that holds the earlier version of this one.
     then: Path
@@ -66,7 +66,9 @@ class Comparison(NamedTuple):
 
 
 @contextmanager
-def comparing(ref: str, files: Sequence[Path], generated: Path) -> Iterator[Comparison]:
+def comparing(
+    ref: str, files: Sequence[Path], generated: Path
+) -> Iterator[ProjectDiff]:
     """With no files, the whole project. Raises Invalid if a pipeline has errors now."""
     here = Path.cwd()
     root = repository_root(here)
@@ -90,7 +92,7 @@ def comparing(ref: str, files: Sequence[Path], generated: Path) -> Iterator[Comp
             *_of_policies(versions, then),
         ]
         found = [each for each in found if each.changes or each.risks]
-        yield Comparison(found, then, list(_reached(versions, found)))
+        yield ProjectDiff(found, then, list(_reached(versions, found)))
 
 
 def _found_then(then: Path, generated: Path) -> list[Path]:

@@ -16,7 +16,7 @@ from squadron_gen.compiler.model import (
     Ask,
     Branch,
     Call,
-    CommandTool,
+    CommandToolNode,
     Condition,
     Const,
     Finally,
@@ -33,7 +33,7 @@ from squadron_gen.compiler.model import (
     Subtask,
     Subtasks,
     Text,
-    Tool,
+    ToolNode,
     Transform,
     Value,
     bodies,
@@ -73,7 +73,7 @@ class StepFacts(NamedTuple):
     former_id: str = ""
 
 
-class Surroundings(NamedTuple):
+class ProjectInputs(NamedTuple):
     """What a pipeline's behaviour takes from the project around it."""
 
     # The setting `model.default`.
@@ -89,11 +89,11 @@ class Facts(NamedTuple):
     pipeline: Pipeline
     fields: Fields
     steps: dict[str, StepFacts]
-    surroundings: Surroundings
+    project_inputs: ProjectInputs
 
 
-def facts_of(pipeline: Pipeline, surroundings: Surroundings | None = None) -> Facts:
-    surroundings = surroundings or Surroundings()
+def facts_of(pipeline: Pipeline, project_inputs: ProjectInputs | None = None) -> Facts:
+    project_inputs = project_inputs or ProjectInputs()
     settings = {
         "name": pipeline.name,
         **pipeline.options,
@@ -116,12 +116,12 @@ def facts_of(pipeline: Pipeline, surroundings: Surroundings | None = None) -> Fa
         }
         fields[f"args.{name}"] = compact_json(declared)
     for name, tool in pipeline.tools.items():
-        key = "tools" if isinstance(tool, CommandTool) else "mcp"
+        key = "tools" if isinstance(tool, CommandToolNode) else "mcp"
         fields |= {f"{key}.{name}.{k}": text for k, text in tool_fields(tool).items()}
     permissions = unparse(pipeline.options.get("permissions")) or None
-    reader = _Reader(pipeline, surroundings.moves)
+    reader = _Reader(pipeline, project_inputs.moves)
     reader.read(pipeline.steps, "", (), (), GateSet(), permissions)
-    return Facts(pipeline, fields, reader.found, surroundings)
+    return Facts(pipeline, fields, reader.found, project_inputs)
 
 
 def _is_set(key: str, value: object) -> bool:
@@ -136,9 +136,9 @@ def environment_of(field: str) -> tuple[str, str]:
     return name, f"deploy.{key}"
 
 
-def tool_fields(tool: Tool) -> Fields:
+def tool_fields(tool: ToolNode) -> Fields:
     settings: dict[str, object] = {}
-    if isinstance(tool, CommandTool):
+    if isinstance(tool, CommandToolNode):
         settings["description"] = tool.description
         for name, param in tool.args.items():
             settings[f"args.{name}"] = param.declaration

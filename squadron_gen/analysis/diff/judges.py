@@ -24,7 +24,7 @@ def judge_risks(old: Facts, new: Facts, pairs: Mapping[str, str]) -> Iterator[Ri
         # An edit to a sub-pipeline is reported for that file.
         if was != now and (not inner or then == text):
             yield Risk("Model changed", f"{code(key + inner)} goes from {was} to {now}")
-    judges = set(_deciders(new))
+    judges = set(deciders(new))
     feeding = {ref.target for ref in values_of_judges(new)}
     for key, former in pairs.items():
         current = new.steps[key]
@@ -39,8 +39,8 @@ def judge_risks(old: Facts, new: Facts, pairs: Mapping[str, str]) -> Iterator[Ri
                 yield Risk("Prompt changed", text)
 
 
-def _deciders(facts: Facts) -> Iterator[StepNode]:
-    deciding = deciding_steps(facts.pipeline, facts.surroundings.is_judge)
+def deciders(facts: Facts) -> Iterator[StepNode]:
+    deciding = deciding_steps(facts.pipeline, facts.project_inputs.is_judge)
     for step in (current.step for current in facts.steps.values()):
         is_agent = isinstance(step.action, Ask)
         if verdict_subtasks(step) or (is_agent and step.number in deciding):
@@ -50,7 +50,7 @@ def _deciders(facts: Facts) -> Iterator[StepNode]:
 def values_of_judges(facts: Facts) -> list[Ref]:
     """What goes into their prompts, or picks their models."""
     values: list[object] = []
-    for step in _deciders(facts):
+    for step in deciders(facts):
         own = [step.action] if isinstance(step.action, Ask) else verdict_subtasks(step)
         values += [getattr(step.action, "prompt", None), step.input]
         values += (e.options.get(k) for e in own for k in ("prompt", "system", "model"))
@@ -60,7 +60,7 @@ def values_of_judges(facts: Facts) -> list[Ref]:
 def _judges(facts: Facts) -> dict[tuple[str, str], tuple[str, str]]:
     """The text of each one's file and its models, by a step's key and the way on from it."""
     keys = {current.step: key for key, current in facts.steps.items()}
-    own_deciding = deciding_steps(facts.pipeline, facts.surroundings.is_judge)
+    own_deciding = deciding_steps(facts.pipeline, facts.project_inputs.is_judge)
     found, deciding = {}, {facts.pipeline: own_deciding}
     for site in sites_of(facts.pipeline):
         if child := child_of(site.step):
@@ -69,7 +69,7 @@ def _judges(facts: Facts) -> dict[tuple[str, str], tuple[str, str]]:
             )
         decides = site.step.number in deciding[site.pipeline]
         described = [
-            _models(site, kind, options, facts.surroundings.default_model)
+            _models(site, kind, options, facts.project_inputs.default_model)
             for kind, options in site.uses(Trait.CALLS_MODEL)
             if kind.has(Trait.JUDGES) or (decides and isinstance(site.step.action, Ask))
         ]

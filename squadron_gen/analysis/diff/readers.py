@@ -29,7 +29,7 @@ def with_sources(
             continue
         seen.add(ref.target)
         step = steps[ref.target]
-        is_code = isinstance(step.action, model.ShellCommand | model.PythonCall)
+        is_code = isinstance(step.action, model.ShellCommand | model.PythonNode)
         if isinstance(step.action, model.Transform) or (through_code and is_code):
             found += (each for each, role in step.readings if role == "value")
         if ref.field == "output":
@@ -57,7 +57,7 @@ def deciding_steps(pipeline: Pipeline, output_decides: bool = False) -> set[int]
 def runs_code(step: StepNode) -> bool:
     """Whether it runs a command or a function itself, or may in a file yet unknown."""
     is_unknown = isinstance(step.action, model.Call) and not model.child_of(step)
-    is_python = isinstance(step.action, model.PythonCall)
+    is_python = isinstance(step.action, model.PythonNode)
     return bool(model.commands_of(step)) or is_python or is_unknown
 
 

@@ -108,7 +108,7 @@ def with_present_ids(old: Facts, new: Facts) -> Facts:
         return dataclasses.replace(value, **fields)
 
     parts = {name: renamed(getattr(old.pipeline, name)) for name in ("steps", "tools")}
-    facts = facts_of(dataclasses.replace(old.pipeline, **parts), old.surroundings)
+    facts = facts_of(dataclasses.replace(old.pipeline, **parts), old.project_inputs)
     steps = facts.steps.items()
     return facts._replace(
         steps={key: s._replace(former_id=former[s.step.number]) for key, s in steps}

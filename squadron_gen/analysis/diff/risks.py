@@ -28,8 +28,8 @@ from squadron_gen.analysis.markup import brief, code, now_has
 from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.compiler.model import (
     Call,
-    Hole,
-    PythonCall,
+    CommandValue,
+    PythonNode,
     Ref,
     ShellCommand,
     StepNode,
@@ -137,12 +137,14 @@ def _is_surrounding(field: str) -> bool:
 
 def _runs_commands(step: StepNode) -> bool:
     has_tools = any(grant.tool for grant in grants_of(step))
-    return has_tools or isinstance(step.action, ShellCommand | PythonCall | Call)
+    return has_tools or isinstance(step.action, ShellCommand | PythonNode | Call)
 
 
 def _raw_values(step: StepNode) -> dict[str, Ref]:
     parts = (part for command in commands_of(step) for part in command.parts)
-    return {unparse(p.ref): p.ref for p in parts if isinstance(p, Hole) and p.raw}
+    return {
+        unparse(p.ref): p.ref for p in parts if isinstance(p, CommandValue) and p.raw
+    }
 
 
 def _variables(step: StepNode) -> set[str]:

@@ -6,7 +6,7 @@ from squadron_gen.analysis.diff.changes import Risk, edits_between
 from squadron_gen.analysis.diff.facts import Facts, StepFacts, tool_fields
 from squadron_gen.analysis.diff.guards import widened_approvers
 from squadron_gen.analysis.markup import brief, code, now_has
-from squadron_gen.compiler.model import CommandTool, Tool, grants_of
+from squadron_gen.compiler.model import CommandToolNode, ToolNode, grants_of
 
 # What changes neither what a call does nor who is asked.
 _HARMLESS = ("description", "timeout", "confirm")
@@ -22,10 +22,10 @@ def declaration_risks(old: Facts | None, new: Facts) -> Iterator[Risk]:
             yield _of_new(code(name), now)
 
 
-def _of_new(name: str, tool: Tool) -> Risk:
+def _of_new(name: str, tool: ToolNode) -> Risk:
     fields = tool_fields(tool)
     asked = "" if tool.confirm is None else ", and a person confirms each call"
-    if isinstance(tool, CommandTool):
+    if isinstance(tool, CommandToolNode):
         return Risk("New tool", f"{name} runs {brief(fields['run'])}{asked}")
     if "url" in fields:
         return Risk("New server", f"{name} is at {brief(fields['url'])}{asked}")
@@ -33,7 +33,7 @@ def _of_new(name: str, tool: Tool) -> Risk:
     return Risk("New server", f"{name} starts {brief(command)}{asked}")
 
 
-def _of_confirm(name: str, was: Tool, now: Tool) -> Iterator[Risk]:
+def _of_confirm(name: str, was: ToolNode, now: ToolNode) -> Iterator[Risk]:
     if was.confirm is not None and now.confirm is None:
         yield Risk("Gate removed", f"calls of {name} no longer wait for a person")
     else:
@@ -41,12 +41,12 @@ def _of_confirm(name: str, was: Tool, now: Tool) -> Iterator[Risk]:
         yield from widened_approvers(calls, was.confirm or {}, now.confirm or {})
 
 
-def _of_edits(name: str, was: Tool, now: Tool) -> Iterator[Risk]:
+def _of_edits(name: str, was: ToolNode, now: ToolNode) -> Iterator[Risk]:
     for field, _, new in edits_between(tool_fields(was), tool_fields(now)):
         path = field.split(".")
         if path[0] in _HARMLESS or (path[0], path[-1]) == ("args", "description"):
             continue
-        if not isinstance(now, CommandTool):
+        if not isinstance(now, CommandToolNode):
             yield Risk("Server changed", f"{name} {now_has(field, new)}")
         elif field == "run":
             yield Risk("Command changed", f"the tool {name} runs {brief(new or '')}")

@@ -8,7 +8,7 @@ from squadron_gen.analysis.diff.commands_as_checks import checks_in
 from squadron_gen.analysis.diff.facts import (
     Facts,
     Fields,
-    Surroundings,
+    ProjectInputs,
     facts_of,
 )
 from squadron_gen.analysis.diff.readers import deciding_steps
@@ -37,15 +37,14 @@ def load_versions(named: list[Path], then: Path) -> Versions:
     if added := {
         name: each for name, each in new.items() if not (then / name).exists()
     }:
-        gone = {name: each for name, each in old.items() if not os.path.exists(name)}
-        gone |= _load(_missing_files(then), then, Report())
-        gone = {name: each for name, each in gone.items() if not os.path.exists(name)}
+        known = old | _load(_missing_files(then), then, Report())
+        gone = {name: each for name, each in known.items() if not os.path.exists(name)}
         for name, former in renamed_files(gone, added).items():
             old.pop(former, None)
             old[name] = gone[former]
             moves[Path(os.path.normpath(then / former))] = then / name
-    was = Surroundings(project_settings(then).get("model.default", ""), moves)
-    now = Surroundings(project_settings(Path()).get("model.default", ""))
+    was = ProjectInputs(project_settings(then).get("model.default", ""), moves)
+    now = ProjectInputs(project_settings(Path()).get("model.default", ""))
     before, after = _facts(old.values(), was), _facts(new.values(), now)
     return {
         name: (before.get(old.get(name)), after.get(new.get(name)))
@@ -75,7 +74,7 @@ def _missing_files(then: Path) -> Iterator[Path]:
 
 
 def _facts(
-    pipelines: Iterable[Pipeline], shared: Surroundings
+    pipelines: Iterable[Pipeline], shared: ProjectInputs
 ) -> dict[Pipeline | None, Facts]:
     """A sub-pipeline's steps are checks or judges if a step that calls it is one."""
     found: dict[Pipeline | None, Facts] = {}

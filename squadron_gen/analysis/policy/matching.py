@@ -66,7 +66,7 @@ def is_confirmed(selector: Selector, approvers: Sequence[str], site: Site) -> bo
     tools = [
         grant.tool
         for grant in model.grants_of(site.step)
-        if isinstance(grant.tool, model.CommandTool)
+        if isinstance(grant.tool, model.CommandToolNode)
         and selector.run
         and _may_run(selector.run, grant.tool.command)
     ]
@@ -103,7 +103,9 @@ def is_among(name: str, patterns: Sequence[str]) -> bool:
 
 
 def _may_run(pattern: str, command: model.ShellCommand) -> bool:
-    is_open = any(isinstance(part, model.Hole) and part.raw for part in command.parts)
+    is_open = any(
+        isinstance(part, model.CommandValue) and part.raw for part in command.parts
+    )
     return is_open or _is_in(pattern, unparse(command))
 
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from squadron_gen.analysis.policy.states import (
     ANY,
     NEVER,
-    Conditions,
-    Ending,
-    State,
+    ConditionReader,
+    PathState,
+    StepEnding,
     either,
 )
 from squadron_gen.analysis.sites import Site
@@ -25,13 +25,13 @@ from squadron_gen.compiler.model import Const, StepNode, Steps
 
 _LOOP_ITEM = -1
 _VERBS = {
-    Ending.REJECTED: "is rejected",
-    Ending.FAILED: "fails",
-    Ending.DROPPED: "fails",
-    Ending.SKIPPED: "is skipped",
-    Ending.COMPLETED: "has its result from an earlier round",
-    Ending.WAITING: "waits",
-    Ending.NOT_RUN: "is not reached",
+    StepEnding.REJECTED: "is rejected",
+    StepEnding.FAILED: "fails",
+    StepEnding.DROPPED: "fails",
+    StepEnding.SKIPPED: "is skipped",
+    StepEnding.COMPLETED: "has its result from an earlier round",
+    StepEnding.WAITING: "waits",
+    StepEnding.NOT_RUN: "is not reached",
 }
 
 
@@ -41,7 +41,7 @@ class Violation(NamedTuple):
     path: list[str]
 
 
-class Search(NamedTuple):
+class PathSearch(NamedTuple):
     is_target: Callable[[Site], bool]
     is_prerequisite: Callable[[Site], bool]
     # The ids of the top-level steps that the run starts after.
@@ -56,8 +56,8 @@ class Search(NamedTuple):
 class _Exits(NamedTuple):
     """The runs in which a step completes, and those in which it is skipped."""
 
-    completed: State | None
-    skipped: State | None = None
+    completed: PathState | None
+    skipped: PathState | None = None
 
 
 class _File:
@@ -65,7 +65,7 @@ class _File:
 
     def __init__(
         self,
-        search: Search,
+        search: PathSearch,
         found: dict[StepNode, Violation],
         pipeline: model.Pipeline,
         caller: Site | None,
@@ -74,17 +74,19 @@ class _File:
     ) -> None:
         self.search, self.found, self.before = search, found, before
         self.pipeline, self.caller = pipeline, caller
-        self.conditions = Conditions(pipeline, given)
+        self.conditions = ConditionReader(pipeline, given)
         self.repeated = _restart_ranges(pipeline)
         # Every way in which each step has ended, for when a failure cuts a list short.
-        self.seen: dict[int, Ending] = {}
+        self.seen: dict[int, StepEnding] = {}
         # By number, the prerequisites passed so far, and the calls of files with some.
         self.prerequisites: dict[int, StepNode] = {}
         self.is_ending = False
 
     def run(self) -> bool:
         """Whether it can complete."""
-        start, usual = State({}), self.pipeline.options.get("on_error", Const("fail"))
+        start, usual = PathState({}), self.pipeline.options.get(
+            "on_error", Const("fail")
+        )
         on_error = str(usual.value) if isinstance(usual, Const) else "continue"
         end = self.steps(self.pipeline.main_steps, start, self.caller, on_error)
         if not self.pipeline.finally_steps:
@@ -101,10 +103,10 @@ class _File:
     def steps(
         self,
         steps: Steps,
-        state: State | None,
+        state: PathState | None,
         parent: Site | None,
         on_error: str | None,
-    ) -> State | None:
+    ) -> PathState | None:
         """`on_error` is None in a round, which goes on past all but a rejection."""
         for step in steps:
             if state and step.number in self.repeated:
@@ -116,14 +118,16 @@ class _File:
                 state = self.conditions.assume(state, step.restart.when, False)
         return state
 
-    def step(self, site: Site, state: State, on_error: str | None) -> State | None:
+    def step(
+        self, site: Site, state: PathState, on_error: str | None
+    ) -> PathState | None:
         step, assume = site.step, self.conditions.assume
         inner = [each.number for each in model.walk((step,))][1:]
         state = _maybe_not_run(state, inner)
         when = Const(True) if step.when is None else step.when
-        ends = [(assume(state, when, False), Ending.SKIPPED)]
+        ends = [(assume(state, when, False), StepEnding.SKIPPED)]
         if not site.parent and step.id in self.search.passed_over:
-            ends.append((state, Ending.SKIPPED))
+            ends.append((state, StepEnding.SKIPPED))
         is_prerequisite = self.search.is_prerequisite(site)
         if entered := assume(state, when, True):
             if step not in self.found and self.search.is_target(site):
@@ -131,8 +135,8 @@ class _File:
             ends += self.endings(site, entered, on_error)
         if is_prerequisite:
             self.prerequisites[step.number] = step
-            ends = [(end, how) for end, how in ends if how != Ending.COMPLETED]
-        for end, how in [*ends, (entered, Ending.FAILED | Ending.WAITING)]:
+            ends = [(end, how) for end, how in ends if how != StepEnding.COMPLETED]
+        for end, how in [*ends, (entered, StepEnding.FAILED | StepEnding.WAITING)]:
             self.note(step.number, how if end else NEVER)
         return either(
             end and _maybe_not_run(end, inner).changed({step.number: how})
@@ -140,24 +144,27 @@ class _File:
         )
 
     def endings(
-        self, site: Site, state: State, on_error: str | None
-    ) -> list[tuple[State | None, Ending]]:
+        self, site: Site, state: PathState, on_error: str | None
+    ) -> list[tuple[PathState | None, StepEnding]]:
         step, inside = site.step, [s for b in model.bodies(site.step) for s in b]
         if step.retry:
             state = self.forget(state, _numbers(inside))
         exits = self.action(site, state)
-        ends = [(exits.completed, Ending.COMPLETED), (exits.skipped, Ending.SKIPPED)]
+        ends = [
+            (exits.completed, StepEnding.COMPLETED),
+            (exits.skipped, StepEnding.SKIPPED),
+        ]
         if isinstance(step.action, model.GateNode):
             if step.action.options.get("on_reject") == Const("fail"):
                 on_error = on_error or "fail"
             else:
-                ends.append((state, Ending.REJECTED))
+                ends.append((state, StepEnding.REJECTED))
         if (policy := step.on_error or on_error) != "fail":
-            how = Ending.DROPPED if policy == "skip" else Ending.FAILED
+            how = StepEnding.DROPPED if policy == "skip" else StepEnding.FAILED
             ends.append((self.cut_short(state, inside), how))
         return ends
 
-    def action(self, site: Site, state: State) -> _Exits:
+    def action(self, site: Site, state: PathState) -> _Exits:
         match action := site.step.action:
             case model.Branch():
                 return self.branch(site, action, state)
@@ -173,20 +180,20 @@ class _File:
                 return _Exits(state if self.call(site, child, action, state) else None)
         return _Exits(state, state if site.step.rounds else None)
 
-    def branch(self, site: Site, action: model.Branch, state: State) -> _Exits:
+    def branch(self, site: Site, action: model.Branch, state: PathState) -> _Exits:
         ends, assume = [], self.conditions.assume
-        unmatched: State | None = state
+        unmatched: PathState | None = state
         for test, body in action.arms:
             ends.append(self.steps(body, assume(unmatched, test, True), site, "fail"))
             unmatched = assume(unmatched, test, False)
         return _Exits(either(ends), unmatched)
 
     def parallel(
-        self, site: Site, action: model.Parallel, state: State
-    ) -> State | None:
+        self, site: Site, action: model.Parallel, state: PathState
+    ) -> PathState | None:
         """No branch sees another, but all have ended when the step completes."""
         is_strict = action.options.get("fail_fast", Const(True)) == Const(True)
-        endings, can_complete = dict[int, Ending](), True
+        endings, can_complete = dict[int, StepEnding](), True
         for body in action.branches.values():
             end = self.steps(body, state, site, "fail")
             if end := end if is_strict else either([end, self.cut_short(state, body)]):
@@ -194,7 +201,7 @@ class _File:
             can_complete = can_complete and end is not None
         return state.changed(endings) if can_complete else None
 
-    def rounds(self, site: Site, action: model.Repeat, state: State) -> _Exits:
+    def rounds(self, site: Site, action: model.Repeat, state: PathState) -> _Exits:
         limits, numbers = action.rounds, _numbers(action.steps)
         start = self.forget(state, numbers) if limits.until else state
         end = self.steps(action.steps, start, site, None)
@@ -206,23 +213,23 @@ class _File:
         return _Exits(either(met), None if limits.on_exhaust == "fail" else end)
 
     def meets(
-        self, state: State | None, goal: object, loop: model.Repeat
-    ) -> State | None:
+        self, state: PathState | None, goal: object, loop: model.Repeat
+    ) -> PathState | None:
         if isinstance(goal, model.RoundTest):
             return self.conditions.assume(state, goal.condition, True)
         if not (state and isinstance(goal, str)):
             return state
         # A verdict comes only from a step that has completed.
         needed = {
-            s: Ending.COMPLETED for s in loop.steps if s.id == loop.rounds.decider
+            s: StepEnding.COMPLETED for s in loop.steps if s.id == loop.rounds.decider
         }
         if goal == "action.success":
-            needed = dict.fromkeys(loop.steps, ~Ending.FAILED)
+            needed = dict.fromkeys(loop.steps, ~StepEnding.FAILED)
         left = {s.number: state.ending(s.number) & how for s, how in needed.items()}
         return state.changed(left) if all(left.values()) else None
 
     def call(
-        self, site: Site, child: model.Pipeline, action: model.Call, state: State
+        self, site: Site, child: model.Pipeline, action: model.Call, state: PathState
     ) -> bool:
         given = {}
         for name, param in child.params.items():
@@ -239,27 +246,27 @@ class _File:
             self.prerequisites[site.step.number] = site.step
         return can_complete
 
-    def note(self, number: int, ending: Ending) -> None:
+    def note(self, number: int, ending: StepEnding) -> None:
         self.seen[number] = self.seen.get(number, NEVER) | ending
 
-    def forget(self, state: State, numbers: Iterable[int]) -> State:
+    def forget(self, state: PathState, numbers: Iterable[int]) -> PathState:
         self.seen |= (unknown := dict.fromkeys(numbers, ANY))
         return state.changed(unknown)
 
-    def cut_short(self, state: State, steps: Iterable[StepNode]) -> State:
+    def cut_short(self, state: PathState, steps: Iterable[StepNode]) -> PathState:
         """The runs that began these steps, and stopped anywhere among them."""
         return state.changed(
             {
-                n: state.ending(n) | self.seen.get(n, NEVER) | Ending.NOT_RUN
+                n: state.ending(n) | self.seen.get(n, NEVER) | StepEnding.NOT_RUN
                 for n in _numbers(steps)
             }
         )
 
-    def path(self, state: State) -> list[str]:
+    def path(self, state: PathState) -> list[str]:
         events = list(self.before)
         for number, step in sorted(self.prerequisites.items()):
             ending = next(iter(state.ending(number)))
-            is_inside = model.child_of(step) and ending == Ending.COMPLETED
+            is_inside = model.child_of(step) and ending == StepEnding.COMPLETED
             verb = "completes without it" if is_inside else _VERBS[ending]
             events.append(f'"{step.id}" {verb}')
         return events + ["finally follows a failure"] * self.is_ending
@@ -269,9 +276,9 @@ def _numbers(steps: Iterable[StepNode]) -> list[int]:
     return [step.number for step in model.walk(tuple(steps))]
 
 
-def _maybe_not_run(state: State, numbers: list[int]) -> State:
+def _maybe_not_run(state: PathState, numbers: list[int]) -> PathState:
     """A container hides its steps' results, or drops them, as it starts and ends."""
-    endings = {number: state.ending(number) | Ending.NOT_RUN for number in numbers}
+    endings = {number: state.ending(number) | StepEnding.NOT_RUN for number in numbers}
     return state.changed(endings) if endings else state
 
 

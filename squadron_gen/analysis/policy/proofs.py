@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.analysis.policy import matching
-from squadron_gen.analysis.policy.paths import Search
+from squadron_gen.analysis.policy.paths import PathSearch
 from squadron_gen.analysis.policy.rules import Rule, Selector
 from squadron_gen.analysis.sites import Options, Site, sites_of
 from squadron_gen.analysis.unparsing import unparse
@@ -30,7 +30,7 @@ class Start(NamedTuple):
     passed_over: Collection[str]
 
 
-class _Fault(NamedTuple):
+class _Breach(NamedTuple):
     site: Site
     what: str
     hint: str
@@ -52,7 +52,7 @@ def prove(rule: Rule, pipeline: Pipeline, start: Start, report: Report) -> None:
         report.error(site.step.span, f'policy "{rule.name}": {what}', hint)
 
 
-def _of_paths(rule: Rule, pipeline: Pipeline, start: Start) -> Iterator[_Fault]:
+def _of_paths(rule: Rule, pipeline: Pipeline, start: Start) -> Iterator[_Breach]:
     is_matched = partial(matching.may_match, rule.steps)
     searches = []
     if (approvers := rule.approvers) is not None:
@@ -64,11 +64,11 @@ def _of_paths(rule: Rule, pipeline: Pipeline, start: Start) -> Iterator[_Fault]:
         whose = f" from {' or '.join(approvers)}" if approvers else ""
         hint = 'put it behind a gate, with "when: $GATE.approved" or "onReject: fail"'
         hint += ', and list only these in its "requiredApprovers"' if whose else ""
-        search = Search(needs_gate, partial(matching.is_approval, approvers))
+        search = PathSearch(needs_gate, partial(matching.is_approval, approvers))
         searches.append((search, f"with no approval{whose}", hint))
     if rule.after:
         hint = "put such a step before it, and let its failure stop the run"
-        search = Search(is_matched, partial(matching.surely_matches, rule.after))
+        search = PathSearch(is_matched, partial(matching.surely_matches, rule.after))
         searches.append((search, f"before a step with {rule.after} completes", hint))
     for search, lack, hint in searches:
         search = search._replace(passed_over=start.passed_over)
@@ -80,24 +80,24 @@ def _of_paths(rule: Rule, pipeline: Pipeline, start: Start) -> Iterator[_Fault]:
             is_unknown = matching.is_unknown(site)
             subject = f"{name} {_UNKNOWN}, and" if is_unknown else name
             fix = f"{_NAME_IT}, or {hint}" if is_unknown else hint
-            yield _Fault(site, f"{subject} can run {lack} ({path})", fix)
+            yield _Breach(site, f"{subject} can run {lack} ({path})", fix)
 
 
-def _of_model(rule: Rule, site: Site, start: Start) -> Iterator[_Fault]:
+def _of_model(rule: Rule, site: Site, start: Start) -> Iterator[_Breach]:
     name, hint = f'"{site.step.id}"', f"write one of: {', '.join(rule.models)}"
     if matching.is_unknown(site):
-        yield _Fault(site, f"{name} {_UNKNOWN}, so may use any model", _NAME_IT)
+        yield _Breach(site, f"{name} {_UNKNOWN}, so may use any model", _NAME_IT)
     uses = site.uses(Trait.CALLS_MODEL)
     # A rule for reviews is about a phase's review, and not about the phase's work.
     meant = [use for use in uses if matching.kind_name(use[0]) in rule.steps.kind]
     for kind, options in uses if site.step.kind in rule.steps.kind else meant or uses:
         models = _models(site, kind, options, start)
         if models is None:
-            yield _Fault(site, f"{name} has a model that only a run will know", hint)
+            yield _Breach(site, f"{name} has a model that only a run will know", hint)
         for model in dict.fromkeys(models or ()):
             if not (model and matching.is_among(model, rule.models)):
                 what = f'may use the model "{model}"' if model else "names no model"
-                yield _Fault(site, f"{name} {what}", hint)
+                yield _Breach(site, f"{name} {what}", hint)
 
 
 def _models(
@@ -118,7 +118,7 @@ def _models(
 
 def _of_budget(
     rule: Rule, pipeline: Pipeline, sites: Sequence[Site]
-) -> Iterator[_Fault]:
+) -> Iterator[_Breach]:
     is_for_run = rule.steps == Selector()
     for site in sites[:1] if is_for_run else sites:
         around = [] if is_for_run else [s.step.budget for s in site.outwards()]
@@ -129,7 +129,7 @@ def _of_budget(
             who = pipeline.path.name if is_for_run else f'"{site.step.id}"'
             where = "the pipeline" if is_for_run else "it or a step around it"
             hint = f'give {where} "budget: {{{limits}}}", or less'
-            yield _Fault(site, f"{who} may spend more than {limits}", hint)
+            yield _Breach(site, f"{who} may spend more than {limits}", hint)
 
 
 def _exceeded(

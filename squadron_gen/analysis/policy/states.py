@@ -13,7 +13,7 @@ from squadron_gen.compiler.folding import known_outcome, outcome_with
 from squadron_gen.compiler.model import Condition, Const, Operation, ReadAsLiteral, Ref
 
 
-class Ending(Flag):
+class StepEnding(Flag):
     """How a step has ended. Several stand for any one of them."""
 
     REJECTED = auto()
@@ -26,15 +26,15 @@ class Ending(Flag):
     NOT_RUN = auto()
 
 
-NEVER, ANY = Ending(0), ~Ending(0)
-_STATUS: Mapping[Ending, Json] = {
-    Ending.REJECTED: "skipped",
-    Ending.FAILED: "failed",
-    Ending.DROPPED: "skipped",
-    Ending.SKIPPED: "skipped",
-    Ending.COMPLETED: "completed",
-    Ending.WAITING: "waiting_approval",
-    Ending.NOT_RUN: ABSENT,
+NEVER, ANY = StepEnding(0), ~StepEnding(0)
+_STATUS: Mapping[StepEnding, Json] = {
+    StepEnding.REJECTED: "skipped",
+    StepEnding.FAILED: "failed",
+    StepEnding.DROPPED: "skipped",
+    StepEnding.SKIPPED: "skipped",
+    StepEnding.COMPLETED: "completed",
+    StepEnding.WAITING: "waiting_approval",
+    StepEnding.NOT_RUN: ABSENT,
 }
 
 
@@ -47,32 +47,32 @@ class Fact(NamedTuple):
     reads: frozenset[int]
 
 
-class State(NamedTuple):
+class PathState(NamedTuple):
     """Stands for every run that gets to a point. None stands for no run."""
 
     # By step number. A step that is left out has not run.
-    endings: Mapping[int, Ending]
+    endings: Mapping[int, StepEnding]
     facts: frozenset[Fact] = frozenset()
 
-    def ending(self, number: int) -> Ending:
-        return self.endings.get(number, Ending.NOT_RUN)
+    def ending(self, number: int) -> StepEnding:
+        return self.endings.get(number, StepEnding.NOT_RUN)
 
-    def changed(self, endings: Mapping[int, Ending]) -> "State":
+    def changed(self, endings: Mapping[int, StepEnding]) -> "PathState":
         kept = (fact for fact in self.facts if fact.reads.isdisjoint(endings))
-        return State({**self.endings, **endings}, frozenset(kept))
+        return PathState({**self.endings, **endings}, frozenset(kept))
 
 
-def either(states: Iterable[State | None]) -> State | None:
-    def joined(one: State, other: State) -> State:
+def either(states: Iterable[PathState | None]) -> PathState | None:
+    def joined(one: PathState, other: PathState) -> PathState:
         differing = dict(one.endings.items() ^ other.endings.items())
         merged = {n: one.ending(n) | other.ending(n) for n in differing}
-        return State({**one.endings, **merged}, one.facts & other.facts)
+        return PathState({**one.endings, **merged}, one.facts & other.facts)
 
     present = [state for state in states if state]
     return reduce(joined, present) if present else None
 
 
-class Conditions:
+class ConditionReader:
     """Reads the conditions of one call of one file.
 
     `given` has, for some arguments and run values, all that each may be.
@@ -87,8 +87,8 @@ class Conditions:
         self._only = {name: found[0] for name, found in named.items() if not found[1:]}
 
     def assume(
-        self, state: State | None, test: Condition, outcome: bool
-    ) -> State | None:
+        self, state: PathState | None, test: Condition, outcome: bool
+    ) -> PathState | None:
         """Those of these runs in which the test may come out so."""
         if not state:
             return None
@@ -100,15 +100,15 @@ class Conditions:
             case Operation("&&" | "||" as sign, operands):
                 if (sign == "||") == outcome:
                     return either(self.assume(state, o, outcome) for o in operands)
-                narrowed: State | None = state
+                narrowed: PathState | None = state
                 for operand in operands:
                     narrowed = self.assume(narrowed, operand, outcome)
                 return narrowed
         return self._assume_comparison(state, test, outcome)
 
     def _assume_comparison(
-        self, state: State, test: Condition, outcome: bool
-    ) -> State | None:
+        self, state: PathState, test: Condition, outcome: bool
+    ) -> PathState | None:
         if (known := known_outcome(test)) is not None:
             return state if known == outcome else None
         terms = [t for t in model.terms(test) if not isinstance(t, Operation | Const)]
@@ -136,7 +136,7 @@ class Conditions:
             endings = {**endings, ref.target: left}
         elif not allows(self.values(state, ref)):
             return None
-        return State(endings, state.facts | {fact})
+        return PathState(endings, state.facts | {fact})
 
     def _steady(self, term: object) -> Ref | None:
         """The reference that a term is, if it means the same all over the file."""
@@ -149,7 +149,7 @@ class Conditions:
                 return term
         return None
 
-    def values(self, state: State, value: model.Value) -> list[Json] | None:
+    def values(self, state: PathState, value: model.Value) -> list[Json] | None:
         """All that a value may be, if that is known."""
         if isinstance(value, Const):
             return [value.value]
@@ -162,10 +162,13 @@ class Conditions:
         found = [self._field(value, e, None) for e in state.ending(value.target)]
         return None if None in found else [v for each in found for v in each or ()]
 
-    def _field(self, ref: Ref, ending: Ending, test: object) -> list[Json] | None:
+    def _field(self, ref: Ref, ending: StepEnding, test: object) -> list[Json] | None:
         action = self.steps[ref.target].action
-        is_gate, has_run = isinstance(action, model.GateNode), ending != Ending.NOT_RUN
-        is_done = ending == Ending.COMPLETED
+        is_gate, has_run = (
+            isinstance(action, model.GateNode),
+            ending != StepEnding.NOT_RUN,
+        )
+        is_done = ending == StepEnding.COMPLETED
         match ref.field, ref.path:
             case _ if ref.filters:
                 return None

@@ -10,18 +10,18 @@ from typing import NamedTuple
 from squadron_gen.agents.models import catalog, routing
 from squadron_gen.agents.models.requirements import Requirement, requirements_of
 from squadron_gen.agents.refusals import route_refusals
-from squadron_gen.analysis.requirements.equipment import (
-    Equipment,
-    ServerUse,
-    binding_keys,
-    has_sandbox,
-    programs_of,
-    sandbox_requirement,
-)
 from squadron_gen.analysis.requirements.repository import (
     RepositoryCheck,
     fault_of_rounds,
     review_template_of,
+)
+from squadron_gen.analysis.requirements.step_tools import (
+    ServerUse,
+    StepTools,
+    binding_keys,
+    has_sandbox,
+    programs_of,
+    sandbox_requirement,
 )
 from squadron_gen.analysis.static_values import (
     LATER,
@@ -57,7 +57,7 @@ class Requirements(NamedTuple):
     secrets: list[Requirement]
     # The Prefect Secret blocks, which only a server can confirm.
     blocks: list[str]
-    equipment: list[Equipment]
+    step_tools: list[StepTools]
     servers: list[ServerUse]
 
     def missing(self) -> list[str]:
@@ -65,7 +65,7 @@ class Requirements(NamedTuple):
         for use in self.uses:
             for need in use.needs:
                 steps.setdefault(need, []).append(use.step)
-        for step, need in self.equipment:
+        for step, need in self.step_tools:
             steps.setdefault(need, []).append(step)
         return [_complaint(need, names) for need, names in steps.items() if need.blocks]
 
@@ -104,18 +104,18 @@ def find_requirements(
                 secret = Requirement(f"the secret {name}", name in here.env, remedy)
                 found.secrets.append(secret)
             continue
-        if item.cwd or isinstance(item.action, model.ShellCommand | model.PythonCall):
+        if item.cwd or isinstance(item.action, model.ShellCommand | model.PythonNode):
             repository.allow_for_new_files()
         found.uses.extend(_step_uses(item, here, override, repository))
         needs = list(programs_of(item, here, is_first=is_first))
         if has_sandbox(item, here) and LATER not in here.env.get("PATH", ""):
             folder = None if here.is_moved else here.folder
             needs.append(sandbox_requirement(here.env, folder))
-        found.equipment.extend(Equipment(item.id, need) for need in needs)
+        found.step_tools.extend(StepTools(item.id, need) for need in needs)
         found.servers.extend(
             ServerUse(grant, here, here.folder_of(item))
             for grant in model.grants_of(item)
-            if isinstance(grant.tool, model.McpServer)
+            if isinstance(grant.tool, model.McpServerNode)
         )
         is_first = is_first and not model.is_leaf(item)
     return found
@@ -231,5 +231,5 @@ def machine_requirements(cwd: Path) -> Requirements:
             route = routing.route_cloud(name, env)
             uses.append(ModelUse(name, route, requirements_of(route, env, cwd), env))
     return Requirements(
-        uses, [], [], [Equipment("", sandbox_requirement(env, None))], []
+        uses, [], [], [StepTools("", sandbox_requirement(env, None))], []
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from squadron_gen.analysis.diff.comparison import Comparison, comparing
+from squadron_gen.analysis.diff.comparison import ProjectDiff, comparing
 from squadron_gen.analysis.diff.summary import summarise
 from squadron_gen.cli.pipeline_files import files_argument, output_option
 from squadron_gen.common.files import PIPELINE_SUFFIXES
@@ -47,7 +47,7 @@ def command(
     return 1 if fail_on_risk and any(file.risks for file in found.files) else 0
 
 
-def _backtests(found: Comparison, most: int) -> Iterator[str]:
+def _backtests(found: ProjectDiff, most: int) -> Iterator[str]:
     from squadron_gen.cli.options import connected
 
     with connected() as connection:

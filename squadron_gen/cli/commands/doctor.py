@@ -48,7 +48,7 @@ def command(
         [
             *found.secrets,
             *(need for use in found.uses for need in use.needs),
-            *(need for _, need in found.equipment),
+            *(need for _, need in found.step_tools),
         ]
     )
     for need in needs:

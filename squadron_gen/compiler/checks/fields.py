@@ -3,14 +3,20 @@
 from squadron_gen.common.errors import suggest
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.frontend.reply_schemas import unknown_key
-from squadron_gen.compiler.model import Ask, Broken, GateNode, PythonCall, ShellCommand
+from squadron_gen.compiler.model import (
+    Ask,
+    GateNode,
+    InvalidStep,
+    PythonNode,
+    ShellCommand,
+)
 from squadron_gen.syntax.diagnostics import Report
 
 
 def check(layout: Layout, report: Report) -> None:
     for _, (ref, _), target in layout.step_readings():
         action, name = target.action, target.id
-        if isinstance(action, Broken):
+        if isinstance(action, InvalidStep):
             continue
         if ref.field != "output" and ref.path:
             message = f'there is no "{ref.path[0]}" inside the {ref.field} of "{name}"'
@@ -23,7 +29,7 @@ def check(layout: Layout, report: Report) -> None:
         elif ref.field == "stdout" and isinstance(action, Ask):
             continue
         elif ref.field in ("stdout", "stderr") and not isinstance(
-            action, ShellCommand | PythonCall
+            action, ShellCommand | PythonNode
         ):
             message = f'"{name}" is not a command, so it has no {ref.field}'
             report.warn(ref.span, message, f"read ${name}.output")

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from squadron_gen.compiler.emit.expressions import Expressions, format_string, key_of
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.names import Namespace, ascii_snake
-from squadron_gen.compiler.model import Hole, ShellCommand
+from squadron_gen.compiler.model import CommandValue, ShellCommand
 from squadron_gen.syntax.shell import Slot, insert_variables
 
 
-class Script(NamedTuple):
+class CommandCode(NamedTuple):
     """Python source for the text, the options, and each variable's value."""
 
     text: str
@@ -20,14 +20,14 @@ class Script(NamedTuple):
 
 def write_script(
     shell: ShellCommand, label: str, write: Expressions, tool_args: Iterable[str] = ()
-) -> Script:
+) -> CommandCode:
     """The variables of `tool_args` are set by the runtime, so have fixed names."""
     names = Namespace(map(_variable, tool_args))
     variables: dict[tuple[object, ...], str] = {}
     values: dict[str, str] = {}
     pieces: list[str | Slot] = []
     for part in shell.parts:
-        if not isinstance(part, Hole):
+        if not isinstance(part, CommandValue):
             pieces.append(part)
         elif part.ref.source == "tool":
             pieces.append(Slot(_variable(part.ref.name), part.raw))
@@ -50,7 +50,7 @@ def write_script(
     write.unit.commands[command] = written
     options = {"shell": literal("bash")} if shell.is_bash else {}
     code = write.unit.text(command, f"{write.function.prefix}{label}_command")
-    return Script(code, options, values)
+    return CommandCode(code, options, values)
 
 
 def _variable(tool_argument: str) -> str:

@@ -39,7 +39,7 @@ def _enters_at_once(pipeline: model.Pipeline) -> bool:
             or step.when
             or isinstance(
                 step.action,
-                model.ShellCommand | model.PythonCall | model.Call | model.Branch,
+                model.ShellCommand | model.PythonNode | model.Call | model.Branch,
             )
         ):
             return False

@@ -116,8 +116,8 @@ class StepWriter:
             case (
                 model.ShellCommand()
                 | model.Ask()
-                | model.Wait()
-                | model.PythonCall()
+                | model.WaitNode()
+                | model.PythonNode()
                 | model.Subtasks(subtasks=(_,), checkpoint=None)
             ):
                 return [self._task(step, write.tasks.uses[step][0], options, result)]
@@ -176,7 +176,7 @@ class StepWriter:
                 ]
             case model.Finally():
                 return []  # `on_exit` has it, before the first step.
-            case model.Broken():
+            case model.InvalidStep():
                 raise AssertionError("a pipeline with errors is never written")
         assert_never(action)
 

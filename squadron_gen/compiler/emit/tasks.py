@@ -24,7 +24,7 @@ from squadron_gen.compiler.model import (
     Const,
     MapOf,
     Pipeline,
-    PythonCall,
+    PythonNode,
     Ref,
     Repeat,
     ShellCommand,
@@ -34,7 +34,7 @@ from squadron_gen.compiler.model import (
     Subtask,
     Subtasks,
     Text,
-    Wait,
+    WaitNode,
     bodies,
     is_leaf,
     subtasks_of,
@@ -185,9 +185,9 @@ def _task(
         action = _subtask(step, subtask, write)
     elif isinstance(step.action, ShellCommand):
         action = _shell(step, step.action, write)
-    elif isinstance(step.action, Wait):
+    elif isinstance(step.action, WaitNode):
         action = _Action("wait", [write.value(step.action.duration, step.id)], {})
-    elif isinstance(step.action, PythonCall):
+    elif isinstance(step.action, PythonNode):
         action = _python(step, step.action, write)
     else:
         assert isinstance(step.action, Ask)
@@ -224,7 +224,7 @@ def _shell(step: StepNode, shell: ShellCommand, write: Expressions) -> _Action:
     return _Action("poll" if shell.every else "shell", [code], options)
 
 
-def _python(step: StepNode, call: PythonCall, write: _TaskExpressions) -> _Action:
+def _python(step: StepNode, call: PythonNode, write: _TaskExpressions) -> _Action:
     args = {"args": write.mapping(call.args, step.id)} if call.args else {}
     # An argument that was left out stays so, and the function's own default holds.
     write.exact = {

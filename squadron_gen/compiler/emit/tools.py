@@ -14,11 +14,11 @@ from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.names import joined
 from squadron_gen.compiler.emit.unit import Unit
 from squadron_gen.compiler.model import (
-    CommandTool,
-    Grant,
-    Hole,
+    CommandToolNode,
+    CommandValue,
     Ref,
-    Tool,
+    ToolGrant,
+    ToolNode,
 )
 
 
@@ -41,9 +41,9 @@ class Tools:
             if tool.readings
         }
         self.functions: list[views.ToolView] = []
-        self._declared: dict[Tool, _Declared] = {}
+        self._declared: dict[ToolNode, _Declared] = {}
 
-    def granted(self, grant: Grant, write: Expressions) -> str:
+    def granted(self, grant: ToolGrant, write: Expressions) -> str:
         """The code for one entry of a task's `tools`."""
         if not (tool := grant.tool):
             return write.unit.use("ASK")
@@ -54,16 +54,18 @@ class Tools:
             code += f"({', '.join(given)})"
         return f"{code}.tool({literal(grant.only)})" if grant.only else code
 
-    def _declare(self, tool: Tool, outer: Expressions) -> _Declared:
+    def _declare(self, tool: ToolNode, outer: Expressions) -> _Declared:
         unit = outer.unit
         write = ParameterExpressions(unit, outer.pipeline)
-        options = _command(tool, write) if isinstance(tool, CommandTool) else {}
+        options = _command(tool, write) if isinstance(tool, CommandToolNode) else {}
         options |= write.options(tool.options, tool.name)
         if tool.confirm:
             options["confirm"] = write.instance("Confirm", tool.confirm)
         elif tool.confirm is not None:
             options["confirm"] = literal(True)
-        kind = unit.use("CommandTool" if isinstance(tool, CommandTool) else "McpServer")
+        kind = unit.use(
+            "CommandTool" if isinstance(tool, CommandToolNode) else "McpServer"
+        )
         code = f"{kind}({', '.join([literal(tool.name), *keywords(options)])})"
         if not (name := self.function_names.get(tool)):
             name = unit.constant(write.function.prefix + tool.name, code)
@@ -73,12 +75,12 @@ class Tools:
         return _Declared(name, write.reads_step, write.values)
 
 
-def _function_name(prefix: str, tool: Tool) -> str:
-    noun = "tool" if isinstance(tool, CommandTool) else "server"
+def _function_name(prefix: str, tool: ToolNode) -> str:
+    noun = "tool" if isinstance(tool, CommandToolNode) else "server"
     return joined(prefix + tool.name, noun)
 
 
-def _command(tool: CommandTool, write: Expressions) -> dict[str, str]:
+def _command(tool: CommandToolNode, write: Expressions) -> dict[str, str]:
     label = f"{write.function.prefix}{tool.name}_description"
     options = {"description": write.unit.text(tool.description, label)}
     if tool.args:
@@ -88,7 +90,7 @@ def _command(tool: CommandTool, write: Expressions) -> dict[str, str]:
     if script.values:
         pairs = (f"{literal(name)}: {code}" for name, code in script.values.items())
         options["values"] = "{" + ", ".join(pairs) + "}"
-    holes = (part for part in tool.command.parts if isinstance(part, Hole))
+    holes = (part for part in tool.command.parts if isinstance(part, CommandValue))
     if integers := {
         h.ref.name for h in holes if h.arithmetic and h.ref.source == "tool"
     }:

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from squadron_gen.common.errors import Fix, Hint
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.filters import RAW
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.step_settings import ancestors
-from squadron_gen.compiler.model import Hole, Ref, ShellCommand
+from squadron_gen.compiler.model import CommandValue, Ref, ShellCommand
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 from squadron_gen.syntax.placeholders import BadPlaceholder, WrittenReference, scan
@@ -25,7 +25,7 @@ def lower_command(context: Context) -> ShellCommand:
 
 def read_command(item: Item, read: Reader, *, is_bash: bool) -> ShellCommand:
     report = read.report
-    parts: list[str | Hole] = []
+    parts: list[str | CommandValue] = []
     for piece in scan(item.text):
         if isinstance(piece, str):
             parts.append(piece)
@@ -44,10 +44,10 @@ def read_command(item: Item, read: Reader, *, is_bash: bool) -> ShellCommand:
     if script.here_string and not is_bash:
         hint = 'add "shell: bash", or use "input" or a pipe from printf'
         report.warn(item.span, '"<<<" is not in every /bin/sh', hint)
-    places = [at for at, part in enumerate(parts) if isinstance(part, Hole)]
+    places = [at for at, part in enumerate(parts) if isinstance(part, CommandValue)]
     for slot, at in enumerate(places):
         hole = parts[at]
-        assert isinstance(hole, Hole)
+        assert isinstance(hole, CommandValue)
         if hole.raw:
             continue
         parts[at] = hole._replace(arithmetic=slot in script.arithmetic)
@@ -61,7 +61,7 @@ def read_command(item: Item, read: Reader, *, is_bash: bool) -> ShellCommand:
     return ShellCommand(tuple(parts), is_bash)
 
 
-def check_shell(holder: Item, steps: Iterable[Entry], report: Report) -> None:
+def check_shell(holder: Item, steps: Iterable[OutlineEntry], report: Report) -> None:
     """`steps` are those that the `shell` of a step or a file would apply to."""
     has_commands = holder["tools"] or any(
         entry.kind in ("run", "wait") for entry in steps
@@ -71,7 +71,9 @@ def check_shell(holder: Item, steps: Iterable[Entry], report: Report) -> None:
         report.warn(holder["shell"].key_span, '"shell" has no effect here', hint)
 
 
-def _placeholder(item: Item, read: Reader, mention: WrittenReference) -> str | Hole:
+def _placeholder(
+    item: Item, read: Reader, mention: WrittenReference
+) -> str | CommandValue:
     written = item.text[mention.start : mention.end]
     span = item.locate(mention.start, mention.end)
     # The shell has no use for `${name | word}`. A longer form may be a quoted template.
@@ -90,7 +92,7 @@ def _placeholder(item: Item, read: Reader, mention: WrittenReference) -> str | H
     if ref and ref.source == "tool" and ref.filters:
         message = "what an agent passes to a tool takes no filter"
         read.report.error(span, message, 'remove it; "args" can give a "default"')
-    return Hole(ref, is_raw, arithmetic=False) if ref else ""
+    return CommandValue(ref, is_raw, arithmetic=False) if ref else ""
 
 
 def _check_stray(item: Item, read: Reader, stray: BadPlaceholder) -> None:

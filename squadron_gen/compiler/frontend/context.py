@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.model import Const, Pipeline, Steps, Value
 from squadron_gen.syntax.diagnostics import Report
@@ -11,7 +11,7 @@ from squadron_gen.syntax.document import Item
 
 
 class Context(NamedTuple):
-    entry: Entry
+    entry: OutlineEntry
     read: Reader
     # The step's lists of inner steps, already lowered.
     bodies: list[Steps]

@@ -8,15 +8,15 @@ from squadron_gen.common.capabilities import (
     LONGEST_TOOL_NAME,
 )
 from squadron_gen.common.errors import Fix, Hint
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.reader import Reader
-from squadron_gen.compiler.model import CommandTool, Grant
+from squadron_gen.compiler.model import CommandToolNode, ToolGrant
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 
 
-def lower_grants(listed: Item, read: Reader) -> tuple[Grant, ...]:
-    grants: dict[str, Grant] = {}
+def lower_grants(listed: Item, read: Reader) -> tuple[ToolGrant, ...]:
+    grants: dict[str, ToolGrant] = {}
     for item in filter(None, listed.items()):
         whole = item.text.partition(".")[0]
         if item.text in grants:
@@ -32,10 +32,10 @@ def lower_grants(listed: Item, read: Reader) -> tuple[Grant, ...]:
     return tuple(grants.values())
 
 
-def _grant(item: Item, read: Reader) -> Grant | None:
+def _grant(item: Item, read: Reader) -> ToolGrant | None:
     name, dot, only = item.text.partition(".")
     if item.text == ASK_TOOL:
-        return Grant(ASK_TOOL, None)
+        return ToolGrant(ASK_TOOL, None)
     if not (tool := read.names.tools.get(name)):
         message = f'no tool or server is called "{name}"'
         hint = read.report.suggest(name, [*read.names.tools, ASK_TOOL])
@@ -43,7 +43,7 @@ def _grant(item: Item, read: Reader) -> Grant | None:
             hint = 'the tools for files and the shell come with "permissions"'
         elif not read.names.tools and not hint.endswith("?"):
             hint = 'declare it under "tools" or "mcp", at the top of this file'
-    elif dot and isinstance(tool, CommandTool):
+    elif dot and isinstance(tool, CommandToolNode):
         message = f'"{name}" is one tool, not a server'
         hint = Hint(f"write {name}", Fix(f"{name}.{only}", name))
     elif dot and (not only or any(char in only for char in "*{ ")):
@@ -54,12 +54,12 @@ def _grant(item: Item, read: Reader) -> Grant | None:
         message = f'"{name}__{only}", which the model sees, is too long a name'
         hint = f"give the server a shorter name; the limit is {LONGEST_TOOL_NAME}"
     else:
-        return Grant(item.text, tool, only)
+        return ToolGrant(item.text, tool, only)
     read.report.error(item.span, message, hint)
     return None
 
 
-def check_granted(root: Item, steps: Iterable[Entry], report: Report) -> None:
+def check_granted(root: Item, steps: Iterable[OutlineEntry], report: Report) -> None:
     lists = (entry.config["tools"].texts() for entry in steps)
     granted = {name.partition(".")[0] for names in lists for name in names}
     for name, item in (root["tools"].entries() | root["mcp"].entries()).items():

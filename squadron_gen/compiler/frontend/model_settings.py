@@ -2,7 +2,7 @@
 
 from squadron_gen.common.capabilities import BUILT_IN, ENTRY_POINT_GROUP
 from squadron_gen.common.errors import closest, suggest
-from squadron_gen.compiler.frontend.outline import NEAR_MISS, Entry, Outline
+from squadron_gen.compiler.frontend.outline import NEAR_MISS, Outline, OutlineEntry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.step_settings import ancestors
 from squadron_gen.compiler.model import ListOf, Value
@@ -34,12 +34,12 @@ def check_defaults(root: Item, outline: Outline, report: Report) -> None:
             report.warn(judge.span, message, 'give it a "model" of its own')
 
 
-def _takes_model(entry: Entry) -> bool:
+def _takes_model(entry: OutlineEntry) -> bool:
     asks = entry.config["resolve"] or entry.config["policy"]
     return entry.kind in _ASKERS or bool(entry.is_squadron and asks)
 
 
-def _judge_without_model(entry: Entry) -> Item | None:
+def _judge_without_model(entry: OutlineEntry) -> Item | None:
     """The template of such a review. In a `fan_out` it has its branch's model."""
     if entry.kind not in ("review", *_PHASES):
         return None

@@ -42,20 +42,20 @@ class Form(NamedTuple):
 _FINALLY = Form("finally", lambda context: Finally(context.bodies[0]))
 
 
-class Entry:
+class OutlineEntry:
     """One step as it was written. `form` is None if its type cannot be told."""
 
-    def __init__(self, item: Item, number: int, parent: "Entry | None") -> None:
+    def __init__(self, item: Item, number: int, parent: "OutlineEntry | None") -> None:
         self.item, self.number, self.parent = item, number, parent
         self.config = item.nothing
         self.form: Form | None = None
         self.id, self.span = "", item.span
         # The steps of its list: in order, and by id.
-        self.siblings: list[Entry] = []
-        self.nearby: dict[str, Entry] = {}
+        self.siblings: list[OutlineEntry] = []
+        self.nearby: dict[str, OutlineEntry] = {}
         # The first step after it in that list that may review something.
-        self.next_review: Entry | None = None
-        self.bodies: list[list[Entry]] = []
+        self.next_review: OutlineEntry | None = None
+        self.bodies: list[list[OutlineEntry]] = []
 
     @property
     def kind(self) -> str:
@@ -76,8 +76,8 @@ class Outline:
         self._spans: dict[str, Span] = {}
         # Squadron's names that stand in more than one list.
         self._shared: set[str] = set()
-        self.names: dict[str, Entry] = {}
-        self.all: list[Entry] = []
+        self.names: dict[str, OutlineEntry] = {}
+        self.all: list[OutlineEntry] = []
         self.top = self._list(root["steps"], None, 1)
         if root["finally"].items():
             self.top = [*self.top, self._finally(root["finally"])]
@@ -92,7 +92,9 @@ class Outline:
                 message = f'"{name}" also names one turn of the step "{inner.id}"'
                 report.error(span, message, "rename one of them")
 
-    def find(self, name: str, reader: Entry | None) -> tuple[Entry, str] | None:
+    def find(
+        self, name: str, reader: OutlineEntry | None
+    ) -> tuple[OutlineEntry, str] | None:
         """The step that `name` means, and the key that its result is kept under."""
         while reader and (name not in self._spans or name in self._shared):
             # Such a name is only unique in its list, so the nearest one is meant.
@@ -106,13 +108,15 @@ class Outline:
             return (entry, entry.id + name[len(turn[1]) :]) if in_loop else None
         return None
 
-    def _list(self, steps: Item, parent: Entry | None, depth: int) -> list[Entry]:
-        entries: list[Entry] = []
-        nearby: dict[str, Entry] = {}
+    def _list(
+        self, steps: Item, parent: OutlineEntry | None, depth: int
+    ) -> list[OutlineEntry]:
+        entries: list[OutlineEntry] = []
+        nearby: dict[str, OutlineEntry] = {}
         for position, item in enumerate([steps] if steps.is_map else steps.items()):
             if not item.is_map:
                 continue
-            entry = Entry(item, len(self.all), parent)
+            entry = OutlineEntry(item, len(self.all), parent)
             entry.siblings, entry.nearby = entries, nearby
             entries.append(entry)
             self.all.append(entry)
@@ -126,8 +130,8 @@ class Outline:
             entry.next_review = later if reviews else later.next_review
         return entries
 
-    def _finally(self, steps: Item) -> Entry:
-        entry = Entry(steps.nothing, len(self.all), None)
+    def _finally(self, steps: Item) -> OutlineEntry:
+        entry = OutlineEntry(steps.nothing, len(self.all), None)
         entry.form, entry.id, entry.span = _FINALLY, "finally", steps.key_span
         self.all.append(entry)
         entry.bodies.append(self._list(steps, entry, 2))
@@ -136,7 +140,7 @@ class Outline:
             self._report.error(span, message, "rename this step")
         return entry
 
-    def _identify(self, entry: Entry, position: int) -> None:
+    def _identify(self, entry: OutlineEntry, position: int) -> None:
         item = entry.item
         keys = [key for key in item.node.keys if key in self._forms]
         keys = [key for key in keys if item.node.value[key].value is not None] or keys
@@ -164,7 +168,7 @@ class Outline:
                 self._claim(alias, entry)
         self._check_type(entry, keys)
 
-    def _claim(self, name: Item, entry: Entry) -> None:
+    def _claim(self, name: Item, entry: OutlineEntry) -> None:
         if self.names.setdefault(name.text, entry) is entry:
             self._spans.setdefault(name.text, name.span)
             return
@@ -179,7 +183,7 @@ class Outline:
         message = f'the name "{name.text}" is already used on line {first}'
         self._report.error(name.span, message, "rename one; names span the whole file")
 
-    def _check_type(self, entry: Entry, keys: list[str]) -> None:
+    def _check_type(self, entry: OutlineEntry, keys: list[str]) -> None:
         item, declared = entry.item, entry.item["type"]
         if len(keys) > 1:
             first, second = (item[key].key_span for key in keys[:2])

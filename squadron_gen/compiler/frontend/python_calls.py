@@ -9,7 +9,7 @@ from pathlib import Path
 from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.folders import folders_above
 from squadron_gen.compiler.frontend.context import Context
-from squadron_gen.compiler.model import Broken, Const, PythonCall, Value
+from squadron_gen.compiler.model import Const, InvalidStep, PythonNode, Value
 from squadron_gen.syntax.document import Item
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -17,7 +17,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _PLAIN_DECORATORS = ("task", "flow", "prefect.task", "prefect.flow")
 
 
-def lower_python(context: Context) -> PythonCall | Broken:
+def lower_python(context: Context) -> PythonNode | InvalidStep:
     call = context.main("call")
     args: dict[str, Value] = {
         name: context.read.value(item) if item else Const(None)
@@ -33,10 +33,10 @@ def lower_python(context: Context) -> PythonCall | Broken:
             if is_dotted:
                 hint = Hint(f"write {meant}", Fix(module, meant))
             context.report.error(call.span, f'"{call.text}" names no function', hint)
-        return Broken()
+        return InvalidStep()
     if file := _source_of(module, call, context):
         _check(file, name, call, context)
-    return PythonCall(f"{module}:{name}", args)
+    return PythonNode(f"{module}:{name}", args)
 
 
 def _roots(pipeline: Path) -> Iterator[Path]:

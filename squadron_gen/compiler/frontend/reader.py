@@ -8,7 +8,7 @@ from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.values import as_text
 from squadron_gen.compiler import model
 from squadron_gen.compiler.frontend.filters import read_filters
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.resolver import FileScope, Mention, Resolver
 from squadron_gen.compiler.model import Condition, Const, Reading, Ref, Text, Value
 from squadron_gen.syntax import conditions
@@ -31,7 +31,7 @@ _ESCAPE = re.compile(r"""\\(["'\\])""")
 class Reader:
     """Reads for one step, and remembers each reference that the step makes."""
 
-    def __init__(self, names: FileScope, entry: Entry | None) -> None:
+    def __init__(self, names: FileScope, entry: OutlineEntry | None) -> None:
         self.names, self.report = names, names.report
         self.resolver = Resolver(names, entry)
         self.readings: list[Reading] = []

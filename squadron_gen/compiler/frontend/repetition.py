@@ -25,9 +25,9 @@ from squadron_gen.compiler.frontend.step_settings import (
 )
 from squadron_gen.compiler.model import (
     Action,
-    Broken,
     Condition,
     Const,
+    InvalidStep,
     Loop,
     Ref,
     Repeat,
@@ -214,7 +214,7 @@ def _judging(steps: Steps) -> Iterator[StepNode]:
                 yield from _judging(body)
 
 
-def lower_each(context: Context) -> Loop | Broken:
+def lower_each(context: Context) -> Loop | InvalidStep:
     config = context.config
     most = config["maxConcurrent"]
     if (is_placeholder(most) or most.scalar(1) > 1) and not config["isolate"]:
@@ -222,7 +222,7 @@ def lower_each(context: Context) -> Loop | Broken:
         hint = 'add "isolate: worktree"'
         context.report.error(most.key_span, message, hint)
     if (source := read_source(context)) is None:
-        return Broken(tuple(context.bodies))
+        return InvalidStep(tuple(context.bodies))
     options = chosen_options(
         context,
         on_item_failure="on_item_failure",

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from squadron_gen.common.errors import Fix, Hint, closest, suggest
 from squadron_gen.common.values import ABSENT, Json
-from squadron_gen.compiler.frontend.outline import NEAR_MISS, Entry, Outline
-from squadron_gen.compiler.model import RUN_VALUES, Param, Ref, Tool
+from squadron_gen.compiler.frontend.outline import NEAR_MISS, Outline, OutlineEntry
+from squadron_gen.compiler.model import RUN_VALUES, Param, Ref, ToolNode
 from squadron_gen.syntax.diagnostics import Report, Source, Span
 from squadron_gen.syntax.document import Item
 
@@ -41,7 +41,7 @@ class Mention(NamedTuple):
     item: Item
     start: int
     path: tuple[str, ...]
-    reader: Entry | None
+    reader: OutlineEntry | None
 
 
 class FileScope(NamedTuple):
@@ -52,7 +52,7 @@ class FileScope(NamedTuple):
     params: dict[str, Param]
     secrets: Collection[str]
     report: Report
-    tools: dict[str, Tool]
+    tools: dict[str, ToolNode]
     # Grows as prompts are read.
     prompt_files: dict[Path, Source]
     # Grows as references are read, if an editor has asked for them.
@@ -64,7 +64,7 @@ def result_fields(kind: str) -> dict[str, str]:
     return _FIELDS | _FIELDS_OF_KIND.get(kind, {})
 
 
-def loop_names(loop: Entry) -> tuple[str, str]:
+def loop_names(loop: OutlineEntry) -> tuple[str, str]:
     if loop.kind == "fan_out":
         return "_fan_out_model", "_fan_out_branch_index"
     return loop.config["as"].text or "item", loop.config["index"].text or "index"
@@ -73,7 +73,7 @@ def loop_names(loop: Entry) -> tuple[str, str]:
 class Resolver:
     """Resolves the references of one step, or with no entry those of the pipeline."""
 
-    def __init__(self, names: FileScope, entry: Entry | None) -> None:
+    def __init__(self, names: FileScope, entry: OutlineEntry | None) -> None:
         self.names, self.entry, self.report = names, entry, names.report
         self.loop_variables = _loop_variables(entry)
 
@@ -184,7 +184,7 @@ class Resolver:
         return Ref("step", key, path, span, "output", target.number, not path)
 
 
-def _loop_variables(entry: Entry | None) -> dict[str, str]:
+def _loop_variables(entry: OutlineEntry | None) -> dict[str, str]:
     """Each name for a loop's item or position, and the name that the loop gave it."""
     loops = []
     while entry and (entry := entry.parent):

@@ -135,7 +135,7 @@ def _branch_bodies(config: Item) -> list[Item]:
     return [*arms, config["default"]] if config["default"].items() else arms
 
 
-def _call(context: Context) -> model.Call | model.Broken:
+def _call(context: Context) -> model.Call | model.InvalidStep:
     file, given = context.main("file"), context.config["args"].entries()
     args = {
         name: context.read.value(item) if item.is_text else Const(item.data())
@@ -150,7 +150,9 @@ def _call(context: Context) -> model.Call | model.Broken:
         context.report.warn(file.span, "this file is compiled only at run time", hint)
         return model.Call(name, args)
     child = context.load_child(str(name.value), file) if name.value else None
-    return model.Call(child, _fit(context, child, args)) if child else model.Broken()
+    return (
+        model.Call(child, _fit(context, child, args)) if child else model.InvalidStep()
+    )
 
 
 def _fit(context: Context, child: Pipeline, args: dict[str, Value]) -> dict[str, Value]:

@@ -1,7 +1,7 @@
 """Read the settings that Squadron's steps share: their own fields, over the params."""
 
 from squadron_gen.compiler.frontend.context import Context
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.model import Const, ListOf, MapOf, Ref, Text, Value
 from squadron_gen.syntax.document import Item
@@ -86,7 +86,7 @@ def run_value(context: Context, name: str) -> Ref:
     return Ref("run", name, (), context.entry.span)
 
 
-def ancestors(entry: Entry) -> list[Entry]:
+def ancestors(entry: OutlineEntry) -> list[OutlineEntry]:
     """The steps that hold this one, innermost first."""
     return [entry.parent, *ancestors(entry.parent)] if entry.parent else []
 
@@ -119,11 +119,11 @@ def tools(config: Item) -> dict[str, Value]:
     return {"up_to": Const("full" if "bash" in names else level)}
 
 
-def is_repeat(entry: Entry) -> bool:
+def is_repeat(entry: OutlineEntry) -> bool:
     return entry.kind == "loop" and entry.is_squadron
 
 
-def loop_around(entry: Entry) -> Entry | None:
+def loop_around(entry: OutlineEntry) -> OutlineEntry | None:
     """The step whose rounds this one runs in, which may be itself."""
     if entry.is_squadron and entry.config["loop"]:
         return entry

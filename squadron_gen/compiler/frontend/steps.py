@@ -9,14 +9,14 @@ from squadron_gen.compiler.frontend.commands import check_shell
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.durations import read_seconds
 from squadron_gen.compiler.frontend.git_steps import with_own_condition
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.repetition import own_rounds
 from squadron_gen.compiler.frontend.resolver import FileScope
 from squadron_gen.compiler.frontend.step_settings import ancestors
 from squadron_gen.compiler.model import (
-    Broken,
     Const,
+    InvalidStep,
     Pipeline,
     Restart,
     RetryPolicy,
@@ -68,7 +68,7 @@ _IDLE = {
 
 
 def lower_steps(
-    entries: list[Entry],
+    entries: list[OutlineEntry],
     names: FileScope,
     load_child: Callable[[str, Item], Pipeline | None],
 ) -> Steps:
@@ -87,7 +87,9 @@ def _step(context: Context) -> StepNode:
     check_shell(item, _inside(entry), context.report)
     when = read.condition(item["when"]) if item["when"] else None
     when = with_own_condition(context, when)
-    action = entry.form.lower(context) if entry.form else Broken(tuple(context.bodies))
+    action = (
+        entry.form.lower(context) if entry.form else InvalidStep(tuple(context.bodies))
+    )
     timeouts = [
         read_seconds(each["timeout"], context.report) for each in (item, config)
     ]
@@ -139,7 +141,7 @@ def _warn_of_idle_keys(context: Context) -> None:
             context.report.warn(entry.item[key].key_span, message, hint)
 
 
-def _inside(entry: Entry) -> Iterator[Entry]:
+def _inside(entry: OutlineEntry) -> Iterator[OutlineEntry]:
     yield entry
     for body in entry.bodies:
         for inner in body:

@@ -17,17 +17,17 @@ from squadron_gen.compiler.frontend.parameters import lower_argument
 from squadron_gen.compiler.frontend.reader import Reader, sets_variable
 from squadron_gen.compiler.frontend.resolver import FileScope, Resolver, loop_names
 from squadron_gen.compiler.model import (
-    CommandTool,
+    CommandToolNode,
+    CommandValue,
     Const,
-    Hole,
     ListOf,
     MapOf,
-    McpServer,
+    McpServerNode,
     Param,
     Reading,
     Ref,
     ShellCommand,
-    Tool,
+    ToolNode,
     Value,
 )
 from squadron_gen.syntax.diagnostics import Report, Span
@@ -41,8 +41,8 @@ _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _KEYS_OF = {"command": ("args", "env"), "url": ("headers",)}
 
 
-def lower_tools(root: Item, names: FileScope) -> dict[str, Tool]:
-    found: dict[str, Tool] = {}
+def lower_tools(root: Item, names: FileScope) -> dict[str, ToolNode]:
+    found: dict[str, ToolNode] = {}
     for key, lower in ("tools", _command_tool), ("mcp", _server):
         for name, item in root[key].entries().items():
             _check_name(name, item, found, names.report)
@@ -118,7 +118,7 @@ def _reader(names: FileScope, own: Collection[str] = (), command: str = "") -> R
     return read
 
 
-def _command_tool(name: str, item: Item, names: FileScope) -> CommandTool:
+def _command_tool(name: str, item: Item, names: FileScope) -> CommandToolNode:
     report = names.report
     args = {n: _argument(n, each, report) for n, each in item["args"].entries().items()}
     shell = item["shell"] or item.document.root["shell"]
@@ -126,7 +126,7 @@ def _command_tool(name: str, item: Item, names: FileScope) -> CommandTool:
     command = read_command(item["run"], in_run, is_bash=shell.text == "bash")
     _check_arguments(item, args, command, report)
     options: dict[str, Value] = {"cwd": read.text(item["cwd"])} if item["cwd"] else {}
-    return CommandTool(
+    return CommandToolNode(
         name=name,
         options=options | _shared_options(item, read),
         confirm=_confirm(item["confirm"], report),
@@ -170,7 +170,11 @@ def _check_arguments(
     item: Item, args: dict[str, Param], command: ShellCommand, report: Report
 ) -> None:
     """What an agent passes must never become shell code."""
-    holes = (p for p in command.parts if isinstance(p, Hole) and p.ref.source == "tool")
+    holes = (
+        p
+        for p in command.parts
+        if isinstance(p, CommandValue) and p.ref.source == "tool"
+    )
     for hole in (hole for hole in holes if hole.raw):
         hint = 'remove it, or give the step "permissions: sandboxed" or "full"'
         report.error(hole.ref.span, '"| raw" would give the agent a whole shell', hint)
@@ -186,7 +190,7 @@ def _check_arguments(
             report.warn(item["args"][name].key_span, message, hint)
 
 
-def _server(name: str, item: Item, names: FileScope) -> McpServer:
+def _server(name: str, item: Item, names: FileScope) -> McpServerNode:
     read = _reader(names)
     _check_server(name, item, names.report)
     options: dict[str, Value] = {k: read.text(item[k]) for k in _KEYS_OF if item[k]}
@@ -196,7 +200,7 @@ def _server(name: str, item: Item, names: FileScope) -> McpServer:
         options["headers"] = MapOf({k: read.text(v) for k, v in headers.items()})
     options |= _shared_options(item, read)
     confirm = _confirm(item["confirm"], names.report)
-    return McpServer(name, options, confirm, tuple(read.readings))
+    return McpServerNode(name, options, confirm, tuple(read.readings))
 
 
 def _check_server(name: str, item: Item, report: Report) -> None:

@@ -2,7 +2,7 @@
 
 from squadron_gen.compiler.frontend.choices import chosen, is_placeholder
 from squadron_gen.compiler.frontend.context import Context
-from squadron_gen.compiler.frontend.outline import REPEATING, Entry
+from squadron_gen.compiler.frontend.outline import REPEATING, OutlineEntry
 from squadron_gen.compiler.frontend.step_settings import (
     ancestors,
     loop_around,
@@ -81,7 +81,7 @@ def _leg(context: Context, key: str, field: str) -> Value:
     return Const(None)
 
 
-def _is_in_sight(other: Entry, gate: Entry) -> bool:
+def _is_in_sight(other: OutlineEntry, gate: OutlineEntry) -> bool:
     ours = ancestors(gate)
     left = any(e.kind in REPEATING and e not in ours for e in ancestors(other))
     return other.number < gate.number and other not in ours and not left

@@ -6,13 +6,13 @@ from squadron_gen.common.durations import describe_duration
 from squadron_gen.compiler.frontend.commands import lower_command
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.durations import read_seconds
-from squadron_gen.compiler.model import Const, ShellCommand, Value, Wait
+from squadron_gen.compiler.model import Const, ShellCommand, Value, WaitNode
 from squadron_gen.syntax.document import Item
 
 _EVERY = Const("1m")
 
 
-def lower_wait(context: Context) -> Wait | ShellCommand:
+def lower_wait(context: Context) -> WaitNode | ShellCommand:
     config, item = context.config, context.entry.item
     if config.is_map:
         every = _duration(context, config["every"]) if config["every"] else _EVERY
@@ -21,7 +21,7 @@ def lower_wait(context: Context) -> Wait | ShellCommand:
         if item[key]:
             message = f'"{key}" has no effect on a wait that runs no command'
             context.report.warn(item[key].key_span, message, "remove it")
-    return Wait(_duration(context, config))
+    return WaitNode(_duration(context, config))
 
 
 def _duration(context: Context, item: Item) -> Value:

@@ -14,7 +14,7 @@ from squadron_gen.compiler.frontend.choices import (
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.grants import lower_grants
 from squadron_gen.compiler.frontend.model_settings import fallback_option
-from squadron_gen.compiler.frontend.outline import Entry
+from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.reply_schemas import check_reply_schema
 from squadron_gen.compiler.frontend.step_settings import (
     SUBJECTS,
@@ -157,7 +157,7 @@ def lower_dispatch(context: Context) -> Ask:
 
 def _next_review(context: Context) -> dict[str, Value]:
     """The review that follows in the loop, which tells round 1 what to work on."""
-    later: Entry | None = context.entry
+    later: OutlineEntry | None = context.entry
     while later and (later := later.next_review):
         config = later.config["inner"]["review"] or later.config
         if config["template"]:

@@ -16,7 +16,7 @@ from squadron_gen.runtime.actions.bookkeeping import CommitWork, Devlog
 from squadron_gen.runtime.actions.commands import Command
 from squadron_gen.runtime.actions.dispatches import Dispatch, Phase
 from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.actions.reviews import Reviewing
+from squadron_gen.runtime.actions.reviews import ReviewAction
 from squadron_gen.runtime.actions.revisions import Revision
 from squadron_gen.runtime.actions.summaries import Compact, Restore, Summarise
 from squadron_gen.runtime.result import Result
@@ -104,7 +104,7 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
             return _with_model(
                 Instruction("dispatch", text), action.model, context, run_id
             )
-        case Reviewing():
+        case ReviewAction():
             alias = _alias(action.model, context)
             subject = as_text(action.inputs.get("slice"))
             words = ["squadron", "review", action.template, *filter(None, [subject])]

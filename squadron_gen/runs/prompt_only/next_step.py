@@ -22,7 +22,7 @@ from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.bookkeeping import CommitWork
 from squadron_gen.runtime.actions.dispatches import Phase
 from squadron_gen.runtime.actions.project_action import judged
-from squadron_gen.runtime.actions.reviews import Reviewing
+from squadron_gen.runtime.actions.reviews import ReviewAction
 from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.gates.answers import Answer, Gate, decide
 from squadron_gen.runtime.journal.journal import Journal
@@ -78,7 +78,7 @@ class NextStep(Host):
 
         def handle(action: Action, context: TaskContext, perform: Perform) -> Result:
             result = Result(COMPLETED)
-            if action.kind.has(Trait.JUDGES) and not isinstance(action, Reviewing):
+            if action.kind.has(Trait.JUDGES) and not isinstance(action, ReviewAction):
                 result = self._once(context, perform)
                 found = [instructions.of_gate(result)]
             elif isinstance(action, Phase):
@@ -103,7 +103,7 @@ class NextStep(Host):
         results = []
 
         def handle(action: Action, context: TaskContext, perform: Perform) -> Result:
-            if review and not isinstance(action, Reviewing):
+            if review and not isinstance(action, ReviewAction):
                 return self._done_by_caller(action, context)
             if action.kind.has(Trait.CALLS_MODEL):
                 results.append(self._once(context, perform))
@@ -116,7 +116,7 @@ class NextStep(Host):
         """Record the step as done, and do the parts of it that need no model."""
 
         def handle(action: Action, context: TaskContext, perform: Perform) -> Result:
-            if isinstance(action, Reviewing):
+            if isinstance(action, ReviewAction):
                 return self._reviewed(action, context, verdict)
             if action.kind.has(Trait.COMMAND):
                 return perform()
@@ -233,7 +233,7 @@ class NextStep(Host):
         return self._performed(context) or Result(COMPLETED, "")
 
     def _reviewed(
-        self, action: Reviewing, context: TaskContext, verdict: Verdict | None
+        self, action: ReviewAction, context: TaskContext, verdict: Verdict | None
     ) -> Result:
         if not (result := self._performed(context)):
             verdict = verdict or Verdict.UNKNOWN

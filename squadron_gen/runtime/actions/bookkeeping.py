@@ -160,7 +160,7 @@ def _report_line(item: Mapping[str, str]) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draw(ProjectAction):
+class DrawModels(ProjectAction):
     kind = ActionKind.DRAW
 
     pool: str

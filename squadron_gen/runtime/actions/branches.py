@@ -30,7 +30,7 @@ class _OnSlice(ProjectAction):
         slices.select_plan(self.workspace(context), self.plan, self.slice)
 
 
-class Enter(_OnSlice):
+class EnterBranch(_OnSlice):
     kind = ActionKind.ENTER
 
     def perform(self, context: TaskContext) -> Result:

@@ -21,7 +21,7 @@ from squadron_gen.runtime.task_context import TaskContext
 
 
 @dataclass(frozen=True, kw_only=True)
-class Brief:
+class DispatchContext:
     """What a dispatch is told besides its own prompt."""
 
     context: str | None = None
@@ -46,7 +46,7 @@ class Brief:
 
 @dataclass(frozen=True, kw_only=True)
 class Dispatch(Question):
-    brief: Brief
+    brief: DispatchContext
 
     def fingerprint_data(self) -> list[Json]:
         return [*super().fingerprint_data(), self.brief.fingerprint_data()]
@@ -90,7 +90,7 @@ class Phase(ProjectAction):
     slice: str
     model: str | None
     permissions: Permissions | None
-    brief: Brief
+    brief: DispatchContext
     plan: str | None = None
     existing: str | None = None
 

@@ -26,7 +26,7 @@ from squadron_gen.runtime.task_context import TaskContext
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reviewing(ProjectAction):
+class ReviewAction(ProjectAction):
     kind = ActionKind.REVIEW
 
     template: str

@@ -22,7 +22,7 @@ from squadron_gen.runtime.result import FAILED
 _WITH_CHECKOUT: tuple[Kind[StepRecord | GateRecord], ...] = Records.STEP, Records.GATE
 
 
-class State(NamedTuple):
+class CheckoutState(NamedTuple):
     """Folders are as the pipeline writes them, so that the run's own may move."""
 
     # The pipeline's `cwd`, or None while there is no such folder.
@@ -50,7 +50,7 @@ class Switch(NamedTuple):
         return f"this run left {self.folder} on {describe_branch(self.left)}, and it is now {now}"
 
 
-def last_state(journal: Journal) -> State | None:
+def last_state(journal: Journal) -> CheckoutState | None:
     """Voided records count, since redoing a step does not undo it."""
     records = journal.every(*_WITH_CHECKOUT)
     # A run whose every step has failed may well have been started in the wrong place.
@@ -63,7 +63,7 @@ def last_state(journal: Journal) -> State | None:
     ]
     for record in sorted(every, key=lambda each: each["at"], reverse=True):
         if stored := record.get("checkout"):
-            return State(stored["folder"], stored["branches"])
+            return CheckoutState(stored["folder"], stored["branches"])
     return None
 
 

@@ -16,7 +16,7 @@ from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.checkouts import git_commands
 from squadron_gen.runtime.checkouts.claims import Claims
 from squadron_gen.runtime.checkouts.state import (
-    State,
+    CheckoutState,
     Switch,
     read_branches,
     root_of,
@@ -61,7 +61,7 @@ class TrackedCheckout(Checkout):
     def __init__(
         self,
         run: str,
-        state: State | None,
+        state: CheckoutState | None,
         facts: ModuleFacts,
         warn: Callable[[str], None],
         is_waiting: Callable[[str], bool],
@@ -106,12 +106,12 @@ class TrackedCheckout(Checkout):
                         f" {other.run} has put there and nobody has approved"
                     )
 
-    def _read(self, folders: list[str]) -> State:
+    def _read(self, folders: list[str]) -> CheckoutState:
         """A loop may visit any number of folders, so only the latest are followed."""
         is_there = Place(self._start).folder(self.home).is_dir()
         latest = [*dict.fromkeys([*folders, *self._facts.folders])][:_MOST_FOLDERS]
         branches = read_branches(self._start, [self.home, *latest])
-        return State(self.home if is_there else None, branches)
+        return CheckoutState(self.home if is_there else None, branches)
 
     def check(self, action: Action, place: Place) -> None:
         home = Place(self._start).folder(self.home)
@@ -173,7 +173,7 @@ class TrackedCheckout(Checkout):
                     self._warn_of_switch(left, now)
                 self._state = now
 
-    def _warn_of_switch(self, left: Mapping[str, str], now: State) -> None:
+    def _warn_of_switch(self, left: Mapping[str, str], now: CheckoutState) -> None:
         """It may be the doing of a script that the command called, or of a person."""
         for name, branch in now.branches.items():
             if left.get(name, branch) != branch:

@@ -8,7 +8,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.documents import sources
 from squadron_gen.runtime.actions.bookkeeping import ReportItems
-from squadron_gen.runtime.batches import Batch
+from squadron_gen.runtime.batches import ItemBatch
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body, Ending, run_branches, settle
 from squadron_gen.runtime.containers.failed_items import FailedItems
@@ -57,7 +57,7 @@ class Each:
                 raise StepFailed.because(f'"{attempt.id}": {error}') from None
         self._keys = [shorten(sources.key_of(item), 80) for item in items]
         self._scopes = [attempt.scope(str(n), item) for n, item in enumerate(items)]
-        self._batch = Batch(attempt.outer.prior_work.digest)
+        self._batch = ItemBatch(attempt.outer.prior_work.digest)
         attempt.outer.session.batches.by_address[attempt.address] = self._batch
         self._before: dict[Scope, str] = {}
         self._outcomes: dict[int, tuple[str, str]] = {}

@@ -17,7 +17,7 @@ class FailedItems:
 
     def __init__(self, attempt: Attempt, *, wanted: bool) -> None:
         session = attempt.outer.session
-        is_real = session.reads_repository and not session.stand_ins.verdict
+        is_real = session.reads_repository and not session.dry_values.verdict
         self._wanted, self._id = wanted and is_real, attempt.id
         self._whole = attempt.scope()
         self._is_reopened = session.journal.generation(attempt.address) > 0

@@ -73,7 +73,7 @@ def items_of(attempt: Attempt, over: Json, most: int) -> Sequence[Json]:
     items = plain(over)
     if type(items) is int and items >= 0:
         count, items = items, range(items)
-    elif isinstance(items, list) or (items := attempt.outer.session.stand_ins.items):
+    elif isinstance(items, list) or (items := attempt.outer.session.dry_values.items):
         count = len(items)
     else:
         raise StepFailed.because(

@@ -50,7 +50,7 @@ class Rounds:
         except UserError as error:
             raise StepFailed.because(f'"{self._attempt.id}": {error}') from None
         # A dry run shows one round, as if the review before had not passed.
-        is_real = not scope.session.stand_ins.verdict
+        is_real = not scope.session.dry_values.verdict
         if skip_if_met and is_real and self.is_met(scope.sequence.history.last_verdict):
             return
         for number in range(1, self._most + 1):

@@ -43,7 +43,7 @@ class Child(NamedTuple):
     names: Mapping[str, str]
 
 
-class Unloaded(NamedTuple):
+class LazyPipeline(NamedTuple):
     """A pipeline that is compiled when its step runs. `load` is given the root's folder."""
 
     load: Callable[[str], Child]
@@ -78,14 +78,14 @@ def configure(scope: Scope, settings: Settings, caller: Options) -> None:
 
 def run_child(
     attempt: Attempt,
-    child: Callable[..., None] | Unloaded,
+    child: Callable[..., None] | LazyPipeline,
     args: Mapping[str, Json],
     make_run: Callable[[Scope], object],
 ) -> Result:
     session, given = attempt.outer.session, plain(dict(args))
-    if isinstance(child, Unloaded):
+    if isinstance(child, LazyPipeline):
         child, given = _load(attempt, child, given)
-    if (output := session.stand_ins.pipeline(child, given)) is not ABSENT:
+    if (output := session.dry_values.pipeline(child, given)) is not ABSENT:
         if budget := attempt.options.get("budget"):
             output = {**as_map(output), "budgets": {attempt.address: str(budget)}}
         return Result(COMPLETED, output)
@@ -100,7 +100,7 @@ def run_child(
 
 
 def _load(
-    attempt: Attempt, child: Unloaded, given: Mapping[str, Json]
+    attempt: Attempt, child: LazyPipeline, given: Mapping[str, Json]
 ) -> tuple[Callable[..., None], dict[str, Json]]:
     if len(list(attempt.cancellation.outwards())) > limits.STEP_DEPTH:
         raise StepFailed.because(

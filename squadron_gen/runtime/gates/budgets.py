@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.budget import Cap, Grant
+from squadron_gen.runtime.budget import BudgetGrant, Cap
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.decisions import await_decision
 from squadron_gen.runtime.journal.records import Records
@@ -31,4 +31,4 @@ def budget_refusal(scope: Scope, step_id: str, cap: Cap) -> str | None:
             return f"{subject} is spent, and more was refused"
         # Counted from here, or an overshoot could use it up before it began.
         choice = journal.put(Records.CHOICE, address, spent=asdict(spent))
-        ledger.grant(cap, Grant(number, usage_from_json(choice["spent"])))
+        ledger.grant(cap, BudgetGrant(number, usage_from_json(choice["spent"])))

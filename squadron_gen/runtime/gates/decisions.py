@@ -15,14 +15,14 @@ from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING, Res
 from squadron_gen.runtime.scope import Scope
 
 
-class Decided(Decision):
+class GateAnswer(Decision):
     # In seconds, since the question was put.
     waited: float
 
 
 def await_decision(
     scope: Scope, question: Gate, timeout: float | None = None, *, binds: bool = False
-) -> Decided:
+) -> GateAnswer:
     """The gate's decision. Raises Waiting while it has none.
 
     With `binds`, a yes at one of the runtime's own gates covers only the present work
@@ -69,7 +69,7 @@ def await_decision(
         if is_written and "comment" in decision:
             scope.prior_work.add(address, decision["comment"])
         return cast(
-            Decided, {**decision, "waited": max(0, decision["at"] - record["at"])}
+            GateAnswer, {**decision, "waited": max(0, decision["at"] - record["at"])}
         )
     result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})
     if is_new:

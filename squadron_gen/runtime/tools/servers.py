@@ -40,7 +40,7 @@ _STDERR_BYTES = 1_000_000
 _WATCHDOG = 'read -r _ || exec "$0" -E -P "$1" "$2"'
 
 
-class Connection:
+class McpConnection:
     """Open until `stack` closes. `check` raises once the step has to end."""
 
     def __init__(
@@ -149,7 +149,7 @@ def list_tools(server: McpServer, env: Mapping[str, str], folder: Path) -> list[
     """Start a server outside any run. Raises UserError if it does not start."""
     mask = Masker([*server.env.values(), *server.headers.values(), *credentials(env)])
     with ExitStack() as stack:
-        connection = Connection(server, env, folder, mask, lambda: None, stack)
+        connection = McpConnection(server, env, folder, mask, lambda: None, stack)
         return [tool.name for tool in connection.granted(server.only)]
 
 

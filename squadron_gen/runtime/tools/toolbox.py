@@ -35,7 +35,7 @@ from squadron_gen.runtime.tools.pending import (
 )
 
 if TYPE_CHECKING:
-    from squadron_gen.runtime.tools.servers import Connection
+    from squadron_gen.runtime.tools.servers import McpConnection
 
 _RESULT_CHARACTERS = 50_000
 
@@ -54,7 +54,7 @@ class Toolbox:
         self.context, self._tools = context, tools
         self._cwd, self._env, self._timeout = cwd, env, timeout
         self._answered: list[AnsweredCall] = []
-        self._connections: dict[str, Connection] = {}
+        self._connections: dict[str, McpConnection] = {}
         # By the name that the agent calls, the name that the tool's server has for it.
         self._served: dict[str, str] = {}
         self._lock = threading.Lock()
@@ -106,12 +106,12 @@ class Toolbox:
 
     def served_by(self, server: McpServer, stack: ExitStack) -> list[Offer]:
         # Imported here, since the SDK takes a second.
-        from squadron_gen.runtime.tools.servers import Connection
+        from squadron_gen.runtime.tools.servers import McpConnection
 
         if server.name not in self._connections:
             context = self.context
             env, folder = context.environment(self._env), context.folder(self._cwd)
-            self._connections[server.name] = Connection(
+            self._connections[server.name] = McpConnection(
                 server, env, folder, context.mask, self._check, stack
             )
         listed = self._connections[server.name].granted(server.only)

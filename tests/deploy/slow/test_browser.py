@@ -63,7 +63,6 @@ def test_the_page_names_the_steps_and_its_form_resumes_the_run(site, prefect, pa
     prefect.form(run)
 
     page.goto(f"{prefect.url}/runs/flow-run/{run}")
-    page.get_by_role("button", name="Dismiss").click()
     page.get_by_role("tablist").get_by_text("Task Runs").click()
     for name in ("collect-changes", "draft-notes"):
         expect(page.get_by_role("link", name=name)).to_be_visible()

@@ -21,7 +21,7 @@ _OF_THE_SHELL = re.compile(
 )
 
 
-class Equipment(NamedTuple):
+class StepTools(NamedTuple):
     step: str
     need: Requirement
 
@@ -29,7 +29,7 @@ class Equipment(NamedTuple):
 class ServerUse(NamedTuple):
     """A step's grant of a server, and where that step stands."""
 
-    grant: model.Grant
+    grant: model.ToolGrant
     here: StaticValues
     folder: Path
 
@@ -73,7 +73,7 @@ def programs_of(
             own = here.path(tool.options["cwd"]) if "cwd" in tool.options else None
             folder = own or here.folder_of(step)
             found = shutil.which(folder / name if is_file else name, path=path)
-            is_server = isinstance(tool, model.McpServer)
+            is_server = isinstance(tool, model.McpServerNode)
             yield Requirement(
                 f"the program {name} of the {'server' if is_server else 'tool'} {tool.name}",
                 found is not None,
@@ -87,15 +87,15 @@ def programs_of(
             )
 
 
-def _program(tool: model.Tool, here: StaticValues) -> str:
-    if not isinstance(tool, model.CommandTool):
+def _program(tool: model.ToolNode, here: StaticValues) -> str:
+    if not isinstance(tool, model.CommandToolNode):
         return here.text(tool.options.get("command"))
     start = "".join(p if isinstance(p, str) else "$" for p in tool.command.parts)
     word = found[1] if (found := _FIRST_WORD.match(f"{start} ")) else ""
     return "" if _OF_THE_SHELL.fullmatch(word) else word
 
 
-def _search_path(tool: model.Tool, here: StaticValues) -> str:
+def _search_path(tool: model.ToolNode, here: StaticValues) -> str:
     env = tool.options.get("env")
     own = here.under(env.entries) if isinstance(env, model.MapOf) else here
     return own.env.get("PATH", os.defpath)
