@@ -134,10 +134,12 @@ def argument_options(function: F) -> F:
     return all_(one(function))
 
 
-def connected() -> AbstractContextManager["Connection"]:
+def connected(
+    *, hands_on_settings: bool = False
+) -> AbstractContextManager["Connection"]:
     from squadron_gen.server.connection import connect
 
-    return connect(_say_starting)
+    return connect(_say_starting, hands_on_settings=hands_on_settings)
 
 
 def _say_starting() -> None:

@@ -31,8 +31,13 @@ def own_api_url() -> str | None:
 
 
 @contextmanager
-def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
-    """Everything that uses Prefect inside the block uses this connection."""
+def connect(
+    on_start: Callable[[], None], *, hands_on_settings: bool = False
+) -> Iterator[Connection]:
+    """Everything that uses Prefect inside the block uses this connection.
+
+    `hands_on_settings` says that Prefect will export its settings to other processes.
+    """
     if own_api_url():
         with _client() as client:
             yield Connection(client, lambda: None)
@@ -41,12 +46,14 @@ def connect(on_start: Callable[[], None]) -> Iterator[Connection]:
     check_database(files.folder, every_page=False)
     with _naming_the_cause(files):
         server = ensure_server(files, on_start)
-        with _pointed_at(files, server), _client() as client:
+        with _pointed_at(files, server, hands_on_settings), _client() as client:
             yield Connection(client, lambda: ensure_server(files))
 
 
 @contextmanager
-def _pointed_at(files: ServerFiles, server: ServerProcess) -> Iterator[None]:
+def _pointed_at(
+    files: ServerFiles, server: ServerProcess, hands_on_settings: bool
+) -> Iterator[None]:
     from prefect.context import SettingsContext, get_settings_context
     from pydantic import SecretStr
 
@@ -60,8 +67,9 @@ def _pointed_at(files: ServerFiles, server: ServerProcess) -> Iterator[None]:
         "url": f"{server.url}/api",
         "auth_string": SecretStr(files.password()),
         "key": None,
-        "ssl_cert_file": str(files.short_ca_bundle()),
     }
+    if not hands_on_settings:
+        api["ssl_cert_file"] = str(files.short_ca_bundle())
     private = {"api": outer.settings.api.model_copy(update=api), "ui_url": server.url}
     settings = outer.settings.model_copy(update=private)
     with SettingsContext(profile=outer.profile, settings=settings):

@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -64,8 +65,11 @@ def _validator(name: str) -> Any:
 
 def check_schema(document: Document, name: str, report: Report) -> None:
     """Report every mismatch, and mark the values that later stages must not read."""
-    if fits(data := document.node.data(), _schema(name), _schema(name)):
-        return
+    data = document.node.data()
+    # The quick check takes more of the stack for each level of nesting.
+    with suppress(RecursionError):
+        if fits(data, _schema(name), _schema(name)):
+            return
     refused = set()
     for error in _validator(name).iter_errors(data):
         item = document.root

@@ -85,6 +85,22 @@ def test_bad_files_are_named(tmp_path, name, content, expected):
     assert expected in messages(tmp_path / name, content)
 
 
+@pytest.mark.parametrize(
+    ("wrap", "depth"),
+    [
+        (lambda step: {"parallel": {"branches": {"a": [step]}}}, 35),
+        (lambda step: {"loop": {"over": 1, "steps": [step]}}, 47),
+        (lambda step: {"fan_out": {"models": ["opus"], "inner": step}}, 72),
+    ],
+)
+def test_steps_nested_as_deep_as_a_file_may_be_are_refused(tmp_path, wrap, depth):
+    step = {"run": "true"}
+    for _ in range(depth):
+        step = wrap(step)
+    text = json.dumps({"name": "a", "steps": [step]})
+    assert "more than 20 levels" in messages(tmp_path / "a.json", text)
+
+
 def test_twenty_levels_run(offline):
     assert offline(nested(20)).status == "completed"
 

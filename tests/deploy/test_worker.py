@@ -63,7 +63,8 @@ def test_an_edit_survives_the_gate_and_the_loss_of_its_worker(site, prefect):
 
 def test_serve_carries_out_a_run_of_its_environment(project):
     setup = "{environments: {live: {git: {name: Live}}}}"
-    step = '{id: who, run: "echo $GIT_AUTHOR_NAME"}'
+    # A step that uses Prefect itself must find the usual certificates.
+    step = '{id: who, run: "echo $GIT_AUTHOR_NAME $PREFECT_API_SSL_CERT_FILE"}'
     project.write(f"name: s{uuid.uuid4().hex}\ndeploy: {setup}\nsteps: [{step}]")
     env = {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
     served = project.start("serve", "main.yaml", "--env", "live", env=env, fresh=True)

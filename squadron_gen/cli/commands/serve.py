@@ -19,7 +19,7 @@ def command(file: Path, environment: str | None, notify: str | None) -> None:
     program = Program(file).in_environment(environment)
     print_diagnostics(program.warnings)
     enforce_policy(program.pipeline)
-    with options.connected() as connection:
+    with options.connected(hands_on_settings=True) as connection:
         from squadron_gen.deploy import automations, checks, registration
         from squadron_gen.deploy.serve import PipelineServer
 
