@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 import squadron_gen
 from tests.agents.conftest import slow
@@ -36,7 +37,8 @@ def test_a_pipeline_completes(play, builders, team, sample, path, model):  # noq
         make_ready(sample)
     if path.stem == "tasks-plan":
         next(sample.folder.glob("**/102-tasks.*.md")).unlink()
-    args = {"plan": "100"} if "plan: required" in path.read_text() else {"slice": "101"}
+    params = yaml.safe_load(path.read_text())["params"]
+    args = {"plan": "100"} if "plan" in params else {"slice": "101"}
     run = play(path.stem, {"model": model}, **args)
     for _ in range(5):
         if run.status == "halted":
