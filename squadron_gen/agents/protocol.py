@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from squadron_gen.common.key_files import KeyFiles
+
 Permissions = Literal["none", "read-only", "edit", "sandboxed", "full"]
 
 
@@ -141,6 +143,10 @@ class Request:
     own_variables: Collection[str] = ()
     # The folders of the pipelines around the step, whose `.env` files a sandbox hides.
     homes: Sequence[Path] = ()
+    # What the agent may not read at any level below `full`.
+    key_files: KeyFiles = field(default_factory=KeyFiles)
+    # Replaces the secrets that are known. All that a tool returns goes through it.
+    mask: Callable[[str], str] = lambda text: text
     # Ask before every model call, and report after every one, failed or not.
     allowance: Callable[[], Allowance] = Allowance
     spend: Callable[[Usage], None] = lambda usage: None
