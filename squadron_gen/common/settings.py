@@ -59,6 +59,9 @@ KEYS: Mapping[str, SettingSpec] = {
     "pipelines": SettingSpec(
         "The folders of the project's pipelines, separated by commas"
     ),
+    "key_files": SettingSpec(
+        "More files that hold keys, as git's patterns separated by commas"
+    ),
     "rules_dir": SettingSpec("The folder of rules that reviews apply"),
     "review.max_file_size_bytes": SettingSpec("The most of one file in a review", int),
     "review.max_total_injection_bytes": SettingSpec(
