@@ -5,6 +5,7 @@ import os
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from squadron_gen.common.editions import EDITION, FIRST_EDITION
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.journal.journal import Journal
@@ -29,6 +30,8 @@ class Launch:
     # The step after which the run was told to stop, once.
     until: str | None = None
     forked_from: str | None = None
+    # That of the release which began the run.
+    edition: int = EDITION
 
     @property
     def folder(self) -> str:
@@ -45,7 +48,7 @@ class Launch:
             raise UserError(
                 "this run has no journal: it ended before it began; start a new one"
             )
-        stored: dict[str, Any] = dict(record)
+        stored: dict[str, Any] = {"edition": FIRST_EDITION, **record}
         for move in journal.every(Records.MOVE):
             stored |= move["paths"] if move["at"] <= as_of else {}
         return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
