@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from squadron_gen.common.key_files import KeyFiles
+from squadron_gen.common.write_bounds import WriteBounds
 
 Permissions = Literal["none", "read-only", "edit", "sandboxed", "full"]
 
@@ -147,6 +148,8 @@ class Request:
     key_files: KeyFiles = field(default_factory=KeyFiles)
     # Replaces the secrets that are known. All that a tool returns goes through it.
     mask: Callable[[str], str] = lambda text: text
+    # What the agent may write. None protects the usual paths, and sets no other bound.
+    writes: WriteBounds | None = None
     # Ask before every model call, and report after every one, failed or not.
     allowance: Callable[[], Allowance] = Allowance
     spend: Callable[[Usage], None] = lambda usage: None
