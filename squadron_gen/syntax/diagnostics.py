@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from squadron_gen.common.editions import EDITION, FIRST_EDITION
 from squadron_gen.common.errors import suggest
 
 _MOST_SUGGESTIONS = 100
@@ -80,13 +81,20 @@ def _width(text: str) -> int:
 
 
 class Report:
-    """Collects diagnostics, each once."""
+    """Collects diagnostics, each once. `edition` is that of a run which is to go on."""
 
-    def __init__(self) -> None:
+    def __init__(self, edition: int = EDITION) -> None:
+        self._edition = edition
         self._found: dict[Diagnostic, None] = {}
 
-    def error(self, span: Span, message: str, hint: str) -> None:
-        self._found[Diagnostic("error", span, message, hint)] = None
+    def error(
+        self, span: Span, message: str, hint: str, *, since: int = FIRST_EDITION
+    ) -> None:
+        """`since` is the edition that made it an error. For older runs it is a warning."""
+        if since > self._edition:
+            self.warn(span, message, hint)
+        else:
+            self._found[Diagnostic("error", span, message, hint)] = None
 
     def warn(self, span: Span, message: str, hint: str) -> None:
         self._found[Diagnostic("warning", span, message, hint)] = None
