@@ -2,19 +2,27 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common.values import Json
+from squadron_gen.common.write_bounds import ProtectedPath
 from squadron_gen.runtime.budget import Budget, Cap
 from squadron_gen.runtime.formatting import Deferred
 
 Environment: TypeAlias = Mapping[str, str | Deferred]
 # The permissions under which an agent can change files.
 WRITING = ("edit", "sandboxed", "full")
+
+
+class Writes(NamedTuple):
+    """One `writes`, and the `cwd` that its patterns start from."""
+
+    cwd: str
+    patterns: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,12 @@ class Place:
     model_override: str | None = None
     # None until a pipeline or a container says. Each kind of step has its own default.
     permissions: Permissions | None = None
+    # Each `writes` around the step, outermost first. All of them hold.
+    writes: tuple[Writes, ...] = ()
+    # For an agent: the run's pipelines, prompts and signers, which it may not change.
+    run_files: tuple[ProtectedPath, ...] = ()
+    # For an agent: whether `start` is in a clone that only this run works in.
+    is_own_clone: bool = False
     # The pipeline's params, for its review and summary templates.
     template_inputs: Mapping[str, Json] = field(default_factory=dict)
     # Each secret's variable, and its Prefect block if it has one.
@@ -54,6 +68,15 @@ class Place:
         return (
             replace(self, caps=(*self.caps, Cap(address, budget))) if budget else self
         )
+
+    def writes_with(
+        self, patterns: Sequence[str] | None, cwd: str | None
+    ) -> tuple[Writes, ...]:
+        """With the `writes`, if any, of something that works in `cwd`, or else here."""
+        if patterns is None:
+            return self.writes
+        folder = self.cwd if cwd is None else cwd
+        return (*self.writes, Writes(folder or ".", tuple(patterns)))
 
     def with_dotenv(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env`, with the pipelines' `.env` files filling the gaps."""

@@ -1,0 +1,1 @@
+"""Hold an agent to the paths that it may write."""
