@@ -33,6 +33,8 @@ _RESET = {
     "fallback",
     "on_error",
     "permissions",
+    # It starts from `cwd`, so it has to be applied with that.
+    "writes",
     "template_inputs",
 }
 _REFUSED_IN_FLOW_NAMES = re.compile(r"[/%&<>\x00-\x1f]")

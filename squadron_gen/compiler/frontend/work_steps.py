@@ -22,6 +22,7 @@ from squadron_gen.compiler.frontend.step_settings import (
     settings,
     written,
 )
+from squadron_gen.compiler.frontend.writes import stated_writes, writes_option
 from squadron_gen.compiler.model import (
     Ask,
     Const,
@@ -72,6 +73,7 @@ def lower_phase(context: Context) -> Subtasks:
     options = (
         model | _phase_permissions(context) | step_settings.fragment(context) | plan
     )
+    options |= writes_option(stated_writes(context))
     only = ["create"] if number < _FIRST_SLICE_PHASE else []
     if isinstance(existing := chosen(context, config["existing"], "", only), Text):
         options["existing"] = existing
@@ -138,6 +140,7 @@ def lower_dispatch(context: Context) -> Ask:
         prompt = step_settings.written_prompt(context, config["prompt"])
     options = settings(context, config, "model") | fallback_option(config, context.read)
     options |= step_settings.permissions(context) | conversation_options(context)
+    options |= writes_option(stated_writes(context))
     in_loop = step_settings.loop_around(context.entry)
     if in_loop or prompt == Const("") or config["feedback"] or config["artifact"]:
         options["feedback"] = run_value(context, "last_review")
