@@ -110,7 +110,10 @@ class Request:
 
     prompt: str
     cwd: Path
+    # For the agent's commands: the basics, and what the pipeline declares.
     env: Mapping[str, str]
+    # The keys and settings of the agent's provider. They are not for its commands.
+    provider_env: Mapping[str, str] = field(default_factory=dict)
     timeout: float
     model: str | None = None
     # From the alias that named the model.
@@ -157,6 +160,11 @@ class Request:
     warn: Callable[[str], None] = lambda line: None
     record: Callable[[AgentEvent], None] = lambda event: None
     should_stop: Callable[[], bool] = lambda: False
+
+    @property
+    def adapter_env(self) -> dict[str, str]:
+        """The variables that the adapter, or its program, takes its settings from."""
+        return {**self.provider_env, **self.env}
 
 
 @dataclass(frozen=True)
