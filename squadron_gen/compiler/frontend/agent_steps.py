@@ -8,6 +8,7 @@ from squadron_gen.compiler.frontend.model_settings import check_adapter, fallbac
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.frontend.reply_schemas import check_reply_schema
 from squadron_gen.compiler.frontend.step_settings import permissions
+from squadron_gen.compiler.frontend.writes import stated_writes, writes_option
 from squadron_gen.compiler.model import Ask, Const, Value
 
 _TEXTS = {"agent": "agent", "agentId": "agent_id", "model": "model"}
@@ -28,7 +29,7 @@ def lower_spawn(context: Context) -> Ask:
     }
     options |= fallback_option(config, read)
     options |= context.constants({key: key for key in _WORDS}) | permissions(context)
-    options |= conversation_options(context)
+    options |= writes_option(stated_writes(context)) | conversation_options(context)
     attachments = tuple(
         {name: read.text(item[key]) for key, name in _ATTACHMENT.items() if item[key]}
         for item in config["attachments"].items()
