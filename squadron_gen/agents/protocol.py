@@ -126,6 +126,9 @@ class Request:
     thinking: str | None = None
     attachments: Sequence[Attachment] = ()
     schema: Any = None
+    # Dotted paths that later steps read in the reply: those it must have, and the rest.
+    needs: Sequence[str] = ()
+    reads: Sequence[str] = ()
     # A strict schema for the model's own structured output. Any reply is still taken.
     reply_format: Any = None
     # Squid's `runtime`, `mode` and `sandbox`, where the step sets them.
