@@ -29,6 +29,7 @@ from squadron_gen.runtime.result import FAILED, Result, shorten
 from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.runtime.tools.declarations import Tool
 from squadron_gen.runtime.tools.pending import PendingCall, approved_in
+from squadron_gen.runtime.writes.breaches import OutOfBounds
 
 _ERROR_CHARACTERS = 8_000
 
@@ -111,6 +112,7 @@ class Step(LifecycleStep):
         mode: str | None = None,
         sandbox: str | None = None,
         permissions: Permissions | None = None,
+        writes: Sequence[str] | None = None,
         attachments: Sequence[Attachment] = (),
         system: str | None = None,
         max_turns: int | None = None,
@@ -130,6 +132,7 @@ class Step(LifecycleStep):
             model=model,
             fallback=fallback,
             permissions=permissions,
+            writes=writes,
             schema=schema,
             system=system,
             max_turns=max_turns,
@@ -164,6 +167,8 @@ class Step(LifecycleStep):
                 return action.perform(context)
         except (OutOfBudget, NeedsPerson) as pause:
             raise Unfinished.of(pause, context) from None
+        except OutOfBounds as breach:
+            return breach.result
         except (AgentError, UserError, OSError, ValueError) as error:
             return Result(FAILED, error=str(error))
         except Interrupted:
