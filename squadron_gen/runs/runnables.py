@@ -8,6 +8,7 @@ from prefect import Flow
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
+from squadron_gen.compiler.model import Pipeline
 from squadron_gen.project.programs import Program, execute_module
 from squadron_gen.runs.sources import version_of
 from squadron_gen.runtime.journal.launch import Launch
@@ -19,6 +20,8 @@ class Runnable(NamedTuple):
     flow: Flow[..., Any]
     parameters: Mapping[str, Json]
     version: Version
+    # None for a module that has no pipeline file.
+    pipeline: Pipeline | None = None
 
     @property
     def invocation(self) -> Invocation:
@@ -29,7 +32,8 @@ def from_program(program: Program, args: Mapping[str, Json], cwd: str) -> Runnab
     flow = program.entry
     # `bind` has checked them, and Prefect would turn whole numbers into floats.
     flow.should_validate_parameters = False
-    return Runnable(flow, program.bind(args), version_of(program, args, cwd))
+    version = version_of(program, args, cwd)
+    return Runnable(flow, program.bind(args), version, program.pipeline)
 
 
 def from_launch(launch: Launch, program: Program | None = None) -> Runnable:
