@@ -2,6 +2,7 @@
 
 import math
 import os
+import secrets
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -34,6 +35,8 @@ class Launch:
     source_hash: str | None = None
     # That of the release which began the run.
     edition: int = EDITION
+    # Marks the run's own references to secrets. A fork keeps it.
+    mask_tag: str = field(default_factory=lambda: secrets.token_hex(6), repr=False)
 
     @property
     def folder(self) -> str:
@@ -51,6 +54,7 @@ class Launch:
                 "this run has no journal: it ended before it began; start a new one"
             )
         stored: dict[str, Any] = {"edition": FIRST_EDITION, **record}
+        stored.setdefault("mask_tag", record["nonce"])
         for move in journal.every(Records.MOVE):
             stored |= move["paths"] if move["at"] <= as_of else {}
         return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
