@@ -182,7 +182,7 @@ def fingerprints():
         run.branch("with cwd", one_command, cwd="sub")
         run.branch("limited", dispatches, permissions="edit")
         run.each("each", ["a", {"id": "b"}], one_command)
-        run.parallel("isolated", {"a": one_command}, isolate="worktree")
-        run.parallel(
-            "failing", {"fails": one_command}, isolate="worktree", fail_fast=False
-        )
+        with run.parallel("isolated", isolate="worktree") as branches:
+            branches.branch("a", one_command)
+        with run.parallel("failing", isolate="worktree", fail_fast=False) as branches:
+            branches.branch("fails", one_command)
