@@ -23,6 +23,7 @@ from squadron_gen.compiler.frontend.reader import Reader, check_variable
 from squadron_gen.compiler.frontend.resolver import FileScope
 from squadron_gen.compiler.frontend.steps import lower_budget, lower_steps
 from squadron_gen.compiler.frontend.tools import lower_tools
+from squadron_gen.compiler.frontend.writes import check_patterns, writes_option
 from squadron_gen.compiler.model import Const, Pipeline, Steps, Value, bodies, child_of
 from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Report, Span
@@ -200,4 +201,5 @@ def _options(root: Item, read: Reader) -> dict[str, Value]:
         if root[key]:
             options[name] = Const(root[key].text)
     check_adapter(root["agent"], read.report)
-    return options
+    check_patterns(root["writes"], read.report)
+    return options | writes_option(root["writes"])

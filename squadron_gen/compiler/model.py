@@ -361,6 +361,8 @@ class StepNode:
     rounds: RoundLimits | None = None
     choices: tuple[Choice, ...] = ()
     tags: tuple[str, ...] = ()
+    # The patterns of its own `writes`. An agent's options have them too.
+    writes: tuple[str, ...] | None = None
 
 
 Steps: TypeAlias = tuple[StepNode, ...]
@@ -433,7 +435,7 @@ class Pipeline:
     params: Mapping[str, Param]
     steps: Steps
     env: Mapping[str, Value]
-    # `cwd`, `on_error`, `agent`, `model`, `fallback` and `permissions`, where set.
+    # `cwd`, `on_error`, `agent`, `model`, `fallback`, `permissions` and `writes`.
     options: Mapping[str, Value]
     budget: Mapping[str, float]
     tools: Mapping[str, ToolNode]
@@ -574,6 +576,13 @@ def permissions_in(options: Mapping[str, Value]) -> str | None:
     return (
         str(own.value) if isinstance(own := options.get("permissions"), Const) else None
     )
+
+
+def writes_in(options: Mapping[str, Value]) -> tuple[str, ...] | None:
+    """The patterns of a pipeline's or an agent's `writes`, if it has one."""
+    if not isinstance(listed := options.get("writes"), ListOf):
+        return None
+    return tuple(str(each.value) for each in listed.items if isinstance(each, Const))
 
 
 def is_sandboxed(options: Mapping[str, Value], around: str | None) -> bool:

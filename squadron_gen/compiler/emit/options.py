@@ -25,6 +25,8 @@ def container_options(step: StepNode, write: Expressions) -> dict[str, str]:
         options["cwd"] = write.value(step.cwd, f"{step.id}_cwd")
     if step.permissions:
         options["permissions"] = literal(step.permissions)
+    if step.writes is not None:
+        options["writes"] = literal(list(step.writes))
     if step.timeout:
         options["timeout"] = literal(step.timeout)
     if retry := step.retry:

@@ -14,6 +14,11 @@ from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.repetition import own_rounds
 from squadron_gen.compiler.frontend.resolver import FileScope
 from squadron_gen.compiler.frontend.step_settings import ancestors
+from squadron_gen.compiler.frontend.writes import (
+    check_step_writes,
+    patterns_of,
+    stated_writes,
+)
 from squadron_gen.compiler.model import (
     Const,
     InvalidStep,
@@ -117,7 +122,9 @@ def _step(context: Context) -> StepNode:
         rounds=rounds,
         choices=tuple(read.choices),
         tags=item["tags"].texts(),
+        writes=patterns_of(stated_writes(context)),
     )
+    check_step_writes(context, step)
     if step.budget and not may_call_model(step):
         message = 'nothing in this step calls a model, so its "budget" has no effect'
         context.report.warn(item["budget"].key_span, message, "remove it")

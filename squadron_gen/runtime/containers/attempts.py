@@ -1,7 +1,7 @@
 """What all containers share: attempts, a timeout, and a record of how each ended."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal, TypedDict
@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     env: Environment
     cwd: str
     permissions: Permissions
+    writes: Sequence[str]
     timeout: float
     budget: Budget
     retry: Retry
@@ -98,6 +99,7 @@ class Attempt:
                 (*place.layers, options["env"]) if "env" in options else place.layers
             ),
             permissions=options.get("permissions", place.permissions),
+            writes=place.writes_with(options.get("writes"), options.get("cwd")),
             deadline=min(place.deadline, self.cancellation.deadline),
         )
 

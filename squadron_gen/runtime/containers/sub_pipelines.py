@@ -32,6 +32,7 @@ class Settings(TypedDict, total=False):
     model: str
     fallback: Sequence[str]
     permissions: Permissions
+    writes: Sequence[str]
     template_inputs: Mapping[str, Json]
     secrets: Sequence[str] | Mapping[str, str | None]
 
@@ -69,6 +70,7 @@ def configure(scope: Scope, settings: Settings, caller: Options) -> None:
         permissions=caller.get("permissions")
         or settings.get("permissions")
         or place.permissions,
+        writes=place.writes_with(settings.get("writes"), cwd),
         secrets={
             **place.secrets,
             **(secrets if isinstance(secrets, Mapping) else dict.fromkeys(secrets)),
