@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
 from typing import (
     Literal,
@@ -38,6 +39,18 @@ class Const(NamedTuple):
     value: Json
 
 
+class Need(IntEnum):
+    """How far a step depends on a value that it reads being there."""
+
+    OPTIONAL = 0
+    # In a prompt or a gate: a missing field draws a warning.
+    SHOWN = 1
+    # A step that has completed must have the field.
+    FIELD = 2
+    # It must not be absent, for whatever reason.
+    VALUE = 3
+
+
 class Ref(NamedTuple):
     """A resolved reference. An argument with no name is all the arguments."""
 
@@ -51,6 +64,7 @@ class Ref(NamedTuple):
     # For `$id` alone, whose numbers go into text as the step printed them.
     as_printed: bool = False
     filters: tuple[Filter, ...] = ()
+    need: Need = Need.OPTIONAL
 
 
 # What `$run` has, and the runtime's names for it.
@@ -123,6 +137,8 @@ class ShellCommand:
     is_bash: bool = False
     # For a `wait`, which runs it until it succeeds: the time between two tries.
     every: Value | None = None
+    # Whether a `shell` key chose the shell.
+    names_shell: bool = False
 
 
 @node
