@@ -43,6 +43,8 @@ class Question:
     timeout: float
     # None leaves it to the pipeline. Like `retry`, it is no part of the fingerprint.
     fallback: Sequence[str] | None = None
+    # The patterns of the step's own `writes`.
+    writes: Sequence[str] | None = None
     # Asked for a review or a summary, so `permissions` is only the most that it gets.
     is_reader: bool = False
     agent: str | None = None
@@ -84,6 +86,7 @@ class Question:
         }
         return {
             **{key: value for key, value in settings.items() if value},
+            **({} if self.writes is None else {"writes": [*self.writes]}),
             **self.options,
         }
 
