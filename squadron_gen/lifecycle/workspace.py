@@ -24,6 +24,8 @@ class Workspace:
     run_id: str = ""
     # Told of what is left out or assumed along the way. Checks before a run are silent.
     warn: Callable[[str], None] = field(default=lambda _: None, repr=False)
+    # By name, the values that no commit may add.
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def at(self, folder: Path) -> "Workspace":
         return replace(self, folder=folder)
