@@ -32,9 +32,11 @@ def restore_journal(file, folder, store, seconds_ago=3600):
     package = Path(squadron_gen.__file__).parent
     text = file.read_text().replace('"/project', f'"{folder}')
     records = json.loads(text.replace('"/squadron_gen', f'"{package}'))
-    shift = time.time() - seconds_ago - max(each["at"] for each in records.values())
+    times = {key: each["at"] for key, each in records.items() if key.startswith("sq-")}
+    shift = time.time() - seconds_ago - max(times.values())
     for key, record in records.items():
-        store.create(key, json.dumps(record | {"at": record["at"] + shift}))
+        moved = record | {"at": times[key] + shift} if key in times else record
+        store.create(key, json.dumps(moved))
     return Journal(store).refresh()
 
 
