@@ -7,12 +7,12 @@ from functools import partial
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.masking import MASK
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.masking import MASK
 from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.reporting import Reporter

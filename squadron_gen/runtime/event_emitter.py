@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 
 from squadron_gen import events
+from squadron_gen.common.credentials import masked_arguments
 from squadron_gen.common.values import Json, int_at
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.gates.answers import Gate
@@ -75,7 +76,8 @@ class EventEmitter:
 
     def run_begins(self) -> None:
         if self._is_first:
-            self._emit("pipeline:start", args=self._launch.args, mode=self._mode)
+            args = masked_arguments(self._launch.args)
+            self._emit("pipeline:start", args=args, mode=self._mode)
 
     def run_ends(self, status: str, error: str | None, duration: int) -> None:
         if status == "failed":

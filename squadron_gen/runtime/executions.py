@@ -15,6 +15,7 @@ from squadron_gen.runtime.journal.records import (
     SpendRecord,
     StepRecord,
 )
+from squadron_gen.runtime.masking import as_shown
 from squadron_gen.runtime.result import (
     COMPLETED,
     FAILED,
@@ -98,7 +99,7 @@ def _settle(
 ) -> None:
     """Complete an execution from the record of its end, or make one of that alone."""
     key, at = record.get("execution") or record["nonce"], record["at"]
-    result = result_from_json(record["result"])
+    result = as_shown(result_from_json(record["result"]))
     if not (execution := found.get(key)):
         address, began = record["address"].partition("!")[0], at - _seconds(result)
         found[key] = execution = ExecutionLog(key, address, kind, began)

@@ -1,86 +1,175 @@
-"""Find the values of secrets, and keep them out of what is written."""
+"""The secrets that a step knows of, and the references to them that results hold.
 
-import functools
-import html
-import json
+A reference is a mask that says which secret stood there, so that a later task can put
+the text back. It carries a tag that is the run's own and is shown to nobody. So no
+issue, argument or agent can write one, and have a command given a secret.
+"""
+
+import io
 import os
 import re
-from collections.abc import Iterable
-from typing import TypeVar, cast
+import secrets
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, is_dataclass, replace
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+from urllib.parse import quote, unquote
 
-from squadron_gen.common.values import Json, as_text, json_or_text
-from squadron_gen.runtime.backend.prefect_blocks import load_secret
+from squadron_gen.agents.protocol import Turn
+from squadron_gen.common.credentials import credentials_in
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.masking import (
+    MASK,
+    REFERENCE,
+    Masker,
+    Occurrence,
+    replace_references,
+    without_references,
+)
+from squadron_gen.common.values import (
+    ABSENT,
+    Absent,
+    Json,
+    as_text,
+    compact_json,
+    json_or_text,
+)
+from squadron_gen.runtime.backend.prefect_blocks import load_secret, save_secret
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.result import Result
 
-MASK = "***"
-# A line of a longer secret is masked alone too, unless it is as slight as "}".
-_SHORTEST_LINE = 4
+# Starts the name of a Secret block that keeps a credential among a run's arguments.
+_ARGUMENT_BLOCK = "squadron-argument-"
+# A reference's form is LINE.SPELLING.FLAGS. The flags say that the secret stood as a
+# JSON value, or that the pipeline read it itself and so may hand it to a model.
+_PARSED, _READ = "p", "r"
 
 T = TypeVar("T", bound=Json)
+Record = TypeVar("Record")
 
 
-class Masker:
-    def __init__(self, secrets: Iterable[str], mask: str = MASK) -> None:
-        self._mask, forms = mask, set()
-        # A secret that is JSON is no longer text once a step's output has been parsed.
-        self._parsed: list[Json] = []
-        for secret in secrets:
-            if isinstance(parsed := json_or_text(secret), dict | list) and parsed:
-                self._parsed.append(parsed)
-            lines = [line.strip() for line in secret.splitlines()]
-            forms |= {secret.strip(), *(s for s in lines if len(s) >= _SHORTEST_LINE)}
-        ordered = sorted(filter(None, forms), key=len, reverse=True)
-        spelt = [[_spellings(char) for char in text] for text in ordered]
-        self.longest = max((sum(len(c[0]) for c in text) for text in spelt), default=0)
-        self._pattern = re.compile(
-            "|".join("".join(map(_any_of, text)) for text in spelt)
+class KnownSecrets:
+    """`values` are by name, and references hold those names."""
+
+    def __init__(self, values: Mapping[str, str], tag: str) -> None:
+        self.values, self._tag = values, tag
+
+    @cached_property
+    def mask(self) -> Masker:
+        return _masker(tuple(self.values.values()))
+
+    def to_references(self, value: T, *, was_read: bool = False) -> T:
+        """The value as it is stored, with a reference in place of each secret."""
+
+        def reference(found: Occurrence) -> str:
+            if not self._tag:
+                return MASK  # The step belongs to no run, so none follows it.
+            name = next(n for n, text in self.values.items() if text == found.secret)
+            flags = _PARSED * found.is_parsed + _READ * was_read
+            form = f"{found.line}.{found.spelling:x}.{flags}"
+            return f"{MASK}[{self._tag}:{quote(name, safe='')}:{form}]"
+
+        return self.mask.replace(value, reference)
+
+    def mask_result(self, result: Result) -> Result:
+        """What later steps may be given holds references, and the rest plain masks."""
+        mask, turn = self.mask, result.turn
+        if turn:
+            turn = Turn(
+                turn.adapter, mask(turn.prompt), mask(turn.reply), mask(turn.state)
+            )
+        stdout = self.to_references(result.stdout)
+        return replace(
+            result,
+            output=self._output(result, stdout),
+            stdout=stdout,
+            stderr=self.to_references(result.stderr),
+            error=mask(result.error),
+            turn=turn,
+            notes=mask(dict(result.notes)),
         )
 
-    def __call__(self, value: T) -> T:
-        """The value with every secret in it replaced, at any depth.
+    def _output(self, result: Result, stdout: str | Absent) -> Json:
+        output = self.to_references(result.output)
+        if stdout is ABSENT or stdout == result.stdout:
+            return output
+        if result.output != json_or_text(str(result.stdout)):
+            return output
+        # Parsing can reshape a secret that spans several values, and so hide it.
+        found = len(REFERENCE.findall(compact_json(output)))
+        return output if found >= len(REFERENCE.findall(stdout)) else stdout
 
-        A number, list or map that is a secret as a whole becomes text.
+    def restore(self, value: Record, *, for_model: bool = False) -> Record:
+        """With the true text in place of this run's references, in records too.
+
+        A model gets the mask instead, for a secret that a step had printed.
         """
-        return cast(T, self._masked(value))
 
-    def _masked(self, value: Json) -> Json:
-        if not self.longest:
+        def true_text(reference: re.Match[str]) -> str:
+            tag, name, form = reference.groups()
+            if tag != self._tag:
+                return reference[0]
+            if for_model and _READ not in form:
+                return MASK
+            return self._text(unquote(name), form)
+
+        def restored(text: str) -> Json:
+            whole, true = REFERENCE.fullmatch(text), REFERENCE.sub(true_text, text)
+            return json_or_text(true) if whole and _PARSED in whole[3] else true
+
+        return cast(Record, _in_records(value, restored))
+
+    def _text(self, name: str, form: str) -> str:
+        line, spelling, _ = form.split(".")
+        with suppress(KeyError, IndexError):
+            secret = self.values[name]
+            if secret.strip():
+                return Occurrence(secret, int(line), int(spelling, 16)).text()
+        if name.startswith(_ARGUMENT_BLOCK):
+            raise UserError(
+                f'an argument of this run was kept in the Secret block "{name}", which'
+                " is gone; start a new run"
+            )
+        raise UserError(
+            f'a value that this step reads holds the secret "{name}", which is not set'
+            " here; set it as it was for the step that printed it"
+        )
+
+
+@lru_cache(maxsize=16)
+def _masker(values: tuple[str, ...]) -> Masker:
+    return Masker(values)
+
+
+def _in_records(value: Any, change: Callable[[str], Json]) -> Any:
+    """As `replace_references`, through dataclasses and the collections that hold them."""
+    if is_dataclass(value) and not isinstance(value, type):
+        old = {f.name: getattr(value, f.name) for f in fields(value) if f.init}
+        new = _in_records(old, change)
+        return value if new is old else replace(value, **new)
+    if isinstance(value, dict):
+        keys, items = list(value), list(value.values())
+        new_keys, new_items = _in_records(keys, change), _in_records(items, change)
+        if new_keys is keys and new_items is items:
             return value
-        if type(value) in (int, float) and self._pattern.fullmatch(as_text(value)):
-            return self._mask
-        if isinstance(value, dict | list) and value in self._parsed:
-            return self._mask
-        if isinstance(value, dict):
-            return {self(key): self._masked(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self._masked(item) for item in value]
-        if isinstance(value, str):
-            return self._pattern.sub(lambda _: self._mask, value)
-        return value
+        return dict(zip(map(as_text, new_keys), new_items, strict=True))
+    if type(value) in (list, tuple):
+        changed = [_in_records(item, change) for item in value]
+        is_same = all(a is b for a, b in zip(changed, value, strict=True))
+        return value if is_same else type(value)(changed)
+    return replace_references(value, change) if isinstance(value, str) else value
 
 
-@functools.cache
-def _spellings(char: str) -> tuple[str, ...]:
-    """The ways in which JSON, a URL, HTML or a quoted string write it, longest first."""
-    if char.isascii() and char.isalnum():
-        return (char,)
-    units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
-    octets = char.encode(errors="surrogatepass").hex(" ").split()
-    escapes = {json.dumps(char, ensure_ascii=False)[1:-1]}
-    escapes |= {f"\\{char}"} if char in "/'" else set()
-    forms = {char, html.escape(char), *(["+"] if char == " " else [])}
-    for case in (str.lower, str.upper):
-        escapes.add("".join(f"\\u{case(unit)}" for unit in units))
-        forms.add("".join(f"%{case(octet)}" for octet in octets))
-    # JSON inside a JSON string is escaped a second time.
-    forms |= escapes | {json.dumps(e, ensure_ascii=False)[1:-1] for e in escapes}
-    forms |= {"\\\\\\/"} if char == "/" else set()
-    return tuple(sorted(forms, key=lambda form: (-len(form), form)))
-
-
-def _any_of(spellings: tuple[str, ...]) -> str:
-    choices = "|".join(map(re.escape, spellings))
-    return f"(?:{choices})" if spellings[1:] else choices
+def as_shown(result: Result) -> Result:
+    """A stored result with plain masks, for people and for programs outside the run."""
+    stored = [result.output, result.stdout, result.stderr, result.error]
+    if (shown := without_references(stored)) is stored:
+        return result
+    output, stdout, stderr, error = cast(list[Any], shown)
+    return replace(result, output=output, stdout=stdout, stderr=stderr, error=error)
 
 
 def load_secrets(place: Place) -> dict[str, str]:
@@ -93,3 +182,77 @@ def load_secrets(place: Place) -> dict[str, str]:
         for n, block in place.secrets.items()
     }
     return {name: value for name, value in found.items() if value is not None}
+
+
+def stored_variable(name: str, tag: str) -> str | None:
+    """A variable of the process, with references in place of its credentials."""
+    value = os.environ.get(name)
+    known = KnownSecrets(credentials_in({name: value}), tag)
+    return known.to_references(value, was_read=True)
+
+
+def dotenv_secrets(folders: Iterable[Path], declared: Sequence[str]) -> dict[str, str]:
+    """Those in each folder's `.env`. One that cannot be read hands out none."""
+    found: dict[str, str] = {}
+    for number, folder in enumerate(dict.fromkeys(folders), 1):
+        if not os.path.isfile(file := folder / ".env"):
+            continue
+        with suppress(OSError):
+            variables = _parse_dotenv(file.read_text("utf-8-sig", "replace"))
+            own = {name: variables[name] for name in declared if name in variables}
+            for name, value in (own | credentials_in(variables)).items():
+                found.setdefault(name, value)
+                # For when another file, or the process, has a variable of that name.
+                found[f"dotenv{number}.{name}"] = value
+    return found
+
+
+@lru_cache(maxsize=16)
+def _parse_dotenv(text: str) -> dict[str, str]:
+    # Unlike `dotenv_values`, it does not warn of the lines that it cannot read.
+    from dotenv.parser import parse_stream
+
+    lines = parse_stream(io.StringIO(text))
+    return {line.key: line.value for line in lines if line.key and line.value}
+
+
+def with_stored_arguments(launch: Launch) -> Launch:
+    """With references to new Secret blocks in place of the credentials in its arguments."""
+    args, tag = launch.args, launch.mask_tag
+    texts = {
+        name: text
+        for name, text in args.items()
+        if isinstance(text, str) and not REFERENCE.search(text)
+    }
+    masker = Masker(
+        [*credentials_in(texts).values(), *credentials_in(os.environ).values()]
+    )
+    wanted = {found.secret for text in texts.values() for _, found in masker.find(text)}
+    blocks = {f"{_ARGUMENT_BLOCK}{secrets.token_hex(8)}": value for value in wanted}
+    for name, value in blocks.items():
+        save_secret(name, value)
+    known = KnownSecrets(blocks, tag)
+    stored = {
+        name: known.to_references(text, was_read=True) for name, text in texts.items()
+    }
+    return replace(launch, args=args | stored)
+
+
+def argument_secrets(args: Mapping[str, Json], tag: str) -> dict[str, str]:
+    """The credentials among a run's arguments, and those that they refer to."""
+    found, written = {}, {}
+    for name, value in args.items():
+        references = REFERENCE.findall(value) if isinstance(value, str) else []
+        blocks = [block for its_tag, block, _ in references if its_tag == tag]
+        if not blocks:
+            written[f"args.{name}"] = value
+        for block in blocks:
+            # Only a step that needs the value fails without it.
+            with suppress(UserError):
+                found[block] = _stored_argument(block)
+    return found | credentials_in(written)
+
+
+@cache
+def _stored_argument(block: str) -> str:
+    return load_secret(block)

@@ -17,6 +17,10 @@ class Notes:
     started: float = 0
     # Arguments that the pipeline does not declare, which reviews still take as inputs.
     undeclared: Mapping[str, Json] = field(default_factory=dict)
+    # Marks the run's own references to secrets.
+    mask_tag: str = ""
+    # The credentials among the run's arguments.
+    secret_args: Mapping[str, str] = field(default_factory=dict, repr=False)
     # The step at hand, and the position of the top-level step that holds it.
     step: str = ""
     position: int = 0

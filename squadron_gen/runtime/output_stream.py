@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from squadron_gen.runtime.masking import Masker
+from squadron_gen.common.masking import Masker
 from squadron_gen.runtime.reporting import RECORD_CHARACTERS, log
 
 # Prefect Cloud counts each record against a rate limit, so lines go in batches.

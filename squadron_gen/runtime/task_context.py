@@ -6,27 +6,34 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 from squadron_gen.agents.protocol import AgentEvent, Turn, Usage
-from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.credentials import credentials_in
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.masking import MASK, Masker
 from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.lifecycle.git.credentials import credentials_in_settings
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.budget import Ledger
 from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
-from squadron_gen.runtime.masking import Masker, load_secrets
+from squadron_gen.runtime.masking import KnownSecrets, dotenv_secrets, load_secrets
 from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.output_stream import LEVELS, OutputStream
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import Result
-from squadron_gen.runtime.transcript import Transcript, credentials
+from squadron_gen.runtime.transcript import Transcript
 from squadron_gen.runtime.transcript_writer import TranscriptWriter
+
+# The fields of an action that is no command, but which name files or go to a program.
+_TAKE_TRUE_TEXT = ("cwd", "env", "tools", "inputs", "arguments", "path")
 
 
 @dataclass(frozen=True)
@@ -72,33 +79,104 @@ class TaskContext:
         self.last_poll: Result | None = None
         self._transcript = Transcript()
         self._call: str | None = None
+        self._own_cwd: str | None = None
 
     @cached_property
     def secret_values(self) -> dict[str, str]:
         return load_secrets(self.place)
 
     @cached_property
-    def variables(self) -> dict[str, str]:
-        """The environment without the step's own `env`."""
+    def _written_variables(self) -> dict[str, str]:
         return self.place.environment({**os.environ, **self.secret_values})
 
     @cached_property
-    def mask(self) -> Masker:
-        return Masker(self._secrets())
+    def variables(self) -> dict[str, str]:
+        """The environment without the step's own `env`."""
+        if not self.place.layers:
+            return self._written_variables
+        return self.known.restore(self._written_variables)
 
-    def _secrets(self) -> list[str]:
-        names = (*self.place.secrets, *self.place.masked)
-        return [
-            *self.secret_values.values(),
-            *(self.variables.get(n, "") for n in names),
-        ]
+    @property
+    def mask(self) -> Masker:
+        """For all that is shown, logged or told to a model."""
+        return self.known.mask
+
+    @cached_property
+    def known(self) -> KnownSecrets:
+        """The declared secrets, and the credentials that the step might come across."""
+        process = dict(os.environ)
+        found = self._secrets_among(process) | self.secret_values
+        found |= self.notes.secret_args
+        found |= {n: v for n, v in self._secrets_in_files().items() if n not in found}
+        # A variable that cannot be filled in fails the step where it is used.
+        with suppress(UserError):
+            written = self._written_variables.items()
+            own = {n: v for n, v in written if v != process.get(n) and MASK not in v}
+            found |= {f"env.{n}": v for n, v in self._secrets_among(own).items()}
+        return KnownSecrets(found, self.notes.mask_tag)
+
+    @property
+    def _declared(self) -> tuple[str, ...]:
+        return *self.place.secrets, *self.place.masked
+
+    def _secrets_among(self, variables: Mapping[str, str]) -> dict[str, str]:
+        declared = {n: variables[n] for n in self._declared if n in variables}
+        return declared | credentials_in(variables)
+
+    def _secrets_in_files(self) -> dict[str, str]:
+        """In `.env` files and git's settings."""
+        place = self.place
+        own = Path(place.start), place.folder(), place.folder(self._own_cwd)
+        folders = dict.fromkeys(own)
+        found = dotenv_secrets([*place.homes, *folders], self._declared)
+        for folder in folders:
+            found |= credentials_in_settings(Workspace(folder, os.environ))
+        return found
+
+    def _look_again(self) -> None:
+        known, now = self.known.values, self._secrets_in_files()
+        if new := {n: v for n, v in now.items() if v not in known.values()}:
+            replaced = {f"earlier.{n}": known[n] for n in new if n in known}
+            self.known = KnownSecrets({**known, **new, **replaced}, self.notes.mask_tag)
+
+    def prepare(self, action: "Action") -> "Action":
+        """The action with the true text of the secrets that earlier steps have printed.
+
+        What goes to a model keeps the mask.
+        """
+        restore, place = self.known.restore, self.place
+        self.place = replace(
+            place,
+            cwd=restore(place.cwd),
+            template_inputs=restore(place.template_inputs, for_model=True),
+        )
+        is_command, record = action.kind.has(Trait.COMMAND), cast(Any, action)
+        changes = {}
+        for name in (each.name for each in fields(record)):
+            for_model = not is_command and name not in _TAKE_TRUE_TEXT
+            value = getattr(action, name)
+            if (restored := restore(value, for_model=for_model)) is not value:
+                changes[name] = restored
+        action = replace(record, **changes) if changes else action
+        if action.cwd or self.place.cwd != place.cwd:
+            self._own_cwd = action.cwd
+            self._look_again()
+        return action
+
+    def mask_result(self, result: Result, kind: ActionKind) -> Result:
+        # The step may have added a remote, or written a `.env`.
+        self._look_again()
+        masked = self.known.mask_result(result)
+        # These outputs name the run's own folders and commits, which the flow uses.
+        is_ours = kind in (ActionKind.WORKTREE, ActionKind.SET_ASIDE)
+        return replace(masked, output=result.output) if is_ours else masked
 
     def read_env(self, name: str) -> Json:
         """A variable, or ABSENT. The transcript shows its name in place of its value."""
-        if name not in self.variables:
+        if name not in self._written_variables:
             return ABSENT
-        self._transcript.variables[name] = self.variables[name]
-        return self.variables[name]
+        self._transcript.variables[name] = self._written_variables[name]
+        return self._written_variables[name]
 
     def environment(self, own: Mapping[str, str]) -> dict[str, str]:
         if missing := [
@@ -185,8 +263,7 @@ class TaskContext:
 
     def calling(self) -> None:
         """The step is about to call an agent's tools, with or without the agent."""
-        keys = credentials(self.place.with_dotenv(self.variables))
-        self._transcript.mask = Masker([*self._secrets(), *keys])
+        self._transcript.mask = self.mask
         self._transcript.has_agent = True
 
     def record(self, event: AgentEvent) -> None:

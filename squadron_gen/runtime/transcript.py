@@ -1,15 +1,15 @@
 """Note what one execution of a step does, with nothing secret in it."""
 
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
 
 from squadron_gen.agents.protocol import AgentEvent, Usage
+from squadron_gen.common.credentials import credentials_in
+from squadron_gen.common.masking import Masker
 from squadron_gen.common.values import ABSENT, as_text
 from squadron_gen.runtime.journal.records import CommandData, Entry
-from squadron_gen.runtime.masking import Masker
 from squadron_gen.runtime.result import COMPLETED, Result, shorten, usage_to_json
 from squadron_gen.runtime.transcript_writer import TranscriptWriter
 
@@ -21,10 +21,6 @@ _AGENT_SECONDS = 0.1
 _VALUE_CHARACTERS = 2_000
 # A shorter one would be found all over a text.
 _SHORTEST_VARIABLE = 4
-_CREDENTIAL = re.compile(
-    r"(.*_)?(KEY|TOKEN|SECRET|PASSWORD|AUTH_STRING)", re.IGNORECASE
-)
-_SHORTEST_CREDENTIAL = 8
 
 
 class Transcript:
@@ -122,9 +118,4 @@ class Transcript:
 
 
 def credentials(env: Mapping[str, str]) -> list[str]:
-    """What an agent might come across, though no pipeline declares it a secret."""
-    return [
-        value
-        for name, value in env.items()
-        if _CREDENTIAL.fullmatch(name) and len(value) >= _SHORTEST_CREDENTIAL
-    ]
+    return list(credentials_in(env).values())

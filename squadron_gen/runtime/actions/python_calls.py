@@ -48,8 +48,7 @@ class PythonCall:
             ended = run_logged(argv, context, self.cwd, self.env, seconds, args, file)
             file.seek(0)
             answer = file.read(limits.OUTPUT_BYTES + 1)
-        # Masked here, or a secret in it would have it taken for the output.
-        result = printed(context.mask(ended.stdout), ended.stderr.strip())
+        result = printed(ended.stdout, ended.stderr.strip())
         cause = end_of(context.mask(str(result.stderr or result.stdout)))
         if ended.exit_code is None:
             error = f"timed out after {round(seconds, 1):g} s (timeout)"

@@ -15,6 +15,7 @@ from prefect.client.schemas.objects import RunInput, State, StateType, TaskRunRe
 from prefect.task_engine import run_task_sync
 from prefect.utilities.annotations import quote
 
+from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.reporting import log
@@ -56,7 +57,7 @@ class Graph:
     def show(self, address: str, step_id: str, outcome: str, value: Json) -> None:
         """Prefect hears of a task run through events, so this makes no request."""
         named = _outcome.with_options(name=step_id, task_run_name=self.name(address))
-        text = shorten(as_text(value), 2000)
+        text = shorten(as_text(without_references(value)), 2000)
         with private_logs(self._journal):
             run_task_sync(
                 named,

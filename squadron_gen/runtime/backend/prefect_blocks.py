@@ -18,6 +18,15 @@ def load_secret(name: str) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
+def save_secret(name: str, value: str) -> None:
+    from prefect.blocks.system import Secret
+    from pydantic import SecretStr
+
+    # As JSON, since Prefect parses the value of a block if it can.
+    block: Any = Secret(value=SecretStr(json.dumps(value)))
+    block.save(name, _sync=True)
+
+
 @functools.cache
 def open_storage(block: str) -> Any:
     from prefect.results import resolve_result_storage  # Seldom needed.
