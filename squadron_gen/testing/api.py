@@ -7,14 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.project.programs import Program
 from squadron_gen.syntax.diagnostics import Report, Source
 from squadron_gen.syntax.document import Document
 from squadron_gen.syntax.yaml12 import compose, json_events
-from squadron_gen.testing.assertions import mismatches
+from squadron_gen.testing.assertions import asserts_ending
 from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Suite, read_suite
+from squadron_gen.testing.runner import problems_of
 
 
 class MockedRun:
@@ -24,6 +26,9 @@ class MockedRun:
         self._session = session
         # Users' code reads into these freely.
         envelope: Any = session.run().envelope()
+        if session.refusals:
+            raise UserError(session.refusals[0])
+        self._has_asserted_ending = False
         self.status: str = envelope["status"]
         self.output: Any = envelope.get("output")
         self.error: str | None = envelope.get("error")
@@ -39,8 +44,11 @@ class MockedRun:
         __tracebackhide__ = True
         (case,) = _read(self._session.program, {"assert": expected}).cases
         assert case.expected is not None
-        if found := list(mismatches(self._session, case.expected)):
-            raise AssertionError("\n".join(each.render() for each in found))
+        implies_status = not self._has_asserted_ending
+        found = problems_of(self._session, case.expected, implies_status=implies_status)
+        if found:
+            raise AssertionError("\n".join(found))
+        self._has_asserted_ending |= asserts_ending(case.expected)
 
 
 def run_mocked(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from squadron_gen.common.values import ABSENT, Json, compact_json, dig, plain
-from squadron_gen.runtime.result import Result, shorten
+from squadron_gen.runtime.result import COMPLETED, Result, shorten
 from squadron_gen.syntax.diagnostics import Span
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.case_runner import CaseRunner, StepCall
@@ -38,6 +38,20 @@ def mismatches(session: CaseRunner, expected: Item) -> Iterator[Mismatch]:
     for key, entry in expected["steps"].entries().items():
         for item in one_or_many(entry):
             yield from _of_step(session, key, item)
+
+
+def asserts_ending(expected: Item) -> bool:
+    """Only a run that has failed has an error, so `errorContains` says as much."""
+    return bool(expected["status"] or expected["errorContains"])
+
+
+def unasserted_ending(session: CaseRunner, expected: Item) -> Iterator[Mismatch]:
+    """A test that does not say how its run ends expects it to complete."""
+    outcome = session.outcome
+    if outcome.status != COMPLETED and not asserts_ending(expected):
+        wanted = f'{COMPLETED}, since the test asserts no other "status"'
+        why = f" ({outcome.error})" if outcome.error else ""
+        yield Mismatch("the run: status", wanted, outcome.status + why, expected.span)
 
 
 def _of_step(session: CaseRunner, key: str, item: Item) -> Iterator[Mismatch]:

@@ -6,6 +6,8 @@ import uuid
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.agents.protocol import AgentError
@@ -33,7 +35,7 @@ from squadron_gen.runtime.masking import load_secrets
 from squadron_gen.runtime.outcome import Outcome, Row
 from squadron_gen.runtime.probing import action_of
 from squadron_gen.runtime.reporting import Reporter
-from squadron_gen.runtime.result import FAILED, Result
+from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.session import Session
 from squadron_gen.runtime.session_parts import (
     Leaf,
@@ -48,8 +50,9 @@ from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES, result_of
 from squadron_gen.testing.scripted_calls import ScriptedAgent, ToolUse
+from squadron_gen.testing.unanswered_gates import UnansweredGates
 
-_TURN = re.compile(r"_\d+$|/\d+/")
+_TURN = re.compile(r"(.+)_(\d+)|(.+/)(\d+)/.+", re.DOTALL)
 _FROM_DOCUMENTS = "(a task from the project's documents)"
 
 
@@ -93,6 +96,9 @@ class CaseRunner:
             env=case.env,
         )
         self.rows = self.session.rows
+        # Why real steps were kept from running. Any of these fails the test.
+        self.refusals: list[str] = []
+        self._unanswered = UnansweredGates(pipeline, Path(launch.cwd))
         self._attempts: dict[str, list[StepCall]] = {}
         # By address, each agent that is in the middle of its calls, and its prompt.
         self._agents: dict[str, tuple[ScriptedAgent, Mapping[str, str]]] = {}
@@ -103,6 +109,9 @@ class CaseRunner:
 
     def run(self) -> Outcome:
         self.outcome = self.session.play(self.program.entry.fn)
+        if self.refusals:
+            # No `onError` covers one.
+            self.outcome.status, self.outcome.error = FAILED, self.refusals[0]
         return self.outcome
 
     def route(self, address: str) -> StepPath:
@@ -177,7 +186,8 @@ class CaseRunner:
         mock = agent.mock if agent else self.next_mock(group, context.address)
         if mock and mock["calls"] and not agent:
             commands, mode = self.program.module.commands, self.case.mode
-            agent = ScriptedAgent(mock, mode == "integration", commands)
+            check = partial(self.before_real, context=context)
+            agent = ScriptedAgent(mock, mode == "integration", commands, check)
             self._agents[context.address] = agent, given
         try:
             if action.kind.has(Trait.PURE) or (mock is None and self.is_real(action)):
@@ -205,6 +215,11 @@ class CaseRunner:
 
     def before_real(self, action: Action, context: TaskContext) -> None:
         """Raises UserError if the step must not be carried out after all."""
+        if action.kind.has(Trait.PURE):
+            return
+        if objection := self._unanswered.objection(context.address, action):
+            self.refusals.append(objection)
+            raise UserError(objection)
 
     def answer(
         self,
@@ -254,6 +269,9 @@ class CaseRunner:
         return decision
 
     def _decision(self, gate: Gate, mock: Item | None) -> TimedDecision | None:
+        if mock is None:
+            is_for_tool = gate.address.partition("!")[0] in self._agents
+            self._unanswered.add(gate, is_for_tool=is_for_tool)
         if mock is None or mock.data() is True:
             return default_approval(gate)
         if mock.text == "wait":
@@ -291,15 +309,23 @@ class CaseRunner:
         values = {name: value for name, value in values.items() if value is not None}
         return {"approved": True, "by": by, "at": 0, "input": values or None}
 
-    def unused_turns(self) -> list[str]:
-        """The keys of mocks for one turn of a loop that never came."""
+    def missing_turns(self) -> list[str]:
+        """The keys of mocks for a turn that a finished loop does not have."""
         ids = {step.id for _, step in every_step(self.program.pipeline)}
-        return [
-            key
-            for group, mocks in self.case.mocks.items()
-            for key in mocks
-            if key not in ids and _TURN.search(key) and not self._taken[group, key]
-        ]
+        keys = (key for mocks in self.case.mocks.values() for key in mocks)
+        turns = (_TURN.fullmatch(key) for key in keys if key not in ids)
+        is_finished = self.outcome.status == COMPLETED
+        return [t[0] for t in turns if t and is_finished and self._lacks_turn(t)]
+
+    def _lacks_turn(self, key: re.Match[str]) -> bool:
+        step_id, turn, loop, number = key.groups()
+        routes = [self.route(address) for address in self.rows]
+        if loop:
+            paths = [route.path for route in routes if route.path.startswith(loop)]
+            has_turn = any(path.startswith(f"{loop}{number}/") for path in paths)
+            return bool(paths) and not has_turn
+        has_run = any(route.steps[-1].id == step_id for route in routes if route.turn)
+        return has_run and all(route.turn != turn for route in routes)
 
 
 def _use_tools(

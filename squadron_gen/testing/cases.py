@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from squadron_gen.analysis.late_calls import chosen_files, with_late_calls
+from squadron_gen.analysis.static_values import walk_statically
 from squadron_gen.analysis.step_paths import action_of, every_step, find_step_path
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import JsonMap, compact_json
-from squadron_gen.compiler.model import Call, Loop, Pipeline, StepNode, child_of
+from squadron_gen.compiler.model import Loop, Pipeline, StepNode, late_target
 from squadron_gen.project.programs import Invalid, Program, placeholders
 from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Diagnostic, Report
@@ -75,27 +77,39 @@ class _CaseReader:
     def __init__(self, pipeline: Pipeline, report: Report) -> None:
         self.pipeline, self.report = pipeline, report
         self.steps: dict[str, list[StepNode]] = {}
-        # Whether some steps stand in a file that is known only at run time.
-        self.is_open = False
         self.in_loops: set[StepNode] = set()
-        for _, step in every_step(pipeline):
+        # Whether some steps stand in a file that only the run will know.
+        self.is_open = False
+
+    def find_steps(self, args: JsonMap) -> None:
+        """Those of the pipeline, and of the files that a test's arguments choose."""
+        steps = [step for _, step in every_step(self.pipeline)]
+        self.steps, self.in_loops, self.is_open = {}, set(), False
+        if any(map(late_target, steps)):
+            visits = list(with_late_calls(walk_statically(self.pipeline, args, Path())))
+            steps = [step for step, _ in visits]
+            late = ((step, here) for step, here in visits if late_target(step))
+            self.is_open = not all(chosen_files(*each) for each in late)
+        for step in steps:
             if isinstance(step.action, Loop):
-                body = replace(pipeline, steps=step.action.steps)
-                self.in_loops |= {inner for _, inner in every_step(body)}
+                body = replace(self.pipeline, steps=step.action.steps)
+                inside = {inner for _, inner in every_step(body)}
+                self.in_loops |= set(steps) if any(map(late_target, inside)) else inside
             self.steps.setdefault(step.id, []).append(step)
-            self.is_open |= isinstance(step.action, Call) and not child_of(step)
 
     def case(self, item: Item) -> Case:
+        mode, args = item["mode"].text or "sandbox", self.arguments(item)
+        self.find_steps(args)
         groups = item["mocks"].entries() | {GATES: item["gates"]}
         self.check_filled(item["assert"], may_be_null=("output",))
         for key, entry in item["assert"]["steps"].entries().items():
             self.check_assertions(key, entry)
         return Case(
             name=item["name"].text,
-            mode=item["mode"].text or "sandbox",
-            args=self.arguments(item),
+            mode=mode,
+            args=args,
             env={name: v.text for name, v in item["env"].entries().items() if v},
-            mocks={name: dict(self.mocks(name, g)) for name, g in groups.items()},
+            mocks={name: dict(self.mocks(name, g, mode)) for name, g in groups.items()},
             expected=item["assert"],
             min_pass_rate=item["minPassRate"].scalar(1.0),
         )
@@ -105,7 +119,7 @@ class _CaseReader:
         for name, item in test["args"].entries().items():
             if name not in params:
                 message = f'nothing reads the argument "{name}"'
-                self.report.warn(item.key_span, message, suggest(name, params))
+                self.report.error(item.key_span, message, suggest(name, params))
             is_text = name in params and params[name].type == "string"
             args[name] = item.text if is_text and item.text else item.data()
         for name, value in (missing := placeholders(self.pipeline, args)).items():
@@ -129,21 +143,30 @@ class _CaseReader:
             return None if route.is_cut_short else [route.steps[-1]]
         return []
 
-    def mocks(self, group: str, item: Item) -> Iterator[tuple[str, list[Item]]]:
+    def has_group(self, group: str) -> bool:
+        steps = (step for named in self.steps.values() for step in named)
+        return any(group in groups_of(step) for step in steps)
+
+    def mocks(
+        self, group: str, item: Item, mode: str
+    ) -> Iterator[tuple[str, list[Item]]]:
         for key, entry in item.entries().items():
             steps = self.named(key)
             offered = {name for step in steps or () for name in groups_of(step)}
             if steps and group not in offered:
                 places = (n if n == GATES else f"mocks.{n}" for n in sorted(offered))
                 hint = " or ".join(places)
-                self.report.warn(
+                self.report.error(
                     entry.key_span,
-                    f'"{key}" is a {steps[0].kind} step, so this is not used',
+                    f'"{key}" is a {steps[0].kind} step, so this cannot be used',
                     f"move it under {hint}" if hint else "mock the steps that feed it",
                 )
             elif steps == [] and not self.is_open:
-                message = f'no step is called "{key}", so this is not used'
-                self.report.warn(entry.key_span, message, suggest(key, self.steps))
+                # With no step of its group, a mock cannot be a slip for one.
+                is_spare = mode == "sandbox" and not self.has_group(group)
+                tell = self.report.warn if is_spare else self.report.error
+                hint = suggest(key, self.steps)
+                tell(entry.key_span, f'no step is called "{key}"', hint)
             yield key, one_or_many(entry)
 
     def check_assertions(self, key: str, entry: Item) -> None:

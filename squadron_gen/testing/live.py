@@ -58,7 +58,6 @@ class LiveTests:
             problems,
             seconds,
             frozenset(address for each in tries for address in each.reached),
-            tuple(dict.fromkeys(text for each in tries for text in each.warnings)),
             f"{passed} of {len(tries)} passed ({passed / (len(tries) or 1):.0%}),"
             f" ${self.spent.cost_usd - before:.4f}, {seconds:.1f} s",
         )
@@ -89,6 +88,7 @@ class _Runner(CaseRunner):
             action.kind.has(Trait.PURE) or folder.resolve().is_relative_to(self._root)
         ):
             raise UserError(f"{folder} is outside the test's copy; mock this step")
+        super().before_real(action, context)
         if action.kind.has(Trait.CALLS_MODEL):
             if self.session.link.ledger.total.cost_usd >= self._left:
                 raise UserError(_SPENT)

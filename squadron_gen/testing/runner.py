@@ -8,7 +8,8 @@ from squadron_gen.analysis.step_paths import every_step, find_step_path
 from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.project.programs import Program
-from squadron_gen.testing.assertions import mismatches
+from squadron_gen.syntax.document import Item
+from squadron_gen.testing.assertions import mismatches, unasserted_ending
 from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case
 
@@ -23,7 +24,6 @@ class CaseResult(NamedTuple):
     seconds: float = 0
     # The addresses of the steps that ran.
     reached: frozenset[str] = frozenset()
-    warnings: tuple[str, ...] = ()
     # Of a live test: its pass rate, cost and time.
     figures: str = ""
 
@@ -40,15 +40,27 @@ def run_case(
     except UserError as error:
         return CaseResult(case.name, [str(error)])
     assert case.expected is not None
-    problems = [found.render() for found in mismatches(session, case.expected)]
+    problems = problems_of(session, case.expected)
     if problems:
         notes = list(dict.fromkeys(session.warnings))[:_MOST_NOTES]
         problems += [f"note: {note}" for note in notes]
     reached = frozenset(at for at, row in session.rows.items() if row.kind != "skip")
-    idle = (f'the mock "{key}" was never used' for key in session.unused_turns())
-    return CaseResult(
-        case.name, problems, time.perf_counter() - began, reached, tuple(idle)
-    )
+    return CaseResult(case.name, problems, time.perf_counter() - began, reached)
+
+
+def problems_of(
+    session: CaseRunner, expected: Item, *, implies_status: bool = True
+) -> list[str]:
+    """Why a test whose run has ended does not pass."""
+    if session.refusals:
+        return list(dict.fromkeys(session.refusals))
+    found = list(mismatches(session, expected))
+    if implies_status:
+        found[:0] = unasserted_ending(session, expected)
+    return [each.render() for each in found] + [
+        f'the mock "{key}" is for a turn that its loop does not have; the first is 0'
+        for key in session.missing_turns()
+    ]
 
 
 def unreached(runs: Iterable[tuple[Pipeline, set[str]]]) -> dict[str, list[str]]:

@@ -1,6 +1,6 @@
 """Stand in for an agent that calls tools: make the calls that its mock lists."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from squadron_gen.common.values import ABSENT, Json, JsonMap
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.step import Unfinished
-from squadron_gen.runtime.task_context import TaskContext
+from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.runtime.tools.declarations import CommandTool, McpServer
 from squadron_gen.runtime.tools.offers import Offer, command_of
 from squadron_gen.runtime.tools.pending import PendingCall
@@ -39,6 +39,8 @@ class ScriptedAgent:
     # Whether a tool with no scripted result really runs.
     is_live: bool
     commands: Mapping[str, str]
+    # Raises UserError if a command must not really run.
+    before_real: Callable[[Action], None]
     uses: list[ToolUse] = field(default_factory=list)
 
     @property
@@ -102,9 +104,10 @@ class _Toolbox(Toolbox):
     def run(self, offer: Offer, arguments: JsonMap) -> ToolOutput:
         agent, item = self._agent, self._agent.current
         if isinstance(offer.source, CommandTool):
-            shown = command_of(offer.source, arguments, None, {}, 0).preview(
-                agent.commands
-            )
+            command = command_of(offer.source, arguments, None, {}, 0)
+            if agent.runs(item):
+                agent.before_real(command)
+            shown = command.preview(agent.commands)
             agent.uses[-1].command = self.context.mask(shown["command"])
         if agent.runs(item):
             return super().run(offer, arguments)

@@ -119,8 +119,13 @@ LOOP = """
     [
         (
             "mocks: {spawn: {check_5: {output: {}}}}, assert: {status: completed}",
-            0,
-            '"check_5" was never used',
+            1,
+            '"check_5" is for a turn that its loop does not have',
+        ),
+        (
+            "mocks: {spawn: {all/5/check: {output: {}}}}, assert: {status: completed}",
+            1,
+            '"all/5/check" is for a turn that its loop does not have',
         ),
         ("assert: {steps: {all/b/check: {runs: 0}}}", 1, "all/b/check"),
         (

@@ -213,12 +213,10 @@ def test_a_mistake_fails_the_file_with_its_position(here, test, message):
     assert report.endswith("1 failed, 0 passed\n")
 
 
-def test_idle_mocks_warn_and_unreached_steps_are_listed(here):
-    mocks = "mocks: {run: {nobody: {}, review: {}}}, gates: {approve: false}"
+def test_unreached_steps_are_listed(here):
+    mocks = "gates: {approve: false}"
     suite(here, f"args: {{image: a}}, {mocks}, assert: {{status: completed}}")
     report = here.sq("test").stderr
-    assert 'warning: no step is called "nobody"' in report
-    assert "move it under mocks.spawn" in report
     assert "Steps that no test reached:\n  main.yaml: deploy\n" in report
 
 

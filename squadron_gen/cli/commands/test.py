@@ -140,8 +140,6 @@ def _shown(result: "CaseResult") -> "CaseResult":
     _say(f"  {mark} {result.name}{result.figures and f': {result.figures}'}", colour)
     for problem in result.problems:
         _say(textwrap.indent(problem, " " * 6))
-    for warning in result.warnings:
-        _say(f"      warning: {warning}", "yellow")
     return result
 
 
