@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from prefect.states import Cancelled, Pending
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runs.answers import AnswerRecorder, Ask
+from squadron_gen.runs.edited_pipelines import check_edits, source_hash
 from squadron_gen.runs.engine import run_once
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.planner import Planner
@@ -53,6 +54,8 @@ def create_run(connection: Connection, runnable: Runnable, launch: Launch) -> Ru
     )
     run = RunHandle(connection.client, flow_run)
     run.journal = run.blank_journal()
+    if runnable.pipeline:
+        launch = replace(launch, source_hash=source_hash(runnable.pipeline))
     launch.record(run.journal)
     return run
 
@@ -93,12 +96,18 @@ class Driver:
                 f"run {self.run.id} was cancelled; `squadron runs fork` can reuse its work"
             )
 
+    def _check_edits(self) -> None:
+        if pipeline := self.runnable.pipeline:
+            check_edits(pipeline, self.run.journal)
+
     def plan(self) -> Plan:
         self._refuse_if_cancelled()
+        self._check_edits()
         return self.planner.plan(self.run.journal)
 
     def waiting(self) -> list[Gate]:
         self._refuse_if_cancelled()
+        self._check_edits()
         return self.planner.waiting(self.run.journal)
 
     def start(self) -> Outcome:
@@ -116,6 +125,7 @@ class Driver:
         run = self.run
         run.journal.put(Records.CANCEL, REQUESTED)
         run.refresh()
+        self._check_edits()
         plan, claim = self.planner.plan(run.journal), DriverClaim(run.journal)
         self._reopen()
         try:

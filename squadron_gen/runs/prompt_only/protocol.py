@@ -1,7 +1,7 @@
 """What each prompt-only command does to a run, and the JSON that it gives."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from squadron_gen.common.values import Json
 from squadron_gen.compiler import model
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.project.programs import Program
+from squadron_gen.runs.edited_pipelines import check_edits, source_hash
 from squadron_gen.runs.prompt_only.next_step import NextStep
 from squadron_gen.runs.prompt_only.store import create_run, open_journal
 from squadron_gen.runtime.gates.answers import Answer, Gate
@@ -54,13 +55,14 @@ def _check(program: Program) -> Program:
 
 def start(program: Program, launch: Launch) -> str:
     _check(program)
-    return create_run(launch)
+    return create_run(replace(launch, source_hash=source_hash(program.pipeline)))
 
 
 class PromptedRun:
     def __init__(self, run_id: str, reporter: Reporter) -> None:
         journal = open_journal(run_id)
         self._program = _check(Program(Path(Launch.read(journal).source or "")))
+        check_edits(self._program.pipeline, journal)
         self._id, self._reporter = run_id, reporter
         self._next = partial(NextStep, run_id, journal, self._program, reporter)
 
