@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from squadron_gen.analysis.policy.enforcement import check_policy
+from squadron_gen.analysis.policy.enforcement import check_idle_rules, check_policy
 from squadron_gen.common.values import JsonMap
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline, family
@@ -100,11 +100,15 @@ def check_all(
     # A sub-pipeline is held to the policy where it is called, behind its callers' gates.
     callees = (each for top in loaded.values() if top for each in family(top)[:-1])
     called = {each.path.resolve() for each in callees}
+    idle = Report()
+    if policy:
+        check_idle_rules([each for each in loaded.values() if each], idle)
     diagnostics: dict[str, Diagnostic] = {}
     for file, report in reports.items():
         if (pipeline := loaded[file]) and policy and file.resolve() not in called:
             check_policy(pipeline, report)
-        found = [d._replace(severity="error") if strict else d for d in report.sorted()]
+        found = [*report.sorted(), *idle.sorted()]
+        found = [d._replace(severity="error") if strict else d for d in found]
         # Several files may call the same sub-pipeline.
         diagnostics |= {each.render(): each for each in found}
         loaded[file] = None if report.failed or (strict and found) else pipeline
@@ -128,6 +132,7 @@ def enforce_policy(
 ) -> None:
     """As `check_policy`, for a command that goes no further after a violation."""
     check_policy(pipeline, report := Report(), folder, model, passed_over)
+    check_idle_rules([pipeline], report, folder)
     if report.failed:
         from squadron_gen.project.programs import Invalid
 

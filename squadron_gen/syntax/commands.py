@@ -13,6 +13,8 @@ from typing import NamedTuple, TypeAlias
 Words: TypeAlias = tuple[str, ...]
 
 _MAX_DEPTH = 40
+_ERREXIT = re.compile(r"set ([-+])(?:[a-z]*e|o errexit)")
+_REPORTS_FAILURE = re.compile(r"(exit|return) (?!0\Z).+|false|wait .+")
 
 
 def simple_commands(
@@ -29,6 +31,34 @@ def simple_commands(
 def ships(script: str, variables: Mapping[str, str] | None = None) -> bool:
     """Whether the script may push, publish, or open or merge a pull request."""
     return any(map(is_shipping, simple_commands(script, variables)))
+
+
+def checked_commands(script: str, *, errexit: bool) -> list[Words]:
+    """The `simple_commands`, less those whose failure the script passes over.
+
+    That is `a` in `a || true`, `a &` and `if a`, and without `errexit` in `a; b` and
+    `a | b`. A later `exit 1`, `false` or `wait` is taken to report the failure.
+    """
+    parser = _Parser(script, {}, depth=0)
+    parser.read_list()
+    for command in parser.found:
+        if setting := _ERREXIT.match(" ".join(command.words)):
+            errexit = setting[1] == "-"
+        command.errexit = errexit
+    checked: list[Words] = []
+    is_reported = is_passed_over = False
+    for command in reversed(parser.found):
+        is_last = command is parser.found[-1]
+        if command.is_tested or command.ending in ("||", "&"):
+            is_passed_over = True
+        elif command.ending == "|":
+            is_passed_over |= not command.errexit
+        elif command.ending != "&&":
+            is_passed_over = not (command.errexit or is_last)
+        if is_reported or not is_passed_over:
+            checked += _unwrapped(command.words, command.stdin, {}, depth=0)
+        is_reported |= bool(_REPORTS_FAILURE.fullmatch(" ".join(command.words)))
+    return checked
 
 
 def _commands_in(script: str, variables: Mapping[str, str], depth: int) -> list[Words]:
@@ -52,8 +82,8 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[[^]]*\])?\+?=")
 _SINGLE_QUOTED = re.compile(r"'([^']*)'?|\$'((?:[^'\\]|\\.)*)'?", re.DOTALL)
 _BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*)`?", re.DOTALL)
 _COMMENT = re.compile(r"#[^\n]*")
-_KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "fi"}
-_KEYWORDS |= {"while", "until", "do", "done", "coproc"}
+_TESTS = {"!", "if", "elif", "while", "until"}
+_KEYWORDS = {*_TESTS, "{", "}", "then", "else", "fi", "do", "done", "coproc"}
 
 
 class _Command:
@@ -61,6 +91,11 @@ class _Command:
         self.words: list[str] = []
         # The text of its here-documents and here-strings.
         self.stdin = ""
+        # The operator after it, or after the group that it ends.
+        self.ending = ""
+        # Whether it follows `if`, `!` or the like.
+        self.is_tested = False
+        self.errexit = False
 
 
 class _HereDocument(NamedTuple):
@@ -111,12 +146,16 @@ class _Parser:
                     break
                 _note_separator(separator[0], opened)
                 self.finish(command)
+                if self.found and char in "&|":
+                    self.found[-1].ending = separator[0].replace("|&", "|")
                 command = _Command()
                 if char == "\n":
                     self.read_documents()
             else:
                 start, word = self.at, self.read_word()
-                _note_word(word, self.text[start : self.at], command.words, opened)
+                written = self.text[start : self.at]
+                command.is_tested |= not command.words and written in _TESTS
+                _note_word(word, written, command.words, opened)
         self.finish(command)
 
     def finish(self, command: _Command) -> None:

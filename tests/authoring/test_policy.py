@@ -19,6 +19,10 @@ def own(step, keys):
     return f"{step[:-1]}, {keys}}}"
 
 
+def run(script, name="cmd"):
+    return f"{{id: {name}, run: {json.dumps(script)}}}"
+
+
 def push(when):
     return own(PUSH, f"when: '{when}'")
 
@@ -61,6 +65,16 @@ def again(step, when, then):
 
 
 LAX = own(TEST, "onError: continue")
+UNCHECKED = [
+    "pytest || true",
+    "(cd api && pytest) || echo failed",
+    "pytest && echo passed || exit 0",
+    "if pytest; then echo passed; fi",
+    "pytest &",
+    "echo pytest",
+    "ls # pytest",
+    "set +e; pytest; ls",
+]
 FAILED = '$test.status == "failed"'
 PASSED = """until: '$test.status == "completed"'"""
 
@@ -87,6 +101,15 @@ PASSED = """until: '$test.status == "completed"'"""
         (APPROVAL, ["{review: {template: code, checkpoint: always}}", PUSH]),
         (APPROVAL, ["{id: ask, gate: {prompt: Go, input: [{name: act}]}}", push("$ask.json.input.act == push")]),
         (TESTED.replace("run: pytest", "kind: review"), [rounds("{review: {template: code}}", "until: review.pass"), PUSH]),
+        (APPROVAL, [run("# git push\nls"), run("git stash push", "b")]),
+        (APPROVAL, [run("git checkout ${args.x}"), run("$TOOL build", "b")]),
+        (APPROVAL, [own(FIX, "permissions: sandboxed")]),
+        (APPROVAL, [STOP, own(FIX, "permissions: full")]),
+        (TESTED, [run("cd api && uv run pytest -q"), PUSH]),
+        (TESTED, [run("pytest || { echo no; exit 1; }"), PUSH]),
+        (TESTED, [own(run("pytest | tee log\nls"), "shell: bash"), PUSH]),
+        (TESTED, [own(run("set -e\npytest\nls"), "shell: sh"), PUSH]),
+        (TESTED.replace("pytest", "ci/all.sh"), [run("./ci/all.sh"), PUSH]),
         (TESTED, [TEST, PUSH]),
         (TESTED, [LAX, push('$test.status != "failed"')]),
         (TESTED, [FIX, again(LAX, FAILED, "fail"), PUSH]),
@@ -124,6 +147,14 @@ def test_what_is_proved(here, rule, steps):
         (APPROVAL, ['{id: p, run: "git  \\\\\\n push"}'], '"p" can run'),
         (APPROVAL, ["{review: {template: code, checkpoint: on-fail}}", PUSH], "no approval"),
         (APPROVAL.replace("true", "[lead]"), [STOP, PUSH], "no approval from lead"),
+        (APPROVAL, [run("git -C site push")], '"cmd" can run'),
+        (APPROVAL, [run("sudo /usr/bin/git -c a=b 'push'")], '"cmd" can run'),
+        (APPROVAL, [run("git ${args.x} origin")], '"cmd" can run'),
+        (APPROVAL.replace("git push", "^git push"), [run("cd a && git push")], '"cmd" can run'),
+        (APPROVAL, [own(FIX, "permissions: full")], '"fix" has "permissions: full"'),
+        *((TESTED, [run(script), PUSH], "before a step with run: pytest") for script in UNCHECKED),
+        (TESTED, [own(run("pytest\nls"), "shell: sh"), PUSH], "before a step"),
+        (TESTED, [own(run("pytest | tee log"), "shell: sh"), PUSH], "before a step"),
         (TESTED, [LAX, PUSH], '"test" fails -> "push"'),
         (TESTED, [own(TEST, "onError: skip"), push('$test.status != "failed"')], "fails"),
         (TESTED, [FIX, again(LAX, FAILED, "ask"), PUSH], '"test" fails'),
@@ -166,6 +197,28 @@ def test_a_tool_needs_its_own_confirmation(here, confirm, count):
     step = "{id: fix, spawn: {task: Go, agent: anthropic, tools: [up]}}"
     rule = APPROVAL.replace("true", "[lead, sre]")
     assert len(violations(here, rule, step, top=tools)) == count
+
+
+def test_a_confirmed_tool_does_not_excuse_an_agent_with_a_shell(here):
+    tools = "tools: {up: {description: d, run: git push, confirm: true}}"
+    step = "{id: fix, spawn: {task: Go, agent: anthropic, tools: [up]}}"
+    assert not violations(here, APPROVAL, step, top=tools)
+    assert violations(here, APPROVAL, own(step, "permissions: full"), top=tools)
+
+
+@pytest.mark.parametrize("command", ["validate", "run --dry-run"])
+@pytest.mark.parametrize("key, what", [("tags", "tag"), ("id", "id")])
+def test_a_rule_for_a_name_that_no_step_has_is_reported(here, command, key, what):
+    rule = f"{{name: r, steps: {{{key}: [relaese]}}, require: {{approval: true}}}}"
+    violations(here, rule, "{id: release, run: ls, tags: [release]}")
+    said = here.sq(*command.split(), "main.yaml").stderr
+    assert f"{POLICY}:1:" in said and 'did you mean "release"' in said
+    assert f'warning: policy "r": no step has the {what} "relaese"' in said
+    here.sq("validate", "--strict", "main.yaml", code=1)
+    here.write(
+        "name: b\nsteps: [{id: relaese, run: ls, tags: [relaese]}]", "ops/b.yaml"
+    )
+    assert "warning" not in here.sq(*command.split(), "main.yaml").stderr
 
 
 def test_the_pipelines_own_settings_count(here):

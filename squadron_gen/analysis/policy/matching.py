@@ -1,17 +1,14 @@
 """Tell whether a step is one that a rule is about, or one that satisfies it."""
 
-import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from squadron_gen.analysis.policy.patterns import may_run, surely_runs
 from squadron_gen.analysis.policy.rules import Selector
 from squadron_gen.analysis.sites import Site
-from squadron_gen.analysis.unparsing import data_of, unparse
+from squadron_gen.analysis.unparsing import data_of
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
-
-_GAP = re.compile(r"(?:\\\n|[ \t])+")
-_COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 
 
 def kind_name(kind: ActionKind) -> str:
@@ -24,14 +21,26 @@ def is_unknown(site: Site) -> bool:
     return isinstance(site.step.action, model.Call) and not model.child_of(site.step)
 
 
+def has_full_shell(site: Site) -> bool:
+    """Whether its agent could run any command, with the user's network and keys."""
+    return "full" in _permissions(site)
+
+
+def _permissions(site: Site) -> list[str]:
+    return [site.permissions(options) for _, options in site.uses(Trait.WORKS)]
+
+
 def may_match(selector: Selector, site: Site) -> bool:
     if is_unknown(site):
         return True
     if selector == Selector():
         return model.is_leaf(site.step) or bool(site.uses(Trait.CALLS_MODEL))
     kinds = [kind_name(each.kind) for each in model.subtasks_of(site.step.action)]
-    commands = model.commands_of(site.step)
-    runs = not selector.run or any(_may_run(selector.run, c) for c in commands)
+    runs = (
+        not selector.run
+        or has_full_shell(site)
+        or any(may_run(selector.run, each) for each in model.commands_of(site.step))
+    )
     return runs and _fits(selector, site, kinds)
 
 
@@ -46,8 +55,7 @@ def surely_matches(selector: Selector, site: Site) -> bool:
     ):
         kinds = [kind_name(each.kind) for each in action.subtasks]
     runs = not selector.run or (
-        isinstance(action, model.ShellCommand)
-        and _is_in(selector.run, _COMMENT.sub("", unparse(action)))
+        isinstance(action, model.ShellCommand) and surely_runs(selector.run, action)
     )
     return runs and not site.step.rounds and _fits(selector, site, kinds)
 
@@ -63,12 +71,14 @@ def is_approval(approvers: Sequence[str], site: Site) -> bool:
 
 def is_confirmed(selector: Selector, approvers: Sequence[str], site: Site) -> bool:
     """Whether it matches only through tools whose every call waits for an approval."""
+    if has_full_shell(site):
+        return False
     tools = [
         grant.tool
         for grant in model.grants_of(site.step)
         if isinstance(grant.tool, model.CommandToolNode)
         and selector.run
-        and _may_run(selector.run, grant.tool.command)
+        and may_run(selector.run, grant.tool.command)
     ]
     return bool(tools) and all(
         tool.confirm is not None and _asks(approvers, tool.confirm) for tool in tools
@@ -85,12 +95,11 @@ def _asks(approvers: Sequence[str], options: Mapping[str, object]) -> bool:
 
 def _fits(selector: Selector, site: Site, kinds: Sequence[str]) -> bool:
     step = site.step
-    levels = [site.permissions(options) for _, options in site.uses(Trait.WORKS)]
     offered = (
         (selector.kind, [step.kind, *kinds]),
         (selector.id, [step.id]),
         (selector.tags, step.tags),
-        (selector.permissions, levels),
+        (selector.permissions, _permissions(site)),
     )
     return all(
         not wanted or any(is_among(value, wanted) for value in values)
@@ -100,15 +109,3 @@ def _fits(selector: Selector, site: Site, kinds: Sequence[str]) -> bool:
 
 def is_among(name: str, patterns: Sequence[str]) -> bool:
     return any(name == each or fnmatchcase(name, each) for each in patterns)
-
-
-def _may_run(pattern: str, command: model.ShellCommand) -> bool:
-    is_open = any(
-        isinstance(part, model.CommandValue) and part.raw for part in command.parts
-    )
-    return is_open or _is_in(pattern, unparse(command))
-
-
-def _is_in(pattern: str, text: str) -> bool:
-    spellings = text, _GAP.sub(" ", text)
-    return any(re.search(pattern, each, re.MULTILINE) for each in spellings)

@@ -19,6 +19,8 @@ from squadron_gen.syntax.diagnostics import Report
 
 _UNKNOWN = "calls a file that is known only at run time"
 _NAME_IT = "name the file outright"
+_ANY_COMMAND = 'has "permissions: full", so may use any command'
+_CONFINE = 'give it "permissions: sandboxed"'
 _MOST_EVENTS = 8
 
 
@@ -77,9 +79,11 @@ def _of_paths(rule: Rule, pipeline: Pipeline, start: Start) -> Iterator[_Breach]
             if events[_MOST_EVENTS:]:
                 events = ["...", *events[-_MOST_EVENTS:]]
             path = " -> ".join([f"{pipeline.path.name} starts", *events, name])
-            is_unknown = matching.is_unknown(site)
-            subject = f"{name} {_UNKNOWN}, and" if is_unknown else name
-            fix = f"{_NAME_IT}, or {hint}" if is_unknown else hint
+            subject, fix = name, hint
+            if matching.is_unknown(site):
+                subject, fix = f"{name} {_UNKNOWN}, and", f"{_NAME_IT}, or {hint}"
+            elif rule.steps.run and matching.has_full_shell(site):
+                subject, fix = f"{name} {_ANY_COMMAND}, and", f"{_CONFINE}, or {hint}"
             yield _Breach(site, f"{subject} can run {lack} ({path})", fix)
 
 

@@ -34,6 +34,8 @@ class Rule(NamedTuple):
     after: Selector | None
     models: tuple[str, ...]
     budget: Mapping[str, float]
+    # Each `id` and tag under `steps`, with its key and its place in the file.
+    labels: tuple[tuple[str, Item], ...] = ()
 
 
 def read_policy(path: Path, report: Report) -> list[Rule]:
@@ -60,6 +62,11 @@ def _rule(item: Item, report: Report) -> Rule:
         after=_selector(require["after"], report) if require["after"] else None,
         models=_one_or_many(require["model"]),
         budget=lower_budget(require["budget"]),
+        labels=tuple(
+            (key, label)
+            for key in ("id", "tags")
+            for label in _items(item["steps"][key])
+        ),
     )
 
 
@@ -72,6 +79,10 @@ def _selector(item: Item, report: Report) -> Selector:
         report.error(item["run"].span, message, "write \\ before a sign that is text")
     lists = (_one_or_many(item[key]) for key in ("kind", "id", "tags", "permissions"))
     return Selector._make((*lists, item["run"].text))
+
+
+def _items(item: Item) -> list[Item]:
+    return [item] if item.is_text else item.items()
 
 
 def _one_or_many(item: Item) -> tuple[str, ...]:
