@@ -17,6 +17,7 @@ from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.formatting import fill
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.task_context import TaskContext
+from squadron_gen.syntax.commands import ships
 
 _RAW = re.compile(r"\$\{(sq_\w+)\|raw\}")
 _VARIABLE = re.compile(r"\bsq_\w+")
@@ -73,6 +74,12 @@ class Command:
             self.env,
             *self._options().values(),
         ]
+
+    def ships(self) -> bool:
+        """Whether it may push, publish, or open or merge a pull request."""
+        texts = self._texts()
+        script = _RAW.sub(lambda found: texts.get(found[1], found[0]), self.script)
+        return ships(script, texts)
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
         written = commands.get(self.script)
