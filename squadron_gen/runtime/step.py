@@ -11,13 +11,12 @@ from squadron_gen.agents.protocol import (
     NeedsPerson,
     OutOfBudget,
     Permissions,
-    Turn,
     Usage,
 )
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import owned_by
-from squadron_gen.common.values import ABSENT, Json, json_or_text
+from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.runtime.actions.commands import Command, Integer, Shell
 from squadron_gen.runtime.actions.python_calls import PythonCall
 from squadron_gen.runtime.actions.questions import Question
@@ -152,7 +151,9 @@ class Step(LifecycleStep):
         context = self._context
         if context.link.stop.is_set():
             raise Interrupted
-        result = context.attempt(lambda: _finish(self._carry_out(action), context))
+        result = context.attempt(
+            lambda: _finish(self._carry_out(action), action.kind, context)
+        )
         if result.status == FAILED:
             raise StepFailed(result)
         return result
@@ -161,6 +162,7 @@ class Step(LifecycleStep):
         context = self._context
         approved = approved_in(context.progress)
         try:
+            action = context.prepare(action)
             with owned_by(process_mark(context.notes.run_id, context.address)):
                 if approved and isinstance(action, Question):
                     return action.make_approved(context, approved)
@@ -202,22 +204,12 @@ class Unfinished(Exception):
         return str(self)
 
 
-def _finish(result: Result, context: TaskContext) -> Result:
+def _finish(result: Result, kind: ActionKind, context: TaskContext) -> Result:
     """Masked before it is returned, so that live and replayed values agree."""
-    mask, turn = context.mask, result.turn
-    error, stdout = mask(result.error), mask(result.stdout)
-    if stdout is not ABSENT and stdout != result.stdout and result.output is not ABSENT:
-        # Parsing could reshape what the mask looks for, so the masked text comes first.
-        result = replace(result, output=json_or_text(stdout))
+    masked = context.mask_result(result, kind)
     return replace(
-        result,
-        output=mask(result.output),
-        stdout=stdout,
-        stderr=mask(result.stderr),
-        error=error and shorten(error, _ERROR_CHARACTERS),
-        turn=turn
-        and Turn(turn.adapter, mask(turn.prompt), mask(turn.reply), mask(turn.state)),
-        notes=mask(dict(result.notes)),
+        masked,
+        error=masked.error and shorten(masked.error, _ERROR_CHARACTERS),
         usage=context.usage,
         duration=round((time.time() - context.began) * 1000),
     )
