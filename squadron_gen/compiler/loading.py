@@ -21,7 +21,7 @@ from squadron_gen.compiler.frontend.outline import Outline, TooLarge, check_size
 from squadron_gen.compiler.frontend.parameters import lower_params
 from squadron_gen.compiler.frontend.reader import Reader, check_variable
 from squadron_gen.compiler.frontend.resolver import FileScope
-from squadron_gen.compiler.frontend.steps import lower_budget, lower_steps
+from squadron_gen.compiler.frontend.steps import lower_budget, lower_steps, read_rerun
 from squadron_gen.compiler.frontend.tools import lower_tools
 from squadron_gen.compiler.frontend.writes import check_patterns, writes_option
 from squadron_gen.compiler.model import Const, Pipeline, Steps, Value, bodies, child_of
@@ -200,6 +200,8 @@ def _options(root: Item, read: Reader) -> dict[str, Value]:
     for key, name in ("onError", "on_error"), ("permissions", "permissions"):
         if root[key]:
             options[name] = Const(root[key].text)
+    if rerun := read_rerun(root["rerun"]):
+        options["rerun"] = Const(rerun)
     check_adapter(root["agent"], read.report)
     check_patterns(root["writes"], read.report)
     return options | writes_option(root["writes"])

@@ -340,7 +340,7 @@ class Restart(NamedTuple):
     target: int
     when: Condition
     limit: int
-    # None if it has no condition, and so is meant to run out.
+    # None if it has no condition, and so is meant to run out. "report" if it does not say.
     on_exhaust: str | None
 
 
@@ -366,7 +366,8 @@ class StepNode:
     restart: Restart | None
     timeout: float | None
     on_error: str | None
-    ask_before_rerun: bool
+    # "ask" or "always", if it says what a resume does after it was cut off.
+    rerun: str | None
     permissions: str | None
     budget: Mapping[str, float]
     env: Mapping[str, Value]
@@ -377,6 +378,8 @@ class StepNode:
     rounds: RoundLimits | None = None
     choices: tuple[Choice, ...] = ()
     tags: tuple[str, ...] = ()
+    # Whether it says that it pushes, publishes or merges.
+    ships: bool = False
     # The patterns of its own `writes`. An agent's options have them too.
     writes: tuple[str, ...] | None = None
 
@@ -521,6 +524,13 @@ def terms(condition: Condition) -> Iterator[Condition]:
     yield condition
     for operand in condition.operands if isinstance(condition, Operation) else ():
         yield from terms(operand)
+
+
+def references_in(condition: Condition) -> Iterator[Ref]:
+    for term in terms(condition):
+        value = term.text if isinstance(term, ReadAsLiteral) else term
+        parts = value.parts if isinstance(value, Text) else (value,)
+        yield from (part for part in parts if isinstance(part, Ref))
 
 
 def grants_of(step: StepNode) -> tuple[ToolGrant, ...]:

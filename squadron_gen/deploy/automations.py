@@ -21,11 +21,16 @@ from squadron_gen.common.values import as_text, map_at
 from squadron_gen.deploy.entries import HEARTBEAT_SECONDS, deployment_name
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.backend import labels, recovery
-from squadron_gen.runtime.backend.event_publisher import DEPLOYMENT_LABEL, GATE_WAITING
+from squadron_gen.runtime.backend.event_publisher import (
+    DEPLOYMENT_LABEL,
+    GATE_WAITING,
+    PROBLEMS_OPEN,
+)
 from squadron_gen.runtime.backend.pinning import HEARTBEAT
 
 _GATE, _FAILURE = "a gate of {} waits", "a run of {} has failed or crashed"
 _LOST, _RESUME = "a run of {} has lost its worker", "resume a crashed run of {}"
+_PROBLEMS = "a run of {} has left problems open"
 _RUN = "prefect.flow-run."
 # After any of these, a run sends no heartbeat until its next pass.
 _AT_REST = (
@@ -44,6 +49,8 @@ _GATE_SUBJECT = "{{ event.payload.pipeline }} is waiting at {{ event.payload.ste
 _GATE_BODY = _QUOTED % "event.payload.prompt" + """\
 Answer it at {{ event.payload.url }}
 or with: squadron resume --token {{ event.payload.shortId }} --approve yes"""
+_PROBLEMS_SUBJECT = "{{ event.payload.pipeline }} has ended with open problems"
+_PROBLEMS_BODY = _QUOTED % "event.payload.message" + "See {{ event.payload.url }}"
 _FAILED = f"""\
 {{%- set error = event.resource["prefect.state-message"].split("\\nSee what happened")[0]
   | replace("Flow run encountered an exception: ", "") | replace("PipelineFailed: ", "") -%}}
@@ -137,7 +144,7 @@ def set_up(
 
 
 def remove(client: SyncPrefectClient, deployment: UUID, name: str) -> None:
-    for title in _GATE, _FAILURE, _LOST, _RESUME:
+    for title in _GATE, _PROBLEMS, _FAILURE, _LOST, _RESUME:
         for each in _named(client, title, name, deployment):
             client.delete_automation(each.id)
 
@@ -219,14 +226,18 @@ def _recovery(
 def _alerts(
     deployment: UUID, to: NotificationBlock
 ) -> Iterator[tuple[str, tuple[EventTrigger, ActionTypes]]]:
-    waiting = EventTrigger.model_validate(
-        {
-            "expect": [GATE_WAITING],
-            "match": {DEPLOYMENT_LABEL: str(deployment)},
-            # Or two gates that began to wait together would make one message.
-            "for_each": ["prefect.resource.id"],
-        }
-    )
-    yield _GATE, (waiting, to.action(_GATE_SUBJECT, _GATE_BODY, "event.payload"))
+    for title, event, subject, body in (
+        (_GATE, GATE_WAITING, _GATE_SUBJECT, _GATE_BODY),
+        (_PROBLEMS, PROBLEMS_OPEN, _PROBLEMS_SUBJECT, _PROBLEMS_BODY),
+    ):
+        trigger = EventTrigger.model_validate(
+            {
+                "expect": [event],
+                "match": {DEPLOYMENT_LABEL: str(deployment)},
+                # Or two gates that began to wait together would make one message.
+                "for_each": ["prefect.resource.id"],
+            }
+        )
+        yield title, (trigger, to.action(subject, body, "event.payload"))
     ended = _on_runs(deployment, expect=[f"{_RUN}Failed", f"{_RUN}Crashed"])
     yield _FAILURE, (ended, to.action(_FAILED_SUBJECT, _FAILED_BODY, "run", _FAILED))

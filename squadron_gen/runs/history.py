@@ -45,6 +45,15 @@ def rejected_gates(run: RunHandle) -> list[Json]:
     return [each.to_json() for each in read_rejections(run.blank_journal().store)]
 
 
+def open_problems(run: RunHandle) -> list[Json]:
+    """Those that a completed run was left with. Only then does its state have a message."""
+    state = run.flow_run.state
+    if not (state and state.is_completed() and state.message):
+        return []
+    ending = last_ending(run.blank_journal().refresh("end"))
+    return list(ending.get("problems", ())) if ending else []
+
+
 def describe(run: RunHandle) -> dict[str, Json]:
     """The envelope, with the step tree and the decisions."""
     journal, launch, status = run.journal.copy(), run.launch, run.status()

@@ -19,7 +19,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, maps_at
 from squadron_gen.runs.answers import AnswerRecorder, Ask
 from squadron_gen.runs.lookup import RunHandle
-from squadron_gen.runs.resuming import choose_among, unanswered_gate
+from squadron_gen.runs.resuming import choose_among, unanswered_gate, unseen_question
 from squadron_gen.runtime.backend import wakeups
 from squadron_gen.runtime.backend.consent import record_consent
 from squadron_gen.runtime.backend.flow_runs import TAG
@@ -122,6 +122,10 @@ class Follower:
                 raise UserError(f"run {run.id} has already completed")
             return self.follow()
         gate = choose_among(run, self._undecided(), named) if answer else None
+        is_blind_yes = answer and answer.approved and not named
+        if gate and is_blind_yes and (question := unseen_question(run, gate)):
+            self.reporter.note(logging.WARNING, question)
+            answer = None
         if gate and answer:
             self._warn_of_unchecked_rule(gate)
             self.answers.record(gate, answer)

@@ -4,16 +4,21 @@ import logging
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import as_text
 from squadron_gen.project.programs import Program
-from squadron_gen.runs.answers import already_answered
+from squadron_gen.runs.answers import AnswerRecorder, already_answered
 from squadron_gen.runs.driver import Driver
 from squadron_gen.runs.lookup import RunHandle, find_by_token, find_run, gates_named
 from squadron_gen.runs.moved_folders import record_move
 from squadron_gen.runtime.checkouts.resuming import require_folder
 from squadron_gen.runtime.gates.answers import Answer, Gate, discard_unproven
+from squadron_gen.runtime.gates.commands import answer_command
 from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.journal.cut_off import allow_rerun, unanswered_reruns
+from squadron_gen.runtime.journal.driver_claims import Busy, look_for_driver
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.outcome import Outcome, has_completed, last_ending
+from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.server.connection import Connection
 
 
@@ -44,6 +49,18 @@ def check_same_file(run: RunHandle, program: Program) -> None:
         )
 
 
+def approve_reruns(
+    run: RunHandle, name: str | None, key: Path | None, *, force: bool
+) -> None:
+    """Say yes to repeating what was cut off, whether or not a gate has asked yet."""
+    if (other := look_for_driver(run.journal)) and not force:
+        raise Busy(other)
+    allow_rerun(run.journal)
+    answers = AnswerRecorder(run, Reporter(), key)
+    for record in unanswered_reruns(run.journal):
+        answers.record(Gate.from_record(record), Answer(True, name))
+
+
 def resume(driver: Driver, token: str | None, answer: Answer | None) -> Outcome:
     run, journal = driver.run, driver.run.journal
     driver.answers.take_form_answers()
@@ -57,12 +74,27 @@ def resume(driver: Driver, token: str | None, answer: Answer | None) -> Outcome:
     if not answer:
         return driver.resume()
     gate = _choose(driver, named, answer)
+    if answer.approved and not named and (question := unseen_question(run, gate)):
+        driver.reporter.note(logging.WARNING, question)
+        return driver.resume()
     if answer.approved and driver.planner.asks_again(journal, gate):
         unused = f'the answer is not used, since "{gate.id}" has to ask again'
         driver.reporter.note(logging.WARNING, unused)
         return driver.resume()
     driver.answers.record(gate, answer)
     return driver.resume_after_answer()
+
+
+def unseen_question(run: RunHandle, gate: Gate) -> str | None:
+    """What to say of a gate that was asked in a pass which then failed or was cut off."""
+    ending = last_ending(run.journal)
+    if (ending and gate.address in ending["waiting"]) or look_for_driver(run.journal):
+        return None
+    preview = "" if gate.preview is None else f"\n{as_text(gate.preview)}"
+    return (
+        f'the yes is not used, since the run never stopped to show "{gate.id}":'
+        f"\n\n{gate.prompt}{preview}\n\nTo approve this: {answer_command(gate)} yes"
+    )
 
 
 def unanswered_gate(

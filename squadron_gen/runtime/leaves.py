@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from squadron_gen.agents.protocol import Usage
-from squadron_gen.common.action_kinds import Trait
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
+from squadron_gen.runtime.actions.dispatches import Phase
 from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.actions.reviews import ReviewAction
 from squadron_gen.runtime.actions.waits import Poll, Wait
 from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
@@ -17,6 +19,7 @@ from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.gates.budgets import budget_refusal
 from squadron_gen.runtime.gates.decisions import await_decision
+from squadron_gen.runtime.gates.problems import Problem, key_of, subject_of
 from squadron_gen.runtime.gates.tool_calls import WaitingCall
 from squadron_gen.runtime.journal.journal import R
 from squadron_gen.runtime.journal.records import Kind, Records, SpendRecord, StepRecord
@@ -35,8 +38,12 @@ from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.session_parts import Leaf
 from squadron_gen.runtime.step import Unfinished
 from squadron_gen.runtime.task_context import Action, TaskContext
+from squadron_gen.runtime.tools.declarations import AskTool
 from squadron_gen.runtime.tools.pending import answered_in, approving, with_answered
 from squadron_gen.runtime.waiting import wait_out
+
+# In the notes of a result: a person said no to going on with the step.
+_REFUSED = "refused"
 
 
 class LeafCall:
@@ -47,7 +54,7 @@ class LeafCall:
         task: Leaf,
         arguments: Mapping[str, Any],
         *,
-        ask_before_rerun: bool,
+        rerun: str | None,
         budget: Budget | None = None,
     ) -> None:
         self.scope = scope
@@ -55,7 +62,7 @@ class LeafCall:
         self.journal = scope.session.journal
         self.name, self.task = name, task
         self.arguments = arguments
-        self.ask_before_rerun, self.budget = ask_before_rerun, budget
+        self.rerun, self.budget = rerun, budget
         # The execution that the next record accounts for.
         self._execution: str | None = None
         probe = TaskContext(
@@ -73,6 +80,11 @@ class LeafCall:
             [self.action.fingerprint_data(), scope.place.given, said]
         )
 
+    def is_recorded(self) -> bool:
+        """Whether the step's next execution will be replayed."""
+        record = self.journal.get(Records.STEP, self.scope.next_address(self.name))
+        return bool(record and record["fingerprint"] == self.digest)
+
     def __call__(self, address: str) -> Result:
         self.session.host.name_task_run(self.scope.task_run(address), self.task)
         record = self.session.backlog.meet(Records.STEP, address)
@@ -83,10 +95,24 @@ class LeafCall:
         self.scope.prior_work.add_step(record)
         result = result_from_json(record["result"])
         self.scope.sequence.remember(self.step_id, self.action.kind, result)
+        self._note_problems(address, result)
         if result.status == FAILED:
             raise StepFailed(result, [address])
         is_free = isinstance(self.action, Question) and self.action.schema is None
         return replace(result, lacks_schema=True) if is_free else result
+
+    def _note_problems(self, address: str, result: Result) -> None:
+        problems = self.scope.problems
+        if verdict := result.verdict:
+            action, subject = self.action, ""
+            if isinstance(action, ReviewAction):
+                subject = subject_of(action.template, action.inputs)
+            problems.note_verdict(self.step_id, address, verdict, subject)
+        if _REFUSED in result.notes:
+            message = f'"{address}" was not done: {result.error}'
+            problems.add(Problem("rejection", self.step_id, address, message))
+        elif problems.all and result.completed:
+            problems.close([key_of("rejection", address)])
 
     def _carry_out(self, address: str) -> StepRecord:
         if self.scope.was_left_waiting(address):
@@ -118,7 +144,7 @@ class LeafCall:
         """None if the step has stopped for the budget, a check or a tool call."""
         self._execution = None
         if refusal := self._refusal_to_rerun(address):
-            return Result(FAILED, error=refusal)
+            return _refused(FAILED, refusal)
         stop = self._last_stop(address)
         progress = stop["progress"] if stop else None
         if stop and "call" in stop:
@@ -130,9 +156,9 @@ class LeafCall:
                 return failure.result
         context = self._context(address, progress)
         if refusal := self._budget_refusal(context.place):
-            return Result(FAILED, error=refusal)
-        if self.ask_before_rerun and not self._may_start(address):
-            return Result(SKIPPED, error="Cut off midway, and not run again")
+            return _refused(FAILED, refusal)
+        if not self._may_start(context):
+            return _refused(SKIPPED, "Cut off midway, and not run again")
         return self._execute(context, stop.get("failures", 0) if stop else 0)
 
     def _last_stop(self, address: str) -> SpendRecord | None:
@@ -280,30 +306,43 @@ class LeafCall:
             **more,
         )
 
-    def _may_start(self, address: str) -> bool:
-        """Journal the start. If an earlier one never ended, a person decides first."""
+    def _may_start(self, context: TaskContext) -> bool:
+        """If the step was cut off and is not safe to repeat, a person decides."""
+        address = context.address
         starts = len(self._asides(Records.START, address))
-        if starts and all(
-            stop["start"] != starts for stop in self._asides(Records.SPEND, address)
-        ):
-            prompt = (
-                f'"{self.name}" was cut off and may have done part or all of its work.'
-                " Approve to run it again; reject to go on without it."
-            )
-            question = Gate(
-                address=addresses.aside(address, str(starts)),
-                id=self.name,
-                prompt=prompt,
-            )
-            if not await_decision(self.scope, question)["approved"]:
-                return False
-        self.journal.put(Records.START, addresses.aside(address, str(starts + 1)))
-        return True
+        stops = self._asides(Records.SPEND, address)
+        was_cut_off = starts and all(stop["start"] != starts for stop in stops)
+        if not was_cut_off or self._repeats_unasked(context.place):
+            return True
+        prompt = (
+            f'"{self.name}" was cut off and may have done part or all of its work.'
+            " Approve to run it again; reject to go on without it."
+        )
+        mark = addresses.aside(address, str(starts))
+        question = Gate(address=mark, id=self.name, prompt=prompt)
+        return await_decision(self.scope, question)["approved"]
+
+    def _repeats_unasked(self, place: Place) -> bool:
+        if self.rerun:
+            return self.rerun == "always"
+        if self.task.retries or self.scope.rerun == "always":
+            return True
+        action = self.action
+        if action.kind.has(Trait.WORKS):
+            tools = action.tools if isinstance(action, Question) else ()
+            own = action.permissions if isinstance(action, Question | Phase) else None
+            has_shell = (own or place.permissions) in ("sandboxed", "full")
+            return not has_shell and all(isinstance(t, AskTool) for t in tools)
+        return action.kind not in (ActionKind.RUN, ActionKind.PYTHON)
 
     def _budget_refusal(self, place: Place) -> str | None:
         caps = place.caps if self._calls_model else ()
         refusals = (budget_refusal(self.scope, self.name, cap) for cap in caps)
         return next(filter(None, refusals), None)
+
+
+def _refused(status: str, error: str) -> Result:
+    return Result(status, error=error, notes={_REFUSED: True})
 
 
 def _with_fewer_retries(task: Leaf, failures: int) -> Leaf:

@@ -196,13 +196,27 @@ class LifecycleRun:
         accept_if: str | None = None,
         skip_if_met: bool = False,
         goal: str = "",
+        reads_verdict: bool = True,
     ) -> Iterator[int]:
         """Count from 1. A step that fails in a round is logged, and the round goes on.
 
-        `goal` is the text of an `until` that the loop's own code tests.
+        `goal` is the text of an `until` that the loop's own code tests. Without
+        `reads_verdict`, a FAIL in a round is an open problem.
         """
         self._rounds.goal = goal
-        return self._rounds.count(most, until, accept_if, skip_if_met=skip_if_met)
+        return self._rounds.count(
+            most, until, accept_if, skip_if_met=skip_if_met, reads_verdict=reads_verdict
+        )
+
+    def one_round(self) -> Iterator[int]:
+        """For a loop with no `until`. A step that fails in it is an open problem."""
+        return self._rounds.once()
+
+    def acts_on_verdict(self, *results: Result) -> None:
+        """Say that the code which follows decides by these steps' verdicts."""
+        for result in results:
+            if result.address:
+                self._scope.problems.read_verdicts(result.address)
 
     def is_met(self, verdict: Verdict | None = None) -> bool:
         """Whether this round meets the loop's `until`."""

@@ -10,6 +10,7 @@ from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.gates.problems import listed
 from squadron_gen.runtime.gates.rejections import standing_rejections
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import (
@@ -44,7 +45,8 @@ class Outcome:
     """A run's `status` is completed, failed, halted or cancelled.
 
     `steps` holds the results by id, `waiting` the gates that need an answer, and
-    `rejected` those whose last answer was a no, as the envelope has them.
+    `rejected` those whose last answer was a no, as the envelope has them. `problems`
+    are those that are open, each with its `kind`, `step` and `message`.
     """
 
     # Not a dataclass: Prefect would search every output for futures.
@@ -62,11 +64,12 @@ class Outcome:
         usage: Usage | None = None,
         rejected: Sequence[Mapping[str, Json]] = (),
         spent: Mapping[str, Usage] | None = None,
+        problems: Sequence[Mapping[str, Json]] = (),
     ) -> None:
         self.pipeline, self.run_id, self.status = pipeline, run_id, status
         self.output, self.error, self.duration = output, error, duration
         self.steps, self.waiting, self.usage = steps or {}, waiting, usage or Usage()
-        self.rejected = rejected
+        self.rejected, self.problems = rejected, problems
         # By each step's path, summed over its rounds and attempts.
         self.spent = spent or {}
         # The ref on the remote that keeps a deployed run's rejected work.
@@ -79,6 +82,11 @@ class Outcome:
 
     def __repr__(self) -> str:
         return f"Outcome(pipeline={self.pipeline!r}, status={self.status!r})"
+
+    @property
+    def note(self) -> str:
+        """In words, what did not go well, apart from a failure that ended the run."""
+        return closing_note(self.problems, self.rejected, self.saved_work)
 
     def envelope(self) -> dict[str, Json]:
         """The JSON that the command line prints."""
@@ -106,6 +114,7 @@ class Outcome:
                 "steps": steps,
                 "waiting": waiting,
                 "rejected": list(self.rejected),
+                "problems": list(self.problems),
                 "savedWork": self.saved_work or ABSENT,
                 "usage": usage_to_envelope(self.usage),
                 "logs": self.logs or ABSENT,
@@ -163,10 +172,15 @@ def gate_to_envelope(gate: Gate) -> dict[str, Json]:
     return names | gate.shown()
 
 
-def rejection_note(
-    rejected: Sequence[Mapping[str, Json]], saved_work: str | None
+def closing_note(
+    problems: Sequence[Mapping[str, Json]],
+    rejected: Sequence[Mapping[str, Json]],
+    saved_work: str | None,
 ) -> str:
-    """In words, the gates of the envelope's list and where the run's work is."""
+    """In words, the envelope's problems or else its rejections, and where the work is."""
+    if problems:
+        kept = f"\nThe run's work is kept at {saved_work}" if saved_work else ""
+        return listed([each["message"] for each in problems]) + kept
 
     def one(gate: Mapping[str, Json]) -> str:
         by = f" by {gate['by']}" if "by" in gate else ""
@@ -240,6 +254,7 @@ def ending_to_json(
         "steps": {name: result.address for name, result in outcome.steps.items()},
         "waiting": [gate.address for gate in outcome.waiting],
         "saved_work": outcome.saved_work,
+        "problems": [dict(each) for each in outcome.problems],
         "wakes_at": outcome.wakes_at,
         "stopped_after": outcome.stopped_after,
         "redo": [
@@ -290,6 +305,7 @@ def outcome_from(
         usage=usage_in(journal),
         spent=usage_by_step(journal),
         rejected=[each.to_json() for each in standing_rejections(journal)],
+        problems=ending.get("problems", ()),
     )
     outcome.saved_work = ending.get("saved_work")
     outcome.wakes_at = ending.get("wakes_at")

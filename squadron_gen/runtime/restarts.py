@@ -3,11 +3,12 @@
 from typing import Literal
 
 from squadron_gen.runtime.control_flow import StepFailed
-from squadron_gen.runtime.gates.checkpoints import checkpoint
+from squadron_gen.runtime.gates.checkpoints import ask_to_go_on
+from squadron_gen.runtime.gates.problems import Problem
 from squadron_gen.runtime.result import FAILED, Result
 from squadron_gen.runtime.scope import Scope
 
-OnExhaust = Literal["continue", "fail", "ask"]
+OnExhaust = Literal["report", "continue", "fail", "ask"]
 
 
 def restart(
@@ -28,11 +29,10 @@ def restart(
     if on_exhaust == "fail":
         raise StepFailed(Result(FAILED, error=reason), _last_pass(scope, step_id))
     if on_exhaust == "ask":
-        _ask(scope, step_id, f"{reason}. Go on anyway?")
-    elif on_exhaust and not scope.replaying:
-        scope.session.warn(
-            f"{reason}; the run goes on, unless onExhaust is fail or ask"
-        )
+        ask_to_go_on(scope, step_id, "checkpoint", f"{reason}. Go on anyway?")
+    elif on_exhaust == "report":
+        address = scope.own[step_id].address
+        scope.problems.add(Problem("restart", step_id, address, reason))
     return False
 
 
@@ -44,11 +44,3 @@ def _last_pass(scope: Scope, step_id: str) -> list[str]:
     while scope.outer and scope.outer.sequence is scope.sequence:
         scope = scope.outer
     return [address for address in rows[first:] if address.startswith(scope.path)]
-
-
-def _ask(scope: Scope, step_id: str, question: str) -> None:
-    """The answer does not become the output of the list that the step ends."""
-    last = scope.last
-    checkpoint(scope, step_id, "always", ask=question)
-    del scope.own[f"{step_id} checkpoint"]
-    scope.last = last

@@ -34,7 +34,9 @@ from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Field, Gate
 from squadron_gen.runtime.gates.decisions import pass_gate
+from squadron_gen.runtime.gates.problems import Problem
 from squadron_gen.runtime.gates.rejections import standing_rejections
+from squadron_gen.runtime.gates.shipping import ask_before_shipping, ask_if_it_ships
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
@@ -147,6 +149,7 @@ class Run(LifecycleRun):
                 usage=session.link.ledger.total,
                 spent=usage_by_step(session.journal),
                 rejected=[r.to_json() for r in standing_rejections(session.journal)],
+                problems=[each.to_json() for each in _left_open(scope)],
             )
             if isinstance(error, Waiting):
                 session.outcome.wakes_at = min(session.wakeups.values(), default=None)
@@ -228,9 +231,7 @@ class Run(LifecycleRun):
         The step is given by its task, or by the constant that holds its id.
         """
         name = step if isinstance(step, str) else step.name
-        return self[name if turn is None else f"{name}_{turn}"]
-
-    def __getitem__(self, step_id: str) -> Result:
+        step_id = name if turn is None else f"{name}_{turn}"
         return hand_out(step_id, self._scope.find(step_id))
 
     def env(self, name: str) -> Json:
@@ -281,7 +282,7 @@ class Run(LifecycleRun):
         self,
         *,
         on_error: OnError | None = None,
-        rerun: Literal["auto", "ask"] = "auto",
+        rerun: Literal["ask", "always"] | None = None,
         budget: Budget | None = None,
     ) -> "StepOptions":
         """Options for one `step`, kept apart from its values."""
@@ -325,7 +326,7 @@ class Run(LifecycleRun):
         allow_self_approval: bool = True,
         auto_approve: bool = False,
         timeout: float | None = None,
-        on_reject: Literal["continue", "fail"] = "continue",
+        on_reject: Literal["stop", "continue", "fail"] = "stop",
         on_error: OnError | None = None,
     ) -> Result:
         """Wait for a person. Only this branch waits; the others go on."""
@@ -352,41 +353,31 @@ class Run(LifecycleRun):
         scope.step(step_id, "gate", work, on_error)
         return self._result(step_id)
 
+    def rejected(
+        self, *, before: str | None = None, besides: Sequence[str] = ()
+    ) -> bool:
+        """Whether a gate among the steps so far has had a no, which stops what follows.
+
+        `before` is the next step, in a list that is gone through again. `besides` are the
+        gates that the step reads, and so decides about itself.
+        """
+        return self._scope.is_stopped(before, besides)
+
+    def before_shipping(self, step_id: str) -> None:
+        """If the run has an open problem, wait for a person. A no stops the run."""
+        ask_before_shipping(self._scope, step_id)
+
     # Containers
 
-    @overload
+    @contextmanager
     def parallel(
         self, step_id: str, **options: Unpack[ParallelOptions]
-    ) -> AbstractContextManager["Branches"]: ...
-
-    @overload
-    def parallel(
-        self,
-        step_id: str,
-        branches: Mapping[str, Callable[["Run"], object]],
-        **options: Unpack[ParallelOptions],
-    ) -> Result: ...
-
-    def parallel(
-        self,
-        step_id: str,
-        branches: Mapping[str, Callable[["Run"], object]] | None = None,
-        **options: Unpack[ParallelOptions],
-    ) -> AbstractContextManager["Branches"] | Result:
-        """As a block, it gathers its branches, and runs them all as it ends."""
-        if branches is None:
-            return self._gathering(step_id, options)
-        bodies = {name: self._body(function) for name, function in branches.items()}
-        return self._contain(
-            step_id, "parallel", options, partial(run_parallel, bodies, options)
-        )
-
-    @contextmanager
-    def _gathering(
-        self, step_id: str, options: ParallelOptions
     ) -> Iterator["Branches"]:
+        """The block gathers its branches, and runs them all as it ends."""
         yield (branches := Branches())
-        branches.result = self.parallel(step_id, branches.bodies, **options)
+        bodies = {name: self._body(body) for name, body in branches.bodies.items()}
+        work = partial(run_parallel, bodies, options)
+        branches.result = self._contain(step_id, "parallel", options, work)
 
     def loop(
         self,
@@ -449,17 +440,24 @@ class Run(LifecycleRun):
     # Going back
 
     def restart(
-        self, step_id: str, *, limit: int, on_exhaust: OnExhaust | None = "continue"
+        self, step_id: str, *, limit: int, on_exhaust: OnExhaust | None = "report"
     ) -> bool:
         """Count one restart by this step. False once it has had its limit.
 
         `on_exhaust` is None for a restart with no condition, which is meant to run out.
+        With `report` the run goes on, and has an open problem.
         """
         return restart(self._scope, step_id, limit, on_exhaust)
 
     def restarting(self, step_id: str) -> bool:
         """Whether the branch that just ended was left by this step's restart."""
         return self._scope.sequence.restarting == step_id
+
+
+def _left_open(root: Scope) -> list[Problem]:
+    """A yes at another gate does not make up for the steps that a no has skipped."""
+    stopped = [stop.problem for stop in root.stops.all if stop.has_skipped_steps]
+    return list({each.key: each for each in (*root.problems.all, *stopped)}.values())
 
 
 def _require_sandbox(session: Session) -> None:
@@ -504,7 +502,11 @@ class Branches:
 
 class StepOptions:
     def __init__(
-        self, scope: Scope, on_error: OnError | None, rerun: str, budget: Budget | None
+        self,
+        scope: Scope,
+        on_error: OnError | None,
+        rerun: str | None,
+        budget: Budget | None,
     ) -> None:
         self._scope, self._on_error, self._rerun = scope, on_error, rerun
         self._budget = budget
@@ -531,15 +533,15 @@ class StepOptions:
     def step(self, /, *given: Any, **values: Any) -> Result:
         match given:
             case (Task(name=step_id) as task,) | (str(step_id), Task() as task):
-                asks = self._rerun == "ask"
                 call = LeafCall(
                     self._scope,
                     step_id,
                     task,
                     values,
-                    ask_before_rerun=asks,
+                    rerun=self._rerun,
                     budget=self._budget,
                 )
+                ask_if_it_ships(call)
                 self._scope.step(step_id, call.action.kind, call, self._on_error)
                 return hand_out(step_id, self._scope.own[step_id])
         raise TypeError("a step's values are given by name")

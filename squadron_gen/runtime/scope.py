@@ -13,7 +13,9 @@ from squadron_gen.runtime import addresses
 from squadron_gen.runtime.cancellation import Cancellation
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Stopped, Waiting
 from squadron_gen.runtime.gates.prior_work import PriorWork
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.gates.problems import OpenProblems
+from squadron_gen.runtime.gates.stops import Stops
+from squadron_gen.runtime.journal.records import WORK, Records
 from squadron_gen.runtime.notes import UNCOMMITTED, Notes
 from squadron_gen.runtime.outcome import Row
 from squadron_gen.runtime.place import Place
@@ -89,6 +91,10 @@ class Scope:
         )
         # Shared with the scope around it, unless it runs beside others.
         self.prior_work: PriorWork = outer.prior_work if outer else PriorWork()
+        self.problems: OpenProblems = outer.problems if outer else OpenProblems()
+        self.stops: Stops = Stops(outer.stops if outer else None)
+        # What a resume does with a step that was cut off, if the pipeline says.
+        self.rerun: str | None = outer.rerun if outer else None
         # What tells its task runs from those of the other turns, such as " [about]".
         self.label: str = outer.label if outer else ""
         # Only the body of Squadron's `loop` has them.
@@ -98,6 +104,8 @@ class Scope:
         self.work_before = PriorWork()
         self.on_error = "fail"
         self.warns_of_failures = False
+        # In a round: the steps that have failed with no `onError` of their own.
+        self.unhandled: set[str] = set()
         # The parameters that were given as null, as distinct from left out.
         self.nulls: Collection[str] = outer.nulls if outer else ()
         self.results: dict[str, Result] = {}
@@ -144,6 +152,24 @@ class Scope:
         """Whether the run was told to start after this step, and has yet to return."""
         first_time = not self.path and self._counts[step_id] == 1
         return first_time and step_id in self.session.launch.passed_over
+
+    def will_pass_over(self, step_id: str) -> bool:
+        """As `passes_over`, before the step has been given its address."""
+        first_time = not self.path and not self._counts[step_id]
+        return first_time and step_id in self.session.launch.passed_over
+
+    def has_record(self, step_id: str) -> bool:
+        """Whether the journal has the step's next execution."""
+        address = self.next_address(step_id)
+        return any(self.session.journal.get(kind, address) for kind in WORK)
+
+    def is_stopped(self, before: str | None, besides: Collection[str]) -> bool:
+        """Whether a no stands at a gate that comes before this step, or at any."""
+        if not self.stops.all:
+            return False
+        order = list(self._counts)
+        later = order[order.index(before) :] if before in order else []
+        return self.stops.apply(besides=besides, later=later)
 
     def admit(self, address: str) -> None:
         """Raise unless something may start at this address."""
@@ -197,6 +223,8 @@ class Scope:
         self.admit(address)
         self.session.host.enters(step_id, address)
         self.sequence.restarting = None
+        if kind != "skip":
+            self.problems.step_runs_again(address)
         # Held from the start, so that rows stand in the order in which steps began.
         self.session.rows[address] = Row(step_id, kind, Result())
         try:
@@ -219,7 +247,8 @@ class Scope:
             )
             unwritten = self.warns_of_failures and is_grave
             policy = on_error or ("fail" if unwritten else self.on_error)
-            policy = "fail" if failure.result.stops_run else policy
+            is_a_no = failure.result.is_rejection and not self._went_past(address)
+            policy = "fail" if failure.result.stops_run or is_a_no else policy
             result = (
                 replace(failure.result, status=SKIPPED)
                 if policy == "skip"
@@ -228,6 +257,8 @@ class Scope:
             if policy == "fail":
                 self._keep(step_id, kind, address, result)
                 raise
+            if self.warns_of_failures and not on_error:
+                self.unhandled.add(step_id)
             if self.warns_of_failures and self.is_new(address):
                 self.session.warn(
                     f'"{address}" failed, and its round goes on: {failure}'
@@ -239,6 +270,12 @@ class Scope:
             reached = addresses.aside("", "until")
             if self.session.journal.claim(Records.CHOICE, reached):
                 self.session.stopped_after = address
+
+    def _went_past(self, address: str) -> bool:
+        """Whether an earlier release let `onError` cover a no in or at this step."""
+        return any(
+            p.holds_all_steps and p.is_within(address) for p in self.problems.all
+        )
 
     def _is_written(self, step_id: str) -> bool:
         """Whether it is a step of the run's own file, and no action or round of one."""

@@ -9,6 +9,7 @@ from squadron_gen.runs.forks import inherit, reusable_work
 from squadron_gen.runs.planner import Planner
 from squadron_gen.runs.runnables import from_program
 from squadron_gen.runtime.gates.answers import Answer, decide
+from squadron_gen.runtime.journal.cut_off import mark_cut_off
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.stores import MemoryStore
@@ -107,6 +108,17 @@ class OfflineRun:
         self.journal().put("cancel", 1)
         return self.resume()
 
+    def resume_after_crash(self):
+        """As if the process had died before the last step that ran could be recorded."""
+        journal = self.journal()
+        last = journal.every("step")[-1]
+        for key, record in journal.records.items():
+            if record["at"] >= last["at"]:
+                self.store.delete(key)
+        journal = self.journal()
+        mark_cut_off(journal, self.planner().plan(journal).frontier, 1)
+        return self.resume()
+
     def resume(self, accept_changes=False, flagged=False):
         planner, journal = self.planner(accept_changes), self.journal()
         planner.flagged = flagged
@@ -156,6 +168,10 @@ class OfflineRun:
     @property
     def statuses(self):
         return {name: step["status"] for name, step in self.json["steps"].items()}
+
+    @property
+    def problems(self):
+        return [(each["kind"], each["step"]) for each in self.json["problems"]]
 
     @property
     def prompts(self):

@@ -39,6 +39,11 @@ _YES, _NO = ("yes", "true", "1"), ("no", "false", "0")
     is_flag=True,
     help="Try again the items of an `each` that failed, even if the run has completed.",
 )
+@click.option(
+    "--rerun",
+    is_flag=True,
+    help="Run again, without asking, the steps that were cut off midway.",
+)
 @options.events_option
 @options.accept_option
 @options.force_option
@@ -53,6 +58,7 @@ def command(
     instructions: str | None,
     cwd: str | None,
     flagged: bool,
+    rerun: bool,
     **shared: Any,
 ) -> int:
     """Answer a gate, or with no answer continue a waiting, failed or killed run.
@@ -92,6 +98,10 @@ def command(
             if approve
             else None
         )
+        if rerun:
+            resuming.approve_reruns(
+                run, controls.name, controls.key, force=controls.force
+            )
         if run.flow_run.deployment_id:
             if cwd:
                 raise UserError("a deployed run works on its worker, so takes no --cwd")

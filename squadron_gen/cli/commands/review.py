@@ -41,11 +41,13 @@ def command(
 ) -> int:
     """Review SLICE, or the latest changes, with TEMPLATE, and write the review file.
 
-    It needs no server. The exit code is 0 for any verdict, and 1 if there is no review.
+    It needs no server. The exit code is 3 for FAIL or UNKNOWN, and 1 if there is no
+    review.
     """
-    from squadron_gen.cli.output.results import print_json
+    from squadron_gen.cli.output.results import OPEN_PROBLEM, print_json
     from squadron_gen.cli.output.terminal import printable
     from squadron_gen.lifecycle.reviews.review_files import finding_section
+    from squadron_gen.lifecycle.reviews.verdicts import should_pause
 
     if run:
         from squadron_gen.cli.prompt_only import StderrReporter
@@ -60,9 +62,11 @@ def command(
         result = _review(template, inputs, model, verbose=verbose)
     review = result.review
     assert review
+    # A prompt-only run acts on the verdict itself.
+    code = OPEN_PROBLEM if should_pause("on-fail", review.verdict) and not run else 0
     if as_json:
         print_json(result.output)
-        return 0
+        return code
     score = "" if review.score is None else f" (score {review.score:g})"
     parts = [
         f"Verdict: {review.verdict}{score}",
@@ -71,7 +75,7 @@ def command(
         review.file and f"The review is in {review.file}",
     ]
     click.echo(printable("\n\n".join(filter(None, parts))))
-    return 0
+    return code
 
 
 def _review(

@@ -72,7 +72,7 @@ def list_runs(
         from squadron_gen.cli.output.results import print_json
         from squadron_gen.cli.output.run_views import print_runs
         from squadron_gen.runs.costs import spending_of, total
-        from squadron_gen.runs.history import rejected_gates, summary
+        from squadron_gen.runs.history import open_problems, rejected_gates, summary
         from squadron_gen.runs.lookup import pipeline_names, recent_runs
         from squadron_gen.runtime.outcome import usage_to_envelope
 
@@ -82,7 +82,7 @@ def list_runs(
         chosen = islice((pair for pair in standing if wanted in (None, pair[1])), limit)
         rows = [
             summary(run, name_of(run), now)
-            | {"rejected": rejected_gates(run)}
+            | {"rejected": rejected_gates(run), "problems": open_problems(run)}
             | {"usage": usage_to_envelope(total(spending_of(run)))}
             for run, now in chosen
         ]

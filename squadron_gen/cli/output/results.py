@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Sized
 
 import click
 
@@ -21,7 +22,6 @@ from squadron_gen.runtime.outcome import (
     LOGS_HINT,
     Outcome,
     pause_note,
-    rejection_note,
     usage_to_envelope,
 )
 from squadron_gen.runtime.result import COMPLETED, shorten
@@ -29,6 +29,8 @@ from squadron_gen.runtime.result import COMPLETED, shorten
 # JSON leaves these as they are, yet a terminal obeys them or a reader ends a line there.
 _UNESCAPED = re.compile("[\x7f-\x9f\u2028\u2029]")
 _EXIT_CODES = {"completed": 0, "halted": 2}
+# The exit code of a run that has completed with one.
+OPEN_PROBLEM = 3
 _COLOURS = {"completed": "green", "halted": "yellow"}
 
 
@@ -61,10 +63,8 @@ def print_outcome(
         print_json(outcome.envelope())
     else:
         _summarise(outcome)
-    if outcome.rejected:
-        click.echo(
-            printable(rejection_note(outcome.rejected, outcome.saved_work)), err=True
-        )
+    if outcome.note:
+        click.echo(printable(outcome.note), err=True)
     for gate in outcome.waiting:
         how = how_to_answer(gate, journal)
         click.echo(f"\n{describe_gate(gate)}\n{how}", err=True)
@@ -74,6 +74,8 @@ def print_outcome(
         click.echo(f"Continue with: squadron resume {outcome.run_id}", err=True)
     if outcome.logs:
         click.echo(f"{LOGS_HINT}{outcome.logs}", err=True)
+    if outcome.status == "completed" and outcome.problems:
+        return OPEN_PROBLEM
     return _EXIT_CODES.get(outcome.status, 1)
 
 
@@ -91,11 +93,18 @@ def describe_usage(usage: Json) -> str:
     return f"{text} plus unpriced {unpriced}" if unpriced else text
 
 
+def marked_status(status: str, problems: Sized, rejected: Sized) -> str:
+    if rejected:
+        return f"{status} (rejected)"
+    count = len(problems)
+    return f"{status} ({count} problem{'s' * (count > 1)})" if count else status
+
+
 def _summarise(outcome: Outcome) -> None:
     word = "is waiting" if outcome.status == "halted" else outcome.status
     colour = _COLOURS.get(outcome.status, "red")
-    if outcome.rejected and outcome.status == "completed":
-        word, colour = "completed (rejected)", "yellow"
+    if outcome.note and outcome.status == "completed":
+        word, colour = marked_status(word, outcome.problems, outcome.rejected), "yellow"
     status = click.style(word, fg=colour, bold=True)
     click.echo(
         f"\n{printable(outcome.pipeline)} {status} after {seconds(outcome.duration)} (run {outcome.run_id})"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from squadron_gen.cli.output.results import describe_usage
+from squadron_gen.cli.output.results import describe_usage, marked_status
 from squadron_gen.cli.output.tables import print_table
 from squadron_gen.cli.output.terminal import mark_of, printable, seconds
 from squadron_gen.common.values import (
@@ -18,7 +18,7 @@ from squadron_gen.common.values import (
     number_at,
     text_at,
 )
-from squadron_gen.runtime.outcome import LOGS_HINT, pause_note, rejection_note
+from squadron_gen.runtime.outcome import LOGS_HINT, closing_note, pause_note
 
 _VALUE_WIDTH = 100
 
@@ -64,7 +64,8 @@ def _cost(usage: Json) -> str:
 
 
 def _status(run: JsonMap) -> str:
-    return f"{run['status']} (rejected)" if run["rejected"] else str(run["status"])
+    problems, rejected = maps_at(run, "problems"), maps_at(run, "rejected")
+    return marked_status(str(run["status"]), problems, rejected)
 
 
 def print_run(run: JsonMap) -> None:
@@ -81,10 +82,9 @@ def print_run(run: JsonMap) -> None:
     ):
         if run.get(key):
             lines.append(f"{label}: {_brief(run[key])}")
-    if run["rejected"]:
-        lines.append(
-            rejection_note(maps_at(run, "rejected"), text_at(run, "savedWork"))
-        )
+    problems, rejected = maps_at(run, "problems"), maps_at(run, "rejected")
+    if note := closing_note(problems, rejected, text_at(run, "savedWork")):
+        lines.append(note)
     if note := pause_note(run):
         lines.append(note)
     if dig(run, "usage.inputTokens"):

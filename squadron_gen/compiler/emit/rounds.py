@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.conditions import Conditions
 from squadron_gen.compiler.emit.literals import literal
+from squadron_gen.compiler.emit.outcomes import EarlierGates, verdicts_read
 from squadron_gen.compiler.emit.scopes import FlowExpressions
 from squadron_gen.compiler.model import Const, RoundLimits, RoundTest, StepNode, Text
+from squadron_gen.compiler.stops import steps_read, stopping_gates
+from squadron_gen.compiler.verdicts import may_judge
 
 _MISSED = {
     "review.pass": "No passing review",
@@ -25,7 +28,20 @@ def rounds_loop(
     """`verdict` gives the code for that of the step which decides, if there is one."""
     most, until, run = rounds.most, rounds.until, write.run
     if not until:
-        return views.RoundsView(run, "1", body, "", [])
+        is_waived = rounds.on_exhaust == "skip"
+        return views.RoundsView(
+            run, "1" if is_waived else "", _unread(step), body, "", []
+        )
+    goals = (until, rounds.accept_if)
+    tests = [each.condition for each in goals if isinstance(each, RoundTest)]
+    read = list(steps_read(tests))
+    gates = EarlierGates(stopping_gates(step))
+    rejected = gates.test(run, {ref.target for ref in read})
+    body = [
+        *body,
+        *[views.BreakView(rejected)] * bool(rejected),
+        *verdicts_read(read, write),
+    ]
     is_plain = not (rounds.accept_if or rounds.skip_if_met)
     if is_plain and isinstance(most, int) and isinstance(until, str | RoundTest):
         goal = (
@@ -33,8 +49,15 @@ def rounds_loop(
         )
         reason = literal(f"{goal} in {most} round{'s' * (most > 1)}.")
         test = _met(until, verdict, write)
+        is_on_verdict = isinstance(until, str) and until.startswith("review.")
+        unread = {} if is_on_verdict else _unread(step)
         return views.RoundsView(
-            run, literal(most), body, test, [_exhausted(step, rounds, reason, write)]
+            run,
+            literal(most),
+            unread,
+            body,
+            test,
+            [_exhausted(step, rounds, reason, write)],
         )
     given = {
         "max": most,
@@ -61,6 +84,11 @@ def rounds_loop(
     return views.RevisionView(
         run, options.pop("max"), options, body, met, accepted, [exhausted]
     )
+
+
+def _unread(step: StepNode) -> dict[str, str]:
+    """The option for a loop that may hold a review, and whose `until` is no verdict."""
+    return {"reads_verdict": literal(False)} if may_judge(step) else {}
 
 
 def _exhausted(

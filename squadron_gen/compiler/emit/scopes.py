@@ -47,6 +47,8 @@ class Frame:
     # The place for NOT_RUN, if those steps are sure to have no result yet.
     empty: views.VariablesView | None
     position: int = 0
+    # Whether it is the body of a loop of rounds.
+    is_repeated: bool = False
 
 
 class _Place(NamedTuple):
@@ -93,6 +95,9 @@ class FlowExpressions(Expressions):
         with self.running_as("run"):
             yield function
         self.functions.append(self._open.pop())
+
+    def step_numbered(self, number: int) -> StepNode:
+        return self._numbered[number]
 
     def reference(self, ref: Ref, *, exact: bool = False) -> str:
         return self.filtered(self._unfiltered(ref._replace(filters=()), exact), ref)

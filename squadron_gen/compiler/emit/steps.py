@@ -18,11 +18,13 @@ from squadron_gen.compiler.emit.options import (
     container_options,
     gate_options,
 )
+from squadron_gen.compiler.emit.outcomes import EarlierGates, verdicts_read
 from squadron_gen.compiler.emit.rounds import rounds_loop
 from squadron_gen.compiler.emit.scopes import FlowExpressions, Frame
 from squadron_gen.compiler.emit.tasks import TaskUse
 from squadron_gen.compiler.folding import known_outcome
 from squadron_gen.compiler.model import StepNode, Steps
+from squadron_gen.compiler.stops import steps_read, stopping_gates
 
 Body = list[views.View]
 
@@ -98,8 +100,11 @@ class StepWriter:
             ]
         else:
             body = self._action(step, options)
+        if step.ships:
+            body = [views.ShipsView(write.run, names.result), *body]
         if test:
             body = [views.WhenView(write.run, names.result, test, body)]
+        body = [*verdicts_read(_deciding(step), write), *body]
         uses = write.tasks.uses.get(step, [])
         if step.description.strip() and not (uses and uses[0].task.docstring):
             lines = sentences(step.description).split("\n")
@@ -187,8 +192,8 @@ class StepWriter:
         options: dict[str, str],
         result: views.StepResult | None = None,
     ) -> views.StepView:
-        if step.ask_before_rerun:
-            options = options | {"rerun": literal("ask")}
+        if step.rerun:
+            options = options | {"rerun": literal(step.rerun)}
         values = use.arguments(self.write)
         result = result or views.StepResult(literal(use.id))
         return views.StepView(
@@ -285,18 +290,27 @@ class StepWriter:
             return write.reference(_verdict_of(decider)) if decider else ""
 
         with self._open(repeat.steps, is_cleared=True, empty=in_place) as frame:
+            frame.is_repeated = True
             body = self.statements(frame)
+            rejected = EarlierGates(stopping_gates(step)).test(write.run, set())
+            goes_on = [f"not {rejected}"] if rejected else []
             if repeat.commits:
                 commit = self._task(step, uses.pop(0), {})
+                tests = list(goes_on)
+                if isinstance(repeat.commits, model.Text):
+                    tests.append(write.value(repeat.commits, step.id))
                 body.append(
-                    commit
-                    if not isinstance(repeat.commits, model.Text)
-                    else views.IfView(write.value(repeat.commits, step.id), [commit])
+                    views.IfView(" and ".join(tests), [commit]) if tests else commit
                 )
             out = [frame.initial, rounds_loop(step, rounds, body, verdict, write)]
             for resolve in uses:
                 call = self._task(step, resolve, {"on_error": literal("fail")})
-                out.append(views.IfView(f"{write.run}.has_open_findings", [call]))
+                out.append(
+                    views.IfView(
+                        " and ".join([*goes_on, f"{write.run}.has_open_findings"]),
+                        [call],
+                    )
+                )
         return out
 
     def _arms(self, branch: model.Branch) -> Body:
@@ -357,7 +371,8 @@ class StepWriter:
             or step.rounds
             or step.on_error
             or step.budget
-            or step.ask_before_rerun
+            or step.rerun
+            or step.ships
         )
         is_shared = step.description.strip() and not use.task.docstring
         reads_within = any(ref.target >= parallel.number for ref in use.values.values())
@@ -384,6 +399,7 @@ class StepWriter:
         options = {"fan_in": write.setting(loop.fan_in, label)} if loop.fan_in else {}
         options |= write.options(loop.options, label)
         goes_on = loop.options.get("on_item_failure") not in (None, model.Const("stop"))
+        goes_on |= step.kind == "each" and any(map(stopping_gates, loop.steps))
         if goes_on and "isolate" not in options and self._may_commit:
             options["set_aside"] = literal(True)
         options |= container_options(step, write) | last
@@ -411,6 +427,21 @@ class StepWriter:
         if pipeline.options.get("on_error", stop) != stop:
             lists.append(pipeline.steps)
         return {step for steps in lists for step in steps}
+
+
+def _deciding(step: StepNode) -> list[model.Ref]:
+    """The results that its `when` and its arms' conditions read, or that it reduces."""
+    tests = [step.when]
+    if isinstance(step.action, model.Branch):
+        tests += (test for test, _ in step.action.arms)
+    legs = (
+        leg
+        for subtask in model.subtasks_of(step.action)
+        if subtask.kind in (ActionKind.MOST_SEVERE, ActionKind.FINDINGS_ADDRESSED)
+        for leg in subtask.arguments
+        if isinstance(leg, model.Ref)
+    )
+    return [*steps_read(tests), *legs]
 
 
 def _may_commit(step: StepNode) -> bool:

@@ -193,6 +193,40 @@ class WhenView(View, template="when"):
     body: Sequence[View]
 
 
+class Skipped(NamedTuple):
+    result: StepResult
+    # For a container: the variables of the results inside it.
+    before: View
+    after: View
+
+
+@dataclass
+class StopView(View, template="stop"):
+    run: str
+    test: str
+    # The same for all the steps that can stand under this one.
+    shared_test: str
+    skipped: list[Skipped] = field(default_factory=list)
+    body: list[View] = field(default_factory=list)
+
+
+@dataclass
+class BreakView(View, template="break"):
+    test: str
+
+
+@dataclass
+class VerdictsReadView(View, template="verdicts_read"):
+    run: str
+    results: Sequence[str]
+
+
+@dataclass
+class ShipsView(View, template="ships"):
+    run: str
+    result: StepResult
+
+
 @dataclass
 class IfView(View, template="if"):
     test: str
@@ -213,7 +247,9 @@ class EmptyArmView(View, template="empty_arm"):
 @dataclass
 class RoundsView(View, template="rounds"):
     run: str
+    # Empty for a loop with no `until`, whose one round has to go well.
     most: str
+    options: Options
     body: Sequence[View]
     test: str
     exhausted: Sequence[View]

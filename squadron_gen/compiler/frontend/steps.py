@@ -112,7 +112,7 @@ def _step(context: Context) -> StepNode:
         restart=_restart(context),
         timeout=min(filter(None, timeouts), default=None),
         on_error=item["onError"].text or None,
-        ask_before_rerun=item["rerun"].text == "ask" and entry.kind != "wait",
+        rerun=None if entry.kind == "wait" else read_rerun(item["rerun"]),
         permissions=item["permissions"].text or None,
         budget=lower_budget(item["budget"]),
         env=read.environment(item["env"], config["env"]),
@@ -122,6 +122,7 @@ def _step(context: Context) -> StepNode:
         rounds=rounds,
         choices=tuple(read.choices),
         tags=item["tags"].texts(),
+        ships=item["ships"].scalar(False),
         writes=patterns_of(stated_writes(context)),
     )
     check_step_writes(context, step)
@@ -130,6 +131,10 @@ def _step(context: Context) -> StepNode:
         context.report.warn(item["budget"].key_span, message, "remove it")
         return replace(step, budget={})
     return step
+
+
+def read_rerun(item: Item) -> str | None:
+    return "always" if item.text == "auto" else item.text or None
 
 
 def lower_budget(item: Item) -> dict[str, float]:
@@ -187,7 +192,7 @@ def _restart(context: Context) -> Restart | None:
         found[0].siblings is level.siblings and found[0].number <= level.number
         for level in levels
     ):
-        on_exhaust = item["onExhaust"].text or ("continue" if when else None)
+        on_exhaust = item["onExhaust"].text or ("report" if when else None)
         limit = item["maxRestarts"].scalar(3)
         return Restart(found[0].number, when or Const(True), limit, on_exhaust)
     choices = [

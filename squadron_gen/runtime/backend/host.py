@@ -38,7 +38,7 @@ from squadron_gen.runtime.backend.hosting import Hosting, in_environment
 from squadron_gen.runtime.backend.input_store import reaching
 from squadron_gen.runtime.backend.labels import SPENDING, ProgressLabels, write_spending
 from squadron_gen.runtime.backend.prefect_blocks import open_storage
-from squadron_gen.runtime.backend.states import completed_with_rejections
+from squadron_gen.runtime.backend.states import completed_with_message
 from squadron_gen.runtime.backend.tasks import TaskSubmitter
 from squadron_gen.runtime.backend.workspace_sync import CloneSync
 from squadron_gen.runtime.gates import forms
@@ -50,6 +50,7 @@ from squadron_gen.runtime.gates.answers import (
 )
 from squadron_gen.runtime.gates.commands import approval_command
 from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.journal.cut_off import mark_cut_off
 from squadron_gen.runtime.journal.driver_claims import DriverClaim
 from squadron_gen.runtime.journal.finally_records import (
     REQUESTED,
@@ -149,10 +150,8 @@ class PrefectHost(Host):
         for address in plan.frontier if plan and self._driver.follows_crash else ():
             if end_leftovers(session.run_id, address):
                 session.warn(f'"{address}" was still running from before, and is ended')
-            if not session.is_cancelled:
-                session.warn(
-                    f'"{address}" may have been running when the run was cut off; it runs again'
-                )
+        if plan and self._driver.follows_crash and not session.is_cancelled:
+            mark_cut_off(self._journal, plan.frontier, self._driver.number)
         for reason in self._refusals.values() if plan else ():
             session.warn(f"the answer given in Prefect was not taken: {reason}")
 
@@ -273,7 +272,7 @@ class PrefectHost(Host):
             raise Abort("the worker is stopping") from None
 
     def flow_result(self, outcome: Outcome) -> Outcome:
-        return completed_with_rejections(outcome) if outcome.rejected else outcome
+        return completed_with_message(outcome) if outcome.note else outcome
 
     def _raise_for(self, outcome: Outcome) -> None:
         if self._driver.superseded:
@@ -294,6 +293,8 @@ class PrefectHost(Host):
         if outcome.status == "failed":
             raise PipelineFailed(outcome) from None
         if outcome.status == "completed":
+            if outcome.problems:
+                self._notices.problems_are_open(outcome)
             return
         by_request = has_been_cancelled(self._client, self._id) or bool(
             self.session.has_finally and self._journal.fetch(Records.CANCEL, REQUESTED)

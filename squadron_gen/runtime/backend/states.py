@@ -1,11 +1,11 @@
-"""Give Prefect's Completed state a message, for a run in which a gate was rejected."""
+"""Give Prefect's Completed state a message, for a run that did not all go well."""
 
 from typing import Any, cast
 
 from prefect.client.schemas.objects import State, StateType
 from pydantic import PrivateAttr
 
-from squadron_gen.runtime.outcome import Outcome, rejection_note
+from squadron_gen.runtime.outcome import Outcome
 
 
 class _CompletedOutcome(State[Outcome]):
@@ -23,10 +23,10 @@ class _CompletedOutcome(State[Outcome]):
         return getattr(self._outcome, name)
 
 
-def completed_with_rejections(outcome: Outcome) -> Outcome:
+def completed_with_message(outcome: Outcome) -> Outcome:
     state = _CompletedOutcome(
         type=StateType.COMPLETED,
-        message=rejection_note(outcome.rejected, outcome.saved_work),
+        message=outcome.note,
         data=outcome,
     )
     state._outcome = outcome

@@ -58,6 +58,9 @@ class Attempt:
         )
         self.result = Result()
         self._scopes: list[Scope] = []
+        self._unjoined: list[Scope] = []
+        # The branches and items whose work has been left out of the run's files.
+        self.unmerged: set[Scope] = set()
 
     def scope(self, label: str | None = None, item: Json = ABSENT) -> Scope:
         """`item` is what the scope is for, if there are others with the same steps."""
@@ -74,6 +77,7 @@ class Attempt:
                 f" [{label if is_private and label else _item_name(item, label)}]"
             )
         self._scopes.append(scope)
+        self._unjoined.append(scope)
         return scope
 
     def gather_actions(self) -> None:
@@ -83,6 +87,24 @@ class Attempt:
             sequence.actions += (
                 [] if scope.sequence is sequence else scope.sequence.actions
             )
+
+    def gather_problems(self, kind: str) -> None:
+        """Pass on what its scopes leave open. A no in an item stops that item alone."""
+        outer, scopes, self._unjoined = self.outer, self._unjoined, []
+        for scope in scopes:
+            if scope.problems is not outer.problems:
+                outer.problems.join(
+                    scope.problems, is_merged=scope not in self.unmerged
+                )
+            if kind not in ("loop", "fan_out"):
+                outer.stops.take_from(
+                    scope.stops, self.id, is_own_file=kind != "pipeline"
+                )
+
+    def item_ends(self, scope: Scope) -> None:
+        """The next item is not asked about what a person has accepted in this one."""
+        if scope not in self.unmerged:
+            self.outer.problems.close_as(scope.problems)
 
     def _place(self) -> Place:
         place, options = self.outer.place, self.options
@@ -166,6 +188,7 @@ def attempting(
         if number > 1:
             session.events.retries(step_address, number)
         session.reporter.started(address, kind)
+    scope.problems.step_runs_again(step_address)
     try:
         yield attempt
         result = attempt.result
@@ -188,10 +211,12 @@ def attempting(
             session.reporter.finished(address, kind, Result(WAITING))
             raise
         result = Result(FAILED)
+    finally:
+        attempt.gather_problems(kind)
     attempt.gather_actions()
     if timed_out := cancellation.timed_out:
         error = f'"{attempt.id}" timed out after {attempt.options.get("timeout", 0):g} s (timeout)'
-        result = Result(FAILED, error=error)
+        result = Result(FAILED, error=error, is_rejection=result.is_rejection)
     if cancellation.record and cancellation.record["status"] != result.status:
         why = f"ended as {cancellation.record['status']}, and now would not"
         cancellation.record = (

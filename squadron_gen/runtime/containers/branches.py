@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Stopped, Waiting
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.scope import Scope
 
 Body = Callable[[Scope], None]
@@ -25,6 +26,7 @@ def run_branches(
     before = replace(attempt.outer.prior_work)
     for scope, _ in branches:
         scope.prior_work = replace(before)
+        scope.problems = attempt.outer.problems.fork()
     endings = _run_all(attempt, branches, limit, fail_fast=fail_fast)
     for scope, _ in branches:
         attempt.outer.prior_work.join(scope.prior_work.since(before))
@@ -63,7 +65,7 @@ def _run_all(
         return None
 
     if not session.concurrent or not branches:
-        return [run(*branch) for branch in branches]
+        return _one_by_one(branches, run, limit)
     with ThreadPoolExecutor(limit, thread_name_prefix="branch") as pool:
         try:
             futures = [
@@ -74,6 +76,27 @@ def _run_all(
         except BaseException:
             session.link.stop.set()
             raise
+
+
+def _one_by_one(
+    branches: Sequence[tuple[Scope, Body]],
+    run: Callable[[Scope, Body], Ending],
+    limit: int,
+) -> list[Ending]:
+    """A replay leaves out the branches that had no place yet, so were never cut off."""
+    endings: list[Ending] = []
+    places = limit
+    for scope, body in branches:
+        session = scope.session
+        if places <= 0 and not session.backlog.has_within(scope.path):
+            endings.append(Waiting())
+            continue
+        endings.append(ending := run(scope, body))
+        if isinstance(ending, Waiting) and not ending.gates:
+            # One that has had to ask may have given its place up.
+            gates = session.journal.every(Records.GATE)
+            places -= not any(g["address"].startswith(scope.path) for g in gates)
+    return endings
 
 
 def settle(attempt: Attempt, endings: Sequence[Ending], *, fail_fast: bool) -> None:
@@ -88,7 +111,12 @@ def settle(attempt: Attempt, endings: Sequence[Ending], *, fail_fast: bool) -> N
         (stop for stop in stops if stop.by is not attempt.cancellation), None
     ):
         raise outer
-    failures.sort(key=lambda failure: not failure.result.stops_run)
+    failures.sort(
+        key=lambda failure: (
+            not failure.result.stops_run,
+            not failure.result.is_rejection,
+        )
+    )
     if failures and (
         fail_fast or attempt.cancellation.timed_out or failures[0].result.stops_run
     ):

@@ -21,6 +21,7 @@ from squadron_gen.runtime.containers.loops import (
     outputs_of,
 )
 from squadron_gen.runtime.control_flow import StepFailed
+from squadron_gen.runtime.gates.problems import Problem
 from squadron_gen.runtime.result import Result, shorten
 from squadron_gen.runtime.scope import Scope
 
@@ -60,9 +61,11 @@ class Each:
         self._batch = ItemBatch(attempt.outer.prior_work.digest)
         attempt.outer.session.batches.by_address[attempt.address] = self._batch
         self._before: dict[Scope, str] = {}
+        # How many of the flagged items did not fail, but were stopped by a no.
+        self._stopped = 0
         self._outcomes: dict[int, tuple[str, str]] = {}
         self._isolation = Isolation(attempt, isolate)
-        shares_checkout = set_aside and not (isolate or self._stops)
+        shares_checkout = set_aside and not isolate
         self._failed = FailedItems(attempt, wanted=shares_checkout)
 
     def run(self, turn: Callable[[Json, int], Body]) -> Result:
@@ -101,7 +104,7 @@ class Each:
 
     def _check_flagged(self) -> None:
         attempt = self._attempt
-        count = len(self._batch.flagged)
+        count = len(self._batch.flagged) - self._stopped
         if self._most_flagged and count >= self._most_flagged:
             self._batch.is_over_limit = True
             raise StepFailed.because(
@@ -139,9 +142,10 @@ class Each:
             self._note(position, failure)
             if failure and self._stops:
                 raise failure
-            if failure:
+            if failure or scope.stops.all:
                 self._failed.set_aside(scope, key)
             self._count(position, failure)
+            attempt.item_ends(scope)
             attempt.outer.results |= numbered(scope, position)
 
     def _run_item(self, body: Body, scope: Scope) -> None:
@@ -162,13 +166,22 @@ class Each:
             self._batch.passed[item] = self._before[scope]
         elif outcome == "flagged":
             self._batch.flagged.append(item)
-            if isinstance(failure, StepFailed) and failure.result.is_rejection:
+            if not isinstance(failure, StepFailed):
+                self._stopped += 1
                 self._batch.rejected.append(item)
+                return
+            if failure.result.is_rejection:
+                self._batch.rejected.append(item)
+            name = self._attempt.id
+            message = f'the item {self._keys[position]} of "{name}" failed: {failure}'
+            scope.problems.add(Problem("flagged", name, item, message))
 
     def _note(self, position: int, ending: Ending) -> None:
         if isinstance(ending, StepFailed):
             is_early = ending.result.notes.get(sources.NOT_READY)
             self._outcomes[position] = "not_run" if is_early else "flagged", str(ending)
+        elif ending is None and (stops := self._scopes[position].stops.all):
+            self._outcomes[position] = "flagged", stops[0].problem.message
         elif ending is None:
             results = self._scopes[position].results.values()
             accepted = any(result.notes.get("accepted") for result in results)

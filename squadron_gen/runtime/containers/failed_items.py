@@ -19,7 +19,7 @@ class FailedItems:
         session = attempt.outer.session
         is_real = session.reads_repository and not session.dry_values.verdict
         self._wanted, self._id = wanted and is_real, attempt.id
-        self._whole = attempt.scope()
+        self._whole, self._left_out = attempt.scope(), attempt.unmerged
         self._is_reopened = session.journal.generation(attempt.address) > 0
         self._before: dict[Scope, dict[str, str]] = {}
         # The git branch that has each failed item's changes.
@@ -38,6 +38,7 @@ class FailedItems:
             )
             if branch := self._run(_SET_ASIDE, item, action).get("branch"):
                 self.kept[item] = branch
+            self._left_out.add(item)
 
     def _run(self, name: str, item: Scope, action: Action) -> dict[str, str]:
         """A run that has gone past this point without the task does not take it up."""

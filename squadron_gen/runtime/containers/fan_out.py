@@ -8,7 +8,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.lifecycle.records import HistoryEntry
 from squadron_gen.lifecycle.reviews.reducers import BranchResult, reduce_branches
-from squadron_gen.lifecycle.reviews.verdicts import most_severe
+from squadron_gen.lifecycle.reviews.verdicts import Verdict, most_severe
 from squadron_gen.runtime.actions.project_action import judged
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body, run_branches, settle
@@ -39,16 +39,17 @@ def run_fan_out(
     endings = run_branches(
         attempt, isolation.apart(branches), len(scopes), fail_fast=False
     )
+    has_lost = [bool(e or s.stops.all) for s, e in zip(scopes, endings, strict=True)]
     # Where only the best attempt counts, one that fails has merely lost.
-    competes = reducer == "best_score" and not all(endings)
+    competes = reducer == "best_score" and not all(has_lost)
     settle(attempt, endings, fail_fast=not competes)
     done = [
         BranchResult(
             next(iter(scope.own), attempt.id),
             tuple(scope.sequence.actions),
-            FAILED if ending else COMPLETED,
+            FAILED if lost else COMPLETED,
         )
-        for scope, ending in zip(scopes, endings, strict=True)
+        for scope, lost in zip(scopes, has_lost, strict=True)
     ]
     try:
         reduced = reduce_branches(
@@ -69,6 +70,8 @@ def run_fan_out(
         isolation.gather([scopes.pop(best)], [labels.pop(best)], [None])
         for scope, label in zip(scopes, labels, strict=True):
             isolation.close(scope, label, discard=True)
+            if scope in attempt.unmerged:
+                scope.problems = outer.problems
     else:
         isolation.gather(scopes, labels, endings)
     for warning in reduced.warnings if outer.is_new(attempt.address) else ():
@@ -87,4 +90,15 @@ def run_fan_out(
     attempt.gather_actions()
     action = HistoryEntry(attempt.id, "fan_out", verdict=verdict, review=reduced.review)
     outer.sequence.actions.append(action)
+    _replace_verdicts(attempt, verdict)
     return judged(verdict, reduced.review, **reduced.output)
+
+
+def _replace_verdicts(attempt: Attempt, verdict: Verdict) -> None:
+    """The reducer has read those of the branches, and its own stands for them."""
+    attempt.gather_problems("fan_out")
+    problems = attempt.outer.problems
+    inside = (each for each in problems.all if each.is_within(attempt.address))
+    subject = next((each.subject for each in inside if each.subject), "")
+    problems.read_verdicts(attempt.address)
+    problems.note_verdict(attempt.id, attempt.address, verdict, subject)

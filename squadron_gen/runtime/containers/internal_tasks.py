@@ -26,7 +26,7 @@ def internal_task(name: str) -> Callable[[Scope, Action], dict[str, Any]]:
     task = Task(_perform, name=name)
 
     def run(scope: Scope, action: Action) -> dict[str, Any]:
-        call = LeafCall(scope, name, task, {"action": action}, ask_before_rerun=False)
+        call = LeafCall(scope, name, task, {"action": action}, rerun="always")
         scope.step(name, action.kind, call, "fail")
         output = scope.own[name].output
         return output if isinstance(output, dict) else {}

@@ -44,7 +44,7 @@ class Isolation:
     """
 
     def __init__(self, attempt: Attempt, isolate: Isolate) -> None:
-        self._id = attempt.id
+        self._id, self._left_out = attempt.id, attempt.unmerged
         self._own = beside(attempt.scope()) if isolate else None
         self._trees: dict[Scope, tuple[Scope, Worktree]] = {}
         # The git branch that a branch's steps moved to, whose work was not merged.
@@ -99,6 +99,8 @@ class Isolation:
 
     def close(self, scope: Scope, label: str, *, discard: bool = False) -> None:
         """Remove the worktree of a branch that is not to be merged."""
+        if self._own:
+            self._left_out.add(scope)
         if scope in self._trees:
             outside, tree = self._trees[scope]
             label = f"{self._id} ({label})"
@@ -110,6 +112,9 @@ class Isolation:
         self, scope: Scope, label: str, ending: Ending, *, fail_fast: bool
     ) -> Ending:
         """Merge a branch that has ended well. One whose conflict is rejected has failed."""
+        if scope.stops.all and not ending:
+            self.close(scope, label)
+            return None
         failure = ending or self._merge(scope, label)
         if failure and not fail_fast:
             # If it cannot be closed it stays whole, and the other branches go on.

@@ -28,10 +28,12 @@ def run_loop(
         if limit == 1:
             for index, item in enumerate(items):
                 scopes.append(scope := attempt.scope(str(index), item))
+                scope.problems = outer.problems.fork()
                 scope.admit(scope.path)
                 ((_, body),) = isolation.apart([(scope, turn(item, index))])
                 body(scope)
                 isolation.gather([scope], [str(index)], [None])
+                attempt.item_ends(scope)
                 outer.results |= numbered(scope, index)
         else:
             scopes += [attempt.scope(str(n), item) for n, item in enumerate(items)]

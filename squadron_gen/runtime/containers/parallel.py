@@ -7,6 +7,8 @@ from squadron_gen.common.values import ABSENT, plain
 from squadron_gen.runtime.containers.attempts import Attempt, Options
 from squadron_gen.runtime.containers.branches import Body, run_branches, settle
 from squadron_gen.runtime.containers.isolation import Isolate, Isolation
+from squadron_gen.runtime.control_flow import StepFailed
+from squadron_gen.runtime.gates.problems import Problem
 from squadron_gen.runtime.result import COMPLETED, Result
 
 
@@ -43,6 +45,12 @@ def run_parallel(
             outputs[name] = scope.last.output if scope.last else ABSENT
         elif fail_fast:
             raise failure
+        else:
+            message = f'the branch "{name}" of "{attempt.id}" failed: {failure}'
+            scope.problems.add(Problem("branch", attempt.id, scope.path[:-1], message))
+    for ending in endings:
+        if isinstance(ending, StepFailed) and ending.result.is_rejection:
+            raise ending
     if merge == "first":
         return Result(COMPLETED, next(iter(outputs.values()), ABSENT))
     return Result(

@@ -11,6 +11,7 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.actions.project_action import judged
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.control_flow import StepFailed, Waiting
+from squadron_gen.runtime.gates.problems import Problem
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.result import (
     COMPLETED,
@@ -43,6 +44,7 @@ class Rounds:
         accept_if: str | None,
         *,
         skip_if_met: bool,
+        reads_verdict: bool = True,
     ) -> Iterator[int]:
         scope, self._until, self._accept_if = self.scope, until, accept_if
         try:
@@ -51,6 +53,11 @@ class Rounds:
             raise StepFailed.because(f'"{self._attempt.id}": {error}') from None
         # A dry run shows one round, as if the review before had not passed.
         is_real = not scope.session.dry_values.verdict
+        if skip_if_met:
+            scope.problems.read_last_verdict(scope.sequence.history.last_verdict)
+        if until or self.goal:
+            goals = (until or "", accept_if or "")
+            reads_verdict = any(each.startswith("review.") for each in goals)
         if skip_if_met and is_real and self.is_met(scope.sequence.history.last_verdict):
             return
         for number in range(1, self._most + 1):
@@ -63,6 +70,19 @@ class Rounds:
                 scope.sequence.notes, iteration=number, subjects=self._subjects()
             )
             yield number
+            if reads_verdict:
+                scope.problems.read_verdicts(self._attempt.address)
+
+    def once(self) -> Iterator[int]:
+        """With no `until`, no later round makes up for a step that fails."""
+        yield from self.count(1, None, None, skip_if_met=False, reads_verdict=False)
+        scope, name = self.scope, self._attempt.id
+        for step_id, result in scope.own.items():
+            if step_id in scope.unhandled and result.failed:
+                message = (
+                    f'"{step_id}" failed in the only round of "{name}": {result.error}'
+                )
+                scope.problems.add(Problem("round", step_id, result.address, message))
 
     def _subjects(self) -> frozenset[str]:
         """Voided records count, since redoing a round does not undo its commit."""

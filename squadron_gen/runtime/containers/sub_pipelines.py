@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common import limits
@@ -28,6 +28,7 @@ class Settings(TypedDict, total=False):
     env: Environment
     cwd: str
     on_error: OnError
+    rerun: Literal["ask", "always"]
     agent: str
     model: str
     fallback: Sequence[str]
@@ -57,6 +58,7 @@ def configure(scope: Scope, settings: Settings, caller: Options) -> None:
     beneath = place.layers[:-1] if "env" in caller else place.layers
     layers = (*beneath, settings.get("env", {}), *place.layers[len(beneath) :])
     scope.on_error = settings.get("on_error", "fail")
+    scope.rerun = settings.get("rerun", scope.rerun)
     cwd = caller.get("cwd", settings.get("cwd", place.cwd))
     scope.place = replace(
         place,

@@ -24,7 +24,13 @@ _INSTRUCTIONS = Field(
 
 
 def checkpoint(
-    scope: Scope, step_id: str, trigger: str, reason: str = "", *, ask: str = ""
+    scope: Scope,
+    step_id: str,
+    trigger: str,
+    reason: str = "",
+    *,
+    ask: str = "",
+    role: str = "checkpoint",
 ) -> None:
     """`ask` is the whole question, for a checkpoint that is not about a verdict."""
     sequence, session = scope.sequence, scope.session
@@ -45,7 +51,9 @@ def checkpoint(
         )
         if is_merge or ask:
             question = replace(question, prompt=ask or str(unticked), input_fields=())
-        decision = await_decision(scope, question)
+        else:
+            scope.problems.read_last_verdict(history.last_verdict)
+        decision = await_decision(scope, question, shows_problems=True)
         if not decision["approved"]:
             error = f'Stopped{by_whom(decision)} at the checkpoint of "{step_id}"{why(decision)}'
             result = Result(FAILED, error=error, stops_run=True)
@@ -66,7 +74,15 @@ def checkpoint(
         output |= {key: value for key, value in answer.items() if value}
         return scope.announce(address, "checkpoint", Result(COMPLETED, output))
 
-    scope.step(f"{step_id} checkpoint", "checkpoint", work, "fail")
+    scope.step(f"{step_id} {role}", "checkpoint", work, "fail")
+
+
+def ask_to_go_on(scope: Scope, step_id: str, role: str, question: str) -> None:
+    """A checkpoint whose answer does not become the output of its list."""
+    last = scope.last
+    checkpoint(scope, step_id, "always", ask=question, role=role)
+    del scope.own[f"{step_id} {role}"]
+    scope.last = last
 
 
 def ask_before_passing_over(scope: Scope, step_id: str) -> None:

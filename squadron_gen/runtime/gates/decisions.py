@@ -2,14 +2,17 @@
 
 import secrets
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
 
-from squadron_gen.common.values import ABSENT
+from squadron_gen.common.values import ABSENT, as_text
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.gates.problems import Problem, key_of, listed
+from squadron_gen.runtime.gates.rejections import went_on_after
 from squadron_gen.runtime.journal.records import Decision, Records
 from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING, Result
 from squadron_gen.runtime.scope import Scope
@@ -21,12 +24,18 @@ class GateAnswer(Decision):
 
 
 def await_decision(
-    scope: Scope, question: Gate, timeout: float | None = None, *, binds: bool = False
+    scope: Scope,
+    question: Gate,
+    timeout: float | None = None,
+    *,
+    binds: bool = False,
+    shows_problems: bool = False,
 ) -> GateAnswer:
     """The gate's decision. Raises Waiting while it has none.
 
     With `binds`, a yes at one of the runtime's own gates covers only the present work
-    and version of the pipeline, as it does at a written gate.
+    and version of the pipeline, as it does at a written gate. With `shows_problems`
+    the question lists the open problems, and a yes closes those that it listed.
     """
     session, address = scope.session, question.address
     digest = fingerprint([question.shown(), question.allow_self_approval])
@@ -49,21 +58,42 @@ def await_decision(
             covered["covers"] = scope.prior_work.digest
         if binds and session.version:
             covered["version"] = session.version.store(session.journal)
+        shown = {
+            each.key: as_text(each.to_json()["message"])
+            for each in scope.problems.bearing
+            # Asked again, a gate need not remind anyone of its last answer.
+            if shows_problems and each.key != key_of("rejection", address)
+        }
         token = session.run_id.replace("-", "") + secrets.token_hex(12)
         deadline = time.time() + timeout if timeout else None
-        asked = replace(question, token=token, deadline=deadline).to_json()
+        asked = replace(
+            _listing(question, shown), token=token, deadline=deadline
+        ).to_json()
         record = session.journal.put(
-            Records.GATE, address, **asked, **covered, fingerprint=digest
+            Records.GATE,
+            address,
+            **asked,
+            **covered,
+            fingerprint=digest,
+            problems=shown,
         )
     gate = Gate.from_record(record)
     # Who may answer is taken from the code, since a record could have been replaced.
-    terms = replace(question, token=gate.token, deadline=gate.deadline)
+    terms = replace(
+        _listing(question, record.get("problems", {})),
+        token=gate.token,
+        deadline=gate.deadline,
+    )
     if not scope.was_left_waiting(address) and (decision := session.approver(terms)):
         session.events.gate_is_decided(gate, decision)
         outcome = "Approved" if decision["approved"] else "Rejected"
         scope.show(address, outcome, ABSENT, is_new=scope.is_new(address))
         if is_written:
             session.rejections.note(record, decision)
+        if shows_problems and decision["approved"]:
+            # A gate of an earlier release listed none, and its yes let the run go on.
+            every = (each.key for each in scope.problems.bearing)
+            scope.problems.close(record.get("problems", every))
         if is_written and decision.get("input"):
             scope.prior_work.add(address, decision["input"])
         if is_written and "comment" in decision:
@@ -79,10 +109,17 @@ def await_decision(
     raise Waiting([gate], result)
 
 
+def _listing(question: Gate, problems: Mapping[str, str]) -> Gate:
+    if not problems:
+        return question
+    text = listed(list(problems.values()))
+    return replace(question, prompt=f"{question.prompt.rstrip()}\n\n{text}")
+
+
 def pass_gate(
     scope: Scope, question: Gate, timeout: float | None, on_reject: str
 ) -> Result:
-    decision = await_decision(scope, question, timeout)
+    decision = await_decision(scope, question, timeout, shows_problems=True)
     approved = decision["approved"]
     output = {
         "approved": approved,
@@ -98,19 +135,37 @@ def pass_gate(
         duration=round(decision["waited"] * 1000),
         is_approval=approved,
     )
+    is_late = decision.get("reason") == "timeout"
+    how = "was not answered in time" if is_late else "was rejected"
+    how += by_whom(decision) + why(decision)
+    if approved:
+        key = key_of("rejection", question.address)
+        scope.problems.close([key])
+        scope.stops.lift(key)
+    elif on_reject != "continue":
+        _note_rejection(scope, question, how, stops=on_reject == "stop")
     if not approved and on_reject == "fail":
-        is_late = decision.get("reason") == "timeout"
-        how = "was not answered in time" if is_late else "was rejected"
         result = replace(
             result,
             status=FAILED,
             is_rejection=True,
-            error=f'Gate "{question.id}" {how}{by_whom(decision)}{why(decision)}',
+            error=f'Gate "{question.id}" {how}',
         )
     scope.announce(question.address, "gate", result)
     if result.status == FAILED:
         raise StepFailed(result)
     return result
+
+
+def _note_rejection(scope: Scope, gate: Gate, how: str, *, stops: bool) -> None:
+    went_on = went_on_after(scope.session.journal, scope.session.launch, gate.address)
+    message = f'"{gate.address}" {how}'
+    problem = Problem(
+        "rejection", gate.id, gate.address, message, holds_all_steps=went_on
+    )
+    scope.problems.add(problem)
+    if stops and not went_on:
+        scope.stops.add(gate.id, problem)
 
 
 def by_whom(decision: Decision) -> str:

@@ -9,7 +9,9 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.journal.backlog import PendingRecords
+from squadron_gen.runtime.journal.finally_records import finally_addresses
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import (
     Decision,
     GateRecord,
@@ -76,6 +78,21 @@ def read_rejections(store: Store) -> list[Rejection]:
     if all(decision["approved"] for decision in journal.every(Records.DECISION)):
         return []
     return standing_rejections(journal.refresh("gate"))
+
+
+def went_on_after(journal: Journal, launch: Launch, gate_address: str) -> bool:
+    """Whether a release before 0.2.0 ran steps after this no, which a replay has to meet."""
+    decision = journal.get(Records.DECISION, gate_address)
+    if launch.edition > 1 or not decision:
+        return False
+    cleanup = tuple(f"{address}/" for address in finally_addresses(journal))
+    has_later_work = any(
+        record["at"] > decision["at"] and not record["address"].startswith(cleanup)
+        for record in (*journal.every(Records.STEP), *journal.every(Records.GATE))
+    )
+    # Settled once, since this release may add work too.
+    mark = addresses.aside(gate_address, "went-on")
+    return bool(journal.put(Records.CHOICE, mark, value=has_later_work)["value"])
 
 
 class Rejections:

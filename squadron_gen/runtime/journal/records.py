@@ -127,6 +127,8 @@ class GateRecord(Addressed):
     allow_self_approval: bool
     checkout: NotRequired[CheckoutData]
     covers: NotRequired[str]
+    # The message of each open problem that it listed, by key.
+    problems: NotRequired[dict[str, str]]
     preview: NotRequired[Json]
     version: NotRequired[str]
 
@@ -247,6 +249,7 @@ class Ending(TypedDict):
     waiting: list[str]
     redo: list[str]
     saved_work: NotRequired[str | None]
+    problems: NotRequired[list[dict[str, Json]]]
     wakes_at: NotRequired[float | None]
     stopped_after: NotRequired[str | None]
     confirmed: NotRequired[list[str]]

@@ -1,0 +1,40 @@
+"""Ask a person before a step pushes, publishes or merges over an open problem."""
+
+from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.runtime.actions.commands import Command
+from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.gates.checkpoints import ask_to_go_on
+from squadron_gen.runtime.leaves import LeafCall
+from squadron_gen.runtime.scope import Scope
+from squadron_gen.runtime.task_context import Action
+from squadron_gen.runtime.tools.declarations import CommandTool
+from squadron_gen.syntax.commands import ships
+
+
+def ask_before_shipping(scope: Scope, step_id: str) -> None:
+    if scope.problems.bearing and not scope.will_pass_over(step_id):
+        question = f'"{step_id}" is next, and the run has not gone well. Run it anyway?'
+        ask_to_go_on(scope, step_id, "shipping", question)
+
+
+def ask_if_it_ships(call: LeafCall) -> None:
+    """For a step that does not say so itself."""
+    scope, problems = call.scope, call.scope.problems.bearing
+    if not problems:
+        return
+    is_held = any(each.holds_all_steps for each in problems)
+    if not (is_held or _ships(call.action)):
+        return
+    # Releases before 0.2.0 did not ask.
+    was_asked = scope.has_record(f"{call.name} shipping")
+    if was_asked or not call.is_recorded():
+        ask_before_shipping(scope, call.name)
+
+
+def _ships(action: Action) -> bool:
+    match action:
+        case Command():
+            return action.ships()
+        case Question(tools=tools):
+            return any(ships(t.run) for t in tools if isinstance(t, CommandTool))
+    return action.kind is ActionKind.MERGE
