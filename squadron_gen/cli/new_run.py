@@ -38,13 +38,15 @@ class NewRun(NamedTuple):
             from squadron_gen.runs.driver import create_run
             from squadron_gen.runs.runnables import from_program
             from squadron_gen.runtime.backend.prefect_blocks import load_secret
+            from squadron_gen.runtime.masking import with_stored_arguments
 
             gc.freeze()
             gc.enable()
             for block in blocks:
                 load_secret(block)
-            runnable = from_program(self.program, self.args, self.cwd)
-            run = create_run(connection, runnable, self._launch())
+            launch = with_stored_arguments(self._launch())
+            runnable = from_program(self.program, launch.args, self.cwd)
+            run = create_run(connection, runnable, launch)
             if self.controls.verbose:
                 click.echo(f"Run {run.id}", err=True)
             return driving.start(connection, run, runnable, self.controls)
@@ -53,13 +55,16 @@ class NewRun(NamedTuple):
         from squadron_gen.cli.driving import follow
         from squadron_gen.deploy.registration import find_deployment
         from squadron_gen.runs.remote import Follower, create_deployed_run
+        from squadron_gen.runtime.masking import with_stored_arguments
 
         args = self.program.deploy.get("args", {}) | self.args
-        parameters, key = self.program.bind(args), self.controls.key
+        self.program.bind(args)  # A mistake is told before the server is asked.
         launch = self._replace(args=args, cwd="")._launch()
         with connected() as connection:
             client = connection.client
             deployment = find_deployment(client, self.program).id
+            launch = with_stored_arguments(launch)
+            parameters, key = self.program.bind(launch.args), self.controls.key
             run = create_deployed_run(client, deployment, parameters, launch, key)
             controls = self.controls._replace(accept_changes=False, force=False)
             return follow(run, Follower.follow, controls)
