@@ -18,7 +18,6 @@ from squadron_gen.runtime.outcome import (
     PipelineFailed,
     Row,
     logs_command,
-    rejection_note,
 )
 from squadron_gen.runtime.reporting import log, storable
 from squadron_gen.runtime.result import Result
@@ -57,8 +56,8 @@ def summary(outcome: Outcome, rows: Mapping[str, Row]) -> str:
     ]
     if len(shown) < len(steps):
         parts.append(f"{len(steps) - len(shown):,} more steps are not listed.")
-    if outcome.rejected:
-        parts.append(fenced(rejection_note(outcome.rejected, outcome.saved_work)))
+    if outcome.note:
+        parts.append(fenced(outcome.note))
     if outcome.error:
         parts.append(fenced(str(PipelineFailed(outcome))))
     return "\n\n".join(parts)

@@ -13,10 +13,12 @@ from squadron_gen.runtime.backend.input_store import reaching
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.outcome import Outcome
 from squadron_gen.runtime.reporting import storable
 from squadron_gen.runtime.result import shorten
 
 GATE_WAITING = "squadron.gate.waiting"
+PROBLEMS_OPEN = "squadron.problems.open"
 DEPLOYMENT_LABEL = "squadron.deployment"
 # Far below the size at which Prefect refuses an event.
 _TEXT_CHARACTERS = 4000
@@ -61,6 +63,11 @@ class EventPublisher:
                     "url": url_for(self._run),
                 }
                 self._emit(GATE_WAITING, gate.address, payload)
+
+    def problems_are_open(self, outcome: Outcome) -> None:
+        """For a run that has completed all the same."""
+        payload = {"message": outcome.note, "url": url_for(self._run)}
+        self._emit(PROBLEMS_OPEN, None, payload)
 
     def _emit(
         self, name: str, address: str | None, payload: Mapping[str, Json]
