@@ -1,5 +1,7 @@
 """Describe runs, finished or not, as JSON."""
 
+from squadron_gen.common.credentials import masked_arguments
+from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime import addresses
@@ -80,7 +82,7 @@ def describe(run: RunHandle) -> dict[str, Json]:
     commit = last_commit(journal)
     about: dict[str, Json] = {
         "file": launch.source or launch.module,
-        "args": launch.args,
+        "args": masked_arguments(launch.args),
         "cwd": launch.cwd,
         "commit": commit["commit"] if commit else None,
         "initiator": launch.initiator,
@@ -141,7 +143,7 @@ def _row(address: str, row: Row) -> Json:
             "status": result.status,
             "verdict": result.notes.get("verdict", ABSENT),
             "duration": result.duration,
-            "output": result.output,
+            "output": without_references(result.output),
             "error": result.error,
             "exitCode": result.exit_code,
             "usage": usage_to_envelope(result.usage) if spent else ABSENT,

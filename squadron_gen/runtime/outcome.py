@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple, cast
 
 from squadron_gen.agents.protocol import Usage
+from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.gates.answers import Gate
@@ -22,6 +23,7 @@ from squadron_gen.runtime.journal.records import (
     ResultData,
     StepRecord,
 )
+from squadron_gen.runtime.masking import as_shown
 from squadron_gen.runtime.result import (
     FAILED,
     Result,
@@ -67,8 +69,11 @@ class Outcome:
         problems: Sequence[Mapping[str, Json]] = (),
     ) -> None:
         self.pipeline, self.run_id, self.status = pipeline, run_id, status
-        self.output, self.error, self.duration = output, error, duration
-        self.steps, self.waiting, self.usage = steps or {}, waiting, usage or Usage()
+        # As its step gave it, which tells that step from the others.
+        self.stored_output = output
+        self.output, self.error = without_references(output), without_references(error)
+        self.steps = {name: as_shown(result) for name, result in (steps or {}).items()}
+        self.duration, self.waiting, self.usage = duration, waiting, usage or Usage()
         self.rejected, self.problems = rejected, problems
         # By each step's path, summed over its rounds and attempts.
         self.spent = spent or {}
@@ -244,7 +249,8 @@ def ending_to_json(
         result = Result(row.result.status) if has_record else row.result
         return address, row.id, row.kind, result_to_json(result)
 
-    finished = (a for a, row in rows.items() if row.result.output is outcome.output)
+    output = outcome.stored_output
+    finished = (address for address, row in rows.items() if row.result.output is output)
     return {
         "status": outcome.status,
         "error": outcome.error,
@@ -281,7 +287,7 @@ def rows_from(ending: OutcomeRecord, journal: Journal) -> dict[str, Row]:
     rows = {}
     for address, step_id, kind, stored in ending["rows"]:
         record = journal.get(Records.STEP, address)
-        result = result_from_json(record["result"] if record else stored)
+        result = as_shown(result_from_json(record["result"] if record else stored))
         rows[address] = Row(
             step_id, kind, replace(result, status=stored["status"], address=address)
         )

@@ -11,6 +11,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, Self, Unpack, overload
 from prefect import Task
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.masking import MASK, without_references
 from squadron_gen.common.values import (
     ABSENT,
     Json,
@@ -40,7 +41,7 @@ from squadron_gen.runtime.gates.shipping import ask_before_shipping, ask_if_it_s
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
-from squadron_gen.runtime.masking import MASK
+from squadron_gen.runtime.masking import argument_secrets, stored_variable
 from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.outcome import Outcome, usage_by_step
 from squadron_gen.runtime.place import Place
@@ -91,8 +92,12 @@ class Run(LifecycleRun):
             run_id=session.run_id,
             started=first["at"] if first else session.began,
             undeclared={
-                n: v for n, v in launch.args.items() if n not in session.parameters
+                name: without_references(value)
+                for name, value in launch.args.items()
+                if name not in session.parameters
             },
+            mask_tag=launch.mask_tag,
+            secret_args=argument_secrets(launch.args, launch.mask_tag),
         )
         self._scope.nulls = [
             n for n, value in session.parameters.items() if value is None
@@ -242,9 +247,8 @@ class Run(LifecycleRun):
             if name in place.secrets or name in place.masked:
                 return MASK
             address = addresses.aside("", f"env-{name}")
-            value = journal.put(Records.CHOICE, address, value=os.environ.get(name))[
-                "value"
-            ]
+            stored = stored_variable(name, self._scope.session.launch.mask_tag)
+            value = journal.put(Records.CHOICE, address, value=stored)["value"]
             return ABSENT if value is None else value
 
         return place.variable(name, of_process)

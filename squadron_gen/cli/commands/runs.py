@@ -168,6 +168,7 @@ def fork(
         from squadron_gen.runs.lookup import find_run
         from squadron_gen.runs.runnables import from_launch
         from squadron_gen.runtime.checkouts.resuming import require_folder
+        from squadron_gen.runtime.masking import with_stored_arguments
 
         old = find_run(connection.client, run)
         if old.flow_run.deployment_id:
@@ -191,6 +192,7 @@ def fork(
             )
         elif args_json or params:
             raise click.UsageError("A run that Python started keeps its arguments.")
+        launch = with_stored_arguments(launch) if args_json or params else launch
         runnable = from_launch(launch, program)
         new = forks.fork(
             connection,

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
 
+from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import ABSENT, as_text
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.control_flow import StepFailed, Waiting
@@ -38,6 +39,12 @@ def await_decision(
     the question lists the open problems, and a yes closes those that it listed.
     """
     session, address = scope.session, question.address
+    question = replace(
+        question,
+        prompt=without_references(question.prompt),
+        preview=without_references(question.preview),
+        items=without_references(question.items),
+    )
     digest = fingerprint([question.shown(), question.allow_self_approval])
     record = session.backlog.meet(Records.GATE, address)
     # The runtime's own gates, such as the budget's, are no part of the pipeline's text.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime import addresses
@@ -38,7 +39,7 @@ class Problem:
         return f"{own}/".startswith(f"{other}/")
 
     def to_json(self) -> dict[str, Json]:
-        message = shorten(self.message.strip(), _MESSAGE_CHARACTERS)
+        message = shorten(without_references(self.message).strip(), _MESSAGE_CHARACTERS)
         return {"kind": self.kind, "step": self.step, "message": message}
 
 
