@@ -49,7 +49,7 @@ ENVIRONMENTS = "deploy.environments."
 # What a step has that is no part of its behaviour, or is described otherwise.
 _APART = (
     *("id", "number", "span", "description", "readings", "choices"),
-    *("kind", "action", "when", "restart", "ask_before_rerun", "rounds"),
+    *("kind", "action", "when", "restart", "rerun", "ships", "rounds"),
 )
 # Options that the compiler copies from the params, or from a later step.
 _DERIVED = ("inputs", "review_inputs", "next_review")
@@ -217,7 +217,8 @@ class _Reader:
         settings = {"type": step.kind, **self.action(step)}
         settings |= {camel(k): v for k, v in common.items() if v is not None}
         settings["when"] = step.when and unparse_condition(step.when)
-        settings["rerun"] = "ask" if step.ask_before_rerun else None
+        settings["rerun"] = step.rerun
+        settings["ships"] = step.ships or None
         if rounds := rounds_of(step):
             settings |= {"max": rounds.most, "until": rounds.until}
             settings["on_exhaust"] = rounds.on_exhaust
