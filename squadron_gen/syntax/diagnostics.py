@@ -84,14 +84,17 @@ class Report:
     """Collects diagnostics, each once. `edition` is that of a run which is to go on."""
 
     def __init__(self, edition: int = EDITION) -> None:
-        self._edition = edition
+        self.edition = edition
+        # The warnings that would be errors for a new run.
+        self.excused: dict[Diagnostic, None] = {}
         self._found: dict[Diagnostic, None] = {}
 
     def error(
         self, span: Span, message: str, hint: str, *, since: int = FIRST_EDITION
     ) -> None:
         """`since` is the edition that made it an error. For older runs it is a warning."""
-        if since > self._edition:
+        if since > self.edition:
+            self.excused[Diagnostic("warning", span, message, hint)] = None
             self.warn(span, message, hint)
         else:
             self._found[Diagnostic("error", span, message, hint)] = None
