@@ -62,7 +62,7 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
     Raises AgentError, or OutOfBudget or NeedsPerson with the `progress` to go on from.
     """
     check_request(route, request)
-    for need in requirements_of(route, request.env, request.cwd):
+    for need in requirements_of(route, request.adapter_env, request.cwd):
         if need.blocks:
             raise AgentError(f"{route.adapter} needs {need.what}: {need.remedy}")
     if not request.cwd.is_dir():
