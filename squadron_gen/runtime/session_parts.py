@@ -66,6 +66,9 @@ class Host:
     def enters(self, step_id: str, address: str) -> None:
         """Called before each step starts."""
 
+    def sees(self, context: TaskContext) -> None:
+        """Called with the surroundings of each task, before it is run or replayed."""
+
     def starts(self, address: str) -> None:
         """Called before a task that has no record is carried out."""
 
