@@ -114,8 +114,7 @@ class Question:
         return Result(
             COMPLETED,
             answer.output,
-            # Masked here, or the step would take its output from this text again.
-            stdout=context.mask(answer.text.strip()),
+            stdout=answer.text.strip(),
             child_session_key=answer.session_key or ABSENT,
             model=answer.model or ABSENT,
             turn=answer.turn if converses else None,
@@ -210,7 +209,8 @@ class Question:
             return context.link.ledger.allowance(context.place.caps)
 
         request = Request(
-            prompt=self.task,
+            # A review or a summary quotes the project's files and diffs.
+            prompt=context.mask(self.task) if self.is_reader else self.task,
             cwd=context.folder(self.cwd),
             env=self._environment(context),
             timeout=context.seconds_left(self.timeout),

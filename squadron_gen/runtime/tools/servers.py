@@ -24,12 +24,12 @@ from mcp.client.streamable_http import streamable_http_client
 from squadron_gen.agents.deadlines import POLL_SECONDS
 from squadron_gen.agents.protocol import ToolOutput
 from squadron_gen.common import descendants
+from squadron_gen.common.credentials import credentials_in
 from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.masking import Masker
 from squadron_gen.common.values import JsonMap, compact_json
 from squadron_gen.runtime.actions.commands import end_of
-from squadron_gen.runtime.masking import Masker
 from squadron_gen.runtime.tools.declarations import McpServer
-from squadron_gen.runtime.transcript import credentials
 
 # They quote what a server printed, which has not been masked.
 for _name in ("mcp.client", "client"):
@@ -147,7 +147,8 @@ class McpConnection:
 
 def list_tools(server: McpServer, env: Mapping[str, str], folder: Path) -> list[str]:
     """Start a server outside any run. Raises UserError if it does not start."""
-    mask = Masker([*server.env.values(), *server.headers.values(), *credentials(env)])
+    keys = credentials_in(env).values()
+    mask = Masker([*server.env.values(), *server.headers.values(), *keys])
     with ExitStack() as stack:
         connection = McpConnection(server, env, folder, mask, lambda: None, stack)
         return [tool.name for tool in connection.granted(server.only)]
