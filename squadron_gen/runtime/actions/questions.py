@@ -43,6 +43,9 @@ class Question:
     timeout: float
     # None leaves it to the pipeline. Like `retry`, it is no part of the fingerprint.
     fallback: Sequence[str] | None = None
+    # The fields of the reply that later steps read. They are no part of it either.
+    needs: Sequence[str] = ()
+    reads: Sequence[str] = ()
     # The patterns of the step's own `writes`.
     writes: Sequence[str] | None = None
     # Asked for a review or a summary, so `permissions` is only the most that it gets.
@@ -219,6 +222,8 @@ class Question:
             thinking=self.thinking,
             attachments=self.attachments,
             schema=self.schema,
+            needs=self.needs,
+            reads=self.reads,
             reply_format=reply_format,
             options=self.options,
             homes=context.place.homes,
