@@ -38,7 +38,7 @@ class CommandTool:
     args: Mapping[str, Argument] = field(default_factory=dict)
     values: Mapping[str, Json | Integer] = field(default_factory=dict)
     integers: Sequence[str] = ()
-    shell: Shell = "sh"
+    shell: Shell | None = None
     cwd: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float = 300
@@ -55,7 +55,8 @@ class CommandTool:
             args=self.args,
             run=self.run,
             values=values,
-            shell=None if self.shell == "sh" else self.shell,
+            # The default was sh once, so stored fingerprints name neither.
+            shell=self.shell if self.shell == "bash" else None,
             cwd=self.cwd,
             env=self.env,
             confirm=_confirm_data(self.confirm),
