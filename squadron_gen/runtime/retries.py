@@ -12,6 +12,8 @@ from squadron_gen.runtime.result import Result
 
 # Prefect's `retry_condition_fn`, which is given the task, its run and its state.
 Condition = Callable[[Any, Any, Any], bool]
+# In the notes of a failure that no retry and no `onError` may carry the run past.
+STOPS_RUN = "stops_run"
 
 
 def _mentions(result: Result, texts: Sequence[str]) -> bool:
@@ -42,6 +44,8 @@ def worth_retrying(own: Condition | None, deadline: float) -> Condition:
         )
         if not isinstance(state.data, StepFailed) or time.time() + delay >= deadline:
             return False
+        if STOPS_RUN in state.data.result.notes:
+            return False
         return own is None or own(task, task_run, state)
 
     return condition
@@ -61,6 +65,8 @@ class Retry:
     on: Sequence[str] = ()
 
     def allows(self, failures: int, result: Result) -> bool:
+        if STOPS_RUN in result.notes:
+            return False
         return failures < self.attempts and (not self.on or _mentions(result, self.on))
 
     def delay(self, failures: int) -> float:

@@ -1,0 +1,259 @@
+"""Take snapshots: git trees of the working files, made with a scratch index.
+
+The user's index and refs are left alone, and no key file becomes an object.
+"""
+
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.key_files import KeyFiles
+from squadron_gen.lifecycle.workspace import Workspace
+
+SUBMODULE_MODE = "160000"
+_OPTIONS = (
+    "--no-optional-locks",
+    "--literal-pathspecs",
+    # Writing an index would otherwise run a hook, and leave files in git's folder.
+    *("-c", f"core.hooksPath={os.devnull}"),
+    *("-c", "core.splitIndex=false"),
+    *("-c", "core.safecrlf=false"),
+)
+# A hook that starts a run sets these, and they may be for another checkout.
+_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_STATUS = (
+    *("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"),
+    *("--untracked-files=all", "--ignored=matching"),
+)
+# Git fails on a file that shrinks while it is read.
+_TRIES = 3
+
+
+class Entry(NamedTuple):
+    """What a tree or an index has for one path."""
+
+    mode: str
+    id: str
+
+
+class Difference(NamedTuple):
+    """None is for a side that lacks the path."""
+
+    old: Entry | None
+    new: Entry | None
+
+
+class Snapshot(NamedTuple):
+    """Paths start from the top of the checkout. A folder's ends in a slash."""
+
+    tree: str
+    # New or changed, and not taken: key files, unreadable files, other repositories.
+    left_out: tuple[str, ...]
+    ignored: tuple[str, ...]
+
+
+def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
+    """A tree with the files of the workspace's folder as they are now, new ones too.
+
+    `also` names files to take even though git ignores them.
+    """
+    with taking_snapshots(workspace) as snapshots:
+        return snapshots.take(also=[workspace.folder / name for name in also]).tree
+
+
+@contextmanager
+def taking_snapshots(workspace: Workspace) -> Iterator["Snapshots"]:
+    """For a series, in which each costs only what has changed since the last."""
+    with tempfile.TemporaryDirectory(prefix="squadron-") as scratch:
+        yield Snapshots(workspace, Path(scratch))
+
+
+class Snapshots:
+    """Those of a workspace's folder. The rest of its checkout is as the index has it."""
+
+    def __init__(self, workspace: Workspace, scratch: Path) -> None:
+        self._env = {k: v for k, v in workspace.env.items() if k not in _LOCATIONS}
+        self._folder = self.root = workspace.folder.resolve()
+        self._scratch, self._index = scratch, scratch / "index"
+        self.root = self._path("--show-toplevel")
+        self.users_index = self.git_path("index")
+        # With its time, from which git knows which files it has to read again.
+        with suppress(FileNotFoundError):
+            shutil.copy2(self.users_index, self._index)
+        self.key_files = KeyFiles.load(self._folder)
+        self._tree = ""
+
+    def take(
+        self,
+        *,
+        also: Iterable[Path] = (),
+        skips: Callable[[str], bool] = lambda path: False,
+    ) -> Snapshot:
+        """`skips` is asked about each untracked file, and may leave it out."""
+        for _ in range(_TRIES - 1):
+            with suppress(UserError):
+                return self._take(also, skips)
+        return self._take(also, skips)
+
+    def _take(self, also: Iterable[Path], skips: Callable[[str], bool]) -> Snapshot:
+        rows = self.records(*_STATUS, "--", str(self._folder), index=self._index)
+        states = {row[3:]: row[:2] for row in rows if row[1] != " "}
+        ignored = tuple(path for path, state in states.items() if state == "!!")
+        for file in (path.parent.resolve() / path.name for path in also):
+            if file.is_relative_to(self.root) and os.path.isfile(file):
+                states[file.relative_to(self.root).as_posix()] = "??"
+        taken, removed, left_out = list[str](), list[str](), list[str]()
+        for path, state in states.items():
+            if state == "!!":
+                continue
+            if path.endswith("/") or (state == "??" and skips(path)):
+                left_out.append(path)
+            elif state[1] == "D" and not _is_conflict(state) or self._is_gone(path):
+                removed.append(path)
+            elif self.key_files.matches(path) or not self._is_readable(path):
+                left_out.append(path)
+                # No tree can be written while a conflict is in the index.
+                removed += [path] if _is_conflict(state) else []
+            else:
+                taken.append(path)
+        self._update(removed, "--force-remove")
+        self._update(taken, "--add", "--remove", "--replace")
+        if taken or removed or not self._tree:
+            self._tree = self.text("write-tree", index=self._index)
+        return Snapshot(self._tree, tuple(left_out), ignored)
+
+    def _is_gone(self, path: str) -> bool:
+        """Also if what stands there is nothing that git can hold, such as a pipe."""
+        try:
+            kind = stat.S_IFMT(os.lstat(self.root / path).st_mode)
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+        except PermissionError:
+            return False
+        return kind not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR)
+
+    def _is_readable(self, path: str) -> bool:
+        return os.path.islink(file := self.root / path) or os.access(file, os.R_OK)
+
+    def _update(self, paths: Sequence[str], *options: str) -> None:
+        if paths:
+            self._tree = ""
+            arguments = ("update-index", *options, "-z", "--stdin")
+            self.run(*arguments, stdin=_joined(paths), index=self._index)
+
+    def differences(self, old: str, new: str) -> dict[str, Difference]:
+        """By path, between two trees or commits. A rename counts as both its ends."""
+        if old == new:
+            return {}
+        options = (
+            "-r",
+            "-z",
+            "--no-renames",
+            "--no-abbrev",
+            "--ignore-submodules=none",
+        )
+        fields = self.records("diff-tree", *options, old, new)
+        found = {}
+        for summary, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_id, new_id, _ = summary.lstrip(":").split()
+            found[path] = Difference(_entry(old_mode, old_id), _entry(new_mode, new_id))
+        return found
+
+    def entries(self, tree: str) -> dict[str, Entry]:
+        rows = (row.partition("\t") for row in self.records("ls-tree", "-rz", tree))
+        return {path: Entry(*about.split()[::2]) for about, _, path in rows}
+
+    def stored(self, content: bytes, mode: str) -> Entry:
+        """Make an object of what is in no snapshot."""
+        arguments = ("hash-object", "-w", "--no-filters", "--stdin")
+        return Entry(mode, self.text(*arguments, stdin=content))
+
+    def patch(self, differences: Mapping[str, Difference], prefix: str = "") -> bytes:
+        """One that `git apply` takes. `prefix` goes before each path."""
+        trees = []
+        for side in zip(*differences.values(), strict=True):
+            with self._index_of(dict(zip(differences, side, strict=True))) as index:
+                trees.append(self.text("write-tree", index=index))
+        prefixes = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
+        options = ("--patch", "--binary", "--no-renames", *prefixes)
+        return self.run("diff-tree", *options, *trees) if trees else b""
+
+    def check_out(self, entries: Mapping[str, Entry]) -> None:
+        """Write these files, in place of whatever is at their paths."""
+        if entries:
+            with self._index_of(entries) as index:
+                self.run("checkout-index", "--all", "--force", index=index)
+
+    def set_entries(self, entries: Mapping[str, Entry | None], index: Path) -> None:
+        """None takes a path out of the index."""
+        present = {path: entry for path, entry in entries.items() if entry}
+        if absent := [path for path in entries if path not in present]:
+            options = ("--force-remove", "-z", "--stdin")
+            self.run("update-index", *options, stdin=_joined(absent), index=index)
+        rows = (f"{mode} {name}\t{path}" for path, (mode, name) in present.items())
+        options = ("--replace", "-z", "--index-info")
+        self.run("update-index", *options, stdin=_joined(rows), index=index)
+
+    @contextmanager
+    def _index_of(self, entries: Mapping[str, Entry | None]) -> Iterator[Path]:
+        index = self._scratch / "chosen"
+        try:
+            self.set_entries(entries, index)
+            yield index
+        finally:
+            index.unlink(missing_ok=True)
+
+    def git_path(self, name: str) -> Path:
+        """A file in git's folder for this checkout."""
+        return self._path("--git-path", name)
+
+    def _path(self, *question: str) -> Path:
+        return self.root / self.text("rev-parse", *question)
+
+    def text(self, *args: str, stdin: bytes = b"", index: Path | None = None) -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin, index=index)).removesuffix("\n")
+
+    def records(self, *args: str, index: Path | None = None) -> list[str]:
+        """What a command prints with `-z`."""
+        return os.fsdecode(self.run(*args, index=index)).split("\0")[:-1]
+
+    def run(self, *args: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
+        """Git, in bytes, since a file's name need not be UTF-8."""
+        # Only a command that is given an index writes one.
+        options = _OPTIONS if index else _OPTIONS[:2]
+        try:
+            done = subprocess.run(
+                ["git", *options, *args],
+                cwd=self.root,
+                env=self._env | ({"GIT_INDEX_FILE": str(index)} if index else {}),
+                input=stdin,
+                capture_output=True,
+                check=False,
+                # Ctrl-C must not cut off the putting back of a file.
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise UserError(f"git cannot be run in {self.root}: {error}") from None
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip()
+            raise UserError(f"git {args[0]} failed in {self.root}: {cause}")
+        return done.stdout
+
+
+def _is_conflict(state: str) -> bool:
+    return "U" in state or state in ("AA", "DD")
+
+
+def _entry(mode: str, name: str) -> Entry | None:
+    return Entry(mode, name) if int(mode) else None
+
+
+def _joined(records: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(each) + b"\0" for each in records)
