@@ -1,16 +1,13 @@
 """Convert between the compiler's offsets and an editor's lines and columns."""
 
-import re
 from collections.abc import Callable
 
 from lsprotocol import types
 
+from squadron_gen.common.files import plain_text
+
+# The compiler never sees it, but an editor counts it as a column.
 _BOM = "\ufeff"
-
-
-def plain_text(text: str) -> str:
-    """As the compiler reads a file: with no BOM, and with plain line ends."""
-    return re.sub(r"\r\n?", "\n", text.removeprefix(_BOM))
 
 
 class Positions:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from squadron_gen.common.files import write_file
+from squadron_gen.common.files import decode_text, write_file
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import front_matter
 from squadron_gen.lifecycle.documents.layout import find_documents
@@ -30,7 +30,7 @@ def stamp_revised(
     """Stamp those that differ from an earlier `reviewed_texts`. Returns warnings."""
     numbers = {
         # Counted from before, since an agent may drop or change the line.
-        path: front_matter.revision(_text(before.get(path, b""))) + 1
+        path: front_matter.revision(decode_text(before.get(path, b""))) + 1
         for path, content in reviewed_texts(workspace, template).items()
         if content != before.get(path)
     }
@@ -50,7 +50,3 @@ def stamp(workspace: Workspace, numbers: Iterable[tuple[str, int]]) -> list[str]
             elif stamped != text:
                 write_file(workspace.path(path), stamped)
     return warnings
-
-
-def _text(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from squadron_gen.common.files import plain_text
 from squadron_gen.common.values import Json, as_text, parse_number
 from squadron_gen.lifecycle.markdown import last_fence, one_line, own_lines, unwrapped
 from squadron_gen.lifecycle.records import UNVERIFIED, Finding, Severity, numbered
@@ -90,8 +91,7 @@ def reply_schema(judge: bool) -> Json:
 
 def reply_text(reply: str) -> str:
     """A reply without what surrounds it: a BOM, an indent, or one code fence."""
-    text = reply.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return unwrapped(textwrap.dedent(text))
+    return unwrapped(textwrap.dedent(plain_text(reply)))
 
 
 def json_object(text: str) -> dict[str, Json] | None:
