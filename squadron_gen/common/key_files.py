@@ -10,7 +10,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.folders import config_dir
+from squadron_gen.common.folders import config_dir, folders_above
 from squadron_gen.common.settings import PROJECT_FILE, load_settings
 
 SETTING = "key_files"
@@ -42,6 +42,8 @@ GIT_SETTINGS = (
     "**/.git/modules/**/config",
     "**/.git/**/config.worktree",
 )
+# What a package brings with it is public.
+_PACKAGE_FOLDERS = ("site-packages", "node_modules")
 BUILT_IN = (
     *_DOTENV,
     *_DOTENV_EXAMPLES,
@@ -50,9 +52,7 @@ BUILT_IN = (
     *GIT_SETTINGS,
     # These name files. A folder called `.env` is a virtual environment.
     "!*/",
-    # What a package brings with it is public.
-    "!**/site-packages/**",
-    "!**/node_modules/**",
+    *(f"!**/{name}/**" for name in _PACKAGE_FOLDERS),
 )
 
 
@@ -93,22 +93,23 @@ class KeyFiles:
 
     def matches(self, path: str | Path) -> bool:
         """Whether it names a key file. A relative path starts from `root`."""
-        whole = self.root / path
-        if not self._is_listed(str(whole)):
+        whole = os.path.join(self.root, path)
+        if not self._is_listed(whole):
             return False
         return Path(os.path.realpath(whole)) not in self.allowed
 
     def find(self, folder: Path) -> Iterator[Path]:
         """The key files that are in `folder` and below it now. Some may be links."""
         for parent, folders, names in os.walk(folder.resolve()):
+            folders[:] = set(folders).difference(_PACKAGE_FOLDERS)
             if "HEAD" in names and "objects" in folders:
                 folders.remove("objects")
             paths = (os.path.join(parent, name) for name in names)
-            listed = filter(self._is_listed, paths)
-            yield from map(Path, filter(self.matches, listed))
+            yield from map(Path, filter(self.matches, paths))
 
     def _is_listed(self, whole: str) -> bool:
-        relative = whole.removeprefix(self._prefix).lower()
+        # The library's wildcards stop at a line break, which a folder's name may hold.
+        relative = whole.removeprefix(self._prefix).lower().replace("\n", " ")
         verdict = self._added_spec.check_file(relative).include if self.added else None
         return _BUILT_IN_SPEC.match_file(relative) if verdict is None else verdict
 
@@ -119,6 +120,40 @@ class KeyFiles:
     @cached_property
     def _added_spec(self) -> GitIgnoreSpec:
         return GitIgnoreSpec.from_lines(pattern.lower() for pattern in self.added)
+
+
+class KeyFileGuard:
+    """Knows the key files in and above one folder under any name, through links too."""
+
+    def __init__(self, key_files: KeyFiles, folder: Path) -> None:
+        self._key_files, self._folder = key_files, folder
+
+    def hides(self, path: Path) -> bool:
+        """`path` is absolute."""
+        if os.path.isdir(path):
+            return False
+        names = {os.path.normpath(path), os.path.realpath(path)}
+        if any(map(self._key_files.matches, names)):
+            return True
+        return file_identity(path) in self._identities
+
+    @cached_property
+    def _identities(self) -> set[tuple[int, int]]:
+        above = (p for each in folders_above(self._folder) for p in each.glob("*"))
+        found = [
+            *self._key_files.find(self._folder),
+            *filter(self._key_files.matches, above),
+        ]
+        return set(filter(None, map(file_identity, found)))
+
+
+def file_identity(path: Path) -> tuple[int, int] | None:
+    """What all the names of one file share. None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 _BUILT_IN_SPEC = GitIgnoreSpec.from_lines(BUILT_IN)

@@ -17,6 +17,8 @@ from squadron_gen.agents import AgentError, Request
 from squadron_gen.agents.tools.built_in import ToolFolder, use_tool
 from squadron_gen.agents.tools.sandbox import sandbox_fault
 from squadron_gen.common.descendants import MARKS
+from squadron_gen.common.key_files import KeyFiles
+from squadron_gen.common.write_bounds import Bound, ProtectedPath, WriteBounds
 from tests.agents.conftest import SDKS, using
 from tests.support.model_server import KEY, Say
 
@@ -146,12 +148,12 @@ def test_nothing_outlives_its_command(box, work):
 
 
 def test_it_is_given_the_pipelines_own_variables_but_no_key(box, work):
-    own = {"MODE": "test", "GH_TOKEN": PRIVATE, "URL": f"https://{PRIVATE}@host"}
+    own = {"SORT_KEY": "name", "GH_TOKEN": PRIVATE, "URL": f"https://{PRIVATE}@host"}
     env = own | {"OTHER": "ambient", "LANG": "C.UTF-8"}
     step = box(work, env, own_variables=own)
     names = {line.partition("=")[0] for line in step.ok("env").splitlines()}
     assert names - {"_", "SHLVL", MARKS} == {
-        "MODE",
+        "SORT_KEY",
         "LANG",
         "PATH",
         "HOME",
@@ -175,8 +177,8 @@ def test_no_tool_reads_a_dotenv_file_however_it_is_placed(box, work):
     step = box(work, {"GOOGLE_APPLICATION_CREDENTIALS": "key.json"})
     assert step.ok(f"cat {' '.join(files)} svc/.env alias") == ""
     for name in [*files, "svc/.env", "alias"]:
-        assert "hidden from the sandbox" in step.use("read", path=name).text
-        assert step.use("edit", path=name, old="KEY", new="X").refused
+        assert "is hidden" in step.use("read", path=name).text
+        assert step.use("edit", path=name, old="KEY", new="X").failed
     found = step.use("search", pattern="KEY=").text.splitlines()
     assert sorted(line.rpartition("=")[2] for line in found) == ["example", "folder"]
     step.fails("mv .env x", "ln .env x", "echo x > .env", "mv conf c", "rm -r app")
@@ -323,3 +325,62 @@ def test_where_it_cannot_be_set_up_no_model_is_asked(agent, server, home, tmp_pa
     put(tmp_path / "bin/bwrap", "#!/bin/sh\necho No permissions >&2; exit 1", 0o755)
     assert "cannot start here (No permissions)" in fault()
     assert server.requests == []
+
+
+def test_every_key_file_is_hidden_but_the_one_that_the_step_names(box, work):
+    files = ["deploy.pem", "web/.npmrc", "private/notes.txt"]
+    for name in [*files, ".npmrc", ".env"]:
+        put(work / name)
+    put(work / ".squadron.toml", 'key_files = "private/"')
+    (work / "copy").hardlink_to(work / "deploy.pem")
+    step = box(work, key_files=KeyFiles.load(work, [".npmrc", ".env"]))
+    assert step.ok(f"cat {' '.join(files)} copy") == ""
+    assert step.ok("cat .npmrc .env").count(PRIVATE) == 2
+    step.fails("echo x > .env")
+
+
+@pytest.mark.parametrize("where", [".", "sub", "../tree"])
+def test_git_works_without_the_keys_in_its_settings(box, work, tmp_path, where):
+    repository(work)
+    (work / "sub").mkdir()
+    git(work, "submodule", "add", str(repository(tmp_path / "lib")), "lib")
+    git(work, "worktree", "add", "../tree")
+    url = f"https://x:{PRIVATE}@example.com/a.git"
+    git(work, "remote", "add", "origin", url)
+    git(work / "lib", "remote", "set-url", "origin", url)
+    git(work, "config", "http.https://example.com/.extraheader", f"Basic {PRIVATE}")
+    git(work, "config", f"url.{url}.insteadOf", "short:")
+    git(work, "config", "user.name", 'A "B" \\ é')
+    git(work, "config", "include.path", "more")
+    put(work / ".git/more", f"[forge]\nlogin = {PRIVATE}\n")
+    step = box((work / where).resolve())
+    assert "origin\thttps://example.com/a.git (fetch)" in step.ok("git remote -v")
+    assert step.ok("git config user.name") == 'A "B" \\ é'
+    assert "First" in step.ok("git status && git log")
+    assert PRIVATE not in step.ok("git config --list")
+    assert step.sh(f"grep -r {PRIVATE} {quoted(work)}").strip() == "[exit 1]"
+    assert PRIVATE in (work / ".git/config").read_text()
+
+
+def test_git_does_not_print_a_key_file_that_was_committed(box, work):
+    put(repository(work) / "my keys/deploy key.pem", f"short\nKEY={PRIVATE}\n")
+    git(work, "add", ".")
+    git(work, "commit", "-m", "Second")
+    step = box(work)
+    shown = step.ok("echo b >> a.txt; git diff; git log -p; git grep KEY HEAD")
+    assert "+b" in shown and "short" not in shown and PRIVATE not in shown
+    assert step.ok("git show 'HEAD:my keys/deploy key.pem'") == "short\n***"
+
+
+def test_protected_paths_are_read_only_unless_writes_names_them(box, work):
+    names = [".github/workflows/ci.yml", "generated/a.py", "flow.yaml", ".mcp.json"]
+    for name in names:
+        put(work / name, "old\n")
+    pipeline = [ProtectedPath(work / "flow.yaml", "a pipeline")]
+    step = box(work, writes=WriteBounds.of(work, protected=pipeline))
+    step.fails(*(f"echo x > {name}" for name in names), "mv .github x")
+    result = step.use("edit", path="flow.yaml", old="old", new="x")
+    assert "is protected" in result.text and not result.refused
+    step = box(work, writes=WriteBounds.of(work, bounds=[Bound(work, (names[0],))]))
+    step.ok(f"echo x > {names[0]}")
+    assert [(work / name).read_text() for name in names] == ["x\n", *["old\n"] * 3]

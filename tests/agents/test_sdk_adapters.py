@@ -112,7 +112,7 @@ def test_writing_cannot_leave_it_either(agent, server, outside, path):
         ("write", {"path": "a\0", "content": ""}, "null"),
         ("read", {"path": "missing"}, "No such file"),
         ("read", {"path": "pipe"}, "not a file"),
-        ("search", {"pattern": "a{2,1}"}, "grep"),
+        ("search", {"pattern": "a{2,1}"}, "no regular expression"),
         ("fly", {}, "no tool called fly"),
     ],
 )
@@ -320,7 +320,8 @@ def test_an_edit_keeps_line_ends_and_encoding(agent, server, before, old, new, a
 @using("openai")
 def test_a_rewritten_file_keeps_its_line_ends(agent, server):
     (path := agent.cwd / "a").write_bytes(b"a\r\nb\r\n")
-    told(agent, server, call("write", path="a", content="x\ny\n"))
+    calls = ("read", {"path": "a"}), ("write", {"path": "a", "content": "x\ny\n"})
+    told(agent, server, Say(calls=calls))
     assert path.read_bytes() == b"x\r\ny\r\n"
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.hosts import git
-from tests.support.model_server import ModelServer, call
+from tests.support.model_server import ModelServer, rewrite
 from tests.support.project import write_files
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -56,9 +56,9 @@ def test_their_own_tests_pass(project):
 def test_issue_to_pull_request(project, work):
     commit(work, {"greeting": "hello\n"})
     with ModelServer(
-        call("write", path="greeting", content="salut\n"),
+        rewrite("greeting", "salut\n"),
         "Done.",
-        call("write", path="greeting", content="bonjour\n"),
+        rewrite("greeting", "bonjour\n"),
         "Done.",
     ) as model:
         project.env |= model.env()
@@ -105,7 +105,7 @@ def test_migrate_files(project, work, names, broken, limit, counts, again):
             return "Done."
         asked.append(name := seen.prompt.split("test_")[1][0])
         text = NEW.format(name not in broken)
-        return call("write", path=f"test_{name}.py", content=text)
+        return rewrite(f"test_{name}.py", text)
 
     with ModelServer(respond=respond) as model:
         project.env |= model.env()

@@ -59,6 +59,7 @@ class Builders:
         box = {"path": PLAN, "old": f"[ ] **({index})", "new": f"[x] **({index})"}
         calls = [
             ("write", {"path": f"tally/slice_{index}.py", "content": f"N = {index}\n"}),
+            ("read", {"path": tasks_file(index)}),
             ("write", {"path": tasks_file(index), "content": "- [x] Build it\n"}),
             ("edit", box),
         ]

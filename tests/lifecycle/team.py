@@ -5,7 +5,7 @@ import re
 from collections import deque
 
 from tests.lifecycle.support import DESIGN, reply
-from tests.support.model_server import call
+from tests.support.model_server import rewrite
 
 PASS = reply("PASS")
 VAGUE = ("CONCERN", "Zero is not handled", "failure-modes", DESIGN)
@@ -50,11 +50,11 @@ class Team:
         text = f"---\nstatus: not_started\n---\n\nDraft {len(self.asked('work'))}\n"
         phase = re.search(r"^# Phase (\d)", prompt, re.MULTILINE)
         if not phase:
-            return call("write", path=DESIGN, content=text)
+            return rewrite(DESIGN, text)
         if phase[1] == "6":
-            return call("write", path="tally/stop_words.py", content="WORDS = ()\n")
+            return rewrite("tally/stop_words.py", "WORDS = ()\n")
         kind = {"1": "initiative-plan", "2": "arch", "4": "slice", "5": "tasks"}[
             phase[1]
         ]
         paths = re.findall(rf"project-documents/\S+\d-{kind}\.\S+\.md", prompt)
-        return call("write", path=paths[-1], content=text)
+        return rewrite(paths[-1], text)

@@ -9,7 +9,7 @@ import threading
 from tests.lifecycle.builders import NAMES, leftovers, make_ready
 from tests.lifecycle.support import PLAN, commit, git, read, write
 from tests.lifecycle.team import scored
-from tests.support.model_server import call
+from tests.support.model_server import rewrite
 from tests.support.project import PATIENCE, eventually
 
 BUILD = """
@@ -158,7 +158,7 @@ def test_best_score_keeps_one_attempt(play, team, sample):
         if "tool_result" in json.dumps(seen.messages[-1]):
             return "Done."
         if found := re.search(r"Attempt (\w+)", seen.prompt):
-            return call("write", path="README.md", content=f"By {found[1]}")
+            return rewrite("README.md", f"By {found[1]}")
         return scored(90 if "By sonnet" in seen.prompt else 85)
 
     team.server.respond = respond

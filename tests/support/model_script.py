@@ -42,6 +42,12 @@ def call(tool, /, **arguments):
     return Say(calls=((tool, arguments),))
 
 
+def rewrite(path, content):
+    """A reply that reads a file, as it must if there is one, and then writes it."""
+    written = {"path": path, "content": content}
+    return Say(calls=(("read", {"path": path}), ("write", written)))
+
+
 @dataclass(frozen=True)
 class Seen:
     """A request that reached the server. Header names are in lower case."""

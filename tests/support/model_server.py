@@ -16,10 +16,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support import model_wire
 from tests.support.model_rules import refusal
-from tests.support.model_script import Fail, Say, Seen, call
+from tests.support.model_script import Fail, Say, Seen, call, rewrite
 from tests.support.prompt_cache import PromptCache
 
-__all__ = ["KEY", "Fail", "ModelServer", "Say", "call"]
+__all__ = ["KEY", "Fail", "ModelServer", "Say", "call", "rewrite"]
 
 KEY = "dummy-key"
 _WINDOW, _OLLAMA_WINDOW = 1_000_000, 4096

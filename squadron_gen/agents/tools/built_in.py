@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,23 +15,29 @@ from pydantic import BaseModel, Field
 
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.protocol import Permissions, Request
+from squadron_gen.agents.tools.masked_text import MaskedLines
+from squadron_gen.agents.tools.reading import LineSearch
 from squadron_gen.agents.tools.sandbox import Sandbox
-from squadron_gen.agents.tools.sandbox_limits import Limits
+from squadron_gen.agents.tools.sandbox_layout import private_paths
+from squadron_gen.agents.tools.sandbox_limits import Limits, real_path
 from squadron_gen.agents.tools.shell_commands import ShellCommands
-from squadron_gen.common.processes import ProcessResult, run_process
+from squadron_gen.agents.tools.writing import AgentFiles
+from squadron_gen.common.key_files import KeyFileGuard
 from squadron_gen.common.values import Json
+from squadron_gen.common.write_bounds import WriteBounds
 
 _MOST_CHARACTERS = 100_000
+_MOST_FOUND_CHARACTERS = 90_000
 _MOST_PATHS = 2_000
 _SEARCH_SECONDS = 60
 SKIPPED_FOLDERS = (".git", ".venv", "node_modules", "__pycache__")
 _LEVELS: tuple[Permissions, ...] = get_args(Permissions)
-_LINE_END = re.compile(rb"\r?\n")
-_NOT_UTF8 = "\n[Each \ufffd stands for a byte that is not UTF-8]"
+_MORE = "[More are left out]"
 _SANDBOXED_SHELL = (
     "Run a command with /bin/sh in the working directory, in a sandbox with no network. "
     "It can write only there and in /tmp. Git's own files are read-only, so you cannot "
-    "commit, and .env files read as empty. All that a command starts ends with it."
+    "commit, and files of keys such as .env read as empty. All that a command starts "
+    "ends with it."
 )
 
 
@@ -46,7 +52,7 @@ class ToolFolder:
     request: Request
     seconds_left: Callable[[], float]
 
-    @property
+    @cached_property
     def root(self) -> Path:
         return self.request.cwd.resolve()
 
@@ -56,28 +62,68 @@ class ToolFolder:
         kind = Sandbox if is_sandboxed else ShellCommands
         return kind(self.request, self.seconds_left)
 
+    @cached_property
+    def masked(self) -> MaskedLines:
+        return MaskedLines(self.request.mask)
+
+    @cached_property
+    def files(self) -> AgentFiles:
+        return AgentFiles(self.masked, self.request.mask)
+
+    @cached_property
+    def _key_files(self) -> KeyFileGuard:
+        return KeyFileGuard(self.request.key_files, self.root)
+
+    @cached_property
+    def _writes(self) -> WriteBounds:
+        return self.request.writes or WriteBounds.of(self.root)
+
     def limits(self) -> Limits:
         """The file tools reach no more than a sandboxed shell does."""
         if isinstance(self.commands, Sandbox):
             return self.commands.limits()
-        return Limits(self.root)
+        limits = Limits(self.root)
+        if self.request.permissions != "full":
+            for path in private_paths(self.request):
+                limits.hide(path)
+        return limits
+
+    def hides(self, path: Path, limits: Limits) -> bool:
+        """Whether the agent is kept from what the path leads to."""
+        if self.request.permissions == "full":
+            return False
+        return limits.hides(real_path(path)) or self._key_files.hides(path)
 
     def locate(self, path: str, *, writing: bool = False) -> Path:
-        """The real path, with every link followed, if it is inside."""
-        real = Path(os.path.realpath(self.root / path))
+        """The real path, with every link followed, if the agent may use it."""
+        real = real_path(self.root / path)
         if not real.is_relative_to(self.root):
             raise _Forbidden(f"{path} is outside the working directory")
-        parts = [part.casefold() for part in real.relative_to(self.root).parts]
-        # Git runs what its hooks and settings name, which would amount to a shell.
-        if writing and ".git" in parts and self.request.permissions != "full":
-            raise _Forbidden(f"{path} is one of Git's own files")
-        if writing and parts[-1:] == [".env"] and self.request.permissions != "full":
-            raise _Forbidden(f"{path} says where keys are sent")
-        if (limits := self.limits()).hides(real):
-            raise _Forbidden(f"{path} is hidden from the sandbox, as it may hold keys")
+        if writing:
+            self._check_writable(path, real)
+        limits = self.limits()
+        # A key file that the agent makes holds nothing that it does not know.
+        is_new = writing and not real.exists()
+        if not is_new and self.hides(self.root / path, limits):
+            raise _Forbidden(
+                f"{path} is hidden, as it may hold keys. A step that needs such a file "
+                "names it in `allowKeyFiles`"
+            )
         if writing and limits.protects(real):
-            raise _Forbidden(f"{path} is read-only in the sandbox")
+            raise _Forbidden(f"{path} is read-only in this step")
         return real
+
+    def _check_writable(self, path: str, real: Path) -> None:
+        if self.request.permissions != "full":
+            parts = [part.casefold() for part in real.relative_to(self.root).parts]
+            # Git runs what its hooks and settings name, which would amount to a shell.
+            if ".git" in parts:
+                raise _Forbidden(f"{path} is one of Git's own files")
+            if parts[-1:] == [".env"]:
+                raise _Forbidden(f"{path} says where keys are sent")
+        if reason := self._writes.refusal(real):
+            # The step goes on, since the agent can do its work within the bounds.
+            raise ValueError(f"Nothing was written: {path} {reason}")
 
     def file(self, path: str, *, writing: bool = False) -> Path:
         """As `locate`, for a file. Opening a pipe or a device could block forever."""
@@ -86,17 +132,16 @@ class ToolFolder:
             raise ValueError(f"{path} is not a file")
         return real
 
-    def grep(self, arguments: list[str], locale: str) -> ProcessResult:
-        if isinstance(self.commands, Sandbox):
-            argv = ["env", f"LC_ALL={locale}", "grep", *arguments]
-            return self.commands.start(argv, _SEARCH_SECONDS, self.limits())
-        return run_process(
-            ["grep", *arguments],
-            cwd=self.root,
-            env={**self.request.env, "LC_ALL": locale},
-            timeout=min(_SEARCH_SECONDS, self.seconds_left()),
-            should_stop=self.request.should_stop,
-        )
+    def walk(
+        self, folder: Path, limits: Limits, on_error: Callable[[OSError], None] | None
+    ) -> Iterator[Path]:
+        """All but the folders below `folder`, in order. No link is followed."""
+        for parent, folders, names in os.walk(folder, onerror=on_error):
+            if self.seconds_left() <= 0 or self.request.should_stop():
+                raise TimeoutError("it was interrupted")
+            wanted = sorted(set(folders).difference(SKIPPED_FOLDERS))
+            folders[:] = [n for n in wanted if Path(parent, n) not in limits.hidden]
+            yield from (Path(parent, name) for name in sorted(names))
 
 
 class Tool(BaseModel, ABC):
@@ -116,16 +161,7 @@ class Read(Tool):
     line: int = Field(1, ge=1, description="The first line to give")
 
     def use(self, workspace: ToolFolder) -> str:
-        path = workspace.file(self.path)
-        with path.open(encoding="utf-8", errors="replace", newline="") as file:
-            for _ in islice(file, self.line - 1):
-                pass
-            lines = file.readlines(_MOST_CHARACTERS // 2)
-            more = (
-                f"\n[More from line {self.line + len(lines)}]" if file.read(1) else ""
-            )
-        text = "".join(lines)
-        return text + _NOT_UTF8 * ("\ufffd" in text) + more
+        return workspace.files.read(workspace.file(self.path), self.path, self.line)
 
 
 class List(Tool):
@@ -140,49 +176,63 @@ class List(Tool):
             names = list(islice(self._matches(folder, workspace), _MOST_PATHS + 1))
         else:
             names = sorted(p.name + "/" * p.is_dir() for p in folder.iterdir())
-        more = ["[More are left out]"] if len(names) > _MOST_PATHS else []
+        more = [_MORE] if len(names) > _MOST_PATHS else []
         return "\n".join(names[:_MOST_PATHS] + more)
 
     def _matches(self, folder: Path, workspace: ToolFolder) -> Iterator[str]:
         # A star crosses folders here, so the usual `**/` adds nothing.
-        pattern, hidden = self.pattern.replace("**/", "*"), workspace.limits().hidden
-        for parent, folders, names in os.walk(folder):
-            if workspace.seconds_left() <= 0 or workspace.request.should_stop():
-                raise ValueError("the listing was interrupted")
-            folders[:] = sorted(set(folders).difference(SKIPPED_FOLDERS))
-            folders[:] = [name for name in folders if Path(parent, name) not in hidden]
-            for path in (Path(parent, name) for name in sorted(names)):
-                spellings = (path.name, str(path.relative_to(folder)))
-                if fnmatch.filter(spellings, pattern):
-                    yield str(path.relative_to(workspace.root))
+        pattern = self.pattern.replace("**/", "*")
+        for path in workspace.walk(folder, workspace.limits(), None):
+            spellings = (path.name, str(path.relative_to(folder)))
+            if fnmatch.filter(spellings, pattern):
+                yield str(path.relative_to(workspace.root))
 
 
 class Search(Tool):
-    """Find the lines that match an extended regular expression, in a file or folder."""
+    """Find the lines that match a Perl-style regular expression, in a file or folder."""
 
     pattern: str
     path: str = "."
 
     def use(self, workspace: ToolFolder) -> str:
-        place = workspace.locate(self.path).relative_to(workspace.root)
-        skipped = [f"--exclude-dir={name}" for name in SKIPPED_FOLDERS]
-        # With -r, unlike -R, grep follows no link that it comes across.
-        options = ["-rnHE", "--devices=skip", *skipped]
-        # To grep, the CR of a CRLF is part of the line.
-        pattern = re.sub(r"(?<!\\)\$(?=$|[|)])", "\r?$", self.pattern)
-        arguments = [*options, "-e", pattern, "--", f"./{place}"]
-        # Only in C does it show lines that are not UTF-8, and only in UTF-8 is é a letter.
-        first = workspace.grep(["-I", *arguments], "C.UTF-8")
-        second = workspace.grep(arguments, "C")
-        binaries = re.findall(".*: binary file matches", second.stderr)
-        lines = [*first.stdout.split("\n"), *second.stdout.split("\n"), *binaries]
-        found = "\n".join(filter(None, dict.fromkeys(lines)))
-        if first.exit_code in (0, 1):
-            return found
-        cause = first.stderr.strip() or f"the search ended early: {first.ending}"
-        if not found:
-            raise ValueError(cause)
-        return f"{found}\n[Not everything was searched: {excerpt(cause)}]"
+        deadline = time.monotonic() + min(_SEARCH_SECONDS, workspace.seconds_left())
+
+        def seconds_left() -> float:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            return left
+
+        search = LineSearch(self.pattern, workspace.masked.show, seconds_left)
+        found: list[str] = []
+        size = 0
+        try:
+            for line in self._matches(search, workspace):
+                if (size := size + len(line) + 1) > _MOST_FOUND_CHARACTERS:
+                    found.append(_MORE)
+                    break
+                found.append(line)
+        except TimeoutError:
+            search.gaps.insert(0, "the time ran out")
+        if gaps := "; ".join(search.gaps):
+            found.append(f"[Not everything was searched: {excerpt(gaps)}]")
+        return "\n".join(found)
+
+    def _matches(self, search: LineSearch, workspace: ToolFolder) -> Iterator[str]:
+        root, place = workspace.root, workspace.locate(self.path)
+        if not place.exists():
+            raise ValueError(f"there is no file or folder {self.path}")
+
+        def note(error: OSError) -> None:
+            search.gaps.append(str(error))
+
+        limits = workspace.limits()
+        for path in workspace.walk(place, limits, note) if place.is_dir() else [place]:
+            if path.is_symlink() or not path.is_file() or workspace.hides(path, limits):
+                continue
+            try:
+                yield from search.matches(path, str(path.relative_to(root)))
+            except (PermissionError, FileNotFoundError) as error:
+                note(error)
 
 
 class Edit(Tool):
@@ -195,42 +245,20 @@ class Edit(Tool):
 
     def use(self, workspace: ToolFolder) -> str:
         path = workspace.file(self.path, writing=True)
-        # Bytes, so that line endings and the encoding of the rest stay as they are.
-        content, old, new = path.read_bytes(), self.old.encode(), self.new.encode()
-        is_utf8 = content.decode(errors="replace").encode() == content
-        if not (is_utf8 or (old + new).isascii()):
-            raise ValueError(f"{self.path} is not UTF-8, so edit only its ASCII parts")
-        # A model writes LF whatever the file has.
-        pattern = re.escape(old)
-        if b"\r" not in old + new:
-            pattern = rb"\r?\n".join(map(re.escape, old.split(b"\n")))
-        found = list(re.finditer(pattern, content))
-        if len(found) != 1:
-            raise ValueError(
-                f"`old` occurs {len(found)} times in {self.path}, not once"
-            )
-        start, end = found[0].span()
-        ending = _LINE_END.search(content, start) or _LINE_END.search(content)
-        if ending and not _sets_line_ends(old, new):
-            new = new.replace(b"\n", ending[0])
-        path.write_bytes(content[:start] + new + content[end:])
+        workspace.files.edit(path, self.path, self.old, self.new)
         return f"Edited {self.path}"
 
 
 class Write(Tool):
-    """Create a file, with its folders, or replace all that it holds."""
+    """Create a file, with its folders, or replace one that you have read whole."""
 
     needs = "edit"
     path: str
     content: str
 
     def use(self, workspace: ToolFolder) -> str:
-        path, content = workspace.file(self.path, writing=True), self.content.encode()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        old = path.read_bytes() if path.exists() else b""
-        if {*_LINE_END.findall(old)} == {b"\r\n"} and not _sets_line_ends(old, content):
-            content = content.replace(b"\n", b"\r\n")
-        path.write_bytes(content)
+        path = workspace.file(self.path, writing=True)
+        workspace.files.write(path, self.path, self.content)
         return f"Wrote {self.path}"
 
 
@@ -283,13 +311,14 @@ def use_tool(name: str, arguments: str, workspace: ToolFolder) -> ToolResult:
         workspace.request.log(excerpt(label, 200))
         if not _allows(workspace.request.permissions, tool):
             raise _Forbidden(f"This step may not use {name}")
-        return ToolResult(fit_for_model(call.use(workspace)))
+        # Masked before it is cut to size, or the start of a secret could be left.
+        return ToolResult(fit_for_model(workspace.masked.show(call.use(workspace))))
     except _Forbidden as error:
         return ToolResult(
             str(error), True, None if tool.needs == "read-only" else label
         )
     except (ValueError, OSError) as error:
-        return ToolResult(excerpt(str(error)), failed=True)
+        return ToolResult(excerpt(workspace.request.mask(str(error))), failed=True)
 
 
 def fit_for_model(text: str) -> str:
@@ -303,8 +332,3 @@ def fit_for_model(text: str) -> str:
 
 def _allows(permissions: Permissions, tool: type[Tool]) -> bool:
     return _LEVELS.index(permissions) >= _LEVELS.index(tool.needs)
-
-
-def _sets_line_ends(old: bytes, new: bytes) -> bool:
-    """Whether `new` spells them out, or changes nothing else."""
-    return b"\r" in new or (old != new and old.replace(b"\r\n", b"\n") == new)

@@ -12,8 +12,11 @@ from typing import Self
 
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.protocol import AgentError, Request
+from squadron_gen.agents.tools.sandbox_git import key_lines, without_diffs
 from squadron_gen.agents.tools.sandbox_layout import SYSTEM, MountLayout, folder_fault
 from squadron_gen.agents.tools.sandbox_limits import Limits, trusted_path
+from squadron_gen.common.credentials import credentials_in
+from squadron_gen.common.masking import Masker
 from squadron_gen.common.processes import ProcessResult, run_process
 
 _ISOLATION = (
@@ -27,11 +30,6 @@ _INHERITED = re.compile(
     r"PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM|NO_COLOR|CI|USER|LOGNAME"
     r"|VIRTUAL_ENV|CONDA_PREFIX|PYENV_VERSION|PYTHONPATH|JAVA_HOME"
 )
-_KEY_NAME = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?$|(^|_)(SECRET|TOKEN)_",
-    re.IGNORECASE,
-)
-_SHORTEST_KEY = 8
 _working: set[str] = set()
 
 
@@ -87,18 +85,25 @@ class Sandbox:
     def run(self, command: str, seconds: float) -> str:
         """What the command printed, and how it ended."""
         before = self.limits()
+        committed = self._committed_key_files(before)
         argv = ["/bin/sh", "-c", '/bin/sh -c "$0" 2>&1; exit', command]
         try:
-            done = self.start(argv, seconds, before)
+            done = self._start(argv, seconds, before)
         finally:
             undone = before.undo(self.limits)
             for each in undone:
                 self._request.warn(each)
         ending = f"exit {done.exit_code}" if done.ending == "exit" else done.ending
         notes = "".join(f"\n[{each}]" for each in [*undone, ending])
-        return done.stdout + done.stderr + notes
+        return Masker(key_lines(committed))(done.stdout + done.stderr) + notes
 
-    def start(
+    def _committed_key_files(self, limits: Limits) -> list[Path]:
+        """The hidden files that Git tracks, which its diffs are told to leave out."""
+        files = [path for path in limits.hidden if str(path) in self._layout.tracked]
+        self._layout.attributes.write_text(without_diffs(files), "utf-8")
+        return files
+
+    def _start(
         self, argv: Sequence[str], seconds: float, limits: Limits
     ) -> ProcessResult:
         """Run a program inside, to its end."""
@@ -117,16 +122,11 @@ class Sandbox:
     @cached_property
     def _variables(self) -> list[str]:
         env, own = self._request.env, self._request.own_variables
-        keys = [
-            value
-            for name, value in env.items()
-            if _KEY_NAME.search(name) and len(value) >= _SHORTEST_KEY
-        ]
+        mask = Masker(credentials_in(env).values())
         given = {
             name: value
             for name, value in env.items()
-            if (name in own or _INHERITED.fullmatch(name))
-            and not (_KEY_NAME.search(name) or any(key in value for key in keys))
+            if (name in own or _INHERITED.fullmatch(name)) and mask(value) == value
         }
         if withheld := sorted(env.keys() & own - given.keys()):
             self._request.warn(

@@ -5,20 +5,28 @@ import pwd
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from squadron_gen.agents.protocol import Request
+from squadron_gen.agents.tools.sandbox_git import (
+    ATTRIBUTES,
+    harmless_settings,
+    settings_files,
+    tracked_files,
+)
 from squadron_gen.agents.tools.sandbox_limits import (
     Limits,
     git_folders,
     git_paths,
+    git_settings,
     links_to,
     real_path,
     trusted_path,
 )
 from squadron_gen.agents.tools.sandbox_programs import environments, program_paths
 from squadron_gen.common.folders import state_dir
+from squadron_gen.common.write_bounds import PROTECTED, WriteBounds
 
 # Not /run or /var, which hold the sockets of the machine's services.
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt")
@@ -46,6 +54,14 @@ def folder_fault(root: Path, env: Mapping[str, str]) -> str | None:
     return f"the sandbox cannot work in {what}; give the step a `cwd`"
 
 
+def private_paths(request: Request) -> list[Path]:
+    """The files and folders of keys that are known by their place, not by their name."""
+    environments = (os.environ, request.adapter_env)
+    named = (env[name] for env in environments for name in _PRIVATE if env.get(name))
+    paths = [state_dir(), *(request.cwd.resolve() / name for name in named)]
+    return [path for path in paths if real_path(path) not in request.key_files.allowed]
+
+
 class MountLayout:
     """The working folder to write in; its repository and the programs to read."""
 
@@ -56,18 +72,28 @@ class MountLayout:
         self.temporary, self._empty = scratch / "tmp", scratch / "empty"
         self.temporary.mkdir()
         self._empty.touch()
+        self.attributes = scratch / "attributes"
         around = (p for p in (root, *root.parents) if os.path.exists(p / ".git"))
         top = next(around, root)
         self._top = root if folder_fault(top, request.env) else top
         self._path = trusted_path(request.env, root)
-        repositories = {self._top, *self._survey()[1]}
+        # The folder is surveyed around every command, and few of its names are new.
+        self._is_key_file = cache(request.key_files.matches)
+        self._writes = request.writes or WriteBounds.of(root)
+        self._repositories = repositories = {self._top, *self._survey()[1]}
         self._git = [p for each in repositories for p in git_paths(each, self._path)]
 
     def limits(self) -> Limits:
         limits = self._survey()[0]
         for path in (*self._git, *environments(self._request.env)):
             limits.protect(path)
+        limits.read_only.update(self._protected())
         return limits
+
+    @cached_property
+    def tracked(self) -> set[str]:
+        """The paths of the files that Git tracks."""
+        return {p for top in self._repositories for p in tracked_files(top, self._path)}
 
     def mounts(self, limits: Limits) -> list[str]:
         root, (shown, links) = self._root, self._shown
@@ -94,29 +120,66 @@ class MountLayout:
         mounts[root] = ["--bind", str(root)]
         mounts[_TEMPORARY] = ["--bind", str(self.temporary)]
         options = ["--proc", "/proc", "--dev", "/dev"]
+        options += ["--ro-bind", str(self.attributes), ATTRIBUTES]
         for path in sorted(mounts):
             is_secret = path in hidden and not limits.hides(path.parent)
             if is_secret or not limits.protects(path.parent):
                 options += [*mounts[path], str(path)]
             else:
                 blanks.discard(path)
+        for path, copy in self._settings_copies.items():
+            around = (p for p in (path, *path.parents) if p in {root, *shown, *hidden})
+            if (nearest := next(around, None)) and nearest not in hidden:
+                options += ["--ro-bind", str(copy), str(path)]
         for path in (*sorted(blanks), Path("/")):
             options += ["--remount-ro", str(path)]
         return options
 
     def _survey(self) -> tuple[Limits, list[Path]]:
-        env, limits = self._request.env, Limits(self._root)
-        private = [self._root / env[name] for name in _PRIVATE if env.get(name)]
-        for path in (*self._homes, *private, state_dir(), self._scratch):
+        limits = Limits(self._root)
+        for path in (*self._homes, *private_paths(self._request), self._scratch):
             if real_path(path) not in (self._root, self._top):
                 limits.hide(path)
         for folder in (*self._root.parents, *self._request.homes):
-            limits.hide_dotenv(folder.absolute() / ".env")
-        repositories = limits.survey(self._top)
+            limits.guard_dotenv(folder.absolute() / ".env", self._is_key_file)
+        repositories = limits.survey(self._top, self._is_key_file)
         # The survey passes over a hidden folder, even one that holds the working one.
         if any(self._top in p.parents for p in limits.hidden & {*self._root.parents}):
-            repositories += limits.survey(self._root)
+            repositories += limits.survey(self._root, self._is_key_file)
+        limits.hide_hard_links(self._top)
         return limits, repositories
+
+    def _protected(self) -> Iterator[Path]:
+        """The protected paths that exist, where `writes` lifts that for nothing inside.
+
+        What else is out of bounds is found by the snapshots around the step.
+        """
+        writes = self._writes
+        patterns = [each.strip("/") for kind in PROTECTED.values() for each in kind]
+        found = [
+            p for top in writes.projects for each in patterns for p in top.glob(each)
+        ]
+        named = "/".join(each for bound in writes.bounds for each in bound.patterns)
+        for path in map(real_path, (*found, *(each.path for each in writes.protected))):
+            protection = writes.protection(path) if path.exists() else None
+            if protection and protection.name.casefold() not in named.casefold():
+                yield path
+
+    @cached_property
+    def _settings_copies(self) -> dict[Path, Path]:
+        """Each file of Git's settings, and the copy without keys that takes its place."""
+        files: set[Path] = set()
+        for repository in self._repositories:
+            files.update(git_settings(repository, self._path))
+            for folder in git_folders(repository, self._path):
+                files.update(settings_files(folder))
+        copies: dict[Path, Path] = {}
+        for file in filter(os.path.isfile, set(map(real_path, files))):
+            is_allowed = file in self._request.key_files.allowed
+            if not (is_allowed or str(file) in self.tracked):
+                copies[file] = copy = self._scratch / f"settings-{len(copies)}"
+                copy.write_text(harmless_settings(file, self._path), "utf-8")
+        return copies
 
     @cached_property
     def _shown(self) -> tuple[set[Path], dict[Path, str]]:
@@ -148,9 +211,11 @@ class MountLayout:
 
     @cached_property
     def _private_settings(self) -> set[Path]:
-        """What only root may read in /etc, and any `.env` beside a program."""
-        beside = {real_path(path / ".env") for path in self._shown[0]}
-        return {*filter(os.path.isfile, beside), *_private_in("/etc")}
+        """What only root may read in /etc, and any key file beside a program."""
+        paths = (path for folder in self._shown[0] for path in folder.glob("*"))
+        beside = (real_path(path) for path in paths if self._is_key_file(str(path)))
+        keys = set(filter(os.path.isfile, beside)) - self._settings_copies.keys()
+        return {*keys, *_private_in("/etc")}
 
 
 def _private_in(folder: str) -> Iterator[Path]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from squadron_gen.agents.protocol import AgentError
+from squadron_gen.common.key_files import file_identity
 from squadron_gen.common.processes import run_process
 
-_DOTENV = re.compile(r"\.env(rc|\.(?!(.*\.)?(example|sample|template|dist)$).*)?")
 _MOST_LINKS = 40
 
 
@@ -36,7 +36,7 @@ class Limits:
         self.read_only.add(real)
         self.obeyed[real] = os.path.exists(real)
 
-    def survey(self, folder: Path) -> list[Path]:
+    def survey(self, folder: Path, is_key_file: Callable[[str], bool]) -> list[Path]:
         """Take in all that is below `folder`. Returns the repositories there."""
         repositories, waiting = [], [str(folder)]
         passed_over = set(map(str, self.hidden))
@@ -58,19 +58,37 @@ class Limits:
                     repositories.append(Path(parent))
                 elif entry.is_dir(follow_symlinks=False):
                     waiting += [] if entry.path in passed_over else [entry.path]
-                elif _DOTENV.fullmatch(entry.name):
-                    self.hide_dotenv(Path(entry))
+                elif entry.name == ".env":
+                    self.guard_dotenv(Path(entry), is_key_file)
+                elif is_key_file(entry.path):
+                    self._hide_key_file(Path(entry))
                 elif not (entry.is_symlink() or entry.is_file()):
                     # A socket or a pipe leads to a process outside.
                     self.hide(Path(entry))
         return repositories
 
-    def hide_dotenv(self, path: Path) -> None:
+    def guard_dotenv(self, path: Path, is_key_file: Callable[[str], bool]) -> None:
+        """Even one that may be read stays as it is, since it says where keys are sent."""
         # A folder of that name is a virtual environment.
         if os.path.lexists(path) and not os.path.isdir(path):
+            self.protect(path)
+            if is_key_file(str(path)):
+                self.hide(path)
+
+    def _hide_key_file(self, path: Path) -> None:
+        if not os.path.isdir(path):
             self.hide(path)
-            if path.name == ".env":
-                self.protect(path)
+
+    def hide_hard_links(self, folder: Path) -> None:
+        """Hide the other names that hidden files have below `folder`."""
+        linked = (p for p in self.hidden if os.path.isfile(p) and p.stat().st_nlink > 1)
+        if identities := set(filter(None, map(file_identity, linked))):
+            paths = (
+                Path(at, name) for at, _, names in os.walk(folder) for name in names
+            )
+            self.hidden |= {
+                real_path(p) for p in paths if file_identity(p) in identities
+            }
 
     def hides(self, real: Path) -> bool:
         return self._covers(self.hidden, real)
@@ -126,8 +144,10 @@ class Limits:
         return self.root in path.parents and path.parent == real_path(path.parent)
 
     def _covers(self, paths: set[Path], real: Path) -> bool:
-        inner = (each for each in (real, *real.parents) if self.root in each.parents)
-        return not paths.isdisjoint(inner)
+        if not real.is_relative_to(self.root):
+            return False
+        depth = len(real.parts) - len(self.root.parts)
+        return not paths.isdisjoint((real, *real.parents)[:depth])
 
     def _followed(self, path: Path) -> Path:
         self.links |= links_to(path)
@@ -148,9 +168,13 @@ def git_paths(repository: Path, path: str) -> Iterator[Path]:
         # Husky's hooks, in `.husky/_`, run the scripts of the folder above.
         yield hooks.parent if hooks.name == "_" else hooks
         yield from filter(os.path.islink, hooks.glob("*"))
-    fields = _git(repository, path, "config", "--list", "--show-origin", "-z").split(
-        "\0"
-    )
+    yield from git_settings(repository, path)
+
+
+def git_settings(repository: Path, path: str) -> Iterator[Path]:
+    """The files that its settings come from, or would if they existed."""
+    listing = _git(repository, path, "config", "--list", "--show-origin", "-z")
+    fields = listing.split("\0")
     for origin, setting in zip(fields[::2], fields[1::2], strict=False):
         yield (file := repository / origin.removeprefix("file:"))
         name, _, value = setting.partition("\n")
@@ -185,12 +209,17 @@ def links_to(path: Path) -> dict[Path, str]:
     return links
 
 
+def git_output(folder: Path, path: str, *arguments: str) -> str:
+    """What Git prints, or nothing if it fails. `path` is where Git is found."""
+    env = {"PATH": path, "HOME": os.environ.get("HOME", "")}
+    done = run_process(["git", *arguments], cwd=folder, env=env, timeout=30)
+    return done.stdout if done.exit_code == 0 else ""
+
+
 def _git(repository: Path, path: str, *arguments: str) -> str:
     if not os.path.exists(repository / ".git"):
         return ""
-    env = {"PATH": path, "HOME": os.environ.get("HOME", "")}
-    done = run_process(["git", *arguments], cwd=repository, env=env, timeout=30)
-    return done.stdout if done.exit_code == 0 else ""
+    return git_output(repository, path, *arguments)
 
 
 def _link_text(path: Path) -> str | None:

@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.doubles import CloudDoor, Inbox
 from tests.support.hosts import git, until
-from tests.support.model_server import KEY, ModelServer, call
+from tests.support.model_server import KEY, ModelServer, call, rewrite
 
 pytestmark = pytest.mark.slow
 
@@ -148,7 +148,7 @@ def test_on_a_managed_pool_with_a_signed_approval(site, prefect, keys, tmp_path)
         "command": f"{python} -m prefect.engine",
         "env": {"PATH": str(python.parent)},
     }
-    mend = call("write", path="sums.py", content="def add(a, b):\n    return b + a\n")
+    mend = rewrite("sums.py", "def add(a, b):\n    return b + a\n")
     with (
         ModelServer(mend, "Mended.", json.dumps(REVIEW)) as model,
         CloudDoor(prefect.url, per_second=200) as door,
