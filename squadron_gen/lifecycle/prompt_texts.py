@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from squadron_gen.common.masking import Masker
 from squadron_gen.lifecycle.markdown import fenced, one_line, sections
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -19,6 +20,7 @@ def quoted_material(
     """Each (title, text) as a section within the set sizes, and a warning for each cut."""
     each = int(workspace.setting("review.max_file_size_bytes") or 100_000)
     left = int(workspace.setting("review.max_total_injection_bytes") or 500_000)
+    mask = Masker(workspace.secrets.values())
     parts, warnings = [], []
     for number, (title, text) in enumerate(items):
         if not left:
@@ -26,7 +28,7 @@ def quoted_material(
             parts.append(f"There was no room for {rest}. {_REST}")
             warnings.append(f"the prompt had no room for {rest}")
             break
-        whole = text.encode(errors="replace")
+        whole = mask(text).encode(errors="replace")
         shown = whole[: min(each, left)]
         left -= len(shown)
         parts += [f"### {one_line(title)}", fenced(shown.decode(errors="ignore"))]

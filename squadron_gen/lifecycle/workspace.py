@@ -3,10 +3,12 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import read_file
+from squadron_gen.common.key_files import KeyFileGuard, KeyFiles
 from squadron_gen.common.processes import ProcessResult, run_process
 from squadron_gen.common.settings import get_setting
 
@@ -38,6 +40,19 @@ class Workspace:
 
     def read(self, name: str) -> str:
         return read_file(self.path(name))
+
+    def hides(self, name: str) -> bool:
+        """Whether it is a key file, or a link to one, which no model is shown."""
+        return self._key_files.hides(self.path(name))
+
+    @cached_property
+    def _key_files(self) -> KeyFileGuard:
+        return KeyFileGuard(KeyFiles.load(self.folder), self.folder)
+
+    def read_for_model(self, name: str) -> str:
+        if self.hides(name):
+            raise UserError(f"{name} may hold keys, so no model is shown it")
+        return self.read(name)
 
     def exists(self, name: str) -> bool:
         # Unlike Path.exists, this answers no for text that cannot be a file's name.

@@ -99,14 +99,16 @@ def prepare_review(
     thresholds = _thresholds(found, judge)
     subject = subject_of(workspace, found, inputs)
     named = [*subject.documents, *subject.against]
-    items = [(f"Under review: {p}", workspace.read(p)) for p in subject.documents]
+    items = [
+        (f"Under review: {p}", workspace.read_for_model(p)) for p in subject.documents
+    ]
     extra = code_to_review(
         workspace, found, inputs, subject, since, has_worked, reads_files
     )
     items += extra.items
-    items += [(f"Held to: {p}", workspace.read(p)) for p in subject.against]
+    items += [(f"Held to: {p}", workspace.read_for_model(p)) for p in subject.against]
     others = _other_parts(subject) if part else []
-    items += [(f"Another part: {p}", workspace.read(p)) for p in others]
+    items += [(f"Another part: {p}", workspace.read_for_model(p)) for p in others]
     material, cuts = quoted_material(workspace, items + _conventions(workspace))
     paths = (*subject.documents, *extra.paths)
     rules = [
@@ -199,7 +201,7 @@ def _other_parts(subject: Subject) -> list[str]:
 
 def _conventions(workspace: Workspace) -> list[tuple[str, str]]:
     for path in ("CLAUDE.md", ".claude/CLAUDE.md"):
-        if workspace.exists(path):
+        if workspace.exists(path) and not workspace.hides(path):
             return [(f"The project's conventions: {path}", workspace.read(path))]
     return []
 

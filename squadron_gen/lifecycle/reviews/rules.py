@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from squadron_gen.common.errors import UserError, prefixed
-from squadron_gen.common.files import read_file
 from squadron_gen.common.folders import config_dir
 from squadron_gen.common.values import as_text
 from squadron_gen.lifecycle.documents import front_matter
@@ -32,7 +31,7 @@ def rules_for(workspace: Workspace, template: str, paths: Sequence[str]) -> list
     folder = rules_folder(workspace)
     found = []
     for path in sorted(folder.glob("*.md")) if folder else []:
-        text = read_file(path)
+        text = workspace.read_for_model(str(path))
         if path.stem in ("review", f"review-{template}") or any(
             fnmatchcase(PurePosixPath(file).name, pattern)
             for pattern in _patterns(path, text)

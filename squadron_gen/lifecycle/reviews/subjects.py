@@ -121,7 +121,12 @@ def code_to_review(
         warning = "no changes were found, so the code is reviewed as it stands"
         return ReviewedCode(note=prompt("review-no-change"), warnings=(warning,))
     items, warnings = [], []
-    paths = matching_files(workspace, subject.patterns)
+    matched = matching_files(workspace, subject.patterns)
+    paths = [path for path in matched if not workspace.hides(path)]
+    if keys := ", ".join(sorted(set(matched).difference(paths))):
+        if not paths:
+            raise UserError(f"there is nothing to review: {keys} may hold keys")
+        warnings.append(f"left out of the review, as they may hold keys: {keys}")
     for path in [] if reads_files else paths:
         try:
             items.append((f"Under review: {path}", workspace.read(path)))

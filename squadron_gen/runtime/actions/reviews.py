@@ -82,7 +82,8 @@ class ReviewAction(ProjectAction):
             part=part,
             reads_files=has_tools and question.granted(context) != "none",
         )
-        question = replace(question, prompt=_asking(prepared.prompt, prepared.schema))
+        prompt = _asking(context.mask(prepared.prompt), prepared.schema)
+        question = replace(question, prompt=prompt)
         try:
             answer = question.answer(context, route, reply_format=prepared.schema)
         except AgentError as error:
@@ -132,7 +133,7 @@ class FindingsAddressed(ProjectAction):
         )
         reply = model = None
         if prepared.prompt:
-            prompt = _asking(prepared.prompt, prepared.schema)
+            prompt = _asking(context.mask(prepared.prompt), prepared.schema)
             question = self.question(prompt, self.model)
             try:
                 route = question.route(context, otherwise=prepared.default_model)
