@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import termios
 from collections.abc import Callable
@@ -10,11 +11,13 @@ from functools import partial
 import click
 
 from squadron_gen.cli.output.terminal import Progress, printable
+from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.gates.answers import Answer, Field, Gate
 from squadron_gen.runtime.result import shorten
 
 _QUESTION = 'Approve? (yes, no or later; or with a comment, "no: why")'
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _REPLIES = {"y": True, "yes": True, "n": False, "no": False, "l": None, "later": None}
 
 
@@ -28,19 +31,28 @@ def terminal_asker(
 
 
 def pretty(value: Json) -> str:
-    if not isinstance(value, str):
-        value = json.dumps(value, indent=2, ensure_ascii=False)
-    return printable(value).rstrip()
+    return printable(_text(value)).rstrip()
+
+
+def to_approve(value: Json) -> str:
+    """As `pretty`, but only colours are left out. Other controls are shown as escapes."""
+    return printable(visible(_COLOUR.sub("", _text(value)))).rstrip()
+
+
+def _text(value: Json) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def describe_gate(gate: Gate) -> str:
     rows = [
         click.style(f"{printable(gate.address)} ({gate.short_id})", fg="yellow"),
-        pretty(gate.prompt),
+        to_approve(gate.prompt),
     ]
     for title, value in ("Preview", gate.preview), ("Items", gate.items):
         if value is not None:
-            rows.append(f"{title}: {shorten(pretty(value), 10_000)}")
+            rows.append(f"{title}: {shorten(to_approve(value), 10_000)}")
     if names := gate.required_approvers or gate.approvers:
         rows.append(f"Approvers: {printable(', '.join(names))}")
     return "\n".join(rows)

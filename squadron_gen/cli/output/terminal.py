@@ -14,6 +14,7 @@ from rich.text import Text
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import ABSENT, as_text
 from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import Result, shorten
@@ -34,8 +35,8 @@ _CALL_CHARACTERS = 300
 
 
 def printable(text: str) -> str:
-    """Steps' and agents' text, without what a terminal would obey."""
-    return _CONTROL.sub("", text).encode(errors="replace").decode()
+    """Steps' and agents' text, without what a terminal would obey or hide."""
+    return visible(_CONTROL.sub("", text).encode(errors="replace").decode())
 
 
 def mark_of(status: str, verdict: str | None) -> tuple[str, str, str]:

@@ -10,6 +10,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate
 
 from squadron_gen.agents.protocol import Usage
+from squadron_gen.common.invisible import visible
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.runtime.executions import KILLED, ExecutionLog
 from squadron_gen.runtime.gates.forms import fenced
@@ -112,7 +113,7 @@ def _spend(usage: Usage, *, always: bool = False) -> list[str]:
 
 def inline(text: str) -> str:
     """Text on one line, in which nothing is markup."""
-    line = " ".join(text[:_CELL_CHARACTERS].split())
+    line = visible(" ".join(text[:_CELL_CHARACTERS].split()))
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", line)
 
 

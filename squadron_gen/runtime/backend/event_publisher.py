@@ -7,6 +7,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.events import emit_event
 from prefect.utilities.urls import url_for
 
+from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json
 from squadron_gen.events import Event
 from squadron_gen.runtime.backend.input_store import reaching
@@ -92,4 +93,4 @@ class EventPublisher:
 
 
 def _brief(text: str) -> str:
-    return storable(shorten(text, _TEXT_CHARACTERS))
+    return storable(shorten(visible(text), _TEXT_CHARACTERS))

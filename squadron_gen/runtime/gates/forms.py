@@ -3,6 +3,7 @@
 import json
 import re
 
+from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.gates.answers import Answer, Field, Gate, Refused, decide
 from squadron_gen.runtime.journal.journal import Journal
@@ -52,9 +53,9 @@ def form_schema(
             f"Must match `{field.validation}`." if field.validation else None,
         ]
         parts = {
-            "title": field.label or field.name,
+            "title": visible(field.label or field.name),
             "type": kind,
-            "description": " ".join(filter(None, notes)) or None,
+            "description": visible(" ".join(filter(None, notes))) or None,
             "enum": list(field.options or ()) if field.type == "select" else None,
             "default": field.default,
         }
@@ -107,7 +108,7 @@ def fenced(value: Json) -> str:
         if isinstance(value, str)
         else json.dumps(value, indent=2, ensure_ascii=False)
     )
-    text = shorten(text, _SHOWN_CHARACTERS)
+    text = shorten(visible(text), _SHOWN_CHARACTERS)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"
 
