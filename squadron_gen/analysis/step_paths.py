@@ -48,6 +48,8 @@ def action_of(step: StepNode, name: str) -> str | None:
         return ""
     owner, _, action = name.rpartition(" ")
     kinds: list[str] = [subtask.kind for subtask in subtasks_of(step.action)]
+    # Any step may be asked about, over an open problem.
+    kinds.append("shipping")
     kinds += ["report"] if step.kind == "each" else []
     may_pause = isinstance(step.action, Subtasks) or rounds_of(step) or step.restart
     is_known = action in kinds or (action == "checkpoint" and may_pause)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from squadron_gen.analysis.gates import may_ship
 from squadron_gen.analysis.late_calls import chosen_files, with_late_calls
 from squadron_gen.analysis.static_values import walk_statically
 from squadron_gen.analysis.step_paths import action_of, every_step, find_step_path
@@ -153,7 +154,8 @@ class _CaseReader:
         for key, entry in item.entries().items():
             steps = self.named(key)
             offered = {name for step in steps or () for name in groups_of(step)}
-            if steps and group not in offered:
+            may_ask = group == GATES and any(map(may_ship, steps or ()))
+            if steps and group not in offered and not may_ask:
                 places = (n if n == GATES else f"mocks.{n}" for n in sorted(offered))
                 hint = " or ".join(places)
                 self.report.error(

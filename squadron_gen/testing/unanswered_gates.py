@@ -9,10 +9,9 @@ from squadron_gen.analysis.policy.files import policies_of
 from squadron_gen.analysis.policy.rules import Rule, read_policy
 from squadron_gen.analysis.sites import Site
 from squadron_gen.analysis.step_paths import find_step_path, path_of
-from squadron_gen.common.values import as_text
 from squadron_gen.compiler import model
 from squadron_gen.project.programs import Invalid
-from squadron_gen.runtime.actions.commands import Command, Integer
+from squadron_gen.runtime.actions.commands import Command
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.task_context import Action
@@ -43,13 +42,14 @@ class UnansweredGates:
         if not (gate := next(gates, None)):
             return None
         site = self._site(address)
-        if _ships(action):
+        around = site.outwards() if site else ()
+        if _ships(action) or any(each.step.ships for each in around):
             danger = "ships"
         elif site and (rule := self._guarding_rule(site)):
             danger = f'is guarded by the policy "{rule.name}"'
         else:
             return None
-        asker = path_of(gate.address.partition("!")[0])
+        asker = path_of(gate.address.partition("!")[0]).removesuffix(" shipping")
         return (
             f'"{path_of(address)}" {danger}, and nobody has answered "{asker}";'
             ' in a test file, mock the step or give the answer under "gates"'
@@ -97,10 +97,4 @@ def _ships(action: Action) -> bool:
         # A tool with `confirm` has a gate of its own, which a live test rejects.
         tools = (tool for tool in action.tools if isinstance(tool, CommandTool))
         return any(ships(tool.run) for tool in tools if not tool.confirm)
-    if not isinstance(action, Command):
-        return False
-    script, texts = action.script, {}
-    for name, value in action.values.items():
-        texts[name] = as_text(value.value if isinstance(value, Integer) else value)
-        script = script.replace(f"${{{name}|raw}}", texts[name])
-    return ships(script, texts)
+    return isinstance(action, Command) and action.ships()

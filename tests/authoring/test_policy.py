@@ -10,7 +10,9 @@ POLICY = "squadron-policy.yaml"
 APPROVAL = "{name: r, steps: {run: git push}, require: {approval: true}}"
 TESTED = "{name: r, steps: {run: git push}, require: {after: {run: pytest}}}"
 JUDGES = "{name: r, steps: {kind: review}, require: {model: [opus]}}"
-ASK, STOP = "{id: ask, gate: Go}", "{id: ask, gate: {prompt: Go, onReject: fail}}"
+GATE, STOP = "{id: ask, gate: Go}", "{id: ask, gate: {prompt: Go, onReject: fail}}"
+ASK = STOP.replace("fail", "continue")
+FRAIL = STOP.replace("Go", "'${args.x | json}'")
 PUSH, TEST = "{id: push, run: git push}", "{id: test, run: pytest}"
 FIX = "{id: fix, spawn: Mend}"
 
@@ -33,6 +35,7 @@ def violations(here, rule, *steps, top=""):
     here.write(f"name: kid\nsteps: [{PUSH}]", "pushes.yaml")
     here.write(f"name: kid\nsteps: [{STOP}]", "stops.yaml")
     here.write(f"name: kid\nsteps: [{ASK}]", "asks.yaml")
+    here.write(f"name: kid\nsteps: [{GATE}]", "gate.yaml")
     here.write(
         f"name: kid\nargs: {{ok: false}}\nsteps: [{push('$args.ok')}]", "ok.yaml"
     )
@@ -83,6 +86,20 @@ PASSED = """until: '$test.status == "completed"'"""
     "rule, steps",
     [
         (APPROVAL, [STOP, PUSH]),
+        (APPROVAL, [GATE, PUSH]),
+        (APPROVAL, [GATE, push("$ask.approved")]),
+        (APPROVAL, [GATE, own(TEST, "when: '!$ask.approved'"), PUSH]),
+        (APPROVAL, [own(GATE, "when: $args.x"), push("$args.x")]),
+        (APPROVAL, [own(STOP, "onError: continue"), PUSH]),
+        (APPROVAL, [both(GATE, TEST), PUSH]),
+        (APPROVAL, [both(GATE, more=", failFast: false"), PUSH]),
+        (APPROVAL, [arm("$args.x", GATE, GATE.replace("ask", "b")), PUSH]),
+        (APPROVAL, [FIX, again(GATE, "!$ask.approved", "continue"), PUSH]),
+        (APPROVAL, [rounds(f"{FIX}, {GATE}", "until: $ask.approved, on_exhaust: skip"), PUSH]),
+        (APPROVAL, ["{id: kid, pipeline: gate.yaml}", PUSH]),
+        (APPROVAL, ["{id: kid, pipeline: gate.yaml}", push('$kid.status == "completed"')]),
+        (APPROVAL, [f"{{id: l, loop: {{over: $args.x, steps: [{GATE}, {PUSH}]}}}}"]),
+        (TESTED, [GATE, TEST, push("$ask.approved")]),
         (APPROVAL, [ASK, push("$ask.approved && $args.x")]),
         (APPROVAL, [ASK, push("${ask.approved}")]),
         (APPROVAL, [ASK, push("$ask.json.approved == true")]),
@@ -132,11 +149,17 @@ def test_what_is_proved(here, rule, steps):
         (APPROVAL, [ASK, push("$ask.approved || $args.x")], '"ask" is rejected'),
         (APPROVAL, [ASK, push("$ask")], '"ask" is rejected'),
         (APPROVAL, [own(STOP, "when: $args.x"), PUSH], '"ask" is skipped'),
-        (APPROVAL, [own(STOP, "onError: continue"), PUSH], '"ask" fails'),
+        (APPROVAL, [own(FRAIL, "onError: continue"), PUSH], '"ask" fails'),
+        (APPROVAL, [GATE, push("$ask.approved || $args.x")], '"ask" is rejected'),
+        (APPROVAL, [GATE, arm("$ask.approved", TEST, PUSH)], '"ask" is rejected'),
+        (APPROVAL, [own(GATE, "when: $args.x"), PUSH], '"ask" is skipped'),
+        (APPROVAL, [both(GATE, PUSH)], "no approval"),
+        (APPROVAL, [f"{{id: l, loop: {{over: [1], steps: [{GATE}]}}}}", PUSH], "no approval"),
+        (TESTED, [GATE, TEST, push("!$ask.approved")], '"test" is skipped'),
         (APPROVAL, ["{id: ask, gate: true}", push("$ask.approved")], "no approval"),
         (APPROVAL, [arm("$args.x", STOP), PUSH], '"ask" is not reached'),
         (APPROVAL, [both(STOP, PUSH)], "no approval"),
-        (APPROVAL, [both(STOP, more=", failFast: false"), PUSH], '"ask" fails'),
+        (APPROVAL, [both(f"{TEST}, {STOP}", more=", failFast: false"), PUSH], "no approval"),
         (APPROVAL, [f"{{id: l, loop: {{over: $args.x, steps: [{STOP}]}}}}", PUSH], "no approval"),
         (APPROVAL, [FIX, again(ASK, "!$ask.approved", "continue"), PUSH], "rejected"),
         (APPROVAL, [FIX, push("$ask.approved"), again(ASK, "true", "fail")], "no approval"),
@@ -188,6 +211,11 @@ def test_finally_is_reached_past_every_gate(here, when, is_refused):
     ] * is_refused
 
 
+def test_a_run_that_a_no_has_stopped_is_completed_for_its_finally(here):
+    cleanup = push('$run.status == "completed"')
+    assert violations(here, APPROVAL, GATE, top=f"finally: [{cleanup}]")
+
+
 @pytest.mark.parametrize(
     "confirm, count",
     [("false", 1), ("true", 1), ("{requiredApprovers: [lead]}", 0)],
@@ -222,7 +250,8 @@ def test_a_rule_for_a_name_that_no_step_has_is_reported(here, command, key, what
 
 
 def test_the_pipelines_own_settings_count(here):
-    assert violations(here, APPROVAL, STOP, PUSH, top="onError: continue")
+    assert violations(here, TESTED, TEST, PUSH, top="onError: continue")
+    assert not violations(here, APPROVAL, STOP, PUSH, top="onError: continue")
     capped = "{name: r, require: {budget: {usd: 2}}}"
     assert not violations(here, capped, FIX, top="budget: {usd: 2}")
     assert not violations(here, capped, TEST)

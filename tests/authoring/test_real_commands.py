@@ -107,6 +107,30 @@ def test_a_tool_that_ships_needs_its_answer_too(here, is_pushed, gates, code):
     assert is_pushed() == (code == 0)
 
 
+def test_an_unanswered_gate_lets_nothing_run_that_says_it_ships(here):
+    suite(here, REAL, pipeline=pipeline(ASK, DEPLOY.replace("}", ", ships: true}")))
+    assert '"deploy" ships' in here.sq("test", code=1).stderr
+    assert not (here / "deployed").exists()
+
+
+@pytest.mark.parametrize(
+    "gates, status, code",
+    [("{}", "completed", 1), ("{push: false}", "failed", 0), ("{push: true}", "completed", 0)],
+)  # fmt: skip
+def test_the_question_before_shipping_takes_an_answer(
+    here, is_pushed, gates, status, code
+):
+    test = f"mode: integration, gates: {gates}, assert: {{status: {status}}}"
+    failing = "{id: test, run: 'false'}"
+    branches = (
+        f"{{id: all, parallel: {{failFast: false, branches: {{a: [{failing}]}}}}}}"
+    )
+    suite(here, test, pipeline=pipeline(branches, PUSH))
+    said = here.sq("test", code=code).stderr
+    assert ('nobody has answered "push"' in said) == bool(code)
+    assert is_pushed() == ("true" in gates)
+
+
 def test_an_unanswered_gate_lets_nothing_run_that_a_policy_guards(here):
     rule = "{name: asks, steps: {id: deploy}, require: {approval: true}}"
     here.write(f"rules: [{rule}]", "squadron-policy.yaml")

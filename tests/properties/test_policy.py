@@ -76,7 +76,7 @@ class Maker:
                     "step": pick(made)["id"],
                     "when": self.condition(earlier),
                     "maxRestarts": 1,
-                    "onExhaust": pick(["fail", "continue"]),
+                    "onExhaust": pick(["fail", "continue", None]),
                 }
         return made
 
@@ -88,9 +88,8 @@ class Maker:
 
         match kind:
             case "gate":
-                return {
-                    "gate": {"prompt": "Go?", "onReject": pick(["fail", "continue"])}
-                }
+                on_reject = pick(["stop", "stop", "stop", "fail", "continue"])
+                return {"gate": {"prompt": "Go?", "onReject": on_reject}}
             case "test" | "work" | "push":
                 return {
                     "run": {"test": "pytest", "work": "make", "push": "git push"}[kind]
@@ -148,7 +147,9 @@ class RandomRun(CaseRunner):
 
     def decision(self, gate):
         approved = self.chance.random() < self.luck
-        self.met |= {"approved"} if approved else set()
+        # A yes to ship over an open problem is none that the policy may count on.
+        is_written = gate.id.startswith("gate")
+        self.met |= {"approved"} if approved and is_written else set()
         return {"approved": approved, "by": None, "at": 0}
 
 

@@ -5,23 +5,34 @@ each step the ways in which it may have ended in them. A condition that none of 
 runs can meet closes the path. Any step may fail. Where a run can go back, the results of
 the steps that it repeats are taken as unknown, so one pass covers every round, and a
 prerequisite that is met in an earlier round does not count in a later one.
+
+The runs that a no has stopped are followed apart from the others, since they go on
+only through the steps that heed it.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from squadron_gen.analysis.gates import (
+    can_fail,
+    gates_of_goals,
+    last_readers,
+    on_reject,
+)
 from squadron_gen.analysis.policy.states import (
     ANY,
     NEVER,
     ConditionReader,
     PathState,
     StepEnding,
+    by_stops,
     either,
 )
 from squadron_gen.analysis.sites import Site
 from squadron_gen.common.values import Json
 from squadron_gen.compiler import model
 from squadron_gen.compiler.model import Const, StepNode, Steps
+from squadron_gen.compiler.stops import heeded_gates, stopping_gates
 
 _LOOP_ITEM = -1
 _VERBS = {
@@ -56,8 +67,8 @@ class PathSearch(NamedTuple):
 class _Exits(NamedTuple):
     """The runs in which a step completes, and those in which it is skipped."""
 
-    completed: PathState | None
-    skipped: PathState | None = None
+    completed: Sequence[PathState | None]
+    skipped: Sequence[PathState | None] = ()
 
 
 class _File:
@@ -76,57 +87,92 @@ class _File:
         self.pipeline, self.caller = pipeline, caller
         self.conditions = ConditionReader(pipeline, given)
         self.repeated = _restart_ranges(pipeline)
+        self.last_readers = last_readers(pipeline)
         # Every way in which each step has ended, for when a failure cuts a list short.
         self.seen: dict[int, StepEnding] = {}
         # By number, the prerequisites passed so far, and the calls of files with some.
         self.prerequisites: dict[int, StepNode] = {}
         self.is_ending = False
 
-    def run(self) -> bool:
-        """Whether it can complete."""
-        start, usual = PathState({}), self.pipeline.options.get(
-            "on_error", Const("fail")
-        )
+    def run(self) -> list[PathState]:
+        """The runs in which it completes."""
+        start, main = PathState({}), self.pipeline.main_steps
+        usual = self.pipeline.options.get("on_error", Const("fail"))
         on_error = str(usual.value) if isinstance(usual, Const) else "continue"
-        end = self.steps(self.pipeline.main_steps, start, self.caller, on_error)
-        if not self.pipeline.finally_steps:
-            return end is not None
+        ends = self.steps(main, start, self.caller, on_error)
+        if not (cleanup := self.pipeline.finally_steps):
+            return ends
         site = Site(self.pipeline.steps[-1], self.pipeline, self.caller)
-        failed = self.cut_short(start, self.pipeline.main_steps)
+        failed = self.cut_short(start, main)
         self.conditions.given["run.status"] = ["completed"]
-        end = self.steps(self.pipeline.finally_steps, end, site, "fail")
+        ends = [each for end in ends for each in self.steps(cleanup, end, site, "fail")]
         self.conditions.given["run.status"] = ["failed", "cancelled"]
         self.is_ending = True
-        self.steps(self.pipeline.finally_steps, failed, site, "fail")
-        return end is not None
+        self.steps(cleanup, failed, site, "fail")
+        return ends
 
     def steps(
         self,
         steps: Steps,
-        state: PathState | None,
+        start: PathState | None,
         parent: Site | None,
         on_error: str | None,
-    ) -> PathState | None:
-        """`on_error` is None in a round, which goes on past all but a rejection."""
+    ) -> list[PathState]:
+        """`on_error` is None in a round, which goes on past a failure."""
+        states = [start] if start else []
         for step in steps:
-            if state and step.number in self.repeated:
-                state = self.forget(state, self.repeated[step.number])
-            if not state:
-                break
-            state = self.step(Site(step, self.pipeline, parent), state, on_error)
-            if step.restart and step.restart.on_exhaust == "fail":
-                state = self.conditions.assume(state, step.restart.when, False)
-        return state
+            site = Site(step, self.pipeline, parent)
+            # A no from outside this list has been heeded by a container.
+            earlier = range(steps[0].number, step.number)
+            ends = []
+            for state in self.join_unread(states, earlier):
+                if step.number in self.repeated:
+                    state = self.forget(state, self.repeated[step.number])
+                ends += self.step(site, state, earlier, on_error)
+            states = by_stops(self.restart(step, end, steps[0]) for end in ends)
+        return states
+
+    def join_unread(self, states: list[PathState], earlier: range) -> list[PathState]:
+        """A no that no later step reads stops them all, so one stands for any other."""
+        live, stopped = [], []
+        for state in states:
+            own = (gate for gate in state.stops if gate in earlier)
+            is_final = any(self.last_readers.get(g, -1) < earlier.stop for g in own)
+            (stopped if is_final else live).append(state)
+        joined = either(state._replace(stops=stopped[0].stops) for state in stopped)
+        return [*live, joined] if joined else live
+
+    def unheeded(
+        self, stops: Iterable[int], among: Collection[int], heeded: set[int]
+    ) -> bool:
+        heeded = {gate for gate in heeded if gate in self.last_readers}
+        return any(gate in among and gate not in heeded for gate in stops)
+
+    def restart(
+        self, step: StepNode, state: PathState, first: StepNode
+    ) -> PathState | None:
+        """The runs that go on from a step. After a no, its restart may not be tried."""
+        if not (step.restart and step.restart.on_exhaust == "fail"):
+            return state
+        so_far = range(first.number, _numbers([step])[-1] + 1)
+        stops = state.stops | state.possible_stops
+        if self.unheeded(stops, so_far, heeded_gates(step)):
+            return state
+        return self.conditions.assume(state, step.restart.when, False)
 
     def step(
-        self, site: Site, state: PathState, on_error: str | None
-    ) -> PathState | None:
+        self, site: Site, state: PathState, earlier: range, on_error: str | None
+    ) -> list[PathState]:
         step, assume = site.step, self.conditions.assume
         inner = [each.number for each in model.walk((step,))][1:]
         state = _maybe_not_run(state, inner)
         when = Const(True) if step.when is None else step.when
+        heeded = heeded_gates(step)
+        if self.unheeded(state.stops, earlier, heeded):
+            when = Const(False)
         ends = [(assume(state, when, False), StepEnding.SKIPPED)]
-        if not site.parent and step.id in self.search.passed_over:
+        is_passed_over = not site.parent and step.id in self.search.passed_over
+        if is_passed_over or self.unheeded(state.possible_stops, earlier, heeded):
             ends.append((state, StepEnding.SKIPPED))
         is_prerequisite = self.search.is_prerequisite(site)
         if entered := assume(state, when, True):
@@ -138,10 +184,11 @@ class _File:
             ends = [(end, how) for end, how in ends if how != StepEnding.COMPLETED]
         for end, how in [*ends, (entered, StepEnding.FAILED | StepEnding.WAITING)]:
             self.note(step.number, how if end else NEVER)
-        return either(
-            end and _maybe_not_run(end, inner).changed({step.number: how})
+        return [
+            _maybe_not_run(end, inner).changed({step.number: how})
             for end, how in ends
-        )
+            if end
+        ]
 
     def endings(
         self, site: Site, state: PathState, on_error: str | None
@@ -149,19 +196,18 @@ class _File:
         step, inside = site.step, [s for b in model.bodies(site.step) for s in b]
         if step.retry:
             state = self.forget(state, _numbers(inside))
+        if on_reject(step):
+            # Its answer takes the place of any from an earlier round.
+            state = state._replace(possible_stops=state.possible_stops - {step.number})
         exits = self.action(site, state)
-        ends = [
-            (exits.completed, StepEnding.COMPLETED),
-            (exits.skipped, StepEnding.SKIPPED),
-        ]
-        if isinstance(step.action, model.GateNode):
-            if step.action.options.get("on_reject") == Const("fail"):
-                on_error = on_error or "fail"
-            else:
-                ends.append((state, StepEnding.REJECTED))
-        if (policy := step.on_error or on_error) != "fail":
+        ends = [(end, StepEnding.COMPLETED) for end in exits.completed]
+        ends += [(end, StepEnding.SKIPPED) for end in exits.skipped]
+        gates = [gate.number for gate in stopping_gates(step)]
+        if on_reject(step) == "continue" or (on_reject(step) and gates):
+            ends.append((state.with_stops(gates), StepEnding.REJECTED))
+        if (policy := step.on_error or on_error) != "fail" and can_fail(step):
             how = StepEnding.DROPPED if policy == "skip" else StepEnding.FAILED
-            ends.append((self.cut_short(state, inside), how))
+            ends.append((self.cut_short(state, inside).with_stops(possible=gates), how))
         return ends
 
     def action(self, site: Site, state: PathState) -> _Exits:
@@ -177,40 +223,60 @@ class _File:
                 state = self.forget(state, [_LOOP_ITEM, *_numbers(steps)])
                 self.steps(steps, state, site, "fail")
             case model.Call(target=model.Pipeline() as child):
-                return _Exits(state if self.call(site, child, action, state) else None)
-        return _Exits(state, state if site.step.rounds else None)
+                return _Exits(self.call(site, child, action, state))
+            case model.Call():
+                return _Exits([state, state.with_stops([site.step.number])])
+        return _Exits([state], [state] if site.step.rounds else [])
 
     def branch(self, site: Site, action: model.Branch, state: PathState) -> _Exits:
         ends, assume = [], self.conditions.assume
         unmatched: PathState | None = state
         for test, body in action.arms:
-            ends.append(self.steps(body, assume(unmatched, test, True), site, "fail"))
+            ends += self.steps(body, assume(unmatched, test, True), site, "fail")
             unmatched = assume(unmatched, test, False)
-        return _Exits(either(ends), unmatched)
+        return _Exits(by_stops(ends), [unmatched])
 
     def parallel(
         self, site: Site, action: model.Parallel, state: PathState
-    ) -> PathState | None:
+    ) -> list[PathState]:
         """No branch sees another, but all have ended when the step completes."""
         is_strict = action.options.get("fail_fast", Const(True)) == Const(True)
-        endings, can_complete = dict[int, StepEnding](), True
+        branches = []
         for body in action.branches.values():
-            end = self.steps(body, state, site, "fail")
-            if end := end if is_strict else either([end, self.cut_short(state, body)]):
-                endings |= {number: end.ending(number) for number in _numbers(body)}
-            can_complete = can_complete and end is not None
-        return state.changed(endings) if can_complete else None
+            ends = self.steps(body, state, site, "fail")
+            if not is_strict and any(map(can_fail, body)):
+                gates = (gate.number for step in body for gate in stopping_gates(step))
+                ends.append(self.cut_short(state, body).with_stops(possible=gates))
+            branches.append((_numbers(body), ends))
+        if not (whole := _side_by_side(state, branches)):
+            return []
+        unstopped = [
+            (numbers, [end for end in ends if end.stops == state.stops])
+            for numbers, ends in branches
+        ]
+        stopped = (
+            whole.changed({n: end.ending(n) for n in numbers}).with_stops(end.stops)
+            for numbers, ends in branches
+            for end in ends
+            if end.stops != state.stops
+        )
+        return by_stops([_side_by_side(state, unstopped), *stopped])
 
     def rounds(self, site: Site, action: model.Repeat, state: PathState) -> _Exits:
         limits, numbers = action.rounds, _numbers(action.steps)
         start = self.forget(state, numbers) if limits.until else state
-        end = self.steps(action.steps, start, site, None)
-        met = [self.meets(end, limits.until, action)]
+        ends = self.steps(action.steps, start, site, None)
+        met = [self.meets(end, limits.until, action) for end in ends]
         if limits.accept_if:
-            met.append(self.meets(end, limits.accept_if, action))
+            met += (self.meets(end, limits.accept_if, action) for end in ends)
         met += [state] if limits.skip_if_met else []
-        met += [end] if limits.on_exhaust not in ("fail", "skip") else []
-        return _Exits(either(met), None if limits.on_exhaust == "fail" else end)
+        met += ends if limits.on_exhaust not in ("fail", "skip") else []
+        # A no that the goals do not read ends the loop.
+        read = gates_of_goals(site.step)
+        for end in ends:
+            stops = end.stops | end.possible_stops
+            met += [end] if self.unheeded(stops, numbers, read) else []
+        return _Exits(by_stops(met), [] if limits.on_exhaust == "fail" else ends)
 
     def meets(
         self, state: PathState | None, goal: object, loop: model.Repeat
@@ -230,7 +296,7 @@ class _File:
 
     def call(
         self, site: Site, child: model.Pipeline, action: model.Call, state: PathState
-    ) -> bool:
+    ) -> list[PathState]:
         given = {}
         for name, param in child.params.items():
             value = action.args.get(name, Const(param.default))
@@ -241,17 +307,23 @@ class _File:
                 given[f"arg.{name}"] = values
         before = [*self.path(state), f'"{site.step.id}" calls {child.path.name}']
         called = _File(self.search, self.found, child, site, given, before)
-        can_complete = called.run()
+        ends, own = called.run(), [site.step.number]
         if called.prerequisites:
             self.prerequisites[site.step.number] = site.step
-        return can_complete
+        return by_stops(
+            state.with_stops(own * bool(end.stops), own * bool(end.possible_stops))
+            for end in ends
+        )
 
     def note(self, number: int, ending: StepEnding) -> None:
         self.seen[number] = self.seen.get(number, NEVER) | ending
 
     def forget(self, state: PathState, numbers: Iterable[int]) -> PathState:
+        """In a later round, a no from an earlier one may still stand."""
         self.seen |= (unknown := dict.fromkeys(numbers, ANY))
-        return state.changed(unknown)
+        heeded = (self.conditions.steps[n] for n in unknown if n in self.last_readers)
+        gates = (gate.number for gate in heeded if stopping_gates(gate))
+        return state.changed(unknown).with_stops(possible=gates)
 
     def cut_short(self, state: PathState, steps: Iterable[StepNode]) -> PathState:
         """The runs that began these steps, and stopped anywhere among them."""
@@ -274,6 +346,20 @@ class _File:
 
 def _numbers(steps: Iterable[StepNode]) -> list[int]:
     return [step.number for step in model.walk(tuple(steps))]
+
+
+def _side_by_side(
+    start: PathState, branches: Iterable[tuple[list[int], list[PathState]]]
+) -> PathState | None:
+    """The runs in which each branch, given by its steps' numbers, has one of its ends."""
+    endings, possible = dict[int, StepEnding](), set[int]()
+    for numbers, ends in branches:
+        if not (end := either(ends)):
+            return None
+        endings |= {number: end.ending(number) for number in numbers}
+        possible |= (end.stops | end.possible_stops).intersection(numbers)
+        start = start._replace(possible_stops=start.possible_stops.difference(numbers))
+    return start.changed(endings).with_stops(possible=possible)
 
 
 def _maybe_not_run(state: PathState, numbers: list[int]) -> PathState:

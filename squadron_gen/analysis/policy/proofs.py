@@ -64,7 +64,7 @@ def _of_paths(rule: Rule, pipeline: Pipeline, start: Start) -> Iterator[_Breach]
             return is_matched(site) and not is_confirmed
 
         whose = f" from {' or '.join(approvers)}" if approvers else ""
-        hint = 'put it behind a gate, with "when: $GATE.approved" or "onReject: fail"'
+        hint = "put it behind a gate that is always asked, and at which a no stops it"
         hint += ', and list only these in its "requiredApprovers"' if whose else ""
         search = PathSearch(needs_gate, partial(matching.is_approval, approvers))
         searches.append((search, f"with no approval{whose}", hint))

@@ -11,6 +11,7 @@ from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.compiler import model
 from squadron_gen.compiler.folding import known_outcome, outcome_with
 from squadron_gen.compiler.model import Condition, Const, Operation, ReadAsLiteral, Ref
+from squadron_gen.compiler.stops import steps_read
 
 
 class StepEnding(Flag):
@@ -53,23 +54,48 @@ class PathState(NamedTuple):
     # By step number. A step that is left out has not run.
     endings: Mapping[int, StepEnding]
     facts: frozenset[Fact] = frozenset()
+    # The gates at which a no stands in all of these runs, and those where one may. A
+    # call stands for the gates of its sub-pipeline.
+    stops: frozenset[int] = frozenset()
+    possible_stops: frozenset[int] = frozenset()
 
     def ending(self, number: int) -> StepEnding:
         return self.endings.get(number, StepEnding.NOT_RUN)
 
     def changed(self, endings: Mapping[int, StepEnding]) -> "PathState":
         kept = (fact for fact in self.facts if fact.reads.isdisjoint(endings))
-        return PathState({**self.endings, **endings}, frozenset(kept))
+        return self._replace(endings={**self.endings, **endings}, facts=frozenset(kept))
+
+    def with_stops(
+        self, sure: Iterable[int] = (), possible: Iterable[int] = ()
+    ) -> "PathState":
+        return self._replace(
+            stops=self.stops.union(sure),
+            possible_stops=self.possible_stops.union(possible),
+        )
 
 
 def either(states: Iterable[PathState | None]) -> PathState | None:
     def joined(one: PathState, other: PathState) -> PathState:
         differing = dict(one.endings.items() ^ other.endings.items())
         merged = {n: one.ending(n) | other.ending(n) for n in differing}
-        return PathState({**one.endings, **merged}, one.facts & other.facts)
+        return PathState(
+            {**one.endings, **merged},
+            one.facts & other.facts,
+            one.stops & other.stops,
+            one.possible_stops | other.possible_stops | (one.stops ^ other.stops),
+        )
 
     present = [state for state in states if state]
     return reduce(joined, present) if present else None
+
+
+def by_stops(states: Iterable[PathState | None]) -> list[PathState]:
+    """As `either`, keeping apart the runs that different gates have stopped."""
+    groups: dict[frozenset[int], list[PathState]] = {}
+    for state in filter(None, states):
+        groups.setdefault(state.stops, []).append(state)
+    return [joined for group in groups.values() if (joined := either(group))]
 
 
 class ConditionReader:
@@ -106,6 +132,14 @@ class ConditionReader:
                 return narrowed
         return self._assume_comparison(state, test, outcome)
 
+    def may_be(
+        self, test: Condition, outcome: bool, step: int, ending: StepEnding
+    ) -> bool:
+        """Whether the test may come out so, given only how one step has ended."""
+        read = (ref.target for ref in steps_read([test]))
+        state = PathState(dict.fromkeys(read, ANY) | {step: ending})
+        return self.assume(state, test, outcome) is not None
+
     def _assume_comparison(
         self, state: PathState, test: Condition, outcome: bool
     ) -> PathState | None:
@@ -136,7 +170,7 @@ class ConditionReader:
             endings = {**endings, ref.target: left}
         elif not allows(self.values(state, ref)):
             return None
-        return PathState(endings, state.facts | {fact})
+        return state._replace(endings=endings, facts=state.facts | {fact})
 
     def _steady(self, term: object) -> Ref | None:
         """The reference that a term is, if it means the same all over the file."""

@@ -1,0 +1,68 @@
+"""What can be told of a gate, and of the steps around it, without a run."""
+
+from squadron_gen.analysis.unparsing import unparse
+from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.compiler import model
+from squadron_gen.compiler.model import StepNode
+from squadron_gen.compiler.stops import heeded_gates, steps_read
+from squadron_gen.syntax.commands import ships
+
+
+def on_reject(step: StepNode) -> str | None:
+    """`stop`, `continue` or `fail`; or None for a step that is no gate."""
+    if not isinstance(step.action, model.GateNode):
+        return None
+    return unparse(step.action.options.get("on_reject")) or "stop"
+
+
+def gates_of_goals(step: StepNode) -> set[int]:
+    """The steps that its `until` and `accept_if` read. A no there starts another round."""
+    rounds = model.rounds_of(step)
+    goals = (rounds.until, rounds.accept_if) if rounds else ()
+    tests = (goal.condition for goal in goals if isinstance(goal, model.RoundTest))
+    return {ref.target for ref in steps_read(tests)}
+
+
+def last_readers(pipeline: model.Pipeline) -> dict[int, int]:
+    """For each gate that a condition reads, the last step that may heed a no at it."""
+    steps = list(model.walk(pipeline.steps))
+    gates = {step.number for step in steps if on_reject(step)}
+    found: dict[int, int] = {}
+    for step in steps:
+        for gate in (heeded_gates(step) | gates_of_goals(step)) & gates:
+            *_, last = model.walk((step,))
+            found[gate] = max(found.get(gate, 0), last.number)
+    return found
+
+
+def can_fail(step: StepNode) -> bool:
+    """Other than by a no, which no `onError` covers. A plain gate cannot."""
+    needs_value = any(
+        ref.filters
+        or (ref.need >= model.Need.FIELD and ref.path)
+        or ref.need is model.Need.VALUE
+        for ref, _ in step.readings
+    )
+    if needs_value or step.restart:
+        return True
+    match step.action:
+        case model.GateNode():
+            return False
+        case model.Call(target=model.Pipeline(steps=steps, params=params)):
+            return bool(step.timeout or params) or any(map(can_fail, steps))
+        case model.Parallel(options=options) if "isolate" in options:
+            return True
+        case model.Parallel() | model.Branch():
+            inside = (inner for body in model.bodies(step) for inner in body)
+            return bool(step.timeout) or any(map(can_fail, inside))
+    return True
+
+
+def may_ship(step: StepNode) -> bool:
+    """Whether a person may be asked before it, over an open problem."""
+    kinds = (subtask.kind for subtask in model.subtasks_of(step.action))
+    commands = model.commands_of(step)
+    # What a value adds to a command is known only in a run.
+    has_values = any(not isinstance(part, str) for c in commands for part in c.parts)
+    is_stated = step.ships or ActionKind.MERGE in kinds
+    return is_stated or has_values or any(ships(unparse(each)) for each in commands)
