@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
-from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.runs.driver import create_run
 from squadron_gen.runs.lookup import RunHandle
@@ -99,7 +98,6 @@ def inherit(journal: Journal, records: Sequence[Addressed]) -> None:
     for record in records:
         # The fork takes the checkout as it finds it, and has a graph of its own.
         fields = {k: v for k, v in record.items() if k not in ("checkout", "task_run")}
-        fields.setdefault("edition", FIRST_EDITION)
         if isinstance(result := fields.get("result"), dict):
             # The first run paid for it.
             fields["result"] = {k: v for k, v in result.items() if k != "usage"}
