@@ -74,7 +74,7 @@ class ActionKind(StrEnum):
     RESTORE = "restore", "restore", "", Trait.PURE
     COMMIT = (
         "commit",
-        "commit_phase commit_round",
+        "commit commit_phase commit_round",
         "commit",
         Trait.WRITES | Trait.COMMITS,
     )

@@ -64,6 +64,7 @@ _SQUADRON_KEYS = {
     "compact": ("compacted",),
     "devlog": ("file",),
     "branch": ("branch", "target", "created", "merged", "sha"),
+    "commit": ("committed", "message", "sha"),
     "squash": ("squashed", "sha", "backup"),
 }
 _GATE_KEYS = ("approved", "input", "approvedBy", "comment")

@@ -139,6 +139,11 @@ class TaskContext:
             replaced = {f"earlier.{n}": known[n] for n in new if n in known}
             self.known = KnownSecrets({**known, **new, **replaced}, self.notes.mask_tag)
 
+    def all_secrets(self) -> Mapping[str, str]:
+        """By name, with those that have been written to a file meanwhile."""
+        self._look_again()
+        return self.known.values
+
     def prepare(self, action: "Action") -> "Action":
         """The action with the true text of the secrets that earlier steps have printed.
 
@@ -192,7 +197,11 @@ class TaskContext:
 
     def workspace(self, cwd: str | None, env: Mapping[str, str]) -> Workspace:
         return Workspace(
-            self.folder(cwd), self.environment(env), self.notes.run_id, self.warn
+            self.folder(cwd),
+            self.environment(env),
+            self.notes.run_id,
+            self.warn,
+            secrets=self.all_secrets(),
         )
 
     def warn(self, warning: str) -> None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import cast
 
 from squadron_gen.agents.protocol import AgentEvent, Usage
-from squadron_gen.common.credentials import credentials_in
 from squadron_gen.common.masking import Masker
 from squadron_gen.common.values import ABSENT, as_text
 from squadron_gen.runtime.journal.records import CommandData, Entry
@@ -115,7 +114,3 @@ class Transcript:
             if len(value := self.variables[name].strip()) >= _SHORTEST_VARIABLE:
                 text = Masker([value], f"${{env.{name}}}")(text)
         return text
-
-
-def credentials(env: Mapping[str, str]) -> list[str]:
-    return list(credentials_in(env).values())

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle.git.secret_scan import SecretFound
 from squadron_gen.runtime.backend.clones import TOKEN
 from squadron_gen.runtime.backend.workspace_sync import (
     CloneSource,
@@ -14,9 +15,13 @@ from squadron_gen.runtime.backend.workspace_sync import (
     WorkspaceSync,
 )
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.place import Place
+from squadron_gen.runtime.task_context import RunChannel, TaskContext
 from tests.support.doubles import GitHost
 from tests.support.hosts import git
+from tests.support.keys import PRIVATE_KEY
 
+SECRET = "made-up-5ecret"
 WHO = {
     f"GIT_{role}_{part}": "tester"
     for role in ("AUTHOR", "COMMITTER")
@@ -57,6 +62,11 @@ class Passes:
         about = self.journal, "run", self.turn, self.env, self.source
         sync = CloneSync(*about, may_push=may_push)
         sync.open(accept_loss=accept_loss)
+        sync.watch(
+            TaskContext(
+                "", Place(str(sync.folder), secrets={"TOKEN": None}), RunChannel()
+            )
+        )
         sync.begin()
         return sync
 
@@ -69,6 +79,10 @@ class Passes:
         sync.close()
         assert not sync.folder.exists()
 
+    def objects(self):
+        """All that the remote has, whether or not a ref leads to it."""
+        return sh(self.remote, "git cat-file --batch-all-objects --batch")
+
     def refs(self):
         return git(self.remote, "for-each-ref", "--format=%(refname)").split()
 
@@ -76,6 +90,7 @@ class Passes:
 @pytest.fixture
 def passes(tmp_path, monkeypatch):
     monkeypatch.setenv("SQUADRON_STATE_DIR", str(tmp_path / "state"))
+    monkeypatch.setenv("TOKEN", SECRET)
     return Passes(tmp_path)
 
 
@@ -212,3 +227,60 @@ def test_a_fixed_directory_on_another_machine_must_hold_the_same(passes, monkeyp
         UserError, match="on elsewhere, and this machine's copy differs"
     ):
         second.open(accept_loss=False)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        'echo "$TOKEN" > .npmrc',
+        'echo "$TOKEN" > settings',
+        'echo "$TOKEN" >> a',
+        'echo "$TOKEN" | tee -a a > settings; echo other > .env; git add -A',
+        'echo "$TOKEN" >> a; git add a; echo a > a',
+        'ln -s "$TOKEN" link',
+        f"(echo key:; echo '{PRIVATE_KEY}') > settings",
+    ],
+)
+def test_a_file_with_a_secret_is_left_out_of_the_saved_work(passes, work):
+    passes.step(sync := passes.open(), "work", f"{work}; echo kept > kept")
+    passes.suspend(sync)
+    assert SECRET.encode() not in passes.objects()
+    assert b"PRIVATE KEY" not in passes.objects()
+    assert sh(passes.open().folder, "git status --porcelain") == b"?? kept\n"
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [
+        (
+            'echo "$TOKEN" > a; git commit -qam A; echo a > a; git commit -qam B',
+            '"a" in',
+        ),
+        ('echo "$TOKEN" > a; git stash -q', '"a" in'),
+        ('git commit -q --allow-empty -m "$TOKEN"', "the message of"),
+        ('git tag -am "$TOKEN" v1', "a tag"),
+    ],
+)
+def test_a_commit_with_a_secret_is_not_saved(passes, work, cause):
+    passes.step(sync := passes.open(), "work", work)
+    with pytest.raises(SecretFound, match=f"{cause}.* holds the secret TOKEN"):
+        sync.save()
+    sync.close()
+    assert passes.refs() == ["refs/heads/main"] and sync.folder.exists()
+    assert SECRET not in str(passes.journal.records)
+
+
+def test_a_value_that_the_base_has_already_is_saved(passes):
+    passes.commit(f"echo {SECRET} > old")
+    work = 'echo "$TOKEN" > a; git commit -qam A; echo "$TOKEN" > new'
+    passes.step(sync := passes.open(), "work", work)
+    passes.suspend(sync)
+    assert sh(passes.open().folder, "cat a new").split() == [SECRET.encode()] * 2
+
+
+def test_a_token_in_the_remote_of_a_branch_is_not_journaled(passes):
+    work = 'git config branch.main.remote "https://x:$TOKEN@example.com/a.git"'
+    passes.step(sync := passes.open(), "work", work)
+    passes.suspend(sync)
+    assert "https://example.com/a.git" in str(passes.journal.records)
+    assert SECRET not in str(passes.journal.records)

@@ -30,6 +30,27 @@ steps:
       cat first.txt notes.txt untracked.txt
       printenv PREFECT_API_AUTH_STRING || true
 """
+KEYS = """
+args: {api_token: {required: true}}
+secrets: {TOKEN: BLOCK}
+deploy:
+  git: {name: Night Shift, email: night@example.invalid}
+  repository: {branch: main}
+steps:
+  - id: write
+    run: |
+      echo "$TOKEN" > .npmrc
+      echo "token = $TOKEN" > settings.ini
+      echo ${args.api_token} | tee -a notes.txt
+      echo work > work.txt
+  - {id: approve, gate: "Go on with ${write.stdout}?"}
+  - id: commit
+    run: |
+      echo ${write.stdout} >> "$STEPS"
+      echo "$TOKEN" > settings.ini
+      git add settings.ini && git commit --quiet -m Settings
+  - {id: push, run: git push --quiet origin HEAD}
+"""
 
 
 def test_an_edit_survives_the_gate_and_the_loss_of_its_worker(site, prefect):
@@ -59,6 +80,34 @@ def test_an_edit_survives_the_gate_and_the_loss_of_its_worker(site, prefect):
     ]
     assert site.saved_refs() == ""
     assert "| publish | completed |" in prefect.artifacts(run)[f"summary-{site.name}"]
+
+
+def test_no_secret_reaches_the_remote(site, prefect):
+    token, argument = f"npm_{uuid.uuid4().hex}", f"arg_{uuid.uuid4().hex}"
+    prefect.block("secret", site.name, value=token)
+    site.pipeline(KEYS.replace("BLOCK", site.name))
+    site.push({"notes.txt": "original\n"})
+    site.worker()
+    site.deploy()
+    given = "-p", f"api_token={argument}"
+    waiting = site.sq("run", "main.yaml", "--deployment", *given, code=2)
+    run = waiting.json["runId"]
+    saved = git(site.remote, "diff", "--name-only", "main", f"refs/squadron/{run}")
+    assert saved == "work.txt"
+
+    failed = site.resume("--token", waiting.token, "--approve", "yes", code=1).json
+    assert '"settings.ini" in a commit' in failed["error"]
+    assert "the secret TOKEN" in failed["error"] and "push" not in failed["steps"]
+    assert site.steps() == [argument]
+
+    objects = git(site.remote, "cat-file", "--batch-all-objects", "--batch-check")
+    blobs = [row.split()[0] for row in objects.splitlines() if " blob " in row]
+    remote = "".join(git(site.remote, "cat-file", "blob", blob) for blob in blobs)
+    logs = prefect.post("/logs/filter", logs={"flow_run_id": {"any_": [run]}})
+    assert '"setup" should make' in "".join(log["message"] for log in logs)
+    flow_run = prefect.http.get(f"/flow_runs/{run}").text
+    kept = str([remote, logs, flow_run, prefect.inputs(run), prefect.artifacts(run)])
+    assert "original" in kept and token not in kept and argument not in kept
 
 
 def test_serve_carries_out_a_run_of_its_environment(project):

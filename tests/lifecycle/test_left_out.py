@@ -6,7 +6,15 @@ from pathlib import Path
 import pytest
 
 from squadron_gen.lifecycle.git.commits import commit_all, dirty_tree_warning
-from tests.lifecycle.support import add_submodule, git, new_repository, tracked, write
+from tests.lifecycle.support import (
+    add_submodule,
+    commit,
+    git,
+    new_repository,
+    tracked,
+    write,
+)
+from tests.support.keys import PRIVATE_KEY
 
 KEYS = [".env.local", ".env.production", "a b/.env", "deploy/prod.env", "id_rsa"]
 HARMLESS = [".env.example", ".env.local.sample", "id_rsa.pub", "environment.py"]
@@ -40,9 +48,34 @@ def test_no_review_is_shown_them(play, team, sample):
     assert "swordfish" not in team.prompts("review")[0]
 
 
-def test_one_that_was_added_on_purpose_is_committed_from_then_on(play, sample):
-    run = play(ROUND % "echo A=1 > .env.test; git add .env.test")
-    assert any(".env.test" in text and "staged" in text for text in run.notices)
+@pytest.mark.parametrize("command", ["touch work", "touch work; git add -A"])
+def test_certificates_and_logins_are_left_out_staged_or_not(play, sample, command):
+    before = tracked(sample)
+    for name in "server.pem", "credentials.json", ".npmrc":
+        write(sample, name, "made up\n")
+    write(sample, "deploy_key", PRIVATE_KEY)
+    assert play(ROUND % command).status == "completed"
+    assert tracked(sample) - before == {"work"}
+
+
+def test_the_setting_adds_to_the_list(repo):
+    write(repo, ".squadron.toml", 'key_files = "licence.dat"\n')
+    write(repo, "deep/licence.dat", "made up\n")
+    commit_all(repo, "All")
+    assert tracked(repo) == {".squadron.toml"}
+
+
+@pytest.mark.parametrize("move", ["mv", "git mv"])
+def test_a_committed_one_may_move(play, sample, move):
+    write(sample, "old/server.pem", PRIVATE_KEY)
+    commit(sample, "Add a fixture")
+    play(ROUND % f"{move} old new")
+    assert "new/server.pem" in tracked(sample)
+
+
+def test_one_that_a_person_has_committed_is_committed_from_then_on(play, sample):
+    write(sample, ".env.test", "A=1\n")
+    commit(sample, "Add the settings for tests")
     assert not play(ROUND % "echo A=2 > .env.test").notices
     assert git(sample, "show", "HEAD:.env.test") == "A=2"
 
@@ -86,9 +119,10 @@ def test_other_spellings_of_a_file_of_keys_are_left_out(repo):
     assert tracked(repo) == {".env-example"}
 
 
-def test_a_repository_that_a_step_staged_is_named(play, sample):
+def test_a_repository_that_a_step_staged_is_left_out(play, sample):
     source = new_repository(sample, "lib").folder
     proper = f"git -c protocol.file.allow=always submodule add {source} proper"
     run = play(ROUND % f"git clone -q {source} copy; {proper}; git add -A")
-    (warning,) = [text for text in run.notices if "empty link" in text]
+    (warning,) = [text for text in run.notices if "left out" in text]
     assert "copy" in warning and "proper" not in warning
+    assert tracked(sample) & {"copy", "proper"} == {"proper"}

@@ -48,8 +48,8 @@ def test_each_hands_out_a_phase_for_every_slice(begin, sample):
     write(sample, ".gitignore", "")
     write(sample, ".env", "KEY=dummy\n")
     subprocess.run(commit["command"], shell=True, cwd=sample.folder, check=True)
-    assert git(sample, "status", "--porcelain") == "?? .env"
     assert run().step_done(Verdict.PASS) == "design-0"
+    assert git(sample, "status", "--porcelain") == "?? .env"
     assert git(sample, "log", "--format=%s") == "chore: phase-4 slice 101\nStart"
     with pytest.raises(UserError, match="the slice design is missing"):
         run().step_done(Verdict.PASS)

@@ -1,4 +1,4 @@
-"""Lower Squadron's steps that work on git's branches: `branch` and `squash`."""
+"""Lower the steps that work on git's history: `commit`, `branch` and `squash`."""
 
 from squadron_gen.compiler.frontend import step_settings
 from squadron_gen.compiler.frontend.choices import as_value, chosen
@@ -14,6 +14,10 @@ from squadron_gen.compiler.model import (
     Text,
     Value,
 )
+
+
+def lower_commit(context: Context) -> Subtasks:
+    return Subtasks((Subtask("commit", (written(context, context.config),), {}),))
 
 
 def lower_branch(context: Context) -> Subtasks:

@@ -36,6 +36,8 @@ def _steps_for(kind: ActionKind) -> dict[str, Form]:
             return _step(kind, work_steps.lower_compact)
         case ActionKind.DEVLOG:
             return _step(kind, work_steps.lower_devlog)
+        case ActionKind.COMMIT:
+            return _step(kind, git_steps.lower_commit, may_be_empty=False)
         case ActionKind.SQUASH:
             return _step(kind, git_steps.lower_squash, may_be_empty=False)
         case ActionKind.ENTER | ActionKind.CHECK_TASKS | ActionKind.MERGE:
@@ -46,8 +48,7 @@ def _steps_for(kind: ActionKind) -> dict[str, Form]:
         case ActionKind.RUN | ActionKind.SPAWN | ActionKind.WAIT | ActionKind.PYTHON:
             return {}  # They have Squid's form.
         case (
-            ActionKind.COMMIT
-            | ActionKind.RESOLVE
+            ActionKind.RESOLVE
             | ActionKind.SOURCE
             | ActionKind.DRAW
             | ActionKind.REPORT

@@ -1,21 +1,22 @@
 """Drive git, one caller at a time for each repository."""
 
-import ast
 import hashlib
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import plain_text
 from squadron_gen.common.folders import state_dir
-from squadron_gen.common.processes import ProcessResult, unnamed_file
+from squadron_gen.common.masking import Masker
+from squadron_gen.common.processes import ProcessResult
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -36,21 +37,25 @@ def git(workspace: Workspace, *args: str, stdin: str = "") -> str:
     return _printed(workspace, args, _run(workspace, args, stdin))
 
 
-def uninterrupted(workspace: Workspace, *args: str, stdin: str = "") -> str:
+def uninterrupted(workspace: Workspace, *args: str, stdin: bytes | str = "") -> str:
     """As `git`, for a change that would leave a lock or half a checkout if it were cut off."""
     return _printed(workspace, args, run_detached(workspace, ["git", *args], stdin))
 
 
 def run_detached(
-    workspace: Workspace, argv: Sequence[str], stdin: str = ""
+    workspace: Workspace, argv: Sequence[str], stdin: bytes | str = ""
 ) -> ProcessResult:
     """Run a short program that finishes even if this process is interrupted or killed."""
     # Files, since writing to a dead process's pipe would end it.
     with (
-        unnamed_file(stdin) as source,
+        tempfile.TemporaryFile() as source,
         tempfile.TemporaryFile() as out,
         tempfile.TemporaryFile() as err,
     ):
+        source.write(
+            stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
+        )
+        source.seek(0)
         code = subprocess.Popen(
             argv,
             cwd=workspace.folder,
@@ -120,7 +125,8 @@ def branch(workspace: Workspace) -> str:
 
 
 def with_trailer(workspace: Workspace, message: str) -> str:
-    """A commit's message, ending in the id of the run that makes it."""
+    """A commit's message, with no secret, ending in the id of the run that makes it."""
+    message = Masker(workspace.secrets.values())(message)
     if not workspace.run_id:
         return message
     # Not `git interpret-trailers`, which takes a subject such as "#7" for a comment.
@@ -158,17 +164,32 @@ def digest(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()[:10]
 
 
-def quoted_paths(workspace: Workspace, *args: str) -> list[str]:
-    """The paths that a command lists, in a form that git reads back whatever they hold."""
-    done = _run(workspace, ["-c", "core.quotePath=true", *args])
-    return _printed(workspace, args, done).splitlines()
+def paths(workspace: Workspace, command: str, *args: str) -> list[str]:
+    """The paths that a command lists, whatever bytes their names hold."""
+    done = subprocess.run(
+        ["git", "--no-optional-locks", command, "-z", *args],
+        cwd=workspace.folder,
+        env=workspace.env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    )
+    texts = os.fsdecode(done.stdout), done.stderr.decode(errors="replace")
+    result = ProcessResult("exit", done.returncode, *texts)
+    return _printed(workspace, [command], result).split("\0")[:-1]
 
 
-def unquoted(path: str) -> str:
-    """One of `quoted_paths`, for people to read."""
-    if not path.startswith('"'):
-        return path
-    return os.fsdecode(ast.literal_eval(f"b{path}"))
+def listing(names: Iterable[str]) -> bytes:
+    """Paths for git to read from stdin, with a NUL after each."""
+    return b"".join(os.fsencode(name) + b"\0" for name in names)
+
+
+def on_paths(workspace: Workspace, names: Collection[str], *args: str) -> None:
+    """Run a command on exactly these paths. With none, it does nothing."""
+    if names:
+        exact = workspace.with_env(GIT_LITERAL_PATHSPECS="1")
+        options = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        uninterrupted(exact, *args, *options, stdin=listing(names))
 
 
 def git_path(workspace: Workspace, name: str) -> Path:
@@ -209,7 +230,7 @@ def scratch_index(workspace: Workspace) -> Iterator[Workspace]:
 def text_in(workspace: Workspace, tree: str, path: str) -> str | None:
     """A file of a commit, a tree or (for "") the index, as `read_file` would give it."""
     text = query(workspace, "cat-file", "blob", f"{tree}:./{path}")
-    return text and text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return text and plain_text(text)
 
 
 def ignored(workspace: Workspace, paths: Sequence[str]) -> set[str]:

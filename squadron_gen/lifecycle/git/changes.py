@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import front_matter, layout, slices
 from squadron_gen.lifecycle.git import staging
@@ -15,6 +16,7 @@ from squadron_gen.lifecycle.git.default_branch import (
     require_history,
     tips_of,
 )
+from squadron_gen.lifecycle.git.secret_scan import masked
 from squadron_gen.lifecycle.workspace import Workspace
 
 # What pipelines write about the work is never part of the work.
@@ -47,8 +49,20 @@ def work_between(workspace: Workspace, old: str, new: str) -> CodeChange:
     return CodeChange(
         "this round",
         tuple(path for path in paths if path not in stamped),
-        git.patch(workspace, old, new, *_NOT_OURS, *specs),
+        _patch(workspace, old, new, paths, [*_NOT_OURS, *specs]),
     )
+
+
+def _patch(
+    workspace: Workspace, old: str, new: str, paths: Sequence[str], specs: Sequence[str]
+) -> str:
+    """For a model, so it only names the key files among `paths`, and has no secret."""
+    key_files, folder = KeyFiles.load(workspace.folder), workspace.folder.resolve()
+    hidden = [path for path in paths if key_files.matches(folder / path)]
+    others = (f":(exclude,literal){path}" for path in hidden)
+    notes = (f"The key file {path} has changed, and is not shown.\n" for path in hidden)
+    patch = git.patch(workspace, old, new, *specs, *others)
+    return masked(workspace, "".join(notes) + patch)
 
 
 def change_to_review(
@@ -70,7 +84,7 @@ def change_to_review(
     wanted = [*(f":(glob){pattern}" for pattern in only), *_NOT_OURS]
     narrowed = [*wanted, *(f":(exclude){pattern}" for pattern in exclude)]
     with git.locked(workspace):
-        now = staging.snapshot(workspace)
+        now = staging.local_snapshot(workspace)
         ranges = (
             [_named(workspace, diff, now)]
             if diff
@@ -80,7 +94,7 @@ def change_to_review(
             # A change made only of excluded files is reviewed whole, not waved through.
             for specs in (narrowed, wanted):
                 if paths := git.changed_paths(workspace, old, new, *specs):
-                    patch = git.patch(workspace, old, new, *specs)
+                    patch = _patch(workspace, old, new, paths, specs)
                     return CodeChange(title, tuple(paths), patch)
     return None
 

@@ -1,7 +1,7 @@
 """Commit a phase's or a round's work."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,6 +10,7 @@ from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git import staging, submodules
 from squadron_gen.lifecycle.git.changes import work_between
 from squadron_gen.lifecycle.git.merging import short_list
+from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound, in_words
 from squadron_gen.lifecycle.markdown import one_line
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -46,13 +47,22 @@ def detached_warning(workspace: Workspace) -> str | None:
     )
 
 
-def commit_all(workspace: Workspace, message: str) -> Commit:
-    """Commit the whole working tree, unless nothing changed. Hooks run as usual."""
+def commit_all(
+    workspace: Workspace, message: str, without: Collection[str] = ()
+) -> Commit:
+    """Commit the whole working tree, unless nothing changed. Hooks run as usual.
+
+    Raises SecretFound if a file that is not in `without` holds one.
+    """
     require_repository(workspace)
     root = git.at_root(workspace)
 
     def stage() -> bool:
-        _report(root, staging.stage(root))
+        changes = staging.find_changes(root)
+        found = changes.holding_secrets(Scanner(root, git.head(root)))
+        _refuse({path: what for path, what in found.items() if path not in without})
+        staging.stage(root, changes, without)
+        _report(root, changes.new)
         options = ("--cached", "--quiet", "--ignore-submodules=dirty")
         return git.query(root, "diff", *options) is None
 
@@ -74,6 +84,7 @@ def commit_file(workspace: Workspace, path: str, message: str) -> None:
         if changed := git.query(
             workspace, "status", "--porcelain", "-uall", "--", spec
         ):
+            _refuse(Scanner(workspace, git.head(workspace)).in_files([path]))
             git.uninterrupted(workspace, "add", "--", spec)
         return bool(changed)
 
@@ -96,12 +107,12 @@ def _commit(
     )
     if not stage():
         return False
-    files = staging.snapshot(workspace) if has_hook else None
+    files = staging.local_snapshot(workspace) if has_hook else None
     try:
         commit()
     except UserError:
         # A formatter refuses the commit whose files it has just put right.
-        if not files or files == staging.snapshot(workspace):
+        if not files or files == staging.local_snapshot(workspace):
             raise
         workspace.warn("a hook changed files and refused the commit, so it is retried")
         if not stage():
@@ -110,25 +121,25 @@ def _commit(
     return True
 
 
-def _report(root: Workspace, new: staging.Untracked) -> None:
-    """Say what the commit leaves out, and what it takes only because it was staged."""
-    options = ("--cached", "--name-only", "--diff-filter=A", "--no-renames")
-    added = list(map(git.unquoted, git.quoted_paths(root, "diff", *options)))
+def _refuse(findings: Mapping[str, str]) -> None:
+    if findings:
+        raise SecretFound(
+            f"nothing is committed, since {in_words(findings)}. Take it out, or have git"
+            " ignore the file. If it is harmless, commit it yourself. Then resume"
+        )
+
+
+def _report(root: Workspace, new: staging.NewFiles) -> None:
+    """Say what the commit leaves out."""
     lead = "left out of the commit"
-    if keys := short_list(new.credentials):
-        root.warn(f"{lead}, as it may hold keys: {keys}; ignore it, or `git add` it")
+    if keys := short_list(new.key_files):
+        advice = "ignore it, or commit it yourself once"
+        root.warn(f"{lead}, as it may hold keys: {keys}; {advice}")
     if inner := short_list(new.repositories):
         advice = "ignore it, or use `git submodule add`"
         root.warn(f"{lead}, as a repository of its own: {inner}; {advice}")
     if edited := short_list(submodules.edited(root)):
         root.warn(f"{lead}: the changes inside the submodule {edited}")
-    if keys := short_list(list(filter(staging.holds_keys, added))):
-        root.warn(f"{keys} may hold keys, and is committed because it was staged")
-    if links := short_list(submodules.undeclared(root, added)):
-        root.warn(
-            f"{links} is a repository of its own, and is committed as an empty link"
-            " because it was staged; `git rm --cached` it, or use `git submodule add`"
-        )
 
 
 def subject(text: str) -> str:

@@ -1,22 +1,22 @@
 """Move what a failed item left uncommitted to a branch, out of the next item's way."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
+from posixpath import basename
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git import (
     commits,
+    left_out,
     merging,
     slice_branches,
     staging,
     submodules,
 )
+from squadron_gen.lifecycle.git.secret_scan import Scanner
 from squadron_gen.lifecycle.workspace import Workspace
 
-# In a path that git may have quoted.
-_IGNORE_FILE = re.compile(r'(\A|/)\.gitignore"?\Z')
 _IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -36,7 +36,7 @@ def snapshot_checkout(workspace: Workspace) -> CheckoutSnapshot | None:
     """None outside a repository."""
     if not (commit := git.baseline(workspace)):
         return None
-    return CheckoutSnapshot(commit, staging.snapshot(git.at_root(workspace)))
+    return CheckoutSnapshot(commit, staging.local_snapshot(git.at_root(workspace)))
 
 
 def set_aside(
@@ -59,20 +59,24 @@ def set_aside(
             paths = _left_by_item(root, before)
         parent, moved = git.tip(root, name) or git.head(root), set[str]()
         message = commits.subject(f"chore: set aside {label}")
+        scanner = Scanner(root, git.head(root))
         while paths:
             # The rules go back first, since they decide which files are the item's.
-            rules = [path for path in paths if _IGNORE_FILE.search(path)]
+            rules = [path for path in paths if basename(path) == ".gitignore"]
             batch = {min(rules, key=lambda path: path.count("/"))} if rules else paths
-            _save(root, name, parent, batch, message)
+            secret = scanner.in_files(batch).keys()
+            left_out.keep(root, secret, git.digest(key))
+            if batch - secret:
+                _save(root, name, parent, batch - secret, message)
             _restore(root, before, batch)
             moved |= batch
-            _on(root, paths - batch, "reset", "--quiet")
+            git.on_paths(root, paths - batch, "reset", "--quiet")
             paths = _left_by_item(root, before) - moved if rules else set()
         return name if git.tip(root, name) else None
 
 
 def _left_by_item(root: Workspace, before: CheckoutSnapshot) -> set[str]:
-    now, head = staging.snapshot(root), git.baseline(root) or ""
+    now, head = staging.local_snapshot(root), git.baseline(root) or ""
     return _differing(root, before.files, now) & _differing(root, head, now)
 
 
@@ -80,10 +84,10 @@ def _save(
     root: Workspace, branch: str, parent: str | None, paths: set[str], message: str
 ) -> None:
     """Add the paths to the one commit that the branch has after `parent`."""
-    now = staging.snapshot(root)
+    now = staging.local_snapshot(root)
     with git.scratch_index(root) as scratch:
         git.git(scratch, "read-tree", git.tip(root, branch) or parent or "--empty")
-        _on(scratch, paths, "reset", "--quiet", now)
+        git.on_paths(scratch, paths, "reset", "--quiet", now)
         tree = git.git(scratch, "write-tree").strip()
     parents = ("-p", parent) if parent else ()
     message = git.with_trailer(root, message)
@@ -96,9 +100,9 @@ def _save(
 
 def _restore(root: Workspace, before: CheckoutSnapshot, paths: set[str]) -> None:
     """A file that the item has also committed goes back only as far as that commit."""
-    head, now = git.baseline(root) or "", staging.snapshot(root)
+    head, now = git.baseline(root) or "", staging.local_snapshot(root)
     committed = _differing(root, before.commit, head)
-    _on(root, paths, "reset", "--quiet")
+    git.on_paths(root, paths, "reset", "--quiet")
     # With an index of the files as they are, git removes the new ones too.
     with git.scratch_index(root) as scratch:
         git.git(scratch, "read-tree", now)
@@ -109,19 +113,11 @@ def _restore(root: Workspace, before: CheckoutSnapshot, paths: set[str]) -> None
             new = chosen & _differing(root, source, now, "--diff-filter=A")
             options = ("--staged", "--worktree", f"--source={source}")
             for batch in new, chosen - new:
-                _on(scratch, batch, "restore", *options)
+                git.on_paths(scratch, batch, "restore", *options)
         wanted = submodules.recorded(scratch)
     submodules.move(root, links, wanted)
 
 
 def _differing(root: Workspace, old: str, new: str, *options: str) -> set[str]:
     listing = ("diff-tree", "-r", "--name-only", *options)
-    return set(git.quoted_paths(root, *listing, old, new))
-
-
-def _on(root: Workspace, paths: set[str], *args: str) -> None:
-    if paths:
-        exact = root.with_env(GIT_LITERAL_PATHSPECS="1")
-        git.uninterrupted(
-            exact, *args, "--pathspec-from-file=-", stdin="\n".join(paths)
-        )
+    return set(git.paths(root, *listing, old, new))

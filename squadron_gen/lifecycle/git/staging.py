@@ -1,107 +1,151 @@
 """Decide which files a commit or a snapshot takes, and stage them."""
 
-import re
-import shlex
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+import os
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.git import submodules
+from squadron_gen.lifecycle.git.secret_scan import Scanner, is_private_key
 from squadron_gen.lifecycle.workspace import Workspace
 
-_UNTRACKED = ("ls-files", "--others", "--exclude-standard")
-
-
-_KEY_FILES = (
-    ".env",
-    ".env.*",
-    ".env[-_~]*",
-    "*.env",
-    ".envrc",
-    ".envrc.*",
-    ".netrc",
-    ".pgpass",
-    ".pypirc",
-    ".git-credentials",
-    "id_rsa",
-    "id_dsa",
-    "id_ecdsa",
-    "id_ed25519",
+_DIFF = (
+    "diff",
+    "--name-only",
+    "--no-renames",
+    "--relative",
+    "--ignore-submodules=dirty",
 )
-# As in `.env.example` and `sample.env`, which show the names without the values.
-_HARMLESS = {"example", "sample", "template", "dist", "defaults", "schema"}
 
 
-def holds_keys(path: str) -> bool:
-    """Whether it is likely to, going by its name."""
-    name = PurePosixPath(path).name.lower()
-    is_named = any(fnmatchcase(name, pattern) for pattern in _KEY_FILES)
-    words = re.sub(r"\A\.env[-_]", ".env.", name).split(".")
-    return is_named and _HARMLESS.isdisjoint(words)
+class NewFiles(NamedTuple):
+    """Paths that the last commit lacks. Only the first are ever staged."""
 
-
-class Untracked(NamedTuple):
-    """The paths that git neither tracks nor ignores. Only the first are ever staged."""
-
-    # As `git.quoted_paths` gives them.
     files: list[str]
-    credentials: list[str]
+    key_files: list[str]
     # Git would take each as a link to a commit that no other clone can fetch.
     repositories: list[str]
 
 
-def untracked(workspace: Workspace) -> Untracked:
-    """Those in the workspace's folder and below it."""
-    found = Untracked([], [], [])
-    for quoted in git.quoted_paths(workspace, *_UNTRACKED):
-        if (path := git.unquoted(quoted)).endswith("/"):
-            found.repositories.append(path.removesuffix("/"))
-        elif holds_keys(path):
-            found.credentials.append(path)
-        else:
-            found.files.append(quoted)
-    return found
+def untracked(workspace: Workspace) -> NewFiles:
+    """Those that git does not ignore, in the workspace's folder and below it."""
+    listed = git.paths(workspace, "ls-files", "--others", "--exclude-standard")
+    files = [path for path in listed if not path.endswith("/")]
+    keys = set(_key_files(workspace, files))
+    return NewFiles(
+        [path for path in files if path not in keys],
+        sorted(keys),
+        [path.removesuffix("/") for path in listed if path.endswith("/")],
+    )
+
+
+def _key_files(workspace: Workspace, new: Sequence[str]) -> list[str]:
+    """By their names, or since they are private keys. One that only moved is not new."""
+    if not new:
+        return []
+    listed, folder = KeyFiles.load(workspace.folder), workspace.folder.resolve()
+    keys = [p for p in new if listed.matches(folder / p) or is_private_key(folder / p)]
+    if not keys or not git.head(workspace):
+        return keys
+    gone = git.paths(workspace, *_DIFF, "--diff-filter=D", "HEAD")
+    return [path for path in keys if not _has_moved(workspace, gone, path)]
+
+
+def _has_moved(workspace: Workspace, gone: Iterable[str], path: str) -> bool:
+    namesakes = (old for old in gone if os.path.basename(old) == os.path.basename(path))
+    ids = {git.query(workspace, "rev-parse", f"HEAD:./{old}") for old in namesakes}
+    return bool(ids) and git.query(workspace, "hash-object", "--", path) in ids
 
 
 def uncommitted(workspace: Workspace, *, new_files: bool = True) -> list[str]:
     """The paths that a commit would take."""
     root = git.at_root(workspace)
     options = ("--porcelain", "--untracked-files=no", "--ignore-submodules=dirty")
-    changed = [line[3:] for line in git.git(root, "status", *options).splitlines()]
-    new = untracked(root).files if new_files else []
-    return changed + list(map(git.unquoted, new))
+    changed = [row[3:] for row in git.paths(root, "status", *options, "--no-renames")]
+    return changed + (untracked(root).files if new_files else [])
 
 
-def stage(workspace: Workspace) -> Untracked:
-    """Add the changes in the workspace's folder and below it."""
+def unstage_new_keys(workspace: Workspace) -> None:
+    """Take back what a `git add --all` has staged, and no commit of ours would."""
+    added = git.paths(workspace, *_DIFF, "--cached", "--diff-filter=A")
+    if unwanted := _key_files(workspace, added) + submodules.undeclared(
+        workspace, added
+    ):
+        _update_index(workspace, unwanted, "--force-remove")
+
+
+class Changes(NamedTuple):
+    """What differs from the last commit, in the workspace's folder and below it."""
+
+    tracked: list[str]
+    new: NewFiles
+
+    def holding_secrets(self, scanner: Scanner) -> dict[str, str]:
+        return scanner.in_files([*self.tracked, *self.new.files])
+
+
+def find_changes(workspace: Workspace) -> Changes:
+    """It leaves no new key file in the index."""
+    unstage_new_keys(workspace)
+    tracked = git.paths(workspace, *_DIFF, git.baseline(workspace) or "HEAD", "--")
+    return Changes(tracked, untracked(workspace))
+
+
+def stage(
+    workspace: Workspace, changes: Changes, without: Collection[str] = ()
+) -> None:
+    """Those in `without` are left as the last commit has them."""
+    git.on_paths(workspace, without, "reset", "--quiet")
     # It fails where no file is tracked yet, and then has nothing to do.
     if git.git(workspace, "ls-files"):
-        git.uninterrupted(workspace, "add", "--update", "--", ".")
+        others = (f":(exclude,literal){path}" for path in without)
+        git.uninterrupted(workspace, "add", "--update", "--", ".", *others)
     # By name, since a step that runs meanwhile may write a file of keys.
-    if (new := untracked(workspace)).files:
-        options = ("--add", "--remove", "--replace", "--stdin")
-        git.uninterrupted(
-            workspace, "update-index", *options, stdin="\n".join(new.files)
-        )
-    return new
+    if new := [path for path in changes.new.files if path not in without]:
+        _update_index(workspace, new, "--add", "--remove", "--replace")
 
 
-def stage_command() -> str:
-    """For a shell. It may leave out more than `stage`, and never less."""
-    patterns = (f"--exclude={pattern}" for pattern in _KEY_FILES)
-    listing = shlex.join(["git", *_UNTRACKED, *patterns, "-z", ":/"])
-    return f"git add --update && {listing} | git update-index --add -z --stdin"
+def _update_index(workspace: Workspace, paths: Iterable[str], *options: str) -> None:
+    listing = git.listing(paths)
+    git.uninterrupted(
+        workspace, "update-index", *options, "-z", "--stdin", stdin=listing
+    )
+
+
+class Snapshot(NamedTuple):
+    tree: str
+    # By path, why the tree does not have that file as it is now.
+    left_out: dict[str, str]
 
 
 def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
-    """A tree of the files as they are now, new ones too. The index is left alone.
+    """A tree of the files as they are now, with no secret, so that it may be pushed.
 
-    `also` names files to take even though git ignores them.
+    The index is left alone. `also` names files to take even though git ignores them.
     """
+    return take_snapshot(workspace, Scanner(workspace, git.head(workspace)), also).tree
+
+
+def local_snapshot(workspace: Workspace) -> str:
+    """Only to compare with. It has no new key file, but its files may hold secrets."""
+    return take_snapshot(workspace, None).tree
+
+
+def take_snapshot(
+    workspace: Workspace, scanner: Scanner | None, also: Sequence[str] = ()
+) -> Snapshot:
     with git.locked(workspace), git.scratch_index(workspace) as scratch:
-        stage(scratch)
+        changes = find_changes(scratch)
+        left_out = changes.holding_secrets(scanner) if scanner else {}
+        stage(scratch, changes, left_out)
+        refused = {
+            *_key_files(scratch, also),
+            *(scanner.in_files(also) if scanner else ()),
+        }
         for path in also:
-            # A file outside the repository is refused, and has no place in the tree.
-            git.query(scratch, "add", "--force", "--", f":(literal){path}")
-        return git.git(scratch, "write-tree").strip()
+            if path not in refused:
+                # A file outside the repository is refused, and has no place in the tree.
+                git.query(scratch, "add", "--force", "--", f":(literal){path}")
+        left_out |= dict.fromkeys(changes.new.key_files, "keys, going by its name")
+        return Snapshot(git.git(scratch, "write-tree").strip(), left_out)

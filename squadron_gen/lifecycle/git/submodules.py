@@ -35,11 +35,21 @@ def edited(root: Workspace) -> list[str]:
     ]
 
 
-def undeclared(root: Workspace, paths: Iterable[str]) -> list[str]:
+def undeclared(workspace: Workspace, paths: Iterable[str]) -> list[str]:
     """Those that are repositories, and that `.gitmodules` does not say how to fetch."""
-    search = ("--file=.gitmodules", "--fixed-value", "--get-regexp", r"\.path$")
-    inner = (path for path in paths if os.path.exists(root.folder / path / ".git"))
-    return [path for path in inner if not git.query(root, "config", *search, path)]
+    inner = [path for path in paths if os.path.exists(workspace.folder / path / ".git")]
+    if not inner:
+        return []
+    root = git.at_root(workspace)
+    prefix = git.git(workspace, "rev-parse", "--show-prefix").rstrip("\n")
+    search = (
+        "config",
+        "--file=.gitmodules",
+        "--fixed-value",
+        "--get-regexp",
+        r"\.path$",
+    )
+    return [path for path in inner if not git.query(root, *search, prefix + path)]
 
 
 @contextmanager

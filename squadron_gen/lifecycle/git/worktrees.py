@@ -1,6 +1,7 @@
 """Make, merge and remove the git worktree of a branch of a run. Each is safe to repeat."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import write_file
 from squadron_gen.common.folders import state_dir
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.git import commits, merging, staging, submodules
+from squadron_gen.lifecycle.git import commits, left_out, merging, staging, submodules
+from squadron_gen.lifecycle.git.secret_scan import Scanner
 from squadron_gen.lifecycle.workspace import Workspace
 
 
@@ -89,8 +91,8 @@ def close(
 ) -> bool:
     """Remove the worktree. True if its branch stays, because it has unmerged work."""
     with git.locked(workspace):
-        _commit_leftovers(workspace, tree, f"chore: keep the unmerged {label}")
-        _keep_credentials(workspace, tree)
+        secret = _keep_secrets(workspace, tree)
+        _commit_leftovers(workspace, tree, f"chore: keep the unmerged {label}", secret)
         # Git asks for force where there are submodules. All else has been committed.
         _remove(workspace, tree, "--force")
         tip = git.tip(workspace, tree.branch)
@@ -119,20 +121,21 @@ def _require_base(workspace: Workspace, tree: Worktree) -> None:
         )
 
 
-def _keep_credentials(workspace: Workspace, tree: Worktree) -> None:
-    """No commit has them, so they would go with the worktree."""
+def _keep_secrets(workspace: Workspace, tree: Worktree) -> list[str]:
+    """The files that no commit may take, and that would so go with the worktree."""
     inside = workspace.at(folder := Path(tree.folder))
-    if inside.exists(".git") and (paths := staging.untracked(inside).credentials):
-        kept = state_dir() / "left-out" / folder.parent.name
-        for path in paths:
-            (kept / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(folder / path, kept / path)
-        workspace.warn(
-            f"the worktree's {merging.short_list(paths)} has moved to {kept}"
-        )
+    if not inside.exists(".git"):
+        return []
+    merging.require_no_merge(inside)
+    changes = staging.find_changes(inside)
+    secret = list(changes.holding_secrets(Scanner(inside, git.head(inside))))
+    left_out.keep(inside, [*changes.new.key_files, *secret], folder.parent.name)
+    return secret
 
 
-def _commit_leftovers(workspace: Workspace, tree: Worktree, message: str) -> None:
+def _commit_leftovers(
+    workspace: Workspace, tree: Worktree, message: str, without: Sequence[str] = ()
+) -> None:
     inside = workspace.at(Path(tree.folder))
     if not inside.exists(".git"):
         return
@@ -142,7 +145,7 @@ def _commit_leftovers(workspace: Workspace, tree: Worktree, message: str) -> Non
         raise UserError(
             f'the worktree {tree.folder} is on no branch; bring its work to "{tree.branch}"'
         )
-    commits.commit_all(inside, commits.subject(message))
+    commits.commit_all(inside, commits.subject(message), without)
     submodules.keep_commits(inside, git.at_root(workspace), tree.branch)
     _require_nothing_nested(inside)
 

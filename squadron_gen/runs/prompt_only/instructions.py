@@ -8,9 +8,8 @@ from squadron_gen.agents.models import routing
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import as_text
-from squadron_gen.lifecycle import git, summaries
+from squadron_gen.lifecycle import summaries
 from squadron_gen.lifecycle.documents import slices
-from squadron_gen.lifecycle.git import staging
 from squadron_gen.lifecycle.phases import PreparedPhase
 from squadron_gen.runtime.actions.bookkeeping import CommitWork, Devlog
 from squadron_gen.runtime.actions.commands import Command
@@ -119,11 +118,9 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
             command = shlex.join([*words, "--run", run_id])
             return replace(review, command=command, model_switch=None)
         case CommitWork():
-            add = staging.stage_command()
-            message = git.with_trailer(action.workspace(context), action.message)
-            command = f"{add} && git commit -m {shlex.quote(message.strip())}"
-            text = "Run the command, unless there is nothing to commit."
-            return Instruction("commit", text, command)
+            # A commit by the caller would not be checked for keys.
+            text = "Do not commit: --step-done does. The command shows the changes."
+            return Instruction("commit", text, "git status --short")
         case Summarise():
             wanted = summaries.summary_instructions(
                 action.workspace(context), action.template, action.values(context)

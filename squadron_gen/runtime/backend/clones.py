@@ -2,11 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from squadron_gen.common.credentials import url_credentials, without_logins
 from squadron_gen.common.errors import UserError
-from squadron_gen.lifecycle.git import git, head, query, scratch_index
-from squadron_gen.lifecycle.git.staging import snapshot, untracked
+from squadron_gen.lifecycle.git import git, head, on_paths, paths, query, scratch_index
+from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound
+from squadron_gen.lifecycle.git.staging import (
+    local_snapshot,
+    take_snapshot,
+    unstage_new_keys,
+    untracked,
+)
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.journal.records import CloneState
 
@@ -78,8 +86,17 @@ class Clone:
         rows = self._git("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
         return dict(row.split(" ") for row in rows.split("\n") if row)
 
-    def state(self, mentioned: Iterable[str]) -> CloneState:
-        """Branches, tags, the stash, the index and the files, but for ignored ones.
+    def scanner(self, secrets: Mapping[str, str], base: str) -> Scanner:
+        return Scanner(replace(self._at, secrets=secrets), base)
+
+    def left_out(self, scanner: Scanner) -> dict[str, str]:
+        """By path, what is in the files that are never saved."""
+        return take_snapshot(self._at, scanner).left_out
+
+    def state(
+        self, mentioned: Iterable[str], scanner: Scanner
+    ) -> tuple[CloneState, dict[str, str]]:
+        """Branches, tags, the stash, the index and the files; and what is `left_out`.
 
         `mentioned` are ids that later steps may use, though no ref leads to them.
         """
@@ -89,7 +106,7 @@ class Clone:
             raise UserError(
                 "it has another git worktree open, whose files would be lost"
             )
-        files, at = snapshot(self._at), head(self._at)
+        (files, left_out), at = take_snapshot(self._at, scanner), head(self._at)
         if not at:
             raise UserError("the present branch has no commit")
         rows = self._git("diff-tree", "-r", at, files).split("\n")
@@ -103,17 +120,20 @@ class Clone:
             pushed = self._git("ls-remote", "--tags", "--refs", "origin").split()
             self._pushed_tags = set(zip(pushed[1::2], pushed[::2], strict=True))
         refs = dict(pair for pair in refs.items() if pair not in self._pushed_tags)
-        # In a copy, since a step of another branch may be using the index.
-        with scratch_index(self._at) as scratch:
-            index = git(scratch, "write-tree").strip()
-        tracking = query(self._at, "config", "--local", "--get-regexp", r"^branch\.")
+        tracking = (
+            query(self._at, "config", "--local", "--get-regexp", r"^branch\.") or ""
+        )
+        # After `git push -u URL`, a branch's remote is that URL, with any token in it.
+        tracking = (
+            without_logins(tracking) if any(url_credentials(tracking)) else tracking
+        )
         stash = query(self._at, "rev-list", "--walk-reflogs", "refs/stash", "--")
         asked = "".join(f"{id}\n" for id in sorted(set(mentioned)))
         kinds = [
             row.split()
             for row in self._git("cat-file", "--batch-check", stdin=asked).splitlines()
         ]
-        return {
+        state: CloneState = {
             "head": at,
             "commits": [id for id, kind, *_ in kinds if kind == "commit"],
             "trees": [id for id, kind, *_ in kinds if kind == "tree"],
@@ -126,10 +146,30 @@ class Clone:
                 for id in refs.values()
                 if self._git("cat-file", "-t", id) == "tag"
             ],
-            "tracking": [row.split(" ", 1) for row in (tracking or "").splitlines()],
-            "index": index,
+            "tracking": [row.split(" ", 1) for row in tracking.splitlines()],
+            "index": self._index(scanner),
             "files": files,
         }
+        if what := scanner.in_text("\n".join([*state["tags"], *state["refs"]])):
+            raise SecretFound(f"a tag or a branch's name holds {what}")
+        return state, left_out
+
+    def _index(self, scanner: Scanner) -> str:
+        # In a copy, since a step of another branch may be using the index.
+        with scratch_index(self._at) as scratch:
+            unstage_new_keys(scratch)
+            rows = paths(
+                scratch, "diff-index", "--cached", "--diff-filter=d", "HEAD", "--"
+            )
+            ids = {
+                path: row.split()[3]
+                for row, path in zip(rows[::2], rows[1::2], strict=True)
+            }
+            found = scanner.in_objects(ids.values())
+            on_paths(
+                scratch, [p for p, id in ids.items() if id in found], "reset", "--quiet"
+            )
+            return git(scratch, "write-tree").strip()
 
     def holds_work(self, state: CloneState, base: str) -> bool:
         """Whether the state names any object that a clone at `base` would lack."""
@@ -146,8 +186,13 @@ class Clone:
         ]
         return self._git("rev-parse", *(f"{tip}^{{commit}}" for tip in tips)).split()
 
-    def push(self, state: CloneState, run: str, earlier: str | None) -> str:
-        """Push one commit from which the whole state can be reached, and return it."""
+    def push(
+        self, state: CloneState, run: str, earlier: str | None, scanner: Scanner
+    ) -> str:
+        """Push one commit from which the whole state can be reached, and return it.
+
+        Raises SecretFound if anything that the remote lacks holds one.
+        """
 
         def commit(tree: str, *parents: str) -> str:
             options = [word for p in dict.fromkeys(parents) for word in ("-p", p)]
@@ -163,8 +208,19 @@ class Clone:
             *filter(None, [earlier]),
         ]
         saved = commit(state["files"], *parents)
+        self._refuse_secrets(saved, earlier, scanner)
         self._push(f"+{saved}:{REFS}{run}")
         return saved
+
+    def _refuse_secrets(
+        self, saved: str, earlier: str | None, scanner: Scanner
+    ) -> None:
+        pushed = ["--remotes=origin", *filter(None, [earlier, scanner.base])]
+        rows = self._git("rev-list", "--objects", saved, "--not", *pushed, "--")
+        names = dict(row.partition(" ")[::2] for row in rows.split("\n"))
+        for id, what in scanner.in_objects(names).items():
+            where = f'"{names[id]}" in' if names[id] else "the message of"
+            raise SecretFound(f"{where} a commit or a stash of the run holds {what}")
 
     def restore(self, state: CloneState, run: str, saved: str | None) -> None:
         if saved:
@@ -205,5 +261,5 @@ def contents(folder: Path, env: Mapping[str, str]) -> str | None:
     """What tells one machine's copy of a folder from another's. None outside git."""
     at = Workspace(folder, env)
     with suppress(UserError, OSError):
-        return f"{head(at)} {snapshot(at)}"
+        return f"{head(at)} {local_snapshot(at)}"
     return None

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,6 +82,7 @@ def prepare(
     except UserError as error:
         sync.close()
         raise UserError(context.mask(str(error))) from None
+    sync.watch(TaskContext("", replace(place, start=str(sync.folder)), RunChannel()))
     sync.begin()
     return PassSetup(code, sync, plan)
 

@@ -5,12 +5,14 @@ import shutil
 import socket
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import state_dir
 from squadron_gen.common.values import Json, text_at
+from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound, in_words
 from squadron_gen.runtime.backend.clones import REFS, Clone, contents
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import (
@@ -23,6 +25,7 @@ from squadron_gen.runtime.journal.records import (
 )
 from squadron_gen.runtime.reporting import log
 from squadron_gen.runtime.result import Result
+from squadron_gen.runtime.task_context import TaskContext
 
 N = TypeVar("N", bound=Numbered)
 
@@ -63,6 +66,9 @@ class WorkspaceSync:
                 " differs. Resume on that worker, or go on with these files:"
                 f" squadron resume {self._run} --accept-changes"
             )
+
+    def watch(self, context: TaskContext) -> None:
+        """What a step in these surroundings knows as a secret is never saved."""
 
     def begin(self) -> None:
         """Steps are about to change the files."""
@@ -111,6 +117,10 @@ class CloneSync(WorkspaceSync):
         self.folder = self._tree.folder / source.prefix
         self._is_dispensable = False
         self._lock = threading.Lock()
+        # One for each set of secrets that the run's pipelines declare.
+        self._contexts: dict[object, TaskContext] = {}
+        # The files that are left out, and that `setup` made or a warning has named.
+        self._accounted_for: set[str] = set()
 
     def open(self, *, accept_loss: bool) -> None:
         here = self._marker.read_text() if self._marker.exists() else None
@@ -156,8 +166,37 @@ class CloneSync(WorkspaceSync):
             journal.append(Records.SAVED, state=None, commit=None, covers=[])
         redo_lost_work(journal, lost)
 
+    def watch(self, context: TaskContext) -> None:
+        place = context.place
+        key = *place.secrets.items(), place.masked, place.homes, context.notes.mask_tag
+        self._contexts.setdefault(key, context)
+
     def begin(self) -> None:
         self._is_dispensable = False
+        # If the clone is in no state to be read, the first save says so.
+        with suppress(UserError):
+            self._accounted_for = set(self._tree.left_out(self._scanner()))
+
+    def _scanner(self) -> Scanner:
+        secrets: dict[str, str] = {}
+        for context in list(self._contexts.values()):
+            # A secret that cannot be loaded has reached no step.
+            with suppress(UserError):
+                for name, value in context.all_secrets().items():
+                    is_taken = secrets.get(name, value) != value
+                    secrets[f"{name}.{len(secrets)}" if is_taken else name] = value
+        base = self._journal.get(Records.BASE, 1)
+        assert base
+        return self._tree.scanner(secrets, base["commit"])
+
+    def _report(self, left_out: Mapping[str, str]) -> None:
+        if new := {p: v for p, v in left_out.items() if p not in self._accounted_for}:
+            self._accounted_for |= new.keys()
+            log(
+                logging.WARNING,
+                f"Left out of the saved work, since {in_words(new)}. After a gate the"
+                ' run has a new clone, so "setup" should make such a file.',
+            )
 
     def _reviewed(self, latest: Json) -> list[str]:
         """What reviewers saw, which a later round is compared with."""
@@ -191,10 +230,18 @@ class CloneSync(WorkspaceSync):
                 self._journal, Records.SAVED
             )
             try:
-                state = self._tree.state(self._reviewed(notes))
-                commit = self._pushed(state, earlier)
+                scanner = self._scanner()
+                state, left_out = self._tree.state(self._reviewed(notes), scanner)
+                commit = self._pushed(state, earlier, scanner)
+            except SecretFound as found:
+                raise SecretFound(
+                    f"the run's work is not saved, since {found}. Its clone stays in"
+                    f" {self._tree.folder} on {socket.gethostname()}; take it out there"
+                    " and resume, or start a new run"
+                ) from None
             except UserError as error:
                 raise UserError(f"the working tree cannot be saved: {error}") from None
+            self._report(left_out)
             is_same = earlier and (earlier["state"], earlier["covers"]) == (
                 state,
                 covers,
@@ -204,7 +251,9 @@ class CloneSync(WorkspaceSync):
                     Records.SAVED, state=state, commit=commit, covers=covers
                 )
 
-    def _pushed(self, state: CloneState, earlier: SavedRecord | None) -> str | None:
+    def _pushed(
+        self, state: CloneState, earlier: SavedRecord | None, scanner: Scanner
+    ) -> str | None:
         """The commit on the remote that holds this state, if it needs one."""
         base = self._journal.get(Records.BASE, 1)
         assert base
@@ -214,7 +263,8 @@ class CloneSync(WorkspaceSync):
             return None
         if not self._may_push:
             raise UserError('it has changes, and "saveWork" is off')
-        return self._tree.push(state, self._run, earlier["commit"] if earlier else None)
+        before = earlier["commit"] if earlier else None
+        return self._tree.push(state, self._run, before, scanner)
 
     def finish(self, is_over: Callable[[str], bool]) -> None:
         self._is_dispensable = True
