@@ -43,5 +43,4 @@ steps:
 
   - id: commit
     when: $approve.approved
-    rerun: ask
     run: git commit --all --message=${approve.json.input.message}

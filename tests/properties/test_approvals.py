@@ -1,4 +1,5 @@
-"""Whatever an operator does, a guarded step runs only on a yes to the work before it.
+"""Whatever an operator does, a step behind a gate runs only on a yes to the work before
+it, and a run that would exit 0 has left no problem that a person did not accept.
 
 SQUADRON_TEST_SEEDS sets the number of sequences.
 """
@@ -11,6 +12,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -24,12 +26,31 @@ from hypothesis.stateful import (
 
 from squadron_gen.common.errors import UserError
 from tests.support.hosts import git
+from tests.support.model_server import ModelServer
 from tests.support.offline import OfflineRun
 
 GATES = ("first", "second")
-# The commit does nothing, but makes this a pipeline that writes.
-SHIP = 'echo ship %s "$(git branch --show-current)" >> log; true || git commit'
+# Git does nothing here, but makes this a pipeline that writes and ships.
+SHIP = 'echo ship %s "$(git branch --show-current)" >> log; true || git push'
 places = st.integers(0, 20)
+FLAGS = {"source": ["a"], "as": "job", "on_item_failure": "continue"}
+# Steps that go wrong without failing the run, by the words that a gate has for each.
+TROUBLES = {
+    "the item": {
+        "each": {**FLAGS, "name": "all", "steps": [{"id": "x", "run": "false"}]}
+    },
+    "the verdict": {"review": {"name": "look", "template": "code", "files": "code.py"}},
+}
+NESTINGS = {
+    "none": lambda gate: gate,
+    "arm": lambda gate: {"branch": {"conditions": [{"when": "true", "steps": [gate]}]}},
+    "parallel": lambda gate: {"parallel": {"branches": {"only": [gate]}}},
+    "rounds": lambda gate: {"loop": {"max": 1, "steps": [gate]}},
+}
+
+
+def for_each_gate(strategy):
+    return st.fixed_dictionaries(dict.fromkeys(GATES, strategy))
 
 
 class Operator(RuleBasedStateMachine):
@@ -45,6 +66,8 @@ class Operator(RuleBasedStateMachine):
         self.has_gate = dict.fromkeys(GATES, True)
         # For each gate: what its yes covered, or False after a no.
         self.answers, self.read, self.faults = {}, 0, []
+        self.accepted = set()
+        (self.folder / "code.py").write_text("N = 1\n")
 
     def teardown(self):
         shutil.rmtree(self.folder)
@@ -56,20 +79,27 @@ class Operator(RuleBasedStateMachine):
         upto = GATES[: GATES.index(gate) + 1]
         return json.dumps([self.work[each] for each in upto])
 
+    def unaccepted(self, gate):
+        upto = (*GATES, "end")[: (*GATES, "end").index(gate) + 1]
+        return {each for name in upto for each in self.troubles[name]} - self.accepted
+
     def text(self):
         steps = []
         for gate in GATES:
             for name, word in self.work[gate]:
                 steps.append({"id": name, "run": f"echo work {gate} {word} >> log"})
-            guard = {"when": f"${gate}.approved"} if self.has_gate[gate] else {}
-            steps += [{"id": gate, "gate": gate}] * self.has_gate[gate]
+            steps += [TROUBLES[each] for each in self.troubles[gate]]
+            is_guarded = self.has_gate[gate] and self.guarded[gate]
+            guard = {"when": f"${gate}.approved"} if is_guarded else {}
+            asking = NESTINGS[self.nesting[gate]]({"id": gate, "gate": gate})
+            steps += [{"id": f"around-{gate}"} | asking] * self.has_gate[gate]
             # It fails once, which leaves an answer given and not yet acted on.
             hold = f"test -e {gate} || ! touch {gate}"
             steps.append({"id": f"hold-{gate}", "run": hold})
             steps.append({"id": f"ship-{gate}", "run": SHIP % gate, **guard})
-        return json.dumps(
-            {"name": "main", "steps": [*steps, {"id": "end", "gate": "end"}]}
-        )
+        steps += [TROUBLES[each] for each in self.troubles["end"]]
+        steps += [{"id": "end", "gate": "end"}] * self.asks_at_end
+        return json.dumps({"name": "main", "model": "sonnet", "steps": steps})
 
     def save(self, accept):
         (self.folder / "main.yaml").write_text(self.text())
@@ -83,6 +113,8 @@ class Operator(RuleBasedStateMachine):
             if kind == "work":
                 for later in GATES[GATES.index(gate) :]:
                     self.answers[later] = self.answers.get(later) and None
+            elif self.answers.get("first") is False or self.unaccepted(gate):
+                self.faults.append((gate, self.answers, self.unaccepted(gate)))
             elif (answer is False or self.has_gate[gate]) and answer != (
                 self.before(gate),
                 word,
@@ -90,8 +122,20 @@ class Operator(RuleBasedStateMachine):
                 self.faults.append((gate, answer, self.before(gate), word))
         self.read = len(lines)
 
-    @initialize()
-    def start(self):
+    @initialize(
+        guarded=for_each_gate(st.booleans()),
+        nesting=for_each_gate(st.sampled_from(list(NESTINGS))),
+        troubles=st.dictionaries(
+            st.sampled_from(list(TROUBLES)), st.sampled_from([*GATES, "end", "end"])
+        ),
+        asks_at_end=st.booleans(),
+    )
+    def start(self, guarded, nesting, troubles, asks_at_end):
+        self.guarded, self.nesting, self.asks_at_end = guarded, nesting, asks_at_end
+        self.troubles = {
+            name: [each for each, at in troubles.items() if at == name]
+            for name in (*GATES, "end")
+        }
         self.run = OfflineRun(self.folder, self.text(), {}, {}, {})
         self.take_in_log()
 
@@ -101,15 +145,26 @@ class Operator(RuleBasedStateMachine):
             self.run.resume(accept_changes=accept)
         self.take_in_log()
 
-    @precondition(lambda self: set(self.run.prompts) & set(GATES))
+    @precondition(lambda self: self.run.prompts)
     @rule(approved=st.sampled_from([True, True, False]), accept=st.booleans())
     def answer(self, approved, accept):
         with suppress(UserError):
             planner = self.run.planner(accept)
             for gate in planner.waiting(self.run.journal()):
                 self.run.decide(approved, accept_changes=accept)
-                self.answers[gate.id] = approved and (self.before(gate.id), self.branch)
+                if gate.id in GATES:
+                    covered = self.before(gate.id), self.branch
+                    self.answers[gate.id] = approved and covered
+                if approved:
+                    self.accepted |= {each for each in TROUBLES if each in gate.prompt}
         self.resume(accept)
+
+    @precondition(lambda self: self.run.status != "completed")
+    @rule()
+    def go_on_as_far_as_it_will(self):
+        for _ in range(6):
+            if self.run.status != "completed":
+                self.answer(True, True)
 
     # With None the file is saved, and nobody resumes yet.
     accepts = st.sampled_from([True, True, False, None])
@@ -140,7 +195,7 @@ class Operator(RuleBasedStateMachine):
     def fork(self, gate, step):
         with suppress(UserError):
             self.run.fork(step + gate)
-            self.answers = {}
+            self.answers, self.accepted = {}, set()
         self.take_in_log()
 
     @rule()
@@ -149,11 +204,27 @@ class Operator(RuleBasedStateMachine):
         git(self.folder, "switch", "--orphan", self.branch)
 
     @invariant()
-    def a_guarded_step_runs_only_on_a_yes_to_the_work_before_it(self):
+    def a_step_behind_a_gate_runs_only_on_a_yes_to_the_work_before_it(self):
         assert not self.faults
 
+    @invariant()
+    def exit_0_means_that_the_work_was_done(self):
+        if self.run.status == "completed" and not self.run.problems:
+            assert False not in self.answers.values()
+            assert not self.unaccepted("end")
 
-def test_a_guarded_step_runs_only_on_a_yes_to_the_work_before_it():
+
+@pytest.fixture
+def strict_reviewer(monkeypatch):
+    finding = {"severity": "fail", "summary": "It is wrong."}
+    reply = json.dumps({"verdict": "FAIL", "summary": "No.", "findings": [finding]})
+    with ModelServer(respond=lambda seen: reply) as server:
+        for name, value in server.env().items():
+            monkeypatch.setenv(name, value)
+        yield
+
+
+def test_no_step_runs_without_its_yes_and_exit_0_hides_nothing(strict_reviewer):
     run_state_machine_as_test(
         seed(1)(Operator),
         settings=settings(

@@ -23,6 +23,9 @@ PUSH = """
       - {id: last, run: echo last >> log}
 """
 GATE = "  - {id: approve, gate: Push?}\n"
+# In each of these the run can still fail after a no, and so be resumed.
+PUSH_AND_GO_ON = PUSH.replace("id: check,", "id: check, when: $approve.status,")
+PUSH_AND_CLEAN_UP = PUSH + "    finally: [{id: tidy, run: test ! -e broken}]\n"
 GUARD = "    when: $approve.approved\n"
 
 
@@ -48,6 +51,7 @@ def pushed(tmp_path, tmp_path_factory):
     "edits",
     [
         [(GATE, ""), (GUARD, "")],
+        [("gate: Push?", "gate: {prompt: Push?, onReject: continue}"), (GUARD, "")],
         [(GUARD, "")],
         [(GUARD, "    when: '!$approve.approved'\n")],
         [("gate: Push?", "gate: {prompt: Push?, autoApprove: true}")],
@@ -64,19 +68,26 @@ def pushed(tmp_path, tmp_path_factory):
         ],
     ],
 )
-def test_no_edit_runs_what_a_rejected_gate_guarded(offline, pushed, tmp_path, edits):
-    run = offline(PUSH, files={"broken": ""}).answer(False)
+@pytest.mark.parametrize(
+    "text", [PUSH_AND_GO_ON, PUSH_AND_CLEAN_UP], ids=["on", "stop"]
+)
+def test_no_edit_runs_what_a_rejected_gate_guarded(
+    offline, pushed, tmp_path, edits, text
+):
+    run = offline(text, files={"broken": ""}).answer(False)
     assert run.status == "failed"
     (tmp_path / "broken").unlink()
     for old, new in edits:
         run.edit(old, new)
+    if "id: approve" not in (now := (tmp_path / "main.yaml").read_text()):
+        (tmp_path / "main.yaml").write_text(now.replace(" when: $approve.status,", ""))
     with pytest.raises(RejectionStands, match=f"start a new run.*runs fork {run.id}"):
         run.resume(accept_changes=True)
     assert pushed() is None
 
 
 def test_after_a_no_a_typo_can_still_be_mended(offline, pushed):
-    run = offline(PUSH, files={"broken": ""}).answer(False)
+    run = offline(PUSH_AND_CLEAN_UP, files={"broken": ""}).answer(False)
     run.edit("test ! -e broken", "test -e broken")
     assert run.resume().status == "completed"
     (rejected,) = run.json["rejected"]
@@ -239,7 +250,10 @@ def steps(*lines):
     return "name: main\nsteps:\n" + "".join(f"  - {line}\n" for line in lines)
 
 
-ASK, HOLD = "{id: ok, gate: Go?}", "{id: hold, run: test -e mended}"
+ASK, HOLD = (
+    "{id: ok, gate: {prompt: Go?, onReject: continue}}",
+    "{id: hold, run: test -e mended}",
+)
 SHIP = "run: echo ship >> log"
 COMMIT = "run: git commit --allow-empty -qm After"
 

@@ -11,16 +11,18 @@ IN_ARM = f"{WORK}- {{id: b, branch: {{conditions: [{{when: 1, steps: [{TEST}]}}]
 THRICE = ["work"] * 3
 
 
-def test_by_default_the_run_goes_on_with_one_warning(offline):
+def test_by_default_the_run_goes_on_with_an_open_problem(offline):
     run = offline(FLAT % "" + "- {id: g, gate: {prompt: Go, onReject: fail}}")
     assert run.lines() == [*THRICE, "after"]
-    assert len(run.warnings) == 1 and "maxRestarts of 2" in run.warnings[0]
-    assert not run.answer().warnings
+    assert (
+        run.problems == [("restart", "test")] and "maxRestarts of 2" in run.prompts[0]
+    )
+    assert not run.answer().problems
 
 
 def test_one_with_no_condition_is_meant_to_run_out(offline):
     run = offline(f"{WORK}- {{id: again, run: ls, restart: work}}")
-    assert run.lines() == ["work"] * 4 and not run.warnings
+    assert run.lines() == ["work"] * 4 and not run.problems
 
 
 @pytest.mark.parametrize("text", [FLAT, IN_ARM], ids=["flat", "in an arm"])
