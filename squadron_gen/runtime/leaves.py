@@ -8,6 +8,7 @@ from typing import Any
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.values import Json
+from squadron_gen.lifecycle.git.secret_scan import SecretFound
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.dispatches import Phase
 from squadron_gen.runtime.actions.questions import Question
@@ -68,6 +69,7 @@ class LeafCall:
         probe = TaskContext(
             "", scope.place, self.session.link, notes=scope.sequence.notes
         )
+        self.session.host.sees(probe)
         self.action: Action = action_of(task.fn, probe, arguments)
         # One of a step's several actions is named after both.
         self.step_id: str = name.removesuffix(f" {self.action.kind}")
@@ -125,6 +127,10 @@ class LeafCall:
         result = None
         while result is None:
             result = self._go_on(address)
+        try:
+            saved = self.session.host.has_run(address, self.action.kind, result)
+        except SecretFound as found:
+            result, saved = replace(result, status=FAILED, error=str(found)), {}
         record = self.journal.put(
             Records.STEP,
             address,
@@ -135,7 +141,7 @@ class LeafCall:
             execution=self._execution,
             task_run=next(iter(self.session.task_runs.get(address, ())), None),
             **self.session.checkout.for_record(),
-            **self.session.host.has_run(address, self.action.kind, result),
+            **saved,
         )
         self.session.reporter.finished(address, self.action.kind, result)
         return record

@@ -57,6 +57,7 @@ _IDLE = {
         "summary",
         "compact",
         "devlog",
+        "commit",
         "squash",
     ),
     "input": (

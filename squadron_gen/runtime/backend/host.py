@@ -25,6 +25,7 @@ from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import Json
+from squadron_gen.lifecycle.git.secret_scan import SecretFound
 from squadron_gen.runtime.backend import artifacts, recovery, tracing
 from squadron_gen.runtime.backend.deployed import DeployedPass
 from squadron_gen.runtime.backend.event_publisher import EventPublisher
@@ -79,6 +80,7 @@ from squadron_gen.runtime.session_parts import (
     recorded_decision,
 )
 from squadron_gen.runtime.spending import spending_in
+from squadron_gen.runtime.task_context import TaskContext
 from squadron_gen.runtime.versions import Version
 
 for _name in ("prefect.flow_runs", "prefect.task_runs"):
@@ -197,6 +199,10 @@ class PrefectHost(Host):
             return bool(other.state and not other.state.is_final())
         return False
 
+    def sees(self, context: TaskContext) -> None:
+        if sync := self._deployed and self._deployed.sync:
+            sync.watch(context)
+
     def starts(self, address: str) -> None:
         if self._progress:
             self._progress.at(address)
@@ -211,7 +217,7 @@ class PrefectHost(Host):
         may_write = kind.has(Trait.WRITES | Trait.COMMAND)
         try:
             return {"is_saved": sync.after_step(result, may_write=may_write)}
-        except PrefectUnavailable:
+        except (PrefectUnavailable, SecretFound):
             raise
         except UserError as error:
             if (cause := str(error)) not in self._unsaved:
