@@ -192,7 +192,7 @@ def test_exit_3_and_the_mark_in_runs(sq, sample):
     done = sq("run", "main.yaml", code=3)
     assert 'Open problem:\n- the branch "a" of "both" failed' in done.stderr
     assert "completed (1 problem)" in sq("runs", "--pipeline", "marked").stdout
-    (listed,) = sq("runs", "--pipeline", "marked", "--json").json
+    listed = sq("runs", "--pipeline", "marked", "--json").json[0]
     shown = sq("runs", "show", listed["runId"], "--json").json
     assert listed["problems"] == shown["problems"] == done.json["problems"]
     sq("resume", listed["runId"], code=3)

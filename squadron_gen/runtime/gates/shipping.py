@@ -25,9 +25,12 @@ def ask_if_it_ships(call: LeafCall) -> None:
     is_held = any(each.holds_all_steps for each in problems)
     if not (is_held or _ships(call.action)):
         return
+    is_new, session = not call.is_recorded(), scope.session
+    if is_new and session.version:
+        # Nobody is to be asked about a step that an edit has led around a no.
+        session.rejections.check_new_work(session.version)
     # Releases before 0.2.0 did not ask.
-    was_asked = scope.has_record(f"{call.name} shipping")
-    if was_asked or not call.is_recorded():
+    if is_new or scope.has_record(f"{call.name} shipping"):
         ask_before_shipping(scope, call.name)
 
 
