@@ -12,7 +12,7 @@ deploy:
   schedules:
     - cron: 0 3 * * *
   packages:
-    - wheels/squadron_gen-0.1.0-py3-none-any.whl
+    - wheels/squadron_gen-0.2.0-py3-none-any.whl
     - pytest
   setup:
     - command -v gh || (apt-get update && apt-get install --yes gh)
@@ -74,6 +74,5 @@ steps:
 
   - id: pull-request
     when: $approve.approved
-    rerun: ask
     run: gh pr create --title "Mend the failing tests" --body-file -
     input: $review.json.summary
