@@ -132,10 +132,12 @@ class KeyFileGuard:
         """`path` is absolute."""
         if os.path.isdir(path):
             return False
-        names = {os.path.normpath(path), os.path.realpath(path)}
-        if any(map(self._key_files.matches, names)):
-            return True
-        return file_identity(path) in self._identities
+        is_named = self._key_files.matches(os.path.normpath(path))
+        return is_named or self.hides_real(Path(os.path.realpath(path)))
+
+    def hides_real(self, file: Path) -> bool:
+        """As `hides`, and far quicker, for a file with no symbolic link on its path."""
+        return self._key_files.matches(file) or file_identity(file) in self._identities
 
     @cached_property
     def _identities(self) -> set[tuple[int, int]]:

@@ -88,11 +88,22 @@ class ToolFolder:
                 limits.hide(path)
         return limits
 
-    def hides(self, path: Path, limits: Limits) -> bool:
+    def _hides(self, path: Path, limits: Limits) -> bool:
         """Whether the agent is kept from what the path leads to."""
         if self.request.permissions == "full":
             return False
         return limits.hides(real_path(path)) or self._key_files.hides(path)
+
+    def readable(
+        self, folder: Path, on_error: Callable[[OSError], None]
+    ) -> Iterator[Path]:
+        """The plain files below `folder` that the agent may read."""
+        limits, is_full = self.limits(), self.request.permissions == "full"
+        for path in self.walk(folder, limits, on_error):
+            if path.is_symlink() or not path.is_file() or path in limits.hidden:
+                continue
+            if is_full or not self._key_files.hides_real(path):
+                yield path
 
     def locate(self, path: str, *, writing: bool = False) -> Path:
         """The real path, with every link followed, if the agent may use it."""
@@ -104,7 +115,7 @@ class ToolFolder:
         limits = self.limits()
         # A key file that the agent makes holds nothing that it does not know.
         is_new = writing and not real.exists()
-        if not is_new and self.hides(self.root / path, limits):
+        if not is_new and self._hides(self.root / path, limits):
             raise _Forbidden(
                 f"{path} is hidden, as it may hold keys. A step that needs such a file "
                 "names it in `allowKeyFiles`"
@@ -219,16 +230,13 @@ class Search(Tool):
 
     def _matches(self, search: LineSearch, workspace: ToolFolder) -> Iterator[str]:
         root, place = workspace.root, workspace.locate(self.path)
-        if not place.exists():
+        if not (place.is_dir() or place.is_file()):
             raise ValueError(f"there is no file or folder {self.path}")
 
         def note(error: OSError) -> None:
             search.gaps.append(str(error))
 
-        limits = workspace.limits()
-        for path in workspace.walk(place, limits, note) if place.is_dir() else [place]:
-            if path.is_symlink() or not path.is_file() or workspace.hides(path, limits):
-                continue
+        for path in workspace.readable(place, note) if place.is_dir() else [place]:
             try:
                 yield from search.matches(path, str(path.relative_to(root)))
             except (PermissionError, FileNotFoundError) as error:

@@ -85,7 +85,10 @@ class LineSearch:
         """The file's matching lines, each after `name` and its number."""
         with path.open("rb") as file:
             is_text = not is_binary(file.peek(_BINARY_WITHIN))
-            text = io.TextIOWrapper(file, "utf-8-sig", "replace")
+            # Latin-1 is by far the quickest way through bytes that are never shown.
+            text = io.TextIOWrapper(
+                file, "utf-8-sig" if is_text else "latin-1", "replace"
+            )
             for number, line in self._candidates(text, name):
                 # Matched again once masked, or patterns could spell a secret out.
                 if not (found := self._search(shown := self._show(line))):
