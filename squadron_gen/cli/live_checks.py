@@ -10,6 +10,7 @@ import click
 
 from squadron_gen.agents import AgentError, Request
 from squadron_gen.agents.calls import ask_agent
+from squadron_gen.agents.environment import basics, provider_variables
 from squadron_gen.agents.models.dotenv_guard import check_dotenv
 from squadron_gen.analysis.requirements.machine import ModelUse, Requirements
 from squadron_gen.analysis.requirements.step_tools import ServerUse
@@ -44,7 +45,8 @@ def _answers(use: ModelUse) -> bool:
         request = Request(
             prompt="Reply with the one word: ready",
             cwd=Path(folder),
-            env=env,
+            env=basics(env),
+            provider_env=provider_variables(use.route, env),
             timeout=_SECONDS,
             permissions="read-only",
         )

@@ -61,8 +61,12 @@ class Agent:
     def usage(self):
         return sum(self.spent, Usage())
 
+    @property
+    def model_name(self):
+        return self.model or _MODELS[self.name]
+
     def ask(self, prompt="Go", model=None, **options):
-        model = model or self.model or _MODELS[self.name]
+        model = model or self.model_name
         route = route_spawn(self.name, model, self.env, self.cwd)
         options = {"timeout": 150, "env": self.env, "cwd": self.cwd} | options
         sinks = {"spend": self.spent.append, "log": self.logged.append}

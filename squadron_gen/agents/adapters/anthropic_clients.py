@@ -23,7 +23,8 @@ _GOOGLE_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 def make_client(profile: Profile, request: Request) -> Client:
     """Settings come from the step's environment. The SDK would read the process's."""
-    env, url = request.env, profile.url(request.env)
+    env = request.adapter_env
+    url = profile.url(env)
     key = env.get(key_variable("anthropic", request.profile) or "", "").strip()
     shared = client_options(request, anthropic.DefaultAsyncHttpxClient)
     shared["default_headers"] = profile.default_headers

@@ -262,7 +262,7 @@ class _ClaudeCode(SessionProgram):
         answer = f"answered {status}" if status else "failed"
         fault = f"the model's server {answer}: {event.get('error')}"
         # It would retry a bad key for minutes. A login gets one chance to renew itself.
-        has_key = any(map(self.request.env.get, _KEYS))
+        has_key = any(map(self.request.adapter_env.get, _KEYS))
         if status in (401, 403) and (has_key or attempt > 1):
             raise AgentError(fault)
         if self.request.has_fallback and attempt >= TRIES_BEFORE_FALLBACK:

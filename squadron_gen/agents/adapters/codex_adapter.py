@@ -6,7 +6,6 @@ import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import PDF, Media
@@ -21,6 +20,7 @@ from squadron_gen.agents.adapters.schema_limits import OPENAI, enforced_schema
 from squadron_gen.agents.adapters.tool_bridge import SERVER
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
+from squadron_gen.agents.models.program_settings import codex_home
 from squadron_gen.agents.protocol import AgentError, Reply, Request, Usage
 from squadron_gen.common.values import (
     Json,
@@ -84,8 +84,7 @@ class _Codex(SessionProgram):
 
     def __post_init__(self) -> None:
         request = self.request
-        home = Path(request.env.get("HOME") or Path.home(), ".codex")
-        self._home = request.cwd / (request.env.get("CODEX_HOME") or home)
+        self._home = request.cwd / codex_home(request.adapter_env)
         self._model = request.model or "Codex's default model"
         self._text: str | None = None
         self._ending: JsonMap | None = None

@@ -48,7 +48,7 @@ class OpenAiApi(ModelApi):
         super().__init__(request, spec)
         profile = catalog.profiles()[request.profile or "openai"]
         variable = key_variable("openai", request.profile)
-        key = request.env.get(variable or "", "").strip()
+        key = request.adapter_env.get(variable or "", "").strip()
         with failures.setting_errors():
             self.client = _make_client(profile, key, request)
         # What this process's variables say of its OpenAI account is for no other host.
@@ -133,7 +133,7 @@ class OpenAiApi(ModelApi):
 
 
 def _make_client(profile: Profile, key: str, request: Request) -> openai.AsyncOpenAI:
-    env = request.env
+    env = request.adapter_env
     shared = client_options(request, openai.DefaultAsyncHttpxClient)
     if not profile.cloud:
         url = profile.url(env) or _HOST

@@ -22,6 +22,7 @@ from squadron_gen.agents.adapters.program import (
 from squadron_gen.agents.deadlines import Deadline
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
+from squadron_gen.agents.models.program_settings import openclaw_settings_file
 from squadron_gen.agents.protocol import AgentError, AgentEvent, Reply, Request, Usage
 from squadron_gen.common.values import (
     Json,
@@ -65,7 +66,8 @@ def ask(request: Request) -> Reply:
 
 
 def _gateway(name: str, request: Request) -> str | None:
-    return request.env.get(f"OPENCLAW_{name}") or request.env.get(f"CLAWD_{name}")
+    env = request.adapter_env
+    return env.get(f"OPENCLAW_{name}") or env.get(f"CLAWD_{name}")
 
 
 @dataclass
@@ -145,7 +147,7 @@ class _OpenClaw(AgentProgram):
 
     def _settings(self) -> Path:
         """A file that lays the step's agent and permissions over the user's settings."""
-        request, env = self.request, self.request.env
+        request, env = self.request, self.request.adapter_env
         tools: JsonMap = {"deny": _DENIED[request.permissions]}
         tools["loopDetection"] = {"enabled": True}
         if request.permissions != "full":
@@ -154,11 +156,7 @@ class _OpenClaw(AgentProgram):
         if request.agent_id:
             chosen = {"systemAgent": {"agentId": request.agent_id}}
             settings["agents"] = {"defaults": chosen}
-        home = env.get("OPENCLAW_HOME") or env.get("HOME") or Path.home()
-        name = "-".join(filter(None, [".openclaw", env.get("OPENCLAW_PROFILE")]))
-        state = env.get("OPENCLAW_STATE_DIR") or Path(home, name)
-        own = Path(env.get("OPENCLAW_CONFIG_PATH") or Path(state, "openclaw.json"))
-        if (own := (request.cwd / own.expanduser()).resolve()).exists():
+        if (own := (request.cwd / openclaw_settings_file(env)).resolve()).exists():
             settings["$include"] = str(own)
             roots = filter(None, [str(own.parent), env.get("OPENCLAW_INCLUDE_ROOTS")])
             self.env["OPENCLAW_INCLUDE_ROOTS"] = os.pathsep.join(roots)

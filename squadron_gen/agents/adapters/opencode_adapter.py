@@ -145,7 +145,7 @@ class _OpenCode(SessionProgram):
 
     def _configure(self, agent: str) -> None:
         allowed, denied = _PERMISSIONS[self.request.permissions]
-        settings = json_or_text(self.request.env.get(_SETTINGS) or "{}")
+        settings = json_or_text(self.request.adapter_env.get(_SETTINGS) or "{}")
         if not isinstance(settings, dict):
             raise AgentError(f"{_SETTINGS} must be a JSON object, with no comments")
         rules = _section(settings, "agent", agent, "permission")

@@ -91,7 +91,7 @@ class AgentProgram:
         Its standard output goes to the file `output`, if one is given.
         """
         request, lines = self.request, JsonLines()
-        env = {**request.env, **self.env}
+        env = request.adapter_env | self.env
         if (program := find_program(self.adapter, env, request.cwd)) is None:
             raise AgentError(f"the program for {self.adapter} is not on PATH")
 

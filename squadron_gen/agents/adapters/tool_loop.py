@@ -45,7 +45,7 @@ _PROXIES = ("ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY")
 
 def run_tool_loop(api: ModelApi) -> Reply:
     """Call the model, and its tools, until it answers."""
-    for name, value in api.request.env.items():
+    for name, value in api.request.adapter_env.items():
         if name.upper() in _PROXIES and value != os.environ.get(name):
             api.request.warn(
                 f"the model's calls do not use this step's {name}; "

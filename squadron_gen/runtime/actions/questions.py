@@ -14,6 +14,7 @@ from squadron_gen.agents.protocol import (
     Request,
 )
 from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import ABSENT, Json, as_text, compact_json
 from squadron_gen.runtime.control_flow import Interrupted
@@ -21,6 +22,7 @@ from squadron_gen.runtime.place import WRITING
 from squadron_gen.runtime.result import COMPLETED, Result
 from squadron_gen.runtime.task_context import TaskContext
 from squadron_gen.runtime.tools.declarations import Tool, preview_of
+from squadron_gen.runtime.tools.environment import agent_environment
 from squadron_gen.runtime.tools.pending import PendingCall
 from squadron_gen.runtime.tools.toolbox import Toolbox
 
@@ -58,6 +60,7 @@ class Question:
     system: str | None = None
     max_turns: int | None = None
     tools: Sequence[Tool] = ()
+    allow_key_files: Sequence[str] = ()
 
     @property
     def task(self) -> str:
@@ -86,6 +89,7 @@ class Question:
             "system": self.system,
             "maxTurns": self.max_turns,
             "tools": [tool.fingerprint_data() for tool in self.tools],
+            "allowKeyFiles": list(self.allow_key_files),
         }
         return {
             **{key: value for key, value in settings.items() if value},
@@ -124,6 +128,7 @@ class Question:
         )
 
     def _environment(self, context: TaskContext) -> dict[str, str]:
+        """All that a route is chosen by. No agent is given the whole of it."""
         return context.place.with_dotenv(context.environment(self.env))
 
     def _own_variables(self, context: TaskContext) -> list[str]:
@@ -199,6 +204,10 @@ class Question:
         reply_format: Json = None,
     ) -> "CheckedReply":
         """Raises AgentError if the agent gives none."""
+        from squadron_gen.agents.environment import (
+            provider_variables,
+            without_provider_keys,
+        )
         from squadron_gen.agents.fallback import ask_with_fallback
         from squadron_gen.runtime.backend.model_limits import consult
 
@@ -215,7 +224,7 @@ class Question:
             # A review or a summary quotes the project's files and diffs.
             prompt=context.mask(self.task) if self.is_reader else self.task,
             cwd=context.folder(self.cwd),
-            env=self._environment(context),
+            env=agent_environment(context, self.env),
             timeout=context.seconds_left(self.timeout),
             permissions=self.granted(context),
             agent_id=self.agent_id or None,
@@ -228,6 +237,8 @@ class Question:
             options=self.options,
             homes=context.place.homes,
             own_variables=self._own_variables(context),
+            key_files=KeyFiles.load(context.folder(self.cwd), self.allow_key_files),
+            mask=context.mask,
             history=context.history if converses else (),
             progress=context.progress,
             system=self.system or None,
@@ -245,12 +256,16 @@ class Question:
                 f"Asking {route.model or 'the default model'} through {route.adapter}"
             )
             context.asking(route.adapter, route.model)
+            settings = provider_variables(route, self._environment(context))
+            request = replace(request, provider_env=settings)
             return consult(context, route, request, toolbox.start_clock)
 
         with closing(output), self._at_work(context), toolbox.granting() as tools:
             # Only the first attempt continues where the step stopped.
             context.progress = None
             routes = self.routes(context, route)
-            answer = ask_with_fallback(routes, replace(request, tools=tools), ask)
+            env = without_provider_keys(request.env, routes)
+            request = replace(request, env=env, tools=tools)
+            answer = ask_with_fallback(routes, request, ask)
             output.write(answer.text)
         return answer

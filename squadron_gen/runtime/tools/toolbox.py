@@ -26,6 +26,7 @@ from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.result import COMPLETED, Result, shorten
 from squadron_gen.runtime.task_context import TaskContext
 from squadron_gen.runtime.tools.declarations import CommandTool, McpServer, Tool, waits
+from squadron_gen.runtime.tools.environment import with_agent_environment
 from squadron_gen.runtime.tools.offers import Offer, command_of, output_of, own_offer
 from squadron_gen.runtime.tools.pending import (
     AnsweredCall,
@@ -176,7 +177,7 @@ class Toolbox:
             )
         seconds = min(tool.timeout, self._deadline - time.monotonic())
         command = command_of(tool, arguments, self._cwd, self._env, seconds)
-        return output_of(command.perform(self.context))
+        return output_of(command.perform(with_agent_environment(self.context)))
 
     def _check(self) -> None:
         if self.context.link.stop.is_set():
