@@ -306,6 +306,10 @@ class LifecycleStep:
             )
         )
 
+    def commit(self, message: Json, /, **where: Unpack[Where]) -> Result:
+        """Commit the working tree, less key files. A file that holds a secret fails it."""
+        return self._perform(CommitWork(message=as_text(message), **where))
+
     def commit_phase(
         self,
         phase: int,
