@@ -33,7 +33,7 @@ from squadron_gen.agents.refusals import check_request
 from squadron_gen.agents.registry import is_built_in, load_adapter
 from squadron_gen.agents.tools.sandbox import sandbox_fault
 from squadron_gen.common import limits
-from squadron_gen.common.values import Json, JsonMap
+from squadron_gen.common.values import ABSENT, Json, JsonMap, compact_json, dig
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
 _RE_ASKED = "squadron:re-asked"
@@ -58,6 +58,8 @@ class CheckedReply:
 
 def ask_agent(route: Route, request: Request) -> CheckedReply:
     """Ask, and ask once more if the reply is empty or does not fit `request.schema`.
+
+    So too if it lacks a field that is needed, or gives two values for one that is read.
 
     Raises AgentError, or OutOfBudget or NeedsPerson with the `progress` to go on from.
     """
@@ -94,7 +96,7 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
     rejected = progress.get("rejected")
     if rejected is None:
         reply = _ask(route, request, None)
-        found = _extracted(reply.text, request.schema)
+        found = _extracted(reply.text, request)
         faults = ""
         if _is_empty(reply):
             fault = "is empty"
@@ -105,10 +107,16 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
                 f"That reply does not fit the JSON Schema: {faults}\n"
                 "Send the corrected JSON and nothing else. Do not redo the work."
             )
+        elif faults := _contradictions(found, request):
+            fault = "has more than one answer"
+            told = f"That reply gives {faults}.\n{_ask_for_fields(request)}"
+        elif (lacking := _lacking(found.value, request)) and _has_turns(request, reply):
+            fault, faults = "lacks fields that later steps read", ", ".join(lacking)
+            told = f"That reply has no JSON with: {faults}.\n{_ask_for_fields(request)}"
         else:
             return _answer(route, request, reply, found, reply.state)
         detail = f": {faults}" if faults else ""
-        if request.max_turns is not None and reply.turns >= request.max_turns:
+        if request.max_turns is not None and not _has_turns(request, reply):
             limit = too_many_turns(request.max_turns)
             raise AgentError(f"{limit}. Its reply {fault}{detail}")
         request.log(f"The reply {fault}, so asking again{detail}")
@@ -128,15 +136,18 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         timeout=left,
         turns_taken=rejected.get("turns", 0),
     )
-    if is_ours and route.adapter in _SDKS and "was_empty" not in rejected:
+    is_enforced = is_ours and route.adapter in _SDKS and request.schema is not None
+    if is_enforced and "was_empty" not in rejected:
         again = _for_enforcement(again)
     reply = _ask(route, again, rejected)
     if _is_empty(reply) and "was_empty" in rejected:
         raise AgentError(f"{EMPTY}, twice")
-    found = _extracted(reply.text, request.schema)
+    found = _extracted(reply.text, request)
     if faults := _faults(found.value, request.schema):
         twice = "" if "was_empty" in rejected else ", twice"
         raise AgentError(f"the reply does not fit the schema{twice}: {faults}")
+    if faults := _contradictions(found, request):
+        raise AgentError(f"asked again, the agent gives {faults}")
     return _answer(route, request, reply, found, {_RE_ASKED: [rejected, reply.state]})
 
 
@@ -154,10 +165,51 @@ def _is_empty(reply: Reply) -> bool:
     return reply.used_tools is False and not reply.text.strip()
 
 
-def _extracted(text: str, schema: JsonMap | None) -> Extracted:
-    if schema is None:
-        return extract_json(text)
-    return extract_json(text, lambda value: not _faults(value, schema))
+def _has_turns(request: Request, reply: Reply) -> bool:
+    return request.max_turns is None or reply.turns < request.max_turns
+
+
+def _extracted(text: str, request: Request) -> Extracted:
+    if (schema := request.schema) is not None:
+        return extract_json(text, lambda value: not _faults(value, schema))
+    if paths := [*request.needs, *request.reads]:
+        return extract_json(text, lambda value: bool(_values_at(paths, [value])))
+    return extract_json(text)
+
+
+def _values_at(paths: Sequence[str], outputs: Sequence[Json]) -> list[str]:
+    """The distinct values that these paths lead to, as JSON."""
+    values = (dig(output, path) for output in outputs for path in paths)
+    return list(dict.fromkeys(compact_json(v) for v in values if v is not ABSENT))
+
+
+def _lacking(output: Json, request: Request) -> list[str]:
+    return [path for path in request.needs if dig(output, path) is ABSENT]
+
+
+def _contradictions(found: Extracted, request: Request) -> str:
+    """The fields that are read and that the reply gives several values for, or nothing."""
+    paths = [*request.needs, *request.reads]
+    values = {path: _values_at([path], found.candidates) for path in paths}
+    return "; ".join(
+        f'different values for "{path}": {excerpt(" and ".join(several), 200)}'
+        for path, several in values.items()
+        if several[1:]
+    )
+
+
+def _ask_for_fields(request: Request) -> str:
+    wanted = [f"It must have: {', '.join(request.needs)}."] * bool(request.needs)
+    wanted += [f"Where they apply, add: {', '.join(request.reads)}."] * bool(
+        request.reads
+    )
+    return " ".join(
+        [
+            "Send your whole answer as one JSON value and nothing else.",
+            *wanted,
+            "A dot in a name means a field inside another. Do not redo the work.",
+        ]
+    )
 
 
 def _for_enforcement(request: Request) -> Request:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -26,6 +26,8 @@ class Extracted(NamedTuple):
 
     value: Json
     others: list[Json]
+    # All the values in it that would do as the output.
+    candidates: Sequence[Json] = ()
 
 
 def extract_json(reply: str, fits: Callable[[Json], bool] | None = None) -> Extracted:
@@ -39,10 +41,11 @@ def extract_json(reply: str, fits: Callable[[Json], bool] | None = None) -> Extr
     fenced, in_prose = list(_fenced(text)), list(_in_prose(text))
     # With no schema to say so, a list such as "[1]" is more likely prose than data.
     found = fenced + [value for value in in_prose if _has_object(value)]
-    fitting = filter(fits, fenced + in_prose) if fits and not fits(text) else iter(())
-    value = next(fitting, found[0] if found else text)
+    fitting = [*filter(fits, fenced + in_prose)] if fits and not fits(text) else []
+    value = (fitting or found or [text])[0]
     others = (each for each in found if each not in (value, {}, []))
-    return Extracted(value, list({json.dumps(each): each for each in others}.values()))
+    distinct = {json.dumps(each): each for each in others}
+    return Extracted(value, list(distinct.values()), fitting or found)
 
 
 def _fenced(text: str) -> Iterator[Json]:

@@ -1,6 +1,12 @@
 """Check a value against the type that a pipeline declares for it."""
 
-from squadron_gen.common.values import Json, compact_json, json_or_text, parse_number
+from squadron_gen.common.values import (
+    Json,
+    StandIn,
+    compact_json,
+    json_or_text,
+    parse_number,
+)
 
 # Each declared type, and the annotation that it becomes.
 ANNOTATIONS = {
@@ -15,12 +21,15 @@ _WANTED = {
     "boolean": "true or false",
     "object": "a map or a list",
 }
+_STAND_INS: dict[str, Json] = {"number": 1, "boolean": False, "object": {}}
 
 
 def conform(value: Json, kind: str | None) -> Json:
     """The value as its declared type. Text that spells such a value passes."""
     if kind is None:
         return value
+    if isinstance(value, StandIn):
+        return _STAND_INS.get(kind, value)
     read = value
     if isinstance(value, str) and kind != "string":
         read = parse_number(value) if kind == "number" else json_or_text(value)

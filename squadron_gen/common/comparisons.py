@@ -1,4 +1,4 @@
-"""Truth, equality and order in conditions, which follow JavaScript's loose rules."""
+"""Truth, equality and order in conditions, which mostly follow JavaScript's loose rules."""
 
 import math
 import re
@@ -8,10 +8,23 @@ from squadron_gen.common.values import ABSENT, Json, as_text, parse_number
 _RADIX = re.compile(r"0x[0-9a-f]+|0o[0-7]+|0b[01]+", re.IGNORECASE)
 _INFINITIES = {"Infinity": math.inf, "+Infinity": math.inf, "-Infinity": -math.inf}
 WORDS: dict[str, Json] = {"true": True, "false": False, "null": None, "undefined": None}
+_BOOLEANS = {
+    **dict.fromkeys(["true", "yes", "on", "1"], True),
+    **dict.fromkeys(["false", "no", "off", "0"], False),
+}
+
+
+def as_boolean(value: Json) -> bool | None:
+    """What a boolean or a word such as "No" means, if the value is either."""
+    if isinstance(value, str):
+        return _BOOLEANS.get(value.strip().lower())
+    return value if isinstance(value, bool) else None
 
 
 def truthy(value: Json) -> bool:
-    """False for absent, null, false, 0, "" and []. An empty map is true."""
+    """False for absent, null, false, 0, "", [] and "no". An empty map is true."""
+    if as_boolean(value) is False:
+        return False
     return isinstance(value, dict) or bool(value)
 
 
@@ -31,7 +44,15 @@ def number(value: Json) -> float:
 
 
 def equal(left: Json, right: Json) -> bool:
-    """Loose equality: 5 equals "5", and absent equals null."""
+    """As `loosely_equal`, but a word such as "no" equals the boolean that it means."""
+    has_boolean = isinstance(left, bool) or isinstance(right, bool)
+    if has_boolean and None not in (meanings := (as_boolean(left), as_boolean(right))):
+        return meanings[0] == meanings[1]
+    return loosely_equal(left, right)
+
+
+def loosely_equal(left: Json, right: Json) -> bool:
+    """JavaScript's `==`: 5 equals "5", and absent equals null."""
     nothing = [side is None or side is ABSENT for side in (left, right)]
     if any(nothing):
         return all(nothing)

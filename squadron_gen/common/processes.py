@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal
 
@@ -62,6 +62,8 @@ class ProcessResult:
     exit_code: int | None
     stdout: str
     stderr: str
+    # Whether stdout held bytes that are not UTF-8, which have been replaced.
+    is_lossy: bool = field(default=False, kw_only=True)
 
 
 def run_process(
@@ -109,11 +111,13 @@ def run_process(
             else:
                 _end_group(process, lifeline, mark)
         code = process.wait()
+    stdout = output["stdout"].decode(errors="replace")
     return ProcessResult(
         ending,
         (code if code >= 0 else 128 - code) if ending == "exit" else None,
-        output["stdout"].decode(errors="replace"),
+        stdout,
         output["stderr"].decode(errors="replace"),
+        is_lossy="\ufffd" in stdout and stdout.encode() != output["stdout"],
     )
 
 

@@ -32,6 +32,14 @@ _TOO_DEEP = f"it is nested more than {VALUE_DEPTH} levels deep"
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
+class StandIn(str):
+    """Takes the place, in a test, of a field that a mock leaves out. It fits any type."""
+
+
+class Piped(str):
+    """A step's stdout as it was printed, on its way to a command's stdin."""
+
+
 class _Printed:
     """A number that keeps the text it was read from, for when it goes back into text."""
 

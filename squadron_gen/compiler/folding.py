@@ -53,5 +53,5 @@ def outcome_with(test: Condition, operand: Condition, value: Json) -> bool | Non
 def is_same(one: Condition, other: Condition) -> bool:
     """Whether two operands read the same value, wherever each is written."""
     if isinstance(one, Ref) and isinstance(other, Ref):
-        return one._replace(span=other.span) == other
+        return one._replace(span=other.span, need=other.need) == other
     return one is other

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from squadron_gen.agents.protocol import Attachment
 from squadron_gen.common.choices import choice
-from squadron_gen.common.comparisons import equal, literal, number, truthy
+from squadron_gen.common.comparisons import literal, number
 from squadron_gen.common.values import ABSENT, as_text, dig
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
@@ -13,9 +13,11 @@ from squadron_gen.runtime.actions.commands import integer
 from squadron_gen.runtime.backend.hosting import Hosting
 from squadron_gen.runtime.backend.pinning import check_out_pinned_commit
 from squadron_gen.runtime.budget import Budget
-from squadron_gen.runtime.formatting import deferred, json_template, text
+from squadron_gen.runtime.flow_values import equal, json_template, truthy
+from squadron_gen.runtime.formatting import deferred, text
 from squadron_gen.runtime.gates.answers import Field
 from squadron_gen.runtime.outcome import Outcome, PipelineFailed
+from squadron_gen.runtime.reading import checked, required
 from squadron_gen.runtime.result import NOT_RUN, Result
 from squadron_gen.runtime.retries import Retry, retry_on
 from squadron_gen.runtime.run import Run
@@ -48,6 +50,7 @@ __all__ = [
     "Verdict",
     "as_text",
     "check_out_pinned_commit",
+    "checked",
     "choice",
     "deferred",
     "dig",
@@ -57,6 +60,7 @@ __all__ = [
     "json_template",
     "literal",
     "number",
+    "required",
     "retry_on",
     "text",
     "truthy",

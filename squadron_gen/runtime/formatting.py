@@ -8,7 +8,7 @@ from functools import reduce
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.filters import apply_filter
-from squadron_gen.common.values import Json, as_text, json_or_text
+from squadron_gen.common.values import ABSENT, Json, as_text
 from squadron_gen.syntax.placeholders import parse_filters
 
 _OPENING = re.compile(r"(?<!\$)(\$+)\{")
@@ -45,20 +45,28 @@ def text(template: str, /, **values: Json) -> str:
     return fill(template, values.__getitem__)
 
 
-def json_template(template: str, /, **values: Json) -> Json:
-    """The JSON that the filled template spells, or its text if it spells none.
-
-    A value between the template's quotes is escaped.
-    """
+def fill_json(template: str, values: Mapping[str, Json], *, nothing: str) -> str:
+    """A value between quotes is escaped. Elsewhere, absent and null become `nothing`."""
     out, in_string = [], False
     for literal, name in _pieces(template):
         in_string ^= _QUOTE_OR_ESCAPE.findall(literal).count('"') % 2 == 1
-        value = as_text(values[name]) if name else ""
+        value = values[name] if name else ""
+        if in_string:
+            value = json.dumps(as_text(value), ensure_ascii=False)[1:-1]
         out += [
             literal,
-            json.dumps(value, ensure_ascii=False)[1:-1] if in_string else value,
+            nothing if value is None or value is ABSENT else as_text(value),
         ]
-    return json_or_text("".join(out))
+    return "".join(out)
+
+
+def no_value(written: str, reason: str = "") -> str:
+    """The error of a step that needs the value of this reference."""
+    because = f": {reason}" if reason else ""
+    return (
+        f"${{{written}}} has no value{because}."
+        f' If it may be missing, write ${{{written} | default("...")}}'
+    )
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,16 @@ class Deferred:
 
     def fingerprint_data(self) -> Json:
         return {"template": self.template, "values": self.values}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Each reference to a variable that has no `default`, and that variable's name."""
+        names = (name for _, name in _pieces(self.template) if name)
+        return {
+            name: name[4:].partition(" ")[0]
+            for name in names
+            if name.startswith("env.") and " | default(" not in name
+        }
 
     def resolve(self, variable: Callable[[str], Json]) -> str:
         def lookup(name: str) -> Json:

@@ -1,6 +1,6 @@
 """What a step came to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import cast
@@ -10,6 +10,7 @@ from squadron_gen.common.values import (
     ABSENT,
     Absent,
     Json,
+    Piped,
     as_parsed,
     as_printed,
     dig,
@@ -39,8 +40,21 @@ _STORED = (
 )
 
 
-def _ignore(warning: str) -> None:
-    """Unlike a lambda, it can be pickled."""
+# The note on a command whose stdout was not UTF-8.
+LOSSY = "lossy"
+
+
+class Observer:
+    """Is told what is wrong with a result, when a step reads it."""
+
+    def warn(self, fault: str) -> None:
+        """The step can go on."""
+
+    def fail(self, fault: str) -> None:
+        """The step must not run."""
+
+    def lacks(self, path: str) -> None:
+        """The step needs a field that the output does not have."""
 
 
 @dataclass(frozen=True)
@@ -77,11 +91,14 @@ class Result:
     lacks_schema: bool = False
     # On its way to the journal: a command that was too quick to need a transcript.
     command: CommandData | None = None
-    # Told what is wrong with the output, when a step reads it.
-    warn: Callable[[str], None] = field(default=_ignore, compare=False, repr=False)
+    observer: Observer = field(default=Observer(), compare=False, repr=False)
 
-    def for_reading(self, warn: Callable[[str], None]) -> "Result":
-        return replace(self, output=self._parsed, printed=self.output, warn=warn)
+    # Without this, `__getitem__` would make it look like an endless sequence.
+    __iter__ = None
+
+    def for_reading(self, observer: Observer) -> "Result":
+        parsed = self._parsed
+        return replace(self, output=parsed, printed=self.output, observer=observer)
 
     @cached_property
     def _parsed(self) -> Json:
@@ -92,12 +109,20 @@ class Result:
         """Stdout as it was printed."""
         if self.stdout is ABSENT:
             return ABSENT
-        if "\ufffd" in self.stdout:
-            self.warn(
-                "has U+FFFD, which takes the place of bytes that are not UTF-8; pass"
-                " such data through a file"
-            )
+        if self.notes.get(LOSSY):
+            self.observer.fail("is not UTF-8 text; pass such data through a file")
         return self.stdout.join(self.margins)
+
+    @property
+    def piped_stdout(self) -> str | Absent:
+        """Stdout for another command's stdin, which gets it as it was printed."""
+        return ABSENT if (whole := self.raw_stdout) is ABSENT else Piped(whole)
+
+    @property
+    def piped(self) -> Json:
+        """The output for another command's stdin. Plain text is as it was printed."""
+        is_text = isinstance(self.output, str) and self.output == self.stdout
+        return self.piped_stdout if is_text else self.printed
 
     @property
     def approved(self) -> bool | Absent:
@@ -134,12 +159,19 @@ class Result:
         review, verdict = self.review, self.verdict
         return replace(review, verdict=verdict) if review and verdict else verdict
 
-    def get(self, path: str) -> Json:
-        """What a dotted path leads to in the output, or ABSENT."""
+    def __getitem__(self, path: str) -> Json:
+        """As `get`, but a step that reads a field which a completed one lacks fails."""
         value = dig(self.output, path)
         if value is ABSENT and self.status == COMPLETED:
+            self.observer.lacks(path)
+        return value
+
+    def get(self, path: str, *, warn: bool = False) -> Json:
+        """What a dotted path leads to in the output, or ABSENT."""
+        value = dig(self.output, path)
+        if warn and value is ABSENT and self.status == COMPLETED:
             advice = f"; {schema_advice(path)}" if self.lacks_schema else ""
-            self.warn(f'has no field "{path}"{advice}')
+            self.observer.warn(f'has no field "{path}"{advice}')
         return value
 
 

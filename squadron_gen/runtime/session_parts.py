@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from prefect import Task
 
@@ -44,6 +44,9 @@ class DryRunValues(NamedTuple):
     items: list[Json] | None = None
     # A verdict for a step that judges nothing.
     verdict: Verdict | None = None
+    # Whether the results are a sandbox test's mocks, or all previews. What those lack
+    # fails no step.
+    made_up: Literal["mocks", "all"] | None = None
 
 
 class TaskRun(NamedTuple):

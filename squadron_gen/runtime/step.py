@@ -1,9 +1,10 @@
 """What a generated task is given: the means to run a command or ask an agent."""
 
+import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from squadron_gen.agents.protocol import (
     AgentError,
@@ -16,12 +17,13 @@ from squadron_gen.agents.protocol import (
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import owned_by
-from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.common.values import ABSENT, Json, Piped
 from squadron_gen.runtime.actions.commands import Command, Integer, Shell
 from squadron_gen.runtime.actions.python_calls import PythonCall
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.actions.waits import Poll, Wait
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed
+from squadron_gen.runtime.formatting import Deferred, no_value
 from squadron_gen.runtime.leftovers import process_mark
 from squadron_gen.runtime.lifecycle_step import LifecycleStep
 from squadron_gen.runtime.result import FAILED, Result, shorten
@@ -38,17 +40,24 @@ class Step(LifecycleStep):
 
     def __init__(self, context: TaskContext) -> None:
         self._context = context
+        self._unset: list[str] = []
 
     def env(self, name: str) -> Json:
         """A variable of the process or the pipeline, or ABSENT."""
         return self._context.read_env(name)
+
+    def required(self, value: Json, written: str) -> Any:
+        """A variable's value. If it is absent, the step fails before it runs."""
+        if value is ABSENT:
+            self._unset.append(written)
+        return value
 
     def shell(
         self,
         command: str,
         /,
         *,
-        shell: Shell = "sh",
+        shell: Shell | None = None,
         stdin: Json = ABSENT,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
@@ -57,10 +66,10 @@ class Step(LifecycleStep):
     ) -> Result:
         """Run a command, with each value in the shell variable of its name.
 
-        The shell is /bin/sh, or bash with `-e -o pipefail`.
+        Bash stops at the first line or stage that fails. `sh` is the plain /bin/sh.
         """
         action = Command(command, values, stdin, cwd, env or {}, timeout, shell)
-        return self._perform(action)
+        return self._perform(replace(action, is_piped=isinstance(stdin, Piped)))
 
     def wait(self, duration: Json, /) -> Result:
         """Let a length of time pass, given in seconds or as text such as `30m`."""
@@ -72,7 +81,7 @@ class Step(LifecycleStep):
         /,
         *,
         every: Json = "1m",
-        shell: Shell = "sh",
+        shell: Shell | None = None,
         stdin: Json = ABSENT,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
@@ -80,9 +89,8 @@ class Step(LifecycleStep):
         **values: Json | Integer,
     ) -> Result:
         """As `shell`, again and again until the command succeeds or the time is up."""
-        return self._perform(
-            Poll(command, values, stdin, cwd, env or {}, timeout, shell, every=every)
-        )
+        poll = Poll(command, values, stdin, cwd, env or {}, timeout, shell, every=every)
+        return self._perform(replace(poll, is_piped=isinstance(stdin, Piped)))
 
     def python(
         self,
@@ -117,12 +125,17 @@ class Step(LifecycleStep):
         max_turns: int | None = None,
         tools: Sequence[Tool] = (),
         schema: Json = None,
+        needs: Sequence[str] = (),
+        reads: Sequence[str] = (),
         input: Json = ABSENT,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
         timeout: float = 600,
     ) -> Result:
-        """Give an agent a task of its own."""
+        """Give an agent a task of its own.
+
+        Later steps act on the fields of the reply in `needs`, and on any in `reads`.
+        """
         options = {"runtime": runtime, "mode": mode, "sandbox": sandbox}
         question = Question(
             kind=ActionKind.SPAWN,
@@ -133,6 +146,8 @@ class Step(LifecycleStep):
             permissions=permissions,
             writes=writes,
             schema=schema,
+            needs=needs,
+            reads=reads,
             system=system,
             max_turns=max_turns,
             tools=tools,
@@ -162,6 +177,7 @@ class Step(LifecycleStep):
         context = self._context
         approved = approved_in(context.progress)
         try:
+            self._check_variables(action)
             action = context.prepare(action)
             with owned_by(process_mark(context.notes.run_id, context.address)):
                 if approved and isinstance(action, Question):
@@ -177,6 +193,32 @@ class Step(LifecycleStep):
             raise
         except Exception as error:  # noqa: BLE001 (its text has to be masked too)
             return Result(FAILED, error=f"{type(error).__name__}: {error}")
+
+    def _check_variables(self, action: Action) -> None:
+        context = self._context
+        own = getattr(action, "env", {})
+        if unset := [*self._unset, *_unset_in_layers(context, own)]:
+            # A secret that is not set has a message of its own.
+            context.environment({})
+            errors = (no_value(written) for written in dict.fromkeys(unset))
+            raise UserError("\n".join(errors))
+
+
+def _unset_in_layers(context: TaskContext, own: Collection[str]) -> Iterator[str]:
+    """The references to unset variables in the `env` of the pipeline and its containers."""
+    wanted: set[str] = {name for layer in context.place.layers for name in layer}
+    wanted -= {*own}
+    # The references that no layer has answered yet, with their variables.
+    open_references: dict[str, str] = {}
+    for layer in reversed(context.place.layers):
+        used = layer.keys() & {*wanted, *open_references.values()}
+        wanted -= used
+        open_references = {r: v for r, v in open_references.items() if v not in used}
+        for value in (layer[name] for name in sorted(used)):
+            open_references |= value.variables if isinstance(value, Deferred) else {}
+    for written, name in open_references.items():
+        if name not in os.environ and name not in context.secret_values:
+            yield written
 
 
 class Unfinished(Exception):

@@ -1,4 +1,4 @@
-"""Warn where a ` #` that was meant as part of a value begins a comment."""
+"""Report where a ` #` that was meant as part of a value begins a comment."""
 
 import re
 
@@ -8,6 +8,10 @@ from squadron_gen.syntax.yaml12 import Node
 
 _COMMENT = re.compile(r"[ \t]+(#.*)")
 _QUOTED = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|(["']))""")
+_REMEDY = (
+    'put the whole value after "|" or in quotes, and in a command quote the "#" too;'
+    ' for a comment, write "# "'
+)
 
 
 def check_comments(document: Document, report: Report) -> None:
@@ -24,11 +28,16 @@ def check_comments(document: Document, report: Report) -> None:
         elif (found := _COMMENT.match(source.text, node.end)) and _is_cut(
             node, source.text, found[1]
         ):
-            report.warn(
+            problem = (
                 Span(source, *found.span(1)),
                 'YAML takes this for a comment, so the value ends before the "#"',
-                'put the whole value in quotes, or after "|"; for a comment, write "# "',
+                _REMEDY,
             )
+            # After a single word, as in `model: opus #best`, it is most likely a comment.
+            if " " in node.text or found[1][1:2].isdigit():
+                report.error(*problem, since=2)
+            else:
+                report.warn(*problem)
 
 
 def _is_cut(node: Node, text: str, comment: str) -> bool:

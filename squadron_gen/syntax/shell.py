@@ -65,9 +65,9 @@ def insert_variables(pieces: Sequence[str | Slot], *, bash: bool = False) -> Scr
     if any(isinstance(piece, str) and _SLOT in piece for piece in pieces):
         raise ShellError("a command cannot hold a NUL character")
     text = "".join(piece if isinstance(piece, str) else _SLOT for piece in pieces)
-    state = _State([piece for piece in pieces if isinstance(piece, Slot)], bash)
+    state = ScanState([piece for piece in pieces if isinstance(piece, Slot)], bash)
     try:
-        woven = _Scanner(text, state).commands()
+        woven = Scanner(text, state).commands()
     except ShellError:
         if state.slots:
             raise
@@ -77,7 +77,7 @@ def insert_variables(pieces: Sequence[str | Slot], *, bash: bool = False) -> Scr
     )
 
 
-class _State:
+class ScanState:
     """What nested scanners share."""
 
     def __init__(self, slots: list[Slot], bash: bool) -> None:
@@ -85,6 +85,8 @@ class _State:
         self.taken = self.depth = 0
         self.arithmetic: set[int] = set()
         self.evaluated: dict[int, str] = {}
+        # The slots that `printf %q` quotes for a second shell.
+        self.escaped: set[int] = set()
         self.here_string = False
 
     def fill(self, form: str) -> str:
@@ -94,11 +96,12 @@ class _State:
 
     def read_as_code(self, since: int, program: str | None) -> None:
         if program:
-            self.evaluated |= dict.fromkeys(range(since, self.taken), program)
+            slots = set(range(since, self.taken)) - self.escaped - self.arithmetic
+            self.evaluated |= dict.fromkeys(slots, program)
 
 
-class _Scanner:
-    def __init__(self, text: str, state: _State) -> None:
+class Scanner:
+    def __init__(self, text: str, state: ScanState) -> None:
         self.text, self.state, self.at = text, state, 0
 
     def peek(self) -> str:
@@ -142,6 +145,8 @@ class _Scanner:
                 is_indexed = _INDEXING.match(self.text, self.at)
                 since, word = self.state.taken, self.word()
                 self.state.read_as_code(since, _evaluator(words))
+                if [each.strip("'\" ") for each in words[:2]] == ["printf", "%q"]:
+                    self.state.escaped |= set(range(since, self.state.taken))
                 if self.state.bash:
                     is_sum = is_indexed or _program(words) == "let"
                     self.state.read_as_code(since, "bash" if is_sum else None)
@@ -165,7 +170,11 @@ class _Scanner:
                     self.here_body(waiting.pop(0), out)
                 if char not in " \t<>":
                     words = []
-        return "".join(out)
+        return self.join(out)
+
+    def join(self, tokens: list[str]) -> str:
+        """The text of a list of commands: its words, and each character between them."""
+        return "".join(tokens)
 
     def note_test(self, test: list[tuple[str, range]], word: str, slots: range) -> None:
         """Bash works out both sides of `[[ a -eq b ]]` as it does `$(( ))`."""
@@ -277,7 +286,7 @@ class _Scanner:
         # As $( ), the command needs no second layer of backslashes.
         inner = re.sub(r'\\([\\$`"])' if quoted else r"\\([\\$`])", r"\1", found[1])
         ending = "\n" if "#" in inner or "<<" in inner else " "
-        return f"$( {_Scanner(inner, self.state).commands()}{ending})"
+        return f"$( {Scanner(inner, self.state).commands()}{ending})"
 
     def here_operator(self, out: list[str], words: list[str]) -> _HereDocument:
         out.append(self.take(3 if self.sees("<<-") else 2))
@@ -310,12 +319,12 @@ class _Scanner:
                         word += "_"
                     ending = f"{word}\n" if found else ""
                 out[document.position] = word
-            since, inner, parts = self.state.taken, _Scanner(body, self.state), []
+            since, inner, parts = self.state.taken, Scanner(body, self.state), []
             while inner.peek():
                 parts.append(inner.piece("${%s}", quoted=True))
             self.state.read_as_code(since, document.reader)
             body = "".join(parts)
-        out += [body, ending]
+        out[-1] += body + ending
 
 
 def _continued(text: str, line_start: int) -> bool:

@@ -1,4 +1,4 @@
-"""Warn about comparing a value with something that it can never be."""
+"""Refuse to compare a value with something that it can never be."""
 
 from collections.abc import Mapping, Sequence
 
@@ -19,7 +19,6 @@ from squadron_gen.compiler.model import (
 from squadron_gen.syntax.diagnostics import Report
 
 _VERDICTS = ["PASS", "CONCERNS", "FAIL", "UNKNOWN"]
-_TEXT_FIELDS = ("stdout", "raw_stdout", "stderr", "error")
 
 
 def check(layout: Layout, report: Report) -> None:
@@ -33,14 +32,9 @@ def check(layout: Layout, report: Report) -> None:
 
 def _compare(ref: Ref, other: Json, layout: Layout, report: Report) -> None:
     values = [] if other in (None, "") else _values(ref, layout)
-    if isinstance(other, bool) and _is_text(ref, layout):
-        word = as_text(other)
-        message = f'this is text, and the text "{word}" does not equal {word}'
-        hint = Hint(f'write "{word}", in quotes', Fix(word, f'"{word}"'))
-        report.warn(ref.span, message, hint)
-    elif values and not any(equal(value, other) for value in values):
+    if values and not any(equal(value, other) for value in values):
         message = f"this is never {compact_json(other)}"
-        report.warn(ref.span, message, _advice(other, values))
+        report.error(ref.span, message, _advice(other, values), since=2)
 
 
 def _advice(other: Json, values: Sequence[Json]) -> str:
@@ -55,14 +49,6 @@ def _gate_field(ref: Ref, layout: Layout) -> Mapping[str, Json] | None:
     action = layout.steps[ref.target].action if ref.source == "step" else None
     fields = action.fields if isinstance(action, GateNode) else ()
     return next((f for f in fields if ref.path == ("input", f.get("name"))), None)
-
-
-def _is_text(ref: Ref, layout: Layout) -> bool:
-    if field := _gate_field(ref, layout):
-        return field.get("type", "string") in ("string", "select")
-    if ref.source == "arg" and ref.name and not ref.path:
-        return layout.pipeline.params[ref.name].type == "string"
-    return ref.source == "env" or ref.field in _TEXT_FIELDS
 
 
 def _values(ref: Ref, layout: Layout) -> Sequence[Json] | None:

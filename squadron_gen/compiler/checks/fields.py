@@ -20,19 +20,18 @@ def check(layout: Layout, report: Report) -> None:
             continue
         if ref.field != "output" and ref.path:
             message = f'there is no "{ref.path[0]}" inside the {ref.field} of "{name}"'
-            report.warn(ref.span, message, f"keys are read from ${name}.json")
+            report.error(ref.span, message, f"keys are read from ${name}.json", since=2)
         elif ref.field == "approved" and not isinstance(action, GateNode):
             message = f'"{name}" is not a gate, so it is never approved'
-            report.warn(
-                ref.span, message, f"for its output's key, write ${name}.json.approved"
-            )
+            hint = f"for its output's key, write ${name}.json.approved"
+            report.error(ref.span, message, hint, since=2)
         elif ref.field == "stdout" and isinstance(action, Ask):
             continue
         elif ref.field in ("stdout", "stderr") and not isinstance(
             action, ShellCommand | PythonNode
         ):
             message = f'"{name}" is not a command, so it has no {ref.field}'
-            report.warn(ref.span, message, f"read ${name}.output")
+            report.error(ref.span, message, f"read ${name}.output", since=2)
         elif isinstance(action, Ask) and action.schema is not None:
             if found := unknown_key(action.schema, ref.path):
                 message = f'the schema of "{name}" has no "{found[0]}" here'

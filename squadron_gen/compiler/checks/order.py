@@ -1,4 +1,4 @@
-"""Warn about reading a step whose result cannot be there yet."""
+"""Refuse to read a step whose result cannot be there yet."""
 
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.model import Loop, Parallel, Repeat
@@ -9,7 +9,7 @@ def check(layout: Layout, report: Report) -> None:
     for ref, _ in layout.own:
         if ref.source == "step":
             message = f'"{ref.name}" has not run when the pipeline\'s settings are read'
-            report.warn(ref.span, message, "set this on a later step instead")
+            report.error(ref.span, message, "set this on a later step instead", since=2)
     repeated = [
         range(step.restart.target, layout.last[step] + 1)
         for step in layout.steps.values()
@@ -45,4 +45,4 @@ def check(layout: Layout, report: Report) -> None:
             hint = "read it in a later step"
         else:
             continue
-        report.warn(ref.span, message, hint)
+        report.error(ref.span, message, hint, since=2)

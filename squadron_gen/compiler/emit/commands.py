@@ -44,11 +44,14 @@ def write_script(
                     f"{write.unit.use('integer')}({code})" if part.arithmetic else code
                 )
                 values[variables[key]] = checked
+            else:
+                write.reference(part.ref)  # This mention may need it more.
             pieces.append(Slot(variables[key], part.raw))
     command = insert_variables(pieces, bash=shell.is_bash).text
     written = format_string(p if isinstance(p, str) else (p.variable,) for p in pieces)
     write.unit.commands[command] = written
-    options = {"shell": literal("bash")} if shell.is_bash else {}
+    name = "bash" if shell.is_bash else "sh"
+    options = {"shell": literal(name)} if shell.names_shell else {}
     code = write.unit.text(command, f"{write.function.prefix}{label}_command")
     return CommandCode(code, options, values)
 

@@ -4,14 +4,43 @@ from squadron_gen.common.comparisons import truthy
 from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.folding import simplify
-from squadron_gen.compiler.model import Condition, Const, Operation, ReadAsLiteral, Ref
+from squadron_gen.compiler.model import (
+    Condition,
+    Const,
+    Need,
+    Operation,
+    ReadAsLiteral,
+    Ref,
+    Text,
+    terms,
+)
 
 _WORDS = {"&&": " and ", "||": " or "}
+
+
+def may_fail(test: Condition | None) -> bool:
+    """Whether it reads a field or a filter's outcome that has to be there."""
+    refs: list[Ref] = []
+    for term in terms(simplify(test)) if test else ():
+        text = term.text if isinstance(term, ReadAsLiteral) else term
+        parts = text.parts if isinstance(text, Text) else (text,)
+        refs += (part for part in parts if isinstance(part, Ref))
+    strict = (ref for ref in refs if ref.need is Need.FIELD)
+    return any(ref.filters or (ref.field == "output" and ref.path) for ref in strict)
 
 
 class Conditions:
     def __init__(self, write: Expressions) -> None:
         self.write, self.use = write, write.unit.use
+
+    def checked(self, test: Condition, *step: str, inside: str = "") -> str:
+        """For a test that is no step's `when`. A missing field fails the container.
+
+        For a restart it fails the `step`: the code for its id, and for any `onError`.
+        """
+        if not may_fail(test):
+            return self.test(test, inside=inside)
+        return f"{self.use('checked')}({', '.join([self.test(test), *step])})"
 
     def test(self, test: Condition, *, inside: str = "", negate: bool = False) -> str:
         """`inside` is the operator around it, which decides on parentheses."""

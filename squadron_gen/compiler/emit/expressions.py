@@ -14,6 +14,7 @@ from squadron_gen.compiler.model import (
     Const,
     ListOf,
     MapOf,
+    Need,
     Pipeline,
     Ref,
     Text,
@@ -34,6 +35,29 @@ _TYPES = {
     "review": "Review | None",
     "judgment": "Review | Verdict | None",
 }
+_FALLIBLE_FILTERS = ("lines", "json", "first", "last", "length", "join")
+# How a pipeline spells the fields of a result, where that differs.
+_SPELLED = {
+    "output": "json",
+    "piped": "",
+    "piped_stdout": "stdout",
+    "raw_stdout": "rawStdout",
+    "exit_code": "exitCode",
+    "child_session_key": "childSessionKey",
+}
+
+
+def source_need(ref: Ref) -> Need:
+    """The need for the value before its filters, which a `default` among them lifts."""
+    has_default = any(each.name == "default" for each in ref.filters)
+    return Need.OPTIONAL if has_default else ref.need
+
+
+def _as_written(ref: Ref) -> str:
+    root = {"arg": "args", "env": "env"}.get(ref.source, "")
+    field = "" if ref.as_printed else _SPELLED.get(ref.field, ref.field)
+    path = filter(None, [root, ref.name, field, *ref.path])
+    return ".".join(path) + spell(ref.filters)
 
 
 def source_of(ref: Ref) -> tuple[object, ...]:
@@ -89,10 +113,34 @@ class Expressions:
 
     def filtered(self, code: str, ref: Ref) -> str:
         """The code for a reference's value, passed through its filters."""
-        for name, arguments in ref.filters:
-            given = ", ".join([code, *map(literal, arguments)])
-            code = f"{self.unit.use('filters')}.{name}({given})"
+        for position, (name, arguments) in enumerate(ref.filters):
+            given = [code, *map(literal, arguments)]
+            has_default = any(f.name == "default" for f in ref.filters[position:])
+            if ref.need is Need.FIELD and name in _FALLIBLE_FILTERS and not has_default:
+                given.append("strict=True")
+            code = f"{self.unit.use('filters')}.{name}({', '.join(given)})"
         return code
+
+    def field(self, result: str, path: str, need: Need) -> str:
+        """The code for a field of a result's output."""
+        if need is Need.FIELD:
+            return f"{result}[{literal(path)}]"
+        return f"{result}.get({literal(path)}{', warn=True' * (need is Need.SHOWN)})"
+
+    def is_required(self, ref: Ref) -> bool:
+        """Whether the value may be absent, and its step must then not run."""
+        if ref.need is not Need.VALUE:
+            return False
+        if ref.path or ref.filters or ref.source in ("step", "env"):
+            return True
+        is_argument = ref.source == "arg" and bool(ref.name)
+        return is_argument and is_optional(self.pipeline.params[ref.name])
+
+    def required(self, code: str, ref: Ref, function: str = "") -> str:
+        if not self.is_required(ref):
+            return code
+        function = function or self.unit.use("required")
+        return f"{function}({code}, {literal(_as_written(ref))})"
 
     def annotation(self, ref: Ref) -> str:
         """The type of what the reference gives."""
@@ -209,11 +257,18 @@ class ParameterExpressions(Expressions):
     def reference(self, ref: Ref, *, exact: bool = False) -> str:
         if ref.source == "env":
             self.reads_step = True
-            return self.filtered(f"step.env({literal(ref.name)})", ref)
+            # Only the flow can fail a step for a filter, so the outcome is checked.
+            is_strict = ref.need is Need.FIELD and ref.filters
+            ref = ref._replace(need=Need.VALUE) if is_strict else ref
+            code = self.filtered(f"step.env({literal(ref.name)})", ref)
+            return self.required(code, ref, "step.required")
         if key_of(ref) not in self._bound:
             name = self._names.claim(self.name_for(ref), "value")
             self._bound[key_of(ref)], self.values[name] = name, ref
-        return self._bound[key_of(ref)]
+        name = self._bound[key_of(ref)]
+        if ref.need > self.values[name].need:
+            self.values[name] = ref
+        return name
 
     @property
     def parameters(self) -> dict[str, str]:

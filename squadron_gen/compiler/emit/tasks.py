@@ -16,6 +16,7 @@ from squadron_gen.compiler.emit.expressions import (
 )
 from squadron_gen.compiler.emit.literals import docstring, literal, sentences
 from squadron_gen.compiler.emit.names import snake
+from squadron_gen.compiler.emit.reply_fields import ReplyFields, reply_fields
 from squadron_gen.compiler.emit.template_inputs import without_shared_inputs
 from squadron_gen.compiler.emit.tools import Tools
 from squadron_gen.compiler.emit.unit import Unit, is_optional, is_unnamed
@@ -23,6 +24,7 @@ from squadron_gen.compiler.model import (
     Ask,
     Const,
     MapOf,
+    Need,
     Pipeline,
     PythonNode,
     Ref,
@@ -34,6 +36,7 @@ from squadron_gen.compiler.model import (
     Subtask,
     Subtasks,
     Text,
+    Value,
     WaitNode,
     bodies,
     is_leaf,
@@ -68,6 +71,14 @@ class TaskUse(NamedTuple):
             for name, ref in self.values.items()
         }
 
+    def may_fail(self, write: Expressions) -> bool:
+        """Whether it may be stopped by a value that is missing."""
+        return any(
+            write.is_required(ref)
+            or (ref.need is Need.FIELD and bool(ref.path or ref.filters))
+            for ref in self.values.values()
+        )
+
     @property
     def is_named_by_task(self) -> bool:
         return self.task.title == literal(self.id)
@@ -83,10 +94,11 @@ class Tasks:
             str, list[tuple[views.TaskView, Expressions, StepNode, Subtask | None]]
         ] = {}
         for pipeline in unit.pipelines:
+            fields = reply_fields(pipeline.steps)
             for step in _in_running_order(pipeline.steps):
                 for subtask in _subtasks(step):
                     write = _TaskExpressions(unit, pipeline, self.tools)
-                    task = _task(step, subtask, write)
+                    task = _task(step, subtask, write, fields.get(step.number))
                     users = sharing.setdefault(repr(task), [])
                     users.append((task, write, step, subtask))
                     use = TaskUse(
@@ -179,7 +191,10 @@ class _Action(NamedTuple):
 
 
 def _task(
-    step: StepNode, subtask: Subtask | None, write: _TaskExpressions
+    step: StepNode,
+    subtask: Subtask | None,
+    write: _TaskExpressions,
+    fields: ReplyFields | None,
 ) -> views.TaskView:
     if subtask:
         action = _subtask(step, subtask, write)
@@ -191,7 +206,7 @@ def _task(
         action = _python(step, step.action, write)
     else:
         assert isinstance(step.action, Ask)
-        action = _ask(step, step.action, write)
+        action = _ask(step, step.action, write, fields)
     widened = {name: write.unit.use("Json") for name in write.exact}
     return views.TaskView(
         *action, write.parameters | widened, _retries(step) if is_leaf(step) else None
@@ -220,8 +235,19 @@ def _shell(step: StepNode, shell: ShellCommand, write: Expressions) -> _Action:
     code, options, values = write_script(shell, step.id, write)
     if shell.every:
         options["every"] = write.value(shell.every, step.id)
+    step = replace(step, input=_piped(step.input))
     options |= _common(step, write, "stdin") | values
     return _Action("poll" if shell.every else "shell", [code], options)
+
+
+def _piped(stdin: Value | None) -> Value | None:
+    """A step's whole stdout reaches a command as it was printed, not trimmed."""
+    ref = stdin.parts[0] if isinstance(stdin, Text) and not stdin.parts[1:] else stdin
+    if not isinstance(ref, Ref) or ref.path or ref.filters:
+        return stdin
+    if ref.as_printed:
+        return ref._replace(field="piped", as_printed=False)
+    return ref._replace(field="piped_stdout") if ref.field == "stdout" else stdin
 
 
 def _python(step: StepNode, call: PythonNode, write: _TaskExpressions) -> _Action:
@@ -251,7 +277,9 @@ def _subtask(step: StepNode, subtask: Subtask, write: Expressions) -> _Action:
     return _Action(subtask.method, arguments, options)
 
 
-def _ask(step: StepNode, ask: Ask, write: _TaskExpressions) -> _Action:
+def _ask(
+    step: StepNode, ask: Ask, write: _TaskExpressions, fields: ReplyFields | None
+) -> _Action:
     label = write.label(step.id)
     prompt = write.value(ask.prompt, f"{label}_prompt")
     options = write.options(without_shared_inputs(ask.options), label)
@@ -272,6 +300,12 @@ def _ask(step: StepNode, ask: Ask, write: _TaskExpressions) -> _Action:
     if ask.schema is not None:
         name = f"{write.function.prefix}{label}_schema"
         options["schema"] = write.unit.constant(name, literal(ask.schema), is_data=True)
+    for option, paths in fields._asdict().items() if fields else ():
+        options |= {option: literal(paths)} if paths else {}
+    # A tool is declared apart from the steps, so cannot tell which come later.
+    for name, ref in write.values.items():
+        if ref.source == "step" and ref.target >= step.number:
+            write.values[name] = ref._replace(need=min(ref.need, Need.FIELD))
     return _Action(
         ask.kind.methods[0],
         [] if ask.kind is ActionKind.DISPATCH and ask.prompt == Const("") else [prompt],

@@ -14,17 +14,20 @@ from squadron_gen.syntax.document import Item
 from squadron_gen.syntax.placeholders import BadPlaceholder, WrittenReference, scan
 from squadron_gen.syntax.shell import ShellError, Slot, insert_variables
 
+_INERT = ("status", "exit_code", "duration", "approved", "skipped")
+
 
 def lower_command(context: Context) -> ShellCommand:
     """That of a `run` step, or of a `wait` that polls."""
     holders = [entry.item for entry in (context.entry, *ancestors(context.entry))]
     shells = (each["shell"].text for each in (*holders, context.config.document.root))
-    is_bash = next(filter(None, shells), "sh") == "bash"
-    return read_command(context.main("until"), context.read, is_bash=is_bash)
+    shell = next(filter(None, shells), "")
+    return read_command(context.main("until"), context.read, shell)
 
 
-def read_command(item: Item, read: Reader, *, is_bash: bool) -> ShellCommand:
-    report = read.report
+def read_command(item: Item, read: Reader, shell: str) -> ShellCommand:
+    """`shell` is empty if no key names one."""
+    report, is_bash = read.report, shell != "sh"
     parts: list[str | CommandValue] = []
     for piece in scan(item.text):
         if isinstance(piece, str):
@@ -33,7 +36,7 @@ def read_command(item: Item, read: Reader, *, is_bash: bool) -> ShellCommand:
             parts.append(_placeholder(item, read, piece))
         else:
             _check_stray(item, read, piece)
-    read.warn_of_bare_references(item, in_shell=True)
+    read.check_bare_references(item, in_shell=True)
     try:
         pieces = [p if isinstance(p, str) else Slot("x", p.raw) for p in parts]
         script = insert_variables(pieces, bash=is_bash)
@@ -42,7 +45,7 @@ def read_command(item: Item, read: Reader, *, is_bash: bool) -> ShellCommand:
         report.error(item.span, f"cannot read this command: {error}", hint)
         return ShellCommand(())
     if script.here_string and not is_bash:
-        hint = 'add "shell: bash", or use "input" or a pipe from printf'
+        hint = 'remove "shell: sh", or use "input" or a pipe from printf'
         report.warn(item.span, '"<<<" is not in every /bin/sh', hint)
     places = [at for at, part in enumerate(parts) if isinstance(part, CommandValue)]
     for slot, at in enumerate(places):
@@ -51,14 +54,30 @@ def read_command(item: Item, read: Reader, *, is_bash: bool) -> ShellCommand:
         if hole.raw:
             continue
         parts[at] = hole._replace(arithmetic=slot in script.arithmetic)
-        if program := script.evaluated.get(slot):
-            hint = (
-                'pass it as an argument or a variable, or write "| raw" if it is code'
-            )
-            report.warn(
-                hole.ref.span, f'"{program}" runs this value as shell code', hint
-            )
-    return ShellCommand(tuple(parts), is_bash)
+        if (program := script.evaluated.get(slot)) and not _is_inert(hole.ref, read):
+            message = f'"{program}" runs this value as shell code'
+            report.error(hole.ref.span, message, _safe_form(program, hole.ref), since=2)
+    return ShellCommand(tuple(parts), is_bash, names_shell=bool(shell))
+
+
+def _is_inert(ref: Ref, read: Reader) -> bool:
+    """Whether the value is sure to be a number or a plain word."""
+    if ref.path or ref.filters:
+        return False
+    if ref.source == "arg" and ref.name:
+        return read.names.params[ref.name].type in ("number", "boolean")
+    is_index = ref.source == "loop" and ref.name == "index"
+    return is_index or (ref.source, ref.name) == ("run", "id") or ref.field in _INERT
+
+
+def _safe_form(program: str, ref: Ref) -> str:
+    if program == "bash":
+        form = "put it in $(( )), which takes only a whole number"
+    elif program.endswith("sh -c"):
+        form = f"""pass it as an argument, as in {program} 'echo "$1"' sh ${{...}}"""
+    else:
+        form = 'quote it for that shell, as "$(printf %q ${...})"'
+    return form if ref.source == "tool" else f'{form}; or add "| raw" if it is code'
 
 
 def check_shell(holder: Item, steps: Iterable[OutlineEntry], report: Report) -> None:
@@ -79,12 +98,12 @@ def _placeholder(
     # The shell has no use for `${name | word}`. A longer form may be a quoted template.
     is_short = len(mention.filters) == 1 and "(" not in written
     if not is_short and not read.resolver.knows(mention.path):
-        if (name := mention.path[0]) in read.names.params:
+        name = mention.path[0]
+        if name in read.names.params and not read.is_variable(name, item.text):
             hint = f"write ${{args.{name}}} for the argument, or ${name} for the shell"
             fixes = Fix(name, f"args.{name}"), Fix(f"${{{name}}}", f"${name}")
-            read.report.warn(
-                span, f"{written} is left to the shell", Hint(hint, *fixes)
-            )
+            message = f"{written} is left to the shell"
+            read.report.error(span, message, Hint(hint, *fixes), since=2)
         return written
     if is_raw := mention.filters[-1:] == (RAW,):
         mention = mention._replace(filters=mention.filters[:-1])
@@ -98,6 +117,12 @@ def _placeholder(
 def _check_stray(item: Item, read: Reader, stray: BadPlaceholder) -> None:
     """The shell has no name with a dot in it, so such a `${` was meant for us."""
     written = item.text[stray.start : stray.end]
+    if item.text.startswith("${{", stray.start):
+        span = item.locate(stray.start, stray.start + 3)
+        hint = 'write ${args.name} with single braces, or "$${{" to keep it as text'
+        message = '"${{" opens no reference'
+        read.report.error(span, message, Hint(hint, Fix("${{", "$${{")), since=2)
+        return
     root, dot, _ = written[2:].strip().partition(".")
     is_step = read.names.outline.find(root, read.resolver.entry)
     if dot and (root.isidentifier() or is_step):

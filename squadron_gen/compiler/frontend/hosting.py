@@ -200,7 +200,7 @@ def _check_secrets(deploy: Item, report: Report) -> None:
     for text in _texts(deploy["jobVariables"]):
         if "prefect.blocks.secret." in text.text:
             message = "Prefect would store this secret in the deployment, in clear"
-            report.warn(text.span, message, 'list it under "secrets" instead')
+            report.error(text.span, message, 'list it under "secrets" instead', since=2)
 
 
 def _texts(*items: Item) -> Iterator[Item]:

@@ -22,7 +22,11 @@ def check_defaults(root: Item, outline: Outline, report: Report) -> None:
             if "spawn" in kinds
             else "it is for this file's Squadron-form steps; remove it"
         )
-        report.warn(root["model"].key_span, 'no step uses this "model"', hint)
+        problem = root["model"].key_span, 'no step uses this "model"', hint
+        if any(e.kind == "spawn" and not e.config["model"] for e in outline.all):
+            report.error(*problem, since=2)
+        else:
+            report.warn(*problem)
     if root["agent"] and kinds & _ASKERS and "spawn" not in kinds:
         hint = "it is for spawn steps; the others go by their model's alias"
         report.warn(root["agent"].key_span, 'no step uses this "agent"', hint)

@@ -31,7 +31,7 @@ def lower_params(root: Item, report: Report) -> dict[str, Param]:
         ):
             message = f'"{item.text}" is read as the default of "{name}"'
             hint = Hint('to require it, write "required"', Fix(None, "required"))
-            report.warn(item.span, message, hint)
+            report.error(item.span, message, hint, since=2)
         params[name] = Param(
             name,
             ABSENT if required else item.text,

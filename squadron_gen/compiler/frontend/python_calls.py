@@ -9,6 +9,7 @@ from pathlib import Path
 from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.folders import folders_above
 from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.needs import passed_on
 from squadron_gen.compiler.model import Const, InvalidStep, PythonNode, Value
 from squadron_gen.syntax.document import Item
 
@@ -20,7 +21,7 @@ _PLAIN_DECORATORS = ("task", "flow", "prefect.task", "prefect.flow")
 def lower_python(context: Context) -> PythonNode | InvalidStep:
     call = context.main("call")
     args: dict[str, Value] = {
-        name: context.read.value(item) if item else Const(None)
+        name: passed_on(context.read.value(item)) if item else Const(None)
         for name, item in context.config["args"].entries().items()
     }
     module, colon, name = call.text.strip().partition(":")

@@ -8,9 +8,18 @@ from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.values import as_text
 from squadron_gen.compiler import model
 from squadron_gen.compiler.frontend.filters import read_filters
+from squadron_gen.compiler.frontend.needs import need_at, need_of
 from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.resolver import FileScope, Mention, Resolver
-from squadron_gen.compiler.model import Condition, Const, Reading, Ref, Text, Value
+from squadron_gen.compiler.model import (
+    Condition,
+    Const,
+    Need,
+    Reading,
+    Ref,
+    Text,
+    Value,
+)
 from squadron_gen.syntax import conditions
 from squadron_gen.syntax.diagnostics import ParseError, Report
 from squadron_gen.syntax.document import Item
@@ -23,6 +32,7 @@ from squadron_gen.syntax.placeholders import (
 )
 
 _STATUSES = ("completed", "failed", "skipped", "waiting_approval")
+_GIVE_FLAGS = ("run", "wait", "python", "gate")
 _LEADING_REFERENCE = re.compile(rf"\s*\$({PATH})")
 _UNBRACED = re.compile(rf"(?<![\w$\\])\$({PATH})")
 _ESCAPE = re.compile(r"""\\(["'\\])""")
@@ -38,6 +48,8 @@ class Reader:
         self.choices: list[model.Choice] = []
         self._params = bool(entry and entry.form and entry.form.squadron)
         self._role: Literal["value", "condition", "restart"] = "value"
+        # How the operand of a condition that is being read is tested.
+        self._test: Literal["bare", "null", "comparison"] = "comparison"
 
     def reference(
         self, item: Item, mention: WrittenReference, offset: int = 0
@@ -54,6 +66,7 @@ class Reader:
         filters = read_filters(mention, span, self.report)
         if ref:
             ref = ref._replace(filters=filters)
+            ref = ref._replace(need=self._need(ref, item))
             self.readings.append(Reading(ref, self._role))
             if self.names.mentions is not None:
                 start, entry = offset + mention.start, self.resolver.entry
@@ -62,10 +75,20 @@ class Reader:
                 )
         return ref
 
+    def _need(self, ref: Ref, item: Item) -> Need:
+        entry = self.resolver.entry
+        if self._role == "value":
+            return need_of(ref, need_at(item, entry), entry)
+        target = ref.source == "step" and self.names.outline.find(ref.name, entry)
+        # Code leaves out a flag that is not set. An agent may just have forgotten it.
+        is_flag = self._test == "bare" and target and target[0].kind in _GIVE_FLAGS
+        is_lenient = is_flag or self._test == "null"
+        return need_of(ref, Need.OPTIONAL if is_lenient else Need.FIELD, entry)
+
     def text(self, item: Item, start: int = 0, end: int | None = None) -> Const | Text:
         """Text in which `${...}` is filled in."""
         written = item.text[start:end]
-        self.warn_of_bare_references(item, start, end)
+        self.check_bare_references(item, start, end)
         parts: list[str | Ref] = []
         for piece in scan(written, params=self._params):
             if isinstance(piece, BadPlaceholder):
@@ -81,7 +104,7 @@ class Reader:
             return Const("".join(map(str, parts)))
         return Text(tuple(parts))
 
-    def warn_of_bare_references(
+    def check_bare_references(
         self,
         item: Item,
         start: int = 0,
@@ -89,7 +112,7 @@ class Reader:
         *,
         in_shell: bool = False,
     ) -> None:
-        is_variable = cache(lambda name: self._is_variable(name, item.text))
+        is_variable = cache(lambda name: self.is_variable(name, item.text))
         for found in _UNBRACED.finditer(item.text, start, end or len(item.text)):
             path = tuple(found[1].split("."))
             if not self.resolver.is_surely_ours(path):
@@ -99,9 +122,16 @@ class Reader:
             fate = "is left to the shell" if in_shell else "stays as it is in text"
             braced = f"${{{found[1]}}}"
             hint = Hint(f"write {braced} for its value", Fix(found[0], braced))
-            self.report.warn(item.locate(*found.span()), f"{found[0]} {fate}", hint)
+            problem = item.locate(*found.span()), f"{found[0]} {fate}", hint
+            # Other languages have `$item` and `$env.X` too, and a command quotes those.
+            is_foreign = path[0] == "env" or path[0] in self.resolver.loop_variables
+            is_expanded = in_shell and item.text.count("'", 0, found.start()) % 2 == 0
+            if is_foreign and not is_expanded:
+                self.report.warn(*problem)
+            else:
+                self.report.error(*problem, since=2)
 
-    def _is_variable(self, name: str, command: str) -> bool:
+    def is_variable(self, name: str, command: str) -> bool:
         """Whether the command or an `env` may set it. So may jq, which has `$env` too."""
         if re.search(r"\bjq\b", command) or sets_variable(command, name):
             return True
@@ -171,7 +201,13 @@ class Reader:
         finally:
             self._role = "value"
 
-    def _lower(self, item: Item, tree: conditions.Tree) -> Condition:
+    def _lower(
+        self,
+        item: Item,
+        tree: conditions.Tree,
+        test: Literal["bare", "null", "comparison"] = "bare",
+    ) -> Condition:
+        self._test = test
         match tree:
             case conditions.Constant(value):
                 return Const(value)
@@ -182,7 +218,11 @@ class Reader:
             case conditions.Logic(operator, trees):
                 operands = tuple(self._lower(item, inner) for inner in trees)
             case conditions.Comparison(operator, left, right):
-                operands = (self._lower(item, left), self._lower(item, right))
+                has_null = any(map(_is_null, (left, right)))
+                test = "null" if has_null and operator in ("==", "!=") else "comparison"
+                operands = tuple(
+                    self._lower(item, side, test) for side in (left, right)
+                )
                 self._check_status(*operands)
         return model.Operation(operator, operands)
 
@@ -192,7 +232,11 @@ class Reader:
         if isinstance(left, Ref) and is_status and word and word not in _STATUSES:
             hint = suggest(str(word), _STATUSES)
             hint += f"; the output's own key is ${left.name}.json.status"
-            self.report.warn(left.span, f'a status is never "{word}"', hint)
+            self.report.error(left.span, f'a status is never "{word}"', hint, since=2)
+
+
+def _is_null(tree: conditions.Tree) -> bool:
+    return isinstance(tree, conditions.Constant) and tree.value is None
 
 
 def sets_variable(command: str, name: str) -> bool:
@@ -201,7 +245,7 @@ def sets_variable(command: str, name: str) -> bool:
 
 
 def check_number(item: Item, report: Report) -> None:
-    """Warn of a number that would go into text otherwise than it is written."""
+    """Refuse a number that would go into text otherwise than it is written."""
     if (
         item.is_map
         or item.is_list
@@ -210,7 +254,8 @@ def check_number(item: Item, report: Report) -> None:
         return
     if item.text[-1].isdigit() and as_text(number) != item.text:
         message = f"{item.text} is read as the number {as_text(number)}"
-        report.warn(item.span, message, "put it in quotes if it is text")
+        hint = f"write {as_text(number)}, or put it in quotes if it is text"
+        report.error(item.span, message, hint, since=2)
 
 
 def check_variable(name: str, item: Item, report: Report) -> None:

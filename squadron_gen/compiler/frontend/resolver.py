@@ -180,7 +180,11 @@ class Resolver:
             message = f'"{path[0]}" is read as a key of the output of "{name}"'
             hint = f'did you mean "{meant}"? If not, write {name}.json.{path[0]}'
             fixes = Fix(path[0], meant), Fix(path[0], f"json.{path[0]}")
-            self.report.warn(span, message, Hint(hint, *fixes))
+            # Any other step's output may really have such a key.
+            if target.kind == "gate" and path[0] != "approvedBy":
+                self.report.error(span, message, Hint(hint, *fixes), since=2)
+            else:
+                self.report.warn(span, message, Hint(hint, *fixes))
         return Ref("step", key, path, span, "output", target.number, not path)
 
 

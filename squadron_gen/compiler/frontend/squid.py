@@ -9,6 +9,7 @@ from squadron_gen.compiler import model
 from squadron_gen.compiler.frontend.agent_steps import lower_spawn
 from squadron_gen.compiler.frontend.commands import lower_command
 from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.needs import passed_on
 from squadron_gen.compiler.frontend.outline import NEAR_MISS, Form
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.frontend.python_calls import lower_python
@@ -138,7 +139,9 @@ def _branch_bodies(config: Item) -> list[Item]:
 def _call(context: Context) -> model.Call | model.InvalidStep:
     file, given = context.main("file"), context.config["args"].entries()
     args = {
-        name: context.read.value(item) if item.is_text else Const(item.data())
+        name: (
+            passed_on(context.read.value(item)) if item.is_text else Const(item.data())
+        )
         for name, item in given.items()
         if item
     }
@@ -161,11 +164,11 @@ def _fit(context: Context, child: Pipeline, args: dict[str, Value]) -> dict[str,
     for name, value in args.items():
         item = context.config["args"][name]
         if not (param := child.params.get(name)):
-            say = (
-                report.error if closest(name, child.params, NEAR_MISS) else report.warn
-            )
+            since = 1 if closest(name, child.params, NEAR_MISS) else 2
             message = f'{child.path.name} has no argument "{name}"'
-            say(item.key_span, message, suggest(name, child.params))
+            report.error(
+                item.key_span, message, suggest(name, child.params), since=since
+            )
             continue
         try:
             if isinstance(value, Const) and value.value is not None:

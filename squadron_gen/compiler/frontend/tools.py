@@ -123,7 +123,7 @@ def _command_tool(name: str, item: Item, names: FileScope) -> CommandToolNode:
     args = {n: _argument(n, each, report) for n, each in item["args"].entries().items()}
     shell = item["shell"] or item.document.root["shell"]
     in_run, read = _reader(names, args, item["run"].text), _reader(names)
-    command = read_command(item["run"], in_run, is_bash=shell.text == "bash")
+    command = read_command(item["run"], in_run, shell.text)
     _check_arguments(item, args, command, report)
     options: dict[str, Value] = {"cwd": read.text(item["cwd"])} if item["cwd"] else {}
     return CommandToolNode(

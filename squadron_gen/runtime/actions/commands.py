@@ -4,6 +4,7 @@ import errno
 import logging
 import re
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, ClassVar, Literal
@@ -12,17 +13,26 @@ from squadron_gen.common import limits
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import ProcessResult, run_process, unnamed_file
-from squadron_gen.common.values import ABSENT, Json, as_text, json_or_text, parse_number
+from squadron_gen.common.values import (
+    ABSENT,
+    Json,
+    StandIn,
+    as_text,
+    json_or_text,
+    parse_number,
+)
 from squadron_gen.runtime.control_flow import Interrupted
 from squadron_gen.runtime.formatting import fill
-from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.result import COMPLETED, FAILED, LOSSY, Result
 from squadron_gen.runtime.task_context import TaskContext
 from squadron_gen.syntax.commands import ships
+from squadron_gen.syntax.pipes import with_pipe_checks
 
 _RAW = re.compile(r"\$\{(sq_\w+)\|raw\}")
 _VARIABLE = re.compile(r"\bsq_\w+")
 _TWIN = re.compile(r"__(printed|parsed)\Z")
-_SHELLS = {"sh": ["/bin/sh"], "bash": ["bash", "-e", "-o", "pipefail"]}
+# A failed line inside `$( )` counts too, from bash 4.4 on.
+_STRICT = "shopt -s inherit_errexit 2>/dev/null || :"
 _END_LINES, _END_CHARACTERS = 20, 2_000
 
 Shell = Literal["sh", "bash"]
@@ -35,7 +45,7 @@ class Integer:
 
 def integer(value: Json) -> Integer:
     """Mark a value that stands in `$(( ))`, where anything else could run as code."""
-    return Integer(value)
+    return Integer(1 if isinstance(value, StandIn) else value)
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,10 @@ class Command:
     cwd: str | None
     env: Mapping[str, str]
     timeout: float
-    shell: Shell = "sh"
+    # None is bash too.
+    shell: Shell | None = None
+    # Whether stdin is a step's untrimmed stdout. Stored fingerprints hold it trimmed.
+    is_piped: bool = False
 
     def fingerprint_data(self) -> Json:
         # By position, so that the compiler is free to name the variables better.
@@ -69,10 +82,11 @@ class Command:
         return [
             script,
             list(texts.values()),
-            as_text(self.stdin),
+            as_text(self.stdin).strip() if self.is_piped else as_text(self.stdin),
             self.cwd,
             self.env,
-            *self._options().values(),
+            # The default was sh once, so stored fingerprints name neither.
+            *(["bash"] if self.shell == "bash" else []),
         ]
 
     def ships(self) -> bool:
@@ -84,10 +98,16 @@ class Command:
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
         written = commands.get(self.script)
         command = fill(written, self._texts().get) if written else self.script
-        return {"command": command, **self._options()}
+        return {"command": command} | ({"shell": self.shell} if self.shell else {})
 
-    def _options(self) -> dict[str, Json]:
-        return {} if self.shell == "sh" else {"shell": self.shell}
+    def _argv(self, assignments: IO[bytes], script: str) -> list[str]:
+        load = f". /dev/fd/{assignments.fileno()}"
+        if self.shell == "sh":
+            return ["/bin/sh", "-c", f"{load}; {script}"]
+        # By our own PATH, which the step's may leave out.
+        if not (bash := shutil.which("bash")):
+            raise UserError('bash is not installed; install it, or write "shell: sh"')
+        return [bash, "--norc", "-ec", f"{load}; {_STRICT}; {with_pipe_checks(script)}"]
 
     def _texts(self) -> dict[str, str]:
         return {
@@ -120,11 +140,13 @@ class Command:
         seconds = context.seconds_left(self.timeout)
         context.running(self.script, texts, as_text(self.stdin))
         with unnamed_file(assignments) as file:
-            argv = [*_SHELLS[self.shell], "-c", f". /dev/fd/{file.fileno()}; {script}"]
+            argv = self._argv(file, script)
             finished = run_logged(
                 argv, context, self.cwd, self.env, seconds, as_text(self.stdin), file
             )
         result = printed(finished.stdout, finished.stderr.strip())
+        if finished.is_lossy:
+            result = replace(result, notes={LOSSY: True})
         if finished.exit_code == 0:
             return replace(result, output=json_or_text(str(result.stdout)))
         # Masked first, or the cut could leave a part of a secret.
