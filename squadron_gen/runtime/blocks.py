@@ -11,6 +11,7 @@ from squadron_gen.runtime.containers.attempts import (
     contain,
 )
 from squadron_gen.runtime.gates.checkpoints import ask_before_passing_over
+from squadron_gen.runtime.missing import fail_step, missing_error
 from squadron_gen.runtime.reading import reading_in
 from squadron_gen.runtime.result import Result
 from squadron_gen.runtime.scope import Scope
@@ -27,14 +28,20 @@ class LeaveBlock(Exception):
 def in_place(
     scope: Scope, step_id: str, kind: str, options: Options, opener: Opener
 ) -> Iterator[Scope | None]:
-    """Gives None if the run starts after this step. The body must then leave."""
+    """Gives None if the run starts after this step, or a value is missing.
+
+    The body must then leave.
+    """
     if "retry" in options:
         raise TypeError("a block runs once; to retry a container, give it a function")
     ask_before_passing_over(scope, step_id)
+    missing = missing_error(scope)
     with scope.running(step_id, kind, options.get("on_error")) as execution:
-        if scope.passes_over(step_id):
-            with suppress(LeaveBlock):
+        if missing or scope.passes_over(step_id):
+            with reading_in(None), suppress(LeaveBlock):
                 yield None
+            if not scope.passes_over(step_id):
+                fail_step(scope, execution.address, kind, missing)
             execution.result = scope.pass_over(execution.address)
             return
         with (

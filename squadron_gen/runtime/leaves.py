@@ -24,6 +24,7 @@ from squadron_gen.runtime.gates.problems import Problem, key_of, subject_of
 from squadron_gen.runtime.gates.tool_calls import WaitingCall
 from squadron_gen.runtime.journal.journal import R
 from squadron_gen.runtime.journal.records import Kind, Records, SpendRecord, StepRecord
+from squadron_gen.runtime.missing import take_missing
 from squadron_gen.runtime.open_files import room_for_a_step
 from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.post_actions import objection
@@ -64,6 +65,7 @@ class LeafCall:
         self.name, self.task = name, task
         self.arguments = arguments
         self.rerun, self.budget = rerun, budget
+        self._missing = take_missing()
         # The execution that the next record accounts for.
         self._execution: str | None = None
         probe = TaskContext(
@@ -149,6 +151,8 @@ class LeafCall:
     def _go_on(self, address: str) -> Result | None:
         """None if the step has stopped for the budget, a check or a tool call."""
         self._execution = None
+        if self._missing:
+            return Result(FAILED, error=self._missing)
         if refusal := self._refusal_to_rerun(address):
             return _refused(FAILED, refusal)
         stop = self._last_stop(address)

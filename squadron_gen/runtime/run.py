@@ -42,6 +42,7 @@ from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.lifecycle_run import LifecycleRun
 from squadron_gen.runtime.masking import argument_secrets, stored_variable
+from squadron_gen.runtime.missing import raise_if_missing
 from squadron_gen.runtime.notes import Notes
 from squadron_gen.runtime.outcome import Outcome, usage_by_step
 from squadron_gen.runtime.place import Place
@@ -174,6 +175,7 @@ class Run(LifecycleRun):
 
     def configure(self, **settings: Unpack[sub_pipelines.Settings]) -> None:
         """Apply a sub-pipeline's own top-level keys."""
+        raise_if_missing(self._scope)
         sub_pipelines.configure(self._scope, settings, self._caller)
 
     def on_exit(
@@ -292,13 +294,16 @@ class Run(LifecycleRun):
         """Options for one `step`, kept apart from its values."""
         return StepOptions(self._scope, on_error, rerun, budget)
 
-    def skip(self, step_id: str) -> Result:
-        """Record a step whose condition is false."""
+    def skip(self, step_id: str, *, on_error: OnError | None = None) -> Result:
+        """Record a step whose condition is false. It fails if that read a missing field."""
         scope = self._scope
         # If it is a container, its steps' results from an earlier round go too.
         scope.adopt(step_id, {})
         scope.step(
-            step_id, "skip", lambda at: scope.announce(at, "skip", Result(SKIPPED))
+            step_id,
+            "skip",
+            lambda at: scope.announce(at, "skip", Result(SKIPPED)),
+            on_error,
         )
         return self._result(step_id)
 
@@ -306,7 +311,9 @@ class Run(LifecycleRun):
         """The body of a branch's arm that has no steps."""
         self._scope.last = Result(COMPLETED)
 
-    def transform(self, step_id: str, value: Json) -> Result:
+    def transform(
+        self, step_id: str, value: Json, *, on_error: OnError | None = None
+    ) -> Result:
         scope = self._scope
 
         def work(address: str) -> Result:
@@ -314,7 +321,7 @@ class Run(LifecycleRun):
             scope.prior_work.add(address, result.output)
             return scope.announce(address, "transform", result)
 
-        scope.step(step_id, "transform", work)
+        scope.step(step_id, "transform", work, on_error)
         return self._result(step_id)
 
     def approval(

@@ -16,6 +16,7 @@ from squadron_gen.runtime.gates.prior_work import PriorWork
 from squadron_gen.runtime.gates.problems import OpenProblems
 from squadron_gen.runtime.gates.stops import Stops
 from squadron_gen.runtime.journal.records import WORK, Records
+from squadron_gen.runtime.missing import fail_step, missing_error
 from squadron_gen.runtime.notes import UNCOMMITTED, Notes
 from squadron_gen.runtime.outcome import Row
 from squadron_gen.runtime.place import Place
@@ -209,7 +210,11 @@ class Scope:
         work: Callable[[str], Result],
         on_error: str | None = None,
     ) -> None:
+        # A checkpoint may come between the reading of a step's values and the step.
+        missing = "" if kind == "checkpoint" else missing_error(self)
         with self.running(step_id, kind, on_error) as execution:
+            if missing and not self.passes_over(step_id):
+                fail_step(self, execution.address, kind, missing)
             do = self.pass_over if self.passes_over(step_id) else work
             execution.result = do(execution.address)
 

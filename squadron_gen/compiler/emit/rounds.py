@@ -103,7 +103,7 @@ def _met(
     until: str | RoundTest, verdict: Callable[[], str], write: FlowExpressions
 ) -> str:
     if isinstance(until, RoundTest):
-        return Conditions(write).test(until.condition)
+        return Conditions(write).checked(until.condition)
     if until == "action.success":
         return f"{write.run}.round_succeeded"
     if not (code := verdict()):

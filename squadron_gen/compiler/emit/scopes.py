@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit import views
-from squadron_gen.compiler.emit.expressions import Expressions
+from squadron_gen.compiler.emit.expressions import Expressions, source_need
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.names import snake
 from squadron_gen.compiler.emit.tasks import Tasks
@@ -100,7 +100,9 @@ class FlowExpressions(Expressions):
         return self._numbered[number]
 
     def reference(self, ref: Ref, *, exact: bool = False) -> str:
-        return self.filtered(self._unfiltered(ref._replace(filters=()), exact), ref)
+        source = ref._replace(filters=(), need=source_need(ref))
+        code = self._unfiltered(source, exact or self.is_required(ref))
+        return self.required(self.filtered(code, ref), ref)
 
     def _unfiltered(self, ref: Ref, exact: bool) -> str:
         path, whole = ".".join(ref.path), ref._replace(path=())
@@ -110,7 +112,7 @@ class FlowExpressions(Expressions):
             case "run":
                 return f"{self.run}.{ref.name}"
             case "step" if ref.field == "output" and path:
-                return f"{self.result(ref)}.get({literal(path)})"
+                return self.field(self.result(ref), path, ref.need)
             case "step":
                 code = (
                     f"{self.result(ref)}.{'printed' if ref.as_printed else ref.field}"
@@ -132,7 +134,10 @@ class FlowExpressions(Expressions):
         return f"{self.unit.use('dig')}({code}, {literal(path)})" if path else code
 
     def mapping_of_arguments(self, ref: Ref) -> str:
-        return self.mapping({n: ref._replace(name=n) for n in self.pipeline.params}, "")
+        each = ref._replace(need=model.Need.OPTIONAL)
+        return self.mapping(
+            {n: each._replace(name=n) for n in self.pipeline.params}, ""
+        )
 
     def _capture(self, name: str, annotation: str, depth: int) -> None:
         """Pass a variable of the function at that depth down to the present one."""

@@ -100,7 +100,9 @@ class Statements(StepWriter):
                 if (outcome := known_outcome(when)) is False:
                     continue
                 view.limit = limit
-                view.test = "" if outcome else self.conditions.test(when, inside="&&")
+                failing = map(literal, filter(None, (carrier.id, carrier.on_error)))
+                if not outcome:
+                    view.test = self.conditions.checked(when, *failing, inside="&&")
                 has_gates = bool(stopping_gates(carrier))
                 if rejected := has_gates and earlier.test(
                     self.write.run, heeded_gates(carrier), following

@@ -9,7 +9,7 @@ from typing import assert_never
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit import views
-from squadron_gen.compiler.emit.conditions import Conditions
+from squadron_gen.compiler.emit.conditions import Conditions, may_fail
 from squadron_gen.compiler.emit.literals import comment, literal, sentences
 from squadron_gen.compiler.emit.names import snake
 from squadron_gen.compiler.emit.options import (
@@ -103,7 +103,8 @@ class StepWriter:
         if step.ships:
             body = [views.ShipsView(write.run, names.result), *body]
         if test:
-            body = [views.WhenView(write.run, names.result, test, body)]
+            on_error = options.get("on_error", "") if may_fail(step.when) else ""
+            body = [views.WhenView(write.run, names.result, test, body, on_error)]
         body = [*verdicts_read(_deciding(step), write), *body]
         uses = write.tasks.uses.get(step, [])
         if step.description.strip() and not (uses and uses[0].task.docstring):
@@ -140,7 +141,10 @@ class StepWriter:
             case model.Transform():
                 return [
                     views.TransformView(
-                        run, result, write.value(action.value, f"{label}_template")
+                        run,
+                        result,
+                        write.value(action.value, f"{label}_template"),
+                        options.get("on_error", ""),
                     )
                 ]
             case model.GateNode():
@@ -323,7 +327,7 @@ class StepWriter:
         arms: list[tuple[str, Body]] = []
         for position, (test, steps) in enumerate(written, 1):
             is_default = known_outcome(test) and position == len(written)
-            code = "" if is_default else self.conditions.test(test)
+            code = "" if is_default else self.conditions.checked(test)
             body: Body = (
                 self.block(steps, is_cleared=False)
                 if steps
@@ -367,6 +371,7 @@ class StepWriter:
         (use,) = self.write.tasks.uses[step]
         has_more = (
             step.when
+            or use.may_fail(self.write)
             or step.restart
             or step.rounds
             or step.on_error

@@ -114,6 +114,7 @@ class TransformView(View, template="transform"):
     run: str
     result: StepResult
     value: str
+    on_error: str = ""
 
 
 @dataclass
@@ -191,6 +192,8 @@ class WhenView(View, template="when"):
     result: StepResult
     test: str
     body: Sequence[View]
+    # The step's own, if its test can fail.
+    on_error: str = ""
 
 
 class Skipped(NamedTuple):

@@ -89,7 +89,7 @@ def _step(context: Context) -> StepNode:
     entry, read = context.entry, context.read
     item = entry.item
     config = entry.config if entry.kind != "transform" else item.nothing
-    _warn_of_idle_keys(context)
+    _check_idle_keys(context)
     check_shell(item, _inside(entry), context.report)
     when = read.condition(item["when"]) if item["when"] else None
     when = with_own_condition(context, when)
@@ -142,7 +142,7 @@ def lower_budget(item: Item) -> dict[str, float]:
     return {unit: limit.scalar(0.0) for unit, limit in item.entries().items() if limit}
 
 
-def _warn_of_idle_keys(context: Context) -> None:
+def _check_idle_keys(context: Context) -> None:
     entry = context.entry
     # Unlike Squid's steps of the same names, these two run as tasks.
     is_task = entry.is_squadron and entry.kind in ("gate", "branch")
@@ -150,8 +150,18 @@ def _warn_of_idle_keys(context: Context) -> None:
         is_idle = entry.kind in kinds and (key == "permissions" or not is_task)
         if is_idle and entry.item[key]:
             message = f'"{key}" has no effect on a {entry.kind} step'
-            hint = "put it on a command or an agent step"
-            context.report.warn(entry.item[key].key_span, message, hint)
+            steps = (
+                "an agent step"
+                if key == "permissions"
+                else "a command or an agent step"
+            )
+            hint = f"put it on {steps}"
+            # The author counts on a limit that nothing holds, or on data that is dropped.
+            is_limit = key == "permissions" and entry.item[key].text != "full"
+            if key == "input" or (is_limit and entry.kind in ("run", "wait", "python")):
+                context.report.error(entry.item[key].key_span, message, hint, since=2)
+            else:
+                context.report.warn(entry.item[key].key_span, message, hint)
 
 
 def _inside(entry: OutlineEntry) -> Iterator[OutlineEntry]:
