@@ -109,7 +109,8 @@ def test_a_killed_run_ends_as_an_undisturbed_one(
     prepare(project, own_server)
     chance, words = random.Random(seed), ["run", "main.yaml"]
     kills, kills_server = chance.randint(1, 3), seed % 5 == 0
-    journaled = {}
+    # In every third round, whatever was cut off is repeated with no question.
+    journaled, repeats, consents = {}, seed % 3 == 0, 0
     while True:
         before = len(project.lines())
         running = project.start(*words)
@@ -147,14 +148,16 @@ def test_a_killed_run_ends_as_an_undisturbed_one(
         (project / "hang").unlink(missing_ok=True)
         counts = Counter(project.lines())
         for row in shown["tree"]:
-            if row["type"] == "run":
+            if row["type"] == "run" and row["status"] == "completed":
                 key = row["output"].partition("\n")[0]
                 journaled.setdefault(key, counts[key])
-        words = [
-            "resume",
-            shown["runId"],
-            *(["--approve", "yes"] if shown["waiting"] else []),
-        ]
+        words = ["resume", shown["runId"], *["--rerun"] * repeats]
+        for gate in shown["waiting"]:
+            is_rerun = "was cut off" in gate["prompt"]
+            if not (repeats and is_rerun):
+                words += ["--token", gate["resumeToken"], "--approve", "yes"]
+                consents += is_rerun
+                break
 
     expected, keys = undisturbed
     assert (done.json["output"], done.json["steps"]) == (
@@ -164,3 +167,4 @@ def test_a_killed_run_ends_as_an_undisturbed_one(
     counts = Counter(project.lines())
     assert set(counts) == keys >= {"tidy-completed", "tell"}
     assert {key: counts[key] for key in journaled} == journaled
+    assert repeats or counts.total() - len(counts) <= consents
