@@ -30,7 +30,9 @@ from squadron_gen.runtime.task_context import TaskContext
 
 def dry_run(program: Program, launch: Launch, reporter: Reporter) -> Outcome:
     # A loop's list would have come from a step that did not run: show one turn.
-    dry_values = DryRunValues(partial(_preview_child, program), [ABSENT], Verdict.PASS)
+    dry_values = DryRunValues(
+        partial(_preview_child, program), [ABSENT], Verdict.PASS, made_up="all"
+    )
     return Session(
         str(uuid.uuid4()),
         Journal(),
