@@ -1,5 +1,7 @@
 """Lower Squid's `spawn`, which gives an agent a task."""
 
+import re
+
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.capabilities import BUILT_IN, able_to, refusal
 from squadron_gen.compiler.frontend.context import Context
@@ -13,6 +15,8 @@ from squadron_gen.compiler.model import Ask, Const, Value
 
 _TEXTS = {"agent": "agent", "agentId": "agent_id", "model": "model"}
 _WORDS = ("thinking", "runtime", "mode", "sandbox")
+# A wildcard, a placeholder, an exception, the home folder or a folder.
+_NOT_ONE_FILE = re.compile(r"[*?{]|\A[!~]|/\Z")
 _ATTACHMENT = {
     "name": "name",
     "content": "content",
@@ -42,10 +46,21 @@ def lower_spawn(context: Context) -> Ask:
 
 
 def conversation_options(context: Context) -> dict[str, Value]:
-    """`system` and `maxTurns`, which a dispatch has too."""
+    """`system`, `maxTurns` and `allowKeyFiles`, which a dispatch has too."""
     system = read_prompt(context.config["system"], context.read)
     found: dict[str, Value] = {} if system == Const("") else {"system": system}
-    return found | context.constants({"maxTurns": "max_turns"})
+    _check_key_files(context)
+    keys = {"maxTurns": "max_turns", "allowKeyFiles": "allow_key_files"}
+    return found | context.constants(keys)
+
+
+def _check_key_files(context: Context) -> None:
+    """Whoever reviews the pipeline has to see which files an agent is shown."""
+    for path in context.config["allowKeyFiles"].items():
+        if _NOT_ONE_FILE.search(path.text):
+            message = f'"{path.text}" is not the path of one file'
+            hint = "write out each file, from the step's working folder"
+            context.report.error(path.span, message, hint)
 
 
 def _check_options(context: Context) -> None:
