@@ -75,7 +75,11 @@ def _check_options(context: Context) -> None:
             )
             if able or not adapter or adapter in BUILT_IN:
                 message = f'{who} cannot honour "{key}"'
-                context.report.warn(config[key].key_span, message, hint)
+                if (key, config[key].text) == ("sandbox", "require"):
+                    hint = 'write "permissions: sandboxed" in its place'
+                    context.report.error(config[key].key_span, message, hint, since=2)
+                else:
+                    context.report.warn(config[key].key_span, message, hint)
     for key in ("system", "maxTurns", "tools"):
         if config[key].data() and adapter in BUILT_IN.keys() - able_to(key):
             context.report.error(config[key].key_span, *refusal(adapter, key))
