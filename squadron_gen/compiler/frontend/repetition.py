@@ -273,9 +273,10 @@ def lower_fan_out(context: Context) -> Loop:
     )
     only = () if scores else (name for name in WORDS["fan_in"] if name != "best_score")
     fan_in = chosen(context, config["fan_in"], "collect", only)
-    if fan_in == "best_score" and not config["isolate"]:
+    only_reviews = all(step.kind == "review" for step in walk(context.bodies[0]))
+    if fan_in == "best_score" and not (config["isolate"] or only_reviews):
         message = "in one working tree, the changes of every attempt are kept"
-        report.warn(config["fan_in"].span, message, 'add "isolate: worktree"')
+        report.error(config["fan_in"].span, message, 'add "isolate: worktree"', since=2)
     if fan_in == "best_score" and not scores:
         hint = 'put a review with a judge\'s template under "inner"'
         report.error(config["fan_in"].span, "nothing here scores an attempt", hint)
