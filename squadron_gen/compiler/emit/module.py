@@ -180,7 +180,7 @@ def _settings(write: Expressions, *, is_flow: bool) -> dict[str, str]:
         settings["secrets"] = literal(
             pipeline.secrets if has_blocks else list(pipeline.secrets)
         )
-    if is_flow and pipeline.budget:
+    if pipeline.budget:
         settings |= budget_option(pipeline.budget, write)
     if is_flow:
         settings |= hosting_settings(write)
