@@ -53,7 +53,7 @@ def describe_gate(gate: Gate) -> str:
     for title, value in ("Preview", gate.preview), ("Items", gate.items):
         if value is not None:
             rows.append(f"{title}: {shorten(to_approve(value), 10_000)}")
-    if names := gate.required_approvers or gate.approvers:
+    if names := gate.allowed_names:
         rows.append(f"Approvers: {printable(', '.join(names))}")
     return "\n".join(rows)
 
@@ -73,7 +73,7 @@ def _ask(
             reply, _, comment = _prompt(_QUESTION).partition(":")
         if (approved := _REPLIES[reply.strip().lower()]) is None:
             return None
-        is_unlisted = gate.required_approvers and name not in gate.required_approvers
+        is_unlisted = gate.allowed_names and name not in gate.allowed_names
         if approved and (is_unlisted or (needs_name and not name)):
             name = _prompt("Your name")
         values = {field.name: _field(field) for field in gate.input_fields if approved}

@@ -28,7 +28,7 @@ def form_schema(
     gate: Gate, *, signed: bool = False, named: bool = False
 ) -> dict[str, Json]:
     """No input field is required, so that a rejection can always be sent."""
-    names = {"enum": list(gate.required_approvers)} if gate.required_approvers else {}
+    names = {"enum": list(gate.allowed_names)} if gate.allowed_names else {}
     needed = {"description": "Needed to approve."} if named else {}
     properties: dict[str, dict[str, Json]] = {
         # No default: a run that is forced on must not find itself approved.
@@ -90,7 +90,7 @@ def form_description(gate: Gate, refusal: str | None, *, signed: bool = False) -
     if refusal:
         sections.insert(0, ("The last answer was not taken", refusal))
     sections += [("Preview", gate.preview), ("Items", gate.items)]
-    sections.append(("Expected to answer", ", ".join(gate.approvers) or None))
+    sections.append(("Who may approve", ", ".join(gate.allowed_names) or None))
     if signed:
         command = f"squadron resume --token {gate.token} --approve yes"
         sections.append(
