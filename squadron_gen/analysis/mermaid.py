@@ -257,7 +257,7 @@ def _label(step: StepNode) -> str:
     for asker in [step.action] if isinstance(step.action, Ask) else subtasks:
         if isinstance(models := asker.options.get("fallback"), ListOf) and models.items:
             more.append(f"fallback: {', '.join(map(unparse, models.items))}")
-    more += ["bash"] * (isinstance(step.action, ShellCommand) and step.action.is_bash)
+    more += ["sh"] * (isinstance(step.action, ShellCommand) and not step.action.is_bash)
     match step.action:
         case WaitNode(duration=duration):
             more.append(f"wait {unparse(duration)}")

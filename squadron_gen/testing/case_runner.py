@@ -38,6 +38,7 @@ from squadron_gen.runtime.reporting import Reporter
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.session import Session
 from squadron_gen.runtime.session_parts import (
+    DryRunValues,
     Leaf,
     Values,
     call_task,
@@ -88,6 +89,9 @@ class CaseRunner:
             reporter,
             performer=with_retries(self._attempt),
             approver=self.decision,
+            dry_values=DryRunValues(
+                made_up="mocks" if case.mode == "sandbox" else None
+            ),
             warn=self.warnings.append,
             mode="test",
             # Real commands may wait for one another; mocks are better taken in order.

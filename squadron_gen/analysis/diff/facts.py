@@ -143,7 +143,7 @@ def tool_fields(tool: ToolNode) -> Fields:
         for name, param in tool.args.items():
             settings[f"args.{name}"] = param.declaration
         settings["run"] = unparse(tool.command).strip()
-        settings["shell"] = "bash" if tool.command.is_bash else None
+        settings["shell"] = None if tool.command.is_bash else "sh"
     for name, value in tool.options.items():
         settings[name] = value.entries if isinstance(value, MapOf) else value
     if tool.confirm is not None:
@@ -243,7 +243,7 @@ class _Reader:
     def action(self, step: StepNode) -> dict[str, object]:
         match action := step.action:
             case ShellCommand():
-                shell = "bash" if action.is_bash else None
+                shell = None if action.is_bash else "sh"
                 return {
                     "command": unparse(action).strip(),
                     "shell": shell,
