@@ -13,6 +13,7 @@ from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records, TimedDecision
+from squadron_gen.runtime.masking import as_shown
 from squadron_gen.runtime.outcome import last_ending, outcome_from
 from squadron_gen.runtime.result import Result, result_from_json
 from squadron_gen.runtime.task_context import Action, TaskContext
@@ -61,9 +62,10 @@ class _Recorder(CaseRunner):
             return super().answer(action, context, given, mock)
         # A mock spends nothing, so the test will meet no budget's gate.
         # Its `output` is plain data, so a number's spelling has to go in `stdout`.
-        result = result_from_json(
+        stored = result_from_json(
             {**record["result"], "usage": {}, "as_printed": False}
         )
+        result = as_shown(stored)
         if not self._reads_raw:
             result = replace(result, margins=("", ""))
         self.answers.append(
