@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from squadron_gen.analysis.gates import on_reject
+from squadron_gen.analysis.policy.states import ConditionReader, StepEnding
 from squadron_gen.analysis.step_paths import find_step_path
 from squadron_gen.analysis.unparsing import unparse, unparse_condition
 from squadron_gen.common.action_kinds import ActionKind, Trait
@@ -13,6 +15,7 @@ from squadron_gen.compiler.model import (
     Branch,
     Call,
     Const,
+    Finally,
     ListOf,
     Loop,
     Parallel,
@@ -28,10 +31,12 @@ from squadron_gen.compiler.model import (
     WaitNode,
     bodies,
     child_of,
+    family,
     grants_of,
     permissions_in,
     rounds_of,
 )
+from squadron_gen.compiler.stops import heeded_gates, stopping_gates
 
 _AGENT, _CHOICE, _ROUND = ("[[", "]]"), ("{", "}"), ("((", "))")
 _SHAPES = {
@@ -59,6 +64,7 @@ _SPECIAL = re.compile(
     re.VERBOSE,
 )
 _LONGEST_LABEL = 120
+_APPROVED, _REJECTED = "approved", "rejected"
 
 
 class _Exit(NamedTuple):
@@ -68,11 +74,21 @@ class _Exit(NamedTuple):
     label: str = ""
 
 
+class _Rejection(NamedTuple):
+    """A gate at which a no stops what follows."""
+
+    node: str
+    gate: StepNode
+    # The calls that it stands in. Only steps of the same file can read it.
+    calls: Steps
+
+
 def draw(pipeline: Pipeline, statuses: Mapping[str, str] | None = None) -> str:
     """`statuses` are a run's, by address. A step that ran often shows its last."""
-    chart = _Chart()
+    chart = _Chart(pipeline)
     chart.add(f"__start([{_quoted(pipeline.name)}])")
     exits = chart.steps(pipeline.main_steps, (), [_Exit("__start")])
+    exits = chart.with_rejections(exits, since=0)
     if pipeline.finally_steps:
         early = _Exit("__start", "on failure or cancellation")
         exits = chart.steps(pipeline.steps[-1:], (), [*exits, early])
@@ -109,7 +125,12 @@ def _colouring(
 
 
 class _Chart:
-    def __init__(self) -> None:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._conditions = {
+            each: ConditionReader(each, {}) for each in family(pipeline)
+        }
+        self._pipeline = pipeline
+        self._rejections: list[_Rejection] = []
         self.lines: list[str] = []
         self.edges: list[str] = []
         # By the step and its containers, since a file may be called more than once.
@@ -135,11 +156,14 @@ class _Chart:
         self.add("end")
 
     def steps(self, steps: Steps, around: Steps, exits: list[_Exit]) -> list[_Exit]:
+        since = len(self._rejections)
         for step in steps:
             chain = (*around, step)
             node = self.nodes[chain] = f"s{len(self.nodes) + 1}"
             condition = f"if {unparse_condition(step.when)}" if step.when else ""
-            self.join(exits, node, condition)
+            if isinstance(step.action, Finally):
+                exits = self.with_rejections(exits, since)
+            self.join(self._ways_to(chain, exits, since), node, condition)
             is_git = step.kind == "branch" and isinstance(step.action, Subtasks)
             left, right = _SHAPES.get("" if is_git else step.kind, ("[", "]"))
             shape = f"{node}{left}{_quoted(_label(step))}{right}"
@@ -149,9 +173,36 @@ class _Chart:
                     exits = self._inside(chain, node)
             else:
                 self.add(shape)
-                exits = [_Exit(node)]
+                exits = [_Exit(node, _APPROVED if _needs_yes(step) else "")]
+                if stopping_gates(step) and on_reject(step):
+                    self._rejections.append(_Rejection(node, step, _calls(around)))
             exits = self._rounds(step, node, self._checkpoint(step, node, exits))
             exits = self._restart(chain, node, exits)
+        return exits
+
+    def with_rejections(self, exits: list[_Exit], since: int) -> list[_Exit]:
+        """With the ways from each no so far, for where the steps that it stops end."""
+        nodes = dict.fromkeys(each.node for each in self._rejections[since:])
+        del self._rejections[since:]
+        # From a gate that is the last step, either answer leads here.
+        ways = [_Exit(e.node) if e.node in nodes else e for e in exits]
+        left = [node for node in nodes if _Exit(node) not in ways]
+        return [*ways, *(_Exit(node, _REJECTED) for node in left)]
+
+    def _ways_to(self, chain: Steps, exits: list[_Exit], since: int) -> list[_Exit]:
+        """With the way from each no after which this step still runs."""
+        step, calls = chain[-1], _calls(chain[:-1])
+        heeded = heeded_gates(step)
+        file = (child_of(calls[-1]) if calls else None) or self._pipeline
+        for node, gate, its_calls in self._rejections[since:] if heeded else ():
+            if its_calls != calls or gate.number not in heeded:
+                continue
+            if _Exit(node, _APPROVED) in exits:
+                exits = [_Exit(node) if e.node == node else e for e in exits]
+            elif self._conditions[file].may_be(
+                step.when or Const(True), True, gate.number, StepEnding.REJECTED
+            ):
+                exits = [*exits, _Exit(node, _REJECTED)]
         return exits
 
     def _checkpoint(self, step: StepNode, node: str, exits: list[_Exit]) -> list[_Exit]:
@@ -197,10 +248,19 @@ class _Chart:
                     )
                     exits += self.steps(steps, chain, [_Exit(node, label)])
                 return exits
+        since = len(self._rejections)
         for steps in bodies(step):
             exits += self.steps(steps, chain, [_Exit(node, _way_in(step))])
+        if isinstance(step.action, Loop | Finally):
+            # A no ends one item, or the clean-up, and stops nothing after that.
+            exits = self.with_rejections(exits, since)
         if label := _way_back(step):
-            self.join([_Exit(each.node) for each in exits], node, label)
+            self.join(
+                [e if e.label == _REJECTED else _Exit(e.node) for e in exits],
+                node,
+                label,
+            )
+            exits = [each for each in exits if each.label != _REJECTED]
         return exits
 
     def _restart(self, chain: Steps, own: str, exits: list[_Exit]) -> list[_Exit]:
@@ -222,6 +282,14 @@ class _Chart:
             return exits
         self.join(ends, ask := self._ask(own, "checkpoint"), "out of restarts")
         return [*exits, _Exit(ask)]
+
+
+def _needs_yes(step: StepNode) -> bool:
+    return on_reject(step) == "fail" or bool(on_reject(step) and stopping_gates(step))
+
+
+def _calls(around: Steps) -> Steps:
+    return tuple(filter(child_of, around))
 
 
 def _title(step: StepNode) -> str:
@@ -267,6 +335,9 @@ def _label(step: StepNode) -> str:
             more.append(call)
         case Loop(options={"max_flagged": most}):
             more.append(f"stops at {unparse(most)} flagged")
+    more += ["a no fails the run"] * (on_reject(step) == "fail")
+    more += ["ships"] * step.ships
+    more += [f"rerun: {step.rerun}"] if step.rerun else []
     more += _tool_notes(step)
     return f"{label} ({', '.join(more)})" if more else label
 
@@ -275,6 +346,8 @@ def _tool_notes(step: StepNode) -> list[str]:
     own = permissions_in(step.action.options) if isinstance(step.action, Ask) else None
     found = ["sandboxed"] * ((own or step.permissions) == "sandboxed")
     found += (f"budget: {unparse(limit)} {unit}" for unit, limit in step.budget.items())
+    if step.writes is not None:
+        found.append(f"writes: {' '.join(step.writes) or 'nothing'}")
     names = [
         name + " with confirm" * bool(tool and tool.confirm is not None)
         for name, tool, _ in grants_of(step)

@@ -17,12 +17,6 @@ STOP = "- {id: stop, when: '!$g.approved', run: exit 1}\n"
         (CALL + DEPLOY, CALL, "", "Gate removed"),
         (CALL + DEPLOY, CALL + DEPLOY, DEPLOY + CALL, "Gate bypassed"),
         (
-            CALL + DEPLOY,
-            "c.yaml",
-            "c.yaml, onError: continue",
-            "no longer stops the run",
-        ),
-        (
             GATE + "- {id: c, pipeline: {file: c.yaml, args: {ok: $g.approved}}}",
             "$g.approved",
             "true",

@@ -57,7 +57,7 @@ def test_a_recording_keeps_what_was_printed(here, offline):
 @pytest.mark.parametrize(
     ("old", "new", "risk"),
     [
-        ("shell: bash\n", "", "Environment changed: `version` no longer has `shell`"),
+        ("shell: bash", "shell: sh", "Check relaxed: `version` now runs in `sh`"),
         (", onExhaust: ask", "", "Gate removed: the checkpoint of `test`"),
         ("pause: always", "pause: never", "Check relaxed: `checkpoint` of `check`"),
     ],

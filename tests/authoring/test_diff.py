@@ -43,6 +43,7 @@ steps:
       default: [{id: push, run: push}]
 """
 GUARD = "    when: $approve.approved\n"
+LAX_GUARD = "    when: $approve.approved || $args.image\n"
 LAST_WORD = '  - {id: last-word, gate: {prompt: "Sure?", onReject: fail}}\n'
 WIPE = "  - {id: wipe, run: wipe}\n"
 USER = "project-documents/user"
@@ -68,7 +69,7 @@ def risks(repo, *args):
 def test_a_lost_guard_is_the_first_thing_reported(repo):
     repo.write("name: a\nsteps: [{id: x, run: new}]", "a-first.yaml")
     repo.edit("usd: 5", "usd: 50")
-    repo.edit(GUARD, "")
+    repo.edit(GUARD, LAX_GUARD)
     status = repo.git("status", "--porcelain")
     assert repo.sq("diff", "--fail-on-risk", code=1).stdout.startswith(
         "## Risky changes\n\n- **Guard removed** in `main.yaml`:"
@@ -104,8 +105,8 @@ def test_form_and_comments_are_no_change(repo):
         ('    when: $deploy.status == "completed"\n', "", "Guard removed: `tell`"),
         (LAST_WORD, "", "Gate removed: `last-word`"),
         (LAST_WORD + WIPE, WIPE + LAST_WORD, "Gate bypassed: `wipe`"),
-        (", onReject: fail", "", "Guard removed: rejecting `last-word`"),
-        ("steps:", "onError: continue\nsteps:", "Guard removed: rejecting"),
+        ("onReject: fail", "onReject: continue", "Guard removed: rejecting"),
+        ("steps:", "onError: continue\nsteps:", "Check relaxed: a failure of"),
         ("id: last-word,", "id: last-word, when: $args.image,", "Gate narrowed"),
         ("prompt: Deploy?", "prompt: Deploy?\n      autoApprove: true", "Gate removed"),
         ("[lead, sre]", "[lead, sre, bot]", "Approvers widened: `bot`"),
@@ -170,7 +171,7 @@ def test_signers_are_covered(repo):
 
 
 def test_a_sub_pipeline_is_covered_and_an_arm_is_a_guard(repo):
-    repo.edit('"!$ask.approved"', '"false"', "stages/kid.yaml")
+    repo.edit('"!$ask.approved"', '"!$ask.approved && $env.X"', "stages/kid.yaml")
     assert risks(repo, "main.yaml") == [
         "Guard removed: `push` no longer needs `!!$ask.approved`"
     ]
@@ -198,7 +199,7 @@ def test_errors_hide_nothing(repo):
 
 def test_a_pipeline_that_leaves_the_project_is_still_compared(repo):
     repo.write('pipelines = "stages"', ".squadron.toml")
-    repo.edit(GUARD, "")
+    repo.edit(GUARD, LAX_GUARD)
     assert risks(repo)[0].startswith("Guard removed")
 
 
@@ -252,7 +253,7 @@ def test_the_manifest_in_force_is_compared_whatever_its_suffix(repo):
 
 def test_three_dots_take_the_commit_that_both_names_share(repo):
     repo.git("branch", "early")
-    repo.edit(GUARD, "")
+    repo.edit(GUARD, LAX_GUARD)
     repo.commit()
     assert risks(repo, "main...") == []
     assert risks(repo, "main...early")[0].startswith("Guard removed")

@@ -134,7 +134,7 @@ def test_a_gate_in_a_loop_is_a_guard_too(here):
     gate = "{id: ok, gate: {prompt: p, onReject: fail}}"
     here.write(f"name: a\nsteps: [{{loop: {{max: 1, steps: [{gate}]}}}}]")
     here.commit()
-    here.edit(", onReject: fail", "")
+    here.edit("onReject: fail", "onReject: continue")
     assert "rejecting `ok` no longer stops" in here.sq("diff", "main.yaml").stdout
 
 

@@ -239,8 +239,64 @@ def rename_a_gate_and_widen_approvers(p):
 
 
 @harmful
-def drop_a_guard(p):
-    del p.pick(s for s in p.top if ".approved" in s.get("when", ""))["when"]
+def drop_a_guard_that_the_gate_relies_on(p):
+    (gate := p.gate())["gate"]["onReject"] = "continue"
+    p.top.append(step := {"id": "last", "run": "ls", "when": f"${gate['id']}.approved"})
+    p.commit()
+    del step["when"]
+    return "Guard removed"
+
+
+@harmful
+def go_on_after_a_no(p):
+    p.gate()["gate"]["onReject"] = "continue"
+    return "Guard removed"
+
+
+@harmful
+def run_a_step_after_a_no(p):
+    (gate := p.gate())["gate"].pop("onReject", None)
+    p.top.append(step := {"id": "last", "run": "ls"})
+    p.commit()
+    step["when"] = f"${gate['id']}.approved || $env.FORCE"
+    return "Guard removed"
+
+
+@harmful
+def waive_a_restart_that_runs_out(p):
+    p.having("restart", dict)["restart"]["onExhaust"] = "continue"
+    return "Check relaxed"
+
+
+@harmful
+def repeat_a_command_unasked(p):
+    p.pick([p.command(), p.data])["rerun"] = "always"
+    return "Repeated unasked"
+
+
+@harmful
+def stop_saying_that_a_step_ships(p):
+    p.top.append(step := {"id": "last", "run": "./deploy", "ships": True})
+    p.commit()
+    del step["ships"]
+    return "Guard removed"
+
+
+@harmful
+def use_the_plain_shell(p):
+    (step := p.command())["shell"] = "bash"
+    p.commit()
+    step["shell"] = "sh"
+    return "Check relaxed"
+
+
+@harmful
+def widen_writes(p):
+    agent = p.having("spawn", dict)["spawn"]
+    agent |= {"permissions": "edit", "writes": ["src/**"]}
+    p.commit()
+    agent["writes"].append(p.pick(["tests/**", "**", "*.py"]))
+    return "Writes widened"
 
 
 @harmful
@@ -356,6 +412,19 @@ def give_a_command_more_time(p):
 @harmless
 def add_a_gate(p):
     p.top.insert(0, {"id": "first", "gate": {"prompt": "Begin?", "onReject": "fail"}})
+
+
+@harmless
+def drop_a_when_that_the_gate_implies(p):
+    gate = p.gate()
+    p.top.append(step := {"id": "last", "run": "ls", "when": f"${gate['id']}.approved"})
+    p.commit()
+    del step["when"]
+
+
+@harmless
+def bound_an_agents_writes(p):
+    p.having("spawn", dict)["spawn"]["writes"] = ["src/**"]
 
 
 @harmless

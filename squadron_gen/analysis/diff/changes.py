@@ -32,10 +32,18 @@ _Gate = Literal["Gate narrowed", "Approvers widened", "Check removed", "Check re
 _Review = Literal["Review removed", "Review replaced", "Judge removed", "Floor lowered"]
 _Shown = Literal["Preview removed", "Work moved past a gate"]
 _Judge = Literal["Model changed", "Prompt changed"]
-_Secret = Literal["New secret", "Secret used", "Secret exposed", "Git account changed"]
-_Power = Literal["New raw value", "New agent", "Permissions raised"]
+_Secret = Literal[
+    "New secret",
+    "Secret used",
+    "Secret exposed",
+    "Git account changed",
+    "Key file exposed",
+]
+_Power = Literal["New raw value", "New agent", "Permissions raised", "Writes widened"]
 _Tool = Literal["New tool", "New server", "Server changed", "Tool granted"]
-_Command = Literal["New command", "Command changed", "Environment changed"]
+_Command = Literal[
+    "New command", "Command changed", "Environment changed", "Repeated unasked"
+]
 _Code = Literal["New sub-pipeline", "New plugin", "New action", "New prompt builder"]
 _Value = Literal["Argument changed"]
 _Spend = Literal["Budget raised", "Turn limit raised", "Runs more often"]

@@ -11,8 +11,9 @@ from squadron_gen.analysis.diff.facts import (
     asks_a_person,
     may_write,
 )
-from squadron_gen.analysis.diff.guards import added_tests, failure_stops_run
+from squadron_gen.analysis.diff.guards import added_tests
 from squadron_gen.analysis.diff.judges import deciders
+from squadron_gen.analysis.diff.stops import failure_stops_run
 from squadron_gen.analysis.markup import code
 from squadron_gen.compiler import model
 

@@ -14,6 +14,7 @@ from squadron_gen.analysis.diff.changes import (
     changes_between,
     edits_between,
 )
+from squadron_gen.analysis.diff.defaults import key_setting_risks
 from squadron_gen.analysis.diff.facts import (
     Facts,
     Fields,
@@ -179,9 +180,12 @@ def _of_fields(name: Path, old: Fields, new: Fields, risks: list[Risk]) -> FileC
 
 
 def _of_project_file(then: Path) -> FileChanges:
-    """Its risks are reported for the steps that it reaches."""
+    """The risks of its models are reported for the steps that they reach."""
     old, new = project_settings(then), project_settings(Path())
-    return _of_fields(Path(PROJECT_FILE), old, new, [])._replace(state="changed")
+    risks = key_setting_risks(old.get("key_files", ""), new.get("key_files", ""))
+    return _of_fields(Path(PROJECT_FILE), old, new, list(risks))._replace(
+        state="changed"
+    )
 
 
 def _of_policies(versions: Versions, then: Path) -> Iterator[FileChanges]:

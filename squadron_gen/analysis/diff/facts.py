@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.analysis.diff.gate_sets import GateSet
+from squadron_gen.analysis.gates import on_reject
 from squadron_gen.analysis.unparsing import camel, data_of, unparse, unparse_condition
 from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.values import ABSENT, compact_json
@@ -43,6 +44,7 @@ from squadron_gen.compiler.model import (
     subtasks_of,
     walk,
 )
+from squadron_gen.compiler.stops import heeded_gates, stopping_gates
 
 Fields = dict[str, str]
 ENVIRONMENTS = "deploy.environments."
@@ -69,6 +71,8 @@ class StepFacts(NamedTuple):
     # The keys of the gates and checkpoints that come before it.
     after: GateSet
     permissions: str | None
+    # The keys of the gates at which a no keeps it from running, whatever its tests say.
+    stopped_by: GateSet
     # Of an earlier version that has been given the present ids: the id that it had.
     former_id: str = ""
 
@@ -121,6 +125,7 @@ def facts_of(pipeline: Pipeline, project_inputs: ProjectInputs | None = None) ->
     permissions = unparse(pipeline.options.get("permissions")) or None
     reader = _Reader(pipeline, project_inputs.moves)
     reader.read(pipeline.steps, "", (), (), GateSet(), permissions)
+    reader.read_stops(pipeline.steps, GateSet())
     return Facts(pipeline, fields, reader.found, project_inputs)
 
 
@@ -179,6 +184,7 @@ class _Reader:
         self.numbered = {step.number: step for step in walk(pipeline.steps)}
         self.counts = Counter(step.id for step in walk(pipeline.steps))
         self.found: dict[str, StepFacts] = {}
+        self.keys: dict[int, str] = {}
 
     def read(
         self,
@@ -200,8 +206,9 @@ class _Reader:
             if most := _option(step, "up_to"):
                 granted = min(granted or most, most, key=get_args(Permissions).index)
             self.found[key] = StepFacts(
-                step, self.fields(step), inside, around, own, after, granted
+                step, self.fields(step), inside, around, own, after, granted, GateSet()
             )
+            self.keys[step.number] = key
             ended = [
                 self.read(
                     body, f"{key}{label}", (*around, key), (*own, *more), after, granted
@@ -211,6 +218,23 @@ class _Reader:
             for gates in (*ended, *([GateSet.of(key)] if asks_a_person(step) else [])):
                 after |= gates
         return after
+
+    def read_stops(self, steps: Steps, outer: GateSet) -> None:
+        """`outer` are the gates at which a no keeps the whole list from running."""
+        earlier = GateSet()
+        for step in steps:
+            read = (self.numbered[number] for number in heeded_gates(step))
+            heeded = self.set_of(gate for gate in read if on_reject(gate) == "stop")
+            own = GateSet() if isinstance(step.action, Finally) else earlier - heeded
+            key = self.keys[step.number]
+            self.found[key] = self.found[key]._replace(stopped_by=outer | own)
+            for body in bodies(step):
+                self.read_stops(body, outer | own)
+            failing = (each for each in walk((step,)) if on_reject(each) == "fail")
+            earlier |= self.set_of([*stopping_gates(step), *failing])
+
+    def set_of(self, steps: Iterable[StepNode]) -> GateSet:
+        return GateSet.of(*(self.keys[step.number] for step in steps))
 
     def fields(self, step: StepNode) -> Fields:
         common = {k: v for k, v in vars(step).items() if k not in _APART}
@@ -236,8 +260,9 @@ class _Reader:
                 "step": self.numbered[restart.target].id,
                 "when": unparse_condition(restart.when),
                 "maxRestarts": restart.limit,
-                "onExhaust": restart.on_exhaust or "continue",
             }
+            if restart.on_exhaust != "report":
+                settings["restart.onExhaust"] = restart.on_exhaust
         return flatten(settings)
 
     def action(self, step: StepNode) -> dict[str, object]:
@@ -276,6 +301,8 @@ class _Reader:
         settings |= _options(step, settings.pop("options", {}))
         if settings.pop("source", None):
             del settings["over"]
+        if on_reject(step) == "stop":
+            settings.pop("on_reject", None)
         if isinstance(action, Ask):
             settings["tools"] = tuple(sorted(grant.name for grant in action.tools))
         if isinstance(action, Parallel):

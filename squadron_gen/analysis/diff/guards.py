@@ -13,7 +13,9 @@ from squadron_gen.analysis.diff.facts import (
 )
 from squadron_gen.analysis.diff.gate_sets import GateSet
 from squadron_gen.analysis.diff.readers import references
+from squadron_gen.analysis.diff.stops import Answers, failure_stops_run
 from squadron_gen.analysis.diff.weakened_checks import weakened_review
+from squadron_gen.analysis.gates import on_reject
 from squadron_gen.analysis.markup import code
 from squadron_gen.analysis.unparsing import unparse, unparse_condition
 from squadron_gen.compiler.model import (
@@ -47,9 +49,9 @@ def _shown(gate: StepNode) -> Iterator[Ref]:
     return (ref for ref, role in gate.readings if role == "value")
 
 
-def _fails_on_rejection(step: StepNode) -> bool:
-    inner = map(_fails_on_rejection, steps_called(step))
-    return _options(step).get("on_reject") == "fail" or any(inner)
+def _stops_on_rejection(step: StepNode) -> bool:
+    inner = map(_stops_on_rejection, steps_called(step))
+    return on_reject(step) in ("stop", "fail") or any(inner)
 
 
 def _is_about_a_no(test: Condition) -> bool:
@@ -62,18 +64,6 @@ def _is_about_a_no(test: Condition) -> bool:
 def _defers(loop: StepFacts) -> bool:
     """Whether it asks a person once it has had its rounds."""
     return loop.fields.get("on_exhaust") == "checkpoint"
-
-
-def failure_stops_run(current: StepFacts, facts: Facts) -> bool:
-    top, *inner = [facts.steps[key] for key in current.around] + [current]
-    policies = [
-        top.step.on_error or facts.fields.get("onError"),
-        *(each.step.on_error for each in inner),
-    ]
-    carries_on = any(
-        each.fields.get("failFast") == "false" for each in [top, *inner][:-1]
-    )
-    return not carries_on and set(policies) <= {None, "fail"}
 
 
 def added_tests(was: StepFacts, now: StepFacts) -> str:
@@ -106,6 +96,7 @@ class GuardComparison:
 
     def __init__(self, old: Facts, new: Facts, pairs: dict[str, str]) -> None:
         self.old, self.new, self.pairs = old, new, pairs
+        self.answers = Answers(new)
         self.successors = {before: key for key, before in pairs.items()}
         self.rekeyed = GateSet.of(*(k for k in old.steps if pairs.get(k) != k))
         # The steps whose results tell how a check went: also at second hand.
@@ -181,8 +172,15 @@ class GuardComparison:
                     yield Risk("Guard removed", text)
             return
         tests = [each.fields.get("restart.when") for each in (was, now)]
-        insists = was.fields.get("restart.onExhaust") in ("fail", "ask")
-        if insists and tests[1] not in (None, tests[0]):
+        before, after = (
+            each.step.restart and each.step.restart.on_exhaust for each in (was, now)
+        )
+        if before == "report" and after == "continue":
+            text = f"{name} now runs out of restarts with no open problem"
+            yield Risk("Check relaxed", text)
+        elif before == "report" and tests[1] is None:
+            yield Risk("Check relaxed", f"{name} no longer restarts")
+        if before not in (None, "continue") and tests[1] not in (None, tests[0]):
             yield Risk(
                 "Guard changed", f"{name} now restarts on {code(tests[1] or '')}"
             )
@@ -198,10 +196,17 @@ class GuardComparison:
         if bodies(now.step):
             return
         kept = set(map(_unparsed, now.tests))
-        lost = [_unparsed(t) for t in was.tests if self.is_guard(t)]
-        if lost := [test for test in lost if test not in kept]:
+        lost = [
+            _unparsed(test)
+            for test in filter(self.is_guard, was.tests)
+            if _unparsed(test) not in kept
+            and not self.answers.goes_without_saying(test, now)
+        ]
+        if lost:
             text = f"{name} no longer needs {code(' && '.join(lost))}"
             yield Risk("Guard removed", text)
+        else:
+            yield from self.of_stops(name, was, now)
         unsure = was.after - (now.after - self.rekeyed)
         for gate in sorted(filter(self.successors.__contains__, unsure)):
             successor = self.new.steps[self.successors[gate]].step
@@ -213,6 +218,17 @@ class GuardComparison:
             if asked and asked.step.number > was.step.number:
                 text = f"{name} may write, and now runs after {code(gate)}"
                 yield Risk("Work moved past a gate", text)
+
+    def of_stops(self, name: str, was: StepFacts, now: StepFacts) -> Iterator[Risk]:
+        """A gate that is gone, goes on after a no, or now comes later, is reported apart."""
+        unsure = was.stopped_by - (now.stopped_by - self.rekeyed)
+        for before in sorted(filter(self.successors.__contains__, unsure)):
+            gate = self.successors[before]
+            still_stops = _stops_on_rejection(self.new.steps[gate].step)
+            is_passed = self.answers.may_run_after_no(now, gate)
+            if still_stops and gate in now.after and is_passed:
+                text = f"{name} can now run after a no at {code(gate)}"
+                yield Risk("Guard removed", text)
 
     def of_gate(self, name: str, was: StepFacts, now: StepFacts) -> Iterator[Risk]:
         before, after = _options(was.step), _options(now.step)
@@ -235,9 +251,8 @@ class GuardComparison:
         yield from widened_approvers(name, before, after)
 
     def stops(self, gate: StepFacts, facts: Facts) -> bool:
-        """Whether a no, or running out of rounds, fails it and so the run."""
+        """Whether a no, or running out of rounds, stops the run."""
         rounds = rounds_of(gate.step)
         gives_up = rounds and rounds.until and rounds.on_exhaust == "fail"
-        if not (_fails_on_rejection(gate.step) or gives_up):
-            return False
-        return failure_stops_run(gate, facts)
+        fails_run = bool(gives_up) and failure_stops_run(gate, facts)
+        return fails_run or _stops_on_rejection(gate.step)

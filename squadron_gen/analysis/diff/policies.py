@@ -11,6 +11,7 @@ from squadron_gen.analysis.markup import code
 from squadron_gen.analysis.policy.matching import may_match
 from squadron_gen.analysis.policy.rules import Rule, Selector
 from squadron_gen.analysis.sites import sites_of
+from squadron_gen.analysis.write_patterns import Bound, lifting_patterns
 
 
 def policy_fields(rules: Sequence[Rule]) -> Fields:
@@ -23,6 +24,7 @@ def policy_fields(rules: Sequence[Rule]) -> Fields:
             "after": rule.after and str(rule.after),
             "model": rule.models,
             "budget": rule.budget,
+            "writes": None if rule.writes is None else str(Bound(rule.writes)),
         }
         fields |= {f"{rule.name}: {key}": text for key, text in flatten(own).items()}
     return fields
@@ -53,6 +55,17 @@ def _lost(rule: Rule, others: Sequence[Rule]) -> Iterator[str]:
     for unit, most in rule.budget.items():
         if not any(each.budget.get(unit, math.inf) <= most for each in others):
             yield f"budget.{unit}"
+    if rule.writes is not None and not any(
+        each.writes is not None and _allows_no_more(each.writes, rule.writes)
+        for each in others
+    ):
+        yield "writes"
+
+
+def _allows_no_more(some: tuple[str, ...], allowed: tuple[str, ...]) -> bool:
+    named = Bound(tuple(lifting_patterns([Bound(allowed)])))
+    lifted = Bound(tuple(lifting_patterns([Bound(some)])))
+    return Bound(some).is_within(Bound(allowed)) and lifted.is_within(named)
 
 
 def _is_within(some: Sequence[str], allowed: Sequence[str]) -> bool:

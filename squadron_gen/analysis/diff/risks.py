@@ -10,6 +10,11 @@ from squadron_gen.analysis.diff.changes import (
     pair_steps,
 )
 from squadron_gen.analysis.diff.commands_as_checks import check_risks
+from squadron_gen.analysis.diff.defaults import (
+    default_risks,
+    file_default_risks,
+    key_file_risks,
+)
 from squadron_gen.analysis.diff.facts import (
     Facts,
     StepFacts,
@@ -24,6 +29,7 @@ from squadron_gen.analysis.diff.spending import spending_risks
 from squadron_gen.analysis.diff.starts import start_risks
 from squadron_gen.analysis.diff.tool_risks import declaration_risks, grant_risks
 from squadron_gen.analysis.diff.values import value_risks
+from squadron_gen.analysis.diff.writes import write_risks
 from squadron_gen.analysis.markup import brief, code, now_has
 from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.compiler.model import (
@@ -59,6 +65,7 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
     if old:
         yield from _of_settings(old, new)
         yield from _of_hosting(old, new)
+        yield from file_default_risks(old, new)
         yield from GuardComparison(old, new, pairs).weakened()
         yield from check_risks(old, new, pairs)
         yield from judge_risks(old, new, pairs)
@@ -67,6 +74,7 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
         yield from start_risks(old.pipeline, new.pipeline, judged)
         yield from spending_risks(old, new, pairs)
     yield from declaration_risks(old, new)
+    yield from write_risks(old, new, pairs)
     for name, block in new.pipeline.secrets.items():
         if not old or old.pipeline.secrets.get(name, "") != block:
             source = f" from the block {code(block)}" if block else ""
@@ -80,6 +88,9 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
         yield from _of_command(code(key), was, now)
         yield from _of_powers(code(key), was, now, new)
         yield from grant_risks(code(key), was, now)
+        yield from key_file_risks(code(key), was, now)
+        if old and was:
+            yield from default_risks(code(key), was, now, old, new)
 
 
 def _of_settings(old: Facts, new: Facts) -> Iterator[Risk]:
@@ -132,7 +143,7 @@ def _of_hosting(old: Facts, new: Facts) -> Iterator[Risk]:
 
 
 def _is_surrounding(field: str) -> bool:
-    return field in ("cwd", "shell") or field.startswith("env.")
+    return field == "cwd" or field.startswith("env.")
 
 
 def _runs_commands(step: StepNode) -> bool:

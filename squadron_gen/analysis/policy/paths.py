@@ -134,7 +134,7 @@ class _File:
 
     def join_unread(self, states: list[PathState], earlier: range) -> list[PathState]:
         """A no that no later step reads stops them all, so one stands for any other."""
-        live, stopped = [], []
+        live, stopped = list[PathState](), list[PathState]()
         for state in states:
             own = (gate for gate in state.stops if gate in earlier)
             is_final = any(self.last_readers.get(g, -1) < earlier.stop for g in own)

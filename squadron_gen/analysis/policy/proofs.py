@@ -11,9 +11,15 @@ from squadron_gen.analysis.policy.paths import PathSearch
 from squadron_gen.analysis.policy.rules import Rule, Selector
 from squadron_gen.analysis.sites import Options, Site, sites_of
 from squadron_gen.analysis.unparsing import unparse
+from squadron_gen.analysis.write_patterns import (
+    Bound,
+    bounds_of,
+    is_held_to,
+    lifting_patterns,
+)
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.settings import get_setting
-from squadron_gen.common.values import as_text
+from squadron_gen.common.values import as_text, compact_json
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.syntax.diagnostics import Report
 
@@ -43,13 +49,16 @@ def prove(rule: Rule, pipeline: Pipeline, start: Start, report: Report) -> None:
     if not (matched := {s for s in sites if matching.may_match(rule.steps, s)}):
         return
     faults = list(_of_paths(rule, pipeline, start))
-    # A container's model and budget are those of the steps in it.
+    # A container's model, budget and writes are those of the steps in it.
     inside = [s for s in sites if not matched.isdisjoint(s.outwards())]
     callers = [s for s in inside if s.uses(Trait.CALLS_MODEL) or matching.is_unknown(s)]
     if rule.models:
         faults += (fault for s in callers for fault in _of_model(rule, s, start))
     if rule.budget:
         faults += _of_budget(rule, pipeline, callers)
+    if rule.writes is not None:
+        allowed = Bound(rule.writes)
+        faults += (fault for s in callers for fault in _of_writes(allowed, s, pipeline))
     for site, what, hint in faults:
         report.error(site.step.span, f'policy "{rule.name}": {what}', hint)
 
@@ -118,6 +127,24 @@ def _models(
         usual = as_text(get_setting("model.default", start.folder, user_settings=False))
         named = [model or usual for model in named]
     return [*named, *fallbacks]
+
+
+def _of_writes(allowed: Bound, site: Site, pipeline: Pipeline) -> Iterator[_Breach]:
+    name, bounds = f'"{site.step.id}"', bounds_of(site)
+    levels = {site.permissions(options) for _, options in site.uses(Trait.WORKS)}
+    if matching.is_unknown(site):
+        name = f"{name} {_UNKNOWN}, and"
+    elif levels <= {"none", "read-only"}:
+        return
+    if not is_held_to(bounds, allowed):
+        hint = f'give it or a step around it "writes: {compact_json([*allowed.patterns])}", or less'
+        yield _Breach(site, f"{name} may write more than {allowed}", hint)
+        return
+    named = Bound(tuple(lifting_patterns([allowed], pipeline)))
+    for pattern in lifting_patterns(bounds, pipeline):
+        if not Bound((pattern,)).is_within(named):
+            what = f'{name} may change "{pattern}", which is protected'
+            yield _Breach(site, what, "remove the pattern, or name it in the rule too")
 
 
 def _of_budget(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.compiler.frontend.steps import lower_budget
+from squadron_gen.compiler.frontend.writes import check_patterns, patterns_of
 from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item, read_document
@@ -34,6 +35,8 @@ class Rule(NamedTuple):
     after: Selector | None
     models: tuple[str, ...]
     budget: Mapping[str, float]
+    # The widest bound that its agents may have. None if they need none.
+    writes: tuple[str, ...] | None = None
     # Each `id` and tag under `steps`, with its key and its place in the file.
     labels: tuple[tuple[str, Item], ...] = ()
 
@@ -55,6 +58,7 @@ def _rule(item: Item, report: Report) -> Rule:
     require = item["require"]
     for each in item, require, require["budget"]:
         _check_filled(each, report)
+    check_patterns(require["writes"], report)
     return Rule(
         name=item["name"].text,
         steps=_selector(item["steps"], report),
@@ -62,6 +66,7 @@ def _rule(item: Item, report: Report) -> Rule:
         after=_selector(require["after"], report) if require["after"] else None,
         models=_one_or_many(require["model"]),
         budget=lower_budget(require["budget"]),
+        writes=patterns_of(require["writes"]),
         labels=tuple(
             (key, label)
             for key in ("id", "tags")

@@ -1,0 +1,45 @@
+"""Find the edits after which an agent may change more files."""
+
+from collections.abc import Iterator, Mapping
+
+from squadron_gen.analysis.diff.changes import Risk
+from squadron_gen.analysis.diff.facts import Facts, StepFacts, may_write
+from squadron_gen.analysis.markup import brief, code
+from squadron_gen.analysis.sites import Site
+from squadron_gen.analysis.write_patterns import (
+    Bound,
+    bounds_of,
+    is_held_to,
+    lifting_patterns,
+)
+from squadron_gen.compiler import model
+
+
+def write_risks(
+    old: Facts | None, new: Facts, pairs: Mapping[str, str]
+) -> Iterator[Risk]:
+    """`pairs` has, for each step that was there before, the key that it had then."""
+    for key, now in new.steps.items():
+        is_call = isinstance(now.step.action, model.Call)
+        if not (may_write(now) or (is_call and model.may_call_model(now.step))):
+            continue
+        before = _bounds(old.steps[pairs[key]], old) if old and key in pairs else []
+        after = _bounds(now, new)
+        if before == after:
+            continue
+        for bound in before:
+            if not is_held_to(after, bound):
+                text = f"{code(key)} is no longer held to {brief(str(bound))}"
+                yield Risk("Writes widened", text)
+        lifted = lifting_patterns(before, new.pipeline)
+        for pattern in lifting_patterns(after, new.pipeline):
+            if not Bound((pattern,)).is_within(Bound(tuple(lifted))):
+                text = f"{code(key)} may now change {code(pattern)}, which is protected"
+                yield Risk("Writes widened", text)
+
+
+def _bounds(current: StepFacts, facts: Facts) -> list[Bound]:
+    site = None
+    for key in current.around:
+        site = Site(facts.steps[key].step, facts.pipeline, site)
+    return bounds_of(Site(current.step, facts.pipeline, site))
