@@ -1,5 +1,23 @@
-"""The import path by which generated modules load a sub-pipeline at run time."""
+"""Compile a sub-pipeline at run time. Generated modules import this; the runtime cannot."""
 
-from squadron_gen.project.programs import Program, execute_module, pipeline_file
+from collections.abc import Callable
+from pathlib import Path
 
-__all__ = ["Program", "execute_module", "pipeline_file"]
+from squadron_gen.common.editions import EDITION
+from squadron_gen.common.errors import UserError
+from squadron_gen.project import programs
+from squadron_gen.runtime.containers.sub_pipelines import Child, LazyPipeline
+
+
+def pipeline_file(file: str, *, folder: str = "") -> LazyPipeline:
+    """A sub-pipeline whose file is known only at run time, and is compiled then."""
+
+    def load(root: str, edition: int = EDITION) -> Child:
+        path = Path(root, folder, file)
+        program = programs.Program(path, Path(root), edition=edition)
+        if "signers" in program.pipeline.hosting:
+            raise UserError(f"{file} has signers, so it must be named outright")
+        function: Callable[..., None] = program.entry
+        return Child(function, program.module.functions[program.pipeline].params)
+
+    return LazyPipeline(load)

@@ -41,7 +41,7 @@ _COMMANDS = {
     "lsp": "Run the language server, for an editor.",
     "completion": "Print the script that completes commands in your shell.",
 }
-_HIDDEN = ("_perform",)
+_HIDDEN = ("_perform", "_recompile")
 _ALIASES = {"visualize": "viz"}
 
 

@@ -3,21 +3,20 @@
 import copy
 import functools
 import linecache
+import logging
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from squadron_gen.common.arguments import conform
+from squadron_gen.common.editions import EDITION
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text
 from squadron_gen.compiler.emit.module import write_module
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import DeployBlock, Param, Pipeline
 from squadron_gen.syntax.diagnostics import Diagnostic, Report
-
-if TYPE_CHECKING:
-    from squadron_gen.runtime.containers.sub_pipelines import LazyPipeline
 
 
 class Invalid(UserError):
@@ -31,13 +30,21 @@ class Invalid(UserError):
 
 
 class Program:
-    """A compiled pipeline. Nothing is written, and Prefect is imported only on demand."""
+    """A compiled pipeline. Nothing is written, and Prefect is imported only on demand.
 
-    def __init__(self, path: Path, caller_folder: Path | None = None) -> None:
-        report = Report()
+    `edition` is that of the run which it is for. A newer error is then only a warning.
+    """
+
+    def __init__(
+        self, path: Path, caller_folder: Path | None = None, *, edition: int = EDITION
+    ) -> None:
+        report = Report(edition)
         if not (pipeline := load_pipeline(path, report)):
             raise Invalid(report.sorted())
+        for found in report.excused:
+            logging.getLogger(__name__).warning(found.render())
         self.pipeline: Pipeline = pipeline
+        self.edition = edition
         self.warnings = report.sorted()
         self.module = write_module(pipeline, caller_folder)
         self.environment: str | None = None
@@ -118,20 +125,6 @@ def execute_module(text: str, filename: str) -> dict[str, Any]:
         warnings.filterwarnings("ignore", "Field name .* shadows an attribute")
         exec(compile(text, filename, "exec"), namespace)  # noqa: S102
     return namespace
-
-
-def pipeline_file(file: str, *, folder: str = "") -> "LazyPipeline":
-    """A sub-pipeline whose file is known only at run time, and is compiled then."""
-    from squadron_gen.runtime.containers.sub_pipelines import Child, LazyPipeline
-
-    def load(root: str) -> Child:
-        program = Program(Path(root, folder, file), Path(root))
-        if "signers" in program.pipeline.hosting:
-            raise UserError(f"{file} has signers, so it must be named outright")
-        function: Callable[..., None] = program.entry
-        return Child(function, program.module.functions[program.pipeline].params)
-
-    return LazyPipeline(load)
 
 
 def placeholders(pipeline: Pipeline, args: Mapping[str, Json]) -> JsonMap:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from prefect import Flow
 
+from squadron_gen.common.editions import require_this_edition
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.compiler.model import Pipeline
@@ -42,6 +43,8 @@ def from_launch(launch: Launch, program: Program | None = None) -> Runnable:
         raise UserError(
             f'this run belongs to the pipeline "{launch.pipeline}", not "{program.pipeline.name}"'
         )
+    if program and program.edition != launch.edition:
+        program = Program(program.pipeline.path, edition=launch.edition)
     if program and not launch.source:
         names = program.module.functions[program.pipeline].params
         return from_program(
@@ -55,7 +58,9 @@ def from_launch(launch: Launch, program: Program | None = None) -> Runnable:
     if not file.is_file():
         raise UserError(f"{file} is gone; name its new place: squadron resume FILE RUN")
     if launch.source:
-        return from_program(Program(file), launch.args, launch.cwd)
+        program = Program(file, edition=launch.edition)
+        return from_program(program, launch.args, launch.cwd)
     text = file.read_text(encoding="utf-8")
+    require_this_edition(text, str(file))
     flow = execute_module(text, str(file))[launch.function or ""]
     return Runnable(flow, launch.args, Version(text))

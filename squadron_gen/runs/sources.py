@@ -19,7 +19,7 @@ def version_of(program: Program, args: Mapping[str, Json], cwd: str) -> Version:
     return Version(
         program.module.code,
         sources=_texts(reversed(family(pipeline)), pipeline.path.parent),
-        read_files=partial(_late_texts, pipeline, args, Path(cwd)),
+        read_files=partial(_late_texts, pipeline, args, Path(cwd), program.edition),
     )
 
 
@@ -38,7 +38,7 @@ def _texts(pipelines: Iterable[Pipeline], folder: Path) -> dict[str, str]:
 
 
 def _late_texts(
-    pipeline: Pipeline, args: Mapping[str, Json], cwd: Path
+    pipeline: Pipeline, args: Mapping[str, Json], cwd: Path, edition: int
 ) -> dict[str, str]:
     if not any(late_target(step) for _, step in every_step(pipeline)):
         return {}
@@ -50,6 +50,6 @@ def _late_texts(
         paths += late_calls.chosen_files(step, here) or late_calls.fitting_files(
             step, here
         )
-    loaded = (load_pipeline(path, Report()) for path in dict.fromkeys(paths))
+    loaded = (load_pipeline(path, Report(edition)) for path in dict.fromkeys(paths))
     members = [member for each in loaded if each for member in family(each)]
     return _texts(members, pipeline.path.parent)

@@ -5,6 +5,7 @@ import linecache
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from squadron_gen.common.editions import EDITION, edition_of
 from squadron_gen.common.files import is_pipeline_name
 from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
@@ -23,6 +24,7 @@ class Version:
 
     The first of them is the pipeline's own. `read_files` gives those of the files that
     are read only at run time, and `deployed` is what else a deployment settles.
+    `is_committed` says that `deployed` names the commit which the module comes from.
     """
 
     def __init__(
@@ -31,10 +33,12 @@ class Version:
         *,
         sources: Mapping[str, str] | None = None,
         deployed: Json = None,
+        is_committed: bool = False,
         read_files: Callable[[], Mapping[str, str]] = dict,
     ) -> None:
         self.module, self.sources, self._deployed = module, sources, deployed
         self.facts, self._read_files = ModuleFacts(module), read_files
+        self._is_committed = is_committed
 
     @cached_property
     def files(self) -> Mapping[str, str]:
@@ -68,16 +72,22 @@ class Version:
         return name
 
     def is_same_as(self, stored: VersionRecord) -> bool:
-        return stored["code"] == self._code and not self._edited_files(stored)
+        return self._has_code_of(stored) and not self._edited_files(stored)
 
     def guards_as(self, stored: VersionRecord, gate_address: str) -> bool:
         """Whether it differs at most in tasks that have no say in what a gate lets run."""
         edited = any(map(is_pipeline_name, self._edited_files(stored)))
         if edited and ("/" in gate_address or self.facts.guards.passes_answers_on):
             return False
-        return bool(
-            stored["code"] == self._code or stored["guards"] == self.facts.guards.digest
-        )
+        return self._has_code_of(stored) or stored["guards"] == self.facts.guards.digest
+
+    def _has_code_of(self, stored: VersionRecord) -> bool:
+        then = stored.get("module", "")
+        if self._is_committed and edition_of(then) < EDITION:
+            # The module has been generated again, so only the commit can be compared.
+            facts = ModuleFacts(then)
+            return stored["code"] == fingerprint([facts.code, self._deployed])
+        return stored["code"] == self._code
 
     def _edited_files(self, stored: VersionRecord) -> list[str]:
         return [n for n, then in stored["files"].items() if self._hashes.get(n) != then]

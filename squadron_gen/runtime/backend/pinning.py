@@ -4,6 +4,8 @@ import inspect
 import json
 import os
 import shutil
+import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from uuid import UUID
@@ -11,6 +13,7 @@ from uuid import UUID
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.responses import DeploymentResponse
 
+from squadron_gen.common.editions import EDITION, edition_of
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.git import git, head, query
 from squadron_gen.lifecycle.workspace import Workspace
@@ -19,6 +22,7 @@ from squadron_gen.runtime.backend.consent import consent_for_next_pass
 from squadron_gen.runtime.backend.flow_runs import CurrentFlow
 from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import CommitRecord, Records
 from squadron_gen.runtime.versions import Version, module_text, stored_version
 
@@ -67,17 +71,41 @@ def check_out_pinned_commit() -> dict[str, str]:
         run = client.read_flow_run(UUID(run_id))
         # An alarm has its sleeper's arguments, which newer code may refuse.
         journal = Journal(InputStore(client, wakeups.run_to_wake(run) or run.id))
-        for kind in ("commit", "gate", "driver", "consent"):
+        for kind in ("run", "commit", "gate", "driver", "consent"):
             journal.refresh(kind)
-        pin = pinned_commit(journal)
-        if not pin or not run.deployment_id or consent_for_next_pass(journal).accept:
+        if not (run.deployment_id and journal.get(Records.RUN, 1)):
             return {}
         entrypoint = client.read_deployment(run.deployment_id).entrypoint or ""
-    try:
-        return {"directory": str(_check_out(pin, entrypoint.rpartition(":")[0]))}
-    except UserError as error:
-        os.environ[_FAILURE] = str(error)
-        return {}
+    return prepare_code(journal, entrypoint.rpartition(":")[0])
+
+
+def prepare_code(journal: Journal, module: str) -> dict[str, str]:
+    """Give a run that has begun its code. Returns the pull step's outputs."""
+    outputs, pin = {}, pinned_commit(journal)
+    if pin and not consent_for_next_pass(journal).accept:
+        try:
+            outputs["directory"] = str(_check_out(pin, module))
+        except UserError as error:
+            os.environ[_FAILURE] = str(error)
+    launch = Launch.read(journal)
+    if launch.edition < EDITION:
+        _recompile(Path(module), launch)
+    return outputs
+
+
+def _recompile(module: Path, launch: Launch) -> None:
+    """A module of an earlier release cannot run, but its pipeline files are here too."""
+    if edition_of(module.read_text(encoding="utf-8")) >= EDITION:
+        return
+    # In a process of its own, since the runtime does not import the compiler.
+    command = [sys.executable, "-P", "-m", "squadron_gen", "_recompile"]
+    options = [f"--pipeline={launch.pipeline}", f"--edition={launch.edition}"]
+    done = subprocess.run(
+        [*command, *options, "--", module], capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise UserError(f"{module} could not be generated again:\n{done.stderr}")
+    sys.stderr.write(done.stderr)
 
 
 def _check_out(pin: CommitRecord, module: str) -> Path:
@@ -110,6 +138,7 @@ class DeployedCode:
         self.version = Version(
             module_text(called.flow.fn),
             deployed=[self.commit, settings],
+            is_committed=bool(clone),
             read_files=dict if clone else _read_files,
         )
 

@@ -1,5 +1,6 @@
 """Open the session of a flow, whether the command line, Python or a worker called it."""
 
+import inspect
 import os
 import threading
 import time
@@ -12,6 +13,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import StateType
 from prefect.exceptions import Abort
 
+from squadron_gen.common.editions import require_this_edition
 from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.backend import recovery, wakeups
 from squadron_gen.runtime.backend.consent import consent_for_next_pass
@@ -50,15 +52,19 @@ _LAUNCH_SECONDS = 120
 @contextmanager
 def open_session(name: str | None, hosting: Hosting) -> Iterator[Session]:
     with ExitStack() as stack:
-        if session := CURRENT.get():
-            pass
-        elif (called := flow_context()).flow_run.deployment_id:
-            session = _deployed_session(called, name, hosting, stack)
-        else:
-            session = _python_session(called, name, stack)
+        session = CURRENT.get() or _own_session(name, hosting, stack)
         if isinstance(session.host, PrefectHost):
             stack.enter_context(session.host.in_flow(hosting))
         yield session
+
+
+def _own_session(name: str | None, hosting: Hosting, stack: ExitStack) -> Session:
+    called = flow_context()
+    function = called.flow.fn
+    require_this_edition(module_text(function), inspect.getfile(function))
+    if called.flow_run.deployment_id:
+        return _deployed_session(called, name, hosting, stack)
+    return _python_session(called, name, stack)
 
 
 def _python_session(called: CurrentFlow, name: str | None, stack: ExitStack) -> Session:
