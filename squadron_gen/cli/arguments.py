@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 
-import click
-
-from squadron_gen.common.errors import UserError, closest
+from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import JsonMap, kind_of, parse_json
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.project.programs import read_typed
@@ -18,27 +17,29 @@ def read_arguments(
     *,
     target: str | None = None,
     model: str | None = None,
+    cwd: Path = Path(),
 ) -> JsonMap:
     """Later beats earlier: the target, --args-json, --param, then --model."""
     known, args = pipeline.params, {}
     if target is not None:
         required = [p for p in known.values() if p.must_be_given]
-        if required:
-            args[required[0].name] = read_typed(target, required[0])
-        else:
-            click.echo(
-                f'warning: no argument is required, so "{target}" is not used', err=True
+        if not required:
+            raise UserError(
+                f'no argument is required, so nothing reads "{target}";'
+                " give an optional one with --param NAME=VALUE"
             )
+        args[required[0].name] = read_typed(target, required[0])
     if args_json is not None:
         args |= _object(args_json)
     args |= {name: read_typed(text, known.get(name)) for name, text in params.items()}
-    for name in args.keys() - known.keys():
-        if meant := closest(name, known):
-            click.echo(
-                f'warning: nothing reads the argument "{name}"; did you mean "{meant}"?',
-                err=True,
-            )
-    return args | ({"model": model} if model and "model" in known else {})
+    if model and "model" in known:
+        args["model"] = model
+    if args.keys() - known.keys():
+        # Only now, so that other runs do not load the templates.
+        from squadron_gen.runs.unread_arguments import check_arguments
+
+        check_arguments(pipeline, args, cwd.absolute())
+    return args
 
 
 def _object(text: str) -> JsonMap:

@@ -220,7 +220,12 @@ def command(
     program = Program(find_pipeline(file, Path(folder))).in_environment(environment)
     print_diagnostics(program.warnings)
     args = read_arguments(
-        program.pipeline, args_json, params, target=target, model=model
+        program.pipeline,
+        args_json,
+        params,
+        target=target,
+        model=model,
+        cwd=Path(folder),
     )
     if not deployment:
         folder = new_run.folder_to_run_in(program.pipeline, args, folder)
