@@ -4,7 +4,7 @@ description: Write and review the architecture of an initiative
 params:
   slice: {description: The number of the document to write}
   model: {default: opus, description: The model that does the work}
-  review-model: {default: opus, description: The model that reviews}
+  review-model: {default: sonnet, description: The model that reviews}
   summary-model: {default: haiku, description: The model that sums up}
 
 steps:

@@ -6,7 +6,8 @@ params:
   design-model: {default: opus, description: The model that writes the design}
   tasks-model: {default: sonnet, description: The model that writes the tasks}
   summary-model: {default: haiku, description: The model that sums up}
-  review-model: {default: sonnet, description: The model that reviews}
+  # Neither of the models that do the work.
+  review-model: {default: opus4, description: The model that reviews}
   max-revisions: {default: "2", description: The most revisions after a review}
   pass-threshold: {default: review.pass, description: The verdict that ends the revisions}
   accept-threshold: {default: review.concerns_or_better, description: The verdict that will do once they are used up}

@@ -7,7 +7,8 @@ params:
   tasks-model: {default: sonnet, description: The model that writes the tasks}
   model: {default: sonnet, description: The model that does the work}
   summary-model: {default: haiku, description: The model that sums up}
-  review-model: {default: sonnet, description: The model that reviews}
+  # Neither of the models that do the work.
+  review-model: {default: opus4, description: The model that reviews}
   max-revisions: {default: "2", description: The most revisions after a review}
   pass-threshold: {default: review.pass, description: The verdict that ends the revisions}
   accept-threshold: {default: review.concerns_or_better, description: The verdict that will do once they are used up}

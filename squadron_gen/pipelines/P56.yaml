@@ -6,7 +6,7 @@ params:
   tasks-model: {default: sonnet, description: The model that writes the tasks}
   model: {default: sonnet, description: The model that does the work}
   summary-model: {default: haiku, description: The model that sums up}
-  review-model: {default: sonnet, description: The model that reviews}
+  review-model: {default: opus, description: The model that reviews}
   max-revisions: {default: "2", description: The most revisions after a review}
   pass-threshold: {default: review.pass, description: The verdict that ends the revisions}
   accept-threshold: {default: review.concerns_or_better, description: The verdict that will do once they are used up}

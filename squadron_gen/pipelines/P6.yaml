@@ -4,7 +4,7 @@ description: Carry out the tasks of a slice, review the code and sum up
 params:
   slice: {description: The slice's number}
   model: {default: sonnet, description: The model that does the work}
-  review-model: {default: sonnet, description: The model that reviews}
+  review-model: {default: opus, description: The model that reviews}
   summary-model: {default: haiku, description: The model that sums up}
 
 steps:

@@ -7,7 +7,7 @@ description: A tour of Squadron's steps, with comments, to copy from
 params:
   slice: {description: The slice's number}
   model: {default: haiku, description: The model that does the work}
-  review-model: {default: haiku, description: The model that reviews}
+  review-model: {default: sonnet, description: The model that reviews}
 
 # For steps that name no model. --model beats this, and every step's own.
 model: haiku

@@ -4,8 +4,8 @@ description: Revise a design until a fresh review passes and no earlier finding 
 params:
   slice: {description: The slice's number}
   model: {default: sonnet, description: The model that does the work}
-  review-model: {default: sonnet, description: The model that reviews}
-  judge-model: {default: sonnet, description: The model that rules on earlier findings}
+  review-model: {default: opus, description: The model that reviews}
+  judge-model: {default: opus, description: The model that rules on earlier findings}
 
 steps:
   - loop:

@@ -4,7 +4,7 @@ description: Build and merge each slice of a plan that is ready, in dependency o
 params:
   plan: {description: The slice plan's number}
   model: {default: sonnet, description: The model that does the work}
-  review-model: {default: sonnet, description: The model that reviews}
+  review-model: {default: opus, description: The model that reviews}
   max-revisions: {default: "2", description: The most revisions after a review}
   pass-threshold: {default: review.pass, description: The verdict that ends the revisions}
   accept-threshold: {default: review.concerns_or_better, description: The verdict that will do once they are used up}

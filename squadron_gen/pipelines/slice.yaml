@@ -5,7 +5,8 @@ params:
   slice: {description: The slice's number}
   design-model: {default: opus, description: The model that writes the design}
   model: {default: sonnet, description: The model that does the work}
-  review-model: {default: sonnet, description: The model that reviews}
+  # Neither of the models that do the work.
+  review-model: {default: opus4, description: The model that reviews}
   summary-model: {default: haiku, description: The model that sums up}
 
 steps:

@@ -4,12 +4,17 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.errors import UserError, closest
 from squadron_gen.common.files import PIPELINE_SUFFIXES, is_pipeline_name
 from squadron_gen.common.folders import config_dir, folders_above
 from squadron_gen.lifecycle.documents import layout
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import read_document
+
+_BUILT_IN = Path(__file__).parents[1] / "pipelines"
+# The judges of the first edition's built-in pipelines, where they were not sonnet.
+_FIRST_JUDGES = {"P1": "opus", "P2": "opus", "judge-cycle": "opus", "example": "haiku"}
 
 
 class NamedPipeline(NamedTuple):
@@ -53,12 +58,20 @@ def find_pipeline(name: str, cwd: Path) -> Path:
     )
 
 
+def earlier_defaults(path: Path, edition: int) -> dict[str, str]:
+    """A built-in file changes with the release, but a run keeps the judges it began with."""
+    if edition > FIRST_EDITION or path.parent != _BUILT_IN:
+        return {}
+    judge = _FIRST_JUDGES.get(path.stem, "sonnet")
+    return {"review-model": judge, "judge-model": judge}
+
+
 def _libraries(cwd: Path) -> list[list[NamedPipeline]]:
     """The files of each folder of pipelines, in the order of looking."""
     folders = [
         ("project", cwd / layout.USER / "pipelines"),
         ("user", config_dir() / "pipelines"),
-        ("built-in", Path(__file__).parents[1] / "pipelines"),
+        ("built-in", _BUILT_IN),
         *(("project", up / layout.USER / "pipelines") for up in folders_above(cwd)),
     ]
     return [

@@ -16,6 +16,7 @@ from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text
 from squadron_gen.compiler.emit.module import write_module
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import DeployBlock, Param, Pipeline
+from squadron_gen.project.library import earlier_defaults
 from squadron_gen.syntax.diagnostics import Diagnostic, Report
 
 
@@ -75,8 +76,9 @@ class Program:
         return self.namespace[self.module.functions[self.pipeline].name]
 
     def bind(self, args: Mapping[str, Json]) -> JsonMap:
-        """The flow's parameters for these arguments. Those that nothing reads are dropped."""
+        """The flow's parameters for these arguments. It has none for the undeclared."""
         names = self.module.functions[self.pipeline].params
+        args = {**earlier_defaults(self.pipeline.path, self.edition), **args}
         parameters = {}
         problems = []
         for name, param in self.pipeline.params.items():
