@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from itertools import cycle, islice
 
+from squadron_gen.common import limits
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.choices import WORDS
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.compiler.frontend.choices import (
     as_value,
@@ -28,6 +31,7 @@ from squadron_gen.compiler.model import (
     Condition,
     Const,
     InvalidStep,
+    ListOf,
     Loop,
     Ref,
     Repeat,
@@ -46,6 +50,8 @@ from squadron_gen.compiler.model import (
 from squadron_gen.syntax.document import Item
 
 _CONDITIONS = ("review.pass", "review.concerns_or_better", "action.success")
+# The built-in review templates that have no `judge`.
+UNSCORED_TEMPLATES = ("arch", "code", "slice", "tasks", "judge.findings-addressed")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}|]*\}")
 _OF_A_CONDITION = re.compile(r"[$=<>!|]")
 
@@ -266,11 +272,19 @@ def lower_fan_out(context: Context) -> Loop:
             report.error(models.span, 'a pool needs "n"', hint)
         draw = Subtask("draw", (over, as_value(chosen(context, count, 1))), {})
         over = _listed_by(context, draw)
+    # An earlier run has made one attempt with each model, and makes no more.
+    elif count and report.edition > FIRST_EDITION:
+        over = _in_turn(context, over, count)
     item, index = loop_names(context.entry)
-    scores = any(
-        _does(step.action, "review") or step.kind == "pipeline"
-        for step in walk(context.bodies[0])
-    )
+    steps = list(walk(context.bodies[0]))
+    reviews = [
+        subtask
+        for step in steps
+        for subtask in subtasks_of(step.action)
+        if subtask.kind is ActionKind.REVIEW
+    ]
+    has_child = any(step.kind == "pipeline" for step in steps)
+    scores = bool(reviews) or has_child
     only = () if scores else (name for name in WORDS["fan_in"] if name != "best_score")
     fan_in = chosen(context, config["fan_in"], "collect", only)
     only_reviews = all(step.kind == "review" for step in walk(context.bodies[0]))
@@ -280,5 +294,37 @@ def lower_fan_out(context: Context) -> Loop:
     if fan_in == "best_score" and not scores:
         hint = 'put a review with a judge\'s template under "inner"'
         report.error(config["fan_in"].span, "nothing here scores an attempt", hint)
+    is_unscored = reviews and not has_child and all(map(_gives_no_score, reviews))
+    if fan_in in ("best_score", "median_score") and is_unscored:
+        message = f"{fan_in} needs a score, and this review's template gives none"
+        hint = "use a judge's template, such as judge.slice-vs-arch or one of your own"
+        report.error(config["fan_in"].span, message, hint, since=2)
     options = chosen_options(context, isolate="isolate")
     return Loop(over, item, index, context.bodies[0], options, draw, fan_in)
+
+
+def _gives_no_score(review: Subtask) -> bool:
+    """Other templates are files, which are looked at when a run starts."""
+    template = review.arguments[0]
+    return isinstance(template, Const) and template.value in UNSCORED_TEMPLATES
+
+
+def _in_turn(context: Context, models: Value, count: Item) -> Value:
+    """The models of `count` attempts, which go round the list."""
+    if not (isinstance(models, ListOf) and models.items):
+        return models
+    listed, attempts = len(models.items), count.data()
+    if is_placeholder(count):
+        hint = 'write a number, or draw the models from a "pool:"'
+        context.report.error(count.span, 'with a list, "n" cannot be a param', hint)
+    elif not isinstance(attempts, int):
+        return models
+    elif attempts < listed:
+        message = f'"n" is {attempts}, but {listed} models are listed'
+        context.report.error(count.span, message, 'leave "n" out to use each once')
+    elif attempts > limits.STEPS:
+        message = f'"n" is over the limit of {limits.STEPS:,} steps'
+        context.report.error(count.span, message, "make fewer attempts")
+    else:
+        return ListOf(tuple(islice(cycle(models.items), attempts)))
+    return models
