@@ -44,6 +44,7 @@ def test_plan_lines():
         (142, "A", "", "not_started"),
         (143, "B (two)", "second", "complete"),
         (144, "C", "third", "not_started"),
+        (150, "Bulleted", "", "not_started"),
     ]
 
 
@@ -68,8 +69,6 @@ def test_an_entry_is_never_dropped_or_misnamed(line, fault):
 @pytest.mark.parametrize(
     "line",
     [
-        "- [ ] **(104) Name**",
-        "* [x] (104) Name",
         "5. **(104) Name**",
         "5. [ ] Name",
         "### (104) Name",

@@ -11,6 +11,8 @@ _SKIPPED = re.compile(
     "[*_]*(future work|implementation order|notes|parent document)", re.IGNORECASE
 )
 _ENTRY = re.compile(r"\s*\d+[.)]\s+\[([^\]]?)\]\s*(.*)")
+# With no index, a bullet is more likely a checklist's item than a slice.
+_BULLET = re.compile(r"\s*[-*+]\s+\[([^\]]?)\]\s*([*_]*\s*\((\d+)\).*)")
 _INDEXED = re.compile(r"\*\*\s*\((\d+)\)\s*((?!\*\*)\S.*?)\*\*(.*)")
 _UNINDEXED = re.compile(r"\*\*(.+?)\*\*(.*)")
 # An index in parentheses that begins a list item, a heading, a table's row or a line.
@@ -41,9 +43,7 @@ def read_plan(text: str) -> list[PlanEntry]:
     """A plan's entries by index. ValueError for a line that only looks like one."""
     entries: list[PlanEntry] = []
     unindexed = 0
-    for number, line in _slice_lines(text):
-        if not (item := _ENTRY.match(line)):
-            continue
+    for number, item in _entry_lines(text):
         if found := _INDEXED.search(item[2]):
             index, name, rest = int(found[1]), found[2], found[3]
         elif re.match(r"\W*\(\d+\)", item[2]):
@@ -61,6 +61,19 @@ def read_plan(text: str) -> list[PlanEntry]:
             raise ValueError(f"line {number}: write [ ], [x] or [~], not [{item[1]}]")
         entries.append(PlanEntry(index, " ".join(name.split()), description, status))
     return sorted(entries, key=lambda entry: entry.index)
+
+
+def _entry_lines(text: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """A bullet that repeats a slice's index only refers to that slice."""
+    lines = list(_slice_lines(text))
+    numbered = (item for _, line in lines if (item := _ENTRY.match(line)))
+    taken = {int(found[1]) for item in numbered if (found := _INDEXED.search(item[2]))}
+    for number, line in lines:
+        if item := _ENTRY.match(line):
+            yield number, item
+        elif (item := _BULLET.match(line)) and int(item[3]) not in taken:
+            taken.add(int(item[3]))
+            yield number, item
 
 
 def unread_lines(text: str) -> dict[int, str]:
