@@ -56,6 +56,12 @@ KEYS: Mapping[str, SettingSpec] = {
         int,
         is_duration=True,
     ),
+    "budget.usd": SettingSpec(
+        "The dollars at which a run with no budget asks; 0 for never", int
+    ),
+    "budget.unpriced_tokens": SettingSpec(
+        "The tokens of unpriced models at which a run asks; 0 for never", int
+    ),
     "pipelines": SettingSpec(
         "The folders of the project's pipelines, separated by commas"
     ),

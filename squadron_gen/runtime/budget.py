@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Allowance, Usage
@@ -14,10 +14,21 @@ class Budget:
 
     usd: float | None = None
     tokens: int | None = None
+    # Counts only the steps that used a model with no price.
+    unpriced_tokens: int | None = None
 
     def __str__(self) -> str:
-        usd = [f"${self.usd:g}"] if self.usd else []
-        return " or ".join(usd + ([f"{self.tokens:,} tokens"] if self.tokens else []))
+        limits = (
+            self.usd and f"${self.usd:g}",
+            self.tokens and f"{self.tokens:,} tokens",
+            self.unpriced_tokens and f"{self.unpriced_tokens:,} unpriced tokens",
+        )
+        return " or ".join(each for each in limits if each)
+
+    def within(self, other: "Budget") -> "Budget":
+        """The lower of each limit."""
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Budget(*(min(filter(None, pair), default=None) for pair in pairs))
 
 
 class Cap(NamedTuple):
@@ -32,11 +43,26 @@ class Cap(NamedTuple):
         return not self.address or f"{address}/".startswith(inside)
 
 
+def with_cap(caps: Sequence[Cap], new: Cap) -> tuple[Cap, ...]:
+    """An address has one gate, so two budgets of one step become one."""
+    if all(cap.address != new.address for cap in caps):
+        return (*caps, new)
+    return tuple(
+        (
+            Cap(cap.address, cap.budget.within(new.budget))
+            if cap.address == new.address
+            else cap
+        )
+        for cap in caps
+    )
+
+
 class BudgetGrant(NamedTuple):
     """The latest approval of a cap, and what had been spent by then."""
 
     number: int = 0
     spent: Usage = Usage()
+    unpriced_tokens: int = 0
 
 
 class Ledger:
@@ -71,6 +97,10 @@ class Ledger:
     def spent(self, cap: Cap) -> Usage:
         return sum((usage for at, usage in self._entries() if cap.covers(at)), Usage())
 
+    def unpriced_tokens(self, cap: Cap) -> int:
+        entries = self._entries()
+        return sum(_tokens(u) for at, u in entries if u.unpriced and cap.covers(at))
+
     def last_grant(self, cap: Cap) -> BudgetGrant:
         return self._grants.get(cap.address, BudgetGrant())
 
@@ -89,6 +119,9 @@ class Ledger:
                 usd.append(cap.budget.usd + floor.cost_usd - spent.cost_usd)
             if cap.budget.tokens is not None:
                 tokens.append(cap.budget.tokens + _tokens(floor) - _tokens(spent))
+            if cap.budget.unpriced_tokens is not None:
+                used = self.unpriced_tokens(cap) - self.last_grant(cap).unpriced_tokens
+                tokens.append(cap.budget.unpriced_tokens - used)
         return Allowance(min(usd, default=None), min(tokens, default=None))
 
 
