@@ -1,6 +1,7 @@
 """Start a new run of a compiled pipeline, in any of the ways that `run` has."""
 
 import gc
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,6 +10,7 @@ import click
 
 from squadron_gen.cli.options import Controls, connected
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.identity import user_identity
 from squadron_gen.common.values import JsonMap
 from squadron_gen.compiler import model
 from squadron_gen.project.programs import Program
@@ -121,13 +123,16 @@ class NewRun(NamedTuple):
     def _launch(self) -> "Launch":
         from squadron_gen.runtime.journal.launch import Launch
 
+        identity = user_identity()
         return Launch(
             pipeline=self.program.pipeline.name,
             source=str(self.program.pipeline.path.absolute()),
             args=self.args,
             cwd=self.cwd,
             cwd_is_given=self.cwd_is_given,
-            initiator=self.controls.name,
+            started_in=os.getcwd(),
+            initiator=self.controls.name or identity,
+            identity=identity,
             model=self.model,
             passed_over=list(self.passed_over),
             until=self.until,

@@ -43,7 +43,7 @@ name_option = click.option(
     "name",
     metavar="NAME",
     is_eager=True,
-    help="Who you are, for the gates' records.",
+    help="Who you are, for gates. By default git's user.name, or the system's user.",
 )
 comment_option = click.option(
     "--comment", metavar="TEXT", help="With --approve: why. It becomes $id.comment."

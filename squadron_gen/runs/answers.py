@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from squadron_gen.common.identity import user_identity
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime.gates.answers import (
     Answer,
@@ -12,7 +13,6 @@ from squadron_gen.runtime.gates.answers import (
     Refused,
     decide,
     needs_name,
-    unknown_fields,
 )
 from squadron_gen.runtime.gates.forms import take_form_answers
 from squadron_gen.runtime.journal.records import Records
@@ -36,11 +36,9 @@ class AnswerRecorder:
         take_form_answers(self.run.journal, self._initiator)
 
     def record(self, gate: Gate, answer: Answer) -> None:
-        for warning in unknown_fields(gate, answer):
-            self.reporter.note(logging.WARNING, warning)
         if answer.approved and not gate.has_expired(answer.at):
             self.check_approval()
-        signed = replace(answer, key=self.key)
+        signed = replace(answer, by=answer.by or self._default_name(gate), key=self.key)
         if not decide(self.run.journal, gate, signed, self._initiator):
             raise already_answered(gate, self.run)
         if gate.has_expired(answer.at):
@@ -61,6 +59,14 @@ class AnswerRecorder:
             if self.run.is_decided(gate):
                 return True
         return False
+
+    def _default_name(self, gate: Gate) -> str | None:
+        """None if it could hide that this user started the run under another name."""
+        identity = user_identity()
+        if needs_name(gate, self._initiator) and identity != self._initiator:
+            is_someone_else = self.run.launch.identity not in (None, identity)
+            return identity if is_someone_else else None
+        return identity
 
     @property
     def _initiator(self) -> str | None:

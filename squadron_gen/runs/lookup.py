@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cache, cached_property
 from itertools import count
+from pathlib import Path
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -16,6 +17,7 @@ from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.emit.module import flow_name
+from squadron_gen.runs.projects import ProjectRuns
 from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.gates.answers import Gate
@@ -128,16 +130,51 @@ def pipeline_names(client: SyncPrefectClient) -> Callable[[RunHandle], str]:
     return lambda run: read_flow(run.flow_run.flow_id).name
 
 
+def latest_run(client: SyncPrefectClient, pipeline: str | None) -> RunHandle:
+    """Of the project in the present folder."""
+    project, newest = ProjectRuns(client, Path.cwd()), None
+    for run in recent_runs(client, pipeline):
+        if project.includes(run.flow_run):
+            return run
+        newest = newest or run
+    none = f'"{pipeline}" has no runs' if pipeline else "there are no runs yet"
+    if not newest:
+        raise UserError(none)
+    raise UserError(
+        f"{none} in {project.root}. The latest of another project is {newest.id};"
+        " `squadron runs` lists them all"
+    )
+
+
+def require_one_waiting(client: SyncPrefectClient, pipeline: str | None) -> None:
+    """An answer for `latest` could be meant for any run of the project that has asked."""
+    project, name_of = ProjectRuns(client, Path.cwd()), pipeline_names(client)
+    rows = [
+        f"  {run.id}  {name_of(run)}: {gate.id}"
+        for run in recent_runs(client, pipeline, unfinished=True)
+        if run.flow_run.state_type in (StateType.PAUSED, StateType.RUNNING)
+        and project.includes(run.flow_run)
+        and (gate := _waiting_gate(run))
+    ]
+    if len(rows) > 1:
+        advice = "name one by its id, or its gate with --token:"
+        raise UserError("\n".join([f"several runs are waiting; {advice}", *rows]))
+
+
+def _waiting_gate(run: RunHandle) -> Gate | None:
+    journal = run.blank_journal().refresh("void").refresh("gate").refresh("decision")
+    for record in journal.current(Records.GATE).values():
+        if not journal.get(Records.DECISION, record["address"]):
+            return Gate.from_record(record)
+    return None
+
+
 def find_run(
     client: SyncPrefectClient, name: str, pipeline: str | None = None
 ) -> RunHandle:
     """By `latest`, an id, its start or end, a gate's token, or Prefect's name for the run."""
     if name == "latest":
-        if run := next(recent_runs(client, pipeline), None):
-            return run
-        raise UserError(
-            f'"{pipeline}" has no runs' if pipeline else "there are no runs yet"
-        )
+        return latest_run(client, pipeline)
     with suppress(ValueError, ObjectNotFound):
         return RunHandle(client, client.read_flow_run(UUID(name)))
 

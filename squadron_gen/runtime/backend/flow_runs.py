@@ -9,6 +9,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 
+from squadron_gen.common.identity import user_identity
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.backend.input_store import reaching
 from squadron_gen.runtime.journal.journal import Journal
@@ -55,9 +56,16 @@ def register_run(called: CurrentFlow, journal: Journal, name: str | None) -> Non
     """Make a flow run one of ours, unless the command line has."""
     client, flow, flow_run, parameters = called
     module, function = inspect.getfile(flow.fn), flow.fn.__name__
-    Launch(name or flow.name, module=module, function=function, args=parameters).record(
-        journal
-    )
+    # A worker's user did not start the run.
+    identity = None if flow_run.deployment_id else user_identity()
+    Launch(
+        name or flow.name,
+        module=module,
+        function=function,
+        args=parameters,
+        initiator=identity,
+        identity=identity,
+    ).record(journal)
     if TAG not in flow_run.tags:
         client.update_flow_run(flow_run.id, tags=[*flow_run.tags, TAG])
 

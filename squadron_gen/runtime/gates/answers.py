@@ -104,6 +104,11 @@ class Gate:
     def short_id(self) -> str:
         return self.token[-8:]
 
+    @property
+    def allowed_names(self) -> Sequence[str]:
+        """Who may approve. With none, anyone may."""
+        return self.required_approvers or self.approvers
+
     def shown(self) -> dict[str, Json]:
         """What the approver sees, under the envelope's names."""
         optional = {
@@ -146,10 +151,10 @@ class Refused(UserError):
 
 
 def check_approver(gate: Gate, name: str | None, initiator: str | None) -> None:
-    if gate.required_approvers and name not in gate.required_approvers:
+    if gate.allowed_names and name not in gate.allowed_names:
         who = f'"{name}" may not approve' if name else "a name is needed to approve"
         raise Refused(
-            f'{who} "{gate.id}"; it takes one of: {", ".join(gate.required_approvers)}'
+            f'{who} "{gate.id}"; it takes one of: {", ".join(gate.allowed_names)}'
         )
     if not gate.allow_self_approval and name and _is_same_name(name, initiator):
         raise Refused(f'"{name}" started this run, so may not approve "{gate.id}"')
@@ -170,12 +175,17 @@ def unchecked_rule(gate: Gate, initiator: str | None, trust: Trust) -> str | Non
         return None
     return (
         f'"{gate.id}" forbids self-approval, which cannot be checked: the starter of this'
-        " run is unknown. Start runs with --as NAME"
+        " run is unknown. Start runs with `squadron run`"
     )
 
 
 def _checked_input(gate: Gate, given: Mapping[str, Json]) -> dict[str, Json]:
-    values, reasons = {}, []
+    names, values = [each.name for each in gate.input_fields], {}
+    reasons = [
+        f'"{gate.id}" has no field "{name}"; {suggest(name, names)}'
+        for name in given
+        if name not in names
+    ]
     for each in gate.input_fields:
         try:
             values[each.name] = each.read(given.get(each.name))
@@ -184,16 +194,6 @@ def _checked_input(gate: Gate, given: Mapping[str, Json]) -> dict[str, Json]:
     if reasons:
         raise Refused("; ".join(reasons))
     return {name: value for name, value in values.items() if value is not None}
-
-
-def unknown_fields(gate: Gate, answer: Answer) -> list[str]:
-    """A warning for each value that the gate has no field for, and so drops."""
-    names = [each.name for each in gate.input_fields]
-    return [
-        f'"{gate.id}" has no field "{name}", so it is left out; {suggest(name, names)}'
-        for name in answer.input
-        if name not in names
-    ]
 
 
 def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) -> bool:
@@ -208,10 +208,11 @@ def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) 
         if needs_name(gate, initiator) and not (answer.by or "").strip():
             raise Refused(
                 f'a name is needed to approve "{gate.id}", which "{initiator}" may not'
-                " do, having started this run; give yours with --as NAME"
+                " do, having started this run; someone else gives theirs with --as NAME"
             )
+        values = _checked_input(gate, answer.input)
         if gate.input_fields:
-            decision["input"] = _checked_input(gate, answer.input)
+            decision["input"] = values
     trust = Trust.read(journal)
     if answer.key and trust.signers:
         decision["signature"] = trust.sign(answer.key, gate, decision)

@@ -13,8 +13,8 @@ def answer_command(gate: Gate) -> str:
 def approval_command(gate: Gate, *, signed: bool, named: bool) -> str:
     """With an option for each thing that a yes has to come with."""
     words = ["yes"]
-    if gate.required_approvers or signed or named:
-        words += ["--as", next(iter(gate.required_approvers), "NAME")]
+    if gate.allowed_names or signed or named:
+        words += ["--as", next(iter(gate.allowed_names), "NAME")]
     if signed:
         words += ["--key", "FILE"]
     for field in gate.input_fields:

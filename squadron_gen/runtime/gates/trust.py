@@ -43,7 +43,7 @@ class Trust:
             journal.append(Records.TRUST, **asdict(self))
 
     def guards(self, gate: "Gate") -> bool:
-        restricted = gate.required_approvers or not gate.allow_self_approval
+        restricted = gate.allowed_names or not gate.allow_self_approval
         return bool(self.signers and restricted)
 
     def sign(self, key: Path, gate: "Gate", decision: Decision) -> str:
@@ -62,7 +62,7 @@ class Trust:
             return None
         if not decision.get("signature"):
             return f'"{gate.id}" needs a signed approval; add --as NAME --key FILE'
-        if gate.required_approvers and name not in gate.required_approvers:
+        if gate.allowed_names and name not in gate.allowed_names:
             return f'"{name}" may not approve "{gate.id}"'
         if not (key := self.key_of(gate, decision)):
             return (
@@ -103,7 +103,8 @@ def rests_on_signature(journal: Journal, gate: GateRecord) -> bool:
     """Whether the gate has a signed approval, or waits for one."""
     if decision := journal.get(Records.DECISION, gate["address"]):
         return bool(decision.get("signature"))
-    restricted = gate["required_approvers"] or not gate["allow_self_approval"]
+    named = gate["required_approvers"] or gate["approvers"]
+    restricted = named or not gate["allow_self_approval"]
     return bool(restricted and Trust.read(journal).signers)
 
 

@@ -24,7 +24,11 @@ class Launch:
     cwd: str = field(default_factory=os.getcwd)
     # Whether `cwd` was asked for, and so beats the pipeline's own.
     cwd_is_given: bool = False
+    # The folder in which the command was given.
+    started_in: str | None = None
     initiator: str | None = None
+    # Who git or the system says that was, whatever name they gave.
+    identity: str | None = None
     model: str | None = None
     # The top-level steps before the one that the run was told to start from.
     passed_over: list[str] = field(default_factory=list)
