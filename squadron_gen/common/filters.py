@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from squadron_gen.common.masking import start_of
 from squadron_gen.common.values import (
     ABSENT,
     Json,
@@ -56,7 +57,9 @@ def apply_filter(value: Json, applied: Filter) -> Json:
             return as_text(between).join(map(as_text, value))
         case ("truncate", (int(most),)), _:
             text, mark = as_text(value), _ELLIPSIS * (most > len(_ELLIPSIS))
-            return text if len(text) <= most else text[: most - len(mark)] + mark
+            return (
+                text if len(text) <= most else start_of(text, most - len(mark)) + mark
+            )
         case ("tail", (int(count),)), list():
             return value[-count:]
         case ("tail", (int(count),)), _:

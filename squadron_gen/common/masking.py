@@ -129,6 +129,14 @@ def without_references(value: T) -> T:
     return replace_references(value, lambda text: REFERENCE.sub(MASK, text))
 
 
+def start_of(text: str, length: int) -> str:
+    """At most that much of it, and never a part of a reference."""
+    split = (
+        r.start() for r in REFERENCE.finditer(text) if r.start() < length < r.end()
+    )
+    return text[: next(split, length)]
+
+
 def replace_references(value: T, change: Callable[[str], Json]) -> T:
     """Change each text that may hold a reference. With none, it is the same object."""
     if not _has_reference(value):

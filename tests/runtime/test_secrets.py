@@ -296,3 +296,14 @@ def test_a_model_is_given_the_mask_for_what_a_step_printed():
     known = KnownSecrets({"API_TOKEN": KEY}, "0f")
     printed, read = known.to_references(KEY), known.to_references(KEY, was_read=True)
     assert known.restore([printed, read], for_model=True) == ["***", KEY]
+
+
+def test_truncate_does_not_cut_a_stored_secret_in_two(offline, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", KEY)
+    run = offline("""
+        name: main
+        steps:
+          - {id: a, run: 'echo "key: $API_TOKEN and more"'}
+          - {id: b, run: 'echo ${a.stdout | truncate(28)}'}
+    """)
+    assert run.output == "key: ..."
