@@ -34,4 +34,4 @@ steps:
       onReject: fail
 
   - id: commit
-    run: git add --all && git commit --message=${args.task}
+    commit: ${args.task}

@@ -13,7 +13,9 @@ steps:
     run: gh issue view ${args.issue} --json title,body
 
   - id: worktree
-    run: git worktree add -b issue-${args.issue} ../squadron-${run.id}
+    run: |
+      git worktree add --quiet -b issue-${args.issue} ../squadron-${run.id}
+      git rev-parse HEAD
 
   - id: mend
     cwd: ../squadron-${run.id}
@@ -28,9 +30,13 @@ steps:
 
         What the reviewer said of your last attempt: ${approve.comment | default("there was none")}
 
+  - id: commit
+    cwd: ../squadron-${run.id}
+    commit: ${issue.json.title}
+
   - id: changes
     cwd: ../squadron-${run.id}
-    run: git add --all && git diff --cached
+    run: git diff ${worktree.stdout} HEAD
 
   - id: approve
     gate:
@@ -41,7 +47,6 @@ steps:
   - id: open
     cwd: ../squadron-${run.id}
     run: |
-      git commit --quiet --message=${issue.json.title}
       git push --quiet --set-upstream origin HEAD
       gh pr create --title=${issue.json.title} --body="Closes #${args.issue}. Made by ${run.url}"
 

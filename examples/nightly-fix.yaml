@@ -49,15 +49,22 @@ steps:
     when: $test.status == "failed"
     run: echo "The tests still fail." >&2; exit 1
 
+  - id: branch
+    run: git switch --quiet --create "nightly-fix-$(date +%Y%m%d-%H%M%S)"
+
+  - id: commit
+    commit: Mend the failing tests
+
   - id: changes
-    run: git add --all && git diff --cached
+    when: $commit.json.committed
+    run: git diff HEAD~1 HEAD
 
   - id: review
-    when: $changes.stdout
-    review: {template: code, model: gpt54, diff: HEAD}
+    when: $commit.json.committed
+    review: {template: code, model: gpt54, diff: HEAD~1}
 
   - id: approve
-    when: $changes.stdout
+    when: $commit.json.committed
     timeout: 72000
     gate:
       prompt: "The tests pass again, and the review says ${review.verdict}. Open a pull request?"
@@ -66,11 +73,7 @@ steps:
 
   - id: push
     when: $approve.approved
-    run: |
-      set -e
-      git switch --quiet --create "nightly-fix-$(date +%Y%m%d-%H%M%S)"
-      git commit --quiet --message "Mend the failing tests"
-      git push --quiet --set-upstream origin HEAD
+    run: git push --quiet --set-upstream origin HEAD
 
   - id: pull-request
     when: $approve.approved

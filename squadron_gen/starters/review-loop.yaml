@@ -34,5 +34,4 @@ steps:
     gate: The review gave ${review.json.score}. Commit the changes?
 
   - id: commit
-    when: $approve.approved
-    run: git add --all && git commit --message=${args.goal}
+    commit: ${args.goal}
