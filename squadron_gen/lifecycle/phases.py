@@ -1,5 +1,7 @@
 """A phase step: the prompt before its dispatch, and the check and stamp after it."""
 
+import math
+import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +14,9 @@ from squadron_gen.lifecycle.documents import context_forge, front_matter, layout
 from squadron_gen.lifecycle.documents.layout import document_path, find_documents
 from squadron_gen.lifecycle.documents.project import NotInProject
 from squadron_gen.lifecycle.documents.revisions import stamp
+from squadron_gen.lifecycle.git import staging, submodules
 from squadron_gen.lifecycle.git.slice_branches import is_ahead
+from squadron_gen.lifecycle.git.snapshots import snapshot
 from squadron_gen.lifecycle.markdown import fenced, sections
 from squadron_gen.lifecycle.prompt_texts import prompt
 from squadron_gen.lifecycle.records import Slice
@@ -38,6 +42,7 @@ PHASES = {
     7: _Phase("integration"),
 }
 _FIRST_SLICE_PHASE = 4
+_IMPLEMENTATION = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +58,8 @@ class PreparedPhase:
     # Of the phase's documents that exist already, by path.
     modified: dict[str, float] = field(default_factory=dict)
     revisions: dict[str, int] = field(default_factory=dict)
+    # A snapshot, for a phase that has to change some file.
+    files: str | None = None
 
 
 @dataclass(frozen=True)
@@ -81,12 +88,15 @@ def prepare_phase(
         kept = bool(subject and is_ahead(workspace, subject))
     else:
         kept = keep and bool(existing)
+    start = git.baseline(workspace)
+    must_change = start and phase == _IMPLEMENTATION and not keep
     return PreparedPhase(
         kept=kept,
         prompt=text,
         phase=phase,
         index=index,
-        start=git.baseline(workspace),
+        start=start,
+        files=snapshot(git.at_root(workspace)) if must_change else None,
         modified={name: path.stat().st_mtime for name, path in paths.items()},
         revisions={n: front_matter.revision(read_file(p)) for n, p in paths.items()},
     )
@@ -122,6 +132,36 @@ def finish_phase(
     # Counted from before the dispatch, since an agent may drop or change the line.
     numbers = ((p, prepared.revisions.get(p, 0) + bool(iteration)) for p in documents)
     return FinishedPhase(tuple(documents), tuple(stamp(workspace, numbers)))
+
+
+def require_change(
+    workspace: Workspace, prepared: PreparedPhase, since: float | None
+) -> None:
+    """Fail an implementation that left every file as it was.
+
+    If an earlier attempt may have done the work, `since` is when the run began.
+    """
+    if not prepared.files or git.baseline(workspace) != prepared.start:
+        return
+    root = git.at_root(workspace)
+    if snapshot(root) != prepared.files or submodules.edited(root):
+        return
+    if since is None or not _has_work_since(root, since):
+        raise UserError(
+            f"the implementation of slice {prepared.index} is missing: the agent changed"
+            " no file. If the work is there already, give the step `existing: keep`"
+        )
+
+
+def _has_work_since(root: Workspace, time: float) -> bool:
+    """Whether code is uncommitted, or an agent has made the latest commit itself."""
+    for name in staging.uncommitted(root):
+        path = root.folder / name
+        is_new = not os.path.lexists(path) or path.lstat().st_ctime >= time
+        if is_new and f"{layout.USER}/" not in name:
+            return True
+    latest = git.query(root, "log", "-1", f"--since=@{math.ceil(time)}", "--format=%B")
+    return bool(latest and "Squadron-Run: " not in latest)
 
 
 def _subject(workspace: Workspace, phase: int, wanted: str) -> tuple[int, Slice | None]:

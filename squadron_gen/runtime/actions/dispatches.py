@@ -1,6 +1,6 @@
 """The actions that set an agent to work: a dispatch, and the dispatch of a phase."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from squadron_gen.agents.protocol import Permissions
@@ -10,7 +10,12 @@ from squadron_gen.lifecycle.dispatches import finish_dispatch, prepare_dispatch
 from squadron_gen.lifecycle.documents.revisions import reviewed_texts, stamp_revised
 from squadron_gen.lifecycle.documents.slices import select_plan
 from squadron_gen.lifecycle.markdown import sections
-from squadron_gen.lifecycle.phases import PreparedPhase, finish_phase, prepare_phase
+from squadron_gen.lifecycle.phases import (
+    PreparedPhase,
+    finish_phase,
+    prepare_phase,
+    require_change,
+)
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.summaries import restore_text
 from squadron_gen.runtime.actions.project_action import ProjectAction, warn
@@ -93,6 +98,7 @@ class Phase(ProjectAction):
     brief: DispatchContext
     plan: str | None = None
     existing: str | None = None
+    writes: Sequence[str] | None = None
 
     def options(self) -> dict[str, Option]:
         return {
@@ -102,6 +108,8 @@ class Phase(ProjectAction):
             "permissions": self.permissions,
             "plan": self.plan,
             "existing": self.existing,
+            # A list that is empty allows nothing, and must not read as one left out.
+            "writes": None if self.writes is None else [*self.writes] or "nothing",
         }
 
     def fingerprint_data(self) -> Json:
@@ -118,13 +126,26 @@ class Phase(ProjectAction):
 
     def dispatch(self, prepared: PreparedPhase) -> Dispatch:
         asked = replace(self.question("", self.model), permissions=self.permissions)
+        asked = replace(asked, writes=self.writes)
         brief = replace(self.brief, context=prepared.prompt)
         return Dispatch(**vars(asked), brief=brief)
 
     def finish(
-        self, task_context: TaskContext, prepared: PreparedPhase, reply: Result
+        self,
+        task_context: TaskContext,
+        prepared: PreparedPhase,
+        reply: Result,
+        *,
+        was_paused: bool = False,
     ) -> Result:
         notes = task_context.notes
+        # In a later round an agent may hold that the findings need no change.
+        if notes.iteration <= 1:
+            is_again = (
+                was_paused or task_context.attempts > 1 or task_context.generation
+            )
+            since = notes.started if is_again else None
+            require_change(self.workspace(task_context), prepared, since)
         done = finish_phase(
             self.workspace(task_context), prepared, notes.started, notes.iteration
         )
@@ -143,6 +164,6 @@ class Phase(ProjectAction):
         prepared = self.prepare(task_context)
         if prepared.kept:
             return self.finish(task_context, prepared, Result())
-        return self.finish(
-            task_context, prepared, self.dispatch(prepared).perform(task_context)
-        )
+        was_paused = bool(task_context.progress)
+        reply = self.dispatch(prepared).perform(task_context)
+        return self.finish(task_context, prepared, reply, was_paused=was_paused)
