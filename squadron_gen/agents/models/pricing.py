@@ -36,6 +36,8 @@ def find_price(model: str, profile: str | None = None) -> Price | None:
     for alias in catalog.aliases().entries.values():
         if alias.pricing and alias.model in names and profile in (None, alias.profile):
             return alias.pricing
+    if profile == "local":
+        return Price(input=0, output=0)
     prices = catalog.prices()
     return next((prices[name] for name in names if name in prices), None)
 
