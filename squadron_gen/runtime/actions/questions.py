@@ -29,6 +29,7 @@ from squadron_gen.runtime.tools.toolbox import Toolbox
 if TYPE_CHECKING:
     from squadron_gen.agents.calls import CheckedReply
     from squadron_gen.agents.models.routing import Route
+    from squadron_gen.runtime.writes.guard import WriteGuard
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,11 +172,20 @@ class Question:
     def make_approved(self, context: TaskContext, call: PendingCall) -> Result:
         """Make the one tool call that the agent waits for."""
         context.calling()
-        with self._at_work(context):
+        with self._at_work(context, guard := self._guard(context)):
+            guard.calling()
             return self._toolbox(context).make_approved(call)
 
+    def _guard(self, context: TaskContext) -> "WriteGuard":
+        from squadron_gen.runtime.writes.bounds import bounds_of
+        from squadron_gen.runtime.writes.guard import WriteGuard
+
+        bounds = bounds_of(context.place, self.cwd, self.writes)
+        folder, tools = context.folder(self.cwd), [tool.name for tool in self.tools]
+        return WriteGuard(context, bounds, folder, self.granted(context), tools)
+
     @contextmanager
-    def _at_work(self, context: TaskContext) -> Iterator[None]:
+    def _at_work(self, context: TaskContext, guard: "WriteGuard") -> Iterator[None]:
         from squadron_gen.agents.models.dotenv_guard import (
             check_dotenv,
             watching_dotenv,
@@ -188,7 +198,7 @@ class Question:
                 watch
                 if self.tools or self.granted(context) in WRITING
                 else nullcontext()
-            ):
+            ), guard.watching(context.variables):
                 yield
         except AgentError:
             if context.link.stop.is_set():
@@ -212,6 +222,7 @@ class Question:
         from squadron_gen.runtime.backend.model_limits import consult
 
         output, toolbox = context.output("agent"), self._toolbox(context)
+        guard = self._guard(context)
 
         def should_stop() -> bool:
             output.tick()
@@ -227,6 +238,7 @@ class Question:
             env=agent_environment(context, self.env),
             timeout=context.seconds_left(self.timeout),
             permissions=self.granted(context),
+            writes=guard.bounds,
             agent_id=self.agent_id or None,
             thinking=self.thinking,
             attachments=self.attachments,
@@ -246,7 +258,7 @@ class Question:
             allowance=allowance,
             spend=context.spend,
             log=output.write,
-            record=context.record,
+            record=guard.record,
             warn=context.warn,
             should_stop=should_stop,
         )
@@ -258,9 +270,14 @@ class Question:
             context.asking(route.adapter, route.model)
             settings = provider_variables(route, self._environment(context))
             request = replace(request, provider_env=settings)
+            guard.asking(route.adapter)
             return consult(context, route, request, toolbox.start_clock)
 
-        with closing(output), self._at_work(context), toolbox.granting() as tools:
+        with (
+            closing(output),
+            self._at_work(context, guard),
+            toolbox.granting() as tools,
+        ):
             # Only the first attempt continues where the step stopped.
             context.progress = None
             routes = self.routes(context, route)
