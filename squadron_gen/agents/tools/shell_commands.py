@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextvars import copy_context
 from typing import Self
 
 from squadron_gen.agents.deadlines import POLL_SECONDS
@@ -68,7 +69,9 @@ class ShellCommands:
                     ending = "timeout" if expired.is_set() else done.ending
                     told.set_result(f"{done.stdout}\n[{ending}]")
 
-        self._watchers.append(watcher := threading.Thread(target=watch, daemon=True))
+        # In this context, so that the command bears the mark of its step.
+        watcher = threading.Thread(target=copy_context().run, args=[watch], daemon=True)
+        self._watchers.append(watcher)
         watcher.start()
         deadline = self._seconds_left() - seconds
         while not wait([told], POLL_SECONDS).done:
