@@ -131,10 +131,6 @@ class _Loader:
 
         steps = lower_steps(outline.top, names, load_child)
         budget = lower_budget(root["budget"])
-        if budget and len(self.open) > 1:
-            message = "a sub-pipeline's budget is not used"
-            hint = 'put "budget" on the step that calls this file'
-            report.warn(root["budget"].key_span, message, hint)
         pipeline = Pipeline(
             name=root["name"].text or path.stem,
             path=path,

@@ -91,7 +91,7 @@ def describe(run: RunHandle) -> dict[str, Json]:
         "needsName": [
             gate.short_id
             for gate in outcome.waiting
-            if gate.required_approvers or needs_name(gate, launch.initiator)
+            if gate.allowed_names or needs_name(gate, launch.initiator)
         ],
         "decisions": [
             _decision(record, journal)

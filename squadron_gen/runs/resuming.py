@@ -8,7 +8,13 @@ from squadron_gen.common.values import as_text
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.answers import AnswerRecorder, already_answered
 from squadron_gen.runs.driver import Driver
-from squadron_gen.runs.lookup import RunHandle, find_by_token, find_run, gates_named
+from squadron_gen.runs.lookup import (
+    RunHandle,
+    find_by_token,
+    find_run,
+    gates_named,
+    require_one_waiting,
+)
 from squadron_gen.runs.moved_folders import record_move
 from squadron_gen.runtime.checkouts.resuming import require_folder
 from squadron_gen.runtime.gates.answers import Answer, Gate, discard_unproven
@@ -23,11 +29,18 @@ from squadron_gen.server.connection import Connection
 
 
 def locate(
-    connection: Connection, name: str | None, token: str | None, program: Program | None
+    connection: Connection,
+    name: str | None,
+    token: str | None,
+    program: Program | None,
+    *,
+    is_answer: bool = False,
 ) -> RunHandle:
     pipeline = program.pipeline.name if program else None
     if token and not name:
         return find_by_token(connection.client, token, pipeline)
+    if is_answer and not token and name in (None, "latest"):
+        require_one_waiting(connection.client, pipeline)
     return find_run(connection.client, name or "latest", pipeline)
 
 

@@ -18,7 +18,7 @@ from squadron_gen.runtime.budget import Budget
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.gates.budgets import budget_refusal
+from squadron_gen.runtime.gates.budgets import budget_refusal, with_default_budget
 from squadron_gen.runtime.gates.decisions import await_decision
 from squadron_gen.runtime.gates.problems import Problem, key_of, subject_of
 from squadron_gen.runtime.gates.tool_calls import WaitingCall
@@ -211,6 +211,8 @@ class LeafCall:
         history = tuple(sequence.conversation) if self._calls_model else ()
         notes = replace(sequence.notes, step=self.step_id, position=self.scope.position)
         place = place.capped(address, self.budget)
+        if self._calls_model:
+            place = with_default_budget(place)
         context = TaskContext(
             address, place, self.session.link, history, progress, notes
         )

@@ -173,9 +173,16 @@ class Run(LifecycleRun):
         assert self._scope.session.outcome, "the run has not ended"
         return self._scope.session.host.flow_result(self._scope.session.outcome)
 
-    def configure(self, **settings: Unpack[sub_pipelines.Settings]) -> None:
+    def configure(
+        self,
+        *,
+        budget: Budget | None = None,
+        **settings: Unpack[sub_pipelines.Settings],
+    ) -> None:
         """Apply a sub-pipeline's own top-level keys."""
         raise_if_missing(self._scope)
+        if budget:
+            sub_pipelines.limit(self._scope, budget)
         sub_pipelines.configure(self._scope, settings, self._caller)
 
     def on_exit(

@@ -92,7 +92,8 @@ def command(
         from squadron_gen.runs.runnables import from_launch
         from squadron_gen.runtime.gates.answers import Answer
 
-        run = resuming.locate(connection, runs[0] if runs else None, token, program)
+        name = runs[0] if runs else None
+        run = resuming.locate(connection, name, token, program, is_answer=bool(approve))
         answer = (
             Answer(approve in _YES, controls.name, values or {}, comment=comment or "")
             if approve

@@ -1,5 +1,6 @@
 """`squadron runs`, with `show`, `cancel` and `fork`."""
 
+import os
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -12,6 +13,7 @@ import click
 from squadron_gen.cli import options
 from squadron_gen.cli.pipeline_files import enforce_policy
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.identity import user_identity
 
 _STATUSES = [
     "running",
@@ -178,7 +180,9 @@ def fork(
         require_folder(Path(old.launch.cwd), str(old.id))
         launch = replace(
             old.launch,
-            initiator=controls.name or old.launch.initiator,
+            started_in=os.getcwd(),
+            initiator=controls.name or user_identity(),
+            identity=user_identity(),
             model=model or old.launch.model,
         )
         program = Program(Path(launch.source)) if launch.source else None
@@ -188,7 +192,8 @@ def fork(
             enforce_policy(program.pipeline, folder, launch.model, launch.passed_over)
             launch = replace(
                 launch,
-                args=launch.args | read_arguments(program.pipeline, args_json, params),
+                args=launch.args
+                | read_arguments(program.pipeline, args_json, params, cwd=folder),
             )
         elif args_json or params:
             raise click.UsageError("A run that Python started keeps its arguments.")

@@ -1,6 +1,7 @@
 """The `pipeline` step, and the settings that open any pipeline."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypedDict
@@ -8,8 +9,10 @@ from typing import Literal, NamedTuple, TypedDict
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common import limits
 from squadron_gen.common.arguments import ANNOTATIONS, conform
-from squadron_gen.common.errors import UserError
+from squadron_gen.common.editions import FIRST_EDITION
+from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import ABSENT, Json, as_map, plain
+from squadron_gen.runtime.budget import Budget, Cap, with_cap
 from squadron_gen.runtime.containers.attempts import Attempt, OnError, Options
 from squadron_gen.runtime.containers.finally_steps import ending_with_finally
 from squadron_gen.runtime.control_flow import StepFailed
@@ -46,9 +49,17 @@ class Child(NamedTuple):
 
 
 class LazyPipeline(NamedTuple):
-    """A pipeline that is compiled when its step runs. `load` is given the root's folder."""
+    """A pipeline that is compiled when its step runs."""
 
-    load: Callable[[str], Child]
+    # Is given the root's folder, and the run's edition.
+    load: Callable[[str, int], Child]
+
+
+def limit(scope: Scope, budget: Budget) -> None:
+    """Apply a sub-pipeline's own budget, to all attempts of the step that calls it."""
+    address = re.sub(r"(@\d+)?/$", "", scope.path)
+    caps = with_cap(scope.place.caps, Cap(address, budget))
+    scope.place = replace(scope.place, caps=caps)
 
 
 def configure(scope: Scope, settings: Settings, caller: Options) -> None:
@@ -110,10 +121,17 @@ def _load(
         raise StepFailed.because(
             f"steps are nested more than {limits.STEP_DEPTH} levels deep"
         )
+    launch = attempt.outer.session.launch
     try:
-        function, names = child.load(attempt.outer.session.launch.folder)
+        function, names = child.load(launch.folder, launch.edition)
     except UserError as error:
         raise StepFailed.because(str(error)) from None
+    unread = [name for name in given if name not in names]
+    if unread and launch.edition > FIRST_EDITION:
+        raise StepFailed.because(
+            f'the pipeline of "{attempt.id}" has no argument "{unread[0]}";'
+            f" {suggest(unread[0], names)}"
+        )
     return function, {
         names[name]: value for name, value in given.items() if name in names
     }

@@ -123,6 +123,7 @@ class GateRecord(Addressed):
     prompt: str
     token: str
     fingerprint: str
+    approvers: list[str]
     required_approvers: list[str]
     allow_self_approval: bool
     checkout: NotRequired[CheckoutData]
