@@ -23,7 +23,8 @@ from squadron_gen.runtime.journal.driver_claims import (
 )
 from squadron_gen.runtime.journal.finally_records import owes_finally
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.outcome import Outcome
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.outcome import Outcome, last_ending
 
 _WORKER_SECONDS = 10
 
@@ -52,14 +53,14 @@ class DeployedPass:
             try:
                 is_over = outcome and outcome.status == "completed"
                 is_over = is_over or is_last or self._has_ended_for_good()
-                if is_over and not (outcome and outcome.rejected):
+                if is_over and not (outcome and outcome.note):
                     self.sync.finish(self._is_over)
                 else:
                     self.sync.save()
             except UserError as failure:
                 # It must not hide how the run ended.
                 warn(str(failure))
-            if outcome and outcome.rejected:
+            if outcome and outcome.note:
                 outcome.saved_work = self.sync.saved_ref
 
     def _has_ended_for_good(self) -> bool:
@@ -73,8 +74,7 @@ class DeployedPass:
             # It may be another server's.
             return False
         has_ended = other.state_type == StateType.COMPLETED or is_cancelled(other)
-        # Rejected work stays until someone removes it.
-        return has_ended and not read_rejections(InputStore(self._client, other.id))
+        return has_ended and not _keeps_its_work(InputStore(self._client, other.id))
 
     @contextmanager
     def suspending(self, outcome: Outcome) -> Iterator[None]:
@@ -110,3 +110,9 @@ class DeployedPass:
             # The worker is ending this process, and sets the run's state when it has.
             at = time.time() + _WORKER_SECONDS
             wakeups.schedule_wakeup(client, run, journal, self._driver.number, at)
+
+
+def _keeps_its_work(store: InputStore) -> bool:
+    """After a no or an open problem, the saved work stays until someone removes it."""
+    ending = last_ending(Journal(store).refresh("end"))
+    return bool(ending and ending.get("problems")) or bool(read_rejections(store))

@@ -20,7 +20,7 @@ steps:
       input: [{name: size, type: number}]
   - id: flaky
     run: echo flaky >> "$STEPS"; test -e mended
-  - {id: second, gate: Second?}
+  - {id: second, gate: {prompt: Second?, onReject: continue}}
   - id: report
     transform: {size: $first.json.input.size, second: $second.approved}
 """
@@ -62,7 +62,7 @@ def test_forms_forcing_and_retrying(site, prefect):
 def test_a_deadline_rejects_and_the_run_goes_on_unattended(site, prefect):
     site.pipeline("""
         steps:
-          - {id: soon, gate: Quick?, timeout: 25}
+          - {id: soon, gate: {prompt: Quick?, onReject: continue}, timeout: 25}
           - {id: after, run: 'echo ${soon.json.reason} >> "$STEPS"'}
           - {id: later, gate: Slow?, timeout: 86400}
         """)

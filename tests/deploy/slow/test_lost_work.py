@@ -29,7 +29,7 @@ def test_a_worker_killed_with_work_that_may_not_be_saved(site, prefect):
     stopped = site.resume(run, code=1).json
     assert stopped["error"].startswith('the work of "edit" was never saved')
     assert site.steps() == ["edit", "use"]
-    assert site.resume(run, "--accept-changes").json["output"] == "made"
+    assert site.resume(run, "--accept-changes", "--rerun").json["output"] == "made"
     assert site.steps() == ["edit", "use", "edit", "use"]
 
 

@@ -98,6 +98,7 @@ def test_another_worker_finishes_the_run(site, prefect, how, deploy, state):
 def test_a_run_that_keeps_crashing_is_resumed_only_so_often(site, prefect):
     site.pipeline("""
 deploy: {resumeOnCrash: 1}
+rerun: always
 steps:
   - {id: die, run: 'echo die >> "$STEPS"; sleep 600'}
 """)
@@ -110,6 +111,30 @@ steps:
     prefect.reach_state(run, "Crashed")
     time.sleep(15)
     assert prefect.state(run)["name"] == "Crashed"
+
+
+def test_a_command_that_was_cut_off_asks_and_a_no_is_an_alert(site, prefect):
+    site.pipeline("""
+steps:
+  - {id: pay, run: 'echo paid >> "$STEPS"; sleep 600'}
+  - {id: note, run: echo noted > note.txt}
+""")
+    site.push()
+    with Inbox() as inbox:
+        prefect.block("webhook", site.name, url=inbox.url, method="POST")
+        site.deploy("--notify", f"webhook/{site.name}")
+        worker = site.worker()
+        run = prefect.start_run(site.name)
+        until(site.steps, "the step")
+        stop(worker, "SIGTERM")
+        site.worker()
+        assert "was cut off" in prefect.form(run)[1]
+        done = site.resume(run, "--approve", "no", code=3).json
+        until(lambda: inbox.bodies[1:], "the alert")
+    assert site.steps() == ["paid"]
+    assert "Open problem" in prefect.await_state(run, "Completed")["message"]
+    assert done["problems"][0]["message"] in json.loads(inbox.bodies[1])["message"]
+    assert site.saved_refs() == done["savedWork"]
 
 
 def test_one_message_for_a_failure_and_one_for_a_gate_however_long_it_waits(

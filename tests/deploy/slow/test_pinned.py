@@ -57,7 +57,7 @@ def test_a_deadline_wakes_it_though_the_module_and_its_arguments_are_new(site, p
     text = """
         steps:
           - {id: hold, gate: Begin?}
-          - {id: soon, gate: Quick?, timeout: 15}
+          - {id: soon, gate: {prompt: Quick?, onReject: continue}, timeout: 15}
           - {id: after, run: 'echo test-bucket >> "$STEPS"'}
         """
     publish(site, text, LATE)
@@ -94,7 +94,7 @@ def test_rejected_work_stays_on_the_remote(site, prefect):
     for run in (rejected, approved):
         prefect.form(run)
     ref = f"refs/squadron/{rejected}"
-    done = site.resume(rejected, "--approve", "no")
+    done = site.resume(rejected, "--approve", "no", code=3)
     assert done.json["savedWork"] == ref and ref in done.stderr
     state = prefect.await_state(rejected, "Completed")
     assert "rejected" in state["message"]
