@@ -17,8 +17,8 @@ FILES = {
 )
 def test_a_step_reads_only_the_key_file_that_it_names(offline, model, step):
     model.queue(Say(calls=[("read", {"path": name}) for name in FILES]), "Done")
-    steps = f"[{{id: a, {step}allowKeyFiles: [.npmrc]}}}}]"
-    run = offline(f"name: main\nmodel: sonnet\nsteps: {steps}", files=FILES)
+    steps = f"[{{id: a, {step}model: sonnet, allowKeyFiles: [.npmrc]}}}}]"
+    run = offline(f"name: main\nsteps: {steps}", files=FILES)
     assert run.status == "completed"
     told = model.requests[-1].text
     assert "registry=first" in told and "second" not in told and "third" not in told
