@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ from squadron_gen.runtime.task_context import Action, TaskContext
 from squadron_gen.runtime.tools.declarations import Tool
 from squadron_gen.runtime.tools.pending import PendingCall, approved_in
 from squadron_gen.runtime.writes.breaches import OutOfBounds
+from squadron_gen.runtime.writes.steps import running
 
 _ERROR_CHARACTERS = 8_000
 
@@ -184,7 +186,8 @@ class Step(LifecycleStep):
             with owned_by(process_mark(context.notes.run_id, context.address)):
                 if approved and isinstance(action, Question):
                     return action.make_approved(context, approved)
-                return action.perform(context)
+                with _made_known(action, context):
+                    return action.perform(context)
         except (OutOfBudget, NeedsPerson) as pause:
             raise Unfinished.of(pause, context) from None
         except OutOfBounds as breach:
@@ -221,6 +224,18 @@ def _unset_in_layers(context: TaskContext, own: Collection[str]) -> Iterator[str
     for written, name in open_references.items():
         if name not in os.environ and name not in context.secret_values:
             yield written
+
+
+def _made_known(action: Action, context: TaskContext) -> AbstractContextManager[None]:
+    """So that an agent beside this step is not blamed for what the step writes."""
+    match action:
+        case Command():
+            return running(context, action.cwd, action.script)
+        case PythonCall():
+            return running(context, action.cwd, "")
+        case Wait() | Question():
+            return nullcontext()
+    return running(context, action.cwd, None)
 
 
 class Unfinished(Exception):
