@@ -5,8 +5,6 @@ description: Let an agent with no shell mend a failing test, and open a pull req
 args:
   branch: {default: mend-tests, type: string, description: The branch to make for the pull request.}
 
-shell: bash
-
 tools:
   run-tests:
     description: Run one test file, or all the tests in a folder

@@ -246,10 +246,10 @@ def test_the_warning_for_a_missing_field_offers_a_schema_that_works(offline, mod
         agent: anthropic
         steps:
           - {id: ask, spawn: {model: sonnet, task: Look%s}}
-          - {id: use, transform: $ask.json.risks.0.level}
+          - {id: use, gate: {prompt: '${ask.json.risks.0.level}', autoApprove: true}}
     """
     model.queue("No JSON.", '{"risks": []}', '{"risks": [{"level": "low"}]}')
     (warning,) = offline(text % "").warnings
     assert warning.startswith('the output of "ask" has no field "risks.0.level"; ')
     run = offline(text % f", {warning.split('`')[1]}")
-    assert run.output == "low" and not run.warnings
+    assert run.status == "completed" and not run.warnings

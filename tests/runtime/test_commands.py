@@ -53,19 +53,18 @@ def test_a_patch_goes_from_one_command_to_the_next(offline, tmp_path):
     subprocess.run(start, shell=True, check=True, cwd=tmp_path)
     run = offline(f"""{HEAD}
 - {{id: diff, run: git diff && git checkout -q f}}
-- {{id: trimmed, run: git apply, input: $diff.stdout, onError: continue}}
+- {{id: check, run: git apply --check, input: $diff.stdout}}
 - {{id: whole, run: git apply, input: $diff.rawStdout}}
 """)
-    assert "corrupt patch" in run.json["steps"]["trimmed"]["error"]
     assert run.status == "completed" and run.lines("f") == ["b", ""]
 
 
-def test_bytes_that_are_not_text_draw_a_warning(offline):
+def test_bytes_that_are_not_text_stop_the_step_that_reads_them_whole(offline):
     run = offline(f"""{HEAD}
 - {{id: a, run: printf 'caf\\351'}}
 - {{id: b, run: cat, input: $a.rawStdout}}
 """)
-    assert "not UTF-8" in run.warnings[0]
+    assert "not UTF-8" in run.json["error"]
 
 
 @pytest.mark.parametrize("ending", ["exit 1", "sleep 60"])
@@ -92,7 +91,7 @@ def test_the_end_of_stdout_holds_no_part_of_a_secret(offline, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "status"),
     [
-        (HEAD + LINES % "", "completed"),
+        (HEAD + LINES % "", "failed"),
         (HEAD + LINES % ", shell: bash", "failed"),
         ("shell: bash\n" + HEAD + LINES % "", "failed"),
         ("shell: bash\n" + HEAD + LINES % ", shell: sh", "completed"),

@@ -35,9 +35,9 @@ def test_values(offline, value, filters, expected):
     assert run.json["steps"]["r"]["output"] == expected and not run.warnings
 
 
-def test_a_value_that_a_filter_cannot_take_is_told_of(offline):
+def test_a_value_that_a_filter_cannot_take_fails_the_step(offline):
     run = evaluate(offline, "a", "<${v.json | first}>")
-    assert run.output == "<>" and 'put "lines" or "json" before it' in run.warnings[0]
+    assert 'put "lines" or "json" before it' in run.json["error"]
 
 
 def test_lines_feed_a_loop_and_stay_text_in_its_commands(offline, tmp_path):

@@ -2,6 +2,7 @@ about: "The child's env beats inherited values, the caller's beats both, and an 
 files:
   main.yaml: |
     name: main
+    args: {word: {type: string}}
     env: {A: parent, B: parent, C: parent, PATH: "${env.PATH}:/nowhere"}
     steps:
       - {id: same, run: echo 1}
@@ -9,7 +10,7 @@ files:
         pipeline:
           file: sub/child.yaml
           env: {C: caller}
-          args: {word: $same.json.nothing, version: 1.10}
+          args: {word: $args.word, version: 1.10}
   sub/child.yaml: |
     name: child
     onError: continue
