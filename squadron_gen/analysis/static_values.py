@@ -38,6 +38,8 @@ class StaticValues:
     user_settings: bool = True
     # What an agent has if it says nothing itself.
     permissions: str | None = None
+    # The units of the budgets around it: usd, tokens or both.
+    budgeted: frozenset[str] = frozenset()
 
     def value(self, value: model.Value | None) -> Json:
         match value:
@@ -145,6 +147,7 @@ def _open(
     args = {name: given.get(name, p.default) for name, p in pipeline.params.items()}
     args = {name: value for name, value in args.items() if value is not LATER}
     here = replace(outer, pipeline=pipeline, args=args)
+    here = replace(here, budgeted=here.budgeted.union(pipeline.budget))
     home = (cwd and here.path(cwd)) or here.folder
     env = here.env
     if pipeline.secrets or model.has_agents_or_subtasks(pipeline):
@@ -158,6 +161,8 @@ def _open(
 def _steps(steps: model.Steps, outer: StaticValues) -> Iterator[Visit]:
     for step in steps:
         here = outer.under(step.env)
+        if step.budget:
+            here = replace(here, budgeted=here.budgeted.union(step.budget))
         if step.permissions:
             here = replace(here, permissions=step.permissions)
         if step.cwd:

@@ -283,6 +283,8 @@ class CaseRunner:
         by = mock["approvedBy"].text or None
         decision: TimedDecision = {"approved": False, "by": by, "at": 0}
         if mock["approved"].data():
+            if not (by or gate.required_approvers):
+                by = next(iter(gate.approvers), None)
             decision = self._approval(gate, by, mock)
         if comment := mock["comment"].text.strip():
             decision["comment"] = comment

@@ -72,12 +72,16 @@ def added_tests(was: StepFacts, now: StepFacts) -> str:
     return " && ".join(t for t in map(_unparsed, now.tests) if t not in before)
 
 
+def _approvers(options: Mapping[str, object]) -> object:
+    return options.get("required_approvers") or options.get("approvers")
+
+
 def widened_approvers(
     name: str, before: Mapping[str, object], after: Mapping[str, object]
 ) -> Iterator[Risk]:
     """`before` and `after` are the options of a gate."""
-    if isinstance(named := before.get("required_approvers"), list):
-        names = after.get("required_approvers")
+    if isinstance(named := _approvers(before), list):
+        names = _approvers(after)
         if not isinstance(names, list):
             yield Risk("Approvers widened", f"anyone may approve {name}")
         elif more := [code(each) for each in names if each not in named]:

@@ -88,7 +88,7 @@ def is_confirmed(selector: Selector, approvers: Sequence[str], site: Site) -> bo
 def _asks(approvers: Sequence[str], options: Mapping[str, object]) -> bool:
     if data_of(options.get("auto_approve")):
         return False
-    named = data_of(options.get("required_approvers"))
+    named = data_of(options.get("required_approvers") or options.get("approvers"))
     is_listed = isinstance(named, list) and named and all(n in approvers for n in named)
     return not approvers or bool(is_listed)
 

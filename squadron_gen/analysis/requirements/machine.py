@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.agents.models import catalog, routing
+from squadron_gen.agents.models.pricing import find_price
 from squadron_gen.agents.models.requirements import Requirement, requirements_of
 from squadron_gen.agents.refusals import route_refusals
 from squadron_gen.analysis.requirements.repository import (
     RepositoryCheck,
     fault_of_rounds,
+    fault_of_scores,
     review_template_of,
 )
 from squadron_gen.analysis.requirements.step_tools import (
@@ -145,6 +147,8 @@ def _step_uses(
         listed = action.over.items if isinstance(action.over, model.ListOf) else ()
         for each in action.source.arguments[:1] if action.source else listed:
             yield from uses({"model": each})
+        if why := fault_of_scores(action, here):
+            yield faulty("a judge", why)
     for wrong in filter(None, map(here.fault_of, step.choices)):
         yield faulty("a usable param", wrong)
     if (rounds := model.rounds_of(step)) and (why := fault_of_rounds(rounds, here)):
@@ -214,10 +218,25 @@ def _uses(
     except UserError as error:
         need = _Fault("a usable agent and model", False, str(error))
         return [ModelUse(step, None, [need], here.env, is_named)]
+    if here.budgeted == {"usd"} and (unpriced := list(filter(_is_unpriced, routes))):
+        why = (
+            f'"{unpriced[0].model}" has no price, so a budget in dollars cannot limit it;'
+            ' add "tokens" to the budget, or give its alias "pricing" in models.toml'
+        )
+        need = _Fault("a budget that holds", False, why)
+        return [ModelUse(step, None, [need], here.env)]
     if LATER in here.env.get("PATH", ""):
         return [ModelUse(step, route, [], here.env) for route in routes]
     lacks = partial(requirements_of, env=here.env, cwd=here.home)
     return [ModelUse(step, route, lacks(route), here.env) for route in routes]
+
+
+def _is_unpriced(route: routing.Route) -> bool:
+    """The other adapters, and OpenRouter, report what each call has cost."""
+    if route.adapter not in ("anthropic", "openai", "codex") or not route.model:
+        return False
+    profile = None if route.adapter == "codex" else route.profile
+    return profile != "openrouter" and not find_price(route.model, profile)
 
 
 def machine_requirements(cwd: Path) -> Requirements:

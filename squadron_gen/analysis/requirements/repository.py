@@ -109,6 +109,27 @@ def fault_of_rounds(rounds: model.RoundLimits, here: StaticValues) -> str | None
     return None
 
 
+def fault_of_scores(fan_out: model.Loop, here: StaticValues) -> str | None:
+    """Why a reducer that needs scores would get none."""
+    word = fan_out.fan_in
+    reducer = here.known(word) if isinstance(word, model.Text) else word
+    steps = list(model.walk(fan_out.steps))
+    if reducer not in ("best_score", "median_score") or any(
+        isinstance(step.action, model.Call) for step in steps
+    ):
+        return None
+    used = [
+        review_template_of(subtask, here, here.folder_of(step))
+        for step in steps
+        for subtask in model.subtasks_of(step.action)
+        if subtask.kind is ActionKind.REVIEW
+    ]
+    unscored = [each.name for each in used if each and not each.thresholds]
+    if not used or len(unscored) < len(used):
+        return None
+    return f'{reducer} needs a score, and the template "{unscored[0]}" has no "judge"'
+
+
 def review_template_of(
     subtask: model.Subtask, here: StaticValues, folder: Path
 ) -> templates.ReviewTemplate | None:
