@@ -1,21 +1,16 @@
 """Put users' text into Markdown so that it stays text, and all of it shows."""
 
 import re
-import unicodedata
+
+from squadron_gen.common.invisible import visible
 
 _BACKTICKS = re.compile("`+")
-_UNUSUAL = re.compile(r"[^\t\n -~]")
 _LONGEST_QUOTE = 100
 
 
 def _visible(text: str) -> str:
-    """Control and direction marks could hide part of a command from a reviewer."""
-
-    def shown(found: re.Match[str]) -> str:
-        hides = unicodedata.category(found[0]) in ("Cc", "Cf", "Cs", "Zl", "Zp")
-        return ascii(found[0])[1:-1] if hides else found[0]
-
-    return _UNUSUAL.sub(shown, text)
+    """Markdown would end a line at a carriage return."""
+    return visible(text.replace("\r", "\\r"))
 
 
 def _fence(text: str, least: int) -> str:

@@ -83,8 +83,14 @@ class Maker:
     def action(self, kind, name, depth, earlier):
         pick = self.chance.choice
 
+        before = list(earlier)
+
         def body():
-            return self.steps(depth + 1, earlier)
+            """A list cannot read its siblings, and nothing reads into a loop."""
+            seen = list(before)
+            made = self.steps(depth + 1, seen)
+            earlier.extend(seen[len(before) :] if kind != "each" else [])
+            return made
 
         match kind:
             case "gate":
