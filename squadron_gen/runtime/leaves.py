@@ -36,6 +36,7 @@ from squadron_gen.runtime.result import (
     result_from_json,
     result_to_json,
 )
+from squadron_gen.runtime.retries import STOPS_RUN
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.session_parts import Leaf
 from squadron_gen.runtime.step import Unfinished
@@ -101,7 +102,8 @@ class LeafCall:
         self.scope.sequence.remember(self.step_id, self.action.kind, result)
         self._note_problems(address, result)
         if result.status == FAILED:
-            raise StepFailed(result, [address])
+            stops_run = STOPS_RUN in result.notes
+            raise StepFailed(replace(result, stops_run=stops_run), [address])
         is_free = isinstance(self.action, Question) and self.action.schema is None
         return replace(result, lacks_schema=True) if is_free else result
 
@@ -213,6 +215,10 @@ class LeafCall:
         place = place.capped(address, self.budget)
         if self._calls_model:
             place = with_default_budget(place)
+        if self.action.kind.has(Trait.WORKS):
+            files = self.session.run_files.protected()
+            is_own_clone = bool(self.journal.every(Records.CLONE))
+            place = replace(place, run_files=files, is_own_clone=is_own_clone)
         context = TaskContext(
             address, place, self.session.link, history, progress, notes
         )

@@ -37,6 +37,7 @@ from squadron_gen.runtime.outcome import (
 )
 from squadron_gen.runtime.reporting import Reporter, log
 from squadron_gen.runtime.result import WAITING
+from squadron_gen.runtime.run_files import RunFiles
 from squadron_gen.runtime.session_parts import (
     Approver,
     DryRunValues,
@@ -148,6 +149,10 @@ class Session:
     def missed_until(self) -> str | None:
         is_reached = self.journal.get(Records.CHOICE, addresses.aside("", "until"))
         return None if is_reached else self.launch.until
+
+    @cached_property
+    def run_files(self) -> RunFiles:
+        return RunFiles(self.launch, self.version)
 
     @cached_property
     def post_actions(self) -> list[Binding]:
