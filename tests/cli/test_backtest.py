@@ -140,7 +140,7 @@ def test_a_judges_floor_and_a_gates_answer(project, model):
     assert "would have completed in 1 of 1 run where it waited" in str(
         backtest(project, ("== PASS", "== FAIL"))
     )
-    project.sq("resume", "-t", token, "--approve", "no")
+    project.sq("resume", "-t", token, "--approve", "no", code=3)
     assert list(backtest(project, ("when: $ask.approved, ", ""))) == [
         "`ship` would have run in 1 of 1 run where it was skipped; what follows cannot be told"
     ]

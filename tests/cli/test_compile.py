@@ -31,7 +31,7 @@ def test_check_finds_missing_stale_and_edited_output(project):
 def test_a_failed_compile_writes_nothing(project):
     project.write(GOOD, "good.yaml")
     project.write("name: bad\nsteps: [{id: a}]", "bad.yaml")
-    project.write("name: warned\nsteps: [{id: a, gate: Go?}]", "warned.yaml")
+    project.write("name: warned\nsteps: [{id: a, gate: Go?, retry: 2}]", "warned.yaml")
     project.write(GOOD, "other/good.yaml")
     assert (
         project.sq("compile", "--stdout", "good.yaml", "bad.yaml", code=1).stdout == ""

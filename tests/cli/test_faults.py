@@ -21,7 +21,7 @@ FILLING = """
 name: a
 steps:
   - {id: first, run: echo first >> log}
-  - {id: fill, run: "test -e once || cat /dev/zero > disk/filler; touch once; seq 200000"}
+  - {id: fill, run: "test -e once || cat /dev/zero > disk/filler || true; touch once; seq 200000"}
   - {id: last, run: echo last >> log}
 """
 ON_A_SMALL_DISK = """
@@ -32,7 +32,7 @@ export SQUADRON_STATE_DIR="$PWD/disk/state"
 cat /dev/zero >> disk/filler
 "$0" resume latest 2> still
 rm disk/filler
-"$0" resume latest > after
+"$0" resume latest --rerun > after
 "$0" server stop --force
 """
 

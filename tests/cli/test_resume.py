@@ -68,7 +68,7 @@ def test_three_gates_deep_in_a_fan_out_are_answered_out_of_order(project):
     assert answer(project, tokens["c"], code=2).tokens == {k: tokens[k] for k in "ab"}
     short = first.json["waiting"][0]["shortId"]
     assert list(answer(project, short, "no", "--as", "lead", code=2).tokens) == ["b"]
-    last = answer(project, tokens["b"]).json
+    last = answer(project, tokens["b"], code=3).json
     assert project.lines()[4:] == ["ship-c", "ship-b", "end"]
     assert (last["runId"], last["steps"]["call"]["output"]) == (
         run_id,
@@ -241,7 +241,7 @@ SLOW = """
 
 @pytest.mark.parametrize(
     ("rerun", "approve", "times"),
-    [("auto", None, 2), ("ask", "yes", 2), ("ask", "no", 1)],
+    [("always", None, 2), ("ask", "yes", 2), ("ask", "no", 1)],
 )
 def test_a_step_that_was_cut_off(project, rerun, approve, times):
     project.write(SLOW % rerun)
@@ -252,9 +252,7 @@ def test_a_step_that_was_cut_off(project, rerun, approve, times):
     resumed = project.sq("resume", run_id, code=2 if approve else 0)
     if approve:
         assert project.lines() == ["first", "deploy"]
-        answer(project, resumed.token, approve)
-    else:
-        assert '"deploy" may have been running' in resumed.stderr
+        answer(project, resumed.token, approve, code=3 if approve == "no" else 0)
     assert project.lines() == ["first", *["deploy"] * times]
 
 
@@ -297,7 +295,9 @@ def test_a_fork_reuses_results_but_never_an_approval(project, name):
 
 
 def test_starting_from_a_step_still_asks_at_earlier_gates(project, name):
-    project.write(SIMPLE % name)
+    project.write(
+        (SIMPLE % name).replace("before.stdout", 'before.stdout | default("")')
+    )
     first = project.sq("run", "main.yaml", "--from", "after", code=2)
     assert answer(project, first.token).json["steps"]["before"] == {"status": "skipped"}
     assert project.lines() == ["after"]
