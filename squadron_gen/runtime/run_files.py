@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,8 @@ class RunFiles:
 
     def __init__(self, launch: Launch, version: Version | None) -> None:
         self._launch, self._version = launch, version
+        # The sub-pipelines, prompts and signers, from the pipeline's folder.
+        self.others: Sequence[str] = ()
 
     def protected(self) -> tuple[ProtectedPath, ...]:
         paths = [*self._compiled, *self._chosen_later()]
@@ -31,12 +33,11 @@ class RunFiles:
 
     @cached_property
     def _compiled(self) -> list[Path]:
-        launch, version = self._launch, self._version
-        if launch.source and version and version.sources:
-            return [Path(launch.folder, name) for name in version.sources]
+        launch = self._launch
         pipelines = [Path(launch.source)] if launch.source else self._named_by_module()
+        others = (each.parent / name for each in pipelines for name in self.others)
         module = [Path(launch.module)] if launch.module else []
-        return [*module, *(path for each in pipelines for path in _files_of(each))]
+        return [*pipelines, *others, *module]
 
     def _chosen_later(self) -> list[Path]:
         """The sub-pipelines that are compiled when their step runs."""
@@ -64,16 +65,3 @@ class RunFiles:
 
 def _is_pipeline(path: Path) -> bool:
     return os.path.isfile(path) and b"steps" in path.read_bytes()
-
-
-def _files_of(path: Path) -> Iterator[Path]:
-    """The pipeline, with its sub-pipelines, prompts and signers."""
-    # Imported here, since a run that was given its sources needs no compiler.
-    from squadron_gen.compiler.loading import load_pipeline
-    from squadron_gen.compiler.model import family
-    from squadron_gen.syntax.diagnostics import Report
-
-    yield path
-    pipeline = load_pipeline(path, Report())
-    for each in family(pipeline) if pipeline else ():
-        yield from filter(None, [each.path, *each.prompt_files, each.signers_file])
