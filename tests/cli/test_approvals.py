@@ -68,14 +68,17 @@ def test_self_approval_needs_names(project, name):
 def test_a_rejection_is_said_wherever_the_run_is_shown(project, api, name):
     project.write(COMMIT % (name, "true"))
     token = project.sq("run", "main.yaml", code=2).token
-    done = answer(project, token, "no", "--as", "lead")
+    done = answer(project, token, "no", "--as", "lead", code=3)
     run, said = done.json["runId"], '"gate" was rejected by lead'
     assert done.json["status"] == "completed" and said in done.stderr
     assert [each["step"] for each in done.json["rejected"]] == ["gate"]
     assert "completed (rejected)" in project.sq("runs", "--pipeline", name).stdout
     assert said in project.sq("runs", "show", run).stdout
     state = api.get(f"/flow_runs/{run}").json()["state"]
-    assert (state["name"], state["message"]) == ("Completed", said)
+    assert (state["name"], state["message"]) == (
+        "Completed",
+        f"Open problem:\n- {said}",
+    )
 
 
 def test_what_is_typed_before_the_question_is_dropped(project, name):
@@ -143,5 +146,8 @@ def test_a_resume_ends_a_command_that_outlived_its_driver(project, name):
     driver.wait()
     assert not is_gone(pid)
     (project / "go").touch()
-    assert "was still running from before" in project.sq("resume", "main.yaml").stderr
+    assert (
+        "was still running from before"
+        in project.sq("resume", "main.yaml", "--rerun").stderr
+    )
     assert is_gone(pid)
