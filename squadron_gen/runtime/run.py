@@ -71,16 +71,19 @@ class Run(LifecycleRun):
         name: str | None = None,
         budget: Budget | None = None,
         masked: Sequence[str] = (),
+        files: Sequence[str] = (),
         hosting: Hosting | None = None,
         **settings: Unpack[sub_pipelines.Settings],
     ) -> None:
         self._name, self._budget, self._masked = name, budget, tuple(masked)
         self._settings, self._hosting = settings, hosting or Hosting()
+        self._files = files
         self._caller: Options = {}
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         session = self._stack.enter_context(open_session(self._name, self._hosting))
+        session.run_files.others = self._files
         launch, first = session.launch, session.journal.get(Records.RUN, 1)
         place = Place(launch.cwd, model_override=launch.model, masked=self._masked)
         place = with_hosting(
