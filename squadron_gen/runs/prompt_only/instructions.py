@@ -98,6 +98,7 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
             # Nor could a caller be held to any of these.
             is_ours |= bool(action.system or action.max_turns or action.tools)
             is_ours |= action.granted(context) == "sandboxed"
+            is_ours |= bool(context.place.writes_with(action.writes, None))
             if is_ours:
                 return Instruction("dispatch", text, _PERFORM.format(run_id))
             return _with_model(
