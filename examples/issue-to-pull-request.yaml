@@ -6,8 +6,6 @@ args:
   issue: {required: true, type: number, description: The number of the issue.}
   every: {default: 1m, type: string, description: How often to ask for the checks.}
 
-shell: bash
-
 steps:
   - id: issue
     run: gh issue view ${args.issue} --json title,body
