@@ -1,6 +1,7 @@
 """No commit of ours adds a known secret or a private key, and no reviewer is shown one."""
 
 import json
+import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -137,3 +138,12 @@ def test_a_review_is_shown_the_change_without_its_keys(play, team, sample):
     (prompt,) = team.prompts("review")
     assert '+TOKEN = "***"' in prompt and "tests/server.pem has changed" in prompt
     assert not any(each in prompt for each in (SECRET, KEY_LINE, "unknown-value"))
+
+
+def test_no_example_starter_or_doc_stages_every_file():
+    root = Path(__file__).parents[2]
+    folders = ("examples", "docs", "skills", "squadron_gen")
+    files = [path for folder in folders for path in (root / folder).rglob("*")]
+    texts = [p for p in (*files, root / "README.md") if p.suffix in (".md", ".yaml")]
+    everything = re.compile(r"git add (--all|-A|\.)(\s|$)")
+    assert texts and not [path for path in texts if everything.search(path.read_text())]

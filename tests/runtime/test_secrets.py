@@ -14,6 +14,7 @@ from squadron_gen.lifecycle import git
 from squadron_gen.project.programs import Invalid
 from squadron_gen.runtime.masking import KnownSecrets
 from squadron_gen.runtime.output_stream import OutputStream
+from tests.support.model_server import ModelServer
 
 CHILD = "name: child\nsteps: [{id: a, run: 'printf %s \"$TOKEN\" > seen; cat seen'}]"
 
@@ -292,10 +293,26 @@ def test_a_reference_from_outside_the_run_stays_text(offline, monkeypatch):
     assert offline(text, args={"issue": other}).lines("seen") == [other]
 
 
-def test_a_model_is_given_the_mask_for_what_a_step_printed():
+def test_a_model_gets_the_mask_and_its_reply_reaches_a_command(offline, monkeypatch):
+    with ModelServer('Use this: {"image": "postgres:16"}') as model:
+        for name, value in {**model.env(), "DB": "postgres"}.items():
+            monkeypatch.setenv(name, value)
+        run = offline("""
+            name: main
+            secrets: [DB]
+            steps:
+              - {id: a, run: 'echo "$DB is down"'}
+              - {id: b, spawn: {agent: anthropic, model: sonnet, task: 'Fix: ${a.stdout}.'}}
+              - {id: c, run: 'echo ${b.json.image} > seen'}
+        """)
+    assert model.requests[0].prompt.startswith("Fix: *** is down.")
+    assert run.lines("seen") == ["postgres:16"]
+    assert "postgres" not in stored(run)
+
+
+def test_a_model_gets_a_key_that_the_pipeline_itself_read():
     known = KnownSecrets({"API_TOKEN": KEY}, "0f")
-    printed, read = known.to_references(KEY), known.to_references(KEY, was_read=True)
-    assert known.restore([printed, read], for_model=True) == ["***", KEY]
+    assert known.restore(known.to_references(KEY, was_read=True), for_model=True) == KEY
 
 
 def test_truncate_does_not_cut_a_stored_secret_in_two(offline, monkeypatch):
