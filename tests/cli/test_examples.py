@@ -110,7 +110,7 @@ def test_migrate_files(project, work, names, broken, limit, counts, again):
     with ModelServer(respond=respond) as model:
         project.env |= model.env()
         words = "run", EXAMPLES / "migrate-files.yaml", "-p", f"give-up-after={limit}"
-        first = project.sq(*words, cwd=work, code=0 if again else 1)
+        first = project.sq(*words, cwd=work, code=3 if again else 1)
         assert f"migrate: {counts};" in first.stderr and "d" not in asked
         broken, asked[:] = "", []
         second = project.sq("resume", first.json["runId"], *again)
