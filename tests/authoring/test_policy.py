@@ -211,6 +211,11 @@ def test_finally_is_reached_past_every_gate(here, when, is_refused):
     ] * is_refused
 
 
+def test_a_no_in_a_sub_pipelines_finally_guards_nothing_after_it(here):
+    here.write(f"name: kid\nsteps: [{TEST}]\nfinally: [{GATE}]", "last.yaml")
+    assert violations(here, APPROVAL, "{id: kid, pipeline: last.yaml}", PUSH)
+
+
 def test_a_run_that_a_no_has_stopped_is_completed_for_its_finally(here):
     cleanup = push('$run.status == "completed"')
     assert violations(here, APPROVAL, GATE, top=f"finally: [{cleanup}]")

@@ -105,7 +105,8 @@ class _File:
         site = Site(self.pipeline.steps[-1], self.pipeline, self.caller)
         failed = self.cut_short(start, main)
         self.conditions.given["run.status"] = ["completed"]
-        ends = [each for end in ends for each in self.steps(cleanup, end, site, "fail")]
+        # A no in `finally` stops nothing in the caller.
+        ends = [end for end in ends if self.steps(cleanup, end, site, "fail")]
         self.conditions.given["run.status"] = ["failed", "cancelled"]
         self.is_ending = True
         self.steps(cleanup, failed, site, "fail")
