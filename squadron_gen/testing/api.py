@@ -20,7 +20,7 @@ from squadron_gen.testing.runner import problems_of
 
 
 class MockedRun:
-    """A run that has ended. `status`, `output`, `error` and `steps` are the envelope's."""
+    """A run that has ended. Its attributes are the keys of the envelope."""
 
     def __init__(self, session: CaseRunner) -> None:
         self._session = session
@@ -32,6 +32,7 @@ class MockedRun:
         self.status: str = envelope["status"]
         self.output: Any = envelope.get("output")
         self.error: str | None = envelope.get("error")
+        self.problems: list[dict[str, Any]] = envelope["problems"]
         self.steps: dict[str, dict[str, Any]] = envelope["steps"]
 
     def given(self, step: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Run a test several times with real agents, each time in a copy of the project."""
 
+import math
 import os
 import shutil
 import tempfile
@@ -8,15 +9,15 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import Trait
+from squadron_gen.common.default_budget import DEFAULT_BUDGET
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.project.discovery import files_under
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime import addresses
-from squadron_gen.runtime.budget import Budget
+from squadron_gen.runtime.budget import Budget, Cap
 from squadron_gen.runtime.gates.answers import Gate
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import TimedDecision
@@ -28,6 +29,10 @@ from squadron_gen.testing.mocks import GATES
 from squadron_gen.testing.runner import CaseResult, run_case
 
 _SPENT = "the --budget is spent"
+# A model with no price is charged at the rate of a run's default budget.
+_TOKENS_PER_USD = (
+    DEFAULT_BUDGET["budget.unpriced_tokens"] / DEFAULT_BUDGET["budget.usd"]
+)
 
 
 class LiveTests:
@@ -35,11 +40,11 @@ class LiveTests:
 
     def __init__(self, repeat: int, budget: float) -> None:
         self.repeat, self.budget = repeat, budget
-        self.spent = Usage()
+        self.spent = 0.0
 
     def run(self, program: Program, case: Case) -> CaseResult:
-        tries, before = list[CaseResult](), self.spent.cost_usd
-        while len(tries) < self.repeat and self.spent.cost_usd < self.budget:
+        tries, before = list[CaseResult](), self.spent
+        while len(tries) < self.repeat and self.spent < self.budget:
             with _without_git_variables(), _copy_of_project() as (root, folder):
                 tries.append(
                     run_case(program, case, partial(_Runner, self, root, folder))
@@ -59,7 +64,7 @@ class LiveTests:
             seconds,
             frozenset(address for each in tries for address in each.reached),
             f"{passed} of {len(tries)} passed ({passed / (len(tries) or 1):.0%}),"
-            f" ${self.spent.cost_usd - before:.4f}, {seconds:.1f} s",
+            f" ${self.spent - before:.4f}, {seconds:.1f} s",
         )
 
 
@@ -71,13 +76,18 @@ class _Runner(CaseRunner):
         launch = Launch(program.pipeline.name, source, args=case.args, cwd=str(folder))
         super().__init__(program, case, launch)
         self._tests, self._root = tests, root
-        self._left = tests.budget - tests.spent.cost_usd
+        self._left = tests.budget - tests.spent
 
     def run(self) -> Outcome:
         try:
             return super().run()
         finally:
-            self._tests.spent += self.session.link.ledger.total
+            self._tests.spent += self._charged()
+
+    def _charged(self) -> float:
+        ledger = self.session.link.ledger
+        unpriced = ledger.unpriced_tokens(Cap("", Budget()))
+        return ledger.total.cost_usd + unpriced / _TOKENS_PER_USD
 
     def is_real(self, action: Action) -> bool:
         return action.kind.has(Trait.CALLS_MODEL) or super().is_real(action)
@@ -90,9 +100,11 @@ class _Runner(CaseRunner):
             raise UserError(f"{folder} is outside the test's copy; mock this step")
         super().before_real(action, context)
         if action.kind.has(Trait.CALLS_MODEL):
-            if self.session.link.ledger.total.cost_usd >= self._left:
+            if self._charged() >= self._left:
                 raise UserError(_SPENT)
-            context.place = context.place.capped("", Budget(usd=self._left))
+            tokens = math.ceil(self._left * _TOKENS_PER_USD)
+            left = Budget(usd=self._left, unpriced_tokens=tokens)
+            context.place = context.place.capped("", left)
 
     def decision(self, gate: Gate) -> TimedDecision | None:
         """More money is refused, and so is a tool call that the test has no answer for."""

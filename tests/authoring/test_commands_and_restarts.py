@@ -71,7 +71,7 @@ def test_diff(here, old, new, risk):
 
 
 def test_viz(here):
-    here.write(PIPELINE)
+    here.write(PIPELINE.replace("shell: bash", "shell: sh"))
     chart = here.sq("viz", "main.yaml").stdout
-    for label in "version (bash)", "out of restarts", "checkpoint ${args.pause}":
+    for label in "version (sh)", "out of restarts", "checkpoint ${args.pause}":
         assert label in chart

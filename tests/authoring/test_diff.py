@@ -129,7 +129,7 @@ def test_form_and_comments_are_no_change(repo):
         ("args:", "deploy: {setup: [make]}\nargs:", "Command changed: `deploy.setup`"),
         ("args:", "deploy: {secrets: {A: b}}\nargs:", "New secret: `deploy.secrets`"),
         ("usd: 5", "usd: 6", "Budget raised: `usd` goes from 5 to 6"),
-        ("budget: {usd: 5}\n", "", "Budget raised: `usd` goes from 5 to no limit"),
+        ("budget: {usd: 5}\n", "", "Budget raised: `usd` goes from 5 to 25"),
     ],
 )
 def test_risky_edits(repo, old, new, risk):
@@ -157,6 +157,25 @@ def test_risky_edits(repo, old, new, risk):
 def test_other_edits_are_shown_as_no_risk(repo, old, new, shown):
     repo.edit(old, new)
     assert shown in repo.sq("diff", "--fail-on-risk").stdout
+
+
+@pytest.mark.parametrize(
+    "budget, setting, risk",
+    [
+        ("budget: {usd: 100}", "", "`usd` goes from 25 to 100"),
+        ("budget: {usd: 10}", "", None),
+        ("budget: {tokens: 1000}", "", None),
+        ("", "budget.usd = 30", "`budget.usd` goes from 25 to 30"),
+        ("", "budget.usd = 0", "`budget.usd` goes from 25 to no limit"),
+        ("", "budget.usd = 5", None),
+    ],
+)
+def test_more_than_the_default_budget_is_a_risk(repo, budget, setting, risk):
+    repo.edit("budget: {usd: 5}", "# None.")
+    repo.commit()
+    repo.edit("# None.", budget)
+    repo.write(f'pipelines = "."\n{setting}', ".squadron.toml")
+    assert risks(repo) == [f"Budget raised: {risk}"] * bool(risk)
 
 
 def test_signers_are_covered(repo):

@@ -73,3 +73,13 @@ def test_the_budget_ends_an_agent_and_the_tries(here, model):
     said = here.sq("test", "--live", "--repeat", 3, "--budget", 0.01, code=1).stderr
     assert "the --budget is spent, after 1 of 3 tries" in said
     assert len(model.requests) == 1
+
+
+def test_the_budget_holds_a_model_that_has_no_price(here, model):
+    here.edit("Sort, model: sonnet", "Sort, model: claude-unlisted")
+    model.queue(
+        Say(calls=(("read_file", {"path": "main.yaml"}),), output_tokens=10_000)
+    )
+    said = here.sq("test", "--live", "--repeat", 3, "--budget", 0.01, code=1).stderr
+    assert "the --budget is spent, after 1 of 3 tries" in said
+    assert len(model.requests) == 1

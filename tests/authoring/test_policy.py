@@ -264,6 +264,13 @@ def test_the_pipelines_own_settings_count(here):
     assert not violations(here, JUDGES, "{review: {template: code}}")
 
 
+def test_a_sub_pipelines_own_budget_counts(here):
+    rule = "{name: r, steps: {kind: spawn}, require: {budget: {usd: 2}}}"
+    for usd, count in (2, 0), (3, 1):
+        here.write(f"name: kid\nbudget: {{usd: {usd}}}\nsteps: [{FIX}]", "kid.yaml")
+        assert len(violations(here, rule, "{id: kid, pipeline: kid.yaml}")) == count
+
+
 def test_a_sub_pipeline_is_proved_where_it_is_called(here):
     violations(here, APPROVAL, STOP, "{id: kid, pipeline: pushes.yaml}")
     assert errors(here, "main.yaml", "pushes.yaml") == []

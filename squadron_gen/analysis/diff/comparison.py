@@ -28,6 +28,7 @@ from squadron_gen.analysis.diff.policies import (
 from squadron_gen.analysis.diff.renames import with_present_ids
 from squadron_gen.analysis.diff.revisions import checked_out, repository_root
 from squadron_gen.analysis.diff.risks import risks_between
+from squadron_gen.analysis.diff.spending import budget_setting_risks
 from squadron_gen.analysis.diff.versions import (
     Versions,
     load_versions,
@@ -182,10 +183,11 @@ def _of_fields(name: Path, old: Fields, new: Fields, risks: list[Risk]) -> FileC
 def _of_project_file(then: Path) -> FileChanges:
     """The risks of its models are reported for the steps that they reach."""
     old, new = project_settings(then), project_settings(Path())
-    risks = key_setting_risks(old.get("key_files", ""), new.get("key_files", ""))
-    return _of_fields(Path(PROJECT_FILE), old, new, list(risks))._replace(
-        state="changed"
-    )
+    risks = [
+        *key_setting_risks(old.get("key_files", ""), new.get("key_files", "")),
+        *budget_setting_risks(old, new),
+    ]
+    return _of_fields(Path(PROJECT_FILE), old, new, risks)._replace(state="changed")
 
 
 def _of_policies(versions: Versions, then: Path) -> Iterator[FileChanges]:

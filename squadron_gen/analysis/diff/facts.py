@@ -87,6 +87,8 @@ class ProjectInputs(NamedTuple):
     # Whether some caller's work has to pass it, and whether its output decides what runs.
     is_check: bool = False
     is_judge: bool = False
+    # The project's settings, for its default budget.
+    settings: Mapping[str, str] = {}
 
 
 class Facts(NamedTuple):

@@ -43,8 +43,7 @@ def load_versions(named: list[Path], then: Path) -> Versions:
             old.pop(former, None)
             old[name] = gone[former]
             moves[Path(os.path.normpath(then / former))] = then / name
-    was = ProjectInputs(project_settings(then).get("model.default", ""), moves)
-    now = ProjectInputs(project_settings(Path()).get("model.default", ""))
+    was, now = _inputs(then)._replace(moves=moves), _inputs(Path())
     before, after = _facts(old.values(), was), _facts(new.values(), now)
     return {
         name: (before.get(old.get(name)), after.get(new.get(name)))
@@ -52,6 +51,11 @@ def load_versions(named: list[Path], then: Path) -> Versions:
         # Else it is no longer called, which its caller's changes show.
         if name in new or not os.path.exists(name)
     }
+
+
+def _inputs(folder: Path) -> ProjectInputs:
+    settings = project_settings(folder)
+    return ProjectInputs(settings.get("model.default", ""), settings=settings)
 
 
 def _load(paths: Iterable[Path], folder: Path, report: Report) -> dict[str, Pipeline]:

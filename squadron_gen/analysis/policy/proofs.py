@@ -152,7 +152,8 @@ def _of_budget(
 ) -> Iterator[_Breach]:
     is_for_run = rule.steps == Selector()
     for site in sites[:1] if is_for_run else sites:
-        around = [] if is_for_run else [s.step.budget for s in site.outwards()]
+        holders = () if is_for_run else site.outwards()
+        around = [b for s in holders for b in (s.step.budget, s.pipeline.budget)]
         if over := _exceeded(rule.budget, [pipeline.budget, *around]):
             limits = ", ".join(
                 f"{unit}: {unparse(most)}" for unit, most in over.items()

@@ -102,9 +102,7 @@ def _run_live(
 
     tests = LiveTests(repeat, budget)
     suites = _run_files(files, tests)
-    _say(f"\nSpent ${tests.spent.cost_usd:.4f} of ${budget:g}")
-    for model in dict.fromkeys(tests.spent.unpriced):
-        _say(f"warning: {model} has no known price, so is not counted", "yellow")
+    _say(f"\nSpent ${tests.spent:.4f} of ${budget:g}")
     return suites
 
 
