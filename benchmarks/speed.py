@@ -7,6 +7,7 @@ import asyncio
 import compileall
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +24,8 @@ from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
 import squadron_gen
+from squadron_gen.lifecycle.git.snapshots import snapshot
+from squadron_gen.lifecycle.workspace import Workspace
 
 SQUADRON = str(Path(sys.executable).with_name("squadron"))
 HERE = Path(__file__).resolve().parent
@@ -385,6 +389,103 @@ def summing_costs() -> None:
     show("costs of 2,000 runs / runs", *medians(costs, [SQUADRON, "runs"], times=5))
 
 
+def snapshots() -> None:
+    """Timed in this process, as a run takes them."""
+    with chdir(tempfile.mkdtemp(dir=".")):
+        files = [Path(f"d{n // 2500}/d{n // 50}/f{n}.py") for n in range(50_000)]
+        for file in files:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"name = '{file}'\n")
+        # Git reads again each file that is no older than its index.
+        time.sleep(2)
+        measure(["git", "init", "--quiet"])
+        measure(["git", "config", "gc.auto", "0"])
+        commit_all()
+        workspace, trees, rounds = Workspace(Path.cwd(), os.environ), set(), []
+        for number in range(15):
+            for file in files[::5000]:
+                file.write_text(f"name = '{file}'\nround = {number}\n")
+            ours = clocked(lambda: trees.add(snapshot(workspace)))
+            rounds.append((*ours, *clocked(lambda: measure(["git", "status"]))))
+        assert len(trees) == len(rounds)
+    seconds, cpu, base, base_cpu = map(statistics.median, zip(*rounds, strict=True))
+    show("a snapshot of 50,000 files, ten changed / git status", seconds, base)
+    show("the same, CPU time", cpu, base_cpu)
+
+
+def clocked(work: Callable[[], object]) -> tuple[float, float]:
+    """The seconds that pass, and those of CPU time here and in child processes."""
+
+    def cpu() -> float:
+        both = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        return sum(usage.ru_utime + usage.ru_stime for usage in both)
+
+    began, used = time.perf_counter(), cpu()
+    work()
+    return time.perf_counter() - began, cpu() - used
+
+
+def beside_a_release() -> None:
+    """Needs SQUADRON_EARLIER: a checkout of the release to compare with."""
+    if not (earlier := os.environ.get("SQUADRON_EARLIER")):
+        print("release: left out, since SQUADRON_EARLIER is not set")
+        return
+    with chdir(tempfile.mkdtemp(dir=".")):
+        measure(["git", "init", "--quiet"])
+        files = saved("many", echoes(101)), saved("one", echoes(1))
+        commit_all()
+        commands = [
+            [
+                "env",
+                f"PYTHONPATH={code}",
+                sys.executable,
+                "-m",
+                "squadron_gen",
+                "run",
+                file,
+            ]
+            for code in (HERE.parent, earlier)
+            for file in files
+        ]
+        measure(commands[1])
+        rounds = [
+            [part for each in commands for part in clocked(partial(measure, each))]
+            for _ in range(7)
+        ]
+    found = [statistics.median(side) for side in zip(*rounds, strict=True)]
+    for label, (many, one, old_many, old_one) in (
+        ("a plain step / the same in an earlier release", found[::2]),
+        ("the same, CPU time", found[1::2]),
+    ):
+        show(label, (many - one) * 10, (old_many - old_one) * 10, "ms")
+
+
+USE_A_TOOL = """\
+import sys
+from pathlib import Path
+from squadron_gen.agents import Request
+from squadron_gen.agents.tools.built_in import ToolFolder, use_tool
+request = Request(prompt="", cwd=Path.cwd(), env={}, timeout=60)
+assert not use_tool(*sys.argv[1:], ToolFolder(request, lambda: 60)).failed
+"""
+
+
+def reading_large_files() -> None:
+    with chdir(tempfile.mkdtemp(dir=".")):
+        measure(["sh", "-c", "yes | tr -d '\\n' | head -c 300000000 > line"])
+        measure(["sh", "-c", "yes an error | head -c 40000000 > log"])
+        for label, tool, arguments in (
+            ("reading a line of 300 MB", "read", {"path": "line"}),
+            (
+                "searching 40 MB of matches",
+                "search",
+                {"path": "log", "pattern": "error"},
+            ),
+        ):
+            done = measure([*python(USE_A_TOOL), tool, json.dumps(arguments)])
+            print(f"{label} peaks at {done.megabytes:.0f} MB")
+
+
 POLICY = """\
 rules:
   - name: shipping is approved
@@ -493,6 +594,9 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "replay": replaying,
     "logs": reading_logs,
     "costs": summing_costs,
+    "snapshot": snapshots,
+    "release": beside_a_release,
+    "tools": reading_large_files,
     "steps": lambda: growth(of_one_file, 500),
     "files": lambda: growth(of_many_files, 20),
     "stored": growing_runs,

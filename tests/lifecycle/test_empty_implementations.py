@@ -1,6 +1,7 @@
 """An `implement` step has to change something."""
 
 from tests.lifecycle.support import git, subjects, write
+from tests.lifecycle.team import PASS
 from tests.support.bounded import play as script
 from tests.support.bounded import shell
 from tests.support.model_server import Fail, call
@@ -9,8 +10,8 @@ DESIGN = "- design: {phase: 4}\n"
 WORK = call("write", path="tally/new.py", content="A = 1\n")
 
 
-def implement(fields="", beside=""):
-    return f"- {{{beside} implement: {{phase: 6, {fields}}}}}"
+def implement(fields=""):
+    return f"- implement: {{phase: 6, {fields}}}"
 
 
 def designed(play):
@@ -27,6 +28,17 @@ def test_an_agent_that_changes_nothing_fails_and_nothing_is_committed(
     assert "the agent changed no file" in run.json["error"]
     assert subjects(sample) == before
     assert run.resume().status == "failed"
+
+
+def test_writes_bounds_a_phase_and_not_our_review(sample, play, team):
+    designed(play)
+    script(team.server, shell("touch stray.py"), "Done.", WORK, "Done.", PASS)
+    run = play(implement("writes: tally/, review: code"))
+    assert "stray.py is outside" in run.json["error"]
+    assert run.resume().status == "completed"
+    assert git(sample, "ls-files", "tally/new.py", "stray.py").split() == [
+        "tally/new.py"
+    ]
 
 
 def test_existing_keep_takes_the_work_as_it_is(play, team):

@@ -72,9 +72,10 @@ def patch_of(run):
     return Path(re.search(r"kept in (.*\.patch)$", error_of(run), re.MULTILINE)[1])
 
 
-def listed(run, heading):
+def listed(run, heading, step=None):
     """The files that the error names under the heading which starts so."""
-    block = re.search(rf"^{heading}.*:\n((?:  .*\n?)+)", error_of(run), re.MULTILINE)
+    error = run.json["steps"][step]["error"] if step else error_of(run)
+    block = re.search(rf"^{heading}.*:\n((?:  .*\n?)+)", error, re.MULTILINE)
     rows = block[1].splitlines() if block else []
     return [re.split(" is (?:outside|protected)", row.strip())[0] for row in rows]
 
@@ -89,5 +90,7 @@ def files_of(folder):
             if path.is_symlink():
                 found[name] = os.readlink(path)
             elif path.is_file():
-                found[name] = path.read_bytes(), bool(path.stat().st_mode & stat.S_IXUSR)
+                found[name] = path.read_bytes(), bool(
+                    path.stat().st_mode & stat.S_IXUSR
+                )
     return found

@@ -87,10 +87,12 @@ def recorded_out_of_bounds(
         for path, difference in (*history.committed.items(), *staged.items())
         if bounds.refusal(checkout.root / path) and not _is_submodule(difference)
     ]
-    first = checkout.snapshots.entries(checkout.first_tree) if suspects else {}
     for path, (_, entry) in suspects:
         # Staging or committing what was there already, or what a person wrote, is fine.
-        innocent: list[Version] = [first.get(path), history.entry_at_start(path)]
+        innocent: list[Version] = [
+            checkout.first_entries.get(path),
+            history.entry_at_start(path),
+        ]
         if path not in changed:
             if checkout.is_outside_snapshots(path):
                 continue

@@ -1,10 +1,13 @@
 """Find what changes in one checkout while an agent works, and when."""
 
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +17,7 @@ from squadron_gen.common.write_bounds import (
     PROTECTED,
     WriteBounds,
     is_virtual_environment,
+    matches,
 )
 from squadron_gen.lifecycle.git.snapshots import SUBMODULE_MODE, Entry, Snapshots
 from squadron_gen.runtime.writes.activity import Period
@@ -28,6 +32,11 @@ _BY_PRODUCTS = frozenset(
     {"__pycache__", ".hypothesis", ".coverage", ".tox", ".nox", "node_modules"}
     | {".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
 )
+_IN_AN_ENVIRONMENT = frozenset(
+    {"bin", "scripts", "lib", "lib64", "include", "share", "etc", "man", "pyvenv.cfg"}
+    | {"cachedir.tag", ".gitignore", ".lock"}
+)
+_IGNORE_FILE = ".gitignore"
 # A larger file that git does not track is followed by its size and time alone.
 _MOST_BYTES = 50 * MIB
 # The clock that stamps files may be this far behind.
@@ -43,6 +52,10 @@ class Change(NamedTuple):
 def is_same(one: Version, other: Version) -> bool:
     if isinstance(one, FileState) and isinstance(other, FileState):
         return one.is_like(other)
+    if isinstance(one, FileState) and other:
+        return is_same(other, one)
+    if isinstance(one, Entry) and isinstance(other, FileState):
+        return other.is_stored_as(one)
     return one == other
 
 
@@ -85,7 +98,8 @@ class WatchedCheckout:
         began = time.time()
         now = self.snapshots.take(skips=self._skips)
         watched = self._watched(now.left_out, now.ignored)
-        files = self._read([*self._files, *watched])
+        hidden = files_in(self.root, self._newly_hidden(now.ignored))
+        files = self._read([*self._files, *watched, *hidden])
         versions: dict[str, tuple[Version, Version]] = {
             path: (old, new)
             for path, (old, new) in self.snapshots.differences(
@@ -141,6 +155,46 @@ class WatchedCheckout:
         hooks = [self._hooks.relative_to(self.root).as_posix()] if has_hooks else []
         return [*found, *files_in(self.root, [*hooks, *sorted(protected)])]
 
+    def _newly_hidden(self, ignored: Iterable[str]) -> Iterator[str]:
+        """What git ignores only by a line that the agent had no leave to add."""
+        new = [path for path in ignored if not self._is_unseen(path.rstrip("/"))]
+        folders = {f for path in new for f in PurePosixPath(path).parents}
+        for folder in folders:
+            if not (lines := self._added_lines((folder / _IGNORE_FILE).as_posix())):
+                continue
+            for path in map(PurePosixPath, new):
+                inner = path.relative_to(folder) if folder in path.parents else None
+                # With a name below it, so that a pattern for folders matches too.
+                with suppress(ValueError, re.error):
+                    if inner and (matches(lines, inner) or matches(lines, inner / "_")):
+                        yield path.as_posix()
+
+    def _added_lines(self, ignore_file: str) -> list[str]:
+        file = self.root / ignore_file
+        if not (file.is_file() and self._bounds.refusal(file)) or self.ignores(
+            ignore_file
+        ):
+            return []
+        # A tool's new folder may ignore itself, as the reports of coverage do.
+        if PurePosixPath(ignore_file).parent not in self._first_folders:
+            return []
+        old = self.first_entries.get(ignore_file)
+        then = self.snapshots.text("cat-file", "blob", old.id) if old else ""
+        known = then.splitlines()
+        with suppress(OSError):
+            lines = os.fsdecode(file.read_bytes()).splitlines()
+            return [line for line in lines if line not in known]
+        return []
+
+    @cached_property
+    def first_entries(self) -> dict[str, Entry]:
+        return self.snapshots.entries(self.first_tree)
+
+    @cached_property
+    def _first_folders(self) -> set[PurePosixPath]:
+        folders = {os.path.dirname(path) for path in self.first_entries}
+        return {each for name in folders for each in PurePosixPath(name, "_").parents}
+
     def _usual_paths(self) -> Iterator[str]:
         """Where protected paths may be, inside a folder that is ignored as a whole."""
         names = [
@@ -180,8 +234,11 @@ class WatchedCheckout:
 
     def _environment_of(self, path: str) -> str | None:
         """The virtual environment that holds the file."""
-        folders = _with_parents(path)[1:]
-        return next((f for f in folders if is_virtual_environment(self.root / f)), None)
+        for inner, folder in pairwise(_with_parents(path)):
+            is_usual = os.path.basename(inner).lower() in _IN_AN_ENVIRONMENT
+            if is_usual and is_virtual_environment(self.root / folder):
+                return folder
+        return None
 
 
 def _with_parents(path: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Follow the files that no snapshot may hold, such as key files, in memory."""
 
+import hashlib
 import os
 import stat
 from collections import deque
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common.limits import MIB
+from squadron_gen.lifecycle.git.snapshots import Entry
 
 _MOST_OF_ONE = MIB
 _MOST_OF_ALL = 16 * MIB
@@ -27,6 +29,14 @@ class FileState(NamedTuple):
         if self.content is None or other.content is None:
             return self[:3] == other[:3]
         return (self.mode, self.content) == (other.mode, other.content)
+
+    def is_stored_as(self, entry: Entry) -> bool:
+        """Worked out here, since git must not be given the content."""
+        if self.content is None or self.git_mode != entry.mode:
+            return False
+        blob = b"blob %d\0%b" % (len(self.content), self.content)
+        digests = (hashlib.new(name, blob) for name in ("sha1", "sha256"))
+        return any(digest.hexdigest() == entry.id for digest in digests)
 
     @property
     def git_mode(self) -> str:

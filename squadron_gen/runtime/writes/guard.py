@@ -217,6 +217,9 @@ class WriteGuard:
         if is_stopped or not isinstance(ending, Exception | None):
             self._context.warn(str(failure.error))
             return
+        # A container whose time has run out reports only that.
+        if time.time() >= self._context.place.deadline:
+            self._context.warn(str(failure.error))
         if ending and not isinstance(ending, NeedsPerson | OutOfBudget):
             failure = replace(failure, error=f"{ending}\nAlso, {failure.error}")
         # The next attempt starts afresh.
