@@ -33,7 +33,7 @@ from squadron_gen.agents.refusals import check_request
 from squadron_gen.agents.registry import is_built_in, load_adapter
 from squadron_gen.agents.tools.sandbox import sandbox_fault
 from squadron_gen.common import limits
-from squadron_gen.common.values import ABSENT, Json, JsonMap, compact_json, dig
+from squadron_gen.common.values import ABSENT, WHOLE, Json, JsonMap, compact_json, dig
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
 _RE_ASKED = "squadron:re-asked"
@@ -172,9 +172,13 @@ def _has_turns(request: Request, reply: Reply) -> bool:
 def _extracted(text: str, request: Request) -> Extracted:
     if (schema := request.schema) is not None:
         return extract_json(text, lambda value: not _faults(value, schema))
-    if paths := [*request.needs, *request.reads]:
+    if paths := _fields([*request.needs, *request.reads]):
         return extract_json(text, lambda value: bool(_values_at(paths, [value])))
     return extract_json(text)
+
+
+def _fields(paths: Sequence[str]) -> list[str]:
+    return [path for path in paths if path != WHOLE]
 
 
 def _values_at(paths: Sequence[str], outputs: Sequence[Json]) -> list[str]:
@@ -190,26 +194,27 @@ def _lacking(output: Json, request: Request) -> list[str]:
 def _contradictions(found: Extracted, request: Request) -> str:
     """The fields that are read and that the reply gives several values for, or nothing."""
     paths = [*request.needs, *request.reads]
-    values = {path: _values_at([path], found.candidates) for path in paths}
+    values = {f'"{p}"': _values_at([p], found.candidates) for p in _fields(paths)}
+    if WHOLE in paths:
+        answers = (compact_json(each) for each in found.candidates if each)
+        values["its answer"] = list(dict.fromkeys(answers))
     return "; ".join(
-        f'different values for "{path}": {excerpt(" and ".join(several), 200)}'
-        for path, several in values.items()
+        f'different values for {name}: {excerpt(" and ".join(several), 200)}'
+        for name, several in values.items()
         if several[1:]
     )
 
 
 def _ask_for_fields(request: Request) -> str:
-    wanted = [f"It must have: {', '.join(request.needs)}."] * bool(request.needs)
-    wanted += [f"Where they apply, add: {', '.join(request.reads)}."] * bool(
-        request.reads
-    )
-    return " ".join(
-        [
-            "Send your whole answer as one JSON value and nothing else.",
-            *wanted,
-            "A dot in a name means a field inside another. Do not redo the work.",
-        ]
-    )
+    sentences = ["Send your whole answer as one JSON value and nothing else."]
+    others = _fields(request.reads)
+    if request.needs:
+        sentences.append(f"It must have: {', '.join(request.needs)}.")
+    if others:
+        sentences.append(f"Where they apply, add: {', '.join(others)}.")
+    if any("." in path for path in (*request.needs, *others)):
+        sentences.append("A dot in a name means a field inside another.")
+    return " ".join([*sentences, "Do not redo the work."])
 
 
 def _for_enforcement(request: Request) -> Request:

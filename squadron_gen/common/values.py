@@ -28,6 +28,9 @@ Json: TypeAlias = (
 )
 JsonMap: TypeAlias = dict[str, Json]
 
+# Among dotted paths, it stands for the value itself.
+WHOLE = "."
+
 _TOO_DEEP = f"it is nested more than {VALUE_DEPTH} levels deep"
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 

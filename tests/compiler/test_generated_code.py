@@ -157,7 +157,7 @@ steps:
   - each: {source: "${a.stdout | lines}", as: it, max_flagged: "{n}", steps: [{id: w, wait: 1}]}
   - loop: {max: 2, until: "$in.exitCode == 0", accept_if: $in.stdout, steps: [{id: in, run: ls}]}
 finally:
-  - {id: filters, when: '$run.status != "completed"', run: "echo ${run.error | tail(1)} ${one_0} ${later}"}
+  - {id: filters, when: '$run.status != "completed"', run: "echo ${run.error | tail(1)} ${one_0}"}
   - {id: later, loop: {over: $args.number, steps: [{id: id, run: "echo ${args.n} ${filters} ${a}"}]}}
 """
 

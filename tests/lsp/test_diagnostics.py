@@ -193,7 +193,6 @@ steps:
                 ("build.json", "$build.json"),
                 ("$build.json[0]", "$build.json.0"),
                 ("$build.status == faild", "$build.status == failed"),
-                ("$args.flag == true", '$args.flag == "true"'),
                 ('$audit.json.risk == "hihg"', '$audit.json.risk == "high"'),
                 ('$check.verdict == "pass"', '$check.verdict == "PASS"'),
             ]

@@ -130,7 +130,7 @@ name: a
 steps:
   - {id: "@‸", run: echo old, output: alias}
   - id: b
-    when: $@.status == "old" && ${ @.json.old } || $state.@.json || $alias
+    when: $@.stdout == "old" && ${ @.json.old } || $state.@.json || $alias
     run: >
       echo old ${@} $${old} ${alias.stdout}
       ${@.stdout | lines

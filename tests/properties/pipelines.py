@@ -1,6 +1,7 @@
 """Random valid pipelines, from a seed."""
 
 import random
+import re
 
 WORDS = ["pass", "class", "run", "a-b", "a_b", "größe", "2fa", "text", "build", "l"]
 TEXTS = [
@@ -65,7 +66,9 @@ class Maker:
         if kind == 0:
             return operand()
         if kind == 1:
-            return f"{operand()} {pick(['==', '!=', '<', '>='])} {operand()}"
+            test = f"{operand()} {pick(['==', '!=', '<', '>='])} {operand()}"
+            # To compare a status with what it can never be is an error.
+            return re.sub(r'(\.status [=!]=) (1|true|"w")', r"\1 failed", test)
         return (
             f"!({inner()})"
             if kind == 2
@@ -95,7 +98,9 @@ class Maker:
         return made
 
     def action(self, name, depth, earlier, in_loop):
-        pick, value = self.chance.choice, f"${{{self.reference(earlier, in_loop)}}}"
+        pick, path = self.chance.choice, self.reference(earlier, in_loop)
+        # Mostly with a default, so that few runs end early at a missing value.
+        value = f"${{{path}{pick(['', *[' | default(0)'] * 4])}}}"
 
         def body(in_loop=in_loop):
             return self.steps(depth + 1, earlier, in_loop)

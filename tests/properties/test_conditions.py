@@ -20,11 +20,11 @@ VALUES = {
     "one": ("1", True, 1),
     "five": ("5", True, 5),
     "blank": ('""', False, 0),
-    "zero-text": ('"0"', True, 0),
+    "zero-text": ('"0"', False, 0),
     "five-text": ('"5"', True, 5),
     "padded": ('" 5.0 "', True, 5),
     "true-text": ('"true"', True, NAN),
-    "false-text": ('"false"', True, NAN),
+    "false-text": ('"false"', False, NAN),
     "word": ('"abc"', True, NAN),
 }
 ALONE = {"empty-list": ("[]", False), "list": ("[0]", True), "empty-map": ("{}", True)}
@@ -35,6 +35,8 @@ def is_equal(left, right):
     nothing = [name in ("absent", "null") for name in (left, right)]
     if any(nothing):
         return all(nothing)
+    if {left, right} in ({"yes", "true-text"}, {"no", "false-text"}):
+        return True
     if all(VALUES[name][0].startswith('"') for name in (left, right)):
         return left == right
     return VALUES[left][2] == VALUES[right][2]
@@ -43,8 +45,12 @@ def is_equal(left, right):
 def condition(chance, depth=0):
     """Its text, its truth, and how tightly it binds."""
 
+    def reference(name):
+        # A completed step has to have the field.
+        return "$skipped.json.any" if name == "absent" else f"$v.json.{name}"
+
     def operand(name):
-        return chance.choice([f"$v.json.{name}", VALUES[name][0] or f"$v.json.{name}"])
+        return chance.choice([reference(name), VALUES[name][0] or reference(name)])
 
     def part(tightness):
         text, truth, own = condition(chance, depth + 1)
@@ -54,7 +60,7 @@ def condition(chance, depth=0):
     left, right = chance.choices(list(VALUES), k=2)
     if kind == 0:
         name, (_, truth, *_) = chance.choice([*VALUES.items(), *ALONE.items()])
-        return f"$v.json.{name}", truth, 3
+        return reference(name), truth, 3
     if kind == 1:
         sign = chance.choice(["==", "!="])
         return (
@@ -87,9 +93,8 @@ def test_random_conditions(offline):
         {"id": f"s{n}", "when": text, "transform": "ran"}
         for n, (text, _) in enumerate(made)
     ]
-    statuses = offline(
-        json.dumps({"name": "main", "steps": [{"id": "v", "transform": data}, *steps]})
-    ).statuses
+    sources = [{"id": "v", "transform": data}, {"id": "skipped", "when": False, "run": "ls"}]
+    statuses = offline(json.dumps({"name": "main", "steps": sources + steps})).statuses
     assert [
         (text, statuses[f"s{n}"] == "completed") for n, (text, _) in enumerate(made)
     ] == made

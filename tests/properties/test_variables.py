@@ -7,14 +7,19 @@ from contextlib import suppress
 
 import pytest
 
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.compiler.emit.scopes import FlowExpressions
+from squadron_gen.compiler.loading import load_pipeline
+from squadron_gen.compiler.model import walk
 from squadron_gen.project.programs import Invalid, Program
+from squadron_gen.runtime.addresses import without_counts
 from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.result import COMPLETED, FAILED, Result
 from squadron_gen.runtime.session import Session
 from squadron_gen.runtime.session_parts import with_retries
+from squadron_gen.syntax.diagnostics import Report
 
 SEEDS = range(int(os.environ.get("SQUADRON_TEST_SEEDS", "40")))
 
@@ -54,7 +59,7 @@ def pipeline(seed):
                     "branch": {"conditions": [arm], "default": steps(depth + 1)},
                     **retry,
                 }
-        readers.append((env := {}, "READ", "${%s.status} ${%s.json}"))
+        readers.append((env := {}, "READ", "${%s.status | default(0)} ${%s.json | default(0)}"))
         return {"run": "true", "env": env}
 
     made = [*steps(0), *steps(0)]
@@ -75,22 +80,41 @@ def values_read(path):
 
     (launch := Launch("main")).record(journal := Journal())
     session = Session("0" * 32, journal, launch, {}, performer=with_retries(attempt))
-    session.play(Program(path).entry.fn)
+    # The first edition compiles a reference to a step that cannot have run.
+    session.play(Program(path, edition=FIRST_EDITION).entry.fn)
     return seen, {a: row.result.status for a, row in session.rows.items()}
+
+
+def write_pipeline(path, seed):
+    # Some ways to nest steps are refused.
+    for attempt in range(100):
+        path.write_text(json.dumps(pipeline(f"{seed}-{attempt}")))
+        with suppress(Invalid):
+            return Program(path, edition=FIRST_EDITION)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_reference_that_is_refused_never_has_a_value(tmp_path, seed):
+    program = write_pipeline(path := tmp_path / "main.json", seed)
+    load_pipeline(path, report := Report())
+    refused = {each.span.start for each in report.sorted() if each.severity == "error"}
+    readers = {
+        step.id
+        for step in walk(program.pipeline.steps)
+        if step.env and step.env["READ"].parts[0].span.start in refused
+    }
+    for address, values in values_read(path)[0]:
+        if without_counts(address).rpartition("/")[2] in readers:
+            assert list(values.values()) == [0, 0], address
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_variables_agree_with_lookups(tmp_path, monkeypatch, seed):
-    path = tmp_path / "main.json"
-    # Some references can never have a value, and are refused.
-    for attempt in range(100):
-        path.write_text(json.dumps(pipeline(f"{seed}-{attempt}")))
-        with suppress(Invalid):
-            with_variables = values_read(path)
-            break
+    write_pipeline(path := tmp_path / "main.json", seed)
+    with_variables = values_read(path)
 
     def look_up(self, ref):
-        return f"{self.run}[{ref.name!r}]"
+        return f"{self.run}.result_of({ref.name!r})"
 
     monkeypatch.setattr(FlowExpressions, "result", look_up)
     assert values_read(path) == with_variables

@@ -272,6 +272,12 @@ def test_a_reply_with_two_answers_is_not_guessed_at(
     assert not (tmp_path / "shipped").exists()
 
 
+def test_a_loop_does_not_take_an_example_for_the_list(offline, model):
+    model.queue('Like [{"n": 1}], I found [{"n": 2}]', '[{"n": 2}]')
+    loop = "{id: l, loop: {over: $r.json, steps: [{id: s, transform: $item.n}]}}"
+    assert offline(asking(loop)).output == [2]
+
+
 def test_other_json_in_a_reply_does_not_hide_the_answer(offline, model):
     model.queue('I read {"name": "app"}, so {"approved": true}')
     assert offline(asking(IF_APPROVED)).statuses["s"] == "completed"

@@ -80,7 +80,7 @@ def test_an_edit_to_finished_work_is_refused_by_name(offline, old, new, named, a
     "new", ["transform: none", "gate: true", "when: 'false', gate: Go?"]
 )
 def test_a_waiting_gate_cannot_be_edited_away_unnoticed(offline, new):
-    run = offline(PAUSING)
+    run = offline(PAUSING.replace("$gate.approved", "$gate.status == completed"))
     run.edit("gate: Go?", new)
     with pytest.raises(Changed, match='"gate"'):
         run.resume()
@@ -158,10 +158,9 @@ def test_a_missing_field_is_named_once(offline):
         name: main
         steps:
           - {id: a, run: "echo '{\\"list\\": [1, 2]}'"}
-          - {id: b, run: "echo ${a.json.list} ${a.json.lost}"}
-          - {id: gate, gate: {prompt: Go?, onReject: fail}}
+          - {id: gate, gate: "${a.json.list} ${a.json.lost}"}
     """)
-    assert run.json["steps"]["b"]["output"] == [1, 2]
+    assert run.prompts == ["[1,2] "]
     assert run.warnings == ['the output of "a" has no field "lost"']
     assert run.answer().warnings == []
 

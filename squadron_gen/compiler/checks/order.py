@@ -45,4 +45,9 @@ def check(layout: Layout, report: Report) -> None:
             hint = "read it in a later step"
         else:
             continue
-        report.error(ref.span, message, hint, since=2)
+        # Where steps are repeated, an earlier pass may have left a result after all.
+        is_retried = any(level.container.retry for level in ours)
+        if is_retried or any(reader.number in span for span in repeated):
+            report.warn(ref.span, message, hint)
+        else:
+            report.error(ref.span, message, hint, since=2)

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from squadron_gen.common.values import WHOLE
 from squadron_gen.compiler.emit.expressions import source_need
-from squadron_gen.compiler.model import Branch, Need, StepNode, Steps, bodies
+from squadron_gen.compiler.model import Branch, Loop, Need, StepNode, Steps, bodies
 
 
 class ReplyFields(NamedTuple):
@@ -28,7 +29,12 @@ def reply_fields(steps: Steps) -> dict[int, ReplyFields]:
             if role != "value" and ref.need is Need.OPTIONAL
         }
         for ref, role in reader.readings:
-            if ref.field != "output" or not ref.path or ref.need is Need.SHOWN:
+            if ref.field != "output" or ref.need is Need.SHOWN:
+                continue
+            if not ref.path:
+                is_items = isinstance(reader.action, Loop) and reader.action.over is ref
+                if is_items or ref.need is Need.VALUE:
+                    is_needed[ref.target][WHOLE] = False
                 continue
             always_reads = role != "value" or around <= conditions[numbered[ref.target]]
             is_strict = source_need(ref) >= Need.FIELD

@@ -223,7 +223,8 @@ class Reader:
                 operands = tuple(
                     self._lower(item, side, test) for side in (left, right)
                 )
-                self._check_status(*operands)
+                if operator in ("==", "!="):
+                    self._check_status(*operands)
         return model.Operation(operator, operands)
 
     def _check_status(self, left: Condition, right: Condition) -> None:
