@@ -26,7 +26,7 @@ BUILT_IN: Mapping[str, frozenset[str]] = {
     "anthropic": _SHARED.union(BINDING),
     "openai": _SHARED.union(BINDING),
     "claude-code": _PROGRAM.union(BINDING),
-    "codex": _PROGRAM | {"system", "maxTurns", "tools"},
+    "codex": _PROGRAM.union(BINDING),
     "openclaw": _PROGRAM,
     "opencode": _PROGRAM | {"system", "maxTurns", "tools"},
 }

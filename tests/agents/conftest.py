@@ -80,19 +80,22 @@ class Agent:
 
         return left
 
+    def ours(self, tool, **arguments):
+        """The reply that calls a tool of ours, by the adapter's name for it."""
+        names = {
+            "claude-code": f"mcp__squadron__{tool}",
+            "codex": f"mcp__squadron.{tool.replace('-', '_')}",
+            "opencode": f"squadron_{tool}",
+            "openclaw": f"squadron__{tool}",
+        }
+        return call(names.get(self.name, tool), **arguments)
+
     def write(self, path, content):
-        """The reply that writes a file with this adapter's tools."""
+        """The reply that writes a file with the tool that it has under `edit`."""
         path = str(self.cwd / path)
-        match self.name:
-            case "claude-code":
-                return call("Write", file_path=path, content=content)
-            case "opencode":
-                return call("write", filePath=path, content=content)
-            case "codex":
-                patch = f"*** Add File: {path}\n+{content.rstrip()}"
-                patch = f"*** Begin Patch\n{patch}\n*** End Patch"
-                return self.shell(f"apply_patch <<'END'\n{patch}\nEND")
-        return call("write", path=path, content=content)
+        if self.name == "claude-code":
+            return call("Write", file_path=path, content=content)
+        return self.ours("write", path=path, content=content)
 
     def shell(self, command):
         """The reply that runs a command with this adapter's tools."""

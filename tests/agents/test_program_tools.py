@@ -53,12 +53,7 @@ def tools():
 
 def granted(agent, tool, **arguments):
     """The reply that calls one of the step's tools, by the program's name for it."""
-    name = {
-        "claude-code": f"mcp__squadron__{tool}",
-        "codex": f"mcp__squadron.{tool.replace('-', '_')}",
-        "opencode": f"squadron_{tool}",
-    }
-    return call(name[agent.name], **arguments)
+    return agent.ours(tool, **arguments)
 
 
 def together(*replies):

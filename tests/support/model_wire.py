@@ -158,7 +158,11 @@ def _responses(say, seen):
         # A tool in a namespace is scripted as `namespace.tool`.
         space, _, name = name.rpartition(".")
         item |= {"namespace": space} if space else {}
-        items.append(item | {"name": name, "arguments": _arguments(arguments)})
+        if name == "apply_patch":
+            # Codex takes a patch as free text.
+            items.append(item | {"type": "custom_tool_call", "name": name, **arguments})
+        else:
+            items.append(item | {"name": name, "arguments": _arguments(arguments)})
     input_tokens = say.input_tokens + say.cache_read
     usage = {
         "input_tokens": input_tokens,

@@ -10,7 +10,14 @@ from pathlib import Path
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
+from squadron_gen.agents.adapters.claude_code_hooks import ToolHooks
+from squadron_gen.agents.adapters.claude_code_settings import (
+    agents_plugin,
+    confined_settings,
+    instructions,
+)
 from squadron_gen.agents.adapters.program import content_text, unreported
+from squadron_gen.agents.adapters.program_files import ProgramFiles
 from squadron_gen.agents.adapters.program_sessions import (
     ProgramInterrupted,
     SessionGone,
@@ -29,7 +36,6 @@ from squadron_gen.agents.protocol import (
     Request,
     Usage,
 )
-from squadron_gen.agents.tools.sandbox_limits import trusted_path
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import (
     Json,
@@ -47,12 +53,13 @@ from squadron_gen.common.values import (
 _READERS = "Read,Grep,Glob"
 _WRITERS = "Edit,Write,NotebookEdit"
 _CHANGING = {*_WRITERS.split(","), "Bash"}
-_CONFINED = ["--strict-mcp-config", "--permission-mode"]
+# It reads no settings, since they can start hooks and servers.
+_CONFINED = ["--strict-mcp-config", "--setting-sources=", "--permission-mode"]
 _PERMISSIONS = {
     "none": [*_CONFINED, "dontAsk", "--tools="],
     "read-only": [*_CONFINED, "dontAsk", f"--tools={_READERS}"],
     "edit": [*_CONFINED, "acceptEdits", f"--tools={_READERS},{_WRITERS}"],
-    # Ours are its only tools. It reads no settings, whose hooks would run outside.
+    # Ours are its only tools.
     "sandboxed": [
         *(*_CONFINED, "dontAsk", "--tools="),
         *("--restricted", "--disable-slash-commands"),
@@ -64,7 +71,9 @@ _PERMISSIONS = {
     ],
 }
 # Each would have it read or run, outside the sandbox, what the agent can write inside.
-_OFF_IN_SANDBOX = ("CLAUDE_MDS", "AUTO_MEMORY", "GIT_INSTRUCTIONS", "ATTACHMENTS")
+_OFF_IN_SANDBOX = ("CLAUDE_MDS", "AUTO_MEMORY", "GIT_INSTRUCTIONS")
+# Under these it is given the harmless part of its settings, and its CLAUDE.md files.
+_GIVEN_SETTINGS = ("none", "read-only", "edit")
 _BRIDGED = f"mcp__{SERVER}__"
 # Left alone it would ask the model to go on, and give only the last piece as its reply.
 _FAILURES = {"max_tokens": failures.TRUNCATED, "refusal": failures.REFUSAL}
@@ -84,6 +93,8 @@ class _ClaudeCode(SessionProgram):
     def __post_init__(self) -> None:
         self._meter = _Meter(self.request)
         self._gate = self.scratch / "gate"
+        self._files = ProgramFiles(self.request)
+        self._hooks = ToolHooks(self.request, self._files, self.scratch)
         self._held_back = False
         self._calls: dict[Json, JsonMap] = {}
         self._schema = enforced_schema(self.request, _SCHEMAS)
@@ -98,15 +109,14 @@ class _ClaudeCode(SessionProgram):
         arguments += _PERMISSIONS[request.permissions]
         if request.permissions == "sandboxed":
             self.env |= {f"CLAUDE_CODE_DISABLE_{name}": "1" for name in _OFF_IN_SANDBOX}
-            path = trusted_path(request.env, request.cwd.resolve())
-            self.env["PATH"] = path or os.defpath
+        if request.permissions != "full":
+            self.env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
+        arguments.append(f"--settings={self._settings()}")
         if self.bridge.tools:
             arguments += [f"--mcp-config={self._servers()}"]
             arguments += [f"--allowedTools=mcp__{SERVER}"]
-        if request.system:
-            (system := self.scratch / "system").write_text(
-                request.system, "utf-8", "replace"
-            )
+        if text := self._system():
+            (system := self.scratch / "system").write_text(text, "utf-8", "replace")
             arguments.append(f"--append-system-prompt-file={system}")
         if request.max_turns:
             arguments.append(f"--max-turns={self.work.turns_left}")
@@ -114,6 +124,9 @@ class _ClaudeCode(SessionProgram):
             arguments.append(f"--model={request.model}")
         if request.agent_id:
             arguments.append(f"--agent={request.agent_id}")
+        if request.agent_id and request.permissions in _GIVEN_SETTINGS:
+            plugin = agents_plugin(request, self._files, self.scratch)
+            arguments.append(f"--plugin-dir={plugin}")
         if self._schema:
             arguments.append(f"--json-schema={json.dumps(self._schema)}")
         if request.thinking == "off":
@@ -124,17 +137,12 @@ class _ClaudeCode(SessionProgram):
             arguments += [f"--resume={parent}", "--fork-session"]
             # The step may have another agent or other tools than the last one had.
             arguments.append("--system-prompt-snapshot=off")
-        if self.bridge.tools or request.allowance() != Allowance():
-            arguments.append(f"--settings={self._pause_hook()}")
         # A leading slash would make the prompt one of the program's own commands.
         text = f" {prompt}" if prompt.startswith("/") else prompt
         blocks = [each.claude_block() for each in media]
         message = {"role": "user", "content": [*blocks, {"type": "text", "text": text}]}
-        # Otherwise an @path in a tool's result would bring that file with it.
-        verbatim = bool(self.work.progress.session)
-        line = json.dumps(
-            {"type": "user", "message": message, "client_composed": verbatim}
-        )
+        # Otherwise an @path in the prompt would bring that file with it.
+        line = json.dumps({"type": "user", "message": message, "client_composed": True})
         try:
             finished = self.start(arguments, f"{line}\n")
         finally:
@@ -176,6 +184,7 @@ class _ClaudeCode(SessionProgram):
 
     def poll(self) -> None:
         super().poll()
+        self._hooks.poll()
         # This opens only while the hook is waiting at the other end.
         with suppress(OSError):
             gate = os.open(self._gate, os.O_WRONLY | os.O_NONBLOCK)
@@ -184,6 +193,23 @@ class _ClaudeCode(SessionProgram):
                     bool(self.bridge.waiting) or self.request.allowance().spent
                 )
                 hook.write(b"stop\n" if self._held_back else b"go\n")
+
+    def _system(self) -> str:
+        request = self.request
+        texts = [request.system or ""]
+        if request.permissions in _GIVEN_SETTINGS:
+            texts.insert(0, instructions(request, self._files))
+        return "\n\n".join(filter(None, texts))
+
+    def _settings(self) -> Path:
+        request, hooks = self.request, self._hooks.settings()
+        if self.bridge.tools or request.allowance() != Allowance():
+            hooks["PostToolBatch"] = self._pause_hook()
+        settings: JsonMap = {"hooks": hooks}
+        if request.permissions in _GIVEN_SETTINGS:
+            settings |= confined_settings(request, self._files)
+        (path := self.scratch / "settings.json").write_text(json.dumps(settings))
+        return path
 
     def _servers(self) -> Path:
         server = {
@@ -197,15 +223,14 @@ class _ClaudeCode(SessionProgram):
         path.write_text(json.dumps({"mcpServers": {SERVER: server}}))
         return path
 
-    def _pause_hook(self) -> str:
-        """Settings that make it ask us, between its tools and its next model call."""
+    def _pause_hook(self) -> Json:
+        """Makes it ask us, between its tools and its next model call."""
         os.mkfifo(self._gate)
         command = (
             f"read -r word <{shlex.quote(str(self._gate))}; "
             """[ "$word" != stop ] || echo '{"continue": false}'"""
         )
-        hooks = [{"hooks": [{"type": "command", "command": command}]}]
-        return json.dumps({"hooks": {"PostToolBatch": hooks}})
+        return [{"hooks": [{"type": "command", "command": command}]}]
 
     def _check_agent(self, known: list[str]) -> None:
         """When its input is JSON, it passes over an agent that it does not have."""
@@ -253,9 +278,11 @@ class _ClaudeCode(SessionProgram):
     def _refuse(self, call: JsonMap) -> None:
         # In the sandbox it has ours in their place.
         is_replaced = self.request.permissions == "sandboxed"
-        self.denied(
-            _label(call), is_change=call["name"] in _CHANGING and not is_replaced
-        )
+        name = text_at(call, "name")
+        # What a server's tool would have done is unknown, so it counts as a change.
+        is_served = self.request.permissions == "full" and name.startswith("mcp__")
+        is_change = is_served or (name in _CHANGING and not is_replaced)
+        self.denied(_label(call), is_change=is_change)
 
     def _on_retry(self, event: JsonMap) -> None:
         status, attempt = event.get("error_status"), int_at(event, "attempt")
@@ -272,6 +299,8 @@ class _ClaudeCode(SessionProgram):
 
     def _conclude(self, result: JsonMap) -> str:
         for denial in maps_at(result, "permission_denials"):
+            if text_at(denial, "tool_use_id") in self._hooks.corrected:
+                continue
             self._refuse({"name": denial["tool_name"], "input": denial["tool_input"]})
         text = text_at(result, "result")
         if result.get("subtype") == "error_max_turns" and self.request.max_turns:

@@ -1,15 +1,15 @@
 """The `codex` adapter: the Codex program."""
 
+import glob
 import json
 import re
-import tomllib
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import PDF, Media
 from squadron_gen.agents.adapters.program import JsonLinesFile, content_text
+from squadron_gen.agents.adapters.program_files import ProgramFiles
 from squadron_gen.agents.adapters.program_sessions import (
     ProgramInterrupted,
     SessionGone,
@@ -20,44 +20,30 @@ from squadron_gen.agents.adapters.schema_limits import OPENAI, enforced_schema
 from squadron_gen.agents.adapters.tool_bridge import SERVER
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
-from squadron_gen.agents.models.program_settings import codex_home
-from squadron_gen.agents.protocol import AgentError, Reply, Request, Usage
+from squadron_gen.agents.models.program_settings import codex_home, codex_settings
+from squadron_gen.agents.protocol import AgentError, AgentEvent, Reply, Request, Usage
 from squadron_gen.common.values import (
     Json,
     JsonMap,
     dig,
     int_at,
+    json_or_text,
     list_at,
     map_at,
     text_at,
 )
 
-_TOOL_FEATURES = (
-    "shell_tool",
-    "multi_agent",
-    "apps",
-    "plugins",
-    "goals",
-    "view_image",
-    "image_generation",
+# Below `full`. What its shell prints cannot be masked, and hiding git's settings from
+# that shell breaks git, so our tools take its place.
+_FEATURES_OFF = (
+    *("shell_tool", "view_image", "image_generation", "browser_use", "computer_use"),
+    *("multi_agent", "goals", "apps", "plugins", "hooks"),
+    "skill_mcp_dependency_install",
 )
-# A user's rules can let a command out of the sandbox, so only `full` keeps them.
-_PERMISSIONS = {
-    "none": [
-        *("--sandbox=read-only", "--ignore-rules"),
-        *("--config", 'web_search="disabled"'),
-        *(f"--disable={name}" for name in _TOOL_FEATURES),
-    ],
-    "read-only": ["--sandbox=read-only", "--ignore-rules"],
-    "edit": ["--sandbox=workspace-write", "--ignore-rules"],
-    "full": ["--sandbox=danger-full-access"],
-}
-# How a blocked write ends its line, for a patch, on Linux and on macOS.
-_BLOCKED = re.compile(
-    r"^(patch rejected: .*|.*[:\]] (Read-only file system|[Oo]peration not permitted)"
-    r"(: .*)?)$",
-    re.MULTILINE,
-)
+_INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
+# How it answers a patch that is out of bounds, and a call of the shell that it lacks.
+_REJECTED_PATCH = re.compile(r"^patch rejected: .*", re.MULTILINE)
+_NO_SHELL = re.compile(r"unsupported call: (exec_command|shell\w*)\Z")
 _FAILED = re.compile(r"^(Process exited with code|Exit code:) [^0]", re.MULTILINE)
 _TOKEN = "SQUADRON_MCP_TOKEN"
 # Linux takes 128 KiB in one argument.
@@ -81,6 +67,7 @@ class _Codex(SessionProgram):
     adapter = "codex"
     answers_waiting_call = False
     keeps_system = True
+    uses_our_tools = ("read-only", "edit", "sandboxed")
 
     def __post_init__(self) -> None:
         request = self.request
@@ -163,7 +150,6 @@ class _Codex(SessionProgram):
         options = ["exec", "--json", "--skip-git-repo-check", f"--cd={request.cwd}"]
         options += ["--config", 'approval_policy="never"']
         options += ["--disable", "unbounded_connection_retries"]
-        options += _PERMISSIONS[request.permissions]
         if request.model:
             options.append(f"--model={request.model}")
         if request.thinking:
@@ -174,6 +160,10 @@ class _Codex(SessionProgram):
             if not (path := self._home / f"{name}.config.toml").is_file():
                 raise AgentError(f'Codex has no profile "{name}": {path} is missing')
             options.append(f"--profile={name}")
+        if request.permissions == "full":
+            options.append("--sandbox=danger-full-access")
+        else:
+            options += self._confinement()
         if request.system:
             options += ["--config", f"developer_instructions={self._instructions()}"]
         if self.bridge.tools:
@@ -184,6 +174,50 @@ class _Codex(SessionProgram):
                     f"mcp_servers.{SERVER}.{key}={json.dumps(value)}",
                 ]
         return options
+
+    def _confinement(self) -> list[str]:
+        """Of all its own tools, it keeps the one that applies a patch."""
+        level, files = self.request.permissions, ProgramFiles(self.request)
+        features = [f"--disable={name}" for name in _FEATURES_OFF]
+        # A user's rules can let a command out of the sandbox.
+        options = ["--ignore-rules", *features]
+        settings: JsonMap = {"notify": []}
+        if others := self._server_names(features):
+            settings["mcp_servers"] = {name: {"enabled": False} for name in others}
+        if level == "none":
+            settings["web_search"] = "disabled"
+        if not all(map(files.admits, files.named(_INSTRUCTIONS))):
+            settings["project_doc_max_bytes"] = 0
+        if level in ("none", "read-only"):
+            options.append("--sandbox=read-only")
+        else:
+            settings["default_permissions"] = SERVER
+            settings[f"permissions.{SERVER}.filesystem"] = self._patchable(files)
+        for key, value in settings.items():
+            options += ["--config", f"{key}={_inline(value)}"]
+        return options
+
+    def _server_names(self, features: Sequence[str]) -> list[str]:
+        """The MCP servers that it would start, whichever of its settings name them."""
+        name = self.request.agent_id
+        profile = [f"--profile={name}"] if name else []
+        finished = self.start([*profile, *features, "mcp", "list", "--json"])
+        servers = json_or_text(finished.stdout)
+        if finished.exit_code != 0 or not isinstance(servers, list):
+            raise self.crashed(finished)
+        return [text_at(each, "name") for each in servers]
+
+    def _patchable(self, files: ProgramFiles) -> JsonMap:
+        """What a patch may read and write. One that moves a key file would reveal it."""
+        access: JsonMap = {":minimal": "read", ":workspace_roots": {".": "write"}}
+        # It reads AGENTS.md under the same rules.
+        for path in (*self.request.key_files.allowed, files.top):
+            if not path.is_relative_to(files.cwd):
+                access[str(path)] = "read"
+        for path in files.hidden(files.top):
+            if not path.is_symlink():
+                access[glob.escape(str(path))] = "deny"
+        return access
 
     def _server(self) -> JsonMap:
         return {
@@ -200,10 +234,8 @@ class _Codex(SessionProgram):
         """The step's system prompt as TOML, after the user's own, which it overrides."""
         own, profile = "", self.request.agent_id
         for name in ["config.toml", *([f"{profile}.config.toml"] if profile else [])]:
-            # Codex itself reports a file that it cannot read.
-            with suppress(OSError, ValueError):
-                settings = tomllib.loads((self._home / name).read_text("utf-8"))
-                own = text_at(settings, "developer_instructions") or own
+            settings = codex_settings(self._home / name)
+            own = text_at(settings, "developer_instructions") or own
         text = "\n\n".join(filter(None, [own, self.request.system]))
         # As JSON it is TOML too, but for this one character.
         quoted = json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
@@ -274,13 +306,24 @@ class _Codex(SessionProgram):
         # A fork gives an output to the call that its parent was ended in.
         if key not in self.open_calls:
             return
-        text, (_, bridged) = content_text(output), self.open_calls[key]
-        blocked = None if bridged else _BLOCKED.search(text)
-        if blocked and self.request.permissions != "full":
-            self.denied(f"by its sandbox ({blocked[0]})", is_change=True)
-        self.on_result(
-            key, text, is_error=bridged or bool(blocked or _FAILED.search(text))
-        )
+        text, (call, bridged) = content_text(output), self.open_calls[key]
+        refusal = None if bridged else self._refusal_in(call, text)
+        if refusal:
+            self.denied(refusal, is_change=True)
+        is_error = bridged or bool(refusal or _FAILED.search(text))
+        self.on_result(key, text, is_error=is_error)
+
+    def _refusal_in(self, call: AgentEvent, output: str) -> str | None:
+        """The change that the step's permissions kept a call from making."""
+        level = self.request.permissions
+        if level == "full":
+            return None
+        if rejected := _REJECTED_PATCH.search(output):
+            return f"by its sandbox ({rejected[0]})"
+        # In the sandbox it has our shell in place of its own.
+        if _NO_SHELL.match(output) and level != "sandboxed":
+            return f"a shell for {excerpt(call.text, 200)}"
+        return None
 
     def _spend(self, total: Json, used: JsonMap) -> None:
         if not total or total == self._total:
@@ -302,6 +345,14 @@ class _Codex(SessionProgram):
         # It retries a server's errors itself, but not a rate limit.
         error = _refusal(cause)
         return failures.TransientError(str(error)) if "status: 429" in cause else error
+
+
+def _inline(value: Json) -> str:
+    """As TOML, on one line."""
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    pairs = (f"{_inline(key)}={_inline(item)}" for key, item in value.items())
+    return f"{{{', '.join(pairs)}}}"
 
 
 def _refusal(cause: str) -> AgentError:

@@ -7,7 +7,7 @@ import re
 import tempfile
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,11 +19,18 @@ from squadron_gen.agents.adapters.program import (
     unreported,
     with_transcript,
 )
+from squadron_gen.agents.adapters.program_files import ProgramFiles
+from squadron_gen.agents.adapters.tool_bridge import (
+    SERVER,
+    ToolBridge,
+    file_and_shell_tools,
+)
 from squadron_gen.agents.deadlines import Deadline
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
 from squadron_gen.agents.models.program_settings import openclaw_settings_file
 from squadron_gen.agents.protocol import AgentError, AgentEvent, Reply, Request, Usage
+from squadron_gen.agents.tools.built_in import ToolFolder
 from squadron_gen.common.values import (
     Json,
     JsonMap,
@@ -37,16 +44,13 @@ from squadron_gen.common.values import (
     text_at,
 )
 
-_WRITERS = ["write", "edit", "apply_patch"]
-_OTHERS = ["exec", "process", "canvas", "group:openclaw", "group:plugins"]
-# Denials, since they add to the user's own and no allowance can lift them.
-_DENIED = {
-    "none": ["*", *_WRITERS, *_OTHERS],
-    "read-only": _WRITERS + _OTHERS,
-    "edit": _OTHERS,
-    "full": [],
-}
-_GATEWAY_MODES = {"read-only": "read-only", "edit": "guarded", "full": "full"}
+_BRIDGED = f"{SERVER}__"
+_WRITERS = ("write", "edit", "apply_patch")
+_SHELLS = ("exec", "process", "shell")
+# Below `full` these are emptied of what the user's settings have in them.
+_REPLACED = ("tools", "mcp", "hooks")
+_INSTRUCTIONS = ("AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md", "MEMORY.md")
+_SERVER_MILLISECONDS = 120_000
 _MOST_MESSAGES = 100_000
 _FAILURES = {"content_filter": failures.REFUSAL, "finish_reason": failures.CUT}
 
@@ -78,8 +82,21 @@ class _OpenClaw(AgentProgram):
         self._store = SessionStore(self.scratch / "state")
         self._reported = Usage()
         self._has_transcript = False
+        self._refused: list[str] = []
+        # Its own tools can neither hide key files nor mask a secret, so it has ours.
+        folder = ToolFolder(self.request, self.deadline.seconds_left)
+        is_lent = self.request.permissions in ("read-only", "edit")
+        tools = [*file_and_shell_tools(folder, self._refused.append)] if is_lent else []
+        # Its session has the calls, so the bridge need not record them.
+        self._bridge = ToolBridge(tools, lambda _: None, answers_waiting_call=True)
+
+    @property
+    def start_folder(self) -> Path:
+        """It would load the `.env` of the folder that it starts in."""
+        return self.scratch
 
     def poll(self) -> None:
+        self._bridge.poll()
         for message in self._store.read():
             if dig(used := message.get("usage"), "totalTokens"):
                 usage = _usage(message, number_at(used, "cost.total"))
@@ -90,19 +107,26 @@ class _OpenClaw(AgentProgram):
     def embedded(self, prompt: str) -> Reply:
         (state := self.scratch / "state").mkdir()
         arguments = ["exec", "--message-file=-", f"--cwd={self.request.cwd}"]
-        arguments += [f"--config={self._settings()}", f"--state-dir={state}"]
-        try:
-            result = self._ask(arguments, prompt)
-        finally:
-            self.poll()
+        with self._bridge.serving():
+            arguments += [f"--config={self._settings()}", f"--state-dir={state}"]
+            try:
+                result = self._ask(arguments, prompt)
+            finally:
+                self.poll()
+        if self._bridge.tools and not self._bridge.was_listed and result.get("ok"):
+            raise AgentError(
+                "OpenClaw did not take the file tools. Its agent's `tools` must allow "
+                f"{_BRIDGED}*"
+            )
         return self._conclude(result, result, result, text_at(result, "sessionId"))
 
     def on_gateway(self, prompt: str, url: str) -> Reply:
         request = self.request
-        if request.permissions not in _GATEWAY_MODES:
+        if request.permissions != "full":
             raise AgentError(
-                "an OpenClaw gateway cannot take its tools away; "
-                "write `permissions: read-only`, or use another agent"
+                "an OpenClaw gateway keeps its own tools and can read key files, so it "
+                f"cannot be held to `permissions: {request.permissions}`; unset "
+                "OPENCLAW_URL to run OpenClaw here, or write `permissions: full`"
             )
         self.env["OPENCLAW_GATEWAY_URL"] = re.sub("^http", "ws", url)
         if token := _gateway("TOKEN", request):
@@ -112,7 +136,7 @@ class _OpenClaw(AgentProgram):
         session = {
             "key": f"agent:{agent}:squadron-{uuid.uuid4()}",
             "agentId": agent,
-            "permissionMode": _GATEWAY_MODES[request.permissions],
+            "permissionMode": "full",
         }
         if self._can_work_here(url):
             session["cwd"] = str(request.cwd)
@@ -133,7 +157,8 @@ class _OpenClaw(AgentProgram):
     def _record(self, message: JsonMap) -> None:
         self._has_transcript = True
         for event in events_of(message):
-            self.request.record(event)
+            tool = event.tool and event.tool.removeprefix(_BRIDGED)
+            self.request.record(replace(event, tool=tool))
 
     def _record_from_gateway(self, key: str) -> None:
         try:
@@ -148,20 +173,52 @@ class _OpenClaw(AgentProgram):
     def _settings(self) -> Path:
         """A file that lays the step's agent and permissions over the user's settings."""
         request, env = self.request, self.request.adapter_env
-        tools: JsonMap = {"deny": _DENIED[request.permissions]}
-        tools["loopDetection"] = {"enabled": True}
-        if request.permissions != "full":
-            tools["fs"] = {"workspaceOnly": True}
-        settings: JsonMap = {"tools": tools}
+        tools: JsonMap = {"loopDetection": {"enabled": True}}
+        defaults: JsonMap = {}
+        settings: JsonMap = {"tools": tools, "agents": {"defaults": defaults}}
         if request.agent_id:
-            chosen = {"systemAgent": {"agentId": request.agent_id}}
-            settings["agents"] = {"defaults": chosen}
-        if (own := (request.cwd / openclaw_settings_file(env)).resolve()).exists():
-            settings["$include"] = str(own)
+            defaults["systemAgent"] = {"agentId": request.agent_id}
+        own = (request.cwd / openclaw_settings_file(env)).resolve()
+        included = [str(own)] if own.exists() else []
+        if request.permissions != "full":
+            # Lists and maps would be merged with the user's, unless this comes between.
+            blank = self.scratch / "blank.json"
+            blank.write_text(json.dumps(dict.fromkeys(_REPLACED)))
+            included.append(str(blank))
+            tools |= self._tool_policy()
+            settings["mcp"] = {"servers": self._servers()}
+            settings["hooks"] = {"enabled": False, "internal": {"enabled": False}}
+            files = ProgramFiles(request)
+            if not all(map(files.admits, files.named(_INSTRUCTIONS))):
+                defaults["contextInjection"] = "never"
+        if included:
+            settings["$include"] = included
             roots = filter(None, [str(own.parent), env.get("OPENCLAW_INCLUDE_ROOTS")])
             self.env["OPENCLAW_INCLUDE_ROOTS"] = os.pathsep.join(roots)
         (path := self.scratch / "openclaw.json").write_text(json.dumps(settings))
         return path
+
+    def _tool_policy(self) -> JsonMap:
+        policy: JsonMap = {"toolSearch": False, "codeMode": False}
+        # It loads the images that a prompt names.
+        policy["fs"] = {"workspaceOnly": True}
+        if not self._bridge.tools:
+            return policy | {"deny": ["*"]}
+        # No allowance of one agent's can lift a denial.
+        denied = ["group:fs", "group:runtime", "group:openclaw"]
+        return policy | {"allow": [f"{_BRIDGED}*"], "deny": denied}
+
+    def _servers(self) -> JsonMap:
+        if not self._bridge.tools:
+            return {}
+        server = {
+            "url": self._bridge.url,
+            "transport": "streamable-http",
+            "headers": {"Authorization": f"Bearer {self._bridge.token}"},
+            "connectionTimeoutMs": _SERVER_MILLISECONDS,
+            "requestTimeoutMs": _SERVER_MILLISECONDS,
+        }
+        return {SERVER: server}
 
     def _can_work_here(self, url: str) -> bool:
         """A gateway puts files of its own in any folder it uses, unless told not to."""
@@ -230,7 +287,7 @@ class _OpenClaw(AgentProgram):
         # It calls a truncated reply a success, and adds a notice after it.
         if len(texts) > 1 and "Reply truncated at the model's" in texts[-1][:50]:
             raise AgentError(failures.TRUNCATED)
-        refused = _refused(map_at(meta, "toolSummary"), request)
+        refused = self._refused + _refused(map_at(meta, "toolSummary"), request)
         if not refused and (errors := [p for p in payloads if p.get("isError")]):
             cause = text_at(errors[0], "text")
             raise AgentError(f"openclaw failed: {excerpt(cause)}")
@@ -251,12 +308,12 @@ def _usage(bill: JsonMap, cost: float | None) -> Usage:
 
 
 def _refused(summary: JsonMap, request: Request) -> list[str]:
-    """It names the tools that were called, and only the last failure left standing."""
+    """The tools that it called and lacks, and that would have changed something."""
     if not summary.get("failures") or request.permissions == "full":
         return []
-    standing = dig(summary, "unresolvedError.toolName")
-    return [
-        tool
-        for tool in map(as_text, list_at(summary, "tools"))
-        if tool in _DENIED[request.permissions] or tool == standing in _WRITERS
-    ]
+    # Under `edit` it has our tools to write with.
+    lacking = _SHELLS + (() if request.permissions == "edit" else _WRITERS)
+    called = (
+        as_text(each).removeprefix(_BRIDGED) for each in list_at(summary, "tools")
+    )
+    return [tool for tool in called if tool in lacking]

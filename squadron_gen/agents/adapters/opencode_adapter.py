@@ -1,12 +1,14 @@
 """The `opencode` adapter: the OpenCode program."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
 from squadron_gen.agents.adapters.program import JsonLinesFile
+from squadron_gen.agents.adapters.program_files import ProgramFiles
 from squadron_gen.agents.adapters.program_sessions import (
     ProgramInterrupted,
     SessionGone,
@@ -21,6 +23,7 @@ from squadron_gen.common import limits
 from squadron_gen.common.values import (
     Json,
     JsonMap,
+    as_map,
     dig,
     int_at,
     json_or_text,
@@ -31,17 +34,28 @@ from squadron_gen.common.values import (
 )
 
 _SETTINGS = "OPENCODE_CONFIG_CONTENT"
-_READING = {"*": "deny"} | dict.fromkeys(("read", "grep", "glob", "list"), "allow")
-_DENIED = dict.fromkeys(("bash", "task", "external_directory"), "deny")
-# What a step allows, and the denials that an agent's own rules may not lift.
-_PERMISSIONS: dict[str, tuple[Mapping[str, Json], Mapping[str, Json]]] = {
-    "none": ({"*": "deny"}, {"*": "deny"}),
-    "read-only": (_READING, _DENIED | {"edit": "deny"}),
-    "edit": (_READING | {"edit": "allow"}, _DENIED | {"edit": {"*.git/*": "deny"}}),
-    "full": ({}, {}),
+# Below `full`. Its own tools can neither hide key files from a search nor mask a secret.
+_NO_TOOLS: JsonMap = {"*": "deny"}
+_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")
+_PROJECT_SETTINGS = ("opencode.json*", ".opencode/opencode.json*")
+_FILE_REFERENCE = re.compile(r"\{file:([^}]+)\}")
+# What an agent of the project keeps. None of it gives a power.
+_AGENT_KEYS = (
+    "description",
+    "mode",
+    "model",
+    "prompt",
+    "temperature",
+    "top_p",
+    "variant",
+)
+_BUILT_IN_AGENTS = {
+    **dict.fromkeys(("build", "plan"), "primary"),
+    **dict.fromkeys(("general", "explore"), "subagent"),
 }
 _BRIDGED = f"{SERVER}_"
-_CHANGING = ("write", "edit", "apply_patch", "bash")
+_WRITERS = ("write", "edit", "apply_patch")
+_SUBJECTS = ("filePath", "path", "command")
 _REFUSALS = ("unavailable tool", "rule which prevents", "rejected permission")
 _FAILURES = {
     # Left alone it would call the model again after a cut, without end.
@@ -58,6 +72,7 @@ def ask(request: Request) -> Reply:
 @dataclass
 class _OpenCode(SessionProgram):
     adapter = "opencode"
+    uses_our_tools = ("read-only", "edit")
 
     def __post_init__(self) -> None:
         self._texts: list[str] = []
@@ -70,8 +85,6 @@ class _OpenCode(SessionProgram):
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
         request = self.request
         agent = request.agent_id or "build"
-        if request.agent_id:
-            self._check_agent(agent)
         # With no title it would make a model call to think of one.
         arguments = ["run", "--pure", "--format=json", "--title=Pipeline step"]
         arguments += [f"--dir={request.cwd}", f"--agent={agent}"]
@@ -136,20 +149,34 @@ class _OpenCode(SessionProgram):
                 f"OpenCode did not take the step's tools from {self.bridge.url}"
             )
 
-    def _check_agent(self, name: str) -> None:
+    def _check_agent(self, name: str, usual: JsonMap) -> None:
         """Given an agent that it cannot use, it would only warn and use another."""
-        path = self.scratch / "agent"
-        self.start(["debug", "agent", "--pure", name], output=path)
-        if dig(json_or_text(path.read_text("utf-8")), "mode") not in ("primary", "all"):
+        own = map_at(usual, "agent").get(name)
+        is_known = own is not None or name in _BUILT_IN_AGENTS
+        mode = dig(own, "mode") or _BUILT_IN_AGENTS.get(name)
+        if not is_known or mode == "subagent" or dig(own, "disable"):
             raise AgentError(f'OpenCode has no primary agent called "{name}"')
 
+    def _usual_settings(self) -> JsonMap:
+        """The user's and the project's, as it merges them. This starts no server."""
+        path = self.scratch / "settings"
+        finished = self.start(["debug", "config", "--pure"], output=path)
+        if not isinstance(settings := json_or_text(path.read_text("utf-8")), dict):
+            raise self.crashed(finished)
+        return settings
+
     def _configure(self, agent: str) -> None:
-        allowed, denied = _PERMISSIONS[self.request.permissions]
         settings = json_or_text(self.request.adapter_env.get(_SETTINGS) or "{}")
         if not isinstance(settings, dict):
             raise AgentError(f"{_SETTINGS} must be a JSON object, with no comments")
+        system = [self.request.system or ""]
+        if self.request.permissions != "full":
+            files = ProgramFiles(self.request)
+            self._confine(settings, agent, files)
+            system.insert(0, files.instructions(_INSTRUCTIONS))
+        elif self.request.agent_id:
+            self._check_agent(agent, self._usual_settings())
         rules = _section(settings, "agent", agent, "permission")
-        rules.update(denied)
         # The last rule that matches is the one that counts.
         rules.update({_BRIDGED + tool.name: "allow" for tool in self.bridge.tools})
         if self.bridge.tools:
@@ -164,15 +191,35 @@ class _OpenCode(SessionProgram):
             # A result has been cut to size already, and it would cut off the end.
             whole = {"max_lines": 50_000, "max_bytes": 200_000}
             settings["tool_output"] = whole | map_at(settings, "tool_output")
-        if system := self.request.system:
-            (path := self.scratch / "system.md").write_text(system, "utf-8", "replace")
+        if text := "\n\n".join(filter(None, system)):
+            (path := self.scratch / "system.md").write_text(text, "utf-8", "replace")
             settings["instructions"] = [*list_at(settings, "instructions"), str(path)]
         # After compacting it would go on, and its last text would not be the reply.
-        self.env = {
-            _SETTINGS: json.dumps(settings),
-            "OPENCODE_DISABLE_AUTOCOMPACT": "1",
-        }
-        self.env |= {"OPENCODE_PERMISSION": json.dumps(allowed)} if allowed else {}
+        self.env["OPENCODE_DISABLE_AUTOCOMPACT"] = "1"
+        self.env[_SETTINGS] = json.dumps(settings)
+
+    def _confine(self, settings: JsonMap, agent: str, files: ProgramFiles) -> None:
+        """Turn off its tools, other servers, and the project's settings, which run code.
+
+        The project still chooses the provider, the model and the agent's prompt.
+        """
+        _check_file_references(files)
+        usual = self._usual_settings()
+        self._check_agent(agent, usual)
+        self.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        self.env["OPENCODE_PERMISSION"] = json.dumps(_NO_TOOLS)
+        settings["mcp"] = {name: {"enabled": False} for name in map_at(usual, "mcp")}
+        if "model" in usual:
+            settings["model"] = usual["model"]
+        for name, provider in map_at(usual, "provider").items():
+            # Any other package would be code of the project's choosing.
+            if (text_at(provider, "npm") or "@ai-sdk/").startswith("@ai-sdk/"):
+                _section(settings, "provider")[name] = provider
+        own = as_map(map_at(usual, "agent").get(agent))
+        kept = {key: own[key] for key in _AGENT_KEYS if key in own}
+        # Rules are merged by name and keep their places, so each has to be overridden.
+        rules: JsonMap = dict.fromkeys([*map_at(own, "permission"), "*"], "deny")
+        _section(settings, "agent")[agent] = kept | {"permission": rules}
 
     def _on_tool(self, part: JsonMap) -> None:
         """It reports a call only once that has ended."""
@@ -182,12 +229,14 @@ class _OpenCode(SessionProgram):
         else:
             error = text_at(state, "error")
         bridged = name in (_BRIDGED + tool.name for tool in self.bridge.tools)
-        name = name.removeprefix(_BRIDGED) if bridged else name
-        subject = dig(state, "input.filePath") or dig(state, "input.command") or ""
+        name = name.removeprefix(_BRIDGED)
+        subject = next(filter(None, map(map_at(state, "input").get, _SUBJECTS)), "")
         label = f"{name} {subject}".strip()
         self.request.log(excerpt(label, 200))
         if not bridged and any(words in error for words in _REFUSALS):
-            self.denied(label, is_change=name in _CHANGING)
+            # Under `edit` it has our tools to write with.
+            is_write = name in _WRITERS and self.request.permissions != "edit"
+            self.denied(label, is_change=is_write or name in ("bash", "shell"))
         result = error or text_at(state, "output")
         key, arguments = text_at(part, "callID"), json.dumps(
             state.get("input"), ensure_ascii=False
@@ -221,6 +270,17 @@ class _OpenCode(SessionProgram):
                 message, tries=1 if self.request.has_fallback else 2
             )
         return failures.program_failure(message, status)
+
+
+def _check_file_references(files: ProgramFiles) -> None:
+    """Its settings can take a file's text in, such as for an agent's prompt."""
+    for path in files.named(_PROJECT_SETTINGS):
+        for name in _FILE_REFERENCE.findall(path.read_text("utf-8", "replace")):
+            if name.startswith("~") or not files.may_read(path.parent / name):
+                raise AgentError(
+                    f"{path} reads {name}, which is a key file or outside the project; "
+                    "move that setting to your own settings of OpenCode"
+                )
 
 
 def _section(settings: JsonMap, *keys: str) -> JsonMap:

@@ -26,6 +26,7 @@ from squadron_gen.agents.protocol import (
     Turn,
     Usage,
 )
+from squadron_gen.agents.tools.sandbox_limits import trusted_path
 from squadron_gen.common import descendants
 from squadron_gen.common.processes import ProcessResult, Stream, run_process
 from squadron_gen.common.values import Json, JsonMap, as_text, dig, text_at
@@ -77,6 +78,10 @@ class AgentProgram:
     # What the adapter adds to the step's environment.
     env: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def start_folder(self) -> Path:
+        return self.request.cwd
+
     def on_event(self, event: JsonMap) -> None:
         """Take in one line of output."""
 
@@ -92,6 +97,9 @@ class AgentProgram:
         """
         request, lines = self.request, JsonLines()
         env = request.adapter_env | self.env
+        if request.permissions == "sandboxed":
+            # The program runs outside, so it may start nothing that the agent wrote.
+            env["PATH"] = trusted_path(env, request.cwd.resolve()) or os.defpath
         if (program := find_program(self.adapter, env, request.cwd)) is None:
             raise AgentError(f"the program for {self.adapter} is not on PATH")
 
@@ -107,9 +115,9 @@ class AgentProgram:
         with _ending_leftovers(request.log) as mark:
             finished = run_process(
                 [*redirect, program, *arguments],
-                cwd=request.cwd,
+                cwd=self.start_folder,
                 # OpenCode trusts an inherited PWD over its real working directory.
-                env={**env, **mark, "PWD": str(request.cwd)},
+                env={**env, **mark, "PWD": str(self.start_folder)},
                 timeout=self.deadline.seconds_left(),
                 stdin=stdin,
                 on_output=on_output,

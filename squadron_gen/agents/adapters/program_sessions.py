@@ -27,6 +27,7 @@ from squadron_gen.agents.protocol import (
     GrantedTool,
     NeedsPerson,
     OutOfBudget,
+    Permissions,
     Reply,
     Request,
 )
@@ -116,6 +117,8 @@ class SessionProgram(AgentProgram, ABC):
     answers_waiting_call: ClassVar[bool] = True
     # Whether a session goes on with the system prompt that it began with.
     keeps_system: ClassVar[bool] = False
+    # The permissions under which it has our file tools in place of its own.
+    uses_our_tools: ClassVar[tuple[Permissions, ...]] = ("sandboxed",)
     work: QuestionState
     bridge: ToolBridge
     session: str | None = None
@@ -186,7 +189,7 @@ def ask_in_session(kind: type[SessionProgram], request: Request) -> Reply:
         request.record(AgentEvent("system", request.system))
     with ExitStack() as stack:
         tools = list(request.tools)
-        if request.permissions == "sandboxed":
+        if request.permissions in kind.uses_our_tools:
             folder = ToolFolder(request, deadline.seconds_left)
             stack.enter_context(folder.commands)
             tools += file_and_shell_tools(folder, progress.refused.append)
