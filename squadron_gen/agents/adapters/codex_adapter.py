@@ -40,7 +40,9 @@ _FEATURES_OFF = (
     *("multi_agent", "goals", "apps", "plugins", "hooks"),
     "skill_mcp_dependency_install",
 )
-_INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
+_INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md")
+# As much of them as it reads by itself.
+_MOST_PROJECT_BYTES = 32_768
 # How it answers a patch that is out of bounds, and a call of the shell that it lacks.
 _REJECTED_PATCH = re.compile(r"^patch rejected: .*", re.MULTILINE)
 _NO_SHELL = re.compile(r"unsupported call: (exec_command|shell\w*)\Z")
@@ -72,6 +74,7 @@ class _Codex(SessionProgram):
     def __post_init__(self) -> None:
         request = self.request
         self._home = request.cwd / codex_home(request.adapter_env)
+        self._files = ProgramFiles(request)
         self._model = request.model or "Codex's default model"
         self._text: str | None = None
         self._ending: JsonMap | None = None
@@ -164,8 +167,9 @@ class _Codex(SessionProgram):
             options.append("--sandbox=danger-full-access")
         else:
             options += self._confinement()
-        if request.system:
-            options += ["--config", f"developer_instructions={self._instructions()}"]
+        if added := self._added_instructions():
+            quoted = self._instructions(added)
+            options += ["--config", f"developer_instructions={quoted}"]
         if self.bridge.tools:
             self.env[_TOKEN] = self.bridge.token
             for key, value in self._server().items():
@@ -177,22 +181,21 @@ class _Codex(SessionProgram):
 
     def _confinement(self) -> list[str]:
         """Of all its own tools, it keeps the one that applies a patch."""
-        level, files = self.request.permissions, ProgramFiles(self.request)
+        level = self.request.permissions
         features = [f"--disable={name}" for name in _FEATURES_OFF]
         # A user's rules can let a command out of the sandbox.
         options = ["--ignore-rules", *features]
-        settings: JsonMap = {"notify": []}
+        # It would follow an AGENTS.md that is a link to anywhere, so it gets ours.
+        settings: JsonMap = {"notify": [], "project_doc_max_bytes": 0}
         if others := self._server_names(features):
             settings["mcp_servers"] = {name: {"enabled": False} for name in others}
         if level == "none":
             settings["web_search"] = "disabled"
-        if not all(map(files.admits, files.named(_INSTRUCTIONS))):
-            settings["project_doc_max_bytes"] = 0
         if level in ("none", "read-only"):
             options.append("--sandbox=read-only")
         else:
             settings["default_permissions"] = SERVER
-            settings[f"permissions.{SERVER}.filesystem"] = self._patchable(files)
+            settings[f"permissions.{SERVER}.filesystem"] = self._patchable()
         for key, value in settings.items():
             options += ["--config", f"{key}={_inline(value)}"]
         return options
@@ -207,14 +210,10 @@ class _Codex(SessionProgram):
             raise self.crashed(finished)
         return [text_at(each, "name") for each in servers]
 
-    def _patchable(self, files: ProgramFiles) -> JsonMap:
+    def _patchable(self) -> JsonMap:
         """What a patch may read and write. One that moves a key file would reveal it."""
         access: JsonMap = {":minimal": "read", ":workspace_roots": {".": "write"}}
-        # It reads AGENTS.md under the same rules.
-        for path in (*self.request.key_files.allowed, files.top):
-            if not path.is_relative_to(files.cwd):
-                access[str(path)] = "read"
-        for path in files.hidden(files.top):
+        for path in self._files.hidden(self._files.cwd):
             if not path.is_symlink():
                 access[glob.escape(str(path))] = "deny"
         return access
@@ -230,13 +229,20 @@ class _Codex(SessionProgram):
             "omit_tools_from": ["code_mode", "deferred"],
         }
 
-    def _instructions(self) -> str:
-        """The step's system prompt as TOML, after the user's own, which it overrides."""
+    def _added_instructions(self) -> list[str]:
+        texts = [self.request.system or ""]
+        if self.request.permissions != "full":
+            data = self._files.instructions(_INSTRUCTIONS).encode(errors="replace")
+            texts.insert(0, data[:_MOST_PROJECT_BYTES].decode(errors="ignore"))
+        return [text for text in texts if text]
+
+    def _instructions(self, added: Sequence[str]) -> str:
+        """As TOML, after the user's own, which the setting overrides."""
         own, profile = "", self.request.agent_id
         for name in ["config.toml", *([f"{profile}.config.toml"] if profile else [])]:
             settings = codex_settings(self._home / name)
             own = text_at(settings, "developer_instructions") or own
-        text = "\n\n".join(filter(None, [own, self.request.system]))
+        text = "\n\n".join(filter(None, [own, *added]))
         # As JSON it is TOML too, but for this one character.
         quoted = json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
         if len(data := quoted.encode(errors="replace")) > _MOST_INSTRUCTION_BYTES:

@@ -211,7 +211,7 @@ class _OpenClaw(AgentProgram):
     def _servers(self) -> JsonMap:
         if not self._bridge.tools:
             return {}
-        server = {
+        server: JsonMap = {
             "url": self._bridge.url,
             "transport": "streamable-http",
             "headers": {"Authorization": f"Bearer {self._bridge.token}"},

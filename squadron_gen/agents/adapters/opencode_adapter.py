@@ -36,7 +36,6 @@ from squadron_gen.common.values import (
 _SETTINGS = "OPENCODE_CONFIG_CONTENT"
 # Below `full`. Its own tools can neither hide key files from a search nor mask a secret.
 _NO_TOOLS: JsonMap = {"*": "deny"}
-_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")
 _PROJECT_SETTINGS = ("opencode.json*", ".opencode/opencode.json*")
 _FILE_REFERENCE = re.compile(r"\{file:([^}]+)\}")
 # What an agent of the project keeps. None of it gives a power.
@@ -173,7 +172,8 @@ class _OpenCode(SessionProgram):
         if self.request.permissions != "full":
             files = ProgramFiles(self.request)
             self._confine(settings, agent, files)
-            system.insert(0, files.instructions(_INSTRUCTIONS))
+            own = files.instructions(["AGENTS.md"]) or files.instructions(["CLAUDE.md"])
+            system.insert(0, own)
         elif self.request.agent_id:
             self._check_agent(agent, self._usual_settings())
         rules = _section(settings, "agent", agent, "permission")
