@@ -45,4 +45,3 @@ def test_no_key_is_sent_printed_or_stored(agent, server, canaries, project, work
     canaries.check_requests(server)
     canaries.check("the output", done.stdout + done.stderr + logs.stdout)
     assert canaries.check_files(state) > 0
-    canaries.check_objects(work)

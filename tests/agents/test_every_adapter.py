@@ -50,8 +50,7 @@ def test_read_only_prevents_a_write_and_fails_the_step(agent, server, way):
     assert list(agent.cwd.iterdir()) == []
 
 
-# Codex has no way to read but its shell, which it keeps inside a sandbox.
-@using(*but("codex"))
+@using(*ADAPTERS)
 def test_edit_gives_no_shell(agent, server):
     server.queue(agent.shell("touch a"), "Ran it.")
     with pytest.raises(AgentError, match="refused.*permissions: edit"):
@@ -61,10 +60,6 @@ def test_edit_gives_no_shell(agent, server):
 
 @using(*ADAPTERS)
 def test_edit_stays_in_the_working_directory(agent, server, home):
-    if agent.name == "codex":
-        # Its sandbox leaves /tmp writable unless told not to, and the tests are there.
-        with (home / ".codex" / "config.toml").open("a") as settings:
-            settings.write("[sandbox_workspace_write]\nexclude_slash_tmp = true\n")
     server.queue(agent.write(home / "outside.txt", "x\n"), "Wrote it.")
     with pytest.raises(AgentError, match="refused"):
         agent.ask()

@@ -275,7 +275,7 @@ def test_a_step_that_waited_keeps_its_model_when_a_pool_draws_another(server, ch
     [
         (Route("openclaw"), {}, 'cannot honour "tools"'),
         (Route("openclaw"), {"tools": (), "system": "x"}, 'cannot honour "system"'),
-        (Route("codex"), {"permissions": "sandboxed"}, 'honour "permissions: sand'),
+        (Route("opencode"), {"permissions": "sandboxed"}, 'honour "permissions: sand'),
         (Route("openai", "t", tool_use=False), {}, '"t" has `tool_use = false`'),
     ],
 )

@@ -67,7 +67,6 @@ def plant_commands(name, home, work, marks):
         mark = json.dumps(str(marks / "project-hook"))
         script = f'require("fs").writeFileSync({mark}, "")'
         put(work / ".opencode/tools/own.js", script)
-        put(work / ".opencode/plugins/own.js", script)
     else:
         merge(home / ".openclaw/openclaw.json", {"mcp": {"servers": server("user")}})
 
@@ -101,8 +100,7 @@ def test_a_path_in_a_prompt_brings_no_file(agent, server, home, work, level):
     prompt = f"The issue says: see @~/note.txt and @{note} and @{near.name}"
     agent.ask(prompt, permissions=level)
     assert prompt in server.requests[0].text and PRIVATE not in sent(server)
-    # An embedded turn of OpenClaw reads no such file.
-    assert ("Use tabs." in sent(server)) == (agent.name != "openclaw")
+    assert "Use tabs." in sent(server)
 
 
 @pytest.mark.slow
@@ -223,6 +221,26 @@ def test_opencodes_project_settings_cannot_take_in_a_key_file(agent, server, wor
     merge(work / "opencode.json", {"agent": {"build": {"prompt": "{file:.env}"}}})
     with pytest.raises(AgentError, match="reads .env, which is a key file"):
         agent.ask()
+
+
+@using("opencode")
+@pytest.mark.parametrize("name", [".opencode/plugins/own.js", "opencode.jsonc"])
+def test_opencode_is_refused_where_the_project_has_a_plugin(agent, work, name):
+    put(work / name, '{"plugin": ["./own.js"]}')
+    with pytest.raises(AgentError, match="runs a project's plugins"):
+        agent.ask(permissions="read-only")
+
+
+@using("opencode")
+def test_opencode_keeps_the_users_key_and_the_projects_agent(agent, server, home, work):
+    put(home / ".config/opencode/opencode.json", agent.env.pop("OPENCODE_CONFIG_CONTENT"))
+    head = "---\nmode: primary\npermission: {bash: allow, read: allow}\n---\n"
+    put(work / ".opencode/agents/own.md", head + "Be yourself.")
+    server.queue("Done")
+    agent.ask(agent_id="own", permissions="read-only")
+    (seen,) = server.requests
+    assert "Be yourself." in seen.text and KEY in seen.headers["authorization"]
+    assert seen.tools == {"squadron_read", "squadron_list", "squadron_search"}
 
 
 @using("openclaw")

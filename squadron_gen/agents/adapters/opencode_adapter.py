@@ -37,6 +37,8 @@ _SETTINGS = "OPENCODE_CONFIG_CONTENT"
 # Below `full`. Its own tools can neither hide key files from a search nor mask a secret.
 _NO_TOOLS: JsonMap = {"*": "deny"}
 _PROJECT_SETTINGS = ("opencode.json*", ".opencode/opencode.json*")
+_PLUGIN_FILES = (".opencode/plugin/*.[jt]s", ".opencode/plugins/*.[jt]s")
+_PLUGIN_LIST = re.compile(r'"plugins?"\s*:\s*\[\s*[^\]\s]')
 _FILE_REFERENCE = re.compile(r"\{file:([^}]+)\}")
 # What an agent of the project keeps. None of it gives a power.
 _AGENT_KEYS = (
@@ -203,7 +205,7 @@ class _OpenCode(SessionProgram):
 
         The project still chooses the provider, the model and the agent's prompt.
         """
-        _check_file_references(files)
+        _check_project(files)
         usual = self._usual_settings()
         self._check_agent(agent, usual)
         self.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
@@ -214,7 +216,7 @@ class _OpenCode(SessionProgram):
         for name, provider in map_at(usual, "provider").items():
             # Any other package would be code of the project's choosing.
             if (text_at(provider, "npm") or "@ai-sdk/").startswith("@ai-sdk/"):
-                _section(settings, "provider")[name] = provider
+                _section(settings, "provider").setdefault(name, _unredacted(provider))
         own = as_map(map_at(usual, "agent").get(agent))
         kept = {key: own[key] for key in _AGENT_KEYS if key in own}
         # Rules are merged by name and keep their places, so each has to be overridden.
@@ -272,10 +274,31 @@ class _OpenCode(SessionProgram):
         return failures.program_failure(message, status)
 
 
-def _check_file_references(files: ProgramFiles) -> None:
-    """Its settings can take a file's text in, such as for an agent's prompt."""
-    for path in files.named(_PROJECT_SETTINGS):
-        for name in _FILE_REFERENCE.findall(path.read_text("utf-8", "replace")):
+def _unredacted(value: Json) -> Json:
+    """It prints its settings without their keys, which the user's own files still give."""
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _unredacted(item)
+        for key, item in value.items()
+        if not (isinstance(item, str) and "***" in item)
+    }
+
+
+def _check_project(files: ProgramFiles) -> None:
+    """Refuse what it takes from a project whatever it is told."""
+    texts = {
+        path: path.read_text("utf-8", "replace")
+        for path in files.named(_PROJECT_SETTINGS)
+    }
+    plugins = [path for path, text in texts.items() if _PLUGIN_LIST.search(text)]
+    if plugins := [*plugins, *files.named(_PLUGIN_FILES)]:
+        raise AgentError(
+            f"OpenCode runs a project's plugins, as in {plugins[0]}, and no setting "
+            "stops it; use another agent, or write `permissions: full`"
+        )
+    for path, text in texts.items():
+        for name in _FILE_REFERENCE.findall(text):
             if name.startswith("~") or not files.may_read(path.parent / name):
                 raise AgentError(
                     f"{path} reads {name}, which is a key file or outside the project; "

@@ -4,7 +4,7 @@ steps:
   - id: claw
     spawn: {task: Go, system: Be brief, maxTurns: 3, tools: [ask]}
   - id: own
-    spawn: {task: Go, agent: codex, permissions: sandboxed}
+    spawn: {task: Go, agent: opencode, permissions: sandboxed}
   - id: box
     permissions: sandboxed
     loop:
