@@ -1,4 +1,4 @@
-"""Claude Code under `permissions: sandboxed`, on the test's own files and server."""
+"""Claude Code and Codex under `permissions: sandboxed`, on the test's own files and server."""
 
 import json
 import os
@@ -92,8 +92,17 @@ def test_nothing_that_the_agent_could_write_acts_outside(agent, server, home, wo
     assert not mark.exists(), mark.read_text()
 
 
+@using("codex")
+def test_codex_has_our_shell(agent, server, work):
+    put(work / "test_it.py", "def test_it():\n    assert 1 + 1 == 2\n")
+    server.queue(granted(agent, "shell", command="pytest -q"), "Done")
+    assert agent.ask(permissions="sandboxed").text == "Done"
+    assert "1 passed" in server.requests[-1].text
+    assert "exec_command" not in server.requests[-1].tools
+
+
 @pytest.mark.slow
-@using("claude-code")
+@using("claude-code", "codex")
 def test_a_refused_write_fails_the_step(agent, server, work):
     hook = ".git/hooks/pre-commit"
     repository(work)

@@ -87,7 +87,8 @@ def test_a_stopped_step_has_its_calls_and_their_cost(agent, server):
     prompt, message, made, result = events
     assert (prompt.kind, prompt.text) == ("prompt", "Write a note")
     assert (message.kind, message.text) == ("message", "I will write it.")
-    assert (made.kind, made.tool, json.loads(made.text)) == ("call", *write.calls[0])
+    assert (made.kind, made.tool.lower()) == ("call", "write")
+    assert json.loads(made.text) == write.calls[0][1]
     assert (result.kind, result.call_id) == ("result", made.call_id)
     assert result.text[-20:] in server.requests[1].text
     assert agent.spent[0].output_tokens == 20 and agent.spent[0].cost_usd > 0

@@ -43,9 +43,8 @@ _FEATURES_OFF = (
 _INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md")
 # As much of them as it reads by itself.
 _MOST_PROJECT_BYTES = 32_768
-# How it answers a patch that is out of bounds, and a call of the shell that it lacks.
 _REJECTED_PATCH = re.compile(r"^patch rejected: .*", re.MULTILINE)
-_NO_SHELL = re.compile(r"unsupported call: (exec_command|shell\w*)\Z")
+_CHANGING = ("exec_command", "shell_command", "shell", "write", "edit")
 _FAILED = re.compile(r"^(Process exited with code|Exit code:) [^0]", re.MULTILINE)
 _TOKEN = "SQUADRON_MCP_TOKEN"
 # Linux takes 128 KiB in one argument.
@@ -313,22 +312,23 @@ class _Codex(SessionProgram):
         if key not in self.open_calls:
             return
         text, (call, bridged) = content_text(output), self.open_calls[key]
-        refusal = None if bridged else self._refusal_in(call, text)
+        refusal = self._refusal_in(call, text, bridged)
         if refusal:
             self.denied(refusal, is_change=True)
         is_error = bridged or bool(refusal or _FAILED.search(text))
         self.on_result(key, text, is_error=is_error)
 
-    def _refusal_in(self, call: AgentEvent, output: str) -> str | None:
+    def _refusal_in(self, call: AgentEvent, output: str, bridged: bool) -> str | None:
         """The change that the step's permissions kept a call from making."""
         level = self.request.permissions
         if level == "full":
             return None
-        if rejected := _REJECTED_PATCH.search(output):
+        if not bridged and (rejected := _REJECTED_PATCH.search(output)):
             return f"by its sandbox ({rejected[0]})"
         # In the sandbox it has our shell in place of its own.
-        if _NO_SHELL.match(output) and level != "sandboxed":
-            return f"a shell for {excerpt(call.text, 200)}"
+        is_lacking = output.startswith("unsupported call:") and level != "sandboxed"
+        if is_lacking and call.tool in _CHANGING:
+            return f"{call.tool} {excerpt(call.text, 200)}"
         return None
 
     def _spend(self, total: Json, used: JsonMap) -> None:
