@@ -94,7 +94,9 @@ def agent(gateway, home, work):
 
 
 def test_a_file_is_edited_and_steps_share_no_session(agent, model):
-    model.queue(call("write", path="note.txt", content="hi\n"), "First reply", "Second reply")
+    model.queue(
+        call("write", path="note.txt", content="hi\n"), "First reply", "Second reply"
+    )
     first = agent.ask("First question")
     assert (agent.cwd / "note.txt").read_text() == "hi\n"
     assert [path.name for path in agent.cwd.iterdir()] == ["note.txt"]

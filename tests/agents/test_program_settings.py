@@ -43,7 +43,7 @@ def plant_commands(name, home, work, marks):
     def hooks(label):
         hook = {"type": "command", "command": " ".join(touch(f"{label}-hook"))}
         events = ("SessionStart", "UserPromptSubmit", "Stop")
-        return {"hooks": dict.fromkeys(events, [{"hooks": [hook]}])}
+        return {"hooks": {event: [{"hooks": [hook]}] for event in events}}
 
     def server(label):
         return {label: {"command": "touch", "args": touch(f"{label}-server")[1:]}}
@@ -233,7 +233,10 @@ def test_opencode_is_refused_where_the_project_has_a_plugin(agent, work, name):
 
 @using("opencode")
 def test_opencode_keeps_the_users_key_and_the_projects_agent(agent, server, home, work):
-    put(home / ".config/opencode/opencode.json", agent.env.pop("OPENCODE_CONFIG_CONTENT"))
+    put(
+        home / ".config/opencode/opencode.json",
+        agent.env.pop("OPENCODE_CONFIG_CONTENT"),
+    )
     head = "---\nmode: primary\npermission: {bash: allow, read: allow}\n---\n"
     put(work / ".opencode/agents/own.md", head + "Be yourself.")
     server.queue("Done")

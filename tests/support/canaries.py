@@ -44,7 +44,9 @@ class Canaries:
         for name in _FILES:
             # Not named like a key, so it takes more than the mask to keep it secret.
             files[f"files/{name}"] = f"VALUE={keys[name]}\n"
-        files["files/notes.txt"] = f"{self.ordinary} {keys['declared']} {keys['undeclared']}\n"
+        files["files/notes.txt"] = (
+            f"{self.ordinary} {keys['declared']} {keys['undeclared']}\n"
+        )
         files["netrc"] = f"password {keys['home']}\n"
         files["git"] = (
             f'[remote "mirror"]\n\turl = https://bot:{keys["url"]}@example.invalid/a\n'
