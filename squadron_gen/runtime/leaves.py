@@ -116,7 +116,8 @@ class LeafCall:
             problems.note_verdict(self.step_id, address, verdict, subject)
         if _REFUSED in result.notes:
             message = f'"{address}" was not done: {result.error}'
-            problems.add(Problem("rejection", self.step_id, address, message))
+            problem = Problem("rejection", self.step_id, address, message)
+            problems.add(replace(problem, forbids_rerun=result.status == SKIPPED))
         elif problems.all and result.completed:
             problems.close([key_of("rejection", address)])
 
@@ -330,7 +331,12 @@ class LeafCall:
         starts = len(self._asides(Records.START, address))
         stops = self._asides(Records.SPEND, address)
         was_cut_off = starts and all(stop["start"] != starts for stop in stops)
-        if not was_cut_off or self._repeats_unasked(context.place):
+        # A restart or a new round would otherwise repeat what a person has refused.
+        refused = (each for each in self.scope.problems.all if each.forbids_rerun)
+        was_refused = any(each.is_within(address) for each in refused)
+        if not was_refused and (
+            not was_cut_off or self._repeats_unasked(context.place)
+        ):
             return True
         prompt = (
             f'"{self.name}" was cut off and may have done part or all of its work.'

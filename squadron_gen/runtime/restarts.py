@@ -21,6 +21,7 @@ def restart(
         sequence.restarts[step_id] += 1
         sequence.restarted_at[step_id] = len(scope.session.rows)
         sequence.restarting = step_id
+        scope.go_back()
         return True
     reason = (
         f'"{step_id}" has used up its maxRestarts of {limit}, and its condition to'

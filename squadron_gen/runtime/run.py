@@ -409,13 +409,21 @@ class Run(LifecycleRun):
         max_concurrent: int = 1,
         max_iterations: int = 1000,
         isolate: Isolate = None,
+        set_aside: bool = False,
         **options: Unpack[Options],
     ) -> Result:
+        """With `set_aside`, the changes of an item that gets a no move to a git branch."""
         body = partial(self._body, turn)
 
         def work(attempt: Attempt) -> Result:
             return run_loop(
-                attempt, over, body, max_concurrent, max_iterations, isolate
+                attempt,
+                over,
+                body,
+                max_concurrent,
+                max_iterations,
+                isolate,
+                set_aside=set_aside,
             )
 
         return self._contain(step_id, "loop", options, work)

@@ -13,7 +13,7 @@ from squadron_gen.runtime import addresses
 from squadron_gen.runtime.cancellation import Cancellation
 from squadron_gen.runtime.control_flow import Interrupted, StepFailed, Stopped, Waiting
 from squadron_gen.runtime.gates.prior_work import PriorWork
-from squadron_gen.runtime.gates.problems import OpenProblems
+from squadron_gen.runtime.gates.problems import OpenProblems, Problem
 from squadron_gen.runtime.gates.stops import Stops
 from squadron_gen.runtime.journal.records import WORK, Records
 from squadron_gen.runtime.missing import fail_step, missing_error
@@ -105,8 +105,8 @@ class Scope:
         self.work_before = PriorWork()
         self.on_error = "fail"
         self.warns_of_failures = False
-        # In a round: the steps that have failed with no `onError` of their own.
-        self.unhandled: set[str] = set()
+        # Under `finally`: the next step, if a person has said that it must not ship.
+        self.refused: str | None = None
         # The parameters that were given as null, as distinct from left out.
         self.nulls: Collection[str] = outer.nulls if outer else ()
         self.results: dict[str, Result] = {}
@@ -151,6 +151,8 @@ class Scope:
 
     def passes_over(self, step_id: str) -> bool:
         """Whether the run was told to start after this step, and has yet to return."""
+        if step_id == self.refused:
+            return True
         first_time = not self.path and self._counts[step_id] == 1
         return first_time and step_id in self.session.launch.passed_over
 
@@ -171,6 +173,10 @@ class Scope:
         order = list(self._counts)
         later = order[order.index(before) :] if before in order else []
         return self.stops.apply(besides=besides, later=later)
+
+    def go_back(self) -> None:
+        """A restart or a new round is the answer to a no, so its steps are not asked about it."""
+        self.problems.put_aside(stop.problem.key for stop in self.stops.all)
 
     def admit(self, address: str) -> None:
         """Raise unless something may start at this address."""
@@ -252,7 +258,9 @@ class Scope:
             )
             unwritten = self.warns_of_failures and is_grave
             policy = on_error or ("fail" if unwritten else self.on_error)
-            is_a_no = failure.result.is_rejection and not self._went_past(address)
+            # A gate that could not ask has had no yes either.
+            is_a_no = failure.result.is_rejection or kind == "gate"
+            is_a_no &= not self.went_past(address)
             policy = "fail" if failure.result.stops_run or is_a_no else policy
             result = (
                 replace(failure.result, status=SKIPPED)
@@ -263,7 +271,8 @@ class Scope:
                 self._keep(step_id, kind, address, result)
                 raise
             if self.warns_of_failures and not on_error:
-                self.unhandled.add(step_id)
+                message = f'"{address}" failed, and its round went on: {failure}'
+                self.problems.add(Problem("round", step_id, address, message))
             if self.warns_of_failures and self.is_new(address):
                 self.session.warn(
                     f'"{address}" failed, and its round goes on: {failure}'
@@ -271,12 +280,13 @@ class Scope:
         else:
             self.session.rejections.check_passed(address)
         self._keep(step_id, kind, address, result)
+        self.refused = None
         if step_id == self.session.launch.until and self._is_written(step_id):
             reached = addresses.aside("", "until")
             if self.session.journal.claim(Records.CHOICE, reached):
                 self.session.stopped_after = address
 
-    def _went_past(self, address: str) -> bool:
+    def went_past(self, address: str) -> bool:
         """Whether an earlier release let `onError` cover a no in or at this step."""
         return any(
             p.holds_all_steps and p.is_within(address) for p in self.problems.all

@@ -71,6 +71,34 @@ def test_a_no_there_fails_the_run_whatever_on_error_says(play, is_shipped):
     assert not is_shipped()
 
 
+@pytest.mark.parametrize("until", ["", "until: action.success,"])
+def test_a_round_does_not_push_over_its_own_failure(play, is_shipped, until):
+    run = play((ROUND % (until, "")).replace('{id: next, run: "true"}', PUSH[2:-1]))
+    assert '"loop-0/bad" failed' in run.prompts[0] and not is_shipped()
+
+
+def test_a_fork_asks_again_before_it_counts_a_problem_as_accepted(play, is_shipped):
+    run = play(BRANCHES + PUSH + '- {id: last, run: "true"}\n').answer()
+    for step in ("last", "push"):
+        assert run.fork(step).prompts[0].startswith('"push" is next')
+        assert (run.answer().status, run.problems) == ("completed", [])
+
+
+def test_a_rejected_turn_of_a_loop_is_not_committed_by_the_next(play, sample):
+    run = play("""
+    - id: all
+      loop:
+        over: 2
+        steps:
+          - {id: write, run: "touch ${item}.txt"}
+          - {id: ok, gate: "${item}"}
+          - {id: keep, run: git add . && git commit -qm Keep}
+    """)
+    assert "are on the branch" in run.answer(False).warnings[0]
+    run.answer()
+    assert git(sample, "ls-files", "?.txt").split() == ["1.txt"]
+
+
 def test_a_step_can_say_that_it_ships(play):
     run = play(BRANCHES + "- {id: send, run: ./send.sh, ships: true}\n")
     assert run.prompts[0].startswith('"send" is next')

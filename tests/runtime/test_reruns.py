@@ -34,6 +34,13 @@ def test_a_command_that_was_cut_off_waits_for_a_person(offline, approved):
     assert run.problems == [("rejection", "pay")] * (not approved)
 
 
+def test_a_restart_does_not_get_round_a_no(offline):
+    again = """restart: {step: pay, when: '$pay.status != "completed"'}"""
+    run = offline(PAY % ("", again)).resume_after_crash().answer(False)
+    assert (run.status, run.lines().count("paid")) == ("halted", 1)
+    assert (run.answer().problems, run.lines().count("paid")) == ([], 2)
+
+
 def test_a_yes_allows_one_more_try(offline):
     run = offline(PAY % ("", "")).resume_after_crash().answer().resume_after_crash()
     assert (run.status, run.lines().count("paid")) == ("halted", 2)

@@ -120,6 +120,40 @@ def test_in_a_loop_a_no_ends_that_item_alone(offline, at_once):
     assert (run.lines(), run.problems) == (["a", "c", "after"], [("rejection", "ok")])
 
 
+def test_a_gate_that_its_container_gives_up_on_counts_as_a_no(offline):
+    branches = {"a": [gate()], "b": [{"id": "bad", "run": "sleep 0.3; false"}]}
+    both = {"id": "both", "parallel": {"branches": branches}, "onError": "continue"}
+    run = offline(pipeline(both, say("after")))
+    assert (run.status, run.lines()) == ("completed", [])
+    assert run.problems == run.resume().problems == [("rejection", "ok")]
+
+
+@pytest.mark.parametrize("when", ["$a.json.n > 1", "!($a.json.n > 1)"])
+def test_a_gate_that_cannot_ask_fails_the_run(offline, when):
+    first = {"id": "a", "run": "echo {}"}
+    run = offline(
+        pipeline(first, gate() | {"when": when}, say("b"), onError="continue")
+    )
+    assert (run.status, run.lines()) == ("failed", [])
+
+
+def test_a_rejection_is_not_retried(offline):
+    run = start_inside(offline, "file", gate(onReject="fail"), {"retry": 2})
+    assert run.answer(False).status == "failed"
+
+
+def test_the_steps_that_answer_a_no_are_not_asked_about_it(offline):
+    back = {"restart": {"step": "push", "when": "!$ok.approved"}}
+    run = offline(pipeline(say("push", ships=True), gate() | back)).answer(False)
+    assert (run.prompts, run.lines()) == (["ok"], ["push", "push"])
+
+
+def test_a_no_to_shipping_in_finally_skips_only_that_step(offline):
+    last = [say("push", ships=True), say("tidy")]
+    run = offline(pipeline(gate(), **{"finally": last})).answer(False).answer(False)
+    assert (run.status, run.lines()) == ("completed", ["tidy"])
+
+
 def revise(**restart):
     back = {"restart": {"step": "fix", "when": "!$two.approved", **restart}}
     return pipeline(

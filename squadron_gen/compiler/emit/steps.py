@@ -104,6 +104,10 @@ class StepWriter:
             body = [views.ShipsView(write.run, names.result), *body]
         if test:
             on_error = options.get("on_error", "") if may_fail(step.when) else ""
+            is_gate = isinstance(step.action, model.GateNode)
+            if is_gate and may_fail(step.when) and self._failure_is_tolerated(step):
+                # A gate whose condition cannot be told must not let the run through.
+                on_error = literal("fail")
             body = [views.WhenView(write.run, names.result, test, body, on_error)]
         body = [*verdicts_read(_deciding(step), write), *body]
         uses = write.tasks.uses.get(step, [])
@@ -404,7 +408,11 @@ class StepWriter:
         options = {"fan_in": write.setting(loop.fan_in, label)} if loop.fan_in else {}
         options |= write.options(loop.options, label)
         goes_on = loop.options.get("on_item_failure") not in (None, model.Const("stop"))
-        goes_on |= step.kind == "each" and any(map(stopping_gates, loop.steps))
+        is_sequential = loop.options.get(
+            "max_concurrent", model.Const(1)
+        ) == model.Const(1)
+        if is_sequential and not loop.fan_in:
+            goes_on |= any(map(stopping_gates, loop.steps))
         if goes_on and "isolate" not in options and self._may_commit:
             options["set_aside"] = literal(True)
         options |= container_options(step, write) | last

@@ -154,8 +154,11 @@ def contain(
                 return attempt.result
             except StepFailed as failure:
                 failures += 1
-                if failure.result.stops_run or not retry.allows(
-                    failures, failure.result
+                is_a_no = failure.result.is_rejection and not scope.went_past(address)
+                if (
+                    is_a_no
+                    or failure.result.stops_run
+                    or not retry.allows(failures, failure.result)
                 ):
                     raise
             following = addresses.of_attempt(address, failures + 1)

@@ -1,4 +1,4 @@
-"""Set a failed item's changes aside, where the items of an `each` share one checkout."""
+"""Set aside the changes of an item that fails or is rejected, where items share one checkout."""
 
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.actions.set_aside import NoteFiles, SetAside
@@ -8,8 +8,8 @@ from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.scope import Scope
 from squadron_gen.runtime.task_context import Action
 
-_NOTE, _SET_ASIDE = "note files", "set aside"
-_TASKS = {name: internal_task(name) for name in (_NOTE, _SET_ASIDE)}
+_NOTE, SET_ASIDE = "note files", "set aside"
+_TASKS = {name: internal_task(name) for name in (_NOTE, SET_ASIDE)}
 
 
 class FailedItems:
@@ -36,7 +36,7 @@ class FailedItems:
                 commit=before["commit"],
                 files=before["files"],
             )
-            if branch := self._run(_SET_ASIDE, item, action).get("branch"):
+            if branch := self._run(SET_ASIDE, item, action).get("branch"):
                 self.kept[item] = branch
             self._left_out.add(item)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from squadron_gen.common.values import ABSENT, Json, kind_of, plain
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.containers.branches import Body, run_branches, settle
+from squadron_gen.runtime.containers.failed_items import SET_ASIDE, FailedItems
 from squadron_gen.runtime.containers.isolation import Isolate, Isolation
 from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.result import COMPLETED, SKIPPED, Result
@@ -18,11 +19,14 @@ def run_loop(
     limit: int,
     most: int,
     isolate: Isolate = None,
+    *,
+    set_aside: bool = False,
 ) -> Result:
     outer = attempt.outer
     # A turn must never see another turn's result, least of all an approval, as its own.
     outer.adopt(attempt.id, {})
     items, isolation = items_of(attempt, over, most), Isolation(attempt, isolate)
+    rejected = FailedItems(attempt, wanted=set_aside)
     scopes: list[Scope] = []
     try:
         if limit == 1:
@@ -31,7 +35,10 @@ def run_loop(
                 scope.problems = outer.problems.fork()
                 scope.admit(scope.path)
                 ((_, body),) = isolation.apart([(scope, turn(item, index))])
+                rejected.begin(scope)
                 body(scope)
+                if scope.stops.all:
+                    _set_aside(rejected, scope, str(index))
                 isolation.gather([scope], [str(index)], [None])
                 attempt.item_ends(scope)
                 outer.results |= numbered(scope, index)
@@ -46,6 +53,15 @@ def run_loop(
     finally:
         collect(attempt, scopes, {})
     return outputs_of(scopes)
+
+
+def _set_aside(rejected: FailedItems, item: Scope, key: str) -> None:
+    is_new = not item.has_record(SET_ASIDE)
+    rejected.set_aside(item, key)
+    if is_new and (branch := rejected.kept.get(item)):
+        item.session.warn(
+            f'the changes of "{item.path[:-1]}" are on the branch "{branch}"'
+        )
 
 
 def collect(

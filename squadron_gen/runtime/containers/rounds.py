@@ -11,7 +11,6 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.actions.project_action import judged
 from squadron_gen.runtime.containers.attempts import Attempt
 from squadron_gen.runtime.control_flow import StepFailed, Waiting
-from squadron_gen.runtime.gates.problems import Problem
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.result import (
     COMPLETED,
@@ -34,7 +33,7 @@ class Rounds:
         self._status = COMPLETED
         self._until: str | None = None
         self._accept_if: str | None = None
-        self._accepted = False
+        self._accepted = self._keeps_failures = False
         self.goal = ""
 
     def count(
@@ -63,6 +62,8 @@ class Rounds:
         for number in range(1, self._most + 1):
             self._round, self._earlier = number, set(self._addresses())
             scope.forget_inner()
+            scope.problems.round_ends(self._attempt.address)
+            scope.go_back()
             scope.sequence.restarts.subtract(
                 {name: scope.sequence.restarts[name] for name in scope.own}
             )
@@ -75,14 +76,8 @@ class Rounds:
 
     def once(self) -> Iterator[int]:
         """With no `until`, no later round makes up for a step that fails."""
-        yield from self.count(1, None, None, skip_if_met=False, reads_verdict=False)
-        scope, name = self.scope, self._attempt.id
-        for step_id, result in scope.own.items():
-            if step_id in scope.unhandled and result.failed:
-                message = (
-                    f'"{step_id}" failed in the only round of "{name}": {result.error}'
-                )
-                scope.problems.add(Problem("round", step_id, result.address, message))
+        self._keeps_failures = True
+        return self.count(1, None, None, skip_if_met=False, reads_verdict=False)
 
     def _subjects(self) -> frozenset[str]:
         """Voided records count, since redoing a round does not undo its commit."""
@@ -168,6 +163,8 @@ class Rounds:
                 )
             raise
         finally:
+            if not self._keeps_failures:
+                scope.problems.round_ends(self._attempt.address)
             scope.sequence.notes = replace(
                 scope.sequence.notes,
                 iteration=around.iteration,

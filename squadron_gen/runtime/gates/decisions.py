@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
 
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import ABSENT, as_text
 from squadron_gen.runtime import addresses
@@ -126,7 +127,15 @@ def _listing(question: Gate, problems: Mapping[str, str]) -> Gate:
 def pass_gate(
     scope: Scope, question: Gate, timeout: float | None, on_reject: str
 ) -> Result:
-    decision = await_decision(scope, question, timeout, shows_problems=True)
+    try:
+        decision = await_decision(scope, question, timeout, shows_problems=True)
+    except Waiting:
+        # This counts only if a container gives up on the gate, and the run goes on.
+        if on_reject == "stop" and scope.session.launch.edition > FIRST_EDITION:
+            message = f'"{question.address}" was never answered'
+            problem = Problem("rejection", question.id, question.address, message)
+            scope.stops.add(question.id, problem)
+        raise
     approved = decision["approved"]
     output = {
         "approved": approved,

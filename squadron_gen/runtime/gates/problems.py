@@ -27,6 +27,8 @@ class Problem:
     is_merged: bool = True
     # A person is asked about it before any new step, and not only one that ships.
     holds_all_steps: bool = False
+    # It is a no to repeating a step that was cut off.
+    forbids_rerun: bool = False
 
     @property
     def key(self) -> str:
@@ -81,6 +83,15 @@ class OpenProblems:
             and not (each.kind == "verdict" and each.is_merged)
             and each.is_within(address)
         )
+
+    def round_ends(self, loop: str) -> None:
+        """The loop's `until` decides what the round's failures come to."""
+        self._close_if(lambda each: each.kind == "round" and each.is_within(loop))
+
+    def put_aside(self, keys: Iterable[str]) -> None:
+        """They stay open, but no step is held up for them."""
+        for key in self._open.keys() & keys:
+            self._open[key] = replace(self._open[key], is_merged=False)
 
     # Verdicts
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 from uuid import UUID
 
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.runtime import addresses
@@ -83,7 +84,7 @@ def read_rejections(store: Store) -> list[Rejection]:
 def went_on_after(journal: Journal, launch: Launch, gate_address: str) -> bool:
     """Whether a release before 0.2.0 ran steps after this no, which a replay has to meet."""
     decision = journal.get(Records.DECISION, gate_address)
-    if launch.edition > 1 or not decision:
+    if launch.edition > FIRST_EDITION or not decision:
         return False
     cleanup = tuple(f"{address}/" for address in finally_addresses(journal))
     has_later_work = any(

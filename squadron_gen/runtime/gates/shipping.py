@@ -1,8 +1,10 @@
 """Ask a person before a step pushes, publishes or merges over an open problem."""
 
 from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.runtime.actions.commands import Command
 from squadron_gen.runtime.actions.questions import Question
+from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.gates.checkpoints import ask_to_go_on
 from squadron_gen.runtime.leaves import LeafCall
 from squadron_gen.runtime.scope import Scope
@@ -12,9 +14,16 @@ from squadron_gen.syntax.commands import ships
 
 
 def ask_before_shipping(scope: Scope, step_id: str) -> None:
-    if scope.problems.bearing and not scope.will_pass_over(step_id):
-        question = f'"{step_id}" is next, and the run has not gone well. Run it anyway?'
+    if not scope.problems.bearing or scope.will_pass_over(step_id):
+        return
+    question = f'"{step_id}" is next, and the run has not gone well. Run it anyway?'
+    try:
         ask_to_go_on(scope, step_id, "shipping", question)
+    except StepFailed:
+        if not scope.place.ended:
+            raise
+        # The rest of `finally` still has to clean up.
+        scope.refused = step_id
 
 
 def ask_if_it_ships(call: LeafCall) -> None:
@@ -29,8 +38,8 @@ def ask_if_it_ships(call: LeafCall) -> None:
     if is_new and session.version:
         # Nobody is to be asked about a step that an edit has led around a no.
         session.rejections.check_new_work(session.version)
-    # Releases before 0.2.0 did not ask.
-    if is_new or scope.has_record(f"{call.name} shipping"):
+    ran_unasked = session.launch.edition == FIRST_EDITION and not is_new
+    if not ran_unasked or scope.has_record(f"{call.name} shipping"):
         ask_before_shipping(scope, call.name)
 
 
