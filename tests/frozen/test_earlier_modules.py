@@ -58,7 +58,7 @@ def test_a_call_from_python_is_refused_before_any_step(api, tmp_path):
     done = subprocess.run(
         call, cwd=tmp_path, env=env, capture_output=True, text=True, check=False
     )
-    assert done.returncode and REFUSAL in done.stderr.splitlines()[-1]
+    assert done.returncode and f"UserError: {FIRST}/paused.py {REFUSAL}" in done.stderr
     assert not (tmp_path / "log").exists()
 
 

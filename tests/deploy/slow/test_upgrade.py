@@ -10,7 +10,7 @@ from tests.support.hosts import git
 
 pytestmark = pytest.mark.slow
 
-RELEASES = ["908f214"]
+RELEASES = ["908f214", "d77d2f3"]
 PIPELINE = """
 steps:
   - {id: before, run: 'echo before >> "$STEPS"; echo kept > notes.txt'}
@@ -43,7 +43,7 @@ def test_waiting_and_failed_runs_finish(site, prefect, release, is_deployed):
         old_worker = site.worker(env=release)
         site.deploy(env=release)
     waiting, failed = (site.sq(*start, env=release, code=2).json for _ in range(2))
-    assert "rejected" not in waiting, "this was not the release"
+    assert "problems" not in waiting, "this was not the release"
     site.sq("resume", failed["runId"], "--approve", "yes", env=release, code=1)
 
     Path(f"{site.log}.mended").touch()
@@ -52,8 +52,51 @@ def test_waiting_and_failed_runs_finish(site, prefect, release, is_deployed):
         site.worker()
         site.sq("compile", "main.yaml")
         site.push()
-        assert "from an earlier release" in site.deploy().stdout
+        assert "1 run waits on older code" in site.deploy().stdout
     assert site.sq("resume", failed["runId"]).json["output"] == "kept"
     approved = site.sq("resume", waiting["runId"], "--approve", "yes")
     assert approved.json["output"] == "kept"
     assert site.steps() == ["before", "before", "after", "after"]
+
+
+# Each step before the gate would fail, or not compile, under the present defaults.
+PINNED = """
+args: {child: late, word: hello}
+steps:
+  - {id: before, run: 'echo before >> "$STEPS"; false | cat; echo kept > notes.txt'}
+  - {id: nested, input: $before.stdout, run: 'sh -c "echo ${args.word}" >> "$STEPS"'}
+  - {id: approve, gate: Go?}
+  - {id: after, run: 'cat notes.txt >> "$STEPS"'}
+  - {id: more, pipeline: "${args.child}.yaml"}
+"""
+LATE = """
+name: late
+args: {word: late}
+steps: [{id: a, run: 'sh -c "echo ${args.word}" >> "$STEPS"'}]
+"""
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+def test_a_pinned_run_finishes_from_its_own_commit(site, prefect, release):
+    site.write(f"name: {site.name}{PINNED}")
+    site.sq("compile", "main.yaml", env=release)
+    site.push({"late.yaml": LATE})
+    old_worker = site.worker(env=release)
+    site.deploy(env=release)
+    approved, rejected = (prefect.start_run(site.name) for _ in range(2))
+    for run in approved, rejected:
+        prefect.form(run)
+    old_worker.destroy()
+    site.log.unlink()
+
+    site.worker()
+    refusal = prefect.await_state(prefect.start_run(site.name), "Failed")["message"]
+    assert "run `squadron compile`" in refusal
+    site.pipeline("steps: [{id: other, run: 'echo other >> \"$STEPS\"'}]")
+    site.push()
+    assert "2 runs wait on older code and will finish on it" in site.deploy().stdout
+
+    site.resume(rejected, "--approve", "no", code=3)
+    assert site.steps() == []
+    site.resume(approved, "--approve", "yes")
+    assert site.steps() == ["kept", "late"]
