@@ -115,7 +115,7 @@ def _pairs(
     ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, str]:
     split = [each.partition("=") for each in given]
-    if not all(name for name, _, _ in split):
+    if not all(name and sign for name, sign, _ in split):
         raise click.BadParameter('write NAME=VALUE, with a name before the "="')
     return {name: value for name, _, value in split}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from squadron_gen.common.durations import parse_duration
-from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.errors import UserError, closest, suggest
 from squadron_gen.common.files import reading, write_file
 from squadron_gen.common.folders import config_dir
 from squadron_gen.common.values import Json
@@ -107,7 +107,11 @@ def load_settings(cwd: Path, user_settings: bool = True) -> dict[str, Setting]:
                 value = _checked(name, table[field], f"{path}: ")
                 settings.setdefault(name, Setting(value, path))
             elif not name.startswith(_FOREIGN):
-                _warn_once(f'{path}: no setting is "{name}"; {suggest(name, KEYS)}')
+                message = f'{path}: no setting is "{name}"; {suggest(name, KEYS)}'
+                # A slip must not switch off a limit. Other names may be Squadron's.
+                if closest(name, [*KEYS, *_SYNONYMS], cutoff=0.85):
+                    raise UserError(message)
+                _warn_once(message)
     return settings
 
 

@@ -87,7 +87,7 @@ def compact_command(instructions: str | None) -> str:
 def finish_summary(
     workspace: Workspace, reply: str, emit: Sequence[Json] | None, pipeline: str
 ) -> Summary:
-    """Send a summary to its files and the clipboard. A failure there only warns."""
+    """Send a summary to its files and the clipboard."""
     text = reply.strip()
     if not text:
         raise UserError("the model gave an empty summary")
@@ -102,6 +102,9 @@ def finish_summary(
             elif target == "file" or isinstance(target, dict):
                 _save(workspace, text, target, pipeline)
         except UserError as error:
+            # A later step may read a file that the pipeline names, and find an old one.
+            if isinstance(target, dict):
+                raise
             warnings.append(str(error))
     show, rotate = "stdout" in targets, "rotate" in targets
     return Summary(text, show, rotate, tuple(warnings))

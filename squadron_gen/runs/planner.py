@@ -104,7 +104,15 @@ class Planner:
 
     def _check_checkout(self, journal: Journal, replay: Replay) -> None:
         start = Launch.read(journal).cwd
-        check_checkout(journal, self.run, start, replay, self.version, self._warn)
+        check_checkout(
+            journal,
+            self.run,
+            start,
+            replay,
+            self.version,
+            self._warn,
+            accept_changes=self.accept_changes,
+        )
 
     def _warn(self, message: str) -> None:
         if message not in self._said:

@@ -87,7 +87,7 @@ class ModuleFacts:
             found += git_commands.folders(text) if called(call) in _COMMANDS else ()
         return [each for each in dict.fromkeys(found) if isinstance(each, str)]
 
-    def switches(self, folder: Path) -> bool:
+    def switches(self, folder: Path, *, by_command: bool = False) -> bool:
         """Whether it switches branches, and surely in the folder that it starts in."""
         staying = []
         for call, text in self._calls:
@@ -97,7 +97,7 @@ class ModuleFacts:
                 # A container moves its steps, and which those are is not told here.
                 return False
         return any(
-            _has(name, Trait.SWITCHES)
+            (_has(name, Trait.SWITCHES) and not by_command)
             or (name in _COMMANDS and git_commands.switches_in(folder, text))
             for name, text in staying
         )

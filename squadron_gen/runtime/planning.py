@@ -38,7 +38,15 @@ def plan_unattended(
         journal, call, accept_changes=accept_changes, ask_again=again, flagged=flagged
     )
     if folder and plan.frontier:
-        check_checkout(journal, run, folder, replay, call.version, _warn)
+        check_checkout(
+            journal,
+            run,
+            folder,
+            replay,
+            call.version,
+            _warn,
+            accept_changes=accept_changes,
+        )
     for address in again:
         _warn(f'the pipeline has changed since "{address}" asked, so it asks again')
     return plan

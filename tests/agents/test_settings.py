@@ -77,10 +77,10 @@ def test_a_broken_file_is_left_as_it_is(settings):
 
 
 def test_an_unknown_key_in_a_file_draws_a_warning(work, caplog):
-    (work / ".squadron.toml").write_text("rule_dir = 'a'\nverbosity = 1")
+    (work / ".squadron.toml").write_text("colour = 'a'\nverbosity = 1")
     run(config, "list")
     [warning] = caplog.messages
-    assert 'did you mean "rules_dir"' in warning
+    assert 'no setting is "colour"' in warning
 
 
 def test_models_lists_aliases_prices_pools_and_faults(settings, work):
@@ -89,7 +89,7 @@ def test_models_lists_aliases_prices_pools_and_faults(settings, work):
     )
     (work / ".env").write_text("GEMINI_API_KEY=k")
     result = run(models)
-    assert "mine (yours) openai [bold]m unpriced" in " ".join(result.stdout.split())
+    assert "mine (yours) openai [bold]m 0, 0" in " ".join(result.stdout.split())
     assert "pool:review (round-robin): minimax" in result.stdout
     assert 'model alias "bad" is faulty: profile: Field required' in result.stderr
     listed = run(models, "--json", OPENAI_API_KEY=None, GEMINI_API_KEY=None).stdout

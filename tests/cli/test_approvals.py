@@ -59,10 +59,9 @@ def test_self_approval_needs_names(project, name):
     assert "a name is needed" in answer(project, named.token, code=1).stderr
     answer(project, named.token, "yes", "--as", "other")
 
-    unnamed = project.sq("run", "main.yaml", code=2)
-    taken = project.sq("run", "--resume", unnamed.json["runId"], "--approve", "yes")
-    for done in (unnamed, taken):
-        assert done.stderr.count("the starter of this run is unknown") == 1
+    unnamed = project.sq("run", "main.yaml", code=2).json["runId"]
+    refused = project.sq("run", "--resume", unnamed, "--approve", "yes", code=1)
+    assert '"Test" started this run' in refused.stderr
 
 
 def test_a_rejection_is_said_wherever_the_run_is_shown(project, api, name):

@@ -34,6 +34,7 @@ def read(folder, text, params, files=None):
         (["-p", "pretend=true"], 'argument "pretend"; choose from: dry_run'),
         (["--args-json", '{"dryRun": true}'], 'argument "dryRun"; did you mean'),
         (["staging"], 'nothing reads "staging"'),
+        (["-p", "dry_run"], "write NAME=VALUE"),
     ],
 )
 def test_nothing_runs(project, given, message):

@@ -123,10 +123,8 @@ def test_every_emit(plain, home):
     assert read(plain, "out/a.md") == read(plain, kept) == "Done é\n"
     assert summaries.finish_summary(here, "Done", None, "P4").show
     program(plain, "bin/pbcopy", "exit 1")
-    failed = summaries.finish_summary(
-        here, "Done", ["clipboard", {"file": "out"}], "P4"
-    )
-    assert "not copied" in failed.warnings[0] and "cannot write" in failed.warnings[1]
+    failed = summaries.finish_summary(here, "Done", ["clipboard"], "P4")
+    assert "not copied" in failed.warnings[0]
     with pytest.raises(UserError, match="empty summary"):
         summaries.finish_summary(here, " ", emit, "P4")
 

@@ -115,11 +115,10 @@ def test_an_unreadable_reply_is_kept(sample):
     assert "I ran out of time." in read(sample, done.file)
 
 
-def test_a_file_that_cannot_be_written_only_warns(sample):
+def test_a_file_that_cannot_be_written_fails_the_review(sample):
     write(sample, f"{USER}/reviews", "in the way")
-    done = review(sample, reply("PASS"))
-    assert (done.verdict, done.file) == ("PASS", None)
-    assert "cannot write" in done.warnings[0]
+    with pytest.raises(UserError, match="the verdict is FAIL, but cannot write"):
+        review(sample, reply("FAIL"))
 
 
 def test_floors_merge_and_are_not_clamped(sample):
@@ -286,14 +285,15 @@ def test_rules_conventions_and_size_limits(plain):
     write(plain, "a.py", "x" * 20 + "BEYOND")
     write(plain, "b.tsx", "")
     write(plain, ".squadron.toml", '"review.max_file_size_bytes" = 20')
-    prepared = prepare_review(plain, "code", {"files": ["a.py", "b.tsx"]})
+    documents = {"input": "a.py", "files": ["a.py", "b.tsx"]}
+    prepared = prepare_review(plain, "code", documents, reads_files=True)
     applied = {word for word in prepared.prompt.split() if word.startswith("RULE-")}
     assert applied == {"RULE-all", "RULE-code", "RULE-python", "RULE-web"}
     assert "Use tabs" in prepared.prompt and "BEYOND" not in prepared.prompt
     assert "20 of its 26 bytes" in prepared.blank.warnings[0]
     write(plain, ".squadron.toml", '"review.max_total_injection_bytes" = 26')
-    prepared = prepare_review(plain, "code", {"files": ["a.py", "b.tsx"]})
-    assert "no room for 2 more" in prepared.blank.warnings[0]
+    prepared = prepare_review(plain, "code", documents, reads_files=True)
+    assert "no room for 1 more" in prepared.blank.warnings[0]
 
 
 def test_the_compilers_imports_are_light():

@@ -80,12 +80,22 @@ def dependencies_of(workspace: Workspace, found: Slice) -> list[int]:
     for text in (as_text(entry).strip() for entry in entries):
         if number := _INDEX.match(text):
             indices.append(int(number[1]))
-        elif text.lower() not in ("", "none"):
+        elif text.lower() in ("", "none"):
+            continue
+        elif named := _called(workspace, found, text):
+            indices += named
+        else:
             workspace.warn(
                 f'{found.design_file}: the dependency "{text}" is ignored, since it'
-                " has no slice's index"
+                " is neither the index nor the name of a slice"
             )
     return indices
+
+
+def _called(workspace: Workspace, found: Slice, name: str) -> list[int]:
+    """The slices with this name, in the plan of `found`."""
+    siblings = project.slices_of(workspace.folder, found.plan) if found.plan else []
+    return [s.index for s in siblings if project.is_called(s.index, s.name, name)]
 
 
 def chosen_branch(workspace: Workspace) -> str | None:

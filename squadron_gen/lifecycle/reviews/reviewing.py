@@ -109,6 +109,12 @@ def prepare_review(
     items += [(f"Held to: {p}", workspace.read_for_model(p)) for p in subject.against]
     others = _other_parts(subject) if part else []
     items += [(f"Another part: {p}", workspace.read_for_model(p)) for p in others]
+    if not reads_files and (unseen := quoted_material(workspace, items)[1]):
+        raise UserError(
+            f"the reviewer cannot read files, and would judge what it has not seen:"
+            f" {unseen[0]}. Review less at once, use a model with tools, or raise"
+            " review.max_file_size_bytes and review.max_total_injection_bytes"
+        )
     material, cuts = quoted_material(workspace, items + _conventions(workspace))
     paths = (*subject.documents, *extra.paths)
     rules = [
@@ -133,8 +139,6 @@ def prepare_review(
     if subject.slice and subject.patterns:
         # Reviews of different files in one slice must not replace each other.
         branch = "-".join(filter(None, [step, branch]))
-    idle = judge and not thresholds
-    unused = [f'"{template}" gives no score, so "judge" is not used'] if idle else []
     file = review_files.review_path(index, template, name, branch, part)
     watched = iteration and git.is_repository(workspace)
     return PreparedReview(
@@ -156,7 +160,7 @@ def prepare_review(
             or None,
             sha=git.head(workspace),
             tree=staging.snapshot(workspace, named) if watched else None,
-            warnings=(*extra.warnings, *cuts, *unused),
+            warnings=(*extra.warnings, *cuts),
         ),
     )
 
@@ -190,7 +194,8 @@ def finish_review(
             workspace, review, prepared.project, prepared.slice_name, unread
         )
     except UserError as error:
-        return replace(review, file=None, warnings=(*warnings, str(error)))
+        # Later runs go by the file, which may still hold an earlier PASS.
+        raise UserError(f"the verdict is {verdict}, but {error}") from None
     return review
 
 
@@ -207,4 +212,9 @@ def _conventions(workspace: Workspace) -> list[tuple[str, str]]:
 
 
 def _thresholds(template: ReviewTemplate, judge: Json) -> Thresholds | None:
+    if judge and not template.thresholds:
+        raise UserError(
+            f'"{template.name}" gives no score, so the floors under "judge" cannot hold;'
+            " remove them, or use a judge's template"
+        )
     return template.thresholds and with_floors(template.thresholds, judge or {})

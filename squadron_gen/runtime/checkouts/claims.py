@@ -21,6 +21,8 @@ class Claim(NamedTuple):
     is_live: bool
     # The branch that a waiting run has left its work on.
     branch: str | None
+    # Whether its pipeline switches branches, so that the branch is likely its own.
+    switches: bool
 
 
 class Claims:
@@ -50,11 +52,15 @@ class Claims:
                 process = stored["process"] and find_process(stored["process"])
                 # A run whose own command started this one is waiting for it.
                 if path.stem != self._run and process not in psutil.Process().parents():
-                    found.append(Claim(path.stem, bool(process), stored["branch"]))
+                    left = stored["branch"], stored.get("switches", False)
+                    found.append(Claim(path.stem, bool(process), *left))
         return found
 
-    def take(self, *, is_live: bool, branch: str | None = None) -> None:
-        stored = {"process": identify() if is_live else None, "branch": branch}
+    def take(
+        self, *, is_live: bool, branch: str | None = None, switches: bool = False
+    ) -> None:
+        process = identify() if is_live else None
+        stored = {"process": process, "branch": branch, "switches": switches}
         write_file(self._folder / f"{self._run}.json", json.dumps(stored))
 
     def drop(self, run: str) -> None:

@@ -34,6 +34,8 @@ def check_checkout(
     replay: Replay,
     version: Version,
     warn: Callable[[str], None],
+    *,
+    accept_changes: bool,
 ) -> None:
     """`start` is the run's folder now, and `replay` shows what it would do next."""
     state, place = last_state(journal), Place(start)
@@ -62,6 +64,11 @@ def check_checkout(
     for problem, remedy in problems[:1]:
         if version.facts.writes:
             raise Refused(f"{problem}. {remedy}, and resume")
+        if not accept_changes:
+            # Its commands would test or deploy other code than the earlier steps saw.
+            raise Refused(
+                f"{problem}. {remedy}, and resume; or go on here with --accept-changes"
+            )
         warn(problem)
 
 

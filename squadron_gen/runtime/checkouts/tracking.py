@@ -1,5 +1,7 @@
 """Follow the checkout through one pass, and stop a step that would write elsewhere."""
 
+import os
+import shlex
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,13 +10,15 @@ from pathlib import Path
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
+from squadron_gen.lifecycle.documents.slices import integration_branch
 from squadron_gen.lifecycle.git import describe_branch
+from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.actions.commands import Command
 from squadron_gen.runtime.actions.dispatches import Phase
 from squadron_gen.runtime.actions.python_calls import PythonCall
 from squadron_gen.runtime.actions.questions import Question
 from squadron_gen.runtime.checkouts import git_commands
-from squadron_gen.runtime.checkouts.claims import Claims
+from squadron_gen.runtime.checkouts.claims import Claim, Claims
 from squadron_gen.runtime.checkouts.state import (
     CheckoutState,
     Switch,
@@ -100,11 +104,20 @@ class TrackedCheckout(Checkout):
                     f"{waits}, where this one switches branches; it will check its own"
                     " branch when it is resumed"
                 )
-                if branch and branch == other.branch:
-                    self._warn(
-                        f'this run starts on "{branch}", and so builds on whatever run'
-                        f" {other.run} has put there and nobody has approved"
-                    )
+                if other.switches and branch and branch == other.branch:
+                    self._refuse_to_build_on(other, home)
+
+    def _refuse_to_build_on(self, other: Claim, home: Path) -> None:
+        """A `branch` step starts from the target, but a command starts from here."""
+        if not self._facts.switches(home, by_command=True):
+            return
+        target = integration_branch(Workspace(home, os.environ))
+        if other.branch != target:
+            raise _stop(
+                f'run {other.run} waits with its work on "{other.branch}", so this one'
+                " would build on what nobody has approved. Run"
+                f" `git switch {shlex.quote(target)}` first, or answer or cancel that run"
+            )
 
     def _read(self, folders: list[str]) -> CheckoutState:
         """A loop may visit any number of folders, so only the latest are followed."""
@@ -191,7 +204,9 @@ class TrackedCheckout(Checkout):
             with self._claims.locked():
                 if status == "halted":
                     self._claims.take(
-                        is_live=False, branch=self._state.branches.get(self.home)
+                        is_live=False,
+                        branch=self._state.branches.get(self.home),
+                        switches=self._facts.switches(self._claims.root),
                     )
                 else:
                     self._claims.drop(self._run)

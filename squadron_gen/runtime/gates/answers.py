@@ -183,8 +183,8 @@ def _checked_input(gate: Gate, given: Mapping[str, Json]) -> dict[str, Json]:
     names, values = [each.name for each in gate.input_fields], {}
     reasons = [
         f'"{gate.id}" has no field "{name}"; {suggest(name, names)}'
-        for name in given
-        if name not in names
+        for name, value in given.items()
+        if name not in names and value is not None
     ]
     for each in gate.input_fields:
         try:
