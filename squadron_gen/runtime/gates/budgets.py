@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import cast
 
+from squadron_gen.common.default_budget import DEFAULT_BUDGET
 from squadron_gen.common.settings import load_settings
 from squadron_gen.runtime import addresses
 from squadron_gen.runtime.budget import Budget, BudgetGrant, Cap, with_cap
@@ -14,8 +15,6 @@ from squadron_gen.runtime.place import Place
 from squadron_gen.runtime.result import usage_from_json
 from squadron_gen.runtime.scope import Scope
 
-_DEFAULTS = {"budget.usd": 25, "budget.unpriced_tokens": 20_000_000}
-
 
 def with_default_budget(place: Place) -> Place:
     """Cap what the pipeline's own budget leaves open, if it has one."""
@@ -25,7 +24,7 @@ def with_default_budget(place: Place) -> Place:
     settings = load_settings(Path(place.start))
     usd, tokens = (
         int(settings[name].value) if name in settings else usual
-        for name, usual in _DEFAULTS.items()
+        for name, usual in DEFAULT_BUDGET.items()
     )
     default = Budget(None if own else usd or None, unpriced_tokens=tokens or None)
     if default == Budget():
