@@ -70,7 +70,8 @@ class Replay(Host):
         raise Waiting
 
     def enters(self, step_id: str, address: str) -> None:
-        if step_id == self._until:
+        # A question about shipping is part of the step that it comes before.
+        if step_id.removesuffix(" shipping") == self._until:
             self.stops.append(address)
             raise Waiting
 
