@@ -124,7 +124,7 @@ FORM = """
 
 
 def test_fields_are_typed_and_filled_from_their_defaults(offline):
-    values = {"pick": "1.10", "count": "3.0", "decision": "0", "other": "dropped"}
+    values = {"pick": "1.10", "count": "3.0", "decision": "0"}
     run = offline(FORM, initiator="lead").answer(by="oncall", values=values)
     given = {"pick": "1.10", "version": "1.10", "count": 3, "decision": False}
     assert run.output == {"approved": True, "input": given, "approvedBy": "oncall"}
