@@ -209,10 +209,13 @@ def test_a_yes_is_not_used_on_another_branch(offline, pushed, tmp_path, move):
     assert git(tmp_path, "log", "--format=%s", "main") == "Start"
 
 
-def test_a_pipeline_that_only_reads_is_warned(offline, pushed, tmp_path):
+def test_a_pipeline_that_only_reads_needs_a_word_to_go_on(offline, pushed, tmp_path):
     run = offline("name: main\nsteps: [{id: ok, gate: Go?}, {id: a, run: git status}]")
     git(tmp_path, "switch", "--create", "other")
-    assert run.answer().status == "completed"
+    with pytest.raises(Refused, match="go on here with --accept-changes"):
+        run.answer()
+    run.decide(accept_changes=True)
+    assert run.resume(accept_changes=True).status == "completed"
     assert "and it is now on" in run.said.text
 
 
@@ -390,7 +393,7 @@ def test_what_counts_as_switching(offline, pushed, later, is_switching):
     first = offline(steps(ASK))
     second = offline(steps("{id: a, cwd: ., run: 'true'}", ASK, later))
     said = "".join(second.warnings)
-    assert (f"run {first.id} waits" in said) == ("builds on" in said) == is_switching
+    assert (f"run {first.id} waits" in said) == is_switching
 
 
 def test_a_state_folder_out_of_reach_only_warns(offline, pushed, monkeypatch):
