@@ -98,7 +98,8 @@ def isolated(command):
 
 def test_a_merge_does_not_overwrite_an_ignored_file(play, sample):
     write(sample, ".env", "mine")
-    run = play(isolated(": > .gitignore; echo theirs > .env; git add .env"))
+    work = ": > .gitignore; echo theirs > .env; git add .env; git commit -qm Theirs"
+    run = play(isolated(work))
     assert "would overwrite the ignored .env" in run.json["error"]
     assert (sample.folder / ".env").read_text() == "mine"
 
