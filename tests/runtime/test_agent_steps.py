@@ -135,7 +135,7 @@ def test_a_reply_is_held_to_its_schema_and_failed_attempts_are_paid_for(offline,
         "inputTokens": 400,
         "outputTokens": 80,
         "costUsd": 0,
-        "unpriced": ["unheard-of"],
+        "unpriced": [],
     }
 
 
