@@ -346,3 +346,13 @@ def test_a_dry_run_goes_past_the_fields_that_no_step_has_made(tmp_path):
     (path := tmp_path / "main.yaml").write_text(MOCKED)
     launch = Launch("main", str(path), cwd=str(tmp_path))
     assert dry_run(Program(path), launch, Reporter()).status == "completed"
+
+
+def test_on_prefect_a_run_fails_at_a_missing_value_and_resumes_with_a_default(project):
+    steps = "{id: b, input: $x.stdout, run: cat > copy}", "{id: c, run: 'ls ${x.json.dir}'}"
+    (path := project.folder / "main.yaml").write_text(with_steps(*steps))
+    assert "has no value" in project.sq("run", "main.yaml", code=1).json["error"]
+    assert (project.folder / "copy").read_text().endswith("}\n")
+    assert "has no value" in project.sq("resume", "latest", code=1).json["error"]
+    path.write_text(path.read_text().replace("dir}", 'dir | default("copy")}'))
+    assert project.sq("resume", "latest").json["output"] == "copy"
