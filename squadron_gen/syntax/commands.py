@@ -1,7 +1,6 @@
 """Find the simple commands of a shell script, and tell whether one of them ships.
 
 Only the text is read, so the commands of a script file or a make target are not found.
-A script that the shell would refuse is read as far as it makes sense.
 """
 
 import re
@@ -9,10 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
+from squadron_gen.syntax.command_parser import ASSIGNMENT, MAX_DEPTH, parse
+
 # A program's name, without its folder, and its arguments without their quotes.
 Words: TypeAlias = tuple[str, ...]
 
-_MAX_DEPTH = 40
 _ERREXIT = re.compile(r"set ([-+])(?:[a-z]*e|o errexit)")
 _REPORTS_FAILURE = re.compile(r"(exit|return) (?!0\Z).+|false|wait .+")
 
@@ -39,22 +39,23 @@ def checked_commands(script: str, *, errexit: bool) -> list[Words]:
     That is `a` in `a || true`, `a &` and `if a`, and without `errexit` in `a; b` and
     `a | b`. A later `exit 1`, `false` or `wait` is taken to report the failure.
     """
-    parser = _Parser(script, {}, depth=0)
-    parser.read_list()
-    for command in parser.found:
+    commands = parse(script, {})
+    under_errexit = set()
+    for command in commands:
         if setting := _ERREXIT.match(" ".join(command.words)):
             errexit = setting[1] == "-"
-        command.errexit = errexit
+        if errexit:
+            under_errexit.add(command)
     checked: list[Words] = []
     is_reported = is_passed_over = False
-    for command in reversed(parser.found):
-        is_last = command is parser.found[-1]
+    for command in reversed(commands):
+        is_last = command is commands[-1]
         if command.is_tested or command.ending in ("||", "&"):
             is_passed_over = True
         elif command.ending == "|":
-            is_passed_over |= not command.errexit
+            is_passed_over |= command not in under_errexit
         elif command.ending != "&&":
-            is_passed_over = not (command.errexit or is_last)
+            is_passed_over = not (command in under_errexit or is_last)
         if is_reported or not is_passed_over:
             checked += _unwrapped(command.words, command.stdin, {}, depth=0)
         is_reported |= bool(_REPORTS_FAILURE.fullmatch(" ".join(command.words)))
@@ -62,225 +63,11 @@ def checked_commands(script: str, *, errexit: bool) -> list[Words]:
 
 
 def _commands_in(script: str, variables: Mapping[str, str], depth: int) -> list[Words]:
-    parser = _Parser(script, variables, depth)
-    parser.read_list()
     return [
         words
-        for command in parser.found
+        for command in parse(script, variables, depth)
         for words in _unwrapped(command.words, command.stdin, variables, depth)
     ]
-
-
-# Parsing
-
-_WORD_END = " \t\r\n;&|()<>"
-_ORDINARY = re.compile(r"""[^ \t\r\n;&|()<>'"`$\\]+""")
-_REDIRECTION = re.compile(r"(?:\d*(<<<|<<-|<<|>>|[<>]&|<>|>\||[<>])|&>>?)[ \t]*")
-_SEPARATOR = re.compile(r";;&?|;&|&&|\|\||\|&|[;&|()\n]")
-_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[[^]]*\])?\+?=")
-_SINGLE_QUOTED = re.compile(r"'([^']*)'?|\$'((?:[^'\\]|\\.)*)'?", re.DOTALL)
-_BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*)`?", re.DOTALL)
-_COMMENT = re.compile(r"#[^\n]*")
-_TESTS = {"!", "if", "elif", "while", "until"}
-_KEYWORDS = {*_TESTS, "{", "}", "then", "else", "fi", "do", "done", "coproc"}
-
-
-class _Command:
-    def __init__(self) -> None:
-        self.words: list[str] = []
-        # The text of its here-documents and here-strings.
-        self.stdin = ""
-        # The operator after it, or after the group that it ends.
-        self.ending = ""
-        # Whether it follows `if`, `!` or the like.
-        self.is_tested = False
-        self.errexit = False
-
-
-class _HereDocument(NamedTuple):
-    delimiter: str
-    expands: bool
-    strips_tabs: bool
-    reader: _Command
-
-
-class _Parser:
-    def __init__(self, text: str, variables: Mapping[str, str], depth: int) -> None:
-        self.text, self.variables, self.depth = text, variables, depth
-        self.at = 0
-        self.found: list[_Command] = []
-        self.documents: list[_HereDocument] = []
-
-    def peek(self) -> str:
-        return self.text[self.at : self.at + 1]
-
-    def skip(self, prefix: str) -> bool:
-        is_next = self.text.startswith(prefix, self.at)
-        self.at += len(prefix) * is_next
-        return is_next
-
-    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self.text, self.at):
-            self.at = found.end()
-        return found
-
-    def read_list(self, *, nested: bool = False) -> None:
-        """Read commands to the end, or to the `)` that closes a nested list."""
-        command = _Command()
-        # Each "(" and "case" that is open. A case that awaits a pattern is "pattern".
-        opened: list[str] = []
-        while char := self.peek():
-            if char in " \t\r":
-                self.at += 1
-            elif self.skip("\\\n") or self.take(_COMMENT):
-                continue
-            elif self.skip("<(") or self.skip(">("):
-                self.read_nested()
-            elif redirection := self.take(_REDIRECTION):
-                self.read_target(redirection[1], command)
-            elif command.words in ([], ["for"]) and self.skip("(("):
-                self.read_arithmetic()
-            elif separator := self.take(_SEPARATOR):
-                if char == ")" and nested and not opened:
-                    break
-                _note_separator(separator[0], opened)
-                self.finish(command)
-                if self.found and char in "&|":
-                    self.found[-1].ending = separator[0].replace("|&", "|")
-                command = _Command()
-                if char == "\n":
-                    self.read_documents()
-            else:
-                start, word = self.at, self.read_word()
-                written = self.text[start : self.at]
-                command.is_tested |= not command.words and written in _TESTS
-                _note_word(word, written, command.words, opened)
-        self.finish(command)
-
-    def finish(self, command: _Command) -> None:
-        if command.words and command.words[0] not in ("for", "select", "case"):
-            self.found.append(command)
-
-    def read_nested(self) -> None:
-        if self.depth < _MAX_DEPTH:
-            self.depth += 1
-            self.read_list(nested=True)
-            self.depth -= 1
-
-    def read_arithmetic(self) -> None:
-        """Read past `))`. Inside, `<<` is a shift and starts no here-document."""
-        level = 2
-        while level and (char := self.peek()):
-            level += {"(": 1, ")": -1}.get(char, 0)
-            if self.skip("$(("):
-                level += 2
-            else:
-                self.read_piece(quoted=True)
-
-    def read_target(self, operator: str | None, command: _Command) -> None:
-        start, word = self.at, self.read_word()
-        if operator == "<<<":
-            command.stdin += f"{word}\n"
-        elif operator in ("<<", "<<-"):
-            is_bare = word == self.text[start : self.at]
-            document = _HereDocument(word, is_bare, operator == "<<-", command)
-            self.documents.append(document)
-
-    def read_documents(self) -> None:
-        for document in self.documents:
-            tabs = "\t*" if document.strips_tabs else ""
-            last_line = rf"^{tabs}{re.escape(document.delimiter)}\r?$"
-            end = re.compile(last_line, re.MULTILINE).search(self.text, self.at)
-            body = self.text[self.at : end.start() if end else None]
-            self.at = end.end() if end else len(self.text)
-            if document.expands and self.depth < _MAX_DEPTH:
-                inner = _Parser(body, self.variables, self.depth + 1)
-                body = inner.read_quoted(closer="")
-                self.found += inner.found
-            document.reader.stdin += body
-        self.documents = []
-
-    def read_word(self) -> str:
-        parts = []
-        while (char := self.peek()) and char not in _WORD_END:
-            if plain := self.take(_ORDINARY):
-                parts.append(plain[0])
-            elif literal := self.take(_SINGLE_QUOTED):
-                parts.append(literal[1] or literal[2] or "")
-            elif self.skip('"'):
-                parts.append(self.read_quoted(closer='"'))
-            else:
-                parts.append(self.read_piece(quoted=False))
-        return "".join(parts)
-
-    def read_quoted(self, closer: str) -> str:
-        parts = []
-        while self.peek() not in (closer, ""):
-            parts.append(self.read_piece(quoted=True))
-        self.skip(closer)
-        return "".join(parts)
-
-    def read_piece(self, *, quoted: bool) -> str:
-        """An escape, an expansion or one ordinary character."""
-        start = self.at
-        if self.skip("\\\n"):
-            return ""
-        if self.skip("\\"):
-            escaped = self.peek()
-            self.at += len(escaped)
-            keeps_backslash = quoted and escaped not in '$`"\\'
-            return f"\\{escaped}" if keeps_backslash else escaped
-        if variable := self.take(_VARIABLE):
-            return self.variables.get(variable[1] or variable[2], variable[0])
-        if self.depth < _MAX_DEPTH:
-            self.depth += 1
-            self.read_expansion()
-            self.depth -= 1
-        self.at = max(self.at, start + 1)
-        return self.text[start : self.at]
-
-    def read_expansion(self) -> None:
-        if self.skip("$(("):
-            self.read_arithmetic()
-        elif self.skip("$("):
-            self.read_list(nested=True)
-        elif self.skip("${"):
-            self.read_quoted(closer="}")
-        elif backticks := self.take(_BACKTICKS):
-            script = re.sub(r"\\([\\$`])", r"\1", backticks[1])
-            inner = _Parser(script, self.variables, self.depth)
-            inner.read_list()
-            self.found += inner.found
-
-
-def _note_separator(separator: str, opened: list[str]) -> None:
-    innermost = opened[-1] if opened else ""
-    if innermost == "pattern":
-        if separator == ")":
-            opened[-1] = "case"
-    elif innermost == "case" and separator in (";;", ";&", ";;&"):
-        opened[-1] = "pattern"
-    elif separator == "(":
-        opened.append("(")
-    elif separator == ")" and innermost == "(":
-        opened.pop()
-
-
-def _note_word(word: str, written: str, words: list[str], opened: list[str]) -> None:
-    """Add a word to its command, unless it is part of the shell's own grammar."""
-    innermost = opened[-1] if opened else ""
-    if not words and written == "esac" and innermost in ("case", "pattern"):
-        opened.pop()
-    elif innermost == "pattern":
-        return
-    elif len(words) == 2 and words[0] == "case":
-        words.clear()
-        opened.append("pattern")
-    elif words == ["function"] or (words == ["time"] and written == "{"):
-        words.clear()
-    elif words or not (written in _KEYWORDS or _ASSIGNMENT.match(written)):
-        words.append(word)
 
 
 # Commands that run other commands
@@ -347,7 +134,7 @@ def _unwrapped(
     if program == "git":
         arguments = _after_options(arguments, _GIT_OPTIONS) or arguments
     words = (program, *arguments)
-    if depth < _MAX_DEPTH:
+    if depth < MAX_DEPTH:
         for inner in _run_by(words, stdin):
             if isinstance(inner, str):
                 yield from _commands_in(inner, variables, depth + 1)
@@ -391,7 +178,7 @@ def _after_options(words: Sequence[str], valued: str) -> Sequence[str]:
 
 
 def _after_assignments(words: Sequence[str]) -> Sequence[str]:
-    others = (at for at, word in enumerate(words) if not _ASSIGNMENT.match(word))
+    others = (at for at, word in enumerate(words) if not ASSIGNMENT.match(word))
     return words[next(others, len(words)) :]
 
 
