@@ -112,12 +112,12 @@ def ask_with_fallback(
         route, is_last = routes[place], place + 1 == len(routes)
         prompt = request.prompt + work.note
         asked = replace(request, prompt=prompt, has_fallback=not is_last)
-        if request.agent_id and route.adapter != routes[0].adapter:
-            request.warn(
-                f'{route.adapter} runs without the agentId "{request.agent_id}"'
-            )
-            asked = replace(asked, agent_id=None)
         try:
+            if request.agent_id and route.adapter != routes[0].adapter:
+                # It would work without that agent's instructions and limits.
+                raise Unavailable(
+                    f'{route.adapter} does not have the agentId "{request.agent_id}"'
+                )
             return ask(route, asked)
         except (OutOfBudget, NeedsPerson) as pause:
             who = {_TAKEN_OVER: names[place]} if place else {_ROUTE: asdict(route)}

@@ -10,6 +10,7 @@ from squadron_gen.agents.environment import provider_variables
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.registry import _registered
 from tests.agents.conftest import ADAPTERS, SDKS, using
+from tests.support.doubles import SocksProxy
 from tests.support.model_server import KEY, call
 
 PIPELINE = """
@@ -74,13 +75,13 @@ def test_a_declared_provider_key_pays_but_reaches_no_shell(
 def test_a_tool_gets_what_is_declared_and_a_plain_step_all(
     agent, server, offline, process
 ):
-    process(agent.env)
+    process(agent.env | {"NAMED": "in its command"})
     server.queue(call("show"), "Done")
     text = """
 name: main
 secrets: [DECLARED_SECRET]
 tools:
-  show: {description: Show, run: env > seen, env: {PASSED_ON: "${env.FROM_PROCESS}"}}
+  show: {description: Show, run: env > seen; echo "$NAMED" > named, env: {PASSED_ON: "${env.FROM_PROCESS}"}}
 steps:
   - {id: look, spawn: {agent: anthropic, model: sonnet, task: Look., tools: [show]}}
   - {id: plain, run: env > plain}
@@ -89,7 +90,18 @@ steps:
     seen = variables(run.folder / "seen")
     assert (seen["DECLARED_SECRET"], seen["PASSED_ON"]) == ("declared-value", "private")
     assert not seen.keys() & {"FROM_PROCESS", "FROM_DOTENV", "ANTHROPIC_API_KEY"}
+    assert (run.folder / "named").read_text() == "in its command\n"
     assert "FROM_PROCESS" in variables(run.folder / "plain")
+
+
+@using(*SDKS)
+def test_a_steps_own_proxy_carries_its_calls(agent, server):
+    server.queue("Through", "Past")
+    with SocksProxy() as proxy:
+        env = agent.env | {"ALL_PROXY": f"socks5://{proxy.address}"}
+        assert agent.ask(env=env).text == "Through"
+        assert agent.ask(env=env | {"no_proxy": "127.0.0.1"}).text == "Past"
+    assert proxy.ports == [int(server.url.rpartition(":")[2])]
 
 
 def test_another_packages_adapter_gets_the_variables_of_its_name(offline, process):

@@ -95,13 +95,17 @@ for line in sys.stdin:
 
 
 @using("claude-code")
-def test_a_call_that_claude_code_denies_under_full_is_reported(agent, server, home):
+def test_under_full_a_servers_tool_is_called_or_fails_the_step(agent, server, home):
     tickets = {"command": sys.executable, "args": ["-c", MCP_SERVER]}
     (home / ".claude.json").write_text(json.dumps({"mcpServers": {"tickets": tickets}}))
     server.queue(call("mcp__tickets__close"), "Closed it")
     agent.ask(permissions="full")
-    assert "permission" in str(server.requests[-1].messages[2:])
-    assert agent.warned == ["the agent's call to mcp__tickets__close was denied"]
+    assert "no such method" in server.requests[-1].text and agent.warned == []
+    rules = {"permissions": {"ask": ["mcp__tickets__close"]}}
+    (home / ".claude" / "settings.json").write_text(json.dumps(rules))
+    server.queue(call("mcp__tickets__close"), "Closed it")
+    with pytest.raises(AgentError, match="refused mcp__tickets__close"):
+        agent.ask(permissions="full")
 
 
 # The shell tools of OpenCode and OpenClaw wait for as long as the output is open.

@@ -35,6 +35,14 @@ def pipeline(servers, tools=None, agent="anthropic", **more):
     return json.dumps({"name": "main", "mcp": servers, "steps": [step], **more})
 
 
+def test_a_server_with_no_tool_fails_the_step(offline, model):
+    script = "from mcp.server.mcpserver import MCPServer; MCPServer('bare').run()"
+    bare = {"command": sys.executable, "args": ["-c", script]}
+    run = offline(pipeline({"bare": bare}))
+    assert 'the MCP server "bare" offers no tool' in run.json["error"]
+    assert model.requests == []
+
+
 def calls(*pairs):
     return Say(calls=pairs)
 

@@ -25,8 +25,10 @@ def make_client(profile: Profile, request: Request) -> Client:
     """Settings come from the step's environment. The SDK would read the process's."""
     env = request.adapter_env
     url = profile.url(env)
+    if not profile.cloud:
+        url = url or env.get("ANTHROPIC_BASE_URL") or _HOST
     key = env.get(key_variable("anthropic", request.profile) or "", "").strip()
-    shared = client_options(request, anthropic.DefaultAsyncHttpxClient)
+    shared = client_options(request, anthropic.DefaultAsyncHttpxClient, url)
     shared["default_headers"] = profile.default_headers
     match profile.cloud:
         case "bedrock":
@@ -56,7 +58,7 @@ def make_client(profile: Profile, request: Request) -> Client:
     return anthropic.AsyncAnthropic(
         # With no key at all, the SDK would look for one in this process.
         api_key=key or "none",
-        base_url=url or env.get("ANTHROPIC_BASE_URL") or _HOST,
+        base_url=url,
         **shared,
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from squadron_gen.agents.adapters.proxies import proxy_options
 from squadron_gen.agents.models.catalog import ModelSpec
 from squadron_gen.agents.models.pricing import Tokens
 from squadron_gen.agents.protocol import Request
@@ -105,8 +106,12 @@ def ambient_headers(variable: str) -> list[str]:
     return [line.partition(":")[0].strip() for line in lines if ":" in line]
 
 
-def client_options(request: Request, http_client: Callable[..., object]) -> SdkOptions:
+def client_options(
+    request: Request, http_client: Callable[..., object], url: str | None
+) -> SdkOptions:
     """For either SDK's client. The retries are our own, within the step's deadline."""
     # A redirect would carry the key to another host.
-    http = http_client(follow_redirects=False)
+    http = http_client(
+        follow_redirects=False, **proxy_options(request.adapter_env, url)
+    )
     return {"timeout": request.timeout + 1, "max_retries": 0, "http_client": http}

@@ -134,12 +134,12 @@ class OpenAiApi(ModelApi):
 
 def _make_client(profile: Profile, key: str, request: Request) -> openai.AsyncOpenAI:
     env = request.adapter_env
-    shared = client_options(request, openai.DefaultAsyncHttpxClient)
+    url = profile.url(env) or ("" if profile.cloud else _HOST)
+    shared = client_options(request, openai.DefaultAsyncHttpxClient, url)
     if not profile.cloud:
-        url = profile.url(env) or _HOST
         return openai.AsyncOpenAI(api_key=key or "none", base_url=url, **shared)
     return openai.AsyncAzureOpenAI(
-        azure_endpoint=profile.url(env) or "",
+        azure_endpoint=url,
         api_version=env.get(clouds.AZURE_VERSION),
         api_key=key or None,
         azure_ad_token=None if key else clouds.first_set([clouds.AZURE_TOKEN], env),

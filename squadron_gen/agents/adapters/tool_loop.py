@@ -1,6 +1,5 @@
 """The exchange of model calls and tool calls that both SDK adapters run."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import wait
 from dataclasses import replace
@@ -40,17 +39,10 @@ from squadron_gen.common.values import JsonMap, int_at
 # For a step with no `maxTurns`.
 _MOST_CALLS = 500
 _OUT_OF_TURNS = ToolResult("This call was not made, since no turn is left.", True)
-_PROXIES = ("ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY")
 
 
 def run_tool_loop(api: ModelApi) -> Reply:
     """Call the model, and its tools, until it answers."""
-    for name, value in api.request.adapter_env.items():
-        if name.upper() in _PROXIES and value != os.environ.get(name):
-            api.request.warn(
-                f"the model's calls do not use this step's {name}; "
-                "set it for the process that runs the pipeline"
-            )
     with start_blocking_portal() as portal:
         try:
             loop = _Loop(api, portal)

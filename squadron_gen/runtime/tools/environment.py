@@ -1,9 +1,12 @@
 """The environment of an agent and its tools: the basics, and what the pipeline declares."""
 
 import copy
+import re
 from collections.abc import Mapping
 
 from squadron_gen.runtime.task_context import TaskContext
+
+_VARIABLE = re.compile(r"\$\{?#?(\w+)")
 
 
 def agent_environment(context: TaskContext, own: Mapping[str, str]) -> dict[str, str]:
@@ -16,8 +19,11 @@ def agent_environment(context: TaskContext, own: Mapping[str, str]) -> dict[str,
     return basics(whole) | {name: whole[name] for name in declared}
 
 
-def with_agent_environment(context: TaskContext) -> TaskContext:
-    """The same step, for a command that its agent calls."""
+def for_command(context: TaskContext, script: str) -> TaskContext:
+    """The same step, for a tool's command. A variable that it names counts as declared."""
+    named = context.variables.keys() & _VARIABLE.findall(script)
     narrowed = copy.copy(context)
-    narrowed.variables = agent_environment(context, {})
+    narrowed.variables = agent_environment(context, {}) | {
+        name: context.variables[name] for name in named
+    }
     return narrowed

@@ -26,7 +26,7 @@ from squadron_gen.runtime.fingerprints import fingerprint
 from squadron_gen.runtime.result import COMPLETED, Result, shorten
 from squadron_gen.runtime.task_context import TaskContext
 from squadron_gen.runtime.tools.declarations import CommandTool, McpServer, Tool, waits
-from squadron_gen.runtime.tools.environment import with_agent_environment
+from squadron_gen.runtime.tools.environment import for_command
 from squadron_gen.runtime.tools.offers import Offer, command_of, output_of, own_offer
 from squadron_gen.runtime.tools.pending import (
     AnsweredCall,
@@ -117,7 +117,7 @@ class Toolbox:
             )
         listed = self._connections[server.name].granted(server.only)
         if not listed:
-            self.context.warn(f'the MCP server "{server.name}" offers no tool')
+            raise UserError(f'the MCP server "{server.name}" offers no tool')
         offers = []
         for tool in listed:
             name = served_name(server.name, tool.name)
@@ -130,7 +130,8 @@ class Toolbox:
     def _grant(self, offer: Offer) -> GrantedTool:
         description = self.context.mask(offer.description)
         call = partial(self._call, offer)
-        return GrantedTool(offer.name, description, offer.parameters, call)
+        parameters = self.context.mask(offer.parameters)
+        return GrantedTool(offer.name, description, parameters, call)
 
     def _call(self, offer: Offer, _id: str, given: Json) -> ToolOutput:
         try:
@@ -177,7 +178,7 @@ class Toolbox:
             )
         seconds = min(tool.timeout, self._deadline - time.monotonic())
         command = command_of(tool, arguments, self._cwd, self._env, seconds)
-        return output_of(command.perform(with_agent_environment(self.context)))
+        return output_of(command.perform(for_command(self.context, tool.run)))
 
     def _check(self) -> None:
         if self.context.link.stop.is_set():
