@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.doubles import CloudDoor, Inbox
 from tests.support.hosts import git, until
-from tests.support.model_server import KEY, ModelServer, call, rewrite
+from tests.support.model_server import KEY, ModelServer, rewrite
 
 pytestmark = pytest.mark.slow
 
@@ -61,9 +61,7 @@ def test_from_failing_tests_to_a_pull_request(site, prefect, bare):
     build_wheel(site.root / "source", site / "wheels")
     site.sq("compile", "nightly-fix.yaml")
     site.push(FILES)
-    mend = call(
-        "write", path="sums.py", content="def add(a, b):\n    return b + a  # sum\n"
-    )
+    mend = rewrite("sums.py", "def add(a, b):\n    return b + a  # sum\n")
     with ModelServer(mend, "Mended.", json.dumps(REVIEW)) as model, Inbox() as slack:
         secrets = {
             "anthropic-key": KEY,
