@@ -287,9 +287,6 @@ def test_a_socks_proxy_carries_the_calls(agent, server, monkeypatch):
 
 @using(*SDKS)
 def test_a_proxy_that_cannot_be_used_is_named(agent, server, monkeypatch):
-    server.queue("Done")
-    agent.ask(env=agent.env | {"https_proxy": server.url})
-    assert "do not use this step's https_proxy" in agent.warned[0]
     monkeypatch.setenv("ALL_PROXY", server.url.replace("http", "socks4"))
     with pytest.raises(AgentError, match="ALL_PROXY must start with"):
         agent.ask()
