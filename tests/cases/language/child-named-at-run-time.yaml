@@ -7,7 +7,7 @@ files:
       - id: call
         pipeline:
           file: sub/${args.stage}.yaml
-          args: {the-name: two, unused: 1}
+          args: {the-name: two}
   sub/one.yaml: |
     name: one
     args: {the-name: {required: true}}
