@@ -141,7 +141,10 @@ def test_a_judges_floor_and_a_gates_answer(project, model):
         backtest(project, ("== PASS", "== FAIL"))
     )
     project.sq("resume", "-t", token, "--approve", "no", code=3)
-    assert list(backtest(project, ("when: $ask.approved, ", ""))) == [
+    unguarded = ("when: $ask.approved, ", "")
+    assert "Nothing would have gone differently" in str(backtest(project, unguarded))
+    goes_on = ("gate: Go?", 'gate: {prompt: "Go?", onReject: continue}')
+    assert list(backtest(project, unguarded, goes_on)) == [
         "`ship` would have run in 1 of 1 run where it was skipped; what follows cannot be told"
     ]
     project.write(template.replace("80", "90"), path)
