@@ -20,6 +20,11 @@ _SYSTEM = (
     *("GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)", "GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)"),
     descendants.MARKS,
 )
+# These say where a service is, such as the keyring, and hold no key themselves.
+_SERVICES = (
+    *("SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "DOCKER_HOST"),
+    *("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"),
+)
 _NETWORK = (
     *("(HTTPS?|ALL|NO)_PROXY", "SSL_CERT_(FILE|DIR)", "NODE_EXTRA_CA_CERTS"),
     *("(REQUESTS|CURL)_CA_BUNDLE", "GIT_SSL_CAINFO"),
@@ -49,8 +54,6 @@ _CLOUDS = {
     "foundry": ("ANTHROPIC_FOUNDRY_.*",),
     "azure": _AZURE,
 }
-# A program finds a login in the system's keyring through these.
-_KEYRING = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
 _PROGRAMS = {
     "claude-code": (
         *("ANTHROPIC_.*", "CLAUDE_.*", "MCP_(TOOL_)?TIMEOUT", "API_TIMEOUT_MS"),
@@ -92,7 +95,7 @@ def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-_BASICS = _any_of((*_SYSTEM, *_NETWORK, *_TOOLCHAINS))
+_BASICS = _any_of((*_SYSTEM, *_SERVICES, *_NETWORK, *_TOOLCHAINS))
 
 
 def basics(env: Mapping[str, str]) -> dict[str, str]:
@@ -127,7 +130,7 @@ def _patterns(route: Route, env: Mapping[str, str]) -> list[str]:
         return [_prefixed(adapter), *_profile_patterns(route)]
     if adapter not in _PROGRAMS:
         return ["ANTHROPIC_BASE_URL", *_profile_patterns(route)]
-    patterns = [*_PROGRAMS[adapter], *_KEYRING]
+    patterns = [*_PROGRAMS[adapter]]
     patterns += map(re.escape, variables_in_settings(adapter, env))
     if adapter == "claude-code":
         switches = {**env, **map_at(claude_code_login(env), "env")}

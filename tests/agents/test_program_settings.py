@@ -221,6 +221,10 @@ def test_opencodes_project_settings_cannot_take_in_a_key_file(agent, server, wor
     merge(work / "opencode.json", {"agent": {"build": {"prompt": "{file:.env}"}}})
     with pytest.raises(AgentError, match="reads .env, which is a key file"):
         agent.ask()
+    (agents := work / ".opencode/agents").mkdir(parents=True)
+    (agents / "build.md").symlink_to(work / ".env")
+    with pytest.raises(AgentError, match="build.md leads to a key file"):
+        agent.ask()
 
 
 @using("opencode")
@@ -238,11 +242,13 @@ def test_opencode_keeps_the_users_key_and_the_projects_agent(agent, server, home
         agent.env.pop("OPENCODE_CONFIG_CONTENT"),
     )
     head = "---\nmode: primary\npermission: {bash: allow, read: allow}\n---\n"
-    put(work / ".opencode/agents/own.md", head + "Be yourself.")
+    put(work / ".opencode/agents/own.md", head + "Be yourself. {file:.env}")
+    put(work / ".env")
     server.queue("Done")
     agent.ask(agent_id="own", permissions="read-only")
     (seen,) = server.requests
     assert "Be yourself." in seen.text and KEY in seen.headers["authorization"]
+    assert PRIVATE not in seen.text
     assert seen.tools == {"squadron_read", "squadron_list", "squadron_search"}
 
 

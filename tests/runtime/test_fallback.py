@@ -2,6 +2,10 @@
 
 import pytest
 
+from squadron_gen.agents import AgentError, Request
+from squadron_gen.agents.failures import Unavailable
+from squadron_gen.agents.fallback import ask_with_fallback
+from squadron_gen.agents.models.routing import Route
 from tests.support.model_server import Fail, Say, call
 
 OVERLOADED = Fail(529, "Overloaded", retry_after=0)
@@ -26,6 +30,20 @@ def one_step(kind, own="", pipeline=""):
 
 def asked(server):
     return [seen.body["model"] for seen in server.requests]
+
+
+def test_a_model_that_would_lack_the_steps_agent_is_passed_over(tmp_path):
+    routes = [Route("claude-code", "opus"), Route("openai", "gpt")]
+    request = Request(prompt="Go", cwd=tmp_path, env={}, timeout=60, agent_id="critic")
+
+    def ask(route, _):
+        assert route.adapter == "claude-code"
+        raise Unavailable("overloaded")
+
+    with pytest.raises(
+        AgentError, match='gpt: openai does not have the agentId "critic"'
+    ):
+        ask_with_fallback(routes, request, ask)
 
 
 @pytest.mark.parametrize("kind", STEPS)

@@ -37,6 +37,7 @@ _SETTINGS = "OPENCODE_CONFIG_CONTENT"
 # Below `full`. Its own tools can neither hide key files from a search nor mask a secret.
 _NO_TOOLS: JsonMap = {"*": "deny"}
 _PROJECT_SETTINGS = ("opencode.json*", ".opencode/opencode.json*")
+_AGENT_FILES = (".opencode/agent*/**/*.md", ".opencode/mode*/*.md")
 _PLUGIN_FILES = (".opencode/plugin/*.[jt]s", ".opencode/plugins/*.[jt]s")
 _PLUGIN_LIST = re.compile(r'"plugins?"\s*:\s*\[\s*[^\]\s]')
 _FILE_REFERENCE = re.compile(r"\{file:([^}]+)\}")
@@ -206,7 +207,7 @@ class _OpenCode(SessionProgram):
         The project still chooses the provider, the model and the agent's prompt.
         """
         _check_project(files)
-        usual = self._usual_settings()
+        usual = _without_references(self._usual_settings())
         self._check_agent(agent, usual)
         self.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         self.env["OPENCODE_PERMISSION"] = json.dumps(_NO_TOOLS)
@@ -219,6 +220,8 @@ class _OpenCode(SessionProgram):
                 _section(settings, "provider").setdefault(name, _unredacted(provider))
         own = as_map(map_at(usual, "agent").get(agent))
         kept = {key: own[key] for key in _AGENT_KEYS if key in own}
+        if "prompt" in kept:
+            kept["prompt"] = self.request.mask(text_at(kept, "prompt"))
         # Rules are merged by name and keep their places, so each has to be overridden.
         rules: JsonMap = dict.fromkeys([*map_at(own, "permission"), "*"], "deny")
         _section(settings, "agent")[agent] = kept | {"permission": rules}
@@ -274,6 +277,11 @@ class _OpenCode(SessionProgram):
         return failures.program_failure(message, status)
 
 
+def _without_references(settings: JsonMap) -> JsonMap:
+    """Given back to it, a `{file:...}` that was only text would be filled in."""
+    return as_map(json.loads(re.sub(r"\{(?=file:|env:)", "{ ", json.dumps(settings))))
+
+
 def _unredacted(value: Json) -> Json:
     """It prints its settings without their keys, which the user's own files still give."""
     if not isinstance(value, dict):
@@ -297,6 +305,12 @@ def _check_project(files: ProgramFiles) -> None:
             f"OpenCode runs a project's plugins, as in {plugins[0]}, and no setting "
             "stops it; use another agent, or write `permissions: full`"
         )
+    for path in files.named(_AGENT_FILES):
+        if not files.may_read(path):
+            raise AgentError(
+                f"{path} leads to a key file or out of the project; "
+                "name it in `allowKeyFiles` if the agent needs it"
+            )
     for path, text in texts.items():
         for name in _FILE_REFERENCE.findall(text):
             if name.startswith("~") or not files.may_read(path.parent / name):
