@@ -97,6 +97,19 @@ class Agent:
             return call("Write", file_path=path, content=content)
         return self.ours("write", path=path, content=content)
 
+    def write_under_full(self, path, content):
+        """The reply that writes a file with the program's own tool."""
+        whole = str(self.cwd / path)
+        if self.name == "opencode":
+            return call("write", filePath=whole, content=content)
+        if self.name == "codex":
+            patch = f"*** Add File: {whole}\n+{content.rstrip()}"
+            patch = f"*** Begin Patch\n{patch}\n*** End Patch"
+            return self.shell(f"apply_patch <<'END'\n{patch}\nEND")
+        if self.name == "openclaw":
+            return call("write", path=whole, content=content)
+        return self.write(path, content)
+
     def shell(self, command):
         """The reply that runs a command with this adapter's tools."""
         if self.name == "codex":
