@@ -96,7 +96,7 @@ def prepare_phase(
         phase=phase,
         index=index,
         start=start,
-        files=snapshot(git.at_root(workspace)) if must_change else None,
+        files=snapshot(git.at_root(workspace), is_kept=False) if must_change else None,
         modified={name: path.stat().st_mtime for name, path in paths.items()},
         revisions={n: front_matter.revision(read_file(p)) for n, p in paths.items()},
     )
@@ -144,7 +144,7 @@ def require_change(
     if not prepared.files or git.baseline(workspace) != prepared.start:
         return
     root = git.at_root(workspace)
-    if snapshot(root) != prepared.files or submodules.edited(root):
+    if snapshot(root, is_kept=False) != prepared.files or submodules.edited(root):
         return
     if since is None or not _has_work_since(root, since):
         raise UserError(

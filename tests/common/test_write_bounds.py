@@ -48,6 +48,8 @@ def test_a_protected_path_is_refused_unless_a_pattern_names_it(tmp_path, name):
         "rules/no_eval.js",
         "docs/rules/style.md",
         ".github/CODEOWNERS",
+        "vendor/a/.github/workflows/ci.yml",
+        "vendor/a/.pre-commit-config.yaml",
         "project-documents/user/slices/100-slice.login.md",
         "templates/index.html",
     ],

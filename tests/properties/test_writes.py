@@ -67,7 +67,7 @@ def is_protected(path, patterns):
     is_hook = ".husky" in parts and not (
         "/.husky/" in (patterns or ()) and path.startswith(".husky/")
     )
-    is_workflow = "/.github/workflows/" in f"/{path}/"
+    is_workflow = parts[:2] == [".github", "workflows"]
     return (
         is_hook
         or is_workflow

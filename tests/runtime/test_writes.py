@@ -218,6 +218,31 @@ def test_only_the_usual_folders_of_an_environment_are_free(repo, model, offline)
     assert listed(offline(agent()), "Put back") == [".github/workflows/new.yml"]
 
 
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [
+        ("mkdir -p .tox/py/bin; touch .tox/py/pyvenv.cfg .tox/py/bin/a", "completed"),
+        ("touch .venv/.lock .coverage.host.1.a", "completed"),
+        ("mkdir -p src/env/bin; touch src/env/pyvenv.cfg src/env/bin/a", "failed"),
+    ],
+)
+def test_what_a_test_tool_leaves_behind_below_full(
+    repo, model, offline, script, status
+):
+    write_files(repo, {".venv/pyvenv.cfg": "", "src/build.sh": script})
+    play(model, call("build"))
+    run = offline(agent(f"{SRC}, permissions: edit, tools: [build]", head=BUILD_TOOL))
+    assert run.status == status
+    assert status == "completed" or "bin/a is protected (a virtual" in error_of(run)
+
+
+def test_pruning_gits_objects_does_not_lose_the_snapshot(repo, model, offline):
+    write_files(repo, {"notes.txt": "mine\n"})
+    play(model, shell("git gc -q --prune=now; echo a > notes.txt"))
+    assert listed(offline(agent(SRC)), "Put back") == ["notes.txt"]
+    assert text(repo, "notes.txt") == "mine\n"
+
+
 def test_a_report_that_ignores_itself_is_no_breach(repo, model, offline):
     play(model, shell("mkdir htmlcov; cd htmlcov; echo '*' > .gitignore; > index.html"))
     assert offline(agent(SRC)).status == "completed"

@@ -59,26 +59,35 @@ class Snapshot(NamedTuple):
     ignored: tuple[str, ...]
 
 
-def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
+def snapshot(
+    workspace: Workspace, also: Sequence[str] = (), *, is_kept: bool = True
+) -> str:
     """A tree with the files of the workspace's folder as they are now, new ones too.
 
-    `also` names files to take even though git ignores them.
+    `also` names files to take even though git ignores them. Unless the tree
+    `is_kept`, its id can only be compared with another.
     """
-    with taking_snapshots(workspace) as snapshots:
+    with taking_snapshots(workspace, are_kept=is_kept) as snapshots:
         return snapshots.take(also=[workspace.folder / name for name in also]).tree
 
 
 @contextmanager
-def taking_snapshots(workspace: Workspace) -> Iterator["Snapshots"]:
-    """For a series, in which each costs only what has changed since the last."""
+def taking_snapshots(
+    workspace: Workspace, *, are_kept: bool = True
+) -> Iterator["Snapshots"]:
+    """For a series, in which each costs only what has changed since the last.
+
+    Unless they `are_kept`, their objects stay out of the repository, where `git gc`
+    could remove them, and are gone at the end of the block.
+    """
     with tempfile.TemporaryDirectory(prefix="squadron-") as scratch:
-        yield Snapshots(workspace, Path(scratch))
+        yield Snapshots(workspace, Path(scratch), are_kept=are_kept)
 
 
 class Snapshots:
     """Those of a workspace's folder. The rest of its checkout is as the index has it."""
 
-    def __init__(self, workspace: Workspace, scratch: Path) -> None:
+    def __init__(self, workspace: Workspace, scratch: Path, *, are_kept: bool) -> None:
         self._env = {k: v for k, v in workspace.env.items() if k not in _LOCATIONS}
         self._folder = self.root = workspace.folder.resolve()
         self._scratch, self._index = scratch, scratch / "index"
@@ -89,6 +98,10 @@ class Snapshots:
             shutil.copy2(self.users_index, self._index)
         self.key_files = KeyFiles.load(self._folder)
         self._tree = ""
+        if not are_kept:
+            (info := scratch / "objects" / "info").mkdir(parents=True)
+            (info / "alternates").write_bytes(bytes(self.git_path("objects")))
+            self._env["GIT_OBJECT_DIRECTORY"] = str(info.parent)
 
     def take(
         self,

@@ -44,6 +44,8 @@ class Fate(enum.Enum):
 class Breach(NamedTuple):
     path: Path
     fate: Fate
+    # As it was before anything was put back.
+    reason: str | None
 
 
 def changes_out_of_bounds(
@@ -98,7 +100,8 @@ def recorded_out_of_bounds(
                 continue
             innocent += [change.new for change in checkout.changes.get(path, [])[-1:]]
         if entry not in innocent and not _is_merged(checkout, bounds, path, entry):
-            yield Breach(checkout.root / path, Fate.RECORDED)
+            whole = checkout.root / path
+            yield Breach(whole, Fate.RECORDED, bounds.refusal(whole))
 
 
 def _is_merged(
@@ -112,15 +115,14 @@ def _is_submodule(difference: Difference) -> bool:
     return any(entry and entry.mode == SUBMODULE_MODE for entry in difference)
 
 
-def describe(
-    breaches: Sequence[Breach], bounds: WriteBounds, keeper: Keeper, top: Path
-) -> str:
+def describe(breaches: Sequence[Breach], keeper: Keeper, top: Path) -> str:
     lines = ["files changed that this step may not write."]
     for fate in Fate:
-        paths = sorted({each.path for each in breaches if each.fate is fate})
+        reasons = {each.path: each.reason for each in breaches if each.fate is fate}
+        paths = sorted(reasons)
         lines += [f"{fate.value}:"] if paths else []
         for path in paths[:_MOST_NAMED]:
-            lines.append(f"  {_shown(path.relative_to(top))} {bounds.refusal(path)}")
+            lines.append(f"  {_shown(path.relative_to(top))} {reasons[path]}")
         if len(paths) > _MOST_NAMED:
             lines.append(f"  and {len(paths) - _MOST_NAMED} more")
     if keeper.patch.exists():

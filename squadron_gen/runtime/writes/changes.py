@@ -209,7 +209,7 @@ class WatchedCheckout:
 
     def _is_protected(self, path: str) -> bool:
         whole = self.root / path
-        if os.path.basename(path) in _BY_PRODUCTS:
+        if not _BY_PRODUCTS.isdisjoint(path.split("/")):
             return False
         return bool(self._bounds.protection(whole) or is_virtual_environment(whole))
 
@@ -227,6 +227,7 @@ class WatchedCheckout:
         parts = path.split("/")
         return (
             not _BY_PRODUCTS.isdisjoint(parts)
+            or parts[-1].startswith(".coverage.")
             or any(part.endswith(".egg-info") for part in parts[:-1])
             or bool(self._environment_of(path))
             or os.path.join(self.root, path).startswith(f"{self._state_dir}{os.sep}")

@@ -16,6 +16,7 @@ _MOST_OF_ONE = MIB
 _MOST_OF_ALL = 16 * MIB
 # What running a program leaves in a protected folder.
 _CACHES = ("__pycache__", "node_modules")
+_LOCK = ".lock"
 
 
 class FileState(NamedTuple):
@@ -117,5 +118,5 @@ def files_in(root: Path, paths: Iterable[str]) -> Iterator[str]:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(f"{folder}/{entry.name}")
-                else:
+                elif entry.name != _LOCK:
                     yield f"{folder}/{entry.name}"

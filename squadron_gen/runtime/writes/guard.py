@@ -102,7 +102,9 @@ class WriteGuard:
         folders, sees_ignored = [root], self._permissions != "full"
         try:
             for folder in folders:
-                snapshots = stack.enter_context(taking_snapshots(workspace.at(folder)))
+                snapshots = stack.enter_context(
+                    taking_snapshots(workspace.at(folder), are_kept=False)
+                )
                 if snapshots.root != folder:
                     raise UserError(f"{folder} is not the top of a git checkout")
                 watched = WatchedCheckout(
@@ -241,7 +243,7 @@ class WriteGuard:
         ]
         if not found:
             return None
-        error = breaches.describe(found, self.bounds, keeper, top.root)
+        error = breaches.describe(found, keeper, top.root)
         is_left = any(breach.fate is not Fate.PUT_BACK for breach in found)
         failure = Result(
             FAILED, error=error, notes={STOPS_RUN: True} if is_left else {}
@@ -274,6 +276,9 @@ class WriteGuard:
         own = {
             path: each for path, (each, fate) in found.items() if fate is Fate.PUT_BACK
         }
+        for path, (_, fate) in found.items():
+            whole = checkout.root / path
+            yield Breach(whole, fate, self.bounds.refusal(whole))
         # So that an agent which works beside this one is not blamed for it.
         targets = [str(checkout.root / path) for path in own]
         began = time.time() - _MARGIN_SECONDS
@@ -281,14 +286,12 @@ class WriteGuard:
         self._activity.calls.append(undoing)
         put_back(checkout, own, keeper)
         undoing.ended = time.time()
-        for path, (_, fate) in found.items():
-            yield Breach(checkout.root / path, fate)
         for path, when in checkout.new_repositories.items():
             folder = checkout.root / path
             is_refused = self.bounds.refusal(folder) and self.bounds.refusal(
                 folder / "_"
             )
             if is_refused and authors.of(folder, when) is not Author.OTHER:
-                yield Breach(folder, Fate.NO_COPY)
+                yield Breach(folder, Fate.NO_COPY, self.bounds.refusal(folder))
         if any(call.is_unbounded for call in self._activity.calls):
             yield from breaches.recorded_out_of_bounds(checkout, self.bounds, [*found])
