@@ -245,6 +245,7 @@ def test_split_tasks_are_kept_and_reviewed_part_by_part(play, team, sample):
     ],
 )
 def test_a_callers_permissions_hold(play, team, sample, around, step, tools):
+    step = step.replace("phase: 6", "phase: 6, existing: keep")
     child = write(
         sample,
         "child.yaml",
