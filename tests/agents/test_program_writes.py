@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.agents.conftest import _MODELS, PROGRAMS, SESSIONS, using
+from tests.agents.conftest import PROGRAMS, SESSIONS, using
+from tests.agents.test_program_settings import patch
 from tests.support.bounded import committed, error_of, files_of, listed, patch_of
 from tests.support.project import write_files
 
@@ -24,7 +25,7 @@ def work_on(agent, server, work, offline, monkeypatch):
         server.respond = respond
         for name, value in agent.env.items():
             monkeypatch.setenv(name, value)
-        spawn = f"task: Go, agent: {agent.name}, model: {_MODELS[agent.name]}, {fields}"
+        spawn = f"task: Go, agent: {agent.name}, model: {agent.model_name}, {fields}"
         return offline(
             f"name: a\nsteps: [{{id: a, spawn: {{{spawn}}}}}]", cwd=str(work)
         )
@@ -46,7 +47,15 @@ def test_what_a_programs_shell_does_out_of_bounds_is_not_kept(agent, work, work_
 @using(*SESSIONS)
 def test_a_programs_own_file_tool_cannot_leave_a_protected_file(agent, work, work_on):
     before = files_of(work)
-    run = work_on("permissions: full", agent.write(CI, "on: push\n"))
+    run = work_on("permissions: full", agent.write_under_full(CI, "on: push\n"))
+    assert listed(run, "Put back") == [CI], error_of(run)
+    assert files_of(work) == before
+
+
+@using("codex")
+def test_a_patch_of_codex_cannot_leave_a_protected_file(agent, work, work_on):
+    before, agent.model = files_of(work), "gpt-5.5"
+    run = work_on("permissions: edit", patch(f"*** Add File: {CI}", "+on: push"))
     assert listed(run, "Put back") == [CI], error_of(run)
     assert files_of(work) == before
 
