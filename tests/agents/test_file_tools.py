@@ -333,3 +333,13 @@ def test_what_is_too_long_to_show_is_said_to_be_left_out(work):
     assert found[1] == "line:2:second" and "too long to search" in found[2]
     assert tools.ok("search", "log", pattern="error").endswith("[More are left out]")
     assert "too large to change" in tools.error("edit", "line", old="second", new="")
+
+
+def test_a_key_file_of_the_agents_own_is_open_until_somebody_changes_it(work):
+    tools = Tools(work)
+    tools.ok("write", "tests/test.env", content="PORT=1\n")
+    tools.ok("edit", "tests/test.env", old="1", new="2")
+    assert tools.ok("read", "tests/test.env") == "PORT=2\n"
+    put(work / "tests/test.env")
+    assert "is hidden" in tools.error("read", "tests/test.env")
+    assert tools("edit", "tests/test.env", old="KEY", new="K").refused

@@ -114,8 +114,8 @@ class ToolFolder:
             self._check_writable(path, real)
         limits = self.limits()
         # A key file that the agent makes holds nothing that it does not know.
-        is_new = writing and not real.exists()
-        if not is_new and self._hides(self.root / path, limits):
+        is_own = (writing and not real.exists()) or self.files.is_own(real)
+        if not is_own and self._hides(self.root / path, limits):
             raise _Forbidden(
                 f"{path} is hidden, as it may hold keys. A step that needs such a file "
                 "names it in `allowKeyFiles`"

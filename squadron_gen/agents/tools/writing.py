@@ -39,6 +39,14 @@ class AgentFiles:
     def __init__(self, masked: MaskedLines, mask: Callable[[str], str]) -> None:
         self._masked, self._mask = masked, mask
         self._seen: dict[Path, _Seen] = {}
+        self._made: set[Path] = set()
+
+    def is_own(self, path: Path) -> bool:
+        """Whether the agent has made the file, and nobody else has changed it."""
+        if path not in self._made or not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return self._seen[path].digest == _digest(file.read(_LARGEST_BYTES + 1))
 
     def read(self, path: Path, name: str, line: int) -> str:
         with path.open("rb") as file:
@@ -71,7 +79,8 @@ class AgentFiles:
 
     def write(self, path: Path, name: str, content: str) -> None:
         with _lock():
-            before = _content(path, name) if path.exists() else b""
+            is_new = not path.exists()
+            before = b"" if is_new else _content(path, name)
             if not _is_utf8(before):
                 raise ValueError(
                     f"{name} is not UTF-8, and writing it whole would lose characters; "
@@ -86,6 +95,8 @@ class AgentFiles:
                 after = after.decode("utf-8-sig").encode("utf-8-sig")
             replace_file(path, after)
         self._seen[path] = _Seen(_digest(after))
+        if is_new:
+            self._made.add(path)
 
     def _note(self, path: Path, digest: bytes, first_line: int, part: Part) -> None:
         seen = self._seen.get(path)
