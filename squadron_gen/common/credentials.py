@@ -17,15 +17,42 @@ _LAST_WORDS = {
 _LAST_PAIRS = {("auth", "string"), ("key", "base")}
 # Before `key` or `token`, these words name something that is no secret.
 _HARMLESS_KINDS = {
-    *("public", "pub", "publishable", "host", "gpg", "cache", "idempotency"),
-    *("sort", "primary", "foreign", "partition", "object", "s", "routing"),
-    *("issue", "ticket", "jira", "project", "page", "next", "eos", "bos", "pad"),
+    "key": {
+        *("public", "pub", "publishable", "host", "gpg", "cache", "idempotency"),
+        *("sort", "primary", "foreign", "partition", "object", "s", "routing"),
+        *("issue", "ticket", "jira", "project", "page", "next"),
+    },
+    "token": {"public", "idempotency", "page", "next", "eos", "bos", "pad"},
 }
+# With one of these in its name, a `key` is a credential even if it is made of words.
+_SECRET_KINDS = {
+    *("api", "secret", "access", "private", "auth", "app", "admin", "master"),
+    *("signing", "encryption", "license", "session", "jwt", "hmac"),
+}
+# Anywhere in a name, as in `API_KEY_PROD`, these count if the value looks generated.
+_HINT = re.compile(
+    r"token(?!iz)|secret|passw|(?:api|access|private)[-_]?key|webhook|_(?:pwd|auth)\Z",
+    re.IGNORECASE,
+)
+# As a name's last word, these say something about a credential, and are not one.
+_ABOUT = {
+    *("id", "name", "arn", "file", "path", "dir", "address", "version"),
+    *("hash", "sha", "digest", "url", "uri", "endpoint"),
+}
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}")
+# Such as `new-checkout`, `cart.title` or `deploy/id_ed25519`.
+_PHRASE = re.compile(r"[a-z]{1,16}\d{,5}(?:[-_./][a-z]{1,16}\d{,5})+")
 _SHORTEST = 8
 # Such as `postgres` or `changeme`, which stands all over a project for other reasons.
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{,11}|[A-Z]{,12}")
 # Such as `PROJ-1234` or `reports/2024.csv`.
 _PLAIN_NAME = re.compile(r"(?:(?:[A-Za-z]{1,16}|\d{1,8})(?:[-_./: ]+|\Z))+")
+# Such as `test-api-key` or `your_token_here`: only these words, and one of the first.
+_STAND_IN_WORDS = {"test", "testing", "fake", "dev", "example", "your", "change", "not"}
+_FILLER_WORDS = {
+    *("api", "key", "token", "secret", "password", "access", "sk", "a", "real"),
+    *("here", "me", "needed", "only", "123"),
+}
 _UNEXPANDED = re.compile(r"\$\{\w+\}|\$[A-Z_]+")
 _URL_LOGIN = re.compile(r"""://([^\s/?#:"']*)(?::([^\s/?#"']*))?@(?=[\w\[])""")
 _TOKEN_AS_USER = re.compile(r"(?=.*\d)[\w-]{20,}")
@@ -74,23 +101,50 @@ def without_logins(text: str) -> str:
 
 
 def _is_key(name: str, value: str) -> bool:
-    if not _is_named_like_a_key(name) or _is_ordinary(value):
+    if not _is_named_like_a_key(name):
+        return _hints_at_a_key(name) and _looks_generated(value)
+    if _is_ordinary(value):
         return False
-    # A bare `key` is more often that of a ticket, a cache or a stored object.
-    return name.lower() != "key" or not _PLAIN_NAME.fullmatch(value)
+    # A `key` is often that of a ticket, a feature, a setting or a stored object.
+    if name.lower() == "key":
+        return not _PLAIN_NAME.fullmatch(value)
+    *kinds, last = _words(name)
+    may_be_a_label = last == "key" and _SECRET_KINDS.isdisjoint(kinds)
+    return not (may_be_a_label and _PHRASE.fullmatch(value))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
 
 
 @functools.cache
 def _is_named_like_a_key(name: str) -> bool:
-    words = [word.lower() for word in _WORD.findall(name)]
-    *_, kind, last = "", "", *words
-    if last in ("key", "token") and kind in _HARMLESS_KINDS:
+    *_, kind, last = "", "", *_words(name)
+    if kind in _HARMLESS_KINDS.get(last, ()):
         return False
     return last in _LAST_WORDS or (kind, last) in _LAST_PAIRS
 
 
+@functools.cache
+def _hints_at_a_key(name: str) -> bool:
+    *_, kind, last = "", "", *_words(name)
+    if (kind, last) == ("webhook", "url"):
+        return True
+    is_harmless = last in _ABOUT or kind in _HARMLESS_KINDS.get(last, ())
+    return not is_harmless and bool(_HINT.search(name))
+
+
+def _looks_generated(value: str) -> bool:
+    runs = _LONG_RUN.findall(value)
+    is_mixed = any(not (run.isalpha() or run.isdigit()) for run in runs)
+    return is_mixed and len(value.split()) == 1 and not _is_ordinary(value)
+
+
 def _is_ordinary(value: str) -> bool:
     if len(value) < _SHORTEST or _PLAIN_WORD.fullmatch(value):
+        return True
+    words = set(re.split(r"[-_ ]", value.lower()))
+    if words & _STAND_IN_WORDS and words <= _STAND_IN_WORDS | _FILLER_WORDS:
         return True
     is_path = value.startswith(("~/", "./", "../")) or (
         value.startswith("/") and os.path.exists(value)

@@ -185,6 +185,16 @@ def test_git_is_not_asked_for_its_settings_by_each_command(offline, monkeypatch)
         ("CACHE_KEY", "deps-3f9a1c07be"),
         ("STRIPE_PUBLISHABLE_KEY", "pk_test_3f9a1c07be"),
         ("issueKey", "PROJ-12345"),
+        ("feature_key", "new-checkout"),
+        ("API_KEY", "test-key"),
+        ("API_KEY", "your_api_key_here"),
+        ("SECRET_KEY", "dev-secret-key"),
+        ("translationKey", "cart.title"),
+        ("SSH_KEY", "deploy/id_ed25519"),
+        ("TOKEN_BUDGET", "1000000000000000000"),
+        ("SECRET_VERSION", "3f9a1c07be3f9a1c07be"),
+        ("page_token", "3f9a1c07be3f9a1c07be"),
+        ("WEBHOOK_URL", "https://example.com/hooks/builds"),
         ("key", "reports/2024/sales.csv"),
     ],
 )
@@ -197,6 +207,13 @@ def test_an_ordinary_value_is_no_credential(name, value):
     [
         *((name, KEY, "***") for name in ("api_token", "apiKey", "api-key", "key")),
         *((name, KEY, "***") for name in ("PGPASSWORD", "SECRET_KEY_BASE", "GH_PAT")),
+        *((name, KEY, "***") for name in ("JIRA_TOKEN", "PROJECT_TOKEN", "S3_TOKEN")),
+        *(
+            (name, "3f9a1c07be3f9a1c07be", "***")
+            for name in ("API_KEY_PROD", "GH_TOKEN_RO", "DB_PWD", "CLIENTSECRET")
+        ),
+        ("SLACK_WEBHOOK_URL", "https://example.com/T0/3f9a1c07be3f9a1c07be", "***"),
+        ("SECRET_KEY", "correct-horse-battery", "***"),
         ("PROXY", "http://bob:hunter2@proxy:80", "http://***proxy:80"),
         ("REDIS", "redis://:p@ss-w0rd!@cache", "redis://:***@cache"),
         ("REMOTE", f"https://ghp_{'a1' * 18}@example.com", "https://***@example.com"),
