@@ -3,6 +3,7 @@
 import math
 import re
 
+from squadron_gen.common.masking import comparable
 from squadron_gen.common.values import ABSENT, Json, as_text, parse_number
 
 _RADIX = re.compile(r"0x[0-9a-f]+|0o[0-7]+|0b[01]+", re.IGNORECASE)
@@ -60,7 +61,7 @@ def loosely_equal(left: Json, right: Json) -> bool:
         return left is right
     if isinstance(left, int | float) or isinstance(right, int | float):
         return number(left) == number(right)
-    return _primitive(left) == _primitive(right)
+    return comparable(_primitive(left)) == comparable(_primitive(right))
 
 
 def literal(value: Json) -> Json:

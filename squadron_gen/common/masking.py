@@ -129,6 +129,11 @@ def without_references(value: T) -> T:
     return replace_references(value, lambda text: REFERENCE.sub(MASK, text))
 
 
+def comparable(text: str) -> str:
+    """Without what only says how each secret came to be there."""
+    return REFERENCE.sub(lambda found: f"{found[0].rpartition('.')[0]}]", text)
+
+
 def start_of(text: str, length: int) -> str:
     """At most that much of it, and never a part of a reference."""
     split = (

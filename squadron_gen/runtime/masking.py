@@ -9,10 +9,12 @@ import io
 import os
 import re
 import secrets
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from functools import cache, cached_property, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote
@@ -46,16 +48,30 @@ _ARGUMENT_BLOCK = "squadron-argument-"
 # A reference's form is LINE.SPELLING.FLAGS. The flags say that the secret stood as a
 # JSON value, or that the pipeline read it itself and so may hand it to a model.
 _PARSED, _READ = "p", "r"
+# Starts a name that was taken by another value.
+_ANOTHER = "~"
+# Those that hold a project's real keys. Only the first gives commands variables.
+_DOTENV_FILES = (".env", ".env.local", ".env.production", ".env.production.local")
 
 T = TypeVar("T", bound=Json)
 Record = TypeVar("Record")
 
 
 class KnownSecrets:
-    """`values` are by name, and references hold those names."""
+    """`values` are by name, and references hold those names.
 
-    def __init__(self, values: Mapping[str, str], tag: str) -> None:
-        self.values, self._tag = values, tag
+    `printed` is shared by the steps of one pass. It keeps each value that a reference
+    was made for, since a later step may have another of that name, or none.
+    """
+
+    def __init__(
+        self, values: Mapping[str, str], tag: str, printed: dict[str, str] | None = None
+    ) -> None:
+        self._tag, self._printed = tag, {} if printed is None else printed
+        self.values = dict(values)
+        for name, value in self._printed.copy().items():
+            if value not in self.values.values():
+                _add(self.values, name, value)
 
     @cached_property
     def mask(self) -> Masker:
@@ -68,6 +84,7 @@ class KnownSecrets:
             if not self._tag:
                 return MASK  # The step belongs to no run, so none follows it.
             name = next(n for n, text in self.values.items() if text == found.secret)
+            name = _add(self._printed, name, found.secret)
             flags = _PARSED * found.is_parsed + _READ * was_read
             form = f"{found.line}.{found.spelling:x}.{flags}"
             return f"{MASK}[{self._tag}:{quote(name, safe='')}:{form}]"
@@ -125,7 +142,7 @@ class KnownSecrets:
     def _text(self, name: str, form: str) -> str:
         line, spelling, _ = form.split(".")
         with suppress(KeyError, IndexError):
-            secret = self.values[name]
+            secret = self._printed.get(name) or self.values[name.lstrip(_ANOTHER)]
             if secret.strip():
                 return Occurrence(secret, int(line), int(spelling, 16)).text()
         if name.startswith(_ARGUMENT_BLOCK):
@@ -137,6 +154,13 @@ class KnownSecrets:
             f'a value that this step reads holds the secret "{name}", which is not set'
             " here; set it as it was for the step that printed it"
         )
+
+
+def _add(named: dict[str, str], name: str, value: str) -> str:
+    """The name that the value has there from now on."""
+    while named.setdefault(name, value) != value:
+        name = f"{_ANOTHER}{name}"
+    return name
 
 
 @lru_cache(maxsize=16)
@@ -191,17 +215,24 @@ def stored_variable(name: str, tag: str) -> str | None:
     return known.to_references(value, was_read=True)
 
 
-def dotenv_secrets(folders: Iterable[Path], declared: Sequence[str]) -> dict[str, str]:
-    """Those in each folder's `.env`. One that cannot be read hands out none."""
+def dotenv_secrets(
+    folders: Iterable[Path], declared: Sequence[str], start: Path
+) -> dict[str, str]:
+    """Those in each folder's `.env` files. One that cannot be read hands out none.
+
+    Each is named after its file's path from `start`, which is the same in any clone.
+    """
     found: dict[str, str] = {}
-    for number, folder in enumerate(dict.fromkeys(folders), 1):
-        if not os.path.isfile(file := folder / ".env"):
+    for folder, file_name in product(dict.fromkeys(folders), _DOTENV_FILES):
+        if not os.path.isfile(file := folder / file_name):
             continue
+        number = zlib.crc32(os.fsencode(os.path.relpath(file, start)))
         with suppress(OSError):
             variables = _parse_dotenv(file.read_text("utf-8-sig", "replace"))
             own = {name: variables[name] for name in declared if name in variables}
             for name, value in (own | credentials_in(variables)).items():
-                found.setdefault(name, value)
+                if file == start / ".env":
+                    found[name] = value
                 # For when another file, or the process, has a variable of that name.
                 found[f"dotenv{number}.{name}"] = value
     return found

@@ -45,6 +45,8 @@ class RunChannel:
     stop: threading.Event = field(default_factory=threading.Event)
     # Told the address and the number of each attempt after the first.
     retries: Callable[[str, int], None] | None = None
+    # By name, the secrets that steps have printed. It is only ever in memory.
+    printed: dict[str, str] = field(default_factory=dict, repr=False)
 
     def __reduce__(self) -> tuple[object, ...]:
         return RunChannel, (self.ledger,)
@@ -113,7 +115,10 @@ class TaskContext:
             written = self._written_variables.items()
             own = {n: v for n, v in written if v != process.get(n) and MASK not in v}
             found |= {f"env.{n}": v for n, v in self._secrets_among(own).items()}
-        return KnownSecrets(found, self.notes.mask_tag)
+        return self._knowing(found)
+
+    def _knowing(self, values: Mapping[str, str]) -> KnownSecrets:
+        return KnownSecrets(values, self.notes.mask_tag, self.link.printed)
 
     @property
     def _declared(self) -> tuple[str, ...]:
@@ -128,16 +133,19 @@ class TaskContext:
         place = self.place
         own = Path(place.start), place.folder(), place.folder(self._own_cwd)
         folders = dict.fromkeys(own)
-        found = dotenv_secrets([*place.homes, *folders], self._declared)
+        found = dotenv_secrets([*place.homes, *folders], self._declared, own[0])
         for folder in folders:
             found |= credentials_in_settings(Workspace(folder, os.environ))
         return found
 
     def _look_again(self) -> None:
-        known, now = self.known.values, self._secrets_in_files()
+        self._learn(self._secrets_in_files())
+
+    def _learn(self, now: Mapping[str, str]) -> None:
+        known = self.known.values
         if new := {n: v for n, v in now.items() if v not in known.values()}:
             replaced = {f"earlier.{n}": known[n] for n in new if n in known}
-            self.known = KnownSecrets({**known, **new, **replaced}, self.notes.mask_tag)
+            self.known = self._knowing({**known, **new, **replaced})
 
     def all_secrets(self) -> Mapping[str, str]:
         """By name, with those that have been written to a file meanwhile."""
@@ -163,6 +171,8 @@ class TaskContext:
             if (restored := restore(value, for_model=for_model)) is not value:
                 changes[name] = restored
         action = replace(record, **changes) if changes else action
+        own = self._secrets_among(getattr(action, "env", {}))
+        self._learn({f"env.{name}": value for name, value in own.items()})
         if action.cwd or self.place.cwd != place.cwd:
             self._own_cwd = action.cwd
             self._look_again()

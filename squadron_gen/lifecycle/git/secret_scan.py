@@ -24,7 +24,7 @@ _KEY_LINE = r"[A-Za-z0-9+/]{60,}"
 _PRIVATE_KEY = re.compile(
     rf"{_KEY_START}(.{{,300}}?{_KEY_LINE}.{{,{_LONGEST_KEY}}}?)-----END", re.DOTALL
 )
-_SOURCES = re.compile(r"\A(?:(?:earlier|env|args|dotenv\d+)\.)+|\.\d+\Z")
+_SOURCES = re.compile(r"\A(?:~|(?:earlier|env|args|dotenv\d+)\.)+|\.\d+\Z")
 
 
 class SecretFound(UserError):
