@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from squadron_gen.common.identity import user_identity
 from tests.support.project import eventually
 from tests.support.terminal import Terminal
 
@@ -80,9 +81,9 @@ def test_three_gates_deep_in_a_fan_out_are_answered_out_of_order(project):
     decisions = [(d["address"], d["approved"], d["by"]) for d in shown["decisions"]]
     each = "both/deep/call/each"
     assert decisions == [
-        (f"{each}/2/gate", True, None),
+        (f"{each}/2/gate", True, user_identity()),
         (f"{each}/0/gate", False, "lead"),
-        (f"{each}/1/gate", True, None),
+        (f"{each}/1/gate", True, user_identity()),
     ]
     assert "rejected by lead" in project.sq("runs", "show", run_id[:8]).stdout
 
