@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from squadron_gen.common.editions import EDITION
 from squadron_gen.common.values import Json
 
 # In the notes of a result: its commit, merge or change of branch failed, which no
@@ -15,6 +16,7 @@ class Notes:
     pipeline: str = ""
     run_id: str = ""
     started: float = 0
+    edition: int = EDITION
     # Arguments that the pipeline does not declare, which reviews still take as inputs.
     undeclared: Mapping[str, Json] = field(default_factory=dict)
     # Marks the run's own references to secrets.

@@ -100,6 +100,7 @@ class Run(LifecycleRun):
                 for name, value in launch.args.items()
                 if name not in session.parameters
             },
+            edition=launch.edition,
             mask_tag=launch.mask_tag,
             secret_args=argument_secrets(launch.args, launch.mask_tag),
         )

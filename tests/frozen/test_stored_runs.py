@@ -44,8 +44,6 @@ def test_a_confirmed_call_is_made_once_and_the_agent_goes_on(stored, monkeypatch
         for name, value in server.env().items():
             monkeypatch.setenv(name, value)
         run = stored("tool")
-        # A tool now gets only the variables that its pipeline declares.
-        run.edit("tools:\n", 'env: {STEPS: "${env.STEPS}"}\ntools:\n', "tool.yaml")
         run.answer()
     assert (run.status, ran(run)) == ("completed", ["send-fix", "after"])
     assert len(server.requests) == 1 and not run.repeated

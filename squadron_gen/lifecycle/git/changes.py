@@ -84,7 +84,7 @@ def change_to_review(
     wanted = [*(f":(glob){pattern}" for pattern in only), *_NOT_OURS]
     narrowed = [*wanted, *(f":(exclude){pattern}" for pattern in exclude)]
     with git.locked(workspace):
-        now = staging.local_snapshot(workspace)
+        now = staging.tree_to_compare(workspace)
         ranges = (
             [_named(workspace, diff, now)]
             if diff

@@ -107,12 +107,12 @@ def _commit(
     )
     if not stage():
         return False
-    files = staging.local_snapshot(workspace) if has_hook else None
+    files = staging.tree_to_compare(workspace) if has_hook else None
     try:
         commit()
     except UserError:
         # A formatter refuses the commit whose files it has just put right.
-        if not files or files == staging.local_snapshot(workspace):
+        if not files or files == staging.tree_to_compare(workspace):
             raise
         workspace.warn("a hook changed files and refused the commit, so it is retried")
         if not stage():

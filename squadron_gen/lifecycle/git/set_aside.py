@@ -36,7 +36,7 @@ def snapshot_checkout(workspace: Workspace) -> CheckoutSnapshot | None:
     """None outside a repository."""
     if not (commit := git.baseline(workspace)):
         return None
-    return CheckoutSnapshot(commit, staging.local_snapshot(git.at_root(workspace)))
+    return CheckoutSnapshot(commit, staging.tree_to_compare(git.at_root(workspace)))
 
 
 def set_aside(
@@ -76,7 +76,7 @@ def set_aside(
 
 
 def _left_by_item(root: Workspace, before: CheckoutSnapshot) -> set[str]:
-    now, head = staging.local_snapshot(root), git.baseline(root) or ""
+    now, head = staging.tree_to_compare(root), git.baseline(root) or ""
     return _differing(root, before.files, now) & _differing(root, head, now)
 
 
@@ -84,7 +84,7 @@ def _save(
     root: Workspace, branch: str, parent: str | None, paths: set[str], message: str
 ) -> None:
     """Add the paths to the one commit that the branch has after `parent`."""
-    now = staging.local_snapshot(root)
+    now = staging.tree_to_compare(root)
     with git.scratch_index(root) as scratch:
         git.git(scratch, "read-tree", git.tip(root, branch) or parent or "--empty")
         git.on_paths(scratch, paths, "reset", "--quiet", now)
@@ -100,7 +100,7 @@ def _save(
 
 def _restore(root: Workspace, before: CheckoutSnapshot, paths: set[str]) -> None:
     """A file that the item has also committed goes back only as far as that commit."""
-    head, now = git.baseline(root) or "", staging.local_snapshot(root)
+    head, now = git.baseline(root) or "", staging.tree_to_compare(root)
     committed = _differing(root, before.commit, head)
     git.on_paths(root, paths, "reset", "--quiet")
     # With an index of the files as they are, git removes the new ones too.

@@ -1,4 +1,4 @@
-"""Decide which files a commit or a snapshot takes, and stage them."""
+"""Decide which files a commit takes, and stage them."""
 
 import os
 from collections.abc import Collection, Iterable, Sequence
@@ -113,28 +113,29 @@ def _update_index(workspace: Workspace, paths: Iterable[str], *options: str) -> 
     )
 
 
-class Snapshot(NamedTuple):
+class StagedTree(NamedTuple):
     tree: str
     # By path, why the tree does not have that file as it is now.
     left_out: dict[str, str]
 
 
-def snapshot(workspace: Workspace, also: Sequence[str] = ()) -> str:
+def tree_to_push(workspace: Workspace, also: Sequence[str] = ()) -> str:
     """A tree of the files as they are now, with no secret, so that it may be pushed.
 
     The index is left alone. `also` names files to take even though git ignores them.
     """
-    return take_snapshot(workspace, Scanner(workspace, git.head(workspace)), also).tree
+    return staged_tree(workspace, Scanner(workspace, git.head(workspace)), also).tree
 
 
-def local_snapshot(workspace: Workspace) -> str:
+def tree_to_compare(workspace: Workspace) -> str:
     """Only to compare with. It has no new key file, but its files may hold secrets."""
-    return take_snapshot(workspace, None).tree
+    return staged_tree(workspace, None).tree
 
 
-def take_snapshot(
+def staged_tree(
     workspace: Workspace, scanner: Scanner | None, also: Sequence[str] = ()
-) -> Snapshot:
+) -> StagedTree:
+    """The tree that a commit would have now. Unlike a snapshot, it can be scanned first."""
     with git.locked(workspace), git.scratch_index(workspace) as scratch:
         changes = find_changes(scratch)
         left_out = changes.holding_secrets(scanner) if scanner else {}
@@ -148,4 +149,4 @@ def take_snapshot(
                 # A file outside the repository is refused, and has no place in the tree.
                 git.query(scratch, "add", "--force", "--", f":(literal){path}")
         left_out |= dict.fromkeys(changes.new.key_files, "keys, going by its name")
-        return Snapshot(git.git(scratch, "write-tree").strip(), left_out)
+        return StagedTree(git.git(scratch, "write-tree").strip(), left_out)

@@ -159,7 +159,7 @@ def prepare_review(
             revision=review_files.last_revision(workspace, file) + bool(iteration)
             or None,
             sha=git.head(workspace),
-            tree=staging.snapshot(workspace, named) if watched else None,
+            tree=staging.tree_to_push(workspace, named) if watched else None,
             warnings=(*extra.warnings, *cuts),
         ),
     )

@@ -10,8 +10,8 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.git import git, head, on_paths, paths, query, scratch_index
 from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound
 from squadron_gen.lifecycle.git.staging import (
-    local_snapshot,
-    take_snapshot,
+    tree_to_compare,
+    staged_tree,
     unstage_new_keys,
     untracked,
 )
@@ -91,7 +91,7 @@ class Clone:
 
     def left_out(self, scanner: Scanner) -> dict[str, str]:
         """By path, what is in the files that are never saved."""
-        return take_snapshot(self._at, scanner).left_out
+        return staged_tree(self._at, scanner).left_out
 
     def state(
         self, mentioned: Iterable[str], scanner: Scanner
@@ -106,7 +106,7 @@ class Clone:
             raise UserError(
                 "it has another git worktree open, whose files would be lost"
             )
-        (files, left_out), at = take_snapshot(self._at, scanner), head(self._at)
+        (files, left_out), at = staged_tree(self._at, scanner), head(self._at)
         if not at:
             raise UserError("the present branch has no commit")
         rows = self._git("diff-tree", "-r", at, files).split("\n")
@@ -261,5 +261,5 @@ def contents(folder: Path, env: Mapping[str, str]) -> str | None:
     """What tells one machine's copy of a folder from another's. None outside git."""
     at = Workspace(folder, env)
     with suppress(UserError, OSError):
-        return f"{head(at)} {local_snapshot(at)}"
+        return f"{head(at)} {tree_to_compare(at)}"
     return None

@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Mapping
 
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.runtime.task_context import TaskContext
 
 _VARIABLE = re.compile(r"\$\{?#?(\w+)")
@@ -21,6 +22,9 @@ def agent_environment(context: TaskContext, own: Mapping[str, str]) -> dict[str,
 
 def for_command(context: TaskContext, script: str) -> TaskContext:
     """The same step, for a tool's command. A variable that it names counts as declared."""
+    if context.notes.edition == FIRST_EDITION:
+        # The run may be pinned to a commit, where its pipeline cannot declare any more.
+        return context
     named = context.variables.keys() & _VARIABLE.findall(script)
     narrowed = copy.copy(context)
     narrowed.variables = agent_environment(context, {}) | {
