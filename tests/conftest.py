@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,8 @@ KEPT = ("PATH", "LANG", "TMPDIR", "PYTHON", "PYTEST", "PIP_", "SSL_", "SQUADRON_
 
 
 def pytest_configure(config):
+    # A background job ignores SIGINT, and so would the processes that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.owns_scratch = SCRATCH not in os.environ
     if config.owns_scratch:
         os.environ[SCRATCH] = tempfile.mkdtemp(prefix="squadron-tests-")

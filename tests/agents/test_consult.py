@@ -48,7 +48,7 @@ def test_json_is_found_in_a_reply(reply, output):
 
 def test_a_schema_picks_among_the_values_in_a_reply():
     found = extract_json('Given {"a": 1}, it is [2, 3]', lambda v: isinstance(v, list))
-    assert found == ([2, 3], [{"a": 1}])
+    assert (found.value, found.others) == ([2, 3], [{"a": 1}])
 
 
 @pytest.mark.parametrize(

@@ -166,7 +166,7 @@ def test_a_pool_draws_by_its_strategy(settings, work, rules, drawn):
 
 
 def test_the_cheapest_member_may_be_written_in_any_form(settings, work):
-    members = '["opus-high", "local:small", "gpt-5.4-nano"]'
+    members = '["opus-high", "openrouter:vendor/unpriced", "gpt-5.4-nano"]'
     pool = f'[pools.p]\nmodels = {members}\nstrategy = "cheapest"'
     (settings / "pools.toml").write_text(pool)
     assert route_dispatch("pool:p", {}, work).model == "gpt-5.4-nano"

@@ -64,7 +64,7 @@ def test_every_type_of_event_in_order(here, heard):
           - {id: ask, spawn: hi, retry: 2}
           - {id: never, run: x, when: "false"}
           - {id: auto, gate: true}
-          - {id: refused, gate: "Go?"}
+          - {id: refused, gate: {prompt: "Go?", onReject: continue}}
           - id: box
             retry: 2
             parallel:
@@ -306,14 +306,13 @@ def test_step_done_fires_post_actions_and_a_blocked_task_holds_it(here):
     user = "project-documents/user"
     here.write("1. [ ] **(101) Words**", f"{user}/architecture/100-slices.words.md")
     here.write("# Words", f"{user}/slices/101-slice.words.md")
-    here.write(
-        "- [ ] One\n  BLOCKED: no key\n", tasks := f"{user}/tasks/101-tasks.words.md"
-    )
+    here.write("- [ ] One\n", tasks := f"{user}/tasks/101-tasks.words.md")
     here.write("name: b\nsteps: [{implement: {phase: 6, slice: '101'}}]")
     here.commit()
     here.git("config", "user.name", "test")
     here.git("config", "user.email", "test@example.com")
     run = here.sq("run", "main.yaml", "--prompt-only").json["run_id"]
+    here.write("- [ ] One\n  BLOCKED: no key\n", tasks)
     assert "BLOCKED: no key" in here.sq("run", "--step-done", run, code=1).stderr
     here.write("- [x] One\n", tasks)
     here.sq("run", "--step-done", run)

@@ -230,9 +230,9 @@ def test_every_budget_is_written(here):
 
 
 def test_a_callers_sandbox_is_checked_against_the_agents_of_its_sub_pipeline(repo):
-    repo.write("name: kid\nagent: codex\nsteps: [{id: work, spawn: Go}]", "kid.yaml")
+    repo.write("name: kid\nagent: opencode\nsteps: [{id: work, spawn: Go}]", "kid.yaml")
     said = repo.sq("validate", "main.yaml", code=1).stderr
-    assert 'kid.yaml:3:14: error: the "codex" adapter cannot honour "perm' in said
+    assert 'kid.yaml:3:14: error: the "opencode" adapter cannot honour "perm' in said
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")

@@ -64,7 +64,7 @@ def test_readme(here):
     assert here.sq("compile", "fix.yaml", "--stdout").stdout.endswith(f"\n\n{flow}")
     here.edit("$mend", "$mned", "fix.yaml")
     check(diagnostic, code=1)
-    here.write(re.sub(r"when: \S+ ", "", pipeline), "fix.yaml")
+    here.write(pipeline.replace("preview:", "onReject: continue, preview:"), "fix.yaml")
     check(diff, code=0)
 
 

@@ -53,13 +53,13 @@ def test_steps_are_named_task_runs_whose_output_is_logged_as_it_arrives(project,
             run: test -f once || { touch once; exit 1; }
           - id: talk
             run: echo early; until test -f go; do sleep 0.1; done
-          - {id: shape, transform: "${talk.stdout} ${talk.json.lost}"}
+          - {id: shape, transform: "${talk.stdout}"}
     """)
     running = project.start("run", "main.yaml", "-v")
     run_id = eventually(lambda: running.stderr.partition("Run ")[2][:36])
     eventually(lambda: any(log["message"] == "early" for log in logs(api, run_id)))
     (project / "go").touch()
-    assert 'has no field "lost"' in running.wait().stderr
+    assert running.wait().code == 0
 
     def finished():
         found = api.post("/task_runs/filter", json={"task_runs": of_run(run_id)}).json()

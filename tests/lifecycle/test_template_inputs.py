@@ -12,7 +12,7 @@ inputs:
 MAIN = """
 name: main
 params: {slice: "101", reader: a child}
-cwd: ${env.NO_SUCH_FOLDER}
+cwd: ${env.NO_SUCH_FOLDER | default("")}
 model: sonnet
 steps:
   - review: {template: plain}

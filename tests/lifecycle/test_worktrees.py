@@ -75,7 +75,7 @@ def test_three_slices_apart_and_killed_midway_end_as_in_sequence(
     assert running.wait().code == -signal.SIGKILL
     killed.set()
     assert leftovers(sample) and git(sample, "rev-parse", "main") == start
-    assert sq("resume", file, "latest").json["status"] == "completed"
+    assert sq("resume", file, "latest", "--rerun").json["status"] == "completed"
     assert content(sample) == expected
     assert not leftovers(sample) and not git(sample, "status", "--porcelain")
 

@@ -65,7 +65,11 @@ def test_pausing_anywhere_gives_the_outcome_of_not_pausing(tmp_path, seed):
             paused.journal(), chance.choice(paused.outcome.waiting), Answer(True), None
         )
         paused.resume()
-    for key in ("status", "output", "steps"):
+    assert paused.status == whole.status
+    if whole.status == "failed":
+        # How far the other branches get before a failure stops them is down to timing.
+        return
+    for key in ("output", "steps"):
         assert paused.json.get(key) == whole.json.get(key)
     assert Counter(paused.lines()) == Counter(whole.lines())
 

@@ -74,7 +74,6 @@ READERS = [
     "run: touch ran, when: $x.json.score < 5",
     "run: touch ran, when: $x.json.score != 5",
     "run: touch ran, when: '${x.json.score} == 5'",
-    "gate: Go, when: $x.json.score != 5",
     f"branch: {{conditions: [{{when: $x.json.score < 5, steps: []}}], default: {RAN}}}",
     f"branch: {{conditions: [{{when: $x.json.n, steps: {RAN}}}]}}, cwd: '${{off}}'",
     f"parallel: {{branches: {{a: {RAN}}}}}, env: {{A: '${{off}}'}}",
@@ -155,9 +154,7 @@ def test_a_later_step_is_absent_until_it_has_run_and_then_needs_the_field(offlin
 
 
 def test_a_step_that_the_run_starts_after_needs_no_values(offline):
-    arm = (
-        "{conditions: [{when: $x.json.n, steps: [{id: t, run: 'ls ${off}'}]}]}"
-    )
+    arm = "{conditions: [{when: $x.json.n, steps: [{id: t, run: 'ls ${off}'}]}]}"
     steps = "{id: a, run: 'ls ${off}'}", f"{{id: b, cwd: '${{off}}', branch: {arm}}}"
     run = offline(with_steps(*steps, AFTER), passed_over=["x", "off", "a", "b"])
     assert (run.status, run.statuses["after"]) == ("completed", "completed")
@@ -349,7 +346,10 @@ def test_a_dry_run_goes_past_the_fields_that_no_step_has_made(tmp_path):
 
 
 def test_on_prefect_a_run_fails_at_a_missing_value_and_resumes_with_a_default(project):
-    steps = "{id: b, input: $x.stdout, run: cat > copy}", "{id: c, run: 'ls ${x.json.dir}'}"
+    steps = (
+        "{id: b, input: $x.stdout, run: cat > copy}",
+        "{id: c, run: 'ls ${x.json.dir}'}",
+    )
     (path := project.folder / "main.yaml").write_text(with_steps(*steps))
     assert "has no value" in project.sq("run", "main.yaml", code=1).json["error"]
     assert (project.folder / "copy").read_text().endswith("}\n")

@@ -284,7 +284,9 @@ def test_a_step_with_tools_counts_as_one_that_writes(offline, model, tmp_path):
 
 def test_no_edit_to_a_tool_undoes_a_rejection(offline, model):
     model.queue(Fail(400))
-    text = PIPELINE.replace("steps:", "steps:\n      - {id: go, gate: Go?}")
+    text = PIPELINE.replace(
+        "steps:", "steps:\n      - {id: go, gate: {prompt: Go?, onReject: continue}}"
+    )
     run = offline(text.replace("Mend it", "Mend it if ${go.approved}")).answer(False)
     run.edit("tee -a log", "tee -a other")
     with pytest.raises(Exception, match="the rejection stands"):
