@@ -10,10 +10,9 @@ import sys
 from uuid import UUID
 
 from squadron_gen.agents.protocol import AgentEvent
-from squadron_gen.runtime.backend.input_store import InputStore
+from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
-from squadron_gen.runtime.transcript import Transcript
-from squadron_gen.runtime.transcript_writer import TranscriptWriter
+from squadron_gen.runtime.task.transcript import Transcript, TranscriptWriter
 
 RESULT = "".join(f"    value_{n} = compute(items[{n}], retries=3)\n" for n in range(48))
 

@@ -9,8 +9,8 @@ from uuid import UUID
 from prefect.client.orchestration import get_client
 
 from squadron_gen.agents.protocol import Usage
-from squadron_gen.runtime.backend.labels import write_spending
-from squadron_gen.runtime.spending import Spend
+from squadron_gen.runtime.hosting.flow_runs import write_spending
+from squadron_gen.runtime.session.outcome import Spend
 
 SPENDING = [Spend(f"step-{n}", "a-model", Usage(1000, 100, 0.01)) for n in range(5)]
 

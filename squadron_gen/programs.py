@@ -6,7 +6,7 @@ from pathlib import Path
 from squadron_gen.common.editions import EDITION
 from squadron_gen.common.errors import UserError
 from squadron_gen.project import programs
-from squadron_gen.runtime.containers.sub_pipelines import Child, LazyPipeline
+from squadron_gen.runtime.steps.pipeline import Child, LazyPipeline
 
 
 def pipeline_file(file: str, *, folder: str = "") -> LazyPipeline:

@@ -14,12 +14,12 @@ from squadron_gen.runs.driver import Driver
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.remote import Follower
 from squadron_gen.runs.runnables import Runnable, from_launch
-from squadron_gen.runtime.backend.consent import record_consent
-from squadron_gen.runtime.backend.wakeups import schedule_last_pass
-from squadron_gen.runtime.checkouts.resuming import require_folder
-from squadron_gen.runtime.gates.trust import sign_start
-from squadron_gen.runtime.journal.driver_claims import Busy
-from squadron_gen.runtime.outcome import Outcome
+from squadron_gen.runtime.approvals.trust import sign_start
+from squadron_gen.runtime.hosting.worker.consent import record_consent
+from squadron_gen.runtime.hosting.worker.wakeups import schedule_last_pass
+from squadron_gen.runtime.journal.drivers import Busy
+from squadron_gen.runtime.session.outcome import Outcome
+from squadron_gen.runtime.session.replay import require_folder
 from squadron_gen.server.connection import Connection
 
 

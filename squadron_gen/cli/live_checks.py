@@ -62,8 +62,8 @@ def _answers(use: ModelUse) -> bool:
 
 def _serves(use: ServerUse) -> bool:
     # Imported here, since the SDK takes a second.
-    from squadron_gen.runtime.tools.declarations import McpServer
-    from squadron_gen.runtime.tools.servers import list_tools
+    from squadron_gen.runtime.task.tools.declarations import McpServer
+    from squadron_gen.runtime.task.tools.mcp import list_tools
 
     assert use.grant.tool
     name, options = use.grant.tool.name, _known_options(use)

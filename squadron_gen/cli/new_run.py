@@ -39,8 +39,8 @@ class NewRun(NamedTuple):
             from squadron_gen.cli import driving
             from squadron_gen.runs.driver import create_run
             from squadron_gen.runs.runnables import from_program
-            from squadron_gen.runtime.backend.prefect_blocks import load_secret
-            from squadron_gen.runtime.masking import with_stored_arguments
+            from squadron_gen.runtime.journal.prefect_blocks import load_secret
+            from squadron_gen.runtime.task.masking import with_stored_arguments
 
             gc.freeze()
             gc.enable()
@@ -57,7 +57,7 @@ class NewRun(NamedTuple):
         from squadron_gen.cli.driving import follow
         from squadron_gen.deploy.registration import find_deployment
         from squadron_gen.runs.remote import Follower, create_deployed_run
-        from squadron_gen.runtime.masking import with_stored_arguments
+        from squadron_gen.runtime.task.masking import with_stored_arguments
 
         args = self.program.deploy.get("args", {}) | self.args
         self.program.bind(args)  # A mistake is told before the server is asked.
@@ -161,7 +161,7 @@ def check_key(pipeline: model.Pipeline, controls: Controls) -> None:
             f'{pipeline.path} has no "signers", so --key would prove nothing'
         )
     if signers and key and name:
-        from squadron_gen.runtime.gates.trust import check_starter
+        from squadron_gen.runtime.approvals.trust import check_starter
 
         if not check_starter(signers, name, key):
             raise UserError(f'the signers file does not list {key} for "{name}"')

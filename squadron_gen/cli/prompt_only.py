@@ -10,7 +10,7 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.prompt_only import protocol
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.task.output import Reporter
 
 
 class StderrReporter(Reporter):

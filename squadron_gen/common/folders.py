@@ -26,3 +26,10 @@ def folders_above(folder: Path) -> list[Path]:
     chain = [folder := folder.absolute(), *folder.parents]
     roots = (n for n, each in enumerate(chain) if os.path.exists(each / ".git"))
     return chain[1 : next(roots, 0) + 1]
+
+
+def root_of(folder: Path) -> Path | None:
+    """The top of the checkout that holds the folder, found without starting git."""
+    real = Path(os.path.realpath(folder))
+    around = (real, *real.parents) if os.path.isdir(real) else ()
+    return next((each for each in around if os.path.exists(each / ".git")), None)

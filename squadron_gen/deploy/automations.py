@@ -20,13 +20,14 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import as_text, map_at
 from squadron_gen.deploy.entries import HEARTBEAT_SECONDS, deployment_name
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.backend import labels, recovery
-from squadron_gen.runtime.backend.event_publisher import (
+from squadron_gen.runtime.hosting.events import (
     DEPLOYMENT_LABEL,
     GATE_WAITING,
     PROBLEMS_OPEN,
 )
-from squadron_gen.runtime.backend.pinning import HEARTBEAT
+from squadron_gen.runtime.hosting.flow_runs import COST, STEP
+from squadron_gen.runtime.hosting.worker import recovery
+from squadron_gen.runtime.hosting.worker.pinning import HEARTBEAT
 
 _GATE, _FAILURE = "a gate of {} waits", "a run of {} has failed or crashed"
 _LOST, _RESUME = "a run of {} has lost its worker", "resume a crashed run of {}"
@@ -59,9 +60,9 @@ _FAILED = f"""\
   "deployment": deployment.name,
   "runId": flow_run.id | string,
   "status": event.resource["prefect.state-name"] | lower,
-  "step": flow_run.labels.get("{labels.STEP}") or none,
+  "step": flow_run.labels.get("{STEP}") or none,
   "error": error | truncate(4000),
-  "costUsd": flow_run.labels.get("{labels.COST}", 0),
+  "costUsd": flow_run.labels.get("{COST}", 0),
   "url": flow_run | ui_url,
   "command": "squadron resume " ~ flow_run.id,
 }} -%}}

@@ -64,7 +64,7 @@ def name_in(pipeline: str, environment: str | None) -> str:
 
 def own_variables(program: Program) -> dict[str, str]:
     """What a run's process needs, wherever it runs."""
-    from squadron_gen.runtime.backend.pinning import ENVIRONMENT, HEARTBEAT
+    from squadron_gen.runtime.hosting.worker.pinning import ENVIRONMENT, HEARTBEAT
 
     named = {ENVIRONMENT: program.environment} if program.environment else {}
     return {HEARTBEAT: str(HEARTBEAT_SECONDS), **named}
@@ -122,7 +122,7 @@ def entry(
     files: Sequence[str] = (),
 ) -> JsonMap:
     """`files` are those that a run reads, besides the module."""
-    from squadron_gen.runtime.backend.pinning import FILES, SOURCE
+    from squadron_gen.runtime.hosting.worker.pinning import FILES, SOURCE
 
     deploy = program.deploy
     packages = deploy.get("packages", [])

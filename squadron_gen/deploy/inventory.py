@@ -26,7 +26,7 @@ from squadron_gen.project.discovery import (
     find_pipelines,
     generated_modules,
 )
-from squadron_gen.runtime.backend.pinning import ENVIRONMENT, job_env
+from squadron_gen.runtime.hosting.worker.pinning import ENVIRONMENT, job_env
 from squadron_gen.syntax.diagnostics import Report
 
 _PAGE = 200

@@ -20,7 +20,7 @@ from squadron_gen.compiler.model import family
 from squadron_gen.deploy.entries import WorkPool, deployment_name
 from squadron_gen.deploy.project_file import FILE
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.backend.model_limits import limit_name
+from squadron_gen.runtime.task.model_limits import limit_name
 
 
 def find_pool(client: SyncPrefectClient, name: str) -> WorkPool:

@@ -20,7 +20,7 @@ from squadron_gen.common.folders import state_dir
 from squadron_gen.deploy.entries import describe, own_variables
 from squadron_gen.deploy.required_files import files_read
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.backend.pinning import FILES, SOURCE
+from squadron_gen.runtime.hosting.worker.pinning import FILES, SOURCE
 
 
 class PipelineServer:

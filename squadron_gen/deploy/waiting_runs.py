@@ -11,13 +11,13 @@ from prefect.client.schemas.objects import StateType
 
 from squadron_gen.deploy.sources import CodeSource, GitSource
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.backend.flow_runs import TAG
-from squadron_gen.runtime.backend.input_store import InputStore
-from squadron_gen.runtime.backend.pinning import pinned_commit
+from squadron_gen.runtime.approvals.module_facts import ModuleFacts
+from squadron_gen.runtime.approvals.versions import version_that_asked
+from squadron_gen.runtime.hosting.flow_runs import TAG
+from squadron_gen.runtime.hosting.worker.pinning import pinned_commit
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.module_facts import ModuleFacts
-from squadron_gen.runtime.versions import version_that_asked
 
 _PAGE = 200
 _PINNED = "and will finish on it; `squadron resume RUN --accept-changes` moves one"

@@ -8,11 +8,7 @@ from prefect.states import Cancelled, Cancelling
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runs.lookup import RunHandle
-from squadron_gen.runtime.journal.driver_claims import (
-    Busy,
-    DriverClaim,
-    look_for_driver,
-)
+from squadron_gen.runtime.journal.drivers import Busy, DriverClaim, look_for_driver
 from squadron_gen.runtime.journal.finally_records import (
     REQUESTED,
     SETTLED,

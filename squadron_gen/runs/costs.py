@@ -6,11 +6,10 @@ from typing import Literal, TypeAlias
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.values import JsonMap
 from squadron_gen.runs.lookup import RunHandle
-from squadron_gen.runtime.backend.labels import read_spending, write_spending
-from squadron_gen.runtime.journal.driver_claims import look_for_driver
+from squadron_gen.runtime.hosting.flow_runs import read_spending, write_spending
+from squadron_gen.runtime.journal.drivers import look_for_driver
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.outcome import usage_to_envelope
-from squadron_gen.runtime.spending import Spend, spending_in
+from squadron_gen.runtime.session.outcome import Spend, spending_in, usage_to_envelope
 
 Grouping: TypeAlias = Literal["pipeline", "model", "step", "day"]
 

@@ -13,19 +13,19 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.outcome import Outcome
-from squadron_gen.runtime.probing import action_of
-from squadron_gen.runtime.reporting import Reporter
-from squadron_gen.runtime.result import COMPLETED, Result
-from squadron_gen.runtime.session import Session
-from squadron_gen.runtime.session_parts import (
+from squadron_gen.runtime.session.host import (
     DryRunValues,
     Leaf,
     Values,
     default_approval,
     with_retries,
 )
-from squadron_gen.runtime.task_context import TaskContext
+from squadron_gen.runtime.session.outcome import Outcome
+from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.task.context import TaskContext
+from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.task.step import action_of
+from squadron_gen.runtime.values.result import COMPLETED, Result
 
 
 def dry_run(program: Program, launch: Launch, reporter: Reporter) -> Outcome:

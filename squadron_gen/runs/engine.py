@@ -13,8 +13,8 @@ from prefect.flow_engine import run_flow
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runs.runnables import Runnable
-from squadron_gen.runtime.backend.host import PrefectHost
-from squadron_gen.runtime.outcome import Outcome, PipelineFailed
+from squadron_gen.runtime.hosting.host import PrefectHost
+from squadron_gen.runtime.session.outcome import Outcome, PipelineFailed
 
 _FLOW_THREAD = "squadron flow"
 # After a stop: how long the engine gets to wind down once the flow's body has ended.

@@ -8,12 +8,12 @@ from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.runs.driver import create_run
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.runnables import Runnable
-from squadron_gen.runtime import addresses
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Addressed, Kind, Records
-from squadron_gen.runtime.replay import Invocation, Replay, failure_to_redo
-from squadron_gen.runtime.session_parts import Changed
+from squadron_gen.runtime.session.host import Changed
+from squadron_gen.runtime.session.replay import Invocation, Replay, failure_to_redo
+from squadron_gen.runtime.values import addresses
 from squadron_gen.server.connection import Connection
 
 

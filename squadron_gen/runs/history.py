@@ -4,16 +4,18 @@ from squadron_gen.common.credentials import masked_arguments
 from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.runs.lookup import RunHandle
-from squadron_gen.runtime import addresses
-from squadron_gen.runtime.backend.pinning import last_commit
-from squadron_gen.runtime.gates.answers import Gate, needs_name
-from squadron_gen.runtime.gates.forms import take_form_answers
-from squadron_gen.runtime.gates.rejections import read_rejections, standing_rejections
-from squadron_gen.runtime.gates.trust import Trust
-from squadron_gen.runtime.journal.driver_claims import was_cut_off
+from squadron_gen.runtime.approvals.forms import take_form_answers
+from squadron_gen.runtime.approvals.gate import Gate, needs_name
+from squadron_gen.runtime.approvals.rejections import (
+    read_rejections,
+    standing_rejections,
+)
+from squadron_gen.runtime.approvals.trust import Trust
+from squadron_gen.runtime.hosting.worker.pinning import last_commit
+from squadron_gen.runtime.journal.drivers import was_cut_off
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import WORK, DecisionRecord, Records
-from squadron_gen.runtime.outcome import (
+from squadron_gen.runtime.session.outcome import (
     Outcome,
     Row,
     last_ending,
@@ -23,7 +25,8 @@ from squadron_gen.runtime.outcome import (
     usage_in,
     usage_to_envelope,
 )
-from squadron_gen.runtime.result import (
+from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.result import (
     COMPLETED,
     SKIPPED,
     WAITING,

@@ -18,15 +18,15 @@ from prefect.exceptions import ObjectNotFound
 from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.runs.projects import ProjectRuns
-from squadron_gen.runtime.backend.flow_runs import TAG, is_cancelled
-from squadron_gen.runtime.backend.input_store import InputStore
-from squadron_gen.runtime.gates.answers import Gate
-from squadron_gen.runtime.journal.driver_claims import look_for_driver, was_cut_off
+from squadron_gen.runtime.approvals.gate import Gate
+from squadron_gen.runtime.hosting.flow_runs import TAG, is_cancelled
+from squadron_gen.runtime.journal.drivers import look_for_driver, was_cut_off
 from squadron_gen.runtime.journal.finally_records import REQUESTED
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import OutcomeRecord, Records
-from squadron_gen.runtime.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.session.outcome import Outcome, last_ending, outcome_from
 
 _PAGE = 200
 _TOKEN = re.compile(r"[0-9a-f]{56}")

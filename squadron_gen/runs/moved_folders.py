@@ -7,7 +7,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.result import FAILED
+from squadron_gen.runtime.values.result import FAILED
 
 
 def record_move(journal: Journal, folder: str) -> None:

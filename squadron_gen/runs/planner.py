@@ -5,22 +5,22 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from squadron_gen.runtime.checkouts.resuming import check_checkout
-from squadron_gen.runtime.gates.answers import Gate, Refused
-from squadron_gen.runtime.gates.trust import rests_on_signature
+from squadron_gen.runtime.approvals.gate import Gate, Refused
+from squadron_gen.runtime.approvals.module_facts import ModuleFacts
+from squadron_gen.runtime.approvals.trust import rests_on_signature
+from squadron_gen.runtime.approvals.versions import Version, outdated_gates
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import GateRecord
-from squadron_gen.runtime.module_facts import ModuleFacts
-from squadron_gen.runtime.replay import (
+from squadron_gen.runtime.session.replay import (
     Invocation,
     Plan,
     Replay,
+    check_checkout,
     plan_and_replay,
     plan_resume,
 )
-from squadron_gen.runtime.reporting import Reporter
-from squadron_gen.runtime.versions import Version, outdated_gates
+from squadron_gen.runtime.task.output import Reporter
 
 
 @dataclass

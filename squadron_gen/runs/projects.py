@@ -11,9 +11,9 @@ from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.common.settings import PROJECT_FILE
 from squadron_gen.compiler.emit.literals import literal
-from squadron_gen.runtime.backend.input_store import InputStore
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import Records
 
 

@@ -20,28 +20,24 @@ from squadron_gen.common.values import Json, maps_at
 from squadron_gen.runs.answers import AnswerRecorder, Ask
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.resuming import choose_among, unanswered_gate, unseen_question
-from squadron_gen.runtime.backend import wakeups
-from squadron_gen.runtime.backend.consent import record_consent
-from squadron_gen.runtime.backend.flow_runs import TAG
-from squadron_gen.runtime.backend.input_store import InputStore
-from squadron_gen.runtime.backend.meters import MeterWatch
-from squadron_gen.runtime.backend.pinning import (
+from squadron_gen.runtime.approvals.gate import Answer, Gate, unchecked_rule
+from squadron_gen.runtime.approvals.trust import Trust, sign_start
+from squadron_gen.runtime.hosting.flow_runs import TAG
+from squadron_gen.runtime.hosting.sessions import HANDED_OVER
+from squadron_gen.runtime.hosting.tasks import MeterWatch
+from squadron_gen.runtime.hosting.worker import wakeups
+from squadron_gen.runtime.hosting.worker.consent import record_consent
+from squadron_gen.runtime.hosting.worker.pinning import (
     clone_step,
     pinned_commit,
     pinned_warning,
 )
-from squadron_gen.runtime.backend.sessions import HANDED_OVER
-from squadron_gen.runtime.batches import NONE_FLAGGED
-from squadron_gen.runtime.gates.answers import Answer, Gate, unchecked_rule
-from squadron_gen.runtime.gates.trust import Trust, sign_start
-from squadron_gen.runtime.journal.driver_claims import (
-    Busy,
-    last_driver,
-    look_for_driver,
-)
+from squadron_gen.runtime.journal.drivers import Busy, last_driver, look_for_driver
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.outcome import (
+from squadron_gen.runtime.session.flagged_items import NONE_FLAGGED
+from squadron_gen.runtime.session.outcome import (
     Outcome,
     has_completed,
     last_ending,
@@ -50,8 +46,8 @@ from squadron_gen.runtime.outcome import (
     usage_by_step,
     usage_in,
 )
-from squadron_gen.runtime.reporting import Reporter
-from squadron_gen.runtime.result import result_from_json
+from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.values.result import result_from_json
 
 _PARAMETER_BYTES = 500_000
 _LOOK_SECONDS = 2

@@ -16,15 +16,23 @@ from squadron_gen.runs.lookup import (
     require_one_waiting,
 )
 from squadron_gen.runs.moved_folders import record_move
-from squadron_gen.runtime.checkouts.resuming import require_folder
-from squadron_gen.runtime.gates.answers import Answer, Gate, discard_unproven
-from squadron_gen.runtime.gates.commands import answer_command
-from squadron_gen.runtime.gates.trust import Trust
-from squadron_gen.runtime.journal.cut_off import allow_rerun, unanswered_reruns
-from squadron_gen.runtime.journal.driver_claims import Busy, look_for_driver
+from squadron_gen.runtime.approvals.gate import (
+    Answer,
+    Gate,
+    answer_command,
+    discard_unproven,
+)
+from squadron_gen.runtime.approvals.trust import Trust
+from squadron_gen.runtime.journal.drivers import (
+    Busy,
+    allow_rerun,
+    look_for_driver,
+    unanswered_reruns,
+)
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.outcome import Outcome, has_completed, last_ending
-from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.session.outcome import Outcome, has_completed, last_ending
+from squadron_gen.runtime.session.replay import require_folder
+from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.server.connection import Connection
 
 

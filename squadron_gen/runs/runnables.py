@@ -12,9 +12,9 @@ from squadron_gen.common.values import Json
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.project.programs import Program, execute_module
 from squadron_gen.runs.sources import version_of
+from squadron_gen.runtime.approvals.versions import Version
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.replay import Invocation
-from squadron_gen.runtime.versions import Version
+from squadron_gen.runtime.session.replay import Invocation
 
 
 class Runnable(NamedTuple):

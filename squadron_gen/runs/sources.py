@@ -10,7 +10,7 @@ from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline, family, late_target
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.versions import Version
+from squadron_gen.runtime.approvals.versions import Version
 from squadron_gen.syntax.diagnostics import Report
 
 

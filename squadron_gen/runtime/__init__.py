@@ -8,21 +8,26 @@ from squadron_gen.common.comparisons import literal, number
 from squadron_gen.common.values import ABSENT, as_text, dig
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
-from squadron_gen.runtime import filters
-from squadron_gen.runtime.actions.commands import integer
-from squadron_gen.runtime.backend.hosting import Hosting
-from squadron_gen.runtime.backend.pinning import check_out_pinned_commit
-from squadron_gen.runtime.budget import Budget
-from squadron_gen.runtime.flow_values import equal, json_template, truthy
-from squadron_gen.runtime.formatting import deferred, text
-from squadron_gen.runtime.gates.answers import Field
-from squadron_gen.runtime.outcome import Outcome, PipelineFailed
-from squadron_gen.runtime.reading import checked, required
-from squadron_gen.runtime.result import NOT_RUN, Result
-from squadron_gen.runtime.retries import Retry, retry_on
+from squadron_gen.runtime.approvals.gate import Field
+from squadron_gen.runtime.hosting.settings import Hosting
+from squadron_gen.runtime.hosting.worker.pinning import check_out_pinned_commit
 from squadron_gen.runtime.run import Run
-from squadron_gen.runtime.step import Step
-from squadron_gen.runtime.tools.declarations import ASK, CommandTool, Confirm, McpServer
+from squadron_gen.runtime.session.outcome import Outcome, PipelineFailed
+from squadron_gen.runtime.session.reading import checked, required
+from squadron_gen.runtime.steps import filters
+from squadron_gen.runtime.steps.flow_values import equal, json_template, truthy
+from squadron_gen.runtime.task.retries import Retry, retry_on
+from squadron_gen.runtime.task.shell import integer
+from squadron_gen.runtime.task.step import Step
+from squadron_gen.runtime.task.tools.declarations import (
+    ASK,
+    CommandTool,
+    Confirm,
+    McpServer,
+)
+from squadron_gen.runtime.values.budget import Budget
+from squadron_gen.runtime.values.result import NOT_RUN, Result
+from squadron_gen.runtime.values.text import deferred, text
 
 # For generated code. It annotates flows' parameters, where pydantic must take any value.
 Json: TypeAlias = Any

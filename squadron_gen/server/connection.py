@@ -57,7 +57,7 @@ def _pointed_at(
     from prefect.context import SettingsContext, get_settings_context
     from pydantic import SecretStr
 
-    from squadron_gen.runtime.backend.event_publisher import PRIVATE_APIS
+    from squadron_gen.runtime.hosting.events import PRIVATE_APIS
 
     _bypass_proxy()
     PRIVATE_APIS.add(f"{server.url}/api")
@@ -81,7 +81,7 @@ def _pointed_at(
 def _client() -> Iterator["SyncPrefectClient"]:
     from prefect.context import SyncClientContext
 
-    from squadron_gen.runtime.backend.input_store import reaching
+    from squadron_gen.runtime.journal.prefect_store import reaching
 
     _quieten_console()
     with reaching(own_api_url()), ExitStack() as stack:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from squadron_gen.common.values import ABSENT, Json, compact_json, dig, plain
-from squadron_gen.runtime.result import COMPLETED, Result, shorten
+from squadron_gen.runtime.values.result import COMPLETED, Result, shorten
 from squadron_gen.syntax.diagnostics import Span
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.case_runner import CaseRunner, StepCall

@@ -8,8 +8,8 @@ from squadron_gen.analysis.markup import code
 from squadron_gen.analysis.step_paths import path_of
 from squadron_gen.common.errors import UserError
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.outcome import last_ending
-from squadron_gen.runtime.result import COMPLETED, FAILED, SKIPPED, WAITING
+from squadron_gen.runtime.session.outcome import last_ending
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, SKIPPED, WAITING
 from squadron_gen.testing.replay import RecordedRun, RecordedRunner
 
 _DID = {COMPLETED: "completed", FAILED: "failed", WAITING: "waited", "halted": "waited"}

@@ -24,20 +24,11 @@ from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.summaries import restore_text
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.actions.dispatches import Dispatch, Phase
-from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.control_flow import StepFailed
-from squadron_gen.runtime.gates.answers import Gate, Refused, check_approver
+from squadron_gen.runtime.approvals.gate import Gate, Refused, check_approver
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import TimedDecision
-from squadron_gen.runtime.masking import load_secrets
-from squadron_gen.runtime.outcome import Outcome, Row
-from squadron_gen.runtime.probing import action_of
-from squadron_gen.runtime.reporting import Reporter
-from squadron_gen.runtime.result import COMPLETED, FAILED, Result
-from squadron_gen.runtime.session import Session
-from squadron_gen.runtime.session_parts import (
+from squadron_gen.runtime.journal.records import TimedDecision, approved_in
+from squadron_gen.runtime.session.host import (
     DryRunValues,
     Leaf,
     Values,
@@ -45,8 +36,16 @@ from squadron_gen.runtime.session_parts import (
     default_approval,
     with_retries,
 )
-from squadron_gen.runtime.task_context import Action, TaskContext
-from squadron_gen.runtime.tools.pending import approved_in
+from squadron_gen.runtime.session.outcome import Outcome, Row
+from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.task.agent import Question
+from squadron_gen.runtime.task.context import Action, TaskContext
+from squadron_gen.runtime.task.masking import load_secrets
+from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.task.project.dispatch import Dispatch, Phase
+from squadron_gen.runtime.task.step import action_of
+from squadron_gen.runtime.values.control_flow import StepFailed
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES, result_of

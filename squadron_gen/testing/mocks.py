@@ -20,20 +20,19 @@ from squadron_gen.compiler.model import (
 from squadron_gen.lifecycle.records import Finding, Review, numbered
 from squadron_gen.lifecycle.reviews.verdicts import Verdict, most_severe
 from squadron_gen.lifecycle.templates import review_template, with_floors
-from squadron_gen.runtime.actions.bookkeeping import (
+from squadron_gen.runtime.task.agent import Question
+from squadron_gen.runtime.task.context import Action, TaskContext
+from squadron_gen.runtime.task.project.base import judged
+from squadron_gen.runtime.task.project.bookkeeping import (
     CommitWork,
     DrawModels,
     ListItems,
     ReportItems,
 )
-from squadron_gen.runtime.actions.commands import end_of, printed
-from squadron_gen.runtime.actions.project_action import judged
-from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.actions.reviews import FindingsAddressed, ReviewAction
-from squadron_gen.runtime.actions.summaries import Summarise
-from squadron_gen.runtime.actions.waits import Wait
-from squadron_gen.runtime.result import COMPLETED, FAILED, Result
-from squadron_gen.runtime.task_context import Action, TaskContext
+from squadron_gen.runtime.task.project.review import FindingsAddressed, ReviewAction
+from squadron_gen.runtime.task.project.summary import Summarise
+from squadron_gen.runtime.task.shell import Wait, end_of, printed
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
 from squadron_gen.syntax.document import Item
 
 GATES = "gates"

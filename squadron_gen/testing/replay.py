@@ -13,17 +13,17 @@ from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds
 from squadron_gen.lifecycle.templates import review_template, with_floors
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime import addresses
-from squadron_gen.runtime.actions.project_action import judged
-from squadron_gen.runtime.actions.reviews import ReviewAction
-from squadron_gen.runtime.control_flow import Interrupted
-from squadron_gen.runtime.fingerprints import fingerprint
-from squadron_gen.runtime.gates.answers import Gate
+from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records, TimedDecision
-from squadron_gen.runtime.result import Result, result_from_json
-from squadron_gen.runtime.task_context import Action, TaskContext
+from squadron_gen.runtime.task.context import Action, TaskContext
+from squadron_gen.runtime.task.project.base import judged
+from squadron_gen.runtime.task.project.review import ReviewAction
+from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.control_flow import Interrupted
+from squadron_gen.runtime.values.fingerprints import fingerprint
+from squadron_gen.runtime.values.result import Result, result_from_json
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from squadron_gen.agents.protocol import NeedsPerson, ToolOutput
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import ABSENT, Json, JsonMap
-from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.result import Result
-from squadron_gen.runtime.step import Unfinished
-from squadron_gen.runtime.task_context import Action, TaskContext
-from squadron_gen.runtime.tools.declarations import CommandTool, McpServer
-from squadron_gen.runtime.tools.offers import Offer, command_of
-from squadron_gen.runtime.tools.pending import PendingCall
-from squadron_gen.runtime.tools.toolbox import Toolbox, served_name
+from squadron_gen.runtime.journal.records import PendingCall
+from squadron_gen.runtime.task.agent import Question
+from squadron_gen.runtime.task.context import Action, TaskContext
+from squadron_gen.runtime.task.step import Unfinished
+from squadron_gen.runtime.task.tools.declarations import CommandTool, McpServer
+from squadron_gen.runtime.task.tools.offers import Offer, command_of
+from squadron_gen.runtime.task.tools.toolbox import Toolbox, served_name
+from squadron_gen.runtime.values.result import Result
 from squadron_gen.syntax.document import Item
 
 

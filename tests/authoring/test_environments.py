@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.runtime.backend.hosting import Hosting, in_environment
-from squadron_gen.runtime.backend.labels import STEP, ProgressLabels
-from squadron_gen.runtime.budget import Ledger
+from squadron_gen.runtime.hosting.flow_runs import STEP, ProgressLabels
+from squadron_gen.runtime.hosting.settings import Hosting, in_environment
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.values.budget import Ledger
 from tests.authoring.test_diff import risks
 
 PIPELINE = """\

@@ -1,7 +1,6 @@
 """The README and the manual print what they show, when followed as they are written."""
 
 import os
-import re
 
 import pytest
 from markdown_it import MarkdownIt

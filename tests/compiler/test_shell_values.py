@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.step import Step
-from squadron_gen.runtime.task_context import RunChannel, TaskContext
+from squadron_gen.runtime.task.context import RunChannel, TaskContext
+from squadron_gen.runtime.task.step import Step
+from squadron_gen.runtime.values.place import Place
 from squadron_gen.syntax.shell import Slot, insert_variables
 
 # In a command § is the placeholder; in its expected output, the value.

@@ -8,15 +8,15 @@ import pytest
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.git.secret_scan import SecretFound
-from squadron_gen.runtime.backend.clones import TOKEN
-from squadron_gen.runtime.backend.workspace_sync import (
+from squadron_gen.runtime.hosting.worker.clones import TOKEN
+from squadron_gen.runtime.hosting.worker.workspace import (
     CloneSource,
     CloneSync,
     WorkspaceSync,
 )
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.task_context import RunChannel, TaskContext
+from squadron_gen.runtime.task.context import RunChannel, TaskContext
+from squadron_gen.runtime.values.place import Place
 from tests.support.doubles import GitHost
 from tests.support.hosts import git
 from tests.support.keys import PRIVATE_KEY

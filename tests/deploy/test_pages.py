@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from squadron_gen.runtime.backend import input_store
+from squadron_gen.runtime.journal import prefect_store as input_store
 
 KEYS = [f"sq-{kind}-{n:x}" for kind in ("step", "gate") for n in range(225)]
 

@@ -5,7 +5,7 @@ import pytest
 from squadron_gen.common.errors import UserError
 from squadron_gen.deploy.project_file import updated
 from squadron_gen.project.programs import Invalid, Program
-from squadron_gen.runtime.backend.workspace_sync import redo_lost_work
+from squadron_gen.runtime.hosting.worker.workspace import redo_lost_work
 from squadron_gen.runtime.journal.journal import Journal
 from tests.support.project import write_files
 

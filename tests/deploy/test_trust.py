@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.runtime.gates import signatures
-from squadron_gen.runtime.gates.answers import (
+from squadron_gen.runtime.approvals import signatures
+from squadron_gen.runtime.approvals.gate import (
     Answer,
     Field,
     Gate,
@@ -15,7 +15,7 @@ from squadron_gen.runtime.gates.answers import (
     decide,
     discard_unproven,
 )
-from squadron_gen.runtime.gates.trust import Trust, sign_start
+from squadron_gen.runtime.approvals.trust import Trust, sign_start
 from squadron_gen.runtime.journal.journal import Journal
 
 GATE = Gate(

@@ -12,14 +12,17 @@ from squadron_gen.common.editions import EDITION, edition_of
 from squadron_gen.common.errors import UserError
 from squadron_gen.project.programs import Program, execute_module
 from squadron_gen.runs.runnables import from_launch
-from squadron_gen.runtime.backend.pinning import pinned_commit, prepare_code
-from squadron_gen.runtime.backend.workspace_sync import CloneSource, CloneSync
-from squadron_gen.runtime.gates.answers import Answer, decide
+from squadron_gen.runtime.hosting.worker.pinning import pinned_commit
+from squadron_gen.runtime.hosting.worker.pinning import prepare_code
+from squadron_gen.runtime.hosting.worker.workspace import CloneSource
+from squadron_gen.runtime.hosting.worker.workspace import CloneSync
+from squadron_gen.runtime.approvals.gate import Answer
+from squadron_gen.runtime.approvals.gate import decide
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.stores import MemoryStore
-from squadron_gen.runtime.planning import plan_unattended
-from squadron_gen.runtime.replay import Invocation
-from squadron_gen.runtime.versions import Version
+from squadron_gen.runtime.session.replay import plan_unattended
+from squadron_gen.runtime.session.replay import Invocation
+from squadron_gen.runtime.approvals.versions import Version
 from squadron_gen.server.files import ServerFiles
 from tests.frozen.stored_runs import (
     FIRST,

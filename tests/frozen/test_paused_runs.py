@@ -8,12 +8,14 @@ from dataclasses import replace
 
 from squadron_gen.project.library import find_pipeline
 from squadron_gen.runs.runnables import from_launch
-from squadron_gen.runtime.backend.pinning import pinned_commit
-from squadron_gen.runtime.backend.workspace_sync import CloneSource, CloneSync
-from squadron_gen.runtime.gates.answers import Answer, decide
+from squadron_gen.runtime.hosting.worker.pinning import pinned_commit
+from squadron_gen.runtime.hosting.worker.workspace import CloneSource
+from squadron_gen.runtime.hosting.worker.workspace import CloneSync
+from squadron_gen.runtime.approvals.gate import Answer
+from squadron_gen.runtime.approvals.gate import decide
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.stores import MemoryStore
-from squadron_gen.runtime.planning import plan_unattended
+from squadron_gen.runtime.session.replay import plan_unattended
 from tests.frozen.stored_runs import FIRST, restore_journal, restore_repository, run_id
 from tests.lifecycle.conftest import builders, home, team  # noqa: F401
 from tests.support.hosts import git

@@ -10,7 +10,7 @@ from squadron_gen.project.library import find_pipeline
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.prompt_only import protocol
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.task.output import Reporter
 from tests.lifecycle.support import DESIGN, USER, append, commit, git, read, write
 from tests.lifecycle.team import CONCERNS, PASS
 

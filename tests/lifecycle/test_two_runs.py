@@ -2,7 +2,7 @@
 
 import pytest
 
-from squadron_gen.runtime.gates.answers import Refused
+from squadron_gen.runtime.approvals.gate import Refused
 from tests.lifecycle.builders import make_ready
 from tests.lifecycle.support import git
 

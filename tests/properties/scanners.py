@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 from squadron_gen.compiler.emit.expressions import format_string
-from squadron_gen.runtime.formatting import fill
+from squadron_gen.runtime.values.text import fill
 from squadron_gen.syntax.conditions import parse_condition
 from squadron_gen.syntax.diagnostics import ParseError
 from squadron_gen.syntax.placeholders import WrittenReference, scan

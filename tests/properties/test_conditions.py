@@ -93,7 +93,10 @@ def test_random_conditions(offline):
         {"id": f"s{n}", "when": text, "transform": "ran"}
         for n, (text, _) in enumerate(made)
     ]
-    sources = [{"id": "v", "transform": data}, {"id": "skipped", "when": False, "run": "ls"}]
+    sources = [
+        {"id": "v", "transform": data},
+        {"id": "skipped", "when": False, "run": "ls"},
+    ]
     statuses = offline(json.dumps({"name": "main", "steps": sources + steps})).statuses
     assert [
         (text, statuses[f"s{n}"] == "completed") for n, (text, _) in enumerate(made)

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from squadron_gen.project.programs import Invalid, Program
-from squadron_gen.runtime.gates.answers import Answer, decide
+from squadron_gen.runtime.approvals.gate import Answer, decide
 from tests.properties.pipelines import Maker
 from tests.support.offline import OfflineRun
 from tests.support.project import write_files

@@ -9,7 +9,7 @@ import pytest
 
 from squadron_gen.analysis.policy.enforcement import check_policy
 from squadron_gen.project.programs import Invalid, Program
-from squadron_gen.runtime.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case

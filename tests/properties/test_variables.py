@@ -12,13 +12,13 @@ from squadron_gen.compiler.emit.scopes import FlowExpressions
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import walk
 from squadron_gen.project.programs import Invalid, Program
-from squadron_gen.runtime.addresses import without_counts
-from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.result import COMPLETED, FAILED, Result
-from squadron_gen.runtime.session import Session
-from squadron_gen.runtime.session_parts import with_retries
+from squadron_gen.runtime.session.host import with_retries
+from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.values.addresses import without_counts
+from squadron_gen.runtime.values.control_flow import StepFailed
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
 from squadron_gen.syntax.diagnostics import Report
 
 SEEDS = range(int(os.environ.get("SQUADRON_TEST_SEEDS", "40")))
@@ -59,7 +59,9 @@ def pipeline(seed):
                     "branch": {"conditions": [arm], "default": steps(depth + 1)},
                     **retry,
                 }
-        readers.append((env := {}, "READ", "${%s.status | default(0)} ${%s.json | default(0)}"))
+        readers.append(
+            (env := {}, "READ", "${%s.status | default(0)} ${%s.json | default(0)}")
+        )
         return {"run": "true", "env": env}
 
     made = [*steps(0), *steps(0)]

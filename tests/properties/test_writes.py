@@ -9,7 +9,7 @@ import subprocess
 import pytest
 import yaml
 
-from squadron_gen.runtime.writes import authors
+from squadron_gen.runtime.task.writes import authors
 from tests.runtime.conftest import model  # noqa: F401
 from tests.support.bounded import (
     IDENTITY,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.task.output import Reporter
 from tests.support.model_server import ModelServer
 
 

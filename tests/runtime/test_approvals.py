@@ -4,9 +4,9 @@ import pytest
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runs.moved_folders import record_move
-from squadron_gen.runtime.gates.answers import Refused
-from squadron_gen.runtime.gates.rejections import RejectionStands
-from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.approvals.gate import Refused
+from squadron_gen.runtime.approvals.rejections import RejectionStands
+from squadron_gen.runtime.approvals.trust import Trust
 from tests.deploy.conftest import keys  # noqa: F401
 from tests.support.hosts import git
 

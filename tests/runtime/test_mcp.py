@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from squadron_gen.runtime import CommandTool, Step
-from squadron_gen.runtime.control_flow import StepFailed
-from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.task_context import RunChannel, TaskContext
-from squadron_gen.runtime.tools.toolbox import served_name
+from squadron_gen.runtime.task.context import RunChannel, TaskContext
+from squadron_gen.runtime.task.tools.toolbox import served_name
+from squadron_gen.runtime.values.control_flow import StepFailed
+from squadron_gen.runtime.values.place import Place
 from tests.support.hosts import free_port, git
 from tests.support.model_server import Say, call
 from tests.support.project import eventually, is_gone

@@ -5,7 +5,7 @@ import pytest
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.dry import dry_run
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.reporting import Reporter
+from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.testing import run_mocked
 
 SOURCES = """\
@@ -307,7 +307,9 @@ def test_new_work_in_an_older_run_fails_and_stays_failed(offline, reader):
 @pytest.mark.parametrize("reader", [READERS[n] for n in (0, 2, 7, 9, 11, 12, 15, 20)])
 def test_what_an_older_run_has_finished_replays(offline, monkeypatch, reader):
     with monkeypatch.context() as earlier:
-        earlier.setattr("squadron_gen.runtime.reading.note_missing", lambda _: None)
+        earlier.setattr(
+            "squadron_gen.runtime.session.reading.note_missing", lambda _: None
+        )
         text = with_steps(f"{{id: s, {reader.replace('touch ran $', 'echo $')}}}", GATE)
         run = offline(text, files=CHILD, edition=1)
     before = run.statuses["s"]

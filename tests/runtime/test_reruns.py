@@ -2,7 +2,7 @@
 
 import pytest
 
-from squadron_gen.runtime.journal.cut_off import (
+from squadron_gen.runtime.journal.drivers import (
     allow_rerun,
     mark_cut_off,
     unanswered_reruns,

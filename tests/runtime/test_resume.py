@@ -9,9 +9,9 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.runtime import Budget, Step, deferred
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.stores import MemoryStore
-from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.session_parts import Changed
-from squadron_gen.runtime.task_context import RunChannel, TaskContext
+from squadron_gen.runtime.session.host import Changed
+from squadron_gen.runtime.task.context import RunChannel, TaskContext
+from squadron_gen.runtime.values.place import Place
 
 PAUSING = """
 name: main

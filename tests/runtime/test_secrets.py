@@ -12,8 +12,8 @@ from squadron_gen.common.masking import REFERENCE, Masker
 from squadron_gen.common.values import json_or_text
 from squadron_gen.lifecycle import git
 from squadron_gen.project.programs import Invalid
-from squadron_gen.runtime.masking import KnownSecrets
-from squadron_gen.runtime.output_stream import OutputStream
+from squadron_gen.runtime.task.masking import KnownSecrets
+from squadron_gen.runtime.task.output import OutputStream
 from tests.support.model_server import ModelServer
 
 CHILD = "name: child\nsteps: [{id: a, run: 'printf %s \"$TOKEN\" > seen; cat seen'}]"

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from squadron_gen.runtime.gates.answers import Refused
-from squadron_gen.runtime.gates.trust import Trust
-from squadron_gen.runtime.session_parts import call_task
-from squadron_gen.runtime.tools.pending import approved_in
+from squadron_gen.runtime.approvals.gate import Refused
+from squadron_gen.runtime.approvals.trust import Trust
+from squadron_gen.runtime.journal.records import approved_in
+from squadron_gen.runtime.session.host import call_task
 from tests.deploy.conftest import keys  # noqa: F401
 from tests.support.hosts import git
 from tests.support.model_server import Fail, Say, call

@@ -9,16 +9,17 @@ import pytest
 from squadron_gen.agents.protocol import AgentEvent, Usage
 from squadron_gen.cli.output.log_views import LogLines, LogText
 from squadron_gen.runs.logs import execution_to_json
-from squadron_gen.runtime import transcript, transcript_writer
-from squadron_gen.runtime.backend import artifacts
-from squadron_gen.runtime.executions import executions
+from squadron_gen.runtime.hosting import artifacts
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.stores import MemoryStore, PrefectUnavailable
 from squadron_gen.runtime.journal.transcripts import TranscriptStore, in_order
-from squadron_gen.runtime.outcome import usage_in
-from squadron_gen.runtime.place import Place
-from squadron_gen.runtime.result import COMPLETED, Result
-from squadron_gen.runtime.task_context import RunChannel, TaskContext
+from squadron_gen.runtime.session.executions import executions
+from squadron_gen.runtime.session.outcome import usage_in
+from squadron_gen.runtime.task import transcript
+from squadron_gen.runtime.task import transcript as transcript_writer
+from squadron_gen.runtime.task.context import RunChannel, TaskContext
+from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.result import COMPLETED, Result
 from tests.support.model_server import KEY, Fail, call
 
 AGENT = (

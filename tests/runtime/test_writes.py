@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from squadron_gen.project.programs import Program
+from squadron_gen.runtime.approvals.versions import Version
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.run_files import RunFiles
-from squadron_gen.runtime.session_parts import Changed
-from squadron_gen.runtime.versions import Version
-from squadron_gen.runtime.writes import authors
+from squadron_gen.runtime.session.host import Changed
+from squadron_gen.runtime.session.run_files import RunFiles
+from squadron_gen.runtime.task.writes import authors
 from tests.support.bounded import (
     FILES,
     IDENTITY,

@@ -2,12 +2,12 @@
 
 from squadron_gen.agents.protocol import Turn
 from squadron_gen.project.programs import execute_module
-from squadron_gen.runtime.control_flow import StepFailed
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.probing import action_of
-from squadron_gen.runtime.result import COMPLETED, FAILED, Result
-from squadron_gen.runtime.session import Session
+from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.task.step import action_of
+from squadron_gen.runtime.values.control_flow import StepFailed
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
 
 BASE = {"root": "/project", "branch": "main", "commit": "c" * 40}
 TREE = {"base": BASE, "folder": "/worktrees/a", "branch": "squadron/a"}

@@ -8,14 +8,14 @@ from squadron_gen.project.programs import Program
 from squadron_gen.runs.forks import inherit, reusable_work
 from squadron_gen.runs.planner import Planner
 from squadron_gen.runs.runnables import from_program
-from squadron_gen.runtime.gates.answers import Answer, decide
-from squadron_gen.runtime.journal.cut_off import mark_cut_off
+from squadron_gen.runtime.approvals.gate import Answer, decide
+from squadron_gen.runtime.journal.drivers import mark_cut_off
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.stores import MemoryStore
-from squadron_gen.runtime.reporting import Reporter
-from squadron_gen.runtime.session import Session
-from squadron_gen.runtime.session_parts import Host, call_task, with_retries
+from squadron_gen.runtime.session.host import Host, call_task, with_retries
+from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.task.output import Reporter
 from tests.support.project import write_files
 
 

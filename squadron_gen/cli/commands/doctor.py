@@ -67,7 +67,7 @@ def command(
 
 def _block_exists(name: str) -> bool:
     with options.connected():
-        from squadron_gen.runtime.backend.prefect_blocks import load_secret
+        from squadron_gen.runtime.journal.prefect_blocks import load_secret
 
         try:
             load_secret(name)

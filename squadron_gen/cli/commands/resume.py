@@ -90,7 +90,7 @@ def command(
         from squadron_gen.cli.driving import drive, follow
         from squadron_gen.runs import resuming
         from squadron_gen.runs.runnables import from_launch
-        from squadron_gen.runtime.gates.answers import Answer
+        from squadron_gen.runtime.approvals.gate import Answer
 
         name = runs[0] if runs else None
         run = resuming.locate(connection, name, token, program, is_answer=bool(approve))

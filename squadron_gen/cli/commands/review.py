@@ -11,7 +11,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, JsonMap
 
 if TYPE_CHECKING:
-    from squadron_gen.runtime.result import Result
+    from squadron_gen.runtime.values.result import Result
 
 
 @click.command("review")
@@ -86,11 +86,10 @@ def _review(
     from squadron_gen.lifecycle.documents.project import project_folder
     from squadron_gen.lifecycle.reviews.reviewing import check_review
     from squadron_gen.lifecycle.workspace import Workspace
-    from squadron_gen.runtime.control_flow import StepFailed
-    from squadron_gen.runtime.notes import Notes
-    from squadron_gen.runtime.place import Place
-    from squadron_gen.runtime.step import Step
-    from squadron_gen.runtime.task_context import RunChannel, TaskContext
+    from squadron_gen.runtime.task.context import RunChannel, TaskContext
+    from squadron_gen.runtime.task.step import Step
+    from squadron_gen.runtime.values.control_flow import StepFailed
+    from squadron_gen.runtime.values.place import Notes, Place
 
     progress = Progress(verbose=verbose)
     link, notes = RunChannel(reporter=progress), Notes(step="review")

@@ -76,7 +76,7 @@ def list_runs(
         from squadron_gen.runs.costs import spending_of, total
         from squadron_gen.runs.history import open_problems, rejected_gates, summary
         from squadron_gen.runs.lookup import pipeline_names, recent_runs
-        from squadron_gen.runtime.outcome import usage_to_envelope
+        from squadron_gen.runtime.session.outcome import usage_to_envelope
 
         name_of = pipeline_names(connection.client)
         runs = recent_runs(connection.client, pipeline, since=since)
@@ -169,8 +169,8 @@ def fork(
         from squadron_gen.runs import forks
         from squadron_gen.runs.lookup import find_run
         from squadron_gen.runs.runnables import from_launch
-        from squadron_gen.runtime.checkouts.resuming import require_folder
-        from squadron_gen.runtime.masking import with_stored_arguments
+        from squadron_gen.runtime.session.replay import require_folder
+        from squadron_gen.runtime.task.masking import with_stored_arguments
 
         old = find_run(connection.client, run)
         if old.flow_run.deployment_id:

@@ -13,8 +13,8 @@ import click
 from squadron_gen.cli.output.terminal import Progress, printable
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json, as_text
-from squadron_gen.runtime.gates.answers import Answer, Field, Gate
-from squadron_gen.runtime.result import shorten
+from squadron_gen.runtime.approvals.gate import Answer, Field, Gate
+from squadron_gen.runtime.values.result import shorten
 
 _QUESTION = 'Approve? (yes, no or later; or with a comment, "no: why")'
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")

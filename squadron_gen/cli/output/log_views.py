@@ -9,9 +9,9 @@ from squadron_gen.cli.output.results import describe_usage, print_json
 from squadron_gen.cli.output.terminal import printable
 from squadron_gen.common.values import JsonMap, int_at, text_at
 from squadron_gen.runs.logs import entry_to_json
-from squadron_gen.runtime.executions import KILLED, RUNNING, ExecutionLog
-from squadron_gen.runtime.outcome import moment
-from squadron_gen.runtime.transcript_text import blocks, indented, spent
+from squadron_gen.runtime.session.executions import KILLED, RUNNING, ExecutionLog
+from squadron_gen.runtime.session.outcome import moment
+from squadron_gen.runtime.session.transcript_text import blocks, indented, spent
 
 
 class LogLines:

@@ -13,18 +13,22 @@ from squadron_gen.cli.output.terminal import mark_of, printable, seconds
 from squadron_gen.common.json_pieces import json_pieces
 from squadron_gen.common.limits import MIB
 from squadron_gen.common.values import ABSENT, Json, as_text, dig, int_at, list_at
-from squadron_gen.runtime.gates.answers import Gate, needs_name
-from squadron_gen.runtime.gates.commands import answer_command, approval_command
-from squadron_gen.runtime.gates.trust import Trust
+from squadron_gen.runtime.approvals.gate import (
+    Gate,
+    answer_command,
+    approval_command,
+    needs_name,
+)
+from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.outcome import (
+from squadron_gen.runtime.session.outcome import (
     LOGS_HINT,
     Outcome,
     pause_note,
     usage_to_envelope,
 )
-from squadron_gen.runtime.result import COMPLETED, shorten
+from squadron_gen.runtime.values.result import COMPLETED, shorten
 
 # JSON leaves these as they are, yet a terminal obeys them or a reader ends a line there.
 _UNESCAPED = re.compile("[\x7f-\x9f\u2028\u2029]")

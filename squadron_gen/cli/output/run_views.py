@@ -18,7 +18,7 @@ from squadron_gen.common.values import (
     number_at,
     text_at,
 )
-from squadron_gen.runtime.outcome import LOGS_HINT, closing_note, pause_note
+from squadron_gen.runtime.session.outcome import LOGS_HINT, closing_note, pause_note
 
 _VALUE_WIDTH = 100
 

@@ -16,8 +16,8 @@ from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import ABSENT, as_text
-from squadron_gen.runtime.reporting import Reporter
-from squadron_gen.runtime.result import Result, shorten
+from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.values.result import Result, shorten
 
 _MARKS = {
     "completed": ("✓", "green"),

@@ -11,15 +11,14 @@ from squadron_gen.common.values import as_text
 from squadron_gen.lifecycle import summaries
 from squadron_gen.lifecycle.documents import slices
 from squadron_gen.lifecycle.phases import PreparedPhase
-from squadron_gen.runtime.actions.bookkeeping import CommitWork, Devlog
-from squadron_gen.runtime.actions.commands import Command
-from squadron_gen.runtime.actions.dispatches import Dispatch, Phase
-from squadron_gen.runtime.actions.questions import Question
-from squadron_gen.runtime.actions.reviews import ReviewAction
-from squadron_gen.runtime.actions.revisions import Revision
-from squadron_gen.runtime.actions.summaries import Compact, Restore, Summarise
-from squadron_gen.runtime.result import Result
-from squadron_gen.runtime.task_context import Action, TaskContext
+from squadron_gen.runtime.task.agent import Question
+from squadron_gen.runtime.task.context import Action, TaskContext
+from squadron_gen.runtime.task.project.bookkeeping import CommitWork, Devlog
+from squadron_gen.runtime.task.project.dispatch import Dispatch, Phase, Revision
+from squadron_gen.runtime.task.project.review import ReviewAction
+from squadron_gen.runtime.task.project.summary import Compact, Restore, Summarise
+from squadron_gen.runtime.task.shell import Command
+from squadron_gen.runtime.values.result import Result
 
 _WHEN = {
     "always": "Whatever the verdict",

@@ -18,27 +18,11 @@ from squadron_gen.lifecycle.serialisation import from_json, to_json
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.prompt_only import instructions
 from squadron_gen.runs.prompt_only.instructions import Instruction
-from squadron_gen.runtime import addresses
-from squadron_gen.runtime.actions.bookkeeping import CommitWork
-from squadron_gen.runtime.actions.dispatches import Phase
-from squadron_gen.runtime.actions.project_action import judged
-from squadron_gen.runtime.actions.reviews import ReviewAction
-from squadron_gen.runtime.control_flow import StepFailed, Waiting
-from squadron_gen.runtime.gates.answers import Answer, Gate, decide
+from squadron_gen.runtime.approvals.gate import Answer, Gate, decide
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records, TimedDecision
-from squadron_gen.runtime.outcome import Outcome
-from squadron_gen.runtime.probing import action_of
-from squadron_gen.runtime.reporting import Reporter
-from squadron_gen.runtime.result import (
-    COMPLETED,
-    Result,
-    result_from_json,
-    result_to_json,
-)
-from squadron_gen.runtime.session import Session
-from squadron_gen.runtime.session_parts import (
+from squadron_gen.runtime.session.host import (
     Host,
     Leaf,
     Values,
@@ -46,7 +30,23 @@ from squadron_gen.runtime.session_parts import (
     recorded_decision,
     with_retries,
 )
-from squadron_gen.runtime.task_context import Action, TaskContext
+from squadron_gen.runtime.session.outcome import Outcome
+from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.task.context import Action, TaskContext
+from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.task.project.base import judged
+from squadron_gen.runtime.task.project.bookkeeping import CommitWork
+from squadron_gen.runtime.task.project.dispatch import Phase
+from squadron_gen.runtime.task.project.review import ReviewAction
+from squadron_gen.runtime.task.step import action_of
+from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
+from squadron_gen.runtime.values.result import (
+    COMPLETED,
+    Result,
+    result_from_json,
+    result_to_json,
+)
 
 Perform = Callable[[], Result]
 # For a checkpoint of the step that pauses the run. With None from it, the run waits.

@@ -1,1 +1,1 @@
-"""The journal: what a run has done, where that is kept, and who may add to it."""
+"""A run's records, and the stores that keep them."""

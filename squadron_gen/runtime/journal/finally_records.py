@@ -5,9 +5,9 @@ that, and a container's record once it has run itself. The marks are the run's, 
 they outlast a void of that record.
 """
 
-from squadron_gen.runtime import addresses
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.values import addresses
 
 FINALLY = "finally"
 # The numbers of the two `cancel` records.

@@ -1,19 +1,21 @@
-"""A run's write-once records, by kind and address."""
+"""A run's write-once records, and those that the present pass has yet to replay."""
 
 import hashlib
+import itertools
 import json
 import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias, TypeVar, cast
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.json_pieces import json_pieces
 from squadron_gen.runtime.journal import result_storage
-from squadron_gen.runtime.journal.records import WORK, Kind, Record, Records
+from squadron_gen.runtime.journal.records import WORK, Kind, Record, Records, WorkRecord
 from squadron_gen.runtime.journal.stores import MemoryStore, Store, Stored
+from squadron_gen.runtime.values import addresses
 
 FORMAT = 1
 # A request escapes the text once more, and must stay below Prefect Cloud's 5 MiB.
@@ -214,3 +216,37 @@ class Journal:
             keys.update(record.get("keys", ()))
             keys.difference_update(record.get("confirmed", ()))
         return keys
+
+
+class PendingRecords:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.provisional = journal.provisional()
+        self.unmet = {
+            key: record
+            for key, record in journal.current(*WORK).items()
+            if not addresses.is_aside(record["address"])
+        }
+        self._within = Counter(
+            s for record in self.unmet.values() for s in _scopes(record)
+        )
+        self._lock = threading.Lock()
+
+    def meet(self, kind: Kind[R], address: str) -> R | None:
+        with self._lock:
+            if record := self.unmet.pop(self._journal.key(kind, address), None):
+                self._within.subtract(_scopes(record))
+        return cast("R | None", record) or self._journal.get(kind, address)
+
+    def void(self, doomed: Collection[str]) -> None:
+        """Void these addresses in the middle of a pass, which will then not meet them."""
+        for address, kind in itertools.product(doomed, WORK):
+            self.meet(kind, address)
+        self._journal.void(doomed)
+
+    def has_within(self, scope: str) -> bool:
+        return self._within[scope] > 0
+
+
+def _scopes(record: WorkRecord) -> Iterable[str]:
+    return addresses.scopes_around(record["address"] + "/")

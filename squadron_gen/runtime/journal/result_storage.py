@@ -5,7 +5,7 @@ import secrets
 from typing import Any
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.runtime.backend.prefect_blocks import call_storage
+from squadron_gen.runtime.journal.prefect_blocks import call_storage
 
 # What Prefect may know of a result: enough to list steps and add up their cost.
 _HARMLESS = ("status", "duration", "exit_code", "usage")

@@ -1,0 +1,1 @@
+"""Questions, answers and signatures, and what a yes covers."""

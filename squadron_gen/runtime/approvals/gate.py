@@ -1,0 +1,256 @@
+"""A gate's question, how to answer it, and how an answer becomes its one decision."""
+
+import re
+import shlex
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.values import Json, as_text, parse_number
+from squadron_gen.runtime.approvals.trust import Trust
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Decision, GateRecord, Records
+
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Field:
+    """One value that the approver gives."""
+
+    name: str
+    type: Literal["string", "number", "boolean", "select"] = "string"
+    label: str | None = None
+    description: str | None = None
+    required: bool = True
+    default: Json = None
+    options: Sequence[str] | None = None
+    validation: str | None = None
+
+    def read(self, value: Json) -> Json:
+        """The value to keep, or None for none. Raises ValueError with the reason."""
+        if value is None or value == "":
+            if self.default is None and self.required:
+                raise ValueError(f'"{self.name}" is required')
+            return self.default
+        text, wanted = as_text(value), "text"
+        if self.type == "number":
+            if (number := parse_number(text)) is not None:
+                return number
+            wanted = "a number"
+        elif self.type == "boolean":
+            if text in _BOOLEANS:
+                return _BOOLEANS[text]
+            wanted = "true or false"
+        elif self.type == "select":
+            if text in (self.options or ()):
+                return text
+            wanted = f"one of {', '.join(self.options or ())}"
+        elif isinstance(value, str):
+            if self._matches(value):
+                return value
+            wanted = f"text that matches {self.validation}"
+        raise ValueError(f'"{self.name}" must be {wanted}, not "{text}"')
+
+    def _matches(self, text: str) -> bool:
+        if not self.validation:
+            return True
+        # Unlike `re`, it can give up on an expression that backtracks without end.
+        import regex
+
+        # Python's "$" would let a final newline through.
+        pattern = re.sub(r"(?<!\\)\$\Z", r"\\Z", self.validation)
+        try:
+            return bool(regex.search(pattern, text, timeout=1))
+        except TimeoutError:
+            raise ValueError(
+                f'"{self.name}" could not be checked against {self.validation} in a second'
+            ) from None
+
+    def to_json(self) -> dict[str, Json]:
+        """The keys are stored data: a gate's fingerprint and signature cover them."""
+        data = {
+            "name": self.name,
+            "type": self.type,
+            "label": self.label,
+            "description": self.description,
+            "required": self.required,
+            "default": self.default,
+            "options": self.options,
+            "validation": self.validation,
+        }
+        return {key: value for key, value in data.items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    """A question that has been put. It is fixed from then on."""
+
+    address: str
+    id: str
+    prompt: str
+    preview: Json = None
+    items: Json = None
+    input_fields: Sequence[Field] = ()
+    approvers: Sequence[str] = ()
+    required_approvers: Sequence[str] = ()
+    allow_self_approval: bool = True
+    deadline: float | None = None
+    token: str = ""
+
+    @property
+    def short_id(self) -> str:
+        return self.token[-8:]
+
+    @property
+    def allowed_names(self) -> Sequence[str]:
+        """Who may approve. With none, anyone may."""
+        return self.required_approvers or self.approvers
+
+    def shown(self) -> dict[str, Json]:
+        """What the approver sees, under the envelope's names."""
+        optional = {
+            "preview": self.preview,
+            "items": self.items,
+            "inputFields": [each.to_json() for each in self.input_fields] or None,
+            "requiredApprovers": list(self.required_approvers) or None,
+        }
+        return {"prompt": self.prompt} | {
+            k: v for k, v in optional.items() if v is not None
+        }
+
+    def to_json(self) -> dict[str, Json]:
+        return {key: value for key, value in asdict(self).items() if key != "address"}
+
+    @classmethod
+    def from_record(cls, record: GateRecord) -> "Gate":
+        stored: dict[str, Any] = dict(record)
+        stored["input_fields"] = [Field(**each) for each in stored["input_fields"]]
+        return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
+
+    def has_expired(self, at: float) -> bool:
+        return self.deadline is not None and at > self.deadline
+
+
+@dataclass(frozen=True)
+class Answer:
+    approved: bool
+    by: str | None = None
+    input: Mapping[str, Json] = field(default_factory=dict)
+    via: str = "command line"
+    at: float = field(default_factory=time.time)
+    # The SSH key to sign it with.
+    key: Path | None = None
+    comment: str = ""
+
+
+class Refused(UserError):
+    """An answer that cannot be taken. The gate goes on waiting."""
+
+
+def check_approver(gate: Gate, name: str | None, initiator: str | None) -> None:
+    if gate.allowed_names and name not in gate.allowed_names:
+        who = f'"{name}" may not approve' if name else "a name is needed to approve"
+        raise Refused(
+            f'{who} "{gate.id}"; it takes one of: {", ".join(gate.allowed_names)}'
+        )
+    if not gate.allow_self_approval and name and _is_same_name(name, initiator):
+        raise Refused(f'"{name}" started this run, so may not approve "{gate.id}"')
+
+
+def _is_same_name(name: str, other: str | None) -> bool:
+    return name.strip().casefold() == (other or "").strip().casefold()
+
+
+def needs_name(gate: Gate, initiator: str | None) -> bool:
+    """Whether only a name could show that the approver did not start the run."""
+    return bool(initiator) and not gate.allow_self_approval
+
+
+def unchecked_rule(gate: Gate, initiator: str | None, trust: Trust) -> str | None:
+    """The warning for a gate that forbids self-approval in a run that names no starter."""
+    if gate.allow_self_approval or initiator or trust.signers or trust.unattended:
+        return None
+    return (
+        f'"{gate.id}" forbids self-approval, which cannot be checked: the starter of this'
+        " run is unknown. Start runs with `squadron run`"
+    )
+
+
+def _checked_input(gate: Gate, given: Mapping[str, Json]) -> dict[str, Json]:
+    names, values = [each.name for each in gate.input_fields], {}
+    reasons = [
+        f'"{gate.id}" has no field "{name}"; {suggest(name, names)}'
+        for name, value in given.items()
+        if name not in names and value is not None
+    ]
+    for each in gate.input_fields:
+        try:
+            values[each.name] = each.read(given.get(each.name))
+        except ValueError as error:
+            reasons.append(str(error))
+    if reasons:
+        raise Refused("; ".join(reasons))
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) -> bool:
+    """Record the decision. False if the gate had one already."""
+    if gate.has_expired(answer.at):
+        return expire(journal, gate)
+    decision: Decision = {"approved": answer.approved, "by": answer.by}
+    if comment := answer.comment.strip():
+        decision["comment"] = comment
+    if answer.approved:
+        check_approver(gate, answer.by, initiator)
+        if needs_name(gate, initiator) and not (answer.by or "").strip():
+            raise Refused(
+                f'a name is needed to approve "{gate.id}", which "{initiator}" may not'
+                " do, having started this run; someone else gives theirs with --as NAME"
+            )
+        values = _checked_input(gate, answer.input)
+        if gate.input_fields:
+            decision["input"] = values
+    trust = Trust.read(journal)
+    if answer.key and trust.signers:
+        decision["signature"] = trust.sign(answer.key, gate, decision)
+    if objection := trust.objection(journal, gate, decision):
+        raise Refused(objection)
+    return journal.claim(
+        Records.DECISION, gate.address, **decision, via=answer.via, at=answer.at
+    )
+
+
+def discard_unproven(journal: Journal, gate: Gate, trust: Trust) -> str | None:
+    """Anyone who can reach Prefect can write a record. Returns why one was removed."""
+    decision = journal.get(Records.DECISION, gate.address)
+    if objection := decision and trust.objection(journal, gate, decision):
+        journal.forget("decision", gate.address)
+    return objection or None
+
+
+def expire(journal: Journal, gate: Gate) -> bool:
+    rejection = {"approved": False, "by": None, "reason": "timeout", "via": "deadline"}
+    return journal.claim(Records.DECISION, gate.address, **rejection, at=gate.deadline)
+
+
+def answer_command(gate: Gate) -> str:
+    """To be followed by yes or no."""
+    return f"squadron resume --token {gate.token} --approve"
+
+
+def approval_command(gate: Gate, *, signed: bool, named: bool) -> str:
+    """With an option for each thing that a yes has to come with."""
+    words = ["yes"]
+    if gate.allowed_names or signed or named:
+        words += ["--as", next(iter(gate.allowed_names), "NAME")]
+    if signed:
+        words += ["--key", "FILE"]
+    for each in gate.input_fields:
+        if each.required and each.default is None:
+            example = each.options[0] if each.options else each.type.upper()
+            words += ["--input", f"{each.name}={example}"]
+    return f"{answer_command(gate)} {shlex.join(words)}"

@@ -1,1 +1,0 @@
-"""The steps that hold other steps. They run in the flow's process, never as tasks."""

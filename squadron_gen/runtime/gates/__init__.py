@@ -1,1 +1,0 @@
-"""Questions for people, and the proof of who answered them."""

@@ -1,0 +1,428 @@
+"""Host a pass in a Prefect flow run, and give that the state which the pass came to."""
+
+import json
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import (
+    ExitStack,
+    contextmanager,
+    suppress,
+)
+from pathlib import Path
+from typing import Any, NoReturn, cast
+from uuid import UUID
+
+from opentelemetry import trace
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import State, StateType
+from prefect.exceptions import Abort, ObjectNotFound, Pause, TerminationSignal
+from prefect.input.run_input import keyset_from_paused_state
+from prefect.states import Cancelled, Paused, Suspended
+from prefect.utilities.urls import url_for
+from pydantic import PrivateAttr
+
+from squadron_gen import events
+from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.settings import get_setting
+from squadron_gen.common.values import Json
+from squadron_gen.lifecycle.git.secret_scan import SecretFound
+from squadron_gen.runtime.approvals import forms
+from squadron_gen.runtime.approvals.gate import (
+    Gate,
+    approval_command,
+    discard_unproven,
+    needs_name,
+    unchecked_rule,
+)
+from squadron_gen.runtime.approvals.trust import Trust
+from squadron_gen.runtime.approvals.versions import Version
+from squadron_gen.runtime.hosting import artifacts
+from squadron_gen.runtime.hosting.events import EventPublisher
+from squadron_gen.runtime.hosting.flow_runs import (
+    INTERRUPTED,
+    SPENDING,
+    ProgressLabels,
+    flow_context,
+    has_been_cancelled,
+    write_spending,
+)
+from squadron_gen.runtime.hosting.graph import Graph
+from squadron_gen.runtime.hosting.settings import Hosting, in_environment
+from squadron_gen.runtime.hosting.tasks import TaskSubmitter
+from squadron_gen.runtime.hosting.worker import recovery
+from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
+from squadron_gen.runtime.hosting.worker.workspace import CloneSync
+from squadron_gen.runtime.journal.drivers import DriverClaim, mark_cut_off
+from squadron_gen.runtime.journal.finally_records import (
+    REQUESTED,
+    SETTLED,
+    owes_finally,
+)
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.prefect_blocks import open_storage
+from squadron_gen.runtime.journal.prefect_store import reaching
+from squadron_gen.runtime.journal.records import Records, TimedDecision
+from squadron_gen.runtime.journal.stores import PrefectUnavailable
+from squadron_gen.runtime.session.host import (
+    Host,
+    Leaf,
+    TaskRun,
+    Values,
+    recorded_decision,
+)
+from squadron_gen.runtime.session.outcome import (
+    Outcome,
+    PipelineFailed,
+    logs_of_failure,
+    pause_note,
+    spending_in,
+)
+from squadron_gen.runtime.session.replay import Plan
+from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.task.context import TaskContext, end_leftovers
+from squadron_gen.runtime.task.output import Reporter, WithoutOurTracebacks, log
+from squadron_gen.runtime.values.result import Result
+
+_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+
+
+def start_exporting() -> bool:
+    """False if that is asked for and the extra is missing. A provider that is set stays."""
+    is_unset = isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    if not (is_unset and any(map(os.environ.get, _ENDPOINTS))):
+        return True
+    try:
+        from opentelemetry.exporter.otlp.proto.http import trace_exporter
+        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.trace import TracerProvider, export
+    except ImportError:
+        return False
+    service = {"service.name": os.environ.get("OTEL_SERVICE_NAME", "squadron")}
+    provider = TracerProvider(resource=Resource.create(service))
+    exporter = trace_exporter.OTLPSpanExporter()
+    provider.add_span_processor(export.BatchSpanProcessor(exporter))
+    trace.set_tracer_provider(provider)
+    return True
+
+
+class _CompletedOutcome(State[Outcome]):
+    """Prefect takes a message only from a state that the flow returns.
+
+    Whoever calls the flow gets the outcome out of it. Code in the flow's own body gets
+    this, so it has the outcome's attributes too.
+    """
+
+    _outcome: Outcome = PrivateAttr()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            return super().__getattr__(name)  # type: ignore[misc]
+        return getattr(self._outcome, name)
+
+
+def completed_with_message(outcome: Outcome) -> Outcome:
+    state = _CompletedOutcome(
+        type=StateType.COMPLETED,
+        message=outcome.note,
+        data=outcome,
+    )
+    state._outcome = outcome
+    return cast(Outcome, state)
+
+
+for _name in ("prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_name).addFilter(WithoutOurTracebacks())
+# On import, since Prefect begins a flow's span before it calls the flow.
+_TRACES = start_exporting()
+_LONGEST_SLEEP = 300
+
+
+class PrefectHost(Host):
+    keeps_time = True
+
+    def __init__(
+        self,
+        client: SyncPrefectClient,
+        run_id: UUID,
+        driver: DriverClaim,
+        parameters: Values,
+        reporter: Reporter | None = None,
+        deployed: DeployedPass | None = None,
+    ) -> None:
+        self._client, self._id, self._driver = client, run_id, driver
+        self._journal, self._deployed = driver.journal, deployed
+        self.session = session = Session(
+            str(run_id),
+            self._journal,
+            Launch.read(self._journal),
+            parameters,
+            reporter,
+            approver=self._verified_decision,
+            host=self,
+            mode="run",
+            concurrent=True,
+            checks_actions=True,
+        )
+        self._initiator = session.launch.initiator
+        self._refusals = forms.take_form_answers(self._journal, self._initiator)
+        self._unchecked: set[str] = set()
+        self._graph = Graph(run_id, self._journal)
+        # Set once the flow's body has ended, though a task may still be winding down.
+        self.concluded = threading.Event()
+        self._progress = (
+            ProgressLabels(client, run_id, session.link.ledger) if deployed else None
+        )
+        self._unsaved: set[str] = set()
+        self._is_closed = False
+        if driver.number > 1:
+            with reaching(client.api_url):
+                client.update_flow_run_labels(run_id, {SPENDING: ""})
+        driver.watch(self._is_to_stop, session.link.stop)
+
+    def _is_to_stop(self) -> bool:
+        """A run with a `finally` is cancelled by a record, since a worker would kill it."""
+        session, journal = self.session, self._journal
+        if self._progress:
+            self._progress.send()
+        if has_been_cancelled(self._client, self._id):
+            return True
+        if session.is_cancelled or not session.has_finally:
+            return False
+        # A run that has come to its own end is left to clean up.
+        return not session.own_status and bool(journal.fetch(Records.CANCEL, REQUESTED))
+
+    def begin(self, version: Version, plan: Plan | None) -> None:
+        """`plan` is None unless this pass resumes the run."""
+        session = self.session
+        sync = self._deployed and self._deployed.sync
+        session.track(version, is_own_clone=isinstance(sync, CloneSync))
+        for address in plan.frontier if plan and self._driver.follows_crash else ():
+            if end_leftovers(session.run_id, address):
+                session.warn(f'"{address}" was still running from before, and is ended')
+        if plan and self._driver.follows_crash and not session.is_cancelled:
+            mark_cut_off(self._journal, plan.frontier, self._driver.number)
+        for reason in self._refusals.values() if plan else ():
+            session.warn(f"the answer given in Prefect was not taken: {reason}")
+
+    @contextmanager
+    def in_flow(self, hosting: Hosting) -> Iterator[None]:
+        """Take up what only the module knows. Entered in the flow, before any step."""
+        session, run = self.session, flow_context().flow_run
+        by = run.created_by.type if run.created_by else None
+        unattended = run.auto_scheduled or by == "AUTOMATION"
+        self._trust = Trust(session.run_id, hosting.signers, unattended)
+        self._trust.publish(self._journal)
+        sync = self._deployed and self._deployed.sync
+        hosting = in_environment(hosting, self._journal)
+        self._saves_work = hosting.save_work or not isinstance(sync, CloneSync)
+        if hosting.results:
+            open_storage(hosting.results)
+        self._journal.result_storage = hosting.results
+        self._notices = EventPublisher(self._client, run, session.launch.pipeline)
+        if not _TRACES:
+            session.warn('spans are not exported: the "otel" extra is not installed')
+        with ExitStack() as stack:
+            stack.enter_context(events.listening(self._notices.forward))
+            session.performer = TaskSubmitter(session, self._client, self._graph, stack)
+            yield
+
+    def _verified_decision(self, gate: Gate) -> TimedDecision | None:
+        if gate.id not in self._unchecked and (
+            warning := unchecked_rule(gate, self._initiator, self._trust)
+        ):
+            self._unchecked.add(gate.id)
+            self.session.warn(warning)
+        # Another process may have answered since the journal was read.
+        if not self._journal.get(Records.DECISION, gate.address):
+            self._journal.fetch(Records.DECISION, gate.address)
+        if objection := discard_unproven(self._journal, gate, self._trust):
+            self._refusals[gate.address] = objection
+            self.session.warn(f"an answer was not taken: {objection}")
+        return recorded_decision(self._journal, gate)
+
+    def is_waiting(self, other_run: str) -> bool:
+        with reaching(self._client.api_url), suppress(ValueError, ObjectNotFound):
+            other = self._client.read_flow_run(UUID(other_run))
+            return bool(other.state and not other.state.is_final())
+        return False
+
+    def sees(self, context: TaskContext) -> None:
+        if sync := self._deployed and self._deployed.sync:
+            sync.watch(context)
+
+    def starts(self, address: str) -> None:
+        if self._progress:
+            self._progress.at(address)
+
+    def has_run(
+        self, address: str, kind: ActionKind, result: Result
+    ) -> dict[str, Json]:
+        if self._progress:
+            self._progress.ended(address)
+        if not (sync := self._deployed and self._deployed.sync):
+            return {}
+        may_write = kind.has(Trait.WRITES | Trait.COMMAND)
+        try:
+            return {"is_saved": sync.after_step(result, may_write=may_write)}
+        except (PrefectUnavailable, SecretFound):
+            raise
+        except UserError as error:
+            if (cause := str(error)) not in self._unsaved:
+                self._unsaved.add(cause)
+                self.session.warn(
+                    f"{cause}. The run goes on, but a lost worker loses that work"
+                )
+            return {}
+
+    def name_task_run(self, task_run: TaskRun, task: Leaf) -> None:
+        self._graph.place(task_run, self.session.rows[task_run.address].id, task.name)
+
+    def show(
+        self, task_run: TaskRun, outcome: str, value: Json, *, is_new: bool
+    ) -> frozenset[str]:
+        address = task_run.address
+        # The runtime's own gates, such as the budget's, are no steps.
+        if not (row := self.session.rows.get(address)):
+            return task_run.upstream
+        self._graph.place(task_run, row.id)
+        if is_new:
+            self._graph.show(address, row.id, outcome, value)
+        return frozenset([str(self._graph.id_of(address))])
+
+    def wait(self, seconds: float) -> None:
+        self.session.link.stop.wait(seconds)
+
+    def suspends_for(self, seconds: float) -> bool:
+        if not (self._deployed and self._deployed.can_suspend and self._saves_work):
+            return False
+        longest = get_setting("wait.suspend_after", Path(self.session.launch.cwd))
+        return seconds > (_LONGEST_SLEEP if longest is None else int(longest))
+
+    def url(self) -> str:
+        return url_for("flow-run", self._id) or ""
+
+    def conclude(self, outcome: Outcome | None) -> None:
+        try:
+            if self._deployed:
+                session = self.session
+                is_last = session.is_cancelled and not session.link.stop.is_set()
+                self._deployed.save_work(outcome, session.warn, is_last=is_last)
+            with reaching(self._client.api_url):
+                if outcome:
+                    self._raise_for(outcome)
+                elif self._deployed and isinstance(
+                    self.session.error, TerminationSignal
+                ):
+                    self._hand_back()
+        finally:
+            self.concluded.set()
+
+    def _hand_back(self) -> None:
+        """Unless the signal came because the run has been given another state."""
+        if self._client.read_flow_run(self._id).state_type == StateType.RUNNING:
+            self.close()
+            recovery.hand_back(self._client, self._id, self._journal)
+            raise Abort("the worker is stopping") from None
+
+    def flow_result(self, outcome: Outcome) -> Outcome:
+        return completed_with_message(outcome) if outcome.note else outcome
+
+    def _raise_for(self, outcome: Outcome) -> None:
+        if self._driver.superseded:
+            outcome.status = "cancelled"
+            outcome.error = "another process took over this run"
+            raise Abort(outcome.error)
+        if outcome.status == "failed":
+            redone = (self._journal.get(Records.STEP, a) for a in self.session.redo)
+            outcome.logs = logs_of_failure(outcome.run_id, redone)
+            if self._progress:
+                self._progress.at(self.session.failed_step)
+                self._progress.send()
+        if outcome.status in ("completed", "failed"):
+            report = artifacts.summary(outcome, self.session.rows)
+            artifacts.publish(
+                self._client, self._id, f"summary {outcome.pipeline}", report
+            )
+        if outcome.status == "failed":
+            raise PipelineFailed(outcome) from None
+        if outcome.status == "completed":
+            if outcome.problems:
+                self._notices.problems_are_open(outcome)
+            return
+        by_request = has_been_cancelled(self._client, self._id) or bool(
+            self.session.has_finally and self._journal.fetch(Records.CANCEL, REQUESTED)
+        )
+        if by_request or outcome.status == "cancelled":
+            outcome.status, outcome.waiting = "cancelled", ()
+            outcome.wakes_at = outcome.stopped_after = None
+            self._stop(for_good=by_request)
+        if not self._deployed:
+            self._pause(outcome)
+        with self._deployed.suspending(outcome):
+            # All is put away first: the next pass may start the moment this one suspends.
+            self.close()
+            self._pause(outcome)
+
+    def _stop(self, *, for_good: bool) -> NoReturn:
+        session = self.session
+        if session.is_cancelled and not session.link.stop.is_set():
+            self._journal.put(Records.CANCEL, SETTLED)
+        elif not for_good and owes_finally(self._journal):
+            session.warn(
+                '"finally" has not run, since the run can go on; to end it for good:'
+                f" squadron runs cancel {self._id}"
+            )
+        state: State[object] = Cancelled() if for_good else Cancelled(name=INTERRUPTED)
+        self._client.set_flow_run_state(self._id, state, force=True)
+        raise Abort("the run was stopped") from None
+
+    def _pause(self, outcome: Outcome) -> NoReturn:
+        waiting, flow_run = outcome.waiting, self._client.read_flow_run(self._id)
+        # No timeout: Prefect would fail the run at it, without running any of our code.
+        paused = Suspended if flow_run.deployment_id else Paused
+        if not waiting:
+            log(logging.INFO, note := pause_note(outcome.envelope()))
+            idle: State[object] = paused(message=note)
+            self._client.set_flow_run_state(self._id, idle)
+            raise Pause(note, state=idle) from None
+        gate = waiting[0]
+        signed = self._trust.guards(gate)
+        named = needs_name(gate, self._initiator)
+        command = approval_command(gate, signed=signed, named=named)
+        log(logging.INFO, f'"{gate.id}" is waiting. Answer it with: {command}')
+        state: State[object] = paused(
+            # A key that is used twice gives the old answer.
+            pause_key=f"gate-{gate.short_id}-{self._driver.number}",
+            message=f'Waiting for an answer to "{gate.id}" ({gate.short_id})',
+        )
+        keys = {str(name): key for name, key in keyset_from_paused_state(state).items()}
+        state.state_details.run_input_keyset = keys
+        self._client.set_flow_run_state(self._id, state)
+        schema = forms.form_schema(gate, signed=signed, named=named)
+        about = forms.form_description(
+            gate, self._refusals.get(gate.address), signed=signed
+        )
+        self._journal.store.create(keys["schema"], json.dumps(schema))
+        self._journal.store.create(keys["description"], json.dumps(about))
+        self._notices.gates_wait(self._journal, waiting)
+        raise Pause(
+            f'"{gate.id}" is waiting; answer it with: {command}', state=state
+        ) from None
+
+    def close(self) -> None:
+        """Release the run, with its outcome if it came to one."""
+        if self._deployed:
+            with reaching(self._client.api_url):
+                self._deployed.close(is_last=self.session.is_cancelled)
+        # A step that was cut off has its cost in a meter, which only a reader sums.
+        is_settled = self.session.outcome and not self.session.link.stop.is_set()
+        if is_settled and not self._is_closed:
+            write_spending(self._client, self._id, spending_in(self._journal))
+        self._is_closed = True
+        if self.session.outcome and not self._driver.superseded:
+            self._driver.release(**self.session.ending())
+        else:
+            self._driver.release(cut_off=True)

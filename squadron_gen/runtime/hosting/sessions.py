@@ -1,0 +1,162 @@
+"""Open the session of a flow, whether the command line, Python or a worker called it."""
+
+import inspect
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import StateType
+from prefect.exceptions import Abort
+
+from squadron_gen.common.editions import require_this_edition
+from squadron_gen.common.errors import UserError
+from squadron_gen.runtime.approvals import forms
+from squadron_gen.runtime.approvals.versions import Version, module_text
+from squadron_gen.runtime.hosting.flow_runs import (
+    CurrentFlow,
+    flow_context,
+    register_run,
+)
+from squadron_gen.runtime.hosting.host import PrefectHost
+from squadron_gen.runtime.hosting.settings import Hosting, in_environment
+from squadron_gen.runtime.hosting.worker import recovery, wakeups
+from squadron_gen.runtime.hosting.worker.consent import consent_for_next_pass
+from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
+from squadron_gen.runtime.hosting.worker.pinning import ENVIRONMENT, job_env
+from squadron_gen.runtime.hosting.worker.setup import prepare
+from squadron_gen.runtime.journal.drivers import (
+    LAPSE_SECONDS,
+    Busy,
+    DriverClaim,
+    look_for_driver,
+)
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.prefect_store import InputStore, reaching
+from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.stores import PrefectUnavailable
+from squadron_gen.runtime.session.replay import Invocation, plan_unattended
+from squadron_gen.runtime.session.session import CURRENT, Session
+
+# Starts the idempotency key of a run whose launch the command line is about to record.
+HANDED_OVER = "squadron-launch-"
+_LAUNCH_SECONDS = 120
+
+
+@contextmanager
+def open_session(name: str | None, hosting: Hosting) -> Iterator[Session]:
+    with ExitStack() as stack:
+        session = CURRENT.get() or _own_session(name, hosting, stack)
+        if isinstance(session.host, PrefectHost):
+            stack.enter_context(session.host.in_flow(hosting))
+        yield session
+
+
+def _own_session(name: str | None, hosting: Hosting, stack: ExitStack) -> Session:
+    called = flow_context()
+    function = called.flow.fn
+    require_this_edition(module_text(function), inspect.getfile(function))
+    if called.flow_run.deployment_id:
+        return _deployed_session(called, name, hosting, stack)
+    return _python_session(called, name, stack)
+
+
+def _python_session(called: CurrentFlow, name: str | None, stack: ExitStack) -> Session:
+    client, flow, run, parameters = called
+    journal = Journal(InputStore(client, run.id)).refresh()
+    register_run(called, journal, name)
+    launch, version, plan = Launch.read(journal), Version(module_text(flow.fn)), None
+    forms.take_form_answers(journal, launch.initiator)
+    if journal.every(Records.DRIVER):
+        call = Invocation(flow.fn, parameters, version)
+        plan = plan_unattended(journal, str(run.id), call, launch.cwd)
+    driver = DriverClaim(journal)
+    if plan:
+        plan.commit(journal)
+    host = PrefectHost(client, run.id, driver, parameters)
+    stack.callback(_if_reachable, host.close)
+    host.begin(version, plan)
+    return host.session
+
+
+def _deployed_session(
+    called: CurrentFlow, name: str | None, hosting: Hosting, stack: ExitStack
+) -> Session:
+    client, run = called.client, called.flow_run
+    recovery.announce_end_at_exit(run)
+    with reaching(client.api_url):
+        if paused_run := wakeups.run_to_wake(run):
+            wakeups.wake_and_exit(client, run, paused_run)
+        assert run.deployment_id
+        deployment = client.read_deployment(run.deployment_id)
+        # A served deployment has no pool, so can have no job variables.
+        env = job_env(deployment) if deployment.work_pool_name else os.environ
+        journal = _open_journal(called, name, env.get(ENVIRONMENT))
+        hosting = in_environment(hosting, journal)
+        consent = consent_for_next_pass(journal)
+        driver = _claim(client, run.id, journal, force=consent.force)
+    stack.enter_context(recovery.watching_the_worker(run, driver.number))
+    try:
+        with reaching(client.api_url):
+            recovery.allow_resume(client, run, hosting.resume_on_crash)
+            wakeups.cancel_wakeup(client, journal)
+            forms.take_form_answers(journal, Launch.read(journal).initiator)
+            code, sync, plan = prepare(called, deployment, driver, hosting, consent)
+        deployed = DeployedPass(called, driver, sync)
+        host = PrefectHost(client, run.id, driver, called.parameters, None, deployed)
+    except BaseException:
+        _if_reachable(driver.release)
+        raise
+    stack.callback(_if_reachable, host.close)
+    session, cwd = host.session, str(sync.folder) if sync else os.getcwd()
+    session.launch = replace(session.launch, cwd=cwd, source=code.source(journal))
+    host.begin(code.version, plan)
+    return session
+
+
+def _if_reachable(release: Callable[[], None]) -> None:
+    with suppress(PrefectUnavailable):
+        release()
+
+
+def _open_journal(
+    called: CurrentFlow, name: str | None, environment: str | None
+) -> Journal:
+    journal = Journal(InputStore(called.client, called.flow_run.id)).refresh()
+    if (called.flow_run.idempotency_key or "").startswith(HANDED_OVER):
+        give_up = time.monotonic() + _LAUNCH_SECONDS
+        while not journal.get(Records.RUN, 1):
+            if time.monotonic() > give_up:
+                raise UserError("the command that made this run never finished")
+            time.sleep(2)
+            journal.refresh()
+    journal.put(Records.DEPLOYED, 1, environment=environment)
+    register_run(called, journal, name)
+    return journal
+
+
+def _claim(
+    client: SyncPrefectClient, run_id: UUID, journal: Journal, *, force: bool
+) -> DriverClaim:
+    """A worker that has just died still seems to drive, until its heartbeat lapses."""
+    give_up, waited = time.monotonic() + LAPSE_SECONDS + 30, False
+    while not force and time.monotonic() < give_up and look_for_driver(journal):
+        waited = True
+        time.sleep(5)
+    # Abort leaves the run's state to the driver that it belongs to.
+    if waited and client.read_flow_run(run_id).state_type != StateType.RUNNING:
+        raise Abort("another process has seen to this run")
+    try:
+        driver = DriverClaim(journal, force=force)
+    except Busy as busy:
+        raise Abort(str(busy)) from None
+    # A clone and its set-up may take longer than a heartbeat lasts.
+    driver.watch(lambda: False, threading.Event())
+    if waited or force:
+        journal.refresh()
+    return driver

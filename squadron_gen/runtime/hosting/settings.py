@@ -1,0 +1,65 @@
+"""What a pipeline says of where its runs are hosted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.runtime.hosting.worker.clones import TOKEN
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.values.place import Place
+
+# A worker hands these to its flows. With them a step could read every Secret block.
+_WITHHELD = {"PREFECT_API_KEY": "", "PREFECT_API_AUTH_STRING": ""}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hosting:
+    """What a run needs to know of its pipeline's `deploy`, `signers` and `results`."""
+
+    # The text of an OpenSSH allowed-signers file.
+    signers: str = ""
+    # A storage block, as TYPE/NAME.
+    results: str | None = None
+
+    # The rest is for deployed runs alone. Secrets and the token name Secret blocks.
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    setup: Sequence[str] = ()
+    git_name: str | None = None
+    git_email: str | None = None
+    git_token: str | None = None
+    repository: str | None = None
+    branch: str | None = None
+    save_work: bool = True
+    resume_on_crash: int = 0
+    # By name, what stands in place of that rest in each environment.
+    environments: Mapping[str, "Hosting"] = field(default_factory=dict)
+
+
+def in_environment(hosting: Hosting, journal: Journal) -> Hosting:
+    """As it is for the deployment that the run belongs to."""
+    deployed = journal.get(Records.DEPLOYED, 1)
+    name = deployed.get("environment") if deployed else None
+    if not name:
+        return hosting
+    if name not in hosting.environments:
+        raise UserError(f'this run is of the environment "{name}", which is gone')
+    own = replace(hosting.environments[name], environments=hosting.environments)
+    return replace(own, signers=hosting.signers, results=hosting.results)
+
+
+def with_hosting(place: Place, hosting: Hosting, journal: Journal) -> Place:
+    """The place with what a bare worker lacks, if the run is a deployed one."""
+    if not journal.get(Records.DEPLOYED, 1):
+        return place
+    hosting = in_environment(hosting, journal)
+    identity = {
+        f"GIT_{role}_{part}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for part, value in (("NAME", hosting.git_name), ("EMAIL", hosting.git_email))
+        if value
+    }
+    token = {TOKEN: hosting.git_token} if hosting.git_token else {}
+    return replace(
+        place, layers=(_WITHHELD | identity,), secrets={**hosting.secrets, **token}
+    )

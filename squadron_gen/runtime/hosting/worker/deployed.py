@@ -1,0 +1,116 @@
+"""Leave a deployed run so that the next worker can take it up."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from prefect.client.schemas.objects import StateType
+from prefect.exceptions import ObjectNotFound, Pause
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.runtime.approvals.rejections import read_rejections
+from squadron_gen.runtime.hosting.flow_runs import (
+    CurrentFlow,
+    has_been_cancelled,
+    is_cancelled,
+)
+from squadron_gen.runtime.hosting.worker import wakeups
+from squadron_gen.runtime.hosting.worker.workspace import WorkspaceSync
+from squadron_gen.runtime.journal.drivers import DriverClaim
+from squadron_gen.runtime.journal.finally_records import owes_finally
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.prefect_store import InputStore
+from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.session.outcome import Outcome, last_ending
+
+_WORKER_SECONDS = 10
+
+
+class DeployedPass:
+    def __init__(
+        self, called: CurrentFlow, driver: DriverClaim, sync: WorkspaceSync | None
+    ) -> None:
+        self._client, self._run = called.client, called.flow_run
+        self._driver, self.sync = driver, sync
+        self.can_suspend = not self._run.parent_task_run_id
+
+    def save_work(
+        self, outcome: Outcome | None, warn: Callable[[str], None], *, is_last: bool
+    ) -> None:
+        """`is_last`: this pass has run the `finally` of a cancelled run."""
+        if outcome and outcome.status == "halted":
+            if self.sync:
+                self.sync.save()
+            if not self.can_suspend:
+                raise UserError(
+                    "a gate is waiting, and Prefect cannot suspend a subflow; start this"
+                    " deployment with as_subflow=False"
+                )
+        elif self.sync and not self._driver.superseded:
+            try:
+                is_over = outcome and outcome.status == "completed"
+                is_over = is_over or is_last or self._has_ended_for_good()
+                if is_over and not (outcome and outcome.note):
+                    self.sync.finish(self._is_over)
+                else:
+                    self.sync.save()
+            except UserError as failure:
+                # It must not hide how the run ended.
+                warn(str(failure))
+            if outcome and outcome.note:
+                outcome.saved_work = self.sync.saved_ref
+
+    def _has_ended_for_good(self) -> bool:
+        is_owed = owes_finally(self._driver.journal)
+        return not is_owed and has_been_cancelled(self._client, self._run.id)
+
+    def _is_over(self, run: str) -> bool:
+        try:
+            other = self._client.read_flow_run(UUID(run))
+        except (ValueError, ObjectNotFound):
+            # It may be another server's.
+            return False
+        has_ended = other.state_type == StateType.COMPLETED or is_cancelled(other)
+        return has_ended and not _keeps_its_work(InputStore(self._client, other.id))
+
+    @contextmanager
+    def suspending(self, outcome: Outcome) -> Iterator[None]:
+        """See that the run is woken at a deadline, or for an answer that is there."""
+        client, journal, turn = self._client, self._driver.journal, self._driver.number
+        waiting = outcome.waiting
+        # A run that was told to stop stays so, though a `wait` of its runs out.
+        wakes_at = None if outcome.stopped_after else outcome.wakes_at
+        times = (wakes_at, *(gate.deadline for gate in waiting))
+        if deadlines := [each for each in times if each]:
+            run = client.read_flow_run(self._run.id)
+            wakeups.schedule_wakeup(client, run, journal, turn, min(deadlines))
+        try:
+            yield
+        except Pause:
+            # An answer that came while the run was still Running woke nothing.
+            journal.refresh("decision")
+            if any(
+                journal.get(Records.DECISION, gate.address) for gate in waiting
+            ) or any(each <= time.time() for each in deadlines):
+                wakeups.wake(client, self._run.id)
+            raise
+
+    def close(self, *, is_last: bool) -> None:
+        sync, self.sync = self.sync, None
+        if not sync:
+            return
+        sync.close()
+        client, journal = self._client, self._driver.journal
+        if is_last or not owes_finally(journal):
+            return
+        if is_cancelled(run := client.read_flow_run(self._run.id)):
+            # The worker is ending this process, and sets the run's state when it has.
+            at = time.time() + _WORKER_SECONDS
+            wakeups.schedule_wakeup(client, run, journal, self._driver.number, at)
+
+
+def _keeps_its_work(store: InputStore) -> bool:
+    """After a no or an open problem, the saved work stays until someone removes it."""
+    ending = last_ending(Journal(store).refresh("end"))
+    return bool(ending and ending.get("problems")) or bool(read_rejections(store))

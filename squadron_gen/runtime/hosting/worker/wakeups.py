@@ -1,0 +1,94 @@
+"""Wake a suspended run: for an answer, at a gate's deadline, or when a `wait` is over.
+
+Prefect's own pause timeout fails a run without running any of its code. An alarm is
+a short run of the same deployment, scheduled for the deadline, that wakes the first.
+"""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NoReturn
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentFlowRunCreate
+from prefect.client.schemas.objects import FlowRun, State, StateType
+from prefect.exceptions import Abort, ObjectNotFound
+from prefect.states import Completed, Scheduled, to_state_create
+
+from squadron_gen.runtime.hosting.flow_runs import is_cancelled
+from squadron_gen.runtime.journal.finally_records import REQUESTED, owes_finally
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.prefect_store import InputStore
+from squadron_gen.runtime.journal.records import Records
+
+_ALARM = re.compile(r"squadron-alarm-([0-9a-f-]{36})-\d+")
+
+
+def wake(client: SyncPrefectClient, run_id: UUID) -> None:
+    """Have a worker take the run up again, if it is suspended."""
+    if client.read_flow_run(run_id).state_type == StateType.PAUSED:
+        state: State[object] = Scheduled(name="Resuming")
+        client.set_flow_run_state(run_id, state)
+
+
+def schedule_last_pass(
+    client: SyncPrefectClient, run_id: UUID, journal: Journal
+) -> None:
+    """Have a worker take a cancelled run up once more, for its `finally`."""
+    journal.put(Records.CANCEL, REQUESTED)
+    client.set_flow_run_state(run_id, Scheduled(name="AwaitingFinally"), force=True)
+
+
+def schedule_wakeup(
+    client: SyncPrefectClient, run: FlowRun, journal: Journal, turn: int, at: float
+) -> None:
+    assert run.deployment_id
+    due: State[object] = Scheduled(scheduled_time=datetime.fromtimestamp(at + 1, UTC))
+    alarm = DeploymentFlowRunCreate(
+        parameters=run.parameters,
+        # A pinned run's arguments need not fit what is deployed now.
+        enforce_parameter_schema=False,
+        state=to_state_create(due),
+        name=f"deadline-of-{run.name}",
+        idempotency_key=f"squadron-alarm-{run.id}-{turn}",
+        job_variables=run.job_variables,
+        work_queue_name=run.work_queue_name,
+    )
+    created = client.request(
+        "POST",
+        "/deployments/{id}/create_flow_run",
+        path_params={"id": run.deployment_id},
+        json=alarm.model_dump(mode="json", exclude_unset=True),
+    )
+    journal.put(Records.ALARM, turn, id=created.json()["id"])
+
+
+def cancel_wakeup(client: SyncPrefectClient, journal: Journal) -> None:
+    for record in journal.every(Records.ALARM)[-1:]:
+        with suppress(ObjectNotFound):
+            alarm = client.read_flow_run(UUID(record["id"]))
+            if alarm.state_type == StateType.SCHEDULED:
+                client.delete_flow_run(alarm.id)
+
+
+def run_to_wake(run: FlowRun) -> UUID | None:
+    """The run to wake, if this one is an alarm."""
+    found = _ALARM.fullmatch(run.idempotency_key or "")
+    return UUID(found[1]) if found else None
+
+
+def wake_and_exit(
+    client: SyncPrefectClient, alarm: FlowRun, paused_run: UUID
+) -> NoReturn:
+    with suppress(ObjectNotFound):
+        if not is_cancelled(client.read_flow_run(paused_run)):
+            wake(client, paused_run)
+        elif owes_finally(journal := Journal(InputStore(client, paused_run)).refresh()):
+            schedule_last_pass(client, paused_run, journal)
+    # Under a name of its own, so that nothing takes it for a run of the pipeline.
+    state: State[object] = Completed(
+        name="Rang", message=f"Run {paused_run} is due to go on"
+    )
+    client.set_flow_run_state(alarm.id, state, force=True)
+    raise Abort("this run was only an alarm")

@@ -1,0 +1,167 @@
+"""Let one process at a time drive a run, and mark what a driver left cut off."""
+
+import itertools
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.processes import find_process, identify
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import DriverRecord, GateRecord, Records
+from squadron_gen.runtime.journal.stores import PrefectUnavailable
+from squadron_gen.runtime.values import addresses
+
+_LOOK_SECONDS = 2
+# Prefect Cloud limits the requests of all of an account's runs together.
+_CLOUD_LOOK_SECONDS = 8
+_BEAT_SECONDS = 30
+LAPSE_SECONDS = 120
+# How long a driver that is taken over gets to notice, and to end its commands.
+_HANDOVER_SECONDS = 10
+
+
+class Busy(UserError):
+    """Another process is driving the run."""
+
+    def __init__(self, driver: DriverRecord) -> None:
+        super().__init__(
+            f"process {driver['pid']} on {driver['host']} is driving this run;"
+            " wait for it, or take over with --force"
+        )
+
+
+def last_driver(journal: Journal) -> DriverRecord | None:
+    return max(
+        journal.every(Records.DRIVER),
+        key=lambda record: record["address"],
+        default=None,
+    )
+
+
+def live_driver(journal: Journal) -> DriverRecord | None:
+    """The claim of the process that drives the run now, if any does."""
+    driver = last_driver(journal)
+    if not driver or journal.get(Records.END, driver["address"]):
+        return None
+    if driver["host"] == socket.gethostname():
+        return (
+            driver
+            if find_process({"pid": driver["pid"], "started": driver["started"]})
+            else None
+        )
+    beats = [
+        beat["at"]
+        for beat in journal.every(Records.BEAT)
+        if beat["driver"] == driver["address"]
+    ]
+    return driver if time.time() - max([driver["at"], *beats]) < LAPSE_SECONDS else None
+
+
+def was_cut_off(journal: Journal) -> bool:
+    """Whether the last driver that did anything was stopped in the middle of it."""
+    for driver in sorted(
+        journal.every(Records.DRIVER), key=lambda record: -record["address"]
+    ):
+        end = journal.get(Records.END, driver["address"])
+        if not end or end.get("cut_off") or "status" in end:
+            return not end or end.get("status", "cancelled") == "cancelled"
+    return False
+
+
+def look_for_driver(journal: Journal) -> DriverRecord | None:
+    """As `live_driver`, from fresh records."""
+    if driver := last_driver(journal.refresh("driver")):
+        journal.fetch(Records.END, driver["address"])
+        journal.refresh("beat")
+    return live_driver(journal)
+
+
+class DriverClaim:
+    """This process's claim on a run."""
+
+    def __init__(self, journal: Journal, *, force: bool = False) -> None:
+        rival, last = live_driver(journal), last_driver(journal)
+        if rival and not force:
+            raise Busy(rival)
+        self.journal, self.number = journal, last["address"] + 1 if last else 1
+        self.follows_crash = was_cut_off(journal)
+        self.superseded = False
+        self._released = threading.Event()
+        self._is_cancelled: Callable[[], bool] | None = None
+        if not journal.claim(
+            Records.DRIVER, self.number, host=socket.gethostname(), **identify()
+        ):
+            raise Busy(journal.put(Records.DRIVER, self.number))
+        give_up = time.monotonic() + _HANDOVER_SECONDS
+        while (
+            rival
+            and time.monotonic() < give_up
+            and not journal.fetch(Records.END, rival["address"])
+        ):
+            time.sleep(0.5)
+
+    def watch(self, is_cancelled: Callable[[], bool], stop: threading.Event) -> None:
+        """Until the release: show signs of life, and set `stop` when told to."""
+        is_watching = self._is_cancelled is not None
+        self._stop, self._is_cancelled = stop, is_cancelled
+        if not is_watching:
+            pause = (
+                _CLOUD_LOOK_SECONDS
+                if self.journal.store.is_rate_limited
+                else _LOOK_SECONDS
+            )
+            threading.Thread(target=self._watch, args=[pause], daemon=True).start()
+
+    def _watch(self, pause: float) -> None:
+        beaten, previous = time.monotonic(), None
+        while not self._released.wait(pause):
+            with suppress(PrefectUnavailable):
+                self.superseded = bool(
+                    self.journal.fetch(Records.DRIVER, self.number + 1)
+                )
+                if self.superseded or (self._is_cancelled and self._is_cancelled()):
+                    self._stop.set()
+                if time.monotonic() - beaten >= _BEAT_SECONDS:
+                    beaten, address = time.monotonic(), f"!{self.number}-{time.time()}"
+                    self.journal.put(Records.BEAT, address, driver=self.number)
+                    if previous:
+                        self.journal.store.delete(previous)
+                    previous = self.journal.key("beat", address)
+
+    def release(self, **ending: object) -> None:
+        """Give up the run, saying how it stands if this driver came to an outcome."""
+        self._released.set()
+        self.journal.put(Records.END, self.number, **ending)
+
+
+def mark_cut_off(journal: Journal, steps: Iterable[str], driver: int) -> None:
+    """`driver` is the number of the pass that follows the crash."""
+    if journal.get(Records.CHOICE, _consent(driver)):
+        return
+    for step in steps:
+        marks = (addresses.aside(step, str(n)) for n in itertools.count(1))
+        free = next(mark for mark in marks if not journal.get(Records.START, mark))
+        journal.put(Records.START, free)
+
+
+def allow_rerun(journal: Journal) -> None:
+    """Let the next pass repeat what the last one may have left half done."""
+    last = last_driver(journal)
+    journal.put(Records.CHOICE, _consent(last["address"] + 1 if last else 1))
+
+
+def unanswered_reruns(journal: Journal) -> list[GateRecord]:
+    """The gates that ask whether to repeat a step. Each has the address of its mark."""
+    return [
+        gate
+        for gate in journal.current(Records.GATE).values()
+        if journal.get(Records.START, gate["address"])
+        and not journal.get(Records.DECISION, gate["address"])
+    ]
+
+
+def _consent(driver: int) -> str:
+    return addresses.aside("", f"rerun-{driver}")

@@ -1,0 +1,1 @@
+"""One pass through a flow: its state, scopes, replay and checkout."""

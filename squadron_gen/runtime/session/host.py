@@ -1,0 +1,177 @@
+"""The parts of a session that vary, and the ones that need no Prefect server."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from prefect import Task
+
+from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
+from squadron_gen.runtime.approvals.gate import Gate, expire
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import Records, TimedDecision
+from squadron_gen.runtime.session.outcome import Outcome
+from squadron_gen.runtime.task.context import TaskContext
+from squadron_gen.runtime.task.retries import Retry
+from squadron_gen.runtime.task.step import Step
+from squadron_gen.runtime.values.control_flow import StepFailed
+from squadron_gen.runtime.values.result import Result
+
+Leaf: TypeAlias = Task[Any, Result]
+Values: TypeAlias = Mapping[str, Json]
+
+
+class Performer(Protocol):
+    def __call__(self, task: Leaf, context: TaskContext, values: Values, /) -> Result:
+        """Carry out a step that has no record. Raises StepFailed if it fails."""
+
+
+class Approver(Protocol):
+    def __call__(self, gate: Gate, /) -> TimedDecision | None:
+        """The gate's decision, or None to leave it waiting."""
+
+
+class DryRunValues(NamedTuple):
+    """What takes the place of results that a dry run does not have."""
+
+    # An output to use without running a sub-pipeline, or ABSENT to run it.
+    pipeline: Callable[[Callable[..., None], Values], Json] = lambda *_: ABSENT
+    # Items for a loop that was not given a list, or None to fail it.
+    items: list[Json] | None = None
+    # A verdict for a step that judges nothing.
+    verdict: Verdict | None = None
+    # Whether the results are a sandbox test's mocks, or all previews. What those lack
+    # fails no step.
+    made_up: Literal["mocks", "all"] | None = None
+
+
+class TaskRun(NamedTuple):
+    """A step's place in Prefect's graph."""
+
+    address: str
+    # What follows the step's name, such as " (round 2)".
+    suffix: str
+    upstream: frozenset[str]
+
+
+class Host:
+    """What a pass runs in, and is told how it goes. This one is a plain function call."""
+
+    # Whether a gate asks again when the work before it has changed.
+    asks_again = True
+    # Whether a `wait` takes its time.
+    keeps_time = False
+
+    def enters(self, step_id: str, address: str) -> None:
+        """Called before each step starts."""
+
+    def sees(self, context: TaskContext) -> None:
+        """Called with the surroundings of each task, before it is run or replayed."""
+
+    def starts(self, address: str) -> None:
+        """Called before a task that has no record is carried out."""
+
+    def has_run(
+        self, address: str, kind: ActionKind, result: Result
+    ) -> dict[str, Json]:
+        """Called before its record is written. Returns more fields for that."""
+        return {}
+
+    def record_changed(self, address: str, why: str) -> None:
+        """A record no longer fits the pipeline. If this returns, it is used anyway."""
+        raise Changed({address: why})
+
+    def meets_checkpoint(self, address: str, trigger: str) -> None:
+        """Called at each checkpoint, whether or not it will pause."""
+
+    def objected(self, error: str) -> None:
+        """Called when a check objects, before that is recorded."""
+
+    def wait(self, seconds: float) -> None:
+        """Let time pass, in a `wait` or between the attempts of a container."""
+
+    def suspends_for(self, seconds: float) -> bool:
+        """Whether the run gives up its process for a wait of this length."""
+        return False
+
+    def url(self) -> str:
+        """That of the run's page, if it has one."""
+        return ""
+
+    def is_waiting(self, other_run: str) -> bool:
+        """Whether a run that was left at a gate is still there."""
+        return True
+
+    def name_task_run(self, task_run: TaskRun, task: Leaf) -> None:
+        """Called for each task, whether it will be replayed or carried out."""
+
+    def show(
+        self, task_run: TaskRun, outcome: str, value: Json, *, is_new: bool
+    ) -> frozenset[str]:
+        """Make a step that is no task visible beside them. Returns what the next follows."""
+        return task_run.upstream
+
+    def conclude(self, outcome: Outcome | None) -> None:
+        """Called as the flow's body ends: with None, for an error outside any step."""
+
+    def flow_result(self, outcome: Outcome) -> Outcome:
+        """What the flow's function is to return."""
+        return outcome
+
+
+class Changed(UserError):
+    """The pipeline no longer fits what the run has done."""
+
+    def __init__(self, changes: Mapping[str, str]) -> None:
+        rows = [f'  "{address}" {why}' for address, why in changes.items()]
+        if len(rows) > 10:
+            rows[10:] = [f"  and {len(rows) - 10} more"]
+        title = "the pipeline was edited after this run used it:"
+        advice = "Undo the edit, or add --accept-changes to run what has changed again."
+        super().__init__("\n".join([title, *rows, advice]))
+
+
+def recorded_decision(journal: Journal, gate: Gate) -> TimedDecision | None:
+    if gate.has_expired(time.time()):
+        expire(journal, gate)
+    return journal.get(Records.DECISION, gate.address)
+
+
+def default_approval(gate: Gate) -> TimedDecision:
+    """A yes that nobody gave, with each input field at its default."""
+    defaults: dict[str, Json] = {
+        f.name: f.default for f in gate.input_fields if f.default is not None
+    }
+    return {"approved": True, "by": None, "at": 0, "input": defaults or None}
+
+
+def call_task(task: Leaf, context: TaskContext, values: Values) -> Result:
+    return task.fn(Step(context), **values)
+
+
+def with_retries(
+    attempt: Performer, wait: Callable[[float], None] = lambda _: None
+) -> Performer:
+    """Follow each task's own retry settings, as Prefect would."""
+
+    def perform(task: Leaf, context: TaskContext, values: Values) -> Result:
+        delays: Any = task.retry_delay_seconds or 0
+        delays = delays if isinstance(delays, Sequence) else [delays]
+        retry, failures = Retry(task.retries + 1, delays), 0
+        condition: Any = task.retry_condition_fn
+        while True:
+            try:
+                return attempt(task, context, values)
+            except StepFailed as failure:
+                failures += 1
+                state = SimpleNamespace(data=failure)
+                wanted = not condition or condition(task, None, state)
+                if not (wanted and retry.allows(failures, failure.result)):
+                    raise
+            wait(retry.delay(failures))
+
+    return perform

@@ -1,0 +1,133 @@
+"""Hand results to a flow's code, and take note of what it reads and what it lacks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import fields
+from typing import Any, Literal, TypeVar
+
+from squadron_gen.common.values import ABSENT, Json, StandIn
+from squadron_gen.runtime.session.missing import (
+    fail_step,
+    follows_earlier_rules,
+    missing_error,
+    note_missing,
+    noting_missing,
+)
+from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.values.control_flow import StepFailed
+from squadron_gen.runtime.values.result import (
+    COMPLETED,
+    FAILED,
+    SKIPPED,
+    Observer,
+    Result,
+)
+from squadron_gen.runtime.values.text import no_value
+
+_T = TypeVar("_T")
+_READER: ContextVar[Scope | None] = ContextVar("squadron_reader", default=None)
+_REASONS: dict[Json, str] = {
+    SKIPPED: "was skipped",
+    FAILED: "failed",
+    COMPLETED: "did not give it",
+}
+
+
+@contextmanager
+def reading_in(scope: Scope | None) -> Iterator[None]:
+    """Around the code of a list of steps. None is for a list that is not to run."""
+    token = _READER.set(scope)
+    try:
+        with noting_missing():
+            yield
+    finally:
+        _READER.reset(token)
+
+
+class _Tracked(Result):
+    """Reading it makes its step an upstream of the next one in Prefect's graph."""
+
+    def __getattribute__(self, name: str) -> object:
+        if not name.startswith("_") and (scope := _READER.get()):
+            scope.follow(super().__getattribute__("address"))
+        return super().__getattribute__(name)
+
+
+class _StepObserver(Observer):
+    def __init__(self, step_id: str) -> None:
+        self._id = step_id
+
+    def warn(self, fault: str) -> None:
+        warn_reader(f'the output of "{self._id}" {fault}')
+
+    def fail(self, fault: str) -> None:
+        fail_reader(f'the output of "{self._id}" {fault}')
+
+    def lacks(self, path: str) -> None:
+        reason = f'"{self._id}" {_REASONS[COMPLETED]}'
+        fail_reader(no_value(f"{self._id}.json.{path}", reason))
+
+
+def hand_out(step_id: str, result: Result) -> Result:
+    readable = result.for_reading(_StepObserver(step_id))
+    return _Tracked(
+        **{each.name: getattr(readable, each.name) for each in fields(Result)}
+    )
+
+
+def warn_reader(warning: str) -> None:
+    """About a value that is being read, unless an earlier pass has read it."""
+    if (scope := _READER.get()) and not scope.replaying:
+        scope.session.warn(warning)
+
+
+def fail_reader(error: str) -> None:
+    """Fail the step for which a result is being read, unless results are made up."""
+    if (scope := _READER.get()) and not scope.session.dry_values.made_up:
+        note_missing(error)
+
+
+def reads_by_earlier_rules() -> bool:
+    scope = _READER.get()
+    return bool(scope and follows_earlier_rules(scope))
+
+
+def required(value: Json, written: str) -> Any:
+    """The value. If it is absent, the step that it is for fails before it runs.
+
+    `written` is the reference as the pipeline has it.
+    """
+    if value is not ABSENT or not (scope := _READER.get()):
+        return value
+    root, *path = written.partition(" | ")[0].split(".")
+    status = scope.find(root).status
+    match scope.session.dry_values.made_up:
+        case "all" if root != "args":
+            return value
+        case "mocks" if root != "args" and status not in (SKIPPED, FAILED):
+            return StandIn(f"example-{[root, *path][-1]}")
+    reason = f'"{root}" {_REASONS[status]}' if status in _REASONS else ""
+    note_missing(no_value(written, reason))
+    return value
+
+
+def checked(
+    test: _T,
+    step_id: str = "",
+    on_error: Literal["fail", "skip", "continue"] | None = None,
+) -> _T | Literal[False]:
+    """The outcome of a condition that no step's start follows.
+
+    If it read a missing field, the container around it fails, or else the step named.
+    """
+    if not (scope := _READER.get()) or not (error := missing_error(scope)):
+        return test
+    if not step_id:
+        raise StepFailed.because(error)
+    if scope.passes_over(step_id):
+        return False
+    scope.step(
+        step_id, "restart", lambda at: fail_step(scope, at, "restart", error), on_error
+    )
+    return False

@@ -1,0 +1,339 @@
+"""Replay a flow without executing anything, and plan how its run goes on."""
+
+import logging
+import os
+import shlex
+from collections.abc import Callable, Collection
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.folders import root_of
+from squadron_gen.common.values import JsonMap
+from squadron_gen.lifecycle.documents.slices import integration_branch
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.runtime.approvals.gate import Gate, Refused
+from squadron_gen.runtime.approvals.rejections import (
+    Rejections,
+    check_same_effect,
+    check_still_asked,
+)
+from squadron_gen.runtime.approvals.trust import rests_on_signature
+from squadron_gen.runtime.approvals.versions import Version, outdated_gates
+from squadron_gen.runtime.journal.drivers import was_cut_off
+from squadron_gen.runtime.journal.finally_records import (
+    REQUESTED,
+    ended_mark,
+    finally_addresses,
+    records_of,
+)
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import WORK, Records
+from squadron_gen.runtime.session.checkout import Switch, last_state, switches
+from squadron_gen.runtime.session.checkout_claims import Claims
+from squadron_gen.runtime.session.flagged_items import NONE_FLAGGED, keep_items
+from squadron_gen.runtime.session.host import Changed, Host, Leaf, Values
+from squadron_gen.runtime.session.outcome import last_ending
+from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.task.context import TaskContext
+from squadron_gen.runtime.task.output import log
+from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.control_flow import Waiting
+from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.result import FAILED
+
+
+class Invocation(NamedTuple):
+    """A flow's function, and what to call it with."""
+
+    function: Callable[..., object]
+    parameters: Values
+    version: Version | None = None
+
+
+class Replay(Host):
+    """Each branch stops at its first step with no record, or at `until`.
+
+    With `until` it is for a fork, which asks every gate again, so no answer binds it.
+    """
+
+    def __init__(
+        self, journal: Journal, call: Invocation, until: str | None = None
+    ) -> None:
+        self._until, self.asks_again = until, not until
+        self.changes: dict[str, str] = {}
+        # The steps that would run next.
+        self.frontier: list[str] = []
+        # Where `until` was reached.
+        self.stops: list[str] = []
+        about = journal.copy(), Launch.read(journal), call.parameters
+        self.session = session = Session(
+            "", *about, performer=self._stop_at, host=self, warn=lambda _: None
+        )
+        if until:
+            session.rejections = Rejections(Journal(), session.backlog)
+        else:
+            session.version = call.version
+        self.outcome = session.play(call.function)
+
+    def _stop_at(self, task: Leaf, context: TaskContext, values: Values) -> NoReturn:
+        self.frontier.append(context.address)
+        raise Waiting
+
+    def enters(self, step_id: str, address: str) -> None:
+        # A question about shipping is part of the step that it comes before.
+        if step_id.removesuffix(" shipping") == self._until:
+            self.stops.append(address)
+            raise Waiting
+
+    def record_changed(self, address: str, why: str) -> None:
+        self.changes.setdefault(address, why)
+
+    @property
+    def unreached(self) -> dict[str, str]:
+        """The addresses of records that were never met, by key."""
+        unmet, excused = self.session.backlog.unmet, self.session.backlog.provisional
+        return {key: r["address"] for key, r in unmet.items() if key not in excused}
+
+
+class Plan(NamedTuple):
+    """What continuing a run involves."""
+
+    void: list[str]
+    provisional: list[str]
+    # The gates that have been put to people and still count.
+    waiting: list[Gate]
+    frontier: list[str]
+
+    def commit(self, journal: Journal) -> None:
+        # In this order: a crash in between must not leave later work unexplained.
+        if self.provisional:
+            journal.append(Records.ACCEPT, keys=self.provisional)
+        self._redo(journal)
+
+    def _redo(self, journal: Journal) -> None:
+        journal.void(self.void)
+
+
+class _FlaggedPlan(Plan):
+    """Tries some items of a batch again."""
+
+    # The items that passed.
+    kept: JsonMap
+
+    def _redo(self, journal: Journal) -> None:
+        keep_items(journal, self.kept)
+        super()._redo(journal)
+
+
+def failure_to_redo(journal: Journal) -> list[str]:
+    """The addresses of the failure that ended the run, and of the containers it ended."""
+    ending, standing = last_ending(journal), journal.current(*WORK)
+    keys = ending["redo"] if ending else []
+    return [standing[key]["address"] for key in keys if key in standing]
+
+
+def plan_resume(
+    journal: Journal, call: Invocation, *, accept_changes: bool = False
+) -> Plan:
+    return plan_and_replay(journal, call, accept_changes=accept_changes)[0]
+
+
+def plan_and_replay(
+    journal: Journal,
+    call: Invocation,
+    *,
+    accept_changes: bool = False,
+    ask_again: Collection[str] = (),
+    flagged: bool = False,
+) -> tuple[Plan, Replay]:
+    """Nothing is written. Raises Changed for an edit to finished work, unless accepted.
+
+    `ask_again` are the addresses of gates whose question and answer no longer count.
+    With `flagged`, the items of an `each` that failed are tried again from their start.
+    """
+    is_cancelled = journal.get(Records.CANCEL, REQUESTED)
+    trial, void = journal.copy(), [] if is_cancelled else failure_to_redo(journal)
+    trial.void(void)
+    replay = _replay(trial, call, void)
+    again, kept = replay.session.batches.to_try_again(trial, void, is_asked=flagged)
+    if flagged and not again:
+        raise UserError(NONE_FLAGGED)
+    inside = tuple(f"{item}/" for item in kept)
+    changes = {
+        address: why
+        for address, why in replay.changes.items()
+        if address not in again and not address.startswith(inside)
+    }
+    keep_items(trial, kept)
+    lost = dict.fromkeys(
+        replay.unreached.values(), "is in the run's journal but is no longer reached"
+    )
+    _check_rejections(journal, replay, lost, void)
+    lost = {address: why for address, why in lost.items() if address not in again}
+    if (changes or lost) and not accept_changes:
+        raise Changed(lost | changes)
+    if outdated := [*changes, *ask_again, *again]:
+        around = {s[:-1] for a in outdated for s in addresses.scopes_around(a)}
+        redone = [*outdated, *(a for a in around if trial.get(Records.CONTAINER, a))]
+        trial.void(redone)
+        void += redone
+        replay = _replay(trial, call, void)
+    opened = {record["token"] for record in trial.current(Records.GATE).values()}
+    waiting = [gate for gate in replay.outcome.waiting if gate.token in opened]
+    plan = Plan(void, list(replay.unreached), waiting, replay.frontier)
+    if kept:
+        plan = _FlaggedPlan(*plan)
+        plan.kept = kept
+    return plan, replay
+
+
+def _replay(trial: Journal, call: Invocation, void: list[str]) -> Replay:
+    """A pipeline that goes on has its `finally` run again, which is added to `void`."""
+    replay = Replay(trial, call)
+    stale = [
+        each
+        for address in finally_addresses(trial)
+        if address not in replay.session.rows
+        and not trial.get(Records.CONTAINER, address.rpartition("/")[0])
+        and trial.get(Records.CHOICE, ended_mark(address))
+        for each in records_of(trial, address)
+    ]
+    if not stale:
+        return replay
+    trial.void(stale)
+    void += stale
+    return Replay(trial, call)
+
+
+def _check_rejections(
+    journal: Journal, replay: Replay, lost: Collection[str], redone: list[str]
+) -> None:
+    # A step that is redone keeps the replay from the gates after it.
+    is_held_up = not set(redone).isdisjoint(replay.frontier)
+    check_still_asked(replay.session.journal, lost, () if is_held_up else set(redone))
+    is_whole = not (was_cut_off(journal) or replay.session.is_cancelled)
+    if (ending := last_ending(journal)) and is_whole:
+        rows, status = replay.session.rows, replay.outcome.status
+        # `finally` may have something left to do in a run that has failed all the same.
+        status = FAILED if replay.session.own_status == FAILED else status
+        check_same_effect(replay.session.journal, ending, rows, status)
+
+
+def require_folder(folder: Path, run: str) -> None:
+    if not folder.is_dir():
+        raise Refused(
+            f"this run works in {folder}, which is gone. If it has moved, name its new"
+            f" place: squadron resume {run} --cwd DIR"
+        )
+
+
+def check_checkout(
+    journal: Journal,
+    run: str,
+    start: str,
+    replay: Replay,
+    version: Version,
+    warn: Callable[[str], None],
+    *,
+    accept_changes: bool,
+) -> None:
+    """`start` is the run's folder now, and `replay` shows what it would do next."""
+    state, place = last_state(journal), Place(start)
+    home = place.folder(replay.session.checkout.home)
+    root = root_of(home) if version.facts.switches(home) else None
+    if root and (refusal := Claims(root, run).refusal_to_switch()):
+        raise Refused(refusal)
+    if not state or state.folder is None:
+        return
+    if (left := place.folder(state.folder)) == home:
+        require_folder(home, run)
+        problems = [
+            (str(switch), _way_back(switch))
+            for switch in switches(start, state.branches)
+            if not _is_expected(switch, journal, replay)
+        ]
+    elif left.is_dir():
+        problems = [
+            (
+                f'this run worked in {left}, and its "cwd" is now {home}',
+                "Undo that edit",
+            )
+        ]
+    else:
+        problems = []
+    for problem, remedy in problems[:1]:
+        if version.facts.writes:
+            raise Refused(f"{problem}. {remedy}, and resume")
+        if not accept_changes:
+            # Its commands would test or deploy other code than the earlier steps saw.
+            raise Refused(
+                f"{problem}. {remedy}, and resume; or go on here with --accept-changes"
+            )
+        warn(problem)
+
+
+def _way_back(switch: Switch) -> str:
+    if switch.found is None:
+        return "Put the repository back"
+    back = shlex.quote(switch.left) if switch.left else "--detach COMMIT"
+    return f"Run `git switch {back}` there"
+
+
+def _is_expected(switch: Switch, journal: Journal, replay: Replay) -> bool:
+    """A person may merge a slice by hand, or do as a failed branch step told them."""
+    kinds = {replay.session.rows[address].kind for address in replay.frontier}
+    if kinds:
+        return all(ActionKind(kind).has(Trait.CHECKS_BRANCH) for kind in kinds)
+    steps = journal.every(Records.STEP)
+    if not steps or steps[-1]["type"] != ActionKind.CHECK_TASKS:
+        return False
+    try:
+        return switch.found == integration_branch(Workspace(switch.folder, os.environ))
+    except UserError:
+        return False
+
+
+_warn = partial(log, logging.WARNING)
+
+
+def plan_unattended(
+    journal: Journal,
+    run: str,
+    call: Invocation,
+    folder: str | None,
+    *,
+    accept_changes: bool = False,
+    is_moved: bool = False,
+    flagged: bool = False,
+) -> Plan:
+    """A gate that other code asked asks again. Nothing is written.
+
+    `folder` is None for a clone of the run's own. With `is_moved` a person has moved
+    the run to this code, and only a signed approval is void.
+    """
+    assert call.version
+    again = [
+        gate["address"]
+        for gate, _ in outdated_gates(journal, call.version)
+        if not is_moved or rests_on_signature(journal, gate)
+    ]
+    plan, replay = plan_and_replay(
+        journal, call, accept_changes=accept_changes, ask_again=again, flagged=flagged
+    )
+    if folder and plan.frontier:
+        check_checkout(
+            journal,
+            run,
+            folder,
+            replay,
+            call.version,
+            _warn,
+            accept_changes=accept_changes,
+        )
+    for address in again:
+        _warn(f'the pipeline has changed since "{address}" asked, so it asks again')
+    return plan

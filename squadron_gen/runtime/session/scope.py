@@ -1,0 +1,404 @@
+"""A list of steps as it runs: its addresses, its results and its error policy."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from squadron_gen.agents.protocol import Turn
+from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.lifecycle.records import History, HistoryEntry
+from squadron_gen.runtime.approvals.problems import OpenProblems, Problem, Stops
+from squadron_gen.runtime.approvals.versions import PriorWork
+from squadron_gen.runtime.journal.records import WORK, ContainerRecord, Records
+from squadron_gen.runtime.session.host import TaskRun
+from squadron_gen.runtime.session.missing import fail_step, missing_error
+from squadron_gen.runtime.session.outcome import Row
+from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.control_flow import (
+    Interrupted,
+    StepFailed,
+    Stopped,
+    Waiting,
+)
+from squadron_gen.runtime.values.place import UNCOMMITTED, Notes, Place
+from squadron_gen.runtime.values.result import COMPLETED, SKIPPED, WAITING, Result
+
+if TYPE_CHECKING:
+    from squadron_gen.runtime.steps.rounds import Rounds
+
+
+class Cancellation:
+    """Stands around one attempt of a container.
+
+    Which steps a failure or a timeout keeps from starting depends on timing, so the
+    attempt's record lists them, and a replay of a finished attempt follows the list.
+    So it does with the steps that were left waiting when the attempt ended.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        outer: "Cancellation | None",
+        record: ContainerRecord | None,
+        timeout: float | None,
+    ) -> None:
+        self.address, self.outer, self.record = address, outer, record
+        self.deadline = time.time() + timeout if timeout else math.inf
+        self.failing = False
+        self.refused: set[str] = set(record["refused"]) if record else set()
+        self.waited: set[str] = set(record["waited"]) if record else set()
+
+    @property
+    def timed_out(self) -> bool:
+        return (
+            bool(self.record["timed_out"])
+            if self.record
+            else time.time() >= self.deadline
+        )
+
+    def outwards(self) -> Iterator["Cancellation"]:
+        cancellation: Cancellation | None = self
+        while cancellation:
+            yield cancellation
+            cancellation = cancellation.outer
+
+    def refusing(self, address: str, *, has_records: bool) -> "Cancellation | None":
+        """The cancellation, this or one around it, that keeps a step from starting."""
+        # What was journaled did start, whatever has happened since.
+        settled = has_records
+        for cancellation in self.outwards():
+            if cancellation.record:
+                settled = True
+                if address in cancellation.refused:
+                    return cancellation
+            elif not settled and (cancellation.failing or cancellation.timed_out):
+                cancellation.refused.add(address)
+                return cancellation
+        return None
+
+
+@dataclass
+class SequenceState:
+    """What steps that follow one another share. A branch's arm shares its list's."""
+
+    conversation: list[Turn] = field(default_factory=list)
+    restarts: Counter[str] = field(default_factory=Counter)
+    # For each step that restarts: how many rows the run had when it last did.
+    restarted_at: dict[str, int] = field(default_factory=dict)
+    # The step whose restart is on its way out of a branch's arm.
+    restarting: str | None = None
+    notes: Notes = field(default_factory=Notes)
+    # Its own actions, which follow those of the thread that it split from.
+    actions: list[HistoryEntry] = field(default_factory=list)
+    origin: "SequenceState | None" = None
+
+    @property
+    def history(self) -> History:
+        earlier = self.origin.history.actions if self.origin else ()
+        return History((*earlier, *self.actions))
+
+    def remember(self, step_id: str, kind: str, result: Result) -> None:
+        """Take in what a task came to."""
+        if result.notes.get("rotate"):
+            self.conversation.clear()
+        if result.turn:
+            self.conversation.append(result.turn)
+        self.notes = self.notes.after(result.notes)
+        text = result.turn.reply if result.turn else str(result.notes.get("text", ""))
+        succeeded = result.status == COMPLETED
+        self.actions.append(
+            HistoryEntry(step_id, kind, succeeded, result.verdict, text, result.review)
+        )
+
+
+@dataclass
+class Execution:
+    address: str
+    result: Result = field(default_factory=Result)
+
+
+class Scope:
+    def __init__(
+        self,
+        session: Session,
+        path: str,
+        place: Place,
+        cancellation: Cancellation | None = None,
+        outer: "Scope | None" = None,
+    ) -> None:
+        self.session, self.path, self.place, self.cancellation = (
+            session,
+            path,
+            place,
+            cancellation,
+        )
+        # Where to look for results that this scope lacks. A sub-pipeline has none.
+        self.outer = outer
+        self.sequence: SequenceState = (
+            SequenceState(notes=outer.sequence.notes, origin=outer.sequence)
+            if outer
+            else SequenceState()
+        )
+        # Shared with the scope around it, unless it runs beside others.
+        self.prior_work: PriorWork = outer.prior_work if outer else PriorWork()
+        self.problems: OpenProblems = outer.problems if outer else OpenProblems()
+        self.stops: Stops = Stops(outer.stops if outer else None)
+        # What a resume does with a step that was cut off, if the pipeline says.
+        self.rerun: str | None = outer.rerun if outer else None
+        # What tells its task runs from those of the other turns, such as " [about]".
+        self.label: str = outer.label if outer else ""
+        # Only the body of Squadron's `loop` has them.
+        self.rounds: Rounds | None = None
+        # Only a pipeline's own scope has these: its `finally`, and the work that was not its.
+        self.on_exit: Callable[[Scope], None] | None = None
+        self.work_before = PriorWork()
+        self.on_error = "fail"
+        self.warns_of_failures = False
+        # Under `finally`: the next step, if a person has said that it must not ship.
+        self.refused: str | None = None
+        # The parameters that were given as null, as distinct from left out.
+        self.nulls: Collection[str] = outer.nulls if outer else ()
+        self.results: dict[str, Result] = {}
+        self.own: dict[str, Result] = {}
+        self.last: Result | None = None
+        self._counts: Counter[str] = Counter()
+        self._adopted: dict[str, set[str]] = {}
+
+    def find(self, step_id: str) -> Result:
+        if result := self.results.get(step_id):
+            return result
+        return self.outer.find(step_id) if self.outer else Result()
+
+    @property
+    def output(self) -> Json:
+        """A pipeline's output: that of its last top-level step that completed."""
+        done = [result for result in self.own.values() if result.status == COMPLETED]
+        return done[-1].output if done else ABSENT
+
+    @property
+    def position(self) -> int:
+        """That of the top-level step which is running, from 0."""
+        return self.outer.position if self.outer else len(self._counts) - 1
+
+    @property
+    def replaying(self) -> bool:
+        """Whether what happens next here has happened in an earlier pass."""
+        cancellations = self.cancellation.outwards() if self.cancellation else ()
+        return self.session.backlog.has_within(self.path) or any(
+            f.record for f in cancellations
+        )
+
+    def is_new(self, address: str) -> bool:
+        return not self.replaying and address not in self.session.seen
+
+    def next_address(self, step_id: str) -> str:
+        return addresses.of_step(self.path, step_id, self._counts[step_id] + 1)
+
+    def count(self, step_id: str) -> None:
+        """Use up the step's next address."""
+        self._counts[step_id] += 1
+
+    def passes_over(self, step_id: str) -> bool:
+        """Whether the run was told to start after this step, and has yet to return."""
+        if step_id == self.refused:
+            return True
+        first_time = not self.path and self._counts[step_id] == 1
+        return first_time and step_id in self.session.launch.passed_over
+
+    def will_pass_over(self, step_id: str) -> bool:
+        """As `passes_over`, before the step has been given its address."""
+        first_time = not self.path and not self._counts[step_id]
+        return first_time and step_id in self.session.launch.passed_over
+
+    def has_record(self, step_id: str) -> bool:
+        """Whether the journal has the step's next execution."""
+        address = self.next_address(step_id)
+        return any(self.session.journal.get(kind, address) for kind in WORK)
+
+    def is_stopped(self, before: str | None, besides: Collection[str]) -> bool:
+        """Whether a no stands at a gate that comes before this step, or at any."""
+        if not self.stops.all:
+            return False
+        order = list(self._counts)
+        later = order[order.index(before) :] if before in order else []
+        return self.stops.apply(besides=besides, later=later)
+
+    def go_back(self) -> None:
+        """A restart or a new round is the answer to a no, so its steps are not asked about it."""
+        self.problems.put_aside(stop.problem.key for stop in self.stops.all)
+
+    def admit(self, address: str) -> None:
+        """Raise unless something may start at this address."""
+        if self.session.link.stop.is_set():
+            raise Interrupted
+        has_records = self.session.backlog.has_within(self.path)
+        if self.session.stopped_after and not has_records:
+            raise Waiting
+        if self.cancellation and (
+            by := self.cancellation.refusing(address, has_records=has_records)
+        ):
+            raise Stopped(by)
+
+    def was_left_waiting(self, address: str) -> bool:
+        """Whether a container around it ended while this step waited. It stays so."""
+        cancellations = self.cancellation.outwards() if self.cancellation else ()
+        return any(
+            cancellation.record and address in cancellation.waited
+            for cancellation in cancellations
+        )
+
+    def begin_new_work(self, address: str) -> None:
+        """Call before anything is done that the journal lacks."""
+        if self.session.is_cancelled and not self.place.ended:
+            raise Waiting
+        for cancellation in self.cancellation.outwards() if self.cancellation else ():
+            why = f'has finished, but now holds the new step "{address}"'
+            if cancellation.record and self.session.changed(
+                "container", cancellation.address, why
+            ):
+                cancellation.record = None
+
+    def step(
+        self,
+        step_id: str,
+        kind: str,
+        work: Callable[[str], Result],
+        on_error: str | None = None,
+    ) -> None:
+        # A checkpoint may come between the reading of a step's values and the step.
+        missing = "" if kind == "checkpoint" else missing_error(self)
+        with self.running(step_id, kind, on_error) as execution:
+            if missing and not self.passes_over(step_id):
+                fail_step(self, execution.address, kind, missing)
+            do = self.pass_over if self.passes_over(step_id) else work
+            execution.result = do(execution.address)
+
+    @contextmanager
+    def running(
+        self, step_id: str, kind: str, on_error: str | None
+    ) -> Iterator[Execution]:
+        """Give a step its address, and keep its result or apply its error policy."""
+        address = self.next_address(step_id)
+        self.count(step_id)
+        self.admit(address)
+        self.session.host.enters(step_id, address)
+        self.sequence.restarting = None
+        if kind != "skip":
+            self.problems.step_runs_again(address)
+        # Held from the start, so that rows stand in the order in which steps began.
+        self.session.rows[address] = Row(step_id, kind, Result())
+        try:
+            yield (execution := Execution(address))
+            result = execution.result
+        except Waiting as waiting:
+            for cancellation in (
+                self.cancellation.outwards() if self.cancellation else ()
+            ):
+                if not cancellation.record:
+                    cancellation.waited.add(address)
+            self._keep(step_id, kind, address, waiting.result or Result(WAITING))
+            raise Waiting(waiting.gates) from None
+        except Stopped:
+            self.session.events.step_ends(address, Result("cancelled"))
+            raise
+        except StepFailed as failure:
+            is_grave = (
+                failure.result.is_rejection or UNCOMMITTED in failure.result.notes
+            )
+            unwritten = self.warns_of_failures and is_grave
+            policy = on_error or ("fail" if unwritten else self.on_error)
+            # A gate that could not ask has had no yes either.
+            is_a_no = failure.result.is_rejection or kind == "gate"
+            is_a_no &= not self.went_past(address)
+            policy = "fail" if failure.result.stops_run or is_a_no else policy
+            result = (
+                replace(failure.result, status=SKIPPED)
+                if policy == "skip"
+                else failure.result
+            )
+            if policy == "fail":
+                self._keep(step_id, kind, address, result)
+                raise
+            if self.warns_of_failures and not on_error:
+                message = f'"{address}" failed, and its round went on: {failure}'
+                self.problems.add(Problem("round", step_id, address, message))
+            if self.warns_of_failures and self.is_new(address):
+                self.session.warn(
+                    f'"{address}" failed, and its round goes on: {failure}'
+                )
+        else:
+            self.session.rejections.check_passed(address)
+        self._keep(step_id, kind, address, result)
+        self.refused = None
+        if step_id == self.session.launch.until and self._is_written(step_id):
+            reached = addresses.aside("", "until")
+            if self.session.journal.claim(Records.CHOICE, reached):
+                self.session.stopped_after = address
+
+    def went_past(self, address: str) -> bool:
+        """Whether an earlier release let `onError` cover a no in or at this step."""
+        return any(
+            p.holds_all_steps and p.is_within(address) for p in self.problems.all
+        )
+
+    def _is_written(self, step_id: str) -> bool:
+        """Whether it is a step of the run's own file, and no action or round of one."""
+        top = self
+        while top.outer:
+            top = top.outer
+        around = addresses.without_counts(self.path).split("/")[-2:-1]
+        return not top.path and around != [addresses.segment(step_id)]
+
+    def pass_over(self, address: str) -> Result:
+        return self.announce(address, "skip", Result(SKIPPED))
+
+    def announce(self, address: str, kind: str, result: Result) -> Result:
+        """Report a step that leaves no record, unless an earlier pass has."""
+        if self.is_new(address):
+            self.session.reporter.finished(address, kind, result)
+            self.session.events.works_out(address, kind, result)
+        if outcome := {"skip": "Skipped", "transform": "Completed"}.get(kind):
+            self.show(address, outcome, result.output, is_new=self.is_new(address))
+        return result
+
+    def task_run(self, address: str) -> TaskRun:
+        """How the step at this address is to stand in Prefect's graph."""
+        count, attempt = addresses.counts(address)
+        number = self.sequence.notes.iteration or (count if count > 1 else 0)
+        round = f" (round {number})" if number else ""
+        again = f" (attempt {attempt})" if attempt > 1 else ""
+        return TaskRun(address, self.label + round + again, self.prior_work.task_runs)
+
+    def show(self, address: str, outcome: str, value: Json, *, is_new: bool) -> None:
+        """Give a step that is no task its place in Prefect's graph."""
+        self.prior_work.task_runs = self.session.host.show(
+            self.task_run(address), outcome, value, is_new=is_new
+        )
+
+    def follow(self, address: str) -> None:
+        """What comes next has read the result at this address."""
+        self.prior_work.task_runs |= self.session.task_runs.get(address, frozenset())
+
+    def _keep(self, step_id: str, kind: str, address: str, result: Result) -> None:
+        result = replace(result, address=address, duration=result.duration or 0)
+        self.results[step_id] = self.own[step_id] = self.last = result
+        self.session.rows[address] = Row(step_id, kind, result)
+        self.session.task_runs[address] = self.prior_work.task_runs
+        self.session.events.step_ends(address, result)
+
+    def forget_inner(self) -> None:
+        """Drop what containers made readable, so that it cannot pass for a later round's."""
+        for container in list(self._adopted):
+            self.adopt(container, {})
+
+    def adopt(self, container: str, results: Mapping[str, Result]) -> None:
+        """Make a container's inner results readable, in place of its last round's."""
+        for stale in self._adopted.get(container, ()):
+            self.results.pop(stale, None)
+        self._adopted[container] = set(results)
+        self.results |= results

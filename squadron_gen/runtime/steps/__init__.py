@@ -1,0 +1,1 @@
+"""Each kind of step, in the flow's process."""

@@ -1,0 +1,77 @@
+"""The filters of `${...}`, as generated code calls them.
+
+Given a value that it cannot take, a filter gives ABSENT. It warns, or if it is `strict`
+fails the step that the value is for.
+"""
+
+from squadron_gen.common.filters import Filter, apply_filter
+from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.runtime.session.reading import fail_reader, warn_reader
+from squadron_gen.runtime.values.text import Placeholder
+
+__all__ = [
+    "default",
+    "first",
+    "join",
+    "json",
+    "last",
+    "length",
+    "lines",
+    "tail",
+    "truncate",
+]
+
+
+def lines(value: Json, *, strict: bool = False) -> Json:
+    """The lines that are not blank."""
+    return _apply(value, "lines", strict=strict)
+
+
+def json(value: Json, *, strict: bool = False) -> Json:
+    """What text spells as JSON."""
+    return _apply(value, "json", strict=strict)
+
+
+def first(value: Json, *, strict: bool = False) -> Json:
+    return _apply(value, "first", strict=strict)
+
+
+def last(value: Json, *, strict: bool = False) -> Json:
+    return _apply(value, "last", strict=strict)
+
+
+def length(value: Json, *, strict: bool = False) -> Json:
+    return _apply(value, "length", strict=strict)
+
+
+def join(value: Json, between: str, *, strict: bool = False) -> Json:
+    return _apply(value, "join", between, strict=strict)
+
+
+def default(value: Json, other: Json) -> Json:
+    """`other`, in place of a value that is absent, null or empty text."""
+    return _apply(value, "default", other)
+
+
+def truncate(value: Json, characters: int) -> Json:
+    return _apply(value, "truncate", characters)
+
+
+def tail(value: Json, count: int) -> Json:
+    """The last lines of text, or the last items of a list."""
+    return _apply(value, "tail", count)
+
+
+def _apply(value: Json, name: str, *arguments: Json, strict: bool = False) -> Json:
+    applied = Filter(name, arguments)
+    if isinstance(value, Placeholder):
+        return Placeholder(f"{value[:-1]} | {applied}}}")
+    try:
+        return apply_filter(value, applied)
+    except ValueError as error:
+        fault = f'the filter "{name}" gives nothing: {error}'
+        if strict:
+            fail_reader(f'{fault}. If that may be so, end with | default("...")')
+        else:
+            warn_reader(fault)
+        return ABSENT

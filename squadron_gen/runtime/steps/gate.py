@@ -1,0 +1,334 @@
+"""Reach a gate, a checkpoint or a budget's question, and wait for its decision."""
+
+import logging
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import cast
+
+from squadron_gen.common.default_budget import DEFAULT_BUDGET
+from squadron_gen.common.editions import FIRST_EDITION
+from squadron_gen.common.masking import without_references
+from squadron_gen.common.settings import load_settings
+from squadron_gen.common.values import ABSENT, Json, as_text
+from squadron_gen.lifecycle.reviews.checkpoints import (
+    accepted_findings,
+    checkpoint_prompt,
+)
+from squadron_gen.lifecycle.reviews.verdicts import should_pause
+from squadron_gen.runtime.approvals.gate import Field, Gate
+from squadron_gen.runtime.approvals.problems import Problem, key_of, listed
+from squadron_gen.runtime.approvals.rejections import went_on_after
+from squadron_gen.runtime.journal.records import Decision, Records
+from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.budget import Budget, BudgetGrant, Cap, with_cap
+from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
+from squadron_gen.runtime.values.fingerprints import fingerprint
+from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.result import (
+    COMPLETED,
+    FAILED,
+    SKIPPED,
+    WAITING,
+    Result,
+    usage_from_json,
+)
+
+
+class GateAnswer(Decision):
+    # In seconds, since the question was put.
+    waited: float
+
+
+def await_decision(
+    scope: Scope,
+    question: Gate,
+    timeout: float | None = None,
+    *,
+    binds: bool = False,
+    shows_problems: bool = False,
+) -> GateAnswer:
+    """The gate's decision. Raises Waiting while it has none.
+
+    With `binds`, a yes at one of the runtime's own gates covers only the present work
+    and version of the pipeline, as it does at a written gate. With `shows_problems`
+    the question lists the open problems, and a yes closes those that it listed.
+    """
+    session, address = scope.session, question.address
+    question = replace(
+        question,
+        prompt=without_references(question.prompt),
+        preview=without_references(question.preview),
+        items=without_references(question.items),
+    )
+    digest = fingerprint([question.shown(), question.allow_self_approval])
+    record = session.backlog.meet(Records.GATE, address)
+    # The runtime's own gates, such as the budget's, are no part of the pipeline's text.
+    is_written = not addresses.is_aside(address)
+    binds |= is_written
+    if record and is_written and record["fingerprint"] != digest:
+        why = "has changed since its question was put"
+        record = None if session.changed("gate", address, why) else record
+    elif record and binds and not scope.prior_work.is_covered_by(record):
+        record = None if session.outdated(address) else record
+    is_new = record is None
+    if record is None:
+        scope.begin_new_work(address)
+        covered = session.checkout.for_record()
+        if is_written:
+            session.events.works_on(address)
+        if binds:
+            covered["covers"] = scope.prior_work.digest
+        if binds and session.version:
+            covered["version"] = session.version.store(session.journal)
+        shown = {
+            each.key: as_text(each.to_json()["message"])
+            for each in scope.problems.bearing
+            # Asked again, a gate need not remind anyone of its last answer.
+            if shows_problems and each.key != key_of("rejection", address)
+        }
+        token = session.run_id.replace("-", "") + secrets.token_hex(12)
+        deadline = time.time() + timeout if timeout else None
+        asked = replace(
+            _listing(question, shown), token=token, deadline=deadline
+        ).to_json()
+        record = session.journal.put(
+            Records.GATE,
+            address,
+            **asked,
+            **covered,
+            fingerprint=digest,
+            problems=shown,
+        )
+    gate = Gate.from_record(record)
+    # Who may answer is taken from the code, since a record could have been replaced.
+    terms = replace(
+        _listing(question, record.get("problems", {})),
+        token=gate.token,
+        deadline=gate.deadline,
+    )
+    if not scope.was_left_waiting(address) and (decision := session.approver(terms)):
+        session.events.gate_is_decided(gate, decision)
+        outcome = "Approved" if decision["approved"] else "Rejected"
+        scope.show(address, outcome, ABSENT, is_new=scope.is_new(address))
+        if is_written:
+            session.rejections.note(record, decision)
+        if shows_problems and decision["approved"]:
+            # A gate of an earlier release listed none, and its yes let the run go on.
+            every = (each.key for each in scope.problems.bearing)
+            scope.problems.close(record.get("problems", every))
+        if is_written and decision.get("input"):
+            scope.prior_work.add(address, decision["input"])
+        if is_written and "comment" in decision:
+            scope.prior_work.add(address, decision["comment"])
+        return cast(
+            GateAnswer, {**decision, "waited": max(0, decision["at"] - record["at"])}
+        )
+    result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})
+    if is_new:
+        session.reporter.finished(address, "gate", result)
+        session.events.gate_waits(gate)
+        scope.show(address, "Waiting", ABSENT, is_new=True)
+    raise Waiting([gate], result)
+
+
+def _listing(question: Gate, problems: Mapping[str, str]) -> Gate:
+    if not problems:
+        return question
+    text = listed(list(problems.values()))
+    return replace(question, prompt=f"{question.prompt.rstrip()}\n\n{text}")
+
+
+def pass_gate(
+    scope: Scope, question: Gate, timeout: float | None, on_reject: str
+) -> Result:
+    try:
+        decision = await_decision(scope, question, timeout, shows_problems=True)
+    except Waiting:
+        # This counts only if a container gives up on the gate, and the run goes on.
+        if on_reject == "stop" and scope.session.launch.edition > FIRST_EDITION:
+            message = f'"{question.address}" was never answered'
+            problem = Problem("rejection", question.id, question.address, message)
+            scope.stops.add(question.id, problem)
+        raise
+    approved = decision["approved"]
+    output = {
+        "approved": approved,
+        "input": decision.get("input"),
+        "approvedBy": decision["by"] if approved else None,
+        "comment": decision.get("comment"),
+        "reason": decision.get("reason"),
+        "validationErrors": decision.get("validationErrors"),
+    }
+    result = Result(
+        COMPLETED if approved else SKIPPED,
+        {key: value for key, value in output.items() if value is not None},
+        duration=round(decision["waited"] * 1000),
+        is_approval=approved,
+    )
+    is_late = decision.get("reason") == "timeout"
+    how = "was not answered in time" if is_late else "was rejected"
+    how += by_whom(decision) + why(decision)
+    if approved:
+        key = key_of("rejection", question.address)
+        scope.problems.close([key])
+        scope.stops.lift(key)
+    elif on_reject != "continue":
+        _note_rejection(scope, question, how, stops=on_reject == "stop")
+    if not approved and on_reject == "fail":
+        result = replace(
+            result,
+            status=FAILED,
+            is_rejection=True,
+            error=f'Gate "{question.id}" {how}',
+        )
+    scope.announce(question.address, "gate", result)
+    if result.status == FAILED:
+        raise StepFailed(result)
+    return result
+
+
+def _note_rejection(scope: Scope, gate: Gate, how: str, *, stops: bool) -> None:
+    went_on = went_on_after(scope.session.journal, scope.session.launch, gate.address)
+    message = f'"{gate.address}" {how}'
+    problem = Problem(
+        "rejection", gate.id, gate.address, message, holds_all_steps=went_on
+    )
+    scope.problems.add(problem)
+    if stops and not went_on:
+        scope.stops.add(gate.id, problem)
+
+
+def by_whom(decision: Decision) -> str:
+    return f" by {decision['by']}" if decision["by"] else ""
+
+
+def why(decision: Decision) -> str:
+    """The end of a sentence about a decision."""
+    return f": {decision['comment']}" if "comment" in decision else ""
+
+
+def with_default_budget(place: Place) -> Place:
+    """Cap what the pipeline's own budget leaves open, if it has one."""
+    own = next((cap.budget for cap in place.caps if not cap.address), None)
+    if own and own.tokens:
+        return place
+    settings = load_settings(Path(place.start))
+    usd, tokens = (
+        int(settings[name].value) if name in settings else usual
+        for name, usual in DEFAULT_BUDGET.items()
+    )
+    default = Budget(None if own else usd or None, unpriced_tokens=tokens or None)
+    if default == Budget():
+        return place
+    return replace(place, caps=with_cap(place.caps, Cap("", default)))
+
+
+def budget_refusal(scope: Scope, step_id: str, cap: Cap) -> str | None:
+    """While the budget is spent, every branch under it waits at the same gate."""
+    ledger, journal = scope.session.link.ledger, scope.session.journal
+    subject = f'The budget of "{cap.address}"' if cap.address else "The budget"
+    while True:
+        number = ledger.last_grant(cap).number + 1
+        if not ledger.allowance([cap]).spent:
+            return None
+        spent, unpriced = ledger.spent(cap), ledger.unpriced_tokens(cap)
+        more = cap.budget if unpriced else replace(cap.budget, unpriced_tokens=None)
+        prompt = (
+            f"{subject} is spent: ${spent.cost_usd:.4f} and"
+            f" {spent.input_tokens + spent.output_tokens:,} tokens so far."
+            f" Approve to allow another {more}."
+        )
+        address = addresses.aside(cap.address, f"budget-{number}")
+        question = Gate(address=address, id=step_id, prompt=prompt)
+        if not await_decision(scope, question)["approved"]:
+            return f"{subject} is spent, and more was refused"
+        # Counted from here, or an overshoot could use it up before it began.
+        choice = journal.put(
+            Records.CHOICE, address, spent=asdict(spent), value=unpriced
+        )
+        by_then = usage_from_json(choice["spent"])
+        # An earlier release did not count them.
+        counted = cast(int, choice.get("value", 0))
+        ledger.grant(cap, BudgetGrant(number, by_then, counted))
+
+
+_INSTRUCTIONS = Field(
+    "instructions",
+    label="Instructions",
+    description="For the dispatches that follow. If empty, they get the open findings.",
+    required=False,
+)
+
+
+def checkpoint(
+    scope: Scope,
+    step_id: str,
+    trigger: str,
+    reason: str = "",
+    *,
+    ask: str = "",
+    role: str = "checkpoint",
+) -> None:
+    """`ask` is the whole question, for a checkpoint that is not about a verdict."""
+    sequence, session = scope.sequence, scope.session
+
+    def work(address: str) -> Result:
+        history, output = sequence.history, dict[str, Json](checkpoint=trigger)
+        session.host.meets_checkpoint(address, trigger)
+        # A merge's checkpoint is opened by the check before it, and not by a verdict.
+        unticked = scope.last.notes.get("unticked") if scope.last else None
+        is_merge = trigger == "unticked"
+        if not (unticked if is_merge else should_pause(trigger, history.last_verdict)):
+            return scope.announce(address, "checkpoint", Result(COMPLETED, output))
+        own = (result.review for result in reversed(scope.own.values()))
+        review = next(filter(None, own), None)
+        prompt = checkpoint_prompt(step_id, history.last_verdict, review, reason)
+        question = Gate(
+            address=address, id=step_id, prompt=prompt, input_fields=[_INSTRUCTIONS]
+        )
+        if is_merge or ask:
+            question = replace(question, prompt=ask or str(unticked), input_fields=())
+        else:
+            scope.problems.read_last_verdict(history.last_verdict)
+        decision = await_decision(scope, question, shows_problems=True)
+        if not decision["approved"]:
+            error = f'Stopped{by_whom(decision)} at the checkpoint of "{step_id}"{why(decision)}'
+            result = Result(FAILED, error=error, stops_run=True)
+            # The answer is redone, so that a resume asks again.
+            raise StepFailed(scope.announce(address, "checkpoint", result), [address])
+        typed = as_text((decision.get("input") or {}).get("instructions"))
+        if instructions := typed or accepted_findings(review):
+            sequence.notes = replace(sequence.notes, instructions=instructions)
+        if sequence.notes.iteration > 1 and scope.is_new(address):
+            message = f"{address}: going on in round {sequence.notes.iteration}"
+            session.reporter.note(logging.INFO, message)
+        answer: dict[str, Json] = {
+            "approved": True,
+            "instructions": typed,
+            "approvedBy": decision["by"],
+            "comment": decision.get("comment"),
+        }
+        output |= {key: value for key, value in answer.items() if value}
+        return scope.announce(address, "checkpoint", Result(COMPLETED, output))
+
+    scope.step(f"{step_id} {role}", "checkpoint", work, "fail")
+
+
+def ask_to_go_on(scope: Scope, step_id: str, role: str, question: str) -> None:
+    """A checkpoint whose answer does not become the output of its list."""
+    last = scope.last
+    checkpoint(scope, step_id, "always", ask=question, role=role)
+    del scope.own[f"{step_id} {role}"]
+    scope.last = last
+
+
+def ask_before_passing_over(scope: Scope, step_id: str) -> None:
+    """A run that starts after a step which could have paused still asks a person."""
+    is_first = not scope.path and step_id not in scope.own
+    if is_first and f"{step_id}!checkpoint" in scope.session.launch.passed_over:
+        reason = f'This run starts after "{step_id}", so nothing has checked its work.'
+        checkpoint(scope, step_id, "always", reason)

@@ -1,0 +1,481 @@
+"""Run a task once: replay its record, or carry it out and write one."""
+
+import functools
+import itertools
+import resource
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from squadron_gen.agents.protocol import Usage
+from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json, plain
+from squadron_gen.hooks.contract import ActionResult, EventType, PostActionContext
+from squadron_gen.hooks.plugins import Binding, run_binding
+from squadron_gen.lifecycle.git.secret_scan import SecretFound
+from squadron_gen.runtime.approvals.gate import Gate
+from squadron_gen.runtime.approvals.problems import Problem, key_of, subject_of
+from squadron_gen.runtime.journal.journal import R
+from squadron_gen.runtime.journal.records import (
+    Kind,
+    Records,
+    SpendRecord,
+    StepRecord,
+    answered_in,
+    approving,
+    with_answered,
+)
+from squadron_gen.runtime.session.host import Leaf
+from squadron_gen.runtime.session.missing import take_missing
+from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.steps.gate import (
+    await_decision,
+    budget_refusal,
+    with_default_budget,
+)
+from squadron_gen.runtime.steps.tool_call import WaitingCall
+from squadron_gen.runtime.steps.wait import wait_out
+from squadron_gen.runtime.task.agent import Question
+from squadron_gen.runtime.task.context import Action, TaskContext
+from squadron_gen.runtime.task.project.dispatch import Phase
+from squadron_gen.runtime.task.project.review import ReviewAction
+from squadron_gen.runtime.task.retries import STOPS_RUN
+from squadron_gen.runtime.task.shell import Poll, Wait
+from squadron_gen.runtime.task.step import Unfinished, action_of
+from squadron_gen.runtime.task.tools.declarations import AskTool
+from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.budget import Budget
+from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
+from squadron_gen.runtime.values.fingerprints import fingerprint
+from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.result import (
+    COMPLETED,
+    FAILED,
+    SKIPPED,
+    Result,
+    result_from_json,
+    result_to_json,
+)
+
+# A command's pipes and files, its task's connections, and room for an agent's tools.
+_FILES_A_STEP = 14
+_FILES_KEPT_BACK = 100
+_POLL_SECONDS = 0.1
+
+
+@functools.cache
+def _slots() -> tuple[int, threading.Semaphore]:
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    limit = 2**20 if limit == resource.RLIM_INFINITY else limit
+    most = max(1, (limit - _FILES_KEPT_BACK) // _FILES_A_STEP)
+    return most, threading.Semaphore(most)
+
+
+@contextmanager
+def room_for_a_step(
+    stop: threading.Event, warn: Callable[[str], None]
+) -> Iterator[None]:
+    """Wait until a step may start. `warn` is told if it has to."""
+    most, slots = _slots()
+    if not slots.acquire(blocking=False):
+        warn(
+            f"the limit on open files lets only {most} steps run at once, so others"
+            " wait; raise it with `ulimit -n`"
+        )
+        while not slots.acquire(timeout=_POLL_SECONDS):
+            if stop.is_set():
+                raise Interrupted
+    try:
+        yield
+    finally:
+        slots.release()
+
+
+# Squadron's names for the steps of its phases, and for the documents that they leave.
+_STEP_TYPES = {5: "tasks", 6: "implement", 7: "implement"}
+_ARTIFACTS = {4: "design", 5: "tasks"}
+
+
+def objection(
+    bindings: list[Binding], action: Action, task_context: TaskContext, result: Result
+) -> ActionResult | None:
+    """The first check that fails, if one does."""
+    # The built-in check concerns phases only, and most runs have no other.
+    bindings = [b for b in bindings if b.source or isinstance(action, Phase)]
+    for binding in bindings:
+        context = _context(action, task_context, result)
+        try:
+            outcome = run_binding(binding, context)
+        except UserError as error:
+            outcome = ActionResult(False, binding.action.name, {}, str(error))
+        if not outcome.success:
+            return replace(outcome, error=task_context.mask(outcome.error))
+    return None
+
+
+def _context(
+    action: Action, task_context: TaskContext, result: Result
+) -> PostActionContext:
+    phase = action.phase if isinstance(action, Phase) else None
+    kind = action.kind if phase is None else ActionKind.DISPATCH
+    output, review, notes = plain(result.output), result.review, task_context.notes
+    shown = action.preview({}).get(action.kind)
+    settings = shown if isinstance(shown, dict) else {}
+    observed = ActionResult(
+        success=result.status == COMPLETED,
+        action_type=kind.value,
+        outputs=output if isinstance(output, dict) else plain({"response": output}),
+        error=result.error or None,
+        verdict=result.verdict,
+        findings=list(map(asdict, review.findings)) if review else [],
+        score=review.score if review else None,
+        criteria=review.criteria if review else None,
+    )
+    return PostActionContext(
+        event=EventType.POST_ACTION,
+        cwd=str(task_context.place.folder(getattr(action, "cwd", None))),
+        params={**notes.undeclared, **settings.get("inputs", {}), **settings},
+        action_type=kind.value,
+        result=observed,
+        run_id=notes.run_id,
+        run_started_at=datetime.fromtimestamp(notes.started, UTC),
+        step_name=notes.step,
+        step_type=kind if phase is None else _STEP_TYPES.get(phase, "design"),
+        iteration=notes.iteration,
+        expected_artifact_kind=_ARTIFACTS.get(phase or 0),
+    )
+
+
+# In the notes of a result: a person said no to going on with the step.
+_REFUSED = "refused"
+
+
+class LeafCall:
+    def __init__(
+        self,
+        scope: Scope,
+        name: str,
+        task: Leaf,
+        arguments: Mapping[str, Any],
+        *,
+        rerun: str | None,
+        budget: Budget | None = None,
+    ) -> None:
+        self.scope = scope
+        self.session = scope.session
+        self.journal = scope.session.journal
+        self.name, self.task = name, task
+        self.arguments = arguments
+        self.rerun, self.budget = rerun, budget
+        self._missing = take_missing()
+        # The execution that the next record accounts for.
+        self._execution: str | None = None
+        probe = TaskContext(
+            "", scope.place, self.session.link, notes=scope.sequence.notes
+        )
+        self.session.host.sees(probe)
+        self.action: Action = action_of(task.fn, probe, arguments)
+        # One of a step's several actions is named after both.
+        self.step_id: str = name.removesuffix(f" {self.action.kind}")
+        turns = (
+            scope.sequence.conversation if self.action.kind.has(Trait.CONVERSES) else ()
+        )
+        said = [[turn.prompt, turn.reply] for turn in turns]
+        self._calls_model = self.action.kind.has(Trait.CALLS_MODEL)
+        self.digest = fingerprint(
+            [self.action.fingerprint_data(), scope.place.given, said]
+        )
+
+    def is_recorded(self) -> bool:
+        """Whether the step's next execution will be replayed."""
+        record = self.journal.get(Records.STEP, self.scope.next_address(self.name))
+        return bool(record and record["fingerprint"] == self.digest)
+
+    def __call__(self, address: str) -> Result:
+        self.session.host.name_task_run(self.scope.task_run(address), self.task)
+        record = self.session.backlog.meet(Records.STEP, address)
+        if record and record["fingerprint"] != self.digest:
+            why = "has changed since it ran"
+            record = None if self.session.changed("step", address, why) else record
+        record = record or self._carry_out(address)
+        self.scope.prior_work.add_step(record)
+        result = result_from_json(record["result"])
+        self.scope.sequence.remember(self.step_id, self.action.kind, result)
+        self._note_problems(address, result)
+        if result.status == FAILED:
+            stops_run = STOPS_RUN in result.notes
+            raise StepFailed(replace(result, stops_run=stops_run), [address])
+        is_free = isinstance(self.action, Question) and self.action.schema is None
+        return replace(result, lacks_schema=True) if is_free else result
+
+    def _note_problems(self, address: str, result: Result) -> None:
+        problems = self.scope.problems
+        if verdict := result.verdict:
+            action, subject = self.action, ""
+            if isinstance(action, ReviewAction):
+                subject = subject_of(action.template, action.inputs)
+            problems.note_verdict(self.step_id, address, verdict, subject)
+        if _REFUSED in result.notes:
+            message = f'"{address}" was not done: {result.error}'
+            problem = Problem("rejection", self.step_id, address, message)
+            problems.add(replace(problem, forbids_rerun=result.status == SKIPPED))
+        elif problems.all and result.completed:
+            problems.close([key_of("rejection", address)])
+
+    def _carry_out(self, address: str) -> StepRecord:
+        if self.scope.was_left_waiting(address):
+            raise Waiting
+        if self.session.version:
+            self.session.rejections.check_new_work(self.session.version)
+        self.scope.begin_new_work(address)
+        self.session.events.works_on(address)
+        self.session.host.starts(address)
+        result = None
+        while result is None:
+            result = self._go_on(address)
+        try:
+            saved = self.session.host.has_run(address, self.action.kind, result)
+        except SecretFound as found:
+            result, saved = replace(result, status=FAILED, error=str(found)), {}
+        record = self.journal.put(
+            Records.STEP,
+            address,
+            id=self.name,
+            type=self.action.kind,
+            fingerprint=self.digest,
+            result=result_to_json(result),
+            execution=self._execution,
+            task_run=next(iter(self.session.task_runs.get(address, ())), None),
+            **self.session.checkout.for_record(),
+            **saved,
+        )
+        self.session.reporter.finished(address, self.action.kind, result)
+        return record
+
+    def _go_on(self, address: str) -> Result | None:
+        """None if the step has stopped for the budget, a check or a tool call."""
+        self._execution = None
+        if self._missing:
+            return Result(FAILED, error=self._missing)
+        if refusal := self._refusal_to_rerun(address):
+            return _refused(FAILED, refusal)
+        stop = self._last_stop(address)
+        progress = stop["progress"] if stop else None
+        if stop and "call" in stop:
+            try:
+                progress = self._with_answer(address, stop)
+            except StepFailed as failure:
+                if failure.result.stops_run:
+                    raise
+                return failure.result
+        context = self._context(address, progress)
+        if refusal := self._budget_refusal(context.place):
+            return _refused(FAILED, refusal)
+        if not self._may_start(context):
+            return _refused(SKIPPED, "Cut off midway, and not run again")
+        return self._execute(context, stop.get("failures", 0) if stop else 0)
+
+    def _last_stop(self, address: str) -> SpendRecord | None:
+        """Where the step goes on from. An interruption since then changes nothing."""
+        stops = [
+            s for s in self._asides(Records.SPEND, address) if s["start"] is not None
+        ]
+        if not stops or stops[-1]["fingerprint"] == self.digest:
+            return stops[-1] if stops else None
+        if (
+            "call" in stops[-1]
+            and WaitingCall(self.scope, self.name, stops[-1]).withdraw()
+        ):
+            self.session.warn(
+                f'"{address}" was edited while its call of "{stops[-1]["call"]["tool"]}"'
+                " waited, so that call is not made and the step starts again"
+            )
+        return None
+
+    def _with_answer(self, address: str, stop: SpendRecord) -> Json:
+        """The step's progress, with the result of the call that it stopped at."""
+        assert isinstance(self.action, Question)
+        call, progress = stop["call"], stop["progress"]
+        tool = next(each for each in self.action.tools if each.name == call["source"])
+        context = self._context(address, approving(call))
+        self.session.checkout.check(self.action, context.place)
+
+        def make() -> Result:
+            self.session.reporter.started(address, self.action.kind)
+            once = _with_fewer_retries(self.task, self.task.retries)
+            with self.session.checkout.used_by(self.action, context.place):
+                return self.session.performer(once, context, self.arguments)
+
+        told = WaitingCall(self.scope, self.name, stop).settle(tool, make)
+        resumed: Json = with_answered(progress, [*answered_in(progress), told])
+        return resumed
+
+    def _context(self, address: str, progress: Json) -> TaskContext:
+        sequence, place = self.scope.sequence, self.scope.place
+        history = tuple(sequence.conversation) if self._calls_model else ()
+        notes = replace(sequence.notes, step=self.step_id, position=self.scope.position)
+        place = place.capped(address, self.budget)
+        if self._calls_model:
+            place = with_default_budget(place)
+        if self.action.kind.has(Trait.WORKS):
+            files = self.session.run_files.protected()
+            is_own_clone = bool(self.journal.every(Records.CLONE))
+            place = replace(place, run_files=files, is_own_clone=is_own_clone)
+        context = TaskContext(
+            address, place, self.session.link, history, progress, notes
+        )
+        context.generation = self.journal.generation(address)
+        return context
+
+    def _execute(self, context: TaskContext, failures: int) -> Result | None:
+        """`failures` are the attempts that failed before the step last stopped."""
+        session, address = self.session, context.address
+        self._execution = context.execution
+        # Read first, so that an error in the manifest costs no work.
+        checks = session.post_actions
+        session.checkout.check(self.action, context.place)
+        session.reporter.started(address, self.action.kind)
+        try:
+            with session.checkout.used_by(self.action, context.place):
+                result = self._attempts(context, failures)
+        except StepFailed as failure:
+            result = failure.result
+        except Unfinished as stop:
+            more = {"call": stop.call, "failures": failures + stop.failures}
+            more = {key: value for key, value in more.items() if value}
+            self._note_spend(address, stop.usage, stop.progress, is_known=True, **more)
+            return None
+        except Interrupted:
+            if context.usage != Usage():
+                self._note_spend(address, context.usage, None, is_known=False)
+            raise
+        if found := objection(checks, self.action, context, result):
+            session.host.objected(str(found.error))
+            if found.awaits_human:
+                self._note_spend(address, result.usage, None, is_known=True)
+                number = str(len(self._asides(Records.HOLD, address)) + 1)
+                self.journal.put(
+                    Records.HOLD, addresses.aside(address, number), error=found.error
+                )
+                return None
+            errors = [str(error) for error in (result.error, found.error) if error]
+            result = Result(FAILED, error="\n".join(errors), usage=result.usage)
+        session.link.ledger.settle(address, result.usage)
+        return result
+
+    def _attempts(self, context: TaskContext, failures: int) -> Result:
+        task = _with_fewer_retries(self.task, failures)
+        if isinstance(self.action, Wait | Poll) and self.session.host.keeps_time:
+            wait_out(self.scope, task, self.arguments, context)
+        with room_for_a_step(self.session.link.stop, self.session.warn_once):
+            return self._perform(task, context)
+
+    def _perform(self, task: Leaf, context: TaskContext) -> Result:
+        if not self._calls_model:
+            return self.session.performer(task, context, self.arguments)
+        self.session.events.asks_model(context.address, True)
+        try:
+            return self.session.performer(task, context, self.arguments)
+        finally:
+            self.session.events.asks_model(context.address, False)
+
+    def _refusal_to_rerun(self, address: str) -> str | None:
+        """After a check has asked for a person, the step runs again only if one agrees."""
+        if not (holds := self._asides(Records.HOLD, address)):
+            return None
+        error = holds[-1]["error"]
+        question = Gate(
+            address=addresses.aside(address, f"hold-{len(holds)}"),
+            id=self.name,
+            prompt=f'{error}\nApprove to run "{self.name}" again; reject to fail it.',
+        )
+        return None if await_decision(self.scope, question)["approved"] else error
+
+    def _asides(self, kind: Kind[R], address: str) -> list[R]:
+        found = (
+            self.journal.get(kind, addresses.aside(address, str(n)))
+            for n in itertools.count(1)
+        )
+        return [
+            record
+            for record in itertools.takewhile(lambda each: each is not None, found)
+            if record
+        ]
+
+    def _note_spend(
+        self,
+        address: str,
+        usage: Usage,
+        progress: Json,
+        *,
+        is_known: bool,
+        **more: object,
+    ) -> None:
+        self.session.link.ledger.settle(address, usage)
+        self.journal.put(
+            Records.SPEND,
+            addresses.aside(
+                address, str(len(self._asides(Records.SPEND, address)) + 1)
+            ),
+            fingerprint=self.digest,
+            result=result_to_json(Result(usage=usage)),
+            progress=progress,
+            # The start that this stop accounts for, so that nobody is asked about it.
+            start=len(self._asides(Records.START, address)) if is_known else None,
+            execution=self._execution,
+            **more,
+        )
+
+    def _may_start(self, context: TaskContext) -> bool:
+        """If the step was cut off and is not safe to repeat, a person decides."""
+        address = context.address
+        starts = len(self._asides(Records.START, address))
+        stops = self._asides(Records.SPEND, address)
+        was_cut_off = starts and all(stop["start"] != starts for stop in stops)
+        # A restart or a new round would otherwise repeat what a person has refused.
+        refused = (each for each in self.scope.problems.all if each.forbids_rerun)
+        was_refused = any(each.is_within(address) for each in refused)
+        if not was_refused and (
+            not was_cut_off or self._repeats_unasked(context.place)
+        ):
+            return True
+        prompt = (
+            f'"{self.name}" was cut off and may have done part or all of its work.'
+            " Approve to run it again; reject to go on without it."
+        )
+        mark = addresses.aside(address, str(starts))
+        question = Gate(address=mark, id=self.name, prompt=prompt)
+        return await_decision(self.scope, question)["approved"]
+
+    def _repeats_unasked(self, place: Place) -> bool:
+        if self.rerun:
+            return self.rerun == "always"
+        if self.task.retries or self.scope.rerun == "always":
+            return True
+        action = self.action
+        if action.kind.has(Trait.WORKS):
+            tools = action.tools if isinstance(action, Question) else ()
+            own = action.permissions if isinstance(action, Question | Phase) else None
+            has_shell = (own or place.permissions) in ("sandboxed", "full")
+            return not has_shell and all(isinstance(t, AskTool) for t in tools)
+        return action.kind not in (ActionKind.RUN, ActionKind.PYTHON)
+
+    def _budget_refusal(self, place: Place) -> str | None:
+        caps = place.caps if self._calls_model else ()
+        refusals = (budget_refusal(self.scope, self.name, cap) for cap in caps)
+        return next(filter(None, refusals), None)
+
+
+def _refused(status: str, error: str) -> Result:
+    return Result(status, error=error, notes={_REFUSED: True})
+
+
+def _with_fewer_retries(task: Leaf, failures: int) -> Leaf:
+    """For a step that goes on from a stop, and had used up some of them by then."""
+    if not (failures and task.retries):
+        return task
+    return task.with_options(retries=max(0, task.retries - failures))

@@ -1,0 +1,98 @@
+"""Let the time of a `wait` step pass, in this process or with the run suspended."""
+
+import logging
+import math
+import time
+from dataclasses import replace
+
+from squadron_gen.common.durations import describe_duration
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import ABSENT
+from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.session.host import Leaf, Values, call_task
+from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.task.context import TaskContext
+from squadron_gen.runtime.task.output import Reporter, log
+from squadron_gen.runtime.task.shell import Poll, Wait
+from squadron_gen.runtime.task.step import action_of
+from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
+from squadron_gen.runtime.values.result import COMPLETED, WAITING, Result
+
+_LOOK_SECONDS = 0.5
+
+
+def wait_out(scope: Scope, task: Leaf, values: Values, context: TaskContext) -> None:
+    """Returns when only the step's result is left to give. Raises Waiting to suspend."""
+    address = context.address
+    try:
+        # Here, so that a secret which cannot be read fails the step.
+        _ = context.secret_values
+        action = action_of(task.fn, context, values, reveal=True)
+        assert isinstance(action, Wait | Poll)
+        seconds = action.seconds
+    except UserError as error:
+        is_masked = "secret_values" in vars(context)
+        raise StepFailed.because(
+            context.mask(str(error)) if is_masked else str(error)
+        ) from None
+    began = addresses.aside(address, "began")
+    context.began = scope.session.journal.put(Records.CHOICE, began)["at"]
+    if isinstance(action, Wait):
+        if (left := context.began + seconds - time.time()) > 0:
+            _say(scope, f"{address}: waiting for {_rounded(left)}")
+            _sleep(scope, address, context.began + seconds, seconds)
+        return
+    deadline, is_first = context.began + action.timeout, True
+    while not context.last_poll:
+        # The last try starts at the deadline, so has to be given time beyond it.
+        limit = max(deadline, time.time() + min(seconds, action.timeout, 300))
+        result, left = _try(task, values, context, limit), deadline - time.time()
+        # With no stdout it could not even start, which no later try would change.
+        if result.status == COMPLETED or result.stdout is ABSENT:
+            context.last_poll = result
+        elif left <= 0:
+            lead = f"Still waiting after {describe_duration(action.timeout)} (timeout)"
+            context.last_poll = replace(result, error=f"{lead}. {result.error}")
+        else:
+            if is_first:
+                pace = (
+                    f"every {describe_duration(seconds)}, for {_rounded(left)} at most"
+                )
+                _say(scope, f"{address}: not yet; trying again {pace}")
+            is_first = False
+            _sleep(scope, address, time.time() + min(seconds, left), seconds)
+
+
+def _try(task: Leaf, values: Values, step: TaskContext, limit: float) -> Result:
+    """Apart from the step's own context, so that it leaves no transcript or task run."""
+    place = replace(step.place, deadline=min(step.place.deadline, limit))
+    link = replace(step.link, reporter=Reporter())
+    context = TaskContext(step.address, place, link, notes=step.notes)
+    context.secret_values = step.secret_values
+    try:
+        return call_task(task, context, values)
+    except StepFailed as failure:
+        return failure.result
+
+
+def _sleep(scope: Scope, address: str, until: float, interval: float) -> None:
+    session = scope.session
+    # A container's timeout starts afresh in each pass, and a cancelled run has no next.
+    may_suspend = scope.place.deadline == math.inf and not session.is_cancelled
+    if may_suspend and session.host.suspends_for(interval):
+        session.wakeups[address] = until
+        session.reporter.finished(address, "wait", Result(WAITING))
+        raise Waiting
+    while (left := until - time.time()) > 0:
+        session.host.wait(min(left, _LOOK_SECONDS))
+        scope.admit(address)
+
+
+def _rounded(seconds: float) -> str:
+    return describe_duration(round(seconds) or seconds)
+
+
+def _say(scope: Scope, message: str) -> None:
+    log(logging.INFO, message)
+    scope.session.reporter.note(logging.INFO, message)

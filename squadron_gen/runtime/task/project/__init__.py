@@ -1,0 +1,1 @@
+"""The actions of Squadron's steps, which work on a project."""

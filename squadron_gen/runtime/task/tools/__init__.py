@@ -1,0 +1,1 @@
+"""The tools and MCP servers that a pipeline gives its agents."""

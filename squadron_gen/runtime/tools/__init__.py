@@ -1,1 +1,0 @@
-"""The tools that a step grants its agent."""

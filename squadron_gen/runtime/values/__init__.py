@@ -1,0 +1,1 @@
+"""Plain data: results, addresses, budgets and fingerprints."""

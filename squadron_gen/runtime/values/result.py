@@ -1,0 +1,262 @@
+"""What a step came to."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import cast
+
+from squadron_gen.agents.protocol import Turn, Usage
+from squadron_gen.common.values import (
+    ABSENT,
+    Absent,
+    Json,
+    Piped,
+    as_parsed,
+    as_printed,
+    dig,
+    json_or_text,
+)
+from squadron_gen.lifecycle.records import Review
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
+from squadron_gen.lifecycle.serialisation import from_json
+from squadron_gen.runtime.journal.records import CommandData, ResultData, UsageData
+
+
+def schema_advice(path: str) -> str:
+    schema = json.dumps(_holding(path.split(".")), ensure_ascii=False)
+    return f"to require it of the agent, give that step `schema: {schema}`"
+
+
+def _holding(keys: list[str]) -> Json:
+    if not keys:
+        return {}
+    key, inner = keys[0], _holding(keys[1:])
+    if key.isdecimal():
+        return {"type": "array", "minItems": int(key) + 1, "items": inner}
+    if keys == ["length"]:
+        return {"type": "array"}
+    return {"type": "object", "required": [key], "properties": {key: inner}}
+
+
+COMPLETED = "completed"
+FAILED = "failed"
+SKIPPED = "skipped"
+WAITING = "waiting_approval"
+
+_STORED = (
+    "status",
+    "output",
+    "stdout",
+    "stderr",
+    "exit_code",
+    "error",
+    "duration",
+    "child_session_key",
+    "model",
+)
+
+
+# The note on a command whose stdout was not UTF-8.
+LOSSY = "lossy"
+
+
+class Observer:
+    """Is told what is wrong with a result, when a step reads it."""
+
+    def warn(self, fault: str) -> None:
+        """The step can go on."""
+
+    def fail(self, fault: str) -> None:
+        """The step must not run."""
+
+    def lacks(self, path: str) -> None:
+        """The step needs a field that the output does not have."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """A step's result. Everything is ABSENT for a step that has not been reached."""
+
+    status: str | Absent = ABSENT
+    output: Json = ABSENT
+    stdout: str | Absent = ABSENT
+    stderr: str | Absent = ABSENT
+    exit_code: int | Absent = ABSENT
+    error: str | Absent = ABSENT
+    # In milliseconds.
+    duration: int | Absent = ABSENT
+    child_session_key: str | Absent = ABSENT
+    # The id of the model that answered.
+    model: str | Absent = ABSENT
+    usage: Usage = field(default_factory=Usage)
+    # A dispatch's exchange, for the next one to continue from.
+    turn: Turn | None = None
+    # What later steps are to know of it: a verdict, a review, a summary and so on.
+    notes: Mapping[str, Json] = field(default_factory=dict)
+    is_approval: bool = False
+    # A person said to stop, which no retry or error policy overrides.
+    stops_run: bool = False
+    # It failed because a gate was rejected, which only a written `onError` overrides.
+    is_rejection: bool = False
+    address: str = ""
+    # In a result that `Run` hands out: the output, with its numbers as they were printed.
+    printed: Json = field(default=ABSENT, compare=False, repr=False)
+    # The white space that was trimmed from each end of stdout.
+    margins: tuple[str, str] = ("", "")
+    # It is an agent's reply that no schema has shaped.
+    lacks_schema: bool = False
+    # On its way to the journal: a command that was too quick to need a transcript.
+    command: CommandData | None = None
+    observer: Observer = field(default=Observer(), compare=False, repr=False)
+
+    # Without this, `__getitem__` would make it look like an endless sequence.
+    __iter__ = None
+
+    def for_reading(self, observer: Observer) -> "Result":
+        parsed = self._parsed
+        return replace(self, output=parsed, printed=self.output, observer=observer)
+
+    @cached_property
+    def _parsed(self) -> Json:
+        return as_parsed(self.output)
+
+    @property
+    def raw_stdout(self) -> str | Absent:
+        """Stdout as it was printed."""
+        if self.stdout is ABSENT:
+            return ABSENT
+        if self.notes.get(LOSSY):
+            self.observer.fail("is not UTF-8 text; pass such data through a file")
+        return self.stdout.join(self.margins)
+
+    @property
+    def piped_stdout(self) -> str | Absent:
+        """Stdout for another command's stdin, which gets it as it was printed."""
+        return ABSENT if (whole := self.raw_stdout) is ABSENT else Piped(whole)
+
+    @property
+    def piped(self) -> Json:
+        """The output for another command's stdin. Plain text is as it was printed."""
+        is_text = isinstance(self.output, str) and self.output == self.stdout
+        return self.piped_stdout if is_text else self.printed
+
+    @property
+    def approved(self) -> bool | Absent:
+        return ABSENT if self.status is ABSENT else self.is_approval
+
+    @property
+    def comment(self) -> Json:
+        """What a person said with their answer to a gate, or ABSENT."""
+        return dig(self.output, "comment")
+
+    @property
+    def completed(self) -> bool:
+        return self.status == COMPLETED
+
+    @property
+    def failed(self) -> bool:
+        return self.status == FAILED
+
+    @property
+    def skipped(self) -> bool | Absent:
+        return ABSENT if self.status is ABSENT else self.status == SKIPPED
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return Verdict(str(name)) if (name := self.notes.get("verdict")) else None
+
+    @property
+    def review(self) -> Review | None:
+        return from_json(Review, data) if (data := self.notes.get("review")) else None
+
+    @property
+    def judgment(self) -> Review | Verdict | None:
+        """The step's own verdict, on the review behind it if there is one."""
+        review, verdict = self.review, self.verdict
+        return replace(review, verdict=verdict) if review and verdict else verdict
+
+    def __getitem__(self, path: str) -> Json:
+        """As `get`, but a step that reads a field which a completed one lacks fails."""
+        value = dig(self.output, path)
+        if value is ABSENT and self.status == COMPLETED:
+            self.observer.lacks(path)
+        return value
+
+    def get(self, path: str, *, warn: bool = False) -> Json:
+        """What a dotted path leads to in the output, or ABSENT."""
+        value = dig(self.output, path)
+        if warn and value is ABSENT and self.status == COMPLETED:
+            advice = f"; {schema_advice(path)}" if self.lacks_schema else ""
+            self.observer.warn(f'has no field "{path}"{advice}')
+        return value
+
+
+# The result of a step that has not been reached.
+NOT_RUN = Result()
+
+
+def result_to_json(result: Result) -> ResultData:
+    data = {name: v for name in _STORED if (v := getattr(result, name)) is not ABSENT}
+    if (
+        "output" in data
+        and "stdout" in data
+        and data["output"] == json_or_text(data["stdout"])
+    ):
+        del data["output"]
+        data |= {"output_is_stdout": True, "as_printed": True}
+    if any(result.margins):
+        data["margins"] = list(result.margins)
+    if result.usage != Usage():
+        data["usage"] = asdict(result.usage)
+    if result.notes:
+        data["notes"] = dict(result.notes)
+    if result.turn:
+        data["turn"] = asdict(result.turn)
+    if result.command:
+        data["command"] = result.command
+    return cast(ResultData, data)
+
+
+def result_from_json(data: ResultData) -> Result:
+    output = data.get("output", ABSENT)
+    if data.get("output_is_stdout"):
+        read = as_printed if data.get("as_printed") else json_or_text
+        output = read(data["stdout"])
+    before, after = data.get("margins", ("", ""))
+    return Result(
+        data.get("status", ABSENT),
+        output,
+        data.get("stdout", ABSENT),
+        data.get("stderr", ABSENT),
+        data.get("exit_code", ABSENT),
+        data.get("error", ABSENT),
+        data.get("duration", ABSENT),
+        data.get("child_session_key", ABSENT),
+        data.get("model", ABSENT),
+        usage_from_json(data.get("usage", {})),
+        Turn(**data["turn"]) if "turn" in data else None,
+        data.get("notes", {}),
+        margins=(before, after),
+    )
+
+
+def usage_to_json(usage: Usage) -> UsageData:
+    return cast(UsageData, asdict(usage))
+
+
+def usage_from_json(data: UsageData) -> Usage:
+    return Usage(
+        data.get("input_tokens", 0),
+        data.get("output_tokens", 0),
+        data.get("cost_usd", 0.0),
+        tuple(data.get("unpriced", ())),
+    )
+
+
+def shorten(text: str, most: int) -> str:
+    """Both ends of a long text, since a cause is usually at one of them."""
+    if len(text) <= most:
+        return text
+    gap = f" [... {len(text) - most:,} characters left out ...] "
+    return text[: most // 2] + gap + text[-(most // 2) :]
