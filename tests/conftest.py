@@ -3,7 +3,9 @@
 import os
 import shutil
 import signal
+import subprocess
 import tempfile
+import uuid
 from pathlib import Path
 
 import pytest
@@ -52,6 +54,14 @@ def project(tmp_path):
 
 
 @pytest.fixture
+def here(tmp_path, monkeypatch, capfd):
+    """The same, with `squadron` run in this process, for commands that need no server."""
+    from tests.support.in_process import Here
+
+    return Here(tmp_path, monkeypatch, capfd)
+
+
+@pytest.fixture
 def offline(tmp_path):
     """Runs a pipeline's generated module with real commands and no server."""
     from tests.support.offline import OfflineRun
@@ -78,3 +88,45 @@ def api():
         base_url=f"{server.url}/api", auth=auth, timeout=60, raise_on_all_errors=False
     ) as client:
         yield client
+
+
+@pytest.fixture
+def name():
+    """Tests share a server, so each names its pipeline apart."""
+    return f"p-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """A scripted model for whole pipelines."""
+    from tests.support.model_server import ModelServer
+
+    with ModelServer() as server:
+        for name, value in server.env().items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def warned(monkeypatch):
+    """The warnings that the person who started a run would be shown."""
+    from squadron_gen.runtime.task.output import Reporter
+
+    messages = []
+    monkeypatch.setattr(Reporter, "note", lambda _, level, text: messages.append(text))
+    return messages
+
+
+@pytest.fixture(scope="session")
+def keys(tmp_path_factory):
+    """A folder of SSH keys. Its `signers` gives `author`'s key a second name too."""
+    folder = tmp_path_factory.mktemp("keys")
+    for name in ("author", "reviewer", "stranger"):
+        options = ["-q", "-t", "ed25519", "-N", "", "-C", name, "-f", folder / name]
+        subprocess.run(["ssh-keygen", *options], check=True)
+    listed = {"author,alias": "author", "reviewer": "reviewer"}
+    rows = (
+        f"{who} {(folder / f'{key}.pub').read_text()}" for who, key in listed.items()
+    )
+    (folder / "signers").write_text("".join(rows))
+    return folder

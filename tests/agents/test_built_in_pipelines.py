@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 import squadron_gen
-from tests.agents.conftest import slow
-from tests.lifecycle.builders import make_ready
-from tests.lifecycle.conftest import (  # noqa: F401
+from tests.support.adapters import slow
+from tests.support.builders import make_ready
+from tests.support.sample_project import (
     builders,
     home,
     plain,
@@ -17,8 +17,8 @@ from tests.lifecycle.conftest import (  # noqa: F401
     repo,
     sample,
     team,
-)
-from tests.lifecycle.team import scored
+)  # noqa: F401
+from tests.support.team import scored
 
 pytestmark = slow()
 

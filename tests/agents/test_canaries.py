@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.conftest import ADAPTERS, SDKS, using
-from tests.agents.test_sandbox import repository
 from tests.conftest import SCRATCH
+from tests.support.adapters import ADAPTERS, SDKS, using
 from tests.support.canaries import Canaries
 from tests.support.offline import OfflineRun
+from tests.support.private_files import repository
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from squadron_gen.agents import Reply, register_adapter
 from squadron_gen.agents.environment import provider_variables
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.registry import _registered
-from tests.agents.conftest import ADAPTERS, SDKS, using
+from tests.support.adapters import ADAPTERS, SDKS, using
 from tests.support.doubles import SocksProxy
 from tests.support.model_server import KEY, call
 

@@ -3,9 +3,9 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.support.paths import ROOT
+
 GOOD = "name: good\nsteps: [{id: a, run: echo one}]\n"
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.compiler.test_diagnostics import bomb, nested
+from tests.support.oversized import bomb, nested
 from tests.support.project import SQUADRON
 
 CAP = 512 * 2**20

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.paths import ROOT
 from tests.support.project import eventually, is_gone
-
-ROOT = Path(__file__).parents[2]
 
 
 def of_run(run_id):

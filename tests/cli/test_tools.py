@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from squadron_gen.server.files import ServerFiles
-from tests.runtime.test_mcp import NOTES, pipeline
+from tests.support.mcp_pipelines import NOTES, pipeline
 from tests.support.model_server import ModelServer, call
 from tests.support.project import eventually, is_gone
 

@@ -11,6 +11,7 @@ from squadron_gen.cli import squadron
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.schema import schema_text
+from tests.support.oversized import bomb, nested
 
 CASES = Path(__file__).parent.parent / "cases" / "diagnostics"
 
@@ -26,18 +27,6 @@ def test_case(path, monkeypatch):
     expected = path.with_suffix(".stderr").read_text()
     assert result.stderr == expected
     assert result.return_value == (1 if ": error: " in expected else 0)
-
-
-def bomb():
-    rows = [f"  a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 12)]
-    return "meta:\n  a0: &a0 [x]\n" + "\n".join(rows)
-
-
-def nested(levels):
-    step = {"id": "leaf", "run": "echo"}
-    for level in range(levels - 1):
-        step = {"id": f"s{level}", "loop": {"over": 1, "steps": [step]}}
-    return json.dumps({"name": "deep", "steps": [step]})
 
 
 def messages(path, content):

@@ -6,7 +6,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -16,9 +15,9 @@ from hypothesis import strategies as st
 from squadron_gen.compiler.emit.literals import comment, docstring, literal, long_text
 from squadron_gen.compiler.emit.names import Namespace
 from squadron_gen.project.programs import Program
+from tests.support.paths import ROOT
 from tests.support.project import SQUADRON, write_files
 
-ROOT = Path(__file__).parents[2]
 NASTY = 'a """ \'\'\' \\ \\" " \' \\N{X} {x} %s\r\n# fmt: off\u2028\u202e\x1b \nimport os  # noqa \\'
 texts = st.text(
     st.sampled_from("\"'\\\n\r\t {}$#a\0é\u2028\ud800") | st.characters(), max_size=120

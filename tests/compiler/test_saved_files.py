@@ -1,14 +1,12 @@
 """A pipeline as editors save it compiles to what the clean one does."""
 
-from pathlib import Path
-
 import pytest
 
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.project.programs import Program
 from squadron_gen.syntax.diagnostics import Report
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 WAYS = {
     "byte-order mark": lambda text: "\ufeff" + text,
     "CRLF": lambda text: text.replace("\n", "\r\n"),

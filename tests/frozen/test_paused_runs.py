@@ -17,7 +17,7 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.stores import MemoryStore
 from squadron_gen.runtime.session.replay import plan_unattended
 from tests.frozen.stored_runs import FIRST, restore_journal, restore_repository, run_id
-from tests.lifecycle.conftest import builders, home, team  # noqa: F401
+from tests.support.sample_project import builders, home, team  # noqa: F401
 from tests.support.hosts import git
 from tests.support.model_server import ModelServer
 from tests.support.offline import RealTimeSession

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.frozen.stored_runs import StoredRun
-from tests.lifecycle.conftest import home, team  # noqa: F401
+from tests.support.sample_project import home, team  # noqa: F401
 from tests.support.model_server import ModelServer
 
 

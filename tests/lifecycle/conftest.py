@@ -1,97 +1,10 @@
-import os
-import shutil
-import textwrap
-from pathlib import Path
-
-import pytest
-
-from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.project.library import find_pipeline
-from tests.lifecycle.builders import Builders
-from tests.lifecycle.support import commit, git
-from tests.lifecycle.team import Team
-from tests.support.model_server import ModelServer
-
-SAMPLE = Path(__file__).parents[2] / "examples" / "sample-project"
-
-
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    folder = tmp_path / "home"
-    folder.mkdir()
-    (folder / ".gitconfig").write_text(
-        "[user]\nname = Test\nemail = test@example.com\n"
-    )
-    monkeypatch.setenv("HOME", str(folder))
-    monkeypatch.setenv("SQUADRON_STATE_DIR", str(tmp_path / "state"))
-    return folder
-
-
-@pytest.fixture
-def plain(tmp_path, home):
-    """An empty folder that is in no repository."""
-    (tmp_path / "project").mkdir()
-    env = {
-        "PATH": os.environ["PATH"],
-        "HOME": str(home),
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "GIT_CEILING_DIRECTORIES": str(tmp_path),
-    }
-    return Workspace(tmp_path / "project", env)
-
-
-@pytest.fixture
-def repo(plain):
-    """A repository with no commit and no project documents."""
-    git(plain, "init", "-b", "main", "--template=")
-    return plain
-
-
-@pytest.fixture
-def sample(repo):
-    """The sample project, committed."""
-    shutil.copytree(SAMPLE, repo.folder, dirs_exist_ok=True)
-    commit(repo, "Start")
-    return repo
-
-
-@pytest.fixture
-def team(monkeypatch):
-    """Scripted agents, behind every model."""
-    agents = Team()
-    with ModelServer(respond=agents) as server:
-        for name, value in server.env().items():
-            monkeypatch.setenv(name, value)
-        agents.server = server
-        yield agents
-
-
-@pytest.fixture
-def play(sample, team, offline):
-    """Runs a built-in pipeline, or a list of steps, on the sample project."""
-
-    def start(pipeline, launch=None, **args):
-        if ":" in pipeline:
-            head = "name: main\nparams: {slice: '101'}\nmodel: sonnet\nsteps:\n"
-            text = head + textwrap.dedent(pipeline)
-        else:
-            text = find_pipeline(pipeline, sample.folder).read_text()
-        return offline(text, args, cwd=str(sample.folder), **(launch or {}))
-
-    return start
-
-
-@pytest.fixture
-def sq(sample, team, project):
-    """Runs `squadron` in the sample project, with the test run's own Prefect server."""
-    state = Path(os.environ["SQUADRON_TEST_SCRATCH"], "state")
-    project.env = os.environ | {"SQUADRON_STATE_DIR": str(state)}
-    project.folder = sample.folder
-    return project.sq
-
-
-@pytest.fixture
-def builders(team):
-    """Puts agents who build whole slices in front of the team."""
-    team.server.respond = agents = Builders(team)
-    return agents
+from tests.support.sample_project import (  # noqa: F401
+    builders,
+    home,
+    plain,
+    play,
+    repo,
+    sample,
+    sq,
+    team,
+)

@@ -11,10 +11,10 @@ from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.lifecycle.documents.sources import list_items
 from squadron_gen.lifecycle.git import slice_branches
 from squadron_gen.syntax.diagnostics import Report
-from tests.lifecycle.builders import make_ready, tasks_file
-from tests.lifecycle.support import DESIGN, USER, commit, git, header, read, write
-from tests.lifecycle.team import CONCERNS, FAIL, PASS
+from tests.support.builders import make_ready, tasks_file
 from tests.support.model_server import Fail
+from tests.support.repositories import DESIGN, USER, commit, git, header, read, write
+from tests.support.team import CONCERNS, FAIL, PASS
 
 REVIEW = f"{USER}/reviews/101-review.slice.top-words.md"
 REVISE = """

@@ -8,8 +8,8 @@ from squadron_gen.analysis.requirements.machine import find_requirements
 from squadron_gen.analysis.static_values import LATER
 from squadron_gen.project.library import pipelines
 from squadron_gen.project.programs import Program
-from tests.lifecycle.support import DESIGN, USER, append, git, read, write
-from tests.lifecycle.team import CONCERNS
+from tests.support.repositories import DESIGN, USER, append, git, read, write
+from tests.support.team import CONCERNS
 
 
 def test_a_slice_goes_from_its_plan_entry_to_a_devlog(sq, team, sample):

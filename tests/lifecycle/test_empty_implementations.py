@@ -1,10 +1,10 @@
 """An `implement` step has to change something."""
 
-from tests.lifecycle.support import git, subjects, write
-from tests.lifecycle.team import PASS
 from tests.support.bounded import play as script
 from tests.support.bounded import shell
 from tests.support.model_server import Fail, call
+from tests.support.repositories import git, subjects, write
+from tests.support.team import PASS
 
 DESIGN = "- design: {phase: 4}\n"
 WORK = call("write", path="tally/new.py", content="A = 1\n")

@@ -3,7 +3,7 @@
 import pytest
 
 from squadron_gen.common.errors import UserError
-from tests.lifecycle.support import git, read, tracked
+from tests.support.repositories import git, read, tracked
 
 EACH = """
 - each:

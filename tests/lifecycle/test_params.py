@@ -9,8 +9,8 @@ from squadron_gen.analysis.requirements.machine import find_requirements
 from squadron_gen.common import choices
 from squadron_gen.project.programs import Program
 from squadron_gen.syntax.schema import schema_text
-from tests.lifecycle.support import subjects, write
-from tests.lifecycle.team import CONCERNS, FAIL
+from tests.support.repositories import subjects, write
+from tests.support.team import CONCERNS, FAIL
 
 HEAD = "name: main\nparams: {slice: '101', p: required}\nmodel: sonnet\nsteps:\n"
 FIRST = "- {id: first, run: touch first}\n"

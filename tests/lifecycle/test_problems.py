@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.lifecycle.support import git
-from tests.lifecycle.team import CONCERNS, FAIL, PASS
+from tests.support.repositories import git
+from tests.support.team import CONCERNS, FAIL, PASS
 
 PUSH = "- {id: push, run: git push --quiet $HOME/remote.git HEAD:refs/heads/shipped}\n"
 REVIEW = "- review: {name: look, template: slice}\n"

@@ -11,8 +11,8 @@ from squadron_gen.project.programs import Program
 from squadron_gen.runs.prompt_only import protocol
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.task.output import Reporter
-from tests.lifecycle.support import DESIGN, USER, append, commit, git, read, write
-from tests.lifecycle.team import CONCERNS, PASS
+from tests.support.repositories import DESIGN, USER, append, commit, git, read, write
+from tests.support.team import CONCERNS, PASS
 
 
 @pytest.fixture

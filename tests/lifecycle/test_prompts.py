@@ -10,7 +10,7 @@ from squadron_gen.lifecycle.reviews.checkpoints import (
 )
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.workspace import Workspace
-from tests.lifecycle.support import (
+from tests.support.repositories import (
     ARCH,
     DESIGN,
     USER,

@@ -6,7 +6,7 @@ from squadron_gen.project.programs import Program
 from squadron_gen.testing.cases import load_suite
 from squadron_gen.testing.recording import record_test
 from squadron_gen.testing.runner import run_case
-from tests.lifecycle.team import CONCERNS, FAIL, PASS
+from tests.support.team import CONCERNS, FAIL, PASS
 
 
 def test_reviews_and_checkpoints_are_recorded(play, team, tmp_path, monkeypatch):

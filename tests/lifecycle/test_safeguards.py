@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from squadron_gen.lifecycle.documents.sources import dependencies
-from tests.lifecycle.support import DESIGN, USER, commit, git, write
-from tests.lifecycle.team import FAIL, PASS, Team
 from tests.support.model_server import Fail
+from tests.support.repositories import DESIGN, USER, commit, git, write
+from tests.support.team import FAIL, PASS, Team
 
 
 def test_open_findings_outlast_a_review_that_could_not_be_made(play, team):

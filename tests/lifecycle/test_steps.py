@@ -5,10 +5,10 @@ import pytest
 from squadron_gen.project.library import pipelines
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.start_step import steps_before
-from tests.lifecycle.conftest import SAMPLE
-from tests.lifecycle.support import DESIGN, USER, git, header, read, reply, write
-from tests.lifecycle.team import CONCERNS, FAIL, PASS, scored
 from tests.support.model_server import Fail
+from tests.support.repositories import DESIGN, USER, git, header, read, reply, write
+from tests.support.sample_project import SAMPLE
+from tests.support.team import CONCERNS, FAIL, PASS, scored
 
 
 def subjects(workspace):

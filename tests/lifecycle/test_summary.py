@@ -2,7 +2,7 @@
 
 import re
 
-from tests.lifecycle.team import FAIL
+from tests.support.team import FAIL
 from tests.support.terminal import Terminal
 
 ROUNDS = """

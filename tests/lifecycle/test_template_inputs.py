@@ -1,6 +1,6 @@
 """A pipeline's params reach its own templates, though its tasks do not list them."""
 
-from tests.lifecycle.support import USER, write
+from tests.support.repositories import USER, write
 
 TEMPLATE = """\
 name: plain

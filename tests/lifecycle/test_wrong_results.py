@@ -8,7 +8,7 @@ from squadron_gen.lifecycle.documents.slices import dependencies_of, find_slice
 from squadron_gen.lifecycle.reviews.reviewing import check_review, prepare_review
 from squadron_gen.lifecycle.summaries import finish_summary
 from squadron_gen.runtime.approvals.gate import Refused
-from tests.lifecycle.support import DESIGN, append, git, write
+from tests.support.repositories import DESIGN, append, git, write
 
 PROPOSE = """
 - {id: start, run: "git switch -c fix-${args.slice} && git commit --allow-empty -m Fix"}

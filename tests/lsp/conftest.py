@@ -7,7 +7,7 @@ import pytest_asyncio
 import pytest_lsp
 from lsprotocol import types
 
-from tests.lsp.editor import Editor
+from tests.support.editor import Editor
 
 COMMAND = [sys.executable, "-m", "squadron_gen", "lsp"]
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.lsp.editor import CURSOR, applied
-from tests.lsp.marks import SHARED_SERVER
+from tests.support.editor import CURSOR, SHARED_SERVER, applied
 
 pytestmark = SHARED_SERVER
 

@@ -3,7 +3,7 @@
 import pytest
 from lsprotocol import types
 
-from tests.lsp.marks import SHARED_SERVER
+from tests.support.editor import SHARED_SERVER
 
 pytestmark = SHARED_SERVER
 

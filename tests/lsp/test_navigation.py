@@ -4,8 +4,7 @@ import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
-from tests.lsp.editor import CURSOR
-from tests.lsp.marks import SHARED_SERVER
+from tests.support.editor import CURSOR, SHARED_SERVER
 
 pytestmark = SHARED_SERVER
 

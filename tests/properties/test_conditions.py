@@ -7,7 +7,7 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.properties import scanners
+from tests.support import scanners
 
 NAN = float("nan")
 # Each value's JSON, whether it is true alone, and what it is as a number.

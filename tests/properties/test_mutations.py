@@ -13,11 +13,12 @@ import squadron_gen
 from squadron_gen.analysis.diff.comparison import comparing
 from squadron_gen.project.programs import Invalid
 from squadron_gen.syntax import yaml12
-from tests.lifecycle.support import git
+from tests.support.paths import ROOT
 from tests.support.project import write_files
+from tests.support.repositories import git
 
 TRIES = int(os.environ.get("SQUADRON_TEST_MUTATIONS", "2"))
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 BUILT_IN = Path(squadron_gen.__file__).parent / "pipelines"
 FILES = [*sorted(EXAMPLES.glob("*.yaml")), *sorted(BUILT_IN.glob("*.yaml"))]
 HARMFUL, HARMLESS = {}, {}

@@ -6,7 +6,6 @@ import random
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import black
 import pytest
@@ -14,13 +13,13 @@ import yaml
 
 from squadron_gen.project.programs import Invalid, Program
 from squadron_gen.runtime.approvals.gate import Answer, decide
-from tests.properties.pipelines import Maker
 from tests.support.offline import OfflineRun
+from tests.support.paths import ROOT
 from tests.support.project import write_files
+from tests.support.random_pipelines import Maker
 
 SEEDS = range(int(os.environ.get("SQUADRON_TEST_SEEDS", "25")))
 STYLE = black.Mode(target_versions={black.TargetVersion.PY311})
-ROOT = Path(__file__).parents[2]
 
 
 def files_of(seed, **options):

@@ -6,8 +6,7 @@ import random
 import pytest
 import yaml
 
-from tests.lifecycle.conftest import home, plain, repo  # noqa: F401
-from tests.lifecycle.support import (
+from tests.support.repositories import (
     add_submodule,
     clone,
     commit,
@@ -16,6 +15,7 @@ from tests.lifecycle.support import (
     program,
     write,
 )
+from tests.support.sample_project import home, plain, repo  # noqa: F401
 
 SEEDS = range(int(os.environ.get("SQUADRON_TEST_SEEDS", "16")))
 KEYS = [".env", ".env.local", "app/.env.production", "deploy/prod.env", "id_ed25519"]

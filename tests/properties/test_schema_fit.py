@@ -4,7 +4,6 @@ import copy
 import json
 import math
 import random
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,8 +11,8 @@ from referencing.jsonschema import DRAFT202012
 
 from squadron_gen.syntax import schema
 from squadron_gen.syntax.schema_fit import fits
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 NAMES = ["pipeline", "test", "policy", "events"]
 VALUES = [
     *(None, True, False, 0, 1, -1, 1.0, 0.5, 101, 10**30, math.inf, math.nan),

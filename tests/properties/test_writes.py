@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 from squadron_gen.runtime.task.writes import authors
-from tests.runtime.conftest import model  # noqa: F401
 from tests.support.bounded import (
     IDENTITY,
     SETTINGS,
@@ -97,7 +96,7 @@ def some_command(chance, existing):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_only_what_is_allowed_changes(
-    seed, tmp_path, tmp_path_factory, model, offline, monkeypatch  # noqa: F811
+    seed, tmp_path, tmp_path_factory, model, offline, monkeypatch
 ):
     for name, value in IDENTITY.items():
         monkeypatch.setenv(name, value)

@@ -290,3 +290,12 @@ def _process_pool():
     from prefect.workers.process import ProcessWorker
 
     return {"base_job_template": ProcessWorker.get_default_base_job_template()}
+
+
+def gate_field(prefect, run):
+    return {"gate": prefect.form(run)[0]["properties"]["gate"]["default"]}
+
+
+DASK = sys.executable, "-m", "dask"
+
+IS_FULL = "SQUADRON_TEST_DEPLOYED" in os.environ

@@ -171,3 +171,9 @@ class Project:
     def end_processes(self):
         for started in self._started:
             started.signal(signal.SIGKILL)
+
+
+def answer(project, token, approve="yes", *more, **options):
+    return project.sq(
+        "resume", "--token", token, "--approve", approve, *more, **options
+    )

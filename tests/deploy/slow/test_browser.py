@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.lifecycle.team import Team
 from tests.support.hosts import git, until
 from tests.support.model_server import ModelServer
+from tests.support.team import Team
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 pytestmark = pytest.mark.slow

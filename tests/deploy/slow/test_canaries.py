@@ -6,11 +6,10 @@ import os
 import pytest
 
 from squadron_gen.common.folders import state_dir
-from tests.agents.conftest import ADAPTERS, SDKS, Agent, case
-from tests.deploy.conftest import IS_FULL
+from tests.support.adapters import ADAPTERS, SDKS, Agent, case
 from tests.support.agent_programs import program_env
 from tests.support.canaries import Canaries
-from tests.support.hosts import BIN
+from tests.support.hosts import BIN, IS_FULL
 from tests.support.model_server import ModelServer
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ import pytest
 
 from squadron_gen.runtime.journal.journal import Journal
 from tests.support.doubles import Inbox
-from tests.support.hosts import BIN, until
+from tests.support.hosts import BIN, gate_field, until
 
 pytestmark = pytest.mark.slow
 
@@ -24,10 +24,6 @@ steps:
   - id: report
     transform: {size: $first.json.input.size, second: $second.approved}
 """
-
-
-def gate_field(prefect, run):
-    return {"gate": prefect.form(run)[0]["properties"]["gate"]["default"]}
 
 
 def test_forms_forcing_and_retrying(site, prefect):

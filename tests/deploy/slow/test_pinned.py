@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.deploy.slow.test_gates import gate_field
-from tests.support.hosts import git, until
+from tests.support.hosts import gate_field, git, until
 
 pytestmark = pytest.mark.slow
 

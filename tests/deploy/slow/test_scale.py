@@ -3,17 +3,15 @@
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.support.hosts import Prefect, Site, free_port, until
+from tests.support.hosts import DASK, Prefect, Site, free_port, until
 
 pytestmark = pytest.mark.slow
 
-DASK = sys.executable, "-m", "dask"
 WIDE = """
 name: wide
 steps:

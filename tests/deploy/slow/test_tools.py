@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.deploy.slow.test_scale import DASK
-from tests.support.hosts import free_port, until
+from tests.support.hosts import DASK, free_port, until
 from tests.support.model_server import ModelServer, call
 
 pytestmark = pytest.mark.slow

@@ -1,0 +1,55 @@
+"""The reference pages match the product, and the manual's links lead somewhere."""
+
+import re
+import runpy
+from itertools import pairwise
+
+import pytest
+from markdown_it import MarkdownIt
+
+from squadron_gen import runtime
+from tests.support.paths import PAGES, ROOT
+
+
+def test_generated_pages_are_current():
+    pages = runpy.run_path(str(ROOT / "scripts/generate_reference.py"))["pages"]()
+    written = {path: path.read_text() for path in ROOT.glob("docs/reference/*")}
+    assert written == pages, "run scripts/generate_reference.py"
+
+
+def test_every_name_of_generated_code_is_explained():
+    page = (ROOT / "docs/generated-code.md").read_text()
+    explained = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
+    members = {*dir(runtime.Run), *dir(runtime.Step)}
+    names = {*runtime.__all__, *(name for name in members if name[0] != "_")}
+    assert names - explained == set()
+
+
+def parsed(page):
+    return MarkdownIt().enable("table").parse(page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    for opening, heading in pairwise(parsed(page)):
+        if opening.type == "heading_open":
+            yield re.sub(r"[^\w -]", "", heading.content.lower()).replace(" ", "-")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links(page):
+    inline = [child for token in parsed(page) for child in token.children or ()]
+    links = {child.attrGet("href") or child.attrGet("src") for child in inline} - {None}
+    broken = []
+    for link in sorted(link for link in links if "://" not in link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    pages = [str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"({page})" not in readme] == []
