@@ -304,7 +304,7 @@ def test_new_work_in_an_older_run_fails_and_stays_failed(offline, reader):
     assert run.answer().statuses["s"] == "failed"
 
 
-@pytest.mark.parametrize("reader", [READERS[n] for n in (0, 2, 7, 9, 11, 12, 15, 20)])
+@pytest.mark.parametrize("reader", [READERS[n] for n in (0, 2, 7, 9, 11, 12, 14, 19)])
 def test_what_an_older_run_has_finished_replays(offline, monkeypatch, reader):
     with monkeypatch.context() as earlier:
         earlier.setattr(
