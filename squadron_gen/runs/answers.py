@@ -8,15 +8,10 @@ from pathlib import Path
 from squadron_gen.common.identity import user_identity
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime.approvals.forms import take_form_answers
-from squadron_gen.runtime.approvals.gate import (
-    Answer,
-    Gate,
-    Refused,
-    decide,
-    needs_name,
-)
+from squadron_gen.runtime.approvals.gate import Answer, Refused, decide, needs_name
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.values.gate import Gate
 
 # Puts a gate to the person at the terminal, and is told whether a yes needs a name.
 # None from it leaves the gate waiting.

@@ -19,7 +19,6 @@ from squadron_gen.runs.engine import run_once
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.planner import Planner
 from squadron_gen.runs.runnables import Runnable
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.hosting.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.hosting.host import PrefectHost
 from squadron_gen.runtime.journal.drivers import (
@@ -35,6 +34,7 @@ from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.session.outcome import Outcome, last_ending
 from squadron_gen.runtime.session.replay import Plan
 from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.server.connection import Connection
 
 # Prefect refuses parameters over 512 KiB. They are only for show: the journal has them.

@@ -5,7 +5,7 @@ from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime.approvals.forms import take_form_answers
-from squadron_gen.runtime.approvals.gate import Gate, needs_name
+from squadron_gen.runtime.approvals.gate import needs_name
 from squadron_gen.runtime.approvals.rejections import (
     read_rejections,
     standing_rejections,
@@ -14,7 +14,12 @@ from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.hosting.worker.pinning import last_commit
 from squadron_gen.runtime.journal.drivers import was_cut_off
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import WORK, DecisionRecord, Records
+from squadron_gen.runtime.journal.records import (
+    WORK,
+    DecisionRecord,
+    Records,
+    result_from_json,
+)
 from squadron_gen.runtime.session.outcome import (
     Outcome,
     Row,
@@ -26,13 +31,8 @@ from squadron_gen.runtime.session.outcome import (
     usage_to_envelope,
 )
 from squadron_gen.runtime.values import addresses
-from squadron_gen.runtime.values.result import (
-    COMPLETED,
-    SKIPPED,
-    WAITING,
-    Result,
-    result_from_json,
-)
+from squadron_gen.runtime.values.gate import Gate
+from squadron_gen.runtime.values.result import COMPLETED, SKIPPED, WAITING, Result
 
 
 def summary(run: RunHandle, pipeline: str, status: str) -> dict[str, Json]:

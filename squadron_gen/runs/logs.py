@@ -7,7 +7,7 @@ from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text, plain
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime.journal.prefect_store import InputStore
-from squadron_gen.runtime.journal.records import Entry
+from squadron_gen.runtime.journal.records import Entry, usage_from_json
 from squadron_gen.runtime.journal.transcripts import TranscriptStore, in_order
 from squadron_gen.runtime.session.executions import ExecutionLog, ending, executions
 from squadron_gen.runtime.session.outcome import (
@@ -18,7 +18,6 @@ from squadron_gen.runtime.session.outcome import (
     usage_to_envelope,
 )
 from squadron_gen.runtime.values import addresses
-from squadron_gen.runtime.values.result import usage_from_json
 
 _ACTIVE = ("running", "scheduled")
 _LOOK_SECONDS, _CLOUD_LOOK_SECONDS = 1, 5

@@ -18,7 +18,6 @@ from prefect.exceptions import ObjectNotFound
 from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.runs.projects import ProjectRuns
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.hosting.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.journal.drivers import look_for_driver, was_cut_off
 from squadron_gen.runtime.journal.finally_records import REQUESTED
@@ -27,6 +26,7 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import OutcomeRecord, Records
 from squadron_gen.runtime.session.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.values.gate import Gate
 
 _PAGE = 200
 _TOKEN = re.compile(r"[0-9a-f]{56}")

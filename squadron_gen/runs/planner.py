@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from squadron_gen.runtime.approvals.gate import Gate, Refused
+from squadron_gen.runtime.approvals.gate import Refused
 from squadron_gen.runtime.approvals.module_facts import ModuleFacts
 from squadron_gen.runtime.approvals.trust import rests_on_signature
 from squadron_gen.runtime.approvals.versions import Version, outdated_gates
@@ -21,6 +21,7 @@ from squadron_gen.runtime.session.replay import (
     plan_resume,
 )
 from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.values.gate import Gate
 
 
 @dataclass

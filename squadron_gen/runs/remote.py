@@ -20,7 +20,7 @@ from squadron_gen.common.values import Json, maps_at
 from squadron_gen.runs.answers import AnswerRecorder, Ask
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.resuming import choose_among, unanswered_gate, unseen_question
-from squadron_gen.runtime.approvals.gate import Answer, Gate, unchecked_rule
+from squadron_gen.runtime.approvals.gate import Answer, unchecked_rule
 from squadron_gen.runtime.approvals.trust import Trust, sign_start
 from squadron_gen.runtime.hosting.flow_runs import TAG
 from squadron_gen.runtime.hosting.sessions import HANDED_OVER
@@ -35,7 +35,7 @@ from squadron_gen.runtime.hosting.worker.pinning import (
 from squadron_gen.runtime.journal.drivers import Busy, last_driver, look_for_driver
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import InputStore
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.records import Records, result_from_json
 from squadron_gen.runtime.session.flagged_items import NONE_FLAGGED
 from squadron_gen.runtime.session.outcome import (
     Outcome,
@@ -47,7 +47,7 @@ from squadron_gen.runtime.session.outcome import (
     usage_in,
 )
 from squadron_gen.runtime.task.output import Reporter
-from squadron_gen.runtime.values.result import result_from_json
+from squadron_gen.runtime.values.gate import Gate
 
 _PARAMETER_BYTES = 500_000
 _LOOK_SECONDS = 2

@@ -16,12 +16,7 @@ from squadron_gen.runs.lookup import (
     require_one_waiting,
 )
 from squadron_gen.runs.moved_folders import record_move
-from squadron_gen.runtime.approvals.gate import (
-    Answer,
-    Gate,
-    answer_command,
-    discard_unproven,
-)
+from squadron_gen.runtime.approvals.gate import Answer, answer_command, discard_unproven
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal.drivers import (
     Busy,
@@ -33,6 +28,7 @@ from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.outcome import Outcome, has_completed, last_ending
 from squadron_gen.runtime.session.replay import require_folder
 from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.server.connection import Connection
 
 

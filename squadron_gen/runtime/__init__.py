@@ -8,10 +8,9 @@ from squadron_gen.common.comparisons import literal, number
 from squadron_gen.common.values import ABSENT, as_text, dig
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
-from squadron_gen.runtime.approvals.gate import Field
 from squadron_gen.runtime.hosting.settings import Hosting
 from squadron_gen.runtime.hosting.worker.pinning import check_out_pinned_commit
-from squadron_gen.runtime.run import Run
+from squadron_gen.runtime.run import Round, Run
 from squadron_gen.runtime.session.outcome import Outcome, PipelineFailed
 from squadron_gen.runtime.session.reading import checked, required
 from squadron_gen.runtime.steps import filters
@@ -26,6 +25,7 @@ from squadron_gen.runtime.task.tools.declarations import (
     McpServer,
 )
 from squadron_gen.runtime.values.budget import Budget
+from squadron_gen.runtime.values.gate import Field
 from squadron_gen.runtime.values.result import NOT_RUN, Result
 from squadron_gen.runtime.values.text import deferred, text
 
@@ -50,6 +50,7 @@ __all__ = [
     "Result",
     "Retry",
     "Review",
+    "Round",
     "Run",
     "Step",
     "Verdict",

@@ -1,6 +1,7 @@
 """The object that a generated flow runs its steps through."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -9,10 +10,12 @@ from types import TracebackType
 from typing import (
     Any,
     Concatenate,
+    Generic,
     Literal,
     NoReturn,
     ParamSpec,
     Self,
+    TypeVar,
     Unpack,
     overload,
 )
@@ -32,7 +35,6 @@ from squadron_gen.common.values import (
 )
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
-from squadron_gen.runtime.approvals.gate import Field, Gate
 from squadron_gen.runtime.approvals.problems import Problem
 from squadron_gen.runtime.approvals.rejections import standing_rejections
 from squadron_gen.runtime.hosting.host import PrefectHost
@@ -40,7 +42,6 @@ from squadron_gen.runtime.hosting.sessions import open_session
 from squadron_gen.runtime.hosting.settings import Hosting, with_hosting
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.host import Leaf
-from squadron_gen.runtime.session.missing import raise_if_missing
 from squadron_gen.runtime.session.outcome import Outcome, usage_by_step
 from squadron_gen.runtime.session.reading import hand_out, reading_in
 from squadron_gen.runtime.session.scope import Scope
@@ -85,294 +86,23 @@ from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.values.fingerprints import fingerprint
+from squadron_gen.runtime.values.gate import Field, Gate
 from squadron_gen.runtime.values.place import Notes, Place
 from squadron_gen.runtime.values.result import COMPLETED, NOT_RUN, SKIPPED, Result
 
-
-class LifecycleRun:
-    _open_scope: Scope | None
-    # In the Run of a `with` block: the container's result, once the block has ended.
-    result: Result = NOT_RUN
-
-    @property
-    def _scope(self) -> Scope:
-        if self._open_scope is None:
-            # A `with` cannot pass over its body, so the body's first call leaves it.
-            raise LeaveBlock
-        return self._open_scope
-
-    @property
-    def _rounds(self) -> Rounds:
-        if not (rounds := self._scope.rounds):
-            raise TypeError("only the body of `repeat` has rounds")
-        return rounds
-
-    def _inner(self, scope: Scope | None) -> Self:
-        """The Run that a container hands to its body."""
-        run = type(self)()
-        run._open_scope = scope
-        return run
-
-    def _body(self, function: Callable[..., object], *args: Json) -> Body:
-        def body(scope: Scope) -> None:
-            with reading_in(scope):
-                function(self._inner(scope), *args)
-
-        return body
-
-    def _result(self, step_id: str) -> Result:
-        return hand_out(step_id, self._scope.own[step_id])
-
-    def _contain(
-        self,
-        step_id: str,
-        kind: str,
-        options: Options,
-        work: Callable[[Attempt], Result],
-    ) -> Result:
-        contain(self._scope, step_id, kind, options, work)
-        return self._result(step_id)
-
-    def _container(
-        self,
-        step_id: str,
-        kind: str,
-        options: Options,
-        opener: Opener,
-        body: Callable[[Self], object] | None,
-        then: Callable[[], None] = lambda: None,
-    ) -> AbstractContextManager[Self] | Result:
-        """A `with` block, or with a body the result of running that."""
-
-        @contextmanager
-        def block() -> Iterator[Self]:
-            with in_place(self._scope, step_id, kind, options, opener) as scope:
-                yield (inner := self._inner(scope))
-            inner.result = self._result(step_id)
-            then()
-
-        if not body:
-            return block()
-        as_function(self._scope, step_id, kind, options, opener, self._body(body))
-        then()
-        return self._result(step_id)
-
-    def leave(self) -> NoReturn:
-        """End this block here, as `return` would end a function."""
-        raise LeaveBlock
-
-    @property
-    def history(self) -> History:
-        """Every action so far."""
-        return self._scope.sequence.history
-
-    @property
-    def last_review(self) -> Review | None:
-        """The latest review, or all that the latest gate left open."""
-        return self.history.last_review
-
-    @property
-    def project(self) -> str:
-        return self._scope.place.folder().resolve().name
-
-    def check_choice(self, field: str, value: Json, only: Sequence[Json] = ()) -> None:
-        """Fail at once if a param's value will not do for the field that it fills."""
-        try:
-            check_choice(field, value, only)
-        except UserError as error:
-            raise StepFailed.because(str(error)) from None
-
-    def mark_repository(
-        self, *, commits: bool = False, enters_branch: bool = False
-    ) -> None:
-        """Note where reviews measure changes from, and warn of a tree that is dirty."""
-        mark_repository(self._scope, commits=commits, enters_branch=enters_branch)
-
-    def checkpoint(
-        self, step_id: str, reason: str = "", *, when: str = "always"
-    ) -> None:
-        """Wait for a person, if the latest verdict calls for it. A no stops the run."""
-        checkpoint(self._scope, step_id, when, reason)
-
-    @overload
-    def group(
-        self, step_id: str, *, ask_if_failed: bool = False, **options: Unpack[Options]
-    ) -> AbstractContextManager[Self]: ...
-
-    @overload
-    def group(
-        self,
-        step_id: str,
-        actions: Callable[[Self], object],
-        *,
-        ask_if_failed: bool = False,
-        **options: Unpack[Options],
-    ) -> Result: ...
-
-    def group(
-        self,
-        step_id: str,
-        actions: Callable[[Self], object] | None = None,
-        *,
-        ask_if_failed: bool = False,
-        **options: Unpack[Options],
-    ) -> AbstractContextManager[Self] | Result:
-        """Run several actions as one step.
-
-        `ask_if_failed` is for one whose checkpoint a tolerated failure would skip.
-        """
-
-        def ask() -> None:
-            if ask_if_failed and (error := self._scope.own[step_id].error):
-                checkpoint(
-                    self._scope, step_id, "always", f'"{step_id}" failed: {error}'
-                )
-
-        return self._container(step_id, "group", options, group, actions, ask)
-
-    @overload
-    def repeat(
-        self, step_id: str, **options: Unpack[Options]
-    ) -> AbstractContextManager[Self]: ...
-
-    @overload
-    def repeat(
-        self, step_id: str, body: Callable[[Self], object], **options: Unpack[Options]
-    ) -> Result: ...
-
-    def repeat(
-        self,
-        step_id: str,
-        body: Callable[[Self], object] | None = None,
-        **options: Unpack[Options],
-    ) -> AbstractContextManager[Self] | Result:
-        """Squadron's `loop`. Its body loops over `rounds`."""
-        return self._container(
-            step_id, "repeat", options, lambda at: Rounds(at).running(), body
-        )
-
-    def rounds(
-        self,
-        most: int | str,
-        *,
-        until: str | None = None,
-        accept_if: str | None = None,
-        skip_if_met: bool = False,
-        goal: str = "",
-        reads_verdict: bool = True,
-    ) -> Iterator[int]:
-        """Count from 1. A step that fails in a round is logged, and the round goes on.
-
-        `goal` is the text of an `until` that the loop's own code tests. Without
-        `reads_verdict`, a FAIL in a round is an open problem.
-        """
-        self._rounds.goal = goal
-        return self._rounds.count(
-            most, until, accept_if, skip_if_met=skip_if_met, reads_verdict=reads_verdict
-        )
-
-    def one_round(self) -> Iterator[int]:
-        """For a loop with no `until`. A step that fails in it is an open problem."""
-        return self._rounds.once()
-
-    def acts_on_verdict(self, *results: Result) -> None:
-        """Say that the code which follows decides by these steps' verdicts."""
-        for result in results:
-            if result.address:
-                self._scope.problems.read_verdicts(result.address)
-
-    def is_met(self, verdict: Verdict | None = None) -> bool:
-        """Whether this round meets the loop's `until`."""
-        return self._rounds.is_met(verdict)
-
-    def accepts(self, verdict: Verdict | None = None, *, holds: object = False) -> bool:
-        """Whether a loop that has no round left needed none, or meets `accept_if`.
-
-        `holds` is the outcome of an `accept_if` that the loop's own code tests.
-        """
-        return self._rounds.accepts(verdict, holds=bool(holds))
-
-    @property
-    def shortfall(self) -> str:
-        """What the loop's rounds did not reach, in words."""
-        return self._rounds.shortfall
-
-    @property
-    def has_open_findings(self) -> bool:
-        """Whether the loop has completed with a review that still has findings."""
-        findings = self.last_review.findings if self.last_review else ()
-        return self._rounds.completed and any(f.severity != "pass" for f in findings)
-
-    @property
-    def round_succeeded(self) -> bool:
-        """Whether some step of this round completed, and none failed."""
-        return self._rounds.succeeded
-
-    def give_up(self, reason: str, *, skip: bool = False) -> None:
-        """Fail a loop that has used up its rounds, or have it count as skipped."""
-        self._rounds.give_up(reason, skip=skip)
-
-    def each(
-        self,
-        step_id: str,
-        items: Json,
-        turn: Callable[[Self, Json, int], object],
-        *,
-        on_item_failure: OnItemFailure = "stop",
-        max_flagged: int | None = None,
-        set_aside: bool = False,
-        max_concurrent: int = 1,
-        isolate: Isolate = None,
-        **options: Unpack[Options],
-    ) -> Result:
-        """Run `turn` for each item whose dependencies are done, and report on them.
-
-        With `set_aside`, the changes of an item that fails move to a git branch.
-        """
-
-        def work(attempt: Attempt) -> Result:
-            each = Each(
-                attempt,
-                items,
-                max_concurrent,
-                on_item_failure,
-                isolate,
-                set_aside=set_aside,
-                max_flagged=max_flagged,
-            )
-            return each.run(partial(self._body, turn))
-
-        return self._contain(step_id, "loop", options, work)
-
-    def fan_out(
-        self,
-        step_id: str,
-        models: Json,
-        branch: Callable[[Self, str, int], object],
-        *,
-        fan_in: str = "collect",
-        isolate: Isolate = None,
-        **options: Unpack[Options],
-    ) -> Result:
-        """Run `branch` with each model at once, and reduce the results."""
-
-        def work(attempt: Attempt) -> Result:
-            body = partial(self._body, branch)
-            return run_fan_out(attempt, models, body, fan_in, isolate)
-
-        return self._contain(step_id, "fan_out", options, work)
-
-
 P = ParamSpec("P")
+# The type of the Run that a body is handed.
+R = TypeVar("R", bound="CoreRun[Any]")
+Inner = TypeVar("Inner", bound="CoreRun[Any]")
 _STATUSES = {StepFailed: "failed", Waiting: "halted", Interrupted: "cancelled"}
 
 
-class Run(LifecycleRun):
-    """Open it with `with` in a flow. A container hands its body a Run of its own.
+class CoreRun(ABC, Generic[R]):
+    """What every pipeline needs: the start and end of a pass, steps and containers."""
 
-    A step that the journal has is replayed, not run. A failed step raises, and so does
-    a gate with no answer; leaving the `with` turns either into the flow run's state.
-    """
+    _open_scope: Scope | None
+    # In the Run of a `with` block: the container's result, once the block has ended.
+    result: Result = NOT_RUN
 
     def __init__(
         self,
@@ -493,14 +223,15 @@ class Run(LifecycleRun):
         **settings: Unpack[Settings],
     ) -> None:
         """Apply a sub-pipeline's own top-level keys."""
-        raise_if_missing(self._scope)
+        if error := self._scope.missing_error():
+            raise StepFailed.because(error)
         if budget:
             limit(self._scope, budget)
         configure(self._scope, settings, self._caller)
 
     def on_exit(
         self,
-        body: Callable[Concatenate["Run", P], object],
+        body: Callable[Concatenate[R, P], object],
         /,
         *args: P.args,
         **values: P.kwargs,
@@ -703,9 +434,9 @@ class Run(LifecycleRun):
     @contextmanager
     def parallel(
         self, step_id: str, **options: Unpack[ParallelOptions]
-    ) -> Iterator["Branches"]:
+    ) -> Iterator["Branches[R]"]:
         """The block gathers its branches, and runs them all as it ends."""
-        yield (branches := Branches())
+        yield (branches := Branches[R]())
         bodies = {name: self._body(body) for name, body in branches.bodies.items()}
         work = partial(run_parallel, bodies, options)
         branches.result = self._contain(step_id, "parallel", options, work)
@@ -714,7 +445,7 @@ class Run(LifecycleRun):
         self,
         step_id: str,
         over: Json,
-        turn: Callable[["Run", Json, int], object],
+        turn: Callable[[R, Json, int], object],
         *,
         max_concurrent: int = 1,
         max_iterations: int = 1000,
@@ -741,21 +472,23 @@ class Run(LifecycleRun):
     @overload
     def branch(
         self, step_id: str, **options: Unpack[Options]
-    ) -> AbstractContextManager[Self]: ...
+    ) -> AbstractContextManager[R]: ...
 
     @overload
     def branch(
-        self, step_id: str, arms: Callable[[Self], object], **options: Unpack[Options]
+        self, step_id: str, arms: Callable[[R], object], **options: Unpack[Options]
     ) -> Result: ...
 
     def branch(
         self,
         step_id: str,
-        arms: Callable[[Self], object] | None = None,
+        arms: Callable[[R], object] | None = None,
         **options: Unpack[Options],
-    ) -> AbstractContextManager[Self] | Result:
+    ) -> AbstractContextManager[R] | Result:
         """Its body picks an arm. If it picks none, the step is skipped."""
-        return self._container(step_id, "branch", options, choosing_an_arm, arms)
+        return self._container(
+            step_id, "branch", options, choosing_an_arm, self._inner, arms
+        )
 
     def pipeline(
         self,
@@ -766,7 +499,7 @@ class Run(LifecycleRun):
     ) -> Result:
         """Run a sub-pipeline, which has step ids of its own."""
 
-        def called(scope: Scope) -> Run:
+        def called(scope: Scope) -> R:
             run = self._inner(scope)
             run._caller = options
             return run
@@ -777,6 +510,10 @@ class Run(LifecycleRun):
         return self._contain(step_id, "pipeline", options, work)
 
     # Going back
+
+    def leave(self) -> NoReturn:
+        """End this block here, as `return` would end a function."""
+        raise LeaveBlock
 
     def restart(
         self, step_id: str, *, limit: int, on_exhaust: OnExhaust | None = "report"
@@ -791,6 +528,313 @@ class Run(LifecycleRun):
     def restarting(self, step_id: str) -> bool:
         """Whether the branch that just ended was left by this step's restart."""
         return self._scope.sequence.restarting == step_id
+
+    # What the methods above share
+
+    @property
+    def _scope(self) -> Scope:
+        if self._open_scope is None:
+            # A `with` cannot pass over its body, so the body's first call leaves it.
+            raise LeaveBlock
+        return self._open_scope
+
+    @abstractmethod
+    def _inner(self, scope: Scope | None) -> R:
+        """The Run that a container hands to its body."""
+
+    def _body(self, function: Callable[..., object], *args: Json) -> Body:
+        def body(scope: Scope) -> None:
+            with reading_in(scope):
+                function(self._inner(scope), *args)
+
+        return body
+
+    def _result(self, step_id: str) -> Result:
+        return hand_out(step_id, self._scope.own[step_id])
+
+    def _contain(
+        self,
+        step_id: str,
+        kind: str,
+        options: Options,
+        work: Callable[[Attempt], Result],
+    ) -> Result:
+        contain(self._scope, step_id, kind, options, work)
+        return self._result(step_id)
+
+    def _container(
+        self,
+        step_id: str,
+        kind: str,
+        options: Options,
+        opener: Opener,
+        run_in: Callable[[Scope | None], Inner],
+        body: Callable[[Inner], object] | None,
+        then: Callable[[], None] = lambda: None,
+    ) -> AbstractContextManager[Inner] | Result:
+        """A `with` block, or with a body the result of running that."""
+
+        @contextmanager
+        def block() -> Iterator[Inner]:
+            with in_place(self._scope, step_id, kind, options, opener) as scope:
+                yield (inner := run_in(scope))
+            inner.result = self._result(step_id)
+            then()
+
+        if not body:
+            return block()
+
+        def steps(scope: Scope) -> None:
+            with reading_in(scope):
+                body(run_in(scope))
+
+        as_function(self._scope, step_id, kind, options, opener, steps)
+        then()
+        return self._result(step_id)
+
+
+class Run(CoreRun["Run"]):
+    """Open it with `with` in a flow. A container hands its body a Run of its own.
+
+    A step that the journal has is replayed, not run. A failed step raises, and so does
+    a gate with no answer; leaving the `with` turns either into the flow run's state.
+
+    The methods here are those that Squadron's dialect adds to the core.
+    """
+
+    def _inner(self, scope: Scope | None) -> "Run":
+        run = Run()
+        run._open_scope = scope
+        return run
+
+    @property
+    def history(self) -> History:
+        """Every action so far."""
+        return self._scope.sequence.history
+
+    @property
+    def last_review(self) -> Review | None:
+        """The latest review, or all that the latest gate left open."""
+        return self.history.last_review
+
+    @property
+    def project(self) -> str:
+        return self._scope.place.folder().resolve().name
+
+    def check_choice(self, field: str, value: Json, only: Sequence[Json] = ()) -> None:
+        """Fail at once if a param's value will not do for the field that it fills."""
+        try:
+            check_choice(field, value, only)
+        except UserError as error:
+            raise StepFailed.because(str(error)) from None
+
+    def mark_repository(
+        self, *, commits: bool = False, enters_branch: bool = False
+    ) -> None:
+        """Note where reviews measure changes from, and warn of a tree that is dirty."""
+        mark_repository(self._scope, commits=commits, enters_branch=enters_branch)
+
+    def checkpoint(
+        self, step_id: str, reason: str = "", *, when: str = "always"
+    ) -> None:
+        """Wait for a person, if the latest verdict calls for it. A no stops the run."""
+        checkpoint(self._scope, step_id, when, reason)
+
+    @overload
+    def group(
+        self, step_id: str, *, ask_if_failed: bool = False, **options: Unpack[Options]
+    ) -> AbstractContextManager["Run"]: ...
+
+    @overload
+    def group(
+        self,
+        step_id: str,
+        actions: Callable[["Run"], object],
+        *,
+        ask_if_failed: bool = False,
+        **options: Unpack[Options],
+    ) -> Result: ...
+
+    def group(
+        self,
+        step_id: str,
+        actions: Callable[["Run"], object] | None = None,
+        *,
+        ask_if_failed: bool = False,
+        **options: Unpack[Options],
+    ) -> AbstractContextManager["Run"] | Result:
+        """Run several actions as one step.
+
+        `ask_if_failed` is for one whose checkpoint a tolerated failure would skip.
+        """
+
+        def ask() -> None:
+            if ask_if_failed and (error := self._scope.own[step_id].error):
+                checkpoint(
+                    self._scope, step_id, "always", f'"{step_id}" failed: {error}'
+                )
+
+        return self._container(
+            step_id, "group", options, group, self._inner, actions, ask
+        )
+
+    @overload
+    def repeat(
+        self, step_id: str, **options: Unpack[Options]
+    ) -> AbstractContextManager["Round"]: ...
+
+    @overload
+    def repeat(
+        self,
+        step_id: str,
+        body: Callable[["Round"], object],
+        **options: Unpack[Options],
+    ) -> Result: ...
+
+    def repeat(
+        self,
+        step_id: str,
+        body: Callable[["Round"], object] | None = None,
+        **options: Unpack[Options],
+    ) -> AbstractContextManager["Round"] | Result:
+        """Squadron's `loop`. Its body loops over `rounds`."""
+        loop: Rounds | None = None
+
+        def opener(attempt: Attempt) -> AbstractContextManager[Scope]:
+            nonlocal loop
+            loop = Rounds(attempt)
+            return loop.running()
+
+        def round_in(scope: Scope | None) -> Round:
+            return Round(scope, loop)
+
+        return self._container(step_id, "repeat", options, opener, round_in, body)
+
+    def acts_on_verdict(self, *results: Result) -> None:
+        """Say that the code which follows decides by these steps' verdicts."""
+        for result in results:
+            if result.address:
+                self._scope.problems.read_verdicts(result.address)
+
+    def each(
+        self,
+        step_id: str,
+        items: Json,
+        turn: Callable[["Run", Json, int], object],
+        *,
+        on_item_failure: OnItemFailure = "stop",
+        max_flagged: int | None = None,
+        set_aside: bool = False,
+        max_concurrent: int = 1,
+        isolate: Isolate = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Run `turn` for each item whose dependencies are done, and report on them.
+
+        With `set_aside`, the changes of an item that fails move to a git branch.
+        """
+
+        def work(attempt: Attempt) -> Result:
+            each = Each(
+                attempt,
+                items,
+                max_concurrent,
+                on_item_failure,
+                isolate,
+                set_aside=set_aside,
+                max_flagged=max_flagged,
+            )
+            return each.run(partial(self._body, turn))
+
+        return self._contain(step_id, "loop", options, work)
+
+    def fan_out(
+        self,
+        step_id: str,
+        models: Json,
+        branch: Callable[["Run", str, int], object],
+        *,
+        fan_in: str = "collect",
+        isolate: Isolate = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Run `branch` with each model at once, and reduce the results."""
+
+        def work(attempt: Attempt) -> Result:
+            body = partial(self._body, branch)
+            return run_fan_out(attempt, models, body, fan_in, isolate)
+
+        return self._contain(step_id, "fan_out", options, work)
+
+
+class Round(Run):
+    """The Run in the body of `repeat`, which counts the loop's rounds and judges them."""
+
+    def __init__(self, scope: Scope | None, loop: Rounds | None) -> None:
+        super().__init__()
+        self._open_scope, self._loop = scope, loop
+
+    @property
+    def _rounds(self) -> Rounds:
+        if self._loop is None:
+            # As with `_scope`: the loop is passed over.
+            raise LeaveBlock
+        return self._loop
+
+    def rounds(
+        self,
+        most: int | str,
+        *,
+        until: str | None = None,
+        accept_if: str | None = None,
+        skip_if_met: bool = False,
+        goal: str = "",
+        reads_verdict: bool = True,
+    ) -> Iterator[int]:
+        """Count from 1. A step that fails in a round is logged, and the round goes on.
+
+        `goal` is the text of an `until` that the loop's own code tests. Without
+        `reads_verdict`, a FAIL in a round is an open problem.
+        """
+        self._rounds.goal = goal
+        return self._rounds.count(
+            most, until, accept_if, skip_if_met=skip_if_met, reads_verdict=reads_verdict
+        )
+
+    def one_round(self) -> Iterator[int]:
+        """For a loop with no `until`. A step that fails in it is an open problem."""
+        return self._rounds.once()
+
+    def is_met(self, verdict: Verdict | None = None) -> bool:
+        """Whether this round meets the loop's `until`."""
+        return self._rounds.is_met(verdict)
+
+    def accepts(self, verdict: Verdict | None = None, *, holds: object = False) -> bool:
+        """Whether a loop that has no round left needed none, or meets `accept_if`.
+
+        `holds` is the outcome of an `accept_if` that the loop's own code tests.
+        """
+        return self._rounds.accepts(verdict, holds=bool(holds))
+
+    @property
+    def shortfall(self) -> str:
+        """What the loop's rounds did not reach, in words."""
+        return self._rounds.shortfall
+
+    @property
+    def has_open_findings(self) -> bool:
+        """Whether the loop has completed with a review that still has findings."""
+        findings = self.last_review.findings if self.last_review else ()
+        return self._rounds.completed and any(f.severity != "pass" for f in findings)
+
+    @property
+    def round_succeeded(self) -> bool:
+        """Whether some step of this round completed, and none failed."""
+        return self._rounds.succeeded
+
+    def give_up(self, reason: str, *, skip: bool = False) -> None:
+        """Fail a loop that has used up its rounds, or have it count as skipped."""
+        self._rounds.give_up(reason, skip=skip)
 
 
 def _left_open(root: Scope) -> list[Problem]:
@@ -810,11 +854,11 @@ def _require_sandbox(session: Session) -> None:
             raise UserError(fault)
 
 
-class Branches:
+class Branches(Generic[R]):
     """Those of a `parallel`, and its `result` once its block has ended."""
 
     def __init__(self) -> None:
-        self.bodies: dict[str, Callable[[Run], object]] = {}
+        self.bodies: dict[str, Callable[[R], object]] = {}
         self.result = NOT_RUN
 
     def step(
@@ -831,7 +875,7 @@ class Branches:
     def branch(
         self,
         branch: str,
-        body: Callable[Concatenate[Run, P], object],
+        body: Callable[Concatenate[R, P], object],
         /,
         *args: P.args,
         **values: P.kwargs,

@@ -24,7 +24,7 @@ from squadron_gen.lifecycle.markdown import sections
 from squadron_gen.lifecycle.summaries import restore_text
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.approvals.gate import Gate, Refused, check_approver
+from squadron_gen.runtime.approvals.gate import Refused, check_approver
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import TimedDecision, approved_in
@@ -45,6 +45,7 @@ from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.runtime.task.project.dispatch import Dispatch, Phase
 from squadron_gen.runtime.task.step import action_of
 from squadron_gen.runtime.values.control_flow import StepFailed
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.cases import Case

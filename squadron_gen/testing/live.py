@@ -16,13 +16,13 @@ from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.project.discovery import files_under
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import TimedDecision
 from squadron_gen.runtime.session.outcome import Outcome
 from squadron_gen.runtime.task.context import Action, TaskContext
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget, Cap
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES

@@ -9,14 +9,18 @@ from squadron_gen.analysis.step_paths import every_step
 from squadron_gen.common.values import ABSENT, Json, JsonMap, plain
 from squadron_gen.compiler.model import subtasks_of
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Records, TimedDecision
+from squadron_gen.runtime.journal.records import (
+    Records,
+    TimedDecision,
+    result_from_json,
+)
 from squadron_gen.runtime.session.outcome import last_ending, outcome_from
 from squadron_gen.runtime.task.context import Action, TaskContext
 from squadron_gen.runtime.task.masking import as_shown
-from squadron_gen.runtime.values.result import Result, result_from_json
+from squadron_gen.runtime.values.gate import Gate
+from squadron_gen.runtime.values.result import Result
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case

@@ -13,17 +13,21 @@ from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds
 from squadron_gen.lifecycle.templates import review_template, with_floors
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Records, TimedDecision
+from squadron_gen.runtime.journal.records import (
+    Records,
+    TimedDecision,
+    result_from_json,
+)
 from squadron_gen.runtime.task.context import Action, TaskContext
 from squadron_gen.runtime.task.project.base import judged
 from squadron_gen.runtime.task.project.review import ReviewAction
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import Interrupted
 from squadron_gen.runtime.values.fingerprints import fingerprint
-from squadron_gen.runtime.values.result import Result, result_from_json
+from squadron_gen.runtime.values.gate import Gate
+from squadron_gen.runtime.values.result import Result
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case

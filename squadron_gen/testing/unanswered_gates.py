@@ -11,11 +11,11 @@ from squadron_gen.analysis.sites import Site
 from squadron_gen.analysis.step_paths import find_step_path, path_of
 from squadron_gen.compiler import model
 from squadron_gen.project.programs import Invalid
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.task.agent import Question
 from squadron_gen.runtime.task.context import Action
 from squadron_gen.runtime.task.shell import Command
 from squadron_gen.runtime.task.tools.declarations import CommandTool
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.syntax.commands import ships
 from squadron_gen.syntax.diagnostics import Report
 

@@ -13,7 +13,8 @@ import click
 from squadron_gen.cli.output.terminal import Progress, printable
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json, as_text
-from squadron_gen.runtime.approvals.gate import Answer, Field, Gate
+from squadron_gen.runtime.approvals.gate import Answer
+from squadron_gen.runtime.values.gate import Field, Gate
 from squadron_gen.runtime.values.result import shorten
 
 _QUESTION = 'Approve? (yes, no or later; or with a comment, "no: why")'

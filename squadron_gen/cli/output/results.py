@@ -14,7 +14,6 @@ from squadron_gen.common.json_pieces import json_pieces
 from squadron_gen.common.limits import MIB
 from squadron_gen.common.values import ABSENT, Json, as_text, dig, int_at, list_at
 from squadron_gen.runtime.approvals.gate import (
-    Gate,
     answer_command,
     approval_command,
     needs_name,
@@ -28,6 +27,7 @@ from squadron_gen.runtime.session.outcome import (
     pause_note,
     usage_to_envelope,
 )
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import COMPLETED, shorten
 
 # JSON leaves these as they are, yet a terminal obeys them or a reader ends a line there.

@@ -18,10 +18,15 @@ from squadron_gen.lifecycle.serialisation import from_json, to_json
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.prompt_only import instructions
 from squadron_gen.runs.prompt_only.instructions import Instruction
-from squadron_gen.runtime.approvals.gate import Answer, Gate, decide
+from squadron_gen.runtime.approvals.gate import Answer, decide
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Records, TimedDecision
+from squadron_gen.runtime.journal.records import (
+    Records,
+    TimedDecision,
+    result_from_json,
+    result_to_json,
+)
 from squadron_gen.runtime.session.host import (
     Host,
     Leaf,
@@ -41,12 +46,8 @@ from squadron_gen.runtime.task.project.review import ReviewAction
 from squadron_gen.runtime.task.step import action_of
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
-from squadron_gen.runtime.values.result import (
-    COMPLETED,
-    Result,
-    result_from_json,
-    result_to_json,
-)
+from squadron_gen.runtime.values.gate import Gate
+from squadron_gen.runtime.values.result import COMPLETED, Result
 
 Perform = Callable[[], Result]
 # For a checkpoint of the step that pauses the run. With None from it, the run waits.

@@ -13,9 +13,10 @@ from squadron_gen.project.programs import Program
 from squadron_gen.runs.edited_pipelines import check_edits, source_hash
 from squadron_gen.runs.prompt_only.next_step import NextStep
 from squadron_gen.runs.prompt_only.store import create_run, open_journal
-from squadron_gen.runtime.approvals.gate import Answer, Gate
+from squadron_gen.runtime.approvals.gate import Answer
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import Result
 
 

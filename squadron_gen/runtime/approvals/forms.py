@@ -5,9 +5,10 @@ import re
 
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json, as_text
-from squadron_gen.runtime.approvals.gate import Answer, Field, Gate, Refused, decide
+from squadron_gen.runtime.approvals.gate import Answer, Refused, decide
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.values.gate import Field, Gate
 from squadron_gen.runtime.values.result import shorten
 
 _RESPONSE = re.compile(r"(?:paused|suspended)-gate-([0-9a-f]{8})-\d+-response")

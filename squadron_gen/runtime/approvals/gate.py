@@ -1,138 +1,17 @@
-"""A gate's question, how to answer it, and how an answer becomes its one decision."""
+"""How to answer a gate, and how an answer becomes its one decision."""
 
-import re
 import shlex
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
 
 from squadron_gen.common.errors import UserError, suggest
-from squadron_gen.common.values import Json, as_text, parse_number
+from squadron_gen.common.values import Json
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Decision, GateRecord, Records
-
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-
-
-@dataclass(frozen=True)
-class Field:
-    """One value that the approver gives."""
-
-    name: str
-    type: Literal["string", "number", "boolean", "select"] = "string"
-    label: str | None = None
-    description: str | None = None
-    required: bool = True
-    default: Json = None
-    options: Sequence[str] | None = None
-    validation: str | None = None
-
-    def read(self, value: Json) -> Json:
-        """The value to keep, or None for none. Raises ValueError with the reason."""
-        if value is None or value == "":
-            if self.default is None and self.required:
-                raise ValueError(f'"{self.name}" is required')
-            return self.default
-        text, wanted = as_text(value), "text"
-        if self.type == "number":
-            if (number := parse_number(text)) is not None:
-                return number
-            wanted = "a number"
-        elif self.type == "boolean":
-            if text in _BOOLEANS:
-                return _BOOLEANS[text]
-            wanted = "true or false"
-        elif self.type == "select":
-            if text in (self.options or ()):
-                return text
-            wanted = f"one of {', '.join(self.options or ())}"
-        elif isinstance(value, str):
-            if self._matches(value):
-                return value
-            wanted = f"text that matches {self.validation}"
-        raise ValueError(f'"{self.name}" must be {wanted}, not "{text}"')
-
-    def _matches(self, text: str) -> bool:
-        if not self.validation:
-            return True
-        # Unlike `re`, it can give up on an expression that backtracks without end.
-        import regex
-
-        # Python's "$" would let a final newline through.
-        pattern = re.sub(r"(?<!\\)\$\Z", r"\\Z", self.validation)
-        try:
-            return bool(regex.search(pattern, text, timeout=1))
-        except TimeoutError:
-            raise ValueError(
-                f'"{self.name}" could not be checked against {self.validation} in a second'
-            ) from None
-
-    def to_json(self) -> dict[str, Json]:
-        """The keys are stored data: a gate's fingerprint and signature cover them."""
-        data = {
-            "name": self.name,
-            "type": self.type,
-            "label": self.label,
-            "description": self.description,
-            "required": self.required,
-            "default": self.default,
-            "options": self.options,
-            "validation": self.validation,
-        }
-        return {key: value for key, value in data.items() if value is not None}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Gate:
-    """A question that has been put. It is fixed from then on."""
-
-    address: str
-    id: str
-    prompt: str
-    preview: Json = None
-    items: Json = None
-    input_fields: Sequence[Field] = ()
-    approvers: Sequence[str] = ()
-    required_approvers: Sequence[str] = ()
-    allow_self_approval: bool = True
-    deadline: float | None = None
-    token: str = ""
-
-    @property
-    def short_id(self) -> str:
-        return self.token[-8:]
-
-    @property
-    def allowed_names(self) -> Sequence[str]:
-        """Who may approve. With none, anyone may."""
-        return self.required_approvers or self.approvers
-
-    def shown(self) -> dict[str, Json]:
-        """What the approver sees, under the envelope's names."""
-        optional = {
-            "preview": self.preview,
-            "items": self.items,
-            "inputFields": [each.to_json() for each in self.input_fields] or None,
-            "requiredApprovers": list(self.required_approvers) or None,
-        }
-        return {"prompt": self.prompt} | {
-            k: v for k, v in optional.items() if v is not None
-        }
-
-    def to_json(self) -> dict[str, Json]:
-        return {key: value for key, value in asdict(self).items() if key != "address"}
-
-    @classmethod
-    def from_record(cls, record: GateRecord) -> "Gate":
-        stored: dict[str, Any] = dict(record)
-        stored["input_fields"] = [Field(**each) for each in stored["input_fields"]]
-        return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
-
-    def has_expired(self, at: float) -> bool:
-        return self.deadline is not None and at > self.deadline
+from squadron_gen.runtime.journal.records import Decision, Records
+from squadron_gen.runtime.values.gate import Field, Gate
 
 
 @dataclass(frozen=True)
@@ -251,6 +130,9 @@ def approval_command(gate: Gate, *, signed: bool, named: bool) -> str:
         words += ["--key", "FILE"]
     for each in gate.input_fields:
         if each.required and each.default is None:
-            example = each.options[0] if each.options else each.type.upper()
-            words += ["--input", f"{each.name}={example}"]
+            words += ["--input", f"{each.name}={_example(each)}"]
     return f"{answer_command(gate)} {shlex.join(words)}"
+
+
+def _example(wanted: Field) -> str:
+    return wanted.options[0] if wanted.options else wanted.type.upper()

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from squadron_gen.common.editions import FIRST_EDITION
@@ -26,9 +26,6 @@ from squadron_gen.runtime.journal.records import (
 from squadron_gen.runtime.journal.stores import Store
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.result import FAILED, WAITING
-
-if TYPE_CHECKING:
-    from squadron_gen.runtime.session.outcome import Row
 
 
 class Rejection(NamedTuple):
@@ -174,11 +171,12 @@ def check_still_asked(
 
 
 def check_same_effect(
-    replayed: Journal, ending: OutcomeRecord, rows: Mapping[str, "Row"], status: str
+    replayed: Journal, ending: OutcomeRecord, kinds: Mapping[str, str], status: str
 ) -> None:
     """Raise if a rejection stops less in a replay than it did in the pass that ended so.
 
-    This needs no version of the pipeline, which an earlier release did not store.
+    `kinds` are those of the replay's steps, by address. This needs no version of the
+    pipeline, which an earlier release did not store.
     """
     standing = {each.address: each for each in standing_rejections(replayed)}
     met = None
@@ -192,5 +190,5 @@ def check_same_effect(
                 and status != FAILED
             ):
                 raise RejectionStands(met, "it would no longer fail the run")
-        elif met and kind == "skip" and address in rows and rows[address].kind != kind:
+        elif met and kind == "skip" and kinds.get(address, kind) != kind:
             raise RejectionStands(met, f'"{step_id}" would no longer be skipped')

@@ -4,7 +4,6 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.approvals import signatures
@@ -15,9 +14,7 @@ from squadron_gen.runtime.journal.records import (
     Records,
     StarterRecord,
 )
-
-if TYPE_CHECKING:
-    from squadron_gen.runtime.approvals.gate import Gate
+from squadron_gen.runtime.values.gate import Gate
 
 
 @dataclass(frozen=True)
@@ -42,20 +39,18 @@ class Trust:
         if known != self and (self.signers or known.signers):
             journal.append(Records.TRUST, **asdict(self))
 
-    def guards(self, gate: "Gate") -> bool:
+    def guards(self, gate: Gate) -> bool:
         restricted = gate.allowed_names or not gate.allow_self_approval
         return bool(self.signers and restricted)
 
-    def sign(self, key: Path, gate: "Gate", decision: Decision) -> str:
+    def sign(self, key: Path, gate: Gate, decision: Decision) -> str:
         return signatures.sign(key, self._statement(gate, decision))
 
-    def key_of(self, gate: "Gate", decision: Decision) -> str | None:
+    def key_of(self, gate: Gate, decision: Decision) -> str | None:
         """The fingerprint of the key that proves the decision's name, if one does."""
         return self._verify(decision, self._statement(gate, decision))
 
-    def objection(
-        self, journal: Journal, gate: "Gate", decision: Decision
-    ) -> str | None:
+    def objection(self, journal: Journal, gate: Gate, decision: Decision) -> str | None:
         """Why the decision does not count. Anyone may reject, as anyone may cancel."""
         name = decision.get("by")
         if not (self.guards(gate) and decision.get("approved")):
@@ -90,7 +85,7 @@ class Trust:
             return signatures.verify(self.signers, name, statement, signature)
         return None
 
-    def _statement(self, gate: "Gate", decision: Decision) -> str:
+    def _statement(self, gate: Gate, decision: Decision) -> str:
         shown = hashlib.sha256(_canonical(gate.shown()).encode()).hexdigest()
         said = {key: decision.get(key) for key in ("approved", "by", "input")}
         if "comment" in decision:

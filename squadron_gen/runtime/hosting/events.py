@@ -10,12 +10,12 @@ from prefect.utilities.urls import url_for
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json
 from squadron_gen.events import Event
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.outcome import Outcome
 from squadron_gen.runtime.task.output import storable
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import shorten
 
 GATE_WAITING = "squadron.gate.waiting"

@@ -20,11 +20,12 @@ from squadron_gen.common.values import Json
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import reaching
+from squadron_gen.runtime.journal.records import usage_from_json
 from squadron_gen.runtime.session.outcome import Spend
 from squadron_gen.runtime.session.replay import Invocation
 from squadron_gen.runtime.task.output import storable
 from squadron_gen.runtime.values.budget import Ledger
-from squadron_gen.runtime.values.result import shorten, usage_from_json
+from squadron_gen.runtime.values.result import shorten
 
 # Marks the flow runs that are ours.
 TAG = "squadron"

@@ -31,7 +31,6 @@ from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git.secret_scan import SecretFound
 from squadron_gen.runtime.approvals import forms
 from squadron_gen.runtime.approvals.gate import (
-    Gate,
     approval_command,
     discard_unproven,
     needs_name,
@@ -84,6 +83,7 @@ from squadron_gen.runtime.session.replay import Plan
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.task.context import TaskContext, end_leftovers
 from squadron_gen.runtime.task.output import Reporter, WithoutOurTracebacks, log
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import Result
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")

@@ -23,7 +23,7 @@ from squadron_gen.runtime.hosting import artifacts
 from squadron_gen.runtime.hosting.graph import Graph, private_logs
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.prefect_store import InputStore
-from squadron_gen.runtime.journal.records import MeterRecord, Records
+from squadron_gen.runtime.journal.records import MeterRecord, Records, usage_from_json
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
 from squadron_gen.runtime.session.executions import from_batches
@@ -34,7 +34,7 @@ from squadron_gen.runtime.task.output import Reporter, log
 from squadron_gen.runtime.task.retries import worth_retrying
 from squadron_gen.runtime.task.step import Step
 from squadron_gen.runtime.values.control_flow import Interrupted
-from squadron_gen.runtime.values.result import Result, usage_from_json
+from squadron_gen.runtime.values.result import Result
 
 _LOOK_SECONDS, _CLOUD_LOOK_SECONDS = 2, 8
 

@@ -3,6 +3,7 @@
 A key that is not required is one that an earlier release did not write.
 """
 
+from dataclasses import asdict
 from typing import (
     Any,
     Generic,
@@ -11,10 +12,13 @@ from typing import (
     TypeAlias,
     TypedDict,
     TypeVar,
+    cast,
     final,
 )
 
-from squadron_gen.common.values import Json, JsonMap
+from squadron_gen.agents.protocol import Turn, Usage
+from squadron_gen.common.values import ABSENT, Json, JsonMap, as_printed, json_or_text
+from squadron_gen.runtime.values.result import CommandData, Result
 
 # The keys that a paused step's progress has beside the agent's own: the calls whose
 # results the agent has yet to get, and the call to make in place of asking the agent.
@@ -79,13 +83,6 @@ class TurnData(TypedDict):
     prompt: str
     reply: str
     state: Json
-
-
-class CommandData(TypedDict, total=False):
-    text: str
-    # The shell variables that the text reads.
-    values: dict[str, str]
-    input: str
 
 
 class Entry(CommandData, total=False):
@@ -415,3 +412,74 @@ class Records:
 
 # The kinds that say what the pipeline did, and that a replay has to meet again.
 WORK: tuple[Kind[WorkRecord], ...] = (Records.STEP, Records.CONTAINER, Records.GATE)
+
+
+_STORED = (
+    "status",
+    "output",
+    "stdout",
+    "stderr",
+    "exit_code",
+    "error",
+    "duration",
+    "child_session_key",
+    "model",
+)
+
+
+def result_to_json(result: Result) -> ResultData:
+    data = {name: v for name in _STORED if (v := getattr(result, name)) is not ABSENT}
+    if (
+        "output" in data
+        and "stdout" in data
+        and data["output"] == json_or_text(data["stdout"])
+    ):
+        del data["output"]
+        data |= {"output_is_stdout": True, "as_printed": True}
+    if any(result.margins):
+        data["margins"] = list(result.margins)
+    if result.usage != Usage():
+        data["usage"] = asdict(result.usage)
+    if result.notes:
+        data["notes"] = dict(result.notes)
+    if result.turn:
+        data["turn"] = asdict(result.turn)
+    if result.command:
+        data["command"] = result.command
+    return cast(ResultData, data)
+
+
+def result_from_json(data: ResultData) -> Result:
+    output = data.get("output", ABSENT)
+    if data.get("output_is_stdout"):
+        read = as_printed if data.get("as_printed") else json_or_text
+        output = read(data["stdout"])
+    before, after = data.get("margins", ("", ""))
+    return Result(
+        data.get("status", ABSENT),
+        output,
+        data.get("stdout", ABSENT),
+        data.get("stderr", ABSENT),
+        data.get("exit_code", ABSENT),
+        data.get("error", ABSENT),
+        data.get("duration", ABSENT),
+        data.get("child_session_key", ABSENT),
+        data.get("model", ABSENT),
+        usage_from_json(data.get("usage", {})),
+        Turn(**data["turn"]) if "turn" in data else None,
+        data.get("notes", {}),
+        margins=(before, after),
+    )
+
+
+def usage_to_json(usage: Usage) -> UsageData:
+    return cast(UsageData, asdict(usage))
+
+
+def usage_from_json(data: UsageData) -> Usage:
+    return Usage(
+        data.get("input_tokens", 0),
+        data.get("output_tokens", 0),
+        data.get("cost_usd", 0.0),
+        tuple(data.get("unpriced", ())),
+    )

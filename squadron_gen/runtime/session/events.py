@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from squadron_gen import events
 from squadron_gen.common.credentials import masked_arguments
 from squadron_gen.common.values import Json, int_at
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import WORK, Decision, Records
 from squadron_gen.runtime.session.outcome import Row, last_ending
 from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import WAITING, Result
 
 

@@ -14,17 +14,12 @@ from squadron_gen.runtime.journal.records import (
     Records,
     SpendRecord,
     StepRecord,
-)
-from squadron_gen.runtime.task.masking import as_shown
-from squadron_gen.runtime.values.result import (
-    COMPLETED,
-    FAILED,
-    WAITING,
-    Result,
     result_from_json,
     usage_from_json,
     usage_to_json,
 )
+from squadron_gen.runtime.task.masking import as_shown
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, WAITING, Result
 
 RUNNING, KILLED = "running", "killed"
 _OUT_OF_REACH = "The rest is in result storage, which cannot be read from here."

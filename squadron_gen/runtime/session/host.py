@@ -11,7 +11,7 @@ from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
-from squadron_gen.runtime.approvals.gate import Gate, expire
+from squadron_gen.runtime.approvals.gate import expire
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.session.outcome import Outcome
@@ -19,6 +19,7 @@ from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.retries import Retry
 from squadron_gen.runtime.task.step import Step
 from squadron_gen.runtime.values.control_flow import StepFailed
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import Result
 
 Leaf: TypeAlias = Task[Any, Result]

@@ -9,7 +9,6 @@ from typing import NamedTuple, cast
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import ABSENT, Json, plain
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.approvals.problems import listed
 from squadron_gen.runtime.approvals.rejections import standing_rejections
 from squadron_gen.runtime.journal.journal import Journal
@@ -21,16 +20,14 @@ from squadron_gen.runtime.journal.records import (
     Records,
     ResultData,
     StepRecord,
-)
-from squadron_gen.runtime.task.masking import as_shown
-from squadron_gen.runtime.values import addresses
-from squadron_gen.runtime.values.result import (
-    FAILED,
-    Result,
     result_from_json,
     result_to_json,
     usage_from_json,
 )
+from squadron_gen.runtime.task.masking import as_shown
+from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.gate import Gate
+from squadron_gen.runtime.values.result import FAILED, Result
 
 LOGS_HINT = "See what happened: "
 

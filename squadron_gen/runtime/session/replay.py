@@ -14,7 +14,7 @@ from squadron_gen.common.folders import root_of
 from squadron_gen.common.values import JsonMap
 from squadron_gen.lifecycle.documents.slices import integration_branch
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.runtime.approvals.gate import Gate, Refused
+from squadron_gen.runtime.approvals.gate import Refused
 from squadron_gen.runtime.approvals.rejections import (
     Rejections,
     check_same_effect,
@@ -42,6 +42,7 @@ from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import Waiting
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.place import Place
 from squadron_gen.runtime.values.result import FAILED
 
@@ -217,10 +218,11 @@ def _check_rejections(
     check_still_asked(replay.session.journal, lost, () if is_held_up else set(redone))
     is_whole = not (was_cut_off(journal) or replay.session.is_cancelled)
     if (ending := last_ending(journal)) and is_whole:
-        rows, status = replay.session.rows, replay.outcome.status
+        kinds = {address: row.kind for address, row in replay.session.rows.items()}
+        status = replay.outcome.status
         # `finally` may have something left to do in a run that has failed all the same.
         status = FAILED if replay.session.own_status == FAILED else status
-        check_same_effect(replay.session.journal, ending, rows, status)
+        check_same_effect(replay.session.journal, ending, kinds, status)
 
 
 def require_folder(folder: Path, run: str) -> None:

@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import NoReturn
 
 from squadron_gen.agents.protocol import Turn
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.records import History, HistoryEntry
 from squadron_gen.runtime.approvals.problems import OpenProblems, Problem, Stops
 from squadron_gen.runtime.approvals.versions import PriorWork
 from squadron_gen.runtime.journal.records import WORK, ContainerRecord, Records
 from squadron_gen.runtime.session.host import TaskRun
-from squadron_gen.runtime.session.missing import fail_step, missing_error
-from squadron_gen.runtime.session.outcome import Row
+from squadron_gen.runtime.session.missing import take_missing
+from squadron_gen.runtime.session.outcome import Row, last_ending
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import (
@@ -27,9 +28,6 @@ from squadron_gen.runtime.values.control_flow import (
 )
 from squadron_gen.runtime.values.place import UNCOMMITTED, Notes, Place
 from squadron_gen.runtime.values.result import COMPLETED, SKIPPED, WAITING, Result
-
-if TYPE_CHECKING:
-    from squadron_gen.runtime.steps.rounds import Rounds
 
 
 class Cancellation:
@@ -152,8 +150,6 @@ class Scope:
         self.rerun: str | None = outer.rerun if outer else None
         # What tells its task runs from those of the other turns, such as " [about]".
         self.label: str = outer.label if outer else ""
-        # Only the body of Squadron's `loop` has them.
-        self.rounds: Rounds | None = None
         # Only a pipeline's own scope has these: its `finally`, and the work that was not its.
         self.on_exit: Callable[[Scope], None] | None = None
         self.work_before = PriorWork()
@@ -271,10 +267,10 @@ class Scope:
         on_error: str | None = None,
     ) -> None:
         # A checkpoint may come between the reading of a step's values and the step.
-        missing = "" if kind == "checkpoint" else missing_error(self)
+        missing = "" if kind == "checkpoint" else self.missing_error()
         with self.running(step_id, kind, on_error) as execution:
             if missing and not self.passes_over(step_id):
-                fail_step(self, execution.address, kind, missing)
+                self.fail_step(execution.address, kind, missing)
             do = self.pass_over if self.passes_over(step_id) else work
             execution.result = do(execution.address)
 
@@ -339,6 +335,44 @@ class Scope:
             reached = addresses.aside("", "until")
             if self.session.journal.claim(Records.CHOICE, reached):
                 self.session.stopped_after = address
+
+    def missing_error(self) -> str:
+        """As `take_missing`, for all but a task, whose record tells that it has run."""
+        error = take_missing()
+        return "" if not error or self.follows_earlier_rules() else error
+
+    def fail_step(self, address: str, kind: str, error: str) -> NoReturn:
+        """Report and fail a step that leaves no record."""
+        failure = StepFailed.because(error)
+        if self.is_new(address):
+            self.session.reporter.finished(address, kind, failure.result)
+        raise failure
+
+    def follows_earlier_rules(self) -> bool:
+        """Ask only where the rules differ: a no is journaled, so that later passes agree."""
+        journal = self.session.journal
+        if self.session.launch.edition > FIRST_EDITION:
+            return False
+        point = self.last.address if self.last else self.path
+        mark = addresses.aside(point, "new-rules")
+        if journal.get(Records.CHOICE, mark):
+            return False
+        if self._was_here_before():
+            return True
+        journal.put(Records.CHOICE, mark)
+        return False
+
+    def _was_here_before(self) -> bool:
+        session = self.session
+        # A provisional record may lie beyond work that has just been redone.
+        if self.replaying and not session.backlog.provisional:
+            return True
+        ending = last_ending(session.journal)
+        if not ending or self.prior_work.latest > ending["at"]:
+            return False
+        if self.last:
+            return self.last.address in session.seen
+        return any(address.startswith(self.path) for address in session.seen)
 
     def went_past(self, address: str) -> bool:
         """Whether an earlier release let `onError` cover a no in or at this step."""

@@ -5,9 +5,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Usage
-from squadron_gen.runtime.journal.records import Entry
+from squadron_gen.runtime.journal.records import Entry, usage_from_json
 from squadron_gen.runtime.session.executions import ExecutionLog
-from squadron_gen.runtime.values.result import shorten, usage_from_json
+from squadron_gen.runtime.values.result import shorten
 
 _STREAMS = ("stdout", "stderr")
 # What a step was told and what it answered are always whole.

@@ -9,7 +9,6 @@ from typing import Literal, TypeAlias, TypedDict
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common.values import ABSENT, Json, as_text
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.session.missing import fail_step, missing_error
 from squadron_gen.runtime.session.reading import reading_in
 from squadron_gen.runtime.session.scope import Cancellation, Scope
 from squadron_gen.runtime.steps.gate import ask_before_passing_over
@@ -272,13 +271,13 @@ def in_place(
     if "retry" in options:
         raise TypeError("a block runs once; to retry a container, give it a function")
     ask_before_passing_over(scope, step_id)
-    missing = missing_error(scope)
+    missing = scope.missing_error()
     with scope.running(step_id, kind, options.get("on_error")) as execution:
         if missing or scope.passes_over(step_id):
             with reading_in(None), suppress(LeaveBlock):
                 yield None
             if not scope.passes_over(step_id):
-                fail_step(scope, execution.address, kind, missing)
+                scope.fail_step(execution.address, kind, missing)
             execution.result = scope.pass_over(execution.address)
             return
         with (

@@ -18,15 +18,15 @@ from squadron_gen.lifecycle.reviews.checkpoints import (
     checkpoint_prompt,
 )
 from squadron_gen.lifecycle.reviews.verdicts import should_pause
-from squadron_gen.runtime.approvals.gate import Field, Gate
 from squadron_gen.runtime.approvals.problems import Problem, key_of, listed
 from squadron_gen.runtime.approvals.rejections import went_on_after
-from squadron_gen.runtime.journal.records import Decision, Records
+from squadron_gen.runtime.journal.records import Decision, Records, usage_from_json
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget, BudgetGrant, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.values.fingerprints import fingerprint
+from squadron_gen.runtime.values.gate import Field, Gate
 from squadron_gen.runtime.values.place import Place
 from squadron_gen.runtime.values.result import (
     COMPLETED,
@@ -34,7 +34,6 @@ from squadron_gen.runtime.values.result import (
     SKIPPED,
     WAITING,
     Result,
-    usage_from_json,
 )
 
 

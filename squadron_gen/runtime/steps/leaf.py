@@ -17,7 +17,6 @@ from squadron_gen.common.values import Json, plain
 from squadron_gen.hooks.contract import ActionResult, EventType, PostActionContext
 from squadron_gen.hooks.plugins import Binding, run_binding
 from squadron_gen.lifecycle.git.secret_scan import SecretFound
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.approvals.problems import Problem, key_of, subject_of
 from squadron_gen.runtime.journal.journal import R
 from squadron_gen.runtime.journal.records import (
@@ -27,6 +26,8 @@ from squadron_gen.runtime.journal.records import (
     StepRecord,
     answered_in,
     approving,
+    result_from_json,
+    result_to_json,
     with_answered,
 )
 from squadron_gen.runtime.session.host import Leaf
@@ -51,15 +52,9 @@ from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.values.fingerprints import fingerprint
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.place import Place
-from squadron_gen.runtime.values.result import (
-    COMPLETED,
-    FAILED,
-    SKIPPED,
-    Result,
-    result_from_json,
-    result_to_json,
-)
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, SKIPPED, Result
 
 # A command's pipes and files, its task's connections, and room for an agent's tools.
 _FILES_A_STEP = 14

@@ -10,25 +10,19 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.reviews import verdicts
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.approvals.problems import Problem
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.records import Records, result_from_json
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.container import Attempt
 from squadron_gen.runtime.steps.gate import ask_to_go_on
 from squadron_gen.runtime.task.project.base import judged
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
-from squadron_gen.runtime.values.result import (
-    COMPLETED,
-    FAILED,
-    SKIPPED,
-    Result,
-    result_from_json,
-)
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, SKIPPED, Result
 
 
 class Rounds:
     def __init__(self, attempt: Attempt) -> None:
         self._attempt, self.scope = attempt, attempt.scope()
-        self.scope.sequence, self.scope.rounds = attempt.outer.sequence, self
+        self.scope.sequence = attempt.outer.sequence
         # A failed step ends neither its round nor the loop.
         self.scope.on_error, self.scope.warns_of_failures = "continue", True
         self._round = self._most = 0

@@ -9,25 +9,22 @@ from collections.abc import Callable
 from typing import cast
 
 from squadron_gen.common.values import JsonMap, as_text
-from squadron_gen.runtime.approvals.gate import Field, Gate
 from squadron_gen.runtime.journal.records import (
     AnsweredCall,
     Decision,
     PendingCall,
     Records,
     SpendRecord,
+    result_from_json,
+    result_to_json,
 )
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.gate import await_decision
 from squadron_gen.runtime.task.tools.declarations import AskTool, Confirm, Tool
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.fingerprints import fingerprint
-from squadron_gen.runtime.values.result import (
-    COMPLETED,
-    Result,
-    result_from_json,
-    result_to_json,
-)
+from squadron_gen.runtime.values.gate import Field, Gate
+from squadron_gen.runtime.values.result import COMPLETED, Result
 
 
 class WaitingCall:

@@ -11,9 +11,8 @@ from squadron_gen.lifecycle.git import describe_branch
 from squadron_gen.lifecycle.git.merging import short_list
 from squadron_gen.lifecycle.git.worktrees import Worktree, WorktreeBase
 from squadron_gen.lifecycle.serialisation import from_json
-from squadron_gen.runtime.approvals.gate import Gate
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.records import Records, result_from_json
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.concurrency import Body, Ending
 from squadron_gen.runtime.steps.container import Attempt
@@ -27,12 +26,8 @@ from squadron_gen.runtime.task.project.git import (
 )
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
-from squadron_gen.runtime.values.result import (
-    COMPLETED,
-    FAILED,
-    Result,
-    result_from_json,
-)
+from squadron_gen.runtime.values.gate import Gate
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
 
 Isolate = Literal["worktree"] | None
 

@@ -13,10 +13,10 @@ from squadron_gen.agents.protocol import AgentEvent, Usage
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.masking import Masker
 from squadron_gen.common.values import ABSENT, as_text
-from squadron_gen.runtime.journal.records import CommandData, Entry, Records
+from squadron_gen.runtime.journal.records import Entry, Records, usage_to_json
 from squadron_gen.runtime.journal.transcripts import TranscriptStore, batch_kind
 from squadron_gen.runtime.values import addresses
-from squadron_gen.runtime.values.result import COMPLETED, Result, shorten, usage_to_json
+from squadron_gen.runtime.values.result import COMPLETED, CommandData, Result, shorten
 
 # The longest that a step is held up for an entry to be stored.
 _WAIT_SECONDS = 2

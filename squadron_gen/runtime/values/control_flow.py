@@ -1,12 +1,9 @@
 """The exceptions that unwind a run."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import FAILED, Result
-
-if TYPE_CHECKING:
-    from squadron_gen.runtime.approvals.gate import Gate
 
 
 class StepFailed(Exception):
@@ -31,7 +28,7 @@ class Waiting(Exception):
     """A branch can go no further for now. In a replay it may have no gate."""
 
     def __init__(
-        self, gates: "Sequence[Gate]" = (), result: Result | None = None
+        self, gates: Sequence[Gate] = (), result: Result | None = None
     ) -> None:
         super().__init__()
         self.gates, self.result = gates, result

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import cast
+from typing import TypedDict
 
 from squadron_gen.agents.protocol import Turn, Usage
 from squadron_gen.common.values import (
@@ -13,14 +13,11 @@ from squadron_gen.common.values import (
     Json,
     Piped,
     as_parsed,
-    as_printed,
     dig,
-    json_or_text,
 )
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.serialisation import from_json
-from squadron_gen.runtime.journal.records import CommandData, ResultData, UsageData
 
 
 def schema_advice(path: str) -> str:
@@ -44,21 +41,15 @@ FAILED = "failed"
 SKIPPED = "skipped"
 WAITING = "waiting_approval"
 
-_STORED = (
-    "status",
-    "output",
-    "stdout",
-    "stderr",
-    "exit_code",
-    "error",
-    "duration",
-    "child_session_key",
-    "model",
-)
-
-
 # The note on a command whose stdout was not UTF-8.
 LOSSY = "lossy"
+
+
+class CommandData(TypedDict, total=False):
+    text: str
+    # The shell variables that the text reads.
+    values: dict[str, str]
+    input: str
 
 
 class Observer:
@@ -194,64 +185,6 @@ class Result:
 
 # The result of a step that has not been reached.
 NOT_RUN = Result()
-
-
-def result_to_json(result: Result) -> ResultData:
-    data = {name: v for name in _STORED if (v := getattr(result, name)) is not ABSENT}
-    if (
-        "output" in data
-        and "stdout" in data
-        and data["output"] == json_or_text(data["stdout"])
-    ):
-        del data["output"]
-        data |= {"output_is_stdout": True, "as_printed": True}
-    if any(result.margins):
-        data["margins"] = list(result.margins)
-    if result.usage != Usage():
-        data["usage"] = asdict(result.usage)
-    if result.notes:
-        data["notes"] = dict(result.notes)
-    if result.turn:
-        data["turn"] = asdict(result.turn)
-    if result.command:
-        data["command"] = result.command
-    return cast(ResultData, data)
-
-
-def result_from_json(data: ResultData) -> Result:
-    output = data.get("output", ABSENT)
-    if data.get("output_is_stdout"):
-        read = as_printed if data.get("as_printed") else json_or_text
-        output = read(data["stdout"])
-    before, after = data.get("margins", ("", ""))
-    return Result(
-        data.get("status", ABSENT),
-        output,
-        data.get("stdout", ABSENT),
-        data.get("stderr", ABSENT),
-        data.get("exit_code", ABSENT),
-        data.get("error", ABSENT),
-        data.get("duration", ABSENT),
-        data.get("child_session_key", ABSENT),
-        data.get("model", ABSENT),
-        usage_from_json(data.get("usage", {})),
-        Turn(**data["turn"]) if "turn" in data else None,
-        data.get("notes", {}),
-        margins=(before, after),
-    )
-
-
-def usage_to_json(usage: Usage) -> UsageData:
-    return cast(UsageData, asdict(usage))
-
-
-def usage_from_json(data: UsageData) -> Usage:
-    return Usage(
-        data.get("input_tokens", 0),
-        data.get("output_tokens", 0),
-        data.get("cost_usd", 0.0),
-        tuple(data.get("unpriced", ())),
-    )
 
 
 def shorten(text: str, most: int) -> str:
