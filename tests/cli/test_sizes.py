@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from squadron_gen.runtime.approvals.gate import Field
+from squadron_gen.runtime.values.gate import Field
 from tests.support.project import SQUADRON
 
 

@@ -9,14 +9,13 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.approvals import signatures
 from squadron_gen.runtime.approvals.gate import (
     Answer,
-    Field,
-    Gate,
     Refused,
     decide,
     discard_unproven,
 )
 from squadron_gen.runtime.approvals.trust import Trust, sign_start
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.values.gate import Field, Gate
 
 GATE = Gate(
     address="approve",

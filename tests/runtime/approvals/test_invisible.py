@@ -5,9 +5,9 @@ import pytest
 from squadron_gen.cli.output.gate_prompt import describe_gate
 from squadron_gen.common.invisible import visible
 from squadron_gen.runtime.approvals.forms import form_description, form_schema
-from squadron_gen.runtime.approvals.gate import Field, Gate
 from squadron_gen.runtime.hosting import artifacts
 from squadron_gen.runtime.hosting import events as event_publisher
+from squadron_gen.runtime.values.gate import Field, Gate
 
 HIDING = "pay \u202eevil\u200b"
 SHOWN = r"pay \u202eevil\u200b"

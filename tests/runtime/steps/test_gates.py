@@ -7,7 +7,8 @@ import time
 import pytest
 
 from squadron_gen.runtime.approvals.forms import form_description, form_schema
-from squadron_gen.runtime.approvals.gate import Answer, Field, Refused, decide
+from squadron_gen.runtime.approvals.gate import Answer, Refused, decide
+from squadron_gen.runtime.values.gate import Field
 
 CONTAINERS = ["parallel", "loop", "concurrent", "branch", "pipeline", "restart"]
 TWICE = ("loop", "concurrent", "restart")
