@@ -1,18 +1,26 @@
-"""Check a document against a JSON Schema, and say what is wrong in plain words."""
+"""Check a document against a JSON Schema, and say what is wrong in plain words.
+
+`jsonschema-rs` says whether a file fits. `jsonschema` takes longer to import than all
+the rest of `validate`, so only a file with a mistake waits for it, to have it explained.
+For both, a key that is set to null counts as left out.
+"""
 
 import functools
 import json
+import operator
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import jsonschema_rs
+
 from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.values import Json, compact_json, kind_of, parse_number
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Document, Item
-from squadron_gen.syntax.schema_fit import fits, referred
 
 _TYPES = {
     "string": "text",
@@ -23,6 +31,8 @@ _TYPES = {
     "object": "a map",
 }
 _BOOLEANS = {"true": ("true", "yes", "on"), "false": ("false", "no", "off")}
+# The keywords that hold one schema.
+_NESTING = ("additionalProperties", "items", "if", "then", "else", "not")
 
 
 def schema_text(name: str) -> str:
@@ -35,6 +45,34 @@ def schema_text(name: str) -> str:
 @functools.cache
 def _schema(name: str) -> Any:
     return json.loads(schema_text(name))
+
+
+def _allowing_nulls(schema: Any) -> Any:
+    """The schema with our rule for null spelt out, in standard keywords."""
+    if isinstance(schema, bool):
+        return schema
+    own = schema | {k: _allowing_nulls(schema[k]) for k in _NESTING if k in schema}
+    if "anyOf" in schema:
+        own["anyOf"] = [_allowing_nulls(each) for each in schema["anyOf"]]
+    if "$defs" in schema:
+        own["$defs"] = {k: _allowing_nulls(v) for k, v in schema["$defs"].items()}
+    if "properties" in schema:
+        own["properties"] = {
+            key: {"if": {"type": "null"}, "else": _allowing_nulls(rule)}
+            for key, rule in schema["properties"].items()
+        }
+    if "$ref" in schema:
+        # The rule of each property has moved under its "else".
+        own["$ref"] = re.sub(r"/properties/[^/]+", r"\g<0>/else", schema["$ref"])
+    if "required" in schema:
+        not_null = {key: {"not": {"type": "null"}} for key in schema["required"]}
+        own["allOf"] = [*schema.get("allOf", ()), {"properties": not_null}]
+    return own
+
+
+@functools.cache
+def _quick_validator(name: str) -> jsonschema_rs.Draft202012Validator:
+    return jsonschema_rs.Draft202012Validator(_allowing_nulls(_schema(name)))
 
 
 def _nulls_left_out(check: Any) -> Any:
@@ -55,7 +93,9 @@ def _validator(name: str) -> Any:
     schema = _schema(name)
 
     def follow(validator: Any, ref: str, value: Json, _: Json) -> Iterator[Any]:
-        yield from validator.descend(value, referred(ref, schema))
+        # Every reference is local, and the general resolver doubles the time taken.
+        referred = functools.reduce(operator.getitem, ref.split("/")[1:], schema)
+        yield from validator.descend(value, referred)
 
     usual = Draft202012Validator.VALIDATORS
     keywords = {key: _nulls_left_out(usual[key]) for key in ("properties", "required")}
@@ -66,9 +106,9 @@ def _validator(name: str) -> Any:
 def check_schema(document: Document, name: str, report: Report) -> None:
     """Report every mismatch, and mark the values that later stages must not read."""
     data = document.node.data()
-    # The quick check takes more of the stack for each level of nesting.
-    with suppress(RecursionError):
-        if fits(data, _schema(name), _schema(name)):
+    # Text with half of a surrogate pair cannot be handed to Rust.
+    with suppress(UnicodeEncodeError):
+        if _quick_validator(name).is_valid(data):
             return
     refused = set()
     for error in _validator(name).iter_errors(data):
