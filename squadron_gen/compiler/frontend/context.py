@@ -1,11 +1,12 @@
 """What a front end has at hand while it lowers one step."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from squadron_gen.compiler.frontend.outline import OutlineEntry
+from squadron_gen.compiler.frontend.outline import OutlineEntry, Shape
 from squadron_gen.compiler.frontend.reader import Reader
-from squadron_gen.compiler.model import Const, Pipeline, Steps, Value
+from squadron_gen.compiler.model import Action, Const, Pipeline, Steps, Value
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 
@@ -33,3 +34,10 @@ class Context(NamedTuple):
         """The keys that are set, as plain values under the runtime's names."""
         found = {name: self.config[key] for key, name in keys.items()}
         return {name: Const(item.data()) for name, item in found.items() if item}
+
+
+@dataclass(frozen=True)
+class Form(Shape):
+    """One step type, as a front end describes it: its shape, and how it is lowered."""
+
+    lower: Callable[[Context], Action]

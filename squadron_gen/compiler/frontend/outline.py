@@ -5,18 +5,14 @@ References may point forwards, so the names have to be known first.
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
 
 from squadron_gen.common import limits
 from squadron_gen.common.errors import Fix, Hint, closest
-from squadron_gen.compiler.model import Action, Finally
 from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.syntax.document import Item
-
-if TYPE_CHECKING:
-    from squadron_gen.compiler.frontend.context import Context
 
 # How alike two names must be for one to count as a slip for the other.
 NEAR_MISS = 0.75
@@ -25,21 +21,22 @@ _TURN = re.compile(r"(.+)_\d+")
 REPEATING = ("loop", "each", "fan_out")
 
 
-class Form(NamedTuple):
-    """One step type, as a front end describes it."""
+@dataclass(frozen=True)
+class Shape:
+    """How one step type is written, which is all that the outline needs of it."""
 
     kind: str
-    lower: Callable[["Context"], Action]
+    _: KW_ONLY
     # The lists of steps in its configuration.
     bodies: Callable[[Item], list[Item]] = lambda config: []
     # Squadron-form steps have `name`, default names and {param} placeholders.
     squadron: bool = False
     may_be_empty: bool = False
     # The other dialect's form of the same key, by the fields that give it away.
-    others: Mapping[str, "Form"] = {}
+    others: Mapping[str, "Shape"] = field(default_factory=dict)
 
 
-_FINALLY = Form("finally", lambda context: Finally(context.bodies[0]))
+FINALLY = Shape("finally")
 
 
 class OutlineEntry:
@@ -48,7 +45,7 @@ class OutlineEntry:
     def __init__(self, item: Item, number: int, parent: "OutlineEntry | None") -> None:
         self.item, self.number, self.parent = item, number, parent
         self.config = item.nothing
-        self.form: Form | None = None
+        self.form: Shape | None = None
         self.id, self.span = "", item.span
         # The steps of its list: in order, and by id.
         self.siblings: list[OutlineEntry] = []
@@ -71,7 +68,7 @@ class TooLarge(Exception):
 
 
 class Outline:
-    def __init__(self, root: Item, forms: Mapping[str, Form], report: Report) -> None:
+    def __init__(self, root: Item, forms: Mapping[str, Shape], report: Report) -> None:
         self._forms, self._report = forms, report
         self._spans: dict[str, Span] = {}
         # Squadron's names that stand in more than one list.
@@ -84,7 +81,7 @@ class Outline:
         self.squadron_kinds = {entry.kind for entry in self.all if entry.is_squadron}
         self.near_miss = cache(lambda name: closest(name, self.names, NEAR_MISS))
         for entry in self.all:
-            if entry.form is not _FINALLY:
+            if entry.form is not FINALLY:
                 self.names.setdefault(entry.id, entry)
         for name, span in self._spans.items():
             inner = self.names.get(turn[1]) if (turn := _TURN.fullmatch(name)) else None
@@ -132,7 +129,7 @@ class Outline:
 
     def _finally(self, steps: Item) -> OutlineEntry:
         entry = OutlineEntry(steps.nothing, len(self.all), None)
-        entry.form, entry.id, entry.span = _FINALLY, "finally", steps.key_span
+        entry.form, entry.id, entry.span = FINALLY, "finally", steps.key_span
         self.all.append(entry)
         entry.bodies.append(self._list(steps, entry, 2))
         if span := self._spans.get("finally"):

@@ -1,17 +1,19 @@
 """The front end for Squadron's step types."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import assert_never
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.compiler.frontend import git_steps, repetition, squid, work_steps
-from squadron_gen.compiler.frontend.context import Context
-from squadron_gen.compiler.frontend.outline import Form
+from squadron_gen.compiler.frontend.context import Context, Form
 from squadron_gen.compiler.frontend.verdict_gates import lower_verdict_gate
 from squadron_gen.compiler.model import Action
 
 _GATE = Form("gate", lower_verdict_gate, squadron=True)
-_LOOP = Form("loop", repetition.lower_loop, lambda c: [c["steps"]], squadron=True)
+_LOOP = Form(
+    "loop", repetition.lower_loop, bodies=lambda c: [c["steps"]], squadron=True
+)
 _BRANCH = Form("branch", git_steps.lower_branch, squadron=True)
 # The keys that tell Squadron's form from Squid's. The schema tests the same ones.
 _GATE_KEYS = ("review_from", "judge_from", "policy")
@@ -41,10 +43,10 @@ def _steps_for(kind: ActionKind) -> dict[str, Form]:
         case ActionKind.SQUASH:
             return _step(kind, git_steps.lower_squash, may_be_empty=False)
         case ActionKind.ENTER | ActionKind.CHECK_TASKS | ActionKind.MERGE:
-            return {"branch": squid.FORMS["branch"]._replace(others={"op": _BRANCH})}
+            return {"branch": replace(squid.FORMS["branch"], others={"op": _BRANCH})}
         case ActionKind.MOST_SEVERE | ActionKind.FINDINGS_ADDRESSED:
             others = dict.fromkeys(_GATE_KEYS, _GATE)
-            return {"gate": squid.FORMS["gate"]._replace(others=others)}
+            return {"gate": replace(squid.FORMS["gate"], others=others)}
         case ActionKind.RUN | ActionKind.SPAWN | ActionKind.WAIT | ActionKind.PYTHON:
             return {}  # They have Squid's form.
         case (
@@ -69,9 +71,14 @@ def _step(
 
 FORMS = {
     **{key: form for kind in ActionKind for key, form in _steps_for(kind).items()},
-    "each": Form("each", repetition.lower_each, lambda c: [c["steps"]], squadron=True),
-    "fan_out": Form(
-        "fan_out", repetition.lower_fan_out, lambda c: [c["inner"]], squadron=True
+    "each": Form(
+        "each", repetition.lower_each, bodies=lambda c: [c["steps"]], squadron=True
     ),
-    "loop": squid.FORMS["loop"]._replace(others=dict.fromkeys(_LOOP_KEYS, _LOOP)),
+    "fan_out": Form(
+        "fan_out",
+        repetition.lower_fan_out,
+        bodies=lambda c: [c["inner"]],
+        squadron=True,
+    ),
+    "loop": replace(squid.FORMS["loop"], others=dict.fromkeys(_LOOP_KEYS, _LOOP)),
 }

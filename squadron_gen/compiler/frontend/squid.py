@@ -8,9 +8,9 @@ from squadron_gen.common.values import JsonMap, json_or_text
 from squadron_gen.compiler import model
 from squadron_gen.compiler.frontend.agent_steps import lower_spawn
 from squadron_gen.compiler.frontend.commands import lower_command
-from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.context import Context, Form
 from squadron_gen.compiler.frontend.needs import passed_on
-from squadron_gen.compiler.frontend.outline import NEAR_MISS, Form
+from squadron_gen.compiler.frontend.outline import NEAR_MISS
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.frontend.python_calls import lower_python
 from squadron_gen.compiler.frontend.resolver import loop_names
@@ -194,9 +194,9 @@ FORMS = {
     **dict.fromkeys(["run", "command", "exec"], Form("run", lower_command)),
     "spawn": Form("spawn", lower_spawn),
     "gate": Form("gate", _gate),
-    "parallel": Form("parallel", _parallel, _parallel_bodies),
-    "loop": Form("loop", _loop, lambda config: [config["steps"]]),
-    "branch": Form("branch", _branch, _branch_bodies),
+    "parallel": Form("parallel", _parallel, bodies=_parallel_bodies),
+    "loop": Form("loop", _loop, bodies=lambda config: [config["steps"]]),
+    "branch": Form("branch", _branch, bodies=_branch_bodies),
     "transform": Form("transform", _transform),
     "pipeline": Form("pipeline", _call),
     "wait": Form("wait", lower_wait),

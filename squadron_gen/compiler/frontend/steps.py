@@ -6,10 +6,10 @@ from itertools import takewhile
 
 from squadron_gen.common.values import tidy_number
 from squadron_gen.compiler.frontend.commands import check_shell
-from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.context import Context, Form
 from squadron_gen.compiler.frontend.durations import read_seconds
 from squadron_gen.compiler.frontend.git_steps import with_own_condition
-from squadron_gen.compiler.frontend.outline import OutlineEntry
+from squadron_gen.compiler.frontend.outline import FINALLY, OutlineEntry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.repetition import own_rounds
 from squadron_gen.compiler.frontend.resolver import FileScope
@@ -20,7 +20,9 @@ from squadron_gen.compiler.frontend.writes import (
     stated_writes,
 )
 from squadron_gen.compiler.model import (
+    Action,
     Const,
+    Finally,
     InvalidStep,
     Pipeline,
     Restart,
@@ -85,6 +87,15 @@ def lower_steps(
     return tuple(steps)
 
 
+def _action(context: Context) -> Action:
+    form = context.entry.form
+    if form is FINALLY:
+        return Finally(context.bodies[0])
+    if isinstance(form, Form):
+        return form.lower(context)
+    return InvalidStep(tuple(context.bodies))
+
+
 def _step(context: Context) -> StepNode:
     entry, read = context.entry, context.read
     item = entry.item
@@ -93,9 +104,7 @@ def _step(context: Context) -> StepNode:
     check_shell(item, _inside(entry), context.report)
     when = read.condition(item["when"]) if item["when"] else None
     when = with_own_condition(context, when)
-    action = (
-        entry.form.lower(context) if entry.form else InvalidStep(tuple(context.bodies))
-    )
+    action = _action(context)
     timeouts = [
         read_seconds(each["timeout"], context.report) for each in (item, config)
     ]
