@@ -1,36 +1,18 @@
-"""The typed model that both dialects lower to and that every later stage reads."""
+"""The typed model that both dialects lower to and that every later stage reads.
+
+Its dataclasses are compared by identity, so a step or a pipeline can key a table.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import (
-    Literal,
-    NamedTuple,
-    TypeAlias,
-    TypedDict,
-    TypeVar,
-    dataclass_transform,
-)
+from typing import Literal, NamedTuple, TypeAlias, TypedDict
 
 from squadron_gen.common.action_kinds import KIND_OF_METHOD, ActionKind, Trait
 from squadron_gen.common.filters import Filter
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.syntax.diagnostics import Span
-
-_T = TypeVar("_T")
-
-
-@dataclass_transform(frozen_default=True, eq_default=False)
-def node(cls: type[_T]) -> type[_T]:
-    """A dataclass that is compared by identity, so it can key a table.
-
-    mypy keeps it frozen. Freezing it at run time, or letting `dataclass` work out a
-    docstring, would add a twentieth to the time of `validate`.
-    """
-    cls.__doc__ = cls.__doc__ or cls.__name__
-    return dataclass(eq=False, repr=False)(cls)
-
 
 # Values
 
@@ -131,7 +113,7 @@ class CommandValue(NamedTuple):
     arithmetic: bool
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class ShellCommand:
     parts: tuple[str | CommandValue, ...]
     is_bash: bool = False
@@ -141,19 +123,19 @@ class ShellCommand:
     names_shell: bool = False
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class WaitNode:
     duration: Value
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class PythonNode:
     # As package.module:function.
     call: str
     args: Mapping[str, Value]
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class ToolNode:
     """A declaration under `tools` or `mcp`. `options` are under the runtime's names."""
 
@@ -164,14 +146,14 @@ class ToolNode:
     readings: tuple["Reading", ...]
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class CommandToolNode(ToolNode):
     description: str
     args: Mapping[str, "Param"]
     command: ShellCommand
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class McpServerNode(ToolNode):
     """It has the option `command` or `url`."""
 
@@ -185,7 +167,7 @@ class ToolGrant(NamedTuple):
     only: str = ""
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Ask:
     """A question for an agent. `options` are under the runtime's names."""
 
@@ -213,7 +195,7 @@ class Subtask(NamedTuple):
         return f"{step_id} {self.kind}"
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Subtasks:
     """The first is what the step is for. `checkpoint` says when it pauses."""
 
@@ -239,7 +221,7 @@ class RoundLimits(NamedTuple):
     skip_if_met: bool | Text = False
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Repeat:
     steps: "Steps"
     rounds: RoundLimits
@@ -248,25 +230,25 @@ class Repeat:
     resolve: Subtask | None = None
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class GateNode:
     prompt: Value
     options: Mapping[str, Value]
     fields: tuple[Mapping[str, Json], ...]
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Transform:
     value: Value
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Parallel:
     branches: Mapping[str, "Steps"]
     options: Mapping[str, Value]
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Loop:
     over: Value
     item: str
@@ -279,14 +261,14 @@ class Loop:
     fan_in: str | Text | None = None
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Branch:
     """The default is a last arm whose condition is true."""
 
     arms: tuple[tuple[Condition, "Steps"], ...]
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Call:
     """A sub-pipeline, or the name of one that is known only at run time."""
 
@@ -294,14 +276,14 @@ class Call:
     args: Mapping[str, Value]
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Finally:
     """A pipeline's `finally`, which stands as the last of its top-level steps."""
 
     steps: "Steps"
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class InvalidStep:
     """A step that has had an error reported. It keeps its inner steps checkable."""
 
@@ -352,7 +334,7 @@ class Reading(NamedTuple):
     role: Literal["value", "condition", "restart"]
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class StepNode:
     id: str
     # The position among all the file's steps, in written order.
@@ -446,7 +428,7 @@ class HostingKeys(TypedDict, total=False):
     results: str
 
 
-@node
+@dataclass(frozen=True, eq=False, repr=False)
 class Pipeline:
     name: str
     path: Path
