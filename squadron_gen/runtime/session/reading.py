@@ -1,6 +1,6 @@
 """Hand results to a flow's code, and take note of what it reads and what it lacks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import fields
@@ -27,6 +27,11 @@ from squadron_gen.runtime.values.text import no_value
 
 _T = TypeVar("_T")
 _READER: ContextVar[Scope | None] = ContextVar("squadron_reader", default=None)
+# While a task is probed: the `id` of each result that it reads, with the attribute.
+_READS: ContextVar[set[tuple[int, str]] | None] = ContextVar(
+    "squadron_reads", default=None
+)
+_HAS_WARNED: ContextVar[bool] = ContextVar("squadron_has_warned", default=False)
 _REASONS: dict[Json, str] = {
     SKIPPED: "was skipped",
     FAILED: "failed",
@@ -51,6 +56,8 @@ class _Tracked(Result):
     def __getattribute__(self, name: str) -> object:
         if not name.startswith("_") and (scope := _READER.get()):
             scope.follow(super().__getattribute__("address"))
+            if (reads := _READS.get()) is not None:
+                reads.add((id(self), name))
         return super().__getattribute__(name)
 
 
@@ -76,9 +83,44 @@ def hand_out(step_id: str, result: Result) -> Result:
     )
 
 
+def read_arguments(
+    probe: Callable[[], _T], arguments: Mapping[str, Any]
+) -> tuple[_T, dict[str, Any]]:
+    """Call `probe`, which runs a task's code in the flow, and note what that reads.
+
+    Returns its value, and the arguments to send to the task. Each result among those
+    holds only the fields that were read, so an unused output never leaves the flow.
+    """
+    reads: set[tuple[int, str]] = set()
+    token = _READS.set(reads)
+    try:
+        value = probe()
+    finally:
+        _READS.reset(token)
+    return value, {name: _as_sent(each, reads) for name, each in arguments.items()}
+
+
+def _as_sent(argument: object, reads: set[tuple[int, str]]) -> object:
+    if not isinstance(argument, _Tracked):
+        return argument
+    names = (each.name for each in fields(Result) if each.name != "observer")
+    read = [name for name in names if (id(argument), name) in reads]
+    return Result(**{name: getattr(argument, name) for name in read})
+
+
+@contextmanager
+def reading_again() -> Iterator[None]:
+    """Around a task's execution, which repeats the reads that its probe has warned of."""
+    token = _HAS_WARNED.set(True)
+    try:
+        yield
+    finally:
+        _HAS_WARNED.reset(token)
+
+
 def warn_reader(warning: str) -> None:
     """About a value that is being read, unless an earlier pass has read it."""
-    if (scope := _READER.get()) and not scope.replaying:
+    if (scope := _READER.get()) and not (scope.replaying or _HAS_WARNED.get()):
         scope.session.warn(warning)
 
 
