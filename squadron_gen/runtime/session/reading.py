@@ -8,9 +8,6 @@ from typing import Any, Literal, TypeVar
 
 from squadron_gen.common.values import ABSENT, Json, StandIn
 from squadron_gen.runtime.session.missing import (
-    fail_step,
-    follows_earlier_rules,
-    missing_error,
     note_missing,
     noting_missing,
 )
@@ -132,7 +129,7 @@ def fail_reader(error: str) -> None:
 
 def reads_by_earlier_rules() -> bool:
     scope = _READER.get()
-    return bool(scope and follows_earlier_rules(scope))
+    return bool(scope and scope.follows_earlier_rules())
 
 
 def required(value: Json, written: str) -> Any:
@@ -163,13 +160,13 @@ def checked(
 
     If it read a missing field, the container around it fails, or else the step named.
     """
-    if not (scope := _READER.get()) or not (error := missing_error(scope)):
+    if not (scope := _READER.get()) or not (error := scope.missing_error()):
         return test
     if not step_id:
         raise StepFailed.because(error)
     if scope.passes_over(step_id):
         return False
     scope.step(
-        step_id, "restart", lambda at: fail_step(scope, at, "restart", error), on_error
+        step_id, "restart", lambda at: scope.fail_step(at, "restart", error), on_error
     )
     return False
