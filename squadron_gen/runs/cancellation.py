@@ -8,11 +8,11 @@ from prefect.states import Cancelled, Cancelling
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runtime.journal.choices import finally_addresses
 from squadron_gen.runtime.journal.drivers import Busy, DriverClaim, look_for_driver
 from squadron_gen.runtime.journal.finally_records import (
     REQUESTED,
     SETTLED,
-    finally_addresses,
     owes_finally,
 )
 from squadron_gen.runtime.journal.records import Records

@@ -40,6 +40,7 @@ from squadron_gen.runtime.approvals.rejections import standing_rejections
 from squadron_gen.runtime.hosting.host import PrefectHost
 from squadron_gen.runtime.hosting.sessions import open_session
 from squadron_gen.runtime.hosting.settings import Hosting, with_hosting
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.host import Leaf
 from squadron_gen.runtime.session.outcome import Outcome, usage_by_step
@@ -82,7 +83,6 @@ from squadron_gen.runtime.steps.shipping import ask_before_shipping, ask_if_it_s
 from squadron_gen.runtime.steps.worktrees import Isolate, close_abandoned
 from squadron_gen.runtime.task.masking import argument_secrets, stored_variable
 from squadron_gen.runtime.task.step import Step
-from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.values.fingerprints import fingerprint
@@ -276,12 +276,7 @@ class CoreRun(ABC, Generic[R]):
         return ended
 
     def _first_read(self, name: str, read: Callable[[], Json]) -> Json:
-        """Journaled, so that a step which was given it does not look changed later."""
-        journal, address = self._scope.session.journal, addresses.aside(
-            "", f"run-{name}"
-        )
-        record = journal.get(Records.CHOICE, address)
-        return (record or journal.put(Records.CHOICE, address, value=read()))["value"]
+        return choices.run_value(self._scope.session.journal, name, read)
 
     def result_of(self, step: "Leaf | str", *, turn: int | None = None) -> Result:
         """The latest result that can be seen from here, of a step inside a container.
@@ -299,9 +294,8 @@ class CoreRun(ABC, Generic[R]):
         def of_process(name: str) -> Json:
             if name in place.secrets or name in place.masked:
                 return MASK
-            address = addresses.aside("", f"env-{name}")
             stored = stored_variable(name, self._scope.session.launch.mask_tag)
-            value = journal.put(Records.CHOICE, address, value=stored)["value"]
+            value = choices.variable(journal, name, stored)
             return ABSENT if value is None else value
 
         return place.variable(name, of_process)
@@ -925,6 +919,6 @@ class StepOptions:
                     budget=self._budget,
                 )
                 ask_if_it_ships(call)
-                self._scope.step(step_id, call.action.kind, call, self._on_error)
+                self._scope.step(step_id, call.action.kind, call.run, self._on_error)
                 return hand_out(step_id, self._scope.own[step_id])
         raise TypeError("a step's values are given by name")

@@ -9,6 +9,7 @@ from squadron_gen.analysis.step_paths import every_step
 from squadron_gen.common.values import ABSENT, Json, JsonMap, plain
 from squadron_gen.compiler.model import subtasks_of
 from squadron_gen.project.programs import Program
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import (
@@ -25,8 +26,6 @@ from squadron_gen.syntax.document import Item
 from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case
 from squadron_gen.testing.mocks import GATES, mock_of
-
-_ENV = "!env-"
 
 
 class _TestDumper(yaml.SafeDumper):
@@ -102,7 +101,7 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
     launch, ending = Launch.read(journal), last_ending(journal)
     assert ending
     outcome = outcome_from(ending, journal, launch.pipeline, "")
-    env = recorded_variables(journal)
+    env = choices.variables(journal)
     recorder = _Recorder(program, Case(name, "sandbox", launch.args, env, {}), journal)
     played = recorder.run().steps
     mocks = recorder.mocks()
@@ -124,15 +123,6 @@ def record_test(program: Program, journal: Journal, name: str, pipeline: str) ->
     }
     data = plain({"pipeline": pipeline, "tests": [test]})
     return yaml.dump(data, Dumper=_TestDumper, sort_keys=False, allow_unicode=True)
-
-
-def recorded_variables(journal: Journal) -> dict[str, str]:
-    """Those that the run's conditions and values read."""
-    return {
-        record["address"].removeprefix(_ENV): str(record["value"])
-        for record in journal.current(Records.CHOICE).values()
-        if record["address"].startswith(_ENV) and record["value"] is not None
-    }
 
 
 def _assertion(result: Result) -> Json:

@@ -13,6 +13,7 @@ from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds
 from squadron_gen.lifecycle.templates import review_template, with_floors
 from squadron_gen.project.programs import Program
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import (
@@ -31,7 +32,6 @@ from squadron_gen.runtime.values.result import Result
 from squadron_gen.syntax.document import Item
 from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case
-from squadron_gen.testing.recording import recorded_variables
 
 # In a part of an address: a step's id, without its action, turn, round or attempt.
 _ID = re.compile(r"(?<![^/])[^/ #@!]+")
@@ -59,7 +59,7 @@ class RecordedRunner(CaseRunner):
         launch = replace(
             Launch.read(run.journal), source=source, cwd=str(Path.cwd()), until=None
         )
-        case = Case(run.id, "sandbox", launch.args, recorded_variables(run.journal), {})
+        case = Case(run.id, "sandbox", launch.args, choices.variables(run.journal), {})
         super().__init__(program, case, launch, run_id=run.id)
         self._real, self._folder, self._former_ids = run.journal, folder, former_ids
         # By recorded address: a hash of what each step or gate was given.

@@ -19,13 +19,11 @@ from squadron_gen.project.programs import Program
 from squadron_gen.runs.prompt_only import instructions
 from squadron_gen.runs.prompt_only.instructions import Instruction
 from squadron_gen.runtime.approvals.gate import Answer, decide
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import (
-    Records,
     TimedDecision,
-    result_from_json,
-    result_to_json,
 )
 from squadron_gen.runtime.session.host import (
     Host,
@@ -154,8 +152,7 @@ class NextStep(Host):
         try:
             return self.session.play(self._program.entry.fn)
         finally:
-            for choice in self.session.journal.current(Records.CHOICE).values():
-                self._journal.put(Records.CHOICE, choice["address"], **choice)
+            choices.copy_all(self.session.journal, self._journal)
 
     def _step_of(self, address: str) -> str:
         parent, rows = address.rpartition("/")[0], self.session.rows
@@ -201,9 +198,7 @@ class NextStep(Host):
         raise UserError(error)
 
     def _performed(self, context: TaskContext) -> Result | None:
-        address = addresses.aside(context.address, "result")
-        record = self.session.journal.get(Records.CHOICE, address)
-        return result_from_json(record["result"]) if record else None
+        return choices.early_result(self.session.journal, context.address)
 
     def _once(self, context: TaskContext, perform: Perform) -> Result:
         """Carry an action out, unless that has been done. A failure can be tried again."""
@@ -212,20 +207,16 @@ class NextStep(Host):
                 result = perform()
             except StepFailed as failure:
                 raise UserError(str(failure)) from None
-            address = addresses.aside(context.address, "result")
-            self.session.journal.put(
-                Records.CHOICE, address, result=result_to_json(result)
-            )
+            choices.record_early_result(self.session.journal, context.address, result)
         return result
 
     def _prepared(self, phase: Phase, context: TaskContext) -> PreparedPhase:
-        """How things stood when the phase was first handed out."""
-        journal = self.session.journal
-        address = addresses.aside(context.address, "prepared")
-        record = journal.get(Records.CHOICE, address) or journal.put(
-            Records.CHOICE, address, value=to_json(phase.prepare(context))
+        stored = choices.prepared_phase(
+            self.session.journal,
+            context.address,
+            lambda: to_json(phase.prepare(context)),
         )
-        return from_json(PreparedPhase, record["value"])
+        return from_json(PreparedPhase, stored)
 
     def _done_by_caller(self, action: Action, context: TaskContext) -> Result:
         if isinstance(action, Phase):

@@ -13,7 +13,8 @@ from squadron_gen.runtime.approvals.versions import (
     stored_version,
     version_that_asked,
 )
-from squadron_gen.runtime.journal.finally_records import finally_addresses
+from squadron_gen.runtime.journal import choices
+from squadron_gen.runtime.journal.choices import finally_addresses
 from squadron_gen.runtime.journal.journal import Journal, PendingRecords
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import (
@@ -91,9 +92,7 @@ def went_on_after(journal: Journal, launch: Launch, gate_address: str) -> bool:
         record["at"] > decision["at"] and not record["address"].startswith(cleanup)
         for record in (*journal.every(Records.STEP), *journal.every(Records.GATE))
     )
-    # Settled once, since this release may add work too.
-    mark = addresses.aside(gate_address, "went-on")
-    return bool(journal.put(Records.CHOICE, mark, value=has_later_work)["value"])
+    return choices.went_on_after_no(journal, gate_address, has_later_work)
 
 
 class Rejections:
@@ -139,11 +138,9 @@ class Rejections:
         self, rejection: Rejection, version: Version
     ) -> VersionRecord | None:
         """An earlier release stored no version, so the first one since stands in."""
-        address = addresses.aside("", f"rejected-{rejection.gate['token'][-8:]}")
-        seen = self._journal.get(Records.CHOICE, address) or self._journal.put(
-            Records.CHOICE, address, value=version.store(self._journal)
-        )
-        return stored_version(self._journal, str(seen["value"]))
+        journal, token = self._journal, rejection.gate["token"]
+        name = choices.version_after_no(journal, token, lambda: version.store(journal))
+        return stored_version(journal, name)
 
     def check_passed(self, address: str) -> None:
         """Raise if the step that has just ended is or holds a gate that it left out."""

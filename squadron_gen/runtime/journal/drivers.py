@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import find_process, identify
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import DriverRecord, GateRecord, Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
@@ -139,7 +140,7 @@ class DriverClaim:
 
 def mark_cut_off(journal: Journal, steps: Iterable[str], driver: int) -> None:
     """`driver` is the number of the pass that follows the crash."""
-    if journal.get(Records.CHOICE, _consent(driver)):
+    if choices.allows_rerun(journal, driver):
         return
     for step in steps:
         marks = (addresses.aside(step, str(n)) for n in itertools.count(1))
@@ -150,7 +151,7 @@ def mark_cut_off(journal: Journal, steps: Iterable[str], driver: int) -> None:
 def allow_rerun(journal: Journal) -> None:
     """Let the next pass repeat what the last one may have left half done."""
     last = last_driver(journal)
-    journal.put(Records.CHOICE, _consent(last["address"] + 1 if last else 1))
+    choices.allow_rerun(journal, last["address"] + 1 if last else 1)
 
 
 def unanswered_reruns(journal: Journal) -> list[GateRecord]:
@@ -161,7 +162,3 @@ def unanswered_reruns(journal: Journal) -> list[GateRecord]:
         if journal.get(Records.START, gate["address"])
         and not journal.get(Records.DECISION, gate["address"])
     ]
-
-
-def _consent(driver: int) -> str:
-    return addresses.aside("", f"rerun-{driver}")

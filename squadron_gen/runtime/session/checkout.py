@@ -18,6 +18,7 @@ from squadron_gen.lifecycle.git import describe_branch
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.approvals import git_commands
 from squadron_gen.runtime.approvals.module_facts import ModuleFacts
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import (
     ChoiceRecord,
@@ -76,7 +77,7 @@ def last_state(journal: Journal) -> CheckoutState | None:
     # An approved tool call may have switched branches before its step has a record.
     every: list[StepRecord | GateRecord | ChoiceRecord] = [
         *records,
-        *journal.every(Records.CHOICE),
+        *choices.with_checkout(journal),
     ]
     for record in sorted(every, key=lambda each: each["at"], reverse=True):
         if stored := record.get("checkout"):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from squadron_gen import events
 from squadron_gen.common.credentials import masked_arguments
 from squadron_gen.common.values import Json, int_at
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import WORK, Decision, Records
@@ -138,8 +139,7 @@ class EventEmitter:
     def gate_is_decided(self, gate: Gate, decision: Decision) -> None:
         """Every later pass meets the decision again; only the first tells of it."""
         self._answered.add(gate.address)
-        told = addresses.aside("", f"told-{gate.token}")
-        if not (self._mode and self._journal.claim(Records.CHOICE, told)):
+        if not (self._mode and choices.claim_decision_event(self._journal, gate.token)):
             return
         self._fresh.add(gate.address)
         self._emit(

@@ -3,13 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from squadron_gen.common.values import JsonMap, as_map, text_at
+from squadron_gen.common.values import JsonMap, text_at
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.values import addresses
 
 NONE_FLAGGED = "this run has no flagged item to try again"
-_KEPT = addresses.aside("", "kept ")
 
 
 @dataclass
@@ -34,10 +33,7 @@ class Batches:
 
     def __init__(self, journal: Journal) -> None:
         self.by_address: dict[str, ItemBatch] = {}
-        self._kept: JsonMap = {}
-        for record in reversed(journal.every(Records.CHOICE)):
-            if record["address"].startswith(_KEPT):
-                self._kept |= as_map(record["value"])
+        self._kept = choices.kept_items(journal)
 
     def keeps(self, address: str) -> bool:
         around = addresses.scopes_around(address) if self._kept else ()
@@ -77,9 +73,3 @@ class Batches:
                     )
                 }
         return again, kept
-
-
-def keep_items(journal: Journal, items: JsonMap) -> None:
-    if items:
-        number = len(journal.every(Records.VOID))
-        journal.put(Records.CHOICE, f"{_KEPT}{number}", value=items)

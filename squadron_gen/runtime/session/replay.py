@@ -22,11 +22,11 @@ from squadron_gen.runtime.approvals.rejections import (
 )
 from squadron_gen.runtime.approvals.trust import rests_on_signature
 from squadron_gen.runtime.approvals.versions import Version, outdated_gates
+from squadron_gen.runtime.journal import choices
+from squadron_gen.runtime.journal.choices import finally_addresses
 from squadron_gen.runtime.journal.drivers import was_cut_off
 from squadron_gen.runtime.journal.finally_records import (
     REQUESTED,
-    ended_mark,
-    finally_addresses,
     records_of,
 )
 from squadron_gen.runtime.journal.journal import Journal
@@ -34,7 +34,7 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import WORK, Records
 from squadron_gen.runtime.session.checkout import Switch, last_state, switches
 from squadron_gen.runtime.session.checkout_claims import Claims
-from squadron_gen.runtime.session.flagged_items import NONE_FLAGGED, keep_items
+from squadron_gen.runtime.session.flagged_items import NONE_FLAGGED
 from squadron_gen.runtime.session.host import Changed, Host, Leaf, Values
 from squadron_gen.runtime.session.outcome import last_ending
 from squadron_gen.runtime.session.session import Session
@@ -126,7 +126,7 @@ class _FlaggedPlan(Plan):
     kept: JsonMap
 
     def _redo(self, journal: Journal) -> None:
-        keep_items(journal, self.kept)
+        choices.keep_items(journal, self.kept)
         super()._redo(journal)
 
 
@@ -169,7 +169,7 @@ def plan_and_replay(
         for address, why in replay.changes.items()
         if address not in again and not address.startswith(inside)
     }
-    keep_items(trial, kept)
+    choices.keep_items(trial, kept)
     lost = dict.fromkeys(
         replay.unreached.values(), "is in the run's journal but is no longer reached"
     )
@@ -200,7 +200,7 @@ def _replay(trial: Journal, call: Invocation, void: list[str]) -> Replay:
         for address in finally_addresses(trial)
         if address not in replay.session.rows
         and not trial.get(Records.CONTAINER, address.rpartition("/")[0])
-        and trial.get(Records.CHOICE, ended_mark(address))
+        and choices.pipeline_end(trial, address)
         for each in records_of(trial, address)
     ]
     if not stale:

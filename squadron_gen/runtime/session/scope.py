@@ -14,7 +14,8 @@ from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.records import History, HistoryEntry
 from squadron_gen.runtime.approvals.problems import OpenProblems, Problem, Stops
 from squadron_gen.runtime.approvals.versions import PriorWork
-from squadron_gen.runtime.journal.records import WORK, ContainerRecord, Records
+from squadron_gen.runtime.journal import choices
+from squadron_gen.runtime.journal.records import WORK, ContainerRecord
 from squadron_gen.runtime.session.host import TaskRun
 from squadron_gen.runtime.session.missing import take_missing
 from squadron_gen.runtime.session.outcome import Row, last_ending
@@ -331,10 +332,9 @@ class Scope:
             self.session.rejections.check_passed(address)
         self._keep(step_id, kind, address, result)
         self.refused = None
-        if step_id == self.session.launch.until and self._is_written(step_id):
-            reached = addresses.aside("", "until")
-            if self.session.journal.claim(Records.CHOICE, reached):
-                self.session.stopped_after = address
+        is_last = step_id == self.session.launch.until and self._is_written(step_id)
+        if is_last and choices.claim_until(self.session.journal):
+            self.session.stopped_after = address
 
     def missing_error(self) -> str:
         """As `take_missing`, for all but a task, whose record tells that it has run."""
@@ -354,12 +354,11 @@ class Scope:
         if self.session.launch.edition > FIRST_EDITION:
             return False
         point = self.last.address if self.last else self.path
-        mark = addresses.aside(point, "new-rules")
-        if journal.get(Records.CHOICE, mark):
+        if choices.has_new_rules(journal, point):
             return False
         if self._was_here_before():
             return True
-        journal.put(Records.CHOICE, mark)
+        choices.mark_new_rules(journal, point)
         return False
 
     def _was_here_before(self) -> bool:

@@ -15,6 +15,7 @@ from squadron_gen.hooks.manifest import load_bindings
 from squadron_gen.hooks.plugins import Binding
 from squadron_gen.runtime.approvals.rejections import Rejections
 from squadron_gen.runtime.approvals.versions import Version
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.drivers import last_driver
 from squadron_gen.runtime.journal.finally_records import REQUESTED
 from squadron_gen.runtime.journal.journal import Journal, PendingRecords
@@ -43,7 +44,6 @@ from squadron_gen.runtime.session.outcome import (
 from squadron_gen.runtime.session.run_files import RunFiles
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
 from squadron_gen.runtime.task.output import Reporter, log
-from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Ledger
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.values.result import WAITING
@@ -145,8 +145,8 @@ class Session:
 
     @property
     def missed_until(self) -> str | None:
-        is_reached = self.journal.get(Records.CHOICE, addresses.aside("", "until"))
-        return None if is_reached else self.launch.until
+        until = self.launch.until
+        return until if until and not choices.has_reached_until(self.journal) else None
 
     @cached_property
     def run_files(self) -> RunFiles:

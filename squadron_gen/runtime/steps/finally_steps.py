@@ -6,15 +6,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from squadron_gen.common.values import text_at
+from squadron_gen.runtime.journal import choices
+from squadron_gen.runtime.journal.choices import finally_addresses
 from squadron_gen.runtime.journal.finally_records import (
     FINALLY,
-    due_mark,
-    ended_mark,
-    finally_addresses,
     records_of,
 )
-from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.concurrency import Body
 from squadron_gen.runtime.steps.container import attempting
@@ -33,7 +30,7 @@ Unwinding = StepFailed | Waiting | Interrupted
 def register(pipeline: Scope, body: Body) -> None:
     pipeline.on_exit, pipeline.session.has_finally = body, True
     pipeline.work_before = replace(pipeline.prior_work)
-    pipeline.session.journal.put(Records.CHOICE, due_mark(pipeline.path + FINALLY))
+    choices.mark_finally_due(pipeline.session.journal, pipeline.path + FINALLY)
 
 
 @contextmanager
@@ -126,13 +123,12 @@ def _run(pipeline: Scope, status: str, error: str | None = None) -> list[str]:
 def _ended(pipeline: Scope, status: str, error: str | None) -> tuple[str, str | None]:
     """The end that the list is for. What it did for an earlier one is voided."""
     session, address = pipeline.session, pipeline.path + FINALLY
-    journal, aside = session.journal, ended_mark(address)
+    journal = session.journal
     work = pipeline.prior_work.since(pipeline.work_before).digest
-    now = {"status": status, "error": error, "work": work}
-    earlier = journal.get(Records.CHOICE, aside)
-    is_other = earlier and earlier["value"] != now
+    now = choices.PipelineEnd(status, error, work)
+    earlier = choices.pipeline_end(journal, address)
     # A list that had begun when the run was cancelled goes on as it was.
-    if is_other and not session.is_cancelled:
+    if earlier and earlier != now and not session.is_cancelled:
         session.backlog.void(records_of(journal, address))
-    kept = journal.put(Records.CHOICE, aside, value=now)["value"]
-    return text_at(kept, "status") or status, text_at(kept, "error") or None
+    kept = choices.record_pipeline_end(journal, address, now)
+    return kept.status or status, kept.error or None

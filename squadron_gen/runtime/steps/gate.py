@@ -4,7 +4,7 @@ import logging
 import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -20,7 +20,8 @@ from squadron_gen.lifecycle.reviews.checkpoints import (
 from squadron_gen.lifecycle.reviews.verdicts import should_pause
 from squadron_gen.runtime.approvals.problems import Problem, key_of, listed
 from squadron_gen.runtime.approvals.rejections import went_on_after
-from squadron_gen.runtime.journal.records import Decision, Records, usage_from_json
+from squadron_gen.runtime.journal import choices
+from squadron_gen.runtime.journal.records import Decision, Records
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget, BudgetGrant, Cap, with_cap
@@ -246,12 +247,7 @@ def budget_refusal(scope: Scope, step_id: str, cap: Cap) -> str | None:
         if not await_decision(scope, question)["approved"]:
             return f"{subject} is spent, and more was refused"
         # Counted from here, or an overshoot could use it up before it began.
-        choice = journal.put(
-            Records.CHOICE, address, spent=asdict(spent), value=unpriced
-        )
-        by_then = usage_from_json(choice["spent"])
-        # An earlier release did not count them.
-        counted = cast(int, choice.get("value", 0))
+        by_then, counted = choices.spent_at_approval(journal, address, spent, unpriced)
         ledger.grant(cap, BudgetGrant(number, by_then, counted))
 
 

@@ -27,7 +27,7 @@ def internal_task(name: str) -> Callable[[Scope, Action], dict[str, Any]]:
 
     def run(scope: Scope, action: Action) -> dict[str, Any]:
         call = LeafCall(scope, name, task, {"action": action}, rerun="always")
-        scope.step(name, action.kind, call, "fail")
+        scope.step(name, action.kind, call.run, "fail")
         output = scope.own[name].output
         return output if isinstance(output, dict) else {}
 

@@ -6,16 +6,12 @@ import resource
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, replace
-from datetime import UTC, datetime
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, assert_never
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import ActionKind, Trait
-from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json, plain
-from squadron_gen.hooks.contract import ActionResult, EventType, PostActionContext
-from squadron_gen.hooks.plugins import Binding, run_binding
+from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git.secret_scan import SecretFound
 from squadron_gen.runtime.approvals.problems import Problem, key_of, subject_of
 from squadron_gen.runtime.journal.journal import R
@@ -38,6 +34,7 @@ from squadron_gen.runtime.steps.gate import (
     budget_refusal,
     with_default_budget,
 )
+from squadron_gen.runtime.steps.post_actions import objection
 from squadron_gen.runtime.steps.tool_call import WaitingCall
 from squadron_gen.runtime.steps.wait import wait_out
 from squadron_gen.runtime.task.agent import Question
@@ -54,102 +51,62 @@ from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Wa
 from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.place import Place
-from squadron_gen.runtime.values.result import COMPLETED, FAILED, SKIPPED, Result
-
-# A command's pipes and files, its task's connections, and room for an agent's tools.
-_FILES_A_STEP = 14
-_FILES_KEPT_BACK = 100
-_POLL_SECONDS = 0.1
-
-
-@functools.cache
-def _slots() -> tuple[int, threading.Semaphore]:
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    limit = 2**20 if limit == resource.RLIM_INFINITY else limit
-    most = max(1, (limit - _FILES_KEPT_BACK) // _FILES_A_STEP)
-    return most, threading.Semaphore(most)
-
-
-@contextmanager
-def room_for_a_step(
-    stop: threading.Event, warn: Callable[[str], None]
-) -> Iterator[None]:
-    """Wait until a step may start. `warn` is told if it has to."""
-    most, slots = _slots()
-    if not slots.acquire(blocking=False):
-        warn(
-            f"the limit on open files lets only {most} steps run at once, so others"
-            " wait; raise it with `ulimit -n`"
-        )
-        while not slots.acquire(timeout=_POLL_SECONDS):
-            if stop.is_set():
-                raise Interrupted
-    try:
-        yield
-    finally:
-        slots.release()
-
-
-# Squadron's names for the steps of its phases, and for the documents that they leave.
-_STEP_TYPES = {5: "tasks", 6: "implement", 7: "implement"}
-_ARTIFACTS = {4: "design", 5: "tasks"}
-
-
-def objection(
-    bindings: list[Binding], action: Action, task_context: TaskContext, result: Result
-) -> ActionResult | None:
-    """The first check that fails, if one does."""
-    # The built-in check concerns phases only, and most runs have no other.
-    bindings = [b for b in bindings if b.source or isinstance(action, Phase)]
-    for binding in bindings:
-        context = _context(action, task_context, result)
-        try:
-            outcome = run_binding(binding, context)
-        except UserError as error:
-            outcome = ActionResult(False, binding.action.name, {}, str(error))
-        if not outcome.success:
-            return replace(outcome, error=task_context.mask(outcome.error))
-    return None
-
-
-def _context(
-    action: Action, task_context: TaskContext, result: Result
-) -> PostActionContext:
-    phase = action.phase if isinstance(action, Phase) else None
-    kind = action.kind if phase is None else ActionKind.DISPATCH
-    output, review, notes = plain(result.output), result.review, task_context.notes
-    shown = action.preview({}).get(action.kind)
-    settings = shown if isinstance(shown, dict) else {}
-    observed = ActionResult(
-        success=result.status == COMPLETED,
-        action_type=kind.value,
-        outputs=output if isinstance(output, dict) else plain({"response": output}),
-        error=result.error or None,
-        verdict=result.verdict,
-        findings=list(map(asdict, review.findings)) if review else [],
-        score=review.score if review else None,
-        criteria=review.criteria if review else None,
-    )
-    return PostActionContext(
-        event=EventType.POST_ACTION,
-        cwd=str(task_context.place.folder(getattr(action, "cwd", None))),
-        params={**notes.undeclared, **settings.get("inputs", {}), **settings},
-        action_type=kind.value,
-        result=observed,
-        run_id=notes.run_id,
-        run_started_at=datetime.fromtimestamp(notes.started, UTC),
-        step_name=notes.step,
-        step_type=kind if phase is None else _STEP_TYPES.get(phase, "design"),
-        iteration=notes.iteration,
-        expected_artifact_kind=_ARTIFACTS.get(phase or 0),
-    )
-
+from squadron_gen.runtime.values.result import FAILED, SKIPPED, Result
 
 # In the notes of a result: a person said no to going on with the step.
 _REFUSED = "refused"
 
 
+@dataclass(frozen=True)
+class Due:
+    """The step has no result. The journal may hold a question that comes first."""
+
+
+@dataclass(frozen=True)
+class Ready:
+    """Nothing keeps the step from running."""
+
+    context: TaskContext
+    # The attempts that failed before the step last paused.
+    failures: int
+
+
+@dataclass(frozen=True)
+class Paused:
+    """An agent has spent its budget, or wants a tool call that needs a person."""
+
+    execution: str
+    stop: Unfinished
+    failures: int
+
+
+@dataclass(frozen=True)
+class Held:
+    """A post-action check has objected, and wants a person to decide."""
+
+    execution: str
+    usage: Usage
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: Result
+    # None if the step came to its result without running.
+    execution: str | None = None
+
+
+@dataclass(frozen=True)
+class Recorded:
+    record: StepRecord
+
+
+State: TypeAlias = Due | Ready | Paused | Held | Finished | Recorded
+
+
 class LeafCall:
+    """One call of `run.step`. Start at `run`."""
+
     def __init__(
         self,
         scope: Scope,
@@ -167,8 +124,6 @@ class LeafCall:
         self.arguments = arguments
         self.rerun, self.budget = rerun, budget
         self._missing = take_missing()
-        # The execution that the next record accounts for.
-        self._execution: str | None = None
         probe = TaskContext(
             "", scope.place, self.session.link, notes=scope.sequence.notes
         )
@@ -190,13 +145,144 @@ class LeafCall:
         record = self.journal.get(Records.STEP, self.scope.next_address(self.name))
         return bool(record and record["fingerprint"] == self.digest)
 
-    def __call__(self, address: str) -> Result:
+    def run(self, address: str) -> Result:
+        """A step's whole life. Raises StepFailed, or Waiting if it needs a person.
+
+        A pause is written to the journal, and the step is then due again. So it goes on
+        in the same way whether its answer comes in this pass or in a later one.
+        """
+        state: State = self._look_up(address)
+        while True:
+            match state:
+                case Due():
+                    state = self._ask_first(address)
+                case Ready(context, failures):
+                    state = self._execute(context, failures)
+                case Paused():
+                    self._record_pause(address, state)
+                    state = Due()
+                case Held():
+                    self._record_hold(address, state)
+                    state = Due()
+                case Finished():
+                    state = Recorded(self._record_result(address, state))
+                case Recorded(record):
+                    return self._hand_on(address, record)
+                case _:
+                    assert_never(state)
+
+    def _look_up(self, address: str) -> Recorded | Due:
+        """The step's record, if it has one that fits. If not, new work begins."""
         self.session.host.name_task_run(self.scope.task_run(address), self.task)
         record = self.session.backlog.meet(Records.STEP, address)
         if record and record["fingerprint"] != self.digest:
             why = "has changed since it ran"
             record = None if self.session.changed("step", address, why) else record
-        record = record or self._carry_out(address)
+        if record:
+            return Recorded(record)
+        if self.scope.was_left_waiting(address):
+            raise Waiting
+        if self.session.version:
+            self.session.rejections.check_new_work(self.session.version)
+        self.scope.begin_new_work(address)
+        self.session.events.works_on(address)
+        self.session.host.starts(address)
+        return Due()
+
+    def _ask_first(self, address: str) -> Ready | Finished:
+        """Settle the four questions that can stand before a step, or raise Waiting."""
+        if self._missing:
+            return Finished(Result(FAILED, error=self._missing))
+        # May it run again, after a check has objected?
+        if refusal := self._refusal_to_rerun(address):
+            return _refused(FAILED, refusal)
+        # What comes of the tool call that it paused at?
+        stop = self._last_stop(address)
+        progress = stop["progress"] if stop else None
+        if stop and "call" in stop:
+            try:
+                progress = self._with_answer(address, stop)
+            except StepFailed as failure:
+                if failure.result.stops_run:
+                    raise
+                return Finished(failure.result)
+        # May it spend more?
+        context = self._context(address, progress)
+        if refusal := self._budget_refusal(context.place):
+            return _refused(FAILED, refusal)
+        # May it be repeated, after a crash has cut it off?
+        if not self._may_start(context):
+            return _refused(SKIPPED, "Cut off midway, and not run again")
+        return Ready(context, stop.get("failures", 0) if stop else 0)
+
+    def _execute(self, context: TaskContext, failures: int) -> Paused | Held | Finished:
+        session, address, execution = self.session, context.address, context.execution
+        # Read first, so that an error in the manifest costs no work.
+        bindings = session.post_actions
+        # The built-in check concerns phases only, and most runs have no other.
+        checks = [b for b in bindings if b.source or isinstance(self.action, Phase)]
+        session.checkout.check(self.action, context.place)
+        session.reporter.started(address, self.action.kind)
+        try:
+            with session.checkout.used_by(self.action, context.place):
+                result = self._attempts(context, failures)
+        except StepFailed as failure:
+            result = failure.result
+        except Unfinished as stop:
+            return Paused(execution, stop, failures + stop.failures)
+        except Interrupted:
+            if context.usage != Usage():
+                self._record_spend(
+                    address, execution, context.usage, None, is_known=False
+                )
+            raise
+        if checks and (found := objection(checks, self.action, context, result)):
+            session.host.objected(str(found.error))
+            if found.awaits_human:
+                return Held(execution, result.usage, found.error)
+            errors = [str(error) for error in (result.error, found.error) if error]
+            result = Result(FAILED, error="\n".join(errors), usage=result.usage)
+        session.link.ledger.settle(address, result.usage)
+        return Finished(result, execution)
+
+    def _record_pause(self, address: str, paused: Paused) -> None:
+        stop = paused.stop
+        more = {"call": stop.call, "failures": paused.failures}
+        more = {key: value for key, value in more.items() if value}
+        self._record_spend(
+            address, paused.execution, stop.usage, stop.progress, is_known=True, **more
+        )
+
+    def _record_hold(self, address: str, held: Held) -> None:
+        self._record_spend(address, held.execution, held.usage, None, is_known=True)
+        number = str(len(self._numbered(Records.HOLD, address)) + 1)
+        self.journal.put(
+            Records.HOLD, addresses.aside(address, number), error=held.error
+        )
+
+    def _record_result(self, address: str, finished: Finished) -> StepRecord:
+        result = finished.result
+        try:
+            saved = self.session.host.has_run(address, self.action.kind, result)
+        except SecretFound as found:
+            result, saved = replace(result, status=FAILED, error=str(found)), {}
+        record = self.journal.put(
+            Records.STEP,
+            address,
+            id=self.name,
+            type=self.action.kind,
+            fingerprint=self.digest,
+            result=result_to_json(result),
+            execution=finished.execution,
+            task_run=next(iter(self.session.task_runs.get(address, ())), None),
+            **self.session.checkout.for_record(),
+            **saved,
+        )
+        self.session.reporter.finished(address, self.action.kind, result)
+        return record
+
+    def _hand_on(self, address: str, record: StepRecord) -> Result:
+        """The result comes from the record, so that a replay gets the very same."""
         self.scope.prior_work.add_step(record)
         result = result_from_json(record["result"])
         self.scope.sequence.remember(self.step_id, self.action.kind, result)
@@ -221,63 +307,10 @@ class LeafCall:
         elif problems.all and result.completed:
             problems.close([key_of("rejection", address)])
 
-    def _carry_out(self, address: str) -> StepRecord:
-        if self.scope.was_left_waiting(address):
-            raise Waiting
-        if self.session.version:
-            self.session.rejections.check_new_work(self.session.version)
-        self.scope.begin_new_work(address)
-        self.session.events.works_on(address)
-        self.session.host.starts(address)
-        result = None
-        while result is None:
-            result = self._go_on(address)
-        try:
-            saved = self.session.host.has_run(address, self.action.kind, result)
-        except SecretFound as found:
-            result, saved = replace(result, status=FAILED, error=str(found)), {}
-        record = self.journal.put(
-            Records.STEP,
-            address,
-            id=self.name,
-            type=self.action.kind,
-            fingerprint=self.digest,
-            result=result_to_json(result),
-            execution=self._execution,
-            task_run=next(iter(self.session.task_runs.get(address, ())), None),
-            **self.session.checkout.for_record(),
-            **saved,
-        )
-        self.session.reporter.finished(address, self.action.kind, result)
-        return record
-
-    def _go_on(self, address: str) -> Result | None:
-        """None if the step has stopped for the budget, a check or a tool call."""
-        self._execution = None
-        if self._missing:
-            return Result(FAILED, error=self._missing)
-        if refusal := self._refusal_to_rerun(address):
-            return _refused(FAILED, refusal)
-        stop = self._last_stop(address)
-        progress = stop["progress"] if stop else None
-        if stop and "call" in stop:
-            try:
-                progress = self._with_answer(address, stop)
-            except StepFailed as failure:
-                if failure.result.stops_run:
-                    raise
-                return failure.result
-        context = self._context(address, progress)
-        if refusal := self._budget_refusal(context.place):
-            return _refused(FAILED, refusal)
-        if not self._may_start(context):
-            return _refused(SKIPPED, "Cut off midway, and not run again")
-        return self._execute(context, stop.get("failures", 0) if stop else 0)
-
     def _last_stop(self, address: str) -> SpendRecord | None:
         """Where the step goes on from. An interruption since then changes nothing."""
         stops = [
-            s for s in self._asides(Records.SPEND, address) if s["start"] is not None
+            s for s in self._numbered(Records.SPEND, address) if s["start"] is not None
         ]
         if not stops or stops[-1]["fingerprint"] == self.digest:
             return stops[-1] if stops else None
@@ -326,42 +359,6 @@ class LeafCall:
         context.generation = self.journal.generation(address)
         return context
 
-    def _execute(self, context: TaskContext, failures: int) -> Result | None:
-        """`failures` are the attempts that failed before the step last stopped."""
-        session, address = self.session, context.address
-        self._execution = context.execution
-        # Read first, so that an error in the manifest costs no work.
-        checks = session.post_actions
-        session.checkout.check(self.action, context.place)
-        session.reporter.started(address, self.action.kind)
-        try:
-            with session.checkout.used_by(self.action, context.place):
-                result = self._attempts(context, failures)
-        except StepFailed as failure:
-            result = failure.result
-        except Unfinished as stop:
-            more = {"call": stop.call, "failures": failures + stop.failures}
-            more = {key: value for key, value in more.items() if value}
-            self._note_spend(address, stop.usage, stop.progress, is_known=True, **more)
-            return None
-        except Interrupted:
-            if context.usage != Usage():
-                self._note_spend(address, context.usage, None, is_known=False)
-            raise
-        if found := objection(checks, self.action, context, result):
-            session.host.objected(str(found.error))
-            if found.awaits_human:
-                self._note_spend(address, result.usage, None, is_known=True)
-                number = str(len(self._asides(Records.HOLD, address)) + 1)
-                self.journal.put(
-                    Records.HOLD, addresses.aside(address, number), error=found.error
-                )
-                return None
-            errors = [str(error) for error in (result.error, found.error) if error]
-            result = Result(FAILED, error="\n".join(errors), usage=result.usage)
-        session.link.ledger.settle(address, result.usage)
-        return result
-
     def _attempts(self, context: TaskContext, failures: int) -> Result:
         task = _with_fewer_retries(self.task, failures)
         if isinstance(self.action, Wait | Poll) and self.session.host.keeps_time:
@@ -380,7 +377,7 @@ class LeafCall:
 
     def _refusal_to_rerun(self, address: str) -> str | None:
         """After a check has asked for a person, the step runs again only if one agrees."""
-        if not (holds := self._asides(Records.HOLD, address)):
+        if not (holds := self._numbered(Records.HOLD, address)):
             return None
         error = holds[-1]["error"]
         question = Gate(
@@ -390,7 +387,8 @@ class LeafCall:
         )
         return None if await_decision(self.scope, question)["approved"] else error
 
-    def _asides(self, kind: Kind[R], address: str) -> list[R]:
+    def _numbered(self, kind: Kind[R], address: str) -> list[R]:
+        """The step's records of a kind that it can have several of, oldest first."""
         found = (
             self.journal.get(kind, addresses.aside(address, str(n)))
             for n in itertools.count(1)
@@ -401,9 +399,10 @@ class LeafCall:
             if record
         ]
 
-    def _note_spend(
+    def _record_spend(
         self,
         address: str,
+        execution: str,
         usage: Usage,
         progress: Json,
         *,
@@ -414,22 +413,22 @@ class LeafCall:
         self.journal.put(
             Records.SPEND,
             addresses.aside(
-                address, str(len(self._asides(Records.SPEND, address)) + 1)
+                address, str(len(self._numbered(Records.SPEND, address)) + 1)
             ),
             fingerprint=self.digest,
             result=result_to_json(Result(usage=usage)),
             progress=progress,
             # The start that this stop accounts for, so that nobody is asked about it.
-            start=len(self._asides(Records.START, address)) if is_known else None,
-            execution=self._execution,
+            start=len(self._numbered(Records.START, address)) if is_known else None,
+            execution=execution,
             **more,
         )
 
     def _may_start(self, context: TaskContext) -> bool:
         """If the step was cut off and is not safe to repeat, a person decides."""
         address = context.address
-        starts = len(self._asides(Records.START, address))
-        stops = self._asides(Records.SPEND, address)
+        starts = len(self._numbered(Records.START, address))
+        stops = self._numbered(Records.SPEND, address)
         was_cut_off = starts and all(stop["start"] != starts for stop in stops)
         # A restart or a new round would otherwise repeat what a person has refused.
         refused = (each for each in self.scope.problems.all if each.forbids_rerun)
@@ -465,8 +464,8 @@ class LeafCall:
         return next(filter(None, refusals), None)
 
 
-def _refused(status: str, error: str) -> Result:
-    return Result(status, error=error, notes={_REFUSED: True})
+def _refused(status: str, error: str) -> Finished:
+    return Finished(Result(status, error=error, notes={_REFUSED: True}))
 
 
 def _with_fewer_retries(task: Leaf, failures: int) -> Leaf:
@@ -474,3 +473,37 @@ def _with_fewer_retries(task: Leaf, failures: int) -> Leaf:
     if not (failures and task.retries):
         return task
     return task.with_options(retries=max(0, task.retries - failures))
+
+
+# A command's pipes and files, its task's connections, and room for an agent's tools.
+_FILES_A_STEP = 14
+_FILES_KEPT_BACK = 100
+_POLL_SECONDS = 0.1
+
+
+@functools.cache
+def _slots() -> tuple[int, threading.Semaphore]:
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    limit = 2**20 if limit == resource.RLIM_INFINITY else limit
+    most = max(1, (limit - _FILES_KEPT_BACK) // _FILES_A_STEP)
+    return most, threading.Semaphore(most)
+
+
+@contextmanager
+def room_for_a_step(
+    stop: threading.Event, warn: Callable[[str], None]
+) -> Iterator[None]:
+    """Wait until a step may start. `warn` is told if it has to."""
+    most, slots = _slots()
+    if not slots.acquire(blocking=False):
+        warn(
+            f"the limit on open files lets only {most} steps run at once, so others"
+            " wait; raise it with `ulimit -n`"
+        )
+        while not slots.acquire(timeout=_POLL_SECONDS):
+            if stop.is_set():
+                raise Interrupted
+    try:
+        yield
+    finally:
+        slots.release()

@@ -13,17 +13,16 @@ from squadron_gen.common import limits
 from squadron_gen.common.arguments import ANNOTATIONS, conform
 from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.errors import UserError, suggest
-from squadron_gen.common.values import ABSENT, Json, as_map, as_text, plain
+from squadron_gen.common.values import ABSENT, Json, as_map, plain
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git.commits import detached_warning, dirty_tree_warning
 from squadron_gen.lifecycle.git.slice_branches import check_entry
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.session.reading import reading_in
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.container import Attempt, OnError, Options
 from squadron_gen.runtime.steps.finally_steps import ending_with_finally
-from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed
 from squadron_gen.runtime.values.place import Environment
@@ -166,10 +165,11 @@ def _checked(
 
 
 def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None:
-    session, address = scope.session, addresses.aside(scope.path, "repository")
+    session = scope.session
     if not session.reads_repository:
         return
-    if not (record := session.journal.get(Records.CHOICE, address)):
+
+    def find_baseline() -> str | None:
         workspace, mark = Workspace(scope.place.folder(), os.environ), None
         # A dry run changes nothing, so the state of the tree is no reason to refuse it.
         if enters_branch and not session.dry_values.verdict:
@@ -183,8 +183,8 @@ def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None
             for check in (dirty_tree_warning, detached_warning) if commits else ():
                 if warning := check(workspace):
                     session.warn(warning)
-        record = session.journal.put(Records.CHOICE, address, value=mark)
+        return mark
+
+    baseline = choices.baseline(session.journal, scope.path, find_baseline)
     notes = scope.sequence.notes
-    scope.sequence.notes = replace(
-        notes, since=notes.since or as_text(record["value"]) or None
-    )
+    scope.sequence.notes = replace(notes, since=notes.since or baseline)

@@ -9,14 +9,13 @@ from collections.abc import Callable
 from typing import cast
 
 from squadron_gen.common.values import JsonMap, as_text
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.records import (
     AnsweredCall,
     Decision,
     PendingCall,
     Records,
     SpendRecord,
-    result_from_json,
-    result_to_json,
 )
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.gate import await_decision
@@ -39,18 +38,17 @@ class WaitingCall:
 
     def settle(self, tool: Tool, make: Callable[[], Result]) -> AnsweredCall:
         """The call, with what the agent is told of it. Raises Waiting until then."""
-        kept = addresses.aside(self._address, "result")
-        if not (record := self._journal.get(Records.CHOICE, kept)):
+        if not (result := choices.early_result(self._journal, self._address)):
             result = (
                 self._ask()
                 if isinstance(tool, AskTool)
                 else self._confirm(tool.confirm, make)
             )
             left = self._scope.session.checkout.for_record()
-            record = self._journal.put(
-                Records.CHOICE, kept, result=result_to_json(result), **left
+            result = choices.record_early_result(
+                self._journal, self._address, result, **left
             )
-        told = cast(JsonMap, result_from_json(record["result"]).output)
+        told = cast(JsonMap, result.output)
         return cast(AnsweredCall, {**self.call, **told})
 
     def withdraw(self) -> bool:

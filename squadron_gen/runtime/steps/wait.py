@@ -8,14 +8,13 @@ from dataclasses import replace
 from squadron_gen.common.durations import describe_duration
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.session.host import Leaf, Values, call_task
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import Reporter, log
 from squadron_gen.runtime.task.shell import Poll, Wait
 from squadron_gen.runtime.task.step import action_of
-from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.values.result import COMPLETED, WAITING, Result
 
@@ -36,8 +35,7 @@ def wait_out(scope: Scope, task: Leaf, values: Values, context: TaskContext) -> 
         raise StepFailed.because(
             context.mask(str(error)) if is_masked else str(error)
         ) from None
-    began = addresses.aside(address, "began")
-    context.began = scope.session.journal.put(Records.CHOICE, began)["at"]
+    context.began = choices.wait_began(scope.session.journal, address)
     if isinstance(action, Wait):
         if (left := context.began + seconds - time.time()) > 0:
             _say(scope, f"{address}: waiting for {_rounded(left)}")

@@ -1,0 +1,219 @@
+"""Read and write `choice` records: what could turn out otherwise in a later pass.
+
+The first value that is written stands. Only its address tells what a record means, so
+the addresses in this file are stored data. Nothing else reads or writes this kind.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, cast
+
+from squadron_gen.agents.protocol import Usage
+from squadron_gen.common.values import Json, JsonMap, as_map, as_text, text_at
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import (
+    ChoiceRecord,
+    Records,
+    result_from_json,
+    result_to_json,
+    usage_from_json,
+    usage_to_json,
+)
+from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.result import Result
+
+
+def _of_run(label: str) -> str:
+    return addresses.aside("", label)
+
+
+def _once(journal: Journal, address: str, work_out: Callable[[], Json]) -> Json:
+    """The recorded value. It is worked out and recorded if there is none."""
+    record = journal.get(Records.CHOICE, address)
+    return (record or journal.put(Records.CHOICE, address, value=work_out()))["value"]
+
+
+def _by_suffix(journal: Journal, prefix: str) -> dict[str, ChoiceRecord]:
+    return {
+        record["address"].removeprefix(prefix): record
+        for record in journal.current(Records.CHOICE).values()
+        if record["address"].startswith(prefix)
+    }
+
+
+def copy_all(source: Journal, target: Journal) -> None:
+    for record in source.current(Records.CHOICE).values():
+        target.put(Records.CHOICE, record["address"], **record)
+
+
+# What a flow reads outside its tasks
+
+
+def run_value(journal: Journal, name: str, read: Callable[[], Json]) -> Json:
+    """A field of `$run`. A step that was given it must not look changed later."""
+    return _once(journal, _of_run(f"run-{name}"), read)
+
+
+def variable(journal: Journal, name: str, present: Json) -> Json:
+    """A variable of the process as the run first read it, or None if it was not set."""
+    return _once(journal, _of_run(f"env-{name}"), lambda: present)
+
+
+def variables(journal: Journal) -> dict[str, str]:
+    """Those that the run has read, and that were set."""
+    found = _by_suffix(journal, _of_run("env-")).items()
+    return {name: str(r["value"]) for name, r in found if r["value"] is not None}
+
+
+def baseline(journal: Journal, path: str, find: Callable[[], str | None]) -> str | None:
+    """The commit from which the reviews of the pipeline at this path measure changes."""
+    return as_text(_once(journal, addresses.aside(path, "repository"), find)) or None
+
+
+# The course of the run
+
+
+def has_reached_until(journal: Journal) -> bool:
+    return bool(journal.get(Records.CHOICE, _of_run("until")))
+
+
+def claim_until(journal: Journal) -> bool:
+    """True for the one pass that is to stop after the step which `--until` named."""
+    return journal.claim(Records.CHOICE, _of_run("until"))
+
+
+def allow_rerun(journal: Journal, driver: int) -> None:
+    """Let the pass with this number repeat, unasked, the steps that were cut off."""
+    journal.put(Records.CHOICE, _of_run(f"rerun-{driver}"))
+
+
+def allows_rerun(journal: Journal, driver: int) -> bool:
+    return bool(journal.get(Records.CHOICE, _of_run(f"rerun-{driver}")))
+
+
+def keep_items(journal: Journal, items: JsonMap) -> None:
+    """These items of an `each` had passed when others were tried again."""
+    if items:
+        number = len(journal.every(Records.VOID))
+        journal.put(Records.CHOICE, _of_run(f"kept {number}"), value=items)
+
+
+def kept_items(journal: Journal) -> JsonMap:
+    """By address. Of an item that was kept twice, the first record counts."""
+    items: JsonMap = {}
+    for record in reversed(journal.every(Records.CHOICE)):
+        if record["address"].startswith(_of_run("kept ")):
+            items |= as_map(record["value"])
+    return items
+
+
+# `finally`. These belong to the run, so that they outlast a void of the list's record.
+
+
+class PipelineEnd(NamedTuple):
+    status: str
+    error: str | None
+    # The digest of the pipeline's work.
+    work: str
+
+
+def mark_finally_due(journal: Journal, address: str) -> None:
+    journal.put(Records.CHOICE, _of_run(f"due {address}"))
+
+
+def finally_addresses(journal: Journal) -> list[str]:
+    """Those of the pipelines that have begun."""
+    return list(_by_suffix(journal, _of_run("due ")))
+
+
+def pipeline_end_address(finally_address: str) -> str:
+    return _of_run(f"ended {finally_address}")
+
+
+def pipeline_end(journal: Journal, finally_address: str) -> PipelineEnd | None:
+    """The end of its pipeline that the list was run for."""
+    record = journal.get(Records.CHOICE, pipeline_end_address(finally_address))
+    return _as_end(record["value"]) if record else None
+
+
+def record_pipeline_end(
+    journal: Journal, finally_address: str, end: PipelineEnd
+) -> PipelineEnd:
+    return _as_end(_once(journal, pipeline_end_address(finally_address), end._asdict))
+
+
+def _as_end(value: Json) -> PipelineEnd:
+    error = cast("str | None", as_map(value).get("error"))
+    return PipelineEnd(text_at(value, "status"), error, text_at(value, "work"))
+
+
+# Steps and gates
+
+
+def wait_began(journal: Journal, step: str) -> float:
+    """When the run first came to this `wait`."""
+    return journal.put(Records.CHOICE, addresses.aside(step, "began"))["at"]
+
+
+def claim_decision_event(journal: Journal, token: str) -> bool:
+    """True for the one pass that is to send the event for this gate's decision."""
+    return journal.claim(Records.CHOICE, _of_run(f"told-{token}"))
+
+
+def spent_at_approval(
+    journal: Journal, gate: str, spent: Usage, unpriced_tokens: int
+) -> tuple[Usage, int]:
+    """These two amounts, as they were when a yes at this gate raised a budget."""
+    fields = {"spent": usage_to_json(spent), "value": unpriced_tokens}
+    record = journal.put(Records.CHOICE, gate, **fields)
+    # An earlier release did not count unpriced tokens.
+    return usage_from_json(record["spent"]), cast(int, record.get("value", 0))
+
+
+def early_result(journal: Journal, address: str) -> Result | None:
+    """That of a tool call which waited, or of an action of a prompt-only run.
+
+    Both have a result before their step has a record.
+    """
+    record = journal.get(Records.CHOICE, addresses.aside(address, "result"))
+    return result_from_json(record["result"]) if record else None
+
+
+def record_early_result(
+    journal: Journal, address: str, result: Result, **checkout: object
+) -> Result:
+    key = addresses.aside(address, "result")
+    record = journal.put(Records.CHOICE, key, result=result_to_json(result), **checkout)
+    return result_from_json(record["result"])
+
+
+def with_checkout(journal: Journal) -> list[ChoiceRecord]:
+    """The early results that say how they left the checkout, voided ones too."""
+    return [record for record in journal.every(Records.CHOICE) if "checkout" in record]
+
+
+def prepared_phase(journal: Journal, step: str, prepare: Callable[[], Json]) -> Json:
+    """How things stood when a prompt-only run first handed this phase out."""
+    return _once(journal, addresses.aside(step, "prepared"), prepare)
+
+
+# Runs that an earlier release began
+
+
+def went_on_after_no(journal: Journal, gate: str, has_later_work: bool) -> bool:
+    """Settled once, since this release may add work too."""
+    address = addresses.aside(gate, "went-on")
+    return bool(_once(journal, address, lambda: has_later_work))
+
+
+def version_after_no(journal: Journal, token: str, store: Callable[[], str]) -> str:
+    """The name of the first version of the pipeline that met this gate's rejection."""
+    return str(_once(journal, _of_run(f"rejected-{token[-8:]}"), store))
+
+
+def mark_new_rules(journal: Journal, point: str) -> None:
+    """After this address, the present rules for missing values apply."""
+    journal.put(Records.CHOICE, addresses.aside(point, "new-rules"))
+
+
+def has_new_rules(journal: Journal, point: str) -> bool:
+    return bool(journal.get(Records.CHOICE, addresses.aside(point, "new-rules")))
