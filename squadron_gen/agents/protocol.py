@@ -6,12 +6,13 @@ The fields typed `Any` hold JSON, in whatever shape the adapter or the schema gi
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
+from squadron_gen.common import capabilities
 from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.common.write_bounds import WriteBounds
 
-Permissions = Literal["none", "read-only", "edit", "sandboxed", "full"]
+Permissions: TypeAlias = capabilities.Permissions
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from squadron_gen.analysis.policy.states import ConditionReader, StepEnding
 from squadron_gen.analysis.step_paths import find_step_path
 from squadron_gen.analysis.unparsing import unparse, unparse_condition
 from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.compiler.inherited import own_permissions
 from squadron_gen.compiler.model import (
     Ask,
     Branch,
@@ -33,7 +34,6 @@ from squadron_gen.compiler.model import (
     child_of,
     family,
     grants_of,
-    permissions_in,
     rounds_of,
 )
 from squadron_gen.compiler.stops import heeded_gates, stopping_gates
@@ -343,8 +343,8 @@ def _label(step: StepNode) -> str:
 
 
 def _tool_notes(step: StepNode) -> list[str]:
-    own = permissions_in(step.action.options) if isinstance(step.action, Ask) else None
-    found = ["sandboxed"] * ((own or step.permissions) == "sandboxed")
+    options = step.action.options if isinstance(step.action, Ask) else {}
+    found = ["sandboxed"] * (own_permissions(step, options) == "sandboxed")
     found += (f"budget: {unparse(limit)} {unit}" for unit, limit in step.budget.items())
     if step.writes is not None:
         found.append(f"writes: {' '.join(step.writes) or 'nothing'}")

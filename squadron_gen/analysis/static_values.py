@@ -13,6 +13,8 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.filters import apply_filter
 from squadron_gen.common.values import ABSENT, Json, JsonMap, as_text, dig
 from squadron_gen.compiler import model
+from squadron_gen.compiler.inherited import Inherited
+from squadron_gen.compiler.sites import Site, sites_in
 
 # Stands for a value that only a run will know.
 LATER = "(set at run time)"
@@ -36,10 +38,12 @@ class StaticValues:
     is_moved: bool = False
     # False to see things as a worker does, with nothing of the user's home folder.
     user_settings: bool = True
-    # What an agent has if it says nothing itself.
-    permissions: str | None = None
-    # The units of the budgets around it: usd, tokens or both.
-    budgeted: frozenset[str] = frozenset()
+    # The step that is being visited. As a pipeline opens, the one that calls it.
+    site: Site | None = None
+
+    @property
+    def inherited(self) -> Inherited:
+        return self.site.inherited if self.site else Inherited.at_top(self.pipeline)
 
     def value(self, value: model.Value | None) -> Json:
         match value:
@@ -122,7 +126,6 @@ def walk_statically(
 ) -> Iterator[Visit]:
     """Each pipeline as it opens and each step, in written order, whichever would run."""
     outer = StaticValues(pipeline, {}, os.environ, cwd, cwd, cwd, False, user_settings)
-    outer = replace(outer, permissions=model.permissions_in(pipeline.options))
     return _open(pipeline, args, outer, pipeline.options.get("cwd"))
 
 
@@ -133,8 +136,6 @@ def walk_called(
     assert isinstance(step.action, model.Call)
     passed = {name: here.known(value) for name, value in step.action.args.items()}
     given = {name: value for name, value in passed.items() if value is not ABSENT}
-    own = step.permissions or model.permissions_in(child.options)
-    here = replace(here, permissions=own or here.permissions)
     return _open(child, given, here, None if step.cwd else child.options.get("cwd"))
 
 
@@ -147,7 +148,6 @@ def _open(
     args = {name: given.get(name, p.default) for name, p in pipeline.params.items()}
     args = {name: value for name, value in args.items() if value is not LATER}
     here = replace(outer, pipeline=pipeline, args=args)
-    here = replace(here, budgeted=here.budgeted.union(pipeline.budget))
     home = (cwd and here.path(cwd)) or here.folder
     env = here.env
     if pipeline.secrets or model.has_agents_or_subtasks(pipeline):
@@ -155,22 +155,20 @@ def _open(
         env = with_dotenv(env, home) | from_blocks
     here = replace(here, env=env, home=home, folder=home).under(pipeline.env)
     yield pipeline, here
-    yield from _steps(pipeline.steps, here)
+    yield from _steps(here)
 
 
-def _steps(steps: model.Steps, outer: StaticValues) -> Iterator[Visit]:
-    for step in steps:
-        here = outer.under(step.env)
-        if step.budget:
-            here = replace(here, budgeted=here.budgeted.union(step.budget))
-        if step.permissions:
-            here = replace(here, permissions=step.permissions)
+def _steps(at_top: StaticValues) -> Iterator[Visit]:
+    values_in = {at_top.site: at_top}
+    for site in sites_in(at_top.pipeline, at_top.site):
+        step = site.step
+        here = replace(values_in[site.parent].under(step.env), site=site)
         if step.cwd:
             # A task's own `cwd` does not change which settings it has.
             folder = here.folder if model.is_leaf(step) else here.folder_of(step)
             here = replace(here, folder=folder, is_moved=True)
+        if model.bodies(step):
+            values_in[site] = here
         yield step, here
         if child := model.child_of(step):
             yield from walk_called(step, child, here)
-        for body in model.bodies(step):
-            yield from _steps(body, here)

@@ -11,11 +11,11 @@ from itertools import product
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from squadron_gen.analysis.sites import Site
 from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.common import write_bounds
 from squadron_gen.common.write_bounds import PROTECTED, WriteBounds, matches
 from squadron_gen.compiler import model
+from squadron_gen.compiler.sites import Site
 
 _ANY = "\N{SNOWMAN}"
 _WILDCARD = re.compile(r"\\(.)|\*+|\?|\[[^]]+\]")
@@ -51,21 +51,10 @@ def is_held_to(bounds: Sequence[Bound], wider: Bound) -> bool:
 
 def bounds_of(site: Site) -> list[Bound]:
     """Every `writes` that holds for the step, outermost first."""
-    root, *inner = reversed(list(site.outwards()))
-    is_moved = "cwd" in root.pipeline.options
-    stated = [(model.writes_in(root.pipeline.options), "")]
-    folder = ""
-    for each in (root, *inner):
-        folder = unparse(each.step.cwd) or folder
-        stated.append((each.step.writes, folder))
-        if each is not site and (child := model.child_of(each.step)):
-            folder = unparse(each.step.cwd or child.options.get("cwd")) or folder
-            stated.append((model.writes_in(child.options), folder))
-    return [
-        Bound(patterns, folder) if is_moved else _from_top(patterns, folder)
-        for patterns, folder in stated
-        if patterns is not None
-    ]
+    stated = ((each.patterns, unparse(each.cwd)) for each in site.inherited.writes)
+    if site.inherited.starts_elsewhere:
+        return [Bound(patterns, folder) for patterns, folder in stated]
+    return [_from_top(patterns, folder) for patterns, folder in stated]
 
 
 def lifting_patterns(

@@ -1,10 +1,13 @@
 """Which of a step's keys each built-in adapter honours, readable without loading one."""
 
 from collections.abc import Collection, Mapping
+from typing import Literal
 
 # Where a package announces adapters of its own.
 ENTRY_POINT_GROUP = "squadron_gen.adapters"
 
+# What an agent may do, from least to most.
+Permissions = Literal["none", "read-only", "edit", "sandboxed", "full"]
 # The tools that `permissions` gives an agent, and the one that asks a person.
 FILE_AND_SHELL_TOOLS = ("read", "list", "search", "edit", "write", "shell")
 ASK_TOOL = "ask"

@@ -580,25 +580,6 @@ def may_call_model(step: StepNode) -> bool:
     return any(own) or any(may_call_model(s) for body in bodies(step) for s in body)
 
 
-def permissions_in(options: Mapping[str, Value]) -> str | None:
-    return (
-        str(own.value) if isinstance(own := options.get("permissions"), Const) else None
-    )
-
-
-def writes_in(options: Mapping[str, Value]) -> tuple[str, ...] | None:
-    """The patterns of a pipeline's or an agent's `writes`, if it has one."""
-    if not isinstance(listed := options.get("writes"), ListOf):
-        return None
-    return tuple(str(each.value) for each in listed.items if isinstance(each, Const))
-
-
-def is_sandboxed(options: Mapping[str, Value], around: str | None) -> bool:
-    """Whether an agent with these options gets a sandbox, given what it would inherit."""
-    may_have_shell = options.get("up_to") in (None, Const("full"))
-    return may_have_shell and (permissions_in(options) or around) == "sandboxed"
-
-
 def is_leaf(step: StepNode) -> bool:
     """Whether the step runs as a Prefect task."""
     return isinstance(step.action, SingleTask | Subtasks)

@@ -1,12 +1,11 @@
 """Reduce a pipeline to what decides its behaviour, as text that can be compared."""
 
 import os
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from squadron_gen.agents.protocol import Permissions
 from squadron_gen.analysis.diff.gate_sets import GateSet
 from squadron_gen.analysis.gates import on_reject
 from squadron_gen.analysis.unparsing import camel, data_of, unparse, unparse_condition
@@ -44,6 +43,7 @@ from squadron_gen.compiler.model import (
     subtasks_of,
     walk,
 )
+from squadron_gen.compiler.sites import Site
 from squadron_gen.compiler.stops import heeded_gates, stopping_gates
 
 Fields = dict[str, str]
@@ -60,7 +60,7 @@ _DERIVED = ("inputs", "review_inputs", "next_review")
 class StepFacts(NamedTuple):
     """A step, and all that its place in the file means for it."""
 
-    step: StepNode
+    site: Site
     fields: Fields
     # The list that holds it, in words; empty at the top.
     inside: str
@@ -70,11 +70,22 @@ class StepFacts(NamedTuple):
     tests: tuple[Condition, ...]
     # The keys of the gates and checkpoints that come before it.
     after: GateSet
-    permissions: str | None
     # The keys of the gates at which a no keeps it from running, whatever its tests say.
     stopped_by: GateSet
     # Of an earlier version that has been given the present ids: the id that it had.
     former_id: str = ""
+
+    @property
+    def step(self) -> StepNode:
+        return self.site.step
+
+    @property
+    def permissions(self) -> str | None:
+        """What its agent may do. None leaves that to the default."""
+        action = self.step.action
+        agents = [action] if isinstance(action, Ask) else subtasks_of(action)
+        options = ChainMap(*(dict(agent.options) for agent in agents))
+        return self.site.inherited.granted(options)
 
 
 class ProjectInputs(NamedTuple):
@@ -124,9 +135,8 @@ def facts_of(pipeline: Pipeline, project_inputs: ProjectInputs | None = None) ->
     for name, tool in pipeline.tools.items():
         key = "tools" if isinstance(tool, CommandToolNode) else "mcp"
         fields |= {f"{key}.{name}.{k}": text for k, text in tool_fields(tool).items()}
-    permissions = unparse(pipeline.options.get("permissions")) or None
     reader = _Reader(pipeline, project_inputs.moves)
-    reader.read(pipeline.steps, "", (), (), GateSet(), permissions)
+    reader.read(pipeline.steps, "", (), (), GateSet(), None)
     reader.read_stops(pipeline.steps, GateSet())
     return Facts(pipeline, fields, reader.found, project_inputs)
 
@@ -195,7 +205,7 @@ class _Reader:
         around: tuple[str, ...],
         tests: tuple[Condition, ...],
         after: GateSet,
-        permissions: str | None,
+        parent: Site | None,
     ) -> GateSet:
         """Returns `after`, with the gates among these steps."""
         for step in steps:
@@ -204,16 +214,14 @@ class _Reader:
             if isinstance(step.action, Finally):
                 # A failure leads here past every gate.
                 after = GateSet()
-            granted = step.permissions or _option(step, "permissions") or permissions
-            if most := _option(step, "up_to"):
-                granted = min(granted or most, most, key=get_args(Permissions).index)
+            site = Site(step, self.pipeline, parent)
             self.found[key] = StepFacts(
-                step, self.fields(step), inside, around, own, after, granted, GateSet()
+                site, self.fields(step), inside, around, own, after, GateSet()
             )
             self.keys[step.number] = key
             ended = [
                 self.read(
-                    body, f"{key}{label}", (*around, key), (*own, *more), after, granted
+                    body, f"{key}{label}", (*around, key), (*own, *more), after, site
                 )
                 for label, more, body in _lists(step)
             ]
@@ -364,13 +372,6 @@ def is_agent(step: StepNode) -> bool:
 
 def may_write(current: StepFacts) -> bool:
     return is_agent(current.step) and current.permissions not in ("none", "read-only")
-
-
-def _option(step: StepNode, name: str) -> str:
-    for holder in (step.action, *subtasks_of(step.action)):
-        if found := getattr(holder, "options", {}).get(name):
-            return unparse(found)
-    return ""
 
 
 def _lists(step: StepNode) -> Iterator[tuple[str, tuple[Condition, ...], Steps]]:

@@ -6,10 +6,11 @@ from squadron_gen.analysis.diff.changes import Risk, edits_between
 from squadron_gen.analysis.diff.facts import Facts, verdict_subtasks
 from squadron_gen.analysis.diff.readers import deciding_steps, references, with_sources
 from squadron_gen.analysis.markup import code
-from squadron_gen.analysis.sites import Options, Site, sites_of
 from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.compiler.inherited import Options
 from squadron_gen.compiler.model import Ask, Ref, StepNode, child_of
+from squadron_gen.compiler.sites import Site, sites_of
 
 _PROMPTS = ("prompt", "system", "schema", "input", "attachments", "review.prompt")
 # What a review looks at is part of what it is asked.
@@ -82,11 +83,10 @@ def _judges(facts: Facts) -> dict[tuple[str, str], tuple[str, str]]:
 
 
 def _models(site: Site, kind: ActionKind, options: Options, default: str) -> str:
-    wider = site.pipeline.options
     named = site.models(kind, options, defaults=True)
     if named is None:
-        named = [unparse(options.get("model") or wider.get("model"))]
-    agent = unparse(options.get("agent") or wider.get("agent"))
+        named = [unparse(site.inherited.setting("model", options))]
+    agent = unparse(site.inherited.setting("agent", options))
     if kind is not ActionKind.SPAWN:
         agent = ""
     elif agent not in ("anthropic", "openai"):

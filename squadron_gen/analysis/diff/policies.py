@@ -10,8 +10,8 @@ from squadron_gen.analysis.diff.renames import renamed_steps
 from squadron_gen.analysis.markup import code
 from squadron_gen.analysis.policy.matching import may_match
 from squadron_gen.analysis.policy.rules import Rule, Selector
-from squadron_gen.analysis.sites import sites_of
 from squadron_gen.analysis.write_patterns import Bound, lifting_patterns
+from squadron_gen.compiler.sites import sites_of
 
 
 def policy_fields(rules: Sequence[Rule]) -> Fields:

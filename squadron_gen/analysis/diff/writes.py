@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from squadron_gen.analysis.diff.changes import Risk
-from squadron_gen.analysis.diff.facts import Facts, StepFacts, may_write
+from squadron_gen.analysis.diff.facts import Facts, may_write
 from squadron_gen.analysis.markup import brief, code
-from squadron_gen.analysis.sites import Site
 from squadron_gen.analysis.write_patterns import (
     Bound,
     bounds_of,
@@ -23,8 +22,8 @@ def write_risks(
         is_call = isinstance(now.step.action, model.Call)
         if not (may_write(now) or (is_call and model.may_call_model(now.step))):
             continue
-        before = _bounds(old.steps[pairs[key]], old) if old and key in pairs else []
-        after = _bounds(now, new)
+        before = bounds_of(old.steps[pairs[key]].site) if old and key in pairs else []
+        after = bounds_of(now.site)
         if before == after:
             continue
         for bound in before:
@@ -36,10 +35,3 @@ def write_risks(
             if not Bound((pattern,)).is_within(Bound(tuple(lifted))):
                 text = f"{code(key)} may now change {code(pattern)}, which is protected"
                 yield Risk("Writes widened", text)
-
-
-def _bounds(current: StepFacts, facts: Facts) -> list[Bound]:
-    site = None
-    for key in current.around:
-        site = Site(facts.steps[key].step, facts.pipeline, site)
-    return bounds_of(Site(current.step, facts.pipeline, site))

@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 
 from squadron_gen.analysis.policy.patterns import may_run, surely_runs
 from squadron_gen.analysis.policy.rules import Selector
-from squadron_gen.analysis.sites import Site
 from squadron_gen.analysis.unparsing import data_of
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
+from squadron_gen.compiler.sites import Site
 
 
 def kind_name(kind: ActionKind) -> str:

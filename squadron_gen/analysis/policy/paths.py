@@ -28,10 +28,10 @@ from squadron_gen.analysis.policy.states import (
     by_stops,
     either,
 )
-from squadron_gen.analysis.sites import Site
 from squadron_gen.common.values import Json
 from squadron_gen.compiler import model
 from squadron_gen.compiler.model import Const, StepNode, Steps
+from squadron_gen.compiler.sites import Site
 from squadron_gen.compiler.stops import heeded_gates, stopping_gates
 
 _LOOP_ITEM = -1

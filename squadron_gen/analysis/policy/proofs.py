@@ -9,7 +9,6 @@ from typing import NamedTuple
 from squadron_gen.analysis.policy import matching
 from squadron_gen.analysis.policy.paths import PathSearch
 from squadron_gen.analysis.policy.rules import Rule, Selector
-from squadron_gen.analysis.sites import Options, Site, sites_of
 from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.analysis.write_patterns import (
     Bound,
@@ -20,7 +19,9 @@ from squadron_gen.analysis.write_patterns import (
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import as_text, compact_json
+from squadron_gen.compiler.inherited import Options
 from squadron_gen.compiler.model import Pipeline
+from squadron_gen.compiler.sites import Site, sites_of
 from squadron_gen.syntax.diagnostics import Report
 
 _UNKNOWN = "calls a file that is known only at run time"
@@ -122,7 +123,7 @@ def _models(
         return None
     # The others may take their model from a program, a variable or the conversation.
     takes_setting = kind != "spawn" and kind.has(Trait.WORKS | Trait.JUDGES)
-    is_moved = any(s.step.cwd or "cwd" in s.pipeline.options for s in site.outwards())
+    is_moved = site.inherited.cwd or site.inherited.starts_elsewhere
     if "" in named and takes_setting and not is_moved:
         usual = as_text(get_setting("model.default", start.folder, user_settings=False))
         named = [model or usual for model in named]
@@ -152,9 +153,8 @@ def _of_budget(
 ) -> Iterator[_Breach]:
     is_for_run = rule.steps == Selector()
     for site in sites[:1] if is_for_run else sites:
-        holders = () if is_for_run else site.outwards()
-        around = [b for s in holders for b in (s.step.budget, s.pipeline.budget)]
-        if over := _exceeded(rule.budget, [pipeline.budget, *around]):
+        budgets = [pipeline.budget, *(() if is_for_run else site.inherited.budgets)]
+        if over := _exceeded(rule.budget, budgets):
             limits = ", ".join(
                 f"{unit}: {unparse(most)}" for unit, most in over.items()
             )

@@ -186,13 +186,13 @@ def _uses(
     step, is_spawn = node.id, node.kind == ActionKind.SPAWN
     place = here.env, here.folder, here.user_settings
 
-    def setting(name: str, *, inherited: bool) -> str | None:
-        wider = here.pipeline.options.get(name) if inherited else None
-        return as_text(here.value(options.get(name)) or here.value(wider)) or None
+    def setting(name: str) -> str | None:
+        values = map(here.value, here.inherited.choices(name, node.kind, options))
+        return as_text(next(filter(None, values), "")) or None
 
     is_named = True
     try:
-        chosen = override or setting("model", inherited=not is_spawn)
+        chosen = override or setting("model")
         if not is_spawn:
             chosen = (
                 chosen
@@ -204,9 +204,9 @@ def _uses(
             is_named = bool(chosen)
             routes = routing.possible_routes(chosen, *place)
         else:
-            agent = setting("agent", inherited=True)
+            agent = setting("agent")
             routes = [routing.route_spawn(agent, chosen, *place)]
-        own = options.get("fallback") or here.pipeline.options.get("fallback")
+        own = here.inherited.setting("fallback", options)
         agent = routes[0].adapter if is_spawn else None
         for each in own.items if isinstance(own, model.ListOf) else ():
             with suppress(OnlyAtRunTime):
@@ -218,7 +218,8 @@ def _uses(
     except UserError as error:
         need = _Fault("a usable agent and model", False, str(error))
         return [ModelUse(step, None, [need], here.env, is_named)]
-    if here.budgeted == {"usd"} and (unpriced := list(filter(_is_unpriced, routes))):
+    budgeted = {unit for budget in here.inherited.budgets for unit in budget}
+    if budgeted == {"usd"} and (unpriced := list(filter(_is_unpriced, routes))):
         why = (
             f'"{unpriced[0].model}" has no price, so a budget in dollars cannot limit it;'
             ' add "tokens" to the budget, or give its alias "pricing" in models.toml'

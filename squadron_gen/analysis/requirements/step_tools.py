@@ -37,7 +37,7 @@ class ServerUse(NamedTuple):
 def has_sandbox(step: model.StepNode, here: StaticValues) -> bool:
     workers = [s for s in model.subtasks_of(step.action) if s.kind.has(Trait.WORKS)]
     askers = [step.action] if isinstance(step.action, model.Ask) else workers
-    return any(model.is_sandboxed(each.options, here.permissions) for each in askers)
+    return any(here.inherited.granted(each.options) == "sandboxed" for each in askers)
 
 
 def binding_keys(
@@ -48,7 +48,7 @@ def binding_keys(
         "system": "system" in options,
         "maxTurns": "max_turns" in options,
         "tools": bool(model.grants_of(step)),
-        "sandboxed": model.is_sandboxed(options, here.permissions),
+        "sandboxed": here.inherited.granted(options) == "sandboxed",
     }
     return [key for key, found in is_set.items() if found]
 

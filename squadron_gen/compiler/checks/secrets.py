@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping
 
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.model import (
+    Pipeline,
     Reading,
     Ref,
-    Steps,
     Text,
     Value,
-    bodies,
     child_of,
     family,
     is_leaf,
 )
+from squadron_gen.compiler.sites import Site, sites_of
 from squadron_gen.syntax.diagnostics import Report
 
 
@@ -23,7 +23,7 @@ def check(layout: Layout, report: Report) -> None:
         secrets = _with_copies(secrets, pipeline.env)
         _refuse(layout.own, pipeline.env, secrets, report)
         _refuse_filters(layout.own, secrets, report)
-        _check_steps(pipeline.steps, secrets, report)
+        _check_steps(pipeline, secrets, report)
 
 
 def _with_copies(secrets: set[str], env: Mapping[str, Value]) -> set[str]:
@@ -36,16 +36,17 @@ def _with_copies(secrets: set[str], env: Mapping[str, Value]) -> set[str]:
     }
 
 
-def _check_steps(steps: Steps, secrets: set[str], report: Report) -> None:
-    for step in steps:
+def _check_steps(pipeline: Pipeline, at_top: set[str], report: Report) -> None:
+    secrets_in: dict[Site | None, set[str]] = {None: at_top}
+    for site in sites_of(pipeline):
+        step, secrets = site.step, secrets_in[site.parent]
         outside = [r for r in step.readings if r.role != "value" or not is_leaf(step)]
         _refuse(outside, step.env, secrets, report)
         _refuse_filters(step.readings, secrets, report)
         inside = _with_copies(secrets, step.env)
-        for body in bodies(step):
-            _check_steps(body, inside, report)
         if child := child_of(step):
-            _check_steps(child.steps, _with_copies(inside, child.env), report)
+            inside = _with_copies(inside, child.env)
+        secrets_in[site] = inside
 
 
 def _refuse(
