@@ -115,6 +115,8 @@ class CommandValue(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShellCommand:
+    """A command, as its text and the values in it."""
+
     parts: tuple[str | CommandValue, ...]
     is_bash: bool = False
     # For a `wait`, which runs it until it succeeds: the time between two tries.
@@ -125,11 +127,15 @@ class ShellCommand:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WaitNode:
+    """A wait for a length of time."""
+
     duration: Value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PythonNode:
+    """A call of one of the project's functions."""
+
     # As package.module:function.
     call: str
     args: Mapping[str, Value]
@@ -148,6 +154,8 @@ class ToolNode:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CommandToolNode(ToolNode):
+    """A tool that runs a command with the agent's arguments."""
+
     description: str
     args: Mapping[str, "Param"]
     command: ShellCommand
@@ -223,6 +231,8 @@ class RoundLimits(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Repeat:
+    """Squadron's `loop`, which runs its steps in rounds."""
+
     steps: "Steps"
     rounds: RoundLimits
     commits: bool | Text
@@ -232,6 +242,8 @@ class Repeat:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GateNode:
+    """A question for a person."""
+
     prompt: Value
     options: Mapping[str, Value]
     fields: tuple[Mapping[str, Json], ...]
@@ -239,17 +251,23 @@ class GateNode:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transform:
+    """A value that is worked out in the flow, with no task."""
+
     value: Value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Parallel:
+    """Named lists of steps that run at the same time."""
+
     branches: Mapping[str, "Steps"]
     options: Mapping[str, Value]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Loop:
+    """Steps that run once for each item."""
+
     over: Value
     item: str
     index: str
@@ -336,6 +354,8 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StepNode:
+    """One step: its action, and the keys that any step may have."""
+
     id: str
     # The position among all the file's steps, in written order.
     number: int
@@ -430,6 +450,8 @@ class HostingKeys(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pipeline:
+    """One file, with those that it calls inside its steps."""
+
     name: str
     path: Path
     description: str
