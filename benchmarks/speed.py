@@ -1,6 +1,8 @@
 """Print how long the product takes, as ratios to what it cannot be faster than.
 
 Usage: python benchmarks/speed.py [NAME...]
+
+`side_by_side.py` runs the same benchmarks on two source trees.
 """
 
 import asyncio
@@ -8,12 +10,14 @@ import compileall
 import json
 import os
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import chdir
 from functools import partial
@@ -29,8 +33,13 @@ from squadron_gen.lifecycle.workspace import Workspace
 
 SQUADRON = str(Path(sys.executable).with_name("squadron"))
 HERE = Path(__file__).resolve().parent
+# `side_by_side.py` sets this to the source tree that the process measures.
+TREE_VARIABLE = "SQUADRON_BENCHMARK_TREE"
+IS_SIDE = TREE_VARIABLE in os.environ
+TREE = Path(os.environ.get(TREE_VARIABLE, HERE.parent))
 # Seconds for the server to store a run's events, which would slow the next command.
-SETTLING = 10
+# `side_by_side.py` does its own waiting.
+SETTLING = 0 if IS_SIDE else 10
 Command = Sequence[str]
 
 # Forty lines with most kinds of step in them. N stands for the copy's number.
@@ -105,7 +114,35 @@ class Measured(NamedTuple):
     stdout: str
 
 
+def sized(size: int) -> int:
+    return size // 10 if IS_SIDE else size
+
+
+LARGE, USUAL = sized(5000), sized(500)
+
+
+def repeats(times: int) -> int:
+    return max(times // 5, 1) if IS_SIDE else times
+
+
+def baseline(command: Command) -> Command:
+    """A command that is not ours, and so says nothing about a source tree."""
+    return ["true"] if IS_SIDE else command
+
+
+def tell(*message: object) -> None:
+    """Say something to `side_by_side.py`."""
+    print(json.dumps(message), flush=True)
+
+
 def measure(command: Command, code: int = 0) -> Measured:
+    if IS_SIDE:
+        tell("waiting")
+        input()
+    return measure_now(command, code)
+
+
+def measure_now(command: Command, code: int = 0) -> Measured:
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         began = time.perf_counter()
         process = subprocess.Popen(
@@ -128,15 +165,32 @@ def medians(*commands: Command, times: int, rest: float = 0) -> list[float]:
         time.sleep(rest)
         return measure(command).seconds
 
-    rounds = [[seconds(each) for each in commands] for _ in range(times)]
+    rounds = [[seconds(each) for each in commands] for _ in range(repeats(times))]
     return [statistics.median(side) for side in zip(*rounds, strict=True)]
 
 
 def show(label: str, ours: float, base: float, unit: str = "s") -> None:
-    print(
-        f"{label}: {ours:.3f} {unit} / {base:.3f} {unit} = {ours / base:.2f}",
-        flush=True,
-    )
+    if IS_SIDE:
+        tell("figure", label.partition(" / ")[0], ours, unit)
+    else:
+        ratio = f"{ours:.3f} {unit} / {base:.3f} {unit} = {ours / base:.2f}"
+        print(f"{label}: {ratio}", flush=True)
+
+
+def show_alone(label: str, value: float, unit: str) -> None:
+    if IS_SIDE:
+        tell("figure", label, value, unit)
+    else:
+        print(f"{label}: {value:.2f} {unit}", flush=True)
+
+
+def importable_copy(tree: Path, folder: Path) -> Path:
+    """For PYTHONPATH. The tree itself would get the installed templates and schemas."""
+    package = shutil.copytree(tree / "squadron_gen", folder / "squadron_gen")
+    for name in "schemas", "skills", "templates":
+        shutil.copytree(tree / name, package / name)
+    compileall.compile_dir(folder, quiet=2, force=True, workers=0)
+    return folder
 
 
 def python(code: str) -> Command:
@@ -155,7 +209,7 @@ def echoes(count: int) -> list[object]:
 def compiling() -> None:
     Path("sample.yaml").write_text(pipeline(5))
     for command, libraries in ("compile", "jinja2, black, "), ("validate", ""):
-        imports = python(f"import {libraries}yaml, jsonschema")
+        imports = baseline(python(f"import {libraries}yaml, jsonschema"))
         times = medians([SQUADRON, command, "sample.yaml"], imports, times=25)
         show(f"{command} 200 lines / importing its libraries", *times)
 
@@ -181,7 +235,7 @@ async def edit_times(file: Path) -> list[float]:
     client.text_document_did_open(types.DidOpenTextDocumentParams(opened))
     await answers.get()
     rounds = []
-    for version in range(1, 51):
+    for version in range(1, repeats(50) + 1):
         # Every other edit makes a mistake, and the next one mends it.
         name = "$aprove-3" if version % 2 else "$approve-3"
         text = f"{opened.text.replace('$approve-3', name)}# {version}\n"
@@ -216,19 +270,26 @@ def beside_the_peer() -> None:
 
 
 def scaling() -> None:
-    files = [f"many-{number}.yaml" for number in range(100)]
+    files = [f"many-{number}.yaml" for number in range(sized(100))]
     for number, file in enumerate(files):
         Path(file).write_text(pipeline(1).replace("podman", f"tool{number}"))
     measure([SQUADRON, "compile", *files])
     every = [SQUADRON, "compile", "--check", *files]
     one = [SQUADRON, "compile", files[0]]
-    show("compile --check of 100 / one compile", *medians(every, one, times=3))
+    show(
+        f"compile --check of {len(files)} / one compile", *medians(every, one, times=3)
+    )
     sizes = []
-    for steps in 5000, 500:
+    for steps in LARGE, USUAL:
         Path("large.yaml").write_text(pipeline(steps // STEPS_IN_BLOCK))
         sizes.append(measure([SQUADRON, "compile", "--stdout", "large.yaml"]))
-    show("5,000 steps / 500, time", *(each.seconds for each in sizes))
-    show("5,000 steps / 500, memory", sizes[0].megabytes, sizes[1].megabytes, "MB")
+    show(f"{LARGE:,} steps / {USUAL}, time", *(each.seconds for each in sizes))
+    show(
+        f"{LARGE:,} steps / {USUAL}, memory",
+        sizes[0].megabytes,
+        sizes[1].megabytes,
+        "MB",
+    )
 
 
 def checked(n: int) -> dict[str, object]:
@@ -254,25 +315,33 @@ SHAPES: dict[str, Callable[[range], list[object]]] = {
 def shaping() -> None:
     for name, steps in SHAPES.items():
         times = []
-        for size in 5000, 500:
+        for size in LARGE, USUAL:
             command = [SQUADRON, "compile", "--stdout", saved(name, steps(range(size)))]
             times.append(measure(command, code=int(name == "mistakes")).seconds)
-        show(f"5,000 {name} / 500", *times)
+        show(f"{LARGE:,} {name} / {USUAL}", *times)
+
+
+def start_server() -> None:
+    """A side of a comparison has started its own already."""
+    if not IS_SIDE:
+        measure([SQUADRON, "runs"])
 
 
 def on_server(script: str, *args: str) -> Command:
     """A Python program beside this one, given the private server."""
-    measure([SQUADRON, "runs"])
+    start_server()
     server = json.loads(measure([SQUADRON, "server", "status", "--json"]).stdout)
     settings = [
         f"PREFECT_API_URL={server['url']}/api",
         f"PREFECT_API_AUTH_STRING={Path(server['passwordFile']).read_text()}",
     ]
-    return ["env", *settings, sys.executable, str(HERE / script), *args]
+    return ["env", *settings, sys.executable, str(TREE / "benchmarks" / script), *args]
 
 
 def by_hand(count: int, *, writes: bool) -> Command:
     """A flow as a person would write it."""
+    if IS_SIDE:
+        return ["true"]
     return on_server("by_hand.py", str(count), str(int(writes)))
 
 
@@ -286,7 +355,7 @@ def running() -> None:
     ]
     alone, base, together = medians(one, by_hand(1, writes=False), wide, times=5)
     show("a one-step run / a hand-written flow", alone, base)
-    print(f"eight parallel `sleep 2` branches add {together - alone:.2f} s")
+    show_alone("what eight parallel `sleep 2` branches add", together - alone, "s")
     many = [SQUADRON, "run", saved("many", echoes(101))]
     ours, theirs = medians(many, by_hand(101, writes=True), times=9, rest=SETTLING)
     show(
@@ -309,25 +378,25 @@ def comparing() -> None:
     measure(["git", "init", "--quiet", "compared"])
     os.chdir("compared")
     sizes = []
-    for steps in 5000, 500:
+    for steps in LARGE, USUAL:
         Path("large.yaml").write_text(text := pipeline(steps // STEPS_IN_BLOCK))
         commit_all()
         Path("large.yaml").write_text(text.replace("--tag", "-t", 1))
         sizes.append(measure([SQUADRON, "diff", "large.yaml"]))
     os.chdir("..")
-    show("diff of 5,000 steps / 500, time", *(each.seconds for each in sizes))
+    show(f"diff of {LARGE:,} steps / {USUAL}, time", *(each.seconds for each in sizes))
     show("the same, memory", sizes[0].megabytes, sizes[1].megabytes, "MB")
 
 
 def waiting() -> None:
-    measure([SQUADRON, "runs"])
+    start_server()
     gate = {"id": "ask", "gate": {"prompt": "Item ${item}?", "onReject": "fail"}}
     times = []
-    for count in 100, 1000:
+    for count in sized(100), sized(1000):
         loop = {"over": count, "maxConcurrent": 8, "steps": [gate]}
         file = saved("gates", [{"id": "each", "loop": loop}])
         times.append(measure([SQUADRON, "run", file], code=2).seconds)
-    show("1,000 waiting gates / 100", *reversed(times))
+    show(f"{count:,} waiting gates / {count // 10}", *reversed(times))
 
 
 def printing() -> None:
@@ -341,23 +410,29 @@ def printing() -> None:
 
 def looping() -> None:
     loop = {
-        "over": 1000,
+        "over": sized(1000),
         "maxConcurrent": 8,
         "steps": [{"id": "a", "run": "echo ${item}"}],
     }
     done = measure([SQUADRON, "run", saved("loop", [{"id": "each", "loop": loop}])])
-    print(f"a 1,000-item loop peaks at {done.megabytes:.0f} MB")
+    show_alone(f"the peak of a {sized(1000):,}-item loop", done.megabytes, "MB")
 
 
 def replaying() -> None:
     gate = {"id": "gate", "gate": {"prompt": "Go?", "onReject": "fail"}}
-    measure([SQUADRON, "runs"])
+    start_server()
     times = []
-    for name, steps in ("long", [*echoes(1000), gate]), ("empty", [gate]):
+    for name, steps in ("long", [*echoes(sized(1000)), gate]), ("empty", [gate]):
         first = measure([SQUADRON, "run", saved(name, steps)], code=2)
         resume = [SQUADRON, "resume", json.loads(first.stdout)["runId"]]
         time.sleep(SETTLING)
-        again = statistics.median(measure(resume, code=2).seconds for _ in range(3))
+        again = statistics.median(
+            measure(resume, code=2).seconds for _ in range(repeats(3))
+        )
+        if IS_SIDE:
+            # At this size, the difference from an empty run is less than the noise.
+            show_alone(f"a resume that replays {sized(1000)} steps", again, "s")
+            return
         times.append((again, first.seconds))
     show(
         "replaying 1,000 steps / running them",
@@ -366,33 +441,36 @@ def replaying() -> None:
 
 
 def reading_logs() -> None:
+    calls = sized(2000)
     short, long = (
         json.loads(measure([SQUADRON, "run", saved("one", echoes(1))]).stdout)["runId"]
         for _ in range(2)
     )
-    measure(on_server("long_transcript.py", long, "2000"))
+    measure(on_server("long_transcript.py", long, str(calls)))
     logs = [SQUADRON, "logs", long]
-    assert measure(logs).stdout.count("  call read_file\n") == 2000
+    assert measure(logs).stdout.count("  call read_file\n") == calls
     shows = ([SQUADRON, "runs", "show", run] for run in (long, short))
     text, as_json, base, without = medians(logs, [*logs, "--json"], *shows, times=7)
-    show("logs of 2,000 calls / runs show", text, base)
+    show(f"logs of {calls:,} calls / runs show", text, base)
     show("the same with --json", as_json, base)
     show("runs show with that transcript / without", base, without)
 
 
 def summing_costs() -> None:
     one = json.loads(measure([SQUADRON, "run", saved("one", echoes(1))]).stdout)
-    measure(on_server("many_runs.py", one["runId"], "2000"))
+    measure(on_server("many_runs.py", one["runId"], str(count := sized(2000))))
     time.sleep(SETTLING)
     costs = [SQUADRON, "costs", "--by", "step", "--json"]
-    assert json.loads(measure(costs).stdout)["runs"] > 2000
-    show("costs of 2,000 runs / runs", *medians(costs, [SQUADRON, "runs"], times=5))
+    assert json.loads(measure(costs).stdout)["runs"] > count
+    show(
+        f"costs of {count:,} runs / runs", *medians(costs, [SQUADRON, "runs"], times=5)
+    )
 
 
 def snapshots() -> None:
     """Timed in this process, as a run takes them."""
     with chdir(tempfile.mkdtemp(dir=".")):
-        files = [Path(f"d{n // 2500}/d{n // 50}/f{n}.py") for n in range(50_000)]
+        files = [Path(f"d{n // 2500}/d{n // 50}/f{n}.py") for n in range(sized(50_000))]
         for file in files:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(f"name = '{file}'\n")
@@ -403,13 +481,13 @@ def snapshots() -> None:
         commit_all()
         workspace, trees, rounds = Workspace(Path.cwd(), os.environ), set(), []
         for number in range(15):
-            for file in files[::5000]:
+            for file in files[:: sized(5000)]:
                 file.write_text(f"name = '{file}'\nround = {number}\n")
             ours = clocked(lambda: trees.add(snapshot(workspace)))
             rounds.append((*ours, *clocked(lambda: measure(["git", "status"]))))
         assert len(trees) == len(rounds)
     seconds, cpu, base, base_cpu = map(statistics.median, zip(*rounds, strict=True))
-    show("a snapshot of 50,000 files, ten changed / git status", seconds, base)
+    show(f"a snapshot of {len(files):,} files, ten changed / git status", seconds, base)
     show("the same, CPU time", cpu, base_cpu)
 
 
@@ -434,6 +512,11 @@ def beside_a_release() -> None:
         measure(["git", "init", "--quiet"])
         files = saved("many", echoes(101)), saved("one", echoes(1))
         commit_all()
+        trees = HERE.parent, Path(earlier)
+        copies = [
+            importable_copy(t, Path(tempfile.mkdtemp(dir="..")).resolve())
+            for t in trees
+        ]
         commands = [
             [
                 "env",
@@ -444,7 +527,7 @@ def beside_a_release() -> None:
                 "run",
                 file,
             ]
-            for code in (HERE.parent, earlier)
+            for code in copies
             for file in files
         ]
         measure(commands[1])
@@ -483,7 +566,7 @@ def reading_large_files() -> None:
             ),
         ):
             done = measure([*python(USE_A_TOOL), tool, json.dumps(arguments)])
-            print(f"{label} peaks at {done.megabytes:.0f} MB")
+            show_alone(f"the peak of {label}", done.megabytes, "MB")
 
 
 POLICY = """\
@@ -505,12 +588,12 @@ def growth(prepare: Callable[[int, Timer], None], usual: int) -> None:
         found.setdefault(label, []).append(done.seconds)
         return done.stdout
 
-    for size in usual, usual * 10:
+    for size in [usual] if IS_SIDE else [usual, usual * 10]:
         with chdir(tempfile.mkdtemp(dir=".")):
             measure(["git", "init", "--quiet"])
             prepare(size, timed)
-    for label, (small, large) in found.items():
-        show(label, large, small)
+    for label, times in found.items():
+        show(label, times[-1], times[0])
 
 
 def commit_all() -> None:
@@ -575,7 +658,7 @@ def of_one_run(steps: int, timed: Timer) -> None:
 
 
 def growing_runs() -> None:
-    measure([SQUADRON, "runs"])
+    start_server()
     growth(of_one_run, 100)
 
 
@@ -603,6 +686,26 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
 }
 
 
+# Those that start runs on the private server.
+ON_SERVER = {"run", "gates", "output", "loop", "replay", "logs", "costs", "stored"}
+
+
+def serve_as_side() -> None:
+    """Run each benchmark that `side_by_side.py` names on stdin."""
+    assert Path(squadron_gen.__file__).is_relative_to(os.environ["PYTHONPATH"])
+    if input() == "server":
+        measure_now([SQUADRON, "runs"])
+    tell("done")
+    while name := sys.stdin.readline().strip():
+        try:
+            with chdir(tempfile.mkdtemp(dir=".")):
+                BENCHMARKS[name]()
+        except (SystemExit, AssertionError):
+            traceback.print_exc()
+            tell("failed")
+        tell("done")
+
+
 def main() -> None:
     for folder in sysconfig.get_path("purelib"), *squadron_gen.__path__:
         compileall.compile_dir(folder, quiet=2, workers=0)
@@ -617,10 +720,13 @@ def main() -> None:
             DO_NOT_TRACK="1",
         )
         try:
-            for name in sys.argv[1:] or BENCHMARKS:
-                BENCHMARKS[name]()
+            if IS_SIDE:
+                serve_as_side()
+            else:
+                for name in sys.argv[1:] or BENCHMARKS:
+                    BENCHMARKS[name]()
         finally:
-            measure([SQUADRON, "server", "stop", "--force"])
+            measure_now([SQUADRON, "server", "stop", "--force"])
 
 
 if __name__ == "__main__":
