@@ -5,7 +5,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support.diffs import risks
+from tests.support.diffs import risks, risks_of
 
 RELEASE = """\
 name: release
@@ -280,3 +280,24 @@ def test_a_stray_comma_adds_no_folder(repo):
     repo.commit()
     repo.edit(GUARD, "")
     assert repo.sq("diff").stdout == ""
+
+
+def test_an_agents_own_permissions_override_those_beside_its_step(here):
+    step = "{id: a, permissions: read-only, spawn: {task: Go., permissions: LEVEL}}"
+    old, new = ([step.replace("LEVEL", level)] for level in ("none", "full"))
+    assert risks_of(here, old, new) == [
+        "Permissions raised: `a` goes from `none` to `full`"
+    ]
+
+
+def test_the_permissions_of_a_loops_resolve_do_not_reach_its_steps(here):
+    review = "{review: {name: r, template: code}}"
+    loop = (
+        "{loop: {max: 2, until: review.pass, accept_if: review.concerns_or_better,"
+        " resolve: {permissions: read-only}, steps: [STEPS]}}"
+    )
+    old = loop.replace("STEPS", review)
+    new = loop.replace("STEPS", "{dispatch: {name: fix, prompt: Fix it.}}, " + review)
+    assert "New agent: `fix` has the default permissions" in risks_of(
+        here, [old], [new]
+    )
