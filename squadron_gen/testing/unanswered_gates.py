@@ -7,9 +7,9 @@ from pathlib import Path
 from squadron_gen.analysis.policy import matching
 from squadron_gen.analysis.policy.files import policies_of
 from squadron_gen.analysis.policy.rules import Rule, read_policy
-from squadron_gen.analysis.sites import Site
 from squadron_gen.analysis.step_paths import find_step_path, path_of
 from squadron_gen.compiler import model
+from squadron_gen.compiler.sites import Site
 from squadron_gen.project.programs import Invalid
 from squadron_gen.runtime.task.agent import Question
 from squadron_gen.runtime.task.context import Action
