@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 from squadron_gen.agents.protocol import Attachment
 from squadron_gen.common.choices import choice
 from squadron_gen.common.comparisons import literal, number
+from squadron_gen.common.phases import Phase
 from squadron_gen.common.values import ABSENT, as_text, dig
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
@@ -46,6 +47,7 @@ __all__ = [
     "Json",
     "McpServer",
     "Outcome",
+    "Phase",
     "PipelineFailed",
     "Result",
     "Retry",

@@ -72,6 +72,7 @@ from squadron_gen.runtime.steps.parallel import (
 )
 from squadron_gen.runtime.steps.pipeline import (
     LazyPipeline,
+    RepositoryUse,
     Settings,
     configure,
     limit,
@@ -112,11 +113,12 @@ class CoreRun(ABC, Generic[R]):
         masked: Sequence[str] = (),
         files: Sequence[str] = (),
         hosting: Hosting | None = None,
+        git: RepositoryUse | None = None,
         **settings: Unpack[Settings],
     ) -> None:
         self._name, self._budget, self._masked = name, budget, tuple(masked)
         self._settings, self._hosting = settings, hosting or Hosting()
-        self._files = files
+        self._files, self._git = files, git
         self._caller: Options = {}
         self._stack = ExitStack()
 
@@ -157,6 +159,8 @@ class CoreRun(ABC, Generic[R]):
         try:
             _require_sandbox(session)
             session.checkout.open(self._scope.place)
+            if self._git:
+                mark_repository(self._scope, self._git)
         except (StepFailed, UserError) as error:
             self.__exit__(type(error), error, error.__traceback__)
             raise
@@ -220,6 +224,7 @@ class CoreRun(ABC, Generic[R]):
         self,
         *,
         budget: Budget | None = None,
+        git: RepositoryUse | None = None,
         **settings: Unpack[Settings],
     ) -> None:
         """Apply a sub-pipeline's own top-level keys."""
@@ -228,6 +233,8 @@ class CoreRun(ABC, Generic[R]):
         if budget:
             limit(self._scope, budget)
         configure(self._scope, settings, self._caller)
+        if git:
+            mark_repository(self._scope, git)
 
     def on_exit(
         self,
@@ -626,7 +633,8 @@ class Run(CoreRun["Run"]):
         self, *, commits: bool = False, enters_branch: bool = False
     ) -> None:
         """Note where reviews measure changes from, and warn of a tree that is dirty."""
-        mark_repository(self._scope, commits=commits, enters_branch=enters_branch)
+        use: RepositoryUse = "commit" if commits else "review"
+        mark_repository(self._scope, "enter-branch" if enters_branch else use)
 
     def checkpoint(
         self, step_id: str, reason: str = "", *, when: str = "always"

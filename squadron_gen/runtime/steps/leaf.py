@@ -28,6 +28,7 @@ from squadron_gen.runtime.journal.records import (
 )
 from squadron_gen.runtime.session.host import Leaf
 from squadron_gen.runtime.session.missing import take_missing
+from squadron_gen.runtime.session.reading import read_arguments, reading_again
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.gate import (
     await_decision,
@@ -121,14 +122,16 @@ class LeafCall:
         self.session = scope.session
         self.journal = scope.session.journal
         self.name, self.task = name, task
-        self.arguments = arguments
         self.rerun, self.budget = rerun, budget
-        self._missing = take_missing()
         probe = TaskContext(
             "", scope.place, self.session.link, notes=scope.sequence.notes
         )
         self.session.host.sees(probe)
-        self.action: Action = action_of(task.fn, probe, arguments)
+        self.action, self.arguments = read_arguments(
+            lambda: action_of(task.fn, probe, arguments), arguments
+        )
+        # After the probe, since a task's own code reads the results that it is given.
+        self._missing = take_missing()
         # One of a step's several actions is named after both.
         self.step_id: str = name.removesuffix(f" {self.action.kind}")
         turns = (
@@ -145,6 +148,7 @@ class LeafCall:
         record = self.journal.get(Records.STEP, self.scope.next_address(self.name))
         return bool(record and record["fingerprint"] == self.digest)
 
+    @reading_again()
     def run(self, address: str) -> Result:
         """A step's whole life. Raises StepFailed, or Waiting if it needs a person.
 

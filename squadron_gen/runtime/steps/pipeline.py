@@ -31,6 +31,9 @@ from squadron_gen.runtime.values.result import COMPLETED, Result
 # The declared type that each annotation of a generated function stands for.
 _TYPES = {written.partition("[")[0]: kind for kind, written in ANNOTATIONS.items()}
 
+# The most that a pipeline does with its repository. Each includes those before it.
+RepositoryUse = Literal["review", "commit", "enter-branch"]
+
 
 class Settings(TypedDict, total=False):
     """A pipeline's top-level keys."""
@@ -164,7 +167,9 @@ def _checked(
     return checked
 
 
-def mark_repository(scope: Scope, *, commits: bool, enters_branch: bool) -> None:
+def mark_repository(scope: Scope, use: RepositoryUse) -> None:
+    """Note where reviews measure changes from, and warn of a tree that is dirty."""
+    commits, enters_branch = use != "review", use == "enter-branch"
     session = scope.session
     if not session.reads_repository:
         return

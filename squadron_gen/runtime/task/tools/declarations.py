@@ -9,7 +9,7 @@ from squadron_gen.runtime.task.shell import Integer, Shell
 
 
 class Argument(TypedDict, total=False):
-    type: Literal["string", "number", "boolean", "object"]
+    type: Literal["string", "number", "integer", "boolean", "object"]
     description: str
     required: bool
     default: Json
