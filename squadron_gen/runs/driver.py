@@ -17,10 +17,10 @@ from squadron_gen.runs.answers import AnswerRecorder, Ask
 from squadron_gen.runs.edited_pipelines import check_edits, source_hash
 from squadron_gen.runs.engine import run_once
 from squadron_gen.runs.lookup import RunHandle
-from squadron_gen.runs.planner import Planner
+from squadron_gen.runs.planner import local_planner
 from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime.hosting.flow_runs import TAG, is_cancelled
-from squadron_gen.runtime.hosting.host import PrefectHost
+from squadron_gen.runtime.hosting.sessions import begin_pass
 from squadron_gen.runtime.journal.drivers import (
     Busy,
     DriverClaim,
@@ -32,7 +32,7 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.session.outcome import Outcome, last_ending
-from squadron_gen.runtime.session.replay import Plan
+from squadron_gen.runtime.session.replay import Plan, Planner
 from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.server.connection import Connection
@@ -80,14 +80,12 @@ class Driver:
 
     @cached_property
     def planner(self) -> Planner:
-        call, version = self.runnable.invocation, self.runnable.version
-        return Planner(
+        return local_planner(
             str(self.run.id),
-            call,
-            version,
+            self.runnable.invocation,
             self.reporter,
-            self.accept_changes,
-            self.flagged,
+            accept_changes=self.accept_changes,
+            flagged=self.flagged,
         )
 
     def _refuse_if_cancelled(self) -> None:
@@ -151,15 +149,15 @@ class Driver:
 
     def _drive(self, claim: DriverClaim, plan: Plan | None) -> Outcome:
         run, runnable = self.run, self.runnable
-        if plan:
-            plan.commit(run.journal)
-            self.planner.flagged = False
-        if run.flow_run.state_type == StateType.COMPLETED:
-            self._reopen()
-        host = PrefectHost(
-            run.client, run.id, claim, runnable.parameters, self.reporter
-        )
-        host.begin(runnable.version, plan)
+
+        def set_up() -> None:
+            if plan:
+                self.planner.flagged = False
+            if run.flow_run.state_type == StateType.COMPLETED:
+                self._reopen()
+
+        call = runnable.invocation
+        host = begin_pass(run.client, run.id, claim, call, plan, set_up, self.reporter)
         try:
             outcome = run_once(host, runnable, run.flow_run, self.connection.keep_up)
         except PrefectUnavailable as error:

@@ -13,9 +13,10 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.session.host import (
+from squadron_gen.runtime.session.mode import (
     DryRunValues,
     Leaf,
+    Mode,
     Values,
     default_approval,
     with_retries,
@@ -33,33 +34,34 @@ def dry_run(program: Program, launch: Launch, reporter: Reporter) -> Outcome:
     dry_values = DryRunValues(
         partial(_preview_child, program), [ABSENT], Verdict.PASS, made_up="all"
     )
-    return Session(
-        str(uuid.uuid4()),
-        Journal(),
-        launch,
-        program.bind(launch.args),
-        reporter,
+    mode = Mode(
+        name="dry-run",
+        reporter=reporter,
         performer=with_retries(partial(_preview, program)),
         approver=default_approval,
         dry_values=dry_values,
         # Every field of a step that did not run is missing.
         warn=lambda _: None,
-        mode="dry-run",
-    ).play(program.entry.fn)
+    )
+    parameters = program.bind(launch.args)
+    session = Session(str(uuid.uuid4()), Journal(), launch, parameters, mode)
+    return session.play(program.entry.fn)
 
 
 def _preview(
     program: Program, task: Leaf, context: TaskContext, values: Values
 ) -> Result:
     # A dry run shows no secret, so it needs none.
-    context.secret_values = dict.fromkeys(context.place.secrets, MASK)
+    context.secret_values = dict.fromkeys(context.step_env.secrets, MASK)
     action = action_of(task.fn, context, values, reveal=True)
     if action.kind is ActionKind.SOURCE:
         # It only reads, and shows which slices the run would work on.
         with suppress(UserError):
             return action.perform(context)
     preview = context.mask(action.preview(program.module.commands))
-    if budgets := {c.address: str(c.budget) for c in context.place.caps if c.address}:
+    if budgets := {
+        c.address: str(c.budget) for c in context.step_env.caps if c.address
+    }:
         preview["budgets"] = budgets
     passed = {"verdict": "PASS"} if action.kind.has(Trait.JUDGES) else {}
     return Result(COMPLETED, {**preview, **passed, "dryRun": True}, notes=passed)

@@ -11,7 +11,7 @@ from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Addressed, Kind, Records
-from squadron_gen.runtime.session.host import Changed
+from squadron_gen.runtime.session.mode import Changed
 from squadron_gen.runtime.session.replay import Invocation, Replay, failure_to_redo
 from squadron_gen.runtime.values import addresses
 from squadron_gen.server.connection import Connection
@@ -61,7 +61,8 @@ def reusable_work(
     kept = [
         record
         for key, record in old.current(Records.STEP, Records.CONTAINER).items()
-        if key not in replay.session.backlog.unmet and record["address"] not in entered
+        if key not in replay.session.pending.remaining
+        and record["address"] not in entered
     ]
     asked = {
         s[:-1]

@@ -42,7 +42,7 @@ from squadron_gen.runtime.hosting.sessions import open_session
 from squadron_gen.runtime.hosting.settings import Hosting, with_hosting
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.session.host import Leaf
+from squadron_gen.runtime.session.mode import Leaf
 from squadron_gen.runtime.session.outcome import Outcome, usage_by_step
 from squadron_gen.runtime.session.reading import hand_out, reading_in
 from squadron_gen.runtime.session.scope import Scope
@@ -86,9 +86,9 @@ from squadron_gen.runtime.task.masking import argument_secrets, stored_variable
 from squadron_gen.runtime.task.step import Step
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
+from squadron_gen.runtime.values.environment import Notes, StepEnvironment
 from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Field, Gate
-from squadron_gen.runtime.values.place import Notes, Place
 from squadron_gen.runtime.values.result import COMPLETED, NOT_RUN, SKIPPED, Result
 
 P = ParamSpec("P")
@@ -126,11 +126,13 @@ class CoreRun(ABC, Generic[R]):
         session = self._stack.enter_context(open_session(self._name, self._hosting))
         session.run_files.others = self._files
         launch, first = session.launch, session.journal.get(Records.RUN, 1)
-        place = Place(launch.cwd, model_override=launch.model, masked=self._masked)
-        place = with_hosting(
-            place.capped("", self._budget), self._hosting, session.journal
+        step_env = StepEnvironment(
+            launch.cwd, model_override=launch.model, masked=self._masked
         )
-        self._open_scope = Scope(session, "", place)
+        step_env = with_hosting(
+            step_env.capped("", self._budget), self._hosting, session.journal
+        )
+        self._open_scope = Scope(session, "", step_env)
         self._stack.enter_context(reading_in(self._scope))
         self._scope.sequence.notes = Notes(
             pipeline=launch.pipeline,
@@ -149,16 +151,16 @@ class CoreRun(ABC, Generic[R]):
             n for n, value in session.parameters.items() if value is None
         ]
         self._caller = {"cwd": ""} if launch.cwd_is_given else {}
-        if session.env:
+        if session.mode.env:
             # Beneath too, since the pipeline's own variables may read these.
-            layers = (*self._scope.place.layers, session.env, session.env)
-            self._scope.place = replace(self._scope.place, layers=layers)
-            self._caller["env"] = session.env
+            layers = (*self._scope.step_env.layers, session.mode.env, session.mode.env)
+            self._scope.step_env = replace(self._scope.step_env, layers=layers)
+            self._caller["env"] = session.mode.env
         self.configure(**self._settings)
         session.events.run_begins()
         try:
             _require_sandbox(session)
-            session.checkout.open(self._scope.place)
+            session.checkout.open(self._scope.step_env)
             if self._git:
                 mark_repository(self._scope, self._git)
         except (StepFailed, UserError) as error:
@@ -209,7 +211,7 @@ class CoreRun(ABC, Generic[R]):
                 session.outcome.stopped_after = session.stopped_after
             session.checkout.close(session.outcome.status)
             try:
-                session.host.conclude(session.outcome)
+                session.mode.host.conclude(session.outcome)
             finally:
                 ended = session.outcome
                 session.events.run_ends(ended.status, ended.error, duration)
@@ -218,7 +220,7 @@ class CoreRun(ABC, Generic[R]):
     def outcome(self) -> Outcome:
         """What the run came to, once the `with` has ended."""
         assert self._scope.session.outcome, "the run has not ended"
-        return self._scope.session.host.flow_result(self._scope.session.outcome)
+        return self._scope.session.mode.host.flow_result(self._scope.session.outcome)
 
     def configure(
         self,
@@ -256,7 +258,7 @@ class CoreRun(ABC, Generic[R]):
     @property
     def url(self) -> str:
         """That of the run's page in Prefect, or empty."""
-        return as_text(self._first_read("url", self._scope.session.host.url))
+        return as_text(self._first_read("url", self._scope.session.mode.host.url))
 
     @property
     def cost_usd(self) -> Json:
@@ -278,7 +280,7 @@ class CoreRun(ABC, Generic[R]):
 
     @property
     def _ended(self) -> tuple[str, str | None]:
-        if not (ended := self._scope.place.ended):
+        if not (ended := self._scope.step_env.ended):
             raise TypeError("only the body of `on_exit` knows how the pipeline ended")
         return ended
 
@@ -296,16 +298,16 @@ class CoreRun(ABC, Generic[R]):
 
     def env(self, name: str) -> Json:
         """A variable, as it was when this run first read it outside a task."""
-        place, journal = self._scope.place, self._scope.session.journal
+        step_env, journal = self._scope.step_env, self._scope.session.journal
 
         def of_process(name: str) -> Json:
-            if name in place.secrets or name in place.masked:
+            if name in step_env.secrets or name in step_env.masked:
                 return MASK
             stored = stored_variable(name, self._scope.session.launch.mask_tag)
             value = choices.variable(journal, name, stored)
             return ABSENT if value is None else value
 
-        return place.variable(name, of_process)
+        return step_env.variable(name, of_process)
 
     def given(self, name: str, value: Json) -> Json:
         """An optional parameter's value: ABSENT, not None, if it was left out."""
@@ -620,7 +622,7 @@ class Run(CoreRun["Run"]):
 
     @property
     def project(self) -> str:
-        return self._scope.place.folder().resolve().name
+        return self._scope.step_env.folder().resolve().name
 
     def check_choice(self, field: str, value: Json, only: Sequence[Json] = ()) -> None:
         """Fail at once if a param's value will not do for the field that it fills."""
@@ -847,7 +849,7 @@ def _left_open(root: Scope) -> list[Problem]:
 
 def _require_sandbox(session: Session) -> None:
     """A worker or a Python caller has only the module to tell that it needs one."""
-    version = session.version if isinstance(session.host, PrefectHost) else None
+    version = session.version if isinstance(session.mode.host, PrefectHost) else None
     if version and version.facts.uses_sandbox:
         # Imported here, so that other pipelines do not pay for the agents.
         from squadron_gen.agents.tools.sandbox import sandbox_fault

@@ -28,9 +28,10 @@ from squadron_gen.runtime.approvals.gate import Refused, check_approver
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import TimedDecision, approved_in
-from squadron_gen.runtime.session.host import (
+from squadron_gen.runtime.session.mode import (
     DryRunValues,
     Leaf,
+    Mode,
     Values,
     call_task,
     default_approval,
@@ -81,24 +82,22 @@ class CaseRunner:
         )
         self.program, self.case = program, case
         self.warnings: list[str] = []
-        self.session = Session(
-            run_id or str(uuid.uuid4()),
-            Journal(),
-            launch,
-            program.bind(case.args),
-            reporter,
+        mode = Mode(
+            name="test",
+            reporter=reporter or Reporter(),
             performer=with_retries(self._attempt),
             approver=self.decision,
             dry_values=DryRunValues(
                 made_up="mocks" if case.mode == "sandbox" else None
             ),
             warn=self.warnings.append,
-            mode="test",
             # Real commands may wait for one another; mocks are better taken in order.
             concurrent=case.mode == "integration",
             reads_repository=False,
             env=case.env,
         )
+        run_id, parameters = run_id or str(uuid.uuid4()), program.bind(case.args)
+        self.session = Session(run_id, Journal(), launch, parameters, mode)
         self.rows = self.session.rows
         # Why real steps were kept from running. Any of these fails the test.
         self.refusals: list[str] = []
@@ -241,7 +240,7 @@ class CaseRunner:
             brief = action.brief
             task = action.task if isinstance(action, Dispatch) else ""
             prepared = prepare_dispatch(
-                Workspace(context.place.folder(), {}),
+                Workspace(context.step_env.folder(), {}),
                 prompt=task or _FROM_DOCUMENTS,
                 feedback=brief.feedback,
                 instructions=brief.instructions,
@@ -256,11 +255,11 @@ class CaseRunner:
         return {key: str(text) for key, text in shown.items()}
 
     def _secrets(self, context: TaskContext) -> dict[str, str]:
-        names = context.place.secrets
+        names = context.step_env.secrets
         if self.case.mode == "sandbox":
             return {name: f"example-secret-{name}" for name in names}
         # A Secret block would need a Prefect server, so the environment stands in.
-        return load_secrets(replace(context.place, secrets=dict.fromkeys(names)))
+        return load_secrets(replace(context.step_env, secrets=dict.fromkeys(names)))
 
     def decision(self, gate: Gate) -> TimedDecision | None:
         step = gate.address.partition("!")[0]

@@ -93,7 +93,7 @@ class _Runner(CaseRunner):
         return action.kind.has(Trait.CALLS_MODEL) or super().is_real(action)
 
     def before_real(self, action: Action, context: TaskContext) -> None:
-        folder = context.place.folder(getattr(action, "cwd", None))
+        folder = context.step_env.folder(getattr(action, "cwd", None))
         if not (
             action.kind.has(Trait.PURE) or folder.resolve().is_relative_to(self._root)
         ):
@@ -104,11 +104,11 @@ class _Runner(CaseRunner):
                 raise UserError(_SPENT)
             tokens = math.ceil(self._left * _TOKENS_PER_USD)
             left = Budget(usd=self._left, unpriced_tokens=tokens)
-            context.place = context.place.capped("", left)
+            context.step_env = context.step_env.capped("", left)
 
     def decision(self, gate: Gate) -> TimedDecision | None:
         """More money is refused, and so is a tool call that the test has no answer for."""
-        if not addresses.is_aside(gate.address):
+        if not addresses.is_sub_address(gate.address):
             return super().decision(gate)
         step, _, label = gate.address.partition("!")
         mock = None if label.startswith("budget") else self.next_mock(GATES, step)
@@ -144,10 +144,10 @@ def _copy_of_project() -> Iterator[tuple[Path, Path]]:
             git.git(
                 here, "clone", "--mirror", "--shared", "--", top, str(copy / ".git")
             )
-            aside = Workspace(copy, os.environ)
-            git.git(aside, "config", "core.bare", "false")
-            git.git(aside, "config", "--remove-section", "remote.origin")
-            git.git(aside, "reset", "--quiet")
+            sub_address = Workspace(copy, os.environ)
+            git.git(sub_address, "config", "core.bare", "false")
+            git.git(sub_address, "config", "--remove-section", "remote.origin")
+            git.git(sub_address, "reset", "--quiet")
         # An agent's key may be in `.env`, which git is told to ignore.
         for path in {*files_under(root), *here.folder.glob(".env")} - {root / ".git"}:
             (target := copy / path.relative_to(root)).parent.mkdir(

@@ -135,7 +135,7 @@ def _review(
 ) -> Result:
     if isinstance(action, ReviewAction):
         floors = review_template(
-            context.place.folder(action.cwd), action.template
+            context.step_env.folder(action.cwd), action.template
         ).thresholds
         floors = floors and with_floors(floors, action.judge or {})
         review = Review(

@@ -99,12 +99,12 @@ class RecordedRunner(CaseRunner):
         return result
 
     def _inputs(self, action: Action, context: TaskContext) -> Json:
-        place = context.place
-        inputs: list[Json] = [place.cwd, place.environment({})]
+        step_env = context.step_env
+        inputs: list[Json] = [step_env.cwd, step_env.environment({})]
         if action.kind.has(Trait.CALLS_MODEL):
             usual = get_setting("model.default", self._folder, user_settings=False)
             has_own = getattr(action, "model", None)
-            inputs += [place.agent, has_own or place.model or usual]
+            inputs += [step_env.agent, has_own or step_env.model or usual]
         if isinstance(action, ReviewAction):
             template = review_template(self._folder, action.template)
             inputs += [template.system_prompt, template.prompt_template, template.model]
@@ -129,7 +129,7 @@ class RecordedRunner(CaseRunner):
         return {
             self.recorded(address): str(row.result.status)
             for address, row in self.rows.items()
-            if row.result.status and not addresses.is_aside(address)
+            if row.result.status and not addresses.is_sub_address(address)
         }
 
 

@@ -89,15 +89,15 @@ def _review(
     from squadron_gen.runtime.task.context import RunChannel, TaskContext
     from squadron_gen.runtime.task.step import Step
     from squadron_gen.runtime.values.control_flow import StepFailed
-    from squadron_gen.runtime.values.place import Notes, Place
+    from squadron_gen.runtime.values.environment import Notes, StepEnvironment
 
     progress = Progress(verbose=verbose)
     link, notes = RunChannel(reporter=progress), Notes(step="review")
     folder = project_folder(
         Path.cwd(), lambda at: check_review(Workspace(at, os.environ), template, inputs)
     )
-    place = Place(announce_folder(folder, os.getcwd()))
-    context = TaskContext(template, place, link, notes=notes)
+    step_env = StepEnvironment(announce_folder(folder, os.getcwd()))
+    context = TaskContext(template, step_env, link, notes=notes)
     try:
         with progress:
             return Step(context).review(template, inputs=inputs, model=model)

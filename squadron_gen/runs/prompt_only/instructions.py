@@ -90,14 +90,16 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
             )
             if action.schema is not None:
                 text += f"\n\nAnswer in JSON that fits:\n{json.dumps(action.schema)}"
-            text += _LIMITS[action.permissions or context.place.permissions or "edit"]
+            text += _LIMITS[
+                action.permissions or context.step_env.permissions or "edit"
+            ]
             # Only an agent that we call can give later steps a reply to read.
             is_ours = action.kind is ActionKind.SPAWN or action.schema is not None
             is_ours |= isinstance(action, Revision) and action.finishes_itself
             # Nor could a caller be held to any of these.
             is_ours |= bool(action.system or action.max_turns or action.tools)
             is_ours |= action.granted(context) == "sandboxed"
-            is_ours |= bool(context.place.writes_with(action.writes, None))
+            is_ours |= bool(context.step_env.writes_with(action.writes, None))
             if is_ours:
                 return Instruction("dispatch", text, _PERFORM.format(run_id))
             return _with_model(
@@ -157,18 +159,18 @@ def of_action(action: Action, context: TaskContext, run_id: str) -> Instruction:
 
 
 def _alias(model: str | None, context: TaskContext) -> str:
-    place = context.place
-    usual = place.model or as_text(get_setting("model.default", place.folder()))
-    return place.model_override or model or usual
+    step_env = context.step_env
+    usual = step_env.model or as_text(get_setting("model.default", step_env.folder()))
+    return step_env.model_override or model or usual
 
 
 def _with_model(
     instruction: Instruction, model: str | None, context: TaskContext, run_id: str
 ) -> Instruction:
     """The caller switches to a Claude model. For any other, a command does the work."""
-    folder, command = context.place.folder(), _PERFORM.format(run_id)
+    folder, command = context.step_env.folder(), _PERFORM.format(run_id)
     # What a caller spends cannot be counted against the budget of a step.
-    if any(cap.address for cap in context.place.caps):
+    if any(cap.address for cap in context.step_env.caps):
         return replace(instruction, command=command)
     if not (alias := _alias(model, context)):
         return instruction

@@ -25,9 +25,14 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import (
     TimedDecision,
 )
-from squadron_gen.runtime.session.host import (
-    Host,
+from squadron_gen.runtime.session.announcements import (
+    Announcement,
+    CheckpointReached,
+    Objected,
+)
+from squadron_gen.runtime.session.mode import (
     Leaf,
+    Mode,
     Values,
     call_task,
     recorded_decision,
@@ -59,7 +64,7 @@ class ActionHandler(Protocol):
         """What becomes of one action of the step. `perform` would carry it out."""
 
 
-class NextStep(Host):
+class NextStep:
     """For one pass: `describe`, `call_model` or `finish`."""
 
     def __init__(
@@ -142,12 +147,14 @@ class NextStep(Host):
             self._journal if counts else self._journal.copy(),
             launch,
             self._program.bind(launch.args),
-            self._reporter,
-            performer=with_retries(partial(self._attempt, handle)),
-            approver=partial(self._decision, answer),
-            host=self,
-            warn=self._warn,
-            checks_actions=counts,
+            Mode(
+                reporter=self._reporter,
+                performer=with_retries(partial(self._attempt, handle)),
+                approver=partial(self._decision, answer),
+                listeners=[self._hear],
+                warn=self._warn,
+                checks_actions=counts,
+            ),
         )
         try:
             return self.session.play(self._program.entry.fn)
@@ -178,7 +185,7 @@ class NextStep(Host):
         return handle(action, context, perform)
 
     def _decision(self, answer: AnswerCheckpoint, gate: Gate) -> TimedDecision | None:
-        if addresses.is_aside(gate.address):
+        if addresses.is_sub_address(gate.address):
             raise UserError(f"only a full run can ask this: {gate.prompt}")
         journal = self.session.journal
         is_asked = not recorded_decision(journal, gate) and self._claim(gate.address)
@@ -190,12 +197,13 @@ class NextStep(Host):
         if not self.address:
             self.session.report_warning(message)
 
-    def meets_checkpoint(self, address: str, trigger: str) -> None:
-        if self._describing and self.address == self._step_of(address):
-            self.instructions.append(instructions.of_checkpoint(trigger))
-
-    def objected(self, error: str) -> None:
-        raise UserError(error)
+    def _hear(self, announcement: Announcement) -> None:
+        match announcement:
+            case CheckpointReached(address, trigger) if self._describing:
+                if self.address == self._step_of(address):
+                    self.instructions.append(instructions.of_checkpoint(trigger))
+            case Objected(error=error):
+                raise UserError(error)
 
     def _performed(self, context: TaskContext) -> Result | None:
         return choices.early_result(self.session.journal, context.address)

@@ -15,7 +15,7 @@ from squadron_gen.runtime.approvals.module_syntax import (
     literal,
     statements_of,
 )
-from squadron_gen.runtime.values.place import WRITING
+from squadron_gen.runtime.values.environment import WRITING
 
 _COMMANDS = ("shell", "poll")
 

@@ -68,7 +68,7 @@ def standing_rejections(journal: Journal) -> list[Rejection]:
     answered = [
         Rejection(gate, decision)
         for gate, decision in journal.pairs(Records.GATE, Records.DECISION)
-        if not addresses.is_aside(gate["address"])
+        if not addresses.is_sub_address(gate["address"])
     ]
     last = {addresses.without_counts(each.address): each for each in answered}
     return [each for each in last.values() if not each.decision["approved"]]
@@ -98,15 +98,15 @@ def went_on_after(journal: Journal, launch: Launch, gate_address: str) -> bool:
 class Rejections:
     """The rejections that bind one pass, as it goes."""
 
-    def __init__(self, journal: Journal, backlog: PendingRecords) -> None:
-        self._journal, self._backlog = journal, backlog
+    def __init__(self, journal: Journal, pending: PendingRecords) -> None:
+        self._journal, self._pending = journal, pending
         standing = standing_rejections(journal)
         self._binding = {addresses.without_counts(r.address): r for r in standing}
         # Work before these is being redone, and may turn out otherwise.
         self._ahead = {
             key: each
             for each in standing
-            if (key := journal.key("gate", each.address)) in backlog.provisional
+            if (key := journal.key("gate", each.address)) in pending.provisional
         }
         self._unedited: set[str] = set()
         self._lock = threading.Lock()
@@ -146,7 +146,7 @@ class Rejections:
         """Raise if the step that has just ended is or holds a gate that it left out."""
         for key, each in self._ahead.items():
             is_inside = f"{each.address}/".startswith((f"{address}/", f"{address}@"))
-            if is_inside and key in self._backlog.unmet:
+            if is_inside and key in self._pending.remaining:
                 raise RejectionStands(each, "the run would now go around that gate")
 
 

@@ -111,7 +111,7 @@ class Version:
             else {"module": self.module}
         )
         about = {"code": self._code, "files": self._hashes, **text}
-        address = addresses.aside("", name)
+        address = addresses.sub_address("", name)
         journal.put(Records.VERSION, address, guards=self.facts.guards.digest, **about)
         return name
 
@@ -143,7 +143,9 @@ def version_that_asked(journal: Journal, gate: GateRecord) -> VersionRecord | No
 
 
 def stored_version(journal: Journal, name: str | None) -> VersionRecord | None:
-    return journal.get(Records.VERSION, addresses.aside("", name)) if name else None
+    return (
+        journal.get(Records.VERSION, addresses.sub_address("", name)) if name else None
+    )
 
 
 def outdated_gates(

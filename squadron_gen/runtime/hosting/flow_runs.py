@@ -21,6 +21,11 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.journal.records import usage_from_json
+from squadron_gen.runtime.session.announcements import (
+    Announcement,
+    TaskReturned,
+    WorkBegan,
+)
 from squadron_gen.runtime.session.outcome import Spend
 from squadron_gen.runtime.session.replay import Invocation
 from squadron_gen.runtime.task.output import storable
@@ -129,13 +134,20 @@ class ProgressLabels:
         self._sent: object = None
         self._running: list[str] = []
 
+    def hear(self, announcement: Announcement) -> None:
+        match announcement:
+            case WorkBegan(address, is_task=True):
+                self.at(address)
+            case TaskReturned(address):
+                self._ended(address)
+
     def at(self, address: str) -> None:
         self._running.append(address)
         self._step = storable(shorten(address, 200))
         if time.monotonic() - self._sent_at > _PAUSE_SECONDS:
             self.send()
 
-    def ended(self, address: str) -> None:
+    def _ended(self, address: str) -> None:
         """Beside other steps, the run is at the latest of those that go on."""
         with suppress(ValueError, IndexError):
             self._running.remove(address)

@@ -18,7 +18,12 @@ from prefect.utilities.annotations import quote
 from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.session.host import TaskRun
+from squadron_gen.runtime.session.announcements import (
+    Announcement,
+    Shown,
+    TaskReached,
+    TaskRun,
+)
 from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.values.result import shorten
 
@@ -33,7 +38,16 @@ class Graph:
         self._names: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def place(self, task_run: TaskRun, step_id: str, task_name: str = "") -> None:
+    def hear(self, announcement: Announcement) -> None:
+        match announcement:
+            case TaskReached(_, step_id, task_run, task_name):
+                self._add(task_run, step_id, task_name)
+            case Shown(address, step_id, task_run, outcome, value, is_new):
+                self._add(task_run, step_id)
+                if is_new:
+                    self._show(address, step_id, outcome, value)
+
+    def _add(self, task_run: TaskRun, step_id: str, task_name: str = "") -> None:
         """Replayed steps are placed too, so that a later pass takes no name twice."""
         name = task_name if task_name and _POSITION.fullmatch(step_id) else step_id
         name += task_run.suffix
@@ -54,7 +68,7 @@ class Graph:
         """For a step that is no task. A gate keeps it from one pass to the next."""
         return uuid5(self._run_id, address)
 
-    def show(self, address: str, step_id: str, outcome: str, value: Json) -> None:
+    def _show(self, address: str, step_id: str, outcome: str, value: Json) -> None:
         """Prefect hears of a task run through events, so this makes no request."""
         named = _outcome.with_options(name=step_id, task_run_name=self.name(address))
         text = shorten(as_text(without_references(value)), 2000)

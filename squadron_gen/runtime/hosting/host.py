@@ -65,10 +65,14 @@ from squadron_gen.runtime.journal.prefect_blocks import open_storage
 from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
-from squadron_gen.runtime.session.host import (
+from squadron_gen.runtime.session.announcements import (
+    Announcement,
+)
+from squadron_gen.runtime.session.mode import (
+    Clock,
     Host,
     Leaf,
-    TaskRun,
+    Mode,
     Values,
     recorded_decision,
 )
@@ -140,7 +144,9 @@ _TRACES = start_exporting()
 _LONGEST_SLEEP = 300
 
 
-class PrefectHost(Host):
+class PrefectHost(Host, Clock):
+    """`begin_pass` makes one."""
+
     keeps_time = True
 
     def __init__(
@@ -154,22 +160,24 @@ class PrefectHost(Host):
     ) -> None:
         self._client, self._id, self._driver = client, run_id, driver
         self._journal, self._deployed = driver.journal, deployed
-        self.session = session = Session(
-            str(run_id),
-            self._journal,
-            Launch.read(self._journal),
-            parameters,
-            reporter,
+        self._graph = Graph(run_id, self._journal)
+        mode = Mode(
+            name="run",
+            performer=self._submit,
             approver=self._verified_decision,
             host=self,
-            mode="run",
+            clock=self,
+            reporter=reporter or Reporter(),
+            listeners=(self._graph.hear, self._tell_labels),
             concurrent=True,
             checks_actions=True,
         )
+        launch = deployed.launch if deployed else Launch.read(self._journal)
+        session = Session(str(run_id), self._journal, launch, parameters, mode)
+        self.session = session
         self._initiator = session.launch.initiator
         self._refusals = forms.take_form_answers(self._journal, self._initiator)
         self._unchecked: set[str] = set()
-        self._graph = Graph(run_id, self._journal)
         # Set once the flow's body has ended, though a task may still be winding down.
         self.concluded = threading.Event()
         self._progress = (
@@ -226,8 +234,15 @@ class PrefectHost(Host):
             session.warn('spans are not exported: the "otel" extra is not installed')
         with ExitStack() as stack:
             stack.enter_context(events.listening(self._notices.forward))
-            session.performer = TaskSubmitter(session, self._client, self._graph, stack)
+            self._submitter = TaskSubmitter(session, self._client, self._graph, stack)
             yield
+
+    def _submit(self, task: Leaf, context: TaskContext, values: Values) -> Result:
+        return self._submitter(task, context, values)
+
+    def _tell_labels(self, announcement: Announcement) -> None:
+        if self._progress:
+            self._progress.hear(announcement)
 
     def _verified_decision(self, gate: Gate) -> TimedDecision | None:
         if gate.id not in self._unchecked and (
@@ -249,19 +264,11 @@ class PrefectHost(Host):
             return bool(other.state and not other.state.is_final())
         return False
 
-    def sees(self, context: TaskContext) -> None:
+    def watch(self, context: TaskContext) -> None:
         if sync := self._deployed and self._deployed.sync:
             sync.watch(context)
 
-    def starts(self, address: str) -> None:
-        if self._progress:
-            self._progress.at(address)
-
-    def has_run(
-        self, address: str, kind: ActionKind, result: Result
-    ) -> dict[str, Json]:
-        if self._progress:
-            self._progress.ended(address)
+    def save_step(self, kind: ActionKind, result: Result) -> dict[str, Json]:
         if not (sync := self._deployed and self._deployed.sync):
             return {}
         may_write = kind.has(Trait.WRITES | Trait.COMMAND)
@@ -277,20 +284,8 @@ class PrefectHost(Host):
                 )
             return {}
 
-    def name_task_run(self, task_run: TaskRun, task: Leaf) -> None:
-        self._graph.place(task_run, self.session.rows[task_run.address].id, task.name)
-
-    def show(
-        self, task_run: TaskRun, outcome: str, value: Json, *, is_new: bool
-    ) -> frozenset[str]:
-        address = task_run.address
-        # The runtime's own gates, such as the budget's, are no steps.
-        if not (row := self.session.rows.get(address)):
-            return task_run.upstream
-        self._graph.place(task_run, row.id)
-        if is_new:
-            self._graph.show(address, row.id, outcome, value)
-        return frozenset([str(self._graph.id_of(address))])
+    def task_run_id(self, address: str) -> str:
+        return str(self._graph.id_of(address))
 
     def wait(self, seconds: float) -> None:
         self.session.link.stop.wait(seconds)

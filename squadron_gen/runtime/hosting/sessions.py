@@ -1,4 +1,4 @@
-"""Open the session of a flow, whether the command line, Python or a worker called it."""
+"""Begin a pass, whether the command line, Python or a worker has called the flow."""
 
 import inspect
 import os
@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -28,7 +27,7 @@ from squadron_gen.runtime.hosting.worker import recovery, wakeups
 from squadron_gen.runtime.hosting.worker.consent import consent_for_next_pass
 from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
 from squadron_gen.runtime.hosting.worker.pinning import ENVIRONMENT, job_env
-from squadron_gen.runtime.hosting.worker.setup import prepare
+from squadron_gen.runtime.hosting.worker.setup import PassSetup
 from squadron_gen.runtime.journal.drivers import (
     LAPSE_SECONDS,
     Busy,
@@ -40,20 +39,49 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import InputStore, reaching
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
-from squadron_gen.runtime.session.replay import Invocation, plan_unattended
+from squadron_gen.runtime.session.replay import Invocation, Plan, plan_unattended
 from squadron_gen.runtime.session.session import CURRENT, Session
+from squadron_gen.runtime.task.output import Reporter
 
 # Starts the idempotency key of a run whose launch the command line is about to record.
 HANDED_OVER = "squadron-launch-"
 _LAUNCH_SECONDS = 120
 
 
+def begin_pass(
+    client: SyncPrefectClient,
+    run_id: UUID,
+    claim: DriverClaim,
+    call: Invocation,
+    plan: Plan | None,
+    set_up: Callable[[], DeployedPass | None] = lambda: None,
+    reporter: Reporter | None = None,
+) -> PrefectHost:
+    """Every pass in Prefect begins here. The caller closes the host when it is over.
+
+    `plan` is None for a run's first pass. `set_up` is what else the caller has to do
+    once the plan is in the journal.
+    """
+    if plan:
+        plan.commit(claim.journal)
+    deployed = set_up()
+    version = deployed.version if deployed else call.version
+    assert version
+    host = PrefectHost(client, run_id, claim, call.parameters, reporter, deployed)
+    try:
+        host.begin(version, plan)
+    except BaseException:
+        _if_reachable(host.close)
+        raise
+    return host
+
+
 @contextmanager
 def open_session(name: str | None, hosting: Hosting) -> Iterator[Session]:
     with ExitStack() as stack:
         session = CURRENT.get() or _own_session(name, hosting, stack)
-        if isinstance(session.host, PrefectHost):
-            stack.enter_context(session.host.in_flow(hosting))
+        if isinstance(session.mode.host, PrefectHost):
+            stack.enter_context(session.mode.host.in_flow(hosting))
         yield session
 
 
@@ -70,17 +98,13 @@ def _python_session(called: CurrentFlow, name: str | None, stack: ExitStack) -> 
     client, flow, run, parameters = called
     journal = Journal(InputStore(client, run.id)).refresh()
     register_run(called, journal, name)
-    launch, version, plan = Launch.read(journal), Version(module_text(flow.fn)), None
+    launch, plan = Launch.read(journal), None
+    call = Invocation(flow.fn, parameters, Version(module_text(flow.fn)))
     forms.take_form_answers(journal, launch.initiator)
     if journal.every(Records.DRIVER):
-        call = Invocation(flow.fn, parameters, version)
         plan = plan_unattended(journal, str(run.id), call, launch.cwd)
-    driver = DriverClaim(journal)
-    if plan:
-        plan.commit(journal)
-    host = PrefectHost(client, run.id, driver, parameters)
+    host = begin_pass(client, run.id, DriverClaim(journal), call, plan)
     stack.callback(_if_reachable, host.close)
-    host.begin(version, plan)
     return host.session
 
 
@@ -106,17 +130,14 @@ def _deployed_session(
             recovery.allow_resume(client, run, hosting.resume_on_crash)
             wakeups.cancel_wakeup(client, journal)
             forms.take_form_answers(journal, Launch.read(journal).initiator)
-            code, sync, plan = prepare(called, deployment, driver, hosting, consent)
-        deployed = DeployedPass(called, driver, sync)
-        host = PrefectHost(client, run.id, driver, called.parameters, None, deployed)
+            setup = PassSetup(called, deployment, driver, hosting, consent)
+            plan = setup.open()
+        host = begin_pass(client, run.id, driver, called.invocation, plan, setup.finish)
     except BaseException:
         _if_reachable(driver.release)
         raise
     stack.callback(_if_reachable, host.close)
-    session, cwd = host.session, str(sync.folder) if sync else os.getcwd()
-    session.launch = replace(session.launch, cwd=cwd, source=code.source(journal))
-    host.begin(code.version, plan)
-    return session
+    return host.session
 
 
 def _if_reachable(release: Callable[[], None]) -> None:

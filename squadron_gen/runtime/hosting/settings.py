@@ -7,7 +7,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.hosting.worker.clones import TOKEN
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.environment import StepEnvironment
 
 # A worker hands these to its flows. With them a step could read every Secret block.
 _WITHHELD = {"PREFECT_API_KEY": "", "PREFECT_API_AUTH_STRING": ""}
@@ -48,10 +48,12 @@ def in_environment(hosting: Hosting, journal: Journal) -> Hosting:
     return replace(own, signers=hosting.signers, results=hosting.results)
 
 
-def with_hosting(place: Place, hosting: Hosting, journal: Journal) -> Place:
-    """The place with what a bare worker lacks, if the run is a deployed one."""
+def with_hosting(
+    step_env: StepEnvironment, hosting: Hosting, journal: Journal
+) -> StepEnvironment:
+    """The environment with what a bare worker lacks, if the run is a deployed one."""
     if not journal.get(Records.DEPLOYED, 1):
-        return place
+        return step_env
     hosting = in_environment(hosting, journal)
     identity = {
         f"GIT_{role}_{part}": value
@@ -61,5 +63,5 @@ def with_hosting(place: Place, hosting: Hosting, journal: Journal) -> Place:
     }
     token = {TOKEN: hosting.git_token} if hosting.git_token else {}
     return replace(
-        place, layers=(_WITHHELD | identity,), secrets={**hosting.secrets, **token}
+        step_env, layers=(_WITHHELD | identity,), secrets={**hosting.secrets, **token}
     )

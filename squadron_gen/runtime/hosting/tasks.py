@@ -27,7 +27,7 @@ from squadron_gen.runtime.journal.records import MeterRecord, Records, usage_fro
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
 from squadron_gen.runtime.session.executions import from_batches
-from squadron_gen.runtime.session.host import Leaf, Values
+from squadron_gen.runtime.session.mode import Leaf, Values
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import Reporter, log
@@ -87,7 +87,7 @@ class TaskSubmitter:
         assert context
         self._local = context.task_runner
         store = InputStore(client, UUID(session.run_id))
-        self._meters = MeterWatch(store, session.reporter)
+        self._meters = MeterWatch(store, session.mode.reporter)
         address = os.environ.get(ADDRESS)
         self._cluster = _connect(address, stack) if address else self._local
 
@@ -98,7 +98,7 @@ class TaskSubmitter:
             # The journal is the only memory: a cache is empty on a fresh worker.
             cache_policy=NO_CACHE,
             persist_result=False,
-            retry_condition_fn=worth_retrying(task.retry_condition_fn, context.place.deadline),  # type: ignore[arg-type]
+            retry_condition_fn=worth_retrying(task.retry_condition_fn, context.step_env.deadline),  # type: ignore[arg-type]
         )
         is_branch = threading.current_thread() is not self._flow_thread
         runner = self._cluster if is_branch else self._local

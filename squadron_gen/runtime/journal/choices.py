@@ -23,7 +23,7 @@ from squadron_gen.runtime.values.result import Result
 
 
 def _of_run(label: str) -> str:
-    return addresses.aside("", label)
+    return addresses.sub_address("", label)
 
 
 def _once(journal: Journal, address: str, work_out: Callable[[], Json]) -> Json:
@@ -66,7 +66,9 @@ def variables(journal: Journal) -> dict[str, str]:
 
 def baseline(journal: Journal, path: str, find: Callable[[], str | None]) -> str | None:
     """The commit from which the reviews of the pipeline at this path measure changes."""
-    return as_text(_once(journal, addresses.aside(path, "repository"), find)) or None
+    return (
+        as_text(_once(journal, addresses.sub_address(path, "repository"), find)) or None
+    )
 
 
 # The course of the run
@@ -151,7 +153,7 @@ def _as_end(value: Json) -> PipelineEnd:
 
 def wait_began(journal: Journal, step: str) -> float:
     """When the run first came to this `wait`."""
-    return journal.put(Records.CHOICE, addresses.aside(step, "began"))["at"]
+    return journal.put(Records.CHOICE, addresses.sub_address(step, "began"))["at"]
 
 
 def claim_decision_event(journal: Journal, token: str) -> bool:
@@ -174,14 +176,14 @@ def early_result(journal: Journal, address: str) -> Result | None:
 
     Both have a result before their step has a record.
     """
-    record = journal.get(Records.CHOICE, addresses.aside(address, "result"))
+    record = journal.get(Records.CHOICE, addresses.sub_address(address, "result"))
     return result_from_json(record["result"]) if record else None
 
 
 def record_early_result(
     journal: Journal, address: str, result: Result, **checkout: object
 ) -> Result:
-    key = addresses.aside(address, "result")
+    key = addresses.sub_address(address, "result")
     record = journal.put(Records.CHOICE, key, result=result_to_json(result), **checkout)
     return result_from_json(record["result"])
 
@@ -193,7 +195,7 @@ def with_checkout(journal: Journal) -> list[ChoiceRecord]:
 
 def prepared_phase(journal: Journal, step: str, prepare: Callable[[], Json]) -> Json:
     """How things stood when a prompt-only run first handed this phase out."""
-    return _once(journal, addresses.aside(step, "prepared"), prepare)
+    return _once(journal, addresses.sub_address(step, "prepared"), prepare)
 
 
 # Runs that an earlier release began
@@ -201,7 +203,7 @@ def prepared_phase(journal: Journal, step: str, prepare: Callable[[], Json]) -> 
 
 def went_on_after_no(journal: Journal, gate: str, has_later_work: bool) -> bool:
     """Settled once, since this release may add work too."""
-    address = addresses.aside(gate, "went-on")
+    address = addresses.sub_address(gate, "went-on")
     return bool(_once(journal, address, lambda: has_later_work))
 
 
@@ -212,8 +214,8 @@ def version_after_no(journal: Journal, token: str, store: Callable[[], str]) -> 
 
 def mark_new_rules(journal: Journal, point: str) -> None:
     """After this address, the present rules for missing values apply."""
-    journal.put(Records.CHOICE, addresses.aside(point, "new-rules"))
+    journal.put(Records.CHOICE, addresses.sub_address(point, "new-rules"))
 
 
 def has_new_rules(journal: Journal, point: str) -> bool:
-    return bool(journal.get(Records.CHOICE, addresses.aside(point, "new-rules")))
+    return bool(journal.get(Records.CHOICE, addresses.sub_address(point, "new-rules")))

@@ -143,7 +143,7 @@ def mark_cut_off(journal: Journal, steps: Iterable[str], driver: int) -> None:
     if choices.allows_rerun(journal, driver):
         return
     for step in steps:
-        marks = (addresses.aside(step, str(n)) for n in itertools.count(1))
+        marks = (addresses.sub_address(step, str(n)) for n in itertools.count(1))
         free = next(mark for mark in marks if not journal.get(Records.START, mark))
         journal.put(Records.START, free)
 

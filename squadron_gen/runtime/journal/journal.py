@@ -219,29 +219,32 @@ class Journal:
 
 
 class PendingRecords:
+    """The records of work that the present pass has yet to replay."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.provisional = journal.provisional()
-        self.unmet = {
+        self.remaining = {
             key: record
             for key, record in journal.current(*WORK).items()
-            if not addresses.is_aside(record["address"])
+            if not addresses.is_sub_address(record["address"])
         }
         self._within = Counter(
-            s for record in self.unmet.values() for s in _scopes(record)
+            s for record in self.remaining.values() for s in _scopes(record)
         )
         self._lock = threading.Lock()
 
-    def meet(self, kind: Kind[R], address: str) -> R | None:
+    def take(self, kind: Kind[R], address: str) -> R | None:
+        """The record at this address, which from now on counts as replayed."""
         with self._lock:
-            if record := self.unmet.pop(self._journal.key(kind, address), None):
+            if record := self.remaining.pop(self._journal.key(kind, address), None):
                 self._within.subtract(_scopes(record))
         return cast("R | None", record) or self._journal.get(kind, address)
 
     def void(self, doomed: Collection[str]) -> None:
-        """Void these addresses in the middle of a pass, which will then not meet them."""
+        """Void these addresses in the middle of a pass, which will then not replay them."""
         for address, kind in itertools.product(doomed, WORK):
-            self.meet(kind, address)
+            self.take(kind, address)
         self._journal.void(doomed)
 
     def has_within(self, scope: str) -> bool:

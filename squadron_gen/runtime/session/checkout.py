@@ -34,7 +34,7 @@ from squadron_gen.runtime.task.project.dispatch import Phase
 from squadron_gen.runtime.task.python import PythonCall
 from squadron_gen.runtime.task.shell import Command
 from squadron_gen.runtime.values.control_flow import StepFailed
-from squadron_gen.runtime.values.place import WRITING, Place
+from squadron_gen.runtime.values.environment import WRITING, StepEnvironment
 from squadron_gen.runtime.values.result import FAILED, Result
 
 _WITH_CHECKOUT: tuple[Kind[StepRecord | GateRecord], ...] = Records.STEP, Records.GATE
@@ -86,7 +86,7 @@ def last_state(journal: Journal) -> CheckoutState | None:
 
 
 def read_branches(start: str, folders: Iterable[str]) -> dict[str, str]:
-    roots = {name: root_of(Place(start).folder(name)) for name in folders}
+    roots = {name: root_of(StepEnvironment(start).folder(name)) for name in folders}
     found = {root: _branch(root) for root in set(roots.values()) if root}
     branches = {name: found[root] for name, root in roots.items() if root}
     return {name: branch for name, branch in branches.items() if branch is not None}
@@ -121,7 +121,7 @@ def switches(start: str, left: Mapping[str, str]) -> Iterator[Switch]:
     found = read_branches(start, left)
     for name, branch in left.items():
         if found.get(name) != branch:
-            yield Switch(Place(start).folder(name), branch, found.get(name))
+            yield Switch(StepEnvironment(start).folder(name), branch, found.get(name))
 
 
 _MOST_FOLDERS = 12
@@ -132,14 +132,14 @@ class Checkout:
 
     home = ""
 
-    def open(self, place: Place) -> None:
-        self.home = place.cwd
+    def open(self, step_env: StepEnvironment) -> None:
+        self.home = step_env.cwd
 
-    def check(self, action: Action, place: Place) -> None:
+    def check(self, action: Action, step_env: StepEnvironment) -> None:
         """Raises StepFailed if the action must not be carried out here."""
 
     @contextmanager
-    def used_by(self, action: Action, place: Place) -> Iterator[None]:
+    def used_by(self, action: Action, step_env: StepEnvironment) -> Iterator[None]:
         """Around an action that is carried out."""
         yield
 
@@ -168,15 +168,15 @@ class TrackedCheckout(Checkout):
         self._running = 0
         self._lock = threading.Lock()
 
-    def open(self, place: Place) -> None:
-        super().open(place)
-        self._start = place.start
+    def open(self, step_env: StepEnvironment) -> None:
+        super().open(step_env)
+        self._start = step_env.start
         left = self._stored
         self._state = left if left and left.folder == self.home else self._read([])
-        if root := root_of(place.folder()):
+        if root := root_of(step_env.folder()):
             try:
                 with (claims := Claims(root, self._run)).locked():
-                    self._meet_other_runs(claims, place.folder())
+                    self._meet_other_runs(claims, step_env.folder())
                     claims.take(is_live=True)
                 self._claims = claims
             except (OSError, UserError) as error:
@@ -213,16 +213,16 @@ class TrackedCheckout(Checkout):
 
     def _read(self, folders: list[str]) -> CheckoutState:
         """A loop may visit any number of folders, so only the latest are followed."""
-        is_there = Place(self._start).folder(self.home).is_dir()
+        is_there = StepEnvironment(self._start).folder(self.home).is_dir()
         latest = [*dict.fromkeys([*folders, *self._facts.folders])][:_MOST_FOLDERS]
         branches = read_branches(self._start, [self.home, *latest])
         return CheckoutState(self.home if is_there else None, branches)
 
-    def check(self, action: Action, place: Place) -> None:
-        home = Place(self._start).folder(self.home)
+    def check(self, action: Action, step_env: StepEnvironment) -> None:
+        home = StepEnvironment(self._start).folder(self.home)
         if self._state.folder is not None and not home.is_dir():
             raise _stop(f"{home} is gone; if it has moved, resume with --cwd DIR")
-        root = root_of(folder := place.folder(_folder_of(action, place)))
+        root = root_of(folder := step_env.folder(_folder_of(action, step_env)))
         is_switching = root and _switches(action, folder)
         if (
             root
@@ -230,33 +230,33 @@ class TrackedCheckout(Checkout):
             and (refusal := Claims(root, self._run).refusal_to_switch())
         ):
             raise _stop(refusal)
-        if not action.kind.has(Trait.CHECKS_BRANCH) and _writes(action, place):
+        if not action.kind.has(Trait.CHECKS_BRANCH) and _writes(action, step_env):
             with self._lock:
-                switch = self._switch_under(action, place)
+                switch = self._switch_under(action, step_env)
             if switch:
                 raise _stop(f"{switch}; switch back, and resume")
 
-    def _switch_under(self, action: Action, place: Place) -> Switch | None:
+    def _switch_under(self, action: Action, step_env: StepEnvironment) -> Switch | None:
         # While another step is running, a switch may be its doing.
         if self._running:
             return None
-        own = root_of(place.folder(_folder_of(action, place)))
+        own = root_of(step_env.folder(_folder_of(action, step_env)))
         left = {
             name: branch
             for name, branch in self._state.branches.items()
-            if root_of(Place(self._start).folder(name)) == own
+            if root_of(StepEnvironment(self._start).folder(name)) == own
         }
         return next(switches(self._start, left), None)
 
     @contextmanager
-    def used_by(self, action: Action, place: Place) -> Iterator[None]:
+    def used_by(self, action: Action, step_env: StepEnvironment) -> Iterator[None]:
         # A worktree is the run's own, and its merge checks both branches.
-        if place.moves:
+        if step_env.moves:
             yield
             return
         with self._lock:
             is_in_doubt = action.kind.has(Trait.CHECKS_BRANCH) and bool(
-                self._switch_under(action, place)
+                self._switch_under(action, step_env)
             )
             self._running += 1
         try:
@@ -266,9 +266,9 @@ class TrackedCheckout(Checkout):
             with self._lock:
                 self._running -= 1
                 left = self._state.branches
-                now = self._read([_folder_of(action, place), place.cwd, *left])
+                now = self._read([_folder_of(action, step_env), step_env.cwd, *left])
                 # Then a switch was somebody else's, and the next write has to see it.
-                if is_in_doubt or not _may_switch(action, place):
+                if is_in_doubt or not _may_switch(action, step_env):
                     kept = {name: left.get(name, b) for name, b in now.branches.items()}
                     now = now._replace(branches=kept)
                 elif isinstance(action, PythonCall) or (
@@ -283,7 +283,7 @@ class TrackedCheckout(Checkout):
         for name, branch in now.branches.items():
             if left.get(name, branch) != branch:
                 self._warn(
-                    f"{Place(self._start).folder(name)} went from {describe_branch(left[name])}"
+                    f"{StepEnvironment(self._start).folder(name)} went from {describe_branch(left[name])}"
                     f" to {describe_branch(branch)} while a command ran; the run goes on there"
                 )
                 return
@@ -309,25 +309,27 @@ def _stop(error: str) -> StepFailed:
     return StepFailed(Result(FAILED, error=error, stops_run=True))
 
 
-def _folder_of(action: Action, place: Place) -> str:
-    return action.cwd or place.cwd
+def _folder_of(action: Action, step_env: StepEnvironment) -> str:
+    return action.cwd or step_env.cwd
 
 
-def _agent_writes(action: Action, place: Place) -> bool:
+def _agent_writes(action: Action, step_env: StepEnvironment) -> bool:
     if not isinstance(action, Question | Phase):
         return False
     has_tools = isinstance(action, Question) and bool(action.tools)
-    return has_tools or (action.permissions or place.permissions or "edit") in WRITING
+    return (
+        has_tools or (action.permissions or step_env.permissions or "edit") in WRITING
+    )
 
 
-def _writes(action: Action, place: Place) -> bool:
+def _writes(action: Action, step_env: StepEnvironment) -> bool:
     if isinstance(action, Command):
         return git_commands.writes(action.script)
     commits = (
         action.kind.has(Trait.COMMITS | Trait.CHECKS_BRANCH)
         or action.kind is ActionKind.DEVLOG
     )
-    return commits or _agent_writes(action, place)
+    return commits or _agent_writes(action, step_env)
 
 
 def _switches(action: Action, folder: Path) -> bool:
@@ -336,10 +338,10 @@ def _switches(action: Action, folder: Path) -> bool:
     return action.kind.has(Trait.SWITCHES)
 
 
-def _may_switch(action: Action, place: Place) -> bool:
+def _may_switch(action: Action, step_env: StepEnvironment) -> bool:
     return (
         isinstance(action, Command | PythonCall)
         or action.kind.has(Trait.SWITCHES)
         or action.kind is ActionKind.SQUASH
-        or _agent_writes(action, place)
+        or _agent_writes(action, step_env)
     )

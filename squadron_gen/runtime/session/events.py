@@ -12,6 +12,16 @@ from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import WORK, Decision, Records
+from squadron_gen.runtime.session.announcements import (
+    Announcement,
+    GateAsked,
+    GateDecided,
+    ModelAsked,
+    Retried,
+    StepLeft,
+    WorkBegan,
+    WorkedOut,
+)
 from squadron_gen.runtime.session.outcome import Row, last_ending
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.gate import Gate
@@ -85,28 +95,43 @@ class EventEmitter:
             self._emit("pipeline:error", error=error)
         self._emit("pipeline:complete", status=status, duration=duration)
 
-    def works_on(self, address: str) -> None:
-        """Something that no journal holds is being done for this step."""
+    def hear(self, announcement: Announcement) -> None:
+        match announcement:
+            case WorkBegan(address):
+                self._work_began(address)
+            case Retried(address, attempt):
+                self._retried(address, attempt)
+            case ModelAsked(address, begins):
+                self._model_asked(address, begins)
+            case WorkedOut(address, kind, result):
+                self._worked_out(address, kind, result)
+            case GateAsked(gate=gate):
+                self._gate_asked(gate)
+            case GateDecided(gate=gate, decision=decision):
+                self._gate_decided(gate, decision)
+            case StepLeft(address, result):
+                self._step_left(address, result)
+
+    def _work_began(self, address: str) -> None:
         self._fresh.add(address)
         if address not in self._open:
             self._open.add(address)
             self._emit("step:start", address)
 
-    def retries(self, address: str, attempt: int) -> None:
+    def _retried(self, address: str, attempt: int) -> None:
         if addresses.of_attempt(address, attempt) in self._open:
             return
         if was_asking := address in self._asking:
-            self.asks_model(address, False)
+            self._model_asked(address, False)
         self._emit("step:retry", address, attempt=attempt)
         if was_asking:
-            self.asks_model(address, True)
+            self._model_asked(address, True)
 
-    def asks_model(self, address: str, begins: bool) -> None:
+    def _model_asked(self, address: str, begins: bool) -> None:
         (self._asking.add if begins else self._asking.discard)(address)
         self._emit("spawn:start" if begins else "spawn:complete", address)
 
-    def works_out(self, address: str, kind: str, result: Result) -> None:
-        """A step that leaves no record of its own has come to its result."""
+    def _worked_out(self, address: str, kind: str, result: Result) -> None:
         if kind == "skip":
             is_passed_over = address in self._launch.passed_over
             reason = "passed_over" if is_passed_over else "condition_false"
@@ -114,11 +139,11 @@ class EventEmitter:
             return
         if address in self._answered:
             return
-        self.works_on(address)
+        self._work_began(address)
         if result.is_approval:
             self._emit("gate:approved", address, autoApproved=True)
 
-    def step_ends(self, address: str, result: Result) -> None:
+    def _step_left(self, address: str, result: Result) -> None:
         if address not in self._fresh or result.status == WAITING:
             return
         if result.error:
@@ -126,7 +151,7 @@ class EventEmitter:
         duration = result.duration or 0
         self._emit("step:complete", address, status=result.status, duration=duration)
 
-    def gate_waits(self, gate: Gate) -> None:
+    def _gate_asked(self, gate: Gate) -> None:
         self._emit(
             "gate:waiting",
             gate.address,
@@ -136,7 +161,7 @@ class EventEmitter:
             hasInput=bool(gate.input_fields),
         )
 
-    def gate_is_decided(self, gate: Gate, decision: Decision) -> None:
+    def _gate_decided(self, gate: Gate, decision: Decision) -> None:
         """Every later pass meets the decision again; only the first tells of it."""
         self._answered.add(gate.address)
         if not (self._mode and choices.claim_decision_event(self._journal, gate.token)):

@@ -4,6 +4,7 @@ import logging
 import os
 import shlex
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -31,19 +32,29 @@ from squadron_gen.runtime.journal.finally_records import (
 )
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import WORK, Records
+from squadron_gen.runtime.journal.records import WORK, GateRecord, Records
+from squadron_gen.runtime.session.announcements import (
+    Announcement,
+    StepReached,
+)
 from squadron_gen.runtime.session.checkout import Switch, last_state, switches
 from squadron_gen.runtime.session.checkout_claims import Claims
 from squadron_gen.runtime.session.flagged_items import NONE_FLAGGED
-from squadron_gen.runtime.session.host import Changed, Host, Leaf, Values
+from squadron_gen.runtime.session.mode import (
+    Changed,
+    EditPolicy,
+    Leaf,
+    Mode,
+    Values,
+)
 from squadron_gen.runtime.session.outcome import last_ending
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import Waiting
+from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.gate import Gate
-from squadron_gen.runtime.values.place import Place
 from squadron_gen.runtime.values.result import FAILED
 
 
@@ -55,7 +66,7 @@ class Invocation(NamedTuple):
     version: Version | None = None
 
 
-class Replay(Host):
+class Replay(EditPolicy):
     """Each branch stops at its first step with no record, or at `until`.
 
     With `until` it is for a fork, which asks every gate again, so no answer binds it.
@@ -70,12 +81,18 @@ class Replay(Host):
         self.frontier: list[str] = []
         # Where `until` was reached.
         self.stops: list[str] = []
-        about = journal.copy(), Launch.read(journal), call.parameters
+        mode = Mode(
+            performer=self._stop_at,
+            edits=self,
+            listeners=[self._hear],
+            warn=lambda _: None,
+        )
+        launch = Launch.read(journal)
         self.session = session = Session(
-            "", *about, performer=self._stop_at, host=self, warn=lambda _: None
+            "", journal.copy(), launch, call.parameters, mode
         )
         if until:
-            session.rejections = Rejections(Journal(), session.backlog)
+            session.rejections = Rejections(Journal(), session.pending)
         else:
             session.version = call.version
         self.outcome = session.play(call.function)
@@ -84,11 +101,14 @@ class Replay(Host):
         self.frontier.append(context.address)
         raise Waiting
 
-    def enters(self, step_id: str, address: str) -> None:
-        # A question about shipping is part of the step that it comes before.
-        if step_id.removesuffix(" shipping") == self._until:
-            self.stops.append(address)
-            raise Waiting
+    def _hear(self, announcement: Announcement) -> None:
+        match announcement:
+            # A question about shipping is part of the step that it comes before.
+            case StepReached(address, step) if (
+                step.removesuffix(" shipping") == self._until
+            ):
+                self.stops.append(address)
+                raise Waiting
 
     def record_changed(self, address: str, why: str) -> None:
         self.changes.setdefault(address, why)
@@ -96,8 +116,11 @@ class Replay(Host):
     @property
     def unreached(self) -> dict[str, str]:
         """The addresses of records that were never met, by key."""
-        unmet, excused = self.session.backlog.unmet, self.session.backlog.provisional
-        return {key: r["address"] for key, r in unmet.items() if key not in excused}
+        remaining, excused = (
+            self.session.pending.remaining,
+            self.session.pending.provisional,
+        )
+        return {key: r["address"] for key, r in remaining.items() if key not in excused}
 
 
 class Plan(NamedTuple):
@@ -135,12 +158,6 @@ def failure_to_redo(journal: Journal) -> list[str]:
     ending, standing = last_ending(journal), journal.current(*WORK)
     keys = ending["redo"] if ending else []
     return [standing[key]["address"] for key in keys if key in standing]
-
-
-def plan_resume(
-    journal: Journal, call: Invocation, *, accept_changes: bool = False
-) -> Plan:
-    return plan_and_replay(journal, call, accept_changes=accept_changes)[0]
 
 
 def plan_and_replay(
@@ -244,14 +261,14 @@ def check_checkout(
     accept_changes: bool,
 ) -> None:
     """`start` is the run's folder now, and `replay` shows what it would do next."""
-    state, place = last_state(journal), Place(start)
-    home = place.folder(replay.session.checkout.home)
+    state, step_env = last_state(journal), StepEnvironment(start)
+    home = step_env.folder(replay.session.checkout.home)
     root = root_of(home) if version.facts.switches(home) else None
     if root and (refusal := Claims(root, run).refusal_to_switch()):
         raise Refused(refusal)
     if not state or state.folder is None:
         return
-    if (left := place.folder(state.folder)) == home:
+    if (left := step_env.folder(state.folder)) == home:
         require_folder(home, run)
         problems = [
             (str(switch), _way_back(switch))
@@ -299,7 +316,96 @@ def _is_expected(switch: Switch, journal: Journal, replay: Replay) -> bool:
         return False
 
 
-_warn = partial(log, logging.WARNING)
+class EditReview(NamedTuple):
+    """What the edits since a run's gates asked mean for their answers."""
+
+    ask_again: list[GateRecord]
+    warnings: list[str]
+
+
+@dataclass
+class Planner:
+    """Settles what a run's next pass will do, wherever that runs. It writes nothing.
+
+    One command may plan several times. It says each thing once.
+    """
+
+    run: str
+    call: Invocation
+    review_edits: Callable[[Journal], EditReview]
+    warn: Callable[[str], None]
+    accept_changes: bool = False
+    # Only until its plan has been carried out.
+    flagged: bool = False
+    # Where the pass will work, if that is not the folder of the run's launch.
+    folder: str | None = None
+    # Nobody else touches a clone of the run's own, so that is not checked.
+    is_own_clone: bool = False
+    _said: set[str] = field(default_factory=set)
+    # What `waiting` has just worked out, and from which records.
+    _fresh: tuple[set[str], Plan, Replay] | None = None
+
+    def plan(self, journal: Journal) -> Plan:
+        """Raises UserError if the run must not go on."""
+        plan, replay = self._replay(journal)
+        if plan.frontier:
+            self._check_checkout(journal, replay)
+        return plan
+
+    def waiting(self, journal: Journal) -> list[Gate]:
+        """The gates that can be answered, at least with a no."""
+        accept = self.accept_changes
+        plan, replay = plan_and_replay(journal, self.call, accept_changes=accept)
+        self._fresh = set(journal.records), plan, replay
+        return plan.waiting
+
+    def asks_again(self, journal: Journal, gate: Gate) -> bool:
+        """Whether a yes given now would be for steps that its giver has not seen."""
+        outdated = self.review_edits(journal).ask_again
+        return any(record["token"] == gate.token for record in outdated)
+
+    def check_approval(self, journal: Journal) -> None:
+        """Raises Refused if a yes given now could not be acted on."""
+        try:
+            self._check_checkout(journal, self._replay(journal)[1])
+        except Refused as refusal:
+            raise Refused(f"{refusal}\nThe answer was not used.") from None
+
+    def _replay(self, journal: Journal) -> tuple[Plan, Replay]:
+        review = self.review_edits(journal)
+        fresh, self._fresh = self._fresh, None
+        is_plain = not (review.ask_again or self.flagged)
+        if fresh and is_plain and fresh[0] == journal.records.keys():
+            _, plan, replay = fresh
+        else:
+            plan, replay = plan_and_replay(
+                journal,
+                self.call,
+                accept_changes=self.accept_changes,
+                ask_again=[gate["address"] for gate in review.ask_again],
+                flagged=self.flagged,
+            )
+        for warning in review.warnings:
+            self._warn_once(warning)
+        return plan, replay
+
+    def _check_checkout(self, journal: Journal, replay: Replay) -> None:
+        assert self.call.version
+        if not self.is_own_clone:
+            check_checkout(
+                journal,
+                self.run,
+                self.folder or Launch.read(journal).cwd,
+                replay,
+                self.call.version,
+                self._warn_once,
+                accept_changes=self.accept_changes,
+            )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.warn(message)
 
 
 def plan_unattended(
@@ -312,30 +418,33 @@ def plan_unattended(
     is_moved: bool = False,
     flagged: bool = False,
 ) -> Plan:
-    """A gate that other code asked asks again. Nothing is written.
+    """For a pass that no person watches. A gate that other code asked asks again.
 
     `folder` is None for a clone of the run's own. With `is_moved` a person has moved
     the run to this code, and only a signed approval is void.
     """
-    assert call.version
-    again = [
-        gate["address"]
-        for gate, _ in outdated_gates(journal, call.version)
-        if not is_moved or rests_on_signature(journal, gate)
-    ]
-    plan, replay = plan_and_replay(
-        journal, call, accept_changes=accept_changes, ask_again=again, flagged=flagged
+
+    def review_edits(journal: Journal) -> EditReview:
+        assert call.version
+        gates = [
+            gate
+            for gate, _ in outdated_gates(journal, call.version)
+            if not is_moved or rests_on_signature(journal, gate)
+        ]
+        warnings = [
+            f'the pipeline has changed since "{gate["address"]}" asked, so it asks again'
+            for gate in gates
+        ]
+        return EditReview(gates, warnings)
+
+    planner = Planner(
+        run,
+        call,
+        review_edits,
+        partial(log, logging.WARNING),
+        accept_changes=accept_changes,
+        flagged=flagged,
+        folder=folder,
+        is_own_clone=not folder,
     )
-    if folder and plan.frontier:
-        check_checkout(
-            journal,
-            run,
-            folder,
-            replay,
-            call.version,
-            _warn,
-            accept_changes=accept_changes,
-        )
-    for address in again:
-        _warn(f'the pipeline has changed since "{address}" asked, so it asks again')
-    return plan
+    return planner.plan(journal)

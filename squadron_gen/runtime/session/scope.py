@@ -16,7 +16,14 @@ from squadron_gen.runtime.approvals.problems import OpenProblems, Problem, Stops
 from squadron_gen.runtime.approvals.versions import PriorWork
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.records import WORK, ContainerRecord
-from squadron_gen.runtime.session.host import TaskRun
+from squadron_gen.runtime.session.announcements import (
+    Ended,
+    Shown,
+    StepLeft,
+    StepReached,
+    TaskRun,
+    WorkedOut,
+)
 from squadron_gen.runtime.session.missing import take_missing
 from squadron_gen.runtime.session.outcome import Row, last_ending
 from squadron_gen.runtime.session.session import Session
@@ -27,7 +34,7 @@ from squadron_gen.runtime.values.control_flow import (
     Stopped,
     Waiting,
 )
-from squadron_gen.runtime.values.place import UNCOMMITTED, Notes, Place
+from squadron_gen.runtime.values.environment import UNCOMMITTED, Notes, StepEnvironment
 from squadron_gen.runtime.values.result import COMPLETED, SKIPPED, WAITING, Result
 
 
@@ -126,14 +133,14 @@ class Scope:
         self,
         session: Session,
         path: str,
-        place: Place,
+        step_env: StepEnvironment,
         cancellation: Cancellation | None = None,
         outer: "Scope | None" = None,
     ) -> None:
-        self.session, self.path, self.place, self.cancellation = (
+        self.session, self.path, self.step_env, self.cancellation = (
             session,
             path,
-            place,
+            step_env,
             cancellation,
         )
         # Where to look for results that this scope lacks. A sub-pipeline has none.
@@ -186,7 +193,7 @@ class Scope:
     def replaying(self) -> bool:
         """Whether what happens next here has happened in an earlier pass."""
         cancellations = self.cancellation.outwards() if self.cancellation else ()
-        return self.session.backlog.has_within(self.path) or any(
+        return self.session.pending.has_within(self.path) or any(
             f.record for f in cancellations
         )
 
@@ -233,7 +240,7 @@ class Scope:
         """Raise unless something may start at this address."""
         if self.session.link.stop.is_set():
             raise Interrupted
-        has_records = self.session.backlog.has_within(self.path)
+        has_records = self.session.pending.has_within(self.path)
         if self.session.stopped_after and not has_records:
             raise Waiting
         if self.cancellation and (
@@ -251,7 +258,7 @@ class Scope:
 
     def begin_new_work(self, address: str) -> None:
         """Call before anything is done that the journal lacks."""
-        if self.session.is_cancelled and not self.place.ended:
+        if self.session.is_cancelled and not self.step_env.ended:
             raise Waiting
         for cancellation in self.cancellation.outwards() if self.cancellation else ():
             why = f'has finished, but now holds the new step "{address}"'
@@ -283,7 +290,7 @@ class Scope:
         address = self.next_address(step_id)
         self.count(step_id)
         self.admit(address)
-        self.session.host.enters(step_id, address)
+        self.session.announce(StepReached(address, step_id))
         self.sequence.restarting = None
         if kind != "skip":
             self.problems.step_runs_again(address)
@@ -301,7 +308,7 @@ class Scope:
             self._keep(step_id, kind, address, waiting.result or Result(WAITING))
             raise Waiting(waiting.gates) from None
         except Stopped:
-            self.session.events.step_ends(address, Result("cancelled"))
+            self.session.announce(StepLeft(address, Result("cancelled")))
             raise
         except StepFailed as failure:
             is_grave = (
@@ -345,7 +352,7 @@ class Scope:
         """Report and fail a step that leaves no record."""
         failure = StepFailed.because(error)
         if self.is_new(address):
-            self.session.reporter.finished(address, kind, failure.result)
+            self.session.announce(Ended(address, kind, failure.result))
         raise failure
 
     def follows_earlier_rules(self) -> bool:
@@ -364,7 +371,7 @@ class Scope:
     def _was_here_before(self) -> bool:
         session = self.session
         # A provisional record may lie beyond work that has just been redone.
-        if self.replaying and not session.backlog.provisional:
+        if self.replaying and not session.pending.provisional:
             return True
         ending = last_ending(session.journal)
         if not ending or self.prior_work.latest > ending["at"]:
@@ -393,8 +400,7 @@ class Scope:
     def announce(self, address: str, kind: str, result: Result) -> Result:
         """Report a step that leaves no record, unless an earlier pass has."""
         if self.is_new(address):
-            self.session.reporter.finished(address, kind, result)
-            self.session.events.works_out(address, kind, result)
+            self.session.announce(WorkedOut(address, kind, result))
         if outcome := {"skip": "Skipped", "transform": "Completed"}.get(kind):
             self.show(address, outcome, result.output, is_new=self.is_new(address))
         return result
@@ -409,9 +415,14 @@ class Scope:
 
     def show(self, address: str, outcome: str, value: Json, *, is_new: bool) -> None:
         """Give a step that is no task its place in Prefect's graph."""
-        self.prior_work.task_runs = self.session.host.show(
-            self.task_run(address), outcome, value, is_new=is_new
-        )
+        session = self.session
+        # The runtime's own gates, such as the budget's, are no steps.
+        if not (row := session.rows.get(address)):
+            return
+        task_run = self.task_run(address)
+        session.announce(Shown(address, row.id, task_run, outcome, value, is_new))
+        if shown_as := session.mode.host.task_run_id(address):
+            self.prior_work.task_runs = frozenset([shown_as])
 
     def follow(self, address: str) -> None:
         """What comes next has read the result at this address."""
@@ -422,7 +433,7 @@ class Scope:
         self.results[step_id] = self.own[step_id] = self.last = result
         self.session.rows[address] = Row(step_id, kind, result)
         self.session.task_runs[address] = self.prior_work.task_runs
-        self.session.events.step_ends(address, result)
+        self.session.announce(StepLeft(address, result))
 
     def forget_inner(self) -> None:
         """Drop what containers made readable, so that it cannot pass for a later round's."""

@@ -1,14 +1,14 @@
 """One pass through a flow: what `Run` is given to carry out steps and keep the journal.
 
-The same generated module is run, replayed, tested and dry-run. Only the parts differ.
+The same generated module is run, replayed, tested and dry-run. Only the mode differs.
 """
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from squadron_gen.hooks.manifest import load_bindings
@@ -20,18 +20,20 @@ from squadron_gen.runtime.journal.drivers import last_driver
 from squadron_gen.runtime.journal.finally_records import REQUESTED
 from squadron_gen.runtime.journal.journal import Journal, PendingRecords
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Ending, Records
+from squadron_gen.runtime.journal.records import Ending, Records, TimedDecision
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
+from squadron_gen.runtime.session.announcements import (
+    Announcement,
+    Ended,
+    Retried,
+    Started,
+)
 from squadron_gen.runtime.session.checkout import Checkout, TrackedCheckout, last_state
 from squadron_gen.runtime.session.events import EventEmitter
 from squadron_gen.runtime.session.flagged_items import Batches
-from squadron_gen.runtime.session.host import (
-    Approver,
-    DryRunValues,
-    Host,
-    Performer,
+from squadron_gen.runtime.session.mode import (
+    Mode,
     Values,
-    call_task,
     recorded_decision,
 )
 from squadron_gen.runtime.session.outcome import (
@@ -43,20 +45,17 @@ from squadron_gen.runtime.session.outcome import (
 )
 from squadron_gen.runtime.session.run_files import RunFiles
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
-from squadron_gen.runtime.task.output import Reporter, log
+from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.values.budget import Ledger
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import WAITING
 
 CURRENT: ContextVar["Session | None"] = ContextVar("squadron_session", default=None)
 
 
 class Session:
-    """`mode` is what its events call this kind of run; with None it has no events.
-
-    Unless it is `concurrent`, branches run in written order. `checks_actions` is for the
-    project's post-action checks, and `env` lies over the pipeline's own variables.
-    """
+    """The state of one pass. All that is settled before it begins is in `mode`."""
 
     def __init__(
         self,
@@ -64,39 +63,23 @@ class Session:
         journal: Journal,
         launch: Launch,
         parameters: Values,
-        reporter: Reporter | None = None,
-        *,
-        performer: Performer = call_task,
-        approver: Approver | None = None,
-        host: Host | None = None,
-        dry_values: DryRunValues | None = None,
-        warn: Callable[[str], None] | None = None,
-        mode: str | None = None,
-        concurrent: bool = False,
-        checks_actions: bool = False,
-        reads_repository: bool = True,
-        env: Mapping[str, str] | None = None,
+        mode: Mode,
     ) -> None:
         self.run_id, self.journal, self.launch = run_id, journal, launch
-        self.parameters, self.reporter = parameters, reporter or Reporter()
-        self.performer = performer
-        self.approver: Approver = approver or partial(recorded_decision, journal)
-        self.host, self.dry_values = host or Host(), dry_values or DryRunValues()
-        self.warn = warn or self.report_warning
+        self.parameters, self.mode = parameters, mode
         self._warned: dict[str, object] = {}
-        self.concurrent, self.env = concurrent, env or {}
-        self.checks_actions, self.reads_repository = checks_actions, reads_repository
-        self.backlog = PendingRecords(journal)
-        self.rejections = Rejections(journal, self.backlog)
+        self.pending = PendingRecords(journal)
+        self.rejections = Rejections(journal, self.pending)
         # Only a session that can be resumed has these; see `track`.
         self.version: Version | None = None
         self.checkout = Checkout()
         self.rows: dict[str, Row] = {}
         # By address, the ids of the Prefect task runs that each step ended with.
         self.task_runs: dict[str, frozenset[str]] = {}
-        self.events = EventEmitter(run_id, launch, journal, self.rows, mode)
+        self.events = EventEmitter(run_id, launch, journal, self.rows, mode.name)
+        self._listeners = (self._report, self.events.hear, *mode.listeners)
         ledger = Ledger(usage_by_address(journal).items())
-        self.link = RunChannel(ledger, self.reporter, retries=self.events.retries)
+        self.link = RunChannel(ledger, mode.reporter, retries=self._announce_retry)
         driver = last_driver(journal)
         self._driver = driver["address"] if driver else 0
         self.outcome: Outcome | None = None
@@ -128,7 +111,7 @@ class Session:
         state = None if is_own_clone else last_state(self.journal)
         self.version = version
         self.checkout = TrackedCheckout(
-            self.run_id, state, version.facts, self.warn, self.host.is_waiting
+            self.run_id, state, version.facts, self.warn, self.mode.host.is_waiting
         )
 
     @property
@@ -154,7 +137,9 @@ class Session:
 
     @cached_property
     def post_actions(self) -> list[Binding]:
-        bindings = load_bindings(Path(self.launch.cwd)) if self.checks_actions else []
+        bindings = (
+            load_bindings(Path(self.launch.cwd)) if self.mode.checks_actions else []
+        )
         return [each for each in bindings if each.event == "post-action"]
 
     @contextmanager
@@ -173,22 +158,43 @@ class Session:
         assert self.outcome
         return self.outcome
 
+    def announce(self, announcement: Announcement) -> None:
+        for listener in self._listeners:
+            listener(announcement)
+
+    def _announce_retry(self, address: str, attempt: int) -> None:
+        self.announce(Retried(address, attempt))
+
+    def _report(self, announcement: Announcement) -> None:
+        """The terminal's listener."""
+        match announcement:
+            case Started(address, kind):
+                self.mode.reporter.started(address, kind)
+            case Ended(address, kind, result):
+                self.mode.reporter.finished(address, kind, result)
+
+    def decision(self, gate: Gate) -> TimedDecision | None:
+        """None leaves the gate waiting."""
+        if self.mode.approver:
+            return self.mode.approver(gate)
+        return recorded_decision(self.journal, gate)
+
     def changed(self, kind: str, address: str, why: str) -> bool:
         """A record no longer fits the pipeline. True if it has been voided."""
         if kind != "container" and self.batches.keeps(address):
             return False
-        if excused := self.journal.key(kind, address) in self.backlog.provisional:
+        if excused := self.journal.key(kind, address) in self.pending.provisional:
             self.journal.void([address])
         else:
-            self.host.record_changed(address, why)
+            self.mode.edits.record_changed(address, why)
         return excused
 
     def outdated(self, gate_address: str) -> bool:
         """The work before a gate is not what it asked about. True if it has been voided."""
-        if self.host.asks_again:
+        if self.mode.edits.asks_again:
             self.journal.void([gate_address])
             self.warn(f'the work before "{gate_address}" has changed, so it asks again')
-        return self.host.asks_again
+        return self.mode.edits.asks_again
 
     def keep_transcript(self, context: TaskContext) -> TranscriptStore:
         """Have a step that is about to run store what it does beside the journal."""
@@ -197,6 +203,9 @@ class Session:
         context.destination = store, self.rows[context.address].kind
         return store
 
+    def warn(self, message: str) -> None:
+        (self.mode.warn or self.report_warning)(message)
+
     def warn_once(self, message: str) -> None:
         """Once in a pass, however many branches say it."""
         if self._warned.setdefault(message, mine := object()) is mine:
@@ -204,14 +213,14 @@ class Session:
 
     def report_warning(self, message: str) -> None:
         log(logging.WARNING, message)
-        self.reporter.note(logging.WARNING, message)
+        self.mode.reporter.note(logging.WARNING, message)
 
     def ending(self) -> Ending:
         """The fields of the `end` record of a pass that came to an outcome."""
         assert self.outcome
         rows = {address: row for address, row in self.rows.items() if row.result.status}
         # Once met, a provisional record is guarded against edits like any other.
-        confirmed = sorted(self.backlog.provisional - self.backlog.unmet.keys())
+        confirmed = sorted(self.pending.provisional - self.pending.remaining.keys())
         ending = ending_to_json(self.outcome, rows, self.redo, self.journal)
         return {**ending, "confirmed": confirmed}
 
@@ -222,4 +231,4 @@ class Session:
         self.checkout.close(status)
         self.error = error
         self.link.stop.set()
-        self.host.conclude(None)
+        self.mode.host.conclude(None)

@@ -54,7 +54,7 @@ def _run_all(
 
     def run(scope: Scope, body: Body) -> Ending:
         # A branch that is suspended in a `wait` keeps its place, as one that sleeps does.
-        is_unstarted = scope in queued and not session.backlog.has_within(scope.path)
+        is_unstarted = scope in queued and not session.pending.has_within(scope.path)
         suspended = (a for a in list(session.wakeups) if a.startswith(inside))
         if is_unstarted and any(suspended):
             return Waiting()
@@ -69,7 +69,7 @@ def _run_all(
             raise
         return None
 
-    if not session.concurrent or not branches:
+    if not session.mode.concurrent or not branches:
         return _one_by_one(branches, run, limit)
     with ThreadPoolExecutor(limit, thread_name_prefix="branch") as pool:
         try:
@@ -93,7 +93,7 @@ def _one_by_one(
     places = limit
     for scope, body in branches:
         session = scope.session
-        if places <= 0 and not session.backlog.has_within(scope.path):
+        if places <= 0 and not session.pending.has_within(scope.path):
             endings.append(Waiting())
             continue
         endings.append(ending := run(scope, body))

@@ -9,6 +9,12 @@ from typing import Literal, TypeAlias, TypedDict
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common.values import ABSENT, Json, as_text
 from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.session.announcements import (
+    Ended,
+    Retried,
+    Started,
+    WorkBegan,
+)
 from squadron_gen.runtime.session.reading import reading_in
 from squadron_gen.runtime.session.scope import Cancellation, Scope
 from squadron_gen.runtime.steps.gate import ask_before_passing_over
@@ -16,7 +22,11 @@ from squadron_gen.runtime.task.retries import Retry
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import StepFailed, Stopped, Waiting
-from squadron_gen.runtime.values.place import UNCOMMITTED, Environment, Place
+from squadron_gen.runtime.values.environment import (
+    UNCOMMITTED,
+    Environment,
+    StepEnvironment,
+)
 from squadron_gen.runtime.values.result import (
     COMPLETED,
     FAILED,
@@ -57,7 +67,7 @@ class Attempt:
         self.address = address = addresses.of_attempt(step_address, number)
         self._step_address = step_address
         self.options = options
-        record = outer.session.backlog.meet(Records.CONTAINER, address)
+        record = outer.session.pending.take(Records.CONTAINER, address)
         self.cancellation = Cancellation(
             address, outer.cancellation, record, options.get("timeout")
         )
@@ -73,7 +83,7 @@ class Attempt:
             "" if label is None else f"{addresses.segment(label)}/"
         )
         scope = Scope(
-            self.outer.session, path, self._place(), self.cancellation, self.outer
+            self.outer.session, path, self._step_env(), self.cancellation, self.outer
         )
         if item is not ABSENT:
             # Outputs that are kept out of the journal are kept out of names too.
@@ -111,23 +121,25 @@ class Attempt:
         if scope not in self.unmerged:
             self.outer.problems.close_as(scope.problems)
 
-    def _place(self) -> Place:
-        place, options = self.outer.place, self.options
+    def _step_env(self) -> StepEnvironment:
+        step_env, options = self.outer.step_env, self.options
         env = options.get("env", {}).items()
         given = [
             {n: v if isinstance(v, str) else v.fingerprint_data() for n, v in env},
             options.get("cwd"),
         ]
         return replace(
-            place.capped(self._step_address, options.get("budget")),
-            given=(*place.given, given) if any(given) else place.given,
-            cwd=options.get("cwd", place.cwd),
+            step_env.capped(self._step_address, options.get("budget")),
+            given=(*step_env.given, given) if any(given) else step_env.given,
+            cwd=options.get("cwd", step_env.cwd),
             layers=(
-                (*place.layers, options["env"]) if "env" in options else place.layers
+                (*step_env.layers, options["env"])
+                if "env" in options
+                else step_env.layers
             ),
-            permissions=options.get("permissions", place.permissions),
-            writes=place.writes_with(options.get("writes"), options.get("cwd")),
-            deadline=min(place.deadline, self.cancellation.deadline),
+            permissions=options.get("permissions", step_env.permissions),
+            writes=step_env.writes_with(options.get("writes"), options.get("cwd")),
+            deadline=min(step_env.deadline, self.cancellation.deadline),
         )
 
 
@@ -168,8 +180,8 @@ def contain(
                     raise
             following = addresses.of_attempt(address, failures + 1)
             if not scope.replaying:
-                session.host.wait(
-                    min(retry.delay(failures), scope.place.deadline - time.time())
+                session.mode.clock.wait(
+                    min(retry.delay(failures), scope.step_env.deadline - time.time())
                 )
             scope.admit(following)
 
@@ -192,10 +204,10 @@ def attempting(
     session, cancellation = scope.session, attempt.cancellation
     began, redo = time.time(), [address]
     if not cancellation.record:
-        session.events.works_on(step_address)
+        session.announce(WorkBegan(step_address))
         if number > 1:
-            session.events.retries(step_address, number)
-        session.reporter.started(address, kind)
+            session.announce(Retried(step_address, number))
+        session.announce(Started(address, kind))
     scope.problems.step_runs_again(step_address)
     try:
         yield attempt
@@ -216,7 +228,7 @@ def attempting(
         result = Result(FAILED)
     except Waiting:
         if not cancellation.timed_out:
-            session.reporter.finished(address, kind, Result(WAITING))
+            session.announce(Ended(address, kind, Result(WAITING)))
             raise
         result = Result(FAILED)
     finally:
@@ -243,7 +255,7 @@ def attempting(
     )
     result = replace(result, duration=record["duration"])
     if not cancellation.record:
-        session.reporter.finished(address, kind, result)
+        session.announce(Ended(address, kind, result))
     # A sub-pipeline that was left waiting in it will never go on.
     for path in [p for p in list(session.unended) if p.startswith(f"{address}/")]:
         session.unended.pop(path)()

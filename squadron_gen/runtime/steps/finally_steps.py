@@ -99,8 +99,8 @@ def _run(pipeline: Scope, status: str, error: str | None = None) -> list[str]:
     session, address = pipeline.session, pipeline.path + FINALLY
     # Outside the containers around it: their failures and timeouts do not stop it.
     ended = _ended(pipeline, status, error)
-    place = replace(pipeline.place, deadline=math.inf, ended=ended)
-    outer = Scope(session, pipeline.path, place, None, pipeline)
+    step_env = replace(pipeline.step_env, deadline=math.inf, ended=ended)
+    outer = Scope(session, pipeline.path, step_env, None, pipeline)
     try:
         with (outer.running(FINALLY, FINALLY, "fail") as execution,):
             with attempting(outer, FINALLY, FINALLY, address, {}) as attempt:
@@ -129,6 +129,6 @@ def _ended(pipeline: Scope, status: str, error: str | None) -> tuple[str, str | 
     earlier = choices.pipeline_end(journal, address)
     # A list that had begun when the run was cancelled goes on as it was.
     if earlier and earlier != now and not session.is_cancelled:
-        session.backlog.void(records_of(journal, address))
+        session.pending.void(records_of(journal, address))
     kept = choices.record_pipeline_end(journal, address, now)
     return kept.status or status, kept.error or None

@@ -22,13 +22,19 @@ from squadron_gen.runtime.approvals.problems import Problem, key_of, listed
 from squadron_gen.runtime.approvals.rejections import went_on_after
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.records import Decision, Records
+from squadron_gen.runtime.session.announcements import (
+    CheckpointReached,
+    GateAsked,
+    GateDecided,
+    WorkBegan,
+)
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget, BudgetGrant, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
+from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Field, Gate
-from squadron_gen.runtime.values.place import Place
 from squadron_gen.runtime.values.result import (
     COMPLETED,
     FAILED,
@@ -65,9 +71,9 @@ def await_decision(
         items=without_references(question.items),
     )
     digest = fingerprint([question.shown(), question.allow_self_approval])
-    record = session.backlog.meet(Records.GATE, address)
+    record = session.pending.take(Records.GATE, address)
     # The runtime's own gates, such as the budget's, are no part of the pipeline's text.
-    is_written = not addresses.is_aside(address)
+    is_written = not addresses.is_sub_address(address)
     binds |= is_written
     if record and is_written and record["fingerprint"] != digest:
         why = "has changed since its question was put"
@@ -79,7 +85,7 @@ def await_decision(
         scope.begin_new_work(address)
         covered = session.checkout.for_record()
         if is_written:
-            session.events.works_on(address)
+            session.announce(WorkBegan(address))
         if binds:
             covered["covers"] = scope.prior_work.digest
         if binds and session.version:
@@ -110,8 +116,8 @@ def await_decision(
         token=gate.token,
         deadline=gate.deadline,
     )
-    if not scope.was_left_waiting(address) and (decision := session.approver(terms)):
-        session.events.gate_is_decided(gate, decision)
+    if not scope.was_left_waiting(address) and (decision := session.decision(terms)):
+        session.announce(GateDecided(address, gate, decision))
         outcome = "Approved" if decision["approved"] else "Rejected"
         scope.show(address, outcome, ABSENT, is_new=scope.is_new(address))
         if is_written:
@@ -129,8 +135,7 @@ def await_decision(
         )
     result = Result(WAITING, {**gate.shown(), "shortId": gate.short_id})
     if is_new:
-        session.reporter.finished(address, "gate", result)
-        session.events.gate_waits(gate)
+        session.announce(GateAsked(address, "gate", result, gate))
         scope.show(address, "Waiting", ABSENT, is_new=True)
     raise Waiting([gate], result)
 
@@ -211,20 +216,20 @@ def why(decision: Decision) -> str:
     return f": {decision['comment']}" if "comment" in decision else ""
 
 
-def with_default_budget(place: Place) -> Place:
+def with_default_budget(step_env: StepEnvironment) -> StepEnvironment:
     """Cap what the pipeline's own budget leaves open, if it has one."""
-    own = next((cap.budget for cap in place.caps if not cap.address), None)
+    own = next((cap.budget for cap in step_env.caps if not cap.address), None)
     if own and own.tokens:
-        return place
-    settings = load_settings(Path(place.start))
+        return step_env
+    settings = load_settings(Path(step_env.start))
     usd, tokens = (
         int(settings[name].value) if name in settings else usual
         for name, usual in DEFAULT_BUDGET.items()
     )
     default = Budget(None if own else usd or None, unpriced_tokens=tokens or None)
     if default == Budget():
-        return place
-    return replace(place, caps=with_cap(place.caps, Cap("", default)))
+        return step_env
+    return replace(step_env, caps=with_cap(step_env.caps, Cap("", default)))
 
 
 def budget_refusal(scope: Scope, step_id: str, cap: Cap) -> str | None:
@@ -242,7 +247,7 @@ def budget_refusal(scope: Scope, step_id: str, cap: Cap) -> str | None:
             f" {spent.input_tokens + spent.output_tokens:,} tokens so far."
             f" Approve to allow another {more}."
         )
-        address = addresses.aside(cap.address, f"budget-{number}")
+        address = addresses.sub_address(cap.address, f"budget-{number}")
         question = Gate(address=address, id=step_id, prompt=prompt)
         if not await_decision(scope, question)["approved"]:
             return f"{subject} is spent, and more was refused"
@@ -273,7 +278,7 @@ def checkpoint(
 
     def work(address: str) -> Result:
         history, output = sequence.history, dict[str, Json](checkpoint=trigger)
-        session.host.meets_checkpoint(address, trigger)
+        session.announce(CheckpointReached(address, trigger))
         # A merge's checkpoint is opened by the check before it, and not by a verdict.
         unticked = scope.last.notes.get("unticked") if scope.last else None
         is_merge = trigger == "unticked"
@@ -300,7 +305,7 @@ def checkpoint(
             sequence.notes = replace(sequence.notes, instructions=instructions)
         if sequence.notes.iteration > 1 and scope.is_new(address):
             message = f"{address}: going on in round {sequence.notes.iteration}"
-            session.reporter.note(logging.INFO, message)
+            session.mode.reporter.note(logging.INFO, message)
         answer: dict[str, Json] = {
             "approved": True,
             "instructions": typed,

@@ -14,7 +14,7 @@ from squadron_gen.runtime.values.result import Result
 
 def beside(scope: Scope) -> Scope:
     """A scope at the same address, whose results and history no step can read."""
-    return Scope(scope.session, scope.path, scope.place, scope.cancellation, scope)
+    return Scope(scope.session, scope.path, scope.step_env, scope.cancellation, scope)
 
 
 def _perform(step: Step, action: Action) -> Result:

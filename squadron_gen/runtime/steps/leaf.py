@@ -26,8 +26,17 @@ from squadron_gen.runtime.journal.records import (
     result_to_json,
     with_answered,
 )
-from squadron_gen.runtime.session.host import Leaf
+from squadron_gen.runtime.session.announcements import (
+    Ended,
+    ModelAsked,
+    Objected,
+    Started,
+    TaskReached,
+    TaskReturned,
+    WorkBegan,
+)
 from squadron_gen.runtime.session.missing import take_missing
+from squadron_gen.runtime.session.mode import Leaf
 from squadron_gen.runtime.session.reading import read_arguments, reading_again
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.gate import (
@@ -39,7 +48,7 @@ from squadron_gen.runtime.steps.post_actions import objection
 from squadron_gen.runtime.steps.tool_call import WaitingCall
 from squadron_gen.runtime.steps.wait import wait_out
 from squadron_gen.runtime.task.agent import Question
-from squadron_gen.runtime.task.context import Action, TaskContext
+from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.project.dispatch import Phase
 from squadron_gen.runtime.task.project.review import ReviewAction
 from squadron_gen.runtime.task.retries import STOPS_RUN
@@ -49,9 +58,9 @@ from squadron_gen.runtime.task.tools.declarations import AskTool
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
+from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Gate
-from squadron_gen.runtime.values.place import Place
 from squadron_gen.runtime.values.result import FAILED, SKIPPED, Result
 
 # In the notes of a result: a person said no to going on with the step.
@@ -124,9 +133,9 @@ class LeafCall:
         self.name, self.task = name, task
         self.rerun, self.budget = rerun, budget
         probe = TaskContext(
-            "", scope.place, self.session.link, notes=scope.sequence.notes
+            "", scope.step_env, self.session.link, notes=scope.sequence.notes
         )
-        self.session.host.sees(probe)
+        self.session.mode.host.watch(probe)
         self.action, self.arguments = read_arguments(
             lambda: action_of(task.fn, probe, arguments), arguments
         )
@@ -140,7 +149,7 @@ class LeafCall:
         said = [[turn.prompt, turn.reply] for turn in turns]
         self._calls_model = self.action.kind.has(Trait.CALLS_MODEL)
         self.digest = fingerprint(
-            [self.action.fingerprint_data(), scope.place.given, said]
+            [self.action.fingerprint_data(), scope.step_env.given, said]
         )
 
     def is_recorded(self) -> bool:
@@ -177,8 +186,9 @@ class LeafCall:
 
     def _look_up(self, address: str) -> Recorded | Due:
         """The step's record, if it has one that fits. If not, new work begins."""
-        self.session.host.name_task_run(self.scope.task_run(address), self.task)
-        record = self.session.backlog.meet(Records.STEP, address)
+        task_run = self.scope.task_run(address)
+        self.session.announce(TaskReached(address, self.name, task_run, self.task.name))
+        record = self.session.pending.take(Records.STEP, address)
         if record and record["fingerprint"] != self.digest:
             why = "has changed since it ran"
             record = None if self.session.changed("step", address, why) else record
@@ -189,8 +199,7 @@ class LeafCall:
         if self.session.version:
             self.session.rejections.check_new_work(self.session.version)
         self.scope.begin_new_work(address)
-        self.session.events.works_on(address)
-        self.session.host.starts(address)
+        self.session.announce(WorkBegan(address, is_task=True))
         return Due()
 
     def _ask_first(self, address: str) -> Ready | Finished:
@@ -212,7 +221,7 @@ class LeafCall:
                 return Finished(failure.result)
         # May it spend more?
         context = self._context(address, progress)
-        if refusal := self._budget_refusal(context.place):
+        if refusal := self._budget_refusal(context.step_env):
             return _refused(FAILED, refusal)
         # May it be repeated, after a crash has cut it off?
         if not self._may_start(context):
@@ -225,10 +234,10 @@ class LeafCall:
         bindings = session.post_actions
         # The built-in check concerns phases only, and most runs have no other.
         checks = [b for b in bindings if b.source or isinstance(self.action, Phase)]
-        session.checkout.check(self.action, context.place)
-        session.reporter.started(address, self.action.kind)
+        session.checkout.check(self.action, context.step_env)
+        session.announce(Started(address, self.action.kind))
         try:
-            with session.checkout.used_by(self.action, context.place):
+            with session.checkout.used_by(self.action, context.step_env):
                 result = self._attempts(context, failures)
         except StepFailed as failure:
             result = failure.result
@@ -241,7 +250,7 @@ class LeafCall:
                 )
             raise
         if checks and (found := objection(checks, self.action, context, result)):
-            session.host.objected(str(found.error))
+            session.announce(Objected(address, str(found.error)))
             if found.awaits_human:
                 return Held(execution, result.usage, found.error)
             errors = [str(error) for error in (result.error, found.error) if error]
@@ -261,13 +270,14 @@ class LeafCall:
         self._record_spend(address, held.execution, held.usage, None, is_known=True)
         number = str(len(self._numbered(Records.HOLD, address)) + 1)
         self.journal.put(
-            Records.HOLD, addresses.aside(address, number), error=held.error
+            Records.HOLD, addresses.sub_address(address, number), error=held.error
         )
 
     def _record_result(self, address: str, finished: Finished) -> StepRecord:
         result = finished.result
+        self.session.announce(TaskReturned(address))
         try:
-            saved = self.session.host.has_run(address, self.action.kind, result)
+            saved = self.session.mode.host.save_step(self.action.kind, result)
         except SecretFound as found:
             result, saved = replace(result, status=FAILED, error=str(found)), {}
         record = self.journal.put(
@@ -282,7 +292,7 @@ class LeafCall:
             **self.session.checkout.for_record(),
             **saved,
         )
-        self.session.reporter.finished(address, self.action.kind, result)
+        self.session.announce(Ended(address, self.action.kind, result))
         return record
 
     def _hand_on(self, address: str, record: StepRecord) -> Result:
@@ -334,50 +344,50 @@ class LeafCall:
         call, progress = stop["call"], stop["progress"]
         tool = next(each for each in self.action.tools if each.name == call["source"])
         context = self._context(address, approving(call))
-        self.session.checkout.check(self.action, context.place)
+        self.session.checkout.check(self.action, context.step_env)
 
         def make() -> Result:
-            self.session.reporter.started(address, self.action.kind)
+            self.session.announce(Started(address, self.action.kind))
             once = _with_fewer_retries(self.task, self.task.retries)
-            with self.session.checkout.used_by(self.action, context.place):
-                return self.session.performer(once, context, self.arguments)
+            with self.session.checkout.used_by(self.action, context.step_env):
+                return self.session.mode.performer(once, context, self.arguments)
 
         told = WaitingCall(self.scope, self.name, stop).settle(tool, make)
         resumed: Json = with_answered(progress, [*answered_in(progress), told])
         return resumed
 
     def _context(self, address: str, progress: Json) -> TaskContext:
-        sequence, place = self.scope.sequence, self.scope.place
+        sequence, step_env = self.scope.sequence, self.scope.step_env
         history = tuple(sequence.conversation) if self._calls_model else ()
         notes = replace(sequence.notes, step=self.step_id, position=self.scope.position)
-        place = place.capped(address, self.budget)
+        step_env = step_env.capped(address, self.budget)
         if self._calls_model:
-            place = with_default_budget(place)
+            step_env = with_default_budget(step_env)
         if self.action.kind.has(Trait.WORKS):
             files = self.session.run_files.protected()
             is_own_clone = bool(self.journal.every(Records.CLONE))
-            place = replace(place, run_files=files, is_own_clone=is_own_clone)
+            step_env = replace(step_env, run_files=files, is_own_clone=is_own_clone)
         context = TaskContext(
-            address, place, self.session.link, history, progress, notes
+            address, step_env, self.session.link, history, progress, notes
         )
         context.generation = self.journal.generation(address)
         return context
 
     def _attempts(self, context: TaskContext, failures: int) -> Result:
         task = _with_fewer_retries(self.task, failures)
-        if isinstance(self.action, Wait | Poll) and self.session.host.keeps_time:
+        if isinstance(self.action, Wait | Poll) and self.session.mode.clock.keeps_time:
             wait_out(self.scope, task, self.arguments, context)
         with room_for_a_step(self.session.link.stop, self.session.warn_once):
             return self._perform(task, context)
 
     def _perform(self, task: Leaf, context: TaskContext) -> Result:
         if not self._calls_model:
-            return self.session.performer(task, context, self.arguments)
-        self.session.events.asks_model(context.address, True)
+            return self.session.mode.performer(task, context, self.arguments)
+        self.session.announce(ModelAsked(context.address, begins=True))
         try:
-            return self.session.performer(task, context, self.arguments)
+            return self.session.mode.performer(task, context, self.arguments)
         finally:
-            self.session.events.asks_model(context.address, False)
+            self.session.announce(ModelAsked(context.address, begins=False))
 
     def _refusal_to_rerun(self, address: str) -> str | None:
         """After a check has asked for a person, the step runs again only if one agrees."""
@@ -385,7 +395,7 @@ class LeafCall:
             return None
         error = holds[-1]["error"]
         question = Gate(
-            address=addresses.aside(address, f"hold-{len(holds)}"),
+            address=addresses.sub_address(address, f"hold-{len(holds)}"),
             id=self.name,
             prompt=f'{error}\nApprove to run "{self.name}" again; reject to fail it.',
         )
@@ -394,7 +404,7 @@ class LeafCall:
     def _numbered(self, kind: Kind[R], address: str) -> list[R]:
         """The step's records of a kind that it can have several of, oldest first."""
         found = (
-            self.journal.get(kind, addresses.aside(address, str(n)))
+            self.journal.get(kind, addresses.sub_address(address, str(n)))
             for n in itertools.count(1)
         )
         return [
@@ -416,7 +426,7 @@ class LeafCall:
         self.session.link.ledger.settle(address, usage)
         self.journal.put(
             Records.SPEND,
-            addresses.aside(
+            addresses.sub_address(
                 address, str(len(self._numbered(Records.SPEND, address)) + 1)
             ),
             fingerprint=self.digest,
@@ -438,18 +448,18 @@ class LeafCall:
         refused = (each for each in self.scope.problems.all if each.forbids_rerun)
         was_refused = any(each.is_within(address) for each in refused)
         if not was_refused and (
-            not was_cut_off or self._repeats_unasked(context.place)
+            not was_cut_off or self._repeats_unasked(context.step_env)
         ):
             return True
         prompt = (
             f'"{self.name}" was cut off and may have done part or all of its work.'
             " Approve to run it again; reject to go on without it."
         )
-        mark = addresses.aside(address, str(starts))
+        mark = addresses.sub_address(address, str(starts))
         question = Gate(address=mark, id=self.name, prompt=prompt)
         return await_decision(self.scope, question)["approved"]
 
-    def _repeats_unasked(self, place: Place) -> bool:
+    def _repeats_unasked(self, step_env: StepEnvironment) -> bool:
         if self.rerun:
             return self.rerun == "always"
         if self.task.retries or self.scope.rerun == "always":
@@ -458,12 +468,12 @@ class LeafCall:
         if action.kind.has(Trait.WORKS):
             tools = action.tools if isinstance(action, Question) else ()
             own = action.permissions if isinstance(action, Question | Phase) else None
-            has_shell = (own or place.permissions) in ("sandboxed", "full")
+            has_shell = (own or step_env.permissions) in ("sandboxed", "full")
             return not has_shell and all(isinstance(t, AskTool) for t in tools)
         return action.kind not in (ActionKind.RUN, ActionKind.PYTHON)
 
-    def _budget_refusal(self, place: Place) -> str | None:
-        caps = place.caps if self._calls_model else ()
+    def _budget_refusal(self, step_env: StepEnvironment) -> str | None:
+        caps = step_env.caps if self._calls_model else ()
         refusals = (budget_refusal(self.scope, self.name, cap) for cap in caps)
         return next(filter(None, refusals), None)
 

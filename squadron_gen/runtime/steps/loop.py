@@ -24,7 +24,7 @@ class FailedItems:
 
     def __init__(self, attempt: Attempt, *, wanted: bool) -> None:
         session = attempt.outer.session
-        is_real = session.reads_repository and not session.dry_values.verdict
+        is_real = session.mode.reads_repository and not session.mode.dry_values.verdict
         self._wanted, self._id = wanted and is_real, attempt.id
         self._whole, self._left_out = attempt.scope(), attempt.unmerged
         self._is_reopened = session.journal.generation(attempt.address) > 0
@@ -53,7 +53,7 @@ class FailedItems:
             Records.STEP, addresses.of_step(item.path, name, 1)
         )
         # Items that are tried again come before others that have run.
-        is_again = self._is_reopened and not item.session.backlog.has_within(item.path)
+        is_again = self._is_reopened and not item.session.pending.has_within(item.path)
         if self._whole.replaying and not (record or is_again):
             return {}
         return _TASKS[name](beside(item), action)
@@ -138,7 +138,9 @@ def items_of(attempt: Attempt, over: Json, most: int) -> Sequence[Json]:
     items = plain(over)
     if type(items) is int and items >= 0:
         count, items = items, range(items)
-    elif isinstance(items, list) or (items := attempt.outer.session.dry_values.items):
+    elif isinstance(items, list) or (
+        items := attempt.outer.session.mode.dry_values.items
+    ):
         count = len(items)
     else:
         raise StepFailed.because(

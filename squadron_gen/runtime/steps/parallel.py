@@ -74,7 +74,7 @@ def run_fan_out(
 ) -> Result:
     outer, session = attempt.outer, attempt.outer.session
     if not (models := models if isinstance(models, list) else None):
-        models = session.dry_values.items
+        models = session.mode.dry_values.items
     if not models:
         raise StepFailed.because(f'"{attempt.id}" has no models to fan out to')
     branches = []
@@ -101,7 +101,7 @@ def run_fan_out(
     ]
     try:
         reduced = reduce_branches(
-            "collect" if competes and session.dry_values.verdict else reducer, done
+            "collect" if competes and session.mode.dry_values.verdict else reducer, done
         )
     except UserError as error:
         # A resume asks the judges again.
@@ -134,7 +134,7 @@ def run_fan_out(
                 HistoryEntry(attempt.id, "fan_out", verdict=worst, review=review)
             )
         return Result(COMPLETED, reduced.output)
-    verdict = session.dry_values.verdict or reduced.verdict
+    verdict = session.mode.dry_values.verdict or reduced.verdict
     attempt.gather_actions()
     action = HistoryEntry(attempt.id, "fan_out", verdict=verdict, review=reduced.review)
     outer.sequence.actions.append(action)

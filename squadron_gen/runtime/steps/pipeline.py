@@ -25,7 +25,7 @@ from squadron_gen.runtime.steps.container import Attempt, OnError, Options
 from squadron_gen.runtime.steps.finally_steps import ending_with_finally
 from squadron_gen.runtime.values.budget import Budget, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed
-from squadron_gen.runtime.values.place import Environment
+from squadron_gen.runtime.values.environment import Environment
 from squadron_gen.runtime.values.result import COMPLETED, Result
 
 # The declared type that each annotation of a generated function stands for.
@@ -68,23 +68,23 @@ class LazyPipeline(NamedTuple):
 def limit(scope: Scope, budget: Budget) -> None:
     """Apply a sub-pipeline's own budget, to all attempts of the step that calls it."""
     address = re.sub(r"(@\d+)?/$", "", scope.path)
-    caps = with_cap(scope.place.caps, Cap(address, budget))
-    scope.place = replace(scope.place, caps=caps)
+    caps = with_cap(scope.step_env.caps, Cap(address, budget))
+    scope.step_env = replace(scope.step_env, caps=caps)
 
 
 def configure(scope: Scope, settings: Settings, caller: Options) -> None:
     """Apply a pipeline's settings. What its caller asks for wins."""
-    place, secrets = scope.place, settings.get("secrets", {})
+    step_env, secrets = scope.step_env, settings.get("secrets", {})
     # Both are the step's own, so they lie on top of what it inherits.
-    beneath = place.layers[:-1] if "env" in caller else place.layers
-    layers = (*beneath, settings.get("env", {}), *place.layers[len(beneath) :])
+    beneath = step_env.layers[:-1] if "env" in caller else step_env.layers
+    layers = (*beneath, settings.get("env", {}), *step_env.layers[len(beneath) :])
     scope.on_error = settings.get("on_error", "fail")
     scope.rerun = settings.get("rerun", scope.rerun)
-    cwd = caller.get("cwd", settings.get("cwd", place.cwd))
-    scope.place = replace(
-        place,
+    cwd = caller.get("cwd", settings.get("cwd", step_env.cwd))
+    scope.step_env = replace(
+        step_env,
         cwd=cwd,
-        homes=(*place.homes, replace(place, cwd=cwd).folder()),
+        homes=(*step_env.homes, replace(step_env, cwd=cwd).folder()),
         layers=layers,
         agent=settings.get("agent"),
         model=settings.get("model"),
@@ -92,10 +92,10 @@ def configure(scope: Scope, settings: Settings, caller: Options) -> None:
         template_inputs=settings.get("template_inputs", {}),
         permissions=caller.get("permissions")
         or settings.get("permissions")
-        or place.permissions,
-        writes=place.writes_with(settings.get("writes"), cwd),
+        or step_env.permissions,
+        writes=step_env.writes_with(settings.get("writes"), cwd),
         secrets={
-            **place.secrets,
+            **step_env.secrets,
             **(secrets if isinstance(secrets, Mapping) else dict.fromkeys(secrets)),
         },
     )
@@ -110,7 +110,7 @@ def run_child(
     session, given = attempt.outer.session, plain(dict(args))
     if isinstance(child, LazyPipeline):
         child, given = _load(attempt, child, given)
-    if (output := session.dry_values.pipeline(child, given)) is not ABSENT:
+    if (output := session.mode.dry_values.pipeline(child, given)) is not ABSENT:
         if budget := attempt.options.get("budget"):
             output = {**as_map(output), "budgets": {attempt.address: str(budget)}}
         return Result(COMPLETED, output)
@@ -171,13 +171,13 @@ def mark_repository(scope: Scope, use: RepositoryUse) -> None:
     """Note where reviews measure changes from, and warn of a tree that is dirty."""
     commits, enters_branch = use != "review", use == "enter-branch"
     session = scope.session
-    if not session.reads_repository:
+    if not session.mode.reads_repository:
         return
 
     def find_baseline() -> str | None:
-        workspace, mark = Workspace(scope.place.folder(), os.environ), None
+        workspace, mark = Workspace(scope.step_env.folder(), os.environ), None
         # A dry run changes nothing, so the state of the tree is no reason to refuse it.
-        if enters_branch and not session.dry_values.verdict:
+        if enters_branch and not session.mode.dry_values.verdict:
             try:
                 check_entry(workspace)
             except UserError as error:

@@ -52,7 +52,7 @@ def _context(
     )
     return PostActionContext(
         event=EventType.POST_ACTION,
-        cwd=str(task_context.place.folder(getattr(action, "cwd", None))),
+        cwd=str(task_context.step_env.folder(getattr(action, "cwd", None))),
         params={**notes.undeclared, **settings.get("inputs", {}), **settings},
         action_type=kind.value,
         result=observed,

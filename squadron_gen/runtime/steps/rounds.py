@@ -48,7 +48,7 @@ class Rounds:
         except UserError as error:
             raise StepFailed.because(f'"{self._attempt.id}": {error}') from None
         # A dry run shows one round, as if the review before had not passed.
-        is_real = not scope.session.dry_values.verdict
+        is_real = not scope.session.mode.dry_values.verdict
         if skip_if_met:
             scope.problems.read_last_verdict(scope.sequence.history.last_verdict)
         if until or self.goal:

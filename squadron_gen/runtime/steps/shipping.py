@@ -20,7 +20,7 @@ def ask_before_shipping(scope: Scope, step_id: str) -> None:
     try:
         ask_to_go_on(scope, step_id, "shipping", question)
     except StepFailed:
-        if not scope.place.ended:
+        if not scope.step_env.ended:
             raise
         # The rest of `finally` still has to clean up.
         scope.refused = step_id

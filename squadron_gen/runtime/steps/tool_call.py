@@ -34,7 +34,7 @@ class WaitingCall:
         self._step_id, self._stop = step_id, stop
         self.call: PendingCall = stop["call"]
         self._step, _, number = stop["address"].partition("!")
-        self._address = addresses.aside(self._step, f"call-{number}")
+        self._address = addresses.sub_address(self._step, f"call-{number}")
 
     def settle(self, tool: Tool, make: Callable[[], Result]) -> AnsweredCall:
         """The call, with what the agent is told of it. Raises Waiting until then."""

@@ -9,7 +9,10 @@ from squadron_gen.common.durations import describe_duration
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT
 from squadron_gen.runtime.journal import choices
-from squadron_gen.runtime.session.host import Leaf, Values, call_task
+from squadron_gen.runtime.session.announcements import (
+    Ended,
+)
+from squadron_gen.runtime.session.mode import Leaf, Values, call_task
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import Reporter, log
@@ -64,9 +67,9 @@ def wait_out(scope: Scope, task: Leaf, values: Values, context: TaskContext) -> 
 
 def _try(task: Leaf, values: Values, step: TaskContext, limit: float) -> Result:
     """Apart from the step's own context, so that it leaves no transcript or task run."""
-    place = replace(step.place, deadline=min(step.place.deadline, limit))
+    step_env = replace(step.step_env, deadline=min(step.step_env.deadline, limit))
     link = replace(step.link, reporter=Reporter())
-    context = TaskContext(step.address, place, link, notes=step.notes)
+    context = TaskContext(step.address, step_env, link, notes=step.notes)
     context.secret_values = step.secret_values
     try:
         return call_task(task, context, values)
@@ -77,13 +80,13 @@ def _try(task: Leaf, values: Values, step: TaskContext, limit: float) -> Result:
 def _sleep(scope: Scope, address: str, until: float, interval: float) -> None:
     session = scope.session
     # A container's timeout starts afresh in each pass, and a cancelled run has no next.
-    may_suspend = scope.place.deadline == math.inf and not session.is_cancelled
-    if may_suspend and session.host.suspends_for(interval):
+    may_suspend = scope.step_env.deadline == math.inf and not session.is_cancelled
+    if may_suspend and session.mode.clock.suspends_for(interval):
         session.wakeups[address] = until
-        session.reporter.finished(address, "wait", Result(WAITING))
+        session.announce(Ended(address, "wait", Result(WAITING)))
         raise Waiting
     while (left := until - time.time()) > 0:
-        session.host.wait(min(left, _LOOK_SECONDS))
+        session.mode.clock.wait(min(left, _LOOK_SECONDS))
         scope.admit(address)
 
 
@@ -93,4 +96,4 @@ def _rounded(seconds: float) -> str:
 
 def _say(scope: Scope, message: str) -> None:
     log(logging.INFO, message)
-    scope.session.reporter.note(logging.INFO, message)
+    scope.session.mode.reporter.note(logging.INFO, message)

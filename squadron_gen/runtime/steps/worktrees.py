@@ -74,8 +74,8 @@ class Isolation:
             outside = beside(scope)
             tree = from_json(Worktree, _add(outside, AddWorktree(base=base))["added"])
             self._trees[scope] = outside, tree
-            moves = (*scope.place.moves, (base.root, tree.folder))
-            scope.place = replace(scope.place, moves=moves)
+            moves = (*scope.step_env.moves, (base.root, tree.folder))
+            scope.step_env = replace(scope.step_env, moves=moves)
             scope.sequence.notes = replace(scope.sequence.notes, since=base.commit)
             body(scope)
 

@@ -23,7 +23,7 @@ from squadron_gen.runtime.task.tools.declarations import Tool, preview_of
 from squadron_gen.runtime.task.tools.environment import agent_environment
 from squadron_gen.runtime.task.tools.toolbox import Toolbox
 from squadron_gen.runtime.values.control_flow import Interrupted
-from squadron_gen.runtime.values.place import WRITING
+from squadron_gen.runtime.values.environment import WRITING
 from squadron_gen.runtime.values.result import COMPLETED, Result
 
 if TYPE_CHECKING:
@@ -130,12 +130,14 @@ class Question:
 
     def _environment(self, context: TaskContext) -> dict[str, str]:
         """All that a route is chosen by. No agent is given the whole of it."""
-        return context.place.with_dotenv(context.environment(self.env))
+        return context.step_env.with_dotenv(context.environment(self.env))
 
     def _own_variables(self, context: TaskContext) -> list[str]:
         """Those that the pipeline sets itself, and that hold no secret."""
         env = context.environment(self.env)
-        names = {name for layer in (*context.place.layers, self.env) for name in layer}
+        names = {
+            name for layer in (*context.step_env.layers, self.env) for name in layer
+        }
         return sorted(name for name in names if context.mask(env[name]) == env[name])
 
     def route(self, context: TaskContext, otherwise: str | None = None) -> "Route":
@@ -143,28 +145,28 @@ class Question:
         # Imported here, so that a pipeline of commands does not pay for the agents.
         from squadron_gen.agents.models import routing
 
-        place, env = context.place, self._environment(context)
-        model, folder = place.model_override or self.model, place.folder()
+        step_env, env = context.step_env, self._environment(context)
+        model, folder = step_env.model_override or self.model, step_env.folder()
         if self.kind is ActionKind.SPAWN:
-            agent = self.agent or place.agent
+            agent = self.agent or step_env.agent
             return routing.route_spawn(agent, model or None, env, folder)
-        model = model or place.model or as_text(get_setting("model.default", folder))
+        model = model or step_env.model or as_text(get_setting("model.default", folder))
         return routing.route_dispatch(model or otherwise, env, folder)
 
     def routes(self, context: TaskContext, first: "Route") -> list["Route"]:
         """`first`, and then those that may take over from it."""
         from squadron_gen.agents.models.routing import route_fallback
 
-        place, env = context.place, self._environment(context)
-        models = place.fallback if self.fallback is None else self.fallback
+        step_env, env = context.step_env, self._environment(context)
+        models = step_env.fallback if self.fallback is None else self.fallback
         agent = first.adapter if self.kind is ActionKind.SPAWN else None
-        others = (route_fallback(agent, m, env, place.folder()) for m in models if m)
+        others = (route_fallback(agent, m, env, step_env.folder()) for m in models if m)
         return [first, *others]
 
     def granted(self, context: TaskContext) -> Permissions:
-        if self.is_reader and context.place.permissions == "none":
+        if self.is_reader and context.step_env.permissions == "none":
             return "none"
-        return self.permissions or context.place.permissions or "edit"
+        return self.permissions or context.step_env.permissions or "edit"
 
     def _toolbox(self, context: TaskContext) -> Toolbox:
         return Toolbox(self.tools, context, self.cwd, self.env, self.timeout)
@@ -180,7 +182,7 @@ class Question:
         from squadron_gen.runtime.task.writes.bounds import bounds_of
         from squadron_gen.runtime.task.writes.guard import WriteGuard
 
-        bounds = bounds_of(context.place, self.cwd, self.writes)
+        bounds = bounds_of(context.step_env, self.cwd, self.writes)
         folder, tools = context.folder(self.cwd), [tool.name for tool in self.tools]
         return WriteGuard(context, bounds, folder, self.granted(context), tools)
 
@@ -191,7 +193,7 @@ class Question:
             watching_dotenv,
         )
 
-        check_dotenv(homes := context.place.homes)
+        check_dotenv(homes := context.step_env.homes)
         watch = watching_dotenv(context.folder(self.cwd), homes, context.warn)
         try:
             with (
@@ -229,7 +231,7 @@ class Question:
             return context.link.stop.is_set()
 
         def allowance() -> Allowance:
-            return context.link.ledger.allowance(context.place.caps)
+            return context.link.ledger.allowance(context.step_env.caps)
 
         request = Request(
             # A review or a summary quotes the project's files and diffs.
@@ -247,7 +249,7 @@ class Question:
             reads=self.reads,
             reply_format=reply_format,
             options=self.options,
-            homes=context.place.homes,
+            homes=context.step_env.homes,
             own_variables=self._own_variables(context),
             key_files=KeyFiles.load(context.folder(self.cwd), self.allow_key_files),
             mask=context.mask,

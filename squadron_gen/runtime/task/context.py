@@ -27,8 +27,8 @@ from squadron_gen.runtime.task.output import LEVELS, OutputStream, Reporter, log
 from squadron_gen.runtime.task.transcript import Transcript, TranscriptWriter
 from squadron_gen.runtime.values.budget import Ledger
 from squadron_gen.runtime.values.control_flow import Interrupted
+from squadron_gen.runtime.values.environment import Notes, StepEnvironment
 from squadron_gen.runtime.values.fingerprints import fingerprint
-from squadron_gen.runtime.values.place import Notes, Place
 from squadron_gen.runtime.values.result import Result
 
 
@@ -76,13 +76,13 @@ class TaskContext:
     def __init__(
         self,
         address: str,
-        place: Place,
+        step_env: StepEnvironment,
         link: RunChannel,
         history: Sequence[Turn] = (),
         progress: Json = None,
         notes: Notes | None = None,
     ) -> None:
-        self.address, self.place, self.link = address, place, link
+        self.address, self.step_env, self.link = address, step_env, link
         self.history, self.progress = history, progress
         self.notes = notes or Notes()
         self.usage = Usage()
@@ -103,16 +103,16 @@ class TaskContext:
 
     @cached_property
     def secret_values(self) -> dict[str, str]:
-        return load_secrets(self.place)
+        return load_secrets(self.step_env)
 
     @cached_property
     def _written_variables(self) -> dict[str, str]:
-        return self.place.environment({**os.environ, **self.secret_values})
+        return self.step_env.environment({**os.environ, **self.secret_values})
 
     @cached_property
     def variables(self) -> dict[str, str]:
         """The environment without the step's own `env`."""
-        if not self.place.layers:
+        if not self.step_env.layers:
             return self._written_variables
         return self.known.restore(self._written_variables)
 
@@ -140,7 +140,7 @@ class TaskContext:
 
     @property
     def _declared(self) -> tuple[str, ...]:
-        return *self.place.secrets, *self.place.masked
+        return *self.step_env.secrets, *self.step_env.masked
 
     def _secrets_among(self, variables: Mapping[str, str]) -> dict[str, str]:
         declared = {n: variables[n] for n in self._declared if n in variables}
@@ -148,10 +148,10 @@ class TaskContext:
 
     def _secrets_in_files(self) -> dict[str, str]:
         """In `.env` files and git's settings."""
-        place = self.place
-        own = Path(place.start), place.folder(), place.folder(self._own_cwd)
+        step_env = self.step_env
+        own = Path(step_env.start), step_env.folder(), step_env.folder(self._own_cwd)
         folders = dict.fromkeys(own)
-        found = dotenv_secrets([*place.homes, *folders], self._declared, own[0])
+        found = dotenv_secrets([*step_env.homes, *folders], self._declared, own[0])
         for folder in folders:
             found |= credentials_in_settings(Workspace(folder, os.environ))
         return found
@@ -175,11 +175,11 @@ class TaskContext:
 
         What goes to a model keeps the mask.
         """
-        restore, place = self.known.restore, self.place
-        self.place = replace(
-            place,
-            cwd=restore(place.cwd),
-            template_inputs=restore(place.template_inputs, for_model=True),
+        restore, step_env = self.known.restore, self.step_env
+        self.step_env = replace(
+            step_env,
+            cwd=restore(step_env.cwd),
+            template_inputs=restore(step_env.template_inputs, for_model=True),
         )
         is_command, record = action.kind.has(Trait.COMMAND), cast(Any, action)
         changes = {}
@@ -191,7 +191,7 @@ class TaskContext:
         action = replace(record, **changes) if changes else action
         own = self._secrets_among(getattr(action, "env", {}))
         self._learn({f"env.{name}": value for name, value in own.items()})
-        if action.cwd or self.place.cwd != place.cwd:
+        if action.cwd or self.step_env.cwd != step_env.cwd:
             self._own_cwd = action.cwd
             self._look_again()
         return action
@@ -213,13 +213,13 @@ class TaskContext:
 
     def environment(self, own: Mapping[str, str]) -> dict[str, str]:
         if missing := [
-            name for name in self.place.secrets if name not in self.variables
+            name for name in self.step_env.secrets if name not in self.variables
         ]:
             raise UserError(f"the secret {missing[0]} is not set")
         return {**self.variables, **own}
 
     def folder(self, own: str | None) -> Path:
-        if not (folder := self.place.folder(own)).is_dir():
+        if not (folder := self.step_env.folder(own)).is_dir():
             raise UserError(f"there is no folder {folder} to run in")
         return folder
 
@@ -279,7 +279,7 @@ class TaskContext:
 
     def seconds_left(self, timeout: float) -> float:
         """The step's own timeout, cut to what its containers have left."""
-        return min(timeout, self.place.deadline - time.time())
+        return min(timeout, self.step_env.deadline - time.time())
 
     def spend(self, usage: Usage) -> None:
         self.usage += usage

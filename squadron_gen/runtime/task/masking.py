@@ -40,7 +40,7 @@ from squadron_gen.common.values import (
 )
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_blocks import load_secret, save_secret
-from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.result import Result
 
 # Starts the name of a Secret block that keeps a credential among a run's arguments.
@@ -196,14 +196,14 @@ def as_shown(result: Result) -> Result:
     return replace(result, output=output, stdout=stdout, stderr=stderr, error=error)
 
 
-def load_secrets(place: Place) -> dict[str, str]:
+def load_secrets(step_env: StepEnvironment) -> dict[str, str]:
     """The secrets that have a value: from a block, the environment or `.env`."""
-    if not place.secrets:
+    if not step_env.secrets:
         return {}
-    known = place.with_dotenv(os.environ)
+    known = step_env.with_dotenv(os.environ)
     found = {
         n: load_secret(block) if block else known.get(n)
-        for n, block in place.secrets.items()
+        for n, block in step_env.secrets.items()
     }
     return {name: value for name, value in found.items() if value is not None}
 

@@ -102,6 +102,6 @@ def _slot(model: str | None, context: TaskContext) -> Iterator[None]:
                 if not pause:
                     log(logging.INFO, f"Waiting for a turn at {model}")
             pause = min(pause + 0.5, _LONGEST_WAIT_SECONDS)
-            if context.link.stop.wait(pause) or time.time() > context.place.deadline:
+            if context.link.stop.wait(pause) or time.time() > context.step_env.deadline:
                 raise AgentError(f"gave up waiting for a turn at {model} (timeout)")
         yield

@@ -39,7 +39,7 @@ class PythonCall:
         return {"command": f"{self.call}({', '.join(given)})"}
 
     def perform(self, context: TaskContext) -> Result:
-        seconds, root = context.seconds_left(self.timeout), context.place.folder(".")
+        seconds, root = context.seconds_left(self.timeout), context.step_env.folder(".")
         args = json.dumps(plain(dict(self.args)))
         context.running(self.call, {}, compact_json(self.args) if self.args else "")
         with unnamed_file("") as file:

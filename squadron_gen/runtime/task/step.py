@@ -248,12 +248,12 @@ class Step(CoreStep):
         """`up_to`, unless the step or anything around it allows less."""
         if not up_to:
             return own
-        granted = own or self._context.place.permissions or up_to
+        granted = own or self._context.step_env.permissions or up_to
         return min(granted, up_to, key=get_args(Permissions).index)
 
     def _template_inputs(self, own: Mapping[str, Json] | None) -> dict[str, Json]:
         inputs: dict[str, Json] = plain(
-            {**self._context.place.template_inputs, **(own or {})}
+            {**self._context.step_env.template_inputs, **(own or {})}
         )
         return inputs
 
@@ -595,11 +595,11 @@ class Step(CoreStep):
 
 def _unset_in_layers(context: TaskContext, own: Collection[str]) -> Iterator[str]:
     """The references to unset variables in the `env` of the pipeline and its containers."""
-    wanted: set[str] = {name for layer in context.place.layers for name in layer}
+    wanted: set[str] = {name for layer in context.step_env.layers for name in layer}
     wanted -= {*own}
     # The references that no layer has answered yet, with their variables.
     open_references: dict[str, str] = {}
-    for layer in reversed(context.place.layers):
+    for layer in reversed(context.step_env.layers):
         used = layer.keys() & {*wanted, *open_references.values()}
         wanted -= used
         open_references = {r: v for r, v in open_references.items() if v not in used}

@@ -127,7 +127,7 @@ class TranscriptWriter:
         if reading == self._metered:
             return
         self._meters += 1
-        address = addresses.aside("", f"{self._head['execution']}-{self._meters}")
+        address = addresses.sub_address("", f"{self._head['execution']}-{self._meters}")
         usage, tool = reading
         self._pace.take()
         self._journal.put(

@@ -34,17 +34,17 @@ def counts(address: str) -> tuple[int, int]:
     return int(count[1]) if count else 1, int(attempts[-1]) if attempts else 1
 
 
-def aside(address: str, label: str) -> str:
+def sub_address(address: str, label: str) -> str:
     """For a record about a step, or with no address about the run."""
     return f"{address}!{label}"
 
 
 def of_start(gate_address: str) -> str:
     """For the start of the tool call that this gate allows."""
-    return aside(gate_address, "start")
+    return sub_address(gate_address, "start")
 
 
-def is_aside(address: str) -> bool:
+def is_sub_address(address: str) -> bool:
     return "!" in address
 
 

@@ -10,6 +10,7 @@ from prefect.exceptions import ObjectNotFound, Pause
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.approvals.rejections import read_rejections
+from squadron_gen.runtime.approvals.versions import Version
 from squadron_gen.runtime.hosting.flow_runs import (
     CurrentFlow,
     has_been_cancelled,
@@ -20,6 +21,7 @@ from squadron_gen.runtime.hosting.worker.workspace import WorkspaceSync
 from squadron_gen.runtime.journal.drivers import DriverClaim
 from squadron_gen.runtime.journal.finally_records import owes_finally
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.outcome import Outcome, last_ending
@@ -29,10 +31,17 @@ _WORKER_SECONDS = 10
 
 class DeployedPass:
     def __init__(
-        self, called: CurrentFlow, driver: DriverClaim, sync: WorkspaceSync | None
+        self,
+        called: CurrentFlow,
+        driver: DriverClaim,
+        sync: WorkspaceSync | None,
+        launch: Launch,
+        version: Version,
     ) -> None:
         self._client, self._run = called.client, called.flow_run
         self._driver, self.sync = driver, sync
+        # With this worker's folder, and the code that it has fetched.
+        self.launch, self.version = launch, version
         self.can_suspend = not self._run.parent_task_run_id
 
     def save_work(

@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from prefect.client.schemas.responses import DeploymentResponse
 
@@ -16,6 +16,7 @@ from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.hosting.flow_runs import CurrentFlow
 from squadron_gen.runtime.hosting.settings import Hosting, with_hosting
 from squadron_gen.runtime.hosting.worker.consent import Consent
+from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
 from squadron_gen.runtime.hosting.worker.pinning import DeployedCode, clone_step
 from squadron_gen.runtime.hosting.worker.workspace import (
     CloneSource,
@@ -23,67 +24,97 @@ from squadron_gen.runtime.hosting.worker.workspace import (
     WorkspaceSync,
 )
 from squadron_gen.runtime.journal.drivers import DriverClaim
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.session.outcome import has_completed
-from squadron_gen.runtime.session.replay import Plan, plan_resume, plan_unattended
+from squadron_gen.runtime.session.replay import Plan, plan_and_replay, plan_unattended
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
 from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.task.shell import Command
-from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.result import FAILED, shorten
 
 _SETUP_SECONDS = 3600
 
 
-class PassSetup(NamedTuple):
-    code: DeployedCode
-    sync: WorkspaceSync | None
-    plan: Plan | None
+class PassSetup:
+    """`open` comes before the pass's plan is written to the journal, and `finish` after."""
 
+    def __init__(
+        self,
+        called: CurrentFlow,
+        deployment: DeploymentResponse,
+        driver: DriverClaim,
+        hosting: Hosting,
+        consent: Consent,
+    ) -> None:
+        self._called, self._deployment, self._driver = called, deployment, driver
+        self._hosting, self._consent = hosting, consent
+        self._code = DeployedCode(called, deployment)
+        # It stays None for a run that has completed, which needs no working tree.
+        self._sync: WorkspaceSync | None = None
 
-def prepare(
-    called: CurrentFlow,
-    deployment: DeploymentResponse,
-    driver: DriverClaim,
-    hosting: Hosting,
-    consent: Consent,
-) -> PassSetup:
-    accept = consent.accept
-    code, run = DeployedCode(called, deployment), str(called.flow_run.id)
-    journal = driver.journal
-    if has_completed(journal) and not consent.flagged:
-        if plan_resume(journal, called.invocation).frontier:
-            raise UserError("this run has already completed; start a new one")
-        return PassSetup(code, None, None)
-    place = with_hosting(Place(os.getcwd()), hosting, journal)
-    context = TaskContext("", place, RunChannel())
-    about = journal, run, driver.number, context.environment({})
-    sync = WorkspaceSync(*about)
-    if source := _source(deployment, hosting):
-        sync = CloneSync(*about, source, may_push=hosting.save_work)
-    try:
-        sync.open(accept_loss=accept)
-        if warning := code.warning(journal, run):
-            log(logging.WARNING, context.mask(warning))
-        plan = None
-        if driver.number > 1:
-            plan = plan_unattended(
+    def open(self) -> Plan | None:
+        """Fetch the working tree, and plan the pass unless it is the run's first."""
+        called, code, driver = self._called, self._code, self._driver
+        journal, run, accept = (
+            driver.journal,
+            str(called.flow_run.id),
+            self._consent.accept,
+        )
+        if has_completed(journal) and not self._consent.flagged:
+            plan, _ = plan_and_replay(journal, called.invocation)
+            if plan.frontier:
+                raise UserError("this run has already completed; start a new one")
+            return None
+        step_env = with_hosting(StepEnvironment(os.getcwd()), self._hosting, journal)
+        self._context = TaskContext("", step_env, RunChannel())
+        about = journal, run, driver.number, self._context.environment({})
+        sync = WorkspaceSync(*about)
+        if source := _source(self._deployment, self._hosting):
+            sync = CloneSync(*about, source, may_push=self._hosting.save_work)
+        self._sync = sync
+        with self._closing_on_error(sync):
+            sync.open(accept_loss=accept)
+            if warning := code.warning(journal, run):
+                log(logging.WARNING, self._context.mask(warning))
+            if driver.number == 1:
+                return None
+            return plan_unattended(
                 journal,
                 run,
                 called.invocation._replace(version=code.version),
                 None if source else os.getcwd(),
                 accept_changes=accept,
                 is_moved=code.is_accepted(journal, just_now=accept),
-                flagged=consent.flagged,
+                flagged=self._consent.flagged,
             )
-            plan.commit(journal)
-        code.record(journal, driver.number, is_accepted=accept)
-        _set_up(hosting.setup, sync.folder, context)
-    except UserError as error:
-        sync.close()
-        raise UserError(context.mask(str(error))) from None
-    sync.watch(TaskContext("", replace(place, start=str(sync.folder)), RunChannel()))
-    sync.begin()
-    return PassSetup(code, sync, plan)
+
+    def finish(self) -> DeployedPass:
+        """Record which code the pass runs, and run the set-up commands."""
+        code, driver, sync = self._code, self._driver, self._sync
+        journal = driver.journal
+        if sync:
+            with reaching(self._called.client.api_url):
+                with self._closing_on_error(sync):
+                    code.record(
+                        journal, driver.number, is_accepted=self._consent.accept
+                    )
+                    _set_up(self._hosting.setup, sync.folder, self._context)
+                step_env = replace(self._context.step_env, start=str(sync.folder))
+                sync.watch(TaskContext("", step_env, RunChannel()))
+                sync.begin()
+        cwd = str(sync.folder) if sync else os.getcwd()
+        launch = replace(Launch.read(journal), cwd=cwd, source=code.source(journal))
+        return DeployedPass(self._called, driver, sync, launch, code.version)
+
+    @contextmanager
+    def _closing_on_error(self, sync: WorkspaceSync) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            sync.close()
+            raise UserError(self._context.mask(str(error))) from None
 
 
 def _set_up(scripts: Sequence[str], folder: Path, context: TaskContext) -> None:

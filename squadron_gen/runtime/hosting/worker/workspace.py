@@ -167,8 +167,13 @@ class CloneSync(WorkspaceSync):
         redo_lost_work(journal, lost)
 
     def watch(self, context: TaskContext) -> None:
-        place = context.place
-        key = *place.secrets.items(), place.masked, place.homes, context.notes.mask_tag
+        step_env = context.step_env
+        key = (
+            *step_env.secrets.items(),
+            step_env.masked,
+            step_env.homes,
+            context.notes.mask_tag,
+        )
         self._contexts.setdefault(key, context)
 
     def begin(self) -> None:

@@ -13,8 +13,8 @@ from squadron_gen.lifecycle.serialisation import to_json
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.task.agent import Question
 from squadron_gen.runtime.task.context import TaskContext
+from squadron_gen.runtime.values.environment import UNCOMMITTED
 from squadron_gen.runtime.values.fingerprints import Option, record_data
-from squadron_gen.runtime.values.place import UNCOMMITTED
 from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
 
 

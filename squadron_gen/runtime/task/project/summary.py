@@ -36,7 +36,9 @@ class _Condensing(ProjectAction):
     ) -> str:
         """Ask the conversation itself, or another agent about the run's record."""
         notes, turns = context.notes, context.history
-        question = self.question("", self.model or context.place.model or notes.model)
+        question = self.question(
+            "", self.model or context.step_env.model or notes.model
+        )
         route = question.route(context)
         live = bool(turns) and turns[-1].adapter == route.adapter
         seeds = map(summaries.restore_text, notes.seeds)

@@ -15,8 +15,8 @@ def agent_environment(context: TaskContext, own: Mapping[str, str]) -> dict[str,
     # Imported here, so that a pipeline of commands does not pay for the agents.
     from squadron_gen.agents.environment import basics
 
-    place, whole = context.place, context.environment(own)
-    declared = set(place.secrets).union(own, *place.layers)
+    step_env, whole = context.step_env, context.environment(own)
+    declared = set(step_env.secrets).union(own, *step_env.layers)
     return basics(whole) | {name: whole[name] for name in declared}
 
 

@@ -6,29 +6,33 @@ from pathlib import Path
 from squadron_gen.common.folders import root_of
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.write_bounds import Bound, ProtectedPath, WriteBounds
-from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.environment import StepEnvironment
 
 
-def bounds_of(place: Place, cwd: str | None, own: Sequence[str] | None) -> WriteBounds:
+def bounds_of(
+    step_env: StepEnvironment, cwd: str | None, own: Sequence[str] | None
+) -> WriteBounds:
     """For a step with this `cwd`, and `own` as its `writes`."""
     bounds = [
-        Bound(place.folder(each.cwd), each.patterns)
-        for each in place.writes_with(own, cwd or None)
+        Bound(step_env.folder(each.cwd), each.patterns)
+        for each in step_env.writes_with(own, cwd or None)
     ]
-    homes = [place.folder(str(home)) for home in (Path(place.start), *place.homes)]
-    protected = [*_run_files(place), *_rules(place.folder())]
-    folders = dict.fromkeys([*homes, place.folder(cwd)])
+    homes = [
+        step_env.folder(str(home)) for home in (Path(step_env.start), *step_env.homes)
+    ]
+    protected = [*_run_files(step_env), *_rules(step_env.folder())]
+    folders = dict.fromkeys([*homes, step_env.folder(cwd)])
     return WriteBounds.of(*folders, bounds=bounds, protected=protected)
 
 
-def _run_files(place: Place) -> Iterator[ProtectedPath]:
+def _run_files(step_env: StepEnvironment) -> Iterator[ProtectedPath]:
     """Each file, and its copy in the worktree or the clone that the step works in."""
-    clone = root_of(Path(place.start)) if place.is_own_clone else None
-    for path, what in place.run_files:
+    clone = root_of(Path(step_env.start)) if step_env.is_own_clone else None
+    for path, what in step_env.run_files:
         yield ProtectedPath(path, what)
         if clone and (root := root_of(path.parent)):
             path = clone / path.resolve().relative_to(root)
-        yield ProtectedPath(place.folder(str(path)), what)
+        yield ProtectedPath(step_env.folder(str(path)), what)
 
 
 def _rules(folder: Path) -> Iterator[ProtectedPath]:

@@ -32,7 +32,7 @@ from squadron_gen.runtime.task.writes.targets import (
     targets_of_call,
 )
 from squadron_gen.runtime.values.control_flow import Interrupted
-from squadron_gen.runtime.values.place import WRITING
+from squadron_gen.runtime.values.environment import WRITING
 from squadron_gen.runtime.values.result import FAILED, Result
 
 # Their calls are ours to make. Each is told before it starts, and after it has ended.
@@ -219,7 +219,7 @@ class WriteGuard:
             self._context.warn(str(failure.error))
             return
         # A container whose time has run out reports only that.
-        if time.time() >= self._context.place.deadline:
+        if time.time() >= self._context.step_env.deadline:
             self._context.warn(str(failure.error))
         if ending and not isinstance(ending, NeedsPerson | OutOfBudget):
             failure = replace(failure, error=f"{ending}\nAlso, {failure.error}")
@@ -248,16 +248,16 @@ class WriteGuard:
             FAILED, error=error, notes={STOPS_RUN: True} if is_left else {}
         )
         # A worker's clone is gone when its pass ends.
-        if context.place.is_own_clone and keeper.patch.exists():
+        if context.step_env.is_own_clone and keeper.patch.exists():
             with keeper.patch.open(errors="replace", encoding="utf-8") as file:
                 error = f"{error}\nThe step's stdout has that patch too."
                 return replace(failure, error=error, stdout=file.read(MIB))
         return failure
 
     def _authors(self, root: Path) -> Authors:
-        place = self._context.place
-        is_worktree = any(Path(tree).resolve() == root for _, tree in place.moves)
-        is_clone = place.is_own_clone and root == root_of(Path(place.start))
+        step_env = self._context.step_env
+        is_worktree = any(Path(tree).resolve() == root for _, tree in step_env.moves)
+        is_clone = step_env.is_own_clone and root == root_of(Path(step_env.start))
         seen = [
             (checkout.root / path, change.when)
             for checkout in self._checkouts

@@ -14,7 +14,7 @@ def running(
     context: TaskContext, cwd: str | None, script: str | None
 ) -> AbstractContextManager[None]:
     """`script` is a command's text, and None for one of Squadron's own steps."""
-    folder = context.place.folder(cwd)
+    folder = context.step_env.folder(cwd)
     call = Call(folder, partial(words_of, script or ""))
     if script is not None:
         return at_work(Activity(context.execution, folder, [call]))

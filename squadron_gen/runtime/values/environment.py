@@ -83,11 +83,11 @@ class Writes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Place:
+class StepEnvironment:
     # Where the run was started. Every relative `cwd` is taken from here.
     start: str
     cwd: str = ""
-    # Each lies over the one before, and the first over the process's environment.
+    # Each overrides the one before, and the first the process's environment.
     layers: tuple[Environment, ...] = ()
     agent: str | None = None
     model: str | None = None
@@ -120,7 +120,7 @@ class Place:
     # Under `finally`: the status and the error that its pipeline ended with.
     ended: tuple[str, str | None] | None = None
 
-    def capped(self, address: str, budget: Budget | None) -> "Place":
+    def capped(self, address: str, budget: Budget | None) -> "StepEnvironment":
         """With the budget, if any, of the step at this address."""
         return (
             replace(self, caps=(*self.caps, Cap(address, budget))) if budget else self

@@ -1,7 +1,11 @@
-"""The parts of a session that vary, and the ones that need no Prefect server."""
+"""How a pass runs: the parts that tell a run from a replay, a test or a dry run.
+
+The defaults here need no Prefect server.
+"""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -14,8 +18,12 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.approvals.gate import expire
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records, TimedDecision
+from squadron_gen.runtime.session.announcements import (
+    Listener,
+)
 from squadron_gen.runtime.session.outcome import Outcome
 from squadron_gen.runtime.task.context import TaskContext
+from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.runtime.task.retries import Retry
 from squadron_gen.runtime.task.step import Step
 from squadron_gen.runtime.values.control_flow import StepFailed
@@ -50,47 +58,11 @@ class DryRunValues(NamedTuple):
     made_up: Literal["mocks", "all"] | None = None
 
 
-class TaskRun(NamedTuple):
-    """A step's place in Prefect's graph."""
+class Clock:
+    """How time passes. With this one, none does."""
 
-    address: str
-    # What follows the step's name, such as " (round 2)".
-    suffix: str
-    upstream: frozenset[str]
-
-
-class Host:
-    """What a pass runs in, and is told how it goes. This one is a plain function call."""
-
-    # Whether a gate asks again when the work before it has changed.
-    asks_again = True
     # Whether a `wait` takes its time.
     keeps_time = False
-
-    def enters(self, step_id: str, address: str) -> None:
-        """Called before each step starts."""
-
-    def sees(self, context: TaskContext) -> None:
-        """Called with the surroundings of each task, before it is run or replayed."""
-
-    def starts(self, address: str) -> None:
-        """Called before a task that has no record is carried out."""
-
-    def has_run(
-        self, address: str, kind: ActionKind, result: Result
-    ) -> dict[str, Json]:
-        """Called before its record is written. Returns more fields for that."""
-        return {}
-
-    def record_changed(self, address: str, why: str) -> None:
-        """A record no longer fits the pipeline. If this returns, it is used anyway."""
-        raise Changed({address: why})
-
-    def meets_checkpoint(self, address: str, trigger: str) -> None:
-        """Called at each checkpoint, whether or not it will pause."""
-
-    def objected(self, error: str) -> None:
-        """Called when a check objects, before that is recorded."""
 
     def wait(self, seconds: float) -> None:
         """Let time pass, in a `wait` or between the attempts of a container."""
@@ -98,6 +70,21 @@ class Host:
     def suspends_for(self, seconds: float) -> bool:
         """Whether the run gives up its process for a wait of this length."""
         return False
+
+
+class EditPolicy:
+    """What a pass does about an edit to work that is done. This one refuses it."""
+
+    # Whether a gate asks again when the work before it has changed.
+    asks_again = True
+
+    def record_changed(self, address: str, why: str) -> None:
+        """A record no longer fits the pipeline. If this returns, it is used anyway."""
+        raise Changed({address: why})
+
+
+class Host:
+    """What a pass runs in. This one is a plain function call."""
 
     def url(self) -> str:
         """That of the run's page, if it has one."""
@@ -107,14 +94,16 @@ class Host:
         """Whether a run that was left at a gate is still there."""
         return True
 
-    def name_task_run(self, task_run: TaskRun, task: Leaf) -> None:
-        """Called for each task, whether it will be replayed or carried out."""
+    def task_run_id(self, address: str) -> str | None:
+        """The id under which a step that is no task is shown, if it is shown."""
+        return None
 
-    def show(
-        self, task_run: TaskRun, outcome: str, value: Json, *, is_new: bool
-    ) -> frozenset[str]:
-        """Make a step that is no task visible beside them. Returns what the next follows."""
-        return task_run.upstream
+    def watch(self, context: TaskContext) -> None:
+        """Called with the surroundings of each task, before it is run or replayed."""
+
+    def save_step(self, kind: ActionKind, result: Result) -> dict[str, Json]:
+        """Keep what a task has done to the files. Returns more fields for its record."""
+        return {}
 
     def conclude(self, outcome: Outcome | None) -> None:
         """Called as the flow's body ends: with None, for an error outside any step."""
@@ -176,3 +165,28 @@ def with_retries(
             wait(retry.delay(failures))
 
     return perform
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mode:
+    # What lifecycle events call this kind of run. With None there are no events.
+    name: str | None = None
+    performer: Performer = call_task
+    # With None, only the journal's decisions count.
+    approver: Approver | None = None
+    host: Host = field(default_factory=Host)
+    clock: Clock = field(default_factory=Clock)
+    edits: EditPolicy = field(default_factory=EditPolicy)
+    reporter: Reporter = field(default_factory=Reporter)
+    # These hear each announcement, after the reporter and the lifecycle events.
+    listeners: Sequence[Listener] = ()
+    # With None, warnings go to the log and the reporter.
+    warn: Callable[[str], None] | None = None
+    dry_values: DryRunValues = field(default_factory=DryRunValues)
+    # Unless this is set, branches run in written order.
+    concurrent: bool = False
+    # Whether the project's post-action checks run.
+    checks_actions: bool = False
+    reads_repository: bool = True
+    # These override the pipeline's own variables.
+    env: Mapping[str, str] = field(default_factory=dict)
