@@ -1,0 +1,1 @@
+from squadron_gen.runtime.values.environment import StepEnvironment as Place  # noqa: F401
