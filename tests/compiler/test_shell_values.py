@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
 from squadron_gen.runtime.task.step import Step
-from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.syntax.shell import Slot, insert_variables
 
 # In a command § is the placeholder; in its expected output, the value.
@@ -60,7 +60,7 @@ def test_a_value_prints_back_unchanged(tmp_path, command, value):
     script = insert_variables(
         [first, *(piece for text in rest for piece in (Slot("sq_v"), text))]
     )
-    result = Step(TaskContext("a", Place(str(tmp_path)), RunChannel())).shell(
+    result = Step(TaskContext("a", StepEnvironment(str(tmp_path)), RunChannel())).shell(
         script.text, sq_v=value
     )
     assert result.stdout == CONTEXTS[command].replace("§", value)

@@ -7,7 +7,7 @@ from pathlib import Path
 from uuid import UUID
 
 import squadron_gen
-from squadron_gen.runs.planner import Planner
+from squadron_gen.runs.planner import local_planner
 from squadron_gen.runs.runnables import from_launch
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
@@ -61,8 +61,8 @@ class StoredRun(OfflineRun):
 
     def planner(self, accept_changes=False):
         runnable, self.said = from_launch(self.launch), Said()
-        call, version = runnable.invocation, runnable.version
-        return Planner(self.id, call, version, self.said, accept_changes)
+        call = runnable.invocation
+        return local_planner(self.id, call, self.said, accept_changes=accept_changes)
 
     def answer(self, *args, **options):
         """As a first command would, with no pass of this release before it."""

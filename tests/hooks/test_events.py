@@ -114,7 +114,7 @@ def test_a_listener_that_leaves_takes_no_other_with_it(here):
 def test_a_decision_is_told_once_though_its_pass_is_cut_off(
     offline, heard, monkeypatch
 ):
-    monkeypatch.setattr(RealTimeSession, "mode", "run")
+    monkeypatch.setattr(RealTimeSession, "name", "run")
     run = offline("name: a\nsteps: [{id: ok, gate: Go}, {id: b, run: 'true'}]")
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
         dying.setattr(RealTimeSession, "execute", lambda *_: sys.exit())

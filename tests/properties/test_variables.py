@@ -14,7 +14,7 @@ from squadron_gen.compiler.model import walk
 from squadron_gen.project.programs import Invalid, Program
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.session.host import with_retries
+from squadron_gen.runtime.session.mode import Mode, with_retries
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.values.addresses import without_counts
 from squadron_gen.runtime.values.control_flow import StepFailed
@@ -81,7 +81,9 @@ def values_read(path):
         return Result(COMPLETED, context.address)
 
     (launch := Launch("main")).record(journal := Journal())
-    session = Session("0" * 32, journal, launch, {}, performer=with_retries(attempt))
+    session = Session(
+        "0" * 32, journal, launch, {}, Mode(performer=with_retries(attempt))
+    )
     # The first edition compiles a reference to a step that cannot have run.
     session.play(Program(path, edition=FIRST_EDITION).entry.fn)
     return seen, {a: row.result.status for a, row in session.rows.items()}

@@ -4,6 +4,7 @@ from squadron_gen.agents.protocol import Turn
 from squadron_gen.project.programs import execute_module
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.session.mode import Mode
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.task.step import action_of
 from squadron_gen.runtime.values.control_flow import StepFailed
@@ -69,7 +70,7 @@ def fingerprints_of(path):
     """By address, for the function that is named as its module is."""
     (launch := Launch(path.stem, cwd="/project")).record(journal := Journal())
     function = execute_module(path.read_text(), str(path))[path.stem]
-    parts = {"performer": fixed_result, "approver": approve}
-    outcome = Session("0" * 32, journal, launch, {}, **parts).play(function)
+    mode = Mode(performer=fixed_result, approver=approve)
+    outcome = Session("0" * 32, journal, launch, {}, mode).play(function)
     assert outcome.status == "completed", outcome.error
     return {r["address"]: r["fingerprint"] for r in journal.every("step", "gate")}

@@ -6,20 +6,20 @@ import uuid
 
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.forks import inherit, reusable_work
-from squadron_gen.runs.planner import Planner
+from squadron_gen.runs.planner import local_planner
 from squadron_gen.runs.runnables import from_program
 from squadron_gen.runtime.approvals.gate import Answer, decide
 from squadron_gen.runtime.journal.drivers import mark_cut_off
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.stores import MemoryStore
-from squadron_gen.runtime.session.host import Host, call_task, with_retries
+from squadron_gen.runtime.session.mode import Clock, Mode, call_task, with_retries
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.task.output import Reporter
 from tests.support.project import write_files
 
 
-class BriefWaits(Host):
+class BriefWaits(Clock):
     keeps_time = True
 
     def wait(self, seconds):
@@ -29,24 +29,25 @@ class BriefWaits(Host):
 class RealTimeSession(Session):
     """Real commands and threads, with no server."""
 
-    mode = None
+    name = None
     checks_actions = False
 
-    def __init__(self, *args):
+    def __init__(self, run_id, journal, launch, parameters, reporter=None):
         self.warnings = []
-        super().__init__(
-            *args,
+        mode = Mode(
+            name=self.name,
             performer=self.execute,
-            host=BriefWaits(),
+            clock=BriefWaits(),
+            reporter=reporter or Reporter(),
             warn=self.warnings.append,
-            mode=self.mode,
             concurrent=True,
             checks_actions=self.checks_actions,
         )
+        super().__init__(run_id, journal, launch, parameters, mode)
 
     def execute(self, task, context, values):
         self.keep_transcript(context)
-        return with_retries(call_task, self.host.wait)(task, context, values)
+        return with_retries(call_task, self.mode.clock.wait)(task, context, values)
 
 
 class Notices(Reporter):
@@ -101,7 +102,7 @@ class OfflineRun:
         program = Program(self.folder / "main.yaml")
         runnable = from_program(program, self.launch.args, self.launch.cwd)
         call, self.said = runnable.invocation, Said()
-        return Planner(self.id, call, runnable.version, self.said, accept_changes)
+        return local_planner(self.id, call, self.said, accept_changes=accept_changes)
 
     def cancel(self):
         """The last pass of a cancelled run."""
@@ -131,7 +132,7 @@ class OfflineRun:
             self.id, journal, self.launch, call.parameters, notices
         )
         self.notices = notices.texts
-        session.track(planner.version)
+        session.track(planner.call.version)
         self.outcome = session.play(call.function)
         journal.append("end", **session.ending())
         self.json, self.warnings = self.outcome.envelope(), session.warnings

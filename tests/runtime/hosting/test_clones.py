@@ -16,7 +16,7 @@ from squadron_gen.runtime.hosting.worker.workspace import (
 )
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
-from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.environment import StepEnvironment
 from tests.support.doubles import GitHost
 from tests.support.hosts import git
 from tests.support.keys import PRIVATE_KEY
@@ -64,7 +64,9 @@ class Passes:
         sync.open(accept_loss=accept_loss)
         sync.watch(
             TaskContext(
-                "", Place(str(sync.folder), secrets={"TOKEN": None}), RunChannel()
+                "",
+                StepEnvironment(str(sync.folder), secrets={"TOKEN": None}),
+                RunChannel(),
             )
         )
         sync.begin()

@@ -17,7 +17,7 @@ from squadron_gen.runtime.session.outcome import usage_in
 from squadron_gen.runtime.task import transcript
 from squadron_gen.runtime.task import transcript as transcript_writer
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
-from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.result import COMPLETED, Result
 from tests.support.model_server import KEY, Fail, call
 from tests.support.transcripts import kinds, logged, read
@@ -49,7 +49,7 @@ def shown(capsys, found, *, full=False):
 
 def perform(store, work):
     """An agent's step of our own making."""
-    context = TaskContext("fix", Place("."), RunChannel())
+    context = TaskContext("fix", StepEnvironment("."), RunChannel())
     context.destination = TranscriptStore(store), "spawn"
 
     def attempt():

@@ -9,9 +9,9 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.runtime import Budget, Step, deferred
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.stores import MemoryStore
-from squadron_gen.runtime.session.host import Changed
+from squadron_gen.runtime.session.mode import Changed
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
-from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.environment import StepEnvironment
 
 PAUSING = """
 name: main
@@ -182,11 +182,13 @@ def test_a_journal_from_a_later_format_is_refused():
 def test_a_step_can_travel_to_another_process(tmp_path):
     link = RunChannel()
     link.ledger.settle("earlier", Usage(3, 1))
-    place = Place(str(tmp_path), layers=({"A": "x"}, {"B": deferred("${env.A}y")}))
+    place = StepEnvironment(
+        str(tmp_path), layers=({"A": "x"}, {"B": deferred("${env.A}y")})
+    )
     place = place.capped("", Budget(tokens=10))
     bench = pickle.loads(pickle.dumps(TaskContext("a", place, link)))
     assert Step(bench).shell("echo $B").output == "xy"
-    assert bench.link.ledger.allowance(bench.place.caps).tokens == 6
+    assert bench.link.ledger.allowance(bench.step_env.caps).tokens == 6
 
 
 def test_accepting_one_edit_does_not_accept_the_next(offline):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from squadron_gen.runtime.session.host import Changed
+from squadron_gen.runtime.session.mode import Changed
 
 TELL = """
 finally:

@@ -8,7 +8,7 @@ import pytest
 
 from squadron_gen.common.values import as_printed, as_text
 from squadron_gen.runtime.journal.records import result_from_json
-from squadron_gen.runtime.session.host import Changed
+from squadron_gen.runtime.session.mode import Changed
 
 HEAD = "name: main\nsteps:\n"
 GATE = "- {id: pause, gate: {prompt: Go on, onReject: fail}}\n"

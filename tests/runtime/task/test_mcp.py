@@ -13,7 +13,7 @@ from squadron_gen.runtime import CommandTool, Step
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
 from squadron_gen.runtime.task.tools.toolbox import served_name
 from squadron_gen.runtime.values.control_flow import StepFailed
-from squadron_gen.runtime.values.place import Place
+from squadron_gen.runtime.values.environment import StepEnvironment
 from tests.support.hosts import free_port, git
 from tests.support.mcp_pipelines import AGENTS, NOTES, SCRIPT, pipeline
 from tests.support.model_server import Say, call
@@ -148,7 +148,7 @@ def test_a_grant_of_a_tool_that_the_server_lacks(offline, model):
 @pytest.mark.parametrize("names", [("a", "a"), ("a", "shell")])
 def test_two_tools_cannot_share_a_name(tmp_path, model, names):
     tools = [CommandTool(name, run=f"echo {n}") for n, name in enumerate(names)]
-    step = Step(TaskContext("work", Place(str(tmp_path)), RunChannel()))
+    step = Step(TaskContext("work", StepEnvironment(str(tmp_path)), RunChannel()))
     with pytest.raises(StepFailed, match=f'tools are called "{names[1]}"'):
         step.ask("Go", agent="anthropic", model="sonnet", tools=tools)
 

@@ -8,7 +8,7 @@ import pytest
 from squadron_gen.runtime.approvals.gate import Refused
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal.records import approved_in
-from squadron_gen.runtime.session.host import call_task
+from squadron_gen.runtime.session.mode import call_task
 from tests.support.hosts import git
 from tests.support.model_server import Fail, Say, call
 

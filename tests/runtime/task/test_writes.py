@@ -10,7 +10,7 @@ import pytest
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.approvals.versions import Version
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.session.host import Changed
+from squadron_gen.runtime.session.mode import Changed
 from squadron_gen.runtime.session.run_files import RunFiles
 from squadron_gen.runtime.task.writes import authors
 from tests.support.bounded import (
