@@ -123,7 +123,7 @@ def warn_reader(warning: str) -> None:
 
 def fail_reader(error: str) -> None:
     """Fail the step for which a result is being read, unless results are made up."""
-    if (scope := _READER.get()) and not scope.session.dry_values.made_up:
+    if (scope := _READER.get()) and not scope.session.mode.dry_values.made_up:
         note_missing(error)
 
 
@@ -141,7 +141,7 @@ def required(value: Json, written: str) -> Any:
         return value
     root, *path = written.partition(" | ")[0].split(".")
     status = scope.find(root).status
-    match scope.session.dry_values.made_up:
+    match scope.session.mode.dry_values.made_up:
         case "all" if root != "args":
             return value
         case "mocks" if root != "args" and status not in (SKIPPED, FAILED):
