@@ -65,7 +65,7 @@ def _is_inert(ref: Ref, read: Reader) -> bool:
     if ref.path or ref.filters:
         return False
     if ref.source == "arg" and ref.name:
-        return read.names.params[ref.name].type in ("number", "boolean")
+        return read.names.params[ref.name].type in ("number", "integer", "boolean")
     is_index = ref.source == "loop" and ref.name == "index"
     return is_index or (ref.source, ref.name) == ("run", "id") or ref.field in _INERT
 
