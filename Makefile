@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# One more than two cores, as a test often waits for a process or the server.
+WORKERS ?= 3
 BIN := .venv/bin
 READY := .venv/.ready
 PIPELINES := examples/*.yaml squadron_gen/pipelines/*.yaml
@@ -12,7 +14,7 @@ demo: $(READY)
 # Tests start many processes, which would each compile the source where bytecode is off.
 test: $(READY)
 	$(BIN)/python -m compileall -q squadron_gen tests/support
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n $(WORKERS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 """One scratch home and one Prefect server for the whole test run, workers included."""
 
+import functools
+import gc
 import os
 import shutil
 import signal
@@ -17,6 +19,9 @@ KEPT = ("PATH", "LANG", "TMPDIR", "PYTHON", "PYTEST", "PIP_", "SSL_", "SQUADRON_
 def pytest_configure(config):
     # A background job ignores SIGINT, and so would the processes that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Prefect and the SDKs make millions of objects, which each collection would visit.
+    gc.set_threshold(100_000)
+    config.addinivalue_line("markers", "long: takes over ten seconds, so starts early")
     config.owns_scratch = SCRATCH not in os.environ
     if config.owns_scratch:
         os.environ[SCRATCH] = tempfile.mkdtemp(prefix="squadron-tests-")
@@ -32,6 +37,11 @@ def pytest_configure(config):
         PREFECT_SERVER_ANALYTICS_ENABLED="false",
         DO_NOT_TRACK="1",
     )
+
+
+def pytest_collection_modifyitems(items):
+    # A long test that began last would leave the other workers idle.
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 def pytest_unconfigure(config):
@@ -97,7 +107,20 @@ def name():
 
 
 @pytest.fixture
-def model(monkeypatch):
+def short_ca_bundle(monkeypatch):
+    """Each client of a model would spend 50 ms on certificates that HTTP never needs."""
+    monkeypatch.setenv("SSL_CERT_FILE", str(_one_certificate()))
+
+
+@functools.cache
+def _one_certificate():
+    from squadron_gen.server.files import ServerFiles
+
+    return ServerFiles(Path(os.environ[SCRATCH], "certificates")).short_ca_bundle()
+
+
+@pytest.fixture
+def model(monkeypatch, short_ca_bundle):
     """A scripted model for whole pipelines."""
     from tests.support.model_server import ModelServer
 

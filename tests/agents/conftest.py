@@ -32,7 +32,7 @@ def work(tmp_path):
 
 
 @pytest.fixture
-def server():
+def server(short_ca_bundle):
     with ModelServer() as running:
         yield running
 

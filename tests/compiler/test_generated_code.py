@@ -161,6 +161,7 @@ finally:
 """
 
 
+@pytest.mark.long
 def test_every_case_compiles_to_code_that_the_linters_accept(tmp_path):
     cases = {
         p.stem: yaml.safe_load(p.read_text())["files"]

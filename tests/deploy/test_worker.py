@@ -3,6 +3,8 @@
 import signal
 import uuid
 
+import pytest
+
 from tests.support.hosts import git
 from tests.support.project import eventually
 
@@ -53,6 +55,7 @@ steps:
 """
 
 
+@pytest.mark.long
 def test_an_edit_survives_the_gate_and_the_loss_of_its_worker(site, prefect):
     site.pipeline(PIPELINE)
     site.push({"notes.txt": "original\n"})
@@ -82,6 +85,7 @@ def test_an_edit_survives_the_gate_and_the_loss_of_its_worker(site, prefect):
     assert "| publish | completed |" in prefect.artifacts(run)[f"summary-{site.name}"]
 
 
+@pytest.mark.long
 def test_no_secret_reaches_the_remote(site, prefect):
     token, argument = f"npm_{uuid.uuid4().hex}", f"arg_{uuid.uuid4().hex}"
     prefect.block("secret", site.name, value=token)
@@ -110,6 +114,7 @@ def test_no_secret_reaches_the_remote(site, prefect):
     assert "original" in kept and token not in kept and argument not in kept
 
 
+@pytest.mark.long
 def test_serve_carries_out_a_run_of_its_environment(project):
     setup = "{environments: {live: {git: {name: Live}}}}"
     # A step that uses Prefect itself must find the usual certificates.

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from functools import cache
 from itertools import pairwise
 
 import pytest
@@ -29,11 +30,14 @@ def parsed(page):
     return MarkdownIt().enable("table").parse(page.read_text())
 
 
+@cache
 def anchors(page):
     """As GitHub makes them from headings."""
-    for opening, heading in pairwise(parsed(page)):
-        if opening.type == "heading_open":
-            yield re.sub(r"[^\w -]", "", heading.content.lower()).replace(" ", "-")
+    return {
+        re.sub(r"[^\w -]", "", heading.content.lower()).replace(" ", "-")
+        for opening, heading in pairwise(parsed(page))
+        if opening.type == "heading_open"
+    }
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -21,6 +21,7 @@ def env():
     }
 
 
+@pytest.mark.long
 def test_tutorial(tmp_path, env, api):
     changes = {
         "http://127.0.0.1:4200": str(api.base_url).removesuffix("/api/"),
@@ -34,6 +35,7 @@ def test_tutorial(tmp_path, env, api):
     assert (tmp_path / "shop/CHANGELOG.md").read_text() == "Added a changelog.\n" * 2
 
 
+@pytest.mark.long
 def test_recipes(tmp_path, env, api):
     with Reader(tmp_path, env) as reader:
         reader.follow(ROOT / "docs/recipes.md")

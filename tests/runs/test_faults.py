@@ -42,6 +42,7 @@ def can_mount(folder):
     return shutil.which("unshare") and not subprocess.call(trial)
 
 
+@pytest.mark.long
 def test_a_full_disk(project):
     (project / "disk").mkdir()
     if not can_mount(project / "disk"):

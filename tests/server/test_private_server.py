@@ -5,6 +5,7 @@ import stat
 
 import httpx
 import psutil
+import pytest
 
 from squadron_gen.server.files import ServerFiles
 from squadron_gen.server.private import ensure_server, wait_until_ready
@@ -24,6 +25,7 @@ def test_it_is_on_loopback_behind_a_private_password(project, api):
     assert "is using the server" in project.sq("server", "stop", code=1).stderr
 
 
+@pytest.mark.long
 def test_it_goes_once_nobody_uses_it(tmp_path):
     files = ServerFiles(tmp_path / "server")
     server = ensure_server(files, idle=0.5)

@@ -20,6 +20,8 @@ from prefect.client.base import PrefectHttpxSyncClient
 from tests.support.project import Project, write_files
 
 BIN = Path(sys.executable).parent
+DASK = sys.executable, "-m", "dask"
+IS_FULL = "SQUADRON_TEST_DEPLOYED" in os.environ
 QUIET = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DO_NOT_TRACK": "1",
@@ -224,8 +226,8 @@ class Site(Project):
         self.pool(self.name)
 
     def start(self, *args, env=None, **options):
-        # Fresh, since Prefect reads its settings when it is imported.
-        options["fresh"] = True
+        # Prefect reads its settings when it is imported, and only `compile` needs none.
+        options["fresh"] = args[0] != "compile"
         return super().start(*args, env=self.reach | (env or {}), **options)
 
     def pipeline(self, text):
@@ -249,7 +251,9 @@ class Site(Project):
 
     def service(self, argv, env=None, cwd=None):
         folder = self.root / f"service-{len(self.services)}"
-        shared = {"PREFECT_WORKER_QUERY_SECONDS": "2", "STEPS": str(self.log)}
+        # The slow tests have many workers, which would keep their server busy.
+        every = "2" if IS_FULL else "0.5"
+        shared = {"PREFECT_WORKER_QUERY_SECONDS": every, "STEPS": str(self.log)}
         self.services.append(
             Service(folder, argv, self.reach | shared | (env or {}), cwd)
         )
@@ -294,8 +298,3 @@ def _process_pool():
 
 def gate_field(prefect, run):
     return {"gate": prefect.form(run)[0]["properties"]["gate"]["default"]}
-
-
-DASK = sys.executable, "-m", "dask"
-
-IS_FULL = "SQUADRON_TEST_DEPLOYED" in os.environ

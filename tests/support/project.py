@@ -1,7 +1,7 @@
 """Run the `squadron` command in real processes.
 
-Importing Prefect takes seconds, so they are forked from one process that has done it.
-`fresh=True` starts the installed command instead.
+Importing Prefect and the SDKs takes seconds, so they are forked from one process that
+has done it. `fresh=True` starts the installed command instead.
 """
 
 import atexit
@@ -14,18 +14,20 @@ import sys
 import tempfile
 import textwrap
 import time
+from contextlib import chdir
 from dataclasses import dataclass
+from multiprocessing import forkserver
 from pathlib import Path
 
 import psutil
+
+from tests.support.paths import ROOT
 
 SQUADRON = str(Path(sys.executable).with_name("squadron"))
 PATIENCE = 180
 
 _forker = multiprocessing.get_context("forkserver")
-_forker.set_forkserver_preload(
-    ["squadron_gen.cli.driving", "squadron_gen.cli.new_run", "prefect.task_engine"]
-)
+_forker.set_forkserver_preload([__name__, "tests.support.preload"])
 
 
 def _squadron(args, cwd, env, stdout, stderr):
@@ -49,7 +51,7 @@ def eventually(condition, what="the condition"):
     give_up = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < give_up, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return value
 
 
@@ -105,6 +107,9 @@ class Started:
                 self._process = _forker.Process(
                     target=_squadron, args=(args, cwd, env, *self._paths)
                 )
+                # The fork server finds what it preloads from the folder that it starts in.
+                with chdir(ROOT):
+                    forkserver.ensure_running()
                 self._process.start()
         self.pid = self._process.pid
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,8 @@ def home(tmp_path, monkeypatch):
     folder.mkdir()
     (folder / ".gitconfig").write_text(
         "[user]\nname = Test\nemail = test@example.com\n"
+        # Each commit would otherwise start one more process.
+        "[maintenance]\nauto = false\n"
     )
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("SQUADRON_STATE_DIR", str(tmp_path / "state"))
@@ -51,15 +54,21 @@ def repo(plain):
 
 
 @pytest.fixture
-def sample(repo):
-    """The sample project, committed."""
-    shutil.copytree(SAMPLE, repo.folder, dirs_exist_ok=True)
-    commit(repo, "Start")
-    return repo
+def sample(plain, tmp_path_factory):
+    """The sample project, committed. It is built once, and copied for each test."""
+    built = replace(plain, folder=tmp_path_factory.getbasetemp() / "built-sample")
+    if not built.folder.exists():
+        shutil.copytree(SAMPLE, built.folder)
+        git(built, "init", "-b", "main", "--template=")
+        commit(built, "Start")
+    shutil.copytree(built.folder, plain.folder, dirs_exist_ok=True)
+    # The index still describes the files that these were copied from.
+    git(plain, "update-index", "--refresh")
+    return plain
 
 
 @pytest.fixture
-def team(monkeypatch):
+def team(monkeypatch, short_ca_bundle):
     """Scripted agents, behind every model."""
     agents = Team()
     with ModelServer(respond=agents) as server:

@@ -1,0 +1,67 @@
+"""Imported once by the fork server, so that no forked `squadron` spends time on it."""
+
+import gc
+import importlib
+import pkgutil
+
+from tests.support.paths import ROOT
+
+LIBRARIES = [
+    "anthropic.resources.messages",
+    "anyio._backends._asyncio",
+    "black",
+    "jsonschema",
+    "openai.resources.chat",
+    "openai.resources.responses",
+    "prefect.task_engine",
+    "pydantic.v1",
+]
+PACKAGES = [
+    "analysis",
+    "cli",
+    "compiler",
+    "deploy",
+    "runs",
+    "runtime.task.writes",
+    "testing",
+]
+ADAPTERS = ["anthropic", "openai"]
+
+
+def import_everything():
+    names = [f"squadron_gen.agents.adapters.{name}_adapter" for name in ADAPTERS]
+    for name in PACKAGES:
+        package = importlib.import_module(f"squadron_gen.{name}")
+        found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+        names += [module.name for module in found]
+    for name in [*LIBRARIES, *names]:
+        importlib.import_module(name)
+
+
+def compile_an_example():
+    """The schema and the templates are loaded on first use."""
+    from squadron_gen.project.programs import Program
+
+    return Program(ROOT / "examples" / "repo-report.yaml").module.text
+
+
+def hasten_the_first_retry():
+    """Runs that share a server often find SQLite busy, and Prefect then waits 2 s.
+
+    No setting shortens that. Later retries keep their delays, to outlast a restart.
+    """
+    from prefect.client import base
+
+    jittered = base.clamped_poisson_interval
+    base.clamped_poisson_interval = lambda seconds, jitter: jittered(
+        0.1 if seconds == 2 else seconds, jitter
+    )
+
+
+gc.disable()
+import_everything()
+compile_an_example()
+hasten_the_first_retry()
+# A collection in a fork would otherwise visit, and so copy, all of this.
+gc.freeze()
+gc.enable()
