@@ -29,7 +29,7 @@ def local_planner(
     assert call.version
     review = partial(_review_edits, call.version)
     warn = partial(reporter.note, logging.WARNING)
-    return _Planner(run, call, review, warn, accept_changes, flagged)
+    return Planner(run, call, review, warn, accept_changes, flagged)
 
 
 def _review_edits(version: Version, journal: Journal) -> EditReview:
@@ -76,8 +76,3 @@ def _module_diff(then: str, now: Version) -> str:
     """For a run that Python started, which has a module and no pipeline file."""
     old, new = (facts.code.splitlines() for facts in (ModuleFacts(then), now.facts))
     return "\n".join(difflib.unified_diff(old, new, "asked", "now", lineterm=""))
-
-
-Planner.version = property(lambda self: self.call.version)  # type: ignore
-_Planner = Planner
-Planner = lambda run, call, _, said, accept: local_planner(run, call, said, accept_changes=accept)  # type: ignore # noqa

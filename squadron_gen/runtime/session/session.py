@@ -50,7 +50,6 @@ from squadron_gen.runtime.values.budget import Ledger
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import WAITING
-from typing import Any
 
 CURRENT: ContextVar["Session | None"] = ContextVar("squadron_session", default=None)
 
@@ -64,14 +63,8 @@ class Session:
         journal: Journal,
         launch: Launch,
         parameters: Values,
-        given: Any = None,
-        **parts: Any,
+        mode: Mode,
     ) -> None:
-        mode: Mode = given
-        if not isinstance(given, Mode):
-            parts |= {"name": parts.pop("mode", None), "clock": parts.pop("host", Mode().clock)}
-            mode = Mode(reporter=given or Mode().reporter, **parts)
-        self.dry_values, self.host = mode.dry_values, mode.clock
         self.run_id, self.journal, self.launch = run_id, journal, launch
         self.parameters, self.mode = parameters, mode
         self._warned: dict[str, object] = {}

@@ -1,1 +1,0 @@
-from squadron_gen.runtime.values.environment import StepEnvironment as Place  # noqa: F401
