@@ -928,7 +928,8 @@ class StepOptions:
                     rerun=self._rerun,
                     budget=self._budget,
                 )
-                ask_if_it_ships(call)
+                if self._scope.problems.bearing:
+                    ask_if_it_ships(call)
                 self._scope.step(step_id, call.action.kind, call.run, self._on_error)
                 return hand_out(step_id, self._scope.own[step_id])
         raise TypeError("a step's values are given by name")

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from squadron_gen.common.action_kinds import KIND_OF_METHOD, Trait
-from squadron_gen.runtime.approvals import git_commands
+from squadron_gen.lifecycle.git import git_commands
 from squadron_gen.runtime.approvals.guards import Guards
 from squadron_gen.runtime.approvals.module_syntax import (
     called,

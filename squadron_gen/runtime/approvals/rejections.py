@@ -101,9 +101,9 @@ class Rejections:
     def __init__(self, journal: Journal, pending: PendingRecords) -> None:
         self._journal, self._pending = journal, pending
         standing = standing_rejections(journal)
-        self._binding = {addresses.without_counts(r.address): r for r in standing}
+        self.binding = {addresses.without_counts(r.address): r for r in standing}
         # Work before these is being redone, and may turn out otherwise.
-        self._ahead = {
+        self.ahead = {
             key: each
             for each in standing
             if (key := journal.key("gate", each.address)) in pending.provisional
@@ -114,16 +114,16 @@ class Rejections:
     def note(self, gate: GateRecord, decision: Decision) -> None:
         path = addresses.without_counts(gate["address"])
         with self._lock:
-            known = self._binding.get(path)
+            known = self.binding.get(path)
             if not decision["approved"]:
-                self._binding[path] = Rejection(gate, decision)
+                self.binding[path] = Rejection(gate, decision)
             elif known and known.gate["at"] <= gate["at"]:
-                del self._binding[path]
+                del self.binding[path]
 
     def check_new_work(self, version: Version) -> None:
         """Raise if a step that starts now could be one that a rejected gate guarded."""
         with self._lock:
-            binding = list(self._binding.values())
+            binding = list(self.binding.values())
         for each in binding:
             if (name := each.gate["token"]) not in self._unedited:
                 asked = version_that_asked(
@@ -144,7 +144,7 @@ class Rejections:
 
     def check_passed(self, address: str) -> None:
         """Raise if the step that has just ended is or holds a gate that it left out."""
-        for key, each in self._ahead.items():
+        for key, each in self.ahead.items():
             is_inside = f"{each.address}/".startswith((f"{address}/", f"{address}@"))
             if is_inside and key in self._pending.remaining:
                 raise RejectionStands(each, "the run would now go around that gate")

@@ -24,11 +24,7 @@ from prefect.utilities.urls import url_for
 from pydantic import PrivateAttr
 
 from squadron_gen import events
-from squadron_gen.common.action_kinds import ActionKind, Trait
-from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import get_setting
-from squadron_gen.common.values import Json
-from squadron_gen.lifecycle.git.secret_scan import SecretFound
 from squadron_gen.runtime.approvals import forms
 from squadron_gen.runtime.approvals.gate import (
     approval_command,
@@ -48,9 +44,8 @@ from squadron_gen.runtime.hosting.flow_runs import (
     has_been_cancelled,
     write_spending,
 )
-from squadron_gen.runtime.hosting.graph import Graph
 from squadron_gen.runtime.hosting.settings import Hosting, in_environment
-from squadron_gen.runtime.hosting.tasks import TaskSubmitter
+from squadron_gen.runtime.hosting.tasks import Graph, TaskSubmitter
 from squadron_gen.runtime.hosting.worker import recovery
 from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
 from squadron_gen.runtime.hosting.worker.workspace import CloneSync
@@ -64,14 +59,13 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_blocks import open_storage
 from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.journal.records import Records, TimedDecision
-from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.session.announcements import (
     Announcement,
+    Listener,
 )
 from squadron_gen.runtime.session.mode import (
     Clock,
     Host,
-    Leaf,
     Mode,
     Values,
     recorded_decision,
@@ -85,10 +79,9 @@ from squadron_gen.runtime.session.outcome import (
 )
 from squadron_gen.runtime.session.replay import Plan
 from squadron_gen.runtime.session.session import Session
-from squadron_gen.runtime.task.context import TaskContext, end_leftovers
+from squadron_gen.runtime.task.context import end_leftovers
 from squadron_gen.runtime.task.output import Reporter, WithoutOurTracebacks, log
 from squadron_gen.runtime.values.gate import Gate
-from squadron_gen.runtime.values.result import Result
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
@@ -161,14 +154,19 @@ class PrefectHost(Host, Clock):
         self._client, self._id, self._driver = client, run_id, driver
         self._journal, self._deployed = driver.journal, deployed
         self._graph = Graph(run_id, self._journal)
+        self._submitter = TaskSubmitter(client, self._graph)
+        listeners: list[Listener] = [self._graph.hear]
+        if deployed:
+            listeners.append(self._tell_labels)
         mode = Mode(
             name="run",
-            performer=self._submit,
+            performer=self._submitter,
             approver=self._verified_decision,
             host=self,
+            saver=deployed,
             clock=self,
             reporter=reporter or Reporter(),
-            listeners=(self._graph.hear, self._tell_labels),
+            listeners=listeners,
             concurrent=True,
             checks_actions=True,
         )
@@ -183,7 +181,6 @@ class PrefectHost(Host, Clock):
         self._progress = (
             ProgressLabels(client, run_id, session.link.ledger) if deployed else None
         )
-        self._unsaved: set[str] = set()
         self._is_closed = False
         if driver.number > 1:
             with reaching(client.api_url):
@@ -234,11 +231,8 @@ class PrefectHost(Host, Clock):
             session.warn('spans are not exported: the "otel" extra is not installed')
         with ExitStack() as stack:
             stack.enter_context(events.listening(self._notices.forward))
-            self._submitter = TaskSubmitter(session, self._client, self._graph, stack)
+            self._submitter.open(session, stack)
             yield
-
-    def _submit(self, task: Leaf, context: TaskContext, values: Values) -> Result:
-        return self._submitter(task, context, values)
 
     def _tell_labels(self, announcement: Announcement) -> None:
         if self._progress:
@@ -263,26 +257,6 @@ class PrefectHost(Host, Clock):
             other = self._client.read_flow_run(UUID(other_run))
             return bool(other.state and not other.state.is_final())
         return False
-
-    def watch(self, context: TaskContext) -> None:
-        if sync := self._deployed and self._deployed.sync:
-            sync.watch(context)
-
-    def save_step(self, kind: ActionKind, result: Result) -> dict[str, Json]:
-        if not (sync := self._deployed and self._deployed.sync):
-            return {}
-        may_write = kind.has(Trait.WRITES | Trait.COMMAND)
-        try:
-            return {"is_saved": sync.after_step(result, may_write=may_write)}
-        except (PrefectUnavailable, SecretFound):
-            raise
-        except UserError as error:
-            if (cause := str(error)) not in self._unsaved:
-                self._unsaved.add(cause)
-                self.session.warn(
-                    f"{cause}. The run goes on, but a lost worker loses that work"
-                )
-            return {}
 
     def task_run_id(self, address: str) -> str:
         return str(self._graph.id_of(address))

@@ -1,31 +1,44 @@
-"""Run each step as a Prefect task: those of branches on a Dask cluster, if there is one."""
+"""Give each step its task run in Prefect. Branches use a Dask cluster, if there is one."""
 
 import logging
 import os
+import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid5
 
+from prefect import settings
+from prefect import task as prefect_task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import RunInput, State, StateType, TaskRunResult
 from prefect.context import FlowRunContext
 from prefect.futures import PrefectTaskRunFuture
+from prefect.task_engine import run_task_sync
 from prefect.utilities.annotations import quote
 from prefect.utilities.callables import get_call_parameters
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.masking import without_references
+from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.hosting import artifacts
-from squadron_gen.runtime.hosting.graph import Graph, private_logs
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import MeterRecord, Records, usage_from_json
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
+from squadron_gen.runtime.session.announcements import (
+    Announcement,
+    Shown,
+    TaskReached,
+    TaskRun,
+)
 from squadron_gen.runtime.session.executions import from_batches
 from squadron_gen.runtime.session.mode import Leaf, Values
 from squadron_gen.runtime.session.session import Session
@@ -34,9 +47,79 @@ from squadron_gen.runtime.task.output import Reporter, log
 from squadron_gen.runtime.task.retries import worth_retrying
 from squadron_gen.runtime.task.step import Step
 from squadron_gen.runtime.values.control_flow import Interrupted
-from squadron_gen.runtime.values.result import Result
+from squadron_gen.runtime.values.result import Result, shorten
 
 _LOOK_SECONDS, _CLOUD_LOOK_SECONDS = 2, 8
+# How the id of a step with no name ends.
+_POSITION = re.compile(r"[a-z_]+-\d+( [a-z-]+)?")
+
+
+class Graph:
+    """Names the task runs and joins them up, so that Prefect shows the pipeline."""
+
+    def __init__(self, run_id: UUID, journal: Journal) -> None:
+        self._run_id, self._journal = run_id, journal
+        self._placed: dict[str, tuple[str, frozenset[str]]] = {}
+        self._names: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def hear(self, announcement: Announcement) -> None:
+        match announcement:
+            case TaskReached(_, step_id, task_run, task_name):
+                self._add(task_run, step_id, task_name)
+            case Shown(address, step_id, task_run, outcome, value, is_new):
+                self._add(task_run, step_id)
+                if is_new:
+                    self._show(address, step_id, outcome, value)
+
+    def _add(self, task_run: TaskRun, step_id: str, task_name: str = "") -> None:
+        """Replayed steps are placed too, so that a later pass takes no name twice."""
+        name = task_name if task_name and _POSITION.fullmatch(step_id) else step_id
+        name += task_run.suffix
+        with self._lock:
+            self._names[name] += 1
+            name += f" ({self._names[name]})" if self._names[name] > 1 else ""
+            self._placed[task_run.address] = name, task_run.upstream
+
+    def name(self, address: str) -> str:
+        # Prefect reads it as a format string.
+        return self._placed[address][0].replace("{", "{{").replace("}", "}}")
+
+    def upstream(self, address: str) -> set[RunInput]:
+        """Prefect takes these as further inputs of one of the task's parameters."""
+        return {TaskRunResult(id=UUID(each)) for each in self._placed[address][1]}
+
+    def id_of(self, address: str) -> UUID:
+        """For a step that is no task. A gate keeps it from one pass to the next."""
+        return uuid5(self._run_id, address)
+
+    def _show(self, address: str, step_id: str, outcome: str, value: Json) -> None:
+        """Prefect hears of a task run through events, so this makes no request."""
+        named = _outcome.with_options(name=step_id, task_run_name=self.name(address))
+        text = shorten(as_text(without_references(value)), 2000)
+        with private_logs(self._journal):
+            run_task_sync(
+                named,
+                task_run_id=self.id_of(address),
+                parameters={"name": quote(outcome), "text": quote(text)},
+                return_type="state",
+                dependencies={"name": self.upstream(address)},
+            )
+
+
+def private_logs(journal: Journal) -> AbstractContextManager[object]:
+    """Outputs that are kept out of the journal are kept out of the logs too."""
+    unlogged: dict[Any, bool] = {settings.PREFECT_LOGGING_TO_API_ENABLED: False}
+    is_private = journal.result_storage
+    return settings.temporary_settings(unlogged) if is_private else nullcontext()
+
+
+@prefect_task(cache_policy=NO_CACHE, persist_result=False)
+def _outcome(name: str, text: str) -> State[None]:
+    if text:
+        log(logging.INFO, text)
+    kind = StateType.PAUSED if name == "Waiting" else StateType.COMPLETED
+    return State(type=kind, name=name)
 
 
 class MeterWatch:
@@ -72,33 +155,34 @@ _STOP_SECONDS = 4
 
 
 class TaskSubmitter:
-    """Made in the flow's thread, whose own steps stay beside the working tree."""
+    """The performer of a real run."""
 
-    def __init__(
-        self,
-        session: Session,
-        client: SyncPrefectClient,
-        graph: Graph,
-        stack: ExitStack,
-    ) -> None:
-        self._session, self._client, self._graph = session, client, graph
+    def __init__(self, client: SyncPrefectClient, graph: Graph) -> None:
+        self._client, self._graph = client, graph
+
+    def open(self, session: Session, stack: ExitStack) -> None:
+        """Called in the flow's thread, whose own steps stay beside the working tree."""
+        self._session = session
         self._flow_thread = threading.current_thread()
         context = FlowRunContext.get()
         assert context
         self._local = context.task_runner
-        store = InputStore(client, UUID(session.run_id))
+        store = InputStore(self._client, UUID(session.run_id))
         self._meters = MeterWatch(store, session.mode.reporter)
         address = os.environ.get(ADDRESS)
         self._cluster = _connect(address, stack) if address else self._local
 
     def __call__(self, task: Leaf, context: TaskContext, values: Values) -> Result:
         session, address = self._session, context.address
+        condition: Any = task.retry_condition_fn
+        if task.retries:
+            condition = worth_retrying(condition, context.step_env.deadline)
         task = task.with_options(
             task_run_name=self._graph.name(address),
             # The journal is the only memory: a cache is empty on a fresh worker.
             cache_policy=NO_CACHE,
             persist_result=False,
-            retry_condition_fn=worth_retrying(task.retry_condition_fn, context.step_env.deadline),  # type: ignore[arg-type]
+            retry_condition_fn=condition,
         )
         is_branch = threading.current_thread() is not self._flow_thread
         runner = self._cluster if is_branch else self._local

@@ -14,9 +14,8 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import root_of
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.documents.slices import integration_branch
-from squadron_gen.lifecycle.git import describe_branch
+from squadron_gen.lifecycle.git import describe_branch, git_commands
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.runtime.approvals import git_commands
 from squadron_gen.runtime.approvals.module_facts import ModuleFacts
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal

@@ -44,6 +44,18 @@ class Approver(Protocol):
         """The gate's decision, or None to leave it waiting."""
 
 
+class Saver(Protocol):
+    """Keeps what steps do to the files, where those would be lost with their worker."""
+
+    def watch(self, context: TaskContext, /) -> None:
+        """Called with the surroundings of each task, before it is run or replayed."""
+
+    def save_step(
+        self, kind: ActionKind, result: Result, warn: Callable[[str], None], /
+    ) -> dict[str, Json]:
+        """Called before a task's record is written. Returns more fields for that."""
+
+
 class DryRunValues(NamedTuple):
     """What takes the place of results that a dry run does not have."""
 
@@ -97,13 +109,6 @@ class Host:
     def task_run_id(self, address: str) -> str | None:
         """The id under which a step that is no task is shown, if it is shown."""
         return None
-
-    def watch(self, context: TaskContext) -> None:
-        """Called with the surroundings of each task, before it is run or replayed."""
-
-    def save_step(self, kind: ActionKind, result: Result) -> dict[str, Json]:
-        """Keep what a task has done to the files. Returns more fields for its record."""
-        return {}
 
     def conclude(self, outcome: Outcome | None) -> None:
         """Called as the flow's body ends: with None, for an error outside any step."""
@@ -175,6 +180,7 @@ class Mode:
     # With None, only the journal's decisions count.
     approver: Approver | None = None
     host: Host = field(default_factory=Host)
+    saver: Saver | None = None
     clock: Clock = field(default_factory=Clock)
     edits: EditPolicy = field(default_factory=EditPolicy)
     reporter: Reporter = field(default_factory=Reporter)

@@ -13,9 +13,13 @@ from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.records import History, HistoryEntry
 from squadron_gen.runtime.approvals.problems import OpenProblems, Problem, Stops
-from squadron_gen.runtime.approvals.versions import PriorWork
 from squadron_gen.runtime.journal import choices
-from squadron_gen.runtime.journal.records import WORK, ContainerRecord
+from squadron_gen.runtime.journal.records import (
+    WORK,
+    ContainerRecord,
+    GateRecord,
+    StepRecord,
+)
 from squadron_gen.runtime.session.announcements import (
     Ended,
     Shown,
@@ -24,7 +28,7 @@ from squadron_gen.runtime.session.announcements import (
     TaskRun,
     WorkedOut,
 )
-from squadron_gen.runtime.session.missing import take_missing
+from squadron_gen.runtime.session.missing import _ERRORS
 from squadron_gen.runtime.session.outcome import Row, last_ending
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.values import addresses
@@ -35,6 +39,7 @@ from squadron_gen.runtime.values.control_flow import (
     Waiting,
 )
 from squadron_gen.runtime.values.environment import UNCOMMITTED, Notes, StepEnvironment
+from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.result import COMPLETED, SKIPPED, WAITING, Result
 
 
@@ -86,6 +91,48 @@ class Cancellation:
                 cancellation.refused.add(address)
                 return cancellation
         return None
+
+
+@dataclass
+class PriorWork:
+    """A sum of hashes, so that the order in which branches end makes no difference.
+
+    Gates' records hold it, so what goes into it is stored data.
+    """
+
+    total: int = 0
+    # When its newest record was written.
+    latest: float = 0
+    # The ids of the Prefect task runs that whatever comes next follows, or has read.
+    task_runs: frozenset[str] = frozenset()
+
+    def add(self, address: str, value: Json) -> None:
+        self.total += int(fingerprint([address, value]), 16)
+
+    def add_step(self, record: StepRecord) -> None:
+        # By its nonce: a step that is done again is new work, whatever it printed.
+        self.add(record["address"], record["nonce"])
+        self.latest = max(self.latest, record["at"])
+        if task_run := record.get("task_run"):
+            self.task_runs = frozenset([task_run])
+
+    def join(self, branch: "PriorWork") -> None:
+        self.total += branch.total
+        self.latest = max(self.latest, branch.latest)
+
+    def since(self, earlier: "PriorWork") -> "PriorWork":
+        return PriorWork(self.total - earlier.total, self.latest)
+
+    @property
+    def digest(self) -> str:
+        return f"{self.total:x}"
+
+    def is_covered_by(self, gate: GateRecord) -> bool:
+        """Whether this is the work that came before the gate when it asked."""
+        if "covers" in gate:
+            return gate["covers"] == self.digest
+        # An earlier release's record has only its time to go by.
+        return self.latest <= gate["at"]
 
 
 @dataclass
@@ -336,7 +383,8 @@ class Scope:
                     f'"{address}" failed, and its round goes on: {failure}'
                 )
         else:
-            self.session.rejections.check_passed(address)
+            if self.session.rejections.ahead:
+                self.session.rejections.check_passed(address)
         self._keep(step_id, kind, address, result)
         self.refused = None
         is_last = step_id == self.session.launch.until and self._is_written(step_id)
@@ -446,3 +494,29 @@ class Scope:
             self.results.pop(stale, None)
         self._adopted[container] = set(results)
         self.results |= results
+
+
+# A flow works out a step's values before it calls the step. So reading a missing value only
+# takes note, and the step fails as it starts, where its error policy applies.
+
+
+@contextmanager
+def noting_missing() -> Iterator[None]:
+    """Around the code of a list of steps."""
+    token = _ERRORS.set([])
+    try:
+        yield
+    finally:
+        _ERRORS.reset(token)
+
+
+def note_missing(error: str) -> None:
+    _ERRORS.get().append(error)
+
+
+def take_missing() -> str:
+    """The error for all that was found missing since the last step, or nothing."""
+    errors = _ERRORS.get([])
+    error = "\n".join(dict.fromkeys(errors))
+    errors.clear()
+    return error

@@ -35,10 +35,9 @@ from squadron_gen.runtime.session.announcements import (
     TaskReturned,
     WorkBegan,
 )
-from squadron_gen.runtime.session.missing import take_missing
 from squadron_gen.runtime.session.mode import Leaf
 from squadron_gen.runtime.session.reading import read_arguments, reading_again
-from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.session.scope import Scope, take_missing
 from squadron_gen.runtime.steps.gate import (
     await_decision,
     budget_refusal,
@@ -135,7 +134,8 @@ class LeafCall:
         probe = TaskContext(
             "", scope.step_env, self.session.link, notes=scope.sequence.notes
         )
-        self.session.mode.host.watch(probe)
+        if saver := self.session.mode.saver:
+            saver.watch(probe)
         self.action, self.arguments = read_arguments(
             lambda: action_of(task.fn, probe, arguments), arguments
         )
@@ -196,7 +196,7 @@ class LeafCall:
             return Recorded(record)
         if self.scope.was_left_waiting(address):
             raise Waiting
-        if self.session.version:
+        if self.session.rejections.binding and self.session.version:
             self.session.rejections.check_new_work(self.session.version)
         self.scope.begin_new_work(address)
         self.session.announce(WorkBegan(address, is_task=True))
@@ -255,7 +255,8 @@ class LeafCall:
                 return Held(execution, result.usage, found.error)
             errors = [str(error) for error in (result.error, found.error) if error]
             result = Result(FAILED, error="\n".join(errors), usage=result.usage)
-        session.link.ledger.settle(address, result.usage)
+        if result.usage != Usage() or context.usage != Usage():
+            session.link.ledger.settle(address, result.usage)
         return Finished(result, execution)
 
     def _record_pause(self, address: str, paused: Paused) -> None:
@@ -276,10 +277,12 @@ class LeafCall:
     def _record_result(self, address: str, finished: Finished) -> StepRecord:
         result = finished.result
         self.session.announce(TaskReturned(address))
-        try:
-            saved = self.session.mode.host.save_step(self.action.kind, result)
-        except SecretFound as found:
-            result, saved = replace(result, status=FAILED, error=str(found)), {}
+        saved: dict[str, Json] = {}
+        if saver := self.session.mode.saver:
+            try:
+                saved = saver.save_step(self.action.kind, result, self.session.warn)
+            except SecretFound as found:
+                result = replace(result, status=FAILED, error=str(found))
         record = self.journal.put(
             Records.STEP,
             address,

@@ -27,10 +27,8 @@ def ask_before_shipping(scope: Scope, step_id: str) -> None:
 
 
 def ask_if_it_ships(call: LeafCall) -> None:
-    """For a step that does not say so itself."""
+    """For a step that does not say so itself, in a run that has an open problem."""
     scope, problems = call.scope, call.scope.problems.bearing
-    if not problems:
-        return
     is_held = any(each.holds_all_steps for each in problems)
     if not (is_held or _ships(call.action)):
         return

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, get_args
 
 from squadron_gen.agents.protocol import (
@@ -19,6 +21,7 @@ from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import owned_by
 from squadron_gen.common.values import ABSENT, Json, Piped, as_text, plain
+from squadron_gen.lifecycle.documents import layout
 from squadron_gen.lifecycle.documents.sources import key_of
 from squadron_gen.lifecycle.git import commits
 from squadron_gen.lifecycle.records import History, Review
@@ -48,8 +51,9 @@ from squadron_gen.runtime.task.project.summary import Compact, Restore, Summaris
 from squadron_gen.runtime.task.python import PythonCall
 from squadron_gen.runtime.task.shell import Command, Integer, Poll, Shell, Wait
 from squadron_gen.runtime.task.tools.declarations import Tool
+from squadron_gen.runtime.task.writes.activity import Activity, Call, at_work
 from squadron_gen.runtime.task.writes.breaches import OutOfBounds
-from squadron_gen.runtime.task.writes.steps import running
+from squadron_gen.runtime.task.writes.targets import words_of
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed
 from squadron_gen.runtime.values.result import FAILED, Result, shorten
 from squadron_gen.runtime.values.text import Deferred, Placeholder, no_value
@@ -612,14 +616,21 @@ def _unset_in_layers(context: TaskContext, own: Collection[str]) -> Iterator[str
 
 def _made_known(action: Action, context: TaskContext) -> AbstractContextManager[None]:
     """So that an agent beside this step is not blamed for what the step writes."""
-    match action:
-        case Command():
-            return running(context, action.cwd, action.script)
-        case PythonCall():
-            return running(context, action.cwd, "")
-        case Wait() | Question():
-            return nullcontext()
-    return running(context, action.cwd, None)
+    if isinstance(action, Wait | Question):
+        return nullcontext()
+    folder = context.step_env.folder(action.cwd)
+    script = action.script if isinstance(action, Command) else ""
+    activity = Activity(
+        context.execution, folder, [Call(folder, partial(words_of, script))]
+    )
+    if not isinstance(action, Command | PythonCall):
+        # One of Squadron's own steps.
+        activity.may_write = _is_document
+    return at_work(activity)
+
+
+def _is_document(path: Path) -> bool:
+    return path.name == layout.DEVLOG or f"/{layout.USER}/" in path.as_posix()
 
 
 class Unfinished(Exception):

@@ -13,6 +13,7 @@ from squadron_gen.agents.protocol import AgentEvent, Usage
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.masking import Masker
 from squadron_gen.common.values import ABSENT, as_text
+from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Entry, Records, usage_to_json
 from squadron_gen.runtime.journal.transcripts import TranscriptStore, batch_kind
 from squadron_gen.runtime.values import addresses
@@ -55,8 +56,7 @@ class TranscriptWriter:
         kind: str,
         warn: Callable[[str], None],
     ) -> None:
-        self._journal, self._batches = target.journal(), target.batches()
-        self._kind = batch_kind(address, execution)
+        self._target, self._address, self._execution = target, address, execution
         self._head = {"step": address, "execution": execution, "driver": target.driver}
         self._about = {"type": kind, "began": time.time()}
         self._pace, self._warn = _pace_of_process(target.store.is_rate_limited), warn
@@ -71,6 +71,10 @@ class TranscriptWriter:
         self._reading: tuple[Usage, str | None] = (Usage(), None)
         self._metered: tuple[Usage, str | None] = self._reading
         self._last_meter = ""
+
+    @functools.cached_property
+    def _journal(self) -> Journal:
+        return self._target.journal()
 
     def add(self, entry: Entry, *, within: float) -> None:
         """Have it stored in so many seconds, or as soon after as the pace allows."""
@@ -141,10 +145,10 @@ class TranscriptWriter:
 
     def _write_batch(self, entries: list[Entry]) -> None:
         self._pace.take()
-        self._batches.put(
-            self._kind, self._sent + 1, **self._head, **self._about, entries=entries
+        kind, number = batch_kind(self._address, self._execution), self._sent + 1
+        self._target.batches().put(
+            kind, number, **self._head, **self._about, entries=entries
         )
-        self._batches.records.clear()
         self._sent += 1
 
     def _schedule(self, within: float) -> None:

@@ -8,7 +8,10 @@ from uuid import UUID
 from prefect.client.schemas.objects import StateType
 from prefect.exceptions import ObjectNotFound, Pause
 
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.lifecycle.git.secret_scan import SecretFound
 from squadron_gen.runtime.approvals.rejections import read_rejections
 from squadron_gen.runtime.approvals.versions import Version
 from squadron_gen.runtime.hosting.flow_runs import (
@@ -24,7 +27,10 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.session.outcome import Outcome, last_ending
+from squadron_gen.runtime.task.context import TaskContext
+from squadron_gen.runtime.values.result import Result
 
 _WORKER_SECONDS = 10
 
@@ -43,6 +49,27 @@ class DeployedPass:
         # With this worker's folder, and the code that it has fetched.
         self.launch, self.version = launch, version
         self.can_suspend = not self._run.parent_task_run_id
+        self._unsaved: set[str] = set()
+
+    def watch(self, context: TaskContext) -> None:
+        if self.sync:
+            self.sync.watch(context)
+
+    def save_step(
+        self, kind: ActionKind, result: Result, warn: Callable[[str], None]
+    ) -> dict[str, Json]:
+        if not self.sync:
+            return {}
+        may_write = kind.has(Trait.WRITES | Trait.COMMAND)
+        try:
+            return {"is_saved": self.sync.after_step(result, may_write=may_write)}
+        except (PrefectUnavailable, SecretFound):
+            raise
+        except UserError as error:
+            if (cause := str(error)) not in self._unsaved:
+                self._unsaved.add(cause)
+                warn(f"{cause}. The run goes on, but a lost worker loses that work")
+            return {}
 
     def save_work(
         self, outcome: Outcome | None, warn: Callable[[str], None], *, is_last: bool
