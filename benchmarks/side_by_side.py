@@ -26,8 +26,8 @@ NAMES = [name for name in speed.BENCHMARKS if name not in ("peer", "release", "s
 LIMIT = 1.1
 # `validate` has a goal of its own, which `speed.py compile` measures.
 EXEMPT = "validate"
-# For stopping the servers.
-CLOSING_SECONDS = 15
+# For the last commands to end, and the servers to stop.
+CLOSING_SECONDS = 25
 
 
 class Side:
@@ -69,9 +69,9 @@ def let_servers_settle() -> None:
             return
 
 
-def take_turns(name: str, sides: list[Side]) -> None:
+def take_turns(name: str, sides: list[Side], deadline: float) -> None:
     line = name
-    while sides:
+    while sides and time.monotonic() < deadline:
         waiting = []
         for side in sides:
             began = time.monotonic()
@@ -98,7 +98,8 @@ def is_slower(ratio: float, line: str) -> bool:
     return ratio > LIMIT and f": {EXEMPT}" not in line
 
 
-def compare(names: list[str], ours: Side, earlier: Side, deadline: float) -> None:
+def compare(names: list[str], ours: Side, earlier: Side, deadline: float) -> set[str]:
+    """Returns the benchmarks that had a whole round."""
     rounds, took = Counter[str](), dict.fromkeys(names, 0.0)
 
     def urgency(name: str) -> tuple[bool, bool, int, float]:
@@ -111,15 +112,18 @@ def compare(names: list[str], ours: Side, earlier: Side, deadline: float) -> Non
         left, failed = deadline - time.monotonic(), ours.failed | earlier.failed
         fitting = [n for n in names if took[n] * 1.2 < left and n not in failed]
         if not fitting:
-            return
+            return set(rounds)
         name, began = max(fitting, key=urgency), time.monotonic()
-        take_turns(name, [ours, earlier] if rounds[name] % 2 else [earlier, ours])
+        sides = [ours, earlier] if rounds[name] % 2 else [earlier, ours]
+        take_turns(name, sides, deadline)
+        if time.monotonic() >= deadline:
+            return set(rounds)
         rounds[name] += 1
         took[name] = time.monotonic() - began
         print(f"{name} took {took[name]:.0f} s", file=sys.stderr)
 
 
-def report(names: list[str], ours: Side, earlier: Side) -> bool:
+def report(names: list[str], finished: set[str], ours: Side, earlier: Side) -> bool:
     """Returns whether everything was measured, and is within the limit."""
     print("ratio       now /  earlier  rounds")
     is_good = True
@@ -131,8 +135,8 @@ def report(names: list[str], ours: Side, earlier: Side) -> bool:
         if name in ours.failed | earlier.failed:
             print(f"{name} failed")
             is_good = False
-        elif not found:
-            print(f"{name} was not measured in the time given")
+        elif name not in finished:
+            print(f"{name} was not finished in the time given")
             is_good = False
     return is_good
 
@@ -159,8 +163,8 @@ def main() -> None:
             side.send("server" if speed.ON_SERVER.intersection(names) else "")
         for side in ours, earlier:
             side.listen("starting")
-        compare(names, ours, earlier, deadline)
-        is_good = report(names, ours, earlier)
+        finished = compare(names, ours, earlier, deadline)
+        is_good = report(names, finished, ours, earlier)
     sys.exit(not is_good)
 
 

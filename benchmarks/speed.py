@@ -700,6 +700,8 @@ def serve_as_side() -> None:
         try:
             with chdir(tempfile.mkdtemp(dir=".")):
                 BENCHMARKS[name]()
+        except EOFError:
+            return  # The time is up.
         except (SystemExit, AssertionError):
             traceback.print_exc()
             tell("failed")
