@@ -7,11 +7,7 @@ from dataclasses import fields
 from typing import Any, Literal, TypeVar
 
 from squadron_gen.common.values import ABSENT, Json, StandIn
-from squadron_gen.runtime.session.missing import (
-    note_missing,
-    noting_missing,
-)
-from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.session.scope import Scope, note_missing, noting_missing
 from squadron_gen.runtime.values.control_flow import StepFailed
 from squadron_gen.runtime.values.result import (
     COMPLETED,
