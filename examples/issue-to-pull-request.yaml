@@ -3,7 +3,7 @@ name: issue-to-pull-request
 description: Mend an issue in a worktree, revise until a person agrees, open a pull request and wait for its checks
 
 args:
-  issue: {required: true, type: number, description: The number of the issue.}
+  issue: {required: true, type: integer, description: The number of the issue.}
   every: {default: 1m, type: string, description: How often to ask for the checks.}
 
 steps:

@@ -3,24 +3,23 @@
 """Write the project's initiative plan, and have a person approve it."""
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import History, Json, Outcome, Result, Run, Step
+from squadron_gen.runtime import History, Outcome, Phase, Result, Run, Step
 
 
 @task(name="design")
 def design_task(step: Step, slice: str, model: str) -> Result:
-    return step.phase(1, slice, model=model)
+    return step.phase(Phase.INITIATIVE_PLAN, slice, model=model)
 
 
 @task(name="review arch")
-def review_arch_task(step: Step, design_documents_0: Json, review_model: str) -> Result:
+def review_arch_task(step: Step, design: Result, review_model: str) -> Result:
+    design_documents_0 = design.get("documents.0")
     return step.review("arch", input=design_documents_0, model=review_model)
 
 
 @task(name="commit design")
 def commit_design_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(1, slice)
+    return step.commit_phase(Phase.INITIATIVE_PLAN, slice)
 
 
 @task(name="summary")
@@ -51,9 +50,7 @@ def p1(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run() as run:
-        run.mark_repository(commits=True)
-
+    with Run(git="commit") as run:
         with run.group("design-0") as design:
             design_action = design.step(
                 "design-0", design_task, slice=slice, model=model
@@ -61,7 +58,7 @@ def p1(
             design.step(
                 "design-0 review",
                 review_arch_task,
-                design_documents_0=design_action.get("documents.0"),
+                design=design_action,
                 review_model=review_model,
             )
             design.checkpoint("design-0", when="always")

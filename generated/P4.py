@@ -3,14 +3,12 @@
 """Write and review the design of a slice."""
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import History, Outcome, Result, Run, Step
+from squadron_gen.runtime import History, Outcome, Phase, Result, Run, Step
 
 
 @task(name="design")
 def design_task(step: Step, slice: str, model: str) -> Result:
-    return step.phase(4, slice, model=model)
+    return step.phase(Phase.SLICE_DESIGN, slice, model=model)
 
 
 @task(name="review slice")
@@ -20,7 +18,7 @@ def review_slice_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="commit design")
 def commit_design_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(4, slice)
+    return step.commit_phase(Phase.SLICE_DESIGN, slice)
 
 
 @task(name="summary")
@@ -51,9 +49,7 @@ def p4(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run() as run:
-        run.mark_repository(commits=True)
-
+    with Run(git="commit") as run:
         with run.group("design-0") as design:
             design.step("design-0", design_task, slice=slice, model=model)
             design.step(

@@ -3,15 +3,22 @@
 """Write the design and the tasks of a slice, revising each until it passes."""
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import NOT_RUN, History, Outcome, Result, Review, Run, Step
+from squadron_gen.runtime import (
+    NOT_RUN,
+    History,
+    Outcome,
+    Phase,
+    Result,
+    Review,
+    Run,
+    Step,
+)
 
 
 @task(name="design")
 def design_task(step: Step, slice: str, design_model: str) -> Result:
     """Write the design, and review it."""
-    return step.phase(4, slice, model=design_model)
+    return step.phase(Phase.SLICE_DESIGN, slice, model=design_model)
 
 
 @task(name="review slice")
@@ -21,7 +28,7 @@ def review_slice_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="design commit")
 def design_commit_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(4, slice)
+    return step.commit_phase(Phase.SLICE_DESIGN, slice)
 
 
 @task(name="fix-design")
@@ -50,7 +57,7 @@ def squash_design_task(step: Step, slice: str) -> Result:
 @task(name="tasks")
 def tasks_task(step: Step, slice: str, tasks_model: str) -> Result:
     """Break the design into tasks, and review them."""
-    return step.phase(5, slice, model=tasks_model)
+    return step.phase(Phase.TASK_BREAKDOWN, slice, model=tasks_model)
 
 
 @task(name="review tasks")
@@ -60,7 +67,7 @@ def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="tasks commit")
 def tasks_commit_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(5, slice)
+    return step.commit_phase(Phase.TASK_BREAKDOWN, slice)
 
 
 @task(name="fix-tasks")
@@ -127,10 +134,9 @@ def p45(
             "max-revisions": max_revisions,
             "pass-threshold": pass_threshold,
             "accept-threshold": accept_threshold,
-        }
+        },
+        git="commit",
     ) as run:
-        run.mark_repository(commits=True)
-
         with run.group("design") as design:
             design.step(design_task, slice=slice, design_model=design_model)
             design.step(

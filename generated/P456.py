@@ -3,12 +3,11 @@
 """Take a slice through design, tasks and code to a merged branch."""
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import (
     NOT_RUN,
     History,
     Outcome,
+    Phase,
     Result,
     Review,
     Run,
@@ -26,7 +25,7 @@ TICK_TASKS_PROMPT = (
 @task(name="design")
 def design_task(step: Step, slice: str, design_model: str) -> Result:
     """Write the design, and review it."""
-    return step.phase(4, slice, model=design_model)
+    return step.phase(Phase.SLICE_DESIGN, slice, model=design_model)
 
 
 @task(name="review slice")
@@ -36,7 +35,7 @@ def review_slice_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="design commit")
 def design_commit_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(4, slice)
+    return step.commit_phase(Phase.SLICE_DESIGN, slice)
 
 
 @task(name="fix-design")
@@ -65,7 +64,7 @@ def squash_design_task(step: Step, slice: str) -> Result:
 @task(name="tasks")
 def tasks_task(step: Step, slice: str, tasks_model: str) -> Result:
     """Break the design into tasks, and review them."""
-    return step.phase(5, slice, model=tasks_model)
+    return step.phase(Phase.TASK_BREAKDOWN, slice, model=tasks_model)
 
 
 @task(name="review tasks")
@@ -75,7 +74,7 @@ def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="tasks commit")
 def tasks_commit_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(5, slice)
+    return step.commit_phase(Phase.TASK_BREAKDOWN, slice)
 
 
 @task(name="fix-tasks")
@@ -122,7 +121,9 @@ def enter_task(step: Step, slice: str) -> Result:
 @task(name="implement")
 def implement_task(step: Step, slice: str, model: str) -> Result:
     """Write the code, and review it."""
-    return step.phase(6, slice, model=model, up_to="full", existing="keep")
+    return step.phase(
+        Phase.IMPLEMENTATION, slice, model=model, up_to="full", existing="keep"
+    )
 
 
 @task(name="review code")
@@ -132,7 +133,7 @@ def review_code_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="implement commit")
 def implement_commit_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(6, slice)
+    return step.commit_phase(Phase.IMPLEMENTATION, slice)
 
 
 @task(name="fix-code")
@@ -199,10 +200,9 @@ def p456(
             "pass-threshold": pass_threshold,
             "accept-threshold": accept_threshold,
             "merge": merge,
-        }
+        },
+        git="enter-branch",
     ) as run:
-        run.mark_repository(commits=True, enters_branch=True)
-
         with run.group("design") as design:
             design.step(design_task, slice=slice, design_model=design_model)
             design.step(

@@ -3,14 +3,12 @@
 """Break the design of a slice into tasks, and review them."""
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import History, Outcome, Result, Run, Step
+from squadron_gen.runtime import History, Outcome, Phase, Result, Run, Step
 
 
 @task(name="tasks")
 def tasks_task(step: Step, slice: str, model: str) -> Result:
-    return step.phase(5, slice, model=model)
+    return step.phase(Phase.TASK_BREAKDOWN, slice, model=model)
 
 
 @task(name="review tasks")
@@ -20,7 +18,7 @@ def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="commit tasks")
 def commit_tasks_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(5, slice)
+    return step.commit_phase(Phase.TASK_BREAKDOWN, slice)
 
 
 @task(name="summary")
@@ -51,9 +49,7 @@ def p5(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run() as run:
-        run.mark_repository(commits=True)
-
+    with Run(git="commit") as run:
         with run.group("tasks-0") as tasks:
             tasks.step("tasks-0", tasks_task, slice=slice, model=model)
             tasks.step(

@@ -3,12 +3,11 @@
 """Take a designed slice through tasks and code to a merged branch."""
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import (
     NOT_RUN,
     History,
     Outcome,
+    Phase,
     Result,
     Review,
     Run,
@@ -26,7 +25,7 @@ TICK_TASKS_PROMPT = (
 @task(name="tasks")
 def tasks_task(step: Step, slice: str, tasks_model: str) -> Result:
     """Break the design into tasks, and review them."""
-    return step.phase(5, slice, model=tasks_model)
+    return step.phase(Phase.TASK_BREAKDOWN, slice, model=tasks_model)
 
 
 @task(name="review tasks")
@@ -36,7 +35,7 @@ def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="tasks commit")
 def tasks_commit_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(5, slice)
+    return step.commit_phase(Phase.TASK_BREAKDOWN, slice)
 
 
 @task(name="fix-tasks")
@@ -83,7 +82,9 @@ def enter_task(step: Step, slice: str) -> Result:
 @task(name="implement")
 def implement_task(step: Step, slice: str, model: str) -> Result:
     """Write the code, and review it."""
-    return step.phase(6, slice, model=model, up_to="full", existing="keep")
+    return step.phase(
+        Phase.IMPLEMENTATION, slice, model=model, up_to="full", existing="keep"
+    )
 
 
 @task(name="review code")
@@ -93,7 +94,7 @@ def review_code_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="implement commit")
 def implement_commit_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(6, slice)
+    return step.commit_phase(Phase.IMPLEMENTATION, slice)
 
 
 @task(name="fix-code")
@@ -158,10 +159,9 @@ def p56(
             "pass-threshold": pass_threshold,
             "accept-threshold": accept_threshold,
             "merge": merge,
-        }
+        },
+        git="enter-branch",
     ) as run:
-        run.mark_repository(commits=True, enters_branch=True)
-
         with run.group("tasks") as tasks:
             tasks.step(tasks_task, slice=slice, tasks_model=tasks_model)
             tasks.step(

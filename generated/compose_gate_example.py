@@ -3,9 +3,7 @@
 """Have a judge and a reviewer look at a design, and pause on the worse verdict."""
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import Outcome, Result, Review, Run, Step, Verdict
+from squadron_gen.runtime import Outcome, Result, Run, Step
 
 
 @task(name="judge-slice")
@@ -19,12 +17,8 @@ def review_slice_task(step: Step, slice: str, review_model: str) -> Result:
 
 
 @task(name="compose-gate")
-def compose_gate_task(
-    step: Step,
-    judge_slice_judgment: Review | Verdict | None,
-    review_slice_judgment: Review | Verdict | None,
-) -> Result:
-    return step.most_severe(judge_slice_judgment, review_slice_judgment)
+def compose_gate_task(step: Step, judge_slice: Result, review_slice: Result) -> Result:
+    return step.most_severe(judge_slice.judgment, review_slice.judgment)
 
 
 @flow(name="compose-gate-example")
@@ -38,9 +32,7 @@ def compose_gate_example(
         model: The model that does the work.
         review_model: The model that reviews.
     """
-    with Run() as run:
-        run.mark_repository()
-
+    with Run(git="review") as run:
         judge_slice = run.step(judge_slice_task, slice=slice, model=model)
         review_slice = run.step(
             review_slice_task, slice=slice, review_model=review_model
@@ -49,9 +41,7 @@ def compose_gate_example(
 
         with run.group("compose-gate") as compose_gate:
             compose_gate.step(
-                compose_gate_task,
-                judge_slice_judgment=judge_slice.judgment,
-                review_slice_judgment=review_slice.judgment,
+                compose_gate_task, judge_slice=judge_slice, review_slice=review_slice
             )
             compose_gate.checkpoint("compose-gate", when="on-concerns")
 

@@ -5,9 +5,7 @@
 from functools import partial
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import Json, Outcome, Result, Run, Step, dig
+from squadron_gen.runtime import Json, Outcome, Phase, Result, Run, Step, dig
 
 
 @task(name="list items")
@@ -17,7 +15,7 @@ def list_items_task(step: Step, plan: str) -> Result:
 
 @task(name="design")
 def design_task(step: Step, slice_index: Json, model: str) -> Result:
-    return step.phase(4, slice_index, model=model)
+    return step.phase(Phase.SLICE_DESIGN, slice_index, model=model)
 
 
 @task(name="review slice")
@@ -27,24 +25,22 @@ def review_slice_task(step: Step, slice_index: Json, review_model: str) -> Resul
 
 @task(name="commit design")
 def commit_design_task(step: Step, slice_index: Json) -> Result:
-    return step.commit_phase(4, slice_index)
+    return step.commit_phase(Phase.SLICE_DESIGN, slice_index)
 
 
 def each_turn(run: Run, slice: Json, index: int, model: str, review_model: str) -> None:
+    slice_index = dig(slice, "index")
+
     with run.group("design-0") as design:
-        design.step(
-            "design-0", design_task, slice_index=dig(slice, "index"), model=model
-        )
+        design.step("design-0", design_task, slice_index=slice_index, model=model)
         design.step(
             "design-0 review",
             review_slice_task,
-            slice_index=dig(slice, "index"),
+            slice_index=slice_index,
             review_model=review_model,
         )
         design.checkpoint("design-0", when="on-fail")
-        design.step(
-            "design-0 commit", commit_design_task, slice_index=dig(slice, "index")
-        )
+        design.step("design-0 commit", commit_design_task, slice_index=slice_index)
 
 
 @flow(name="design-batch")
@@ -58,9 +54,7 @@ def design_batch(
         model: The model that does the work.
         review_model: The model that reviews.
     """
-    with Run(template_inputs={"plan": plan}) as run:
-        run.mark_repository(commits=True)
-
+    with Run(template_inputs={"plan": plan}, git="commit") as run:
         each_0_source = run.step("each-0 source", list_items_task, plan=plan)
         run.each(
             "each-0",

@@ -5,12 +5,11 @@
 from functools import partial
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import (
     History,
     Json,
     Outcome,
+    Phase,
     Result,
     Review,
     Run,
@@ -22,7 +21,7 @@ from squadron_gen.runtime import (
 
 @task(name="design")
 def design_task(step: Step, slice: str, model: str) -> Result:
-    return step.phase(4, slice, model=model)
+    return step.phase(Phase.SLICE_DESIGN, slice, model=model)
 
 
 @task(name="review slice")
@@ -32,7 +31,7 @@ def review_slice_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="commit design")
 def commit_design_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(4, slice)
+    return step.commit_phase(Phase.SLICE_DESIGN, slice)
 
 
 @task(name="revise")
@@ -61,12 +60,8 @@ def judge_task(step: Step, slice: str, fan_out_model: str) -> Result:
 
 
 @task(name="agreed")
-def agreed_task(
-    step: Step,
-    panel_judgment: Review | Verdict | None,
-    second_opinion_judgment: Review | Verdict | None,
-) -> Result:
-    return step.most_severe(panel_judgment, second_opinion_judgment)
+def agreed_task(step: Step, panel: Result, second_opinion: Result) -> Result:
+    return step.most_severe(panel.judgment, second_opinion.judgment)
 
 
 @task(name="polish commit")
@@ -78,7 +73,7 @@ def polish_commit_task(step: Step) -> Result:
 def tasks_task(
     step: Step, slice: str, model: str, last_review: Review | None
 ) -> Result:
-    return step.phase(5, slice, model=model, feedback=last_review)
+    return step.phase(Phase.TASK_BREAKDOWN, slice, model=model, feedback=last_review)
 
 
 @task(name="review tasks")
@@ -88,7 +83,7 @@ def review_tasks_task(step: Step, slice: str, model: str) -> Result:
 
 @task(name="commit tasks")
 def commit_tasks_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(5, slice)
+    return step.commit_phase(Phase.TASK_BREAKDOWN, slice)
 
 
 @task(name="summary")
@@ -119,7 +114,7 @@ def restore_task(step: Step, history: History) -> Result:
 
 @task(name="implement")
 def implement_task(step: Step, slice: str, model: str) -> Result:
-    return step.phase(6, slice, model=model, up_to="full")
+    return step.phase(Phase.IMPLEMENTATION, slice, model=model, up_to="full")
 
 
 @task(name="review code")
@@ -129,7 +124,7 @@ def review_code_task(step: Step, slice: str, model: str) -> Result:
 
 @task(name="commit implement")
 def commit_implement_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(6, slice)
+    return step.commit_phase(Phase.IMPLEMENTATION, slice)
 
 
 @task(name="list items")
@@ -171,9 +166,7 @@ def example(slice: str, model: str = "haiku", review_model: str = "sonnet") -> O
         model: The model that does the work.
         review_model: The model that reviews.
     """
-    with Run(model="haiku") as run:
-        run.mark_repository(commits=True)
-
+    with Run(model="haiku", git="commit") as run:
         with run.group("design-0") as design:
             design.step("design-0", design_task, slice=slice, model=model)
             design.step(
@@ -207,9 +200,7 @@ def example(slice: str, model: str = "haiku", review_model: str = "sonnet") -> O
                 )
                 polish.acts_on_verdict(panel, second_opinion)
                 agreed = polish.step(
-                    agreed_task,
-                    panel_judgment=panel.judgment,
-                    second_opinion_judgment=second_opinion.judgment,
+                    agreed_task, panel=panel, second_opinion=second_opinion
                 )
                 polish.step(polish_commit_task)
 

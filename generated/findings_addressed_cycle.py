@@ -5,8 +5,6 @@ open.
 """
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import NOT_RUN, Outcome, Result, Review, Run, Step, Verdict
 
 
@@ -29,14 +27,10 @@ def fresh_review_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="settled")
 def settled_task(
-    step: Step,
-    fresh_review: Review | None,
-    settled_review: Review | None,
-    slice: str,
-    judge_model: str,
+    step: Step, fresh_review: Result, settled: Result, slice: str, judge_model: str
 ) -> Result:
     return step.findings_addressed(
-        fresh_review, prior=settled_review, slice=slice, model=judge_model
+        fresh_review.review, prior=settled.review, slice=slice, model=judge_model
     )
 
 
@@ -61,9 +55,7 @@ def findings_addressed_cycle(
         review_model: The model that reviews.
         judge_model: The model that rules on earlier findings.
     """
-    with Run() as run:
-        run.mark_repository(commits=True)
-
+    with Run(git="commit") as run:
         settled_result = NOT_RUN
 
         with run.repeat("loop-0") as loop:
@@ -79,8 +71,8 @@ def findings_addressed_cycle(
                 with loop.group("settled", ask_if_failed=True) as settled:
                     settled.step(
                         settled_task,
-                        fresh_review=fresh_review.review,
-                        settled_review=settled_result.review,
+                        fresh_review=fresh_review,
+                        settled=settled_result,
                         slice=slice,
                         judge_model=judge_model,
                     )

@@ -3,11 +3,8 @@
 """Fix until the tests and a review pass, then ask a person."""
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import (
     NOT_RUN,
-    Json,
     Outcome,
     Result,
     Review,
@@ -27,15 +24,9 @@ ${test_stderr}
 
 
 @task(name="fix")
-def fix_task(
-    step: Step,
-    task: str,
-    test_stdout: Json,
-    test_stderr: Json,
-    last_review: Review | None,
-) -> Result:
+def fix_task(step: Step, task: str, test: Result, last_review: Review | None) -> Result:
     return step.dispatch(
-        text(FIX_PROMPT, task=task, test_stdout=test_stdout, test_stderr=test_stderr),
+        text(FIX_PROMPT, task=task, test_stdout=test.stdout, test_stderr=test.stderr),
         feedback=last_review,
         next_review="code",
     )
@@ -64,20 +55,12 @@ def fix_and_review(task: str, command: str = "make test") -> Outcome:
         task: What to fix.
         command: Runs the tests.
     """
-    with Run(model="sonnet") as run:
-        run.mark_repository(commits=True)
-
+    with Run(model="sonnet", git="commit") as run:
         test = judge = NOT_RUN
 
         with run.repeat("mend") as mend:
             for _ in mend.rounds(3):
-                mend.step(
-                    fix_task,
-                    task=task,
-                    test_stdout=test.stdout,
-                    test_stderr=test.stderr,
-                    last_review=mend.last_review,
-                )
+                mend.step(fix_task, task=task, test=test, last_review=mend.last_review)
                 test = mend.step(test_task, command=command)
                 judge = mend.step(judge_task) if test.completed else mend.skip("judge")
 

@@ -3,12 +3,9 @@
 """Let an agent mend failing tests, and commit once a person agrees."""
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import (
     Budget,
     Field,
-    Json,
     Outcome,
     Result,
     Run,
@@ -34,16 +31,14 @@ def test_task(step: Step, command: str) -> Result:
 
 
 @task(name="fix")
-def fix_task(
-    step: Step, command: str, test_exit_code: Json, test_stdout: Json, test_stderr: Json
-) -> Result:
+def fix_task(step: Step, command: str, test: Result) -> Result:
     return step.ask(
         text(
             FIX_PROMPT,
             command=command,
-            test_exit_code=test_exit_code,
-            test_stdout=test_stdout,
-            test_stderr=test_stderr,
+            test_exit_code=test.exit_code,
+            test_stdout=test.stdout,
+            test_stderr=test.stderr,
         ),
         model="sonnet",
     )
@@ -55,7 +50,10 @@ def changes_task(step: Step) -> Result:
 
 
 @task(name="commit")
-def commit_task(step: Step, approve_message: Json) -> Result:
+def commit_task(step: Step, approve: Result) -> Result:
+    approve_message = required(
+        approve.get("input.message"), "approve.json.input.message"
+    )
     return step.shell(
         'git commit --all --message="$sq_approve_message"',
         sq_approve_message=approve_message,
@@ -76,13 +74,7 @@ def fix_tests(command: str = "make test") -> Outcome:
             )
 
             if test.failed:
-                fix = run.step(
-                    fix_task,
-                    command=command,
-                    test_exit_code=test.exit_code,
-                    test_stdout=test.stdout,
-                    test_stderr=test.stderr,
-                )
+                fix = run.step(fix_task, command=command, test=test)
             else:
                 fix = run.skip("fix")
 
@@ -109,12 +101,7 @@ def fix_tests(command: str = "make test") -> Outcome:
             approve = run.skip("approve")
 
         if approve.approved:
-            run.step(
-                commit_task,
-                approve_message=required(
-                    approve.get("input.message"), "approve.json.input.message"
-                ),
-            )
+            run.step(commit_task, approve=approve)
         else:
             run.skip("commit")
 

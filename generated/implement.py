@@ -3,14 +3,12 @@
 """Carry out the tasks of a slice, and review the code."""
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import History, Outcome, Result, Run, Step
+from squadron_gen.runtime import History, Outcome, Phase, Result, Run, Step
 
 
 @task(name="implement")
 def implement_task(step: Step, slice: str, model: str) -> Result:
-    return step.phase(6, slice, model=model, up_to="full")
+    return step.phase(Phase.IMPLEMENTATION, slice, model=model, up_to="full")
 
 
 @task(name="review code")
@@ -20,7 +18,7 @@ def review_code_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="commit implement")
 def commit_implement_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(6, slice)
+    return step.commit_phase(Phase.IMPLEMENTATION, slice)
 
 
 @task(name="devlog")
@@ -37,9 +35,7 @@ def implement(slice: str, model: str = "sonnet", review_model: str = "opus") -> 
         model: The model that does the work.
         review_model: The model that reviews.
     """
-    with Run() as run:
-        run.mark_repository(commits=True)
-
+    with Run(git="commit") as run:
         with run.group("implement-0") as implement_actions:
             implement_actions.step(
                 "implement-0", implement_task, slice=slice, model=model

@@ -5,13 +5,12 @@
 from functools import partial
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import (
     NOT_RUN,
     History,
     Json,
     Outcome,
+    Phase,
     Result,
     Review,
     Run,
@@ -41,7 +40,12 @@ def enter_task(step: Step, slice_index: Json) -> Result:
 def implement_task(step: Step, slice_index: Json, model: str, plan: str) -> Result:
     """Write the code, and review it."""
     return step.phase(
-        6, slice_index, model=model, up_to="full", plan=plan, existing="keep"
+        Phase.IMPLEMENTATION,
+        slice_index,
+        model=model,
+        up_to="full",
+        plan=plan,
+        existing="keep",
     )
 
 
@@ -52,7 +56,7 @@ def review_code_task(step: Step, slice_index: Json, review_model: str) -> Result
 
 @task(name="implement commit")
 def implement_commit_task(step: Step, slice_index: Json) -> Result:
-    return step.commit_phase(6, slice_index)
+    return step.commit_phase(Phase.IMPLEMENTATION, slice_index)
 
 
 @task(name="fix-code")
@@ -98,19 +102,19 @@ def slices_turn(
     accept_threshold: str,
     merge: str,
 ) -> None:
-    run.step(enter_task, slice_index=dig(slice, "index"))
+    slice_index = dig(slice, "index")
+
+    run.step(enter_task, slice_index=slice_index)
 
     with run.group("implement") as implement:
-        implement.step(
-            implement_task, slice_index=dig(slice, "index"), model=model, plan=plan
-        )
+        implement.step(implement_task, slice_index=slice_index, model=model, plan=plan)
         implement.step(
             "implement review",
             review_code_task,
-            slice_index=dig(slice, "index"),
+            slice_index=slice_index,
             review_model=review_model,
         )
-        implement.step(implement_commit_task, slice_index=dig(slice, "index"))
+        implement.step(implement_commit_task, slice_index=slice_index)
 
     # Revise the code until its review passes.
     recheck_code = NOT_RUN
@@ -128,7 +132,7 @@ def slices_turn(
             recheck_code = revise_code.step(
                 "recheck-code",
                 review_code_task,
-                slice_index=dig(slice, "index"),
+                slice_index=slice_index,
                 review_model=review_model,
             )
             revise_code.step(revise_code_commit_task)
@@ -139,19 +143,17 @@ def slices_turn(
             if not revise_code.accepts(recheck_code.verdict):
                 revise_code.give_up(revise_code.shortfall)
 
-    run.step(tick_tasks_task, slice_index=dig(slice, "index"), model=model)
-    run.step(
-        "devlog-4", devlog_task, history=run.history, slice_index=dig(slice, "index")
-    )
+    run.step(tick_tasks_task, slice_index=slice_index, model=model)
+    run.step("devlog-4", devlog_task, history=run.history, slice_index=slice_index)
 
     if merge != "false":
         with run.group("merge") as merge_actions:
             merge_actions.step(
-                "merge", check_tasks_task, slice_index=dig(slice, "index"), merge=merge
+                "merge", check_tasks_task, slice_index=slice_index, merge=merge
             )
             merge_actions.checkpoint("merge", when="unticked")
             merge_actions.step(
-                "merge merge", merge_branch_task, slice_index=dig(slice, "index")
+                "merge merge", merge_branch_task, slice_index=slice_index
             )
     else:
         run.skip("merge")
@@ -185,10 +187,9 @@ def implement_plan(
             "pass-threshold": pass_threshold,
             "accept-threshold": accept_threshold,
             "merge": merge,
-        }
+        },
+        git="enter-branch",
     ) as run:
-        run.mark_repository(commits=True, enters_branch=True)
-
         slices_source = run.step(
             "slices source",
             list_items_task,

@@ -5,8 +5,6 @@ request and wait for its checks.
 """
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import (
     NOT_RUN,
     Json,
@@ -48,19 +46,20 @@ APPROVE_PROMPT = (
 
 
 @task(name="issue")
-def issue_task(step: Step, issue: float) -> Result:
+def issue_task(step: Step, issue: int) -> Result:
     return step.shell('gh issue view "$sq_issue" --json title,body', sq_issue=issue)
 
 
 @task(name="worktree")
-def worktree_task(step: Step, issue: float, run_id: Json) -> Result:
+def worktree_task(step: Step, issue: int, run_id: str) -> Result:
     return step.shell(WORKTREE_COMMAND, sq_issue=issue, sq_run_id=run_id)
 
 
 @task(name="mend")
-def mend_task(
-    step: Step, issue_title: Json, issue_body: Json, approve_comment: Json, run_id: Json
-) -> Result:
+def mend_task(step: Step, issue_result: Result, approve: Result, run_id: str) -> Result:
+    issue_title = issue_result.get("title", warn=True)
+    issue_body = filters.truncate(issue_result.get("body", warn=True), 4000)
+    approve_comment = filters.default(approve.comment, "there was none")
     return step.ask(
         text(
             MEND_PROMPT,
@@ -76,14 +75,16 @@ def mend_task(
 
 
 @task(name="commit")
-def commit_task(step: Step, issue_title: Json, run_id: Json) -> Result:
+def commit_task(step: Step, issue_result: Result, run_id: str) -> Result:
+    issue_title = issue_result["title"]
     return step.commit(
         as_text(issue_title), cwd=text("../squadron-${run_id}", run_id=run_id)
     )
 
 
 @task(name="changes")
-def changes_task(step: Step, worktree_stdout: Json, run_id: Json) -> Result:
+def changes_task(step: Step, worktree: Result, run_id: str) -> Result:
+    worktree_stdout = required(worktree.stdout, "worktree.stdout")
     return step.shell(
         'git diff "$sq_worktree_stdout" HEAD',
         cwd=text("../squadron-${run_id}", run_id=run_id),
@@ -93,8 +94,9 @@ def changes_task(step: Step, worktree_stdout: Json, run_id: Json) -> Result:
 
 @task(name="open")
 def open_task(
-    step: Step, issue_title: Json, issue: float, run_url: Json, run_id: Json
+    step: Step, issue_result: Result, issue: int, run_url: str, run_id: str
 ) -> Result:
+    issue_title = required(issue_result.get("title"), "issue.json.title")
     return step.shell(
         OPEN_COMMAND,
         cwd=text("../squadron-${run_id}", run_id=run_id),
@@ -105,7 +107,10 @@ def open_task(
 
 
 @task(name="checks")
-def checks_task(step: Step, open_stdout_last: Json, every: str) -> Result:
+def checks_task(step: Step, open: Result, every: str) -> Result:
+    open_stdout_last = required(
+        filters.last(filters.lines(open.stdout)), "open.stdout | lines | last"
+    )
     return step.poll(
         'gh pr checks "$sq_open_stdout_last"',
         every=every,
@@ -115,18 +120,18 @@ def checks_task(step: Step, open_stdout_last: Json, every: str) -> Result:
 
 
 @task(name="tell")
-def tell_task(step: Step, issue: float, run_error: Json) -> Result:
+def tell_task(step: Step, issue: int, run_error: Json) -> Result:
     return step.shell(TELL_COMMAND, sq_issue=issue, sq_run_error=run_error)
 
 
 @task(name="remove")
-def remove_task(step: Step, run_id: Json) -> Result:
+def remove_task(step: Step, run_id: str) -> Result:
     return step.shell(
         'git worktree remove --force ../squadron-"$sq_run_id"', sq_run_id=run_id
     )
 
 
-def finally_steps(run: Run, issue: float) -> None:
+def finally_steps(run: Run, issue: int) -> None:
     if run.status == "failed":
         run.with_options(on_error="continue").step(
             tell_task, issue=issue, run_error=filters.truncate(run.error, 500)
@@ -141,7 +146,7 @@ def finally_steps(run: Run, issue: float) -> None:
 
 
 @flow(name="issue-to-pull-request")
-def issue_to_pull_request(issue: float, every: str = "1m") -> Outcome:
+def issue_to_pull_request(issue: int, every: str = "1m") -> Outcome:
     """Mend an issue in a worktree, revise until a person agrees, open a pull
     request and wait for its checks.
 
@@ -149,9 +154,7 @@ def issue_to_pull_request(issue: float, every: str = "1m") -> Outcome:
         issue: The number of the issue.
         every: How often to ask for the checks.
     """
-    with Run() as run:
-        run.mark_repository(commits=True)
-
+    with Run(git="commit") as run:
         run.on_exit(finally_steps, issue=issue)
         approve = NOT_RUN
         issue_result = run.step(issue_task, issue=issue)
@@ -159,18 +162,10 @@ def issue_to_pull_request(issue: float, every: str = "1m") -> Outcome:
 
         while True:
             run.step(
-                mend_task,
-                issue_title=issue_result.get("title", warn=True),
-                issue_body=filters.truncate(issue_result.get("body", warn=True), 4000),
-                approve_comment=filters.default(approve.comment, "there was none"),
-                run_id=run.id,
+                mend_task, issue_result=issue_result, approve=approve, run_id=run.id
             )
-            run.step(commit_task, issue_title=issue_result["title"], run_id=run.id)
-            changes = run.step(
-                changes_task,
-                worktree_stdout=required(worktree.stdout, "worktree.stdout"),
-                run_id=run.id,
-            )
+            run.step(commit_task, issue_result=issue_result, run_id=run.id)
+            changes = run.step(changes_task, worktree=worktree, run_id=run.id)
             approve = run.approval(
                 "approve",
                 text(APPROVE_PROMPT, run_cost_usd=run.cost_usd),
@@ -184,23 +179,16 @@ def issue_to_pull_request(issue: float, every: str = "1m") -> Outcome:
             break
 
         if run.rejected():
-            open_result = run.skip("open")
+            run.skip("open")
             run.skip("checks")
         else:
             open_result = run.step(
                 open_task,
-                issue_title=required(issue_result.get("title"), "issue.json.title"),
+                issue_result=issue_result,
                 issue=issue,
                 run_url=run.url,
                 run_id=run.id,
             )
-            run.step(
-                checks_task,
-                open_stdout_last=required(
-                    filters.last(filters.lines(open_result.stdout)),
-                    "open.stdout | lines | last",
-                ),
-                every=every,
-            )
+            run.step(checks_task, open=open_result, every=every)
 
     return run.outcome

@@ -3,8 +3,6 @@
 """Revise a slice's design until a judge passes it, or else ask a person."""
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import Outcome, Result, Review, Run, Step, Verdict
 
 
@@ -36,19 +34,16 @@ def judge_cycle(
         model: The model that does the work.
         review_model: The model that reviews.
     """
-    with Run() as run:
-        run.mark_repository()
+    with Run(git="review") as run, run.repeat("loop-0") as loop:
+        for _ in loop.rounds(3):
+            loop.step(
+                revise_task, model=model, last_review=loop.last_review, slice=slice
+            )
+            judge = loop.step(judge_task, slice=slice, review_model=review_model)
 
-        with run.repeat("loop-0") as loop:
-            for _ in loop.rounds(3):
-                loop.step(
-                    revise_task, model=model, last_review=loop.last_review, slice=slice
-                )
-                judge = loop.step(judge_task, slice=slice, review_model=review_model)
-
-                if judge.verdict is Verdict.PASS:
-                    break
-            else:
-                loop.checkpoint("loop-0", "No passing review in 3 rounds.")
+            if judge.verdict is Verdict.PASS:
+                break
+        else:
+            loop.checkpoint("loop-0", "No passing review in 3 rounds.")
 
     return run.outcome

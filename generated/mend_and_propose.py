@@ -5,18 +5,7 @@ a person agrees.
 """
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import (
-    Budget,
-    CommandTool,
-    Json,
-    Outcome,
-    Result,
-    Run,
-    Step,
-    text,
-)
+from squadron_gen.runtime import Budget, CommandTool, Outcome, Result, Run, Step, text
 
 # From prompts/mend.md
 MEND_PROMPT = """\
@@ -70,9 +59,9 @@ def test_task(step: Step) -> Result:
 
 
 @task(name="mend")
-def mend_task(step: Step, test_stdout: Json, branch: str) -> Result:
+def mend_task(step: Step, test: Result, branch: str) -> Result:
     return step.ask(
-        text(MEND_PROMPT, test_stdout=test_stdout),
+        text(MEND_PROMPT, test_stdout=test.stdout),
         agent="anthropic",
         model="sonnet",
         permissions="edit",
@@ -94,7 +83,7 @@ def mend_and_propose(branch: str = "mend-tests") -> Outcome:
 
         if test.failed:
             run.with_options(budget=Budget(usd=2)).step(
-                mend_task, test_stdout=test.stdout, branch=branch
+                mend_task, test=test, branch=branch
             )
         else:
             run.skip("mend")

@@ -5,8 +5,6 @@ goes badly.
 """
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import (
     NOT_RUN,
     Json,
@@ -33,7 +31,8 @@ def files_task(step: Step) -> Result:
 
 
 @task(name="rewrite")
-def rewrite_task(step: Step, file: Json, test_stdout: Json) -> Result:
+def rewrite_task(step: Step, file: Json, test: Result) -> Result:
+    test_stdout = filters.default(filters.tail(test.stdout, 40), "none yet")
     return step.ask(
         text(REWRITE_PROMPT, file=file, test_stdout=test_stdout),
         agent="anthropic",
@@ -52,11 +51,7 @@ def migrate_turn(run: Run, file: Json, index: int) -> None:
 
     with run.repeat("attempts") as attempts:
         for _ in attempts.rounds(2):
-            attempts.step(
-                rewrite_task,
-                file=file,
-                test_stdout=filters.default(filters.tail(test.stdout, 40), "none yet"),
-            )
+            attempts.step(rewrite_task, file=file, test=test)
             test = attempts.step(test_task, file=file)
 
             if test.completed:

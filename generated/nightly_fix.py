@@ -3,12 +3,9 @@
 """Every night, mend failing tests and open a pull request once a person agrees."""
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import (
     Budget,
     Hosting,
-    Json,
     Outcome,
     Result,
     Run,
@@ -51,9 +48,9 @@ def test_task(step: Step, command: str) -> Result:
 
 
 @task(name="fix")
-def fix_task(step: Step, test_stdout: Json, test_stderr: Json) -> Result:
+def fix_task(step: Step, test: Result) -> Result:
     return step.ask(
-        text(FIX_PROMPT, test_stdout=test_stdout, test_stderr=test_stderr),
+        text(FIX_PROMPT, test_stdout=test.stdout, test_stderr=test.stderr),
         agent="anthropic",
         model="sonnet",
     )
@@ -92,7 +89,8 @@ def push_task(step: Step) -> Result:
 
 
 @task(name="pull-request")
-def pull_request_task(step: Step, review_summary: Json) -> Result:
+def pull_request_task(step: Step, review: Result) -> Result:
+    review_summary = required(review.get("summary"), "review.json.summary")
     return step.shell(
         'gh pr create --title "Mend the failing tests" --body-file -',
         stdin=review_summary,
@@ -106,20 +104,12 @@ def nightly_fix(command: str = "python -m pytest -q") -> Outcome:
     Args:
         command: The command that runs the tests.
     """
-    with Run(budget=Budget(usd=2), hosting=HOSTING) as run:
-        run.mark_repository(commits=True)
-
+    with Run(budget=Budget(usd=2), hosting=HOSTING, git="commit") as run:
         while True:
             test = run.with_options(on_error="continue").step(
                 test_task, command=command
             )
-
-            if test.failed:
-                fix = run.step(
-                    fix_task, test_stdout=test.stdout, test_stderr=test.stderr
-                )
-            else:
-                fix = run.skip("fix")
+            fix = run.step(fix_task, test=test) if test.failed else run.skip("fix")
 
             if fix.completed and run.restart("fix", limit=3):
                 continue
@@ -135,15 +125,7 @@ def nightly_fix(command: str = "python -m pytest -q") -> Outcome:
 
         if truthy(commit["committed"]):
             changes = run.step(changes_task)
-        else:
-            changes = run.skip("changes")
-
-        if truthy(commit["committed"]):
             review = run.step(review_task)
-        else:
-            review = run.skip("review")
-
-        if truthy(commit["committed"]):
             approve = run.approval(
                 "approve",
                 text(APPROVE_PROMPT, review_verdict=review.get("verdict", warn=True)),
@@ -152,19 +134,15 @@ def nightly_fix(command: str = "python -m pytest -q") -> Outcome:
                 timeout=72000,
             )
         else:
+            run.skip("changes")
+            review = run.skip("review")
             approve = run.skip("approve")
 
         if approve.approved:
             run.step(push_task)
+            run.step(pull_request_task, review=review)
         else:
             run.skip("push")
-
-        if approve.approved:
-            run.step(
-                pull_request_task,
-                review_summary=required(review.get("summary"), "review.json.summary"),
-            )
-        else:
             run.skip("pull-request")
 
     return run.outcome

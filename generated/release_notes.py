@@ -5,18 +5,7 @@ save the notes.
 """
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import (
-    Json,
-    Outcome,
-    Result,
-    Run,
-    Step,
-    filters,
-    required,
-    text,
-)
+from squadron_gen.runtime import Outcome, Result, Run, Step, filters, required, text
 
 SUMMARY_PROMPT = """\
 Write release notes for these ${log_subjects_length} commits:
@@ -30,7 +19,9 @@ def log_task(step: Step, count: float) -> Result:
 
 
 @task(name="summary")
-def summary_task(step: Step, log_subjects_length: Json, log_subjects: Json) -> Result:
+def summary_task(step: Step, log: Result) -> Result:
+    log_subjects_length = filters.length(log.get("subjects", warn=True))
+    log_subjects = filters.join(log.get("subjects", warn=True), "\n")
     return step.ask(
         text(
             SUMMARY_PROMPT,
@@ -44,7 +35,9 @@ def summary_task(step: Step, log_subjects_length: Json, log_subjects: Json) -> R
 
 
 @task(name="save")
-def save_task(step: Step, summary_stdout: Json, log_authors: Json) -> Result:
+def save_task(step: Step, summary: Result, log: Result) -> Result:
+    summary_stdout = required(summary.stdout, "summary.stdout")
+    log_authors = required(log.get("authors"), "log.json.authors")
     return step.python(
         "examples.release_tools:save_notes",
         args={"notes": summary_stdout, "authors": log_authors},
@@ -61,15 +54,7 @@ def release_notes(count: float = 20) -> Outcome:
     """
     with Run() as run:
         log = run.step(log_task, count=count)
-        summary = run.step(
-            summary_task,
-            log_subjects_length=filters.length(log.get("subjects", warn=True)),
-            log_subjects=filters.join(log.get("subjects", warn=True), "\n"),
-        )
-        run.step(
-            save_task,
-            summary_stdout=required(summary.stdout, "summary.stdout"),
-            log_authors=required(log.get("authors"), "log.json.authors"),
-        )
+        summary = run.step(summary_task, log=log)
+        run.step(save_task, summary=summary, log=log)
 
     return run.outcome

@@ -3,8 +3,6 @@
 """Report on the health of a git repository."""
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import Json, Outcome, Result, Run, Step, text
 
 LARGE_FILES_COMMAND = """\
@@ -82,8 +80,6 @@ def repo_report(repo: str = ".", large_kb: float = 200) -> Outcome:
             survey.step("changes", uncommitted_task)
             survey.step("sizes", large_files_task, large_kb=large_kb)
 
-        survey_result = survey.result
-
         large_files = run.result_of(large_files_task)
 
         # Count the notes that people leave for later.
@@ -107,20 +103,18 @@ def repo_report(repo: str = ".", large_kb: float = 200) -> Outcome:
                     text("No tracked file is over ${large_kb} KB.", large_kb=large_kb),
                 )
 
-        advice_result = advice.result
-
         run.transform(
             "report",
             text(
                 REPORT_TEMPLATE,
                 commit_stdout=commit.stdout,
-                survey_files=survey_result["files"],
-                survey_activity=survey_result["activity"],
-                survey_changes=survey_result["changes"],
+                survey_files=survey.result["files"],
+                survey_activity=survey.result["activity"],
+                survey_changes=survey.result["changes"],
                 markers_0=markers["0"],
                 markers_1=markers["1"],
                 markers_2=markers["2"],
-                advice=advice_result.output,
+                advice=advice.result.output,
             ),
         )
 

@@ -3,8 +3,6 @@
 """Review a slice as it stands, changing nothing but the review file."""
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import Outcome, Result, Run, Step
 
 
@@ -22,13 +20,10 @@ def review(slice: str, template: str = "code", model: str = "sonnet") -> Outcome
         template: The review template.
         model: The model that does the work.
     """
-    with Run() as run:
-        run.mark_repository()
-
-        with run.group("review-0") as review_actions:
-            review_actions.step(
-                "review-0", review_task, template=template, slice=slice, model=model
-            )
-            review_actions.checkpoint("review-0", when="on-concerns")
+    with Run(git="review") as run, run.group("review-0") as review_actions:
+        review_actions.step(
+            "review-0", review_task, template=template, slice=slice, model=model
+        )
+        review_actions.checkpoint("review-0", when="on-concerns")
 
     return run.outcome

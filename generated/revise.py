@@ -3,18 +3,7 @@
 """Revise a text until a person is happy with it."""
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import (
-    NOT_RUN,
-    Json,
-    Outcome,
-    Result,
-    Run,
-    Step,
-    filters,
-    text,
-)
+from squadron_gen.runtime import NOT_RUN, Outcome, Result, Run, Step, filters, text
 
 DRAFT_PROMPT = """\
 Write a short announcement of ${topic}.
@@ -24,9 +13,11 @@ What to change: ${happy_comment}
 
 
 @task(name="draft")
-def draft_task(step: Step, topic: str, draft: Json, happy_comment: Json) -> Result:
+def draft_task(step: Step, topic: str, draft: Result, happy: Result) -> Result:
+    draft_value = filters.default(draft.output, "none yet")
+    happy_comment = filters.default(happy.comment, "nothing")
     return step.ask(
-        text(DRAFT_PROMPT, topic=topic, draft=draft, happy_comment=happy_comment),
+        text(DRAFT_PROMPT, topic=topic, draft=draft_value, happy_comment=happy_comment),
         agent="anthropic",
         model="haiku",
         permissions="none",
@@ -44,12 +35,7 @@ def revise(topic: str) -> Outcome:
         draft = happy = NOT_RUN
 
         while True:
-            draft = run.step(
-                draft_task,
-                topic=topic,
-                draft=filters.default(draft.output, "none yet"),
-                happy_comment=filters.default(happy.comment, "nothing"),
-            )
+            draft = run.step(draft_task, topic=topic, draft=draft, happy=happy)
             happy = run.approval(
                 "happy", "Happy with this? If not, say why.", preview=draft.output
             )

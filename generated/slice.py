@@ -5,14 +5,12 @@ devlog entry.
 """
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import History, Outcome, Result, Run, Step
+from squadron_gen.runtime import History, Outcome, Phase, Result, Run, Step
 
 
 @task(name="design")
 def design_task(step: Step, slice: str, design_model: str) -> Result:
-    return step.phase(4, slice, model=design_model)
+    return step.phase(Phase.SLICE_DESIGN, slice, model=design_model)
 
 
 @task(name="review slice")
@@ -22,12 +20,12 @@ def review_slice_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="commit design")
 def commit_design_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(4, slice)
+    return step.commit_phase(Phase.SLICE_DESIGN, slice)
 
 
 @task(name="tasks")
 def tasks_task(step: Step, slice: str, model: str) -> Result:
-    return step.phase(5, slice, model=model)
+    return step.phase(Phase.TASK_BREAKDOWN, slice, model=model)
 
 
 @task(name="review tasks")
@@ -37,7 +35,7 @@ def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="commit tasks")
 def commit_tasks_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(5, slice)
+    return step.commit_phase(Phase.TASK_BREAKDOWN, slice)
 
 
 @task(name="summary")
@@ -67,7 +65,7 @@ def restore_task(step: Step, history: History) -> Result:
 
 @task(name="implement")
 def implement_task(step: Step, slice: str, model: str) -> Result:
-    return step.phase(6, slice, model=model, up_to="full")
+    return step.phase(Phase.IMPLEMENTATION, slice, model=model, up_to="full")
 
 
 @task(name="review code")
@@ -77,7 +75,7 @@ def review_code_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="commit implement")
 def commit_implement_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(6, slice)
+    return step.commit_phase(Phase.IMPLEMENTATION, slice)
 
 
 @task(name="devlog")
@@ -103,9 +101,7 @@ def slice(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run() as run:
-        run.mark_repository(commits=True)
-
+    with Run(git="commit") as run:
         with run.group("design-0") as design:
             design.step("design-0", design_task, slice=slice, design_model=design_model)
             design.step(

@@ -5,9 +5,17 @@
 from functools import partial
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import NOT_RUN, Json, Outcome, Result, Review, Run, Step, dig
+from squadron_gen.runtime import (
+    NOT_RUN,
+    Json,
+    Outcome,
+    Phase,
+    Result,
+    Review,
+    Run,
+    Step,
+    dig,
+)
 
 
 @task(name="list items")
@@ -18,7 +26,7 @@ def list_items_task(step: Step, plan: str) -> Result:
 @task(name="design")
 def design_task(step: Step, slice_index: Json, model: str, plan: str) -> Result:
     """Write the design, and review it."""
-    return step.phase(4, slice_index, model=model, plan=plan)
+    return step.phase(Phase.SLICE_DESIGN, slice_index, model=model, plan=plan)
 
 
 @task(name="review slice")
@@ -28,7 +36,7 @@ def review_slice_task(step: Step, slice_index: Json, review_model: str) -> Resul
 
 @task(name="design commit")
 def design_commit_task(step: Step, slice_index: Json) -> Result:
-    return step.commit_phase(4, slice_index)
+    return step.commit_phase(Phase.SLICE_DESIGN, slice_index)
 
 
 @task(name="fix-design")
@@ -65,17 +73,17 @@ def slices_turn(
     pass_threshold: str,
     accept_threshold: str,
 ) -> None:
+    slice_index = dig(slice, "index")
+
     with run.group("design") as design:
-        design.step(
-            design_task, slice_index=dig(slice, "index"), model=model, plan=plan
-        )
+        design.step(design_task, slice_index=slice_index, model=model, plan=plan)
         design.step(
             "design review",
             review_slice_task,
-            slice_index=dig(slice, "index"),
+            slice_index=slice_index,
             review_model=review_model,
         )
-        design.step(design_commit_task, slice_index=dig(slice, "index"))
+        design.step(design_commit_task, slice_index=slice_index)
 
     # Revise the design until its review passes.
     recheck_design = NOT_RUN
@@ -91,12 +99,12 @@ def slices_turn(
                 fix_design_task,
                 model=model,
                 last_review=revise_design.last_review,
-                slice_index=dig(slice, "index"),
+                slice_index=slice_index,
             )
             recheck_design = revise_design.step(
                 "recheck-design",
                 review_slice_task,
-                slice_index=dig(slice, "index"),
+                slice_index=slice_index,
                 review_model=review_model,
             )
             revise_design.step(revise_design_commit_task)
@@ -107,7 +115,7 @@ def slices_turn(
             if not revise_design.accepts(recheck_design.verdict):
                 revise_design.give_up(revise_design.shortfall)
 
-    run.step(squash_design_task, slice_index=dig(slice, "index"))
+    run.step(squash_design_task, slice_index=slice_index)
 
 
 @flow(name="slices-plan")
@@ -135,10 +143,9 @@ def slices_plan(
             "max-revisions": max_revisions,
             "pass-threshold": pass_threshold,
             "accept-threshold": accept_threshold,
-        }
+        },
+        git="commit",
     ) as run:
-        run.mark_repository(commits=True)
-
         slices_source = run.step("slices source", list_items_task, plan=plan)
         run.each(
             "slices",

@@ -3,8 +3,6 @@
 """Test the project, then tag it once a person agrees."""
 
 from prefect import flow, task
-
-# isort: split
 from squadron_gen.runtime import Outcome, Result, Run, Step, text
 
 

@@ -3,14 +3,12 @@
 """Take a designed slice to tasks, reviewed code and a devlog entry."""
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import History, Outcome, Result, Run, Step
+from squadron_gen.runtime import History, Outcome, Phase, Result, Run, Step
 
 
 @task(name="tasks")
 def tasks_task(step: Step, slice: str, model: str) -> Result:
-    return step.phase(5, slice, model=model)
+    return step.phase(Phase.TASK_BREAKDOWN, slice, model=model)
 
 
 @task(name="review tasks")
@@ -20,7 +18,7 @@ def review_tasks_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="commit tasks")
 def commit_tasks_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(5, slice)
+    return step.commit_phase(Phase.TASK_BREAKDOWN, slice)
 
 
 @task(name="summary")
@@ -50,7 +48,7 @@ def restore_task(step: Step, history: History) -> Result:
 
 @task(name="implement")
 def implement_task(step: Step, slice: str, model: str) -> Result:
-    return step.phase(6, slice, model=model, up_to="full")
+    return step.phase(Phase.IMPLEMENTATION, slice, model=model, up_to="full")
 
 
 @task(name="review code")
@@ -60,7 +58,7 @@ def review_code_task(step: Step, slice: str, review_model: str) -> Result:
 
 @task(name="commit implement")
 def commit_implement_task(step: Step, slice: str) -> Result:
-    return step.commit_phase(6, slice)
+    return step.commit_phase(Phase.IMPLEMENTATION, slice)
 
 
 @task(name="devlog")
@@ -83,9 +81,7 @@ def tasks(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run() as run:
-        run.mark_repository(commits=True)
-
+    with Run(git="commit") as run:
         with run.group("tasks-0") as tasks_actions:
             tasks_actions.step("tasks-0", tasks_task, slice=slice, model=model)
             tasks_actions.step(

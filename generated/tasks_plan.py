@@ -5,9 +5,17 @@
 from functools import partial
 
 from prefect import flow, task
-
-# isort: split
-from squadron_gen.runtime import NOT_RUN, Json, Outcome, Result, Review, Run, Step, dig
+from squadron_gen.runtime import (
+    NOT_RUN,
+    Json,
+    Outcome,
+    Phase,
+    Result,
+    Review,
+    Run,
+    Step,
+    dig,
+)
 
 
 @task(name="list items")
@@ -18,7 +26,9 @@ def list_items_task(step: Step, plan: str, accept_threshold: str) -> Result:
 @task(name="tasks")
 def tasks_task(step: Step, slice_index: Json, model: str, plan: str) -> Result:
     """Break the design into tasks, and review them."""
-    return step.phase(5, slice_index, model=model, plan=plan, existing="keep")
+    return step.phase(
+        Phase.TASK_BREAKDOWN, slice_index, model=model, plan=plan, existing="keep"
+    )
 
 
 @task(name="review tasks")
@@ -28,7 +38,7 @@ def review_tasks_task(step: Step, slice_index: Json, review_model: str) -> Resul
 
 @task(name="tasks commit")
 def tasks_commit_task(step: Step, slice_index: Json) -> Result:
-    return step.commit_phase(5, slice_index)
+    return step.commit_phase(Phase.TASK_BREAKDOWN, slice_index)
 
 
 @task(name="fix-tasks")
@@ -65,15 +75,17 @@ def slices_turn(
     pass_threshold: str,
     accept_threshold: str,
 ) -> None:
+    slice_index = dig(slice, "index")
+
     with run.group("tasks") as tasks:
-        tasks.step(tasks_task, slice_index=dig(slice, "index"), model=model, plan=plan)
+        tasks.step(tasks_task, slice_index=slice_index, model=model, plan=plan)
         tasks.step(
             "tasks review",
             review_tasks_task,
-            slice_index=dig(slice, "index"),
+            slice_index=slice_index,
             review_model=review_model,
         )
-        tasks.step(tasks_commit_task, slice_index=dig(slice, "index"))
+        tasks.step(tasks_commit_task, slice_index=slice_index)
 
     # Revise the tasks until their review passes.
     recheck_tasks = NOT_RUN
@@ -89,12 +101,12 @@ def slices_turn(
                 fix_tasks_task,
                 model=model,
                 last_review=revise_tasks.last_review,
-                slice_index=dig(slice, "index"),
+                slice_index=slice_index,
             )
             recheck_tasks = revise_tasks.step(
                 "recheck-tasks",
                 review_tasks_task,
-                slice_index=dig(slice, "index"),
+                slice_index=slice_index,
                 review_model=review_model,
             )
             revise_tasks.step(revise_tasks_commit_task)
@@ -105,7 +117,7 @@ def slices_turn(
             if not revise_tasks.accepts(recheck_tasks.verdict):
                 revise_tasks.give_up(revise_tasks.shortfall)
 
-    run.step(squash_tasks_task, slice_index=dig(slice, "index"))
+    run.step(squash_tasks_task, slice_index=slice_index)
 
 
 @flow(name="tasks-plan")
@@ -133,10 +145,9 @@ def tasks_plan(
             "max-revisions": max_revisions,
             "pass-threshold": pass_threshold,
             "accept-threshold": accept_threshold,
-        }
+        },
+        git="commit",
     ) as run:
-        run.mark_repository(commits=True)
-
         slices_source = run.step(
             "slices source",
             list_items_task,

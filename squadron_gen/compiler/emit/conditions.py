@@ -1,7 +1,7 @@
 """Write conditions as Python tests, with the reference's loose rules made visible."""
 
 from squadron_gen.common.comparisons import truthy
-from squadron_gen.compiler.emit.expressions import Expressions
+from squadron_gen.compiler.emit.expressions import Expressions, key_of
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.folding import simplify
 from squadron_gen.compiler.model import (
@@ -27,6 +27,15 @@ def may_fail(test: Condition | None) -> bool:
         refs += (part for part in parts if isinstance(part, Ref))
     strict = (ref for ref in refs if ref.need is Need.FIELD)
     return any(ref.filters or (ref.field == "output" and ref.path) for ref in strict)
+
+
+def without_places(value: object) -> object:
+    """Equal for two conditions that differ only in where they are written."""
+    if isinstance(value, Ref):
+        return key_of(value), value.target, value.need
+    if isinstance(value, tuple):
+        return type(value), *map(without_places, value)
+    return type(value), value
 
 
 class Conditions:

@@ -24,16 +24,21 @@ from squadron_gen.compiler.model import (
 _BEFORE_BRACE = re.compile(r"(?<!\$)\$+(?=\{)")
 _BEFORE_BRACE_OR_END = re.compile(r"(?<!\$)\$+(?=\{|\Z)")
 # What a function's body may import, and so what its parameters must not hide.
-_IMPORTED = ("text", "as_text", "integer", "choice", "filters")
+_IMPORTED = (
+    *("text", "as_text", "integer", "choice", "filters"),
+    *("dig", "required", "Phase"),
+)
 _BODY_NAMES = ("step", *_IMPORTED, *(f"{name}_" for name in _IMPORTED))
 FAN_OUT_MODEL = "_fan_out_model"
 # The types of what a run keeps, and of what only Squadron's gates read from a result.
-_TYPES = {
-    "history": "History",
-    "last_review": "Review | None",
-    "project": "str",
-    "review": "Review | None",
-    "judgment": "Review | Verdict | None",
+_RUN_TYPES = {
+    "history": ("History",),
+    "last_review": ("Review", "None"),
+    **dict.fromkeys(["project", "id", "url", "status"], ("str",)),
+}
+_FIELD_TYPES = {
+    "review": ("Review", "None"),
+    "judgment": ("Review", "Verdict", "None"),
 }
 _FALLIBLE_FILTERS = ("lines", "json", "first", "last", "length", "join")
 # How a pipeline spells the fields of a result, where that differs.
@@ -121,11 +126,22 @@ class Expressions:
             code = f"{self.unit.use('filters')}.{name}({', '.join(given)})"
         return code
 
-    def field(self, result: str, path: str, need: Need) -> str:
-        """The code for a field of a result's output."""
+    def read_from(self, result: str, ref: Ref) -> str:
+        """The code for the part of a result that a reference reads, before its filters."""
+        path = ".".join(ref.path)
+        if ref.field != "output" or not path:
+            attribute = "printed" if ref.as_printed else ref.field
+            return self.dug(f"{result}.{attribute}", ref)
+        need = source_need(ref)
         if need is Need.FIELD:
             return f"{result}[{literal(path)}]"
         return f"{result}.get({literal(path)}{', warn=True' * (need is Need.SHOWN)})"
+
+    def dug(self, code: str, ref: Ref) -> str:
+        """The code for what a reference's path leads to in a value."""
+        if not ref.path:
+            return code
+        return f"{self.unit.use('dig')}({code}, {literal('.'.join(ref.path))})"
 
     def is_required(self, ref: Ref) -> bool:
         """Whether the value may be absent, and its step must then not run."""
@@ -150,8 +166,12 @@ class Expressions:
             return self.unit.annotation(self.pipeline.params[ref.name])
         if ref.source == "loop" and ref.name == FAN_OUT_MODEL and not ref.path:
             return "str"
-        kind = _TYPES.get(ref.name if ref.source == "run" else ref.field, "Json")
-        return re.sub(r"(?!None)\b[A-Z]\w+", lambda name: self.unit.use(name[0]), kind)
+        is_of_run = ref.source == "run"
+        names = _RUN_TYPES.get(ref.name) if is_of_run else _FIELD_TYPES.get(ref.field)
+        return " | ".join(
+            name if name in ("str", "None") else self.unit.use(name)
+            for name in names or ("Json",)
+        )
 
     def value(self, value: Value, name: str) -> str:
         """`name` is for a constant, should the value need one."""
@@ -243,7 +263,7 @@ class Expressions:
 
 
 class ParameterExpressions(Expressions):
-    """Inside a task or a function that it calls, where each reference becomes a parameter."""
+    """Inside a tool's function or a task, where each reference becomes a parameter."""
 
     def __init__(
         self, unit: Unit, pipeline: Pipeline, reserved: Iterable[str] = ()

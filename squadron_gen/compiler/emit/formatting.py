@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 
-_LINE_LENGTH = 88
 _WORTH_PROCESSES = 24
 
 
@@ -13,17 +12,7 @@ def formatted(parts: Sequence[str]) -> str:
 
     # Fixed here, so that nobody's formatter settings change the bytes.
     style = black.Mode(target_versions={black.mode.TargetVersion.PY311})
-    return "\n\n".join(
-        part if _is_laid_out(part) else black.format_str(part, mode=style)
-        for part in parts
-    )
-
-
-def _is_laid_out(part: str) -> bool:
-    """Most tasks leave their template as black would have them, which saves a third."""
-    has_respelling = any(text in part for text in ("\\", '"""', "'''", "e+"))
-    is_short = part.isascii() and max(map(len, part.split("\n"))) <= _LINE_LENGTH
-    return part.startswith("@task") and is_short and not has_respelling
+    return "\n\n".join(black.format_str(part, mode=style) for part in parts)
 
 
 def all_formatted(modules: Sequence[Sequence[str]]) -> list[str]:

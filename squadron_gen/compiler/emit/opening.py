@@ -7,28 +7,31 @@ from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.literals import literal
 
 
-def opening(write: Expressions, *, is_flow: bool) -> views.OpeningView:
-    """Params that fill fields with fixed values are checked, and a flow looks at git."""
-    pipeline = write.pipeline
-    choices = dict.fromkeys(
+def choices(write: Expressions) -> views.ChoicesView:
+    """Params that fill fields with fixed values are checked."""
+    checks = dict.fromkeys(
         (
             literal(text.choice),
             write.value(text._replace(choice=""), step.id),
             literal(list(only)) if only else "",
         )
-        for step in model.walk(pipeline.steps)
+        for step in model.walk(write.pipeline.steps)
         for text, only in step.choices
     )
-    members = model.family(pipeline) if is_flow else ()
-    steps = [step for each in members for step in model.walk(each.steps)]
+    return views.ChoicesView([*checks])
+
+
+def git_use(root: model.Pipeline) -> str | None:
+    """The most that a run does with its repository, which it looks at as it opens."""
+    steps = [step for each in model.family(root) for step in model.walk(each.steps)]
     kinds = {
         subtask.kind for step in steps for subtask in model.subtasks_of(step.action)
     }
-    enters = is_flow and _enters_at_once(pipeline)
-    commits = enters or ActionKind.COMMIT in kinds
-    return views.OpeningView(
-        [*choices], commits or ActionKind.REVIEW in kinds, commits, enters
-    )
+    if _enters_at_once(root):
+        return "enter-branch"
+    if ActionKind.COMMIT in kinds:
+        return "commit"
+    return "review" if ActionKind.REVIEW in kinds else None
 
 
 def _enters_at_once(pipeline: model.Pipeline) -> bool:

@@ -5,17 +5,17 @@ the reader. Other functions get it as a parameter.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit import views
-from squadron_gen.compiler.emit.expressions import Expressions, source_need
+from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.names import snake
-from squadron_gen.compiler.emit.tasks import Tasks
+from squadron_gen.compiler.emit.tasks import Tasks, TaskUse
 from squadron_gen.compiler.emit.unit import Unit, is_optional
 from squadron_gen.compiler.model import Pipeline, Ref, StepNode, Steps
 
@@ -32,6 +32,8 @@ class StepNames:
     assigns_in_place: bool = False
     # Whether its variable starts from a result that an earlier go has left.
     starts_from_lookup: bool = False
+    # For a `with` block that no `if` stands around: the code for its result.
+    block_result: str = ""
 
 
 @dataclass
@@ -49,6 +51,8 @@ class Frame:
     position: int = 0
     # Whether it is the body of a loop of rounds.
     is_repeated: bool = False
+    # Those that the present step stands under.
+    guards: list[views.Guard] = field(default_factory=list)
 
 
 class _Place(NamedTuple):
@@ -67,10 +71,13 @@ class FlowExpressions(Expressions):
         self.functions: list[views.FunctionView] = []
         # Results that a step's own later actions read, by their ids.
         self.own: dict[str, views.StepResult] = {}
+        # Set by each reference whose code needs an open run.
+        self.has_read_the_run = False
         self._open: list[views.FunctionView] = []
         self._places = dict(_places(pipeline.steps, None))
         self._numbered = {step.number: step for step in self._places}
         self._counts = Counter(step.id for step in self._places)
+        self._shared_names: dict[object, str] = {}
         self._brought_out: dict[tuple[StepNode, str], views.StepResult] = {}
         self.names = {
             step: StepNames(views.StepResult(literal(step.id))) for step in self._places
@@ -96,42 +103,68 @@ class FlowExpressions(Expressions):
             yield function
         self.functions.append(self._open.pop())
 
+    def task_arguments(self, use: TaskUse) -> dict[str, str]:
+        codes = {}
+        for name in use.parameters:
+            if name in use.results:
+                codes[name] = self.result(use.results[name])
+            else:
+                codes[name] = self.reference(use.values[name], exact=name in use.exact)
+        return codes
+
     def step_numbered(self, number: int) -> StepNode:
         return self._numbered[number]
 
     def reference(self, ref: Ref, *, exact: bool = False) -> str:
-        source = ref._replace(filters=(), need=source_need(ref))
-        code = self._unfiltered(source, exact or self.is_required(ref))
+        is_required = self.is_required(ref)
+        self.has_read_the_run |= is_required or ref.source in ("env", "run", "step")
+        code = self._unfiltered(ref, exact or is_required)
         return self.required(self.filtered(code, ref), ref)
 
     def _unfiltered(self, ref: Ref, exact: bool) -> str:
-        path, whole = ".".join(ref.path), ref._replace(path=())
         match ref.source:
             case "env":
                 return f"{self.run}.env({literal(ref.name)})"
             case "run":
                 return f"{self.run}.{ref.name}"
-            case "step" if ref.field == "output" and path:
-                return self.field(self.result(ref), path, ref.need)
             case "step":
-                code = (
-                    f"{self.result(ref)}.{'printed' if ref.as_printed else ref.field}"
-                )
+                return self.read_from(self.result(ref), ref)
             case "loop":
-                code = self.function.loop_variables[ref.name]
-                depth = max(
-                    n for n, f in enumerate(self._open, 1) if code in f.parameters
-                )
-                self._capture(code, self._open[depth - 1].parameters[code], depth)
-            case "arg" if not ref.name:
-                code = self.mapping_of_arguments(ref)
-            case "arg":
-                code = self.function.params[ref.name]
-                if self._open:
-                    self._capture(code, self.annotation(whole), 0)
-                if exact and not path and is_optional(self.pipeline.params[ref.name]):
-                    return f"{self.run}.given({literal(code)}, {code})"
-        return f"{self.unit.use('dig')}({code}, {literal(path)})" if path else code
+                return self._loop_value(ref)
+        if not ref.name:
+            return self.dug(self.mapping_of_arguments(ref._replace(filters=())), ref)
+        param, name = self.pipeline.params[ref.name], self.function.params[ref.name]
+        if self._open:
+            self._capture(name, self.unit.annotation(param), 0)
+        if exact and not ref.path and is_optional(param):
+            self.has_read_the_run = True
+            return f"{self.run}.given({literal(name)}, {name})"
+        return self.dug(name, ref)
+
+    def _loop_value(self, ref: Ref) -> str:
+        """A field of the item is bound once, at the top of the loop's function."""
+        item = self.function.loop_variables[ref.name]
+        depth = max(
+            depth
+            for depth, function in enumerate(self._open, 1)
+            if item in function.parameters and item not in function.captured
+        )
+        turn = self._open[depth - 1]
+        if not ref.path:
+            self._capture(item, turn.parameters[item], depth)
+            return item
+        wanted = self.name_for(ref._replace(filters=()))
+        name = self._shared_name((item, ref.path), wanted, "value")
+        turn.fields[name] = self.dug(item, ref)
+        if depth < self.depth:
+            self._capture(name, self.unit.use("Json"), depth)
+        return name
+
+    def _shared_name(self, key: object, name: str, role: str) -> str:
+        """One name for a value, in every function that has it."""
+        if key not in self._shared_names:
+            self._shared_names[key] = self.unit.names.claim(name, role)
+        return self._shared_names[key]
 
     def mapping_of_arguments(self, ref: Ref) -> str:
         each = ref._replace(need=model.Need.OPTIONAL)
@@ -139,12 +172,16 @@ class FlowExpressions(Expressions):
             {n: each._replace(name=n) for n in self.pipeline.params}, ""
         )
 
-    def _capture(self, name: str, annotation: str, depth: int) -> None:
-        """Pass a variable of the function at that depth down to the present one."""
+    def _capture(self, name: str, annotation: str, depth: int, code: str = "") -> None:
+        """Pass a variable of the function at that depth down to the present one.
+
+        With `code`, the function at that depth has no such variable, and gives that.
+        """
         for function in self._open[depth:]:
             if name not in function.parameters:
                 function.parameters[name] = annotation
-                function.captured.append(name)
+                function.captured[name] = code or name
+            code = ""
 
     def result(self, ref: Ref) -> str:
         """The code for the whole result that a reference reads."""
@@ -155,11 +192,16 @@ class FlowExpressions(Expressions):
             return self._lookup(self.run, target, ref.name)
         frame, holder = place
         has_run = self._places[holder].position < frame.position
+        guards = frame.guards if has_run else []
         if holder is target and ref.name == target.id:
-            name = self.variable(self.names[target].result, target.id)
+            names = self.names[target]
+            if has_run and names.block_result and not names.result.variable:
+                return self._block_result(frame, target)
+            name = self.variable(names.result, target.id, guards=guards)
             if not has_run:
                 self._initialise(frame, target, name)
         elif has_run and holder is not target:
+            self.names[holder].result.note_read(guards)
             name = self._bring_out(frame, holder, target, ref.name)
         else:
             return self._lookup(self.run, target, ref.name)
@@ -167,9 +209,26 @@ class FlowExpressions(Expressions):
             self._capture(name, self.unit.use("Result"), frame.depth)
         return name
 
+    def _block_result(self, frame: Frame, target: StepNode) -> str:
+        """The block's own name gives its result, so that needs no variable."""
+        names = self.names[target]
+        names.result.note_read()
+        if frame.depth == self.depth:
+            return names.block_result
+        name = self._shared_name(target, snake(self.label(target.id)), "result")
+        self._capture(name, self.unit.use("Result"), frame.depth, names.block_result)
+        return name
+
     def variable(
-        self, result: views.StepResult, step_id: str, role: str = "result"
+        self,
+        result: views.StepResult,
+        step_id: str,
+        role: str = "result",
+        *,
+        guards: Iterable[views.Guard] = (),
     ) -> str:
+        """`guards` are those that the reader stands under, if it follows the step."""
+        result.note_read(guards)
         label = snake(self.label(step_id))
         result.variable = result.variable or self.unit.names.claim(label, role)
         return result.variable

@@ -1,6 +1,6 @@
 """Prepare a list of steps as the statements of a function, with its restarts."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.literals import literal
@@ -9,7 +9,7 @@ from squadron_gen.compiler.emit.restarts import Cycle, carriers, cycles
 from squadron_gen.compiler.emit.scopes import Frame
 from squadron_gen.compiler.emit.steps import StepWriter
 from squadron_gen.compiler.folding import known_outcome
-from squadron_gen.compiler.model import Finally, Steps
+from squadron_gen.compiler.model import Finally, Steps, references_in, walk
 from squadron_gen.compiler.stops import heeded_gates, steps_read, stopping_gates
 
 
@@ -41,30 +41,57 @@ class Statements(StepWriter):
                 first, shared = cycle.last + 1, None
                 continue
             step, run = frame.steps[first], self.write.run
-            heeded, gates = heeded_gates(step), stopping_gates(step)
+            steps = self._sharing_a_test(frame.steps, first, last, starts)
+            heeded, gates = heeded_gates(step), stopping_gates(steps[-1])
             is_finally = isinstance(step.action, Finally)
             test = "" if is_finally else earlier.test(run, heeded)
-            # Steps that are taken again do not heed a no at a gate further on.
-            comes_back = bool(around or frame.is_repeated) and first <= earlier.last
-            exact_test = earlier.test(run, heeded, step.id if comes_back else "")
+            if not test:
+                shared = None
+            elif not (shared and shared.shared_test == test):
+                # Steps that are taken again do not heed a no at a gate further on.
+                is_taken_again = bool(around or frame.is_repeated)
+                comes_back = is_taken_again and first <= earlier.last
+                exact_test = earlier.test(run, heeded, step.id if comes_back else "")
+                out.append(shared := views.StopView(exact_test, test))
             earlier.extend(gates)
             frame.position = first
-            body = self.step(step)
-            frame.position = first + 1
-            body += self._jumps(frame.steps, first, around, earlier)
-            if not test:
-                out += body
-                shared = None
+            frame.guards = [shared.guard] if shared else []
+            if len(steps) > 1:
+                body = self.steps_under_one_test(frame, len(steps))
             else:
-                if not (shared and shared.shared_test == test):
-                    out.append(shared := views.StopView(run, exact_test, test))
-                names = self.write.names[step]
-                skipped = views.Skipped(names.result, names.before, names.after)
-                shared.skipped.append(skipped)
-                shared.body.extend(body)
+                body = self.step(step)
+            frame.position = first = first + len(steps)
+            body += self._jumps(frame.steps, first - 1, around, earlier)
+            frame.guards = []
+            if shared:
+                shared.skipped += (self.skip(each, shared.guard, {}) for each in steps)
+                shared.body += body
+            else:
+                out += body
             shared = None if gates else shared
-            first += 1
         return out
+
+    def _sharing_a_test(
+        self, steps: Steps, start: int, last: int, cycle_starts: Collection[int]
+    ) -> Steps:
+        """The step at `start`, and those after it that can stand under the same `if`."""
+        first, end = steps[start], start + 1
+        refs = list(references_in(first.when)) if first.when else []
+        if any(ref.source == "run" and ref.name == "cost_usd" for ref in refs):
+            return steps[start:end]
+        results = [ref for ref in refs if ref.source == "step"]
+        # By id, since a later step of the same name takes an earlier one's place.
+        read = {self.write.step_numbered(ref.target).id for ref in results}
+        while first.when and end <= last and end not in cycle_starts:
+            earlier, step = steps[end - 1], steps[end]
+            may_leave = stopping_gates(earlier) or carriers(earlier)
+            changes_test = any(inner.id in read for inner in walk((earlier,)))
+            if may_leave or changes_test or not self.shares_test(first, step):
+                break
+            if heeded_gates(step) != heeded_gates(first):
+                break
+            end += 1
+        return steps[start:end]
 
     def _cycle(
         self, frame: Frame, cycle: Cycle, earlier: EarlierGates

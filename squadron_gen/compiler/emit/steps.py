@@ -9,7 +9,7 @@ from typing import assert_never
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit import views
-from squadron_gen.compiler.emit.conditions import Conditions, may_fail
+from squadron_gen.compiler.emit.conditions import Conditions, may_fail, without_places
 from squadron_gen.compiler.emit.literals import comment, literal, sentences
 from squadron_gen.compiler.emit.names import snake
 from squadron_gen.compiler.emit.options import (
@@ -84,40 +84,87 @@ class StepWriter:
 
     def step(self, step: StepNode) -> Body:
         write, names = self.write, self.write.names[step]
-        options = {"on_error": literal(step.on_error)} if step.on_error else {}
-        options |= budget_option(step.budget, write)
-        is_conditional = step.when and not known_outcome(step.when)
-        test = self.conditions.test(step.when) if step.when and is_conditional else ""
+        test = self.test_of(step)
+        body = self._work(step)
+        if test:
+            options = self._skip_options(step)
+            body = [views.WhenView(write.run, names.result, test, body, options)]
+        if test or write.frames[-1].guards:
+            names.block_result = ""
+        verdicts = verdicts_read(_deciding(step), write)
+        return [*self._described(step, [names.before, *verdicts, *body]), names.after]
+
+    def steps_under_one_test(self, frame: Frame, count: int) -> Body:
+        """From the frame's position on, for steps that `shares_test` has matched."""
+        write, first = self.write, frame.position
+        steps = frame.steps[first : first + count]
+        test = self.test_of(steps[0])
+        verdicts = verdicts_read(steps_read([steps[0].when]), write)
+        frame.guards.append(guard := views.Guard())
+        body: Body = []
+        for frame.position, step in enumerate(steps, first):
+            names = write.names[step]
+            body += self._described(step, [names.before, *self._work(step)])
+            body.append(names.after)
+            names.block_result = ""
+        frame.guards.pop()
+        skipped = [self.skip(step, guard, self._skip_options(step)) for step in steps]
+        return [*verdicts, views.WhenAllView(test, body, skipped)]
+
+    def shares_test(self, first: StepNode, step: StepNode) -> bool:
+        """Whether testing the first step's condition once does for a later step too."""
+        if not (first.when and step.when) or known_outcome(first.when):
+            return False
+        if without_places(first.when) != without_places(step.when):
+            return False
+        if may_fail(first.when) and self._failure_is_tolerated(first):
+            return False  # A missing field has to fail each of them.
+        # These say that they act on further verdicts, whether they run or not.
+        return not any(_deciding_besides_when(each) for each in (first, step))
+
+    def test_of(self, step: StepNode) -> str:
+        """The code for its `when`. Empty if it always runs."""
+        if not step.when or known_outcome(step.when):
+            return ""
+        return self.conditions.test(step.when)
+
+    def skip(
+        self, step: StepNode, guard: views.Guard, options: views.Options
+    ) -> views.SkipView:
+        run, names = self.write.run, self.write.names[step]
+        return views.SkipView(
+            run, guard, names.result, names.before, names.after, options
+        )
+
+    def _skip_options(self, step: StepNode) -> dict[str, str]:
+        """A step whose test reads a missing field fails, even as it is skipped."""
+        if not may_fail(step.when):
+            return {}
+        if isinstance(step.action, model.GateNode) and self._failure_is_tolerated(step):
+            # A gate whose condition cannot be told must not let the run through.
+            return {"on_error": literal("fail")}
+        return _on_error(step)
+
+    def _work(self, step: StepNode) -> Body:
+        """What the step does once its condition holds."""
+        write = self.write
+        options = _on_error(step) | budget_option(step.budget, write)
         if rounds := step.rounds:
-            body = [
-                self._container(
-                    step,
-                    "repeat",
-                    options,
-                    partial(self._own_rounds, step, rounds),
-                    "rounds",
-                )
-            ]
+            own_rounds = partial(self._own_rounds, step, rounds)
+            body = [self._container(step, "repeat", options, own_rounds, "rounds")]
         else:
             body = self._action(step, options)
         if step.ships:
-            body = [views.ShipsView(write.run, names.result), *body]
-        if test:
-            on_error = options.get("on_error", "") if may_fail(step.when) else ""
-            is_gate = isinstance(step.action, model.GateNode)
-            if is_gate and may_fail(step.when) and self._failure_is_tolerated(step):
-                # A gate whose condition cannot be told must not let the run through.
-                on_error = literal("fail")
-            body = [views.WhenView(write.run, names.result, test, body, on_error)]
-        body = [*verdicts_read(_deciding(step), write), *body]
-        uses = write.tasks.uses.get(step, [])
-        if step.description.strip() and not (uses and uses[0].task.docstring):
-            lines = sentences(step.description).split("\n")
-            return [
-                views.CommentView([*map(comment, lines)], [names.before, *body]),
-                names.after,
-            ]
-        return [names.before, *body, names.after]
+            return [views.ShipsView(write.run, write.names[step].result), *body]
+        return body
+
+    def _described(self, step: StepNode, body: Body) -> Body:
+        """Under the step's description, unless its task's docstring holds that."""
+        uses = self.write.tasks.uses.get(step, [])
+        if not step.description.strip() or (uses and uses[0].task.docstring):
+            return body
+        lines = sentences(step.description).split("\n")
+        return [views.CommentView([*map(comment, lines)], body)]
 
     def _action(self, step: StepNode, options: dict[str, str]) -> Body:
         write, action = self.write, step.action
@@ -148,7 +195,7 @@ class StepWriter:
                         run,
                         result,
                         write.value(action.value, f"{label}_template"),
-                        options.get("on_error", ""),
+                        _on_error(step),
                     )
                 ]
             case model.GateNode():
@@ -202,7 +249,7 @@ class StepWriter:
     ) -> views.StepView:
         if step.rerun:
             options = options | {"rerun": literal(step.rerun)}
-        values = use.arguments(self.write)
+        values = self.write.task_arguments(use)
         result = result or views.StepResult(literal(use.id))
         return views.StepView(
             self.write.run, result, use.task.name, use.is_named_by_task, values, options
@@ -225,12 +272,30 @@ class StepWriter:
         # A step's own rounds hold its result's variable, so stay in one function.
         if "retry" in options or (self._blocks >= _MOST_BLOCKS and not step.rounds):
             with self._function(f"{label}_{role}", {}) as function:
+                function.run_type = "Round" if method == "repeat" else "Run"
                 function.body = body()
             return views.RetriedView(write.run, names.result, method, function, options)
         names.assigns_in_place = not self._failure_is_tolerated(step)
-        name, run = write.unit.names.claim(snake(label), role), write.run
+        name = write.unit.names.claim(snake(label), role)
         with write.running_as(name), self.nested(2):
-            return views.BlockView(run, names.result, method, name, body(), options)
+            statements = body()
+        return self._with_block(step, method, name, options, statements)
+
+    def _with_block(
+        self,
+        step: StepNode,
+        method: str,
+        name: str,
+        options: dict[str, str],
+        body: Body,
+    ) -> views.BlockView:
+        run, names = self.write.run, self.write.names[step]
+        has_body = bool(views.written(body))
+        names.block_result = f"{name}.result"
+        return views.BlockView(
+            views.ContainerView(run, names.result, method, name, options, has_body),
+            body,
+        )
 
     @contextmanager
     def _function(
@@ -352,19 +417,24 @@ class StepWriter:
             | last
         )
         name = write.unit.names.claim(snake(write.label(step.id)), "branches")
-        branches = [self._branch(step, *each) for each in action.branches.items()]
-        return views.ParallelView(
-            write.run, write.names[step].result, name, branches, options
-        )
+        branches: Body = [
+            self._branch(step, name, label, steps)
+            for label, steps in action.branches.items()
+        ]
+        return self._with_block(step, "parallel", name, options, branches)
 
-    def _branch(self, parallel: StepNode, label: str, steps: Steps) -> views.BranchView:
+    def _branch(
+        self, parallel: StepNode, name: str, label: str, steps: Steps
+    ) -> views.BranchView:
+        """`name` is that of the parallel's block."""
         if use := self._only_task(parallel, steps):
-            values = use.arguments(self.write)
-            return views.BranchView(literal(label), use.task.name, True, values)
+            values = self.write.task_arguments(use)
+            return views.BranchView(name, literal(label), use.task.name, True, values)
         with self._function(f"{label}_branch", {}) as function:
             function.body = self.block(steps, is_cleared=False)
-        values = {name: name for name in function.captured}
-        return views.BranchView(literal(label), function.name, False, values)
+        return views.BranchView(
+            name, literal(label), function.name, False, function.captured
+        )
 
     def _only_task(self, parallel: StepNode, steps: Steps) -> TaskUse | None:
         """The task of a branch that needs no function, since it is that task alone."""
@@ -384,7 +454,8 @@ class StepWriter:
             or step.ships
         )
         is_shared = step.description.strip() and not use.task.docstring
-        reads_within = any(ref.target >= parallel.number for ref in use.values.values())
+        results = use.results.values()
+        reads_within = any(ref.target >= parallel.number for ref in results)
         return (
             None
             if has_more or is_shared or reads_within or not use.is_named_by_task
@@ -442,11 +513,18 @@ class StepWriter:
         return {step for steps in lists for step in steps}
 
 
+def _on_error(step: StepNode) -> dict[str, str]:
+    return {"on_error": literal(step.on_error)} if step.on_error else {}
+
+
 def _deciding(step: StepNode) -> list[model.Ref]:
     """The results that its `when` and its arms' conditions read, or that it reduces."""
-    tests = [step.when]
-    if isinstance(step.action, model.Branch):
-        tests += (test for test, _ in step.action.arms)
+    return [*steps_read([step.when]), *_deciding_besides_when(step)]
+
+
+def _deciding_besides_when(step: StepNode) -> list[model.Ref]:
+    arms = step.action.arms if isinstance(step.action, model.Branch) else ()
+    tests = [test for test, _ in arms]
     legs = (
         leg
         for subtask in model.subtasks_of(step.action)

@@ -6,11 +6,13 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.phases import Phase
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.commands import write_script
 from squadron_gen.compiler.emit.expressions import (
     Expressions,
     ParameterExpressions,
+    key_of,
     keywords,
     source_of,
 )
@@ -60,19 +62,16 @@ class TaskUse(NamedTuple):
     task: views.TaskView
     # The id under which it runs.
     id: str
-    # What each of the task's parameters is given.
+    # The task's parameters, in order.
+    parameters: Collection[str]
+    # The whole results that some of them are given, and the values of the others.
+    results: Mapping[str, Ref]
     values: Mapping[str, Ref]
     # Those of them that tell an argument which was left out from a null one.
     exact: Collection[str]
 
-    def arguments(self, write: Expressions) -> dict[str, str]:
-        return {
-            name: write.reference(ref, exact=name in self.exact)
-            for name, ref in self.values.items()
-        }
-
     def may_fail(self, write: Expressions) -> bool:
-        """Whether it may be stopped by a value that is missing."""
+        """Whether a value that the flow works out for it may be missing."""
         return any(
             write.is_required(ref)
             or (ref.need is Need.FIELD and bool(ref.path or ref.filters))
@@ -102,7 +101,12 @@ class Tasks:
                     users = sharing.setdefault(repr(task), [])
                     users.append((task, write, step, subtask))
                     use = TaskUse(
-                        users[0][0], _id(step, subtask), write.values, write.exact
+                        users[0][0],
+                        _id(step, subtask),
+                        task.parameters,
+                        write.results,
+                        write.passed_values,
+                        write.exact,
                     )
                     self.uses.setdefault(step, []).append(use)
         for users in sharing.values():
@@ -176,14 +180,68 @@ def _purpose(step: StepNode, subtask: Subtask | None) -> str:
 
 
 class _TaskExpressions(ParameterExpressions):
+    """A task takes each result whole, and its own code reads the parts."""
+
     def __init__(self, unit: Unit, pipeline: Pipeline, tools: Tools) -> None:
         super().__init__(unit, pipeline, tools.function_names.values())
         self.tools = tools
         self.exact: set[str] = set()
+        self.results: dict[str, Ref] = {}
+        self._result_names: dict[tuple[str, int], str] = {}
+        self._in_order: dict[str, None] = {}
+
+    def reference(self, ref: Ref, *, exact: bool = False) -> str:
+        if ref.source != "step":
+            code = super().reference(ref, exact=exact)
+            self._in_order |= dict.fromkeys(self.passed_values)
+            return code
+        result = self._result(ref)
+        is_plain = not (ref.path or ref.filters or self.is_required(ref))
+        if is_plain and key_of(ref) not in self._bound:
+            return self.read_from(result, ref)
+        # A variable, so that it is checked once however often it is used.
+        return super().reference(ref, exact=exact)
+
+    def _result(self, ref: Ref) -> str:
+        """The parameter for the result that a reference reads."""
+        key = ref.name, ref.target
+        if key not in self._result_names:
+            label = snake(self.label(ref.name))
+            is_an_argument = label in self.function.params.values()
+            wanted = f"{label}_result" if is_an_argument else label
+            name = self._names.claim(wanted, "result")
+            self._result_names[key], self.results[name] = name, ref
+            self._in_order[name] = None
+        return self._result_names[key]
+
+    @property
+    def passed_values(self) -> dict[str, Ref]:
+        return {name: ref for name, ref in self.values.items() if ref.source != "step"}
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The code for each variable that is read from a result."""
+        codes = {}
+        for name, ref in self.values.items():
+            if ref.source == "step":
+                code = self.read_from(self._result(ref), ref)
+                codes[name] = self.required(self.filtered(code, ref), ref)
+        return codes
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {name: self._annotation_of(name) for name in self._in_order}
+
+    def _annotation_of(self, name: str) -> str:
+        if name in self.results:
+            return self.unit.use("Result")
+        if name in self.exact:
+            return self.unit.use("Json")
+        return self.annotation(self.values[name])
 
 
 class _Action(NamedTuple):
-    """The call of a method of `StepNode`."""
+    """The call of a method of `Step`."""
 
     method: str
     arguments: list[str]
@@ -207,18 +265,25 @@ def _task(
     else:
         assert isinstance(step.action, Ask)
         action = _ask(step, step.action, write, fields)
-    widened = {name: write.unit.use("Json") for name in write.exact}
-    return views.TaskView(
-        *action, write.parameters | widened, _retries(step) if is_leaf(step) else None
-    )
+    retry = _retries(step, write) if is_leaf(step) else {}
+    return views.TaskView(*action, write.parameters, write.fields, retry)
 
 
-def _retries(step: StepNode) -> views.Retries | None:
+def _retries(step: StepNode, write: Expressions) -> dict[str, str]:
+    """Prefect's own options for the step's `retry`."""
     if not (retry := step.retry):
-        return None
-    delays = literal(retry.delays if retry.delays[1:] else retry.delays[0])
-    jitter = JITTER if retry.jitter else None
-    return views.Retries(retry.attempts - 1, delays, jitter, [*map(literal, retry.on)])
+        return {}
+    delays = retry.delays if retry.delays[1:] else retry.delays[0]
+    options = {
+        "retries": literal(retry.attempts - 1),
+        "retry_delay_seconds": literal(delays),
+    }
+    if retry.jitter:
+        options["retry_jitter_factor"] = literal(JITTER)
+    if retry.on:
+        texts = ", ".join(map(literal, retry.on))
+        options["retry_condition_fn"] = f"{write.unit.use('retry_on')}({texts})"
+    return options
 
 
 def _common(step: StepNode, write: Expressions, input_as: str) -> dict[str, str]:
@@ -270,6 +335,9 @@ def _subtask(step: StepNode, subtask: Subtask, write: Expressions) -> _Action:
     arguments = [
         write.value(each, f"{label}_{subtask.kind}") for each in subtask.arguments
     ]
+    match subtask:
+        case Subtask("phase" | "commit_phase", (Const(int(number)), *_)):
+            arguments[0] = f"{write.unit.use('Phase')}.{Phase(number).name}"
     options = write.options(without_shared_inputs(subtask.options), label)
     # A container's own folder and variables reach the tasks inside it anyway.
     if not isinstance(step.action, Repeat):

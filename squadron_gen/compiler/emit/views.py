@@ -1,17 +1,37 @@
 """What each template is given. Every `str` here is Python source already."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 Options = Mapping[str, str]
 
 
 class View:
     template: ClassVar[str]
+    # Whether it has a blank line on each side, even if it is one line long.
+    stands_apart: ClassVar[bool] = False
 
     def __init_subclass__(cls, template: str) -> None:
         cls.template = template
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it leaves no line."""
+        return False
+
+    def variables(self) -> Mapping[str, object]:
+        """Those of its template."""
+        return vars(self)
+
+
+def written(statements: Sequence[View]) -> list[View]:
+    return [each for each in statements if not each.is_blank]
+
+
+@dataclass(eq=False)
+class Guard:
+    """An `if` that runs several steps of a list, or else skips them all."""
 
 
 @dataclass
@@ -20,6 +40,12 @@ class StepResult:
 
     id: str
     variable: str = ""
+    # The guards that every reader stands under, after the step. None if it has no reader.
+    read_under: frozenset[Guard] | None = None
+
+    def note_read(self, guards: Iterable[Guard] = ()) -> None:
+        under = frozenset(guards)
+        self.read_under = under if self.read_under is None else self.read_under & under
 
 
 @dataclass
@@ -29,8 +55,8 @@ class ModuleView(View, template="module"):
     partial: str
     from_prefect: Sequence[str]
     loader: str
-    from_runtime: Sequence[str]
-    aliased: Sequence[str]
+    # The names of each import statement.
+    from_runtime: Sequence[Sequence[str]]
     constants: Sequence[tuple[str, str]]
     origins: Mapping[str, str]
 
@@ -43,20 +69,15 @@ class ToolView(View, template="tool"):
     declaration: str
 
 
-class Retries(NamedTuple):
-    retries: int
-    delays: str
-    jitter: float | None
-    on: Sequence[str]
-
-
 @dataclass
 class TaskView(View, template="task"):
     method: str
-    arguments: Sequence[str]
+    values: Sequence[str]
     options: Options
     parameters: Options
-    retry: Retries | None
+    # The variables for what it reads from results.
+    fields: Options
+    retry: Options
     name: str = ""
     title: str = ""
     docstring: str = ""
@@ -67,14 +88,20 @@ class SubPipelineView(View, template="subpipeline"):
     name: str
     parameters: Sequence[str]
     docstring: str
-    settings: Options
-    late_settings: Options
     body: Sequence[View]
 
 
 @dataclass
 class FlowView(SubPipelineView, template="flow"):
     title: str
+    settings: Options
+
+
+@dataclass
+class ConfigureView(View, template="configure"):
+    stands_apart = True
+
+    settings: Options
 
 
 @dataclass
@@ -82,16 +109,23 @@ class FunctionView(View, template="function"):
     name: str
     # With their annotations. After the container's own come those that it reads outside.
     parameters: dict[str, str]
-    captured: list[str] = field(default_factory=list)
+    run_type: str = "Run"
+    # The code that its caller gives for each of the latter.
+    captured: dict[str, str] = field(default_factory=dict)
+    # The variables for the fields of its item that steps read.
+    fields: dict[str, str] = field(default_factory=dict)
     body: Sequence[View] = ()
 
 
 @dataclass
-class OpeningView(View, template="opening"):
+class ChoicesView(View, template="choices"):
+    stands_apart = True
+
     choices: Sequence[tuple[str, str, str]]
-    marks_repository: bool
-    commits: bool
-    enters_branch: bool
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.choices
 
 
 @dataclass
@@ -114,7 +148,7 @@ class TransformView(View, template="transform"):
     run: str
     result: StepResult
     value: str
-    on_error: str = ""
+    options: Options
 
 
 @dataclass
@@ -152,13 +186,23 @@ class LoopView(View, template="loop"):
 
 
 @dataclass
-class BlockView(View, template="block"):
+class ContainerView(View, template="container"):
     run: str
     result: StepResult
     method: str
     name: str
-    body: Sequence[View]
     options: Options
+    has_body: bool
+
+    def variables(self) -> Mapping[str, object]:
+        is_read = self.result.read_under is not None
+        return {**vars(self), "is_named": self.has_body or is_read}
+
+
+@dataclass
+class BlockView(View, template="block"):
+    container: ContainerView
+    body: Sequence[View]
 
 
 @dataclass
@@ -170,20 +214,25 @@ class RetriedView(View, template="retried"):
     options: Options
 
 
-class BranchView(NamedTuple):
+@dataclass
+class BranchView(View, template="branch"):
+    parallel: str
     label: str
     function: str
     is_task: bool
-    arguments: Options
+    values: Options
 
 
 @dataclass
-class ParallelView(View, template="parallel"):
-    run: str
-    result: StepResult
-    name: str
-    branches: Sequence[BranchView]
-    options: Options
+class VariablesView(View, template="variables"):
+    """Filled in by the later steps that read them. Empty, it leaves no line."""
+
+    not_run: dict[str, None] = field(default_factory=dict)
+    lookups: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.not_run or self.lookups)
 
 
 @dataclass
@@ -192,24 +241,39 @@ class WhenView(View, template="when"):
     result: StepResult
     test: str
     body: Sequence[View]
-    # The step's own, if its test can fail.
-    on_error: str = ""
+    # The step's `on_error`, if its test can fail.
+    options: Options
 
 
-class Skipped(NamedTuple):
+@dataclass
+class SkipView(View, template="skip"):
+    run: str
+    guard: Guard
     result: StepResult
     # For a container: the variables of the results inside it.
-    before: View
-    after: View
+    before: VariablesView
+    after: VariablesView
+    options: Options
+
+    def variables(self) -> Mapping[str, object]:
+        under = self.result.read_under
+        return {**vars(self), "is_read": under is not None and self.guard not in under}
+
+
+@dataclass
+class WhenAllView(View, template="when_all"):
+    test: str
+    body: Sequence[View]
+    skipped: Sequence[SkipView]
 
 
 @dataclass
 class StopView(View, template="stop"):
-    run: str
     test: str
     # The same for all the steps that can stand under this one.
     shared_test: str
-    skipped: list[Skipped] = field(default_factory=list)
+    guard: Guard = field(default_factory=Guard)
+    skipped: list[SkipView] = field(default_factory=list)
     body: list[View] = field(default_factory=list)
 
 
@@ -240,6 +304,10 @@ class IfView(View, template="if"):
 class ArmsView(View, template="arms"):
     # The default has no test.
     arms: Sequence[tuple[str, Sequence[View]]]
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.arms
 
 
 @dataclass
@@ -299,14 +367,6 @@ class JumpView(View, template="jump"):
     limit: int | None = None
     test: str = ""
     options: Options = field(default_factory=dict)
-
-
-@dataclass
-class VariablesView(View, template="variables"):
-    """Filled in by the later steps that read them. Empty, it leaves no line."""
-
-    not_run: dict[str, None] = field(default_factory=dict)
-    lookups: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
