@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from squadron_gen.common.arguments import conform
+from squadron_gen.common.arguments import STAND_INS, conform
 from squadron_gen.common.editions import EDITION
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text
@@ -131,9 +131,8 @@ def execute_module(text: str, filename: str) -> dict[str, Any]:
 
 def placeholders(pipeline: Pipeline, args: Mapping[str, Json]) -> JsonMap:
     """A made-up value for each required argument that `args` lacks."""
-    by_type: dict[str | None, Json] = {"number": 1, "boolean": False, "object": {}}
     return {
-        name: by_type.get(param.type, f"example-{name}")
+        name: STAND_INS.get(param.type or "", f"example-{name}")
         for name, param in pipeline.params.items()
         if param.must_be_given and name not in args
     }
