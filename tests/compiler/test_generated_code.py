@@ -183,7 +183,8 @@ def test_every_case_compiles_to_code_that_the_linters_accept(tmp_path):
     ):
         done = subprocess.run(
             [sys.executable, "-m", *command, out],
-            cwd=ROOT,
+            # As in a user's project, where our package is a third party's.
+            cwd=tmp_path if command[0] == "ruff" else ROOT,
             capture_output=True,
             text=True,
             check=False,

@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from squadron_gen.common.editions import FIRST_EDITION
+from squadron_gen.common.values import json_or_text
 from squadron_gen.compiler.emit.scopes import FlowExpressions
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import walk
@@ -16,6 +17,7 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.session.mode import Mode, with_retries
 from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.task.step import action_of
 from squadron_gen.runtime.values.addresses import without_counts
 from squadron_gen.runtime.values.control_flow import StepFailed
 from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
@@ -75,7 +77,9 @@ def values_read(path):
 
     def attempt(task, context, values):
         """Each step gives its address, and one in four fails."""
-        seen.append((context.address, dict(values)))
+        read = action_of(task.fn, context, values).env["READ"].split(" ", 1)
+        status, output = map(json_or_text, read)
+        seen.append((context.address, {"status": status, "json": output}))
         if random.Random(context.address).random() < 0.25:
             raise StepFailed(Result(FAILED, error="no"))
         return Result(COMPLETED, context.address)
