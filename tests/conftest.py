@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-SCRATCH = "SQUADRON_TEST_SCRATCH"
+from tests.support.paths import SCRATCH
+
 KEPT = ("PATH", "LANG", "TMPDIR", "PYTHON", "PYTEST", "PIP_", "SSL_", "SQUADRON_TEST_")
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import SCRATCH
 from tests.support.adapters import ADAPTERS, SDKS, using
 from tests.support.canaries import Canaries
 from tests.support.offline import OfflineRun
+from tests.support.paths import SCRATCH
 from tests.support.private_files import repository
 
 

@@ -40,6 +40,8 @@ def work(project):
     (project / "bin/gh").chmod(0o755)
     folders = [project / "bin", Path(sys.executable).parent, os.environ["PATH"]]
     project.env["PATH"] = os.pathsep.join(map(str, folders))
+    # The example runs pytest, which needs none of the plugins installed here.
+    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     project.env["CALLS"] = str(project / "calls")
     return work
 

@@ -2,7 +2,6 @@
 
 import json
 import time
-from pathlib import Path
 
 import pytest
 
@@ -20,6 +19,7 @@ from squadron_gen.runtime.task.context import RunChannel, TaskContext
 from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.result import COMPLETED, Result
 from tests.support.model_server import KEY, Fail, call
+from tests.support.paths import ROOT
 from tests.support.transcripts import kinds, logged, read
 
 AGENT = (
@@ -249,7 +249,7 @@ def test_a_fork_says_what_it_reused(offline):
 
 def test_a_run_from_before_transcripts(capsys):
     store = MemoryStore()
-    frozen = Path(__file__).parents[1] / "frozen/format-1/P456.journal.json"
+    frozen = ROOT / "tests/frozen/format-1/P456.journal.json"
     for key, value in json.loads(frozen.read_text()).items():
         store.create(key, json.dumps(value))
     found, journal = read(store), Journal(store).refresh()
