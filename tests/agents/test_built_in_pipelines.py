@@ -9,7 +9,7 @@ import yaml
 import squadron_gen
 from tests.support.adapters import slow
 from tests.support.builders import make_ready
-from tests.support.sample_project import (
+from tests.support.sample_project import (  # noqa: F401
     builders,
     home,
     plain,
@@ -17,7 +17,7 @@ from tests.support.sample_project import (
     repo,
     sample,
     team,
-)  # noqa: F401
+)
 from tests.support.team import scored
 
 pytestmark = slow()
