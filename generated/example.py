@@ -225,14 +225,10 @@ def example(slice: str, model: str = "haiku", review_model: str = "sonnet") -> O
                     tasks_actions.checkpoint("tasks-2", when="on-fail")
                     tasks_actions.step("tasks-2 commit", commit_tasks_task, slice=slice)
 
-                tasks_result = tasks_actions.result
-
-                if tasks_result.verdict in (Verdict.PASS, Verdict.CONCERNS):
+                if tasks_actions.result.verdict in (Verdict.PASS, Verdict.CONCERNS):
                     break
             else:
                 tasks.give_up("No review of CONCERNS or better in 2 rounds.")
-
-        tasks_result = tasks.result
 
         run.step(
             "summary-3", summary_task, history=run.history, model=model, slice=slice

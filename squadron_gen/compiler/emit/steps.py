@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import assert_never
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
@@ -338,16 +338,25 @@ class StepWriter:
 
     def _own_rounds(self, step: StepNode, rounds: model.RoundLimits) -> Body:
         """Squadron's `loop` field, which repeats one step."""
-        write, result = self.write, self.write.names[step].result
+        write, names = self.write, self.write.names[step]
+        body = self._action(step, {})
 
+        @cache
         def verdict() -> str:
-            if rounds.decider and rounds.skip_if_met:
+            if not rounds.decider:
+                return ""
+            if rounds.skip_if_met:
                 return write.reference(_verdict_of(step))
-            return (
-                f"{write.variable(result, step.id)}.verdict" if rounds.decider else ""
-            )
+            # Unless a step has read it already, the loop's result needs no variable.
+            match body:
+                case [views.BlockView()] if not names.result.variable:
+                    return f"{names.block_result}.verdict"
+                case [views.StepView() as call] if not names.result.variable:
+                    call.result = views.StepResult(names.result.id)
+                    return f"{write.variable(call.result, step.id)}.verdict"
+            return f"{write.variable(names.result, step.id)}.verdict"
 
-        return [rounds_loop(step, rounds, self._action(step, {}), verdict, write)]
+        return [rounds_loop(step, rounds, body, verdict, write)]
 
     def _rounds(self, step: StepNode, repeat: model.Repeat) -> Body:
         write, rounds = self.write, repeat.rounds
