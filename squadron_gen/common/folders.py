@@ -30,6 +30,15 @@ def folders_above(folder: Path) -> list[Path]:
 
 def root_of(folder: Path) -> Path | None:
     """The top of the checkout that holds the folder, found without starting git."""
-    real = Path(os.path.realpath(folder))
-    around = (real, *real.parents) if os.path.isdir(real) else ()
-    return next((each for each in around if os.path.exists(each / ".git")), None)
+    real = os.path.realpath(folder)
+    top = nearest_checkout(real) if os.path.isdir(real) else None
+    return Path(top) if top else None
+
+
+def nearest_checkout(folder: str) -> str | None:
+    """In text, since every step asks several times and a `Path` is slow to make."""
+    while not os.path.exists(os.path.join(folder, ".git")):
+        if (parent := os.path.dirname(folder)) == folder:
+            return None
+        folder = parent
+    return folder

@@ -84,7 +84,8 @@ def run_process(
     """
     watched, held = os.pipe()
     mark = secrets.token_hex(8)
-    marks = [{**os.environ, **env}.get(descendants.MARKS), _OWNER.get(), mark]
+    inherited = env.get(descendants.MARKS, os.environ.get(descendants.MARKS))
+    marks = [inherited, _OWNER.get(), mark]
     reaper = sys.executable, descendants.__file__, mark
     with (
         open(watched, "rb"),

@@ -631,13 +631,6 @@ class Run(CoreRun["Run"]):
         except UserError as error:
             raise StepFailed.because(str(error)) from None
 
-    def mark_repository(
-        self, *, commits: bool = False, enters_branch: bool = False
-    ) -> None:
-        """Note where reviews measure changes from, and warn of a tree that is dirty."""
-        use: RepositoryUse = "commit" if commits else "review"
-        mark_repository(self._scope, "enter-branch" if enters_branch else use)
-
     def checkpoint(
         self, step_id: str, reason: str = "", *, when: str = "always"
     ) -> None:

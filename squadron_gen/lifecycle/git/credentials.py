@@ -1,7 +1,6 @@
 """Find the credentials in git's settings, asking git only when those have changed."""
 
 import base64
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +12,7 @@ from squadron_gen.common.credentials import (
     url_credentials,
     without_logins,
 )
+from squadron_gen.common.folders import nearest_checkout
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -35,9 +35,9 @@ _READINGS: dict[object, _Reading] = {}
 def credentials_in_settings(workspace: Workspace) -> dict[str, str]:
     """Each is named after what it is for, so that another clone gives the same name."""
     folder = workspace.folder.absolute()
-    around = (folder, *folder.parents)
-    top = next((each for each in around if os.path.exists(each / ".git")), around[-1])
-    chosen = (pair for pair in workspace.env.items() if pair[0].startswith(_VARIABLES))
+    top = Path(nearest_checkout(str(folder)) or folder.anchor)
+    env = workspace.env
+    chosen = ((name, env[name]) for name in env if name.startswith(_VARIABLES))
     key = top, frozenset(chosen)
     known = _READINGS.get(key)
     if not known or any(_version(file) != was for file, was in known.versions.items()):

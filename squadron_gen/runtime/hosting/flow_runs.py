@@ -36,6 +36,13 @@ from squadron_gen.runtime.values.result import shorten
 TAG = "squadron"
 # The name of the Cancelled state after Ctrl-C, from which a run can be resumed.
 INTERRUPTED = "Interrupted"
+# The run's spending as JSON, from the end of one pass to the start of the next.
+SPENDING = "squadron.spending"
+# For alerts: the step that a deployed run is at, and its cost so far.
+STEP, COST = "squadron.step", "squadron.cost-usd"
+# Prefect copies a flow run's labels to each of its task runs.
+_MOST_CHARACTERS = 6_000
+_PAUSE_SECONDS = 1
 
 
 class CurrentFlow(NamedTuple):
@@ -96,15 +103,6 @@ def is_cancelled(flow_run: FlowRun) -> bool:
 def has_been_cancelled(client: SyncPrefectClient, run_id: UUID) -> bool:
     with reaching(client.api_url):
         return is_cancelled(client.read_flow_run(run_id))
-
-
-# The run's spending as JSON, from the end of one pass to the start of the next.
-SPENDING = "squadron.spending"
-# For alerts: the step that a deployed run is at, and its cost so far.
-STEP, COST = "squadron.step", "squadron.cost-usd"
-# Prefect copies a flow run's labels to each of its task runs.
-_MOST_CHARACTERS = 6_000
-_PAUSE_SECONDS = 1
 
 
 def read_spending(labels: Mapping[str, object]) -> list[Spend] | None:

@@ -84,6 +84,7 @@ from squadron_gen.runtime.task.output import Reporter, WithoutOurTracebacks, log
 from squadron_gen.runtime.values.gate import Gate
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+_LONGEST_SLEEP = 300
 
 
 def start_exporting() -> bool:
@@ -134,7 +135,6 @@ for _name in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_name).addFilter(WithoutOurTracebacks())
 # On import, since Prefect begins a flow's span before it calls the flow.
 _TRACES = start_exporting()
-_LONGEST_SLEEP = 300
 
 
 class PrefectHost(Host, Clock):

@@ -52,6 +52,9 @@ from squadron_gen.runtime.values.result import Result, shorten
 _LOOK_SECONDS, _CLOUD_LOOK_SECONDS = 2, 8
 # How the id of a step with no name ends.
 _POSITION = re.compile(r"[a-z_]+-\d+( [a-z-]+)?")
+ADDRESS = "SQUADRON_DASK_ADDRESS"
+# Once a run is stopped: how long its tasks get to end their commands.
+_STOP_SECONDS = 4
 
 
 class Graph:
@@ -147,11 +150,6 @@ class MeterWatch:
         if meter := self.readings().get(execution):
             usage = usage_from_json(meter["usage"])
             self._reporter.working(meter["step"], meter["tool"], usage)
-
-
-ADDRESS = "SQUADRON_DASK_ADDRESS"
-# Once a run is stopped: how long its tasks get to end their commands.
-_STOP_SECONDS = 4
 
 
 class TaskSubmitter:

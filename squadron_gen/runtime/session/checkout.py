@@ -37,6 +37,7 @@ from squadron_gen.runtime.values.environment import WRITING, StepEnvironment
 from squadron_gen.runtime.values.result import FAILED, Result
 
 _WITH_CHECKOUT: tuple[Kind[StepRecord | GateRecord], ...] = Records.STEP, Records.GATE
+_MOST_FOLDERS = 12
 
 
 class CheckoutState(NamedTuple):
@@ -121,9 +122,6 @@ def switches(start: str, left: Mapping[str, str]) -> Iterator[Switch]:
     for name, branch in left.items():
         if found.get(name) != branch:
             yield Switch(StepEnvironment(start).folder(name), branch, found.get(name))
-
-
-_MOST_FOLDERS = 12
 
 
 class Checkout:

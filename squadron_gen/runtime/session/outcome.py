@@ -30,6 +30,7 @@ from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import FAILED, Result
 
 LOGS_HINT = "See what happened: "
+UNKNOWN_MODEL = "(an unfinished step's)"
 
 
 class Row(NamedTuple):
@@ -317,9 +318,6 @@ def outcome_from(
         steps = journal.current(Records.STEP)
         outcome.logs = logs_of_failure(run_id, map(steps.get, ending["redo"]))
     return outcome
-
-
-UNKNOWN_MODEL = "(an unfinished step's)"
 
 
 class Spend(NamedTuple):

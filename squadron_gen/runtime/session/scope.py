@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
@@ -28,7 +29,6 @@ from squadron_gen.runtime.session.announcements import (
     TaskRun,
     WorkedOut,
 )
-from squadron_gen.runtime.session.missing import _ERRORS
 from squadron_gen.runtime.session.outcome import Row, last_ending
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.values import addresses
@@ -498,6 +498,7 @@ class Scope:
 
 # A flow works out a step's values before it calls the step. So reading a missing value only
 # takes note, and the step fails as it starts, where its error policy applies.
+_ERRORS: ContextVar[list[str]] = ContextVar("squadron_missing")
 
 
 @contextmanager

@@ -64,6 +64,10 @@ from squadron_gen.runtime.values.result import FAILED, SKIPPED, Result
 
 # In the notes of a result: a person said no to going on with the step.
 _REFUSED = "refused"
+# A command's pipes and files, its task's connections, and room for an agent's tools.
+_FILES_A_STEP = 14
+_FILES_KEPT_BACK = 100
+_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -490,12 +494,6 @@ def _with_fewer_retries(task: Leaf, failures: int) -> Leaf:
     if not (failures and task.retries):
         return task
     return task.with_options(retries=max(0, task.retries - failures))
-
-
-# A command's pipes and files, its task's connections, and room for an agent's tools.
-_FILES_A_STEP = 14
-_FILES_KEPT_BACK = 100
-_POLL_SECONDS = 0.1
 
 
 @functools.cache

@@ -106,8 +106,12 @@ class TaskContext:
         return load_secrets(self.step_env)
 
     @cached_property
+    def _process_variables(self) -> dict[str, str]:
+        return dict(os.environ)
+
+    @cached_property
     def _written_variables(self) -> dict[str, str]:
-        return self.step_env.environment({**os.environ, **self.secret_values})
+        return self.step_env.environment(self._process_variables | self.secret_values)
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -124,7 +128,7 @@ class TaskContext:
     @cached_property
     def known(self) -> KnownSecrets:
         """The declared secrets, and the credentials that the step might come across."""
-        process = dict(os.environ)
+        process = self._process_variables
         found = self._secrets_among(process) | self.secret_values
         found |= self.notes.secret_args
         found |= {n: v for n, v in self._secrets_in_files().items() if n not in found}

@@ -14,6 +14,10 @@ from squadron_gen.runtime.values.result import Result
 
 # Prefect Cloud cuts a log record at 25,000 characters.
 RECORD_CHARACTERS = 20_000
+# Prefect Cloud counts each record against a rate limit, so lines go in batches.
+_BATCH_SECONDS = 2
+_LOGGED_CHARACTERS = 1_000_000
+LEVELS = {"stdout": logging.INFO, "stderr": logging.WARNING, "agent": logging.INFO}
 
 
 class Reporter:
@@ -62,12 +66,6 @@ class WithoutOurTracebacks(logging.Filter):
         if type(error).__module__.startswith("squadron_gen."):
             record.exc_info = None
         return True
-
-
-# Prefect Cloud counts each record against a rate limit, so lines go in batches.
-_BATCH_SECONDS = 2
-_LOGGED_CHARACTERS = 1_000_000
-LEVELS = {"stdout": logging.INFO, "stderr": logging.WARNING, "agent": logging.INFO}
 
 
 class OutputStream:

@@ -58,14 +58,13 @@ from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed
 from squadron_gen.runtime.values.result import FAILED, Result, shorten
 from squadron_gen.runtime.values.text import Deferred, Placeholder, no_value
 
+_ERROR_CHARACTERS = 8_000
+
 
 class Where(TypedDict, total=False):
     cwd: str
     env: Mapping[str, str]
     timeout: float
-
-
-_ERROR_CHARACTERS = 8_000
 
 
 class CoreStep:

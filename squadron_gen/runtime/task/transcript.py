@@ -22,6 +22,14 @@ from squadron_gen.runtime.values.result import COMPLETED, CommandData, Result, s
 # The longest that a step is held up for an entry to be stored.
 _WAIT_SECONDS = 2
 _RETRY_SECONDS = 5
+# A command that succeeds within this time is known by its step's record alone.
+_COMMAND_SECONDS = 2
+# Long enough for the events of one reply to share a batch.
+_AGENT_SECONDS = 0.1
+# A value is an argument or an earlier result, which the run has in full.
+_VALUE_CHARACTERS = 2_000
+# A shorter one would be found all over a text.
+_SHORTEST_VARIABLE = 4
 
 
 class TokenBucket:
@@ -175,16 +183,6 @@ class TranscriptWriter:
             self._has_thread = False
             self._changed.notify_all()
             return False
-
-
-# A command that succeeds within this time is known by its step's record alone.
-_COMMAND_SECONDS = 2
-# Long enough for the events of one reply to share a batch.
-_AGENT_SECONDS = 0.1
-# A value is an argument or an earlier result, which the run has in full.
-_VALUE_CHARACTERS = 2_000
-# A shorter one would be found all over a text.
-_SHORTEST_VARIABLE = 4
 
 
 class Transcript:

@@ -19,6 +19,13 @@ from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.serialisation import from_json
 
+COMPLETED = "completed"
+FAILED = "failed"
+SKIPPED = "skipped"
+WAITING = "waiting_approval"
+# The note on a command whose stdout was not UTF-8.
+LOSSY = "lossy"
+
 
 def schema_advice(path: str) -> str:
     schema = json.dumps(_holding(path.split(".")), ensure_ascii=False)
@@ -34,15 +41,6 @@ def _holding(keys: list[str]) -> Json:
     if keys == ["length"]:
         return {"type": "array"}
     return {"type": "object", "required": [key], "properties": {key: inner}}
-
-
-COMPLETED = "completed"
-FAILED = "failed"
-SKIPPED = "skipped"
-WAITING = "waiting_approval"
-
-# The note on a command whose stdout was not UTF-8.
-LOSSY = "lossy"
 
 
 class CommandData(TypedDict, total=False):
