@@ -5,6 +5,7 @@ has done it. `fresh=True` starts the installed command instead.
 """
 
 import atexit
+import importlib
 import json
 import multiprocessing
 import os
@@ -26,8 +27,9 @@ from tests.support.paths import ROOT
 SQUADRON = str(Path(sys.executable).with_name("squadron"))
 PATIENCE = 180
 
+_PRELOAD = "tests.support.preload"
 _forker = multiprocessing.get_context("forkserver")
-_forker.set_forkserver_preload([__name__, "tests.support.preload"])
+_forker.set_forkserver_preload([__name__, _PRELOAD])
 
 
 def _squadron(args, cwd, env, stdout, stderr):
@@ -38,6 +40,8 @@ def _squadron(args, cwd, env, stdout, stderr):
         os.dup2(os.open(path, os.O_RDWR), number)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.argv = ["squadron", *args]
+    # The fork server hides an ImportError, and every test would only be slower.
+    importlib.import_module(_PRELOAD)
     from squadron_gen.cli import main
 
     try:
