@@ -44,7 +44,10 @@ def test_a_valid_pipeline_compiles_to_code_that_imports_and_passes_ruff(tmp_path
         "--no-cache",
         tmp_path,
     ]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    # As in a user's project, where our package is a third party's.
+    done = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stdout
 
 
