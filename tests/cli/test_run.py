@@ -53,19 +53,21 @@ def test_steps_are_named_task_runs_whose_output_is_logged_as_it_arrives(project,
           - id: talk
             run: echo early; until test -f go; do sleep 0.1; done
           - {id: shape, transform: "${talk.stdout}"}
+          - {id: show, gate: {prompt: "${talk.json.lost}", autoApprove: true}}
     """)
     running = project.start("run", "main.yaml", "-v")
     run_id = eventually(lambda: running.stderr.partition("Run ")[2][:36])
     eventually(lambda: any(log["message"] == "early" for log in logs(api, run_id)))
     (project / "go").touch()
-    assert running.wait().code == 0
+    assert (ended := running.wait()).code == 0
+    assert 'has no field "lost"' in ended.stderr
 
     def finished():
         found = api.post("/task_runs/filter", json={"task_runs": of_run(run_id)}).json()
         done = {
             task["name"]: task["run_count"]
             for task in found
-            if task["state_name"] == "Completed"
+            if task["state_name"] == "Completed" and task["name"] != "show"
         }
         return len(done) == 3 and done
 
