@@ -32,7 +32,8 @@ def test_a_run_through_the_door(site, prefect):
         waiting = site.sq("run", "main.yaml", "--deployment", code=2)
         done = site.resume("--token", waiting.token, "--approve", "yes")
 
-    assert done.json["output"] == len(done.json["steps"]["large"]["output"]) > 5_500_000
+    printed = done.json["steps"]["large"]["output"] + "\n"
+    assert done.json["output"] == len(printed) > 5_500_000
     assert site.steps() == ["large"]
     assert door.squeeze == 0
     assert door.refusals[429] > 14
