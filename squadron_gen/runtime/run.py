@@ -163,7 +163,7 @@ class CoreRun(ABC, Generic[R]):
             session.checkout.open(self._scope.step_env)
             if self._git:
                 mark_repository(self._scope, self._git)
-        except (StepFailed, UserError) as error:
+        except BaseException as error:
             self.__exit__(type(error), error, error.__traceback__)
             raise
         return self

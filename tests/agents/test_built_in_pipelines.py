@@ -42,7 +42,10 @@ def test_a_pipeline_completes(play, builders, team, sample, path, model):  # noq
     run = play(path.stem, {"model": model}, **args)
     for _ in range(5):
         if run.status == "halted":
+            # Only the checkpoints that the pipeline itself has.
+            assert run.outcome.waiting[0].address.endswith(" checkpoint")
+            assert "Open problem" not in run.prompts[0]
             run.answer()
-    assert run.status == "completed", run.json
+    assert (run.status, run.problems) == ("completed", []), run.json
     requests = team.server.requests
     assert requests and (not model or {seen.effort for seen in requests} == {"xhigh"})

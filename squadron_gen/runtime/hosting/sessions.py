@@ -63,7 +63,8 @@ def begin_pass(
     once the plan is in the journal.
     """
     if plan:
-        plan.commit(claim.journal)
+        with reaching(client.api_url):
+            plan.commit(claim.journal)
     deployed = set_up()
     version = deployed.version if deployed else call.version
     assert version
