@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -150,7 +150,10 @@ class Operator(RuleBasedStateMachine):
     def answer(self, approved, accept):
         with suppress(UserError):
             planner = self.run.planner(accept)
+            shown = [gate.token for gate in self.run.outcome.waiting]
             for gate in planner.waiting(self.run.journal()):
+                if gate.token not in shown:
+                    continue
                 self.run.decide(approved, accept_changes=accept)
                 if gate.id in GATES:
                     covered = self.before(gate.id), self.branch
@@ -163,8 +166,10 @@ class Operator(RuleBasedStateMachine):
     @rule()
     def go_on_as_far_as_it_will(self):
         for _ in range(6):
-            if self.run.status != "completed":
+            if self.run.prompts:
                 self.answer(True, True)
+            elif self.run.status != "completed":
+                self.resume(True)
 
     # With None the file is saved, and nobody resumes yet.
     accepts = st.sampled_from([True, True, False, None])
@@ -232,6 +237,8 @@ def test_no_step_runs_without_its_yes_and_exit_0_hides_nothing(strict_reviewer):
             stateful_step_count=12,
             deadline=None,
             database=None,
+            # Shrinking a sequence of real runs takes longer than reading it.
+            phases=[Phase.generate],
             suppress_health_check=list(HealthCheck),
         ),
     )
