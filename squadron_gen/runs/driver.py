@@ -161,6 +161,7 @@ class Driver:
         try:
             outcome = run_once(host, runnable, run.flow_run, self.connection.keep_up)
         except PrefectUnavailable as error:
+            claim.stop_watching()
             raise UserError(
                 f"{error}\nWhen it is back, continue with: squadron resume {run.id}"
             ) from None

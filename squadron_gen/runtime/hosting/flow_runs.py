@@ -137,7 +137,7 @@ class ProgressLabels:
             case WorkBegan(address, is_task=True):
                 self.at(address)
             case TaskReturned(address):
-                self._ended(address)
+                self.ended(address)
 
     def at(self, address: str) -> None:
         self._running.append(address)
@@ -145,7 +145,7 @@ class ProgressLabels:
         if time.monotonic() - self._sent_at > _PAUSE_SECONDS:
             self.send()
 
-    def _ended(self, address: str) -> None:
+    def ended(self, address: str) -> None:
         """Beside other steps, the run is at the latest of those that go on."""
         with suppress(ValueError, IndexError):
             self._running.remove(address)

@@ -4,8 +4,8 @@ import itertools
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import find_process, identify
@@ -119,7 +119,7 @@ class DriverClaim:
     def _watch(self, pause: float) -> None:
         beaten, previous = time.monotonic(), None
         while not self._released.wait(pause):
-            with suppress(PrefectUnavailable):
+            with suppress(PrefectUnavailable), self._until_released():
                 self.superseded = bool(
                     self.journal.fetch(Records.DRIVER, self.number + 1)
                 )
@@ -132,9 +132,21 @@ class DriverClaim:
                         self.journal.store.delete(previous)
                     previous = self.journal.key("beat", address)
 
+    @contextmanager
+    def _until_released(self) -> Iterator[None]:
+        """The client may be closed under a request that is being tried again."""
+        try:
+            yield
+        except RuntimeError:
+            if not self._released.is_set():
+                raise
+
+    def stop_watching(self) -> None:
+        self._released.set()
+
     def release(self, **ending: object) -> None:
         """Give up the run, saying how it stands if this driver came to an outcome."""
-        self._released.set()
+        self.stop_watching()
         self.journal.put(Records.END, self.number, **ending)
 
 
