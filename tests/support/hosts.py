@@ -227,7 +227,8 @@ class Site(Project):
 
     def start(self, *args, env=None, **options):
         # Prefect reads its settings when it is imported, and only `compile` needs none.
-        options["fresh"] = args[0] != "compile"
+        # Variables of its own may choose another release, which a fork would not load.
+        options["fresh"] = args[0] != "compile" or bool(env)
         return super().start(*args, env=self.reach | (env or {}), **options)
 
     def pipeline(self, text):
