@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -68,7 +69,9 @@ def test_pausing_anywhere_gives_the_outcome_of_not_pausing(tmp_path, seed):
         )
         paused.resume()
     assert paused.status == whole.status
-    if whole.status == "failed":
+    text = "".join(files_of(seed).values())
+    has_branches = '"parallel"' in text or re.search(r'"maxConcurrent": (?!1\b)', text)
+    if whole.status == "failed" and has_branches:
         # How far the other branches get before a failure stops them is down to timing.
         return
     for key in ("output", "steps"):
