@@ -182,6 +182,7 @@ class CaseRunner:
 
     def _attempt(self, task: Leaf, context: TaskContext, values: Values) -> Result:
         context.secret_values = self._secrets(context)
+        context.may_start_programs = self.case.mode != "sandbox"
         action = action_of(task.fn, context, values, reveal=True)
         given = context.mask(self._given(action, context))
         agent, _ = self._agents.get(context.address, (None, None))

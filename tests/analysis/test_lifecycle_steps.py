@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import squadron_gen
+from squadron_gen.lifecycle.git import credentials
 from squadron_gen.testing import run_mocked
 
 BUILT_IN = Path(squadron_gen.__file__).with_name("pipelines")
@@ -39,6 +40,8 @@ steps:
 @pytest.mark.parametrize("file", sorted(BUILT_IN.glob("*.yaml")), ids=lambda p: p.stem)
 def test_a_sandbox_starts_no_program_and_writes_nothing(here, monkeypatch, file):
     monkeypatch.setattr(subprocess, "Popen", None)
+    # What an earlier test read from git would hide that this one asks too.
+    monkeypatch.setattr(credentials, "_READINGS", {})
     assert run_mocked(file).status == "completed"
     assert not list(here.folder.iterdir())
 

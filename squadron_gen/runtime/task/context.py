@@ -97,6 +97,8 @@ class TaskContext:
         self.generation = 0
         # For a `wait`: what its command came to, before the task began.
         self.last_poll: Result | None = None
+        # A sandbox test starts no program, so it does not ask git for its settings.
+        self.may_start_programs = True
         self._transcript = Transcript()
         self._call: str | None = None
         self._own_cwd: str | None = None
@@ -156,7 +158,7 @@ class TaskContext:
         own = Path(step_env.start), step_env.folder(), step_env.folder(self._own_cwd)
         folders = dict.fromkeys(own)
         found = dotenv_secrets([*step_env.homes, *folders], self._declared, own[0])
-        for folder in folders:
+        for folder in folders if self.may_start_programs else ():
             found |= credentials_in_settings(Workspace(folder, os.environ))
         return found
 
