@@ -1,13 +1,13 @@
 """Read what a run's steps did, once or as they go on."""
 
-import time
 from collections.abc import Iterator
 
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text, plain
 from squadron_gen.runs.lookup import RunHandle
-from squadron_gen.runtime.journal.prefect_store import InputStore
+from squadron_gen.runtime.journal.drivers import live_driver
 from squadron_gen.runtime.journal.records import Entry, usage_from_json
+from squadron_gen.runtime.journal.tail import JournalTail
 from squadron_gen.runtime.journal.transcripts import TranscriptStore, in_order
 from squadron_gen.runtime.session.executions import ExecutionLog, ending, executions
 from squadron_gen.runtime.session.outcome import (
@@ -20,7 +20,6 @@ from squadron_gen.runtime.session.outcome import (
 from squadron_gen.runtime.values import addresses
 
 _ACTIVE = ("running", "scheduled")
-_LOOK_SECONDS, _CLOUD_LOOK_SECONDS = 1, 5
 _JSON_KEYS = {"call_id": "callId", "is_error": "isError", "is_cut": "isCut"}
 
 
@@ -29,19 +28,19 @@ class RunLog:
 
     def __init__(self, run: RunHandle, step: str | None) -> None:
         self.run, self._step = run, step
-        self._store = InputStore(run.client, run.id)
-        self._batches = TranscriptStore(self._store).batches()
-        self._batches.lenient = True
         self.journal = run.blank_journal()
-        self.journal.store, self.journal.lenient = self._store, True
+        self._batches = TranscriptStore(self.journal.store).batches()
+        self.journal.lenient = self._batches.lenient = True
+        self._tail = JournalTail(self.journal, self._batches)
         self.status = ""
 
     def read(self) -> list[ExecutionLog]:
-        """Only what is new is fetched. Raises UserError for a step that never ran."""
+        """Raises UserError for a step that never ran."""
         self.status = self.run.status()
-        self.journal.refresh()
-        self._batches.refresh()
-        self._store.known |= {*self.journal.records, *self._batches.records}
+        return self._look()
+
+    def _look(self) -> list[ExecutionLog]:
+        self._tail.look()
         every = executions(self.journal, in_order(self._batches))
         if self._step is None:
             return every
@@ -59,12 +58,16 @@ class RunLog:
 
     def follow(self) -> Iterator[list[ExecutionLog]]:
         """Until the run ends, is killed, or waits for a person."""
-        pause = _CLOUD_LOOK_SECONDS if self._store.is_rate_limited else _LOOK_SECONDS
         yield self.read()
+        requests = 0
         while self.status in _ACTIVE:
-            time.sleep(pause)
-            self.run.flow_run = self.run.client.read_flow_run(self.run.id)
-            yield self.read()
+            self._tail.wait(others=requests)
+            requests = 0
+            # While a process has the run, its state has nothing to add.
+            if not live_driver(self.journal):
+                self.run.flow_run = self.run.client.read_flow_run(self.run.id)
+                self.status, requests = self.run.status(), 1
+            yield self._look()
 
     def _without_transcripts(self) -> list[ExecutionLog]:
         """Steps that the flow works out itself, such as transforms and skipped ones."""

@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import time
 import uuid
 from collections import Counter
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import State, StateType
-from prefect.states import Scheduled
+from prefect.states import Cancelled, Scheduled
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
@@ -24,7 +23,6 @@ from squadron_gen.runtime.approvals.gate import Answer, unchecked_rule
 from squadron_gen.runtime.approvals.trust import Trust, sign_start
 from squadron_gen.runtime.hosting.flow_runs import TAG
 from squadron_gen.runtime.hosting.sessions import HANDED_OVER
-from squadron_gen.runtime.hosting.tasks import MeterWatch
 from squadron_gen.runtime.hosting.worker import wakeups
 from squadron_gen.runtime.hosting.worker.consent import record_consent
 from squadron_gen.runtime.hosting.worker.pinning import (
@@ -32,16 +30,27 @@ from squadron_gen.runtime.hosting.worker.pinning import (
     pinned_commit,
     pinned_warning,
 )
-from squadron_gen.runtime.journal.drivers import Busy, last_driver, look_for_driver
+from squadron_gen.runtime.journal.drivers import (
+    Busy,
+    last_driver,
+    live_driver,
+    look_for_driver,
+)
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.prefect_store import InputStore
-from squadron_gen.runtime.journal.records import Records, result_from_json
+from squadron_gen.runtime.journal.records import (
+    Records,
+    result_from_json,
+    usage_from_json,
+)
+from squadron_gen.runtime.journal.tail import JournalTail
+from squadron_gen.runtime.journal.transcripts import TranscriptStore
 from squadron_gen.runtime.session.flagged_items import NONE_FLAGGED
 from squadron_gen.runtime.session.outcome import (
     Outcome,
     has_completed,
     last_ending,
     logs_command,
+    open_meters,
     outcome_from,
     usage_by_step,
     usage_in,
@@ -50,7 +59,6 @@ from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.runtime.values.gate import Gate
 
 _PARAMETER_BYTES = 500_000
-_LOOK_SECONDS = 2
 _PREAMBLE = re.compile(
     r"^Flow run encountered an exception: (UserError: |Changed: |PipelineFailed: )?"
 )
@@ -86,7 +94,7 @@ def create_deployed_run(
             sign_start(run.journal, str(run.id), launch.initiator, key)
         launch.record(run.journal)
     except BaseException:
-        client.delete_flow_run(run.id)
+        client.set_flow_run_state(run.id, Cancelled(), force=True)
         raise
     return run
 
@@ -233,36 +241,44 @@ class Follower:
             wakeups.wake(self.run.client, self.run.id)
 
     def _await_rest(self) -> Outcome:
-        run, said = self.run, None
-        store, seen = InputStore(run.client, run.id), self.run.blank_journal()
-        seen.store, store.known = store, set(run.journal.records)
-        meters = MeterWatch(InputStore(run.client, run.id), self.reporter)
-        # Executions from before have meters too.
-        over: set[str | None] = {
-            r["execution"] for r in run.journal.every(Records.METER)
-        }
+        run, journal, has_said = self.run, self.run.journal, False
+        batches = TranscriptStore(journal.store).batches()
+        batches.lenient = True
+        # A running agent's cost is in its transcript, which is read only to be shown.
+        tail = JournalTail(journal, batches if self.reporter.is_live else None)
+        # What happened before is not told again.
+        told = {record["nonce"] for record in journal.every(Records.STEP)}
+        told |= {meter["nonce"] for meter in journal.every(Records.METER)}
         while True:
-            run.flow_run = run.client.read_flow_run(run.id)
-            readings = meters.readings()
-            for key, record in seen.refresh("step").records.items():
-                if key not in store.known:
-                    result = result_from_json(record["result"])
-                    over.add(record.get("execution"))
-                    self.reporter.finished(record["address"], record["type"], result)
-            for execution in readings.keys() - over:
-                meters.report(execution)
-            store.known |= seen.records.keys()
-            if run.flow_run.state_type not in _ACTIVE:
+            # While a worker has the run, its state has nothing to add.
+            reads_state = not live_driver(journal)
+            if reads_state:
+                run.flow_run = run.client.read_flow_run(run.id)
+            tail.look()
+            self._tell_news(told)
+            if reads_state and run.flow_run.state_type not in _ACTIVE:
                 return self._outcome()
-            if run.flow_run.state_type == StateType.SCHEDULED and not said:
-                said = f"Waiting for a worker to take run {run.id}"
-                self.reporter.note(logging.INFO, said)
-            time.sleep(_LOOK_SECONDS)
+            if run.flow_run.state_type == StateType.SCHEDULED and not has_said:
+                has_said = True
+                note = f"Waiting for a worker to take run {run.id}"
+                self.reporter.note(logging.INFO, note)
+            tail.wait(others=reads_state)
+
+    def _tell_news(self, told: set[str]) -> None:
+        """`told` has the nonces of the records that need no word."""
+        for step in self.run.journal.every(Records.STEP):
+            if step["nonce"] not in told:
+                told.add(step["nonce"])
+                result = result_from_json(step["result"])
+                self.reporter.finished(step["address"], step["type"], result)
+        for meter in open_meters(self.run.journal):
+            if self.reporter.is_live and meter["nonce"] not in told:
+                usage = usage_from_json(meter["usage"])
+                self.reporter.working(meter["step"], meter["tool"], usage)
 
     def _outcome(self) -> Outcome:
         run, state = self.run, self.run.flow_run.state
-        # Afresh, since the worker removes a decision that it cannot trust.
-        journal = run.journal = run.blank_journal().refresh()
+        journal = run.journal.refresh()
         name = run.client.read_flow(run.flow_run.flow_id).name
         name = run.launch.pipeline if journal.get(Records.RUN, 1) else name
         outcome = Outcome(pipeline=name, run_id=str(run.id), status="unknown")

@@ -74,10 +74,16 @@ def was_cut_off(journal: Journal) -> bool:
 
 def look_for_driver(journal: Journal) -> DriverRecord | None:
     """As `live_driver`, from fresh records."""
-    if driver := last_driver(journal.refresh("driver")):
-        journal.fetch(Records.END, driver["address"])
-        journal.refresh("beat")
-    return live_driver(journal)
+    driver = last_driver(journal.refresh("driver"))
+    if not driver or journal.get(Records.END, driver["address"]):
+        return None
+    if journal.fetch(Records.END, driver["address"]):
+        return None
+    is_here = driver["host"] == socket.gethostname()
+    # A long pass has many heartbeats, which are read only if nothing else can tell.
+    if (live := live_driver(journal)) or is_here:
+        return live
+    return live_driver(journal.refresh("beat"))
 
 
 class DriverClaim:
@@ -97,12 +103,13 @@ class DriverClaim:
         ):
             raise Busy(journal.put(Records.DRIVER, self.number))
         give_up = time.monotonic() + _HANDOVER_SECONDS
+        pause = _HANDOVER_SECONDS / 2 if journal.store.is_rate_limited else 0.5
         while (
             rival
             and time.monotonic() < give_up
             and not journal.fetch(Records.END, rival["address"])
         ):
-            time.sleep(0.5)
+            time.sleep(pause)
 
     def watch(self, is_cancelled: Callable[[], bool], stop: threading.Event) -> None:
         """Until the release: show signs of life, and set `stop` when told to."""
@@ -117,7 +124,7 @@ class DriverClaim:
             threading.Thread(target=self._watch, args=[pause], daemon=True).start()
 
     def _watch(self, pause: float) -> None:
-        beaten, previous = time.monotonic(), None
+        beaten = time.monotonic()
         while not self._released.wait(pause):
             with suppress(PrefectUnavailable), self._until_released():
                 self.superseded = bool(
@@ -128,9 +135,6 @@ class DriverClaim:
                 if time.monotonic() - beaten >= _BEAT_SECONDS:
                     beaten, address = time.monotonic(), f"!{self.number}-{time.time()}"
                     self.journal.put(Records.BEAT, address, driver=self.number)
-                    if previous:
-                        self.journal.store.delete(previous)
-                    previous = self.journal.key("beat", address)
 
     @contextmanager
     def _until_released(self) -> Iterator[None]:

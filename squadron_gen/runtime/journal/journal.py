@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import re
 import secrets
 import threading
 import time
@@ -13,15 +14,16 @@ from typing import Any, TypeAlias, TypeVar, cast
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.json_pieces import json_pieces
 from squadron_gen.runtime.journal import result_storage
+from squadron_gen.runtime.journal.parts import in_parts
 from squadron_gen.runtime.journal.records import WORK, Kind, Record, Records, WorkRecord
 from squadron_gen.runtime.journal.stores import MemoryStore, Store, Stored
 from squadron_gen.runtime.values import addresses
 
 FORMAT = 1
-# A request escapes the text once more, and must stay below Prefect Cloud's 5 MiB.
-_CHUNK = 2_000_000
 # How the keys start under which Prefect keeps the answers to its forms.
 _FORMS = ("paused-", "suspended-")
+# What follows a record that `forget` has withdrawn: first the marker, then another record.
+_REVISION = re.compile(r"(?P<key>.*)-r(?P<number>\d+)")
 
 R = TypeVar("R", bound=Record)
 Other = TypeVar("Other", bound=Record)
@@ -34,7 +36,7 @@ class Journal:
 
     def __init__(self, store: Store | None = None, prefix: str = "sq-") -> None:
         self.store = store or MemoryStore()
-        self._prefix, self._part = prefix, f"{prefix}part-"
+        self.prefix, self._part = prefix, f"{prefix}part-"
         self.records: dict[str, _Stored] = {}
         # What Prefect keeps in the same store: its forms, and the answers to them.
         self.foreign: dict[str, Stored] = {}
@@ -43,21 +45,78 @@ class Journal:
         # Whether to make do without those outputs, where their storage is out of reach.
         self.lenient = False
         self._generations: Counter[str] = Counter()
+        self._revisions: Counter[str] = Counter()
         self._lock = threading.Lock()
 
     def refresh(self, kind: str = "") -> "Journal":
         """Read what has been written meanwhile: everything, or one kind."""
-        self._take(self.store.read(f"{self._prefix}{kind}-" if kind else self._prefix))
+        prefix = f"{self.prefix}{kind}-" if kind else self.prefix
+        self.take(self.store.read(prefix))
+        for meter in self._open_meters().values() if kind in ("", "meter") else ():
+            self.take(self.store.read(meter["batches"]))
         for prefix in _FORMS if not kind and self.every(Records.GATE) else ():
-            self.foreign |= self.store.read(prefix)
+            self.take(self.store.read(prefix))
         return self
 
-    def _take(self, found: dict[str, Stored]) -> None:
-        for key, stored in found.items():
-            if key not in self.records and not key.startswith(self._part):
-                self._keep(key, self._decode(stored.value, found))
+    def take(self, found: dict[str, Stored]) -> None:
+        """Keep what concerns this journal, of whatever was read from its store."""
+        for stored_key, stored in found.items():
+            if stored_key.startswith(_FORMS):
+                self.foreign = self.foreign | {stored_key: stored}
+            elif self._is_record(stored_key):
+                revised = _REVISION.fullmatch(stored_key)
+                key = revised["key"] if revised else stored_key
+                revision = int(revised["number"]) if revised else 0
+                if self._is_news(key, revision):
+                    self._keep(key, self._decode(stored.value, found), revision)
+        self._update_meters(found)
+
+    def _is_record(self, key: str) -> bool:
+        return key.startswith(self.prefix) and not key.startswith(self._part)
+
+    def _is_news(self, key: str, revision: int) -> bool:
+        latest = self._revisions[key]
+        return revision > latest or not (latest or key in self.records)
+
+    def _open_meters(self) -> dict[str, _Stored]:
+        """By key, those whose later readings are in the batches of a transcript."""
+        records = list(self.records.items())
+        meters = {key: r for key, r in records if r["kind"] == "meter"}
+        if not meters:
+            return {}
+        ended = (r for _, r in records if r["kind"] in ("step", "spend"))
+        settled = {record.get("execution") for record in ended}
+        return {
+            key: meter
+            for key, meter in meters.items()
+            if "batches" in meter and meter["execution"] not in settled
+        }
+
+    def _update_meters(self, found: dict[str, Stored]) -> None:
+        others = [key for key in found if not key.startswith(self.prefix)]
+        for key, meter in self._open_meters().items() if others else ():
+            start = meter["batches"]
+            numbers = [
+                int(k.removeprefix(start)) for k in others if k.startswith(start)
+            ]
+            if (last := max(numbers, default=0)) > meter["batch"]:
+                batch = self._parse(found[f"{start}{last}"].value, found)
+                reading = {name: batch[name] for name in ("usage", "tool")}
+                self.records[key] = {**meter, **reading, "batch": last}
 
     def _decode(self, text: str, found: dict[str, Stored]) -> _Stored:
+        record = self._parse(text, found)
+        if "stored" in record:
+            self.result_storage = self.result_storage or record["stored"]["block"]
+            try:
+                return self._parse(result_storage.read(record["stored"]), {})
+            except UserError:
+                if not self.lenient:
+                    raise
+        return record
+
+    def _parse(self, text: str, found: dict[str, Stored]) -> _Stored:
+        """The record as Prefect has it, with its parts joined."""
         try:
             record: _Stored = json.loads(text)
         except ValueError as error:
@@ -68,39 +127,39 @@ class Journal:
             raise UserError(
                 "a newer release of squadron wrote this run; upgrade to open it"
             )
-        if "stored" in record:
-            self.result_storage = self.result_storage or record["stored"]["block"]
-            try:
-                return self._decode(result_storage.read(record["stored"]), {})
-            except UserError:
-                if not self.lenient:
-                    raise
         if "parts" not in record:
             return record
         prefix, count = record["parts"]
-        parts = found if f"{prefix}0" in found else self.store.read(prefix)
-        return self._decode(
-            "".join(parts[f"{prefix}{n}"].value for n in range(count)), {}
-        )
+        keys = [f"{prefix}{number}" for number in range(count)]
+        parts = found if found.keys() >= set(keys) else self.store.read(prefix)
+        return self._parse("".join(parts[key].value for key in keys), {})
 
-    def _keep(self, key: str, record: _Stored) -> None:
+    def _keep(self, key: str, record: _Stored, revision: int) -> None:
         with self._lock:
-            if key not in self.records and record["kind"] == "void":
+            if not self._is_news(key, revision):
+                return
+            if revision:
+                self._revisions[key] = revision
+            if "kind" not in record:
+                self.records.pop(key, None)
+                return
+            if record["kind"] == "void":
                 self._generations.update(record["addresses"])
-            self.records.setdefault(key, record)
+            self.records[key] = record
 
     def copy(self) -> "Journal":
         """The same records, in a journal whose writes go nowhere."""
         twin = Journal()
         twin.records, twin.foreign = dict(self.records), dict(self.foreign)
         twin._generations = self._generations.copy()
+        twin._revisions = self._revisions.copy()
         return twin
 
     def key(self, kind: str, address: str | int) -> str:
         if isinstance(address, int):
-            return f"{self._prefix}{kind}-{address}"
+            return f"{self.prefix}{kind}-{address}"
         digest = hashlib.sha256(json.dumps(address).encode()).hexdigest()[:24]
-        return f"{self._prefix}{kind}-{digest}-{self._generations[address]}"
+        return f"{self.prefix}{kind}-{digest}-{self._generations[address]}"
 
     def generation(self, address: str) -> int:
         """How often the address has been voided."""
@@ -116,7 +175,7 @@ class Journal:
 
     def fetch(self, kind: Kind[R], address: str | int) -> R | None:
         """As `get`, asking the store in case someone else has just written it."""
-        self._take(self.store.read(self.key(kind, address)))
+        self.take(self.store.read(self.key(kind, address)))
         return self.get(kind, address)
 
     def every(self, *kinds: Kind[R]) -> list[R]:
@@ -134,14 +193,14 @@ class Journal:
 
     def pairs(self, kind: Kind[R], other: Kind[Other]) -> list[tuple[R, Other]]:
         """Records of two kinds with the same address and generation, oldest first."""
-        records, prefix = dict(self.records), f"{self._prefix}{kind}-"
+        records, prefix = dict(self.records), f"{self.prefix}{kind}-"
         found = [
             (cast(R, record), cast(Other, partner))
             for key, record in records.items()
             if key.startswith(prefix)
             and (
                 partner := records.get(
-                    f"{self._prefix}{other}-{key.removeprefix(prefix)}"
+                    f"{self.prefix}{other}-{key.removeprefix(prefix)}"
                 )
             )
         ]
@@ -158,11 +217,18 @@ class Journal:
         nonce = secrets.token_hex(4)
         head = {"format": FORMAT, "kind": kind, "address": address, "nonce": nonce}
         record = {"at": time.time(), **fields, **head}
-        if self.store.create(key, self._encode(record)):
-            self._keep(key, record)
-            return True
-        winner = self.fetch(kind, address)
-        return bool(winner and winner["nonce"] == nonce)
+        text = self._encode(record)
+        while key not in self.records:
+            # After a withdrawal, the record stands under a key of its own.
+            withdrawn = self._revisions[key]
+            revision = withdrawn + 1 if withdrawn else 0
+            if self.store.create(_revised(key, revision), text):
+                self._keep(key, record, revision)
+                return True
+            self.fetch(kind, address)
+            if self._revisions[key] == withdrawn:
+                break
+        return self.records.get(key, {}).get("nonce") == nonce
 
     def put(self, kind: Kind[R], address: str | int, /, **fields: object) -> R:
         """Write a record unless there is one, and return the one that stands."""
@@ -181,23 +247,25 @@ class Journal:
         if self.result_storage and (outline := result_storage.outline(record)):
             stored = result_storage.write(self.result_storage, "".join(pieces))
             pieces = json_pieces(outline | {"stored": stored}, json.JSONEncoder())
+        parts = in_parts(pieces)
+        first, second = next(parts), next(parts, None)
+        if second is None:
+            return first
         # The parts go first, so that a record is either whole or not there.
-        prefix, count, rest = f"{self._part}{secrets.token_hex(8)}-", 0, ""
-        for piece in pieces:
-            rest += piece
-            while len(rest) > _CHUNK:
-                self.store.create(f"{prefix}{count}", rest[:_CHUNK])
-                count, rest = count + 1, rest[_CHUNK:]
-        if not count:
-            return rest
-        self.store.create(f"{prefix}{count}", rest)
-        return json.dumps({"format": FORMAT, "parts": [prefix, count + 1]})
+        prefix, count = f"{self._part}{secrets.token_hex(8)}-", 0
+        for part in itertools.chain([first, second], parts):
+            self.store.create(f"{prefix}{count}", part)
+            count += 1
+        return json.dumps({"format": FORMAT, "parts": [prefix, count]})
 
     def forget(self, kind: str, address: str) -> None:
-        """Remove a record that should never have been written."""
+        """Withdraw a record that should never have been written. Another may follow it."""
         key = self.key(kind, address)
-        self.store.delete(key)
-        self.records.pop(key, None)
+        if key in self.records:
+            revision = self._revisions[key] + 1
+            marker = {"format": FORMAT, "withdrawn": True}
+            self.store.create(_revised(key, revision), json.dumps(marker))
+            self._keep(key, marker, revision)
 
     def void(self, doomed: Iterable[str]) -> None:
         """Forget these addresses and the records about them, so that they run again."""
@@ -249,6 +317,10 @@ class PendingRecords:
 
     def has_within(self, scope: str) -> bool:
         return self._within[scope] > 0
+
+
+def _revised(key: str, revision: int) -> str:
+    return f"{key}-r{revision}" if revision else key
 
 
 def _scopes(record: WorkRecord) -> Iterable[str]:

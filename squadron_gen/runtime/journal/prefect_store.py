@@ -3,7 +3,7 @@
 import gc
 import string
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TypeVar
@@ -13,7 +13,6 @@ import httpx
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.settings import get_current_settings
 
-from squadron_gen.common.limits import MIB
 from squadron_gen.runtime.journal.stores import PrefectUnavailable, Store, Stored
 
 _PAGE, _CLOUD_PAGE = 5_000, 200
@@ -21,6 +20,7 @@ _PAGE, _CLOUD_PAGE = 5_000, 200
 _MOST_EXCLUDED = 20_000
 _KEY_CHARACTERS = string.ascii_lowercase + string.digits + "-"
 _RATE_LIMIT_SECONDS = 900
+_LONG_VALUE = 200_000
 
 T = TypeVar("T")
 
@@ -80,10 +80,10 @@ class InputStore(Store):
     def _client(self) -> SyncPrefectClient:
         return self._given or get_client(sync_client=True)
 
-    def read(self, prefix: str) -> dict[str, Stored]:
+    def read(self, prefix: str, without: Collection[str] = ()) -> dict[str, Stored]:
         """In pages. There is no offset, so each request leaves out the keys so far."""
         found: dict[str, Stored] = {}
-        known = {key for key in self.known if key.startswith(prefix)}
+        known = {key for key in (*self.known, *without) if key.startswith(prefix)}
         while len(excluded := known | found.keys()) <= _MOST_EXCLUDED:
             page = self._page(prefix, excluded)
             found |= page
@@ -92,11 +92,12 @@ class InputStore(Store):
                 return found
             self._longest_page = len(page)
         for character in _KEY_CHARACTERS:
-            found |= self.read(prefix + character)
+            found |= self.read(prefix + character, known)
         return found
 
     def _page(self, prefix: str, excluded: set[str]) -> dict[str, Stored]:
         limit = _CLOUD_PAGE if self.is_rate_limited else _PAGE
+        self.reads += 1
         request = partial(self._client.filter_flow_run_input, self._run_id)
         with reaching(self._client.api_url):
             found = _past_rate_limit(partial(request, prefix, limit, excluded))
@@ -109,22 +110,14 @@ class InputStore(Store):
 
     def create(self, key: str, value: str) -> bool:
         request = partial(self._client.create_flow_run_input, self._run_id, key, value)
-        is_new = self._succeeds(request, unless=httpx.codes.CONFLICT)
-        if len(value) > MIB:
-            # A request and its response refer to each other, and so keep the body alive.
-            gc.collect(0)
-        return is_new
-
-    def delete(self, key: str) -> None:
-        request = partial(self._client.delete_flow_run_input, self._run_id, key)
-        self._succeeds(request, unless=httpx.codes.NOT_FOUND)
-
-    def _succeeds(self, request: Callable[[], None], *, unless: int) -> bool:
         with reaching(self._client.api_url):
             try:
                 _past_rate_limit(request)
             except httpx.HTTPStatusError as error:
-                if error.response.status_code != unless:
+                if error.response.status_code != httpx.codes.CONFLICT:
                     raise
                 return False
+        if len(value) > _LONG_VALUE:
+            # A request and its response refer to each other, and so keep the body alive.
+            gc.collect(0)
         return True

@@ -1,6 +1,7 @@
 """What a journal needs of the place where its records are kept."""
 
 import time
+from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 from squadron_gen.common.errors import UserError
@@ -12,22 +13,29 @@ class Stored(NamedTuple):
 
 
 class Store(Protocol):
-    is_rate_limited: bool = False
+    """Nothing is ever deleted, so that a worker needs no right to."""
 
-    def read(self, prefix: str) -> dict[str, Stored]: ...
+    is_rate_limited: bool = False
+    # How many requests its reads have taken.
+    reads: int = 0
+
+    def read(self, prefix: str, without: Collection[str] = ()) -> dict[str, Stored]:
+        """`without` are keys that the reader has already."""
 
     def create(self, key: str, value: str) -> bool:
         """False if the key is taken. Of several racing writers exactly one wins."""
-
-    def delete(self, key: str) -> None: ...
 
 
 class MemoryStore(Store):
     def __init__(self) -> None:
         self._stored: dict[str, Stored] = {}
 
-    def read(self, prefix: str) -> dict[str, Stored]:
-        return {k: v for k, v in list(self._stored.items()) if k.startswith(prefix)}
+    def read(self, prefix: str, without: Collection[str] = ()) -> dict[str, Stored]:
+        return {
+            key: value
+            for key, value in list(self._stored.items())
+            if key.startswith(prefix) and key not in without
+        }
 
     def create(self, key: str, value: str) -> bool:
         stored = Stored(value, time.time())

@@ -38,6 +38,11 @@ def batch_kind(address: str, execution: str) -> Kind[BatchRecord]:
     return Kind(f"{_digest(address)}-{execution}")
 
 
+def batch_prefix(address: str, execution: str) -> str:
+    """How the keys of an execution's batches start. The number of each follows."""
+    return f"{_PREFIX}{batch_kind(address, execution)}-"
+
+
 def in_order(batches: Journal) -> list[BatchRecord]:
     kinds = {Kind[BatchRecord](record["kind"]) for record in batches.records.values()}
     return sorted(

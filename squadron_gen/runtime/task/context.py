@@ -23,7 +23,13 @@ from squadron_gen.lifecycle.git.credentials import credentials_in_settings
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
 from squadron_gen.runtime.task.masking import KnownSecrets, dotenv_secrets, load_secrets
-from squadron_gen.runtime.task.output import LEVELS, OutputStream, Reporter, log
+from squadron_gen.runtime.task.output import (
+    AGENT_BATCH_SECONDS,
+    LEVELS,
+    OutputStream,
+    Reporter,
+    log,
+)
 from squadron_gen.runtime.task.transcript import Transcript, TranscriptWriter
 from squadron_gen.runtime.values.budget import Ledger
 from squadron_gen.runtime.values.control_flow import Interrupted
@@ -322,7 +328,8 @@ class TaskContext:
             self.link.reporter.output(self.address, stream, text)
 
         keep = partial(self._transcript.output, stream)
-        return OutputStream(LEVELS[stream], self.mask, echo, keep)
+        opened = partial(OutputStream, LEVELS[stream], self.mask, echo, keep)
+        return opened(AGENT_BATCH_SECONDS) if stream == "agent" else opened()
 
 
 class Action(Protocol):

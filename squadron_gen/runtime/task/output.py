@@ -2,6 +2,7 @@
 
 import codecs
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -16,6 +17,8 @@ from squadron_gen.runtime.values.result import Result
 RECORD_CHARACTERS = 20_000
 # Prefect Cloud counts each record against a rate limit, so lines go in batches.
 _BATCH_SECONDS = 2
+# An agent logs a line for each call, which would double the requests of a turn.
+AGENT_BATCH_SECONDS = 30
 _LOGGED_CHARACTERS = 1_000_000
 LEVELS = {"stdout": logging.INFO, "stderr": logging.WARNING, "agent": logging.INFO}
 
@@ -79,13 +82,15 @@ class OutputStream:
         mask: Masker,
         echo: Callable[[str], None],
         keep: Callable[[str, bool], None] = lambda text, is_cut: None,
+        batch_seconds: float = _BATCH_SECONDS,
     ) -> None:
+        self._batch_seconds = batch_seconds
         self._level, self._mask, self._echo, self._keep = level, mask, echo, keep
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._unfinished = ""
         self._batch: list[str] = []
         self._logged = 0
-        self._sent_at = 0.0
+        self._sent_at = -math.inf
 
     def feed(self, data: bytes) -> None:
         if self._logged > _LOGGED_CHARACTERS:
@@ -114,7 +119,7 @@ class OutputStream:
         self.tick()
 
     def tick(self) -> None:
-        if time.monotonic() - self._sent_at >= _BATCH_SECONDS:
+        if time.monotonic() - self._sent_at >= self._batch_seconds:
             self._send()
 
     def close(self) -> None:

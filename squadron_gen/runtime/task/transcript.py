@@ -7,15 +7,18 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from typing import cast
+from typing import NamedTuple, cast
 
 from squadron_gen.agents.protocol import AgentEvent, Usage
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.masking import Masker
 from squadron_gen.common.values import ABSENT, as_text
-from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Entry, Records, usage_to_json
-from squadron_gen.runtime.journal.transcripts import TranscriptStore, batch_kind
+from squadron_gen.runtime.journal.transcripts import (
+    TranscriptStore,
+    batch_kind,
+    batch_prefix,
+)
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.result import COMPLETED, CommandData, Result, shorten
 
@@ -24,8 +27,8 @@ _WAIT_SECONDS = 2
 _RETRY_SECONDS = 5
 # A command that succeeds within this time is known by its step's record alone.
 _COMMAND_SECONDS = 2
-# Long enough for the events of one reply to share a batch.
-_AGENT_SECONDS = 0.1
+# Long enough for a tool's result to share a batch with the next call, which is sent at once.
+_AGENT_SECONDS = 30
 # A value is an argument or an earlier result, which the run has in full.
 _VALUE_CHARACTERS = 2_000
 # A shorter one would be found all over a text.
@@ -53,6 +56,24 @@ def _pace_of_process(is_rate_limited: bool) -> TokenBucket:
     return TokenBucket(2, burst=30) if is_rate_limited else TokenBucket(5, burst=200)
 
 
+class _Reading(NamedTuple):
+    """What an execution has spent so far, and the tool that it called last."""
+
+    usage: Usage
+    tool: str | None
+
+    def fields(self) -> dict[str, object]:
+        return {"usage": asdict(self.usage), "tool": self.tool}
+
+
+class _Batch(NamedTuple):
+    entries: list[Entry]
+    reading: _Reading
+
+
+_NO_READING = _Reading(Usage(), None)
+
+
 class TranscriptWriter:
     """It lasts through a task's retries, and has a thread only while it has work."""
 
@@ -74,15 +95,9 @@ class TranscriptWriter:
         self._has_thread, self._due, self._is_closed = False, math.inf, False
         self._pending: list[Entry] = []
         # Batches keep their number and content until they are stored, so none is doubled.
-        self._unsent: list[list[Entry]] = []
-        self._sent = self._meters = 0
-        self._reading: tuple[Usage, str | None] = (Usage(), None)
-        self._metered: tuple[Usage, str | None] = self._reading
-        self._last_meter = ""
-
-    @functools.cached_property
-    def _journal(self) -> Journal:
-        return self._target.journal()
+        self._unsent: list[_Batch] = []
+        self._sent, self._has_meter = 0, False
+        self._reading = self._noted = _NO_READING
 
     def add(self, entry: Entry, *, within: float) -> None:
         """Have it stored in so many seconds, or as soon after as the pace allows."""
@@ -93,7 +108,7 @@ class TranscriptWriter:
 
     def meter(self, usage: Usage, tool: str | None, *, within: float) -> None:
         with self._changed:
-            self._reading = usage, tool
+            self._reading = _Reading(usage, tool)
             self._schedule(within)
 
     def hurry(self) -> None:
@@ -121,43 +136,43 @@ class TranscriptWriter:
         """A failure is only a warning, since the step's work stands."""
         with self._writing:
             with self._changed:
-                self._unsent += [self._pending] if self._pending else []
-                self._pending, self._due, reading = [], math.inf, self._reading
+                if self._pending or self._reading != self._noted:
+                    self._unsent.append(_Batch(self._pending, self._reading))
+                self._pending, self._due, self._noted = [], math.inf, self._reading
                 self._changed.notify_all()
             try:
-                self._write_meter(reading)
                 while self._unsent:
-                    self._write_batch(self._unsent[0])
+                    self._write(self._unsent[0])
                     del self._unsent[0]
             except UserError as error:
                 self._warn(f"its transcript may have a gap: {error}")
                 return False
         return True
 
-    def _write_meter(self, reading: tuple[Usage, str | None]) -> None:
-        """Each takes the place of the last, so that the journal stays small."""
-        if reading == self._metered:
-            return
-        self._meters += 1
-        address = addresses.sub_address("", f"{self._head['execution']}-{self._meters}")
-        usage, tool = reading
+    def _write(self, batch: _Batch) -> None:
+        number = self._sent + 1
+        reading = batch.reading.fields() if batch.reading != _NO_READING else {}
+        if reading and not self._has_meter:
+            self._write_meter(reading, number)
         self._pace.take()
-        self._journal.put(
-            Records.METER, address, **self._head, usage=asdict(usage), tool=tool
-        )
-        previous, self._last_meter = self._last_meter, address
-        self._metered = reading
-        if previous:
-            self._pace.take()
-            self._journal.forget(Records.METER, previous)
-
-    def _write_batch(self, entries: list[Entry]) -> None:
-        self._pace.take()
-        kind, number = batch_kind(self._address, self._execution), self._sent + 1
+        kind, fields = batch_kind(self._address, self._execution), self._head | reading
         self._target.batches().put(
-            kind, number, **self._head, **self._about, entries=entries
+            kind, number, **fields, **self._about, entries=batch.entries
         )
         self._sent += 1
+
+    def _write_meter(self, reading: Mapping[str, object], batch: int) -> None:
+        """Once. It leads a reader of the journal to the batches, which have the rest."""
+        self._pace.take()
+        self._target.journal().put(
+            Records.METER,
+            addresses.sub_address("", self._execution),
+            **self._head,
+            **reading,
+            batches=batch_prefix(self._address, self._execution),
+            batch=batch,
+        )
+        self._has_meter = True
 
     def _schedule(self, within: float) -> None:
         self._due = min(self._due, time.monotonic() + within)

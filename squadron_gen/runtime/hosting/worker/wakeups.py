@@ -14,7 +14,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentFlowRunCreate
 from prefect.client.schemas.objects import FlowRun, State, StateType
 from prefect.exceptions import Abort, ObjectNotFound
-from prefect.states import Completed, Scheduled, to_state_create
+from prefect.states import Cancelled, Completed, Scheduled, to_state_create
 
 from squadron_gen.runtime.hosting.flow_runs import is_cancelled
 from squadron_gen.runtime.journal.finally_records import REQUESTED, owes_finally
@@ -69,7 +69,9 @@ def cancel_wakeup(client: SyncPrefectClient, journal: Journal) -> None:
         with suppress(ObjectNotFound):
             alarm = client.read_flow_run(UUID(record["id"]))
             if alarm.state_type == StateType.SCHEDULED:
-                client.delete_flow_run(alarm.id)
+                # To delete it, a worker would need the right to delete any run.
+                state: State[object] = Cancelled(name="Unneeded")
+                client.set_flow_run_state(alarm.id, state)
 
 
 def run_to_wake(run: FlowRun) -> UUID | None:
