@@ -11,6 +11,7 @@ from squadron_gen.common.files import read_file
 from squadron_gen.common.key_files import KeyFileGuard, KeyFiles
 from squadron_gen.common.processes import ProcessResult, run_process
 from squadron_gen.common.settings import get_setting
+from squadron_gen.lifecycle.run_start import RunStart
 
 # Long, because a commit hook may run a project's whole test suite.
 _TIMEOUT_SECONDS = 1800
@@ -28,6 +29,8 @@ class Workspace:
     warn: Callable[[str], None] = field(default=lambda _: None, repr=False)
     # By name, the values that no commit may add.
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # What the run's change is measured from. Read it with `run_change.start_of`.
+    start: RunStart | None = None
 
     def at(self, folder: Path) -> "Workspace":
         return replace(self, folder=folder)

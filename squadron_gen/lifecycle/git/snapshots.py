@@ -190,13 +190,20 @@ class Snapshots:
 
     def patch(self, differences: Mapping[str, Difference], prefix: str = "") -> bytes:
         """One that `git apply` takes. `prefix` goes before each path."""
-        trees = []
-        for side in zip(*differences.values(), strict=True):
-            with self._index_of(dict(zip(differences, side, strict=True))) as index:
-                trees.append(self.text("write-tree", index=index))
         prefixes = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
         options = ("--patch", "--binary", "--no-renames", *prefixes)
-        return self.run("diff-tree", *options, *trees) if trees else b""
+        if not differences:
+            return b""
+        return self.run("diff-tree", *options, *self.trees_of(differences))
+
+    def trees_of(self, differences: Mapping[str, Difference]) -> list[str]:
+        """The old and the new tree of these paths alone."""
+        trees = []
+        for side in (0, 1):
+            entries = {path: each[side] for path, each in differences.items()}
+            with self._index_of(entries) as index:
+                trees.append(self.text("write-tree", index=index))
+        return trees
 
     def check_out(self, entries: Mapping[str, Entry]) -> None:
         """Write these files, in place of whatever is at their paths."""

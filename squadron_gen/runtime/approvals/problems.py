@@ -10,7 +10,9 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.result import shorten
 
-Kind = Literal["rejection", "flagged", "branch", "restart", "round", "verdict"]
+Kind = Literal[
+    "rejection", "flagged", "branch", "restart", "round", "verdict", "outdated", "check"
+]
 _BAD_VERDICTS = (Verdict.FAIL, Verdict.UNKNOWN)
 _MESSAGE_CHARACTERS, _MOST_LISTED = 400, 10
 

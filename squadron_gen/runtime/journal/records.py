@@ -130,6 +130,13 @@ class CheckoutData(TypedDict):
     branches: dict[str, str]
 
 
+class CheckData(TypedDict):
+    key: str
+    worktree: str
+    wrote: dict[str, str | None]
+    reports: list[str]
+
+
 @final
 class StepRecord(Addressed):
     id: str
@@ -141,6 +148,42 @@ class StepRecord(Addressed):
     execution: NotRequired[str | None]
     # Whatever it did to the run's clone is on the remote.
     is_saved: NotRequired[bool]
+    # The checkout that it may have written in, as `snapshot` records name it.
+    root: NotRequired[str]
+    # A snapshot: after an agent or a check, and before a review.
+    tree: NotRequired[str]
+    # The snapshot before an agent.
+    tree_before: NotRequired[str]
+    # HEAD after an agent, and before it.
+    head: NotRequired[str | None]
+    head_before: NotRequired[str | None]
+    # Squadron's own files that it wrote, which are no part of the run's change.
+    wrote: NotRequired[list[str]]
+    check: NotRequired[CheckData]
+
+
+class SnapshotRecord(Numbered, total=False):
+    # The checkout: its path from the run's folder, or the name of a worktree.
+    root: Required[str]
+    # "start", "agent" after one that edited, "rest" as a pass ends, or "resume".
+    moment: Required[str]
+    # None if git could take none, and `obstacle` then says why.
+    tree: Required[str | None]
+    obstacle: str
+    # At the start: the rest of a `RunStart`.
+    commit: str | None
+    began: float
+    is_crowded: bool
+    # The files that Squadron's output was redirected to.
+    outputs: list[str]
+    # What the agent at `step` edited, or anyone while the run was at rest: by path,
+    # the id of each file's new content.
+    edited: dict[str, str | None]
+    step: str
+    # At rest: when a step last ended that may have written, and the digest under
+    # which the patch of the run's change is stored. With no change, that is None.
+    written_at: float
+    patch: str | None
 
 
 @final
@@ -171,6 +214,14 @@ class GateRecord(Addressed):
     problems: NotRequired[dict[str, str]]
     preview: NotRequired[Json]
     version: NotRequired[str]
+    # The snapshot that it showed, of which checkout, and when that was taken.
+    tree: NotRequired[str]
+    root: NotRequired[str]
+    taken: NotRequired[float]
+    # A checkpoint's yes lets work go on. It does not approve what is to ship.
+    is_checkpoint: NotRequired[bool]
+    # A hash of each variable that the question or the steps behind it read.
+    variables: NotRequired[dict[str, str]]
 
 
 class Decision(TypedDict):
@@ -186,6 +237,8 @@ class Decision(TypedDict):
 
 class DecisionRecord(Addressed, Decision):
     via: str
+    # The snapshot that its gate showed.
+    tree: NotRequired[str]
 
 
 class TimedDecision(Decision):
@@ -385,6 +438,7 @@ class Records:
     CONTAINER = Kind[ContainerRecord]("container")
     GATE = Kind[GateRecord]("gate")
     DECISION = Kind[DecisionRecord]("decision")
+    SNAPSHOT = Kind[SnapshotRecord]("snapshot")
     VERSION = Kind[VersionRecord]("version")
     CHOICE = Kind[ChoiceRecord]("choice")
     HOLD = Kind[HoldRecord]("hold")

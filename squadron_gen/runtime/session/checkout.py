@@ -14,7 +14,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import root_of
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.documents.slices import integration_branch
-from squadron_gen.lifecycle.git import describe_branch, git_commands
+from squadron_gen.lifecycle.git import describe_branch, git_commands, kept_trees
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.approvals.module_facts import ModuleFacts
 from squadron_gen.runtime.journal import choices
@@ -188,6 +188,7 @@ class TrackedCheckout(Checkout):
             waits = f"run {other.run} waits in {claims.root}"
             if not self._is_waiting(other.run):
                 claims.drop(other.run)
+                kept_trees.release(Workspace(claims.root, os.environ), other.run)
             elif is_switching and not self._stored:
                 self._warn(
                     f"{waits}, where this one switches branches; it will check its own"
@@ -310,7 +311,7 @@ def _folder_of(action: Action, step_env: StepEnvironment) -> str:
     return action.cwd or step_env.cwd
 
 
-def _agent_writes(action: Action, step_env: StepEnvironment) -> bool:
+def agent_writes(action: Action, step_env: StepEnvironment) -> bool:
     if not isinstance(action, Question | Phase):
         return False
     has_tools = isinstance(action, Question) and bool(action.tools)
@@ -326,7 +327,7 @@ def _writes(action: Action, step_env: StepEnvironment) -> bool:
         action.kind.has(Trait.COMMITS | Trait.CHECKS_BRANCH)
         or action.kind is ActionKind.DEVLOG
     )
-    return commits or _agent_writes(action, step_env)
+    return commits or agent_writes(action, step_env)
 
 
 def _switches(action: Action, folder: Path) -> bool:
@@ -340,5 +341,5 @@ def _may_switch(action: Action, step_env: StepEnvironment) -> bool:
         isinstance(action, Command | PythonCall)
         or action.kind.has(Trait.SWITCHES)
         or action.kind is ActionKind.SQUASH
-        or _agent_writes(action, step_env)
+        or agent_writes(action, step_env)
     )
