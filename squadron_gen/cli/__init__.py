@@ -26,7 +26,7 @@ _COMMANDS = {
     "costs": "Sum what runs have spent on models.",
     "logs": "Show what a run's commands and agents did.",
     "pipelines": "List the pipelines that can be run by name.",
-    "review": "Run one review, and write its file.",
+    "review": "Run one review of a change or a document.",
     "deploy": "Deploy pipelines to a Prefect work pool.",
     "serve": "Deploy a pipeline with no pool, and carry out its runs here.",
     "doctor": "Check the programs, keys and models that a pipeline needs.",

@@ -14,12 +14,17 @@ def prompt(file: str, /, **values: object) -> str:
     return path.read_text(encoding="utf-8").format(**values).strip()
 
 
+def quoting_limits(workspace: Workspace) -> tuple[int, int]:
+    """In bytes, the most of one item and the most of all that a prompt quotes."""
+    each = int(workspace.setting("review.max_file_size_bytes") or 100_000)
+    return each, int(workspace.setting("review.max_total_injection_bytes") or 500_000)
+
+
 def quoted_material(
     workspace: Workspace, items: list[tuple[str, str]]
 ) -> tuple[str, list[str]]:
     """Each (title, text) as a section within the set sizes, and a warning for each cut."""
-    each = int(workspace.setting("review.max_file_size_bytes") or 100_000)
-    left = int(workspace.setting("review.max_total_injection_bytes") or 500_000)
+    each, left = quoting_limits(workspace)
     mask = Masker(workspace.secrets.values())
     parts, warnings = [], []
     for number, (title, text) in enumerate(items):

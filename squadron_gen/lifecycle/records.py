@@ -66,13 +66,22 @@ class Review:
     # What was reviewed, and what it was held to.
     documents: tuple[str, ...] = ()
     against: tuple[str, ...] = ()
-    # The review file, the number that its name starts with, and its revision.
+    # The review file, if any, the number that its name starts with, and its revision.
     file: str | None = None
     index: int = 0
     revision: int | None = None
     # HEAD at the time and, in a loop, a git tree of the files as the reviewer saw them.
     sha: str | None = None
     tree: str | None = None
+    # The working tree at the time, and the pathspecs for the part of it that was judged.
+    snapshot: str | None = None
+    subject: tuple[str, ...] = ()
+    # The tree that the reviewer read: the snapshot, or the end of a range of commits.
+    seen: str | None = None
+    # By path, what of the change the reviewer was not shown, and why.
+    left_out: dict[str, str] = field(default_factory=dict)
+    # A reply that gave no verdict, where there is no file to keep it.
+    unread_reply: str = ""
     warnings: tuple[str, ...] = ()
 
 

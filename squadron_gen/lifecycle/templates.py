@@ -3,11 +3,12 @@
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from squadron_gen.common.errors import UserError, prefixed, suggest
-from squadron_gen.common.files import read_file
+from squadron_gen.common.file_views import ON_DISK, FileView
 from squadron_gen.common.folders import config_dir, folders_above
 from squadron_gen.common.values import Json, as_text, dig, kind_of, parse_number
 from squadron_gen.lifecycle.documents import layout
@@ -39,10 +40,11 @@ class ReviewTemplate:
 
 
 def review_template(
-    folder: Path, name: str, user_settings: bool = True
+    folder: Path, name: str, user_settings: bool = True, files: FileView = ON_DISK
 ) -> ReviewTemplate:
     """The template whose `name:` this is. An unknown one names the valid choices."""
-    path, data = _find("review", folder, name, _review_files, user_settings)
+    listing = partial(_review_files, files=files)
+    path, data = _find("review", folder, name, listing, user_settings)
     with prefixed(path, UserError):
         return _review_template(path, data)
 
@@ -112,28 +114,32 @@ def _compaction_files(folder: Path, user_settings: bool = True) -> dict[str, Pat
 
 
 def _files(
-    folder: Path, built_in: str, own: str, user_settings: bool = True
+    folder: Path,
+    built_in: str,
+    own: str,
+    user_settings: bool = True,
+    files: FileView = ON_DISK,
 ) -> list[Path]:
     """Template files, with those that take precedence last."""
     users = [config_dir() / own] if user_settings else []
-    places = (_HERE / built_in, *users, folder / layout.USER / own)
-    found = (path for place in places for path in sorted(place.glob("[!.]*")))
+    # Ours may be installed inside the project, and later than the run began.
+    found = ON_DISK.glob(_HERE / built_in, "[!.]*")
+    for place in *users, folder / layout.USER / own:
+        found += files.glob(place, "[!.]*")
     return [path for path in found if path.suffix in (".yaml", ".yml")]
 
 
 def _review_files(
-    folder: Path, user_settings: bool = True
+    folder: Path, user_settings: bool = True, files: FileView = ON_DISK
 ) -> dict[str, tuple[Path, dict[str, Json]]]:
-    loaded = (
-        (p, _load(p))
-        for p in _files(folder, "review_templates", "templates", user_settings)
-    )
+    paths = _files(folder, "review_templates", "templates", user_settings, files)
+    loaded = ((p, _load(p, ON_DISK if _HERE in p.parents else files)) for p in paths)
     return {as_text(data.get("name")) or p.stem: (p, data) for p, data in loaded}
 
 
-def _load(path: Path) -> dict[str, Json]:
+def _load(path: Path, files: FileView = ON_DISK) -> dict[str, Json]:
     with prefixed(path, ValueError):
-        data = yaml12.load(read_file(path))
+        data = yaml12.load(files.read_text(path))
     if not isinstance(data, dict):
         raise UserError(f"{path}: a template must be a map, not {kind_of(data)}")
     return data

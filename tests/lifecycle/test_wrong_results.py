@@ -5,10 +5,10 @@ import pytest
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import load_settings
 from squadron_gen.lifecycle.documents.slices import dependencies_of, find_slice
-from squadron_gen.lifecycle.reviews.reviewing import check_review, prepare_review
+from squadron_gen.lifecycle.reviews.reviewing import check_review
 from squadron_gen.lifecycle.summaries import finish_summary
 from squadron_gen.runtime.approvals.gate import Refused
-from tests.support.repositories import DESIGN, append, git, write
+from tests.support.repositories import DESIGN, append, git, prepare, write
 
 PROPOSE = """
 - {id: start, run: "git switch -c fix-${args.slice} && git commit --allow-empty -m Fix"}
@@ -33,8 +33,8 @@ def test_the_branch_of_a_run_that_never_switches_is_the_users_own(play, sample):
 def test_a_reviewer_with_no_tools_is_not_asked_about_half_a_document(sample):
     append(sample, DESIGN, "More.\n" * 20_000)
     with pytest.raises(UserError, match="would judge what it has not seen"):
-        prepare_review(sample, "slice", {"slice": "101"}, reads_files=False)
-    prepared = prepare_review(sample, "slice", {"slice": "101"}, reads_files=True)
+        prepare(sample, "slice", {"slice": "101"}, reads_files=False)
+    prepared = prepare(sample, "slice", {"slice": "101"}, reads_files=True)
     assert "holds only" in prepared.blank.warnings[0]
 
 

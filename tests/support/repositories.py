@@ -6,7 +6,12 @@ from dataclasses import replace
 
 from squadron_gen.lifecycle.documents import front_matter
 from squadron_gen.lifecycle.git.commits import commit_all, phase_message
-from squadron_gen.lifecycle.reviews.reviewing import finish_review, prepare_review
+from squadron_gen.lifecycle.reviews.basis import find_basis
+from squadron_gen.lifecycle.reviews.reviewing import (
+    Reply,
+    finish_review,
+    prepare_review,
+)
 from squadron_gen.lifecycle.serialisation import from_json, to_json
 
 USER = "project-documents/user"
@@ -78,11 +83,18 @@ def reply(verdict, *findings):
     return "\n".join([f"## Summary\n{verdict}\n\n## Findings\n", *parts])
 
 
+def prepare(workspace, template, inputs, since=None, **options):
+    basis = find_basis(workspace, template, inputs, since=since)
+    return prepare_review(workspace, basis, inputs, **options)
+
+
+def finish(workspace, prepared, *answers):
+    return finish_review(workspace, prepared, [Reply(a, "model-1") for a in answers])
+
+
 def review(workspace, answer, template="slice", inputs=None, **options):
-    prepared = prepare_review(
-        workspace, template, inputs or {"slice": "101"}, **options
-    )
-    return journaled(finish_review(workspace, journaled(prepared), answer, "model-1"))
+    prepared = prepare(workspace, template, inputs or {"slice": "101"}, **options)
+    return journaled(finish(workspace, journaled(prepared), answer))
 
 
 def subjects(workspace, *revisions):

@@ -39,10 +39,10 @@ def command(
     as_json: bool,
     **subject: Json,
 ) -> int:
-    """Review SLICE, or the latest changes, with TEMPLATE, and write the review file.
+    """Review SLICE, or the latest changes, with TEMPLATE.
 
-    It needs no server. The exit code is 3 for FAIL or UNKNOWN, and 1 if there is no
-    review.
+    In a project with Squadron's documents it writes the review file. It needs no
+    server. The exit code is 3 for FAIL or UNKNOWN, and 1 if there is no review.
     """
     from squadron_gen.cli.output.results import OPEN_PROBLEM, print_json
     from squadron_gen.cli.output.terminal import printable
@@ -72,6 +72,7 @@ def command(
         f"Verdict: {review.verdict}{score}",
         review.summary,
         *map(finding_section, review.findings),
+        review.unread_reply and f"The reply was:\n{review.unread_reply}",
         review.file and f"The review is in {review.file}",
     ]
     click.echo(printable("\n\n".join(filter(None, parts))))

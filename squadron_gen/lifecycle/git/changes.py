@@ -1,14 +1,15 @@
 """Work out which changes a code review, or a round of a loop, is about."""
 
+import difflib
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import front_matter, layout, slices
-from squadron_gen.lifecycle.git import staging
 from squadron_gen.lifecycle.git.default_branch import (
     default_branch,
     fork_point,
@@ -16,20 +17,57 @@ from squadron_gen.lifecycle.git.default_branch import (
     require_history,
     tips_of,
 )
+from squadron_gen.lifecycle.git.file_kinds import decoded, is_binary, is_lock_file
+from squadron_gen.lifecycle.git.run_change import start_of
 from squadron_gen.lifecycle.git.secret_scan import masked
+from squadron_gen.lifecycle.git.snapshots import taking_snapshots
+from squadron_gen.lifecycle.markdown import one_line
 from squadron_gen.lifecycle.workspace import Workspace
 
 # What pipelines write about the work is never part of the work.
-_NOT_OURS = (f":(exclude){layout.REVIEWS}", f":(exclude){layout.DEVLOG}")
+_NOT_OURS = (f":(exclude){layout.REVIEWS}/*.md", f":(exclude){layout.DEVLOG}")
 
 
 @dataclass(frozen=True)
 class CodeChange:
-    """A difference between two states, and words for which two."""
+    """A difference between two states. `left_out` says why a path is not in the patch."""
 
-    title: str
     paths: tuple[str, ...]
     patch: str
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeRange:
+    """Two commits or trees that differ, and words for which two."""
+
+    title: str
+    old: str
+    new: str
+    ends_in_working_tree: bool
+    # The pathspecs that narrow it, and the paths that differ within them.
+    specs: tuple[str, ...]
+    paths: tuple[str, ...]
+    # From the top of the checkout to the folder that the paths start from.
+    prefix: str
+    # New or changed in the working tree, though no snapshot takes them.
+    untaken: tuple[str, ...]
+
+    @property
+    def paths_from_top(self) -> list[str]:
+        return [self.prefix + path for path in self.paths]
+
+
+def blob(workspace: Workspace, name: str) -> bytes:
+    """An object's bytes, or none if there is no such object."""
+    return subprocess.run(
+        ["git", "cat-file", "blob", name],
+        cwd=workspace.folder,
+        env=workspace.env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    ).stdout
 
 
 def work_between(workspace: Workspace, old: str, new: str) -> CodeChange:
@@ -45,58 +83,114 @@ def work_between(workspace: Workspace, old: str, new: str) -> CodeChange:
         for path in paths
         if path.startswith(layout.USER) and content(old, path) == content(new, path)
     ]
-    specs = [f":(exclude,literal){path}" for path in stamped]
-    return CodeChange(
-        "this round",
-        tuple(path for path in paths if path not in stamped),
-        _patch(workspace, old, new, paths, [*_NOT_OURS, *specs]),
-    )
+    work = [path for path in paths if path not in stamped]
+    return _shown(workspace, old, new, work, [*_NOT_OURS, *_without(stamped)])
 
 
-def _patch(
+def _without(paths: Iterable[str]) -> list[str]:
+    return [f":(exclude,literal){path}" for path in paths]
+
+
+def _shown(
     workspace: Workspace, old: str, new: str, paths: Sequence[str], specs: Sequence[str]
-) -> str:
-    """For a model, so it only names the key files among `paths`, and has no secret."""
+) -> CodeChange:
+    """For a model, so it only names key files and binaries, and has no secret."""
     key_files, folder = KeyFiles.load(workspace.folder), workspace.folder.resolve()
     hidden = [path for path in paths if key_files.matches(folder / path)]
-    others = (f":(exclude,literal){path}" for path in hidden)
+    left_out = dict.fromkeys(hidden, "may hold keys")
+    specs = [*specs, *_without(hidden)]
+    texts = {}
+    for path in _binary_to_git(workspace, old, new, specs):
+        before, after = (blob(workspace, f"{side}:./{path}") for side in (old, new))
+        if is_binary(path, after or before):
+            left_out[path] = "binary"
+        else:
+            texts[path] = _text_patch(path, before, after)
     notes = (f"The key file {path} has changed, and is not shown.\n" for path in hidden)
-    patch = git.patch(workspace, old, new, *specs, *others)
-    return masked(workspace, "".join(notes) + patch)
+    patch = git.patch(workspace, old, new, *specs, *_without(texts))
+    patch = masked(workspace, "".join([*notes, patch, *texts.values()]))
+    return CodeChange(tuple(paths), patch.replace("\0", "\N{SYMBOL FOR NULL}"), left_out)
 
 
-def change_to_review(
+def _binary_to_git(
+    workspace: Workspace, old: str, new: str, specs: Sequence[str]
+) -> list[str]:
+    options = ("--numstat", "--no-renames", "--no-textconv", "--relative")
+    rows = git.paths(workspace, "diff", *options, old, new, "--", *specs)
+    return [row.removeprefix("-\t-\t") for row in rows if row.startswith("-\t-\t")]
+
+
+def _text_patch(path: str, before: bytes, after: bytes) -> str:
+    """For text that git will not compare, such as UTF-16."""
+    old = [] if is_binary(path, before) else decoded(before).splitlines()
+    new, name = decoded(after).splitlines(), one_line(path)
+    lines = difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")
+    return "\n".join([f"diff --git a/{name} b/{name}", *lines, ""])
+
+
+def find_range(
     workspace: Workspace,
     *,
     diff: str | None,
     slice_index: int | None,
     since: str | None,
-    has_worked: bool = False,
+    has_worked: bool,
     only: Sequence[str],
-    exclude: Sequence[str],
-) -> CodeChange | None:
+) -> ChangeRange | None:
     """The change that `diff` names, or else the likeliest one. None if it is empty."""
     if not git.is_repository(workspace):
         raise UserError(
             f"{workspace.folder} is not in a git repository, so it has no changes to "
             "review; name what to review with `files`"
         )
-    wanted = [*(f":(glob){pattern}" for pattern in only), *_NOT_OURS]
-    narrowed = [*wanted, *(f":(exclude){pattern}" for pattern in exclude)]
-    with git.locked(workspace):
-        now = staging.tree_to_compare(workspace)
+    specs = (*(f":(glob){pattern}" for pattern in only), *_NOT_OURS)
+    prefix = git.git(workspace, "rev-parse", "--show-prefix").rstrip("\n")
+    outputs = start.output_files if (start := start_of(workspace)) else frozenset()
+    with git.locked(workspace), taking_snapshots(workspace) as snapshots:
+        now = snapshots.take(skips=outputs.__contains__)
+        untaken = tuple(p.removeprefix(prefix) for p in now.left_out if p not in outputs)
         ranges = (
-            [_named(workspace, diff, now)]
+            [_named(workspace, diff, now.tree)]
             if diff
-            else _likely(workspace, slice_index, since, now, has_worked)
+            else _likely(workspace, slice_index, since, now.tree, has_worked)
         )
         for title, old, new in ranges:
-            # A change made only of excluded files is reviewed whole, not waved through.
-            for specs in (narrowed, wanted):
-                if paths := git.changed_paths(workspace, old, new, *specs):
-                    patch = _patch(workspace, old, new, paths, specs)
-                    return CodeChange(title, tuple(paths), patch)
+            if paths := git.changed_paths(workspace, old, new, *specs):
+                return ChangeRange(
+                    title=title,
+                    old=old,
+                    new=new,
+                    ends_in_working_tree=new == now.tree,
+                    specs=specs,
+                    paths=tuple(paths),
+                    prefix=prefix,
+                    untaken=untaken if new == now.tree and not only else (),
+                )
     return None
+
+
+def read_change(
+    workspace: Workspace, change: ChangeRange, exclude: Sequence[str]
+) -> CodeChange:
+    """All of it, but for binaries, lock files, key files and what `exclude` matches."""
+    old, new = change.old, change.new
+    locks = [path for path in change.paths if is_lock_file(path)]
+    specs = [*change.specs, *_without(locks), *(f":(exclude){p}" for p in exclude)]
+    paths = git.changed_paths(workspace, old, new, *specs)
+    # A change made only of such files is reviewed whole, not waved through.
+    if not paths:
+        paths, specs = list(change.paths), list(change.specs)
+    shown = _shown(workspace, old, new, paths, specs)
+    left_out = {
+        path: "a lock file" if path in locks else "in diff_exclude_patterns"
+        for path in sorted(set(change.paths).difference(paths))
+    }
+    for path in change.untaken:
+        if path.endswith("/"):
+            left_out[path] = "a repository of its own"
+        else:
+            left_out[path] = "may hold keys" if workspace.hides(path) else "unreadable"
+    return CodeChange(shown.paths, shown.patch, left_out | shown.left_out)
 
 
 def _named(workspace: Workspace, diff: str, now: str) -> tuple[str, str, str]:

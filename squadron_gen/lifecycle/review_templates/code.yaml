@@ -9,9 +9,6 @@ inputs:
       description: A commit to compare the working tree with, or a range of commits
     - name: files
       description: Globs of the files to review
-diff_exclude_patterns:
-  ["*.md", "*.yaml", "*.yml", "*.toml", "*.json", "*.txt", "*.lock", "*.csv", "*.svg",
-   "*.png", "*.jpg", "*.gif", "*.ico"]
 system_prompt: |
   You review code before it is merged. Work out what the change is meant to do, then try
   to break it: follow an empty, a huge, a malformed and a repeated input through it, and

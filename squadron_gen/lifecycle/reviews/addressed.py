@@ -17,15 +17,16 @@ from squadron_gen.lifecycle.markdown import (
 )
 from squadron_gen.lifecycle.prompt_texts import prompt, quoted_material
 from squadron_gen.lifecycle.records import Finding, JsonField, Review, numbered
+from squadron_gen.lifecycle.reviews.basis import template_before
 from squadron_gen.lifecycle.reviews.reducers import VerdictGate
 from squadron_gen.lifecycle.reviews.replies import (
     json_object,
     reply_text,
     strict_object,
 )
-from squadron_gen.lifecycle.reviews.review_files import replace_archiving
+from squadron_gen.lifecycle.reviews.review_files import has_documents, replace_archiving
 from squadron_gen.lifecycle.reviews.verdicts import Verdict, most_severe
-from squadron_gen.lifecycle.templates import request_of, review_template
+from squadron_gen.lifecycle.templates import ReviewTemplate, request_of
 from squadron_gen.lifecycle.workspace import Workspace
 
 TEMPLATE = "judge.findings-addressed"
@@ -118,7 +119,8 @@ def prepare_addressed(
     gate = replace(gate, settled=settled, touched=change.paths)
     if not rest:
         return replace(gate, screen="exact_match")
-    return _with_question(workspace, gate, rest, fresh, change)
+    template = template_before(workspace, TEMPLATE).template
+    return _with_question(workspace, template, gate, rest, fresh, change)
 
 
 def finish_addressed(
@@ -152,6 +154,8 @@ def finish_addressed(
     gate = VerdictGate(
         verdict, _still_open(prepared, statuses), record, file, tuple(warnings)
     )
+    if not has_documents(workspace):
+        return replace(gate, evidence_file=None)
     try:
         replace_archiving(
             workspace, file, _evidence(prepared, record, statuses, obstacle)
@@ -175,6 +179,7 @@ def _repeats(finding: Finding, fresh: Review) -> list[Finding]:
 
 def _with_question(
     workspace: Workspace,
+    template: ReviewTemplate,
     gate: PreparedGate,
     rest: list[Finding],
     fresh: Review,
@@ -184,7 +189,6 @@ def _with_question(
         entries = (f"{f.id} {f.headline}\n{f.description}".strip() for f in findings)
         return fenced(sections(*entries) or "(none)")
 
-    template = review_template(workspace.folder, TEMPLATE)
     diff, cuts = quoted_material(
         workspace, [("Changed files", "\n".join(change.paths)), ("Diff", change.patch)]
     )

@@ -17,6 +17,12 @@ from squadron_gen.lifecycle.workspace import Workspace
 _FINDING_KEYS = ("id", "severity", "category", "summary", "location")
 
 
+def has_documents(workspace: Workspace) -> bool:
+    """Only a project with Squadron's documents keeps its reviews as files."""
+    folders = (layout.GUIDES, layout.ARCHITECTURE, layout.SLICES, layout.TASKS)
+    return any(workspace.path(folder).is_dir() for folder in folders)
+
+
 def review_path(index: int, template: str, name: str, *more: str) -> str:
     parts = [layout.file_part(part) for part in (template, name, *more) if part]
     return f"{layout.REVIEWS}/{index}-review.{'.'.join(parts)}.md"
@@ -50,6 +56,7 @@ def save(
         "revision_number": review.revision,
         "score": review.score,
         "criteria": review.criteria or None,
+        "leftOut": review.left_out or None,
         "findings": [{k: getattr(f, k) for k in _FINDING_KEYS} for f in review.findings]
         or None,
     }

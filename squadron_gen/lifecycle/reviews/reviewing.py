@@ -2,19 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import slices
 from squadron_gen.lifecycle.git import staging
+from squadron_gen.lifecycle.git.changes import ChangeRange
+from squadron_gen.lifecycle.git.run_change import start_of, tree_now
+from squadron_gen.lifecycle.git.secret_scan import masked
+from squadron_gen.lifecycle.git.snapshots import snapshot
 from squadron_gen.lifecycle.markdown import sections
-from squadron_gen.lifecycle.prompt_texts import prompt, quoted_material
-from squadron_gen.lifecycle.records import JsonField, Review, numbered
+from squadron_gen.lifecycle.prompt_texts import prompt, quoted_material, quoting_limits
+from squadron_gen.lifecycle.records import JsonField, Review
 from squadron_gen.lifecycle.reviews import review_files
+from squadron_gen.lifecycle.reviews.basis import Basis
+from squadron_gen.lifecycle.reviews.outdating import subject_specs
+from squadron_gen.lifecycle.reviews.parts import Item, combine_parts, divide, size_of
 from squadron_gen.lifecycle.reviews.replies import decide, read_reply, reply_schema
-from squadron_gen.lifecycle.reviews.rules import rules_for
-from squadron_gen.lifecycle.reviews.subjects import Subject, code_to_review, subject_of
+from squadron_gen.lifecycle.reviews.rules import (
+    changed_instructions,
+    conventions,
+    rules_for,
+)
+from squadron_gen.lifecycle.reviews.subjects import (
+    Subject,
+    code_to_review,
+    relative,
+    subject_of,
+)
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds, Verdict
 from squadron_gen.lifecycle.templates import (
     ReviewTemplate,
@@ -29,11 +46,18 @@ from squadron_gen.lifecycle.workspace import Workspace
 class PreparedReview:
     """What to ask, read-only. `blank` is the result so far, with no verdict yet."""
 
-    prompt: str
+    # One for each part of a long change, and otherwise just one.
+    prompts: tuple[str, ...]
     schema: JsonField
     blank: Review
     project: str
     slice_name: str
+
+
+class Reply(NamedTuple):
+    text: str
+    # The id of the model that answered.
+    model: str | None
 
 
 def check_review(
@@ -46,11 +70,10 @@ def check_review(
 
 
 def split_review(
-    workspace: Workspace, template: str, inputs: Mapping[str, Json]
+    workspace: Workspace, template: ReviewTemplate, inputs: Mapping[str, Json]
 ) -> dict[str, Mapping[str, Json]]:
     """The inputs of each review to make, by its name: one for each split task file."""
-    found = review_template(workspace.folder, template)
-    documents = subject_of(workspace, found, inputs).documents
+    documents = subject_of(workspace, template, inputs).documents
     if len(documents) < 2:
         return {"": inputs}
     return {
@@ -59,22 +82,9 @@ def split_review(
     }
 
 
-def combine_parts(parts: Sequence[Review]) -> Review:
-    """The worst part's review, with the findings and documents of them all."""
-    worst = max(parts, key=lambda part: (part.verdict.rank, -(part.score or 0)))
-    if len(parts) == 1:
-        return worst
-    return replace(
-        worst,
-        findings=numbered(finding for part in parts for finding in part.findings),
-        documents=tuple(path for part in parts for path in part.documents),
-        warnings=tuple(warning for part in parts for warning in part.warnings),
-    )
-
-
 def prepare_review(
     workspace: Workspace,
-    template: str,
+    basis: Basis,
     inputs: Mapping[str, Json],
     *,
     judge: Json = None,
@@ -82,133 +92,198 @@ def prepare_review(
     step: str = "review",
     step_index: int = 0,
     iteration: int = 0,
-    since: str | None = None,
-    has_worked: bool = False,
     branch: str = "",
     part: str = "",
     reads_files: bool = False,
 ) -> PreparedReview:
     """`inputs` are the pipeline's params under the step's own fields.
 
-    `addition` follows the template's prompt.
-    `since` is where the work under review began, `branch` keeps the files of a
-    fan-out's branches apart, and `iteration` is 0 outside a loop. `files` are named
-    rather than quoted for a model that `reads_files`.
+    `addition` follows the template's prompt. `branch` keeps the files of a fan-out's
+    branches apart, and `iteration` is 0 outside a loop. `files` are named rather than
+    quoted for a model that `reads_files`.
     """
-    found = review_template(workspace.folder, template)
-    thresholds = _thresholds(found, judge)
-    subject = subject_of(workspace, found, inputs)
-    named = [*subject.documents, *subject.against]
-    items = [
-        (f"Under review: {p}", workspace.read_for_model(p)) for p in subject.documents
-    ]
-    extra = code_to_review(
-        workspace, found, inputs, subject, since, has_worked, reads_files
+    template, change = basis.template, basis.change
+    thresholds = _thresholds(template, judge)
+    subject = subject_of(workspace, template, inputs)
+    code = code_to_review(
+        workspace, template, inputs, subject, change, reads_files
     )
-    items += extra.items
-    items += [(f"Held to: {p}", workspace.read_for_model(p)) for p in subject.against]
     others = _other_parts(subject) if part else []
-    items += [(f"Another part: {p}", workspace.read_for_model(p)) for p in others]
-    if not reads_files and (unseen := quoted_material(workspace, items)[1]):
-        raise UserError(
-            f"the reviewer cannot read files, and would judge what it has not seen:"
-            f" {unseen[0]}. Review less at once, use a model with tools, or raise"
-            " review.max_file_size_bytes and review.max_total_injection_bytes"
-        )
-    material, cuts = quoted_material(workspace, items + _conventions(workspace))
-    paths = (*subject.documents, *extra.paths)
+    titled = (
+        ("Under review", subject.documents),
+        ("Held to", subject.against),
+        ("Another part", others),
+    )
+    documents = [
+        (f"{title}: {path}", workspace.read_for_model(path))
+        for title, paths in titled
+        for path in paths
+    ]
+    materials, cuts = _materials(workspace, basis, code.items, documents, reads_files)
+    paths = (*subject.documents, *code.paths)
     rules = [
-        *rules_for(workspace, template, paths),
+        *rules_for(workspace, basis.files, template.name, paths),
         subject.values.get("rules_content"),
     ]
-    text = sections(
-        found.system_prompt,
+    opening = sections(
+        template.system_prompt,
         prompt("review-conduct"),
         sections("## The project's rules", *rules) if any(rules) else "",
         "## This review",
-        request_of(found, subject.values),
+        request_of(template, subject.values),
         addition,
-        extra.note,
+        code.note,
         prompt("review-part") if others else "",
-        sections("## Material", material) if material else "",
-        prompt("reply-judge" if thresholds else "reply-review"),
-        prompt("reply-findings"),
+    )
+    count = len(materials)
+    prompts = tuple(
+        sections(
+            opening,
+            prompt("review-long-change", number=n, count=count) if count > 1 else "",
+            sections("## Material", material) if material else "",
+            prompt("reply-judge" if thresholds else "reply-review"),
+            prompt("reply-findings"),
+        )
+        for n, material in enumerate(materials, 1)
     )
     index = subject.slice.index if subject.slice else step_index
     name = subject.slice.slug if subject.slice else step
     if subject.slice and subject.patterns:
         # Reviews of different files in one slice must not replace each other.
         branch = "-".join(filter(None, [step, branch]))
-    file = review_files.review_path(index, template, name, branch, part)
-    watched = iteration and git.is_repository(workspace)
+    file, revision = None, iteration
+    if subject.slice or review_files.has_documents(workspace):
+        file = review_files.review_path(index, template.name, name, branch, part)
+        revision = review_files.last_revision(workspace, file) + bool(iteration)
+    named = [*subject.documents, *subject.against]
+    is_in_git = git.is_repository(workspace)
+    watched = iteration and is_in_git
+    now = _snapshot(workspace, change) if is_in_git else None
     return PreparedReview(
-        prompt=text,
+        prompts=prompts,
         schema=reply_schema(judge=thresholds is not None),
         project=(
             subject.slice.project if subject.slice else slices.project_name(workspace)
         ),
         slice_name=name,
         blank=Review(
-            template=template,
+            template=template.name,
             verdict=Verdict.UNKNOWN,
             thresholds=thresholds,
             documents=paths,
             against=subject.against,
             file=file,
             index=index,
-            revision=review_files.last_revision(workspace, file) + bool(iteration)
-            or None,
+            revision=revision or None,
             sha=git.head(workspace),
             tree=staging.tree_to_push(workspace, named) if watched else None,
-            warnings=(*extra.warnings, *cuts),
+            snapshot=now,
+            subject=subject_specs(workspace, subject, change) if now else (),
+            seen=_tree_of(workspace, change.new) if change else now,
+            left_out=code.left_out,
+            warnings=(*code.warnings, *_passed_over(workspace, basis), *cuts),
         ),
     )
 
 
-def finish_review(
-    workspace: Workspace, prepared: PreparedReview, reply: str, model: str | None
-) -> Review:
-    """Read the reply and write the review file. `model` is the id that answered."""
-    reading = read_reply(reply)
-    verdict, doubt = decide(reading, prepared.blank.thresholds)
-    warnings = [*prepared.blank.warnings, *([f"UNKNOWN: {doubt}"] if doubt else [])]
-    for finding in reading.findings:
-        if finding.path and not workspace.exists(finding.path):
-            warnings.append(
-                f"{finding.id} points at {finding.path}, which does not exist"
+def _materials(
+    workspace: Workspace,
+    basis: Basis,
+    code: Sequence[Item],
+    documents: list[Item],
+    reads_files: bool,
+) -> tuple[list[str], list[str]]:
+    """What each part quotes, and a warning for each cut. Code is never cut."""
+    background = [*documents, *conventions(workspace, basis.files)]
+    each, total = quoting_limits(workspace)
+    spare = total - sum(min(each, size_of(text)) for _, text in background)
+    room = min(each, max(spare, total // 5, 1))
+    # Masked first, since a secret that two parts share would be found in neither.
+    parts = divide([(title, masked(workspace, text)) for title, text in code], room)
+    materials, cuts = list[str](), dict[str, None]()
+    for part in parts:
+        unseen = quoted_material(workspace, [*part, *documents])[1]
+        if unseen and not reads_files:
+            raise UserError(
+                f"the reviewer cannot read files, and would judge what it has not seen:"
+                f" {unseen[0]}. Review less at once, use a model with tools, or raise"
+                " review.max_file_size_bytes and review.max_total_injection_bytes"
             )
-    review = replace(
-        prepared.blank,
-        verdict=verdict,
-        findings=reading.findings,
-        summary=reading.summary,
-        score=reading.score,
-        criteria=reading.criteria,
-        model=model,
-        warnings=tuple(warnings),
+        material, warnings = quoted_material(workspace, [*part, *background])
+        materials.append(material)
+        cuts |= dict.fromkeys(warnings)
+    return materials, list(cuts)
+
+
+def _snapshot(workspace: Workspace, change: ChangeRange | None) -> str:
+    if start_of(workspace):
+        return tree_now(workspace)
+    return change.new if change and change.ends_in_working_tree else snapshot(workspace)
+
+
+def _tree_of(workspace: Workspace, name: str) -> str:
+    return git.git(workspace, "rev-parse", f"{name}^{{tree}}").strip()
+
+
+def _passed_over(workspace: Workspace, basis: Basis) -> list[str]:
+    changed = changed_instructions(workspace, basis.files)
+    names = ", ".join(
+        relative(workspace, str(path))
+        for path in changed
+        if str(path) != basis.template.path or basis.files.is_file(path)
     )
-    # A person has to decide on an unreadable reply, so the file keeps it.
-    unread = (doubt, reply) if doubt else None
+    lead = "a change cannot instruct its own reviewer, so this review does not follow"
+    return [f"{lead} what is new in {names}"] if names else []
+
+
+def finish_review(
+    workspace: Workspace, prepared: PreparedReview, replies: Sequence[Reply]
+) -> Review:
+    """Read the reply to each prompt, and write the review's file if it has one."""
+    assert len(replies) == len(prepared.prompts)
+    read = [_read(prepared.blank, reply) for reply in replies]
+    review = combine_parts([part for part, _ in read])
+    # A person has to decide on an unreadable reply, so it is kept.
+    doubts = ((doubt, r.text) for (_, doubt), r in zip(read, replies, strict=True))
+    unread = next(((doubt, text) for doubt, text in doubts if doubt), None)
+    astray = (
+        f"{finding.id} points at {finding.path}, which does not exist"
+        for finding in review.findings
+        if finding.path and not workspace.exists(finding.path)
+    )
+    review = replace(review, warnings=(*review.warnings, *astray))
+    if not review.file:
+        return replace(review, unread_reply=unread[1] if unread else "")
     try:
         review_files.save(
             workspace, review, prepared.project, prepared.slice_name, unread
         )
     except UserError as error:
         # Later runs go by the file, which may still hold an earlier PASS.
-        raise UserError(f"the verdict is {verdict}, but {error}") from None
+        raise UserError(f"the verdict is {review.verdict}, but {error}") from None
     return review
+
+
+def _read(blank: Review, reply: Reply) -> tuple[Review, str | None]:
+    """The review in one reply, and the reason if that gives no verdict."""
+    reading = read_reply(reply.text)
+    verdict, doubt = decide(reading, blank.thresholds)
+    review = replace(
+        blank,
+        verdict=verdict,
+        findings=reading.findings,
+        summary=reading.summary,
+        score=reading.score,
+        criteria=reading.criteria,
+        model=reply.model,
+        warnings=(*blank.warnings, *([f"UNKNOWN: {doubt}"] if doubt else [])),
+    )
+    return review, doubt
 
 
 def _other_parts(subject: Subject) -> list[str]:
     files = subject.slice.task_files if subject.slice else ()
     return [path for path in files if path not in subject.documents]
-
-
-def _conventions(workspace: Workspace) -> list[tuple[str, str]]:
-    for path in ("CLAUDE.md", ".claude/CLAUDE.md"):
-        if workspace.exists(path) and not workspace.hides(path):
-            return [(f"The project's conventions: {path}", workspace.read(path))]
-    return []
 
 
 def _thresholds(template: ReviewTemplate, judge: Json) -> Thresholds | None:

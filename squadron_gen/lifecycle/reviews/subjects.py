@@ -2,14 +2,19 @@
 
 import glob
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.files import plain_text, reading
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import layout, slices
-from squadron_gen.lifecycle.git.changes import CodeChange, change_to_review
+from squadron_gen.lifecycle.git.changes import ChangeRange, read_change
+from squadron_gen.lifecycle.git.file_kinds import decoded, is_binary
+from squadron_gen.lifecycle.markdown import one_line, sections
 from squadron_gen.lifecycle.prompt_texts import prompt
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.templates import ReviewTemplate
@@ -21,6 +26,7 @@ _ROLES = {
     "slice": ("design", "architecture"),
     "tasks": ("task file", "design"),
     "code": (None, "design"),
+    "judge.code": (None, "design"),
     "judge.slice-vs-arch": ("design", "architecture"),
     "judge.tasks-vs-slice": ("task file", "design"),
 }
@@ -53,7 +59,7 @@ def subject_of(
     """With `written` false, documents that an earlier step will write may be missing."""
     given = {key: text for key, value in inputs.items() if (text := as_text(value))}
     values = {**template.optional, **given, "cwd": str(workspace.folder)}
-    found = _slice(workspace, template, inputs)
+    found = _slice(workspace, template.name, inputs)
     paths: dict[str, tuple[str, ...]] = {}
     roles = _ROLES.get(template.name, (None, None))
     for key, role in zip(("input", "against"), roles, strict=True):
@@ -79,6 +85,38 @@ def subject_of(
 
 
 @dataclass(frozen=True)
+class WantedChange:
+    diff: str | None
+    slice_index: int | None
+    only: tuple[str, ...]
+
+
+def wanted_change(template: ReviewTemplate, subject: Subject) -> WantedChange | None:
+    """None for a review of documents or of whole files."""
+    diff = subject.values.get("diff") or None
+    takes_change = template.name == "code" or "diff" in template.optional
+    if not diff and (subject.patterns or subject.documents or not takes_change):
+        return None
+    index = subject.slice.index if subject.slice else None
+    return WantedChange(diff, index, subject.patterns)
+
+
+def likely_change(
+    workspace: Workspace, name: str, inputs: Mapping[str, Json]
+) -> WantedChange | None:
+    """As `wanted_change`, before the template has been read."""
+    diff = as_text(inputs.get("diff")) or None
+    only = tuple(relative(workspace, each) for each in listed(inputs.get("files")))
+    takes_document = name in _ROLES and _ROLES[name][0]
+    if not diff and (only or inputs.get("input") or takes_document):
+        return None
+    found = None
+    with suppress(UserError):
+        found = _slice(workspace, name, inputs)
+    return WantedChange(diff, found.index if found else None, only)
+
+
+@dataclass(frozen=True)
 class ReviewedCode:
     """The part of a review that comes from `diff` and `files`."""
 
@@ -86,6 +124,7 @@ class ReviewedCode:
     paths: tuple[str, ...] = ()
     note: str = ""
     warnings: tuple[str, ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)
 
 
 def code_to_review(
@@ -93,60 +132,92 @@ def code_to_review(
     template: ReviewTemplate,
     inputs: Mapping[str, Json],
     subject: Subject,
-    since: str | None,
-    has_worked: bool,
+    change: ChangeRange | None,
     reads_files: bool,
 ) -> ReviewedCode:
-    diff = subject.values.get("diff")
-    aimed = subject.patterns or subject.documents
-    if diff or (not aimed and (template.name == "code" or "diff" in template.optional)):
+    if change:
         own = inputs.get("diff_exclude_patterns")
-        change = change_to_review(
-            workspace,
-            diff=diff,
-            slice_index=subject.slice.index if subject.slice else None,
-            since=since,
-            has_worked=has_worked,
-            only=subject.patterns,
-            exclude=template.diff_exclude_patterns if own is None else listed(own),
+        exclude = template.diff_exclude_patterns if own is None else listed(own)
+        return _changed(workspace, change, exclude)
+    if not (wanted := wanted_change(template, subject)):
+        return _whole_files(workspace, subject.patterns, reads_files)
+    # With nothing to go by, a judge would score the project, and an idle attempt win.
+    may_judge_all = subject.against or (reads_files and not template.thresholds)
+    if wanted.diff or not may_judge_all:
+        place = f'in "{wanted.diff}"' if wanted.diff else "since the last commit"
+        raise UserError(
+            f"there is nothing to review: no file changed {place}; name what to "
+            "review with `diff` or `files`"
         )
-        if change:
-            return _changed(change)
-        if diff or not (subject.against or reads_files):
-            place = f'in "{diff}"' if diff else "since the last commit"
-            raise UserError(
-                f"there is nothing to review: no file changed {place}; name what to "
-                "review with `diff` or `files`"
-            )
-        warning = "no changes were found, so the code is reviewed as it stands"
-        return ReviewedCode(note=prompt("review-no-change"), warnings=(warning,))
-    items, warnings = [], []
-    matched = matching_files(workspace, subject.patterns)
+    warning = "no changes were found, so the code is reviewed as it stands"
+    return ReviewedCode(note=prompt("review-no-change"), warnings=(warning,))
+
+
+def _whole_files(
+    workspace: Workspace, patterns: tuple[str, ...], reads_files: bool
+) -> ReviewedCode:
+    items, warnings, left_out = [], [], {}
+    matched = matching_files(workspace, patterns)
     paths = [path for path in matched if not workspace.hides(path)]
-    if keys := ", ".join(sorted(set(matched).difference(paths))):
+    if keys := sorted(set(matched).difference(paths)):
+        names = ", ".join(keys)
         if not paths:
-            raise UserError(f"there is nothing to review: {keys} may hold keys")
-        warnings.append(f"left out of the review, as they may hold keys: {keys}")
+            raise UserError(f"there is nothing to review: {names} may hold keys")
+        warnings.append(f"left out of the review, as they may hold keys: {names}")
     for path in [] if reads_files else paths:
-        try:
-            items.append((f"Under review: {path}", workspace.read(path)))
-        except UserError as error:
-            warnings.append(f"left out of the review: {error}")
+        with reading(file := workspace.path(path)):
+            content = file.read_bytes()
+        if b"\0" in content and is_binary(path, content):
+            left_out[path] = "binary"
+        else:
+            text = plain_text(decoded(content)).replace("\0", "\N{SYMBOL FOR NULL}")
+            items.append((f"Under review: {path}", text))
     note = _listing("Review these files, whole:", paths) if paths else ""
-    return ReviewedCode(tuple(items), tuple(paths), note, tuple(warnings))
+    return ReviewedCode(
+        tuple(items),
+        tuple(paths),
+        sections(note, _omissions(left_out)),
+        (*warnings, *_warning_of(left_out)),
+        left_out | dict.fromkeys(keys, "may hold keys"),
+    )
 
 
-def _changed(change: CodeChange) -> ReviewedCode:
-    # One section a file, so that one huge file cannot crowd out the others.
-    first, *others = change.patch.split("\ndiff --git ")
-    pieces = [first, *(f"diff --git {piece}" for piece in others)]
-    items = [(f"Change {n} of {len(pieces)}", text) for n, text in enumerate(pieces, 1)]
-    note = _listing(f"The change is {change.title}. It touches:", list(change.paths))
-    return ReviewedCode(tuple(items), change.paths, note)
+def _changed(
+    workspace: Workspace, change: ChangeRange, exclude: Sequence[str]
+) -> ReviewedCode:
+    shown = read_change(workspace, change, exclude)
+    # Each file has a title, so that a piece of a long one still says where it is from.
+    patches = filter(None, re.split(r"(?<![^\n])(?=diff --git )", shown.patch))
+    items = []
+    for patch in patches:
+        header = patch.partition("\n")[0]
+        items.append((f"Change: {header.removeprefix('diff --git ')}", patch))
+    note = _listing(f"The change is {change.title}. It touches:", shown.paths)
+    return ReviewedCode(
+        tuple(items),
+        shown.paths,
+        sections(note, _omissions(shown.left_out)),
+        _warning_of(shown.left_out),
+        shown.left_out,
+    )
 
 
-def _listing(lead: str, paths: list[str]) -> str:
-    return "\n".join([lead, *(f"- {path}" for path in paths)])
+def _with_reasons(left_out: Mapping[str, str]) -> list[str]:
+    return [f"{path} ({reason})" for path, reason in left_out.items()]
+
+
+def _omissions(left_out: Mapping[str, str]) -> str:
+    lead = "These belong to it, but their content is not shown:"
+    return _listing(lead, _with_reasons(left_out)) if left_out else ""
+
+
+def _warning_of(left_out: Mapping[str, str]) -> tuple[str, ...]:
+    names = ", ".join(_with_reasons(left_out))
+    return (f"left out of the review: {names}",) if left_out else ()
+
+
+def _listing(lead: str, paths: Sequence[str]) -> str:
+    return "\n".join([lead, *(f"- {one_line(path)}" for path in paths)])
 
 
 def relative(workspace: Workspace, name: str) -> str:
@@ -173,7 +244,7 @@ def matching_files(workspace: Workspace, patterns: tuple[str, ...]) -> list[str]
 
 
 def _slice(
-    workspace: Workspace, template: ReviewTemplate, inputs: Mapping[str, Json]
+    workspace: Workspace, template: str, inputs: Mapping[str, Json]
 ) -> Slice | None:
     value = inputs.get("slice")
     # Inside `each ... as: slice`, the parameter is the item itself.
@@ -185,7 +256,7 @@ def _slice(
     except UserError:
         # A slice that decides nothing about the review need not exist.
         aimed = any(inputs.get(key) for key in ("input", "diff", "files"))
-        if aimed or template.name not in _ROLES:
+        if aimed or template not in _ROLES:
             return None
         raise
 

@@ -14,6 +14,7 @@ from squadron_gen.agents.protocol import (
     Request,
 )
 from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.file_views import ON_DISK, FileView
 from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import ABSENT, Json, as_text, compact_json
@@ -53,6 +54,8 @@ class Question:
     writes: Sequence[str] | None = None
     # Asked for a review or a summary, so `permissions` is only the most that it gets.
     is_reader: bool = False
+    # Where an agent program finds the project's standing instructions.
+    project_files: FileView = ON_DISK
     agent: str | None = None
     agent_id: str | None = None
     thinking: str | None = None

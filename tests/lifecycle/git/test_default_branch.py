@@ -3,9 +3,8 @@
 import pytest
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.lifecycle.reviews.reviewing import prepare_review
 from tests.support.builders import make_ready
-from tests.support.repositories import clone, commit, git, subjects, write
+from tests.support.repositories import clone, commit, git, prepare, subjects, write
 
 
 def with_feature(workspace, default):
@@ -22,7 +21,7 @@ def with_feature(workspace, default):
 
 
 def reviewed(workspace, **inputs):
-    return prepare_review(workspace, "code", inputs, reads_files=True).blank.documents
+    return prepare(workspace, "code", inputs, reads_files=True).blank.documents
 
 
 @pytest.mark.parametrize("default", ["main", "master", "develop", "trunk"])
@@ -83,7 +82,7 @@ def test_an_integration_branch_that_is_not_there_is_named(sample):
 
 def test_the_only_branch_is_reviewed_as_it_stands(sample):
     git(sample, "branch", "-m", "stable")
-    (warning,) = prepare_review(sample, "code", {}, reads_files=True).blank.warnings
+    (warning,) = prepare(sample, "code", {}, reads_files=True).blank.warnings
     assert "reviewed as it stands" in warning
 
 

@@ -7,11 +7,7 @@ import pytest
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.git import baseline
 from squadron_gen.lifecycle.reviews.replies import read_reply
-from squadron_gen.lifecycle.reviews.reviewing import (
-    check_review,
-    finish_review,
-    prepare_review,
-)
+from squadron_gen.lifecycle.reviews.reviewing import check_review
 from squadron_gen.lifecycle.templates import review_template
 from squadron_gen.lifecycle.workspace import Workspace
 from tests.support.repositories import (
@@ -22,8 +18,10 @@ from tests.support.repositories import (
     as_windows_saves,
     commit,
     commit_phase,
+    finish,
     git,
     header,
+    prepare,
     read,
     reply,
     review,
@@ -45,7 +43,7 @@ judge: {pass_floor: 90}
 
 
 def reviewed(workspace, inputs=None, **options):
-    return prepare_review(workspace, "code", inputs or {}, **options).blank.documents
+    return prepare(workspace, "code", inputs or {}, **options).blank.documents
 
 
 @pytest.mark.parametrize(
@@ -61,8 +59,8 @@ def reviewed(workspace, inputs=None, **options):
 def test_built_in_templates_show_the_slices_documents(sample, template, shown):
     write(sample, f"{USER}/tasks/101-tasks.top-words-1.md", "- [ ] first task")
     write(sample, f"{USER}/tasks/101-tasks.top-words-2.md", "- [ ] second task")
-    prepared = prepare_review(sample, template, {"slice": 101})
-    assert all(text in prepared.prompt for text in shown)
+    prepared = prepare(sample, template, {"slice": 101})
+    assert all(text in prepared.prompts[0] for text in shown)
     assert ("score" in prepared.schema["required"]) == template.startswith("judge")
 
 
@@ -84,9 +82,9 @@ def test_the_review_file(sample):
 def test_revisions_count_across_runs_and_the_last_file_is_archived(sample):
     review(sample, reply("FAIL"), iteration=1)
     assert review(sample, reply("CONCERNS"), iteration=1).revision == 2
-    prepared = prepare_review(sample, "slice", {"slice": "101"})
+    prepared = prepare(sample, "slice", {"slice": "101"})
     for _ in range(2):
-        done = finish_review(sample, prepared, reply("PASS"), "m")
+        done = finish(sample, prepared, reply("PASS"))
     assert header(sample, done.file)["revision_number"] == 2
     archived = done.file.replace("reviews/", "reviews/archive/")
     assert header(sample, archived)["verdict"] == "CONCERNS"
@@ -149,19 +147,19 @@ def test_the_cheap_check(sample, template, inputs, judge, message):
 def test_a_document_may_be_missing_until_the_review_runs(sample):
     check_review(sample, "slice", {"slice": "102"})
     with pytest.raises(UserError, match="slice 102 has no design"):
-        prepare_review(sample, "slice", {"slice": "102"})
+        prepare(sample, "slice", {"slice": "102"})
 
 
 def test_own_templates_outside_any_repository(plain, home):
     write(plain, "a.md", "```\n{reader}")
     write(plain, home / ".config/squadron/templates/x.yaml", as_windows_saves(OWN))
-    prepared = prepare_review(
+    prepared = prepare(
         plain, "tone", {"input": "a.md"}, step="../x", step_index=2
     )
-    assert "Be {kind}." in prepared.prompt
-    assert "Read a.md as a child would. {literal}" in prepared.prompt
-    assert "````\n```\n{reader}\n````" in prepared.prompt
-    done = finish_review(plain, prepared, "score: 89", "m")
+    assert "Be {kind}." in prepared.prompts[0]
+    assert "Read a.md as a child would. {literal}" in prepared.prompts[0]
+    assert "````\n```\n{reader}\n````" in prepared.prompts[0]
+    done = finish(plain, prepared, "score: 89")
     assert (done.verdict, done.file) == (
         "CONCERNS",
         f"{USER}/reviews/2-review.tone.x.md",
@@ -189,7 +187,7 @@ def test_a_faulty_template_is_named(plain, old, new, message):
     write(plain, "a.md", "text")
     write(plain, f"{USER}/templates/x.yaml", OWN.replace(old, new))
     with pytest.raises(UserError, match=f"x.yaml: .*{message}"):
-        prepare_review(plain, "tone", {"input": "a.md"})
+        prepare(plain, "tone", {"input": "a.md"})
 
 
 def test_a_prompt_builder_is_given_the_inputs(plain):
@@ -197,7 +195,7 @@ def test_a_prompt_builder_is_given_the_inputs(plain):
     text = OWN.replace("prompt_template: Read", "prompt_builder: json.dumps #")
     write(plain, f"{USER}/templates/x.yaml", text)
     assert (
-        '"reader": "a child"' in prepare_review(plain, "tone", {"input": "a.md"}).prompt
+        '"reader": "a child"' in prepare(plain, "tone", {"input": "a.md"}).prompts[0]
     )
 
 
@@ -210,13 +208,13 @@ def test_code_covers_everything_since_the_phase_began(sample):
     write(sample, "notes.md", "left out\n")
     write(sample, f"{USER}/reviews/1-review.py", "ours\n")
     status = git(sample, "status", "--porcelain")
-    prepared = prepare_review(sample, "code", {"slice": "101"}, since=start)
+    prepared = prepare(sample, "code", {"slice": "101"}, since=start)
     assert prepared.blank.documents == (
         "-new é.py",
         "committed.py",
         "tally/counting.py",
     )
-    assert "+three = 3" in prepared.prompt and "gains a parameter" in prepared.prompt
+    assert "+three = 3" in prepared.prompts[0] and "gains a parameter" in prepared.prompts[0]
     assert git(sample, "status", "--porcelain") == status
 
 
@@ -238,7 +236,7 @@ def test_code_finds_a_slices_phase_commits(sample):
         write(sample, name, name)
         commit_phase(sample, 6, index)
     assert reviewed(sample, {"slice": "101"}) == ("a.py", "b.py")
-    unbuilt = prepare_review(sample, "code", {"slice": "103"}, reads_files=True)
+    unbuilt = prepare(sample, "code", {"slice": "103"}, reads_files=True)
     assert "no changes were found" in unbuilt.blank.warnings[0]
 
 
@@ -286,13 +284,13 @@ def test_rules_conventions_and_size_limits(plain):
     write(plain, "b.tsx", "")
     write(plain, ".squadron.toml", '"review.max_file_size_bytes" = 20')
     documents = {"input": "a.py", "files": ["a.py", "b.tsx"]}
-    prepared = prepare_review(plain, "code", documents, reads_files=True)
-    applied = {word for word in prepared.prompt.split() if word.startswith("RULE-")}
+    prepared = prepare(plain, "code", documents, reads_files=True)
+    applied = {word for word in prepared.prompts[0].split() if word.startswith("RULE-")}
     assert applied == {"RULE-all", "RULE-code", "RULE-python", "RULE-web"}
-    assert "Use tabs" in prepared.prompt and "BEYOND" not in prepared.prompt
+    assert "Use tabs" in prepared.prompts[0] and "BEYOND" not in prepared.prompts[0]
     assert "20 of its 26 bytes" in prepared.blank.warnings[0]
     write(plain, ".squadron.toml", '"review.max_total_injection_bytes" = 26')
-    prepared = prepare_review(plain, "code", documents, reads_files=True)
+    prepared = prepare(plain, "code", documents, reads_files=True)
     assert "no room for 1 more" in prepared.blank.warnings[0]
 
 

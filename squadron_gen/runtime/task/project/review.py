@@ -3,26 +3,34 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from squadron_gen.agents.protocol import AgentError
+from squadron_gen.agents.protocol import AgentError, OutOfBudget
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.common.values import ABSENT, Json, JsonMap, as_map, map_at, text_at
+from squadron_gen.lifecycle.git.base_files import base_files
+from squadron_gen.lifecycle.git.changes import ChangeRange
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.addressed import finish_addressed, prepare_addressed
+from squadron_gen.lifecycle.reviews.basis import Basis, find_basis
+from squadron_gen.lifecycle.reviews.parts import combine_parts
 from squadron_gen.lifecycle.reviews.reducers import VerdictGate, most_severe_gate
 from squadron_gen.lifecycle.reviews.reviewing import (
-    combine_parts,
+    Reply,
     finish_review,
     prepare_review,
     split_review,
 )
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
-from squadron_gen.lifecycle.templates import review_template
+from squadron_gen.runtime.task.agent import Question
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.project.base import ProjectAction, judged, warn
-from squadron_gen.runtime.values.fingerprints import Option
+from squadron_gen.runtime.values.fingerprints import Option, fingerprint
 from squadron_gen.runtime.values.result import FAILED, Result
+
+if TYPE_CHECKING:
+    from squadron_gen.agents.models.routing import Route
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,52 +54,99 @@ class ReviewAction(ProjectAction):
         }
 
     def perform(self, context: TaskContext) -> Result:
-        inputs, reviews = {**context.notes.undeclared, **self.inputs}, []
-        for part, own in split_review(
-            self.workspace(context), self.template, inputs
-        ).items():
-            if isinstance(review := self._review(context, part, own), Result):
-                return review
-            reviews.append(review)
+        workspace, notes = self.workspace(context), context.notes
+        inputs = {**notes.undeclared, **self.inputs}
+        is_isolated = bool(context.step_env.moves)
+        basis = find_basis(
+            workspace,
+            self.template,
+            inputs,
+            since=notes.since,
+            has_worked=bool(notes.context or notes.iteration or is_isolated),
+        )
+        is_attempt = is_isolated and notes.branch and basis.template.thresholds
+        if is_attempt and not inputs.get("diff"):
+            _require_own_work(basis.change, notes.since)
+        replies, reviews = _Replies(context), []
+        for part, own in split_review(workspace, basis.template, inputs).items():
+            try:
+                reviews.append(self._review(context, basis, part, own, replies))
+            except AgentError as error:
+                unknown = {"verdict": "UNKNOWN"} if basis.template.thresholds else {}
+                return Result(FAILED, error=str(error), notes=unknown)
         review = combine_parts(reviews)
         warn(context, review.warnings)
         return replace(judged(review.verdict, review), model=review.model or ABSENT)
 
     def _review(
-        self, context: TaskContext, part: str, inputs: Mapping[str, Json]
-    ) -> Review | Result:
-        """The review of one part, or the failure of its agent."""
+        self,
+        context: TaskContext,
+        basis: Basis,
+        part: str,
+        inputs: Mapping[str, Json],
+        replies: "_Replies",
+    ) -> Review:
+        """That of one task file, or else the only one."""
         workspace, notes = self.workspace(context), context.notes
-        usual = review_template(workspace.folder, self.template).model
-        question = replace(self.question("", self.model), fallback=self.fallback)
-        route = question.route(context, otherwise=usual)
+        question = replace(
+            self.question("", self.model),
+            fallback=self.fallback,
+            project_files=basis.files,
+        )
+        route = question.route(context, otherwise=basis.template.model)
         # Whichever model answers is sent the same prompt.
         has_tools = all(each.tool_use for each in question.routes(context, route))
         prepared = prepare_review(
             workspace,
-            self.template,
+            basis,
             inputs,
             judge=self.judge,
             addition=self.prompt,
             step=notes.step,
             step_index=notes.position,
             iteration=notes.iteration,
-            since=notes.since,
-            has_worked=bool(notes.context or notes.iteration),
             branch=notes.branch,
             part=part,
             reads_files=has_tools and question.granted(context) != "none",
         )
-        prompt = _asking(context.mask(prepared.prompt), prepared.schema)
-        question = replace(question, prompt=prompt)
-        try:
-            answer = question.answer(context, route, reply_format=prepared.schema)
-        except AgentError as error:
-            unknown = {"verdict": "UNKNOWN"} if prepared.blank.thresholds else {}
-            return Result(FAILED, error=str(error), notes=unknown)
-        return finish_review(
-            workspace, prepared, context.mask(answer.text), answer.model
-        )
+        answers = []
+        for text in prepared.prompts:
+            prompt = _asking(context.mask(text), prepared.schema)
+            asked = replace(question, prompt=prompt)
+            answers.append(replies.get(asked, route, prepared.schema))
+        return finish_review(workspace, prepared, answers)
+
+
+class _Replies:
+    """Ask for each part's reply, and keep those that came before a stop for the budget.
+
+    All is kept by the hash of its prompt, so no reply counts for text that it did not see.
+    """
+
+    def __init__(self, context: TaskContext) -> None:
+        self._context = context
+        self._given: JsonMap = map_at(context.progress, "replies")
+        self._begun: JsonMap = map_at(context.progress, "begun")
+
+    def get(self, question: Question, route: "Route", schema: Json) -> Reply:
+        context, key = self._context, fingerprint(question.prompt)
+        if key not in self._given:
+            context.progress = self._begun.get(key)
+            try:
+                answer = question.answer(context, route, reply_format=schema)
+            except OutOfBudget as pause:
+                begun = {key: pause.progress}
+                raise OutOfBudget({"replies": self._given, "begun": begun}) from None
+            text = context.mask(answer.text)
+            self._given[key] = {"text": text, "model": answer.model}
+        given = as_map(self._given[key])
+        return Reply(text_at(given, "text"), text_at(given, "model") or None)
+
+
+def _require_own_work(change: ChangeRange | None, since: str | None) -> None:
+    """An idle attempt must not be given the score of the work that it started from."""
+    if change and not (change.ends_in_working_tree and change.old == since):
+        raise UserError("there is nothing to score: this attempt has changed no file")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +189,8 @@ class FindingsAddressed(ProjectAction):
         reply = model = None
         if prepared.prompt:
             prompt = _asking(context.mask(prepared.prompt), prepared.schema)
-            question = self.question(prompt, self.model)
+            files = base_files(workspace)
+            question = replace(self.question(prompt, self.model), project_files=files)
             try:
                 route = question.route(context, otherwise=prepared.default_model)
                 model = route.model
