@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.hooks.manifest import load_bindings
 from squadron_gen.hooks.plugins import Binding
 from squadron_gen.runtime.approvals.rejections import Rejections
@@ -28,6 +29,7 @@ from squadron_gen.runtime.session.announcements import (
     Retried,
     Started,
 )
+from squadron_gen.runtime.session.changes import Changes, TrackedChanges
 from squadron_gen.runtime.session.checkout import Checkout, TrackedCheckout, last_state
 from squadron_gen.runtime.session.events import EventEmitter
 from squadron_gen.runtime.session.flagged_items import Batches
@@ -72,7 +74,7 @@ class Session:
         self.rejections = Rejections(journal, self.pending)
         # Only a session that can be resumed has these; see `track`.
         self.version: Version | None = None
-        self.checkout = Checkout()
+        self.checkout, self.changes = Checkout(), Changes()
         self.rows: dict[str, Row] = {}
         # By address, the ids of the Prefect task runs that each step ended with.
         self.task_runs: dict[str, frozenset[str]] = {}
@@ -113,6 +115,9 @@ class Session:
         self.checkout = TrackedCheckout(
             self.run_id, state, version.facts, self.warn, self.mode.host.is_waiting
         )
+        if self.launch.edition > FIRST_EDITION:
+            about = self.run_id, self.journal, self.link, self.warn
+            self.changes = TrackedChanges(*about, is_own_clone=is_own_clone)
 
     @property
     def duration(self) -> int:
