@@ -161,6 +161,7 @@ class CoreRun(ABC, Generic[R]):
         try:
             _require_sandbox(session)
             session.checkout.open(self._scope.step_env)
+            session.changes.open(self._scope.step_env, self._scope.sequence.notes)
             if self._git:
                 mark_repository(self._scope, self._git)
         except BaseException as error:
@@ -209,6 +210,7 @@ class CoreRun(ABC, Generic[R]):
             if isinstance(error, Waiting):
                 session.outcome.wakes_at = min(session.wakeups.values(), default=None)
                 session.outcome.stopped_after = session.stopped_after
+            session.changes.close(session.outcome.status)
             session.checkout.close(session.outcome.status)
             try:
                 session.mode.host.conclude(session.outcome)

@@ -241,7 +241,10 @@ class LeafCall:
         session.checkout.check(self.action, context.step_env)
         session.announce(Started(address, self.action.kind))
         try:
-            with session.checkout.used_by(self.action, context.step_env):
+            with (
+                session.checkout.used_by(self.action, context.step_env),
+                session.changes.around(self.action, context),
+            ):
                 result = self._attempts(context, failures)
         except StepFailed as failure:
             result = failure.result
@@ -287,6 +290,8 @@ class LeafCall:
                 saved = saver.save_step(self.action.kind, result, self.session.warn)
             except SecretFound as found:
                 result = replace(result, status=FAILED, error=str(found))
+        step_env = self.scope.step_env
+        saved |= self.session.changes.for_step(address, self.action, step_env, result)
         record = self.journal.put(
             Records.STEP,
             address,
@@ -356,7 +361,10 @@ class LeafCall:
         def make() -> Result:
             self.session.announce(Started(address, self.action.kind))
             once = _with_fewer_retries(self.task, self.task.retries)
-            with self.session.checkout.used_by(self.action, context.step_env):
+            with (
+                self.session.checkout.used_by(self.action, context.step_env),
+                self.session.changes.around(self.action, context),
+            ):
                 return self.session.mode.performer(once, context, self.arguments)
 
         told = WaitingCall(self.scope, self.name, stop).settle(tool, make)
