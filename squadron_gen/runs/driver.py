@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -18,12 +17,14 @@ from squadron_gen.runs.edited_pipelines import check_edits, source_hash
 from squadron_gen.runs.engine import run_once
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.planner import local_planner
+from squadron_gen.runs.questions import Questions, Show
 from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime.hosting.flow_runs import TAG, is_cancelled
 from squadron_gen.runtime.hosting.sessions import begin_pass
 from squadron_gen.runtime.journal.drivers import (
     Busy,
     DriverClaim,
+    live_driver,
     look_for_driver,
     was_cut_off,
 )
@@ -31,6 +32,7 @@ from squadron_gen.runtime.journal.finally_records import REQUESTED, owes_finally
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
+from squadron_gen.runtime.journal.tail import JournalTail
 from squadron_gen.runtime.session.outcome import Outcome, last_ending
 from squadron_gen.runtime.session.replay import Plan, Planner
 from squadron_gen.runtime.task.output import Reporter
@@ -72,11 +74,16 @@ class Driver:
     # Signs each answer.
     key: Path | None = None
     flagged: bool = False
+    show: Show | None = None
 
     @property
     def answers(self) -> AnswerRecorder:
         check = partial(self.planner.check_approval, self.run.journal)
         return AnswerRecorder(self.run, self.reporter, self.key, check)
+
+    @cached_property
+    def _questions(self) -> Questions:
+        return Questions(self.answers, self.ask, self.show)
 
     @cached_property
     def planner(self) -> Planner:
@@ -110,13 +117,20 @@ class Driver:
 
     def start(self) -> Outcome:
         """Drive a run that has done nothing yet."""
-        return self._see_through(self._drive(DriverClaim(self.run.journal), None))
+        with self._questions:
+            return self._see_through(self._drive(DriverClaim(self.run.journal), None))
 
     def resume(self) -> Outcome:
-        return self._see_through(self._claim_and_drive())
+        """Of a cancelled run, only a `finally` that has yet to run goes on."""
+        if self.run.is_cancelled() and owes_finally(self.run.journal):
+            self.reporter.note(logging.INFO, 'This run was cancelled. Running "finally".')
+            return self.run_finally()
+        with self._questions:
+            return self._see_through(self._claim_and_drive())
 
     def resume_after_answer(self) -> Outcome:
-        return self._see_through(self._catch_up())
+        with self._questions:
+            return self._see_through(self._catch_up())
 
     def run_finally(self) -> Outcome:
         """Drive a cancelled run one last time. Raises Busy if another process does."""
@@ -130,7 +144,8 @@ class Driver:
             return self._drive(claim, plan)
         finally:
             with suppress(PrefectUnavailable, httpx.HTTPError):
-                run.client.set_flow_run_state(run.id, Cancelled(), force=True)
+                if not is_cancelled(run.client.read_flow_run(run.id)):
+                    run.client.set_flow_run_state(run.id, Cancelled(), force=True)
 
     def _reopen(self) -> None:
         """Prefect would not start a run that has ended."""
@@ -158,8 +173,9 @@ class Driver:
 
         call = runnable.invocation
         host = begin_pass(run.client, run.id, claim, call, plan, set_up, self.reporter)
+        keep_up, attend = self.connection.keep_up, self._questions.attend
         try:
-            outcome = run_once(host, runnable, run.flow_run, self.connection.keep_up)
+            outcome = run_once(host, runnable, run.flow_run, keep_up, attend)
         except PrefectUnavailable as error:
             claim.stop_watching()
             raise UserError(
@@ -178,7 +194,7 @@ class Driver:
             self.run.journal.refresh("decision")
             if not (
                 any(map(self.run.is_decided, outcome.waiting))
-                or self.answers.ask_until_decided(outcome.waiting[0], self.ask)
+                or self._questions.ask_in_pause(outcome.waiting)
             ):
                 break
             outcome = self._catch_up()
@@ -199,9 +215,11 @@ class Driver:
                     logging.INFO,
                     f"Answered. Waiting for process {other['pid']}, which is driving the run.",
                 )
-                while look_for_driver(journal):
+                tail = JournalTail(journal)
+                while live_driver(journal):
+                    tail.wait()
                     self.connection.keep_up()
-                    time.sleep(1)
+                    tail.look()
             self.run.refresh()
             ending = last_ending(journal)
             if ending and ending is not before and not was_cut_off(journal):

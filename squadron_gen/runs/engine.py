@@ -4,7 +4,7 @@ import contextvars
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from prefect.client.schemas.objects import FlowRun
@@ -15,6 +15,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime.hosting.host import PrefectHost
 from squadron_gen.runtime.session.outcome import Outcome, PipelineFailed
+from squadron_gen.runtime.values.gate import Gate
 
 _FLOW_THREAD = "squadron flow"
 # After a stop: how long the engine gets to wind down once the flow's body has ended.
@@ -26,8 +27,12 @@ def run_once(
     runnable: Runnable,
     flow_run: FlowRun,
     keep_up: Callable[[], object],
+    attend: Callable[[Sequence[Gate]], None],
 ) -> Outcome:
-    """The flow has a thread of its own, so that a signal only ever asks it to stop."""
+    """The flow has a thread of its own, so that a signal only ever asks it to stop.
+
+    `attend` is called often, with the gates that wait beside working branches.
+    """
     session = host.session
     errors: list[BaseException] = []
 
@@ -50,6 +55,7 @@ def run_once(
             thread.join(_WIND_DOWN_SECONDS if stopped else 0.2)
             if stopped:
                 break
+            attend(session.scheduler.waiting)
             if time.monotonic() - checked > 1:
                 keep_up()
                 checked = time.monotonic()

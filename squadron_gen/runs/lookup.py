@@ -1,6 +1,7 @@
 """Find a run by what a person knows of it, and tell how it stands."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -26,6 +27,7 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import OutcomeRecord, Records
 from squadron_gen.runtime.session.outcome import Outcome, last_ending, outcome_from
+from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.gate import Gate
 
 _PAGE = 200
@@ -167,6 +169,36 @@ def _waiting_gate(run: RunHandle) -> Gate | None:
         if not journal.get(Records.DECISION, record["address"]):
             return Gate.from_record(record)
     return None
+
+
+def open_gates(journal: Journal) -> list[Gate]:
+    """Those that can still be answered: in time, and in no container that has ended."""
+
+    def is_open(gate: Gate) -> bool:
+        around = (path[:-1] for path in addresses.scopes_around(gate.address))
+        return not (
+            journal.get(Records.DECISION, gate.address)
+            or gate.has_expired(time.time())
+            or any(journal.get(Records.CONTAINER, address) for address in around)
+        )
+
+    gates = map(Gate.from_record, journal.current(Records.GATE).values())
+    return list(filter(is_open, gates))
+
+
+def announced_gates(journal: Journal) -> list[Gate]:
+    """The open gates that people have been told of."""
+    gates = open_gates(journal)
+    return [gate for gate in gates if journal.get(Records.NOTICE, f"!{gate.token}")]
+
+
+def gates_beside_work(run: RunHandle) -> list[Gate]:
+    """Of a running run. For one that has asked nothing, that takes one request."""
+    journal = run.blank_journal().refresh("gate")
+    if journal.every(Records.GATE):
+        for kind in "void", "decision", "container":
+            journal.refresh(kind)
+    return open_gates(journal)
 
 
 def find_run(

@@ -4,6 +4,9 @@ import logging
 import re
 import threading
 import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 import click
@@ -32,6 +35,7 @@ _MARKS = {
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_LIVE_ROWS = 12
 _CALL_CHARACTERS = 300
+_MOST_KEPT_BACK = 2000
 
 
 def printable(text: str) -> str:
@@ -66,6 +70,9 @@ class Progress(Reporter):
         self.is_live = self.console.is_terminal
         self._lock = threading.Lock()
         self._live: Live | None = None
+        # While a question is open: its thread, and the latest of what the others say.
+        self._asker: threading.Thread | None = None
+        self._kept_back: deque[Text] = deque(maxlen=_MOST_KEPT_BACK)
 
     def __enter__(self) -> Self:
         return self
@@ -82,6 +89,37 @@ class Progress(Reporter):
         if live:
             live.stop()
 
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        """Keep the screen for a question. What other steps say meanwhile follows it."""
+        with self._lock:
+            self._asker = threading.current_thread()
+            live, self._live = self._live, None
+        if live:
+            live.stop()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._asker = None
+                if len(self._kept_back) == _MOST_KEPT_BACK:
+                    self.console.print("Earlier lines are in `squadron logs`.")
+                while self._kept_back:
+                    self.console.print(self._kept_back.popleft())
+                if self._running:
+                    self._go_live()
+
+    def show(self, text: str) -> None:
+        """Text that has been made printable, and may have colours."""
+        self._print(Text.from_ansi(text))
+
+    def _print(self, text: Text) -> None:
+        with self._lock:
+            if self._asker not in (None, threading.current_thread()):
+                self._kept_back.append(text)
+            else:
+                self.console.print(text)
+
     def _view(self) -> RenderableType:
         rows = list(self._running.items())[-_MOST_LIVE_ROWS:]
         for address, (spinner, began) in rows:
@@ -94,7 +132,7 @@ class Progress(Reporter):
 
     def _say(self, *parts: str | tuple[str, str]) -> None:
         stamp = time.strftime("%H:%M:%S ") if self._verbose else ""
-        self.console.print(Text.assemble((stamp, "dim"), *parts))
+        self._print(Text.assemble((stamp, "dim"), *parts))
 
     def started(self, address: str, kind: str) -> None:
         if self._verbose:
@@ -114,14 +152,17 @@ class Progress(Reporter):
         if self.is_live:
             with self._lock:
                 self._running[address] = Spinner("dots", style="cyan"), time.monotonic()
-                if not self._live:
-                    self._live = Live(
-                        console=self.console,
-                        get_renderable=self._view,
-                        transient=True,
-                        redirect_stdout=False,
-                    )
-                    self._live.start()
+                self._go_live()
+
+    def _go_live(self) -> None:
+        if not (self._live or self._asker):
+            self._live = Live(
+                console=self.console,
+                get_renderable=self._view,
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._live.start()
 
     def finished(self, address: str, kind: str, result: Result) -> None:
         self._running.pop(address, None)
@@ -152,7 +193,7 @@ class Progress(Reporter):
             is_labelled = self._verbose or self.console.is_terminal
             label = f"{printable(address)} | " if is_labelled else ""
             text = label + printable(line).replace("\n", f"\n{label}")
-            self.console.print(Text(text, "dim"))
+            self._print(Text(text, "dim"))
 
     def note(self, level: int, message: str) -> None:
         lead = ("warning: ", "yellow") if level >= logging.WARNING else ""

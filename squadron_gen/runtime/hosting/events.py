@@ -1,6 +1,7 @@
 """Tell Prefect what a run is doing, as events that automations can act on."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
@@ -10,7 +11,10 @@ from prefect.utilities.urls import url_for
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json
 from squadron_gen.events import Event
+from squadron_gen.runtime.approvals.gate import approval_command, needs_name
+from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.outcome import Outcome
@@ -29,18 +33,20 @@ _ROUTINE = ("step:start", "step:complete", "spawn:start", "spawn:complete")
 PRIVATE_APIS: set[str] = set()
 
 
+def is_private_server(client: SyncPrefectClient) -> bool:
+    return str(client.api_url).rstrip("/") in PRIVATE_APIS
+
+
 class EventPublisher:
     def __init__(self, client: SyncPrefectClient, run: FlowRun, pipeline: str) -> None:
         self._run, self._pipeline = run, pipeline
         # On the private server, only an automation would listen.
         with reaching(client.api_url):
-            is_private = str(client.api_url).rstrip("/") in PRIVATE_APIS
-            self._unheard = (
-                _ROUTINE if is_private and not client.read_automations() else ()
-            )
+            is_unheard = is_private_server(client) and not client.read_automations()
+            self._unheard = _ROUTINE if is_unheard else ()
 
     def forward(self, event: Event) -> None:
-        """A waiting gate is told of later, when there is a form to link to."""
+        """A waiting gate is told of by `gates_wait`."""
         if event.run_id != str(self._run.id) or event.type in (
             "gate:waiting",
             *self._unheard,
@@ -53,7 +59,7 @@ class EventPublisher:
         self._emit(name, event.address, payload | data)
 
     def gates_wait(self, journal: Journal, gates: Iterable[Gate]) -> None:
-        """Once for each gate, and only now that the run's page has a form."""
+        """Once for each gate: when the run has paused, or while other branches work."""
         for gate in gates:
             if journal.claim(Records.NOTICE, f"!{gate.token}"):
                 payload = {
@@ -61,6 +67,7 @@ class EventPublisher:
                     "address": gate.address,
                     "prompt": gate.prompt,
                     "shortId": gate.short_id,
+                    "command": command_to_approve(journal, gate),
                     "url": url_for(self._run),
                 }
                 self._emit(GATE_WAITING, gate.address, payload)
@@ -90,6 +97,14 @@ class EventPublisher:
                 for key, value in payload.items()
             },
         )
+
+
+def command_to_approve(journal: Journal, gate: Gate) -> str:
+    """It works whether or not the run has paused."""
+    signed = Trust.read(journal).guards(gate)
+    named = needs_name(gate, Launch.read(journal).initiator)
+    by_short_id = replace(gate, token=gate.short_id)
+    return approval_command(by_short_id, signed=signed, named=named)
 
 
 def _brief(text: str) -> str:

@@ -12,7 +12,7 @@ from uuid import UUID
 import httpx
 from prefect import Flow
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.context import FlowRunContext
 
 from squadron_gen.common.identity import user_identity
@@ -103,6 +103,17 @@ def is_cancelled(flow_run: FlowRun) -> bool:
 def has_been_cancelled(client: SyncPrefectClient, run_id: UUID) -> bool:
     with reaching(client.api_url):
         return is_cancelled(client.read_flow_run(run_id))
+
+
+def is_being_cancelled(client: SyncPrefectClient, run_id: UUID) -> bool:
+    with reaching(client.api_url):
+        return client.read_flow_run(run_id).state_type == StateType.CANCELLING
+
+
+def forget_step(client: SyncPrefectClient, run_id: UUID) -> None:
+    """So that the alert of a pass which cannot begin blames no step of an earlier one."""
+    with suppress(httpx.HTTPError):
+        client.update_flow_run_labels(run_id, {STEP: ""})
 
 
 def read_spending(labels: Mapping[str, object]) -> list[Spend] | None:

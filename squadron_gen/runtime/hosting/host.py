@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import (
     ExitStack,
     contextmanager,
@@ -24,6 +24,7 @@ from prefect.utilities.urls import url_for
 from pydantic import PrivateAttr
 
 from squadron_gen import events
+from squadron_gen.common.masking import without_references
 from squadron_gen.common.settings import get_setting
 from squadron_gen.runtime.approvals import forms
 from squadron_gen.runtime.approvals.gate import (
@@ -35,22 +36,32 @@ from squadron_gen.runtime.approvals.gate import (
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.approvals.versions import Version
 from squadron_gen.runtime.hosting import artifacts
-from squadron_gen.runtime.hosting.events import EventPublisher
+from squadron_gen.runtime.hosting.answers import AnswerWatch
+from squadron_gen.runtime.hosting.events import (
+    EventPublisher,
+    command_to_approve,
+    is_private_server,
+)
 from squadron_gen.runtime.hosting.flow_runs import (
     INTERRUPTED,
     SPENDING,
+    STEP,
     ProgressLabels,
     flow_context,
     has_been_cancelled,
+    is_being_cancelled,
     write_spending,
 )
 from squadron_gen.runtime.hosting.settings import Hosting, in_environment
 from squadron_gen.runtime.hosting.tasks import Graph, TaskSubmitter
 from squadron_gen.runtime.hosting.worker import recovery
 from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
+from squadron_gen.runtime.hosting.worker.outages import OutageWatch
 from squadron_gen.runtime.hosting.worker.workspace import CloneSync
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.drivers import DriverClaim, mark_cut_off
 from squadron_gen.runtime.journal.finally_records import (
+    FINALLY,
     REQUESTED,
     SETTLED,
     owes_finally,
@@ -59,6 +70,7 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_blocks import open_storage
 from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.journal.records import Records, TimedDecision
+from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.session.announcements import (
     Announcement,
     Listener,
@@ -137,6 +149,18 @@ for _name in ("prefect.flow_runs", "prefect.task_runs"):
 _TRACES = start_exporting()
 
 
+def _where_stopped(session: Session) -> str:
+    inside = tuple(f"{each}/" for each in choices.finally_addresses(session.journal))
+    unfinished = [
+        address
+        for address, row in session.rows.items()
+        if address.startswith(inside) and not row.result.status
+    ]
+    if not unfinished:
+        return "before its end"
+    return f'at "{unfinished[-1]}", which is left with all that follows it'
+
+
 class PrefectHost(Host, Clock):
     """`begin_pass` makes one."""
 
@@ -176,6 +200,12 @@ class PrefectHost(Host, Clock):
         self._initiator = session.launch.initiator
         self._refusals = forms.take_form_answers(self._journal, self._initiator)
         self._unchecked: set[str] = set()
+        self._answers = AnswerWatch(self._journal, is_private=is_private_server(client))
+        # The tokens of the gates that were told of while other branches worked.
+        self._told: set[str] = set()
+        session.scheduler.attend = self._attend_to_gates
+        # A deployed pass is given one.
+        self.outages: OutageWatch | None = None
         # Set once the flow's body has ended, though a task may still be winding down.
         self.concluded = threading.Event()
         self._progress = (
@@ -184,7 +214,7 @@ class PrefectHost(Host, Clock):
         self._is_closed = False
         if driver.number > 1:
             with reaching(client.api_url):
-                client.update_flow_run_labels(run_id, {SPENDING: ""})
+                client.update_flow_run_labels(run_id, {SPENDING: "", STEP: ""})
         driver.watch(self._is_to_stop, session.link.stop)
 
     def _is_to_stop(self) -> bool:
@@ -192,9 +222,13 @@ class PrefectHost(Host, Clock):
         session, journal = self.session, self._journal
         if self._progress:
             self._progress.send()
+        if session.is_cancelled:
+            # Whoever ended the pass before may set Cancelled once more, and late.
+            is_skipped = journal.fetch(Records.CANCEL, SETTLED)
+            return bool(is_skipped) or is_being_cancelled(self._client, self._id)
         if has_been_cancelled(self._client, self._id):
             return True
-        if session.is_cancelled or not session.has_finally:
+        if not session.has_finally:
             return False
         # A run that has come to its own end is left to clean up.
         return not session.own_status and bool(journal.fetch(Records.CANCEL, REQUESTED))
@@ -238,6 +272,17 @@ class PrefectHost(Host, Clock):
         if self._progress:
             self._progress.hear(announcement)
 
+    def _attend_to_gates(self, gates: Sequence[Gate]) -> None:
+        """They wait while other branches work."""
+        # Those branches go on through an outage, and the next call tries again.
+        with suppress(PrefectUnavailable):
+            for gate in (each for each in gates if each.token not in self._told):
+                self._notices.gates_wait(self._journal, [gate])
+                self._told.add(gate.token)
+                command = command_to_approve(self._journal, gate)
+                log(logging.INFO, f'"{gate.id}" is waiting. Answer it with: {command}')
+            self._answers.look_if_due(gates)
+
     def _verified_decision(self, gate: Gate) -> TimedDecision | None:
         if gate.id not in self._unchecked and (
             warning := unchecked_rule(gate, self._initiator, self._trust)
@@ -245,8 +290,7 @@ class PrefectHost(Host, Clock):
             self._unchecked.add(gate.id)
             self.session.warn(warning)
         # Another process may have answered since the journal was read.
-        if not self._journal.get(Records.DECISION, gate.address):
-            self._journal.fetch(Records.DECISION, gate.address)
+        self._answers.look([gate])
         if objection := discard_unproven(self._journal, gate, self._trust):
             self._refusals[gate.address] = objection
             self.session.warn(f"an answer was not taken: {objection}")
@@ -275,6 +319,8 @@ class PrefectHost(Host, Clock):
 
     def conclude(self, outcome: Outcome | None) -> None:
         try:
+            if self.outages:
+                self.outages.close()
             if self._deployed:
                 session = self.session
                 is_last = session.is_cancelled and not session.link.stop.is_set()
@@ -327,7 +373,10 @@ class PrefectHost(Host, Clock):
         if by_request or outcome.status == "cancelled":
             outcome.status, outcome.waiting = "cancelled", ()
             outcome.wakes_at = outcome.stopped_after = None
-            self._stop(for_good=by_request)
+            # A run that had failed by then keeps its error.
+            if end := choices.pipeline_end(self._journal, FINALLY):
+                outcome.error = without_references(end.error)
+            self._stop(outcome.error, for_good=by_request)
         if not self._deployed:
             self._pause(outcome)
         with self._deployed.suspending(outcome):
@@ -335,16 +384,22 @@ class PrefectHost(Host, Clock):
             self.close()
             self._pause(outcome)
 
-    def _stop(self, *, for_good: bool) -> NoReturn:
+    def _stop(self, error: str | None, *, for_good: bool) -> NoReturn:
         session = self.session
         if session.is_cancelled and not session.link.stop.is_set():
             self._journal.put(Records.CANCEL, SETTLED)
+        elif session.is_cancelled and owes_finally(self._journal):
+            session.warn(
+                f'"finally" was stopped {_where_stopped(session)}; to finish it:'
+                f" squadron runs cancel {self._id}"
+            )
         elif not for_good and owes_finally(self._journal):
             session.warn(
                 '"finally" has not run, since the run can go on; to end it for good:'
                 f" squadron runs cancel {self._id}"
             )
-        state: State[object] = Cancelled() if for_good else Cancelled(name=INTERRUPTED)
+        name = "Cancelled" if for_good else INTERRUPTED
+        state: State[object] = Cancelled(name=name, message=error)
         self._client.set_flow_run_state(self._id, state, force=True)
         raise Abort("the run was stopped") from None
 

@@ -19,6 +19,7 @@ from squadron_gen.runtime.approvals.versions import Version, module_text
 from squadron_gen.runtime.hosting.flow_runs import (
     CurrentFlow,
     flow_context,
+    forget_step,
     register_run,
 )
 from squadron_gen.runtime.hosting.host import PrefectHost
@@ -26,12 +27,14 @@ from squadron_gen.runtime.hosting.settings import Hosting, in_environment
 from squadron_gen.runtime.hosting.worker import recovery, wakeups
 from squadron_gen.runtime.hosting.worker.consent import consent_for_next_pass
 from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
+from squadron_gen.runtime.hosting.worker.outages import OutageWatch
 from squadron_gen.runtime.hosting.worker.pinning import ENVIRONMENT, job_env
 from squadron_gen.runtime.hosting.worker.setup import PassSetup
 from squadron_gen.runtime.journal.drivers import (
     LAPSE_SECONDS,
     Busy,
     DriverClaim,
+    live_driver,
     look_for_driver,
 )
 from squadron_gen.runtime.journal.journal import Journal
@@ -39,6 +42,7 @@ from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import InputStore, reaching
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
+from squadron_gen.runtime.journal.tail import JournalTail
 from squadron_gen.runtime.session.replay import Invocation, Plan, plan_unattended
 from squadron_gen.runtime.session.session import CURRENT, Session
 from squadron_gen.runtime.task.output import Reporter
@@ -88,10 +92,15 @@ def open_session(name: str | None, hosting: Hosting) -> Iterator[Session]:
 
 def _own_session(name: str | None, hosting: Hosting, stack: ExitStack) -> Session:
     called = flow_context()
-    function = called.flow.fn
-    require_this_edition(module_text(function), inspect.getfile(function))
-    if called.flow_run.deployment_id:
-        return _deployed_session(called, name, hosting, stack)
+    function, run = called.flow.fn, called.flow_run
+    try:
+        require_this_edition(module_text(function), inspect.getfile(function))
+        if run.deployment_id:
+            return _deployed_session(called, name, hosting, stack)
+    except Exception:
+        if run.deployment_id:
+            forget_step(called.client, run.id)
+        raise
     return _python_session(called, name, stack)
 
 
@@ -126,6 +135,8 @@ def _deployed_session(
         consent = consent_for_next_pass(journal)
         driver = _claim(client, run.id, journal, force=consent.force)
     stack.enter_context(recovery.watching_the_worker(run, driver.number))
+    outages = OutageWatch(client, run, is_rate_limited=journal.store.is_rate_limited)
+    stack.enter_context(outages)
     try:
         with reaching(client.api_url):
             recovery.allow_resume(client, run, hosting.resume_on_crash)
@@ -137,6 +148,7 @@ def _deployed_session(
     except BaseException:
         _if_reachable(driver.release)
         raise
+    host.outages = outages
     stack.callback(_if_reachable, host.close)
     return host.session
 
@@ -151,12 +163,12 @@ def _open_journal(
 ) -> Journal:
     journal = Journal(InputStore(called.client, called.flow_run.id)).refresh()
     if (called.flow_run.idempotency_key or "").startswith(HANDED_OVER):
-        give_up = time.monotonic() + _LAUNCH_SECONDS
+        give_up, tail = time.monotonic() + _LAUNCH_SECONDS, JournalTail(journal)
         while not journal.get(Records.RUN, 1):
             if time.monotonic() > give_up:
                 raise UserError("the command that made this run never finished")
-            time.sleep(2)
-            journal.refresh()
+            tail.wait()
+            tail.look()
     journal.put(Records.DEPLOYED, 1, environment=environment)
     register_run(called, journal, name)
     return journal
@@ -167,9 +179,11 @@ def _claim(
 ) -> DriverClaim:
     """A worker that has just died still seems to drive, until its heartbeat lapses."""
     give_up, waited = time.monotonic() + LAPSE_SECONDS + 30, False
-    while not force and time.monotonic() < give_up and look_for_driver(journal):
-        waited = True
-        time.sleep(5)
+    if not force and look_for_driver(journal):
+        tail, waited = JournalTail(journal), True
+        while time.monotonic() < give_up and live_driver(journal):
+            tail.wait()
+            tail.look()
     # Abort leaves the run's state to the driver that it belongs to.
     if waited and client.read_flow_run(run_id).state_type != StateType.RUNNING:
         raise Abort("another process has seen to this run")

@@ -80,6 +80,9 @@ class Graph:
         name = task_name if task_name and _POSITION.fullmatch(step_id) else step_id
         name += task_run.suffix
         with self._lock:
+            # A gate is shown again when it is answered in the pass that asked it.
+            if task_run.address in self._placed:
+                return
             self._names[name] += 1
             name += f" ({self._names[name]})" if self._names[name] > 1 else ""
             self._placed[task_run.address] = name, task_run.upstream

@@ -46,6 +46,7 @@ from squadron_gen.runtime.session.outcome import (
     usage_by_address,
 )
 from squadron_gen.runtime.session.run_files import RunFiles
+from squadron_gen.runtime.session.scheduler import Scheduler
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
 from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.values.budget import Ledger
@@ -82,6 +83,7 @@ class Session:
         self._listeners = (self._report, self.events.hear, *mode.listeners)
         ledger = Ledger(usage_by_address(journal).items())
         self.link = RunChannel(ledger, mode.reporter, retries=self._announce_retry)
+        self.scheduler = Scheduler(journal, self.link.stop)
         driver = last_driver(journal)
         self._driver = driver["address"] if driver else 0
         self.outcome: Outcome | None = None

@@ -1,9 +1,8 @@
 """Run a container's branches side by side, and settle what they add up to."""
 
-import contextvars
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.scope import Scope
@@ -26,7 +25,7 @@ def run_branches(
     *,
     fail_fast: bool,
 ) -> list[Ending]:
-    """Each branch runs until it ends or reaches a gate, which unwinds it alone."""
+    """Each branch runs until it ends, or waits at a gate with nothing else at work."""
     # A gate in one branch covers nothing that the others do.
     before = replace(attempt.outer.prior_work)
     for scope, _ in branches:
@@ -71,16 +70,14 @@ def _run_all(
 
     if not session.mode.concurrent or not branches:
         return _one_by_one(branches, run, limit)
-    with ThreadPoolExecutor(limit, thread_name_prefix="branch") as pool:
-        try:
-            futures = [
-                pool.submit(contextvars.copy_context().run, run, scope, body)
-                for scope, body in branches
-            ]
-            return [future.result() for future in futures]
-        except BaseException:
-            session.link.stop.set()
-            raise
+    endings: dict[Scope, Ending] = {}
+
+    def work(scope: Scope, body: Body) -> None:
+        endings[scope] = run(scope, body)
+
+    works = [partial(work, scope, body) for scope, body in branches]
+    session.scheduler.run(attempt.cancellation, works, limit)
+    return [endings[scope] for scope, _ in branches]
 
 
 def _one_by_one(

@@ -4,7 +4,7 @@ import atexit
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import UUID
@@ -22,6 +22,9 @@ from squadron_gen.runtime.journal.records import Records
 # Events about a flow run, which the automations of its deployment wait for.
 PASS_ENDED, MAY_RESUME = "squadron.pass.ended", "squadron.crash.may-resume"
 HANDED_BACK = "HandedBack"
+# How the messages start of the states that those automations set.
+NO_HEARTBEAT = "Its worker has sent no heartbeat"
+RESUMED = "It crashed, and is resumed."
 _WATCH = Path(__file__).with_name("worker_watch.py")
 # A run is not handed back after this many passes in a row that finished no step.
 _IDLE_PASSES = 3
@@ -76,7 +79,7 @@ def hand_back(client: SyncPrefectClient, run_id: UUID, journal: Journal) -> None
 def allow_resume(client: SyncPrefectClient, run: FlowRun, most: int) -> None:
     """Let the automation resume the next crash, unless there have been `most` already."""
     if most and sum(s.is_crashed() for s in client.read_flow_run_states(run.id)) < most:
-        _send(client, run, MAY_RESUME)
+        send_events(client, [event_of(run, MAY_RESUME)])
 
 
 def announce_end_at_exit(run: FlowRun) -> None:
@@ -84,19 +87,22 @@ def announce_end_at_exit(run: FlowRun) -> None:
 
     def announce() -> None:
         with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
-            _send(client, run, PASS_ENDED)
+            send_events(client, [event_of(run, PASS_ENDED)])
 
     atexit.register(announce)
 
 
-def _send(client: SyncPrefectClient, run: FlowRun, name: str) -> None:
-    """Not through `emit_event`, whose queue would be lost with the process."""
+def event_of(run: FlowRun, name: str, **fields: object) -> Event:
     deployment = {
         "prefect.resource.id": f"prefect.deployment.{run.deployment_id}",
         "prefect.resource.role": "deployment",
     }
     resource = {"prefect.resource.id": f"prefect.flow-run.{run.id}"}
-    event = Event.model_validate(
-        {"event": name, "resource": resource, "related": [deployment]}
+    return Event.model_validate(
+        {"event": name, "resource": resource, "related": [deployment], **fields}
     )
-    client.request("POST", "/events", json=[event.model_dump(mode="json")])
+
+
+def send_events(client: SyncPrefectClient, events: Sequence[Event]) -> None:
+    """Not through `emit_event`, whose queue would be lost with the process."""
+    client.request("POST", "/events", json=[e.model_dump(mode="json") for e in events])
