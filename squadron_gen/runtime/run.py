@@ -346,9 +346,14 @@ class CoreRun(ABC, Generic[R]):
         on_error: OnError | None = None,
         rerun: Literal["ask", "always"] | None = None,
         budget: Budget | None = None,
+        check: bool = False,
     ) -> "StepOptions":
-        """Options for one `step`, kept apart from its values."""
-        return StepOptions(self._scope, on_error, rerun, budget)
+        """Options for one `step`, kept apart from its values.
+
+        A `check` that has passed runs again, if the files differ when a gate is about to
+        ask or a step to ship.
+        """
+        return StepOptions(self._scope, on_error, rerun, budget, check)
 
     def skip(self, step_id: str, *, on_error: OnError | None = None) -> Result:
         """Record a step whose condition is false. It fails if that read a missing field."""
@@ -431,7 +436,7 @@ class CoreRun(ABC, Generic[R]):
         return self._scope.is_stopped(before, besides)
 
     def before_shipping(self, step_id: str) -> None:
-        """If the run has an open problem, wait for a person. A no stops the run."""
+        """Run outdated checks again, and wait for a person if a problem is open."""
         ask_before_shipping(self._scope, step_id)
 
     # Containers
@@ -889,9 +894,10 @@ class StepOptions:
         on_error: OnError | None,
         rerun: str | None,
         budget: Budget | None,
+        is_check: bool,
     ) -> None:
         self._scope, self._on_error, self._rerun = scope, on_error, rerun
-        self._budget = budget
+        self._budget, self._is_check = budget, is_check
 
     @overload
     def step(
@@ -922,9 +928,9 @@ class StepOptions:
                     values,
                     rerun=self._rerun,
                     budget=self._budget,
+                    is_check=self._is_check,
                 )
-                if self._scope.problems.bearing:
-                    ask_if_it_ships(call)
+                ask_if_it_ships(call)
                 self._scope.step(step_id, call.action.kind, call.run, self._on_error)
                 return hand_out(step_id, self._scope.own[step_id])
         raise TypeError("a step's values are given by name")
