@@ -24,6 +24,7 @@ steps:
               ${test.stderr}
         - id: test
           run: ${args.command | raw}
+          check: true
         - when: $test.status == "completed"
           review: { name: judge, template: code, model: opus }
 

@@ -11,6 +11,7 @@ budget: {usd: 5}
 steps:
   - id: test
     run: ${args.command | raw}
+    check: true
     timeout: 1200
     onError: continue
 

@@ -27,6 +27,7 @@ tools:
 steps:
   - id: test
     run: pytest -q
+    check: true
     onError: continue
 
   - id: mend

@@ -33,3 +33,4 @@ steps:
 
               - id: test
                 run: pytest -q -- ${file}
+                check: true

@@ -26,6 +26,7 @@ deploy:
 steps:
   - id: test
     run: ${args.command | raw}
+    check: true
     timeout: 1200
     onError: continue
 

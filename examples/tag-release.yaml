@@ -8,6 +8,7 @@ args:
 steps:
   - id: test
     run: make test
+    check: true
     timeout: 1200
     retry: {maxAttempts: 2, backoff: fixed}
 

@@ -336,6 +336,7 @@ def _label(step: StepNode) -> str:
         case Loop(options={"max_flagged": most}):
             more.append(f"stops at {unparse(most)} flagged")
     more += ["a no fails the run"] * (on_reject(step) == "fail")
+    more += ["check"] * step.check
     more += ["ships"] * step.ships
     more += [f"rerun: {step.rerun}"] if step.rerun else []
     more += _tool_notes(step)

@@ -382,6 +382,8 @@ class StepNode:
     tags: tuple[str, ...] = ()
     # Whether it says that it pushes, publishes or merges.
     ships: bool = False
+    # Whether it has to pass on the files that are approved or shipped.
+    check: bool = False
     # The patterns of its own `writes`. An agent's options have them too.
     writes: tuple[str, ...] | None = None
 

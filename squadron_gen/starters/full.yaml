@@ -25,6 +25,7 @@ steps:
               steps:
                 - id: check
                   run: echo "Checked ${package}"
+                  check: true
         notes:
           - id: notes
             permissions: read-only

@@ -7,10 +7,12 @@ steps:
       branches:
         lint:
           - id: lint
+            check: true
             run: |
               echo '{"warnings": 0}'
         test:
           - id: test
+            check: true
             run: |
               echo '{"passed": 12}'
 

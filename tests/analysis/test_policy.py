@@ -30,6 +30,10 @@ def run(script, name="cmd"):
     return f"{{id: {name}, run: {json.dumps(script)}}}"
 
 
+def check(script):
+    return own(run(script), "check: true")
+
+
 def arm(when, body, default=""):
     arms = f"conditions: [{{when: '{when}', steps: [{body}]}}], default: [{default}]"
     return f"{{id: pick, branch: {{{arms}}}}}"
@@ -98,12 +102,14 @@ PASSED = """until: '$test.status == "completed"'"""
         (APPROVAL, [run("git checkout ${args.x}"), run("$TOOL build", "b")]),
         (APPROVAL, [own(FIX, "permissions: sandboxed")]),
         (APPROVAL, [STOP, own(FIX, "permissions: full")]),
-        (TESTED, [run("cd api && uv run pytest -q"), PUSH]),
-        (TESTED, [run("pytest || { echo no; exit 1; }"), PUSH]),
-        (TESTED, [own(run("pytest | tee log\nls"), "shell: bash"), PUSH]),
-        (TESTED, [own(run("set -e\npytest\nls"), "shell: sh"), PUSH]),
-        (TESTED.replace("pytest", "ci/all.sh"), [run("./ci/all.sh"), PUSH]),
+        (TESTED, [check("cd api && uv run pytest -q"), PUSH]),
+        (TESTED, [check("pytest || { echo no; exit 1; }"), PUSH]),
+        (TESTED, [own(check("pytest | tee log\nls"), "shell: bash"), PUSH]),
+        (TESTED, [own(check("set -e\npytest\nls"), "shell: sh"), PUSH]),
+        (TESTED.replace("pytest", "ci/all.sh"), [check("./ci/all.sh"), PUSH]),
         (TESTED, [TEST, PUSH]),
+        (TESTED, [TEST, FIX, PUSH]),
+        (TESTED.replace("git push", "make"), [run("pytest"), run("make", "b")]),
         (TESTED, [LAX, push('$test.status != "failed"')]),
         (TESTED, [FIX, again(LAX, FAILED, "fail"), PUSH]),
         (TESTED, [rounds(f"{FIX}, {TEST}", PASSED), PUSH]),
@@ -154,6 +160,8 @@ def test_what_is_proved(here, rule, steps):
         *((TESTED, [run(script), PUSH], "before a step with run: pytest") for script in UNCHECKED),
         (TESTED, [own(run("pytest\nls"), "shell: sh"), PUSH], "before a step"),
         (TESTED, [own(run("pytest | tee log"), "shell: sh"), PUSH], "before a step"),
+        (TESTED, [run("pytest"), FIX, PUSH], "on files that the step with run: pytest has not seen"),
+        (TESTED.replace("git push", "release"), [run("pytest"), own(run("./release", "b"), "ships: true")], "has not seen"),
         (TESTED, [LAX, PUSH], '"test" fails -> "push"'),
         (TESTED, [own(TEST, "onError: skip"), push('$test.status != "failed"')], "fails"),
         (TESTED, [FIX, again(LAX, FAILED, "ask"), PUSH], '"test" fails'),

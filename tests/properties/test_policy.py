@@ -96,10 +96,10 @@ class Maker:
             case "gate":
                 on_reject = pick(["stop", "stop", "stop", "fail", "continue"])
                 return {"gate": {"prompt": "Go?", "onReject": on_reject}}
-            case "test" | "work" | "push":
-                return {
-                    "run": {"test": "pytest", "work": "make", "push": "git push"}[kind]
-                }
+            case "test":
+                return {"run": "pytest", "check": True}
+            case "work" | "push":
+                return {"run": {"work": "make", "push": "git push"}[kind]}
             case "parallel":
                 branches = {"x": body(), "y": body()}
                 return {

@@ -5,7 +5,7 @@ import json
 POLICY = "squadron-policy.yaml"
 GATE, STOP = "{id: ask, gate: Go}", "{id: ask, gate: {prompt: Go, onReject: fail}}"
 ASK = STOP.replace("fail", "continue")
-PUSH, TEST = "{id: push, run: git push}", "{id: test, run: pytest}"
+PUSH, TEST = "{id: push, run: git push}", "{id: test, run: pytest, check: true}"
 FIX = "{id: fix, spawn: Mend}"
 
 

@@ -50,7 +50,7 @@ def checks_in(facts: Facts) -> set[str]:
     """The commands, functions and calls whose failure could keep work from going on.
 
     Each comes before a gate, or between an agent that writes and a later step, or is
-    part of a caller's check, or has the name of one.
+    part of a caller's check, or has the name of one, or says `check: true`.
     """
     steps = [s for s in facts.steps.items() if "finally" not in s[1].around]
     writers = [each.step.number for _, each in steps if may_write(each)]
@@ -80,7 +80,7 @@ def checks_in(facts: Facts) -> set[str]:
             is_placed = True
         is_placed = is_placed or _reads_as_check(current)
         is_heeded = number in tested or failure_stops_run(current, facts)
-        if can_fail and is_placed and is_heeded:
+        if current.step.check or (can_fail and is_placed and is_heeded):
             found.add(key)
     return found
 

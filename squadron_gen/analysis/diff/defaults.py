@@ -31,6 +31,9 @@ def default_risks(
     if was.step.ships and not (now.step.ships or shows_it):
         text = f"{name} loses `ships`, so nobody is asked before it about open problems"
         yield Risk("Guard removed", text)
+    if was.step.check and not now.step.check:
+        text = f"{name} loses `check`, so later changes can ship without passing it"
+        yield Risk("Check relaxed", text)
     if _is_bash(was.step) and _is_bash(now.step) is False:
         text = f"{name} now runs in `sh`, which goes on past a line that fails"
         yield Risk("Check relaxed", text)

@@ -51,7 +51,7 @@ ENVIRONMENTS = "deploy.environments."
 # What a step has that is no part of its behaviour, or is described otherwise.
 _APART = (
     *("id", "number", "span", "description", "readings", "choices"),
-    *("kind", "action", "when", "restart", "rerun", "ships", "rounds"),
+    *("kind", "action", "when", "restart", "rerun", "ships", "check", "rounds"),
 )
 # Options that the compiler copies from the params, or from a later step.
 _DERIVED = ("inputs", "review_inputs", "next_review")
@@ -253,6 +253,7 @@ class _Reader:
         settings["when"] = step.when and unparse_condition(step.when)
         settings["rerun"] = step.rerun
         settings["ships"] = step.ships or None
+        settings["check"] = step.check or None
         if rounds := rounds_of(step):
             settings |= {"max": rounds.most, "until": rounds.until}
             settings["on_exhaust"] = rounds.on_exhaust

@@ -5,10 +5,11 @@ from fnmatch import fnmatchcase
 
 from squadron_gen.analysis.policy.patterns import may_run, surely_runs
 from squadron_gen.analysis.policy.rules import Selector
-from squadron_gen.analysis.unparsing import data_of
+from squadron_gen.analysis.unparsing import data_of, unparse
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
 from squadron_gen.compiler.sites import Site
+from squadron_gen.syntax import commands
 
 
 def kind_name(kind: ActionKind) -> str:
@@ -58,6 +59,20 @@ def surely_matches(selector: Selector, site: Site) -> bool:
         isinstance(action, model.ShellCommand) and surely_runs(selector.run, action)
     )
     return runs and not site.step.rounds and _fits(selector, site, kinds)
+
+
+def ships(site: Site) -> bool:
+    """Whether it pushes, publishes or merges, as far as its text tells."""
+    kinds = (subtask.kind for subtask in model.subtasks_of(site.step.action))
+    scripts = map(unparse, model.commands_of(site.step))
+    is_stated = site.step.ships or ActionKind.MERGE in kinds
+    return is_stated or any(map(commands.ships, scripts))
+
+
+def holds_for_later_files(site: Site) -> bool:
+    """False for a command that may pass, and never see an edit that follows it."""
+    is_command = isinstance(site.step.action, model.ShellCommand | model.PythonNode)
+    return site.step.check or not is_command
 
 
 def is_approval(approvers: Sequence[str], site: Site) -> bool:

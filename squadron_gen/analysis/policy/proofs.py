@@ -66,7 +66,6 @@ def prove(rule: Rule, pipeline: Pipeline, start: Start, report: Report) -> None:
 
 def _of_paths(rule: Rule, pipeline: Pipeline, start: Start) -> Iterator[_Breach]:
     is_matched = partial(matching.may_match, rule.steps)
-    searches = []
     if (approvers := rule.approvers) is not None:
 
         def needs_gate(site: Site) -> bool:
@@ -77,24 +76,56 @@ def _of_paths(rule: Rule, pipeline: Pipeline, start: Start) -> Iterator[_Breach]
         hint = "put it behind a gate that is always asked, and at which a no stops it"
         hint += ', and list only these in its "requiredApprovers"' if whose else ""
         search = PathSearch(needs_gate, partial(matching.is_approval, approvers))
-        searches.append((search, f"with no approval{whose}", hint))
+        lack = f"with no approval{whose}"
+        yield from _breaches(rule, pipeline, start, search, lack, hint)
     if rule.after:
-        hint = "put such a step before it, and let its failure stop the run"
-        search = PathSearch(is_matched, partial(matching.surely_matches, rule.after))
-        searches.append((search, f"before a step with {rule.after} completes", hint))
-    for search, lack, hint in searches:
-        search = search._replace(passed_over=start.passed_over)
-        for site, events in search.violations(pipeline):
-            name = f'"{site.step.id}"'
-            if events[_MOST_EVENTS:]:
-                events = ["...", *events[-_MOST_EVENTS:]]
-            path = " -> ".join([f"{pipeline.path.name} starts", *events, name])
-            subject, fix = name, hint
-            if matching.is_unknown(site):
-                subject, fix = f"{name} {_UNKNOWN}, and", f"{_NAME_IT}, or {hint}"
-            elif rule.steps.run and matching.has_full_shell(site):
-                subject, fix = f"{name} {_ANY_COMMAND}, and", f"{_CONFINE}, or {hint}"
-            yield _Breach(site, f"{subject} can run {lack} ({path})", fix)
+        yield from _of_order(rule, rule.after, pipeline, start)
+
+
+def _of_order(
+    rule: Rule, after: Selector, pipeline: Pipeline, start: Start
+) -> Iterator[_Breach]:
+    """A step that ships needs more than order: the command must pass on its files."""
+    is_matched = partial(matching.may_match, rule.steps)
+    is_prerequisite = partial(matching.surely_matches, after)
+    lack = f"before a step with {after} completes"
+    hint = "put such a step before it, and let its failure stop the run"
+    search = PathSearch(is_matched, is_prerequisite)
+    too_early = list(_breaches(rule, pipeline, start, search, lack, hint))
+    yield from too_early
+    reported = {breach.site.step for breach in too_early}
+
+    def ships(site: Site) -> bool:
+        return site.step not in reported and is_matched(site) and matching.ships(site)
+
+    def is_check(site: Site) -> bool:
+        return is_prerequisite(site) and matching.holds_for_later_files(site)
+
+    lack = f"on files that the step with {after} has not seen"
+    hint = 'give that step "check: true", so that it runs again after any edit'
+    yield from _breaches(rule, pipeline, start, PathSearch(ships, is_check), lack, hint)
+
+
+def _breaches(
+    rule: Rule,
+    pipeline: Pipeline,
+    start: Start,
+    search: PathSearch,
+    lack: str,
+    hint: str,
+) -> Iterator[_Breach]:
+    search = search._replace(passed_over=start.passed_over)
+    for site, events in search.violations(pipeline):
+        name = f'"{site.step.id}"'
+        if events[_MOST_EVENTS:]:
+            events = ["...", *events[-_MOST_EVENTS:]]
+        path = " -> ".join([f"{pipeline.path.name} starts", *events, name])
+        subject, fix = name, hint
+        if matching.is_unknown(site):
+            subject, fix = f"{name} {_UNKNOWN}, and", f"{_NAME_IT}, or {hint}"
+        elif rule.steps.run and matching.has_full_shell(site):
+            subject, fix = f"{name} {_ANY_COMMAND}, and", f"{_CONFINE}, or {hint}"
+        yield _Breach(site, f"{subject} can run {lack} ({path})", fix)
 
 
 def _of_model(rule: Rule, site: Site, start: Start) -> Iterator[_Breach]:

@@ -249,6 +249,8 @@ class StepWriter:
     ) -> views.StepView:
         if step.rerun:
             options = options | {"rerun": literal(step.rerun)}
+        if step.check:
+            options = options | {"check": literal(True)}
         values = self.write.task_arguments(use)
         result = result or views.StepResult(literal(use.id))
         return views.StepView(
@@ -461,6 +463,7 @@ class StepWriter:
             or step.budget
             or step.rerun
             or step.ships
+            or step.check
         )
         is_shared = step.description.strip() and not use.task.docstring
         results = use.results.values()

@@ -27,10 +27,12 @@ from squadron_gen.compiler.model import (
     Pipeline,
     Restart,
     RetryPolicy,
+    ShellCommand,
     StepNode,
     Steps,
     may_call_model,
 )
+from squadron_gen.syntax.commands import ships
 from squadron_gen.syntax.document import Item
 
 # Prefect takes no longer list of delays, and repeats the last.
@@ -133,6 +135,7 @@ def _step(context: Context) -> StepNode:
         choices=tuple(read.choices),
         tags=item["tags"].texts(),
         ships=item["ships"].scalar(False),
+        check=_is_check(context, action),
         writes=patterns_of(stated_writes(context)),
     )
     check_step_writes(context, step)
@@ -141,6 +144,28 @@ def _step(context: Context) -> StepNode:
         context.report.warn(item["budget"].key_span, message, "remove it")
         return replace(step, budget={})
     return step
+
+
+def _is_check(context: Context, action: Action) -> bool:
+    item = context.entry.item
+    if not item["check"].scalar(False):
+        return False
+    if context.entry.kind not in ("run", "python"):
+        message = f"a {context.entry.kind} step cannot be a check"
+        hint = 'put "check" on each "run" or "python" step that has to pass'
+    elif item["ships"].scalar(False) or _is_shipping_command(action):
+        message = "a check runs again by itself, so it must not ship"
+        hint = "push or publish in a step of its own"
+    else:
+        return True
+    context.report.error(item["check"].key_span, message, hint)
+    return False
+
+
+def _is_shipping_command(action: Action) -> bool:
+    if not isinstance(action, ShellCommand):
+        return False
+    return ships("".join(p if isinstance(p, str) else "value" for p in action.parts))
 
 
 def read_rerun(item: Item) -> str | None:

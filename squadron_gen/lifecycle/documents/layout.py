@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-USER = "project-documents/user"
+DOCUMENTS = "project-documents"
+USER = f"{DOCUMENTS}/user"
 GUIDES = f"{USER}/project-guides"
 ARCHITECTURE = f"{USER}/architecture"
 SLICES = f"{USER}/slices"
@@ -19,6 +20,12 @@ _FOLDERS = {
     "slice": SLICES,
     "tasks": TASKS,
 }
+
+
+def is_project_document(path: str) -> bool:
+    """At any depth, since a project may lie in a folder of its repository."""
+    *folders, name = path.split("/")
+    return name == DEVLOG or DOCUMENTS in folders
 
 
 def find_documents(folder: Path, kind: str, index: int | None = None) -> list[str]:

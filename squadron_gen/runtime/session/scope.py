@@ -29,6 +29,7 @@ from squadron_gen.runtime.session.announcements import (
     TaskRun,
     WorkedOut,
 )
+from squadron_gen.runtime.session.checks import Checks
 from squadron_gen.runtime.session.outcome import Row, last_ending
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.values import addresses
@@ -200,6 +201,7 @@ class Scope:
         # Shared with the scope around it, unless it runs beside others.
         self.prior_work: PriorWork = outer.prior_work if outer else PriorWork()
         self.problems: OpenProblems = outer.problems if outer else OpenProblems()
+        self.checks: Checks = Checks(self, outer.checks if outer else None)
         self.stops: Stops = Stops(outer.stops if outer else None)
         # What a resume does with a step that was cut off, if the pipeline says.
         self.rerun: str | None = outer.rerun if outer else None
@@ -212,6 +214,8 @@ class Scope:
         self.warns_of_failures = False
         # Under `finally`: the next step, if a person has said that it must not ship.
         self.refused: str | None = None
+        # The address of the step before which the run has last asked about shipping.
+        self.about_to_ship: str | None = None
         # The parameters that were given as null, as distinct from left out.
         self.nulls: Collection[str] = outer.nulls if outer else ()
         self.results: dict[str, Result] = {}

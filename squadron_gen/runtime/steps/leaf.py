@@ -1,5 +1,6 @@
 """Run a task once: replay its record, or carry it out and write one."""
 
+import copy
 import functools
 import itertools
 import resource
@@ -7,10 +8,11 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, assert_never
+from typing import Any, TypeAlias, assert_never, cast
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.phases import Phase as PhaseNumber
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git.secret_scan import SecretFound
 from squadron_gen.runtime.approvals.problems import Problem, key_of, subject_of
@@ -35,7 +37,9 @@ from squadron_gen.runtime.session.announcements import (
     TaskReturned,
     WorkBegan,
 )
+from squadron_gen.runtime.session.checks import Check, LatestReview
 from squadron_gen.runtime.session.mode import Leaf
+from squadron_gen.runtime.session.outdating import what_it_wrote
 from squadron_gen.runtime.session.reading import read_arguments, reading_again
 from squadron_gen.runtime.session.scope import Scope, take_missing
 from squadron_gen.runtime.steps.gate import (
@@ -53,7 +57,7 @@ from squadron_gen.runtime.task.project.review import ReviewAction
 from squadron_gen.runtime.task.retries import STOPS_RUN
 from squadron_gen.runtime.task.shell import Poll, Wait
 from squadron_gen.runtime.task.step import Unfinished, action_of
-from squadron_gen.runtime.task.tools.declarations import AskTool
+from squadron_gen.runtime.task.tools.declarations import AskTool, CommandTool
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
@@ -61,6 +65,7 @@ from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import FAILED, SKIPPED, Result
+from squadron_gen.syntax.commands import ships
 
 # In the notes of a result: a person said no to going on with the step.
 _REFUSED = "refused"
@@ -129,12 +134,15 @@ class LeafCall:
         *,
         rerun: str | None,
         budget: Budget | None = None,
+        is_check: bool = False,
     ) -> None:
         self.scope = scope
         self.session = scope.session
         self.journal = scope.session.journal
         self.name, self.task = name, task
-        self.rerun, self.budget = rerun, budget
+        self.rerun, self.budget, self.is_check = rerun, budget, is_check
+        # For a check or a review: the snapshot as it began.
+        self._tree_before: str | None = None
         probe = TaskContext(
             "", scope.step_env, self.session.link, notes=scope.sequence.notes
         )
@@ -217,6 +225,8 @@ class LeafCall:
         stop = self._last_stop(address)
         progress = stop["progress"] if stop else None
         if stop and "call" in stop:
+            if self._call_ships(stop):
+                self.scope.checks.run_outdated(stop["address"], is_new=True)
             try:
                 progress = self._with_answer(address, stop)
             except StepFailed as failure:
@@ -240,6 +250,8 @@ class LeafCall:
         checks = [b for b in bindings if b.source or isinstance(self.action, Phase)]
         session.checkout.check(self.action, context.step_env)
         session.announce(Started(address, self.action.kind))
+        if self.is_check or isinstance(self.action, ReviewAction):
+            self._tree_before = session.changes.snapshot(self._own_env)
         try:
             with (
                 session.checkout.used_by(self.action, context.step_env),
@@ -292,6 +304,7 @@ class LeafCall:
                 result = replace(result, status=FAILED, error=str(found))
         step_env = self.scope.step_env
         saved |= self.session.changes.for_step(address, self.action, step_env, result)
+        saved |= self._files_judged()
         record = self.journal.put(
             Records.STEP,
             address,
@@ -307,12 +320,71 @@ class LeafCall:
         self.session.announce(Ended(address, self.action.kind, result))
         return record
 
+    def _files_judged(self) -> dict[str, Json]:
+        """For its record: the files as a review found them, or as a check left them."""
+        changes, step_env = self.session.changes, self._own_env
+        before = self._tree_before
+        if not (before and (checkout := changes.checkout(step_env))):
+            return {}
+        if not self.is_check:
+            return {"root": checkout.name, "tree": before}
+        if not (after := changes.snapshot(step_env)):
+            return {}
+        change = changes.between(step_env, before, after)
+        wrote = what_it_wrote(self._check_key, change, self.journal)
+        return {"root": checkout.name, "tree": after, "check": cast(Json, wrote)}
+
+    @property
+    def _own_env(self) -> StepEnvironment:
+        step_env = self.scope.step_env
+        return replace(step_env, cwd=self.action.cwd) if self.action.cwd else step_env
+
+    @property
+    def _check_key(self) -> str:
+        """A fingerprint leaves out the folder and the variables of the pipeline itself."""
+        step_env = self.scope.step_env
+        variables = {
+            name: value if isinstance(value, str) else value.fingerprint_data()
+            for layer in step_env.layers
+            for name, value in layer.items()
+        }
+        return fingerprint([self.digest, step_env.cwd, variables])
+
+    def _run_again(self, at: Scope, address: str) -> StepRecord:
+        """For a check. No later step reads this result, and no gate's yes covers it."""
+        now = at.step_env
+        step_env = replace(
+            self.scope.step_env, moves=now.moves, deadline=now.deadline, ended=now.ended
+        )
+        again = copy.copy(self)
+        again.scope = Scope(self.session, at.path, step_env, at.cancellation, at)
+        again.scope.prior_work, again._tree_before = replace(at.prior_work), None
+        try:
+            again.run(address)
+        except StepFailed:
+            if not self.journal.get(Records.STEP, address):
+                raise
+        record = self.journal.get(Records.STEP, address)
+        assert record
+        return record
+
+    def _note_checks(self, record: StepRecord, result: Result) -> None:
+        action, checks = self.action, self.scope.checks
+        if self.is_check:
+            checks.add(Check(record, self._check_key, self._own_env, self._run_again))
+        elif isinstance(action, ReviewAction) and result.review:
+            subject = subject_of(action.template, action.inputs)
+            checks.add(LatestReview(record, result.review, self._own_env, subject))
+        elif isinstance(action, Phase) and action.phase >= PhaseNumber.IMPLEMENTATION:
+            checks.implementation_begins()
+
     def _hand_on(self, address: str, record: StepRecord) -> Result:
         """The result comes from the record, so that a replay gets the very same."""
         self.scope.prior_work.add_step(record)
         result = result_from_json(record["result"])
         self.scope.sequence.remember(self.step_id, self.action.kind, result)
         self._note_problems(address, result)
+        self._note_checks(record, result)
         if result.status == FAILED:
             stops_run = STOPS_RUN in result.notes
             raise StepFailed(replace(result, stops_run=stops_run), [address])
@@ -349,6 +421,11 @@ class LeafCall:
                 " waited, so that call is not made and the step starts again"
             )
         return None
+
+    def _call_ships(self, stop: SpendRecord) -> bool:
+        assert isinstance(self.action, Question)
+        tools = (t for t in self.action.tools if t.name == stop["call"]["source"])
+        return any(isinstance(tool, CommandTool) and ships(tool.run) for tool in tools)
 
     def _with_answer(self, address: str, stop: SpendRecord) -> Json:
         """The step's progress, with the result of the call that it stopped at."""
@@ -477,7 +554,7 @@ class LeafCall:
     def _repeats_unasked(self, step_env: StepEnvironment) -> bool:
         if self.rerun:
             return self.rerun == "always"
-        if self.task.retries or self.scope.rerun == "always":
+        if self.is_check or self.task.retries or self.scope.rerun == "always":
             return True
         action = self.action
         if action.kind.has(Trait.WORKS):

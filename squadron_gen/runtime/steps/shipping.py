@@ -1,7 +1,9 @@
-"""Ask a person before a step pushes, publishes or merges over an open problem."""
+"""Before a step pushes, publishes or merges: run its checks, and ask about open problems."""
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.editions import FIRST_EDITION
+from squadron_gen.runtime.approvals.problems import Problem
+from squadron_gen.runtime.journal.records import WORK, Records
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.gate import ask_to_go_on
 from squadron_gen.runtime.steps.leaf import LeafCall
@@ -12,13 +14,21 @@ from squadron_gen.runtime.task.tools.declarations import CommandTool
 from squadron_gen.runtime.values.control_flow import StepFailed
 from squadron_gen.syntax.commands import ships
 
+_ROLE = "shipping"
+
 
 def ask_before_shipping(scope: Scope, step_id: str) -> None:
-    if not scope.problems.bearing or scope.will_pass_over(step_id):
+    """Call in every pass that comes to the step."""
+    address = scope.next_address(step_id)
+    # A step may say that it ships, and have a command that shows it too.
+    if scope.will_pass_over(step_id) or scope.about_to_ship == address:
         return
+    scope.about_to_ship = address
     question = f'"{step_id}" is next, and the run has not gone well. Run it anyway?'
     try:
-        ask_to_go_on(scope, step_id, "shipping", question)
+        _update_checks(scope, step_id, address)
+        if scope.problems.bearing:
+            ask_to_go_on(scope, step_id, _ROLE, question)
     except StepFailed:
         if not scope.step_env.ended:
             raise
@@ -26,18 +36,50 @@ def ask_before_shipping(scope: Scope, step_id: str) -> None:
         scope.refused = step_id
 
 
+def _update_checks(scope: Scope, step_id: str, address: str) -> None:
+    journal, pending = scope.session.journal, scope.session.pending
+    question = scope.next_address(f"{step_id} {_ROLE}")
+    decision = journal.get(Records.DECISION, question)
+    is_refused = bool(decision and not decision["approved"])
+    is_over = is_refused or _is_replayed(scope, address)
+    # No new question may come before the recorded work of a container.
+    has_begun = pending.has_within(f"{address}/") and not pending.provisional
+    is_new = not (is_over or has_begun)
+    try:
+        if has_begun and not is_over:
+            scope.checks.run_outdated(address, is_new=True)
+        scope.checks.update(address, is_new=is_new)
+    except StepFailed as failure:
+        if scope.step_env.ended:
+            message = f'"{address}" was not done: {failure}'
+            scope.problems.add(Problem("check", step_id, address, message))
+        raise
+    # The edit that it asked about may have been undone.
+    if is_new and not scope.problems.bearing and journal.get(Records.GATE, question):
+        pending.void([question])
+
+
+def _is_replayed(scope: Scope, address: str) -> bool:
+    """A provisional record does not count, since its step may be about to be redone."""
+    journal, provisional = scope.session.journal, scope.session.pending.provisional
+    around = scope.cancellation.outwards() if scope.cancellation else ()
+    keys = [journal.key(kind, address) for kind in WORK]
+    keys += [journal.key(Records.CONTAINER, each.address) for each in around]
+    return any(key in journal.records and key not in provisional for key in keys)
+
+
 def ask_if_it_ships(call: LeafCall) -> None:
-    """For a step that does not say so itself, in a run that has an open problem."""
+    """For a step that does not say so itself."""
     scope, problems = call.scope, call.scope.problems.bearing
     is_held = any(each.holds_all_steps for each in problems)
     if not (is_held or _ships(call.action)):
         return
     is_new, session = not call.is_recorded(), scope.session
-    if is_new and session.version:
+    if is_new and problems and session.version:
         # Nobody is to be asked about a step that an edit has led around a no.
         session.rejections.check_new_work(session.version)
     ran_unasked = session.launch.edition == FIRST_EDITION and not is_new
-    if not ran_unasked or scope.has_record(f"{call.name} shipping"):
+    if not ran_unasked or scope.has_record(f"{call.name} {_ROLE}"):
         ask_before_shipping(scope, call.name)
 
 
