@@ -18,3 +18,5 @@ class RunStart:
     own_files: frozenset[str] = frozenset()
     # The files that Squadron's own output is redirected to.
     output_files: frozenset[str] = frozenset()
+    # For a worktree that the run has made: the start of the run's own checkout.
+    outer: "RunStart | None" = None

@@ -307,6 +307,8 @@ class TrackedChanges(Changes):
             yield
             return
         context.start = self._workspace(checkout).start
+        if context.start and checkout.name.startswith(WORKTREE):
+            context.start = replace(context.start, outer=self.start(self._home))
         if not _may_write(action):
             yield
             return
