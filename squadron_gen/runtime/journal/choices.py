@@ -171,6 +171,28 @@ def spent_at_approval(
     return usage_from_json(record["spent"]), cast(int, record.get("value", 0))
 
 
+def outdated_before(journal: Journal, step: str) -> JsonMap | None:
+    """The reviews and checks that were last found outdated as this step came up."""
+    found = _outdated_records(journal, step)
+    return as_map(found[-1]["value"]) if found else None
+
+
+def record_outdated(journal: Journal, step: str, outdated: JsonMap) -> JsonMap:
+    address = _outdated_address(step, len(_outdated_records(journal, step)) + 1)
+    return as_map(_once(journal, address, lambda: outdated))
+
+
+def _outdated_records(journal: Journal, step: str) -> list[ChoiceRecord]:
+    found: list[ChoiceRecord] = []
+    while each := journal.get(Records.CHOICE, _outdated_address(step, len(found) + 1)):
+        found.append(each)
+    return found
+
+
+def _outdated_address(step: str, number: int) -> str:
+    return addresses.sub_address(step, f"outdated-{number}")
+
+
 def early_result(journal: Journal, address: str) -> Result | None:
     """That of a tool call which waited, or of an action of a prompt-only run.
 

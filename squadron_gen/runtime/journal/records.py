@@ -131,8 +131,9 @@ class CheckoutData(TypedDict):
 
 
 class CheckData(TypedDict):
+    # The same for every run of one command, in one folder and environment.
     key: str
-    worktree: str
+    # By path, the id of each file that it changed, and which of those are its reports.
     wrote: dict[str, str | None]
     reports: list[str]
 
