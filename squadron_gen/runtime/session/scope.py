@@ -60,7 +60,8 @@ class Cancellation:
         timeout: float | None,
     ) -> None:
         self.address, self.outer, self.record = address, outer, record
-        self.deadline = time.time() + timeout if timeout else math.inf
+        self._timeout = timeout
+        self.restart_clock()
         self.failing = False
         self.refused: set[str] = set(record["refused"]) if record else set()
         self.waited: set[str] = set(record["waited"]) if record else set()
@@ -72,6 +73,18 @@ class Cancellation:
             if self.record
             else time.time() >= self.deadline
         )
+
+    @property
+    def is_ending(self) -> bool:
+        """Whether it, or one around it, has failed or timed out."""
+        return any(each.failing or each.timed_out for each in self.outwards())
+
+    def stop_clock(self) -> None:
+        """While all that is in it waits at gates."""
+        self.deadline = math.inf
+
+    def restart_clock(self) -> None:
+        self.deadline = time.time() + self._timeout if self._timeout else math.inf
 
     def outwards(self) -> Iterator["Cancellation"]:
         cancellation: Cancellation | None = self
@@ -223,6 +236,19 @@ class Scope:
         self.last: Result | None = None
         self._counts: Counter[str] = Counter()
         self._adopted: dict[str, set[str]] = {}
+
+    @property
+    def step_env(self) -> StepEnvironment:
+        """Its deadline follows the containers' clocks, which start again after a gate."""
+        if self.cancellation:
+            deadline = min(each.deadline for each in self.cancellation.outwards())
+            if deadline != self._step_env.deadline:
+                return replace(self._step_env, deadline=deadline)
+        return self._step_env
+
+    @step_env.setter
+    def step_env(self, step_env: StepEnvironment) -> None:
+        self._step_env = step_env
 
     def find(self, step_id: str) -> Result:
         if result := self.results.get(step_id):

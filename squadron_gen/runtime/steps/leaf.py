@@ -236,10 +236,12 @@ class LeafCall:
         # May it spend more?
         context = self._context(address, progress)
         if refusal := self._budget_refusal(context.step_env):
-            return _refused(FAILED, refusal)
+            # The rest of `finally` still has to clean up.
+            return _refused(SKIPPED if context.step_env.ended else FAILED, refusal)
         # May it be repeated, after a crash has cut it off?
         if not self._may_start(context):
             return _refused(SKIPPED, "Cut off midway, and not run again")
+        self._renew_deadline(context)
         return Ready(context, stop.get("failures", 0) if stop else 0)
 
     def _execute(self, context: TaskContext, failures: int) -> Paused | Held | Finished:
@@ -436,6 +438,7 @@ class LeafCall:
         self.session.checkout.check(self.action, context.step_env)
 
         def make() -> Result:
+            self._renew_deadline(context)
             self.session.announce(Started(address, self.action.kind))
             once = _with_fewer_retries(self.task, self.task.retries)
             with (
@@ -464,6 +467,11 @@ class LeafCall:
         )
         context.generation = self.journal.generation(address)
         return context
+
+    def _renew_deadline(self, context: TaskContext) -> None:
+        """A container's clock starts again after a question that held this branch."""
+        deadline = self.scope.step_env.deadline
+        context.step_env = replace(context.step_env, deadline=deadline)
 
     def _attempts(self, context: TaskContext, failures: int) -> Result:
         task = _with_fewer_retries(self.task, failures)
