@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
 from squadron_gen.common import capabilities
+from squadron_gen.common.file_views import ON_DISK, FileView
 from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.common.write_bounds import WriteBounds
 
@@ -153,6 +154,9 @@ class Request:
     homes: Sequence[Path] = ()
     # What the agent may not read at any level below `full`.
     key_files: KeyFiles = field(default_factory=KeyFiles)
+    # Read the project's instructions and settings through this. A reviewer's view has
+    # them as they were before the change.
+    project_files: FileView = ON_DISK
     # Replaces the secrets that are known. All that a tool returns goes through it.
     mask: Callable[[str], str] = lambda text: text
     # What the agent may write. None protects the usual paths, and sets no other bound.

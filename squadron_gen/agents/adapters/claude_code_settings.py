@@ -37,8 +37,8 @@ def confined_settings(request: Request, files: ProgramFiles) -> JsonMap:
     settings = claude_code_login(request.adapter_env)
     variables = map_at(settings, "env")
     denied = [*_denials(claude_code_settings(home / "settings.json"), home)]
-    for path in files.named(_PROJECT_SETTINGS):
-        own = claude_code_settings(path)
+    for path in files.in_view(_PROJECT_SETTINGS):
+        own = claude_code_settings(path, files.view)
         denied += _denials(own, path.parent.parent)
         for name, value in map_at(own, "env").items():
             if _PROVIDER_VARIABLE.fullmatch(name):
@@ -55,7 +55,7 @@ def instructions(request: Request, files: ProgramFiles) -> str:
     """The text of each CLAUDE.md. It would find them only through its settings."""
     home = claude_code_home(request.adapter_env)
     users = [home / "CLAUDE.md", *sorted(home.glob("rules/**/*.md"))]
-    has_own = any(files.named(_INSTRUCTIONS[:3]))
+    has_own = any(files.in_view(_INSTRUCTIONS[:3]))
     fallback = () if has_own else ("AGENTS.md",)
     return files.instructions((*fallback, *_INSTRUCTIONS), users)
 

@@ -61,6 +61,10 @@ def ask(request: Request) -> Reply:
         raise AgentError(f'openclaw takes only text, not "{media[0].name}"')
     # An embedded turn keeps no session, so every turn is told the conversation.
     prompt = with_transcript(request.history, prompt)
+    if request.project_files.has_differences:
+        # By itself it could read them only from the disk.
+        own = ProgramFiles(request).instructions(_INSTRUCTIONS)
+        prompt = f"{own}\n\n{prompt}".lstrip()
     request.record(AgentEvent("prompt", prompt))
     with tempfile.TemporaryDirectory(prefix="squadron-") as scratch:
         turn = _OpenClaw(request, Deadline(request), Path(scratch))
@@ -189,7 +193,8 @@ class _OpenClaw(AgentProgram):
             settings["mcp"] = {"servers": self._servers()}
             settings["hooks"] = {"enabled": False, "internal": {"enabled": False}}
             files = ProgramFiles(request)
-            if not all(map(files.admits, files.named(_INSTRUCTIONS))):
+            is_in_prompt = files.view.has_differences
+            if is_in_prompt or not all(map(files.admits, files.named(_INSTRUCTIONS))):
                 defaults["contextInjection"] = "never"
         if included:
             settings["$include"] = included

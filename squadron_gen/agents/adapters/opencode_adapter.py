@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from squadron_gen.agents import failures
@@ -207,6 +207,9 @@ class _OpenCode(SessionProgram):
         The project still chooses the provider, the model and the agent's prompt.
         """
         _check_project(files)
+        # It can read its settings only from the disk.
+        if any(map(files.view.differs, _settings_files(files))):
+            self.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         usual = _without_references(self._usual_settings())
         self._check_agent(agent, usual)
         self.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
@@ -291,6 +294,14 @@ def _unredacted(value: Json) -> Json:
         for key, item in value.items()
         if not (isinstance(item, str) and "***" in item)
     }
+
+
+def _settings_files(files: ProgramFiles) -> Iterator[Path]:
+    """The project's, with the files that they take text from."""
+    yield from files.named(_AGENT_FILES)
+    for path in files.named(_PROJECT_SETTINGS):
+        names = _FILE_REFERENCE.findall(path.read_text("utf-8", "replace"))
+        yield from (path, *(path.parent / name for name in names))
 
 
 def _check_project(files: ProgramFiles) -> None:

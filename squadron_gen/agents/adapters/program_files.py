@@ -18,7 +18,7 @@ class ProgramFiles:
     """The project that a request works in, less its key files."""
 
     def __init__(self, request: Request) -> None:
-        self._request = request
+        self._request, self.view = request, request.project_files
         self.cwd = request.cwd.resolve()
         around = (self.cwd, *self.cwd.parents)
         self.top = next((each for each in around if (each / ".git").exists()), self.cwd)
@@ -49,6 +49,12 @@ class ProgramFiles:
             for pattern in patterns:
                 yield from filter(Path.is_file, sorted(folder.glob(pattern)))
 
+    def in_view(self, patterns: Sequence[str]) -> Iterator[Path]:
+        """As `named`, for the files that we read on the program's behalf."""
+        for folder in self.folders:
+            for pattern in patterns:
+                yield from self.view.glob(folder, pattern)
+
     def admits(self, path: Path) -> bool:
         """As `may_read`, for a file whose absence the user should hear of."""
         if not (is_readable := self.may_read(path)):
@@ -63,19 +69,21 @@ class ProgramFiles:
         texts: dict[Path, str] = {}
 
         def add(path: Path, is_users: bool) -> None:
-            if real_path(path) in texts or not path.is_file():
+            real = self.view.real(path)
+            if real in texts or not self.view.is_file(path):
                 return
-            is_trusted = is_users and not self.is_key_file(path)
-            if not (is_trusted or self.admits(path)):
+            source = real if self.view.differs(path) else path
+            is_trusted = is_users and not self.is_key_file(source)
+            if not (is_trusted or self.admits(source)):
                 return
-            text = decode_text(path.read_bytes())
-            texts[real_path(path)] = f"Instructions from {path}:\n\n{text}"
+            text = decode_text(self.view.read_bytes(path))
+            texts[real] = f"Instructions from {path}:\n\n{text}"
             for name in _IMPORT.findall(text):
                 add(path.parent / self._with_home(name), is_users)
 
         for path in users:
             add(path, is_users=True)
-        for path in self.named(patterns):
+        for path in self.in_view(patterns):
             add(path, is_users=False)
         return self._request.mask("\n\n".join(texts.values()))
 

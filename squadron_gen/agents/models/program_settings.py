@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from squadron_gen.agents.protocol import AgentError
+from squadron_gen.common.file_views import ON_DISK, FileView
+from squadron_gen.common.files import decode_text
 from squadron_gen.common.values import JsonMap, as_map, as_text, map_at, text_at
 
 # How Claude Code signs in and which model it asks. None of these gives it a power.
@@ -25,9 +27,9 @@ def claude_code_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("CLAUDE_CONFIG_DIR") or _home(env) / ".claude")
 
 
-def claude_code_settings(path: Path) -> JsonMap:
+def claude_code_settings(path: Path, files: FileView = ON_DISK) -> JsonMap:
     try:
-        return as_map(json.loads(_text(path).strip() or "{}"))
+        return as_map(json.loads(_text(path, files).strip() or "{}"))
     except ValueError as error:
         raise AgentError(f"{path} is not valid JSON: {error}") from None
 
@@ -83,5 +85,5 @@ def _home(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home())
 
 
-def _text(path: Path) -> str:
-    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+def _text(path: Path, files: FileView = ON_DISK) -> str:
+    return decode_text(files.read_bytes(path)) if files.is_file(path) else ""
