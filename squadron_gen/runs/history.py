@@ -170,5 +170,6 @@ def _decision(record: DecisionRecord, journal: Journal) -> Json:
         "input": record.get("input", ABSENT),
         "comment": record.get("comment", ABSENT),
         "reason": record.get("reason", ABSENT),
+        "tree": record.get("tree", ABSENT),
     }
     return {key: value for key, value in fields.items() if value is not ABSENT}

@@ -1,21 +1,31 @@
 """Plan a resume from the command line, where a person can be shown what was edited."""
 
-import difflib
 import logging
-from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
-from squadron_gen.runtime.approvals.module_facts import ModuleFacts
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.runtime.approvals.trust import rests_on_signature
-from squadron_gen.runtime.approvals.versions import Version, outdated_gates
-from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import GateRecord
-from squadron_gen.runtime.session.replay import (
-    EditReview,
-    Invocation,
-    Planner,
+from squadron_gen.runtime.approvals.versions import (
+    Version,
+    outdated_gates,
+    version_that_asked,
 )
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import GateRecord, VersionRecord
+from squadron_gen.runtime.session.edit_review import (
+    EditReview,
+    gates_to_ask_again,
+    module_diff,
+    steps_edited,
+)
+from squadron_gen.runtime.session.replay import Invocation, Planner
 from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.values import addresses
+
+if TYPE_CHECKING:
+    from squadron_gen.analysis.diff.edits import Edits
 
 
 def local_planner(
@@ -33,46 +43,57 @@ def local_planner(
 
 
 def _review_edits(version: Version, journal: Journal) -> EditReview:
-    """Each edit behind a gate is shown. Only a signed approval has to be given again."""
-    edited = list(_edits_behind_gates(version, journal))
-    signed = [gate for gate, _ in edited if rests_on_signature(journal, gate)]
-    first: dict[str, str] = {}
-    for gate, text in edited:
-        first.setdefault(text, gate["address"])
-    warnings = [
-        f'what follows "{address}" was edited after it asked:\n\n{text}'
-        for text, address in first.items()
-    ]
-    warnings += [
-        f'"{gate["address"]}" asks again: a signed approval covers only the steps'
-        " that were behind the gate when it asked"
-        for gate in signed
-    ]
-    return EditReview(signed, warnings)
-
-
-def _edits_behind_gates(
-    version: Version, journal: Journal
-) -> Iterator[tuple[GateRecord, str]]:
-    # Imported here, since a new run has no use for them.
-    from squadron_gen.analysis.diff.edits import Edits
-    from squadron_gen.analysis.diff.summary import summarise
-
-    compared = {}
+    """A gate asks again after an edit behind it, and shows that edit."""
     version.forget_files()
+    edits, again, warnings = _StepEdits(version), dict[str, str](), list[str]()
+
+    def difference(gate: GateRecord, later: list[GateRecord]) -> str:
+        # The edits from before the run's latest question were settled then.
+        versions = (version_that_asked(journal, each) for each in [*later[::-1], gate])
+        asked = next(filter(None, versions), None)
+        return edits.behind(gate, asked) if asked else ""
+
+    is_first_edition = Launch.read(journal).edition == FIRST_EDITION
+    if not is_first_edition:
+        again = gates_to_ask_again(journal, difference)
     for gate, asked in outdated_gates(journal, version):
-        if "sources" in asked and version.sources:
-            if (name := asked["address"]) not in compared:
-                now = {**version.sources, **version.files}
-                compared[name] = Edits(asked["sources"], now)
-            text = summarise(compared[name].behind(gate["address"]))
-        else:
-            text = _module_diff(asked.get("module", ""), version)
-        if text:
-            yield gate, text
+        address = gate["address"]
+        # The runtime's own gates, such as that of a tool call, check their own work.
+        is_only_told = is_first_edition or addresses.is_sub_address(address)
+        is_signed = rests_on_signature(journal, gate)
+        if (is_signed or is_only_told) and (text := edits.behind(gate, asked)):
+            if is_signed:
+                again[address] = text
+            else:
+                warnings.append(
+                    f'what follows "{address}" was edited after it asked:\n\n{text}'
+                )
+    for address, text in again.items():
+        shown = f":\n\n{text}" if is_first_edition else ""
+        warnings.append(
+            f'"{address}" asks again, since the steps behind it were edited{shown}'
+        )
+    return EditReview({a: steps_edited(text) for a, text in again.items()}, warnings)
 
 
-def _module_diff(then: str, now: Version) -> str:
-    """For a run that Python started, which has a module and no pipeline file."""
-    old, new = (facts.code.splitlines() for facts in (ModuleFacts(then), now.facts))
-    return "\n".join(difflib.unified_diff(old, new, "asked", "now", lineterm=""))
+class _StepEdits:
+    """In words, how the steps behind a gate differ from those of a stored version."""
+
+    def __init__(self, version: Version) -> None:
+        self._version = version
+        self._compared: dict[str, Edits] = {}
+
+    def behind(self, gate: GateRecord, asked: VersionRecord) -> str:
+        version = self._version
+        if version.is_same_as(asked):
+            return ""
+        if not ("sources" in asked and version.sources):
+            return module_diff(asked.get("module", ""), version)
+        # Imported here, since a run with no edit has no use for them.
+        from squadron_gen.analysis.diff.edits import Edits
+        from squadron_gen.analysis.diff.summary import summarise
+
+        if (name := asked["address"]) not in self._compared:
+            now = {**version.sources, **version.files}
+            self._compared[name] = Edits(asked["sources"], now)
+        return summarise(self._compared[name].behind(gate["address"]))

@@ -97,6 +97,8 @@ def resume(driver: Driver, token: str | None, answer: Answer | None) -> Outcome:
     if answer.approved and driver.planner.asks_again(journal, gate):
         unused = f'the answer is not used, since "{gate.id}" has to ask again'
         driver.reporter.note(logging.WARNING, unused)
+        # It is kept all the same, so that the gate shows only what differs.
+        driver.answers.record(gate, answer)
         return driver.resume()
     driver.answers.record(gate, answer)
     return driver.resume_after_answer()

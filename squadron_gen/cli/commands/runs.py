@@ -1,6 +1,7 @@
-"""`squadron runs`, with `show`, `cancel` and `fork`."""
+"""`squadron runs`, with `show`, `diff`, `cancel` and `fork`."""
 
 import os
+import sys
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -105,6 +106,42 @@ def show(run: str, as_json: bool) -> int:
         described = describe(find_run(connection.client, run))
     (print_json if as_json else print_run)(described)
     return 0
+
+
+@command.command()
+@click.argument("run", default="latest")
+@click.option(
+    "--gate", metavar="ID", help="Only what this gate showed: its token or short id."
+)
+def diff(run: str, gate: str | None) -> None:
+    """Print the patch of all that a run had changed when it last stopped."""
+    with options.connected() as connection:
+        from squadron_gen.cli.output.gate_prompt import coloured_patch
+        from squadron_gen.cli.output.terminal import printable, warn
+        from squadron_gen.common.invisible import visible
+        from squadron_gen.runs import diffs
+        from squadron_gen.runs.lookup import find_run
+        from squadron_gen.runtime.approvals.change_text import diff_command
+
+        found = find_run(connection.client, run)
+        journal = found.journal
+        patch = (
+            diffs.patch_of_gate(journal, gate) if gate else diffs.patch_of_run(journal)
+        )
+        if not gate and found.status() in ("running", "interrupted"):
+            warn("the run has not come to a stop, so its latest changes may be missing")
+    for each in () if gate else diffs.gates_in_worktrees(journal):
+        where = printable(f'"{each.address}" waits in a worktree, with its own change')
+        click.echo(f"{where}: {diff_command(each)}", err=True)
+    if sys.stdout.isatty():
+        click.echo(coloured_patch(patch), nl=False)
+        return
+    # A program gets the very bytes, so that `git apply` takes them.
+    if visible(patch) != patch:
+        warn(
+            "the patch holds characters that cannot be seen; a terminal shows them as escapes"
+        )
+    click.echo(patch.encode(errors="surrogateescape"), nl=False)
 
 
 @command.command()

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import termios
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import click
@@ -13,12 +13,15 @@ import click
 from squadron_gen.cli.output.terminal import Progress, printable
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json, as_text
+from squadron_gen.runtime.approvals import change_text
 from squadron_gen.runtime.approvals.gate import Answer
 from squadron_gen.runtime.values.gate import Field, Gate
 from squadron_gen.runtime.values.result import shorten
 
 _QUESTION = 'Approve? (yes, no or later; or with a comment, "no: why")'
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_LISTED_FILES = 50
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _REPLIES = {"y": True, "yes": True, "n": False, "no": False, "l": None, "later": None}
 
 
@@ -47,16 +50,42 @@ def _text(value: Json) -> str:
 
 
 def describe_gate(gate: Gate) -> str:
-    rows = [
-        click.style(f"{printable(gate.address)} ({gate.short_id})", fg="yellow"),
-        to_approve(gate.prompt),
-    ]
+    title = click.style(f"{printable(gate.address)} ({gate.short_id})", fg="yellow")
+    rows = [title, *(f"{section}\n" for section in _work_shown(gate))]
+    # Last, so that a long patch does not push the question off the screen.
+    rows.append(to_approve(gate.prompt))
     for title, value in ("Preview", gate.preview), ("Items", gate.items):
         if value is not None:
             rows.append(f"{title}: {shorten(to_approve(value), 10_000)}")
     if names := gate.allowed_names:
         rows.append(f"Approvers: {printable(', '.join(names))}")
     return "\n".join(rows)
+
+
+def _work_shown(gate: Gate) -> Iterator[str]:
+    if gate.differs:
+        yield printable(visible(f"It asks again. {gate.differs}".rstrip()))
+    if summary := change_text.summary(gate, _LISTED_FILES):
+        yield printable(visible(summary))
+    if not (change := gate.changes):
+        return
+    if change.is_cut:
+        yield f"This patch is cut. To see all of it: {change_text.diff_command(gate)}"
+    if change.excerpt:
+        yield coloured_patch(change.excerpt).removesuffix("\n")
+
+
+def coloured_patch(patch: str) -> str:
+    """For a terminal, with all that it would obey or hide as escapes."""
+    lines = printable(visible(patch)).split("\n")
+    return "\n".join(
+        (
+            click.style(line, fg=colour)
+            if (colour := _DIFF_COLOURS.get(line[:1]))
+            else line
+        )
+        for line in lines
+    )
 
 
 def _ask(

@@ -5,6 +5,7 @@ import re
 
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json, as_text
+from squadron_gen.runtime.approvals import change_text
 from squadron_gen.runtime.approvals.gate import Answer, Refused, decide
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
@@ -14,6 +15,7 @@ from squadron_gen.runtime.values.result import shorten
 _RESPONSE = re.compile(r"(?:paused|suspended)-gate-([0-9a-f]{8})-\d+-response")
 _OWN_KEYS = ("decision", "approver", "gate")
 _SHOWN_CHARACTERS = 50_000
+_LISTED_FILES = 100
 
 
 def _key(field: Field) -> str:
@@ -90,28 +92,47 @@ def form_description(gate: Gate, refusal: str | None, *, signed: bool = False) -
     ]
     if refusal:
         sections.insert(0, ("The last answer was not taken", refusal))
+    sections.append(("Why it asks again", gate.differs or None))
     sections += [("Preview", gate.preview), ("Items", gate.items)]
+    if change := gate.changes:
+        files = "\n".join(change_text.file_lines(change, _LISTED_FILES))
+        sections.append(("Files", change.obstacle or files or None))
+    sections.append(
+        ("Checks and reviews", "\n".join(change_text.check_lines(gate)) or None)
+    )
     sections.append(("Who may approve", ", ".join(gate.allowed_names) or None))
     if signed:
         command = f"squadron resume --token {gate.token} --approve yes"
         sections.append(
             ("An approval has to be signed", f"{command} --as NAME --key FILE")
         )
-    return "\n\n".join(
+    parts = (
         f"**{title}**\n\n{fenced(body)}" for title, body in sections if body is not None
     )
+    return "\n\n".join(filter(None, [_change_line(gate), *parts]))
 
 
-def fenced(value: Json) -> str:
+def _change_line(gate: Gate) -> str:
+    """Markdown with none of anybody's text, short enough for the top of a form."""
+    if not (change := gate.changes):
+        return ""
+    if change.obstacle:
+        return "No change to files is shown or covered."
+    link = f" [See the patch]({change.url})" if change.url else ""
+    again = " It asks again." if gate.differs else ""
+    return f"**{change_text.headline(change)}.**{again}{link}"
+
+
+def fenced(value: Json, language: str = "", most: int = _SHOWN_CHARACTERS) -> str:
     """A code block that its content cannot end, so that text stays text."""
     text = (
         value
         if isinstance(value, str)
         else json.dumps(value, indent=2, ensure_ascii=False)
     )
-    text = shorten(visible(text), _SHOWN_CHARACTERS)
+    text = shorten(visible(text), most)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def take_form_answers(journal: Journal, initiator: str | None) -> dict[str, str]:

@@ -98,8 +98,14 @@ def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) 
         decision["signature"] = trust.sign(answer.key, gate, decision)
     if objection := trust.objection(journal, gate, decision):
         raise Refused(objection)
+    shown = {"tree": gate.changes.tree} if gate.changes and gate.changes.tree else {}
     return journal.claim(
-        Records.DECISION, gate.address, **decision, via=answer.via, at=answer.at
+        Records.DECISION,
+        gate.address,
+        **decision,
+        **shown,
+        via=answer.via,
+        at=answer.at,
     )
 
 

@@ -44,11 +44,11 @@ class Trust:
         return bool(self.signers and restricted)
 
     def sign(self, key: Path, gate: Gate, decision: Decision) -> str:
-        return signatures.sign(key, self._statement(gate, decision))
+        return signatures.sign(key, self.statement(gate, decision))
 
     def key_of(self, gate: Gate, decision: Decision) -> str | None:
         """The fingerprint of the key that proves the decision's name, if one does."""
-        return self._verify(decision, self._statement(gate, decision))
+        return self._verify(decision, self.statement(gate, decision))
 
     def objection(self, journal: Journal, gate: Gate, decision: Decision) -> str | None:
         """Why the decision does not count. Anyone may reject, as anyone may cancel."""
@@ -85,12 +85,15 @@ class Trust:
             return signatures.verify(self.signers, name, statement, signature)
         return None
 
-    def _statement(self, gate: Gate, decision: Decision) -> str:
+    def statement(self, gate: Gate, decision: Decision) -> str:
+        """The very text that an approver signs. Its keys are stored data."""
         shown = hashlib.sha256(_canonical(gate.shown()).encode()).hexdigest()
         said = {key: decision.get(key) for key in ("approved", "by", "input")}
         if "comment" in decision:
             said["comment"] = decision["comment"]
         about = {"run": self.run, "gate": [gate.address, gate.token], "shown": shown}
+        if gate.changes and gate.changes.tree:
+            about |= {"tree": gate.changes.tree, "change": gate.changes.digest}
         return _canonical(about | said)
 
 

@@ -1,4 +1,4 @@
-"""Put a run's summary, reviews and transcripts on its page in Prefect. All text stays text."""
+"""Put a run's summary, reviews, patches and transcripts on its page. All text stays text."""
 
 import logging
 import re
@@ -8,10 +8,12 @@ from uuid import UUID
 import httpx
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate
+from prefect.utilities.urls import url_for
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.invisible import visible
 from squadron_gen.lifecycle.records import Review
+from squadron_gen.runtime.approvals import change_text
 from squadron_gen.runtime.approvals.forms import fenced
 from squadron_gen.runtime.session.executions import KILLED, ExecutionLog
 from squadron_gen.runtime.session.outcome import (
@@ -22,13 +24,17 @@ from squadron_gen.runtime.session.outcome import (
 )
 from squadron_gen.runtime.session.transcript_text import blocks, indented
 from squadron_gen.runtime.task.output import log, storable
+from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import Result
 
 _MOST_ROWS = 500
 _CELL_CHARACTERS = 200
+# A browser is slow to lay out more.
+_PATCH_LINES, _PATCH_CHARACTERS = 5000, 200_000
 
 
-def publish(client: SyncPrefectClient, run: UUID, key: str, markdown: str) -> None:
+def publish(client: SyncPrefectClient, run: UUID, key: str, markdown: str) -> str:
+    """Returns the URL of its page, or nothing if it has none."""
     artifact = ArtifactCreate(
         key=re.sub(r"[^a-z0-9]+", "-", key.lower()).strip("-")[:200],
         type="markdown",
@@ -36,9 +42,34 @@ def publish(client: SyncPrefectClient, run: UUID, key: str, markdown: str) -> No
         flow_run_id=run,
     )
     try:
-        client.create_artifact(artifact)
+        stored = client.create_artifact(artifact)
     except httpx.HTTPError as error:
         log(logging.WARNING, f"The artifact {artifact.key} was not stored: {error}")
+        return ""
+    return url_for("artifact", stored.id) or ""
+
+
+def change(gate: Gate, patch: str) -> str:
+    """`patch` is empty where outputs are kept out of Prefect."""
+    shown = gate.changes
+    assert shown
+    patch = visible(patch)
+    kept = change_text.first_lines(patch, _PATCH_LINES, _PATCH_CHARACTERS)
+    parts = [f"## {inline(gate.address)}: {change_text.headline(shown)}"]
+    if not patch or kept != patch:
+        why = "This patch is cut" if patch else "The patch is in the result storage"
+        parts += [
+            f"**{why}.** To see all of it:",
+            fenced(change_text.diff_command(gate)),
+        ]
+    if gate.differs:
+        parts += ["### Why it asks again", fenced(gate.differs)]
+    parts.append(fenced("\n".join(change_text.file_lines(shown, _MOST_ROWS))))
+    if checks := change_text.check_lines(gate):
+        parts += ["### Checks and reviews", fenced("\n".join(checks))]
+    if kept:
+        parts += ["### Patch", fenced(kept.removesuffix("\n"), "diff", len(kept))]
+    return "\n\n".join(parts)
 
 
 def summary(outcome: Outcome, rows: Mapping[str, Row]) -> str:

@@ -55,13 +55,24 @@ def run_value(journal: Journal, name: str, read: Callable[[], Json]) -> Json:
 
 def variable(journal: Journal, name: str, present: Json) -> Json:
     """A variable of the process as the run first read it, or None if it was not set."""
-    return _once(journal, _of_run(f"env-{name}"), lambda: present)
+    return _once(journal, variable_address(name), lambda: present)
+
+
+def variable_address(name: str) -> str:
+    """Void it to have the flow read the variable again."""
+    return _of_run(f"env-{name}")
+
+
+def variables_read(journal: Journal) -> dict[str, Json]:
+    """Those that the run has read. One that was not set is None."""
+    found = _by_suffix(journal, variable_address("")).items()
+    return {name: record["value"] for name, record in found}
 
 
 def variables(journal: Journal) -> dict[str, str]:
     """Those that the run has read, and that were set."""
-    found = _by_suffix(journal, _of_run("env-")).items()
-    return {name: str(r["value"]) for name, r in found if r["value"] is not None}
+    found = variables_read(journal).items()
+    return {name: str(value) for name, value in found if value is not None}
 
 
 def baseline(journal: Journal, path: str, find: Callable[[], str | None]) -> str | None:
@@ -159,6 +170,25 @@ def wait_began(journal: Journal, step: str) -> float:
 def claim_decision_event(journal: Journal, token: str) -> bool:
     """True for the one pass that is to send the event for this gate's decision."""
     return journal.claim(Records.CHOICE, _of_run(f"told-{token}"))
+
+
+def mark_used(journal: Journal, gate: str) -> None:
+    """The run acts on this gate's yes, so its own steps may change the files from now on."""
+    journal.put(Records.CHOICE, addresses.sub_address(gate, "used"))
+
+
+def is_used(journal: Journal, gate: str) -> bool:
+    return bool(journal.get(Records.CHOICE, addresses.sub_address(gate, "used")))
+
+
+def note_why_asked_again(journal: Journal, gate: str, why: str) -> None:
+    """Call once the gate has been voided."""
+    journal.put(Records.CHOICE, addresses.sub_address(gate, "differs"), value=why)
+
+
+def why_asked_again(journal: Journal, gate: str) -> str:
+    record = journal.get(Records.CHOICE, addresses.sub_address(gate, "differs"))
+    return as_text(record["value"]) if record else ""
 
 
 def spent_at_approval(

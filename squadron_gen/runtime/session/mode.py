@@ -110,6 +110,10 @@ class Host:
         """The id under which a step that is no task is shown, if it is shown."""
         return None
 
+    def publish_patch(self, gate: Gate, patch: str) -> str:
+        """Give the change that a gate shows a page. Returns its URL, if it has one."""
+        return ""
+
     def conclude(self, outcome: Outcome | None) -> None:
         """Called as the flow's body ends: with None, for an error outside any step."""
 

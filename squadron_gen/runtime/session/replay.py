@@ -2,8 +2,9 @@
 
 import logging
 import os
+import re
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -32,13 +33,19 @@ from squadron_gen.runtime.journal.finally_records import (
 )
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import WORK, GateRecord, Records
+from squadron_gen.runtime.journal.records import WORK, Records
 from squadron_gen.runtime.session.announcements import (
     Announcement,
     StepReached,
 )
 from squadron_gen.runtime.session.checkout import Switch, last_state, switches
 from squadron_gen.runtime.session.checkout_claims import Claims
+from squadron_gen.runtime.session.edit_review import (
+    EditReview,
+    module_diff,
+    steps_edited,
+    with_variables,
+)
 from squadron_gen.runtime.session.flagged_items import NONE_FLAGGED
 from squadron_gen.runtime.session.mode import (
     Changed,
@@ -56,6 +63,8 @@ from squadron_gen.runtime.values.control_flow import Waiting
 from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import FAILED
+
+_ASKS = re.compile(r" (?:shipping|edits(?: [\d.]+)?)\Z")
 
 
 class Invocation(NamedTuple):
@@ -104,9 +113,7 @@ class Replay(EditPolicy):
     def _hear(self, announcement: Announcement) -> None:
         match announcement:
             # A question about shipping is part of the step that it comes before.
-            case StepReached(address, step) if (
-                step.removesuffix(" shipping") == self._until
-            ):
+            case StepReached(address, step) if _ASKS.sub("", step) == self._until:
                 self.stops.append(address)
                 raise Waiting
 
@@ -131,12 +138,16 @@ class Plan(NamedTuple):
     # The gates that have been put to people and still count.
     waiting: list[Gate]
     frontier: list[str]
+    # By address, what each gate that asks again is to say has changed.
+    reasons: Mapping[str, str] = {}
 
     def commit(self, journal: Journal) -> None:
         # In this order: a crash in between must not leave later work unexplained.
         if self.provisional:
             journal.append(Records.ACCEPT, keys=self.provisional)
         self._redo(journal)
+        for gate, why in self.reasons.items():
+            choices.note_why_asked_again(journal, gate, why)
 
     def _redo(self, journal: Journal) -> None:
         journal.void(self.void)
@@ -165,14 +176,15 @@ def plan_and_replay(
     call: Invocation,
     *,
     accept_changes: bool = False,
-    ask_again: Collection[str] = (),
+    review: EditReview | None = None,
     flagged: bool = False,
 ) -> tuple[Plan, Replay]:
     """Nothing is written. Raises Changed for an edit to finished work, unless accepted.
 
-    `ask_again` are the addresses of gates whose question and answer no longer count.
+    `review` names the gates whose question and answer no longer count.
     With `flagged`, the items of an `each` that failed are tried again from their start.
     """
+    ask_again, _, variables = review or EditReview({}, [])
     is_cancelled = journal.get(Records.CANCEL, REQUESTED)
     trial, void = journal.copy(), [] if is_cancelled else failure_to_redo(journal)
     trial.void(void)
@@ -200,13 +212,29 @@ def plan_and_replay(
         trial.void(redone)
         void += redone
         replay = _replay(trial, call, void)
+    for address in map(choices.variable_address, variables):
+        if _can_be_read_again(trial, call, replay, address):
+            trial.void([address])
+            void.append(address)
+            replay = _replay(trial, call, void)
     opened = {record["token"] for record in trial.current(Records.GATE).values()}
     waiting = [gate for gate in replay.outcome.waiting if gate.token in opened]
-    plan = Plan(void, list(replay.unreached), waiting, replay.frontier)
+    plan = Plan(void, list(replay.unreached), waiting, replay.frontier, ask_again)
     if kept:
         plan = _FlaggedPlan(*plan)
         plan.kept = kept
     return plan, replay
+
+
+def _can_be_read_again(
+    journal: Journal, call: Invocation, before: Replay, variable: str
+) -> bool:
+    """Whether a gate can ask with the new value, since no finished work has used the old."""
+    trial = journal.copy()
+    trial.void([variable])
+    after = Replay(trial, call)
+    is_same = after.changes == before.changes and after.unreached == before.unreached
+    return is_same and after.frontier == before.frontier
 
 
 def _replay(trial: Journal, call: Invocation, void: list[str]) -> Replay:
@@ -316,13 +344,6 @@ def _is_expected(switch: Switch, journal: Journal, replay: Replay) -> bool:
         return False
 
 
-class EditReview(NamedTuple):
-    """What the edits since a run's gates asked mean for their answers."""
-
-    ask_again: list[GateRecord]
-    warnings: list[str]
-
-
 @dataclass
 class Planner:
     """Settles what a run's next pass will do, wherever that runs. It writes nothing.
@@ -360,9 +381,8 @@ class Planner:
         return plan.waiting
 
     def asks_again(self, journal: Journal, gate: Gate) -> bool:
-        """Whether a yes given now would be for steps that its giver has not seen."""
-        outdated = self.review_edits(journal).ask_again
-        return any(record["token"] == gate.token for record in outdated)
+        """Whether a yes given now would be for steps or variables that have changed."""
+        return gate.address in self._review(journal).ask_again
 
     def check_approval(self, journal: Journal) -> None:
         """Raises Refused if a yes given now could not be acted on."""
@@ -371,8 +391,11 @@ class Planner:
         except Refused as refusal:
             raise Refused(f"{refusal}\nThe answer was not used.") from None
 
+    def _review(self, journal: Journal) -> EditReview:
+        return with_variables(self.review_edits(journal), journal)
+
     def _replay(self, journal: Journal) -> tuple[Plan, Replay]:
-        review = self.review_edits(journal)
+        review = self._review(journal)
         fresh, self._fresh = self._fresh, None
         is_plain = not (review.ask_again or self.flagged)
         if fresh and is_plain and fresh[0] == journal.records.keys():
@@ -382,7 +405,7 @@ class Planner:
                 journal,
                 self.call,
                 accept_changes=self.accept_changes,
-                ask_again=[gate["address"] for gate in review.ask_again],
+                review=review,
                 flagged=self.flagged,
             )
         for warning in review.warnings:
@@ -426,14 +449,16 @@ def plan_unattended(
 
     def review_edits(journal: Journal) -> EditReview:
         assert call.version
-        gates = [
-            gate
-            for gate, _ in outdated_gates(journal, call.version)
+        gates = {
+            gate["address"]: steps_edited(
+                module_diff(asked["module"], call.version) if "module" in asked else ""
+            )
+            for gate, asked in outdated_gates(journal, call.version)
             if not is_moved or rests_on_signature(journal, gate)
-        ]
+        }
         warnings = [
-            f'the pipeline has changed since "{gate["address"]}" asked, so it asks again'
-            for gate in gates
+            f'the pipeline has changed since "{address}" asked, so it asks again'
+            for address in gates
         ]
         return EditReview(gates, warnings)
 

@@ -21,7 +21,7 @@ from squadron_gen.lifecycle.reviews.verdicts import should_pause
 from squadron_gen.runtime.approvals.problems import Problem, key_of, listed
 from squadron_gen.runtime.approvals.rejections import went_on_after
 from squadron_gen.runtime.journal import choices
-from squadron_gen.runtime.journal.records import Decision, Records
+from squadron_gen.runtime.journal.records import Decision, GateRecord, Records
 from squadron_gen.runtime.session.announcements import (
     CheckpointReached,
     GateAsked,
@@ -29,6 +29,7 @@ from squadron_gen.runtime.session.announcements import (
     WorkBegan,
 )
 from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.steps.coverage import is_outdated, with_change
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget, BudgetGrant, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
@@ -56,12 +57,14 @@ def await_decision(
     *,
     binds: bool = False,
     shows_problems: bool = False,
+    is_checkpoint: bool = False,
 ) -> GateAnswer:
     """The gate's decision. Raises Waiting while it has none.
 
     With `binds`, a yes at one of the runtime's own gates covers only the present work
     and version of the pipeline, as it does at a written gate. With `shows_problems`
-    the question lists the open problems, and a yes closes those that it listed.
+    the question lists the open problems, and a yes closes those that it listed. It
+    then shows the run's change too, and asks again if that differs when the yes comes.
     """
     session, address = scope.session, question.address
     question = replace(
@@ -70,53 +73,37 @@ def await_decision(
         preview=without_references(question.preview),
         items=without_references(question.items),
     )
-    digest = fingerprint([question.shown(), question.allow_self_approval])
-    record = session.pending.take(Records.GATE, address)
     # The runtime's own gates, such as the budget's, are no part of the pipeline's text.
     is_written = not addresses.is_sub_address(address)
     binds |= is_written
-    if record and is_written and record["fingerprint"] != digest:
-        why = "has changed since its question was put"
-        record = None if session.changed("gate", address, why) else record
-    elif record and binds and not scope.prior_work.is_covered_by(record):
-        record = None if session.outdated(address) else record
+    record = _standing_record(scope, question, binds=binds)
     is_new = record is None
     if record is None:
         scope.begin_new_work(address)
-        covered = session.checkout.for_record()
         if is_written:
             session.announce(WorkBegan(address))
-        if binds:
-            covered["covers"] = scope.prior_work.digest
-        if binds and session.version:
-            covered["version"] = session.version.store(session.journal)
-        shown = {
-            each.key: as_text(each.to_json()["message"])
-            for each in scope.problems.bearing
-            # Asked again, a gate need not remind anyone of its last answer.
-            if shows_problems and each.key != key_of("rejection", address)
-        }
-        token = session.run_id.replace("-", "") + secrets.token_hex(12)
-        deadline = time.time() + timeout if timeout else None
-        asked = replace(
-            _listing(question, shown), token=token, deadline=deadline
-        ).to_json()
-        record = session.journal.put(
-            Records.GATE,
-            address,
-            **asked,
-            **covered,
-            fingerprint=digest,
-            problems=shown,
-        )
+        more = _coverage(scope, binds=binds)
+        more |= {"is_checkpoint": True} if is_checkpoint else {}
+        record = _ask(scope, question, timeout, more, shows_work=shows_problems)
     gate = Gate.from_record(record)
     # Who may answer is taken from the code, since a record could have been replaced.
     terms = replace(
         _listing(question, record.get("problems", {})),
         token=gate.token,
         deadline=gate.deadline,
+        changes=gate.changes,
+        checks=gate.checks,
+        differs=gate.differs,
     )
     if not scope.was_left_waiting(address) and (decision := session.decision(terms)):
+        if shows_problems and decision["approved"] and is_outdated(scope, record):
+            return await_decision(
+                scope,
+                question,
+                timeout,
+                shows_problems=True,
+                is_checkpoint=is_checkpoint,
+            )
         session.announce(GateDecided(address, gate, decision))
         outcome = "Approved" if decision["approved"] else "Rejected"
         scope.show(address, outcome, ABSENT, is_new=scope.is_new(address))
@@ -138,6 +125,65 @@ def await_decision(
         session.announce(GateAsked(address, "gate", result, gate))
         scope.show(address, "Waiting", ABSENT, is_new=True)
     raise Waiting([gate], result)
+
+
+def _digest(question: Gate) -> str:
+    return fingerprint([question.shown(), question.allow_self_approval])
+
+
+def _standing_record(scope: Scope, question: Gate, *, binds: bool) -> GateRecord | None:
+    """That of an earlier asking, unless the question or the work before it has changed."""
+    session, address = scope.session, question.address
+    if not (record := session.pending.take(Records.GATE, address)):
+        return None
+    is_written = not addresses.is_sub_address(address)
+    if is_written and record["fingerprint"] != _digest(question):
+        why = "has changed since its question was put"
+        return None if session.changed("gate", address, why) else record
+    if binds and not scope.prior_work.is_covered_by(record):
+        return None if session.outdated(address) else record
+    return record
+
+
+def _coverage(scope: Scope, *, binds: bool) -> dict[str, Json]:
+    session = scope.session
+    covered = session.checkout.for_record()
+    if binds:
+        covered["covers"] = scope.prior_work.digest
+    if binds and session.version:
+        covered["version"] = session.version.store(session.journal)
+    return covered
+
+
+def _ask(
+    scope: Scope,
+    question: Gate,
+    timeout: float | None,
+    covered: Mapping[str, Json],
+    *,
+    shows_work: bool,
+) -> GateRecord:
+    session, address = scope.session, question.address
+    problems = {
+        each.key: as_text(each.to_json()["message"])
+        for each in scope.problems.bearing
+        # Asked again, a gate need not remind anyone of its last answer.
+        if shows_work and each.key != key_of("rejection", address)
+    }
+    token = session.run_id.replace("-", "") + secrets.token_hex(12)
+    gate = replace(_listing(question, problems), token=token)
+    if shows_work:
+        gate, of_change = with_change(scope, gate)
+        covered = {**covered, **of_change}
+    gate = replace(gate, deadline=time.time() + timeout if timeout else None)
+    return session.journal.put(
+        Records.GATE,
+        address,
+        **gate.to_json(),
+        **covered,
+        fingerprint=_digest(question),
+        problems=problems,
+    )
 
 
 def _listing(question: Gate, problems: Mapping[str, str]) -> Gate:
@@ -275,6 +321,7 @@ def checkpoint(
 ) -> None:
     """`ask` is the whole question, for a checkpoint that is not about a verdict."""
     sequence, session = scope.sequence, scope.session
+    is_about_shipping = role.startswith(("shipping", "edits"))
 
     def work(address: str) -> Result:
         history, output = sequence.history, dict[str, Json](checkpoint=trigger)
@@ -294,7 +341,9 @@ def checkpoint(
             question = replace(question, prompt=ask or str(unticked), input_fields=())
         else:
             scope.problems.read_last_verdict(history.last_verdict)
-        decision = await_decision(scope, question, shows_problems=True)
+        decision = await_decision(
+            scope, question, shows_problems=True, is_checkpoint=not is_about_shipping
+        )
         if not decision["approved"]:
             error = f'Stopped{by_whom(decision)} at the checkpoint of "{step_id}"{why(decision)}'
             result = Result(FAILED, error=error, stops_run=True)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
-from squadron_gen.common.values import Json, as_text, parse_number
+from squadron_gen.common.values import Json, JsonMap, as_text, parse_number
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -78,6 +78,43 @@ class Field:
         return {key: value for key, value in data.items() if value is not None}
 
 
+class FileData(TypedDict):
+    path: str
+    # "added", "deleted" or "modified".
+    status: str
+    # In lines. A binary file has neither.
+    added: int | None
+    removed: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShownChange:
+    """The files that a gate shows, with secrets masked. Its fields are stored data."""
+
+    # Why there are none to show. With this, nothing else is set.
+    obstacle: str = ""
+    # The snapshot as the gate asked, and the one that it is compared with.
+    tree: str = ""
+    base: str = ""
+    is_since_yes: bool = False
+    # That of the change, under which its whole patch is stored.
+    digest: str = ""
+    # The first of `count` files. The lines are those of all.
+    files: Sequence[FileData] = ()
+    count: int = 0
+    added: int = 0
+    removed: int = 0
+    # The start of the patch, and the page that has more of it.
+    excerpt: str = ""
+    is_cut: bool = False
+    url: str = ""
+
+    def to_envelope(self) -> Json:
+        files: list[Any] = list(self.files)
+        more = {"omitted": self.count - len(files)} if self.count > len(files) else {}
+        return None if self.obstacle else {"tree": self.tree, "files": files, **more}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Gate:
     """A question that has been put. It is fixed from then on."""
@@ -93,6 +130,12 @@ class Gate:
     allow_self_approval: bool = True
     deadline: float | None = None
     token: str = ""
+    # None in a gate that is not about the run's work, such as a budget's.
+    changes: ShownChange | None = None
+    # The checks and reviews so far, each with its `step`, `kind` and `verdict`.
+    checks: Sequence[JsonMap] = ()
+    # In a gate that asks again, what is not as it was.
+    differs: str = ""
 
     @property
     def short_id(self) -> str:
@@ -110,6 +153,9 @@ class Gate:
             "items": self.items,
             "inputFields": [each.to_json() for each in self.input_fields] or None,
             "requiredApprovers": list(self.required_approvers) or None,
+            "changes": self.changes.to_envelope() if self.changes else None,
+            "checks": list(self.checks) or None,
+            "differs": self.differs or None,
         }
         return {"prompt": self.prompt} | {
             k: v for k, v in optional.items() if v is not None
@@ -122,6 +168,8 @@ class Gate:
     def from_record(cls, record: Mapping[str, object]) -> "Gate":
         stored: dict[str, Any] = dict(record)
         stored["input_fields"] = [Field(**each) for each in stored["input_fields"]]
+        if changes := stored.get("changes"):
+            stored["changes"] = ShownChange(**changes)
         return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
 
     def has_expired(self, at: float) -> bool:

@@ -1,0 +1,228 @@
+"""Work out what a gate shows of the run's change, and whether its yes still covers that."""
+
+import os
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from squadron_gen.common.errors import UserError
+from squadron_gen.common.values import Json
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.documents import layout
+from squadron_gen.lifecycle.git.merging import short_list
+from squadron_gen.lifecycle.git.run_change import Change, written_since
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.runtime.approvals import variables
+from squadron_gen.runtime.approvals.change_text import first_lines
+from squadron_gen.runtime.journal import choices
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.records import GateRecord, Records
+from squadron_gen.runtime.session.changes import (
+    WORKTREE,
+    FollowedCheckout,
+    TrackedChanges,
+)
+from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.values.gate import FileData, Gate, ShownChange
+
+_LISTED_FILES = 1000
+_EXCERPT_LINES, _EXCERPT_CHARACTERS = 200, 20_000
+
+
+def with_change(scope: Scope, gate: Gate) -> tuple[Gate, dict[str, Json]]:
+    """The gate as it is to be put, and what else its record holds."""
+    session, changes = scope.session, scope.session.changes
+    if not isinstance(changes, TrackedChanges):
+        return gate, {}
+    covered, notes = _variables(scope, gate)
+    differs = [choices.why_asked_again(session.journal, gate.address), *notes]
+    gate = replace(gate, differs="\n".join(filter(None, differs)))
+    fields: dict[str, Json] = {"variables": covered} if covered else {}
+    checkout, taken = changes.checkout(scope.step_env), time.time()
+    try:
+        if not checkout:
+            raise UserError("the folder is not in a git repository")
+        change, is_since_yes = _change_to_show(scope, changes, checkout)
+        files, patch = changes.describe(checkout, change)
+    except UserError as error:
+        return replace(gate, changes=ShownChange(obstacle=str(error))), fields
+    # With `results:`, what steps have made stays out of Prefect.
+    public = "" if session.journal.result_storage else patch
+    excerpt = first_lines(public, _EXCERPT_LINES, _EXCERPT_CHARACTERS)
+    shown = ShownChange(
+        tree=change.new,
+        base=change.old,
+        digest=change.digest,
+        is_since_yes=is_since_yes,
+        files=[
+            FileData(path=f.path, status=f.status, added=f.added, removed=f.removed)
+            for f in files[:_LISTED_FILES]
+        ],
+        count=len(files),
+        added=sum(file.added or 0 for file in files),
+        removed=sum(file.removed or 0 for file in files),
+        excerpt=excerpt,
+        is_cut=excerpt != patch,
+    )
+    if files:
+        url = session.mode.host.publish_patch(replace(gate, changes=shown), public)
+        shown = replace(shown, url=url)
+    fields |= {"tree": change.new, "root": checkout.name, "taken": taken}
+    return replace(gate, changes=shown), fields
+
+
+def _change_to_show(
+    scope: Scope, changes: TrackedChanges, checkout: FollowedCheckout
+) -> tuple[Change, bool]:
+    """Also whether it is since a yes. Raises UserError with the reason if there is none."""
+    if not (tree := changes.tree_of(checkout)):
+        raise UserError(checkout.obstacle)
+    if (folder := scope.step_env.folder().resolve()) != checkout.root and git.ignored(
+        Workspace(checkout.root, os.environ), [str(folder)]
+    ):
+        raise UserError("git ignores the folder")
+    last = _last_in(_approved(scope.session.journal), checkout.name)
+    if last and (change := changes.compare(checkout, last["tree"], tree)) is not None:
+        return change, True
+    if (change := changes.since_start(checkout, tree)) is None:
+        raise UserError("git no longer has the run's first snapshot")
+    return change, False
+
+
+def _approved(journal: Journal) -> list[GateRecord]:
+    """Those that showed a snapshot. A yes that was not used was still given for it."""
+    pairs = journal.pairs(Records.GATE, Records.DECISION)
+    return [gate for gate, decision in pairs if decision["approved"] and "tree" in gate]
+
+
+def _last_in(gates: Iterable[GateRecord], root: str) -> GateRecord | None:
+    own = (gate for gate in gates if gate["root"] == root)
+    return max(own, key=lambda gate: gate["taken"], default=None)
+
+
+def _variables(scope: Scope, gate: Gate) -> tuple[dict[str, str], list[str]]:
+    """A hash of each that the yes is to cover, and what the person has to know of them."""
+    session, journal = scope.session, scope.session.journal
+    if not session.version:
+        return {}, []
+    live, by_flow = session.version.facts.variables.from_step(gate.id)
+    first_read = choices.variables_read(journal)
+    names = variables.of_the_process(
+        live | (by_flow - first_read.keys()), scope.step_env
+    )
+    covered, notes = variables.hashes(names, session.launch.mask_tag), []
+    asked = (g for g in journal.every(Records.GATE) if g["address"] == gate.address)
+    earlier = [record.get("variables", {}) for record in asked][-2:]
+    for name in sorted(names):
+        values = {covered[name], *(each[name] for each in earlier if name in each)}
+        if len(values) > 2:
+            # Such as a job's number, which would otherwise have the gate ask for ever.
+            del covered[name]
+            notes.append(
+                f"{name} is new at each resume, so this yes does not cover it."
+            )
+        elif name in first_read and not variables.is_still(name, first_read[name]):
+            notes.append(
+                f"Finished steps have used the first value of {name}, so the question"
+                f" and conditions keep it. {variables.in_words(name, first_read)}"
+            )
+    return covered, notes
+
+
+def is_outdated(scope: Scope, record: GateRecord) -> bool:
+    """Call with a yes in hand. If its files have changed, the gate's records are voided."""
+    session, changes, address = scope.session, scope.session.changes, record["address"]
+    journal = session.journal
+    if not isinstance(changes, TrackedChanges) or choices.is_used(journal, address):
+        return False
+    checkout = changes.checkout(scope.step_env)
+    is_open_to_edits = checkout and "tree" in record and not changes.is_own_clone
+    if (
+        checkout
+        and is_open_to_edits
+        and (edit := _edit_since(changes, checkout, record))
+    ):
+        journal.void([address])
+        choices.note_why_asked_again(journal, address, f"Edited since it asked: {edit}")
+        session.warn(
+            f'the yes is not used, since files changed after "{address}" asked'
+        )
+        return True
+    choices.mark_used(journal, address)
+    return False
+
+
+def _edit_since(
+    changes: TrackedChanges, checkout: FollowedCheckout, gate: GateRecord
+) -> str:
+    """In words, the files that are no longer as shown, unless the run's steps wrote them."""
+    # Read on both sides of the snapshot, since a step may start or end during it.
+    was_busy = bool(checkout.writers)
+    if not (tree := changes.tree_of(checkout)):
+        return f"perhaps any file, since {checkout.obstacle}"
+    if (change := changes.compare(checkout, gate["tree"], tree)) is None:
+        return "some files, whose snapshot git no longer has"
+    is_busy = was_busy or bool(checkout.writers)
+    if is_busy or checkout.written_at > gate["taken"]:
+        at_rest = {
+            path
+            for each in changes.snapshots(checkout.name)
+            if each["moment"] == "resume" and each["at"] > gate["taken"]
+            for path in each["edited"]
+        }
+
+        def is_by_another(path: str) -> bool:
+            is_later = written_since(checkout.root, path, checkout.written_at)
+            # A folder's time says too little about a file that is gone from it.
+            is_there = os.path.lexists(checkout.root / path)
+            return path in at_rest or (is_later and is_there and not is_busy)
+
+        change = change.only(is_by_another)
+    if gate.get("is_checkpoint"):
+        # A checkpoint is where a person corrects a design, or ticks a task.
+        change = change.only(lambda path: not _is_document(path))
+    return short_list(sorted(change.differences)) if change else ""
+
+
+def _is_document(path: str) -> bool:
+    return f"/{layout.USER}/" in f"/{path}"
+
+
+def unapproved_edits(scope: Scope) -> list[str]:
+    """The files that were edited after a gate's yes: by an agent, or between two passes."""
+    changes = scope.session.changes
+    if not isinstance(changes, TrackedChanges):
+        return []
+    approved = _approved(scope.session.journal)
+    if not (approved and (checkout := changes.checkout(scope.step_env))):
+        return []
+    # What another worktree's gates approve has no bearing on this one.
+    is_worktree = checkout.name.startswith(WORKTREE)
+    if not any(
+        gate["root"] == checkout.name
+        or not (is_worktree and gate["root"].startswith(WORKTREE))
+        for gate in approved
+        if not gate.get("is_checkpoint")
+    ):
+        return []
+    own, elsewhere = set[str](), set[tuple[str, str | None]]()
+    for each in changes.snapshots():
+        last = _last_in(approved, each["root"])
+        if last and last["taken"] > each["at"]:
+            continue
+        if each["root"] == checkout.name:
+            own.update(each.get("edited", ()))
+        else:
+            elsewhere.update(each.get("edited", {}).items())
+    if not (own or elsewhere):
+        return []
+    try:
+        change, _ = _change_to_show(scope, changes, checkout)
+    except UserError:
+        return sorted(own)
+    # An edit in a worktree counts here once it has been merged.
+    return sorted(
+        path
+        for path, (_, new) in change.differences.items()
+        if path in own or (path, new.id if new else None) in elsewhere
+    )
