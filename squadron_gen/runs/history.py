@@ -3,7 +3,8 @@
 from squadron_gen.common.credentials import masked_arguments
 from squadron_gen.common.masking import without_references
 from squadron_gen.common.values import ABSENT, Json, plain
-from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runs.causes import cause_of_failure
+from squadron_gen.runs.lookup import RunHandle, open_gates
 from squadron_gen.runtime.approvals.forms import take_form_answers
 from squadron_gen.runtime.approvals.gate import needs_name
 from squadron_gen.runtime.approvals.rejections import (
@@ -66,16 +67,18 @@ def describe(run: RunHandle) -> dict[str, Json]:
     ending = last_ending(journal)
     is_current = ending and status != "running" and not was_cut_off(journal)
     outcome = Outcome(pipeline=launch.pipeline, run_id=str(run.id), status=status)
-    gates = [
-        Gate.from_record(record) for record in journal.current(Records.GATE).values()
-    ]
+    gates = open_gates(journal)
     if ending and is_current:
         outcome = outcome_from(ending, journal, launch.pipeline, str(run.id))
         gates = list(outcome.waiting)
+    elif ending and status == "cancelled":
+        outcome.error = ending["error"]
     undecided = [
         gate for gate in gates if not journal.get(Records.DECISION, gate.address)
     ]
     outcome.waiting = [] if status == "cancelled" else undecided
+    if run.flow_run.state and run.flow_run.state.is_crashed():
+        outcome.error = cause_of_failure(run)
     if status != "halted":
         outcome.wakes_at = outcome.stopped_after = None
     outcome.usage = usage_in(journal)

@@ -76,18 +76,34 @@ def list_runs(
         from squadron_gen.cli.output.run_views import print_runs
         from squadron_gen.runs.costs import spending_of, total
         from squadron_gen.runs.history import open_problems, rejected_gates, summary
-        from squadron_gen.runs.lookup import pipeline_names, recent_runs
-        from squadron_gen.runtime.session.outcome import usage_to_envelope
+        from squadron_gen.runs.lookup import (
+            gates_beside_work,
+            pipeline_names,
+            recent_runs,
+        )
+        from squadron_gen.runtime.session.outcome import (
+            gate_to_envelope,
+            usage_to_envelope,
+        )
 
         name_of = pipeline_names(connection.client)
         runs = recent_runs(connection.client, pipeline, since=since)
-        standing = ((run, run.status()) for run in runs)
-        chosen = islice((pair for pair in standing if wanted in (None, pair[1])), limit)
+        standing = (
+            (run, now, gates_beside_work(run) if now == "running" else [])
+            for run in runs
+            if (now := run.status())
+        )
+        chosen = (
+            (run, now, gates)
+            for run, now, gates in standing
+            if wanted in (None, now) or (gates and wanted == "halted")
+        )
         rows = [
             summary(run, name_of(run), now)
             | {"rejected": rejected_gates(run), "problems": open_problems(run)}
             | {"usage": usage_to_envelope(total(spending_of(run)))}
-            for run, now in chosen
+            | {"waiting": [gate_to_envelope(gate) for gate in gates]}
+            for run, now, gates in islice(chosen, limit)
         ]
     (print_json if as_json else print_runs)(rows)
 

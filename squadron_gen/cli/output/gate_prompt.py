@@ -10,6 +10,7 @@ from functools import partial
 
 import click
 
+from squadron_gen.cli.output.keyboard import read_reply, would_stop_the_run
 from squadron_gen.cli.output.terminal import Progress, printable
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json, as_text
@@ -92,7 +93,13 @@ def _ask(
     progress: Progress, name: str | None, gate: Gate, needs_name: bool
 ) -> Answer | None:
     """None if the person leaves it for later, or presses Ctrl-C."""
-    progress.clear()
+    if would_stop_the_run():
+        return None
+    with progress.asking():
+        return _read_answer(name, gate, needs_name)
+
+
+def _read_answer(name: str | None, gate: Gate, needs_name: bool) -> Answer | None:
     # What was typed before the question is no answer to it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     click.echo(f"\n{describe_gate(gate)}", err=True)
@@ -100,21 +107,17 @@ def _ask(
         # No default: a stray Enter must not decide anything.
         reply = comment = ""
         while reply.strip().lower() not in _REPLIES:
-            reply, _, comment = _prompt(_QUESTION).partition(":")
+            reply, _, comment = read_reply(_QUESTION).partition(":")
         if (approved := _REPLIES[reply.strip().lower()]) is None:
             return None
         is_unlisted = gate.allowed_names and name not in gate.allowed_names
         if approved and (is_unlisted or (needs_name and not name)):
-            name = _prompt("Your name")
+            name = read_reply("Your name")
         values = {field.name: _field(field) for field in gate.input_fields if approved}
     except click.Abort:
         click.echo(err=True)
         return None
     return Answer(approved, name, values, via="terminal", comment=comment)
-
-
-def _prompt(question: str) -> str:
-    return str(click.prompt(question, default="", show_default=False, err=True)).strip()
 
 
 def _field(field: Field) -> str:
@@ -125,7 +128,7 @@ def _field(field: Field) -> str:
     question += f" ({', '.join(choices)})" if choices else ""
     question += "" if field.default is None else f" [{as_text(field.default)}]"
     while True:
-        text = _prompt(printable(question))
+        text = read_reply(printable(question))
         try:
             field.read(text)
         except ValueError as error:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import shlex
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -64,8 +63,6 @@ from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import FAILED
 
-_ASKS = re.compile(r" (?:shipping|edits(?: [\d.]+)?)\Z")
-
 
 class Invocation(NamedTuple):
     """A flow's function, and what to call it with."""
@@ -113,7 +110,9 @@ class Replay(EditPolicy):
     def _hear(self, announcement: Announcement) -> None:
         match announcement:
             # A question about shipping is part of the step that it comes before.
-            case StepReached(address, step) if _ASKS.sub("", step) == self._until:
+            case StepReached(address, step) if (
+                addresses.shipping_step(step) == self._until
+            ):
                 self.stops.append(address)
                 raise Waiting
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.documents import layout
+from squadron_gen.lifecycle.documents.layout import is_project_document
 from squadron_gen.lifecycle.git.merging import short_list
 from squadron_gen.lifecycle.git.run_change import Change, written_since
 from squadron_gen.lifecycle.workspace import Workspace
@@ -180,12 +180,8 @@ def _edit_since(
         change = change.only(is_by_another)
     if gate.get("is_checkpoint"):
         # A checkpoint is where a person corrects a design, or ticks a task.
-        change = change.only(lambda path: not _is_document(path))
+        change = change.only(lambda path: not is_project_document(path))
     return short_list(sorted(change.differences)) if change else ""
-
-
-def _is_document(path: str) -> bool:
-    return f"/{layout.USER}/" in f"/{path}"
 
 
 def unapproved_edits(scope: Scope) -> list[str]:

@@ -30,6 +30,7 @@ from squadron_gen.runtime.session.announcements import (
 )
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.coverage import is_outdated, with_change
+from squadron_gen.runtime.steps.holding import holding_its_branch
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget, BudgetGrant, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
@@ -50,6 +51,7 @@ class GateAnswer(Decision):
     waited: float
 
 
+@holding_its_branch
 def await_decision(
     scope: Scope,
     question: Gate,
@@ -78,8 +80,11 @@ def await_decision(
     binds |= is_written
     record = _standing_record(scope, question, binds=binds)
     is_new = record is None
-    if record is None:
+    if is_new:
         scope.begin_new_work(address)
+    if shows_problems:
+        scope.checks.update(address, is_new=is_new)
+    if record is None:
         if is_written:
             session.announce(WorkBegan(address))
         more = _coverage(scope, binds=binds)
@@ -173,6 +178,7 @@ def _ask(
     token = session.run_id.replace("-", "") + secrets.token_hex(12)
     gate = replace(_listing(question, problems), token=token)
     if shows_work:
+        gate = replace(gate, checks=scope.checks.verdicts())
         gate, of_change = with_change(scope, gate)
         covered = {**covered, **of_change}
     gate = replace(gate, deadline=time.time() + timeout if timeout else None)
@@ -321,7 +327,7 @@ def checkpoint(
 ) -> None:
     """`ask` is the whole question, for a checkpoint that is not about a verdict."""
     sequence, session = scope.sequence, scope.session
-    is_about_shipping = role.startswith(("shipping", "edits"))
+    is_about_shipping = addresses.is_about_shipping(f"{step_id} {role}")
 
     def work(address: str) -> Result:
         history, output = sequence.history, dict[str, Json](checkpoint=trigger)

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 _SPECIAL = re.compile(r"[/#@!%]")
 _COUNTS = re.compile(r"[#@]\d+")
+# Ends the id of a question that comes before a step which ships.
+_SHIPPING = re.compile(r" (?:shipping|edits(?: [\d.]+)?)\Z")
 
 
 def segment(name: str) -> str:
@@ -42,6 +44,15 @@ def sub_address(address: str, label: str) -> str:
 def of_start(gate_address: str) -> str:
     """For the start of the tool call that this gate allows."""
     return sub_address(gate_address, "start")
+
+
+def is_about_shipping(address: str) -> bool:
+    return bool(_SHIPPING.search(without_counts(address)))
+
+
+def shipping_step(step_id: str) -> str:
+    """For a question about shipping, the step that it comes before. Else the id itself."""
+    return _SHIPPING.sub("", step_id)
 
 
 def is_sub_address(address: str) -> bool:
