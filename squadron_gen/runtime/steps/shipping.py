@@ -5,6 +5,7 @@ from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.runtime.approvals.problems import Problem
 from squadron_gen.runtime.journal.records import WORK, Records
 from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.steps.edits import ask_about_edits
 from squadron_gen.runtime.steps.gate import ask_to_go_on
 from squadron_gen.runtime.steps.leaf import LeafCall
 from squadron_gen.runtime.task.agent import Question
@@ -29,6 +30,7 @@ def ask_before_shipping(scope: Scope, step_id: str) -> None:
         _update_checks(scope, step_id, address)
         if scope.problems.bearing:
             ask_to_go_on(scope, step_id, _ROLE, question)
+        ask_about_edits(scope, step_id)
     except StepFailed:
         if not scope.step_env.ended:
             raise
