@@ -20,6 +20,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.masking import MASK, Masker
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.git.credentials import credentials_in_settings
+from squadron_gen.lifecycle.run_start import RunStart
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
 from squadron_gen.runtime.task.masking import KnownSecrets, dotenv_secrets, load_secrets
@@ -101,6 +102,8 @@ class TaskContext:
         self.destination: tuple[TranscriptStore, str] | None = None
         # How often its address has been voided, so that it runs again.
         self.generation = 0
+        # The run's first snapshot of the checkout that the step works in.
+        self.start: RunStart | None = None
         # For a `wait`: what its command came to, before the task began.
         self.last_poll: Result | None = None
         # A sandbox test starts no program, so it does not ask git for its settings.
@@ -242,6 +245,7 @@ class TaskContext:
             self.notes.run_id,
             self.warn,
             secrets=self.all_secrets(),
+            start=self.start,
         )
 
     def warn(self, warning: str) -> None:
