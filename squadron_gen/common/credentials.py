@@ -19,11 +19,26 @@ _LAST_PAIRS = {("auth", "string"), ("key", "base")}
 _HARMLESS_KINDS = {
     "key": {
         *("public", "pub", "publishable", "host", "gpg", "cache", "idempotency"),
-        *("sort", "primary", "foreign", "partition", "object", "s", "routing"),
-        *("issue", "ticket", "jira", "project", "page", "next"),
+        *("sort", "primary", "foreign", "partition", "object"),
+        *("issue", "ticket", "page", "next"),
     },
     "token": {"public", "idempotency", "page", "next", "eos", "bos", "pad"},
 }
+# Before `key`, these name a credential or else a label, such as an object's in S3.
+_AMBIGUOUS_KINDS = {"s", "routing", "jira", "project"}
+# With one of these in its name, a `secret` made of words is the name of a stored one.
+_STORE_WORDS = {
+    *("tls", "ssl", "cert", "certificate", "ca", "pull", "existing", "ingress"),
+    *("k", "kube", "kubernetes"),
+}
+# Such as `web-tls-cert`, `prod/db/password`, or a secret's address in AWS or 1Password.
+_STORED_SECRET = re.compile(
+    r"[a-z0-9.-]+-(?:tls|certs?|creds|credentials)"
+    r"|[a-z]{2,16}(?:/[a-z][a-z_-]{1,23})+"
+    r"|(?:arn:aws[\w-]*:secretsmanager:|op://)\S+"
+)
+# Such as a secret key of AWS, which has slashes as a path does.
+_BASE64 = re.compile(r"(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+/]{32,}={,2}")
 # With one of these in its name, a `key` is a credential even if it is made of words.
 _SECRET_KINDS = {
     *("api", "secret", "access", "private", "auth", "app", "admin", "master"),
@@ -47,6 +62,7 @@ _SHORTEST = 8
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{,11}|[A-Z]{,12}")
 # Such as `PROJ-1234` or `reports/2024.csv`.
 _PLAIN_NAME = re.compile(r"(?:(?:[A-Za-z]{1,16}|\d{1,8})(?:[-_./: ]+|\Z))+")
+_TICKET = re.compile(r"[A-Z][A-Z0-9_]{1,9}-\d+")
 # Such as `test-api-key` or `your_token_here`: only these words, and one of the first.
 _STAND_IN_WORDS = {"test", "testing", "fake", "dev", "example", "your", "change", "not"}
 _FILLER_WORDS = {
@@ -109,8 +125,26 @@ def _is_key(name: str, value: str) -> bool:
     if name.lower() == "key":
         return not _PLAIN_NAME.fullmatch(value)
     *kinds, last = _words(name)
-    may_be_a_label = last == "key" and _SECRET_KINDS.isdisjoint(kinds)
-    return not (may_be_a_label and _PHRASE.fullmatch(value))
+    if last in ("secret", "credentials"):
+        return not _names_a_stored_secret(kinds, value)
+    if last != "key" or not _SECRET_KINDS.isdisjoint(kinds):
+        return True
+    if _AMBIGUOUS_KINDS.intersection(kinds[-1:]):
+        return _is_more_than_a_label(value)
+    return not _PHRASE.fullmatch(value)
+
+
+def _names_a_stored_secret(kinds: list[str], value: str) -> bool:
+    if _STORED_SECRET.fullmatch(value) and not _looks_generated(value):
+        return True
+    return bool(_STORE_WORDS.intersection(kinds) and _PHRASE.fullmatch(value))
+
+
+def _is_more_than_a_label(value: str) -> bool:
+    if any(form.fullmatch(value) for form in (_PLAIN_NAME, _PHRASE, _TICKET)):
+        return False
+    is_like_a_path = bool(re.search(r"[/.:\s]", value)) and "+" not in value
+    return bool(_BASE64.fullmatch(value)) or not is_like_a_path
 
 
 def _words(name: str) -> list[str]:

@@ -1,9 +1,18 @@
 """The filters of `${value | name(argument)}`: what each takes, and what it gives."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
-from squadron_gen.common.masking import start_of
+from squadron_gen.common.masking import (
+    COLLECTION,
+    PARSED,
+    flags_of,
+    forms_in,
+    start_of,
+    true_length,
+)
 from squadron_gen.common.values import (
     ABSENT,
     Json,
@@ -22,6 +31,7 @@ FILTERS: dict[str, str | int | None] = {
     "tail": 50,
 }
 _ELLIPSIS = "..."
+_IN_COMMAND = "work on it in a command, which gets the true text"
 
 
 class Filter(NamedTuple):
@@ -45,27 +55,56 @@ def apply_filter(value: Json, applied: Filter) -> Json:
             return other if value in (ABSENT, None, "") else value
         case _, _ if value is ABSENT or value is None:
             return ABSENT
+        case (name, _), _ if name != "json" and COLLECTION in flags_of(value):
+            raise ValueError(f"this list or map is a secret as a whole; {_IN_COMMAND}")
         case ("lines", _), str() | int() | float():
+            if any(form.line_breaks for form in forms_in(as_text(value))):
+                raise ValueError(f"it holds a secret of several lines; {_IN_COMMAND}")
             return [line for line in _lines(value) if line.strip()]
         case ("json", _), _:
-            return parse_json(value) if isinstance(value, str) else value
+            return _parsed(value) if isinstance(value, str) else value
         case ("first" | "last" as end, _), list():
             return value[0 if end == "first" else -1] if value else ABSENT
-        case ("length", _), str() | list() | dict():
+        case ("length", _), list() | dict():
             return len(value)
+        # A command's output is a number or a boolean whenever its text spells one.
+        case ("length", _), str() | int() | float():
+            return true_length(as_text(value))
         case ("join", (between,)), list():
             return as_text(between).join(map(as_text, value))
         case ("truncate", (int(most),)), _:
             text, mark = as_text(value), _ELLIPSIS * (most > len(_ELLIPSIS))
-            return (
-                text if len(text) <= most else start_of(text, most - len(mark)) + mark
-            )
+            if true_length(text) <= most:
+                return text
+            return start_of(text, most - len(mark)) + mark
         case ("tail", (int(count),)), list():
             return value[-count:]
         case ("tail", (int(count),)), _:
-            return "\n".join(_lines(value)[-count:])
+            return "\n".join(_last_lines(value, count))
     advice = '; put "lines" or "json" before it' * isinstance(value, str)
     raise ValueError(f"it cannot take {kind_of(value)}{advice}")
+
+
+def _parsed(text: str) -> Json:
+    if not (forms := forms_in(text)):
+        return parse_json(text)
+    if PARSED in flags_of(text):
+        return text
+    # Parsing would have to undo a secret's escapes, or take it as a number.
+    with suppress(ValueError):
+        if not any(form.spelling for form in forms):
+            return parse_json(text)
+    raise ValueError(
+        f"it holds a secret, and cannot be read as JSON with that masked; {_IN_COMMAND}"
+    )
+
+
+def _last_lines(value: Json, count: int) -> list[str]:
+    """A secret of several lines is kept whole, or else left out."""
+    lines = _lines(value)[-count:]
+    sizes = (1 + sum(f.line_breaks for f in forms_in(line)) for line in reversed(lines))
+    fitting = sum(total <= count for total in accumulate(sizes))
+    return lines[len(lines) - fitting :]
 
 
 def _lines(value: Json) -> list[str]:

@@ -13,6 +13,10 @@ MASK = "***"
 # A mask that says which secret stood there: the run's tag, the secret and its form.
 REFERENCE = re.compile(r"\*\*\*\[([0-9a-f]+):([\w.%~-]+):([\w.]+)\]", re.ASCII)
 _REFERENCE_START = f"{MASK}["
+_FORM = re.compile(r"(\d{1,9})\.([0-9a-f]+)\.(\d{1,9})\.(\d{1,9})\.(\w*)")
+# A form's flags. The secret stood as the JSON value that it spells; that value is a
+# list or a map; the pipeline read the secret itself, and so may hand it to a model.
+PARSED, COLLECTION, READ = "p", "c", "r"
 # A line of a longer secret is masked alone too, unless it is as slight as "}".
 _SHORTEST_LINE = 4
 _ALPHANUMERIC = re.compile(r"[A-Za-z0-9]+")
@@ -38,6 +42,35 @@ class Occurrence(NamedTuple):
             rest, choice = divmod(rest, len(_spellings(char)))
             characters.append(_spellings(char)[choice])
         return "".join(characters)
+
+
+class Form(NamedTuple):
+    """What a reference tells of its text, so that a filter needs no secret."""
+
+    line: int
+    spelling: int
+    length: int
+    line_breaks: int
+    flags: str
+
+    @classmethod
+    def of(cls, found: Occurrence, *, was_read: bool) -> "Form":
+        text = found.text()
+        is_collection = found.is_parsed and text.startswith(("[", "{"))
+        flags = PARSED * found.is_parsed + COLLECTION * is_collection + READ * was_read
+        return cls(found.line, found.spelling, len(text), text.count("\n"), flags)
+
+    @classmethod
+    def read(cls, reference: re.Match[str]) -> "Form":
+        """Text that only looks like a reference stands for itself."""
+        if not (parts := _FORM.fullmatch(reference[3])):
+            return cls(0, 0, len(reference[0]), 0, "")
+        line, spelling, length, breaks, flags = parts.groups()
+        return cls(int(line), int(spelling, 16), int(length), int(breaks), flags)
+
+    def __str__(self) -> str:
+        size = f"{self.length}.{self.line_breaks}"
+        return f"{self.line}.{self.spelling:x}.{size}.{self.flags}"
 
 
 class Masker:
@@ -134,17 +167,36 @@ def comparable(text: str) -> str:
     return REFERENCE.sub(lambda found: f"{found[0].rpartition('.')[0]}]", text)
 
 
+def forms_in(text: str) -> list[Form]:
+    return [Form.read(reference) for reference in REFERENCE.finditer(text)]
+
+
+def flags_of(value: Json) -> str:
+    """Those of a value that is one reference and no more."""
+    reference = REFERENCE.fullmatch(value) if isinstance(value, str) else None
+    return Form.read(reference).flags if reference else ""
+
+
+def true_length(text: str) -> int:
+    """Its length with each secret back in place."""
+    references = REFERENCE.finditer(text)
+    return len(text) + sum(Form.read(r).length - len(r[0]) for r in references)
+
+
 def start_of(text: str, length: int) -> str:
-    """At most that much of it, and never a part of a reference."""
-    split = (
-        r.start() for r in REFERENCE.finditer(text) if r.start() < length < r.end()
-    )
-    return text[: next(split, length)]
+    """At most that much of the true text, and never a part of a secret."""
+    end = length
+    for reference in REFERENCE.finditer(text):
+        true_end = reference.start() + Form.read(reference).length
+        if end < true_end:
+            return text[: min(end, reference.start())]
+        end += reference.end() - true_end
+    return text[:end]
 
 
 def replace_references(value: T, change: Callable[[str], Json]) -> T:
     """Change each text that may hold a reference. With none, it is the same object."""
-    if not _has_reference(value):
+    if not has_reference(value):
         return value
     if isinstance(value, dict):
         pairs = (
@@ -157,12 +209,12 @@ def replace_references(value: T, change: Callable[[str], Json]) -> T:
     return cast(T, change(str(value)))
 
 
-def _has_reference(value: Json) -> bool:
+def has_reference(value: Json) -> bool:
     if isinstance(value, str):
         return _REFERENCE_START in value
     if isinstance(value, dict):
-        return any(map(_has_reference, (*value, *value.values())))
-    return isinstance(value, list | tuple) and any(map(_has_reference, value))
+        return any(map(has_reference, (*value, *value.values())))
+    return isinstance(value, list | tuple) and any(map(has_reference, value))
 
 
 def _parts(secret: str) -> list[str]:

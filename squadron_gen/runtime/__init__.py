@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from squadron_gen.agents.protocol import Attachment
 from squadron_gen.common.choices import choice
-from squadron_gen.common.comparisons import literal, number
+from squadron_gen.common.comparisons import literal
 from squadron_gen.common.phases import Phase
 from squadron_gen.common.values import ABSENT, as_text, dig
 from squadron_gen.lifecycle.records import History, Review
@@ -15,7 +15,7 @@ from squadron_gen.runtime.run import Round, Run
 from squadron_gen.runtime.session.outcome import Outcome, PipelineFailed
 from squadron_gen.runtime.session.reading import checked, required
 from squadron_gen.runtime.steps import filters
-from squadron_gen.runtime.steps.flow_values import equal, json_template, truthy
+from squadron_gen.runtime.steps.flow_values import equal, json_template, number, truthy
 from squadron_gen.runtime.task.retries import Retry, retry_on
 from squadron_gen.runtime.task.shell import integer
 from squadron_gen.runtime.task.step import Step

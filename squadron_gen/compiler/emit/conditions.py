@@ -83,11 +83,17 @@ class Conditions:
                 return "not " * negate + self.write.reference(
                     ref._replace(field=status, as_printed=False)
                 )
-        is_text = isinstance(right, Const) and isinstance(right.value, str)
-        if is_text and isinstance(left, Ref) and self._type(left) == "string":
+        if isinstance(left, Ref) and self._is_plain_comparison(left, right):
             return f"{self._operand(left)} {'!=' if negate else '=='} {self._operand(right)}"
         code = f"{self.use('equal')}({self._operand(left)}, {self._operand(right)})"
         return f"not {code}" if negate else code
+
+    def _is_plain_comparison(self, left: Ref, right: Condition) -> bool:
+        """Whether Python's `==` is right. It would see a mask where `equal` sees a secret."""
+        if not (isinstance(right, Const) and isinstance(right.value, str)):
+            return False
+        may_hold_secret = left.source != "run" and left.field not in ("status", "error")
+        return self._type(left) == "string" and not (may_hold_secret and right.value)
 
     def _number(self, operand: Condition) -> str:
         if isinstance(operand, Const) and type(operand.value) in (int, float):

@@ -6,8 +6,10 @@ from contextvars import ContextVar
 from dataclasses import fields
 from typing import Any, Literal, TypeVar
 
+from squadron_gen.common.masking import has_reference
 from squadron_gen.common.values import ABSENT, Json, StandIn
 from squadron_gen.runtime.session.scope import Scope, note_missing, noting_missing
+from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.values.control_flow import StepFailed
 from squadron_gen.runtime.values.result import (
     COMPLETED,
@@ -126,6 +128,17 @@ def fail_reader(error: str) -> None:
 def reads_by_earlier_rules() -> bool:
     scope = _READER.get()
     return bool(scope and scope.follows_earlier_rules())
+
+
+def unmasked(value: Json) -> Json:
+    """With its secrets, for a test whose outcome is all that is kept.
+
+    Raises UserError if one of them is not set in this pass.
+    """
+    if not has_reference(value) or not (scope := _READER.get()):
+        return value
+    link, notes = scope.session.link, scope.sequence.notes
+    return TaskContext("", scope.step_env, link, notes=notes).known.restore(value)
 
 
 def required(value: Json, written: str) -> Any:

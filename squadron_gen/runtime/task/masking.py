@@ -24,9 +24,13 @@ from squadron_gen.common.credentials import credentials_in
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.masking import (
     MASK,
+    PARSED,
+    READ,
     REFERENCE,
+    Form,
     Masker,
     Occurrence,
+    flags_of,
     replace_references,
     without_references,
 )
@@ -45,9 +49,6 @@ from squadron_gen.runtime.values.result import Result
 
 # Starts the name of a Secret block that keeps a credential among a run's arguments.
 _ARGUMENT_BLOCK = "squadron-argument-"
-# A reference's form is LINE.SPELLING.FLAGS. The flags say that the secret stood as a
-# JSON value, or that the pipeline read it itself and so may hand it to a model.
-_PARSED, _READ = "p", "r"
 # Starts a name that was taken by another value.
 _ANOTHER = "~"
 # Those that hold a project's real keys. Only the first gives commands variables.
@@ -85,8 +86,7 @@ class KnownSecrets:
                 return MASK  # The step belongs to no run, so none follows it.
             name = next(n for n, text in self.values.items() if text == found.secret)
             name = _add(self._printed, name, found.secret)
-            flags = _PARSED * found.is_parsed + _READ * was_read
-            form = f"{found.line}.{found.spelling:x}.{flags}"
+            form = Form.of(found, was_read=was_read)
             return f"{MASK}[{self._tag}:{quote(name, safe='')}:{form}]"
 
         return self.mask.replace(value, reference)
@@ -126,25 +126,24 @@ class KnownSecrets:
         """
 
         def true_text(reference: re.Match[str]) -> str:
-            tag, name, form = reference.groups()
+            tag, name, form = reference[1], reference[2], Form.read(reference)
             if tag != self._tag:
                 return reference[0]
-            if for_model and _READ not in form:
+            if for_model and READ not in form.flags:
                 return MASK
             return self._text(unquote(name), form)
 
         def restored(text: str) -> Json:
-            whole, true = REFERENCE.fullmatch(text), REFERENCE.sub(true_text, text)
-            return json_or_text(true) if whole and _PARSED in whole[3] else true
+            true = REFERENCE.sub(true_text, text)
+            return json_or_text(true) if PARSED in flags_of(text) else true
 
         return cast(Record, _in_records(value, restored))
 
-    def _text(self, name: str, form: str) -> str:
-        line, spelling, _ = form.split(".")
+    def _text(self, name: str, form: Form) -> str:
         with suppress(KeyError, IndexError):
             secret = self._printed.get(name) or self.values[name.lstrip(_ANOTHER)]
             if secret.strip():
-                return Occurrence(secret, int(line), int(spelling, 16)).text()
+                return Occurrence(secret, form.line, form.spelling).text()
         if name.startswith(_ARGUMENT_BLOCK):
             raise UserError(
                 f'an argument of this run was kept in the Secret block "{name}", which'

@@ -8,6 +8,7 @@ from functools import reduce
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.filters import apply_filter
+from squadron_gen.common.masking import PARSED, flags_of
 from squadron_gen.common.values import ABSENT, Json, as_text
 from squadron_gen.syntax.placeholders import parse_filters
 
@@ -53,6 +54,8 @@ def fill_json(template: str, values: Mapping[str, Json], *, nothing: str) -> str
         value = values[name] if name else ""
         if in_string:
             value = json.dumps(as_text(value), ensure_ascii=False)[1:-1]
+        elif PARSED in flags_of(value):
+            value = json.dumps(value)  # A masked number is text until a task gets it.
         out += [
             literal,
             nothing if value is None or value is ABSENT else as_text(value),
