@@ -5,7 +5,7 @@ import re
 import stat
 import subprocess
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import IO
 
 from squadron_gen.common.errors import UserError
@@ -56,8 +56,20 @@ class Scanner:
 
     def in_files(self, paths: Iterable[str]) -> dict[str, str]:
         """What each holds, for those of the workspace's files that hold something."""
-        found = ((path, self._in_file(path)) for path in paths)
-        return {p: what for p, what in found if what and not self._is_filtered(p)}
+        found = {}
+        for path in paths:
+            if (
+                (what := self.in_name(path))
+                or (what := self._in_file(path))
+                and not self._is_filtered(path)
+            ):
+                found[path] = what
+        return found
+
+    def in_name(self, path: str) -> str | None:
+        """The same for a file's path, which no filter encrypts."""
+        what = self.in_text(path)
+        return what and f"{what} in its name"
 
     def in_objects(self, ids: Iterable[str]) -> dict[str, str]:
         """The same for git's objects."""
@@ -123,8 +135,13 @@ class Scanner:
             search = ("grep", "--quiet", "--fixed-strings", "--all-match", "-f", "-")
             # On stdin, since any user of the machine can see a program's arguments.
             done = self._workspace.run(["git", *search, self.base, "--", ":/"], text)
-            self._in_base[text] = done.exit_code == 0
+            self._in_base[text] = done.exit_code == 0 or text in self._paths_in_base
         return self._in_base.get(text, False)
+
+    @cached_property
+    def _paths_in_base(self) -> str:
+        options = ("-r", "--name-only", "--full-tree", self.base or "")
+        return "\0".join(git.paths(self._workspace, "ls-tree", *options))
 
 
 def _describe(name: str) -> str:
