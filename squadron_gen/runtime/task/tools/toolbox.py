@@ -41,6 +41,7 @@ from squadron_gen.runtime.task.tools.offers import (
     output_of,
     own_offer,
 )
+from squadron_gen.runtime.task.tools.property_names import PropertyNames
 from squadron_gen.runtime.values.control_flow import Interrupted
 from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.result import COMPLETED, Result, shorten
@@ -132,9 +133,11 @@ class Toolbox:
         for tool in listed:
             name = served_name(server.name, tool.name)
             self._served[name] = tool.name
-            offers.append(
-                Offer(server, name, tool.description or "", tool.input_schema)
+            names, description = (
+                PropertyNames(tool.input_schema),
+                tool.description or "",
             )
+            offers.append(Offer(server, name, description, names.schema, names.restore))
         return offers
 
     def _grant(self, offer: Offer) -> GrantedTool:
