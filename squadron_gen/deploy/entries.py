@@ -4,16 +4,32 @@ import json
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from packaging.requirements import InvalidRequirement, Requirement
 
 from squadron_gen.analysis.static_values import unset_arguments
 from squadron_gen.analysis.step_paths import every_step
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json, JsonMap, as_map, as_text, list_at, map_at
+from squadron_gen.common.values import (
+    ABSENT,
+    Json,
+    JsonMap,
+    as_map,
+    as_text,
+    list_at,
+    map_at,
+    text_at,
+)
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.compiler.model import late_target
+from squadron_gen.deploy import stale_entries
 from squadron_gen.deploy.sources import CodeSource, DirectorySource, GitSource, relative
+from squadron_gen.deploy.triggers import has_template, trigger_parameter
 from squadron_gen.project.programs import Program
 
 MANAGED = "prefect:managed"
@@ -92,7 +108,10 @@ def describe(program: Program) -> JsonMap:
     deploy = program.deploy
     schedules = [
         {key: value for key, value in schedule.items() if key != "args"}
-        | _unless_empty(parameters=_parameters(program, schedule["args"]))
+        | _unless_empty(
+            anchor_date=_anchor(schedule),
+            parameters=_parameters(program, schedule["args"]),
+        )
         for schedule in deploy.get("schedules", ())
     ]
     triggers = [
@@ -100,11 +119,11 @@ def describe(program: Program) -> JsonMap:
         | _unless_empty(
             match=trigger.get("match"),
             match_related=trigger.get("matchRelated"),
-            parameters=_parameters(program, trigger["args"], templates=True),
+            parameters=_trigger_parameters(program, trigger["args"]),
         )
         for trigger in deploy.get("triggers", ())
     ]
-    return _unless_empty(
+    described = _unless_empty(
         name=deployment_name(program),
         tags=deploy.get("tags"),
         parameters=_parameters(program, deploy.get("args", {})),
@@ -112,6 +131,19 @@ def describe(program: Program) -> JsonMap:
         triggers=triggers,
         concurrency_limit=deploy.get("concurrency"),
     )
+    if any(has_template(trigger["args"]) for trigger in deploy.get("triggers", ())):
+        # For a value of the wrong type the server would start no run, and tell nobody.
+        # The flow checks its arguments too, and a run that fails there is seen.
+        described["enforce_parameter_schema"] = False
+    return described
+
+
+def _anchor(schedule: JsonMap) -> str | None:
+    """Where an interval counts from. Prefect would start again at each deploy."""
+    if "interval" not in schedule:
+        return None
+    zone = text_at(schedule, "timezone")
+    return datetime(2024, 1, 1, tzinfo=ZoneInfo(zone) if zone else UTC).isoformat()
 
 
 def entry(
@@ -138,18 +170,54 @@ def entry(
     }
     if pool.type == MANAGED:
         _check_managed(program, source, pool)
+        words = [_as_words(package) for package in packages]
+        own = [_own_words(as_text(each)) for each in list_at(variables, "pip_packages")]
         # These are installed before the clone, so the project's own wheels cannot be.
-        if not wheels(program):
-            variables["pip_packages"] = [*list_at(variables, "pip_packages"), *packages]
-            packages = []
+        if all(words) and not wheels(program):
+            variables["pip_packages"], packages = [*own, *words], []
+        elif own:
+            variables["pip_packages"] = own
+    build = (
+        [{stale_entries.STEP: {"files": source.files}}]
+        if isinstance(source, GitSource)
+        else []
+    )
     function = program.module.functions[program.pipeline].name
     return {
         "name": deployment_name(program),
         "entrypoint": f"{relative(module)}:{function}",
         **describe(program),
         "work_pool": {"name": pool.name, "job_variables": variables},
+        **_unless_empty(build=build),
         "pull": _pull(source, packages, deploy.get("git", {}).get("token"), pool),
     }
+
+
+def _as_words(package: str) -> str | None:
+    """As a managed pool takes it, whose image splits its list of packages at spaces.
+
+    None for one that needs its spaces, or has a variable that pip fills in only in a file.
+    """
+    if "${" in package:
+        return None
+    try:
+        wanted = Requirement(package)
+    except InvalidRequirement:
+        return package  # An address, or an option with its value.
+    word = "".join(package.split())
+    with suppress(InvalidRequirement):
+        if Requirement(word) == wanted:
+            return word
+    return None
+
+
+def _own_words(package: str) -> str:
+    if words := _as_words(package) or ("${" in package and package):
+        return words
+    raise UserError(
+        f'a managed pool would split "{package}" at its spaces; list it under'
+        " deploy.packages, not under jobVariables.pip_packages"
+    )
 
 
 def _check_managed(program: Program, source: CodeSource, pool: WorkPool) -> None:
@@ -196,7 +264,8 @@ def _pull(
     if packages and pool.type == MANAGED:
         # The image has prefect-client, over which our dependencies would put Prefect.
         runtime = next(filter(_RUNTIME.search, lines))
-        script = shlex.join(["python", "-m", "pip", "install", "--no-deps", runtime])
+        install = f"python -m pip install --no-deps --requirement {_REQUIREMENTS}"
+        script = f"{_listing([runtime])} && {install}"
         extras = found[1].split(",") if (found := _EXTRAS.search(runtime)) else []
         others = [line for line in lines if line != runtime]
         before += [
@@ -205,13 +274,16 @@ def _pull(
         ]
     elif packages:
         # Only this step of Prefect's knows the worker's Python, and it needs a file.
-        script = f"printf '%s\\n' {shlex.join(lines)} > {_REQUIREMENTS}"
         before += [
-            _step("run_shell_script", script=script, shell=True),
+            _step("run_shell_script", script=_listing(lines), shell=True),
             _step("pip_install_requirements", requirements_file=_REQUIREMENTS),
         ]
     after: list[Json] = [{_PINNING: {}}] if isinstance(source, GitSource) else []
     return [*before, _step("set_working_directory", directory=folder), *after]
+
+
+def _listing(requirements: list[str]) -> str:
+    return f"printf '%s\\n' {shlex.join(requirements)} > {_REQUIREMENTS}"
 
 
 def _requirement(package: str, folder: str) -> str:
@@ -224,16 +296,18 @@ def _step(function: str, **inputs: Json) -> Json:
     return {f"{_STEPS}.{function}": inputs}
 
 
-def _parameters(program: Program, args: Json, *, templates: bool = False) -> JsonMap:
-    names, parameters = program.module.functions[program.pipeline].params, {}
-    for name, value in as_map(args).items():
-        if templates and isinstance(value, str) and "{{" in value:
-            value = {"__prefect_kind": "jinja", "template": value}
-            # A template gives text, which a typed parameter would refuse.
-            if program.pipeline.params[name].type not in (None, "string"):
-                value = {"__prefect_kind": "json", "value": value}
-        parameters[names[name]] = value
-    return parameters
+def _parameters(program: Program, args: Json) -> JsonMap:
+    names = program.module.functions[program.pipeline].params
+    return {names[name]: value for name, value in as_map(args).items()}
+
+
+def _trigger_parameters(program: Program, args: Json) -> JsonMap:
+    params, deployed = program.pipeline.params, program.deploy.get("args", {})
+    values = {
+        name: trigger_parameter(value, params[name], deployed.get(name, ABSENT))
+        for name, value in as_map(args).items()
+    }
+    return _parameters(program, values)
 
 
 def _unless_empty(**values: Json) -> JsonMap:

@@ -15,6 +15,7 @@ from ruamel.yaml.util import load_yaml_guess_indent
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, JsonMap, as_map, maps_at
 from squadron_gen.compiler.emit.module import HEADER
+from squadron_gen.deploy.stale_entries import STEP
 
 FILE = Path("prefect.yaml")
 # What the pipeline decides. Any other key in one of our entries is the user's.
@@ -75,7 +76,22 @@ def _place(listed: list[Any], entry: JsonMap) -> None:
             f" {old.get('entrypoint')}; rename it or the pipeline"
         )
     else:
-        _merge(old, entry, ())
+        _merge(old, _with_own_build(old, entry), ())
+
+
+def _with_own_build(old: Any, entry: JsonMap) -> JsonMap:
+    """Our build step goes before any that the user has given the entry."""
+    if "build" not in old:
+        return entry
+    before, ours = maps_at(old, "build"), maps_at(entry, "build")
+    theirs = [step for step in before if STEP not in step]
+    earlier = [as_map(step[STEP]) for step in before if STEP in step]
+    if earlier and not theirs and earlier[0].get("shared_steps", True):
+        if not ours:
+            del old["build"]
+        return entry
+    ours = [{STEP: as_map(step[STEP]) | {"shared_steps": False}} for step in ours]
+    return entry | {"build": [*ours, *theirs]} if ours or earlier else entry
 
 
 def _function(entry: JsonMap) -> str:

@@ -12,9 +12,11 @@ from prefect.client.schemas.actions import (
     GlobalConcurrencyLimitUpdate,
 )
 from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.schedules import IntervalSchedule
 from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.values import JsonMap, maps_at, number_at
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.compiler.model import family
 from squadron_gen.deploy.entries import WorkPool, deployment_name
@@ -48,6 +50,28 @@ def find_deployment(client: SyncPrefectClient, program: Program) -> DeploymentRe
             f'"{deployment_name(program)}" is not deployed to {client.api_url}; use'
             f" `squadron deploy` or `squadron serve` first{advice}"
         ) from None
+
+
+def keep_anchors(client: SyncPrefectClient, program: Program, entry: JsonMap) -> None:
+    """Have each interval of the entry go on from where the deployed one counts."""
+    intervals = [each for each in maps_at(entry, "schedules") if "interval" in each]
+    if not intervals:
+        return
+    try:
+        deployed = [
+            each.schedule for each in find_deployment(client, program).schedules
+        ]
+    except UserError:
+        return
+    anchors = {
+        each.interval.total_seconds(): each.anchor_date.isoformat()
+        for each in deployed
+        if isinstance(each, IntervalSchedule) and each.anchor_date
+    }
+    for each in intervals:
+        each["anchor_date"] = anchors.get(
+            number_at(each, "interval"), each["anchor_date"]
+        )
 
 
 def check_blocks(client: SyncPrefectClient, program: Program) -> None:

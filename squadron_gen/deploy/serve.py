@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from prefect.deployments.runner import RunnerDeployment
@@ -56,4 +56,7 @@ class PipelineServer:
 
 
 def _schedule(interval: float | None = None, **rest: Any) -> Schedule:
-    return Schedule(interval=timedelta(seconds=interval) if interval else None, **rest)
+    if not interval:
+        return Schedule(**rest)
+    anchor = datetime.fromisoformat(rest.pop("anchor_date"))
+    return Schedule(interval=timedelta(seconds=interval), anchor_date=anchor, **rest)

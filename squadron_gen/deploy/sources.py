@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.deploy.stale_entries import committed_files
 from squadron_gen.lifecycle.git import git, head, ignored, query
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -22,6 +23,8 @@ class GitSource(NamedTuple):
     commit: str
     # The project's folder within the repository: empty, or ending in a slash.
     prefix: str
+    # A hash of what is committed, for `stale_entries`.
+    files: str = ""
 
 
 CodeSource = DirectorySource | GitSource
@@ -58,7 +61,8 @@ def find_source(directory: str | None, remote: str | None) -> CodeSource:
         )
     # A token in the address would end up in prefect.yaml and in Prefect.
     url = re.sub(r"^(https?://)[^/]*@", r"\1", url)
-    return GitSource(url, commit, query(here, "rev-parse", "--show-prefix") or "")
+    prefix = query(here, "rev-parse", "--show-prefix") or ""
+    return GitSource(url, commit, prefix, committed_files())
 
 
 def relative(path: Path) -> str:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from importlib import metadata
+from pathlib import Path
 
 from packaging.requirements import Requirement
 
@@ -22,16 +23,16 @@ def install_packages(packages: list[str], extras: list[str]) -> dict[str, str]:
             needed.marker = None
             wanted.append(str(needed))
     present = next(iter(metadata.distributions(name="prefect")), None)
-    with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
-        print(
-            f"prefect=={present.version if present else 0}",
-            file=constraints,
-            flush=True,
+    with tempfile.TemporaryDirectory() as folder:
+        constraints, listed = Path(folder, "constraints.txt"), Path(
+            folder, "wanted.txt"
         )
-        pip = [sys.executable, "-m", "pip", "install", "--constraint", constraints.name]
-        done = subprocess.run(
-            [*pip, *wanted, *packages], capture_output=True, text=True, check=False
-        )
+        constraints.write_text(f"prefect=={present.version if present else 0}\n")
+        # Only in a file does pip fill in a variable, such as a token in an address.
+        listed.write_text("\n".join([*wanted, *packages]), encoding="utf-8")
+        files = [f"--constraint={constraints}", f"--requirement={listed}"]
+        pip = [sys.executable, "-m", "pip", "install", *files]
+        done = subprocess.run(pip, capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(
             f"pip failed: {done.stderr[-4000:]}\nA package that needs the whole of Prefect"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from typing import cast
 
 from squadron_gen.common.arguments import conform
@@ -165,20 +164,16 @@ def _check_schedule(schedule: Item, report: Report) -> None:
     # Imported here, so that a pipeline with no schedule does not wait for them.
     import zoneinfo
 
-    from cronsim import CronSim, CronSimError
+    from squadron_gen.common.cron import cron_fault
 
     cron, zone = schedule["cron"], schedule["timezone"]
     kinds = [key for key in ("cron", "interval", "rrule") if schedule[key]]
     if schedule.is_map and len(kinds) != 1:
         message = 'a schedule takes one of "cron", "interval" and "rrule"'
         report.error(schedule.span, message, 'for example cron: "0 3 * * *"')
-    try:
-        # Prefect alone judges its own extensions: nicknames, and a sixth field.
-        if cron and cron.text[:1] != "@" and len(cron.text.split()) != 6:
-            CronSim(cron.text, datetime.now(UTC))
-    except CronSimError as error:
-        hint = "give the minute, hour, day, month and weekday"
-        report.error(cron.span, f"this is no cron schedule: {error}", hint)
+    if cron and (fault := cron_fault(cron.text)):
+        why, hint = fault
+        report.error(cron.span, f"this is no cron schedule: {why}", hint, since=2)
     # A machine with no time zone data cannot tell.
     known = sorted(zoneinfo.available_timezones()) if zone else []
     if known and zone.text not in known:

@@ -80,7 +80,7 @@ def test_a_managed_pool_is_told_what_to_install(site, prefect):
     site.push()
     site.sq("deploy", "main.yaml", "--pool", pool)
     variables = prefect.deployment(site.name)["job_variables"]
-    assert variables["pip_packages"] == [runtime, "pytest"]
+    assert variables["pip_packages"] == [runtime.replace(" ", ""), "pytest"]
 
 
 def test_results_and_secrets_stay_out_of_prefect(site, prefect):
