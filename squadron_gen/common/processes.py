@@ -27,10 +27,14 @@ _GRACE_SECONDS = 2.0
 
 # The group's leader. Its background half reads a pipe that only the caller can write:
 # a line dismisses it, and end of file means that the caller died, even by kill -9.
+# Until then the caller writes the labels of the processes that it has tracked.
 _KEEPER = """\
 {
   trap '' TERM
-  read -r _ <"/dev/fd/$0" || { "$1" -E -P "$2" "$3"; kill -KILL 0; }
+  read -r labels <"/dev/fd/$0" || {
+    printf %s "$labels" | "$1" -E -P "$2" "$3" -
+    kill -KILL 0
+  }
 } >/dev/null 2>&1 &
 shift 3
 trap : TERM
@@ -83,9 +87,11 @@ def run_process(
     of output as it arrives.
     """
     watched, held = os.pipe()
+    # A command that has killed the reader must not block its caller on a full pipe.
+    os.set_blocking(held, False)
     mark = secrets.token_hex(8)
     inherited = env.get(descendants.MARKS, os.environ.get(descendants.MARKS))
-    marks = [inherited, _OWNER.get(), mark]
+    marks = [*(inherited or "").split(), *_OWNER.get().split(), mark]
     reaper = sys.executable, descendants.__file__, mark
     with (
         open(watched, "rb"),
@@ -94,7 +100,7 @@ def run_process(
         subprocess.Popen(
             ["/bin/sh", "-c", _KEEPER, str(watched), *reaper, *argv],
             cwd=cwd,
-            env={**env, descendants.MARKS: " ".join(filter(None, marks))},
+            env={**env, descendants.MARKS: " ".join(marks)},
             stdin=source,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -104,8 +110,16 @@ def run_process(
     ):
         output: dict[Stream, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
         ending: Ending = "stopped"
+        tracker = descendants.Tracker(process.pid, marks)
+
+        def poll() -> bool:
+            lifeline.writelines(
+                f"{descendants.label(each)} ".encode() for each in tracker.look()
+            )
+            return should_stop()
+
         try:
-            ending = _collect(process, output, timeout, on_output, should_stop)
+            ending = _collect(process, output, timeout, on_output, poll)
         finally:
             if ending == "exit":
                 lifeline.write(b"\n")
