@@ -33,6 +33,7 @@ from squadron_gen.agents.refusals import check_request
 from squadron_gen.agents.registry import is_built_in, load_adapter
 from squadron_gen.agents.tools.sandbox import sandbox_fault
 from squadron_gen.common import limits
+from squadron_gen.common.surrogates import well_formed
 from squadron_gen.common.values import ABSENT, WHOLE, Json, JsonMap, compact_json, dig
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
@@ -230,13 +231,13 @@ def _ask(route: Route, request: Request, rejected: Json) -> Reply:
     try:
         if request.allowance().spent:
             raise OutOfBudget(request.progress)
-        reply = load_adapter(route.adapter).ask(request)
+        reply = load_adapter(route.adapter).ask(_sendable(request))
     except (OutOfBudget, NeedsPerson) as pause:
         pause.progress = {"adapter": pause.progress, "rejected": rejected}
         raise
     if len(reply.text.encode(errors="replace")) > limits.OUTPUT_BYTES:
         raise AgentError(TOO_LONG)
-    reply = replace(reply, text=without_reasoning(reply.text))
+    reply = replace(reply, text=without_reasoning(well_formed(reply.text)))
     if reply.refused:
         raise AgentError(
             f"the agent was refused {excerpt(', '.join(dict.fromkeys(reply.refused)))} "
@@ -244,6 +245,22 @@ def _ask(route: Route, request: Request, rejected: Json) -> Reply:
             f"It then said: {excerpt(reply.text) or 'nothing'}"
         )
     return reply
+
+
+def _sendable(request: Request) -> Request:
+    """Providers refuse half an emoji, as is left where some program has cut a text."""
+    return replace(
+        request,
+        prompt=well_formed(request.prompt),
+        system=well_formed(request.system),
+        attachments=[
+            replace(
+                each, name=well_formed(each.name), content=well_formed(each.content)
+            )
+            for each in request.attachments
+        ],
+        history=[replace(t, prompt=well_formed(t.prompt)) for t in request.history],
+    )
 
 
 def _history_for(adapter: str, history: Sequence[Turn]) -> Iterator[Turn]:

@@ -11,6 +11,7 @@ from squadron_gen.analysis.requirements.machine import (
     Requirements,
     find_requirements,
 )
+from squadron_gen.analysis.requirements.versions import with_versions
 from squadron_gen.analysis.static_values import unset_arguments
 from squadron_gen.cli.output.tables import print_table
 from squadron_gen.common.errors import UserError
@@ -45,7 +46,7 @@ def check_requirements(
 ) -> list[str]:
     """Refuse to start without an agent, key or secret. Returns the blocks to confirm."""
 
-    found = find_requirements(pipeline, args, cwd, model)
+    found = with_versions(find_requirements(pipeline, args, cwd, model), pipeline, cwd)
     if missing := found.missing():
         raise UserError("\n  ".join(["this pipeline cannot run here yet:", *missing]))
     for line in found.payers():

@@ -14,6 +14,7 @@ from squadron_gen.agents.adapters.anthropic_clients import make_client
 from squadron_gen.agents.adapters.attachments import split_attachments, text_block
 from squadron_gen.agents.adapters.conversation import as_prose
 from squadron_gen.agents.adapters.model_api import (
+    FINISHED,
     NOTHING,
     CallUsage,
     ModelApi,
@@ -239,7 +240,7 @@ def _model_message(message: Message) -> ModelMessage:
             raise failures.ContextOverflow(stopped)
         case "schema_enforcement_failed":
             raise failures.SchemaRefused(stopped)
-        case reason if reason not in ("end_turn", "stop_sequence", "tool_use"):
+        case reason if reason not in FINISHED:
             raise AgentError(stopped)
     blocks: list[JsonMap] = []
     calls = []

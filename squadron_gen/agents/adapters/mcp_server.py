@@ -18,6 +18,7 @@ from starlette.types import Receive, Scope, Send
 
 from squadron_gen.agents.protocol import GrantedTool, ToolOutput
 from squadron_gen.agents.tools.granted import describe
+from squadron_gen.common.surrogates import well_formed
 from squadron_gen.common.values import JsonMap, as_map
 
 _GRACE_SECONDS = 2
@@ -41,7 +42,7 @@ def serve(
         _: ServerRequestContext[Any], call: types.CallToolRequestParams
     ) -> types.CallToolResult:
         output = await asyncio.wrap_future(submit(call.name, call.arguments or {}))
-        content = types.TextContent(text=output.text)
+        content = types.TextContent(text=well_formed(output.text))
         return types.CallToolResult(content=[content], is_error=output.is_error)
 
     server = Server(name, on_list_tools=list_tools, on_call_tool=call_tool)

@@ -26,6 +26,13 @@ _ALONE = "Nobody can answer questions"
 _MAY_ASK = f"A person answers only the questions that you put with `{ASK_TOOL}`"
 # The APIs refuse an empty message.
 NOTHING = "[Nothing]"
+# What servers call the end of a whole message. Those that imitate an API have their own.
+FINISHED = frozenset(
+    [
+        *("stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete"),
+        *("tool_calls", "tool_call", "tool_use", "function_call"),
+    ]
+)
 # Keyword arguments for an SDK, whose own types rule out what other servers need.
 SdkOptions: TypeAlias = dict[str, Any]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.model_api import (
+    FINISHED,
     NOTHING,
     CallUsage,
     ModelMessage,
@@ -147,14 +148,14 @@ class _Draft:
         text = "".join(self.text)
         if refusal := "".join(self.refusal):
             raise AgentError(f"{failures.REFUSAL}: {excerpt(refusal)}")
-        match self.reason:
+        match self.reason and self.reason.lower():
             case None | "error":
                 raise failures.cut_off()
-            case "length":
+            case "length" | "max_tokens" | "model_length":
                 raise failures.Truncated(text)
-            case "content_filter":
+            case "content_filter" | "safety" | "refusal":
                 raise AgentError(failures.REFUSAL)
-            case reason if reason not in ("stop", "tool_calls"):
+            case reason if reason not in FINISHED:
                 raise AgentError(f"the model stopped early: {reason}")
         content = text if text.strip() or self.calls else NOTHING
         message: JsonMap = {"role": "assistant", "content": content}

@@ -29,6 +29,7 @@ from squadron_gen.agents.protocol import (
 from squadron_gen.agents.tools.sandbox_limits import trusted_path
 from squadron_gen.common import descendants
 from squadron_gen.common.processes import ProcessResult, Stream, run_process
+from squadron_gen.common.program_versions import version_fault
 from squadron_gen.common.values import Json, JsonMap, as_text, dig, text_at
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -102,6 +103,8 @@ class AgentProgram:
             env["PATH"] = trusted_path(env, request.cwd.resolve()) or os.defpath
         if (program := find_program(self.adapter, env, request.cwd)) is None:
             raise AgentError(f"the program for {self.adapter} is not on PATH")
+        if fault := version_fault(Path(program).name, program, env):
+            raise AgentError(fault)
 
         def on_output(stream: Stream, data: bytes) -> None:
             for event in lines.feed(data) if stream == "stdout" else ():

@@ -34,6 +34,7 @@ from squadron_gen.agents.protocol import (
 )
 from squadron_gen.agents.tools.built_in import ToolFolder, ToolResult, use_tool
 from squadron_gen.agents.tools.granted import use_granted
+from squadron_gen.common.surrogates import well_formed
 from squadron_gen.common.values import JsonMap, int_at
 
 # For a step with no `maxTurns`.
@@ -179,7 +180,8 @@ class _Loop:
         return self._call([{"role": "user", "content": prompt}], plain=True).text
 
     def _call(self, messages: list[JsonMap], *, plain: bool = False) -> ModelMessage:
-        return self._deadline.retry(lambda: self._call_once(messages, plain))
+        sendable = well_formed(messages)
+        return self._deadline.retry(lambda: self._call_once(sendable, plain))
 
     def _call_once(self, messages: list[JsonMap], plain: bool) -> ModelMessage:
         request = self._request

@@ -30,6 +30,12 @@ _INHERITED = re.compile(
     r"PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM|NO_COLOR|CI|USER|LOGNAME"
     r"|VIRTUAL_ENV|CONDA_PREFIX|PYENV_VERSION|PYTHONPATH|JAVA_HOME"
 )
+_USER_NAMESPACES = (
+    "it needs user namespaces. On Ubuntu 24.04, load the AppArmor profile"
+    " bwrap-userns-restrict, from the package apparmor-profiles. Start a Docker container"
+    " with --security-opt seccomp=unconfined --security-opt apparmor=unconfined"
+    " --security-opt systempaths=unconfined"
+)
 _working: set[str] = set()
 
 
@@ -52,7 +58,7 @@ def sandbox_fault(env: Mapping[str, str], cwd: Path | None = None) -> str | None
         if done.exit_code != 0:
             return (
                 f"bubblewrap cannot start here ({excerpt(done.stderr) or done.ending}); "
-                "let this user, or this container, create user namespaces"
+                + _USER_NAMESPACES
             )
         _working.add(program)
     return None

@@ -15,13 +15,24 @@ from prefect.context import TaskRunContext
 from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.agents.calls import CheckedReply, ask_agent
+from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.protocol import AgentError, Request, Usage
 from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import log
+from squadron_gen.runtime.values.addresses import without_counts
 
 _LONGEST_WAIT_SECONDS = 10
+# By cloud, profile or adapter, where OpenTelemetry has another name for the provider.
+_PROVIDERS = {
+    **dict.fromkeys(["sdk", "claude-code", "foundry"], "anthropic"),
+    **dict.fromkeys(["openai-oauth", "codex"], "openai"),
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+    "gemini": "gcp.gemini",
+    "azure": "azure.ai.openai",
+}
 
 
 def limit_name(model: str) -> str:
@@ -47,13 +58,15 @@ def consult(
         spent.append(usage)
         request.spend(usage)
 
+    names = _span_names(context.address, route, request)
     tracer = trace.get_tracer("squadron")
     with (
         _slot(route.model, context),
         # An error's text is left out, since it has not been masked yet.
         tracer.start_as_current_span(
-            f"invoke_agent {route.model or route.adapter}",
+            f"invoke_agent {names['gen_ai.agent.name']}",
             kind=trace.SpanKind.CLIENT,
+            attributes=names,
             record_exception=False,
             set_status_on_exception=False,
         ) as span,
@@ -61,15 +74,14 @@ def consult(
         begins(timeout := context.seconds_left(request.timeout))
         try:
             return ask_agent(route, replace(request, spend=spend, timeout=timeout))
-        except AgentError:
+        except AgentError as error:
             span.set_status(trace.StatusCode.ERROR)
+            span.set_attribute("error.type", type(error).__name__)
             raise
         finally:
             total = sum(spent, Usage())
             span.set_attributes(
                 {
-                    "gen_ai.operation.name": "invoke_agent",
-                    "gen_ai.request.model": route.model or "",
                     "gen_ai.usage.input_tokens": total.input_tokens,
                     "gen_ai.usage.output_tokens": total.output_tokens,
                     "squadron.adapter": route.adapter,
@@ -77,6 +89,25 @@ def consult(
                     "squadron.cost_usd": total.cost_usd,
                 }
             )
+
+
+def _span_names(address: str, route: Route, request: Request) -> dict[str, str]:
+    """Who is asked, in the terms of OpenTelemetry's GenAI conventions."""
+    step = without_counts(address).rpartition("/")[2]
+    names = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.provider.name": _provider(route),
+        "gen_ai.agent.name": request.agent_id or step,
+    }
+    return names | ({"gen_ai.request.model": route.model} if route.model else {})
+
+
+def _provider(route: Route) -> str:
+    if route.adapter in ("opencode", "openclaw") and "/" in (route.model or ""):
+        return str(route.model).partition("/")[0]
+    profile = catalog.profiles().entries.get(route.profile or "")
+    name = (profile and profile.cloud) or route.profile or route.adapter
+    return _PROVIDERS.get(name, name)
 
 
 def _has_limit(name: str) -> bool:

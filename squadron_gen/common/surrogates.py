@@ -1,0 +1,22 @@
+"""Mend text that holds half of a UTF-16 pair, which UTF-8 cannot carry."""
+
+import re
+from typing import TypeVar, cast
+
+from squadron_gen.common.values import Json
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+T = TypeVar("T", bound=Json)
+
+
+def well_formed(value: T) -> T:
+    """At any depth, two halves are joined and a lone one becomes U+FFFD."""
+    if isinstance(value, dict):
+        return cast(T, {well_formed(k): well_formed(v) for k, v in value.items()})
+    if isinstance(value, list):
+        return cast(T, [well_formed(item) for item in value])
+    if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
+        units = value.encode("utf-16-le", "surrogatepass")
+        return cast(T, units.decode("utf-16-le", "replace"))
+    return value
