@@ -1,14 +1,15 @@
+# A pipeline can read a file of any name, such as a prompt, so no hook filters by name.
 - id: squadron-compile
   name: generated flows are up to date
   entry: squadron compile --check
   language: python
-  files: (\.ya?ml|\.json|\.squadron\.toml|^generated/.*\.py)$
+  always_run: true
   pass_filenames: false
 - id: squadron-test
   name: pipeline tests pass
   entry: squadron test
   language: python
-  files: \.(ya?ml|json)$
+  always_run: true
   pass_filenames: false
 - id: squadron-events
   name: commit actions pass

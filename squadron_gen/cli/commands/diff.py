@@ -19,7 +19,7 @@ from squadron_gen.compiler.model import family
 @click.option("--fail-on-risk", is_flag=True, help="Exit with 1 if a change is risky.")
 @click.option(
     "--runs",
-    type=click.IntRange(min=1),
+    type=click.IntRange(1, 1_000_000),
     metavar="N",
     help="Also replay the last N runs of each changed pipeline on the new version.",
 )

@@ -50,7 +50,8 @@ class PythonCall:
             answer = file.read(limits.OUTPUT_BYTES + 1)
         result = printed(ended.stdout, ended.stderr.strip())
         cause = end_of(context.mask(str(result.stderr or result.stdout)))
-        if ended.exit_code is None:
+        # Once it has answered, only what it left running can have used the time up.
+        if ended.exit_code is None and not answer.endswith(b"}"):
             error = f"timed out after {round(seconds, 1):g} s (timeout)"
         elif len(answer) > limits.OUTPUT_BYTES:
             most = limits.OUTPUT_BYTES // limits.MIB

@@ -10,10 +10,13 @@ import inspect
 import json
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Awaitable, Mapping
 from contextlib import ExitStack
 from importlib.machinery import PathFinder
+
+_THREAD_SECONDS = 3
 
 
 class _NoValue(Exception):
@@ -114,5 +117,17 @@ def main(root: str, call: str, descriptor: str) -> int:
     return 1
 
 
+def _leave_threads(code: int) -> None:
+    """Python would wait for them as it exits, perhaps for ever."""
+    left = [t.name for t in threading.enumerate() if t.is_alive() and not t.daemon]
+    if left:
+        print(f"ending threads left running: {', '.join(left)}", file=sys.stderr)
+        os._exit(code)
+
+
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    exit_code = main(*sys.argv[1:])
+    timer = threading.Timer(_THREAD_SECONDS, _leave_threads, [exit_code])
+    timer.daemon = True
+    timer.start()
+    sys.exit(exit_code)
