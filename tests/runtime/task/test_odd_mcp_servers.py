@@ -51,7 +51,7 @@ def test_a_property_that_a_provider_would_refuse_is_renamed_and_mapped_back(
     names = ["$top", "filter[name]", "top", "x" * 65]
     schema = {
         "type": "object",
-        "properties": dict.fromkeys(names, {}),
+        "properties": {name: {} for name in names},
         "required": names,
     }
     odd.pages = {None: ([tool("find", schema)], None)}
