@@ -7,7 +7,6 @@ a run, and raises for one that is half merged or not UTF-8. No setting turns tha
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
-from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -28,7 +27,7 @@ def pass_over_unreadable_files() -> None:
         sys.meta_path.insert(0, _Finder())
 
 
-class _Finder(MetaPathFinder):
+class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
