@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
-from cronsim import CronSim, CronSimError
 from dateutil.rrule import rrulestr
 
 from squadron_gen.analysis.diff.changes import Risk
 from squadron_gen.analysis.diff.readers import arguments_of_commands
 from squadron_gen.analysis.markup import brief, code
+from squadron_gen.common.cron import cron_times
 from squadron_gen.common.values import (
     ABSENT,
     Json,
@@ -24,14 +24,6 @@ from squadron_gen.compiler.model import DeployBlock, Pipeline
 _FROM, _DAYS, _MOST_STARTS = datetime(2024, 1, 1), 364, 5000
 # A year has 52 Mondays or 53, which is no reason for a report.
 _TOLERANCE = 1.05
-_CRON_FIELDS = 5
-_NICKNAMES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-}
 
 
 def start_risks(old: Pipeline, new: Pipeline, judged: set[str]) -> Iterator[Risk]:
@@ -63,7 +55,7 @@ def start_risks(old: Pipeline, new: Pipeline, judged: set[str]) -> Iterator[Risk
 def _of_schedules(name: str, old: DeployBlock, new: DeployBlock) -> Iterator[Risk]:
     try:
         rates = [_starts_a_day(each) for each in (old, new)]
-    except (CronSimError, ValueError, TypeError):
+    except (ValueError, TypeError):
         yield Risk("Runs more often", f"{name} change, and cannot be compared")
         return
     if rates[1] > rates[0] * _TOLERANCE:
@@ -98,9 +90,7 @@ def _rate(schedule: Mapping[str, Json]) -> float:
     if seconds := number_at(schedule, "interval"):
         return timedelta(days=1).total_seconds() / seconds
     if cron := text_at(schedule, "cron"):
-        if len(cron.split()) > _CRON_FIELDS:
-            raise ValueError("Prefect has its own reading of a sixth field")
-        times: Iterator[datetime] = CronSim(_NICKNAMES.get(cron, cron), _FROM)
+        times = cron_times(cron, _FROM)
     else:
         times = iter(rrulestr(text_at(schedule, "rrule"), dtstart=_FROM))
     if not (first := next(times, None)):
