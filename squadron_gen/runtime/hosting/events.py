@@ -11,6 +11,7 @@ from prefect.utilities.urls import url_for
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json
 from squadron_gen.events import Event
+from squadron_gen.runtime.approvals import change_text
 from squadron_gen.runtime.approvals.gate import approval_command, needs_name
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal.journal import Journal
@@ -27,6 +28,7 @@ PROBLEMS_OPEN = "squadron.problems.open"
 DEPLOYMENT_LABEL = "squadron.deployment"
 # Far below the size at which Prefect refuses an event.
 _TEXT_CHARACTERS = 4000
+_LISTED_FILES = 10
 # These say what a step's task run shows already.
 _ROUTINE = ("step:start", "step:complete", "spawn:start", "spawn:complete")
 # The API of each private server that this process uses.
@@ -66,6 +68,9 @@ class EventPublisher:
                     "stepId": gate.id,
                     "address": gate.address,
                     "prompt": gate.prompt,
+                    "changes": change_text.summary(gate, _LISTED_FILES),
+                    "differs": gate.differs,
+                    "patchUrl": gate.changes.url if gate.changes else "",
                     "shortId": gate.short_id,
                     "command": command_to_approve(journal, gate),
                     "url": url_for(self._run),

@@ -302,6 +302,12 @@ class PrefectHost(Host, Clock):
             return bool(other.state and not other.state.is_final())
         return False
 
+    def publish_patch(self, gate: Gate, patch: str) -> str:
+        page = artifacts.change(gate, patch)
+        return artifacts.publish(
+            self._client, self._id, f"change {gate.short_id}", page
+        )
+
     def task_run_id(self, address: str) -> str:
         return str(self._graph.id_of(address))
 

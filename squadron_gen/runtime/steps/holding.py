@@ -51,7 +51,7 @@ def _decline(scope: Scope, gate: Gate) -> bool:
 
     A gate that the author wrote guards what follows it, so the list ends there.
     """
-    is_shipping = addresses.without_counts(gate.address).endswith(" shipping")
+    is_shipping = addresses.is_about_shipping(gate.address)
     if not (is_shipping or addresses.is_sub_address(gate.address)):
         return False
     session = scope.session
