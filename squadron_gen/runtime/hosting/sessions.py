@@ -46,6 +46,7 @@ from squadron_gen.runtime.journal.tail import JournalTail
 from squadron_gen.runtime.session.replay import Invocation, Plan, plan_unattended
 from squadron_gen.runtime.session.session import CURRENT, Session
 from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.values.trigger_fields import refuse_lacking_fields
 
 # Starts the idempotency key of a run whose launch the command line is about to record.
 HANDED_OVER = "squadron-launch-"
@@ -131,6 +132,7 @@ def _deployed_session(
         # A served deployment has no pool, so can have no job variables.
         env = job_env(deployment) if deployment.work_pool_name else os.environ
         journal = _open_journal(called, name, env.get(ENVIRONMENT))
+        refuse_lacking_fields(called.parameters)
         hosting = in_environment(hosting, journal)
         consent = consent_for_next_pass(journal)
         driver = _claim(client, run.id, journal, force=consent.force)

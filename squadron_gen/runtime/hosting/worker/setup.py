@@ -10,6 +10,7 @@ from pathlib import Path
 from prefect.client.schemas.responses import DeploymentResponse
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.program_versions import require_git
 from squadron_gen.common.values import ABSENT
 from squadron_gen.lifecycle.git import git, query
 from squadron_gen.lifecycle.workspace import Workspace
@@ -72,6 +73,7 @@ class PassSetup:
         about = journal, run, driver.number, self._context.environment({})
         sync = WorkspaceSync(*about)
         if source := _source(self._deployment, self._hosting):
+            require_git(os.environ)
             sync = CloneSync(*about, source, may_push=self._hosting.save_work)
         self._sync = sync
         with self._closing_on_error(sync):
