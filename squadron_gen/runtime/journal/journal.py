@@ -51,7 +51,7 @@ class Journal:
     def refresh(self, kind: str = "") -> "Journal":
         """Read what has been written meanwhile: everything, or one kind."""
         prefix = f"{self.prefix}{kind}-" if kind else self.prefix
-        self.take(self.store.read(prefix))
+        self.take(self.store.read(prefix, without=set(self.records)))
         for meter in self._open_meters().values() if kind in ("", "meter") else ():
             self.take(self.store.read(meter["batches"]))
         for prefix in _FORMS if not kind and self.every(Records.GATE) else ():
