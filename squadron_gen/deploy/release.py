@@ -82,7 +82,10 @@ class Release:
             if client
             else entries.WorkPool(name, None)
         )
-        return entries.entry(program, module, source, pool, files_read(program))
+        entry = entries.entry(program, module, source, pool, files_read(program))
+        if client:
+            registration.keep_anchors(client, program, entry)
+        return entry
 
     def plan(self) -> Iterator[str]:
         for program, entry in zip(self._programs, self._entries, strict=True):

@@ -32,6 +32,7 @@ def command(
         find_requirements,
         machine_requirements,
     )
+    from squadron_gen.analysis.requirements.versions import with_versions
     from squadron_gen.cli.arguments import read_arguments
     from squadron_gen.cli.requirements import print_uses
     from squadron_gen.project.library import find_pipeline
@@ -41,8 +42,9 @@ def command(
         pipeline = Program(find_pipeline(str(file), Path.cwd())).pipeline
         args = read_arguments(pipeline, args_json, params, model=model)
         found = find_requirements(pipeline, args, Path.cwd(), model)
+        found = with_versions(found, pipeline, Path.cwd())
     else:
-        found = machine_requirements(Path.cwd())
+        found = with_versions(machine_requirements(Path.cwd()), None, Path.cwd())
     print_uses(found, "Step" if file else "Agent")
     needs = dict.fromkeys(
         [
