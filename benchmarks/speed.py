@@ -399,6 +399,38 @@ def waiting() -> None:
     show(f"{count:,} waiting gates / {count // 10}", *reversed(times))
 
 
+def answering() -> None:
+    """From typing a yes in a second shell to the start of the step behind the gate."""
+    start_server()
+    asks = [{"id": "ask", "gate": "Go?"}, {"id": "next", "run": "touch answered"}]
+    works = [{"id": "work", "run": "until test -e answered; do sleep 0.2; done"}]
+    both = {"id": "both", "parallel": {"branches": {"asks": asks, "works": works}}}
+    file, mark = saved("beside", [both]), Path("answered")
+
+    def seconds_to_next_step() -> float:
+        mark.unlink(missing_ok=True)
+        with subprocess.Popen(
+            [SQUADRON, "run", file],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as run:
+            assert run.stderr
+            yes = next(line for line in run.stderr if "--approve yes" in line)
+            began = time.time()
+            measure_now([SQUADRON, *yes.split()[1:]])
+            run.stderr.read()
+        return mark.stat().st_mtime - began
+
+    rounds = [
+        (seconds_to_next_step(), measure([SQUADRON, "runs", "-n1"]).seconds)
+        for _ in range(repeats(5))
+    ]
+    ours, listing = (statistics.median(side) for side in zip(*rounds, strict=True))
+    show("a yes to the next step, beside a working branch / runs", ours, listing)
+
+
 def printing() -> None:
     commands = "head -c 45000000 /dev/urandom", "yes a line of text | head -c 49000000"
     files = (saved("loud", [{"id": "print", "run": each}]) for each in commands)
@@ -672,6 +704,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "start": starting,
     "diff": comparing,
     "gates": waiting,
+    "answer": answering,
     "output": printing,
     "loop": looping,
     "replay": replaying,

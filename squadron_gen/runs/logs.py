@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text, plain
+from squadron_gen.runs.causes import cause_of_failure
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime.journal.drivers import live_driver
 from squadron_gen.runtime.journal.records import Entry, usage_from_json
@@ -85,10 +86,10 @@ class RunLog:
     def summary(self) -> JsonMap:
         last = last_ending(self.journal)
         error = last["error"] if last and self.status == "failed" else None
-        state = self.run.flow_run.state
-        if self.status == "failed" and not error and state:
+        cause = cause_of_failure(self.run)
+        if cause and not (error and error in cause):
             # It failed around its steps, perhaps before it had a journal.
-            error = state.message
+            error = cause
         return plain(
             {
                 "runId": str(self.run.id),

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import uuid
 from collections import Counter
 from collections.abc import Mapping
@@ -17,7 +16,9 @@ from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, maps_at
 from squadron_gen.runs.answers import AnswerRecorder, Ask
-from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runs.causes import cause_of_failure
+from squadron_gen.runs.lookup import RunHandle, announced_gates
+from squadron_gen.runs.questions import Questions, Show
 from squadron_gen.runs.resuming import choose_among, unanswered_gate, unseen_question
 from squadron_gen.runtime.approvals.gate import Answer, unchecked_rule
 from squadron_gen.runtime.approvals.trust import Trust, sign_start
@@ -59,9 +60,6 @@ from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.runtime.values.gate import Gate
 
 _PARAMETER_BYTES = 500_000
-_PREAMBLE = re.compile(
-    r"^Flow run encountered an exception: (UserError: |Changed: |PipelineFailed: )?"
-)
 _ACTIVE = (
     StateType.SCHEDULED,
     StateType.PENDING,
@@ -108,6 +106,7 @@ class Follower:
     accept_changes: bool = False
     force: bool = False
     flagged: bool = False
+    show: Show | None = None
 
     @property
     def answers(self) -> AnswerRecorder:
@@ -225,8 +224,12 @@ class Follower:
 
     def follow(self) -> Outcome:
         """Until the run ends, or pauses for anything but an answer from here."""
+        with Questions(self.answers, self.ask, self.show) as questions:
+            return self._follow(questions)
+
+    def _follow(self, questions: Questions) -> Outcome:
         while True:
-            outcome = self._await_rest()
+            outcome = self._await_rest(questions)
             ending = last_ending(self.run.journal)
             if (
                 outcome.status != "halted"
@@ -235,12 +238,11 @@ class Follower:
             ):
                 return outcome
             self._warn_of_gates(outcome)
-            for gate in outcome.waiting[:1]:
-                if not self.answers.ask_until_decided(gate, self.ask):
-                    return outcome
+            if outcome.waiting and not questions.ask_in_pause(outcome.waiting):
+                return outcome
             wakeups.wake(self.run.client, self.run.id)
 
-    def _await_rest(self) -> Outcome:
+    def _await_rest(self, questions: Questions) -> Outcome:
         run, journal, has_said = self.run, self.run.journal, False
         batches = TranscriptStore(journal.store).batches()
         batches.lenient = True
@@ -258,6 +260,7 @@ class Follower:
             self._tell_news(told)
             if reads_state and run.flow_run.state_type not in _ACTIVE:
                 return self._outcome()
+            questions.attend(announced_gates(journal) if live_driver(journal) else [])
             if run.flow_run.state_type == StateType.SCHEDULED and not has_said:
                 has_said = True
                 note = f"Waiting for a worker to take run {run.id}"
@@ -295,7 +298,7 @@ class Follower:
             outcome.wakes_at = outcome.stopped_after = None
         elif not (state.is_completed() and outcome.status == "completed"):
             # It may have failed around its steps: in a pull step, or saving its work.
-            cause = _PREAMBLE.sub("", state.message or "") or f"it is {state.name}"
+            cause = cause_of_failure(run) or state.message or f"it is {state.name}"
             is_steps = outcome.error and outcome.error in cause
             outcome.error = outcome.error if is_steps else cause
             outcome.status, outcome.waiting = "failed", ()

@@ -64,6 +64,8 @@ def _cost(usage: Json) -> str:
 
 
 def _status(run: JsonMap) -> str:
+    if run["status"] == "running" and (count := len(list_at(run, "waiting"))):
+        return f"running ({count} {'gates wait' if count > 1 else 'gate waits'})"
     problems, rejected = maps_at(run, "problems"), maps_at(run, "rejected")
     return marked_status(str(run["status"]), problems, rejected)
 

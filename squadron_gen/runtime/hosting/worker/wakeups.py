@@ -5,6 +5,7 @@ a short run of the same deployment, scheduled for the deadline, that wakes the f
 """
 
 import re
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NoReturn
@@ -17,12 +18,16 @@ from prefect.exceptions import Abort, ObjectNotFound
 from prefect.states import Cancelled, Completed, Scheduled, to_state_create
 
 from squadron_gen.runtime.hosting.flow_runs import is_cancelled
+from squadron_gen.runtime.journal.drivers import live_driver
 from squadron_gen.runtime.journal.finally_records import REQUESTED, owes_finally
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import Records
 
 _ALARM = re.compile(r"squadron-alarm-([0-9a-f-]{36})-\d+")
+# A worker that starts a run is sent the events of the last minute, an old cancel too.
+_WORKER_SECONDS = 90
+_LOOK_SECONDS, _CLOUD_LOOK_SECONDS = 2, 6
 
 
 def wake(client: SyncPrefectClient, run_id: UUID) -> None:
@@ -38,6 +43,24 @@ def schedule_last_pass(
     """Have a worker take a cancelled run up once more, for its `finally`."""
     journal.put(Records.CANCEL, REQUESTED)
     client.set_flow_run_state(run_id, Scheduled(name="AwaitingFinally"), force=True)
+
+
+def _see_last_pass_begin(
+    client: SyncPrefectClient, run_id: UUID, journal: Journal
+) -> None:
+    """A worker that acts on a cancel sets Cancelled at a time of its own, over any state."""
+    give_up = time.monotonic() + _WORKER_SECONDS
+    pause = _CLOUD_LOOK_SECONDS if journal.store.is_rate_limited else _LOOK_SECONDS
+    schedule_last_pass(client, run_id, journal)
+    while time.monotonic() < give_up:
+        time.sleep(pause)
+        run = client.read_flow_run(run_id)
+        if run.state_type in (StateType.SCHEDULED, StateType.PENDING):
+            continue
+        is_undone = is_cancelled(run) and owes_finally(journal.refresh())
+        if not is_undone or live_driver(journal):
+            return
+        schedule_last_pass(client, run_id, journal)
 
 
 def schedule_wakeup(
@@ -87,7 +110,7 @@ def wake_and_exit(
         if not is_cancelled(client.read_flow_run(paused_run)):
             wake(client, paused_run)
         elif owes_finally(journal := Journal(InputStore(client, paused_run)).refresh()):
-            schedule_last_pass(client, paused_run, journal)
+            _see_last_pass_begin(client, paused_run, journal)
     # Under a name of its own, so that nothing takes it for a run of the pipeline.
     state: State[object] = Completed(
         name="Rang", message=f"Run {paused_run} is due to go on"
