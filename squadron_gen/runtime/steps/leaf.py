@@ -17,6 +17,7 @@ from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git.secret_scan import SecretFound
 from squadron_gen.runtime.approvals.problems import Problem, key_of, subject_of
 from squadron_gen.runtime.journal.journal import R
+from squadron_gen.runtime.journal.progress import progress_fields, with_whole_progress
 from squadron_gen.runtime.journal.records import (
     Kind,
     Records,
@@ -413,7 +414,7 @@ class LeafCall:
             s for s in self._numbered(Records.SPEND, address) if s["start"] is not None
         ]
         if not stops or stops[-1]["fingerprint"] == self.digest:
-            return stops[-1] if stops else None
+            return with_whole_progress(stops[-1], stops) if stops else None
         if (
             "call" in stops[-1]
             and WaitingCall(self.scope, self.name, stops[-1]).withdraw()
@@ -524,14 +525,13 @@ class LeafCall:
         **more: object,
     ) -> None:
         self.session.link.ledger.settle(address, usage)
+        earlier = self._numbered(Records.SPEND, address)
         self.journal.put(
             Records.SPEND,
-            addresses.sub_address(
-                address, str(len(self._numbered(Records.SPEND, address)) + 1)
-            ),
+            addresses.sub_address(address, str(len(earlier) + 1)),
             fingerprint=self.digest,
             result=result_to_json(Result(usage=usage)),
-            progress=progress,
+            **progress_fields(earlier, progress),
             # The start that this stop accounts for, so that nobody is asked about it.
             start=len(self._numbered(Records.START, address)) if is_known else None,
             execution=execution,
