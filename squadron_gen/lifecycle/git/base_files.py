@@ -46,6 +46,10 @@ def base_files(workspace: Workspace, change: ChangeRange | None = None) -> FileV
                 for path in snapshots.differences(commit, tree):
                     reviewed.pop(path, None)
             old |= reviewed
+        # A worktree lacks what the user had not committed in the run's own checkout.
+        outer = start and start.outer
+        if outer and outer.commit and _has(root, outer.tree):
+            old |= _old_sides(snapshots, outer.tree, outer.commit)
     return BaseFiles(root.at(snapshots.root), old, start.began if start else None)
 
 

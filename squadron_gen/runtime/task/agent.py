@@ -255,6 +255,7 @@ class Question:
             homes=context.step_env.homes,
             own_variables=self._own_variables(context),
             key_files=KeyFiles.load(context.folder(self.cwd), self.allow_key_files),
+            project_files=self.project_files,
             mask=context.mask,
             history=context.history if converses else (),
             progress=context.progress,
