@@ -35,7 +35,7 @@ def _list_options(function: options.F) -> options.F:
         click.option(
             "-n",
             "--limit",
-            type=click.IntRange(1),
+            type=click.IntRange(1, 1_000_000),
             default=20,
             show_default=True,
             help="How many to list.",
