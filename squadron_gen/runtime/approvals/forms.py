@@ -8,6 +8,7 @@ from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.approvals import change_text
 from squadron_gen.runtime.approvals.gate import Answer, Refused, decide
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.parts import VALUE_BYTES, fits, size_as_sent
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.values.gate import Field, Gate
 from squadron_gen.runtime.values.result import shorten
@@ -62,7 +63,13 @@ def form_schema(
             "enum": list(field.options or ()) if field.type == "select" else None,
             "default": field.default,
         }
-        properties[_key(field)] = {k: v for k, v in parts.items() if v is not None}
+        # The whole form is one value. An answer is checked in full all the same.
+        room = VALUE_BYTES // (len(gate.input_fields) + 1) // len(parts)
+        properties[_key(field)] = {
+            key: value
+            for key, value in parts.items()
+            if value is not None and size_as_sent(json.dumps(value)) <= room
+        }
     properties[_comment_key(gate)] = {
         "title": "Comment",
         "type": "string",
@@ -106,10 +113,18 @@ def form_description(gate: Gate, refusal: str | None, *, signed: bool = False) -
         sections.append(
             ("An approval has to be signed", f"{command} --as NAME --key FILE")
         )
-    parts = (
-        f"**{title}**\n\n{fenced(body)}" for title, body in sections if body is not None
-    )
-    return "\n\n".join(filter(None, [_change_line(gate), *parts]))
+    most = _SHOWN_CHARACTERS
+    # Prefect keeps it as one value, which cannot go in parts.
+    while True:
+        parts = (
+            f"**{title}**\n\n{fenced(body, most=most)}"
+            for title, body in sections
+            if body is not None
+        )
+        text = "\n\n".join(filter(None, [_change_line(gate), *parts]))
+        if fits(json.dumps(text)):
+            return text
+        most //= 2
 
 
 def _change_line(gate: Gate) -> str:
