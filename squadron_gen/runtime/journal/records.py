@@ -161,6 +161,8 @@ class StepRecord(Addressed):
     # Squadron's own files that it wrote, which are no part of the run's change.
     wrote: NotRequired[list[str]]
     check: NotRequired[CheckData]
+    # By commit, the tree of each that was made in its checkout while it ran.
+    commits: NotRequired[dict[str, str]]
 
 
 class SnapshotRecord(Numbered, total=False):

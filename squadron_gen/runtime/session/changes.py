@@ -15,7 +15,13 @@ from squadron_gen.common.limits import MIB
 from squadron_gen.common.output_files import output_files
 from squadron_gen.common.values import Json, text_at
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.git import kept_trees, patches, run_change, staging
+from squadron_gen.lifecycle.git import (
+    kept_trees,
+    made_commits,
+    patches,
+    run_change,
+    staging,
+)
 from squadron_gen.lifecycle.git.run_change import Change
 from squadron_gen.lifecycle.git.secret_scan import masked
 from squadron_gen.lifecycle.run_start import RunStart
@@ -120,6 +126,8 @@ class TrackedChanges(Changes):
         self._contexts: dict[object, TaskContext] = {}
         # By address, the trees before and after an agent whose step has no record yet.
         self._around_agents: dict[str, dict[str, Json]] = {}
+        # By address too, the commits that were made during such a step.
+        self._commits: dict[str, dict[str, str]] = {}
         self._lock = threading.RLock()
 
     def open(self, step_env: StepEnvironment, notes: Notes) -> None:
@@ -318,12 +326,15 @@ class TrackedChanges(Changes):
             head = git.head(self._workspace(checkout))
             fields: dict[str, Json] = {"tree_before": before, "head_before": head}
             self._around_agents.setdefault(context.address, fields)
+        reflog = made_commits.reflog_length(checkout.root)
         checkout.writers.add(context.execution)
         try:
             yield
         finally:
             checkout.written_at = time.time()
             checkout.writers.discard(context.execution)
+            if made := made_commits.commits_after(checkout.root, reflog):
+                self._commits.setdefault(context.address, {}).update(made)
             if before:
                 self._record_agent(checkout, context.address, before)
 
@@ -343,6 +354,8 @@ class TrackedChanges(Changes):
             return {}
         fields: dict[str, Json] = {"root": checkout.name}
         fields |= self._around_agents.pop(address, {})
+        if made := self._commits.pop(address, None):
+            fields["commits"] = made
         if action.kind in _WRITE_OWN_FILES:
             folder = step_env.folder(action.cwd)
             files = ((folder / name).resolve() for name in _own_files(action, result))
