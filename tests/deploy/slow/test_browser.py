@@ -3,6 +3,7 @@
 import os
 import shutil
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 
@@ -134,3 +135,53 @@ def test_the_page_draws_two_rounds_and_a_gate(site, prefect, page):
         # The canvas animates, and tells nobody when it has done.
         page.wait_for_timeout(3000)
         page.locator("canvas").first.screenshot(path=picture)
+
+
+CHANGE = """
+name: tidy-up
+steps:
+  - id: work
+    run: |
+      echo 'x = 2' > app.py
+      echo '``` <img src=/x.png>' > '![new](x.png).md'
+  - {id: approve, gate: "Ship it?"}
+  - {id: more, run: echo y > more.txt}
+  - {id: again, gate: "And this?"}
+"""
+
+
+def test_a_phone_shows_the_change_before_the_first_field(site, prefect, page):
+    site.write(CHANGE)
+    site.sq("compile", "main.yaml")
+    site.push({"app.py": "x = 1\n"})
+    first = site.worker()
+    site.deploy()
+    run = prefect.start_run("tidy-up")
+    prefect.form(run)
+    assert "-x = 1\n+x = 2\n" in site.sq("runs", "diff", run).stdout
+    first.destroy()
+
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto(f"{prefect.url}/runs/flow-run/{run}")
+    page.get_by_role("button", name="Resume").click()
+    form = page.get_by_role("dialog")
+    count = form.get_by_text("2 files changed").first
+    link = form.get_by_role("link", name="See the patch").first
+    field = form.locator(".schema-form-property", has_text="Decision").get_by_role("group")
+    expect(field).to_be_visible()
+    if picture := os.environ.get("SQUADRON_TEST_PHONE_SCREENSHOT"):
+        page.screenshot(path=picture, animations="disabled")
+    for part in count, link:
+        expect(part).to_be_in_viewport(ratio=1)
+        assert part.bounding_box()["y"] < field.bounding_box()["y"]
+    # A trial fails if anything lies over the link.
+    link.click(trial=True)
+    page.goto(urljoin(page.url, link.get_attribute("href")))
+    expect(page.get_by_text("+x = 2")).to_be_visible()
+    assert page.locator("img[src$='x.png']").count() == 0
+
+    # A fresh worker has the first snapshot, and the one that was approved.
+    site.worker()
+    again = site.resume(run, "--approve", "yes", code=2).json["requiresApproval"]
+    assert [file["path"] for file in again["changes"]["files"]] == ["more.txt"]
+    assert site.sq("runs", "diff", run).stdout.count("diff --git") == 3
