@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from squadron_gen.cli.output.stderr import drop_what_cannot_be_written
+from squadron_gen.cli.prefect_files import pass_over_unreadable_files
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import PIPELINE_SUFFIXES
 
@@ -95,6 +96,7 @@ def main() -> NoReturn:
     # Read as Prefect is imported, when a client with no API yet would report its use.
     os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
     drop_what_cannot_be_written()
+    pass_over_unreadable_files()
     code = _exit_code()
     gc.freeze()
     engine = sys.modules.get("squadron_gen.runs.engine")
