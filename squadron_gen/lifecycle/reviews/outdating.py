@@ -1,6 +1,7 @@
 """Say which files a review has judged, and whether they have changed since."""
 
 import re
+from collections.abc import Sequence
 
 from squadron_gen.common.files import decode_text
 from squadron_gen.lifecycle import git
@@ -38,15 +39,21 @@ def subject_specs(
 
 
 def changed_since(workspace: Workspace, review: Review, tree: str) -> list[str]:
-    """The files of its subject, from the top of the checkout, that differ in `tree`."""
-    if not (review.snapshot and review.subject) or review.snapshot == tree:
+    return changed_within(workspace, review.subject, review.snapshot or tree, tree)
+
+
+def changed_within(
+    workspace: Workspace, subject: Sequence[str], old: str, new: str
+) -> list[str]:
+    """The files of a review's subject that differ, from the top of the checkout."""
+    if not subject or old == new:
         return []
-    root, old = git.at_root(workspace), review.snapshot
+    root = git.at_root(workspace)
     return [
         path
-        for path in git.changed_paths(root, old, tree, *review.subject)
+        for path in git.changed_paths(root, old, new, *subject)
         if f"/{layout.USER}/" not in f"/{path}"
-        or _substance(root, old, path) != _substance(root, tree, path)
+        or _substance(root, old, path) != _substance(root, new, path)
     ]
 
 
