@@ -111,6 +111,8 @@ class Attempt:
                 outer.problems.join(
                     scope.problems, is_merged=scope not in self.unmerged
                 )
+            if scope not in self.unmerged:
+                outer.checks.join(scope.checks)
             if kind not in ("loop", "fan_out"):
                 outer.stops.take_from(
                     scope.stops, self.id, is_own_file=kind != "pipeline"
@@ -120,6 +122,7 @@ class Attempt:
         """The next item is not asked about what a person has accepted in this one."""
         if scope not in self.unmerged:
             self.outer.problems.close_as(scope.problems)
+            self.outer.checks.follow(scope.checks)
 
     def _step_env(self) -> StepEnvironment:
         step_env, options = self.outer.step_env, self.options
