@@ -166,9 +166,8 @@ class Clone:
                 for row, path in zip(rows[::2], rows[1::2], strict=True)
             }
             found = scanner.in_objects(ids.values())
-            on_paths(
-                scratch, [p for p, id in ids.items() if id in found], "reset", "--quiet"
-            )
+            secret = [p for p, id in ids.items() if id in found or scanner.in_name(p)]
+            on_paths(scratch, secret, "reset", "--quiet")
             return git(scratch, "write-tree").strip()
 
     def holds_work(self, state: CloneState, base: str) -> bool:
