@@ -19,7 +19,7 @@ from squadron_gen.common.values import Json, JsonMap, as_map, text_at
 from squadron_gen.lifecycle.documents.layout import is_project_document
 from squadron_gen.lifecycle.git.merging import short_list
 from squadron_gen.lifecycle.records import Review
-from squadron_gen.lifecycle.reviews.outdating import changed_since
+from squadron_gen.lifecycle.reviews.outdating import changed_within
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.approvals.problems import Problem, key_of, subject_of
 from squadron_gen.runtime.journal import choices
@@ -308,7 +308,7 @@ class Checks:
             return None if change is None else set()
         workspace = Workspace(step_env.folder(), os.environ)
         try:
-            paths = changed_since(workspace, replace(latest.review, snapshot=old), new)
+            paths = changed_within(workspace, latest.review.subject, old, new)
         except UserError:
             return None
         return change.differences.keys() & paths
