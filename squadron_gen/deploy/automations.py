@@ -47,7 +47,14 @@ _QUOTED = """\
 ```
 """
 _GATE_SUBJECT = "{{ event.payload.pipeline }} is waiting at {{ event.payload.stepId }}"
-_GATE_BODY = _QUOTED % "event.payload.prompt" + """\
+_CHANGES = f"""\
+{{% if event.payload.differs %}}It asks again:
+{_QUOTED % "event.payload.differs"}{{% endif -%}}
+{{% if event.payload.changes %}}{_QUOTED % "event.payload.changes"}{{% endif -%}}
+{{% if event.payload.patchUrl %}}The patch: {{{{ event.payload.patchUrl }}}}
+{{% endif -%}}
+"""
+_GATE_BODY = _QUOTED % "event.payload.prompt" + _CHANGES + """\
 Answer it at {{ event.payload.url }}
 or with: squadron resume --token {{ event.payload.shortId }} --approve yes"""
 _PROBLEMS_SUBJECT = "{{ event.payload.pipeline }} has ended with open problems"
