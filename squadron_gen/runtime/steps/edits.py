@@ -2,6 +2,7 @@
 
 import itertools
 
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.coverage import unapproved_edits
 from squadron_gen.runtime.steps.gate import ask_to_go_on
@@ -18,12 +19,21 @@ def ask_about_edits(scope: Scope, step_id: str) -> None:
     for number in itertools.count(1):
         role = "edits" if execution == number == 1 else f"edits {execution}.{number}"
         was_asked = scope.has_record(f"{step_id} {role}")
-        if not was_asked and (_has_run(scope, step_id) or not unapproved_edits(scope)):
+        is_due = was_asked or _was_refused(scope, f"{step_id} {role}")
+        if not is_due and (_has_run(scope, step_id) or not unapproved_edits(scope)):
             return
         ask_to_go_on(scope, step_id, role, question)
         # Its yes covered the files as they are, or git cannot tell how they are.
         if not was_asked:
             return
+
+
+def _was_refused(scope: Scope, question_id: str) -> bool:
+    """A resume asks again after a no, even if the edit has been undone."""
+    journal, address = scope.session.journal, scope.next_address(question_id)
+    decisions = journal.every(Records.DECISION) if journal.generation(address) else ()
+    answers = [each["approved"] for each in decisions if each["address"] == address]
+    return answers[-1:] == [False]
 
 
 def _has_run(scope: Scope, step_id: str) -> bool:

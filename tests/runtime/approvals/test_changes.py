@@ -164,7 +164,7 @@ def test_a_large_untracked_file_is_copied_only_if_the_run_writes_it(offline, rep
 
 
 def test_attributes_and_a_nul_hide_no_edit(offline):
-    hide = r"echo '* -diff' > .gitattributes; printf 'x = 2 #\0\n' > app.py"
+    hide = r"echo '* -diff' > .gitattributes; printf 'x = 2\0\n' > app.py"
     run = offline(pipeline(f"- id: a\n  run: {hide}\n{GATE}"))
     assert ("modified", "app.py", 1, 1) in shown(run)
     assert "+x = 2" in gate_of(run).changes.excerpt
