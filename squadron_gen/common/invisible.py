@@ -47,6 +47,13 @@ def visible(text: str) -> str:
     return _pattern().sub(lambda found: found[1] or ascii(found[0])[1:-1], text)
 
 
+def without_invisible(text: str) -> str:
+    """The text without the characters that `visible` writes out."""
+    if _PLAIN.fullmatch(text):
+        return text
+    return _pattern().sub(lambda found: found[1] or "", text)
+
+
 @functools.cache
 def _pattern() -> "regex.Pattern[str]":
     # Imported here, since most text is plain.

@@ -1,0 +1,1 @@
+"""GitHub and Gitea, behind one interface. Start at `client.py`."""
