@@ -1,7 +1,7 @@
 """What can be told of a gate, and of the steps around it, without a run."""
 
 from squadron_gen.analysis.unparsing import unparse
-from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.action_kinds import Trait
 from squadron_gen.compiler import model
 from squadron_gen.compiler.model import StepNode
 from squadron_gen.compiler.stops import heeded_gates, steps_read
@@ -64,5 +64,5 @@ def may_ship(step: StepNode) -> bool:
     commands = model.commands_of(step)
     # What a value adds to a command is known only in a run.
     has_values = any(not isinstance(part, str) for c in commands for part in c.parts)
-    is_stated = step.ships or ActionKind.MERGE in kinds
+    is_stated = step.ships or any(kind.has(Trait.SHIPS) for kind in kinds)
     return is_stated or has_values or any(ships(unparse(each)) for each in commands)

@@ -24,6 +24,12 @@ class Trait(Flag):
     PURE = auto()
     # It runs the project's own code if anything, so an integration test lets it.
     COMMAND = auto()
+    # It pushes, opens a pull request or merges, whatever its settings are.
+    SHIPS = auto()
+    # It talks to the forge.
+    FORGE = auto()
+    # The flow lets time pass before its task begins.
+    WAITS = auto()
 
 
 _AGENT = Trait.CALLS_MODEL | Trait.WORKS | Trait.WRITES
@@ -55,7 +61,7 @@ class ActionKind(StrEnum):
         return kind
 
     RUN = "run", "shell", "run", Trait.COMMAND | Trait.WRITES
-    WAIT = "wait", "wait poll", "run", Trait.COMMAND
+    WAIT = "wait", "wait poll", "run", Trait.COMMAND | Trait.WAITS
     PYTHON = "python", "python", "python", Trait.COMMAND | Trait.WRITES
     SPAWN = "spawn", "ask", "spawn", _AGENT
     DISPATCH = "dispatch", "dispatch", "dispatch", _AGENT | Trait.CONVERSES
@@ -81,8 +87,23 @@ class ActionKind(StrEnum):
     DEVLOG = "devlog", "devlog", "", Trait.WRITES
     ENTER = "enter", "enter_branch", "commit", _GIT | Trait.SWITCHES
     CHECK_TASKS = "check-tasks", "check_tasks", "", Trait.CHECKS_BRANCH
-    MERGE = "merge", "merge_branch", "commit", _GIT | Trait.SWITCHES
+    MERGE = "merge", "merge_branch", "commit", _GIT | Trait.SWITCHES | Trait.SHIPS
     SQUASH = "squash", "squash", "commit", _GIT
+    ISSUE = "issue", "issue", "forge", Trait.FORGE
+    PULL_REQUEST = (
+        "pull-request",
+        "pull_request",
+        "forge",
+        _GIT | Trait.SWITCHES | Trait.FORGE | Trait.SHIPS,
+    )
+    CHECKS = "checks", "wait_for_checks", "run", Trait.FORGE | Trait.WAITS
+    MERGE_PULL_REQUEST = (
+        "merge-pull-request",
+        "merge_pull_request",
+        "forge",
+        Trait.FORGE | Trait.SHIPS,
+    )
+    COMMENT = "comment", "comment", "forge", Trait.FORGE
     SOURCE = "source", "items", "each", Trait.INTERNAL
     DRAW = "draw", "draw", "each", Trait.INTERNAL
     REPORT = "report", "", "", Trait.INTERNAL

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from squadron_gen.common import limits
 from squadron_gen.common.errors import Fix, Hint
 from squadron_gen.compiler.checks import check_pipeline
-from squadron_gen.compiler.frontend import squadron, squid
+from squadron_gen.compiler.frontend import forge_steps, squadron, squid
 from squadron_gen.compiler.frontend.commands import check_shell
 from squadron_gen.compiler.frontend.grants import check_granted
 from squadron_gen.compiler.frontend.hosting import lower_hosting
@@ -30,7 +30,7 @@ from squadron_gen.syntax.diagnostics import Report, Span
 from squadron_gen.syntax.document import Document, Item, read_document
 from squadron_gen.syntax.schema import check_schema
 
-_FORMS = squid.FORMS | squadron.FORMS
+_FORMS = squid.FORMS | squadron.FORMS | forge_steps.FORMS
 _SQUADRON_KINDS = list(squadron.FORMS)
 
 
@@ -121,12 +121,15 @@ class _Loader:
         read = Reader(names, None)
         env = read.environment(root["env"])
         options = _options(root, read)
+        forge = forge_steps.lower_forge(root, report)
 
         def load_child(name: str, item: Item) -> Pipeline | None:
             child = self.load(Path(os.path.normpath(path.parent / name)), item.span)
             if child and "signers" in child.hosting and not root["signers"]:
                 message = f"{child.path.name} has signers, which only the top pipeline's can enforce"
                 report.error(item.span, message, 'add "signers" to this file too')
+            if child:
+                forge_steps.check_same_forge(child, forge, item, report)
             return child
 
         steps = lower_steps(outline.top, names, load_child)
@@ -142,7 +145,7 @@ class _Loader:
             budget=budget,
             tools=names.tools,
             secrets=blocks,
-            hosting=lower_hosting(root, names.params, report),
+            hosting=lower_hosting(root, names.params, report) | forge,
             text=document.source.text,
             prompt_files={p: each.text for p, each in names.prompt_files.items()},
             signers_file=(

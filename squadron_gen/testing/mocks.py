@@ -32,8 +32,9 @@ from squadron_gen.runtime.task.project.bookkeeping import (
 from squadron_gen.runtime.task.project.review import FindingsAddressed, ReviewAction
 from squadron_gen.runtime.task.project.summary import Summarise
 from squadron_gen.runtime.task.shell import Wait, end_of, printed
-from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, SKIPPED, Result
 from squadron_gen.syntax.document import Item
+from squadron_gen.testing import forge_mocks
 
 GATES = "gates"
 
@@ -63,6 +64,8 @@ def result_of(
 ) -> Result:
     if isinstance(action, Wait) and mock is None:
         return action.perform(context)
+    if action.kind.has(Trait.FORGE):
+        return _on_forge(action, mock)
     if action.kind.mock_group == "run":
         sandboxed = Result(COMPLETED, {**given, "sandbox": True}, exit_code=0)
         return sandboxed if mock is None else _command(mock)
@@ -89,6 +92,21 @@ def result_of(
         return Result(COMPLETED, output, notes=notes)
     reply = mock["stdout"].text if mock and mock["stdout"] else as_text(output)
     return Result(COMPLETED, output, reply, notes=notes)
+
+
+def _on_forge(action: Action, mock: Item | None) -> Result:
+    """The fields that a mock leaves out have their usual values."""
+    usual = forge_mocks.usual_result(action)
+    if mock is None or usual.status == SKIPPED:
+        return usual
+    if mock["status"].text == SKIPPED:
+        return forge_mocks.skipped(action)
+    result = replace(usual, output=as_map(usual.output) | as_map(mock["output"].data()))
+    if action.kind is ActionKind.CHECKS:
+        result = replace(result, stdout=mock["stdout"].text)
+    if not _fails(mock):
+        return result
+    return replace(result, status=FAILED, error=mock["error"].text or "The step failed")
 
 
 def _usual_output(action: Action) -> Json:
@@ -185,6 +203,8 @@ def mock_of(kind: ActionKind, result: Result) -> Json:
     mock: JsonMap = {}
     if result.status == FAILED:
         mock = {"status": FAILED, "error": result.error}
+    elif result.status == SKIPPED and kind.mock_group == "forge":
+        return {"status": SKIPPED}
     if kind.mock_group == "run":
         is_implied = any(result.margins) or result.stdout == as_text(result.output)
         mock |= {

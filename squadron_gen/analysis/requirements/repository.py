@@ -49,7 +49,8 @@ class RepositoryCheck:
         what = "a usable template or slice"
         kind, workspace = subtask.kind, Workspace(here.folder, here.env)
         try:
-            if self._has_repository and kind is ActionKind.COMMIT:
+            needs_no_slice = kind in (ActionKind.COMMIT, ActionKind.PULL_REQUEST)
+            if self._has_repository and needs_no_slice:
                 what = "a git repository"
                 commits.require_repository(workspace)
             elif (

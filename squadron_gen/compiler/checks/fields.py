@@ -1,5 +1,6 @@
 """Check that what is read from a step is something that such a step has."""
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import suggest
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.frontend.reply_schemas import unknown_key
@@ -9,8 +10,23 @@ from squadron_gen.compiler.model import (
     InvalidStep,
     PythonNode,
     ShellCommand,
+    StepNode,
+    subtasks_of,
 )
 from squadron_gen.syntax.diagnostics import Report
+
+_PULL_REQUEST = ("number", "url", "branch", "base", "commit")
+_OUTPUTS = {
+    ActionKind.ISSUE: (
+        *_PULL_REQUEST,
+        *("title", "body", "author", "state", "labels", "comments"),
+        *("leftOut", "isPullRequest"),
+    ),
+    ActionKind.PULL_REQUEST: (*_PULL_REQUEST, "repository", "tree"),
+    ActionKind.CHECKS: ("commit", "checks", "failed"),
+    ActionKind.MERGE_PULL_REQUEST: ("number", "url", "commit", "mergeCommit"),
+    ActionKind.COMMENT: ("id", "number", "url"),
+}
 
 
 def check(layout: Layout, report: Report) -> None:
@@ -25,13 +41,16 @@ def check(layout: Layout, report: Report) -> None:
             message = f'"{name}" is not a gate, so it is never approved'
             hint = f"for its output's key, write ${name}.json.approved"
             report.error(ref.span, message, hint, since=2)
-        elif ref.field == "stdout" and isinstance(action, Ask):
+        elif ref.field == "stdout" and (isinstance(action, Ask) or _is_ci(target)):
             continue
         elif ref.field in ("stdout", "stderr") and not isinstance(
             action, ShellCommand | PythonNode
         ):
             message = f'"{name}" is not a command, so it has no {ref.field}'
             report.error(ref.span, message, f"read ${name}.output", since=2)
+        elif ref.path and (keys := _keys_of(target)) and ref.path[0] not in keys:
+            message = f'the output of "{name}" has no "{ref.path[0]}"'
+            report.error(ref.span, message, suggest(ref.path[0], keys))
         elif isinstance(action, Ask) and action.schema is not None:
             if found := unknown_key(action.schema, ref.path):
                 message = f'the schema of "{name}" has no "{found[0]}" here'
@@ -43,3 +62,13 @@ def check(layout: Layout, report: Report) -> None:
             if ref.path[1] not in fields:
                 message = f'the gate "{name}" has no field "{ref.path[1]}"'
                 report.error(ref.span, message, suggest(ref.path[1], fields))
+
+
+def _is_ci(step: StepNode) -> bool:
+    return any(each.kind is ActionKind.CHECKS for each in subtasks_of(step.action))
+
+
+def _keys_of(step: StepNode) -> tuple[str, ...]:
+    """Those of its output, where they are always the same."""
+    kinds = (each.kind for each in subtasks_of(step.action))
+    return next((_OUTPUTS[kind] for kind in kinds if kind in _OUTPUTS), ())

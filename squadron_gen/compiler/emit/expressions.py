@@ -25,7 +25,7 @@ _BEFORE_BRACE = re.compile(r"(?<!\$)\$+(?=\{)")
 _BEFORE_BRACE_OR_END = re.compile(r"(?<!\$)\$+(?=\{|\Z)")
 # What a function's body may import, and so what its parameters must not hide.
 _IMPORTED = (
-    *("text", "as_text", "integer", "choice", "filters"),
+    *("text", "as_text", "integer", "choice", "filters", "posted"),
     *("dig", "required", "Phase"),
 )
 _BODY_NAMES = ("step", *_IMPORTED, *(f"{name}_" for name in _IMPORTED))
@@ -228,7 +228,15 @@ class Expressions:
     def options(self, options: Mapping[str, Value], name: str) -> dict[str, str]:
         return {key: self.value(item, f"{name}_{key}") for key, item in options.items()}
 
-    def text(self, text: Text, name: str, *, defer_env: bool = False) -> str:
+    def posted(self, value: Value, name: str) -> str:
+        """Text for a forge, where the values in it have to stay text."""
+        if isinstance(value, Text) and any(isinstance(p, Ref) for p in value.parts):
+            return self.text(value, name, call="posted")
+        return self.value(value, name)
+
+    def text(self, text: Text, name: str, *, call: str = "text") -> str:
+        """`call` is the runtime's function that fills it in."""
+        defer_env = call == "deferred"
         labels, names = Namespace(), dict[tuple[object, ...], str]()
         values: dict[str, str] = {}
         parts: list[str | tuple[str]] = []
@@ -246,7 +254,7 @@ class Expressions:
             template = self.unit.file_text(text.file, format_string(parts))
         else:
             template = self.unit.text(format_string(parts), self.function.prefix + name)
-        call = "deferred" if defer_env else "json_template" if text.is_json else "text"
+        call = "json_template" if text.is_json else call
         return f"{self.unit.use(call)}({', '.join([template, *keywords(values)])})"
 
     def environment(self, env: Mapping[str, Value], name: str) -> dict[str, str]:
@@ -255,7 +263,7 @@ class Expressions:
         for key, value in env.items():
             parts = value.parts if isinstance(value, Text) else ()
             if any(isinstance(part, Ref) and part.source == "env" for part in parts):
-                code = self.text(Text(parts), f"{name}_{key}", defer_env=True)
+                code = self.text(Text(parts), f"{name}_{key}", call="deferred")
             else:
                 code = self.value(value, f"{name}_{key}")
             pairs.append(f"{literal(key)}: {code}")

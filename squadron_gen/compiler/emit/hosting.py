@@ -2,6 +2,7 @@
 
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import literal, long_text
+from squadron_gen.compiler.frontend.forge_steps import forge_of
 from squadron_gen.compiler.model import DeployBlock
 
 
@@ -15,6 +16,8 @@ def hosting_settings(write: Expressions) -> dict[str, str]:
     if signers := hosting.get("signers"):
         code = long_text(signers) if signers.count("\n") > 1 else literal(signers)
         options = {"signers": unit.constant("signers", code)} | options
+    if (forge := forge_of(write.pipeline)) is not None:
+        options = {"forge": write.instance("Forge", forge)} | options
     others = {n: _of_workers(e) for n, e in deploy.get("environments", {}).items()}
     if others:
         pairs = (f"{literal(n)}: {_call(each, write)}" for n, each in others.items())

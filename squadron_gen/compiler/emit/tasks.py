@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import NamedTuple
 
-from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.phases import Phase
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.commands import write_script
@@ -254,7 +254,9 @@ def _task(
     write: _TaskExpressions,
     fields: ReplyFields | None,
 ) -> views.TaskView:
-    if subtask:
+    if subtask and subtask.kind.has(Trait.FORGE):
+        action = _on_forge(step, subtask, write)
+    elif subtask:
         action = _subtask(step, subtask, write)
     elif isinstance(step.action, ShellCommand):
         action = _shell(step, step.action, write)
@@ -342,6 +344,19 @@ def _subtask(step: StepNode, subtask: Subtask, write: Expressions) -> _Action:
     # A container's own folder and variables reach the tasks inside it anyway.
     if not isinstance(step.action, Repeat):
         options |= _common(replace(step, input=None), write, "input")
+    return _Action(subtask.method, arguments, options)
+
+
+def _on_forge(step: StepNode, subtask: Subtask, write: Expressions) -> _Action:
+    def code(key: str, value: Value) -> str:
+        name = f"{write.label(step.id)}_{key}"
+        is_posted = key in ("title", "body")
+        return write.posted(value, name) if is_posted else write.value(value, name)
+
+    first = "body" if subtask.kind is ActionKind.COMMENT else "target"
+    arguments = [code(first, each) for each in subtask.arguments]
+    options = {key: code(key, value) for key, value in subtask.options.items()}
+    options |= _common(replace(step, input=None), write, "input")
     return _Action(subtask.method, arguments, options)
 
 

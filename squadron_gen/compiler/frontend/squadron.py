@@ -50,6 +50,14 @@ def _steps_for(kind: ActionKind) -> dict[str, Form]:
         case ActionKind.RUN | ActionKind.SPAWN | ActionKind.WAIT | ActionKind.PYTHON:
             return {}  # They have Squid's form.
         case (
+            ActionKind.ISSUE
+            | ActionKind.PULL_REQUEST
+            | ActionKind.CHECKS
+            | ActionKind.MERGE_PULL_REQUEST
+            | ActionKind.COMMENT
+        ):
+            return {}  # Those of `forge_steps` have Squid's form too.
+        case (
             ActionKind.RESOLVE
             | ActionKind.SOURCE
             | ActionKind.DRAW

@@ -1,4 +1,4 @@
-"""Lower a `wait` step: for a length of time, or until a command succeeds."""
+"""Lower a `wait` step: for a length of time, a command to succeed, or CI to finish."""
 
 from dataclasses import replace
 
@@ -6,14 +6,24 @@ from squadron_gen.common.durations import describe_duration
 from squadron_gen.compiler.frontend.commands import lower_command
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.durations import read_seconds
-from squadron_gen.compiler.model import Const, ShellCommand, Value, WaitNode
+from squadron_gen.compiler.frontend.forge_steps import read_pull_request
+from squadron_gen.compiler.model import (
+    Const,
+    ShellCommand,
+    Subtask,
+    Subtasks,
+    Value,
+    WaitNode,
+)
 from squadron_gen.syntax.document import Item
 
 _EVERY = Const("1m")
 
 
-def lower_wait(context: Context) -> WaitNode | ShellCommand:
+def lower_wait(context: Context) -> WaitNode | ShellCommand | Subtasks:
     config, item = context.config, context.entry.item
+    if config["checks"]:
+        return _checks(context)
     if config.is_map:
         every = _duration(context, config["every"]) if config["every"] else _EVERY
         return replace(lower_command(context), every=every)
@@ -22,6 +32,18 @@ def lower_wait(context: Context) -> WaitNode | ShellCommand:
             message = f'"{key}" has no effect on a wait that runs no command'
             context.report.warn(item[key].key_span, message, "remove it")
     return WaitNode(_duration(context, config))
+
+
+def _checks(context: Context) -> Subtasks:
+    config = context.config
+    for other in filter(None, [config["until"], context.entry.item["input"]]):
+        message = "a wait for checks runs no command"
+        context.report.error(
+            other.key_span, message, "remove this, or make it two steps"
+        )
+    pull = read_pull_request(context, config["checks"])
+    every = {"every": _duration(context, config["every"])} if config["every"] else {}
+    return Subtasks((Subtask("wait_for_checks", (pull,), every),))
 
 
 def _duration(context: Context, item: Item) -> Value:

@@ -1,20 +1,24 @@
 """Let the time of a `wait` step pass, in this process or with the run suspended."""
 
+import itertools
 import logging
 import math
 import time
 from dataclasses import replace
 
-from squadron_gen.common.durations import describe_duration
+from squadron_gen.common.durations import describe_duration, parse_duration
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import ABSENT
+from squadron_gen.common.values import ABSENT, number_at
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.session.announcements import (
     Ended,
 )
+from squadron_gen.runtime.session.forge_records import ForgeWait, record_wait
 from squadron_gen.runtime.session.mode import Leaf, Values, call_task
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.task.context import TaskContext
+from squadron_gen.runtime.task.forge.base import proposal_in
+from squadron_gen.runtime.task.forge.checks import TOO_EARLY, WaitForChecks
 from squadron_gen.runtime.task.output import Reporter, log
 from squadron_gen.runtime.task.shell import Poll, Wait
 from squadron_gen.runtime.task.step import action_of
@@ -22,6 +26,8 @@ from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.values.result import COMPLETED, WAITING, Result
 
 _LOOK_SECONDS = 0.5
+# Between two looks at the forge: in one process, and at least for a suspended run.
+_CHECKS_SECONDS, _SUSPENDED_CHECKS_SECONDS = 15.0, 120.0
 
 
 def wait_out(scope: Scope, task: Leaf, values: Values, context: TaskContext) -> None:
@@ -31,6 +37,9 @@ def wait_out(scope: Scope, task: Leaf, values: Values, context: TaskContext) -> 
         # Here, so that a secret which cannot be read fails the step.
         _ = context.secret_values
         action = action_of(task.fn, context, values, reveal=True)
+        if isinstance(action, WaitForChecks):
+            _wait_for_checks(scope, task, values, context, action)
+            return
         assert isinstance(action, Wait | Poll)
         seconds = action.seconds
     except UserError as error:
@@ -65,6 +74,45 @@ def wait_out(scope: Scope, task: Leaf, values: Values, context: TaskContext) -> 
             _sleep(scope, address, time.time() + min(seconds, left), seconds)
 
 
+def _wait_for_checks(
+    scope: Scope,
+    task: Leaf,
+    values: Values,
+    context: TaskContext,
+    action: WaitForChecks,
+) -> None:
+    if not (proposal := proposal_in(action.pull_request)):
+        return
+    address, journal = context.address, scope.session.journal
+    every = None if action.every is None else parse_duration(action.every)
+    wait = ForgeWait(
+        address, "checks", action.location(context), proposal.number, proposal.commit
+    )
+    context.began = choices.wait_began(journal, address)
+    deadline = context.began + action.timeout
+    for look in itertools.count():
+        result, now = _try(task, values, context, math.inf), time.time()
+        if TOO_EARLY not in result.notes:
+            context.last_poll = result
+            return
+        if now >= deadline:
+            lead = f"Still waiting after {describe_duration(action.timeout)} (timeout)"
+            context.last_poll = replace(
+                result, error=f"{lead}. {result.error}", notes={}
+            )
+            return
+        if not look:
+            record_wait(journal, wait)
+            left = _rounded(deadline - now)
+            _say(scope, f"{address}: {result.error}; waiting for {left} at most")
+        interval = _CHECKS_SECONDS
+        if _suspends(scope, math.inf):
+            # Each look costs a pass, so they thin out. A watcher wakes the run sooner.
+            interval = max(_SUSPENDED_CHECKS_SECONDS, (now - context.began) / 2)
+        due = max(now + (every or interval), number_at(result.notes, TOO_EARLY))
+        _sleep(scope, address, min(due, deadline), math.inf)
+
+
 def _try(task: Leaf, values: Values, step: TaskContext, limit: float) -> Result:
     """Apart from the step's own context, so that it leaves no transcript or task run."""
     step_env = replace(step.step_env, deadline=min(step.step_env.deadline, limit))
@@ -77,11 +125,16 @@ def _try(task: Leaf, values: Values, step: TaskContext, limit: float) -> Result:
         return failure.result
 
 
-def _sleep(scope: Scope, address: str, until: float, interval: float) -> None:
+def _suspends(scope: Scope, interval: float) -> bool:
     session = scope.session
     # A container's timeout starts afresh in each pass, and a cancelled run has no next.
     may_suspend = scope.step_env.deadline == math.inf and not session.is_cancelled
-    if may_suspend and session.mode.clock.suspends_for(interval):
+    return may_suspend and session.mode.clock.suspends_for(interval)
+
+
+def _sleep(scope: Scope, address: str, until: float, interval: float) -> None:
+    session = scope.session
+    if _suspends(scope, interval):
         session.wakeups[address] = until
         session.announce(Ended(address, "wait", Result(WAITING)))
         raise Waiting

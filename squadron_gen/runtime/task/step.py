@@ -29,6 +29,9 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.journal.records import PendingCall, approved_in
 from squadron_gen.runtime.task.agent import Question
 from squadron_gen.runtime.task.context import Action, TaskContext, process_mark
+from squadron_gen.runtime.task.forge.checks import WaitForChecks
+from squadron_gen.runtime.task.forge.discussion import PostComment, ReadIssue
+from squadron_gen.runtime.task.forge.pull_requests import MergePullRequest, Propose
 from squadron_gen.runtime.task.project.bookkeeping import (
     CommitWork,
     Devlog,
@@ -55,6 +58,7 @@ from squadron_gen.runtime.task.writes.activity import Activity, Call, at_work
 from squadron_gen.runtime.task.writes.breaches import OutOfBounds
 from squadron_gen.runtime.task.writes.targets import words_of
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed
+from squadron_gen.runtime.values.forge import Posted
 from squadron_gen.runtime.values.result import FAILED, Result, shorten
 from squadron_gen.runtime.values.text import Deferred, Placeholder, no_value
 
@@ -68,7 +72,7 @@ class Where(TypedDict, total=False):
 
 
 class CoreStep:
-    """What any task can do: run a command, wait, call Python or ask an agent."""
+    """What any task can do: run a command, wait, call Python, ask an agent or use a forge."""
 
     def __init__(self, context: TaskContext) -> None:
         self._context = context
@@ -195,6 +199,76 @@ class CoreStep:
             options={name: value for name, value in options.items() if value},
         )
         return self._perform(question)
+
+    def issue(self, number: Json, /, **where: Unpack[Where]) -> Result:
+        """Read an issue or a pull request, as far as people with write access wrote it."""
+        return self._perform(ReadIssue(number=number, **where))
+
+    def pull_request(
+        self,
+        branch: str,
+        /,
+        *,
+        title: str | Posted,
+        body: str | Posted = "",
+        base: str = "",
+        draft: bool = False,
+        labels: Json = (),
+        **where: Unpack[Where],
+    ) -> Result:
+        """Commit the run's change, push it, and open or update the branch's pull request."""
+        return self._perform(
+            Propose(
+                branch=branch,
+                title=title,
+                body=body,
+                base=base,
+                draft=draft,
+                labels=labels if isinstance(labels, list | tuple) else [labels],
+                **where,
+            )
+        )
+
+    def wait_for_checks(
+        self,
+        pull_request: Json,
+        /,
+        *,
+        every: Json = None,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float = 3600,
+    ) -> Result:
+        """Wait until CI has finished with the commit. It fails unless a check has passed."""
+        return self._perform(
+            WaitForChecks(
+                pull_request=pull_request,
+                every=every,
+                cwd=cwd,
+                env=env or {},
+                timeout=timeout,
+            )
+        )
+
+    def merge_pull_request(
+        self, pull_request: Json, /, **where: Unpack[Where]
+    ) -> Result:
+        """Merge it, unless its head is no longer the commit that was pushed."""
+        return self._perform(MergePullRequest(pull_request=pull_request, **where))
+
+    def comment(
+        self,
+        body: str | Posted,
+        /,
+        *,
+        number: Json = ABSENT,
+        pull_request: Json = ABSENT,
+        **where: Unpack[Where],
+    ) -> Result:
+        """Post a comment on an issue or a pull request, once however often this is tried."""
+        return self._perform(
+            PostComment(body=body, number=number, pull_request=pull_request, **where)
+        )
 
     def _perform(self, action: Action) -> Result:
         context = self._context

@@ -1,0 +1,64 @@
+"""Work out, before any step runs, what a run needs for its forge."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from squadron_gen.agents.models.requirements import Requirement
+from squadron_gen.analysis.static_values import StaticValues, walk_statically
+from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.values import Json
+from squadron_gen.compiler import model
+from squadron_gen.compiler.frontend.forge_steps import forge_of
+from squadron_gen.forge.settings import Forge, Location
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.workspace import Workspace
+
+
+class ForgeUse(NamedTuple):
+    forge: Forge
+    # The kinds of the steps that talk to it.
+    kinds: set[ActionKind]
+    # As they are at the first of those steps.
+    here: StaticValues
+
+    @property
+    def block(self) -> str | None:
+        """The Secret block that holds the token, if one does."""
+        return self.forge.token_block or self.here.pipeline.secrets.get(
+            self.forge.variable
+        )
+
+    @property
+    def token(self) -> Requirement:
+        name, home = self.forge.variable, self.here.home
+        is_set = bool(self.block or self.here.env.get(name, "").strip())
+        remedy = f"set {name} in the environment or in {home / '.env'}"
+        return Requirement("the forge's token", is_set, remedy)
+
+    def location(self) -> Location:
+        workspace = Workspace(self.here.folder, os.environ)
+        remote = git.query(workspace, "remote", "get-url", "origin")
+        return self.forge.locate(remote, os.environ)
+
+
+def settings_of(pipeline: model.Pipeline) -> Forge | None:
+    settings: dict[str, Any] | None = forge_of(pipeline)
+    return None if settings is None else Forge(**settings)
+
+
+def forge_use(
+    pipeline: model.Pipeline, args: Mapping[str, Json], cwd: Path
+) -> ForgeUse | None:
+    """None if no step talks to a forge."""
+    if not (forge := settings_of(pipeline)):
+        return None
+    uses = [
+        (subtask.kind, here)
+        for item, here in walk_statically(pipeline, args, cwd)
+        if isinstance(item, model.StepNode)
+        for subtask in model.subtasks_of(item.action)
+        if subtask.kind.has(Trait.FORGE)
+    ]
+    return ForgeUse(forge, {kind for kind, _ in uses}, uses[0][1]) if uses else None

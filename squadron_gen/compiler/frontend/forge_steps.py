@@ -1,0 +1,169 @@
+"""Lower the `forge` key, and the steps that talk to a forge."""
+
+import re
+
+from squadron_gen.common.action_kinds import Trait
+from squadron_gen.compiler.frontend.context import Context, Form
+from squadron_gen.compiler.frontend.prompt_files import read_prompt
+from squadron_gen.compiler.model import (
+    Const,
+    HostingKeys,
+    Pipeline,
+    Ref,
+    Subtask,
+    Subtasks,
+    Text,
+    Value,
+    family,
+    subtasks_of,
+    walk,
+)
+from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.document import Item
+from squadron_gen.syntax.placeholders import bare_reference
+
+_URL = re.compile(r"https?://[^\s/?#@${}]+(/[^\s?#${}]*)?")
+_REPOSITORY = re.compile(r"(?!\.+/)[\w.-]+/(?!\.+$)[\w.-]+", re.ASCII)
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
+_BLOCK = re.compile(r"(secret/)?[a-z0-9-]+")
+_A_TOKEN = re.compile(r"[0-9a-f]{40}")
+# The steps whose result is never a pull request.
+_OTHERS = ("run", "spawn", "dispatch", "review", "gate", "wait", "merge", "comment")
+
+
+def lower_forge(root: Item, report: Report) -> HostingKeys:
+    """Under the runtime's names."""
+    if not (forge := root["forge"]).is_map:
+        return {}
+    settings = {k: forge[k].text.strip() for k in ("kind", "repository") if forge[k]}
+    if url := forge["url"]:
+        settings["url"] = url.text.strip().rstrip("/")
+        if not _URL.fullmatch(settings["url"]):
+            hint = "write it out, with no user or token, as in https://git.example.com"
+            report.error(url.span, "this is not the address of a forge", hint)
+    elif settings.get("kind") == "gitea":
+        hint = "add url: https://git.example.com"
+        report.error(forge["kind"].span, 'a Gitea needs its "url"', hint)
+    if forge["repository"] and not _REPOSITORY.fullmatch(settings["repository"]):
+        message = "this does not name a repository"
+        report.error(forge["repository"].span, message, "write OWNER/NAME")
+    if forge["token"]:
+        settings |= _token(forge["token"], root["secrets"], report)
+    return {"forge": settings}
+
+
+def _token(token: Item, secrets: Item, report: Report) -> dict[str, str]:
+    name = token.text.strip()
+    if name in (*secrets.texts(), *secrets.entries()) or _VARIABLE.fullmatch(name):
+        return {"token": name}
+    if _A_TOKEN.fullmatch(name) or not _BLOCK.fullmatch(name):
+        hint = (
+            "name a variable, such as BOT_TOKEN, or a Secret block, such as bot-token"
+        )
+        report.error(token.span, "this has to name a secret, and never be one", hint)
+    return {"token_block": name}
+
+
+def check_same_forge(
+    child: Pipeline, own: HostingKeys, at: Item, report: Report
+) -> None:
+    """A run has one forge, which is that of the pipeline that it starts with."""
+    if child.hosting.get("forge") not in (None, own.get("forge", {})):
+        message = (
+            f"{child.path.name} names a forge, and only the top pipeline's is used"
+        )
+        report.error(at.span, message, 'give both files the same "forge"')
+
+
+def forge_of(root: Pipeline) -> dict[str, str] | None:
+    """The run's settings for it. None if the run has nothing to do with one."""
+    steps = (step for each in family(root) for step in walk(each.steps))
+    kinds = (subtask.kind for step in steps for subtask in subtasks_of(step.action))
+    is_used = any(kind.has(Trait.FORGE) for kind in kinds)
+    return root.hosting.get("forge", {} if is_used else None)
+
+
+def _issue(context: Context) -> Subtasks:
+    number = _number(context, context.main("number"))
+    return Subtasks((Subtask("issue", (number,), {}),))
+
+
+def _pull_request(context: Context) -> Subtasks:
+    config = context.config
+    options = {
+        key: _text(context, config[key]) for key in ("title", "body") if config[key]
+    }
+    if config["base"]:
+        options["base"] = _name(context, config["base"])
+    if config["draft"].scalar(False):
+        options["draft"] = Const(True)
+    if labels := config["labels"]:
+        options["labels"] = context.read.value(labels)
+    branch = _name(context, config["branch"])
+    if config["branch"] and config["branch"].text == config["base"].text:
+        message = "a branch cannot be merged into itself"
+        context.report.error(config["base"].span, message, 'change "branch" or "base"')
+    return Subtasks((Subtask("pull_request", (branch,), options),))
+
+
+def _merge(context: Context) -> Subtasks:
+    pull = read_pull_request(context, context.main("pullRequest"))
+    return Subtasks((Subtask("merge_pull_request", (pull,), {}),))
+
+
+def _comment(context: Context) -> Subtasks:
+    config, options = context.config, dict[str, Value]()
+    if config["number"]:
+        options["number"] = _number(context, config["number"])
+    if config["pullRequest"]:
+        options["pull_request"] = read_pull_request(context, config["pullRequest"])
+    if config.is_map and len(options) != 1:
+        message = 'a comment takes one of "number" and "pullRequest"'
+        context.report.error(config.key_span, message, "for example, pullRequest: $pr")
+    return Subtasks((Subtask("comment", (_text(context, config["body"]),), options),))
+
+
+def read_pull_request(context: Context, item: Item) -> Value:
+    """A reference to the result of a `pullRequest` step, or to a value that holds one."""
+    if not item:
+        return Const(None)
+    hint = 'give the result of a "pullRequest" step, as in $pr'
+    if not (item.is_text and bare_reference(item.text)):
+        context.report.error(item.span, "this is no pull request", hint)
+        return Const(None)
+    value = context.read.value(item)
+    if not (isinstance(value, Ref) and value.source == "step"):
+        return value
+    found = context.read.names.outline.find(value.name, context.entry)
+    kind, is_whole = found and found[0].kind, value.field == "output" and not value.path
+    if kind in _OTHERS or (kind in ("pullRequest", "issue") and not is_whole):
+        context.report.error(item.span, f"{item.text} is no pull request", hint)
+    return value._replace(as_printed=False)
+
+
+def _number(context: Context, item: Item) -> Value:
+    value = context.read.value(item)
+    if item and isinstance(value, Const) and not item.text.lstrip("#").isdecimal():
+        message = f'"{item.text}" is not the number of an issue or a pull request'
+        context.report.error(item.span, message, "write one such as 12 or $args.number")
+    return value
+
+
+def _name(context: Context, item: Item) -> Value:
+    """Text, for which a bare reference will do too."""
+    if item.is_text and bare_reference(item.text):
+        value = context.read.value(item)
+        return Text((value,)) if isinstance(value, Ref) else value
+    return context.read.text(item)
+
+
+def _text(context: Context, item: Item) -> Value:
+    return read_prompt(item, context.read) if item.is_map else _name(context, item)
+
+
+FORMS = {
+    "issue": Form("issue", _issue),
+    "pullRequest": Form("pullRequest", _pull_request),
+    "merge": Form("merge", _merge),
+    "comment": Form("comment", _comment),
+}

@@ -1,0 +1,82 @@
+"""Find the forge's token, and keep it from the steps that have no need of it."""
+
+import copy
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, cast
+
+from squadron_gen.common.action_kinds import Trait
+from squadron_gen.common.masking import Masker
+from squadron_gen.forge.settings import Forge
+from squadron_gen.forge.sign_in import signing_in
+from squadron_gen.runtime.task.context import Action, TaskContext
+from squadron_gen.runtime.task.shell import Command
+from squadron_gen.syntax.commands import simple_commands
+
+_CLIENTS = ("gh", "tea")
+_REMOTE_WORK = ("push", "fetch", "pull", "clone", "ls-remote", "submodule", "lfs")
+# The fields of an action whose text or variables reach its agent.
+_FOR_THE_AGENT = ("prompt", "system", "input", "env")
+
+
+def find_token(forge: Forge, context: TaskContext) -> str | None:
+    """From a Secret block, the pipeline's `env`, the process or `.env`."""
+    step_env = context.step_env
+    beneath = step_env.with_dotenv(os.environ) | context.secret_values
+    token = step_env.variable(forge.variable, beneath.get)
+    return context.known.restore(str(token or "")).strip() or None
+
+
+def git_sign_in(forge: Forge, token: str, env: Mapping[str, str]) -> dict[str, str]:
+    """What to add to `env`, for git to sign in to the forge."""
+    return signing_in(forge.base_url(os.environ), token, env)
+
+
+def signed_in_environment(forge: Forge | None, context: TaskContext) -> dict[str, str]:
+    """The step's environment, for git commands of our own."""
+    env = context.environment({})
+    if forge and (token := find_token(forge, context)):
+        env |= git_sign_in(forge, token, env)
+    return env
+
+
+def guard_token(forge: Forge, context: TaskContext, action: Action) -> Action:
+    """Call before the action is performed, and perform the one that is returned.
+
+    Most commands run code that an agent wrote, so they are not given the token either.
+    """
+    token, variables = find_token(forge, context), context.variables
+    if not token:
+        context.variables = variables | {forge.variable: ""}
+        return action
+    mask = Masker([token])
+    holders = {forge.variable, *(n for n, v in variables.items() if mask(v) != v)}
+    if isinstance(action, Command) and _needs_token(action.script, holders):
+        signed_in = git_sign_in(forge, token, variables)
+        context.variables = variables | {forge.variable: token} | signed_in
+        return action
+    context.variables = variables | dict.fromkeys(holders, "")
+    if not action.kind.has(Trait.CALLS_MODEL):
+        return action
+    given = {n: getattr(action, n) for n in _FOR_THE_AGENT if hasattr(action, n)}
+    masked = {name: mask(value) for name, value in given.items()}
+    return cast(Action, replace(cast(Any, action), **masked))
+
+
+def guarded_for(command: Command, context: TaskContext) -> TaskContext:
+    """As `guard_token`, for one of several commands that share their surroundings."""
+    own = copy.copy(context)
+    if forge := context.step_env.forge:
+        guard_token(forge, own, command)
+    return own
+
+
+def _needs_token(script: str, variables: set[str]) -> bool:
+    if variables.intersection(re.findall(r"\$\{?(\w+)", script)):
+        return True
+    return any(
+        program in _CLIENTS or (program == "git" and words and words[0] in _REMOTE_WORK)
+        for program, *words in filter(None, simple_commands(script))
+    )
