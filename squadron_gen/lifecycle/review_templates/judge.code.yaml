@@ -12,9 +12,6 @@ inputs:
       description: A commit to compare the working tree with, or a range of commits
     - name: files
       description: Globs of the files to score
-    - name: task
-      description: What the change was meant to do
-      default: It is not stated, so work it out from the change and from any design.
 system_prompt: |
   You score one change to a program. Other attempts at the same task may be scored apart
   from it, and the highest score may be merged with no person looking. So hold it to the
@@ -32,6 +29,5 @@ system_prompt: |
   A change that gets past its tests by special cases, or by editing them, scores below 30.
   You have not run the tests, so do not say that they pass.
 prompt_template: |
-  Score the code described below.
-
-  The task: {task}
+  Score the code described below. If its task is not stated, work that out from the change
+  and from any design.

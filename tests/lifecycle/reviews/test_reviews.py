@@ -160,10 +160,11 @@ def test_own_templates_outside_any_repository(plain, home):
     assert "Read a.md as a child would. {literal}" in prepared.prompts[0]
     assert "````\n```\n{reader}\n````" in prepared.prompts[0]
     done = finish(plain, prepared, "score: 89")
-    assert (done.verdict, done.file) == (
-        "CONCERNS",
-        f"{USER}/reviews/2-review.tone.x.md",
-    )
+    assert (done.verdict, done.file) == ("CONCERNS", None)
+    assert finish(plain, prepared, "No idea").unread_reply == "No idea"
+    write(plain, ARCH, "The architecture")
+    prepared = prepare(plain, "tone", {"input": "a.md"}, step="../x", step_index=2)
+    assert prepared.blank.file == f"{USER}/reviews/2-review.tone.x.md"
     write(plain, f"{USER}/templates/y.yaml", OWN.replace("Checks the tone", "Ours"))
     assert review_template(plain.folder, "tone").description == "Ours"
 
@@ -205,13 +206,14 @@ def test_code_covers_everything_since_the_phase_began(sample):
     commit(sample, "By the agent")
     append(sample, "tally/counting.py", "two = 2\n")
     write(sample, "-new é.py", "three = 3\n")
-    write(sample, "notes.md", "left out\n")
-    write(sample, f"{USER}/reviews/1-review.py", "ours\n")
+    write(sample, "notes.md", "shown too\n")
+    write(sample, f"{USER}/reviews/1-review.md", "ours\n")
     status = git(sample, "status", "--porcelain")
     prepared = prepare(sample, "code", {"slice": "101"}, since=start)
     assert prepared.blank.documents == (
         "-new é.py",
         "committed.py",
+        "notes.md",
         "tally/counting.py",
     )
     assert "+three = 3" in prepared.prompts[0] and "gains a parameter" in prepared.prompts[0]
@@ -248,6 +250,7 @@ def test_code_in_a_repository_with_no_documents(repo):
         reviewed(repo)
     write(repo, "settings.json", "{}")
     assert reviewed(repo) == ("settings.json",)
+    commit(repo, "Settings")
     write(repo, "src/b.py", "b = 1\n")
     commit(repo, "Two")
     write(repo, "c.py", "c = 1\n")

@@ -243,7 +243,7 @@ def test_the_best_attempt_that_passes_its_check_is_merged(code, team, run_in):
         if "tool_result" in json.dumps(seen.messages[-1]):
             return "Done."
         if "You score one change" in seen.prompt:
-            assert "The task: Sign it" in seen.prompt
+            assert "The task was to sign" in seen.prompt
             return scored(next(n for by, n in scores.items() if by in seen.prompt))
         name = next(n for n in ("haiku", "sonnet", "opus") if n in seen.model)
         if name in tried:
@@ -260,7 +260,7 @@ def test_the_best_attempt_that_passes_its_check_is_merged(code, team, run_in):
     inner:
       - dispatch: {prompt: Sign it}
       - {id: test, run: "! grep broken a.py", check: true, onError: continue}
-      - review: {template: judge.code, task: Sign it}
+      - review: {template: judge.code, prompt: The task was to sign}
 """)
     assert run.status == "completed", run.json
     assert (run.output["chosen"], run.output["score"]) == (2, 85)
