@@ -43,6 +43,8 @@ STEP, COST = "squadron.step", "squadron.cost-usd"
 # Prefect copies a flow run's labels to each of its task runs.
 _MOST_CHARACTERS = 6_000
 _PAUSE_SECONDS = 1
+# A cost grows with each of an agent's turns, which would take a request each.
+_COST_SECONDS = 60
 
 
 class CurrentFlow(NamedTuple):
@@ -140,7 +142,7 @@ class ProgressLabels:
     def __init__(self, client: SyncPrefectClient, run_id: UUID, ledger: Ledger) -> None:
         self._client, self._id, self._ledger = client, run_id, ledger
         self._step, self._sent_at = "", 0.0
-        self._sent: object = None
+        self._sent: tuple[str, float] | None = None
         self._running: list[str] = []
 
     def hear(self, announcement: Announcement) -> None:
@@ -161,6 +163,12 @@ class ProgressLabels:
         with suppress(ValueError, IndexError):
             self._running.remove(address)
             self._step = storable(shorten(self._running[-1], 200))
+
+    def keep_up(self) -> None:
+        """Send a new step now, and a new cost now and then."""
+        is_new_step = not self._sent or self._sent[0] != self._step
+        if is_new_step or time.monotonic() - self._sent_at > _COST_SECONDS:
+            self.send()
 
     def send(self) -> None:
         cost = round(self._ledger.total.cost_usd, 6)

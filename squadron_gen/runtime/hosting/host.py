@@ -221,7 +221,7 @@ class PrefectHost(Host, Clock):
         """A run with a `finally` is cancelled by a record, since a worker would kill it."""
         session, journal = self.session, self._journal
         if self._progress:
-            self._progress.send()
+            self._progress.keep_up()
         if session.is_cancelled:
             # Whoever ended the pass before may set Cancelled once more, and late.
             is_skipped = journal.fetch(Records.CANCEL, SETTLED)

@@ -32,6 +32,7 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import MeterRecord, Records, usage_from_json
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
+from squadron_gen.runtime.journal.tail import JournalTail
 from squadron_gen.runtime.journal.transcripts import TranscriptStore
 from squadron_gen.runtime.session.announcements import (
     Announcement,
@@ -132,7 +133,10 @@ class MeterWatch:
     """However many threads ask, it makes one request for all of them."""
 
     def __init__(self, store: InputStore, reporter: Reporter) -> None:
-        self._store, self._reporter = store, reporter
+        self._reporter, self._journal = reporter, Journal(store)
+        batches = TranscriptStore(store).batches()
+        self._journal.lenient = batches.lenient = True
+        self._tail = JournalTail(self._journal, batches)
         self._pause = _CLOUD_LOOK_SECONDS if store.is_rate_limited else _LOOK_SECONDS
         self._latest: dict[str, MeterRecord] = {}
         self._lock, self._due = threading.Lock(), 0.0
@@ -142,11 +146,9 @@ class MeterWatch:
         with self._lock, suppress(PrefectUnavailable):
             if self._reporter.is_live and time.monotonic() >= self._due:
                 self._due = time.monotonic() + self._pause
-                fresh = Journal(self._store).refresh(Records.METER)
-                self._store.known |= fresh.records.keys()
-                self._latest = self._latest | {
-                    meter["execution"]: meter for meter in fresh.every(Records.METER)
-                }
+                self._tail.look()
+                meters = self._journal.every(Records.METER)
+                self._latest = {meter["execution"]: meter for meter in meters}
         return self._latest
 
     def report(self, execution: str) -> None:
@@ -223,6 +225,9 @@ class TaskSubmitter:
             except UserError as error:
                 log(logging.WARNING, f"No transcript artifact was made: {error}")
                 return
+            # Or each of a step's pauses would store all that came before it again.
+            if found and found[-1].status == "paused":
+                found = found[-1:]
         report = artifacts.transcript(session.run_id, address, found)
         key = f"transcript {session.launch.pipeline} {address}"
         artifacts.publish(self._client, UUID(session.run_id), key, report)
