@@ -35,7 +35,7 @@ from squadron_gen.runtime.approvals.gate import (
 )
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.approvals.versions import Version
-from squadron_gen.runtime.hosting import artifacts
+from squadron_gen.runtime.hosting import artifacts, audit_index
 from squadron_gen.runtime.hosting.answers import AnswerWatch
 from squadron_gen.runtime.hosting.events import (
     EventPublisher,
@@ -327,6 +327,8 @@ class PrefectHost(Host, Clock):
         try:
             if self.outages:
                 self.outages.close()
+            if outcome and not self._driver.superseded:
+                audit_index.add_run(self._client, self._id, self.session)
             if self._deployed:
                 session = self.session
                 is_last = session.is_cancelled and not session.link.stop.is_set()
