@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.forge.settings import Forge
 from squadron_gen.runtime.hosting.worker.clones import TOKEN
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
@@ -15,12 +16,13 @@ _WITHHELD = {"PREFECT_API_KEY": "", "PREFECT_API_AUTH_STRING": ""}
 
 @dataclass(frozen=True, kw_only=True)
 class Hosting:
-    """What a run needs to know of its pipeline's `deploy`, `signers` and `results`."""
+    """What a run needs to know of its pipeline's `deploy`, `forge`, `signers` and `results`."""
 
     # The text of an OpenSSH allowed-signers file.
     signers: str = ""
     # A storage block, as TYPE/NAME.
     results: str | None = None
+    forge: Forge | None = None
 
     # The rest is for deployed runs alone. Secrets and the token name Secret blocks.
     secrets: Mapping[str, str] = field(default_factory=dict)
@@ -45,13 +47,19 @@ def in_environment(hosting: Hosting, journal: Journal) -> Hosting:
     if name not in hosting.environments:
         raise UserError(f'this run is of the environment "{name}", which is gone')
     own = replace(hosting.environments[name], environments=hosting.environments)
-    return replace(own, signers=hosting.signers, results=hosting.results)
+    return replace(
+        own, signers=hosting.signers, results=hosting.results, forge=hosting.forge
+    )
 
 
 def with_hosting(
     step_env: StepEnvironment, hosting: Hosting, journal: Journal
 ) -> StepEnvironment:
-    """The environment with what a bare worker lacks, if the run is a deployed one."""
+    """The environment with the forge, and in a deployed run with what a worker lacks."""
+    if forge := hosting.forge:
+        block = {forge.variable: forge.token_block} if forge.token_block else {}
+        masked = (*step_env.masked, forge.variable)
+        step_env = replace(step_env, forge=forge, masked=masked, secrets=block)
     if not journal.get(Records.DEPLOYED, 1):
         return step_env
     hosting = in_environment(hosting, journal)
@@ -62,6 +70,5 @@ def with_hosting(
         if value
     }
     token = {TOKEN: hosting.git_token} if hosting.git_token else {}
-    return replace(
-        step_env, layers=(_WITHHELD | identity,), secrets={**hosting.secrets, **token}
-    )
+    secrets = {**step_env.secrets, **hosting.secrets, **token}
+    return replace(step_env, layers=(_WITHHELD | identity,), secrets=secrets)

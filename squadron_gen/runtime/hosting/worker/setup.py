@@ -30,6 +30,7 @@ from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.session.outcome import has_completed
 from squadron_gen.runtime.session.replay import Plan, plan_and_replay, plan_unattended
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
+from squadron_gen.runtime.task.forge.token import guarded_for, signed_in_environment
 from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.task.shell import Command
 from squadron_gen.runtime.values.environment import StepEnvironment
@@ -70,7 +71,9 @@ class PassSetup:
             return None
         step_env = with_hosting(StepEnvironment(os.getcwd()), self._hosting, journal)
         self._context = TaskContext("", step_env, RunChannel())
-        about = journal, run, driver.number, self._context.environment({})
+        # `deploy.git.token` comes first, where there is one.
+        forge = None if self._hosting.git_token else self._hosting.forge
+        about = journal, run, driver.number, signed_in_environment(forge, self._context)
         sync = WorkspaceSync(*about)
         if source := _source(self._deployment, self._hosting):
             require_git(os.environ)
@@ -123,7 +126,7 @@ def _set_up(scripts: Sequence[str], folder: Path, context: TaskContext) -> None:
     for script in scripts:
         log(logging.INFO, f"Setting up: {script}")
         command = Command(script, {}, ABSENT, str(folder), {}, _SETUP_SECONDS)
-        if (result := command.perform(context)).status == FAILED:
+        if (result := command.perform(guarded_for(command, context))).status == FAILED:
             cause = shorten(context.mask(str(result.error)), 8000)
             raise UserError(f'the set-up command "{script}" failed. {cause}')
 
