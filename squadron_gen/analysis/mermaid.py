@@ -319,7 +319,7 @@ def _label(step: StepNode) -> str:
             else subtask.kind
         )
         for subtask in subtasks
-        if subtask.kind.has(Trait.JUDGES | Trait.COMMITS)
+        if subtask.kind.has(Trait.JUDGES | Trait.COMMITS | Trait.FORGE)
         or subtask.kind is ActionKind.RESOLVE
     ]
     for asker in [step.action] if isinstance(step.action, Ask) else subtasks:

@@ -443,11 +443,12 @@ class DeployBlock(TypedDict, total=False):
 
 
 class HostingKeys(TypedDict, total=False):
-    """What `deploy`, `signers` and `results` come to."""
+    """What `deploy`, `forge`, `signers` and `results` come to."""
 
     deploy: DeployBlock
     signers: str
     results: str
+    forge: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

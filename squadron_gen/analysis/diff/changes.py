@@ -37,6 +37,8 @@ _Secret = Literal[
     "Secret used",
     "Secret exposed",
     "Git account changed",
+    "Forge changed",
+    "New forge step",
     "Key file exposed",
 ]
 _Power = Literal["New raw value", "New agent", "Permissions raised", "Writes widened"]

@@ -22,6 +22,7 @@ from squadron_gen.analysis.diff.facts import (
     is_agent,
     may_write,
 )
+from squadron_gen.analysis.diff.forge import forge_risks
 from squadron_gen.analysis.diff.guards import GuardComparison
 from squadron_gen.analysis.diff.judges import judge_risks, values_of_judges
 from squadron_gen.analysis.diff.readers import arguments_among
@@ -74,6 +75,7 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
         yield from start_risks(old.pipeline, new.pipeline, judged)
         yield from spending_risks(old, new, pairs)
     yield from declaration_risks(old, new)
+    yield from forge_risks(old, new, pairs)
     yield from write_risks(old, new, pairs)
     for name, block in new.pipeline.secrets.items():
         if not old or old.pipeline.secrets.get(name, "") != block:

@@ -11,6 +11,12 @@ from squadron_gen.compiler import model
 from squadron_gen.compiler.sites import Site
 from squadron_gen.syntax import commands
 
+_SAME_AS_COMMANDS = {
+    "pullRequest": ("git commit", "git push origin HEAD", "gh pr create"),
+    "merge": ("gh pr merge",),
+    "comment": ("gh pr comment", "gh issue comment"),
+}
+
 
 def kind_name(kind: ActionKind) -> str:
     """As for mocks: a loop's `resolve` is a dispatch, and any judge's work a review."""
@@ -40,9 +46,15 @@ def may_match(selector: Selector, site: Site) -> bool:
     runs = (
         not selector.run
         or has_full_shell(site)
-        or any(may_run(selector.run, each) for each in model.commands_of(site.step))
+        or any(may_run(selector.run, each) for each in _commands(site.step))
     )
     return runs and _fits(selector, site, kinds)
+
+
+def _commands(step: model.StepNode) -> list[model.ShellCommand]:
+    """A rule about a command holds for the step that does the same."""
+    same = _SAME_AS_COMMANDS.get(step.kind, ())
+    return [*model.commands_of(step), *(model.ShellCommand((each,)) for each in same)]
 
 
 def surely_matches(selector: Selector, site: Site) -> bool:
@@ -65,7 +77,7 @@ def ships(site: Site) -> bool:
     """Whether it pushes, publishes or merges, as far as its text tells."""
     kinds = (subtask.kind for subtask in model.subtasks_of(site.step.action))
     scripts = map(unparse, model.commands_of(site.step))
-    is_stated = site.step.ships or ActionKind.MERGE in kinds
+    is_stated = site.step.ships or any(kind.has(Trait.SHIPS) for kind in kinds)
     return is_stated or any(map(commands.ships, scripts))
 
 

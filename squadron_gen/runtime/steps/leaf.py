@@ -43,6 +43,7 @@ from squadron_gen.runtime.session.mode import Leaf
 from squadron_gen.runtime.session.outdating import what_it_wrote
 from squadron_gen.runtime.session.reading import read_arguments, reading_again
 from squadron_gen.runtime.session.scope import Scope, take_missing
+from squadron_gen.runtime.steps.forge_notes import forge_notes
 from squadron_gen.runtime.steps.gate import (
     await_decision,
     budget_refusal,
@@ -56,7 +57,6 @@ from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.project.dispatch import Phase
 from squadron_gen.runtime.task.project.review import ReviewAction
 from squadron_gen.runtime.task.retries import STOPS_RUN
-from squadron_gen.runtime.task.shell import Poll, Wait
 from squadron_gen.runtime.task.step import Unfinished, action_of
 from squadron_gen.runtime.task.tools.declarations import AskTool, CommandTool
 from squadron_gen.runtime.values import addresses
@@ -456,6 +456,8 @@ class LeafCall:
         sequence, step_env = self.scope.sequence, self.scope.step_env
         history = tuple(sequence.conversation) if self._calls_model else ()
         notes = replace(sequence.notes, step=self.step_id, position=self.scope.position)
+        if self.action.kind.has(Trait.FORGE):
+            notes = replace(notes, forge=forge_notes(self.scope, self.action))
         step_env = step_env.capped(address, self.budget)
         if self._calls_model:
             step_env = with_default_budget(step_env)
@@ -476,7 +478,7 @@ class LeafCall:
 
     def _attempts(self, context: TaskContext, failures: int) -> Result:
         task = _with_fewer_retries(self.task, failures)
-        if isinstance(self.action, Wait | Poll) and self.session.mode.clock.keeps_time:
+        if self.action.kind.has(Trait.WAITS) and self.session.mode.clock.keeps_time:
             wait_out(self.scope, task, self.arguments, context)
         with room_for_a_step(self.session.link.stop, self.session.warn_once):
             return self._perform(task, context)

@@ -1,6 +1,6 @@
 """Before a step pushes, publishes or merges: run its checks, and ask about open problems."""
 
-from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.runtime.approvals.problems import Problem
 from squadron_gen.runtime.journal.records import WORK, Records
@@ -91,4 +91,4 @@ def _ships(action: Action) -> bool:
             return action.ships()
         case Question(tools=tools):
             return any(ships(t.run) for t in tools if isinstance(t, CommandTool))
-    return action.kind is ActionKind.MERGE
+    return action.kind.has(Trait.SHIPS)
