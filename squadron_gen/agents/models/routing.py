@@ -1,5 +1,6 @@
 """Decide which adapter, model and account a step uses."""
 
+import io
 import math
 import random
 import re
@@ -46,7 +47,11 @@ class Route:
 def with_dotenv(env: Mapping[str, str], cwd: Path) -> dict[str, str]:
     """`env`, with the folder's `.env` file filling the gaps."""
     with reading(path := cwd / ".env"):
-        values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+        content = path.read_bytes() if path.is_file() or path.is_fifo() else b""
+        # A stray byte stays as it is, as in a shell. UTF-16 is known by its NULs.
+        errors = "strict" if b"\0" in content else "surrogateescape"
+        text = io.StringIO(content.decode("utf-8-sig", errors), newline=None)
+    values = dotenv_values(stream=text, interpolate=False)
     return {name: v for name, v in values.items() if v is not None} | dict(env)
 
 
