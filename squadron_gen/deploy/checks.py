@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from squadron_gen.agents.models import routing
+from squadron_gen.analysis.requirements.forge import settings_of
 from squadron_gen.analysis.requirements.machine import ModelUse, find_requirements
 from squadron_gen.analysis.requirements.repository import (
     review_template_of,
@@ -144,6 +145,8 @@ def unsupplied_keys(program: Program) -> list[str]:
     routes = [use.route for use in _uses(program) if use.route]
     wanted = {routing.key_variable(route.adapter, route.profile) for route in routes}
     wanted.update(program.pipeline.secrets)
+    if (forge := settings_of(program.pipeline)) and not forge.token_block:
+        wanted.add(forge.variable)
     return sorted(name for name in wanted - given if name)
 
 

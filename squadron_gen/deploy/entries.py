@@ -28,6 +28,7 @@ from squadron_gen.common.values import (
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.compiler.model import late_target
 from squadron_gen.deploy import stale_entries
+from squadron_gen.deploy.forge_clone import signed_in_fetch
 from squadron_gen.deploy.sources import CodeSource, DirectorySource, GitSource, relative
 from squadron_gen.deploy.triggers import has_template, trigger_parameter
 from squadron_gen.project.programs import Program
@@ -189,7 +190,7 @@ def entry(
         **describe(program),
         "work_pool": {"name": pool.name, "job_variables": variables},
         **_unless_empty(build=build),
-        "pull": _pull(source, packages, deploy.get("git", {}).get("token"), pool),
+        "pull": _pull(program, source, packages, pool),
     }
 
 
@@ -247,7 +248,7 @@ def place_of(source: CodeSource) -> tuple[str, str]:
 
 
 def _pull(
-    source: CodeSource, packages: list[str], token: str | None, pool: WorkPool
+    program: Program, source: CodeSource, packages: list[str], pool: WorkPool
 ) -> Json:
     before, folder = [], place_of(source)[1]
     if isinstance(source, GitSource):
@@ -256,10 +257,12 @@ def _pull(
             "commit_sha": source.commit,
             "clone_directory_name": _CLONE,
         }
-        if token:
+        if token := program.deploy.get("git", {}).get("token"):
             block = token.removeprefix("secret/")
             clone["access_token"] = f"{{{{ prefect.blocks.secret.{block} }}}}"
-        before = [_step("git_clone", **clone)]
+        elif fetch := signed_in_fetch(program, source, _CLONE):
+            before.append(_step("run_shell_script", **fetch))
+        before.append(_step("git_clone", **clone))
     lines = [_requirement(package, folder) for package in packages]
     if packages and pool.type == MANAGED:
         # The image has prefect-client, over which our dependencies would put Prefect.

@@ -7,6 +7,7 @@ from squadron_gen.common.choices import choice
 from squadron_gen.common.comparisons import literal
 from squadron_gen.common.phases import Phase
 from squadron_gen.common.values import ABSENT, as_text, dig
+from squadron_gen.forge.settings import Forge
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.hosting.settings import Hosting
@@ -26,6 +27,7 @@ from squadron_gen.runtime.task.tools.declarations import (
     McpServer,
 )
 from squadron_gen.runtime.values.budget import Budget
+from squadron_gen.runtime.values.forge import posted
 from squadron_gen.runtime.values.gate import Field
 from squadron_gen.runtime.values.result import NOT_RUN, Result
 from squadron_gen.runtime.values.text import deferred, text
@@ -42,6 +44,7 @@ __all__ = [
     "CommandTool",
     "Confirm",
     "Field",
+    "Forge",
     "History",
     "Hosting",
     "Json",
@@ -68,6 +71,7 @@ __all__ = [
     "json_template",
     "literal",
     "number",
+    "posted",
     "required",
     "retry_on",
     "text",

@@ -11,6 +11,7 @@ from squadron_gen.agents.models import catalog, routing
 from squadron_gen.agents.models.pricing import find_price
 from squadron_gen.agents.models.requirements import Requirement, requirements_of
 from squadron_gen.agents.refusals import route_refusals
+from squadron_gen.analysis.requirements.forge import forge_use
 from squadron_gen.analysis.requirements.repository import (
     RepositoryCheck,
     fault_of_rounds,
@@ -120,6 +121,9 @@ def find_requirements(
             if isinstance(grant.tool, model.McpServerNode)
         )
         is_first = is_first and not model.is_leaf(item)
+    if use := forge_use(pipeline, args, cwd):
+        found.secrets.append(use.token)
+        found.blocks.extend(filter(None, [use.forge.token_block]))
     return found
 
 
