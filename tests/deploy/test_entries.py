@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from packaging.requirements import Requirement
-from prefect.deployments.steps.core import run_step
+from prefect.utilities.importtools import import_object
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.deploy import entries, stale_entries
@@ -17,9 +17,6 @@ from squadron_gen.deploy.sources import GitSource
 from squadron_gen.project.programs import Program
 
 RUNTIME = "squadron-gen[dask] @ git+https://example.invalid/squadron-gen@0123abc"
-SHARED = (
-    "build: [prefect.deployments.steps.run_shell_script: {id: own, script: echo hi}]\n"
-)
 
 
 def entry(here, pool=entries.MANAGED, files="", **deploy):
@@ -59,7 +56,8 @@ def test_a_package_that_cannot_be_one_word_is_installed_by_a_pull_step(here, pac
 
 def build(text):
     step, *_ = yaml.safe_load(text)["deployments"][0]["build"]
-    return asyncio.run(run_step(step))
+    ((function, inputs),) = step.items()
+    return asyncio.run(import_object(function)(**inputs))
 
 
 def test_plain_prefect_deploy_refuses_once_the_code_has_changed(here):

@@ -32,7 +32,9 @@ def started(tmp_path):
             "deploy": deploy,
             "steps": steps,
         }
-        (file := tmp_path / "main.yaml").write_text(json.dumps(pipeline))
+        (file := tmp_path / "main.yaml").write_text(
+            json.dumps(pipeline, ensure_ascii=False), "utf-8"
+        )
         described = describe(Program(file))
         assert described["enforce_parameter_schema"] is False
         event = ReceivedEvent(
