@@ -58,6 +58,10 @@ def command(
             f"✓ {need.what}" if need.present else f"✗ {need.what}: {need.remedy}"
         )
     sound = [_block_exists(block) for block in found.blocks]
+    if file and all(sound):
+        from squadron_gen.cli.forge_check import check_forge
+
+        sound += check_forge(pipeline, args, Path.cwd())
     if live:
         from squadron_gen.cli.live_checks import check_live
 
