@@ -27,6 +27,7 @@ _COMMANDS = {
     "runs": "List, show, cancel and fork runs.",
     "costs": "Sum what runs have spent on models.",
     "logs": "Show what a run's commands and agents did.",
+    "audit": "Show the run, checks and approvals behind a commit.",
     "pipelines": "List the pipelines that can be run by name.",
     "review": "Run one review of a change or a document.",
     "deploy": "Deploy pipelines to a Prefect work pool.",

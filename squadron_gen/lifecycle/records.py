@@ -73,10 +73,9 @@ class Review:
     # HEAD at the time and, in a loop, a git tree of the files as the reviewer saw them.
     sha: str | None = None
     tree: str | None = None
-    # The working tree at the time, and the pathspecs for the part of it that was judged.
-    snapshot: str | None = None
+    # Git's pathspecs, from the top of the checkout, for the files that it judged.
     subject: tuple[str, ...] = ()
-    # The tree that the reviewer read: the snapshot, or the end of a range of commits.
+    # The tree that the reviewer read: a snapshot, or the end of a range of commits.
     seen: str | None = None
     # By path, what of the change the reviewer was not shown, and why.
     left_out: dict[str, str] = field(default_factory=dict)

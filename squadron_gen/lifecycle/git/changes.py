@@ -109,7 +109,9 @@ def _shown(
     notes = (f"The key file {path} has changed, and is not shown.\n" for path in hidden)
     patch = git.patch(workspace, old, new, *specs, *_without(texts))
     patch = masked(workspace, "".join([*notes, patch, *texts.values()]))
-    return CodeChange(tuple(paths), patch.replace("\0", "\N{SYMBOL FOR NULL}"), left_out)
+    return CodeChange(
+        tuple(paths), patch.replace("\0", "\N{SYMBOL FOR NULL}"), left_out
+    )
 
 
 def _binary_to_git(
@@ -148,7 +150,9 @@ def find_range(
     outputs = start.output_files if (start := start_of(workspace)) else frozenset()
     with git.locked(workspace), taking_snapshots(workspace) as snapshots:
         now = snapshots.take(skips=outputs.__contains__)
-        untaken = tuple(p.removeprefix(prefix) for p in now.left_out if p not in outputs)
+        untaken = tuple(
+            p.removeprefix(prefix) for p in now.left_out if p not in outputs
+        )
         ranges = (
             [_named(workspace, diff, now.tree)]
             if diff

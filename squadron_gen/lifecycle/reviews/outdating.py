@@ -7,7 +7,6 @@ from squadron_gen.common.files import decode_text
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import front_matter, layout
 from squadron_gen.lifecycle.git.changes import ChangeRange, blob
-from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.subjects import Subject
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -36,10 +35,6 @@ def subject_specs(
     if subject.documents or subject.patterns:
         return tuple(specs)
     return f":(literal){from_top('.')[0]}", *_PROJECT_DOCUMENTS
-
-
-def changed_since(workspace: Workspace, review: Review, tree: str) -> list[str]:
-    return changed_within(workspace, review.subject, review.snapshot or tree, tree)
 
 
 def changed_within(

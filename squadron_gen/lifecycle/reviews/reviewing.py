@@ -105,9 +105,7 @@ def prepare_review(
     template, change = basis.template, basis.change
     thresholds = _thresholds(template, judge)
     subject = subject_of(workspace, template, inputs)
-    code = code_to_review(
-        workspace, template, inputs, subject, change, reads_files
-    )
+    code = code_to_review(workspace, template, inputs, subject, change, reads_files)
     others = _other_parts(subject) if part else []
     titled = (
         ("Under review", subject.documents),
@@ -158,7 +156,6 @@ def prepare_review(
     named = [*subject.documents, *subject.against]
     is_in_git = git.is_repository(workspace)
     watched = iteration and is_in_git
-    now = _snapshot(workspace, change) if is_in_git else None
     return PreparedReview(
         prompts=prompts,
         schema=reply_schema(judge=thresholds is not None),
@@ -177,9 +174,8 @@ def prepare_review(
             revision=revision or None,
             sha=git.head(workspace),
             tree=staging.tree_to_push(workspace, named) if watched else None,
-            snapshot=now,
-            subject=subject_specs(workspace, subject, change) if now else (),
-            seen=_tree_of(workspace, change.new) if change else now,
+            subject=subject_specs(workspace, subject, change) if is_in_git else (),
+            seen=_tree_seen(workspace, change) if is_in_git else None,
             left_out=code.left_out,
             warnings=(*code.warnings, *_passed_over(workspace, basis), *cuts),
         ),
@@ -215,14 +211,10 @@ def _materials(
     return materials, list(cuts)
 
 
-def _snapshot(workspace: Workspace, change: ChangeRange | None) -> str:
-    if start_of(workspace):
-        return tree_now(workspace)
-    return change.new if change and change.ends_in_working_tree else snapshot(workspace)
-
-
-def _tree_of(workspace: Workspace, name: str) -> str:
-    return git.git(workspace, "rev-parse", f"{name}^{{tree}}").strip()
+def _tree_seen(workspace: Workspace, change: ChangeRange | None) -> str:
+    if change:
+        return git.git(workspace, "rev-parse", f"{change.new}^{{tree}}").strip()
+    return tree_now(workspace) if start_of(workspace) else snapshot(workspace)
 
 
 def _passed_over(workspace: Workspace, basis: Basis) -> list[str]:

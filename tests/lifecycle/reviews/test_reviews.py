@@ -153,9 +153,7 @@ def test_a_document_may_be_missing_until_the_review_runs(sample):
 def test_own_templates_outside_any_repository(plain, home):
     write(plain, "a.md", "```\n{reader}")
     write(plain, home / ".config/squadron/templates/x.yaml", as_windows_saves(OWN))
-    prepared = prepare(
-        plain, "tone", {"input": "a.md"}, step="../x", step_index=2
-    )
+    prepared = prepare(plain, "tone", {"input": "a.md"}, step="../x", step_index=2)
     assert "Be {kind}." in prepared.prompts[0]
     assert "Read a.md as a child would. {literal}" in prepared.prompts[0]
     assert "````\n```\n{reader}\n````" in prepared.prompts[0]
@@ -195,9 +193,7 @@ def test_a_prompt_builder_is_given_the_inputs(plain):
     write(plain, "a.md", "text")
     text = OWN.replace("prompt_template: Read", "prompt_builder: json.dumps #")
     write(plain, f"{USER}/templates/x.yaml", text)
-    assert (
-        '"reader": "a child"' in prepare(plain, "tone", {"input": "a.md"}).prompts[0]
-    )
+    assert '"reader": "a child"' in prepare(plain, "tone", {"input": "a.md"}).prompts[0]
 
 
 def test_code_covers_everything_since_the_phase_began(sample):
@@ -216,7 +212,10 @@ def test_code_covers_everything_since_the_phase_began(sample):
         "notes.md",
         "tally/counting.py",
     )
-    assert "+three = 3" in prepared.prompts[0] and "gains a parameter" in prepared.prompts[0]
+    assert (
+        "+three = 3" in prepared.prompts[0]
+        and "gains a parameter" in prepared.prompts[0]
+    )
     assert git(sample, "status", "--porcelain") == status
 
 
