@@ -4,15 +4,29 @@ A process worker that is told to stop kills its flows outright, and leaves their
 Running. This waits on stdin, which the pass holds, and says so to Prefect in its place.
 """
 
+import re
 import signal
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 # A worker that was killed along with its flow is gone by then. One that stops is not.
 _MOMENT_SECONDS = 0.05
+
+
+def is_alive(pid: int) -> bool:
+    """On a busy machine a killed process takes long to die, but Linux shows its signal."""
+    with suppress(OSError):
+        status = Path(f"/proc/{pid}/status").read_bytes()
+        pending = re.search(rb"^ShdPnd:\s*(\w+)", status, re.MULTILINE)
+        if pending and int(pending[1], 16) & 1 << (signal.SIGKILL - 1):
+            return False
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def main(run: str, state: str, driver: str, worker_pid: str) -> None:
@@ -21,9 +35,7 @@ def main(run: str, state: str, driver: str, worker_pid: str) -> None:
     if sys.stdin.read():
         return
     time.sleep(_MOMENT_SECONDS)
-    was_stopped = False
-    with suppress(psutil.Error):
-        was_stopped = psutil.Process(int(worker_pid)).status() != psutil.STATUS_ZOMBIE
+    was_stopped = is_alive(int(worker_pid))
     # Only now, so that the many passes which end well do not pay for it.
     from squadron_gen.runtime.hosting.worker.recovery import after_kill
 
