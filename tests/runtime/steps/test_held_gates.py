@@ -18,6 +18,7 @@ def poll(file="made", name="poll"):
 
 def beside(*steps, file="made"):
     return f"""
+name: main
 steps:
   - id: both
     parallel:
@@ -96,6 +97,7 @@ def test_a_waiting_item_gives_up_its_slot_and_waits_for_one_again(
     ask = f"{{id: in, parallel: {{branches: {{a: [{ASK}]}}}}}}" if nested else ASK
     person.reply = lambda gate: len(person.told) == 4 or None
     run = offline(f"""
+name: main
 steps:
   - id: items
     loop:
