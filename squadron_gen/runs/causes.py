@@ -6,6 +6,7 @@ import re
 from prefect.client.schemas.filters import LogFilter
 from prefect.client.schemas.sorting import LogSort
 
+from squadron_gen.common.editions import OLD_WORKER
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime.session.outcome import LOGS_HINT
 
@@ -26,7 +27,7 @@ def cause_of_failure(run: RunHandle) -> str | None:
     message = _PREAMBLE.sub("", state.message or "").partition(f"\n{LOGS_HINT}")[0]
     if _EXITED.match(message) and (error := _error_before_flow(run)):
         if _NO_RUNTIME.search(error):
-            error += "\nThe worker's squadron-gen is missing, or too old; upgrade it."
+            error += f"\n{OLD_WORKER}"
         return f"The worker could not start the flow: {error}"
     return message or f"it is {state.name}"
 

@@ -13,7 +13,7 @@ MAKE = "{id: make, run: touch made}"
 def poll(file="made", name="poll"):
     """A step that works until another has made the file."""
     wait = f"until test -e {file}; do sleep 0.02; done"
-    return f"{{id: {name}, run: '{wait}', timeout: 60}}"
+    return f"{{id: {name}, run: '{wait}', timeout: 30}}"
 
 
 def beside(*steps, file="made"):
@@ -127,7 +127,8 @@ def test_the_run_pauses_once_nothing_else_works(offline, person, tmp_path):
 
 def test_a_container_that_fails_lets_go_of_its_gate(offline, person, tmp_path):
     person.reply = lambda gate: (tmp_path / "seen").touch()
-    branches = f"a: [{ASK}], b: [{poll('seen', 'first')}, {{id: no, run: exit 1}}]"
+    ask = "{id: ask, gate: {prompt: Go?, onReject: continue}}"
+    branches = f"a: [{ask}], b: [{poll('seen', 'first')}, {{id: no, run: exit 1}}]"
     failing = f"{{id: in, onError: continue, parallel: {{branches: {{{branches}}}}}}}"
     run = offline(beside(failing, MAKE))
     assert (run.status, run.statuses["in"]) == ("completed", "failed")
