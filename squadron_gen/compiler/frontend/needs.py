@@ -5,6 +5,7 @@ from squadron_gen.compiler.model import Need, Ref, Value
 from squadron_gen.syntax.document import Item
 
 _COMMANDS_AND_CALLS = ("run", "wait", "python", "pipeline")
+_ON_THE_FORGE = ("issue", "pullRequest", "merge", "comment")
 # The keys of an agent's step whose text the agent reads.
 _PROMPTS = ("spawn", "task", "dispatch", "prompt", "system", "content")
 # Having none of these is an answer: no error, and no comment.
@@ -25,6 +26,8 @@ def need_at(item: Item, entry: OutlineEntry | None) -> Need:
         return Need.SHOWN
     if entry.kind in _COMMANDS_AND_CALLS or is_setting:
         return Need.VALUE
+    if entry.kind in _ON_THE_FORGE:
+        return Need.FIELD if keys[-1] in ("title", "body") else Need.VALUE
     is_prompt = item.location[-1] in _PROMPTS or keys[:1] == ("input",)
     return Need.SHOWN if is_prompt else Need.FIELD
 

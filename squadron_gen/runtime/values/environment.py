@@ -11,7 +11,9 @@ from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common.editions import EDITION
 from squadron_gen.common.values import Json
 from squadron_gen.common.write_bounds import ProtectedPath
+from squadron_gen.forge.settings import Forge
 from squadron_gen.runtime.values.budget import Budget, Cap
+from squadron_gen.runtime.values.forge import ForgeNotes
 from squadron_gen.runtime.values.text import Deferred
 
 # In the notes of a result: its commit, merge or change of branch failed, which no
@@ -48,6 +50,8 @@ class Notes:
     instructions: str | None = None
     # Summaries that the conversation has yet to be told.
     seeds: tuple[str, ...] = ()
+    # Filled in only for a step that talks to the forge.
+    forge: ForgeNotes = field(default_factory=ForgeNotes)
 
     def after(self, left: Mapping[str, Json]) -> "Notes":
         """These notes, with those that a step left."""
@@ -108,6 +112,8 @@ class StepEnvironment:
     secrets: Mapping[str, str | None] = field(default_factory=dict)
     # Variables that are secrets of some other pipeline in the run.
     masked: tuple[str, ...] = ()
+    # None unless the run's pipeline names one, or has a step that talks to one.
+    forge: Forge | None = None
     deadline: float = math.inf
     # The budgets around the step, outermost first.
     caps: tuple[Cap, ...] = ()
