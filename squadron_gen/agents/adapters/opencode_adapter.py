@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import Media
