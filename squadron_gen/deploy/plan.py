@@ -17,7 +17,7 @@ from squadron_gen.common.values import (
     number_at,
     text_at,
 )
-from squadron_gen.deploy import automations
+from squadron_gen.deploy import shared_automations
 from squadron_gen.deploy.inventory import DeploymentInfo
 from squadron_gen.deploy.waiting_runs import count_unfinished
 
@@ -144,7 +144,7 @@ def prune(client: SyncPrefectClient, orphan: Orphan) -> None:
     client.delete_resource_owned_automations(_resource(orphan.deployment))
     # A schedule may have started one since the plan was made.
     if not (orphan.unfinished or count_unfinished(client, deployment)):
-        automations.remove(client, deployment, orphan.deployment.name)
+        shared_automations.remove(client, deployment)
         client.delete_deployment(deployment)
 
 
