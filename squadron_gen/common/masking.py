@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar, cast
 
+from squadron_gen.common.surrogates import to_bytes
 from squadron_gen.common.values import Json, as_text, json_or_text
 
 MASK = "***"
@@ -90,7 +91,10 @@ class Masker:
                 self._parsed.append((parsed, secret))
             for line, part in enumerate(_parts(secret)):
                 if len(part) >= (shortest_line if line else 1):
-                    self._parts.setdefault(part, Occurrence(secret, line))
+                    # Bytes that the locale could not decode are printed as other text.
+                    printed = to_bytes(part).decode(errors="replace")
+                    for text in (part, printed):
+                        self._parts.setdefault(text, Occurrence(secret, line))
         self._ordered = sorted(self._parts, key=len, reverse=True)
         # The most characters that one secret can take up.
         self.longest = max(map(_longest_spelling, self._parts), default=0)

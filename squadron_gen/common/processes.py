@@ -18,6 +18,7 @@ from typing import IO, Literal
 import psutil
 
 from squadron_gen.common import descendants, limits
+from squadron_gen.common.surrogates import for_system, to_bytes
 
 Stream = Literal["stdout", "stderr"]
 Ending = Literal["exit", "timeout", "stopped", "overflow"]
@@ -92,15 +93,16 @@ def run_process(
     mark = secrets.token_hex(8)
     inherited = env.get(descendants.MARKS, os.environ.get(descendants.MARKS))
     marks = [*(inherited or "").split(), *_OWNER.get().split(), mark]
+    marked = {**env, descendants.MARKS: " ".join(marks)}
     reaper = sys.executable, descendants.__file__, mark
     with (
         open(watched, "rb"),
         open(held, "wb", buffering=0) as lifeline,
         unnamed_file(stdin) as source,
         subprocess.Popen(
-            ["/bin/sh", "-c", _KEEPER, str(watched), *reaper, *argv],
+            ["/bin/sh", "-c", _KEEPER, str(watched), *reaper, *map(for_system, argv)],
             cwd=cwd,
-            env={**env, descendants.MARKS: " ".join(marks)},
+            env={name: for_system(value) for name, value in marked.items()},
             stdin=source,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -139,7 +141,7 @@ def run_process(
 def unnamed_file(content: str) -> IO[bytes]:
     """An open file with no name on disk, for handing text of any size to a child."""
     file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
-    file.write(content.encode(errors="replace"))
+    file.write(to_bytes(content))
     file.seek(0)
     return file
 

@@ -1,5 +1,6 @@
-"""Mend text that holds half of a UTF-16 pair, which UTF-8 cannot carry."""
+"""Pass on text that UTF-8 cannot carry: half of a UTF-16 pair, or an undecoded byte."""
 
+import os
 import re
 from typing import TypeVar, cast
 
@@ -20,3 +21,19 @@ def well_formed(value: T) -> T:
         units = value.encode("utf-16-le", "surrogatepass")
         return cast(T, units.decode("utf-16-le", "replace"))
     return value
+
+
+def to_bytes(text: str) -> bytes:
+    """As UTF-8. A byte that Python could not decode, in a variable say, is that byte again."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return well_formed(text).encode()
+
+
+def for_system(text: str) -> bytes:
+    """For a program's argument or variable, even where the locale has only ASCII."""
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:
+        return to_bytes(text)

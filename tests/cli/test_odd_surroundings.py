@@ -1,4 +1,4 @@
-"""A thread that is left running, a full stderr, a huge count and a commit of one prompt."""
+"""A leftover thread, a full stderr, an odd locale, a huge count and a commit of a prompt."""
 
 import os
 import subprocess
@@ -42,6 +42,29 @@ def test_a_run_goes_on_when_stderr_is_full(project, name):
     assert yaml.safe_load(printed)["status"] == "completed" and project.lines() == [
         "ran"
     ]
+
+
+PRINTS_A_SECRET = """
+    secrets: [TOKEN]
+    steps:
+      - {id: a, run: printenv TOKEN}
+      - {id: b, run: 'echo ${a.stdout} "$OWN" > log', env: {OWN: é}}
+"""
+
+
+def test_a_secret_that_is_not_ascii_works_in_an_ascii_locale(project, name):
+    project.write(f"\n    name: {name}{PRINTS_A_SECRET}")
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "TOKEN": "pässwörd-4821"}
+    done = project.sq("run", "main.yaml", env=env, fresh=True)
+    assert done.json["steps"]["a"]["output"] == "***"
+    assert (project / "log").read_text("utf-8") == "pässwörd-4821 é\n"
+
+
+def test_a_secret_that_is_not_utf8_is_masked_and_handed_on(offline, monkeypatch):
+    monkeypatch.setenv("TOKEN", os.fsdecode(b"p\xe4ssword-4821"))
+    run = offline(f"\n    name: main{PRINTS_A_SECRET}")
+    assert run.json["steps"]["a"]["output"] == "***"
+    assert (run.folder / "log").read_bytes().startswith(b"p\xe4ssword-4821 ")
 
 
 @pytest.mark.parametrize("words", [["runs", "-n"], ["diff", "--runs"]])
