@@ -34,6 +34,7 @@ def each(*steps):
         ([own(DEPLOY, "shell: sh")], [own(DEPLOY, "shell: bash")]),
         ([own(DEPLOY, "rerun: always")], [DEPLOY]),
         ([DEPLOY], [own(DEPLOY, "ships: true")]),
+        ([DEPLOY], [own(DEPLOY, "check: true")]),
         (["{id: up, run: git push, ships: true}"], ["{id: up, run: git push}"]),
     ],
 )  # fmt: skip
@@ -59,6 +60,7 @@ def test_an_edit_that_loses_nothing_is_no_risk(here, old, new):
         ([DEPLOY], [own(DEPLOY, "rerun: always")], "Repeated unasked: `deploy`"),
         ([DEPLOY], ["rerun: always", DEPLOY], "Repeated unasked: any step"),
         ([own(DEPLOY, "ships: true")], [DEPLOY], "`deploy` loses `ships`"),
+        ([own(DEPLOY, "check: true")], [DEPLOY], "`deploy` loses `check`"),
         (["shell: bash", DEPLOY], ["shell: sh", DEPLOY], "`deploy` now runs in `sh`"),
     ],
 )  # fmt: skip

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.hosts import git
+from tests.support.model_server import call, rewrite
 from tests.support.offline import OfflineRun
 
 # Each run of a check is noted in a file that git ignores.
@@ -22,7 +23,8 @@ def check(name, script):
 
 
 def pipeline(*steps, **keys):
-    return json.dumps({"name": "main", "steps": steps, **keys})
+    named = [{"id": f"step{number}"} | step for number, step in enumerate(steps)]
+    return json.dumps({"name": "main", "steps": named, **keys})
 
 
 @pytest.fixture
@@ -159,11 +161,11 @@ def test_a_check_runs_again_with_its_own_values_folder_and_environment(start):
         args={"word": "none"},
         env={"MODE": "strict"},
     )
-    call = {"pipeline": {"file": "child.yaml", "args": {"word": "hi"}, "cwd": "api"}}
+    caller = {"pipeline": {"file": "child.yaml", "args": {"word": "hi"}, "cwd": "api"}}
     run = start(
         write("x", "api/app.py"),
         {"id": "where", "run": "echo $PWD/log"},
-        call | {"env": {"LOG": "${where.stdout}"}},
+        caller | {"env": {"LOG": "${where.stdout}"}},
         write("y", "api/app.py", "again"),
         GATE,
         files={"child.yaml": child},
@@ -217,3 +219,41 @@ def test_a_step_that_became_a_check_after_it_ran_is_held_to_the_files(start):
 
 def test_outside_git_a_check_runs_once(offline):
     assert offline(pipeline(TEST, write("bug"), PUSH)).lines() == ["test", "push"]
+
+
+def test_a_check_runs_again_before_a_confirmed_tool_ships(start, model):
+    model.queue(rewrite("app.py", "bug\n"), call("publish"), "Done.")
+    tool = {"description": "Publish", "run": PUSH["run"], "confirm": True}
+    task = {"agent": "anthropic", "model": "sonnet", "task": "Go", "tools": ["publish"]}
+    run = start(TEST, {"id": "mend", "spawn": task}, tools={"publish": tool})
+    assert (run.status, run.prompts, run.lines()) == ("failed", [], ["test", "test"])
+    edit(run, "fine")
+    assert run.resume().answer().lines() == ["test", "test", "test", "push"]
+
+
+def test_a_python_step_can_be_a_check(start):
+    code = "def test():\n    assert 'bug' not in open('app.py').read()\n"
+    test = {"id": "test", "python": "suite:test", "check": True}
+    run = start(test, write("bug"), PUSH, files={"suite.py": code})
+    assert '"test" passed earlier' in run.json["error"]
+
+
+def test_a_check_takes_one_mock_in_a_test_and_shows_in_the_graph(here):
+    here.write(pipeline(TEST, write("bug"), GATE, PUSH))
+    case = {"name": "t", "gates": {"approve": True}, "assert": {"status": "completed"}}
+    case["mocks"] = {"run": {"test": [{"exitCode": 0}, {"exitCode": 1}]}}
+    here.write(json.dumps({"pipeline": "main.yaml", "tests": [case]}), "main.test.yaml")
+    here.sq("test")
+    assert "(check)" in here.sq("viz", "main.yaml").stdout
+
+
+def test_on_a_server_the_new_run_of_a_check_is_listed_and_has_logs(project):
+    project.write(pipeline(TEST | {"run": "! grep bug app.py"}, write("bug"), GATE))
+    (project.folder / "app.py").write_text("N = 1\n")
+    git(project.folder, "init", "--template=")
+    failed = project.sq("run", "main.yaml", code=1)
+    assert '"test" runs again, since app.py has changed' in failed.stderr
+    assert "approve!check-1" in project.sq("runs", "show", "latest").stdout
+    assert "bug" in project.sq("logs", "latest", "test").stdout
+    (project.folder / "app.py").write_text("N = 2\n")
+    project.sq("resume", "latest", code=2)
