@@ -9,15 +9,19 @@ def config_dir() -> Path:
     return Path.home() / ".config" / "squadron"
 
 
-def state_dir() -> Path:
-    """The folder for local state, created for its owner alone."""
+def state_path() -> Path:
+    """Where the folder for local state is, or would be."""
     # Imported here, since `validate` has no use for it.
     import platformdirs
 
     chosen = os.environ.get("SQUADRON_STATE_DIR")
     folder = Path(chosen or platformdirs.user_state_dir("squadron-gen"))
-    folder = folder.expanduser().absolute()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder.expanduser().absolute()
+
+
+def state_dir() -> Path:
+    """The folder for local state, created for its owner alone."""
+    (folder := state_path()).mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 

@@ -30,7 +30,7 @@ def test_runs_diff_prints_what_git_would(project, repo):
     run = waiting.json["runId"]
     assert "2 files changed since the run began (+301 -1)" in waiting.stderr
     cut, first_line = (waiting.stderr.index(s) for s in ("is cut", "diff --git"))
-    assert cut < first_line and "+300" not in waiting.stderr
+    assert cut < first_line and "\n+300" not in waiting.stderr
     git(repo, "add", "--all")
     assert project.sq("runs", "diff", run).stdout.strip() == git(repo, "diff", "HEAD")
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.folders import root_of, state_dir
+from squadron_gen.common.folders import root_of, state_path
 from squadron_gen.common.limits import MIB
 from squadron_gen.lifecycle.git.snapshots import Difference, Snapshots, taking_snapshots
 from squadron_gen.lifecycle.run_start import RunStart
@@ -74,6 +74,19 @@ def take_start(workspace: Workspace, output_files: Collection[str] = ()) -> RunS
             return replace(start, tree=snapshots.take(skips=_leaves_out(start)).tree)
 
 
+def backdated(workspace: Workspace, start: RunStart, moment: float) -> RunStart:
+    """For a snapshot that was taken late. What was written after `moment` is as in HEAD."""
+    with taking_snapshots(workspace) as snapshots:
+        committed = start.commit or snapshots.text("mktree")
+        later = {
+            path: old
+            for path, (old, _) in snapshots.differences(committed, start.tree).items()
+            if written_since(snapshots.root, path, moment)
+        }
+        tree = snapshots.tree_with(start.tree, later)
+    return replace(start, tree=tree, began=min(moment, start.began))
+
+
 def _head(snapshots: Snapshots) -> str | None:
     with suppress(UserError):
         return snapshots.text("rev-parse", "--verify", "--quiet", "HEAD")
@@ -97,7 +110,7 @@ def _leaves_out(start: RunStart) -> Callable[[str], bool]:
 
 def _is_output(start: RunStart) -> Callable[[str], bool]:
     """A CI job may keep the local state inside its checkout."""
-    state = os.path.relpath(state_dir().resolve(), start.root)
+    state = os.path.relpath(state_path().resolve(), start.root)
     return lambda path: path in start.output_files or path.startswith(f"{state}/")
 
 

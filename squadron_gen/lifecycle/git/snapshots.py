@@ -205,6 +205,13 @@ class Snapshots:
                 trees.append(self.text("write-tree", index=index))
         return trees
 
+    def tree_with(self, tree: str, entries: Mapping[str, Entry | None]) -> str:
+        """The tree with these entries in place of its own. None takes a path out."""
+        with self._index_of({}) as index:
+            self.run("read-tree", tree, index=index)
+            self.set_entries(entries, index)
+            return self.text("write-tree", index=index)
+
     def check_out(self, entries: Mapping[str, Entry]) -> None:
         """Write these files, in place of whatever is at their paths."""
         if entries:

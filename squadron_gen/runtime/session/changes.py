@@ -122,6 +122,8 @@ class TrackedChanges(Changes):
         }
         self._output_files: set[Path] = set()
         self._notes = Notes()
+        # Where the run works. It stays None in a pass that is refused before it opens.
+        self._home: StepEnvironment | None = None
         # One for each set of secrets that the run's pipelines declare.
         self._contexts: dict[object, TaskContext] = {}
         # By address, the trees before and after an agent whose step has no record yet.
@@ -191,6 +193,8 @@ class TrackedChanges(Changes):
                 )
             else:
                 start = run_change.take_start(workspace, outputs)
+            if self._is_late(checkout):
+                start = run_change.backdated(workspace, start, self._notes.started)
         except UserError as error:
             self._record(checkout, "start", None, obstacle=str(error))
             return
@@ -203,6 +207,11 @@ class TrackedChanges(Changes):
             is_crowded=start.is_crowded,
             outputs=sorted(outputs),
         )
+
+    def _is_late(self, checkout: FollowedCheckout) -> bool:
+        """Whether steps have run that may have made this checkout, or written in it."""
+        is_worktree = checkout.name.startswith(WORKTREE)
+        return not is_worktree and bool(self._journal.every(Records.STEP))
 
     def _record_outside_edits(
         self, checkout: FollowedCheckout, outputs: set[str]
@@ -310,12 +319,12 @@ class TrackedChanges(Changes):
 
     @contextmanager
     def around(self, action: Action, context: TaskContext) -> Iterator[None]:
-        checkout = self.checkout(context.step_env)
+        checkout = self.checkout(_own_environment(action, context.step_env))
         if not (checkout and checkout.start):
             yield
             return
         context.start = self._workspace(checkout).start
-        if context.start and checkout.name.startswith(WORKTREE):
+        if context.start and self._home and checkout.name.startswith(WORKTREE):
             context.start = replace(context.start, outer=self.start(self._home))
         if not _may_write(action):
             yield
@@ -349,7 +358,7 @@ class TrackedChanges(Changes):
     def for_step(
         self, address: str, action: Action, step_env: StepEnvironment, result: Result
     ) -> dict[str, Json]:
-        root = root_of(step_env.folder()) if _may_write(action) else None
+        root = root_of(step_env.folder(action.cwd)) if _may_write(action) else None
         if not (root and (checkout := self._checkouts.get(root))):
             return {}
         fields: dict[str, Json] = {"root": checkout.name}
@@ -367,7 +376,7 @@ class TrackedChanges(Changes):
         return fields
 
     def close(self, status: str) -> None:
-        home = root_of(self._home.folder())
+        home = root_of(self._home.folder()) if self._home else None
         for checkout in list(self._checkouts.values()):
             if not (checkout.start and checkout.root.is_dir()):
                 continue
@@ -407,7 +416,9 @@ class TrackedChanges(Changes):
 def trees_in(journal: Journal, root: str | None = None) -> set[str]:
     """The snapshots that a later pass compares with, in one checkout or in all."""
     starts = (s for s in journal.every(Records.SNAPSHOT) if s["moment"] == "start")
-    found = [(each["root"], each["tree"]) for each in starts]
+    found: list[tuple[str | None, str | None]] = [
+        (s["root"], s["tree"]) for s in starts
+    ]
     found += [(g.get("root"), g.get("tree")) for g in journal.every(Records.GATE)]
     found += [(s.get("root"), s.get("tree")) for s in journal.every(Records.STEP)]
     return {tree for name, tree in found if tree and (not root or name in (root, None))}
@@ -417,6 +428,10 @@ def _name_of(root: Path, step_env: StepEnvironment) -> str:
     if any(Path(worktree).resolve() == root for _, worktree in step_env.moves):
         return f"{WORKTREE}{root.parent.name}"
     return os.path.relpath(root, os.path.realpath(step_env.start))
+
+
+def _own_environment(action: Action, step_env: StepEnvironment) -> StepEnvironment:
+    return replace(step_env, cwd=action.cwd) if action.cwd else step_env
 
 
 def _may_write(action: Action) -> bool:

@@ -156,6 +156,8 @@ def _coverage(scope: Scope, *, binds: bool) -> dict[str, Json]:
     if binds:
         covered["covers"] = scope.prior_work.digest
     if binds and session.version:
+        # A step of this pass may have written a pipeline that is read at run time.
+        session.version.forget_files()
         covered["version"] = session.version.store(session.journal)
     return covered
 

@@ -138,12 +138,13 @@ def test_a_gate_asks_again_when_the_work_before_it_changes(
     assert pushed() == files
 
 
-def test_an_edit_behind_a_gate_is_shown_and_the_run_goes_on(offline, pushed):
+def test_an_edit_behind_a_gate_is_shown_before_it_runs(offline, pushed):
     run = offline(PUSH)
     run.edit("HEAD:staging", "HEAD:production")
-    assert run.answer().status == "completed"
-    assert 'what follows "approve" was edited' in run.said.text
-    assert "Changed `push`" in run.said.text and "HEAD:production" in run.said.text
+    (gate,) = run.answer().outcome.waiting
+    assert "Changed `push`" in gate.differs and "HEAD:production" in gate.differs
+    assert pushed("production") is None
+    run.answer()
     assert pushed("production") == ["work"]
 
 
@@ -191,7 +192,7 @@ def test_an_edit_behind_a_signed_approval_voids_it(
     (tmp_path / "mended").touch()
     run.edit(old, new, file)
     assert ("Go?" in run.resume().prompts) == is_void
-    assert ("a signed approval covers only" in run.said.text) == is_void
+    assert ('approve" asks again' in run.said.text) == is_void
     assert run.lines() == ([] if is_void else ["staging"])
 
 

@@ -175,6 +175,14 @@ def test_our_own_files_are_no_part_of_the_change(offline):
     assert (run.folder / "DEVLOG.md").exists() and paths(run) == ["app.py"]
 
 
+def test_a_checkout_that_a_step_makes_shows_that_steps_files(offline, repo):
+    (repo / ".git").rename(repo / ".git-was")
+    run = offline(
+        pipeline(f"- {{id: a, run: mv .git-was .git && touch new.txt}}\n{GATE}")
+    )
+    assert paths(run) == ["new.txt"]
+
+
 def test_outside_git_a_gate_says_so(offline, repo):
     (repo / ".git").rename(repo / "not-git")
     run = offline(pipeline(WORK + GATE + DEPLOY))

@@ -31,6 +31,7 @@ def test_edits_to_unfinished_steps_and_to_labels_are_taken(offline):
     run = offline(PAUSING)
     run.edit("lsat", "last")
     run.edit("{id: first,", "{id: first, description: New words, retry: 2, timeout: 9,")
+    assert run.answer().prompts == ["Go?"]
     assert sorted(run.answer().lines()) == ["first", "inner1", "last", "other"]
 
 
@@ -149,6 +150,7 @@ def test_env_outside_a_task_is_journaled_and_inside_one_is_not(offline, monkeypa
     """)
     monkeypatch.setenv("MODE", "second")
     monkeypatch.setenv("KEY", "rotated")
+    assert 'was "first", and is now "second"' in run.answer().outcome.waiting[0].differs
     assert run.answer().output == "second"
     assert "hunter2" not in str(run.store.read(""))
 
