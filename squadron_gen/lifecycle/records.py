@@ -77,6 +77,8 @@ class Review:
     subject: tuple[str, ...] = ()
     # The tree that the reviewer read: a snapshot, or the end of a range of commits.
     seen: str | None = None
+    # What it was compared with, if the review was of a change.
+    base: str | None = None
     # By path, what of the change the reviewer was not shown, and why.
     left_out: dict[str, str] = field(default_factory=dict)
     # A reply that gave no verdict, where there is no file to keep it.

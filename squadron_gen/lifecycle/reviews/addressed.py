@@ -17,7 +17,7 @@ from squadron_gen.lifecycle.markdown import (
 )
 from squadron_gen.lifecycle.prompt_texts import prompt, quoted_material
 from squadron_gen.lifecycle.records import Finding, JsonField, Review, numbered
-from squadron_gen.lifecycle.reviews.basis import template_before
+from squadron_gen.lifecycle.reviews.basis import basis_after
 from squadron_gen.lifecycle.reviews.reducers import VerdictGate
 from squadron_gen.lifecycle.reviews.replies import (
     json_object,
@@ -119,7 +119,7 @@ def prepare_addressed(
     gate = replace(gate, settled=settled, touched=change.paths)
     if not rest:
         return replace(gate, screen="exact_match")
-    template = template_before(workspace, TEMPLATE).template
+    template = basis_after(workspace, TEMPLATE, fresh).template
     return _with_question(workspace, template, gate, rest, fresh, change)
 
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.file_views import FileView
 from squadron_gen.common.values import Json
+from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git.base_files import base_files
 from squadron_gen.lifecycle.git.changes import ChangeRange, find_range
+from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.subjects import (
     WantedChange,
     likely_change,
@@ -39,7 +41,9 @@ def find_basis(
     """`since` is where the work under review began."""
 
     def basis_of(wanted: WantedChange | None) -> Basis:
-        change = wanted and find_range(
+        if not wanted:
+            return _template_before(workspace, name)
+        change = find_range(
             workspace,
             diff=wanted.diff,
             slice_index=wanted.slice_index,
@@ -47,7 +51,7 @@ def find_basis(
             since=since,
             has_worked=has_worked,
         )
-        return template_before(workspace, name, change)
+        return _template_before(workspace, name, change)
 
     # A template has a say in which change is meant, so the inputs alone come first.
     guess = likely_change(workspace, name, inputs)
@@ -59,7 +63,23 @@ def find_basis(
     return basis if basis and wanted == guess else basis_of(wanted)
 
 
-def template_before(
+def basis_after(workspace: Workspace, name: str, review: Review) -> Basis:
+    """For a judge of what has been done about a review, with the same base as that."""
+    change = None
+    # The base may be the empty tree, which has no instructions to prefer.
+    if review.base and git.resolve(workspace, review.base):
+        change = find_range(
+            workspace,
+            diff=review.base,
+            slice_index=None,
+            only=(),
+            since=None,
+            has_worked=True,
+        )
+    return _template_before(workspace, name, change)
+
+
+def _template_before(
     workspace: Workspace, name: str, change: ChangeRange | None = None
 ) -> Basis:
     """A template that replaces no other may be as new as the start of the run."""

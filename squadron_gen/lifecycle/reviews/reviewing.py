@@ -176,6 +176,7 @@ def prepare_review(
             tree=staging.tree_to_push(workspace, named) if watched else None,
             subject=subject_specs(workspace, subject, change) if is_in_git else (),
             seen=_tree_seen(workspace, change) if is_in_git else None,
+            base=change.old if change else None,
             left_out=code.left_out,
             warnings=(*code.warnings, *_passed_over(workspace, basis), *cuts),
         ),

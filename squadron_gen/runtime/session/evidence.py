@@ -104,7 +104,7 @@ def facts_from(journal: Journal, logs: list[ExecutionLog]) -> dict[str, Fact]:
             continue
         result = result_from_json(step["result"] if step else {})
         review = result.review if log.kind == ActionKind.REVIEW else None
-        models = [*(entry.get("model") for entry in asked), result.model]
+        models = [*(entry.get("model") for entry in asked), result.model or None]
         texts = ((e["kind"], e.get("text", "")) for e in log.entries)
         is_check = bool(step and "check" in step)
         found[log.key] = fact = Fact(
@@ -169,7 +169,7 @@ def keep_evidence(session: Session) -> bool:
     if any(_is_told_of(s) and _key(s) not in kept for s in journal.every(Records.STEP)):
         every = facts_from(journal, read_logs(journal)).items()
         facts = {k: f for k, f in every if k not in kept and f["status"] != RUNNING}
-    commits = {}
+    commits: dict[str, str] = {}
     for name in {start["root"] for start in starts}:
         # A worktree's name is no folder, and its branch is in the checkout around it.
         if (folder := Path(session.launch.cwd, name)).is_dir():

@@ -8,6 +8,7 @@ import pytest
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.git.run_change import take_start
+from squadron_gen.lifecycle.reviews.basis import basis_after
 from squadron_gen.lifecycle.reviews.parts import divide, size_of
 from tests.support.builders import leftovers
 from tests.support.model_server import Fail, rewrite
@@ -179,6 +180,15 @@ def test_nor_does_a_run_by_any_other_way(code, trick):
     assert "NEW" not in told and "OLD conventions" in told and "OLD rule" in told
 
 
+def test_the_judge_of_findings_has_the_base_of_its_review(code):
+    git(code, "switch", "-c", "feature")
+    name = "judge.findings-addressed"
+    write(code, TEMPLATE, template(name, "NEW"))
+    commit(code, "Change")
+    review = prepare(code, "code", {"diff": "main...HEAD"}).blank
+    assert basis_after(code, name, review).template.system_prompt != "NEW"
+
+
 def test_conventions_behind_a_link_come_from_the_base_too(code):
     git(code, "mv", "CLAUDE.md", "AGENTS.md")
     (code.folder / "CLAUDE.md").symlink_to("AGENTS.md")
@@ -195,8 +205,12 @@ EDIT = f"echo 'a = 2' > a.py; sed -i.old s/MINE/NEW/ {TEMPLATE} || true"
     "steps",
     [
         f'- {{id: edit, run: "{EDIT}"}}\n- review: {{template: code}}',
-        "- fan_out: {models: [sonnet], isolate: worktree, inner: ["
-        f'{{id: edit, run: "{EDIT}"}}, review: {{template: code}}]}}',
+        f"""
+- fan_out:
+    models: [sonnet]
+    isolate: worktree
+    inner: [{{id: edit, run: "{EDIT}"}}, review: {{template: code}}]
+""",
     ],
 )
 def test_a_template_that_was_uncommitted_before_the_run_is_used(

@@ -9,11 +9,14 @@ from squadron_gen.agents.protocol import AgentError, OutOfBudget
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json, JsonMap, as_map, map_at, text_at
-from squadron_gen.lifecycle.git.base_files import base_files
 from squadron_gen.lifecycle.git.changes import ChangeRange
 from squadron_gen.lifecycle.records import Review
-from squadron_gen.lifecycle.reviews.addressed import finish_addressed, prepare_addressed
-from squadron_gen.lifecycle.reviews.basis import Basis, find_basis
+from squadron_gen.lifecycle.reviews.addressed import (
+    TEMPLATE,
+    finish_addressed,
+    prepare_addressed,
+)
+from squadron_gen.lifecycle.reviews.basis import Basis, basis_after, find_basis
 from squadron_gen.lifecycle.reviews.parts import combine_parts
 from squadron_gen.lifecycle.reviews.reducers import VerdictGate, most_severe_gate
 from squadron_gen.lifecycle.reviews.reviewing import (
@@ -187,9 +190,9 @@ class FindingsAddressed(ProjectAction):
             slice=self.slice,
         )
         reply = model = None
-        if prepared.prompt:
+        if prepared.prompt and self.fresh:
             prompt = _asking(context.mask(prepared.prompt), prepared.schema)
-            files = base_files(workspace)
+            files = basis_after(workspace, TEMPLATE, self.fresh).files
             question = replace(self.question(prompt, self.model), project_files=files)
             try:
                 route = question.route(context, otherwise=prepared.default_model)
