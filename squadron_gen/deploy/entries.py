@@ -14,6 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from squadron_gen.analysis.static_values import unset_arguments
 from squadron_gen.analysis.step_paths import every_step
+from squadron_gen.common.editions import EDITION
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import (
     ABSENT,
@@ -39,6 +40,7 @@ RETRIES = "PREFECT_CLIENT_MAX_RETRIES"
 HEARTBEAT_SECONDS = 30
 _INSTALLING = "squadron_gen.deploy.worker_install.install_packages"
 _STEPS = "prefect.deployments.steps"
+_CHECKING = "squadron_gen.deploy.worker_check.require_edition"
 _PINNING = "squadron_gen.runtime.check_out_pinned_commit"
 _CLONE, _REQUIREMENTS = "code", "squadron-requirements.txt"
 _RUNTIME = re.compile(
@@ -282,7 +284,8 @@ def _pull(
             _step("pip_install_requirements", requirements_file=_REQUIREMENTS),
         ]
     after: list[Json] = [{_PINNING: {}}] if isinstance(source, GitSource) else []
-    return [*before, _step("set_working_directory", directory=folder), *after]
+    check: Json = {_CHECKING: {"edition": EDITION}}
+    return [*before, check, _step("set_working_directory", directory=folder), *after]
 
 
 def _listing(requirements: list[str]) -> str:
