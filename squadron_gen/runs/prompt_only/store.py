@@ -5,6 +5,7 @@ import re
 import secrets
 import tempfile
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError, suggest
@@ -19,10 +20,11 @@ class FolderStore(Store):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def read(self, prefix: str) -> dict[str, Stored]:
+    def read(self, prefix: str, without: Collection[str] = ()) -> dict[str, Stored]:
         return {
             path.name: Stored(read_file(path), path.stat().st_mtime)
             for path in self._folder.glob(f"{prefix or 'sq-'}*")
+            if path.name not in without
         }
 
     def create(self, key: str, value: str) -> bool:
@@ -35,9 +37,6 @@ class FolderStore(Store):
             except FileExistsError:
                 return False
         return True
-
-    def delete(self, key: str) -> None:
-        (self._folder / key).unlink()
 
 
 def _runs() -> Path:

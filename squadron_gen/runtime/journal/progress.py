@@ -25,7 +25,7 @@ def with_whole_progress(stop: SpendRecord, stops: Sequence[SpendRecord]) -> Spen
     by_nonce: dict[str, Any] = {each["nonce"]: each for each in stops}
     record, differences = by_nonce[stop["nonce"]], []
     # The progress is None where result storage is out of reach.
-    while _SINCE in record and record["progress"]:
+    while _SINCE in record and record["progress"] is not None:
         differences.append(record["progress"])
         record = by_nonce[record[_SINCE]]
     progress = record["progress"]
@@ -56,4 +56,5 @@ def _applied(old: Any, difference: dict[str, Any]) -> Json:
         return {key: _applied(old.get(key), inner) for key, inner in keys}
     if "keep" in difference:
         return [*old[: difference["keep"]], *difference["add"]]
-    return difference.get("value", old)
+    value: Json = difference.get("value", old)
+    return value
