@@ -1,6 +1,6 @@
-"""The automations of a deployment: its alerts, and those that recover a lost run."""
+"""The automations that deployments need: alerts, and those that recover a lost run."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 from datetime import timedelta
 from typing import NamedTuple
 from uuid import UUID
@@ -13,12 +13,12 @@ from prefect.events.actions import (
     ChangeFlowRunState,
     SendNotification,
 )
-from prefect.events.schemas.automations import Automation, AutomationCore, EventTrigger
-from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
+from prefect.events.schemas.automations import AutomationCore, EventTrigger
+from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import as_text, map_at
-from squadron_gen.deploy.entries import HEARTBEAT_SECONDS, deployment_name
+from squadron_gen.deploy.entries import HEARTBEAT_SECONDS
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.hosting.events import (
     DEPLOYMENT_LABEL,
@@ -29,9 +29,13 @@ from squadron_gen.runtime.hosting.flow_runs import COST, STEP
 from squadron_gen.runtime.hosting.worker import recovery
 from squadron_gen.runtime.hosting.worker.pinning import HEARTBEAT
 
-_GATE, _FAILURE = "a gate of {} waits", "a run of {} has failed or crashed"
-_LOST, _RESUME = "a run of {} has lost its worker", "resume a crashed run of {}"
-_PROBLEMS = "a run of {} has left problems open"
+# Their names, by which later deploys find them.
+NEEDS_PERSON = "squadron: a gate waits, or a run has left problems open"
+FAILURE = "squadron: a run has failed or crashed"
+LOST = "squadron: a run has lost its worker"
+RESUME = "squadron: resume a crashed run"
+# What `--notify` takes to turn a deployment's alerts off.
+NOBODY = "none"
 _RUN = "prefect.flow-run."
 # After any of these, a run sends no heartbeat until its next pass.
 _AT_REST = (
@@ -99,8 +103,14 @@ class NotificationBlock(NamedTuple):
         )
 
 
-def find_receiver(client: SyncPrefectClient, block: str) -> NotificationBlock:
-    """`block` is TYPE/NAME, or the name of a Slack Webhook block."""
+def find_receivers(
+    client: SyncPrefectClient, block: str | None
+) -> list[NotificationBlock] | None:
+    """`block` is TYPE/NAME, or the name of a Slack Webhook block. None changes nothing."""
+    if block is None:
+        return None
+    if block == NOBODY:
+        return []
     kind, _, name = block.rpartition("/")
     kind = kind or "slack-webhook"
     try:
@@ -112,140 +122,113 @@ def find_receiver(client: SyncPrefectClient, block: str) -> NotificationBlock:
     can_notify = found.block_schema and "notify" in found.block_schema.capabilities
     if not (kind == "webhook" or can_notify):
         raise UserError(f'"{block}" is neither a notification block nor a webhook')
-    return NotificationBlock(found.id, kind == "webhook")
+    return [NotificationBlock(found.id, kind == "webhook")]
 
 
-def set_up(
-    client: SyncPrefectClient,
-    deployment: UUID,
-    program: Program,
-    to: NotificationBlock | None,
-) -> list[str]:
-    """Alerts that are there stay, unless a receiver is given. Returns warnings."""
-    name, warnings = deployment_name(program), []
-    wanted = dict(_recovery(deployment, program))
-    wanted |= dict(_alerts(deployment, to)) if to else {}
-    for title in {*wanted, _RESUME}:
-        earlier = _named(client, title, name, deployment)
-        try:
-            # Made anew, since the client's update leaves out fields that the server requires.
-            if title in wanted and not _has(earlier, *wanted[title]):
-                trigger, action = wanted[title]
-                about = {
-                    "name": _title(title, name),
-                    "trigger": trigger,
-                    "actions": [action],
-                }
-                client.create_automation(AutomationCore.model_validate(about))
-            elif title in wanted:
-                continue
-        except PrefectHTTPStatusError as error:
-            if title != _LOST:
-                raise
-            warnings.append(
-                f"a run of {name} whose worker dies will stay Running, since Prefect"
-                f" refused an automation: {error.response.text[:300]}"
-            )
-        for each in earlier:
-            client.delete_automation(each.id)
-    return warnings
+class Rule(NamedTuple):
+    """Deployments that have the same rule share one automation."""
+
+    name: str
+    receiver: NotificationBlock | None = None
+    # How long a run may go without a heartbeat.
+    seconds: int = 0
+
+    def automation(self, deployments: Collection[str]) -> AutomationCore:
+        """`deployments` are ids."""
+        ids = sorted(deployments)
+        if self.receiver:
+            alert = _failure if self.name == FAILURE else _needs_person
+            trigger, action = alert(ids, self.receiver)
+        elif self.name == LOST:
+            trigger, action = _lost_worker(ids, self.seconds)
+        else:
+            trigger, action = _resume()
+        return AutomationCore(name=self.name, trigger=trigger, actions=[action])
 
 
-def remove(client: SyncPrefectClient, deployment: UUID, name: str) -> None:
-    for title in _GATE, _PROBLEMS, _FAILURE, _LOST, _RESUME:
-        for each in _named(client, title, name, deployment):
-            client.delete_automation(each.id)
+def recovery_rules(program: Program) -> set[Rule]:
+    own = as_text(map_at(program.deploy.get("jobVariables"), "env").get(HEARTBEAT))
+    seconds = _MISSED_BEATS * (int(own) if own.isdecimal() else HEARTBEAT_SECONDS)
+    resume = [Rule(RESUME)] if program.deploy.get("resumeOnCrash") else []
+    return {Rule(LOST, seconds=seconds), *resume}
 
 
-def _title(title: str, name: str) -> str:
-    return f"squadron: {title.format(name)}"
+def alert_rules(receivers: Collection[NotificationBlock]) -> set[Rule]:
+    return {Rule(name, to) for to in receivers for name in (NEEDS_PERSON, FAILURE)}
 
 
-def _named(
-    client: SyncPrefectClient, title: str, name: str, deployment: UUID
-) -> list[Automation]:
-    """Another flow may have a deployment of the same name."""
-    found = client.read_automations_by_name(_title(title, name))
-    return [each for each in found if str(deployment) in each.trigger.model_dump_json()]
-
-
-def _has(earlier: list[Automation], trigger: EventTrigger, action: ActionTypes) -> bool:
-    """One that is left alone keeps track of the runs that are under way."""
-    fields = {"after", "expect", "within", "posture"}
-    return any(
-        each.trigger.model_dump(include=fields) == trigger.model_dump(include=fields)
-        and [done.model_dump() for done in each.actions] == [action.model_dump()]
-        for each in earlier
-    )
-
-
-def _on_runs(deployment: UUID, **conditions: object) -> EventTrigger:
+def _on_runs(deployments: list[str] | None, **conditions: object) -> EventTrigger:
     related = {
         "prefect.resource.role": "deployment",
-        "prefect.resource.id": f"prefect.deployment.{deployment}",
+        "prefect.resource.id": [f"prefect.deployment.{id}" for id in deployments or ()],
     }
     return EventTrigger.model_validate(
         {
             "match": {"prefect.resource.id": f"{_RUN}*"},
-            "match_related": related,
+            "match_related": {} if deployments is None else related,
             "for_each": ["prefect.resource.id"],
             **conditions,
         }
     )
 
 
-def _recovery(
-    deployment: UUID, program: Program
-) -> Iterator[tuple[str, tuple[EventTrigger, ActionTypes]]]:
-    own = as_text(map_at(program.deploy.get("jobVariables"), "env").get(HEARTBEAT))
-    seconds = _MISSED_BEATS * (int(own) if own.isdecimal() else HEARTBEAT_SECONDS)
+def _lost_worker(
+    deployments: list[str], seconds: int
+) -> tuple[EventTrigger, ActionTypes]:
     alive = [_RUN + state for state in ("heartbeat", *_AT_REST)]
     silent = _on_runs(
-        deployment,
+        deployments,
         posture="Proactive",
         after=[f"{_RUN}heartbeat"],
         expect=[*alive, recovery.PASS_ENDED],
         within=timedelta(seconds=seconds),
     )
     message = f"Its worker has sent no heartbeat for {seconds} seconds."
-    yield _LOST, (
-        silent,
-        ChangeFlowRunState(
-            state=StateType.CRASHED, name=None, message=message, force=False
-        ),
+    return silent, ChangeFlowRunState(
+        state=StateType.CRASHED, name=None, message=message, force=False
     )
-    if program.deploy.get("resumeOnCrash"):
-        # The run counts its own crashes, and says at each start whether it has one left.
-        crashed = _on_runs(
-            deployment,
-            after=[recovery.MAY_RESUME],
-            expect=[f"{_RUN}Crashed"],
-            within=timedelta(days=30),
-        )
-        again = ChangeFlowRunState(
-            state=StateType.SCHEDULED,
-            name="AwaitingRetry",
-            message="It crashed, and is resumed.",
-            force=False,
-        )
-        yield _RESUME, (crashed, again)
 
 
-def _alerts(
-    deployment: UUID, to: NotificationBlock
-) -> Iterator[tuple[str, tuple[EventTrigger, ActionTypes]]]:
-    for title, event, subject, body in (
-        (_GATE, GATE_WAITING, _GATE_SUBJECT, _GATE_BODY),
-        (_PROBLEMS, PROBLEMS_OPEN, _PROBLEMS_SUBJECT, _PROBLEMS_BODY),
-    ):
-        trigger = EventTrigger.model_validate(
-            {
-                "expect": [event],
-                "match": {DEPLOYMENT_LABEL: str(deployment)},
-                # Or two gates that began to wait together would make one message.
-                "for_each": ["prefect.resource.id"],
-            }
-        )
-        yield title, (trigger, to.action(subject, body, "event.payload"))
-    ended = _on_runs(deployment, expect=[f"{_RUN}Failed", f"{_RUN}Crashed"])
-    yield _FAILURE, (ended, to.action(_FAILED_SUBJECT, _FAILED_BODY, "run", _FAILED))
+def _resume() -> tuple[EventTrigger, ActionTypes]:
+    """It names no deployment, since an edit would make it forget the runs under way."""
+    # The run counts its own crashes, and says at each start whether it has one left.
+    crashed = _on_runs(
+        None,
+        after=[recovery.MAY_RESUME],
+        expect=[f"{_RUN}Crashed"],
+        within=timedelta(days=30),
+    )
+    return crashed, ChangeFlowRunState(
+        state=StateType.SCHEDULED,
+        name="AwaitingRetry",
+        message="It crashed, and is resumed.",
+        force=False,
+    )
+
+
+def _needs_person(
+    deployments: list[str], to: NotificationBlock
+) -> tuple[EventTrigger, ActionTypes]:
+    trigger = EventTrigger.model_validate(
+        {
+            "expect": [GATE_WAITING, PROBLEMS_OPEN],
+            "match": {DEPLOYMENT_LABEL: deployments},
+            # Or two gates that began to wait together would make one message.
+            "for_each": ["prefect.resource.id"],
+        }
+    )
+    subject = _by_event(_GATE_SUBJECT, _PROBLEMS_SUBJECT)
+    body = _by_event(_GATE_BODY, _PROBLEMS_BODY)
+    return trigger, to.action(subject, body, "event.payload")
+
+
+def _by_event(gate: str, problems: str) -> str:
+    condition = f'{{% if event.event == "{GATE_WAITING}" %}}'
+    return condition + gate + "{% else %}" + problems + "{% endif %}"
+
+
+def _failure(
+    deployments: list[str], to: NotificationBlock
+) -> tuple[EventTrigger, ActionTypes]:
+    ended = _on_runs(deployments, expect=[f"{_RUN}Failed", f"{_RUN}Crashed"])
+    return ended, to.action(_FAILED_SUBJECT, _FAILED_BODY, "run", _FAILED)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from prefect.client.orchestration import SyncPrefectClient
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import read_file, write_file
-from squadron_gen.common.values import JsonMap
+from squadron_gen.common.values import JsonMap, as_list, list_at
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.deploy import (
     automations,
@@ -18,6 +18,7 @@ from squadron_gen.deploy import (
     plan,
     project_file,
     registration,
+    shared_automations,
 )
 from squadron_gen.deploy.inventory import DeploymentInfo
 from squadron_gen.deploy.required_files import files_read
@@ -47,13 +48,11 @@ class Release:
         self._client, self._prunes, self._notify = client, prunes, notify
         self._programs = [target.program for target in targets]
         self._entries = [self._entry(target, source) for target in targets]
-        self._receiver = None
+        self._receivers = None
         if client:
             for program in self._programs:
                 registration.check_blocks(client, program)
-            self._receiver = (
-                automations.find_receiver(client, notify) if notify else None
-            )
+            self._receivers = automations.find_receivers(client, notify)
         before = read_file(project_file.FILE) if project_file.FILE.exists() else ""
         self.text = project_file.updated(before, self._entries)
         written = [DeploymentInfo(entry) for entry in project_file.entries_in(before)]
@@ -87,21 +86,35 @@ class Release:
             registration.keep_anchors(client, program, entry)
         return entry
 
+    def _deployed(self, program: Program) -> DeploymentInfo | None:
+        name, flow = entries.deployment_name(program), flow_name(program.pipeline.name)
+        same = (e for e in self._existing if e.name == name and e.flow in (None, flow))
+        return next(same, None)
+
+    def check_room(self, client: SyncPrefectClient, *, may_try: bool) -> None:
+        """Raises UserError unless the account has room for the new automations."""
+        programs, triggers = {}, 0
+        for program, entry in zip(self._programs, self._entries, strict=True):
+            before = self._deployed(program)
+            programs[before.id if before and before.id else uuid4()] = program
+            triggers += len(list_at(entry, "triggers"))
+            triggers -= len(as_list(plan.triggers_of(client, before)))
+        shared = shared_automations.count_new(client, programs, self._receivers)
+        # The triggers are made first, before a shared one can free any room.
+        needed = triggers + max(shared, 0)
+        shared_automations.check_room(client, needed, may_try=may_try)
+
     def plan(self) -> Iterator[str]:
         for program, entry in zip(self._programs, self._entries, strict=True):
-            flow = flow_name(program.pipeline.name)
-            same = (
-                e
-                for e in self._existing
-                if e.name == entry["name"] and e.flow in (None, flow)
-            )
-            before = next(same, None)
+            before = self._deployed(program)
             yield plan.describe_entry(
                 entry, before, plan.triggers_of(self._client, before)
             )
             if before and before.is_paused:
                 yield f"note    {before.name} stays paused, until you resume it in Prefect"
-            if self._notify:
+            if self._notify == automations.NOBODY:
+                yield f'alert   nobody of the gates and failures of {entry["name"]}'
+            elif self._notify:
                 yield f'alert   "{self._notify}" of the gates and failures of {entry["name"]}'
             plain = entries.name_in(program.pipeline.name, None)
             if program.environment and any(each.name == plain for each in self._ours):
@@ -121,9 +134,9 @@ class Release:
         write_file(project_file.FILE, self.text)
         registration.set_model_limits(client, limits)
         ids = registration.register(client, self._programs) if self._programs else []
-        for program, id in zip(self._programs, ids, strict=True):
-            for warning in automations.set_up(client, id, program, self._receiver):
-                warn(warning)
+        programs = dict(zip(ids, self._programs, strict=True))
+        for warning in shared_automations.set_up(client, programs, self._receivers):
+            warn(warning)
         for orphan in self._orphans if self._prunes else ():
             plan.prune(client, orphan)
         return ids

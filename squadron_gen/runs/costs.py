@@ -1,6 +1,7 @@
 """Sum what runs have spent."""
 
 from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Literal, TypeAlias
 
 from squadron_gen.agents.protocol import Usage
@@ -10,6 +11,10 @@ from squadron_gen.runtime.hosting.flow_runs import read_spending, write_spending
 from squadron_gen.runtime.journal.drivers import look_for_driver
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.outcome import Spend, spending_in, usage_to_envelope
+from squadron_gen.server.account import Account
+
+# What Prefect Cloud's smallest plan keeps.
+_LEAST_DAYS = 7
 
 Grouping: TypeAlias = Literal["pipeline", "model", "step", "day"]
 
@@ -29,6 +34,22 @@ def spending_of(run: RunHandle) -> list[Spend]:
         if is_idle and run.client.read_flow_run(run.id).state_id == state.id:
             write_spending(run.client, run.id, found)
     return found
+
+
+def deleted_runs_note(account: Account, since: datetime | None) -> str | None:
+    """How far back a sum can see, if that is less than was asked for."""
+    if not account.is_cloud:
+        return None
+    days = account.retention_days()
+    horizon = datetime.now(UTC) - timedelta(days=days or _LEAST_DAYS)
+    # `--since 7d` was worked out a moment before this.
+    if since and since > horizon - timedelta(minutes=10):
+        return None
+    kept, may = (f"{days} days", "are") if days else ("7 to 30 days, by plan", "may be")
+    return (
+        f"Prefect Cloud keeps an ended run for {kept}, so runs that ended before"
+        f" {horizon:%Y-%m-%d} {may} missing"
+    )
 
 
 def total(spending: Iterable[Spend]) -> Usage:

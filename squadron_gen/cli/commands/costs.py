@@ -29,10 +29,15 @@ def command(
     with options.connected() as connection:
         from squadron_gen.cli.output.results import print_json
         from squadron_gen.cli.output.run_views import print_costs
-        from squadron_gen.runs.costs import sum_costs
+        from squadron_gen.runs.costs import deleted_runs_note, sum_costs
         from squadron_gen.runs.lookup import pipeline_names, recent_runs
+        from squadron_gen.server.account import Account
 
         runs = recent_runs(connection.client, pipeline, since=since)
         costs = sum_costs(runs, pipeline_names(connection.client), by)
+        note = deleted_runs_note(Account(connection.client), since)
+    costs["note"] = note
     costs["since"] = since.isoformat(timespec="seconds") if since else None
     (print_json if as_json else print_costs)(costs)
+    if note:
+        click.echo(f"warning: {note}", err=True)

@@ -90,6 +90,8 @@ def command(
         targets = [Target(*each) for each in zip(programs, modules, pools, strict=True)]
         release = Release(client, targets, source, output, prunes=prune, notify=notify)
         click.echo("\n  ".join(["Plan:", *release.plan()]), err=True)
+        if client:
+            release.check_room(client, may_try=not dry_run)
         if dry_run or not client:
             click.echo(release.text, nl=False)
             return

@@ -17,17 +17,36 @@ from squadron_gen.common.errors import UserError
     is_flag=True,
     help="Also make one tiny call through each agent and model, and start each MCP server.",
 )
+@click.option(
+    "--cloud",
+    is_flag=True,
+    help="Try a small deployed run on your Prefect Cloud or server, and then remove it.",
+)
+@click.option(
+    "--notify",
+    metavar="BLOCK",
+    help="With --cloud: send that run's alert through this block.",
+)
 def command(
     file: Path | None,
     args_json: str | None,
     params: dict[str, str],
     model: str | None,
     live: bool,
+    cloud: bool,
+    notify: str | None,
 ) -> int:
     """Check the programs, keys, aliases and tools that FILE needs, and say how to get them.
 
     With no file, show which agents this machine can use.
     """
+    if notify and not cloud:
+        raise click.UsageError("--notify goes with --cloud.")
+    if cloud and (file or args_json or params or model or live):
+        raise click.UsageError("--cloud takes no pipeline, and no option but --notify.")
+    if cloud:
+        return _try_workspace(notify)
+
     from squadron_gen.analysis.requirements.machine import (
         find_requirements,
         machine_requirements,
@@ -69,6 +88,20 @@ def command(
     if not (found.uses or needs):
         click.echo("This pipeline needs no agent, key or secret.")
     return 0 if all(sound) and not (file and found.missing()) else 1
+
+
+def _try_workspace(notify: str | None) -> int:
+    from squadron_gen.server.connection import own_api_url
+
+    if not own_api_url():
+        raise UserError(
+            "there is no Prefect to try: run `prefect cloud login`, or set PREFECT_API_URL"
+        )
+    with options.connected() as connection:
+        from squadron_gen.cli.cloud_trial import try_workspace
+
+        click.echo(f"Trying a small deployed run on {own_api_url()}", err=True)
+        return 0 if try_workspace(connection.client, notify, click.echo) else 1
 
 
 def _block_exists(name: str) -> bool:

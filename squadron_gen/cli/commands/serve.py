@@ -20,16 +20,23 @@ def command(file: Path, environment: str | None, notify: str | None) -> None:
     print_diagnostics(program.warnings)
     enforce_policy(program.pipeline)
     with options.connected(hands_on_settings=True) as connection:
-        from squadron_gen.deploy import automations, checks, registration
+        from squadron_gen.deploy import (
+            automations,
+            checks,
+            registration,
+            shared_automations,
+        )
         from squadron_gen.deploy.serve import PipelineServer
 
         client = connection.client
         registration.check_blocks(client, program)
-        receiver = automations.find_receiver(client, notify) if notify else None
+        receivers = automations.find_receivers(client, notify)
+        shared_automations.check_room_to_serve(client, program, receivers)
         registration.set_model_limits(client, checks.model_limits(program))
         server = PipelineServer(program)
         deployment = registration.drop_old_schedules(client, program)
-        for warning in automations.set_up(client, deployment, program, receiver):
+        programs = {deployment: program}
+        for warning in shared_automations.set_up(client, programs, receivers):
             click.echo(f"warning: {warning}", err=True)
         start = start_command(program)
         click.echo(f"Serving {program.pipeline.name}. Start a run: {start}", err=True)
