@@ -55,7 +55,10 @@ def apply_filter(value: Json, applied: Filter) -> Json:
             return other if value in (ABSENT, None, "") else value
         case _, _ if value is ABSENT or value is None:
             return ABSENT
-        case (name, _), _ if name != "json" and COLLECTION in flags_of(value):
+        case (name, _), _ if name not in (
+            "json",
+            "truncate",
+        ) and COLLECTION in flags_of(value):
             raise ValueError(f"this list or map is a secret as a whole; {_IN_COMMAND}")
         case ("lines", _), str() | int() | float():
             if any(form.line_breaks for form in forms_in(as_text(value))):

@@ -21,7 +21,7 @@ def with_versions(
     found: Requirements, pipeline: model.Pipeline | None, cwd: Path
 ) -> Requirements:
     """It starts each of those programs, so only a run and `doctor` ask for this."""
-    needs = []
+    needs: list[StepTools] = []
     if found.uses or (pipeline and _uses_git(pipeline)):
         needs += _needs("", shutil.which("git"), os.environ)
     for use in found.uses:

@@ -15,7 +15,7 @@ class _Lossy(io.FileIO):
 
 def drop_what_cannot_be_written() -> None:
     """Only progress and messages go there, and a run's own records have those too."""
-    if (stream := sys.stderr) and stream is sys.__stderr__:
+    if (stream := sys.__stderr__) and stream is sys.stderr:
         file = io.BufferedWriter(_Lossy(stream.fileno(), "w", closefd=False))
         sys.stderr = io.TextIOWrapper(
             file, stream.encoding, stream.errors, line_buffering=True

@@ -28,7 +28,7 @@ class PropertyNames:
     def _restored(self, value: Json) -> Json:
         if isinstance(value, dict):
             return {
-                self._originals.get(name, name): self._restored(item)
+                self._originals.get(name) or name: self._restored(item)
                 for name, item in value.items()
             }
         return list(map(self._restored, value)) if isinstance(value, list) else value
