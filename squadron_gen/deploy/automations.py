@@ -16,9 +16,11 @@ from prefect.events.actions import (
 from prefect.events.schemas.automations import AutomationCore, EventTrigger
 from prefect.exceptions import ObjectNotFound
 
+from squadron_gen.common.editions import OLD_WORKER
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import as_text, map_at
 from squadron_gen.deploy.entries import HEARTBEAT_SECONDS
+from squadron_gen.deploy.worker_check import require_edition
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.hosting.events import (
     DEPLOYMENT_LABEL,
@@ -59,19 +61,40 @@ _CHANGES = f"""\
 {{% endif -%}}
 """
 _GATE_BODY = _QUOTED % "event.payload.prompt" + _CHANGES + """\
-Answer it at {{ event.payload.url }}
-or with: squadron resume --token {{ event.payload.shortId }} --approve yes"""
+Answer it with: {{ event.payload.command
+  or "squadron resume --token " ~ event.payload.shortId ~ " --approve yes" }}
+or, once the run has paused, at {{ event.payload.url }}"""
 _PROBLEMS_SUBJECT = "{{ event.payload.pipeline }} has ended with open problems"
 _PROBLEMS_BODY = _QUOTED % "event.payload.message" + "See {{ event.payload.url }}"
-_FAILED = f"""\
-{{%- set error = event.resource["prefect.state-message"].split("\\nSee what happened")[0]
+# A pull step that fails leaves only an exit code in the run's state. Its event says more.
+_PULL_FAILED = f"{_RUN}pull-step.failed"
+# The Crashed state that follows that event within this time sends no second message.
+_ONE_FAILURE = timedelta(seconds=10)
+_CAUSE = f"""\
+{{%- set error = event.resource.get("prefect.state-message", "").split("\\nSee what happened")[0]
   | replace("Flow run encountered an exception: ", "") | replace("PipelineFailed: ", "") -%}}
+{{%- set why = " To see why: squadron logs " ~ flow_run.id -%}}
+{{%- set has_begun = event.event != "{_PULL_FAILED}"
+  and (event.payload.initial_state or {{}}).get("type") != "PENDING" -%}}
+{{%- if event.event != "{_PULL_FAILED}" -%}}
+  {{%- if not has_begun and "exited with" in error -%}}
+    {{%- set error = "The worker could not load the flow." ~ why -%}}
+  {{%- endif -%}}
+{{%- elif event.payload.step_name == "git_clone" -%}}
+  {{%- set error = "The worker could not clone " ~ event.payload.inputs.repository ~ "." ~ why -%}}
+{{%- elif event.payload.step_name == "{require_edition.__name__}" -%}}
+  {{%- set error = "{OLD_WORKER}" -%}}
+{{%- else -%}}
+  {{%- set error = "The worker failed in the pull step " ~ event.payload.step_name ~ "." ~ why -%}}
+{{%- endif -%}}
+"""
+_FAILED = f"""{_CAUSE}\
 {{%- set run = {{
-  "pipeline": flow.name,
+  "pipeline": (flow or deployment).name,
   "deployment": deployment.name,
   "runId": flow_run.id | string,
-  "status": event.resource["prefect.state-name"] | lower,
-  "step": flow_run.labels.get("{STEP}") or none,
+  "status": event.resource.get("prefect.state-name", "Crashed") | lower,
+  "step": (has_begun and flow_run.labels.get("{STEP}")) or none,
   "error": error | truncate(4000),
   "costUsd": flow_run.labels.get("{COST}", 0),
   "url": flow_run | ui_url,
@@ -183,7 +206,7 @@ def _lost_worker(
         expect=[*alive, recovery.PASS_ENDED],
         within=timedelta(seconds=seconds),
     )
-    message = f"Its worker has sent no heartbeat for {seconds} seconds."
+    message = f"{recovery.NO_HEARTBEAT} for {seconds} seconds."
     return silent, ChangeFlowRunState(
         state=StateType.CRASHED, name=None, message=message, force=False
     )
@@ -201,7 +224,7 @@ def _resume() -> tuple[EventTrigger, ActionTypes]:
     return crashed, ChangeFlowRunState(
         state=StateType.SCHEDULED,
         name="AwaitingRetry",
-        message="It crashed, and is resumed.",
+        message=recovery.RESUMED,
         force=False,
     )
 
@@ -230,5 +253,6 @@ def _by_event(gate: str, problems: str) -> str:
 def _failure(
     deployments: list[str], to: NotificationBlock
 ) -> tuple[EventTrigger, ActionTypes]:
-    ended = _on_runs(deployments, expect=[f"{_RUN}Failed", f"{_RUN}Crashed"])
+    ends = [f"{_RUN}Failed", f"{_RUN}Crashed", _PULL_FAILED]
+    ended = _on_runs(deployments, expect=ends, within=_ONE_FAILURE)
     return ended, to.action(_FAILED_SUBJECT, _FAILED_BODY, "run", _FAILED)
