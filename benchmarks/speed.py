@@ -401,6 +401,8 @@ def waiting() -> None:
 
 def answering() -> None:
     """From typing a yes in a second shell to the start of the step behind the gate."""
+    if IS_SIDE:
+        return  # An earlier release asks only once the other branch has ended.
     start_server()
     asks = [{"id": "ask", "gate": "Go?"}, {"id": "next", "run": "touch answered"}]
     works = [{"id": "work", "run": "until test -e answered; do sleep 0.2; done"}]
@@ -533,6 +535,11 @@ def clocked(work: Callable[[], object]) -> tuple[float, float]:
     began, used = time.perf_counter(), cpu()
     work()
     return time.perf_counter() - began, cpu() - used
+
+
+def counting_requests() -> None:
+    if not IS_SIDE:
+        print(measure(on_server("cloud_requests.py")).stdout, end="", flush=True)
 
 
 def beside_a_release() -> None:
@@ -710,6 +717,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "replay": replaying,
     "logs": reading_logs,
     "costs": summing_costs,
+    "requests": counting_requests,
     "snapshot": snapshots,
     "release": beside_a_release,
     "tools": reading_large_files,

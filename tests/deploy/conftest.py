@@ -2,14 +2,19 @@
 
 import pytest
 
-from tests.support.hosts import IS_FULL, Prefect, Site
+from tests.support.doubles import CloudDoor
+from tests.support.hosts import IS_FULL, PROXY, Prefect, Site
 
 
 @pytest.fixture(scope="session")
 def prefect(request, tmp_path_factory):
     if IS_FULL:
-        server = Prefect.start(tmp_path_factory.mktemp("prefect") / "server")
+        folder = tmp_path_factory.mktemp("prefect")
+        server = Prefect.start(folder / "server")
+        proxy = server.put_behind(PROXY, folder / "proxy") if PROXY else None
         yield server
+        if proxy:
+            proxy.kill()
         server.service.kill()
     else:
         # The one that the other tests have started already.
@@ -17,6 +22,12 @@ def prefect(request, tmp_path_factory):
 
         url = str(request.getfixturevalue("api").base_url).removesuffix("/api/")
         yield Prefect(url, ServerFiles().password())
+
+
+@pytest.fixture
+def door(prefect):
+    with CloudDoor(prefect.url, auth=prefect.auth) as door:
+        yield door
 
 
 @pytest.fixture

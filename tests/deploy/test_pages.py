@@ -23,5 +23,4 @@ def test_every_record_arrives(monkeypatch, cap, most_excluded):
     client = SimpleNamespace(api_url="", filter_flow_run_input=serve)
     store = input_store.InputStore(client, uuid.uuid4())
     assert store.read("sq-").keys() == set(KEYS)
-    store.known = set(KEYS[:300])
-    assert store.read("sq-").keys() == set(KEYS[300:])
+    assert store.read("sq-", without=set(KEYS[:300])).keys() == set(KEYS[300:])

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import socket
 import subprocess
 import threading
@@ -11,6 +12,9 @@ import uuid
 from collections import Counter
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+from tests.support import cloud_rules
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -40,7 +44,9 @@ class _Double:
         self._http.double = self
         self.address = f"127.0.0.1:{self._http.server_port}"
         self.url = f"http://{self.address}"
-        threading.Thread(target=self._http.serve_forever, daemon=True).start()
+        threading.Thread(
+            target=self._http.serve_forever, args=[0.02], daemon=True
+        ).start()
         return self
 
     def __exit__(self, *_):
@@ -88,65 +94,116 @@ class GitHost(_Double):
         request.reply(200, content, Content_Type=headers["Content-Type"])
 
 
+class Sent(NamedTuple):
+    at: float
+    key: str
+    method: str
+    path: str
+    body: bytes
+
+
 class CloudDoor(_Double):
-    """Cloud's URL shape, bearer key, request size, page size and rate limit, before a server."""
+    """Cloud's URL shape, keys and limits, before a server. `cloud_rules` has the facts."""
 
-    MOST_BYTES = 5 * 1024 * 1024
-    MOST_RECORDS = 200
+    AUTHOR, WORKER = "pnu_dummy", "pnb_dummy"
 
-    def __init__(self, server_url, per_second):
+    def __init__(self, server_url, per_second=10_000, auth=None):
         self._port, self._per_second = int(server_url.rpartition(":")[2]), per_second
-        self._prefix = f"/api/accounts/{uuid.uuid4()}/workspaces/{uuid.uuid4()}"
-        self._key, self._lock, self._recent = "pnu_dummy", threading.Lock(), []
+        self._auth = auth and f"Basic {base64.b64encode(auth.encode()).decode()}"
+        self._account = f"/api/accounts/{uuid.uuid4()}"
+        self._prefix = f"{self._account}/workspaces/{uuid.uuid4()}"
+        self._lock, self._recent = threading.Lock(), []
+        self.keys = {self.AUTHOR, self.WORKER}
         self.refusals = Counter()
+        # Why each was refused, unless it was for the rate.
+        self.faults = []
+        self.requests = []
         self.largest = 0
         # How many more writes of a step's record to refuse, whatever the rate.
         self.squeeze = 0
+        # How many more automations may be made, and whether a key may read the limits.
+        self.room, self.shows_limits = 1000, True
 
-    def env(self):
+    def env(self, key=AUTHOR):
         return {
             "PREFECT_CLOUD_API_URL": f"{self.url}/api",
             "PREFECT_CLOUD_UI_URL": self.url,
             "PREFECT_API_URL": f"{self.url}{self._prefix}",
-            "PREFECT_API_KEY": self._key,
+            "PREFECT_API_KEY": key,
         }
 
     def _refusal(self, request, body):
+        """A status, and its reason."""
         if not request.path.startswith(f"{self._prefix}/"):
-            return 404
+            return 404, "no such workspace"
         # Such a socket sends its key in its first message instead.
         if request.headers.get("Sec-WebSocket-Protocol") == "prefect":
             return None
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-        if (scheme.lower(), key) != ("bearer", self._key):
-            return 401
+        if scheme.lower() != "bearer" or key not in self.keys:
+            return 401, "no such key"
         if "Transfer-Encoding" in request.headers:
-            return 411
-        if len(body) > self.MOST_BYTES:
-            return 413
+            return 411, "no length"
         if "Upgrade" in request.headers:
             return None
+        path = request.path.removeprefix(self._prefix).partition("?")[0]
+        self.requests.append(Sent(time.monotonic(), key, request.command, path, body))
+        if refusal := cloud_rules.refusal(request.command, path, body):
+            return refusal
+        if key == self.WORKER and not cloud_rules.worker_may(request.command, path):
+            return 403, "a worker lacks the scope"
         with self._lock:
-            if self.squeeze and b'"key":"sq-step-' in body[:100].replace(b" ", b""):
-                self.squeeze -= 1
-                return 429
-            self._recent = [at for at in self._recent if at > time.monotonic() - 1]
-            if len(self._recent) >= self._per_second:
-                return 429
-            self._recent.append(time.monotonic())
+            return self._over_rate(body) or self._take_room(request.command, path)
+
+    def _over_rate(self, body):
+        if self.squeeze and b'"key":"sq-step-' in body[:100].replace(b" ", b""):
+            self.squeeze -= 1
+            return 429, ""
+        self._recent = [at for at in self._recent if at > time.monotonic() - 1]
+        if len(self._recent) >= self._per_second:
+            return 429, ""
+        self._recent.append(time.monotonic())
         return None
+
+    def _take_room(self, method, path):
+        if (method, path) == ("POST", "/automations/"):
+            if not self.room:
+                return 403, "no room for another automation"
+            self.room -= 1
+        elif method == "DELETE" and re.fullmatch(r"/automations/[^/]+", path):
+            self.room += 1
+        return None
+
+    def _about_account(self, route):
+        used = 2
+        return {
+            "/usage_limits": {
+                "automations_limit": self.room + used,
+                "run_retention_days": cloud_rules.RETENTION_DAYS,
+            },
+            "/usage": [{"automations": 1}] * used,
+        }.get(route)
 
     def serve(self, request):
         body = request.body()
         self.largest = max(self.largest, len(body))
-        if status := self._refusal(request, body):
+        if about := self._about_account(request.path.removeprefix(self._account)):
+            if not self.shows_limits:
+                return request.reply(403, b"{}")
+            return request.reply(200, json.dumps(about).encode())
+        if refusal := self._refusal(request, body):
+            status, reason = refusal
             self.refusals[status] += 1
-            return request.reply(status, b"{}", Retry_After=1)
+            if reason:
+                self.faults.append(f"{request.command} {request.path}: {reason}")
+            said = json.dumps({"detail": reason}).encode()
+            return request.reply(status, said, Retry_After=1)
         headers = {k.title(): v for k, v in request.headers.items()}
         headers.pop("Authorization", None)
+        headers |= {"Authorization": self._auth} if self._auth else {}
         if request.path.endswith("/input/filter"):
             asked = json.loads(body)
-            asked["limit"] = min(asked["limit"], self.MOST_RECORDS)
+            asked["limit"] = min(asked["limit"], cloud_rules.MOST_RECORDS)
             body = json.dumps(asked).encode()
             headers["Content-Length"] = len(body)
         if "Upgrade" not in headers:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -22,6 +23,7 @@ from tests.support.project import Project, write_files
 BIN = Path(sys.executable).parent
 DASK = sys.executable, "-m", "dask"
 IS_FULL = "SQUADRON_TEST_DEPLOYED" in os.environ
+PROXY = os.environ.get("SQUADRON_TEST_PROXY")
 QUIET = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DO_NOT_TRACK": "1",
@@ -99,7 +101,9 @@ class Prefect:
 
     def __init__(self, url, auth=None):
         self.url = url
-        self.env = {"PREFECT_API_URL": f"{url}/api"}
+        self.auth, self.env = auth, {"PREFECT_API_URL": f"{url}/api"}
+        # What a worker has in place of some of that.
+        self.worker_env = {}
         self.env |= {"PREFECT_API_AUTH_STRING": auth} if auth else {}
         credentials = tuple(auth.split(":")) if auth else None
         # It tries again when SQLite is busy, as all of Prefect's clients do.
@@ -135,6 +139,27 @@ class Prefect:
 
         until(answers, "the server")
         return server
+
+    def put_behind(self, command, folder):
+        """Lead all other processes through a proxy, which prints the API's URL first."""
+        ports = {"port": free_port(), "server_port": self.url.rpartition(":")[2]}
+        argv = [word.format(**ports) for word in shlex.split(command)]
+        proxy = Service(folder, argv, {}, cwd=Path.cwd())
+
+        def first_line():
+            assert proxy.process.poll() is None, proxy.log.read_text()
+            line, is_whole, _ = proxy.log.read_text().partition("\n")
+            return is_whole and line
+
+        url = until(first_line, "the proxy")
+        self.env = {
+            "PREFECT_API_URL": url,
+            "PREFECT_CLOUD_API_URL": url.partition("/accounts/")[0],
+            "PREFECT_UI_URL": self.url,
+            "PREFECT_API_KEY": "author",
+        }
+        self.worker_env = {"PREFECT_API_KEY": "worker"}
+        return proxy
 
     def get(self, path):
         return _json(self.http.get(path))
@@ -221,7 +246,7 @@ class Site(Project):
         self.root, self.prefect, self.services = folder, prefect, []
         self.name = f"p{uuid.uuid4().hex[:8]}"
         self.remote, self.log = folder / "remote.git", folder / "steps.txt"
-        self.reach = dict(prefect.env)
+        self.reach, self.worker_reach = dict(prefect.env), dict(prefect.worker_env)
         self.folder.mkdir()
         self.pool(self.name)
 
@@ -230,6 +255,10 @@ class Site(Project):
         # Variables of its own may choose another release, which a fork would not load.
         options["fresh"] = args[0] != "compile" or bool(env)
         return super().start(*args, env=self.reach | (env or {}), **options)
+
+    def go_through(self, door):
+        """From now on, as to Prefect Cloud. A worker's key has only its own scopes."""
+        self.reach, self.worker_reach = door.env(), door.env(door.WORKER)
 
     def pipeline(self, text):
         self.write(text)
@@ -265,6 +294,7 @@ class Site(Project):
 
     def worker(self, *options, env=None, python=sys.executable, pool=None):
         start = [python, "-m", "prefect", "worker", "start"]
+        env = self.worker_reach | (env or {})
         return self.service([*start, f"--pool={pool or self.name}", *options], env)
 
     def resume(self, *args, **options):

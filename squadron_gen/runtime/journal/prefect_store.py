@@ -64,8 +64,6 @@ class InputStore(Store):
         self._given, self._run_id = client, run_id
         # Only Prefect Cloud takes a key.
         self.is_rate_limited = bool(get_current_settings().api.key)
-        # Keys that a reader has already, and does not want sent again.
-        self.known: set[str] = set()
         self._longest_page = 2
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -83,7 +81,7 @@ class InputStore(Store):
     def read(self, prefix: str, without: Collection[str] = ()) -> dict[str, Stored]:
         """In pages. There is no offset, so each request leaves out the keys so far."""
         found: dict[str, Stored] = {}
-        known = {key for key in (*self.known, *without) if key.startswith(prefix)}
+        known = {key for key in without if key.startswith(prefix)}
         while len(excluded := known | found.keys()) <= _MOST_EXCLUDED:
             page = self._page(prefix, excluded)
             found |= page

@@ -3,7 +3,8 @@
 import httpx
 import pytest
 
-from tests.support.doubles import CloudDoor
+from tests.support import cloud_rules
+from tests.support.doubles import CloudDoor, Inbox
 
 pytestmark = pytest.mark.slow
 
@@ -12,7 +13,7 @@ steps:
   - id: large
     run: echo large >> "$STEPS"; yes '"\\"\\"\\"\\"' | head -n 600000
   - id: approve
-    gate: {prompt: Count them?, preview: $large.stdout}
+    gate: {prompt: Count them?, preview: $large.stdout, timeout: 1h}
   - id: count
     run: wc -c
     input: $large.stdout
@@ -21,9 +22,9 @@ steps:
 
 def test_a_run_through_the_door(site, prefect):
     with CloudDoor(prefect.url, per_second=6) as door:
-        site.reach = door.env()
+        site.go_through(door)
         assert httpx.get(f"{site.reach['PREFECT_API_URL']}/health").status_code == 401
-        door.refusals.clear()
+        door.refusals.clear(), door.faults.clear()
         site.pipeline(PIPELINE)
         site.deploy()
         site.worker()
@@ -37,9 +38,38 @@ def test_a_run_through_the_door(site, prefect):
     assert site.steps() == ["large"]
     assert door.squeeze == 0
     assert door.refusals[429] > 14
-    assert door.refusals.keys() == {429}
-    assert door.largest > 2_000_000
+    assert not door.faults, set(door.faults)
+    assert 400_000 < door.largest < 451_000
     run = done.json["runId"]
+    states = sorted(each["state_name"] for each in prefect.runs(site.name))
+    assert states == ["Completed", "Unneeded"]
     logs = {"flow_run_id": {"any_": [run]}}
     assert len(prefect.post("/logs/filter", logs=logs)) < 150
     assert "squadron.gate.waiting" in [event["event"] for event in prefect.events(run)]
+
+
+def left_of_a_trial(prefect):
+    kinds = "flows", "deployments", "automations", "artifacts"
+    found = [each for kind in kinds for each in prefect.post(f"/{kind}/filter")]
+    return [each for each in found if "squadron-doctor" in str(each)]
+
+
+def test_doctor_tries_a_run_and_removes_it(site, prefect):
+    with Inbox() as slack:
+        prefect.block("slack-webhook", site.name, url=f"json://{slack.address}")
+        runs = prefect.post("/flow_runs/count")
+        lines = site.sq("doctor", "--cloud", "--notify", site.name).stdout.splitlines()
+    assert len(lines) == 14 and all(line.startswith("✓ held: ") for line in lines)
+    (alert,) = slack.bodies
+    assert b"needs no answer" in alert
+    assert not left_of_a_trial(prefect) and prefect.post("/flow_runs/count") == runs
+
+
+def test_doctor_names_what_is_broken_and_goes_on(site, prefect, door, monkeypatch):
+    site.go_through(door)
+    monkeypatch.setattr(cloud_rules, "VALUE_BYTES", 100_000)
+    report = site.sq("doctor", "--cloud", code=1).stdout
+    assert "✗ broken: a run starts, and suspends" in report and "422" in report
+    assert "- not tried: an answer in the form" in report
+    assert report.splitlines()[-1].startswith("✓ held: all that was made")
+    assert not left_of_a_trial(prefect)

@@ -44,10 +44,8 @@ def test_from_two_environments_to_a_rename(site, prefect):
         found = prefect.post("/deployments/filter")
         return {each["name"]: each for each in found if old in each["name"]}
 
-    def automations():
-        return [
-            a["name"] for a in prefect.post("/automations/filter") if old in a["name"]
-        ]
+    def is_automated(deployment):
+        return deployment["id"] in str(prefect.post("/automations/filter"))
 
     assert f'create  {old}-staging, on "{old}"' in deploy("staging", "--dry-run")
     assert not deployments() and not (site / "prefect.yaml").exists()
@@ -89,14 +87,16 @@ def test_from_two_environments_to_a_rename(site, prefect):
     spared = {f"{old}-copy", f"{old}-theirs-staging", f"new-{old}-staging"}
     assert deployments().keys() == {*spared, f"{old}-production"}
     assert deployments()[f"{old}-production"]["paused"]
-    assert not [n for n in automations() if f"{old}-staging" in n and "new-" not in n]
+    production = deployments()[f"{old}-production"]
+    assert is_automated(production) and not is_automated(staging)
 
     assert (
         site.resume("--token", token, "--approve", "yes").json["status"] == "completed"
     )
     deploy("staging", "--prune")
     assert deployments().keys() == spared
-    assert all(f"new-{old}" in name for name in automations())
+    assert not is_automated(production)
+    assert is_automated(deployments()[f"new-{old}-staging"])
     entries = yaml.safe_load((site / "prefect.yaml").read_text())["deployments"]
     assert [each["name"] for each in entries] == [f"new-{old}-staging"]
 

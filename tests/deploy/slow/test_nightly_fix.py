@@ -151,7 +151,7 @@ def test_on_a_managed_pool_with_a_signed_approval(site, prefect, keys, tmp_path)
         ModelServer(mend, "Mended.", json.dumps(REVIEW)) as model,
         CloudDoor(prefect.url, per_second=200) as door,
     ):
-        site.reach = door.env()
+        site.go_through(door)
         site.sq("deploy", "main.yaml", "--pool", pool)
         urls = {name: value for name, value in model.env().items() if "URL" in name}
         pip = {n: v for n, v in os.environ.items() if n.startswith(("PIP_", "SSL_"))}

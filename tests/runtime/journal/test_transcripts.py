@@ -209,6 +209,23 @@ def test_quick_agents_share_batches_within_clouds_limit():
     assert usage_in(Journal(store).refresh()).input_tokens == 2000
 
 
+def test_a_tool_turn_takes_one_request_however_slow_the_model():
+    store, stored = Counting(), []
+
+    def work(context):
+        for number in map(str, range(8)):
+            time.sleep(0.15)
+            context.spend(Usage(1))
+            context.record(AgentEvent("message", "Next"))
+            context.record(AgentEvent("call", "{}", "shell", number))
+            stored.append(read(store)[0].last("call")["call_id"] == number)
+            context.record(AgentEvent("result", "ok", "shell", number))
+
+    perform(store, work)
+    # The others are the meter and the step's end.
+    assert all(stored) and store.requests == 8 + 2
+
+
 def test_a_failed_write_warns_and_doubles_nothing(monkeypatch):
     monkeypatch.setattr(transcript_writer, "_WAIT_SECONDS", 0.2)
     store = Counting()
@@ -223,7 +240,7 @@ def test_a_replay_reads_no_transcript():
     perform(store, lambda c: c.record(AgentEvent("result", "x" * 3_000_000, "cat")))
     journal = Journal(store).refresh()
     assert not journal.records and not journal.foreign
-    assert max(len(each.value) for each in store.read("").values()) <= 2_000_000
+    assert max(len(each.value) for each in store.read("").values()) <= 450_000
     assert len(read(store)[0].last("result")["text"]) == 3_000_000
 
 

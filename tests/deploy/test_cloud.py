@@ -1,0 +1,183 @@
+"""Prefect Cloud's limits on automations, on values and on how long runs are kept."""
+
+import json
+import uuid
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+from prefect.client.orchestration import SyncPrefectClient
+
+from squadron_gen.deploy import automations, shared_automations
+from squadron_gen.deploy.automations import FAILURE, LOST, NEEDS_PERSON, RESUME
+from squadron_gen.runs.costs import deleted_runs_note
+from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.prefect_store import InputStore
+from squadron_gen.runtime.journal.records import Records
+from squadron_gen.server.account import Account
+from tests.support import cloud_rules
+
+
+@pytest.fixture
+def client(door):
+    url = door.env()["PREFECT_API_URL"]
+    with SyncPrefectClient(url, api_key=door.AUTHOR) as client:
+        yield client
+
+
+@pytest.fixture
+def team(prefect, client, name):
+    prefect.block("webhook", name, url=f"{prefect.url}/never-called", method="POST")
+    return automations.find_receivers(client, f"webhook/{name}")
+
+
+@pytest.fixture
+def program():
+    """Its heartbeat is its own, so no other test shares the automation that watches it."""
+    env = {automations.HEARTBEAT: str(1000 + uuid.uuid4().int % 10**6)}
+    return SimpleNamespace(deploy={"jobVariables": {"env": env}})
+
+
+@pytest.fixture(autouse=True)
+def no_settling(monkeypatch):
+    monkeypatch.setattr(shared_automations, "_SETTLING_SECONDS", 0)
+
+
+def covering(prefect, deployment):
+    """The names of the automations that list it, by id."""
+    every = prefect.post("/automations/filter")
+    return {a["id"]: a["name"] for a in every if str(deployment) in str(a["trigger"])}
+
+
+def writes(door):
+    changes = (each for each in door.requests if not each.path.endswith("/filter"))
+    return [f"{each.method} {each.path}" for each in changes if each.method != "GET"]
+
+
+def test_deployments_share_their_automations(prefect, door, client, team, program):
+    first, second = uuid.uuid4(), uuid.uuid4()
+    shared_automations.set_up(client, {first: program}, team)
+    assert shared_automations.count_new(client, {second: program}, team) == 0
+    shared_automations.set_up(client, {second: program}, team)
+    shared = covering(prefect, first)
+    assert sorted(shared.values()) == sorted([NEEDS_PERSON, FAILURE, LOST])
+    assert covering(prefect, second) == shared
+
+    door.requests.clear()
+    for receivers in None, team:
+        shared_automations.set_up(client, {first: program}, receivers)
+    assert writes(door) == []
+
+    shared_automations.set_up(client, {first: program}, [])
+    assert list(covering(prefect, first).values()) == [LOST]
+    assert covering(prefect, second) == shared
+    for each in first, second:
+        shared_automations.remove(client, each)
+    assert not shared.keys() & {a["id"] for a in prefect.post("/automations/filter")}
+    assert door.faults == []
+
+
+def test_those_of_an_earlier_release_are_replaced_in_a_full_account(
+    prefect, door, client, team, program
+):
+    ours, other = uuid.uuid4(), uuid.uuid4()
+    rules = {
+        "a gate of nightly waits": automations.Rule(NEEDS_PERSON, *team),
+        "a run of nightly has failed or crashed": automations.Rule(FAILURE, *team),
+        "a run of nightly has lost its worker": automations.Rule(LOST, seconds=90),
+        "resume a crashed run of nightly": automations.Rule(LOST, seconds=90),
+    }
+    for deployment in ours, other:
+        for title, rule in rules.items():
+            earlier = rule.automation([str(deployment)])
+            earlier.name = f"squadron: {title}"
+            client.create_automation(earlier)
+    door.room, untouched = 0, covering(prefect, other)
+
+    assert shared_automations.count_new(client, {ours: program}, None) == -1
+    assert shared_automations.set_up(client, {ours: program}, None) == []
+    names = sorted(covering(prefect, ours).values())
+    assert names == sorted([NEEDS_PERSON, FAILURE, LOST])
+    assert covering(prefect, other) == untouched and len(untouched) == 4
+
+
+def test_two_deploys_at_once_leave_one_automation_with_both(prefect, client, program):
+    (rule,) = automations.recovery_rules(program)
+    both = uuid.uuid4(), uuid.uuid4()
+    for each in both:
+        client.create_automation(rule.automation([str(each)]))
+    shared_automations.set_up(client, {both[0]: program}, None)
+    assert len(covering(prefect, both[0])) == 1
+    assert covering(prefect, both[0]) == covering(prefect, both[1])
+
+
+def test_the_automation_that_resumes_is_never_edited(prefect, door, client, program):
+    program.deploy["resumeOnCrash"] = 1
+    shared_automations.set_up(client, {uuid.uuid4(): program}, None)
+    shared_automations.set_up(client, {uuid.uuid4(): program}, None)
+    (found,) = [a for a in prefect.post("/automations/filter") if a["name"] == RESUME]
+    assert f"PUT /automations/{found['id']}" not in writes(door)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("shows_limits", [True, False])
+def test_deploy_checks_the_room_before_it_changes_anything(
+    site, prefect, door, team, name, shows_limits
+):
+    site.go_through(door)
+    site.pipeline("""
+        deploy:
+          schedules: [{cron: 0 3 * * *}]
+          triggers: [{expect: [never.sent]}]
+          jobVariables: {env: {PREFECT_FLOWS_HEARTBEAT_FREQUENCY: 999}}
+        steps: [{id: a, run: "true"}]
+    """)
+    door.room, door.shows_limits = 3, shows_limits
+    refused = site.deploy("--directory", "/app", "--notify", f"webhook/{name}", code=1)
+    assert "needs 4 more automations" in refused.stderr
+    assert "has room for 3" in refused.stderr
+    assert door.room == 3 and not (site / "prefect.yaml").exists()
+    assert bool(writes(door)) != shows_limits
+    assert not prefect.http.get(f"/deployments/name/{site.name}/{site.name}").is_success
+
+
+def test_a_worker_stores_a_large_record_and_withdraws_one(prefect, door, name):
+    flow = prefect.post("/flows/", name=name)["id"]
+    run = prefect.post("/flow_runs/", flow_id=flow)["id"]
+    text = json.dumps(['"a"'] * 70_000)
+    with SyncPrefectClient(
+        door.env()["PREFECT_API_URL"], api_key=door.WORKER
+    ) as client:
+        journal = Journal(store := InputStore(client, run))
+        journal.put(Records.CHOICE, "large", value=text)
+        journal.put(Records.DECISION, "ok")
+        journal.forget(Records.DECISION, "ok")
+        (record,) = Journal(store).refresh().records.values()
+    is_whole = record["value"] == text
+    assert is_whole and len(text) > cloud_rules.VALUE_BYTES and door.faults == []
+
+
+def test_costs_says_how_far_back_it_sees(door, client):
+    def note(days):
+        since = days and datetime.now(UTC) - timedelta(days=days)
+        return deleted_runs_note(Account(client), since)
+
+    horizon = f"{datetime.now(UTC) - timedelta(days=7):%Y-%m-%d}"
+    assert f"for 7 days, so runs that ended before {horizon} are missing" in note(30)
+    assert note(None) == note(30) and note(7) is None
+    door.shows_limits = False
+    assert "7 to 30 days" in note(30) and note(7) is None
+    open_server = SimpleNamespace(api_url="http://127.0.0.1:4200/api/")
+    assert deleted_runs_note(Account(open_server), None) is None
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--cloud", "prefect cloud login"),
+        ("--notify team", "goes with --cloud"),
+        ("--cloud main.yaml", "takes no pipeline"),
+    ],
+)
+def test_doctor_refuses_what_it_cannot_try(here, words, cause):
+    assert cause in here.sq("doctor", *words.split(), code=1).stderr
