@@ -176,7 +176,7 @@ def test_a_statement_verifies_until_one_byte_is_altered(shipped, shop, here, tmp
     blob = git(shop, "rev-parse", "HEAD~1:a.py")
     (stored := shop.folder / ".git/objects" / blob[:2] / blob[2:]).unlink()
     stored.write_bytes(zlib.compress(b"blob 6\0a = 4\n"))
-    assert "are damaged" in verify().json["faults"][0]
+    assert verify().json["faults"][0].startswith('"a.py" of commit')
 
 
 def test_a_step_that_only_moves_to_a_commit_did_not_make_it(shop):

@@ -21,7 +21,7 @@ from squadron_gen.common.values import (
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git.default_branch import default_branch, tips_of
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.runs.audit.commits import AuditedCommit, find_commit
+from squadron_gen.runs.audit.commits import AuditedCommit, damaged_file, find_commit
 from squadron_gen.runtime.approvals import signatures
 
 _STATEMENT = "https://in-toto.io/Statement/v1"
@@ -130,19 +130,15 @@ def _read(file: Path) -> JsonMap:
 
 
 def _check_tree(found: Verification, stated: str) -> None:
-    repository, commit, tree = found.commit
+    _, commit, tree = found.commit
     if tree != stated:
         found.faults.append(
             f"it is about the tree {stated}, and commit {commit[:12]} has {tree}"
         )
-        return
-    # Git otherwise takes an object's name on trust. It exits 0 after a mismatch.
-    done = repository.with_env(LC_ALL="C").run(
-        ["git", "rev-list", "--verify-objects", "--quiet", tree]
-    )
-    if done.exit_code != 0 or "error:" in done.stderr:
-        cause = done.stderr.strip()
-        found.faults.append(f"the files of commit {commit[:12]} are damaged: {cause}")
+    elif path := damaged_file(found.commit):
+        found.faults.append(
+            f'"{path}" of commit {commit[:12]} is damaged in this clone'
+        )
     else:
         found.proven.append(f"Commit {commit[:12]} has the tree {tree[:12]}.")
 
