@@ -32,6 +32,7 @@ from squadron_gen.runtime.task.context import Action, TaskContext, process_mark
 from squadron_gen.runtime.task.forge.checks import WaitForChecks
 from squadron_gen.runtime.task.forge.discussion import PostComment, ReadIssue
 from squadron_gen.runtime.task.forge.pull_requests import MergePullRequest, Propose
+from squadron_gen.runtime.task.forge.token import guard_token
 from squadron_gen.runtime.task.project.bookkeeping import (
     CommitWork,
     Devlog,
@@ -287,6 +288,8 @@ class CoreStep:
         try:
             self._check_variables(action)
             action = context.prepare(action)
+            if forge := context.step_env.forge:
+                action = guard_token(forge, context, action)
             with owned_by(process_mark(context.notes.run_id, context.address)):
                 if approved and isinstance(action, Question):
                     return action.make_approved(context, approved)
