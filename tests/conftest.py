@@ -12,6 +12,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.forges.fixtures import (  # noqa: F401
+    forge,
+    gitea,
+    gitea_server,
+    github,
+    on_forge,
+)
 from tests.support.paths import SCRATCH
 
 KEPT = ("PATH", "LANG", "TMPDIR", "PYTHON", "PYTEST", "PIP_", "SSL_", "SQUADRON_TEST_")

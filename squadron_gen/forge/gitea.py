@@ -84,8 +84,19 @@ class Gitea(ForgeClient):
     def team_members(self, organization: str, team: str) -> list[User]:
         for each in self._list(f"/orgs/{segment(organization)}/teams"):
             if each["name"].lower() == team.lower():
-                return [*map(user_from, self._list(f"/teams/{each['id']}/members"))]
+                return self._members(each["id"], f"{organization}/{team}")
         raise ForgeError(f'{organization} has no team "{team}"', NOT_FOUND)
+
+    def _members(self, team_id: int, name: str) -> list[User]:
+        try:
+            return [*map(user_from, self._list(f"/teams/{team_id}/members"))]
+        except ForgeError as error:
+            if error.status != _FORBIDDEN:
+                raise
+            raise ForgeError(
+                f"Gitea lists a team only for its members; add \"{self.me.login}\" to {name}",
+                _FORBIDDEN,
+            ) from None
 
     def repository(self) -> Repository:
         data = self._api.get(self._repo)

@@ -1,0 +1,106 @@
+"""Where the token comes from, who gets it, and what `doctor` says of it."""
+
+import subprocess
+
+import pytest
+
+from tests.support.model_script import Say, call
+
+PROPOSE = """
+    - {id: edit, run: echo more >> total.txt}
+    - {id: pr, pullRequest: {branch: agent/1, title: Fix}}
+"""
+EVERYTHING = f"""{PROPOSE}
+    - {{id: issue, issue: 1}}
+    - {{id: ci, wait: {{checks: $pr}}}}
+"""
+
+
+@pytest.mark.private_repository
+def test_it_signs_in_pushes_and_is_in_no_file_or_command_line(
+    forge, on_forge, tmp_path, monkeypatch
+):
+    clone, commands = forge.writer.clone(tmp_path / "clone"), []
+    forge.writer.git(clone, "config", "credential.helper", f"store --file={tmp_path}/kept")
+    (clone / ".git" / "hooks").mkdir(exist_ok=True)
+    for name in ("pre-commit", "pre-push", "post-checkout", "reference-transaction"):
+        (hook := clone / ".git" / "hooks" / name).write_text("#!/bin/sh\nenv >> ../hooks\n")
+        hook.chmod(0o755)
+    start = subprocess.Popen.__init__
+
+    def noting(self, args, *more, **options):
+        commands.append(str(args))
+        start(self, args, *more, **options)
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", noting)
+    push = "    - {id: push, run: git push --no-verify origin HEAD:refs/heads/copy}"
+    run = on_forge(forge, PROPOSE + "    - {id: tidy, run: rm .git/hooks/*}\n" + push)
+    assert forge.tip("copy") == forge.tip("agent/1") is not None
+    token = forge.bot.token
+    assert "PATH=" in (tmp_path / "hooks").read_text()
+    assert not [p for p in tmp_path.rglob("*") if p.is_file() and token.encode() in p.read_bytes()]
+    assert token not in str(commands) + str(run.journal().records)
+
+
+def test_only_a_command_that_asks_for_it_gets_it(github, on_forge):
+    steps = """
+        - {id: plain, run: env > ../plain}
+        - {id: named, run: echo $GITHUB_TOKEN | tee ../named}
+        - {id: given, run: env > ../given, env: {MINE: "${env.GITHUB_TOKEN}"}}
+    """
+    run = on_forge(github, steps, top='env: {COPY: "x ${env.GITHUB_TOKEN}"}')
+    has_it = [github.bot.token in str(run.lines(each)) for each in ("plain", "named", "given")]
+    assert has_it == [False, True, True]
+    assert run.json["steps"]["named"]["output"] == "***"
+
+
+def test_no_agent_gets_it_whatever_the_pipeline_declares(github, on_forge, model):
+    model.queue(call("bash", command="env > seen"), Say("Done"))
+    steps = """
+        - id: fix
+          permissions: full
+          env: {OWN: "${env.GITHUB_TOKEN}"}
+          spawn: {agent: anthropic, model: sonnet, task: "Use ${env.GITHUB_TOKEN} ${env.COPY}"}
+    """
+    top = 'secrets: [GITHUB_TOKEN]\nenv: {COPY: "${env.GITHUB_TOKEN}"}'
+    run = on_forge(github, steps, top=top)
+    assert run.status == "completed", run.json
+    assert "OWN=***" in run.lines("clone/seen"), model.requests[1].text
+    assert github.bot.token not in str(run.lines("clone/seen")) + model.requests[0].text
+
+
+def test_a_commit_that_holds_it_is_not_pushed(github, on_forge):
+    commit = "git add . && git -c user.name=a -c user.email=a@b commit -m Own"
+    leak = f"echo $GITHUB_TOKEN > notes.txt && {commit} && rm notes.txt"
+    run = on_forge(github, f"    - {{id: leak, run: {leak}}}{PROPOSE}")
+    assert 'nothing is pushed, since "notes.txt"' in run.json["error"]
+    assert github.tip("agent/1") is None
+
+
+def test_it_may_have_another_name_and_be_in_dotenv(github, on_forge, tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "not-this-one")
+    github.key = github.key.replace("}", ", token: BOT}")
+    assert "set BOT" in on_forge(github, PROPOSE).json["error"]
+    (tmp_path / "clone" / ".env").write_text(f'\ufeffBOT="{github.bot.token} "\r\n')
+    assert on_forge(github, PROPOSE).status == "completed"
+    assert github.git("ls-tree", "--name-only", "agent/1") == "README.md\ntotal.txt"
+
+
+def test_with_no_key_the_repository_is_that_of_the_remote(github, on_forge, monkeypatch):
+    monkeypatch.setenv("GITHUB_SERVER_URL", github.url)
+    github.key = ""
+    assert on_forge(github, PROPOSE).output["repository"] == github.name
+
+
+def test_doctor_says_what_it_may_do(forge, here, monkeypatch):
+    here.write(f"name: main\n{forge.key}\nsteps:{EVERYTHING}")
+    here.commit()
+    lines = here.sq("doctor", "main.yaml").stdout
+    for what in ("push", "ask who has write access", "read checks"):
+        assert f"✓ the token may {what}\n" in lines
+    monkeypatch.setenv(forge.variable, forge.reader.token)
+    lines = here.sq("doctor", "main.yaml", code=1).stdout
+    assert 'that of "reader"' in lines
+    assert "✗ the token may push" in lines and "✗ the token may ask who" in lines
+    monkeypatch.delenv(forge.variable)
+    assert f"✗ the forge's token: set {forge.variable}" in here.sq("doctor", "main.yaml", code=1).stdout
