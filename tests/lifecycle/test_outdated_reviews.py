@@ -72,7 +72,7 @@ def test_items_do_not_outdate_one_anothers_reviews(play, sample, keys):
     )
     loop = f"- {{id: all, loop: {{over: [a, b], {keys} steps: {steps}}}}}\n"
     run = play(loop + PUSH + edit("tally/b.py") + PUSH.replace("id: push", "id: again"))
-    assert run.statuses["push"] == "completed"
+    assert run.statuses.get("push") == "completed", run.prompts
     assert "is outdated: tally/b.py has changed" in run.prompts[0]
 
 

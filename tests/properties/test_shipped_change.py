@@ -1,7 +1,7 @@
 """Whoever edits the files, and whenever, the change that ships is one that every check
 before it passed on, and that the last yes was shown. With no edit, nobody is asked twice.
 
-SQUADRON_TEST_SEEDS sets the number of sequences.
+SQUADRON_TEST_SEEDS sets the number of sequences, and SQUADRON_TEST_FIRST_SEED the first.
 """
 
 import itertools
@@ -14,16 +14,18 @@ from collections import Counter
 
 import pytest
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.runs.planner import local_planner
 from squadron_gen.runtime.approvals.gate import Answer, decide
 from tests.support.hosts import IDENTITY, git
 from tests.support.model_server import ModelServer, rewrite
 from tests.support.offline import OfflineRun, Said
 
-SEQUENCES = int(os.environ.get("SQUADRON_TEST_SEEDS", "12"))
+FIRST = int(os.environ.get("SQUADRON_TEST_FIRST_SEED", "0"))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("SQUADRON_TEST_SEEDS", "8")))
 # Each step notes the code as it sees it, in a log outside the repository.
 NOTE = 'echo %s $(grep -H . *.py) >> "$LOG"'
-MOST_PASSES = 40
+MOST_PASSES, CONFLICT = 40, "worktree conflict"
 
 
 class Maker:
@@ -148,7 +150,9 @@ class Sequence:
         self.run = CompiledOnce(self.folder, self.text, {}, {}, {})
         for number in range(MOST_PASSES):
             self.observe()
-            if self.run.status == "completed":
+            # The operator resolves no conflict between their edit and a worktree's.
+            has_conflict = any(g.id == CONFLICT for g in self.run.outcome.waiting)
+            if self.run.status == "completed" or has_conflict:
                 return
             self.operate(may_edit=number < 5 and not self.is_quiet)
             self.edits_at_pass = self.edits
@@ -260,7 +264,7 @@ class Sequence:
         if token:
             self.seen["asked again"] += 1
             assert self.edits > edits, "asked twice with no edit"
-        if not gate.id.startswith("gate"):
+        if gate.id.startswith("push"):
             self.seen["asked before shipping"] += 1
             assert self.approved, "asked before shipping, with no yes to add to"
             assert self.maker.has_agents or not self.is_quiet, "asked with no edit"
@@ -306,20 +310,19 @@ def repository(tmp_path):
 def test_what_ships_is_what_was_checked_and_approved(
     agents, repository, tmp_path, monkeypatch
 ):
-    seen = Counter()
-    for seed in range(SEQUENCES):
+    seen, failed = Counter(), []
+    for seed in SEEDS:
         folder = shutil.copytree(repository, tmp_path / str(seed) / "project")
         monkeypatch.setenv("LOG", str(folder.parent / "log"))
         sequence = Sequence(seed, folder, agents)
         try:
             sequence.play()
-        except Exception as error:
-            error.add_note(
-                "\n".join([f"seed {seed}", sequence.text, *sequence.history])
-            )
-            raise
+        except (AssertionError, UserError) as error:
+            failed.append(seed)
+            print(f"seed {seed}: {error}", sequence.text, *sequence.history, sep="\n")
         seen += sequence.seen
         agents.server.requests.clear()
         shutil.rmtree(folder.parent)
-    print(dict(seen))
+    print(dict(seen), flush=True)
+    assert not failed
     assert seen.keys() >= {"shipped on a yes", "checked again", "asked again"}

@@ -54,7 +54,7 @@ def _update_checks(scope: Scope, step_id: str, address: str) -> None:
     except StepFailed as failure:
         if scope.step_env.ended:
             message = f'"{address}" was not done: {failure}'
-            scope.problems.add(Problem("check", step_id, address, message))
+            scope.problems.add(Problem("check", step_id, question, message))
         raise
     # The edit that it asked about may have been undone.
     if is_new and not scope.problems.bearing and journal.get(Records.GATE, question):
