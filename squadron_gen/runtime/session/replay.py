@@ -233,7 +233,15 @@ def _can_be_read_again(
     trial.void([variable])
     after = Replay(trial, call)
     is_same = after.changes == before.changes and after.unreached == before.unreached
-    return is_same and after.frontier == before.frontier
+    # The new value must not take the run another way, such as around the gate.
+    return is_same and (after.frontier, _asked(after)) == (
+        before.frontier,
+        _asked(before),
+    )
+
+
+def _asked(replay: Replay) -> list[str]:
+    return [gate.address for gate in replay.outcome.waiting]
 
 
 def _replay(trial: Journal, call: Invocation, void: list[str]) -> Replay:
