@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import shutil
 import zlib
 
 import pytest
@@ -173,6 +174,8 @@ def test_a_statement_verifies_until_one_byte_is_altered(shipped, shop, here, tmp
     assert "it is about the tree" in verify("HEAD").json["faults"][0]
     now = {"gitCommit": git(shop, "rev-parse", "HEAD")}
     assert verify(text=forged(lambda s, _: s["subject"][0]["digest"].update(now))).json
+    # Without the pack that the run kept while it waited, the file has one copy.
+    shutil.rmtree(shop.folder / ".git/objects/pack")
     blob = git(shop, "rev-parse", "HEAD~1:a.py")
     (stored := shop.folder / ".git/objects" / blob[:2] / blob[2:]).unlink()
     stored.write_bytes(zlib.compress(b"blob 6\0a = 4\n"))

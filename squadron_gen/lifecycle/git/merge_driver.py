@@ -1,7 +1,7 @@
-"""A git merge driver for the two files that every slice writes to.
+"""A git merge driver for the files that every slice, or every item, writes to.
 
 Devlog entries go in at the same line, and a plan's boxes are ticked on neighbouring
-lines. Git alone calls both a conflict.
+lines. Items of one slice write the same review file. Git alone calls each a conflict.
 """
 
 import os
@@ -12,7 +12,9 @@ from pathlib import Path
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import read_file, write_file
+from squadron_gen.lifecycle.documents import front_matter
 from squadron_gen.lifecycle.documents.devlog import NEW_LOG, with_entry
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
 
 
 def _devlog(base: str, ours: str, theirs: str) -> str | None:
@@ -41,11 +43,29 @@ def _plan(base: str, ours: str, theirs: str) -> str | None:
     return "\n".join(other if own == old else own for old, own, other in rows)
 
 
+def _review(base: str, ours: str, theirs: str) -> str | None:
+    """Of two new reviews the worse, since later runs go by it. The run has them both."""
+    old, own, other = map(front_matter.fields, (base, ours, theirs))
+    # An edit by hand is no new review.
+    if base and old.get("reviewedSha") in (
+        own.get("reviewedSha"),
+        other.get("reviewedSha"),
+    ):
+        return None
+    own_rank, other_rank = (
+        Verdict(str(each.get("verdict"))).rank for each in (own, other)
+    )
+    return ours if own_rank > other_rank else theirs
+
+
+_MERGERS = {"devlog": _devlog, "plan": _plan, "review": _review}
+
+
 def main(kind: str, base: str, ours: str, theirs: str) -> int:
     try:
         texts = [read_file(Path(name)) for name in (base, ours, theirs)]
-        merged = (_devlog if kind == "devlog" else _plan)(*texts)
-    except UserError:
+        merged = _MERGERS[kind](*texts)
+    except (UserError, ValueError):
         merged = None
     if merged is None:
         return subprocess.call(["git", "merge-file", "--", ours, base, theirs])

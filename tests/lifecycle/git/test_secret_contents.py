@@ -137,7 +137,7 @@ def test_a_review_is_shown_the_change_without_its_keys(play, team, sample):
     write(sample, "app.py", f'TOKEN = "{SECRET}"\nKEY = """{PRIVATE_KEY}"""\n')
     assert play("- review: {template: code, diff: HEAD}").status == "completed"
     (prompt,) = team.prompts("review")
-    assert '+TOKEN = "***"' in prompt and "tests/server.pem has changed" in prompt
+    assert '+TOKEN = "***"' in prompt and "tests/server.pem (may hold keys)" in prompt
     assert not any(each in prompt for each in (SECRET, KEY_LINE, "unknown-value"))
 
 

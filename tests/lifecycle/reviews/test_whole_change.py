@@ -17,6 +17,7 @@ from tests.support.repositories import (
     commit,
     finish,
     git,
+    header,
     prepare,
     read,
     reply,
@@ -245,6 +246,24 @@ def test_reviews_in_worktrees_write_no_file_and_stay_with_the_run(code, team, ru
     steps = [s for s in run.journal().every("step") if s["id"] == "look"]
     kept = [step["result"]["output"]["findings"][0]["summary"] for step in steps]
     assert kept == ["Kept", "Kept"]
+
+
+def test_items_that_write_one_review_file_merge_with_the_worse(play, team, sample):
+    concerns = reply("CONCERNS", ("CONCERN", "Vague", "style", "README.md"))
+    team.server.respond = lambda seen: concerns if "tally/a.py" in seen.prompt else PASS
+    run = play("""
+    - id: all
+      loop:
+        over: [a, b]
+        isolate: worktree
+        maxConcurrent: 2
+        steps:
+          - {id: work, run: "echo N > tally/${item}.py"}
+          - review: {template: code}
+    """)
+    assert run.status == "completed" and "tally/b.py" in tracked(sample)
+    file = f"{USER}/reviews/101-review.code.top-words.md"
+    assert header(sample, file)["verdict"] == "CONCERNS"
 
 
 def test_the_best_attempt_that_passes_its_check_is_merged(code, team, run_in):
