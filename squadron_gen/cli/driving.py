@@ -71,8 +71,9 @@ def follow(
     name, key, verbose, as_json, accept, force = controls
     try:
         with Progress(verbose=verbose) as progress:
-            ask = terminal_asker(progress, name)
-            outcome = go(Follower(run, progress, ask, key, accept, force, flagged))
+            ask, show = terminal_asker(progress, name), partial(_show, progress, run)
+            options = ask, key, accept, force, flagged, show
+            outcome = go(Follower(run, progress, *options))
     except KeyboardInterrupt:
         advice = f"To stop it: squadron runs cancel {run.id}"
         click.echo(f"\nRun {run.id} goes on. {advice}", err=True)

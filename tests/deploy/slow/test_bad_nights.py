@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.doubles import Inbox
 from tests.support.hosts import Prefect, Site, free_port, until
+from tests.support.project import write_files
 
 pytestmark = pytest.mark.slow
 
@@ -85,9 +86,9 @@ def test_a_worker_that_is_too_old_is_named(site, inbox):
     run = site.sq("run", "main.yaml", "--deployment", code=2).json["runId"]
     first.destroy()
     # As a release does that came before all of our pull steps.
-    (old := site.root / "old" / "squadron_gen").mkdir(parents=True)
-    (old / "__init__.py").touch()
-    site.worker(env={"PYTHONPATH": str(old.parent)})
+    packages = "squadron_gen", "squadron_gen/deploy"
+    write_files(site.root / "old", {f"{name}/__init__.py": "" for name in packages})
+    site.worker(env={"PYTHONPATH": str(site.root / "old")})
     site.resume(run, "--approve", "yes", code=1)
     told = alert(inbox, 1)
     assert told["step"] is None
