@@ -15,7 +15,9 @@ _PREAMBLE = re.compile(
 )
 # All that a worker says of a process that ended before it could give its run a state.
 _EXITED = re.compile(r"(Process|Flow run (process|infrastructure)) exited with")
-_NO_RUNTIME = re.compile(r"(No module named|cannot import|Unable to load).*squadron_gen")
+_NO_RUNTIME = re.compile(
+    r"(No module named|cannot import|Unable to load).*squadron_gen"
+)
 _MOST_LOGS = 5
 
 
@@ -44,7 +46,10 @@ def _error_before_flow(run: RunHandle) -> str | None:
         "timestamp": {"after_": max(scheduled, default=states[0].timestamp)},
     }
     logs = run.client.read_logs(
-        LogFilter.model_validate(wanted), limit=_MOST_LOGS, sort=LogSort.TIMESTAMP_ASC
+        LogFilter.model_validate(wanted),
+        limit=_MOST_LOGS,
+        offset=0,
+        sort=LogSort.TIMESTAMP_ASC,
     )
     for log in logs:
         if "Traceback (most recent call last)" in log.message:

@@ -42,7 +42,7 @@ def _add_trees(client: SyncPrefectClient, run: UUID, session: Session) -> None:
     own = ArtifactFilter.model_validate(wanted)
     listed: list[str | None] = []
     while page := client.read_artifacts(
-        artifact_filter=own, limit=_PAGE, offset=len(listed)
+        artifact_filter=own, sort=ArtifactSort.KEY_ASC, limit=_PAGE, offset=len(listed)
     ):
         listed += [artifact.key for artifact in page]
     text = "By this, `squadron audit` finds the run from a commit's tree."
