@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.builders import make_ready
-from tests.support.repositories import DESIGN, append, write
+from tests.support.repositories import DESIGN, append, commit, git, write
 
 PUSH = '- {id: push, run: "true || git push"}\n'
 WORK = "- {id: work, run: echo N = 1 > tally/new.py}\n"
@@ -67,9 +67,9 @@ def test_the_question_is_withdrawn_once_the_edit_is_undone(play, sample):
 
 @pytest.mark.parametrize("keys", ["", "isolate: worktree, maxConcurrent: 2,"])
 def test_items_do_not_outdate_one_anothers_reviews(play, sample, keys):
-    steps = (
-        '[{id: work, run: "echo N > tally/${item}.py"}, {review: {name: look, template: code}}]'
-    )
+    git(sample, "rm", "-r", "project-documents")
+    commit(sample, "Keep no documents")
+    steps = '[{id: work, run: "echo N > tally/${item}.py"}, {review: {name: look, template: code, slice: ""}}]'
     loop = f"- {{id: all, loop: {{over: [a, b], {keys} steps: {steps}}}}}\n"
     run = play(loop + PUSH + edit("tally/b.py") + PUSH.replace("id: push", "id: again"))
     assert run.statuses.get("push") == "completed", run.prompts
