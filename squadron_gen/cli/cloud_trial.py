@@ -165,7 +165,8 @@ class _Trial:
         self._alert = self._client.create_automation(alert)
 
     def _suspend(self) -> None:
-        self._run = self._client.create_flow_run_from_deployment(self._deployment).id
+        create = self._client.create_flow_run_from_deployment
+        self._run = create(self._deployment, name=self.name).id
         self._store = InputStore(self._client, self._run)
         state = self._await_rest(StateType.PAUSED).state
         keys = state.state_details.run_input_keyset if state else None

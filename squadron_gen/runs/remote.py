@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentFlowRunCreate
 from prefect.client.schemas.objects import State, StateType
-from prefect.states import Cancelled, Scheduled
+from prefect.states import Cancelled, Scheduled, to_state_create
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
@@ -80,13 +81,13 @@ def create_deployed_run(
             f"a deployed run takes at most {_PARAMETER_BYTES:,} bytes of arguments;"
             " have a step fetch large data"
         )
-    flow_run = client.create_flow_run_from_deployment(
-        deployment,
+    wanted = DeploymentFlowRunCreate(
         parameters=dict(parameters),
         tags=[TAG],
         idempotency_key=f"{HANDED_OVER}{uuid.uuid4()}",
+        state=to_state_create(Scheduled()),
     )
-    run = RunHandle(client, flow_run)
+    run = RunHandle(client, wakeups.create_run(client, deployment, wanted))
     try:
         if key and launch.initiator:
             sign_start(run.journal, str(run.id), launch.initiator, key)

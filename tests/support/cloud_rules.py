@@ -23,11 +23,16 @@ _WORKER = {
     ],
     "see_deployments": ["GET /deployments/.*"],
     "run_deployments": ["POST /deployments/ID/create_flow_run"],
+    "see_artifacts": ["POST /artifacts/filter"],
     "write_artifacts": ["POST /artifacts/"],
     "see_blocks": ["GET /block_(types|documents)/.*"],
     "see_concurrency_limits": ["GET /v2/concurrency_limits/ID"],
     "see_work_pools": ["GET /work_pools/ID"],
-    "see_work_queues": ["POST /work_pools/ID/(get_scheduled_flow_runs|queues/filter)"],
+    "see_work_queues": [
+        "POST /work_pools/ID/(get_scheduled_flow_runs|queues/filter)",
+        "GET /work_queues/ID",
+    ],
+    "see_workers": ["GET /work_pools/ID/workers/ID"],
     "write_workers": ["POST /work_pools/ID/workers/heartbeat"],
     None: ["POST /events", "GET /(health|hello|csrf-token|admin/.*)"],
 }

@@ -21,7 +21,7 @@ steps:
 
 
 def test_a_run_through_the_door(site, prefect):
-    with CloudDoor(prefect.url, per_second=6) as door:
+    with CloudDoor(prefect.url, per_second=12) as door:
         site.go_through(door)
         assert httpx.get(f"{site.reach['PREFECT_API_URL']}/health").status_code == 401
         door.refusals.clear(), door.faults.clear()

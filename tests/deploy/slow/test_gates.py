@@ -74,7 +74,7 @@ def test_a_deadline_rejects_and_the_run_goes_on_unattended(site, prefect):
 
     assert states() == ["Rang", "Scheduled", "Suspended"]
     site.resume(run, "--approve", "yes")
-    assert states() == ["Completed", "Rang"]
+    assert states() == ["Completed", "Rang", "Unneeded"]
 
 
 def test_forged_replayed_and_self_signed_approvals_leave_the_gate_waiting(
@@ -118,11 +118,11 @@ def test_forged_replayed_and_self_signed_approvals_leave_the_gate_waiting(
     key = Journal().key("decision", "approve")
     genuine = json.loads(prefect.inputs(other)[key])
     # Straight into the journal, as any holder of an API key could.
-    for record, why in [
-        (genuine, "made for another answer"),
-        (genuine | {"signature": None}, "needs a signed approval"),
+    for free_key, record, why in [
+        (key, genuine, "made for another answer"),
+        (f"{key}-r2", genuine | {"signature": None}, "needs a signed approval"),
     ]:
-        body = {"key": key, "value": json.dumps(record)}
+        body = {"key": free_key, "value": json.dumps(record)}
         prefect.http.post(f"/flow_runs/{run}/input", json=body).raise_for_status()
         prefect.set_state(run, "SCHEDULED")
         assert why in prefect.form(run)[1]

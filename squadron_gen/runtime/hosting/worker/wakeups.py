@@ -78,13 +78,21 @@ def schedule_wakeup(
         job_variables=run.job_variables,
         work_queue_name=run.work_queue_name,
     )
+    created = create_run(client, run.deployment_id, alarm)
+    journal.put(Records.ALARM, turn, id=str(created.id))
+
+
+def create_run(
+    client: SyncPrefectClient, deployment: UUID, wanted: DeploymentFlowRunCreate
+) -> FlowRun:
+    """The client's own method lacks a field, and sends a null that Cloud does not allow."""
     created = client.request(
         "POST",
         "/deployments/{id}/create_flow_run",
-        path_params={"id": run.deployment_id},
-        json=alarm.model_dump(mode="json", exclude_unset=True),
+        path_params={"id": deployment},
+        json=wanted.model_dump(mode="json", exclude_unset=True),
     )
-    journal.put(Records.ALARM, turn, id=created.json()["id"])
+    return FlowRun.model_validate(created.json())
 
 
 def cancel_wakeup(client: SyncPrefectClient, journal: Journal) -> None:
