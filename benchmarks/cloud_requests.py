@@ -105,7 +105,9 @@ def one_minute(door: CloudDoor, env: dict[str, str]) -> tuple[list[Any], int]:
 
 def main() -> None:
     server = os.environ["PREFECT_API_URL"].removesuffix("/api")
-    with CloudDoor(server, auth=os.environ.get("PREFECT_API_AUTH_STRING")) as door:
+    with CloudDoor(
+        server, auth=os.environ.pop("PREFECT_API_AUTH_STRING", None)
+    ) as door:
         door.keys |= set(FOLLOWERS.values())
         env = os.environ | door.env()
         # The first run of a flow makes a few more.
