@@ -33,9 +33,9 @@ def check_forge(pipeline: Pipeline, args: Mapping[str, Json], cwd: Path) -> list
 
 
 def _token(use: ForgeUse) -> str:
-    if not use.block:
+    if not (block := use.forge.token_block):
         return use.here.env[use.forge.variable].strip()
     with options.connected():
         from squadron_gen.runtime.journal.prefect_blocks import load_secret
 
-        return load_secret(use.block).strip()
+        return load_secret(block).strip()

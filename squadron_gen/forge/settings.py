@@ -41,15 +41,14 @@ class Forge:
     kind: ForgeKind = "github"
     url: str | None = None
     repository: str | None = None
-    # The variable that holds the token, or else the Secret block.
+    # The variable that holds the token, and the Secret block that fills it.
     token: str | None = None
     token_block: str | None = None
 
     @property
     def variable(self) -> str:
-        if self.token_block:
-            return TOKEN_VARIABLE
-        return self.token or _USUAL_VARIABLES[self.kind]
+        usual = TOKEN_VARIABLE if self.token_block else _USUAL_VARIABLES[self.kind]
+        return self.token or usual
 
     def base_url(self, env: Mapping[str, str]) -> str:
         """Never taken from a remote, which would then decide who is sent the token."""

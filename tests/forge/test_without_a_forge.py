@@ -102,3 +102,10 @@ def test_a_sub_pipeline_cannot_name_another_forge(here):
     assert errors(here, "main.yaml") == [
         "child.yaml names a forge, and only the top pipeline's is used"
     ]
+
+
+def test_the_block_that_secrets_gives_the_token_is_known_before_a_worker_clones(here):
+    here.write(f"name: main\nsecrets: {{GITHUB_TOKEN: bot}}\nsteps: [{PR}]")
+    here.sq("compile", "main.yaml")
+    module = (here / "generated/main.py").read_text()
+    assert 'Forge(token="GITHUB_TOKEN", token_block="bot")' in module

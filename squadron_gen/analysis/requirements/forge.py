@@ -24,16 +24,9 @@ class ForgeUse(NamedTuple):
     here: StaticValues
 
     @property
-    def block(self) -> str | None:
-        """The Secret block that holds the token, if one does."""
-        return self.forge.token_block or self.here.pipeline.secrets.get(
-            self.forge.variable
-        )
-
-    @property
     def token(self) -> Requirement:
         name, home = self.forge.variable, self.here.home
-        is_set = bool(self.block or self.here.env.get(name, "").strip())
+        is_set = bool(self.forge.token_block or self.here.env.get(name, "").strip())
         remedy = f"set {name} in the environment or in {home / '.env'}"
         return Requirement("the forge's token", is_set, remedy)
 

@@ -80,7 +80,13 @@ def forge_of(root: Pipeline) -> dict[str, str] | None:
     steps = (step for each in family(root) for step in walk(each.steps))
     kinds = (subtask.kind for step in steps for subtask in subtasks_of(step.action))
     is_used = any(kind.has(Trait.FORGE) for kind in kinds)
-    return root.hosting.get("forge", {} if is_used else None)
+    settings = root.hosting.get("forge", {} if is_used else None)
+    if settings is None or "token_block" in settings:
+        return settings
+    # A worker needs the token for its clone, before it has read the pipeline's secrets.
+    name = settings.get("token") or f"{settings.get('kind', 'github').upper()}_TOKEN"
+    block = root.secrets.get(name)
+    return settings | {"token": name, "token_block": block} if block else settings
 
 
 def _issue(context: Context) -> Subtasks:

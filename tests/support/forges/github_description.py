@@ -78,7 +78,7 @@ def _completed(schema, value, *, fills):
         return value
     fields = schema["properties"]
     assert not (unknown := value.keys() - fields.keys()), f"undeclared: {unknown}"
-    whole = {key: _filler(fields[key]) for key in schema.get("required", ()) if fills}
+    whole = {key: _filler(fields.get(key, {})) for key in schema.get("required", ()) if fills}
     return whole | {k: _completed(fields[k], v, fills=fills) for k, v in value.items()}
 
 
