@@ -28,7 +28,7 @@ from squadron_gen.forge.values import (
 NOT_FOUND = 404
 # Stands for an account that has been deleted.
 _NOBODY = User(0, "ghost")
-_WRITING = ("write", "admin", "owner")
+WRITING = ("write", "admin", "owner")
 
 
 class ForgeClient(ABC):
@@ -90,7 +90,7 @@ class ForgeClient(ABC):
             if error.status == NOT_FOUND:
                 return False
             raise
-        return data["permission"] in _WRITING and user_from(data["user"]) == user
+        return data["permission"] in WRITING and user_from(data["user"]) == user
 
     @abstractmethod
     def team_members(self, organization: str, team: str) -> list[User]:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from squadron_gen.forge.client import (
     NOT_FOUND,
+    WRITING,
     ForgeClient,
     comment_from,
     segment,
@@ -70,6 +71,9 @@ class Gitea(ForgeClient):
     _NEWEST_FIRST: ClassVar[Query] = {"sort": "recentupdate"}
 
     def _has_write_access(self, user: User) -> bool:
+        return self._writes_in_person(user) or self._writes_in_a_team(user)
+
+    def _writes_in_person(self, user: User) -> bool:
         try:
             return super()._has_write_access(user)
         except ForgeError as error:
@@ -80,6 +84,31 @@ class Gitea(ForgeClient):
                 f' make "{self.me.login}" one of {self.location.repository}',
                 _FORBIDDEN,
             ) from None
+
+    def _writes_in_a_team(self, user: User) -> bool:
+        """Gitea reports "read" for a member of a team whose rights are set part by part."""
+        # Whoever may write can be assigned, but so can a team that reads pull requests.
+        if user not in map(user_from, self._api.get(f"{self._repo}/assignees")):
+            return False
+        teams = self._api.get(f"{self._repo}/teams")
+        writing = [
+            t for t in teams if (t["units_map"] or {}).get("repo.code") in WRITING
+        ]
+        if len(writing) == len(teams):
+            return bool(teams)
+        owner = self.location.repository.partition("/")[0]
+        return any(
+            user in self._members(team["id"], f"{owner}/{team['name']}")
+            for team in writing
+            # Those of any other have been reported as writers.
+            if team["permission"] not in WRITING
+        )
+
+    def check_push(self) -> None:
+        # Its git service lets any reader begin a push, which might be a proposal.
+        super().check_push()
+        if not self._api.get(self._repo)["permissions"]["push"]:
+            raise ForgeError(f'"{self.me.login}" has no write access', _FORBIDDEN)
 
     def team_members(self, organization: str, team: str) -> list[User]:
         for each in self._list(f"/orgs/{segment(organization)}/teams"):
@@ -94,7 +123,7 @@ class Gitea(ForgeClient):
             if error.status != _FORBIDDEN:
                 raise
             raise ForgeError(
-                f"Gitea lists a team only for its members; add \"{self.me.login}\" to {name}",
+                f'Gitea lists a team only for its members; add "{self.me.login}" to {name}',
                 _FORBIDDEN,
             ) from None
 
@@ -230,13 +259,25 @@ class Gitea(ForgeClient):
     def log_of(self, check: Check, commit: str) -> str:
         if not (page := _JOB_PAGE.search(urlsplit(check.url).path)):
             return ""
+        try:
+            return self._job_log(page[0], commit)
+        except ForgeError as error:
+            if error.status != _FORBIDDEN or self._api.get(self._repo)["private"]:
+                raise
+        # Only an owner may list the jobs, but a public one's log has a page too.
+        location = self.location
+        return self._api.text(f"{location.url}/{location.repository}{page[0]}/logs")
+
+    def _job_log(self, page: str, commit: str) -> str:
         path = f"{self._repo}/actions"
         query = {**self._PAGE, "head_sha": commit}
         for run in self._api.pages(f"{path}/runs", query, "workflow_runs"):
             jobs = self._api.pages(f"{path}/runs/{run['id']}/jobs", self._PAGE, "jobs")
             for job in jobs:
-                if job["html_url"].endswith(page[0]):
-                    return self._api.text(f"{path}/jobs/{job['id']}/logs")
+                if job["html_url"].endswith(page):
+                    return self._api.text(
+                        f"{self._api.url}{path}/jobs/{job['id']}/logs"
+                    )
         return ""
 
 

@@ -214,7 +214,9 @@ class GitHub(ForgeClient):
     def log_of(self, check: Check, commit: str) -> str:
         if not check.job:
             return ""
-        return self._api.text(f"{self._repo}/actions/jobs/{check.job}/logs")
+        return self._api.text(
+            f"{self._api.url}{self._repo}/actions/jobs/{check.job}/logs"
+        )
 
 
 def _check_from_status(data: Any) -> Check:

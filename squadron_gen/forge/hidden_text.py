@@ -90,7 +90,9 @@ def _lines(text: str) -> list[_Line]:
     for token in tokens:
         if token.map and token.type in _KINDS:
             for number in range(*token.map):
-                lines[number] = _Line(lines[number].text, _KINDS[token.type], token.map[1])
+                lines[number] = _Line(
+                    lines[number].text, _KINDS[token.type], token.map[1]
+                )
         if token.map and token.type == "fence":
             opening = _FENCE_INFO.sub(r"\1", lines[token.map[0]].text, count=1)
             lines[token.map[0]] = lines[token.map[0]]._replace(text=opening)

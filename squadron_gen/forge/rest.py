@@ -99,8 +99,8 @@ class RestApi:
             else:
                 return
 
-    def text(self, path: str) -> str:
-        return self._send("GET", httpx.URL(self.url + path), is_safe=True).text
+    def text(self, url: str) -> str:
+        return self._send("GET", httpx.URL(url), is_safe=True).text
 
     def probe(self, url: str) -> None:
         """Read from the forge's git service, which takes the token as a password."""

@@ -21,7 +21,12 @@ def pull(forge):
 
 def test_only_people_who_may_push_count_as_writers(client):
     logins = ("writer", "colleague", "reader", "outsider")
-    assert [client.may_write(client.user(each)) for each in logins] == [True, True, False, False]
+    assert [client.may_write(client.user(each)) for each in logins] == [
+        True,
+        True,
+        False,
+        False,
+    ]
     assert client.me == client.user("bot")
     assert client.user("nobody-at-all") is None
 
@@ -53,22 +58,36 @@ def test_events_say_who_labelled_renamed_and_closed(forge, client):
     forge.outsider.comment(number, "Thanks")
     forge.outsider.edit_issue(number, title="New")
     forge.colleague.close(number)
-    events = [(e.kind, e.actor.login, e.label, e.old_title) for e in client.events(number)]
+    events = [
+        (e.kind, e.actor.login, e.label, e.old_title) for e in client.events(number)
+    ]
     assert events == [
         ("labeled", "writer", "agent", ""),
         ("renamed", "outsider", "", "Old"),
         ("closed", "colleague", "", ""),
     ]
     issue = client.issue(number)
-    assert (issue.labels, issue.is_open, issue.is_pull_request) == (("agent",), False, False)
+    assert (issue.labels, issue.is_open, issue.is_pull_request) == (
+        ("agent",),
+        False,
+        False,
+    )
 
 
 def test_reviews_come_with_their_authors_commits_and_lines(forge, client, pull):
     forge.reader.review(pull, "approve")
     forge.colleague.review(pull, "reject", "Not so.", [("a.txt", 2, "Say three.")])
     yes, no = client.reviews(pull)
-    assert (yes.author.login, yes.state, yes.commit) == ("reader", "approved", forge.tip("topic"))
-    assert (no.author.login, no.state, no.body) == ("colleague", "changes_requested", "Not so.")
+    assert (yes.author.login, yes.state, yes.commit) == (
+        "reader",
+        "approved",
+        forge.tip("topic"),
+    )
+    assert (no.author.login, no.state, no.body) == (
+        "colleague",
+        "changes_requested",
+        "Not so.",
+    )
     lines = [(c.path, c.line, c.body) for c in client.line_comments(pull, no)]
     assert lines == [("a.txt", 2, "Say three.")]
     assert client.line_comments(pull, yes) == client.comments(pull) == []
@@ -82,7 +101,9 @@ def test_a_force_push_is_an_event_and_a_plain_push_is_none(forge, client, pull):
     assert client.pull_request(pull).commit == head
 
 
-def test_one_list_tells_of_comments_labels_reviews_pushes_and_closings(forge, client, pull):
+def test_one_list_tells_of_comments_labels_reviews_pushes_and_closings(
+    forge, client, pull
+):
     commented, labelled, closed, _quiet = (forge.writer.open_issue() for _ in range(4))
     forge.writer.push("other", {"b.txt": "b"})
     pushed = forge.writer.open_pull_request("other")
@@ -138,7 +159,9 @@ def test_long_lists_are_read_to_their_ends(forge, client, pull):
         forge.colleague.review(pull, "comment", f"Review {n}")
         forge.writer.open_issue(f"Issue {n}")
     forge.writer.label(pull, "last")
-    assert [c.body for c in client.comments(pull)] == [f"Comment {n}" for n in range(105)]
+    assert [c.body for c in client.comments(pull)] == [
+        f"Comment {n}" for n in range(105)
+    ]
     assert [r.body for r in client.reviews(pull)] == [f"Review {n}" for n in range(105)]
     assert len(checks := client.checks(commit)) == 105
     assert overall_state(checks) == "failed"
@@ -148,5 +171,8 @@ def test_long_lists_are_read_to_their_ends(forge, client, pull):
 
 def test_a_wrong_token_is_named_as_the_cause(forge):
     forge.bot.token = "0123456789abcdef"
-    with forge.bot.client() as client, pytest.raises(ForgeError, match="token is wrong"):
+    with (
+        forge.bot.client() as client,
+        pytest.raises(ForgeError, match="token is wrong"),
+    ):
         client.repository()

@@ -22,17 +22,33 @@ def test_a_token_that_may_not_ask_is_told_what_it_lacks(gitea):
             client.team_members("team", "reviewers")
 
 
-@pytest.mark.parametrize(("code", "may_write"), [("write", True), ("read", False)])
-def test_write_access_may_come_from_a_team(gitea, name, code, may_write):
+def test_write_access_may_come_from_a_team(gitea, name):
     server = gitea.server
-    server.add_user(name)
-    units = {"repo.code": code, "repo.issues": "write", "repo.pulls": "write"}
-    server.call("PUT", f"/teams/{server.add_team(name, [name], units)}/repos/{gitea.name}")
-    with gitea.bot.client() as client:
-        assert client.may_write(client.user(name)) is may_write
+
+    def member(code):
+        server.add_user(login := f"{name}-{code}")
+        units = {"repo.code": code, "repo.issues": "write", "repo.pulls": "write"}
+        team = server.add_team(login, [login], units)
+        server.call("PUT", f"/teams/{team}/repos/{gitea.name}")
+        return login, team
+
+    def may_write(login):
+        with gitea.bot.client() as client:
+            return client.may_write(client.user(login))
+
+    developer, developers = member("write")
+    assert may_write(developer) and not may_write("reader")
+    helper, _ = member("read")
+    assert not may_write("outsider")
+    with pytest.raises(ForgeError, match=f'add "bot" to team/{developer}'):
+        may_write(helper)
+    server.call("PUT", f"/teams/{developers}/members/bot")
+    assert may_write(developer) and not may_write(helper)
 
 
-def test_an_edit_that_a_later_comment_hides_is_known_by_the_triggers_digest(gitea, on_forge):
+def test_an_edit_that_a_later_comment_hides_is_known_by_the_triggers_digest(
+    gitea, on_forge
+):
     number = gitea.writer.open_issue(body="Before")
     run = on_forge(gitea, f"- {{id: issue, issue: {number}}}", held=True)
     with gitea.bot.client() as client:
@@ -62,11 +78,21 @@ def test_the_log_of_a_job_of_its_actions_is_read(gitea):
     rpc("UpdateLog", taskId=task, index=0, rows=rows, noMore=True)
     rpc("UpdateTask", state={"id": task, "result": "RESULT_FAILURE"})
     with gitea.bot.client() as client:
-        (check,) = eventually(lambda: [c for c in client.checks(commit) if c.state == "failed"])
+        (check,) = eventually(
+            lambda: [c for c in client.checks(commit) if c.state == "failed"]
+        )
+        assert "FAILED test_total" in client.log_of(check, commit)
+        gitea.server.call("PATCH", f"/repos/{gitea.name}", private=True)
+        with pytest.raises(ForgeError, match="owner"):
+            client.log_of(check, commit)
+    gitea.bot.token = gitea.server.tokens["owner"]
+    with gitea.bot.client() as client:
         assert "FAILED test_total" in client.log_of(check, commit)
 
 
-def test_large_files_are_pushed_with_their_commit(gitea, on_forge, monkeypatch, tmp_path):
+def test_large_files_are_pushed_with_their_commit(
+    gitea, on_forge, monkeypatch, tmp_path
+):
     (programs := tmp_path / "bin").mkdir()
     (programs / "git-lfs").symlink_to(TOOLS / "conda" / "bin" / "git-lfs")
     monkeypatch.setenv("PATH", str(programs), prepend=":")

@@ -26,7 +26,9 @@ def client(github, waits):
         yield opened
 
 
-def test_a_look_at_a_hundred_quiet_issues_is_one_request_that_costs_nothing(github, client):
+def test_a_look_at_a_hundred_quiet_issues_is_one_request_that_costs_nothing(
+    github, client
+):
     for _ in range(100):
         github.writer.open_issue()
     github.tick()
@@ -57,7 +59,9 @@ def test_a_comment_that_begins_a_new_page_is_not_missed(github, client):
         (429, {}, "Too many", 60),
     ],
 )
-def test_a_limited_write_waits_as_told(github, client, waits, status, headers, message, seconds):
+def test_a_limited_write_waits_as_told(
+    github, client, waits, status, headers, message, seconds
+):
     number = github.writer.open_issue()
     # The reset is by the forge's clock, which is ahead.
     for _ in range(50):
@@ -181,10 +185,18 @@ def test_the_address_of_the_api(url, api):
 def test_the_description_refuses_what_github_does_not_declare():
     merge = "PUT", "/repos/{owner}/{repo}/pulls/{pull_number}/merge"
     github_description.check_request(*merge, {}, {"sha": "abc"})
-    for query, body in [({}, {"commit": "abc"}), ({}, {"merge_method": "ff"}), ({"a": "1"}, {})]:
+    for query, body in [
+        ({}, {"commit": "abc"}),
+        ({}, {"merge_method": "ff"}),
+        ({"a": "1"}, {}),
+    ]:
         with pytest.raises(AssertionError):
             github_description.check_request(*merge, query, body)
-    for status, body in [(200, {"merged": "yes"}), (200, {"is_merged": True}), (201, {})]:
+    for status, body in [
+        (200, {"merged": "yes"}),
+        (200, {"is_merged": True}),
+        (201, {}),
+    ]:
         with pytest.raises(AssertionError):
             github_description.checked_reply(*merge, status, body)
 

@@ -25,7 +25,9 @@ def test_only_what_writers_wrote_and_people_see_is_passed_on(forge, on_forge):
     forge.bot.comment(1, "<!-- squadron:comment 1 -->\nAn agent's words.")
     run = on_forge(forge, READ)
     assert (run.output["title"], run.output["body"]) == ("The total", "It is wrong.")
-    assert run.output["comments"] == [{"author": "colleague", "body": "From the colleague."}]
+    assert run.output["comments"] == [
+        {"author": "colleague", "body": "From the colleague."}
+    ]
     assert run.output["leftOut"] == ["2 comments by people without write access"]
 
 
@@ -50,7 +52,9 @@ def test_what_came_after_the_trigger_is_left_out(forge, on_forge):
     assert bodies(run) == ["Kept"]
 
 
-def test_a_text_that_was_edited_before_the_trigger_was_seen_is_left_out(forge, on_forge):
+def test_a_text_that_was_edited_before_the_trigger_was_seen_is_left_out(
+    forge, on_forge
+):
     forge.writer.open_issue(body="Old text")
     run = on_forge(forge, READ, held=True)
     with forge.bot.client() as client:
@@ -69,7 +73,11 @@ def test_a_pull_request_is_read_with_its_head_and_its_reviews(forge, on_forge):
     forge.reader.review(1, "comment", "A reader's", [("a.txt", 1, "A reader's line")])
     forge.colleague.review(1, "reject", "Not so.", [("a.txt", 1, "Say two.")])
     run = on_forge(forge, READ)
-    assert [run.output[key] for key in ("branch", "base", "commit")] == ["topic", "main", head]
+    assert [run.output[key] for key in ("branch", "base", "commit")] == [
+        "topic",
+        "main",
+        head,
+    ]
     assert bodies(run) == ["Not so.", "Say two."]
     assert run.output["comments"][1]["path"] == "a.txt"
 

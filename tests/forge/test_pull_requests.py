@@ -23,7 +23,9 @@ def output(run, step):
     return run.json["steps"][step]["output"]
 
 
-def test_a_failed_check_and_a_no_are_fixed_in_one_pull_request_which_is_merged(forge, on_forge):
+def test_a_failed_check_and_a_no_are_fixed_in_one_pull_request_which_is_merged(
+    forge, on_forge
+):
     forge.writer.open_issue("Fix the total")
     steps = """
         - {id: issue, issue: 1}
@@ -56,14 +58,21 @@ def test_a_failed_check_and_a_no_are_fixed_in_one_pull_request_which_is_merged(f
     assert (pull["title"], pull["labels"][0]["name"]) == ("Fix the total", "automated")
     commit = output(run, "pr")["commit"]
     assert forge.git("rev-parse", "main^2") == commit == output(run, "merge")["commit"]
-    assert forge.git("log", "--format=%an %s", f"{start}..{commit}").split("\n") == [
-        "bot Fix the total"
-    ] * 3
-    assert 'The check "tests" failed. no tax' in forge.git("show", "main:total.txt").replace("\n", " ")
+    assert (
+        forge.git("log", "--format=%an %s", f"{start}..{commit}").split("\n")
+        == ["bot Fix the total"] * 3
+    )
+    assert 'The check "tests" failed. no tax' in forge.git(
+        "show", "main:total.txt"
+    ).replace("\n", " ")
     assert forge.writer.git(run.clone, "rev-parse", "main") == start
     assert forge.writer.call("GET", "/issues/1")["state"] == "closed"
     (status,) = forge.comments(pull["number"])
-    for part in (f"**Merged:** {commit}", "| test | check | passed |", "| tests | CI | passed |"):
+    for part in (
+        f"**Merged:** {commit}",
+        "| test | check | passed |",
+        "| tests | CI | passed |",
+    ):
         assert part in status
     assert "$0.00" in status and run.id in status
 
@@ -72,7 +81,9 @@ class Crash(BaseException):
     pass
 
 
-def test_a_crash_after_any_effect_leaves_one_of_everything(forge, on_forge, monkeypatch):
+def test_a_crash_after_any_effect_leaves_one_of_everything(
+    forge, on_forge, monkeypatch
+):
     done = []
 
     def crashing(owner, name, describe):
@@ -88,7 +99,9 @@ def test_a_crash_after_any_effect_leaves_one_of_everything(forge, on_forge, monk
         monkeypatch.setattr(owner, name, function)
 
     steps = EDIT + PROPOSE.replace("}}", ", labels: [a]}}") + MERGE
-    run = on_forge(forge, steps + "- {id: say, comment: {pullRequest: $pr, body: Done}}", held=True)
+    run = on_forge(
+        forge, steps + "- {id: say, comment: {pullRequest: $pr, body: Done}}", held=True
+    )
     crashing(pushing, "switch_to", lambda *_: "switch")
     crashing(commits, "commit_all", lambda *_: "commit")
     crashing(pushing.Remote, "push", lambda *_: "push")
@@ -126,7 +139,9 @@ def test_a_commit_that_someone_else_pushed_is_neither_merged_nor_overwritten(
     assert (forge.tip("agent/1"), forge.tip("main")) == (theirs, main)
 
 
-def test_a_push_that_comes_after_the_last_look_is_not_overwritten(github, on_forge, monkeypatch):
+def test_a_push_that_comes_after_the_last_look_is_not_overwritten(
+    github, on_forge, monkeypatch
+):
     run, theirs = on_forge(github, EDIT + PROPOSE + AGAIN), []
 
     def push(*_):
@@ -140,7 +155,9 @@ def test_a_push_that_comes_after_the_last_look_is_not_overwritten(github, on_for
 def test_a_later_run_replaces_the_work_of_an_earlier_one(forge, on_forge):
     first = on_forge(forge, EDIT + PROPOSE.replace("}}", ", draft: true}}"))
     forge.writer.git(first.clone, "switch", "main")
-    second = on_forge(forge, (EDIT + PROPOSE).replace("more", "other").replace("Fix", "Redo"))
+    second = on_forge(
+        forge, (EDIT + PROPOSE).replace("more", "other").replace("Fix", "Redo")
+    )
     assert second.output["number"] == first.output["number"]
     assert forge.git("show", "agent/1:total.txt") == "other"
     (pull,) = forge.pulls()
@@ -214,11 +231,18 @@ def test_one_pull_request_is_not_built_on_another_unasked(github, on_forge):
 
 @pytest.mark.parametrize(
     ("branch", "error"),
-    [("main", "would need no pull request"), ("a..b", "does not allow"), ("-f", "does not allow")],
+    [
+        ("main", "would need no pull request"),
+        ("a..b", "does not allow"),
+        ("-f", "does not allow"),
+    ],
 )
 def test_a_branch_that_will_not_do_is_refused(github, on_forge, branch, error):
     main = github.tip("main")
-    assert error in on_forge(github, EDIT + PROPOSE.replace("agent/1", branch)).json["error"]
+    assert (
+        error
+        in on_forge(github, EDIT + PROPOSE.replace("agent/1", branch)).json["error"]
+    )
     assert github.git("for-each-ref", "--format=%(objectname)") == main
 
 
@@ -255,7 +279,9 @@ def test_an_agents_text_closes_no_issue_and_pings_nobody(forge, on_forge):
 
 @pytest.mark.parametrize("step", [PROPOSE, MERGE], ids=["pullRequest", "merge"])
 def test_a_person_is_asked_before_it_ships_over_an_open_problem(github, on_forge, step):
-    problem = "- {id: try, run: 'true', restart: {step: try, when: true, maxRestarts: 1}}\n"
+    problem = (
+        "- {id: try, run: 'true', restart: {step: try, when: true, maxRestarts: 1}}\n"
+    )
     run = on_forge(github, EDIT + PROPOSE * (step == MERGE) + problem + step)
     assert run.status == "halted" and "has not gone well" in run.prompts[0]
     assert [pull["state"] for pull in github.pulls()] == ["open"] * (step == MERGE)
@@ -268,10 +294,14 @@ def test_no_checks_at_all_is_not_a_pass(forge, on_forge):
     assert run.resume().statuses["merge"] == "completed"
 
 
-def test_a_failure_gives_the_names_of_the_checks_and_the_ends_of_their_logs(github, on_forge):
+def test_a_failure_gives_the_names_of_the_checks_and_the_ends_of_their_logs(
+    github, on_forge
+):
     run = on_forge(github, EDIT + PROPOSE + GATE + CI)
     commit, state = output(run, "pr")["commit"], github.server.state
-    state.run_job(commit, "tests", "failure", "early\n" * 100 + f"E {github.bot.token}\nE tax")
+    state.run_job(
+        commit, "tests", "failure", "early\n" * 100 + f"E {github.bot.token}\nE tax"
+    )
     state.run_job(commit, "lint", "success", "All is well")
     github.writer.set_status(commit, "error", "deploy", "No room")
     github.server.fail("GET .*/status", 502)
@@ -281,12 +311,16 @@ def test_a_failure_gives_the_names_of_the_checks_and_the_ends_of_their_logs(gith
     assert "| tests | CI | failed |" in github.comments(1)[0]
 
 
-def test_a_run_that_can_suspend_does_and_says_what_it_waits_for(forge, on_forge, monkeypatch):
+def test_a_run_that_can_suspend_does_and_says_what_it_waits_for(
+    forge, on_forge, monkeypatch
+):
     monkeypatch.setattr(BriefWaits, "suspends_for", lambda _, seconds: seconds > 300)
     run = on_forge(forge, EDIT + PROPOSE + "- {id: ci, wait: {checks: $pr}}")
     commit = output(run, "pr")["commit"]
     assert run.status == "halted" and run.outcome.wakes_at
-    assert open_waits(run.journal()) == [ForgeWait("ci", "checks", forge.location, 1, commit)]
+    assert open_waits(run.journal()) == [
+        ForgeWait("ci", "checks", forge.location, 1, commit)
+    ]
     forge.writer.set_status(commit, "pending")
     assert run.resume().status == "halted"
     forge.writer.set_status(commit, "success")

@@ -17,7 +17,10 @@ LINK = "https://git.example.com/team/shop/issues/7"
     ("written", "seen"),
     [
         ("a <!-- HIDDEN --> b", "a  b"),
-        ("a\r\n\r\n<!--\r\n\r\nHIDDEN\r\n\r\n```\r\nHIDDEN\r\n```\r\n-->\r\nb", "a\n\n\nb"),
+        (
+            "a\r\n\r\n<!--\r\n\r\nHIDDEN\r\n\r\n```\r\nHIDDEN\r\n```\r\n-->\r\nb",
+            "a\n\n\nb",
+        ),
         ("a\n\n<!-- HIDDEN\n\nHIDDEN", "a"),
         ("<div>\n`<!-- HIDDEN -->`\n</div>", "<div>\n``\n</div>"),
         ("\\`<!-- HIDDEN -->`", "\\``"),
@@ -27,7 +30,10 @@ LINK = "https://git.example.com/team/shop/issues/7"
         ('<img alt="HIDDEN >" src="a.png" title=HIDDEN>', '<img src="a.png">'),
         ("[a](https://example.com 'HIDDEN')", "[a](https://example.com)"),
         ("a\n\n[//]: # (HIDDEN)\n[//]: # (HIDDEN too)", "a"),
-        ('[a][b]\n\n[b]: https://example.com "HIDDEN"', "[a][b]\n\n[b]: https://example.com"),
+        (
+            '[a][b]\n\n[b]: https://example.com "HIDDEN"',
+            "[a][b]\n\n[b]: https://example.com",
+        ),
         ("| a | b |\n|-|-|\n| ` | <!-- HIDDEN --> ` |", "| a | b |\n|-|-|\n| ` |  ` |"),
         ("```py HIDDEN\nx\n```", "```py\nx\n```"),
         ("a <?HIDDEN?> <style>HIDDEN</style>b", "a  b"),
@@ -93,7 +99,12 @@ def test_a_secret_is_masked_before_it_is_made_inert():
 
 
 def test_a_log_ends_at_its_last_error():
-    lines = [*map(str, range(500)), "\x1b[31mFAILED\x1b[0m", "##[error]Exit 1", "Cleaning up"]
+    lines = [
+        *map(str, range(500)),
+        "\x1b[31mFAILED\x1b[0m",
+        "##[error]Exit 1",
+        "Cleaning up",
+    ]
     end = end_of_log("".join(f"2024-01-01T00:00:00.1Z {line}\n" for line in lines))
     assert end.split("\n") == [*map(str, range(442, 500)), "FAILED", "##[error]Exit 1"]
 
@@ -108,11 +119,16 @@ def test_a_log_ends_at_its_last_error():
     ],
 )
 def test_github_is_found_from_the_remote(remote):
-    assert Forge().locate(remote, {}) == ("github", "https://github.com", "team/shop.js")
+    assert Forge().locate(remote, {}) == (
+        "github",
+        "https://github.com",
+        "team/shop.js",
+    )
 
 
 @pytest.mark.parametrize(
-    "remote", ["https://me:long-secret@git.example.com/team/shop", "/srv/team/shop.git", None]
+    "remote",
+    ["https://me:long-secret@git.example.com/team/shop", "/srv/team/shop.git", None],
 )
 def test_no_remote_decides_which_host_gets_the_token(remote):
     with pytest.raises(UserError, match='under "forge"') as error:

@@ -21,10 +21,14 @@ def test_it_signs_in_pushes_and_is_in_no_file_or_command_line(
     forge, on_forge, tmp_path, monkeypatch
 ):
     clone, commands = forge.writer.clone(tmp_path / "clone"), []
-    forge.writer.git(clone, "config", "credential.helper", f"store --file={tmp_path}/kept")
+    forge.writer.git(
+        clone, "config", "credential.helper", f"store --file={tmp_path}/kept"
+    )
     (clone / ".git" / "hooks").mkdir(exist_ok=True)
     for name in ("pre-commit", "pre-push", "post-checkout", "reference-transaction"):
-        (hook := clone / ".git" / "hooks" / name).write_text("#!/bin/sh\nenv >> ../hooks\n")
+        (hook := clone / ".git" / "hooks" / name).write_text(
+            "#!/bin/sh\nenv >> ../hooks\n"
+        )
         hook.chmod(0o755)
     start = subprocess.Popen.__init__
 
@@ -38,7 +42,11 @@ def test_it_signs_in_pushes_and_is_in_no_file_or_command_line(
     assert forge.tip("copy") == forge.tip("agent/1") is not None
     token = forge.bot.token
     assert "PATH=" in (tmp_path / "hooks").read_text()
-    assert not [p for p in tmp_path.rglob("*") if p.is_file() and token.encode() in p.read_bytes()]
+    assert not [
+        p
+        for p in tmp_path.rglob("*")
+        if p.is_file() and token.encode() in p.read_bytes()
+    ]
     assert token not in str(commands) + str(run.journal().records)
 
 
@@ -49,13 +57,15 @@ def test_only_a_command_that_asks_for_it_gets_it(github, on_forge):
         - {id: given, run: env > ../given, env: {MINE: "${env.GITHUB_TOKEN}"}}
     """
     run = on_forge(github, steps, top='env: {COPY: "x ${env.GITHUB_TOKEN}"}')
-    has_it = [github.bot.token in str(run.lines(each)) for each in ("plain", "named", "given")]
+    has_it = [
+        github.bot.token in str(run.lines(each)) for each in ("plain", "named", "given")
+    ]
     assert has_it == [False, True, True]
     assert run.json["steps"]["named"]["output"] == "***"
 
 
 def test_no_agent_gets_it_whatever_the_pipeline_declares(github, on_forge, model):
-    model.queue(call("bash", command="env > seen"), Say("Done"))
+    model.queue(call("shell", command="env > seen"), Say("Done"))
     steps = """
         - id: fix
           permissions: full
@@ -77,7 +87,9 @@ def test_a_commit_that_holds_it_is_not_pushed(github, on_forge):
     assert github.tip("agent/1") is None
 
 
-def test_it_may_have_another_name_and_be_in_dotenv(github, on_forge, tmp_path, monkeypatch):
+def test_it_may_have_another_name_and_be_in_dotenv(
+    github, on_forge, tmp_path, monkeypatch
+):
     monkeypatch.setenv("GITHUB_TOKEN", "not-this-one")
     github.key = github.key.replace("}", ", token: BOT}")
     assert "set BOT" in on_forge(github, PROPOSE).json["error"]
@@ -86,7 +98,9 @@ def test_it_may_have_another_name_and_be_in_dotenv(github, on_forge, tmp_path, m
     assert github.git("ls-tree", "--name-only", "agent/1") == "README.md\ntotal.txt"
 
 
-def test_with_no_key_the_repository_is_that_of_the_remote(github, on_forge, monkeypatch):
+def test_with_no_key_the_repository_is_that_of_the_remote(
+    github, on_forge, monkeypatch
+):
     monkeypatch.setenv("GITHUB_SERVER_URL", github.url)
     github.key = ""
     assert on_forge(github, PROPOSE).output["repository"] == github.name
@@ -103,4 +117,7 @@ def test_doctor_says_what_it_may_do(forge, here, monkeypatch):
     assert 'that of "reader"' in lines
     assert "✗ the token may push" in lines and "✗ the token may ask who" in lines
     monkeypatch.delenv(forge.variable)
-    assert f"✗ the forge's token: set {forge.variable}" in here.sq("doctor", "main.yaml", code=1).stdout
+    assert (
+        f"✗ the forge's token: set {forge.variable}"
+        in here.sq("doctor", "main.yaml", code=1).stdout
+    )

@@ -49,7 +49,9 @@ def test_a_test_needs_no_token_and_reaches_no_forge(here):
 
 
 def test_a_dry_run_shows_what_would_be_sent(here):
-    here.write(PIPELINE.replace('spawn: "${issue.json.title} ${ci.stdout}"', "run: make"))
+    here.write(
+        PIPELINE.replace('spawn: "${issue.json.title} ${ci.stdout}"', "run: make")
+    )
     here.commit()
     steps = here.sq("run", "main.yaml", "--dry-run", "--json").json["steps"]
     assert steps["pr"]["output"]["pull-request"]["branch"] == "fix"
@@ -66,12 +68,24 @@ def test_viz_names_what_each_step_does(here):
 @pytest.mark.parametrize(
     ("old", "new", "risk"),
     [
-        ("git.example.com", "other.example.com", "Forge changed: the run now has `forge.url`"),
+        (
+            "git.example.com",
+            "other.example.com",
+            "Forge changed: the run now has `forge.url`",
+        ),
         ("team/shop}", "team/shop, token: admin}", "Forge changed"),
         ("branch: fix", "branch: fix, base: live", "Forge changed: `pr`"),
-        ("comment: {number: 7, body: \"See ${pr.json.url}\"}", "merge: $pr", "New forge step"),
+        (
+            'comment: {number: 7, body: "See ${pr.json.url}"}',
+            "merge: $pr",
+            "New forge step",
+        ),
         ("wait: {checks: $pr}", "run: 'true'", "Check removed: `ci`"),
-        ('    restart: {step: fix, when: $ci.status == "failed"}\n', "", "Check relaxed"),
+        (
+            '    restart: {step: fix, when: $ci.status == "failed"}\n',
+            "",
+            "Check relaxed",
+        ),
         ("  - {id: ok, gate: Merge?}\n", "", "Gate removed"),
     ],
 )

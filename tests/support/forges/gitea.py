@@ -56,7 +56,9 @@ class Gitea:
 
     def __init__(self):
         # It refuses to run as root, and nobody else may enter pytest's folders.
-        account = pwd.getpwnam("nobody") if not os.getuid() else pwd.getpwuid(os.getuid())
+        account = (
+            pwd.getpwnam("nobody") if not os.getuid() else pwd.getpwuid(os.getuid())
+        )
         self._folder = Path(tempfile.mkdtemp(prefix="gitea-"))
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port = listener.getsockname()[1]
@@ -91,7 +93,11 @@ class Gitea:
 
     def run(self, *args):
         done = subprocess.run(
-            [*self._command, *args], capture_output=True, text=True, check=False, **self._how
+            [*self._command, *args],
+            capture_output=True,
+            text=True,
+            check=False,
+            **self._how,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -107,7 +113,9 @@ class Gitea:
         log = self._folder / "log.txt"
         with log.open("w") as file:
             command = [*self._command, "web"]
-            self._process = subprocess.Popen(command, stdout=file, stderr=file, **self._how)
+            self._process = subprocess.Popen(
+                command, stdout=file, stderr=file, **self._how
+            )
 
         def answers():
             assert self._process.poll() is None, log.read_text()
@@ -124,7 +132,9 @@ class Gitea:
     def call(self, method, path, **body):
         """As the owner of everything."""
         headers = {"Authorization": f"Bearer {self.tokens['owner']}"}
-        reply = http().request(method, self.api + path, json=body or None, headers=headers)
+        reply = http().request(
+            method, self.api + path, json=body or None, headers=headers
+        )
         assert reply.is_success, f"{method} {path}: {reply.text}"
         return reply.json() if reply.content else None
 
@@ -140,7 +150,9 @@ class Gitea:
 
     def add_team(self, name, logins, units):
         path = f"/orgs/{ORGANIZATION}/teams"
-        team = self.call("POST", path, name=name, permission="read", units_map=units)["id"]
+        team = self.call("POST", path, name=name, permission="read", units_map=units)[
+            "id"
+        ]
         for login in logins:
             self.call("PUT", f"/teams/{team}/members/{login}")
         return team
@@ -148,11 +160,15 @@ class Gitea:
     def repository(self, *, private=False):
         short = f"shop-{uuid.uuid4().hex[:8]}"
         fields = {"auto_init": True, "readme": "Default", "default_branch": "main"}
-        self.call("POST", f"/orgs/{ORGANIZATION}/repos", name=short, private=private, **fields)
+        self.call(
+            "POST", f"/orgs/{ORGANIZATION}/repos", name=short, private=private, **fields
+        )
         name = f"{ORGANIZATION}/{short}"
         for login, role in ROLES.items():
             if role:
-                self.call("PUT", f"/repos/{name}/collaborators/{login}", permission=role)
+                self.call(
+                    "PUT", f"/repos/{name}/collaborators/{login}", permission=role
+                )
         return Repository(self, name, self._folder / "repositories" / f"{name}.git")
 
     def tick(self):

@@ -17,8 +17,14 @@ from tests.support.forges import ORGANIZATION, ROLES, TEAMS
 ROUTES = {}
 _REPO = "/repos/{owner}/{repo}"
 _ISSUE, _PULL = f"{_REPO}/issues/{{issue_number}}", f"{_REPO}/pulls/{{pull_number}}"
-_CLOSING = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+#(\d+)", re.IGNORECASE)
-_REVIEWS = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
+_CLOSING = re.compile(
+    r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+#(\d+)", re.IGNORECASE
+)
+_REVIEWS = {
+    "APPROVE": "APPROVED",
+    "REQUEST_CHANGES": "CHANGES_REQUESTED",
+    "COMMENT": "COMMENTED",
+}
 
 
 class Refusal(Exception):
@@ -40,19 +46,31 @@ def user(login):
 
 class Api:
     def __init__(self, server, name, bare, is_private):
-        self.server, self.name, self.bare, self.is_private = server, name, bare, is_private
+        self.server, self.name, self.bare, self.is_private = (
+            server,
+            name,
+            bare,
+            is_private,
+        )
         self.roles = dict(ROLES)
         # Set these to have the bot's token be an app's, or to forbid ways to merge.
         self.is_app, self.merge_methods = False, ["merge", "squash", "rebase"]
         self.issues, self.pulls, self.timelines, self.edited = {}, {}, {}, {}
         self.comments, self.reviews, self.line_comments = {}, {}, {}
-        self.statuses, self.check_runs, self.logs, self.running_suites = {}, {}, {}, set()
+        self.statuses, self.check_runs, self.logs, self.running_suites = (
+            {},
+            {},
+            {},
+            set(),
+        )
         self._ids = itertools.count(1000)
         bare.mkdir(parents=True)
         self.git("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
         blob = self.git("hash-object", "-w", "--stdin", stdin="# shop\n")
         tree = self.git("mktree", stdin=f"100644 blob {blob}\tREADME.md\n")
-        self.git("update-ref", "refs/heads/main", self.git("commit-tree", "-mStart", tree))
+        self.git(
+            "update-ref", "refs/heads/main", self.git("commit-tree", "-mStart", tree)
+        )
 
     def git(self, *args, stdin=""):
         who = ("-c", "user.name=GitHub", "-c", "user.email=noreply@example.invalid")
@@ -70,7 +88,9 @@ class Api:
         return self.git("rev-parse", "--verify", f"refs/heads/{branch}")
 
     def _now(self):
-        return datetime.fromtimestamp(self.server.now(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return datetime.fromtimestamp(self.server.now(), UTC).strftime(
+            "%Y-%m-%dT%H:%M:%SZ"
+        )
 
     def may_write(self, login):
         return self.roles.get(login) in ("write", "admin")
@@ -119,14 +139,19 @@ class Api:
 
     def graphql(self, login, query, variables):
         if query == github.VIEWER:
-            return {"data": {"viewer": {"databaseId": user(login)["id"], "login": login}}}
+            return {
+                "data": {"viewer": {"databaseId": user(login)["id"], "login": login}}
+            }
         assert query == github.EDIT_TIMES
         assert f"{variables['owner']}/{variables['name']}" == self.name
         number = variables["number"]
         found = {"lastEditedAt": self.edited.get(number)}
         if number in self.pulls:
             ids = [review["id"] for review in self.reviews[number]]
-            nodes = [{"fullDatabaseId": str(n), "lastEditedAt": self.edited.get(n)} for n in ids]
+            nodes = [
+                {"fullDatabaseId": str(n), "lastEditedAt": self.edited.get(n)}
+                for n in ids
+            ]
             found["reviews"] = {"nodes": nodes}
         return {"data": {"repository": {"issueOrPullRequest": found}}}
 
@@ -184,7 +209,9 @@ class Api:
     def _list_issues(self, login, given):
         state, since = given.get("state", "open"), given.get("since", "")
         found = [each for each in self.issues.values() if each["updated_at"] >= since]
-        return 200, [each for each in reversed(found) if state in ("all", each["state"])]
+        return 200, [
+            each for each in reversed(found) if state in ("all", each["state"])
+        ]
 
     @route("GET", _ISSUE)
     def _issue(self, login, given, number):
@@ -199,7 +226,9 @@ class Api:
             rename = {"from": issue["title"], "to": given["title"]}
             self._event(number, login, "renamed", rename=rename)
         if given.get("state", issue["state"]) != issue["state"]:
-            self._event(number, login, "reopened" if given["state"] == "open" else "closed")
+            self._event(
+                number, login, "reopened" if given["state"] == "open" else "closed"
+            )
         if "body" in given:
             self.edited[number] = self._now()
         issue |= {key: given[key] for key in ("title", "body", "state") if key in given}
@@ -224,7 +253,9 @@ class Api:
     @route("GET", _ISSUE + "/comments")
     def _comments(self, login, given, number):
         ending = f"/issues/{number}"
-        return 200, [c for c in self.comments.values() if c["issue_url"].endswith(ending)]
+        return 200, [
+            c for c in self.comments.values() if c["issue_url"].endswith(ending)
+        ]
 
     @route("POST", _ISSUE + "/comments")
     def _comment(self, login, given, number):
@@ -233,7 +264,9 @@ class Api:
         comment = self._written(login, f"issues/{number}") | {"body": given["body"]}
         comment["issue_url"] = f"{self.server.api}/repos/{self.name}/issues/{number}"
         self.comments[comment["id"]] = comment
-        self.timelines[number].append({**comment, "event": "commented", "actor": user(login)})
+        self.timelines[number].append(
+            {**comment, "event": "commented", "actor": user(login)}
+        )
         self._touch(number)
         return 201, comment
 
@@ -263,7 +296,11 @@ class Api:
         for number, pull in self.pulls.items():
             old, new = pull["head"]["sha"], self._tip(pull["head"]["ref"])
             is_own = pull["head"]["repo"] == pull["base"]["repo"]
-            if self.issues[number]["state"] != "open" or not is_own or new in (old, None):
+            if (
+                self.issues[number]["state"] != "open"
+                or not is_own
+                or new in (old, None)
+            ):
                 continue
             self._set_head(number, new)
             if self.git("merge-base", "--is-ancestor", old, new) is None:
@@ -331,9 +368,13 @@ class Api:
         pull, method = self._pull_data(number), given.get("merge_method", "merge")
         head, base = pull["head"]["sha"], pull["base"]["ref"]
         if given.get("sha", head) != head:
-            raise Refusal(409, "Head branch was modified. Review and try the merge again.")
+            raise Refusal(
+                409, "Head branch was modified. Review and try the merge again."
+            )
         if method not in self.merge_methods:
-            raise Refusal(405, f"The method {method} is not allowed on this repository.")
+            raise Refusal(
+                405, f"The method {method} is not allowed on this repository."
+            )
         tree = self.git("merge-tree", "--write-tree", base, head)
         if pull["state"] != "open" or pull["draft"] or not tree:
             raise Refusal(405, "Pull Request is not mergeable")
@@ -349,8 +390,13 @@ class Api:
 
     @route("POST", _PULL + "/reviews")
     def _review(self, login, given, number):
-        pull, state = self._pull_data(number), _REVIEWS.get(given.get("event"), "PENDING")
-        if pull["user"]["login"] == login and state in ("APPROVED", "CHANGES_REQUESTED"):
+        pull, state = self._pull_data(number), _REVIEWS.get(
+            given.get("event"), "PENDING"
+        )
+        if pull["user"]["login"] == login and state in (
+            "APPROVED",
+            "CHANGES_REQUESTED",
+        ):
             raise Refusal(422, "Can not approve your own pull request")
         review = self._written(login, f"pull/{number}")
         del review["created_at"], review["updated_at"]
@@ -360,13 +406,17 @@ class Api:
         self.reviews[number].append(review)
         for each in given.get("comments", ()):
             comment = self._written(login, f"pull/{number}") | each
-            self.line_comments[number].append(comment | {"pull_request_review_id": review["id"]})
+            self.line_comments[number].append(
+                comment | {"pull_request_review_id": review["id"]}
+            )
         self._touch(number)
         return 200, review
 
     @route("PUT", _PULL + "/reviews/{review_id}")
     def _edit_review(self, login, given, number, review_id):
-        (review,) = (each for each in self.reviews[number] if each["id"] == int(review_id))
+        (review,) = (
+            each for each in self.reviews[number] if each["id"] == int(review_id)
+        )
         review["body"], self.edited[review["id"]] = given["body"], self._now()
         return 200, review
 
@@ -383,7 +433,12 @@ class Api:
     @route("POST", _REPO + "/statuses/{sha}")
     def _set_status(self, login, given, commit):
         self._require_writer(login)
-        status = {"id": next(self._ids), "description": None, "target_url": None, **given}
+        status = {
+            "id": next(self._ids),
+            "description": None,
+            "target_url": None,
+            **given,
+        }
         self.statuses.setdefault(commit, {})[given["context"]] = status
         return 201, status
 
@@ -420,8 +475,16 @@ class Api:
         status = "in_progress" if commit in self.running_suites else "completed"
         count = len(self.check_runs.get(commit, {}))
         suites = [
-            {"app": {"name": "GitHub Actions"}, "status": status, "latest_check_runs_count": count},
-            {"app": {"name": "An idle app"}, "status": "queued", "latest_check_runs_count": 0},
+            {
+                "app": {"name": "GitHub Actions"},
+                "status": status,
+                "latest_check_runs_count": count,
+            },
+            {
+                "app": {"name": "An idle app"},
+                "status": "queued",
+                "latest_check_runs_count": 0,
+            },
         ]
         return 200, {"total_count": len(suites), "check_suites": suites}
 

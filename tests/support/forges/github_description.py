@@ -30,12 +30,16 @@ def _plain(node):
         return node
     if isinstance(node.get("$ref"), str):
         return _referred(node["$ref"])
-    plain = {key: _plain(v) for key, v in node.items() if key not in ("example", "examples")}
+    plain = {
+        key: _plain(v) for key, v in node.items() if key not in ("example", "examples")
+    }
     for part in plain.pop("allOf", ()):
         plain["type"] = "object"
         plain["properties"] = plain.get("properties", {}) | part.get("properties", {})
         plain["required"] = [*plain.get("required", ()), *part.get("required", ())]
-    return {"anyOf": [plain, {"type": "null"}]} if node.get("nullable") is True else plain
+    return (
+        {"anyOf": [plain, {"type": "null"}]} if node.get("nullable") is True else plain
+    )
 
 
 @functools.cache
@@ -63,7 +67,9 @@ def _completed(schema, value, *, fills):
     """Raises AssertionError for a field that is not declared."""
     if value is None:
         return None
-    if (choices := schema.get("anyOf") or schema.get("oneOf")) and "properties" not in schema:
+    if (
+        choices := schema.get("anyOf") or schema.get("oneOf")
+    ) and "properties" not in schema:
         faults = []
         for choice in choices:
             try:
@@ -73,12 +79,16 @@ def _completed(schema, value, *, fills):
                 faults.append(str(fault))
         raise AssertionError(f"no alternative fits: {faults}")
     if isinstance(value, list):
-        return [_completed(schema.get("items", {}), each, fills=fills) for each in value]
+        return [
+            _completed(schema.get("items", {}), each, fills=fills) for each in value
+        ]
     if not isinstance(value, dict) or "properties" not in schema:
         return value
     fields = schema["properties"]
     assert not (unknown := value.keys() - fields.keys()), f"undeclared: {unknown}"
-    whole = {key: _filler(fields.get(key, {})) for key in schema.get("required", ()) if fills}
+    whole = {
+        key: _filler(fields.get(key, {})) for key in schema.get("required", ()) if fills
+    }
     return whole | {k: _completed(fields[k], v, fills=fills) for k, v in value.items()}
 
 
@@ -94,7 +104,9 @@ def _filler(schema):
 
 def check_request(method, template, query, body):
     operation = _operation(method, template)
-    declared = {p["name"]: p for p in operation.get("parameters", ()) if p["in"] == "query"}
+    declared = {
+        p["name"]: p for p in operation.get("parameters", ()) if p["in"] == "query"
+    }
     for name, text in query.items():
         assert name in declared, f"undeclared parameter: {name}"
         schema = declared[name]["schema"]
@@ -113,5 +125,7 @@ def checked_reply(method, template, status, body):
     content = replies.get(str(status), {}).get("content", {}).get("application/json")
     if not content or body is None:
         return body
-    _validate(content["schema"], whole := _completed(content["schema"], body, fills=True))
+    _validate(
+        content["schema"], whole := _completed(content["schema"], body, fills=True)
+    )
     return whole

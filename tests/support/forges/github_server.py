@@ -45,18 +45,23 @@ class GitHub:
     def __init__(self, folder):
         self.folder, self.requests, self.faults, self.breaches = folder, [], [], []
         self.tokens = {
-            login: f"ghp_{hashlib.sha256(login.encode()).hexdigest()[:36]}" for login in ROLES
+            login: f"ghp_{hashlib.sha256(login.encode()).hexdigest()[:36]}"
+            for login in ROLES
         }
         self.lock, self._ahead = threading.RLock(), 0
         # The second is where logs are kept: another origin, which must get no token.
         self._servers = [ThreadingHTTPServer(("127.0.0.1", 0), _Handler) for _ in "12"]
-        self.url, self.storage = (f"http://127.0.0.1:{s.server_port}" for s in self._servers)
+        self.url, self.storage = (
+            f"http://127.0.0.1:{s.server_port}" for s in self._servers
+        )
         self.api = self.url + _API
 
     def __enter__(self):
         for server in self._servers:
             server.github = self
-            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+            threading.Thread(
+                target=server.serve_forever, args=[0.01], daemon=True
+            ).start()
         return self
 
     def __exit__(self, *_):
@@ -76,9 +81,13 @@ class GitHub:
     def tick(self):
         self._ahead += 2
 
-    def fail(self, pattern, status, headers=None, message="Failed", *, is_done_first=False):
+    def fail(
+        self, pattern, status, headers=None, message="Failed", *, is_done_first=False
+    ):
         """Answer so, once, to the next request whose "METHOD PATH" has this pattern."""
-        self.faults.append(Fault(pattern, status, headers or {}, message, is_done_first))
+        self.faults.append(
+            Fault(pattern, status, headers or {}, message, is_done_first)
+        )
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -127,7 +136,9 @@ class _Handler(BaseHTTPRequestHandler):
         scheme, _, token = (self.headers["Authorization"] or "").partition(" ")
         if scheme == "Basic":
             token = base64.b64decode(token).decode().partition(":")[2]
-        return next((n for n, known in self.github.tokens.items() if known == token), None)
+        return next(
+            (n for n, known in self.github.tokens.items() if known == token), None
+        )
 
     def _serve_log(self):
         assert not self.headers["Authorization"], "the token was sent to another origin"
@@ -141,7 +152,11 @@ class _Handler(BaseHTTPRequestHandler):
             status, body, headers = self._answer(login)
         if fault:
             github.faults.remove(fault)
-            status, body, headers = fault.status, {"message": fault.message}, fault.headers
+            status, body, headers = (
+                fault.status,
+                {"message": fault.message},
+                fault.headers,
+            )
         data = b"" if body is None else json.dumps(body).encode()
         if self.command == "GET" and status == 200:
             # Of the body alone, so a full page keeps it when another page begins.
@@ -163,7 +178,9 @@ class _Handler(BaseHTTPRequestHandler):
             description.check_request(self.command, template, query, sent)
         headers = {}
         try:
-            status, body = state.handle(handler, login, names, {**query, **(sent or {})})
+            status, body = state.handle(
+                handler, login, names, {**query, **(sent or {})}
+            )
         except Refusal as refusal:
             status, body = refusal.status, {"message": refusal.message}
         if status == 302:
@@ -179,11 +196,19 @@ class _Handler(BaseHTTPRequestHandler):
             pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", template)
             found = re.fullmatch(_API + pattern, self.target.path)
             if found and method == self.command:
-                return template, handler, {k: unquote(v) for k, v in found.groupdict().items()}
+                return (
+                    template,
+                    handler,
+                    {k: unquote(v) for k, v in found.groupdict().items()},
+                )
         raise AssertionError("the stand-in has no such operation")
 
     def _page(self, body, query):
-        key = None if isinstance(body, list) else next((k for k in _LISTS if k in body), "")
+        key = (
+            None
+            if isinstance(body, list)
+            else next((k for k in _LISTS if k in body), "")
+        )
         if key == "":
             return body, {}
         items = body[key] if key else body
@@ -215,7 +240,9 @@ class _Handler(BaseHTTPRequestHandler):
             "HTTP_CONTENT_ENCODING": self.headers["Content-Encoding"] or "",
         }
         command = ["git", "http-backend"]
-        done = subprocess.run(command, input=self.data, env=env, capture_output=True, check=False)
+        done = subprocess.run(
+            command, input=self.data, env=env, capture_output=True, check=False
+        )
         head, _, data = done.stdout.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
         if is_push and self.command == "POST":

@@ -37,7 +37,9 @@ class Repository:
         self.variable = f"{self.kind.upper()}_TOKEN"
         # What a run needs: its environment, and a line of its pipeline.
         self.env = {self.variable: self.bot.token}
-        self.key = f'forge: {{kind: {self.kind}, url: "{self.url}", repository: {name}}}'
+        self.key = (
+            f'forge: {{kind: {self.kind}, url: "{self.url}", repository: {name}}}'
+        )
 
     def tick(self):
         """Let the forge's clock pass all that has happened. It counts in seconds."""
