@@ -25,12 +25,19 @@ def repo(project, name):
     return committed(project.folder, files)
 
 
-def test_runs_diff_prints_what_git_would(project, repo):
+def test_runs_diff_prints_what_git_would(project, repo, api):
     waiting = project.sq("run", "main.yaml", code=2)
     run = waiting.json["runId"]
     assert "2 files changed since the run began (+301 -1)" in waiting.stderr
     cut, first_line = (waiting.stderr.index(s) for s in ("is cut", "diff --git"))
     assert cut < first_line and "\n+300" not in waiting.stderr
+    found = api.post(
+        "/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [run]}}}
+    )
+    (artifact,) = found.json()
+    assert "\n+300\n" in artifact["data"]
+    forms = api.post(f"/flow_runs/{run}/input/filter", json={"prefix": "paused-"})
+    assert f"/artifacts/artifact/{artifact['id']})" in forms.text
     git(repo, "add", "--all")
     assert project.sq("runs", "diff", run).stdout.strip() == git(repo, "diff", "HEAD")
 

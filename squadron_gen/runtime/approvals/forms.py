@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json, as_text
@@ -17,6 +18,7 @@ _RESPONSE = re.compile(r"(?:paused|suspended)-gate-([0-9a-f]{8})-\d+-response")
 _OWN_KEYS = ("decision", "approver", "gate")
 _SHOWN_CHARACTERS = 50_000
 _LISTED_FILES = 100
+_BRIEF_CHARACTERS, _PHONE_COLUMNS = 200, 32
 
 
 def _key(field: Field) -> str:
@@ -38,6 +40,7 @@ def form_schema(
         # No default: a run that is forced on must not find itself approved.
         "decision": {
             "title": "Decision",
+            "description": _in_brief(gate),
             "type": "string",
             "enum": ["reject"] if signed else ["approve", "reject"],
         },
@@ -125,6 +128,13 @@ def form_description(gate: Gate, refusal: str | None, *, signed: bool = False) -
         if fits(json.dumps(text)):
             return text
         most //= 2
+
+
+def _in_brief(gate: Gate) -> str:
+    """For above the first input, since a phone leaves the form's description no room."""
+    question = shorten(" ".join(gate.prompt.split()), _BRIEF_CHARACTERS)
+    lines = textwrap.fill(visible(question), _PHONE_COLUMNS)
+    return "\n\n".join(filter(None, [_change_line(gate), fenced(lines)]))
 
 
 def _change_line(gate: Gate) -> str:

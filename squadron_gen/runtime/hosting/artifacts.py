@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from urllib.parse import urljoin
 from uuid import UUID
 
 import httpx
@@ -46,7 +47,9 @@ def publish(client: SyncPrefectClient, run: UUID, key: str, markdown: str) -> st
     except httpx.HTTPError as error:
         log(logging.WARNING, f"The artifact {artifact.key} was not stored: {error}")
         return ""
-    return url_for("artifact", stored.id) or ""
+    # Prefect knows the address of a run's page, but not that of an artifact's.
+    page = url_for("flow-run", run)
+    return urljoin(page, f"../../artifacts/artifact/{stored.id}") if page else ""
 
 
 def change(gate: Gate, patch: str) -> str:

@@ -161,24 +161,35 @@ def test_a_phone_shows_the_change_before_the_first_field(site, prefect, page):
     assert "-x = 1\n+x = 2\n" in site.sq("runs", "diff", run).stdout
     first.destroy()
 
-    page.set_viewport_size({"width": 390, "height": 844})
-    page.goto(f"{prefect.url}/runs/flow-run/{run}")
-    page.get_by_role("button", name="Resume").click()
+    page.set_viewport_size({"width": 390, "height": 664})
     form = page.get_by_role("dialog")
-    count = form.get_by_text("2 files changed").first
-    link = form.get_by_role("link", name="See the patch").first
-    field = form.locator(".schema-form-property", has_text="Decision").get_by_role("group")
-    expect(field).to_be_visible()
-    if picture := os.environ.get("SQUADRON_TEST_PHONE_SCREENSHOT"):
-        page.screenshot(path=picture, animations="disabled")
-    for part in count, link:
-        expect(part).to_be_in_viewport(ratio=1)
-        assert part.bounding_box()["y"] < field.bounding_box()["y"]
-    # A trial fails if anything lies over the link.
-    link.click(trial=True)
-    page.goto(urljoin(page.url, link.get_attribute("href")))
-    expect(page.get_by_text("+x = 2")).to_be_visible()
-    assert page.locator("img[src$='x.png']").count() == 0
+    for ui in "", "/v2":
+        page.goto(f"{prefect.url}{ui}/runs/flow-run/{run}")
+        if ui:
+            page.get_by_role("button", name="Open menu").click()
+            page.get_by_role("menuitem", name="Resume").click()
+            field = form.get_by_role("button", name="Select Decision")
+        else:
+            page.get_by_role("banner").get_by_role("button").last.click()
+            page.locator(".p-overflow-menu").get_by_text("Resume").click()
+            field = form.locator(".schema-form-property__fields").first
+        expect(field).to_be_visible()
+        if folder := os.environ.get("SQUADRON_TEST_PHONE_SCREENSHOTS"):
+            page.screenshot(
+                path=f"{folder}/{ui[1:] or 'v1'}.png", animations="disabled"
+            )
+        # The older UI gives the form's own description no room.
+        which = 0 if ui else -1
+        count = form.get_by_text("2 files changed").nth(which)
+        link = form.get_by_role("link", name="See the patch").nth(which)
+        for part in count, link:
+            expect(part).to_be_in_viewport(ratio=0.99)
+            assert part.bounding_box()["y"] < field.bounding_box()["y"]
+        # A trial fails if anything lies over the link.
+        link.click(trial=True)
+        page.goto(urljoin(page.url, link.get_attribute("href")))
+        expect(page.get_by_text("+x = 2").first).to_be_visible()
+        assert page.locator("img[src$='x.png']").count() == 0
 
     # A fresh worker has the first snapshot, and the one that was approved.
     site.worker()
