@@ -31,7 +31,7 @@ def test_a_wait_frees_its_worker_and_ends_by_itself_on_another(site, prefect):
         site,
         """
   - {id: short, wait: 1s}
-  - {id: long, wait: 20s}
+  - {id: long, wait: 45s}
   - id: poll
     wait:
       until: echo poll >> "$STEPS"; test $(grep -c poll "$STEPS") = 2
