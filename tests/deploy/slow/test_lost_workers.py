@@ -108,9 +108,11 @@ steps:
         worker = site.worker()
         until(lambda n=count: len(site.steps()) == n, "the step")
         stop(worker, "kill -9")
-    prefect.reach_state(run, "Crashed")
+    until(lambda: prefect.state(run)["name"] != "Running", "the second crash")
     time.sleep(15)
-    assert prefect.state(run)["name"] == "Crashed"
+    states = [each["name"] for each in prefect.get(f"/flow_run_states/?flow_run_id={run}")]
+    ends = [name for name in states if name in ("Crashed", "AwaitingRetry", "HandedBack")]
+    assert ends == ["Crashed", "AwaitingRetry", "Crashed"], states
 
 
 def test_a_command_that_was_cut_off_asks_and_a_no_is_an_alert(site, prefect):
