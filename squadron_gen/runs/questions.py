@@ -5,11 +5,13 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runs.answers import AnswerRecorder, Ask
 from squadron_gen.runs.lookup import open_gates
+from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.values.gate import Gate
 
 # Prints a gate, with the commands that answer it.
@@ -25,6 +27,7 @@ class _Question(NamedTuple):
     gate: Gate
     thread: threading.Thread
     withdrawn: threading.Event
+    answered: threading.Event
 
 
 class Questions:
@@ -65,11 +68,9 @@ class Questions:
         """False if they are left waiting."""
         question = self._open
         if question and question.gate.token in (gate.token for gate in gates):
-            try:
+            # As at any question, Ctrl-C leaves it for later.
+            with suppress(KeyboardInterrupt):
                 question.thread.join()
-            except KeyboardInterrupt:
-                # As at any question, Ctrl-C leaves it for later.
-                pass
             self._withdraw()
             return self._run.is_decided(question.gate)
         self._withdraw()
@@ -82,26 +83,29 @@ class Questions:
         gate = question.gate
         if not question.thread.is_alive():
             self._open = None
-            if not self._run.is_decided(gate):
+            # Not by the journal, in which a gate that asks again has no decision.
+            if not question.answered.is_set():
                 # As in a paused run, "later" is for all that wait.
                 self._put_off |= {each.token for each in (gate, *gates)}
         elif gate.token not in (each.token for each in open_gates(self._run.journal)):
             self._withdraw()
 
     def _put(self, gate: Gate) -> None:
-        withdrawn = threading.Event()
+        withdrawn, answered = threading.Event(), threading.Event()
 
         def ask() -> None:
             WITHDRAWN.set(withdrawn)
             try:
-                self._answers.ask_until_decided(gate, self._ask)
+                with reaching(self._run.client.api_url):
+                    if self._answers.ask_until_decided(gate, self._ask):
+                        answered.set()
             except UserError as error:
                 # It is no reason to stop the branches that work.
                 self._answers.reporter.note(logging.WARNING, str(error))
 
         context = contextvars.copy_context()
         thread = threading.Thread(target=context.run, args=[ask], daemon=True)
-        self._open = _Question(gate, thread, withdrawn)
+        self._open = _Question(gate, thread, withdrawn, answered)
         thread.start()
 
     def _withdraw(self) -> None:
