@@ -141,8 +141,7 @@ class Sequence:
             (self.folder / name).write_text(json.dumps(child))
         (self.folder / "main.yaml").write_text(self.text)
         if self.maker.has_worktrees:
-            git(self.folder, "add", "-A")
-            git(self.folder, "commit", "-m", "Add the pipeline")
+            self.commit()
         elif self.chance.random() < 0.5:
             self.write("lib.py", "dirty")
             self.write("scratch.py", "untracked")
@@ -179,6 +178,8 @@ class Sequence:
             may_edit and self.chance.random() < 0.2
         ):
             self.fix_bugs()
+        if "clean working tree" in self.run.json.get("error", ""):
+            self.commit()
         for move in moves:
             move()
 
@@ -200,8 +201,11 @@ class Sequence:
             case word:
                 self.write(name, f"{word}{next(self.versions)}")
         if self.maker.has_worktrees or self.chance.random() < 0.15:
-            git(self.folder, "add", "-A")
-            git(self.folder, "commit", "--allow-empty", "-m", "Edit")
+            self.commit()
+
+    def commit(self):
+        git(self.folder, "add", "-A")
+        git(self.folder, "commit", "--allow-empty", "-m", "Edit")
 
     def answer(self, gate, may_reject):
         approved = not may_reject or self.chance.random() < 0.95
