@@ -34,7 +34,8 @@ def test_runs_diff_prints_what_git_would(project, repo, api):
     found = api.post(
         "/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [run]}}}
     )
-    (artifact,) = found.json()
+    key = f"change-{waiting.token[-8:]}"
+    (artifact,) = [each for each in found.json() if each["key"] == key]
     assert "\n+300\n" in artifact["data"]
     forms = api.post(f"/flow_runs/{run}/input/filter", json={"prefix": "paused-"})
     assert f"/artifacts/artifact/{artifact['id']})" in forms.text
