@@ -1,6 +1,6 @@
 """Count the requests that runs make of Prefect Cloud, through the tests' stand-in for it.
 
-Usage: python benchmarks/cloud_requests.py, with the settings of a Prefect server.
+Usage: python benchmarks/speed.py requests
 """
 
 import json
@@ -17,6 +17,7 @@ from typing import Any
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
 from tests.support.doubles import CloudDoor
+from tests.support.hosts import Prefect
 from tests.support.model_server import ModelServer, call
 
 SQUADRON = str(Path(sys.executable).with_name("squadron"))
@@ -24,7 +25,7 @@ SQUADRON = str(Path(sys.executable).with_name("squadron"))
 PLANS = {"Hobby": 625, "Starter": 1250, "Team": 2500, "Pro": 5000}
 TURN_SECONDS, STEPS, TURNS = 5, 20, 20
 FOLLOWERS = {"`run --deployment`": "pnu_first", "`logs --follow`": "pnu_second"}
-AGENT = {"agent": "anthropic", "model": "sonnet", "task": "Go", "permissions": "read"}
+AGENT = {"agent": "anthropic", "model": "sonnet", "task": "Go", "permissions": "edit"}
 
 
 def saved(name: str, steps: Sequence[object]) -> str:
@@ -104,10 +105,16 @@ def one_minute(door: CloudDoor, env: dict[str, str]) -> tuple[list[Any], int]:
 
 
 def main() -> None:
-    server = os.environ["PREFECT_API_URL"].removesuffix("/api")
-    with CloudDoor(
-        server, auth=os.environ.pop("PREFECT_API_AUTH_STRING", None)
-    ) as door:
+    # Not the private server, whose password the door cannot put into a socket's messages.
+    server = Prefect.start(Path("open-server").absolute())
+    try:
+        report(server.url)
+    finally:
+        server.service.kill()
+
+
+def report(server: str) -> None:
+    with CloudDoor(server) as door:
         door.keys |= set(FOLLOWERS.values())
         env = os.environ | door.env()
         # The first run of a flow makes a few more.

@@ -539,7 +539,8 @@ def clocked(work: Callable[[], object]) -> tuple[float, float]:
 
 def counting_requests() -> None:
     if not IS_SIDE:
-        print(measure(on_server("cloud_requests.py")).stdout, end="", flush=True)
+        script = str(HERE / "cloud_requests.py")
+        print(measure([sys.executable, script]).stdout, end="", flush=True)
 
 
 def beside_a_release() -> None:
