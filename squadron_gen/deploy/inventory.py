@@ -11,6 +11,7 @@ from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.sorting import DeploymentSort
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import is_pipeline_name
@@ -52,7 +53,9 @@ class DeploymentInfo(NamedTuple):
 def on_server(client: SyncPrefectClient) -> Iterator[DeploymentInfo]:
     read_flow = cache(client.read_flow)
     for offset in count(0, _PAGE):
-        page = client.read_deployments(limit=_PAGE, offset=offset)
+        page = client.read_deployments(
+            sort=DeploymentSort.NAME_ASC, limit=_PAGE, offset=offset
+        )
         for each in page:
             # Only ours need their flow's name, and a workspace may have many others.
             is_like_ours = RETRIES in job_env(each)

@@ -26,7 +26,7 @@ from squadron_gen.runtime.task.model_limits import limit_name
 
 
 def find_pool(client: SyncPrefectClient, name: str) -> WorkPool:
-    pools = {pool.name: pool.type for pool in client.read_work_pools()}
+    pools = {pool.name: pool.type for pool in client.read_work_pools(limit=200)}
     if name not in pools:
         raise UserError(
             f'no work pool is called "{name}"; {suggest(name, pools)}\n'

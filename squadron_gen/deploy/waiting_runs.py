@@ -8,6 +8,7 @@ from uuid import UUID
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.sorting import FlowRunSort
 
 from squadron_gen.deploy.sources import CodeSource, GitSource
 from squadron_gen.project.programs import Program
@@ -63,7 +64,9 @@ def _waiting(client: SyncPrefectClient, deployment: UUID) -> Iterator[UUID]:
         }
     )
     for offset in count(0, _PAGE):
-        page = client.read_flow_runs(flow_run_filter=paused, limit=_PAGE, offset=offset)
+        page = client.read_flow_runs(
+            flow_run_filter=paused, sort=FlowRunSort.ID_DESC, limit=_PAGE, offset=offset
+        )
         yield from (run.id for run in page)
         if len(page) < _PAGE:
             return
