@@ -25,6 +25,7 @@ def lower_wait(context: Context) -> WaitNode | ShellCommand | Subtasks:
     if config["checks"]:
         return _checks(context)
     if config.is_map:
+        _check_awaited(context)
         every = _duration(context, config["every"]) if config["every"] else _EVERY
         return replace(lower_command(context), every=every)
     for key in ("timeout", "env", "cwd", "input"):
@@ -32,6 +33,14 @@ def lower_wait(context: Context) -> WaitNode | ShellCommand | Subtasks:
             message = f'"{key}" has no effect on a wait that runs no command'
             context.report.warn(item[key].key_span, message, "remove it")
     return WaitNode(_duration(context, config))
+
+
+def _check_awaited(context: Context) -> None:
+    config = context.config
+    keys = ((*config.location, key) for key in ("until", "checks"))
+    if not config["until"] and not any(key in config.document.refused for key in keys):
+        hint = 'add "until" with a command to poll, or "checks" with a pull request'
+        context.report.error(config.key_span, '"wait" needs "until" or "checks"', hint)
 
 
 def _checks(context: Context) -> Subtasks:

@@ -29,9 +29,8 @@ class ForgeAction(ProjectAction):
 
     def token(self, context: TaskContext) -> str:
         forge = self.forge(context)
-        if token := self.env.get(forge.variable, "").strip():
-            return token
-        if token := find_token(forge, context):
+        own = self.env.get(forge.variable, "").strip()
+        if token := own or find_token(forge, context):
             return token
         raise UserError(f"this step needs the forge's token; set {forge.variable}")
 

@@ -30,8 +30,8 @@ class Remote(NamedTuple):
         if lacking := [
             r for r, tip in tips.items() if not git.resolve(self.signed_in, tip)
         ]:
-            options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-            options += ("--no-auto-gc", "--quiet")
+            options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]
+            options.append("--no-recurse-submodules")
             git.git(self.signed_in, "fetch", *options, "--", self.url, *lacking)
         return [tips.get(ref) for ref in refs]
 
