@@ -22,7 +22,7 @@ from tests.support.model_server import ModelServer, rewrite
 from tests.support.offline import OfflineRun, Said
 
 FIRST = int(os.environ.get("SQUADRON_TEST_FIRST_SEED", "0"))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("SQUADRON_TEST_SEEDS", "8")))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("SQUADRON_TEST_SEEDS", "12")))
 # Each step notes the code as it sees it, in a log outside the repository.
 NOTE = 'echo %s $(grep -H . *.py) >> "$LOG"'
 MOST_PASSES, CONFLICT = 40, "worktree conflict"
@@ -329,4 +329,6 @@ def test_what_ships_is_what_was_checked_and_approved(
         shutil.rmtree(folder.parent)
     print(dict(seen), flush=True)
     assert not failed
-    assert seen.keys() >= {"shipped on a yes", "checked again", "asked again"}
+    # One sequence alone, as when a failure is repeated, need not have all of these.
+    wanted = {"shipped on a yes", "checked again", "asked again"}
+    assert seen.keys() >= wanted or len(SEEDS) == 1
