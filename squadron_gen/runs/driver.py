@@ -123,7 +123,9 @@ class Driver:
     def resume(self) -> Outcome:
         """Of a cancelled run, only a `finally` that has yet to run goes on."""
         if self.run.is_cancelled() and owes_finally(self.run.journal):
-            self.reporter.note(logging.INFO, 'This run was cancelled. Running "finally".')
+            self.reporter.note(
+                logging.INFO, 'This run was cancelled. Running "finally".'
+            )
             return self.run_finally()
         with self._questions:
             return self._see_through(self._claim_and_drive())

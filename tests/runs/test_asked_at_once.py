@@ -36,7 +36,9 @@ def test_a_yes_from_a_second_shell_reaches_the_working_run(project, api, name):
     running = project.start("run", "main.yaml")
     token = token_in(lambda: running.stderr)
     assert "Make it?" in running.stderr
-    (listed,) = project.sq("runs", "--pipeline", name, "--status=waiting", "--json").json
+    (listed,) = project.sq(
+        "runs", "--pipeline", name, "--status=waiting", "--json"
+    ).json
     assert listed["status"] == "running"
     assert [gate["resumeToken"] for gate in listed["waiting"]] == [token]
     assert "running (1 gate waits)" in project.sq("runs", "--pipeline", name).stdout

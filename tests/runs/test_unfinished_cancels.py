@@ -76,7 +76,9 @@ def test_the_advice_for_a_pipeline_that_has_moved_works_for_a_cancel(project):
     (project / "fast").touch()
     run = project.sq("run", "main.yaml", code=2).json["runId"]
     (project / "main.yaml").rename(project / "moved.yaml")
-    assert "squadron resume FILE RUN" in project.sq("runs", "cancel", run, code=1).stderr
+    assert (
+        "squadron resume FILE RUN" in project.sq("runs", "cancel", run, code=1).stderr
+    )
     assert project.sq("resume", "moved.yaml", run, code=1).json["status"] == "cancelled"
     assert project.lines() == ["slow", "down"]
     assert "was cancelled" in project.sq("resume", "moved.yaml", run, code=1).stderr

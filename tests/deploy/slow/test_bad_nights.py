@@ -38,7 +38,9 @@ def alert(inbox, number):
 
 
 def states(prefect, run):
-    return [each["name"] for each in prefect.get(f"/flow_run_states/?flow_run_id={run}")]
+    return [
+        each["name"] for each in prefect.get(f"/flow_run_states/?flow_run_id={run}")
+    ]
 
 
 def test_a_gate_alerts_at_once_and_its_command_works(site, prefect, inbox):

@@ -110,8 +110,12 @@ steps:
         stop(worker, "kill -9")
     until(lambda: prefect.state(run)["name"] != "Running", "the second crash")
     time.sleep(15)
-    states = [each["name"] for each in prefect.get(f"/flow_run_states/?flow_run_id={run}")]
-    ends = [name for name in states if name in ("Crashed", "AwaitingRetry", "HandedBack")]
+    states = [
+        each["name"] for each in prefect.get(f"/flow_run_states/?flow_run_id={run}")
+    ]
+    ends = [
+        name for name in states if name in ("Crashed", "AwaitingRetry", "HandedBack")
+    ]
     assert ends == ["Crashed", "AwaitingRetry", "Crashed"], states
 
 

@@ -25,7 +25,8 @@ from squadron_gen.runtime.task.output import log
 _HEARTBEAT, _CONTINUES = "prefect.flow-run.heartbeat", "squadron.pass.continues"
 _HEARTBEAT_SECONDS = 30
 # Between looks: while the server answers, and while it is away.
-_PAUSES, _CLOUD_PAUSES = (5, 0.25), (60, 5)
+_PAUSES: tuple[float, float] = 5, 0.25
+_CLOUD_PAUSES: tuple[float, float] = 60, 5
 
 
 class OutageWatch:
