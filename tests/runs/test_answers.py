@@ -24,6 +24,8 @@ def test_latest_is_this_projects(project, name):
     for folder in ours, theirs:
         project.write(GATED % (name, ""), folder / "main.yaml")
     git(ours, "init")
+    # Or one run's write would have the other's gate ask again.
+    (ours / ".gitignore").write_text("log\n")
     for folder in empty, ours / "sub":
         folder.mkdir()
     first, other = (

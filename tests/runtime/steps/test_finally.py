@@ -177,8 +177,8 @@ def test_cancelling_cleans_up_from_the_inside_out(offline):
 def test_an_edit_to_it_is_shown_at_a_gate_and_refused_once_it_has_run(offline):
     run = offline(GATED + ASKING)
     run.edit("main ${run", "now ${run")
-    run.answer()
-    assert "now" in run.said.text and run.lines()[-1] == "now completed:"
+    assert "now" in run.answer().outcome.waiting[0].differs
+    assert run.answer().lines()[-1] == "now completed:"
     run.edit("now ${run", "later ${run")
     with pytest.raises(Changed, match="finally/tell"):
         run.resume()
