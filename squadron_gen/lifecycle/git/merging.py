@@ -19,7 +19,11 @@ git -c core.quotePath=false diff --name-only --no-relative --diff-filter=U
 git rev-parse --quiet --verify MERGE_HEAD >/dev/null && git merge --abort >&2
 exit 1
 """
-_SHARED = {layout.DEVLOG: "devlog", "*-slices.*.md": "plan"}
+_SHARED = {
+    layout.DEVLOG: "devlog",
+    "*-slices.*.md": "plan",
+    f"**/{layout.REVIEWS}/**/*.md": "review",
+}
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
 
 
