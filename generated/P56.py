@@ -12,6 +12,7 @@ from squadron_gen.runtime import (
     Review,
     Run,
     Step,
+    equal,
     text,
 )
 
@@ -251,7 +252,7 @@ def p56(
         run.step(tick_tasks_task, slice=slice, model=model)
         run.step("devlog-8", devlog_task, history=run.history, slice=slice)
 
-        if merge != "false":
+        if not equal(merge, "false"):
             with run.group("merge") as merge_actions:
                 merge_actions.step("merge", check_tasks_task, slice=slice, merge=merge)
                 merge_actions.checkpoint("merge", when="unticked")

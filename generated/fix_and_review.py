@@ -61,7 +61,7 @@ def fix_and_review(task: str, command: str = "make test") -> Outcome:
         with run.repeat("mend") as mend:
             for _ in mend.rounds(3):
                 mend.step(fix_task, task=task, test=test, last_review=mend.last_review)
-                test = mend.step(test_task, command=command)
+                test = mend.with_options(check=True).step(test_task, command=command)
                 judge = mend.step(judge_task) if test.completed else mend.skip("judge")
 
                 if judge.verdict is Verdict.PASS:

@@ -69,7 +69,7 @@ def fix_tests(command: str = "make test") -> Outcome:
     """
     with Run(agent="claude-code", budget=Budget(usd=5)) as run:
         while True:
-            test = run.with_options(on_error="continue").step(
+            test = run.with_options(on_error="continue", check=True).step(
                 test_task, command=command
             )
 

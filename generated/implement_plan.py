@@ -16,6 +16,7 @@ from squadron_gen.runtime import (
     Run,
     Step,
     dig,
+    equal,
     text,
 )
 
@@ -146,7 +147,7 @@ def slices_turn(
     run.step(tick_tasks_task, slice_index=slice_index, model=model)
     run.step("devlog-4", devlog_task, history=run.history, slice_index=slice_index)
 
-    if merge != "false":
+    if not equal(merge, "false"):
         with run.group("merge") as merge_actions:
             merge_actions.step(
                 "merge", check_tasks_task, slice_index=slice_index, merge=merge

@@ -79,7 +79,7 @@ def mend_and_propose(branch: str = "mend-tests") -> Outcome:
         branch: The branch to make for the pull request.
     """
     with Run(files=["prompts/mend.md"]) as run:
-        test = run.with_options(on_error="continue").step(test_task)
+        test = run.with_options(on_error="continue", check=True).step(test_task)
 
         if test.failed:
             run.with_options(budget=Budget(usd=2)).step(

@@ -52,7 +52,7 @@ def migrate_turn(run: Run, file: Json, index: int) -> None:
     with run.repeat("attempts") as attempts:
         for _ in attempts.rounds(2):
             attempts.step(rewrite_task, file=file, test=test)
-            test = attempts.step(test_task, file=file)
+            test = attempts.with_options(check=True).step(test_task, file=file)
 
             if test.completed:
                 break

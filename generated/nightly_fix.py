@@ -106,7 +106,7 @@ def nightly_fix(command: str = "python -m pytest -q") -> Outcome:
     """
     with Run(budget=Budget(usd=2), hosting=HOSTING, git="commit") as run:
         while True:
-            test = run.with_options(on_error="continue").step(
+            test = run.with_options(on_error="continue", check=True).step(
                 test_task, command=command
             )
             fix = run.step(fix_task, test=test) if test.failed else run.skip("fix")

@@ -24,7 +24,7 @@ def tag_release(version: str) -> Outcome:
         version: The tag to create.
     """
     with Run() as run:
-        run.step(test_task)
+        run.with_options(check=True).step(test_task)
         approve = run.approval("approve", text("Tag ${version}?", version=version))
 
         if approve.approved:
