@@ -20,6 +20,7 @@ from squadron_gen.forge.values import (
     Event,
     Issue,
     PullRequest,
+    Push,
     Repository,
     Review,
     User,
@@ -198,6 +199,10 @@ class ForgeClient(ABC):
             return pull
         path = f"{self._repo}/pulls/{pull.number}"
         return self._pull_request_from(self._api.write("PATCH", path, changes))
+
+    @abstractmethod
+    def last_push(self, pull: PullRequest) -> Push | None:
+        """The push of its head, which is no fork's. None until the forge lists it."""
 
     @abstractmethod
     def merge(self, number: int, commit: str) -> None:

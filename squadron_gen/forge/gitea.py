@@ -26,6 +26,7 @@ from squadron_gen.forge.values import (
     EventKind,
     Issue,
     PullRequest,
+    Push,
     Repository,
     Review,
     ReviewState,
@@ -201,6 +202,12 @@ class Gitea(ForgeClient):
         if pull.is_draft and not title.startswith(_DRAFT):
             title = _DRAFT + title
         return super().edit_pull_request(pull, base, title, body)
+
+    def last_push(self, pull: PullRequest) -> Push | None:
+        for each in reversed(self._timeline(pull.number)):
+            if each["type"] == "pull_push" and pull.commit in each["body"]:
+                return Push(user_from(each["user"]), time_from(each["created_at"]))
+        return None
 
     def merge(self, number: int, commit: str) -> None:
         path = f"{self._repo}/pulls/{number}/merge"

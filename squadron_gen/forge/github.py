@@ -21,6 +21,7 @@ from squadron_gen.forge.values import (
     EventKind,
     Issue,
     PullRequest,
+    Push,
     Repository,
     Review,
     ReviewState,
@@ -155,6 +156,13 @@ class GitHub(ForgeClient):
         path = f"{self._repo}/pulls"
         data = self._api.write("POST", path, {**fields, "draft": is_draft})
         return self._pull_request_from(data)
+
+    def last_push(self, pull: PullRequest) -> Push | None:
+        query: Query = {"ref": f"refs/heads/{pull.branch}", "per_page": 10}
+        for each in self._api.get(f"{self._repo}/activity", query):
+            if each["after"] == pull.commit:
+                return Push(user_from(each["actor"]), time_from(each["timestamp"]))
+        return None
 
     def merge(self, number: int, commit: str) -> None:
         path = f"{self._repo}/pulls/{number}/merge"

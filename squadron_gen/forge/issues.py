@@ -10,7 +10,7 @@ from squadron_gen.common.invisible import without_invisible
 from squadron_gen.forge.client import ForgeClient
 from squadron_gen.forge.hidden_text import without_hidden_text
 from squadron_gen.forge.marks import is_ours
-from squadron_gen.forge.values import Comment, EditTimes, Issue, Trigger
+from squadron_gen.forge.values import Comment, EditTimes, Issue, Trigger, User
 
 
 class Discussion(NamedTuple):
@@ -19,6 +19,15 @@ class Discussion(NamedTuple):
     comments: list[Comment]
     # In words, what was not passed on.
     left_out: list[str]
+
+
+def why_not_to_start(client: ForgeClient, user: User) -> str | None:
+    """None if what they do on the forge may start a run."""
+    if user == client.me:
+        return f'"{user.login}" is the account of the forge\'s token'
+    if user.login.endswith("[bot]"):
+        return f'"{user.login}" is a bot'
+    return None if client.may_write(user) else f'"{user.login}" has no write access'
 
 
 def read_discussion(

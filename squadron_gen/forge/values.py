@@ -108,6 +108,11 @@ class PullRequest(NamedTuple):
     updated: float
 
 
+class Push(NamedTuple):
+    actor: User
+    at: float
+
+
 class Review(NamedTuple):
     """Anyone who can read a repository can give one."""
 

@@ -63,6 +63,7 @@ class Api:
             {},
             set(),
         )
+        self.pushes = []
         self._ids = itertools.count(1000)
         bare.mkdir(parents=True)
         self.git("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
@@ -292,7 +293,22 @@ class Api:
         self.timelines[number].append({"event": "committed", "sha": commit})
         self._touch(number)
 
+    def _note_pushes(self, login):
+        known = {each["ref"]: each["after"] for each in self.pushes}
+        heads = self.git(
+            "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads"
+        )
+        for ref, commit in map(str.split, heads.splitlines()):
+            if known.get(ref) != commit:
+                push = {"ref": ref, "after": commit, "timestamp": self._now()}
+                self.pushes.append(push | {"actor": user(login)})
+
+    @route("GET", _REPO + "/activity")
+    def _activity(self, login, given):
+        return 200, [p for p in reversed(self.pushes) if p["ref"] == given["ref"]]
+
     def after_push(self, login):
+        self._note_pushes(login)
         for number, pull in self.pulls.items():
             old, new = pull["head"]["sha"], self._tip(pull["head"]["ref"])
             is_own = pull["head"]["repo"] == pull["base"]["repo"]

@@ -32,10 +32,13 @@ class ReadIssue(ForgeAction):
         return {"number": self.number}
 
     def perform(self, context: TaskContext) -> Result:
-        from squadron_gen.forge.issues import read_discussion
+        from squadron_gen.forge.issues import read_discussion, why_not_to_start
 
         number, trigger = number_from(self.number), context.notes.forge.trigger
         with self.connect(context) as client:
+            # Whoever watched the forge may have had another token, or been wrong.
+            if trigger and (why := why_not_to_start(client, trigger.by)):
+                raise UserError(f"this run should not have been started, since {why}")
             issue, comments, left_out = read_discussion(client, number, trigger)
             pull = client.pull_request(number) if issue.is_pull_request else None
         for each in left_out:
