@@ -402,17 +402,30 @@ class BaseRecord(Numbered):
     commit: str
 
 
-class CloneState(TypedDict):
+class FilesState(TypedDict):
+    """A clone's own checkout, or a worktree of it."""
+
     head: str
+    branch: str | None
+    index: str
+    files: str
+
+
+class WorktreeState(FilesState):
+    # From the state folder.
+    folder: str
+    # The branch that the run made it for.
+    made_for: str
+
+
+class CloneState(FilesState):
     commits: list[str]
     trees: list[str]
-    branch: str | None
     refs: dict[str, str]
     stash: list[str]
     tags: list[str]
     tracking: list[list[str]]
-    index: str
-    files: str
+    worktrees: NotRequired[list[WorktreeState]]
 
 
 class SavedRecord(Numbered):

@@ -424,9 +424,13 @@ def trees_in(journal: Journal, root: str | None = None) -> set[str]:
     return {tree for name, tree in found if tree and (not root or name in (root, None))}
 
 
+def worktree_name(root: Path) -> str:
+    return f"{WORKTREE}{root.parent.name}"
+
+
 def _name_of(root: Path, step_env: StepEnvironment) -> str:
     if any(Path(worktree).resolve() == root for _, worktree in step_env.moves):
-        return f"{WORKTREE}{root.parent.name}"
+        return worktree_name(root)
     return os.path.relpath(root, os.path.realpath(step_env.start))
 
 
