@@ -15,7 +15,7 @@ from squadron_gen.deploy.entries import describe
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.values.trigger_fields import refuse_lacking_fields
 
-ID = uuid.uuid4()
+ID = uuid.UUID(int=7)
 X = "{{ event.payload.x }}"
 TEXT = {"type": "string", "default": "main"}
 NUMBER = {"type": "number", "default": 1}
