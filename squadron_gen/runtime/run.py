@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from types import TracebackType
+from types import EllipsisType, TracebackType
 from typing import (
     Any,
     Concatenate,
@@ -62,7 +62,11 @@ from squadron_gen.runtime.steps.container import (
     in_place,
 )
 from squadron_gen.runtime.steps.each import Each, OnItemFailure
-from squadron_gen.runtime.steps.gate import checkpoint, pass_gate
+from squadron_gen.runtime.steps.gate import (
+    checkpoint,
+    pass_gate,
+    pass_gate_on_pull_request,
+)
 from squadron_gen.runtime.steps.leaf import LeafCall
 from squadron_gen.runtime.steps.loop import run_loop
 from squadron_gen.runtime.steps.parallel import (
@@ -396,12 +400,18 @@ class CoreRun(ABC, Generic[R]):
         approvers: Sequence[str] = (),
         required_approvers: Sequence[str] = (),
         allow_self_approval: bool = True,
+        pull_request: Json | EllipsisType = ...,
+        approvals: int = 1,
         auto_approve: bool = False,
         timeout: float | None = None,
         on_reject: Literal["stop", "continue", "fail"] = "stop",
         on_error: OnError | None = None,
     ) -> Result:
-        """Wait for a person. Only this branch waits; the others go on."""
+        """Wait for a person. Only this branch waits; the others go on.
+
+        With `pull_request`, the output of the step that has one, it asks there, and
+        takes a yes only from the forge.
+        """
         scope = self._scope
 
         def work(address: str) -> Result:
@@ -420,7 +430,11 @@ class CoreRun(ABC, Generic[R]):
                 required_approvers=required_approvers,
                 allow_self_approval=allow_self_approval,
             )
-            return pass_gate(scope, question, timeout, on_reject)
+            if pull_request is ...:
+                return pass_gate(scope, question, timeout, on_reject)
+            return pass_gate_on_pull_request(
+                scope, question, pull_request, approvals, timeout, on_reject
+            )
 
         scope.step(step_id, "gate", work, on_error)
         return self._result(step_id)
@@ -843,7 +857,11 @@ class Round(Run):
 
 def _left_open(root: Scope) -> list[Problem]:
     """A yes at another gate does not make up for the steps that a no has skipped."""
-    stopped = [stop.problem for stop in root.stops.all if stop.has_skipped_steps]
+    stopped = [
+        stop.problem
+        for stop in root.stops.all
+        if stop.has_skipped_steps and stop.was_asked
+    ]
     return list({each.key: each for each in (*root.problems.all, *stopped)}.values())
 
 

@@ -225,6 +225,15 @@ class GateRecord(Addressed):
     is_checkpoint: NotRequired[bool]
     # A hash of each variable that the question or the steps behind it read.
     variables: NotRequired[dict[str, str]]
+    pull_request: NotRequired[JsonMap | None]
+
+
+class ForgeAnswerData(TypedDict):
+    login: str
+    user_id: int
+    # "review" or "comment".
+    kind: str
+    url: str
 
 
 class Decision(TypedDict):
@@ -234,6 +243,8 @@ class Decision(TypedDict):
     comment: NotRequired[str]
     reason: NotRequired[str]
     signature: NotRequired[str]
+    # The answers that the run verified with the forge. `by` then lists their logins.
+    forge: NotRequired[list[ForgeAnswerData]]
     # Only a test's decision has these.
     validationErrors: NotRequired[list[str]]
 

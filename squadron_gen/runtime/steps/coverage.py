@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json
+from squadron_gen.common.values import Json, text_at
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents.layout import is_project_document
 from squadron_gen.lifecycle.git.merging import short_list
@@ -23,7 +24,12 @@ from squadron_gen.runtime.session.changes import (
     TrackedChanges,
 )
 from squadron_gen.runtime.session.scope import Scope
-from squadron_gen.runtime.values.gate import FileData, Gate, ShownChange
+from squadron_gen.runtime.values.gate import (
+    FileData,
+    Gate,
+    GatedPullRequest,
+    ShownChange,
+)
 
 _LISTED_FILES = 1000
 _EXCERPT_LINES, _EXCERPT_CHARACTERS = 200, 20_000
@@ -39,6 +45,14 @@ def with_change(scope: Scope, gate: Gate) -> tuple[Gate, dict[str, Json]]:
     gate = replace(gate, differs="\n".join(filter(None, differs)))
     fields: dict[str, Json] = {"variables": covered} if covered else {}
     checkout, taken = changes.checkout(scope.step_env), time.time()
+    if gate.pull_request:
+        if not (checkout and checkout.start):
+            return gate, fields
+        pull = gate.pull_request
+        fields |= {"root": checkout.name, "taken": _pushed_at(session.journal, pull)}
+        # Of a commit that the run did not make, a yes covers none of the run's edits.
+        fields["tree"] = pull.tree or checkout.start.tree
+        return replace(gate, left_out=_left_out(changes, checkout, pull)), fields
     try:
         if not checkout:
             raise UserError("the folder is not in a git repository")
@@ -69,6 +83,31 @@ def with_change(scope: Scope, gate: Gate) -> tuple[Gate, dict[str, Json]]:
         shown = replace(shown, url=url)
     fields |= {"tree": change.new, "root": checkout.name, "taken": taken}
     return replace(gate, changes=shown), fields
+
+
+def _pushed_at(journal: Journal, pull: GatedPullRequest) -> float:
+    """When the run last proposed that commit, or 0. A later edit is not in it."""
+    times = (
+        step["at"]
+        for step in journal.every(Records.STEP)
+        if step["type"] == ActionKind.PULL_REQUEST
+        and text_at(step["result"].get("output"), "commit") == pull.commit
+    )
+    return max(times, default=0)
+
+
+def _left_out(
+    changes: TrackedChanges, checkout: FollowedCheckout, pull: GatedPullRequest
+) -> str:
+    """In words, the files that have changed during the run and are not as in the commit."""
+    if not (pull.tree and (tree := changes.tree_of(checkout))):
+        return ""
+    unpushed = changes.compare(checkout, pull.tree, tree)
+    of_run = changes.since_start(checkout, tree)
+    if not (unpushed and of_run):
+        return ""
+    paths = unpushed.differences.keys() & of_run.differences.keys()
+    return short_list(sorted(paths)) if paths else ""
 
 
 def _change_to_show(

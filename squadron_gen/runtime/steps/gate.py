@@ -10,6 +10,7 @@ from typing import cast
 
 from squadron_gen.common.default_budget import DEFAULT_BUDGET
 from squadron_gen.common.editions import FIRST_EDITION
+from squadron_gen.common.errors import UserError
 from squadron_gen.common.masking import without_references
 from squadron_gen.common.settings import load_settings
 from squadron_gen.common.values import ABSENT, Json, as_text
@@ -21,7 +22,12 @@ from squadron_gen.lifecycle.reviews.verdicts import should_pause
 from squadron_gen.runtime.approvals.problems import Problem, key_of, listed
 from squadron_gen.runtime.approvals.rejections import went_on_after
 from squadron_gen.runtime.journal import choices
-from squadron_gen.runtime.journal.records import Decision, GateRecord, Records
+from squadron_gen.runtime.journal.records import (
+    Decision,
+    GateRecord,
+    Records,
+    TimedDecision,
+)
 from squadron_gen.runtime.session.announcements import (
     CheckpointReached,
     GateAsked,
@@ -31,6 +37,12 @@ from squadron_gen.runtime.session.announcements import (
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.coverage import is_outdated, with_change
 from squadron_gen.runtime.steps.holding import holding_its_branch
+from squadron_gen.runtime.steps.pull_request_gate import (
+    NOTHING_TO_ASK,
+    failure,
+    gated_pull_request,
+    verified_decision,
+)
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget, BudgetGrant, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
@@ -99,9 +111,12 @@ def await_decision(
         changes=gate.changes,
         checks=gate.checks,
         differs=gate.differs,
+        left_out=gate.left_out,
     )
-    if not scope.was_left_waiting(address) and (decision := session.decision(terms)):
-        if shows_problems and decision["approved"] and is_outdated(scope, record):
+    if not scope.was_left_waiting(address) and (decision := _decision(scope, terms)):
+        # A commit cannot be edited, so a yes to one stands whatever the checkout holds.
+        is_about_checkout = shows_problems and not question.pull_request
+        if is_about_checkout and decision["approved"] and is_outdated(scope, record):
             return await_decision(
                 scope,
                 question,
@@ -130,6 +145,12 @@ def await_decision(
         session.announce(GateAsked(address, "gate", result, gate))
         scope.show(address, "Waiting", ABSENT, is_new=True)
     raise Waiting([gate], result)
+
+
+def _decision(scope: Scope, gate: Gate) -> TimedDecision | None:
+    if gate.pull_request:
+        return verified_decision(scope, gate)
+    return scope.session.decision(gate)
 
 
 def _digest(question: Gate) -> str:
@@ -248,6 +269,38 @@ def pass_gate(
     if result.status == FAILED:
         raise StepFailed(result)
     return result
+
+
+def pass_gate_on_pull_request(
+    scope: Scope,
+    question: Gate,
+    output: Json,
+    approvals: int,
+    timeout: float | None,
+    on_reject: str,
+) -> Result:
+    """`output` is that of the step which has the pull request."""
+    address = question.address
+    if scope.session.mode.dry_values.made_up == "all":
+        return pass_gate(scope, question, timeout, on_reject)
+    try:
+        pull = gated_pull_request(output, approvals)
+    except UserError as error:
+        raise failure(scope, address, str(error)) from None
+    if pull:
+        return pass_gate(
+            scope, replace(question, pull_request=pull), timeout, on_reject
+        )
+    # Nobody has said yes, so what needs one is held back as it is after a no.
+    message = f'"{address}" has no pull request to ask on'
+    if on_reject == "fail":
+        raise failure(scope, address, message)
+    if on_reject == "stop":
+        problem = Problem("rejection", question.id, address, message)
+        scope.stops.add(question.id, problem, was_asked=False)
+    said: Json = {"approved": False, "reason": "no pull request"}
+    result = Result(SKIPPED, said, notes={NOTHING_TO_ASK: True})
+    return scope.announce(address, "gate", result)
 
 
 def _note_rejection(scope: Scope, gate: Gate, how: str, *, stops: bool) -> None:
