@@ -12,6 +12,7 @@ from squadron_gen.compiler.frontend.context import Context, Form
 from squadron_gen.compiler.frontend.needs import passed_on
 from squadron_gen.compiler.frontend.outline import NEAR_MISS
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
+from squadron_gen.compiler.frontend.pull_request_gates import pull_request_options
 from squadron_gen.compiler.frontend.python_calls import lower_python
 from squadron_gen.compiler.frontend.resolver import loop_names
 from squadron_gen.compiler.frontend.waits import lower_wait
@@ -40,6 +41,7 @@ def _gate(context: Context) -> model.GateNode:
             "onReject": "on_reject",
         }
     )
+    options |= pull_request_options(context)
     fields: dict[str, JsonMap] = {}
     for item in config["input"].items():
         if item["name"] and item["name"].text in fields:
