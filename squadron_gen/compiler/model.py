@@ -544,10 +544,19 @@ def grants_of(step: StepNode) -> tuple[ToolGrant, ...]:
     return step.action.tools if isinstance(step.action, Ask) else ()
 
 
+def isolate_of(step: StepNode) -> Mapping[str, Value]:
+    """The keys that its `isolate` sets, if that is a map."""
+    options = step.action.options if isinstance(step.action, Loop | Parallel) else {}
+    isolate = options.get("isolate")
+    return isolate.entries if isinstance(isolate, MapOf) else {}
+
+
 def commands_of(step: StepNode) -> list[ShellCommand]:
-    """Its own command, or those of the tools that it grants."""
+    """Its own command, its worktrees' `setup`, or those of the tools that it grants."""
     if isinstance(step.action, ShellCommand):
         return [step.action]
+    if isinstance(setup := isolate_of(step).get("setup"), Const):
+        return [ShellCommand((str(setup.value),), is_bash=True)]
     tools = (grant.tool for grant in grants_of(step))
     return [tool.command for tool in tools if isinstance(tool, CommandToolNode)]
 
