@@ -2,14 +2,16 @@
 
 import re
 
-from squadron_gen.common.action_kinds import Trait
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler.frontend.context import Context, Form
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.model import (
     Const,
+    GateNode,
     HostingKeys,
     Pipeline,
     Ref,
+    StepNode,
     Subtask,
     Subtasks,
     Text,
@@ -75,11 +77,23 @@ def check_same_forge(
         report.error(at.span, message, 'give both files the same "forge"')
 
 
+def asks_on_forge(step: StepNode) -> bool:
+    return isinstance(step.action, GateNode) and "pull_request" in step.action.options
+
+
+def forge_actions(step: StepNode) -> list[ActionKind]:
+    """What it does on the forge. A gate there reads a discussion and comments on it."""
+    if asks_on_forge(step):
+        return [ActionKind.ISSUE, ActionKind.COMMENT]
+    return [
+        each.kind for each in subtasks_of(step.action) if each.kind.has(Trait.FORGE)
+    ]
+
+
 def forge_of(root: Pipeline) -> dict[str, str] | None:
     """The run's settings for it. None if the run has nothing to do with one."""
     steps = (step for each in family(root) for step in walk(each.steps))
-    kinds = (subtask.kind for step in steps for subtask in subtasks_of(step.action))
-    is_used = any(kind.has(Trait.FORGE) for kind in kinds)
+    is_used = any(map(forge_actions, steps))
     settings = root.hosting.get("forge", {} if is_used else None)
     if settings is None or "token_block" in settings:
         return settings
