@@ -32,6 +32,7 @@ _COMMANDS = {
     "review": "Run one review of a change or a document.",
     "deploy": "Deploy pipelines to a Prefect work pool.",
     "serve": "Deploy a pipeline with no pool, and carry out its runs here.",
+    "watch": "Start and wake runs for labels, comments, reviews and checks.",
     "doctor": "Check the programs, keys and models that a pipeline needs.",
     "models": "List the model aliases and pools.",
     "config": "Read and change settings.",

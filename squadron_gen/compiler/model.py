@@ -427,6 +427,8 @@ class DeployBlock(TypedDict, total=False):
     args: dict[str, Json]
     schedules: list[dict[str, Json]]
     triggers: list[dict[str, Json]]
+    # The triggers on the forge are not among those. Each is here as its tag.
+    forgeTriggers: list[str]
     tags: list[str]
     concurrency: int
     packages: list[str]

@@ -16,6 +16,7 @@ from squadron_gen.analysis.requirements.repository import (
 from squadron_gen.analysis.static_values import unset_arguments
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import config_dir
+from squadron_gen.common.forge_triggers import NUMBER
 from squadron_gen.common.values import map_at
 from squadron_gen.compiler.model import subtasks_of
 from squadron_gen.deploy import sources
@@ -63,7 +64,9 @@ def check(program: Program, module: Path, source: sources.CodeSource) -> list[st
 def _check_starts(program: Program) -> None:
     """The compiler lets an argument be given by each environment, and by none beneath."""
     deploy = program.deploy
-    for start in (*deploy.get("schedules", ()), *deploy.get("triggers", ())):
+    starts = [*deploy.get("schedules", ()), *deploy.get("triggers", ())]
+    starts += [{"args": {NUMBER: 1}} for _ in deploy.get("forgeTriggers", ())]
+    for start in starts:
         given = {*deploy.get("args", ()), *map_at(start, "args")}
         for name in unset_arguments(program.pipeline).keys() - given:
             raise UserError(

@@ -128,7 +128,7 @@ def describe(program: Program) -> JsonMap:
     ]
     described = _unless_empty(
         name=deployment_name(program),
-        tags=deploy.get("tags"),
+        tags=[*deploy.get("tags", ()), *deploy.get("forgeTriggers", ())],
         parameters=_parameters(program, deploy.get("args", {})),
         schedules=schedules,
         triggers=triggers,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.events.actions import RunDeployment
 
+from squadron_gen.common.forge_triggers import ForgeTrigger, is_trigger_tag, triggers_in
 from squadron_gen.common.values import (
     Json,
     JsonMap,
@@ -69,7 +70,17 @@ def _code(entry: JsonMap) -> object:
 
 
 def _tags(entry: JsonMap) -> object:
-    return sorted(map(str, list_at(entry, "tags")))
+    tags = map(str, list_at(entry, "tags"))
+    return sorted(tag for tag in tags if not is_trigger_tag(tag))
+
+
+def _forge_triggers(entry: JsonMap) -> list[ForgeTrigger]:
+    return triggers_in(map(str, list_at(entry, "tags")))
+
+
+def describe_forge_triggers(entry: JsonMap) -> Iterator[str]:
+    for trigger in _forge_triggers(entry):
+        yield f'watch   {entry["name"]} starts on {trigger.describe()}, if `squadron watch` runs'
 
 
 def _schedules(entry: JsonMap) -> object:
@@ -88,7 +99,7 @@ def _schedules(entry: JsonMap) -> object:
 
 
 def _triggers(entry: JsonMap) -> object:
-    return sorted(
+    return _forge_triggers(entry), sorted(
         compact_json(
             [
                 sorted(map(str, list_at(each, "expect"))),

@@ -110,6 +110,7 @@ class Release:
             yield plan.describe_entry(
                 entry, before, plan.triggers_of(self._client, before)
             )
+            yield from plan.describe_forge_triggers(entry)
             if before and before.is_paused:
                 yield f"note    {before.name} stays paused, until you resume it in Prefect"
             if self._notify == automations.NOBODY:

@@ -53,7 +53,9 @@ def test_an_edit_that_a_later_comment_hides_is_known_by_the_triggers_digest(
     run = on_forge(gitea, f"- {{id: issue, issue: {number}}}", held=True)
     with gitea.bot.client() as client:
         digest = client.issue(number).body_digest
-        trigger = Trigger("issue.labeled", number, client.now, client.me, digest)
+        trigger = Trigger(
+            "issue.labeled", number, client.now, client.user("writer"), digest
+        )
     record_trigger(run.journal(), trigger)
     gitea.writer.edit_issue(number, body="After")
     gitea.writer.comment(number, "Later")

@@ -58,10 +58,10 @@ def test_a_text_that_was_edited_before_the_trigger_was_seen_is_left_out(
     forge.writer.open_issue(body="Old text")
     run = on_forge(forge, READ, held=True)
     with forge.bot.client() as client:
-        me, at = client.me, client.now
+        by, at = client.user("writer"), client.now
         forge.tick()
         forge.writer.edit_issue(1, body="New text")
-        seen = Trigger("issue.labeled", 1, at, me, client.issue(1).body_digest)
+        seen = Trigger("issue.labeled", 1, at, by, client.issue(1).body_digest)
     record_trigger(run.journal(), seen)
     assert run.answer().output["body"] == ""
     assert run.output["leftOut"] == ["its text, which was edited after the trigger"]

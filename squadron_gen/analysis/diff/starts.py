@@ -78,7 +78,8 @@ def _given(block: DeployBlock, name: str) -> set[str]:
 
 def _events(block: DeployBlock) -> set[str]:
     triggers = (as_map(each) | {"args": None} for each in block.get("triggers", []))
-    return {compact_json(dict(sorted(each.items()))) for each in triggers}
+    of_prefect = {compact_json(dict(sorted(each.items()))) for each in triggers}
+    return of_prefect.union(block.get("forgeTriggers", []))
 
 
 def _starts_a_day(block: DeployBlock) -> float:

@@ -6,8 +6,13 @@ from typing import cast
 
 from squadron_gen.common.arguments import conform
 from squadron_gen.common.errors import suggest
+from squadron_gen.common.forge_triggers import NUMBER
 from squadron_gen.common.values import Json, JsonMap, as_map
 from squadron_gen.compiler.frontend.durations import read_seconds
+from squadron_gen.compiler.frontend.forge_triggers import (
+    check_trigger,
+    with_forge_triggers_apart,
+)
 from squadron_gen.compiler.frontend.reader import check_variable
 from squadron_gen.compiler.model import DeployBlock, HostingKeys, Param
 from squadron_gen.syntax.diagnostics import Report
@@ -65,10 +70,12 @@ def _deploy(deploy: Item, params: Mapping[str, Param], report: Report) -> Deploy
         if not _BLOCK.fullmatch(name):
             message = f'"{name}" cannot end the name of a deployment'
             report.error(item.key_span, message, "use a-z, 0-9 and -")
-        environments[name] = _over(base, _block(item, params, report))
+        merged = _over(base, _block(item, params, report))
+        environments[name] = with_forge_triggers_apart(merged)
         _check_starts(item, deploy, params, report, f" in {name}")
     if not environments:
         _check_starts(deploy, deploy, params, report, "")
+    base = with_forge_triggers_apart(base)
     whole = {**base, "environments": environments} if environments else base
     # The schema has checked it, and `_data` has dropped what that refused.
     return cast(DeployBlock, whole)
@@ -94,6 +101,9 @@ def _block(deploy: Item, params: Mapping[str, Param], report: Report) -> JsonMap
         lowered[key] = [_start(each, params, report) for each in starts]
     for schedule in deploy["schedules"].items():
         _check_schedule(schedule, report)
+    for trigger in deploy["triggers"].items():
+        if trigger.is_map:
+            check_trigger(trigger, params, report)
     _check_secrets(deploy, report)
     for package in _texts(deploy["packages"], deploy["jobVariables"]["pip_packages"]):
         if _BY_NAME.match(package.text.strip()):
@@ -126,7 +136,9 @@ def _check_starts(
         for start in (own[key] or base[key]).items():
             given = start["args"], own["args"], base["args"]
             for name in required if start.is_map else ():
-                if not any(args[name] for args in given):
+                is_on_forge = key == "triggers" and "expect" not in start.entries()
+                is_from_forge = is_on_forge and name == NUMBER
+                if not (is_from_forge or any(args[name] for args in given)):
                     message = (
                         f'runs started by this{where} would lack the argument "{name}"'
                     )

@@ -57,6 +57,7 @@ from squadron_gen.runtime.hosting.tasks import Graph, TaskSubmitter
 from squadron_gen.runtime.hosting.worker import recovery
 from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
 from squadron_gen.runtime.hosting.worker.outages import OutageWatch
+from squadron_gen.runtime.hosting.worker.triggered import cause_of
 from squadron_gen.runtime.hosting.worker.workspace import CloneSync
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.drivers import DriverClaim, mark_cut_off
@@ -251,7 +252,7 @@ class PrefectHost(Host, Clock):
         """Take up what only the module knows. Entered in the flow, before any step."""
         session, run = self.session, flow_context().flow_run
         by = run.created_by.type if run.created_by else None
-        unattended = run.auto_scheduled or by == "AUTOMATION"
+        unattended = run.auto_scheduled or by == "AUTOMATION" or bool(cause_of(run))
         self._trust = Trust(session.run_id, hosting.signers, unattended)
         self._trust.publish(self._journal)
         sync = self._deployed and self._deployed.sync

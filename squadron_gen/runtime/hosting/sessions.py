@@ -30,6 +30,7 @@ from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
 from squadron_gen.runtime.hosting.worker.outages import OutageWatch
 from squadron_gen.runtime.hosting.worker.pinning import ENVIRONMENT, job_env
 from squadron_gen.runtime.hosting.worker.setup import PassSetup
+from squadron_gen.runtime.hosting.worker.triggered import cause_of
 from squadron_gen.runtime.journal.drivers import (
     LAPSE_SECONDS,
     Busy,
@@ -43,6 +44,7 @@ from squadron_gen.runtime.journal.prefect_store import InputStore, reaching
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.journal.tail import JournalTail
+from squadron_gen.runtime.session.forge_records import record_trigger
 from squadron_gen.runtime.session.replay import Invocation, Plan, plan_unattended
 from squadron_gen.runtime.session.session import CURRENT, Session
 from squadron_gen.runtime.task.output import Reporter
@@ -171,6 +173,8 @@ def _open_journal(
                 raise UserError("the command that made this run never finished")
             tail.wait()
             tail.look()
+    if cause := cause_of(called.flow_run):
+        record_trigger(journal, cause.trigger)
     journal.put(Records.DEPLOYED, 1, environment=environment)
     register_run(called, journal, name)
     return journal

@@ -30,11 +30,13 @@ _WORKER_SECONDS = 90
 _LOOK_SECONDS, _CLOUD_LOOK_SECONDS = 2, 6
 
 
-def wake(client: SyncPrefectClient, run_id: UUID) -> None:
-    """Have a worker take the run up again, if it is suspended."""
-    if client.read_flow_run(run_id).state_type == StateType.PAUSED:
-        state: State[object] = Scheduled(name="Resuming")
-        client.set_flow_run_state(run_id, state)
+def wake(client: SyncPrefectClient, run_id: UUID) -> bool:
+    """Have a worker take the run up again. False if it is not suspended."""
+    if client.read_flow_run(run_id).state_type != StateType.PAUSED:
+        return False
+    state: State[object] = Scheduled(name="Resuming")
+    client.set_flow_run_state(run_id, state)
+    return True
 
 
 def schedule_last_pass(
