@@ -94,7 +94,9 @@ def forge_of(root: Pipeline) -> dict[str, str] | None:
     """The run's settings for it. None if the run has nothing to do with one."""
     steps = (step for each in family(root) for step in walk(each.steps))
     is_used = any(map(forge_actions, steps))
-    settings = root.hosting.get("forge", {} if is_used else None)
+    blocks = (root.deploy, *root.deploy.get("environments", {}).values())
+    is_triggered = any("forgeTriggers" in block for block in blocks)
+    settings = root.hosting.get("forge", {} if is_used or is_triggered else None)
     if settings is None or "token_block" in settings:
         return settings
     # A worker needs the token for its clone, before it has read the pipeline's secrets.
