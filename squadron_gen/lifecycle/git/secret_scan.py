@@ -36,6 +36,7 @@ class Scanner:
 
     def __init__(self, workspace: Workspace, base: str | None) -> None:
         self._workspace, self.base = workspace, base
+        self.secrets = workspace.secrets
         self._names = {
             value: name for name, value in reversed([*workspace.secrets.items()])
         }
