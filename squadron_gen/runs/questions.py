@@ -58,7 +58,7 @@ class Questions:
                 return
             if self._run.is_decided(gate) or gate.has_expired(now):
                 continue
-            if self._ask and gate.token not in self._put_off:
+            if self._ask and self._may_put(gate):
                 self._put(gate)
             elif self._show and gate.token not in self._shown:
                 self._shown.add(gate.token)
@@ -74,8 +74,11 @@ class Questions:
             self._withdraw()
             return self._run.is_decided(question.gate)
         self._withdraw()
-        gate = next((each for each in gates if each.token not in self._put_off), None)
+        gate = next(filter(self._may_put, gates), None)
         return bool(gate and self._answers.ask_until_decided(gate, self._ask))
+
+    def _may_put(self, gate: Gate) -> bool:
+        return not (gate.pull_request or gate.token in self._put_off)
 
     def _follow_open_question(self, gates: Sequence[Gate]) -> None:
         if not (question := self._open):

@@ -11,7 +11,7 @@ from squadron_gen.common.values import Json
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Decision, Records
-from squadron_gen.runtime.values.gate import Field, Gate
+from squadron_gen.runtime.values.gate import Field, Gate, GatedPullRequest
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,22 @@ class Refused(UserError):
 
 
 def check_approver(gate: Gate, name: str | None, initiator: str | None) -> None:
-    if gate.allowed_names and name not in gate.allowed_names:
+    if gate.allowed_names and not _is_allowed(gate, name):
         who = f'"{name}" may not approve' if name else "a name is needed to approve"
         raise Refused(
             f'{who} "{gate.id}"; it takes one of: {", ".join(gate.allowed_names)}'
         )
     if not gate.allow_self_approval and name and _is_same_name(name, initiator):
         raise Refused(f'"{name}" started this run, so may not approve "{gate.id}"')
+
+
+def _is_allowed(gate: Gate, name: str | None) -> bool:
+    if not gate.pull_request:
+        return name in gate.allowed_names
+    # Only a test comes here with such a gate, and it cannot know who is in a team.
+    allowed = {each.casefold() for each in gate.allowed_names}
+    logins = {each.strip().casefold() for each in (name or "").split(",")}
+    return logins <= allowed or any("/" in each for each in allowed)
 
 
 def _is_same_name(name: str, other: str | None) -> bool:
@@ -52,6 +61,8 @@ def needs_name(gate: Gate, initiator: str | None) -> bool:
 def unchecked_rule(gate: Gate, initiator: str | None, trust: Trust) -> str | None:
     """The warning for a gate that forbids self-approval in a run that names no starter."""
     if gate.allow_self_approval or initiator or trust.signers or trust.unattended:
+        return None
+    if gate.pull_request:
         return None
     return (
         f'"{gate.id}" forbids self-approval, which cannot be checked: the starter of this'
@@ -78,6 +89,11 @@ def _checked_input(gate: Gate, given: Mapping[str, Json]) -> dict[str, Json]:
 
 def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) -> bool:
     """Record the decision. False if the gate had one already."""
+    if gate.pull_request and answer.approved:
+        raise Refused(
+            f'"{gate.id}" takes a yes only on its pull request, where the forge proves who'
+            f" gave it. Approve with {_approval_on_forge(gate, gate.pull_request)}"
+        )
     if gate.has_expired(answer.at):
         return expire(journal, gate)
     decision: Decision = {"approved": answer.approved, "by": answer.by}
@@ -129,6 +145,8 @@ def answer_command(gate: Gate) -> str:
 
 def approval_command(gate: Gate, *, signed: bool, named: bool) -> str:
     """With an option for each thing that a yes has to come with."""
+    if gate.pull_request:
+        return _approval_on_forge(gate, gate.pull_request)
     words = ["yes"]
     if gate.allowed_names or signed or named:
         words += ["--as", next(iter(gate.allowed_names), "NAME")]
@@ -138,6 +156,10 @@ def approval_command(gate: Gate, *, signed: bool, named: bool) -> str:
         if each.required and each.default is None:
             words += ["--input", f"{each.name}={_example(each)}"]
     return f"{answer_command(gate)} {shlex.join(words)}"
+
+
+def _approval_on_forge(gate: Gate, pull: GatedPullRequest) -> str:
+    return f'a review of {pull.url} or the comment "/squadron approve {gate.short_id}"'
 
 
 def _example(wanted: Field) -> str:

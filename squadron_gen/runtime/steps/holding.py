@@ -6,6 +6,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.steps.pull_request_gate import look_while_held
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import Waiting
 from squadron_gen.runtime.values.gate import Gate
@@ -43,7 +44,10 @@ def _gets_an_answer(scope: Scope, gate: Gate) -> bool:
         return bool(scope.step_env.ended) and _decline(scope, gate)
     if not scope.cancellation:
         return False
-    return session.scheduler.hold(gate, scope.cancellation)
+    look = (
+        functools.partial(look_while_held, scope, gate) if gate.pull_request else None
+    )
+    return session.scheduler.hold(gate, scope.cancellation, look)
 
 
 def _decline(scope: Scope, gate: Gate) -> bool:

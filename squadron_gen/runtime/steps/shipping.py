@@ -1,6 +1,6 @@
 """Before a step pushes, publishes or merges: run its checks, and ask about open problems."""
 
-from squadron_gen.common.action_kinds import Trait
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.runtime.approvals.problems import Problem
 from squadron_gen.runtime.journal.records import WORK, Records
@@ -18,8 +18,13 @@ from squadron_gen.syntax.commands import ships
 _ROLE = "shipping"
 
 
-def ask_before_shipping(scope: Scope, step_id: str) -> None:
-    """Call in every pass that comes to the step."""
+def ask_before_shipping(
+    scope: Scope, step_id: str, *, ships_files: bool = True
+) -> None:
+    """Call in every pass that comes to the step.
+
+    Without `ships_files`, it ships a commit that is pushed already, and so no later edit.
+    """
     address = scope.next_address(step_id)
     # A step may say that it ships, and have a command that shows it too.
     if scope.will_pass_over(step_id) or scope.about_to_ship == address:
@@ -30,7 +35,8 @@ def ask_before_shipping(scope: Scope, step_id: str) -> None:
         _update_checks(scope, step_id, address)
         if scope.problems.bearing:
             ask_to_go_on(scope, step_id, _ROLE, question)
-        ask_about_edits(scope, step_id)
+        if ships_files:
+            ask_about_edits(scope, step_id)
     except StepFailed:
         if not scope.step_env.ended:
             raise
@@ -82,7 +88,8 @@ def ask_if_it_ships(call: LeafCall) -> None:
         session.rejections.check_new_work(session.version)
     ran_unasked = session.launch.edition == FIRST_EDITION and not is_new
     if not ran_unasked or scope.has_record(f"{call.name} {_ROLE}"):
-        ask_before_shipping(scope, call.name)
+        is_merge = call.action.kind is ActionKind.MERGE_PULL_REQUEST
+        ask_before_shipping(scope, call.name, ships_files=not is_merge)
 
 
 def _ships(action: Action) -> bool:
