@@ -17,6 +17,7 @@ from squadron_gen.compiler.model import (
     Call,
     Const,
     Finally,
+    GateNode,
     ListOf,
     Loop,
     Parallel,
@@ -335,6 +336,10 @@ def _label(step: StepNode) -> str:
             more.append(call)
         case Loop(options={"max_flagged": most}):
             more.append(f"stops at {unparse(most)} flagged")
+        case GateNode(options={"approvals": approvals}):
+            more.append(f"{unparse(approvals)} approvals on the pull request")
+        case GateNode(options={"pull_request": _}):
+            more.append("on the pull request")
     more += ["a no fails the run"] * (on_reject(step) == "fail")
     more += ["check"] * step.check
     more += ["ships"] * step.ships

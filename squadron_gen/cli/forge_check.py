@@ -23,7 +23,7 @@ def check_forge(pipeline: Pipeline, args: Mapping[str, Json], cwd: Path) -> list
     if not (use and use.token.present):
         return []
     try:
-        with connect(use.location(), _token(use), _PATIENCE) as client:
+        with connect(use.location(), token_of(use), _PATIENCE) as client:
             findings = list(check_access(client, use.kinds))
     except UserError as error:
         findings = [Finding("the forge", str(error))]
@@ -32,7 +32,7 @@ def check_forge(pipeline: Pipeline, args: Mapping[str, Json], cwd: Path) -> list
     return [not finding.fault for finding in findings]
 
 
-def _token(use: ForgeUse) -> str:
+def token_of(use: ForgeUse) -> str:
     if not (block := use.forge.token_block):
         return use.here.env[use.forge.variable].strip()
     with options.connected():

@@ -25,6 +25,11 @@ def is_marked(text: str) -> bool:
     return text.startswith(_OPENING)
 
 
+def key_of(text: str) -> str:
+    """That of a text which is marked."""
+    return text.removeprefix(_OPENING).partition(" -->")[0]
+
+
 def is_ours(client: ForgeClient, comment: Comment) -> bool:
     """The token may be a person's own, so its account alone does not tell."""
     return is_marked(comment.body) and comment.author == client.me

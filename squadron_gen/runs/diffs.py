@@ -25,6 +25,10 @@ def patch_of_gate(journal: Journal, token: str) -> str:
         raise UserError(
             f'this run has no gate "{token}"; give its token or its short id'
         )
+    if pull := found[0].pull_request:
+        raise UserError(
+            f'"{found[0].id}" is about commit {pull.commit}; see {pull.url}'
+        )
     if not (change := found[0].changes) or change.obstacle:
         cause = f": {change.obstacle}" if change else ""
         raise UserError(f'"{found[0].id}" shows no change to files{cause}')

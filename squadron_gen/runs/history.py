@@ -161,12 +161,13 @@ def _decision(record: DecisionRecord, journal: Journal) -> Json:
     asked = journal.get(Records.GATE, record["address"])
     assert asked
     gate = Gate.from_record(asked)
+    is_signed = Trust.read(journal).key_of(gate, record) is not None
     fields: dict[str, Json] = {
         "step": gate.id,
         "address": gate.address,
         "shortId": gate.short_id,
         "at": moment(record["at"]),
-        "verified": Trust.read(journal).key_of(gate, record) is not None,
+        "verified": is_signed or "forge" in record,
         "approved": record["approved"],
         "by": record.get("by", ABSENT),
         "via": record.get("via", ABSENT),

@@ -76,6 +76,11 @@ def _approvers(options: Mapping[str, object]) -> object:
     return options.get("required_approvers") or options.get("approvers")
 
 
+def _needs_signature(options: Mapping[str, object], facts: Facts) -> bool:
+    is_restricted = _approvers(options) or not options.get("allow_self_approval", True)
+    return bool(is_restricted and facts.fields.get("signers"))
+
+
 def widened_approvers(
     name: str, before: Mapping[str, object], after: Mapping[str, object]
 ) -> Iterator[Risk]:
@@ -253,6 +258,27 @@ class GuardComparison:
                 text = f"{name} asks only by {code(field)}, whose declaration changes"
                 yield Risk("Gate narrowed", text)
         yield from widened_approvers(name, before, after)
+        yield from self.of_pull_request(name, was.step, now.step)
+
+    def of_pull_request(
+        self, name: str, was: StepNode, now: StepNode
+    ) -> Iterator[Risk]:
+        before, after = _options(was), _options(now)
+        old, new = before.get("pull_request"), after.get("pull_request")
+        if old and not new:
+            text = f"{name} leaves the pull request, so no forge verifies who approves"
+            yield Risk("Approvers widened", text)
+        elif isinstance(old, Ref) and isinstance(new, Ref):
+            if unparse(old) != unparse(new):
+                text = f"{name} now asks about {code(unparse(new))}"
+                yield Risk("Guard changed", text)
+        elif new and not old and _needs_signature(before, self.old):
+            text = f"{name} takes the forge's word, and no longer needs a signature"
+            yield Risk("Approvers widened", text)
+        needed, left = (each.get("approvals", 1) for each in (before, after))
+        if isinstance(needed, int) and isinstance(left, int) and left < needed:
+            text = f"{name} needed {needed} approvals, and now needs {left}"
+            yield Risk("Approvers widened", text)
 
     def stops(self, gate: StepFacts, facts: Facts) -> bool:
         """Whether a no, or running out of rounds, stops the run."""

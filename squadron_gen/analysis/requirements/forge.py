@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from squadron_gen.agents.models.requirements import Requirement
 from squadron_gen.analysis.static_values import StaticValues, walk_statically
-from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import Json
 from squadron_gen.compiler import model
-from squadron_gen.compiler.frontend.forge_steps import forge_of
+from squadron_gen.compiler.frontend.forge_steps import forge_actions, forge_of
 from squadron_gen.forge.settings import Forge, Location
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
@@ -48,10 +48,9 @@ def forge_use(
     if not (forge := settings_of(pipeline)):
         return None
     uses = [
-        (subtask.kind, here)
+        (kind, here)
         for item, here in walk_statically(pipeline, args, cwd)
         if isinstance(item, model.StepNode)
-        for subtask in model.subtasks_of(item.action)
-        if subtask.kind.has(Trait.FORGE)
+        for kind in forge_actions(item)
     ]
     return ForgeUse(forge, {kind for kind, _ in uses}, uses[0][1]) if uses else None

@@ -1,7 +1,8 @@
 """`squadron costs`."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -16,28 +17,44 @@ if TYPE_CHECKING:
 @click.option("--pipeline", metavar="NAME", help="Only runs of this pipeline.")
 @click.option(
     "--by",
-    type=click.Choice(["pipeline", "model", "step", "day"]),
+    type=click.Choice(["pipeline", "model", "step", "day", "outcome"]),
     default="pipeline",
     show_default=True,
     help="What each row is for.",
 )
 @options.json_option
 def command(
-    since: datetime | None, pipeline: str | None, by: "Grouping", as_json: bool
+    since: datetime | None,
+    pipeline: str | None,
+    by: "Grouping | Literal['outcome']",
+    as_json: bool,
 ) -> None:
     """Sum what runs have spent on models: local and deployed, failed ones too."""
     with options.connected() as connection:
         from squadron_gen.cli.output.results import print_json
-        from squadron_gen.cli.output.run_views import print_costs
+        from squadron_gen.cli.output.run_views import print_costs, print_outcomes
         from squadron_gen.runs.costs import deleted_runs_note, sum_costs
         from squadron_gen.runs.lookup import pipeline_names, recent_runs
+        from squadron_gen.runs.outcomes import Outcomes, read_for_outcomes
         from squadron_gen.server.account import Account
 
         runs = recent_runs(connection.client, pipeline, since=since)
-        costs = sum_costs(runs, pipeline_names(connection.client), by)
-        note = deleted_runs_note(Account(connection.client), since)
+        notes = [deleted_runs_note(Account(connection.client), since)]
+        if by == "outcome":
+            outcomes = Outcomes()
+            for run in runs:
+                outcomes.add(str(run.id), read_for_outcomes(run.blank_journal()))
+        else:
+            costs = sum_costs(runs, pipeline_names(connection.client), by)
+    if by == "outcome":
+        from squadron_gen.cli.pull_request_states import find_outcomes
+
+        notes.append(find_outcomes(outcomes, Path.cwd()))
+        costs = outcomes.to_json()
+    note = "; ".join(filter(None, notes)) or None
     costs["note"] = note
     costs["since"] = since.isoformat(timespec="seconds") if since else None
-    (print_json if as_json else print_costs)(costs)
+    for_people = print_outcomes if by == "outcome" else print_costs
+    (print_json if as_json else for_people)(costs)
     if note:
         click.echo(f"warning: {note}", err=True)

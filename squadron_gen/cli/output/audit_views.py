@@ -24,6 +24,11 @@ def print_audit(report: JsonMap) -> None:
         "",
         "This is what the runs recorded. Only a signature proves who gave an answer.",
     ]
+    approvals = (
+        a for run in maps_at(report, "runs") for a in maps_at(run, "approvals")
+    )
+    if any(each["verifiedBy"] == "forge" for each in approvals):
+        lines.append("What a run verified with the forge can be checked again there.")
     _print(lines)
 
 
@@ -98,7 +103,9 @@ def _review(review: JsonMap) -> str:
 def _approval(approval: JsonMap) -> str:
     answer = "approved" if approval["approved"] else "REJECTED"
     who = f" by {approval['by']}" if approval["by"] else ""
-    if approval["verifiedBy"]:
+    if approval["verifiedBy"] == "forge":
+        proof = f"verified by the forge at {text_at(approval, 'pullRequest.url')}"
+    elif approval["verifiedBy"]:
         proof = "signed"
     else:
         proof = "its signature DOES NOT FIT" if approval["signature"] else "not signed"

@@ -53,6 +53,27 @@ def print_costs(costs: JsonMap) -> None:
     ]
     if cells:
         print_table([*map(str.title, names), *counts, "Cost"], cells)
+    _print_total(costs)
+
+
+def print_outcomes(costs: JsonMap) -> None:
+    cells = [
+        [text_at(r, "outcome"), f"{r['pullRequests']:,}", f"{r['runs']:,}", _cost(r)]
+        for r in maps_at(costs, "rows")
+    ]
+    print_table(["Outcome", "Pull requests", "Runs", "Cost"], cells)
+    merged = [
+        [printable(text_at(pull, "url")), f"{pull['runs']:,}", _cost(pull)]
+        for pull in maps_at(costs, "pullRequests")
+        if pull["outcome"] == "merged"
+    ]
+    if merged:
+        click.echo()
+        print_table(["Merged", "Runs", "Cost"], merged)
+    _print_total(costs)
+
+
+def _print_total(costs: JsonMap) -> None:
     runs = f"{costs['runs']:,} run{'s' * (costs['runs'] != 1)}"
     since = f" since {costs['since']}" if costs["since"] else ""
     click.echo(printable(f"{runs}{since}: {describe_usage(costs)}"))
@@ -98,6 +119,9 @@ def print_run(run: JsonMap) -> None:
         lines += ["", "Waiting:"]
     for gate in maps_at(run, "waiting"):
         lines.append(f"  {gate['resumeAtStep']}: {_brief(gate['prompt'])}")
+        if url := text_at(gate, "pullRequest.url"):
+            lines.append(f"    Answer the question {gate['shortId']} at {url}")
+            continue
         name = " --as NAME" if gate["shortId"] in list_at(run, "needsName") else ""
         lines.append(
             f"    squadron resume --token {gate['shortId']} --approve yes|no{name}"
@@ -134,7 +158,8 @@ def _tree(rows: Sequence[JsonMap]) -> Iterable[str]:
 
 def _decision(decision: JsonMap) -> str:
     how = "approved" if decision["approved"] else "rejected"
-    proof = "signed" if decision["verified"] else "name not verified"
+    proof = "verified" if decision["via"] == "forge" else "signed"
+    proof = proof if decision["verified"] else "name not verified"
     by = f" by {decision['by']} ({proof})" if decision["by"] else ""
     given = f" with {_brief(decision['input'])}" if decision.get("input") else ""
     said = textwrap.indent(f"\n{text_at(decision, 'comment')}".rstrip(), "    > ")

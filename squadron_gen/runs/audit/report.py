@@ -176,6 +176,10 @@ def _approvals(journal: Journal, commit: AuditedCommit) -> Iterator[Json]:
         if addresses.is_sub_address(address) and not tree:
             continue
         gate, signature = Gate.from_record(asked), decision.get("signature")
+        proof = "signature" if trust.key_of(gate, decision) else None
+        if pull := gate.pull_request:
+            tree = commit.tree if pull.commit == commit.id else pull.tree or None
+            proof = "forge" if "forge" in decision else None
         about: JsonMap = {
             "step": address,
             "at": moment(decision["at"]),
@@ -186,7 +190,12 @@ def _approvals(journal: Journal, commit: AuditedCommit) -> Iterator[Json]:
             "comment": decision.get("comment"),
             "isCheckpoint": asked.get("is_checkpoint", False),
             "isWithdrawn": journal.get(Records.GATE, address) is not asked,
-            "verifiedBy": "signature" if trust.key_of(gate, decision) else None,
+            "verifiedBy": proof,
+            "pullRequest": pull.to_envelope() if pull else None,
+            "answers": [
+                {"by": each["login"], "userId": each["user_id"], "url": each["url"]}
+                for each in decision.get("forge", ())
+            ],
             "signed": trust.statement(gate, decision) if signature else None,
             "signature": signature,
         }

@@ -170,6 +170,12 @@ def _check_approval(
     if not signature:
         if approval.get("verifiedBy") == "signature" or signed:
             found.faults.append(f"the signature is missing by which {claim}")
+        elif approval.get("verifiedBy") == "forge":
+            urls = (text_at(each, "url") for each in maps_at(approval, "answers"))
+            found.unproven.append(
+                f"That {claim}. The run says that it verified this with the forge, which"
+                f" signs nothing. See {' and '.join(urls)}"
+            )
         else:
             found.unproven.append(f"That {claim}. The answer is not signed.")
         return

@@ -43,9 +43,21 @@ def summary(gate: Gate, most_files: int) -> str:
     lines = []
     if change := gate.changes:
         lines = [headline(change), *(f"  {x}" for x in file_lines(change, most_files))]
+    if pull := gate.pull_request:
+        lines = [f"The change is commit {pull.commit[:12]} of {pull.url}"]
+        lines += filter(None, [left_out_line(gate)])
     if checks := check_lines(gate):
         lines += ["Checks and reviews", *(f"  {line}" for line in checks)]
     return "\n".join(lines)
+
+
+def left_out_line(gate: Gate) -> str:
+    if not gate.left_out:
+        return ""
+    return _on_one_line(
+        f"The run's checkout differs from that commit in {gate.left_out}. Checks may have"
+        " seen those edits, but a yes does not cover them, and they are not merged."
+    )
 
 
 def diff_command(gate: Gate) -> str:

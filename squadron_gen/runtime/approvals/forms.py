@@ -36,13 +36,14 @@ def form_schema(
     """No input field is required, so that a rejection can always be sent."""
     names = {"enum": list(gate.allowed_names)} if gate.allowed_names else {}
     needed = {"description": "Needed to approve."} if named else {}
+    takes_no_yes = signed or gate.pull_request
     properties: dict[str, dict[str, Json]] = {
         # No default: a run that is forced on must not find itself approved.
         "decision": {
             "title": "Decision",
             "description": _in_brief(gate),
             "type": "string",
-            "enum": ["reject"] if signed else ["approve", "reject"],
+            "enum": ["reject"] if takes_no_yes else ["approve", "reject"],
         },
         "approver": {
             "title": "Your name (not verified)",
@@ -111,6 +112,8 @@ def form_description(gate: Gate, refusal: str | None, *, signed: bool = False) -
         ("Checks and reviews", "\n".join(change_text.check_lines(gate)) or None)
     )
     sections.append(("Who may approve", ", ".join(gate.allowed_names) or None))
+    if pull := gate.pull_request:
+        sections.append(("Approve it on its pull request", pull.url))
     if signed:
         command = f"squadron resume --token {gate.token} --approve yes"
         sections.append(
@@ -139,6 +142,8 @@ def _in_brief(gate: Gate) -> str:
 
 def _change_line(gate: Gate) -> str:
     """Markdown with none of anybody's text, short enough for the top of a form."""
+    if pull := gate.pull_request:
+        return f"**A yes is taken only on pull request {pull.number}.**"
     if not (change := gate.changes):
         return ""
     if change.obstacle:

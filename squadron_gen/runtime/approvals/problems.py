@@ -158,6 +158,8 @@ class Stop:
 
     problem: Problem
     has_skipped_steps: bool = False
+    # False if the gate had nothing to ask about, which is no problem of the run's.
+    was_asked: bool = True
 
 
 @dataclass(frozen=True)
@@ -180,8 +182,9 @@ class Stops:
     def all(self) -> list[Stop]:
         return [entry.stop for entry in self._entries.values()]
 
-    def add(self, gate_id: str, problem: Problem) -> None:
-        self._entries[problem.key] = _Entry(Stop(problem), gate_id, gate_id)
+    def add(self, gate_id: str, problem: Problem, *, was_asked: bool = True) -> None:
+        stop = Stop(problem, was_asked=was_asked)
+        self._entries[problem.key] = _Entry(stop, gate_id, gate_id)
 
     def lift(self, key: str) -> None:
         """The same gate has asked again, and got a yes."""

@@ -41,7 +41,8 @@ class Trust:
 
     def guards(self, gate: Gate) -> bool:
         restricted = gate.allowed_names or not gate.allow_self_approval
-        return bool(self.signers and restricted)
+        # On a pull request, the forge proves who answered.
+        return bool(self.signers and restricted and not gate.pull_request)
 
     def sign(self, key: Path, gate: Gate, decision: Decision) -> str:
         return signatures.sign(key, self.statement(gate, decision))
@@ -103,7 +104,8 @@ def rests_on_signature(journal: Journal, gate: GateRecord) -> bool:
         return bool(decision.get("signature"))
     named = gate["required_approvers"] or gate["approvers"]
     restricted = named or not gate["allow_self_approval"]
-    return bool(restricted and Trust.read(journal).signers)
+    is_on_forge = gate.get("pull_request")
+    return bool(restricted and not is_on_forge and Trust.read(journal).signers)
 
 
 def check_starter(signers: str, name: str, key: Path) -> bool:

@@ -24,6 +24,7 @@ _TICK_SECONDS = 0.1
 _SETTLING_SECONDS = 0.3
 # Each keeps a thread. Any further gate is answered when the run pauses.
 _MOST_HELD = 1000
+_LOOK_SECONDS, _GATES_A_LOOK = 15.0, 10
 
 
 class Container(Protocol):
@@ -120,8 +121,13 @@ class Scheduler:
         if group.errors:
             raise group.errors[0]
 
-    def hold(self, gate: Gate, container: Container) -> bool:
-        """Keep this branch at its gate. True if that has been answered or has expired."""
+    def hold(
+        self, gate: Gate, container: Container, look: Callable[[], None] | None = None
+    ) -> bool:
+        """Keep this branch at its gate. True if that has been answered or has expired.
+
+        `look` is called now and then, to bring an answer from a forge into the journal.
+        """
         branch: _Branch | None = getattr(self._thread, "branch", None)
         if not (branch and self.attend):
             return False
@@ -131,8 +137,17 @@ class Scheduler:
             hold = self._holds[branch] = _Hold(branch, gate, container)
             branch.goes_on.clear()
             self._set_aside(branch, container)
-        branch.goes_on.wait()
+        try:
+            while look and not branch.goes_on.wait(self._pause_between_looks):
+                look()
+        finally:
+            branch.goes_on.wait()
         return hold.is_answered
+
+    @property
+    def _pause_between_looks(self) -> float:
+        """It grows with the gates, which share one rate limit."""
+        return _LOOK_SECONDS * (1 + len(self._holds) // _GATES_A_LOOK)
 
     def _watch(self) -> None:
         if not self._holds:

@@ -14,6 +14,7 @@ from squadron_gen.runtime.journal.records import Records, result_from_json
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.container import Attempt
 from squadron_gen.runtime.steps.gate import ask_to_go_on
+from squadron_gen.runtime.steps.pull_request_gate import NOTHING_TO_ASK
 from squadron_gen.runtime.task.project.base import judged
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.values.result import COMPLETED, FAILED, SKIPPED, Result
@@ -191,7 +192,11 @@ def restart(
     sequence = scope.sequence
     if scope.passes_over(step_id):
         return False
-    if sequence.restarts[step_id] < limit:
+    # No answer has said what another round should do.
+    is_unasked = NOTHING_TO_ASK in scope.find(step_id).notes
+    if is_unasked and on_exhaust not in ("fail", "ask"):
+        return False
+    if sequence.restarts[step_id] < limit and not is_unasked:
         sequence.restarts[step_id] += 1
         sequence.restarted_at[step_id] = len(scope.session.rows)
         sequence.restarting = step_id
@@ -201,6 +206,8 @@ def restart(
         f'"{step_id}" has used up its maxRestarts of {limit}, and its condition to'
         " restart still holds"
     )
+    if is_unasked:
+        reason = f'"{step_id}" has no pull request to ask on'
     if on_exhaust == "fail":
         raise StepFailed(Result(FAILED, error=reason), _last_pass(scope, step_id))
     if on_exhaust == "ask":

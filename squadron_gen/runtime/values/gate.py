@@ -116,6 +116,25 @@ class ShownChange:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GatedPullRequest:
+    """The pull request that a gate asks on. Its fields are stored data."""
+
+    number: int
+    url: str
+    branch: str
+    base: str
+    commit: str
+    # Empty unless the run made the commit.
+    tree: str
+    # How many people have to say yes.
+    approvals: int
+
+    def to_envelope(self) -> JsonMap:
+        keys = ("number", "url", "base", "commit", "approvals")
+        return {key: getattr(self, key) for key in keys}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Gate:
     """A question that has been put. It is fixed from then on."""
 
@@ -136,6 +155,10 @@ class Gate:
     checks: Sequence[JsonMap] = ()
     # In a gate that asks again, what is not as it was.
     differs: str = ""
+    # With this, a yes comes only from the forge, which shows the change too.
+    pull_request: GatedPullRequest | None = None
+    # The first of the files that the run has changed, and that its commit lacks.
+    left_out: str = ""
 
     @property
     def short_id(self) -> str:
@@ -148,6 +171,7 @@ class Gate:
 
     def shown(self) -> dict[str, Json]:
         """What the approver sees, under the envelope's names."""
+        pull = self.pull_request
         optional = {
             "preview": self.preview,
             "items": self.items,
@@ -156,6 +180,7 @@ class Gate:
             "changes": self.changes.to_envelope() if self.changes else None,
             "checks": list(self.checks) or None,
             "differs": self.differs or None,
+            "pullRequest": pull.to_envelope() if pull else None,
         }
         return {"prompt": self.prompt} | {
             k: v for k, v in optional.items() if v is not None
@@ -170,6 +195,8 @@ class Gate:
         stored["input_fields"] = [Field(**each) for each in stored["input_fields"]]
         if changes := stored.get("changes"):
             stored["changes"] = ShownChange(**changes)
+        if pull := stored.get("pull_request"):
+            stored["pull_request"] = GatedPullRequest(**pull)
         return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
 
     def has_expired(self, at: float) -> bool:

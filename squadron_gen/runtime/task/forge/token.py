@@ -52,7 +52,7 @@ def guard_token(forge: Forge, context: TaskContext, action: Action) -> Action:
         context.variables = variables | {forge.variable: ""}
         return action
     mask = Masker([token])
-    holders = {forge.variable, *(n for n, v in variables.items() if mask(v) != v)}
+    holders = _holders(forge, token, variables)
     if isinstance(action, Command) and _needs_token(action.script, holders):
         signed_in = git_sign_in(forge, token, variables)
         context.variables = variables | {forge.variable: token} | signed_in
@@ -63,6 +63,18 @@ def guard_token(forge: Forge, context: TaskContext, action: Action) -> Action:
     given = {n: getattr(action, n) for n in _FOR_THE_AGENT if hasattr(action, n)}
     masked = {name: mask(value) for name, value in given.items()}
     return cast(Action, replace(cast(Any, action), **masked))
+
+
+def withhold_token(forge: Forge, context: TaskContext) -> None:
+    """For git commands of our own outside any task, which may run the checkout's hooks."""
+    if token := find_token(forge, context):
+        holders = _holders(forge, token, context.variables)
+        context.variables = context.variables | dict.fromkeys(holders, "")
+
+
+def _holders(forge: Forge, token: str, variables: Mapping[str, str]) -> set[str]:
+    mask = Masker([token])
+    return {forge.variable, *(n for n, v in variables.items() if mask(v) != v)}
 
 
 def guarded_for(command: Command, context: TaskContext) -> TaskContext:

@@ -1,0 +1,76 @@
+"""The comments that belong to a question on a pull request. Each is posted once.
+
+Their marks are stored data.
+"""
+
+from squadron_gen.forge.answers import Answer
+from squadron_gen.forge.client import ForgeClient
+from squadron_gen.forge.marks import is_ours, key_of, marked
+from squadron_gen.forge.values import Comment
+
+_CLOSED = "<!-- closed -->"
+# To one question. Anyone can comment, and the run is not to flood the page for them.
+_MOST_REPLIES = 25
+
+
+class QuestionThread:
+    """As the comments stood when it was made."""
+
+    def __init__(self, client: ForgeClient, number: int, short_id: str) -> None:
+        self._client, self._number, self._id = client, number, short_id
+        self.comments = client.comments(number)
+        own = (each for each in self.comments if is_ours(client, each))
+        self._own = {key_of(each.body): each for each in own}
+        self._key = f"question {short_id}"
+
+    @property
+    def asked(self) -> Comment | None:
+        return self._own.get(self._key)
+
+    def ask(self, text: str) -> Comment:
+        return self._post(self._key, text)
+
+    def close(self, outcome: str) -> None:
+        """An edit, which notifies nobody."""
+        if not self.asked or _CLOSED in self.asked.body:
+            return
+        text = self.asked.body.removeprefix(marked(self._key, "")).strip()
+        body = marked(self._key, f"{_CLOSED}\n{outcome}\n\n{text}")
+        self._client.edit_comment(self.asked, body)
+
+    @property
+    def last_closed(self) -> float:
+        """When another question was last put or closed."""
+        others = (
+            comment
+            for key, comment in self._own.items()
+            if key.startswith("question ") and key != self._key
+        )
+        return max((each.updated for each in others), default=0)
+
+    @property
+    def refused(self) -> set[str]:
+        """The names of the answers that this question has turned away."""
+        prefix = f"refusal {self._id} "
+        return {key.removeprefix(prefix) for key in self._own if key.startswith(prefix)}
+
+    def refuse(self, answer: Answer, fault: str) -> None:
+        has_reply = any(
+            key.startswith("refusal ") and key.endswith(f" {answer.name}")
+            for key in self._own
+        )
+        if has_reply or len(self.refused) >= _MOST_REPLIES:
+            return
+        text = (
+            f"@{answer.author.login}: [this {answer.kind}]({answer.source.url}) does not"
+            f" count for the question `{self._id}`, since {fault}."
+        )
+        self._post(f"refusal {self._id} {answer.name}", text)
+
+    def tell_of_move(self, text: str) -> None:
+        self._post(f"moved {self._id}", text)
+
+    def _post(self, key: str, text: str) -> Comment:
+        if key not in self._own:
+            self._own[key] = self._client.add_comment(self._number, marked(key, text))
+        return self._own[key]
