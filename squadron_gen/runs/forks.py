@@ -1,11 +1,12 @@
 """Begin a new run with the results that another had before a step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError, suggest
+from squadron_gen.common.values import Json
 from squadron_gen.runs.driver import create_run
+from squadron_gen.runs.fork_files import files_for_fork
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime.journal.journal import Journal
@@ -31,12 +32,12 @@ def fork(
     kept = reusable_work(
         run.journal, runnable.invocation, step_id, accept_changes=accept_changes
     )
-    _warn_of_files(run.journal, kept, warn)
+    launch, starts, kept = files_for_fork(run.journal, launch, kept, step_id, warn)
     new = create_run(
         connection, runnable, replace(launch, forked_from=str(run.id), until=None)
     )
     new.journal.result_storage = run.journal.result_storage
-    inherit(new.journal, kept)
+    inherit(new.journal, kept, starts)
     return new
 
 
@@ -73,26 +74,14 @@ def reusable_work(
     return [record for record in kept if record["address"] not in asked]
 
 
-def _warn_of_files(
-    old: Journal, kept: Sequence[Addressed], warn: Callable[[str], None]
+def inherit(
+    journal: Journal,
+    records: Sequence[Addressed],
+    starts: Sequence[Mapping[str, Json]],
 ) -> None:
-    reused = {record["nonce"] for record in kept}
-    later = {
-        record["address"]: None
-        for record in old.every(Records.STEP)
-        if record["nonce"] not in reused
-        and ActionKind(record["type"]).has(Trait.WRITES)
-    }
-    if later:
-        names = ", ".join(f'"{address}"' for address in list(later)[:3])
-        more = f" and {len(later) - 3} more" if len(later) > 3 else ""
-        warn(
-            "a fork does not rewind files or commits: it starts with whatever"
-            f" {names}{more} did to them in the first run"
-        )
-
-
-def inherit(journal: Journal, records: Sequence[Addressed]) -> None:
+    """`starts` are the snapshots that the fork's change is measured from."""
+    for start in starts:
+        journal.append(Records.SNAPSHOT, moment="start", **start)
     journal.append(
         Records.ACCEPT, keys=[journal.key(r["kind"], r["address"]) for r in records]
     )

@@ -17,6 +17,7 @@ from squadron_gen.runtime.session.outcome import Outcome, PipelineFailed
 from squadron_gen.runtime.session.reading import checked, required
 from squadron_gen.runtime.steps import filters
 from squadron_gen.runtime.steps.flow_values import equal, json_template, number, truthy
+from squadron_gen.runtime.steps.worktrees import Worktrees
 from squadron_gen.runtime.task.retries import Retry, retry_on
 from squadron_gen.runtime.task.shell import integer
 from squadron_gen.runtime.task.step import Step
@@ -59,6 +60,7 @@ __all__ = [
     "Run",
     "Step",
     "Verdict",
+    "Worktrees",
     "as_text",
     "check_out_pinned_commit",
     "checked",

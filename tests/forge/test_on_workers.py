@@ -51,3 +51,36 @@ def test_a_run_gives_up_its_worker_for_ci_and_another_merges(site, gitea):
     (status,) = gitea.comments(1)
     assert "**Merged:**" in status and run in status
     assert token not in prefect.logs(run) + str(prefect.inputs(run))
+
+
+BATCH = """
+steps:
+  - id: all
+    loop:
+      over: [1]
+      isolate:
+        branch: fix-${item}
+        merge: false
+        setup: env >> "$STEPS"
+      steps:
+        - {id: edit, run: echo more >> total.txt}
+        - {id: ask, gate: Keep it?}
+        - {id: hook, run: 'ln -s /bin/false "$(git rev-parse --git-path hooks)/pre-push"'}
+"""
+
+
+def test_a_kept_branch_is_pushed_with_a_token_that_no_setup_or_hook_sees(site, gitea):
+    token = gitea.bot.token
+    site.prefect.block("secret", site.name, value=token)
+    gitea.writer.clone(site.folder)
+    site.pipeline(gitea.key.replace("}", f", token: {site.name}}}") + BATCH)
+    write_files(site.folder, {".gitignore": "__pycache__\n"})
+    for command in ("add --all", "commit --message=Pipeline", "push"):
+        gitea.writer.git(site.folder, *command.split())
+    site.deploy()
+    site.worker()
+    run = site.sq("run", "main.yaml", "--deployment", code=2).json["runId"]
+    assert site.resume(run, "--approve", "yes").json["status"] == "completed"
+    assert gitea.git("show", "fix-1:total.txt") == "more"
+    seen = "\n".join(site.steps())
+    assert seen.count("squadron-python") == 2 and token not in seen

@@ -5,6 +5,7 @@ import time
 import uuid
 
 from squadron_gen.project.programs import Program
+from squadron_gen.runs.fork_files import files_for_fork
 from squadron_gen.runs.forks import inherit, reusable_work
 from squadron_gen.runs.planner import local_planner
 from squadron_gen.runs.runnables import from_program
@@ -44,6 +45,7 @@ class RealTimeSession(Session):
             checks_actions=self.checks_actions,
         )
         super().__init__(run_id, journal, launch, parameters, mode)
+        self.scheduler.attend = lambda gates: journal.refresh("decision")
 
     def execute(self, task, context, values):
         self.keep_transcript(context)
@@ -93,9 +95,13 @@ class OfflineRun:
         """Go on as a new run, with the work before that step."""
         call = self.planner().call
         kept = reusable_work(self.journal(), call, step_id, accept_changes=True)
+        self.fork_warnings = []
+        self.launch, starts, kept = files_for_fork(
+            self.journal(), self.launch, kept, step_id, self.fork_warnings.append
+        )
         self.store, self.id = MemoryStore(), str(uuid.uuid4())
         self.launch.record(journal := self.journal())
-        inherit(journal, kept)
+        inherit(journal, kept, starts)
         return self._play(self.planner(), journal)
 
     def planner(self, accept_changes=False):

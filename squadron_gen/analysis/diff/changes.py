@@ -44,7 +44,11 @@ _Secret = Literal[
 _Power = Literal["New raw value", "New agent", "Permissions raised", "Writes widened"]
 _Tool = Literal["New tool", "New server", "Server changed", "Tool granted"]
 _Command = Literal[
-    "New command", "Command changed", "Environment changed", "Repeated unasked"
+    "New command",
+    "Command changed",
+    "Environment changed",
+    "Branches changed",
+    "Repeated unasked",
 ]
 _Code = Literal["New sub-pipeline", "New plugin", "New action", "New prompt builder"]
 _Value = Literal["Argument changed"]

@@ -39,6 +39,7 @@ from squadron_gen.compiler.model import (
     bodies,
     child_of,
     has_checkpoint,
+    isolate_of,
     rounds_of,
     subtasks_of,
     walk,
@@ -310,6 +311,9 @@ class _Reader:
                 return {f"condition {n}": test for n, test in enumerate(tests, 1)}
         inner, settings = bodies(step), dict(vars(action))
         settings |= _options(step, settings.pop("options", {}))
+        if isolate := isolate_of(step):
+            settings["isolate"] = "worktree"
+            settings |= {f"isolate.{key}": value for key, value in isolate.items()}
         if settings.pop("source", None):
             del settings["over"]
         if on_reject(step) == "stop":

@@ -1,6 +1,7 @@
 """Tell whether a step is one that a rule is about, or one that satisfies it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from squadron_gen.analysis.policy.patterns import may_run, surely_runs
@@ -55,6 +56,16 @@ def _commands(step: model.StepNode) -> list[model.ShellCommand]:
     """A rule about a command holds for the step that does the same."""
     same = _SAME_AS_COMMANDS.get(step.kind, ())
     return [*model.commands_of(step), *(model.ShellCommand((each,)) for each in same)]
+
+
+def push_of(site: Site) -> Site | None:
+    """The push with which a deployed run ends each item, if they are not merged."""
+    if "merge" not in model.isolate_of(site.step):
+        return None
+    push = model.ShellCommand(("git push origin HEAD",))
+    return replace(
+        site, step=replace(site.step, id=f"{site.step.id} push", action=push)
+    )
 
 
 def surely_matches(selector: Selector, site: Site) -> bool:

@@ -19,6 +19,7 @@ from squadron_gen.analysis.gates import (
     last_readers,
     on_reject,
 )
+from squadron_gen.analysis.policy.matching import push_of
 from squadron_gen.analysis.policy.states import (
     ANY,
     NEVER,
@@ -222,12 +223,19 @@ class _File:
             case model.Loop(steps=steps):
                 # It may have no turns, and what one turn did counts for no other.
                 state = self.forget(state, [_LOOP_ITEM, *_numbers(steps)])
-                self.steps(steps, state, site, "fail")
+                self.push(site, state, self.steps(steps, state, site, "fail"))
             case model.Call(target=model.Pipeline() as child):
                 return _Exits(self.call(site, child, action, state))
             case model.Call():
                 return _Exits([state, state.with_stops([site.step.number])])
         return _Exits([state], [state] if site.step.rounds else [])
+
+    def push(self, site: Site, start: PathState, ends: list[PathState]) -> None:
+        """An item that keeps its branch is pushed as it ends, unless a no has stopped it."""
+        push = push_of(site)
+        finished = [end for end in ends if end.stops == start.stops]
+        if push and finished and self.search.is_target(push):
+            self.found.setdefault(site.step, Violation(push, self.path(finished[0])))
 
     def branch(self, site: Site, action: model.Branch, state: PathState) -> _Exits:
         ends, assume = [], self.conditions.assume
@@ -245,6 +253,7 @@ class _File:
         branches = []
         for body in action.branches.values():
             ends = self.steps(body, state, site, "fail")
+            self.push(site, state, ends)
             if not is_strict and any(map(can_fail, body)):
                 gates = (gate.number for step in body for gate in stopping_gates(step))
                 ends.append(self.cut_short(state, body).with_stops(possible=gates))

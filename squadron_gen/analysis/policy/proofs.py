@@ -47,6 +47,7 @@ class _Breach(NamedTuple):
 
 def prove(rule: Rule, pipeline: Pipeline, start: Start, report: Report) -> None:
     sites = list(sites_of(pipeline))
+    sites += list(filter(None, map(matching.push_of, sites)))
     if not (matched := {s for s in sites if matching.may_match(rule.steps, s)}):
         return
     faults = list(_of_paths(rule, pipeline, start))
@@ -93,10 +94,11 @@ def _of_order(
     search = PathSearch(is_matched, is_prerequisite)
     too_early = list(_breaches(rule, pipeline, start, search, lack, hint))
     yield from too_early
-    reported = {breach.site.step for breach in too_early}
+    reported = {(breach.site.step.span, breach.site.step.id) for breach in too_early}
 
     def ships(site: Site) -> bool:
-        return site.step not in reported and is_matched(site) and matching.ships(site)
+        is_new = (site.step.span, site.step.id) not in reported
+        return is_new and is_matched(site) and matching.ships(site)
 
     def is_check(site: Site) -> bool:
         return is_prerequisite(site) and matching.holds_for_later_files(site)

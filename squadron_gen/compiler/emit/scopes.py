@@ -17,6 +17,7 @@ from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.emit.names import snake
 from squadron_gen.compiler.emit.tasks import Tasks, TaskUse
 from squadron_gen.compiler.emit.unit import Unit, is_optional
+from squadron_gen.compiler.frontend.resolver import PARALLEL_BRANCH
 from squadron_gen.compiler.model import Pipeline, Ref, StepNode, Steps
 
 
@@ -74,6 +75,8 @@ class FlowExpressions(Expressions):
         # Set by each reference whose code needs an open run.
         self.has_read_the_run = False
         self._open: list[views.FunctionView] = []
+        # The parameters of the lambda that is being written, by their loop variables.
+        self._in_lambda: dict[str, str] = {}
         self._places = dict(_places(pipeline.steps, None))
         self._numbered = {step.number: step for step in self._places}
         self._counts = Counter(step.id for step in self._places)
@@ -102,6 +105,27 @@ class FlowExpressions(Expressions):
         with self.running_as("run"):
             yield function
         self.functions.append(self._open.pop())
+
+    def per_item(
+        self, container: model.Loop | model.Parallel, value: model.Value, name: str
+    ) -> str:
+        """The value, as a function of an item and its position if it reads either."""
+        if isinstance(container, model.Loop):
+            own = [container.item, container.index]
+        else:
+            own = [PARALLEL_BRANCH]
+        parts = value.parts if isinstance(value, model.Text) else ()
+        refs = (part for part in parts if isinstance(part, Ref))
+        if not any(ref.source == "loop" and ref.name in own for ref in refs):
+            return self.value(value, name)
+        if isinstance(container, model.Loop):
+            parameters = [self.function.loop_variables[each] for each in own]
+        else:
+            parameters = [self._shared_name(PARALLEL_BRANCH, "branch", "name"), "_"]
+        self._in_lambda = dict(zip(own, parameters, strict=False))
+        code = self.value(value, name)
+        self._in_lambda = {}
+        return f"lambda {', '.join(parameters)}: {code}"
 
     def task_arguments(self, use: TaskUse) -> dict[str, str]:
         codes = {}
@@ -143,6 +167,8 @@ class FlowExpressions(Expressions):
 
     def _loop_value(self, ref: Ref) -> str:
         """A field of the item is bound once, at the top of the loop's function."""
+        if parameter := self._in_lambda.get(ref.name):
+            return self.dug(parameter, ref)
         item = self.function.loop_variables[ref.name]
         depth = max(
             depth

@@ -10,6 +10,7 @@ from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.conditions import Conditions, may_fail, without_places
+from squadron_gen.compiler.emit.isolation import options_with_isolate
 from squadron_gen.compiler.emit.literals import comment, literal, sentences
 from squadron_gen.compiler.emit.names import snake
 from squadron_gen.compiler.emit.options import (
@@ -423,7 +424,7 @@ class StepWriter:
     ) -> views.View:
         write = self.write
         options = (
-            write.options(action.options, step.id)
+            options_with_isolate(action, step.id, write)
             | container_options(step, write)
             | last
         )
@@ -489,7 +490,7 @@ class StepWriter:
         ) as turn:
             turn.body = self.block(loop.steps, is_cleared=True)
         options = {"fan_in": write.setting(loop.fan_in, label)} if loop.fan_in else {}
-        options |= write.options(loop.options, label)
+        options |= options_with_isolate(loop, label, write)
         goes_on = loop.options.get("on_item_failure") not in (None, model.Const("stop"))
         is_sequential = loop.options.get(
             "max_concurrent", model.Const(1)

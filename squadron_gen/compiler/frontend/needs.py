@@ -21,7 +21,7 @@ def need_at(item: Item, entry: OutlineEntry | None) -> Need:
     keys = item.location[len(entry.item.location) :]
     if entry.kind == "transform":
         return Need.FIELD
-    is_setting = "cwd" in keys[:2] or "env" in keys[:2]
+    is_setting = any(key in ("cwd", "env", "isolate") for key in keys[:2])
     if entry.kind == "gate" and not entry.is_squadron:
         return Need.SHOWN
     if entry.kind in _COMMANDS_AND_CALLS or is_setting:

@@ -16,6 +16,7 @@ from squadron_gen.compiler.frontend.choices import (
     is_placeholder,
 )
 from squadron_gen.compiler.frontend.context import Context
+from squadron_gen.compiler.frontend.isolation import isolate_options, written_count
 from squadron_gen.compiler.frontend.resolver import loop_names
 from squadron_gen.compiler.frontend.sources import read_source
 from squadron_gen.compiler.frontend.step_settings import (
@@ -236,6 +237,7 @@ def lower_each(context: Context) -> Loop | InvalidStep:
         max_concurrent="maxConcurrent",
         max_flagged="max_flagged",
     )
+    options |= isolate_options(context, written_count(config["source"]))
     if config["max_flagged"]:
         on_failure = options.setdefault("on_item_failure", Const("continue"))
         if on_failure == Const("stop"):
@@ -300,6 +302,7 @@ def lower_fan_out(context: Context) -> Loop:
         hint = "use a judge's template, such as judge.slice-vs-arch or one of your own"
         report.error(config["fan_in"].span, message, hint, since=2)
     options = chosen_options(context, isolate="isolate")
+    options |= isolate_options(context, written_count(models))
     return Loop(over, item, index, context.bodies[0], options, draw, fan_in)
 
 

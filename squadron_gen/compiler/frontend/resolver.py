@@ -1,6 +1,7 @@
 """Decide what a reference means: an argument, a variable, a loop's item or a step."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,8 @@ _FIELDS_OF_KIND = {
     "wait": _OF_A_COMMAND,
     "gate": {"comment": "comment"},
 }
+# What `${branch}` stands for in the `isolate` of a `parallel`.
+PARALLEL_BRANCH = "_parallel_branch"
 _FOR_A_LITERAL = '; for a literal "${", write "$${"'
 
 
@@ -70,12 +73,28 @@ def loop_names(loop: OutlineEntry) -> tuple[str, str]:
     return loop.config["as"].text or "item", loop.config["index"].text or "index"
 
 
+def own_variables(container: OutlineEntry, outer: Collection[str]) -> dict[str, str]:
+    """Those that tell a container's items or branches apart, for its own `isolate`."""
+    if container.kind == "parallel":
+        return {} if "branch" in outer else {"branch": PARALLEL_BRANCH}
+    item, index = loop_names(container)
+    model = {"model": item} if container.kind == "fan_out" else {}
+    return {**model, "item": item, "index": index, item: item, index: index}
+
+
 class Resolver:
     """Resolves the references of one step, or with no entry those of the pipeline."""
 
     def __init__(self, names: FileScope, entry: OutlineEntry | None) -> None:
         self.names, self.entry, self.report = names, entry, names.report
         self.loop_variables = _loop_variables(entry)
+
+    @contextmanager
+    def knowing(self, variables: Mapping[str, str]) -> Iterator[None]:
+        outer = self.loop_variables
+        self.loop_variables = {**outer, **variables}
+        yield
+        self.loop_variables = outer
 
     def knows(self, path: tuple[str, ...]) -> bool:
         """Whether a command's `${...}` is ours, and not the shell's own."""

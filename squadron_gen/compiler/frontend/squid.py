@@ -9,6 +9,7 @@ from squadron_gen.compiler import model
 from squadron_gen.compiler.frontend.agent_steps import lower_spawn
 from squadron_gen.compiler.frontend.commands import lower_command
 from squadron_gen.compiler.frontend.context import Context, Form
+from squadron_gen.compiler.frontend.isolation import isolate_options, written_count
 from squadron_gen.compiler.frontend.needs import passed_on
 from squadron_gen.compiler.frontend.outline import NEAR_MISS
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
@@ -96,7 +97,8 @@ def _parallel(context: Context) -> model.Parallel:
         "isolate": "isolate",
     }
     branches = dict(zip(names, context.bodies, strict=True))
-    return model.Parallel(branches, context.constants(keys))
+    options = context.constants(keys) | isolate_options(context, len(branches))
+    return model.Parallel(branches, options)
 
 
 def _loop(context: Context) -> model.Loop:
@@ -124,7 +126,9 @@ def _loop(context: Context) -> model.Loop:
         "maxIterations": "max_iterations",
         "isolate": "isolate",
     }
-    return model.Loop(over, item, index, context.bodies[0], context.constants(keys))
+    options = context.constants(keys)
+    options |= isolate_options(context, written_count(config["over"]))
+    return model.Loop(over, item, index, context.bodies[0], options)
 
 
 def _branch(context: Context) -> model.Branch:

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,7 +24,17 @@ from squadron_gen.lifecycle.workspace import Workspace
 _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--relative")
 # The file that names the branch of a worktree that a run has made.
 WORKTREE_MARKER = "squadron-branch"
+# Git sets these for a hook. They name its checkout, whatever folder a program runs in.
+_LOCATIONS = (
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR"),
+    *("GIT_INDEX_FILE", "GIT_PREFIX"),
+)
 _TRAILER = re.compile(r"[\w-]+: ")
+
+
+def without_locations(env: Mapping[str, str]) -> dict[str, str]:
+    """The environment in which git finds a checkout by its folder."""
+    return {name: value for name, value in env.items() if name not in _LOCATIONS}
 
 
 def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> ProcessResult:

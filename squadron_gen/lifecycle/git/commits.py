@@ -1,16 +1,19 @@
-"""Commit a phase's or a round's work."""
+"""Commit the work of a run: that of a step, a phase or a round."""
 
+import os
 import re
+import shutil
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.git import staging, submodules
+from squadron_gen.lifecycle.git import earlier_edits, run_change, staging, submodules
 from squadron_gen.lifecycle.git.changes import work_between
-from squadron_gen.lifecycle.git.merging import short_list
+from squadron_gen.lifecycle.git.merging import require_no_merge, short_list
 from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound, in_words
+from squadron_gen.lifecycle.git.snapshots import Entry, taking_snapshots
 from squadron_gen.lifecycle.markdown import one_line
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -26,18 +29,6 @@ class Commit:
     warnings: tuple[str, ...] = ()
 
 
-def dirty_tree_warning(workspace: Workspace) -> str | None:
-    """What to say before a pipeline that commits. An error outside a repository."""
-    require_repository(workspace)
-    # It only reads, and taking the lock would have a dry run write a file.
-    if not (paths := staging.uncommitted(workspace)):
-        return None
-    return (
-        "this pipeline commits everything in the working tree, which already has "
-        f"uncommitted changes: {short_list(paths)}"
-    )
-
-
 def detached_warning(workspace: Workspace) -> str | None:
     if git.branch(workspace):
         return None
@@ -50,8 +41,9 @@ def detached_warning(workspace: Workspace) -> str | None:
 def commit_all(
     workspace: Workspace, message: str, without: Collection[str] = ()
 ) -> Commit:
-    """Commit the whole working tree, unless nothing changed. Hooks run as usual.
+    """Commit the run's work, unless there is none. Hooks run as usual.
 
+    That is the whole working tree, less what was uncommitted at the workspace's `start`.
     Raises SecretFound if a file that is not in `without` holds one.
     """
     require_repository(workspace)
@@ -71,9 +63,13 @@ def commit_all(
             raise UserError(
                 "the repository has unresolved conflicts; resolve them first"
             )
-        if not _commit(root, message, stage):
-            return Commit(False, message)
-        return Commit(True, message, git.head(root))
+        if run_change.start_of(root):
+            is_made = _commit_own(root, message, lambda path: path not in without)
+        else:
+            is_made = _commit(root, message, stage)
+        return (
+            Commit(True, message, git.head(root)) if is_made else Commit(False, message)
+        )
 
 
 def commit_file(workspace: Workspace, path: str, message: str) -> None:
@@ -89,7 +85,72 @@ def commit_file(workspace: Workspace, path: str, message: str) -> None:
         return bool(changed)
 
     with git.locked(workspace):
-        _commit(workspace, message, stage, spec)
+        if start := run_change.start_of(workspace):
+            own = os.path.relpath(workspace.path(path).resolve(), start.root)
+            _commit_own(git.at_root(workspace), message, own.__eq__, is_whole=False)
+        else:
+            _commit(workspace, message, stage, spec)
+
+
+def _commit_own(
+    root: Workspace,
+    message: str,
+    takes: Callable[[str], bool],
+    *,
+    is_whole: bool = True,
+) -> bool:
+    """From an index of its own, so that what a person has staged stays staged."""
+    # In git's folder, since a commit that has begun outlasts this process.
+    index = git.git_path(root, "squadron-index")
+    apart = root.with_env(GIT_INDEX_FILE=str(index))
+    with taking_snapshots(root) as snapshots:
+        tree = ""
+
+        def stage() -> bool:
+            nonlocal tree
+            for stale in index, index.with_suffix(".lock"):
+                stale.unlink(missing_ok=True)
+            if snapshots.users_index.exists():
+                shutil.copy2(snapshots.users_index, index)
+            head = git.head(root) or git.empty_tree(root)
+            # The paths that are staged, before any key file is taken back.
+            staged = git.paths(
+                apart, "diff-index", "--cached", "--name-only", head, "--"
+            )
+            changes = staging.find_changes(apart)
+            changed = {*changes.tracked, *changes.new.files}
+            taken = set(filter(takes, changed))
+            found = earlier_edits.separate(root, snapshots, taken)
+            others = found.untouched | (changed - taken)
+            if others.intersection(staged) or found.parts:
+                # A merge's commit without some of its changes would undo them for good.
+                require_no_merge(root)
+            _refuse_secrets(root, changed - others, found.parts)
+            staging.stage(apart, changes, others | {p for p in staged if not takes(p)})
+            snapshots.set_entries(found.parts, index)
+            if is_whole:
+                _report(root, changes.new)
+                earlier_edits.unstage_own_keys(root, changes.new)
+            tree = git.git(apart, "write-tree").strip()
+            committed = snapshots.differences(head, tree)
+            # First, so that a crash just after the commit leaves nothing to put right.
+            earlier_edits.update_index(snapshots, committed, found.versions)
+            return bool(committed)
+
+        if is_made := _commit(apart, message, stage):
+            by_hooks = snapshots.differences(tree, "HEAD")
+            earlier_edits.update_index(snapshots, by_hooks, {})
+    index.unlink(missing_ok=True)
+    return is_made
+
+
+def _refuse_secrets(
+    root: Workspace, paths: set[str], parts: Mapping[str, Entry]
+) -> None:
+    scanner = Scanner(root, git.head(root))
+    found = scanner.in_files(paths - parts.keys())
+    in_parts = scanner.in_objects(part.id for part in parts.values())
+    _refuse(found | {p: in_parts[e.id] for p, e in parts.items() if e.id in in_parts})
 
 
 def _commit(

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
@@ -35,9 +36,16 @@ def require_no_merge(workspace: Workspace) -> None:
         )
 
 
-def require_clean(workspace: Workspace, what: str, *, untracked: bool = True) -> None:
+def require_clean(
+    workspace: Workspace,
+    what: str,
+    *,
+    untracked: bool = True,
+    besides: Collection[str] = (),
+) -> None:
     require_no_merge(workspace)
-    if paths := staging.uncommitted(workspace, new_files=untracked):
+    uncommitted = staging.uncommitted(workspace, new_files=untracked)
+    if paths := [path for path in uncommitted if path not in besides]:
         raise UserError(
             f"{what} needs a clean working tree; commit or stash {short_list(paths)}"
         )

@@ -60,7 +60,7 @@ def take_start(workspace: Workspace, output_files: Collection[str] = ()) -> RunS
             began=time.time(),
             output_files=frozenset(output_files),
         )
-        untracked, is_left_out = itertools.count(1), _leaves_out(start)
+        untracked, is_left_out = itertools.count(1), leaves_out(start)
 
         def skips(path: str) -> bool:
             if next(untracked) > _MOST_UNTRACKED:
@@ -71,7 +71,7 @@ def take_start(workspace: Workspace, output_files: Collection[str] = ()) -> RunS
             return replace(start, tree=snapshots.take(skips=skips).tree)
         except _TooManyFiles:
             start = replace(start, is_crowded=True)
-            return replace(start, tree=snapshots.take(skips=_leaves_out(start)).tree)
+            return replace(start, tree=snapshots.take(skips=leaves_out(start)).tree)
 
 
 def backdated(workspace: Workspace, start: RunStart, moment: float) -> RunStart:
@@ -93,11 +93,11 @@ def _head(snapshots: Snapshots) -> str | None:
     return None
 
 
-def _leaves_out(start: RunStart) -> Callable[[str], bool]:
+def leaves_out(start: RunStart) -> Callable[[str], bool]:
     """The test for an untracked file that no snapshot of this run takes."""
     is_output = _is_output(start)
 
-    def leaves_out(path: str) -> bool:
+    def is_left_out(path: str) -> bool:
         try:
             status = os.lstat(os.path.join(start.root, path))
         except OSError:
@@ -105,7 +105,7 @@ def _leaves_out(start: RunStart) -> Callable[[str], bool]:
         is_costly = start.is_crowded or status.st_size > _MOST_BYTES
         return is_output(path) or (is_costly and status.st_ctime < start.began)
 
-    return leaves_out
+    return is_left_out
 
 
 def _is_output(start: RunStart) -> Callable[[str], bool]:
@@ -132,7 +132,7 @@ def tree_now(workspace: Workspace) -> str:
     """A snapshot that can be compared with the workspace's `start`."""
     assert workspace.start
     with snapshots_of(workspace) as snapshots:
-        return snapshots.take(skips=_leaves_out(workspace.start)).tree
+        return snapshots.take(skips=leaves_out(workspace.start)).tree
 
 
 def change_between(

@@ -14,6 +14,7 @@ from squadron_gen.lifecycle.git import (
     staging,
     submodules,
 )
+from squadron_gen.lifecycle.git.earlier_edits import UNFINISHED
 from squadron_gen.lifecycle.git.secret_scan import Scanner
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -54,7 +55,7 @@ def set_aside(
         if paths and (own := slice_branches.current_slice_branch(root)):
             # A later run of the slice goes on from there. A hook may refuse it, though.
             with suppress(UserError):
-                commits.commit_all(root, slice_branches.UNFINISHED)
+                commits.commit_all(root, UNFINISHED)
                 return own
             paths = _left_by_item(root, before)
         parent, moved = git.tip(root, name) or git.head(root), set[str]()

@@ -1,6 +1,7 @@
 """Enter a slice's branch, and merge it. Each is safe to do again."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
@@ -8,11 +9,11 @@ from squadron_gen.common.values import Json
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import layout, plans, slices
 from squadron_gen.lifecycle.git import commits, merging, staging, submodules
+from squadron_gen.lifecycle.git.earlier_edits import UNFINISHED
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 
 _SLICE_BRANCH = re.compile(r"\d+-slice\.")
-UNFINISHED = "chore: keep unfinished work"
 # Where a branch stood when its merge was left to a person, who may then delete it.
 _OFFERED = "refs/squadron-offered/"
 
@@ -51,7 +52,8 @@ def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
                     f'the design of slice {found.index} is not on "{target}" yet'
                 )
         if git.branch(workspace) != target:
-            commits.commit_all(workspace, UNFINISHED)
+            # What an earlier run left on a slice's branch is that slice's work too.
+            commits.commit_all(replace(workspace, start=None), UNFINISHED)
         _require_dependencies(workspace, found)
         if created := not git.tip(workspace, name):
             _switch(workspace, "--no-track", f"--create={name}", start)
@@ -98,6 +100,7 @@ def merge(workspace: Workspace, wanted: str) -> dict[str, Json]:
         merging.require_no_merge(workspace)
         if current == name:
             commits.commit_all(workspace, f"chore: finish slice {found.index}")
+            merging.require_clean(workspace, "a merge", untracked=False)
             _switch(workspace, "--", target)
         tip = git.tip(workspace, name)
         merged = bool(tip and not git.contains(workspace, "HEAD", tip))

@@ -6,7 +6,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import layout, slices
-from squadron_gen.lifecycle.git import merging
+from squadron_gen.lifecycle.git import earlier_edits, merging
 from squadron_gen.lifecycle.git.slice_branches import target_of
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -28,7 +28,9 @@ def squash(workspace: Workspace, kind: str, wanted: str) -> dict[str, Json]:
             raise UserError(
                 f'a squash works on "{target}", and this is {git.describe_branch(current)}'
             )
-        merging.require_clean(workspace, "a squash")
+        # No commit of the run takes a person's earlier edits, so those are still there.
+        theirs = earlier_edits.paths(workspace)
+        merging.require_clean(workspace, "a squash", besides=theirs)
         run = _newest_run(workspace, kind, index, target)
         if len(run) < 2:
             return {"squashed": 0}

@@ -96,11 +96,17 @@ def stage(
     workspace: Workspace, changes: Changes, without: Collection[str] = ()
 ) -> None:
     """Those in `without` are left as the last commit has them."""
-    git.on_paths(workspace, without, "reset", "--quiet")
+    # Git need not hear of untracked ones, which may be too many for a command line.
+    only_untracked = set(changes.new.files).difference(changes.tracked)
+    known = sorted(set(without) - only_untracked)
+    git.on_paths(workspace, known, "reset", "--quiet")
     # It fails where no file is tracked yet, and then has nothing to do.
     if git.git(workspace, "ls-files"):
-        others = (f":(exclude,literal){path}" for path in without)
+        others = (f":(exclude,literal){path}" for path in known)
         git.uninterrupted(workspace, "add", "--update", "--", ".", *others)
+    # That passes over the files which a step has written outside a sparse checkout.
+    if missed := set(git.paths(workspace, *_DIFF, "--")).difference(without):
+        _update_index(workspace, missed, "--remove")
     # By name, since a step that runs meanwhile may write a file of keys.
     if new := [path for path in changes.new.files if path not in without]:
         _update_index(workspace, new, "--add", "--remove", "--replace")

@@ -80,7 +80,7 @@ def copy_into(worktree: Workspace, root: Workspace) -> None:
     """Give a new worktree a clone of each submodule that `root` has checked out."""
     for path, commit in recorded(worktree).items():
         original, copy = root.at(root.folder / path), worktree.folder / path
-        if not original.exists(".git"):
+        if not original.exists(".git") or (copy / ".git").exists():
             continue
         source = str(original.folder)
         git.uninterrupted(worktree, "clone", "--no-checkout", "--", source, str(copy))

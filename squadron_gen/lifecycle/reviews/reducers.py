@@ -95,7 +95,11 @@ def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduction
     if reducer == "collect":
         return Reduction(output)
     if reducer == "first_pass":
-        passed = (n for n, each in enumerate(branches) if each.verdict == Verdict.PASS)
+        passed = (
+            position
+            for position, each in enumerate(branches)
+            if each.verdict == Verdict.PASS and each.status == "completed"
+        )
         chosen = next(passed, len(branches) - 1)
         return Reduction(
             output, branches[chosen].verdict, branches[chosen].review, chosen
@@ -131,7 +135,10 @@ def _best(output: JsonMap, branches: Sequence[BranchResult]) -> Reduction:
             if review.score is not None and review.verdict != Verdict.UNKNOWN:
                 scored.append((review.score, position, review))
     if not scored:
-        raise UserError("best_score needs a judge's score, and no attempt has one")
+        message = "best_score needs a judge's score, and no attempt has one"
+        if any(branch.status != "completed" for branch in branches):
+            message += " and has passed its checks"
+        raise UserError(message)
     _, position, review = max(scored, key=lambda each: each[0])
     return Reduction({**output, "chosen": position}, review.verdict, review, position)
 

@@ -64,8 +64,7 @@ class ModuleFacts:
             if (
                 _has(name, Trait.COMMITS)
                 or name == "pipeline_file"
-                or keyword(call, "isolate")
-                or any(each.arg == "tools" for each in call.keywords)
+                or any(each.arg in ("isolate", "tools") for each in call.keywords)
                 or (name == "devlog" and keyword(call, "commit"))
                 or (name in _COMMANDS and git_commands.writes(text))
                 or (

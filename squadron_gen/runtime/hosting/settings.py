@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.forge.settings import Forge
-from squadron_gen.runtime.hosting.worker.clones import TOKEN
+from squadron_gen.lifecycle.git.pushing import TOKEN
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.values.environment import StepEnvironment

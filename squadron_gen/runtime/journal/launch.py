@@ -35,6 +35,8 @@ class Launch:
     # The step after which the run was told to stop, once.
     until: str | None = None
     forked_from: str | None = None
+    # For a fork: the top of its checkout, and the git worktree that stands in for that.
+    worktree: list[str] | None = None
     # Of the pipeline files as they were at the start, so that a resume can find edits.
     source_hash: str | None = None
     # That of the release which began the run.

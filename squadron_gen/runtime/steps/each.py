@@ -64,7 +64,7 @@ class Each:
         # How many of the flagged items did not fail, but were stopped by a no.
         self._stopped = 0
         self._outcomes: dict[int, tuple[str, str]] = {}
-        self._isolation = Isolation(attempt, isolate)
+        self._isolation = Isolation(attempt, isolate, items, self._keys)
         shares_checkout = set_aside and not isolate
         self._failed = FailedItems(attempt, wanted=shares_checkout)
 
@@ -130,7 +130,8 @@ class Each:
         attempt, scopes, isolation = self._attempt, self._scopes, self._isolation
         for position in batch:
             self._failed.begin(scopes[position])
-        turns = isolation.apart([(scopes[n], turn(self._items[n], n)) for n in batch])
+        turns = [(scopes[n], turn(self._items[n], n)) for n in batch]
+        turns = isolation.apart(turns, batch)
         turns = [(scope, partial(self._run_item, body)) for scope, body in turns]
         endings = run_branches(attempt, turns, self._limit, fail_fast=self._stops)
         for position, ending in zip(batch, endings, strict=True):
@@ -180,6 +181,8 @@ class Each:
         if isinstance(ending, StepFailed):
             is_early = ending.result.notes.get(sources.NOT_READY)
             self._outcomes[position] = "not_run" if is_early else "flagged", str(ending)
+        elif branch := self._isolation.skipped.get(self._scopes[position]):
+            self._outcomes[position] = "not_run", f'its branch "{branch}" exists'
         elif ending is None and (stops := self._scopes[position].stops.all):
             self._outcomes[position] = "flagged", stops[0].problem.message
         elif ending is None:

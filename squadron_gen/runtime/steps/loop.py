@@ -72,7 +72,9 @@ def run_loop(
     outer = attempt.outer
     # A turn must never see another turn's result, least of all an approval, as its own.
     outer.adopt(attempt.id, {})
-    items, isolation = items_of(attempt, over, most), Isolation(attempt, isolate)
+    items = items_of(attempt, over, most)
+    labels = [str(position) for position in range(len(items))]
+    isolation = Isolation(attempt, isolate, items, labels)
     rejected = FailedItems(attempt, wanted=set_aside)
     scopes: list[Scope] = []
     try:
@@ -81,7 +83,7 @@ def run_loop(
                 scopes.append(scope := attempt.scope(str(index), item))
                 scope.problems = outer.problems.fork()
                 scope.admit(scope.path)
-                ((_, body),) = isolation.apart([(scope, turn(item, index))])
+                ((_, body),) = isolation.apart([(scope, turn(item, index))], [index])
                 rejected.begin(scope)
                 body(scope)
                 if scope.stops.all:
@@ -96,7 +98,7 @@ def run_loop(
                 attempt, isolation.apart(turns), limit, fail_fast=True
             )
             settle(attempt, endings, fail_fast=True)
-            isolation.gather(scopes, [str(n) for n in range(len(scopes))], endings)
+            isolation.gather(scopes, labels, endings)
     finally:
         collect(attempt, scopes, {})
     return outputs_of(scopes)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json, as_text, plain
 from squadron_gen.lifecycle.records import HistoryEntry
@@ -17,6 +18,8 @@ from squadron_gen.runtime.steps.worktrees import Isolate, Isolation
 from squadron_gen.runtime.task.project.base import judged
 from squadron_gen.runtime.values.control_flow import StepFailed
 from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
+
+_FAILING = (None, Verdict.FAIL, Verdict.UNKNOWN)
 
 
 class ParallelOptions(Options, total=False):
@@ -34,7 +37,7 @@ def run_parallel(
     scopes = {name: attempt.scope(name) for name in bodies}
     for scope in scopes.values():
         scope.sequence.restarts = attempt.outer.sequence.restarts
-    isolation = Isolation(attempt, isolate)
+    isolation = Isolation(attempt, isolate, list(bodies), list(bodies))
     branches = isolation.apart([(scopes[name], body) for name, body in bodies.items()])
     endings = run_branches(
         attempt, branches, limit or len(branches), fail_fast=fail_fast
@@ -82,8 +85,13 @@ def run_fan_out(
         scope = attempt.scope(str(index), model)
         scope.sequence.notes = replace(scope.sequence.notes, branch=f"{index}-{model}")
         branches.append((scope, branch(model, index)))
-    isolation, scopes = Isolation(attempt, isolate), [scope for scope, _ in branches]
+    scopes = [scope for scope, _ in branches]
     labels = [scope.sequence.notes.branch for scope in scopes]
+    # The first edition merged the best of attempts that had all failed, and every first_pass.
+    is_strict = bool(isolate) and session.launch.edition > FIRST_EDITION
+    chooses = reducer == "best_score" or (is_strict and reducer == "first_pass")
+    names = list(map(as_text, models))
+    isolation = Isolation(attempt, isolate, names, labels, compete=chooses)
     endings = run_branches(
         attempt, isolation.apart(branches), len(scopes), fail_fast=False
     )
@@ -95,7 +103,7 @@ def run_fan_out(
         BranchResult(
             next(iter(scope.own), attempt.id),
             tuple(scope.sequence.actions),
-            FAILED if lost else COMPLETED,
+            FAILED if lost or (chooses and scope.checks.failed) else COMPLETED,
         )
         for scope, lost in zip(scopes, has_lost, strict=True)
     ]
@@ -114,12 +122,18 @@ def run_fan_out(
         raise StepFailed(
             Result(FAILED, error=f'"{attempt.id}": {error}'), redo
         ) from None
-    if competes and (best := reduced.chosen) is not None:
-        isolation.gather([scopes.pop(best)], [labels.pop(best)], [None])
-        for scope, label in zip(scopes, labels, strict=True):
-            isolation.close(scope, label, discard=True)
-            if scope in attempt.unmerged:
-                scope.problems = outer.problems
+    if chooses and (best := reduced.chosen) is not None:
+        has_failed = done[best].status == FAILED or reduced.verdict in _FAILING
+        winner = None if is_strict and has_failed else best
+        for loser in isolation.choose(scopes, winner):
+            if winner is not None:
+                loser.problems = outer.problems
+        if winner is None:
+            reduced = replace(reduced, output={**reduced.output, "chosen": None})
+        # A verdict of FAIL or UNKNOWN is an open problem already.
+        if winner is None and reduced.verdict not in (Verdict.FAIL, Verdict.UNKNOWN):
+            message = f'no attempt of "{attempt.id}" passed, so none was merged'
+            outer.problems.add(Problem("branch", attempt.id, attempt.address, message))
     else:
         isolation.gather(scopes, labels, endings)
     for warning in reduced.warnings if outer.is_new(attempt.address) else ():

@@ -15,7 +15,7 @@ from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import ABSENT, Json, as_map, plain
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.git.commits import detached_warning, dirty_tree_warning
+from squadron_gen.lifecycle.git.commits import detached_warning
 from squadron_gen.lifecycle.git.slice_branches import check_entry
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.journal import choices
@@ -99,6 +99,9 @@ def configure(scope: Scope, settings: Settings, caller: Options) -> None:
             **(secrets if isinstance(secrets, Mapping) else dict.fromkeys(secrets)),
         },
     )
+    # Last, so that a fork's keys still come from the `.env` of the first checkout.
+    if not scope.path and (worktree := scope.session.launch.worktree):
+        scope.step_env = replace(scope.step_env, moves=((worktree[0], worktree[1]),))
 
 
 def run_child(
@@ -168,7 +171,7 @@ def _checked(
 
 
 def mark_repository(scope: Scope, use: RepositoryUse) -> None:
-    """Note where reviews measure changes from, and warn of a tree that is dirty."""
+    """Note where reviews measure changes from, and warn of a detached HEAD."""
     commits, enters_branch = use != "review", use == "enter-branch"
     session = scope.session
     if not session.mode.reads_repository:
@@ -185,9 +188,8 @@ def mark_repository(scope: Scope, use: RepositoryUse) -> None:
         # The folder may be one that a step has yet to make. Steps report a real lack.
         with suppress(UserError, OSError):
             mark = git.baseline(workspace)
-            for check in (dirty_tree_warning, detached_warning) if commits else ():
-                if warning := check(workspace):
-                    session.warn(warning)
+            if commits and mark and (warning := detached_warning(workspace)):
+                session.warn(warning)
         return mark
 
     baseline = choices.baseline(session.journal, scope.path, find_baseline)

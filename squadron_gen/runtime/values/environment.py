@@ -12,6 +12,7 @@ from squadron_gen.common.editions import EDITION
 from squadron_gen.common.values import Json
 from squadron_gen.common.write_bounds import ProtectedPath
 from squadron_gen.forge.settings import Forge
+from squadron_gen.lifecycle.git.worktree_setup import environment_in
 from squadron_gen.runtime.values.budget import Budget, Cap
 from squadron_gen.runtime.values.forge import ForgeNotes
 from squadron_gen.runtime.values.text import Deferred
@@ -173,7 +174,8 @@ class StepEnvironment:
 
     def environment(self, beneath: Mapping[str, str]) -> dict[str, str]:
         names = (name for layer in self.layers for name in layer)
-        return {
+        env = {
             **beneath,
             **{name: cast(str, self.variable(name, beneath.get)) for name in names},
         }
+        return environment_in(Path(self.moves[-1][1]), env) if self.moves else env

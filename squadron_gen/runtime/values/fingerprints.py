@@ -31,7 +31,9 @@ def record_data(value: Option) -> Json:
             return {"root": value.root, "branch": value.branch, "commit": value.commit}
         case Worktree():
             base = record_data(value.base)
-            return {"base": base, "folder": value.folder, "branch": value.branch}
+            start = {"start": value.start} if value.start else {}
+            place = {"base": base, "folder": value.folder, "branch": value.branch}
+            return place | start
     return value
 
 

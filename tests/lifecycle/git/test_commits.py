@@ -9,7 +9,6 @@ from squadron_gen.lifecycle.git import locked
 from squadron_gen.lifecycle.git.commits import (
     commit_all,
     commit_round,
-    dirty_tree_warning,
 )
 from tests.support.repositories import (
     commit,
@@ -39,15 +38,9 @@ def test_messages_and_repeats(repo):
     ]
 
 
-def test_the_dirty_tree_warning(sample):
-    assert dirty_tree_warning(sample) is None
-    write(sample, "mine.txt", "unfinished")
-    assert dirty_tree_warning(sample).endswith("uncommitted changes: mine.txt")
-
-
 def test_outside_a_repository(plain):
     with pytest.raises(UserError, match="git init"):
-        dirty_tree_warning(plain)
+        commit_all(plain, "Work")
 
 
 def test_a_hook_that_refuses_is_quoted_and_the_work_is_kept(repo):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from squadron_gen.lifecycle.git.commits import commit_all, dirty_tree_warning
+from squadron_gen.lifecycle.git import staging
+from squadron_gen.lifecycle.git.commits import commit_all
 from tests.support.keys import PRIVATE_KEY
 from tests.support.repositories import (
     add_submodule,
@@ -32,14 +33,13 @@ APART = (
 
 def test_a_round_leaves_out_keys_and_says_so(play, sample):
     before = tracked(sample)
-    for name in KEYS + HARMLESS:
+    for name in KEYS:
         write(sample, name, "KEY=swordfish\n")
-    write(sample, ".gitignore", "")
-    run = play(ROUND % "touch work")
+    run = play(ROUND % f"true > .gitignore; touch work {' '.join(HARMLESS)}")
     assert tracked(sample) - before == {"work", *HARMLESS}
     (warning,) = [text for text in run.notices if "left out" in text]
     assert all(name in warning for name in KEYS)
-    assert dirty_tree_warning(sample) is None
+    assert not staging.uncommitted(sample)
 
 
 def test_no_review_is_shown_them(play, team, sample):

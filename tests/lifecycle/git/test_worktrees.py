@@ -6,6 +6,8 @@ import signal
 import subprocess
 import threading
 
+import pytest
+
 from tests.support.builders import NAMES, leftovers, make_ready
 from tests.support.model_server import rewrite
 from tests.support.project import PATIENCE, eventually
@@ -153,13 +155,14 @@ def test_a_run_that_survives_a_failure_leaves_its_work_on_a_branch(play, sample)
     assert "commit or stash README.md" in play(CLASH).json["error"]
 
 
-def test_best_score_keeps_one_attempt(play, team, sample):
+@pytest.mark.parametrize(("best", "chosen"), [(90, 1), (10, None)])
+def test_best_score_merges_one_attempt_at_most(play, team, sample, best, chosen):
     def respond(seen):
         if "tool_result" in json.dumps(seen.messages[-1]):
             return "Done."
         if found := re.search(r"Attempt (\w+)", seen.prompt):
             return rewrite("README.md", f"By {found[1]}")
-        return scored(90 if "By sonnet" in seen.prompt else 85)
+        return scored(best if "By sonnet" in seen.prompt else best - 5)
 
     team.server.respond = respond
     steps = """
@@ -172,9 +175,11 @@ def test_best_score_keeps_one_attempt(play, team, sample):
           - review: {template: judge.slice-vs-arch, input: README.md}
     """
     run = play(steps)
-    assert (run.output["chosen"], run.output["score"]) == (1, 90)
-    assert read(sample, "README.md") == "By sonnet" and not leftovers(sample)
-    assert "opus" not in git(sample, "log", "--all", "--format=%s")
+    assert (run.output["chosen"], run.output["score"]) == (chosen, best)
+    kept = {git(sample, "show", f"{b.strip()}:README.md") for b in leftovers(sample)}
+    assert kept == {"By haiku", "By opus"} | (set() if chosen else {"By sonnet"})
+    assert read(sample, "README.md").startswith("By ") == bool(chosen)
+    assert bool(run.problems) != bool(chosen)
 
 
 def test_worktrees_nest_in_a_folder_below_the_root_under_any_name(repo, offline):

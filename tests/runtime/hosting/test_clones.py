@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.lifecycle.git.pushing import TOKEN
 from squadron_gen.lifecycle.git.secret_scan import SecretFound
-from squadron_gen.runtime.hosting.worker.clones import TOKEN
 from squadron_gen.runtime.hosting.worker.workspace import (
     CloneSource,
     CloneSync,
@@ -74,7 +74,7 @@ class Passes:
 
     def step(self, sync, name, script, **result):
         sh(sync.folder, script)
-        self.journal.put("step", name, result=result)
+        self.journal.put("step", name, type="run", result=result)
 
     def suspend(self, sync):
         sync.save()

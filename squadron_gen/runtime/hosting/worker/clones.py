@@ -1,13 +1,29 @@
 """Clone the repository that a run works in, and carry its state through a remote ref."""
 
+import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from squadron_gen.common.credentials import url_credentials, without_logins
 from squadron_gen.common.errors import UserError
-from squadron_gen.lifecycle.git import git, head, on_paths, paths, query, scratch_index
+from squadron_gen.common.folders import state_dir
+from squadron_gen.lifecycle.git import (
+    git,
+    git_path,
+    head,
+    locked,
+    on_paths,
+    paths,
+    query,
+    saved_worktrees,
+    scratch_index,
+    worktree_branch,
+    worktrees,
+)
+from squadron_gen.lifecycle.git.pushing import TOKEN, refuse_secrets
 from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound
 from squadron_gen.lifecycle.git.staging import (
     staged_tree,
@@ -16,11 +32,11 @@ from squadron_gen.lifecycle.git.staging import (
     untracked,
 )
 from squadron_gen.lifecycle.workspace import Workspace
-from squadron_gen.runtime.journal.records import CloneState
+from squadron_gen.runtime.journal.records import CloneState, FilesState, WorktreeState
 
-# The variable that holds the token, which is then in no file and no command line.
-TOKEN = "SQUADRON_GIT_TOKEN"
 REFS = "refs/squadron/"
+# The branches of work that failed, was rejected or lost. Only a person removes these.
+UNMERGED_REFS = "refs/squadron-unmerged/"
 _HELPER = (
     f'!f() {{ t="${TOKEN}"; case "$t" in *:*) ;; *) t="x-access-token:$t";; esac;'
     ' printf "username=%s\\npassword=%s\\n" "${t%%:*}" "${t#*:}"; }; f'
@@ -37,6 +53,14 @@ _UNFINISHED = (
     "rebase-merge",
     "rebase-apply",
 )
+# For each kind of row that `git status --porcelain=v2` has for a file.
+_FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
+
+
+class _Reading(NamedTuple):
+    version: object
+    state: WorktreeState
+    left_out: dict[str, str]
 
 
 class Clone:
@@ -46,6 +70,7 @@ class Clone:
         self.folder = folder
         self._at = Workspace(folder, {**_IDENTITY, **env, "GIT_TERMINAL_PROMPT": "0"})
         self._pushed_tags: set[tuple[str, str]] = set()
+        self._worktrees: dict[Path, _Reading] = {}
 
     def _git(self, *args: str, stdin: str = "") -> str:
         return git(self._at, *args, stdin=stdin).strip()
@@ -96,23 +121,23 @@ class Clone:
     def state(
         self, mentioned: Iterable[str], scanner: Scanner
     ) -> tuple[CloneState, dict[str, str]]:
-        """Branches, tags, the stash, the index and the files; and what is `left_out`.
+        """Branches, tags, the stash, the index, the files and the worktrees; and what is `left_out`.
 
         `mentioned` are ids that later steps may use, though no ref leads to them.
         """
-        if any((self.folder / ".git" / name).exists() for name in _UNFINISHED):
-            raise UserError("a merge or rebase is unfinished")
-        if any((self.folder / ".git" / "worktrees").glob("*")):
-            raise UserError(
-                "it has another git worktree open, whose files would be lost"
-            )
-        (files, left_out), at = staged_tree(self._at, scanner), head(self._at)
-        if not at:
-            raise UserError("the present branch has no commit")
-        rows = self._git("diff-tree", "-r", at, files).split("\n")
-        moved = [row.partition("\t")[2] for row in rows if row[8:14] == "160000"]
-        if inner := [*moved, *untracked(self._at).repositories]:
-            raise UserError(f"{inner[0]} is a repository of its own, and has changed")
+        # So that no worktree is seen half made.
+        with locked(self._at):
+            return self._state(mentioned, scanner)
+
+    def _state(
+        self, mentioned: Iterable[str], scanner: Scanner
+    ) -> tuple[CloneState, dict[str, str]]:
+        own, left_out = _files_of(self._at, scanner)
+        saved_trees = []
+        for folder in worktrees.listed(self._at):
+            saved, more = self._worktree(folder, scanner)
+            saved_trees.append(saved)
+            left_out |= more
         refs = self._refs("refs/heads", "refs/tags", "refs/stash")
         if {
             p for p in refs.items() if p[0].startswith("refs/tags/")
@@ -134,10 +159,12 @@ class Clone:
             for row in self._git("cat-file", "--batch-check", stdin=asked).splitlines()
         ]
         state: CloneState = {
-            "head": at,
+            "head": own["head"],
+            "branch": own["branch"],
+            "index": own["index"],
+            "files": own["files"],
             "commits": [id for id, kind, *_ in kinds if kind == "commit"],
             "trees": [id for id, kind, *_ in kinds if kind == "tree"],
-            "branch": query(self._at, "symbolic-ref", "--quiet", "HEAD"),
             "refs": {ref: id for ref, id in refs.items() if ref != "refs/stash"},
             "stash": (stash or "").split(),
             # An annotated tag cannot be a commit's parent, so it travels as text.
@@ -147,38 +174,40 @@ class Clone:
                 if self._git("cat-file", "-t", id) == "tag"
             ],
             "tracking": [row.split(" ", 1) for row in tracking.splitlines()],
-            "index": self._index(scanner),
-            "files": files,
         }
+        if saved_trees:
+            state["worktrees"] = saved_trees
         if what := scanner.in_text("\n".join([*state["tags"], *state["refs"]])):
             raise SecretFound(f"a tag or a branch's name holds {what}")
         return state, left_out
 
-    def _index(self, scanner: Scanner) -> str:
-        # In a copy, since a step of another branch may be using the index.
-        with scratch_index(self._at) as scratch:
-            unstage_new_keys(scratch)
-            rows = paths(
-                scratch, "diff-index", "--cached", "--diff-filter=d", "HEAD", "--"
+    def _worktree(
+        self, folder: Path, scanner: Scanner
+    ) -> tuple[WorktreeState, dict[str, str]]:
+        """Many may wait at gates while one works, so each is read only when it changes."""
+        inside = self._at.at(folder)
+        if not (folder.is_dir() and (made_for := worktree_branch(inside))):
+            raise UserError(
+                "it has another git worktree open, whose files would be lost"
             )
-            ids = {
-                path: row.split()[3]
-                for row, path in zip(rows[::2], rows[1::2], strict=True)
-            }
-            found = scanner.in_objects(ids.values())
-            secret = [p for p, id in ids.items() if id in found or scanner.in_name(p)]
-            on_paths(scratch, secret, "reset", "--quiet")
-            return git(scratch, "write-tree").strip()
+        version, known = _version_of(inside), self._worktrees.get(folder)
+        if not known or known.version != version:
+            files, left_out = _files_of(
+                inside, Scanner(replace(inside, secrets=scanner.secrets), scanner.base)
+            )
+            name = str(folder.relative_to(state_dir().resolve()))
+            state = WorktreeState(**files, folder=name, made_for=made_for)
+            known = self._worktrees[folder] = _Reading(version, state, left_out)
+        return known.state, known.left_out
 
     def holds_work(self, state: CloneState, base: str) -> bool:
         """Whether the state names any object that a clone at `base` would lack."""
         tree = self._git("rev-parse", f"{base}^{{tree}}")
-        trees = {state["index"], state["files"], *state["trees"]}
-        return {*self._commits(state), *trees} != {base, tree}
+        return {*self._commits(state), *_trees(state)} != {base, tree}
 
     def _commits(self, state: CloneState) -> list[str]:
         tips = [
-            state["head"],
+            *(each["head"] for each in _checkouts(state)),
             *state["refs"].values(),
             *state["stash"],
             *state["commits"],
@@ -203,23 +232,42 @@ class Clone:
         # With the earlier one, a crash before this is journaled loses nothing.
         parents = [
             *self._commits(state),
-            *map(commit, [state["index"], *state["trees"]]),
+            *map(commit, _trees(state)),
             *filter(None, [earlier]),
         ]
         saved = commit(state["files"], *parents)
-        self._refuse_secrets(saved, earlier, scanner)
+        refuse_secrets(self._at, scanner, saved, filter(None, [earlier, scanner.base]))
         self._push(f"+{saved}:{REFS}{run}")
         return saved
 
-    def _refuse_secrets(
-        self, saved: str, earlier: str | None, scanner: Scanner
-    ) -> None:
-        pushed = ["--remotes=origin", *filter(None, [earlier, scanner.base])]
-        rows = self._git("rev-list", "--objects", saved, "--not", *pushed, "--")
-        names = dict(row.partition(" ")[::2] for row in rows.split("\n"))
-        for id, what in scanner.in_objects(names).items():
-            where = f'"{names[id]}" in' if names[id] else "the message of"
-            raise SecretFound(f"{where} a commit or a stash of the run holds {what}")
+    def push_unmerged(
+        self, branches: Iterable[str], run: str, scanner: Scanner
+    ) -> dict[str, str]:
+        """By branch, its ref on the remote, which is no branch there and starts no CI."""
+        local = self._refs("refs/heads")
+        tips = {
+            name: local[ref]
+            for name in branches
+            if (ref := f"refs/heads/{name}") in local
+        }
+        for tip in tips.values():
+            refuse_secrets(self._at, scanner, tip)
+        refs = {name: f"{UNMERGED_REFS}{run}/{name}" for name in tips}
+        if refs:
+            self._push(*(f"+{tips[name]}:{ref}" for name, ref in refs.items()))
+        return refs
+
+    def remove(self) -> None:
+        """With the worktrees that the run has made of it."""
+        self.remove_worktrees()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def remove_worktrees(self) -> None:
+        if not (self.folder / ".git" / "worktrees").is_dir():
+            return
+        for folder in worktrees.listed(self._at):
+            if folder.is_dir() and worktree_branch(self._at.at(folder)):
+                worktrees.remove(self._at, folder, "--force", "--force")
 
     def restore(self, state: CloneState, run: str, saved: str | None) -> None:
         if saved:
@@ -237,11 +285,13 @@ class Clone:
             self._git("stash", "store", id)
         for key, *value in state["tracking"]:
             self._git("config", "--local", "--", key, "".join(value))
-        if state["branch"]:
-            self._git("symbolic-ref", "HEAD", state["branch"])
-        self._git("read-tree", "--reset", "-u", state["files"])
-        self._git("read-tree", "--reset", state["index"])
-        query(self._at, "update-index", "-q", "--refresh")
+        _restore_files(self._at, state)
+        for each in state.get("worktrees", ()):
+            folder = worktrees.located(each["folder"])
+            inside = saved_worktrees.add(
+                self._at, folder, each["head"], each["made_for"]
+            )
+            _restore_files(inside, each)
 
     def saved_runs(self) -> list[str]:
         """The runs that have work on the remote."""
@@ -251,9 +301,78 @@ class Clone:
     def discard(self, run: str) -> None:
         self._push(f":{REFS}{run}")
 
-    def _push(self, refspec: str) -> None:
+    def _push(self, *refspecs: str) -> None:
         options = ("--quiet", "--no-verify", "--no-follow-tags", "--no-signed")
-        self._git("push", *options, "origin", refspec)
+        self._git("push", *options, "origin", *refspecs)
+
+
+def _files_of(
+    checkout: Workspace, scanner: Scanner
+) -> tuple[FilesState, dict[str, str]]:
+    """With what is left out."""
+    own = git_path(checkout, "HEAD").parent
+    if any((own / name).exists() for name in _UNFINISHED):
+        raise UserError("a merge or rebase is unfinished")
+    (files, left_out), at = staged_tree(checkout, scanner), head(checkout)
+    if not at:
+        raise UserError("the present branch has no commit")
+    rows = git(checkout, "diff-tree", "-r", at, files).split("\n")
+    moved = [row.partition("\t")[2] for row in rows if row[8:14] == "160000"]
+    if inner := [*moved, *untracked(checkout).repositories]:
+        raise UserError(f"{inner[0]} is a repository of its own, and has changed")
+    state: FilesState = {
+        "head": at,
+        "branch": query(checkout, "symbolic-ref", "--quiet", "HEAD"),
+        "index": _index_of(checkout, scanner),
+        "files": files,
+    }
+    return state, left_out
+
+
+def _index_of(checkout: Workspace, scanner: Scanner) -> str:
+    # In a copy, since a step of another branch may be using the index.
+    with scratch_index(checkout) as scratch:
+        unstage_new_keys(scratch)
+        rows = paths(scratch, "diff-index", "--cached", "--diff-filter=d", "HEAD", "--")
+        ids = {
+            path: row.split()[3]
+            for row, path in zip(rows[::2], rows[1::2], strict=True)
+        }
+        found = scanner.in_objects(ids.values())
+        secret = [p for p, id in ids.items() if id in found or scanner.in_name(p)]
+        on_paths(scratch, secret, "reset", "--quiet")
+        return git(scratch, "write-tree").strip()
+
+
+def _version_of(checkout: Workspace) -> object:
+    """It differs whenever the branch, the commit, the index or a file does."""
+    options = ("--porcelain=v2", "--branch", "--untracked-files=all", "--no-renames")
+    rows, times = paths(checkout, "status", *options), []
+    for row in rows:
+        if fields := _FIELDS_BEFORE_PATH.get(row[0]):
+            with suppress(OSError):
+                file = checkout.folder / row.split(" ", fields)[-1]
+                times.append(((status := file.lstat()).st_ctime_ns, status.st_size))
+    return rows, times
+
+
+def _restore_files(checkout: Workspace, state: FilesState) -> None:
+    if state["branch"]:
+        git(checkout, "symbolic-ref", "HEAD", state["branch"])
+    git(checkout, "read-tree", "--reset", "-u", state["files"])
+    git(checkout, "read-tree", "--reset", state["index"])
+    query(checkout, "update-index", "-q", "--refresh")
+
+
+def _checkouts(state: CloneState) -> list[FilesState]:
+    return [state, *state.get("worktrees", ())]
+
+
+def _trees(state: CloneState) -> list[str]:
+    own = (
+        tree for each in _checkouts(state) for tree in (each["index"], each["files"])
+    )
+    return list(dict.fromkeys([*own, *state["trees"]]))
 
 
 def contents(folder: Path, env: Mapping[str, str]) -> str | None:

@@ -1,7 +1,7 @@
 """See that each pass of a deployed run has the files that the last one left."""
 
 import logging
-import shutil
+import shlex
 import socket
 import threading
 from collections.abc import Callable, Mapping
@@ -9,10 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import state_dir
 from squadron_gen.common.values import Json, text_at
 from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound, in_words
+from squadron_gen.lifecycle.git.worktrees import CLONES
 from squadron_gen.runtime.hosting.worker.clones import REFS, Clone, contents
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import (
@@ -22,7 +24,9 @@ from squadron_gen.runtime.journal.records import (
     Numbered,
     Records,
     SavedRecord,
+    result_from_json,
 )
+from squadron_gen.runtime.session.changes import trees_in
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.values.result import Result
@@ -112,7 +116,7 @@ class CloneSync(WorkspaceSync):
         super().__init__(journal, run, turn, env)
         self._source, self._may_push = source, may_push
         # The same path in every pass, since outputs and agents' sessions hold paths.
-        self._tree = Clone(state_dir() / "work" / run, env)
+        self._tree = Clone(state_dir() / CLONES / run, env)
         self._marker = self._tree.folder / ".git" / "squadron-pass"
         self.folder = self._tree.folder / source.prefix
         self._is_dispensable = False
@@ -144,7 +148,7 @@ class CloneSync(WorkspaceSync):
         ]
         if lost and not accept_loss:
             raise self._loss(f'the work of "{lost[0]}" was never saved')
-        shutil.rmtree(tree.folder, ignore_errors=True)
+        tree.remove()
         self._is_dispensable = True
         tree.clone(source.url)
         if not (base := journal.get(Records.BASE, 1)):
@@ -161,6 +165,7 @@ class CloneSync(WorkspaceSync):
         except UserError as error:
             if not accept_loss:
                 raise self._loss(f"the saved work is out of reach: {error}") from None
+            tree.remove_worktrees()
             tree.start_at(base["commit"], base["branch"])
             lost = [_step(record) for record in _done(journal).values()]
             journal.append(Records.SAVED, state=None, commit=None, covers=[])
@@ -203,15 +208,16 @@ class CloneSync(WorkspaceSync):
                 ' run has a new clone, so "setup" should make such a file.',
             )
 
-    def _reviewed(self, latest: Json) -> list[str]:
-        """What reviewers saw, which a later round is compared with."""
+    def _mentioned(self, latest: Json) -> list[str]:
+        """What reviewers, checks and gates saw, which later steps compare with."""
         notes = [r["result"].get("notes") for r in self._journal.every(Records.STEP)]
         ids = (
             text_at(n, f"review.{key}")
             for n in (*notes, latest)
             for key in ("sha", "tree")
         )
-        return list(filter(None, ids))
+        snapshots = trees_in(self._journal) if self._may_push else ()
+        return [*filter(None, ids), *snapshots]
 
     def _loss(self, cause: str) -> UserError:
         return UserError(
@@ -226,7 +232,25 @@ class CloneSync(WorkspaceSync):
 
     def save(self) -> None:
         self._save(None)
+        self._push_unmerged()
         self._is_dispensable = True
+
+    def _push_unmerged(self) -> None:
+        """The clone is thrown away, and so is its saved state once the run has completed."""
+        branches = [
+            text_at(result_from_json(step["result"]).output, "branch")
+            for step in self._journal.every(Records.STEP)
+            if step["type"] in (ActionKind.WORKTREE, ActionKind.SET_ASIDE)
+        ]
+        if not any(branches):
+            return
+        if not self._may_push:
+            log(logging.WARNING, 'Unmerged work is not kept, since "saveWork" is off.')
+            return
+        pushed = self._tree.push_unmerged(branches, self._run, self._scanner())
+        for branch, ref in pushed.items():
+            command = shlex.join(["git", "fetch", "origin", f"{ref}:{branch}"])
+            log(logging.WARNING, f'To get the unmerged work on "{branch}": {command}')
 
     def _save(self, notes: Json) -> None:
         with self._lock:
@@ -236,7 +260,7 @@ class CloneSync(WorkspaceSync):
             )
             try:
                 scanner = self._scanner()
-                state, left_out = self._tree.state(self._reviewed(notes), scanner)
+                state, left_out = self._tree.state(self._mentioned(notes), scanner)
                 commit = self._pushed(state, earlier, scanner)
             except SecretFound as found:
                 raise SecretFound(
@@ -272,6 +296,7 @@ class CloneSync(WorkspaceSync):
         return self._tree.push(state, self._run, before, scanner)
 
     def finish(self, is_over: Callable[[str], bool]) -> None:
+        self._push_unmerged()
         self._is_dispensable = True
         # A run that is cancelled while it waits has no process to tidy up after it.
         for run in self._tree.saved_runs() if self._may_push else ():
@@ -280,7 +305,7 @@ class CloneSync(WorkspaceSync):
 
     def close(self) -> None:
         if self._is_dispensable:
-            shutil.rmtree(self._tree.folder, ignore_errors=True)
+            self._tree.remove()
 
 
 def _done(journal: Journal) -> Mapping[str, Addressed]:

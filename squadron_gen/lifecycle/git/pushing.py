@@ -1,0 +1,52 @@
+"""Push a run's commits from a worker's clone, unless they hold a secret."""
+
+from collections.abc import Iterable, Mapping
+
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound
+from squadron_gen.lifecycle.workspace import Workspace
+
+# The variable that holds `deploy.git.token`, which is then in no file and no command line.
+TOKEN = "SQUADRON_GIT_TOKEN"
+
+
+def refuse_secrets(
+    workspace: Workspace, scanner: Scanner, commit: str, pushed: Iterable[str] = ()
+) -> None:
+    """Look at all that the remote lacks. It has the `pushed` commits, and its branches."""
+    known = ("--not", "--remotes=origin", *pushed, "--")
+    rows = git.git(workspace, "rev-list", "--objects", commit, *known).splitlines()
+    names = dict(row.partition(" ")[::2] for row in rows)
+    for id, what in scanner.in_objects(names).items():
+        where = f'"{names[id]}" in' if names[id] else "the message of"
+        raise SecretFound(f"{where} a commit or a stash of the run holds {what}")
+
+
+def push_branch(
+    workspace: Workspace, branch: str, base: str, sign_in: Mapping[str, str]
+) -> None:
+    """To the branch of the same name. Nothing is forced.
+
+    `sign_in` are variables for the push alone. With any, no hook runs, since a hook
+    would see them, and may run what an agent wrote.
+    """
+    ref = f"refs/heads/{branch}"
+    if _was_pushed(workspace, branch):
+        return
+    refuse_secrets(workspace, Scanner(workspace, base), ref)
+    pusher = workspace.with_env(**{**sign_in, "GIT_TERMINAL_PROMPT": "0"})
+    options = ["--quiet", "--no-follow-tags"]
+    if sign_in:
+        options += ["--no-verify", "--no-recurse-submodules"]
+        # The pre-push hook would have seen to this.
+        if git.query(workspace, "lfs", "ls-files", ref):
+            git.git(pusher, "lfs", "push", "origin", ref)
+    git.git(pusher, "push", *options, "origin", f"{ref}:{ref}")
+
+
+def _was_pushed(workspace: Workspace, branch: str) -> bool:
+    """A worker that was lost just after its push made another commit of the same files."""
+    ours, theirs = f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"
+    if not git.resolve(workspace, theirs) or git.contains(workspace, ours, theirs):
+        return False
+    return not git.git(workspace, "diff-tree", ours, theirs, "--")
