@@ -35,6 +35,7 @@ from squadron_gen.compiler.model import (
     child_of,
     family,
     grants_of,
+    isolate_of,
     rounds_of,
 )
 from squadron_gen.compiler.stops import heeded_gates, stopping_gates
@@ -297,7 +298,8 @@ def _title(step: StepNode) -> str:
     is_apart = (
         isinstance(step.action, Loop | Parallel) and "isolate" in step.action.options
     )
-    return _kind(step) + ", in worktrees" * is_apart
+    is_kept = "merge" in isolate_of(step)
+    return _kind(step) + ", in worktrees" * is_apart + ", not merged" * is_kept
 
 
 def _kind(step: StepNode) -> str:
