@@ -1,38 +1,36 @@
 pipeline: ../issue-to-pull-request.yaml
 
 tests:
-  - name: passes a rejection's comment on, and cleans up at the end
-    args: {issue: 7}
+  - name: passes a rejection's comment on, and merges after a yes
+    args: {number: 7}
     mocks:
-      run:
+      forge:
         issue: {output: {title: Words are counted by case, body: See the tests.}}
-        open: {stdout: "Creating a pull request\npull/1"}
     gates:
       approve: [{approved: false, comment: Add a test}, true]
     assert:
       status: completed
       steps:
         mend: [{runs: 2}, {round: 2, promptContains: Add a test}]
-        checks: {commandContains: gh pr checks pull/1}
+        merge: completed
         tell: skipped
-        remove: completed
 
-  - name: tells the issue and keeps the worktree when the checks never pass
-    args: {issue: 7}
+  - name: tells the issue when the checks never pass
+    args: {number: 7}
     mocks:
       run:
-        checks: {exitCode: 1, stderr: lint is red}
+        checks: {status: failed, stdout: lint is red}
     assert:
       status: failed
       steps:
-        tell: {commandContains: lint is red}
-        remove: skipped
+        mend: [{runs: 3}, {round: 2, promptContains: lint is red}]
+        tell: completed
 
-  - name: opens nothing if every attempt is rejected
-    args: {issue: 7}
+  - name: merges nothing if every attempt is rejected
+    args: {number: 7}
     gates: {approve: false}
     assert:
       status: failed
       steps:
         mend: {runs: 4}
-        open: {runs: 0}
+        merge: {runs: 0}

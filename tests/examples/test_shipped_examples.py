@@ -13,15 +13,6 @@ from tests.support.paths import ROOT
 from tests.support.project import write_files
 
 EXAMPLES = ROOT / "examples"
-# In place of GitHub's client. Its checks are pending twice.
-GH = """#!/bin/sh
-echo "$@" >>"$CALLS"
-case "$1 $2" in
-  "issue view") echo '{"title": "Greet in French", "body": "Say bonjour."}' ;;
-  "pr create") printf 'Creating\\npull/1\\n' ;;
-  "pr checks") test "$(grep -c checks "$CALLS")" -ge 3 || exit 8; echo passed ;;
-esac
-"""
 OLD = "import unittest\n"
 NEW = "def test_it():\n    assert {}\n"
 
@@ -31,18 +22,13 @@ def work(project):
     write_files(
         work := project / "work", {".gitignore": "__pycache__\n.pytest_cache\n"}
     )
-    git(project.folder, "init", "-q", "--bare", "origin.git")
     git(work, "init", "-q", "-b", "main")
     git(work, "config", "user.name", "Test")
     git(work, "config", "user.email", "test@example.com")
-    git(work, "remote", "add", "origin", project / "origin.git")
-    project.write(GH, "bin/gh")
-    (project / "bin/gh").chmod(0o755)
-    folders = [project / "bin", Path(sys.executable).parent, os.environ["PATH"]]
+    folders = [Path(sys.executable).parent, os.environ["PATH"]]
     project.env["PATH"] = os.pathsep.join(map(str, folders))
     # The example runs pytest, which needs none of the plugins installed here.
     project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    project.env["CALLS"] = str(project / "calls")
     return work
 
 
@@ -56,33 +42,30 @@ def test_their_own_tests_pass(project):
     assert "7 passed" in project.sq("test", EXAMPLES / "tests").stderr
 
 
-def test_issue_to_pull_request(project, work):
-    commit(work, {"greeting": "hello\n"})
-    with ModelServer(
-        rewrite("greeting", "salut\n"),
-        "Done.",
-        rewrite("greeting", "bonjour\n"),
-        "Done.",
-    ) as model:
-        project.env |= model.env()
-        pipeline = EXAMPLES / "issue-to-pull-request.yaml"
-        first = project.sq(
-            "run", pipeline, 7, "-p", "every=0.1s", cwd=work, code=2
-        ).json
-        run = first["runId"]
-        assert "+salut" in first["requiresApproval"]["preview"]
-        project.sq("resume", run, "--approve", "no", "--comment", "Too casual", code=2)
-        done = project.sq("resume", run, "--approve", "yes").json
+def test_issue_to_pull_request(project, github):
+    github.writer.push("main", {"greeting": "hello\n"})
+    work = github.writer.clone(project / "work")
+    number = github.writer.open_issue("Greet in French", "Say bonjour.")
+    pull, branch = number + 1, f"issue-{number}"
+    example = (EXAMPLES / "issue-to-pull-request.yaml").read_text()
+    project.write(example.replace("timeout: 2h", "every: 0.1s"))
+    replies = rewrite("greeting", "salut\n"), "Done.", rewrite("greeting", "bonjour\n")
+    with (
+        ModelServer(*replies, "Done.") as model,
+        github.running_ci(branch, lambda _: ["success"]),
+    ):
+        project.env |= model.env() | github.env | {"GITHUB_SERVER_URL": github.url}
+        run = project.sq("run", project / "main.yaml", number, cwd=work, code=2).json
+        github.tick()
+        github.writer.review(pull, "reject", "Too casual")
+        project.sq("resume", run["runId"], code=2)
+        github.tick()
+        github.writer.review(pull, "approve")
+        project.sq("resume", run["runId"])
 
+    assert "Say bonjour." in model.requests[0].prompt
     assert "Too casual" in model.requests[2].prompt
-    assert "Too casual" in project.sq("runs", "show", run).stdout
-    assert done["output"] == "passed"
-    _, created, *checks = project.lines("calls")
-    assert created.endswith(run) and checks == ["pr checks pull/1"] * 3
-    assert git(project / "origin.git", "show", "issue-7:greeting") == "bonjour"
-    assert len(git(work, "worktree", "list").splitlines()) == 1
-    shown = project.sq("logs", run, "checks").stdout
-    assert "gh pr checks" in shown and shown.count("passed") == 1
+    assert github.git("show", "main:greeting") == "bonjour"
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,9 @@ def _check_starts(
         for start in (own[key] or base[key]).items():
             given = start["args"], own["args"], base["args"]
             for name in required if start.is_map else ():
-                is_on_forge = key == "triggers" and "expect" not in start.entries()
+                is_on_forge = key == "triggers" and (
+                    start["forge"] or not start["expect"]
+                )
                 is_from_forge = is_on_forge and name == NUMBER
                 if not (is_from_forge or any(args[name] for args in given)):
                     message = (
