@@ -8,7 +8,13 @@ from pathlib import Path
 from squadron_gen.common.identity import user_identity
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime.approvals.forms import take_form_answers
-from squadron_gen.runtime.approvals.gate import Answer, Refused, decide, needs_name
+from squadron_gen.runtime.approvals.gate import (
+    Answer,
+    Refused,
+    decide,
+    is_superseded,
+    needs_name,
+)
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.runtime.values.gate import Gate
@@ -25,14 +31,14 @@ class AnswerRecorder:
     # Signs each answer.
     key: Path | None
     # Raises Refused if a yes could not be acted on.
-    check_approval: Callable[[], None] = lambda: None
+    check_approval: Callable[[Gate], None] = lambda gate: None
 
     def take_form_answers(self) -> None:
         take_form_answers(self.run.journal, self._initiator)
 
     def record(self, gate: Gate, answer: Answer) -> None:
         if answer.approved and not gate.has_expired(answer.at):
-            self.check_approval()
+            self.check_approval(gate)
         signed = replace(answer, by=answer.by or self._default_name(gate), key=self.key)
         if not decide(self.run.journal, gate, signed, self._initiator):
             raise already_answered(gate, self.run)
@@ -43,7 +49,7 @@ class AnswerRecorder:
             )
 
     def ask_until_decided(self, gate: Gate, ask: Ask | None) -> bool:
-        """False if the gate is left waiting."""
+        """False if this question is left waiting."""
         while ask and (answer := ask(gate, needs_name(gate, self._initiator))):
             self.run.refresh()
             self.take_form_answers()
@@ -51,7 +57,7 @@ class AnswerRecorder:
                 self.record(gate, answer)
             except Refused as error:
                 self.reporter.note(logging.WARNING, str(error))
-            if self.run.is_decided(gate):
+            if self.run.is_decided(gate) or is_superseded(self.run.journal, gate):
                 return True
         return False
 

@@ -4,7 +4,7 @@ import json
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import httpx
@@ -78,8 +78,11 @@ class Driver:
 
     @property
     def answers(self) -> AnswerRecorder:
-        check = partial(self.planner.check_approval, self.run.journal)
-        return AnswerRecorder(self.run, self.reporter, self.key, check)
+        return AnswerRecorder(self.run, self.reporter, self.key, self._check_approval)
+
+    def _check_approval(self, gate: Gate) -> None:
+        self.planner.check_steps_behind(self.run.journal, gate)
+        self.planner.check_approval(self.run.journal)
 
     @cached_property
     def _questions(self) -> Questions:

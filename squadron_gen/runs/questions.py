@@ -72,7 +72,7 @@ class Questions:
             with suppress(KeyboardInterrupt):
                 question.thread.join()
             self._withdraw()
-            return self._run.is_decided(question.gate)
+            return question.answered.is_set() or self._run.is_decided(question.gate)
         self._withdraw()
         gate = next(filter(self._may_put, gates), None)
         return bool(gate and self._answers.ask_until_decided(gate, self._ask))

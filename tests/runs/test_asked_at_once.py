@@ -53,6 +53,25 @@ def test_a_yes_from_a_second_shell_reaches_the_working_run(project, api, name):
     assert [key for key in server.inputs(run) if "driver" in key] == ["sq-driver-1"]
 
 
+def test_a_second_shell_approves_the_working_runs_own_steps_and_variables(
+    project, name
+):
+    text = PIPELINE.format(name=name, more="", file="made")
+    text = text.replace("touch made", "'echo $TARGET > made'")
+    project.write(text)
+    running = project.start("run", "main.yaml", env={"TARGET": "staging"})
+    token = token_in(lambda: running.stderr)
+
+    project.write(text.replace("echo $TARGET", "echo edited"))
+    assert (
+        "were edited, but the run is working" in answer(project, token, code=1).stderr
+    )
+    project.write(text)
+    done = answer(project, token, env={"TARGET": "production"})
+    assert "again" not in done.stderr and running.wait().code == 0
+    assert (project / "made").read_text() == "staging\n"
+
+
 def test_the_terminal_asks_while_the_other_branch_works(project, name):
     write(project, name)
     with Terminal(project, "run", "main.yaml") as terminal:

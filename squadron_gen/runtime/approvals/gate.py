@@ -87,8 +87,19 @@ def _checked_input(gate: Gate, given: Mapping[str, Json]) -> dict[str, Json]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def is_superseded(journal: Journal, gate: Gate) -> bool:
+    """Whether this question was withdrawn. Its address is then that of the next one."""
+    if standing := journal.get(Records.GATE, gate.address):
+        return standing["token"] != gate.token
+    return bool(journal.generation(gate.address))
+
+
 def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) -> bool:
     """Record the decision. False if the gate had one already."""
+    if is_superseded(journal, gate):
+        raise Refused(
+            f'the gate "{gate.id}" has changed, and this answer is for the old question'
+        )
     if gate.pull_request and answer.approved:
         raise Refused(
             f'"{gate.id}" takes a yes only on its pull request, where the forge proves who'

@@ -25,7 +25,7 @@ from squadron_gen.runtime.approvals.trust import rests_on_signature
 from squadron_gen.runtime.approvals.versions import Version, outdated_gates
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.choices import finally_addresses
-from squadron_gen.runtime.journal.drivers import was_cut_off
+from squadron_gen.runtime.journal.drivers import live_driver, was_cut_off
 from squadron_gen.runtime.journal.finally_records import (
     REQUESTED,
     records_of,
@@ -388,13 +388,36 @@ class Planner:
         return plan.waiting
 
     def asks_again(self, journal: Journal, gate: Gate) -> bool:
-        """Whether a yes given now would be for steps or variables that have changed."""
+        """Whether a yes given now would be for steps or variables that have changed.
+
+        A pass that is under way goes on with its own, so its gates never do.
+        """
+        if live_driver(journal):
+            return False
         return gate.address in self._review(journal).ask_again
+
+    def check_steps_behind(self, journal: Journal, gate: Gate) -> None:
+        """Raises Refused if a yes would let a pass go on with steps that were edited."""
+        if (
+            live_driver(journal)
+            and gate.address in self.review_edits(journal).ask_again
+        ):
+            raise Refused(
+                f'the steps behind "{gate.id}" were edited, but the run is working, and'
+                " would go on with the earlier ones. Undo the edit, or resume the run"
+                " once it has paused or you have stopped it.\nThe answer was not used."
+            )
 
     def check_approval(self, journal: Journal) -> None:
         """Raises Refused if a yes given now could not be acted on."""
         try:
-            self._check_checkout(journal, self._replay(journal)[1])
+            if live_driver(journal):
+                # The yes is for that pass, so this process's variables do not count.
+                accept = self.accept_changes
+                _, replay = plan_and_replay(journal, self.call, accept_changes=accept)
+            else:
+                _, replay = self._replay(journal)
+            self._check_checkout(journal, replay)
         except Refused as refusal:
             raise Refused(f"{refusal}\nThe answer was not used.") from None
 

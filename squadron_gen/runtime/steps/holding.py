@@ -1,7 +1,9 @@
 """What a branch does at a gate that has no answer yet."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Concatenate, ParamSpec, TypeVar
 
 from squadron_gen.runtime.journal.records import Records
@@ -13,6 +15,22 @@ from squadron_gen.runtime.values.gate import Gate
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# The address of the step that ships, while a question before it is open.
+_SHIPPING: ContextVar[str | None] = ContextVar("squadron_shipping", default=None)
+
+
+@contextmanager
+def asking_before(shipping_step: str | None) -> Iterator[None]:
+    """Other branches may edit files while such a question holds this one.
+
+    So its yes has the step's outdated checks run again, as a later pass would.
+    """
+    token = _SHIPPING.set(shipping_step)
+    try:
+        yield
+    finally:
+        _SHIPPING.reset(token)
 
 
 def holding_its_branch(
@@ -32,8 +50,16 @@ def holding_its_branch(
                 own = [g for g in waiting.gates if g.address == question.address]
                 if not (own and _gets_an_answer(scope, own[0])):
                     raise
+            _check_again(scope, question)
 
     return held
+
+
+def _check_again(scope: Scope, gate: Gate) -> None:
+    decision = scope.session.journal.get(Records.DECISION, gate.address)
+    if decision and decision["approved"] and (step := _SHIPPING.get()):
+        with asking_before(None):
+            scope.checks.run_outdated(step, is_new=True)
 
 
 def _gets_an_answer(scope: Scope, gate: Gate) -> bool:

@@ -49,6 +49,7 @@ from squadron_gen.runtime.steps.gate import (
     budget_refusal,
     with_default_budget,
 )
+from squadron_gen.runtime.steps.holding import asking_before
 from squadron_gen.runtime.steps.post_actions import objection
 from squadron_gen.runtime.steps.tool_call import WaitingCall
 from squadron_gen.runtime.steps.wait import wait_out
@@ -226,12 +227,14 @@ class LeafCall:
         stop = self._last_stop(address)
         progress = stop["progress"] if stop else None
         if stop and "call" in stop:
-            if self._call_ships(stop):
-                self.scope.checks.run_outdated(stop["address"], is_new=True)
+            shipping = stop["address"] if self._call_ships(stop) else None
+            if shipping:
+                self.scope.checks.run_outdated(shipping, is_new=True)
             try:
-                progress = self._with_answer(address, stop)
+                with asking_before(shipping):
+                    progress = self._with_answer(address, stop)
             except StepFailed as failure:
-                if failure.result.stops_run:
+                if failure.result.stops_run or failure.result.is_rejection:
                     raise
                 return Finished(failure.result)
         # May it spend more?
@@ -559,7 +562,8 @@ class LeafCall:
         )
         mark = addresses.sub_address(address, str(starts))
         question = Gate(address=mark, id=self.name, prompt=prompt)
-        return await_decision(self.scope, question)["approved"]
+        with asking_before(address if self.scope.about_to_ship == address else None):
+            return await_decision(self.scope, question)["approved"]
 
     def _repeats_unasked(self, step_env: StepEnvironment) -> bool:
         if self.rerun:

@@ -7,6 +7,7 @@ from squadron_gen.runtime.journal.records import WORK, Records
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.edits import ask_about_edits
 from squadron_gen.runtime.steps.gate import ask_to_go_on
+from squadron_gen.runtime.steps.holding import asking_before
 from squadron_gen.runtime.steps.leaf import LeafCall
 from squadron_gen.runtime.task.agent import Question
 from squadron_gen.runtime.task.context import Action
@@ -33,10 +34,11 @@ def ask_before_shipping(
     question = f'"{step_id}" is next, and the run has not gone well. Run it anyway?'
     try:
         _update_checks(scope, step_id, address)
-        if scope.problems.bearing:
-            ask_to_go_on(scope, step_id, _ROLE, question)
-        if ships_files:
-            ask_about_edits(scope, step_id)
+        with asking_before(address):
+            if scope.problems.bearing:
+                ask_to_go_on(scope, step_id, _ROLE, question)
+            if ships_files:
+                ask_about_edits(scope, step_id)
     except StepFailed:
         if not scope.step_env.ended:
             raise

@@ -2,9 +2,11 @@
 
 import pytest
 
-from squadron_gen.runtime.approvals.gate import Answer, decide
+from squadron_gen.runtime.approvals.gate import Answer, Refused, decide
 from squadron_gen.runtime.journal.journal import Journal
-from tests.support.offline import RealTimeSession
+from tests.support.hosts import git
+from tests.support.model_server import call
+from tests.support.offline import OfflineRun, RealTimeSession
 
 ASK = "{id: ask, gate: Go?}"
 MAKE = "{id: make, run: touch made}"
@@ -62,6 +64,7 @@ INSIDE = {
     "a branch": f"{ASK}, {MAKE}",
     "a nested parallel": f"{{id: in, parallel: {{branches: {{a: [{ASK}, {MAKE}]}}}}}}",
     "a loop": f"{{id: in, loop: {{over: 1, steps: [{ASK}, {MAKE}]}}}}",
+    "a fan_out": f"{{id: in, fan_out: {{models: [sonnet], inner: [{ASK}, {MAKE}]}}}}",
     "a sub-pipeline": "{id: in, pipeline: {file: child.yaml}}",
 }
 
@@ -151,3 +154,81 @@ def test_an_answer_that_cannot_be_read_stops_every_branch(offline, person):
     person.reply = reply
     with pytest.raises(OSError, match="no answer can be read"):
         offline(beside(ASK, MAKE))
+
+
+def test_each_branch_of_a_fan_out_goes_on_at_its_own_answer(offline, person):
+    person.reply = lambda gate: "/0/" in gate.address or None
+    inner = f"[{ASK}, {{id: make, run: 'echo made >> log; touch made'}}]"
+    run = offline(
+        beside(f"{{id: in, fan_out: {{models: [sonnet, opus], inner: {inner}}}}}")
+    )
+    assert (run.status, run.lines(), len(run.prompts)) == ("halted", ["made"], 1)
+    assert (run.answer().status, run.lines()) == ("completed", ["made", "made"])
+
+
+def test_an_answer_to_a_question_that_was_asked_again_is_not_used(offline):
+    run = offline(f"name: main\nsteps: [{ASK}, {MAKE}]")
+    (seen,) = run.outcome.waiting
+    run.edit("touch made", "touch other")
+    assert run.resume().status == "halted"
+    with pytest.raises(Refused, match="for the old question"):
+        decide(run.journal(), seen, Answer(True, "lead"), None)
+    assert run.resume().status == "halted"
+
+
+PUSH = "echo push >> log; true || git push"
+ASKED_FIRST = {
+    "a step": f"""
+      {{id: in, parallel: {{failFast: false, branches: {{a: [{{id: no, run: exit 1}}]}}}}}},
+      {{id: push, run: '{PUSH}'}}""",
+    "a tool": "{id: push, spawn: {agent: anthropic, model: sonnet, task: Go, tools: [push]}}",
+}
+
+
+@pytest.mark.parametrize("word", ["fine", "bug"])
+@pytest.mark.parametrize("what", ASKED_FIRST)
+def test_what_another_branch_wrote_during_the_question_is_checked_before_shipping(
+    tmp_path, person, model, what, word
+):
+    model.queue(call("push"), "Done.")
+    text = f"""
+name: main
+tools: {{push: {{description: Push, run: '{PUSH}', confirm: true}}}}
+steps:
+  - {{id: test, run: 'echo test >> log; ! grep -q bug app.py', check: true}}
+  - id: both
+    parallel:
+      branches:
+        ships: [{" ".join(ASKED_FIRST[what].split())}]
+        edits:
+          - {poll("log.asked", "first")}
+          - {{id: edit, run: 'echo {word} >> app.py; touch log.edited'}}
+          - {{id: last, run: 'until test $(wc -l < log) -gt 1; do sleep 0.02; done'}}
+"""
+    files = {"main.yaml": text, "app.py": "", ".gitignore": "log*\n"}
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    git(tmp_path, "init", "--template=")
+    git(tmp_path, "add", "-A")
+    git(
+        tmp_path, "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-m."
+    )
+
+    def reply(gate):
+        (tmp_path / "log.asked").touch()
+        return (tmp_path / "log.edited").exists() or None
+
+    person.reply = reply
+    run = OfflineRun(tmp_path, text, {}, {}, {})
+    if word == "bug":
+        assert run.lines() == ["test", "test"]
+        assert '"test" passed earlier' in run.json["error"]
+        (tmp_path / "app.py").write_text("fine\n")
+        run.resume()
+        if run.prompts:
+            run.answer()
+        assert run.lines()[2:] == ["test", "push"]
+    else:
+        assert run.lines() == ["test", "test", "push"]
+    before = run.lines()
+    assert (run.resume().status, run.lines()) == ("completed", before)
