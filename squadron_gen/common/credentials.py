@@ -31,6 +31,8 @@ _STORE_WORDS = {
     *("tls", "ssl", "cert", "certificate", "ca", "pull", "existing", "ingress"),
     *("k", "kube", "kubernetes"),
 }
+# Just before `secret`, these name the credential itself, whatever else the name has.
+_OWNERS = {"client", "webhook", "cookie"}
 # Such as `web-tls-cert`, `prod/db/password`, or a secret's address in AWS or 1Password.
 _STORED_SECRET = re.compile(
     r"[a-z0-9.-]+-(?:tls|certs?|creds|credentials)"
@@ -62,6 +64,7 @@ _SHORTEST = 8
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{,11}|[A-Z]{,12}")
 # Such as `PROJ-1234` or `reports/2024.csv`.
 _PLAIN_NAME = re.compile(r"(?:(?:[A-Za-z]{1,16}|\d{1,8})(?:[-_./: ]+|\Z))+")
+_PATH = re.compile(r"[/\s]|\.\w{1,8}\Z")
 _TICKET = re.compile(r"[A-Z][A-Z0-9_]{1,9}-\d+")
 # Such as `test-api-key` or `your_token_here`: only these words, and one of the first.
 _STAND_IN_WORDS = {"test", "testing", "fake", "dev", "example", "your", "change", "not"}
@@ -126,7 +129,7 @@ def _is_key(name: str, value: str) -> bool:
         return not _PLAIN_NAME.fullmatch(value)
     *kinds, last = _words(name)
     if last in ("secret", "credentials"):
-        return not _names_a_stored_secret(kinds, value)
+        return not _names_a_stored_secret(kinds, last, value)
     if last != "key" or not _SECRET_KINDS.isdisjoint(kinds):
         return True
     if _AMBIGUOUS_KINDS.intersection(kinds[-1:]):
@@ -134,17 +137,27 @@ def _is_key(name: str, value: str) -> bool:
     return not _PHRASE.fullmatch(value)
 
 
-def _names_a_stored_secret(kinds: list[str], value: str) -> bool:
+def _names_a_stored_secret(kinds: list[str], last: str, value: str) -> bool:
+    # Oracle and Neo4j write a login as `user/password`.
+    if last == "credentials" and value.count("/") == 1:
+        return False
     if _STORED_SECRET.fullmatch(value) and not _looks_generated(value):
         return True
+    if (_SECRET_KINDS | _OWNERS).intersection(kinds[-1:]):
+        return False
     return bool(_STORE_WORDS.intersection(kinds) and _PHRASE.fullmatch(value))
 
 
 def _is_more_than_a_label(value: str) -> bool:
     if any(form.fullmatch(value) for form in (_PLAIN_NAME, _PHRASE, _TICKET)):
         return False
-    is_like_a_path = bool(re.search(r"[/.:\s]", value)) and "+" not in value
-    return bool(_BASE64.fullmatch(value)) or not is_like_a_path
+    if _BASE64.fullmatch(value) or "+" in value:
+        return True
+    if _PATH.search(value):
+        return False
+    # Such as `com.example:shop`, and unlike a JWT or `user:token`.
+    is_dotted_name = bool(re.search("[.:]", value)) and not _looks_generated(value)
+    return not is_dotted_name
 
 
 def _words(name: str) -> list[str]:

@@ -24,6 +24,7 @@ _KEY_LINE = r"[A-Za-z0-9+/]{60,}"
 _PRIVATE_KEY = re.compile(
     rf"{_KEY_START}(.{{,300}}?{_KEY_LINE}.{{,{_LONGEST_KEY}}}?)-----END", re.DOTALL
 )
+_IN_NAME = " in its name: "
 _SOURCES = re.compile(r"\A(?:~|(?:earlier|env|args|dotenv\d+)\.)+|\.\d+\Z")
 
 
@@ -70,7 +71,7 @@ class Scanner:
     def in_name(self, path: str) -> str | None:
         """The same for a file's path, which no filter encrypts."""
         what = self.in_text(path)
-        return what and f"{what} in its name"
+        return what and f'{what}{_IN_NAME}"{self._masker(path)}"'
 
     def in_objects(self, ids: Iterable[str]) -> dict[str, str]:
         """The same for git's objects."""
@@ -153,8 +154,11 @@ def _describe(name: str) -> str:
 
 
 def in_words(findings: Mapping[str, str]) -> str:
-    """For what was found, by path."""
-    said = [f'"{path}" holds {what}' for path, what in sorted(findings.items())]
+    """For what was found, by path. A path that holds a secret is only given masked."""
+    said = [
+        f"a file holds {what}" if _IN_NAME in what else f'"{path}" holds {what}'
+        for path, what in sorted(findings.items())
+    ]
     more = [f"{len(said) - 5} more files hold one"] if said[5:] else []
     return ", and ".join([*said[:5], *more])
 

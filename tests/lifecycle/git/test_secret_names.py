@@ -20,8 +20,11 @@ def guarded(sample):
 @pytest.mark.parametrize("name", [f"out?token={SECRET}", f"cache/{SECRET}/a.txt"])
 def test_such_a_file_is_neither_committed_nor_pushed(guarded, name):
     write(guarded, name, "harmless")
-    with pytest.raises(SecretFound, match="the secret TOKEN in its name"):
+    with pytest.raises(SecretFound, match="the secret TOKEN in its name") as refusal:
         commit_all(guarded, "Next")
+    # A worker writes these words to Prefect's logs as they are.
+    assert name.replace(SECRET, "***") in str(refusal.value)
+    assert SECRET not in str(refusal.value)
     assert name not in tracked(guarded)
     assert SECRET not in git(guarded, "ls-tree", "-r", tree_to_push(guarded))
 
