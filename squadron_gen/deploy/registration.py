@@ -16,7 +16,7 @@ from prefect.client.schemas.schedules import IntervalSchedule
 from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.common.errors import UserError, suggest
-from squadron_gen.common.values import JsonMap, maps_at, number_at
+from squadron_gen.common.values import JsonMap, maps_at, number_at, text_at
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.compiler.model import family
 from squadron_gen.deploy.entries import WorkPool, deployment_name
@@ -64,14 +64,13 @@ def keep_anchors(client: SyncPrefectClient, program: Program, entry: JsonMap) ->
     except UserError:
         return
     anchors = {
-        each.interval.total_seconds(): each.anchor_date.isoformat()
+        (each.interval.total_seconds(), each.timezone): each.anchor_date.isoformat()
         for each in deployed
         if isinstance(each, IntervalSchedule) and each.anchor_date
     }
     for each in intervals:
-        each["anchor_date"] = anchors.get(
-            number_at(each, "interval"), each["anchor_date"]
-        )
+        key = number_at(each, "interval"), text_at(each, "timezone") or "UTC"
+        each["anchor_date"] = anchors.get(key, each["anchor_date"])
 
 
 def check_blocks(client: SyncPrefectClient, program: Program) -> None:

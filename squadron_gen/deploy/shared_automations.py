@@ -40,7 +40,7 @@ _UNSHARED = {
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PAGE = 200
 # Prefect has no conditional write, so a deploy looks again for what another has undone.
-_ROUNDS, _SETTLING_SECONDS = 4, 0.5
+_ROUNDS, _SETTLING_SECONDS, _SETTLING_FACTOR = 6, 0.5, 2
 _COMPARED = {"match", "match_related", "after", "expect", "within", "posture"}
 
 Receivers = Collection[NotificationBlock] | None
@@ -69,11 +69,11 @@ def set_up(
 ) -> list[str]:
     """With no `receivers`, each deployment keeps the alerts that it has. Returns warnings."""
     stored = _read(client)
-    return _bring_about(client, _wanted(stored, programs, receivers), stored)
+    return _bring_about(client, _wanted(stored, programs, receivers))
 
 
 def remove(client: SyncPrefectClient, deployment: UUID) -> None:
-    _bring_about(client, {str(deployment): set()}, _read(client))
+    _bring_about(client, {str(deployment): set()})
 
 
 def count_new(
@@ -224,14 +224,16 @@ def _essence(automation: AutomationCore) -> object:
     return automation.trigger.model_dump(include=_COMPARED), actions
 
 
-def _bring_about(
-    client: SyncPrefectClient, wanted: _Wanted, stored: list[_Stored]
-) -> list[str]:
+def _bring_about(client: SyncPrefectClient, wanted: _Wanted) -> list[str]:
     warnings: list[str] = []
-    for _ in range(_ROUNDS):
-        changes = _changes(stored, wanted)
+    for round in count():
+        began = time.monotonic()
+        changes = _changes(stored := _read(client), wanted)
         created = [a for a in changes.created if not (warnings and a.name == LOST)]
         if not (created or changes.updated or changes.deleted):
+            break
+        if round == _ROUNDS:
+            _require(stored, wanted, besides=LOST if warnings else None)
             break
         for id, automation in changes.updated.items():
             _update(client, id, automation)
@@ -240,9 +242,33 @@ def _bring_about(
             warnings += _create(client, automation, may_wait=bool(changes.deleted))
         for id in changes.deleted:
             _delete(client, id)
-        time.sleep(_SETTLING_SECONDS)
-        stored = _read(client)
-    return warnings
+        # A rival that read before these writes takes about as long to make its own.
+        time.sleep(_SETTLING_SECONDS + _SETTLING_FACTOR * (time.monotonic() - began))
+    return warnings + _turned_off(stored, wanted)
+
+
+def _require(stored: list[_Stored], wanted: _Wanted, *, besides: str | None) -> None:
+    """Raises UserError unless each deployment has its rules, and no other alerts."""
+    for id, rules in wanted.items():
+        has = {s.rule for s in stored if id in s.deployments or s.rule.name == RESUME}
+        missing = {rule for rule in rules - has if rule.name != besides}
+        extra = {rule for rule in has - rules if rule.receiver}
+        if wrong := sorted(rule.name for rule in missing | extra):
+            raise UserError(
+                f'the automation "{wrong[0]}" could not be set, perhaps since other'
+                " deploys keep changing it; run this command again"
+            )
+
+
+def _turned_off(stored: list[_Stored], wanted: _Wanted) -> list[str]:
+    """Whoever turned one off may have meant only the deployments that it had then."""
+    rules = {rule for own in wanted.values() for rule in own}
+    return [
+        f'the automation "{each.rule.name}" is turned off in Prefect, and does nothing'
+        " for this deployment until you turn it on"
+        for each in stored
+        if each.is_shared and each.rule in rules and not each.automation.enabled
+    ]
 
 
 def _create(

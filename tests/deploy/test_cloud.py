@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from prefect.client.orchestration import SyncPrefectClient
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.deploy import automations, shared_automations
 from squadron_gen.deploy.automations import FAILURE, LOST, NEEDS_PERSON, RESUME
 from squadron_gen.runs.costs import deleted_runs_note
@@ -41,6 +42,7 @@ def program():
 @pytest.fixture(autouse=True)
 def no_settling(monkeypatch):
     monkeypatch.setattr(shared_automations, "_SETTLING_SECONDS", 0)
+    monkeypatch.setattr(shared_automations, "_SETTLING_FACTOR", 0)
 
 
 def covering(prefect, deployment):
@@ -109,6 +111,51 @@ def test_two_deploys_at_once_leave_one_automation_with_both(prefect, client, pro
     shared_automations.set_up(client, {both[0]: program}, None)
     assert len(covering(prefect, both[0])) == 1
     assert covering(prefect, both[0]) == covering(prefect, both[1])
+
+
+@pytest.mark.parametrize("gives_way", [True, False])
+def test_a_deploy_that_another_overwrites_is_mended_or_fails(
+    prefect, client, program, monkeypatch, gives_way
+):
+    ours, other = uuid.uuid4(), uuid.uuid4()
+    shared_automations.set_up(client, {other: program}, None)
+    (rule,), update = automations.recovery_rules(program), shared_automations._update
+
+    def overwritten(client, id, automation):
+        update(client, id, automation)
+        update(client, id, rule.automation([str(other)]))
+        if gives_way:
+            monkeypatch.setattr(shared_automations, "_update", update)
+
+    monkeypatch.setattr(shared_automations, "_update", overwritten)
+    if gives_way:
+        shared_automations.set_up(client, {ours: program}, None)
+        assert covering(prefect, ours) == covering(prefect, other) != {}
+    else:
+        with pytest.raises(UserError, match=f'"{LOST}" could not be set'):
+            shared_automations.set_up(client, {ours: program}, None)
+
+
+def test_each_deployment_alerts_its_own_block_only(
+    prefect, client, team, program, name
+):
+    prefect.block("webhook", f"{name}-2", url=f"{prefect.url}/never", method="POST")
+    others = automations.find_receivers(client, f"webhook/{name}-2")
+    stays, moves = uuid.uuid4(), uuid.uuid4()
+    shared_automations.set_up(client, {stays: program, moves: program}, team)
+    shared_automations.set_up(client, {moves: program}, others)
+    shared_automations.set_up(client, {stays: program, moves: program}, None)
+    for deployment, (block,) in (stays, team), (moves, others):
+        alerts = [id for id, n in covering(prefect, deployment).items() if n != LOST]
+        actions = [prefect.get(f"/automations/{id}")["actions"] for id in alerts]
+        assert [a["block_document_id"] for (a,) in actions] == [str(block.id)] * 2
+
+
+def test_joining_an_automation_that_is_turned_off_is_told_of(prefect, client, program):
+    shared_automations.set_up(client, {(first := uuid.uuid4()): program}, None)
+    client.pause_automation(*covering(prefect, first))
+    (warning,) = shared_automations.set_up(client, {uuid.uuid4(): program}, None)
+    assert f'"{LOST}" is turned off' in warning
 
 
 def test_the_automation_that_resumes_is_never_edited(prefect, door, client, program):

@@ -4,11 +4,13 @@ import subprocess
 import sys
 from datetime import datetime
 from itertools import product
+from types import SimpleNamespace
 
 import pytest
-from prefect.client.schemas.schedules import CronSchedule
+from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 
 from squadron_gen.common.cron import cron_fault, cron_times
+from squadron_gen.deploy import registration
 from squadron_gen.deploy.entries import describe
 from squadron_gen.project.programs import Invalid, Program
 
@@ -67,3 +69,17 @@ def test_an_interval_counts_from_a_fixed_midnight(tmp_path):
     program = scheduled(tmp_path, "{interval: 7d, timezone: Europe/Paris}")
     (schedule,) = describe(program)["schedules"]
     assert schedule["anchor_date"] == "2024-01-01T00:00:00+01:00"
+
+
+def test_intervals_of_one_length_each_keep_their_own_start(tmp_path, monkeypatch):
+    zones = "{interval: 1d, timezone: Asia/Tokyo}, {interval: 1d}"
+    program = scheduled(tmp_path, zones)
+    starts = ["2025-03-04T05:06:00+09:00", "2025-03-04T07:08:00+00:00"]
+    deployed = [
+        IntervalSchedule(interval=86400, anchor_date=start, timezone=zone)
+        for start, zone in zip(starts, ["Asia/Tokyo", None], strict=True)
+    ]
+    found = SimpleNamespace(schedules=[SimpleNamespace(schedule=s) for s in deployed])
+    monkeypatch.setattr(registration, "find_deployment", lambda *_: found)
+    registration.keep_anchors(None, program, entry := describe(program))
+    assert [each["anchor_date"] for each in entry["schedules"]] == starts
