@@ -62,6 +62,7 @@ from squadron_gen.runtime.steps.container import (
     in_place,
 )
 from squadron_gen.runtime.steps.each import Each, OnItemFailure
+from squadron_gen.runtime.steps.edits import ask_about_commit
 from squadron_gen.runtime.steps.gate import (
     checkpoint,
     pass_gate,
@@ -187,6 +188,8 @@ class CoreRun(ABC, Generic[R]):
             error = error or (Waiting() if session.stopped_after else None)
             session.own_status = _STATUSES[type(error)] if error else "completed"
             try:
+                if not (error or session.is_cancelled):
+                    scope.checks.steps_end()
                 error = finally_steps.end_run(scope, error) or close_abandoned(scope)
             except BaseException as fault:
                 session.abandon(fault)
@@ -949,6 +952,7 @@ class StepOptions:
                     is_check=self._is_check,
                 )
                 ask_if_it_ships(call)
+                ask_about_commit(self._scope, step_id, call.action)
                 self._scope.step(step_id, call.action.kind, call.run, self._on_error)
                 return hand_out(step_id, self._scope.own[step_id])
         raise TypeError("a step's values are given by name")

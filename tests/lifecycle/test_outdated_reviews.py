@@ -90,3 +90,26 @@ def test_a_good_run_asks_only_what_its_pipeline_does(
         run.answer()
     assert (run.status, run.problems) == ("completed", []), run.json
     assert builders.built
+
+
+def test_a_run_that_changes_what_a_review_passed_ends_with_a_problem(play, sample):
+    run = play(CODE + edit("tally/new.py"))
+    assert (run.status, run.problems) == ("completed", [("outdated", "look")])
+    assert run.resume().problems == [("outdated", "look")]
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        edit("report.txt"),
+        PUSH + edit("tally/new.py"),
+        "- {id: keep, run: git switch -c a; git add -A; git commit -m A; git switch -c b HEAD~}\n",
+    ],
+    ids=["a report", "after shipping", "another branch"],
+)
+def test_a_run_that_leaves_the_passed_files_alone_ends_well(play, sample, then):
+    run = play(CODE + then)
+    assert (run.status, run.problems) == ("completed", [])
+    append(sample, "README.md", "Later\n")
+    write(sample, "tally/new.py", "N = 2\n")
+    assert run.resume().problems == []

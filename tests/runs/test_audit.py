@@ -195,3 +195,19 @@ def test_a_step_that_only_moves_to_a_commit_did_not_make_it(shop):
     git(shop, "switch", "main")
     made = made_commits.commits_after(shop.folder, length)
     assert made == dict([git(shop, "rev-parse", "ours", "ours^{tree}").split()])
+
+
+def test_a_commit_that_is_amended_while_a_run_waits_is_not_the_runs(shop, monkeypatch):
+    ending = RealTimeSession.ending
+    monkeypatch.setattr(
+        RealTimeSession, "ending", lambda s: (keep_evidence(s), ending(s))[1]
+    )
+    steps = "[{id: a, run: echo 2 > a.py}, {id: b, commit: Two}, {id: c, gate: Go?}]"
+    run = OfflineRun(shop.folder, f"name: main\nsteps: {steps}", {}, {}, {})
+    made = git(shop, "rev-parse", "HEAD")
+    write(shop, "a.py", "a = 3\n")
+    git(shop, "commit", "--amend", "--no-edit", "-a")
+    run.answer(False)
+    for name, match in (made, "commit"), ("HEAD", "trailer"):
+        audited = find_commit(open_repository(run.folder), name)
+        assert describe_run(run.journal(), audited, is_named=True)["match"] == match

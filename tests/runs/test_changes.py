@@ -1,9 +1,12 @@
 """The run's change on the command line."""
 
+import os
 import subprocess
+import sys
 
 import pytest
 
+from squadron_gen.server.files import ServerFiles
 from tests.support.bounded import committed
 from tests.support.hosts import git
 from tests.support.project import SQUADRON, answer, eventually
@@ -77,3 +80,34 @@ def test_our_own_redirected_output_voids_no_yes(project, repo):
     subprocess.run(["sh", "-c", script], cwd=repo, env=project.env, timeout=300)
     assert "2 files changed" in (repo / "first.log").read_text()
     assert project.lines() == ["staging"]
+
+
+def test_with_results_the_patch_stays_out_of_prefect(
+    project, name, api, tmp_path_factory
+):
+    storage = tmp_path_factory.mktemp("storage")
+    save = f"LocalFileSystem(basepath={str(storage)!r}).save({name!r})"
+    settings = {
+        "PREFECT_API_URL": str(api.base_url),
+        "PREFECT_API_AUTH_STRING": ServerFiles().password(),
+    }
+    script = f"from prefect.filesystems import LocalFileSystem; {save}"
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | settings, check=True
+    )
+    pipeline = f"""
+name: {name}
+results: local-file-system/{name}
+steps:
+  - id: work
+    run: rev word > "$(printf 'caf\\351')"
+  - {{id: approve, gate: Ship?}}
+"""
+    committed(project.folder, {"main.yaml": pipeline, "word": "laitnedifnoc\n"})
+    run = project.sq("run", "main.yaml", code=2).json["runId"]
+    own = {"artifacts": {"flow_run_id": {"any_": [run]}}}
+    artifacts = api.post("/artifacts/filter", json=own).text
+    inputs = api.post(f"/flow_runs/{run}/input/filter", json={"prefix": ""}).text
+    assert "change-" in artifacts and "patch-" in inputs
+    assert "confidential" not in artifacts + inputs
+    assert "\n+confidential\n" in project.sq("runs", "diff", run).stdout

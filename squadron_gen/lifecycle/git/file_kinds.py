@@ -1,4 +1,4 @@
-"""Tell the files that no reviewer could read, lock files and binaries, from the rest."""
+"""Tell lock files, binaries and scratch files from those that a person would read."""
 
 import codecs
 import re
@@ -20,6 +20,10 @@ _SOURCE_NAME = re.compile(
     r"|\A(Makefile|Dockerfile)\Z",
     re.IGNORECASE,
 )
+# What an editor, a file browser or a run of the tests leaves beside the files.
+_SCRATCH = re.compile(
+    r"(\A|/)(\.DS_Store|\.coverage|\.[^/]+\.sw[a-p]|\.#[^/]+|__pycache__/[^/]+\.pyc)\Z"
+)
 _UNREADABLE = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
 _SAMPLE_BYTES = 64_000
 # Compressed data has about half, and text with a stray byte or an old encoding far less.
@@ -29,6 +33,11 @@ _MOST_UNREADABLE = 0.2
 def is_lock_file(path: str) -> bool:
     name = PurePosixPath(path).name
     return any(fnmatchcase(name, pattern) for pattern in _LOCK_FILES)
+
+
+def is_scratch_file(path: str) -> bool:
+    """One that comes of looking at the work, or of trying it."""
+    return bool(_SCRATCH.search(path))
 
 
 def is_binary(path: str, content: bytes) -> bool:

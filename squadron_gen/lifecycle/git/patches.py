@@ -2,11 +2,15 @@
 
 import io
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.common.limits import MIB
-from squadron_gen.lifecycle.git.run_change import Change, snapshots_of
+from squadron_gen.lifecycle.git.file_kinds import is_binary
+from squadron_gen.lifecycle.git.run_change import Change, snapshots_of, written_since
 from squadron_gen.lifecycle.git.snapshots import SUBMODULE_MODE, Difference, Snapshots
+from squadron_gen.lifecycle.run_start import RunStart
 from squadron_gen.lifecycle.workspace import Workspace
 
 # Git calls a larger file binary, and so does not read it.
@@ -14,6 +18,9 @@ _DIFF = ("-c", "core.bigFileThreshold=8m", "diff-tree", "-r", "--no-renames")
 # How much is read to find the text files among those that git calls binary.
 _PROBED_BYTES, _PROBED_FILES = MIB, 200
 _ORDER = ("added", "deleted", "modified")
+# Some file systems round a file's time down by this many seconds.
+_TIME_SLACK = 2
+_WITHHELD = "Not shown, since it was there before the run and is in no commit: {}\n"
 
 
 class ChangedFile(NamedTuple):
@@ -35,6 +42,7 @@ class Description(NamedTuple):
 def describe(workspace: Workspace, change: Change) -> Description:
     if not change:
         return Description([], "")
+    assert workspace.start
     with snapshots_of(workspace) as snapshots:
         trees = snapshots.trees_of(change.differences)
         rows = (
@@ -43,11 +51,12 @@ def describe(workspace: Workspace, change: Change) -> Description:
         )
         counts = {path: (int(a), int(r)) for a, r, path in rows if a != "-"}
         binary = {p: each for p, each in change.differences.items() if p not in counts}
+        withheld = _users_own(snapshots, workspace.start, change)
         # A `.gitattributes` or one NUL would otherwise hide an edit from its approver.
-        texts = _texts_among(snapshots, binary)
-        if texts:
+        texts = [p for p in _texts_among(snapshots, binary) if p not in withheld]
+        if apart := withheld.union(texts):
             trees = snapshots.trees_of(
-                change.only(lambda p: p not in texts).differences
+                change.only(lambda p: p not in apart).differences
             )
         patches = [snapshots.run(*_DIFF, "--patch", *trees)]
         for path in texts:
@@ -60,7 +69,32 @@ def describe(workspace: Workspace, change: Change) -> Description:
         for path, each in change.differences.items()
     ]
     files.sort(key=lambda file: _ORDER.index(file.status))
-    return Description(files, b"".join(patches).decode(errors="surrogateescape"))
+    names = (path.replace("\n", r"\n") for path in sorted(withheld))
+    patch = b"".join(patches).decode(errors="surrogateescape")
+    return Description(files, "".join(map(_WITHHELD.format, names)) + patch)
+
+
+def _users_own(snapshots: Snapshots, start: RunStart, change: Change) -> set[str]:
+    """The untracked files that the run has deleted, or only stopped git from ignoring.
+
+    The patch is stored and others read it, and no step wrote what these files hold.
+    """
+    sides = change.differences.items()
+    deleted = {path: old for path, (old, new) in sides if not new}
+    # Moving a folder leaves the times of its files as they were.
+    moved, before = set(deleted.values()), start.began - _TIME_SLACK
+    found = {
+        path
+        for path, (old, new) in sides
+        if not (old or new in moved or written_since(snapshots.root, path, before))
+    }
+    if deleted:
+        # Git may have removed the first snapshot, and then no change starts from it.
+        with suppress(UserError):
+            committed = start.commit or snapshots.text("mktree")
+            earlier = snapshots.differences(committed, start.tree)
+            found |= {p for p in deleted if p in earlier and not earlier[p].old}
+    return found
 
 
 def _status(difference: Difference) -> str:
@@ -81,18 +115,14 @@ def _texts_among(snapshots: Snapshots, files: Mapping[str, Difference]) -> list[
     small = [id for id, *about in rows if about[1:] and int(about[1]) <= _PROBED_BYTES]
     asked = "".join(f"{id}\n" for id in small)
     blobs = io.BytesIO(snapshots.run("cat-file", "--batch", stdin=asked.encode()))
-    texts = {id for id in small if _is_text(blobs.read(_next_size(blobs)))}
-    return [path for path, each in ids.items() if texts.issuperset(each)]
+    contents = {id: blobs.read(_next_size(blobs))[:-1] for id in small}
+    return [
+        path
+        for path, sides in ids.items()
+        if all(id in contents and not is_binary(path, contents[id]) for id in sides)
+    ]
 
 
 def _next_size(blobs: io.BytesIO) -> int:
     """With the line end that follows each object."""
     return int(blobs.readline().split()[2]) + 1
-
-
-def _is_text(content: bytes) -> bool:
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        return False
-    return content.count(b"\0") <= max(1, len(content) // 100)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.folders import root_of
 from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -34,6 +35,8 @@ _STATUS = (
 )
 # Git fails on a file that shrinks while it is read.
 _TRIES = 3
+# Git's answers about where things are, which a run would ask for hundreds of times.
+_KNOWN_PATHS: dict[tuple[object, ...], Path] = {}
 
 
 class Entry(NamedTuple):
@@ -91,17 +94,18 @@ class Snapshots:
         self._env = {k: v for k, v in workspace.env.items() if k not in _LOCATIONS}
         self._folder = self.root = workspace.folder.resolve()
         self._scratch, self._index = scratch, scratch / "index"
+        self._layout = _layout_of(self._folder)
         self.root = self._path("--show-toplevel")
-        self.users_index = self.git_path("index")
-        # With its time, from which git knows which files it has to read again.
-        with suppress(FileNotFoundError):
-            shutil.copy2(self.users_index, self._index)
         self.key_files = KeyFiles.load(self._folder)
-        self._tree = ""
+        self._tree, self._has_index = "", False
         if not are_kept:
             (info := scratch / "objects" / "info").mkdir(parents=True)
             (info / "alternates").write_bytes(bytes(self.git_path("objects")))
             self._env["GIT_OBJECT_DIRECTORY"] = str(info.parent)
+
+    @property
+    def users_index(self) -> Path:
+        return self.git_path("index")
 
     def take(
         self,
@@ -110,6 +114,11 @@ class Snapshots:
         skips: Callable[[str], bool] = lambda path: False,
     ) -> Snapshot:
         """`skips` is asked about each untracked file, and may leave it out."""
+        if not self._has_index:
+            # With its time, from which git knows which files it has to read again.
+            with suppress(FileNotFoundError):
+                shutil.copy2(self.users_index, self._index)
+            self._has_index = True
         for _ in range(_TRIES - 1):
             with suppress(UserError):
                 return self._take(also, skips)
@@ -242,7 +251,13 @@ class Snapshots:
         return self._path("--git-path", name)
 
     def _path(self, *question: str) -> Path:
-        return self.root / self.text("rev-parse", *question)
+        if not self._layout:
+            return self.root / self.text("rev-parse", *question)
+        is_of_objects = question[-1].startswith("objects")
+        objects = self._env.get("GIT_OBJECT_DIRECTORY") if is_of_objects else None
+        if (key := (self.root, self._layout, objects, question)) not in _KNOWN_PATHS:
+            _KNOWN_PATHS[key] = self.root / self.text("rev-parse", *question)
+        return _KNOWN_PATHS[key]
 
     def text(self, *args: str, stdin: bytes = b"", index: Path | None = None) -> str:
         return os.fsdecode(self.run(*args, stdin=stdin, index=index)).removesuffix("\n")
@@ -272,6 +287,18 @@ class Snapshots:
             cause = done.stderr.decode(errors="replace").strip()
             raise UserError(f"git {args[0]} failed in {self.root}: {cause}")
         return done.stdout
+
+
+def _layout_of(folder: Path) -> tuple[object, ...] | None:
+    """It differs once a step has made, moved or replaced the checkout around the folder."""
+    if not (root := root_of(folder)):
+        return None
+    with suppress(OSError):
+        # In a worktree or a submodule, a file names git's folder.
+        if (dot_git := root / ".git").is_file():
+            return root, dot_git.read_bytes()
+        return root, dot_git.stat().st_ino, (dot_git / "HEAD").exists()
+    return None
 
 
 def _is_conflict(state: str) -> bool:

@@ -168,7 +168,8 @@ class StepRecord(Addressed):
 class SnapshotRecord(Numbered, total=False):
     # The checkout: its path from the run's folder, or the name of a worktree.
     root: Required[str]
-    # "start", "agent" after one that edited, "rest" as a pass ends, or "resume".
+    # "start", "agent" after one that edited, "rest" as a pass ends, "resume" after a
+    # pause or a wait, or "busy" for what changed under a gate while other steps ran.
     moment: Required[str]
     # None if git could take none, and `obstacle` then says why.
     tree: Required[str | None]

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from squadron_gen.lifecycle.git import (
     run_change,
     staging,
 )
+from squadron_gen.lifecycle.git.patch_secrets import without_keys
 from squadron_gen.lifecycle.git.run_change import Change
 from squadron_gen.lifecycle.git.secret_scan import masked
 from squadron_gen.lifecycle.run_start import RunStart
@@ -65,6 +66,9 @@ class FollowedCheckout:
 
 class Changes:
     """For a pass that takes no snapshots: a replay, a test, or an earlier release's run."""
+
+    # The commits with the run's trailer that were there before this pass.
+    earlier_commits: frozenset[str] = frozenset()
 
     def open(self, step_env: StepEnvironment, notes: Notes) -> None:
         """The pass begins."""
@@ -143,7 +147,8 @@ class TrackedChanges(Changes):
         if secrets not in self._contexts:
             context = TaskContext("", step_env, self._link, notes=self._notes)
             self._contexts[secrets] = context
-        if not (root := root_of(step_env.folder())):
+        root = root_of(folder := step_env.folder())
+        if not root or _is_only_in_home(folder, root):
             return None
         with self._lock:
             if root not in self._checkouts:
@@ -177,6 +182,10 @@ class TrackedChanges(Changes):
         steps = (s for s in self._journal.every(Records.STEP) if s.get("root") == name)
         times = [*(s["at"] for s in steps), *(s.get("written_at", 0) for s in later)]
         checkout.written_at = max(times, default=0)
+        if known and not name.startswith(WORKTREE):
+            workspace, since = self._workspace(checkout), self.snapshots()[0]["at"]
+            found = made_commits.commits_naming(workspace, self._run, since)
+            self.earlier_commits = self.earlier_commits.union(found)
         if known and not self.is_own_clone:
             self._record_outside_edits(checkout, outputs - recorded)
         return checkout
@@ -217,7 +226,7 @@ class TrackedChanges(Changes):
         self, checkout: FollowedCheckout, outputs: set[str]
     ) -> None:
         """Those made since the last pass, while no step of the run was at work."""
-        last = [s for s in self.snapshots(checkout.name) if s["moment"] != "agent"][-1]
+        last = self._last_at_rest(checkout)
         assert checkout.start and last["tree"]
         if not (now := self.tree_of(checkout)):
             return
@@ -246,6 +255,10 @@ class TrackedChanges(Changes):
         """Those of one checkout, or of all, oldest first."""
         every = self._journal.every(Records.SNAPSHOT)
         return [each for each in every if name in (None, each["root"])]
+
+    def _last_at_rest(self, checkout: FollowedCheckout) -> SnapshotRecord:
+        own = self.snapshots(checkout.name)
+        return [each for each in own if each["moment"] not in ("agent", "busy")][-1]
 
     def start(self, step_env: StepEnvironment) -> RunStart | None:
         checkout = self.checkout(step_env)
@@ -294,7 +307,7 @@ class TrackedChanges(Changes):
             return patches.Description(files, patch)
         workspace = self._with_secrets(self._workspace(checkout))
         files = [file._replace(path=masked(workspace, file.path)) for file in files]
-        patch = masked(workspace, patch)
+        patch = without_keys(masked(workspace, patch))
         if len(patch) > _STORED_CHARACTERS:
             whole = f"git diff {change.old} {change.new}"
             patch = patch[: patch.rfind("\n", 0, _STORED_CHARACTERS) + 1]
@@ -327,7 +340,9 @@ class TrackedChanges(Changes):
         if context.start and self._home and checkout.name.startswith(WORKTREE):
             context.start = replace(context.start, outer=self.start(self._home))
         if not _may_write(action):
-            yield
+            is_wait = action.kind.has(Trait.WAITS)
+            with self._noting_edits(checkout) if is_wait else nullcontext():
+                yield
             return
         is_agent = agent_writes(action, context.step_env)
         before = self.tree_of(checkout) if is_agent else None
@@ -346,6 +361,26 @@ class TrackedChanges(Changes):
                 self._commits.setdefault(context.address, {}).update(made)
             if before:
                 self._record_agent(checkout, context.address, before)
+
+    @contextmanager
+    def _noting_edits(self, checkout: FollowedCheckout) -> Iterator[None]:
+        """Around a wait in this process, for an edit that no yes before it covers."""
+        matters = not self.is_own_clone and self._journal.every(Records.DECISION)
+        began, before = time.time(), self.tree_of(checkout) if matters else None
+        try:
+            yield
+        finally:
+            now = self.tree_of(checkout) if before else None
+            was_idle = not checkout.writers and checkout.written_at < began
+            if before and now and was_idle:
+                self.note_edits(checkout, "resume", self.compare(checkout, before, now))
+
+    def note_edits(
+        self, checkout: FollowedCheckout, moment: str, change: Change | None
+    ) -> None:
+        """A person may have made these during the pass, so they must not ship unasked."""
+        if change:
+            self._record(checkout, moment, change.new, edited=_contents(change))
 
     def _record_agent(self, checkout: FollowedCheckout, step: str, before: str) -> None:
         if not (after := self.tree_of(checkout)):
@@ -388,7 +423,7 @@ class TrackedChanges(Changes):
                 self._warn(f"the run's change could not be recorded: {error}")
 
     def _record_rest(self, checkout: FollowedCheckout, *, has_patch: bool) -> None:
-        last = [s for s in self.snapshots(checkout.name) if s["moment"] != "agent"][-1]
+        last = self._last_at_rest(checkout)
         if checkout.written_at < last["at"] and last["moment"] != "resume":
             return
         if not (tree := self.tree_of(checkout)):
@@ -432,6 +467,14 @@ def _name_of(root: Path, step_env: StepEnvironment) -> str:
     if any(Path(worktree).resolve() == root for _, worktree in step_env.moves):
         return worktree_name(root)
     return os.path.relpath(root, os.path.realpath(step_env.start))
+
+
+def _is_only_in_home(folder: Path, root: Path) -> bool:
+    """A repository of dotfiles lies around folders that have nothing to do with it."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    if str(root) != home or folder.resolve() == root:
+        return False
+    return not git.query(Workspace(folder, os.environ), "ls-files")
 
 
 def _own_environment(action: Action, step_env: StepEnvironment) -> StepEnvironment:

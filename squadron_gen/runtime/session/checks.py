@@ -17,9 +17,11 @@ from typing import TYPE_CHECKING, TypeAlias
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, JsonMap, as_map, text_at
 from squadron_gen.lifecycle.documents.layout import is_project_document
+from squadron_gen.lifecycle.git.file_kinds import is_scratch_file
 from squadron_gen.lifecycle.git.merging import short_list
 from squadron_gen.lifecycle.records import Review
 from squadron_gen.lifecycle.reviews.outdating import changed_within
+from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.approvals.problems import Problem, key_of, subject_of
 from squadron_gen.runtime.journal import choices
@@ -91,6 +93,8 @@ class Checks:
         self._own: dict[str, _Entry | None] = {}
         # By checkout, so that branches which share one do not repeat a check at once.
         self._locks: dict[str, threading.Lock] = outer._locks if outer else {}
+        # In the whole run, the addresses of the reviews that a step has shipped after.
+        self._shipped: set[str] = outer._shipped if outer else set()
 
     def _entries(self) -> dict[str, _Entry]:
         merged = {**(self._outer._entries() if self._outer else {}), **self._own}
@@ -110,6 +114,9 @@ class Checks:
     def implementation_begins(self) -> None:
         """It ticks tasks and updates designs, whose reviews have served by then."""
         self._drop_reviews(lambda review: review.is_of_project_documents)
+
+    def step_ships(self) -> None:
+        self._shipped.update(r.record["address"] for r in self._reviews().values())
 
     def _drop_reviews(self, is_over: Callable[[LatestReview], bool]) -> None:
         for name, review in self._reviews().items():
@@ -263,23 +270,73 @@ class Checks:
     def _here(self, entry: _Entry) -> StepEnvironment:
         return replace(entry.step_env, moves=self._scope.step_env.moves)
 
-    def _outdated_reviews(self) -> JsonMap:
-        """Items and branches each review their own part of one subject."""
+    def _by_subject(self) -> Iterator[tuple[str, list[LatestReview]]]:
+        """With the last one's name. Items and branches each review a part of one subject."""
         by_subject = defaultdict[tuple[str, ...], dict[str, LatestReview]](dict)
         for name, review in self._reviews().items():
             if "tree" in review.record and review.review.subject:
                 by_subject[review.subject][name] = review
-        found: JsonMap = {}
         for reviews in by_subject.values():
-            name, last = list(reviews.items())[-1]
-            if not (now := self._scope.session.changes.snapshot(self._here(last))):
-                continue
-            if cause := self._why_unseen(list(reviews.values()), now):
-                message = f'the review "{name}" is outdated: {cause}'
-                found[name] = {"message": message, "tree": now}
+            yield list(reviews)[-1], list(reviews.values())
+
+    def _outdated_reviews(self) -> JsonMap:
+        found: JsonMap = {}
+        for name, reviews in self._by_subject():
+            now = self._scope.session.changes.snapshot(self._here(reviews[-1]))
+            if now and (unseen := self._unseen(reviews, now)) != set():
+                found[name] = _outdated_review(name, unseen, now)
         return found
 
-    def _why_unseen(self, reviews: list[LatestReview], now: str) -> str | None:
+    def steps_end(self) -> None:
+        """Call once the run's own steps have completed.
+
+        A run must not report a pass for files that it went on to change. Any other
+        verdict asks for changes, and what has shipped was looked at before it did.
+        """
+        passes = {
+            name: reviews
+            for name, reviews in self._by_subject()
+            if (last := reviews[-1]).review.verdict is Verdict.PASS
+            and not last.is_of_project_documents
+            and last.record["address"] not in self._shipped
+        }
+        if not passes:
+            return
+        # By the work so far, so that an edit after the run's end changes nothing.
+        journal, end = (
+            self._scope.session.journal,
+            f"end-{self._scope.prior_work.digest}",
+        )
+        outdated = choices.outdated_before(journal, end)
+        if outdated is None and self._takes_snapshots():
+            found = {n: o for n, r in passes.items() if (o := self._overturned(n, r))}
+            outdated = choices.record_outdated(journal, end, dict(found))
+        for name, reviews in passes.items():
+            if message := text_at(as_map(outdated).get(name), "message"):
+                step = reviews[-1].record["id"]
+                self._scope.problems.add(Problem("outdated", step, name, message))
+
+    def _overturned(self, name: str, reviews: list[LatestReview]) -> JsonMap | None:
+        """Only by the files that they read, since later steps may well write a report."""
+        session, step_env = self._scope.session, self._here(reviews[-1])
+        state, then = session.checkout.for_record(), reviews[-1].record
+        checkout = session.changes.checkout(step_env)
+        # After a switch of branches, the files that it passed are still on theirs.
+        if not checkout or state.get("checkout") != then.get("checkout"):
+            return None
+        folder = step_env.folder().resolve()
+        read = {
+            os.path.relpath(folder / path, checkout.root)
+            for each in reviews
+            for path in each.review.documents
+        }
+        now = session.changes.snapshot(step_env)
+        if now and (unseen := read.intersection(self._unseen(reviews, now) or ())):
+            return _outdated_review(name, unseen, now)
+        return None
+
+    def _unseen(self, reviews: list[LatestReview], now: str) -> set[str] | None:
+        """The subject's files that none has seen as they are. None if git cannot tell."""
         changes, step_env = self._scope.session.changes, self._here(reviews[-1])
         checkout = changes.checkout(step_env)
         assert checkout and checkout.start
@@ -293,10 +350,8 @@ class Checks:
                 continue
             unseen = paths if unseen is None else unseen & paths
             if not unseen:
-                return None
-        if unseen is None:
-            return "the files that it saw are not known"
-        return _have_changed(sorted(unseen))
+                break
+        return unseen
 
     def _subject_changed(
         self, latest: LatestReview, old: str, new: str
@@ -311,7 +366,7 @@ class Checks:
             paths = changed_within(workspace, latest.review.subject, old, new)
         except UserError:
             return None
-        return change.differences.keys() & paths
+        return {p for p in change.differences.keys() & paths if not is_scratch_file(p)}
 
     def _open(self) -> list[str]:
         return [p.key for p in self._scope.problems.all if p.kind == "outdated"]
@@ -343,6 +398,12 @@ def _address_of_run(before: str, number: int) -> str:
 
 def _has_passed(record: StepRecord) -> bool:
     return record["result"].get("status") == COMPLETED
+
+
+def _outdated_review(name: str, unseen: set[str] | None, now: str) -> JsonMap:
+    unknown = "the files that it saw are not known"
+    cause = _have_changed(sorted(unseen)) if unseen else unknown
+    return {"message": f'the review "{name}" is outdated: {cause}', "tree": now}
 
 
 def _have_changed(files: list[str]) -> str:

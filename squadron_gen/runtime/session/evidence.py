@@ -71,7 +71,7 @@ class EvidenceRecord(Numbered):
     pipeline: PipelineFact
     # By execution, those that no earlier record has.
     facts: dict[str, Fact]
-    # By commit, the tree of each that has the run's trailer.
+    # By commit, the tree of each with the run's trailer that this pass made.
     commits: dict[str, str]
 
 
@@ -175,6 +175,9 @@ def keep_evidence(session: Session) -> bool:
         if (folder := Path(session.launch.cwd, name)).is_dir():
             workspace = Workspace(folder, os.environ)
             commits |= commits_naming(workspace, session.run_id, starts[0]["at"])
+    # A commit that a person has amended between two passes has the trailer too.
+    earlier = session.changes.earlier_commits
+    commits = {name: tree for name, tree in commits.items() if name not in earlier}
     if not (facts or commits or made_commits(journal) or seen_trees(journal)):
         return False
     pipeline = _pipeline(session, starts[0].get("commit"))

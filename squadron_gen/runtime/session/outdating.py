@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from squadron_gen.lifecycle.documents.layout import is_project_document
+from squadron_gen.lifecycle.git.file_kinds import is_scratch_file
 from squadron_gen.lifecycle.git.run_change import Change
 from squadron_gen.lifecycle.git.snapshots import Entry
 from squadron_gen.runtime.journal.journal import Journal
@@ -16,7 +17,8 @@ def outdating_files(change: Change, journal: Journal) -> list[str]:
     return [
         path
         for path, (_, new) in change.differences.items()
-        if not is_project_document(path) and _id(new) not in reports[path]
+        if not (is_project_document(path) or is_scratch_file(path))
+        and _id(new) not in reports[path]
     ]
 
 

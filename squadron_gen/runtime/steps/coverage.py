@@ -10,6 +10,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, text_at
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents.layout import is_project_document
+from squadron_gen.lifecycle.git.file_kinds import is_scratch_file
 from squadron_gen.lifecycle.git.merging import short_list
 from squadron_gen.lifecycle.git.run_change import Change, written_since
 from squadron_gen.lifecycle.workspace import Workspace
@@ -23,6 +24,7 @@ from squadron_gen.runtime.session.changes import (
     FollowedCheckout,
     TrackedChanges,
 )
+from squadron_gen.runtime.session.outdating import outdating_files
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.values.gate import (
     FileData,
@@ -30,6 +32,7 @@ from squadron_gen.runtime.values.gate import (
     GatedPullRequest,
     ShownChange,
 )
+from squadron_gen.runtime.values.result import COMPLETED
 
 _LISTED_FILES = 1000
 _EXCERPT_LINES, _EXCERPT_CHARACTERS = 200, 20_000
@@ -56,7 +59,8 @@ def with_change(scope: Scope, gate: Gate) -> tuple[Gate, dict[str, Json]]:
     try:
         if not checkout:
             raise UserError("the folder is not in a git repository")
-        change, is_since_yes = _change_to_show(scope, changes, checkout)
+        answered = _answered_for(gate, session.journal)
+        change, is_since_yes = _change_to_show(scope, changes, checkout, answered)
         files, patch = changes.describe(checkout, change)
     except UserError as error:
         return replace(gate, changes=ShownChange(obstacle=str(error))), fields
@@ -111,16 +115,19 @@ def _left_out(
 
 
 def _change_to_show(
-    scope: Scope, changes: TrackedChanges, checkout: FollowedCheckout
+    scope: Scope,
+    changes: TrackedChanges,
+    checkout: FollowedCheckout,
+    approved: list[GateRecord],
 ) -> tuple[Change, bool]:
-    """Also whether it is since a yes. Raises UserError with the reason if there is none."""
+    """Also whether it is since one of these. Raises UserError with the reason for none."""
     if not (tree := changes.tree_of(checkout)):
         raise UserError(checkout.obstacle)
     if (folder := scope.step_env.folder().resolve()) != checkout.root and git.ignored(
         Workspace(checkout.root, os.environ), [str(folder)]
     ):
         raise UserError("git ignores the folder")
-    last = _last_in(_approved(scope.session.journal), checkout.name)
+    last = _last_in(approved, checkout.name)
     if last and (change := changes.compare(checkout, last["tree"], tree)) is not None:
         return change, True
     if (change := changes.since_start(checkout, tree)) is None:
@@ -132,6 +139,61 @@ def _approved(journal: Journal) -> list[GateRecord]:
     """Those that showed a snapshot. A yes that was not used was still given for it."""
     pairs = journal.pairs(Records.GATE, Records.DECISION)
     return [gate for gate, decision in pairs if decision["approved"] and "tree" in gate]
+
+
+def _answered_for(gate: Gate, journal: Journal) -> list[GateRecord]:
+    """A yes that others could give must not keep a change from this gate's approvers."""
+    if not _is_restricted(gate):
+        return _approved(journal)
+    return [
+        record
+        for record in _approved(journal)
+        if _limits(Gate.from_record(record)) == _limits(gate)
+    ]
+
+
+def _limits(gate: Gate) -> tuple[set[str], bool]:
+    return set(gate.allowed_names), gate.allow_self_approval
+
+
+def _is_restricted(gate: Gate) -> bool:
+    return bool(gate.allowed_names) or not gate.allow_self_approval
+
+
+def for_last_approvers(scope: Scope, question: Gate) -> Gate:
+    """A question before shipping covers later edits, so it takes those who approved."""
+    journal = scope.session.journal
+    if asked := journal.get(Records.GATE, question.address):
+        records = [asked]
+    else:
+        checkout = scope.session.changes.checkout(scope.step_env)
+        records = _bearing_on(checkout, _approved(journal)) if checkout else []
+    # A pull request's approvers are the forge's users, who may have no way to answer here.
+    here = (Gate.from_record(each) for each in records if not each.get("pull_request"))
+    if not (gates := list(filter(_is_restricted, here))):
+        return question
+    return replace(
+        question,
+        approvers=gates[-1].approvers,
+        required_approvers=gates[-1].required_approvers,
+        allow_self_approval=gates[-1].allow_self_approval,
+    )
+
+
+def _bearing_on(
+    checkout: FollowedCheckout, gates: list[GateRecord]
+) -> list[GateRecord]:
+    """Less checkpoints. What another worktree's gates approve has no bearing on this one."""
+    is_worktree = checkout.name.startswith(WORKTREE)
+    return [
+        gate
+        for gate in gates
+        if not gate.get("is_checkpoint")
+        and (
+            gate["root"] == checkout.name
+            or not (is_worktree and gate["root"].startswith(WORKTREE))
+        )
+    ]
 
 
 def _last_in(gates: Iterable[GateRecord], root: str) -> GateRecord | None:
@@ -179,7 +241,7 @@ def is_outdated(scope: Scope, record: GateRecord) -> bool:
     if (
         checkout
         and is_open_to_edits
-        and (edit := _edit_since(changes, checkout, record))
+        and (edit := _edit_since(scope, changes, checkout, record))
     ):
         journal.void([address])
         choices.note_why_asked_again(journal, address, f"Edited since it asked: {edit}")
@@ -192,7 +254,7 @@ def is_outdated(scope: Scope, record: GateRecord) -> bool:
 
 
 def _edit_since(
-    changes: TrackedChanges, checkout: FollowedCheckout, gate: GateRecord
+    scope: Scope, changes: TrackedChanges, checkout: FollowedCheckout, gate: GateRecord
 ) -> str:
     """In words, the files that are no longer as shown, unless the run's steps wrote them."""
     # Read on both sides of the snapshot, since a step may start or end during it.
@@ -202,6 +264,7 @@ def _edit_since(
     if (change := changes.compare(checkout, gate["tree"], tree)) is None:
         return "some files, whose snapshot git no longer has"
     is_busy = was_busy or bool(checkout.writers)
+    change = change.only(lambda path: not is_scratch_file(path))
     if is_busy or checkout.written_at > gate["taken"]:
         at_rest = {
             path
@@ -216,11 +279,23 @@ def _edit_since(
             is_there = os.path.lexists(checkout.root / path)
             return path in at_rest or (is_later and is_there and not is_busy)
 
+        changes.note_edits(checkout, "busy", _shown_again(scope, gate, change))
         change = change.only(is_by_another)
     if gate.get("is_checkpoint"):
         # A checkpoint is where a person corrects a design, or ticks a task.
         change = change.only(lambda path: not is_project_document(path))
     return short_list(sorted(change.differences)) if change else ""
+
+
+def _shown_again(scope: Scope, gate: GateRecord, change: Change) -> Change:
+    """The edits that the gate showed, and that a step or a person has since edited again.
+
+    A new file does not count, since other branches often add to one log.
+    """
+    files = shown.files if (shown := Gate.from_record(gate).changes) else ()
+    edited = {file["path"] for file in files if file["status"] == "modified"}
+    again = edited.intersection(outdating_files(change, scope.session.journal))
+    return change.only(again.__contains__)
 
 
 def unapproved_edits(scope: Scope) -> list[str]:
@@ -231,28 +306,26 @@ def unapproved_edits(scope: Scope) -> list[str]:
     approved = _approved(scope.session.journal)
     if not (approved and (checkout := changes.checkout(scope.step_env))):
         return []
-    # What another worktree's gates approve has no bearing on this one.
-    is_worktree = checkout.name.startswith(WORKTREE)
-    if not any(
-        gate["root"] == checkout.name
-        or not (is_worktree and gate["root"].startswith(WORKTREE))
-        for gate in approved
-        if not gate.get("is_checkpoint")
-    ):
+    if not _bearing_on(checkout, approved):
         return []
     own, elsewhere = set[str](), set[tuple[str, str | None]]()
     for each in changes.snapshots():
         last = _last_in(approved, each["root"])
         if last and last["taken"] > each["at"]:
             continue
+        edited = {
+            path: content
+            for path, content in each.get("edited", {}).items()
+            if each["moment"] == "agent" or not is_scratch_file(path)
+        }
         if each["root"] == checkout.name:
-            own.update(each.get("edited", ()))
+            own.update(edited)
         else:
-            elsewhere.update(each.get("edited", {}).items())
+            elsewhere.update(edited.items())
     if not (own or elsewhere):
         return []
     try:
-        change, _ = _change_to_show(scope, changes, checkout)
+        change, _ = _change_to_show(scope, changes, checkout, approved)
     except UserError:
         return sorted(own)
     # An edit in a worktree counts here once it has been merged.
@@ -260,4 +333,38 @@ def unapproved_edits(scope: Scope) -> list[str]:
         path
         for path, (_, new) in change.differences.items()
         if path in own or (path, new.id if new else None) in elsewhere
+    )
+
+
+def unseen_in_head(scope: Scope) -> list[str]:
+    """The files that were committed during the run as no check or gate has had them.
+
+    Those see the working files, and a push sends the commit.
+    """
+    changes, journal = scope.session.changes, scope.session.journal
+    checkout = changes.checkout(scope.step_env)
+    if not (isinstance(changes, TrackedChanges) and checkout and checkout.start):
+        return []
+    start, head = checkout.start, git.head(Workspace(checkout.root, os.environ))
+    checks = (step for step in journal.every(Records.STEP) if "check" in step)
+    passed = [step["tree"] for step in checks if step["result"]["status"] == COMPLETED]
+    approved = [gate["tree"] for gate in _bearing_on(checkout, _approved(journal))]
+    if not (head and start.commit and head != start.commit and (passed or approved)):
+        return []
+
+    def differing(old: str, new: str) -> set[str]:
+        change = changes.compare(checkout, old, new)
+        return set(outdating_files(change, journal)) if change else set()
+
+    now = changes.tree_of(checkout) or head
+    if not (paths := differing(now, head)):
+        return []
+    # A commit has only the run's part of a file that was edited before it.
+    paths &= differing(start.commit, head) - differing(start.commit, start.tree)
+
+    def unseen_by(trees: list[str]) -> set[str]:
+        return paths.intersection(*(differing(t, head) for t in set(trees) if paths))
+
+    return sorted(
+        {p for trees in (passed, approved) if trees for p in unseen_by(trees)}
     )

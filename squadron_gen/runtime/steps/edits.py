@@ -1,12 +1,16 @@
-"""Ask a person before a step ships an edit that no yes has covered."""
+"""Ask a person before a step ships an edit, or a commit, that nobody has seen."""
 
 import itertools
 
+from squadron_gen.lifecycle.git.merging import short_list
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.scope import Scope
-from squadron_gen.runtime.steps.coverage import unapproved_edits
+from squadron_gen.runtime.steps.coverage import unapproved_edits, unseen_in_head
 from squadron_gen.runtime.steps.gate import ask_to_go_on
+from squadron_gen.runtime.task.context import Action
+from squadron_gen.runtime.task.shell import Command
 from squadron_gen.runtime.values import addresses
+from squadron_gen.runtime.values.control_flow import StepFailed
 
 
 def ask_about_edits(scope: Scope, step_id: str) -> None:
@@ -14,6 +18,7 @@ def ask_about_edits(scope: Scope, step_id: str) -> None:
 
     The step may fail and be resumed after more edits, so it can have several questions.
     """
+    scope.checks.step_ships()
     execution, _ = addresses.counts(scope.next_address(step_id))
     question = f'"{step_id}" is next, and files were edited after the last yes. Run it?'
     for number in itertools.count(1):
@@ -26,6 +31,33 @@ def ask_about_edits(scope: Scope, step_id: str) -> None:
         # Its yes covered the files as they are, or git cannot tell how they are.
         if not was_asked:
             return
+
+
+def ask_about_commit(scope: Scope, step_id: str, action: Action) -> None:
+    """Call in every pass, after the other questions before a step. A no raises StepFailed."""
+    if scope.refused == step_id or not (
+        isinstance(action, Command) and action.only_pushes()
+    ):
+        return
+    role = "uncommitted"
+    question_id = f"{step_id} {role}"
+    if not (scope.has_record(question_id) or _was_refused(scope, question_id)):
+        if _has_run(scope, step_id) or not (paths := unseen_in_head(scope)):
+            return
+        scope.session.warn(
+            f"the last commit has another version of {short_list(paths)}"
+        )
+    question = (
+        f'"{step_id}" is next, and the last commit does not have the files as they were'
+        " checked or shown; `git diff HEAD` has the difference. Run it anyway?"
+    )
+    try:
+        ask_to_go_on(scope, step_id, role, question)
+    except StepFailed:
+        if not scope.step_env.ended:
+            raise
+        # The rest of `finally` still has to clean up.
+        scope.refused = step_id
 
 
 def _was_refused(scope: Scope, question_id: str) -> bool:

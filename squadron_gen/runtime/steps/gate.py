@@ -35,7 +35,11 @@ from squadron_gen.runtime.session.announcements import (
     WorkBegan,
 )
 from squadron_gen.runtime.session.scope import Scope
-from squadron_gen.runtime.steps.coverage import is_outdated, with_change
+from squadron_gen.runtime.steps.coverage import (
+    for_last_approvers,
+    is_outdated,
+    with_change,
+)
 from squadron_gen.runtime.steps.holding import holding_its_branch
 from squadron_gen.runtime.steps.pull_request_gate import (
     NOTHING_TO_ASK,
@@ -402,6 +406,8 @@ def checkpoint(
             question = replace(question, prompt=ask or str(unticked), input_fields=())
         else:
             scope.problems.read_last_verdict(history.last_verdict)
+        if is_about_shipping:
+            question = for_last_approvers(scope, question)
         decision = await_decision(
             scope, question, shows_problems=True, is_checkpoint=not is_about_shipping
         )

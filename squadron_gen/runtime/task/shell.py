@@ -26,7 +26,7 @@ from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.values.control_flow import Interrupted
 from squadron_gen.runtime.values.result import COMPLETED, FAILED, LOSSY, Result
 from squadron_gen.runtime.values.text import fill
-from squadron_gen.syntax.commands import ships
+from squadron_gen.syntax.commands import Words, is_shipping, simple_commands
 from squadron_gen.syntax.pipes import with_pipe_checks
 
 _RAW = re.compile(r"\$\{(sq_\w+)\|raw\}")
@@ -92,9 +92,20 @@ class Command:
 
     def ships(self) -> bool:
         """Whether it may push, publish, or open or merge a pull request."""
+        return any(map(is_shipping, self._commands()))
+
+    def only_pushes(self) -> bool:
+        """Whether it pushes the commits that there are, and makes none."""
+        # Each step is asked, and parsing costs more than looking.
+        if "push" not in "".join([self.script, *self._texts().values()]):
+            return False
+        starts = {words[:2] for words in self._commands()}
+        return ("git", "push") in starts and ("git", "commit") not in starts
+
+    def _commands(self) -> list[Words]:
         texts = self._texts()
         script = _RAW.sub(lambda found: texts.get(found[1], found[0]), self.script)
-        return ships(script, texts)
+        return simple_commands(script, texts)
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
         written = commands.get(self.script)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 _SPECIAL = re.compile(r"[/#@!%]")
 _COUNTS = re.compile(r"[#@]\d+")
 # Ends the id of a question that comes before a step which ships.
-_SHIPPING = re.compile(r" (?:shipping|edits(?: [\d.]+)?)\Z")
+_SHIPPING = re.compile(r" (?:shipping|uncommitted|edits(?: [\d.]+)?)\Z")
 
 
 def segment(name: str) -> str:
