@@ -77,7 +77,9 @@ def test_our_own_redirected_output_voids_no_yes(project, repo):
         run=$(sed -n 's/.*"runId": "\\(.*\\)".*/\\1/p' first.json)
         "{SQUADRON}" resume "$run" --approve yes 2>&1 | tee second.log
     """
-    subprocess.run(["sh", "-c", script], cwd=repo, env=project.env, timeout=300)
+    subprocess.run(
+        ["sh", "-c", script], check=False, cwd=repo, env=project.env, timeout=300
+    )
     assert "2 files changed" in (repo / "first.log").read_text()
     assert project.lines() == ["staging"]
 
@@ -107,7 +109,9 @@ steps:
     run = project.sq("run", "main.yaml", code=2).json["runId"]
     own = {"artifacts": {"flow_run_id": {"any_": [run]}}}
     artifacts = api.post("/artifacts/filter", json=own).text
-    inputs = api.post(f"/flow_runs/{run}/input/filter", json={"prefix": ""}).text
+    inputs = api.post(
+        f"/flow_runs/{run}/input/filter", json={"prefix": "", "limit": 200}
+    ).text
     assert "change-" in artifacts and "patch-" in inputs
     assert "confidential" not in artifacts + inputs
     assert "\n+confidential\n" in project.sq("runs", "diff", run).stdout

@@ -42,7 +42,9 @@ def _reflog_files(root: Path) -> list[Path]:
 @functools.lru_cache(maxsize=64)
 def _counted(root: Path, stamps: object) -> int:
     question = ("rev-list", "--walk-reflogs", "--count", "HEAD", "--")
-    return int(git.query(Workspace(root, os.environ), *question) or 0)
+    return int(
+        git.query(Workspace(root, git.without_locations(os.environ)), *question) or 0
+    )
 
 
 def commits_after(root: Path, length: int) -> dict[str, str]:
@@ -50,7 +52,13 @@ def commits_after(root: Path, length: int) -> dict[str, str]:
     if (count := reflog_length(root) - length) <= 0:
         return {}
     options = ("--walk-reflogs", f"--max-count={count}", "--format=%H %T %gs")
-    listing = git.query(Workspace(root, os.environ), *_LOG, *options, "HEAD", "--")
+    listing = git.query(
+        Workspace(root, git.without_locations(os.environ)),
+        *_LOG,
+        *options,
+        "HEAD",
+        "--",
+    )
     rows = (line.split(" ", 2) for line in (listing or "").split("\n"))
     return {row[0]: row[1] for row in rows if row[2:] and _MADE.match(row[2])}
 

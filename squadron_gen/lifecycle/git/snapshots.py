@@ -16,6 +16,7 @@ from typing import NamedTuple
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import root_of
 from squadron_gen.common.key_files import KeyFiles
+from squadron_gen.lifecycle.git import without_locations
 from squadron_gen.lifecycle.workspace import Workspace
 
 SUBMODULE_MODE = "160000"
@@ -27,8 +28,6 @@ _OPTIONS = (
     *("-c", "core.splitIndex=false"),
     *("-c", "core.safecrlf=false"),
 )
-# A hook that starts a run sets these, and they may be for another checkout.
-_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _STATUS = (
     *("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"),
     *("--untracked-files=all", "--ignored=matching"),
@@ -91,7 +90,7 @@ class Snapshots:
     """Those of a workspace's folder. The rest of its checkout is as the index has it."""
 
     def __init__(self, workspace: Workspace, scratch: Path, *, are_kept: bool) -> None:
-        self._env = {k: v for k, v in workspace.env.items() if k not in _LOCATIONS}
+        self._env = without_locations(workspace.env)
         self._folder = self.root = workspace.folder.resolve()
         self._scratch, self._index = scratch, scratch / "index"
         self._layout = _layout_of(self._folder)

@@ -191,7 +191,7 @@ class TrackedChanges(Changes):
         return checkout
 
     def _record_start(self, checkout: FollowedCheckout, outputs: set[str]) -> None:
-        workspace = Workspace(checkout.root, os.environ)
+        workspace = Workspace(checkout.root, git.without_locations(os.environ))
         try:
             if self.is_own_clone:
                 start = RunStart(
@@ -318,7 +318,7 @@ class TrackedChanges(Changes):
     def _workspace(self, checkout: FollowedCheckout) -> Workspace:
         start = checkout.start
         own = start and replace(start, own_files=frozenset(self._own_files))
-        return Workspace(checkout.root, os.environ, start=own)
+        return Workspace(checkout.root, git.without_locations(os.environ), start=own)
 
     def _with_secrets(self, workspace: Workspace) -> Workspace:
         secrets = dict(self._link.printed)
@@ -474,7 +474,9 @@ def _is_only_in_home(folder: Path, root: Path) -> bool:
     home = os.path.realpath(os.path.expanduser("~"))
     if str(root) != home or folder.resolve() == root:
         return False
-    return not git.query(Workspace(folder, os.environ), "ls-files")
+    return not git.query(
+        Workspace(folder, git.without_locations(os.environ)), "ls-files"
+    )
 
 
 def _own_environment(action: Action, step_env: StepEnvironment) -> StepEnvironment:

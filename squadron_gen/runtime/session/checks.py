@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, JsonMap, as_map, text_at
+from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents.layout import is_project_document
 from squadron_gen.lifecycle.git.file_kinds import is_scratch_file
 from squadron_gen.lifecycle.git.merging import short_list
@@ -361,7 +362,7 @@ class Checks:
         change = self._scope.session.changes.between(step_env, old, new)
         if not change:
             return None if change is None else set()
-        workspace = Workspace(step_env.folder(), os.environ)
+        workspace = Workspace(step_env.folder(), git.without_locations(os.environ))
         try:
             paths = changed_within(workspace, latest.review.subject, old, new)
         except UserError:

@@ -124,7 +124,7 @@ def _change_to_show(
     if not (tree := changes.tree_of(checkout)):
         raise UserError(checkout.obstacle)
     if (folder := scope.step_env.folder().resolve()) != checkout.root and git.ignored(
-        Workspace(checkout.root, os.environ), [str(folder)]
+        Workspace(checkout.root, git.without_locations(os.environ)), [str(folder)]
     ):
         raise UserError("git ignores the folder")
     last = _last_in(approved, checkout.name)
@@ -345,7 +345,9 @@ def unseen_in_head(scope: Scope) -> list[str]:
     checkout = changes.checkout(scope.step_env)
     if not (isinstance(changes, TrackedChanges) and checkout and checkout.start):
         return []
-    start, head = checkout.start, git.head(Workspace(checkout.root, os.environ))
+    start, head = checkout.start, git.head(
+        Workspace(checkout.root, git.without_locations(os.environ))
+    )
     checks = (step for step in journal.every(Records.STEP) if "check" in step)
     passed = [step["tree"] for step in checks if step["result"]["status"] == COMPLETED]
     approved = [gate["tree"] for gate in _bearing_on(checkout, _approved(journal))]

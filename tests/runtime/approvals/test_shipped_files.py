@@ -2,6 +2,7 @@
 
 import json
 import os
+import textwrap
 
 import pytest
 
@@ -45,6 +46,19 @@ def test_a_push_of_a_commit_that_no_check_has_seen_is_asked_about(offline, pushe
     assert run.answer(False).status == "failed" and not pushed()
     git(run.folder, "commit", "-am", "The rest")
     assert run.resume().answer().status == "completed" and pushed() == "x = 2"
+
+
+def test_that_holds_in_a_worktree_of_a_run_that_a_hook_started(
+    offline, repo, monkeypatch
+):
+    monkeypatch.setenv("GIT_DIR", str(repo / ".git"))
+    steps = textwrap.indent(BROKEN + WORK + CHECK + ONLY_PUSH, "    ")
+    run = offline(
+        pipeline(
+            f"- id: all\n  loop:\n    over: 1\n    isolate: worktree\n    steps:\n{steps}"
+        )
+    )
+    assert "the last commit does not have the files" in run.prompts[0]
 
 
 def test_under_finally_a_no_to_that_push_skips_only_the_push(offline, pushed):
