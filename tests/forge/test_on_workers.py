@@ -54,6 +54,7 @@ def test_a_run_gives_up_its_worker_for_ci_and_another_merges(site, gitea):
 
 
 BATCH = """
+deploy: {git: {name: Bot, email: bot@example.invalid}}
 steps:
   - id: all
     loop:
