@@ -215,7 +215,7 @@ def test_a_phase_without_its_document_fails_and_commits_nothing(play, team, samp
     write(sample, "stray.txt", "mine")
     run = play("P4", slice="102")
     assert "the slice design is missing" in run.json["error"] and not subjects(sample)
-    assert "uncommitted changes: stray.txt" in run.warnings[0]
+    assert (sample.folder / "stray.txt").read_text() == "mine"
 
 
 def test_starting_after_a_checkpoint_still_asks(play, team, sample):

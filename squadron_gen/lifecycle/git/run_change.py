@@ -44,6 +44,11 @@ class Change:
         return replace(self, differences=kept)
 
 
+def path_key(path: str) -> str:
+    """What a record has in place of a path, which may hold a secret."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:20]
+
+
 class _TooManyFiles(Exception):
     pass
 

@@ -133,7 +133,7 @@ class CheckoutData(TypedDict):
 class CheckData(TypedDict):
     # The same for every run of one command, in one folder and environment.
     key: str
-    # By path, the id of each file that it changed, and which of those are its reports.
+    # By `path_key`, the id of each file that it changed, and which are its reports.
     wrote: dict[str, str | None]
     reports: list[str]
 
@@ -180,7 +180,7 @@ class SnapshotRecord(Numbered, total=False):
     is_crowded: bool
     # The files that Squadron's output was redirected to.
     outputs: list[str]
-    # What the agent at `step` edited, or anyone while the run was at rest: by path,
+    # What the agent at `step` edited, or anyone while the run was at rest: by `path_key`,
     # the id of each file's new content.
     edited: dict[str, str | None]
     step: str

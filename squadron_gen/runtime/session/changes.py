@@ -23,7 +23,7 @@ from squadron_gen.lifecycle.git import (
     staging,
 )
 from squadron_gen.lifecycle.git.patch_secrets import without_keys
-from squadron_gen.lifecycle.git.run_change import Change
+from squadron_gen.lifecycle.git.run_change import Change, path_key
 from squadron_gen.lifecycle.git.secret_scan import masked
 from squadron_gen.lifecycle.run_start import RunStart
 from squadron_gen.lifecycle.workspace import Workspace
@@ -83,6 +83,10 @@ class Changes:
     def snapshot(self, step_env: StepEnvironment) -> str | None:
         """The tree of the checkout's files as they are now."""
         return None
+
+    def masked(self, text: str) -> str:
+        """For one that names files, since a name may hold a secret."""
+        return text
 
     def between(self, step_env: StepEnvironment, old: str, new: str) -> Change | None:
         """Less key files and Squadron's own. None if git no longer has one of the trees."""
@@ -271,6 +275,9 @@ class TrackedChanges(Changes):
     def between(self, step_env: StepEnvironment, old: str, new: str) -> Change | None:
         checkout = self.checkout(step_env)
         return self.compare(checkout, old, new) if checkout else None
+
+    def masked(self, text: str) -> str:
+        return masked(self._with_secrets(Workspace(Path(), {})), text)
 
     def tree_of(self, checkout: FollowedCheckout) -> str | None:
         if not (checkout.start and checkout.root.is_dir()):
@@ -489,7 +496,8 @@ def _may_write(action: Action) -> bool:
 
 def _contents(change: Change) -> dict[str, str | None]:
     return {
-        path: new.id if new else None for path, (_, new) in change.differences.items()
+        path_key(path): new.id if new else None
+        for path, (_, new) in change.differences.items()
     }
 
 

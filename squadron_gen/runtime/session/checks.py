@@ -236,7 +236,7 @@ class Checks:
         if change is None:
             return "the files that it passed on are not known"
         files = outdating_files(change, session.journal)
-        return _have_changed(files) if files else None
+        return session.changes.masked(_have_changed(files)) if files else None
 
     def _run_again(self, check: Check, before: str, cause: str) -> None:
         scope, session = self._scope, self._scope.session
@@ -285,8 +285,14 @@ class Checks:
         for name, reviews in self._by_subject():
             now = self._scope.session.changes.snapshot(self._here(reviews[-1]))
             if now and (unseen := self._unseen(reviews, now)) != set():
-                found[name] = _outdated_review(name, unseen, now)
+                found[name] = self._outdated_review(name, unseen, now)
         return found
+
+    def _outdated_review(self, name: str, unseen: set[str] | None, now: str) -> JsonMap:
+        cause = "the files that it saw are not known"
+        if unseen:
+            cause = self._scope.session.changes.masked(_have_changed(sorted(unseen)))
+        return {"message": f'the review "{name}" is outdated: {cause}', "tree": now}
 
     def steps_end(self) -> None:
         """Call once the run's own steps have completed.
@@ -333,7 +339,7 @@ class Checks:
         }
         now = session.changes.snapshot(step_env)
         if now and (unseen := read.intersection(self._unseen(reviews, now) or ())):
-            return _outdated_review(name, unseen, now)
+            return self._outdated_review(name, unseen, now)
         return None
 
     def _unseen(self, reviews: list[LatestReview], now: str) -> set[str] | None:
@@ -399,12 +405,6 @@ def _address_of_run(before: str, number: int) -> str:
 
 def _has_passed(record: StepRecord) -> bool:
     return record["result"].get("status") == COMPLETED
-
-
-def _outdated_review(name: str, unseen: set[str] | None, now: str) -> JsonMap:
-    unknown = "the files that it saw are not known"
-    cause = _have_changed(sorted(unseen)) if unseen else unknown
-    return {"message": f'the review "{name}" is outdated: {cause}', "tree": now}
 
 
 def _have_changed(files: list[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from squadron_gen.lifecycle.documents.layout import is_project_document
 from squadron_gen.lifecycle.git.file_kinds import is_scratch_file
-from squadron_gen.lifecycle.git.run_change import Change
+from squadron_gen.lifecycle.git.run_change import Change, path_key
 from squadron_gen.lifecycle.git.snapshots import Entry
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import CheckData, Records
@@ -18,13 +18,14 @@ def outdating_files(change: Change, journal: Journal) -> list[str]:
         path
         for path, (_, new) in change.differences.items()
         if not (is_project_document(path) or is_scratch_file(path))
-        and _id(new) not in reports[path]
+        and _id(new) not in reports[path_key(path)]
     ]
 
 
 def what_it_wrote(key: str, change: Change | None, journal: Journal) -> CheckData:
     """For the record of a check, given the change from its start to its end."""
-    differences = change.differences if change else {}
+    changed = change.differences.items() if change else ()
+    differences = {path_key(path): each for path, each in changed}
     earlier = _earlier_runs(journal) if differences else []
     left = _contents(earlier, reports_only=False)
     reports = _contents(earlier, reports_only=True)
@@ -51,7 +52,7 @@ def _earlier_runs(journal: Journal) -> list[CheckData]:
 def _contents(
     runs: Iterable[CheckData], *, reports_only: bool
 ) -> defaultdict[str, set[str | None]]:
-    """By path, all that checks have left there. None is for a file that they removed."""
+    """By its `path_key`, all that checks have left there. None is for a file that they removed."""
     found = defaultdict[str, set[str | None]](set)
     for each in runs:
         for path in each["reports"] if reports_only else each["wrote"]:

@@ -12,7 +12,7 @@ from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents.layout import is_project_document
 from squadron_gen.lifecycle.git.file_kinds import is_scratch_file
 from squadron_gen.lifecycle.git.merging import short_list
-from squadron_gen.lifecycle.git.run_change import Change, written_since
+from squadron_gen.lifecycle.git.run_change import Change, path_key, written_since
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.approvals import variables
 from squadron_gen.runtime.approvals.change_text import first_lines
@@ -111,7 +111,7 @@ def _left_out(
     if not (unpushed and of_run):
         return ""
     paths = unpushed.differences.keys() & of_run.differences.keys()
-    return short_list(sorted(paths)) if paths else ""
+    return changes.masked(short_list(sorted(paths))) if paths else ""
 
 
 def _change_to_show(
@@ -277,14 +277,14 @@ def _edit_since(
             is_later = written_since(checkout.root, path, checkout.written_at)
             # A folder's time says too little about a file that is gone from it.
             is_there = os.path.lexists(checkout.root / path)
-            return path in at_rest or (is_later and is_there and not is_busy)
+            return path_key(path) in at_rest or (is_later and is_there and not is_busy)
 
         changes.note_edits(checkout, "busy", _shown_again(scope, gate, change))
         change = change.only(is_by_another)
     if gate.get("is_checkpoint"):
         # A checkpoint is where a person corrects a design, or ticks a task.
         change = change.only(lambda path: not is_project_document(path))
-    return short_list(sorted(change.differences)) if change else ""
+    return changes.masked(short_list(sorted(change.differences))) if change else ""
 
 
 def _shown_again(scope: Scope, gate: GateRecord, change: Change) -> Change:
@@ -298,42 +298,42 @@ def _shown_again(scope: Scope, gate: GateRecord, change: Change) -> Change:
     return change.only(again.__contains__)
 
 
-def unapproved_edits(scope: Scope) -> list[str]:
-    """The files that were edited after a gate's yes: by an agent, or between two passes."""
+def has_unapproved_edits(scope: Scope) -> bool:
+    """Whether files were edited after a gate's yes: by an agent, or between two passes."""
     changes = scope.session.changes
     if not isinstance(changes, TrackedChanges):
-        return []
+        return False
     approved = _approved(scope.session.journal)
     if not (approved and (checkout := changes.checkout(scope.step_env))):
-        return []
+        return False
     if not _bearing_on(checkout, approved):
-        return []
+        return False
     own, elsewhere = set[str](), set[tuple[str, str | None]]()
+    by_agents = set[str]()
     for each in changes.snapshots():
         last = _last_in(approved, each["root"])
         if last and last["taken"] > each["at"]:
             continue
-        edited = {
-            path: content
-            for path, content in each.get("edited", {}).items()
-            if each["moment"] == "agent" or not is_scratch_file(path)
-        }
+        edited = each.get("edited", {})
+        if each["moment"] == "agent":
+            by_agents.update(edited)
         if each["root"] == checkout.name:
             own.update(edited)
         else:
             elsewhere.update(edited.items())
     if not (own or elsewhere):
-        return []
+        return False
     try:
         change, _ = _change_to_show(scope, changes, checkout, approved)
     except UserError:
-        return sorted(own)
-    # An edit in a worktree counts here once it has been merged.
-    return sorted(
-        path
+        return bool(own)
+    now = {
+        (path_key(path), new.id if new else None)
         for path, (_, new) in change.differences.items()
-        if path in own or (path, new.id if new else None) in elsewhere
-    )
+        if path_key(path) in by_agents or not is_scratch_file(path)
+    }
+    # An edit in a worktree counts here once it has been merged.
+    return any(key in own or (key, content) in elsewhere for key, content in now)
 
 
 def unseen_in_head(scope: Scope) -> list[str]:

@@ -5,8 +5,9 @@ import itertools
 from squadron_gen.lifecycle.git.merging import short_list
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.scope import Scope
-from squadron_gen.runtime.steps.coverage import unapproved_edits, unseen_in_head
+from squadron_gen.runtime.steps.coverage import has_unapproved_edits, unseen_in_head
 from squadron_gen.runtime.steps.gate import ask_to_go_on
+from squadron_gen.runtime.steps.holding import asking_before
 from squadron_gen.runtime.task.context import Action
 from squadron_gen.runtime.task.shell import Command
 from squadron_gen.runtime.values import addresses
@@ -25,7 +26,7 @@ def ask_about_edits(scope: Scope, step_id: str) -> None:
         role = "edits" if execution == number == 1 else f"edits {execution}.{number}"
         was_asked = scope.has_record(f"{step_id} {role}")
         is_due = was_asked or _was_refused(scope, f"{step_id} {role}")
-        if not is_due and (_has_run(scope, step_id) or not unapproved_edits(scope)):
+        if not is_due and (_has_run(scope, step_id) or not has_unapproved_edits(scope)):
             return
         ask_to_go_on(scope, step_id, role, question)
         # Its yes covered the files as they are, or git cannot tell how they are.
@@ -44,15 +45,15 @@ def ask_about_commit(scope: Scope, step_id: str, action: Action) -> None:
     if not (scope.has_record(question_id) or _was_refused(scope, question_id)):
         if _has_run(scope, step_id) or not (paths := unseen_in_head(scope)):
             return
-        scope.session.warn(
-            f"the last commit has another version of {short_list(paths)}"
-        )
+        names = scope.session.changes.masked(short_list(paths))
+        scope.session.warn(f"the last commit has another version of {names}")
     question = (
         f'"{step_id}" is next, and the last commit does not have the files as they were'
         " checked or shown; `git diff HEAD` has the difference. Run it anyway?"
     )
     try:
-        ask_to_go_on(scope, step_id, role, question)
+        with asking_before(scope.next_address(step_id)):
+            ask_to_go_on(scope, step_id, role, question)
     except StepFailed:
         if not scope.step_env.ended:
             raise

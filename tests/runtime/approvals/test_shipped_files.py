@@ -201,6 +201,15 @@ def test_a_key_is_masked_however_it_is_assigned(line):
     assert without_keys(line.format("4f9Qm27xLp0Zr81TbVw3")) == line.format("***")
 
 
+def test_a_secret_in_a_files_name_is_not_stored(offline, repo, monkeypatch):
+    monkeypatch.setenv("SHOP_PIN", secret := "correct-horse-battery")
+    check = "- {id: test, run: touch a-$SHOP_PIN, check: true}\n"
+    run = offline(pipeline(check + GATE, "secrets: [SHOP_PIN]"))
+    (repo / f"b-{secret}").touch()
+    assert gate_of(run.answer()).differs == "Edited since it asked: b-***"
+    assert secret not in stored(run)
+
+
 def test_code_is_not_taken_for_a_key():
     patch = """\
 +token = oauth2AccessTokenValue
