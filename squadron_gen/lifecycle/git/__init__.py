@@ -37,6 +37,17 @@ def without_locations(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name not in _LOCATIONS}
 
 
+def without_hooks(workspace: Workspace) -> Workspace:
+    """For commands that are given a token. A hook may run what an agent wrote."""
+    count = int(workspace.env.get("GIT_CONFIG_COUNT") or 0)
+    setting = {
+        "GIT_CONFIG_COUNT": str(count + 1),
+        f"GIT_CONFIG_KEY_{count}": "core.hooksPath",
+        f"GIT_CONFIG_VALUE_{count}": os.devnull,
+    }
+    return workspace.with_env(**setting)
+
+
 def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> ProcessResult:
     options = ("--no-optional-locks", "-c", "core.quotePath=false")
     return workspace.run(["git", *options, *args], stdin)
