@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from markdown_it import MarkdownIt
+
 from squadron_gen.common.invisible import without_invisible
 from squadron_gen.forge.client import ForgeClient
 from squadron_gen.forge.hidden_text import without_hidden_text
@@ -13,10 +15,12 @@ from squadron_gen.forge.marks import is_ours
 from squadron_gen.forge.values import Comment, PullRequest, Review, User
 
 _COMMAND = re.compile(
-    r" {0,3}`?/squadron\s+(?P<verb>approve|reject)\b\s*(?P<id>\w*)`?[\s:,.]*(?P<rest>.*)",
+    r" {0,3}(?P<tick>`)?/squadron\s+(?P<verb>approve|reject)\b\s*(?P<id>\w*)"
+    r"`?[\s:,.]*(?P<rest>.*)",
     re.IGNORECASE,
 )
-_FENCE = re.compile(r"\s*(?:```|~~~)")
+_PARSER = MarkdownIt("commonmark")
+_NOT_PROSE = ("fence", "code_block", "html_block")
 
 
 class Question(NamedTuple):
@@ -66,28 +70,39 @@ class Answer(NamedTuple):
         return self.source.author
 
 
+class Refusal(NamedTuple):
+    answer: Answer
+    # The end of a sentence that says why it does not count.
+    fault: str
+    # Whether its author has write access, or is a listed approver.
+    is_trusted: bool
+
+
 class Tally(NamedTuple):
     # Each person's last answer that counts.
     yeses: list[Answer]
     noes: list[Answer]
-    # Those that do not count, each with the end of a sentence that says why.
-    refusals: list[tuple[Answer, str]]
+    refusals: list[Refusal]
 
 
 def command_in(body: str) -> Command | None:
-    """The first that starts a line. One that is hidden, quoted or in a block is none."""
+    """One that starts a line. One that is hidden, quoted or in a block is none."""
     if "/squadron" not in body.lower():
         return None
-    lines, is_code = without_hidden_text(body).splitlines(), False
+    shown = without_hidden_text(body)
+    blocks = (t.map for t in _PARSER.parse(shown) if t.map and t.type in _NOT_PROSE)
+    in_blocks = {at for block in blocks for at in range(*block)}
+    lines, commands = shown.split("\n"), []
     for at, line in enumerate(lines):
-        if _FENCE.match(line):
-            is_code = not is_code
-        elif not is_code and (found := _COMMAND.match(line)):
+        if at in in_blocks or not (found := _COMMAND.match(line)):
+            continue
+        approved = found["verb"].lower() == "approve"
+        # As code, and with words after it, it is being talked about.
+        if not (approved and found["tick"] and found["rest"]):
             text = "\n".join([*lines[:at], found["rest"], *lines[at + 1 :]]).strip()
-            return Command(
-                found["verb"].lower() == "approve", found["id"].lower(), text
-            )
-    return None
+            commands.append(Command(approved, found["id"].lower(), text))
+    # A no outweighs a yes.
+    return min(commands, key=lambda command: command.approved, default=None)
 
 
 def _is_app(user: User) -> bool:
@@ -128,7 +143,7 @@ class AnswerReader:
             is_told = answer.name in refused
             fault = None if is_told else self._fault(answer)
             if fault:
-                refusals.append((answer, fault))
+                refusals.append(Refusal(answer, fault, self._is_trusted(answer.author)))
             earlier = standing.get(answer.author)
             if not (fault or is_told):
                 standing[answer.author] = answer
@@ -136,8 +151,17 @@ class AnswerReader:
                 # Whatever is wrong with their no, they no longer mean their yes.
                 del standing[answer.author]
         answers = standing.values()
-        yeses = [each for each in answers if each.approved]
+        yeses = [e for e in answers if e.approved and not self._is_superseded(e)]
         return Tally(yeses, [each for each in answers if not each.approved], refusals)
+
+    def _is_superseded(self, yes: Answer) -> bool:
+        """Dismissing a person's later review does not bring back their earlier yes."""
+        return any(
+            review.state == "dismissed"
+            and review.author == yes.author
+            and review.submitted > yes.at
+            for review in self._reviews
+        )
 
     def reasons(self, noes: Sequence[Answer]) -> str:
         """Their words, and trusted people's comments on lines since the question."""

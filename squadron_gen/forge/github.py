@@ -26,7 +26,6 @@ from squadron_gen.forge.values import (
     Review,
     ReviewState,
     User,
-    overall_state,
 )
 
 # GitHub asks for this many seconds between two writes.
@@ -48,6 +47,8 @@ query($owner: String!, $name: String!, $number: Int!) {
 }
 """
 _FORBIDDEN, _NOT_ALLOWED = 403, 405
+# Just after another merge into the same branch, GitHub asks for a later try.
+_MERGE_DELAYS = (1, 3, 10)
 _MERGE_METHODS = {
     "merge": "allow_merge_commit",
     "squash": "allow_squash_merge",
@@ -76,6 +77,13 @@ _CHECKS: dict[str | None, CheckState] = {
     "success": "passed",
     "neutral": "skipped",
     "skipped": "skipped",
+}
+_INVALID = "It could not start. Its file may be invalid."
+# By the conclusion of a workflow that has run no job.
+_NOT_STARTED: dict[str, tuple[CheckState, str]] = {
+    "failure": ("failed", _INVALID),
+    "startup_failure": ("failed", _INVALID),
+    "action_required": ("pending", "Someone has to allow it to run."),
 }
 
 
@@ -165,18 +173,28 @@ class GitHub(ForgeClient):
         return None
 
     def merge(self, number: int, commit: str) -> None:
-        path = f"{self._repo}/pulls/{number}/merge"
         refusals = []
         # A branch's rules may forbid a method that its repository allows.
         for method in self.repository().merge_methods or ("merge",):
             try:
-                self._api.write("PUT", path, {"sha": commit, "merge_method": method})
+                self._merge_by(method, number, commit)
                 return
             except ForgeError as error:
                 if error.status != _NOT_ALLOWED:
                     raise
                 refusals.append(str(error))
         raise ForgeError("\n".join(dict.fromkeys(refusals)), _NOT_ALLOWED)
+
+    def _merge_by(self, method: str, number: int, commit: str) -> None:
+        path = f"{self._repo}/pulls/{number}/merge"
+        for delay in (*_MERGE_DELAYS, None):
+            try:
+                self._api.write("PUT", path, {"sha": commit, "merge_method": method})
+                return
+            except ForgeError as error:
+                if not (delay and "Base branch was modified" in str(error)):
+                    raise
+                self._api.patience.sleep(delay)
 
     def reviews(self, number: int) -> list[Review]:
         return [
@@ -207,17 +225,12 @@ class GitHub(ForgeClient):
         path = f"{self._repo}/commits/{segment(commit)}"
         statuses = self._api.pages(f"{path}/status", self._PAGE, "statuses")
         runs = self._api.pages(f"{path}/check-runs", self._PAGE, "check_runs")
-        found = [*map(_check_from_status, statuses), *map(_check_from_run, runs)]
-        if overall_state(found) != "passed":
+        found = [*map(_check_from_status, statuses)]
+        found += map(_check_from_run, _without_replaced(list(runs)))
+        if any(check.state in ("pending", "failed") for check in found):
             return found
-        # A job that needs another has no check run until that one has ended.
         suites = self._api.pages(f"{path}/check-suites", self._PAGE, "check_suites")
-        return found + [
-            Check(f"further jobs of {(suite['app'] or {}).get('name')}", "pending")
-            for suite in suites
-            # Each installed app has a suite, which stays empty unless it runs checks.
-            if suite["latest_check_runs_count"] and suite["status"] != "completed"
-        ]
+        return found + list(filter(None, map(_check_from_suite, suites)))
 
     def log_of(self, check: Check, commit: str) -> str:
         if not check.job:
@@ -234,14 +247,38 @@ def _check_from_status(data: Any) -> Check:
     )
 
 
+def _without_replaced(runs: Sequence[Any]) -> Iterator[Any]:
+    """A workflow that starts twice for one commit may cancel its first run."""
+    newest = {run["name"]: run for run in sorted(runs, key=lambda run: run["id"])}
+    for run in runs:
+        if run["conclusion"] != "cancelled" or run is newest[run["name"]]:
+            yield run
+
+
+def _is_of_actions(data: Any) -> bool:
+    return bool((data["app"] or {}).get("slug") == "github-actions")
+
+
+def _check_from_suite(data: Any) -> Check | None:
+    """For what no check run shows: a job that has yet to start, or never could."""
+    has_runs, app = data["latest_check_runs_count"], (data["app"] or {}).get("name")
+    # Any other installed app has a suite too, which stays empty unless it runs checks.
+    if not (has_runs or _is_of_actions(data)):
+        return None
+    if data["status"] != "completed":
+        return Check(f"further jobs of {app}", "pending")
+    if has_runs or data["conclusion"] not in _NOT_STARTED:
+        return None
+    return Check(f"a workflow of {app}", *_NOT_STARTED[data["conclusion"]])
+
+
 def _check_from_run(data: Any) -> Check:
     is_over = data["status"] == "completed"
     texts = (data["output"][key] for key in ("title", "summary", "text"))
-    is_job = (data["app"] or {}).get("slug") == "github-actions"
     return Check(
         data["name"],
         _CHECKS.get(data["conclusion"], "failed") if is_over else "pending",
         "\n".join(filter(None, texts)),
         data["html_url"] or "",
-        data["id"] if is_job else None,
+        data["id"] if _is_of_actions(data) else None,
     )

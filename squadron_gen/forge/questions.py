@@ -3,13 +3,13 @@
 Their marks are stored data.
 """
 
-from squadron_gen.forge.answers import Answer
+from squadron_gen.forge.answers import Refusal
 from squadron_gen.forge.client import ForgeClient
 from squadron_gen.forge.marks import is_ours, key_of, marked
 from squadron_gen.forge.values import Comment
 
 _CLOSED = "<!-- closed -->"
-# To one question. Anyone can comment, and the run is not to flood the page for them.
+# Anyone can comment. Past this many replies to a question, only trusted people get one.
 _MOST_REPLIES = 25
 
 
@@ -32,9 +32,11 @@ class QuestionThread:
 
     def close(self, outcome: str) -> None:
         """An edit, which notifies nobody."""
-        if not self.asked or _CLOSED in self.asked.body:
+        if not self.asked:
             return
         text = self.asked.body.removeprefix(marked(self._key, "")).strip()
+        if text.startswith(_CLOSED):
+            return
         body = marked(self._key, f"{_CLOSED}\n{outcome}\n\n{text}")
         self._client.edit_comment(self.asked, body)
 
@@ -54,12 +56,13 @@ class QuestionThread:
         prefix = f"refusal {self._id} "
         return {key.removeprefix(prefix) for key in self._own if key.startswith(prefix)}
 
-    def refuse(self, answer: Answer, fault: str) -> None:
+    def refuse(self, refusal: Refusal) -> None:
+        answer, fault, is_trusted = refusal
         has_reply = any(
             key.startswith("refusal ") and key.endswith(f" {answer.name}")
             for key in self._own
         )
-        if has_reply or len(self.refused) >= _MOST_REPLIES:
+        if has_reply or (len(self.refused) >= _MOST_REPLIES and not is_trusted):
             return
         text = (
             f"@{answer.author.login}: [this {answer.kind}]({answer.source.url}) does not"

@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from squadron_gen.forge.answers import Command, command_in
+from squadron_gen.forge.issues import why_not_to_start
 from squadron_gen.forge.rest import RestApi
 from squadron_gen.forge.values import Trigger, User
 from squadron_gen.runs.audit.commits import find_commit, open_repository
@@ -250,6 +251,59 @@ def test_a_no_outweighs_a_yes_and_a_mistyped_one_withdraws_it(github, asking):
     assert run.json["rejected"][0]["by"] == "colleague"
 
 
+def dismiss(github, review):
+    github.colleague.call("PUT", f"/pulls/1/reviews/{review}/dismissals", message="Old")
+
+
+def test_a_yes_that_was_dismissed_superseded_or_has_lost_its_right_does_not_count(
+    github, asking
+):
+    run = asking(github)
+    dismiss(github, github.writer.review(1, "approve"))
+    assert run.resume().status == "halted"
+    github.writer.review(1, "approve")
+    github.tick()
+    dismiss(github, github.writer.review(1, "reject"))
+    assert run.resume().status == "halted"
+    github.colleague.review(1, "approve")
+    github.server.state.roles["colleague"] = "read"
+    assert_refused(github, run, "no write access")
+
+
+def test_a_request_for_changes_after_the_gate_holds_the_merge(github, on_forge):
+    run = on_forge(github, PROPOSE + gate() + "- {id: hold, gate: Now?}\n" + MERGE)
+    github.writer.comment(1, f"/squadron approve {short_id(run)}")
+    run.resume()
+    github.tick()
+    github.reader.review(1, "reject")
+    review = github.writer.review(1, "reject")
+    assert '"writer" has requested changes' in run.answer().json["error"]
+    dismiss(github, review)
+    assert_merged(github, run)
+
+
+def test_a_bot_with_write_access_neither_approves_nor_starts_a_run(github, asking):
+    run = asking(github)
+    comment = github.writer.comment(1, f"/squadron approve {short_id(run)}")
+    github.server.state.comments[comment]["user"]["login"] = "merger[bot]"
+    assert_refused(github, run, "its author is a bot")
+    with github.bot.client() as client:
+        assert "is a bot" in why_not_to_start(client, User(7, "merger[bot]"))
+
+
+def test_strangers_get_few_replies_and_cannot_use_up_a_writers(
+    github, asking, monkeypatch
+):
+    monkeypatch.setattr("squadron_gen.forge.questions._MOST_REPLIES", 2)
+    run = asking(github)
+    for _ in range(4):
+        github.outsider.comment(1, f"/squadron approve {short_id(run)}")
+    github.writer.comment(1, "/squadron approve")
+    assert run.resume().resume().status == "halted"
+    names = [text.split("\n")[1].split(":")[0] for text in posted(github, "refusal")]
+    assert names == ["@outsider", "@outsider", "@writer"]
+
+
 def test_whoever_pulled_the_trigger_may_be_kept_from_approving(github, asking):
     run = asking(github, ", allowSelfApproval: false")
     assert "cannot be checked" in run.notices[0]
@@ -350,10 +404,8 @@ def test_an_agents_words_in_the_question_stay_text(github, on_forge):
     words = '- {id: words, transform: "```\\n@writer closes #1\\n/squadron approve"}\n'
     on_forge(github, PROPOSE + words + gate(", preview: $words.output"))
     (question,) = posted(github, "question")
-    assert (
-        "````\n```\n@\u200bwriter closes #\u200b1\n/\u200bsquadron approve\n````"
-        in question
-    )
+    block = "````\n```\n@writer closes #\u200b1\n/\u200bsquadron approve\n````"
+    assert block in question
 
 
 @pytest.mark.parametrize("when", ["", ", when: 'false'"])
@@ -410,6 +462,14 @@ def test_it_is_asked_and_answered_while_another_branch_works(
         ("Do not say /squadron approve ab12", None),
         ("```\n/squadron approve ab12\n```", None),
         ("<!--\n/squadron approve ab12\n-->", None),
+        ("````\n```\n/squadron approve ab12\n```\n````", None),
+        ("- ```\n  /squadron approve ab12\n  ```", None),
+        ("<blockquote>\n/squadron approve ab12\n</blockquote>", None),
+        ("`/squadron approve ab12` or `/squadron reject ab12 why`. Which?", None),
+        (
+            "/squadron approve ab12\n/squadron reject ab12",
+            Command(False, "ab12", "/squadron approve ab12"),
+        ),
     ],
 )
 def test_a_command_starts_a_line_that_people_can_see(body, command):

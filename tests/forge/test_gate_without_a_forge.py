@@ -80,6 +80,15 @@ def test_diff_reports_a_weaker_gate(here, old, new, expected):
     assert all(any(part in each for each in found) for part in expected)
 
 
+def test_diff_reports_a_gate_that_no_longer_needs_a_signature(here):
+    here.write("lead ssh-ed25519 AAAAone\n", "signers")
+    here.write("signers: signers\n" + PIPELINE.replace(f"{KEYS}, ", ""))
+    here.commit()
+    here.edit("Merge?, ", "Merge?, pullRequest: $pr, ")
+    (found,) = risks(here, "main.yaml")
+    assert "no longer needs a signature" in found
+
+
 def test_a_policy_counts_it_as_an_approval(here):
     rule = "{name: r, steps: {kind: merge}, require: {approval: [team/leads]}}"
     gate = "{id: ok, gate: {prompt: Merge?, pullRequest: $pr%s}}"

@@ -170,6 +170,38 @@ def test_a_workflow_between_two_jobs_has_not_passed(github, client):
 
 
 @pytest.mark.parametrize(
+    ("status", "conclusion", "state"),
+    [
+        ("queued", None, "pending"),
+        ("completed", "action_required", "pending"),
+        ("completed", "failure", "failed"),
+        ("completed", "skipped", "passed"),
+    ],
+)
+def test_a_workflow_with_no_job_counts(github, client, status, conclusion, state):
+    github.writer.set_status("abc", "success", "licence")
+    github.server.state.empty_suites["abc"] = status, conclusion
+    assert overall_state(client.checks("abc")) == state
+
+
+def test_a_cancelled_job_fails_unless_another_has_taken_its_place(github, client):
+    state = github.server.state
+    state.run_job("abc", "tests", "cancelled")
+    assert overall_state(client.checks("abc")) == "failed"
+    state.check_runs["abc"]["first"] = state.check_runs["abc"].pop("tests")
+    state.run_job("abc", "tests", "success")
+    assert overall_state(client.checks("abc")) == "passed"
+
+
+def test_another_merge_just_before_does_not_change_the_way_to_merge(github, client):
+    commit = github.writer.push("a", {"a": "x"})
+    number = github.writer.open_pull_request("a")
+    github.server.fail("PUT .*/merge", 405, message="Base branch was modified.")
+    client.merge(number, commit)
+    assert github.git("rev-parse", "main^2") == commit
+
+
+@pytest.mark.parametrize(
     ("url", "api"),
     [
         ("https://github.com", "https://api.github.com"),

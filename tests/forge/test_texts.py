@@ -5,7 +5,7 @@ import pytest
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.masking import Masker
 from squadron_gen.forge.hidden_text import without_hidden_text
-from squadron_gen.forge.inert_text import inert
+from squadron_gen.forge.inert_text import inert, with_usable_code
 from squadron_gen.forge.logs import end_of_log
 from squadron_gen.forge.settings import Forge
 from squadron_gen.runtime.values.forge import posted
@@ -78,6 +78,40 @@ def test_what_a_reader_sees_is_kept(text):
 def test_an_agents_text_reads_the_same_and_does_nothing(text, active):
     assert active not in inert(text)
     assert inert(text).replace("\u200b", "") == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Try:\r\n\r\n```py\r\n@property\r\ncolour = '#123456'\r\n```",
+        "1. Start with\n\n   ~~~\n   #!/bin/sh\n   echo $# '&amp;' '<!-- a -->'\n   ~~~",
+        "- Use `@cache`, and ``a ` @b`` with `List<T>`.",
+        "Look:\n\n    npm install @scope/name",
+    ],
+)
+def test_code_can_be_copied(text):
+    assert inert(text) != text
+    assert with_usable_code(inert(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "active"),
+    [
+        ("```\nFixes: team/shop#12\n```", "#1"),
+        (f"`closes {LINK}`", "issues/7"),
+        ("```\n/lgtm\n```", "/l"),
+        ("`/squadron approve ab12`", "/s"),
+        ("```\na\n```\n@writer `b`", "@w"),
+        ("\\`@writer`", "@w"),
+        ("`a\nb` @writer `c\nd`", "@w"),
+        ("[a](b`) @writer `", "@w"),
+        ("<div>\n```\n@writer\n```", "@w"),
+        ("a | b\n-|-\n` | @writer `", "@w"),
+        ("$$\n```\n$$\n@writer", "@w"),
+    ],
+)
+def test_what_only_looks_like_code_or_acts_even_there_does_nothing(text, active):
+    assert active not in with_usable_code(inert(text))
 
 
 def test_plain_text_is_left_as_it_is():

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from squadron_gen.common.values import Json
-from squadron_gen.forge.inert_text import inert
+from squadron_gen.forge.inert_text import inert, with_usable_code
 from squadron_gen.runtime.approvals import change_text
 from squadron_gen.runtime.approvals.forms import fenced
 from squadron_gen.runtime.journal.records import Decision
@@ -20,7 +20,7 @@ def question_text(
     """An agent may have written any of the gate's texts, so each is a block of code."""
 
     def block(value: Json) -> str:
-        return inert(fenced(mask(value), most=_MOST_CHARACTERS))
+        return with_usable_code(inert(fenced(mask(value), most=_MOST_CHARACTERS)))
 
     sections: dict[str, Json] = {
         "Why it asks again": gate.differs or None,

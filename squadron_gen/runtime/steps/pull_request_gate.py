@@ -158,9 +158,10 @@ class _Conversation:
             # A person who has approved may be quicker to merge than the run.
             if not (is_approved and reader.pull.state == "merged"):
                 _require_open(reader.pull.state, reader.pull.url)
-            for answer, fault in refusals:
-                context.warn(f"{answer.source.url} does not count, since {fault}")
-                thread.refuse(answer, fault)
+            for refusal in refusals:
+                url = refusal.answer.source.url
+                context.warn(f"{url} does not count, since {refusal.fault}")
+                thread.refuse(refusal)
             if noes:
                 return self._decide(noes, reader.reasons(noes))
             if is_approved:

@@ -28,6 +28,8 @@ from squadron_gen.runtime.values.result import COMPLETED, WAITING, Result
 _LOOK_SECONDS = 0.5
 # Between two looks at the forge: in one process, and at least for a suspended run.
 _CHECKS_SECONDS, _SUSPENDED_CHECKS_SECONDS = 15.0, 120.0
+# A quick check may pass before a slow one has said that it exists.
+_SETTLING_SECONDS = 15.0
 
 
 def wait_out(scope: Scope, task: Leaf, values: Values, context: TaskContext) -> None:
@@ -90,8 +92,12 @@ def _wait_for_checks(
     )
     context.began = choices.wait_began(journal, address)
     deadline = context.began + action.timeout
+    settled = min(context.began + min(every or math.inf, _SETTLING_SECONDS), deadline)
     for look in itertools.count():
         result, now = _try(task, values, context, math.inf), time.time()
+        if result.status == COMPLETED and now < settled:
+            _sleep_here(scope, address, settled)
+            result, now = _try(task, values, context, math.inf), time.time()
         if TOO_EARLY not in result.notes:
             context.last_poll = result
             return
@@ -138,8 +144,12 @@ def _sleep(scope: Scope, address: str, until: float, interval: float) -> None:
         session.wakeups[address] = until
         session.announce(Ended(address, "wait", Result(WAITING)))
         raise Waiting
+    _sleep_here(scope, address, until)
+
+
+def _sleep_here(scope: Scope, address: str, until: float) -> None:
     while (left := until - time.time()) > 0:
-        session.mode.clock.wait(min(left, _LOOK_SECONDS))
+        scope.session.mode.clock.wait(min(left, _LOOK_SECONDS))
         scope.admit(address)
 
 

@@ -24,6 +24,7 @@ def _repository(server, request, monkeypatch):
     is_private = bool(request.node.get_closest_marker("private_repository"))
     repository = server.repository(private=is_private)
     monkeypatch.setenv(repository.variable, repository.bot.token)
+    monkeypatch.setattr("squadron_gen.runtime.steps.wait._SETTLING_SECONDS", 0)
     return repository
 
 

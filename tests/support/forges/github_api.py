@@ -64,6 +64,8 @@ class Api:
             set(),
         )
         self.pushes = []
+        # By commit, the status and conclusion of a workflow that has no job.
+        self.empty_suites = {}
         self._ids = itertools.count(1000)
         bare.mkdir(parents=True)
         self.git("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
@@ -436,6 +438,13 @@ class Api:
         review["body"], self.edited[review["id"]] = given["body"], self._now()
         return 200, review
 
+    @route("PUT", _PULL + "/reviews/{review_id}/dismissals")
+    def _dismiss_review(self, login, given, number, review_id):
+        self._require_writer(login)
+        (review,) = (r for r in self.reviews[number] if r["id"] == int(review_id))
+        review["state"] = "DISMISSED"
+        return 200, review
+
     @route("GET", _PULL + "/reviews")
     def _reviews(self, login, given, number):
         return 200, self.reviews[number]
@@ -490,18 +499,15 @@ class Api:
     def _check_suites(self, login, given, commit):
         status = "in_progress" if commit in self.running_suites else "completed"
         count = len(self.check_runs.get(commit, {}))
-        suites = [
-            {
-                "app": {"name": "GitHub Actions"},
-                "status": status,
-                "latest_check_runs_count": count,
-            },
-            {
-                "app": {"name": "An idle app"},
-                "status": "queued",
-                "latest_check_runs_count": 0,
-            },
-        ]
+        actions = {"slug": "github-actions", "name": "GitHub Actions"}
+        rows = [({"slug": "idle", "name": "An idle app"}, "queued", None, 0)]
+        if count:
+            conclusion = "success" if status == "completed" else None
+            rows.append((actions, status, conclusion, count))
+        if commit in self.empty_suites:
+            rows.append((actions, *self.empty_suites[commit], 0))
+        keys = "app", "status", "conclusion", "latest_check_runs_count"
+        suites = [dict(zip(keys, row, strict=True)) for row in rows]
         return 200, {"total_count": len(suites), "check_suites": suites}
 
     @route("GET", _REPO + "/actions/jobs/{job_id}/logs")

@@ -20,6 +20,7 @@ from squadron_gen.lifecycle.git import (
     query,
     saved_worktrees,
     scratch_index,
+    without_hooks,
     worktree_branch,
     worktrees,
 )
@@ -68,7 +69,8 @@ class Clone:
 
     def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
         self.folder = folder
-        self._at = Workspace(folder, {**_IDENTITY, **env, "GIT_TERMINAL_PROMPT": "0"})
+        signed_in = {**_IDENTITY, **env, "GIT_TERMINAL_PROMPT": "0"}
+        self._at = without_hooks(Workspace(folder, signed_in))
         self._pushed_tags: set[tuple[str, str]] = set()
         self._worktrees: dict[Path, _Reading] = {}
 

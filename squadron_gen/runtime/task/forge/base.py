@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json, as_text, dig, parse_number, text_at
+from squadron_gen.forge.inert_text import with_usable_code
 from squadron_gen.forge.settings import Forge, Location
 from squadron_gen.lifecycle import git
 from squadron_gen.runtime.task.context import TaskContext
@@ -84,6 +85,10 @@ def number_from(value: Json) -> int:
         shown = shorten(as_text(value), 200)
         raise UserError(f'"{shown}" is not the number of an issue or a pull request')
     return number
+
+
+def markdown_to_post(text: str | Posted, context: TaskContext) -> str:
+    return context.mask(with_usable_code(to_post(text, context)))
 
 
 def to_post(text: str | Posted, context: TaskContext) -> str:

@@ -11,9 +11,9 @@ from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.forge.base import (
     NO_PULL_REQUEST,
     ForgeAction,
+    markdown_to_post,
     number_from,
     proposal_in,
-    to_post,
 )
 from squadron_gen.runtime.values.fingerprints import Option, fingerprint
 from squadron_gen.runtime.values.forge import Posted
@@ -91,7 +91,7 @@ class PostComment(ForgeAction):
             number = proposal.number
         else:
             return NO_PULL_REQUEST
-        if not (body := to_post(self.body, context)):
+        if not (body := markdown_to_post(self.body, context)):
             raise UserError("the comment is empty, so it is not posted")
         # A container's next attempt finds the comment of its last.
         step = _ATTEMPT.sub("", context.address)

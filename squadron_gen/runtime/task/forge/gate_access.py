@@ -26,7 +26,8 @@ class GateAccess(ForgeAction):
         withhold_token(forge, context)
         workspace = git.at_root(self.workspace(context))
         sign_in = git_sign_in(forge, self.token(context), workspace.env)
-        remote = Remote(self.location(context).git_url, workspace.with_env(**sign_in))
+        signed_in = git.without_hooks(workspace.with_env(**sign_in))
+        remote = Remote(self.location(context).git_url, signed_in)
         with git.locked(workspace):
             if (git.branch(workspace), git.head(workspace)) != (
                 pull.branch,

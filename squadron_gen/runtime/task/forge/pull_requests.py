@@ -15,6 +15,7 @@ from squadron_gen.runtime.task.forge.base import (
     NO_PULL_REQUEST,
     ForgeAction,
     Proposal,
+    markdown_to_post,
     proposal_in,
     to_post,
 )
@@ -58,14 +59,17 @@ class Propose(ForgeAction):
             raise UserError("the pull request's title is empty")
         names = (context.mask(as_text(label)).strip() for label in self.labels)
         labels = list(dict.fromkeys(filter(None, names)))
-        body = to_post(self.body, context)
+        body = markdown_to_post(self.body, context)
         branch = context.mask(self.branch.strip())
         request = Request(branch, self.base.strip(), title, body, self.draft, labels)
         commits.require_repository(workspace := self.workspace(context))
-        workspace = git.at_root(workspace)
-        sign_in = git_sign_in(self.forge(context), self.token(context), workspace.env)
+        forge = self.forge(context)
+        # The step's own `env` may hold the token, and commit hooks are not to see it.
+        workspace = git.at_root(workspace).with_env(**{forge.variable: ""})
+        sign_in = git_sign_in(forge, self.token(context), workspace.env)
+        signed_in = git.without_hooks(workspace.with_env(**sign_in))
         with self.connect(context) as client:
-            remote = Remote(client.location.git_url, workspace.with_env(**sign_in))
+            remote = Remote(client.location.git_url, signed_in)
             return Proposer(request, client, context, workspace, remote).propose()
 
 
@@ -79,6 +83,7 @@ class MergePullRequest(ForgeAction):
         return {"pullRequest": self.pull_request}
 
     def perform(self, context: TaskContext) -> Result:
+        from squadron_gen.forge.objections import late_objection
         from squadron_gen.runtime.task.forge.status_comment import show_progress
 
         if not (proposal := proposal_in(self.pull_request)):
@@ -88,6 +93,12 @@ class MergePullRequest(ForgeAction):
             _check_unchanged(pull := client.pull_request(number), proposal)
             # It is merged already if the step was cut off, or a person was quicker.
             if pull.state != "merged":
+                if review := late_objection(client, number, commit):
+                    raise UserError(
+                        f'this step does not merge {pull.url}, since "{review.author.login}"'
+                        " has requested changes after the gate. Once they have approved,"
+                        " or that review is dismissed, resume"
+                    )
                 client.merge(number, commit)
                 pull = client.pull_request(number)
             show_progress(client, context, number, commit, "Merged")
