@@ -11,12 +11,17 @@ TOKEN = "SQUADRON_GIT_TOKEN"
 
 
 def refuse_secrets(
-    workspace: Workspace, scanner: Scanner, commit: str, pushed: Iterable[str] = ()
+    workspace: Workspace,
+    scanner: Scanner,
+    commit: str,
+    pushed: Iterable[str] = (),
+    *,
+    to_origin: bool = True,
 ) -> None:
     """Look at all that the remote lacks. It has the `pushed` commits, and its branches."""
-    known = ("--not", "--remotes=origin", *pushed, "--")
-    rows = git.git(workspace, "rev-list", "--objects", commit, *known).splitlines()
-    names = dict(row.partition(" ")[::2] for row in rows)
+    known = ("--not", *["--remotes=origin"] * to_origin, *pushed, "--")
+    rows = git.git(workspace, "rev-list", "--objects", commit, *known).split("\n")
+    names = dict(row.partition(" ")[::2] for row in rows if row)
     for id, what in scanner.in_objects(names).items():
         where = f'"{names[id]}" in' if names[id] else "the message of"
         raise SecretFound(f"{where} a commit or a stash of the run holds {what}")
@@ -37,7 +42,8 @@ def push_branch(
     pusher = workspace.with_env(**{**sign_in, "GIT_TERMINAL_PROMPT": "0"})
     options = ["--quiet", "--no-follow-tags"]
     if sign_in:
-        options += ["--no-verify", "--no-recurse-submodules"]
+        pusher = git.without_hooks(pusher)
+        options.append("--no-recurse-submodules")
         # The pre-push hook would have seen to this.
         if git.query(workspace, "lfs", "ls-files", ref):
             git.git(pusher, "lfs", "push", "origin", ref)
