@@ -4,11 +4,12 @@ from contextlib import suppress
 
 import pytest
 
+from squadron_gen.forge.github import GitHub
 from squadron_gen.forge.rest import RestApi
 from squadron_gen.lifecycle.git import commits
 from squadron_gen.runtime.journal.drivers import mark_cut_off
 from squadron_gen.runtime.session.forge_records import ForgeWait, open_waits
-from squadron_gen.runtime.task.forge import pushing
+from squadron_gen.runtime.task.forge import proposing, pushing
 from tests.support.offline import BriefWaits
 
 EDIT = "- {id: edit, run: echo more >> total.txt}\n"
@@ -144,10 +145,10 @@ def test_a_push_that_comes_after_the_last_look_is_not_overwritten(
 ):
     run, theirs = on_forge(github, EDIT + PROPOSE + AGAIN), []
 
-    def push(*_):
+    def push(*_, **__):
         theirs.append(github.colleague.push("agent/1", {"theirs.txt": "x"}))
 
-    monkeypatch.setattr(pushing, "refuse_secrets", push)
+    monkeypatch.setattr(proposing, "refuse_secrets", push)
     assert run.answer(False).status == "failed"
     assert [github.tip("agent/1")] == theirs
 
@@ -254,6 +255,61 @@ def test_a_local_branch_with_unpushed_commits_is_not_moved(github, on_forge, tmp
     assert github.writer.git(clone, "rev-parse", "agent/1") == own
 
 
+def test_the_users_unpushed_commits_are_published_only_when_asked(
+    github, on_forge, tmp_path
+):
+    clone = github.writer.clone(tmp_path / "clone")
+    github.writer.git(clone, "commit", "--allow-empty", "-mPrivate")
+    run = on_forge(github, EDIT + PROPOSE)
+    assert "would publish 1 commit from before this run" in run.json["error"]
+    assert github.tip("agent/1") is None
+    github.writer.git(clone, "switch", "-c", "agent/1")
+    assert run.resume().status == "completed"
+    assert github.git("log", "-1", "--format=%s", "agent/1^") == "Private"
+
+
+def test_a_local_branch_stays_where_it_is_if_nothing_is_pushed(
+    github, on_forge, tmp_path
+):
+    theirs = github.writer.push("agent/1", {"theirs.txt": "x"})
+    clone = github.writer.clone(tmp_path / "clone")
+    github.writer.git(clone, "branch", "agent/1", theirs)
+    github.writer.git(clone, "branch", "old")
+    assert on_forge(github, PROPOSE.replace("agent/1", "old")).statuses == {
+        "pr": "skipped"
+    }
+    assert "someone else pushed" in on_forge(github, EDIT + PROPOSE).json["error"]
+    tips = github.writer.git(clone, "rev-parse", "agent/1", "old").split()
+    assert tips == [theirs, github.tip("main")]
+
+
+def test_a_persons_pull_request_into_another_base_is_not_used(github, on_forge):
+    github.writer.push("release", {"version": "1"})
+    theirs = github.writer.push("agent/1", {"theirs.txt": "x"})
+    github.writer.open_pull_request("agent/1", base="release")
+    run = on_forge(github, EDIT + PROPOSE.replace("}}", ", base: main}}"))
+    assert 'into "release", not "main"' in run.json["error"]
+    assert github.tip("agent/1") == theirs
+
+
+def test_a_quick_check_does_not_pass_for_a_slow_one_that_has_yet_to_show(
+    github, on_forge, monkeypatch
+):
+    run = on_forge(github, EDIT + PROPOSE + GATE + CI.replace("0.05s", "1h"))
+    commit, look = output(run, "pr")["commit"], GitHub.checks
+    github.writer.set_status(commit, "success", "licence")
+
+    def checks(client, commit):
+        found = look(client, commit)
+        github.writer.set_status(commit, "failure", "tests")
+        return found
+
+    monkeypatch.setattr(GitHub, "checks", checks)
+    monkeypatch.setattr("squadron_gen.runtime.steps.wait._SETTLING_SECONDS", 600)
+    monkeypatch.setattr("squadron_gen.runtime.steps.wait._sleep_here", lambda *_: None)
+    assert f"Checks failed on {commit[:12]}: tests" in run.answer().json["error"]
+
+
 def test_it_does_not_commit_on_a_branch_that_a_person_switched_to(github, on_forge):
     run = on_forge(github, EDIT + PROPOSE, held=True)
     github.server.fail("GET .*/pulls", 404)
@@ -275,6 +331,17 @@ def test_an_agents_text_closes_no_issue_and_pings_nobody(forge, on_forge):
     states = [forge.writer.call("GET", f"/issues/{n}")["state"] for n in (1, 2)]
     assert states == ["closed", "open"]
     assert "@colleague" not in str(forge.pulls()) + forge.git("log", "main")
+
+
+@pytest.mark.parametrize(("number", "is_pushed"), [(1, True), (2, True), (3, False)])
+def test_a_commits_message_closes_only_an_issue_that_the_step_names(
+    github, on_forge, number, is_pushed
+):
+    git = "git -c user.name=a -c user.email=a@b"
+    own = f"- {{id: own, run: \"{git} commit --allow-empty -m 'Fixes #{number}'\"}}\n"
+    run = on_forge(github, own + PROPOSE.replace("}}", ", body: 'Closes #2'}}"))
+    assert bool(github.tip("agent/1")) == is_pushed
+    assert is_pushed or "would close #3" in run.json["error"]
 
 
 @pytest.mark.parametrize("step", [PROPOSE, MERGE], ids=["pullRequest", "merge"])

@@ -1,11 +1,20 @@
 """Where the token comes from, who gets it, and what `doctor` says of it."""
 
+import os
 import subprocess
 
 import pytest
 
+from squadron_gen.forge.sign_in import signing_in
+from squadron_gen.lifecycle.git.pushing import push_branch
+from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.runtime.hosting.worker.clones import Clone
 from tests.support.model_script import Say, call
 
+HOOKS = (
+    *("pre-commit", "pre-push", "post-checkout"),
+    *("post-index-change", "reference-transaction"),
+)
 PROPOSE = """
     - {id: edit, run: echo more >> total.txt}
     - {id: pr, pullRequest: {branch: agent/1, title: Fix}}
@@ -16,6 +25,13 @@ EVERYTHING = f"""{PROPOSE}
 """
 
 
+def spy_on(hooks, log):
+    hooks.mkdir(exist_ok=True)
+    for name in HOOKS:
+        (hooks / name).write_text(f"#!/bin/sh\nenv >> '{log}'\n")
+        (hooks / name).chmod(0o755)
+
+
 @pytest.mark.private_repository
 def test_it_signs_in_pushes_and_is_in_no_file_or_command_line(
     forge, on_forge, tmp_path, monkeypatch
@@ -24,12 +40,7 @@ def test_it_signs_in_pushes_and_is_in_no_file_or_command_line(
     forge.writer.git(
         clone, "config", "credential.helper", f"store --file={tmp_path}/kept"
     )
-    (clone / ".git" / "hooks").mkdir(exist_ok=True)
-    for name in ("pre-commit", "pre-push", "post-checkout", "reference-transaction"):
-        (hook := clone / ".git" / "hooks" / name).write_text(
-            "#!/bin/sh\nenv >> ../hooks\n"
-        )
-        hook.chmod(0o755)
+    spy_on(clone / ".git" / "hooks", tmp_path / "hooks")
     start = subprocess.Popen.__init__
 
     def noting(self, args, *more, **options):
@@ -48,6 +59,29 @@ def test_it_signs_in_pushes_and_is_in_no_file_or_command_line(
         if p.is_file() and token.encode() in p.read_bytes()
     ]
     assert token not in str(commands) + str(run.journal().records)
+
+
+def test_no_hook_sees_a_token_that_the_step_itself_is_given(github, on_forge, tmp_path):
+    hooks = github.writer.clone(tmp_path / "clone") / ".git" / "hooks"
+    spy_on(hooks, tmp_path / "seen")
+    own = 'title: Fix}, env: {GITHUB_TOKEN: "${env.GITHUB_TOKEN}"}}'
+    assert on_forge(github, PROPOSE.replace("title: Fix}}", own)).status == "completed"
+    assert github.bot.token not in (tmp_path / "seen").read_text()
+
+
+def test_no_hook_runs_while_a_worker_saves_or_pushes(github, tmp_path):
+    env = os.environ | signing_in(github.url, github.bot.token, os.environ)
+    clone = Clone(tmp_path / "clone", env)
+    clone.clone(github.git_url)
+    clone.start_at(base := github.tip("main"), "main")
+    github.writer.git(clone.folder, "branch", "kept")
+    (clone.folder / "new.txt").write_text("Work")
+    spy_on(clone.folder / ".git" / "hooks", tmp_path / "seen")
+    scanner = clone.scanner({}, base)
+    state, _ = clone.state([], scanner)
+    clone.restore(state, "run", clone.push(state, "run", None, scanner))
+    push_branch(Workspace(clone.folder, os.environ), "kept", base, env)
+    assert github.tip("kept") == base and not (tmp_path / "seen").exists()
 
 
 def test_only_a_command_that_asks_for_it_gets_it(github, on_forge):

@@ -3,6 +3,8 @@
 Every stage looks at what is there first, so a crash anywhere costs only a repeat.
 """
 
+import re
+import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -10,10 +12,13 @@ from urllib.parse import urlsplit
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import JsonMap
 from squadron_gen.forge.client import ForgeClient
+from squadron_gen.forge.inert_text import closed_by
 from squadron_gen.forge.marks import has_mark, is_marked, marked
 from squadron_gen.forge.values import PullRequest
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.git import commits
+from squadron_gen.lifecycle.git import commits, run_change
+from squadron_gen.lifecycle.git.pushing import refuse_secrets
+from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.forge import pushing, status_comment
@@ -54,6 +59,7 @@ class Proposer:
         self._check_names()
         self._pulls = self._client.pull_requests_of(self._branch)
         self._check_not_closed()
+        self._check_base()
         base, pushed = self._remote.fetch(self._base, self._branch)
         if not base:
             raise UserError(
@@ -62,14 +68,21 @@ class Proposer:
         self._check_checkout(base)
         with git.locked(self._workspace):
             start = git.branch(self._workspace)
+            old = git.tip(self._workspace, self._branch)
+            if start != self._branch:
+                self._check_earlier_commits(start, base, pushed)
+                if old and not git.contains(self._workspace, "HEAD", old):
+                    # Before the local branch is moved for a push that cannot be made.
+                    self._check_overwrite("HEAD", base, pushed)
             commit = self._commit(base, pushed)
             if merged := self._merged_at(commit, only_own=True):
                 return self._result(merged, commit)
             if git.contains(self._workspace, base, commit):
-                return self._skip(start)
+                return self._skip(start, old)
         if commit != pushed:
             self._check_overwrite(commit, base, pushed)
-            pushing.refuse_secrets(self._workspace, commit, base, pushed)
+            self._refuse_secrets(commit, base, pushed)
+            self._check_messages(commit, base, pushed)
             self._remote.push(commit, self._branch, pushed)
         pull = self._open_or_update()
         status_comment.show_push(self._client, self._context, pull.number, commit)
@@ -99,6 +112,23 @@ class Proposer:
                     f" To go on, reopen {pull.url} and resume"
                 )
 
+    def _open_pull(self) -> PullRequest | None:
+        """A branch can have one for each base."""
+        found = (each for each in self._pulls if each.state == "open")
+        return min(found, key=lambda each: each.base != self._base, default=None)
+
+    def _is_of_a_run(self, pull: PullRequest) -> bool:
+        return pull.author == self._client.me and is_marked(pull.body)
+
+    def _check_base(self) -> None:
+        """A person's pull request is not retargeted, and may not send the work elsewhere."""
+        pull, wanted = self._open_pull(), self._request.base
+        if pull and wanted not in ("", pull.base) and not self._is_of_a_run(pull):
+            raise UserError(
+                f'{pull.url} takes "{self._branch}" into "{pull.base}", not "{wanted}".'
+                " Change its base or close it, and resume"
+            )
+
     def _check_checkout(self, base: str) -> None:
         workspace, left = self._workspace, self._context.notes.forge.branch
         current = git.branch(workspace)
@@ -126,6 +156,71 @@ class Proposer:
                     f' work of {other.url} too. Start from "{self._base}", give each item'
                     f' a worktree with "isolate", or say "base: {current}"'
                 )
+
+    def _first_commit(self) -> str | None:
+        """HEAD when the run began, in its own checkout and not in a worktree of that."""
+        start = run_change.start_of(self._workspace)
+        while start and start.outer:
+            start = start.outer
+        return start.commit if start else None
+
+    def _check_messages(self, commit: str, base: str, pushed: str | None) -> None:
+        """An agent may have made commits, whose messages act when they are merged."""
+        request, trigger = self._request, self._context.notes.forge.trigger
+        numbers = re.findall(
+            r"\d+", f"{self._branch} {trigger.number if trigger else ''}"
+        )
+        meant = closed_by(f"{request.title}\n{request.body}")
+        meant |= {f"#{number}" for number in numbers}
+        known = filter(None, [base, pushed, self._first_commit()])
+        options = ("--no-show-signature", "--ignore-missing", "-z", "--format=%H %B")
+        log = git.git(self._workspace, "log", *options, commit, "--not", *known, "--")
+        for entry in log.split("\0"):
+            if others := sorted(closed_by(entry) - meant):
+                raise UserError(
+                    f"nothing is pushed, since the message of {entry[:12]} would close"
+                    f' {others[0]}. Reword it, or say "Closes {others[0]}" in "body", and'
+                    " resume"
+                )
+
+    def _check_earlier_commits(
+        self, current: str, base: str, pushed: str | None
+    ) -> None:
+        """Those that the checkout had before the run are not the run's to publish."""
+        workspace, first = self._workspace, self._first_commit()
+        if not (first and (kept := git.query(workspace, "merge-base", "HEAD", first))):
+            return
+
+        def unpushed(*known: str | None) -> list[str]:
+            options = ("--ignore-missing", kept, "--not", "--remotes")
+            listed = git.git(
+                workspace, "rev-list", *options, *filter(None, known), "--"
+            )
+            return listed.split()
+
+        if not unpushed(base, pushed):
+            return
+        # A push to an address, as this step's own, leaves no trace in the checkout.
+        there = self._remote.fetch(current) if current else []
+        heads = [pull.commit for pull in self._pulls]
+        if current:
+            heads += [pull.commit for pull in self._client.pull_requests_of(current)]
+        if found := unpushed(base, pushed, *there, *heads):
+            count = f"{len(found)} commit{'s' * (len(found) > 1)}"
+            raise UserError(
+                f"the pull request would publish {count} from before this run, up to"
+                f" {found[0][:12]}. If that is meant, push them yourself or run"
+                f" `git switch -c {shlex.quote(self._branch)}` in the checkout, and resume."
+                f' If not, start a new run from the forge\'s "{self._base}"'
+            )
+
+    def _refuse_secrets(self, commit: str, base: str, pushed: str | None) -> None:
+        """An agent or a command may have made commits of its own."""
+        scanner, known = Scanner(self._workspace, base), filter(None, [base, pushed])
+        try:
+            refuse_secrets(self._workspace, scanner, commit, known, to_origin=False)
+        except SecretFound as error:
+            raise SecretFound(f"nothing is pushed, since {error}") from None
 
     def _commit(self, base: str, pushed: str | None) -> str:
         workspace = self._workspace
@@ -200,21 +295,22 @@ class Proposer:
     def _open_or_update(self) -> PullRequest:
         client, request = self._client, self._request
         texts = self._base, request.title, marked(self._mark, request.body)
-        pull = next((each for each in self._pulls if each.state == "open"), None)
-        if not pull:
+        if not (pull := self._open_pull()):
             return client.open_pull_request(
                 self._branch, *texts, is_draft=request.is_draft
             )
         # One that a person opened keeps their words.
-        is_of_a_run = pull.author == client.me and is_marked(pull.body)
-        return client.edit_pull_request(pull, *texts) if is_of_a_run else pull
+        return (
+            client.edit_pull_request(pull, *texts) if self._is_of_a_run(pull) else pull
+        )
 
-    def _skip(self, start: str) -> Result:
-        """Leave the checkout as it was."""
+    def _skip(self, start: str, old: str | None) -> Result:
+        """Leave the checkout as it was, where the step's branch was at `old`."""
         if start != self._branch:
             back = [start] if start else ["--detach"]
             git.uninterrupted(self._workspace, "switch", "--quiet", *back)
-            git.uninterrupted(self._workspace, "branch", "--quiet", "-D", self._branch)
+            undo = ["--force", self._branch, old] if old else ["-D", self._branch]
+            git.uninterrupted(self._workspace, "branch", "--quiet", *undo)
         output: JsonMap = {"number": None, "branch": self._branch, "base": self._base}
         return Result(SKIPPED, output)
 
