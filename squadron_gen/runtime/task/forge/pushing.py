@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle import git
-from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound
 from squadron_gen.lifecycle.workspace import Workspace
 
 _TRAILERS = "--format=%H %(trailers:key=Squadron-Run,valueonly,separator=%x20)"
@@ -88,15 +87,3 @@ def runs_of(workspace: Workspace, tip: str, *without: str) -> dict[str, list[str
 
 def tree_of(workspace: Workspace, commit: str) -> str:
     return git.git(workspace, "rev-parse", f"{commit}^{{tree}}").strip()
-
-
-def refuse_secrets(
-    workspace: Workspace, commit: str, base: str, pushed: str | None
-) -> None:
-    """An agent or a command may have made commits of its own."""
-    known = filter(None, [base, pushed])
-    rows = git.git(workspace, "rev-list", "--objects", commit, "--not", *known, "--")
-    names = dict(row.partition(" ")[::2] for row in rows.split("\n") if row)
-    for name, what in Scanner(workspace, base).in_objects(names).items():
-        where = f'"{names[name]}" in' if names[name] else "the message of"
-        raise SecretFound(f"nothing is pushed, since {where} a commit holds {what}")
