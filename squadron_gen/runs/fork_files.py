@@ -28,7 +28,10 @@ from squadron_gen.runtime.journal.records import (
 )
 from squadron_gen.runtime.session.changes import WORKTREE, worktree_name
 
-_START_FIELDS = ("root", "tree", "obstacle", "commit", "began", "is_crowded", "outputs")
+_START_FIELDS = (
+    *("root", "tree", "obstacle", "commit", "began"),
+    *("is_crowded", "outputs", "only_staged"),
+)
 
 
 class ForkedFiles(NamedTuple):
@@ -179,10 +182,19 @@ class _History:
             and (step["at"] > self._moment or step["nonce"] in current)
         ]
         self.now = run_change.tree_now(self.workspace)
-        # As the run left the files. A run that was killed has no such snapshot.
         ended = max(each["at"] for each in (self.start, *steps))
-        rests = [each for each in self._at_rest() if each.at > ended]
-        self.last_tree = rests[0].tree if rests else self.now
+        self.last_tree = self._left_after(ended) or self.now
+
+    def _left_after(self, ended: float) -> str | None:
+        """The files as the run left them. A run that was killed has no such snapshot."""
+        rests = list(self._at_rest())
+        if later := [each for each in rests if each.at > ended]:
+            return later[0].tree
+        # A pass that leaves the files as they were records no snapshot.
+        ends = self.journal.every(Records.END)
+        if any(end["at"] > ended and "status" in end for end in ends):
+            return rests[-1].tree if rests else self.start["tree"]
+        return None
 
     def _at_rest(self) -> Iterator[_Snapshot]:
         for each in self.journal.every(Records.SNAPSHOT):

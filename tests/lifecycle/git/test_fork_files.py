@@ -67,3 +67,19 @@ def test_it_shares_no_worktree_with_the_first_run(start):
     with pytest.raises(UserError, match='worktrees open.* Fork from "all"'):
         run.fork("a")
     assert run.fork("all").output == "start\na"
+
+
+@pytest.mark.parametrize("first", ["true", "echo made > made"])
+@pytest.mark.parametrize("step", ["two"])
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_commands_that_wrote_nothing_stop_no_fork(repo, start, first, step, is_edited):
+    run = start(f"""
+      - {{id: zero, run: "{first}"}}
+      - {{id: one, run: echo one}}
+      - {{id: two, run: echo two}}
+      - {{id: three, run: cat f}}
+    """)
+    if is_edited:
+        write(repo, "f", "mended\n")
+    assert run.fork(step).output == ("mended" if is_edited else "start")
+    assert not run.fork_warnings
