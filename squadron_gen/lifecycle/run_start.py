@@ -14,6 +14,8 @@ class RunStart:
     began: float
     # There were too many untracked files to copy, so only those written since count.
     is_crowded: bool = False
+    # The files whose staged version was neither HEAD's nor the working tree's.
+    only_staged: frozenset[str] = frozenset()
     # What Squadron's own steps have written, such as reviews.
     own_files: frozenset[str] = frozenset()
     # The files that Squadron's own output is redirected to.

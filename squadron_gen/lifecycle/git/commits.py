@@ -104,7 +104,7 @@ def _commit_own(
     index = git.git_path(root, "squadron-index")
     apart = root.with_env(GIT_INDEX_FILE=str(index))
     with taking_snapshots(root) as snapshots:
-        tree = ""
+        tree, only_staged = "", root.start.only_staged if root.start else ()
 
         def stage() -> bool:
             nonlocal tree
@@ -134,12 +134,14 @@ def _commit_own(
             tree = git.git(apart, "write-tree").strip()
             committed = snapshots.differences(head, tree)
             # First, so that a crash just after the commit leaves nothing to put right.
-            earlier_edits.update_index(snapshots, committed, found.versions)
+            earlier_edits.update_index(
+                snapshots, committed, found.versions, only_staged
+            )
             return bool(committed)
 
         if is_made := _commit(apart, message, stage):
             by_hooks = snapshots.differences(tree, "HEAD")
-            earlier_edits.update_index(snapshots, by_hooks, {})
+            earlier_edits.update_index(snapshots, by_hooks, {}, only_staged)
     index.unlink(missing_ok=True)
     return is_made
 

@@ -191,6 +191,49 @@ def _has_words_of(undoing: Hunk, lines: list[bytes], new: Collection[bytes]) -> 
     return not brought.isdisjoint(words(new)) if brought else bool(edited)
 
 
+def after_commits(snapshots: Snapshots, tree: str, old: str, new: str) -> str:
+    """The commit `new`, with those edits of `tree` to `old` that it has left out."""
+    edits, commits = snapshots.differences(old, tree), snapshots.differences(old, new)
+    entries = {path: each.new for path, each in edits.items() if path not in commits}
+    if shared := edits.keys() & commits.keys():
+        options = ("-r", "-z", "--find-renames", "--name-status", "--diff-filter=R")
+        fields = snapshots.records("diff-tree", *options, old, new)
+        renamed = dict(zip(fields[1::3], fields[2::3], strict=True))
+        for path in shared:
+            place = renamed.get(path, path)
+            entries[place] = _with_edits(snapshots, *edits[path], commits[place].new)
+    return snapshots.tree_with(new, entries)
+
+
+def _with_edits(
+    snapshots: Snapshots,
+    committed: Entry | None,
+    edited: Entry | None,
+    head: Entry | None,
+) -> Entry | None:
+    """Where a commit has changed the edited lines too, it has the last word."""
+    if not (committed and edited and head):
+        return head
+    if not all(each.mode in _FILE_MODES for each in (committed, edited, head)):
+        return head
+    lines = hunks.lines_of(snapshots, edited.id)
+    if head.id != committed.id and any(b"\0" in each for each in lines):
+        return head
+    to_head = hunks.between(snapshots, edited.id, head.id)
+    by_commits = hunks.between(snapshots, committed.id, head.id)
+    left_out, shift = [], 0
+    for undoing in hunks.between(snapshots, edited.id, committed.id):
+        start, own = undoing.start + shift, tuple(lines[undoing.start : undoing.end])
+        edit = Hunk(start, start + len(undoing.lines), own)
+        shift += len(undoing.lines) - len(own)
+        is_uncommitted = any(_covers(hunk, undoing) for hunk in to_head)
+        if is_uncommitted and not any(hunk.overlaps(edit) for hunk in by_commits):
+            left_out.append(edit)
+    original = hunks.lines_of(snapshots, committed.id)
+    mode = edited.mode if head.mode == committed.mode else head.mode
+    return snapshots.stored(hunks.applied(original, [*left_out, *by_commits]), mode)
+
+
 def _check_entangled(root: Workspace, start: RunStart, paths: list[str]) -> None:
     """Those that pass are committed whole."""
     paths = [path for path in paths if not _was_committed_whole(root, start, path)]
@@ -236,15 +279,21 @@ def update_index(
     snapshots: Snapshots,
     committed: Mapping[str, Difference],
     versions: Mapping[str, Versions],
+    only_staged: Collection[str],
 ) -> None:
-    """Bring a commit's changes into the user's index, beside what is staged there."""
+    """Bring a commit's changes into the user's index, beside what is staged there.
+
+    For the paths in `only_staged`, the index may have the one copy of an edit.
+    """
     entries = {path: each.new for path, each in committed.items()}
-    if shared := entries.keys() & versions.keys():
+    if shared := entries.keys() & {*versions, *only_staged}:
         rows = (row.partition("\t") for row in snapshots.records("ls-files", "-sz"))
         staged = {path: Entry(*about.split()[:2]) for about, _, path in rows}
         for path in shared:
-            file, new = versions[path], entries[path]
-            entries[path] = _still_staged(snapshots, file, staged.get(path), new)
+            head, new = committed[path]
+            file = versions.get(path, Versions(head, head, head, new))
+            if path in only_staged or new != file.now:
+                entries[path] = _still_staged(snapshots, file, staged.get(path), new)
     if entries:
         snapshots.set_entries(entries, snapshots.users_index)
         # Or git would have to read each of these files again, until it next may write.
@@ -256,7 +305,7 @@ def _still_staged(
     snapshots: Snapshots, file: Versions, staged: Entry | None, new: Entry | None
 ) -> Entry | None:
     """What the index is to have once `new` is committed, if it has `staged` now."""
-    if staged in (file.head, new) or new == file.now:
+    if staged in (file.head, new):
         return new
     if staged in (file.edited, file.now):
         return file.now

@@ -8,14 +8,15 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git import (
     commits,
+    earlier_edits,
     left_out,
     merging,
     slice_branches,
     staging,
     submodules,
 )
-from squadron_gen.lifecycle.git.earlier_edits import UNFINISHED
 from squadron_gen.lifecycle.git.secret_scan import Scanner
+from squadron_gen.lifecycle.git.snapshots import taking_snapshots
 from squadron_gen.lifecycle.workspace import Workspace
 
 _IDENTITY = {
@@ -27,17 +28,22 @@ _IDENTITY = {
 
 @dataclass(frozen=True)
 class CheckoutSnapshot:
-    """How a checkout stood: its commit, and a tree of its files."""
+    """How a checkout stood: its commit, and trees of its files and of its index."""
 
     commit: str
     files: str
+    # None while the index has a conflict, and in a record of release 0.1.
+    staged: str | None = None
 
 
 def snapshot_checkout(workspace: Workspace) -> CheckoutSnapshot | None:
     """None outside a repository."""
     if not (commit := git.baseline(workspace)):
         return None
-    return CheckoutSnapshot(commit, staging.tree_to_compare(git.at_root(workspace)))
+    root = git.at_root(workspace)
+    with git.scratch_index(root) as scratch:
+        staged = git.query(scratch, "write-tree")
+    return CheckoutSnapshot(commit, staging.tree_to_compare(root), staged)
 
 
 def set_aside(
@@ -51,13 +57,14 @@ def set_aside(
     with git.locked(root):
         merging.require_no_merge(root)
         name = git.run_branch(root, f"set-aside {label}", key)
-        paths = _left_by_item(root, before)
+        goal = _without_leftovers(root, before)
+        paths = _left_by_item(root, before, goal)
         if paths and (own := slice_branches.current_slice_branch(root)):
             # A later run of the slice goes on from there. A hook may refuse it, though.
             with suppress(UserError):
-                commits.commit_all(root, UNFINISHED)
+                commits.commit_all(root, earlier_edits.UNFINISHED)
                 return own
-            paths = _left_by_item(root, before)
+            paths = _left_by_item(root, before, goal)
         parent, moved = git.tip(root, name) or git.head(root), set[str]()
         message = commits.subject(f"chore: set aside {label}")
         scanner = Scanner(root, git.head(root))
@@ -69,16 +76,33 @@ def set_aside(
             left_out.keep(root, secret, git.digest(key))
             if batch - secret:
                 _save(root, name, parent, batch - secret, message)
-            _restore(root, before, batch)
+            _restore(root, goal, batch)
             moved |= batch
-            git.on_paths(root, paths - batch, "reset", "--quiet")
-            paths = _left_by_item(root, before) - moved if rules else set()
+            _restore_index(root, goal, paths - batch)
+            paths = _left_by_item(root, before, goal) - moved if rules else set()
         return name if git.tip(root, name) else None
 
 
-def _left_by_item(root: Workspace, before: CheckoutSnapshot) -> set[str]:
-    now, head = staging.tree_to_compare(root), git.baseline(root) or ""
-    return _differing(root, before.files, now) & _differing(root, head, now)
+def _without_leftovers(root: Workspace, before: CheckoutSnapshot) -> CheckoutSnapshot:
+    """How the checkout is to stand: as it did, but with what the item has committed."""
+    head = git.baseline(root) or ""
+    # `git gc` may have removed that tree while the run waited.
+    has_staged = before.staged and git.query(root, "cat-file", "-t", before.staged)
+    staged = before.staged if before.staged and has_staged else before.commit
+    with taking_snapshots(root) as snapshots:
+        files, staged = (
+            earlier_edits.after_commits(snapshots, tree, before.commit, head)
+            for tree in (before.files, staged)
+        )
+    return CheckoutSnapshot(head, files, staged)
+
+
+def _left_by_item(
+    root: Workspace, before: CheckoutSnapshot, goal: CheckoutSnapshot
+) -> set[str]:
+    now = staging.tree_to_compare(root)
+    trees = before.files, goal.commit, goal.files
+    return set.intersection(*(_differing(root, tree, now) for tree in trees))
 
 
 def _save(
@@ -90,6 +114,8 @@ def _save(
         git.git(scratch, "read-tree", git.tip(root, branch) or parent or "--empty")
         git.on_paths(scratch, paths, "reset", "--quiet", now)
         tree = git.git(scratch, "write-tree").strip()
+    if git.tip(root, branch) and not _differing(root, f"refs/heads/{branch}", tree):
+        return  # They were saved just before a crash.
     parents = ("-p", parent) if parent else ()
     message = git.with_trailer(root, message)
     # A pipeline's own commands may be all that names an author, as in CI.
@@ -99,22 +125,22 @@ def _save(
     git.uninterrupted(root, "update-ref", f"refs/heads/{branch}", commit)
 
 
-def _restore(root: Workspace, before: CheckoutSnapshot, paths: set[str]) -> None:
-    """A file that the item has also committed goes back only as far as that commit."""
-    head, now = git.baseline(root) or "", staging.tree_to_compare(root)
-    committed = _differing(root, before.commit, head)
-    git.on_paths(root, paths, "reset", "--quiet")
+def _restore_index(root: Workspace, goal: CheckoutSnapshot, paths: set[str]) -> None:
+    git.on_paths(root, paths, "reset", "--quiet", goal.staged or goal.commit)
+
+
+def _restore(root: Workspace, goal: CheckoutSnapshot, paths: set[str]) -> None:
+    now = staging.tree_to_compare(root)
+    _restore_index(root, goal, paths)
     # With an index of the files as they are, git removes the new ones too.
     with git.scratch_index(root) as scratch:
         git.git(scratch, "read-tree", now)
         links = submodules.recorded(scratch)
-        sources = (head, paths & committed), (before.files, paths - committed)
-        for source, chosen in sources:
-            # The new ones go first: a folder may have taken the place of a file.
-            new = chosen & _differing(root, source, now, "--diff-filter=A")
-            options = ("--staged", "--worktree", f"--source={source}")
-            for batch in new, chosen - new:
-                git.on_paths(scratch, batch, "restore", *options)
+        # The new ones go first: a folder may have taken the place of a file.
+        new = paths & _differing(root, goal.files, now, "--diff-filter=A")
+        options = ("--staged", "--worktree", f"--source={goal.files}")
+        for batch in new, paths - new:
+            git.on_paths(scratch, batch, "restore", *options)
         wanted = submodules.recorded(scratch)
     submodules.move(root, links, wanted)
 

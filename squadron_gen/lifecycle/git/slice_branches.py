@@ -8,8 +8,14 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import layout, plans, slices
-from squadron_gen.lifecycle.git import commits, merging, staging, submodules
-from squadron_gen.lifecycle.git.earlier_edits import UNFINISHED
+from squadron_gen.lifecycle.git import (
+    commits,
+    earlier_edits,
+    merging,
+    run_change,
+    staging,
+    submodules,
+)
 from squadron_gen.lifecycle.records import Slice
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -52,8 +58,7 @@ def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
                     f'the design of slice {found.index} is not on "{target}" yet'
                 )
         if git.branch(workspace) != target:
-            # What an earlier run left on a slice's branch is that slice's work too.
-            commits.commit_all(replace(workspace, start=None), UNFINISHED)
+            _commit_unfinished(workspace)
         _require_dependencies(workspace, found)
         if created := not git.tip(workspace, name):
             _switch(workspace, "--no-track", f"--create={name}", start)
@@ -62,6 +67,25 @@ def enter(workspace: Workspace, wanted: str) -> dict[str, Json]:
             message = f"merge: {target} into {name}"
             _refuse(merging.merge(workspace, target, start, message), target, name)
     return {"branch": name, "target": target, "created": created}
+
+
+def _commit_unfinished(workspace: Workspace) -> None:
+    """What an earlier run or a person left on a slice's branch is that slice's work."""
+    start = run_change.start_of(workspace)
+    rows = git.paths(workspace, "status", "--porcelain", "-uno", "--no-renames")
+    partly_staged = {row[3:] for row in rows if " " not in row[:2]}
+    if start and (lost := sorted(partly_staged & start.only_staged)):
+        raise UserError(
+            "entering a slice's branch commits the files as they are, which would lose"
+            f" the staged version of {merging.short_list(lost)}; commit or unstage that"
+        )
+    found = earlier_edits.paths(workspace).intersection(staging.uncommitted(workspace))
+    commits.commit_all(replace(workspace, start=None), earlier_edits.UNFINISHED)
+    if found:
+        workspace.warn(
+            f"the edits to {merging.short_list(sorted(found))} from before this run are"
+            f' committed on "{git.branch(workspace)}", as that slice\'s unfinished work'
+        )
 
 
 def open_tasks(workspace: Workspace, wanted: str) -> str | None:

@@ -42,6 +42,7 @@ class FailedItems:
                 label=f"{self._id} ({key})",
                 commit=before["commit"],
                 files=before["files"],
+                staged=before.get("staged"),
             )
             if branch := self._run(SET_ASIDE, item, action).get("branch"):
                 self.kept[item] = branch

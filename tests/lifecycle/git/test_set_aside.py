@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.builders import leftovers, make_ready
-from tests.support.repositories import git, program, read, tracked, write
+from tests.support.repositories import commit, git, program, read, tracked, write
 
 EACH = """
 - each:
@@ -140,3 +140,42 @@ def test_git_needs_no_identity_of_its_own(play, sample, home):
     run = play(f"{each}      - {{id: save, run: {save}}}")
     assert run.status == "completed" and changes(sample, "HEAD") == "A\tgood"
     assert changes(sample, report(run)["items"][0]["branch"]) == "A\tbad"
+
+
+def test_what_was_staged_before_the_item_stays_staged(play, sample):
+    write(sample, "README.md", "staged\n")
+    git(sample, "add", "README.md")
+    write(sample, "README.md", "mine\n")
+    play(EACH % "echo bad >> README.md; git add -A")
+    assert git(sample, "show", ":README.md") == "staged"
+    assert read(sample, "README.md") == "mine\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "name", "left"),
+    [
+        ("echo a >> f", "true", "f", "one\nmine\na\n"),
+        ("echo a >> f", "echo bad >> f", "f", "one\nmine\na\n"),
+        ("mv f g", "echo bad >> g", "g", "one\nmine\n"),
+        ("echo a >> f; git commit -qam All", "echo bad >> f", "f", "one\nmine\na\n"),
+    ],
+)
+def test_earlier_lines_stay_in_a_file_that_the_item_committed(
+    play, sample, first, then, name, left
+):
+    write(sample, "f", "one\n")
+    commit(sample, "One")
+    write(sample, "f", "one\nmine\n")
+    run = play(f"""
+        - each:
+            name: all
+            source: [bad]
+            as: job
+            on_item_failure: continue
+            steps:
+              - {{id: work, run: "{first}"}}
+              - {{id: save, commit: Work}}
+              - {{id: more, run: "{then}; false"}}
+    """)
+    assert read(sample, name) == left
+    assert ("branch" in report(run)["items"][0]) == ("bad" in then)

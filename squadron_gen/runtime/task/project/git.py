@@ -233,8 +233,7 @@ class NoteFiles(ProjectAction):
 
     def perform(self, context: TaskContext) -> Result:
         before = set_aside.snapshot_checkout(self.workspace(context))
-        output = {"commit": before.commit, "files": before.files} if before else {}
-        return Result(COMPLETED, output)
+        return Result(COMPLETED, asdict(before) if before else {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -243,13 +242,14 @@ class SetAside(ProjectAction):
 
     commit: str
     files: str
+    staged: str | None
     label: str
 
     def options(self) -> dict[str, Option]:
         return {"commit": self.commit, "files": self.files, "label": self.label}
 
     def perform(self, context: TaskContext) -> Result:
-        before = set_aside.CheckoutSnapshot(self.commit, self.files)
+        before = set_aside.CheckoutSnapshot(self.commit, self.files, self.staged)
         key = f"{context.notes.run_id} {context.address}"
         branch = set_aside.set_aside(self.workspace(context), before, self.label, key)
         return Result(COMPLETED, {"branch": branch} if branch else {})
