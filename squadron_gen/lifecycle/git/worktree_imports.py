@@ -45,11 +45,18 @@ class _Checkouts:
         folders += [os.path.dirname(link) for link in links]
         # One may be inside another, and then the inner one counts.
         self._folders = sorted(folders, key=len, reverse=True)
+        self._moved: dict[str, str] = {}
 
     def moved(self, path: str) -> str:
+        if path not in self._moved:
+            # Setuptools puts a mere label on the path, for its namespace packages.
+            self._moved[path] = self._move(path) if os.path.isabs(path) else path
+        return self._moved[path]
+
+    def _move(self, path: str) -> str:
         real = os.path.realpath(path)
         checkout = next((f for f in self._folders if _is_within(real, f)), None)
-        if not path or not checkout or checkout == self.worktree:
+        if not checkout or checkout == self.worktree:
             return path
         relative = os.path.relpath(real, checkout)
         # What is installed in a checkout, as in its .venv, is not the project's code.
@@ -84,6 +91,25 @@ class _MovedFinder:
         return importlib.util.spec_from_file_location(name, file)
 
 
+class _NamespaceFinder:
+    """For a package with no `__init__.py`, whose folders still are another checkout's."""
+
+    def __init__(self, checkouts: _Checkouts) -> None:
+        self._checkouts = checkouts
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        folders = [each for each in path or () if isinstance(each, str)]
+        moved = [self._checkouts.moved(each) for each in folders]
+        if moved == folders:
+            return None
+        find = importlib.machinery.PathFinder.find_spec
+        spec = find(name, moved, target)
+        if not spec and find(name, folders, target):
+            message = f"{name} is only in another checkout, and not in {moved[0]}"
+            raise ModuleNotFoundError(message, name=name)
+        return spec
+
+
 def _is_import_hook(finder: Any) -> bool:
     # These two have to find themselves in the list, and no editable install uses them.
     others = ("_frozen_importlib", "_distutils_hack", "_virtualenv")
@@ -101,6 +127,7 @@ def _start() -> None:
         _MovedFinder(each, checkouts) if _is_import_hook(each) else each
         for each in sys.meta_path
     ]
+    sys.meta_path.insert(0, _NamespaceFinder(checkouts))
     # This module hides any other of its name.
     hidden = importlib.machinery.PathFinder.find_spec(__name__)
     if hidden and hidden.loader:
