@@ -23,8 +23,15 @@ def refuse_secrets(
     rows = git.git(workspace, "rev-list", "--objects", commit, *known).split("\n")
     names = dict(row.partition(" ")[::2] for row in rows if row)
     for id, what in scanner.in_objects(names).items():
-        where = f'"{names[id]}" in' if names[id] else "the message of"
+        where = _place_of(workspace, id, scanner.masked(names[id]))
         raise SecretFound(f"{where} a commit or a stash of the run holds {what}")
+
+
+def _place_of(workspace: Workspace, id: str, path: str) -> str:
+    kind = git.git(workspace, "cat-file", "-t", id).strip()
+    if kind == "blob":
+        return f'"{path}" in'
+    return "a file's name in" if kind == "tree" else "the message of"
 
 
 def push_branch(

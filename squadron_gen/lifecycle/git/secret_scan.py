@@ -71,7 +71,10 @@ class Scanner:
     def in_name(self, path: str) -> str | None:
         """The same for a file's path, which no filter encrypts."""
         what = self.in_text(path)
-        return what and f'{what}{_IN_NAME}"{self._masker(path)}"'
+        return what and f'{what}{_IN_NAME}"{self.masked(path)}"'
+
+    def masked(self, path: str) -> str:
+        return self._masker(path)
 
     def in_objects(self, ids: Iterable[str]) -> dict[str, str]:
         """The same for git's objects."""

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from squadron_gen.lifecycle.git.commits import commit_all
-from squadron_gen.lifecycle.git.secret_scan import SecretFound
+from squadron_gen.lifecycle.git.pushing import refuse_secrets
+from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound
 from squadron_gen.lifecycle.git.staging import tree_to_push
 from tests.support.repositories import commit, git, tracked, write
 
@@ -35,3 +36,13 @@ def test_one_that_a_person_has_committed_can_be_edited(guarded):
     write(guarded, SECRET, "two")
     commit_all(guarded, "Next")
     assert git(guarded, "show", f"HEAD:{SECRET}").strip() == "two"
+
+
+@pytest.mark.parametrize("name", [SECRET, f"tally/{SECRET}", f"{SECRET}/inner"])
+def test_in_a_steps_own_commit_the_name_is_blamed(guarded, name):
+    base = git(guarded, "rev-parse", "HEAD")
+    write(guarded, name, "harmless")
+    commit(guarded, "By a step")
+    with pytest.raises(SecretFound, match="^a file's name in a commit") as refusal:
+        refuse_secrets(guarded, Scanner(guarded, base), "HEAD", [base])
+    assert SECRET not in str(refusal.value)
