@@ -73,10 +73,19 @@ def take_start(workspace: Workspace, output_files: Collection[str] = ()) -> RunS
             return is_left_out(path)
 
         try:
-            return replace(start, tree=snapshots.take(skips=skips).tree)
+            tree = snapshots.take(skips=skips).tree
         except _TooManyFiles:
             start = replace(start, is_crowded=True)
-            return replace(start, tree=snapshots.take(skips=leaves_out(start)).tree)
+            tree = snapshots.take(skips=leaves_out(start)).tree
+        only_staged = _only_staged(snapshots, start.commit, tree)
+        return replace(start, tree=tree, only_staged=only_staged)
+
+
+def _only_staged(snapshots: Snapshots, commit: str | None, tree: str) -> frozenset[str]:
+    listing = ("diff-index", "--cached", "--name-only", "--diff-filter=d", "-z")
+    staged = snapshots.records(*listing, commit or snapshots.text("mktree"), "--")
+    unlike_files = snapshots.records(*listing, tree, "--") if staged else ()
+    return frozenset(staged).intersection(unlike_files)
 
 
 def backdated(workspace: Workspace, start: RunStart, moment: float) -> RunStart:

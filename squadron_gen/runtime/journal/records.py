@@ -178,6 +178,7 @@ class SnapshotRecord(Numbered, total=False):
     commit: str | None
     began: float
     is_crowded: bool
+    only_staged: list[str]
     # The files that Squadron's output was redirected to.
     outputs: list[str]
     # What the agent at `step` edited, or anyone while the run was at rest: by `path_key`,

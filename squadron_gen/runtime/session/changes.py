@@ -181,6 +181,7 @@ class TrackedChanges(Changes):
             commit=first["commit"],
             began=first["began"],
             is_crowded=first["is_crowded"],
+            only_staged=frozenset(first.get("only_staged", ())),
             output_files=frozenset(recorded | outputs),
         )
         steps = (s for s in self._journal.every(Records.STEP) if s.get("root") == name)
@@ -218,6 +219,7 @@ class TrackedChanges(Changes):
             commit=start.commit,
             began=start.began,
             is_crowded=start.is_crowded,
+            only_staged=sorted(start.only_staged),
             outputs=sorted(outputs),
         )
 
