@@ -46,7 +46,7 @@ def test_python_imports_the_worktrees_code(repo, offline, package, has_init):
 
     show = f"{python} tests/show.py"
     breaks = f"echo WORKS = False > {package}/core.py; {show}"
-    removes = f"rm {package}/core.py; {show} 2>&1 | grep -o ModuleNotFoundError || true"
+    removes = f"rm {package}/core.py; {show} 2>&1 | tail -1 | cut -d: -f1 || true"
     loop = {
         "over": 1,
         "isolate": {"merge": False},
@@ -54,6 +54,6 @@ def test_python_imports_the_worktrees_code(repo, offline, package, has_init):
     }
     text = json.dumps({"name": "main", "steps": [{"id": "all", "loop": loop}]})
     run = offline(text, cwd=str(repo.folder))
-    assert run.output == ["False\nModuleNotFoundError"], run.json["error"]
+    assert run.output == ["False\nModuleNotFoundError"]
     shown = subprocess.check_output(show, shell=True, text=True, cwd=repo.folder)
     assert shown == "True\n"
