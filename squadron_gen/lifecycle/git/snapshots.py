@@ -150,6 +150,19 @@ class Snapshots:
             self._tree = self.text("write-tree", index=self._index)
         return Snapshot(self._tree, tuple(left_out), ignored)
 
+    def copy_to_scratch(self, tree: str) -> None:
+        """Have our own copy of what HEAD lacks.
+
+        Git does not write an object that the repository has, though nothing may refer to
+        it there, so that `git gc` would remove it.
+        """
+        asked = f"{tree}\n"
+        with suppress(UserError):
+            asked += f"^{self.text('rev-parse', '--verify', 'HEAD^{tree}')}\n"
+        name = str(self._scratch / "objects" / "pack" / "pack")
+        options = ("--quiet", "--revs", "--window=0", "--compression=0", name)
+        self.run("pack-objects", *options, stdin=asked.encode())
+
     def _is_gone(self, path: str) -> bool:
         """Also if what stands there is nothing that git can hold, such as a pipe."""
         try:

@@ -568,9 +568,13 @@ def test_outside_git_only_our_file_tools_can_be_bounded(tmp_path, model, offline
 
 
 def test_a_plain_command_takes_no_snapshot(repo, offline):
-    objects = git(repo, "count-objects")
-    run = offline(pipeline("- {id: a, run: echo a > test.sh}", "writes: src/"))
-    assert (run.status, git(repo, "count-objects")) == ("completed", objects)
+    steps = (
+        "- {id: a, run: echo passing > test.sh}\n- {id: b, run: echo last > test.sh}"
+    )
+    assert offline(pipeline(steps, "writes: src/")).status == "completed"
+    objects = git(repo, "cat-file", "--batch-all-objects", "--batch=%(objecttype)")
+    assert "blob\nlast\n" in objects
+    assert "blob\npassing\n" not in objects
 
 
 def test_a_module_alone_leads_to_the_files_that_it_was_made_from(repo):

@@ -78,6 +78,7 @@ class WatchedCheckout:
         self._looked = time.time()
         first = snapshots.take(skips=self._skips)
         self.first_tree = self.tree = first.tree
+        snapshots.copy_to_scratch(first.tree)
         # These stay out even if a `.gitignore` changes, or they would seem to be new.
         self._ignored = frozenset(path.rstrip("/") for path in first.ignored)
         self._repositories = {path for path in first.left_out if path.endswith("/")}
