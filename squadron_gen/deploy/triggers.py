@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.trigger_fields import lacking
 from squadron_gen.common.values import ABSENT, Json, plain
 from squadron_gen.compiler.model import Param
-from squadron_gen.runtime.values.trigger_fields import lacking
 
 _ONE_EXPRESSION = re.compile(r"\s*\{\{-?((?:(?!\{\{).)+?)-?\}\}\s*", re.DOTALL)
 # With these, the template's author has seen to a missing field.

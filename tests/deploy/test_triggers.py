@@ -11,9 +11,9 @@ from prefect.server.events.actions import RunDeployment
 from prefect.server.events.schemas.events import ReceivedEvent
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.trigger_fields import refuse_lacking_fields
 from squadron_gen.deploy.entries import describe
 from squadron_gen.project.programs import Program
-from squadron_gen.runtime.values.trigger_fields import refuse_lacking_fields
 
 ID = uuid.UUID(int=7)
 X = "{{ event.payload.x }}"
