@@ -62,7 +62,6 @@ from squadron_gen.runtime.steps.container import (
     in_place,
 )
 from squadron_gen.runtime.steps.each import Each, OnItemFailure
-from squadron_gen.runtime.steps.edits import ask_about_commit
 from squadron_gen.runtime.steps.gate import (
     checkpoint,
     pass_gate,
@@ -85,7 +84,7 @@ from squadron_gen.runtime.steps.pipeline import (
     run_child,
 )
 from squadron_gen.runtime.steps.rounds import OnExhaust, Rounds, restart
-from squadron_gen.runtime.steps.shipping import ask_before_shipping, ask_if_it_ships
+from squadron_gen.runtime.steps.shipping import ask_before_leaf, ask_before_shipping
 from squadron_gen.runtime.steps.worktrees import Isolate, close_abandoned
 from squadron_gen.runtime.task.masking import argument_secrets, stored_variable
 from squadron_gen.runtime.task.step import Step
@@ -951,8 +950,8 @@ class StepOptions:
                     budget=self._budget,
                     is_check=self._is_check,
                 )
-                ask_if_it_ships(call)
-                ask_about_commit(self._scope, step_id, call.action)
+                if call.may_ship():
+                    ask_before_leaf(call)
                 self._scope.step(step_id, call.action.kind, call.run, self._on_error)
                 return hand_out(step_id, self._scope.own[step_id])
         raise TypeError("a step's values are given by name")

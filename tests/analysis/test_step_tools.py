@@ -238,11 +238,12 @@ def test_a_callers_sandbox_is_checked_against_the_agents_of_its_sub_pipeline(rep
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 def test_doctor_checks_servers_tools_and_the_sandbox(repo):
     lines = repo.sq("doctor", "main.yaml").stdout.splitlines()
-    assert lines[-4:] == [
+    assert lines[-5:] == [
         "✓ the program ls of the tool tests",
         "✗ the program ship of the tool ship: install it, or add its folder to PATH",
         "✓ the program cat of the server clock",
         "✓ a sandbox",
+        "✓ git 2.30 or later",
     ]
 
 

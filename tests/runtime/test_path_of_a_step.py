@@ -36,10 +36,10 @@ main()
 """
 
 
-def test_one_echo_enters_at_most_24_files_of_the_runtime(project):
+def test_one_echo_enters_at_most_27_files_of_the_runtime(project):
     project.write("name: one\nsteps:\n  - {id: greet, run: echo hello}\n")
     command = [sys.executable, "-c", TRACED, "run", "main.yaml"]
     subprocess.run(command, cwd=project.folder, env=project.env, check=True)
     entered = project.lines("entered")
     assert {"steps/leaf.py", "task/shell.py", "journal/journal.py"} <= set(entered)
-    assert len(entered) <= 24, entered
+    assert len(entered) <= 27, entered

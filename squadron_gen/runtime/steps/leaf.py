@@ -58,6 +58,7 @@ from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.project.dispatch import Phase
 from squadron_gen.runtime.task.project.review import ReviewAction
 from squadron_gen.runtime.task.retries import STOPS_RUN
+from squadron_gen.runtime.task.shell import Command
 from squadron_gen.runtime.task.step import Unfinished, action_of
 from squadron_gen.runtime.task.tools.declarations import AskTool, CommandTool
 from squadron_gen.runtime.values import addresses
@@ -165,6 +166,17 @@ class LeafCall:
         self.digest = fingerprint(
             [self.action.fingerprint_data(), scope.step_env.given, said]
         )
+
+    def may_ship(self) -> bool:
+        """Any step counts as one that does, while a problem holds all steps."""
+        if any(each.holds_all_steps for each in self.scope.problems.bearing):
+            return True
+        match self.action:
+            case Command():
+                return self.action.ships()
+            case Question(tools=tools):
+                return any(ships(t.run) for t in tools if isinstance(t, CommandTool))
+        return self.action.kind.has(Trait.SHIPS)
 
     def is_recorded(self) -> bool:
         """Whether the step's next execution will be replayed."""

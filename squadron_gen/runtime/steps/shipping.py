@@ -1,20 +1,15 @@
 """Before a step pushes, publishes or merges: run its checks, and ask about open problems."""
 
-from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.runtime.approvals.problems import Problem
 from squadron_gen.runtime.journal.records import WORK, Records
 from squadron_gen.runtime.session.scope import Scope
-from squadron_gen.runtime.steps.edits import ask_about_edits
+from squadron_gen.runtime.steps.edits import ask_about_commit, ask_about_edits
 from squadron_gen.runtime.steps.gate import ask_to_go_on
 from squadron_gen.runtime.steps.holding import asking_before
 from squadron_gen.runtime.steps.leaf import LeafCall
-from squadron_gen.runtime.task.agent import Question
-from squadron_gen.runtime.task.context import Action
-from squadron_gen.runtime.task.shell import Command
-from squadron_gen.runtime.task.tools.declarations import CommandTool
 from squadron_gen.runtime.values.control_flow import StepFailed
-from squadron_gen.syntax.commands import ships
 
 _ROLE = "shipping"
 
@@ -78,12 +73,9 @@ def _is_replayed(scope: Scope, address: str) -> bool:
     return any(key in journal.records and key not in provisional for key in keys)
 
 
-def ask_if_it_ships(call: LeafCall) -> None:
-    """For a step that does not say so itself."""
+def ask_before_leaf(call: LeafCall) -> None:
+    """For a step that may ship, though it does not say so itself."""
     scope, problems = call.scope, call.scope.problems.bearing
-    is_held = any(each.holds_all_steps for each in problems)
-    if not (is_held or _ships(call.action)):
-        return
     is_new, session = not call.is_recorded(), scope.session
     if is_new and problems and session.version:
         # Nobody is to be asked about a step that an edit has led around a no.
@@ -92,12 +84,4 @@ def ask_if_it_ships(call: LeafCall) -> None:
     if not ran_unasked or scope.has_record(f"{call.name} {_ROLE}"):
         is_merge = call.action.kind is ActionKind.MERGE_PULL_REQUEST
         ask_before_shipping(scope, call.name, ships_files=not is_merge)
-
-
-def _ships(action: Action) -> bool:
-    match action:
-        case Command():
-            return action.ships()
-        case Question(tools=tools):
-            return any(ships(t.run) for t in tools if isinstance(t, CommandTool))
-    return action.kind.has(Trait.SHIPS)
+    ask_about_commit(scope, call.name, call.action)

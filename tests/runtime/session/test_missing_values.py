@@ -290,7 +290,10 @@ def test_a_new_reader_does_not_make_a_finished_agent_look_changed(offline, model
     model.queue('{"approved": true}')
     run = offline(asking(GATE))
     run.edit(GATE, f"{GATE}, {IF_APPROVED}")
+    # The new step stands behind the gate, which therefore asks again.
+    assert run.answer().status == "halted"
     assert run.answer().statuses["s"] == "completed"
+    assert len(model.requests) == 1
 
 
 # Runs that an earlier release began
