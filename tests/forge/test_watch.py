@@ -11,7 +11,9 @@ from squadron_gen.forge.values import Trigger
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runtime.hosting.worker.triggered import cause_of
+from squadron_gen.runtime.journal.choices import mark_finally_due
 from squadron_gen.runtime.journal.drivers import DriverClaim
+from squadron_gen.runtime.journal.finally_records import FINALLY
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.session.forge_records import (
     ForgeWait,
@@ -249,6 +251,18 @@ def test_closing_cancels_the_run(forge, deploy, which):
     forge.writer.close(1 if which == "issue" else pull)
     assert "cancelling" in deployed.watch()
     assert deployed.states() == ["Cancelled"]
+
+
+def test_a_cancelled_run_is_handed_to_a_worker_for_its_finally(github, deploy):
+    deployed, pull, _ = with_a_pull_request(github, deploy)
+    mark_finally_due(RunHandle(deployed.client, deployed.runs()[0]).journal, FINALLY)
+    github.writer.close(pull)
+    deployed.watch()
+    assert deployed.states() == ["AwaitingFinally"]
+    deployed.set_state(Running())
+    github.writer.close(1)
+    deployed.watch()
+    assert deployed.states() == ["Running"]
 
 
 def test_a_run_at_work_is_cancelled_even_if_its_worker_is_then_lost(github, deploy):
