@@ -85,7 +85,7 @@ class Team:
     def reach(self, condition, what):
         def is_reached():
             for run in self.runs():
-                has_ended = run["state_type"] in ("FAILED", "CANCELLED")
+                has_ended = run["state_type"] in ("FAILED", "CANCELLED", "CRASHED")
                 assert not has_ended, self.site.prefect.logs(run["id"])
             return condition()
 

@@ -232,6 +232,8 @@ class _Handler(BaseHTTPRequestHandler):
             "PATH": os.environ["PATH"],
             "GIT_PROJECT_ROOT": str(self.github.folder),
             "GIT_HTTP_EXPORT_ALL": "1",
+            # Without version 2, a commit that no branch ends at could not be fetched.
+            "GIT_PROTOCOL": self.headers["Git-Protocol"] or "",
             "REMOTE_USER": login or "",
             "REQUEST_METHOD": self.command,
             "PATH_INFO": self.target.path,
