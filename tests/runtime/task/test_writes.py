@@ -572,9 +572,10 @@ def test_a_plain_command_takes_no_snapshot(repo, offline):
         "- {id: a, run: echo passing > test.sh}\n- {id: b, run: echo last > test.sh}"
     )
     assert offline(pipeline(steps, "writes: src/")).status == "completed"
-    objects = git(repo, "cat-file", "--batch-all-objects", "--batch=%(objecttype)")
-    assert "blob\nlast\n" in objects
-    assert "blob\npassing\n" not in objects
+    objects = git(repo, "cat-file", "--batch-all-objects", "--batch-check")
+    assert git(repo, "hash-object", "test.sh") in objects
+    write_files(repo, {"test.sh": "passing\n"})
+    assert git(repo, "hash-object", "test.sh") not in objects
 
 
 def test_a_module_alone_leads_to_the_files_that_it_was_made_from(repo):
