@@ -14,6 +14,7 @@ from prefect.exceptions import Abort
 
 from squadron_gen.common.editions import require_this_edition
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.trigger_fields import refuse_lacking_fields
 from squadron_gen.runtime.approvals import forms
 from squadron_gen.runtime.approvals.versions import Version, module_text
 from squadron_gen.runtime.hosting.flow_runs import (
@@ -48,7 +49,6 @@ from squadron_gen.runtime.session.forge_records import record_trigger
 from squadron_gen.runtime.session.replay import Invocation, Plan, plan_unattended
 from squadron_gen.runtime.session.session import CURRENT, Session
 from squadron_gen.runtime.task.output import Reporter
-from squadron_gen.runtime.values.trigger_fields import refuse_lacking_fields
 
 # Starts the idempotency key of a run whose launch the command line is about to record.
 HANDED_OVER = "squadron-launch-"
