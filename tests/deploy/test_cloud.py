@@ -167,7 +167,9 @@ def test_the_automation_that_resumes_is_never_edited(prefect, door, client, prog
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("shows_limits", [True, False])
+@pytest.mark.parametrize(
+    "shows_limits", [True, pytest.param(False, marks=pytest.mark.slow)]
+)
 def test_deploy_checks_the_room_before_it_changes_anything(
     site, prefect, door, team, name, shows_limits
 ):

@@ -39,7 +39,7 @@ def commit(work, files):
 
 
 def test_their_own_tests_pass(project):
-    assert "7 passed" in project.sq("test", EXAMPLES / "tests").stderr
+    assert "8 passed" in project.sq("test", EXAMPLES / "tests").stderr
 
 
 def test_issue_to_pull_request(project, github):

@@ -127,6 +127,7 @@ def test_it_may_have_another_name_and_be_in_dotenv(
     monkeypatch.setenv("GITHUB_TOKEN", "not-this-one")
     github.key = github.key.replace("}", ", token: BOT}")
     assert "set BOT" in on_forge(github, PROPOSE).json["error"]
+    (tmp_path / "clone" / "total.txt").unlink()
     (tmp_path / "clone" / ".env").write_text(f'\ufeffBOT="{github.bot.token} "\r\n')
     assert on_forge(github, PROPOSE).status == "completed"
     assert github.git("ls-tree", "--name-only", "agent/1") == "README.md\ntotal.txt"

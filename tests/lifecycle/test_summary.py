@@ -33,4 +33,4 @@ def test_costs_are_summed_and_a_failing_review_has_no_tick(sq, project, team):
     assert "✗ mend/judge#3 FAIL" in screen and "✗ judge: FAIL" in screen
     assert "✓ mend/judge" not in screen
     assert "✗ judge#3  FAIL" in sq("runs", "show", run).stdout
-    assert "does not rewind files" in sq("runs", "fork", run, "--from", "fix").stderr
+    assert "has them as they were" in sq("runs", "fork", run, "--from", "fix").stderr

@@ -86,4 +86,4 @@ def test_the_command_line_works_from_a_subfolder(sq, project, sample):
     assert f"Working in {sample.folder}," in sq("run", "draft").stderr
     assert subjects(sample)[-1] == "chore: phase-4 slice 102"
     sq("review", "slice", "102", "--model", "sonnet")
-    assert git(sample, "status", "--porcelain") == f"?? {USER}/reviews/"
+    assert git(sample, "status", "--porcelain") == f"?? {OWN}/\n?? {USER}/reviews/"
