@@ -44,7 +44,7 @@ def test_a_pause_stores_only_what_is_new(offline, model):
         assert (run.status, results) == ("completed", calls)
         return sum(len(each.value) for each in run.store.read("").values())
 
-    assert stored_by(20) <= 12 * stored_by(2)
+    assert stored_by(40) <= 12 * stored_by(4)
 
 
 def some_value(chance, depth=0):
