@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 from prefect.client.schemas.objects import StateType
 from prefect.states import Cancelled, Pending
+from prefect.utilities.names import generate_slug
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runs.answers import AnswerRecorder, Ask
@@ -51,8 +52,9 @@ def create_run(connection: Connection, runnable: Runnable, launch: Launch) -> Ru
     }
     if len(json.dumps(shown)) > _PARAMETER_BYTES:
         shown = {}
+    # With no name the client sends a null, which Prefect Cloud does not allow.
     flow_run = connection.client.create_flow_run(
-        runnable.flow, parameters=shown, tags=[TAG]
+        runnable.flow, name=generate_slug(2), parameters=shown, tags=[TAG]
     )
     run = RunHandle(connection.client, flow_run)
     run.journal = run.blank_journal()

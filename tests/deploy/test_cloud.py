@@ -12,6 +12,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.deploy import automations, shared_automations
 from squadron_gen.deploy.automations import FAILURE, LOST, NEEDS_PERSON, RESUME
 from squadron_gen.runs.costs import deleted_runs_note
+from squadron_gen.runtime.hosting.audit_index import runs_under
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import Records
@@ -204,6 +205,14 @@ def test_a_worker_stores_a_large_record_and_withdraws_one(prefect, door, name):
         (record,) = Journal(store).refresh().records.values()
     is_whole = record["value"] == text
     assert is_whole and len(text) > cloud_rules.VALUE_BYTES and door.faults == []
+
+
+def test_a_local_run_and_its_audit_send_no_null(project, door, client):
+    project.write("name: main\nsteps: [{id: a, run: 'true'}]")
+    project.sq("run", "main.yaml", env=door.env(), fresh=True)
+    assert runs_under(client, "audit-none", 1) == []
+    assert door.faults == []
+    assert {"/flow_runs/", "/artifacts/filter"} <= {each.path for each in door.requests}
 
 
 def test_costs_says_how_far_back_it_sees(door, client):

@@ -62,4 +62,8 @@ def refusal(method, path, body):
             return 422, "automations have no filter by id"
         if None in (asked.get("limit", 0), asked.get("sort", "")):
             return 422, "the limit and the order cannot be null"
+    if path == "/artifacts/filter" and json.loads(body).get("offset", 0) is None:
+        return 422, "the offset cannot be null"
+    if path == "/flow_runs/" and json.loads(body).get("name", "") is None:
+        return 422, "a run's name cannot be null"
     return None

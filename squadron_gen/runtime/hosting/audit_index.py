@@ -56,5 +56,6 @@ def runs_under(client: SyncPrefectClient, key: str, most: int) -> list[UUID]:
         artifact_filter=ArtifactFilter.model_validate({"key": {"any_": [key]}}),
         sort=ArtifactSort.CREATED_DESC,
         limit=most,
+        offset=0,
     )
     return [artifact.flow_run_id for artifact in found if artifact.flow_run_id]
