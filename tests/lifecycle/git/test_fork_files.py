@@ -49,9 +49,10 @@ def test_with_no_later_edit_it_stays_and_commits_the_reused_work(repo, start):
 
 
 def test_it_is_refused_where_no_snapshot_tells_two_commands_apart(start):
+    # File times may be a tick behind. In a real run, a request comes between two steps.
     run = start("""
       - {id: early, run: echo early >> f}
-      - {id: late, run: echo late >> f; cat f}
+      - {id: late, run: sleep 0.05; echo late >> f; cat f}
     """)
     with pytest.raises(UserError, match='no snapshot of f .* Fork from "early"'):
         run.fork("late")
