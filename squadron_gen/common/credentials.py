@@ -93,6 +93,11 @@ def credentials_in(named: Mapping[str, Json]) -> dict[str, str]:
     return found
 
 
+def may_name_a_credential(name: str) -> bool:
+    """For a variable or an argument whose value is not known yet."""
+    return _is_named_like_a_key(name) or _hints_at_a_key(name)
+
+
 def masked_arguments(args: Mapping[str, Json]) -> dict[str, Json]:
     """A run's arguments, as people are shown them."""
     shown = without_references(dict(args))

@@ -7,6 +7,7 @@ from squadron_gen.common.capabilities import BUILT_IN, able_to, refusal
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.grants import lower_grants
 from squadron_gen.compiler.frontend.model_settings import check_adapter, fallback_option
+from squadron_gen.compiler.frontend.network import network_option, stated_network
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.frontend.reply_schemas import check_reply_schema
 from squadron_gen.compiler.frontend.step_settings import permissions
@@ -34,6 +35,7 @@ def lower_spawn(context: Context) -> Ask:
     options |= fallback_option(config, read)
     options |= context.constants({key: key for key in _WORDS}) | permissions(context)
     options |= writes_option(stated_writes(context)) | conversation_options(context)
+    options |= network_option(stated_network(context))
     attachments = tuple(
         {name: read.text(item[key]) for key, name in _ATTACHMENT.items() if item[key]}
         for item in config["attachments"].items()
