@@ -159,6 +159,8 @@ class CommandToolNode(ToolNode):
     description: str
     args: Mapping[str, "Param"]
     command: ShellCommand
+    is_sandboxed: bool = False
+    network: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -386,6 +388,8 @@ class StepNode:
     check: bool = False
     # The patterns of its own `writes`. An agent's options have them too.
     writes: tuple[str, ...] | None = None
+    # The hosts that its sandbox may reach. An agent's options have them too.
+    network: tuple[str, ...] = ()
 
 
 Steps: TypeAlias = tuple[StepNode, ...]
@@ -561,6 +565,12 @@ def commands_of(step: StepNode) -> list[ShellCommand]:
         return [ShellCommand((str(setup.value),), is_bash=True)]
     tools = (grant.tool for grant in grants_of(step))
     return [tool.command for tool in tools if isinstance(tool, CommandToolNode)]
+
+
+def is_sandboxed_command(step: StepNode) -> bool:
+    """Whether it is a `run`, a `python` or a poll that asks for the sandbox itself."""
+    is_command = isinstance(step.action, ShellCommand | PythonNode)
+    return is_command and step.permissions == "sandboxed"
 
 
 def has_checkpoint(step: StepNode) -> bool:

@@ -9,10 +9,12 @@ from squadron_gen.compiler.frontend.commands import check_shell
 from squadron_gen.compiler.frontend.context import Context, Form
 from squadron_gen.compiler.frontend.durations import read_seconds
 from squadron_gen.compiler.frontend.git_steps import with_own_condition
+from squadron_gen.compiler.frontend.network import entries_of, stated_network
 from squadron_gen.compiler.frontend.outline import FINALLY, OutlineEntry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.repetition import own_rounds
 from squadron_gen.compiler.frontend.resolver import FileScope
+from squadron_gen.compiler.frontend.sandboxing import check_step_sandbox
 from squadron_gen.compiler.frontend.step_settings import ancestors
 from squadron_gen.compiler.frontend.writes import (
     check_step_writes,
@@ -52,9 +54,6 @@ _IDLE = {
     "retry": ("gate", "transform", "wait"),
     "rerun": (*_TASKLESS, "wait"),
     "permissions": (
-        "run",
-        "wait",
-        "python",
         "gate",
         "transform",
         "review",
@@ -137,8 +136,10 @@ def _step(context: Context) -> StepNode:
         ships=item["ships"].scalar(False),
         check=_is_check(context, action),
         writes=patterns_of(stated_writes(context)),
+        network=entries_of(stated_network(context)),
     )
     check_step_writes(context, step)
+    check_step_sandbox(context, step)
     if step.budget and not may_call_model(step):
         message = 'nothing in this step calls a model, so its "budget" has no effect'
         context.report.warn(item["budget"].key_span, message, "remove it")
@@ -184,15 +185,9 @@ def _check_idle_keys(context: Context) -> None:
         is_idle = entry.kind in kinds and (key == "permissions" or not is_task)
         if is_idle and entry.item[key]:
             message = f'"{key}" has no effect on a {entry.kind} step'
-            steps = (
-                "an agent step"
-                if key == "permissions"
-                else "a command or an agent step"
-            )
-            hint = f"put it on {steps}"
-            # The author counts on a limit that nothing holds, or on data that is dropped.
-            is_limit = key == "permissions" and entry.item[key].text != "full"
-            if key == "input" or (is_limit and entry.kind in ("run", "wait", "python")):
+            hint = "put it on a command or an agent step"
+            # The author counts on data that is dropped.
+            if key == "input":
                 context.report.error(entry.item[key].key_span, message, hint, since=2)
             else:
                 context.report.warn(entry.item[key].key_span, message, hint)

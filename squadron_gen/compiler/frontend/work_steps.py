@@ -14,6 +14,7 @@ from squadron_gen.compiler.frontend.choices import (
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.frontend.grants import lower_grants
 from squadron_gen.compiler.frontend.model_settings import fallback_option
+from squadron_gen.compiler.frontend.network import network_option, stated_network
 from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.reply_schemas import check_reply_schema
 from squadron_gen.compiler.frontend.step_settings import (
@@ -74,6 +75,7 @@ def lower_phase(context: Context) -> Subtasks:
         model | _phase_permissions(context) | step_settings.fragment(context) | plan
     )
     options |= writes_option(stated_writes(context))
+    options |= network_option(stated_network(context))
     only = ["create"] if number < _FIRST_SLICE_PHASE else []
     if isinstance(existing := chosen(context, config["existing"], "", only), Text):
         options["existing"] = existing
@@ -141,6 +143,7 @@ def lower_dispatch(context: Context) -> Ask:
     options = settings(context, config, "model") | fallback_option(config, context.read)
     options |= step_settings.permissions(context) | conversation_options(context)
     options |= writes_option(stated_writes(context))
+    options |= network_option(stated_network(context))
     in_loop = step_settings.loop_around(context.entry)
     if in_loop or prompt == Const("") or config["feedback"] or config["artifact"]:
         options["feedback"] = run_value(context, "last_review")
