@@ -1,19 +1,34 @@
-"""Refuse `permissions: sandboxed` for an adapter that is known not to honour it."""
+"""Refuse a sandbox that an adapter cannot honour, and a network that nothing enforces."""
 
-from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.capabilities import BUILT_IN, able_to, refusal
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.model import Ask, Const
-from squadron_gen.compiler.sites import sites_of
+from squadron_gen.compiler.sites import Site, sites_of
 from squadron_gen.syntax.diagnostics import Report
 
 
 def check(layout: Layout, report: Report) -> None:
     for site in sites_of(layout.pipeline):
-        action = site.step.action
-        if isinstance(action, Ask) and action.kind is ActionKind.SPAWN:
-            agent = site.inherited.setting("agent", action.options)
-            name = str(agent.value) if isinstance(agent, Const) else ""
-            is_unable = name in BUILT_IN.keys() - able_to("sandboxed")
-            if is_unable and site.permissions(action.options) == "sandboxed":
-                report.error(site.step.span, *refusal(name, "sandboxed"))
+        _check_adapter(site, report)
+        if site.step.network:
+            _check_network(site, report)
+
+
+def _check_adapter(site: Site, report: Report) -> None:
+    action = site.step.action
+    if isinstance(action, Ask) and action.kind is ActionKind.SPAWN:
+        agent = site.inherited.setting("agent", action.options)
+        name = str(agent.value) if isinstance(agent, Const) else ""
+        is_unable = name in BUILT_IN.keys() - able_to("sandboxed")
+        if is_unable and site.permissions(action.options) == "sandboxed":
+            report.error(site.step.span, *refusal(name, "sandboxed"))
+
+
+def _check_network(site: Site, report: Report) -> None:
+    for _, options in site.uses(Trait.WORKS):
+        level = site.permissions(options)
+        # A caller is free to take the shell away.
+        if level == "full" or (level != "sandboxed" and not site.caller):
+            message = f'"network" is for a sandbox, and this agent has "{level}"'
+            report.error(site.step.span, message, 'give it "permissions: sandboxed"')

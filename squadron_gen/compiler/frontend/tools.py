@@ -12,10 +12,12 @@ from squadron_gen.common.errors import Fix, Hint, closest, suggest
 from squadron_gen.common.values import Json
 from squadron_gen.compiler.frontend.commands import read_command
 from squadron_gen.compiler.frontend.durations import read_seconds
+from squadron_gen.compiler.frontend.network import entries_of
 from squadron_gen.compiler.frontend.outline import NEAR_MISS, REPEATING
 from squadron_gen.compiler.frontend.parameters import lower_argument
 from squadron_gen.compiler.frontend.reader import Reader, sets_variable
 from squadron_gen.compiler.frontend.resolver import FileScope, Resolver, loop_names
+from squadron_gen.compiler.frontend.sandboxing import check_command_network
 from squadron_gen.compiler.model import (
     CommandToolNode,
     CommandValue,
@@ -125,6 +127,7 @@ def _command_tool(name: str, item: Item, names: FileScope) -> CommandToolNode:
     in_run, read = _reader(names, args, item["run"].text), _reader(names)
     command = read_command(item["run"], in_run, shell.text)
     _check_arguments(item, args, command, report)
+    check_command_network(item, report)
     options: dict[str, Value] = {"cwd": read.text(item["cwd"])} if item["cwd"] else {}
     return CommandToolNode(
         name=name,
@@ -134,6 +137,8 @@ def _command_tool(name: str, item: Item, names: FileScope) -> CommandToolNode:
         description=item["description"].text.strip(),
         args=args,
         command=command,
+        is_sandboxed=item["permissions"].text == "sandboxed",
+        network=entries_of(item["network"]),
     )
 
 

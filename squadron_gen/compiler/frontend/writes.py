@@ -1,10 +1,21 @@
-"""Read `writes`, the patterns of the paths that agents may change."""
+"""Read `writes`, the patterns of the paths that agents and sandboxes may change."""
 
 import re
 
 from squadron_gen.common.write_bounds import compiled
 from squadron_gen.compiler.frontend.context import Context
-from squadron_gen.compiler.model import Const, ListOf, StepNode, Value, may_call_model
+from squadron_gen.compiler.model import (
+    Const,
+    ListOf,
+    PythonNode,
+    ShellCommand,
+    StepNode,
+    Value,
+    child_of,
+    is_sandboxed_command,
+    may_call_model,
+    walk,
+)
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 
@@ -39,10 +50,23 @@ def check_step_writes(context: Context, step: StepNode) -> None:
     beside = context.entry.item["writes"]
     if beside and context.config["writes"]:
         report.error(beside.key_span, 'this step has "writes" twice', "remove one")
+    elif _has_sandboxed_command(step):
+        return
+    elif isinstance(step.action, ShellCommand | PythonNode):
+        message = '"writes" bounds a command only in the sandbox'
+        report.error(item.key_span, message, 'add "permissions: sandboxed"')
     elif step.kind in _READERS or not may_call_model(step):
         message = '"writes" bounds agents, and this step has none that writes'
         hint = "put it on an agent's step, or on a container that holds one"
         report.error(item.key_span, message, hint)
+
+
+def _has_sandboxed_command(step: StepNode) -> bool:
+    for inner in walk((step,)):
+        called = child.steps if (child := child_of(inner)) else ()
+        if is_sandboxed_command(inner) or any(map(_has_sandboxed_command, called)):
+            return True
+    return False
 
 
 def check_patterns(item: Item, report: Report) -> None:
