@@ -33,6 +33,8 @@ class Command:
         self.ending = ""
         # Whether it follows `if`, `!` or the like.
         self.is_tested = False
+        # Where its program's name stands in the script, if that can be told.
+        self.start: int | None = None
 
 
 def parse(script: str, variables: Mapping[str, str], depth: int = 0) -> list[Command]:
@@ -50,11 +52,22 @@ class _HereDocument(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, text: str, variables: Mapping[str, str], depth: int) -> None:
+    def __init__(
+        self,
+        text: str,
+        variables: Mapping[str, str],
+        depth: int,
+        offset: int | None = 0,
+    ) -> None:
+        """`offset` is where `text` stands in the script. None if it is not there as it is."""
         self.text, self.variables, self.depth = text, variables, depth
+        self.offset = offset
         self.at = 0
         self.found: list[Command] = []
         self.documents: list[_HereDocument] = []
+
+    def in_script(self, at: int) -> int | None:
+        return None if self.offset is None else self.offset + at
 
     def peek(self) -> str:
         return self.text[self.at : self.at + 1]
@@ -99,6 +112,8 @@ class _Parser:
                 start, word = self.at, self.read_word()
                 written = self.text[start : self.at]
                 command.is_tested |= not command.words and written in _TESTS
+                if command.words in ([], ["time"], ["time", "-p"]):
+                    command.start = self.in_script(start)
                 _note_word(word, written, command.words, opened)
         self.finish(command)
 
@@ -137,9 +152,10 @@ class _Parser:
             last_line = rf"^{tabs}{re.escape(document.delimiter)}\r?$"
             end = re.compile(last_line, re.MULTILINE).search(self.text, self.at)
             body = self.text[self.at : end.start() if end else None]
+            offset = self.in_script(self.at)
             self.at = end.end() if end else len(self.text)
             if document.expands and self.depth < MAX_DEPTH:
-                inner = _Parser(body, self.variables, self.depth + 1)
+                inner = _Parser(body, self.variables, self.depth + 1, offset)
                 body = inner.read_quoted(closer="")
                 self.found += inner.found
             document.reader.stdin += body
@@ -193,7 +209,9 @@ class _Parser:
             self.read_quoted(closer="}")
         elif backticks := self.take(_BACKTICKS):
             script = re.sub(r"\\([\\$`])", r"\1", backticks[1])
-            inner = _Parser(script, self.variables, self.depth)
+            is_verbatim = script == backticks[1]
+            offset = self.in_script(backticks.start(1)) if is_verbatim else None
+            inner = _Parser(script, self.variables, self.depth, offset)
             inner.read_list()
             self.found += inner.found
 

@@ -4,7 +4,7 @@ Only the text is read, so the commands of a script file or a make target are not
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -26,6 +26,20 @@ def simple_commands(
     as it is written, unless it is one of `variables`.
     """
     return _commands_in(script, variables or {}, depth=0)
+
+
+def starts_of(script: str, is_wanted: Callable[[Words], bool]) -> list[int] | None:
+    """Where each command starts that is wanted, or runs one that is.
+
+    None if one of them cannot be found in the text, or is run later by a `trap`.
+    """
+    starts = []
+    for command in parse(script, {}):
+        if any(map(is_wanted, _unwrapped(command.words, command.stdin, {}, depth=0))):
+            if command.start is None or command.words[0] == "trap":
+                return None
+            starts.append(command.start)
+    return starts
 
 
 def ships(script: str, variables: Mapping[str, str] | None = None) -> bool:

@@ -98,6 +98,31 @@ def test_only_a_command_that_asks_for_it_gets_it(github, on_forge):
     assert run.json["steps"]["named"]["output"] == "***"
 
 
+@pytest.mark.private_repository
+@pytest.mark.parametrize("shell", ["bash", "sh"])
+def test_in_a_script_only_git_and_gh_get_it(github, on_forge, tmp_path, shell):
+    (gh := tmp_path / "gh").write_text('#!/bin/sh\necho "$GITHUB_TOKEN"\n')
+    gh.chmod(0o755)
+    steps = f"""
+        - id: mixed
+          shell: {shell}
+          run: |
+            git fetch origin && env > ../others
+            if ! timeout 60 git -C . push origin HEAD:refs/heads/copy | cat; then exit 1; fi
+            echo "$({gh} "$(env >> ../others)")" `{gh}` > ../given
+            cat >> ../given <<END
+            $({gh})
+            END
+            GITHUB_TOKEN=mine {gh} >> ../given
+            timeout 60 env >> ../others
+    """
+    run, token = on_forge(github, steps), github.bot.token
+    assert run.status == "completed", run.json
+    assert github.tip("copy") == github.tip("main")
+    assert run.lines("given") == [f"{token} {token}", token, "mine"]
+    assert "PATH=" in str(run.lines("others")) and token not in str(run.lines("others"))
+
+
 def test_no_agent_gets_it_whatever_the_pipeline_declares(github, on_forge, model):
     model.queue(call("shell", command="env > seen"), Say("Done"))
     steps = """

@@ -37,6 +37,7 @@ from squadron_gen.runtime.values.control_flow import Interrupted
 from squadron_gen.runtime.values.environment import Notes, StepEnvironment
 from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.result import Result
+from squadron_gen.syntax.prefixes import CommandVariables
 
 
 def process_mark(run_id: str, address: str) -> str:
@@ -108,6 +109,8 @@ class TaskContext:
         self.last_poll: Result | None = None
         # A sandbox test starts no program, so it does not ask git for its settings.
         self.may_start_programs = True
+        # What only some commands of the step's script are given.
+        self.command_variables: CommandVariables | None = None
         self._transcript = Transcript()
         self._call: str | None = None
         self._own_cwd: str | None = None

@@ -145,9 +145,13 @@ class Command:
     def perform(self, context: TaskContext) -> Result:
         texts = self._checked_texts()
         script = _RAW.sub(lambda found: texts.get(found[1], found[0]), self.script)
+        assigned = texts
+        if context.command_variables:
+            script, more = context.command_variables.applied_to(script)
+            assigned = texts | more
         # Arguments and the environment are capped at 128 KiB; a file is not.
         assignments = "".join(
-            f"{name}={shlex.quote(text)}\n" for name, text in texts.items()
+            f"{name}={shlex.quote(text)}\n" for name, text in assigned.items()
         )
         seconds = context.seconds_left(self.timeout)
         context.running(self.script, texts, as_text(self.stdin))

@@ -13,7 +13,8 @@ from squadron_gen.forge.settings import Forge
 from squadron_gen.forge.sign_in import signing_in
 from squadron_gen.runtime.task.context import Action, TaskContext
 from squadron_gen.runtime.task.shell import Command
-from squadron_gen.syntax.commands import simple_commands
+from squadron_gen.syntax.commands import Words, simple_commands
+from squadron_gen.syntax.prefixes import CommandVariables
 
 _CLIENTS = ("gh", "tea")
 _REMOTE_WORK = ("push", "fetch", "pull", "clone", "ls-remote", "submodule", "lfs")
@@ -47,17 +48,25 @@ def guard_token(forge: Forge, context: TaskContext, action: Action) -> Action:
 
     Most commands run code that an agent wrote, so they are not given the token either.
     """
+    if context.command_variables:
+        # An earlier attempt has seen to it.
+        return action
     token, variables = find_token(forge, context), context.variables
     if not token:
         context.variables = variables | {forge.variable: ""}
         return action
     mask = Masker([token])
     holders = _holders(forge, token, variables)
-    if isinstance(action, Command) and _needs_token(action.script, holders):
-        signed_in = git_sign_in(forge, token, variables)
-        context.variables = variables | {forge.variable: token} | signed_in
-        return action
     context.variables = variables | dict.fromkeys(holders, "")
+    if isinstance(action, Command):
+        signed_in = {forge.variable: token} | git_sign_in(forge, token, variables)
+        if holders.intersection(re.findall(r"\$\{?(\w+)", action.script)):
+            context.variables = variables | signed_in
+        elif any(map(_reaches_forge, simple_commands(action.script))):
+            # In `git fetch && pytest`, only git gets it.
+            held = {n: v for n, v in (variables | signed_in).items() if mask(v) != v}
+            context.variables |= signed_in | dict.fromkeys(held, "")
+            context.command_variables = CommandVariables(held, _reaches_forge)
     if not action.kind.has(Trait.CALLS_MODEL):
         return action
     given = {n: getattr(action, n) for n in _FOR_THE_AGENT if hasattr(action, n)}
@@ -85,10 +94,6 @@ def guarded_for(command: Command, context: TaskContext) -> TaskContext:
     return own
 
 
-def _needs_token(script: str, variables: set[str]) -> bool:
-    if variables.intersection(re.findall(r"\$\{?(\w+)", script)):
-        return True
-    return any(
-        program in _CLIENTS or (program == "git" and words and words[0] in _REMOTE_WORK)
-        for program, *words in filter(None, simple_commands(script))
-    )
+def _reaches_forge(words: Words) -> bool:
+    program, subcommand = words[0], words[1] if len(words) > 1 else ""
+    return program in _CLIENTS or (program == "git" and subcommand in _REMOTE_WORK)
