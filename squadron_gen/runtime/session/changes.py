@@ -97,6 +97,11 @@ class Changes:
         """Around an action that is carried out."""
         yield
 
+    @contextmanager
+    def waiting(self, step_env: StepEnvironment) -> Iterator[None]:
+        """Around the time for which a paused step waits in this process."""
+        yield
+
     def for_step(
         self, address: str, action: Action, step_env: StepEnvironment, result: Result
     ) -> dict[str, Json]:
@@ -370,6 +375,12 @@ class TrackedChanges(Changes):
                 self._commits.setdefault(context.address, {}).update(made)
             if before:
                 self._record_agent(checkout, context.address, before)
+
+    @contextmanager
+    def waiting(self, step_env: StepEnvironment) -> Iterator[None]:
+        checkout = self.checkout(step_env)
+        with self._noting_edits(checkout) if checkout else nullcontext():
+            yield
 
     @contextmanager
     def _noting_edits(self, checkout: FollowedCheckout) -> Iterator[None]:

@@ -1,10 +1,12 @@
-"""Let the time of a `wait` step pass, in this process or with the run suspended."""
+"""Let time pass for a `wait` or an agent, in this process or with the run suspended."""
 
 import itertools
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NoReturn
 
 from squadron_gen.common.durations import describe_duration, parse_duration
 from squadron_gen.common.errors import UserError
@@ -15,6 +17,7 @@ from squadron_gen.runtime.session.announcements import (
 )
 from squadron_gen.runtime.session.forge_records import ForgeWait, record_wait
 from squadron_gen.runtime.session.mode import Leaf, Values, call_task
+from squadron_gen.runtime.session.outcome import moment
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.forge.base import proposal_in
@@ -25,7 +28,7 @@ from squadron_gen.runtime.task.step import action_of
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.values.result import COMPLETED, WAITING, Result
 
-_LOOK_SECONDS = 0.5
+_LOOK_SECONDS, _RECHECK_SECONDS = 0.5, 30
 # Between two looks at the forge: in one process, and at least for a suspended run.
 _CHECKS_SECONDS, _SUSPENDED_CHECKS_SECONDS = 15.0, 120.0
 # A quick check may pass before a slow one has said that it exists.
@@ -74,6 +77,52 @@ def wait_out(scope: Scope, task: Leaf, values: Values, context: TaskContext) -> 
                 _say(scope, f"{address}: not yet; trying again {pace}")
             is_first = False
             _sleep(scope, address, time.time() + min(seconds, left), seconds)
+
+
+def wait_until(
+    scope: Scope,
+    address: str,
+    until: float,
+    reason: str,
+    is_over: Callable[[], bool] = lambda: False,
+) -> None:
+    """Keep an agent's step from going on before this time. Raises Waiting to suspend.
+
+    The wait is not journaled, so a later pass has to find out again whether it is needed.
+    While it waits in this process, `is_over` is asked every 30 seconds.
+    """
+    session, left = scope.session, until - time.time()
+    if left <= 0 or not session.mode.clock.keeps_time:
+        return
+    if session.is_cancelled:
+        raise StepFailed.because(f"{reason}, and a cancelled run does not wait")
+    _say(scope, f"{address}: waiting until {moment(until)}, since {reason}")
+    if session.mode.clock.suspends_for(left):
+        _suspend(scope, address, until)
+    with session.changes.waiting(scope.step_env):
+        _sleep_off_the_clock(scope, address, until, is_over)
+
+
+def _sleep_off_the_clock(
+    scope: Scope, address: str, until: float, is_over: Callable[[], bool]
+) -> None:
+    """As at a gate, the timeouts of the containers around the step then start afresh."""
+    around = scope.cancellation.outwards() if scope.cancellation else ()
+    containers = [each for each in around if not each.timed_out]
+    asked = time.time()
+    try:
+        while (now := time.time()) < until:
+            if now >= asked + _RECHECK_SECONDS:
+                asked = now
+                if is_over():
+                    return
+            # Each time, since another branch starts the clocks when its own wait ends.
+            for container in containers:
+                container.stop_clock()
+            _sleep_here(scope, address, min(until, now + _LOOK_SECONDS))
+    finally:
+        for container in containers:
+            container.restart_clock()
 
 
 def _wait_for_checks(
@@ -139,12 +188,15 @@ def _suspends(scope: Scope, interval: float) -> bool:
 
 
 def _sleep(scope: Scope, address: str, until: float, interval: float) -> None:
-    session = scope.session
     if _suspends(scope, interval):
-        session.wakeups[address] = until
-        session.announce(Ended(address, "wait", Result(WAITING)))
-        raise Waiting
+        _suspend(scope, address, until)
     _sleep_here(scope, address, until)
+
+
+def _suspend(scope: Scope, address: str, until: float) -> NoReturn:
+    scope.session.wakeups[address] = until
+    scope.session.announce(Ended(address, "wait", Result(WAITING)))
+    raise Waiting
 
 
 def _sleep_here(scope: Scope, address: str, until: float) -> None:
