@@ -18,6 +18,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import config_dir
 from squadron_gen.common.forge_triggers import NUMBER
 from squadron_gen.common.values import map_at
+from squadron_gen.compiler.approvers import restricting_rules
 from squadron_gen.compiler.model import subtasks_of
 from squadron_gen.deploy import sources
 from squadron_gen.deploy.entries import start_arguments, wheels, works_elsewhere
@@ -31,6 +32,7 @@ def check(program: Program, module: Path, source: sources.CodeSource) -> list[st
     """Refuse what a worker would surely lack. Returns warnings of what it might."""
     _check_portable(program)
     _check_starts(program)
+    check_approvers(program)
     packages = [Path(wheel) for wheel in wheels(program)]
     for wheel in packages:
         if not wheel.is_file():
@@ -72,6 +74,20 @@ def _check_starts(program: Program) -> None:
             raise UserError(
                 f"the runs that {program.pipeline.path} starts would lack the argument"
                 f' "{name}"; give it under deploy.args, or deploy with --env'
+            )
+
+
+def check_approvers(program: Program) -> None:
+    """Prefect does not record who answered, so only a signature or the forge can tell."""
+    if program.pipeline.hosting.get("signers"):
+        return
+    for rule in restricting_rules(program.pipeline):
+        if not rule.is_on_forge:
+            limit = "names its approvers" if rule.names else "forbids self-approval"
+            raise UserError(
+                f'in {program.pipeline.path}, "{rule.step.id}" {limit}, but anyone could'
+                ' answer a deployed run under any name; add "signers: FILE" to the'
+                ' pipeline, or give the gate a "pullRequest"'
             )
 
 

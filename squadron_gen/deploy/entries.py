@@ -85,7 +85,8 @@ def own_variables(program: Program) -> dict[str, str]:
     """What a run's process needs, wherever it runs."""
     from squadron_gen.runtime.hosting.worker.pinning import ENVIRONMENT, HEARTBEAT
 
-    named = {ENVIRONMENT: program.environment} if program.environment else {}
+    has_choice = program.pipeline.deploy.get("environments")
+    named = {ENVIRONMENT: program.environment or ""} if has_choice else {}
     return {HEARTBEAT: str(HEARTBEAT_SECONDS), **named}
 
 

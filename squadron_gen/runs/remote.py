@@ -260,7 +260,7 @@ class Follower:
             tail.look()
             self._tell_news(told)
             if reads_state and run.flow_run.state_type not in _ACTIVE:
-                return self._outcome()
+                return self.outcome()
             questions.attend(announced_gates(journal) if live_driver(journal) else [])
             if run.flow_run.state_type == StateType.SCHEDULED and not has_said:
                 has_said = True
@@ -280,7 +280,8 @@ class Follower:
                 usage = usage_from_json(meter["usage"])
                 self.reporter.working(meter["step"], meter["tool"], usage)
 
-    def _outcome(self) -> Outcome:
+    def outcome(self) -> Outcome:
+        """As of the state that `run.flow_run` has."""
         run, state = self.run, self.run.flow_run.state
         journal = run.journal.refresh()
         name = run.client.read_flow(run.flow_run.flow_id).name

@@ -27,6 +27,7 @@ from squadron_gen.runtime.task.tools.declarations import (
     Confirm,
     McpServer,
 )
+from squadron_gen.runtime.values.gate_settings import Approvers, Variables
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.forge import posted
 from squadron_gen.runtime.values.gate import Field
@@ -40,6 +41,7 @@ __all__ = [
     "ABSENT",
     "ASK",
     "NOT_RUN",
+    "Approvers",
     "Attachment",
     "Budget",
     "CommandTool",
@@ -59,6 +61,7 @@ __all__ = [
     "Round",
     "Run",
     "Step",
+    "Variables",
     "Verdict",
     "Worktrees",
     "as_text",

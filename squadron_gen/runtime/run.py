@@ -88,6 +88,7 @@ from squadron_gen.runtime.steps.shipping import ask_before_leaf, ask_before_ship
 from squadron_gen.runtime.steps.worktrees import Isolate, close_abandoned
 from squadron_gen.runtime.task.masking import argument_secrets, stored_variable
 from squadron_gen.runtime.task.step import Step
+from squadron_gen.runtime.values.gate_settings import Approvers, GateSettings, Variables
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.values.environment import Notes, StepEnvironment
@@ -118,8 +119,12 @@ class CoreRun(ABC, Generic[R]):
         files: Sequence[str] = (),
         hosting: Hosting | None = None,
         git: RepositoryUse | None = None,
+        has_gates: bool = False,
+        approvers: Approvers | None = None,
+        variables: Sequence[Variables] = (),
         **settings: Unpack[Settings],
     ) -> None:
+        self._gate_settings = GateSettings(has_gates, approvers, variables)
         self._name, self._budget, self._masked = name, budget, tuple(masked)
         self._settings, self._hosting = settings, hosting or Hosting()
         self._files, self._git = files, git
@@ -129,6 +134,7 @@ class CoreRun(ABC, Generic[R]):
     def __enter__(self) -> Self:
         session = self._stack.enter_context(open_session(self._name, self._hosting))
         session.run_files.others = self._files
+        session.gate_settings = self._gate_settings
         launch, first = session.launch, session.journal.get(Records.RUN, 1)
         step_env = StepEnvironment(
             launch.cwd, model_override=launch.model, masked=self._masked
@@ -164,6 +170,8 @@ class CoreRun(ABC, Generic[R]):
         session.events.run_begins()
         try:
             _require_sandbox(session)
+            if isinstance(session.mode.host, PrefectHost):
+                session.mode.host.require_answerable_gates()
             session.checkout.open(self._scope.step_env)
             session.changes.open(self._scope.step_env, self._scope.sequence.notes)
             if self._git:

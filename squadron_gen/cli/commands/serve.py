@@ -19,6 +19,11 @@ def command(file: Path, environment: str | None, notify: str | None) -> None:
     program = Program(file).in_environment(environment)
     print_diagnostics(program.warnings)
     enforce_policy(program.pipeline)
+
+    from squadron_gen.server.connection import own_api_url
+
+    # Only this user can reach the private server.
+    is_shared = bool(own_api_url())
     with options.connected(hands_on_settings=True) as connection:
         from squadron_gen.deploy import (
             automations,
@@ -28,6 +33,8 @@ def command(file: Path, environment: str | None, notify: str | None) -> None:
         )
         from squadron_gen.deploy.serve import PipelineServer
 
+        if is_shared:
+            checks.check_approvers(program)
         client = connection.client
         registration.check_blocks(client, program)
         receivers = automations.find_receivers(client, notify)

@@ -11,6 +11,7 @@ from squadron_gen.common.values import ABSENT
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.formatting import all_formatted, formatted
+from squadron_gen.compiler.emit.gate_settings import gate_settings
 from squadron_gen.compiler.emit.hosting import hosting_settings
 from squadron_gen.compiler.emit.literals import comment, docstring, literal, sentences
 from squadron_gen.compiler.emit.opening import choices, git_use
@@ -200,6 +201,7 @@ def _settings(write: Expressions, *, is_flow: bool) -> Iterator[tuple[str, str]]
     if not is_flow:
         return
     yield from hosting_settings(write).items()
+    yield from gate_settings(write)
     inner = {name for child in unit.pipelines[:-1] for name in child.secrets}
     if masked := sorted(inner - set(pipeline.secrets)):
         yield "masked", literal(masked)

@@ -15,7 +15,6 @@ from squadron_gen.runtime.approvals.module_syntax import (
     literal,
     statements_of,
 )
-from squadron_gen.runtime.approvals.variables import VariableReads
 from squadron_gen.runtime.values.environment import WRITING
 
 _COMMANDS = ("shell", "poll")
@@ -33,10 +32,6 @@ class ModuleFacts:
     @cached_property
     def guards(self) -> Guards:
         return Guards(self._text)
-
-    @cached_property
-    def variables(self) -> VariableReads:
-        return VariableReads(self._text)
 
     @cached_property
     def _calls(self) -> list[tuple[ast.Call, str]]:

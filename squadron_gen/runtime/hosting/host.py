@@ -24,6 +24,7 @@ from prefect.utilities.urls import url_for
 from pydantic import PrivateAttr
 
 from squadron_gen import events
+from squadron_gen.common.errors import UserError
 from squadron_gen.common.masking import without_references
 from squadron_gen.common.settings import get_setting
 from squadron_gen.runtime.approvals import forms
@@ -98,6 +99,10 @@ from squadron_gen.runtime.values.gate import Gate
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _LONGEST_SLEEP = 300
+_NO_SUBFLOW = (
+    "and Prefect cannot pause a subflow; deploy the pipeline, and call it with"
+    " squadron_gen.calling.run_pipeline"
+)
 
 
 def start_exporting() -> bool:
@@ -213,6 +218,8 @@ class PrefectHost(Host, Clock):
             ProgressLabels(client, run_id, session.link.ledger) if deployed else None
         )
         self._is_closed = False
+        # Whether another flow waits for this pass, which then cannot pause.
+        self.is_subflow = False
         if driver.number > 1:
             with reaching(client.api_url):
                 client.update_flow_run_labels(run_id, {SPENDING: "", STEP: ""})
@@ -268,6 +275,21 @@ class PrefectHost(Host, Clock):
             stack.enter_context(events.listening(self._notices.forward))
             self._submitter.open(session, stack)
             yield
+
+    def require_answerable_gates(self) -> None:
+        """Refuse a new run whose gates could not wait, or could not tell who answers."""
+        settings = self.session.gate_settings
+        if self._journal.every(Records.STEP) or self._journal.every(Records.GATE):
+            return
+        if self.is_subflow and settings.has_gates:
+            raise UserError(f"this pipeline asks a person, {_NO_SUBFLOW}")
+        needs_signers = settings.approvers and not settings.approvers.on_forge
+        is_on_worker = bool(flow_context().flow_run.work_pool_name)
+        if is_on_worker and needs_signers and not self._trust.signers:
+            raise UserError(
+                "this pipeline limits who may approve, and a deployed run cannot tell who"
+                ' answers; add "signers", or ask on a pull request'
+            )
 
     def _tell_labels(self, announcement: Announcement) -> None:
         if self._progress:
@@ -387,6 +409,10 @@ class PrefectHost(Host, Clock):
                 outcome.error = without_references(end.error)
             self._stop(outcome.error, for_good=by_request)
         if not self._deployed:
+            if self.is_subflow:
+                outcome.status, outcome.waiting = "failed", ()
+                outcome.error = f"the run has to wait for a person, {_NO_SUBFLOW}"
+                raise PipelineFailed(outcome) from None
             self._pause(outcome)
         with self._deployed.suspending(outcome):
             # All is put away first: the next pass may start the moment this one suspends.

@@ -117,6 +117,7 @@ def _python_session(called: CurrentFlow, name: str | None, stack: ExitStack) -> 
     if journal.every(Records.DRIVER):
         plan = plan_unattended(journal, str(run.id), call, launch.cwd)
     host = begin_pass(client, run.id, DriverClaim(journal), call, plan)
+    host.is_subflow = bool(run.parent_task_run_id)
     stack.callback(_if_reachable, host.close)
     return host.session
 
@@ -133,7 +134,7 @@ def _deployed_session(
         deployment = client.read_deployment(run.deployment_id)
         # A served deployment has no pool, so can have no job variables.
         env = job_env(deployment) if deployment.work_pool_name else os.environ
-        journal = _open_journal(called, name, env.get(ENVIRONMENT))
+        journal = _open_journal(called, name, hosting, env.get(ENVIRONMENT))
         refuse_lacking_fields(called.parameters)
         hosting = in_environment(hosting, journal)
         consent = consent_for_next_pass(journal)
@@ -152,7 +153,7 @@ def _deployed_session(
     except BaseException:
         _if_reachable(driver.release)
         raise
-    host.outages = outages
+    host.outages, host.is_subflow = outages, bool(run.parent_task_run_id)
     stack.callback(_if_reachable, host.close)
     return host.session
 
@@ -163,7 +164,7 @@ def _if_reachable(release: Callable[[], None]) -> None:
 
 
 def _open_journal(
-    called: CurrentFlow, name: str | None, environment: str | None
+    called: CurrentFlow, name: str | None, hosting: Hosting, environment: str | None
 ) -> Journal:
     journal = Journal(InputStore(called.client, called.flow_run.id)).refresh()
     if (called.flow_run.idempotency_key or "").startswith(HANDED_OVER):
@@ -175,9 +176,26 @@ def _open_journal(
             tail.look()
     if cause := cause_of(called.flow_run):
         record_trigger(journal, cause.trigger)
-    journal.put(Records.DEPLOYED, 1, environment=environment)
     register_run(called, journal, name)
+    if not journal.every(Records.DRIVER):
+        _check_environment(environment, hosting)
+    journal.put(Records.DEPLOYED, 1, environment=environment or None)
     return journal
+
+
+def _check_environment(chosen: str | None, hosting: Hosting) -> None:
+    """Empty text chooses the `deploy` block's own settings."""
+    names = ", ".join(hosting.environments)
+    if chosen is None and names:
+        raise UserError(
+            f"the deployment does not choose an environment; set {ENVIRONMENT} in the"
+            f' "env" of its job variables to one of {names}, or to "" for none'
+        )
+    if chosen and chosen not in hosting.environments:
+        raise UserError(
+            f'the deployment chooses the environment "{chosen}", and the pipeline has'
+            f" {names or 'none'}"
+        )
 
 
 def _claim(

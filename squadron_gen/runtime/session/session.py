@@ -49,6 +49,7 @@ from squadron_gen.runtime.session.run_files import RunFiles
 from squadron_gen.runtime.session.scheduler import Scheduler
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
 from squadron_gen.runtime.task.output import log
+from squadron_gen.runtime.values.gate_settings import GateSettings
 from squadron_gen.runtime.values.budget import Ledger
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.values.gate import Gate
@@ -102,6 +103,8 @@ class Session:
         self.own_status = ""
         self.batches = Batches(journal)
         ending = last_ending(journal)
+        # The flow states them as it opens its `Run`.
+        self.gate_settings = GateSettings()
         rows, duration = (ending["rows"], ending["duration"]) if ending else ([], 0)
         # Steps that leave no record of their own, such as transforms, are known by this.
         self.seen = {row[0] for row in rows if row[3]["status"] != WAITING}

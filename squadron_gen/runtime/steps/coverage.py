@@ -26,6 +26,7 @@ from squadron_gen.runtime.session.changes import (
 )
 from squadron_gen.runtime.session.outdating import outdating_files
 from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.steps.approvers import for_approvers
 from squadron_gen.runtime.values.gate import (
     FileData,
     Gate,
@@ -162,22 +163,13 @@ def _is_restricted(gate: Gate) -> bool:
 
 def for_last_approvers(scope: Scope, question: Gate) -> Gate:
     """A question before shipping covers later edits, so it takes those who approved."""
-    journal = scope.session.journal
-    if asked := journal.get(Records.GATE, question.address):
-        records = [asked]
-    else:
-        checkout = scope.session.changes.checkout(scope.step_env)
-        records = _bearing_on(checkout, _approved(journal)) if checkout else []
+    checkout = scope.session.changes.checkout(scope.step_env)
+    approved = _approved(scope.session.journal)
+    records = _bearing_on(checkout, approved) if checkout else []
     # A pull request's approvers are the forge's users, who may have no way to answer here.
     here = (Gate.from_record(each) for each in records if not each.get("pull_request"))
-    if not (gates := list(filter(_is_restricted, here))):
-        return question
-    return replace(
-        question,
-        approvers=gates[-1].approvers,
-        required_approvers=gates[-1].required_approvers,
-        allow_self_approval=gates[-1].allow_self_approval,
-    )
+    gates = list(filter(_is_restricted, here))
+    return for_approvers(scope, question, gates[-1] if gates else None)
 
 
 def _bearing_on(
@@ -204,13 +196,9 @@ def _last_in(gates: Iterable[GateRecord], root: str) -> GateRecord | None:
 def _variables(scope: Scope, gate: Gate) -> tuple[dict[str, str], list[str]]:
     """A hash of each that the yes is to cover, and what the person has to know of them."""
     session, journal = scope.session, scope.session.journal
-    if not session.version:
-        return {}, []
-    live, by_flow = session.version.facts.variables.from_step(gate.id)
     first_read = choices.variables_read(journal)
-    names = variables.of_the_process(
-        live | (by_flow - first_read.keys()), scope.step_env
-    )
+    read = variables.read_from(gate.id, session.gate_settings.variables, first_read)
+    names = variables.of_the_process(read, scope.step_env)
     covered, notes = variables.hashes(names, session.launch.mask_tag), []
     asked = (g for g in journal.every(Records.GATE) if g["address"] == gate.address)
     earlier = [record.get("variables", {}) for record in asked][-2:]

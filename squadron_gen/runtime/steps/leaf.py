@@ -61,6 +61,7 @@ from squadron_gen.runtime.task.retries import STOPS_RUN
 from squadron_gen.runtime.task.shell import Command
 from squadron_gen.runtime.task.step import Unfinished, action_of
 from squadron_gen.runtime.task.tools.declarations import AskTool, CommandTool
+from squadron_gen.runtime.steps.approvers import for_approvers
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
@@ -517,6 +518,7 @@ class LeafCall:
             id=self.name,
             prompt=f'{error}\nApprove to run "{self.name}" again; reject to fail it.',
         )
+        question = for_approvers(self.scope, question)
         return None if await_decision(self.scope, question)["approved"] else error
 
     def _numbered(self, kind: Kind[R], address: str) -> list[R]:
@@ -574,6 +576,7 @@ class LeafCall:
         )
         mark = addresses.sub_address(address, str(starts))
         question = Gate(address=mark, id=self.name, prompt=prompt)
+        question = for_approvers(self.scope, question)
         with asking_before(address if self.scope.about_to_ship == address else None):
             return await_decision(self.scope, question)["approved"]
 

@@ -31,6 +31,7 @@ from squadron_gen.runtime.task.project.git import (
     MergeWorktree,
 )
 from squadron_gen.runtime.task.shell import Command
+from squadron_gen.runtime.steps.approvers import for_approvers
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.values.gate import Gate
@@ -334,7 +335,7 @@ def _is_resolved(scope: Scope, tree: Worktree, label: str, paths: list[str]) -> 
 
     def work(address: str) -> Result:
         question = Gate(address=address, id="worktree conflict", prompt=prompt)
-        approved = await_decision(scope, question)["approved"]
+        approved = await_decision(scope, for_approvers(scope, question))["approved"]
         result = Result(COMPLETED, {"approved": approved}, is_approval=approved)
         return scope.announce(address, "gate", result)
 

@@ -50,7 +50,7 @@ steps:
     parallel:
       branches:
         asks:
-          - {id: ask, gate: {prompt: Go?, approvers: [lead]}}
+          - {id: ask, gate: {prompt: Go?}}
           - {id: make, run: 'echo made >> "$STEPS"'}
         works:
           - {id: poll, run: 'until grep -qs made "$STEPS"; do sleep 0.2; done'}

@@ -321,3 +321,27 @@ def test_a_signature_covers_the_tree(offline, keys):
     for text, is_valid in (statement, True), (statement.replace(tree, "0" * 40), False):
         key = signatures.verify(trust.signers, "reviewer", text, decision["signature"])
         assert bool(key) == is_valid
+
+
+@pytest.mark.parametrize(
+    ("later", "is_covered"),
+    [
+        ("{id: b, run: echo, when: $env.TARGET == 'x'}", True),
+        ("{id: b, transform: $env.TARGET}", True),
+        ("{id: b, gate: 'To ${env.TARGET}?'}", True),
+        ("{id: b, pipeline: {file: child.yaml}}", True),
+        (
+            "{id: b, env: {T: '${env.TARGET}'}, loop: {over: 1, steps: [{id: c, run: echo}]}}",
+            True,
+        ),
+        ("{id: b, run: echo}", False),
+    ],
+    ids=["when", "flow", "later gate", "sub-pipeline", "container", "only before"],
+)
+def test_where_a_covered_variable_may_be_read(offline, monkeypatch, later, is_covered):
+    monkeypatch.setenv("TARGET", "staging")
+    steps = f"[{{id: a, run: echo $TARGET}}, {{id: ok, gate: Go?}}, {later}]"
+    child = "name: child\nsteps: [{id: c, run: echo $TARGET}]"
+    run = offline(f"name: main\nsteps: {steps}", files={"child.yaml": child})
+    monkeypatch.setenv("TARGET", "production")
+    assert (run.answer().prompts == ["Go?"]) == is_covered
