@@ -27,10 +27,10 @@ from squadron_gen.runtime.task.tools.declarations import (
     Confirm,
     McpServer,
 )
-from squadron_gen.runtime.values.gate_settings import Approvers, Variables
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.forge import posted
 from squadron_gen.runtime.values.gate import Field
+from squadron_gen.runtime.values.gate_settings import Approvers, Variables
 from squadron_gen.runtime.values.result import NOT_RUN, Result
 from squadron_gen.runtime.values.text import deferred, text
 

@@ -88,12 +88,12 @@ from squadron_gen.runtime.steps.shipping import ask_before_leaf, ask_before_ship
 from squadron_gen.runtime.steps.worktrees import Isolate, close_abandoned
 from squadron_gen.runtime.task.masking import argument_secrets, stored_variable
 from squadron_gen.runtime.task.step import Step
-from squadron_gen.runtime.values.gate_settings import Approvers, GateSettings, Variables
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.values.environment import Notes, StepEnvironment
 from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Field, Gate
+from squadron_gen.runtime.values.gate_settings import Approvers, GateSettings, Variables
 from squadron_gen.runtime.values.result import COMPLETED, NOT_RUN, SKIPPED, Result
 
 P = ParamSpec("P")

@@ -21,7 +21,7 @@ def parent():
 
 print(parent(return_state=True).name)
 """
-RUNS_OUT = "restart: {step: try, when: $try.completed, maxRestarts: 1}"
+RUNS_OUT = "restart: {step: try, when: $try.exitCode == 0, maxRestarts: 1}"
 STEPS = {
     "plain": "[{id: a, run: echo done}]",
     "asks": "[{id: a, run: touch began}, {id: ok, gate: Go?}]",
@@ -38,7 +38,10 @@ def test_it_is_never_left_running_for_a_question(project, api):
         "PREFECT_API_AUTH_STRING": ServerFiles().password(),
     }
     printed = subprocess.check_output(
-        [sys.executable, "-c", PARENT], cwd=project.folder, env=project.env | own, text=True
+        [sys.executable, "-c", PARENT],
+        cwd=project.folder,
+        env=project.env | own,
+        text=True,
     )
     plain, asks, troubled, state = printed.splitlines()
     assert (plain, state) == ("done", "Completed")

@@ -279,7 +279,10 @@ class PrefectHost(Host, Clock):
     def require_answerable_gates(self) -> None:
         """Refuse a new run whose gates could not wait, or could not tell who answers."""
         settings = self.session.gate_settings
-        if self._journal.every(Records.STEP) or self._journal.every(Records.GATE):
+        steps, gates = self._journal.every(Records.STEP), self._journal.every(
+            Records.GATE
+        )
+        if steps or gates:
             return
         if self.is_subflow and settings.has_gates:
             raise UserError(f"this pipeline asks a person, {_NO_SUBFLOW}")

@@ -49,10 +49,10 @@ from squadron_gen.runtime.session.run_files import RunFiles
 from squadron_gen.runtime.session.scheduler import Scheduler
 from squadron_gen.runtime.task.context import RunChannel, TaskContext
 from squadron_gen.runtime.task.output import log
-from squadron_gen.runtime.values.gate_settings import GateSettings
 from squadron_gen.runtime.values.budget import Ledger
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.values.gate import Gate
+from squadron_gen.runtime.values.gate_settings import GateSettings
 from squadron_gen.runtime.values.result import WAITING
 
 CURRENT: ContextVar["Session | None"] = ContextVar("squadron_session", default=None)

@@ -35,6 +35,7 @@ from squadron_gen.runtime.session.announcements import (
     WorkBegan,
 )
 from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.steps.approvers import for_approvers
 from squadron_gen.runtime.steps.coverage import (
     for_last_approvers,
     is_outdated,
@@ -47,7 +48,6 @@ from squadron_gen.runtime.steps.pull_request_gate import (
     gated_pull_request,
     verified_decision,
 )
-from squadron_gen.runtime.steps.approvers import for_approvers
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget, BudgetGrant, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
@@ -360,7 +360,9 @@ def budget_refusal(scope: Scope, step_id: str, cap: Cap) -> str | None:
             f" Approve to allow another {more}."
         )
         address = addresses.sub_address(cap.address, f"budget-{number}")
-        question = for_approvers(scope, Gate(address=address, id=step_id, prompt=prompt))
+        question = for_approvers(
+            scope, Gate(address=address, id=step_id, prompt=prompt)
+        )
         if not await_decision(scope, question)["approved"]:
             return f"{subject} is spent, and more was refused"
         # Counted from here, or an overshoot could use it up before it began.

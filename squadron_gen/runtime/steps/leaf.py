@@ -43,6 +43,7 @@ from squadron_gen.runtime.session.mode import Leaf
 from squadron_gen.runtime.session.outdating import what_it_wrote
 from squadron_gen.runtime.session.reading import read_arguments, reading_again
 from squadron_gen.runtime.session.scope import Scope, take_missing
+from squadron_gen.runtime.steps.approvers import for_approvers
 from squadron_gen.runtime.steps.forge_notes import forge_notes
 from squadron_gen.runtime.steps.gate import (
     await_decision,
@@ -61,7 +62,6 @@ from squadron_gen.runtime.task.retries import STOPS_RUN
 from squadron_gen.runtime.task.shell import Command
 from squadron_gen.runtime.task.step import Unfinished, action_of
 from squadron_gen.runtime.task.tools.declarations import AskTool, CommandTool
-from squadron_gen.runtime.steps.approvers import for_approvers
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting

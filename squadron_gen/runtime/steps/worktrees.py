@@ -16,6 +16,7 @@ from squadron_gen.lifecycle.serialisation import from_json
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records, result_from_json
 from squadron_gen.runtime.session.scope import Scope, noting_missing, take_missing
+from squadron_gen.runtime.steps.approvers import for_approvers
 from squadron_gen.runtime.steps.concurrency import Body, Ending
 from squadron_gen.runtime.steps.container import Attempt
 from squadron_gen.runtime.steps.gate import await_decision
@@ -31,7 +32,6 @@ from squadron_gen.runtime.task.project.git import (
     MergeWorktree,
 )
 from squadron_gen.runtime.task.shell import Command
-from squadron_gen.runtime.steps.approvers import for_approvers
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.values.gate import Gate

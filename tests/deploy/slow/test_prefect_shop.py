@@ -47,7 +47,9 @@ def test_a_parent_waits_through_a_gate_and_no_subflow_begins(site, prefect):
 
     def waiting():
         runs = prefect.runs(site.name)
-        return {run["id"] for run in runs if run["state_name"] == "Suspended"} - answered
+        return {
+            run["id"] for run in runs if run["state_name"] == "Suspended"
+        } - answered
 
     for answer, code in (("yes", 0), ("no", 1)):
         until(waiting, "a gate")
@@ -56,7 +58,9 @@ def test_a_parent_waits_through_a_gate_and_no_subflow_begins(site, prefect):
         site.resume(run, "--approve", answer, code=code)
     (parent,) = prefect.runs(f"{site.name}-parent")
     prefect.reach_state(parent["id"], "Completed")
-    refusal, output, error = site.log.with_name(f"{site.log.name}.said").read_text().splitlines()
+    refusal, output, error = (
+        site.log.with_name(f"{site.log.name}.said").read_text().splitlines()
+    )
     assert "call it with squadron_gen.calling.run_pipeline" in refusal
     assert output == "yes" and "was rejected" in error
     assert site.steps() == ["before", "before"]
@@ -89,7 +93,9 @@ def test_a_deployment_made_by_hand_has_to_choose_its_environment(site, prefect):
 
     refused = {
         "does not choose an environment": by_hand("none", {}),
-        "the pipeline has production": by_hand("typo", {"SQUADRON_ENVIRONMENT": "prod"}),
+        "the pipeline has production": by_hand(
+            "typo", {"SQUADRON_ENVIRONMENT": "prod"}
+        ),
     }
     for words, run in refused.items():
         prefect.reach_state(run, "Failed")

@@ -12,12 +12,12 @@ GATES = """
 ASK = "spawn: {task: Go, agent: anthropic, model: sonnet, permissions: read-only}"
 BUDGET = f"budget: {{tokens: 100}}\nsteps:\n  - {{id: a, {ASK}}}\n  - {{id: b, {ASK}}}"
 PROBLEM = """steps:
-  - {id: try, run: "true", restart: {step: try, when: $try.completed, maxRestarts: 1}}
+  - {id: try, run: "true", restart: {step: try, when: $try.exitCode == 0, maxRestarts: 1}}
   - {id: publish, run: "true", ships: true}"""
 CHECKPOINT = """steps:
   - id: try
     run: "true"
-    restart: {step: try, when: $try.completed, maxRestarts: 1, onExhaust: ask}"""
+    restart: {step: try, when: $try.exitCode == 0, maxRestarts: 1, onExhaust: ask}"""
 
 
 def only_the_named_approve(run):
@@ -38,7 +38,9 @@ def test_a_budget_a_problem_and_a_checkpoint(offline, model, steps):
 
 
 def test_a_step_that_was_cut_off(offline):
-    run = offline(f"name: main\nsteps:\n  - {{id: a, run: 'true'}}{GATES}", initiator="lead")
+    run = offline(
+        f"name: main\nsteps:\n  - {{id: a, run: 'true'}}{GATES}", initiator="lead"
+    )
     assert "was cut off" in run.resume_after_crash().prompts[0]
     only_the_named_approve(run)
 
