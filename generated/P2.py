@@ -50,7 +50,7 @@ def p2(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run(git="commit") as run:
+    with Run(has_gates=True, git="commit") as run:
         with run.group("design-0") as design:
             design_action = design.step(
                 "design-0", design_task, slice=slice, model=model

@@ -49,7 +49,7 @@ def p4(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run(git="commit") as run:
+    with Run(has_gates=True, git="commit") as run:
         with run.group("design-0") as design:
             design.step("design-0", design_task, slice=slice, model=model)
             design.step(

@@ -135,6 +135,7 @@ def p45(
             "pass-threshold": pass_threshold,
             "accept-threshold": accept_threshold,
         },
+        has_gates=True,
         git="commit",
     ) as run:
         with run.group("design") as design:

@@ -202,6 +202,7 @@ def p456(
             "accept-threshold": accept_threshold,
             "merge": merge,
         },
+        has_gates=True,
         git="enter-branch",
     ) as run:
         with run.group("design") as design:

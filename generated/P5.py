@@ -49,7 +49,7 @@ def p5(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run(git="commit") as run:
+    with Run(has_gates=True, git="commit") as run:
         with run.group("tasks-0") as tasks:
             tasks.step("tasks-0", tasks_task, slice=slice, model=model)
             tasks.step(

@@ -161,6 +161,7 @@ def p56(
             "accept-threshold": accept_threshold,
             "merge": merge,
         },
+        has_gates=True,
         git="enter-branch",
     ) as run:
         with run.group("tasks") as tasks:

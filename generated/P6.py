@@ -54,7 +54,7 @@ def p6(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run(git="commit") as run:
+    with Run(has_gates=True, git="commit") as run:
         with run.group("implement-0") as implement:
             implement.step("implement-0", implement_task, slice=slice, model=model)
             implement.step(

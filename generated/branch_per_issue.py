@@ -64,7 +64,7 @@ def branch_per_issue(label: Json = "small") -> Outcome:
     Args:
         label: The label of the issues to fix.
     """
-    with Run() as run:
+    with Run(has_gates=True) as run:
         open_result = run.step(open_task, label=label)
         run.loop(
             "issues",

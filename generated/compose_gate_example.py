@@ -32,7 +32,7 @@ def compose_gate_example(
         model: The model that does the work.
         review_model: The model that reviews.
     """
-    with Run(git="review") as run:
+    with Run(has_gates=True, git="review") as run:
         judge_slice = run.step(judge_slice_task, slice=slice, model=model)
         review_slice = run.step(
             review_slice_task, slice=slice, review_model=review_model

@@ -54,7 +54,7 @@ def design_batch(
         model: The model that does the work.
         review_model: The model that reviews.
     """
-    with Run(template_inputs={"plan": plan}, git="commit") as run:
+    with Run(template_inputs={"plan": plan}, has_gates=True, git="commit") as run:
         each_0_source = run.step("each-0 source", list_items_task, plan=plan)
         run.each(
             "each-0",

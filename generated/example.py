@@ -166,7 +166,7 @@ def example(slice: str, model: str = "haiku", review_model: str = "sonnet") -> O
         model: The model that does the work.
         review_model: The model that reviews.
     """
-    with Run(model="haiku", git="commit") as run:
+    with Run(model="haiku", has_gates=True, git="commit") as run:
         with run.group("design-0") as design:
             design.step("design-0", design_task, slice=slice, model=model)
             design.step(

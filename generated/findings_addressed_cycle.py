@@ -55,7 +55,7 @@ def findings_addressed_cycle(
         review_model: The model that reviews.
         judge_model: The model that rules on earlier findings.
     """
-    with Run(git="commit") as run:
+    with Run(has_gates=True, git="commit") as run:
         settled_result = NOT_RUN
 
         with run.repeat("loop-0") as loop:

@@ -55,7 +55,7 @@ def fix_and_review(task: str, command: str = "make test") -> Outcome:
         task: What to fix.
         command: Runs the tests.
     """
-    with Run(model="sonnet", git="commit") as run:
+    with Run(model="sonnet", has_gates=True, git="commit") as run:
         test = judge = NOT_RUN
 
         with run.repeat("mend") as mend:

@@ -67,7 +67,7 @@ def fix_tests(command: str = "make test") -> Outcome:
     Args:
         command: The command that runs the tests.
     """
-    with Run(agent="claude-code", budget=Budget(usd=5)) as run:
+    with Run(agent="claude-code", budget=Budget(usd=5), has_gates=True) as run:
         while True:
             test = run.with_options(on_error="continue", check=True).step(
                 test_task, command=command

@@ -35,7 +35,7 @@ def implement(slice: str, model: str = "sonnet", review_model: str = "opus") -> 
         model: The model that does the work.
         review_model: The model that reviews.
     """
-    with Run(git="commit") as run:
+    with Run(has_gates=True, git="commit") as run:
         with run.group("implement-0") as implement_actions:
             implement_actions.step(
                 "implement-0", implement_task, slice=slice, model=model

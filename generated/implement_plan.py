@@ -189,6 +189,7 @@ def implement_plan(
             "accept-threshold": accept_threshold,
             "merge": merge,
         },
+        has_gates=True,
         git="enter-branch",
     ) as run:
         slices_source = run.step(

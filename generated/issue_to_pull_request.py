@@ -103,7 +103,7 @@ def issue_to_pull_request(number: int) -> Outcome:
     Args:
         number: The number of the issue.
     """
-    with Run(hosting=HOSTING) as run:
+    with Run(hosting=HOSTING, has_gates=True) as run:
         run.on_exit(finally_steps, number=number)
         checks = approve = NOT_RUN
         issue = run.step(issue_task, number=number)

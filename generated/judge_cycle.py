@@ -34,7 +34,7 @@ def judge_cycle(
         model: The model that does the work.
         review_model: The model that reviews.
     """
-    with Run(git="review") as run, run.repeat("loop-0") as loop:
+    with Run(has_gates=True, git="review") as run, run.repeat("loop-0") as loop:
         for _ in loop.rounds(3):
             loop.step(
                 revise_task, model=model, last_review=loop.last_review, slice=slice

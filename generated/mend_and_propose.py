@@ -78,7 +78,7 @@ def mend_and_propose(branch: str = "mend-tests") -> Outcome:
     Args:
         branch: The branch to make for the pull request.
     """
-    with Run(files=["prompts/mend.md"]) as run:
+    with Run(has_gates=True, files=["prompts/mend.md"]) as run:
         test = run.with_options(on_error="continue", check=True).step(test_task)
 
         if test.failed:

@@ -104,7 +104,9 @@ def nightly_fix(command: str = "python -m pytest -q") -> Outcome:
     Args:
         command: The command that runs the tests.
     """
-    with Run(budget=Budget(usd=2), hosting=HOSTING, git="commit") as run:
+    with Run(
+        budget=Budget(usd=2), hosting=HOSTING, has_gates=True, git="commit"
+    ) as run:
         while True:
             test = run.with_options(on_error="continue", check=True).step(
                 test_task, command=command

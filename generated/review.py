@@ -20,7 +20,10 @@ def review(slice: str, template: str = "code", model: str = "sonnet") -> Outcome
         template: The review template.
         model: The model that does the work.
     """
-    with Run(git="review") as run, run.group("review-0") as review_actions:
+    with (
+        Run(has_gates=True, git="review") as run,
+        run.group("review-0") as review_actions,
+    ):
         review_actions.step(
             "review-0", review_task, template=template, slice=slice, model=model
         )

@@ -31,7 +31,7 @@ def revise(topic: str) -> Outcome:
     Args:
         topic: What to announce.
     """
-    with Run() as run:
+    with Run(has_gates=True) as run:
         draft = happy = NOT_RUN
 
         while True:

@@ -101,7 +101,7 @@ def slice(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run(git="commit") as run:
+    with Run(has_gates=True, git="commit") as run:
         with run.group("design-0") as design:
             design.step("design-0", design_task, slice=slice, design_model=design_model)
             design.step(

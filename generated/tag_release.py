@@ -23,7 +23,7 @@ def tag_release(version: str) -> Outcome:
     Args:
         version: The tag to create.
     """
-    with Run() as run:
+    with Run(has_gates=True) as run:
         run.with_options(check=True).step(test_task)
         approve = run.approval("approve", text("Tag ${version}?", version=version))
 

@@ -81,7 +81,7 @@ def tasks(
         review_model: The model that reviews.
         summary_model: The model that sums up.
     """
-    with Run(git="commit") as run:
+    with Run(has_gates=True, git="commit") as run:
         with run.group("tasks-0") as tasks_actions:
             tasks_actions.step("tasks-0", tasks_task, slice=slice, model=model)
             tasks_actions.step(
