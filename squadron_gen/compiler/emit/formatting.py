@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-_WORTH_PROCESSES = 24
+_WORTH_PROCESSES = 8
 
 
 def formatted(parts: Sequence[str]) -> str:
@@ -21,5 +21,8 @@ def all_formatted(modules: Sequence[Sequence[str]]) -> list[str]:
         return list(map(formatted, modules))
     from concurrent.futures import ProcessPoolExecutor
 
+    # The first is done here, so that forked processes need not import black again.
+    first, *rest = modules
+    texts = [formatted(first)]
     with ProcessPoolExecutor(min(os.cpu_count() or 1, len(modules) // 4)) as pool:
-        return list(pool.map(formatted, modules))
+        return [*texts, *pool.map(formatted, rest)]
