@@ -3,6 +3,7 @@
 from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.common.action_kinds import Trait
 from squadron_gen.compiler import model
+from squadron_gen.compiler.membership import searches_a_value
 from squadron_gen.compiler.model import StepNode
 from squadron_gen.compiler.stops import heeded_gates, steps_read
 from squadron_gen.syntax.commands import ships
@@ -43,7 +44,9 @@ def can_fail(step: StepNode) -> bool:
         or ref.need is model.Need.VALUE
         for ref, _ in step.readings
     )
-    if needs_value or step.restart:
+    arms = step.action.arms if isinstance(step.action, model.Branch) else ()
+    tests = [step.when, *(test for test, _ in arms)]
+    if needs_value or step.restart or any(map(searches_a_value, tests)):
         return True
     match step.action:
         case model.GateNode():

@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections.abc import Callable
 
 from squadron_gen.common.masking import comparable
+from squadron_gen.common.patterns import compile_pattern
 from squadron_gen.common.values import ABSENT, Json, as_text, parse_number
 
 _RADIX = re.compile(r"0x[0-9a-f]+|0o[0-7]+|0b[01]+", re.IGNORECASE)
@@ -62,6 +64,27 @@ def loosely_equal(left: Json, right: Json) -> bool:
     if isinstance(left, int | float) or isinstance(right, int | float):
         return number(left) == number(right)
     return comparable(_primitive(left)) == comparable(_primitive(right))
+
+
+def contains(
+    whole: Json, part: Json, is_same: Callable[[Json, Json], bool] = equal
+) -> bool:
+    """Whether a list has the item, a map has the key, or text has the text."""
+    if isinstance(whole, list):
+        return any(is_same(part, item) for item in whole)
+    if any(side is None or side is ABSENT for side in (whole, part)):
+        return False
+    # A command's output is a number or a boolean whenever its text spells one.
+    return as_text(part) in (whole if isinstance(whole, dict) else as_text(whole))
+
+
+def matches(value: Json, pattern: str) -> bool:
+    """Whether the pattern is found in the value's text, or in any item of a list."""
+    if isinstance(value, list):
+        return any(matches(item, pattern) for item in value)
+    if value is None or value is ABSENT:
+        return False
+    return compile_pattern(pattern)(as_text(value))
 
 
 def literal(value: Json) -> Json:

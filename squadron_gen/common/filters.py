@@ -1,10 +1,11 @@
 """The filters of `${value | name(argument)}`: what each takes, and what it gives."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
 
+from squadron_gen.common.comparisons import equal
 from squadron_gen.common.masking import (
     COLLECTION,
     PARSED,
@@ -18,17 +19,20 @@ from squadron_gen.common.values import (
     Json,
     as_text,
     compact_json,
+    dig,
     kind_of,
     parse_json,
 )
 
-# Each filter, with an example of its argument if it takes one.
-FILTERS: dict[str, str | int | None] = {
-    **dict.fromkeys(["lines", "json", "first", "last", "length"]),
-    "join": ", ",
-    "default": "none",
-    "truncate": 2000,
-    "tail": 50,
+# Each filter, with an example of its arguments.
+FILTERS: dict[str, tuple[Json, ...]] = {
+    **dict.fromkeys(["lines", "json", "first", "last", "length"], ()),
+    "join": (", ",),
+    "default": ("none",),
+    "truncate": (2000,),
+    "tail": (50,),
+    "map": ("name",),
+    "where": ("state", "open"),
 }
 _ELLIPSIS = "..."
 _IN_COMMAND = "work on it in a command, which gets the true text"
@@ -48,7 +52,9 @@ def spell(filters: Iterable[Filter]) -> str:
     return "".join(f" | {each}" for each in filters)
 
 
-def apply_filter(value: Json, applied: Filter) -> Json:
+def apply_filter(
+    value: Json, applied: Filter, is_same: Callable[[Json, Json], bool] = equal
+) -> Json:
     """Raises ValueError, with the reason, for a value that the filter cannot take."""
     match applied, value:
         case ("default", (other,)), _:
@@ -75,6 +81,11 @@ def apply_filter(value: Json, applied: Filter) -> Json:
             return true_length(as_text(value))
         case ("join", (between,)), list():
             return as_text(between).join(map(as_text, value))
+        case ("map", (str(key),)), list():
+            return _mapped(value, key)
+        case ("where", (str(key), wanted)), list():
+            fields = zip(value, _fields(value, key), strict=True)
+            return [item for item, field in fields if is_same(field, wanted)]
         case ("truncate", (int(most),)), _:
             text, mark = as_text(value), _ELLIPSIS * (most > len(_ELLIPSIS))
             if true_length(text) <= most:
@@ -84,8 +95,28 @@ def apply_filter(value: Json, applied: Filter) -> Json:
             return value[-count:]
         case ("tail", (int(count),)), _:
             return "\n".join(_last_lines(value, count))
-    advice = '; put "lines" or "json" before it' * isinstance(value, str)
+    parsers = '"json"' if applied.name in ("map", "where") else '"lines" or "json"'
+    advice = f"; put {parsers} before it" * isinstance(value, str)
     raise ValueError(f"it cannot take {kind_of(value)}{advice}")
+
+
+def _mapped(items: list[Json], key: str) -> list[Json]:
+    """A null item, such as a loop gives for one that it skipped, stays null."""
+    fields = _fields(items, key)
+    for position, (item, field) in enumerate(zip(items, fields, strict=True)):
+        if field is ABSENT and item is not None and item is not ABSENT:
+            raise ValueError(f'item {position} has no "{key}"')
+    return [None if field is ABSENT else field for field in fields]
+
+
+def _fields(items: list[Json], key: str) -> list[Json]:
+    for position, item in enumerate(items):
+        if COLLECTION in flags_of(item):
+            raise ValueError(f"item {position} is a secret as a whole; {_IN_COMMAND}")
+        has_no_keys = isinstance(item, str | int | float)
+        if has_no_keys:
+            raise ValueError(f"item {position} is {kind_of(item)}, not a map")
+    return [dig(item, key) for item in items]
 
 
 def _parsed(text: str) -> Json:

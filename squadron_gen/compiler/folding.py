@@ -2,8 +2,8 @@
 
 import operator
 
-from squadron_gen.common.comparisons import equal, number, truthy
-from squadron_gen.common.values import Json
+from squadron_gen.common.comparisons import contains, equal, matches, number, truthy
+from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler.model import Condition, Const, Operation, Ref
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -29,6 +29,10 @@ def simplify(test: Condition) -> Condition:
 def _evaluate(sign: str, values: list[Json]) -> bool:
     if sign == "!":
         return not truthy(values[0])
+    if sign == "in":
+        return contains(values[1], values[0])
+    if sign == "matches":
+        return matches(values[0], as_text(values[1]))
     if sign in _ORDERINGS:
         return bool(_ORDERINGS[sign](*map(number, values)))
     return equal(*values) == (sign == "==")

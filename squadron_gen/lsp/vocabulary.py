@@ -44,6 +44,8 @@ _FILTERS = {
     "default": "Its argument, for a value that is absent, null or empty text",
     "truncate": "At most that many characters",
     "tail": "The last lines of text, or the last items of a list",
+    "map": "That key of each item of a list",
+    "where": "The items of a list whose key equals the value",
 }
 _COMMANDS = ("run", "wait", "python")
 # The compiler warns if one of these is read from another type of step.
@@ -72,7 +74,7 @@ _GATE_KEYS = ("approved", "input", "approvedBy", "comment")
 
 def filters() -> dict[str, str]:
     described = {
-        name: f"{Filter(name, () if example is None else (example,))}: {_FILTERS[name]}"
+        name: f"{Filter(name, example)}: {_FILTERS[name]}"
         for name, example in FILTERS.items()
     }
     return described | {"raw": "raw: Splices the value into a command as shell code"}

@@ -22,6 +22,15 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+# Between a list's brackets, which are part of a bare word anywhere else.
+_LIST_TOKEN = re.compile(
+    r"""
+      (?P<quoted> "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' )
+    | (?P<word> [^\s"'()<>=!&|$,\[\]]+ )
+    | (?P<other> \$[\w.-]* | \S )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 _FIXES = {
     "=": Hint("write == to compare", Fix("=", "==")),
     "===": Hint("write ==", Fix("===", "==")),
@@ -33,6 +42,9 @@ _FIXES = {
     ),
     "or": Hint("write ||", Fix("or", "||")),
     "not": Hint("write !", Fix("not", "!")),
+    "contains": 'write the part first, as in "bug" in $issue.json.labels',
+    "startsWith": 'write a pattern, as in $issue.json.title matches "^fix"',
+    "endsWith": 'write a pattern, as in $issue.json.title matches "done$"',
     '"': "close the quote",
     "'": "close the quote",
     ")": 'remove it, or add its "("',
@@ -51,6 +63,19 @@ class TextOperand(NamedTuple):
     quote: str
 
 
+class ListOperand(NamedTuple):
+    """The list that is written out after `in`."""
+
+    items: tuple[Constant | TextOperand, ...]
+
+
+class Match(NamedTuple):
+    """`subject matches "pattern"`."""
+
+    subject: "Tree"
+    pattern: TextOperand
+
+
 class Comparison(NamedTuple):
     operator: str
     left: "Tree"
@@ -64,7 +89,9 @@ class Logic(NamedTuple):
     operands: tuple["Tree", ...]
 
 
-Tree: TypeAlias = Constant | TextOperand | WrittenReference | Comparison | Logic
+Tree: TypeAlias = (
+    Constant | TextOperand | ListOperand | WrittenReference | Comparison | Match | Logic
+)
 
 
 def parse_condition(text: str) -> Tree:
@@ -84,7 +111,10 @@ def parse_condition(text: str) -> Tree:
 class _Parser:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.tokens = list(_TOKEN.finditer(text))[::-1]
+        self.scan(_TOKEN, 0)
+
+    def scan(self, token: re.Pattern[str], start: int) -> None:
+        self.tokens = list(token.finditer(self.text, start))[::-1]
 
     @property
     def ahead(self) -> str:
@@ -125,7 +155,39 @@ class _Parser:
         left = self.operand(depth, bare_word=False)
         if operator := self.accept(*_COMPARISONS):
             return Comparison(operator, left, self.operand(depth, bare_word=True))
+        if self.accept("in"):
+            return Comparison("in", left, self.collection(depth))
+        if self.accept("matches"):
+            return Match(left, self.pattern())
+        if [token[0] for token in self.tokens[-2:]] == ["in", "not"]:
+            start, end = self.tokens[-1].start(), self.tokens[-2].end()
+            hint = 'negate the whole test, as in !("bug" in $issue.json.labels)'
+            raise ParseError(start, end, 'conditions have no "not in"', hint)
         return left
+
+    def collection(self, depth: int) -> Tree:
+        if not self.ahead.startswith("["):
+            return self.operand(depth, bare_word=False)
+        self.scan(_LIST_TOKEN, self.tokens[-1].start() + 1)
+        items = []
+        while self.ahead != "]":
+            if not self.tokens or self.tokens[-1].lastgroup == "other":
+                hint = "a list holds text, numbers, true, false and null, and ends in ]"
+                raise self.unexpected("a value", hint)
+            item = self.operand(depth, bare_word=True)
+            assert isinstance(item, Constant | TextOperand)
+            items.append(item)
+            if self.ahead != "]" and not self.accept(","):
+                raise self.unexpected('"," or "]"', 'write a list as ["a b", "c"]')
+        self.scan(_TOKEN, self.tokens[-1].end())
+        return ListOperand(tuple(items))
+
+    def pattern(self) -> TextOperand:
+        if not self.tokens or self.tokens[-1].lastgroup != "quoted":
+            hint = 'write the regular expression in quotes, as in matches "^fix"'
+            raise self.unexpected("a pattern", hint)
+        start, end = self.tokens.pop().span()
+        return TextOperand(start + 1, end - 1, self.text[start])
 
     def operand(self, depth: int, *, bare_word: bool) -> Tree:
         if self.accept("("):

@@ -31,6 +31,10 @@ class WrittenReference(NamedTuple):
     filters: tuple[Filter, ...] = ()
 
 
+class BareWord(str):
+    """A filter's argument that is text with no quotes."""
+
+
 class BadPlaceholder(NamedTuple):
     """A `${` that opens no reference. It stands before the literal text it covers."""
 
@@ -91,4 +95,6 @@ def parse_filters(text: str) -> tuple[Filter, ...]:
 def _argument(written: str) -> Json:
     """JSON, text in single quotes, or a bare word."""
     value = json_or_text(written)
-    return written[1:-1] if value == written and written[0] in "'\"" else value
+    if value != written:
+        return value
+    return written[1:-1] if written[0] in "'\"" else BareWord(written)

@@ -19,6 +19,8 @@ _WORDS: dict[str, bool | None] = {
 _RADIX = re.compile(r"0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
 _CORE_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)")
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]|[^\s,:\[\]{}]+')
+# As in `when: "bug" in $labels`, up to the word after the closing quote.
+_QUOTED_START = re.compile(r""".*?: +(?:"[^"]*"|'[^']*') +""")
 _QUOTE_IT = "put the whole value in quotes, or write it as a block after |"
 
 
@@ -122,6 +124,10 @@ def _explain(error: yaml.MarkedYAMLError, text: str, at: int) -> tuple[str, str]
     if "quoted scalar" in context and "escape" in problem:
         hint = "use single quotes, or double the backslash"
         return "this is not an escape that double quotes allow", hint
+    line_start = text.rfind("\n", 0, at) + 1
+    if "expected" in problem and _QUOTED_START.fullmatch(text, line_start, at):
+        message = "a value that starts with a quote ends at its closing quote"
+        return message, """put all of it in other quotes, as in '"bug" in $labels'"""
     where = ""
     if error.context_mark and context:
         where = f" {context} from line {line_of(text, error.context_mark.index)}"

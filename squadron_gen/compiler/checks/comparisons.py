@@ -7,6 +7,7 @@ from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.values import Json, as_text, compact_json, list_at
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.frontend.reply_schemas import values_at
+from squadron_gen.compiler.membership import equalities
 from squadron_gen.compiler.model import (
     Ask,
     Const,
@@ -23,11 +24,22 @@ _VERDICTS = ["PASS", "CONCERNS", "FAIL", "UNKNOWN"]
 
 def check(layout: Layout, report: Report) -> None:
     for term in layout.terms():
+        for equality in equalities(term):
+            match equality.operands:
+                case (Ref() as ref, Const(other)) | (Const(other), Ref() as ref):
+                    _compare(ref, other, layout, report)
         match term:
-            case Operation("==" | "!=", (Ref() as ref, Const(other))):
-                _compare(ref, other, layout, report)
-            case Operation("==" | "!=", (Const(other), Ref() as ref)):
-                _compare(ref, other, layout, report)
+            case Operation("in", (Const(part), Ref(field="output", filters=()) as ref)):
+                _look_in(ref, part, layout, report)
+
+
+def _look_in(ref: Ref, part: Json, layout: Layout, report: Report) -> None:
+    action = layout.steps[ref.target].action
+    schema = action.schema if isinstance(action, Ask) else None
+    values = values_at(schema, (*ref.path, "0"))
+    if values and not any(equal(value, part) for value in values):
+        message = f"this never holds {compact_json(part)}"
+        report.error(ref.span, message, _advice(part, values))
 
 
 def _compare(ref: Ref, other: Json, layout: Layout, report: Report) -> None:
@@ -53,6 +65,11 @@ def _gate_field(ref: Ref, layout: Layout) -> Mapping[str, Json] | None:
 
 def _values(ref: Ref, layout: Layout) -> Sequence[Json] | None:
     """All that the reference can be, if that is known."""
+    if any(each.name != "default" for each in ref.filters):
+        return None
+    if ref.filters:
+        values = _values(ref._replace(filters=()), layout)
+        return values and [*values, *(each.arguments[0] for each in ref.filters)]
     if ref.field == "approved":
         return [True, False]
     if (ref.source, ref.name) == ("run", "status"):

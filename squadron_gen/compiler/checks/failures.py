@@ -1,6 +1,7 @@
 """Warn about testing for a failure that would have stopped the run."""
 
 from squadron_gen.compiler.checks.layout import Layout
+from squadron_gen.compiler.membership import equalities
 from squadron_gen.compiler.model import (
     Const,
     Operation,
@@ -21,8 +22,8 @@ def check(layout: Layout, report: Report) -> None:
         for reading in step.readings
     }
     last = len(list(walk(layout.pipeline.main_steps)))
-    for term in layout.terms():
-        match term:
+    for equality in (each for term in layout.terms() for each in equalities(term)):
+        match equality:
             case Operation("==", (Ref(field="status") as ref, Const("failed"))):
                 if ref.span in cleanup and ref.target < last:
                     continue

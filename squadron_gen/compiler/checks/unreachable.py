@@ -7,7 +7,7 @@ from squadron_gen.common.comparisons import number
 from squadron_gen.common.values import ABSENT, Json, as_text
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.folding import known_outcome, outcome_with
-from squadron_gen.compiler.model import Condition, Const, Ref, terms
+from squadron_gen.compiler.model import Condition, Const, Operation, Ref, terms
 from squadron_gen.syntax.diagnostics import Report
 
 # Each reference is tried with each value, so longer conditions are left alone.
@@ -29,12 +29,27 @@ def never_holds(test: Condition) -> bool:
         return not known
     parts = list(terms(test))
     refs = [part for part in parts if isinstance(part, Ref)]
-    if not refs[1:] or len(parts) > _MOST_TERMS:
+    constants = [each for p in parts if isinstance(p, Const) for each in _items(p)]
+    if not refs[1:] or max(len(parts), len(constants)) > _MOST_TERMS:
         return False
-    values = [*_USUAL, *_around([p.value for p in parts if isinstance(p, Const)])]
+    if any(map(_is_search, parts)):
+        return False
+    values = [*_USUAL, *_around(constants)]
     return any(
         all(outcome_with(test, ref, value) is False for value in values) for ref in refs
     )
+
+
+def _items(constant: Const) -> list[Json]:
+    return constant.value if isinstance(constant.value, list) else [constant.value]
+
+
+def _is_search(term: Condition) -> bool:
+    """Whether it may hold for a value that is near none of the test's constants."""
+    match term:
+        case Operation("in", (_, Const(list()))):
+            return False
+    return isinstance(term, Operation) and term.operator in ("in", "matches")
 
 
 def _around(constants: list[Json]) -> Iterator[Json]:

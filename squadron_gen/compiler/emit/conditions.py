@@ -4,6 +4,7 @@ from squadron_gen.common.comparisons import truthy
 from squadron_gen.compiler.emit.expressions import Expressions, key_of
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.folding import simplify
+from squadron_gen.compiler.membership import searches_a_value
 from squadron_gen.compiler.model import (
     Condition,
     Const,
@@ -16,10 +17,14 @@ from squadron_gen.compiler.model import (
 )
 
 _WORDS = {"&&": " and ", "||": " or "}
+_FUNCTIONS = {"in": "is_in", "matches": "matches"}
+_GIVE_LISTS = ("lines", "json", "tail", "map", "where")
 
 
 def may_fail(test: Condition | None) -> bool:
     """Whether it reads a field or a filter's outcome that has to be there."""
+    if test and searches_a_value(simplify(test)):
+        return True
     refs: list[Ref] = []
     for term in terms(simplify(test)) if test else ():
         text = term.text if isinstance(term, ReadAsLiteral) else term
@@ -27,6 +32,11 @@ def may_fail(test: Condition | None) -> bool:
         refs += (part for part in parts if isinstance(part, Ref))
     strict = (ref for ref in refs if ref.need is Need.FIELD)
     return any(ref.filters or (ref.field == "output" and ref.path) for ref in strict)
+
+
+def _may_be_filtered_list(ref: Ref) -> bool:
+    names = [each.name for each in ref.filters if each.name != "default"]
+    return bool(names) and names[-1] in _GIVE_LISTS
 
 
 def without_places(value: object) -> object:
@@ -67,6 +77,11 @@ class Conditions:
                 return f"({code})" if inside not in ("", sign) else code
             case Operation("==" | "!=" as sign, (left, right)):
                 return self._equality(left, right, (sign == "!=") != negate)
+            case Operation("in" | "matches" as sign, operands):
+                arguments = ", ".join(map(self._as_printed, operands))
+                code = f"{self.use(_FUNCTIONS[sign])}({arguments})"
+            case ReadAsLiteral(Text((Ref() as ref,))) if _may_be_filtered_list(ref):
+                code = f"{self.use('has_items')}({self.write.reference(ref)})"
             case Operation(sign, (left, right)):
                 code = f"{self._number(left)} {sign} {self._number(right)}"
             case Ref() as ref if self._type(ref) == "boolean":
@@ -99,6 +114,12 @@ class Conditions:
         if isinstance(operand, Const) and type(operand.value) in (int, float):
             return literal(operand.value)
         return f"{self.use('number')}({self._operand(operand, exact=True)})"
+
+    def _as_printed(self, operand: Condition) -> str:
+        """For a test of text, in which a version such as 3.10 is not the number 3.1."""
+        if isinstance(operand, Ref):
+            return self.write.reference(operand)
+        return self._operand(operand)
 
     def _operand(self, operand: Condition, *, exact: bool = False) -> str:
         match operand:

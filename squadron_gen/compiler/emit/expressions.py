@@ -40,7 +40,7 @@ _FIELD_TYPES = {
     "review": ("Review", "None"),
     "judgment": ("Review", "Verdict", "None"),
 }
-_FALLIBLE_FILTERS = ("lines", "json", "first", "last", "length", "join")
+_FALLIBLE_FILTERS = ("lines", "json", "first", "last", "length", "join", "map", "where")
 # How a pipeline spells the fields of a result, where that differs.
 _SPELLED = {
     "output": "json",

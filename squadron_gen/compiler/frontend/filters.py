@@ -3,9 +3,16 @@
 from squadron_gen.common.errors import Fix, Hint, suggest
 from squadron_gen.common.filters import FILTERS, Filter
 from squadron_gen.syntax.diagnostics import Report, Span
-from squadron_gen.syntax.placeholders import WrittenReference
+from squadron_gen.syntax.placeholders import BareWord, WrittenReference
 
 RAW = Filter("raw")
+NO_REFERENCES = "a filter's arguments are written out, and cannot be references"
+_WANTED = {
+    **dict.fromkeys(["truncate", "tail"], "a whole number above 0"),
+    **dict.fromkeys(["join", "default"], "text in quotes"),
+    "map": "a key in quotes",
+    "where": "a key in quotes, and a value",
+}
 
 
 def read_filters(
@@ -27,15 +34,17 @@ def _fault(written: Filter) -> tuple[str, str] | None:
         return '"| raw" has no meaning here', "it comes last, and only in a command"
     if name not in FILTERS:
         return f'there is no filter "{name}"', suggest(name, [*FILTERS, RAW.name])
-    example = FILTERS[name]
-    match example, arguments:
-        case (None, ()) | (str(), (str(),)):
+    match name, arguments:
+        case _, () if not FILTERS[name]:
             return None
-        case _, (_,) if name == "default":
+        case ("default", (_,)) | ("join", (str(),)):
             return None
-        case int(), (int(count),) if count > 0 and not isinstance(count, bool):
+        case "where", (_, BareWord() as word):
+            return f"{word} needs quotes if it is text", NO_REFERENCES
+        case ("map", (str(key),)) | ("where", (str(key), _)) if key:
             return None
-    wanted = "a whole number above 0" if isinstance(example, int) else "text in quotes"
-    sound = Filter(name, () if example is None else (example,))
+        case "truncate" | "tail", (int(count),) if count > 0 and count is not True:
+            return None
+    sound = Filter(name, FILTERS[name])
     hint = Hint(f"write {sound}", Fix(str(written), str(sound)))
-    return f'"{name}" takes {wanted if example else "no argument"}', hint
+    return f'"{name}" takes {_WANTED.get(name, "no argument")}', hint

@@ -5,12 +5,14 @@ from functools import cache
 from typing import Literal
 
 from squadron_gen.common.errors import Fix, Hint, suggest
-from squadron_gen.common.values import as_text
+from squadron_gen.common.patterns import compile_pattern
+from squadron_gen.common.values import Json, as_text
 from squadron_gen.compiler import model
-from squadron_gen.compiler.frontend.filters import read_filters
+from squadron_gen.compiler.frontend.filters import NO_REFERENCES, read_filters
 from squadron_gen.compiler.frontend.needs import need_at, need_of
 from squadron_gen.compiler.frontend.outline import OutlineEntry
 from squadron_gen.compiler.frontend.resolver import FileScope, Mention, Resolver
+from squadron_gen.compiler.membership import equalities
 from squadron_gen.compiler.model import (
     Condition,
     Const,
@@ -35,6 +37,7 @@ _STATUSES = ("completed", "failed", "skipped", "waiting_approval")
 _GIVE_FLAGS = ("run", "wait", "python", "gate")
 _LEADING_REFERENCE = re.compile(rf"\s*\$({PATH})")
 _UNBRACED = re.compile(rf"(?<![\w$\\])\$({PATH})")
+_REFERENCE_AS_ARGUMENT = re.compile(r"\|\s*\w+\s*\([^()]*\$")
 _ESCAPE = re.compile(r"""\\(["'\\])""")
 
 
@@ -95,6 +98,8 @@ class Reader:
                 span = item.locate(start + piece.start, start + piece.end)
                 hint = 'write ${step.json.key} or ${args.name}, or "$${" for a literal "${"'
                 hint = Hint(hint, Fix("${", "$${"))
+                if _REFERENCE_AS_ARGUMENT.search(written, piece.start, piece.end):
+                    hint = NO_REFERENCES
                 self.report.error(span, "this placeholder is not a reference", hint)
             elif isinstance(piece, str):
                 parts.append(piece)
@@ -215,17 +220,58 @@ class Reader:
                 return self.reference(item, tree) or Const(None)
             case conditions.TextOperand(start, end, quote):
                 return _operand(self.text(item, start, end), quoted=bool(quote))
+            case conditions.ListOperand(items):
+                return Const([self._list_item(item, each) for each in items])
+            case conditions.Match(subject, pattern):
+                operator = "matches"
+                text = _keeping_type(self._lower(item, subject, "comparison"))
+                operands: tuple[Condition, ...] = (text, self._pattern(item, pattern))
             case conditions.Logic(operator, trees):
                 operands = tuple(self._lower(item, inner) for inner in trees)
             case conditions.Comparison(operator, left, right):
                 has_null = any(map(_is_null, (left, right)))
-                test = "null" if has_null and operator in ("==", "!=") else "comparison"
+                is_equality = operator in ("==", "!=", "in")
+                test = "null" if has_null and is_equality else "comparison"
                 operands = tuple(
                     self._lower(item, side, test) for side in (left, right)
                 )
-                if operator in ("==", "!="):
-                    self._check_status(*operands)
-        return model.Operation(operator, operands)
+                if operator == "in":
+                    operands = tuple(map(_keeping_type, operands))
+        operation = model.Operation(operator, operands)
+        for equality in equalities(operation):
+            self._check_status(*equality.operands)
+        return operation
+
+    def _list_item(
+        self, item: Item, tree: conditions.Constant | conditions.TextOperand
+    ) -> Json:
+        if isinstance(tree, conditions.Constant):
+            return tree.value
+        lowered = self._lower(item, tree, "comparison")
+        if isinstance(lowered, Const):
+            return lowered.value
+        hint = "compare with == and join the tests with ||"
+        raise ParseError(tree.start, tree.end, "a list here takes no references", hint)
+
+    def _pattern(self, item: Item, written: conditions.TextOperand) -> Const:
+        start, end, _ = written
+        for piece in scan(item.text[start:end], params=self._params):
+            if isinstance(piece, WrittenReference) and self._is_filled_in(piece):
+                hint = "to look for a value in text, write $part in $text"
+                raise ParseError(start, end, "a pattern takes no references", hint)
+        pattern = _ESCAPE.sub(r"\1", item.text[start:end])
+        try:
+            compile_pattern(pattern)
+        except ValueError as error:
+            hint = r"write \( for a plain (; there is no look-around or backreference"
+            message = f"this pattern cannot be used: {error}"
+            raise ParseError(start, end, message, hint) from None
+        return Const(pattern)
+
+    def _is_filled_in(self, mention: WrittenReference) -> bool:
+        r"""Braces in a pattern, as in `\p{Greek}`, are no param unless one has that name."""
+        known = (*self.names.params, *self.resolver.loop_variables)
+        return mention.form != "param" or mention.path[0] in known
 
     def _check_status(self, left: Condition, right: Condition) -> None:
         is_status = isinstance(left, Ref) and left.field == "status"
@@ -236,7 +282,19 @@ class Reader:
             self.report.error(left.span, f'a status is never "{word}"', hint, since=2)
 
 
+def _keeping_type(operand: Condition) -> Condition:
+    """A `${...}` that stands alone is its value, so that a list stays one."""
+    match operand:
+        case model.ReadAsLiteral(Text((Ref() as only,))):
+            return only
+        case model.ReadAsLiteral(text):
+            return text
+    return operand
+
+
 def _is_null(tree: conditions.Tree) -> bool:
+    if isinstance(tree, conditions.ListOperand):
+        return any(map(_is_null, tree.items))
     return isinstance(tree, conditions.Constant) and tree.value is None
 
 

@@ -7,6 +7,7 @@ fails the step that the value is for.
 from squadron_gen.common.filters import Filter, apply_filter
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.runtime.session.reading import fail_reader, warn_reader
+from squadron_gen.runtime.steps.flow_values import equal
 from squadron_gen.runtime.values.text import Placeholder
 
 __all__ = [
@@ -17,8 +18,10 @@ __all__ = [
     "last",
     "length",
     "lines",
+    "map",
     "tail",
     "truncate",
+    "where",
 ]
 
 
@@ -48,6 +51,16 @@ def join(value: Json, between: str, *, strict: bool = False) -> Json:
     return _apply(value, "join", between, strict=strict)
 
 
+def map(value: Json, key: str, *, strict: bool = False) -> Json:
+    """That key of each item of a list."""
+    return _apply(value, "map", key, strict=strict)
+
+
+def where(value: Json, key: str, wanted: Json, *, strict: bool = False) -> Json:
+    """The items of a list whose key equals `wanted`, as `==` has it in a condition."""
+    return _apply(value, "where", key, wanted, strict=strict)
+
+
 def default(value: Json, other: Json) -> Json:
     """`other`, in place of a value that is absent, null or empty text."""
     return _apply(value, "default", other)
@@ -67,7 +80,7 @@ def _apply(value: Json, name: str, *arguments: Json, strict: bool = False) -> Js
     if isinstance(value, Placeholder):
         return Placeholder(f"{value[:-1]} | {applied}}}")
     try:
-        return apply_filter(value, applied)
+        return apply_filter(value, applied, equal)
     except ValueError as error:
         fault = f'the filter "{name}" gives nothing: {error}'
         if strict:

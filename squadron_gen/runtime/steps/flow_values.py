@@ -7,7 +7,11 @@ A test sees the secrets in a value. It asks for them only where their masks cann
 from squadron_gen.common import comparisons
 from squadron_gen.common.masking import PARSED, comparable, flags_of, true_length
 from squadron_gen.common.values import ABSENT, Json, json_or_text
-from squadron_gen.runtime.session.reading import reads_by_earlier_rules, unmasked
+from squadron_gen.runtime.session.reading import (
+    fail_reader,
+    reads_by_earlier_rules,
+    unmasked,
+)
 from squadron_gen.runtime.values.text import fill_json
 
 _LONGEST_FALSE_WORD = len("false")
@@ -19,6 +23,34 @@ def truthy(value: Json) -> bool:
         value = unmasked(value)
     is_false_word = comparisons.as_boolean(value) is False and isinstance(value, str)
     return comparisons.truthy(value) or (is_false_word and reads_by_earlier_rules())
+
+
+def has_items(value: Json) -> bool:
+    """The truth of a filtered `${...}` that may be a list. An empty one is false."""
+    if value == []:
+        return reads_by_earlier_rules()
+    return truthy(comparisons.literal(value))
+
+
+def is_in(part: Json, whole: Json) -> bool:
+    """Whether it is an item of a list, a key of a map or a part of a text."""
+    if not isinstance(whole, list):
+        return comparisons.contains(unmasked(whole), unmasked(part))
+    if any(isinstance(item, dict) for item in whole) and not isinstance(part, dict):
+        advice = (
+            'name a key of theirs, as in "bug" in ${step.json.labels | map("name")}'
+        )
+        fail_reader(f'"in" cannot look through a list of maps; {advice}')
+    return comparisons.contains(whole, part, _is_same_item)
+
+
+def _is_same_item(part: Json, item: Json) -> bool:
+    return part == item if isinstance(part, dict | list) else equal(part, item)
+
+
+def matches(value: Json, pattern: str) -> bool:
+    """Whether the regular expression is found in the text, or in any item of a list."""
+    return comparisons.matches(unmasked(value), pattern)
 
 
 def equal(left: Json, right: Json) -> bool:

@@ -35,12 +35,20 @@ def test_conditions_see_the_true_text_before_and_after_a_resume(offline):
         "$port.json.port == 54321": True,
         "$port.json.port > 1024": True,
         "$flag.stdout": False,
+        '"gres:1" in $image.stdout': True,
+        '"*" in $image.stdout': False,
+        '$image.stdout in ["postgres:16", redis]': True,
+        '$image.stdout matches "^postgres:"': True,
+        '$image.stdout matches "[*]"': False,
+        '${rows.json | where("db", "postgres") | length} == 1': True,
+        '"postgres" in ${rows.json | map("db")}': True,
     }
     steps = [
         {"id": "image", "run": "echo $DB:16"},
         {"id": "copy", "run": "echo $DB:16"},
         {"id": "port", "run": """echo '{"port":' $PORT }"""},
         {"id": "flag", "run": "echo $FLAG"},
+        {"id": "rows", "run": """echo '[{"db":"'$DB'"}, {"db":"x"}]'"""},
     ]
     for half in "ab":
         steps += [

@@ -1,0 +1,5 @@
+name: quoted-start
+steps:
+  - id: a
+    when: "bug" in $args.labels
+    run: echo
