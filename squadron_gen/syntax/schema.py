@@ -31,6 +31,8 @@ _TYPES = {
     "object": "a map",
 }
 _BOOLEANS = {"true": ("true", "yes", "on"), "false": ("false", "no", "off")}
+# A hint for a key that only has another name here, which an editor can put right.
+_RENAMED = re.compile(r'write "(\w+)"')
 # The keywords that hold one schema.
 _NESTING = ("additionalProperties", "items", "if", "then", "else", "not")
 
@@ -147,6 +149,8 @@ def _unknown_keys(error: Any, item: Item, report: Report) -> None:
     for key, entry in item.entries().items():
         if key not in known:
             hint = moved.get(key) or suggest(key, known, most=30)
+            if renamed := _RENAMED.fullmatch(hint):
+                hint = Hint(hint, Fix(key, renamed[1]))
             report.error(entry.key_span, f'unknown key "{key}" in {_label(item)}', hint)
 
 
