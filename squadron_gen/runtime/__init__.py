@@ -16,7 +16,15 @@ from squadron_gen.runtime.run import Round, Run
 from squadron_gen.runtime.session.outcome import Outcome, PipelineFailed
 from squadron_gen.runtime.session.reading import checked, required
 from squadron_gen.runtime.steps import filters
-from squadron_gen.runtime.steps.flow_values import equal, json_template, number, truthy
+from squadron_gen.runtime.steps.flow_values import (
+    equal,
+    has_items,
+    is_in,
+    json_template,
+    matches,
+    number,
+    truthy,
+)
 from squadron_gen.runtime.steps.worktrees import Worktrees
 from squadron_gen.runtime.task.retries import Retry, retry_on
 from squadron_gen.runtime.task.shell import integer
@@ -72,9 +80,12 @@ __all__ = [
     "dig",
     "equal",
     "filters",
+    "has_items",
     "integer",
+    "is_in",
     "json_template",
     "literal",
+    "matches",
     "number",
     "posted",
     "required",

@@ -6,6 +6,7 @@ from squadron_gen.compiler.checks import (
     comparisons,
     failures,
     fields,
+    item_keys,
     order,
     sandbox,
     secrets,
@@ -15,7 +16,16 @@ from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.model import Pipeline, Reading
 from squadron_gen.syntax.diagnostics import Report
 
-_RULES = (order, fields, comparisons, failures, secrets, sandbox, unreachable)
+_RULES = (
+    order,
+    fields,
+    item_keys,
+    comparisons,
+    failures,
+    secrets,
+    sandbox,
+    unreachable,
+)
 
 
 def check_pipeline(pipeline: Pipeline, own: Sequence[Reading], report: Report) -> None:
