@@ -4,7 +4,7 @@ Its dataclasses are compared by identity, so a step or a pipeline can key a tabl
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias, TypedDict
@@ -150,6 +150,8 @@ class ToolNode:
     # The options of the gate at which each call waits. None if calls do not wait.
     confirm: Mapping[str, Json] | None
     readings: tuple["Reading", ...]
+    # Whether its results may hold an outsider's text.
+    untrusted: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -386,6 +388,9 @@ class StepNode:
     ships: bool = False
     # Whether it has to pass on the files that are approved or shipped.
     check: bool = False
+    # Whether its result may hold an outsider's text, and the sources that may reach it.
+    untrusted: bool = False
+    trusts: tuple[str, ...] = ()
     # The patterns of its own `writes`. An agent's options have them too.
     writes: tuple[str, ...] | None = None
     # The hosts that its sandbox may reach. An agent's options have them too.
@@ -402,6 +407,7 @@ class Param(NamedTuple):
     type: str | None = None
     description: str = ""
     declared: bool = True
+    untrusted: bool = False
 
     @property
     def declaration(self) -> dict[str, Json]:

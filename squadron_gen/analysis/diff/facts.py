@@ -53,6 +53,7 @@ ENVIRONMENTS = "deploy.environments."
 _APART = (
     *("id", "number", "span", "description", "readings", "choices"),
     *("kind", "action", "when", "restart", "rerun", "ships", "check", "rounds"),
+    "untrusted",
 )
 # Options that the compiler copies from the params, or from a later step.
 _DERIVED = ("inputs", "review_inputs", "next_review")
@@ -131,6 +132,7 @@ def facts_of(pipeline: Pipeline, project_inputs: ProjectInputs | None = None) ->
             "type": param.type or ABSENT,
             "required": param.required or ABSENT,
             "default": data_of(param.default),
+            "untrusted": param.untrusted or ABSENT,
         }
         fields[f"args.{name}"] = compact_json(declared)
     for name, tool in pipeline.tools.items():
@@ -164,6 +166,7 @@ def tool_fields(tool: ToolNode) -> Fields:
         settings["shell"] = None if tool.command.is_bash else "sh"
     for name, value in tool.options.items():
         settings[name] = value.entries if isinstance(value, MapOf) else value
+    settings["untrusted"] = tool.untrusted or None
     if tool.confirm is not None:
         settings["confirm"] = {camel(k): v for k, v in tool.confirm.items()} or True
     return flatten(settings)
@@ -255,6 +258,7 @@ class _Reader:
         settings["rerun"] = step.rerun
         settings["ships"] = step.ships or None
         settings["check"] = step.check or None
+        settings["untrusted"] = step.untrusted or None
         if rounds := rounds_of(step):
             settings |= {"max": rounds.most, "until": rounds.until}
             settings["on_exhaust"] = rounds.on_exhaust

@@ -135,6 +135,8 @@ def _step(context: Context) -> StepNode:
         tags=item["tags"].texts(),
         ships=item["ships"].scalar(False),
         check=_is_check(context, action),
+        untrusted=item["untrusted"].scalar(False),
+        trusts=item["trusts"].texts() or tuple(filter(None, [item["trusts"].text])),
         writes=patterns_of(stated_writes(context)),
         network=entries_of(stated_network(context)),
     )
