@@ -4,7 +4,7 @@ A command or a tool is sandboxed only by its own `permissions`. Those of a conta
 a pipeline are for agents.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from squadron_gen.common.credentials import may_name_a_credential
@@ -13,10 +13,12 @@ from squadron_gen.compiler.model import (
     CommandToolNode,
     Const,
     MapOf,
+    Reading,
     Ref,
     Text,
     ToolNode,
     Value,
+    grants_of,
     is_sandboxed_command,
 )
 from squadron_gen.compiler.sites import Site
@@ -40,9 +42,7 @@ def tool_sandbox(site: Site, tool: ToolNode | None) -> Sandbox | None:
     """That of a tool which the step grants. A server always runs outside."""
     if not (isinstance(tool, CommandToolNode) and tool.is_sandboxed):
         return None
-    env = tool.options.get("env")
-    own = env.entries if isinstance(env, MapOf) else {}
-    return Sandbox(tool.network, _secrets_among(own, site, site.step.env))
+    return Sandbox(tool.network, _secrets_among(_env_of(tool), site, site.step.env))
 
 
 def shell_sandbox(site: Site, options: Options) -> Sandbox | None:
@@ -52,9 +52,38 @@ def shell_sandbox(site: Site, options: Options) -> Sandbox | None:
     return Sandbox(site.step.network, ())
 
 
+def stray_secrets(site: Site) -> Iterator[Ref]:
+    """Where a sandboxed command or tool reads a secret that its own `env` does not."""
+    step = site.step
+    if is_sandboxed_command(step):
+        yield from _strays(step.readings, step.env, _declared(site))
+    for tool in (grant.tool for grant in grants_of(step)):
+        if isinstance(tool, CommandToolNode) and tool.is_sandboxed:
+            yield from _strays(tool.readings, _env_of(tool), _declared(site, step.env))
+
+
+def _strays(
+    readings: Iterable[Reading], own: Mapping[str, Value], secrets: set[str]
+) -> Iterator[Ref]:
+    named = {ref.name for value in own.values() for ref in _references(value)}
+    read = (ref for ref, role in readings if role == "value" and ref.source == "env")
+    return (ref for ref in read if ref.name in secrets - named)
+
+
+def _env_of(tool: ToolNode) -> Mapping[str, Value]:
+    env = tool.options.get("env")
+    return env.entries if isinstance(env, MapOf) else {}
+
+
 def _secrets_among(
     own: Mapping[str, Value], site: Site, *between: Mapping[str, Value]
 ) -> tuple[str, ...]:
+    secrets = _declared(site, *between)
+    return tuple(name for name in own if _holds_secret(name, own[name], secrets))
+
+
+def _declared(site: Site, *between: Mapping[str, Value]) -> set[str]:
+    """The secrets around the step, and the variables that are made from them."""
     around = [*site.outwards()][::-1]
     secrets = {name for each in around for name in each.pipeline.secrets}
     secrets |= {
@@ -62,7 +91,7 @@ def _secrets_among(
     }
     for layer in (*_layers(around), *between):
         secrets |= {name for name in layer if _holds_secret(name, layer[name], secrets)}
-    return tuple(name for name in own if _holds_secret(name, own[name], secrets))
+    return secrets
 
 
 def _layers(around: list[Site]) -> Iterator[Mapping[str, Value]]:
@@ -73,12 +102,16 @@ def _layers(around: list[Site]) -> Iterator[Mapping[str, Value]]:
             yield site.step.env
 
 
+def _references(value: Value) -> list[Ref]:
+    parts = value.parts if isinstance(value, Text) else (value,)
+    return [part for part in parts if isinstance(part, Ref)]
+
+
 def _holds_secret(name: str, value: Value, secrets: set[str]) -> bool:
     """Text that is written in the file is no secret, whatever its name."""
     if isinstance(value, Const):
         return False
-    parts = value.parts if isinstance(value, Text) else (value,)
-    read = [p for p in parts if isinstance(p, Ref) and p.source in ("env", "arg")]
+    read = [ref for ref in _references(value) if ref.source in ("env", "arg")]
     is_declared = any(ref.source == "env" and ref.name in secrets for ref in read)
     names = (name, *(ref.name for ref in read))
     return is_declared or any(map(may_name_a_credential, names))

@@ -35,6 +35,11 @@ class ServerUse(NamedTuple):
 
 
 def has_sandbox(step: model.StepNode, here: StaticValues) -> bool:
+    tools = (grant.tool for grant in model.grants_of(step))
+    if model.is_sandboxed_command(step) or any(
+        isinstance(tool, model.CommandToolNode) and tool.is_sandboxed for tool in tools
+    ):
+        return True
     workers = [s for s in model.subtasks_of(step.action) if s.kind.has(Trait.WORKS)]
     askers = [step.action] if isinstance(step.action, model.Ask) else workers
     return any(here.inherited.granted(each.options) == "sandboxed" for each in askers)

@@ -1,9 +1,10 @@
-"""Refuse a sandbox that an adapter cannot honour, and a network that nothing enforces."""
+"""Refuse what a sandbox cannot hold: an unable adapter, a network, a stray secret."""
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.capabilities import BUILT_IN, able_to, refusal
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.model import Ask, Const
+from squadron_gen.compiler.sandboxes import stray_secrets
 from squadron_gen.compiler.sites import Site, sites_of
 from squadron_gen.syntax.diagnostics import Report
 
@@ -13,6 +14,10 @@ def check(layout: Layout, report: Report) -> None:
         _check_adapter(site, report)
         if site.step.network:
             _check_network(site, report)
+        for ref in stray_secrets(site):
+            message = f'the sandbox is not given the secret "{ref.name}"'
+            hint = f'add "{ref.name}: ${{env.{ref.name}}}" to its own "env"'
+            report.error(ref.span, message, hint, since=2)
 
 
 def _check_adapter(site: Site, report: Report) -> None:

@@ -39,6 +39,8 @@ class CommandTool:
     values: Mapping[str, Json | Integer] = field(default_factory=dict)
     integers: Sequence[str] = ()
     shell: Shell | None = None
+    permissions: Literal["sandboxed"] | None = None
+    network: Sequence[str] = ()
     cwd: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float = 300
@@ -57,6 +59,8 @@ class CommandTool:
             values=values,
             # The default was sh once, so stored fingerprints name neither.
             shell=self.shell if self.shell == "bash" else None,
+            permissions=self.permissions,
+            network=self.network,
             cwd=self.cwd,
             env=self.env,
             confirm=_confirm_data(self.confirm),

@@ -1,7 +1,7 @@
 """One tool as its agent sees it: a declared command, a server's tool, or `ask`."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from squadron_gen.runtime.task.tools.declarations import (
     Tool,
 )
 from squadron_gen.runtime.values.result import COMPLETED, Result
+from squadron_gen.runtime.values.sandboxing import Sandboxing
 
 _ASK = (
     "Put a question to a person, and wait for the answer. It may take days, so ask only"
@@ -93,8 +94,9 @@ def command_of(
     cwd: str | None,
     env: Mapping[str, str],
     timeout: float,
+    writes: Sequence[str] | None = None,
 ) -> Command:
-    """`cwd` and `env` are the step's, which lie beneath the tool's own."""
+    """`cwd`, `env` and `writes` are the step's, and the tool's own override them."""
     values: dict[str, Any] = dict(tool.values)
     for name in tool.args:
         value = arguments.get(name, ABSENT)
@@ -102,7 +104,19 @@ def command_of(
             integer(value) if name in tool.integers else value
         )
     env = {**env, **tool.env}
-    return Command(tool.run, values, ABSENT, tool.cwd or cwd, env, timeout, tool.shell)
+    command = Command(
+        tool.run, values, ABSENT, tool.cwd or cwd, env, timeout, tool.shell
+    )
+    if tool.permissions != "sandboxed":
+        return command
+    sandbox = Sandboxing(
+        network=tool.network,
+        writes=writes,
+        step_cwd=cwd,
+        own_variables=list(tool.env),
+        is_tool=True,
+    )
+    return replace(command, sandbox=sandbox)
 
 
 def output_of(result: Result) -> ToolOutput:
