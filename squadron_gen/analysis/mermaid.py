@@ -353,6 +353,7 @@ def _label(step: StepNode) -> str:
 def _tool_notes(step: StepNode) -> list[str]:
     options = step.action.options if isinstance(step.action, Ask) else {}
     found = ["sandboxed"] * (own_permissions(step, options) == "sandboxed")
+    found += [f"network: {' '.join(step.network)}"] if step.network else []
     found += (f"budget: {unparse(limit)} {unit}" for unit, limit in step.budget.items())
     if step.writes is not None:
         found.append(f"writes: {' '.join(step.writes) or 'nothing'}")

@@ -164,6 +164,8 @@ def tool_fields(tool: ToolNode) -> Fields:
             settings[f"args.{name}"] = param.declaration
         settings["run"] = unparse(tool.command).strip()
         settings["shell"] = None if tool.command.is_bash else "sh"
+        settings["permissions"] = "sandboxed" if tool.is_sandboxed else None
+        settings["network"] = tool.network
     for name, value in tool.options.items():
         settings[name] = value.entries if isinstance(value, MapOf) else value
     settings["untrusted"] = tool.untrusted or None

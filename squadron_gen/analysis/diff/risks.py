@@ -27,6 +27,7 @@ from squadron_gen.analysis.diff.guards import GuardComparison
 from squadron_gen.analysis.diff.isolation import isolation_risks
 from squadron_gen.analysis.diff.judges import judge_risks, values_of_judges
 from squadron_gen.analysis.diff.readers import arguments_among
+from squadron_gen.analysis.diff.sandboxes import sandbox_risks
 from squadron_gen.analysis.diff.spending import spending_risks
 from squadron_gen.analysis.diff.starts import start_risks
 from squadron_gen.analysis.diff.tool_risks import declaration_risks, grant_risks
@@ -90,6 +91,7 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
             yield Risk("Command changed", text)
         yield from _of_command(code(key), was, now)
         yield from _of_powers(code(key), was, now, new)
+        yield from sandbox_risks(code(key), was, now)
         yield from isolation_risks(code(key), was, now)
         yield from grant_risks(code(key), was, now)
         yield from key_file_risks(code(key), was, now)
