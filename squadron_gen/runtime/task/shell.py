@@ -7,7 +7,8 @@ import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import IO, ClassVar, Literal
+from functools import partial
+from typing import IO, TYPE_CHECKING, ClassVar, Literal
 
 from squadron_gen.common import limits
 from squadron_gen.common.action_kinds import ActionKind
@@ -25,9 +26,13 @@ from squadron_gen.common.values import (
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.values.control_flow import Interrupted
 from squadron_gen.runtime.values.result import COMPLETED, FAILED, LOSSY, Result
+from squadron_gen.runtime.values.sandboxing import Sandboxing, fingerprint_items
 from squadron_gen.runtime.values.text import fill
 from squadron_gen.syntax.commands import Words, is_shipping, simple_commands
 from squadron_gen.syntax.pipes import with_pipe_checks
+
+if TYPE_CHECKING:
+    from squadron_gen.runtime.task.sandboxed import SandboxedProcess
 
 _RAW = re.compile(r"\$\{(sq_\w+)\|raw\}")
 _VARIABLE = re.compile(r"\bsq_\w+")
@@ -63,6 +68,7 @@ class Command:
     shell: Shell | None = None
     # Whether stdin is a step's untrimmed stdout. Stored fingerprints hold it trimmed.
     is_piped: bool = False
+    sandbox: Sandboxing | None = None
 
     def fingerprint_data(self) -> Json:
         # By position, so that the compiler is free to name the variables better.
@@ -88,6 +94,7 @@ class Command:
             self.env,
             # The default was sh once, so stored fingerprints name neither.
             *(["bash"] if self.shell == "bash" else []),
+            *fingerprint_items(self.sandbox),
         ]
 
     def ships(self) -> bool:
@@ -110,7 +117,9 @@ class Command:
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
         written = commands.get(self.script)
         command = fill(written, self._texts().get) if written else self.script
-        return {"command": command} | ({"shell": self.shell} if self.shell else {})
+        shown: dict[str, Json] = {"command": command}
+        shown |= {"shell": self.shell} if self.shell else {}
+        return shown | (self.sandbox.settings() if self.sandbox else {})
 
     def _argv(self, assignments: IO[bytes], script: str) -> list[str]:
         load = f". /dev/fd/{assignments.fileno()}"
@@ -143,7 +152,9 @@ class Command:
         return texts
 
     def perform(self, context: TaskContext) -> Result:
-        texts = self._checked_texts()
+        texts, stdin = self._checked_texts(), as_text(self.stdin)
+        if box := sandboxed(context, self.sandbox, self.cwd, self.env, self.script):
+            texts, stdin = box.without_secrets(texts), box.without_secrets(stdin)
         script = _RAW.sub(lambda found: texts.get(found[1], found[0]), self.script)
         assigned = texts
         if context.command_variables:
@@ -154,11 +165,11 @@ class Command:
             f"{name}={shlex.quote(text)}\n" for name, text in assigned.items()
         )
         seconds = context.seconds_left(self.timeout)
-        context.running(self.script, texts, as_text(self.stdin))
+        context.running(self.script, texts, stdin)
         with unnamed_file(assignments) as file:
             argv = self._argv(file, script)
             finished = run_logged(
-                argv, context, self.cwd, self.env, seconds, as_text(self.stdin), file
+                argv, context, self.cwd, self.env, seconds, stdin, file, box
             )
         result = printed(finished.stdout, finished.stderr.strip())
         if finished.is_lossy:
@@ -174,6 +185,21 @@ class Command:
         return _failure(result, finished, seconds, result.stderr or end)
 
 
+def sandboxed(
+    context: TaskContext,
+    settings: Sandboxing | None,
+    cwd: str | None,
+    env: Mapping[str, str],
+    script: str = "",
+) -> "SandboxedProcess | None":
+    if not settings:
+        return None
+    # Imported here, so that other commands do not pay for the agents.
+    from squadron_gen.runtime.task.sandboxed import SandboxedProcess
+
+    return SandboxedProcess(context, settings, cwd, env, script)
+
+
 def run_logged(
     argv: Sequence[str],
     context: TaskContext,
@@ -182,6 +208,7 @@ def run_logged(
     seconds: float,
     stdin: str,
     file: IO[bytes],
+    box: "SandboxedProcess | None" = None,
 ) -> ProcessResult:
     """Run a step's process, which inherits `file`, and log its output as it comes."""
     outputs = {stream: context.output(stream) for stream in ("stdout", "stderr")}
@@ -191,17 +218,19 @@ def run_logged(
             output.tick()
         return context.link.stop.is_set()
 
+    start = partial(
+        run_process,
+        timeout=seconds,
+        stdin=stdin,
+        on_output=lambda stream, data: outputs[stream].feed(data),
+        should_stop=should_stop,
+    )
     try:
-        finished = run_process(
-            argv,
-            cwd=context.folder(cwd),
-            env=context.environment(env),
-            timeout=seconds,
-            stdin=stdin,
-            pass_fds=[file.fileno()],
-            on_output=lambda stream, data: outputs[stream].feed(data),
-            should_stop=should_stop,
-        )
+        if box:
+            finished = box.run(argv, start, [file.fileno()], outputs["stderr"])
+        else:
+            folder, variables = context.folder(cwd), context.environment(env)
+            finished = start(argv, cwd=folder, env=variables, pass_fds=[file.fileno()])
     except OSError as error:
         if error.errno != errno.E2BIG:
             raise

@@ -58,7 +58,7 @@ def guard_token(forge: Forge, context: TaskContext, action: Action) -> Action:
     mask = Masker([token])
     holders = _holders(forge, token, variables)
     context.variables = variables | dict.fromkeys(holders, "")
-    if isinstance(action, Command):
+    if isinstance(action, Command) and not action.sandbox:
         signed_in = {forge.variable: token} | git_sign_in(forge, token, variables)
         if holders.intersection(re.findall(r"\$\{?(\w+)", action.script)):
             context.variables = variables | signed_in
