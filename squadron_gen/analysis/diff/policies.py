@@ -11,6 +11,7 @@ from squadron_gen.analysis.markup import code
 from squadron_gen.analysis.policy.matching import may_match
 from squadron_gen.analysis.policy.rules import Rule, Selector
 from squadron_gen.analysis.write_patterns import Bound, lifting_patterns
+from squadron_gen.common.network import beyond
 from squadron_gen.compiler.sites import sites_of
 
 
@@ -25,6 +26,7 @@ def policy_fields(rules: Sequence[Rule]) -> Fields:
             "model": rule.models,
             "budget": rule.budget,
             "writes": None if rule.writes is None else str(Bound(rule.writes)),
+            "network": None if rule.network is None else rule.network or "none",
         }
         fields |= {f"{rule.name}: {key}": text for key, text in flatten(own).items()}
     return fields
@@ -60,6 +62,11 @@ def _lost(rule: Rule, others: Sequence[Rule]) -> Iterator[str]:
         for each in others
     ):
         yield "writes"
+    if rule.network is not None and not any(
+        each.network is not None and not beyond(each.network, rule.network)
+        for each in others
+    ):
+        yield "network"
 
 
 def _allows_no_more(some: tuple[str, ...], allowed: tuple[str, ...]) -> bool:

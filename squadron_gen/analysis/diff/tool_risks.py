@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from squadron_gen.analysis.diff.changes import Risk, edits_between
 from squadron_gen.analysis.diff.facts import Facts, StepFacts, tool_fields
 from squadron_gen.analysis.diff.guards import widened_approvers
+from squadron_gen.analysis.diff.sandboxes import tool_sandbox_risks
 from squadron_gen.analysis.markup import brief, code, now_has
 from squadron_gen.compiler.model import CommandToolNode, ToolNode, grants_of
 
 # What changes neither what a call does nor who is asked.
 _HARMLESS = ("description", "timeout", "confirm")
+_OF_THE_SANDBOX = ("permissions", "network")
 
 
 def declaration_risks(old: Facts | None, new: Facts) -> Iterator[Risk]:
@@ -20,6 +22,7 @@ def declaration_risks(old: Facts | None, new: Facts) -> Iterator[Risk]:
             yield from _of_edits(code(name), was, now)
         else:
             yield _of_new(code(name), now)
+        yield from tool_sandbox_risks(code(name), was, now)
 
 
 def _of_new(name: str, tool: ToolNode) -> Risk:
@@ -45,6 +48,8 @@ def _of_edits(name: str, was: ToolNode, now: ToolNode) -> Iterator[Risk]:
     for field, _, new in edits_between(tool_fields(was), tool_fields(now)):
         path = field.split(".")
         if path[0] in _HARMLESS or (path[0], path[-1]) == ("args", "description"):
+            continue
+        if field in _OF_THE_SANDBOX:
             continue
         if not isinstance(now, CommandToolNode):
             yield Risk("Server changed", f"{name} {now_has(field, new)}")

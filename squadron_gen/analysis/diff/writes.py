@@ -1,9 +1,9 @@
-"""Find the edits after which an agent may change more files."""
+"""Find the edits after which an agent or a sandbox may change more files."""
 
 from collections.abc import Iterator, Mapping
 
 from squadron_gen.analysis.diff.changes import Risk
-from squadron_gen.analysis.diff.facts import Facts, may_write
+from squadron_gen.analysis.diff.facts import Facts, may_write, steps_called
 from squadron_gen.analysis.markup import brief, code
 from squadron_gen.analysis.write_patterns import (
     Bound,
@@ -20,7 +20,10 @@ def write_risks(
     """`pairs` has, for each step that was there before, the key that it had then."""
     for key, now in new.steps.items():
         is_call = isinstance(now.step.action, model.Call)
-        if not (may_write(now) or (is_call and model.may_call_model(now.step))):
+        calls_model = is_call and model.may_call_model(now.step)
+        own_and_called = (now.step, *steps_called(now.step))
+        has_sandbox = any(map(model.is_sandboxed_command, own_and_called))
+        if not (may_write(now) or calls_model or has_sandbox):
             continue
         before = bounds_of(old.steps[pairs[key]].site) if old and key in pairs else []
         after = bounds_of(now.site)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.analysis.policy import matching
+from squadron_gen.analysis.policy.networks import network_faults
 from squadron_gen.analysis.policy.paths import PathSearch
 from squadron_gen.analysis.policy.rules import Rule, Selector
 from squadron_gen.analysis.unparsing import unparse
@@ -20,7 +21,7 @@ from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import as_text, compact_json
 from squadron_gen.compiler.inherited import Options
-from squadron_gen.compiler.model import Pipeline
+from squadron_gen.compiler.model import Pipeline, is_sandboxed_command
 from squadron_gen.compiler.sites import Site, sites_of
 from squadron_gen.syntax.diagnostics import Report
 
@@ -60,7 +61,10 @@ def prove(rule: Rule, pipeline: Pipeline, start: Start, report: Report) -> None:
         faults += _of_budget(rule, pipeline, callers)
     if rule.writes is not None:
         allowed = Bound(rule.writes)
-        faults += (fault for s in callers for fault in _of_writes(allowed, s, pipeline))
+        writers = [*callers, *(s for s in inside if is_sandboxed_command(s.step))]
+        faults += (fault for s in writers for fault in _of_writes(allowed, s, pipeline))
+    if rule.network is not None:
+        faults += (fault for s in inside for fault in _of_network(rule.network, s))
     for site, what, hint in faults:
         report.error(site.step.span, f'policy "{rule.name}": {what}', hint)
 
@@ -168,7 +172,7 @@ def _of_writes(allowed: Bound, site: Site, pipeline: Pipeline) -> Iterator[_Brea
     levels = {site.permissions(options) for _, options in site.uses(Trait.WORKS)}
     if matching.is_unknown(site):
         name = f"{name} {_UNKNOWN}, and"
-    elif levels <= {"none", "read-only"}:
+    elif levels <= {"none", "read-only"} and not is_sandboxed_command(site.step):
         return
     if not is_held_to(bounds, allowed):
         hint = f'give it or a step around it "writes: {compact_json([*allowed.patterns])}", or less'
@@ -179,6 +183,13 @@ def _of_writes(allowed: Bound, site: Site, pipeline: Pipeline) -> Iterator[_Brea
         if not Bound((pattern,)).is_within(named):
             what = f'{name} may change "{pattern}", which is protected'
             yield _Breach(site, what, "remove the pattern, or name it in the rule too")
+
+
+def _of_network(allowed: Sequence[str], site: Site) -> Iterator[_Breach]:
+    if matching.is_unknown(site):
+        what = f'"{site.step.id}" {_UNKNOWN}, so may reach any host'
+        yield _Breach(site, what, _NAME_IT)
+    yield from (_Breach(site, *fault) for fault in network_faults(allowed, site))
 
 
 def _of_budget(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from squadron_gen.compiler.frontend.network import check_entries, entries_of
 from squadron_gen.compiler.frontend.steps import lower_budget
 from squadron_gen.compiler.frontend.writes import check_patterns, patterns_of
 from squadron_gen.syntax.comments import check_comments
@@ -37,6 +38,8 @@ class Rule(NamedTuple):
     budget: Mapping[str, float]
     # The widest bound that its agents may have. None if they need none.
     writes: tuple[str, ...] | None = None
+    # The most that its sandboxes may reach. None if its commands need no sandbox.
+    network: tuple[str, ...] | None = None
     # Each `id` and tag under `steps`, with its key and its place in the file.
     labels: tuple[tuple[str, Item], ...] = ()
 
@@ -59,6 +62,7 @@ def _rule(item: Item, report: Report) -> Rule:
     for each in item, require, require["budget"]:
         _check_filled(each, report)
     check_patterns(require["writes"], report)
+    check_entries(require["network"], report)
     return Rule(
         name=item["name"].text,
         steps=_selector(item["steps"], report),
@@ -67,6 +71,7 @@ def _rule(item: Item, report: Report) -> Rule:
         models=_one_or_many(require["model"]),
         budget=lower_budget(require["budget"]),
         writes=patterns_of(require["writes"]),
+        network=entries_of(require["network"]) if require["network"] else None,
         labels=tuple(
             (key, label)
             for key in ("id", "tags")

@@ -95,4 +95,8 @@ def _command(tool: CommandToolNode, write: Expressions) -> dict[str, str]:
         h.ref.name for h in holes if h.arithmetic and h.ref.source == "tool"
     }:
         options["integers"] = literal(sorted(integers))
+    if tool.is_sandboxed:
+        options["permissions"] = literal("sandboxed")
+    if tool.network:
+        options["network"] = literal(list(tool.network))
     return options | script.options

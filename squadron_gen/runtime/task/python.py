@@ -13,8 +13,9 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import unnamed_file
 from squadron_gen.common.values import Json, as_map, compact_json, parse_json, plain
 from squadron_gen.runtime.task.context import TaskContext
-from squadron_gen.runtime.task.shell import end_of, printed, run_logged
+from squadron_gen.runtime.task.shell import end_of, printed, run_logged, sandboxed
 from squadron_gen.runtime.values.result import FAILED, Result
+from squadron_gen.runtime.values.sandboxing import Sandboxing, fingerprint_items
 
 _CHILD = Path(__file__).with_name("python_child.py")
 # Without this folder on the path, with no bytecode left in the project, and unbuffered.
@@ -30,22 +31,30 @@ class PythonCall:
     cwd: str | None
     env: Mapping[str, str]
     timeout: float
+    sandbox: Sandboxing | None = None
 
     def fingerprint_data(self) -> Json:
-        return [self.kind, self.call, dict(self.args), self.cwd, self.env]
+        more = fingerprint_items(self.sandbox)
+        return [self.kind, self.call, dict(self.args), self.cwd, self.env, *more]
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:
         given = (f"{k}={compact_json(v)}" for k, v in plain(dict(self.args)).items())
-        return {"command": f"{self.call}({', '.join(given)})"}
+        shown: dict[str, Json] = {"command": f"{self.call}({', '.join(given)})"}
+        return shown | (self.sandbox.settings() if self.sandbox else {})
 
     def perform(self, context: TaskContext) -> Result:
         seconds, root = context.seconds_left(self.timeout), context.step_env.folder(".")
-        args = json.dumps(plain(dict(self.args)))
+        given = plain(dict(self.args))
+        if box := sandboxed(context, self.sandbox, self.cwd, self.env):
+            given = box.without_secrets(given)
+        args = json.dumps(given)
         context.running(self.call, {}, compact_json(self.args) if self.args else "")
         with unnamed_file("") as file:
             words = str(_CHILD), str(root.absolute()), self.call, str(file.fileno())
             argv = [sys.executable, *_FLAGS, *words]
-            ended = run_logged(argv, context, self.cwd, self.env, seconds, args, file)
+            ended = run_logged(
+                argv, context, self.cwd, self.env, seconds, args, file, box
+            )
             file.seek(0)
             answer = file.read(limits.OUTPUT_BYTES + 1)
         result = printed(ended.stdout, ended.stderr.strip())

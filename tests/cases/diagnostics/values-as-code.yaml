@@ -17,5 +17,5 @@ steps:
   - id: braces
     run: echo ${{ args.msg }} '$${{ github.sha }}'
   - {id: boxed, spawn: {task: Go, sandbox: require}}
-  - {id: unboxed, run: make, permissions: sandboxed}
+  - {id: unboxed, run: make, permissions: read-only}
   - {id: here, shell: sh, run: cat <<< a}
