@@ -150,6 +150,8 @@ class Request:
     tools: Sequence[GrantedTool] = ()
     # The names in `env` that the pipeline sets and that hold no secret, for a sandbox.
     own_variables: Collection[str] = ()
+    # The hosts that a sandboxed shell may reach, as the step's `network` lists them.
+    network: Sequence[str] = ()
     # The folders of the pipelines around the step, whose `.env` files a sandbox hides.
     homes: Sequence[Path] = ()
     # What the agent may not read at any level below `full`.

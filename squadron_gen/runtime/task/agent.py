@@ -52,6 +52,7 @@ class Question:
     reads: Sequence[str] = ()
     # The patterns of the step's own `writes`.
     writes: Sequence[str] | None = None
+    network: Sequence[str] = ()
     # Asked for a review or a summary, so `permissions` is only the most that it gets.
     is_reader: bool = False
     # Where an agent program finds the project's standing instructions.
@@ -94,6 +95,7 @@ class Question:
             "maxTurns": self.max_turns,
             "tools": [tool.fingerprint_data() for tool in self.tools],
             "allowKeyFiles": list(self.allow_key_files),
+            "network": list(self.network),
         }
         return {
             **{key: value for key, value in settings.items() if value},
@@ -172,7 +174,9 @@ class Question:
         return self.permissions or context.step_env.permissions or "edit"
 
     def _toolbox(self, context: TaskContext) -> Toolbox:
-        return Toolbox(self.tools, context, self.cwd, self.env, self.timeout)
+        return Toolbox(
+            self.tools, context, self.cwd, self.env, self.timeout, self.writes
+        )
 
     def make_approved(self, context: TaskContext, call: PendingCall) -> Result:
         """Make the one tool call that the agent waits for."""
@@ -226,6 +230,8 @@ class Question:
         from squadron_gen.agents.fallback import ask_with_fallback
         from squadron_gen.runtime.task.model_limits import consult
 
+        if self.network and self.granted(context) == "full":
+            raise AgentError('"network" is for a sandbox, and this agent has "full"')
         output, toolbox = context.output("agent"), self._toolbox(context)
         guard = self._guard(context)
 
@@ -244,6 +250,7 @@ class Question:
             timeout=context.seconds_left(self.timeout),
             permissions=self.granted(context),
             writes=guard.bounds,
+            network=self.network,
             agent_id=self.agent_id or None,
             thinking=self.thinking,
             attachments=self.attachments,

@@ -53,7 +53,7 @@ _RESULT_CHARACTERS = 50_000
 
 
 class Toolbox:
-    """For one attempt at a step, whose `cwd`, `env` and `timeout` these are."""
+    """For one attempt at a step, whose `cwd`, `env`, `timeout` and `writes` these are."""
 
     def __init__(
         self,
@@ -62,8 +62,9 @@ class Toolbox:
         cwd: str | None,
         env: Mapping[str, str],
         timeout: float,
+        writes: Sequence[str] | None = None,
     ) -> None:
-        self.context, self._tools = context, tools
+        self.context, self._tools, self._writes = context, tools, writes
         self._cwd, self._env, self._timeout = cwd, env, timeout
         self._answered: list[AnsweredCall] = []
         self._connections: dict[str, McpConnection] = {}
@@ -190,7 +191,9 @@ class Toolbox:
                 self._served[offer.name], arguments
             )
         seconds = min(tool.timeout, self._deadline - time.monotonic())
-        command = command_of(tool, arguments, self._cwd, self._env, seconds)
+        command = command_of(
+            tool, arguments, self._cwd, self._env, seconds, self._writes
+        )
         return output_of(command.perform(for_command(self.context, tool.run)))
 
     def _check(self) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -138,9 +138,9 @@ class WriteGuard:
         self._program = Call(self._folder, list, is_unbounded, is_background=is_known)
         self._activity.calls.append(self._program)
 
-    def calling(self) -> None:
-        """The step makes one call, with no agent at work."""
-        self._activity.calls.append(Call(self._folder))
+    def calling(self, find_targets: Callable[[], list[str]] = list) -> None:
+        """The step makes one call or runs one command, with no agent at work."""
+        self._activity.calls.append(Call(self._folder, find_targets))
 
     def record(self, event: AgentEvent) -> None:
         """Takes the place of the context's. Any thread may call it."""
