@@ -11,7 +11,7 @@ from squadron_gen.common.files import decode_text
 from squadron_gen.common.key_files import KeyFileGuard
 
 # As in `@AGENTS.md`, by which one file of instructions takes in another.
-_IMPORT = re.compile(r"(?<!\S)@([\w.~/-]*\w)")
+IMPORT = re.compile(r"(?<!\S)@([\w.~/-]*\w)")
 
 
 class ProgramFiles:
@@ -78,7 +78,7 @@ class ProgramFiles:
                 return
             text = decode_text(self.view.read_bytes(path))
             texts[real] = f"Instructions from {path}:\n\n{text}"
-            for name in _IMPORT.findall(text):
+            for name in IMPORT.findall(text):
                 add(path.parent / self._with_home(name), is_users)
 
         for path in users:

@@ -11,6 +11,7 @@ from squadron_gen.common.file_views import ON_DISK, FileView
 from squadron_gen.common.folders import config_dir
 from squadron_gen.common.settings import PROJECT_FILE
 from squadron_gen.common.values import as_text
+from squadron_gen.lifecycle.conventions import possible_files, read_conventions
 from squadron_gen.lifecycle.documents import front_matter, layout
 from squadron_gen.lifecycle.workspace import Workspace
 
@@ -27,7 +28,6 @@ _EXTENSIONS = {
     "cpp": "cpp cc cxx hpp h",
     "shell": "sh bash",
 }
-_CONVENTIONS = ("CLAUDE.md", ".claude/CLAUDE.md")
 
 
 def rules_for(
@@ -50,18 +50,15 @@ def rules_for(
 
 
 def conventions(workspace: Workspace, files: FileView) -> list[tuple[str, str]]:
-    """The title and the text of the project's conventions, if it has any."""
-    for name in _CONVENTIONS:
-        path = workspace.path(name)
-        if files.is_file(path) and not _is_key_file(workspace, files, path):
-            return [(f"The project's conventions: {name}", files.read_text(path))]
-    return []
+    """The title and the text of each file of the project's conventions."""
+    found = read_conventions(workspace, files)
+    return [(f"The project's conventions: {name}", text) for name, text in found]
 
 
 def changed_instructions(workspace: Workspace, files: FileView) -> list[Path]:
     """The conventions, rules and templates that are now otherwise than in `files`."""
     folder = rules_folder(workspace, files) or workspace.path("rules")
-    paths = {workspace.path(name) for name in _CONVENTIONS}
+    paths = set(possible_files(workspace))
     for view in files, ON_DISK:
         paths.update(view.glob(folder, "*.md"))
         paths.update(view.glob(workspace.path(layout.USER), "templates/*.y*ml"))
