@@ -32,7 +32,12 @@ def run_pipeline(
     """
     start = cast(Any, run_deployment)
     run: FlowRun = start(
-        deployment, dict(args or {}), as_subflow=False, timeout=0, _sync=True, **options
+        deployment,
+        parameters=dict(args or {}),
+        as_subflow=False,
+        timeout=0,
+        _sync=True,
+        **options,
     )
     with get_client(sync_client=True) as client, reaching(client.api_url):
         while not _has_ended(run):

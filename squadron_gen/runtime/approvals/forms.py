@@ -8,8 +8,12 @@ from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json, as_text
 from squadron_gen.runtime.approvals import change_text
 from squadron_gen.runtime.approvals.gate import Answer, Refused, decide
-from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.parts import VALUE_BYTES, fits, size_as_sent
+from squadron_gen.runtime.journal.journal import (
+    VALUE_BYTES,
+    Journal,
+    fits,
+    size_as_sent,
+)
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.values.gate import Field, Gate
 from squadron_gen.runtime.values.result import shorten

@@ -8,13 +8,12 @@ import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar, cast
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.json_pieces import json_pieces
 from squadron_gen.runtime.journal import result_storage
-from squadron_gen.runtime.journal.parts import in_parts
 from squadron_gen.runtime.journal.records import WORK, Kind, Record, Records, WorkRecord
 from squadron_gen.runtime.journal.stores import MemoryStore, Store, Stored
 from squadron_gen.runtime.values import addresses
@@ -29,6 +28,9 @@ R = TypeVar("R", bound=Record)
 Other = TypeVar("Other", bound=Record)
 # A record as it is stored. `Kind` gives it its shape on the way out.
 _Stored: TypeAlias = dict[str, Any]
+# A longer record is written in parts. Cloud's cap on a value is 500,000 bytes, and it
+# does not say whether that counts the escapes.
+VALUE_BYTES = 450_000
 
 
 class Journal:
@@ -247,7 +249,7 @@ class Journal:
         if self.result_storage and (outline := result_storage.outline(record)):
             stored = result_storage.write(self.result_storage, "".join(pieces))
             pieces = json_pieces(outline | {"stored": stored}, json.JSONEncoder())
-        parts = in_parts(pieces)
+        parts = _in_parts(pieces)
         first, second = next(parts), next(parts, None)
         if second is None:
             return first
@@ -325,3 +327,26 @@ def _revised(key: str, revision: int) -> str:
 
 def _scopes(record: WorkRecord) -> Iterable[str]:
     return addresses.scopes_around(record["address"] + "/")
+
+
+def size_as_sent(text: str) -> int:
+    """Of JSON in ASCII, which a request escapes once more."""
+    return len(text) + text.count('"') + text.count("\\")
+
+
+def fits(text: str) -> bool:
+    return size_as_sent(text) <= VALUE_BYTES
+
+
+def _in_parts(pieces: Iterable[str]) -> Iterator[str]:
+    """Joined, the parts are the joined pieces. Each of them fits."""
+    rest = ""
+    for piece in pieces:
+        text, start = rest + piece, 0
+        while not fits(rest := text[start : start + VALUE_BYTES + 1]):
+            excess = size_as_sent(rest) - VALUE_BYTES
+            # No character takes more than two bytes, so half always fits.
+            length = max(len(rest) - excess, VALUE_BYTES // 2)
+            yield rest[:length]
+            start += length
+    yield rest

@@ -110,7 +110,7 @@ def test_a_worker_refuses_approvers_that_it_cannot_verify(site, prefect):
     site.pipeline(GATED)
     site.push()
     site.worker()
-    site.deploy("--directory")
+    site.deploy("--directory", str(site.folder))
     site.pipeline(GATED.replace("onReject: fail", "approvers: [lead]"))
     said = site.sq("run", "main.yaml", "--deployment", code=1).json["error"]
     assert "cannot tell who answers" in said and not site.steps()
