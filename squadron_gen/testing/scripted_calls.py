@@ -85,7 +85,9 @@ class _Toolbox(Toolbox):
     def __init__(
         self, agent: ScriptedAgent, action: Question, context: TaskContext
     ) -> None:
-        super().__init__(action.tools, context, action.cwd, action.env, action.timeout)
+        super().__init__(
+            action.tools, context, action.cwd, action.env, action.timeout, action.writes
+        )
         self._agent = agent
 
     def served_by(self, server: McpServer, stack: ExitStack) -> list[Offer]:

@@ -34,7 +34,7 @@ SKIPPED_FOLDERS = (".git", ".venv", "node_modules", "__pycache__")
 _LEVELS: tuple[Permissions, ...] = get_args(Permissions)
 _MORE = "[More are left out]"
 _SANDBOXED_SHELL = (
-    "Run a command with /bin/sh in the working directory, in a sandbox with no network. "
+    "Run a command with /bin/sh in the working directory, in a sandbox with {network}. "
     "It can write only there and in /tmp. Git's own files are read-only, so you cannot "
     "commit, and files of keys such as .env read as empty. All that a command starts "
     "ends with it."
@@ -303,7 +303,9 @@ def offered_tools(request: Request) -> Iterator[tuple[str, str, Json]]:
             schema = tool.model_json_schema()
             description = schema.pop("description")
             if tool is Shell and request.permissions == "sandboxed":
-                description = _SANDBOXED_SHELL
+                hosts = ", ".join(request.network)
+                network = f"no network but {hosts}" if hosts else "no network"
+                description = _SANDBOXED_SHELL.format(network=network)
             yield name, description, schema
 
 

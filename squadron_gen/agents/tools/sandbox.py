@@ -1,4 +1,4 @@
-"""Run an agent's commands under bubblewrap, for `permissions: sandboxed`."""
+"""Run commands under bubblewrap, for `permissions: sandboxed`."""
 
 import os
 import re
@@ -6,7 +6,8 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -15,9 +16,10 @@ from squadron_gen.agents.protocol import AgentError, Request
 from squadron_gen.agents.tools.sandbox_git import key_lines, without_diffs
 from squadron_gen.agents.tools.sandbox_layout import SYSTEM, MountLayout, folder_fault
 from squadron_gen.agents.tools.sandbox_limits import Limits, trusted_path
+from squadron_gen.agents.tools.sandbox_network import network_of
 from squadron_gen.common.credentials import credentials_in
 from squadron_gen.common.masking import Masker
-from squadron_gen.common.processes import ProcessResult, run_process
+from squadron_gen.common.processes import ProcessResult, run_process, unnamed_file
 
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--new-session"),
@@ -89,19 +91,52 @@ class Sandbox:
         return self._layout.limits()
 
     def run(self, command: str, seconds: float) -> str:
-        """What the command printed, and how it ended."""
-        before = self.limits()
-        committed = self._committed_key_files(before)
-        argv = ["/bin/sh", "-c", '/bin/sh -c "$0" 2>&1; exit', command]
-        try:
-            done = self._start(argv, seconds, before)
-        finally:
-            undone = before.undo(self.limits)
-            for each in undone:
-                self._request.warn(each)
+        """For an agent: what the command printed, and how it ended."""
+        start = partial(
+            run_process,
+            timeout=min(seconds, self._seconds_left()),
+            should_stop=self._request.should_stop,
+        )
+        argv = ["/bin/sh", "-c", 'exec /bin/sh -c "$0" 2>&1', command]
+        done, refused = self.execute(argv, start, {})
         ending = f"exit {done.exit_code}" if done.ending == "exit" else done.ending
-        notes = "".join(f"\n[{each}]" for each in [*undone, ending])
-        return Masker(key_lines(committed))(done.stdout + done.stderr) + notes
+        notes = "".join(f"\n[{each}]" for each in [*refused, ending])
+        return done.stdout + done.stderr + notes
+
+    def execute(
+        self,
+        argv: Sequence[str],
+        start: Callable[..., ProcessResult],
+        own_env: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+    ) -> tuple[ProcessResult, list[str]]:
+        """Run a program inside. Gives how it ended, and what it was refused.
+
+        `start` is `run_process`, with all but the program, `cwd`, `env` and `pass_fds`.
+        `own_env` is passed on whole, even if it holds secrets.
+        """
+        request, before = self._request, self.limits()
+        if not (program := _bubblewrap(request.env, self._root)):
+            raise AgentError(sandbox_fault(request.env, self._root))
+        committed = self._committed_key_files(before)
+        with (
+            # In a file, since every user can read a program's arguments.
+            unnamed_file(_setting({**self.variables, **own_env})) as settings,
+            network_of(request.network, self._layout.scratch) as network,
+        ):
+            mounts = self._layout.mounts(before)
+            words = [program, *_ISOLATION, "--args", str(settings.fileno())]
+            words += [*network.first_mounts, *mounts, *network.last_mounts]
+            words += ["--chdir", str(self._root), "--", *network.starter, *argv]
+            try:
+                files = [settings.fileno(), *pass_fds]
+                done = start(words, cwd=Path("/"), env={}, pass_fds=files)
+            finally:
+                notes = [*network.notes, *before.undo(self.limits)]
+                for each in notes:
+                    request.warn(each)
+        mask = Masker(key_lines(committed))
+        return replace(done, stdout=mask(done.stdout), stderr=mask(done.stderr)), notes
 
     def _committed_key_files(self, limits: Limits) -> list[Path]:
         """The hidden files that Git tracks, which its diffs are told to leave out."""
@@ -109,24 +144,9 @@ class Sandbox:
         self._layout.attributes.write_text(without_diffs(files), "utf-8")
         return files
 
-    def _start(
-        self, argv: Sequence[str], seconds: float, limits: Limits
-    ) -> ProcessResult:
-        """Run a program inside, to its end."""
-        request = self._request
-        if not (program := _bubblewrap(request.env, self._root)):
-            raise AgentError(sandbox_fault(request.env, self._root))
-        options = [*_ISOLATION, *self._layout.mounts(limits), *self._variables]
-        return run_process(
-            [program, *options, "--chdir", str(self._root), "--", *argv],
-            cwd=Path("/"),
-            env={},
-            timeout=min(seconds, self._seconds_left()),
-            should_stop=request.should_stop,
-        )
-
     @cached_property
-    def _variables(self) -> list[str]:
+    def variables(self) -> dict[str, str]:
+        """Those of the request that every command is given."""
         env, own = self._request.env, self._request.own_variables
         mask = Masker(credentials_in(env).values())
         given = {
@@ -138,8 +158,16 @@ class Sandbox:
             self._request.warn(
                 f"the sandbox is not given {', '.join(withheld)}, which may hold a key"
             )
-        given |= {variable: f"/tmp/{name}" for variable, name in _FOLDERS.items()}
-        return [word for pair in given.items() for word in ("--setenv", *pair)]
+        return given | {variable: f"/tmp/{name}" for variable, name in _FOLDERS.items()}
+
+
+def _setting(variables: Mapping[str, str]) -> str:
+    """Bubblewrap's options for them, each ended by a NUL."""
+    for name, value in variables.items():
+        # What follows it would be read as further options.
+        if "\0" in name + value:
+            raise ValueError(f"the variable {name} holds a NUL character")
+    return "".join(f"--setenv\0{n}\0{value}\0" for n, value in variables.items())
 
 
 def _bubblewrap(env: Mapping[str, str], cwd: Path | None) -> str | None:

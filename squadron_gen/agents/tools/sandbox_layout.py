@@ -66,7 +66,7 @@ class MountLayout:
     """The working folder to write in; its repository and the programs to read."""
 
     def __init__(self, request: Request, scratch: Path) -> None:
-        self._request, self._scratch = request, scratch
+        self._request, self.scratch = request, scratch
         self._root = root = request.cwd.resolve()
         self._homes = _homes(request.env)
         self.temporary, self._empty = scratch / "tmp", scratch / "empty"
@@ -137,7 +137,7 @@ class MountLayout:
 
     def _survey(self) -> tuple[Limits, list[Path]]:
         limits = Limits(self._root)
-        for path in (*self._homes, *private_paths(self._request), self._scratch):
+        for path in (*self._homes, *private_paths(self._request), self.scratch):
             if real_path(path) not in (self._root, self._top):
                 limits.hide(path)
         for folder in (*self._root.parents, *self._request.homes):
@@ -177,7 +177,7 @@ class MountLayout:
         for file in filter(os.path.isfile, set(map(real_path, files))):
             is_allowed = file in self._request.key_files.allowed
             if not (is_allowed or str(file) in self.tracked):
-                copies[file] = copy = self._scratch / f"settings-{len(copies)}"
+                copies[file] = copy = self.scratch / f"settings-{len(copies)}"
                 copy.write_text(harmless_settings(file, self._path), "utf-8")
         return copies
 

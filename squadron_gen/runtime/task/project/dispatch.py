@@ -102,6 +102,7 @@ class Phase(ProjectAction):
     plan: str | None = None
     existing: str | None = None
     writes: Sequence[str] | None = None
+    network: Sequence[str] = ()
 
     def options(self) -> dict[str, Option]:
         return {
@@ -113,6 +114,7 @@ class Phase(ProjectAction):
             "existing": self.existing,
             # A list that is empty allows nothing, and must not read as one left out.
             "writes": None if self.writes is None else [*self.writes] or "nothing",
+            "network": [*self.network],
         }
 
     def fingerprint_data(self) -> Json:
@@ -129,7 +131,7 @@ class Phase(ProjectAction):
 
     def dispatch(self, prepared: PreparedPhase) -> Dispatch:
         asked = replace(self.question("", self.model), permissions=self.permissions)
-        asked = replace(asked, writes=self.writes)
+        asked = replace(asked, writes=self.writes, network=self.network)
         brief = replace(self.brief, context=prepared.prompt)
         return Dispatch(**vars(asked), brief=brief)
 
