@@ -42,6 +42,7 @@ from squadron_gen.compiler.model import (
     WaitNode,
     bodies,
     is_leaf,
+    is_sandboxed_command,
     subtasks_of,
 )
 
@@ -298,12 +299,23 @@ def _common(step: StepNode, write: Expressions, input_as: str) -> dict[str, str]
     return options | ({"timeout": literal(step.timeout)} if step.timeout else {})
 
 
+def _sandbox(step: StepNode) -> dict[str, str]:
+    if not is_sandboxed_command(step):
+        return {}
+    options = {"permissions": literal("sandboxed")}
+    if step.network:
+        options["network"] = literal(list(step.network))
+    if step.writes is not None:
+        options["writes"] = literal(list(step.writes))
+    return options
+
+
 def _shell(step: StepNode, shell: ShellCommand, write: Expressions) -> _Action:
     code, options, values = write_script(shell, step.id, write)
     if shell.every:
         options["every"] = write.value(shell.every, step.id)
     step = replace(step, input=_piped(step.input))
-    options |= _common(step, write, "stdin") | values
+    options |= _sandbox(step) | _common(step, write, "stdin") | values
     return _Action("poll" if shell.every else "shell", [code], options)
 
 
@@ -328,7 +340,7 @@ def _python(step: StepNode, call: PythonNode, write: _TaskExpressions) -> _Actio
         and not (ref.path or ref.filters)
         and is_optional(write.pipeline.params[ref.name])
     }
-    options = args | _common(replace(step, input=None), write, "input")
+    options = args | _sandbox(step) | _common(replace(step, input=None), write, "input")
     return _Action("python", [literal(call.call)], options)
 
 

@@ -18,6 +18,7 @@ from squadron_gen.agents.protocol import (
     Usage,
 )
 from squadron_gen.common.action_kinds import ActionKind
+from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.processes import owned_by
 from squadron_gen.common.values import ABSENT, Json, Piped, as_text, plain
@@ -61,6 +62,7 @@ from squadron_gen.runtime.task.writes.targets import words_of
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed
 from squadron_gen.runtime.values.forge import Posted
 from squadron_gen.runtime.values.result import FAILED, Result, shorten
+from squadron_gen.runtime.values.sandboxing import Sandboxing
 from squadron_gen.runtime.values.text import Deferred, Placeholder, no_value
 
 _ERROR_CHARACTERS = 8_000
@@ -95,6 +97,9 @@ class CoreStep:
         /,
         *,
         shell: Shell | None = None,
+        permissions: Literal["sandboxed"] | None = None,
+        network: Sequence[str] = (),
+        writes: Sequence[str] | None = None,
         stdin: Json = ABSENT,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
@@ -106,7 +111,9 @@ class CoreStep:
         Bash stops at the first line or stage that fails. `sh` is the plain /bin/sh.
         """
         action = Command(command, values, stdin, cwd, env or {}, timeout, shell)
-        return self._perform(replace(action, is_piped=isinstance(stdin, Piped)))
+        sandbox = self._sandboxing(permissions, network, writes, cwd, env)
+        is_piped = isinstance(stdin, Piped)
+        return self._perform(replace(action, is_piped=is_piped, sandbox=sandbox))
 
     def wait(self, duration: Json, /) -> Result:
         """Let a length of time pass, given in seconds or as text such as `30m`."""
@@ -119,6 +126,9 @@ class CoreStep:
         *,
         every: Json = "1m",
         shell: Shell | None = None,
+        permissions: Literal["sandboxed"] | None = None,
+        network: Sequence[str] = (),
+        writes: Sequence[str] | None = None,
         stdin: Json = ABSENT,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
@@ -127,7 +137,9 @@ class CoreStep:
     ) -> Result:
         """As `shell`, again and again until the command succeeds or the time is up."""
         poll = Poll(command, values, stdin, cwd, env or {}, timeout, shell, every=every)
-        return self._perform(replace(poll, is_piped=isinstance(stdin, Piped)))
+        sandbox = self._sandboxing(permissions, network, writes, cwd, env)
+        is_piped = isinstance(stdin, Piped)
+        return self._perform(replace(poll, is_piped=is_piped, sandbox=sandbox))
 
     def python(
         self,
@@ -135,12 +147,36 @@ class CoreStep:
         /,
         *,
         args: Mapping[str, Json] | None = None,
+        permissions: Literal["sandboxed"] | None = None,
+        network: Sequence[str] = (),
+        writes: Sequence[str] | None = None,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
         timeout: float = 300,
     ) -> Result:
         """Call `package.module:function` in a child process. An absent argument is left out."""
-        return self._perform(PythonCall(call, args or {}, cwd, env or {}, timeout))
+        sandbox = self._sandboxing(permissions, network, writes, cwd, env)
+        action = PythonCall(call, args or {}, cwd, env or {}, timeout, sandbox)
+        return self._perform(action)
+
+    def _sandboxing(
+        self,
+        permissions: Literal["sandboxed"] | None,
+        network: Sequence[str],
+        writes: Sequence[str] | None,
+        cwd: str | None,
+        env: Mapping[str, str] | None,
+    ) -> Sandboxing | None:
+        if permissions != "sandboxed":
+            return None
+        is_new = bool(network) or writes is not None
+        return Sandboxing(
+            network=network,
+            writes=writes,
+            step_cwd=cwd,
+            own_variables=list(env or ()),
+            is_fingerprinted=is_new or self._context.notes.edition != FIRST_EDITION,
+        )
 
     def ask(
         self,
@@ -157,6 +193,7 @@ class CoreStep:
         sandbox: str | None = None,
         permissions: Permissions | None = None,
         writes: Sequence[str] | None = None,
+        network: Sequence[str] = (),
         attachments: Sequence[Attachment] = (),
         system: str | None = None,
         max_turns: int | None = None,
@@ -183,6 +220,7 @@ class CoreStep:
             fallback=fallback,
             permissions=permissions,
             writes=writes,
+            network=network,
             schema=schema,
             needs=needs,
             reads=reads,
@@ -347,6 +385,7 @@ class Step(CoreStep):
         permissions: Permissions | None = None,
         up_to: Permissions | None = None,
         writes: Sequence[str] | None = None,
+        network: Sequence[str] = (),
         feedback: Review | None = None,
         revise: bool = False,
         artifact: Literal["design", "tasks"] | None = None,
@@ -396,6 +435,7 @@ class Step(CoreStep):
             fallback=fallback,
             permissions=self._permitted(permissions, up_to),
             writes=writes,
+            network=network,
             schema=schema,
             needs=needs,
             reads=reads,
@@ -457,6 +497,7 @@ class Step(CoreStep):
         permissions: Permissions | None = None,
         up_to: Permissions | None = None,
         writes: Sequence[str] | None = None,
+        network: Sequence[str] = (),
         plan: str | None = None,
         existing: Literal["create", "keep"] | None = None,
         feedback: Review | None = None,
@@ -480,6 +521,7 @@ class Step(CoreStep):
             model=model,
             permissions=self._permitted(permissions, up_to),
             writes=writes,
+            network=network,
             brief=brief,
             **where,
         )
