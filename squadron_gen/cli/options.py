@@ -54,7 +54,7 @@ environment_option = click.option(
 notify_option = click.option(
     "--notify",
     metavar="BLOCK",
-    help="Tell of waiting gates, failures and crashes, through a Slack Webhook block or any TYPE/NAME. `none` ends that.",
+    help="Short for deploy.notify with one block for all alerts: a Slack Webhook block, or any TYPE/NAME. `none` ends them.",
 )
 model_option = click.option(
     "-m", "--model", metavar="ALIAS", help="Use this model for every agent step."
