@@ -159,6 +159,9 @@ class Request:
     # Read the project's instructions and settings through this. A reviewer's view has
     # them as they were before the change.
     project_files: FileView = ON_DISK
+    # The name and text of each AGENTS.md as the run found it, the nearest last. It is
+    # for an adapter whose agent does not read such files by itself.
+    conventions: Callable[[], Sequence[tuple[str, str]]] = tuple
     # Replaces the secrets that are known. All that a tool returns goes through it.
     mask: Callable[[str], str] = lambda text: text
     # What the agent may write. None protects the usual paths, and sets no other bound.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Literal
 
 from squadron_gen.agents.failures import excerpt
@@ -57,6 +58,8 @@ class Question:
     is_reader: bool = False
     # Where an agent program finds the project's standing instructions.
     project_files: FileView = ON_DISK
+    # A review's prompt has the conventions already, as they were before the change.
+    wants_conventions: bool = True
     agent: str | None = None
     agent_id: str | None = None
     thinking: str | None = None
@@ -228,6 +231,7 @@ class Question:
             without_provider_keys,
         )
         from squadron_gen.agents.fallback import ask_with_fallback
+        from squadron_gen.runtime.task.conventions import conventions_for
         from squadron_gen.runtime.task.model_limits import consult
 
         if self.network and self.granted(context) == "full":
@@ -242,6 +246,7 @@ class Question:
         def allowance() -> Allowance:
             return context.link.ledger.allowance(context.step_env.caps)
 
+        conventions = cache(partial(conventions_for, context, self.cwd))
         request = Request(
             # A review or a summary quotes the project's files and diffs.
             prompt=context.mask(self.task) if self.is_reader else self.task,
@@ -263,6 +268,7 @@ class Question:
             own_variables=self._own_variables(context),
             key_files=KeyFiles.load(context.folder(self.cwd), self.allow_key_files),
             project_files=self.project_files,
+            conventions=conventions if self.wants_conventions else tuple,
             mask=context.mask,
             history=context.history if converses else (),
             progress=context.progress,

@@ -95,6 +95,7 @@ class ReviewAction(ProjectAction):
             self.question("", self.model),
             fallback=self.fallback,
             project_files=basis.files,
+            wants_conventions=False,
         )
         route = question.route(context, otherwise=basis.template.model)
         # Whichever model answers is sent the same prompt.
@@ -193,7 +194,11 @@ class FindingsAddressed(ProjectAction):
         if prepared.prompt and self.fresh:
             prompt = _asking(context.mask(prepared.prompt), prepared.schema)
             files = basis_after(workspace, TEMPLATE, self.fresh).files
-            question = replace(self.question(prompt, self.model), project_files=files)
+            question = replace(
+                self.question(prompt, self.model),
+                project_files=files,
+                wants_conventions=False,
+            )
             try:
                 route = question.route(context, otherwise=prepared.default_model)
                 model = route.model
