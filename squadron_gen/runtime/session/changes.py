@@ -41,6 +41,7 @@ from squadron_gen.runtime.values.result import Result
 # Starts the name of a checkout that the run has made for itself.
 WORKTREE = "worktree "
 _STORED_CHARACTERS = 20 * MIB
+_NAMED_FILES = 5
 _WRITE_OWN_FILES = (
     ActionKind.REVIEW,
     ActionKind.FINDINGS_ADDRESSED,
@@ -87,6 +88,10 @@ class Changes:
     def masked(self, text: str) -> str:
         """For one that names files, since a name may hold a secret."""
         return text
+
+    def headline(self) -> str:
+        """The run's change as of its last snapshot, in a line for an alert."""
+        return ""
 
     def between(self, step_env: StepEnvironment, old: str, new: str) -> Change | None:
         """Less key files and Squadron's own. None if git no longer has one of the trees."""
@@ -285,6 +290,18 @@ class TrackedChanges(Changes):
 
     def masked(self, text: str) -> str:
         return masked(self._with_secrets(Workspace(Path(), {})), text)
+
+    def headline(self) -> str:
+        home = root_of(self._home.folder()) if self._home else None
+        if not (home and (checkout := self._checkouts.get(home))):
+            return ""
+        tree = self.snapshots(checkout.name)[-1]["tree"]
+        if not (tree and (change := self.since_start(checkout, tree))):
+            return ""
+        paths = sorted(change.differences)
+        files = "1 file" if len(paths) == 1 else f"{len(paths):,} files"
+        listed = ", ".join(paths[:_NAMED_FILES]) + ", ..." * (len(paths) > _NAMED_FILES)
+        return self.masked(f"{files} changed since the run began: {listed}")
 
     def tree_of(self, checkout: FollowedCheckout) -> str | None:
         if not (checkout.start and checkout.root.is_dir()):
