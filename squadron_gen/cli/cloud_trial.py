@@ -54,9 +54,9 @@ def try_workspace(
     client: SyncPrefectClient, notify: str | None, say: Callable[[str], None]
 ) -> bool:
     """Says of each assumption whether it held. True if all did."""
-    receivers = automations.find_receivers(client, notify)
+    receiver = automations.find_receiver(client, notify)
     with tempfile.TemporaryDirectory(prefix="squadron-doctor-") as folder:
-        trial = _Trial(client, Path(folder), receivers[0] if receivers else None)
+        trial = _Trial(client, Path(folder), receiver)
         has_held, may_go_on = True, True
         try:
             for assumption, check, is_needed in trial.checks():

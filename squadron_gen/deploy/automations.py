@@ -16,27 +16,32 @@ from prefect.events.actions import (
 from prefect.events.schemas.automations import AutomationCore, EventTrigger
 from prefect.exceptions import ObjectNotFound
 
-from squadron_gen.common.editions import OLD_WORKER
+from squadron_gen.common.durations import describe_duration
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import as_text, map_at
+from squadron_gen.deploy import alert_texts
+from squadron_gen.deploy.alert_texts import PULL_FAILED, AlertText
 from squadron_gen.deploy.entries import HEARTBEAT_SECONDS
-from squadron_gen.deploy.worker_check import require_edition
 from squadron_gen.project.programs import Program
 from squadron_gen.runtime.hosting.events import (
+    BUDGET_SPENT,
     DEPLOYMENT_LABEL,
     GATE_WAITING,
     PROBLEMS_OPEN,
+    RUN_SKIPPED,
 )
-from squadron_gen.runtime.hosting.flow_runs import COST, STEP
-from squadron_gen.runtime.hosting.worker import recovery
+from squadron_gen.runtime.hosting.worker import recovery, wakeups
 from squadron_gen.runtime.hosting.worker.pinning import HEARTBEAT
 
 # Their names, by which later deploys find them.
 NEEDS_PERSON = "squadron: a gate waits, or a run has left problems open"
+WITHOUT_GATES = "squadron: a cap is reached, or a run has left problems open"
 FAILURE = "squadron: a run has failed or crashed"
+LATE = "squadron: a run is late"
 LOST = "squadron: a run has lost its worker"
 RESUME = "squadron: resume a crashed run"
-# What `--notify` takes to turn a deployment's alerts off.
+REWAKE = "squadron: repeat a wake-up that was lost"
+# In place of a block, it turns alerts off.
 NOBODY = "none"
 _RUN = "prefect.flow-run."
 # After any of these, a run sends no heartbeat until its next pass.
@@ -45,68 +50,16 @@ _AT_REST = (
     *("AwaitingRetry", "AwaitingFinally", "Resuming", recovery.HANDED_BACK),
 )
 _MISSED_BEATS = 3
-
-# An agent's words may be in it, which must not become a link or a mention.
-_QUOTED = """\
-```
-{{ %s | truncate(1000) | replace("`", "'") | replace("<", "\u2039") }}
-```
-"""
-_GATE_SUBJECT = "{{ event.payload.pipeline }} is waiting at {{ event.payload.stepId }}"
-_CHANGES = f"""\
-{{% if event.payload.differs %}}It asks again:
-{_QUOTED % "event.payload.differs"}{{% endif -%}}
-{{% if event.payload.changes %}}{_QUOTED % "event.payload.changes"}{{% endif -%}}
-{{% if event.payload.patchUrl %}}The patch: {{{{ event.payload.patchUrl }}}}
-{{% endif -%}}
-"""
-_GATE_BODY = _QUOTED % "event.payload.prompt" + _CHANGES + """\
-Answer it with: {{ event.payload.command
-  or "squadron resume --token " ~ event.payload.shortId ~ " --approve yes" }}
-or, once the run has paused, at {{ event.payload.url }}"""
-_PROBLEMS_SUBJECT = "{{ event.payload.pipeline }} has ended with open problems"
-_PROBLEMS_BODY = _QUOTED % "event.payload.message" + "See {{ event.payload.url }}"
-# A pull step that fails leaves only an exit code in the run's state. Its event says more.
-_PULL_FAILED = f"{_RUN}pull-step.failed"
-# The Crashed state that follows that event within this time sends no second message.
-_ONE_FAILURE = timedelta(seconds=10)
-_CAUSE = f"""\
-{{%- set error = event.resource.get("prefect.state-message", "").split("\\nSee what happened")[0]
-  | replace("Flow run encountered an exception: ", "") | replace("PipelineFailed: ", "") -%}}
-{{%- set why = " To see why: squadron logs " ~ flow_run.id -%}}
-{{%- set has_begun = event.event != "{_PULL_FAILED}"
-  and (event.payload.initial_state or {{}}).get("type") != "PENDING" -%}}
-{{%- if event.event != "{_PULL_FAILED}" -%}}
-  {{%- if not has_begun and "exited with" in error -%}}
-    {{%- set error = "The worker could not load the flow." ~ why -%}}
-  {{%- endif -%}}
-{{%- elif event.payload.step_name == "git_clone" -%}}
-  {{%- set error = "The worker could not clone " ~ event.payload.inputs.repository ~ "." ~ why -%}}
-{{%- elif event.payload.step_name == "{require_edition.__name__}" -%}}
-  {{%- set error = "{OLD_WORKER}" -%}}
-{{%- else -%}}
-  {{%- set error = "The worker failed in the pull step " ~ event.payload.step_name ~ "." ~ why -%}}
-{{%- endif -%}}
-"""
-_FAILED = f"""{_CAUSE}\
-{{%- set run = {{
-  "pipeline": (flow or deployment).name,
-  "deployment": deployment.name,
-  "runId": flow_run.id | string,
-  "status": event.resource.get("prefect.state-name", "Crashed") | lower,
-  "step": (has_begun and flow_run.labels.get("{STEP}")) or none,
-  "error": error | truncate(4000),
-  "costUsd": flow_run.labels.get("{COST}", 0),
-  "url": flow_run | ui_url,
-  "command": "squadron resume " ~ flow_run.id,
-}} -%}}
-"""
-_FAILED_SUBJECT = "{{ run.deployment }} has {{ run.status }}"
-_FAILED_BODY = (
-    _QUOTED % '(("At " ~ run.step ~ ": " if run.step else "") ~ run.error)' + """\
-It has cost ${{ "%.4f" | format(run.costUsd) }} so far. See {{ run.url }}
-Continue it with: {{ run.command }}"""
+# In these, a run needs a worker now. Prefect marks only a run that has not begun as Late.
+_DUE = (
+    *("Late", "Resuming", "AwaitingRetry", "AwaitingFinally", recovery.HANDED_BACK),
+    "Pending",
 )
+# In these, it needs none for the moment.
+_PUT_OFF = ("Scheduled", "AwaitingConcurrencySlot", "Cancelling", "Cancelled")
+_WAKE_UP_TIME = timedelta(minutes=10)
+# The Crashed state that follows a failed pull step within this time sends no second message.
+_ONE_FAILURE = timedelta(seconds=10)
 
 
 class NotificationBlock(NamedTuple):
@@ -115,25 +68,22 @@ class NotificationBlock(NamedTuple):
     id: UUID
     is_webhook: bool
 
-    def action(
-        self, subject: str, body: str, payload: str, lead: str = ""
-    ) -> ActionTypes:
+    def action(self, text: AlertText) -> ActionTypes:
+        lead, subject, body = text
         if self.is_webhook:
-            data = f"{lead}{{{{ {payload} | tojson }}}}"
+            data = lead + "{{ run | tojson }}"
             return CallWebhook(block_document_id=self.id, payload=data)
         return SendNotification(
             block_document_id=self.id, subject=lead + subject, body=lead + body
         )
 
 
-def find_receivers(
+def find_receiver(
     client: SyncPrefectClient, block: str | None
-) -> list[NotificationBlock] | None:
-    """`block` is TYPE/NAME, or the name of a Slack Webhook block. None changes nothing."""
-    if block is None:
+) -> NotificationBlock | None:
+    """`block` is TYPE/NAME, or the name of a Slack Webhook block."""
+    if block is None or block == NOBODY:
         return None
-    if block == NOBODY:
-        return []
     kind, _, name = block.rpartition("/")
     kind = kind or "slack-webhook"
     try:
@@ -145,7 +95,7 @@ def find_receivers(
     can_notify = found.block_schema and "notify" in found.block_schema.capabilities
     if not (kind == "webhook" or can_notify):
         raise UserError(f'"{block}" is neither a notification block nor a webhook')
-    return [NotificationBlock(found.id, kind == "webhook")]
+    return NotificationBlock(found.id, kind == "webhook")
 
 
 class Rule(NamedTuple):
@@ -153,31 +103,38 @@ class Rule(NamedTuple):
 
     name: str
     receiver: NotificationBlock | None = None
-    # How long a run may go without a heartbeat.
+    # How long a run may go without a heartbeat, or be late.
     seconds: int = 0
 
     def automation(self, deployments: Collection[str]) -> AutomationCore:
         """`deployments` are ids."""
         ids = sorted(deployments)
         if self.receiver:
-            alert = _failure if self.name == FAILURE else _needs_person
-            trigger, action = alert(ids, self.receiver)
+            trigger, text = self._alert(ids)
+            action = self.receiver.action(text)
         elif self.name == LOST:
             trigger, action = _lost_worker(ids, self.seconds)
+        elif self.name == REWAKE:
+            trigger, action = _repeat_wakeup()
         else:
             trigger, action = _resume()
         return AutomationCore(name=self.name, trigger=trigger, actions=[action])
+
+    def _alert(self, deployments: list[str]) -> tuple[EventTrigger, AlertText]:
+        if self.name == FAILURE:
+            return _on_failure(deployments), alert_texts.FAILED_RUN
+        if self.name == LATE:
+            text = alert_texts.late_run(describe_duration(self.seconds))
+            return _on_late_run(deployments, self.seconds), text
+        trigger = _on_own_events(deployments, with_gates=self.name == NEEDS_PERSON)
+        return trigger, alert_texts.OWN_EVENT
 
 
 def recovery_rules(program: Program) -> set[Rule]:
     own = as_text(map_at(program.deploy.get("jobVariables"), "env").get(HEARTBEAT))
     seconds = _MISSED_BEATS * (int(own) if own.isdecimal() else HEARTBEAT_SECONDS)
     resume = [Rule(RESUME)] if program.deploy.get("resumeOnCrash") else []
-    return {Rule(LOST, seconds=seconds), *resume}
-
-
-def alert_rules(receivers: Collection[NotificationBlock]) -> set[Rule]:
-    return {Rule(name, to) for to in receivers for name in (NEEDS_PERSON, FAILURE)}
+    return {Rule(LOST, seconds=seconds), Rule(REWAKE), *resume}
 
 
 def _on_runs(deployments: list[str] | None, **conditions: object) -> EventTrigger:
@@ -198,7 +155,7 @@ def _on_runs(deployments: list[str] | None, **conditions: object) -> EventTrigge
 def _lost_worker(
     deployments: list[str], seconds: int
 ) -> tuple[EventTrigger, ActionTypes]:
-    alive = [_RUN + state for state in ("heartbeat", *_AT_REST)]
+    alive = _events("heartbeat", *_AT_REST)
     silent = _on_runs(
         deployments,
         posture="Proactive",
@@ -229,30 +186,55 @@ def _resume() -> tuple[EventTrigger, ActionTypes]:
     )
 
 
-def _needs_person(
-    deployments: list[str], to: NotificationBlock
-) -> tuple[EventTrigger, ActionTypes]:
-    trigger = EventTrigger.model_validate(
+def _repeat_wakeup() -> tuple[EventTrigger, ActionTypes]:
+    """It names no deployment either. Until its flow begins, a run has no heartbeat."""
+    taken = _on_runs(
+        None,
+        match={
+            "prefect.resource.id": f"{_RUN}*",
+            "prefect.resource.name": f"{wakeups.ALARM_NAME}*",
+        },
+        posture="Proactive",
+        after=[f"{_RUN}Pending"],
+        expect=_events("Pending", wakeups.RANG, *_PUT_OFF),
+        within=_WAKE_UP_TIME,
+    )
+    return taken, ChangeFlowRunState(
+        state=StateType.SCHEDULED,
+        name="AwaitingRetry",
+        message="A worker took this wake-up, and did not carry it out.",
+        force=False,
+    )
+
+
+def _events(*states: str) -> list[str]:
+    return [_RUN + state for state in states]
+
+
+def _on_own_events(deployments: list[str], *, with_gates: bool) -> EventTrigger:
+    gates = [GATE_WAITING] if with_gates else []
+    return EventTrigger.model_validate(
         {
-            "expect": [GATE_WAITING, PROBLEMS_OPEN],
+            "expect": [*gates, PROBLEMS_OPEN, BUDGET_SPENT, RUN_SKIPPED],
             "match": {DEPLOYMENT_LABEL: deployments},
             # Or two gates that began to wait together would make one message.
             "for_each": ["prefect.resource.id"],
         }
     )
-    subject = _by_event(_GATE_SUBJECT, _PROBLEMS_SUBJECT)
-    body = _by_event(_GATE_BODY, _PROBLEMS_BODY)
-    return trigger, to.action(subject, body, "event.payload")
 
 
-def _by_event(gate: str, problems: str) -> str:
-    condition = f'{{% if event.event == "{GATE_WAITING}" %}}'
-    return condition + gate + "{% else %}" + problems + "{% endif %}"
+def _on_failure(deployments: list[str]) -> EventTrigger:
+    ends = [*_events("Failed", "Crashed"), PULL_FAILED]
+    return _on_runs(deployments, expect=ends, within=_ONE_FAILURE)
 
 
-def _failure(
-    deployments: list[str], to: NotificationBlock
-) -> tuple[EventTrigger, ActionTypes]:
-    ends = [f"{_RUN}Failed", f"{_RUN}Crashed", _PULL_FAILED]
-    ended = _on_runs(deployments, expect=ends, within=_ONE_FAILURE)
-    return ended, to.action(_FAILED_SUBJECT, _FAILED_BODY, "run", _FAILED)
+def _on_late_run(deployments: list[str], seconds: int) -> EventTrigger:
+    """An event that is in both lists starts the time afresh."""
+    ends = "Completed", "Failed", "Crashed"
+    return _on_runs(
+        deployments,
+        posture="Proactive",
+        after=_events(*_DUE),
+        expect=_events(*_DUE, "Running", *_PUT_OFF, *ends),
+        within=timedelta(seconds=seconds),
+    )

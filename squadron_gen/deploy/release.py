@@ -12,7 +12,7 @@ from squadron_gen.common.files import read_file, write_file
 from squadron_gen.common.values import JsonMap, as_list, list_at
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.deploy import (
-    automations,
+    caps,
     entries,
     inventory,
     plan,
@@ -20,8 +20,10 @@ from squadron_gen.deploy import (
     registration,
     shared_automations,
 )
+from squadron_gen.deploy.alerts import Alerts, alerts_of
 from squadron_gen.deploy.inventory import DeploymentInfo
 from squadron_gen.deploy.required_files import files_read
+from squadron_gen.deploy.shared_automations import Needs
 from squadron_gen.deploy.sources import CodeSource
 from squadron_gen.project.programs import Program
 
@@ -47,16 +49,17 @@ class Release:
     ) -> None:
         self._client, self._prunes, self._notify = client, prunes, notify
         self._programs = [target.program for target in targets]
+        # By deployment, how many runs that waited for its budget now go on.
+        self.woken: dict[UUID, int] = {}
         self._entries = [self._entry(target, source) for target in targets]
-        self._receivers = None
         if client:
             for program in self._programs:
                 registration.check_blocks(client, program)
-            self._receivers = automations.find_receivers(client, notify)
         before = read_file(project_file.FILE) if project_file.FILE.exists() else ""
         self.text = project_file.updated(before, self._entries)
         written = [DeploymentInfo(entry) for entry in project_file.entries_in(before)]
         self._existing = list(inventory.on_server(client)) if client else written
+        self._needs = {each: self._needs_of(each) for each in self._programs}
         self._ours = ours = inventory.own_deployments(written, self._existing, source)
         self._doubt, found = "", []
         try:
@@ -91,15 +94,24 @@ class Release:
         same = (e for e in self._existing if e.name == name and e.flow in (None, flow))
         return next(same, None)
 
+    def _alerts(self, program: Program) -> Alerts | None:
+        before = self._deployed(program)
+        tags = list_at(before.entry, "tags") if before else []
+        return alerts_of(program, self._notify, tags)
+
+    def _needs_of(self, program: Program) -> Needs:
+        alerts, client = self._alerts(program), self._client
+        return Needs(program, alerts.rules(client) if alerts and client else None)
+
     def check_room(self, client: SyncPrefectClient, *, may_try: bool) -> None:
         """Raises UserError unless the account has room for the new automations."""
-        programs, triggers = {}, 0
+        needs, triggers = {}, 0
         for program, entry in zip(self._programs, self._entries, strict=True):
             before = self._deployed(program)
-            programs[before.id if before and before.id else uuid4()] = program
+            needs[before.id if before and before.id else uuid4()] = self._needs[program]
             triggers += len(list_at(entry, "triggers"))
             triggers -= len(as_list(plan.triggers_of(client, before)))
-        shared = shared_automations.count_new(client, programs, self._receivers)
+        shared = shared_automations.count_new(client, needs)
         # The triggers are made first, before a shared one can free any room.
         needed = triggers + max(shared, 0)
         shared_automations.check_room(client, needed, may_try=may_try)
@@ -113,10 +125,11 @@ class Release:
             yield from plan.describe_forge_triggers(entry)
             if before and before.is_paused:
                 yield f"note    {before.name} stays paused, until you resume it in Prefect"
-            if self._notify == automations.NOBODY:
-                yield f'alert   nobody of the gates and failures of {entry["name"]}'
-            elif self._notify:
-                yield f'alert   "{self._notify}" of the gates and failures of {entry["name"]}'
+            yield from caps.describe_caps(program, before)
+            if alerts := self._alerts(program):
+                yield from alerts.describe(entries.deployment_name(program))
+            if self._notify and program.deploy.get("notify"):
+                yield "note    --notify replaces the blocks in deploy.notify until the next deploy"
             plain = entries.name_in(program.pipeline.name, None)
             if program.environment and any(each.name == plain for each in self._ours):
                 yield f"note    {plain}, made with no --env, stays and keeps its schedules"
@@ -136,7 +149,10 @@ class Release:
         registration.set_model_limits(client, limits)
         ids = registration.register(client, self._programs) if self._programs else []
         programs = dict(zip(ids, self._programs, strict=True))
-        for warning in shared_automations.set_up(client, programs, self._receivers):
+        for id, program in programs.items():
+            self.woken[id] = caps.wake_if_affordable(client, id, program)
+        needs = {id: self._needs[program] for id, program in programs.items()}
+        for warning in shared_automations.set_up(client, needs):
             warn(warning)
         for orphan in self._orphans if self._prunes else ():
             plan.prune(client, orphan)

@@ -2,10 +2,9 @@
 
 import json
 import re
-import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
@@ -15,15 +14,17 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.events.schemas.automations import AutomationCore
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.deploy import registration
+from squadron_gen.deploy.automation_lock import editing_automations
 from squadron_gen.deploy.automations import (
     FAILURE,
+    LATE,
     LOST,
     NEEDS_PERSON,
     RESUME,
+    REWAKE,
+    WITHOUT_GATES,
     NotificationBlock,
     Rule,
-    alert_rules,
     recovery_rules,
 )
 from squadron_gen.project.programs import Program
@@ -37,15 +38,29 @@ _UNSHARED = {
     "squadron: a run of .+ has lost its worker": LOST,
     "squadron: resume a crashed run of .+": RESUME,
 }
+_SHARED = (*_UNSHARED.values(), WITHOUT_GATES, LATE, REWAKE)
+# These list no deployments, so they go when the last of ours does.
+_FOR_ALL = (RESUME, REWAKE)
+# A deploy goes on without these. Each has what then follows.
+_DISPENSABLE = {
+    LOST: "a run whose worker dies will stay Running",
+    REWAKE: "a run whose wake-up loses its worker will stay Suspended",
+}
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PAGE = 200
-# Prefect has no conditional write, so a deploy looks again for what another has undone.
-_ROUNDS, _SETTLING_SECONDS, _SETTLING_FACTOR = 6, 0.5, 2
+# A deploy looks again, for what a person or an earlier release has changed meanwhile.
+_ROUNDS = 6
 _COMPARED = {"match", "match_related", "after", "expect", "within", "posture"}
 
-Receivers = Collection[NotificationBlock] | None
 # By the id of a deployment, all the rules that it is to have.
 _Wanted = Mapping[str, set[Rule]]
+
+
+class Needs(NamedTuple):
+    """What one deployment needs. With no `alerts`, it keeps those that it has."""
+
+    program: Program
+    alerts: set[Rule] | None = None
 
 
 class _Stored(NamedTuple):
@@ -64,25 +79,21 @@ class _Changes(NamedTuple):
     deleted: list[str]
 
 
-def set_up(
-    client: SyncPrefectClient, programs: Mapping[UUID, Program], receivers: Receivers
-) -> list[str]:
-    """With no `receivers`, each deployment keeps the alerts that it has. Returns warnings."""
-    stored = _read(client)
-    return _bring_about(client, _wanted(stored, programs, receivers))
+def set_up(client: SyncPrefectClient, needs: Mapping[UUID, Needs]) -> list[str]:
+    """Returns warnings."""
+    return _bring_about(client, _wanted(_read(client), needs))
 
 
 def remove(client: SyncPrefectClient, deployment: UUID) -> None:
     _bring_about(client, {str(deployment): set()})
 
 
-def count_new(
-    client: SyncPrefectClient, programs: Mapping[UUID, Program], receivers: Receivers
-) -> int:
-    """How many more automations there would be after `set_up`."""
+def count_new(client: SyncPrefectClient, needs: Mapping[UUID, Needs]) -> int:
+    """How much more room `set_up` needs. Nobody can opt out of REWAKE, so it needs none."""
     stored = _read(client)
-    changes = _changes(stored, _wanted(stored, programs, receivers))
-    return len(changes.created) - len(changes.deleted)
+    changes = _changes(stored, _wanted(stored, needs))
+    created = [each for each in changes.created if each.name != REWAKE]
+    return len(created) - len(changes.deleted)
 
 
 def check_room(client: SyncPrefectClient, needed: int, *, may_try: bool = True) -> None:
@@ -96,20 +107,19 @@ def check_room(client: SyncPrefectClient, needed: int, *, may_try: bool = True) 
         raise UserError(
             f"this needs {needed} more automation{'s' * (needed > 1)}, and the Prefect"
             f" account has room for {free}{refusal}. Nothing was changed. Delete some"
-            " under Automations, or do with fewer: --notify takes two for each block,"
-            " and resumeOnCrash and each trigger take one"
+            " under Automations, or do with fewer: alerts take three, or two with"
+            " `late: none` under deploy.notify, and resumeOnCrash and each trigger take one"
         )
 
 
 def check_room_to_serve(
-    client: SyncPrefectClient, program: Program, receivers: Receivers
+    client: SyncPrefectClient, deployment: UUID | None, needs: Needs
 ) -> None:
-    deployment, triggers = uuid4(), len(program.deploy.get("triggers", ()))
-    with suppress(UserError):
-        deployment = registration.find_deployment(client, program).id
+    triggers = len(needs.program.deploy.get("triggers", ()))
+    if deployment:
         resource = f"prefect.deployment.{deployment}"
         triggers -= len(client.read_resource_related_automations(resource))
-    shared = count_new(client, {deployment: program}, receivers)
+    shared = count_new(client, {deployment or uuid4(): needs})
     check_room(client, max(triggers, 0) + max(shared, 0))
 
 
@@ -145,7 +155,7 @@ def _every(client: SyncPrefectClient) -> Iterator[dict[str, Any]]:
 def _recognised(found: dict[str, Any]) -> _Stored | None:
     """None for a person's own, or one that has been edited into something else."""
     title, trigger = found["name"], found["trigger"]
-    is_shared = title in _UNSHARED.values()
+    is_shared = title in _SHARED
     earlier = (name for old, name in _UNSHARED.items() if re.fullmatch(old, title))
     name = title if is_shared else next(earlier, None)
     if not name or trigger["type"] != "event" or not found["actions"]:
@@ -153,20 +163,19 @@ def _recognised(found: dict[str, Any]) -> _Stored | None:
     automation, action = AutomationCore.model_validate(found), found["actions"][0]
     if name == LOST:
         rule = Rule(name, seconds=int(trigger["within"]))
-    elif name == RESUME:
+    elif name in _FOR_ALL:
         rule = Rule(name)
     elif block := action.get("block_document_id"):
         is_webhook = action["type"] == "call-webhook"
-        rule = Rule(name, NotificationBlock(UUID(block), is_webhook))
+        seconds = int(trigger["within"]) if name == LATE else 0
+        rule = Rule(name, NotificationBlock(UUID(block), is_webhook), seconds)
     else:
         return None
     ids = _ID.findall(json.dumps([trigger["match"], trigger["match_related"]]))
     return _Stored(found["id"], rule, frozenset(ids), is_shared, automation)
 
 
-def _wanted(
-    stored: list[_Stored], programs: Mapping[UUID, Program], receivers: Receivers
-) -> _Wanted:
+def _wanted(stored: list[_Stored], needs: Mapping[UUID, Needs]) -> _Wanted:
     def present_alerts(deployment: str) -> set[Rule]:
         return {
             each.rule
@@ -178,8 +187,8 @@ def _wanted(
 
     return {
         str(id): recovery_rules(program)
-        | (present_alerts(str(id)) if receivers is None else alert_rules(receivers))
-        for id, program in programs.items()
+        | (present_alerts(str(id)) if alerts is None else alerts)
+        for id, (program, alerts) in needs.items()
     }
 
 
@@ -196,19 +205,21 @@ def _changes(stored: list[_Stored], wanted: _Wanted) -> _Changes:
         id for each in stored if each.rule.name == LOST for id in each.deployments
     }
     is_last = not rules and bool(watched) and watched <= wanted.keys()
-    for rule in sorted(rules | shared.keys(), key=repr):
+    # REWAKE comes last, so that it takes no room which was counted for another.
+    for rule in sorted(
+        rules | shared.keys(), key=lambda r: (r.name == REWAKE, repr(r))
+    ):
         found = shared[rule]
         before = {id for each in found for id in each.deployments}
         own = {id for id in wanted if rule in wanted[id]}
         after = (before - wanted.keys()) | own
-        # That one lists no deployments, so it goes when the last of ours does.
-        is_unused = is_last if rule.name == RESUME else not after
+        is_unused = is_last if rule.name in _FOR_ALL else not after
         if is_unused:
             changes.deleted.extend(each.id for each in found)
         elif not found:
             changes.created.append(rule.automation(after))
         elif own or after != before:
-            # Two deploys at once may each have made one.
+            # Two deploys of an earlier release may each have made one.
             kept, *doubles = found
             changes.deleted.extend(each.id for each in doubles)
             automation = rule.automation(after)
@@ -225,33 +236,35 @@ def _essence(automation: AutomationCore) -> object:
 
 
 def _bring_about(client: SyncPrefectClient, wanted: _Wanted) -> list[str]:
-    warnings: list[str] = []
-    for round in count():
-        began = time.monotonic()
-        changes = _changes(stored := _read(client), wanted)
-        created = [a for a in changes.created if not (warnings and a.name == LOST)]
-        if not (created or changes.updated or changes.deleted):
-            break
-        if round == _ROUNDS:
-            _require(stored, wanted, besides=LOST if warnings else None)
-            break
-        for id, automation in changes.updated.items():
-            _update(client, id, automation)
-        for automation in created:
-            # The room that it needs may be that of one which is about to go.
-            warnings += _create(client, automation, may_wait=bool(changes.deleted))
-        for id in changes.deleted:
-            _delete(client, id)
-        # A rival that read before these writes takes about as long to make its own.
-        time.sleep(_SETTLING_SECONDS + _SETTLING_FACTOR * (time.monotonic() - began))
-    return warnings + _turned_off(stored, wanted)
+    stored = _read(client)
+    if not any(_changes(stored, wanted)):
+        return _turned_off(stored, wanted)
+    # By name, the warning for each that Prefect would not make.
+    refused: dict[str, str] = {}
+    with editing_automations(client):
+        for round in count():
+            changes = _changes(stored := _read(client), wanted)
+            created = [each for each in changes.created if each.name not in refused]
+            if not (created or changes.updated or changes.deleted):
+                break
+            if round == _ROUNDS:
+                _require(stored, wanted, besides=set(refused))
+                break
+            for id, automation in changes.updated.items():
+                _update(client, id, automation)
+            for automation in created:
+                # The room that it needs may be that of one which is about to go.
+                refused |= _create(client, automation, may_wait=bool(changes.deleted))
+            for id in changes.deleted:
+                _delete(client, id)
+    return [*refused.values(), *_turned_off(stored, wanted)]
 
 
-def _require(stored: list[_Stored], wanted: _Wanted, *, besides: str | None) -> None:
+def _require(stored: list[_Stored], wanted: _Wanted, *, besides: set[str]) -> None:
     """Raises UserError unless each deployment has its rules, and no other alerts."""
     for id, rules in wanted.items():
-        has = {s.rule for s in stored if id in s.deployments or s.rule.name == RESUME}
-        missing = {rule for rule in rules - has if rule.name != besides}
+        has = {s.rule for s in stored if id in s.deployments or s.rule.name in _FOR_ALL}
+        missing = {rule for rule in rules - has if rule.name not in besides}
         extra = {rule for rule in has - rules if rule.receiver}
         if wrong := sorted(rule.name for rule in missing | extra):
             raise UserError(
@@ -273,17 +286,18 @@ def _turned_off(stored: list[_Stored], wanted: _Wanted) -> list[str]:
 
 def _create(
     client: SyncPrefectClient, automation: AutomationCore, *, may_wait: bool
-) -> list[str]:
+) -> dict[str, str]:
+    """Returns its name with a warning, if the deploy has to do without it."""
     try:
         client.create_automation(automation)
     except httpx.HTTPStatusError as error:
         if error.response.is_client_error and may_wait:
-            return []
-        if automation.name != LOST:
+            return {}
+        if not (loss := _DISPENSABLE.get(automation.name)):
             raise
         cause = f"Prefect refused an automation: {error.response.text[:300]}"
-        return [f"a run whose worker dies will stay Running, since {cause}"]
-    return []
+        return {automation.name: f"{loss}, since {cause}"}
+    return {}
 
 
 def _update(client: SyncPrefectClient, id: str, automation: AutomationCore) -> None:

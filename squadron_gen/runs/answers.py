@@ -7,6 +7,7 @@ from pathlib import Path
 
 from squadron_gen.common.identity import user_identity
 from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runs.signer_names import names_of
 from squadron_gen.runtime.approvals.forms import take_form_answers
 from squadron_gen.runtime.approvals.gate import (
     Answer,
@@ -15,6 +16,7 @@ from squadron_gen.runtime.approvals.gate import (
     is_superseded,
     needs_name,
 )
+from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.runtime.values.gate import Gate
@@ -63,6 +65,11 @@ class AnswerRecorder:
 
     def _default_name(self, gate: Gate) -> str | None:
         """None if it could hide that this user started the run under another name."""
+        signers = Trust.read(self.run.journal).signers
+        if self.key and (names := names_of(self.key, signers)):
+            return next(
+                (each for each in names if each in gate.allowed_names), names[0]
+            )
         identity = user_identity()
         if needs_name(gate, self._initiator) and identity != self._initiator:
             is_someone_else = self.run.launch.identity not in (None, identity)

@@ -12,6 +12,7 @@ from squadron_gen.runtime.approvals.rejections import (
     standing_rejections,
 )
 from squadron_gen.runtime.approvals.trust import Trust
+from squadron_gen.runtime.hosting.flow_runs import SKIPPED as SKIPPED_RUN
 from squadron_gen.runtime.hosting.worker.pinning import last_commit
 from squadron_gen.runtime.journal.drivers import was_cut_off
 from squadron_gen.runtime.journal.journal import Journal
@@ -79,6 +80,8 @@ def describe(run: RunHandle) -> dict[str, Json]:
     outcome.waiting = [] if status == "cancelled" else undecided
     if run.flow_run.state and run.flow_run.state.is_crashed():
         outcome.error = cause_of_failure(run)
+    if run.flow_run.state and run.flow_run.state.name == SKIPPED_RUN:
+        outcome.error = run.flow_run.state.message
     if status != "halted":
         outcome.wakes_at = outcome.stopped_after = None
     outcome.usage = usage_in(journal)

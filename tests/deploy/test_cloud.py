@@ -1,7 +1,9 @@
 """Prefect Cloud's limits on automations, on values and on how long runs are kept."""
 
 import json
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -9,15 +11,25 @@ import pytest
 from prefect.client.orchestration import SyncPrefectClient
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.deploy import automations, shared_automations
-from squadron_gen.deploy.automations import FAILURE, LOST, NEEDS_PERSON, RESUME
+from squadron_gen.deploy import automation_lock, automations, shared_automations
+from squadron_gen.deploy.alerts import Alerts
+from squadron_gen.deploy.automations import (
+    FAILURE,
+    LATE,
+    LOST,
+    NEEDS_PERSON,
+    RESUME,
+    WITHOUT_GATES,
+)
 from squadron_gen.runs.costs import deleted_runs_note
 from squadron_gen.runtime.hosting.audit_index import runs_under
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.stores import MemoryStore
 from squadron_gen.server.account import Account
 from tests.support import cloud_rules
+from tests.support.hosts import until
 
 
 @pytest.fixture
@@ -30,7 +42,7 @@ def client(door):
 @pytest.fixture
 def team(prefect, client, name):
     prefect.block("webhook", name, url=f"{prefect.url}/never-called", method="POST")
-    return automations.find_receivers(client, f"webhook/{name}")
+    return alerts_to(client, f"webhook/{name}")
 
 
 @pytest.fixture
@@ -40,10 +52,24 @@ def program():
     return SimpleNamespace(deploy={"jobVariables": {"env": env}})
 
 
-@pytest.fixture(autouse=True)
-def no_settling(monkeypatch):
-    monkeypatch.setattr(shared_automations, "_SETTLING_SECONDS", 0)
-    monkeypatch.setattr(shared_automations, "_SETTLING_FACTOR", 0)
+def needs(programs, alerts):
+    return {id: shared_automations.Needs(each, alerts) for id, each in programs.items()}
+
+
+def set_up(client, programs, alerts):
+    return shared_automations.set_up(client, needs(programs, alerts))
+
+
+def count_new(client, programs, alerts):
+    return shared_automations.count_new(client, needs(programs, alerts))
+
+
+def alerts_to(client, block):
+    return Alerts(block, block).rules(client)
+
+
+def watch_for_lost_workers(program):
+    return next(r for r in automations.recovery_rules(program) if r.name == LOST)
 
 
 def covering(prefect, deployment):
@@ -59,19 +85,19 @@ def writes(door):
 
 def test_deployments_share_their_automations(prefect, door, client, team, program):
     first, second = uuid.uuid4(), uuid.uuid4()
-    shared_automations.set_up(client, {first: program}, team)
-    assert shared_automations.count_new(client, {second: program}, team) == 0
-    shared_automations.set_up(client, {second: program}, team)
+    set_up(client, {first: program}, team)
+    assert count_new(client, {second: program}, team) == 0
+    set_up(client, {second: program}, team)
     shared = covering(prefect, first)
     assert sorted(shared.values()) == sorted([NEEDS_PERSON, FAILURE, LOST])
     assert covering(prefect, second) == shared
 
     door.requests.clear()
     for receivers in None, team:
-        shared_automations.set_up(client, {first: program}, receivers)
+        set_up(client, {first: program}, receivers)
     assert writes(door) == []
 
-    shared_automations.set_up(client, {first: program}, [])
+    set_up(client, {first: program}, set())
     assert list(covering(prefect, first).values()) == [LOST]
     assert covering(prefect, second) == shared
     for each in first, second:
@@ -84,9 +110,10 @@ def test_those_of_an_earlier_release_are_replaced_in_a_full_account(
     prefect, door, client, team, program
 ):
     ours, other = uuid.uuid4(), uuid.uuid4()
+    (block,) = {rule.receiver for rule in team}
     rules = {
-        "a gate of nightly waits": automations.Rule(NEEDS_PERSON, *team),
-        "a run of nightly has failed or crashed": automations.Rule(FAILURE, *team),
+        "a gate of nightly waits": automations.Rule(NEEDS_PERSON, block),
+        "a run of nightly has failed or crashed": automations.Rule(FAILURE, block),
         "a run of nightly has lost its worker": automations.Rule(LOST, seconds=90),
         "resume a crashed run of nightly": automations.Rule(LOST, seconds=90),
     }
@@ -97,19 +124,19 @@ def test_those_of_an_earlier_release_are_replaced_in_a_full_account(
             client.create_automation(earlier)
     door.room, untouched = 0, covering(prefect, other)
 
-    assert shared_automations.count_new(client, {ours: program}, None) == -1
-    assert shared_automations.set_up(client, {ours: program}, None) == []
+    assert count_new(client, {ours: program}, None) == -1
+    assert set_up(client, {ours: program}, None) == []
     names = sorted(covering(prefect, ours).values())
     assert names == sorted([NEEDS_PERSON, FAILURE, LOST])
     assert covering(prefect, other) == untouched and len(untouched) == 4
 
 
 def test_two_deploys_at_once_leave_one_automation_with_both(prefect, client, program):
-    (rule,) = automations.recovery_rules(program)
+    rule = watch_for_lost_workers(program)
     both = uuid.uuid4(), uuid.uuid4()
     for each in both:
         client.create_automation(rule.automation([str(each)]))
-    shared_automations.set_up(client, {both[0]: program}, None)
+    set_up(client, {both[0]: program}, None)
     assert len(covering(prefect, both[0])) == 1
     assert covering(prefect, both[0]) == covering(prefect, both[1])
 
@@ -119,8 +146,8 @@ def test_a_deploy_that_another_overwrites_is_mended_or_fails(
     prefect, client, program, monkeypatch, gives_way
 ):
     ours, other = uuid.uuid4(), uuid.uuid4()
-    shared_automations.set_up(client, {other: program}, None)
-    (rule,), update = automations.recovery_rules(program), shared_automations._update
+    set_up(client, {other: program}, None)
+    rule, update = watch_for_lost_workers(program), shared_automations._update
 
     def overwritten(client, id, automation):
         update(client, id, automation)
@@ -130,39 +157,90 @@ def test_a_deploy_that_another_overwrites_is_mended_or_fails(
 
     monkeypatch.setattr(shared_automations, "_update", overwritten)
     if gives_way:
-        shared_automations.set_up(client, {ours: program}, None)
+        set_up(client, {ours: program}, None)
         assert covering(prefect, ours) == covering(prefect, other) != {}
     else:
         with pytest.raises(UserError, match=f'"{LOST}" could not be set'):
-            shared_automations.set_up(client, {ours: program}, None)
+            set_up(client, {ours: program}, None)
+
+
+def test_a_slow_deploy_does_not_undo_a_quick_one(
+    prefect, door, client, program, monkeypatch
+):
+    earlier, slow, quick = (uuid.uuid4() for _ in range(3))
+    set_up(client, {earlier: program}, None)
+    update, has_read, may_write = shared_automations._update, *(
+        threading.Event() for _ in range(2)
+    )
+
+    def held_back(client, id, automation):
+        if not has_read.is_set():
+            has_read.set()
+            may_write.wait(60)
+        update(client, id, automation)
+
+    def looks_at_lock():
+        return sum(each.path.endswith("/input/filter") for each in door.requests)
+
+    monkeypatch.setattr(shared_automations, "_update", held_back)
+    monkeypatch.setattr(automation_lock, "_LOOK_SECONDS", 0.05)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(set_up, client, {slow: program}, None)
+        assert has_read.wait(60)
+        door.requests.clear()
+        second = pool.submit(set_up, client, {quick: program}, None)
+        until(lambda: second.done() or looks_at_lock() > 4, "the second deploy")
+        may_write.set()
+        assert first.result() == second.result() == []
+    assert covering(prefect, quick) == covering(prefect, slow) != {}
+
+
+def test_the_lock_of_a_killed_deploy_lapses(monkeypatch):
+    monkeypatch.setattr(automation_lock, "_LAPSE_SECONDS", 0.1)
+    monkeypatch.setattr(automation_lock, "_LOOK_SECONDS", 0.02)
+    store = MemoryStore()
+    assert [automation_lock._take_turn(store) for _ in range(2)] == [1, 2]
+
+
+def test_each_deploy_brings_the_alerts_into_line(prefect, client, team, program, name):
+    deployment, block = uuid.uuid4(), f"webhook/{name}"
+    for alerts, names in (
+        (Alerts(block, block, 600), [NEEDS_PERSON, FAILURE, LATE]),
+        (Alerts(None, block, 60), [WITHOUT_GATES, FAILURE, LATE]),
+        (Alerts(block), [NEEDS_PERSON]),
+    ):
+        set_up(client, {deployment: program}, alerts.rules(client))
+        assert sorted(covering(prefect, deployment).values()) == sorted([*names, LOST])
+        assert count_new(client, {deployment: program}, alerts.rules(client)) == 0
 
 
 def test_each_deployment_alerts_its_own_block_only(
     prefect, client, team, program, name
 ):
     prefect.block("webhook", f"{name}-2", url=f"{prefect.url}/never", method="POST")
-    others = automations.find_receivers(client, f"webhook/{name}-2")
+    others = alerts_to(client, f"webhook/{name}-2")
     stays, moves = uuid.uuid4(), uuid.uuid4()
-    shared_automations.set_up(client, {stays: program, moves: program}, team)
-    shared_automations.set_up(client, {moves: program}, others)
-    shared_automations.set_up(client, {stays: program, moves: program}, None)
-    for deployment, (block,) in (stays, team), (moves, others):
+    set_up(client, {stays: program, moves: program}, team)
+    set_up(client, {moves: program}, others)
+    set_up(client, {stays: program, moves: program}, None)
+    for deployment, rules in (stays, team), (moves, others):
+        (block,) = {rule.receiver for rule in rules}
         alerts = [id for id, n in covering(prefect, deployment).items() if n != LOST]
         actions = [prefect.get(f"/automations/{id}")["actions"] for id in alerts]
         assert [a["block_document_id"] for (a,) in actions] == [str(block.id)] * 2
 
 
 def test_joining_an_automation_that_is_turned_off_is_told_of(prefect, client, program):
-    shared_automations.set_up(client, {(first := uuid.uuid4()): program}, None)
+    set_up(client, {(first := uuid.uuid4()): program}, None)
     client.pause_automation(*covering(prefect, first))
-    (warning,) = shared_automations.set_up(client, {uuid.uuid4(): program}, None)
+    (warning,) = set_up(client, {uuid.uuid4(): program}, None)
     assert f'"{LOST}" is turned off' in warning
 
 
 def test_the_automation_that_resumes_is_never_edited(prefect, door, client, program):
     program.deploy["resumeOnCrash"] = 1
-    shared_automations.set_up(client, {uuid.uuid4(): program}, None)
-    shared_automations.set_up(client, {uuid.uuid4(): program}, None)
+    set_up(client, {uuid.uuid4(): program}, None)
+    set_up(client, {uuid.uuid4(): program}, None)
     (found,) = [a for a in prefect.post("/automations/filter") if a["name"] == RESUME]
     assert f"PUT /automations/{found['id']}" not in writes(door)
 
@@ -184,7 +262,7 @@ def test_deploy_checks_the_room_before_it_changes_anything(
     """)
     door.room, door.shows_limits = 3, shows_limits
     refused = site.deploy("--directory", "/app", "--notify", f"webhook/{name}", code=1)
-    assert "needs 4 more automations" in refused.stderr
+    assert "needs 5 more automations" in refused.stderr
     assert "has room for 3" in refused.stderr
     assert door.room == 3 and not (site / "prefect.yaml").exists()
     assert bool(writes(door)) != shows_limits

@@ -1,4 +1,4 @@
-"""Find the edits to what runs are given, and to how often they start unattended."""
+"""Find the edits to what runs are given, how often they start, and what bounds them."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
@@ -9,6 +9,7 @@ from dateutil.rrule import rrulestr
 from squadron_gen.analysis.diff.changes import Risk
 from squadron_gen.analysis.diff.readers import arguments_of_commands
 from squadron_gen.analysis.markup import brief, code
+from squadron_gen.common.caps import Caps
 from squadron_gen.common.cron import cron_times
 from squadron_gen.common.values import (
     ABSENT,
@@ -19,11 +20,13 @@ from squadron_gen.common.values import (
     number_at,
     text_at,
 )
+from squadron_gen.compiler.caps import caps_of
 from squadron_gen.compiler.model import DeployBlock, Pipeline
 
 _FROM, _DAYS, _MOST_STARTS = datetime(2024, 1, 1), 364, 5000
 # A year has 52 Mondays or 53, which is no reason for a report.
 _TOLERANCE = 1.05
+_DAYS_IN = {"day": 1, "week": 7, "month": 30}
 
 
 def start_risks(old: Pipeline, new: Pipeline, judged: set[str]) -> Iterator[Risk]:
@@ -50,6 +53,34 @@ def start_risks(old: Pipeline, new: Pipeline, judged: set[str]) -> Iterator[Risk
         if _events(block) - _events(earlier):
             text = f"{code(label)} has a new or changed trigger"
             yield Risk("Runs more often", text)
+        if label in before:
+            was_capped, caps = caps_of(old, earlier), caps_of(new, block)
+            yield from _of_caps(label, was_capped or Caps(), caps or Caps())
+            yield from _of_alerts(label, earlier, block)
+
+
+def _of_caps(label: str, old: Caps, new: Caps) -> Iterator[Risk]:
+    # A shorter period may allow more in a month, and a longer one more in a day.
+    periods = max(1, _DAYS_IN[old.per] / _DAYS_IN[new.per])
+    if old.usd and not 0 < new.usd * periods <= old.usd:
+        now = new.budget if new.usd else "no limit"
+        text = f"{code(f'{label}.budget')} goes from {old.budget} to {now}"
+        yield Risk("Budget raised", text)
+    if old.max_waiting and not 0 < new.max_waiting <= old.max_waiting:
+        change = f"{old.max_waiting} to {new.max_waiting or 'no limit'}"
+        yield Risk(
+            "Runs more often", f"{code(f'{label}.maxWaiting')} goes from {change}"
+        )
+
+
+def _of_alerts(label: str, old: DeployBlock, new: DeployBlock) -> Iterator[Risk]:
+    for key in "gates", "failures":
+        was, now = (text_at(each.get("notify"), key) or "none" for each in (old, new))
+        if was not in ("none", now):
+            text = (
+                f"{code(f'{label}.notify.{key}')} goes from {code(was)} to {code(now)}"
+            )
+            yield Risk("Alerts changed", text)
 
 
 def _of_schedules(name: str, old: DeployBlock, new: DeployBlock) -> Iterator[Risk]:

@@ -1,5 +1,7 @@
 """Write the settings of `Run` that say how the run is hosted."""
 
+from squadron_gen.common.values import JsonMap
+from squadron_gen.compiler.caps import caps_of, states_caps
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import literal, long_text
 from squadron_gen.compiler.frontend.forge_steps import forge_of
@@ -10,7 +12,7 @@ def hosting_settings(write: Expressions) -> dict[str, str]:
     """Only what a run needs. Schedules and the like go to prefect.yaml instead."""
     unit, hosting = write.unit, write.pipeline.hosting
     deploy = hosting.get("deploy", {})
-    options = _of_workers(deploy)
+    options = _of_workers(deploy, write)
     if results := hosting.get("results"):
         options = {"results": literal(results)} | options
     if signers := hosting.get("signers"):
@@ -18,7 +20,9 @@ def hosting_settings(write: Expressions) -> dict[str, str]:
         options = {"signers": unit.constant("signers", code)} | options
     if (forge := forge_of(write.pipeline)) is not None:
         options = {"forge": write.instance("Forge", forge)} | options
-    others = {n: _of_workers(e) for n, e in deploy.get("environments", {}).items()}
+    others = {
+        n: _of_workers(e, write) for n, e in deploy.get("environments", {}).items()
+    }
     if others:
         pairs = (f"{literal(n)}: {_call(each, write)}" for n, each in others.items())
         options = options | {"environments": f"{{{', '.join(pairs)}}}"}
@@ -27,7 +31,7 @@ def hosting_settings(write: Expressions) -> dict[str, str]:
     )
 
 
-def _of_workers(deploy: DeployBlock) -> dict[str, str]:
+def _of_workers(deploy: DeployBlock, write: Expressions) -> dict[str, str]:
     git, repository = deploy.get("git", {}), deploy.get("repository", {})
     values = {
         "secrets": deploy.get("secrets") or None,
@@ -38,7 +42,12 @@ def _of_workers(deploy: DeployBlock) -> dict[str, str]:
         "save_work": repository.get("saveWork"),
         "resume_on_crash": deploy.get("resumeOnCrash") or None,
     }
-    return {key: literal(value) for key, value in values.items() if value is not None}
+    options = {key: literal(v) for key, v in values.items() if v is not None}
+    if states_caps(deploy) and (caps := caps_of(write.pipeline, deploy)):
+        limits: JsonMap = {"usd": caps.usd, "per": caps.per} if caps.usd else {}
+        limits |= {"max_waiting": caps.max_waiting} if caps.max_waiting else {}
+        options["caps"] = write.instance("Caps", limits)
+    return options
 
 
 def _call(options: dict[str, str], write: Expressions) -> str:

@@ -16,6 +16,7 @@ from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.context import FlowRunContext
 
 from squadron_gen.common.identity import user_identity
+from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
@@ -36,10 +37,12 @@ from squadron_gen.runtime.values.result import shorten
 TAG = "squadron"
 # The name of the Cancelled state after Ctrl-C, from which a run can be resumed.
 INTERRUPTED = "Interrupted"
+# The name of the Cancelled state of a run that `maxWaiting` kept from starting.
+SKIPPED = "Skipped"
 # The run's spending as JSON, from the end of one pass to the start of the next.
 SPENDING = "squadron.spending"
-# For alerts: the step that a deployed run is at, and its cost so far.
-STEP, COST = "squadron.step", "squadron.cost-usd"
+# For alerts: the step that a deployed run is at, its cost so far, and its change.
+STEP, COST, CHANGE = "squadron.step", "squadron.cost-usd", "squadron.change"
 # Prefect copies a flow run's labels to each of its task runs.
 _MOST_CHARACTERS = 6_000
 _PAUSE_SECONDS = 1
@@ -142,7 +145,9 @@ class ProgressLabels:
     def __init__(self, client: SyncPrefectClient, run_id: UUID, ledger: Ledger) -> None:
         self._client, self._id, self._ledger = client, run_id, ledger
         self._step, self._sent_at = "", 0.0
-        self._sent: tuple[str, float] | None = None
+        self._sent: tuple[str, float, dict[str, str]] | None = None
+        # Until this pass has looked, the label of an earlier one stands.
+        self._change: dict[str, str] = {}
         self._running: list[str] = []
 
     def hear(self, announcement: Announcement) -> None:
@@ -164,6 +169,9 @@ class ProgressLabels:
             self._running.remove(address)
             self._step = storable(shorten(self._running[-1], 200))
 
+    def changed(self, headline: str) -> None:
+        self._change = {CHANGE: storable(shorten(visible(headline), 400))}
+
     def keep_up(self) -> None:
         """Send a new step now, and a new cost now and then."""
         is_new_step = not self._sent or self._sent[0] != self._step
@@ -172,10 +180,10 @@ class ProgressLabels:
 
     def send(self) -> None:
         cost = round(self._ledger.total.cost_usd, 6)
-        if (self._step, cost) != self._sent:
+        if (now := (self._step, cost, self._change)) != self._sent:
             with suppress(httpx.HTTPError):
-                now, self._sent_at = (self._step, cost), time.monotonic()
+                self._sent_at = time.monotonic()
                 self._client.update_flow_run_labels(
-                    self._id, {STEP: now[0], COST: cost}
+                    self._id, {STEP: now[0], COST: cost, **now[2]}
                 )
                 self._sent = now

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from squadron_gen.common.caps import Caps
 from squadron_gen.common.errors import UserError
 from squadron_gen.forge.settings import Forge
 from squadron_gen.lifecycle.git.pushing import TOKEN
@@ -34,6 +35,8 @@ class Hosting:
     branch: str | None = None
     save_work: bool = True
     resume_on_crash: int = 0
+    # Those in the deployment's tag come first, since they are the newest.
+    caps: Caps | None = None
     # By name, what stands in place of that rest in each environment.
     environments: Mapping[str, "Hosting"] = field(default_factory=dict)
 

@@ -26,6 +26,7 @@ from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.runtime.task.retries import Retry
 from squadron_gen.runtime.task.step import Step
+from squadron_gen.runtime.values.budget import SpentCap
 from squadron_gen.runtime.values.control_flow import StepFailed
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import Result
@@ -105,6 +106,10 @@ class Host:
     def is_waiting(self, other_run: str) -> bool:
         """Whether a run that was left at a gate is still there."""
         return True
+
+    def spent_cap(self) -> SpentCap | None:
+        """Asked before an agent starts or goes on. Only a deployment has such a budget."""
+        return None
 
     def task_run_id(self, address: str) -> str | None:
         """The id under which a step that is no task is shown, if it is shown."""

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Allowance, Usage
 
+# How often a run at work looks at what the other runs of its deployment have spent.
+CHECK_SECONDS = 30
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -65,6 +68,13 @@ class BudgetGrant(NamedTuple):
     unpriced_tokens: int = 0
 
 
+class SpentCap(NamedTuple):
+    """A deployment's budget is spent, up to the end of its period."""
+
+    why: str
+    until: float
+
+
 class Ledger:
     """Shared by the run's threads. A task on another machine gets a snapshot."""
 
@@ -72,10 +82,13 @@ class Ledger:
         self._settled = list(earlier)
         self._running: dict[str, Usage] = {}
         self._grants: dict[str, BudgetGrant] = {}
+        # The cost at which this run would use up its deployment's budget.
+        self.ceiling: float | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Ledger, (self._entries(),), {"_grants": dict(self._grants)}
+        state = {"_grants": dict(self._grants), "ceiling": self.ceiling}
+        return Ledger, (self._entries(),), state
 
     def update(self, address: str, so_far: Usage) -> None:
         with self._lock:
@@ -110,9 +123,20 @@ class Ledger:
             if grant.number > self.last_grant(cap).number:
                 self._grants[cap.address] = grant
 
+    @property
+    def is_at_ceiling(self) -> bool:
+        return self.allowance(()).spent
+
+    def is_spent(self, cap: Cap) -> bool:
+        return self._left([cap], None).spent
+
     def allowance(self, caps: Sequence[Cap]) -> Allowance:
-        """The least that is left under any of them."""
-        usd, tokens = [], []
+        """The least that is left under any of them, or under the ceiling."""
+        return self._left(caps, self.ceiling)
+
+    def _left(self, caps: Sequence[Cap], ceiling: float | None) -> Allowance:
+        usd = [] if ceiling is None else [round(ceiling - self.total.cost_usd, 9)]
+        tokens = []
         for cap in caps:
             spent, floor = self.spent(cap), self.last_grant(cap).spent
             if cap.budget.usd is not None:

@@ -54,15 +54,23 @@ def left_of_a_trial(prefect):
     return [each for each in found if "squadron-doctor" in str(each)]
 
 
+def count_runs(prefect):
+    """Less the one by which all deploys take turns."""
+    lock = {"name": {"any_": ["squadron-automation-lock"]}}
+    return prefect.post("/flow_runs/count") - prefect.post(
+        "/flow_runs/count", flow_runs=lock
+    )
+
+
 def test_doctor_tries_a_run_and_removes_it(site, prefect):
     with Inbox() as slack:
         prefect.block("slack-webhook", site.name, url=f"json://{slack.address}")
-        runs = prefect.post("/flow_runs/count")
+        runs = count_runs(prefect)
         lines = site.sq("doctor", "--cloud", "--notify", site.name).stdout.splitlines()
     assert len(lines) == 14 and all(line.startswith("✓ held: ") for line in lines)
     (alert,) = slack.bodies
     assert b"needs no answer" in alert
-    assert not left_of_a_trial(prefect) and prefect.post("/flow_runs/count") == runs
+    assert not left_of_a_trial(prefect) and count_runs(prefect) == runs
 
 
 def test_doctor_names_what_is_broken_and_goes_on(site, prefect, door, monkeypatch):

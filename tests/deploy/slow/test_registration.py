@@ -30,7 +30,8 @@ deploy:
 """)
     site.deploy()
     made = prefect.deployment(site.name)
-    assert (made["tags"], made["global_concurrency_limit"]["limit"]) == (["nightly"], 2)
+    assert set(made["tags"]) == {"nightly", "squadron-caps:usd=250,per=day,waiting=25"}
+    assert made["global_concurrency_limit"]["limit"] == 2
     event = {
         "id": str(uuid.uuid4()),
         "occurred": datetime.now(UTC).isoformat(),

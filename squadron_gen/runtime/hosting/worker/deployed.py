@@ -19,7 +19,9 @@ from squadron_gen.runtime.hosting.flow_runs import (
     has_been_cancelled,
     is_cancelled,
 )
+from squadron_gen.runtime.hosting.reminders import next_reminder
 from squadron_gen.runtime.hosting.worker import wakeups
+from squadron_gen.runtime.hosting.worker.caps import CapWatch
 from squadron_gen.runtime.hosting.worker.workspace import WorkspaceSync
 from squadron_gen.runtime.journal.drivers import DriverClaim
 from squadron_gen.runtime.journal.finally_records import owes_finally
@@ -49,6 +51,8 @@ class DeployedPass:
         # With this worker's folder, and the code that it has fetched.
         self.launch, self.version = launch, version
         self.can_suspend = not self._run.parent_task_run_id
+        # It is given one when its session has been made.
+        self.caps: CapWatch | None = None
         self._unsaved: set[str] = set()
 
     def watch(self, context: TaskContext) -> None:
@@ -58,6 +62,8 @@ class DeployedPass:
     def save_step(
         self, kind: ActionKind, result: Result, warn: Callable[[str], None]
     ) -> dict[str, Json]:
+        if self.caps and result.usage.cost_usd:
+            self.caps.report()
         if not self.sync:
             return {}
         may_write = kind.has(Trait.WRITES | Trait.COMMAND)
@@ -112,27 +118,33 @@ class DeployedPass:
 
     @contextmanager
     def suspending(self, outcome: Outcome) -> Iterator[None]:
-        """See that the run is woken at a deadline, or for an answer that is there."""
+        """See that the run is woken when it is due, or for news that is there already."""
         client, journal, turn = self._client, self._driver.journal, self._driver.number
         waiting = outcome.waiting
         # A run that was told to stop stays so, though a `wait` of its runs out.
         wakes_at = None if outcome.stopped_after else outcome.wakes_at
-        times = (wakes_at, *(gate.deadline for gate in waiting))
+        reminders = (next_reminder(journal, gate) for gate in waiting)
+        times = (wakes_at, *(gate.deadline for gate in waiting), *reminders)
         if deadlines := [each for each in times if each]:
             run = client.read_flow_run(self._run.id)
             wakeups.schedule_wakeup(client, run, journal, turn, min(deadlines))
+        caps = None if outcome.stopped_after else self.caps
+        if caps:
+            caps.before_suspending()
         try:
             yield
         except Pause:
-            # An answer that came while the run was still Running woke nothing.
+            # An answer or a deploy that came while the run was still Running woke nothing.
             journal.refresh("decision")
-            if any(
-                journal.get(Records.DECISION, gate.address) for gate in waiting
-            ) or any(each <= time.time() for each in deadlines):
+            is_answered = any(journal.get(Records.DECISION, g.address) for g in waiting)
+            is_due = any(each <= time.time() for each in deadlines)
+            if is_answered or is_due or (caps and caps.has_been_changed()):
                 wakeups.wake(client, self._run.id)
             raise
 
     def close(self, *, is_last: bool) -> None:
+        if self.caps:
+            self.caps.close()
         sync, self.sync = self.sync, None
         if not sync:
             return

@@ -2,6 +2,7 @@
 
 Prefect's own pause timeout fails a run without running any of its code. An alarm is
 a short run of the same deployment, scheduled for the deadline, that wakes the first.
+An automation schedules it again if its worker does not see it through.
 """
 
 import re
@@ -24,7 +25,9 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import Records
 
-_ALARM = re.compile(r"squadron-alarm-([0-9a-f-]{36})-\d+")
+# How an alarm's name and idempotency key start, and the state that it ends in.
+ALARM_NAME, ALARM_KEY, RANG = "deadline-of-", "squadron-alarm-", "Rang"
+_ALARM = re.compile(rf"{ALARM_KEY}([0-9a-f-]{{36}})-\d+")
 # A worker that starts a run is sent the events of the last minute, an old cancel too.
 _WORKER_SECONDS = 90
 _LOOK_SECONDS, _CLOUD_LOOK_SECONDS = 2, 6
@@ -75,8 +78,8 @@ def schedule_wakeup(
         # A pinned run's arguments need not fit what is deployed now.
         enforce_parameter_schema=False,
         state=to_state_create(due),
-        name=f"deadline-of-{run.name}",
-        idempotency_key=f"squadron-alarm-{run.id}-{turn}",
+        name=f"{ALARM_NAME}{run.name}",
+        idempotency_key=f"{ALARM_KEY}{run.id}-{turn}",
         job_variables=run.job_variables,
         work_queue_name=run.work_queue_name,
     )
@@ -123,7 +126,7 @@ def wake_and_exit(
             _see_last_pass_begin(client, paused_run, journal)
     # Under a name of its own, so that nothing takes it for a run of the pipeline.
     state: State[object] = Completed(
-        name="Rang", message=f"Run {paused_run} is due to go on"
+        name=RANG, message=f"Run {paused_run} is due to go on"
     )
     client.set_flow_run_state(alarm.id, state, force=True)
     raise Abort("this run was only an alarm")

@@ -1,0 +1,18 @@
+"""The tags by which a deployment tells of its caps and alerts."""
+
+from squadron_gen.common.caps import is_caps_tag
+from squadron_gen.compiler.caps import caps_of
+from squadron_gen.project.programs import Program
+
+# Its alerts come from `deploy.notify`, and not from `--notify` alone.
+ALERTS_IN_FILE = "squadron-notify"
+
+
+def own_tags(program: Program) -> list[str]:
+    caps = caps_of(program.pipeline, program.deploy)
+    tags = [caps.tag] if caps else []
+    return [*tags, ALERTS_IN_FILE] if program.deploy.get("notify") else tags
+
+
+def is_own_tag(tag: str) -> bool:
+    return is_caps_tag(tag) or tag == ALERTS_IN_FILE
