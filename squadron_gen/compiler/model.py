@@ -450,6 +450,11 @@ class DeployBlock(TypedDict, total=False):
     modelLimits: dict[str, int]
     pool: str
     resumeOnCrash: int
+    # Either may be the word "none". `compiler/caps.py` adds the defaults.
+    budget: Json
+    maxWaiting: int | str
+    # `gates` and `failures` name blocks, and `late` is in seconds. Each may be "none".
+    notify: dict[str, Json]
     # Each is whole: its own keys, laid over these.
     environments: dict[str, "DeployBlock"]
 

@@ -31,6 +31,7 @@ from squadron_gen.compiler.model import late_target
 from squadron_gen.deploy import stale_entries
 from squadron_gen.deploy.forge_clone import signed_in_fetch
 from squadron_gen.deploy.sources import CodeSource, DirectorySource, GitSource, relative
+from squadron_gen.deploy.tags import own_tags
 from squadron_gen.deploy.triggers import has_template, trigger_parameter
 from squadron_gen.project.programs import Program
 
@@ -129,7 +130,11 @@ def describe(program: Program) -> JsonMap:
     ]
     described = _unless_empty(
         name=deployment_name(program),
-        tags=[*deploy.get("tags", ()), *deploy.get("forgeTriggers", ())],
+        tags=[
+            *deploy.get("tags", ()),
+            *deploy.get("forgeTriggers", ()),
+            *own_tags(program),
+        ],
         parameters=_parameters(program, deploy.get("args", {})),
         schedules=schedules,
         triggers=triggers,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.events.actions import RunDeployment
 
+from squadron_gen.common.caps import caps_in
 from squadron_gen.common.forge_triggers import ForgeTrigger, is_trigger_tag, triggers_in
 from squadron_gen.common.values import (
     Json,
@@ -20,7 +21,9 @@ from squadron_gen.common.values import (
 )
 from squadron_gen.deploy import shared_automations
 from squadron_gen.deploy.inventory import DeploymentInfo
+from squadron_gen.deploy.tags import is_own_tag
 from squadron_gen.deploy.waiting_runs import count_unfinished
+from squadron_gen.runtime.hosting.worker.spending import stop_counting
 
 _PARTS = {
     "arguments": "parameters",
@@ -58,6 +61,7 @@ def _differences(old: JsonMap, new: JsonMap) -> Iterator[str]:
         "schedules": _schedules,
         "triggers": _triggers,
         "tags": _tags,
+        "caps": _caps,
     }
     yield from (part for part, read in readers.items() if read(old) != read(new))
     for part, path in _PARTS.items():
@@ -71,7 +75,11 @@ def _code(entry: JsonMap) -> object:
 
 def _tags(entry: JsonMap) -> object:
     tags = map(str, list_at(entry, "tags"))
-    return sorted(tag for tag in tags if not is_trigger_tag(tag))
+    return sorted(tag for tag in tags if not (is_trigger_tag(tag) or is_own_tag(tag)))
+
+
+def _caps(entry: JsonMap) -> object:
+    return caps_in(map(str, list_at(entry, "tags")))
 
 
 def _forge_triggers(entry: JsonMap) -> list[ForgeTrigger]:
@@ -156,6 +164,7 @@ def prune(client: SyncPrefectClient, orphan: Orphan) -> None:
     # A schedule may have started one since the plan was made.
     if not (orphan.unfinished or count_unfinished(client, deployment)):
         shared_automations.remove(client, deployment)
+        stop_counting(client, deployment)
         client.delete_deployment(deployment)
 
 

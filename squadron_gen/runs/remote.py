@@ -23,7 +23,7 @@ from squadron_gen.runs.questions import Questions, Show
 from squadron_gen.runs.resuming import choose_among, unanswered_gate, unseen_question
 from squadron_gen.runtime.approvals.gate import Answer, unchecked_rule
 from squadron_gen.runtime.approvals.trust import Trust, sign_start
-from squadron_gen.runtime.hosting.flow_runs import TAG
+from squadron_gen.runtime.hosting.flow_runs import SKIPPED, TAG
 from squadron_gen.runtime.hosting.sessions import HANDED_OVER
 from squadron_gen.runtime.hosting.worker import wakeups
 from squadron_gen.runtime.hosting.worker.consent import record_consent
@@ -298,6 +298,8 @@ class Follower:
         elif state.is_cancelled():
             outcome.status, outcome.waiting = "cancelled", ()
             outcome.wakes_at = outcome.stopped_after = None
+            if state.name == SKIPPED:
+                outcome.error = state.message
         elif not (state.is_completed() and outcome.status == "completed"):
             # It may have failed around its steps: in a pull step, or saving its work.
             cause = cause_of_failure(run) or state.message or f"it is {state.name}"

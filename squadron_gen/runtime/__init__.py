@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 from squadron_gen.agents.protocol import Attachment
+from squadron_gen.common.caps import Caps
 from squadron_gen.common.choices import choice
 from squadron_gen.common.comparisons import literal
 from squadron_gen.common.phases import Phase
@@ -52,6 +53,7 @@ __all__ = [
     "Approvers",
     "Attachment",
     "Budget",
+    "Caps",
     "CommandTool",
     "Confirm",
     "Field",

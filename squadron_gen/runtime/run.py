@@ -413,6 +413,7 @@ class CoreRun(ABC, Generic[R]):
         pull_request: Json | EllipsisType = ...,
         approvals: int = 1,
         auto_approve: bool = False,
+        remind: float | None = None,
         timeout: float | None = None,
         on_reject: Literal["stop", "continue", "fail"] = "stop",
         on_error: OnError | None = None,
@@ -439,6 +440,7 @@ class CoreRun(ABC, Generic[R]):
                 approvers=approvers,
                 required_approvers=required_approvers,
                 allow_self_approval=allow_self_approval,
+                remind=remind,
             )
             if pull_request is ...:
                 return pass_gate(scope, question, timeout, on_reject)

@@ -98,6 +98,8 @@ def command(
         ids = release.carry_out(client, limits, _warn)
         for target, id in zip(targets, ids, strict=True):
             _report(target.program, source, target.pool)
+            if woken := release.woken[id]:
+                click.echo(f"  Runs that waited for its budget, and now go on: {woken}")
             for line in describe_waiting(client, id, target.program, source):
                 click.echo(f"  {line}")
 

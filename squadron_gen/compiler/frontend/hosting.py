@@ -13,6 +13,7 @@ from squadron_gen.compiler.frontend.forge_triggers import (
     check_trigger,
     with_forge_triggers_apart,
 )
+from squadron_gen.compiler.frontend.notify import check_notify, lower_notify
 from squadron_gen.compiler.frontend.reader import check_variable
 from squadron_gen.compiler.model import DeployBlock, HostingKeys, Param
 from squadron_gen.syntax.diagnostics import Report
@@ -71,10 +72,12 @@ def _deploy(deploy: Item, params: Mapping[str, Param], report: Report) -> Deploy
             message = f'"{name}" cannot end the name of a deployment'
             report.error(item.key_span, message, "use a-z, 0-9 and -")
         merged = _over(base, _block(item, params, report))
+        check_notify(item["notify"], merged, report)
         environments[name] = with_forge_triggers_apart(merged)
         _check_starts(item, deploy, params, report, f" in {name}")
     if not environments:
         _check_starts(deploy, deploy, params, report, "")
+        check_notify(deploy["notify"], base, report)
     base = with_forge_triggers_apart(base)
     whole = {**base, "environments": environments} if environments else base
     # The schema has checked it, and `_data` has dropped what that refused.
@@ -96,6 +99,8 @@ def _block(deploy: Item, params: Mapping[str, Param], report: Report) -> JsonMap
     lowered.pop("environments", None)
     if deploy["args"]:
         lowered["args"] = _args(deploy["args"], params, report)
+    if deploy["notify"]:
+        lowered["notify"] = lower_notify(deploy["notify"], report)
     for key in lowered.keys() & {"schedules", "triggers"}:
         starts = [each for each in deploy[key].items() if each.is_map]
         lowered[key] = [_start(each, params, report) for each in starts]

@@ -9,6 +9,7 @@ from squadron_gen.compiler import model
 from squadron_gen.compiler.frontend.agent_steps import lower_spawn
 from squadron_gen.compiler.frontend.commands import lower_command
 from squadron_gen.compiler.frontend.context import Context, Form
+from squadron_gen.compiler.frontend.durations import read_seconds
 from squadron_gen.compiler.frontend.isolation import isolate_options, written_count
 from squadron_gen.compiler.frontend.needs import passed_on
 from squadron_gen.compiler.frontend.outline import NEAR_MISS
@@ -42,6 +43,8 @@ def _gate(context: Context) -> model.GateNode:
             "onReject": "on_reject",
         }
     )
+    if remind := read_seconds(config["remind"], context.report):
+        options["remind"] = Const(remind)
     options |= pull_request_options(context)
     fields: dict[str, JsonMap] = {}
     for item in config["input"].items():

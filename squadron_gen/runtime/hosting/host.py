@@ -53,9 +53,11 @@ from squadron_gen.runtime.hosting.flow_runs import (
     is_being_cancelled,
     write_spending,
 )
+from squadron_gen.runtime.hosting.reminders import reminders_due
 from squadron_gen.runtime.hosting.settings import Hosting, in_environment
 from squadron_gen.runtime.hosting.tasks import Graph, TaskSubmitter
 from squadron_gen.runtime.hosting.worker import recovery
+from squadron_gen.runtime.hosting.worker.caps import CapWatch
 from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
 from squadron_gen.runtime.hosting.worker.outages import OutageWatch
 from squadron_gen.runtime.hosting.worker.triggered import cause_of
@@ -75,6 +77,7 @@ from squadron_gen.runtime.journal.records import Records, TimedDecision
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 from squadron_gen.runtime.session.announcements import (
     Announcement,
+    Ended,
     Listener,
 )
 from squadron_gen.runtime.session.mode import (
@@ -95,6 +98,7 @@ from squadron_gen.runtime.session.replay import Plan
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.task.context import end_leftovers
 from squadron_gen.runtime.task.output import Reporter, WithoutOurTracebacks, log
+from squadron_gen.runtime.values.budget import SpentCap
 from squadron_gen.runtime.values.gate import Gate
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
@@ -207,8 +211,8 @@ class PrefectHost(Host, Clock):
         self._refusals = forms.take_form_answers(self._journal, self._initiator)
         self._unchecked: set[str] = set()
         self._answers = AnswerWatch(self._journal, is_private=is_private_server(client))
-        # The tokens of the gates that were told of while other branches worked.
-        self._told: set[str] = set()
+        # Each gate that was told of while other branches worked: its token and reminder.
+        self._told: set[tuple[str, int]] = set()
         session.scheduler.attend = self._attend_to_gates
         # A deployed pass is given one.
         self.outages: OutageWatch | None = None
@@ -268,7 +272,7 @@ class PrefectHost(Host, Clock):
         if hosting.results:
             open_storage(hosting.results)
         self._journal.result_storage = hosting.results
-        self._notices = EventPublisher(self._client, run, session.launch.pipeline)
+        self._notices = EventPublisher(self._client, run, session)
         if not _TRACES:
             session.warn('spans are not exported: the "otel" extra is not installed')
         with ExitStack() as stack:
@@ -295,16 +299,30 @@ class PrefectHost(Host, Clock):
             )
 
     def _tell_labels(self, announcement: Announcement) -> None:
-        if self._progress:
-            self._progress.hear(announcement)
+        if not self._progress:
+            return
+        self._progress.hear(announcement)
+        if isinstance(announcement, Ended) and announcement.result.usage.output_tokens:
+            self._progress.changed(self.session.changes.headline())
+
+    def keep_to(self, caps: CapWatch) -> None:
+        assert self._deployed
+        self._deployed.caps = caps
+
+    def spent_cap(self) -> SpentCap | None:
+        caps = self._deployed.caps if self._deployed else None
+        return caps.check() if caps else None
 
     def _attend_to_gates(self, gates: Sequence[Gate]) -> None:
         """They wait while other branches work."""
         # Those branches go on through an outage, and the next call tries again.
         with suppress(PrefectUnavailable):
-            for gate in (each for each in gates if each.token not in self._told):
-                self._notices.gates_wait(self._journal, [gate])
-                self._told.add(gate.token)
+            for gate in gates:
+                notice = gate.token, reminders_due(self._journal, gate)
+                if notice in self._told:
+                    continue
+                self._notices.gates_wait([gate])
+                self._told.add(notice)
                 command = command_to_approve(self._journal, gate)
                 log(logging.INFO, f'"{gate.id}" is waiting. Answer it with: {command}')
             self._answers.look_if_due(gates)
@@ -388,6 +406,7 @@ class PrefectHost(Host, Clock):
             redone = (self._journal.get(Records.STEP, a) for a in self.session.redo)
             outcome.logs = logs_of_failure(outcome.run_id, redone)
             if self._progress:
+                self._progress.changed(self.session.changes.headline())
                 self._progress.at(self.session.failed_step)
                 self._progress.send()
         if outcome.status in ("completed", "failed"):
@@ -469,7 +488,7 @@ class PrefectHost(Host, Clock):
         )
         self._journal.store.create(keys["schema"], json.dumps(schema))
         self._journal.store.create(keys["description"], json.dumps(about))
-        self._notices.gates_wait(self._journal, waiting)
+        self._notices.gates_wait(waiting)
         raise Pause(
             f'"{gate.id}" is waiting; answer it with: {command}', state=state
         ) from None

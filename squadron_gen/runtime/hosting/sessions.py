@@ -26,6 +26,7 @@ from squadron_gen.runtime.hosting.flow_runs import (
 from squadron_gen.runtime.hosting.host import PrefectHost
 from squadron_gen.runtime.hosting.settings import Hosting, in_environment
 from squadron_gen.runtime.hosting.worker import recovery, wakeups
+from squadron_gen.runtime.hosting.worker.caps import CapWatch, skip_if_many_wait
 from squadron_gen.runtime.hosting.worker.consent import consent_for_next_pass
 from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
 from squadron_gen.runtime.hosting.worker.outages import OutageWatch
@@ -137,6 +138,7 @@ def _deployed_session(
         journal = _open_journal(called, name, hosting, env.get(ENVIRONMENT))
         refuse_lacking_fields(called.parameters)
         hosting = in_environment(hosting, journal)
+        skip_if_many_wait(client, run, journal, deployment, hosting.caps)
         consent = consent_for_next_pass(journal)
         driver = _claim(client, run.id, journal, force=consent.force)
     stack.enter_context(recovery.watching_the_worker(run, driver.number))
@@ -155,6 +157,7 @@ def _deployed_session(
         raise
     host.outages, host.is_subflow = outages, bool(run.parent_task_run_id)
     stack.callback(_if_reachable, host.close)
+    host.keep_to(CapWatch(client, run, deployment, hosting.caps, host.session))
     return host.session
 
 

@@ -4,6 +4,7 @@ The first value that is written stands. Only its address tells what a record mea
 the addresses in this file are stored data. Nothing else reads or writes this kind.
 """
 
+import time
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
@@ -101,6 +102,16 @@ def allow_rerun(journal: Journal, driver: int) -> None:
 
 def allows_rerun(journal: Journal, driver: int) -> bool:
     return bool(journal.get(Records.CHOICE, _of_run(f"rerun-{driver}")))
+
+
+def note_counted_usd(journal: Journal, usd: float) -> None:
+    """So much of the run's cost has been added to its deployment's."""
+    journal.put(Records.CHOICE, _of_run(f"counted-{time.time_ns()}"), value=usd)
+
+
+def counted_usd(journal: Journal) -> float | None:
+    noted = list(_by_suffix(journal, _of_run("counted-")).values())
+    return cast(float, noted[-1]["value"]) if noted else None
 
 
 def keep_items(journal: Journal, items: JsonMap) -> None:

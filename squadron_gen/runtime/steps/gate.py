@@ -350,7 +350,7 @@ def budget_refusal(scope: Scope, step_id: str, cap: Cap) -> str | None:
     subject = f'The budget of "{cap.address}"' if cap.address else "The budget"
     while True:
         number = ledger.last_grant(cap).number + 1
-        if not ledger.allowance([cap]).spent:
+        if not ledger.is_spent(cap):
             return None
         spent, unpriced = ledger.spent(cap), ledger.unpriced_tokens(cap)
         more = cap.budget if unpriced else replace(cap.budget, unpriced_tokens=None)

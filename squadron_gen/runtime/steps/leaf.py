@@ -44,6 +44,7 @@ from squadron_gen.runtime.session.outdating import what_it_wrote
 from squadron_gen.runtime.session.reading import read_arguments, reading_again
 from squadron_gen.runtime.session.scope import Scope, take_missing
 from squadron_gen.runtime.steps.approvers import for_approvers
+from squadron_gen.runtime.steps.cap import cap_refusal
 from squadron_gen.runtime.steps.forge_notes import forge_notes
 from squadron_gen.runtime.steps.gate import (
     await_decision,
@@ -231,7 +232,7 @@ class LeafCall:
         return Due()
 
     def _ask_first(self, address: str) -> Ready | Finished:
-        """Settle the four questions that can stand before a step, or raise Waiting."""
+        """Settle the questions that can stand before a step, or raise Waiting."""
         if self._missing:
             return Finished(Result(FAILED, error=self._missing))
         # May it run again, after a check has objected?
@@ -259,6 +260,9 @@ class LeafCall:
         # May it be repeated, after a crash has cut it off?
         if not self._may_start(context):
             return _refused(SKIPPED, "Cut off midway, and not run again")
+        # Has its deployment anything left to spend?
+        if self._calls_model and (refusal := cap_refusal(self.scope, address)):
+            return _refused(SKIPPED, refusal)
         self._renew_deadline(context)
         return Ready(context, stop.get("failures", 0) if stop else 0)
 

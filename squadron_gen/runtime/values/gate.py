@@ -148,6 +148,8 @@ class Gate:
     required_approvers: Sequence[str] = ()
     allow_self_approval: bool = True
     deadline: float | None = None
+    # The seconds after which people are told of it again, and again.
+    remind: float | None = None
     token: str = ""
     # None in a gate that is not about the run's work, such as a budget's.
     changes: ShownChange | None = None
