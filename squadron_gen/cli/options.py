@@ -98,7 +98,8 @@ events_option = click.option(
 def _with_name(
     ctx: click.Context, option: click.Parameter, key: Path | None
 ) -> Path | None:
-    if key and not ctx.params.get("name"):
+    # An answer can take its name from the run's signers.
+    if key and not ctx.params.get("name") and ctx.command.name != "resume":
         raise click.UsageError("--key goes with --as NAME.")
     return key
 
