@@ -42,7 +42,9 @@ _Secret = Literal[
     "Key file exposed",
 ]
 _Power = Literal["New raw value", "New agent", "Permissions raised", "Writes widened"]
-_Tool = Literal["New tool", "New server", "Server changed", "Tool granted"]
+_Tool = Literal[
+    "New tool", "New server", "Server changed", "Tool granted", "Network widened"
+]
 _Command = Literal[
     "New command",
     "Command changed",

@@ -35,6 +35,8 @@ def has_full_shell(site: Site) -> bool:
 
 
 def _permissions(site: Site) -> list[str]:
+    if model.is_sandboxed_command(site.step):
+        return ["sandboxed"]
     return [site.permissions(options) for _, options in site.uses(Trait.WORKS)]
 
 
