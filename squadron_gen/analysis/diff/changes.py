@@ -54,7 +54,9 @@ _Command = Literal[
 ]
 _Code = Literal["New sub-pipeline", "New plugin", "New action", "New prompt builder"]
 _Value = Literal["Argument changed"]
-_Spend = Literal["Budget raised", "Turn limit raised", "Runs more often"]
+_Spend = Literal[
+    "Budget raised", "Turn limit raised", "Runs more often", "Alerts changed"
+]
 _LEVELS = (
     _Policy,
     _Guard,
