@@ -268,6 +268,14 @@ class Parallel:
     options: Mapping[str, Value]
 
 
+class Best(NamedTuple):
+    """How a loop picks the one turn whose work it keeps."""
+
+    prefer: Literal["highest", "lowest", "first"]
+    # It is read at the end of each turn. "first" has none.
+    score: Ref | None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Loop:
     """Steps that run once for each item."""
@@ -281,6 +289,12 @@ class Loop:
     source: Subtask | None = None
     # A `fan_out` has a reducer, and takes all its turns at once.
     fan_in: str | Text | None = None
+    best: Best | None = None
+
+    @property
+    def goes_past_failures(self) -> bool:
+        """Whether an item that fails may be flagged, so that the others still run."""
+        return self.options.get("on_item_failure", Const("stop")) != Const("stop")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -288,6 +302,25 @@ class Branch:
     """The default is a last arm whose condition is true."""
 
     arms: tuple[tuple[Condition, "Steps"], ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Group(Branch):
+    """Steps that stand together: a branch with one arm, which is always taken."""
+
+    options: Mapping[str, Value]
+
+    @property
+    def steps(self) -> "Steps":
+        return self.arms[0][1]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class End:
+    """`fail` or `stop`. No step follows it, apart from those under `finally`."""
+
+    message: Value
+    fails: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -323,6 +356,7 @@ Action: TypeAlias = (
     | Parallel
     | Loop
     | Branch
+    | End
     | Call
     | Finally
     | InvalidStep
@@ -499,6 +533,15 @@ class Pipeline:
         return tuple(s for s in self.steps if not isinstance(s.action, Finally))
 
     @property
+    def output_names(self) -> tuple[str, ...]:
+        """Those under `outputs`, which stands as the last of the main steps."""
+        for step in self.main_steps[-1:]:
+            match step.kind, step.action:
+                case "outputs", Transform(value=MapOf(entries)):
+                    return tuple(entries)
+        return ()
+
+    @property
     def finally_steps(self) -> Steps:
         last = self.steps[-1].action if self.steps else None
         return last.steps if isinstance(last, Finally) else ()
@@ -563,9 +606,18 @@ def grants_of(step: StepNode) -> tuple[ToolGrant, ...]:
 
 def isolate_of(step: StepNode) -> Mapping[str, Value]:
     """The keys that its `isolate` sets, if that is a map."""
-    options = step.action.options if isinstance(step.action, Loop | Parallel) else {}
-    isolate = options.get("isolate")
+    isolate = _isolate(step.action)
     return isolate.entries if isinstance(isolate, MapOf) else {}
+
+
+def is_isolated(step: StepNode) -> bool:
+    return _isolate(step.action) is not None
+
+
+def _isolate(action: Action) -> Value | None:
+    if isinstance(action, Loop | Parallel | Group):
+        return action.options.get("isolate")
+    return None
 
 
 def commands_of(step: StepNode) -> list[ShellCommand]:
@@ -635,6 +687,16 @@ def may_call_model(step: StepNode) -> bool:
             return True
     own = (subtask.kind.has(Trait.CALLS_MODEL) for subtask in subtasks_of(step.action))
     return any(own) or any(may_call_model(s) for body in bodies(step) for s in body)
+
+
+def may_stop(steps: Steps) -> bool:
+    """Whether a `stop` among them, or in a file that they call, can end the run."""
+    for step in walk(steps):
+        if isinstance(step.action, End) and not step.action.fails:
+            return True
+        if (child := child_of(step)) and may_stop(child.main_steps):
+            return True
+    return False
 
 
 def is_leaf(step: StepNode) -> bool:

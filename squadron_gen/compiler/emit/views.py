@@ -152,6 +152,27 @@ class TransformView(View, template="transform"):
 
 
 @dataclass
+class OutputsView(View, template="outputs"):
+    stands_apart = True
+
+    values: str
+
+
+@dataclass
+class EndView(View, template="end"):
+    run: str
+    result: StepResult
+    method: str
+    message: str
+    options: Options
+
+
+@dataclass
+class ScoreView(View, template="score"):
+    value: str
+
+
+@dataclass
 class GateView(View, template="gate"):
     run: str
     result: StepResult

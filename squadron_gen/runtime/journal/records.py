@@ -361,6 +361,8 @@ class Ending(TypedDict):
     problems: NotRequired[list[dict[str, Json]]]
     wakes_at: NotRequired[float | None]
     stopped_after: NotRequired[str | None]
+    # The `step` and `message` of the `stop` that ended the run. Empty if none did.
+    stopped: NotRequired[dict[str, str]]
     confirmed: NotRequired[list[str]]
 
 
