@@ -93,8 +93,11 @@ class SchemaPage:
 
     def kinds(self, schema: Schema, title: str) -> list[str]:
         found = [kind for form in forms(schema) for kind in self.own(form, title)]
-        if schema.get("if", {}).get("$ref", "").endswith("/placeholder"):
+        alternative = schema.get("if", {}).get("$ref", "")
+        if alternative.endswith("/placeholder"):
             found.append("`{param}`")
+        elif alternative.endswith("/fromArgument"):
+            found.append("`$args.name`")
         if schema.get("if") == {"type": "string"} and "enum" in schema["then"]:
             return [found[-1], "a list of those"]
         return list(dict.fromkeys(found))

@@ -50,7 +50,8 @@ def action_of(step: StepNode, name: str) -> str | None:
     kinds: list[str] = [subtask.kind for subtask in subtasks_of(step.action)]
     # Any step may be asked about, over an open problem.
     kinds.append("shipping")
-    kinds += ["report"] if step.kind == "each" else []
+    flags_items = isinstance(step.action, Loop) and step.action.goes_past_failures
+    kinds += ["report"] if step.kind == "each" or flags_items else []
     may_pause = isinstance(step.action, Subtasks) or rounds_of(step) or step.restart
     is_known = action in kinds or (action == "checkpoint" and may_pause)
     return action if owner == step.id and is_known else None

@@ -1,4 +1,4 @@
-"""The fields of Squadron's steps that have a fixed set of values, which a param may give."""
+"""The fields of steps that have a fixed set of values, which an argument may give."""
 
 import re
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ NUMBERS = {
     "phase": range(8),
     "n": range(1, 1001),
     "maxConcurrent": range(1, 10**9),
+    "maxFlagged": range(1, 10**9),
     "max_flagged": range(1, 10**9),
 }
 

@@ -20,5 +20,10 @@ def isolation_risks(name: str, was: StepFacts | None, now: StepFacts) -> Iterato
         elif field == "isolate.merge":
             text = f"{name} keeps a branch for each item, which a deployed run pushes"
             yield Risk("Branches changed", text)
+        elif was and field == "best" and new is None:
+            text = f"{name} now keeps the work of every attempt"
+            yield Risk("Branches changed", text)
+        elif was and field == "best":
+            yield Risk("Guard changed", f"{name} {now_has(field, new)}")
         elif was and field in _PLACES:
             yield Risk("Branches changed", f"{name} {now_has(field, new)}")

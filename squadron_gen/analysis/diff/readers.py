@@ -32,7 +32,7 @@ def with_sources(
         is_code = isinstance(step.action, model.ShellCommand | model.PythonNode)
         if isinstance(step.action, model.Transform) or (through_code and is_code):
             found += (each for each, role in step.readings if role == "value")
-        if ref.field == "output":
+        if ref.field in ("output", "passed", "flagged"):
             found += (_output(body[-1]) for body in model.bodies(step) if body)
     return found
 

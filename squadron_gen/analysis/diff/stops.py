@@ -7,6 +7,7 @@ from squadron_gen.analysis.unparsing import unparse_condition
 from squadron_gen.compiler.model import (
     Branch,
     Condition,
+    Loop,
     Operation,
     Parallel,
     ReadAsLiteral,
@@ -22,10 +23,15 @@ def failure_stops_run(current: StepFacts, facts: Facts) -> bool:
         top.step.on_error or facts.fields.get("onError"),
         *(each.step.on_error for each in inner),
     ]
-    carries_on = any(
-        each.fields.get("failFast") == "false" for each in [top, *inner][:-1]
-    )
+    carries_on = any(map(outlasts_failure, [top, *inner][:-1]))
     return not carries_on and set(policies) <= {None, "fail"}
+
+
+def outlasts_failure(container: StepFacts) -> bool:
+    """Whether it may complete though one of its branches or items has failed."""
+    action = container.step.action
+    flags_items = isinstance(action, Loop) and action.goes_past_failures
+    return flags_items or container.fields.get("failFast") == "false"
 
 
 class Answers:

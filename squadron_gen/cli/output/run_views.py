@@ -18,7 +18,12 @@ from squadron_gen.common.values import (
     number_at,
     text_at,
 )
-from squadron_gen.runtime.session.outcome import LOGS_HINT, closing_note, pause_note
+from squadron_gen.runtime.session.outcome import (
+    LOGS_HINT,
+    closing_note,
+    pause_note,
+    stop_note,
+)
 
 _VALUE_WIDTH = 100
 
@@ -108,7 +113,7 @@ def print_run(run: JsonMap) -> None:
     problems, rejected = maps_at(run, "problems"), maps_at(run, "rejected")
     if note := closing_note(problems, rejected, text_at(run, "savedWork")):
         lines.append(note)
-    if note := pause_note(run):
+    if note := pause_note(run) or stop_note(run):
         lines.append(note)
     if dig(run, "usage.inputTokens"):
         lines.append(f"Spent: {describe_usage(run['usage'])}")

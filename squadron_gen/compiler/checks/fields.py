@@ -4,17 +4,21 @@ from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import suggest
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.frontend.reply_schemas import unknown_key
+from squadron_gen.compiler.frontend.resolver import ITEM_LISTS
 from squadron_gen.compiler.model import (
     Ask,
     GateNode,
     InvalidStep,
     PythonNode,
+    Ref,
     ShellCommand,
     StepNode,
+    child_of,
     subtasks_of,
 )
 from squadron_gen.syntax.diagnostics import Report
 
+_ITEM_KEYS = ("item", "reason", "output")
 _PULL_REQUEST = ("number", "url", "branch", "base", "commit")
 _OUTPUTS = {
     ActionKind.ISSUE: (
@@ -34,7 +38,9 @@ def check(layout: Layout, report: Report) -> None:
         action, name = target.action, target.id
         if isinstance(action, InvalidStep):
             continue
-        if ref.field != "output" and ref.path:
+        if ref.field in ITEM_LISTS:
+            _check_item_list(ref, report)
+        elif ref.field != "output" and ref.path:
             message = f'there is no "{ref.path[0]}" inside the {ref.field} of "{name}"'
             report.error(ref.span, message, f"keys are read from ${name}.json", since=2)
         elif ref.field == "approved" and not isinstance(action, GateNode):
@@ -64,11 +70,26 @@ def check(layout: Layout, report: Report) -> None:
                 report.error(ref.span, message, suggest(ref.path[1], fields))
 
 
+def _check_item_list(ref: Ref, report: Report) -> None:
+    match ref.path:
+        case () | ("length",):
+            pass
+        case (first, *_) if not first.isdecimal():
+            message = f'${ref.name}.{ref.field} is a list, so it has no "{first}"'
+            hint = f'write a position first, as in .0.item, or use | map("{first}")'
+            report.error(ref.span, message, hint)
+        case (_, key, *_) if key not in _ITEM_KEYS:
+            message = f'an entry of ${ref.name}.{ref.field} has no "{key}"'
+            report.error(ref.span, message, suggest(key, _ITEM_KEYS))
+
+
 def _is_ci(step: StepNode) -> bool:
     return any(each.kind is ActionKind.CHECKS for each in subtasks_of(step.action))
 
 
 def _keys_of(step: StepNode) -> tuple[str, ...]:
     """Those of its output, where they are always the same."""
+    if child := child_of(step):
+        return child.output_names
     kinds = (each.kind for each in subtasks_of(step.action))
     return next((_OUTPUTS[kind] for kind in kinds if kind in _OUTPUTS), ())

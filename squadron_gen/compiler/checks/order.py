@@ -33,7 +33,9 @@ def check(layout: Layout, report: Report) -> None:
             continue  # One turn of a loop, named by its number.
         elif (
             theirs
-            and isinstance(theirs[-1].container.action, Loop)
+            and isinstance(loop := theirs[-1].container.action, Loop)
+            # After the best of several attempts, its steps are the winner's.
+            and not loop.best
             and theirs[-1] not in ours
         ):
             message = f'"{ref.name}" has no result outside its loop'

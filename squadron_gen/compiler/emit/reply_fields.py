@@ -59,7 +59,7 @@ def _conditions_around(
         own = outer | {(step.number, -1)} if step.when else outer
         yield step, own
         for arm, body in enumerate(bodies(step)):
-            is_arm = isinstance(step.action, Branch)
+            is_arm = isinstance(step.action, Branch) and step.kind != "group"
             yield from _conditions_around(
                 body, own | {(step.number, arm)} if is_arm else own
             )

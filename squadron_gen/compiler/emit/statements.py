@@ -9,7 +9,7 @@ from squadron_gen.compiler.emit.restarts import Cycle, carriers, cycles
 from squadron_gen.compiler.emit.scopes import Frame
 from squadron_gen.compiler.emit.steps import StepWriter
 from squadron_gen.compiler.folding import known_outcome
-from squadron_gen.compiler.model import Finally, Steps, references_in, walk
+from squadron_gen.compiler.model import Steps, references_in, walk
 from squadron_gen.compiler.stops import heeded_gates, steps_read, stopping_gates
 
 
@@ -43,8 +43,8 @@ class Statements(StepWriter):
             step, run = frame.steps[first], self.write.run
             steps = self._sharing_a_test(frame.steps, first, last, starts)
             heeded, gates = heeded_gates(step), stopping_gates(steps[-1])
-            is_finally = isinstance(step.action, Finally)
-            test = "" if is_finally else earlier.test(run, heeded)
+            always_runs = step.kind in ("outputs", "finally")
+            test = "" if always_runs else earlier.test(run, heeded)
             if not test:
                 shared = None
             elif not (shared and shared.shared_test == test):

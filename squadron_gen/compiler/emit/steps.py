@@ -190,6 +190,11 @@ class StepWriter:
                         "actions",
                     )
                 ]
+            case model.Transform() if step.kind == "outputs":
+                return [views.OutputsView(write.value(action.value, "output"))]
+            case model.End():
+                message = write.value(action.message, f"{label}_message")
+                return [views.EndView(run, result, step.kind, message, _on_error(step))]
             case model.Transform():
                 return [
                     views.TransformView(
@@ -217,6 +222,14 @@ class StepWriter:
                         "rounds",
                     )
                 ]
+            case model.Group():
+                options = (
+                    options_with_isolate(action, label, write)
+                    | container_options(step, write)
+                    | options
+                )
+                steps = partial(self.block, action.steps, is_cleared=False)
+                return [self._container(step, "steps", options, steps, "steps")]
             case model.Branch():
                 options = container_options(step, write) | options
                 return [
@@ -273,7 +286,8 @@ class StepWriter:
             self.write.label(step.id),
         )
         # A step's own rounds hold its result's variable, so stay in one function.
-        if "retry" in options or (self._blocks >= _MOST_BLOCKS and not step.rounds):
+        is_deep = self._blocks >= _MOST_BLOCKS and not step.rounds
+        if "retry" in options or "isolate" in options or is_deep:
             with self._function(f"{label}_{role}", {}) as function:
                 function.run_type = "Round" if method == "repeat" else "Run"
                 function.body = body()
@@ -488,24 +502,38 @@ class StepWriter:
         with self._function(
             f"{label}_turn", {names[loop.item]: kind, names[loop.index]: "int"}
         ) as turn:
-            turn.body = self.block(loop.steps, is_cleared=True)
+            turn.body = self._turn(loop)
         options = {"fan_in": write.setting(loop.fan_in, label)} if loop.fan_in else {}
+        if loop.best:
+            options["prefer"] = literal(loop.best.prefer)
         options |= options_with_isolate(loop, label, write)
-        goes_on = loop.options.get("on_item_failure") not in (None, model.Const("stop"))
-        is_sequential = loop.options.get(
-            "max_concurrent", model.Const(1)
-        ) == model.Const(1)
-        if is_sequential and not loop.fan_in:
-            goes_on |= any(map(stopping_gates, loop.steps))
-        if goes_on and "isolate" not in options and self._may_commit:
-            options["set_aside"] = literal(True)
+        if not (loop.fan_in or loop.best):
+            options |= self._item_options(step, loop)
         options |= container_options(step, write) | last
+        method, result = "best_of" if loop.best else step.kind, write.names[step].result
         return [
             *listing,
-            views.LoopView(
-                write.run, write.names[step].result, step.kind, over, turn, options
-            ),
+            views.LoopView(write.run, result, method, over, turn, options),
         ]
+
+    def _turn(self, loop: model.Loop) -> Body:
+        with self._open(loop.steps, is_cleared=True) as frame:
+            body = [frame.initial, *self.statements(frame)]
+            if loop.best and loop.best.score:
+                body.append(views.ScoreView(self.write.reference(loop.best.score)))
+        return body
+
+    def _item_options(self, step: StepNode, loop: model.Loop) -> dict[str, str]:
+        """What the run has to know of a loop's steps before it starts an item."""
+        options, one = {}, model.Const(1)
+        is_sequential = loop.options.get("max_concurrent", one) == one
+        may_reject = is_sequential and any(map(stopping_gates, loop.steps))
+        goes_on = loop.goes_past_failures or may_reject
+        if goes_on and not model.is_isolated(step) and self._may_commit:
+            options["set_aside"] = literal(True)
+        if not is_sequential and model.may_stop(loop.steps):
+            options["may_stop"] = literal(True)
+        return options
 
     @cached_property
     def _may_commit(self) -> bool:

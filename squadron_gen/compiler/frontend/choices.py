@@ -7,12 +7,13 @@ from squadron_gen.common.values import Json
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.model import Choice, Const, Ref, Text, Value
 from squadron_gen.syntax.document import Item
+from squadron_gen.syntax.placeholders import bare_reference
 
 _Usual = TypeVar("_Usual", bound=Json)
 
 
 def is_placeholder(item: Item) -> bool:
-    return item.is_text and "{" in item.text
+    return item.is_text and ("{" in item.text or bool(bare_reference(item.text)))
 
 
 def chosen(
@@ -26,12 +27,17 @@ def chosen(
         return item.scalar(usual)
     field = next(key for key in reversed(item.location) if isinstance(key, str))
     field = "mode" if field == "devlog" else field
-    text = context.read.text(item)
-    parts = text.parts if isinstance(text, Text) else ()
+    if bare_reference(item.text):
+        ref = context.read.value(item)
+        parts: tuple[str | Ref, ...] = (ref,) if isinstance(ref, Ref) else ()
+    else:
+        text = context.read.text(item)
+        parts = text.parts if isinstance(text, Text) else ()
     refs = [part for part in parts if isinstance(part, Ref)]
     if not refs or any(ref.source != "arg" for ref in refs):
         message = f'"{field}" has to be known before the first step'
-        context.report.error(item.span, message, 'write its value, or "{a-param}"')
+        other = '"{a-param}"' if context.entry.is_squadron else "$args.name"
+        context.report.error(item.span, message, f"write its value, or {other}")
         return usual
     value = Text(parts, choice=field)
     context.read.choices.append(Choice(value, tuple(only)))

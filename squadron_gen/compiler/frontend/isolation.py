@@ -9,7 +9,8 @@ from squadron_gen.syntax.placeholders import WrittenReference, scan
 
 def isolate_options(context: Context, count: int | None) -> dict[str, Value]:
     """Nothing, unless it is a map. `count` is that of the items, if the file tells it."""
-    item = context.config["isolate"]
+    is_group = context.entry.kind == "group"
+    item = (context.entry.item if is_group else context.config)["isolate"]
     if not item.is_map:
         return {}
     resolver = context.read.resolver

@@ -19,10 +19,10 @@ def need_at(item: Item, entry: OutlineEntry | None) -> Need:
     if not entry:
         return Need.VALUE
     keys = item.location[len(entry.item.location) :]
-    if entry.kind == "transform":
+    if entry.kind in ("transform", "outputs"):
         return Need.FIELD
     is_setting = any(key in ("cwd", "env", "isolate") for key in keys[:2])
-    if entry.kind == "gate" and not entry.is_squadron:
+    if entry.kind in ("gate", "fail", "stop") and not entry.is_squadron:
         return Need.SHOWN
     if entry.kind in _COMMANDS_AND_CALLS or is_setting:
         return Need.VALUE

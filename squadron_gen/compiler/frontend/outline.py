@@ -32,11 +32,14 @@ class Shape:
     # Squadron-form steps have `name`, default names and {param} placeholders.
     squadron: bool = False
     may_be_empty: bool = False
+    # A step that others seldom read may go by its kind and position.
+    needs_id: bool = True
     # The other dialect's form of the same key, by the fields that give it away.
     others: Mapping[str, "Shape"] = field(default_factory=dict)
 
 
-FINALLY = Shape("finally")
+# Top-level keys that stand as the last steps of their file.
+OUTPUTS, FINALLY = Shape("outputs"), Shape("finally")
 
 
 class OutlineEntry:
@@ -53,6 +56,8 @@ class OutlineEntry:
         # The first step after it in that list that may review something.
         self.next_review: OutlineEntry | None = None
         self.bodies: list[list[OutlineEntry]] = []
+        # For a `pipeline` step, once it is lowered: the `outputs` of its file.
+        self.output_names: tuple[str, ...] = ()
 
     @property
     def kind(self) -> str:
@@ -61,6 +66,17 @@ class OutlineEntry:
     @property
     def is_squadron(self) -> bool:
         return bool(self.form and self.form.squadron)
+
+    @property
+    def has_items(self) -> bool:
+        """Whether it is a `loop` with `over`, or an `each`."""
+        return self.kind == "each" or (self.kind == "loop" and not self.is_squadron)
+
+    @property
+    def runs_in_place(self) -> bool:
+        """Whether its inner steps go on in the list around it, as an arm's do."""
+        is_plain_group = self.kind == "group" and not self.item["isolate"]
+        return self.kind == "branch" or is_plain_group
 
 
 class TooLarge(Exception):
@@ -76,12 +92,23 @@ class Outline:
         self.names: dict[str, OutlineEntry] = {}
         self.all: list[OutlineEntry] = []
         self.top = self._list(root["steps"], None, 1)
+        if root["outputs"].entries():
+            self.top = [*self.top, self._top_level_key(root["outputs"], OUTPUTS)]
         if root["finally"].items():
-            self.top = [*self.top, self._finally(root["finally"])]
+            self.top = [
+                *self.top,
+                last := self._top_level_key(root["finally"], FINALLY),
+            ]
+            last.bodies.append(self._list(root["finally"], last, 2))
+        for entry in self.top:
+            if entry.form in (OUTPUTS, FINALLY) and (span := self._spans.get(entry.id)):
+                holder = "list" if entry.form is FINALLY else "map"
+                message = f'the name "{entry.id}" is taken by the {holder} of that name'
+                report.error(span, message, "rename this step")
         self.squadron_kinds = {entry.kind for entry in self.all if entry.is_squadron}
         self.near_miss = cache(lambda name: closest(name, self.names, NEAR_MISS))
         for entry in self.all:
-            if entry.form is not FINALLY:
+            if entry.form not in (OUTPUTS, FINALLY):
                 self.names.setdefault(entry.id, entry)
         for name, span in self._spans.items():
             inner = self.names.get(turn[1]) if (turn := _TURN.fullmatch(name)) else None
@@ -127,14 +154,10 @@ class Outline:
             entry.next_review = later if reviews else later.next_review
         return entries
 
-    def _finally(self, steps: Item) -> OutlineEntry:
-        entry = OutlineEntry(steps.nothing, len(self.all), None)
-        entry.form, entry.id, entry.span = FINALLY, "finally", steps.key_span
+    def _top_level_key(self, value: Item, form: Shape) -> OutlineEntry:
+        entry = OutlineEntry(value.nothing, len(self.all), None)
+        entry.form, entry.id, entry.span = form, form.kind, value.key_span
         self.all.append(entry)
-        entry.bodies.append(self._list(steps, entry, 2))
-        if span := self._spans.get("finally"):
-            message = 'the name "finally" is taken by the list of that name'
-            self._report.error(span, message, "rename this step")
         return entry
 
     def _identify(self, entry: OutlineEntry, position: int) -> None:
@@ -158,6 +181,8 @@ class Outline:
                 self._claim(name, entry)
         elif squadron:
             entry.id = f"{keys[0]}-{position}"
+        elif entry.form and not entry.form.needs_id:
+            entry.id = f"{entry.kind}-{position}"
         elif keys and (*item.location, "id") not in item.document.refused:
             self._report.error(entry.span, 'this step needs an "id"', "add id: a-name")
         for alias in (item["output"], entry.config["collect"]):
@@ -188,7 +213,10 @@ class Outline:
                 f'a step has one type, but this has "{keys[0]}" on line {first.line}'
                 f' and "{keys[1]}" on line {second.line}'
             )
-            self._report.error(second, message, "make them two steps")
+            hint = "make them two steps"
+            if {"loop", "steps"} == set(keys[:2]):
+                hint = 'indent "steps" under "loop"'
+            self._report.error(second, message, hint)
         elif not entry.form:
             hint = f"add one of: {', '.join(self._forms)}"
             if declared:
@@ -202,6 +230,12 @@ class Outline:
             message = f'the type is "{declared.text}", but the step has "{keys[0]}"'
             hint = Hint(f"write type: {entry.kind}", Fix(None, entry.kind))
             self._report.error(declared.span, message, hint)
+        elif item["isolate"] and entry.kind != "group":
+            hint = 'put it beside "steps" in a group, which may hold just this step'
+            if entry.kind in (*REPEATING, "parallel"):
+                hint = f'indent it under "{keys[0]}"'
+            message = f'"isolate" cannot stand beside "{keys[0]}"'
+            self._report.error(item["isolate"].key_span, message, hint)
 
 
 def check_size(steps: int, depth: int, span: Span, report: Report) -> None:

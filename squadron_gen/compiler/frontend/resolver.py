@@ -32,6 +32,8 @@ _FIELDS_OF_KIND = {
     "wait": _OF_A_COMMAND,
     "gate": {"comment": "comment"},
 }
+# The fields in which a loop lists its items, by how they came out.
+ITEM_LISTS = ("passed", "flagged")
 # What `${branch}` stands for in the `isolate` of a `parallel`.
 PARALLEL_BRANCH = "_parallel_branch"
 _FOR_A_LITERAL = '; for a literal "${", write "$${"'
@@ -62,8 +64,10 @@ class FileScope(NamedTuple):
     mentions: list[Mention] | None = None
 
 
-def result_fields(kind: str) -> dict[str, str]:
+def result_fields(kind: str, *, has_items: bool = False) -> dict[str, str]:
     """What may follow the name of such a step, and the runtime's names for it."""
+    if has_items:
+        return _FIELDS | {name: name for name in ITEM_LISTS}
     return _FIELDS | _FIELDS_OF_KIND.get(kind, {})
 
 
@@ -75,6 +79,8 @@ def loop_names(loop: OutlineEntry) -> tuple[str, str]:
 
 def own_variables(container: OutlineEntry, outer: Collection[str]) -> dict[str, str]:
     """Those that tell a container's items or branches apart, for its own `isolate`."""
+    if container.kind == "group":
+        return {}
     if container.kind == "parallel":
         return {} if "branch" in outer else {"branch": PARALLEL_BRANCH}
     item, index = loop_names(container)
@@ -192,10 +198,12 @@ class Resolver:
             self.report.error(span, f'no step is called "{name}"', hint)
             return None
         target, key = found
-        fields = result_fields(target.kind)
+        fields = result_fields(target.kind, has_items=target.has_items)
         if path and path[0] in fields:
             return Ref("step", key, path[1:], span, fields[path[0]], target.number)
-        if path and (meant := closest(path[0], fields, NEAR_MISS)):
+        # A file's `outputs` are checked by name, so a likeness to a field is no slip.
+        is_declared = path[:1] and path[0] in target.output_names
+        if path and not is_declared and (meant := closest(path[0], fields, NEAR_MISS)):
             message = f'"{path[0]}" is read as a key of the output of "{name}"'
             hint = f'did you mean "{meant}"? If not, write {name}.json.{path[0]}'
             fixes = Fix(path[0], meant), Fix(path[0], f"json.{path[0]}")
@@ -211,8 +219,7 @@ def _loop_variables(entry: OutlineEntry | None) -> dict[str, str]:
     """Each name for a loop's item or position, and the name that the loop gave it."""
     loops = []
     while entry and (entry := entry.parent):
-        has_items = entry.kind == "loop" and not entry.is_squadron
-        if has_items or entry.kind in ("each", "fan_out"):
+        if entry.has_items or entry.kind == "fan_out":
             loops.append(loop_names(entry))
     variables = {name: name for names in loops for name in names}
     if "_fan_out_model" in variables:

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.masking import without_references
-from squadron_gen.common.values import ABSENT, Json, plain
+from squadron_gen.common.values import ABSENT, Json, plain, text_at
 from squadron_gen.runtime.approvals.problems import listed
 from squadron_gen.runtime.approvals.rejections import standing_rejections
 from squadron_gen.runtime.journal.journal import Journal
@@ -46,7 +46,8 @@ class Outcome:
 
     `steps` holds the results by id, `waiting` the gates that need an answer, and
     `rejected` those whose last answer was a no, as the envelope has them. `problems`
-    are those that are open, each with its `kind`, `step` and `message`.
+    are those that are open, each with its `kind`, `step` and `message`. `stopped` has
+    the `step` and the `message` of the `stop` that ended the run, if one did.
     """
 
     # Not a dataclass: Prefect would search every output for futures.
@@ -65,6 +66,7 @@ class Outcome:
         rejected: Sequence[Mapping[str, Json]] = (),
         spent: Mapping[str, Usage] | None = None,
         problems: Sequence[Mapping[str, Json]] = (),
+        stopped: Mapping[str, str] | None = None,
     ) -> None:
         self.pipeline, self.run_id, self.status = pipeline, run_id, status
         # As its step gave it, which tells that step from the others.
@@ -73,6 +75,7 @@ class Outcome:
         self.steps = {name: as_shown(result) for name, result in (steps or {}).items()}
         self.duration, self.waiting, self.usage = duration, waiting, usage or Usage()
         self.rejected, self.problems = rejected, problems
+        self.stopped = {k: without_references(v) for k, v in (stopped or {}).items()}
         # By each step's path, summed over its rounds and attempts.
         self.spent = spent or {}
         # The ref on the remote that keeps a deployed run's rejected work.
@@ -118,6 +121,7 @@ class Outcome:
                 "waiting": waiting,
                 "rejected": list(self.rejected),
                 "problems": list(self.problems),
+                "stopped": self.stopped or ABSENT,
                 "savedWork": self.saved_work or ABSENT,
                 "usage": usage_to_envelope(self.usage),
                 "logs": self.logs or ABSENT,
@@ -152,6 +156,12 @@ def pause_note(envelope: Mapping[str, Json]) -> str:
         return f'Stopped after "{step}", as --until asked'
     when = envelope.get("wakesAt")
     return f"Suspended until {when}; it goes on by itself" if when else ""
+
+
+def stop_note(envelope: Mapping[str, Json]) -> str:
+    """In words, the `stop` step that ended a run."""
+    step, message = (text_at(envelope, f"stopped.{key}") for key in ("step", "message"))
+    return f'Stopped at "{step}": {message}' if step else ""
 
 
 def logs_command(run_id: str, address: str = "") -> str:
@@ -259,6 +269,7 @@ def ending_to_json(
         "waiting": [gate.address for gate in outcome.waiting],
         "saved_work": outcome.saved_work,
         "problems": [dict(each) for each in outcome.problems],
+        "stopped": outcome.stopped,
         "wakes_at": outcome.wakes_at,
         "stopped_after": outcome.stopped_after,
         "redo": [
@@ -310,6 +321,7 @@ def outcome_from(
         spent=usage_by_step(journal),
         rejected=[each.to_json() for each in standing_rejections(journal)],
         problems=ending.get("problems", ()),
+        stopped=ending.get("stopped"),
     )
     outcome.saved_work = ending.get("saved_work")
     outcome.wakes_at = ending.get("wakes_at")

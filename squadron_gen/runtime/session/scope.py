@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from squadron_gen.agents.protocol import Turn
 from squadron_gen.common.editions import FIRST_EDITION
@@ -41,7 +41,14 @@ from squadron_gen.runtime.values.control_flow import (
 )
 from squadron_gen.runtime.values.environment import UNCOMMITTED, Notes, StepEnvironment
 from squadron_gen.runtime.values.fingerprints import fingerprint
-from squadron_gen.runtime.values.result import COMPLETED, SKIPPED, WAITING, Result
+from squadron_gen.runtime.values.result import (
+    COMPLETED,
+    DELIBERATE,
+    FAILED,
+    SKIPPED,
+    WAITING,
+    Result,
+)
 
 
 class Cancellation:
@@ -189,6 +196,13 @@ class Execution:
     result: Result = field(default_factory=Result)
 
 
+class EarlyEnd(NamedTuple):
+    """A `stop` step that has been reached."""
+
+    step: str
+    message: str
+
+
 class Scope:
     def __init__(
         self,
@@ -231,6 +245,10 @@ class Scope:
         self.about_to_ship: str | None = None
         # The parameters that were given as null, as distinct from left out.
         self.nulls: Collection[str] = outer.nulls if outer else ()
+        # The `stop`, in this list or inside one of its steps, that has ended the list.
+        self.early_end: EarlyEnd | None = None
+        # In one attempt of several: the value by which it is compared with the others.
+        self.score: Json = ABSENT
         self.results: dict[str, Result] = {}
         self.own: dict[str, Result] = {}
         self.last: Result | None = None
@@ -260,6 +278,11 @@ class Scope:
         """A pipeline's output: that of its last top-level step that completed."""
         done = [result for result in self.own.values() if result.status == COMPLETED]
         return done[-1].output if done else ABSENT
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether a no or a `stop` has kept it from its end. Such work is not merged."""
+        return bool(self.stops.all or self.early_end)
 
     @property
     def position(self) -> int:
@@ -391,8 +414,11 @@ class Scope:
             is_grave = (
                 failure.result.is_rejection or UNCOMMITTED in failure.result.notes
             )
-            unwritten = self.warns_of_failures and is_grave
-            policy = on_error or ("fail" if unwritten else self.on_error)
+            # Only an `onError` that is written on the step leads the run past these.
+            overrides_default = DELIBERATE in failure.result.notes or (
+                self.warns_of_failures and is_grave
+            )
+            policy = on_error or ("fail" if overrides_default else self.on_error)
             # A gate that could not ask has had no yes either.
             is_a_no = failure.result.is_rejection or kind == "gate"
             is_a_no &= not self.went_past(address)
@@ -426,9 +452,9 @@ class Scope:
         error = take_missing()
         return "" if not error or self.follows_earlier_rules() else error
 
-    def fail_step(self, address: str, kind: str, error: str) -> NoReturn:
+    def fail_step(self, address: str, kind: str, error: str, **notes: Json) -> NoReturn:
         """Report and fail a step that leaves no record."""
-        failure = StepFailed.because(error)
+        failure = StepFailed(Result(FAILED, error=error, notes=notes))
         if self.is_new(address):
             self.session.announce(Ended(address, kind, failure.result))
         raise failure
@@ -479,7 +505,8 @@ class Scope:
         """Report a step that leaves no record, unless an earlier pass has."""
         if self.is_new(address):
             self.session.announce(WorkedOut(address, kind, result))
-        if outcome := {"skip": "Skipped", "transform": "Completed"}.get(kind):
+        shown = {"skip": "Skipped", "transform": "Completed", "stop": "Completed"}
+        if outcome := shown.get(kind):
             self.show(address, outcome, result.output, is_new=self.is_new(address))
         return result
 

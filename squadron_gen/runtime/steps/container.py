@@ -29,6 +29,7 @@ from squadron_gen.runtime.values.environment import (
 )
 from squadron_gen.runtime.values.result import (
     COMPLETED,
+    DELIBERATE,
     FAILED,
     SKIPPED,
     WAITING,
@@ -36,6 +37,8 @@ from squadron_gen.runtime.values.result import (
 )
 
 OnError = Literal["fail", "skip", "continue"]
+# The notes of a failure that the containers around it take over.
+_LASTING_NOTES = (UNCOMMITTED, DELIBERATE)
 
 
 class Options(TypedDict, total=False):
@@ -76,6 +79,9 @@ class Attempt:
         self._unjoined: list[Scope] = []
         # The branches and items whose work has been left out of the run's files.
         self.unmerged: set[Scope] = set()
+        # For a loop: how its items came out, which it tells even if it fails.
+        self.passed: Json = ABSENT
+        self.flagged: Json = ABSENT
 
     def scope(self, label: str | None = None, item: Json = ABSENT) -> Scope:
         """`item` is what the scope is for, if there are others with the same steps."""
@@ -111,6 +117,7 @@ class Attempt:
                 outer.problems.join(
                     scope.problems, is_merged=scope not in self.unmerged
                 )
+            outer.early_end = outer.early_end or scope.early_end
             if scope not in self.unmerged:
                 outer.checks.join(scope.checks)
             if kind not in ("loop", "fan_out"):
@@ -178,6 +185,7 @@ def contain(
                 if (
                     is_a_no
                     or failure.result.stops_run
+                    or scope.early_end
                     or not retry.allows(failures, failure.result)
                 ):
                     raise
@@ -190,6 +198,7 @@ def contain(
 
     ask_before_passing_over(scope, step_id)
     scope.step(step_id, kind, work, options.get("on_error"))
+    leave_if_stopped(scope)
 
 
 @contextmanager
@@ -222,7 +231,9 @@ def attempting(
             stderr=failure.result.stderr,
             stops_run=failure.result.stops_run,
             is_rejection=failure.result.is_rejection,
-            notes={k: v for k, v in failure.result.notes.items() if k == UNCOMMITTED},
+            notes={
+                k: v for k, v in failure.result.notes.items() if k in _LASTING_NOTES
+            },
         )
         redo += failure.redo
     except Stopped as stop:
@@ -256,7 +267,12 @@ def attempting(
         refused=sorted(cancellation.refused),
         waited=sorted(cancellation.waited),
     )
-    result = replace(result, duration=record["duration"])
+    result = replace(
+        result,
+        duration=record["duration"],
+        passed=attempt.passed,
+        flagged=attempt.flagged,
+    )
     if not cancellation.record:
         session.announce(Ended(address, kind, result))
     # A sub-pipeline that was left waiting in it will never go on.
@@ -272,7 +288,13 @@ Opener: TypeAlias = Callable[[Attempt], AbstractContextManager[Scope]]
 
 
 class LeaveBlock(Exception):
-    """The rest of a block's body is not to run."""
+    """The rest of a list of steps is not to run. Its container ends as usual."""
+
+
+def leave_if_stopped(scope: Scope) -> None:
+    """A `stop` ends its own list, and then each of those around it in turn."""
+    if scope.early_end:
+        raise LeaveBlock
 
 
 @contextmanager
@@ -303,6 +325,7 @@ def in_place(
         ):
             yield inner
         execution.result = attempt.result
+    leave_if_stopped(scope)
 
 
 def as_function(

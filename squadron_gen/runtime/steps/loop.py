@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from squadron_gen.common.values import ABSENT, Json, kind_of, plain
+from squadron_gen.common.values import Json, kind_of, plain
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.concurrency import Body, run_branches, settle
 from squadron_gen.runtime.steps.container import Attempt
 from squadron_gen.runtime.steps.internal_tasks import beside, internal_task
+from squadron_gen.runtime.steps.item_outcomes import ItemOutcomes, output_of
 from squadron_gen.runtime.steps.worktrees import Isolate, Isolation
 from squadron_gen.runtime.task.context import Action
 from squadron_gen.runtime.task.project.git import NoteFiles, SetAside
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import StepFailed
-from squadron_gen.runtime.values.result import COMPLETED, SKIPPED, Result
+from squadron_gen.runtime.values.result import COMPLETED, Result
 
+MOST_ITEMS = 1000
 _NOTE, SET_ASIDE = "note files", "set aside"
 _TASKS = {name: internal_task(name) for name in (_NOTE, SET_ASIDE)}
 
@@ -62,47 +64,71 @@ class FailedItems:
 
 def run_loop(
     attempt: Attempt,
-    over: Json,
+    items: Sequence[Json],
     turn: Callable[[Json, int], Body],
     limit: int,
-    most: int,
     isolate: Isolate = None,
     *,
     set_aside: bool = False,
+    may_stop: bool = False,
 ) -> Result:
+    """A loop that fails at the first item which does."""
     outer = attempt.outer
-    # A turn must never see another turn's result, least of all an approval, as its own.
-    outer.adopt(attempt.id, {})
-    items = items_of(attempt, over, most)
     labels = [str(position) for position in range(len(items))]
     isolation = Isolation(attempt, isolate, items, labels)
     rejected = FailedItems(attempt, wanted=set_aside)
+    outcomes = ItemOutcomes(attempt, items, isolation)
     scopes: list[Scope] = []
+
+    def run_alone(index: int) -> None:
+        scopes.append(scope := attempt.scope(str(index), items[index]))
+        scope.problems = outer.problems.fork()
+        scope.admit(scope.path)
+        ((_, body),) = isolation.apart([(scope, turn(items[index], index))], [index])
+        rejected.begin(scope)
+        try:
+            body(scope)
+            if scope.stops.all:
+                _set_aside(rejected, scope, str(index))
+            isolation.gather([scope], [str(index)], [None])
+        except StepFailed as failure:
+            outcomes.note(index, scope, failure)
+            raise
+        outcomes.note(index, scope, None)
+        attempt.item_ends(scope)
+        outer.results |= numbered(scope, index)
+
+    def run_together(batch: range) -> None:
+        scopes.extend(own := [attempt.scope(str(n), items[n]) for n in batch])
+        turns = isolation.apart([(scopes[n], turn(items[n], n)) for n in batch], batch)
+        endings = run_branches(attempt, turns, limit, fail_fast=True)
+        for position, ending in zip(batch, endings, strict=True):
+            outcomes.note(position, scopes[position], ending)
+        settle(attempt, endings, fail_fast=True)
+        isolation.gather(own, [labels[n] for n in batch], endings)
+
+    # A `stop` is looked for between batches, so that replays agree on what started.
+    size = limit if limit == 1 or may_stop else max(len(items), 1)
     try:
-        if limit == 1:
-            for index, item in enumerate(items):
-                scopes.append(scope := attempt.scope(str(index), item))
-                scope.problems = outer.problems.fork()
-                scope.admit(scope.path)
-                ((_, body),) = isolation.apart([(scope, turn(item, index))], [index])
-                rejected.begin(scope)
-                body(scope)
-                if scope.stops.all:
-                    _set_aside(rejected, scope, str(index))
-                isolation.gather([scope], [str(index)], [None])
-                attempt.item_ends(scope)
-                outer.results |= numbered(scope, index)
-        else:
-            scopes += [attempt.scope(str(n), item) for n, item in enumerate(items)]
-            turns = [(scope, turn(items[n], n)) for n, scope in enumerate(scopes)]
-            endings = run_branches(
-                attempt, isolation.apart(turns), limit, fail_fast=True
-            )
-            settle(attempt, endings, fail_fast=True)
-            isolation.gather(scopes, labels, endings)
+        for first in range(0, len(items), size):
+            if limit == 1:
+                run_alone(first)
+            else:
+                run_together(range(len(items))[first : first + size])
+            if any(scope.early_end for scope in scopes[first:]):
+                _warn_of_rest(attempt, len(items) - len(scopes))
+                break
     finally:
         collect(attempt, scopes, {})
+        outcomes.publish(scopes)
     return outputs_of(scopes)
+
+
+def _warn_of_rest(attempt: Attempt, count: int) -> None:
+    if count and attempt.outer.is_new(attempt.address):
+        left = f"{count} item{'s' * (count > 1)}"
+        message = f'a "stop" ends the whole run, so "{attempt.id}" leaves {left} undone'
+        attempt.outer.session.warn(message)
 
 
 def _set_aside(rejected: FailedItems, item: Scope, key: str) -> None:
@@ -126,18 +152,17 @@ def collect(
 
 
 def outputs_of(scopes: Sequence[Scope]) -> Result:
-    lasts = (scope.last for scope in scopes)
-    return Result(
-        COMPLETED,
-        plain([r.output if r and r.status != SKIPPED else ABSENT for r in lasts]),
-    )
+    return Result(COMPLETED, plain([output_of(scope) for scope in scopes]))
 
 
 def numbered(scope: Scope, index: int) -> dict[str, Result]:
     return {f"{name}_{index}": result for name, result in scope.own.items()}
 
 
-def items_of(attempt: Attempt, over: Json, most: int) -> Sequence[Json]:
+def begin_loop(attempt: Attempt, over: Json, most: int = MOST_ITEMS) -> Sequence[Json]:
+    """Returns its items."""
+    # A turn must never see another turn's result, least of all an approval, as its own.
+    attempt.outer.adopt(attempt.id, {})
     items = plain(over)
     if type(items) is int and items >= 0:
         count, items = items, range(items)

@@ -12,6 +12,7 @@ from squadron_gen.lifecycle.records import HistoryEntry
 from squadron_gen.lifecycle.reviews.reducers import BranchResult, reduce_branches
 from squadron_gen.lifecycle.reviews.verdicts import Verdict, most_severe
 from squadron_gen.runtime.approvals.problems import Problem
+from squadron_gen.runtime.steps.attempts import keep_only
 from squadron_gen.runtime.steps.concurrency import Body, run_branches, settle
 from squadron_gen.runtime.steps.container import Attempt, Options
 from squadron_gen.runtime.steps.worktrees import Isolate, Isolation
@@ -95,10 +96,13 @@ def run_fan_out(
     endings = run_branches(
         attempt, isolation.apart(branches), len(scopes), fail_fast=False
     )
-    has_lost = [bool(e or s.stops.all) for s, e in zip(scopes, endings, strict=True)]
+    has_lost = [bool(e or s.is_cut_short) for s, e in zip(scopes, endings, strict=True)]
     # Where only the best attempt counts, one that fails has merely lost.
     competes = reducer == "best_score" and not all(has_lost)
     settle(attempt, endings, fail_fast=not competes)
+    if chooses and any(scope.early_end for scope in scopes):
+        keep_only(attempt, isolation, scopes, None)
+        return Result(COMPLETED)
     done = [
         BranchResult(
             next(iter(scope.own), attempt.id),
@@ -125,9 +129,7 @@ def run_fan_out(
     if chooses and (best := reduced.chosen) is not None:
         has_failed = done[best].status == FAILED or reduced.verdict in _FAILING
         winner = None if is_strict and has_failed else best
-        for loser in isolation.choose(scopes, winner):
-            if winner is not None:
-                loser.problems = outer.problems
+        keep_only(attempt, isolation, scopes, winner)
         if winner is None:
             reduced = replace(reduced, output={**reduced.output, "chosen": None})
         # A verdict of FAIL or UNKNOWN is an open problem already.

@@ -21,7 +21,7 @@ from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.session.reading import reading_in
 from squadron_gen.runtime.session.scope import Scope
-from squadron_gen.runtime.steps.container import Attempt, OnError, Options
+from squadron_gen.runtime.steps.container import Attempt, LeaveBlock, OnError, Options
 from squadron_gen.runtime.steps.finally_steps import ending_with_finally
 from squadron_gen.runtime.values.budget import Budget, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed
@@ -122,7 +122,7 @@ def run_child(
     scope.sequence.notes = replace(scope.sequence.notes, undeclared={})
     scope.nulls = [name for name, value in given.items() if value is None]
     configure(scope, {}, attempt.options)
-    with reading_in(scope), ending_with_finally(scope):
+    with reading_in(scope), ending_with_finally(scope), suppress(LeaveBlock):
         child(make_run(scope), **_checked(attempt.id, child, given))
     return Result(COMPLETED, scope.output)
 

@@ -25,6 +25,8 @@ SKIPPED = "skipped"
 WAITING = "waiting_approval"
 # The note on a command whose stdout was not UTF-8.
 LOSSY = "lossy"
+# The note on the failure of a `fail` step, and of the containers that it ends.
+DELIBERATE = "deliberate"
 
 
 def schema_advice(path: str) -> str:
@@ -97,6 +99,9 @@ class Result:
     lacks_schema: bool = False
     # On its way to the journal: a command that was too quick to need a transcript.
     command: CommandData | None = None
+    # Of a loop: `{item, reason, output}` for each item. Every pass works them out anew.
+    passed: Json = field(default=ABSENT, compare=False, repr=False)
+    flagged: Json = field(default=ABSENT, compare=False, repr=False)
     observer: Observer = field(default=Observer(), compare=False, repr=False)
 
     # Without this, `__getitem__` would make it look like an endless sequence.

@@ -1,0 +1,36 @@
+"""The `fail` and `stop` steps, which end a run before its last step."""
+
+from squadron_gen.runtime.session.scope import EarlyEnd, Scope
+from squadron_gen.runtime.steps.container import OnError, leave_if_stopped
+from squadron_gen.runtime.values.result import COMPLETED, DELIBERATE, Result
+
+
+def fail(scope: Scope, step_id: str, message: str, on_error: OnError | None) -> None:
+    def work(address: str) -> Result:
+        if _is_dry_run(scope):
+            return _preview(scope, address, "fail", message)
+        error = message.strip() or f'"{step_id}" failed the run'
+        scope.fail_step(address, "fail", error, **{DELIBERATE: True})
+
+    scope.step(step_id, "fail", work, on_error)
+
+
+def stop(scope: Scope, step_id: str, message: str, on_error: OnError | None) -> None:
+    def work(address: str) -> Result:
+        if _is_dry_run(scope):
+            return _preview(scope, address, "stop", message)
+        scope.early_end = end = EarlyEnd(step_id, message.strip())
+        return scope.announce(address, "stop", Result(COMPLETED, end.message))
+
+    scope.step(step_id, "stop", work, on_error)
+    leave_if_stopped(scope)
+
+
+def _is_dry_run(scope: Scope) -> bool:
+    """Its conditions read made-up results, so it goes on to show the later steps."""
+    return scope.session.mode.dry_values.made_up == "all"
+
+
+def _preview(scope: Scope, address: str, kind: str, message: str) -> Result:
+    preview = Result(COMPLETED, {kind: message, "dryRun": True})
+    return scope.announce(address, kind, preview)

@@ -1,0 +1,3 @@
+name: child
+steps: [{id: build, run: ./build}]
+outputs: {version: $build.json.version}
