@@ -13,11 +13,14 @@ from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler.inherited import own_permissions
 from squadron_gen.compiler.model import (
     Ask,
+    Best,
     Branch,
     Call,
     Const,
+    End,
     Finally,
     GateNode,
+    Group,
     ListOf,
     Loop,
     Parallel,
@@ -35,6 +38,7 @@ from squadron_gen.compiler.model import (
     child_of,
     family,
     grants_of,
+    is_isolated,
     isolate_of,
     rounds_of,
 )
@@ -51,6 +55,7 @@ _SHAPES = {
     "parallel": ("[/", "/]"),
     "loop": _ROUND,
     "wait": ("([", "])"),
+    **dict.fromkeys(["fail", "stop"], ("(((", ")))")),
 }
 _COLOURS = {
     "completed": "fill:#d3f0d8,stroke:#2e7d32,color:#111",
@@ -67,6 +72,7 @@ _SPECIAL = re.compile(
 )
 _LONGEST_LABEL = 120
 _APPROVED, _REJECTED = "approved", "rejected"
+_ITEM_FAILS = "the item fails"
 
 
 class _Exit(NamedTuple):
@@ -90,10 +96,11 @@ def draw(pipeline: Pipeline, statuses: Mapping[str, str] | None = None) -> str:
     chart = _Chart(pipeline)
     chart.add(f"__start([{_quoted(pipeline.name)}])")
     exits = chart.steps(pipeline.main_steps, (), [_Exit("__start")])
-    exits = chart.with_rejections(exits, since=0)
+    exits = [*chart.with_rejections(exits, since=0), *chart.take_ends()]
     if pipeline.finally_steps:
         early = _Exit("__start", "on failure or cancellation")
         exits = chart.steps(pipeline.steps[-1:], (), [*exits, early])
+        exits += chart.take_ends()
     chart.add('__end(["end"])')
     chart.join(exits, "__end")
     # Mermaid puts a node in the first subgraph to mention it, so edges come last.
@@ -138,6 +145,8 @@ class _Chart:
         # By the step and its containers, since a file may be called more than once.
         self.nodes: dict[Steps, str] = {}
         self.checkpoints: list[str] = []
+        # The `fail` and `stop` steps that have yet to be led to an end.
+        self._ends: list[_Exit] = []
         self._depth = 1
 
     def add(self, line: str) -> None:
@@ -173,6 +182,11 @@ class _Chart:
                 with self.box(f"{node}_box", _title(step)):
                     self.add(shape)
                     exits = self._inside(chain, node)
+            elif isinstance(step.action, End):
+                self.add(shape)
+                # The run goes on from before it, if its condition does not hold.
+                exits = exits if step.when else []
+                self._ends.append(_Exit(node, _how_it_ends(chain)))
             else:
                 self.add(shape)
                 exits = [_Exit(node, _APPROVED if _needs_yes(step) else "")]
@@ -181,6 +195,10 @@ class _Chart:
             exits = self._rounds(step, node, self._checkpoint(step, node, exits))
             exits = self._restart(chain, node, exits)
         return exits
+
+    def take_ends(self) -> list[_Exit]:
+        ends, self._ends = self._ends, []
+        return ends
 
     def with_rejections(self, exits: list[_Exit], since: int) -> list[_Exit]:
         """With the ways from each no so far, for where the steps that it stops end."""
@@ -241,6 +259,8 @@ class _Chart:
                     with self.box(f"{node}_{number}", name):
                         exits += self.steps(steps, chain, [_Exit(node)])
                 return exits
+            case Group(steps=steps):
+                return self.steps(steps, chain, [_Exit(node)])
             case Branch(arms=arms):
                 if arms[-1][0] != Const(True):
                     arms = (*arms, (Const(True), ()))
@@ -250,9 +270,13 @@ class _Chart:
                     )
                     exits += self.steps(steps, chain, [_Exit(node, label)])
                 return exits
-        since = len(self._rejections)
+        since, first_end = len(self._rejections), len(self._ends)
         for steps in bodies(step):
             exits += self.steps(steps, chain, [_Exit(node, _way_in(step))])
+        if _outlasts_failed_item(step):
+            inner = self._ends[first_end:]
+            self._ends[first_end:] = [end for end in inner if end.label != _ITEM_FAILS]
+            self.join([end for end in inner if end.label == _ITEM_FAILS], node)
         if isinstance(step.action, Loop | Finally):
             # A no ends one item, or the clean-up, and stops nothing after that.
             exits = self.with_rejections(exits, since)
@@ -290,14 +314,23 @@ def _needs_yes(step: StepNode) -> bool:
     return on_reject(step) == "fail" or bool(on_reject(step) and stopping_gates(step))
 
 
+def _outlasts_failed_item(step: StepNode) -> bool:
+    loop = step.action
+    return isinstance(loop, Loop) and (loop.goes_past_failures or loop.best is not None)
+
+
+def _how_it_ends(chain: Steps) -> str:
+    if chain[-1].kind == "stop":
+        return "stopped"
+    return _ITEM_FAILS if any(map(_outlasts_failed_item, chain)) else "failed"
+
+
 def _calls(around: Steps) -> Steps:
     return tuple(filter(child_of, around))
 
 
 def _title(step: StepNode) -> str:
-    is_apart = (
-        isinstance(step.action, Loop | Parallel) and "isolate" in step.action.options
-    )
+    is_apart = is_isolated(step)
     is_kept = "merge" in isolate_of(step)
     return _kind(step) + ", in worktrees" * is_apart + ", not merged" * is_kept
 
@@ -338,6 +371,12 @@ def _label(step: StepNode) -> str:
             more.append(call)
         case Loop(options={"max_flagged": most}):
             more.append(f"stops at {unparse(most)} flagged")
+        case Loop(goes_past_failures=True) if step.kind == "loop":
+            more.append("goes on past failed items")
+        case Loop(best=Best(prefer, score)):
+            more.append(f"keeps the {prefer} {unparse(score) if score else 'to pass'}")
+        case End(message=message):
+            more.append(f"{step.kind}: {unparse(message)}")
         case GateNode(options={"approvals": approvals}):
             more.append(f"{unparse(approvals)} approvals on the pull request")
         case GateNode(options={"pull_request": _}):

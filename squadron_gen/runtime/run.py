@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from types import EllipsisType, TracebackType
@@ -47,7 +47,8 @@ from squadron_gen.runtime.session.outcome import Outcome, usage_by_step
 from squadron_gen.runtime.session.reading import hand_out, reading_in
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.session.session import Session
-from squadron_gen.runtime.steps import finally_steps
+from squadron_gen.runtime.steps import endings, finally_steps, groups
+from squadron_gen.runtime.steps.attempts import BestOf, Prefer
 from squadron_gen.runtime.steps.concurrency import Body
 from squadron_gen.runtime.steps.container import (
     Attempt,
@@ -68,7 +69,7 @@ from squadron_gen.runtime.steps.gate import (
     pass_gate_on_pull_request,
 )
 from squadron_gen.runtime.steps.leaf import LeafCall
-from squadron_gen.runtime.steps.loop import run_loop
+from squadron_gen.runtime.steps.loop import MOST_ITEMS, begin_loop, run_loop
 from squadron_gen.runtime.steps.parallel import (
     ParallelOptions,
     run_fan_out,
@@ -177,7 +178,7 @@ class CoreRun(ABC, Generic[R]):
             if self._git:
                 mark_repository(self._scope, self._git)
         except BaseException as error:
-            self.__exit__(type(error), error, error.__traceback__)
+            self._end(error)
             raise
         return self
 
@@ -186,7 +187,13 @@ class CoreRun(ABC, Generic[R]):
         kind: type[BaseException] | None,
         error: BaseException | None,
         traceback: TracebackType | None,
-    ) -> None:
+    ) -> bool:
+        # A `stop` has left the steps, and the run ends as it would after the last.
+        is_stopped = isinstance(error, LeaveBlock)
+        self._end(None if is_stopped else error)
+        return is_stopped
+
+    def _end(self, error: BaseException | None) -> None:
         scope, session = self._scope, self._scope.session
         with self._stack:
             if not isinstance(error, StepFailed | Waiting | Interrupted | None):
@@ -207,11 +214,12 @@ class CoreRun(ABC, Generic[R]):
                 session.warn(f'the run never came to "{missed}", so it did not stop')
             duration = session.duration
             session.redo = error.redo if isinstance(error, StepFailed) else ()
+            stop = None if error else scope.early_end
             session.outcome = Outcome(
                 pipeline=session.launch.pipeline,
                 run_id=session.run_id,
                 status=_STATUSES[type(error)] if error else "completed",
-                output=scope.output,
+                output=stop.message if stop else scope.output,
                 error=str(error) if isinstance(error, StepFailed) else None,
                 duration=duration,
                 steps=scope.results,
@@ -220,6 +228,7 @@ class CoreRun(ABC, Generic[R]):
                 spent=usage_by_step(session.journal),
                 rejected=[r.to_json() for r in standing_rejections(session.journal)],
                 problems=[each.to_json() for each in _left_open(scope)],
+                stopped=stop._asdict() if stop else None,
             )
             if isinstance(error, Waiting):
                 session.outcome.wakes_at = min(session.wakeups.values(), default=None)
@@ -399,6 +408,24 @@ class CoreRun(ABC, Generic[R]):
         scope.step(step_id, "transform", work, on_error)
         return self._result(step_id)
 
+    def outputs(self, values: Mapping[str, Json]) -> None:
+        """Give the pipeline its output, as the last of its steps."""
+        self.transform("outputs", dict(values), on_error="fail")
+
+    def fail(
+        self, step_id: str, message: str, *, on_error: OnError | None = None
+    ) -> Result:
+        """Fail with this message, whatever the pipeline's `on_error` says."""
+        endings.fail(self._scope, step_id, message, on_error)
+        return self._result(step_id)
+
+    def stop(
+        self, step_id: str, message: str, *, on_error: OnError | None = None
+    ) -> Result:
+        """Complete the run here. No later step starts, apart from those of `on_exit`."""
+        endings.stop(self._scope, step_id, message, on_error)
+        return self._result(step_id)
+
     def approval(
         self,
         step_id: str,
@@ -484,26 +511,103 @@ class CoreRun(ABC, Generic[R]):
         turn: Callable[[R, Json, int], object],
         *,
         max_concurrent: int = 1,
-        max_iterations: int = 1000,
+        max_iterations: int = MOST_ITEMS,
         isolate: Isolate = None,
+        on_item_failure: OnItemFailure = "stop",
+        max_flagged: int | None = None,
         set_aside: bool = False,
+        may_stop: bool = False,
         **options: Unpack[Options],
     ) -> Result:
-        """With `set_aside`, the changes of an item that gets a no move to a git branch."""
+        """Run `turn` for each item. If it goes on past failures, it reports on them.
+
+        With `set_aside`, the changes of an item that fails or gets a no move to a git
+        branch. With `may_stop`, items start in batches, and none follows a `stop`.
+        """
         body = partial(self._body, turn)
 
         def work(attempt: Attempt) -> Result:
-            return run_loop(
+            items = begin_loop(attempt, over, max_iterations)
+            if on_item_failure == "stop":
+                return run_loop(
+                    attempt,
+                    items,
+                    body,
+                    max_concurrent,
+                    isolate,
+                    set_aside=set_aside,
+                    may_stop=may_stop,
+                )
+            each = Each(
                 attempt,
-                over,
-                body,
+                items,
                 max_concurrent,
-                max_iterations,
+                on_item_failure,
                 isolate,
+                is_each=False,
                 set_aside=set_aside,
+                max_flagged=max_flagged,
+                may_stop=may_stop,
             )
+            return each.run(body)
 
         return self._contain(step_id, "loop", options, work)
+
+    def best_of(
+        self,
+        step_id: str,
+        over: Json,
+        turn: Callable[[R, Json, int], object],
+        *,
+        prefer: Prefer,
+        max_concurrent: int = 1,
+        max_iterations: int = MOST_ITEMS,
+        isolate: Isolate = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Run `turn` for each item, and keep the one attempt that has the best `score`."""
+
+        def work(attempt: Attempt) -> Result:
+            items = begin_loop(attempt, over, max_iterations)
+            attempts = BestOf(attempt, items, prefer, isolate)
+            return attempts.run(partial(self._body, turn), max_concurrent)
+
+        return self._contain(step_id, "loop", options, work)
+
+    def score(self, value: Json) -> None:
+        """End an attempt of `best_of` with the number that it is ranked by."""
+        self._scope.score = value
+
+    @overload
+    def steps(
+        self, step_id: str, **options: Unpack[Options]
+    ) -> AbstractContextManager[R]: ...
+
+    @overload
+    def steps(
+        self,
+        step_id: str,
+        body: Callable[[R], object],
+        *,
+        isolate: Isolate = None,
+        **options: Unpack[Options],
+    ) -> Result: ...
+
+    def steps(
+        self,
+        step_id: str,
+        body: Callable[[R], object] | None = None,
+        *,
+        isolate: Isolate = None,
+        **options: Unpack[Options],
+    ) -> AbstractContextManager[R] | Result:
+        """Run a group of steps as one. Its output is the last that they give."""
+        if body and isolate:
+            work = partial(groups.in_worktree, self._body(body), isolate)
+            return self._contain(step_id, "steps", options, work)
+        return self._container(
+            step_id, "steps", options, groups.in_same_checkout, self._inner, body
+        )
 
     @overload
     def branch(
@@ -580,7 +684,7 @@ class CoreRun(ABC, Generic[R]):
 
     def _body(self, function: Callable[..., object], *args: Json) -> Body:
         def body(scope: Scope) -> None:
-            with reading_in(scope):
+            with reading_in(scope), suppress(LeaveBlock):
                 function(self._inner(scope), *args)
 
         return body
@@ -755,6 +859,7 @@ class Run(CoreRun["Run"]):
         on_item_failure: OnItemFailure = "stop",
         max_flagged: int | None = None,
         set_aside: bool = False,
+        may_stop: bool = False,
         max_concurrent: int = 1,
         isolate: Isolate = None,
         **options: Unpack[Options],
@@ -767,12 +872,14 @@ class Run(CoreRun["Run"]):
         def work(attempt: Attempt) -> Result:
             each = Each(
                 attempt,
-                items,
+                begin_loop(attempt, items),
                 max_concurrent,
                 on_item_failure,
                 isolate,
+                is_each=True,
                 set_aside=set_aside,
                 max_flagged=max_flagged,
+                may_stop=may_stop,
             )
             return each.run(partial(self._body, turn))
 

@@ -19,8 +19,11 @@ from squadron_gen.compiler.model import (
     CommandToolNode,
     Condition,
     Const,
+    End,
     Finally,
     GateNode,
+    Group,
+    Loop,
     MapOf,
     Operation,
     Parallel,
@@ -292,6 +295,8 @@ class _Reader:
                     "shell": shell,
                     "every": action.every,
                 }
+            case Transform(value=MapOf(entries)) if step.kind == "outputs":
+                return {"outputs": entries}
             case Transform(value=value):
                 return {
                     "transform": (
@@ -312,7 +317,9 @@ class _Reader:
                 return {"commit_each_iteration": commits}
             case Repeat():
                 return {}
-            case Branch(arms=arms):
+            case End(message=message):
+                return {"message": message}
+            case Branch(arms=arms) if not isinstance(action, Group):
                 tests = (unparse_condition(test) for test, _ in arms)
                 return {f"condition {n}": test for n, test in enumerate(tests, 1)}
         inner, settings = bodies(step), dict(vars(action))
@@ -320,6 +327,12 @@ class _Reader:
         if isolate := isolate_of(step):
             settings["isolate"] = "worktree"
             settings |= {f"isolate.{key}": value for key, value in isolate.items()}
+        settings.pop("arms", None)
+        if isinstance(action, Loop) and step.kind == "loop":
+            # Under the names that this form has for them.
+            settings["on_item_error"] = settings.pop("on_item_failure", None)
+            if best := action.best:
+                settings["best"] = f"{best.prefer} {unparse(best.score)}".strip()
         if settings.pop("source", None):
             del settings["over"]
         if on_reject(step) == "stop":
@@ -390,7 +403,7 @@ def _lists(step: StepNode) -> Iterator[tuple[str, tuple[Condition, ...], Steps]]
     match step.action:
         case Parallel(branches=branches):
             yield from ((f"/{name}", (), body) for name, body in branches.items())
-        case Branch(arms=arms):
+        case Branch(arms=arms) if step.kind != "group":
             missed: list[Condition] = []
             for number, (test, body) in enumerate(arms, 1):
                 label = "default" if test == Const(True) else f"condition {number}"

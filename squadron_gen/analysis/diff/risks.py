@@ -15,6 +15,7 @@ from squadron_gen.analysis.diff.defaults import (
     file_default_risks,
     key_file_risks,
 )
+from squadron_gen.analysis.diff.endings import ending_risks
 from squadron_gen.analysis.diff.facts import (
     Facts,
     StepFacts,
@@ -71,6 +72,7 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
         yield from file_default_risks(old, new)
         yield from GuardComparison(old, new, pairs).weakened()
         yield from check_risks(old, new, pairs)
+        yield from ending_risks(old, new, pairs)
         yield from judge_risks(old, new, pairs)
         yield from value_risks(old, new, pairs)
         judged = arguments_among(values_of_judges(new), new.pipeline)

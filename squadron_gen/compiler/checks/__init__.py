@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from squadron_gen.compiler.checks import (
+    attempts,
     comparisons,
+    endings,
     failures,
     fields,
     item_keys,
@@ -17,6 +19,8 @@ from squadron_gen.compiler.model import Pipeline, Reading
 from squadron_gen.syntax.diagnostics import Report
 
 _RULES = (
+    attempts,
+    endings,
     order,
     fields,
     item_keys,

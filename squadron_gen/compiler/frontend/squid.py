@@ -7,10 +7,12 @@ from squadron_gen.common.errors import closest, suggest
 from squadron_gen.common.values import JsonMap, json_or_text
 from squadron_gen.compiler import model
 from squadron_gen.compiler.frontend.agent_steps import lower_spawn
+from squadron_gen.compiler.frontend.choices import chosen_options
 from squadron_gen.compiler.frontend.commands import lower_command
 from squadron_gen.compiler.frontend.context import Context, Form
 from squadron_gen.compiler.frontend.durations import read_seconds
 from squadron_gen.compiler.frontend.isolation import isolate_options, written_count
+from squadron_gen.compiler.frontend.loop_outcomes import failure_options, read_best
 from squadron_gen.compiler.frontend.needs import passed_on
 from squadron_gen.compiler.frontend.outline import NEAR_MISS
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
@@ -124,14 +126,30 @@ def _loop(context: Context) -> model.Loop:
             message = f"${config[key].text} already has a meaning"
             hint = f"choose another name, or read it as $state.{config[key].text}"
             context.report.warn(config[key].span, message, hint)
-    keys = {
-        "maxConcurrent": "max_concurrent",
-        "maxIterations": "max_iterations",
-        "isolate": "isolate",
-    }
-    options = context.constants(keys)
+    options = chosen_options(context, max_concurrent="maxConcurrent")
+    options |= context.constants(
+        {"maxIterations": "max_iterations", "isolate": "isolate"}
+    )
     options |= isolate_options(context, written_count(config["over"]))
-    return model.Loop(over, item, index, context.bodies[0], options)
+    options |= failure_options(context)
+    best = read_best(context)
+    return model.Loop(over, item, index, context.bodies[0], options, best=best)
+
+
+def _group(context: Context) -> model.Group:
+    options: dict[str, Value] = {}
+    if context.entry.item["isolate"]:
+        options = {"isolate": Const("worktree")} | isolate_options(context, 1)
+    return model.Group(((Const(True), context.bodies[0]),), options)
+
+
+def _end(context: Context) -> model.End:
+    message = context.read.value(context.config)
+    if isinstance(message, model.Ref):
+        message = Text((message,))
+    elif not context.config.is_text:
+        message = Const(context.config.text)
+    return model.End(message, fails=context.entry.kind == "fail")
 
 
 def _branch(context: Context) -> model.Branch:
@@ -162,9 +180,10 @@ def _call(context: Context) -> model.Call | model.InvalidStep:
         context.report.warn(file.span, "this file is compiled only at run time", hint)
         return model.Call(name, args)
     child = context.load_child(str(name.value), file) if name.value else None
-    return (
-        model.Call(child, _fit(context, child, args)) if child else model.InvalidStep()
-    )
+    if not child:
+        return model.InvalidStep()
+    context.entry.output_names = child.output_names
+    return model.Call(child, _fit(context, child, args))
 
 
 def _fit(context: Context, child: Pipeline, args: dict[str, Value]) -> dict[str, Value]:
@@ -210,4 +229,7 @@ FORMS = {
     "pipeline": Form("pipeline", _call),
     "wait": Form("wait", lower_wait),
     "python": Form("python", lower_python),
+    "steps": Form("group", _group, bodies=lambda config: [config], needs_id=False),
+    "fail": Form("fail", _end, needs_id=False),
+    "stop": Form("stop", _end, needs_id=False),
 }

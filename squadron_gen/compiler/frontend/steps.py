@@ -10,7 +10,7 @@ from squadron_gen.compiler.frontend.context import Context, Form
 from squadron_gen.compiler.frontend.durations import read_seconds
 from squadron_gen.compiler.frontend.git_steps import with_own_condition
 from squadron_gen.compiler.frontend.network import entries_of, stated_network
-from squadron_gen.compiler.frontend.outline import FINALLY, OutlineEntry
+from squadron_gen.compiler.frontend.outline import FINALLY, OUTPUTS, OutlineEntry
 from squadron_gen.compiler.frontend.reader import Reader
 from squadron_gen.compiler.frontend.repetition import own_rounds
 from squadron_gen.compiler.frontend.resolver import FileScope
@@ -32,6 +32,7 @@ from squadron_gen.compiler.model import (
     ShellCommand,
     StepNode,
     Steps,
+    Transform,
     may_call_model,
 )
 from squadron_gen.syntax.commands import ships
@@ -48,10 +49,13 @@ _TASKLESS = (
     "pipeline",
     "each",
     "fan_out",
+    "group",
+    "fail",
+    "stop",
 )
 # Keys that some step types accept but can do nothing with.
 _IDLE = {
-    "retry": ("gate", "transform", "wait"),
+    "retry": ("gate", "transform", "wait", "fail", "stop"),
     "rerun": (*_TASKLESS, "wait"),
     "permissions": (
         "gate",
@@ -72,6 +76,9 @@ _IDLE = {
         "compact",
         "devlog",
         "python",
+        "group",
+        "fail",
+        "stop",
     ),
 }
 
@@ -92,6 +99,8 @@ def _action(context: Context) -> Action:
     form = context.entry.form
     if form is FINALLY:
         return Finally(context.bodies[0])
+    if form is OUTPUTS:
+        return Transform(context.read.value(context.config.document.root["outputs"]))
     if isinstance(form, Form):
         return form.lower(context)
     return InvalidStep(tuple(context.bodies))
@@ -227,8 +236,7 @@ def _restart(context: Context) -> Restart | None:
     if not name:
         return None
     when = context.read.condition(item["when"], restart=True) if item["when"] else None
-    # A branch's arm goes on in the list around it; other containers stand alone.
-    levels = [entry, *takewhile(lambda e: e.kind == "branch", ancestors(entry))]
+    levels = [entry, *takewhile(lambda e: e.runs_in_place, ancestors(entry))]
     found = context.read.names.outline.find(name.text, entry)
     if found and any(
         found[0].siblings is level.siblings and found[0].number <= level.number
@@ -249,8 +257,9 @@ def _restart(context: Context) -> Restart | None:
         hint = f"choose from: {', '.join(choices)}"
     else:
         message = f'a restart cannot reach "{name.text}" from here'
-        hint = (
-            "it cannot enter a container, or leave a loop or parallel; move the restart"
-        )
+        left = "a loop or parallel"
+        if any(e.kind == "group" and not e.runs_in_place for e in ancestors(entry)):
+            left = 'a group with "isolate"'
+        hint = f"it cannot enter a container, or leave {left}; move the restart"
     context.report.error(name.span, message, hint)
     return None

@@ -172,7 +172,7 @@ class Isolation:
             self._set_up(outside, beside(scope), tree)
             body(scope)
             # With no merge to keep in order, it need not wait for the other items.
-            if not (self._options.merge or self._compete or scope.stops.all):
+            if not (self._options.merge or self._compete or scope.is_cut_short):
                 self._leave_on_branch(scope, self._labels[position])
 
         return run
@@ -256,7 +256,7 @@ class Isolation:
         self, scope: Scope, label: str, ending: Ending, *, fail_fast: bool
     ) -> Ending:
         """Merge a branch that has ended well. One whose conflict is rejected has failed."""
-        if scope.stops.all and not ending:
+        if scope.is_cut_short and not ending:
             self.close(scope, label)
             return None
         failure = ending or self._merge(scope, label)
