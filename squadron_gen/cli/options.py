@@ -151,7 +151,7 @@ def _say_starting() -> None:
     click.echo("Starting a local Prefect server...", err=True)
 
 
-def _moment(
+def read_moment(
     ctx: click.Context, param: click.Parameter, text: str | None
 ) -> datetime | None:
     if text is None:
@@ -171,6 +171,6 @@ def _moment(
 since_option = click.option(
     "--since",
     metavar="7d|DATE",
-    callback=_moment,
+    callback=read_moment,
     help="Only runs that began in this last stretch of time, or since this date.",
 )

@@ -1,12 +1,17 @@
 """Sum what runs have spent."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
+
+from prefect.client.orchestration import SyncPrefectClient
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.values import JsonMap
-from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.compiler.emit.module import flow_name
+from squadron_gen.runs.lookup import RunHandle, pipeline_names, recent_runs
+from squadron_gen.runs.outcomes import Outcomes, read_for_outcomes
+from squadron_gen.runs.summaries import RunSummary, read_summaries
 from squadron_gen.runtime.hosting.flow_runs import read_spending, write_spending
 from squadron_gen.runtime.journal.drivers import look_for_driver
 from squadron_gen.runtime.journal.records import Records
@@ -17,6 +22,12 @@ from squadron_gen.server.account import Account
 _LEAST_DAYS = 7
 
 Grouping: TypeAlias = Literal["pipeline", "model", "step", "day"]
+
+
+class RunCost(NamedTuple):
+    pipeline: str
+    began: datetime | None
+    spending: list[Spend]
 
 
 def spending_of(run: RunHandle) -> list[Spend]:
@@ -56,23 +67,58 @@ def total(spending: Iterable[Spend]) -> Usage:
     return sum((each.usage for each in spending), Usage())
 
 
-def sum_costs(
-    runs: Iterable[RunHandle], pipeline_of: Callable[[RunHandle], str], by: Grouping
-) -> JsonMap:
-    """The rows stand by cost, or by day. A run counts on the day that it began, in UTC."""
-    groups: dict[tuple[str, ...], dict[RunHandle, Usage]] = {}
-    count = 0
-    for run in runs:
-        count += 1
-        spending, pipeline = spending_of(run), pipeline_of(run)
+def costs_of_runs(
+    client: SyncPrefectClient, pipeline: str | None, since: datetime | None
+) -> Iterator[RunCost]:
+    name_of, listed = pipeline_names(client), set[str]()
+    for run in recent_runs(client, pipeline, since=since):
+        listed.add(str(run.id))
         began = run.flow_run.expected_start_time
+        yield RunCost(name_of(run), began, spending_of(run))
+    for summary in _removed_runs(client, pipeline, since, listed):
+        start = datetime.fromtimestamp(summary.began, UTC)
+        yield RunCost(summary.flow, start, summary.spending)
+
+
+def outcomes_of_runs(
+    client: SyncPrefectClient, pipeline: str | None, since: datetime | None
+) -> Outcomes:
+    # The outputs of a run that `gc` has begun on may be gone, so its summary comes first.
+    removed = {s.id: s.proposals for s in _removed_runs(client, pipeline, since, ())}
+    outcomes = Outcomes()
+    for run in recent_runs(client, pipeline, since=since):
+        if str(run.id) not in removed:
+            outcomes.add(str(run.id), read_for_outcomes(run.blank_journal()))
+    for run_id, proposals in removed.items():
+        outcomes.include(run_id, proposals)
+    return outcomes
+
+
+def _removed_runs(
+    client: SyncPrefectClient,
+    pipeline: str | None,
+    since: datetime | None,
+    without: Collection[str],
+) -> Iterator[RunSummary]:
+    for summary in read_summaries(client, since):
+        is_wanted = not pipeline or summary.flow == flow_name(pipeline)
+        if is_wanted and summary.id not in without:
+            yield summary
+
+
+def sum_costs(runs: Iterable[RunCost], by: Grouping) -> JsonMap:
+    """The rows stand by cost, or by day. A run counts on the day that it began, in UTC."""
+    groups: dict[tuple[str, ...], dict[int, Usage]] = {}
+    count = 0
+    for pipeline, began, spending in runs:
+        count += 1
         day = f"{began:%Y-%m-%d}" if began else ""
         if not spending and by in ("pipeline", "day"):
             spending = [Spend("", "", Usage())]
         for step, model, usage in spending:
             keys = {"pipeline": (pipeline,), "model": (model,), "day": (day,)}
             group = groups.setdefault(keys.get(by, (pipeline, step)), {})
-            group[run] = group.get(run, Usage()) + usage
+            group[count] = group[count] + usage if count in group else usage
     sums = {key: sum(group.values(), Usage()) for key, group in groups.items()}
     order = sorted(sums, key=lambda k: (0 if by == "day" else -sums[k].cost_usd, k))
     names = ("pipeline", "step") if by == "step" else (by,)

@@ -19,8 +19,13 @@ from prefect.exceptions import ObjectNotFound
 from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.emit.module import flow_name
 from squadron_gen.runs.projects import ProjectRuns
+from squadron_gen.runs.summaries import refuse_removed
 from squadron_gen.runtime.hosting.flow_runs import TAG, is_cancelled
-from squadron_gen.runtime.journal.drivers import look_for_driver, was_cut_off
+from squadron_gen.runtime.journal.drivers import (
+    BeingRemoved,
+    look_for_driver,
+    was_cut_off,
+)
 from squadron_gen.runtime.journal.finally_records import REQUESTED
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
@@ -31,6 +36,9 @@ from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.gate import Gate
 
 _PAGE = 200
+# Marks a run from when `gc` has begun on it.
+BEING_REMOVED = "squadron-being-removed"
+_PART_OF_ID = re.compile(r"[0-9a-f-]{4,36}")
 _TOKEN = re.compile(r"[0-9a-f]{56}")
 _SHORT_ID = re.compile(r"[0-9a-f]{8}")
 _SETTLED = {
@@ -48,6 +56,10 @@ class RunHandle:
 
     def __init__(self, client: SyncPrefectClient, flow_run: FlowRun) -> None:
         self.client, self.flow_run, self.id = client, flow_run, flow_run.id
+
+    @property
+    def is_being_removed(self) -> bool:
+        return BEING_REMOVED in self.flow_run.tags
 
     def blank_journal(self) -> Journal:
         journal = Journal(InputStore(self.client, self.id))
@@ -137,7 +149,7 @@ def latest_run(client: SyncPrefectClient, pipeline: str | None) -> RunHandle:
     project, newest = ProjectRuns(client, Path.cwd()), None
     for run in recent_runs(client, pipeline):
         if project.includes(run.flow_run):
-            return run
+            return _whole(run)
         newest = newest or run
     none = f'"{pipeline}" has no runs' if pipeline else "there are no runs yet"
     if not newest:
@@ -208,7 +220,7 @@ def find_run(
     if name == "latest":
         return latest_run(client, pipeline)
     with suppress(ValueError, ObjectNotFound):
-        return RunHandle(client, client.read_flow_run(UUID(name)))
+        return _whole(RunHandle(client, client.read_flow_run(UUID(name))))
 
     def fits(run: RunHandle) -> bool:
         is_part = len(name) >= 4 and (
@@ -224,9 +236,20 @@ def find_run(
         raise UserError(
             "\n".join([f'several runs are called "{name}"; {advice}', *ids])
         )
+    if found:
+        return _whole(found[0])
     with suppress(UserError):
-        return found[0] if found else find_by_token(client, name, pipeline)
+        return find_by_token(client, name, pipeline)
+    part = str(UUID(name[:32])) if _TOKEN.fullmatch(name) else name
+    if _PART_OF_ID.fullmatch(part):
+        refuse_removed(client, part)
     raise UserError(f'no run is called "{name}"; `squadron runs` lists them')
+
+
+def _whole(run: RunHandle) -> RunHandle:
+    if run.is_being_removed:
+        raise BeingRemoved
+    return run
 
 
 def gates_named(journal: Journal, token: str) -> list[Gate]:
@@ -240,7 +263,8 @@ def find_by_token(
 ) -> RunHandle:
     if _TOKEN.fullmatch(token):
         with suppress(ObjectNotFound):
-            return RunHandle(client, client.read_flow_run(UUID(token[:32])))
+            return _whole(RunHandle(client, client.read_flow_run(UUID(token[:32]))))
+        refuse_removed(client, str(UUID(token[:32])))
         raise UserError(
             f"this token's run is not on the Prefect server at {client.api_url};"
             " set PREFECT_API_URL to the one that it was started on"
@@ -251,7 +275,7 @@ def find_by_token(
         )
     for run in recent_runs(client, pipeline, unfinished=True):
         if gates_named(run.blank_journal().refresh("gate"), token):
-            return run
+            return _whole(run)
     whose = f' of "{pipeline}"' if pipeline else ""
     raise UserError(
         f"no unfinished run{whose} has a gate {token}; it may already have been answered"

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from os.path import commonprefix
+from typing import Any, NamedTuple
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.values import JsonMap, int_at, text_at
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.records import Records, usage_from_json, usage_to_json
 from squadron_gen.runtime.session.outcome import usage_by_address, usage_to_envelope
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.result import COMPLETED
@@ -29,6 +30,40 @@ class ProposedWork:
     spent: dict[str, Usage] = field(default_factory=dict)
 
 
+class RunProposals(NamedTuple):
+    """All that `Outcomes` needs of one run. As JSON it is stored data."""
+
+    # By each step's address, the URL, repository and number of its pull request.
+    opened: dict[str, tuple[str, str, int]]
+    merged: list[str]
+    # By address.
+    spent: dict[str, Usage]
+    source: str | None
+
+    @classmethod
+    def read(cls, journal: Journal) -> "RunProposals":
+        opened = {
+            address: (text_at(o, "url"), text_at(o, "repository"), int_at(o, "number"))
+            for address, o in _outputs(journal, ActionKind.PULL_REQUEST)
+        }
+        spent = usage_by_address(journal)
+        if not opened:
+            return cls({}, [], {"": sum(spent.values(), Usage())}, None)
+        merges = _outputs(journal, ActionKind.MERGE_PULL_REQUEST)
+        source = Launch.read(journal).source if journal.get(Records.RUN, 1) else None
+        return cls(opened, [text_at(o, "url") for _, o in merges], spent, source)
+
+    def to_json(self) -> dict[str, Any]:
+        spent = {address: usage_to_json(each) for address, each in self.spent.items()}
+        return self._asdict() | {"spent": spent}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "RunProposals":
+        opened = {address: tuple(each) for address, each in stored["opened"].items()}
+        spent = {address: usage_from_json(u) for address, u in stored["spent"].items()}
+        return cls(opened, stored["merged"], spent, stored["source"])
+
+
 @dataclass
 class Outcomes:
     # By URL.
@@ -39,24 +74,25 @@ class Outcomes:
     sources: set[str] = field(default_factory=set)
 
     def add(self, run: str, journal: Journal) -> None:
-        spent, proposed = usage_by_address(journal), dict[str, str]()
-        for address, output in _outputs(journal, ActionKind.PULL_REQUEST):
-            url = proposed[address] = text_at(output, "url")
-            about = text_at(output, "repository"), int_at(output, "number")
-            pull = self.pulls.setdefault(url, ProposedWork(url, *about))
-            pull.spent[run] = Usage()
-        if not proposed:
-            self.others[run] = sum(spent.values(), Usage())
+        self.include(run, RunProposals.read(journal))
+
+    def include(self, run: str, work: RunProposals) -> None:
+        if not work.opened:
+            self.others[run] = sum(work.spent.values(), Usage())
             return
-        for _, output in _outputs(journal, ActionKind.MERGE_PULL_REQUEST):
-            if merged := self.pulls.get(text_at(output, "url")):
+        for url, repository, number in work.opened.values():
+            pull = self.pulls.setdefault(url, ProposedWork(url, repository, number))
+            pull.spent[run] = Usage()
+        for url in work.merged:
+            if merged := self.pulls.get(url):
                 merged.outcome = "merged"
-        for address, usage in spent.items():
+        proposed = {address: url for address, (url, _, _) in work.opened.items()}
+        for address, usage in work.spent.items():
             urls = _nearest(address, proposed)
             for url, share in zip(urls, _shares(usage, len(urls)), strict=True):
                 self.pulls[url].spent[run] += share
-        if journal.get(Records.RUN, 1) and (source := Launch.read(journal).source):
-            self.sources.add(source)
+        if work.source:
+            self.sources.add(work.source)
 
     def to_json(self) -> JsonMap:
         pulls = sorted(self.pulls.values(), key=_order)

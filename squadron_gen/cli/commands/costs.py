@@ -33,19 +33,19 @@ def command(
     with options.connected() as connection:
         from squadron_gen.cli.output.results import print_json
         from squadron_gen.cli.output.run_views import print_costs, print_outcomes
-        from squadron_gen.runs.costs import deleted_runs_note, sum_costs
-        from squadron_gen.runs.lookup import pipeline_names, recent_runs
-        from squadron_gen.runs.outcomes import Outcomes, read_for_outcomes
+        from squadron_gen.runs.costs import (
+            costs_of_runs,
+            deleted_runs_note,
+            outcomes_of_runs,
+            sum_costs,
+        )
         from squadron_gen.server.account import Account
 
-        runs = recent_runs(connection.client, pipeline, since=since)
         notes = [deleted_runs_note(Account(connection.client), since)]
         if by == "outcome":
-            outcomes = Outcomes()
-            for run in runs:
-                outcomes.add(str(run.id), read_for_outcomes(run.blank_journal()))
+            outcomes = outcomes_of_runs(connection.client, pipeline, since)
         else:
-            costs = sum_costs(runs, pipeline_names(connection.client), by)
+            costs = sum_costs(costs_of_runs(connection.client, pipeline, since), by)
     if by == "outcome":
         from squadron_gen.cli.pull_request_states import find_outcomes
 

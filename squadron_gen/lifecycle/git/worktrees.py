@@ -26,7 +26,7 @@ from squadron_gen.lifecycle.workspace import Workspace
 IfExists = Literal["fail", "skip", "continue"]
 
 # The folders, in the state folder, of deployed runs' clones and of worktrees.
-CLONES, _WORKTREES = "work", "worktrees"
+CLONES, WORKTREES = "work", "worktrees"
 # In git's folder for a worktree: its branch was there before it.
 _REUSED = "squadron-reused"
 
@@ -116,7 +116,7 @@ def add(
     """None if the branch exists, and its item is to be skipped."""
     key = f"{run_id} {address} {base}"
     # Named as the checkout is, since the folder's name is the project's.
-    folder = Path(_WORKTREES, git.digest(key), Path(base.root).name)
+    folder = Path(WORKTREES, git.digest(key), Path(base.root).name)
     folder = folder if base.is_in_clone else located(str(folder))
     label = address.rpartition("/")[0]
     if wanted.name is not None:
@@ -333,7 +333,7 @@ def _commit_leftovers(
         )
     commits.commit_all(inside, commits.subject(message), without)
     submodules.keep_commits(inside, git.at_root(workspace), tree.branch)
-    _require_nothing_nested(inside)
+    require_nothing_nested(inside)
 
 
 def listed(workspace: Workspace) -> list[Path]:
@@ -350,7 +350,7 @@ def remove(workspace: Workspace, folder: Path, *force: str) -> None:
     shutil.rmtree(folder.parent, ignore_errors=True)
 
 
-def _require_nothing_nested(inside: Workspace) -> None:
+def require_nothing_nested(inside: Workspace) -> None:
     """A submodule or inner repository goes with the worktree, its own commits too."""
     for path in (*submodules.recorded(inside), *staging.untracked(inside).repositories):
         inner = inside.at(inside.folder / path)

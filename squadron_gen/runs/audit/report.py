@@ -8,12 +8,13 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.values import Json, JsonMap
+from squadron_gen.common.values import Json, JsonMap, maps_at, text_at
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git.made_commits import runs_named_by
 from squadron_gen.runs.audit.commits import AuditedCommit
 from squadron_gen.runs.history import summary
 from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runs.summaries import read_audit, removed_runs_under
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.hosting.audit_index import MADE, SEEN, runs_under
 from squadron_gen.runtime.journal.journal import Journal
@@ -39,21 +40,17 @@ def audit(client: SyncPrefectClient, commit: AuditedCommit) -> JsonMap:
             named.append(UUID(text))
     ids, has_more = list(named), False
     for kind in MADE, SEEN:
-        listed = runs_under(client, kind + commit.tree, _MOST_RUNS + 1)
+        key, most = kind + commit.tree, _MOST_RUNS + 1
+        both = [*runs_under(client, key, most), *removed_runs_under(client, key, most)]
+        listed = list(dict.fromkeys(both))
         ids += listed[:_MOST_RUNS]
         has_more |= len(listed) > _MOST_RUNS
     runs, missing = list[JsonMap](), list[Json]()
     for run_id in dict.fromkeys(ids):
-        try:
-            run = RunHandle(client, client.read_flow_run(run_id))
-        except ObjectNotFound:
+        if record := _read_record(client, run_id):
+            runs.append(held_to(record, commit, is_named=run_id in named))
+        else:
             missing.append(str(run_id))
-            continue
-        journal = run.blank_journal()
-        journal.lenient = True
-        told = describe_run(journal.refresh(), commit, is_named=run_id in named)
-        about = summary(run, Launch.read(journal).pipeline, run.status())
-        runs.append(about | told)
     if not runs:
         raise UserError(_not_found(commit, missing, str(client.api_url)))
     runs.sort(key=lambda run: _MATCHES.index(str(run["match"])))
@@ -64,6 +61,35 @@ def audit(client: SyncPrefectClient, commit: AuditedCommit) -> JsonMap:
         "hasOlderRuns": has_more,
         "missingRuns": missing,
     }
+
+
+def _read_record(client: SyncPrefectClient, run_id: UUID) -> JsonMap | None:
+    try:
+        run = RunHandle(client, client.read_flow_run(run_id))
+    except ObjectNotFound:
+        return read_audit(client, run_id)
+    if run.is_being_removed and (kept := read_audit(client, run_id)):
+        return kept
+    journal = run.blank_journal()
+    journal.lenient = True
+    return record_of(run, journal.refresh())
+
+
+def record_of(run: RunHandle, journal: Journal) -> JsonMap:
+    """All that an audit of any commit needs of the run. `gc` stores it."""
+    about = summary(run, Launch.read(journal).pipeline, run.status())
+    return about | recorded_in(journal)
+
+
+def without_texts(value: Json) -> Json:
+    """A record with only the hashes of its prompts, commands and questions."""
+    if isinstance(value, list):
+        return [without_texts(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() >= {"sha256", "text"}:
+        return value | {"text": None}
+    return {key: without_texts(each) for key, each in value.items()}
 
 
 def _not_found(commit: AuditedCommit, missing: list[Json], server: str) -> str:
@@ -80,6 +106,18 @@ def _not_found(commit: AuditedCommit, missing: list[Json], server: str) -> str:
 
 
 def describe_run(journal: Journal, commit: AuditedCommit, *, is_named: bool) -> JsonMap:
+    return held_to(recorded_in(journal), commit, is_named=is_named)
+
+
+def held_to(record: JsonMap, commit: AuditedCommit, *, is_named: bool) -> JsonMap:
+    """The record, with how the run and each of its trees bear on the commit."""
+    told = {key: value for key, value in record.items() if key != "commits"}
+    for kind in "checks", "reviews", "approvals":
+        told[kind] = [each | _compared(each, commit) for each in maps_at(record, kind)]
+    return told | _match(maps_at(record, "commits"), commit, is_named=is_named)
+
+
+def recorded_in(journal: Journal) -> JsonMap:
     """It needs neither transcripts nor outputs, but quotes the texts that are still there."""
     logs = evidence.read_logs(journal)
     texts = {
@@ -93,28 +131,25 @@ def describe_run(journal: Journal, commit: AuditedCommit, *, is_named: bool) -> 
     agents = (f for f in facts if not f["is_check"] and (f["models"] or f["texts"]))
     launch = Launch.read(journal)
     return {
-        **_match(journal, commit, is_named=is_named),
+        "commits": [
+            {"commit": name, "tree": tree, "step": step}
+            for name, (tree, step) in evidence.made_commits(journal).items()
+        ],
         "startedBy": launch.initiator,
         "isDeployed": bool(journal.every(Records.DEPLOYED)),
         "pipelineFiles": _pipelines(journal),
         "agents": [_agent(fact, texts) for fact in agents],
-        "checks": [_check(fact, texts, commit) for fact in facts if fact["is_check"]],
-        "reviews": [_review(fact, commit) for fact in facts if fact["review"]],
-        "approvals": list(_approvals(journal, commit)),
+        "checks": [_check(fact, texts) for fact in facts if fact["is_check"]],
+        "reviews": [_review(fact) for fact in facts if fact["review"]],
+        "approvals": list(_approvals(journal)),
     }
 
 
-def _match(journal: Journal, commit: AuditedCommit, *, is_named: bool) -> JsonMap:
-    made = evidence.made_commits(journal)
-    twins = [name for name, (tree, _) in made.items() if tree == commit.tree]
-    if commit.id in made:
-        return {
-            "match": "commit",
-            "madeCommit": commit.id,
-            "madeBy": made[commit.id][1],
-        }
-    if twins:
-        return {"match": "tree", "madeCommit": twins[0], "madeBy": made[twins[0]][1]}
+def _match(made: list[JsonMap], commit: AuditedCommit, *, is_named: bool) -> JsonMap:
+    for kind, wanted in ("commit", commit.id), ("tree", commit.tree):
+        if found := next((each for each in made if each[kind] == wanted), None):
+            about = {"madeCommit": found["commit"], "madeBy": found["step"]}
+            return {"match": kind, **about}
     kind = "trailer" if is_named else "seen"
     return {"match": kind, "madeCommit": None, "madeBy": None}
 
@@ -149,13 +184,13 @@ def _agent(fact: Fact, texts: dict[str, str]) -> Json:
     return _head(fact) | about | {"prompts": _texts(fact, texts)}
 
 
-def _check(fact: Fact, texts: dict[str, str], commit: AuditedCommit) -> Json:
+def _check(fact: Fact, texts: dict[str, str]) -> Json:
     command = next(iter(_texts(fact, texts)), None)
     about: JsonMap = {"passed": fact["status"] == COMPLETED, "command": command}
-    return _head(fact) | about | _compared(fact["tree"], commit)
+    return _head(fact) | about | {"tree": fact["tree"]}
 
 
-def _review(fact: Fact, commit: AuditedCommit) -> Json:
+def _review(fact: Fact) -> Json:
     review = fact["review"]
     assert review
     about: JsonMap = {
@@ -165,10 +200,10 @@ def _review(fact: Fact, commit: AuditedCommit) -> Json:
         "files": list(review["files"]),
         "leftOut": dict(review["left_out"]),
     }
-    return _head(fact) | about | _compared(fact["tree"], commit)
+    return _head(fact) | about | {"tree": fact["tree"]}
 
 
-def _approvals(journal: Journal, commit: AuditedCommit) -> Iterator[Json]:
+def _approvals(journal: Journal) -> Iterator[Json]:
     trust = Trust.read(journal)
     for asked, decision in journal.pairs(Records.GATE, Records.DECISION):
         address, tree = asked["address"], asked.get("tree")
@@ -178,7 +213,7 @@ def _approvals(journal: Journal, commit: AuditedCommit) -> Iterator[Json]:
         gate, signature = Gate.from_record(asked), decision.get("signature")
         proof = "signature" if trust.key_of(gate, decision) else None
         if pull := gate.pull_request:
-            tree = commit.tree if pull.commit == commit.id else pull.tree or None
+            tree = pull.tree or None
             proof = "forge" if "forge" in decision else None
         about: JsonMap = {
             "step": address,
@@ -199,11 +234,13 @@ def _approvals(journal: Journal, commit: AuditedCommit) -> Iterator[Json]:
             "signed": trust.statement(gate, decision) if signature else None,
             "signature": signature,
         }
-        yield about | _compared(tree, commit)
+        yield about | {"tree": tree}
 
 
-def _compared(tree: str | None, commit: AuditedCommit) -> JsonMap:
+def _compared(item: JsonMap, commit: AuditedCommit) -> JsonMap:
     """`differsIn` is None where this clone does not have the other tree."""
+    is_its_pull_request = text_at(item, "pullRequest.commit") == commit.id
+    tree = commit.tree if is_its_pull_request else text_at(item, "tree") or None
     differing: list[str] | None = None
     if tree == commit.tree:
         differing = []

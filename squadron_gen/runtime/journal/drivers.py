@@ -34,6 +34,14 @@ class Busy(UserError):
         )
 
 
+class BeingRemoved(UserError):
+    def __init__(self) -> None:
+        super().__init__(
+            "`squadron gc` has begun to remove this run, so it can no longer be used."
+            " If that was stopped, run it again to finish"
+        )
+
+
 def last_driver(journal: Journal) -> DriverRecord | None:
     return max(
         journal.every(Records.DRIVER),
@@ -86,10 +94,28 @@ def look_for_driver(journal: Journal) -> DriverRecord | None:
     return live_driver(journal.refresh("beat"))
 
 
+def claim_for_removal(journal: Journal) -> None:
+    """The run's last claim. It is never released, and no driver may follow it."""
+    if is_claimed_for_removal(journal):
+        return
+    if rival := live_driver(journal):
+        raise Busy(rival)
+    last = last_driver(journal)
+    number, host = last["address"] + 1 if last else 1, socket.gethostname()
+    if not journal.claim(Records.DRIVER, number, host=host, removes=True, **identify()):
+        raise Busy(journal.put(Records.DRIVER, number))
+
+
+def is_claimed_for_removal(journal: Journal) -> bool:
+    return any(driver.get("removes") for driver in journal.every(Records.DRIVER))
+
+
 class DriverClaim:
     """This process's claim on a run."""
 
     def __init__(self, journal: Journal, *, force: bool = False) -> None:
+        if is_claimed_for_removal(journal):
+            raise BeingRemoved
         rival, last = live_driver(journal), last_driver(journal)
         if rival and not force:
             raise Busy(rival)

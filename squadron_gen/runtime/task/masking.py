@@ -48,7 +48,7 @@ from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.result import Result
 
 # Starts the name of a Secret block that keeps a credential among a run's arguments.
-_ARGUMENT_BLOCK = "squadron-argument-"
+ARGUMENT_BLOCK = "squadron-argument-"
 # Starts a name that was taken by another value.
 _ANOTHER = "~"
 # Those that hold a project's real keys. Only the first gives commands variables.
@@ -144,7 +144,7 @@ class KnownSecrets:
             secret = self._printed.get(name) or self.values[name.lstrip(_ANOTHER)]
             if secret.strip():
                 return Occurrence(secret, form.line, form.spelling).text()
-        if name.startswith(_ARGUMENT_BLOCK):
+        if name.startswith(ARGUMENT_BLOCK):
             raise UserError(
                 f'an argument of this run was kept in the Secret block "{name}", which'
                 " is gone; start a new run"
@@ -258,7 +258,7 @@ def with_stored_arguments(launch: Launch) -> Launch:
         [*credentials_in(texts).values(), *credentials_in(os.environ).values()]
     )
     wanted = {found.secret for text in texts.values() for _, found in masker.find(text)}
-    blocks = {f"{_ARGUMENT_BLOCK}{secrets.token_hex(8)}": value for value in wanted}
+    blocks = {f"{ARGUMENT_BLOCK}{secrets.token_hex(8)}": value for value in wanted}
     for name, value in blocks.items():
         save_secret(name, value)
     known = KnownSecrets(blocks, tag)

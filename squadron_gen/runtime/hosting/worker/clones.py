@@ -38,6 +38,11 @@ from squadron_gen.runtime.journal.records import CloneState, FilesState, Worktre
 REFS = "refs/squadron/"
 # The branches of work that failed, was rejected or lost. Only a person removes these.
 UNMERGED_REFS = "refs/squadron-unmerged/"
+# A saved commit's subject, before the run's id.
+SAVED_SUBJECT = "Work in progress of run "
+# A trailer of that commit, and a file in a clone's .git, with the id of the run's flow.
+# Once the run has been deleted, only this tells which Prefect server it was on.
+FLOW_TRAILER, FLOW_FILE = "Prefect-Flow", "squadron-flow"
 _HELPER = (
     f'!f() {{ t="${TOKEN}"; case "$t" in *:*) ;; *) t="x-access-token:$t";; esac;'
     ' printf "username=%s\\npassword=%s\\n" "${t%%:*}" "${t#*:}"; }; f'
@@ -67,8 +72,8 @@ class _Reading(NamedTuple):
 class Clone:
     """A throwaway clone. Its state is JSON, and the objects that state names."""
 
-    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, env: Mapping[str, str], flow: str = "") -> None:
+        self.folder, self._flow = folder, flow
         signed_in = {**_IDENTITY, **env, "GIT_TERMINAL_PROMPT": "0"}
         self._at = without_hooks(Workspace(folder, signed_in))
         self._pushed_tags: set[tuple[str, str]] = set()
@@ -85,6 +90,7 @@ class Clone:
             key = f"credential.{'/'.join(url.split('/')[:3])}.helper"
             options = [f"--config={key}=", f"--config={key}={_HELPER}"]
         self._git("clone", "--quiet", "--no-checkout", *options, "--", url, ".")
+        (self.folder / ".git" / FLOW_FILE).write_text(self._flow)
 
     def branch_head(self, branch: str | None) -> tuple[str, str]:
         """The branch, or the remote's default one, and the commit that it is at."""
@@ -226,7 +232,7 @@ class Clone:
 
         def commit(tree: str, *parents: str) -> str:
             options = [word for p in dict.fromkeys(parents) for word in ("-p", p)]
-            message = f"Work in progress of run {run}"
+            message = f"{SAVED_SUBJECT}{run}\n\n{FLOW_TRAILER}: {self._flow}"
             return self._git(
                 "commit-tree", "--no-gpg-sign", *options, tree, stdin=message
             )

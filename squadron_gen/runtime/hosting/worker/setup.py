@@ -77,7 +77,8 @@ class PassSetup:
         sync = WorkspaceSync(*about)
         if source := _source(self._deployment, self._hosting):
             require_git(os.environ)
-            sync = CloneSync(*about, source, may_push=self._hosting.save_work)
+            may_push, flow = self._hosting.save_work, str(called.flow_run.flow_id)
+            sync = CloneSync(*about, source, may_push=may_push, flow=flow)
         self._sync = sync
         with self._closing_on_error(sync):
             sync.open(accept_loss=accept)

@@ -112,11 +112,12 @@ class CloneSync(WorkspaceSync):
         source: CloneSource,
         *,
         may_push: bool,
+        flow: str = "",
     ) -> None:
         super().__init__(journal, run, turn, env)
         self._source, self._may_push = source, may_push
         # The same path in every pass, since outputs and agents' sessions hold paths.
-        self._tree = Clone(state_dir() / CLONES / run, env)
+        self._tree = Clone(state_dir() / CLONES / run, env, flow)
         self._marker = self._tree.folder / ".git" / "squadron-pass"
         self.folder = self._tree.folder / source.prefix
         self._is_dispensable = False

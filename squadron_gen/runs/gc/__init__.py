@@ -1,0 +1,1 @@
+"""`squadron gc`: remove old runs, and what they have left behind."""

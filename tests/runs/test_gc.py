@@ -1,0 +1,200 @@
+"""`squadron gc`: what is gone from Prefect afterwards, and what still answers."""
+
+import json
+import os
+import uuid
+from datetime import UTC, datetime
+
+import pytest
+from prefect.client.orchestration import SyncPrefectClient
+from squadron_gen.runtime.hosting.worker.spending import SpendingCounter
+
+from squadron_gen.runs.audit.statements import statement_of
+from squadron_gen.runs.costs import costs_of_runs
+from squadron_gen.runs.gc.plan import Collector, Scope
+from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runtime.journal.drivers import BeingRemoved, DriverClaim
+from squadron_gen.server.connection import connect
+from squadron_gen.server.files import ServerFiles
+from tests.support.hosts import Prefect
+from tests.support.model_server import rewrite
+from tests.support.repositories import commit, git, write
+from tests.support.sample_project import home, plain, repo, team  # noqa: F401
+
+PIPELINE = """
+name: NAME
+signers: signers
+args: {ask: {required: true}, stop: {default: "no"}}
+steps:
+  - id: fix
+    spawn: {task: "${args.ask}", agent: anthropic, model: sonnet}
+  - {id: test, run: "echo ${args.ask} | tee /dev/stderr; test ${args.stop} = no", check: true}
+  - id: approve
+    gate: {prompt: "Ship ${args.ask}?", requiredApprovers: [reviewer]}
+  - {id: commit, run: git commit -qam Two}
+"""
+NOW = "--older-than", "2999-01-01"
+
+
+@pytest.fixture(autouse=True)
+def shared_server(home, project, monkeypatch):  # noqa: F811
+    state = os.path.join(os.environ["SQUADRON_TEST_SCRATCH"], "state")
+    monkeypatch.setenv("SQUADRON_STATE_DIR", state)
+    project.env = dict(os.environ)
+
+
+@pytest.fixture(scope="module")
+def prefect(api):
+    return Prefect(str(api.base_url).removesuffix("/api/"), ServerFiles().password())
+
+
+@pytest.fixture
+def client(prefect):
+    with SyncPrefectClient(f"{prefect.url}/api", auth_string=prefect.auth) as client:
+        yield client
+
+
+@pytest.fixture
+def shop(repo, team, keys, project, name):  # noqa: F811
+    def respond(seen):
+        is_done = "tool_result" in json.dumps(seen.messages[-1])
+        return "Done." if is_done else rewrite("a.py", f"a = '{uuid.uuid4()}'\n")
+
+    team.server.respond = respond
+    write(repo, "a.py", "a = 1\n")
+    write(repo, "main.yaml", PIPELINE.replace("NAME", name))
+    write(repo, "signers", (keys / "signers").read_text())
+    commit(repo, "Start")
+    project.env, project.folder = dict(os.environ), repo.folder
+    return project
+
+
+def places_with(prefect, text, runs):
+    """Every list of the API that could hold a run's text. Events cannot be deleted."""
+
+    def every(route, **criteria):
+        found = []
+        while page := prefect.post(route, limit=200, offset=len(found), **criteria):
+            found += page
+        return found
+
+    own = {"flow_run_id": {"any_": runs}}
+    places = {
+        "runs": every("/flow_runs/filter", flow_runs={"id": {"any_": runs}}),
+        "task runs": every("/task_runs/filter", task_runs=own),
+        "logs": every("/logs/filter", logs=own),
+        "artifacts": every("/artifacts/filter"),
+        "latest artifacts": every("/artifacts/latest/filter"),
+        "variables": every("/variables/filter"),
+        "inputs": [prefect.inputs(run) for run in runs],
+        "states": [prefect.get(f"/flow_run_states/?flow_run_id={r}") for r in runs],
+    }
+    return {place for place, found in places.items() if text in json.dumps(found)}
+
+
+def costs(project, name):
+    return [
+        project.sq("costs", "--pipeline", name, "--by", by, "--json").json
+        for by in ("step", "day", "outcome")
+    ]
+
+
+@pytest.mark.long
+def test_no_prompt_is_left_and_audit_and_costs_answer_as_before(
+    shop, prefect, keys, name, repo  # noqa: F811
+):
+    prompt, waiting_prompt = (f"prompt-{uuid.uuid4().hex}" for _ in range(2))
+    token = shop.sq("run", "main.yaml", "-p", f"ask={prompt}", code=2).token
+    signing = "--as", "reviewer", "--key", keys / "reviewer"
+    done = shop.sq("resume", "--token", token, "--approve", "yes", *signing).json
+    failed = shop.sq("run", "main.yaml", "-p", f"ask={prompt}", "-p", "stop=1", code=1)
+    git(repo, "checkout", "a.py")
+    waiting = shop.sq("run", "main.yaml", "-p", f"ask={waiting_prompt}", code=2)
+    runs = [done["runId"], failed.json["runId"]]
+    audit, spent = shop.sq("audit", "--json").json, costs(shop, name)
+    assert spent[0]["runs"] == 3 and spent[0]["costUsd"] > 0
+    held = {"runs", "logs", "artifacts", "latest artifacts", "inputs", "states"}
+    assert places_with(prefect, prompt, runs) >= held
+
+    gc = "gc", "--pipeline", name
+    assert "Nothing to remove" in shop.sq(*gc, "--older-than", "1d", "--yes").stdout
+    shown = shop.sq(*gc, *NOW).stdout
+    assert f"2 runs of {name}" in shown and "Nothing was removed" in shown
+    elsewhere = shop.sq(*gc, *NOW, "--yes", "--json", cwd=keys).json
+    assert (elsewhere["runs"], elsewhere["otherProjects"]) == ([], 2)
+    assert "cannot delete events" in shop.sq(*gc, *NOW, "--yes").stdout
+
+    assert places_with(prefect, prompt, runs) == set()
+    assert costs(shop, name) == spent
+    after = shop.sq("audit", "--json").json
+    assert statement_of(after) == statement_of(audit)
+    assert after["runs"][0]["approvals"][0]["verifiedBy"] == "signature"
+    for command in (
+        ("resume", runs[1]),
+        ("resume", "--token", token, "--approve", "yes"),
+        ("runs", "fork", runs[0], "--from", "test"),
+        ("logs", runs[0][-8:]),
+        ("test", "--from-run", runs[0]),
+    ):
+        assert "`squadron gc` removed run" in shop.sq(*command, code=1).stderr
+    shop.sq("resume", "--token", waiting.token, "--approve", "yes", *signing)
+
+    assert shop.sq(*gc, *NOW, "--yes", "--summaries", "--json").json["summaries"] == 3
+    assert shop.sq("costs", "--pipeline", name, "--json").json["runs"] == 0
+    assert places_with(prefect, runs[0], runs) == set()
+
+
+class Killed(BaseException):
+    pass
+
+
+def collect(client, folder, name):
+    scope = Scope(datetime.now(UTC), folder, name)
+    collector = Collector(client, scope, None, lambda _: None)
+    collector.carry_out(lambda: None)
+    return collector.plan
+
+
+def test_one_that_is_cut_off_after_any_request_loses_nothing(
+    project, prefect, client, name, monkeypatch
+):
+    stored = project / "stored"
+    prefect.block("local-file-system", name, basepath=str(stored))
+    key = f"sk-ant-api03-{uuid.uuid4().hex * 3}"
+    project.write(f"""
+        name: {name}
+        results: local-file-system/{name}
+        args: {{key: {{required: true}}}}
+        steps: [{{id: a, run: "echo ran >> log; echo out; false"}}]
+    """)
+    run = project.sq("run", "main.yaml", "-p", f"key={key}", code=1).json["runId"]
+    block = prefect.get(f"/flow_runs/{run}")["parameters"]["key"].split(":")[1]
+    block = f"/block_types/slug/secret/block_documents/name/{block}"
+    assert list(stored.iterdir()) and prefect.http.get(block).is_success
+    counter = SpendingCounter(client, deployment := uuid.uuid4(), name)
+    counter.add(2)
+
+    with connect(lambda: None) as connection:
+        send, cuts = connection.client._client.send, []
+
+        def send_one_change(request, **options):
+            response = send(request, **options)
+            if request.method != "GET" and not request.url.path.endswith("/filter"):
+                cuts.append(request.url.path)
+                raise Killed
+            return response
+
+        monkeypatch.setattr(connection.client._client, "send", send_one_change)
+        while prefect.runs(name):
+            with pytest.raises(Killed):
+                collect(connection.client, project.folder, name)
+            assert len(list(costs_of_runs(client, name, None))) == 1
+            if len(cuts) == 1:
+                handle = RunHandle(client, client.read_flow_run(run))
+                with pytest.raises(BeingRemoved):
+                    DriverClaim(handle.journal, force=True)
+            if len(cuts) == 4:
+                assert "has begun to remove" in project.sq("resume", run, code=1).stderr
+    assert len(cuts) > 5 and project.lines() == ["ran"]
+    assert not list(stored.iterdir()) and prefect.http.get(block).status_code == 404
+    assert SpendingCounter(client, deployment, name).add(0).usd("month") == 2
