@@ -32,6 +32,10 @@ class Requirement:
     remedy: str
     # False where the machine may have it in a way that shows only in a call.
     is_certain: bool = True
+    # For an image: the program's name and its package, or an extra of squadron-gen.
+    program: str = ""
+    npm_package: str = ""
+    extra: str = ""
 
     @property
     def blocks(self) -> bool:
@@ -56,7 +60,10 @@ def requirements_of(
         program, package = _PROGRAMS[route.adapter]
         remedy = f"run `npm install --global {package}`, then sign in to it"
         present = find_program(route.adapter, env, cwd) is not None
-        return [Requirement(f"the program {program}", present, remedy)]
+        what = f"the program {program}"
+        return [
+            Requirement(what, present, remedy, program=program, npm_package=package)
+        ]
     if route.profile and (profile := catalog.profiles()[route.profile]).cloud:
         return _cloud_requirements(profile, env, cwd)
     if variable := key_variable(route.adapter, route.profile):
@@ -121,4 +128,4 @@ def _package(name: str, module: str, extra: str) -> Requirement:
     top = module.partition(".")[0]
     present = all(map(importlib.util.find_spec, (top, module)))
     remedy = f"install it, or squadron-gen with its `{extra}` extra"
-    return Requirement(f"the package {name}", present, remedy)
+    return Requirement(f"the package {name}", present, remedy, extra=extra)
