@@ -19,17 +19,20 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import chdir
+from contextlib import ExitStack, chdir
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
+import psutil
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
 import squadron_gen
 from squadron_gen.lifecycle.git.snapshots import snapshot
 from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.server.files import ServerFiles
 
 SQUADRON = str(Path(sys.executable).with_name("squadron"))
 HERE = Path(__file__).resolve().parent
@@ -501,6 +504,70 @@ def summing_costs() -> None:
     )
 
 
+class Effort(NamedTuple):
+    seconds: float
+    # Of the command and of its server together.
+    cpu: float
+    requests: float
+
+
+def among_many_runs() -> None:
+    """Two servers, so that the sizes can take turns."""
+    if IS_SIDE:
+        return
+    measure(["git", "init", "--quiet", "many"])
+    folders = [Path(f"state-{count}").absolute() for count in (LARGE, USUAL)]
+    with chdir("many"), ExitStack() as stack:
+        commit = "git -c user.name=a -c user.email=a@example.com commit -m Next"
+        steps: list[object] = [
+            {"id": "edit", "run": "echo $SQUADRON_STATE_DIR $RANDOM > made"},
+            {"id": "test", "run": "test -s made", "check": True},
+            {"id": "commit", "run": f"git add made && {commit}"},
+        ]
+        file, sides = saved("one", steps), []
+        commit_all()
+        for folder, count in zip(folders, (LARGE, USUAL), strict=True):
+            with mock.patch.dict(os.environ, SQUADRON_STATE_DIR=str(folder)):
+                where = ["env", f"SQUADRON_STATE_DIR={folder}"]
+                stack.callback(measure, [*where, SQUADRON, "server", "stop", "--force"])
+                sides.append(commands_among(count, file, where))
+        for name in sides[0][1]:
+            rounds = [[effort(p, each[name]) for p, each in sides] for _ in range(3)]
+            many, few = (
+                Effort(*map(min, zip(*side, strict=True)))
+                for side in zip(*rounds, strict=True)
+            )
+            show(f"{name} among {LARGE:,} runs / {USUAL}", many.seconds, few.seconds)
+            show("the same, CPU time", many.cpu, few.cpu)
+            print(f"the same, requests: {many.requests} / {few.requests}", flush=True)
+
+
+def commands_among(
+    count: int, file: str, where: Command
+) -> tuple[psutil.Process, dict[str, Command]]:
+    """A server with that many runs, and the commands to time on it."""
+    run = json.loads(measure([SQUADRON, "run", file]).stdout)["runId"]
+    commit = measure(["git", "rev-parse", "HEAD"]).stdout.strip()
+    deployment = measure(on_server("many_runs.py", run, str(count), "capped")).stdout
+    counted = [*where, sys.executable, str(HERE / "counted.py")]
+    assert json.loads(measure([SQUADRON, "costs", "--json"]).stdout)["runs"] > count
+    server = ServerFiles().running()
+    assert server
+    return server.process, {
+        "runs": [*counted, "runs"],
+        "costs": [*counted, "costs"],
+        "audit": [*counted, "audit", commit],
+        "a check of a cap": on_server("counted.py", "--cap", deployment.strip()),
+    }
+
+
+def effort(server: psutil.Process, command: Command) -> Effort:
+    """The command is `counted.py`, which reports its own part."""
+    before = sum(server.cpu_times()[:2])
+    seconds, cpu, requests = json.loads(measure(command).stdout.splitlines()[-1])
+    return Effort(seconds, cpu + sum(server.cpu_times()[:2]) - before, requests)
+
+
 def snapshots() -> None:
     """Timed in this process, as a run takes them."""
     with chdir(tempfile.mkdtemp(dir=".")):
@@ -718,6 +785,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "replay": replaying,
     "logs": reading_logs,
     "costs": summing_costs,
+    "many": among_many_runs,
     "requests": counting_requests,
     "snapshot": snapshots,
     "release": beside_a_release,
