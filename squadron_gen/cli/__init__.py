@@ -28,6 +28,7 @@ _COMMANDS = {
     "costs": "Sum what runs have spent on models.",
     "logs": "Show what a run's commands and agents did.",
     "audit": "Show the run, checks and approvals behind a commit.",
+    "gc": "Remove old runs, and what they have left behind.",
     "pipelines": "List the pipelines that can be run by name.",
     "review": "Run one review of a change or a document.",
     "deploy": "Deploy pipelines to a Prefect work pool.",

@@ -339,6 +339,8 @@ class DriverRecord(Numbered):
     host: str
     pid: int
     started: float
+    # The claim of `squadron gc`.
+    removes: NotRequired[bool]
 
 
 class BeatRecord(Addressed):
