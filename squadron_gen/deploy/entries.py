@@ -33,6 +33,7 @@ from squadron_gen.deploy.forge_clone import signed_in_fetch
 from squadron_gen.deploy.sources import CodeSource, DirectorySource, GitSource, relative
 from squadron_gen.deploy.tags import own_tags
 from squadron_gen.deploy.triggers import has_template, trigger_parameter
+from squadron_gen.deploy.worker_check import this_release
 from squadron_gen.project.programs import Program
 
 MANAGED = "prefect:managed"
@@ -98,8 +99,13 @@ def start_command(program: Program) -> str:
     )
 
 
+def runtime_package(program: Program) -> str | None:
+    """The one of its `packages` that is squadron-gen."""
+    return next(filter(_RUNTIME.search, program.deploy.get("packages", ())), None)
+
+
 def installs_runtime(program: Program) -> bool:
-    return any(map(_RUNTIME.search, program.deploy.get("packages", ())))
+    return runtime_package(program) is not None
 
 
 def wheels(program: Program) -> list[str]:
@@ -290,7 +296,7 @@ def _pull(
             _step("pip_install_requirements", requirements_file=_REQUIREMENTS),
         ]
     after: list[Json] = [{_PINNING: {}}] if isinstance(source, GitSource) else []
-    check: Json = {_CHECKING: {"edition": EDITION}}
+    check: Json = {_CHECKING: {"edition": EDITION, "release": this_release()}}
     return [*before, check, _step("set_working_directory", directory=folder), *after]
 
 

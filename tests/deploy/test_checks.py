@@ -50,7 +50,8 @@ def test_a_clone_is_pinned_to_a_pushed_commit_that_has_everything(project):
 
     entry = dry_run(inner)
     assert entry["pull"].pop() == {"squadron_gen.runtime.check_out_pinned_commit": {}}
-    check = {"squadron_gen.deploy.worker_check.require_edition": {"edition": 2}}
+    needed = {"edition": 2, "release": "0.2"}
+    check = {"squadron_gen.deploy.worker_check.require_edition": needed}
     assert entry["pull"].pop(-2) == check
     clone, listing, _, enter = (next(iter(step.values())) for step in entry["pull"])
     assert entry["entrypoint"] == "generated/main.py:main"

@@ -43,6 +43,11 @@ from squadron_gen.project.programs import Program
     help="Remove this project's deployments that have no pipeline.",
 )
 @click.option(
+    "--dockerfile",
+    is_flag=True,
+    help="Deploy nothing. Write Dockerfile.squadron, for the workers' image.",
+)
+@click.option(
     "--dry-run",
     is_flag=True,
     help="Print the plan and prefect.yaml, and change nothing.",
@@ -56,6 +61,7 @@ def command(
     notify: str | None,
     output: Path,
     prune: bool,
+    dockerfile: bool,
     dry_run: bool,
 ) -> None:
     """Write each pipeline into prefect.yaml, and register it with Prefect.
@@ -64,9 +70,14 @@ def command(
     """
     if remote and directory:
         raise click.UsageError("--remote and --directory cannot be used together.")
+    if dockerfile and (prune or notify):
+        raise click.UsageError("--dockerfile takes neither --prune nor --notify.")
     programs = _programs(files, output, environment)
     if not (programs or prune):
         raise no_pipelines()
+    if dockerfile:
+        _write_dockerfile(programs, dry_run=dry_run)
+        return
     pools = [_pool(program, pool) for program in programs]
     modules = [_current_module(program, output) for program in programs]
     source = sources.find_source(directory, remote)
@@ -83,11 +94,15 @@ def command(
             " `prefect cloud login`. `squadron serve` needs neither"
         )
     with options.connected() if own_api_url() else nullcontext() as connection:
+        from squadron_gen.deploy.containers import check_pool
         from squadron_gen.deploy.release import Release, Target
         from squadron_gen.deploy.waiting_runs import describe_waiting
 
         client = connection.client if connection else None
         targets = [Target(*each) for each in zip(programs, modules, pools, strict=True)]
+        if client:
+            for target in targets:
+                check_pool(client, target.pool, target.program, source)
         release = Release(client, targets, source, output, prunes=prune, notify=notify)
         click.echo("\n  ".join(["Plan:", *release.plan()]), err=True)
         if client:
@@ -102,6 +117,24 @@ def command(
                 click.echo(f"  Runs that waited for its budget, and now go on: {woken}")
             for line in describe_waiting(client, id, target.program, source):
                 click.echo(f"  {line}")
+
+
+def _write_dockerfile(programs: list[Program], *, dry_run: bool) -> None:
+    from squadron_gen.deploy import dockerfile
+
+    # With no --env, the one image serves every environment.
+    environments = [
+        program.in_environment(name)
+        for program in programs
+        if not program.environment
+        for name in program.deploy.get("environments", ())
+    ]
+    text, notes = dockerfile.dockerfile_for([*programs, *environments])
+    if dry_run:
+        click.echo(text, nl=False)
+        return
+    dockerfile.write(text)
+    click.echo("\n  ".join([f"Wrote {dockerfile.FILE}", *notes]))
 
 
 def _programs(
