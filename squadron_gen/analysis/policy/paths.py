@@ -106,6 +106,8 @@ class _File:
         site = Site(self.pipeline.steps[-1], self.pipeline, self.caller)
         failed = self.cut_short(start, main)
         self.conditions.given["run.status"] = ["completed"]
+        if model.may_stop(main):
+            self.steps(cleanup, failed, site, "fail")
         # A no in `finally` stops nothing in the caller.
         ends = [end for end in ends if self.steps(cleanup, end, site, "fail")]
         self.conditions.given["run.status"] = ["failed", "cancelled"]
@@ -207,19 +209,26 @@ class _File:
         gates = [gate.number for gate in stopping_gates(step)]
         if on_reject(step) == "continue" or (on_reject(step) and gates):
             ends.append((state.with_stops(gates), StepEnding.REJECTED))
-        if (policy := step.on_error or on_error) != "fail" and can_fail(step):
+        usual = "fail" if isinstance(step.action, model.End) else on_error
+        if (policy := step.on_error or usual) != "fail" and can_fail(step):
             how = StepEnding.DROPPED if policy == "skip" else StepEnding.FAILED
             ends.append((self.cut_short(state, inside).with_stops(possible=gates), how))
         return ends
 
     def action(self, site: Site, state: PathState) -> _Exits:
         match action := site.step.action:
+            case model.End():
+                return _Exits([])
+            case model.Group():
+                return self.group(site, action, state)
             case model.Branch():
                 return self.branch(site, action, state)
             case model.Parallel():
                 return _Exits(self.parallel(site, action, state))
             case model.Repeat():
                 return self.rounds(site, action, state)
+            case model.Loop(best=model.Best()):
+                return self.best(site, action, state)
             case model.Loop(steps=steps):
                 # It may have no turns, and what one turn did counts for no other.
                 state = self.forget(state, [_LOOP_ITEM, *_numbers(steps)])
@@ -236,6 +245,28 @@ class _File:
         finished = [end for end in ends if end.stops == start.stops]
         if push and finished and self.search.is_target(push):
             self.found.setdefault(site.step, Violation(push, self.path(finished[0])))
+
+    def group(self, site: Site, action: model.Group, state: PathState) -> _Exits:
+        ends = self.steps(action.steps, state, site, "fail")
+        self.push(site, state, ends)
+        # It is skipped if its git branch exists.
+        may_be_skipped = "ifExists" in model.isolate_of(site.step)
+        ends += self.unmerged(site, state, action.steps)
+        return _Exits(ends, [state] * may_be_skipped)
+
+    def best(self, site: Site, action: model.Loop, state: PathState) -> _Exits:
+        """It completes only with an attempt that has come to its end with no rejection."""
+        start = self.forget(state, [_LOOP_ITEM, *_numbers(action.steps)])
+        ends = self.steps(action.steps, start, site, "fail")
+        self.push(site, start, ends)
+        winners = (end for end in ends if end.stops == start.stops)
+        kept = [self.forget(end, [_LOOP_ITEM]) for end in winners]
+        return _Exits([*kept, *self.unmerged(site, start, action.steps)])
+
+    def unmerged(self, site: Site, start: PathState, steps: Steps) -> list[PathState]:
+        """What is done to work that stays on its branch counts for no later step."""
+        stays = "merge" in model.isolate_of(site.step)
+        return [self.cut_short(start, steps)] * stays
 
     def branch(self, site: Site, action: model.Branch, state: PathState) -> _Exits:
         ends, assume = [], self.conditions.assume
