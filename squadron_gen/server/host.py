@@ -1,5 +1,6 @@
 """The private server's process: Prefect's own app, until nobody has used it for a while."""
 
+import gc
 import signal
 import socket
 import sys
@@ -8,7 +9,6 @@ import time
 from pathlib import Path
 
 import uvicorn
-from prefect.server.api.server import create_app
 
 from squadron_gen.server.files import ServerFiles
 
@@ -30,6 +30,10 @@ def _retire_when_idle(server: uvicorn.Server, files: ServerFiles, idle: float) -
 
 
 def main(folder: str, descriptor: str, idle_seconds: str) -> None:
+    # Prefect's app is millions of objects that stay, which each collection would visit.
+    gc.disable()
+    from prefect.server.api.server import create_app
+
     config = uvicorn.Config(
         create_app(final=True),
         log_level="warning",
@@ -38,6 +42,9 @@ def main(folder: str, descriptor: str, idle_seconds: str) -> None:
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=3,
     )
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
     server = uvicorn.Server(config)
     watched = server, ServerFiles(Path(folder)), float(idle_seconds)
     threading.Thread(target=_retire_when_idle, args=watched, daemon=True).start()
