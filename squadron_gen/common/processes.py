@@ -128,13 +128,39 @@ def run_process(
             else:
                 _end_group(process, lifeline, mark)
         code = process.wait()
-    stdout = output["stdout"].decode(errors="replace")
+    return _result(ending, code, output["stdout"], output["stderr"])
+
+
+def run_directly(
+    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], stdin: str = ""
+) -> ProcessResult:
+    """As `run_process`, for a program that ends at once and leaves nothing running."""
+    try:
+        done = subprocess.run(
+            list(map(for_system, argv)),
+            cwd=cwd,
+            env={name: for_system(value) for name, value in env.items()},
+            input=to_bytes(stdin),
+            capture_output=True,
+            check=False,
+            # Or Ctrl-C would end it, which its caller could take for an answer.
+            start_new_session=True,
+        )
+    except FileNotFoundError:
+        return ProcessResult("exit", 127, "", f"{argv[0]}: not found")
+    return _result("exit", done.returncode, done.stdout, done.stderr)
+
+
+def _result(
+    ending: Ending, code: int, stdout: bytes | bytearray, stderr: bytes | bytearray
+) -> ProcessResult:
+    text = stdout.decode(errors="replace")
     return ProcessResult(
         ending,
         (code if code >= 0 else 128 - code) if ending == "exit" else None,
-        stdout,
-        output["stderr"].decode(errors="replace"),
-        is_lossy="\ufffd" in stdout and stdout.encode() != output["stdout"],
+        text,
+        stderr.decode(errors="replace"),
+        is_lossy="\ufffd" in text and text.encode() != stdout,
     )
 
 

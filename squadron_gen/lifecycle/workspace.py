@@ -9,7 +9,7 @@ from pathlib import Path
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import read_file
 from squadron_gen.common.key_files import KeyFileGuard, KeyFiles
-from squadron_gen.common.processes import ProcessResult, run_process
+from squadron_gen.common.processes import ProcessResult, run_directly, run_process
 from squadron_gen.common.settings import get_setting
 from squadron_gen.lifecycle.run_start import RunStart
 
@@ -65,8 +65,15 @@ class Workspace:
         return get_setting(name, self.folder)
 
     def run(self, argv: Sequence[str], stdin: str = "") -> ProcessResult:
-        if not self.folder.is_dir():
-            raise UserError(f"{self.folder} is not a folder")
+        self._require_folder()
         return run_process(
             argv, cwd=self.folder, env=self.env, timeout=_TIMEOUT_SECONDS, stdin=stdin
         )
+
+    def run_directly(self, argv: Sequence[str], stdin: str = "") -> ProcessResult:
+        self._require_folder()
+        return run_directly(argv, cwd=self.folder, env=self.env, stdin=stdin)
+
+    def _require_folder(self) -> None:
+        if not self.folder.is_dir():
+            raise UserError(f"{self.folder} is not a folder")

@@ -29,6 +29,19 @@ _LOCATIONS = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR"),
     *("GIT_INDEX_FILE", "GIT_PREFIX"),
 )
+# These start no hook and reach no remote, so they need none of `run_process`'s care,
+# which would more than double their cost. A run asks them hundreds of times.
+_LOCAL_QUESTIONS = (
+    ("branch", "--show-current"),
+    ("check-ignore",),
+    ("config",),
+    ("for-each-ref",),
+    ("hash-object", "-t", "tree"),
+    ("ls-files",),
+    ("merge-base",),
+    ("rev-list",),
+    ("rev-parse",),
+)
 _TRAILER = re.compile(r"[\w-]+: ")
 
 
@@ -50,7 +63,9 @@ def without_hooks(workspace: Workspace) -> Workspace:
 
 def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> ProcessResult:
     options = ("--no-optional-locks", "-c", "core.quotePath=false")
-    return workspace.run(["git", *options, *args], stdin)
+    is_local = any(tuple(args[: len(start)]) == start for start in _LOCAL_QUESTIONS)
+    run = workspace.run_directly if is_local else workspace.run
+    return run(["git", *options, *args], stdin)
 
 
 def git(workspace: Workspace, *args: str, stdin: str = "") -> str:
@@ -229,9 +244,13 @@ def worktree_branch(workspace: Workspace) -> str | None:
 
 def baseline(workspace: Workspace) -> str | None:
     """A point to measure later changes from. None outside a repository."""
-    if not is_repository(workspace):
-        return None
-    return head(workspace) or empty_tree(workspace)
+    questions = ("--is-inside-work-tree", "--verify", "--quiet", "HEAD^{commit}")
+    match _run(workspace, ["rev-parse", *questions]).stdout.split():
+        case ["true", commit]:
+            return commit
+        case ["true"]:
+            return empty_tree(workspace)
+    return None
 
 
 def empty_tree(workspace: Workspace) -> str:

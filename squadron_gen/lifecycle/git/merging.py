@@ -30,7 +30,8 @@ _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
 
 def require_no_merge(workspace: Workspace) -> None:
     """Refuse to touch a merge or a rebase that somebody else has begun."""
-    if any(git.git_path(workspace, name).exists() for name in _UNDER_WAY):
+    folder = git.git_path(workspace, ".")
+    if any((folder / name).exists() for name in _UNDER_WAY):
         raise UserError(
             f"a merge or rebase is under way in {workspace.folder}; finish or abort it"
         )

@@ -245,15 +245,16 @@ class Snapshots:
         if absent := [path for path in entries if path not in present]:
             options = ("--force-remove", "-z", "--stdin")
             self.run("update-index", *options, stdin=_joined(absent), index=index)
-        rows = (f"{mode} {name}\t{path}" for path, (mode, name) in present.items())
-        options = ("--replace", "-z", "--index-info")
-        self.run("update-index", *options, stdin=_joined(rows), index=index)
+        if present:
+            rows = (f"{mode} {name}\t{path}" for path, (mode, name) in present.items())
+            options = ("--replace", "-z", "--index-info")
+            self.run("update-index", *options, stdin=_joined(rows), index=index)
 
     @contextmanager
     def _index_of(self, entries: Mapping[str, Entry | None]) -> Iterator[Path]:
         index = self._scratch / "chosen"
         try:
-            self.set_entries(entries, index)
+            self.set_entries({p: entry for p, entry in entries.items() if entry}, index)
             yield index
         finally:
             index.unlink(missing_ok=True)
