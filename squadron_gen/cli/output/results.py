@@ -26,6 +26,7 @@ from squadron_gen.runtime.session.outcome import (
     LOGS_HINT,
     Outcome,
     pause_note,
+    stop_note,
     usage_to_envelope,
 )
 from squadron_gen.runtime.values.gate import Gate
@@ -68,6 +69,8 @@ def print_outcome(
         print_json(outcome.envelope())
     else:
         _summarise(outcome)
+    if outcome.stopped:
+        click.echo(printable(stop_note({"stopped": outcome.stopped})), err=True)
     if outcome.note:
         click.echo(printable(outcome.note), err=True)
     for gate in outcome.waiting:
@@ -125,7 +128,9 @@ def _summarise(outcome: Outcome) -> None:
         click.echo(f"  {printable(path)}: {describe_usage(usage_to_envelope(usage))}")
     if outcome.usage != Usage():
         click.echo(f"Spent: {describe_usage(usage_to_envelope(outcome.usage))}")
+    # That of a stopped run is its message, which has a line of its own.
+    has_output = outcome.output is not ABSENT and not outcome.stopped
     if outcome.error:
         click.echo(printable(outcome.error))
-    elif outcome.status == "completed" and outcome.output is not ABSENT:
+    elif outcome.status == "completed" and has_output:
         click.echo(f"\n{shorten(pretty(outcome.output), 20_000)}")
