@@ -53,7 +53,9 @@ def can_fail(step: StepNode) -> bool:
             return False
         case model.Call(target=model.Pipeline(steps=steps, params=params)):
             return bool(step.timeout or params) or any(map(can_fail, steps))
-        case model.Parallel(options=options) if "isolate" in options:
+        case model.End(fails=fails):
+            return fails
+        case _ if model.is_isolated(step):
             return True
         case model.Parallel() | model.Branch():
             inside = (inner for body in model.bodies(step) for inner in body)

@@ -26,6 +26,8 @@ RESULT_FIELDS = {
     "approved": "Whether the gate was approved",
     "skipped": "Whether the step was skipped",
     "comment": "What the person said with their answer",
+    "passed": "The items that passed, each as {item, reason, output}",
+    "flagged": "The items that failed or were rejected, each as {item, reason, output}",
 }
 RUN_FIELDS = {
     "id": "Prefect's id of the run",
@@ -82,7 +84,7 @@ def filters() -> dict[str, str]:
 
 def fields(step: OutlineEntry, path: tuple[str, ...]) -> dict[str, str]:
     """What may follow the step's name and then `path`."""
-    own = result_fields(step.kind)
+    own = result_fields(step.kind, has_items=step.has_items)
     if path and path[0] in own:
         return _output_keys(step, path[1:]) if own[path[0]] == "output" else {}
     usable = (name for name in own if step.kind in _ONLY_OF.get(name, (step.kind,)))
@@ -103,6 +105,8 @@ def _output_keys(step: OutlineEntry, path: tuple[str, ...]) -> dict[str, str]:
         keys = _GATE_KEYS
     elif step.is_squadron:
         keys = _SQUADRON_KEYS.get(step.kind, ())
+    elif step.kind == "pipeline":
+        keys = step.output_names
     elif step.kind == "transform":
         keys = tuple(config.entries())
     elif step.kind == "parallel" and config["merge"].text in ("", "object"):

@@ -4,6 +4,7 @@ from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.membership import equalities
 from squadron_gen.compiler.model import (
     Const,
+    Loop,
     Operation,
     Parallel,
     Ref,
@@ -27,10 +28,22 @@ def check(layout: Layout, report: Report) -> None:
             case Operation("==", (Ref(field="status") as ref, Const("failed"))):
                 if ref.span in cleanup and ref.target < last:
                     continue
+                if _is_of_flagged_turn(ref, layout):
+                    continue
                 if not _survivable(target := layout.steps[ref.target], layout):
                     text = f'if "{ref.name}" fails, the run stops before this is tested'
                     hint = f'add "onError: continue" to "{target.id}"'
                     report.warn(ref.span, text, hint)
+
+
+def _is_of_flagged_turn(ref: Ref, layout: Layout) -> bool:
+    """As in `$test_0.status`, after a loop that goes on past an item which fails."""
+    target = layout.steps[ref.target]
+    loops = (level.container.action for level in layout.levels[target][-1:])
+    return ref.name != target.id and any(
+        isinstance(loop, Loop) and (loop.goes_past_failures or loop.best)
+        for loop in loops
+    )
 
 
 def _survivable(step: StepNode, layout: Layout) -> bool:
