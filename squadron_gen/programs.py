@@ -5,6 +5,7 @@ from pathlib import Path
 
 from squadron_gen.common.editions import EDITION
 from squadron_gen.common.errors import UserError
+from squadron_gen.compiler.untrusted import has_sources
 from squadron_gen.project import programs
 from squadron_gen.runtime.steps.pipeline import Child, LazyPipeline
 
@@ -17,6 +18,11 @@ def pipeline_file(file: str, *, folder: str = "") -> LazyPipeline:
         program = programs.Program(path, Path(root), edition=edition)
         if "signers" in program.pipeline.hosting:
             raise UserError(f"{file} has signers, so it must be named outright")
+        if has_sources(program.pipeline):
+            # The proof of its caller could not follow what comes out of it.
+            raise UserError(
+                f"{file} takes untrusted text, so it must be named outright"
+            )
         function: Callable[..., None] = program.entry
         return Child(function, program.module.functions[program.pipeline].params)
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
-from squadron_gen.analysis.policy.enforcement import check_idle_rules, check_policy
+from squadron_gen.analysis.policy.enforcement import check_policy, check_untrusted
 from squadron_gen.common.values import JsonMap
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline, family
-from squadron_gen.syntax.diagnostics import Diagnostic, Report, Span
+from squadron_gen.project.idle_rules import check_idle_rules
+from squadron_gen.syntax.diagnostics import Diagnostic, Invalid, Report, Span
 
 GENERATED = Path("generated")
 
@@ -60,6 +61,7 @@ def _as_json(found: Diagnostic) -> JsonMap:
         "severity": found.severity,
         "message": found.message,
         "hint": found.hint,
+        **({"detail": found.detail} if found.detail else {}),
     }
 
 
@@ -70,7 +72,7 @@ def _annotation(found: Diagnostic) -> str:
         return text.translate({ord(char): f"%{ord(char):02X}" for char in special})
 
     file = escaped(found.span.source.path.as_posix(), "%\r\n:,")
-    text = escaped(f"{found.message}\n{found.hint}", "%\r\n")
+    text = escaped(found.text, "%\r\n")
     place = f"file={file},line={found.span.line},col={found.span.column}"
     return f"::{found.severity} {place}::{text}"
 
@@ -105,8 +107,10 @@ def check_all(
         check_idle_rules([each for each in loaded.values() if each], idle)
     diagnostics: dict[str, Diagnostic] = {}
     for file, report in reports.items():
-        if (pipeline := loaded[file]) and policy and file.resolve() not in called:
-            check_policy(pipeline, report)
+        if (pipeline := loaded[file]) and policy:
+            check_untrusted(pipeline, report)
+            if file.resolve() not in called:
+                check_policy(pipeline, report)
         found = [*report.sorted(), *idle.sorted()]
         found = [d._replace(severity="error") if strict else d for d in found]
         # Several files may call the same sub-pipeline.
@@ -134,7 +138,5 @@ def enforce_policy(
     check_policy(pipeline, report := Report(), folder, model, passed_over)
     check_idle_rules([pipeline], report, folder)
     if report.failed:
-        from squadron_gen.project.programs import Invalid
-
         raise Invalid(report.sorted())
     print_diagnostics(report.sorted())

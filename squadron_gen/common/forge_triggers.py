@@ -6,30 +6,38 @@ from typing import NamedTuple
 LABELED, UPDATED, COMMENT = "issue.labeled", "pull_request.updated", "comment"
 # The argument that each gives its run.
 NUMBER = "number"
-_TAG = "squadron-on:"
+_TAG, _TAG_FOR_ANYONE = "squadron-on:", "squadron-on-anyones:"
 
 
 class ForgeTrigger(NamedTuple):
     event: str
     # The label or the command, for an event that has one.
     word: str = ""
+    # Whether a person without write access can pull it.
+    is_from_anyone: bool = False
 
     @property
     def tag(self) -> str:
-        return _TAG + ":".join(filter(None, self))
+        start = _TAG_FOR_ANYONE if self.is_from_anyone else _TAG
+        return start + ":".join(filter(None, (self.event, self.word)))
 
     def describe(self) -> str:
-        return {
+        what = {
             LABELED: f'the label "{self.word}"',
             UPDATED: "a new or updated pull request",
             COMMENT: f'the comment "{self.word}"',
         }.get(self.event, self.event)
+        return f"{what} from anyone" if self.is_from_anyone else what
 
 
 def is_trigger_tag(tag: str) -> bool:
-    return tag.startswith(_TAG)
+    return tag.startswith((_TAG, _TAG_FOR_ANYONE))
 
 
 def triggers_in(tags: Iterable[str]) -> list[ForgeTrigger]:
-    found = (tag.removeprefix(_TAG) for tag in sorted(tags) if is_trigger_tag(tag))
-    return [ForgeTrigger(*text.split(":", 1)) for text in found]
+    return [_from_tag(tag) for tag in sorted(tags) if is_trigger_tag(tag)]
+
+
+def _from_tag(tag: str) -> ForgeTrigger:
+    event, _, word = tag.partition(":")[2].partition(":")
+    return ForgeTrigger(event, word, tag.startswith(_TAG_FOR_ANYONE))

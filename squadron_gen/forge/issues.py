@@ -21,21 +21,36 @@ class Discussion(NamedTuple):
     left_out: list[str]
 
 
-def why_not_to_start(client: ForgeClient, user: User) -> str | None:
+def why_not_to_start(
+    client: ForgeClient, user: User, *, from_anyone: bool = False
+) -> str | None:
     """None if what they do on the forge may start a run."""
     if user == client.me:
         return f'"{user.login}" is the account of the forge\'s token'
     if user.login.endswith("[bot]"):
         return f'"{user.login}" is a bot'
-    return None if client.may_write(user) else f'"{user.login}" has no write access'
+    if from_anyone or client.may_write(user):
+        return None
+    return f'"{user.login}" has no write access'
 
 
 def read_discussion(
-    client: ForgeClient, number: int, trigger: Trigger | None
+    client: ForgeClient,
+    number: int,
+    trigger: Trigger | None,
+    *,
+    from_anyone: bool = False,
 ) -> Discussion:
-    """What people with write access wrote, as it stood at the trigger if there was one."""
+    """What people with write access wrote, as it stood at the trigger if there was one.
+
+    With `from_anyone`, what all others wrote is kept too.
+    """
+
+    def is_heard(author: User) -> bool:
+        return from_anyone or client.may_write(author)
+
     issue = client.issue(number)
-    if not (client.may_write(issue.author) or issue.author == client.me):
+    if not (is_heard(issue.author) or issue.author == client.me):
         raise UserError(
             f'#{number} was written by "{issue.author.login}", who has no write access'
             f" to {client.location.repository}, so it is not read"
@@ -61,7 +76,7 @@ def read_discussion(
             continue
         if comment.updated > cutoff:
             reasons["written or edited after the trigger"] += 1
-        elif not client.may_write(comment.author):
+        elif not is_heard(comment.author):
             reasons["by people without write access"] += 1
         elif text := without_hidden_text(comment.body):
             kept.append(comment._replace(body=text))

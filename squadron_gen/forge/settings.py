@@ -44,6 +44,8 @@ class Forge:
     # The variable that holds the token, and the Secret block that fills it.
     token: str | None = None
     token_block: str | None = None
+    # Whether a trigger has `from: anyone`.
+    anyone_may_start: bool = False
 
     @property
     def variable(self) -> str:

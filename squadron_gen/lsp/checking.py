@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.analysis.policy.enforcement import check_policy
+from squadron_gen.analysis.policy.enforcement import check_policy, check_untrusted
 from squadron_gen.analysis.policy.rules import read_policy
 from squadron_gen.compiler.loading import LoadedFile, inspect_pipeline
 from squadron_gen.lsp.file_kinds import Kind
@@ -32,6 +32,7 @@ def check_file(path: Path, kind: Kind, texts: Mapping[Path, str]) -> CheckResult
             if kind == "pipeline":
                 pipeline, files = inspect_pipeline(path, report)
                 if pipeline:
+                    check_untrusted(pipeline, report)
                     check_policy(pipeline, report)
             elif kind == "policy":
                 read_policy(path, report)

@@ -21,7 +21,7 @@ def for_editor(found: Diagnostic, files: OpenFiles) -> types.Diagnostic:
     end = start + len(source.text[start:end].partition("\n")[0].rstrip())
     return types.Diagnostic(
         range=files.positions(real_path(source.path), source.text).range(start, end),
-        message=f"{found.message}\n{found.hint}",
+        message=found.text,
         severity=_SEVERITIES[found.severity],
         source="squadron",
     )

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from squadron_gen.analysis.policy.enforcement import check_untrusted
 from squadron_gen.common.arguments import STAND_INS, conform
 from squadron_gen.common.editions import EDITION
 from squadron_gen.common.errors import UserError, suggest
@@ -17,17 +18,9 @@ from squadron_gen.compiler.emit.module import write_module
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import DeployBlock, Param, Pipeline
 from squadron_gen.project.library import earlier_defaults
-from squadron_gen.syntax.diagnostics import Diagnostic, Report
+from squadron_gen.syntax.diagnostics import Invalid, Report
 
-
-class Invalid(UserError):
-    """A pipeline has errors."""
-
-    def __init__(self, diagnostics: list[Diagnostic]) -> None:
-        super().__init__("\n".join(found.render() for found in diagnostics))
-
-    def shown(self) -> str:
-        return str(self)
+__all__ = ["Invalid", "Program", "execute_module", "placeholders", "read_typed"]
 
 
 class Program:
@@ -40,7 +33,9 @@ class Program:
         self, path: Path, caller_folder: Path | None = None, *, edition: int = EDITION
     ) -> None:
         report = Report(edition)
-        if not (pipeline := load_pipeline(path, report)):
+        if pipeline := load_pipeline(path, report):
+            check_untrusted(pipeline, report)
+        if not pipeline or report.failed:
             raise Invalid(report.sorted())
         for found in report.excused:
             logging.getLogger(__name__).warning(found.render())

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from squadron_gen.common.editions import EDITION, FIRST_EDITION
-from squadron_gen.common.errors import suggest
+from squadron_gen.common.errors import UserError, suggest
 
 _MOST_SUGGESTIONS = 100
 _WINDOW = 160
@@ -56,6 +56,13 @@ class Diagnostic(NamedTuple):
     span: Span
     message: str
     hint: str
+    # A line that explains the message, such as the way that a value takes.
+    detail: str = ""
+
+    @property
+    def text(self) -> str:
+        """All that it says, for where the file's line is shown already."""
+        return "\n".join(filter(None, (self.message, self.detail, self.hint)))
 
     def render(self) -> str:
         """The message, its source line, an underline and the fix."""
@@ -71,8 +78,20 @@ class Diagnostic(NamedTuple):
             shown = _UNPRINTABLE.sub(" ", before + rest)
             rows.append(f"{line:>{len(gutter)}} | {shown}".rstrip())
             rows.append(f"{gutter} | {' ' * _width(before)}{carets}")
+        if self.detail:
+            rows.append(f"{gutter} {_UNPRINTABLE.sub(' ', self.detail)}")
         rows.append(f"{gutter} = {self.hint}")
         return "\n".join(rows)
+
+
+class Invalid(UserError):
+    """A pipeline has errors."""
+
+    def __init__(self, diagnostics: list[Diagnostic]) -> None:
+        super().__init__("\n".join(found.render() for found in diagnostics))
+
+    def shown(self) -> str:
+        return str(self)
 
 
 def _width(text: str) -> int:
@@ -90,14 +109,20 @@ class Report:
         self._found: dict[Diagnostic, None] = {}
 
     def error(
-        self, span: Span, message: str, hint: str, *, since: int = FIRST_EDITION
+        self,
+        span: Span,
+        message: str,
+        hint: str,
+        *,
+        detail: str = "",
+        since: int = FIRST_EDITION,
     ) -> None:
         """`since` is the edition that made it an error. For older runs it is a warning."""
         if since > self.edition:
             self.excused[Diagnostic("warning", span, message, hint)] = None
             self.warn(span, message, hint)
         else:
-            self._found[Diagnostic("error", span, message, hint)] = None
+            self._found[Diagnostic("error", span, message, hint, detail)] = None
 
     def warn(self, span: Span, message: str, hint: str) -> None:
         self._found[Diagnostic("warning", span, message, hint)] = None

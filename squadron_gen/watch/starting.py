@@ -46,10 +46,11 @@ class Starter(NamedTuple):
         last = history[-1][0] if history else None
         live = last if last and is_live(last) else self.live_run(item.number)
         is_done = True
-        for cause, flaw in (each for each in events if each.cause.key not in used):
+        unused = (each for each in events if each.cause.key not in used)
+        for cause, flaw, anyone in unused:
             trigger = cause.trigger
             what = f'{trigger.event} on #{item.number} by "{trigger.by.login}"'
-            why = flaw or why_not_to_start(item.client, trigger.by)
+            why = flaw or why_not_to_start(item.client, trigger.by, from_anyone=anyone)
             if why := why or self._obstacle(cause, live, last):
                 self.say(f"ignored {what}, since {why}")
             elif live:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import squadron_gen
-from squadron_gen.analysis.diff.comparison import comparing
+from squadron_gen.project.comparing import comparing
 from squadron_gen.project.programs import Invalid
 from squadron_gen.syntax import yaml12
 from tests.support.paths import ROOT

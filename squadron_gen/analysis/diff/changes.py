@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
 
 # Each kind of risk, by its title. They are reported in the order of these groups.
-_Policy = Literal["Policy weakened"]
+_Policy = Literal["Policy weakened", "Source trusted", "Outsiders let in"]
 _Guard = Literal[
     "Guard removed", "Guard changed", "Gate removed", "Gate bypassed", "Not compared"
 ]

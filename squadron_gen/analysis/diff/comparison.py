@@ -1,8 +1,7 @@
 """Compare a project's working tree with one of its commits, file by file."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +25,6 @@ from squadron_gen.analysis.diff.policies import (
     policy_risks,
 )
 from squadron_gen.analysis.diff.renames import with_present_ids
-from squadron_gen.analysis.diff.revisions import checked_out, repository_root
 from squadron_gen.analysis.diff.risks import risks_between
 from squadron_gen.analysis.diff.spending import budget_setting_risks
 from squadron_gen.analysis.diff.versions import (
@@ -39,9 +37,7 @@ from squadron_gen.analysis.policy.rules import read_policy
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.settings import PROJECT_FILE
 from squadron_gen.compiler.model import family, may_call_model
-from squadron_gen.project.discovery import find_pipelines, no_pipelines
-from squadron_gen.project.programs import Invalid
-from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.diagnostics import Invalid, Report
 
 _UNREADABLE = Risk(
     "Not compared", "the earlier version has errors, so all of this one counts as new"
@@ -67,43 +63,19 @@ class ProjectDiff(NamedTuple):
     versions: list[tuple[Facts, Facts]]
 
 
-@contextmanager
-def comparing(
-    ref: str, files: Sequence[Path], generated: Path
-) -> Iterator[ProjectDiff]:
-    """With no files, the whole project. Raises Invalid if a pipeline has errors now."""
-    here = Path.cwd()
-    root = repository_root(here)
-    named = [Path(os.path.relpath(file)) for file in files]
-    for file in named:
-        if not (here / file).resolve().is_relative_to(root):
-            raise UserError(f"{file} is outside the repository at {root}")
-    also = [os.path.relpath(path, root) for path in (generated, *named)]
-    with checked_out(root, ref, also) as tree:
-        then = tree / here.relative_to(root)
-        extras = {} if files else settings.settings_files(here, then)
-        if not files:
-            named = find_pipelines(Path(), generated) + _found_then(then, generated)
-            if not named and not extras:
-                raise no_pipelines()
-        versions = load_versions(named, then)
-        found = [
-            *_of_pipelines(versions, then),
-            *_of_settings(extras),
-            *([] if files else [_of_project_file(then)]),
-            *_of_policies(versions, then),
-        ]
-        found = [each for each in found if each.changes or each.risks]
-        yield ProjectDiff(found, then, list(_reached(versions, found)))
-
-
-def _found_then(then: Path, generated: Path) -> list[Path]:
-    """A pipeline cannot escape by leaving the project's list in the same change."""
-    try:
-        paths = find_pipelines(then, generated)
-    except UserError:
-        return []
-    return [Path(os.path.relpath(path, then)) for path in paths]
+def compare_project(
+    named: list[Path], then: Path, extras: Mapping[Path, Path], *, is_whole: bool
+) -> ProjectDiff:
+    """`extras` are files of settings, each with its earlier version."""
+    versions = load_versions(named, then)
+    found = [
+        *_of_pipelines(versions, then),
+        *_of_settings(extras),
+        *([_of_project_file(then)] if is_whole else []),
+        *_of_policies(versions, then),
+    ]
+    found = [each for each in found if each.changes or each.risks]
+    return ProjectDiff(found, then, list(_reached(versions, found)))
 
 
 def _reached(

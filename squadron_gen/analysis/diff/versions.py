@@ -18,8 +18,7 @@ from squadron_gen.common.files import is_pipeline_name
 from squadron_gen.common.settings import load_settings
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline, child_of, family
-from squadron_gen.project.programs import Invalid
-from squadron_gen.syntax.diagnostics import Report
+from squadron_gen.syntax.diagnostics import Invalid, Report
 
 # By the present name of the file.
 Versions = dict[str, tuple[Facts | None, Facts | None]]

@@ -1,10 +1,11 @@
-"""Hold a pipeline to every policy that covers it."""
+"""Hold a pipeline to every policy that covers it, and to the rules for untrusted text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from squadron_gen.analysis.policy.files import policies_of
 from squadron_gen.compiler.model import Pipeline
+from squadron_gen.compiler.untrusted import has_sources
 from squadron_gen.syntax.diagnostics import Report
 
 
@@ -16,6 +17,9 @@ def check_policy(
     passed_over: Collection[str] = (),
 ) -> None:
     """For a run, `model` is its `--model`, and `passed_over` what its `--from` skips."""
+    if passed_over:
+        # The proof that was made at compiling may rest on a gate among those.
+        check_untrusted(pipeline, report, passed_over)
     for path in policies_of(pipeline.path, folder):
         # Imported here, since most projects have no policy and `validate` must be quick.
         from squadron_gen.analysis.policy.proofs import Start, prove
@@ -25,11 +29,11 @@ def check_policy(
             prove(rule, pipeline, Start(folder, model, passed_over), report)
 
 
-def check_idle_rules(
-    pipelines: Sequence[Pipeline], report: Report, folder: Path = Path()
+def check_untrusted(
+    pipeline: Pipeline, report: Report, passed_over: Collection[str] = ()
 ) -> None:
-    paths = (path for each in pipelines for path in policies_of(each.path, folder))
-    for path in dict.fromkeys(paths):
-        from squadron_gen.analysis.policy.idle_rules import report_idle_rules
+    if has_sources(pipeline):
+        # Imported here, so that other pipelines do not pay for it.
+        from squadron_gen.analysis.untrusted.proof import prove
 
-        report_idle_rules(path, pipelines, report)
+        prove(pipeline, report, passed_over)

@@ -1,6 +1,6 @@
 """Find the rules that name a tag or an id which no step has, and so guard nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -10,19 +10,20 @@ from squadron_gen.analysis.step_paths import every_step
 from squadron_gen.common.files import is_pipeline_name
 from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.compiler.model import Pipeline
-from squadron_gen.project.discovery import files_under
 from squadron_gen.syntax.diagnostics import Report
 
 
-def report_idle_rules(policy: Path, loaded: Sequence[Pipeline], report: Report) -> None:
-    """The policy's other pipelines are read only while some rule is still idle."""
+def report_idle_rules(
+    policy: Path, loaded: Sequence[Pipeline], files: Iterable[Path], report: Report
+) -> None:
+    """The other `files` that it covers are read only while some rule is still idle."""
     idle = [
         (rule.name, key, label)
         for rule in read_policy(policy, Report())
         for key, label in rule.labels
     ]
     found: dict[str, set[str]] = {"id": set(), "tags": set()}
-    pipelines = chain(loaded, _pipelines_under(policy.parent))
+    pipelines = chain(loaded, _pipelines_among(files))
     while idle and (pipeline := next(pipelines, None)):
         for _, step in every_step(pipeline):
             found["id"].add(step.id)
@@ -38,8 +39,8 @@ def report_idle_rules(policy: Path, loaded: Sequence[Pipeline], report: Report) 
         report.warn(label.span, message, report.suggest(label.text, sorted(found[key])))
 
 
-def _pipelines_under(folder: Path) -> Iterator[Pipeline]:
-    for path in files_under(folder):
+def _pipelines_among(files: Iterable[Path]) -> Iterator[Pipeline]:
+    for path in files:
         # Most of a project's YAML and JSON is something else, and some of it is large.
         is_candidate = is_pipeline_name(path.name) and path.is_file()
         is_likely = is_candidate and b"steps" in path.read_bytes()

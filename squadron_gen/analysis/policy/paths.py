@@ -61,7 +61,7 @@ class PathSearch(NamedTuple):
 
     def violations(self, pipeline: model.Pipeline) -> list[Violation]:
         found: dict[StepNode, Violation] = {}
-        _File(self, found, pipeline, None, {}, []).run()
+        FileWalk(self, found, pipeline, None, {}, []).run(PathState({}))
         return list(found.values())
 
 
@@ -72,7 +72,7 @@ class _Exits(NamedTuple):
     skipped: Sequence[PathState | None] = ()
 
 
-class _File:
+class FileWalk:
     """One call of one file. `before` is the path that led to it."""
 
     def __init__(
@@ -95,9 +95,9 @@ class _File:
         self.prerequisites: dict[int, StepNode] = {}
         self.is_ending = False
 
-    def run(self) -> list[PathState]:
+    def run(self, start: PathState) -> list[PathState]:
         """The runs in which it completes."""
-        start, main = PathState({}), self.pipeline.main_steps
+        main = self.pipeline.main_steps
         usual = self.pipeline.options.get("on_error", Const("fail"))
         on_error = str(usual.value) if isinstance(usual, Const) else "continue"
         ends = self.steps(main, start, self.caller, on_error)
@@ -158,11 +158,15 @@ class _File:
         """The runs that go on from a step. After a no, its restart may not be tried."""
         if not (step.restart and step.restart.on_exhaust == "fail"):
             return state
-        so_far = range(first.number, _numbers([step])[-1] + 1)
-        stops = state.stops | state.possible_stops
-        if self.unheeded(stops, so_far, heeded_gates(step)):
+        if self.bar_restart(state.stops | state.possible_stops, step, first):
             return state
         return self.conditions.assume(state, step.restart.when, False)
+
+    def bar_restart(
+        self, stops: Iterable[int], step: StepNode, first: StepNode
+    ) -> bool:
+        so_far = range(first.number, _numbers([step])[-1] + 1)
+        return self.unheeded(stops, so_far, heeded_gates(step))
 
     def step(
         self, site: Site, state: PathState, earlier: range, on_error: str | None
@@ -347,14 +351,25 @@ class _File:
             if values and is_exact and param.type in (None, "boolean"):
                 given[f"arg.{name}"] = values
         before = [*self.path(state), f'"{site.step.id}" calls {child.path.name}']
-        called = _File(self.search, self.found, child, site, given, before)
-        ends, own = called.run(), [site.step.number]
+        called = self.of_child(child, site, given, before)
+        ends, own = called.run(PathState({}, origin=state.origin)), [site.step.number]
         if called.prerequisites:
             self.prerequisites[site.step.number] = site.step
         return by_stops(
-            state.with_stops(own * bool(end.stops), own * bool(end.possible_stops))
+            state._replace(origin=end.origin).with_stops(
+                own * bool(end.stops), own * bool(end.possible_stops)
+            )
             for end in ends
         )
+
+    def of_child(
+        self,
+        child: model.Pipeline,
+        site: Site,
+        given: Mapping[str, list[Json]],
+        before: list[str],
+    ) -> "FileWalk":
+        return FileWalk(self.search, self.found, child, site, given, before)
 
     def note(self, number: int, ending: StepEnding) -> None:
         self.seen[number] = self.seen.get(number, NEVER) | ending
@@ -399,7 +414,8 @@ def _side_by_side(
             return None
         endings |= {number: end.ending(number) for number in numbers}
         possible |= (end.stops | end.possible_stops).intersection(numbers)
-        start = start._replace(possible_stops=start.possible_stops.difference(numbers))
+        others = start.possible_stops.difference(numbers)
+        start = start._replace(possible_stops=others, origin=start.origin or end.origin)
     return start.changed(endings).with_stops(possible=possible)
 
 

@@ -11,6 +11,7 @@ from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.compiler import model
 from squadron_gen.compiler.folding import known_outcome, outcome_with
 from squadron_gen.compiler.model import Condition, Const, Operation, ReadAsLiteral, Ref
+from squadron_gen.compiler.sites import Site
 from squadron_gen.compiler.stops import steps_read
 
 
@@ -58,6 +59,8 @@ class PathState(NamedTuple):
     # call stands for the gates of its sub-pipeline.
     stops: frozenset[int] = frozenset()
     possible_stops: frozenset[int] = frozenset()
+    # For `reach.py`: a step that some of these runs have passed, with no barrier since.
+    origin: Site | None = None
 
     def ending(self, number: int) -> StepEnding:
         return self.endings.get(number, StepEnding.NOT_RUN)
@@ -84,6 +87,7 @@ def either(states: Iterable[PathState | None]) -> PathState | None:
             one.facts & other.facts,
             one.stops & other.stops,
             one.possible_stops | other.possible_stops | (one.stops ^ other.stops),
+            one.origin or other.origin,
         )
 
     present = [state for state in states if state]
@@ -91,10 +95,13 @@ def either(states: Iterable[PathState | None]) -> PathState | None:
 
 
 def by_stops(states: Iterable[PathState | None]) -> list[PathState]:
-    """As `either`, keeping apart the runs that different gates have stopped."""
-    groups: dict[frozenset[int], list[PathState]] = {}
+    """As `either`, keeping apart the runs that different gates have stopped.
+
+    So are those that have an origin and those that have none.
+    """
+    groups: dict[tuple[frozenset[int], bool], list[PathState]] = {}
     for state in filter(None, states):
-        groups.setdefault(state.stops, []).append(state)
+        groups.setdefault((state.stops, bool(state.origin)), []).append(state)
     return [joined for group in groups.values() if (joined := either(group))]
 
 

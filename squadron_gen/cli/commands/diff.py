@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
-from squadron_gen.analysis.diff.comparison import ProjectDiff, comparing
+from squadron_gen.analysis.diff.comparison import ProjectDiff
 from squadron_gen.analysis.diff.summary import summarise
 from squadron_gen.cli.pipeline_files import files_argument, output_option
 from squadron_gen.common.files import PIPELINE_SUFFIXES
 from squadron_gen.compiler.model import family
+from squadron_gen.project.comparing import comparing
 
 
 @click.command("diff")

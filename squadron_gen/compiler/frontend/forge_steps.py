@@ -3,6 +3,7 @@
 import re
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.values import JsonMap
 from squadron_gen.compiler.frontend.context import Context, Form
 from squadron_gen.compiler.frontend.prompt_files import read_prompt
 from squadron_gen.compiler.model import (
@@ -20,6 +21,7 @@ from squadron_gen.compiler.model import (
     subtasks_of,
     walk,
 )
+from squadron_gen.compiler.untrusted import anyone_may_start
 from squadron_gen.syntax.diagnostics import Report
 from squadron_gen.syntax.document import Item
 from squadron_gen.syntax.placeholders import bare_reference
@@ -90,8 +92,17 @@ def forge_actions(step: StepNode) -> list[ActionKind]:
     ]
 
 
-def forge_of(root: Pipeline) -> dict[str, str] | None:
+def forge_of(root: Pipeline) -> JsonMap | None:
     """The run's settings for it. None if the run has nothing to do with one."""
+    if (settings := _stated_or_implied(root)) is None:
+        return None
+    return {
+        **settings,
+        **({"anyone_may_start": True} if anyone_may_start(root) else {}),
+    }
+
+
+def _stated_or_implied(root: Pipeline) -> dict[str, str] | None:
     steps = (step for each in family(root) for step in walk(each.steps))
     is_used = any(map(forge_actions, steps))
     blocks = (root.deploy, *root.deploy.get("environments", {}).values())
@@ -107,7 +118,8 @@ def forge_of(root: Pipeline) -> dict[str, str] | None:
 
 def _issue(context: Context) -> Subtasks:
     number = _number(context, context.main("number"))
-    return Subtasks((Subtask("issue", (number,), {}),))
+    options = {"from_anyone": Const(True)} if context.config["from"] else {}
+    return Subtasks((Subtask("issue", (number,), options),))
 
 
 def _pull_request(context: Context) -> Subtasks:

@@ -33,6 +33,10 @@ def check_trigger(trigger: Item, params: Mapping[str, Param], report: Report) ->
             message = f'"{key}" is only for forge: {other}'
             report.error(trigger[key].key_span, message, "remove it")
     if not event:
+        if trigger["from"]:
+            hint = 'remove it, and mark the arguments that it gives "untrusted: true"'
+            message = '"from" is only for a trigger on the forge'
+            report.error(trigger["from"].key_span, message, hint)
         return
     for key in ("expect", "match", "matchRelated", "args"):
         if trigger[key]:
@@ -70,4 +74,5 @@ def with_forge_triggers_apart(block: JsonMap) -> JsonMap:
 
 def _lowered(trigger: JsonMap) -> ForgeTrigger:
     word = text_at(trigger, "label") or text_at(trigger, "command")
-    return ForgeTrigger(text_at(trigger, "forge"), word.strip())
+    is_from_anyone = text_at(trigger, "from") == "anyone"
+    return ForgeTrigger(text_at(trigger, "forge"), word.strip(), is_from_anyone)

@@ -38,6 +38,7 @@ def lower_params(root: Item, report: Report) -> dict[str, Param]:
             required,
             "string",
             written["description"].text,
+            untrusted=written["untrusted"].scalar(False),
         )
     return params
 
@@ -59,5 +60,6 @@ def lower_argument(
             report.error(
                 written.span, f"the default {error}", 'change it, or the "type"'
             )
-    required = item["required"].scalar(False)
-    return Param(name, default, required, kind, item["description"].text)
+    required, untrusted = (item[key].scalar(False) for key in ("required", "untrusted"))
+    about = item["description"].text
+    return Param(name, default, required, kind, about, untrusted=untrusted)

@@ -115,6 +115,8 @@ class StepEnvironment:
     masked: tuple[str, ...] = ()
     # None unless the run's pipeline names one, or has a step that talks to one.
     forge: Forge | None = None
+    # Whether the run's pipeline lets an outsider's text in.
+    has_untrusted_text: bool = False
     deadline: float = math.inf
     # The budgets around the step, outermost first.
     caps: tuple[Cap, ...] = ()

@@ -27,19 +27,24 @@ class ReadIssue(ForgeAction):
     kind = ActionKind.ISSUE
 
     number: Json
+    from_anyone: bool = False
 
     def options(self) -> dict[str, Option]:
-        return {"number": self.number}
+        return {"number": self.number, "from": "anyone" if self.from_anyone else None}
 
     def perform(self, context: TaskContext) -> Result:
         from squadron_gen.forge.issues import read_discussion, why_not_to_start
 
         number, trigger = number_from(self.number), context.notes.forge.trigger
+        is_open = self.forge(context).anyone_may_start
         with self.connect(context) as client:
             # Whoever watched the forge may have had another token, or been wrong.
-            if trigger and (why := why_not_to_start(client, trigger.by)):
+            why = trigger and why_not_to_start(client, trigger.by, from_anyone=is_open)
+            if why:
                 raise UserError(f"this run should not have been started, since {why}")
-            issue, comments, left_out = read_discussion(client, number, trigger)
+            issue, comments, left_out = read_discussion(
+                client, number, trigger, from_anyone=is_open or self.from_anyone
+            )
             pull = client.pull_request(number) if issue.is_pull_request else None
         for each in left_out:
             context.warn(f"left out of #{number}: {each}")

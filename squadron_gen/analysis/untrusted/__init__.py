@@ -1,0 +1,1 @@
+"""Prove that an outsider's text cannot reach a power. Start at `proof.py`."""
