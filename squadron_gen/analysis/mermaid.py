@@ -43,6 +43,7 @@ from squadron_gen.compiler.model import (
     rounds_of,
 )
 from squadron_gen.compiler.stops import heeded_gates, stopping_gates
+from squadron_gen.compiler.untrusted import has_sources, reads_from_anyone
 
 _AGENT, _CHOICE, _ROUND = ("[[", "]]"), ("{", "}"), ("((", "))")
 _SHAPES = {
@@ -64,6 +65,7 @@ _COLOURS = {
     "waiting_approval": "fill:#ffeeb3,stroke:#b98900,color:#111",
     "unreached": "fill:#fff,stroke:#bbb,color:#888",
 }
+_UNTRUSTED = "stroke:#e65100,stroke-width:4px"
 # All that Mermaid, its Markdown, its formulas or HTML could read as more than text.
 _SPECIAL = re.compile(
     r"""[^\w .,'?!=/(){}$:-] | \$(?=\$) | (?<![^\W_])_ | _(?![^\W_]) | :(?!\ )
@@ -105,6 +107,8 @@ def draw(pipeline: Pipeline, statuses: Mapping[str, str] | None = None) -> str:
     chart.join(exits, "__end")
     # Mermaid puts a node in the first subgraph to mention it, so edges come last.
     lines = ["graph TD", *chart.lines, *chart.edges]
+    if has_sources(pipeline):
+        lines += _marking(pipeline, chart)
     if statuses is not None:
         lines += _colouring(pipeline, chart, statuses)
     return "\n".join(lines) + "\n"
@@ -114,6 +118,21 @@ def _quoted(text: str) -> str:
     text = " ".join(text.split()) or "-"
     text = text if len(text) <= _LONGEST_LABEL else f"{text[:_LONGEST_LABEL]}..."
     return '"' + _SPECIAL.sub(lambda found: f"#{ord(found[0])};", text) + '"'
+
+
+def _marking(pipeline: Pipeline, chart: "_Chart") -> Iterator[str]:
+    """A border for each step that untrusted text reaches. A run's colours fill it."""
+    # Imported here, so that other pipelines do not pay for it.
+    from squadron_gen.analysis.untrusted.proof import reached_steps
+
+    reached = reached_steps(pipeline)
+    if not (nodes := [node for chain, node in chart.nodes.items() if chain in reached]):
+        return
+    sources = dict.fromkeys(name for names in reached.values() for name in names)
+    legend = f"a thick border: reached by text from {', '.join(sources)}"
+    yield f"  __untrusted[{_quoted(legend)}]"
+    yield f"  classDef untrusted {_UNTRUSTED}"
+    yield f"  class {','.join(nodes)},__untrusted untrusted"
 
 
 def _colouring(
@@ -384,6 +403,8 @@ def _label(step: StepNode) -> str:
     more += ["a no fails the run"] * (on_reject(step) == "fail")
     more += ["check"] * step.check
     more += ["ships"] * step.ships
+    more += ["untrusted"] * (step.untrusted or reads_from_anyone(step))
+    more += (f"trusts {source}" for source in step.trusts)
     more += [f"rerun: {step.rerun}"] if step.rerun else []
     more += _tool_notes(step)
     return f"{label} ({', '.join(more)})" if more else label

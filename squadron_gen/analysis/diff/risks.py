@@ -32,6 +32,7 @@ from squadron_gen.analysis.diff.sandboxes import sandbox_risks
 from squadron_gen.analysis.diff.spending import spending_risks
 from squadron_gen.analysis.diff.starts import start_risks
 from squadron_gen.analysis.diff.tool_risks import declaration_risks, grant_risks
+from squadron_gen.analysis.diff.untrusted import untrusted_risks
 from squadron_gen.analysis.diff.values import value_risks
 from squadron_gen.analysis.diff.writes import write_risks
 from squadron_gen.analysis.markup import brief, code, now_has
@@ -80,6 +81,7 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
         yield from spending_risks(old, new, pairs)
     yield from declaration_risks(old, new)
     yield from forge_risks(old, new, pairs)
+    yield from untrusted_risks(old, new, pairs)
     yield from write_risks(old, new, pairs)
     for name, block in new.pipeline.secrets.items():
         if not old or old.pipeline.secrets.get(name, "") != block:

@@ -56,6 +56,7 @@ from squadron_gen.runtime.task.project.summary import Compact, Restore, Summaris
 from squadron_gen.runtime.task.python import PythonCall
 from squadron_gen.runtime.task.shell import Command, Integer, Poll, Shell, Wait
 from squadron_gen.runtime.task.tools.declarations import Tool
+from squadron_gen.runtime.task.untrusted import guard_untrusted
 from squadron_gen.runtime.task.writes.activity import Activity, Call, at_work
 from squadron_gen.runtime.task.writes.breaches import OutOfBounds
 from squadron_gen.runtime.task.writes.targets import words_of
@@ -239,9 +240,11 @@ class CoreStep:
         )
         return self._perform(question)
 
-    def issue(self, number: Json, /, **where: Unpack[Where]) -> Result:
-        """Read an issue or a pull request, as far as people with write access wrote it."""
-        return self._perform(ReadIssue(number=number, **where))
+    def issue(
+        self, number: Json, /, *, from_anyone: bool = False, **where: Unpack[Where]
+    ) -> Result:
+        """Read an issue or a pull request. Outsiders' text comes only `from_anyone`."""
+        return self._perform(ReadIssue(number=number, from_anyone=from_anyone, **where))
 
     def pull_request(
         self,
@@ -328,6 +331,8 @@ class CoreStep:
             action = context.prepare(action)
             if forge := context.step_env.forge:
                 action = guard_token(forge, context, action)
+            if context.step_env.has_untrusted_text:
+                guard_untrusted(context, action)
             with owned_by(process_mark(context.notes.run_id, context.address)):
                 if approved and isinstance(action, Question):
                     return action.make_approved(context, approved)
