@@ -62,7 +62,7 @@ def sandbox_requirement(env: Mapping[str, str], folder: Path | None) -> Requirem
     from squadron_gen.agents.tools.sandbox import sandbox_fault
 
     fault = sandbox_fault(env, folder)
-    return Requirement("a sandbox", not fault, fault or "")
+    return Requirement("a sandbox", not fault, fault or "", program="bwrap")
 
 
 def programs_of(
@@ -89,6 +89,7 @@ def programs_of(
                 ),
                 # A tool's first word is only a guess, and a failed call fails no step.
                 is_certain=is_server and (is_first or not is_file),
+                program=name,
             )
 
 
