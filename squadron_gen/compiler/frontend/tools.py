@@ -205,7 +205,8 @@ def _server(name: str, item: Item, names: FileScope) -> McpServerNode:
         options["headers"] = MapOf({k: read.text(v) for k, v in headers.items()})
     options |= _shared_options(item, read)
     confirm = _confirm(item["confirm"], names.report)
-    return McpServerNode(name, options, confirm, tuple(read.readings))
+    readings, untrusted = tuple(read.readings), item["untrusted"].scalar(False)
+    return McpServerNode(name, options, confirm, readings, untrusted=untrusted)
 
 
 def _check_server(name: str, item: Item, report: Report) -> None:
