@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from squadron_gen.agents.adapters.conventions import conventions_text
 from squadron_gen.agents.adapters.proxies import proxy_options
 from squadron_gen.agents.models.catalog import ModelSpec
 from squadron_gen.agents.models.pricing import Tokens
@@ -74,7 +75,9 @@ class ModelApi(ABC):
         self.granted = {t.name: t for t in request.tools} if request.tool_use else {}
         self.tools = [*offered_tools(request), *map(describe, self.granted.values())]
         own = _INSTRUCTIONS.format(_MAY_ASK if ASK_TOOL in self.granted else _ALONE)
-        self.instructions = f"{own}\n\n{request.system}" if request.system else own
+        conventions = conventions_text(request, spec)
+        parts = own, conventions, request.system
+        self.instructions = "\n\n".join(filter(None, parts))
         # The schema that the server is asked to enforce.
         self.schema: JsonMap | None = None
         # In tokens. A server may tell us better.
