@@ -39,7 +39,10 @@ class PipelineTests(pytest.File):
             )
         for case in suite.cases:
             run = functools.partial(run_case, suite.program, case)
-            yield PipelineTest.from_parent(self, name=case.name, run=run)
+            item = PipelineTest.from_parent(self, name=case.name, run=run)
+            if case.needs_live:
+                item.add_marker(pytest.mark.skip("it needs `squadron test --live`"))
+            yield item
 
 
 class PipelineTest(pytest.Item):

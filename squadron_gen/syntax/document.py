@@ -22,8 +22,8 @@ _UNSAVED: ContextVar[tuple[Mapping[Path, str], set[Path]]] = ContextVar("unsaved
 class Document:
     """A parsed file, and the places in it that the schema refused."""
 
-    def __init__(self, source: Source, node: Node) -> None:
-        self.source, self.node = source, node
+    def __init__(self, source: Source, node: Node, called: str = "the file") -> None:
+        self.source, self.node, self.called = source, node, called
         self.refused: set[Location] = set()
         # For each scalar: the start of its last located part, in its text and in the file.
         self.cursors: dict[Node, tuple[int, int]] = {}

@@ -46,7 +46,10 @@ def schema_text(name: str) -> str:
 
 @functools.cache
 def _schema(name: str) -> Any:
-    return json.loads(schema_text(name))
+    """A name such as `test#case` is that of one of a file's definitions."""
+    file, _, part = name.partition("#")
+    whole = json.loads(schema_text(file))
+    return whole["$defs"][part] | {"$defs": whole["$defs"]} if part else whole
 
 
 def _allowing_nulls(schema: Any) -> Any:
@@ -140,7 +143,7 @@ def _label(item: Item) -> str:
             return f'each entry of "{name}"'
         case (*_, name):
             return f'"{name}"'
-    return "the file"
+    return item.document.called
 
 
 def _unknown_keys(error: Any, item: Item, report: Report) -> None:

@@ -83,19 +83,24 @@ def yaml_events(text: str) -> Iterator[Any]:
         raise ParseError(at, at + 1, message, hint) from None
 
 
-def json_events(text: str) -> Iterator[Any]:
-    """Strict JSON as the events that a YAML parser would give, positions included."""
+def json_events(text: str, offset: int = 0) -> Iterator[Any]:
+    """Strict JSON as the events that a YAML parser would give, positions included.
+
+    `offset` is where the text starts in its file.
+    """
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
         hint = "JSON allows no comments, trailing commas or single quotes"
         message = f"invalid JSON: {error.msg.lower()}"
-        raise ParseError(error.pos, error.pos + 1, message, hint) from None
+        at = offset + error.pos
+        raise ParseError(at, at + 1, message, hint) from None
     except RecursionError:
-        raise ParseError(0, 1, "values are nested too deeply", "flatten them") from None
+        message = "values are nested too deeply"
+        raise ParseError(offset, offset + 1, message, "flatten them") from None
     for found in _JSON_TOKEN.finditer(text):
         token = found[0]
-        start, end = (yaml.Mark("", index, 0, 0, None, 0) for index in found.span())
+        start, end = (yaml.Mark("", offset + at, 0, 0, None, 0) for at in found.span())
         if token == "{":
             yield yaml.MappingStartEvent(None, None, True, start, end)
         elif token == "[":

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Diagnostic, Report
 from squadron_gen.syntax.document import Document, Item, read_document
 from squadron_gen.syntax.schema import check_schema
+from squadron_gen.testing.case_files import read_cases
 from squadron_gen.testing.mocks import GATES, groups_of
 
 _TURN = re.compile(r"(.+)_\d+", re.DOTALL)
@@ -35,12 +36,40 @@ class Case(NamedTuple):
     expected: Item | None = None
     # The share of a live test's tries that must pass.
     min_pass_rate: float = 1
+    needs_live: bool = False
+    # For a line of a test's `cases`: its name, its file, and the line's own `assert`.
+    label: str = ""
+    file: Path | None = None
+    also_expected: Item | None = None
+
+    @property
+    def test(self) -> str:
+        """The name of its test."""
+        return self.name.removesuffix(f": {self.label}") if self.label else self.name
+
+    @property
+    def assertions(self) -> list[Item]:
+        return [each for each in (self.expected, self.also_expected) if each]
 
 
 class Suite(NamedTuple):
     program: Program
-    cases: list[Case]
+    # Each test's cases. A test with no `cases` is one.
+    tests: list[list[Case]]
     warnings: list[Diagnostic]
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for test in self.tests for case in test]
+
+    def chosen(self, keywords: Sequence[str]) -> list[list[Case]]:
+        """The tests, with the cases that have any of these in their name, in any letter case."""
+        wanted = [each.casefold() for each in keywords or [""]]
+        tests = (
+            [case for case in test if any(w in case.name.casefold() for w in wanted)]
+            for test in self.tests
+        )
+        return [test for test in tests if test]
 
 
 def one_or_many(item: Item) -> list[Item]:
@@ -68,10 +97,25 @@ def read_suite(
         raise Invalid(report.sorted())
     program = compile_file(path)
     reader = _CaseReader(program.pipeline, report)
-    cases = [reader.case(item) for item in root["tests"].items()]
+    tests = [reader.cases(item) for item in root["tests"].items()]
     if report.failed:
         raise Invalid(report.sorted())
-    return Suite(program, cases, report.sorted())
+    return Suite(program, tests, report.sorted())
+
+
+def unknown_steps(pipeline: Pipeline, case: Case) -> list[str]:
+    """The steps that a case cannot do without, and that this other version lacks.
+
+    Those are the ones that it asserts on, and the commands that its mocks keep from running.
+    """
+    reader = _CaseReader(pipeline, Report())
+    reader.find_steps(case.args)
+    keys = [key for each in case.assertions for key in each["steps"].entries()]
+    if case.mode == "integration":
+        keys += [
+            key for group in ("run", "python") for key in case.mocks.get(group, ())
+        ]
+    return [key for key in keys if reader.named(key) == []]
 
 
 class _CaseReader:
@@ -98,26 +142,49 @@ class _CaseReader:
                 self.in_loops |= set(steps) if any(map(late_target, inside)) else inside
             self.steps.setdefault(step.id, []).append(step)
 
-    def case(self, item: Item) -> Case:
-        mode, args = item["mode"].text or "sandbox", self.arguments(item)
+    def cases(self, test: Item) -> list[Case]:
+        if not test["cases"]:
+            return [self.case(test, test.nothing)]
+        cases = []
+        for label, line in read_cases(test["cases"], self.report).items():
+            if not (test["assert"] or line["assert"]):
+                self.report.error(
+                    line.span, "this case asserts nothing", 'add "assert"'
+                )
+            name, file = f"{test['name'].text}: {label}", line.document.source.path
+            cases.append(
+                self.case(test, line)._replace(name=name, label=label, file=file)
+            )
+        return cases
+
+    def case(self, test: Item, line: Item) -> Case:
+        """The line's keys override the test's, one by one. Both `assert` have to hold."""
+        mode, args = test["mode"].text or "sandbox", self.arguments(test, line)
         self.find_steps(args)
-        groups = item["mocks"].entries() | {GATES: item["gates"]}
-        self.check_filled(item["assert"], may_be_null=("output",))
-        for key, entry in item["assert"]["steps"].entries().items():
-            self.check_assertions(key, entry)
+        mocks: dict[str, dict[str, list[Item]]] = {}
+        for item in test, line:
+            groups = item["mocks"].entries() | {GATES: item["gates"]}
+            for name, group in groups.items():
+                mocks.setdefault(name, {}).update(self.mocks(name, group, mode))
+            self.check_filled(item["assert"], may_be_null=("output",))
+            for key, entry in item["assert"]["steps"].entries().items():
+                self.check_assertions(key, entry)
+        env = test["env"].entries() | line["env"].entries()
         return Case(
-            name=item["name"].text,
+            name=test["name"].text,
             mode=mode,
             args=args,
-            env={name: v.text for name, v in item["env"].entries().items() if v},
-            mocks={name: dict(self.mocks(name, g, mode)) for name, g in groups.items()},
-            expected=item["assert"],
-            min_pass_rate=item["minPassRate"].scalar(1.0),
+            env={name: value.text for name, value in env.items() if value},
+            mocks=mocks,
+            expected=test["assert"],
+            min_pass_rate=test["minPassRate"].scalar(1.0),
+            needs_live=test["live"].scalar(False),
+            also_expected=line["assert"],
         )
 
-    def arguments(self, test: Item) -> JsonMap:
+    def arguments(self, test: Item, line: Item) -> JsonMap:
         params, args = self.pipeline.params, {}
-        for name, item in test["args"].entries().items():
+        for name, item in (test["args"].entries() | line["args"].entries()).items():
             if name not in params:
                 message = f'nothing reads the argument "{name}"'
                 self.report.error(item.key_span, message, suggest(name, params))
@@ -125,7 +192,8 @@ class _CaseReader:
             args[name] = item.text if is_text and item.text else item.data()
         for name, value in (missing := placeholders(self.pipeline, args)).items():
             message = f'"{name}" is required, so this test uses {compact_json(value)}'
-            self.report.warn(test["name"].span, message, 'give it under "args"')
+            place = line or test["name"]
+            self.report.warn(place.span, message, 'give it under "args"')
         return args | missing
 
     def named(self, key: str) -> list[StepNode] | None:

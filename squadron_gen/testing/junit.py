@@ -19,6 +19,8 @@ def write_junit(path: Path, suites: Mapping[Path, Sequence[CaseResult]]) -> None
         for result in results:
             about = {"name": result.name, "time": f"{result.seconds:.3f}"}
             case = ElementTree.SubElement(suite, "testcase", about, classname=name)
+            if result.is_skipped:
+                ElementTree.SubElement(case, "skipped", message="it needs --live")
             if result.problems:
                 headline = result.problems[0].partition("\n")[0]
                 failure = ElementTree.SubElement(case, "failure", message=headline)
@@ -33,5 +35,6 @@ def _totals(results: Sequence[CaseResult]) -> dict[str, str]:
     return {
         "tests": str(len(results)),
         "failures": str(sum(bool(result.problems) for result in results)),
+        "skipped": str(sum(result.is_skipped for result in results)),
         "time": f"{sum(result.seconds for result in results):.3f}",
     }

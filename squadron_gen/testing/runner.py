@@ -1,17 +1,22 @@
 """Run one test and say how it went; and list the steps that tests never reached."""
 
 import time
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
 
 from squadron_gen.analysis.step_paths import every_step, find_step_path
 from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.project.programs import Program
 from squadron_gen.syntax.document import Item
-from squadron_gen.testing.assertions import mismatches, unasserted_ending
+from squadron_gen.testing.assertions import (
+    asserts_ending,
+    mismatches,
+    unasserted_ending,
+)
 from squadron_gen.testing.case_runner import CaseRunner
 from squadron_gen.testing.cases import Case
+from squadron_gen.testing.tries import TriedCase
 
 _MOST_NOTES = 5
 
@@ -24,23 +29,37 @@ class CaseResult(NamedTuple):
     seconds: float = 0
     # The addresses of the steps that ran.
     reached: frozenset[str] = frozenset()
-    # Of a live test: its pass rate, cost and time.
-    figures: str = ""
+    # Of a live test: the tries of each case.
+    cases: Sequence[TriedCase] = ()
+    is_skipped: bool = False
+
+    @property
+    def status(self) -> Literal["passed", "failed", "skipped"]:
+        if self.is_skipped:
+            return "skipped"
+        return "failed" if self.problems else "passed"
 
 
-def run_case(
-    program: Program,
-    case: Case,
-    runner: Callable[[Program, Case], CaseRunner] = CaseRunner,
-) -> CaseResult:
-    began = time.perf_counter()
+def run_case(program: Program, case: Case) -> CaseResult:
     try:
-        session = runner(program, case)
+        return judge(CaseRunner(program, case))
+    except UserError as error:
+        return CaseResult(case.name, [str(error)])
+
+
+def judge(session: CaseRunner) -> CaseResult:
+    """Run a case, and hold it to its assertions."""
+    case, began = session.case, time.perf_counter()
+    try:
         session.run()
     except UserError as error:
         return CaseResult(case.name, [str(error)])
-    assert case.expected is not None
-    problems = problems_of(session, case.expected)
+    first, *others = case.assertions
+    implies_status = not any(map(asserts_ending, case.assertions))
+    problems = problems_of(session, first, implies_status=implies_status)
+    for expected in others:
+        more = problems_of(session, expected, implies_status=False)
+        problems += [problem for problem in more if problem not in problems]
     if problems:
         notes = list(dict.fromkeys(session.warnings))[:_MOST_NOTES]
         problems += [f"note: {note}" for note in notes]

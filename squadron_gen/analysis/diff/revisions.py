@@ -27,7 +27,7 @@ def repository_root(folder: Path) -> Path:
     return Path(found)
 
 
-def _commit(workspace: Workspace, ref: str) -> str:
+def commit_of(workspace: Workspace, ref: str) -> str:
     """`main...` is where this branch left `main`, as in git."""
     name, dots, other = ref.partition("...")
     commit = git.resolve(workspace, name)
@@ -49,7 +49,7 @@ def checked_out(root: Path, ref: str, also: Collection[str]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="squadron-diff-") as scratch:
         index, tree = Path(scratch, "index"), Path(scratch, "tree").resolve()
         aside = Workspace(root, {**os.environ, "GIT_INDEX_FILE": str(index)})
-        git.git(aside, "read-tree", _commit(aside, ref))
+        git.git(aside, "read-tree", commit_of(aside, ref))
         wanted, rest = [], set()
         for entry in git.git(aside, "ls-files", "--stage", "-z").split("\0")[:-1]:
             about, _, path = entry.partition("\t")

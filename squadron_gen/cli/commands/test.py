@@ -2,7 +2,8 @@
 
 import functools
 import os
-import textwrap
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,8 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import write_file
 
 if TYPE_CHECKING:
+    from squadron_gen.project.programs import Program
+    from squadron_gen.testing.cases import Case
     from squadron_gen.testing.live import LiveTests
     from squadron_gen.testing.runner import CaseResult
 
@@ -39,7 +42,7 @@ if TYPE_CHECKING:
     "--repeat",
     type=click.IntRange(min=1),
     metavar="N",
-    help="With --live: how often to try each test.  [default: 1]",
+    help="With --live: how often to try each test or case.  [default: 1]",
 )
 @click.option(
     "--budget",
@@ -47,6 +50,25 @@ if TYPE_CHECKING:
     metavar="USD",
     help="With --live: the most that all the tests may spend.  [default: 1]",
 )
+@click.option(
+    "--against",
+    metavar="REV",
+    help="With --live: also run the project as this commit has it, and compare the two.",
+)
+@click.option(
+    "-m",
+    "--model",
+    metavar="ALIAS",
+    help="With --live: use this model for every agent step.",
+)
+@click.option(
+    "-k",
+    "keywords",
+    metavar="TEXT",
+    multiple=True,
+    help="Run only the tests and cases with this in their name. May be repeated.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON too.")
 def command(
     files: tuple[Path, ...],
     junit: Path | None,
@@ -54,97 +76,140 @@ def command(
     live: bool,
     repeat: int | None,
     budget: float | None,
+    against: str | None,
+    model: str | None,
+    keywords: tuple[str, ...],
+    as_json: bool,
 ) -> int:
     """Run the tests in FILES, or in every *.test.yaml under this folder.
 
     Without --live no test calls an agent, and in sandbox mode nothing executes. With
     --from-run, FILES is the one file to write.
     """
-    from squadron_gen.project.discovery import find_tests
-
-    if (repeat or budget) and not live:
-        raise click.UsageError("--repeat and --budget go with --live.")
+    if not live and any(each is not None for each in (repeat, budget, against, model)):
+        raise click.UsageError(
+            "--repeat, --budget, --against and --model go with --live."
+        )
     if run:
         if files[1:]:
             raise click.UsageError("--from-run writes one file.")
         files = (_write_from_run(run, files[0] if files else None),)
+    found = _test_files(files)
+    if not live:
+        return _conclude(_run_files(found, keywords), None, junit, as_json)
+    from squadron_gen.testing.live import LiveOptions, live_tests
+
+    with live_tests(LiveOptions(repeat or 1, budget or 1, model, against)) as tests:
+        suites = _run_files(found, keywords, tests)
+    return _conclude(suites, tests, junit, as_json)
+
+
+def _test_files(named: Sequence[Path]) -> list[Path]:
+    from squadron_gen.project.discovery import find_tests
+
     found = [
         path
-        for each in files or [Path()]
+        for each in named or [Path()]
         for path in (find_tests(each) if each.is_dir() else [each])
     ]
     if not found:
         raise UserError("no *.test.yaml file was found; `squadron init` writes one")
-    found = list(dict.fromkeys(found))
-    suites = _run_live(found, repeat or 1, budget or 1) if live else _run_files(found)
-    results = [result for results in suites.values() for result in results]
-    failed = sum(bool(result.problems) for result in results)
-    _say(f"\n{len(suites)} suite(s), {len(results)} test(s)")
-    summary = f"{failed} failed, " * bool(failed) + f"{len(results) - failed} passed"
-    _say(summary, "red" if failed else "green")
-    if junit:
-        from squadron_gen.testing.junit import write_junit
-
-        write_junit(junit, suites)
-    return 1 if failed else 0
-
-
-def _say(text: str, colour: str | None = None) -> None:
-    from squadron_gen.cli.output.terminal import printable
-
-    click.secho(printable(text), fg=colour, err=True)
-
-
-def _run_live(
-    files: list[Path], repeat: int, budget: float
-) -> dict[Path, list["CaseResult"]]:
-    from squadron_gen.testing.live import LiveTests
-
-    tests = LiveTests(repeat, budget)
-    suites = _run_files(files, tests)
-    _say(f"\nSpent ${tests.spent:.4f} of ${budget:g}")
-    return suites
+    return list(dict.fromkeys(found))
 
 
 def _run_files(
-    files: list[Path], live: "LiveTests | None" = None
+    files: list[Path], keywords: Sequence[str], live: "LiveTests | None" = None
 ) -> dict[Path, list["CaseResult"]]:
+    from squadron_gen.cli.output.suite_reports import say, show_result
     from squadron_gen.project.programs import Program
     from squadron_gen.testing.cases import load_suite
-    from squadron_gen.testing.runner import CaseResult, run_case, unreached
+    from squadron_gen.testing.runner import CaseResult, unreached
 
-    compile_once, suites, runs = functools.cache(Program), {}, []
-    run = live.run if live else run_case
+    compile_once, runs = functools.cache(Program), []
+    suites: dict[Path, list[CaseResult]] = {}
     for file in files:
-        _say(str(file))
         try:
             suite = load_suite(file, compile_once)
         except UserError as error:
-            suites[file] = [_shown(CaseResult("the file has errors", [error.shown()]))]
+            say(str(file))
+            suites[file] = [CaseResult("the file has errors", [error.shown()])]
+            show_result(suites[file][0])
             continue
+        if not (tests := suite.chosen(keywords)):
+            continue
+        say(str(file))
         print_diagnostics(suite.warnings)
-        suites[file] = [_shown(run(suite.program, case)) for case in suite.cases]
+        for cases in tests:
+            for result in _run_test(suite.program, cases, live):
+                show_result(result)
+                suites.setdefault(file, []).append(result)
         reached = {address for result in suites[file] for address in result.reached}
         runs.append((suite.program.pipeline, reached))
-    if missed := unreached(runs):
-        _say("\nSteps that no test reached:")
+    if not suites:
+        words = " or ".join(f'"{each}"' for each in keywords)
+        raise UserError(f"no test or case has {words} in its name")
+    if not keywords and (missed := unreached(runs)):
+        say("\nSteps that no test reached:")
         for name, steps in missed.items():
-            _say(f"  {name}: {', '.join(steps)}")
+            say(f"  {name}: {', '.join(steps)}")
     return suites
 
 
-def _shown(result: "CaseResult") -> "CaseResult":
-    mark, colour = ("✗", "red") if result.problems else ("✓", "green")
-    _say(f"  {mark} {result.name}{result.figures and f': {result.figures}'}", colour)
-    for problem in result.problems:
-        _say(textwrap.indent(problem, " " * 6))
-    return result
+def _run_test(
+    program: "Program", cases: list["Case"], live: "LiveTests | None"
+) -> Iterator["CaseResult"]:
+    """A live test has one result, from its pass rate. Any other has one for each case."""
+    from squadron_gen.testing.runner import CaseResult, run_case
+
+    if live:
+        is_hidden = len(cases) == 1 or not sys.stderr.isatty()
+        with click.progressbar(
+            length=len(cases), label=" ", file=sys.stderr, hidden=is_hidden
+        ) as bar:
+            result = live.run(program, cases, lambda: bar.update(1))
+        yield result
+    elif cases[0].needs_live:
+        yield CaseResult(cases[0].test, [], is_skipped=True)
+    else:
+        yield from (run_case(program, case) for case in cases)
+
+
+def _conclude(
+    suites: dict[Path, list["CaseResult"]],
+    live: "LiveTests | None",
+    junit: Path | None,
+    as_json: bool,
+) -> int:
+    from squadron_gen.cli.output import suite_reports as reports
+    from squadron_gen.cli.output.results import print_json
+    from squadron_gen.testing.junit import write_junit
+    from squadron_gen.testing.tries import Comparison
+
+    results = [result for results in suites.values() for result in results]
+    data, fails_comparison = reports.results_to_json(suites), False
+    if live and (earlier := live.earlier):
+        comparison = Comparison([case for result in results for case in result.cases])
+        reports.show_comparison(comparison, earlier.revision)
+        data |= reports.comparison_to_json(comparison, earlier.revision, earlier.commit)
+        fails_comparison = comparison.verdict == "worse" or not comparison.cases
+    if live:
+        reports.say(f"\nSpent ${live.spent:.4f} of ${live.options.budget:g}")
+    reports.say(f"\n{len(suites)} suite(s), {len(results)} test(s)")
+    others = (f"{data[each]} {each}, " for each in ("failed", "skipped") if data[each])
+    summary = f"{''.join(others)}{data['passed']} passed"
+    reports.say(summary, "red" if data["failed"] else "green")
+    if junit:
+        write_junit(junit, suites)
+    if as_json:
+        print_json(data)
+    return 1 if data["failed"] or fails_comparison else 0
 
 
 def _write_from_run(name: str, target: Path | None) -> Path:
     from squadron_gen.cli.options import connected
 
     with connected() as connection:
+        from squadron_gen.cli.output.suite_reports import say
         from squadron_gen.project.programs import Program
         from squadron_gen.runs.lookup import find_run
         from squadron_gen.testing.recording import record_test
@@ -162,5 +227,5 @@ def _write_from_run(name: str, target: Path | None) -> Path:
     pipeline = Path(os.path.relpath(source, target.parent)).as_posix()
     text = record_test(Program(source), journal, f"as in run {run.id}", pipeline)
     write_file(target, text)
-    _say(f"Wrote {target}")
+    say(f"Wrote {target}")
     return target
