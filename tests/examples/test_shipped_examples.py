@@ -39,7 +39,9 @@ def commit(work, files):
 
 
 def test_their_own_tests_pass(project):
-    assert "8 passed" in project.sq("test", EXAMPLES / "tests").stderr
+    tests = project.sq("test", EXAMPLES / "tests", "--json").json["tests"]
+    passed = {Path(each["file"]) for each in tests if each["status"] == "passed"}
+    assert passed == set(EXAMPLES.glob("tests/*.test.yaml"))
 
 
 def test_issue_to_pull_request(project, github):
