@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # Each is the first part of a path. Without one, the server is the API's own vendor.
 PROVIDERS = ("openrouter", "gemini", "deepseek", "ollama", "llama", "chatgpt")
@@ -35,6 +35,9 @@ class Fail:
     kind: str | None = None
     # What OpenRouter heard from the provider behind it.
     raw: str | None = None
+    headers: dict = field(default_factory=dict)
+    # More fields of the error object.
+    details: dict = field(default_factory=dict)
 
 
 def call(tool, /, **arguments):

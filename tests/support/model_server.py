@@ -136,7 +136,9 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.script.answer(seen)
         if isinstance(reply, Fail):
             error = model_wire.error_body(reply, seen)
-            return self._send(reply.status, error, reply.retry_after)
+            wait = reply.retry_after
+            headers = reply.headers | ({} if wait is None else {"retry-after": wait})
+            return self._send(reply.status, error, headers)
         whole, events, closing = model_wire.APIS[seen.api](reply, seen)
         is_bedrock = seen.path.endswith("response-stream")
         if not (body.get("stream") or is_bedrock):
@@ -158,12 +160,12 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.ending == "stall":
             self.server.script.closing.wait()
 
-    def _send(self, status, value, retry_after=None, most=None):
+    def _send(self, status, value, headers=None, most=None):
         data = json.dumps(value).encode()[:most]
         self.send_response(status)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(data)))
-        if retry_after is not None:
-            self.send_header("retry-after", str(retry_after))
+        for name, text in (headers or {}).items():
+            self.send_header(name, str(text))
         self.end_headers()
         self.wfile.write(data)

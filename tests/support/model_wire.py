@@ -187,11 +187,11 @@ def _responses(say, seen):
 
 def error_body(failure, seen):
     kind = failure.kind or _ERRORS.get(failure.status, "api_error")
-    error = {"type": kind, "message": failure.message}
+    error = {"type": kind, "message": failure.message} | failure.details
     if seen.provider == "gemini":
         return [{"error": {"code": failure.status, "message": failure.message}}]
     if seen.provider == "openrouter":
-        more = {"metadata": {"raw": failure.raw}} if failure.raw else {}
+        more = {"metadata": {"raw": failure.raw}} if failure.raw else failure.details
         return {"error": {"code": failure.status, "message": failure.message, **more}}
     if seen.api != "messages" and failure.kind:
         error["code"] = failure.kind
