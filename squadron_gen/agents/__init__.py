@@ -15,6 +15,7 @@ from squadron_gen.agents.protocol import (
     ToolOutput,
     Turn,
     Usage,
+    UsageLimit,
 )
 from squadron_gen.agents.registry import register_adapter
 
@@ -33,5 +34,6 @@ __all__ = [
     "ToolOutput",
     "Turn",
     "Usage",
+    "UsageLimit",
     "register_adapter",
 ]

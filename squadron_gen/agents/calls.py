@@ -38,6 +38,8 @@ from squadron_gen.common.values import ABSENT, WHOLE, Json, JsonMap, compact_jso
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
 _RE_ASKED = "squadron:re-asked"
+# The key, in a step's progress, of what a person tells the agent as it goes on.
+MESSAGE = "message"
 _MOST_FAULTS = 5
 _SDKS = ("anthropic", "openai")
 # OpenCode and OpenClaw have their own names and levels for models.
@@ -62,7 +64,7 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
 
     So too if it lacks a field that is needed, or gives two values for one that is read.
 
-    Raises AgentError, or OutOfBudget or NeedsPerson with the `progress` to go on from.
+    Raises AgentError, OutOfBudget or NeedsPerson, with any `progress` to go on from.
     """
     check_request(route, request)
     for need in requirements_of(route, request.adapter_env, request.cwd):
@@ -87,6 +89,7 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         tool_use=route.tool_use,
         history=list(_history_for(route.adapter, request.history)),
         progress=progress.get("adapter"),
+        message=progress.get(MESSAGE),
     )
     if route.alias and (old := catalog.known_model(route.alias)[1].retired):
         request.warn(f'{old} is retired, so "{route.alias}" now means {route.model}')
@@ -95,6 +98,11 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         request = fit_to_model(request)
     # The reply that would not do, and what the agent is told about it.
     rejected = progress.get("rejected")
+    if rejected and request.message:
+        rejected = {**rejected, "turns": 0}
+        if request.progress is None:
+            rejected["told"] += f"\n\n{request.message}"
+            request = replace(request, message=None)
     if rejected is None:
         reply = _ask(route, request, None)
         found = _extracted(reply.text, request)
@@ -117,17 +125,18 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
         else:
             return _answer(route, request, reply, found, reply.state)
         detail = f": {faults}" if faults else ""
-        if request.max_turns is not None and not _has_turns(request, reply):
-            limit = too_many_turns(request.max_turns)
-            raise AgentError(f"{limit}. Its reply {fault}{detail}")
-        request.log(f"The reply {fault}, so asking again{detail}")
         rejected = {"reply": reply.text, "state": reply.state, "told": told}
         rejected |= {"turns": reply.turns} if request.max_turns else {}
         rejected |= {"was_empty": True} if _is_empty(reply) else {}
-        request = replace(request, progress=None)
+        request = replace(request, progress=None, message=None)
+        if request.max_turns is not None and not _has_turns(request, reply):
+            limit = too_many_turns(request.max_turns)
+            error = AgentError(f"{limit}. Its reply {fault}{detail}")
+            raise _before_asking(error, request, rejected)
+        request.log(f"The reply {fault}, so asking again{detail}")
     first = Turn(route.adapter, request.prompt, rejected["reply"], rejected["state"])
     if (left := request.timeout - (time.monotonic() - started)) <= 0:
-        raise AgentError(timed_out(request.timeout))
+        raise _before_asking(AgentError(timed_out(request.timeout)), request, rejected)
     again = replace(
         request,
         # The whole task once more, since a summary keeps only the latest question.
@@ -228,12 +237,18 @@ def _for_enforcement(request: Request) -> Request:
 def _ask(route: Route, request: Request, rejected: Json) -> Reply:
     if request.should_stop():
         raise AgentError(STOPPED)
+    if request.allowance().spent:
+        raise OutOfBudget(_unchanged_progress(request, rejected))
+    if limit := request.account_limit():
+        raise _before_asking(limit, request, rejected)
     try:
-        if request.allowance().spent:
-            raise OutOfBudget(request.progress)
         reply = load_adapter(route.adapter).ask(_sendable(request))
     except (OutOfBudget, NeedsPerson) as pause:
         pause.progress = {"adapter": pause.progress, "rejected": rejected}
+        raise
+    except AgentError as error:
+        if error.progress is not None or rejected:
+            error.progress = {"adapter": error.progress, "rejected": rejected}
         raise
     if len(reply.text.encode(errors="replace")) > limits.OUTPUT_BYTES:
         raise AgentError(TOO_LONG)
@@ -247,12 +262,25 @@ def _ask(route: Route, request: Request, rejected: Json) -> Reply:
     return reply
 
 
+def _unchanged_progress(request: Request, rejected: Json) -> JsonMap:
+    """For a stop that comes before the adapter has seen the request."""
+    message: JsonMap = {MESSAGE: request.message} if request.message else {}
+    return {"adapter": request.progress, "rejected": rejected, **message}
+
+
+def _before_asking(error: AgentError, request: Request, rejected: Json) -> AgentError:
+    if request.progress is not None or rejected:
+        error.progress = _unchanged_progress(request, rejected)
+    return error
+
+
 def _sendable(request: Request) -> Request:
     """Providers refuse half an emoji, as is left where some program has cut a text."""
     return replace(
         request,
         prompt=well_formed(request.prompt),
         system=well_formed(request.system),
+        message=well_formed(request.message),
         attachments=[
             replace(
                 each, name=well_formed(each.name), content=well_formed(each.content)

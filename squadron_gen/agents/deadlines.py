@@ -5,14 +5,22 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from squadron_gen.agents.failures import STOPPED, TransientError, Unavailable, timed_out
-from squadron_gen.agents.protocol import AgentError, Request
+from squadron_gen.agents.failures import (
+    STOPPED,
+    RateLimited,
+    TransientError,
+    Unavailable,
+    timed_out,
+)
+from squadron_gen.agents.protocol import AgentError, Request, UsageLimit
 
 POLL_SECONDS = 0.1
 # How often a model is tried, and the longest wait for it, if another can take over.
 TRIES_BEFORE_FALLBACK = 3
 _LONGEST_WAIT_BEFORE_FALLBACK = 10.0
 _LONGEST_WAIT = 30.0
+# For a limit that resets later than this, the step pauses.
+_LONGEST_WAIT_FOR_LIMIT = 60.0
 
 T = TypeVar("T")
 
@@ -35,6 +43,12 @@ class Deadline:
         if self.seconds_left() <= 0:
             raise AgentError(timed_out(self._request.timeout, self.last_fault))
 
+    def is_too_long(self, wait: float) -> bool:
+        """Whether a limit that resets in so many seconds is not to be waited for here."""
+        is_brief = self._request.has_fallback
+        longest = _LONGEST_WAIT_BEFORE_FALLBACK if is_brief else _LONGEST_WAIT_FOR_LIMIT
+        return wait > min(longest, self.seconds_left())
+
     def retry(self, attempt: Callable[[], T]) -> T:
         """Call `attempt` until it raises no TransientError, or waiting cannot help."""
         failures = 0
@@ -54,6 +68,8 @@ class Deadline:
         backoff = min(2.0 ** (failures - 1), _LONGEST_WAIT) * random.uniform(0.5, 1)
         wait = backoff if fault.wait is None else fault.wait
         is_brief = self._request.has_fallback
+        if isinstance(fault, RateLimited) and wait and self.is_too_long(wait):
+            raise UsageLimit(str(fault), time.time() + wait)
         if failures >= fault.tries or (is_brief and failures >= TRIES_BEFORE_FALLBACK):
             raise Unavailable(f"{fault} (tried {failures} times)")
         if wait >= self.seconds_left():

@@ -1,13 +1,20 @@
 """The ways in which an agent fails: their kinds, their words, and how to tell them."""
 
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import tzinfo
 from typing import Any
 
-from squadron_gen.agents.protocol import AgentError
+from squadron_gen.agents.protocol import AgentError, UsageLimit
+from squadron_gen.agents.reset_times import (
+    reset_in_error,
+    reset_in_text,
+    seconds_to_wait,
+)
 from squadron_gen.common import limits
-from squadron_gen.common.values import dig, parse_number
+from squadron_gen.common.values import dig
 
 # Every adapter uses the same words, so that one `retryOn` fits all.
 TOO_LONG = f"the agent gave more than {limits.OUTPUT_BYTES // limits.MIB} MiB of output"
@@ -16,6 +23,8 @@ CUT = "the model's reply was cut off before its end"
 TRUNCATED = "the model's reply was truncated at its token limit"
 EMPTY = "the agent gave an empty reply and did no work"
 REFUSAL = "the model refused to answer"
+# In seconds, for a reset time that has passed by this machine's clock.
+_SHORTEST_WAIT = 1.0
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|(prompt|input) is too long"
     r"|maximum context length|input token count|exceeds? (the )?context (window|limit)"
@@ -54,6 +63,10 @@ class TransientError(AgentError):
         super().__init__(message)
         self.wait = wait
         self.tries = tries
+
+
+class RateLimited(TransientError):
+    """The account is over a limit, which resets after `wait`."""
 
 
 class Unavailable(AgentError):
@@ -107,6 +120,13 @@ def http_failure(status: int, error: Any, retry_after: str | None = None) -> Age
     """The failure for a status and its body, in any provider's form."""
     detail, labels = _described(error)
     message = f"the model's server answered {status}: {excerpt(detail)}"
+    wait = seconds_to_wait(retry_after)
+    if _is_limit(status, detail):
+        until = reset_in_error(_unwrapped(error)) or reset_in_text(detail)
+        if wait is None and until:
+            wait = max(until - time.time(), _SHORTEST_WAIT)
+        if wait is not None and "insufficient_quota" not in labels:
+            return RateLimited(message, wait)
     if "insufficient_quota" in labels:
         return AgentError(f"the account has no credit: {excerpt(detail)}")
     if status in (401, 402, 403):
@@ -115,7 +135,7 @@ def http_failure(status: int, error: Any, retry_after: str | None = None) -> Age
         window = _WINDOW.search(detail)
         return ContextOverflow(message, int(window[1]) if window else None)
     if status in (408, 409, 429) or status >= 500:
-        return TransientError(message, parse_number(retry_after or ""))
+        return TransientError(message, wait)
     if status in (404, 410) or _UNKNOWN_MODEL.search(f"{labels} {detail}"):
         return Unavailable(message)
     return SchemaRefused(message) if _SCHEMA.search(detail) else AgentError(message)
@@ -129,13 +149,22 @@ def stream_failure(error: Any) -> AgentError:
     return http_failure(int(numbered[0]) if numbered else next(named, 400), error)
 
 
-def program_failure(message: str, status: int | None = None) -> AgentError:
-    """The failure of a program that has done its own retrying."""
+def program_failure(
+    message: str, status: int | None = None, zone: tzinfo | None = None
+) -> AgentError:
+    """The failure of a program that has done its own retrying. It tells times in `zone`."""
+    if _is_limit(status, message) and (until := reset_in_text(message, zone)):
+        return UsageLimit(message, until)
     if status in (401, 402, 403):
         return AgentError(message)
     is_busy = status in (404, 410, 429) or (status or 0) >= 500
     kind = Unavailable if is_busy or _UNKNOWN_MODEL.search(message) else AgentError
     return kind(message)
+
+
+def _is_limit(status: int | None, text: str) -> bool:
+    """Anthropic answers 400 for a monthly limit, and Codex gives no status."""
+    return status == 429 or "usage limit" in text.lower()
 
 
 def cut_off(cause: object = "") -> TransientError:
@@ -167,10 +196,14 @@ def setting_errors() -> Iterator[None]:
         ) from None
 
 
+def _unwrapped(error: Any) -> Any:
+    # Gemini puts its error in a list.
+    return dig(error, "0.error") or dig(error, "error") or error
+
+
 def _described(error: Any) -> tuple[str, str]:
     """An error's words, and its type and code."""
-    # Gemini puts its error in a list.
-    error = dig(error, "0.error") or dig(error, "error") or error
+    error = _unwrapped(error)
     if not isinstance(error, dict):
         return str(error), ""
     # OpenRouter's own message only says that the provider failed.

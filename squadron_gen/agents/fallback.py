@@ -1,26 +1,35 @@
 """Ask a step's models in turn, and tell one that takes over what has been done."""
 
+import hashlib
 import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from squadron_gen.agents.calls import MESSAGE
 from squadron_gen.agents.failures import Unavailable, excerpt
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.protocol import (
+    AccountLimit,
     AgentError,
     GrantedTool,
     NeedsPerson,
     OutOfBudget,
+    OutOfQuota,
     Request,
     ToolOutput,
     Usage,
+    UsageLimit,
 )
 from squadron_gen.agents.refusals import check_request
 
 # Keys of a paused step's progress. The first names the model that had taken over.
 _TAKEN_OVER, _ROUTE, _WORK = "fallback", "route", "work"
+# A hash of the prompt that a failed step had.
+_TASK = "task"
+_NEW_TASK = "\n\nThe task now reads:\n"
+_TOLD = "\n\nA person has added this to the task:\n"
 _BEGUN = (
     "\n\nAnother agent began this task and could not finish. "
     "Check what it has already changed before you change anything."
@@ -46,6 +55,10 @@ class _Work:
     gated: list[str] = field(default_factory=list)
     # What the model that is now at work was told of the others.
     note: str = ""
+    # What people have told the agent.
+    messages: list[str] = field(default_factory=list)
+    # The model calls that gave a reply.
+    replies: int = 0
 
     def watching(self, tool: GrantedTool) -> GrantedTool:
         def call(call_id: str, arguments: Any) -> ToolOutput:
@@ -76,12 +89,24 @@ class _Work:
             request.warn(f"the next model is told of the calls already made to {names}")
         if self.left_out:
             self.note += f"\n[{self.left_out} earlier calls are left out]"
+        self.note += "".join(_TOLD + message for message in self.messages)
+
+
+class _Refusal(NamedTuple):
+    """A model that met a usage limit, and the work as it was then."""
+
+    place: int
+    error: UsageLimit
+    work: _Work
 
 
 def ask_with_fallback(
     routes: Sequence[Route], request: Request, ask: Callable[[Route, Request], T]
 ) -> T:
-    """The answer of the first model that is available. All share the one timeout."""
+    """The answer of the first model that is available. All share the one timeout.
+
+    If none is, and one has met a usage limit, it raises OutOfQuota.
+    """
     deadline = time.monotonic() + request.timeout
     progress = request.progress or {}
     routes = list(dict.fromkeys(routes))
@@ -93,6 +118,11 @@ def ask_with_fallback(
         check_request(route, request)
     names = [each.model or each.adapter for each in routes]
     place, faults, work = 0, [], _Work(**progress.get(_WORK, {}))
+    if (message := progress.get(MESSAGE)) and message not in work.messages:
+        work.messages = [*work.messages, message]
+    if message and progress.get(_TASK) not in (None, _digest(request.prompt)):
+        edited = {**progress, MESSAGE: message + _NEW_TASK + request.prompt}
+        request = replace(request, progress=edited)
     if paused_at := progress.get(_TAKEN_OVER):
         if paused_at in names[1:]:
             place = names.index(paused_at, 1)
@@ -105,8 +135,28 @@ def ask_with_fallback(
 
     def spend(usage: Usage, report: Callable[[Usage], None] = request.spend) -> None:
         work.has_begun |= usage.output_tokens > 0
+        work.replies += usage.output_tokens > 0
         report(usage)
 
+    def stored(own: Any, place: int, work: _Work) -> Any:
+        who = {_TAKEN_OVER: names[place]} if place else {_ROUTE: asdict(routes[0])}
+        return {**own, **who, _WORK: asdict(work)}
+
+    def waiting_for(refusal: _Refusal) -> OutOfQuota:
+        """Its conversation goes on, unless another model has worked since."""
+        error = refusal.error
+        limit = AccountLimit(error.account, error.until, str(error))
+        if error.progress and refusal.work.replies == work.replies:
+            return OutOfQuota(stored(error.progress, refusal.place, refusal.work), limit)
+        work.hand_over(request)
+        return OutOfQuota({_WORK: asdict(work)}, limit)
+
+    def failed(error: AgentError, own: Any) -> AgentError:
+        task = {_TASK: _digest(request.prompt)}
+        error.progress = stored(own, place, work) | task if own else None
+        return error
+
+    refusals: list[_Refusal] = []
     request = replace(request, spend=spend, tools=[*map(work.watching, request.tools)])
     while True:
         route, is_last = routes[place], place + 1 == len(routes)
@@ -120,19 +170,30 @@ def ask_with_fallback(
                 )
             return ask(route, asked)
         except (OutOfBudget, NeedsPerson) as pause:
-            who = {_TAKEN_OVER: names[place]} if place else {_ROUTE: asdict(route)}
-            pause.progress = {**pause.progress, **who, _WORK: asdict(work)}
+            pause.progress = stored(pause.progress, place, work)
             raise
-        except Unavailable as error:
+        except (Unavailable, UsageLimit) as error:
             faults.append(f"{names[place]}: {error}")
-            if is_last and len(faults) == 1:
-                raise
-            if is_last or (left := deadline - time.monotonic()) <= 0:
-                raise AgentError(f"no model answered. {'; '.join(faults)}") from None
-            place += 1
-            request.warn(f"{names[place]} takes over from {faults[-1]}")
-            request = replace(request, progress=None, timeout=left)
-            work.hand_over(request)
+            if isinstance(error, UsageLimit):
+                refusals.append(_Refusal(place, error, replace(work)))
+            if not is_last and (left := deadline - time.monotonic()) > 0:
+                place += 1
+                request.warn(f"{names[place]} takes over from {faults[-1]}")
+                request = replace(request, progress=None, timeout=left)
+                work.hand_over(request)
+            elif refusals:
+                raise waiting_for(min(refusals, key=lambda r: r.error.until)) from None
+            elif is_last and len(faults) == 1:
+                raise failed(error, error.progress) from None
+            else:
+                summary = AgentError(f"no model answered. {'; '.join(faults)}")
+                raise failed(summary, error.progress) from None
+        except AgentError as error:
+            raise failed(error, error.progress) from None
+
+
+def _digest(prompt: str) -> str:
+    return hashlib.sha256(prompt.encode(errors="replace")).hexdigest()
 
 
 def _is_bound(progress: Any, routes: Sequence[Route]) -> bool:

@@ -98,8 +98,8 @@ class GrantedTool:
 class AgentEvent:
     """One thing that happened while an agent worked, for the step's transcript."""
 
-    kind: Literal["system", "prompt", "message", "call", "result"]
-    # For a `call`, its arguments as JSON text.
+    kind: Literal["system", "prompt", "message", "call", "result", "session", "note"]
+    # For a `call`, its arguments as JSON text. For a `session`, the command that opens it.
     text: str
     tool: str | None = None
     call_id: str | None = None
@@ -137,8 +137,10 @@ class Request:
     options: Mapping[str, str] = field(default_factory=dict)
     # An adapter sees `state` only in the turns that it made itself.
     history: Sequence[Turn] = ()
-    # The `progress` of an OutOfBudget or a NeedsPerson that this same question raised before.
+    # The `progress` of an exception that this same question raised before.
     progress: Any = None
+    # With the `progress` of a failure: what a person tells the agent. Its turns start afresh.
+    message: str | None = None
     # Another model can take over, so an overloaded one is not worth a long wait.
     has_fallback: bool = False
     # Added to the adapter's own instructions.
@@ -169,6 +171,8 @@ class Request:
     # Ask before every model call, and report after every one, failed or not.
     allowance: Callable[[], Allowance] = Allowance
     spend: Callable[[Usage], None] = lambda usage: None
+    # The limit that another step waits out on this account. Raise it, and call no model.
+    account_limit: Callable[[], "UsageLimit | None"] = lambda: None
     log: Callable[[str], None] = lambda line: None
     warn: Callable[[str], None] = lambda line: None
     record: Callable[[AgentEvent], None] = lambda event: None
@@ -196,7 +200,32 @@ class Reply:
 
 
 class AgentError(Exception):
-    """The agent gave no usable answer. The text names the cause."""
+    """The agent gave no usable answer. The text names the cause.
+
+    An adapter that could go on from where it stopped sets `progress` to the JSON for that.
+    """
+
+    progress: Any = None
+
+
+class UsageLimit(AgentError):
+    """The provider will not answer before `until`, in seconds since the epoch."""
+
+    # Tells the account from the run's others. An adapter need not set it.
+    account = ""
+
+    def __init__(self, message: str, until: float) -> None:
+        super().__init__(message)
+        self.until = until
+
+
+@dataclass(frozen=True)
+class AccountLimit:
+    """A usage limit that a step waits out."""
+
+    account: str
+    until: float
+    cause: str
 
 
 class OutOfBudget(Exception):
@@ -205,6 +234,14 @@ class OutOfBudget(Exception):
     def __init__(self, progress: Any = None) -> None:
         super().__init__(progress)
         self.progress = progress
+
+
+class OutOfQuota(OutOfBudget):
+    """No model of the step can answer until a provider's limit has reset."""
+
+    def __init__(self, progress: Any, limit: AccountLimit) -> None:
+        super().__init__(progress)
+        self.limit = limit
 
 
 class NeedsPerson(Exception):

@@ -35,6 +35,7 @@ from squadron_gen.agents.protocol import (
     Reply,
     Request,
     Usage,
+    UsageLimit,
 )
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import (
@@ -89,6 +90,8 @@ def ask(request: Request) -> Reply:
 @dataclass
 class _ClaudeCode(SessionProgram):
     adapter = "claude-code"
+    opens_session = ("--resume",)
+    session_variables = ("CLAUDE_CONFIG_DIR",)
 
     def __post_init__(self) -> None:
         self._meter = _Meter(self.request)
@@ -99,6 +102,8 @@ class _ClaudeCode(SessionProgram):
         self._calls: dict[Json, JsonMap] = {}
         self._schema = enforced_schema(self.request, _SCHEMAS)
         self._result: JsonMap | None = None
+        # When a subscription that is spent resets.
+        self._resets_at: float | None = None
         self._said = ""
         self._replies: list[str] = []
 
@@ -158,6 +163,10 @@ class _ClaudeCode(SessionProgram):
         match event.get("type"), event.get("subtype"):
             case "result", _:
                 self._result = event
+            case "rate_limit_event", _:
+                limit = map_at(event, "rate_limit_info")
+                is_spent = limit.get("status") == "rejected"
+                self._resets_at = number_at(limit, "resetsAt") if is_spent else None
             case "stream_event", _:
                 self._meter.watch(map_at(event, "event"))
                 # The user's settings can turn off every hook, and so ours.
@@ -312,7 +321,10 @@ class _ClaudeCode(SessionProgram):
             cut |= "lost mid-response" in cause
             lead = failures.CUT if cut else "claude-code failed"
             message = f"{lead}: {excerpt(cause)}"
-            raise failures.program_failure(message, int_at(result, "api_error_status"))
+            status = int_at(result, "api_error_status")
+            if status == 429 and self._resets_at:
+                raise UsageLimit(message, self._resets_at)
+            raise failures.program_failure(message, status)
         if result.get("terminal_reason") == "hook_stopped":
             if self._held_back:
                 raise ProgramInterrupted

@@ -4,7 +4,10 @@ import glob
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from squadron_gen.agents import failures
 from squadron_gen.agents.adapters.attachments import PDF, Media
@@ -66,6 +69,8 @@ class _Codex(SessionProgram):
     """Blocked writes, exact calls and their tokens show only in the session's file."""
 
     adapter = "codex"
+    opens_session = ("resume",)
+    session_variables = ("CODEX_HOME",)
     answers_waiting_call = False
     keeps_system = True
     uses_our_tools = ("read-only", "edit", "sandboxed")
@@ -349,7 +354,7 @@ class _Codex(SessionProgram):
                 self.request.spend(Usage(unpriced=(self._model,)))
                 return AgentError(failure)
         # It retries a server's errors itself, but not a rate limit.
-        error = _refusal(cause)
+        error = _refusal(cause, _zone(self.request.adapter_env.get("TZ", "")))
         return failures.TransientError(str(error)) if "status: 429" in cause else error
 
 
@@ -361,9 +366,15 @@ def _inline(value: Json) -> str:
     return f"{{{', '.join(pairs)}}}"
 
 
-def _refusal(cause: str) -> AgentError:
+def _zone(name: str) -> tzinfo | None:
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo(name.removeprefix(":"))
+    return None
+
+
+def _refusal(cause: str, zone: tzinfo | None = None) -> AgentError:
     """It gives a status only in words, and has words of its own for a 500."""
     found = re.search(r"status:? (\d{3})\b", cause)
     is_busy = re.search("high demand|at capacity", cause)
     status = int(found[1]) if found else 500 if is_busy else None
-    return failures.program_failure(f"codex failed: {excerpt(cause)}", status)
+    return failures.program_failure(f"codex failed: {excerpt(cause)}", status, zone)

@@ -52,6 +52,11 @@ class Conversation:
         request.record(AgentEvent("prompt", attached + text + note))
         return self._api.question(note)
 
+    def tell(self, message: str) -> None:
+        """Add what a person says."""
+        self._api.request.record(AgentEvent("prompt", message))
+        self.own.append({"role": "user", "content": message})
+
     def replace(self, messages: list[JsonMap], task: int) -> None:
         """Go on from `messages`, here and in later turns."""
         self.earlier, self._digest, self._is_whole = [], self._start, True

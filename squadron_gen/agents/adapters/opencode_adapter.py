@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,8 @@ from squadron_gen.agents.adapters.program_sessions import (
 from squadron_gen.agents.adapters.tool_bridge import SERVER
 from squadron_gen.agents.failures import excerpt
 from squadron_gen.agents.models.pricing import Tokens, find_price, usage_of
-from squadron_gen.agents.protocol import AgentError, Reply, Request
+from squadron_gen.agents.protocol import AgentError, Reply, Request, UsageLimit
+from squadron_gen.agents.reset_times import reset_in_text
 from squadron_gen.common import limits
 from squadron_gen.common.values import (
     Json,
@@ -60,6 +62,7 @@ _BRIDGED = f"{SERVER}_"
 _WRITERS = ("write", "edit", "apply_patch")
 _SUBJECTS = ("filePath", "path", "command")
 _REFUSALS = ("unavailable tool", "rule which prevents", "rejected permission")
+_STREAM_ERROR = re.compile(r'message="stream error".* error.error="(?:AI_\w+: )?(.*)"')
 _FAILURES = {
     # Left alone it would call the model again after a cut, without end.
     "unknown": failures.CUT,
@@ -75,12 +78,15 @@ def ask(request: Request) -> Reply:
 @dataclass
 class _OpenCode(SessionProgram):
     adapter = "opencode"
+    opens_session = ("--session",)
+    session_variables = ("XDG_DATA_HOME",)
     uses_our_tools = ("read-only", "edit")
 
     def __post_init__(self) -> None:
         self._texts: list[str] = []
         self._reason: str | None = None
         self._error: Json = None
+        self._unread_log = b""
         # It exits without waiting for a pipe to drain, which would lose a long reply.
         self._output = JsonLinesFile(self.scratch / "events")
         self._output.path.touch()
@@ -91,6 +97,8 @@ class _OpenCode(SessionProgram):
         # With no title it would make a model call to think of one.
         arguments = ["run", "--pure", "--format=json", "--title=Pipeline step"]
         arguments += [f"--dir={request.cwd}", f"--agent={agent}"]
+        # It waits for a limit by itself, for any time, and says so only in its log.
+        arguments += ["--print-logs", "--log-level=ERROR"]
         if request.permissions == "full":
             arguments.append("--auto")
         if request.model:
@@ -130,6 +138,19 @@ class _OpenCode(SessionProgram):
                 self._on_step(part)
             case "error":
                 self._error = event["error"]
+
+    def on_stderr(self, data: bytes) -> None:
+        *lines, self._unread_log = (self._unread_log + data).split(b"\n")
+        for line in lines:
+            if found := _STREAM_ERROR.search(line.decode(errors="replace")):
+                self._on_stream_error(found[1])
+
+    def _on_stream_error(self, cause: str) -> None:
+        self.deadline.last_fault = cause
+        until = reset_in_text(cause)
+        if until and self.deadline.is_too_long(until - time.time()):
+            self._take_events()
+            raise UsageLimit(f"opencode failed: {excerpt(cause)}", until)
 
     def poll(self) -> None:
         turns = self.work.progress.turns

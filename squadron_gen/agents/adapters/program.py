@@ -86,6 +86,9 @@ class AgentProgram:
     def on_event(self, event: JsonMap) -> None:
         """Take in one line of output."""
 
+    def on_stderr(self, data: bytes) -> None:
+        """Take in a piece of what it prints there."""
+
     def poll(self) -> None:
         """Called ten times a second while the program runs."""
 
@@ -107,6 +110,8 @@ class AgentProgram:
             raise AgentError(fault)
 
         def on_output(stream: Stream, data: bytes) -> None:
+            if stream == "stderr":
+                self.on_stderr(data)
             for event in lines.feed(data) if stream == "stdout" else ():
                 self.on_event(event)
 

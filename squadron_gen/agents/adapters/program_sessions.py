@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import shlex
+import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -21,6 +23,7 @@ from squadron_gen.agents.adapters.tool_bridge import (
 )
 from squadron_gen.agents.deadlines import Deadline
 from squadron_gen.agents.failures import TransientError, excerpt, too_many_turns
+from squadron_gen.agents.models.requirements import find_program
 from squadron_gen.agents.protocol import (
     AgentError,
     AgentEvent,
@@ -30,6 +33,7 @@ from squadron_gen.agents.protocol import (
     Permissions,
     Reply,
     Request,
+    UsageLimit,
 )
 from squadron_gen.agents.tools.built_in import ToolFolder
 from squadron_gen.common.values import Json, JsonMap, json_or_text, map_at, text_at
@@ -119,6 +123,10 @@ class SessionProgram(AgentProgram, ABC):
     keeps_system: ClassVar[bool] = False
     # The permissions under which it has our file tools in place of its own.
     uses_our_tools: ClassVar[tuple[Permissions, ...]] = ("sandboxed",)
+    # The arguments before a session's id that open it for a person, and the variables
+    # that say where the program keeps its sessions.
+    opens_session: ClassVar[tuple[str, ...]]
+    session_variables: ClassVar[tuple[str, ...]]
     work: QuestionState
     bridge: ToolBridge
     session: str | None = None
@@ -126,6 +134,7 @@ class SessionProgram(AgentProgram, ABC):
     worked: bool = False
     # The calls that have no result yet, and whether each is of one of the step's tools.
     open_calls: dict[str, tuple[AgentEvent, bool]] = field(default_factory=dict)
+    _has_told_session: bool = False
 
     @abstractmethod
     def run(self, prompt: str, media: Sequence[Media], parent: str | None) -> str:
@@ -137,7 +146,20 @@ class SessionProgram(AgentProgram, ABC):
         # More than this would overflow a JavaScript timer.
         return min(int(self.deadline.seconds_left() + 60) * 1000, 2**31 - 1)
 
+    def tell_session(self) -> None:
+        """Put the command that opens the session in the transcript, once that is known."""
+        if self._has_told_session or not self.session:
+            return
+        self._has_told_session, env = True, self.request.adapter_env
+        program = Path(find_program(self.adapter, env, self.request.cwd) or self.adapter)
+        is_on_path = shutil.which(program.name, path=env.get("PATH")) == str(program)
+        name = program.name if is_on_path else str(program)
+        words = [f"{n}={shlex.quote(env[n])}" for n in self.session_variables if n in env]
+        words.append(shlex.join([name, *self.opens_session, self.session]))
+        self.request.record(AgentEvent("session", " ".join(words)))
+
     def poll(self) -> None:
+        self.tell_session()
         # A very fast model can answer before its program has been ended.
         self.work.check_turns(0)
         self.bridge.poll()
@@ -185,6 +207,9 @@ def ask_in_session(kind: type[SessionProgram], request: Request) -> Reply:
     deadline = Deadline(request)
     progress = StoredProgress(**json.loads(json.dumps(request.progress or {})))
     progress.turns = max(progress.turns, request.turns_taken)
+    if request.message:
+        progress.turns = 0
+        progress.news = f"{progress.news}\n\n{request.message}"
     if request.system and not request.progress:
         request.record(AgentEvent("system", request.system))
     with ExitStack() as stack:
@@ -200,6 +225,10 @@ def ask_in_session(kind: type[SessionProgram], request: Request) -> Reply:
             raise OutOfBudget(asdict(progress)) from None
         except NeedsPerson as wait:
             raise NeedsPerson(wait.question, asdict(progress)) from None
+        except AgentError as error:
+            if progress.session:
+                error.progress = asdict(replace(progress, waiting=None))
+            raise
 
 
 class _Question:
@@ -274,11 +303,8 @@ class _Question:
                 self._request, self._deadline, Path(scratch), work=work, bridge=bridge
             )
             try:
-                with bridge.serving():
-                    text = program.run(prompt, media, parent)
-            except (TransientError, ProgramInterrupted, _Repeating) as error:
-                if program.worked or bridge.waiting:
-                    progress.session, progress.news = program.session, _CARRY_ON
+                text = self._run(program, prompt, media, parent)
+            except (TransientError, UsageLimit, ProgramInterrupted, _Repeating) as error:
                 self._pause_if_waiting(program)
                 if not isinstance(error, ProgramInterrupted):
                     raise
@@ -293,6 +319,22 @@ class _Question:
         return Reply(
             text, state, program.session, progress.refused, worked, progress.turns
         )
+
+    def _run(
+        self,
+        program: SessionProgram,
+        prompt: str,
+        media: Sequence[Media],
+        parent: str | None,
+    ) -> str:
+        """However it ends, the step goes on from the session if that holds work."""
+        try:
+            with program.bridge.serving():
+                return program.run(prompt, media, parent)
+        finally:
+            program.tell_session()
+            if program.worked or program.bridge.waiting:
+                self._progress.session, self._progress.news = program.session, _CARRY_ON
 
     def _pause_if_waiting(self, program: SessionProgram) -> None:
         if program.bridge.waiting:

@@ -1,8 +1,8 @@
 """The exchange of model calls and tool calls that both SDK adapters run."""
 
-from collections.abc import Sequence
 from concurrent.futures import wait
 from dataclasses import replace
+from itertools import chain, repeat
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
@@ -40,6 +40,8 @@ from squadron_gen.common.values import JsonMap, int_at
 # For a step with no `maxTurns`.
 _MOST_CALLS = 500
 _OUT_OF_TURNS = ToolResult("This call was not made, since no turn is left.", True)
+_NOT_MADE = ToolResult("This call was not made, since the step was stopped.", True)
+_CUT_OFF = ToolResult("This call was cut off. It may have done part of its work.", True)
 
 
 def run_tool_loop(api: ModelApi) -> Reply:
@@ -74,8 +76,22 @@ class _Loop:
         # A pause comes only after a call, so a step that resumes has used tools.
         self._used_tools = bool(progress)
         self._last = Tokens()
+        # The result of the batch's next call, should the step fail now.
+        self._result_so_far = _NOT_MADE
+        if api.request.message:
+            self._turns = 0
+            self._conversation.tell(api.request.message)
 
     def run(self) -> Reply:
+        try:
+            return self._converse()
+        except AgentError as error:
+            if self._used_tools:
+                self._close_batch(self._result_so_far)
+                error.progress = self._progress()
+            raise
+
+    def _converse(self) -> Reply:
         conversation, request = self._conversation, self._request
         while True:
             self._finish_batch()
@@ -89,17 +105,18 @@ class _Loop:
                 state = {"profile": request.profile, **conversation.stored()}
                 refused, used = self._refused, self._used_tools
                 return Reply(said.text, state, None, refused, used, self._turns)
-            # No call is made, and nobody is asked, for a result that cannot be read.
-            self._check_turns(said.calls)
             self._used_tools, self._batch = True, ToolCallBatch(said.calls)
+            # No call is made, and nobody is asked, for a result that cannot be read.
+            self._check_turns()
 
-    def _check_turns(self, calls: Sequence[ToolCall] = ()) -> None:
+    def _check_turns(self) -> None:
         limit = self._request.max_turns
         if self._turns < (_MOST_CALLS if limit is None else limit):
             return
-        for call in calls:
+        for call in self._batch.calls:
             self._record_call(call)
             self._record_result(call, _OUT_OF_TURNS)
+        self._close_batch(_OUT_OF_TURNS, _OUT_OF_TURNS)
         if limit is not None:
             raise AgentError(too_many_turns(limit))
         raise AgentError(f"the model was still using tools after {_MOST_CALLS} calls")
@@ -110,15 +127,23 @@ class _Loop:
             self._deadline.check()
             if not self._is_recorded:
                 self._record_call(call)
-            self._is_recorded = False
+            self._is_recorded, self._result_so_far = False, _CUT_OFF
             try:
                 outcome = ALTERED if call in batch.altered else self._use(call)
             except NeedsPerson as pause:
                 raise NeedsPerson(pause.question, self._progress()) from None
             self._record_result(call, outcome)
             batch.results.append(outcome)
-        if batch.calls:
-            outcomes = list(zip(batch.calls, batch.results, strict=True))
+            self._result_so_far = _NOT_MADE
+        self._close_batch()
+
+    def _close_batch(
+        self, first: ToolResult = _NOT_MADE, others: ToolResult = _NOT_MADE
+    ) -> None:
+        """A provider wants a result for every call. These are for those that lack one."""
+        if calls := self._batch.calls:
+            results = chain(self._batch.results, [first], repeat(others))
+            outcomes = list(zip(calls, results, strict=False))
             self._conversation.own += self._api.results(outcomes)
             self._batch = ToolCallBatch()
 
@@ -170,6 +195,7 @@ class _Loop:
             outcome = use_granted(tool, call.id, call.arguments)
         else:
             outcome = use_tool(call.name, call.arguments, self.workspace)
+        self._result_so_far = outcome
         self._refused += filter(None, [outcome.refused])
         if not self._repeats.add(call.name, call.arguments, outcome.text):
             return outcome
@@ -187,6 +213,8 @@ class _Loop:
         request = self._request
         if request.allowance().spent:
             raise OutOfBudget(self._progress())
+        if limit := request.account_limit():
+            raise limit
         used = CallUsage()
         # The call runs on the portal's thread, where it can be cancelled at any point.
         pending = self._portal.start_task_soon(self._api.call, messages, used, plain)
