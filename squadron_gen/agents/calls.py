@@ -22,6 +22,7 @@ from squadron_gen.agents.models.requirements import requirements_of
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.models.specs import fit_to_model, spec_of
 from squadron_gen.agents.protocol import (
+    MESSAGE,
     AgentError,
     NeedsPerson,
     OutOfBudget,
@@ -38,8 +39,6 @@ from squadron_gen.common.values import ABSENT, WHOLE, Json, JsonMap, compact_jso
 
 # The key, in a turn's state, of the exchanges that a re-ask made of it.
 _RE_ASKED = "squadron:re-asked"
-# The key, in a step's progress, of what a person tells the agent as it goes on.
-MESSAGE = "message"
 _MOST_FAULTS = 5
 _SDKS = ("anthropic", "openai")
 # OpenCode and OpenClaw have their own names and levels for models.
@@ -159,6 +158,13 @@ def ask_agent(route: Route, request: Request) -> CheckedReply:
     if faults := _contradictions(found, request):
         raise AgentError(f"asked again, the agent gives {faults}")
     return _answer(route, request, reply, found, {_RE_ASKED: [rejected, reply.state]})
+
+
+def faults_of_output(output: Json, schema: JsonMap | None, needs: Sequence[str]) -> str:
+    """What would make an agent be asked again for this output, or nothing."""
+    lacking = [path for path in needs if dig(output, path) is ABSENT]
+    fields = f"later steps read {', '.join(lacking)}, which it lacks" if lacking else ""
+    return _faults(output, schema) or fields
 
 
 def _answer(

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
-from squadron_gen.agents.calls import MESSAGE
 from squadron_gen.agents.failures import Unavailable, excerpt
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.protocol import (
+    MESSAGE,
     AccountLimit,
     AgentError,
     GrantedTool,
@@ -147,7 +147,9 @@ def ask_with_fallback(
         error = refusal.error
         limit = AccountLimit(error.account, error.until, str(error))
         if error.progress and refusal.work.replies == work.replies:
-            return OutOfQuota(stored(error.progress, refusal.place, refusal.work), limit)
+            return OutOfQuota(
+                stored(error.progress, refusal.place, refusal.work), limit
+            )
         work.hand_over(request)
         return OutOfQuota({_WORK: asdict(work)}, limit)
 

@@ -14,6 +14,8 @@ from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.common.write_bounds import WriteBounds
 
 Permissions: TypeAlias = capabilities.Permissions
+# The key, in a step's progress, of what a person tells the agent as it goes on.
+MESSAGE = "message"
 
 
 @dataclass(frozen=True)

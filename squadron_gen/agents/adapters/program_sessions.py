@@ -151,10 +151,14 @@ class SessionProgram(AgentProgram, ABC):
         if self._has_told_session or not self.session:
             return
         self._has_told_session, env = True, self.request.adapter_env
-        program = Path(find_program(self.adapter, env, self.request.cwd) or self.adapter)
+        program = Path(
+            find_program(self.adapter, env, self.request.cwd) or self.adapter
+        )
         is_on_path = shutil.which(program.name, path=env.get("PATH")) == str(program)
         name = program.name if is_on_path else str(program)
-        words = [f"{n}={shlex.quote(env[n])}" for n in self.session_variables if n in env]
+        words = [
+            f"{n}={shlex.quote(env[n])}" for n in self.session_variables if n in env
+        ]
         words.append(shlex.join([name, *self.opens_session, self.session]))
         self.request.record(AgentEvent("session", " ".join(words)))
 
@@ -304,7 +308,12 @@ class _Question:
             )
             try:
                 text = self._run(program, prompt, media, parent)
-            except (TransientError, UsageLimit, ProgramInterrupted, _Repeating) as error:
+            except (
+                TransientError,
+                UsageLimit,
+                ProgramInterrupted,
+                _Repeating,
+            ) as error:
                 self._pause_if_waiting(program)
                 if not isinstance(error, ProgramInterrupted):
                     raise

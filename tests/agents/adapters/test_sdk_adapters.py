@@ -140,8 +140,8 @@ def test_the_calls_of_an_unfinished_reply_are_not_run(agent, server, ending):
 
 @using(*SDKS)
 def test_a_wait_longer_than_the_timeout_is_not_begun(agent, server):
-    server.queue(Fail(429, "slow down", retry_after=3600))
-    with pytest.raises(AgentError, match="429: slow down.*no time to retry"):
+    server.queue(Fail(503, "slow down", retry_after=3600))
+    with pytest.raises(AgentError, match="503: slow down.*no time to retry"):
         agent.ask()
 
 
