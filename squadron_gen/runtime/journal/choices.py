@@ -234,6 +234,30 @@ def _outdated_address(step: str, number: int) -> str:
     return addresses.sub_address(step, f"outdated-{number}")
 
 
+def add_help(journal: Journal, step: str, given: JsonMap) -> str:
+    """Returns its address. It belongs to the run, so that it outlasts a void of the step."""
+    address = _help_address(step, _count_helps(journal, step) + 1)
+    journal.put(Records.CHOICE, address, value=given)
+    return address
+
+
+def last_help(journal: Journal, step: str) -> Json:
+    address = _help_address(step, _count_helps(journal, step))
+    record = journal.get(Records.CHOICE, address)
+    return record.get("value") if record else None
+
+
+def _count_helps(journal: Journal, step: str) -> int:
+    count = 0
+    while journal.get(Records.CHOICE, _help_address(step, count + 1)):
+        count += 1
+    return count
+
+
+def _help_address(step: str, number: int) -> str:
+    return _of_run(f"help-{number} {step}")
+
+
 def early_result(journal: Journal, address: str) -> Result | None:
     """That of a tool call which waited, or of an action of a prompt-only run.
 

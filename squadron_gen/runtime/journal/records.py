@@ -16,7 +16,7 @@ from typing import (
     final,
 )
 
-from squadron_gen.agents.protocol import Turn, Usage
+from squadron_gen.agents.protocol import MESSAGE, Turn, Usage
 from squadron_gen.common.values import ABSENT, Json, JsonMap, as_printed, json_or_text
 from squadron_gen.runtime.values.result import CommandData, Result
 
@@ -43,6 +43,11 @@ def answered_in(progress: Any) -> list[AnsweredCall]:
 
 def with_answered(progress: Any, calls: list[AnsweredCall]) -> Any:
     return {**(progress or {}), _ANSWERED: calls} if calls else progress
+
+
+def with_message(progress: Any, message: str) -> Any:
+    """The progress with which a failed agent goes on, and is told this."""
+    return {**progress, MESSAGE: message} if progress and message else progress
 
 
 def approved_in(progress: Any) -> PendingCall | None:
@@ -163,6 +168,13 @@ class StepRecord(Addressed):
     check: NotRequired[CheckData]
     # By commit, the tree of each that was made in its checkout while it ran.
     commits: NotRequired[dict[str, str]]
+    # A person did it, in place of its agent. It has their name under "by".
+    by_hand: NotRequired[dict[str, str | None]]
+    # They gave no output, and may yet give one.
+    lacks_output: NotRequired[bool]
+    # For an agent that failed: whether its notes have its conversation, and its bounds.
+    can_continue: NotRequired[bool]
+    writes: NotRequired[Json]
 
 
 class SnapshotRecord(Numbered, total=False):
@@ -263,6 +275,12 @@ class TimedDecision(Decision):
     at: float
 
 
+class LimitData(TypedDict):
+    until: float
+    # The output tokens of the whole run by then.
+    run_tokens: int
+
+
 class SpendRecord(Addressed):
     fingerprint: str
     result: ResultData
@@ -271,6 +289,8 @@ class SpendRecord(Addressed):
     # The tool call that waits for a person, and the attempts that had failed by then.
     call: NotRequired[PendingCall]
     failures: NotRequired[int]
+    # The provider's usage limit that it stopped at.
+    limit: NotRequired[LimitData]
     execution: NotRequired[str | None]
 
 

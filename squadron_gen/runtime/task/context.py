@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from squadron_gen.agents.protocol import AgentEvent, Turn, Usage
+from squadron_gen.agents.protocol import AccountLimit, AgentEvent, Turn, Usage
 from squadron_gen.common import descendants
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.credentials import credentials_in
@@ -64,7 +64,7 @@ _TAKE_TRUE_TEXT = ("cwd", "env", "tools", "inputs", "arguments", "path")
 
 @dataclass(frozen=True)
 class RunChannel:
-    """A task's line to its run. Sent to another machine, it keeps only the ledger."""
+    """A task's line to its run. Sent to another machine, it keeps the ledger and limits."""
 
     ledger: Ledger = field(default_factory=Ledger)
     reporter: Reporter = field(default_factory=Reporter)
@@ -73,9 +73,11 @@ class RunChannel:
     retries: Callable[[str, int], None] | None = None
     # By name, the secrets that steps have printed. It is only ever in memory.
     printed: dict[str, str] = field(default_factory=dict, repr=False)
+    # By account, the usage limits that steps of this pass wait out.
+    limits: dict[str, AccountLimit] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return RunChannel, (self.ledger,)
+        return partial(RunChannel, limits=dict(self.limits)), (self.ledger,)
 
 
 class TaskContext:
