@@ -1,6 +1,8 @@
 """`squadron resume`."""
 
+from contextlib import ExitStack
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +46,25 @@ _YES, _NO = ("yes", "true", "1"), ("no", "false", "0")
     is_flag=True,
     help="Run again, without asking, the steps that were cut off midway.",
 )
+@click.option(
+    "--continue",
+    "message",
+    metavar="TEXT",
+    help="Have the agent that failed go on in its conversation, with this message.",
+)
+@click.option(
+    "--done",
+    multiple=True,
+    metavar="STEP",
+    help="Take what you have finished by hand as the work of this failed agent.",
+)
+@click.option(
+    "--output",
+    "outputs",
+    multiple=True,
+    metavar="TEXT",
+    help="With --done: the step's output, as JSON or text. Give one for each --done.",
+)
 @options.events_option
 @options.accept_option
 @options.force_option
@@ -59,6 +80,9 @@ def command(
     cwd: str | None,
     flagged: bool,
     rerun: bool,
+    message: str | None,
+    done: tuple[str, ...],
+    outputs: tuple[str, ...],
     **shared: Any,
 ) -> int:
     """Answer a gate, or with no answer continue a waiting, failed or killed run.
@@ -82,13 +106,23 @@ def command(
         )
     if comment and not approve:
         raise click.UsageError("--comment goes with --approve yes or no.")
+    if message is not None and not message.strip():
+        raise click.UsageError("--continue needs a message for the agent.")
+    if outputs and len(outputs) != len(done):
+        raise click.UsageError("Give one --output for each --done, in the same order.")
+    if (message or done) and (approve or flagged):
+        raise click.UsageError(
+            "--continue and --done are for a run that has failed, so they do not go"
+            " with --approve or --flagged."
+        )
 
     from squadron_gen.project.programs import Program
 
     program = Program(Path(files[0])) if files else None
-    with options.connected() as connection:
+    with options.connected() as connection, ExitStack() as stack:
         from squadron_gen.cli.driving import drive, follow
         from squadron_gen.runs import resuming
+        from squadron_gen.runs.helping import Offer, helping
         from squadron_gen.runs.runnables import from_launch
         from squadron_gen.runtime.approvals.gate import Answer
 
@@ -99,6 +133,9 @@ def command(
             if approve
             else None
         )
+        if message or done:
+            offer = Offer(controls.name, message, dict(zip_longest(done, outputs)))
+            stack.enter_context(helping(run, offer, _say))
         if rerun:
             resuming.approve_reruns(
                 run, controls.name, controls.key, force=controls.force
@@ -115,3 +152,9 @@ def command(
             resuming.check_same_file(run, program)
         go = partial(resuming.resume, token=token, answer=answer)
         return drive(connection, run, runnable, go, controls, flagged=flagged)
+
+
+def _say(text: str) -> None:
+    from squadron_gen.cli.output.terminal import printable
+
+    click.echo(printable(text), err=True)

@@ -74,6 +74,12 @@ def _pipeline(version: JsonMap) -> str:
 
 
 def _agent(agent: JsonMap) -> str:
+    if "byHand" in agent:
+        who = text_at(agent, "byHand.by") or "a person"
+        refusal = (
+            "" if agent["status"] == "completed" else ", but the step refused that"
+        )
+        return f"{agent['step']}: finished BY HAND by {who}{refusal}"
     models = ", ".join(map(as_text, list_at(agent, "models"))) or "its default model"
     prompts = [each for each in maps_at(agent, "prompts") if each["kind"] == "prompt"]
     asked = f", asked {_quoted(prompts[0])}" if prompts else ""

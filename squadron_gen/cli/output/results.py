@@ -14,6 +14,7 @@ from squadron_gen.cli.output.terminal import mark_of, printable, seconds
 from squadron_gen.common.json_pieces import json_pieces
 from squadron_gen.common.limits import MIB
 from squadron_gen.common.values import ABSENT, Json, as_text, dig, int_at, list_at
+from squadron_gen.runs.stuck_steps import ways_to_help
 from squadron_gen.runtime.approvals.gate import (
     answer_command,
     approval_command,
@@ -80,6 +81,9 @@ def print_outcome(
         click.echo(printable(f"{pause_note(outcome.envelope())}."), err=True)
     if resumable and (outcome.stopped_after or outcome.status not in _EXIT_CODES):
         click.echo(f"Continue with: squadron resume {outcome.run_id}", err=True)
+    if resumable and journal and outcome.status == "failed":
+        for line in ways_to_help(journal, outcome.run_id):
+            click.echo(printable(line), err=True)
     if outcome.logs:
         click.echo(f"{LOGS_HINT}{outcome.logs}", err=True)
     if outcome.status == "completed" and outcome.problems:

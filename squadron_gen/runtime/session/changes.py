@@ -28,7 +28,7 @@ from squadron_gen.lifecycle.git.secret_scan import masked
 from squadron_gen.lifecycle.run_start import RunStart
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.journal.journal import Journal
-from squadron_gen.runtime.journal.records import Records, SnapshotRecord
+from squadron_gen.runtime.journal.records import Records, SnapshotRecord, StepRecord
 from squadron_gen.runtime.session.checkout import agent_writes
 from squadron_gen.runtime.session.patch_store import PatchStore
 from squadron_gen.runtime.task.context import Action, RunChannel, TaskContext
@@ -95,6 +95,15 @@ class Changes:
 
     def between(self, step_env: StepEnvironment, old: str, new: str) -> Change | None:
         """Less key files and Squadron's own. None if git no longer has one of the trees."""
+        return None
+
+    def edited_by_hand(
+        self, step_env: StepEnvironment, failure: StepRecord, *, with_agents: bool
+    ) -> list[str] | None:
+        """The files that people have edited since an agent failed. None if unknown.
+
+        `with_agents` adds those that changed while it worked.
+        """
         return None
 
     @contextmanager
@@ -287,6 +296,24 @@ class TrackedChanges(Changes):
     def between(self, step_env: StepEnvironment, old: str, new: str) -> Change | None:
         checkout = self.checkout(step_env)
         return self.compare(checkout, old, new) if checkout else None
+
+    def edited_by_hand(
+        self, step_env: StepEnvironment, failure: StepRecord, *, with_agents: bool
+    ) -> list[str] | None:
+        if not ((checkout := self.checkout(step_env)) and checkout.start):
+            return None
+        before = failure.get("tree_before", checkout.start.tree)
+        now = self.tree_of(checkout)
+        if not now or (change := self.compare(checkout, before, now)) is None:
+            return None
+        later = (s for s in self.snapshots(checkout.name) if s["at"] > failure["at"])
+        keys = {
+            k for s in later if s["moment"] == "resume" for k in s.get("edited", ())
+        }
+        if with_agents and "tree" in failure:
+            own = self.compare(checkout, before, failure["tree"])
+            keys.update(map(path_key, own.differences if own else ()))
+        return [path for path in change.differences if path_key(path) in keys]
 
     def masked(self, text: str) -> str:
         return masked(self._with_secrets(Workspace(Path(), {})), text)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
@@ -56,6 +56,8 @@ class Fact(TypedDict):
     tree: str | None
     is_check: bool
     review: ReviewFact | None
+    # A person did it, in place of its agent. It has their name under "by".
+    by_hand: NotRequired[dict[str, str | None]]
 
 
 class PipelineFact(TypedDict):
@@ -117,6 +119,8 @@ def facts_from(journal: Journal, logs: list[ExecutionLog]) -> dict[str, Fact]:
             is_check=is_check,
             review=None,
         )
+        if step and "by_hand" in step:
+            fact["by_hand"] = step["by_hand"]
         if review:
             fact["tree"] = review.seen
             fact["review"] = ReviewFact(

@@ -13,7 +13,7 @@ _STREAMS = ("stdout", "stderr")
 # What a step was told and what it answered are always whole.
 _MAY_BE_CUT = (*_STREAMS, "call", "result")
 _MOST_LINES, _MOST_CHARACTERS = 20, 2_000
-_TITLES = {"system": "system prompt"}
+_TITLES = {"system": "system prompt", "session": "to open its session"}
 
 
 class Block(NamedTuple):

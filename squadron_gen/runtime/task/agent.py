@@ -1,5 +1,6 @@
 """Put a question to an agent, for `spawn` and `dispatch`."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -13,20 +14,24 @@ from squadron_gen.agents.protocol import (
     Attachment,
     Permissions,
     Request,
+    Turn,
+    UsageLimit,
 )
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.file_views import ON_DISK, FileView
 from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.common.settings import get_setting
-from squadron_gen.common.values import ABSENT, Json, as_text, compact_json
+from squadron_gen.common.values import ABSENT, Json, as_text, compact_json, json_or_text
+from squadron_gen.runtime.journal.help import CONVERSATION
 from squadron_gen.runtime.journal.records import PendingCall
+from squadron_gen.runtime.task.by_hand import WorkByHand
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.tools.declarations import Tool, preview_of
 from squadron_gen.runtime.task.tools.environment import agent_environment
 from squadron_gen.runtime.task.tools.toolbox import Toolbox
 from squadron_gen.runtime.values.control_flow import Interrupted
 from squadron_gen.runtime.values.environment import WRITING
-from squadron_gen.runtime.values.result import COMPLETED, Result
+from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result
 
 if TYPE_CHECKING:
     from squadron_gen.agents.calls import CheckedReply
@@ -119,6 +124,8 @@ class Question:
 
     def perform(self, context: TaskContext) -> Result:
         converses = self.kind is ActionKind.DISPATCH
+        if work := WorkByHand.in_progress(context.progress):
+            return self._finished_by_hand(work, converses=converses)
         answer = self.answer(context, self.route(context), converses=converses)
         if answer.passed_over:
             taken = excerpt(context.mask(compact_json(answer.output)), 200)
@@ -135,6 +142,13 @@ class Question:
             model=answer.model or ABSENT,
             turn=answer.turn if converses else None,
         )
+
+    def _finished_by_hand(self, work: WorkByHand, *, converses: bool) -> Result:
+        """No output is made up, so a step that needs one stops."""
+        turn = Turn("", self.task, work.output or work.summary) if converses else None
+        if work.output is None:
+            return Result(COMPLETED, turn=turn)
+        return Result(COMPLETED, json_or_text(work.output), work.output, turn=turn)
 
     def _environment(self, context: TaskContext) -> dict[str, str]:
         """All that a route is chosen by. No agent is given the whole of it."""
@@ -232,7 +246,7 @@ class Question:
         )
         from squadron_gen.agents.fallback import ask_with_fallback
         from squadron_gen.runtime.task.conventions import conventions_for
-        from squadron_gen.runtime.task.model_limits import consult
+        from squadron_gen.runtime.task.model_limits import account_of, consult
 
         if self.network and self.granted(context) == "full":
             raise AgentError('"network" is for a sandbox, and this agent has "full"')
@@ -289,8 +303,17 @@ class Question:
             context.asking(route.adapter, route.model)
             settings = provider_variables(route, self._environment(context))
             request = replace(request, provider_env=settings)
+            account = account_of(route, settings)
+            # A limit may be one model's alone, so a fallback is always tried.
+            if route not in routes[1:] or route == routes[0]:
+                limit = partial(_limit_on, account, context)
+                request = replace(request, account_limit=limit)
             guard.asking(route.adapter)
-            return consult(context, route, request, toolbox.start_clock)
+            try:
+                return consult(context, route, request, toolbox.start_clock)
+            except UsageLimit as error:
+                error.account = account
+                raise
 
         with (
             closing(output),
@@ -305,3 +328,15 @@ class Question:
             answer = ask_with_fallback(routes, request, ask)
             output.write(answer.text)
         return answer
+
+
+def failure_of(error: AgentError) -> Result:
+    """With the conversation, if the agent could go on with it."""
+    notes = {CONVERSATION: error.progress} if error.progress else {}
+    return Result(FAILED, error=str(error), notes=notes)
+
+
+def _limit_on(account: str, context: TaskContext) -> UsageLimit | None:
+    limit = context.link.limits.get(account)
+    is_in_force = limit and limit.until > time.time()
+    return UsageLimit(limit.cause, limit.until) if limit and is_in_force else None

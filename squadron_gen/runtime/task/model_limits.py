@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -22,6 +22,7 @@ from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.values.addresses import without_counts
+from squadron_gen.runtime.values.fingerprints import fingerprint
 
 _LONGEST_WAIT_SECONDS = 10
 # By cloud, profile or adapter, where OpenTelemetry has another name for the provider.
@@ -37,6 +38,13 @@ _PROVIDERS = {
 
 def limit_name(model: str) -> str:
     return "squadron-model-" + re.sub(r"[/%&<>]", "-", model)
+
+
+def account_of(route: Route, settings: Mapping[str, str]) -> str:
+    """The same for routes that reach one provider with the same keys and settings."""
+    return fingerprint(
+        [route.adapter, _provider(route), dict(sorted(settings.items()))]
+    )
 
 
 def consult(

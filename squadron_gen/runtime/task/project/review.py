@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from squadron_gen.agents.protocol import AgentError, OutOfBudget
+from squadron_gen.agents.protocol import MESSAGE, AgentError, OutOfBudget
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import ABSENT, Json, JsonMap, as_map, map_at, text_at
@@ -26,11 +26,12 @@ from squadron_gen.lifecycle.reviews.reviewing import (
     split_review,
 )
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
-from squadron_gen.runtime.task.agent import Question
+from squadron_gen.runtime.journal.records import with_message
+from squadron_gen.runtime.task.agent import Question, failure_of
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.project.base import ProjectAction, judged, warn
 from squadron_gen.runtime.values.fingerprints import Option, fingerprint
-from squadron_gen.runtime.values.result import FAILED, Result
+from squadron_gen.runtime.values.result import Result
 
 if TYPE_CHECKING:
     from squadron_gen.agents.models.routing import Route
@@ -76,7 +77,8 @@ class ReviewAction(ProjectAction):
                 reviews.append(self._review(context, basis, part, own, replies))
             except AgentError as error:
                 unknown = {"verdict": "UNKNOWN"} if basis.template.thresholds else {}
-                return Result(FAILED, error=str(error), notes=unknown)
+                failure = failure_of(error)
+                return replace(failure, notes={**failure.notes, **unknown})
         review = combine_parts(reviews)
         warn(context, review.warnings)
         return replace(judged(review.verdict, review), model=review.model or ABSENT)
@@ -122,7 +124,7 @@ class ReviewAction(ProjectAction):
 
 
 class _Replies:
-    """Ask for each part's reply, and keep those that came before a stop for the budget.
+    """Ask for each part's reply, and keep those that came before a pause or a failure.
 
     All is kept by the hash of its prompt, so no reply counts for text that it did not see.
     """
@@ -131,16 +133,19 @@ class _Replies:
         self._context = context
         self._given: JsonMap = map_at(context.progress, "replies")
         self._begun: JsonMap = map_at(context.progress, "begun")
+        self._message = text_at(context.progress, MESSAGE)
 
     def get(self, question: Question, route: "Route", schema: Json) -> Reply:
         context, key = self._context, fingerprint(question.prompt)
         if key not in self._given:
-            context.progress = self._begun.get(key)
+            context.progress = with_message(self._begun.get(key), self._message)
             try:
                 answer = question.answer(context, route, reply_format=schema)
-            except OutOfBudget as pause:
-                begun = {key: pause.progress}
-                raise OutOfBudget({"replies": self._given, "begun": begun}) from None
+            except (OutOfBudget, AgentError) as stop:
+                if stop.progress:
+                    begun = {key: stop.progress}
+                    stop.progress = {"replies": self._given, "begun": begun}
+                raise
             text = context.mask(answer.text)
             self._given[key] = {"text": text, "model": answer.model}
         given = as_map(self._given[key])

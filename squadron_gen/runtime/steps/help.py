@@ -1,0 +1,67 @@
+"""Start an agent's step from a person's help, in place of starting it again."""
+
+from dataclasses import replace
+
+from squadron_gen.common.action_kinds import Trait
+from squadron_gen.common.values import ABSENT, Json, JsonMap, json_or_text, map_at
+from squadron_gen.runtime.journal.help import CONVERSATION, agents_failure, last_help
+from squadron_gen.runtime.journal.records import StepRecord, with_message
+from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.task.by_hand import WorkByHand, writes_of
+from squadron_gen.runtime.task.context import Action
+from squadron_gen.runtime.task.retries import STOPS_RUN
+from squadron_gen.runtime.values.environment import StepEnvironment
+from squadron_gen.runtime.values.result import Result
+
+
+def helped_progress(
+    scope: Scope, address: str, action: Action, step_env: StepEnvironment
+) -> Json:
+    """The progress to begin with, if a person has helped since the step last failed."""
+    journal = scope.session.journal
+    given = last_help(journal, address)
+    if not (given and given.generation + 1 == journal.generation(address)):
+        return None
+    failure = agents_failure(journal, address)
+    if not (failure and failure["type"] == action.kind):
+        return None
+    if given.message:
+        conversation = map_at(failure["result"].get("notes"), CONVERSATION)
+        return with_message(conversation, given.message) if conversation else None
+    edited = None
+    if given.patch is None:
+        # What an agent wrote out of bounds, and was left for a person to undo, counts too.
+        has_breach = STOPS_RUN in failure["result"].get("notes", {})
+        changes = scope.session.changes
+        edited = changes.edited_by_hand(step_env, failure, with_agents=has_breach)
+    shared = given.shared_with or []
+    return WorkByHand(given.by, given.output, edited, given.patch, shared).as_progress()
+
+
+def fields_for_help(
+    action: Action, step_env: StepEnvironment, result: Result, progress: Json
+) -> JsonMap:
+    """For a step's record: who finished it, and what `resume` needs to help it."""
+    fields: JsonMap = {}
+    if work := WorkByHand.in_progress(progress):
+        fields["by_hand"] = {"by": work.by}
+        fields["lacks_output"] = result.completed and result.output is ABSENT
+    if CONVERSATION in result.notes:
+        fields["can_continue"] = True
+    if result.failed and action.kind.has(Trait.WORKS):
+        fields["writes"] = writes_of(action, step_env)
+    return fields
+
+
+def for_later_steps(scope: Scope, record: StepRecord, result: Result) -> Result:
+    """A step that was finished by hand with no output may have been given one since."""
+    if CONVERSATION in result.notes:
+        notes = dict(result.notes)
+        del notes[CONVERSATION]
+        return replace(result, notes=notes)
+    if record.get("lacks_output"):
+        given = last_help(scope.session.journal, record["address"])
+        if given and given.output is not None:
+            output = json_or_text(given.output)
+            return replace(result, output=output, stdout=given.output)
+    return result
