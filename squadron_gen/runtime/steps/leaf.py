@@ -6,7 +6,7 @@ import itertools
 import resource
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, assert_never, cast
 
@@ -51,11 +51,18 @@ from squadron_gen.runtime.steps.gate import (
     budget_refusal,
     with_default_budget,
 )
+from squadron_gen.runtime.steps.help import (
+    fields_for_help,
+    for_later_steps,
+    helped_progress,
+)
 from squadron_gen.runtime.steps.holding import asking_before
 from squadron_gen.runtime.steps.post_actions import objection
 from squadron_gen.runtime.steps.tool_call import WaitingCall
+from squadron_gen.runtime.steps.usage_limits import limit_data, wait_for_reset
 from squadron_gen.runtime.steps.wait import wait_out
 from squadron_gen.runtime.task.agent import Question
+from squadron_gen.runtime.task.by_hand import WorkByHand
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.project.dispatch import Phase
 from squadron_gen.runtime.task.project.review import ReviewAction
@@ -97,7 +104,7 @@ class Ready:
 
 @dataclass(frozen=True)
 class Paused:
-    """An agent has spent its budget, or wants a tool call that needs a person."""
+    """An agent has met its budget or a usage limit, or a tool call that needs a person."""
 
     execution: str
     stop: Unfinished
@@ -149,6 +156,8 @@ class LeafCall:
         self.rerun, self.budget, self.is_check = rerun, budget, is_check
         # For a check or a review: the snapshot as it began.
         self._tree_before: str | None = None
+        # What it begins with, if a person has helped since it failed.
+        self._helped: Json = None
         probe = TaskContext(
             "", scope.step_env, self.session.link, notes=scope.sequence.notes
         )
@@ -202,7 +211,7 @@ class LeafCall:
                     state = self._execute(context, failures)
                 case Paused():
                     self._record_pause(address, state)
-                    state = Due()
+                    state = self._wait_out_limit(address, state)
                 case Held():
                     self._record_hold(address, state)
                     state = Due()
@@ -229,6 +238,10 @@ class LeafCall:
             self.session.rejections.check_new_work(self.session.version)
         self.scope.begin_new_work(address)
         self.session.announce(WorkBegan(address, is_task=True))
+        self._helped = helped_progress(self.scope, address, self.action, self._own_env)
+        if WorkByHand.in_progress(self._helped):
+            self._calls_model = False
+            self.task = _with_fewer_retries(self.task, self.task.retries)
         return Due()
 
     def _ask_first(self, address: str) -> Ready | Finished:
@@ -240,7 +253,7 @@ class LeafCall:
             return _refused(FAILED, refusal)
         # What comes of the tool call that it paused at?
         stop = self._last_stop(address)
-        progress = stop["progress"] if stop else None
+        progress = stop["progress"] if stop else self._helped
         if stop and "call" in stop:
             shipping = stop["address"] if self._call_ships(stop) else None
             if shipping:
@@ -304,11 +317,25 @@ class LeafCall:
 
     def _record_pause(self, address: str, paused: Paused) -> None:
         stop = paused.stop
-        more = {"call": stop.call, "failures": paused.failures}
+        if not stop.call and (saver := self.session.mode.saver):
+            # The step may wait long on this worker. Its end reports a secret.
+            with suppress(SecretFound):
+                saver.save_step(self.action.kind, Result(), self.session.warn)
+        limit = stop.limit and limit_data(self.scope, stop.limit)
+        more = {"call": stop.call, "failures": paused.failures, "limit": limit}
         more = {key: value for key, value in more.items() if value}
         self._record_spend(
             address, paused.execution, stop.usage, stop.progress, is_known=True, **more
         )
+
+    def _wait_out_limit(self, address: str, paused: Paused) -> Due | Finished:
+        if limit := paused.stop.limit:
+            stops = self._numbered(Records.SPEND, address)
+            try:
+                wait_for_reset(self.scope, address, limit, stops)
+            except StepFailed as failure:
+                return Finished(failure.result)
+        return Due()
 
     def _record_hold(self, address: str, held: Held) -> None:
         self._record_spend(address, held.execution, held.usage, None, is_known=True)
@@ -329,6 +356,7 @@ class LeafCall:
         step_env = self.scope.step_env
         saved |= self.session.changes.for_step(address, self.action, step_env, result)
         saved |= self._files_judged()
+        saved |= fields_for_help(self.action, step_env, result, self._helped)
         record = self.journal.put(
             Records.STEP,
             address,
@@ -405,7 +433,7 @@ class LeafCall:
     def _hand_on(self, address: str, record: StepRecord) -> Result:
         """The result comes from the record, so that a replay gets the very same."""
         self.scope.prior_work.add_step(record)
-        result = result_from_json(record["result"])
+        result = for_later_steps(self.scope, record, result_from_json(record["result"]))
         self.scope.sequence.remember(self.step_id, self.action.kind, result)
         self._note_problems(address, result)
         self._note_checks(record, result)

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, get_args
 
 from squadron_gen.agents.protocol import (
+    AccountLimit,
     AgentError,
     Attachment,
     NeedsPerson,
     OutOfBudget,
+    OutOfQuota,
     Permissions,
     Usage,
 )
@@ -28,7 +30,8 @@ from squadron_gen.lifecycle.git import commits
 from squadron_gen.lifecycle.records import History, Review
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.journal.records import PendingCall, approved_in
-from squadron_gen.runtime.task.agent import Question
+from squadron_gen.runtime.task.agent import Question, failure_of
+from squadron_gen.runtime.task.by_hand import WorkByHand
 from squadron_gen.runtime.task.context import Action, TaskContext, process_mark
 from squadron_gen.runtime.task.forge.checks import WaitForChecks
 from squadron_gen.runtime.task.forge.discussion import PostComment, ReadIssue
@@ -337,12 +340,16 @@ class CoreStep:
                 if approved and isinstance(action, Question):
                     return action.make_approved(context, approved)
                 with _made_known(action, context):
+                    if work := WorkByHand.in_progress(context.progress):
+                        work.accept(action, context)
                     return action.perform(context)
         except (OutOfBudget, NeedsPerson) as pause:
             raise Unfinished.of(pause, context) from None
         except OutOfBounds as breach:
             return breach.result
-        except (AgentError, UserError, OSError, ValueError) as error:
+        except AgentError as error:
+            return failure_of(error)
+        except (UserError, OSError, ValueError) as error:
             return Result(FAILED, error=str(error))
         except Interrupted:
             raise
@@ -757,24 +764,34 @@ def _is_document(path: Path) -> bool:
 
 
 class Unfinished(Exception):
-    """The budget or a `call` stopped a step, which can go on from `progress`."""
+    """The budget, a `call` or a `limit` stopped a step, which can go on from `progress`."""
 
     def __init__(
-        self, usage: Usage, progress: Json, call: PendingCall | None, failures: int
+        self,
+        usage: Usage,
+        progress: Json,
+        call: PendingCall | None,
+        failures: int,
+        limit: AccountLimit | None,
     ) -> None:
-        super().__init__(usage, progress, call, failures)
+        super().__init__(usage, progress, call, failures, limit)
         self.usage, self.progress = usage, progress
-        self.call, self.failures = call, failures
+        self.call, self.failures, self.limit = call, failures, limit
 
     @classmethod
     def of(cls, pause: OutOfBudget | NeedsPerson, context: TaskContext) -> Self:
         call = pause.question if isinstance(pause, NeedsPerson) else None
         progress = context.mask(pause.progress)
-        return cls(context.usage, progress, call, context.attempts - 1)
+        limit = pause.limit if isinstance(pause, OutOfQuota) else None
+        if limit:
+            limit = replace(limit, cause=context.mask(limit.cause))
+        return cls(context.usage, progress, call, context.attempts - 1, limit)
 
     def __str__(self) -> str:
         if self.call:
             return f'the call of "{self.call["tool"]}" waits for a person'
+        if self.limit:
+            return f"a usage limit is reached: {self.limit.cause}"
         return "the budget is spent"
 
     def __repr__(self) -> str:
