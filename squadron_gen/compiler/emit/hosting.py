@@ -6,6 +6,7 @@ from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import literal, long_text
 from squadron_gen.compiler.frontend.forge_steps import forge_of
 from squadron_gen.compiler.model import DeployBlock
+from squadron_gen.compiler.untrusted import has_sources
 
 
 def hosting_settings(write: Expressions) -> dict[str, str]:
@@ -18,6 +19,8 @@ def hosting_settings(write: Expressions) -> dict[str, str]:
     if signers := hosting.get("signers"):
         code = long_text(signers) if signers.count("\n") > 1 else literal(signers)
         options = {"signers": unit.constant("signers", code)} | options
+    if has_sources(write.pipeline):
+        options = {"has_untrusted_text": literal(True)} | options
     if (forge := forge_of(write.pipeline)) is not None:
         options = {"forge": write.instance("Forge", forge)} | options
     others = {

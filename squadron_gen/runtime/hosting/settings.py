@@ -24,6 +24,8 @@ class Hosting:
     # A storage block, as TYPE/NAME.
     results: str | None = None
     forge: Forge | None = None
+    # Whether the pipeline lets an outsider's text in.
+    has_untrusted_text: bool = False
 
     # The rest is for deployed runs alone. Secrets and the token name Secret blocks.
     secrets: Mapping[str, str] = field(default_factory=dict)
@@ -50,6 +52,7 @@ def in_environment(hosting: Hosting, journal: Journal) -> Hosting:
     if name not in hosting.environments:
         raise UserError(f'this run is of the environment "{name}", which is gone')
     own = replace(hosting.environments[name], environments=hosting.environments)
+    own = replace(own, has_untrusted_text=hosting.has_untrusted_text)
     return replace(
         own, signers=hosting.signers, results=hosting.results, forge=hosting.forge
     )
@@ -59,6 +62,7 @@ def with_hosting(
     step_env: StepEnvironment, hosting: Hosting, journal: Journal
 ) -> StepEnvironment:
     """The environment with the forge, and in a deployed run with what a worker lacks."""
+    step_env = replace(step_env, has_untrusted_text=hosting.has_untrusted_text)
     if forge := hosting.forge:
         block = {forge.variable: forge.token_block} if forge.token_block else {}
         masked = (*step_env.masked, forge.variable)
