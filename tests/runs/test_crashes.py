@@ -6,6 +6,7 @@ Every fifth kills the server too, so these rounds have a server of their own.
 
 import os
 import random
+import shutil
 import signal
 import time
 import uuid
@@ -83,6 +84,9 @@ def own_server(tmp_path_factory):
     env = {"SQUADRON_STATE_DIR": str(tmp_path_factory.mktemp("state"))}
     yield env
     Project(tmp_path_factory.mktemp("stop")).sq("server", "stop", "--force", env=env)
+    # A run that was killed as it started a server has left no note of that one, which
+    # `stop` therefore misses. A server goes when its folder does.
+    shutil.rmtree(env["SQUADRON_STATE_DIR"])
 
 
 def prepare(project, env):
