@@ -52,6 +52,16 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
+def pytest_collection_finish():
+    # All that has been imported stays, so no collection need visit it.
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    # Pytest and Python end with full collections, which would take seconds.
+    gc.freeze()
+
+
 def pytest_unconfigure(config):
     if config.owns_scratch:
         from squadron_gen.server.files import ServerFiles

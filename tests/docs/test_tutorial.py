@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from squadron_gen.server.files import ServerFiles
-from tests.support.hosts import BIN, free_port
+from tests.support.hosts import BIN, QUICK_START, free_port
 from tests.support.manual_reader import Reader, fits
 from tests.support.paths import ROOT
 
@@ -29,7 +29,7 @@ def test_tutorial(tmp_path, env, api):
     }
     env["PREFECT_API_AUTH_STRING"] = ServerFiles().password()
     env["PREFECT_WORKER_QUERY_SECONDS"] = "0.5"
-    with Reader(tmp_path, env, changes) as reader:
+    with Reader(tmp_path, env | QUICK_START, changes) as reader:
         reader.follow(ROOT / "docs/getting-started.md")
     # One entry from the local run, and one from the worker's.
     assert (tmp_path / "shop/CHANGELOG.md").read_text() == "Added a changelog.\n" * 2

@@ -220,7 +220,7 @@ class Operator(RuleBasedStateMachine):
 
 
 @pytest.fixture
-def strict_reviewer(monkeypatch):
+def strict_reviewer(monkeypatch, short_ca_bundle):
     finding = {"severity": "fail", "summary": "It is wrong."}
     reply = json.dumps({"verdict": "FAIL", "summary": "No.", "findings": [finding]})
     with ModelServer(respond=lambda seen: reply) as server:

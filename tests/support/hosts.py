@@ -29,6 +29,8 @@ QUIET = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
 }
+# For Prefect's own processes, which spend a quarter of their start on collections.
+QUICK_START = {"PYTHONPATH": str(Path(__file__).with_name("quick_start"))}
 IDENTITY = ("-c", "user.name=Author", "-c", "user.email=author@example.invalid")
 
 
@@ -251,9 +253,8 @@ class Site(Project):
         self.pool(self.name)
 
     def start(self, *args, env=None, **options):
-        # Prefect reads its settings when it is imported, and only `compile` needs none.
-        # Variables of its own may choose another release, which a fork would not load.
-        options["fresh"] = args[0] != "compile" or bool(env)
+        # The slow tests' variables may choose another release, which no fork would load.
+        options["fresh"] = IS_FULL and (args[0] != "compile" or bool(env))
         return super().start(*args, env=self.reach | (env or {}), **options)
 
     def go_through(self, door):
@@ -284,6 +285,8 @@ class Site(Project):
         # The slow tests have many workers, which would keep their server busy.
         every = "2" if IS_FULL else "0.5"
         shared = {"PREFECT_WORKER_QUERY_SECONDS": every, "STEPS": str(self.log)}
+        if not IS_FULL:
+            shared |= QUICK_START
         self.services.append(
             Service(folder, argv, self.reach | shared | (env or {}), cwd)
         )

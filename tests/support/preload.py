@@ -10,6 +10,8 @@ LIBRARIES = [
     "anthropic.resources.messages",
     "anyio._backends._asyncio",
     "black",
+    "encodings.idna",
+    "httpcore2",
     "jsonschema",
     "openai.resources.chat",
     "openai.resources.responses",
@@ -22,9 +24,22 @@ PACKAGES = [
     "compiler",
     "deploy",
     "runs",
-    "runtime.task.writes",
+    "runtime",
     "testing",
 ]
+# Prefect builds a model on its first use, and most commands use these.
+MODELS = {
+    "client.schemas.actions": (
+        "ArtifactCreate FlowCreate FlowRunCreate FlowRunUpdate LogCreate"
+    ),
+    "client.schemas.filters": "ArtifactFilter FlowFilter FlowRunFilter",
+    "client.schemas.objects": (
+        "Artifact ConcurrencyLeaseHolder FlowRun FlowRunInput FlowRunPolicy"
+        " ServerDefaultResultStorage"
+    ),
+    "events.schemas.automations": "Automation",
+    "events.schemas.events": "Event",
+}
 ADAPTERS = ["anthropic", "openai"]
 
 
@@ -36,6 +51,12 @@ def import_everything():
         names += [module.name for module in found]
     for name in [*LIBRARIES, *names]:
         importlib.import_module(name)
+
+
+def build_models():
+    for module, names in MODELS.items():
+        for name in names.split():
+            getattr(importlib.import_module(f"prefect.{module}"), name).model_rebuild()
 
 
 def compile_an_example():
@@ -60,6 +81,7 @@ def hasten_the_first_retry():
 
 gc.disable()
 import_everything()
+build_models()
 compile_an_example()
 hasten_the_first_retry()
 # A collection in a fork would otherwise visit, and so copy, all of this.

@@ -32,18 +32,41 @@ _forker = multiprocessing.get_context("forkserver")
 _forker.set_forkserver_preload([__name__, _PRELOAD])
 
 
-def _squadron(args, cwd, env, stdout, stderr):
+def fork_squadron(args, cwd, env, streams):
+    """`streams` are the paths of its stdin, stdout and stderr."""
+    process = _forker.Process(target=_squadron, args=(args, cwd, env, streams))
+    # The fork server finds what it preloads from the folder that it starts in.
+    with chdir(ROOT):
+        forkserver.ensure_running()
+    process.start()
+    return process
+
+
+def _prefect_variables():
+    return {name: v for name, v in os.environ.items() if name.startswith("PREFECT_")}
+
+
+def _squadron(args, cwd, env, streams):
+    preloaded_with = _prefect_variables()
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    for number, path in enumerate([os.devnull, stdout, stderr]):
-        os.dup2(os.open(path, os.O_RDWR), number)
+    for number, path in enumerate(streams):
+        os.dup2(os.open(path, os.O_RDWR | os.O_NOCTTY), number)
+    if os.isatty(0):
+        sys.stdin = os.fdopen(0, closefd=False)
+        sys.stdout.reconfigure(line_buffering=True)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.argv = ["squadron", *args]
     # The fork server hides an ImportError, and every test would only be slower.
     importlib.import_module(_PRELOAD)
+    from prefect.context import refresh_global_settings_context
+
     from squadron_gen.cli import main
 
+    # Prefect read its settings as it was imported.
+    if _prefect_variables() != preloaded_with:
+        refresh_global_settings_context()
     try:
         main()
     finally:
@@ -108,13 +131,8 @@ class Started:
                     [SQUADRON, *args], cwd=cwd, env=env, **streams
                 )
             else:
-                self._process = _forker.Process(
-                    target=_squadron, args=(args, cwd, env, *self._paths)
-                )
-                # The fork server finds what it preloads from the folder that it starts in.
-                with chdir(ROOT):
-                    forkserver.ensure_running()
-                self._process.start()
+                paths = os.devnull, *self._paths
+                self._process = fork_squadron(args, cwd, env, paths)
         self.pid = self._process.pid
 
     @property

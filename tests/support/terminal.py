@@ -3,21 +3,17 @@
 import os
 import pty
 import select
-import subprocess
 from contextlib import suppress
 
-from tests.support.project import SQUADRON, eventually
+from tests.support.project import eventually, fork_squadron
 
 
 class Terminal:
     def __init__(self, project, *args):
-        self._ours, theirs = pty.openpty()
-        streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+        self._ours, self._theirs = pty.openpty()
+        streams = [os.ttyname(self._theirs)] * 3
         env = project.env | {"TERM": "xterm"}
-        self._process = subprocess.Popen(
-            [SQUADRON, *args], cwd=project.folder, env=env, **streams
-        )
-        os.close(theirs)
+        self._process = fork_squadron([*map(str, args)], project.folder, env, streams)
         self._screen = b""
 
     def __enter__(self):
@@ -25,8 +21,9 @@ class Terminal:
 
     def __exit__(self, *_):
         self._process.kill()
-        self._process.wait()
+        self._process.join()
         os.close(self._ours)
+        os.close(self._theirs)
 
     @property
     def text(self):
@@ -43,6 +40,6 @@ class Terminal:
 
     def finish(self, code):
         """All that was shown."""
-        eventually(lambda: self.text and self._process.poll() is not None, "the exit")
-        assert self._process.returncode == code, self.text
+        eventually(lambda: self.text and self._process.exitcode is not None, "the exit")
+        assert self._process.exitcode == code, self.text
         return self.text
