@@ -12,6 +12,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.runtime.hosting.bookkeeping import open_record_run
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.stores import Store, Stored
@@ -53,3 +54,5 @@ def _take_turn(store: Store) -> int:
                 continue
         if store.create(f"lock-{turn + 1}", own):
             return turn + 1
+        if not store.read(f"lock-{turn + 1}"):
+            raise UserError(f"the run {_NAME} was deleted just now; deploy again")

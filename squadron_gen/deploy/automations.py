@@ -56,7 +56,10 @@ _DUE = (
     "Pending",
 )
 # In these, it needs none for the moment.
-_PUT_OFF = ("Scheduled", "AwaitingConcurrencySlot", "Cancelling", "Cancelled")
+_PUT_OFF = (
+    *("Scheduled", "AwaitingConcurrencySlot"),
+    *("Cancelling", "Cancelled", wakeups.UNNEEDED),
+)
 _WAKE_UP_TIME = timedelta(minutes=10)
 # The Crashed state that follows a failed pull step within this time sends no second message.
 _ONE_FAILURE = timedelta(seconds=10)

@@ -90,7 +90,7 @@ deploy:
         "Completed": calls,
         "Suspended": 20 - calls,
     }
-    assert all("Completed submission" in each.log.read_text() for each in workers)
+    assert all("Beginning flow run" in each.log.read_text() for each in workers)
     told = alert(leads, 0)
     assert (len(leads.bodies), oncall.bodies) == (1, [])
     assert "budget of $0.9 a month is spent" in told["message"]
@@ -122,7 +122,10 @@ def test_an_agent_stops_at_the_budget_and_goes_on_when_a_deploy_raises_it(
     deploy(0.2)
     with ModelServer(writes, REPLY) as model:
         site.worker(env=model.env())
-        held = site.sq("run", "main.yaml", "--deployment", code=2).json
+        followed = site.sq("run", "main.yaml", "--deployment", code=2)
+        held = followed.json
+        for said in followed.stderr, prefect.state(held["runId"])["message"]:
+            assert "budget is spent" in said
         assert (
             held["wakesAt"].endswith("-01T00:00:00+00:00") and len(model.requests) == 1
         )
@@ -132,7 +135,7 @@ def test_an_agent_stops_at_the_budget_and_goes_on_when_a_deploy_raises_it(
 
         skipped = site.sq("run", "main.yaml", "--deployment", code=1).json
         assert "another run waits" in skipped["error"] and not skipped["steps"]
-        (listed,) = as_printed(site, alert(leads, 1)["command"]).json
+        (listed,) = as_printed(site, alert(leads, 1)["command"] + " --json").json
         assert listed["runId"] == held["runId"]
 
         assert "and now go on: 1" in deploy(5).stdout

@@ -51,6 +51,12 @@ def caps_now(deployment: DeploymentResponse, of_module: Caps | None) -> Caps:
     return caps_in(deployment.tags) or of_module or usual
 
 
+def budget_note(run: FlowRun) -> str:
+    """For people, of a suspended run. It is empty unless the budget holds that."""
+    is_held = WAITS_FOR_BUDGET in run.tags
+    return "Its deployment's budget is spent" if is_held else ""
+
+
 def paused_runs(client: SyncPrefectClient, deployment: UUID) -> Iterator[FlowRun]:
     """Oldest first."""
     paused = FlowRunFilter.model_validate(

@@ -86,8 +86,8 @@ class DeployedPass:
                 self.sync.save()
             if not self.can_suspend:
                 raise UserError(
-                    "a gate is waiting, and Prefect cannot suspend a subflow; start this"
-                    " deployment with as_subflow=False"
+                    "a gate is waiting, and Prefect cannot suspend a subflow; call it"
+                    " with squadron_gen.calling.run_pipeline"
                 )
         elif self.sync and not self._driver.superseded:
             try:
@@ -122,9 +122,9 @@ class DeployedPass:
         client, journal, turn = self._client, self._driver.journal, self._driver.number
         waiting = outcome.waiting
         # A run that was told to stop stays so, though a `wait` of its runs out.
-        wakes_at = None if outcome.stopped_after else outcome.wakes_at
-        reminders = (next_reminder(journal, gate) for gate in waiting)
-        times = (wakes_at, *(gate.deadline for gate in waiting), *reminders)
+        times = [gate.deadline for gate in waiting]
+        if not outcome.stopped_after:
+            times += [outcome.wakes_at, *(next_reminder(journal, g) for g in waiting)]
         if deadlines := [each for each in times if each]:
             run = client.read_flow_run(self._run.id)
             wakeups.schedule_wakeup(client, run, journal, turn, min(deadlines))

@@ -10,8 +10,10 @@ its place, since Prefect Cloud deletes only runs that have ended.
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from uuid import UUID
 
+import httpx
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.objects import FlowRun, State, StateType
@@ -87,7 +89,9 @@ class _Chain:
             return new[0].writer == totals.writer
         self.last, self.length = totals, self.length + 1
         if block and not place:
-            self._client.update_flow_run_labels(self._id, {_LAST_BLOCK: block})
+            # Without it a reader is only slower.
+            with suppress(httpx.HTTPError):
+                self._client.update_flow_run_labels(self._id, {_LAST_BLOCK: block})
         return True
 
 

@@ -25,8 +25,10 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.prefect_store import InputStore
 from squadron_gen.runtime.journal.records import Records
 
-# How an alarm's name and idempotency key start, and the state that it ends in.
-ALARM_NAME, ALARM_KEY, RANG = "deadline-of-", "squadron-alarm-", "Rang"
+# How an alarm's name and idempotency key start.
+ALARM_NAME, ALARM_KEY = "deadline-of-", "squadron-alarm-"
+# The states that it ends in.
+RANG, UNNEEDED = "Rang", "Unneeded"
 _ALARM = re.compile(rf"{ALARM_KEY}([0-9a-f-]{{36}})-\d+")
 # A worker that starts a run is sent the events of the last minute, an old cancel too.
 _WORKER_SECONDS = 90
@@ -106,7 +108,7 @@ def cancel_wakeup(client: SyncPrefectClient, journal: Journal) -> None:
             alarm = client.read_flow_run(UUID(record["id"]))
             if alarm.state_type == StateType.SCHEDULED:
                 # To delete it, a worker would need the right to delete any run.
-                state: State[object] = Cancelled(name="Unneeded")
+                state: State[object] = Cancelled(name=UNNEEDED)
                 client.set_flow_run_state(alarm.id, state)
 
 
