@@ -26,6 +26,7 @@ from squadron_gen.runtime.approvals.trust import Trust, sign_start
 from squadron_gen.runtime.hosting.flow_runs import SKIPPED, TAG
 from squadron_gen.runtime.hosting.sessions import HANDED_OVER
 from squadron_gen.runtime.hosting.worker import wakeups
+from squadron_gen.runtime.hosting.worker.caps import budget_note
 from squadron_gen.runtime.hosting.worker.consent import record_consent
 from squadron_gen.runtime.hosting.worker.pinning import (
     clone_step,
@@ -231,6 +232,8 @@ class Follower:
     def _follow(self, questions: Questions) -> Outcome:
         while True:
             outcome = self._await_rest(questions)
+            if outcome.status == "halted" and (why := budget_note(self.run.flow_run)):
+                self.reporter.note(logging.WARNING, why)
             ending = last_ending(self.run.journal)
             if (
                 outcome.status != "halted"

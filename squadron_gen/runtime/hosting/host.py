@@ -57,7 +57,7 @@ from squadron_gen.runtime.hosting.reminders import reminders_due
 from squadron_gen.runtime.hosting.settings import Hosting, in_environment
 from squadron_gen.runtime.hosting.tasks import Graph, TaskSubmitter
 from squadron_gen.runtime.hosting.worker import recovery
-from squadron_gen.runtime.hosting.worker.caps import CapWatch
+from squadron_gen.runtime.hosting.worker.caps import CapWatch, budget_note
 from squadron_gen.runtime.hosting.worker.deployed import DeployedPass
 from squadron_gen.runtime.hosting.worker.outages import OutageWatch
 from squadron_gen.runtime.hosting.worker.triggered import cause_of
@@ -465,7 +465,8 @@ class PrefectHost(Host, Clock):
         # No timeout: Prefect would fail the run at it, without running any of our code.
         paused = Suspended if flow_run.deployment_id else Paused
         if not waiting:
-            log(logging.INFO, note := pause_note(outcome.envelope()))
+            notes = pause_note(outcome.envelope()), budget_note(flow_run)
+            log(logging.INFO, note := ". ".join(filter(None, notes)))
             idle: State[object] = paused(message=note)
             self._client.set_flow_run_state(self._id, idle)
             raise Pause(note, state=idle) from None
