@@ -128,7 +128,7 @@ def recorded_in(journal: Journal) -> JsonMap:
     }
     known = evidence.facts_from(journal, logs) | evidence.kept_facts(journal)
     facts = sorted(known.values(), key=lambda fact: fact["began"])
-    agents = (f for f in facts if not f["is_check"] and (f["models"] or f["texts"]))
+    agents = (f for f in facts if not f["is_check"] and _tells_of_work(f))
     launch = Launch.read(journal)
     return {
         "commits": [
@@ -179,8 +179,14 @@ def _texts(fact: Fact, texts: dict[str, str]) -> list[Json]:
     ]
 
 
+def _tells_of_work(fact: Fact) -> bool:
+    return bool(fact["models"] or fact["texts"] or "by_hand" in fact)
+
+
 def _agent(fact: Fact, texts: dict[str, str]) -> Json:
     about: JsonMap = {"status": fact["status"], "models": list(fact["models"])}
+    if "by_hand" in fact:
+        about["byHand"] = {"by": fact["by_hand"]["by"]}
     return _head(fact) | about | {"prompts": _texts(fact, texts)}
 
 
