@@ -53,7 +53,7 @@ def copy_run(
     for age in range(1, count + 1):
         id, state_id = str(uuid4()), str(uuid4())
         start = f"{began - timedelta(minutes=age):%Y-%m-%d %H:%M:%S.%f}"
-        own = {"state_id": state_id, "deployment_id": deployment}
+        own = {"state_id": state_id, "idempotency_key": id, "deployment_id": deployment}
         insert(database, "flow_run", run, id=id, expected_start_time=start, **own)
         insert(database, "flow_run_state", state, id=state_id, flow_run_id=id)
         for each in inputs:
