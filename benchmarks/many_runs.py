@@ -54,7 +54,8 @@ def copy_run(
         id, state_id = str(uuid4()), str(uuid4())
         start = f"{began - timedelta(minutes=age):%Y-%m-%d %H:%M:%S.%f}"
         own = {"state_id": state_id, "idempotency_key": id, "deployment_id": deployment}
-        insert(database, "flow_run", run, id=id, expected_start_time=start, **own)
+        times = dict.fromkeys(("expected_start_time", "start_time", "end_time"), start)
+        insert(database, "flow_run", run, id=id, **own, **times)
         insert(database, "flow_run_state", state, id=state_id, flow_run_id=id)
         for each in inputs:
             insert(database, "flow_run_input", each, flow_run_id=id)

@@ -10,6 +10,7 @@ import compileall
 import json
 import os
 import resource
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -30,6 +31,7 @@ from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
 import squadron_gen
+from squadron_gen.common.folders import state_dir
 from squadron_gen.lifecycle.git.snapshots import snapshot
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.server.files import ServerFiles
@@ -551,10 +553,12 @@ def commands_among(
     deployment = measure(on_server("many_runs.py", run, str(count), "capped")).stdout
     counted = [*where, sys.executable, str(HERE / "counted.py")]
     assert json.loads(measure([SQUADRON, "costs", "--json"]).stdout)["runs"] > count
+    forget = f'rm -r {shlex.quote(str(state_dir() / "costs"))} && exec "$@"'
     server = ServerFiles().running()
     assert server
     return server.process, {
         "runs": [*counted, "runs"],
+        "a machine's first costs": ["sh", "-c", forget, "sh", *counted, "costs"],
         "costs": [*counted, "costs"],
         "audit": [*counted, "audit", commit],
         "a check of a cap": on_server("counted.py", "--cap", deployment.strip()),

@@ -2,14 +2,18 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Literal, NamedTuple, TypeAlias
+from functools import cache
+from typing import Any, Literal, NamedTuple, TypeAlias
+from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import FlowRun
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.values import JsonMap
 from squadron_gen.compiler.emit.module import flow_name
-from squadron_gen.runs.lookup import RunHandle, pipeline_names, recent_runs
+from squadron_gen.runs.cost_cache import CostCache
+from squadron_gen.runs.lookup import RunHandle, recent_runs
 from squadron_gen.runs.outcomes import Outcomes, read_for_outcomes
 from squadron_gen.runs.summaries import RunSummary, read_summaries
 from squadron_gen.runtime.hosting.flow_runs import read_spending, write_spending
@@ -70,11 +74,15 @@ def total(spending: Iterable[Spend]) -> Usage:
 def costs_of_runs(
     client: SyncPrefectClient, pipeline: str | None, since: datetime | None
 ) -> Iterator[RunCost]:
-    name_of, listed = pipeline_names(client), set[str]()
-    for run in recent_runs(client, pipeline, since=since):
-        listed.add(str(run.id))
-        began = run.flow_run.expected_start_time
-        yield RunCost(name_of(run), began, spending_of(run))
+    def spending(run: dict[str, Any]) -> list[Spend]:
+        if (found := read_spending(run.get("labels") or {})) is not None:
+            return found
+        return spending_of(RunHandle(client, FlowRun.model_validate(run)))
+
+    name_of = cache(lambda flow: client.read_flow(UUID(flow)).name)
+    listed = CostCache(client, pipeline, spending).read(since)
+    for run in listed.values():
+        yield RunCost(name_of(run.flow_id), run.began, run.spending)
     for summary in _removed_runs(client, pipeline, since, listed):
         start = datetime.fromtimestamp(summary.began, UTC)
         yield RunCost(summary.flow, start, summary.spending)

@@ -8,12 +8,11 @@ from datetime import datetime
 from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.objects import FlowRun, StateType
-from prefect.client.schemas.sorting import FlowRunSort
 from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.common.errors import UserError
@@ -119,21 +118,31 @@ def recent_runs(
     since: datetime | None = None,
 ) -> Iterator[RunHandle]:
     """Newest first."""
-    criteria: dict[str, object] = {"tags": {"all_": [TAG]}}
+    state = {"state": {"type": {"not_any_": ["COMPLETED"]}}} if unfinished else {}
+    for listed in listed_runs(client, run_filters(pipeline, since, **state)):
+        yield RunHandle(client, FlowRun.model_validate(listed))
+
+
+def run_filters(
+    pipeline: str | None, since: datetime | None = None, **criteria: object
+) -> dict[str, object]:
+    """As Prefect's API takes them. `criteria` are more of a `FlowRunFilter`'s."""
+    criteria = {"tags": {"all_": [TAG]}, **criteria}
     if since:
-        criteria["expected_start_time"] = {"after_": since}
-    if unfinished:
-        criteria["state"] = {"type": {"not_any_": [StateType.COMPLETED]}}
+        criteria["expected_start_time"] = {"after_": since.isoformat()}
     flows = {"name": {"any_": [flow_name(pipeline)]}} if pipeline else {}
+    return {"flows": flows, "flow_runs": criteria}
+
+
+def listed_runs(
+    client: SyncPrefectClient, filters: dict[str, object]
+) -> Iterator[dict[str, Any]]:
+    """Newest first, as Prefect's JSON. A `FlowRun` takes three times as long to read."""
+    wanted = {**filters, "sort": "EXPECTED_START_TIME_DESC"}
     for offset in count(0, _PAGE):
-        page = client.read_flow_runs(
-            flow_filter=FlowFilter.model_validate(flows),
-            flow_run_filter=FlowRunFilter.model_validate(criteria),
-            sort=FlowRunSort.EXPECTED_START_TIME_DESC,
-            limit=_PAGE,
-            offset=offset,
-        )
-        yield from (RunHandle(client, flow_run) for flow_run in page)
+        body = {**wanted, "limit": _PAGE, "offset": offset}
+        page = client.request("POST", "/flow_runs/filter", json=body).json()
+        yield from page
         if len(page) < _PAGE:
             return
 

@@ -4,16 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 from uuid import UUID
 
 import httpx
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.objects import TERMINAL_STATES, FlowRun, StateType
-from prefect.client.schemas.sorting import FlowRunSort
 from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.common.errors import UserError
@@ -27,10 +24,15 @@ from squadron_gen.runs.gc.removal import (
     folders_of,
     remove_summary,
 )
-from squadron_gen.runs.lookup import BEING_REMOVED, RunHandle, pipeline_names
+from squadron_gen.runs.lookup import (
+    BEING_REMOVED,
+    RunHandle,
+    listed_runs,
+    pipeline_names,
+    run_filters,
+)
 from squadron_gen.runs.projects import ProjectRuns
 from squadron_gen.runs.summaries import RunFolders, RunSummary, read_summaries
-from squadron_gen.runtime.hosting.flow_runs import TAG
 from squadron_gen.runtime.journal.drivers import is_claimed_for_removal, look_for_driver
 from squadron_gen.runtime.journal.finally_records import owes_finally
 from squadron_gen.runtime.journal.journal import Journal
@@ -38,7 +40,6 @@ from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
 
-_PAGE = 200
 _WITH_FOLDERS = (Records.RUN, Records.STEP)
 # It says why a run is still needed, if it is.
 Objection: TypeAlias = Callable[[FlowRun], str | None]
@@ -120,32 +121,20 @@ class Collector:
                 plan.runs.append(OldRun(run, *about))
 
     def _ended_runs(self) -> Iterator[tuple[RunHandle, datetime]]:
-        """Oldest first, with those that an earlier `gc` has begun on."""
+        """With those that an earlier `gc` has begun on."""
         before = self._scope.before
-        old = self._listed(TAG, expected_start_time={"before_": before})
-        for each in {
-            run.id: run for run in [*old, *self._listed(BEING_REMOVED)]
-        }.values():
+        old = self._listed(expected_start_time={"before_": before.isoformat()})
+        begun = self._listed(tags={"all_": [BEING_REMOVED]})
+        for each in reversed((old | begun).values()):
             run = RunHandle(self._client, each)
             if each.state and (each.state.timestamp < before or run.is_being_removed):
                 yield run, each.state.timestamp
 
-    def _listed(self, tag: str, **more: object) -> Iterator[FlowRun]:
-        ended = {"type": {"any_": sorted(TERMINAL_STATES)}}
-        criteria = {"tags": {"all_": [tag]}, "state": ended, **more}
-        pipeline = self._scope.pipeline
-        flows = {"name": {"any_": [flow_name(pipeline)]}} if pipeline else {}
-        for offset in count(0, _PAGE):
-            page = self._client.read_flow_runs(
-                flow_filter=FlowFilter.model_validate(flows),
-                flow_run_filter=FlowRunFilter.model_validate(criteria),
-                sort=FlowRunSort.EXPECTED_START_TIME_ASC,
-                limit=_PAGE,
-                offset=offset,
-            )
-            yield from page
-            if len(page) < _PAGE:
-                return
+    def _listed(self, **criteria: object) -> dict[str, FlowRun]:
+        ended = {"type": {"any_": sorted(kind.value for kind in TERMINAL_STATES)}}
+        wanted = run_filters(self._scope.pipeline, None, state=ended, **criteria)
+        found = listed_runs(self._client, wanted)
+        return {run["id"]: FlowRun.model_validate(run) for run in found}
 
     def _find_leftovers(self, remote: RemoteRefs | None) -> None:
         plan, scope = self.plan, self._scope
