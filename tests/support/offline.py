@@ -74,6 +74,8 @@ class Said(Reporter):
 
 
 class OfflineRun:
+    _program = None
+
     def __init__(self, folder, text, args, files, launch):
         self.folder, self.store, self.id = folder, MemoryStore(), str(uuid.uuid4())
         write_files(folder, {"main.yaml": text, **files})
@@ -104,8 +106,15 @@ class OfflineRun:
         inherit(journal, kept, starts)
         return self._play(self.planner(), journal)
 
-    def planner(self, accept_changes=False):
+    def _compile(self):
+        """Prefect is slow to make a flow, so the same code is not imported again."""
         program = Program(self.folder / "main.yaml")
+        if self._program and self._program.module.code == program.module.code:
+            program.namespace = self._program.namespace
+        return program
+
+    def planner(self, accept_changes=False):
+        self._program = program = self._compile()
         runnable = from_program(program, self.launch.args, self.launch.cwd)
         call, self.said = runnable.invocation, Said()
         return local_planner(self.id, call, self.said, accept_changes=accept_changes)
