@@ -15,11 +15,10 @@ from collections import Counter
 import pytest
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.runs.planner import local_planner
 from squadron_gen.runtime.approvals.gate import Answer, decide
+from tests.support.compiled_once import CompiledOnce
 from tests.support.hosts import IDENTITY, git
 from tests.support.model_server import ModelServer, rewrite
-from tests.support.offline import OfflineRun, Said
 
 FIRST = int(os.environ.get("SQUADRON_TEST_FIRST_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("SQUADRON_TEST_SEEDS", "12")))
@@ -102,16 +101,6 @@ class Maker:
         self.pushes[name := self.name("push")] = list(self.checks)
         # Git does nothing here, but makes this a step that ships.
         return {"id": name, "run": f"{NOTE % name}; true || git push"}
-
-
-class CompiledOnce(OfflineRun):
-    """The pipeline is never edited here, and compiling is most of a pass."""
-
-    call = None
-
-    def planner(self, accept_changes=False):
-        self.call = self.call or super().planner().call
-        return local_planner(self.id, self.call, Said())
 
 
 class Sequence:
