@@ -15,7 +15,7 @@ from squadron_gen.common.values import Json, as_map, compact_json, parse_json, p
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.shell import end_of, printed, run_logged, sandboxed
 from squadron_gen.runtime.values.result import FAILED, Result
-from squadron_gen.runtime.values.sandboxing import Sandboxing, fingerprint_items
+from squadron_gen.runtime.values.sandboxing import Sandboxing
 
 _CHILD = Path(__file__).with_name("python_child.py")
 # Without this folder on the path, with no bytecode left in the project, and unbuffered.
@@ -34,7 +34,7 @@ class PythonCall:
     sandbox: Sandboxing | None = None
 
     def fingerprint_data(self) -> Json:
-        more = fingerprint_items(self.sandbox)
+        more = self.sandbox.fingerprint_items() if self.sandbox else []
         return [self.kind, self.call, dict(self.args), self.cwd, self.env, *more]
 
     def preview(self, commands: Mapping[str, str]) -> dict[str, Json]:

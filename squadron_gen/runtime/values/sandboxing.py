@@ -27,6 +27,9 @@ class Sandboxing:
             found["writes"] = list(self.writes)
         return found
 
+    def fingerprint_items(self) -> list[Json]:
+        return [self.settings()] if self.is_fingerprinted else []
+
 
 def fingerprint_items(sandbox: Sandboxing | None) -> list[Json]:
     return [sandbox.settings()] if sandbox and sandbox.is_fingerprinted else []
