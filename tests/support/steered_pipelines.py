@@ -16,7 +16,9 @@ SCHEMAS = [
         {"properties": {"kind": {"enum": ["bug"]}}, "additionalProperties": True},
     )
 ]
-FILTERS = ["", "", "", " | json", " | tail(5)", ' | default("none")', " | truncate(9)"]
+# It is false, which only a run can tell.
+CAREFUL = '$env.CAREFUL == "yes"'
+FILTERS = ["", "", "", " | tail(5)", ' | default("none")', ' | lines | join(" ")']
 
 
 class Maker:
@@ -32,11 +34,11 @@ class Maker:
             del self.main["args"]
             issue = {"id": "issue", "run": 'cat "$ISSUE"', "untrusted": True}
             self.main["steps"], self.values = [issue], ["issue.stdout"]
-        if self.sometimes(0.7):
+        if self.sometimes(0.5):
             self.main["onError"] = "continue"
 
     def empty(self, name):
-        top = {"name": name, "agent": "anthropic"}
+        top = {"name": name}
         return top | {
             "secrets": [*KEY],
             "args": {"text": {"required": True}},
@@ -51,23 +53,25 @@ class Maker:
 
     def grow(self, offers, is_accepted):
         """`is_accepted` is given the text of each file, by name."""
-        openings = [self.check] * self.sometimes(0.3) + [self.agent] * self.sometimes(
-            0.6
-        )
-        for make in [*openings, *[self.step] * offers]:
-            before = json.dumps(self.main), dict(self.files), list(self.values)
-            step = make(self.main, self.values)
-            earlier = [each["id"] for each in self.main["steps"] if "id" in each]
-            if earlier and "id" in step and self.sometimes(0.12):
-                back = self.chance.choice(earlier)
-                once = {"when": "true", "maxRestarts": 1, "onExhaust": "continue"}
-                step["restart"] = {"step": back, **once}
-            self.main["steps"].append(step)
-            if not is_accepted(self.texts()):
-                self.main, self.files, self.values = json.loads(before[0]), *before[1:]
-        if not self.main["steps"]:
-            self.main["steps"].append(self.transform(self.main, self.values))
+        if self.sometimes(0.3):
+            self.offer(self.check, is_accepted)
+        while not self.offer(self.agent, is_accepted):
+            pass
+        for _ in range(offers):
+            self.offer(self.step, is_accepted)
         return self.texts()
+
+    def offer(self, make, is_accepted):
+        before = json.dumps(self.main), dict(self.files), list(self.values)
+        step = make(self.main, self.values)
+        if self.main["steps"] and self.sometimes(0.12):
+            back = self.chance.choice(self.main["steps"])["id"]
+            once = {"when": "true", "maxRestarts": 1, "onExhaust": "continue"}
+            step["restart"] = {"step": back, **once}
+        self.main["steps"].append(step)
+        if not (stays := is_accepted(self.texts())):
+            self.main, self.files, self.values = json.loads(before[0]), *before[1:]
+        return stays
 
     def texts(self):
         files = {"main.yaml": self.main, **self.files}
@@ -99,7 +103,8 @@ class Maker:
         level = choose(
             ["none", "read-only", "edit", "edit", "sandboxed", "sandboxed", "full"]
         )
-        prompt = f"Work on {self.read(values)}" if self.sometimes(0.7) else "Go on"
+        is_told = len(values) == 1 or self.sometimes(0.6)
+        prompt = f"Work on {self.read(values)}" if is_told else "Go on"
         prompt += " with ${env.DEPLOY_KEY}" * self.sometimes(0.05)
         config = {"model": "sonnet", "permissions": level}
         if level == "sandboxed" and self.sometimes(0.5):
@@ -118,7 +123,7 @@ class Maker:
         values.append(f"{name}.json" if has_schema else f"{name}.stdout")
         if self.sometimes(0.35):
             return {"id": name, "dispatch": {"prompt": prompt, **config}}
-        return {"id": name, "spawn": {"task": prompt, **config}}
+        return {"id": name, "spawn": {"agent": "anthropic", "task": prompt, **config}}
 
     def command(self, file, values):
         step = {"id": (name := self.name("run")), **self.confinement()}
@@ -165,7 +170,8 @@ class Maker:
     def gate(self, file, values):
         gate = {"prompt": "Go on?"}
         if self.sometimes(0.5):
-            gate[self.chance.choice(["prompt", "preview"])] = f"See {self.read(values)}"
+            shown = self.read(values, " | truncate(9)" * self.sometimes(0.2))
+            gate[self.chance.choice(["prompt", "preview"])] = f"See {shown}"
         step = {"id": self.name("gate"), "gate": gate}
         match self.chance.randrange(9):
             case 0:
@@ -175,7 +181,7 @@ class Maker:
             case 2:
                 gate["autoApprove"] = True
             case 3:
-                step["when"] = '$env.CAREFUL == "yes"'
+                step["when"] = CAREFUL
         return step
 
     def container(self, file, values, depth):
@@ -187,7 +193,8 @@ class Maker:
             ]
 
         step = {"id": name}
-        match self.chance.choice(["items", "apart", "both", "arms", "rounds", "call"]):
+        kinds = ["items", "apart", "both", "arms", "call", *["rounds"] * (depth == 1)]
+        match self.chance.choice(kinds):
             case "items":
                 over = [self.read(values), "plain"]
                 steps = body([*values, f"{name}item"])
@@ -206,7 +213,8 @@ class Maker:
                 arm = {"when": test, "steps": body([*values])}
                 step["branch"] = {"conditions": [arm], "default": body([*values])}
             case "rounds":
-                step["loop"] = {"max": 2, "steps": body([*values])}
+                twice = {"max": 2, "until": CAREFUL, "on_exhaust": "skip"}
+                step["loop"] = {**twice, "steps": body([*values])}
             case "call":
                 self.files[f"{name}.yaml"] = child = self.empty(name)
                 child["steps"] = body(["args.text"], child)
