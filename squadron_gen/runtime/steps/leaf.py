@@ -77,7 +77,6 @@ from squadron_gen.runtime.values.environment import StepEnvironment
 from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import FAILED, SKIPPED, Result
-from squadron_gen.runtime.values.sandboxing import sandbox_of
 from squadron_gen.syntax.commands import ships
 
 # In the notes of a result: a person said no to going on with the step.
@@ -510,7 +509,7 @@ class LeafCall:
         step_env = step_env.capped(address, self.budget)
         if self._calls_model:
             step_env = with_default_budget(step_env)
-        if self.action.kind.has(Trait.WORKS) or sandbox_of(self.action):
+        if self.action.kind.has(Trait.WORKS) or getattr(self.action, "sandbox", None):
             files = self.session.run_files.protected()
             is_own_clone = bool(self.journal.every(Records.CLONE))
             step_env = replace(step_env, run_files=files, is_own_clone=is_own_clone)

@@ -26,7 +26,7 @@ from squadron_gen.common.values import (
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.values.control_flow import Interrupted
 from squadron_gen.runtime.values.result import COMPLETED, FAILED, LOSSY, Result
-from squadron_gen.runtime.values.sandboxing import Sandboxing, fingerprint_items
+from squadron_gen.runtime.values.sandboxing import Sandboxing
 from squadron_gen.runtime.values.text import fill
 from squadron_gen.syntax.commands import Words, is_shipping, simple_commands
 from squadron_gen.syntax.pipes import with_pipe_checks
@@ -94,7 +94,7 @@ class Command:
             self.env,
             # The default was sh once, so stored fingerprints name neither.
             *(["bash"] if self.shell == "bash" else []),
-            *fingerprint_items(self.sandbox),
+            *(self.sandbox.fingerprint_items() if self.sandbox else []),
         ]
 
     def ships(self) -> bool:
