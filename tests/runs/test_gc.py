@@ -7,15 +7,22 @@ from datetime import UTC, datetime
 
 import pytest
 from prefect.client.orchestration import SyncPrefectClient
-from squadron_gen.runtime.hosting.worker.spending import SpendingCounter
+from prefect.client.schemas.actions import DeploymentFlowRunCreate
 
+from squadron_gen.forge.values import Trigger, User
+from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runs.audit.statements import statement_of
 from squadron_gen.runs.costs import costs_of_runs
 from squadron_gen.runs.gc.plan import Collector, Scope
 from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runtime.hosting.worker.spending import SpendingCounter
+from squadron_gen.runtime.hosting.worker.triggered import STARTED_BY_FORGE, Cause
+from squadron_gen.runtime.hosting.worker.wakeups import create_run
 from squadron_gen.runtime.journal.drivers import BeingRemoved, DriverClaim
 from squadron_gen.server.connection import connect
 from squadron_gen.server.files import ServerFiles
+from squadron_gen.watch.history import why_watcher_needs
+from squadron_gen.watch.place import Place, write_place
 from tests.support.hosts import Prefect
 from tests.support.model_server import rewrite
 from tests.support.repositories import commit, git, write
@@ -198,3 +205,42 @@ def test_one_that_is_cut_off_after_any_request_loses_nothing(
     assert len(cuts) > 5 and project.lines() == ["ran"]
     assert not list(stored.iterdir()) and prefect.http.get(block).status_code == 404
     assert SpendingCounter(client, deployment, name).add(0).usd("month") == 2
+
+
+@pytest.mark.slow
+def test_a_waiting_runs_worktrees_go_once_it_is_cancelled(shop, name):
+    shop.write(f"""
+        name: {name}
+        steps:
+          - id: all
+            parallel:
+              isolate: worktree
+              branches:
+                clean: [{{id: a, gate: "A?"}}]
+                dirty: [{{id: edit, run: touch new}}, {{id: b, gate: "B?"}}]
+    """)
+    commit(Workspace(shop.folder, os.environ), "Two branches")
+    run = shop.sq("run", "main.yaml", code=2).json["runId"]
+    gc = "gc", "--pipeline", name, *NOW, "--yes", "--json"
+    assert shop.sq(*gc).json["runs"] == []
+    shop.sq("runs", "cancel", run)
+    done = shop.sq(*gc).json
+    (gone,), (kept,) = done["leftovers"], done["kept"]
+    assert not os.path.exists(gone["name"]) and os.path.exists(f"{kept['name']}/new")
+    assert not list((shop / ".git/objects/pack").glob("*.keep"))
+    os.remove(f"{kept['name']}/new")
+    assert [each["name"] for each in shop.sq(*gc).json["leftovers"]] == [kept["name"]]
+
+
+def test_a_run_stays_until_the_watcher_is_past_its_event(client, name):
+    deployment = client.create_deployment(client.create_flow_from_name(name), name)
+    happened = client.read_deployment(deployment).created.timestamp() - 100
+    cause = Cause("key", Trigger("labeled", 1, happened, User(1, "a"), ""))
+    wanted = DeploymentFlowRunCreate(
+        labels=cause.labels, idempotency_key=f"{STARTED_BY_FORGE}{name}"
+    )
+    run = create_run(client, deployment, wanted)
+    assert why_watcher_needs(client, run) is None
+    stuck = Place(since=int(happened) + 50, failed={1: int(happened) - 1})
+    write_place(client, deployment, stuck, is_first=True)
+    assert "would start it again" in why_watcher_needs(client, run)
