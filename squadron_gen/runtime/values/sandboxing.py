@@ -29,13 +29,3 @@ class Sandboxing:
 
     def fingerprint_items(self) -> list[Json]:
         return [self.settings()] if self.is_fingerprinted else []
-
-
-def fingerprint_items(sandbox: Sandboxing | None) -> list[Json]:
-    return [sandbox.settings()] if sandbox and sandbox.is_fingerprinted else []
-
-
-def sandbox_of(action: object) -> Sandboxing | None:
-    """That of a command, a poll or a Python call. An agent has `permissions`."""
-    found: Sandboxing | None = getattr(action, "sandbox", None)
-    return found
