@@ -151,3 +151,10 @@ def test_outside_git_a_file_counts_until_it_changes(start, model, tmp_path_facto
     run = start(ASK, edit, ASK.replace("ask", "again"), folder=file.parent)
     assert "OLD" in json.dumps(model.requests[0].body) and "NEW" not in sent(model)
     assert "changed since the run began" in run.notices[0]
+
+
+def test_a_long_file_leaves_room_in_a_local_models_window(repo, start, model):
+    write(repo, "AGENTS.md", "Use tabs. " * 3000)
+    run = start("{dispatch: {prompt: Go, model: 'local:qwen3'}}")
+    assert run.status == "completed", run.json["error"]
+    assert "Use tabs." in sent(model) and "may take 4,096 in all" in run.notices[0]
