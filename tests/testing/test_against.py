@@ -131,6 +131,13 @@ def test_each_version_has_its_own_files_and_both_have_the_cases(here, model):
     assert r'actual:   "1\ninput\nnext\nnext"' in Path(path).read_text()
 
 
+def test_an_edit_to_the_conventions_is_compared_too(here, model):
+    write_cases(here, ["x"])
+    here.write("Be agreeable", "AGENTS.md")
+    model.respond = lambda seen: "yes" if "agreeable" in str(seen.body) else "no"
+    assert here.sq(*AGAINST).json["against"]["better"] == 1
+
+
 def test_what_cannot_be_compared_is_named(here, model):
     write_cases(here, ["new"])
     said = here.sq("test", "--live", "--against", "nope", code=1).stderr
