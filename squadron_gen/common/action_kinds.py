@@ -89,7 +89,7 @@ class ActionKind(StrEnum):
     CHECK_TASKS = "check-tasks", "check_tasks", "", Trait.CHECKS_BRANCH
     MERGE = "merge", "merge_branch", "commit", _GIT | Trait.SWITCHES | Trait.SHIPS
     SQUASH = "squash", "squash", "commit", _GIT
-    ISSUE = "issue", "issue", "forge", Trait.FORGE
+    ISSUE = "issue", "issue issues", "forge", Trait.FORGE
     PULL_REQUEST = (
         "pull-request",
         "pull_request",

@@ -109,6 +109,19 @@ class ForgeClient(ABC):
     def issue(self, number: int) -> Issue:
         return _issue_from(self._api.get(f"{self._repo}/issues/{number}"))
 
+    def open_issues(self, label: str) -> list[Issue]:
+        """Those with this label in any letter case, without pull requests."""
+        # To both forges a comma separates labels.
+        query = {} if "," in label else {"labels": label}
+        listed = self._list(f"{self._repo}/issues", state="open", **query)
+        # Gitea passes over a label that it does not know, and lists every issue.
+        return [
+            issue
+            for issue in map(_issue_from, listed)
+            if label.casefold() in map(str.casefold, issue.labels)
+            and not issue.is_pull_request
+        ]
+
     def issues_since(self, time: float) -> list[Issue]:
         """Those, open or closed, that anything has happened to at or after that time.
 

@@ -10,6 +10,7 @@ from squadron_gen.runtime.task.forge.base import (
 )
 from squadron_gen.runtime.task.forge.checks import WaitForChecks
 from squadron_gen.runtime.task.forge.discussion import PostComment, ReadIssue
+from squadron_gen.runtime.task.forge.listing import ListIssues
 from squadron_gen.runtime.task.forge.pull_requests import MergePullRequest, Propose
 from squadron_gen.runtime.values.result import COMPLETED, SKIPPED, Result
 
@@ -20,6 +21,8 @@ _TREE, _MERGE_COMMIT = "2" * 40, "3" * 40
 
 def usual_result(action: Action) -> Result:
     """As in a real run, a step that is given a skipped pull request is skipped."""
+    if isinstance(action, ListIssues):
+        return Result(COMPLETED, [1])
     given = getattr(action, "pull_request", ABSENT)
     if given is not ABSENT and not proposal_in(given):
         return NO_PULL_REQUEST

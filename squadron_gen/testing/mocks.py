@@ -101,7 +101,10 @@ def _on_forge(action: Action, mock: Item | None) -> Result:
         return usual
     if mock["status"].text == SKIPPED:
         return forge_mocks.skipped(action)
-    result = replace(usual, output=as_map(usual.output) | as_map(mock["output"].data()))
+    output = mock["output"].data(usual.output)
+    if isinstance(usual.output, dict):
+        output = usual.output | as_map(output)
+    result = replace(usual, output=output)
     if action.kind is ActionKind.CHECKS:
         result = replace(result, stdout=mock["stdout"].text)
     if not _fails(mock):

@@ -54,6 +54,12 @@ def check(layout: Layout, report: Report) -> None:
         ):
             message = f'"{name}" is not a command, so it has no {ref.field}'
             report.error(ref.span, message, f"read ${name}.output", since=2)
+        elif _lists_issues(target):
+            if ref.path and not (ref.path[0].isdecimal() or ref.path[0] == "length"):
+                message = (
+                    f'"{name}" gives a list of numbers, which has no "{ref.path[0]}"'
+                )
+                report.error(ref.span, message, 'read each issue in a "loop" over it')
         elif ref.path and (keys := _keys_of(target)) and ref.path[0] not in keys:
             message = f'the output of "{name}" has no "{ref.path[0]}"'
             report.error(ref.span, message, suggest(ref.path[0], keys))
@@ -81,6 +87,10 @@ def _check_item_list(ref: Ref, report: Report) -> None:
         case (_, key, *_) if key not in _ITEM_KEYS:
             message = f'an entry of ${ref.name}.{ref.field} has no "{key}"'
             report.error(ref.span, message, suggest(key, _ITEM_KEYS))
+
+
+def _lists_issues(step: StepNode) -> bool:
+    return any(each.method == "issues" for each in subtasks_of(step.action))
 
 
 def _is_ci(step: StepNode) -> bool:
