@@ -2,6 +2,9 @@
 
 import pytest
 
+from squadron_gen.compiler.loading import inspect_pipeline
+from squadron_gen.lsp import vocabulary
+from squadron_gen.syntax.diagnostics import Report
 from tests.support.diffs import risks_of
 from tests.support.policies import GATE, PUSH, TEST, own, violations
 
@@ -132,3 +135,13 @@ tests:
 """
     here.write(tests, "main.test.yaml")
     assert "3 passed" in here.sq("test").stderr
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"), [("all", {"passed", "flagged"}), ("call", {"kept"})]
+)
+def test_an_editor_offers_item_lists_and_a_called_files_outputs(here, step, expected):
+    here.write(WHOLE, "child.yaml")
+    here.write(f"name: a\nsteps: [{loop('as: n')}, {{id: call, pipeline: child.yaml}}]")
+    _, (file, _) = inspect_pipeline(here.folder / "main.yaml", Report())
+    assert expected <= vocabulary.fields(file.names.outline.names[step], ()).keys()

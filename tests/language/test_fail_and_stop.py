@@ -65,6 +65,14 @@ def test_they_reach_out_of_a_sub_pipeline(offline, kind, status):
     assert (run.status, run.lines()) == (status, [f"child {status}", status])
 
 
+@pytest.mark.parametrize("kind", ["fail", "stop"])
+@pytest.mark.parametrize("sign", ["==", "!="])
+def test_a_condition_that_cannot_be_told_lets_nothing_through(offline, kind, sign):
+    step = f"{{when: $first.json.risk {sign} 1, {kind}: Too risky}}"
+    run = offline(MAIN % ("onError: continue", step))
+    assert "has no value" in run.json["error"] and run.lines() == ["failed"]
+
+
 def test_an_on_error_around_a_fail_covers_it(offline):
     run = offline(ending("{id: c, onError: continue, steps: [END]}", "fail"))
     assert (run.statuses["c"], run.lines()) == ("failed", ["later", "completed"])

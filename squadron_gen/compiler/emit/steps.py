@@ -141,8 +141,9 @@ class StepWriter:
         """A step whose test reads a missing field fails, even as it is skipped."""
         if not may_fail(step.when):
             return {}
-        if isinstance(step.action, model.GateNode) and self._failure_is_tolerated(step):
-            # A gate whose condition cannot be told must not let the run through.
+        is_guard = isinstance(step.action, model.GateNode | model.End)
+        if is_guard and self._failure_is_tolerated(step):
+            # A guard whose condition cannot be told must not let the run through.
             return {"on_error": literal("fail")}
         return _on_error(step)
 
@@ -525,9 +526,10 @@ class StepWriter:
 
     def _item_options(self, step: StepNode, loop: model.Loop) -> dict[str, str]:
         """What the run has to know of a loop's steps before it starts an item."""
-        options, one = {}, model.Const(1)
-        is_sequential = loop.options.get("max_concurrent", one) == one
-        may_reject = is_sequential and any(map(stopping_gates, loop.steps))
+        options, limit = {}, loop.options.get("max_concurrent", model.Const(1))
+        is_sequential = limit == model.Const(1)
+        may_be_sequential = is_sequential or not isinstance(limit, model.Const)
+        may_reject = may_be_sequential and any(map(stopping_gates, loop.steps))
         goes_on = loop.goes_past_failures or may_reject
         if goes_on and not model.is_isolated(step) and self._may_commit:
             options["set_aside"] = literal(True)

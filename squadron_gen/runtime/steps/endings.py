@@ -12,7 +12,7 @@ def fail(scope: Scope, step_id: str, message: str, on_error: OnError | None) -> 
         error = message.strip() or f'"{step_id}" failed the run'
         scope.fail_step(address, "fail", error, **{DELIBERATE: True})
 
-    scope.step(step_id, "fail", work, on_error)
+    scope.step(step_id, "fail", work, on_error or "fail")
 
 
 def stop(scope: Scope, step_id: str, message: str, on_error: OnError | None) -> None:
@@ -22,7 +22,7 @@ def stop(scope: Scope, step_id: str, message: str, on_error: OnError | None) -> 
         scope.early_end = end = EarlyEnd(step_id, message.strip())
         return scope.announce(address, "stop", Result(COMPLETED, end.message))
 
-    scope.step(step_id, "stop", work, on_error)
+    scope.step(step_id, "stop", work, on_error or "fail")
     leave_if_stopped(scope)
 
 
