@@ -5,28 +5,29 @@ args:
   task: { required: true, type: string, description: What to fix }
   command: { default: make test, type: string, description: Runs the tests }
 
-model: sonnet
-
 steps:
-  - loop:
-      name: mend
-      max: 3
-      until: review.pass
-      steps:
-        # From round 2 it also gets the judge's findings.
-        - dispatch:
-            name: fix
-            prompt: |
-              ${args.task}
+  - id: fix
+    spawn:
+      agent: anthropic
+      model: sonnet
+      task: |
+        ${args.task}
 
-              The last output of the tests, if they have run:
-              ${test.stdout}
-              ${test.stderr}
-        - id: test
-          run: ${args.command | raw}
-          check: true
-        - when: $test.status == "completed"
-          review: { name: judge, template: code, model: opus }
+        The last output of the tests, if they have run:
+        ${test.stdout}
+        ${test.stderr}
+
+        What the last review found: ${judge.json.findings | default("nothing")}
+
+  - id: test
+    run: ${args.command | raw}
+    check: true
+    onError: continue
+
+  - id: judge
+    when: $test.status == "completed"
+    review: { template: code, model: opus }
+    restart: { step: fix, when: $judge.json.verdict != "PASS", maxRestarts: 2, onExhaust: fail }
 
   - id: approve
     gate:

@@ -12,31 +12,42 @@ tools:
       path: {type: string, required: true}
     run: pytest -q -- ${path}
 
-  open-pr:
-    description: Commit the changed files on a new branch, and open a pull request
-    args:
-      title: {type: string, required: true}
-      body: {type: string, required: true, description: "What was wrong, and how it was mended"}
-    run: |
-      git switch --create ${args.branch}
-      git commit --all --message=${title}
-      git push --set-upstream origin HEAD
-      gh pr create --title=${title} --body=${body}
-    confirm: true
-
 steps:
-  - id: test
+  - id: before
     run: pytest -q
-    check: true
     onError: continue
 
+  - id: healthy
+    when: $before.status == "completed"
+    stop: The tests pass already.
+
   - id: mend
-    when: $test.status == "failed"
     budget: {usd: 2}
     spawn:
       agent: anthropic
       model: sonnet
       permissions: edit
       task: {file: prompts/mend.md}
-      tools: [run-tests, open-pr]
+      tools: [run-tests]
       maxTurns: 30
+      schema:
+        type: object
+        required: [title, body]
+        properties:
+          title: {type: string}
+          body: {type: string}
+
+  - id: test
+    run: pytest -q
+    check: true
+
+  - id: approve
+    gate:
+      prompt: Open a pull request called "${mend.json.title}"?
+      preview: $mend.json.body
+
+  - id: propose
+    pullRequest:
+      branch: $args.branch
+      title: $mend.json.title
+      body: $mend.json.body

@@ -9,28 +9,25 @@ steps:
   - id: files
     run: git grep --files-with-matches "import unittest" -- "*.py"
 
-  - each:
-      name: migrate
-      source: ${files.stdout | lines}
+  - id: migrate
+    loop:
+      over: ${files.stdout | lines}
       as: file
       isolate: worktree
-      max_flagged: ${args.give-up-after}
+      maxFlagged: $args.give-up-after
       steps:
-        - loop:
-            name: attempts
-            max: 2
-            until: $test.status == "completed"
-            steps:
-              - id: rewrite
-                spawn:
-                  agent: anthropic
-                  model: sonnet
-                  permissions: edit
-                  task: |
-                    Rewrite ${file} from unittest to pytest, and keep every check.
+        - id: rewrite
+          spawn:
+            agent: anthropic
+            model: sonnet
+            permissions: edit
+            task: |
+              Rewrite ${file} from unittest to pytest, and keep every check.
 
-                    The last test run: ${test.stdout | tail(40) | default("none yet")}
+              The last test run: ${test.stdout | tail(40) | default("none yet")}
 
-              - id: test
-                run: pytest -q -- ${file}
-                check: true
+        - id: test
+          run: pytest -q -- ${file}
+          check: true
+          onError: continue
+          restart: {step: rewrite, when: $test.status == "failed", maxRestarts: 1, onExhaust: fail}

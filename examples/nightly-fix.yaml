@@ -14,24 +14,24 @@ deploy:
   packages:
     - wheels/squadron_gen-0.2.0-py3-none-any.whl
     - pytest
-  setup:
-    - command -v gh || (apt-get update && apt-get install --yes gh)
   secrets:
     ANTHROPIC_API_KEY: anthropic-key
     OPENAI_API_KEY: openai-key
-    GH_TOKEN: github-token
-  git: {name: Nightly fix, email: nightly-fix@example.com, token: github-token}
+    GITHUB_TOKEN: github-token
+  git: {name: Nightly fix, email: nightly-fix@example.com}
   repository: {branch: main}
 
 steps:
-  - id: test
+  - id: before
     run: ${args.command | raw}
-    check: true
-    timeout: 1200
+    timeout: 20m
     onError: continue
 
+  - id: healthy
+    when: $before.status == "completed"
+    stop: The tests pass.
+
   - id: fix
-    when: $test.status == "failed"
     spawn:
       agent: anthropic
       model: sonnet
@@ -39,44 +39,29 @@ steps:
         The tests of this project fail. Find the cause and mend it in the code
         under test. Change a test only if the test itself is wrong.
 
-        ${test.stdout}
-        ${test.stderr}
-    restart:
-      step: test
-      when: $fix.status == "completed"
-      maxRestarts: 3
+        ${before.stdout}
+        ${before.stderr}
 
-  - id: give-up
-    when: $test.status == "failed"
-    run: echo "The tests still fail." >&2; exit 1
+        The tests after your last attempt: ${test.stdout | default("none yet")}
 
-  - id: branch
-    run: git switch --quiet --create "nightly-fix-$(date +%Y%m%d-%H%M%S)"
-
-  - id: commit
-    commit: Mend the failing tests
-
-  - id: changes
-    when: $commit.json.committed
-    run: git diff HEAD~1 HEAD
+  - id: test
+    run: ${args.command | raw}
+    check: true
+    timeout: 20m
+    onError: continue
+    restart: {step: fix, when: $test.status == "failed", maxRestarts: 2, onExhaust: fail}
 
   - id: review
-    when: $commit.json.committed
-    review: {template: code, model: gpt54, diff: HEAD~1}
+    review: {template: code, model: gpt54}
 
   - id: approve
-    when: $commit.json.committed
-    timeout: 72000
+    timeout: 20h
     gate:
       prompt: "The tests pass again, and the review says ${review.verdict}. Open a pull request?"
-      preview: $changes.stdout
       items: $review.json.findings
 
-  - id: push
-    when: $approve.approved
-    run: git push --quiet --set-upstream origin HEAD
-
   - id: pull-request
-    when: $approve.approved
-    run: gh pr create --title "Mend the failing tests" --body-file -
-    input: $review.json.summary
+    pullRequest:
+      branch: nightly-fix
+      title: Mend the failing tests
+      body: $review.json.summary

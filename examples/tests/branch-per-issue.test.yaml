@@ -1,13 +1,40 @@
 pipeline: ../branch-per-issue.yaml
+
 tests:
-  - name: fixes and tests each issue
+  - name: opens a pull request for the bug, and none for the question
     mocks:
-      run:
-        open: {output: [{number: 7, title: Typo, body: In the help.}]}
+      forge:
+        open: {output: [7, 9]}
+        issue_0: {output: {title: The total is wrong}}
+        propose: {output: {url: pull/10}}
       spawn:
-        fix: {output: Fixed.}
-    gates:
-      approve: true
+        triage: [{output: {kind: bug}}, {output: {kind: question}}]
     assert:
-      status: completed
-      steps: {test: completed}
+      steps:
+        fix: {runs: 1, promptContains: The total is wrong}
+      output:
+        sorted:
+          - {number: 7, kind: bug, pullRequest: pull/10}
+          - {number: 9, kind: question}
+        failed: []
+
+  - name: goes on past a bug whose tests still fail after two attempts
+    mocks:
+      forge:
+        open: {output: [7, 9]}
+      spawn:
+        triage: {output: {kind: bug}}
+      run:
+        test_0: {exitCode: 1, stdout: 1 failed}
+    assert:
+      steps:
+        fix: [{runs: 3}, {round: 2, promptContains: 1 failed}]
+        propose: {runs: 1}
+        outputs: {outputPath: failed, equals: [7]}
+
+  - name: stops if no issue has the label
+    mocks:
+      forge:
+        open: {output: []}
+    assert:
+      output: No open issue has the label triage.

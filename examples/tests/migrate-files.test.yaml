@@ -5,7 +5,7 @@ tests:
     mocks:
       run:
         files: {stdout: "a.py\nb.py\n"}
-        migrate/0/attempts/test: {exitCode: 1, stdout: 1 failed}
+        test_0: {exitCode: 1, stdout: 1 failed}
     assert:
       status: completed
       steps:

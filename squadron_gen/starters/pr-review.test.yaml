@@ -22,5 +22,5 @@ tests:
         pr: {output: {isPullRequest: false}}
     assert:
       steps:
-        review: skipped
-        post: skipped
+        review: {runs: 0}
+        post: {runs: 0}

@@ -19,15 +19,17 @@ steps:
   - id: pr
     issue: $args.number
 
+  - id: not-a-pull-request
+    when: "!$pr.json.isPullRequest"
+    stop: "#${args.number} is an issue, so there is nothing to review."
+
   # The change is only read. None of it is checked out or run.
   - id: change
-    when: $pr.json.isPullRequest
     run: |
       git fetch --quiet origin refs/heads/${pr.json.base} refs/pull/${args.number}/head
       git diff FETCH_HEAD...${pr.json.commit}
 
   - id: review
-    when: $pr.json.isPullRequest
     permissions: read-only
     spawn:
       task: |
@@ -41,7 +43,6 @@ steps:
         ${change.stdout}
 
   - id: post
-    when: $pr.json.isPullRequest
     comment:
       number: $args.number
       body: "Review of ${pr.json.commit}\n\n${review.output}"

@@ -234,7 +234,7 @@ def test_the_other_built_in_pipelines_complete(play, team, name):
     assert (run.answer() if name == "P1" else run).status == "completed", run.json
 
 
-def test_the_mixed_example_fixes_tests_and_review_then_asks(offline, sample, team):
+def test_the_example_fixes_tests_and_review_then_asks(offline, sample, team):
     team.reviews += [CONCERNS, PASS]
     command = f"grep 'Draft [23]' {DESIGN} || {{ echo one test fails; false; }}"
     run = offline(

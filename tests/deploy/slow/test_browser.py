@@ -122,7 +122,7 @@ def test_the_page_draws_two_rounds_and_a_gate(site, prefect, page):
     drawn = until(nodes, "the graph")
     assert [
         node["label"].rpartition(" - ")[2] for node in drawn if not node["parents"]
-    ] == ["fix (round 1)"]
+    ] == ["fix"]
     page.goto(f"{prefect.url}/runs/flow-run/{run}")
     expect(page.locator("canvas").first).to_be_visible()
     page.get_by_role("tablist").get_by_text("Task Runs").click()

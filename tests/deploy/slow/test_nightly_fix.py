@@ -13,17 +13,18 @@ import prefect as prefect_package
 import pytest
 
 from tests.support.doubles import CloudDoor, Inbox
-from tests.support.hosts import git, until
+from tests.support.hosts import until
 from tests.support.model_server import KEY, ModelServer, rewrite
+from tests.support.project import write_files
 
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[3]
+EXAMPLE = ROOT / "examples" / "nightly-fix.yaml"
 FILES = {
     "sums.py": "def add(a, b):\n    return a - b\n",
     "test_sums.py": "from sums import add\n\ndef test_add():\n    assert add(2, 2) == 4\n",
 }
-GH = '#!/bin/sh\n{ echo "$GH_TOKEN"; git branch --show-current; echo "$@"; cat; } > "$STEPS"\n'
 REVIEW = {
     "verdict": "PASS",
     "summary": "The sign was wrong. ![x](/x.png) <b>Fine</b> now.",
@@ -39,8 +40,6 @@ def bare(tmp_path):
     for each in Path(prefect_package.__file__).parents[1].iterdir():
         if "squadron" not in each.name and each.name != "__pycache__":
             (packages / each.name).symlink_to(each)
-    (folder / "bin" / "gh").write_text(GH)
-    (folder / "bin" / "gh").chmod(0o755)
     lookup = [folder / "bin" / "python", "-I", "-c", "import squadron_gen"]
     assert subprocess.run(lookup, capture_output=True, check=False).returncode == 1
     return folder / "bin"
@@ -56,20 +55,43 @@ def build_wheel(scratch, target):
     subprocess.run([sys.executable, "-m", "pip", "wheel", *options], check=True)
 
 
-def test_from_failing_tests_to_a_pull_request(site, prefect, bare):
-    shutil.copy(ROOT / "examples" / "nightly-fix.yaml", site.folder)
+def prepare(site, github, name, text):
+    """Make the project, with this pipeline, in a clone of the forge's repository."""
+    github.writer.clone(site.folder)
+    ignored = "__pycache__\n.pytest_cache\n"
+    files = {name: f"{text}\n{github.key}\n", ".gitignore": ignored, **FILES}
+    write_files(site.folder, files)
     build_wheel(site.root / "source", site / "wheels")
-    site.sq("compile", "nightly-fix.yaml")
-    site.push(FILES)
+
+
+def push(site, github, name):
+    site.sq("compile", name)
+    for command in ("add --all", "commit --message=Pipeline", "push"):
+        github.writer.git(site.folder, *command.split())
+
+
+def set_secrets(prefect, secrets):
+    """Tests share the server, so an earlier one may have left its own."""
+    for name, value in secrets.items():
+        found = prefect.http.get(
+            f"/block_types/slug/secret/block_documents/name/{name}"
+        )
+        if found.is_success:
+            prefect.http.delete(f"/block_documents/{found.json()['id']}")
+        prefect.block("secret", name, value=value)
+
+
+def test_from_failing_tests_to_a_pull_request(site, prefect, bare, github):
+    prepare(site, github, "nightly-fix.yaml", EXAMPLE.read_text())
+    push(site, github, "nightly-fix.yaml")
     mend = rewrite("sums.py", "def add(a, b):\n    return b + a  # sum\n")
     with ModelServer(mend, "Mended.", json.dumps(REVIEW)) as model, Inbox() as slack:
         secrets = {
             "anthropic-key": KEY,
             "openai-key": "other",
-            "github-token": "hub-token",
+            "github-token": github.bot.token,
         }
-        for name, value in secrets.items():
-            prefect.block("secret", name, value=value)
+        set_secrets(prefect, secrets)
         # The block hands its URL to Apprise, which takes this scheme to mean plain JSON.
         prefect.block("slack-webhook", "team", url=f"json://{slack.address}")
         for _ in range(2):
@@ -97,11 +119,10 @@ def test_from_failing_tests_to_a_pull_request(site, prefect, bare):
     gate = schema["properties"]["gate"]["default"]
     assert prefect.send_form(run, decision="approve", gate=gate) == "ACCEPT"
     prefect.await_state(run, "Completed")
-    token, branch, command, body = site.log.read_text().split("\n", 3)
-    assert (token, body) == ("hub-token", REVIEW["summary"])
-    assert command.startswith("pr create")
-    assert git(site.remote, "diff", "--name-only", "main", branch) == "sums.py"
-    assert site.saved_refs() == ""
+    (pull,) = github.pulls()
+    assert "The sign was wrong." in pull["body"]
+    assert github.git("diff", "--name-only", "main", "nightly-fix") == "sums.py"
+    assert not github.git("for-each-ref", "refs/squadron")
 
     artifacts = prefect.artifacts(run)
     assert f"```\n{REVIEW['summary']}\n```" in artifacts["review-nightly-fix-review"]
@@ -117,30 +138,25 @@ def managed_image(folder):
         link = folder / "bin" / program.name
         if not (program.name.startswith(("ssh", "python")) or link.exists()):
             link.symlink_to(program)
-    (folder / "bin" / "gh").write_text(GH)
-    (folder / "bin" / "gh").chmod(0o755)
     return python
 
 
-def test_on_a_managed_pool_with_a_signed_approval(site, prefect, keys, tmp_path):
+def test_on_a_managed_pool_with_a_signed_approval(
+    site, prefect, keys, tmp_path, github
+):
     python = managed_image(tmp_path / "image")
-    text = (ROOT / "examples" / "nightly-fix.yaml").read_text()
+    text = EXAMPLE.read_text()
     text = text.replace("name: nightly-fix\n", f"name: {site.name}\nsigners: signers\n")
     text = text.replace(
         "    gate:\n", "    gate:\n      requiredApprovers: [reviewer]\n"
     )
     # So that its journal has more than one page.
     many = "  - {id: many, loop: {over: 210, steps: [{id: one, wait: 0.01}]}}\n"
-    site.write(text.replace("\nsteps:\n", f"\nsteps:\n{many}"))
+    prepare(site, github, "main.yaml", text.replace("\nsteps:\n", f"\nsteps:\n{many}"))
     shutil.copy(keys / "signers", site.folder)
-    build_wheel(site.root / "source", site / "wheels")
-    site.sq("compile", "main.yaml")
-    site.push(FILES)
-    for name in ("anthropic-key", "openai-key", "github-token"):
-        if not prefect.http.get(
-            f"/block_types/slug/secret/block_documents/name/{name}"
-        ).is_success:
-            prefect.block("secret", name, value=KEY)
+    push(site, github, "main.yaml")
+    keys_of_models = dict.fromkeys(["anthropic-key", "openai-key"], KEY)
+    set_secrets(prefect, keys_of_models | {"github-token": github.bot.token})
     site.pool(pool := f"managed-{site.name}", "prefect:managed")
     job = {
         "command": f"{python} -m prefect.engine",
