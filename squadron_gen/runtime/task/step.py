@@ -35,6 +35,7 @@ from squadron_gen.runtime.task.by_hand import WorkByHand
 from squadron_gen.runtime.task.context import Action, TaskContext, process_mark
 from squadron_gen.runtime.task.forge.checks import WaitForChecks
 from squadron_gen.runtime.task.forge.discussion import PostComment, ReadIssue
+from squadron_gen.runtime.task.forge.listing import ListIssues
 from squadron_gen.runtime.task.forge.pull_requests import MergePullRequest, Propose
 from squadron_gen.runtime.task.forge.token import guard_token
 from squadron_gen.runtime.task.project.bookkeeping import (
@@ -248,6 +249,10 @@ class CoreStep:
     ) -> Result:
         """Read an issue or a pull request. Outsiders' text comes only `from_anyone`."""
         return self._perform(ReadIssue(number=number, from_anyone=from_anyone, **where))
+
+    def issues(self, label: str, /, **where: Unpack[Where]) -> Result:
+        """List the numbers of the open issues that have this label, oldest first."""
+        return self._perform(ListIssues(label=label, **where))
 
     def pull_request(
         self,
