@@ -1,5 +1,6 @@
 """The shipped examples, with real git and Prefect, and a scripted model."""
 
+import json
 import os
 import shutil
 import sys
@@ -30,6 +31,16 @@ def work(project):
     # The example runs pytest, which needs none of the plugins installed here.
     project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     return work
+
+
+@pytest.fixture
+def clone(project, work, github):
+    """Of a repository on the forge. `work` has put pytest on the path."""
+    github.writer.push("main", {".gitignore": (work / ".gitignore").read_text()})
+    clone = github.writer.clone(project / "clone")
+    git(clone, "config", "user.name", "Test")
+    git(clone, "config", "user.email", "test@example.com")
+    return clone
 
 
 def commit(work, files):
@@ -110,6 +121,64 @@ def test_migrate_files(project, work, names, broken, limit, counts, again):
     }
     shown = project.sq("runs", "show", first.json["runId"], "--json").json
     assert shown["status"] == "completed"
+
+
+@pytest.mark.slow
+def test_branch_per_issue(project, clone, github):
+    for title in ("A bug in sums", "How do I add?", "A bug too hard"):
+        github.writer.label(github.writer.open_issue(title), "triage")
+
+    def respond(seen):
+        if "a request or a question" in seen.prompt:
+            return json.dumps({"kind": "bug" if "A bug" in seen.prompt else "question"})
+        if len(seen.messages) > 1:
+            return "Done."
+        return rewrite("test_sums.py", NEW.format("too hard" not in seen.prompt))
+
+    with ModelServer(respond=respond) as model:
+        project.env |= model.env() | github.env | {"GITHUB_SERVER_URL": github.url}
+        done = project.sq("run", EXAMPLES / "branch-per-issue.yaml", cwd=clone, code=3)
+
+    fixed, asked = done.json["output"]["sorted"]
+    assert fixed["pullRequest"].endswith("/4") and len(github.pulls()) == 1
+    assert (asked, done.json["output"]["failed"]) == (
+        {"number": 2, "kind": "question"},
+        [3],
+    )
+    assert github.git("diff", "--name-only", "main", "fix-1") == "test_sums.py"
+    assert git(clone, "branch", "--show-current") == "main"
+    assert not git(clone, "status", "--porcelain")
+
+
+@pytest.mark.slow
+def test_upgrade_dependencies(project, clone, github):
+    # With no package index here, other commands take the place of uv's.
+    outdated = json.dumps([{"name": "rich", "version": "1", "latest_version": "2"}])
+    example = (EXAMPLES / "upgrade-dependencies.yaml").read_text()
+    project.write(
+        example.replace(
+            "uv pip list --outdated --format json", f"|\n      echo '{outdated}'"
+        )
+        .replace("uv lock --upgrade-package", "echo > uv.lock")
+        .replace("uv run ", "")
+        .replace("HEAD -- .", "HEAD -- . && cat test_it.py && true")
+    )
+    scores = [40, 90, 70]
+
+    def respond(seen):
+        if "Score this" in seen.prompt:
+            return json.dumps({"score": int(seen.prompt.split("assert ")[1][:2])})
+        if len(seen.messages) > 1:
+            return "Done."
+        return rewrite("test_it.py", NEW.format(scores.pop()))
+
+    with ModelServer(respond=respond) as model:
+        project.env |= model.env() | github.env | {"GITHUB_SERVER_URL": github.url}
+        done = project.sq("run", project / "main.yaml", cwd=clone).json
+
+    assert done["output"]["upgraded"] == ["rich"] and not scores
+    assert "assert 90" in github.git("show", "upgrade-dependencies:test_it.py")
+    assert "Upgraded: rich" in github.pulls()[0]["body"]
 
 
 def test_release_notes(project, work):
