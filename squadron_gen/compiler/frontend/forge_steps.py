@@ -117,6 +117,12 @@ def _stated_or_implied(root: Pipeline) -> dict[str, str] | None:
 
 
 def _issue(context: Context) -> Subtasks:
+    if label := context.config["label"]:
+        for key in context.config.entries().keys() - {"label"}:
+            message = f'with "label", this step only lists numbers, so takes no "{key}"'
+            hint = 'read each issue in a "loop" over them'
+            context.report.error(context.config[key].key_span, message, hint)
+        return Subtasks((Subtask("issues", (_name(context, label),), {}),))
     number = _number(context, context.main("number"))
     options = {"from_anyone": Const(True)} if context.config["from"] else {}
     return Subtasks((Subtask("issue", (number,), options),))
