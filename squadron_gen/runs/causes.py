@@ -17,7 +17,7 @@ _PREAMBLE = re.compile(
 _EXITED = re.compile(r"(Process|Flow run (process|infrastructure)) exited with")
 _NO_RUNTIME = re.compile(
     r"(No module named|cannot import|Unable to load).*squadron_gen"
-    r"|require_edition\(\) got an unexpected"
+    r"|require_edition|older than the release"
 )
 _MOST_LOGS = 5
 
