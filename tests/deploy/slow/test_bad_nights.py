@@ -82,14 +82,17 @@ def test_a_remote_that_is_out_of_reach_is_named(site, inbox):
     assert site.steps() == ["build", "ship"] and len(inbox.bodies) == 2
 
 
-def test_a_worker_that_is_too_old_is_named(site, inbox):
+# As a release has that came before all of our pull steps, or before one's inputs.
+@pytest.mark.parametrize("check", [None, "def require_edition(edition): return {}"])
+def test_a_worker_that_is_too_old_is_named(site, inbox, check):
     deploy(site, inbox, GATED)
     first = site.worker()
     run = site.sq("run", "main.yaml", "--deployment", code=2).json["runId"]
     first.destroy()
-    # As a release does that came before all of our pull steps.
     packages = "squadron_gen", "squadron_gen/deploy"
     write_files(site.root / "old", {f"{name}/__init__.py": "" for name in packages})
+    if check:
+        write_files(site.root / "old", {"squadron_gen/deploy/worker_check.py": check})
     site.worker(env={"PYTHONPATH": str(site.root / "old")})
     site.resume(run, "--approve", "yes", code=1)
     told = alert(inbox, 1)
