@@ -90,6 +90,12 @@ def with_change(scope: Scope, gate: Gate) -> tuple[Gate, dict[str, Json]]:
     return replace(gate, changes=shown), fields
 
 
+def with_changed_files(scope: Scope, gate: Gate) -> Gate:
+    """For a question about something that will run on them. Its yes does not cover them."""
+    shown = with_change(scope, gate)[0].changes
+    return replace(gate, changes=shown) if shown and shown.count else gate
+
+
 def _pushed_at(journal: Journal, pull: GatedPullRequest) -> float:
     """When the run last proposed that commit, or 0. A later edit is not in it."""
     times = (

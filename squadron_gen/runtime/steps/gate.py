@@ -40,6 +40,7 @@ from squadron_gen.runtime.steps.coverage import (
     for_last_approvers,
     is_outdated,
     with_change,
+    with_changed_files,
 )
 from squadron_gen.runtime.steps.holding import holding_its_branch
 from squadron_gen.runtime.steps.pull_request_gate import (
@@ -76,6 +77,7 @@ def await_decision(
     *,
     binds: bool = False,
     shows_problems: bool = False,
+    shows_files: bool = False,
     is_checkpoint: bool = False,
 ) -> GateAnswer:
     """The gate's decision. Raises Waiting while it has none.
@@ -84,6 +86,7 @@ def await_decision(
     and version of the pipeline, as it does at a written gate. With `shows_problems`
     the question lists the open problems, and a yes closes those that it listed. It
     then shows the run's change too, and asks again if that differs when the yes comes.
+    With `shows_files` it only shows that change, which a later gate shows again.
     """
     session, address = scope.session, question.address
     question = replace(
@@ -106,7 +109,8 @@ def await_decision(
             session.announce(WorkBegan(address))
         more = _coverage(scope, binds=binds)
         more |= {"is_checkpoint": True} if is_checkpoint else {}
-        record = _ask(scope, question, timeout, more, shows_work=shows_problems)
+        asked = with_changed_files(scope, question) if shows_files else question
+        record = _ask(scope, asked, timeout, more, shows_work=shows_problems)
     gate = Gate.from_record(record)
     # Who may answer is taken from the code, since a record could have been replaced.
     terms = replace(
