@@ -92,7 +92,10 @@ class WaitingCall:
                 required_approvers=rules.required_approvers,
                 allow_self_approval=rules.allow_self_approval,
             )
-            decision = await_decision(self._scope, question, rules.timeout, binds=True)
+            # A tool such as `make test` runs whatever has been written into the files.
+            decision = await_decision(
+                self._scope, question, rules.timeout, binds=True, shows_files=True
+            )
             if was_cut_off and not decision["approved"]:
                 return _told(
                     "The call was cut off, and may have done part or all of its work."
