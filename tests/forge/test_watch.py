@@ -221,6 +221,33 @@ def test_a_fork_or_a_paused_deployment_starts_nothing(github, deploy):
     assert not deployed.runs()
 
 
+def test_a_trigger_from_anyone_takes_an_outsiders_command_but_no_bots(forge, deploy):
+    deployed = deploy(forge, COMMAND.replace("}", ", from: anyone}"))
+    forge.bot.comment(forge.writer.open_issue(), "/fix")
+    forge.outsider.comment(number := forge.outsider.open_issue(), "/fix")
+    assert f'for comment on #{number} by "outsider"' in deployed.watch()
+    assert deployed.numbers() == [number]
+
+
+def test_a_trigger_from_anyone_takes_each_head_of_a_fork_once(github, deploy):
+    deployed = deploy(github, PUSH.replace("}", ", from: anyone}"))
+    number, _ = proposed(github, github.writer)
+    github.server.state.pulls[number]["head"]["repo"] = {"id": 2}
+    assert "started run" in deployed.watch()
+    deployed.set_state(Completed())
+    github.tick()
+    github.outsider.comment(number, "Thanks")
+    assert deployed.watch() == ""
+    # The stand-in follows only the repository's own branches.
+    head = github.server.state.pulls[number]["head"]
+    head["repo"] = {"id": 1}
+    github.writer.push("agent/1", {"total.txt": "again"})
+    github.pulls()
+    head["repo"] = {"id": 2}
+    assert "started run" in deployed.watch()
+    assert deployed.numbers() == [number, number]
+
+
 def test_a_bad_issue_or_repository_stops_no_other(github, deploy):
     gone = deploy(github, key=github.key.replace("/shop", "/gone"))
     deployed = deploy(github)

@@ -18,7 +18,7 @@ def check_policy(
 ) -> None:
     """For a run, `model` is its `--model`, and `passed_over` what its `--from` skips."""
     if passed_over:
-        # The proof that was made at compiling may rest on a gate among those.
+        # A condition on one of those can open a path that no whole run has.
         check_untrusted(pipeline, report, passed_over)
     for path in policies_of(pipeline.path, folder):
         # Imported here, since most projects have no policy and `validate` must be quick.

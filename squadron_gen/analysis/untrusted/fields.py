@@ -29,11 +29,14 @@ def holds_no_text(step: model.StepNode, field: str, path: tuple[str, ...]) -> bo
         return True
     if isinstance(step.action, model.GateNode):
         # The person who answered wrote these.
-        return field in ("output", "comment")
+        return field in ("output", "comment") and not step.untrusted
     if field != "output":
         return False
     if isinstance(step.action, model.Ask):
         return _is_closed_at(step.action.schema, step.action.schema, path, ())
+    if any(each.method == "issues" for each in model.subtasks_of(step.action)):
+        # It lists only numbers.
+        return True
     kinds = [subtask.kind for subtask in model.subtasks_of(step.action)]
     keys = [key for kind in kinds for key in _FIXED_KEYS.get(kind, ())]
     keys += _OF_A_VERDICT * any(kind.has(Trait.JUDGES) for kind in kinds)

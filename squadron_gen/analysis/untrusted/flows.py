@@ -19,12 +19,15 @@ from squadron_gen.analysis.untrusted.sources import Source
 from squadron_gen.analysis.untrusted.values import Hops, Maker, Values
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
+from squadron_gen.compiler.sandboxes import Sandbox, command_sandbox
 from squadron_gen.compiler.sites import Site
 
 # In words, the way from a source, which comes first.
 Trail = tuple[str, ...]
 _Key = TypeVar("_Key", bound=Hashable)
 
+# A check in such a sandbox can do no harm when it runs again.
+_SEALED = Sandbox(network=(), secrets=())
 _KEEPS_NOTES = {ActionKind.SUMMARY, ActionKind.COMPACT, ActionKind.RESTORE}
 _READS_HISTORY = {*_KEEPS_NOTES, ActionKind.DEVLOG}
 
@@ -56,7 +59,7 @@ class Graph:
         self.checks = {
             site: paths.reach(Question([site], is_in_files=True, needs_completion=True))
             for site in paths.sites
-            if site.step.check
+            if site.step.check and command_sandbox(site) != _SEALED
         }
 
     def pull_requests(self, site: Site, value: model.Value | None) -> set[Maker]:
@@ -200,9 +203,8 @@ class Flow:
                     self._reach(site, self.editors[editor])
         for editor in fresh:
             # A worktree that starts at an outsider's commit has that as no change.
-            for site in self._paths.inside(editor) * (
-                "from" in model.isolate_of(editor.step)
-            ):
+            is_checked_out = "from" in model.isolate_of(editor.step)
+            for site in self._paths.inside(editor) if is_checked_out else ():
                 self._meet_edits(site, self.editors[editor])
             for check, after in self.graph.checks.items():
                 if editor in after.starts and editor is not check:

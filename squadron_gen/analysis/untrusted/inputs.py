@@ -36,6 +36,7 @@ _TEXT_ARGUMENTS = {
     "commit": "message",
     "comment": "body",
     "issue": "number",
+    "issues": "label",
     **dict.fromkeys(["merge_pull_request", "wait_for_checks"], "pull request"),
     **dict.fromkeys(["most_severe", "findings_addressed", "resolve"], "review"),
     **dict.fromkeys(["summary", "compact", "restore", "devlog"], "history"),

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from squadron_gen.analysis.policy.reach import Paths
 from squadron_gen.analysis.untrusted.scripts import Script
 from squadron_gen.analysis.untrusted.values import Argument
-from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.compiler import model
 from squadron_gen.compiler.sites import Site
 from squadron_gen.compiler.untrusted import anyone_may_start, reads_from_anyone
@@ -38,8 +37,8 @@ def _declared(paths: Paths) -> Iterator[tuple[str, Site]]:
     is_open = anyone_may_start(paths.root)
     for site in paths.sites:
         step = site.step
-        kinds = [subtask.kind for subtask in model.subtasks_of(step.action)]
-        may_read_issue = ActionKind.ISSUE in kinds or model.late_target(step)
+        methods = [subtask.method for subtask in model.subtasks_of(step.action)]
+        may_read_issue = "issue" in methods or model.late_target(step)
         if reads_from_anyone(step) or (is_open and may_read_issue):
             yield step.id, site
         if step.untrusted:

@@ -4,6 +4,7 @@ The compiler refuses the steps that such text could misuse. These are the cases 
 allows because of what is done here.
 """
 
+import os
 from pathlib import Path
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
@@ -37,9 +38,9 @@ def _check_provider_settings(context: TaskContext) -> None:
     """No agent may write these files, but the checkout of a pull request can."""
     if not (start := context.start):
         return
+    workspace = Workspace(Path(start.root), git.without_locations(os.environ))
     while start.outer:
         start = start.outer
-    workspace = context.workspace(None, {})
     patterns = [f":(top,glob,icase)**/{each}" for each in _PROVIDER_SETTINGS]
 
     def differing_from(tree: str) -> set[str]:

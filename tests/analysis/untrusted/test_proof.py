@@ -169,6 +169,7 @@ CASES = {
     "a shown argument": (None, UNTRUSTED, "{id: ok, gate: 'Use ${args.text}?'}", full("${args.text}")),
     "an argument that is shown too late": ("act: full shell", UNTRUSTED, full("${args.text}"), "{id: ok, gate: 'Use ${args.text}?'}"),
     "the approver's words": (None, SHOWS_BODY, full("${ok.comment}")),
+    "an outsider's answer": ("act: full shell", with_keys(GATE, "untrusted: true"), full("${ok.comment}")),
     "shown in a sub-pipeline": (None, call("ask.yaml"), full("${issue.json.body}")),
     "a new reply after the yes": ("act: full shell", full("${read.output}"), READ, "{id: ok, gate: '${read.output}', restart: {step: act, when: '!$ok.approved'}}"),
     # Edits
