@@ -1,5 +1,6 @@
 """Drive git, one caller at a time for each repository."""
 
+import functools
 import hashlib
 import os
 import re
@@ -18,6 +19,7 @@ from squadron_gen.common.folders import state_dir
 from squadron_gen.common.masking import Masker
 from squadron_gen.common.processes import ProcessResult
 from squadron_gen.lifecycle.documents import layout
+from squadron_gen.lifecycle.git.locations import layout_of
 from squadron_gen.lifecycle.workspace import Workspace
 
 # Flags that keep a user's git settings from changing what a diff says.
@@ -66,6 +68,28 @@ def _run(workspace: Workspace, args: Sequence[str], stdin: str = "") -> ProcessR
     is_local = any(tuple(args[: len(start)]) == start for start in _LOCAL_QUESTIONS)
     run = workspace.run_directly if is_local else workspace.run
     return run(["git", *options, *args], stdin)
+
+
+def _run_once(workspace: Workspace, *args: str) -> ProcessResult:
+    """For a question whose answer holds for as long as the checkout's layout does."""
+    if not (checkout := layout_of(workspace.folder)):
+        return _run(workspace, args)
+    env = workspace.env
+    variables = frozenset((name, env[name]) for name in env if name.startswith("GIT_"))
+    answers = _answers(os.path.realpath(workspace.folder), checkout, variables)
+    if args not in answers or answers[args].exit_code != 0:
+        answers[args] = _run(workspace, args)
+    return answers[args]
+
+
+@functools.lru_cache(maxsize=256)
+def _answers(*situation: object) -> dict[tuple[str, ...], ProcessResult]:
+    return {}
+
+
+def _location(workspace: Workspace, *question: str) -> str | None:
+    done = _run_once(workspace, "rev-parse", *question)
+    return done.stdout.strip() if done.exit_code == 0 else None
 
 
 def git(workspace: Workspace, *args: str, stdin: str = "") -> str:
@@ -123,7 +147,7 @@ def query(workspace: Workspace, *args: str) -> str | None:
 @contextmanager
 def locked(workspace: Workspace) -> Iterator[None]:
     """Keep other threads and processes out of the repository. It may be nested."""
-    if common := query(workspace, "rev-parse", "--git-common-dir"):
+    if common := _location(workspace, "--git-common-dir"):
         path = (workspace.folder / common).resolve() / "squadron.lock"
     else:
         name = hashlib.sha256(bytes(workspace.folder.resolve())).hexdigest()
@@ -133,11 +157,12 @@ def locked(workspace: Workspace) -> Iterator[None]:
 
 
 def is_repository(workspace: Workspace) -> bool:
-    return query(workspace, "rev-parse", "--is-inside-work-tree") == "true"
+    return _location(workspace, "--is-inside-work-tree") == "true"
 
 
 def root(workspace: Workspace) -> Path:
-    return Path(git(workspace, "rev-parse", "--show-toplevel").rstrip("\n"))
+    args = "rev-parse", "--show-toplevel"
+    return Path(_printed(workspace, args, _run_once(workspace, *args)).rstrip("\n"))
 
 
 def at_root(workspace: Workspace) -> Workspace:
@@ -230,13 +255,16 @@ def on_paths(workspace: Workspace, names: Collection[str], *args: str) -> None:
 
 def git_path(workspace: Workspace, name: str) -> Path:
     """A file in git's folder for this checkout."""
-    path = git(workspace, "rev-parse", "--git-path", name).rstrip("\n")
-    return (workspace.folder / path).resolve()
+    args = "rev-parse", "--git-path", name
+    # Any file of settings may move the hooks.
+    is_fixed = not name.startswith("hooks")
+    done = _run_once(workspace, *args) if is_fixed else _run(workspace, args)
+    return (workspace.folder / _printed(workspace, args, done).rstrip("\n")).resolve()
 
 
 def worktree_branch(workspace: Workspace) -> str | None:
     """The branch that this checkout was made for, if a run made it."""
-    path = query(workspace, "rev-parse", "--git-path", WORKTREE_MARKER)
+    path = _location(workspace, "--git-path", WORKTREE_MARKER)
     if path and (marker := workspace.folder / path).is_file():
         return marker.read_text(encoding="utf-8")
     return None
@@ -254,7 +282,8 @@ def baseline(workspace: Workspace) -> str | None:
 
 
 def empty_tree(workspace: Workspace) -> str:
-    return git(workspace, "hash-object", "-t", "tree", "--stdin").strip()
+    args = "hash-object", "-t", "tree", "--stdin"
+    return _printed(workspace, args, _run_once(workspace, *args)).strip()
 
 
 @contextmanager

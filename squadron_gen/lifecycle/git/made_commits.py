@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.git.locations import git_folder
 from squadron_gen.lifecycle.workspace import Workspace
 
 # A squash keeps the messages that it joins, and may indent them.
@@ -31,11 +32,7 @@ def reflog_length(root: Path) -> int:
 
 
 def _reflog_files(root: Path) -> list[Path]:
-    folder = root / ".git"
-    with suppress(OSError):
-        # In a worktree or a submodule it is a file that names the folder.
-        named = os.fsdecode(folder.read_bytes()).removeprefix("gitdir: ")
-        folder = root / named.rstrip("\r\n")
+    folder = git_folder(root)
     return [folder / "logs" / "HEAD", folder / "reftable" / "tables.list"]
 
 

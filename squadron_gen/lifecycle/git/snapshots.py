@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.folders import root_of
 from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.lifecycle.git import without_locations
+from squadron_gen.lifecycle.git.locations import layout_of
 from squadron_gen.lifecycle.workspace import Workspace
 
 SUBMODULE_MODE = "160000"
@@ -93,7 +93,7 @@ class Snapshots:
         self._env = without_locations(workspace.env)
         self._folder = self.root = workspace.folder.resolve()
         self._scratch, self._index = scratch, scratch / "index"
-        self._layout = _layout_of(self._folder)
+        self._layout = layout_of(self._folder)
         self.root = self._path("--show-toplevel")
         self.key_files = KeyFiles.load(self._folder)
         self._tree, self._has_index = "", False
@@ -300,18 +300,6 @@ class Snapshots:
             cause = done.stderr.decode(errors="replace").strip()
             raise UserError(f"git {args[0]} failed in {self.root}: {cause}")
         return done.stdout
-
-
-def _layout_of(folder: Path) -> tuple[object, ...] | None:
-    """It differs once a step has made, moved or replaced the checkout around the folder."""
-    if not (root := root_of(folder)):
-        return None
-    with suppress(OSError):
-        # In a worktree or a submodule, a file names git's folder.
-        if (dot_git := root / ".git").is_file():
-            return root, dot_git.read_bytes()
-        return root, dot_git.stat().st_ino, (dot_git / "HEAD").exists()
-    return None
 
 
 def _is_conflict(state: str) -> bool:

@@ -15,6 +15,7 @@ from squadron_gen.common.folders import root_of
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.documents.slices import integration_branch
 from squadron_gen.lifecycle.git import describe_branch, git_commands, kept_trees
+from squadron_gen.lifecycle.git.locations import head_mark
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.approvals.module_facts import ModuleFacts
 from squadron_gen.runtime.journal import choices
@@ -38,6 +39,8 @@ from squadron_gen.runtime.values.result import FAILED, Result
 
 _WITH_CHECKOUT: tuple[Kind[StepRecord | GateRecord], ...] = Records.STEP, Records.GATE
 _MOST_FOLDERS = 12
+# What git has said, by checkout and `head_mark`.
+_BRANCHES: dict[tuple[Path, bytes], str] = {}
 
 
 class CheckoutState(NamedTuple):
@@ -93,6 +96,19 @@ def read_branches(start: str, folders: Iterable[str]) -> dict[str, str]:
 
 
 def _branch(root: Path) -> str | None:
+    """Each step asks, so git is started only when HEAD has changed."""
+    if not (mark := head_mark(root)):
+        return _ask_for_branch(root)
+    if known := _BRANCHES.get((root, mark)):
+        return known
+    name = _ask_for_branch(root)
+    # Another step may have switched branches meanwhile.
+    if name and mark == f"ref: refs/heads/{name}\n".encode():
+        _BRANCHES[root, mark] = name
+    return name
+
+
+def _ask_for_branch(root: Path) -> str | None:
     if (name := _git(root, "branch", "--show-current")) != "":
         return name
     # A rebase that has stopped is still on its branch, though HEAD is detached.
