@@ -111,7 +111,7 @@ def test_from_failing_tests_to_a_pull_request(site, prefect, bare, github):
     message = json.loads(told)["message"]
     assert "the review says PASS" in message
     assert f"{prefect.url}/runs/flow-run/{run}" in message
-    assert "+    return b + a" in description
+    assert "modified  sums.py  +1 -1" in description
     models = [seen.body["model"][:3] for seen in model.requests]
     assert models == ["cla", "cla", "gpt"]
     assert model.requests[-1].headers["authorization"] == "Bearer other"
