@@ -16,13 +16,14 @@ from squadron_gen.common.folders import root_of
 from squadron_gen.common.masking import Masker
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git import handover, staging
+from squadron_gen.lifecycle.git.run_change import written_since
 from squadron_gen.lifecycle.git.secret_scan import Scanner, in_words
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.stuck_steps import can_continue, failed_steps, is_agents_work
 from squadron_gen.runtime.hosting.worker.clones import REFS
 from squadron_gen.runtime.journal.drivers import last_driver
-from squadron_gen.runtime.journal.help import Help, record_help
+from squadron_gen.runtime.journal.help import Help, agents_failure, record_help
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records, SavedRecord, StepRecord
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
@@ -180,10 +181,19 @@ def _patch_from_here(
     now, left_out = staging.staged_tree(top, Scanner(top, git.head(top)))
     if left_out:
         say(f"Left out, since {in_words(left_out)}.")
-    paths = git.changed_paths(top, tree, now)
-    more = f" and {len(paths) - _MOST_NAMED} more" if paths[_MOST_NAMED:] else ""
-    say(f"Taking the changes to {', '.join(paths[:_MOST_NAMED]) or 'no file'}{more}.")
+    failures = (agents_failure(journal, step["address"]) or step for step in steps)
+    since = min(failure["at"] for failure in failures)
+    untracked = staging.untracked(top).files
+    if older := [path for path in untracked if not written_since(root, path, since)]:
+        say(f"Left out, as untracked files from before the failure: {_some(older)}.")
+        now = handover.without(top, now, older)
+    say(f"Taking the changes to {_some(git.changed_paths(top, tree, now))}.")
     return base64.b64encode(handover.patch_between(top, tree, now)).decode()
+
+
+def _some(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _MOST_NAMED} more" if paths[_MOST_NAMED:] else ""
+    return (", ".join(paths[:_MOST_NAMED]) or "no file") + more
 
 
 def _saved_files(

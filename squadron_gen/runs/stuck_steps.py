@@ -1,4 +1,4 @@
-"""Find the steps at which a run has failed, and say how a person can help them."""
+"""Find the steps at which a run has failed or met a limit, and say how to help them."""
 
 import shlex
 
@@ -38,3 +38,11 @@ def ways_to_help(journal: Journal, run: str) -> list[str]:
             done = f"squadron resume {run} --done {shlex.quote(step['address'])}"
             lines.append(f"Or finish its work yourself, and then: {done}")
     return lines
+
+
+def waiting_for_limits(journal: Journal) -> list[str]:
+    """The addresses of the steps that have paused at a usage limit."""
+    stops = journal.current(Records.SPEND).values()
+    last = {stop["address"].partition("!")[0]: stop for stop in stops}
+    limited = (address for address, stop in last.items() if "limit" in stop)
+    return [address for address in limited if not journal.get(Records.STEP, address)]

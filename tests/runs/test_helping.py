@@ -3,6 +3,7 @@
 # ruff: noqa: F811
 import os
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -10,8 +11,9 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.runs.helping import Offer, record_offer
 from tests.support.model_server import Fail, call, rewrite
 from tests.support.offline import OfflineRun
-from tests.support.repositories import commit, git, read, write
-from tests.support.sample_project import home, plain, repo  # noqa: F401
+from tests.support.repositories import DESIGN, commit, git, read, write
+from tests.support.sample_project import home, plain, repo, sample  # noqa: F401
+from tests.support.team import PASS
 
 FIX = """
 name: main
@@ -152,6 +154,47 @@ def test_none_is_made_up_and_it_can_be_given_later(stuck):
     assert run.statuses == {"fix": "completed", "say": "failed"} and not run.lines()
     assert helped(run, fix="All mended").status == "completed"
     assert run.lines() == ["All mended"]
+
+
+def test_work_in_a_worktree_is_finished_there(stuck, repo):
+    text = """
+name: main
+agent: anthropic
+steps:
+  - id: both
+    parallel:
+      isolate: worktree
+      branches:
+        only: [{id: fix, spawn: {task: Go, model: sonnet, maxTurns: 2, writes: [src/]}}]
+"""
+    run = stuck(text)
+    folder = Path(git(repo, "worktree", "list").splitlines()[1].split()[0])
+    (folder / "notes.md").write_text("mine")
+    assert "notes.md is outside" in helped(run, fix=None).json["error"]
+    (folder / "notes.md").rename(folder / "src/b.py")
+    assert helped(run, fix=None).status == "completed", run.json
+    assert (read(repo, "src/a.py"), read(repo, "src/b.py")) == ("half\n", "mine")
+
+
+def test_a_phase_still_needs_its_document_and_a_review_is_not_skipped(sample, model):
+    text = """
+name: main
+model: sonnet
+steps:
+  - design: {name: plan, phase: 4, slice: 101, review: slice}
+"""
+    model.queue(call("glob", pattern="*"), Fail(400))
+    run = OfflineRun(sample.folder, text, {}, {}, {})
+    assert "101" in helped(run, plan=None).json["error"]
+    write(sample, DESIGN, "# Top words\n\nCount them by hand.\n")
+    model.queue(call("glob", pattern="*"), Fail(400))
+    assert helped(run, plan=None).status == "failed"
+    assert "Count them by hand." in model.requests[-1].text
+    with pytest.raises(UserError, match="only an agent's work|has not failed at"):
+        helped(run, plan=None)
+    model.queue(PASS)
+    assert helped(run, "Judge it now").status == "completed", run.json
+    assert model.requests[-1].prompt == "Judge it now"
 
 
 def test_the_next_dispatch_hears_of_it(stuck, model):

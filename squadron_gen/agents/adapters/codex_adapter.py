@@ -69,7 +69,8 @@ class _Codex(SessionProgram):
     """Blocked writes, exact calls and their tokens show only in the session's file."""
 
     adapter = "codex"
-    opens_session = ("resume",)
+    # The session names a permission profile that lasted only for its step.
+    opens_session = ("--sandbox=workspace-write", "resume")
     session_variables = ("CODEX_HOME",)
     answers_waiting_call = False
     keeps_system = True

@@ -337,11 +337,14 @@ class _Question:
         parent: str | None,
     ) -> str:
         """However it ends, the step goes on from the session if that holds work."""
+        calls = len(self._progress.calls)
         try:
             with program.bridge.serving():
                 return program.run(prompt, media, parent)
         finally:
             program.tell_session()
+            # A program may be ended before it has told of a call that reached the bridge.
+            program.worked |= len(self._progress.calls) > calls
             if program.worked or program.bridge.waiting:
                 self._progress.session, self._progress.news = program.session, _CARRY_ON
 

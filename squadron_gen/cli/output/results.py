@@ -14,7 +14,7 @@ from squadron_gen.cli.output.terminal import mark_of, printable, seconds
 from squadron_gen.common.json_pieces import json_pieces
 from squadron_gen.common.limits import MIB
 from squadron_gen.common.values import ABSENT, Json, as_text, dig, int_at, list_at
-from squadron_gen.runs.stuck_steps import ways_to_help
+from squadron_gen.runs.stuck_steps import waiting_for_limits, ways_to_help
 from squadron_gen.runtime.approvals.gate import (
     answer_command,
     approval_command,
@@ -77,6 +77,9 @@ def print_outcome(
     for gate in outcome.waiting:
         how = how_to_answer(gate, journal)
         click.echo(f"\n{describe_gate(gate)}\n{how}", err=True)
+    if outcome.wakes_at and journal and (steps := waiting_for_limits(journal)):
+        note = f"Waiting for a usage limit to reset: {', '.join(steps)}"
+        click.echo(printable(note), err=True)
     if outcome.wakes_at or outcome.stopped_after:
         click.echo(printable(f"{pause_note(outcome.envelope())}."), err=True)
     if resumable and (outcome.stopped_after or outcome.status not in _EXIT_CODES):

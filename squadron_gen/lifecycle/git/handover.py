@@ -1,7 +1,7 @@
 """Carry a person's edits from their checkout to a run's clone, as an exact patch."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +15,14 @@ def builds_on(workspace: Workspace, tree: str) -> bool:
     """Whether HEAD, or a commit that led to it, has these very files."""
     options = ("--first-parent", f"--max-count={_MOST_COMMITS}", "--format=%T")
     return tree in (git.query(workspace, "rev-list", *options, "HEAD") or "").split()
+
+
+def without(top: Workspace, tree: str, paths: Collection[str]) -> str:
+    with git.scratch_index(top) as scratch:
+        git.git(scratch, "read-tree", tree)
+        removal = ("update-index", "--force-remove", "-z", "--stdin")
+        git.uninterrupted(scratch, *removal, stdin=git.listing(paths))
+        return git.git(scratch, "write-tree").strip()
 
 
 def patch_between(top: Workspace, old: str, new: str) -> bytes:

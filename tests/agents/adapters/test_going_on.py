@@ -84,11 +84,13 @@ def test_a_message_goes_on_after_the_time_ran_out(agent, server, monkeypatch):
     builds = Builds()
     server.queue(agent.ours("build", name="a"), STALL, "Done")
     clock = time.monotonic
+
+    def is_stalled():
+        return len(server.answers) > 1 and bool(agent.spent)
+
     with monkeypatch.context() as patch:
         # An hour passes while the model stalls.
-        patch.setattr(
-            time, "monotonic", lambda: clock() + 3600 * (len(server.answers) > 1)
-        )
+        patch.setattr(time, "monotonic", lambda: clock() + 3600 * is_stalled())
         error = failure(agent, tools=builds.tools)
     assert "timeout" in str(error)
     progress = told(error, "Try the cache")
@@ -155,15 +157,16 @@ def test_the_command_in_the_transcript_opens_the_session(agent, server):
         "codex": (["exec", "--skip-git-repo-check"], ["-"]),
         "opencode": (["run", "--pure"], []),
     }[agent.name]
-    subprocess.run(
+    opened = subprocess.run(
         [program, *before, *opening, *after],
         input=b"Are you there?",
         env=agent.env,
         cwd=agent.cwd,
-        check=True,
+        check=False,
         capture_output=True,
         timeout=150,
     )
+    assert opened.returncode == 0, opened.stderr
     assert "The pelican has landed" in server.requests[-1].text
     # With a person's tools in place of the step's, its earlier thinking no longer fits.
     assert set(server.take_refusals()) <= {"signed_thinking"}

@@ -59,6 +59,11 @@ def paused(agent, server, *replies, **options):
     return pause.value.question, json.loads(json.dumps(pause.value.progress))
 
 
+def into(events):
+    """The command for the session comes whenever the program first names that."""
+    return lambda event: event.kind == "session" or events.append(event)
+
+
 def outline(events):
     return [" ".join(filter(None, [each.kind, each.tool])) for each in events]
 
@@ -73,7 +78,7 @@ def test_a_stopped_step_has_its_calls_and_their_cost(agent, server):
         return len(server.requests) > 1 and len(events) > 3 and bool(agent.spent)
 
     with pytest.raises(AgentError, match="stopped"):
-        agent.ask("Write a note", record=events.append, should_stop=should_stop)
+        agent.ask("Write a note", record=into(events), should_stop=should_stop)
     prompt, message, made, result = events
     assert (prompt.kind, prompt.text) == ("prompt", "Write a note")
     assert (message.kind, message.text) == ("message", "I will write it.")
@@ -91,7 +96,7 @@ def test_a_call_and_its_cost_are_known_while_it_runs(agent, server):
     with pytest.raises(AgentError, match="stopped"):
         agent.ask(
             permissions="full",
-            record=events.append,
+            record=into(events),
             should_stop=lambda: len(events) > 1 and bool(agent.spent),
         )
     assert [each.kind for each in events[:2]] == ["prompt", "call"]
@@ -103,7 +108,7 @@ def test_tools_and_a_system_prompt_come_with_no_permissions(agent, server, tools
     events, system = [], 'Be "brief" \\ é 🙂\n{env:HOME} ${HOME}'
     server.queue(granted(agent, "run-tests", path="a'.py"), "It fails.")
     reply = agent.ask(
-        permissions="none", tools=[*tools], system=system, record=events.append
+        permissions="none", tools=[*tools], system=system, record=into(events)
     )
     assert (reply.text, tools.made) == ("It fails.", ["test a'.py"])
     first, second = (json.dumps(each.body) for each in server.requests)
@@ -124,7 +129,7 @@ def test_tools_and_a_system_prompt_come_with_no_permissions(agent, server, tools
 @using(*SESSIONS)
 def test_a_waiting_call_is_made_once_and_no_other_again(agent, server, tools):
     events = []
-    options = {"tools": [*tools], "record": events.append, "system": "Be brief."}
+    options = {"tools": [*tools], "record": into(events), "system": "Be brief."}
     last = together(
         agent.write("note.txt", "hi\n"), granted(agent, "open-pr", path="fix")
     )

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from squadron_gen.runs.stuck_steps import waiting_for_limits
 from squadron_gen.runtime.steps import usage_limits
 from tests.support.model_server import Fail, call
 from tests.support.offline import BriefWaits
@@ -70,6 +71,7 @@ def test_a_long_one_suspends_the_run_and_a_later_pass_goes_on(offline, model, su
     assert run.status == "halted" and not run.prompts
     assert run.outcome.wakes_at == pytest.approx(time.time() + 7200, abs=60)
     assert run.resume().status == "halted"
+    assert waiting_for_limits(run.journal()) == ["fix"]
     assert (run.resume().output, run.lines()) == ("Done", ["built"])
     assert model.requests[-1].messages == model.requests[1].messages
 
