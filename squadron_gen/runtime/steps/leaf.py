@@ -237,11 +237,15 @@ class LeafCall:
             self.session.rejections.check_new_work(self.session.version)
         self.scope.begin_new_work(address)
         self.session.announce(WorkBegan(address, is_task=True))
+        if self._calls_model and self.journal.generation(address):
+            self._take_help(address)
+        return Due()
+
+    def _take_help(self, address: str) -> None:
         self._helped = helped_progress(self.scope, address, self.action, self._own_env)
         if WorkByHand.in_progress(self._helped):
             self._calls_model = False
             self.task = _with_fewer_retries(self.task, self.task.retries)
-        return Due()
 
     def _ask_first(self, address: str) -> Ready | Finished:
         """Settle the questions that can stand before a step, or raise Waiting."""
@@ -355,7 +359,8 @@ class LeafCall:
         step_env = self.scope.step_env
         saved |= self.session.changes.for_step(address, self.action, step_env, result)
         saved |= self._files_judged()
-        saved |= fields_for_help(self.action, step_env, result, self._helped)
+        if self.action.kind.has(Trait.CALLS_MODEL):
+            saved |= fields_for_help(self.action, step_env, result, self._helped)
         record = self.journal.put(
             Records.STEP,
             address,
@@ -432,7 +437,9 @@ class LeafCall:
     def _hand_on(self, address: str, record: StepRecord) -> Result:
         """The result comes from the record, so that a replay gets the very same."""
         self.scope.prior_work.add_step(record)
-        result = for_later_steps(self.scope, record, result_from_json(record["result"]))
+        result = result_from_json(record["result"])
+        if self._calls_model or self._helped:
+            result = for_later_steps(self.scope, record, result)
         self.scope.sequence.remember(self.step_id, self.action.kind, result)
         self._note_problems(address, result)
         self._note_checks(record, result)

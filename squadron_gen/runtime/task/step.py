@@ -345,7 +345,8 @@ class CoreStep:
                 if approved and isinstance(action, Question):
                     return action.make_approved(context, approved)
                 with _made_known(action, context):
-                    if work := WorkByHand.in_progress(context.progress):
+                    progress = context.progress
+                    if progress and (work := WorkByHand.in_progress(progress)):
                         work.accept(action, context)
                     return action.perform(context)
         except (OutOfBudget, NeedsPerson) as pause:
