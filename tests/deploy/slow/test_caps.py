@@ -15,6 +15,8 @@ from tests.support.doubles import Inbox
 from tests.support.hosts import until
 from tests.support.model_server import ModelServer, Say, call
 
+pytestmark = pytest.mark.slow
+
 # At $3 for a million tokens in.
 DOLLARS_A_CALL = 0.3
 REPLY = Say("Done.", input_tokens=100_000, output_tokens=0)
