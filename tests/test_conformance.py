@@ -10,11 +10,24 @@ from tests.support.project import write_files
 
 CASES = Path(__file__).parent / "cases"
 
+# In these Prefect has a part: parameters, failed tasks, retries, threads and timeouts.
+ON_PREFECT = {
+    *CASES.glob("conformance/args-*.yaml"),
+    *CASES.glob("conformance/failure-*.yaml"),
+    *CASES.glob("conformance/loop-collects-*.yaml"),
+    *CASES.glob("conformance/on-error-*.yaml"),
+    *CASES.glob("conformance/parallel-*.yaml"),
+    *CASES.glob("conformance/restart-repeats-*.yaml"),
+    *CASES.glob("conformance/retry-*.yaml"),
+    *CASES.glob("conformance/sub-pipeline-*.yaml"),
+    *CASES.glob("conformance/templates-*.yaml"),
+    *CASES.glob("conformance/timeout-*.yaml"),
+}
+EVERY = {*CASES.glob("conformance/*.yaml"), *CASES.glob("language/*.yaml")}
 
-def cases(folder):
-    return pytest.mark.parametrize(
-        "path", sorted((CASES / folder).glob("*.yaml")), ids=lambda path: path.stem
-    )
+
+def cases(paths):
+    return pytest.mark.parametrize("path", sorted(paths), ids=lambda path: path.stem)
 
 
 def check(case, envelope, folder):
@@ -33,7 +46,7 @@ def check(case, envelope, folder):
     ] == []
 
 
-@cases("conformance")
+@cases(ON_PREFECT)
 def test_on_prefect(path, project):
     case = yaml.safe_load(path.read_text())
     write_files(project.folder, case["files"])
@@ -44,7 +57,7 @@ def test_on_prefect(path, project):
     check(case, done.json, project.folder)
 
 
-@cases("language")
+@cases(EVERY - ON_PREFECT)
 def test_without_a_server(path, offline, tmp_path):
     case = yaml.safe_load(path.read_text())
     run = offline(case["files"]["main.yaml"], case.get("args"), case["files"])
