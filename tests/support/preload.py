@@ -79,11 +79,19 @@ def hasten_the_first_retry():
     )
 
 
+def drop_the_gap_between_writes():
+    """As the `github` fixture does in its own process. The stand-in has no such limit."""
+    from squadron_gen.forge import github
+
+    github.WRITE_GAP = 0
+
+
 gc.disable()
 import_everything()
 build_models()
 compile_an_example()
 hasten_the_first_retry()
+drop_the_gap_between_writes()
 # A collection in a fork would otherwise visit, and so copy, all of this.
 gc.freeze()
 gc.enable()
