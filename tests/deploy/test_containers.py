@@ -68,6 +68,7 @@ def test_a_pool_is_refused_only_if_it_cannot_work(here, kind, job, deploy, sourc
         assert check_containers(*about) is None
 
 
+@pytest.mark.slow
 def test_deploy_asks_the_server_what_kind_a_pool_is(site):
     site.pipeline("steps: [{id: a, run: 'true'}]")
     site.push()

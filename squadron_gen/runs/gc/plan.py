@@ -99,13 +99,13 @@ class Collector:
     def _find_runs(self, objection: Objection) -> None:
         plan, name_of = self.plan, pipeline_names(self._client)
         for run, ended in self._ended_runs():
-            is_the_projects = self._project.includes(run.flow_run)
-            if not (is_the_projects or self._scope.all_projects):
-                plan.other_projects += 1
-                continue
             journal = run.blank_journal()
             journal.lenient = True
             try:
+                is_the_projects = self._project.includes(run.flow_run)
+                if not (is_the_projects or self._scope.all_projects):
+                    plan.other_projects += 1
+                    continue
                 why = _why_needed(run, journal) or objection(run.flow_run)
                 # Only a local run has worktrees of its own, and they are in its steps.
                 for kind in () if run.flow_run.deployment_id else _WITH_FOLDERS:
