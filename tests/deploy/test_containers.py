@@ -73,7 +73,9 @@ def test_deploy_asks_the_server_what_kind_a_pool_is(site):
     site.pipeline("steps: [{id: a, run: 'true'}]")
     site.push()
     site.pool(f"{site.name}-docker", "docker")
-    said = site.sq("deploy", "main.yaml", "--pool", f"{site.name}-docker", code=1).stderr
+    said = site.sq(
+        "deploy", "main.yaml", "--pool", f"{site.name}-docker", code=1
+    ).stderr
     assert (
         f"cannot clone {site.remote}" in said and not (site / "prefect.yaml").exists()
     )
@@ -119,7 +121,10 @@ def test_an_edited_dockerfile_is_not_replaced(here):
     for _ in range(2):
         here.sq("deploy", "main.yaml", "--dockerfile")
     here.edit("tini", "tini make", "Dockerfile.squadron")
-    assert "has been edited" in here.sq("deploy", "main.yaml", "--dockerfile", code=1).stderr
+    assert (
+        "has been edited"
+        in here.sq("deploy", "main.yaml", "--dockerfile", code=1).stderr
+    )
     assert "make" in (here / "Dockerfile.squadron").read_text()
 
 
