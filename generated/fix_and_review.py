@@ -7,10 +7,11 @@ from squadron_gen.runtime import (
     NOT_RUN,
     Outcome,
     Result,
-    Review,
     Run,
     Step,
-    Verdict,
+    checked,
+    equal,
+    filters,
     text,
 )
 
@@ -20,15 +21,24 @@ ${task}
 The last output of the tests, if they have run:
 ${test_stdout}
 ${test_stderr}
+
+What the last review found: ${judge_findings}
 """
 
 
 @task(name="fix")
-def fix_task(step: Step, task: str, test: Result, last_review: Review | None) -> Result:
-    return step.dispatch(
-        text(FIX_PROMPT, task=task, test_stdout=test.stdout, test_stderr=test.stderr),
-        feedback=last_review,
-        next_review="code",
+def fix_task(step: Step, task: str, test: Result, judge: Result) -> Result:
+    judge_findings = filters.default(judge.get("findings"), "nothing")
+    return step.ask(
+        text(
+            FIX_PROMPT,
+            task=task,
+            test_stdout=test.stdout,
+            test_stderr=test.stderr,
+            judge_findings=judge_findings,
+        ),
+        agent="anthropic",
+        model="sonnet",
     )
 
 
@@ -55,19 +65,22 @@ def fix_and_review(task: str, command: str = "make test") -> Outcome:
         task: What to fix.
         command: Runs the tests.
     """
-    with Run(model="sonnet", has_gates=True, git="commit") as run:
+    with Run(has_gates=True, git="commit") as run:
         test = judge = NOT_RUN
 
-        with run.repeat("mend") as mend:
-            for _ in mend.rounds(3):
-                mend.step(fix_task, task=task, test=test, last_review=mend.last_review)
-                test = mend.with_options(check=True).step(test_task, command=command)
-                judge = mend.step(judge_task) if test.completed else mend.skip("judge")
+        while True:
+            run.step(fix_task, task=task, test=test, judge=judge)
+            test = run.with_options(on_error="continue", check=True).step(
+                test_task, command=command
+            )
+            judge = run.step(judge_task) if test.completed else run.skip("judge")
+            run.acts_on_verdict(judge)
 
-                if judge.verdict is Verdict.PASS:
-                    break
-            else:
-                mend.give_up("No passing review in 3 rounds.")
+            if checked(not equal(judge["verdict"], "PASS"), "judge") and run.restart(
+                "judge", limit=2, on_exhaust="fail"
+            ):
+                continue
+            break
 
         run.approval(
             "approve",

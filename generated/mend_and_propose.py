@@ -5,19 +5,31 @@ a person agrees.
 """
 
 from prefect import flow, task
-from squadron_gen.runtime import Budget, CommandTool, Outcome, Result, Run, Step, text
+from squadron_gen.runtime import (
+    Budget,
+    CommandTool,
+    Forge,
+    Hosting,
+    Json,
+    Outcome,
+    Result,
+    Run,
+    Step,
+    posted,
+    text,
+)
 
 # From prompts/mend.md
 MEND_PROMPT = """\
 The tests of this project fail:
 
-${test_stdout}
+${before_stdout}
 
 Find the cause and mend it in the code under test. Change a test only if the
 test itself is wrong. Check your work with run-tests.
 
-Once all the tests pass, call open-pr. A person decides whether it goes ahead.
-If they refuse, do not try again: say what you changed, and stop.
+Once all the tests pass, give a title and a body for the pull request. The body
+says what was wrong, and how you fixed it.
 """
 
 RUN_TESTS = CommandTool(
@@ -27,46 +39,42 @@ RUN_TESTS = CommandTool(
     run='pytest -q -- "$sq_path"',
 )
 
-OPEN_PR_COMMAND = """\
-git switch --create "$sq_branch"
-git commit --all --message="$sq_title"
-git push --set-upstream origin HEAD
-gh pr create --title="$sq_title" --body="$sq_body"
-"""
+MEND_SCHEMA: Json = {
+    "type": "object",
+    "required": ["title", "body"],
+    "properties": {"title": {"type": "string"}, "body": {"type": "string"}},
+}
+
+HOSTING = Hosting(forge=Forge())
 
 
-def open_pr_tool(branch: str) -> CommandTool:
-    return CommandTool(
-        "open-pr",
-        description="Commit the changed files on a new branch, and open a pull request",
-        args={
-            "title": {"type": "string", "required": True},
-            "body": {
-                "type": "string",
-                "required": True,
-                "description": "What was wrong, and how it was mended",
-            },
-        },
-        run=OPEN_PR_COMMAND,
-        values={"sq_branch": branch},
-        confirm=True,
-    )
-
-
-@task(name="test")
-def test_task(step: Step) -> Result:
+@task(name="before")
+def before_task(step: Step) -> Result:
     return step.shell("pytest -q")
 
 
 @task(name="mend")
-def mend_task(step: Step, test: Result, branch: str) -> Result:
+def mend_task(step: Step, before: Result) -> Result:
     return step.ask(
-        text(MEND_PROMPT, test_stdout=test.stdout),
+        text(MEND_PROMPT, before_stdout=before.stdout),
         agent="anthropic",
         model="sonnet",
         permissions="edit",
         max_turns=30,
-        tools=[RUN_TESTS, open_pr_tool(branch)],
+        tools=[RUN_TESTS],
+        schema=MEND_SCHEMA,
+        needs=["body", "title"],
+    )
+
+
+@task(name="propose")
+def propose_task(step: Step, branch: str, mend: Result) -> Result:
+    mend_title = mend["title"]
+    mend_body = mend["body"]
+    return step.pull_request(
+        branch,
+        title=posted("${mend_title}", mend_title=mend_title),
+        body=posted("${mend_body}", mend_body=mend_body),
     )
 
 
@@ -78,14 +86,28 @@ def mend_and_propose(branch: str = "mend-tests") -> Outcome:
     Args:
         branch: The branch to make for the pull request.
     """
-    with Run(has_gates=True, files=["prompts/mend.md"]) as run:
-        test = run.with_options(on_error="continue", check=True).step(test_task)
+    with Run(hosting=HOSTING, has_gates=True, files=["prompts/mend.md"]) as run:
+        before = run.with_options(on_error="continue").step(before_task)
 
-        if test.failed:
-            run.with_options(budget=Budget(usd=2)).step(
-                mend_task, test=test, branch=branch
-            )
+        if before.completed:
+            run.stop("healthy", "The tests pass already.")
         else:
-            run.skip("mend")
+            run.skip("healthy")
+
+        mend = run.with_options(budget=Budget(usd=2)).step(mend_task, before=before)
+        run.with_options(check=True).step("test", before_task)
+        run.approval(
+            "approve",
+            text(
+                'Open a pull request called "${mend_title}"?',
+                mend_title=mend.get("title", warn=True),
+            ),
+            preview=mend.get("body", warn=True),
+        )
+
+        if run.rejected():
+            run.skip("propose")
+        else:
+            run.step(propose_task, branch=branch, mend=mend)
 
     return run.outcome

@@ -49,15 +49,15 @@ def test_task(step: Step, file: Json) -> Result:
 def migrate_turn(run: Run, file: Json, index: int) -> None:
     test = NOT_RUN
 
-    with run.repeat("attempts") as attempts:
-        for _ in attempts.rounds(2):
-            attempts.step(rewrite_task, file=file, test=test)
-            test = attempts.with_options(check=True).step(test_task, file=file)
+    while True:
+        run.step(rewrite_task, file=file, test=test)
+        test = run.with_options(on_error="continue", check=True).step(
+            test_task, file=file
+        )
 
-            if test.completed:
-                break
-        else:
-            attempts.give_up('`$test.status == "completed"` did not hold in 2 rounds.')
+        if test.failed and run.restart("test", limit=1, on_exhaust="fail"):
+            continue
+        break
 
 
 @flow(name="migrate-files")
@@ -69,16 +69,16 @@ def migrate_files(give_up_after: float = 3) -> Outcome:
         give_up_after: How many files may fail.
     """
     with Run() as run:
-        run.check_choice("max_flagged", as_text(give_up_after))
+        run.check_choice("maxFlagged", as_text(give_up_after))
 
         files = run.step(files_task)
-        run.each(
+        run.loop(
             "migrate",
             filters.lines(files.stdout, strict=True),
             migrate_turn,
             isolate="worktree",
-            max_flagged=choice("max_flagged", as_text(give_up_after)),
             on_item_failure="continue",
+            max_flagged=choice("maxFlagged", as_text(give_up_after)),
         )
 
     return run.outcome

@@ -4,35 +4,38 @@
 
 from prefect import flow, task
 from squadron_gen.runtime import (
+    NOT_RUN,
     Budget,
+    Forge,
     Hosting,
     Outcome,
     Result,
     Run,
     Step,
-    required,
+    filters,
+    posted,
     text,
-    truthy,
 )
 
 FIX_PROMPT = """\
 The tests of this project fail. Find the cause and mend it in the code
 under test. Change a test only if the test itself is wrong.
 
-${test_stdout}
-${test_stderr}
+${before_stdout}
+${before_stderr}
+
+The tests after your last attempt: ${test_stdout}
 """
 
 HOSTING = Hosting(
+    forge=Forge(),
     secrets={
         "ANTHROPIC_API_KEY": "anthropic-key",
         "OPENAI_API_KEY": "openai-key",
-        "GH_TOKEN": "github-token",
+        "GITHUB_TOKEN": "github-token",
     },
-    setup=["command -v gh || (apt-get update && apt-get install --yes gh)"],
     git_name="Nightly fix",
     git_email="nightly-fix@example.com",
-    git_token="github-token",
     branch="main",
 )
 
@@ -42,58 +45,38 @@ APPROVE_PROMPT = (
 )
 
 
-@task(name="test")
-def test_task(step: Step, command: str) -> Result:
+@task(name="before")
+def before_task(step: Step, command: str) -> Result:
     return step.shell("${sq_command|raw}", timeout=1200, sq_command=command)
 
 
 @task(name="fix")
-def fix_task(step: Step, test: Result) -> Result:
+def fix_task(step: Step, before: Result, test: Result) -> Result:
+    test_stdout = filters.default(test.stdout, "none yet")
     return step.ask(
-        text(FIX_PROMPT, test_stdout=test.stdout, test_stderr=test.stderr),
+        text(
+            FIX_PROMPT,
+            before_stdout=before.stdout,
+            before_stderr=before.stderr,
+            test_stdout=test_stdout,
+        ),
         agent="anthropic",
         model="sonnet",
     )
 
 
-@task(name="give-up")
-def give_up_task(step: Step) -> Result:
-    return step.shell('echo "The tests still fail." >&2; exit 1')
-
-
-@task(name="branch")
-def branch_task(step: Step) -> Result:
-    return step.shell(
-        'git switch --quiet --create "nightly-fix-$(date +%Y%m%d-%H%M%S)"'
-    )
-
-
-@task(name="commit")
-def commit_task(step: Step) -> Result:
-    return step.commit("Mend the failing tests")
-
-
-@task(name="changes")
-def changes_task(step: Step) -> Result:
-    return step.shell("git diff HEAD~1 HEAD")
-
-
 @task(name="review")
 def review_task(step: Step) -> Result:
-    return step.review("code", diff="HEAD~1", model="gpt54")
-
-
-@task(name="push")
-def push_task(step: Step) -> Result:
-    return step.shell("git push --quiet --set-upstream origin HEAD")
+    return step.review("code", model="gpt54")
 
 
 @task(name="pull-request")
 def pull_request_task(step: Step, review: Result) -> Result:
-    review_summary = required(review.get("summary"), "review.json.summary")
-    return step.shell(
-        'gh pr create --title "Mend the failing tests" --body-file -',
-        stdin=review_summary,
+    review_summary = review["summary"]
+    return step.pull_request(
+        "nightly-fix",
+        title="Mend the failing tests",
+        body=posted("${review_summary}", review_summary=review_summary),
     )
 
 
@@ -105,46 +88,39 @@ def nightly_fix(command: str = "python -m pytest -q") -> Outcome:
         command: The command that runs the tests.
     """
     with Run(
-        budget=Budget(usd=2), hosting=HOSTING, has_gates=True, git="commit"
+        budget=Budget(usd=2), hosting=HOSTING, has_gates=True, git="review"
     ) as run:
-        while True:
-            test = run.with_options(on_error="continue", check=True).step(
-                test_task, command=command
-            )
-            fix = run.step(fix_task, test=test) if test.failed else run.skip("fix")
+        test = NOT_RUN
+        before = run.with_options(on_error="continue").step(
+            before_task, command=command
+        )
 
-            if fix.completed and run.restart("fix", limit=3):
+        if before.completed:
+            run.stop("healthy", "The tests pass.")
+        else:
+            run.skip("healthy")
+
+        while True:
+            run.step(fix_task, before=before, test=test)
+            test = run.with_options(on_error="continue", check=True).step(
+                "test", before_task, command=command
+            )
+
+            if test.failed and run.restart("test", limit=2, on_exhaust="fail"):
                 continue
             break
 
-        if test.failed:
-            run.step(give_up_task)
-        else:
-            run.skip("give-up")
+        review = run.step(review_task)
+        run.approval(
+            "approve",
+            text(APPROVE_PROMPT, review_verdict=review.get("verdict", warn=True)),
+            items=review.get("findings", warn=True),
+            timeout=72000,
+        )
 
-        run.step(branch_task)
-        commit = run.step(commit_task)
-
-        if truthy(commit["committed"]):
-            changes = run.step(changes_task)
-            review = run.step(review_task)
-            approve = run.approval(
-                "approve",
-                text(APPROVE_PROMPT, review_verdict=review.get("verdict", warn=True)),
-                preview=changes.stdout,
-                items=review.get("findings", warn=True),
-                timeout=72000,
-            )
-        else:
-            run.skip("changes")
-            review = run.skip("review")
-            approve = run.skip("approve")
-
-        if approve.approved:
-            run.step(push_task)
-            run.step(pull_request_task, review=review)
-        else:
-            run.skip("push")
+        if run.rejected():
             run.skip("pull-request")
+        else:
+            run.step(pull_request_task, review=review)
 
     return run.outcome
