@@ -17,6 +17,8 @@ _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[[^]]*\])?\+?=")
 _SINGLE_QUOTED = re.compile(r"'([^']*)'?|\$'((?:[^'\\]|\\.)*)'?", re.DOTALL)
 _BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*)`?", re.DOTALL)
+_EMPTY_PARENTHESES = re.compile(r"\([ \t]*\)")
+_TIME = (["time"], ["time", "-p"])
 _COMMENT = re.compile(r"#[^\n]*")
 _TESTS = {"!", "if", "elif", "while", "until"}
 _KEYWORDS = {*_TESTS, "{", "}", "then", "else", "fi", "do", "done", "coproc"}
@@ -35,6 +37,10 @@ class Command:
         self.is_tested = False
         # Where its program's name stands in the script, if that can be told.
         self.start: int | None = None
+        # Where the rest stands, if that name is `time` and bash reads it as a keyword.
+        self.timed: int | None = None
+        # Whether it only looks like one, as in `tools=(gh jq)` or `gh() { ...; }`.
+        self.is_text = False
 
 
 def parse(script: str, variables: Mapping[str, str], depth: int = 0) -> list[Command]:
@@ -87,6 +93,9 @@ class _Parser:
         command = Command()
         # Each "(" and "case" that is open. A case that awaits a pattern is "pattern".
         opened: list[str] = []
+        # How many were open inside an array or a pattern, and whether `[[` is open.
+        text_level, in_test = 0, False
+        written, time_is_keyword = "", False
         while char := self.peek():
             if char in " \t\r":
                 self.at += 1
@@ -102,6 +111,15 @@ class _Parser:
                 if char == ")" and nested and not opened:
                     break
                 _note_separator(separator[0], opened)
+                if char == "(" and not text_level:
+                    at = separator.start()
+                    command.is_text |= bool(_EMPTY_PARENTHESES.match(self.text, at))
+                    follows_word = command.words and command.words not in _TIME
+                    if follows_word or self.text[at - 1 : at] == "=":
+                        text_level = len(opened)
+                elif len(opened) < text_level:
+                    text_level = 0
+                written = separator[0]
                 self.finish(command)
                 if self.found and char in "&|":
                     self.found[-1].ending = separator[0].replace("|&", "|")
@@ -110,10 +128,17 @@ class _Parser:
                     self.read_documents()
             else:
                 start, word = self.at, self.read_word()
-                written = self.text[start : self.at]
+                before, written = written, self.text[start : self.at]
                 command.is_tested |= not command.words and written in _TESTS
-                if command.words in ([], ["time"], ["time", "-p"]):
-                    command.start = self.in_script(start)
+                if not command.words:
+                    command.start, command.timed = self.in_script(start), None
+                    command.is_text = in_test or bool(text_level)
+                    in_test |= written == "[["
+                    is_first = not (before in ("|", "|&") or ASSIGNMENT.match(before))
+                    time_is_keyword = is_first and written == "time"
+                elif time_is_keyword and command.words in _TIME:
+                    command.timed = self.in_script(start)
+                in_test &= written != "]]"
                 _note_word(word, written, command.words, opened)
         self.finish(command)
 

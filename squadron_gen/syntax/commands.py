@@ -28,17 +28,20 @@ def simple_commands(
     return _commands_in(script, variables or {}, depth=0)
 
 
-def starts_of(script: str, is_wanted: Callable[[Words], bool]) -> list[int] | None:
+def starts_of(
+    script: str, is_wanted: Callable[[Words], bool], *, is_bash: bool
+) -> list[int] | None:
     """Where each command starts that is wanted, or runs one that is.
 
     None if one of them cannot be found in the text, or is run later by a `trap`.
     """
     starts = []
     for command in parse(script, {}):
-        if any(map(is_wanted, _unwrapped(command.words, command.stdin, {}, depth=0))):
+        inner = _unwrapped(command.words, command.stdin, {}, depth=0)
+        if not command.is_text and any(map(is_wanted, inner)):
             if command.start is None or command.words[0] == "trap":
                 return None
-            starts.append(command.start)
+            starts.append((is_bash and command.timed) or command.start)
     return starts
 
 

@@ -7,17 +7,22 @@ from squadron_gen.syntax.commands import Words, starts_of
 
 
 class CommandVariables(NamedTuple):
-    """Variables for the commands that `needs` picks. A value that is set already wins."""
+    """Variables for the commands that `needs` picks.
+
+    Each is empty as the script starts. One that the script sets or unsets is left so.
+    """
 
     values: Mapping[str, str]
     needs: Callable[[Words], bool]
 
-    def applied_to(self, script: str) -> tuple[str, dict[str, str]]:
+    def applied_to(self, script: str, *, is_bash: bool) -> tuple[str, dict[str, str]]:
         """The new script, and the shell variables to assign for it without exporting."""
         names = filter(str.isidentifier, self.values)
         own = {f"_sq_{number}": name for number, name in enumerate(names)}
-        prefix = "".join(f'{name}="${{{name}:-${key}}}" ' for key, name in own.items())
-        starts = starts_of(script, self.needs)
+        prefix = "".join(
+            f'{name}="${{{name}:-${{{name}+${key}}}}}" ' for key, name in own.items()
+        )
+        starts = starts_of(script, self.needs, is_bash=is_bash)
         if starts is None:
             script = f"export {prefix}; {script}"
         for at in sorted(starts or (), reverse=True):

@@ -158,7 +158,8 @@ class Command:
         script = _RAW.sub(lambda found: texts.get(found[1], found[0]), self.script)
         assigned = texts
         if context.command_variables:
-            script, more = context.command_variables.applied_to(script)
+            is_bash = self.shell != "sh"
+            script, more = context.command_variables.applied_to(script, is_bash=is_bash)
             assigned = texts | more
         # Arguments and the environment are capped at 128 KiB; a file is not.
         assignments = "".join(

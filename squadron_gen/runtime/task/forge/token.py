@@ -17,7 +17,17 @@ from squadron_gen.syntax.commands import Words, simple_commands
 from squadron_gen.syntax.prefixes import CommandVariables
 
 _CLIENTS = ("gh", "tea")
-_REMOTE_WORK = ("push", "fetch", "pull", "clone", "ls-remote", "submodule", "lfs")
+_REMOTE_WORK = (
+    "push",
+    "fetch",
+    "pull",
+    "clone",
+    "ls-remote",
+    "submodule",
+    "lfs",
+    "remote",
+    "subtree",
+)
 # The fields of an action whose text or variables reach its agent.
 _FOR_THE_AGENT = ("prompt", "system", "input", "env")
 
