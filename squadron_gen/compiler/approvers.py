@@ -51,6 +51,12 @@ def restricting_rules(root: Pipeline) -> list[ApproverRule]:
     return [rule for rule in rules if rule.restricts]
 
 
+def rules_for_own_questions(root: Pipeline) -> list[ApproverRule]:
+    """The forge's logins count only if no other gate has a rule."""
+    every = restricting_rules(root)
+    return [rule for rule in every if not rule.is_on_forge] or every
+
+
 def asks_a_person(step: StepNode) -> bool:
     """Whether it is written to. A spent budget or a crash can make any step ask."""
     has_ask_tool = any(not grant.tool for grant in model.grants_of(step))

@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 
 from squadron_gen.common.action_kinds import Trait
 from squadron_gen.compiler import model
-from squadron_gen.compiler.approvers import asks_a_person, has_gates, restricting_rules
+from squadron_gen.compiler.approvers import (
+    asks_a_person,
+    has_gates,
+    rules_for_own_questions,
+)
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.model import Pipeline, Reading, Ref, StepNode, Text, Value
 from squadron_gen.compiler.sites import sites_of
-from squadron_gen.syntax.commands import ships
+from squadron_gen.syntax.commands import ships, simple_commands
 
 _IN_A_COMMAND = re.compile(r"\$\{?([A-Z][A-Z0-9_]*)\b")
 # These differ between any two terminals or workers, and choose nothing that a person approves.
@@ -35,9 +39,7 @@ def gate_settings(write: Expressions) -> Iterator[tuple[str, str]]:
 
 
 def _approvers(root: Pipeline) -> dict[str, str]:
-    """The forge's logins count only if no other gate has a rule."""
-    every = restricting_rules(root)
-    rules = [rule for rule in every if not rule.is_on_forge] or every
+    rules = rules_for_own_questions(root)
     options = {}
     if names := sorted({name for rule in rules for name in rule.names}):
         options["names"] = literal(names)
@@ -93,7 +95,14 @@ def _may_ask(step: StepNode) -> bool:
     kinds = (subtask.kind for subtask in model.subtasks_of(step.action))
     if asks_a_person(step) or step.ships or any(k.has(Trait.SHIPS) for k in kinds):
         return True
-    return any(ships(_text(command)) for command in model.commands_of(step))
+    return any(map(_may_ship, model.commands_of(step)))
+
+
+def _may_ship(command: model.ShellCommand) -> bool:
+    """A run also looks at its values, which may be the program or its subcommand."""
+    programs = (words[0] for words in simple_commands(_text(command)))
+    fillers = ("_", "push", "publish")
+    return "_" in programs or any(ships(_text(command, each)) for each in fillers)
 
 
 def _in_tasks(step: StepNode) -> set[str]:
@@ -131,5 +140,5 @@ def _named_in(value: Value) -> set[str]:
     return {p.name for p in parts if isinstance(p, Ref) and p.source == "env"}
 
 
-def _text(command: model.ShellCommand) -> str:
-    return "".join(part if isinstance(part, str) else "_" for part in command.parts)
+def _text(command: model.ShellCommand, value: str = "_") -> str:
+    return "".join(part if isinstance(part, str) else value for part in command.parts)

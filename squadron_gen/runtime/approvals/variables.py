@@ -18,6 +18,9 @@ def read_from(
     step_id: str, every: Sequence[Variables], first_read: Mapping[str, Json]
 ) -> set[str]:
     """Those that can still change what this step asks, or what later steps do."""
+    if all(each.step != step_id for each in every):
+        # One of a step's several actions is named after both.
+        step_id = step_id.rpartition(" ")[0]
     names = set[str]()
     for each in dropwhile(lambda each: each.step != step_id, every):
         names.update(each.tasks, each.question if each.step == step_id else ())
