@@ -143,3 +143,14 @@ steps: [{{id: work, run: "false"}}]
 finally: [{{when: $work.status == "failed", stop: Enough}}, {REST}]
 """)
     assert (run.status, run.lines(), run.json.get("stopped")) == ("failed", [], None)
+
+
+@pytest.mark.slow
+def test_a_stop_after_a_pause_on_a_real_server(project):
+    steps = "{id: ask, gate: Go}, {id: end, stop: Enough}"
+    project.write(MAIN % ("", f"{{steps: [{steps}]}}"))
+    run = project.sq("run", "main.yaml", code=2).json["runId"]
+    done = project.sq("resume", run, "--approve", "yes")
+    assert 'Stopped at "end": Enough' in done.stderr
+    assert (done.json["output"], project.lines("log")) == ("Enough", ["completed"])
+    assert 'Stopped at "end": Enough' in project.sq("runs", "show", run).stdout

@@ -345,14 +345,21 @@ def as_function(
 
 
 @contextmanager
-def choosing_an_arm(attempt: Attempt) -> Iterator[Scope]:
-    """If the body picks none, the step is skipped."""
+def continuing_the_list(attempt: Attempt) -> Iterator[Scope]:
+    """A scope that shares the conversation and the restarts of the list around it."""
     scope = attempt.scope()
     scope.sequence = attempt.outer.sequence
     try:
         yield scope
     finally:
         attempt.outer.adopt(attempt.id, scope.results)
+
+
+@contextmanager
+def choosing_an_arm(attempt: Attempt) -> Iterator[Scope]:
+    """If the body picks none, the step is skipped."""
+    with continuing_the_list(attempt) as scope:
+        yield scope
     attempt.result = (
         Result(COMPLETED, scope.last.output) if scope.last else Result(SKIPPED)
     )

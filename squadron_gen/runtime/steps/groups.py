@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.concurrency import Body
-from squadron_gen.runtime.steps.container import Attempt
+from squadron_gen.runtime.steps.container import Attempt, continuing_the_list
 from squadron_gen.runtime.steps.worktrees import Isolate, Isolation
 from squadron_gen.runtime.values.result import COMPLETED, SKIPPED, Result
 
@@ -14,13 +14,8 @@ _LABELS = ["group"]
 
 @contextmanager
 def in_same_checkout(attempt: Attempt) -> Iterator[Scope]:
-    """Its steps go on with the conversation and the restarts of the list around it."""
-    scope = attempt.scope()
-    scope.sequence = attempt.outer.sequence
-    try:
+    with continuing_the_list(attempt) as scope:
         yield scope
-    finally:
-        attempt.outer.adopt(attempt.id, scope.results)
     attempt.result = Result(COMPLETED, scope.output)
 
 
