@@ -40,7 +40,7 @@ def form_schema(
     """No input field is required, so that a rejection can always be sent."""
     names = {"enum": list(gate.allowed_names)} if gate.allowed_names else {}
     needed = {"description": "Needed to approve."} if named else {}
-    takes_no_yes = signed or gate.pull_request
+    takes_no_yes = signed or gate.on_forge
     properties: dict[str, dict[str, Json]] = {
         # No default: a run that is forced on must not find itself approved.
         "decision": {
@@ -118,6 +118,9 @@ def form_description(gate: Gate, refusal: str | None, *, signed: bool = False) -
     sections.append(("Who may approve", ", ".join(gate.allowed_names) or None))
     if pull := gate.pull_request:
         sections.append(("Approve it on its pull request", pull.url))
+    if issue := gate.issue:
+        comment = f"/squadron approve {gate.short_id}"
+        sections.append(("Approve it with a comment", f"{issue.url}\n{comment}"))
     if signed:
         command = f"squadron resume --token {gate.token} --approve yes"
         sections.append(
@@ -148,6 +151,8 @@ def _change_line(gate: Gate) -> str:
     """Markdown with none of anybody's text, short enough for the top of a form."""
     if pull := gate.pull_request:
         return f"**A yes is taken only on pull request {pull.number}.**"
+    if issue := gate.issue:
+        return f"**A yes is taken only on the forge, at #{issue.number}.**"
     if not (change := gate.changes):
         return ""
     if change.obstacle:

@@ -11,7 +11,7 @@ from squadron_gen.common.values import Json
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Decision, Records
-from squadron_gen.runtime.values.gate import Field, Gate, GatedPullRequest
+from squadron_gen.runtime.values.gate import Field, Gate
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,13 @@ def check_approver(gate: Gate, name: str | None, initiator: str | None) -> None:
 
 
 def _is_allowed(gate: Gate, name: str | None) -> bool:
-    if not gate.pull_request:
+    has_team = any("/" in each for each in gate.allowed_names)
+    if not (gate.on_forge or (gate.has_borrowed_rules and has_team)):
         return name in gate.allowed_names
-    # Only a test comes here with such a gate, and it cannot know who is in a team.
+    # Only a test or a local run comes here, and neither asks who is in a team.
     allowed = {each.casefold() for each in gate.allowed_names}
     logins = {each.strip().casefold() for each in (name or "").split(",")}
-    return logins <= allowed or any("/" in each for each in allowed)
+    return logins <= allowed or has_team
 
 
 def _is_same_name(name: str, other: str | None) -> bool:
@@ -62,7 +63,7 @@ def unchecked_rule(gate: Gate, initiator: str | None, trust: Trust) -> str | Non
     """The warning for a gate that forbids self-approval in a run that names no starter."""
     if gate.allow_self_approval or initiator or trust.signers or trust.unattended:
         return None
-    if gate.pull_request:
+    if gate.on_forge:
         return None
     return (
         f'"{gate.id}" forbids self-approval, which cannot be checked: the starter of this'
@@ -100,10 +101,11 @@ def decide(journal: Journal, gate: Gate, answer: Answer, initiator: str | None) 
         raise Refused(
             f'the gate "{gate.id}" has changed, and this answer is for the old question'
         )
-    if gate.pull_request and answer.approved:
+    if gate.on_forge and answer.approved:
+        place = "its pull request" if gate.pull_request else f"#{gate.on_forge.number}"
         raise Refused(
-            f'"{gate.id}" takes a yes only on its pull request, where the forge proves who'
-            f" gave it. Approve with {_approval_on_forge(gate, gate.pull_request)}"
+            f'"{gate.id}" takes a yes only on {place}, where the forge proves who'
+            f" gave it. Approve with {_approval_on_forge(gate, gate.on_forge.url)}"
         )
     if gate.has_expired(answer.at):
         return expire(journal, gate)
@@ -156,8 +158,8 @@ def answer_command(gate: Gate) -> str:
 
 def approval_command(gate: Gate, *, signed: bool, named: bool) -> str:
     """With an option for each thing that a yes has to come with."""
-    if gate.pull_request:
-        return _approval_on_forge(gate, gate.pull_request)
+    if gate.on_forge:
+        return _approval_on_forge(gate, gate.on_forge.url)
     words = ["yes"]
     if gate.allowed_names or signed or named:
         words += ["--as", next(iter(gate.allowed_names), "NAME")]
@@ -169,8 +171,11 @@ def approval_command(gate: Gate, *, signed: bool, named: bool) -> str:
     return f"{answer_command(gate)} {shlex.join(words)}"
 
 
-def _approval_on_forge(gate: Gate, pull: GatedPullRequest) -> str:
-    return f'a review of {pull.url} or the comment "/squadron approve {gate.short_id}"'
+def _approval_on_forge(gate: Gate, url: str) -> str:
+    comment = f'the comment "/squadron approve {gate.short_id}"'
+    if gate.pull_request:
+        return f"a review of {url} or {comment}"
+    return f"{comment} on {url}"
 
 
 def _example(wanted: Field) -> str:

@@ -41,8 +41,8 @@ class Trust:
 
     def guards(self, gate: Gate) -> bool:
         restricted = gate.allowed_names or not gate.allow_self_approval
-        # On a pull request, the forge proves who answered.
-        return bool(self.signers and restricted and not gate.pull_request)
+        # There, the forge proves who answered.
+        return bool(self.signers and restricted and not gate.on_forge)
 
     def sign(self, key: Path, gate: Gate, decision: Decision) -> str:
         return signatures.sign(key, self.statement(gate, decision))
@@ -104,7 +104,7 @@ def rests_on_signature(journal: Journal, gate: GateRecord) -> bool:
         return bool(decision.get("signature"))
     named = gate["required_approvers"] or gate["approvers"]
     restricted = named or not gate["allow_self_approval"]
-    is_on_forge = gate.get("pull_request")
+    is_on_forge = gate.get("pull_request") or gate.get("issue")
     return bool(restricted and not is_on_forge and Trust.read(journal).signers)
 
 

@@ -95,9 +95,14 @@ def claim_until(journal: Journal) -> bool:
     return journal.claim(Records.CHOICE, _of_run("until"))
 
 
-def allow_rerun(journal: Journal, driver: int) -> None:
+def allow_rerun(journal: Journal, driver: int, by: str | None = None) -> None:
     """Let the pass with this number repeat, unasked, the steps that were cut off."""
-    journal.put(Records.CHOICE, _of_run(f"rerun-{driver}"))
+    journal.put(Records.CHOICE, _of_run(f"rerun-{driver}"), value=by)
+
+
+def rerun_allowed_by(journal: Journal, driver: int) -> str | None:
+    record = journal.get(Records.CHOICE, _of_run(f"rerun-{driver}"))
+    return cast("str | None", record.get("value")) if record else None
 
 
 def allows_rerun(journal: Journal, driver: int) -> bool:

@@ -240,6 +240,7 @@ class GateRecord(Addressed):
     # A hash of each variable that the question or the steps behind it read.
     variables: NotRequired[dict[str, str]]
     pull_request: NotRequired[JsonMap | None]
+    issue: NotRequired[JsonMap | None]
 
 
 class ForgeAnswerData(TypedDict):

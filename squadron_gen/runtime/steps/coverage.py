@@ -173,7 +173,7 @@ def for_last_approvers(scope: Scope, question: Gate) -> Gate:
     approved = _approved(scope.session.journal)
     records = _bearing_on(checkout, approved) if checkout else []
     # A pull request's approvers are the forge's users, who may have no way to answer here.
-    here = (Gate.from_record(each) for each in records if not each.get("pull_request"))
+    here = (gate for gate in map(Gate.from_record, records) if not gate.on_forge)
     gates = list(filter(_is_restricted, here))
     return for_approvers(scope, question, gates[-1] if gates else None)
 

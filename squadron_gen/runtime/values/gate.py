@@ -135,6 +135,16 @@ class GatedPullRequest:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GatedIssue:
+    """The issue or pull request on which a run asks a question of its own. Stored data."""
+
+    number: int
+    url: str
+    # Whether the run opened it for this question, and so closes it.
+    is_for_question: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Gate:
     """A question that has been put. It is fixed from then on."""
 
@@ -161,6 +171,15 @@ class Gate:
     pull_request: GatedPullRequest | None = None
     # The first of the files that the run has changed, and that its commit lacks.
     left_out: str = ""
+    # Whether the run raised it itself, and gave it the rules of the pipeline's gates.
+    has_borrowed_rules: bool = False
+    # With this, a yes comes only from a comment there, and is about no commit.
+    issue: GatedIssue | None = None
+
+    @property
+    def on_forge(self) -> GatedPullRequest | GatedIssue | None:
+        """Where it asks, if only the forge can give its yes."""
+        return self.pull_request or self.issue
 
     @property
     def short_id(self) -> str:
@@ -183,6 +202,7 @@ class Gate:
             "checks": list(self.checks) or None,
             "differs": self.differs or None,
             "pullRequest": pull.to_envelope() if pull else None,
+            "answerAt": self.issue.url if self.issue else None,
         }
         return {"prompt": self.prompt} | {
             k: v for k, v in optional.items() if v is not None
@@ -199,6 +219,8 @@ class Gate:
             stored["changes"] = ShownChange(**changes)
         if pull := stored.get("pull_request"):
             stored["pull_request"] = GatedPullRequest(**pull)
+        if issue := stored.get("issue"):
+            stored["issue"] = GatedIssue(**issue)
         return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
 
     def has_expired(self, at: float) -> bool:
