@@ -109,6 +109,13 @@ class ForgeClient(ABC):
     def issue(self, number: int) -> Issue:
         return _issue_from(self._api.get(f"{self._repo}/issues/{number}"))
 
+    def open_issue(self, title: str, body: str) -> Issue:
+        fields = {"title": title, "body": body}
+        return _issue_from(self._api.write("POST", f"{self._repo}/issues", fields))
+
+    def close_issue(self, number: int) -> None:
+        self._api.write("PATCH", f"{self._repo}/issues/{number}", {"state": "closed"})
+
     def open_issues(self, label: str) -> list[Issue]:
         """Those with this label in any letter case, without pull requests."""
         # To both forges a comma separates labels.
