@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.identity import user_identity
 from squadron_gen.common.values import as_text
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.answers import AnswerRecorder, already_answered
@@ -72,7 +73,7 @@ def approve_reruns(
     """Say yes to repeating what was cut off, whether or not a gate has asked yet."""
     if (other := look_for_driver(run.journal)) and not force:
         raise Busy(other)
-    allow_rerun(run.journal)
+    allow_rerun(run.journal, name or user_identity())
     answers = AnswerRecorder(run, Reporter(), key)
     for record in unanswered_reruns(run.journal):
         answers.record(Gate.from_record(record), Answer(True, name))

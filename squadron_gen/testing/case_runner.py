@@ -283,7 +283,10 @@ class CaseRunner:
         by = mock["approvedBy"].text or None
         decision: TimedDecision = {"approved": False, "by": by, "at": 0}
         if mock["approved"].data():
-            if not (by or gate.required_approvers):
+            if not by and gate.has_borrowed_rules:
+                starter = self.session.launch.initiator
+                by = next((n for n in gate.allowed_names if n != starter), None)
+            elif not (by or gate.required_approvers):
                 by = next(iter(gate.approvers), None)
             decision = self._approval(gate, by, mock)
         if comment := mock["comment"].text.strip():

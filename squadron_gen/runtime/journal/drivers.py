@@ -182,18 +182,21 @@ class DriverClaim:
 
 def mark_cut_off(journal: Journal, steps: Iterable[str], driver: int) -> None:
     """`driver` is the number of the pass that follows the crash."""
-    if choices.allows_rerun(journal, driver):
-        return
+    if not choices.allows_rerun(journal, driver):
+        ask_before_rerun(journal, steps)
+
+
+def ask_before_rerun(journal: Journal, steps: Iterable[str]) -> None:
     for step in steps:
         marks = (addresses.sub_address(step, str(n)) for n in itertools.count(1))
         free = next(mark for mark in marks if not journal.get(Records.START, mark))
         journal.put(Records.START, free)
 
 
-def allow_rerun(journal: Journal) -> None:
+def allow_rerun(journal: Journal, by: str | None = None) -> None:
     """Let the next pass repeat what the last one may have left half done."""
     last = last_driver(journal)
-    choices.allow_rerun(journal, last["address"] + 1 if last else 1)
+    choices.allow_rerun(journal, last["address"] + 1 if last else 1, by)
 
 
 def unanswered_reruns(journal: Journal) -> list[GateRecord]:
