@@ -1,4 +1,4 @@
-"""Find the answers to a question on a pull request, and judge which of them count."""
+"""Find the answers to a question on the forge, and judge which of them count."""
 
 import math
 import re
@@ -27,9 +27,10 @@ class Question(NamedTuple):
     """What is asked about, and who may answer."""
 
     number: int
-    commit: str
-    base: str
     short_id: str
+    # Without these it is the run's own question, which only a comment answers.
+    commit: str = ""
+    base: str = ""
     # Logins, and teams as ORGANIZATION/TEAM. With none, whoever may write approves.
     approvers: Sequence[str] = ()
     # Who started the run, if they may not approve.
@@ -110,7 +111,7 @@ def _is_app(user: User) -> bool:
 
 
 class AnswerReader:
-    """For one look at the pull request. `asked` is the comment that put the question."""
+    """For one look at the forge. `asked` is the comment that put the question."""
 
     def __init__(
         self,
@@ -121,14 +122,18 @@ class AnswerReader:
     ) -> None:
         self._client, self._question = client, question
         self._asked, self._comments = asked, comments
-        self._reviews = client.reviews(question.number)
-        # Read last, so that no answer is newer than what is known of the branch.
-        self.pull: PullRequest = client.pull_request(question.number)
+        self._reviews: Sequence[Review] = ()
+        self.pull: PullRequest | None = None
+        if question.commit:
+            self._reviews = client.reviews(question.number)
+            # Read last, so that no answer is newer than what is known of the branch.
+            self.pull = client.pull_request(question.number)
 
     @property
     def has_moved(self) -> bool:
         pull, question = self.pull, self._question
-        return (pull.commit, pull.base) != (question.commit, question.base)
+        asked_about = question.commit, question.base
+        return pull is not None and (pull.commit, pull.base) != asked_about
 
     def tally(self, refused: Collection[str], settled: float) -> Tally:
         """`refused` names those that were told that they do not count, which stays so.
@@ -206,6 +211,8 @@ class AnswerReader:
 
     def _is_early(self, answer: Answer, settled: float) -> bool:
         """Whether its author may take it for an answer to this question."""
+        if not self.pull:
+            return False
         source = answer.source
         is_of_other_commit = (
             isinstance(source, Review) and source.commit != self._question.commit
@@ -246,6 +253,8 @@ class AnswerReader:
 
     def _fault_of_branch(self, answer: Answer) -> str | None:
         pull, question, source = self.pull, self._question, answer.source
+        if not pull:
+            return None
         if pull.commit != question.commit:
             return f"the branch has been pushed to, and is now at {pull.commit}"
         if pull.base != question.base:
@@ -287,7 +296,8 @@ class AnswerReader:
 
     @cached_property
     def _review_edits(self) -> Mapping[int, float]:
-        return self._client.edit_times(self._client.issue(self.pull.number)).reviews
+        issue = self._client.issue(self._question.number)
+        return self._client.edit_times(issue).reviews
 
     @cached_property
     def _last_rewrite(self) -> float:

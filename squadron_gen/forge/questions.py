@@ -1,27 +1,48 @@
-"""The comments that belong to a question on a pull request. Each is posted once.
+"""The comments that belong to a question on a pull request or an issue. Each is posted once.
 
 Their marks are stored data.
 """
 
 from squadron_gen.forge.answers import Refusal
 from squadron_gen.forge.client import ForgeClient
-from squadron_gen.forge.marks import is_ours, key_of, marked
-from squadron_gen.forge.values import Comment
+from squadron_gen.forge.marks import has_mark, is_ours, key_of, marked
+from squadron_gen.forge.values import Comment, Issue
 
 _CLOSED = "<!-- closed -->"
 # Anyone can comment. Past this many replies to a question, only trusted people get one.
 _MOST_REPLIES = 25
 
 
-class QuestionThread:
-    """As the comments stood when it was made."""
+def issue_for_question(
+    client: ForgeClient, key: str, title: str, body: str, since: float
+) -> Issue:
+    """Open it, unless the one with this key has been opened since then and is open."""
+    key = f"issue {key}"
+    for issue in client.issues_since(since):
+        if issue.is_open and issue.author == client.me and has_mark(issue.body, key):
+            return issue
+    return client.open_issue(title, marked(key, body))
 
-    def __init__(self, client: ForgeClient, number: int, short_id: str) -> None:
+
+class QuestionThread:
+    """As the comments stood when it was made.
+
+    A question that is not `about_commit` has another mark, since it settles no review.
+    """
+
+    def __init__(
+        self,
+        client: ForgeClient,
+        number: int,
+        short_id: str,
+        *,
+        about_commit: bool = True,
+    ) -> None:
         self._client, self._number, self._id = client, number, short_id
         self.comments = client.comments(number)
         own = (each for each in self.comments if is_ours(client, each))
         self._own = {key_of(each.body): each for each in own}
-        self._key = f"question {short_id}"
+        self._key = f"{'question' if about_commit else 'run-question'} {short_id}"
 
     @property
     def asked(self) -> Comment | None:
@@ -30,19 +51,24 @@ class QuestionThread:
     def ask(self, text: str) -> Comment:
         return self._post(self._key, text)
 
+    @property
+    def _text(self) -> str:
+        body = self.asked.body if self.asked else ""
+        return body.removeprefix(marked(self._key, "")).strip()
+
+    @property
+    def is_closed(self) -> bool:
+        return self._text.startswith(_CLOSED)
+
     def close(self, outcome: str) -> None:
         """An edit, which notifies nobody."""
-        if not self.asked:
-            return
-        text = self.asked.body.removeprefix(marked(self._key, "")).strip()
-        if text.startswith(_CLOSED):
-            return
-        body = marked(self._key, f"{_CLOSED}\n{outcome}\n\n{text}")
-        self._client.edit_comment(self.asked, body)
+        if self.asked and not self.is_closed:
+            body = marked(self._key, f"{_CLOSED}\n{outcome}\n\n{self._text}")
+            self._client.edit_comment(self.asked, body)
 
     @property
     def last_closed(self) -> float:
-        """When another question was last put or closed."""
+        """When another question about a commit was last put or closed."""
         others = (
             comment
             for key, comment in self._own.items()

@@ -78,7 +78,7 @@ class Questions:
         return bool(gate and self._answers.ask_until_decided(gate, self._ask))
 
     def _may_put(self, gate: Gate) -> bool:
-        return not (gate.pull_request or gate.token in self._put_off)
+        return not (gate.on_forge or gate.token in self._put_off)
 
     def _follow_open_question(self, gates: Sequence[Gate]) -> None:
         if not (question := self._open):

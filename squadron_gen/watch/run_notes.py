@@ -35,6 +35,11 @@ class RunNote(BaseModel):
     # The news that it has been woken for.
     told: list[str] = []
 
+    @property
+    def numbers(self) -> set[int]:
+        """Of all the issues and pull requests whose changes concern the run."""
+        return {*self.pulls, *(wait.number for wait in self.waits)}
+
     def is_current(self, run: FlowRun) -> bool:
         return self.state == str(run.state_id)
 
@@ -57,7 +62,7 @@ def read_note(client: SyncPrefectClient, run: FlowRun, location: Location) -> Ru
     )
     pulls = {int(number_at(output, "number")) for output in proposals}
     # Outputs may be in storage that is out of reach.
-    pulls |= {record["number"] for record in journal.every(AWAIT)}
+    pulls |= {record["number"] for record in journal.every(AWAIT) if record["commit"]}
     waits = [
         Wait(each.step, each.awaits, each.number, each.commit)
         for each in open_waits(journal)

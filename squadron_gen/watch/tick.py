@@ -104,7 +104,7 @@ class Tick:
     def _attend(self, run: FlowRun, *, reads_checks: bool) -> None:
         """Cancel it, wake it, or leave it."""
         is_paused, note = run.state_type == StateType.PAUSED, stored_note(run)
-        numbers = set(note.pulls)
+        numbers = note.numbers
         with self._apart(f"run {run.id}", numbers):
             if cause := cause_of(run):
                 numbers.add(cause.trigger.number)
@@ -113,7 +113,7 @@ class Tick:
                 return
             if not note.is_current(run):
                 note = read_note(self._client, run, self._watched.location)
-            numbers.update(note.pulls)
+            numbers.update(note.numbers)
             # What happened while the run was at work, or nobody watched, is in no list.
             looks_at_all = is_new_pause or self._watched.is_first
             due = numbers if looks_at_all else numbers & self._due

@@ -12,13 +12,14 @@ _MOST_OLD_NEWS = 20
 
 def news_at_gate(item: Item, wait: Wait) -> Iterator[str]:
     """Each piece is worded in the same way until there is a newer one of its kind."""
-    name, pull = f"#{item.number}", item.pull
-    if pull.state != "open":
-        yield f"{name} is {pull.state}"
-    if pull.commit != wait.commit:
-        yield f"{name} has the head {pull.commit[:12]}"
-    for review in item.reviews[-1:]:
-        yield f"{name} has review {review.id}"
+    name = f"#{item.number}"
+    if wait.commit:
+        if item.pull.state != "open":
+            yield f"{name} is {item.pull.state}"
+        if item.pull.commit != wait.commit:
+            yield f"{name} has the head {item.pull.commit[:12]}"
+        for review in item.reviews[-1:]:
+            yield f"{name} has review {review.id}"
     answers = [
         each
         for each in item.comments

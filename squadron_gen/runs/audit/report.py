@@ -220,6 +220,7 @@ def _approvals(journal: Journal) -> Iterator[Json]:
         proof = "signature" if trust.key_of(gate, decision) else None
         if pull := gate.pull_request:
             tree = pull.tree or None
+        if gate.on_forge:
             proof = "forge" if "forge" in decision else None
         about: JsonMap = {
             "step": address,

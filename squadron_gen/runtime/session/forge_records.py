@@ -63,20 +63,21 @@ def trigger_of(journal: Journal) -> Trigger | None:
 
 
 class ForgeWait(NamedTuple):
-    """A step that cannot go on until something happens to a pull request."""
+    """A step that cannot go on until something happens to a pull request or an issue."""
 
     # Its address.
     step: str
     awaits: Awaited
     location: Location
     number: int
+    # Empty for a question of the run's own, which only a comment answers.
     commit: str
 
 
 def record_wait(journal: Journal, wait: ForgeWait) -> None:
     journal.put(
         AWAIT,
-        addresses.sub_address(wait.step, f"await-{wait.commit}"),
+        addresses.sub_address(wait.step, f"await-{wait.commit or wait.number}"),
         step=wait.step,
         awaits=wait.awaits,
         forge=wait.location.kind,

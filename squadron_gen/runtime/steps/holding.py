@@ -70,9 +70,7 @@ def _gets_an_answer(scope: Scope, gate: Gate) -> bool:
         return bool(scope.step_env.ended) and _decline(scope, gate)
     if not scope.cancellation:
         return False
-    look = (
-        functools.partial(look_while_held, scope, gate) if gate.pull_request else None
-    )
+    look = functools.partial(look_while_held, scope, gate) if gate.on_forge else None
     return session.scheduler.hold(gate, scope.cancellation, look)
 
 
