@@ -172,7 +172,7 @@ class CoreRun(ABC, Generic[R]):
         try:
             _require_sandbox(session)
             if isinstance(session.mode.host, PrefectHost):
-                session.mode.host.require_answerable_gates()
+                session.mode.host.apply_gate_settings()
             session.checkout.open(self._scope.step_env)
             session.changes.open(self._scope.step_env, self._scope.sequence.notes)
             if self._git:

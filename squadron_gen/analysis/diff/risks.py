@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from squadron_gen.analysis.diff.approvers import own_question_risks
 from squadron_gen.analysis.diff.changes import (
     Risk,
     RiskTitle,
@@ -72,6 +73,7 @@ def risks_between(old: Facts | None, new: Facts | None) -> Iterator[Risk]:
         yield from _of_hosting(old, new)
         yield from file_default_risks(old, new)
         yield from GuardComparison(old, new, pairs).weakened()
+        yield from own_question_risks(old.pipeline, new.pipeline)
         yield from check_risks(old, new, pairs)
         yield from ending_risks(old, new, pairs)
         yield from judge_risks(old, new, pairs)

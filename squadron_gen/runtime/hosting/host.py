@@ -96,6 +96,7 @@ from squadron_gen.runtime.session.outcome import (
 )
 from squadron_gen.runtime.session.replay import Plan
 from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.steps.approvers import check_rerun
 from squadron_gen.runtime.task.context import end_leftovers
 from squadron_gen.runtime.task.output import Reporter, WithoutOurTracebacks, log
 from squadron_gen.runtime.values.budget import SpentCap
@@ -224,6 +225,8 @@ class PrefectHost(Host, Clock):
         self._is_closed = False
         # Whether another flow waits for this pass, which then cannot pause.
         self.is_subflow = False
+        # The steps that the last pass may have left half done.
+        self._cut_off: Sequence[str] = ()
         if driver.number > 1:
             with reaching(client.api_url):
                 client.update_flow_run_labels(run_id, {SPENDING: "", STEP: ""})
@@ -254,6 +257,7 @@ class PrefectHost(Host, Clock):
             if end_leftovers(session.run_id, address):
                 session.warn(f'"{address}" was still running from before, and is ended')
         if plan and self._driver.follows_crash and not session.is_cancelled:
+            self._cut_off = plan.frontier
             mark_cut_off(self._journal, plan.frontier, self._driver.number)
         for reason in self._refusals.values() if plan else ():
             session.warn(f"the answer given in Prefect was not taken: {reason}")
@@ -280,7 +284,12 @@ class PrefectHost(Host, Clock):
             self._submitter.open(session, stack)
             yield
 
-    def require_answerable_gates(self) -> None:
+    def apply_gate_settings(self) -> None:
+        """Call once the flow has stated them, and before any step."""
+        check_rerun(self.session, self._cut_off, self._driver.number)
+        self._require_answerable_gates()
+
+    def _require_answerable_gates(self) -> None:
         """Refuse a new run whose gates could not wait, or could not tell who answers."""
         settings = self.session.gate_settings
         steps, gates = self._journal.every(Records.STEP), self._journal.every(

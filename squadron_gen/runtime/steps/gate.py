@@ -121,6 +121,8 @@ def await_decision(
         checks=gate.checks,
         differs=gate.differs,
         left_out=gate.left_out,
+        # Branches that share a budget may each have found another place to ask.
+        issue=gate.issue or question.issue,
     )
     if not scope.was_left_waiting(address) and (decision := _decision(scope, terms)):
         # A commit cannot be edited, so a yes to one stands whatever the checkout holds.
@@ -157,7 +159,7 @@ def await_decision(
 
 
 def _decision(scope: Scope, gate: Gate) -> TimedDecision | None:
-    if gate.pull_request:
+    if gate.on_forge:
         return verified_decision(scope, gate)
     return scope.session.decision(gate)
 

@@ -43,7 +43,7 @@ from squadron_gen.runtime.session.mode import Leaf
 from squadron_gen.runtime.session.outdating import what_it_wrote
 from squadron_gen.runtime.session.reading import read_arguments, reading_again
 from squadron_gen.runtime.session.scope import Scope, take_missing
-from squadron_gen.runtime.steps.approvers import for_approvers
+from squadron_gen.runtime.steps.approvers import for_approvers, standing_hold
 from squadron_gen.runtime.steps.cap import cap_refusal
 from squadron_gen.runtime.steps.forge_notes import forge_notes
 from squadron_gen.runtime.steps.gate import (
@@ -549,9 +549,10 @@ class LeafCall:
 
     def _refusal_to_rerun(self, address: str) -> str | None:
         """After a check has asked for a person, the step runs again only if one agrees."""
-        if not (holds := self._numbered(Records.HOLD, address)):
+        holds = self._numbered(Records.HOLD, address)
+        error = holds[-1]["error"] if holds else standing_hold(self.session, address)
+        if error is None:
             return None
-        error = holds[-1]["error"]
         question = Gate(
             address=addresses.sub_address(address, f"hold-{len(holds)}"),
             id=self.name,
