@@ -110,7 +110,9 @@ def _approval(approval: JsonMap) -> str:
     answer = "approved" if approval["approved"] else "REJECTED"
     who = f" by {approval['by']}" if approval["by"] else ""
     if approval["verifiedBy"] == "forge":
-        proof = f"verified by the forge at {text_at(approval, 'pullRequest.url')}"
+        comments = (text_at(each, "url") for each in maps_at(approval, "answers"))
+        place = text_at(approval, "pullRequest.url") or " and ".join(comments)
+        proof = f"verified by the forge at {place}"
     elif approval["verifiedBy"]:
         proof = "signed"
     else:

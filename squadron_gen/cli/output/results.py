@@ -98,7 +98,7 @@ def how_to_answer(gate: Gate, journal: Journal | None) -> str:
     signed = bool(journal and Trust.read(journal).guards(gate))
     named = bool(journal and needs_name(gate, Launch.read(journal).initiator))
     yes = approval_command(gate, signed=signed, named=named)
-    if gate.pull_request:
+    if gate.on_forge:
         look = f"squadron resume {UUID(gate.token[:32])}"
         return printable(f"  Answer with {yes}\n  To look for the answer now: {look}")
     return printable(f"  {yes}\n  {answer_command(gate)} no")
