@@ -70,7 +70,7 @@ steps:
           body: "Closes #${args.number}\n\nAn agent wrote this from an outsider's text, so read every line."
 
       - id: approve
-        gate: {prompt: Merge this?, pullRequest: $open}
+        gate: {prompt: "Merge this?", pullRequest: $open}
         restart: {step: fix, when: "!$approve.approved", maxRestarts: 2, onExhaust: fail}
 
       - id: merge
