@@ -1,7 +1,7 @@
 """Every pipeline in the README, the manual and the skill compiles; every test passes.
 
 A block whose first line is `# NAME.yaml` is that file, for the page's other blocks. So
-is a Markdown block that starts with `<!-- NAME -->`.
+is a Markdown block that starts with `<!-- NAME -->`, and a block marked `jsonl NAME`.
 """
 
 import re
@@ -17,6 +17,7 @@ from squadron_gen.syntax.diagnostics import Report
 from tests.support.paths import PAGES, ROOT
 
 PROMPT = re.compile(r"```markdown\n<!-- (\S+) -->\n(.*?)```", re.DOTALL)
+CASES = re.compile(r"```jsonl (\S+)\n(.*?)```", re.DOTALL)
 
 
 def yaml_blocks(page):
@@ -43,7 +44,8 @@ def test_examples(here, page):
         here.write(text, name)
         if "rules" in data:
             assert len(read_policy(Path(name), Report())) == len(data["rules"])
-    for name, text in PROMPT.findall(page.read_text()):
+    source = page.read_text()
+    for name, text in [*PROMPT.findall(source), *CASES.findall(source)]:
         here.write(text, name)
     for name in pipelines:
         assert Program(Path(name)).entry.name

@@ -35,38 +35,45 @@ def test_tutorial(tmp_path, env, api):
     assert (tmp_path / "shop/CHANGELOG.md").read_text() == "Added a changelog.\n" * 2
 
 
-@pytest.mark.long
-def test_recipes(tmp_path, env, api):
+@pytest.fixture
+def reader(tmp_path, env):
+    """Stands in a repository with one commit."""
     with Reader(tmp_path, env) as reader:
-        reader.follow(ROOT / "docs/recipes.md")
+        for line in (
+            "git init --quiet --initial-branch main shop && cd shop",
+            "echo 1.3 > VERSION && git add . && git commit --quiet --message Begin",
+        ):
+            reader.run(line, "", keeps_running=False)
+        yield reader
+
+
+@pytest.mark.parametrize("name", ["pipelines", "repeating", "testing"])
+def test_guides_that_need_no_server(reader, name):
+    before = len(reader.commands)
+    reader.follow(ROOT / f"docs/guides/{name}.md")
+    assert len(reader.commands) > before
+
+
+@pytest.mark.long
+def test_guide_to_approvals(api, reader):
+    reader.follow(ROOT / "docs/guides/approvals.md")
     assert reader.latest != "latest"
 
 
-@pytest.mark.parametrize("page", ["policy.md", "squadron-steps.md"])
-def test_pages_with_a_diagnostic(tmp_path, env, page):
-    with Reader(tmp_path, env) as reader:
-        reader.follow(ROOT / "docs" / page)
+@pytest.mark.parametrize("page", ["guides/reviewing-changes.md", "squadron-steps.md"])
+def test_pages_with_a_diagnostic(reader, page):
+    reader.follow(ROOT / "docs" / page)
     assert reader.commands[-1].process.returncode == 1
 
 
 def test_readme(here):
     blocks = MarkdownIt().parse((ROOT / "README.md").read_text())
-    pipeline, diagnostic, diff, flow = [
-        block.content for block in blocks if block.info in ("yaml", "console", "python")
-    ][:4]
-
-    def check(shown, code):
-        command, output = shown.removeprefix("$ squadron ").split("\n", 1)
-        done = here.sq(*command.split(), code=code)
-        assert done.stderr + done.stdout == output
-
-    here.write(pipeline, "fix.yaml")
+    shown = {block.info: block.content for block in blocks if block.type == "fence"}
+    here.write(shown["yaml"], "issue.yaml")
     here.commit()
-    assert here.sq("compile", "fix.yaml", "--stdout").stdout.endswith(f"\n\n{flow}")
-    here.edit("$mend", "$mned", "fix.yaml")
-    check(diagnostic, code=1)
-    here.write(pipeline.replace("preview:", "onReject: continue, preview:"), "fix.yaml")
-    check(diff, code=0)
+    Reader.edit(here / "issue.yaml", shown["diff"].splitlines(True)[1:])
+    command, output = shown["console"].removeprefix("$ squadron ").split("\n", 1)
+    assert fits(output, here.sq(*command.split()).stdout)
 
 
 def test_only_times_ids_and_gaps_may_differ():

@@ -133,7 +133,8 @@ class Reader:
                     keeps_running = mark == "keeps-running"
                     self.check(line, shown, self.run(line, shown, keeps_running))
 
-    def edit(self, path, lines):
+    @staticmethod
+    def edit(path, lines):
         old, new = ("".join(x[1:] for x in lines if x[0] != sign) for sign in "+-")
         assert path.read_text().count(old) == 1, old
         path.write_text(path.read_text().replace(old, new))
