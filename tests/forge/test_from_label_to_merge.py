@@ -1,5 +1,6 @@
 """An issue is taken to a merge, while the worker and the watcher are killed at each stage."""
 
+import re
 import sys
 
 import pytest
@@ -102,6 +103,35 @@ class Team:
         if run["state_type"] in ("PENDING", "RUNNING"):
             self.site.prefect.set_state(run["id"], "SCHEDULED", force=True)
         self.start()
+
+
+def test_the_watcher_wakes_a_run_for_the_answer_to_its_own_question(site, github):
+    ask = "spawn: {task: Go, agent: anthropic, model: sonnet, permissions: read-only}"
+    steps = f"""
+budget: {{tokens: 100}}
+steps:
+  - {{id: a, {ask}}}
+  - {{id: b, {ask}}}
+  - {{id: pr, pullRequest: {{branch: agent/1, title: Nothing}}}}
+  - {{id: ok, gate: {{prompt: Merge?, pullRequest: $pr, requiredApprovers: [writer]}}}}
+"""
+    site.prefect.block("secret", site.name, value=github.bot.token)
+    github.writer.clone(site.folder)
+    site.pipeline(github.key.replace("}", f", token: {site.name}}}") + steps)
+    write_files(site.folder, {".gitignore": "__pycache__\n"})
+    for command in ("add --all", "commit --message=Pipeline", "push"):
+        github.writer.git(site.folder, *command.split())
+    with ModelServer(respond=lambda seen: "Done.") as model:
+        site.deploy(env=model.env())
+        team, run = Team(site, model.env()), site.prefect.start_run(site.name)
+        team.rest()
+        typed = site.sq("resume", run, "--approve", "yes", "--as", "writer", code=1)
+        (command,) = re.findall(r"/squadron approve \w+", typed.stderr)
+        github.writer.comment(ISSUE, command)
+        team.reach(lambda: team.runs()[0]["state_name"] == "Completed", "the end")
+        team.kill()
+        assert len(model.requests) == 2
+    assert github.writer.call("GET", f"/issues/{ISSUE}")["state"] == "closed"
 
 
 def test_one_run_one_pull_request_and_no_comment_twice(site, forge):

@@ -260,6 +260,17 @@ def test_a_check_can_wait_for_a_person(here, bind, offline):
     assert (run.resume().status, run.lines()) == ("completed", ["a", "a", "a"])
 
 
+def test_a_no_and_a_resume_do_not_stand_for_an_approvers_yes(here, bind, offline):
+    bind("post-action", "hold")
+    ruled = "{id: ok, gate: {prompt: Go?, approvers: [lead]}}"
+    run = offline(f"name: main\nsteps: [{{id: a, run: echo a >> log}}, {ruled}]")
+    (here / "mended").touch()
+    for _ in range(2):
+        assert run.answer(False, by="passer-by").status == "failed"
+        assert "not yet" in run.resume().prompts[0] and run.lines() == ["a"]
+    assert (run.answer(by="lead").prompts, run.lines()) == (["Go?"], ["a", "a"])
+
+
 def test_commit_runs_every_action_on_what_is_staged(here, bind):
     name = bind("commit", "fail", None)
     here.commit()

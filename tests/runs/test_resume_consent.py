@@ -30,6 +30,19 @@ def test_a_killed_command_runs_again_only_on_a_yes(project, asked_first):
     assert project.lines() == ["paid", "paid"]
 
 
+def test_only_an_approver_can_say_that_yes_in_advance(project):
+    project.write(PAY + "  - {id: ok, gate: {prompt: Go?, approvers: [lead]}}\n")
+    started = project.start("run", "main.yaml")
+    eventually(project.lines)
+    started.signal(signal.SIGKILL)
+    started.wait()
+    (project / "again").touch()
+    tried = project.sq("resume", "main.yaml", "--rerun", "--as", "passer-by", code=2)
+    assert "--rerun is not used" in tried.stderr and project.lines() == ["paid"]
+    project.sq("resume", "main.yaml", "--rerun", "--as", "lead", code=2)
+    assert project.lines() == ["paid", "paid"]
+
+
 def test_a_yes_is_not_used_for_a_question_that_was_never_shown(project):
     project.write("""
     name: unseen

@@ -172,6 +172,13 @@ def test_more_than_the_default_budget_is_a_risk(repo, budget, setting, risk):
     assert risks(repo) == [f"Budget raised: {risk}"] * bool(risk)
 
 
+def test_a_new_gates_approver_may_answer_the_runs_own_questions(repo):
+    gate = "  - {id: also, gate: {prompt: Sure?, approvers: [lead, bot]}}\n"
+    repo.edit("  - id: deploy\n", f"{gate}  - id: deploy\n")
+    (risk,) = risks(repo)
+    assert risk.startswith("Approvers widened: `bot` may now approve a run's own")
+
+
 def test_signers_are_covered(repo):
     repo.write("lead ssh-ed25519 AAAAone\n", "signers")
     repo.edit("args:", "signers: signers\nargs:")
