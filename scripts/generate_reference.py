@@ -1,4 +1,4 @@
-"""Write docs/reference/ from the JSON Schemas and the click commands."""
+"""Write five pages of docs/reference/ from the JSON Schemas and the click commands."""
 
 import inspect
 import json
@@ -39,10 +39,10 @@ TITLES = {
     "verdictGate": "gate on verdicts",
 }
 SCHEMA_PAGES = {
-    "pipeline": ("Pipeline files", "[The language](../language.md)"),
-    "test": ("Test files", "[Testing](../testing.md)"),
-    "policy": ("Policy files", "[Policy](../policy.md)"),
-    "events": ("events.yaml", "[Events](../events.md)"),
+    "pipeline": ("Pipeline files", "[Write a pipeline](../guides/pipelines.md)"),
+    "test": ("Test files", "[Test a pipeline](../guides/testing.md)"),
+    "policy": ("Policy files", "[Policy rules](policy-rules.md)"),
+    "events": ("events.yaml", "[Event actions](event-actions.md)"),
 }
 
 
@@ -64,6 +64,8 @@ def table(heads: list[str], rows: list[list[str]]) -> str:
 def forms(schema: Schema) -> Iterator[Schema]:
     """The alternatives that an if, then and else allow."""
     yield schema
+    if "properties" in schema:
+        return  # Its then and else only say which of its keys are required.
     for key in ("then", "else"):
         if key in schema:
             yield from forms(schema[key])
@@ -117,7 +119,7 @@ class SchemaPage:
         for key in path:
             target = target[key]
         if path == ["$defs", "duration"]:
-            return ["[duration](../language.md#durations)"]
+            return ["[duration](language.md#durations)"]
         is_named = path[0] == "$defs"
         return self.kinds(target, TITLES.get(path[-1], path[-1]) if is_named else title)
 
@@ -186,7 +188,7 @@ def command_blocks(context: click.Context) -> Iterator[str]:
 
 def commands_page() -> Iterator[str]:
     yield "# The command line: every option"
-    yield "[Running](../running.md) explains the main commands. Each one also takes `--help`."
+    yield "[Running](../guides/running.md) explains the main commands. Each one also takes `--help`."
     yield from command_blocks(click.Context(squadron, info_name="squadron"))
 
 

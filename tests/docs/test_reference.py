@@ -14,12 +14,12 @@ from tests.support.paths import PAGES, ROOT
 
 def test_generated_pages_are_current():
     pages = runpy.run_path(str(ROOT / "scripts/generate_reference.py"))["pages"]()
-    written = {path: path.read_text() for path in ROOT.glob("docs/reference/*")}
+    written = {path: path.read_text() for path in pages}
     assert written == pages, "run scripts/generate_reference.py"
 
 
 def test_every_name_of_generated_code_is_explained():
-    page = (ROOT / "docs/generated-code.md").read_text()
+    page = (ROOT / "docs/reference/generated-code.md").read_text()
     explained = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
     members = {*dir(runtime.Run), *dir(runtime.Step)}
     names = {*runtime.__all__, *(name for name in members if name[0] != "_")}
