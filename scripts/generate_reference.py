@@ -64,7 +64,7 @@ def table(heads: list[str], rows: list[list[str]]) -> str:
 def forms(schema: Schema) -> Iterator[Schema]:
     """The alternatives that an if, then and else allow."""
     yield schema
-    if "properties" in schema:
+    if "properties" in schema and "required" in schema.get("if", {}):
         return  # Its then and else only say which of its keys are required.
     for key in ("then", "else"):
         if key in schema:
@@ -100,7 +100,8 @@ class SchemaPage:
             found.append("`{param}`")
         elif alternative.endswith("/fromArgument"):
             found.append("`$args.name`")
-        if schema.get("if") == {"type": "string"} and "enum" in schema["then"]:
+        has_words = schema.get("if") == {"type": "string"} and "enum" in schema["then"]
+        if has_words and "properties" not in schema:
             return [found[-1], "a list of those"]
         return list(dict.fromkeys(found))
 
