@@ -39,7 +39,7 @@ steps:
     when: $triage.json.kind != "bug"
     comment: {number: $args.number, body: "${triage.json.answer}"}
 
-  - id: mend
+  - id: repair
     when: $triage.json.kind == "bug"
     steps:
       - id: fix
