@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../schemas/pipeline.schema.json
 name: issue-to-pull-request
-description: Mend a labelled issue, revise until CI passes and a person approves the pull request, and merge it
+description: Fix a labelled issue, revise until CI passes and a person approves the pull request, and merge it
 
 args:
   number: {required: true, type: integer, description: The number of the issue.}
@@ -8,7 +8,7 @@ args:
 deploy:
   triggers:
     - {forge: issue.labeled, label: agent}
-    - {forge: comment, command: /mend}
+    - {forge: comment, command: /fix}
   # Each run starts from the head of this branch, and not from the deployed commit.
   repository: {branch: main}
 
@@ -16,7 +16,7 @@ steps:
   - id: issue
     issue: $args.number
 
-  - id: mend
+  - id: fix
     spawn:
       agent: anthropic
       model: sonnet
@@ -38,13 +38,13 @@ steps:
   - id: checks
     wait: {checks: $open, timeout: 2h}
     onError: continue
-    restart: {step: mend, when: $checks.status == "failed", maxRestarts: 2, onExhaust: fail}
+    restart: {step: fix, when: $checks.status == "failed", maxRestarts: 2, onExhaust: fail}
 
   - id: approve
     gate:
       prompt: Merge this? It has cost ${run.costUsd} dollars.
       pullRequest: $open
-    restart: {step: mend, when: "!$approve.approved", maxRestarts: 3, onExhaust: fail}
+    restart: {step: fix, when: "!$approve.approved", maxRestarts: 3, onExhaust: fail}
 
   - id: merge
     merge: $open

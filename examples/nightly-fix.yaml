@@ -1,13 +1,13 @@
 # yaml-language-server: $schema=../schemas/pipeline.schema.json
 name: nightly-fix
-description: Every night, mend failing tests and open a pull request once a person agrees
+description: Every night, fix failing tests and open a pull request once a person agrees
 
 args:
   command: {default: python -m pytest -q, type: string, description: The command that runs the tests.}
 
 budget: {usd: 2}
 
-# docs/deploying.md says how to set this up on Prefect Cloud's free plan.
+# docs/guides/deploying.md says how to set this up on Prefect Cloud's free plan.
 deploy:
   schedules:
     - cron: 0 3 * * *
@@ -36,7 +36,7 @@ steps:
       agent: anthropic
       model: sonnet
       task: |
-        The tests of this project fail. Find the cause and mend it in the code
+        The tests of this project fail. Find the cause and fix it in the code
         under test. Change a test only if the test itself is wrong.
 
         ${before.stdout}
@@ -63,5 +63,5 @@ steps:
   - id: pull-request
     pullRequest:
       branch: nightly-fix
-      title: Mend the failing tests
+      title: Fix the failing tests
       body: $review.json.summary

@@ -100,9 +100,9 @@ class SchemaPage:
             found.append("`{param}`")
         elif alternative.endswith("/fromArgument"):
             found.append("`$args.name`")
-        has_words = schema.get("if") == {"type": "string"} and "enum" in schema["then"]
-        if has_words and "properties" not in schema:
-            return [found[-1], "a list of those"]
+        if schema.get("if") == {"type": "string"} and "enum" in schema["then"]:
+            is_map = "properties" in schema
+            return [found[-1], found[-2] if is_map else "a list of those"]
         return list(dict.fromkeys(found))
 
     def own(self, schema: Schema, title: str) -> Iterator[str]:

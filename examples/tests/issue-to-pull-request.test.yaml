@@ -11,7 +11,7 @@ tests:
     assert:
       status: completed
       steps:
-        mend: [{runs: 2}, {round: 2, promptContains: Add a test}]
+        fix: [{runs: 2}, {round: 2, promptContains: Add a test}]
         merge: completed
         tell: skipped
 
@@ -23,7 +23,7 @@ tests:
     assert:
       status: failed
       steps:
-        mend: [{runs: 3}, {round: 2, promptContains: lint is red}]
+        fix: [{runs: 3}, {round: 2, promptContains: lint is red}]
         tell: completed
 
   - name: merges nothing if every attempt is rejected
@@ -32,5 +32,5 @@ tests:
     assert:
       status: failed
       steps:
-        mend: {runs: 4}
+        fix: {runs: 4}
         merge: {runs: 0}

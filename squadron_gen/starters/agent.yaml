@@ -19,11 +19,11 @@ steps:
   - id: approve
     gate:
       prompt: Carry out this plan?
-      preview: $plan.json
+      preview: $plan.output
 
+  # A no skips every step after the gate.
   - id: change
-    when: $approve.approved
     spawn:
       task: |
         Carry out this plan, and nothing beyond it:
-        ${plan.json}
+        ${plan.output}

@@ -14,6 +14,6 @@ steps:
   - id: approve
     gate: Publish ${build.json.version} to ${args.target}?
 
+  # A no skips every step after the gate.
   - id: publish
-    when: $approve.approved
     run: echo "Published ${build.json.version} to ${args.target}"

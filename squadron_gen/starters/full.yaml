@@ -34,10 +34,11 @@ steps:
   - id: approve
     gate:
       prompt: Release ${args.version}?
-      preview: $notes.json
+      preview: $notes.output
       input:
         - {name: channel, type: select, options: [beta, stable], default: beta}
 
+  # This step reads the gate, so it runs after a no too.
   - id: outcome
     branch:
       conditions:

@@ -23,5 +23,6 @@ tests:
     args: {number: 12}
     gates: {ok: false}
     assert:
+      status: failed
       steps:
         merge: {runs: 0}

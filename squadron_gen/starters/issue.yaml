@@ -45,7 +45,7 @@ steps:
 
   - id: ok
     gate: {prompt: Merge this?, pullRequest: $pr}
-    restart: {step: fix, when: "!$ok.approved"}
+    restart: {step: fix, when: "!$ok.approved", onExhaust: fail}
 
   - id: merge
     merge: $pr

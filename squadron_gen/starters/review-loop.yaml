@@ -28,6 +28,7 @@ steps:
         properties:
           score: {type: number}
           feedback: {type: string}
+    # If the last round still scores under 80, the gate below says so.
     restart: {step: work, when: $review.json.score < 80, maxRestarts: 2}
 
   - id: approve

@@ -11,6 +11,8 @@ from markdown_it import MarkdownIt
 from squadron_gen import runtime
 from tests.support.paths import PAGES, ROOT
 
+REFERENCE = ROOT / "docs/reference"
+
 
 def test_generated_pages_are_current():
     pages = runpy.run_path(str(ROOT / "scripts/generate_reference.py"))["pages"]()
@@ -40,12 +42,15 @@ def anchors(page):
     }
 
 
+def links(page):
+    inline = [child for token in parsed(page) for child in token.children or ()]
+    return {child.attrGet("href") or child.attrGet("src") for child in inline} - {None}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
-    inline = [child for token in parsed(page) for child in token.children or ()]
-    links = {child.attrGet("href") or child.attrGet("src") for child in inline} - {None}
     broken = []
-    for link in sorted(link for link in links if "://" not in link):
+    for link in sorted(link for link in links(page) if "://" not in link):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
         if not target.exists() or (anchor and anchor not in anchors(target)):
@@ -53,7 +58,12 @@ def test_links(page):
     assert broken == []
 
 
-def test_the_readme_links_to_every_page():
-    readme = (ROOT / "README.md").read_text()
-    pages = [str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")]
-    assert [page for page in pages if f"({page})" not in readme] == []
+@pytest.mark.parametrize("index", ["README.md", "docs/reference/README.md"])
+def test_an_index_links_to_every_page(index):
+    index = ROOT / index
+    targets = {link.partition("#")[0] for link in links(index)}
+    linked = {(index.parent / target).resolve() for target in targets}
+    pages = set(REFERENCE.glob("*.md"))
+    if index.parent == ROOT:
+        pages = set(ROOT.glob("docs/**/*.md")) - pages | {REFERENCE / "README.md"}
+    assert {page.resolve() for page in pages - {index}} - linked == set()

@@ -55,8 +55,9 @@ def test_guides_that_need_no_server(reader, name):
 
 
 @pytest.mark.long
-def test_guide_to_approvals(api, reader):
-    reader.follow(ROOT / "docs/guides/approvals.md")
+@pytest.mark.parametrize("name", ["approvals", "running"])
+def test_guides_with_a_run(api, reader, name):
+    reader.follow(ROOT / f"docs/guides/{name}.md")
     assert reader.latest != "latest"
 
 

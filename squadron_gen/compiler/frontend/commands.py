@@ -41,7 +41,7 @@ def read_command(item: Item, read: Reader, shell: str) -> ShellCommand:
         pieces = [p if isinstance(p, str) else Slot("x", p.raw) for p in parts]
         script = insert_variables(pieces, bash=is_bash)
     except ShellError as error:
-        hint = "mend the quoting, so that each value can be kept as text"
+        hint = "fix the quoting, so that each value can be kept as text"
         report.error(item.span, f"cannot read this command: {error}", hint)
         return ShellCommand(())
     if script.here_string and not is_bash:

@@ -71,7 +71,7 @@ def _check(file: Path, name: str, call: Item, context: Context) -> None:
         statements = ast.parse(file.read_bytes(), file.name).body
     except (OSError, SyntaxError, ValueError, RecursionError) as error:
         message = f"{file.name} cannot be read, so this call is not checked: {error}"
-        context.report.warn(call.span, message, f"mend {file.name}")
+        context.report.warn(call.span, message, f"fix {file.name}")
         return
     functions = {s.name: s for s in statements if isinstance(s, _Function)}
     others = {n for s in statements if not isinstance(s, _Function) for n in _bound(s)}

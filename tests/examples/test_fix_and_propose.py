@@ -13,7 +13,7 @@ from tests.support.paths import ROOT
 from tests.support.terminal import Terminal
 
 EXAMPLES = ROOT / "examples"
-PIPELINE = EXAMPLES / "mend-and-propose.yaml"
+PIPELINE = EXAMPLES / "fix-and-propose.yaml"
 TITLE = 'Ignore case; don\'t run $(touch made) or "this"'
 BODY = "Words were counted by case."
 
@@ -53,8 +53,8 @@ def test_the_pull_request_is_opened_once_after_the_waiting_driver_is_killed(
 
     (pull,) = github.pulls()
     assert pull["title"] == TITLE and BODY in pull["body"]
-    assert github.git("log", "-1", "--format=%s", "mend-tests") == TITLE
-    assert "casefold" in github.git("show", "mend-tests")
+    assert github.git("log", "-1", "--format=%s", "fix-tests") == TITLE
+    assert "casefold" in github.git("show", "fix-tests")
     first, _, tested = model.requests
     assert "1 failed" in first.prompt and "3 passed" in tested.text
     assert "shell" not in first.tools and not (work / "made").exists()

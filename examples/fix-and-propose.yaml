@@ -1,9 +1,9 @@
 # yaml-language-server: $schema=../schemas/pipeline.schema.json
-name: mend-and-propose
-description: Let an agent with no shell mend a failing test, and open a pull request once a person agrees
+name: fix-and-propose
+description: Let an agent with no shell fix a failing test, and open a pull request once a person agrees
 
 args:
-  branch: {default: mend-tests, type: string, description: The branch to make for the pull request.}
+  branch: {default: fix-tests, type: string, description: The branch to make for the pull request.}
 
 tools:
   run-tests:
@@ -21,13 +21,13 @@ steps:
     when: $before.status == "completed"
     stop: The tests pass already.
 
-  - id: mend
+  - id: fix
     budget: {usd: 2}
     spawn:
       agent: anthropic
       model: sonnet
       permissions: edit
-      task: {file: prompts/mend.md}
+      task: {file: prompts/fix.md}
       tools: [run-tests]
       maxTurns: 30
       schema:
@@ -43,11 +43,11 @@ steps:
 
   - id: approve
     gate:
-      prompt: Open a pull request called "${mend.json.title}"?
-      preview: $mend.json.body
+      prompt: Open a pull request called "${fix.json.title}"?
+      preview: $fix.json.body
 
   - id: propose
     pullRequest:
       branch: $args.branch
-      title: $mend.json.title
-      body: $mend.json.body
+      title: $fix.json.title
+      body: $fix.json.body
