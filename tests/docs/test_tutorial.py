@@ -1,6 +1,7 @@
 """The README and the manual print what they show, when followed as they are written."""
 
 import os
+import shutil
 
 import pytest
 from markdown_it import MarkdownIt
@@ -9,6 +10,8 @@ from squadron_gen.server.files import ServerFiles
 from tests.support.hosts import BIN, QUICK_START, free_port
 from tests.support.manual_reader import Reader, fits
 from tests.support.paths import ROOT
+
+FIRST_COMMIT = "git init -q -b main && git add . && git commit -q -m Begin"
 
 
 @pytest.fixture
@@ -39,11 +42,8 @@ def test_tutorial(tmp_path, env, api):
 def reader(tmp_path, env):
     """Stands in a repository with one commit."""
     with Reader(tmp_path, env) as reader:
-        for line in (
-            "git init --quiet --initial-branch main shop && cd shop",
-            "echo 1.3 > VERSION && git add . && git commit --quiet --message Begin",
-        ):
-            reader.run(line, "", keeps_running=False)
+        start = f"mkdir shop && cd shop && echo 1.3 > VERSION && {FIRST_COMMIT}"
+        reader.run(start, "", keeps_running=False)
         yield reader
 
 
@@ -61,7 +61,19 @@ def test_guides_with_a_run(api, reader, name):
     assert reader.latest != "latest"
 
 
-@pytest.mark.parametrize("page", ["guides/reviewing-changes.md", "squadron-steps.md"])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lifecycle", "steps", "branches"])
+def test_pages_on_the_sample_project(tmp_path, env, name):
+    shutil.copytree(ROOT / "examples/sample-project", tmp_path / "sample")
+    with Reader(tmp_path, env) as reader:
+        reader.run(f"cd sample && {FIRST_COMMIT}", "", keeps_running=False)
+        reader.follow(ROOT / f"docs/squadron/{name}.md")
+    assert len(reader.commands) > 1
+
+
+@pytest.mark.parametrize(
+    "page", ["guides/reviewing-changes.md", "reference/squadron-steps.md"]
+)
 def test_pages_with_a_diagnostic(reader, page):
     reader.follow(ROOT / "docs" / page)
     assert reader.commands[-1].process.returncode == 1
