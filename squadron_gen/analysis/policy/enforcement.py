@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from squadron_gen.analysis.policy.files import policies_of
+from squadron_gen.common.exposure import Exposure
 from squadron_gen.compiler.model import Pipeline
 from squadron_gen.compiler.untrusted import has_sources
 from squadron_gen.syntax.diagnostics import Report
@@ -37,3 +38,12 @@ def check_untrusted(
         from squadron_gen.analysis.untrusted.proof import prove
 
         prove(pipeline, report, passed_over)
+
+
+def exposures_in(pipeline: Pipeline) -> list[Exposure]:
+    """What its module has to tell the runtime, for the proof to hold."""
+    if not has_sources(pipeline):
+        return []
+    from squadron_gen.analysis.untrusted.proof import exposures
+
+    return exposures(pipeline)

@@ -85,7 +85,10 @@ class Graph:
 class Flow:
     """Where the text of one source gets to. Each table has the way there."""
 
-    def __init__(self, graph: Graph, source: Source) -> None:
+    def __init__(
+        self, graph: Graph, source: Source, *, gates_clear_files: bool = True
+    ) -> None:
+        self._gates_clear_files = gates_clear_files
         self.graph, self.source, self._paths = graph, source, graph.paths
         # The steps that have the text, in any way.
         self.reached: dict[Site, Trail] = {}
@@ -97,6 +100,9 @@ class Flow:
         self.ending_on_edits: dict[Site, Trail] = {}
         # The checks that may run again on them.
         self.rerun: dict[Site, Trail] = {}
+        # The steps that store the text as a document, and those that begin on one.
+        self.storing: set[Site] = set()
+        self.on_documents: set[Site] = set()
         self._followed: set[tuple[str, Site]] = set()
         self._waiting: list[tuple[Maker, Trail]] = []
         self._follow()
@@ -218,6 +224,9 @@ class Flow:
     def _after_writers(self, writers: list[Site]) -> Iterator[Reached]:
         """Where a run can come before a person has approved what these have written."""
         graph = self.graph
+        if writers and not self._gates_clear_files:
+            yield self._paths.reach(Question(writers, is_in_files=True))
+            return
         proposals = [
             site
             for site in self._paths.sites
@@ -250,7 +259,9 @@ class Flow:
             return steps.has(site, Trait.CALLS_MODEL)
 
         what = "the files that {} writes"
-        for reached in self._after_writers(self._fresh("stores", stores)):
+        self.storing.update(storing := self._fresh("stores", stores))
+        for reached in self._after_writers(storing):
+            self.on_documents.update(reached.starts, reached.ends)
             self._hand_on(reached, what, steps.reads_files)
         # No gate shows the reviews and logs that our own steps write.
         if writers := self._fresh("records", records):

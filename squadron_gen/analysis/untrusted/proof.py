@@ -8,9 +8,11 @@ from collections.abc import Collection
 
 from squadron_gen.analysis.policy.reach import Paths
 from squadron_gen.analysis.untrusted import powers
+from squadron_gen.analysis.untrusted.exposures import exposures_of
 from squadron_gen.analysis.untrusted.flows import Flow, Graph
 from squadron_gen.analysis.untrusted.powers import Fault
 from squadron_gen.analysis.untrusted.sources import sources_of
+from squadron_gen.common.exposure import Exposure
 from squadron_gen.compiler.model import Pipeline, StepNode, Steps, walk
 from squadron_gen.syntax.diagnostics import Report
 
@@ -52,6 +54,10 @@ def _report(fault: Fault, source: str, report: Report) -> None:
         trail = (*trail[:3], "...", *trail[-5:])
     message = f'text from "{source}" can reach {power}'
     report.error(fault.span or step.span, message, fault.fix, detail=" -> ".join(trail))
+
+
+def exposures(pipeline: Pipeline) -> list[Exposure]:
+    return [each for flow in _flows(pipeline) for each in exposures_of(flow)]
 
 
 def reached_steps(pipeline: Pipeline) -> dict[Steps, list[str]]:

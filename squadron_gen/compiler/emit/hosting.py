@@ -19,6 +19,10 @@ def hosting_settings(write: Expressions) -> dict[str, str]:
     if signers := hosting.get("signers"):
         code = long_text(signers) if signers.count("\n") > 1 else literal(signers)
         options = {"signers": unit.constant("signers", code)} | options
+    if unit.exposures:
+        stated = ({k: v for k, v in vars(e).items() if v} for e in unit.exposures)
+        listed = ", ".join(write.instance("Exposure", each) for each in stated)
+        options = {"exposures": f"[{listed}]"} | options
     if has_sources(write.pipeline):
         options = {"has_untrusted_text": literal(True)} | options
     if (forge := forge_of(write.pipeline)) is not None:

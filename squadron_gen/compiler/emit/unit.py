@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from squadron_gen.common.arguments import ANNOTATIONS
+from squadron_gen.common.exposure import Exposure
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.compiler.emit.literals import WIDTH, comment, literal, long_text
 from squadron_gen.compiler.emit.names import (
@@ -43,6 +44,8 @@ class Unit:
         # The file that a constant's text is from, by the constant's name.
         self.origins: dict[str, str] = {}
         self._constant_names: dict[tuple[str, bool], str] = {}
+        # What the proof about untrusted text has found, for the run to know.
+        self.exposures: Sequence[Exposure] = ()
         self.partial = ""
         self.loads_at_run_time = ""
         # Each command as generated, and as written with its variables in braces.

@@ -1,9 +1,10 @@
 """Tell lock files, binaries and scratch files from those that a person would read."""
 
 import codecs
+import os
 import re
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 _LOCK_FILES = (
     *("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pixi.lock"),
@@ -24,6 +25,13 @@ _SOURCE_NAME = re.compile(
 _SCRATCH = re.compile(
     r"(\A|/)(\.DS_Store|\.coverage|\.[^/]+\.sw[a-p]|\.#[^/]+|__pycache__/[^/]+\.pyc)\Z"
 )
+_CACHE = re.compile(r"(\A|/)(__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis)/")
+# Compiled code, and the archives and pickles from which code is loaded.
+_COMPILED_NAME = re.compile(
+    r"\.(py[cod]|so(\.\d+)*|dylib|dll|exe|node|[oa]|rlib|class|jar|wasm|beam"
+    r"|whl|egg|gem|zip|t?gz|pkl|pickle)\Z",
+    re.IGNORECASE,
+)
 _UNREADABLE = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
 _SAMPLE_BYTES = 64_000
 # Compressed data has about half, and text with a stray byte or an old encoding far less.
@@ -38,6 +46,19 @@ def is_lock_file(path: str) -> bool:
 def is_scratch_file(path: str) -> bool:
     """One that comes of looking at the work, or of trying it."""
     return bool(_SCRATCH.search(path))
+
+
+def is_cache(path: str) -> bool:
+    """One that a tool makes again by itself, so that nobody misses it."""
+    return is_scratch_file(path) or bool(_CACHE.search(path))
+
+
+def may_be_run(file: Path) -> bool:
+    """Whether it is a program or source of some kind, unlike a picture or a font."""
+    if os.access(file, os.X_OK) or _COMPILED_NAME.search(file.name):
+        return True
+    with file.open("rb") as opened:
+        return not is_binary(file.name, opened.read(_SAMPLE_BYTES))
 
 
 def is_binary(path: str, content: bytes) -> bool:

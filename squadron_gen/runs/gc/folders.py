@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.exposure import WRITTEN_FILES
 from squadron_gen.common.folders import state_dir
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git import worktrees
@@ -34,7 +35,8 @@ def clones(runs: RunCheck) -> Iterator[Leftover]:
 
 
 def reports(runs: RunCheck) -> Iterator[Leftover]:
-    for folder in _by_run("reports"):
+    """With the lists of files that steps wrote, which nobody needs to hear of apart."""
+    for folder in (*_by_run("reports"), *_by_run(WRITTEN_FILES)):
         if folder.name in runs.going:
             remove = partial(shutil.rmtree, folder)
             yield Leftover("report folder", str(folder), folder.name, remove)

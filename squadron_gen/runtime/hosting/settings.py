@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from squadron_gen.common.caps import Caps
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.exposure import Exposure
 from squadron_gen.forge.settings import Forge
 from squadron_gen.lifecycle.git.pushing import TOKEN
 from squadron_gen.runtime.journal.journal import Journal
@@ -26,6 +27,7 @@ class Hosting:
     forge: Forge | None = None
     # Whether the pipeline lets an outsider's text in.
     has_untrusted_text: bool = False
+    exposures: Sequence[Exposure] = ()
 
     # The rest is for deployed runs alone. Secrets and the token name Secret blocks.
     secrets: Mapping[str, str] = field(default_factory=dict)
@@ -52,7 +54,9 @@ def in_environment(hosting: Hosting, journal: Journal) -> Hosting:
     if name not in hosting.environments:
         raise UserError(f'this run is of the environment "{name}", which is gone')
     own = replace(hosting.environments[name], environments=hosting.environments)
-    own = replace(own, has_untrusted_text=hosting.has_untrusted_text)
+    own = replace(
+        own, has_untrusted_text=hosting.has_untrusted_text, exposures=hosting.exposures
+    )
     return replace(
         own, signers=hosting.signers, results=hosting.results, forge=hosting.forge
     )
@@ -62,7 +66,11 @@ def with_hosting(
     step_env: StepEnvironment, hosting: Hosting, journal: Journal
 ) -> StepEnvironment:
     """The environment with the forge, and in a deployed run with what a worker lacks."""
-    step_env = replace(step_env, has_untrusted_text=hosting.has_untrusted_text)
+    step_env = replace(
+        step_env,
+        has_untrusted_text=hosting.has_untrusted_text,
+        exposures=tuple(hosting.exposures),
+    )
     if forge := hosting.forge:
         block = {forge.variable: forge.token_block} if forge.token_block else {}
         masked = (*step_env.masked, forge.variable)

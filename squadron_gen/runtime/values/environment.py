@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias, cast
 
 from squadron_gen.agents.protocol import Permissions
 from squadron_gen.common.editions import EDITION
+from squadron_gen.common.exposure import Exposure
 from squadron_gen.common.values import Json
 from squadron_gen.common.write_bounds import ProtectedPath
 from squadron_gen.forge.settings import Forge
@@ -117,6 +118,9 @@ class StepEnvironment:
     forge: Forge | None = None
     # Whether the run's pipeline lets an outsider's text in.
     has_untrusted_text: bool = False
+    exposures: tuple[Exposure, ...] = ()
+    # Whether the step is a check that runs again, since files have changed.
+    is_check_again: bool = False
     deadline: float = math.inf
     # The budgets around the step, outermost first.
     caps: tuple[Cap, ...] = ()
