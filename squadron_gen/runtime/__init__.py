@@ -6,6 +6,7 @@ from squadron_gen.agents.protocol import Attachment
 from squadron_gen.common.caps import Caps
 from squadron_gen.common.choices import choice
 from squadron_gen.common.comparisons import literal
+from squadron_gen.common.exposure import Exposure
 from squadron_gen.common.phases import Phase
 from squadron_gen.common.values import ABSENT, as_text, dig
 from squadron_gen.forge.settings import Forge
@@ -56,6 +57,7 @@ __all__ = [
     "Caps",
     "CommandTool",
     "Confirm",
+    "Exposure",
     "Field",
     "Forge",
     "History",

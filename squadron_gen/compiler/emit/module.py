@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from squadron_gen.common.exposure import Exposure
 from squadron_gen.common.values import ABSENT
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.expressions import Expressions
@@ -63,10 +64,16 @@ def texts_of(modules: Sequence[Module]) -> list[str]:
     return all_formatted([module.parts for module in modules])
 
 
-def write_module(root: Pipeline, caller_folder: Path | None = None) -> Module:
+def write_module(
+    root: Pipeline,
+    caller_folder: Path | None = None,
+    *,
+    exposures: Sequence[Exposure] = (),
+) -> Module:
     """With `caller_folder`, the root is no flow but a function for a run from there."""
     as_child = caller_folder is not None
     unit = Unit(root, caller_folder or root.path.parent)
+    unit.exposures = exposures
     tasks = Tasks(unit)
     functions = [
         view

@@ -412,6 +412,7 @@ class LeafCall:
         step_env = replace(
             self.scope.step_env, moves=now.moves, deadline=now.deadline, ended=now.ended
         )
+        step_env = replace(step_env, is_check_again=True)
         again = copy.copy(self)
         again.scope = Scope(self.session, at.path, step_env, at.cancellation, at)
         again.scope.prior_work, again._tree_before = replace(at.prior_work), None

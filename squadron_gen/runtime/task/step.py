@@ -60,6 +60,7 @@ from squadron_gen.runtime.task.project.summary import Compact, Restore, Summaris
 from squadron_gen.runtime.task.python import PythonCall
 from squadron_gen.runtime.task.shell import Command, Integer, Poll, Shell, Wait
 from squadron_gen.runtime.task.tools.declarations import Tool
+from squadron_gen.runtime.task.unshown_files import minding_unshown_files
 from squadron_gen.runtime.task.untrusted import guard_untrusted
 from squadron_gen.runtime.task.writes.activity import Activity, Call, at_work
 from squadron_gen.runtime.task.writes.breaches import OutOfBounds
@@ -341,7 +342,12 @@ class CoreStep:
                 action = guard_token(forge, context, action)
             if context.step_env.has_untrusted_text:
                 guard_untrusted(context, action)
-            with owned_by(process_mark(context.notes.run_id, context.address)):
+            with (
+                minding_unshown_files(
+                    context, action, is_confirmed_call=bool(approved)
+                ),
+                owned_by(process_mark(context.notes.run_id, context.address)),
+            ):
                 if approved and isinstance(action, Question):
                     return action.make_approved(context, approved)
                 with _made_known(action, context):
