@@ -1,6 +1,7 @@
 """`resume --continue` and `resume --done`, for an agent that has failed."""
 
 # ruff: noqa: F811
+import base64
 import os
 import threading
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.runs.helping import Offer, record_offer
+from squadron_gen.runtime.journal.help import Help, record_help
 from tests.support.model_server import Fail, call, rewrite
 from tests.support.offline import OfflineRun
 from tests.support.repositories import DESIGN, commit, git, read, write
@@ -91,6 +93,31 @@ def test_work_by_hand_meets_checks_and_gates(stuck, repo, model):
     assert "src/a.py" in str(run.json["requiresApproval"]["changes"])
     assert run.answer().status == "completed" and len(model.requests) == 2
     assert git(repo, "show", "HEAD:src/a.py") == "whole"
+
+
+def test_a_patch_for_an_agent_that_only_reads_is_not_covered_by_an_earlier_yes(
+    repo, model
+):
+    text = """
+name: main
+agent: anthropic
+steps:
+  - {id: ask, gate: Go?}
+  - {id: sum-up, spawn: {task: Sum it up, model: sonnet, permissions: read-only}}
+  - {id: ship, run: git commit -qam Fix, ships: true}
+"""
+    write(repo, "src/a.py", "old\n")
+    write(repo, "main.yaml", text)
+    commit(repo, "Start")
+    model.queue(Fail(400))
+    run = OfflineRun(repo.folder, text, {}, {}, {}).answer()
+    assert run.status == "failed"
+    # As it reaches a deployed run.
+    patch = b"--- a/src/a.py\n+++ b/src/a.py\n@@ -1 +1 @@\n-old\n+unseen\n"
+    given = Help(0, "ada", patch=base64.b64encode(patch).decode())
+    record_help(run.journal(), "sum-up", given)
+    assert run.resume().status == "halted"
+    assert "src/a.py" in str(run.json["requiresApproval"]["changes"])
 
 
 @pytest.mark.parametrize("path", ["README.md", "src/.mcp.json"])

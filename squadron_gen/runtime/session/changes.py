@@ -31,6 +31,7 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import Records, SnapshotRecord, StepRecord
 from squadron_gen.runtime.session.checkout import agent_writes
 from squadron_gen.runtime.session.patch_store import PatchStore
+from squadron_gen.runtime.task.by_hand import WorkByHand
 from squadron_gen.runtime.task.context import Action, RunChannel, TaskContext
 from squadron_gen.runtime.task.project.summary import Summarise
 from squadron_gen.runtime.task.shell import Poll
@@ -402,7 +403,9 @@ class TrackedChanges(Changes):
             with self._noting_edits(checkout) if is_wait else nullcontext():
                 yield
             return
-        is_agent = agent_writes(action, context.step_env)
+        # A person's patch changes files even where the agent could only read them.
+        is_by_hand = bool(WorkByHand.in_progress(context.progress))
+        is_agent = is_by_hand or agent_writes(action, context.step_env)
         before = self.tree_of(checkout) if is_agent else None
         if before:
             head = git.head(self._workspace(checkout))
