@@ -264,7 +264,8 @@ class Snapshots:
         return self._path("--git-path", name)
 
     def _path(self, *question: str) -> Path:
-        if not self._layout:
+        # Any file of settings may move the hooks.
+        if not self._layout or question[-1].startswith("hooks"):
             return self.root / self.text("rev-parse", *question)
         is_of_objects = question[-1].startswith("objects")
         objects = self._env.get("GIT_OBJECT_DIRECTORY") if is_of_objects else None

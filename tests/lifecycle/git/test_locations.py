@@ -3,6 +3,7 @@
 import shutil
 
 from squadron_gen.lifecycle import git as ours
+from squadron_gen.lifecycle.git import snapshots
 from squadron_gen.runtime.session.checkout import read_branches
 from tests.support.repositories import git, new_repository
 
@@ -40,6 +41,13 @@ def test_variables_and_the_users_settings_move_gits_files(repo, home):
     assert ours.git_path(repo, "hooks") == repo.folder / ".git" / "hooks"
     git(repo, "config", "--global", "core.hooksPath", str(home))
     assert ours.git_path(repo, "hooks") == home
+
+
+def test_snapshots_see_hooks_that_have_moved(repo, home):
+    for folder in home / "first", home / "second":
+        git(repo, "config", "--global", "core.hooksPath", str(folder))
+        with snapshots.taking_snapshots(repo, are_kept=True) as series:
+            assert series.git_path("hooks") == folder
 
 
 def test_each_switch_of_branch_is_seen(plain):
