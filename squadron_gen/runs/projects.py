@@ -1,6 +1,7 @@
 """Tell a project's runs from the others on its Prefect server."""
 
 import os
+import socket
 from functools import cache
 from pathlib import Path
 from uuid import UUID
@@ -34,10 +35,28 @@ class ProjectRuns:
 
     def includes(self, run: FlowRun) -> bool:
         """Whether it was started here, works here, or has its pipeline here."""
-        if run.deployment_id and self._has_deployment(run.deployment_id):
+        return self._is_deployed_from_here(run) or self._has_paths(self._journal(run))
+
+    def surely_includes(self, run: FlowRun) -> bool:
+        """Another machine may have another project at the same path, such as /app."""
+        if self._is_deployed_from_here(run):
             return True
+        if not self._has_paths(journal := self._journal(run)):
+            return False
+        if (source := Launch.read(journal).source) and os.path.exists(source):
+            return True
+        passes = journal.refresh(Records.DRIVER).every(Records.DRIVER)
+        return any(each["host"] == socket.gethostname() for each in passes)
+
+    def _journal(self, run: FlowRun) -> Journal:
         journal = Journal(InputStore(self._client, run.id))
         journal.lenient = True
+        return journal
+
+    def _is_deployed_from_here(self, run: FlowRun) -> bool:
+        return bool(run.deployment_id and self._has_deployment(run.deployment_id))
+
+    def _has_paths(self, journal: Journal) -> bool:
         if not journal.fetch(Records.RUN, 1):
             return False
         launch = Launch.read(journal.refresh("move"))

@@ -2,8 +2,10 @@
 
 import json
 import os
+import socket
 import uuid
 from datetime import UTC, datetime
+from unittest.mock import patch
 
 import pytest
 from prefect.client.orchestration import SyncPrefectClient
@@ -15,10 +17,12 @@ from squadron_gen.runs.audit.statements import statement_of
 from squadron_gen.runs.costs import costs_of_runs
 from squadron_gen.runs.gc.plan import Collector, Scope
 from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runtime.hosting.flow_runs import TAG
 from squadron_gen.runtime.hosting.worker.spending import SpendingCounter
 from squadron_gen.runtime.hosting.worker.triggered import STARTED_BY_FORGE, Cause
 from squadron_gen.runtime.hosting.worker.wakeups import create_run
 from squadron_gen.runtime.journal.drivers import BeingRemoved, DriverClaim
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.server.connection import connect
 from squadron_gen.server.files import ServerFiles
 from squadron_gen.watch.history import why_watcher_needs
@@ -230,6 +234,25 @@ def test_a_waiting_runs_worktrees_go_once_it_is_cancelled(shop, name):
     assert not list((shop / ".git/objects/pack").glob("*.keep"))
     os.remove(f"{kept['name']}/new")
     assert [each["name"] for each in shop.sq(*gc).json["leftovers"]] == [kept["name"]]
+
+
+def test_another_machines_project_at_the_same_path_is_left(client, name, tmp_path):
+    def ended(host, source):
+        made = {"flow_id": str(client.create_flow_from_name(name)), "tags": [TAG]}
+        made["state"] = {"type": "COMPLETED"}
+        run = client.request("POST", "/flow_runs/", json=made).json()["id"]
+        journal = RunHandle(client, client.read_flow_run(run)).blank_journal()
+        Launch(name, str(tmp_path / source), cwd=str(tmp_path)).record(journal)
+        with patch("socket.gethostname", return_value=host):
+            DriverClaim(journal).release()
+        return run
+
+    (tmp_path / "ours.yaml").touch()
+    own = {ended(socket.gethostname(), "deleted.yaml"), ended("other", "ours.yaml")}
+    ended("other", "theirs.yaml")
+    scope = Scope(datetime.now(UTC), tmp_path, name)
+    plan = Collector(client, scope, None, lambda _: None).plan
+    assert ({str(each.run.id) for each in plan.runs}, plan.other_projects) == (own, 1)
 
 
 def test_a_run_stays_until_the_watcher_is_past_its_event(client, name):

@@ -102,7 +102,7 @@ class Collector:
             journal = run.blank_journal()
             journal.lenient = True
             try:
-                is_the_projects = self._project.includes(run.flow_run)
+                is_the_projects = self._project.surely_includes(run.flow_run)
                 if not (is_the_projects or self._scope.all_projects):
                     plan.other_projects += 1
                     continue

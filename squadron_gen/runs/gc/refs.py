@@ -13,7 +13,10 @@ from squadron_gen.runtime.hosting.worker.clones import (
     UNMERGED_REFS,
 )
 
-_HAS_WORK = "it holds work that is on no branch; --saved-work removes it all the same"
+_HAS_WORK = (
+    "its files are on no branch, so it may be the only copy of that work;"
+    " --saved-work removes it all the same"
+)
 _UNMERGED = "it is a branch that was never merged, which only you remove"
 # The refs that outlast `gc`.
 _LASTING = ("refs/heads/", "refs/tags/", UNMERGED_REFS)
