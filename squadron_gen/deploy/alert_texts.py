@@ -44,7 +44,7 @@ _OWN_SUBJECT = f"""\
 {{{{ run.pipeline }}}}{{{{ "-" ~ run.environment if run.environment }}}} \
 {{% if {_IS_GATE} %}}is {{{{ "still " if run.reminder }}}}waiting at {{{{ run.stepId }}}}\
 {{% elif event.event == "{BUDGET_SPENT}" %}}has spent its budget\
-{{% elif event.event == "{RUN_SKIPPED}" %}}is skipping runs\
+{{% elif event.event == "{RUN_SKIPPED}" %}}is starting no new runs\
 {{% else %}}has ended with open problems{{% endif %}}"""
 _OWN_BODY = f"""\
 {_QUOTED % "(run.prompt or run.message or '')"}\

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import Trait
-from squadron_gen.common.default_budget import DEFAULT_BUDGET
+from squadron_gen.common.default_budget import UNPRICED_TOKENS_PER_USD
 from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.workspace import Workspace
@@ -25,7 +25,7 @@ from squadron_gen.runtime.session.executions import ExecutionLog, executions
 from squadron_gen.runtime.task.agent import Question
 from squadron_gen.runtime.task.context import Action, TaskContext
 from squadron_gen.runtime.values import addresses
-from squadron_gen.runtime.values.budget import Budget, Cap
+from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import FAILED
 from squadron_gen.testing.case_runner import CaseRunner
@@ -38,10 +38,6 @@ from squadron_gen.testing.transcripts import Transcripts
 from squadron_gen.testing.tries import TriedCase, Try, passed, rate_of_test
 
 _SPENT = "the --budget is spent"
-# A model with no price is charged at the rate of a run's default budget.
-_TOKENS_PER_USD = (
-    DEFAULT_BUDGET["budget.unpriced_tokens"] / DEFAULT_BUDGET["budget.usd"]
-)
 
 
 class LiveOptions(NamedTuple):
@@ -176,8 +172,7 @@ class _Runner(CaseRunner):
 
     def charged(self) -> float:
         ledger = self.session.link.ledger
-        unpriced = ledger.unpriced_tokens(Cap("", Budget()))
-        return ledger.total.cost_usd + unpriced / _TOKENS_PER_USD
+        return ledger.counted_usd
 
     @cached_property
     def logs(self) -> list[ExecutionLog]:
@@ -217,7 +212,7 @@ class _Runner(CaseRunner):
             if self.charged() >= self._left:
                 self._was_refused_money = True
                 raise UserError(_SPENT)
-            tokens = math.ceil(self._left * _TOKENS_PER_USD)
+            tokens = math.ceil(self._left * UNPRICED_TOKENS_PER_USD)
             left = Budget(usd=self._left, unpriced_tokens=tokens)
             context.step_env = context.step_env.capped("", left)
 

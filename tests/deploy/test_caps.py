@@ -1,5 +1,6 @@
 """A deployment's `budget` and `maxWaiting`, from the file to the count in Prefect."""
 
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -14,6 +15,7 @@ from squadron_gen.common.caps import DEFAULT_CAPS, Caps, caps_in, span_of
 from squadron_gen.deploy.caps import describe_caps, wake_if_affordable
 from squadron_gen.deploy.entries import describe
 from squadron_gen.deploy.inventory import DeploymentInfo
+from squadron_gen.forge.values import Trigger, User
 from squadron_gen.project.programs import Invalid, Program
 from squadron_gen.runtime.hosting.worker import caps as worker_caps
 from squadron_gen.runtime.hosting.worker import spending
@@ -23,6 +25,7 @@ from squadron_gen.runtime.hosting.worker.caps import (
     skip_if_many_wait,
 )
 from squadron_gen.runtime.hosting.worker.spending import SpendingCounter
+from squadron_gen.runtime.hosting.worker.triggered import STARTED_BY_FORGE, Cause
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.session.changes import Changes
@@ -221,6 +224,8 @@ class Deployed:
         session = SimpleNamespace(
             journal=journal or launched(), link=RunChannel(), changes=Changes()
         )
+        session.warnings = []
+        session.warn_once = session.warnings.append
         session.link.ledger.settle("earlier", Usage(cost_usd=spent))
         deployment = self.client.read_deployment(self.id)
         return CapWatch(self.client, self.run(), deployment, None, session), session
@@ -296,6 +301,60 @@ def test_only_runs_that_wait_for_a_person_or_the_budget_fill_the_places(
     assert [start(), start()] == ["Skipped", "Skipped"]
     (alert,) = events_sent(door)
     assert b"2 other runs wait" in alert
+
+
+def test_a_request_from_the_forge_is_put_off_until_there_is_room(deployed, client):
+    deployed.set_caps(max_waiting=1)
+    waiting = deployed.run(state={"type": "PAUSED"}, tags=[WAITS_FOR_BUDGET])
+    cause = Cause("key", Trigger("issue.labeled", 1, time.time(), User(1, "a"), ""))
+    run = deployed.run(
+        state={"type": "RUNNING"},
+        labels=cause.labels,
+        idempotency_key=f"{STARTED_BY_FORGE}{deployed.id}",
+    )
+    deployment, journal = client.read_deployment(deployed.id), launched()
+    with pytest.raises(Abort, match="put off"):
+        skip_if_many_wait(client, run, journal, deployment, None)
+    run = client.read_flow_run(run.id)
+    assert run.state_name == "Scheduled"
+    due = run.next_scheduled_start_time.timestamp()
+    assert due == pytest.approx(time.time() + 300, abs=120)
+    deployed.prefect.set_state(waiting.id, "CANCELLED")
+    assert skip_if_many_wait(client, run, journal, deployment, None) is None
+
+
+def test_a_model_with_no_price_counts_too(deployed):
+    deployed.set_caps(usd=1, per="month")
+    watch, session = deployed.a_pass()
+    try:
+        assert not watch.check()
+        session.link.ledger.update("agent", Usage(800_000, unpriced=("new",)))
+        assert session.link.ledger.allowance(()).spent
+        assert "$1.0000 so far (a model with no price" in watch.check().why
+    finally:
+        watch.close()
+    assert "new: towards the deployment's budget" in session.warnings[0]
+
+
+def test_a_held_run_goes_on_when_the_period_ends(deployed, monkeypatch):
+    deployed.set_caps(usd=1, per="day")
+    watch, session = deployed.a_pass()
+    now, ahead = time.time, 0
+    monkeypatch.setattr(time, "time", lambda: now() + ahead)
+    watch._counter._clock = time.time
+    try:
+        session.link.ledger.settle("agent", Usage(cost_usd=1.5))
+        ahead = watch.check().until - now() + 1
+        assert not watch.check() and session.link.ledger.allowance(()).usd == 1
+    finally:
+        watch.close()
+    # As after a suspension.
+    later, session = deployed.a_pass(session.journal, spent=1.5)
+    later._counter._clock = time.time
+    try:
+        assert not later.check() and session.link.ledger.allowance(()).usd == 1
+    finally:
+        later.close()
 
 
 def test_a_deploy_wakes_runs_only_if_there_is_money_left(deployed, client, compiled):

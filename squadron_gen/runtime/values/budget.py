@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 from squadron_gen.agents.protocol import Allowance, Usage
+from squadron_gen.common.default_budget import UNPRICED_TOKENS_PER_USD
 
 # How often a run at work looks at what the other runs of its deployment have spent.
 CHECK_SECONDS = 30
@@ -82,7 +83,7 @@ class Ledger:
         self._settled = list(earlier)
         self._running: dict[str, Usage] = {}
         self._grants: dict[str, BudgetGrant] = {}
-        # The cost at which this run would use up its deployment's budget.
+        # The `counted_usd` at which this run would use up its deployment's budget.
         self.ceiling: float | None = None
         self._lock = threading.Lock()
 
@@ -106,6 +107,12 @@ class Ledger:
     @property
     def total(self) -> Usage:
         return sum((usage for _, usage in self._entries()), Usage())
+
+    @property
+    def counted_usd(self) -> float:
+        """The total cost, with a charge for the models that have no price."""
+        unpriced = self.unpriced_tokens(Cap("", Budget()))
+        return self.total.cost_usd + unpriced / UNPRICED_TOKENS_PER_USD
 
     def spent(self, cap: Cap) -> Usage:
         return sum((usage for at, usage in self._entries() if cap.covers(at)), Usage())
@@ -135,7 +142,7 @@ class Ledger:
         return self._left(caps, self.ceiling)
 
     def _left(self, caps: Sequence[Cap], ceiling: float | None) -> Allowance:
-        usd = [] if ceiling is None else [round(ceiling - self.total.cost_usd, 9)]
+        usd = [] if ceiling is None else [round(ceiling - self.counted_usd, 9)]
         tokens = []
         for cap in caps:
             spent, floor = self.spent(cap), self.last_grant(cap).spent

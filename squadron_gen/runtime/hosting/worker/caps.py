@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from itertools import count, islice
 from uuid import UUID
 
@@ -16,9 +17,10 @@ from prefect.client.schemas.objects import FlowRun, State, StateType
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.exceptions import Abort, ObjectNotFound
-from prefect.states import Cancelled
+from prefect.states import Cancelled, Scheduled
 
 from squadron_gen.common.caps import DEFAULT_CAPS, Caps, caps_in, span_of
+from squadron_gen.common.default_budget import UNPRICED_TOKENS_PER_USD
 from squadron_gen.runtime.hosting.events import (
     BUDGET_SPENT,
     RUN_SKIPPED,
@@ -27,6 +29,7 @@ from squadron_gen.runtime.hosting.events import (
 )
 from squadron_gen.runtime.hosting.flow_runs import SKIPPED
 from squadron_gen.runtime.hosting.worker.spending import SpendingCounter
+from squadron_gen.runtime.hosting.worker.triggered import cause_of
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
@@ -43,6 +46,11 @@ WAITS_FOR_BUDGET = "squadron-waits-for-budget"
 _PAGE = 200
 # How long a run at work may take to notice a lower budget.
 _REREAD_SECONDS = 120
+# How long a run is put off for at a time.
+_SHORTEST_DELAY, _LONGEST_DELAY = timedelta(minutes=5), timedelta(hours=1)
+_UNPRICED = (
+    f"a model with no price counts as $1 for each {UNPRICED_TOKENS_PER_USD:,.0f} tokens"
+)
 
 
 def caps_now(deployment: DeploymentResponse, of_module: Caps | None) -> Caps:
@@ -99,19 +107,30 @@ def skip_if_many_wait(
     if count_waiting(client, deployment.id, most) < most:
         return
     others = "another run waits" if most == 1 else f"{most} other runs wait"
-    message = f"This run is skipped, since {others} already (deploy.maxWaiting)"
+    state = _turned_away(run, f"since {others} already (deploy.maxWaiting)")
+    message = str(state.message)
     today = span_of("day", time.time()).start
     counter = SpendingCounter(client, deployment.id, deployment.name)
     if counter.claim_alert(RUN_SKIPPED, f"{today:%F}"):
-        advice = "New runs are skipped until one of those is answered or cancelled."
+        advice = "No new run starts until one of those is answered or cancelled."
         pipeline = f"--pipeline={Launch.read(journal).pipeline}"
         command = shlex.join(["squadron", "runs", pipeline, "--status=waiting"])
         notice = Notice(RUN_SKIPPED, f"{message}. {advice}", command)
         send_notice(client, run, journal, notice)
     log(logging.WARNING, message)
-    state: State[object] = Cancelled(name=SKIPPED, message=message)
     client.set_flow_run_state(run.id, state, force=True)
     raise Abort(message)
+
+
+def _turned_away(run: FlowRun, why: str) -> State[object]:
+    """A schedule fires again, but a person asks on the forge only once."""
+    if not cause_of(run):
+        return Cancelled(name=SKIPPED, message=f"This run is skipped, {why}")
+    now = datetime.now(UTC)
+    # Each look takes a worker, so they thin out.
+    age = now - (run.created or now)
+    delay = min(max(age / 2, _SHORTEST_DELAY), _LONGEST_DELAY)
+    return Scheduled(scheduled_time=now + delay, message=f"This run is put off, {why}")
 
 
 class CapWatch:
@@ -148,7 +167,7 @@ class CapWatch:
 
     @property
     def _own_usd(self) -> float:
-        return self._ledger.total.cost_usd
+        return self._ledger.counted_usd
 
     def check(self) -> SpentCap | None:
         """As an agent starts. Those that start together share the requests."""
@@ -165,6 +184,10 @@ class CapWatch:
 
     def report(self) -> None:
         """As a step ends, so that other runs know at once."""
+        if self._caps.usd and (unpriced := self._ledger.total.unpriced):
+            self._session.warn_once(
+                f"{', '.join(unpriced)}: towards the deployment's budget, {_UNPRICED}"
+            )
         if self._own_usd > self._counted:
             with self._lock:
                 self._update(must_know=False)
@@ -247,6 +270,8 @@ class CapWatch:
         start, end = span_of(caps.per, self._counted_at)
         spent = self._period_usd + max(0, self._own_usd - self._counted)
         why = f"the deployment's budget of {caps.budget} is spent: ${spent:,.4f} so far"
+        if self._ledger.total.unpriced:
+            why += f" ({_UNPRICED})"
         if self._counter.claim_alert(BUDGET_SPENT, f"{start:%F} {caps.budget}"):
             message = (
                 f"Runs wait, since {why}. They go on at {moment(end.timestamp())},"

@@ -62,7 +62,7 @@ class DeployedPass:
     def save_step(
         self, kind: ActionKind, result: Result, warn: Callable[[str], None]
     ) -> dict[str, Json]:
-        if self.caps and result.usage.cost_usd:
+        if self.caps and (result.usage.cost_usd or result.usage.unpriced):
             self.caps.report()
         if not self.sync:
             return {}
