@@ -106,9 +106,9 @@ def _with_name(
 
 key_option = click.option(
     "--key",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=click.Path(exists=True, path_type=Path),
     callback=_with_name,
-    help="The SSH key that proves your name, for a pipeline with signers.",
+    help="The SSH key that proves your name, or its folder, for a pipeline with signers.",
 )
 
 

@@ -190,7 +190,10 @@ def _resume() -> tuple[EventTrigger, ActionTypes]:
 
 
 def _repeat_wakeup() -> tuple[EventTrigger, ActionTypes]:
-    """It names no deployment either. Until its flow begins, a run has no heartbeat."""
+    """It names no deployment either. Until its flow begins, a run has no heartbeat.
+
+    One that crashes would do so again and again, and its alert says how to go on.
+    """
     taken = _on_runs(
         None,
         match={
@@ -199,7 +202,7 @@ def _repeat_wakeup() -> tuple[EventTrigger, ActionTypes]:
         },
         posture="Proactive",
         after=[f"{_RUN}Pending"],
-        expect=_events("Pending", wakeups.RANG, *_PUT_OFF),
+        expect=_events("Pending", wakeups.RANG, "Crashed", "Failed", *_PUT_OFF),
         within=_WAKE_UP_TIME,
     )
     return taken, ChangeFlowRunState(

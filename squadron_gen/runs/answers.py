@@ -1,13 +1,13 @@
 """Take a person's answer to a gate, whoever drives the run."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from squadron_gen.common.identity import user_identity
 from squadron_gen.runs.lookup import RunHandle
-from squadron_gen.runs.signer_names import names_of
+from squadron_gen.runs.signer_names import key_in, names_of
 from squadron_gen.runtime.approvals.forms import take_form_answers
 from squadron_gen.runtime.approvals.gate import (
     Answer,
@@ -41,7 +41,8 @@ class AnswerRecorder:
     def record(self, gate: Gate, answer: Answer) -> None:
         if answer.approved and not gate.has_expired(answer.at):
             self.check_approval(gate)
-        signed = replace(answer, by=answer.by or self._default_name(gate), key=self.key)
+        key = self._key_for([answer.by] if answer.by else gate.allowed_names)
+        signed = replace(answer, by=answer.by or self._default_name(gate, key), key=key)
         if not decide(self.run.journal, gate, signed, self._initiator):
             raise already_answered(gate, self.run)
         if gate.has_expired(answer.at):
@@ -63,10 +64,16 @@ class AnswerRecorder:
                 return True
         return False
 
-    def _default_name(self, gate: Gate) -> str | None:
+    def _key_for(self, names: Collection[str]) -> Path | None:
+        if not (self.key and self.key.is_dir()):
+            return self.key
+        signers = Trust.read(self.run.journal).signers
+        return key_in(self.key, signers, names) if signers else None
+
+    def _default_name(self, gate: Gate, key: Path | None) -> str | None:
         """None if it could hide that this user started the run under another name."""
         signers = Trust.read(self.run.journal).signers
-        if self.key and (names := names_of(self.key, signers)):
+        if key and (names := names_of(key, signers)):
             return next(
                 (each for each in names if each in gate.allowed_names), names[0]
             )

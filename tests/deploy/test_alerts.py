@@ -1,13 +1,17 @@
 """`deploy.notify`, a gate's `remind`, and what an alert says."""
 
 import shlex
+import shutil
 from types import SimpleNamespace
 
 import pytest
+from prefect.server.events.schemas.automations import EventTrigger
 from prefect.server.utilities.user_templates import render_user_template_sync
 
+from squadron_gen.common.errors import UserError
 from squadron_gen.deploy.alert_texts import OWN_EVENT
 from squadron_gen.deploy.alerts import Alerts, alerts_of
+from squadron_gen.deploy.automations import REWAKE, Rule
 from squadron_gen.deploy.entries import describe
 from squadron_gen.project.programs import Invalid, Program
 from squadron_gen.runs.answers import AnswerRecorder
@@ -95,19 +99,40 @@ def test_reminders_count_from_the_question(compiled, monkeypatch):
         )
 
 
-def test_the_command_for_a_signed_gate_works_for_any_of_its_approvers(keys):
+def test_the_command_for_a_signed_gate_works_for_any_of_its_approvers(keys, tmp_path):
     names = ["reviewer", "alias"]
     gate = Gate(
         address="a", id="a", prompt="", required_approvers=names, token="t" * 56
     )
     Trust("run", (keys / "signers").read_text()).publish(journal := Journal())
     words = shlex.split(command_to_approve(journal, gate))
-    assert words[4:] == ["--approve", "yes", "--key", "~/.ssh/id_ed25519"]
-    recorder = AnswerRecorder(
-        SimpleNamespace(journal=journal), Reporter(), keys / "author"
-    )
+    assert words[4:] == ["--approve", "yes", "--key", "~/.ssh"]
+    recorder = AnswerRecorder(SimpleNamespace(journal=journal), Reporter(), tmp_path)
+    with pytest.raises(UserError, match="list no key in"):
+        recorder.record(gate, Answer(True))
+    for ending in "", ".pub":
+        shutil.copy(keys / f"author{ending}", tmp_path / f"work.key{ending}")
+    (tmp_path / "another.pub").write_text("ssh-ed25519 AAAA nobody")
     recorder.record(gate, Answer(True))
     assert journal.get(Records.DECISION, "a")["by"] == "alias"
+
+
+def test_the_command_makes_up_no_value_for_a_field(offline):
+    fields = "[{name: tier, options: [live, test], required: true}]"
+    run = offline(
+        f"name: main\nsteps: [{{id: a, gate: {{prompt: Go?, input: {fields}}}}}]"
+    )
+    (gate,) = run.outcome.waiting
+    command = command_to_approve(run.journal(), gate)
+    assert command == f"squadron resume --token {gate.short_id}"
+
+
+def test_a_wake_up_that_has_crashed_is_not_repeated():
+    sent = Rule(REWAKE).automation([]).trigger.model_dump()
+    trigger = EventTrigger.model_validate(sent)
+    states = "Running", "Crashed", "Failed", "Rang"
+    settled = [trigger.expects(f"prefect.flow-run.{state}") for state in states]
+    assert settled == [False, True, True, True]
 
 
 def told(**payload):

@@ -37,7 +37,7 @@ DEPLOYMENT_LABEL = "squadron.deployment"
 # Far below the size at which Prefect refuses an event.
 _TEXT_CHARACTERS = 4000
 _LISTED_FILES = 10
-_USUAL_KEY = "~/.ssh/id_ed25519"
+_KEY_FOLDER = "~/.ssh"
 # These say what a step's task run shows already.
 _ROUTINE = ("step:start", "step:complete", "spawn:start", "spawn:complete")
 # The API of each private server that this process uses.
@@ -171,13 +171,17 @@ def _payload(run: FlowRun, pipeline: str, own: Mapping[str, Json]) -> dict[str, 
 
 def command_to_approve(journal: Journal, gate: Gate) -> str:
     """It works whether or not the run has paused, and for whoever may approve."""
-    by_short_id = replace(gate, token=gate.short_id)
-    if not Trust.read(journal).guards(gate):
-        return approval_command(by_short_id, signed=False, named=False)
-    # The key tells the name.
-    for_anyone = replace(by_short_id, approvers=(), required_approvers=())
-    command = approval_command(for_anyone, signed=False, named=False)
-    return f"{command} --key {_USUAL_KEY}"
+    is_signed = Trust.read(journal).guards(gate)
+    asked = replace(gate, token=gate.short_id)
+    if is_signed:
+        # The key tells the name.
+        asked = replace(asked, approvers=(), required_approvers=())
+    command = approval_command(asked, signed=False, named=False)
+    needs_values = any(f.required and f.default is None for f in gate.input_fields)
+    if needs_values and not gate.on_forge:
+        # This asks for them. An example in their place would be taken as the answer.
+        command = f"squadron resume --token {gate.short_id}"
+    return f"{command} --key {_KEY_FOLDER}" if is_signed else command
 
 
 def _brief(text: str) -> str:
