@@ -95,6 +95,7 @@ def describe(run: RunHandle) -> dict[str, Json]:
         "cwd": launch.cwd,
         "commit": commit["commit"] if commit else None,
         "initiator": launch.initiator,
+        "isDeployed": bool(run.flow_run.deployment_id),
         "forkedFrom": launch.forked_from,
         "tree": [_row(address, row) for address, row in _in_tree_order(rows)],
         "needsName": [

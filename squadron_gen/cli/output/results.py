@@ -23,6 +23,7 @@ from squadron_gen.runtime.approvals.gate import (
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.session.outcome import (
     LOGS_HINT,
     Outcome,
@@ -80,9 +81,11 @@ def print_outcome(
     if outcome.wakes_at and journal and (steps := waiting_for_limits(journal)):
         note = f"Waiting for a usage limit to reset: {', '.join(steps)}"
         click.echo(printable(note), err=True)
-    if outcome.wakes_at or outcome.stopped_after:
-        click.echo(printable(f"{pause_note(outcome.envelope())}."), err=True)
-    if resumable and (outcome.stopped_after or outcome.status not in _EXIT_CODES):
+    is_deployed = not journal or bool(journal.every(Records.DEPLOYED))
+    if note := pause_note(outcome.envelope(), is_deployed=is_deployed):
+        click.echo(printable(f"{note}."), err=True)
+    stays_paused = outcome.stopped_after or (outcome.wakes_at and not is_deployed)
+    if resumable and (stays_paused or outcome.status not in _EXIT_CODES):
         click.echo(f"Continue with: squadron resume {outcome.run_id}", err=True)
     if resumable and journal and outcome.status == "failed":
         for line in ways_to_help(journal, outcome.run_id):

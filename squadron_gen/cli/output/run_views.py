@@ -113,7 +113,8 @@ def print_run(run: JsonMap) -> None:
     problems, rejected = maps_at(run, "problems"), maps_at(run, "rejected")
     if note := closing_note(problems, rejected, text_at(run, "savedWork")):
         lines.append(note)
-    if note := pause_note(run) or stop_note(run):
+    is_deployed = bool(run.get("isDeployed"))
+    if note := pause_note(run, is_deployed=is_deployed) or stop_note(run):
         lines.append(note)
     if dig(run, "usage.inputTokens"):
         lines.append(f"Spent: {describe_usage(run['usage'])}")

@@ -84,6 +84,10 @@ class Clock:
         """Whether the run gives up its process for a wait of this length."""
         return False
 
+    def pauses_for(self, seconds: float) -> bool:
+        """Whether an agent's wait is so long that the run is left for a person to resume."""
+        return False
+
 
 class EditPolicy:
     """What a pass does about an edit to work that is done. This one refuses it."""

@@ -150,12 +150,15 @@ def moment(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")
 
 
-def pause_note(envelope: Mapping[str, Json]) -> str:
+def pause_note(envelope: Mapping[str, Json], *, is_deployed: bool = True) -> str:
     """In words, what a run is halted for apart from its gates."""
     if step := envelope.get("stoppedAfter"):
         return f'Stopped after "{step}", as --until asked'
-    when = envelope.get("wakesAt")
-    return f"Suspended until {when}; it goes on by itself" if when else ""
+    if not (when := envelope.get("wakesAt")):
+        return ""
+    if is_deployed:
+        return f"Suspended until {when}; it goes on by itself"
+    return f"Paused for a usage limit; resume it after {when}"
 
 
 def stop_note(envelope: Mapping[str, Json]) -> str:

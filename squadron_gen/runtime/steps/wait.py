@@ -97,7 +97,7 @@ def wait_until(
     if session.is_cancelled:
         raise StepFailed.because(f"{reason}, and a cancelled run does not wait")
     _say(scope, f"{address}: waiting until {moment(until)}, since {reason}")
-    if session.mode.clock.suspends_for(left):
+    if session.mode.clock.suspends_for(left) or session.mode.clock.pauses_for(left):
         _suspend(scope, address, until)
     with session.changes.waiting(scope.step_env):
         _sleep_off_the_clock(scope, address, until, is_over)
