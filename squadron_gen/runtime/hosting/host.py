@@ -104,6 +104,8 @@ from squadron_gen.runtime.values.gate import Gate
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _LONGEST_SLEEP = 300
+# Long enough for a subscription's limit of five hours.
+_LONGEST_LOCAL_SLEEP = 6 * 3600
 _NO_SUBFLOW = (
     "and Prefect cannot pause a subflow; deploy the pipeline, and call it with"
     " squadron_gen.calling.run_pipeline"
@@ -373,6 +375,10 @@ class PrefectHost(Host, Clock):
         longest = get_setting("wait.suspend_after", Path(self.session.launch.cwd))
         return seconds > (_LONGEST_SLEEP if longest is None else int(longest))
 
+    def pauses_for(self, seconds: float) -> bool:
+        can_pause = not (self._deployed or self.is_subflow)
+        return can_pause and seconds > _LONGEST_LOCAL_SLEEP
+
     def url(self) -> str:
         return url_for("flow-run", self._id) or ""
 
@@ -474,7 +480,8 @@ class PrefectHost(Host, Clock):
         # No timeout: Prefect would fail the run at it, without running any of our code.
         paused = Suspended if flow_run.deployment_id else Paused
         if not waiting:
-            notes = pause_note(outcome.envelope()), budget_note(flow_run)
+            why = pause_note(outcome.envelope(), is_deployed=bool(self._deployed))
+            notes = why, budget_note(flow_run)
             log(logging.INFO, note := ". ".join(filter(None, notes)))
             idle: State[object] = paused(message=note)
             self._client.set_flow_run_state(self._id, idle)
