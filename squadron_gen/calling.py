@@ -27,8 +27,8 @@ def run_pipeline(
 ) -> Outcome:
     """Start the deployment "FLOW/NAME", and return its outcome when the run has ended.
 
-    The run is no subflow, so it can wait at its gates. If it fails or is cancelled, this
-    raises `PipelineFailed`. `options` go to Prefect's `run_deployment`.
+    The run is not a subflow, so it can wait at its gates. If it fails or is cancelled,
+    this raises `PipelineFailed`. `options` go to Prefect's `run_deployment`.
     """
     start = cast(Any, run_deployment)
     run: FlowRun = start(

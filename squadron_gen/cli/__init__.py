@@ -25,7 +25,7 @@ _COMMANDS = {
     "run": "Run a pipeline on Prefect.",
     "resume": "Answer a gate, or continue a failed or killed run.",
     "runs": "List, show, cancel and fork runs.",
-    "costs": "Sum what runs have spent on models.",
+    "costs": "Add up what runs have spent on models.",
     "logs": "Show what a run's commands and agents did.",
     "audit": "Show the run, checks and approvals behind a commit.",
     "gc": "Remove old runs, and what they have left behind.",
@@ -41,7 +41,7 @@ _COMMANDS = {
     "server": "See or stop the private Prefect server.",
     "ui": "Open Prefect's UI.",
     "events": "List or fire the project's event actions.",
-    "schema": "Print the JSON Schema of pipelines or of test files.",
+    "schema": "Print the JSON Schema of pipelines, test files or the policy.",
     "install-skill": "Install the skill that teaches an agent to write pipelines.",
     "lsp": "Run the language server, for an editor.",
     "completion": "Print the script that completes commands in your shell.",
@@ -89,7 +89,8 @@ class _Squadron(click.Group):
 def squadron() -> None:
     """Compile agent pipelines written in YAML to Prefect flows, and run them.
 
-    Exit codes: 0 completed, 2 waiting for a person, 1 everything else.
+    Exit codes: 0 completed, 2 waiting for a person, 3 completed with an open problem,
+    1 everything else.
     """
 
 

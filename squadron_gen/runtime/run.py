@@ -243,7 +243,7 @@ class CoreRun(ABC, Generic[R]):
 
     @property
     def outcome(self) -> Outcome:
-        """What the run came to, once the `with` has ended."""
+        """The run's outcome. Read it after the `with` block has ended."""
         assert self._scope.session.outcome, "the run has not ended"
         return self._scope.session.mode.host.flow_result(self._scope.session.outcome)
 
@@ -254,7 +254,7 @@ class CoreRun(ABC, Generic[R]):
         git: RepositoryUse | None = None,
         **settings: Unpack[Settings],
     ) -> None:
-        """Apply a sub-pipeline's own top-level keys."""
+        """Apply the top-level keys of a sub-pipeline, such as its `env` and `budget`."""
         if error := self._scope.missing_error():
             raise StepFailed.because(error)
         if budget:
@@ -278,16 +278,17 @@ class CoreRun(ABC, Generic[R]):
 
     @property
     def id(self) -> str:
+        """The id of this run."""
         return as_text(self._first_read("id", lambda: self._scope.session.run_id))
 
     @property
     def url(self) -> str:
-        """That of the run's page in Prefect, or empty."""
+        """The URL of this run's page in Prefect. It is empty in a test."""
         return as_text(self._first_read("url", self._scope.session.mode.host.url))
 
     @property
     def cost_usd(self) -> Json:
-        """What the run had spent on models when it first came to this point."""
+        """The dollars that the run had spent on models when it first came to this point."""
         scope = self._scope
         point = fingerprint([scope.path, scope.prior_work.digest])
         spent = scope.session.link.ledger.total.cost_usd
@@ -295,12 +296,12 @@ class CoreRun(ABC, Generic[R]):
 
     @property
     def status(self) -> str:
-        """How the pipeline ended. Only the body of `on_exit` can know."""
+        """How the pipeline ended. It can be read only in the body of `on_exit`."""
         return self._ended[0]
 
     @property
     def error(self) -> Json:
-        """Why the pipeline failed, or ABSENT."""
+        """Why the pipeline failed, or ABSENT. It can be read only in the body of `on_exit`."""
         return self._ended[1] or ABSENT
 
     @property
@@ -313,16 +314,16 @@ class CoreRun(ABC, Generic[R]):
         return choices.run_value(self._scope.session.journal, name, read)
 
     def result_of(self, step: "Leaf | str", *, turn: int | None = None) -> Result:
-        """The latest result that can be seen from here, of a step inside a container.
+        """Return the latest result of a step that is inside a container.
 
-        The step is given by its task, or by the constant that holds its id.
+        Name the step by its task, or by its id. `turn` picks one item of a loop.
         """
         name = step if isinstance(step, str) else step.name
         step_id = name if turn is None else f"{name}_{turn}"
         return hand_out(step_id, self._scope.find(step_id))
 
     def env(self, name: str) -> Json:
-        """A variable, as it was when this run first read it outside a task."""
+        """Return a variable, as it was when this run first read it outside a task."""
         step_env, journal = self._scope.step_env, self._scope.session.journal
 
         def of_process(name: str) -> Json:
@@ -335,7 +336,7 @@ class CoreRun(ABC, Generic[R]):
         return step_env.variable(name, of_process)
 
     def given(self, name: str, value: Json) -> Json:
-        """An optional parameter's value: ABSENT, not None, if it was left out."""
+        """Return an optional parameter's value, or ABSENT if the caller left it out."""
         return ABSENT if value is None and name not in self._scope.nulls else value
 
     # Steps
@@ -360,7 +361,10 @@ class CoreRun(ABC, Generic[R]):
     ) -> Result: ...
 
     def step(self, /, *given: Any, **values: Any) -> Result:
-        """Run a task, unless the journal has its result. Its name is the default id."""
+        """Run a task, or return its recorded result if it has already run.
+
+        The step's id is the task's name, unless an id is given before the task.
+        """
         return self.with_options().step(*given, **values)
 
     def with_options(
@@ -371,15 +375,18 @@ class CoreRun(ABC, Generic[R]):
         budget: Budget | None = None,
         check: bool = False,
     ) -> "StepOptions":
-        """Options for one `step`, kept apart from its values.
+        """Set options for one step, as in `run.with_options(...).step(task)`.
 
-        A `check` that has passed runs again, if the files differ when a gate is about to
-        ask or a step to ship.
+        With `check`, a step that has passed runs again if the files have changed by the
+        time a gate asks or a step ships.
         """
         return StepOptions(self._scope, on_error, rerun, budget, check)
 
     def skip(self, step_id: str, *, on_error: OnError | None = None) -> Result:
-        """Record a step whose condition is false. It fails if that read a missing field."""
+        """Record that a step is skipped, since its condition is false.
+
+        The step fails instead if the condition read a field that is missing.
+        """
         scope = self._scope
         # If it is a container, its steps' results from an earlier round go too.
         scope.adopt(step_id, {})
@@ -392,12 +399,13 @@ class CoreRun(ABC, Generic[R]):
         return self._result(step_id)
 
     def nothing(self) -> None:
-        """The body of a branch's arm that has no steps."""
+        """Do nothing. This is the body of a `branch` condition that has no steps."""
         self._scope.last = Result(COMPLETED)
 
     def transform(
         self, step_id: str, value: Json, *, on_error: OnError | None = None
     ) -> Result:
+        """Record a step whose output is `value`."""
         scope = self._scope
 
         def work(address: str) -> Result:
@@ -409,7 +417,7 @@ class CoreRun(ABC, Generic[R]):
         return self._result(step_id)
 
     def outputs(self, values: Mapping[str, Json]) -> None:
-        """Give the pipeline its output, as the last of its steps."""
+        """Set the pipeline's output. This comes after its last step."""
         self.transform("outputs", dict(values), on_error="fail")
 
     def fail(
@@ -445,10 +453,10 @@ class CoreRun(ABC, Generic[R]):
         on_reject: Literal["stop", "continue", "fail"] = "stop",
         on_error: OnError | None = None,
     ) -> Result:
-        """Wait for a person. Only this branch waits; the others go on.
+        """Wait for a person's approval. Other branches go on meanwhile.
 
-        With `pull_request`, the output of the step that has one, it asks there, and
-        takes a yes only from the forge.
+        `pull_request` is the output of a step that opened a pull request. The question is
+        then asked there, and only a yes on the forge counts.
         """
         scope = self._scope
 
@@ -481,10 +489,10 @@ class CoreRun(ABC, Generic[R]):
     def rejected(
         self, *, before: str | None = None, besides: Sequence[str] = ()
     ) -> bool:
-        """Whether a gate among the steps so far has had a no, which stops what follows.
+        """Return whether an earlier gate was rejected, so that the next step must not run.
 
-        `before` is the next step, in a list that is gone through again. `besides` are the
-        gates that the step reads, and so decides about itself.
+        `before` names the next step, in a list of steps that can be restarted. `besides`
+        names the gates to ignore, because that step reads their answers itself.
         """
         return self._scope.is_stopped(before, besides)
 
@@ -498,7 +506,7 @@ class CoreRun(ABC, Generic[R]):
     def parallel(
         self, step_id: str, **options: Unpack[ParallelOptions]
     ) -> Iterator["Branches[R]"]:
-        """The block gathers its branches, and runs them all as it ends."""
+        """Add branches inside the `with` block. They all run when the block ends."""
         yield (branches := Branches[R]())
         bodies = {name: self._body(body) for name, body in branches.bodies.items()}
         work = partial(run_parallel, bodies, options)
@@ -519,10 +527,11 @@ class CoreRun(ABC, Generic[R]):
         may_stop: bool = False,
         **options: Unpack[Options],
     ) -> Result:
-        """Run `turn` for each item. If it goes on past failures, it reports on them.
+        """Run `turn` once for each item. If the loop goes on past failures, it reports them.
 
-        With `set_aside`, the changes of an item that fails or gets a no move to a git
-        branch. With `may_stop`, items start in batches, and none follows a `stop`.
+        With `set_aside`, the changes of an item that fails or is rejected are moved to a
+        git branch. With `may_stop`, items start in batches, and no batch starts after a
+        `stop` step.
         """
         body = partial(self._body, turn)
 
@@ -575,7 +584,7 @@ class CoreRun(ABC, Generic[R]):
         return self._contain(step_id, "loop", options, work)
 
     def score(self, value: Json) -> None:
-        """End an attempt of `best_of` with the number that it is ranked by."""
+        """Give this attempt of `best_of` the number by which it is ranked."""
         self._scope.score = value
 
     @overload
@@ -601,7 +610,7 @@ class CoreRun(ABC, Generic[R]):
         isolate: Isolate = None,
         **options: Unpack[Options],
     ) -> AbstractContextManager[R] | Result:
-        """Run a group of steps as one. Its output is the last that they give."""
+        """Run a group of steps as one step. Its output is the last output that they give."""
         if body and isolate:
             work = partial(groups.in_worktree, self._body(body), isolate)
             return self._contain(step_id, "steps", options, work)
@@ -625,7 +634,10 @@ class CoreRun(ABC, Generic[R]):
         arms: Callable[[R], object] | None = None,
         **options: Unpack[Options],
     ) -> AbstractContextManager[R] | Result:
-        """Its body picks an arm. If it picks none, the step is skipped."""
+        """Run a `branch` step, whose body chooses the steps to run.
+
+        If the body chooses none, the step is skipped.
+        """
         return self._container(
             step_id, "branch", options, choosing_an_arm, self._inner, arms
         )
@@ -658,15 +670,16 @@ class CoreRun(ABC, Generic[R]):
     def restart(
         self, step_id: str, *, limit: int, on_exhaust: OnExhaust | None = "report"
     ) -> bool:
-        """Count one restart by this step. False once it has had its limit.
+        """Count one restart by this step. Return False once `limit` has been reached.
 
-        `on_exhaust` is None for a restart with no condition, which is meant to run out.
-        With `report` the run goes on, and has an open problem.
+        `on_exhaust` says what happens then. With `report`, the run goes on with an open
+        problem. It is None for a restart with no condition, which always reaches its
+        limit.
         """
         return restart(self._scope, step_id, limit, on_exhaust)
 
     def restarting(self, step_id: str) -> bool:
-        """Whether the branch that just ended was left by this step's restart."""
+        """Return whether the `branch` that has just ended did so because this step restarts."""
         return self._scope.sequence.restarting == step_id
 
     # What the methods above share
@@ -734,12 +747,14 @@ class CoreRun(ABC, Generic[R]):
 
 
 class Run(CoreRun["Run"]):
-    """Open it with `with` in a flow. A container hands its body a Run of its own.
+    """Runs the steps of a flow. Open it with `with`.
 
-    A step that the journal has is replayed, not run. A failed step raises, and so does
-    a gate with no answer; leaving the `with` turns either into the flow run's state.
+    A step that has already run returns its recorded result. A step that fails raises an
+    exception, and so does a gate with no answer. The end of the `with` block turns that
+    exception into the flow run's state. The body of a container is given a Run of its
+    own.
 
-    The methods here are those that Squadron's dialect adds to the core.
+    The methods here are for Squadron's steps. The others are in `CoreRun`.
     """
 
     def _inner(self, scope: Scope | None) -> "Run":
@@ -749,20 +764,21 @@ class Run(CoreRun["Run"]):
 
     @property
     def history(self) -> History:
-        """Every action so far."""
+        """The actions that the run has carried out so far."""
         return self._scope.sequence.history
 
     @property
     def last_review(self) -> Review | None:
-        """The latest review, or all that the latest gate left open."""
+        """The latest review. After a gate on verdicts, it has the findings still open."""
         return self.history.last_review
 
     @property
     def project(self) -> str:
+        """The name of the working folder."""
         return self._scope.step_env.folder().resolve().name
 
     def check_choice(self, field: str, value: Json, only: Sequence[Json] = ()) -> None:
-        """Fail at once if a param's value will not do for the field that it fills."""
+        """Fail at once if a param's value is not valid for the field that it fills."""
         try:
             check_choice(field, value, only)
         except UserError as error:
@@ -799,7 +815,8 @@ class Run(CoreRun["Run"]):
     ) -> AbstractContextManager["Run"] | Result:
         """Run several actions as one step.
 
-        `ask_if_failed` is for one whose checkpoint a tolerated failure would skip.
+        With `ask_if_failed`, a person is asked if the step fails and the run would go on.
+        The failure would otherwise skip the step's checkpoint.
         """
 
         def ask() -> None:
@@ -831,7 +848,7 @@ class Run(CoreRun["Run"]):
         body: Callable[["Round"], object] | None = None,
         **options: Unpack[Options],
     ) -> AbstractContextManager["Round"] | Result:
-        """Squadron's `loop`. Its body loops over `rounds`."""
+        """Run Squadron's `loop`. The body iterates over `Round.rounds`."""
         loop: Rounds | None = None
 
         def opener(attempt: Attempt) -> AbstractContextManager[Scope]:
@@ -845,7 +862,7 @@ class Run(CoreRun["Run"]):
         return self._container(step_id, "repeat", options, opener, round_in, body)
 
     def acts_on_verdict(self, *results: Result) -> None:
-        """Say that the code which follows decides by these steps' verdicts."""
+        """Note that later code acts on these verdicts, so that a FAIL is not an open problem."""
         for result in results:
             if result.address:
                 self._scope.problems.read_verdicts(result.address)
@@ -928,10 +945,11 @@ class Round(Run):
         goal: str = "",
         reads_verdict: bool = True,
     ) -> Iterator[int]:
-        """Count from 1. A step that fails in a round is logged, and the round goes on.
+        """Yield the number of each round, from 1.
 
-        `goal` is the text of an `until` that the loop's own code tests. Without
-        `reads_verdict`, a FAIL in a round is an open problem.
+        A step that fails in a round is logged, and the round goes on. `goal` is the text
+        of an `until` that the loop's own code tests. Without `reads_verdict`, a FAIL in a
+        round is an open problem.
         """
         self._rounds.goal = goal
         return self._rounds.count(
@@ -939,7 +957,10 @@ class Round(Run):
         )
 
     def one_round(self) -> Iterator[int]:
-        """For a loop with no `until`. A step that fails in it is an open problem."""
+        """Yield the only round of a loop with no `until`.
+
+        A step that fails in it is an open problem.
+        """
         return self._rounds.once()
 
     def is_met(self, verdict: Verdict | None = None) -> bool:
@@ -947,15 +968,16 @@ class Round(Run):
         return self._rounds.is_met(verdict)
 
     def accepts(self, verdict: Verdict | None = None, *, holds: object = False) -> bool:
-        """Whether a loop that has no round left needed none, or meets `accept_if`.
+        """Return whether the loop can complete although no round met its `until`.
 
-        `holds` is the outcome of an `accept_if` that the loop's own code tests.
+        It can if it needed no round, or if it meets `accept_if`. `holds` is the result of
+        an `accept_if` that the loop's own code tests.
         """
         return self._rounds.accepts(verdict, holds=bool(holds))
 
     @property
     def shortfall(self) -> str:
-        """What the loop's rounds did not reach, in words."""
+        """A message that says which goal the loop's rounds did not reach."""
         return self._rounds.shortfall
 
     @property
@@ -996,7 +1018,7 @@ def _require_sandbox(session: Session) -> None:
 
 
 class Branches(Generic[R]):
-    """Those of a `parallel`, and its `result` once its block has ended."""
+    """Collects the branches of a `parallel`. It has the `result` once the block has ended."""
 
     def __init__(self) -> None:
         self.bodies: dict[str, Callable[[R], object]] = {}
@@ -1010,7 +1032,7 @@ class Branches(Generic[R]):
         *args: P.args,
         **values: P.kwargs,
     ) -> None:
-        """Add a branch that is this one task."""
+        """Add a branch that runs one task."""
         self.bodies[branch] = lambda run: run.step(task, *args, **values)
 
     def branch(
@@ -1021,6 +1043,7 @@ class Branches(Generic[R]):
         *args: P.args,
         **values: P.kwargs,
     ) -> None:
+        """Add a branch that runs the steps in `body`."""
         self.bodies[branch] = lambda run: body(run, *args, **values)
 
 

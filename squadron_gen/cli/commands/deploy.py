@@ -153,7 +153,7 @@ def _programs(
             raise UserError(f'no pipeline has the environment "{environment}"; {hint}')
         for program in known.keys() - set(found):
             _warn(
-                f'{program.pipeline.path} has no environment "{environment}", so is left out'
+                f'{program.pipeline.path} has no environment "{environment}", so it is left out'
             )
     for program in found:
         enforce_policy(program.pipeline)

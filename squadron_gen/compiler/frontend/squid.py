@@ -174,9 +174,7 @@ def _call(context: Context) -> model.Call | model.InvalidStep:
     }
     name = context.read.text(file)
     if isinstance(name, Text):
-        hint = (
-            "name the file outright, so that it is checked and reviewed with this one"
-        )
+        hint = "write the file's path as plain text, so that it is checked and reviewed with this one"
         context.report.warn(file.span, "this file is compiled only at run time", hint)
         return model.Call(name, args)
     child = context.load_child(str(name.value), file) if name.value else None

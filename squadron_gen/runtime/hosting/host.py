@@ -171,7 +171,7 @@ def _where_stopped(session: Session) -> str:
     ]
     if not unfinished:
         return "before its end"
-    return f'at "{unfinished[-1]}", which is left with all that follows it'
+    return f'at "{unfinished[-1]}", so that step and those after it are not done'
 
 
 class PrefectHost(Host, Clock):

@@ -213,7 +213,7 @@ def _claim(
             tail.look()
     # Abort leaves the run's state to the driver that it belongs to.
     if waited and client.read_flow_run(run_id).state_type != StateType.RUNNING:
-        raise Abort("another process has seen to this run")
+        raise Abort("another process has already handled this run")
     try:
         driver = DriverClaim(journal, force=force)
     except Busy as busy:

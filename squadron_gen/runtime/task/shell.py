@@ -50,7 +50,7 @@ class Integer:
 
 
 def integer(value: Json) -> Integer:
-    """Mark a value that stands in `$(( ))`, where anything else could run as code."""
+    """Require a whole number for a value in `$(( ))`, where other text could run as code."""
     return Integer(1 if isinstance(value, StandIn) else value)
 
 

@@ -88,11 +88,11 @@ class CoreStep:
         self._unset: list[str] = []
 
     def env(self, name: str) -> Json:
-        """A variable of the process or the pipeline, or ABSENT."""
+        """Return a variable of the process or the pipeline, or ABSENT if it is not set."""
         return self._context.read_env(name)
 
     def required(self, value: Json, written: str) -> Any:
-        """A variable's value. If it is absent, the step fails before it runs."""
+        """Return a variable's value. If it is absent, the step fails before it runs."""
         if value is ABSENT:
             self._unset.append(written)
         return value
@@ -112,9 +112,10 @@ class CoreStep:
         timeout: float = 300,
         **values: Json | Integer,
     ) -> Result:
-        """Run a command, with each value in the shell variable of its name.
+        """Run a command. Each of `values` is passed as a shell variable of that name.
 
-        Bash stops at the first line or stage that fails. `sh` is the plain /bin/sh.
+        Bash stops at the first line, or stage of a pipe, that fails. With `shell="sh"`
+        the command runs in /bin/sh, which does not.
         """
         action = Command(command, values, stdin, cwd, env or {}, timeout, shell)
         sandbox = self._sandboxing(permissions, network, writes, cwd, env)
@@ -122,7 +123,7 @@ class CoreStep:
         return self._perform(replace(action, is_piped=is_piped, sandbox=sandbox))
 
     def wait(self, duration: Json, /) -> Result:
-        """Let a length of time pass, given in seconds or as text such as `30m`."""
+        """Wait for a length of time, given in seconds or as text such as `30m`."""
         return self._perform(Wait(duration))
 
     def poll(
@@ -141,7 +142,7 @@ class CoreStep:
         timeout: float = 3600,
         **values: Json | Integer,
     ) -> Result:
-        """As `shell`, again and again until the command succeeds or the time is up."""
+        """Run a command as `shell` does, again and again, until it succeeds or times out."""
         poll = Poll(command, values, stdin, cwd, env or {}, timeout, shell, every=every)
         sandbox = self._sandboxing(permissions, network, writes, cwd, env)
         is_piped = isinstance(stdin, Piped)
@@ -213,9 +214,10 @@ class CoreStep:
         env: Mapping[str, str] | None = None,
         timeout: float = 600,
     ) -> Result:
-        """Give an agent a task of its own.
+        """Give an agent a task, in a new conversation.
 
-        Later steps act on the fields of the reply in `needs`, and on any in `reads`.
+        `needs` lists the fields that the reply must have. `reads` lists other fields that
+        later steps read if they are there.
         """
         options = {"runtime": runtime, "mode": mode, "sandbox": sandbox}
         question = Question(
@@ -248,7 +250,10 @@ class CoreStep:
     def issue(
         self, number: Json, /, *, from_anyone: bool = False, **where: Unpack[Where]
     ) -> Result:
-        """Read an issue or a pull request. Outsiders' text comes only `from_anyone`."""
+        """Read an issue or a pull request.
+
+        What people without write access wrote is included only with `from_anyone`.
+        """
         return self._perform(ReadIssue(number=number, from_anyone=from_anyone, **where))
 
     def issues(self, label: str, /, **where: Unpack[Where]) -> Result:
@@ -290,7 +295,10 @@ class CoreStep:
         env: Mapping[str, str] | None = None,
         timeout: float = 3600,
     ) -> Result:
-        """Wait until CI has finished with the commit. It fails unless a check has passed."""
+        """Wait until CI has finished with the pull request's commit.
+
+        The step fails if a check fails, or if none has passed.
+        """
         return self._perform(
             WaitForChecks(
                 pull_request=pull_request,
@@ -304,7 +312,7 @@ class CoreStep:
     def merge_pull_request(
         self, pull_request: Json, /, **where: Unpack[Where]
     ) -> Result:
-        """Merge it, unless its head is no longer the commit that was pushed."""
+        """Merge a pull request, unless its head is no longer the commit that was pushed."""
         return self._perform(MergePullRequest(pull_request=pull_request, **where))
 
     def comment(
@@ -316,7 +324,7 @@ class CoreStep:
         pull_request: Json = ABSENT,
         **where: Unpack[Where],
     ) -> Result:
-        """Post a comment on an issue or a pull request, once however often this is tried."""
+        """Post a comment on an issue or a pull request. A retry does not post it again."""
         return self._perform(
             PostComment(body=body, number=number, pull_request=pull_request, **where)
         )
@@ -379,9 +387,9 @@ class CoreStep:
 
 
 class Step(CoreStep):
-    """One execution of a step. It can be pickled, and needs nothing from the flow.
+    """What a task uses to do its work. It can be pickled, and needs nothing from the flow.
 
-    The methods here are the actions that Squadron's dialect adds to the core.
+    The methods here are for Squadron's steps. The others are in `CoreStep`.
     """
 
     def _permitted(
@@ -431,8 +439,9 @@ class Step(CoreStep):
     ) -> Result:
         """Send a prompt that continues the conversation, with the findings to fix.
 
-        With no prompt it sends the latest phase's, or else asks for a first pass
-        over what `next_review` will look at. To `revise` is to send only the findings.
+        With no prompt, it sends the prompt of the latest phase. If there was no phase, it
+        asks the agent to improve what `next_review` will look at. With `revise`, it sends
+        only the findings.
         """
         notes = self._context.notes
         context = None if prompt or revise else notes.context
@@ -491,7 +500,7 @@ class Step(CoreStep):
         up_to: Permissions | None = None,
         commit: bool = False,
     ) -> Result:
-        """Have an agent fix what a loop's last review left, and say so in its file."""
+        """Have an agent fix what a loop's last review found, and note that in the review's file."""
         notes = self._context.notes
         action = Revision(
             kind=ActionKind.DISPATCH,
@@ -590,7 +599,7 @@ class Step(CoreStep):
         review: Review | Verdict | None,
         **where: Unpack[Where],
     ) -> Result:
-        """The worse of two verdicts."""
+        """Take the worse of two verdicts."""
         return self._perform(MostSevere(judge=judge, review=review, **where))
 
     def findings_addressed(
@@ -602,7 +611,7 @@ class Step(CoreStep):
         model: str | None = None,
         **where: Unpack[Where],
     ) -> Result:
-        """Pass only if the review does, and what the round before left open is settled."""
+        """Pass only if the review passes, and the findings of earlier rounds have been fixed."""
         prior = prior if self._context.notes.iteration > 1 else None
         return self._perform(
             FindingsAddressed(
@@ -635,7 +644,7 @@ class Step(CoreStep):
         return self._perform(action)
 
     def restore(self, history: History, **where: Unpack[Where]) -> Result:
-        """Put the latest summary before the next dispatch."""
+        """Give the latest summary to the next dispatch."""
         return self._perform(Restore(history=history, **where))
 
     def compact(
@@ -659,7 +668,7 @@ class Step(CoreStep):
         )
 
     def commit(self, message: Json, /, **where: Unpack[Where]) -> Result:
-        """Commit the working tree, less key files. A file that holds a secret fails it."""
+        """Commit the run's work, except key files. The step fails if a file holds a secret."""
         return self._perform(CommitWork(message=as_text(message), **where))
 
     def commit_phase(
@@ -671,11 +680,13 @@ class Step(CoreStep):
         message: str | None = None,
         **where: Unpack[Where],
     ) -> Result:
+        """Commit the work of a phase."""
         iteration = self._context.notes.iteration
         message = commits.phase_message(phase, key_of(slice), iteration, message)
         return self._perform(CommitWork(message=message, **where))
 
     def commit_round(self, loop: str, **where: Unpack[Where]) -> Result:
+        """Commit the work of one round of a loop."""
         message = commits.round_message(loop, self._context.notes.iteration)
         return self._perform(CommitWork(message=message, loop=loop, **where))
 
@@ -711,7 +722,7 @@ class Step(CoreStep):
         when: str | None = None,
         **where: Unpack[Where],
     ) -> Result:
-        """Switch to the slice's branch: a new one, or its old one brought up to date."""
+        """Switch to the slice's branch. It is made if it is new, and updated otherwise."""
         return self._perform(
             EnterBranch(slice=key_of(slice), plan=plan, when=when, **where)
         )
@@ -723,14 +734,15 @@ class Step(CoreStep):
         return self._perform(CheckTasks(slice=key_of(slice), when=when, **where))
 
     def merge_branch(self, slice: Json, **where: Unpack[Where]) -> Result:
+        """Merge the slice's branch into its target, such as main."""
         return self._perform(Merge(slice=key_of(slice), **where))
 
     def squash(self, kind: str, index: Json, **where: Unpack[Where]) -> Result:
-        """Fold the newest commits of one planning document into one."""
+        """Squash the newest commits of one planning document into one commit."""
         return self._perform(Squash(document=kind, index=key_of(index), **where))
 
     def items(self, source: str, *arguments: Json, **where: Unpack[Where]) -> Result:
-        """List what an `each` works on."""
+        """List the items that an `each` works on."""
         texts = [as_text(argument) for argument in arguments]
         return self._perform(ListItems(name=source, arguments=texts, **where))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 @dataclass(frozen=True, kw_only=True)
 class Approvers:
-    """Who may approve the questions that a run raises itself, as for a spent budget."""
+    """Who may answer the questions that a run asks by itself, such as for a spent budget."""
 
     # Everyone whom one of the pipeline's gates names. With none, anyone may.
     names: Sequence[str] = ()
@@ -17,9 +17,9 @@ class Approvers:
 
 
 class Variables(NamedTuple):
-    """The variables that are read from a step that may ask, up to the next such step.
+    """The variables that are read between one step that may ask a person and the next.
 
-    A yes covers those of its own step, and of all later ones.
+    A yes covers the variables of its own step, and those of all later steps.
     """
 
     step: str
