@@ -150,7 +150,7 @@ def moment(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")
 
 
-def pause_note(envelope: Mapping[str, Json], *, is_deployed: bool = True) -> str:
+def pause_note(envelope: Mapping[str, Json], *, is_deployed: bool) -> str:
     """In words, what a run is halted for apart from its gates."""
     if step := envelope.get("stoppedAfter"):
         return f'Stopped after "{step}", as --until asked'

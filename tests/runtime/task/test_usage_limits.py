@@ -1,5 +1,6 @@
 """A run waits out a provider's usage limit, and goes on by itself."""
 
+import os
 import re
 import threading
 import time
@@ -74,6 +75,20 @@ def test_a_long_one_suspends_the_run_and_a_later_pass_goes_on(offline, model, su
     assert waiting_for_limits(run.journal()) == ["fix"]
     assert (run.resume().output, run.lines()) == ("Done", ["built"])
     assert model.requests[-1].messages == model.requests[1].messages
+
+
+def test_a_local_run_pauses_for_a_reset_that_is_far_off(project, model):
+    state = os.path.join(os.environ["SQUADRON_TEST_SCRATCH"], "state")
+    project.env = os.environ | {"SQUADRON_STATE_DIR": state}
+    project.write(HEAD + FIX % "")
+    model.queue(BUILD, Fail(429, "Too much this month", retry_after=20 * 86400), "Done")
+    paused = project.sq("run", "main.yaml", code=2)
+    run, when = paused.json["runId"], paused.json["wakesAt"]
+    assert f"resume it after {when}" in paused.stderr
+    assert f"squadron resume {run}" in paused.stderr
+    assert f"resume it after {when}" in project.sq("runs", "show", run).stdout
+    assert project.sq("resume", run).json["output"] == "Done"
+    assert project.lines() == ["built"]
 
 
 def test_a_fallback_comes_first(offline, model, suspends):
