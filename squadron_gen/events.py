@@ -49,9 +49,11 @@ class Event:
 
     @property
     def trace_id(self) -> str:
+        """The id of the trace, which is the run's id."""
         return self.run_id
 
     def to_json(self) -> dict[str, Any]:
+        """Return the event in the form that `--events` writes."""
         fields: dict[str, Json] = {
             "type": self.type,
             "timestamp": self.timestamp,
@@ -76,7 +78,10 @@ _lock = threading.Lock()
 
 
 def subscribe(listener: Listener, type: str = "*") -> None:
-    """Hear one type of event, or all, from every run. Any thread may call a listener."""
+    """Call `listener` with each event of this type, from every run in this process.
+
+    The type "*" means all events. A listener may be called on any thread.
+    """
     if type != "*" and type not in TYPES:
         raise ValueError(f'no event is called "{type}"; {suggest(type, TYPES)}')
     with _lock:
@@ -85,13 +90,14 @@ def subscribe(listener: Listener, type: str = "*") -> None:
 
 
 def unsubscribe(listener: Listener) -> None:
+    """Stop calling `listener`, for every type of event."""
     with _lock:
         _listeners[:] = [pair for pair in _listeners if pair[0] != listener]
 
 
 @contextmanager
 def listening(listener: Listener, type: str = "*") -> Iterator[None]:
-    """Subscribe for the length of a `with`."""
+    """Subscribe `listener` until the `with` block ends."""
     is_new = (listener, type) not in _listeners
     subscribe(listener, type)
     try:

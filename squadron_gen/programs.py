@@ -17,11 +17,13 @@ def pipeline_file(file: str, *, folder: str = "") -> LazyPipeline:
         path = Path(root, folder, file)
         program = programs.Program(path, Path(root), edition=edition)
         if "signers" in program.pipeline.hosting:
-            raise UserError(f"{file} has signers, so it must be named outright")
+            raise UserError(
+                f"{file} has signers, so write its path as plain text, with no reference"
+            )
         if has_sources(program.pipeline):
             # The proof of its caller could not follow what comes out of it.
             raise UserError(
-                f"{file} takes untrusted text, so it must be named outright"
+                f"{file} takes untrusted text, so write its path as plain text, with no reference"
             )
         function: Callable[..., None] = program.entry
         return Child(function, program.module.functions[program.pipeline].params)

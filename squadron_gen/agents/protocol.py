@@ -41,7 +41,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Allowance:
-    """What is left of a budget. None is no limit."""
+    """What is left of a budget. None means that there is no limit."""
 
     usd: float | None = None
     tokens: int | None = None
@@ -63,9 +63,10 @@ class Attachment:
 
 @dataclass(frozen=True)
 class Turn:
-    """One finished exchange of a conversation.
+    """One prompt and its reply, from earlier in a conversation.
 
-    `state` is JSON that only `adapter` reads, and holds this exchange alone.
+    `state` is JSON that only the adapter named in `adapter` reads. It describes this
+    exchange, and no earlier one.
     """
 
     adapter: str
@@ -114,13 +115,13 @@ class Request:
 
     prompt: str
     cwd: Path
-    # For the agent's commands: the basics, and what the pipeline declares.
+    # The variables for the agent's commands: basic ones, and those of the pipeline.
     env: Mapping[str, str]
     # The keys and settings of the agent's provider. They are not for its commands.
     provider_env: Mapping[str, str] = field(default_factory=dict)
     timeout: float
     model: str | None = None
-    # From the alias that named the model.
+    # If an alias named the model, these four come from that alias.
     alias: str | None = None
     profile: str | None = None
     max_output_tokens: int | None = None
@@ -130,7 +131,7 @@ class Request:
     thinking: str | None = None
     attachments: Sequence[Attachment] = ()
     schema: Any = None
-    # Dotted paths that later steps read in the reply: those it must have, and the rest.
+    # Dotted paths that later steps read in the reply. It must have those in `needs`.
     needs: Sequence[str] = ()
     reads: Sequence[str] = ()
     # A strict schema for the model's own structured output. Any reply is still taken.
@@ -141,9 +142,10 @@ class Request:
     history: Sequence[Turn] = ()
     # The `progress` of an exception that this same question raised before.
     progress: Any = None
-    # With the `progress` of a failure: what a person tells the agent. Its turns start afresh.
+    # What a person tells an agent that failed and now continues from `progress`.
+    # The count for `max_turns` then starts again.
     message: str | None = None
-    # Another model can take over, so an overloaded one is not worth a long wait.
+    # Whether another model can take over. If so, do not wait long for an overloaded one.
     has_fallback: bool = False
     # Added to the adapter's own instructions.
     system: str | None = None
@@ -170,10 +172,11 @@ class Request:
     mask: Callable[[str], str] = lambda text: text
     # What the agent may write. None protects the usual paths, and sets no other bound.
     writes: WriteBounds | None = None
-    # Ask before every model call, and report after every one, failed or not.
+    # Call `allowance` before every model call, and `spend` after it, even if it failed.
     allowance: Callable[[], Allowance] = Allowance
     spend: Callable[[Usage], None] = lambda usage: None
-    # The limit that another step waits out on this account. Raise it, and call no model.
+    # Returns a usage limit that another step has met on this account. If there is one,
+    # raise it and do not call the model.
     account_limit: Callable[[], "UsageLimit | None"] = lambda: None
     log: Callable[[str], None] = lambda line: None
     warn: Callable[[str], None] = lambda line: None
@@ -202,9 +205,10 @@ class Reply:
 
 
 class AgentError(Exception):
-    """The agent gave no usable answer. The text names the cause.
+    """The agent gave no usable answer. The message names the cause.
 
-    An adapter that could go on from where it stopped sets `progress` to the JSON for that.
+    If the adapter can continue from where it stopped, it sets `progress` to the JSON that
+    it needs for that.
     """
 
     progress: Any = None
@@ -213,7 +217,7 @@ class AgentError(Exception):
 class UsageLimit(AgentError):
     """The provider will not answer before `until`, in seconds since the epoch."""
 
-    # Tells the account from the run's others. An adapter need not set it.
+    # Identifies the account, if the run uses several. An adapter need not set it.
     account = ""
 
     def __init__(self, message: str, until: float) -> None:
@@ -257,8 +261,9 @@ class NeedsPerson(Exception):
 class Adapter(Protocol):
     """A way to reach an agent.
 
-    An attribute `honours` may name any of "system", "maxTurns", "tools" and
-    "sandboxed". A step that has one of the others is refused.
+    An adapter may have an attribute `honours`, which lists the features that it supports:
+    any of "system", "maxTurns", "tools" and "sandboxed". A step that uses a feature which
+    is not listed is refused.
     """
 
     def ask(self, request: Request) -> Reply:

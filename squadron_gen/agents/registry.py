@@ -12,7 +12,7 @@ _registered: dict[str, Adapter] = {}
 
 
 def register_adapter(name: str, adapter: Adapter) -> None:
-    """Make `agent: name` reach `adapter` in this process."""
+    """Register an adapter, so that steps with `agent: NAME` use it in this process."""
     if isinstance(adapter, type) or not callable(getattr(adapter, "ask", None)):
         raise TypeError(f'adapter "{name}" must be an object with an ask method')
     _registered[name] = adapter

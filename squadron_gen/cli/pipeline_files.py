@@ -30,7 +30,7 @@ format_option = click.option(
     "style",
     type=click.Choice(["text", "json", "github"]),
     default="text",
-    help="How to print diagnostics. All but text go to stdout.",
+    help="How to print diagnostics. Text goes to stderr, and the others to stdout.",
 )
 
 

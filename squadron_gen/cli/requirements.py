@@ -38,7 +38,9 @@ def check_names(
         if not use.route and use.is_named
     )
     if lines := list(dict.fromkeys(faults)):
-        raise UserError("\n  ".join(["this pipeline names what is not here:", *lines]))
+        raise UserError(
+            "\n  ".join(["this pipeline names things that cannot be found:", *lines])
+        )
 
 
 def check_requirements(

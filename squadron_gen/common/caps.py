@@ -19,7 +19,7 @@ _TAG = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class Caps:
-    """A deployment's `budget` and `maxWaiting`. A limit of 0 is none."""
+    """A deployment's `budget` and `maxWaiting`. A limit of 0 means that there is no limit."""
 
     usd: float = 0
     per: Period = "day"

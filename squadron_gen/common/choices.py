@@ -32,9 +32,9 @@ NUMBERS = {
 
 
 def choice(field: str, value: Json) -> Any:
-    """A param's text as the word, the whole number or the truth that the field takes.
+    """Convert a param's text to the word, whole number or boolean that the field takes.
 
-    Generated code hands it to an argument of that field's own type.
+    Generated code passes the result to an argument of that field's type.
     """
     text = as_text(value).strip()
     if numbers := NUMBERS.get(field):

@@ -88,7 +88,7 @@ def matches(value: Json, pattern: str) -> bool:
 
 
 def literal(value: Json) -> Json:
-    """What the value's text means in a condition: "75" is a number, absent is ""."""
+    """Return what a value means in a condition: "75" is a number, and ABSENT is ""."""
     text = as_text(value)
     if text in WORDS:
         return WORDS[text]

@@ -18,7 +18,7 @@ def parse_duration(value: Json) -> float:
         seconds = sum(float(n) * _SECONDS[unit] for n, unit in _PART.findall(text))
     if seconds is None or not 0 < seconds <= _LONGEST:
         raise UserError(
-            f'"{text}" is no length of time; write one such as 90s, 10m, 2h or 3d'
+            f'"{text}" is not a length of time; write one such as 90s, 10m, 2h or 3d'
         )
     return tidy_number(float(seconds))
 

@@ -4,7 +4,10 @@ from enum import IntEnum
 
 
 class Phase(IntEnum):
-    """The numbers are stored data: fingerprints and commit messages hold them."""
+    """A phase of Squadron's lifecycle.
+
+    The numbers are stored data: fingerprints and commit messages hold them.
+    """
 
     CONCEPT = 0
     INITIATIVE_PLAN = 1

@@ -57,10 +57,12 @@ KEYS: Mapping[str, SettingSpec] = {
         is_duration=True,
     ),
     "budget.usd": SettingSpec(
-        "The dollars at which a run with no budget asks; 0 for never", int
+        "The cost in dollars at which a run with no budget asks a person; 0 for never",
+        int,
     ),
     "budget.unpriced_tokens": SettingSpec(
-        "The tokens of unpriced models at which a run asks; 0 for never", int
+        "How many tokens of models with no price a run uses before it asks; 0 for never",
+        int,
     ),
     "pipelines": SettingSpec(
         "The folders of the project's pipelines, separated by commas"
@@ -69,9 +71,11 @@ KEYS: Mapping[str, SettingSpec] = {
         "More files that hold keys, as git's patterns separated by commas"
     ),
     "rules_dir": SettingSpec("The folder of rules that reviews apply"),
-    "review.max_file_size_bytes": SettingSpec("The most of one file in a review", int),
+    "review.max_file_size_bytes": SettingSpec(
+        "The most bytes of one file that a review quotes", int
+    ),
     "review.max_total_injection_bytes": SettingSpec(
-        "The most of all files in a review", int
+        "The most bytes that a review quotes from all files", int
     ),
 }
 

@@ -162,7 +162,7 @@ def plain(value: Json) -> Json:
 
 
 def dig(value: Json, path: str) -> Json:
-    """What a dotted path leads to, or ABSENT."""
+    """Return the value at a dotted path, or ABSENT if there is none."""
     for key in path.split("."):
         if isinstance(value, dict):
             value = value.get(key, ABSENT)

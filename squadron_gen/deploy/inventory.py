@@ -157,7 +157,7 @@ def orphans(
     # Or its file may have been renamed since it was last compiled.
     loaded = {path: load_pipeline(path, Report()) for path in {*files, *sure}}
     if broken := sorted(str(path) for path in sure if not loaded[path]):
-        raise UserError(f"{broken[0]} has errors, so what it deploys cannot be told")
+        raise UserError(f"{broken[0]} has errors, so what it deploys is unknown")
     pipelines = list(filter(None, loaded.values()))
     return [each for each in unknown if not _is_made(each, pipelines)]
 

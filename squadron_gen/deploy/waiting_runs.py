@@ -22,7 +22,7 @@ from squadron_gen.runtime.journal.records import Records
 
 _PAGE = 200
 _PINNED = "and will finish on it; `squadron resume RUN --accept-changes` moves one"
-_ASKS_AGAIN = "that cannot be had, and will ask again"
+_ASKS_AGAIN = "that is no longer available, and will ask again"
 _UNPINNED = "from an earlier release, and will take the new code without asking again"
 
 

@@ -25,7 +25,7 @@ def check_access(
     except ForgeError as error:
         yield Finding(f"the token may read {name}", str(error))
         return
-    yield Finding(f'the token is that of "{me.login}", and may read {name}')
+    yield Finding(f'the token belongs to "{me.login}", and may read {name}')
     branch = repository.default_branch
     if ActionKind.ISSUE in steps or ActionKind.COMMENT in steps:
         yield _tried("read issues", lambda: client.issues_since(client.now))

@@ -43,6 +43,6 @@ def check_file(path: Path, kind: Kind, texts: Mapping[Path, str]) -> CheckResult
             # Old diagnostics must not stay on the screen as if they were current.
             logging.getLogger(__name__).exception("cannot check %s", path)
             message = f"the check stopped early: {error!r}"
-            hint = "this is a fault in squadron; the editor's log has the details"
+            hint = "this is a bug in squadron; the editor's log has the details"
             report.error(Span(Source(path, ""), 0, 0), message, hint)
     return CheckResult(path, kind, report.sorted(), files, inputs)

@@ -38,7 +38,7 @@ RUN_FIELDS = {
 }
 _FILTERS = {
     "lines": "The lines of text that are not blank, as a list",
-    "json": "The value that text spells as JSON",
+    "json": "The text, parsed as JSON",
     "first": "The first item of a list",
     "last": "The last item of a list",
     "length": "The size of a list, a map or text",
@@ -46,7 +46,7 @@ _FILTERS = {
     "default": "Its argument, for a value that is absent, null or empty text",
     "truncate": "At most that many characters",
     "tail": "The last lines of text, or the last items of a list",
-    "map": "That key of each item of a list",
+    "map": "The value of that key in each item of a list",
     "where": "The items of a list whose key equals the value",
 }
 _COMMANDS = ("run", "wait", "python")

@@ -63,8 +63,8 @@ def _await_finally(
             _await_release(journal, math.inf)
     except KeyboardInterrupt:
         raise UserError(
-            f'run {run.id} is being cancelled, and its "finally" may have yet to run; to'
-            f" see that through: squadron runs cancel {run.id}"
+            f'run {run.id} is being cancelled, and its "finally" may not have run yet; to'
+            f" finish cancelling it: squadron runs cancel {run.id}"
         ) from None
 
 

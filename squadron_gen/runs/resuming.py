@@ -157,7 +157,7 @@ def choose_among(run: RunHandle, candidates: list[Gate], named: Gate | None) -> 
     advice = "resume without an answer to go on"
     if named:
         raise UserError(
-            f'the gate "{named.id}" is not waiting as it was asked; {advice}'
+            f'the gate "{named.id}" is no longer waiting for this answer; {advice}'
         )
     if not candidates:
         raise UserError(f"run {run.id} has no waiting gate; {advice}")

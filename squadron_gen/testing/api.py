@@ -20,7 +20,11 @@ from squadron_gen.testing.runner import problems_of
 
 
 class MockedRun:
-    """A run that has ended. Its attributes are the keys of the envelope."""
+    """A test run that has ended.
+
+    It has `status`, `output`, `error`, `problems` and `steps`, as `squadron run --json`
+    prints them.
+    """
 
     def __init__(self, session: CaseRunner) -> None:
         self._session = session
@@ -36,12 +40,15 @@ class MockedRun:
         self.steps: dict[str, dict[str, Any]] = envelope["steps"]
 
     def given(self, step: str) -> list[str]:
-        """The command or prompt of each run of a step, in order."""
+        """Return the command or prompt that a step was given, for each time that it ran."""
         _read(self._session.program, {"assert": {"steps": {step: {"runs": 0}}}})
         return [text for c in self._session.calls(step) for text in c.given.values()]
 
     def expect(self, **expected: Json) -> None:
-        """Raise AssertionError unless all of this holds. The keys are those of `assert`."""
+        """Raise AssertionError unless all of this is true.
+
+        The keywords are the keys of `assert` in a test file.
+        """
         __tracebackhide__ = True
         (case,) = _read(self._session.program, {"assert": expected}).cases
         assert case.expected is not None
@@ -61,7 +68,7 @@ def run_mocked(
     gates: Mapping[str, Json] | None = None,
     mode: Literal["sandbox", "integration"] = "sandbox",
 ) -> MockedRun:
-    """Run a pipeline file as one test of a `.test.yaml` would."""
+    """Run a pipeline file with mocks, as one test in a `.test.yaml` file would."""
     program = Program(Path(pipeline))
     test = {"args": args, "env": env, "mocks": mocks, "gates": gates, "mode": mode}
     suite = _read(program, test)

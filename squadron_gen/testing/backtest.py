@@ -91,9 +91,7 @@ def _differences(old: RecordedRunner, new: RecordedRunner) -> Iterator[BacktestF
             again = not was and _name(at) in map(_name, before)
             where = "" if again else f" where it {_WAS[was]}"
             would = f"{name} would have {verb}{' once more' * again}"
-            yield BacktestFinding(
-                would, f"{where}{assumed}; what follows cannot be told"
-            )
+            yield BacktestFinding(would, f"{where}{assumed}; what follows is unknown")
         elif now and now != was and (was or now != SKIPPED):
             yield BacktestFinding(
                 f"{name} would have {_WOULD[now]}", f" where it {_WAS[was]}{assumed}"
@@ -104,7 +102,7 @@ def _differences(old: RecordedRunner, new: RecordedRunner) -> Iterator[BacktestF
             would = f"{name} would have given {row.result.verdict}"
             yield BacktestFinding(would, f" where it gave {verdict}{assumed}")
         if old.digests.get(at) != new.digests.get(at) and at in new.digests:
-            doubt = f"{name} is given something else, so its result cannot be told"
+            doubt = f"{name} is given something else, so its result is unknown"
             yield BacktestFinding(doubt, "; the recorded one stands in")
             assumed = assumed or f", if {name} gave the same result"
     if new.ended_at:

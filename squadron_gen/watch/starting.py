@@ -54,7 +54,7 @@ class Starter(NamedTuple):
             if why := why or self._obstacle(cause, live, last):
                 self.say(f"ignored {what}, since {why}")
             elif live:
-                self.say(f"put off {what}, until run {live.id} has ended")
+                self.say(f"postponed {what}, until run {live.id} has ended")
                 is_done = False
             else:
                 live = self._create(item, cause, last)

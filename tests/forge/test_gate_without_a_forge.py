@@ -50,7 +50,7 @@ def test_it_is_tested_tried_drawn_and_compiled_with_no_forge(here):
     ("keys", "error"),
     [
         ("approvals: 2", "only a gate on a pull request can tell"),
-        ("pullRequest: $fix", "$fix is no pull request"),
+        ("pullRequest: $fix", "$fix is not a pull request"),
         ("pullRequest: $pr, approvals: 3", "only 2 may approve"),
         (f"{KEYS}, input: [{{name: a}}]", "an answer on a pull request has no fields"),
         (f"{KEYS}, autoApprove: true", "a gate that approves itself"),

@@ -199,7 +199,7 @@ def test_each_head_that_a_person_pushes_gets_a_run(forge, deploy):
     watch_for("started")
     forge.tick()
     forge.colleague.push("theirs", {"total.txt": "2"}, amend=True)
-    watch_for("put off")
+    watch_for("postponed")
     deployed.set_state(Completed())
     deployed.watch()
     deployed.set_state(Completed())

@@ -71,7 +71,7 @@ def test_twenty_runs_and_a_moved_threshold(project, model):
         project, (">= 80", ">= 74"), ("id: score", "id: rate"), ("$score", "$rate")
     ) == {
         "`publish` would have run in 3 of 20 runs where it was skipped; what follows"
-        " cannot be told": {runs[74], runs[76], runs[78]}
+        " is unknown": {runs[74], runs[76], runs[78]}
     }
     assert backtest(project, (">= 80", ">= 84")) == {
         "The run would have had another output in 2 of 20 runs": {runs[80], runs[82]},
@@ -84,7 +84,7 @@ def test_twenty_runs_and_a_moved_threshold(project, model):
         :2
     ] == [
         (
-            "`score` is given something else, so its result cannot be told in 2 of 2 runs;"
+            "`score` is given something else, so its result is unknown in 2 of 2 runs;"
             " the recorded one stands in"
         ),
         (
@@ -146,7 +146,7 @@ def test_a_judges_floor_and_a_gates_answer(project, model):
     assert "Nothing would have gone differently" in str(backtest(project, unguarded))
     goes_on = ("gate: Go?", 'gate: {prompt: "Go?", onReject: continue}')
     assert list(backtest(project, unguarded, goes_on)) == [
-        "`ship` would have run in 1 of 1 run where it was skipped; what follows cannot be told"
+        "`ship` would have run in 1 of 1 run where it was skipped; what follows is unknown"
     ]
     project.write(template.replace("80", "90"), path)
     assert (

@@ -183,7 +183,7 @@ class _Messages(ModelApi):
         if budget < _LEAST_BUDGET:
             self.request.warn(
                 f"thinking is off, since a max_output_tokens of {self._max_tokens} "
-                f"has no room for the least, which is {_LEAST_BUDGET} tokens"
+                f"is too low; thinking needs at least {_LEAST_BUDGET} tokens"
             )
             return {}
         return {"thinking": {"type": "enabled", "budget_tokens": budget}}

@@ -22,7 +22,7 @@ def repository_root(folder: Path) -> Path:
     found = git.query(Workspace(folder, os.environ), "rev-parse", "--show-toplevel")
     if not found:
         raise UserError(
-            f"{folder} is not in a git repository, so has no earlier version"
+            f"{folder} is not in a git repository, so it has no earlier version"
         )
     return Path(found)
 

@@ -16,7 +16,7 @@ _EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--export",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Write it to this file too, as an in-toto Statement with no prompts.",
+    help="Also write the report to this file, as an in-toto Statement with no prompts.",
 )
 @click.option(
     "--verify",

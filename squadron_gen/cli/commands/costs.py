@@ -29,7 +29,7 @@ def command(
     by: "Grouping | Literal['outcome']",
     as_json: bool,
 ) -> None:
-    """Sum what runs have spent on models: local and deployed, failed ones too."""
+    """Add up what runs have spent on models: local and deployed, failed ones too."""
     with options.connected() as connection:
         from squadron_gen.cli.output.results import print_json
         from squadron_gen.cli.output.run_views import print_costs, print_outcomes

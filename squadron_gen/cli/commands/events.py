@@ -60,7 +60,7 @@ def _staged() -> tuple[str, ...]:
 
     if not git.is_repository(workspace := Workspace(Path.cwd(), os.environ)):
         raise UserError(
-            "this is no git repository, so nothing is staged; name the paths"
+            "this is not a git repository, so nothing is staged; name the paths"
         )
     options = ("--cached", "--name-only", "--relative", "--diff-filter=d", "-z")
     return tuple(git.git(workspace, "diff", *options).split("\0")[:-1])

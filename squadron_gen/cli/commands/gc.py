@@ -27,9 +27,7 @@ if TYPE_CHECKING:
 )
 @click.option("--yes", is_flag=True, help="Remove them without asking.")
 @click.option("--pipeline", metavar="NAME", help="Only runs of this pipeline.")
-@click.option(
-    "--all-projects", is_flag=True, help="Other projects' runs on the server too."
-)
+@click.option("--all-projects", is_flag=True, help="Also remove other projects' runs.")
 @click.option(
     "--remote",
     metavar="NAME",
@@ -45,7 +43,7 @@ if TYPE_CHECKING:
     "--summaries",
     "with_summaries",
     is_flag=True,
-    help="Remove what `audit` and `costs` need too.",
+    help="Also remove the summaries that `audit` and `costs` read.",
 )
 @options.json_option
 def command(

@@ -8,7 +8,9 @@ from squadron_gen.cli import options
 @click.command("logs")
 @click.argument("run", default="latest")
 @click.argument("step", required=False)
-@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends or waits.")
+@click.option(
+    "-f", "--follow", is_flag=True, help="Keep printing until the run ends or waits."
+)
 @click.option("--full", is_flag=True, help="Do not cut long results and output.")
 @options.json_option
 def command(

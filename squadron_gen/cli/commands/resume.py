@@ -34,29 +34,29 @@ _YES, _NO = ("yes", "true", "1"), ("no", "false", "0")
 @click.option(
     "--cwd",
     type=click.Path(exists=True, file_okay=False),
-    help="The new place of the run's folder, if it has been moved.",
+    help="The new path of the run's folder, if it has been moved.",
 )
 @click.option(
     "--flagged",
     is_flag=True,
-    help="Try again the items of an `each` that failed, even if the run has completed.",
+    help="Retry the failed items of a `loop` or an `each`, even if the run has completed.",
 )
 @click.option(
     "--rerun",
     is_flag=True,
-    help="Run again, without asking, the steps that were cut off midway.",
+    help="Repeat the steps that were cut off midway, without asking first.",
 )
 @click.option(
     "--continue",
     "message",
     metavar="TEXT",
-    help="Have the agent that failed go on in its conversation, with this message.",
+    help="Continue the conversation of the agent that failed, with this message.",
 )
 @click.option(
     "--done",
     multiple=True,
     metavar="STEP",
-    help="Take what you have finished by hand as the work of this failed agent.",
+    help="Mark this failed agent step as done, since you have finished it by hand.",
 )
 @click.option(
     "--output",
@@ -142,7 +142,9 @@ def command(
             )
         if run.flow_run.deployment_id:
             if cwd:
-                raise UserError("a deployed run works on its worker, so takes no --cwd")
+                raise UserError(
+                    "a deployed run works on its worker, so it takes no --cwd"
+                )
             return follow(
                 run, lambda each: each.resume(token, answer), controls, flagged=flagged
             )

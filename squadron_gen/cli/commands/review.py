@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.argument("template")
 @click.argument("slice", required=False)
 @click.option("--input", metavar="FILE", help="The document to review.")
-@click.option("--against", metavar="FILE", help="The document to hold it to.")
+@click.option("--against", metavar="FILE", help="The document to check it against.")
 @click.option(
     "--diff", metavar="RANGE", help="A git range, or a commit to compare with."
 )
@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 @options.pairs_option("-p", "--param", "params", help="Another input of the template.")
 @click.option("-m", "--model", metavar="ALIAS", help="The reviewer.")
 @click.option(
-    "--run", metavar="RUN", help="Do the review that a prompt-only run is at."
+    "--run",
+    metavar="RUN",
+    help="Do the review that this prompt-only run is waiting for.",
 )
 @options.verbose_option
 @options.json_option

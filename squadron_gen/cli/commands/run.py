@@ -94,7 +94,9 @@ from squadron_gen.common.errors import UserError
     help="With --resume or --step-done: the answer to the gate or checkpoint.",
 )
 @click.option(
-    "--instructions", metavar="TEXT", help="With --approve yes: for later dispatches."
+    "--instructions",
+    metavar="TEXT",
+    help="With --approve yes: instructions for the agents of later dispatches.",
 )
 @options.comment_option
 @options.events_option
@@ -185,7 +187,7 @@ def command(
     )
     if (resume or status or step_done) and for_new_run:
         raise click.UsageError(
-            f"{chosen[0]} takes a run as it is. To run again from a step, or"
+            f"{chosen[0]} cannot change a run. To run again from a step, or"
             " with other arguments, use `squadron runs fork RUN --from STEP`."
         )
     if step_done or (prompt_only and resume):

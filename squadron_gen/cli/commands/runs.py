@@ -43,7 +43,7 @@ def _list_options(function: options.F) -> options.F:
         click.option(
             "--status",
             type=click.Choice([*_STATUSES, *_SYNONYMS]),
-            help="Only runs that stand so.",
+            help="Only runs with this status.",
         ),
         click.option("--pipeline", metavar="NAME", help="Only runs of this pipeline."),
     ):
@@ -163,7 +163,9 @@ def diff(run: str, gate: str | None) -> None:
 @command.command()
 @click.argument("run")
 @click.option(
-    "--skip-finally", is_flag=True, help="Do not run its `finally`, or stop that too."
+    "--skip-finally",
+    is_flag=True,
+    help="Do not run its `finally`. If that is running, stop it too.",
 )
 @options.accept_option
 @options.json_option

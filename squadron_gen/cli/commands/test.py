@@ -53,7 +53,7 @@ if TYPE_CHECKING:
 @click.option(
     "--against",
     metavar="REV",
-    help="With --live: also run the project as this commit has it, and compare the two.",
+    help="With --live: also run the version at this commit, and compare the two.",
 )
 @click.option(
     "-m",

@@ -12,7 +12,9 @@ from squadron_gen.common.values import maps_at
 
 @click.command("viz")
 @click.argument("file", required=False, type=click.Path(path_type=Path))
-@click.option("--run", metavar="RUN", help="Colour the steps as they stand in a run.")
+@click.option(
+    "--run", metavar="RUN", help="Colour the steps by their status in this run."
+)
 def command(file: Path | None, run: str | None) -> int:
     """Print a Mermaid flowchart of FILE, or of the pipeline that RUN ran."""
     if not (file or run):

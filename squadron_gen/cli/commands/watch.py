@@ -16,17 +16,17 @@ from squadron_gen.project.programs import Program
 
 @click.command("watch")
 @files_argument
-@click.option("--once", is_flag=True, help="Look once, and exit.")
+@click.option("--once", is_flag=True, help="Poll the forge once, and exit.")
 @click.option(
     "--every",
     metavar="DURATION",
     default="30s",
     show_default=True,
-    help="The time between two looks.",
+    help="How long to wait between polls of the forge.",
 )
 @output_option
 def command(files: tuple[Path, ...], once: bool, every: str, output: Path) -> int:
-    """Start, wake and cancel deployed runs for what happens on their forge.
+    """Watch the forge for events, and start, wake or cancel deployed runs.
 
     With no FILES, this covers the project's pipelines, in each deployed environment.
     """

@@ -19,7 +19,7 @@ def print_audit(report: JsonMap) -> None:
     if report["hasOlderRuns"]:
         lines += ["", "Older runs with this tree are not listed."]
     for missing in list_at(report, "missingRuns"):
-        lines += ["", f"Run {missing} bears on it too, but is not on this server."]
+        lines += ["", f"Run {missing} is involved too, but is not on this server."]
     lines += [
         "",
         "This is what the runs recorded. Only a signature proves who gave an answer.",

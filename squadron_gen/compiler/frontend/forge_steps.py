@@ -119,7 +119,9 @@ def _stated_or_implied(root: Pipeline) -> dict[str, str] | None:
 def _issue(context: Context) -> Subtasks:
     if label := context.config["label"]:
         for key in context.config.entries().keys() - {"label"}:
-            message = f'with "label", this step only lists numbers, so takes no "{key}"'
+            message = (
+                f'with "label", this step only lists numbers, so it takes no "{key}"'
+            )
             hint = 'read each issue in a "loop" over them'
             context.report.error(context.config[key].key_span, message, hint)
         return Subtasks((Subtask("issues", (_name(context, label),), {}),))
@@ -169,7 +171,7 @@ def read_pull_request(context: Context, item: Item) -> Value:
         return Const(None)
     hint = 'give the result of a "pullRequest" step, as in $pr'
     if not (item.is_text and bare_reference(item.text)):
-        context.report.error(item.span, "this is no pull request", hint)
+        context.report.error(item.span, "this is not a pull request", hint)
         return Const(None)
     value = context.read.value(item)
     if not (isinstance(value, Ref) and value.source == "step"):
@@ -177,7 +179,7 @@ def read_pull_request(context: Context, item: Item) -> Value:
     found = context.read.names.outline.find(value.name, context.entry)
     kind, is_whole = found and found[0].kind, value.field == "output" and not value.path
     if kind in _OTHERS or (kind in ("pullRequest", "issue") and not is_whole):
-        context.report.error(item.span, f"{item.text} is no pull request", hint)
+        context.report.error(item.span, f"{item.text} is not a pull request", hint)
     return value._replace(as_printed=False)
 
 

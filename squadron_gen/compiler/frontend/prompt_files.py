@@ -29,7 +29,7 @@ def read_prompt(item: Item, read: Reader) -> Const | Text:
 
 def _path(name: Item, read: Reader) -> Path | None:
     if "${" in name.text:
-        hint = "the text is compiled in, so name the file outright"
+        hint = "the text is compiled in, so write the file's path as plain text"
         read.report.error(name.span, "a prompt's file cannot be chosen by a run", hint)
     elif os.path.isabs(name.text) or name.text.startswith("~"):
         hint = "keep the file with the pipeline, so that it is the same on any machine"

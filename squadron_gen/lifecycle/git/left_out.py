@@ -19,5 +19,5 @@ def keep(root: Workspace, paths: Collection[str], name: str) -> None:
         copy.unlink(missing_ok=True)
         shutil.copy2(root.folder / path, copy, follow_symlinks=False)
     root.warn(
-        f"no commit may take {short_list(sorted(paths))}, which has moved to {folder}"
+        f"moved to {folder}, since it may not be committed: {short_list(sorted(paths))}"
     )

@@ -113,7 +113,7 @@ def verify(
             _check_approval(found, text_at(run, "runId"), approval, *signers)
     found.unproven.append(
         "The runs, pipelines, agents, checks, reviews and times, and that nothing is"
-        " missing. The statement is not signed, so these are the word of whoever made it."
+        " missing. The statement is not signed, so nothing proves these."
     )
     return found
 
@@ -169,7 +169,7 @@ def _check_approval(
     signed, signature = text_at(approval, "signed"), text_at(approval, "signature")
     if not signature:
         if approval.get("verifiedBy") == "signature" or signed:
-            found.faults.append(f"the signature is missing by which {claim}")
+            found.faults.append(f"it says that {claim}, but has no signature")
         elif approval.get("verifiedBy") == "forge":
             urls = (text_at(each, "url") for each in maps_at(approval, "answers"))
             found.unproven.append(
@@ -192,7 +192,7 @@ def _check_approval(
     }
     is_same_gate = dig(message, "run") == run and list_at(message, "gate")[:1] == [step]
     if not is_same_gate or any(approval.get(k) != value for k, value in said.items()):
-        found.faults.append(f"it says that {claim}, but not as that was signed")
+        found.faults.append(f"it says that {claim}, but the signed answer differs")
         return
     is_this_tree = said["tree"] == found.commit.tree
     shown = (

@@ -8,7 +8,9 @@ from uuid import UUID
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.exceptions import ObjectNotFound
 
-ANOTHER_SERVERS = "this Prefect server does not know its run, which may be another's"
+ANOTHER_SERVERS = (
+    "this Prefect server does not know its run, which may be on another server"
+)
 
 
 @dataclass(frozen=True)

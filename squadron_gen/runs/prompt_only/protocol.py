@@ -44,12 +44,12 @@ def _check(program: Program) -> Program:
                 )
         if step.kind in ("wait", "finally"):
             raise UserError(
-                f'--prompt-only cannot keep to "{step.kind}", since no process stays'
+                f'--prompt-only cannot run "{step.kind}", since no process stays'
                 " with the run; run the pipeline without it"
             )
         if isinstance(step.action, model.Call) and not model.child_of(step):
             raise UserError(
-                f'--prompt-only needs "{step.id}" to name its file outright'
+                f'--prompt-only needs "{step.id}" to name its file with no reference'
             )
     return program
 

@@ -142,9 +142,9 @@ def unmasked(value: Json) -> Json:
 
 
 def required(value: Json, written: str) -> Any:
-    """The value. If it is absent, the step that it is for fails before it runs.
+    """Return the value. If it is absent, the step that reads it fails before it runs.
 
-    `written` is the reference as the pipeline has it.
+    `written` is the reference as it is written in the pipeline.
     """
     if value is not ABSENT or not (scope := _READER.get()):
         return value
@@ -165,9 +165,10 @@ def checked(
     step_id: str = "",
     on_error: Literal["fail", "skip", "continue"] | None = None,
 ) -> _T | Literal[False]:
-    """The outcome of a condition that no step's start follows.
+    """Return the result of a condition that is not a step's `when`.
 
-    If it read a missing field, the container around it fails, or else the step named.
+    If the condition read a field that is missing, the step `step_id` fails. With no
+    `step_id`, the container around the condition fails.
     """
     if not (scope := _READER.get()) or not (error := scope.missing_error()):
         return test

@@ -26,52 +26,57 @@ __all__ = [
 
 
 def lines(value: Json, *, strict: bool = False) -> Json:
-    """The lines that are not blank."""
+    """Return the lines that are not blank, as a list."""
     return _apply(value, "lines", strict=strict)
 
 
 def json(value: Json, *, strict: bool = False) -> Json:
-    """What text spells as JSON."""
+    """Parse text as JSON."""
     return _apply(value, "json", strict=strict)
 
 
 def first(value: Json, *, strict: bool = False) -> Json:
+    """Return the first item of a list."""
     return _apply(value, "first", strict=strict)
 
 
 def last(value: Json, *, strict: bool = False) -> Json:
+    """Return the last item of a list."""
     return _apply(value, "last", strict=strict)
 
 
 def length(value: Json, *, strict: bool = False) -> Json:
+    """Return the length of a list, a map or a text."""
     return _apply(value, "length", strict=strict)
 
 
 def join(value: Json, between: str, *, strict: bool = False) -> Json:
+    """Join the items of a list into one text."""
     return _apply(value, "join", between, strict=strict)
 
 
 def map(value: Json, key: str, *, strict: bool = False) -> Json:
-    """That key of each item of a list."""
+    """Return the value of `key` in each item of a list."""
     return _apply(value, "map", key, strict=strict)
 
 
 def where(value: Json, key: str, wanted: Json, *, strict: bool = False) -> Json:
-    """The items of a list whose key equals `wanted`, as `==` has it in a condition."""
+    """Return the items of a list whose `key` equals `wanted`, by the rules of `==`."""
     return _apply(value, "where", key, wanted, strict=strict)
 
 
 def default(value: Json, other: Json) -> Json:
-    """`other`, in place of a value that is absent, null or empty text."""
+    """Return `other` if the value is absent, null or empty text, and else the value."""
     return _apply(value, "default", other)
 
 
 def truncate(value: Json, characters: int) -> Json:
+    """Shorten a value's text to at most this many characters."""
     return _apply(value, "truncate", characters)
 
 
 def tail(value: Json, count: int) -> Json:
-    """The last lines of text, or the last items of a list."""
+    """Return the last lines of text, or the last items of a list."""
     return _apply(value, "tail", count)
 
 

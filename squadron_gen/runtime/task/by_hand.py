@@ -67,7 +67,7 @@ class WorkByHand:
         read = [*needs, *getattr(action, "reads", ())]
         if self.output is not None:
             if faults := faults_of_output(json_or_text(self.output), schema, needs):
-                raise UserError(f"the text of --output will not do: {faults}")
+                raise UserError(f"the text of --output is not valid: {faults}")
         elif read:
             names = ", ".join("all of it" if each == WHOLE else each for each in read)
             raise UserError(

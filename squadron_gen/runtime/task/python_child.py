@@ -61,7 +61,7 @@ def _call(function: object, args: Mapping[str, object]) -> dict[str, object]:
                     )
                 function = function.fn
         if not callable(function):
-            raise _NoValue("cannot be called: it is no function")
+            raise _NoValue("cannot be called: it is not a function")
         if inspect.isawaitable(value := function(**args)):
             import asyncio
 

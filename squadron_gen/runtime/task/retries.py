@@ -57,7 +57,7 @@ def _nth(delays: Sequence[float], failures: int) -> float:
 
 @dataclass(frozen=True)
 class Retry:
-    """How a container is run again, whole. The last of `delays` is repeated."""
+    """How a whole container is retried. The last of `delays` is used for any further tries."""
 
     attempts: int = 1
     delays: Sequence[float] = ()

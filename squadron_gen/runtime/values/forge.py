@@ -31,7 +31,10 @@ class Posted:
 
 
 def posted(template: str, /, **values: Json) -> Posted:
-    """As `text`, for a forge. There a value pings nobody, closes nothing and is no command."""
+    """Fill in a template as `text` does, for posting on a forge.
+
+    A value in it cannot mention anyone, close an issue or act as a command.
+    """
     return Posted(template, values)
 
 

@@ -126,12 +126,12 @@ class Result:
 
     @property
     def piped_stdout(self) -> str | Absent:
-        """Stdout for another command's stdin, which gets it as it was printed."""
+        """Stdout exactly as it was printed, for use as the stdin of another command."""
         return ABSENT if (whole := self.raw_stdout) is ABSENT else Piped(whole)
 
     @property
     def piped(self) -> Json:
-        """The output for another command's stdin. Plain text is as it was printed."""
+        """The output, for use as the stdin of another command. Plain text is unchanged."""
         is_text = isinstance(self.output, str) and self.output == self.stdout
         return self.piped_stdout if is_text else self.printed
 
@@ -166,7 +166,7 @@ class Result:
 
     @property
     def judgment(self) -> Review | Verdict | None:
-        """The step's own verdict, on the review behind it if there is one."""
+        """The step's verdict, together with the review that it came from, if there is one."""
         review, verdict = self.review, self.verdict
         return replace(review, verdict=verdict) if review and verdict else verdict
 
@@ -178,7 +178,7 @@ class Result:
         return value
 
     def get(self, path: str, *, warn: bool = False) -> Json:
-        """What a dotted path leads to in the output, or ABSENT."""
+        """Return the value at a dotted path in the output, or ABSENT if there is none."""
         value = dig(self.output, path)
         if warn and value is ABSENT and self.status == COMPLETED:
             advice = f"; {schema_advice(path)}" if self.lacks_schema else ""

@@ -42,7 +42,7 @@ def fill(template: str, lookup: Callable[[str], Json]) -> str:
 
 
 def text(template: str, /, **values: Json) -> str:
-    """The template with each value as text: maps and lists as JSON, absent as nothing."""
+    """Fill in a template. Maps and lists become JSON, and an absent value becomes ""."""
     return fill(template, values.__getitem__)
 
 
@@ -106,5 +106,5 @@ class Deferred:
 
 
 def deferred(template: str, /, **values: Json) -> Deferred:
-    """As `text`, for an environment variable that is made from others."""
+    """Fill in a template as `text` does, for an environment variable that reads others."""
     return Deferred(template, values)

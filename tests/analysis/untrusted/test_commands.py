@@ -67,7 +67,10 @@ def test_it_is_proved_again_for_a_run_that_passes_over_steps(here):
     ("child", "error"),
     [
         (UNSAFE, ERROR),
-        (UNSAFE.partition("  - {id: test")[0], "so it must be named outright"),
+        (
+            UNSAFE.partition("  - {id: test")[0],
+            "so write its path as plain text, with no reference",
+        ),
     ],
 )
 def test_a_file_that_is_chosen_at_run_time_may_have_no_source(

@@ -53,7 +53,7 @@ def test_durations(text, seconds, spelled):
 
 @pytest.mark.parametrize("text", ["", "0s", "-1", "5 minutes", "1w", "m", "99999999d"])
 def test_what_is_no_duration(text):
-    with pytest.raises(UserError, match="no length of time"):
+    with pytest.raises(UserError, match="not a length of time"):
         parse_duration(text)
 
 
@@ -111,7 +111,7 @@ def test_a_length_from_a_step_is_checked(offline):
     run = offline(
         "name: main\nsteps: [{id: a, run: echo soon}, {id: w, wait: $a.stdout}]"
     )
-    assert '"soon" is no length of time' in run.json["error"]
+    assert '"soon" is not a length of time' in run.json["error"]
 
 
 def test_a_timeout_around_it_holds_and_keeps_it_from_suspending(

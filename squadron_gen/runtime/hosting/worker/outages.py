@@ -103,7 +103,7 @@ class OutageWatch:
     def _undo_crash(self, run: FlowRun) -> None:
         message = (run.state and run.state.message) or ""
         if message.startswith((recovery.NO_HEARTBEAT, recovery.RESUMED)):
-            note = "Its worker was out of reach, and has gone on with it."
+            note = "Its worker was out of reach, but is still running it."
             alive: State[object] = Running(message=note)
             self._client.set_flow_run_state(run.id, alive, force=True)
-            log(logging.WARNING, f"The run was taken for lost. {note}")
+            log(logging.WARNING, f"The run was thought to be lost. {note}")

@@ -64,7 +64,10 @@ def pinned_commit(journal: Journal) -> CommitRecord | None:
 
 
 def check_out_pinned_commit() -> dict[str, str]:
-    """A deployment's last pull step. Deployments store its name."""
+    """Check out the commit that a run is pinned to, if it has one.
+
+    This is a deployment's last pull step. Deployments store its name.
+    """
     if not (run_id := os.environ.get("PREFECT__FLOW_RUN_ID")):
         return {}
     with get_client(sync_client=True) as client:
@@ -180,7 +183,7 @@ class DeployedCode:
             why = os.environ.get(_FAILURE)
             return (
                 f"this run moves from commit {pin['commit'][:12]} to {self.commit[:12]}"
-                + (f", since the first cannot be had: {why}" if why else "")
+                + (f", since the first is not available: {why}" if why else "")
             )
         return pinned_warning(pin, self.deployed_commit, run)
 

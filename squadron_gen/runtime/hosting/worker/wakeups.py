@@ -131,4 +131,4 @@ def wake_and_exit(
         name=RANG, message=f"Run {paused_run} is due to go on"
     )
     client.set_flow_run_state(alarm.id, state, force=True)
-    raise Abort("this run was only an alarm")
+    raise Abort("this run only wakes another run")

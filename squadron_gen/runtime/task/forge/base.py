@@ -73,7 +73,7 @@ def proposal_in(output: Json) -> Proposal | None:
     commit, base = text_at(output, "commit"), text_at(output, "base")
     if not (commit and base):
         raise UserError(
-            f"{shorten(as_text(output), 200)} is no pull request; give the result of a"
+            f"{shorten(as_text(output), 200)} is not a pull request; give the result of a"
             ' "pullRequest" step, as in $pr'
         )
     return Proposal(number_from(dig(output, "number")), commit, base)
