@@ -43,10 +43,12 @@ name_option = click.option(
     "name",
     metavar="NAME",
     is_eager=True,
-    help="Who you are, for gates. By default git's user.name, or the system's user.",
+    help="Your name, for gates. The default is git's user.name, or else your login.",
 )
 comment_option = click.option(
-    "--comment", metavar="TEXT", help="With --approve: why. It becomes $id.comment."
+    "--comment",
+    metavar="TEXT",
+    help="With --approve: the reason for your answer. It becomes $id.comment.",
 )
 environment_option = click.option(
     "--env", "environment", metavar="NAME", help="One of deploy.environments."
@@ -54,7 +56,7 @@ environment_option = click.option(
 notify_option = click.option(
     "--notify",
     metavar="BLOCK",
-    help="Short for deploy.notify with one block for all alerts: a Slack Webhook block, or any TYPE/NAME. `none` ends them.",
+    help="Short for deploy.notify with one block for all alerts: a Slack Webhook block, or any TYPE/NAME. `none` turns them off.",
 )
 model_option = click.option(
     "-m", "--model", metavar="ALIAS", help="Use this model for every agent step."
@@ -172,5 +174,5 @@ since_option = click.option(
     "--since",
     metavar="7d|DATE",
     callback=read_moment,
-    help="Only runs that began in this last stretch of time, or since this date.",
+    help="Only runs that began within this length of time, or since this date.",
 )

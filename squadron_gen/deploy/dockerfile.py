@@ -160,7 +160,7 @@ def _notes(
     if late_steps:
         steps = ", ".join(sorted(late_steps))
         notes.append(
-            f"The agent of these steps is not known yet, so may be missing: {steps}"
+            f"The image may lack the agent of these steps, which is not known yet: {steps}"
         )
     if keys := sorted(
         {key for each in programs for key in checks.unsupplied_keys(each)}

@@ -73,7 +73,7 @@ def test_an_environment_changes_one_receiver(compiled):
         ("notify: 'https://hooks.example.com/T0'", "does not name a block"),
         ("notify: {gates: '#leads'}", "does not name a block"),
         ("notify: {gate: leads}", 'did you mean "gates"'),
-        ("notify: {gates: leads, late: soon}", "is no length of time"),
+        ("notify: {gates: leads, late: soon}", "is not a length of time"),
     ],
 )
 def test_mistakes(compiled, deploy, message):

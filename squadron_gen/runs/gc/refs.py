@@ -17,7 +17,7 @@ _HAS_WORK = (
     "its files are on no branch, so it may be the only copy of that work;"
     " --saved-work removes it all the same"
 )
-_UNMERGED = "it is a branch that was never merged, which only you remove"
+_UNMERGED = "it is a branch that was never merged, so remove it yourself"
 # The refs that outlast `gc`.
 _LASTING = ("refs/heads/", "refs/tags/", UNMERGED_REFS)
 

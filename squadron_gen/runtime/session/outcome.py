@@ -42,12 +42,12 @@ class Row(NamedTuple):
 
 
 class Outcome:
-    """A run's `status` is completed, failed, halted or cancelled.
+    """How a run ended. Its `status` is completed, failed, halted or cancelled.
 
-    `steps` holds the results by id, `waiting` the gates that need an answer, and
-    `rejected` those whose last answer was a no, as the envelope has them. `problems`
-    are those that are open, each with its `kind`, `step` and `message`. `stopped` has
-    the `step` and the `message` of the `stop` that ended the run, if one did.
+    `steps` holds the results by id. `waiting` lists the gates that need an answer, and
+    `rejected` lists the gates whose last answer was a no. `problems` lists the open
+    problems, each with its `kind`, `step` and `message`. If a `stop` step ended the run,
+    `stopped` has its `step` and `message`.
     """
 
     # Not a dataclass: Prefect would search every output for futures.
@@ -91,7 +91,7 @@ class Outcome:
 
     @property
     def note(self) -> str:
-        """In words, what did not go well, apart from a failure that ended the run."""
+        """A message about what did not go well, apart from a failure that ended the run."""
         return closing_note(self.problems, self.rejected, self.saved_work)
 
     def envelope(self) -> dict[str, Json]:

@@ -14,7 +14,7 @@ CHECK_SECONDS = 30
 
 @dataclass(frozen=True)
 class Budget:
-    """What may be spent before a person is asked. Each approval grants as much again."""
+    """What may be spent before a person is asked. Each approval allows the same amount again."""
 
     usd: float | None = None
     tokens: int | None = None
