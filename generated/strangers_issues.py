@@ -146,35 +146,37 @@ def strangers_issues(number: int) -> Outcome:
             run.skip("answer")
 
         if equal(triage["kind"], "bug"):
-            with run.steps("mend") as mend:
-                test = mend.result_of(test_task)
-                approve = mend.result_of(APPROVE)
+            with run.steps("repair") as repair:
+                test = repair.result_of(test_task)
+                approve = repair.result_of(APPROVE)
 
                 while True:
-                    mend.step(fix_task, issue=issue, test=test, approve=approve)
-                    test = mend.with_options(on_error="continue", check=True).step(
+                    repair.step(fix_task, issue=issue, test=test, approve=approve)
+                    test = repair.with_options(on_error="continue", check=True).step(
                         test_task
                     )
 
-                    if test.failed and mend.restart("test", limit=2, on_exhaust="fail"):
+                    if test.failed and repair.restart(
+                        "test", limit=2, on_exhaust="fail"
+                    ):
                         continue
 
-                    open_result = mend.step(open_task, number=number, issue=issue)
-                    approve = mend.approval(
+                    open_result = repair.step(open_task, number=number, issue=issue)
+                    approve = repair.approval(
                         APPROVE, "Merge this?", pull_request=open_result.output
                     )
 
-                    if not approve.approved and mend.restart(
+                    if not approve.approved and repair.restart(
                         "approve", limit=2, on_exhaust="fail"
                     ):
                         continue
                     break
 
-                if mend.rejected():
-                    mend.skip("merge")
+                if repair.rejected():
+                    repair.skip("merge")
                 else:
-                    mend.step(merge_task, open=open_result)
+                    repair.step(merge_task, open=open_result)
         else:
-            run.skip("mend")
+            run.skip("repair")
 
     return run.outcome
