@@ -54,7 +54,7 @@ def test_a_key_among_the_arguments_reaches_commands_and_no_record(project, api):
 
 
 def test_deleting_a_run_leaves_its_artifacts_and_events(project, api):
-    """As docs/secrets.md says."""
+    """As docs/reference/secrets.md says."""
     project.write("""
         name: deleted
         steps:
