@@ -91,7 +91,7 @@ class TurnData(TypedDict):
 
 
 class Entry(CommandData, total=False):
-    """One thing in a transcript. docs/logs.md says which keys each kind has."""
+    """One thing in a transcript. docs/reference/logs.md has the keys of each kind."""
 
     kind: Required[str]
     at: float
