@@ -26,14 +26,14 @@ def truthy(value: Json) -> bool:
 
 
 def has_items(value: Json) -> bool:
-    """The truth of a filtered `${...}` that may be a list. An empty one is false."""
+    """Return whether a filtered `${...}` counts as true. An empty list is false."""
     if value == []:
         return reads_by_earlier_rules()
     return truthy(comparisons.literal(value))
 
 
 def is_in(part: Json, whole: Json) -> bool:
-    """Whether it is an item of a list, a key of a map or a part of a text."""
+    """Return whether a value is an item of a list, a key of a map or a part of a text."""
     if not isinstance(whole, list):
         return comparisons.contains(unmasked(whole), unmasked(part))
     if any(isinstance(item, dict) for item in whole) and not isinstance(part, dict):
@@ -74,14 +74,15 @@ def _masks_can_tell(left: Json, right: Json) -> bool:
 
 
 def number(value: Json) -> float:
-    """The value as a number. One that has none is NaN, so every ordering is false."""
+    """Return the value as a number. Any other value gives NaN, so `<` and `>` are false."""
     return comparisons.number(unmasked(value))
 
 
 def json_template(template: str, /, **values: Json) -> Json:
-    """The JSON that the filled template spells, or its text if it spells none.
+    """Fill in the template, and parse it as JSON. If it is not JSON, return its text.
 
-    A value between the template's quotes is escaped. Elsewhere an absent one is null.
+    A value inside the template's quotes is escaped. Outside them, an absent value becomes
+    null.
     """
     filled = fill_json(template, values, nothing="null")
     if any(value is None or value is ABSENT for value in values.values()):
