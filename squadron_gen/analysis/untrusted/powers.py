@@ -63,7 +63,9 @@ def _way_in(flow: Flow, site: Site) -> Trail:
 def unknown_files(flow: Flow) -> Iterator[Fault]:
     for site in filter(matching.is_unknown, flow.reached):
         power = "which calls a file that is known only at run time"
-        yield Fault(site, power, _way_in(flow, site), "name the file outright")
+        yield Fault(
+            site, power, _way_in(flow, site), "write the file's path as plain text"
+        )
 
 
 def settings(flow: Flow) -> Iterator[Fault]:

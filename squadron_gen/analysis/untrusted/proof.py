@@ -42,7 +42,7 @@ def prove(
     for step in walk(pipeline.steps):
         for name in (name for name in step.trusts if name not in names):
             message = (
-                f'"{step.id}" trusts "{name}", which is no source of untrusted text'
+                f'"{step.id}" trusts "{name}", which is not a source of untrusted text'
             )
             report.warn(step.span, message, report.suggest(name, names))
 

@@ -18,7 +18,7 @@ _WITHHELD = {"PREFECT_API_KEY": "", "PREFECT_API_AUTH_STRING": ""}
 
 @dataclass(frozen=True, kw_only=True)
 class Hosting:
-    """What a run needs to know of its pipeline's `deploy`, `forge`, `signers` and `results`."""
+    """The settings that a run needs from `deploy`, `forge`, `signers` and `results`."""
 
     # The text of an OpenSSH allowed-signers file.
     signers: str = ""
