@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from squadron_gen.analysis.policy.enforcement import check_untrusted
+from squadron_gen.analysis.policy.enforcement import check_untrusted, exposures_in
 from squadron_gen.common.arguments import STAND_INS, conform
 from squadron_gen.common.editions import EDITION
 from squadron_gen.common.errors import UserError, suggest
@@ -42,7 +42,9 @@ class Program:
         self.pipeline: Pipeline = pipeline
         self.edition = edition
         self.warnings = report.sorted()
-        self.module = write_module(pipeline, caller_folder)
+        self.module = write_module(
+            pipeline, caller_folder, exposures=exposures_in(pipeline)
+        )
         self.environment: str | None = None
 
     def in_environment(self, name: str | None) -> Self:

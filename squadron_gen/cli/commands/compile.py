@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from squadron_gen.analysis.policy.enforcement import exposures_in
 from squadron_gen.cli import pipeline_files
 from squadron_gen.cli.modules import orphans, stale, targets_of, write_modules
 from squadron_gen.compiler.emit.module import texts_of, write_module
@@ -36,7 +37,11 @@ def command(
         raise click.UsageError("--stdout cannot be used with --check or --format.")
     found = pipeline_files.files_or_project(files, output)
     loaded, diagnostics = pipeline_files.check_all(found, strict=strict)
-    written = {file: write_module(each) for file, each in loaded.items() if each}
+    written = {
+        file: write_module(each, exposures=exposures_in(each))
+        for file, each in loaded.items()
+        if each
+    }
     texts = dict(zip(written, texts_of(list(written.values())), strict=True))
     if stdout or len(texts) < len(loaded):
         pipeline_files.print_diagnostics(diagnostics, style)

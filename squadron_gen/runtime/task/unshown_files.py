@@ -7,6 +7,7 @@ away before a step begins for which the proof has counted on a gate.
 
 import json
 import os
+import re
 import secrets
 import shutil
 import stat
@@ -32,7 +33,6 @@ from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.task.context import Action, TaskContext
 from squadron_gen.runtime.task.project.git import (
     AddWorktree,
-    CloseWorktree,
     MergeWorktree,
 )
 from squadron_gen.runtime.values import addresses
@@ -75,23 +75,26 @@ def _folder_used(context: TaskContext, action: Action) -> Path | None:
     """Where the action may run a file, or give one to a model. Hooks count."""
     if isinstance(action, AddWorktree):
         return action.base.path.resolve()
-    if isinstance(action, MergeWorktree) and not isinstance(action, CloseWorktree):
+    # Its subclasses leave the work unmerged, and run no hook.
+    if type(action) is MergeWorktree:
         return action.tree.path.resolve() if action.tree.path.is_dir() else None
     return None if action.kind.has(_HARMLESS) else context.folder(action.cwd).resolve()
 
 
 def _is_among(address: str, paths: Sequence[str]) -> bool:
-    own = addresses.without_counts(address).partition("!")[0].split("/")
+    segments = addresses.without_counts(address).partition("!")[0].split("/")
+    own = "".join(f"{unquote(each)}\n" for each in segments)
+    patterns = ("".join(map(_pattern_of, path.split("/"))) for path in paths)
+    return any(re.fullmatch(pattern, own) for pattern in patterns)
 
-    def is_at(parts: list[str]) -> bool:
-        if parts[-1] == ALL_INSIDE:
-            parts = [*parts[:-1], *own[len(parts) - 1 :]]
-        return len(parts) == len(own) and all(
-            part == ANY_TURN or unquote(part) == unquote(segment)
-            for part, segment in zip(parts, own, strict=True)
-        )
 
-    return any(is_at(path.split("/")) for path in paths)
+def _pattern_of(segment: str) -> str:
+    if segment in (ANY_TURN, ALL_INSIDE):
+        return r".*\n" if segment == ANY_TURN else r"(.*\n)*"
+    # A step with rounds or several tasks stands in a container of its own id.
+    name = unquote(segment)
+    ids = "|".join(map(re.escape, {name, name.rsplit(" ", 1)[0]}))
+    return rf"(({ids})\n)*{re.escape(name)}\n"
 
 
 class _WrittenFiles:

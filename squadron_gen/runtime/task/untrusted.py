@@ -14,7 +14,7 @@ from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git.merging import short_list
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.task.context import Action, TaskContext
-from squadron_gen.runtime.task.project.git import CloseWorktree, SetAside
+from squadron_gen.runtime.task.project.git import CloseWorktree, LeaveOnBranch, SetAside
 
 # The files that can say where a model's key is sent, in any folder.
 _PROVIDER_SETTINGS = (
@@ -25,8 +25,8 @@ _PROVIDER_SETTINGS = (
 
 def guard_untrusted(context: TaskContext, action: Action) -> None:
     """Call before the action is performed."""
-    is_unfinished_work = isinstance(action, CloseWorktree | SetAside)
-    if is_unfinished_work or action.kind is ActionKind.PULL_REQUEST:
+    is_unmerged_work = isinstance(action, CloseWorktree | LeaveOnBranch | SetAside)
+    if is_unmerged_work or action.kind is ActionKind.PULL_REQUEST:
         # These commit edits that nobody has approved, and a hook may run those.
         here = Workspace(Path(), context.variables)
         context.variables = dict(git.without_hooks(here).env)
