@@ -1,5 +1,6 @@
 """The powers that an outsider's text must not reach, with one rule for each."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ from squadron_gen.analysis.policy.reach import Question
 from squadron_gen.analysis.unparsing import unparse
 from squadron_gen.analysis.untrusted import steps
 from squadron_gen.analysis.untrusted.flows import Flow, Trail
-from squadron_gen.analysis.untrusted.inputs import Use, inputs_of
+from squadron_gen.analysis.untrusted.inputs import Use, inputs_of, references
 from squadron_gen.analysis.untrusted.scripts import Script
 from squadron_gen.analysis.write_patterns import bounds_of, lifting_patterns
 from squadron_gen.common.action_kinds import ActionKind, Trait
@@ -29,6 +30,7 @@ from squadron_gen.syntax.diagnostics import Span
 
 _OR_GATE = "or put a gate before it"
 _OR_SHOW = "or put a gate that shows the text before it"
+_ENVIRONMENT = re.compile(r"([\w/-]*/)?\.venv(/|/\*\*)?")
 # Programs that run a file or a package which they look for in the working folder.
 _LAUNCHERS = ("python", "node", "npx", "npm", "pnpm", "yarn", "bun", "deno", "uv") + (
     *("poetry", "ruby", "bundle", "php", "go", "cargo", "make", "sh", "bash"),
@@ -211,10 +213,20 @@ def commands(flow: Flow) -> Iterator[Fault]:
         elif trail := flow.runs_as_code(site):
             power = "which runs it as code outside the sandbox"
             yield Fault(site, power, trail, f"{confine}, {_OR_SHOW}")
+        elif trail := _names_a_file(flow, site):
+            power = "which writes a file of that name outside the sandbox"
+            yield Fault(site, power, trail, f"{confine}, {_OR_SHOW}")
         elif trail := _runs_what_it_writes(flow, site):
             power = "which goes on outside the sandbox after it has written the text"
             fix = 'move the rest into a step of its own, with "permissions: sandboxed"'
             yield Fault(site, power, _to(site, trail), fix)
+
+
+def _names_a_file(flow: Flow, site: Site) -> Trail | None:
+    command, readings = site.step.action, flow.readings.get(site)
+    if not (readings and isinstance(command, model.ShellCommand)):
+        return None
+    return readings[0][1] if flow.script(site, command).text_names_a_file else None
 
 
 def _runs_what_it_writes(flow: Flow, site: Site) -> Trail | None:
@@ -263,11 +275,28 @@ def worktrees(flow: Flow) -> Iterator[Fault]:
         elif before:
             power = "whose worktrees run git's hooks outside the sandbox"
             yield Fault(site, power, _to(site, before), "put a gate before it")
-        elif trail := flow.ending_on_edits.get(site):
+        elif (trail := flow.ending_on_edits.get(site)) and not _is_proposed(flow, site):
             pushes = "merge" in model.isolate_of(site.step)
             power = "which commits with git's hooks, outside the sandbox"
             power += ", and on a worker pushes" * pushes
-            yield Fault(site, power, _to(site, trail), "end its steps with a gate")
+            fix = "end its steps with a gate"
+            fix += ', or with a "pullRequest" step' * pushes
+            yield Fault(site, power, _to(site, trail), fix)
+
+
+def _is_proposed(flow: Flow, site: Site) -> bool:
+    """Whether its work is not merged, and is all in a pull request by the time it ends."""
+    if "merge" not in model.isolate_of(site.step):
+        return False
+    paths, gates = flow.graph.paths, flow.graph.gates
+    inside = paths.inside(site)
+    proposals = [s for s in inside if ActionKind.PULL_REQUEST in steps.kinds_of(s)]
+    for editor in filter(flow.editors.__contains__, inside):
+        own = [each for each in proposals if gates.is_over(each, editor)]
+        barriers = {*own, *gates.showing_files_of(editor)}
+        if site in paths.reach(Question([editor], barriers, is_in_files=True)).ends:
+            return False
+    return bool(proposals)
 
 
 def _sandboxes(flow: Flow, site: Site) -> list[Sandbox]:
@@ -276,6 +305,8 @@ def _sandboxes(flow: Flow, site: Site) -> list[Sandbox]:
         is_steered = site in flow.on_edits or site in flow.rerun
         is_steered |= bool(flow.runs_as_code(site) or _runs_what_it_writes(flow, site))
         found = [command_sandbox(site)] if is_steered else []
+        if any(found):
+            found.append(Sandbox((), tuple(_secrets_passed(flow, site))))
     elif site in flow.reached:
         found = [shell_sandbox(site, options) for _, options in site.uses(Trait.WORKS)]
         found += (
@@ -285,6 +316,26 @@ def _sandboxes(flow: Flow, site: Site) -> list[Sandbox]:
     else:
         found = []
     return [each for each in found if each]
+
+
+def _secrets_passed(flow: Flow, site: Site) -> Iterator[str]:
+    """Those that its own `env` takes under another name, from an argument or a transform."""
+    waiting = [(site, ref) for ref in references(model.MapOf(site.step.env))]
+    for reader, ref in waiting:
+        origin, value = reader, None
+        if ref.source == "env":
+            # A declared one cannot be passed on in these ways.
+            if reader is not site and may_name_a_credential(ref.name):
+                yield ref.name
+        elif ref.source == "arg" and (caller := reader.caller):
+            if isinstance(call := caller.step.action, model.Call):
+                origin, value = caller, call.args.get(ref.name)
+        elif ref.source == "step":
+            origin = flow.graph.paths.site(reader.caller, ref.target)
+            if isinstance(transform := origin.step.action, model.Transform):
+                value = transform.value
+        earlier = [(origin, each) for each in references(value)]
+        waiting += [each for each in earlier if each not in waiting]
 
 
 def _secrets_told(site: Site) -> Iterator[str]:
@@ -335,6 +386,9 @@ def protected_paths(flow: Flow) -> Iterator[Fault]:
     for site, trail in flow.editors.items():
         is_bounded = not steps.is_command(site) or command_sandbox(site)
         lifted = lifting_patterns(bounds_of(site), root) if is_bounded else []
+        if steps.is_command(site):
+            # That is how packages are installed. One that is in use stays read-only.
+            lifted = [each for each in lifted if not _ENVIRONMENT.fullmatch(each)]
         if lifted:
             power = f'which may change "{lifted[0]}", where it decides what runs next'
             yield Fault(site, power, trail, 'take that pattern out of "writes"')

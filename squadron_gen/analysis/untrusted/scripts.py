@@ -5,6 +5,7 @@ As everywhere, the scripts and programs that it calls are not read.
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import pairwise, takewhile
 from pathlib import PurePosixPath
 
 from squadron_gen.compiler.model import CommandValue, Ref, ShellCommand
@@ -16,6 +17,19 @@ _TEXT, _VALUE = "squadron_text", "squadron_value"
 _INTERPRETER = re.compile(
     r"(python|perl|ruby|php|lua)[\d.]*|node|deno|bun|pwsh|(ba|da|z|k|a)?sh|source|\."
 )
+_CODE_OPTION = re.compile(r"-[a-zA-Z]*[ceEr]|--eval")
+_SCRIPT_NAME = re.compile(r"[\w./-]+\.(py|[cm]?[jt]s|rb|pl|php|lua|(ba)?sh)")
+# Their first operand is a program too, which can start others.
+_FILTERS = {"awk", "gawk", "mawk", "sed"}
+_TAKES_CODE = {"eval", "trap", "ssh", "su", "flock", "watch", "git", *_FILTERS}
+# With escapes and comments, in which a quote opens nothing.
+_QUOTED = re.compile(r"""\\.|(?<!\S)#.*|'[^']*'|"(?:[^"\\]|\\[\s\S])*\"""")
+# These run the code of the package that they are given.
+_INSTALLING = re.compile(
+    r"(pip[\d.]*|pipx|uv( pip| tool)?|npm|pnpm|yarn|bun|gem|cargo|go|poetry)"
+    r" (install|add|i) "
+)
+_ASSIGNED_TEXT = re.compile(rf"""(\w+)=(?:"[^"]*|[^\s;"]*){_TEXT}""")
 _LOOKS_ONLY = {"--version", "-V", "--help"}
 _REDIRECTED = re.compile(
     r"""(?<![-=<>])>[>|]?(?!=)\s*((?:"[^"]*"|'[^']*'|[^\s;&|()<>])+)"""
@@ -51,13 +65,15 @@ class Script:
             return _TEXT if part.ref in with_text else _VALUE
 
         self._text = "".join(map(spelled, command.parts))
+        for name in _ASSIGNED_TEXT.findall(self._text):
+            self._text = re.sub(rf"\$({name}\b|{{{name}}})", _TEXT, self._text)
         self._commands = simple_commands(self._text)
 
     def runs_the_text(self, *, has_it_on_stdin: bool) -> bool:
         """Whether the text is a program's name, or the code that an interpreter runs."""
         may_be_piped = has_it_on_stdin or _TEXT in self._text
         for program, *words in self._commands:
-            if _TEXT in program:
+            if _TEXT in program or _has_text_as_code(program, words):
                 return True
             if _INTERPRETER.fullmatch(program) and _LOOKS_ONLY.isdisjoint(words):
                 operands = (w for w in words if w == "-" or not w.startswith("-"))
@@ -66,6 +82,10 @@ class Script:
                 if _TEXT in code or (reads_stdin and may_be_piped):
                     return True
         return False
+
+    @property
+    def text_names_a_file(self) -> bool:
+        return any(_TEXT in target for target in self._targets())
 
     @property
     def writes_files(self) -> bool:
@@ -80,10 +100,20 @@ class Script:
         )
         return unpacks or not all(map(_is_document, self._targets()))
 
+    def _without_quoted_arrows(self) -> str:
+        """A `>` in quotes is text, unless something may run what the quotes hold."""
+        programs = [words[0] for words in self._commands]
+        takes_code = any(
+            p in _TAKES_CODE or _INTERPRETER.fullmatch(p) for p in programs
+        )
+        if takes_code or re.search(r"<<|\$[(']|`", self._text):
+            return self._text
+        return _QUOTED.sub(lambda found: found[0].replace(">", ""), self._text)
+
     def _targets(self) -> Iterator[str]:
         found = [
             re.sub("['\"]", "", target)
-            for target in _REDIRECTED.findall(self._text)
+            for target in _REDIRECTED.findall(self._without_quoted_arrows())
             if not _QUOTED_COMPARISON.fullmatch(target)
         ]
         for words in self._commands:
@@ -145,6 +175,22 @@ class Script:
             is_shipping(words) and not _opens_pull_request(words)
             for words in self._commands
         )
+
+
+def _has_text_as_code(program: str, words: list[str]) -> bool:
+    line = " ".join([program, *words])
+    if _INSTALLING.match(line):
+        return _TEXT in line
+    if not (program in _FILTERS or _INTERPRETER.fullmatch(program)):
+        return False
+    # What follows a script's name or a module's is for that, and not for the interpreter.
+    own = takewhile(lambda w: w != "-m" and not _SCRIPT_NAME.fullmatch(w), words)
+    pairs = list(pairwise(["", *own]))
+    code = [word for before, word in pairs if _CODE_OPTION.fullmatch(before)]
+    if program in _FILTERS and not {"-e", "-f"} & {*words}:
+        is_operand = (w for b, w in pairs if w[:1] != "-" and b not in ("-v", "-F"))
+        code = [next(is_operand, "")]
+    return any(_TEXT in each for each in code)
 
 
 def _named_targets(words: Words) -> list[str]:

@@ -45,6 +45,7 @@ mcp:
 CHILDREN = {
     "act.yaml": 'args: {t: ""}\nsteps: [{id: act, spawn: "${args.t}", permissions: full}]',
     "edit.yaml": 'args: {t: ""}\nsteps: [{id: edit, spawn: "${args.t}"}]',
+    "online.yaml": f'args: {{t: ""}}\nsteps: [{ONLINE[:-1]}, env: {{A: "${{args.t}}"}}}}]',
     "build.yaml": "steps: [{id: build, run: make}]",
     "ask.yaml": 'args: {t: ""}\nsteps: [{id: ask, gate: "Use ${args.t}?"}]',
     "sort.yaml": 'args: {t: ""}\nsteps: ['
@@ -89,6 +90,7 @@ def run(command, keys=""):
 
 
 WORKTREE = ", isolate: worktree"
+UNMERGED = ", isolate: {merge: false}"
 SHOWS_BODY = '{id: ok, gate: {prompt: Use this?, preview: "${issue.json.body}"}}'
 GOES_ON = "{id: ok, gate: {prompt: Go on?, onReject: continue}}"
 IF_GO = "when: $args.go"
@@ -142,6 +144,16 @@ CASES = {
     "an interpreter's input": ("cmd: as code", run("sh", ", input: $issue.json.body")),
     "an interpreter's argument": (None, run("python tell.py ${issue.json.body}")),
     "code in the sandbox": ("test: outside", run("python -c ${issue.json.body}", ", permissions: sandboxed"), TEST),
+    "code after an option's value": ("cmd: as code", run("python -W ignore -c ${issue.json.body}")),
+    "a script's own option": (None, run("python tell.py -c ${issue.json.body}; python -m tell -e ${issue.json.body}")),
+    "code in a variable": ("cmd: as code", run('x=${issue.json.body}; sh -c "$x"')),
+    "text in a variable": (None, run('x=${issue.json.body}; ./tell "$x"')),
+    "a filter's program": ("cmd: as code", run("sed s/a/${issue.json.body}/ a.md")),
+    "a filter's value": (None, run("awk -v t=${issue.json.body} 1 a.md")),
+    "a package's name": ("cmd: as code", run("python -m pip install ${issue.json.title}")),
+    "the name of a file to write": ("cmd: of that name", run("echo hi > notes/${issue.json.title}.md")),
+    "a quotation": (None, run('echo "> ${issue.json.body}" | ./tell'), TEST),
+    "a redirection in an inner script": ("test: outside", run('sh -c "cat > a.py"', ", input: $issue"), TEST),
     "stored as code": ("test: outside", run("echo ${issue.json.body} > Makefile"), TEST),
     "stored and run at once": ("cmd: has written", run("echo ${issue.json.body} > a.sh; sh a.sh")),
     "applied as a patch": ("test: outside", READ, run("git apply", ", input: $read.stdout"), TEST),
@@ -224,6 +236,8 @@ CASES = {
     "an unknown file": ("sub: only at run time", FIX, call("'${args.number}.yaml'", "")),
     "an unknown file before them": (None, call("'${args.number}.yaml'", ""), FIX),
     "a protected path": ("fix: workflows", with_keys(FIX, "writes: ['.github/workflows/**']")),
+    "packages for the edits": (None, FIX, with_keys(ONLINE, "writes: .venv/**"), BOXED, PR),
+    "an agent in the environment": ("fix: .venv", with_keys(FIX, "writes: .venv/**")),
     # What our own steps run
     "a check that runs again": ("test: runs again", with_keys(TEST, "check: true"), FIX, GATE),
     "a sandboxed check": (None, with_keys(BOXED, "check: true"), FIX, GATE),
@@ -235,6 +249,11 @@ CASES = {
     "a phase's commit": ("work: hooks", FIX, PHASE),
     "a phase that always asks": (None, FIX, PHASE.replace("edit", "edit, checkpoint: always"), TEST),
     "a worktree's merge": ("each: hooks", items(FIX, keys=WORKTREE)),
+    "a worktree's pull request": (None, items(FIX, BOXED, PR, keys=UNMERGED)),
+    "edits after that": ("each: pushes", items(FIX, PR, BOXED, keys=UNMERGED)),
+    "one that may be skipped": ("each: pushes", items(FIX, with_keys(PR, IF_GO), keys=UNMERGED)),
+    "one that is merged too": ("each: hooks", items(FIX, PR, keys=WORKTREE)),
+    "one that says so": ("each: hooks", items(FIX, PR, keys=", isolate: {merge: true}")),
     "a worktree's setup": ("each: setup", items(FIX, GATE, keys=", isolate: {setup: make}")),
     "a worker's setup": ("fix: deploy.setup", "deploy: {setup: [make]}\n", FIX),
     # Secrets and networks
@@ -243,6 +262,9 @@ CASES = {
     "both": ("keyed: has both", FIX, with_keys(KEYED, "network: [example.com]")),
     "both, after a gate": (None, FIX, GATE, with_keys(KEYED, "network: [example.com]")),
     "both, for plain text": (None, with_keys(KEYED, "network: [example.com], input: $issue")),
+    "a secret under another name": ("online: secret NPM_TOKEN", FIX, call("online.yaml", "env.NPM_TOKEN")),
+    "a secret in a transform": ("online: secret NPM_TOKEN", "{id: t, transform: {k: $env.NPM_TOKEN}}", FIX, with_keys(ONLINE, "env: {A: '${t.json.k}'}")),
+    "an argument that is no secret": (None, FIX, call("online.yaml", "args.number")),
     "one after the other": ("online: can find KEY", FIX, KEYED, ONLINE),
     "the network first": (None, FIX, ONLINE, KEYED),
     "the network first, as a check": ("online: can find KEY", FIX, with_keys(ONLINE, "check: true"), KEYED),
