@@ -16,7 +16,7 @@ def network_faults(allowed: Sequence[str], site: Site) -> Iterator[tuple[str, st
     levels = {site.permissions(options) for _, options in site.uses(Trait.WORKS)}
     is_command = isinstance(step.action, model.ShellCommand | model.PythonNode)
     if "full" in levels or (is_command and not model.is_sandboxed_command(step)):
-        yield f"{name} runs outside the sandbox, so may reach any host", _CONFINE
+        yield f"{name} runs outside the sandbox, so it may reach any host", _CONFINE
     if "setup" in model.isolate_of(step):
         what = f'the "setup" of {name} runs outside the sandbox'
         yield what, "move it into a sandboxed step"

@@ -26,8 +26,8 @@ from squadron_gen.compiler.sites import Site, sites_of
 from squadron_gen.syntax.diagnostics import Report
 
 _UNKNOWN = "calls a file that is known only at run time"
-_NAME_IT = "name the file outright"
-_ANY_COMMAND = 'has "permissions: full", so may use any command'
+_NAME_IT = "write the file's path as plain text"
+_ANY_COMMAND = 'has "permissions: full", so it may use any command'
 _CONFINE = 'give it "permissions: sandboxed"'
 _MOST_EVENTS = 8
 
@@ -137,7 +137,7 @@ def _breaches(
 def _of_model(rule: Rule, site: Site, start: Start) -> Iterator[_Breach]:
     name, hint = f'"{site.step.id}"', f"write one of: {', '.join(rule.models)}"
     if matching.is_unknown(site):
-        yield _Breach(site, f"{name} {_UNKNOWN}, so may use any model", _NAME_IT)
+        yield _Breach(site, f"{name} {_UNKNOWN}, so it may use any model", _NAME_IT)
     uses = site.uses(Trait.CALLS_MODEL)
     # A rule for reviews is about a phase's review, and not about the phase's work.
     meant = [use for use in uses if matching.kind_name(use[0]) in rule.steps.kind]
@@ -187,7 +187,7 @@ def _of_writes(allowed: Bound, site: Site, pipeline: Pipeline) -> Iterator[_Brea
 
 def _of_network(allowed: Sequence[str], site: Site) -> Iterator[_Breach]:
     if matching.is_unknown(site):
-        what = f'"{site.step.id}" {_UNKNOWN}, so may reach any host'
+        what = f'"{site.step.id}" {_UNKNOWN}, so it may reach any host'
         yield _Breach(site, what, _NAME_IT)
     yield from (_Breach(site, *fault) for fault in network_faults(allowed, site))
 

@@ -86,7 +86,11 @@ def _selector(item: Item, report: Report) -> Selector:
         re.compile(item["run"].text)
     except (re.error, OverflowError, RecursionError) as error:
         message = f"this is not a regular expression: {error}"
-        report.error(item["run"].span, message, "write \\ before a sign that is text")
+        report.error(
+            item["run"].span,
+            message,
+            "write \\ before a special character to match it as text",
+        )
     lists = (_one_or_many(item[key]) for key in ("kind", "id", "tags", "permissions"))
     return Selector._make((*lists, item["run"].text))
 

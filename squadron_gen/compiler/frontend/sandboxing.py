@@ -47,7 +47,7 @@ def check_command_network(item: Item, report: Report) -> None:
 def _check_level(step: StepNode, item: Item, report: Report) -> None:
     # The author counts on a limit that nothing holds.
     if step.permissions not in (None, "sandboxed", "full"):
-        message = f'a {step.kind} step cannot be held to "{step.permissions}"'
+        message = f'a {step.kind} step cannot be limited to "{step.permissions}"'
         hint = 'write "permissions: sandboxed"'
         if step.permissions != "edit":
             hint += ', with "writes: []" if it is to change no file'

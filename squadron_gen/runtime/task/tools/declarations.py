@@ -17,7 +17,7 @@ class Argument(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class Confirm:
-    """Who may approve a call, and the seconds until silence counts as a no."""
+    """Who may approve a tool call, and after how many seconds no answer counts as a no."""
 
     required_approvers: Sequence[str] = ()
     allow_self_approval: bool = True
