@@ -27,6 +27,8 @@ _MOST_CONNECTIONS = 128
 _MOST_NOTES = 20
 _CONNECT_SECONDS = 30
 _NAT64 = IPv6Network("64:ff9b::/96")
+# Azure serves each machine its own settings and keys here, in a public range.
+_AZURE_HOST = IPv4Address("168.63.129.16")
 
 
 class Refused(Exception):
@@ -39,7 +41,8 @@ def is_public(address: Address) -> bool:
             return is_public(IPv4Address(address.packed[-4:]))
         if address.sixtofour or address.is_site_local:
             return False
-    return address.is_global and not (address.is_multicast or address.is_reserved)
+    is_special = address.is_multicast or address.is_reserved or address == _AZURE_HOST
+    return address.is_global and not is_special
 
 
 def allowed_addresses(wanted: Destination, listed: Sequence[Destination]) -> list[str]:
