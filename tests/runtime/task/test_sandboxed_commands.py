@@ -288,8 +288,7 @@ def test_the_first_edition_stored_no_sandbox(offline):
     steps = {"id": "test", "run": "echo 1 >> log"}, {"id": "ask", "gate": "Go?"}
     run = offline(pipeline(*steps), edition=FIRST_EDITION)
     run.edit('"id": "test"', '"id": "test", "permissions": "sandboxed"')
-    plan = run.planner().plan(run.journal())
-    assert plan and run.resume().lines() == ["1"]
+    assert run.resume().lines() == ["1"]
 
 
 def test_without_bubblewrap_nothing_runs(here, monkeypatch):

@@ -34,7 +34,7 @@ class Fate(enum.Enum):
 
     UNKNOWN = (
         "Left as they are, since a person or another step may have changed them."
-        " Undo any that the agent did, and resume"
+        " Undo any that this step made, and resume"
     )
     RECORDED = "Still in a commit or in git's index. Take them out, and resume"
     NO_COPY = "Left as they are, since they cannot be put back. Undo them, and resume"

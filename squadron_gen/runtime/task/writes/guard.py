@@ -122,7 +122,7 @@ class WriteGuard:
         """Without them, only our own file tools can be held to a bound."""
         if self._obstacle and self.bounds.bounds:
             raise UserError(
-                f"`writes` cannot be checked for this agent, since {self._obstacle}."
+                f"`writes` cannot be checked for this step, since {self._obstacle}."
                 " Work in a repository, or remove `writes`"
             )
 
