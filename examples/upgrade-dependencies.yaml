@@ -7,7 +7,10 @@ budget: {usd: 20}
 
 steps:
   - id: outdated
-    run: uv pip list --outdated --format json
+    # Without the project's own environment, uv would list the packages of some other Python.
+    run: |
+      uv sync --locked --quiet
+      uv pip list --outdated --exclude-editable --format json --python .venv
 
   - id: current
     when: $outdated.json.length == 0
@@ -27,9 +30,6 @@ steps:
             # An attempt whose tests fail is out. Of the others, only the best is merged.
             best: $judge.json.score
             steps:
-              - id: lock
-                run: uv lock --upgrade-package ${package.name}
-
               - id: adapt
                 spawn:
                   model: sonnet
@@ -39,9 +39,11 @@ steps:
                     Change nothing else.
 
                     The tests after your last attempt: ${test.stdout | tail(40) | default("none yet")}
+                    ${test.stderr | tail(20) | default("")}
 
+              # It fails if the new version cannot be installed, too.
               - id: test
-                run: uv run pytest -q
+                run: uv run --upgrade-package ${package.name}==${package.latest_version} pytest -q
                 check: true
                 timeout: 20m
                 onError: continue

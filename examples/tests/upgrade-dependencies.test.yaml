@@ -11,6 +11,7 @@ tests:
         judge_2: {output: {score: 85}}
     assert:
       steps:
+        test: {outputContains: --upgrade-package rich==14.0}
         judge: {runs: 2}
         attempts: {output: {score: 85}}
         propose: completed
