@@ -108,9 +108,17 @@ def json_events(text: str, offset: int = 0) -> Iterator[Any]:
         elif token in "]}":
             yield yaml.CollectionEndEvent(start, end)
         else:
+            _check_number(token, offset + found.start())
             style = '"' if token[0] == '"' else None
             value = json.loads(token) if style else token
             yield yaml.ScalarEvent(None, None, (True, True), value, start, end, style)
+
+
+def _check_number(token: str, at: int) -> None:
+    """Python reads and writes these words as numbers, but JSON does not have them."""
+    if token in ("NaN", "Infinity", "-Infinity"):
+        hint = "write null, or put it in quotes if it is text"
+        raise ParseError(at, at + len(token), f"JSON has no {token}", hint)
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str, at: int) -> tuple[str, str]:

@@ -77,6 +77,8 @@ GOOD = '{"name": "x", "assert": {"output": 1}}\n'
         ("\n", "has no cases"),
         ('[\n{"assert": {}}\n]', ":1:1: error: this line is not one JSON object"),
         (GOOD + "{'args': 1}", ":2:2: error: invalid JSON"),
+        (GOOD + '{"args": {"a": NaN}}', ":2:16: error: JSON has no NaN"),
+        ('{"assert": {"output": [-Infinity]}}', "JSON has no -Infinity"),
         (GOOD + GOOD, 'the name "x" is already used on line 1'),
         (GOOD + '{"expected": 1}', ':2:2: error: unknown key "expected" in a case'),
         (GOOD + '{"args": {"a": 1}}', ":2:1: error: this case asserts nothing"),
