@@ -45,3 +45,11 @@ def test_one_from_a_skipped_step_is_missing_for_the_caller(offline):
 def test_a_field_that_a_step_lacks_fails_the_pipeline(offline):
     run = offline(CHILD.replace("version: $build.json.version", "v: $build.json.v"))
     assert "${build.json.v} has no value" in run.answer().json["error"]
+
+
+def test_one_that_is_named_like_a_steps_field_gets_a_warning(here):
+    here.write(CHILD.replace("agreed:", "status:"), "child.yaml")
+    here.write(MAIN % "status")
+    assert "warning" not in here.sq("validate", "main.yaml").stderr
+    here.write(MAIN.replace("json.%s", "status"))
+    assert "write child.json.status" in here.sq("validate", "main.yaml").stderr

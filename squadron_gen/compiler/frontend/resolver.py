@@ -200,6 +200,10 @@ class Resolver:
         target, key = found
         fields = result_fields(target.kind, has_items=target.has_items)
         if path and path[0] in fields:
+            if path[0] in target.output_names and fields[path[0]] != "output":
+                message = f'this is the {path[0]} of the step "{name}", not that output'
+                hint = f"write {name}.json.{path[0]}, or rename the output"
+                self.report.warn(span, message, hint)
             return Ref("step", key, path[1:], span, fields[path[0]], target.number)
         # A file's `outputs` are checked by name, so a likeness to a field is no slip.
         is_declared = path[:1] and path[0] in target.output_names
