@@ -94,3 +94,19 @@ steps:
         - {id: value, transform: $item}
 """).answer(False)
     assert (run.output, run.problems) == (1, [])
+
+
+@pytest.mark.parametrize("guard", ["GUARD", "{steps: [GUARD]}"])
+def test_a_resume_repeats_the_attempts_that_a_fail_put_out(offline, guard):
+    guard = guard.replace("GUARD", "{when: $count < 3, fail: Too few}")
+    count = '{id: count, run: "echo x >> log; wc -l < log"}'
+    loop = f"{{over: 2, best: $count, steps: [{count}, {guard}]}}"
+    run = offline(f"name: main\nsteps: [{{id: tries, loop: {loop}}}]")
+    assert run.json["error"].endswith("attempt 1 is out: Too few")
+    assert (run.resume().status, run.outcome.steps["count"].output) == ("completed", 4)
+
+
+def test_a_last_step_that_is_skipped_hides_no_output(offline):
+    steps = "[{id: value, transform: $item}, {when: $value > 5, fail: Too big}]"
+    loop = f"{{over: [1, 2, 9], best: $value, steps: {steps}}}"
+    assert offline(f"name: main\nsteps: [{{id: tries, loop: {loop}}}]").output == 2

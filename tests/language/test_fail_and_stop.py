@@ -104,6 +104,7 @@ def test_items_that_have_begun_finish_and_no_other_starts(offline, more):
     steps = "[{when: $item == 0, stop: Found}, {id: note, run: 'echo ${item} >> log'}]"
     loop = f"{{id: c, loop: {{over: 6, maxConcurrent: 2, {more} steps: {steps}}}}}"
     run = offline(MAIN % ("", loop))
+    assert run.warnings == ['a "stop" ends the whole run, so "c" leaves 4 items undone']
     assert run.lines() == run.resume().lines() == ["1", "completed"]
 
 

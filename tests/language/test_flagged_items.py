@@ -2,6 +2,7 @@
 
 import pytest
 
+from squadron_gen.project.programs import Invalid
 from tests.support.repositories import git, tracked
 
 LOOP = """
@@ -103,3 +104,39 @@ steps:
     assert passed == [{"item": "b", "reason": None, "output": "b"}]
     assert (flagged["item"], flagged["output"]) == ("a", None)
     assert "rejected" in flagged["reason"]
+
+
+GUARDED = """
+name: main
+steps:
+  - id: all
+    loop:
+      over: %s
+      onItemError: continue
+      steps: [{id: value, transform: $item}, {when: $value > 5, fail: Too big}]
+  - {id: after, %s}
+"""
+
+
+def test_a_fail_at_the_end_of_an_item_hides_no_output(offline):
+    run = offline(GUARDED % ("[1, 9]", "transform: [$all.passed, $all.flagged]"))
+    assert run.output == [
+        [{"item": 1, "reason": None, "output": 1}],
+        [{"item": 9, "reason": "Too big", "output": 9}],
+    ]
+
+
+@pytest.mark.parametrize("when", ["${all.flagged}", "${all.flagged | default(0)}"])
+def test_an_empty_list_is_false_in_braces_too(offline, when):
+    step = f"when: '{when}', transform: told"
+    assert offline(GUARDED % ("[1]", step)).statuses["after"] == "skipped"
+    assert offline(GUARDED % ("[9]", step)).output == "told"
+
+
+@pytest.mark.parametrize(
+    "filters", ['map("itme.name")', 'where("item", 1) | where("itme", 1)']
+)
+def test_a_filters_key_is_checked_before_any_item_is_flagged(offline, filters):
+    step = f"transform: '${{all.flagged | {filters}}}'"
+    with pytest.raises(Invalid, match='has no "itme"'):
+        offline(GUARDED % ("[1]", step))

@@ -1,7 +1,10 @@
 """Check that what is read from a step is something that such a step has."""
 
+from collections.abc import Iterator
+
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import suggest
+from squadron_gen.common.values import as_text
 from squadron_gen.compiler.checks.layout import Layout
 from squadron_gen.compiler.frontend.reply_schemas import unknown_key
 from squadron_gen.compiler.frontend.resolver import ITEM_LISTS
@@ -77,16 +80,27 @@ def check(layout: Layout, report: Report) -> None:
 
 
 def _check_item_list(ref: Ref, report: Report) -> None:
+    keys = ref.path[1:2] if ref.path else _keys_in_filters(ref)
+    unknown = [key for key in keys if key not in _ITEM_KEYS]
     match ref.path:
-        case () | ("length",):
+        case ("length",):
             pass
         case (first, *_) if not first.isdecimal():
             message = f'${ref.name}.{ref.field} is a list, so it has no "{first}"'
             hint = f'write a position first, as in .0.item, or use | map("{first}")'
             report.error(ref.span, message, hint)
-        case (_, key, *_) if key not in _ITEM_KEYS:
-            message = f'an entry of ${ref.name}.{ref.field} has no "{key}"'
-            report.error(ref.span, message, suggest(key, _ITEM_KEYS))
+        case _ if unknown:
+            message = f'an entry of ${ref.name}.{ref.field} has no "{unknown[0]}"'
+            report.error(ref.span, message, suggest(unknown[0], _ITEM_KEYS))
+
+
+def _keys_in_filters(ref: Ref) -> Iterator[str]:
+    """The keys that `map` and `where` read from the items of the list itself."""
+    for name, arguments in ref.filters:
+        if name in ("map", "where"):
+            yield as_text(arguments[0]).partition(".")[0]
+        if name not in ("where", "tail", "default"):
+            return
 
 
 def _lists_issues(step: StepNode) -> bool:

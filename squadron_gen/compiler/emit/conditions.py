@@ -18,7 +18,7 @@ from squadron_gen.compiler.model import (
 
 _WORDS = {"&&": " and ", "||": " or "}
 _FUNCTIONS = {"in": "is_in", "matches": "matches"}
-_GIVE_LISTS = ("lines", "json", "tail", "map", "where")
+_NEVER_GIVE_LISTS = ("length", "join", "truncate")
 
 
 def may_fail(test: Condition | None) -> bool:
@@ -32,11 +32,6 @@ def may_fail(test: Condition | None) -> bool:
         refs += (part for part in parts if isinstance(part, Ref))
     strict = (ref for ref in refs if ref.need is Need.FIELD)
     return any(ref.filters or (ref.field == "output" and ref.path) for ref in strict)
-
-
-def _may_be_filtered_list(ref: Ref) -> bool:
-    names = [each.name for each in ref.filters if each.name != "default"]
-    return bool(names) and names[-1] in _GIVE_LISTS
 
 
 def without_places(value: object) -> object:
@@ -80,8 +75,8 @@ class Conditions:
             case Operation("in" | "matches" as sign, operands):
                 arguments = ", ".join(map(self._as_printed, operands))
                 code = f"{self.use(_FUNCTIONS[sign])}({arguments})"
-            case ReadAsLiteral(Text((Ref() as ref,))) if _may_be_filtered_list(ref):
-                code = f"{self.use('has_items')}({self.write.reference(ref)})"
+            case ReadAsLiteral(Text((Ref() as ref,))) if self._may_be_list(ref):
+                code = f"{self.use('has_items')}({self.write.value(ref, 'operand')})"
             case Operation(sign, (left, right)):
                 code = f"{self._number(left)} {sign} {self._number(right)}"
             case Ref() as ref if self._type(ref) == "boolean":
@@ -136,6 +131,11 @@ class Conditions:
             case Operation():
                 return f"{self.use('truthy')}({self.test(operand)})"
         return self.write.value(operand, "operand")
+
+    def _may_be_list(self, ref: Ref) -> bool:
+        if names := [each.name for each in ref.filters if each.name != "default"]:
+            return names[-1] not in _NEVER_GIVE_LISTS
+        return self._type(ref) in (None, "object")
 
     def _type(self, ref: Ref) -> str | None:
         """The type that a reference is sure to have, unless it is absent."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from squadron_gen.common.choices import WORDS
 from squadron_gen.common.errors import UserError, require_known
+from squadron_gen.common.ranking import rank
 from squadron_gen.common.values import Json, JsonMap
 from squadron_gen.lifecycle.records import (
     History,
@@ -126,20 +127,21 @@ def reduce_branches(reducer: str, branches: Sequence[BranchResult]) -> Reduction
 
 
 def _best(output: JsonMap, branches: Sequence[BranchResult]) -> Reduction:
-    """Of equal scores, the one written first."""
-    scored = []
+    scores: dict[int, float] = {}
+    reviews: dict[int, Review] = {}
     for position, branch in enumerate(branches):
         judged = [a.review for a in branch.actions if a.review and a.review.thresholds]
         if branch.status == "completed" and judged:
             review = judged[-1]
             if review.score is not None and review.verdict != Verdict.UNKNOWN:
-                scored.append((review.score, position, review))
-    if not scored:
+                scores[position], reviews[position] = review.score, review
+    if not scores:
         message = "best_score needs a judge's score, and no attempt has one"
         if any(branch.status != "completed" for branch in branches):
             message += " and has passed its checks"
         raise UserError(message)
-    _, position, review = max(scored, key=lambda each: each[0])
+    position = rank(scores, "highest")[0]
+    review = reviews[position]
     return Reduction({**output, "chosen": position}, review.verdict, review, position)
 
 

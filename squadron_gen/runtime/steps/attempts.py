@@ -5,8 +5,8 @@ A `loop` with `best` ranks them by a value, and a `fan_out` by its judges.
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Literal
 
+from squadron_gen.common.ranking import Prefer, rank
 from squadron_gen.common.values import Json, as_text, kind_of, parse_number
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.concurrency import Body, Ending, run_branches, settle
@@ -14,15 +14,19 @@ from squadron_gen.runtime.steps.container import Attempt
 from squadron_gen.runtime.steps.item_outcomes import (
     ItemOutcome,
     ItemOutcomes,
-    output_of,
+    latest_output,
 )
 from squadron_gen.runtime.steps.loop import numbered
 from squadron_gen.runtime.steps.worktrees import Isolate, Isolation
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import StepFailed
-from squadron_gen.runtime.values.result import COMPLETED, FAILED, Result, shorten
-
-Prefer = Literal["highest", "lowest", "first"]
+from squadron_gen.runtime.values.result import (
+    COMPLETED,
+    DELIBERATE,
+    FAILED,
+    Result,
+    shorten,
+)
 
 _MOST_REASONS, _REASON_CHARACTERS = 10, 400
 
@@ -66,20 +70,21 @@ class BestOf:
             raise self._no_winner(endings)
         self._keep(winner := ranking[0])
         attempt.outer.adopt(attempt.id, readable | scopes[winner].results)
-        return Result(COMPLETED, output_of(scopes[winner]))
+        return Result(COMPLETED, latest_output(scopes[winner]))
 
     def _rank(self, endings: Sequence[Ending]) -> list[int]:
-        """The positions of those that can win, best first. A tie goes to the earlier."""
+        """The positions of those that can win, best first."""
         outcomes = self._outcomes.by_position
         for position, scope in enumerate(self._scopes):
             self._outcomes.note(position, scope, endings[position])
             if outcomes[position].is_done and (fault := self._fault_of(scope)):
                 outcomes[position] = ItemOutcome("flagged", fault)
-        ranking = [position for position in outcomes if outcomes[position].is_done]
-        ranking.sort(
-            key=lambda position: _score_of(self._scopes[position]) or 0,
-            reverse=self._prefer == "highest",
-        )
+        scores = {
+            position: _score_of(self._scopes[position]) or 0
+            for position, outcome in outcomes.items()
+            if outcome.is_done
+        }
+        ranking = rank(scores, self._prefer)
         others = [position for position in outcomes if not outcomes[position].is_done]
         self._outcomes.publish(self._scopes, [*ranking, *others])
         return ranking
@@ -128,12 +133,23 @@ class BestOf:
         for scope, ending in zip(self._scopes, endings, strict=True):
             if isinstance(ending, StepFailed):
                 redo += ending.redo
-            elif not scope.stops.all:
+            if _fell_short(scope, ending):
                 redo += _work_of(scope)
         title = f'no attempt of "{self._attempt.id}" passed'
         return StepFailed(
             Result(FAILED, error="\n".join([title, *self._reasons()])), redo
         )
+
+
+def _fell_short(scope: Scope, ending: Ending) -> bool:
+    """Whether it lost by what its finished steps gave, so that a replay would lose too."""
+    if scope.stops.all:
+        return False
+    if not isinstance(ending, StepFailed):
+        return True
+    if ending.result.is_rejection:
+        return False
+    return DELIBERATE in ending.result.notes or not ending.redo
 
 
 def _work_of(scope: Scope) -> list[str]:

@@ -17,7 +17,13 @@ from squadron_gen.runtime.steps.concurrency import Body, Ending, run_branches, s
 from squadron_gen.runtime.steps.container import Attempt
 from squadron_gen.runtime.steps.internal_tasks import beside, internal_task
 from squadron_gen.runtime.steps.item_outcomes import ItemOutcome, ItemOutcomes, name_of
-from squadron_gen.runtime.steps.loop import FailedItems, collect, numbered, outputs_of
+from squadron_gen.runtime.steps.loop import (
+    FailedItems,
+    collect,
+    numbered,
+    outputs_of,
+    warn_of_rest,
+)
 from squadron_gen.runtime.steps.worktrees import Isolate, Isolation
 from squadron_gen.runtime.task.project.bookkeeping import ReportItems
 from squadron_gen.runtime.values.control_flow import StepFailed
@@ -88,6 +94,8 @@ class Each:
                 self._run_batch(ready, turn)
                 self._check_flagged()
                 if any(self._scopes[n].early_end for n in ready):
+                    reached = len(self._outcomes.by_position)
+                    warn_of_rest(attempt, len(self._items) - reached)
                     break
         except StepFailed as failure:
             self._write_report(own)

@@ -26,7 +26,7 @@ def truthy(value: Json) -> bool:
 
 
 def has_items(value: Json) -> bool:
-    """Return whether a filtered `${...}` counts as true. An empty list is false."""
+    """Return whether a `${...}` counts as true. An empty list is false."""
     if value == []:
         return reads_by_earlier_rules()
     return truthy(comparisons.literal(value))

@@ -10,7 +10,7 @@ from squadron_gen.runtime.steps.concurrency import Ending
 from squadron_gen.runtime.steps.container import Attempt
 from squadron_gen.runtime.steps.worktrees import Isolation
 from squadron_gen.runtime.values.control_flow import StepFailed
-from squadron_gen.runtime.values.result import SKIPPED, shorten
+from squadron_gen.runtime.values.result import DELIBERATE, SKIPPED, shorten
 
 _NAMING_FIELDS = ("number", "id", "name", "path", "title")
 
@@ -58,7 +58,8 @@ class ItemOutcomes:
         passed: list[Json] = []
         flagged: list[Json] = []
         for position in order or sorted(self.by_position):
-            outcome, output = self.by_position[position], output_of(scopes[position])
+            outcome = self.by_position[position]
+            output = latest_output(scopes[position])
             entry = {
                 "item": self._items[position],
                 "reason": outcome.reason or None,
@@ -75,6 +76,14 @@ def output_of(turn: Scope) -> Json:
     """That of its last step."""
     last = turn.last
     return last.output if last and last.status != SKIPPED else ABSENT
+
+
+def latest_output(turn: Scope) -> Json:
+    """That of its last step which ran. A `fail` has none, and hides none."""
+    for result in reversed(turn.own.values()):
+        if result.status != SKIPPED and DELIBERATE not in result.notes:
+            return result.output
+    return ABSENT
 
 
 def name_of(item: Json) -> str:

@@ -116,7 +116,7 @@ def run_loop(
             else:
                 run_together(range(len(items))[first : first + size])
             if any(scope.early_end for scope in scopes[first:]):
-                _warn_of_rest(attempt, len(items) - len(scopes))
+                warn_of_rest(attempt, len(items) - len(scopes))
                 break
     finally:
         collect(attempt, scopes, {})
@@ -124,7 +124,8 @@ def run_loop(
     return outputs_of(scopes)
 
 
-def _warn_of_rest(attempt: Attempt, count: int) -> None:
+def warn_of_rest(attempt: Attempt, count: int) -> None:
+    """Say how many items a `stop` has kept from starting."""
     if count and attempt.outer.is_new(attempt.address):
         left = f"{count} item{'s' * (count > 1)}"
         message = f'a "stop" ends the whole run, so "{attempt.id}" leaves {left} undone'

@@ -122,3 +122,22 @@ def test_diff_and_viz_show_them(here):
     assert risks_of(here, [agent, narrow], [agent, wide])
     assert '$sort.json.kind in ["docs","code"]' in here.sq("diff", "main.yaml").stdout
     assert "$sort.json.why matches" in here.sq("viz", "main.yaml").stdout
+
+
+@pytest.mark.parametrize("test", ["${none.stdout | lines}", "${list.json}"])
+@pytest.mark.parametrize("sign", ["", "!"])
+def test_an_older_run_keeps_what_it_made_of_an_empty_list(
+    offline, monkeypatch, test, sign
+):
+    def step(name):
+        return {"id": name, "when": sign + test, "run": f"echo {name} >> log"}
+
+    lists = {"id": "none", "run": "true"}, {"id": "list", "run": "echo []"}
+    gates = ({"id": name, "gate": "Go"} for name in ("ask", "again"))
+    text = pipeline(*lists, step("before"), next(gates), step("after"), next(gates))
+    with monkeypatch.context() as earlier:
+        rules = "squadron_gen.runtime.steps.flow_values.reads_by_earlier_rules"
+        earlier.setattr(rules, lambda: True)
+        run = offline(text, {"i": 1}, edition=1)
+    assert run.answer().answer().status == "completed"
+    assert run.lines() == (["after"] if sign else ["before"])
