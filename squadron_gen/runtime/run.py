@@ -25,6 +25,7 @@ from prefect import Task
 from squadron_gen.common.choices import check_choice
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.masking import MASK, without_references
+from squadron_gen.common.ranking import Prefer
 from squadron_gen.common.values import (
     ABSENT,
     Json,
@@ -48,7 +49,7 @@ from squadron_gen.runtime.session.reading import hand_out, reading_in
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.steps import endings, finally_steps, groups
-from squadron_gen.runtime.steps.attempts import BestOf, Prefer
+from squadron_gen.runtime.steps.attempts import BestOf
 from squadron_gen.runtime.steps.concurrency import Body
 from squadron_gen.runtime.steps.container import (
     Attempt,
