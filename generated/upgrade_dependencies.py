@@ -25,13 +25,24 @@ from squadron_gen.runtime import (
     text,
 )
 
+OUTDATED_COMMAND = """\
+uv sync --locked --quiet
+uv pip list --outdated --exclude-editable --format json --python .venv
+"""
+
 ADAPT_PROMPT = """\
 This project is moving from ${package_name} ${package_version} to ${package_latest_version}.
 Adapt its code, and its requirement in pyproject.toml if that rules the new version out.
 Change nothing else.
 
 The tests after your last attempt: ${test_stdout}
+${test_stderr}
 """
+
+TEST_COMMAND = (
+    'uv run --upgrade-package "$sq_package_name"=="$sq_package_latest_version" '
+    "pytest -q"
+)
 
 JUDGE_PROMPT = """\
 Score this move to ${package_name} ${package_latest_version} from 0 to 100.
@@ -57,14 +68,7 @@ HOSTING = Hosting(forge=Forge())
 
 @task(name="outdated")
 def outdated_task(step: Step) -> Result:
-    return step.shell("uv pip list --outdated --format json")
-
-
-@task(name="lock")
-def lock_task(step: Step, package_name: Json) -> Result:
-    return step.shell(
-        'uv lock --upgrade-package "$sq_package_name"', sq_package_name=package_name
-    )
+    return step.shell(OUTDATED_COMMAND)
 
 
 @task(name="adapt")
@@ -76,6 +80,7 @@ def adapt_task(
     test: Result,
 ) -> Result:
     test_stdout = filters.default(filters.tail(test.stdout, 40), "none yet")
+    test_stderr = filters.default(filters.tail(test.stderr, 20), "")
     return step.ask(
         text(
             ADAPT_PROMPT,
@@ -83,14 +88,20 @@ def adapt_task(
             package_version=package_version,
             package_latest_version=package_latest_version,
             test_stdout=test_stdout,
+            test_stderr=test_stderr,
         ),
         model="sonnet",
     )
 
 
 @task(name="test")
-def test_task(step: Step) -> Result:
-    return step.shell("uv run pytest -q", timeout=1200)
+def test_task(step: Step, package_name: Json, package_latest_version: Json) -> Result:
+    return step.shell(
+        TEST_COMMAND,
+        timeout=1200,
+        sq_package_name=package_name,
+        sq_package_latest_version=package_latest_version,
+    )
 
 
 @task(name="change")
@@ -145,7 +156,6 @@ def attempts_turn(
     package_latest_version: Json,
 ) -> None:
     test = NOT_RUN
-    run.step(lock_task, package_name=required(package_name, "package.name"))
 
     while True:
         run.step(
@@ -155,7 +165,13 @@ def attempts_turn(
             package_latest_version=package_latest_version,
             test=test,
         )
-        test = run.with_options(on_error="continue", check=True).step(test_task)
+        test = run.with_options(on_error="continue", check=True).step(
+            test_task,
+            package_name=required(package_name, "package.name"),
+            package_latest_version=required(
+                package_latest_version, "package.latest_version"
+            ),
+        )
 
         if test.failed and run.restart("test", limit=1, on_exhaust="fail"):
             continue
