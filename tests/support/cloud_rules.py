@@ -9,7 +9,7 @@ LOG_CHARACTERS = 25_000
 MOST_RECORDS = 200
 RETENTION_DAYS = 7
 
-# What each scope that docs/cloud.md gives a worker allows. All else is refused to one.
+# What each scope in docs/reference/cloud.md allows a worker. All else is refused.
 _WORKER = {
     "see_flows": [
         "GET /(flows|flow_runs|flow_run_states|task_runs)/.*",
