@@ -24,7 +24,7 @@ steps:
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nvim"), reason="needs Neovim 0.11 or later")
 def test_neovim_with_the_documented_set_up(tmp_path):
-    manual = (HERE.parents[1] / "docs" / "editors.md").read_text()
+    manual = (HERE.parents[1] / "docs/reference/editors.md").read_text()
     [snippet] = re.findall(r"```lua\n(.*?)```", manual, re.DOTALL)
     config = tmp_path / "home" / ".config" / "nvim"
     config.mkdir(parents=True)
