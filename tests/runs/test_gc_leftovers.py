@@ -116,7 +116,9 @@ def test_a_ref_goes_once_its_files_are_on_a_branch_and_an_unmerged_one_never(aut
     assert git(author.folder, "for-each-ref") == local
 
 
-@pytest.mark.parametrize("flow", [FLOW, OTHER_FLOW, ""])
+@pytest.mark.parametrize(
+    "flow", [FLOW, OTHER_FLOW, ""], ids=["ours", "another", "unmarked"]
+)
 def test_of_a_run_that_prefect_has_deleted_only_this_servers_go(author, flow):
     save(clone_of(author, flow=flow))
     for runs in check(has=[RUN]), check(age=3600):
