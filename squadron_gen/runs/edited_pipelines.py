@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from squadron_gen.analysis.policy.enforcement import check_policy
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.compiler import model
 from squadron_gen.project.programs import Invalid
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.syntax.diagnostics import Report
 
 

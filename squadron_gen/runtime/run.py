@@ -24,6 +24,7 @@ from prefect import Task
 
 from squadron_gen.common.choices import check_choice
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.masking import MASK, without_references
 from squadron_gen.common.ranking import Prefer
 from squadron_gen.common.values import (
@@ -93,7 +94,6 @@ from squadron_gen.runtime.task.step import Step
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.values.environment import Notes, StepEnvironment
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Field, Gate
 from squadron_gen.runtime.values.gate_settings import Approvers, GateSettings, Variables
 from squadron_gen.runtime.values.result import COMPLETED, NOT_RUN, SKIPPED, Result

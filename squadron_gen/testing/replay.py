@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common.action_kinds import Trait
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.settings import get_setting
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.reviews.verdicts import Thresholds
@@ -26,7 +27,6 @@ from squadron_gen.runtime.task.project.base import judged
 from squadron_gen.runtime.task.project.review import ReviewAction
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import Interrupted
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import Result
 from squadron_gen.syntax.document import Item

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.runtime.approvals.module_syntax import (
     called,
     calls_in,
@@ -13,7 +14,6 @@ from squadron_gen.runtime.approvals.module_syntax import (
     statements_of,
     task_name,
 )
-from squadron_gen.runtime.values.fingerprints import fingerprint
 
 # What a gate shows. If that changes it asks again, and so guards as much as before.
 _QUESTION = ("preview", "items", "timeout")

@@ -7,10 +7,10 @@ from itertools import dropwhile
 
 from squadron_gen.common.credentials import credentials_in
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.masking import MASK, Masker, without_references
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.values.environment import StepEnvironment
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate_settings import Variables
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from squadron_gen.common.editions import EDITION, edition_of
 from squadron_gen.common.files import is_pipeline_name
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.approvals.module_facts import ModuleFacts
 from squadron_gen.runtime.journal.journal import Journal
@@ -16,7 +17,6 @@ from squadron_gen.runtime.journal.records import (
     VersionRecord,
 )
 from squadron_gen.runtime.values import addresses
-from squadron_gen.runtime.values.fingerprints import fingerprint
 
 
 class Version:

@@ -11,6 +11,7 @@ from pathlib import Path
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import root_of
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.limits import MIB
 from squadron_gen.common.output_files import output_files
 from squadron_gen.common.values import Json, text_at
@@ -36,7 +37,6 @@ from squadron_gen.runtime.task.context import Action, RunChannel, TaskContext
 from squadron_gen.runtime.task.project.summary import Summarise
 from squadron_gen.runtime.task.shell import Poll
 from squadron_gen.runtime.values.environment import Notes, StepEnvironment
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.result import Result
 
 # Starts the name of a checkout that the run has made for itself.

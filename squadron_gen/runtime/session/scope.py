@@ -11,6 +11,7 @@ from typing import NamedTuple, NoReturn
 
 from squadron_gen.agents.protocol import Turn
 from squadron_gen.common.editions import FIRST_EDITION
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.records import History, HistoryEntry
 from squadron_gen.runtime.approvals.problems import OpenProblems, Problem, Stops
@@ -40,7 +41,6 @@ from squadron_gen.runtime.values.control_flow import (
     Waiting,
 )
 from squadron_gen.runtime.values.environment import UNCOMMITTED, Notes, StepEnvironment
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.result import (
     COMPLETED,
     DELIBERATE,

@@ -11,6 +11,7 @@ from typing import cast
 from squadron_gen.common.default_budget import DEFAULT_BUDGET
 from squadron_gen.common.editions import FIRST_EDITION
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.masking import without_references
 from squadron_gen.common.settings import load_settings
 from squadron_gen.common.values import ABSENT, Json, as_text
@@ -53,7 +54,6 @@ from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget, BudgetGrant, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed, Waiting
 from squadron_gen.runtime.values.environment import StepEnvironment
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Field, Gate
 from squadron_gen.runtime.values.result import (
     COMPLETED,

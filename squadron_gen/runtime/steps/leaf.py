@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, assert_never, cast
 
 from squadron_gen.agents.protocol import Usage
 from squadron_gen.common.action_kinds import ActionKind, Trait
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.phases import Phase as PhaseNumber
 from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git.secret_scan import SecretFound
@@ -74,7 +75,6 @@ from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Budget
 from squadron_gen.runtime.values.control_flow import Interrupted, StepFailed, Waiting
 from squadron_gen.runtime.values.environment import StepEnvironment
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import FAILED, SKIPPED, Result
 from squadron_gen.syntax.commands import ships

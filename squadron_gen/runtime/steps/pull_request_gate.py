@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.values import ABSENT, Json, int_at, text_at
 from squadron_gen.forge.values import User
 from squadron_gen.runtime.approvals import pull_request_text
@@ -38,7 +39,6 @@ from squadron_gen.runtime.task.forge.base import proposal_in
 from squadron_gen.runtime.task.forge.gate_access import GateAccess
 from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.control_flow import StepFailed
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Gate, GatedIssue, GatedPullRequest
 from squadron_gen.runtime.values.result import FAILED, Result
 

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable
 from typing import cast
 
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.values import JsonMap, as_text
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.records import (
@@ -21,7 +22,6 @@ from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.gate import await_decision
 from squadron_gen.runtime.task.tools.declarations import AskTool, Confirm, Tool
 from squadron_gen.runtime.values import addresses
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.gate import Field, Gate
 from squadron_gen.runtime.values.result import COMPLETED, Result
 

@@ -17,6 +17,7 @@ from squadron_gen.common import descendants
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.credentials import credentials_in
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.masking import MASK, Masker
 from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.lifecycle.git.credentials import credentials_in_settings
@@ -35,7 +36,6 @@ from squadron_gen.runtime.task.transcript import Transcript, TranscriptWriter
 from squadron_gen.runtime.values.budget import Ledger
 from squadron_gen.runtime.values.control_flow import Interrupted
 from squadron_gen.runtime.values.environment import Notes, StepEnvironment
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.result import Result
 from squadron_gen.syntax.prefixes import CommandVariables
 

@@ -18,11 +18,11 @@ from squadron_gen.agents.calls import CheckedReply, ask_agent
 from squadron_gen.agents.models import catalog
 from squadron_gen.agents.models.routing import Route
 from squadron_gen.agents.protocol import AgentError, Request, Usage
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.values.addresses import without_counts
-from squadron_gen.runtime.values.fingerprints import fingerprint
 
 _LONGEST_WAIT_SECONDS = 10
 # By cloud, profile or adapter, where OpenTelemetry has another name for the provider.

@@ -1,23 +1,16 @@
-"""Hash what a step would do, and spell out the records that take part in it.
+"""Spell out the records that take part in a step's fingerprint.
 
-Journals hold these hashes, so every key here is stored data. A new option may add a key
+Journals hold fingerprints, so every key here is stored data. A new option may add a key
 only when it is set, or every paused run would look edited.
 """
 
-import hashlib
-import json
 from typing import TypeAlias
 
-from squadron_gen.common.values import Json, plain
+from squadron_gen.common.values import Json
 from squadron_gen.lifecycle.git.worktrees import Worktree, WorktreeBase
 from squadron_gen.lifecycle.records import Finding, History, HistoryEntry, Review
 
 Option: TypeAlias = Json | Review | History | WorktreeBase | Worktree
-
-
-def fingerprint(data: Json) -> str:
-    text = json.dumps(plain(data), sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def record_data(value: Option) -> Json:

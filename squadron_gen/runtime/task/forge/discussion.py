@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.values import ABSENT, Json, JsonMap
 from squadron_gen.forge.values import Comment
 from squadron_gen.runtime.task.context import TaskContext
@@ -15,7 +16,7 @@ from squadron_gen.runtime.task.forge.base import (
     number_from,
     proposal_in,
 )
-from squadron_gen.runtime.values.fingerprints import Option, fingerprint
+from squadron_gen.runtime.values.fingerprints import Option
 from squadron_gen.runtime.values.forge import Posted
 from squadron_gen.runtime.values.result import COMPLETED, Result
 

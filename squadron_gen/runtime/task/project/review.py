@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from squadron_gen.agents.protocol import MESSAGE, AgentError, OutOfBudget
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.values import ABSENT, Json, JsonMap, as_map, map_at, text_at
 from squadron_gen.lifecycle.git.changes import ChangeRange
 from squadron_gen.lifecycle.records import Review
@@ -30,7 +31,7 @@ from squadron_gen.runtime.journal.records import with_message
 from squadron_gen.runtime.task.agent import Question, failure_of
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.project.base import ProjectAction, judged, warn
-from squadron_gen.runtime.values.fingerprints import Option, fingerprint
+from squadron_gen.runtime.values.fingerprints import Option
 from squadron_gen.runtime.values.result import Result
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import re
 from urllib.parse import unquote
 
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.values import Json, JsonMap, as_map
-from squadron_gen.runtime.values.fingerprints import fingerprint
 
 # Anthropic refuses a whole request for one name that does not fit.
 _LONGEST = 64

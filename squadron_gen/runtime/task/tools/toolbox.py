@@ -20,6 +20,7 @@ from squadron_gen.agents.protocol import (
 )
 from squadron_gen.common.capabilities import FILE_AND_SHELL_TOOLS, LONGEST_TOOL_NAME
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.hashing import fingerprint
 from squadron_gen.common.values import Json, JsonMap, compact_json
 from squadron_gen.runtime.journal.records import (
     AnsweredCall,
@@ -43,7 +44,6 @@ from squadron_gen.runtime.task.tools.offers import (
 )
 from squadron_gen.runtime.task.tools.property_names import PropertyNames
 from squadron_gen.runtime.values.control_flow import Interrupted
-from squadron_gen.runtime.values.fingerprints import fingerprint
 from squadron_gen.runtime.values.result import COMPLETED, Result, shorten
 
 if TYPE_CHECKING:
