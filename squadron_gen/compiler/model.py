@@ -534,12 +534,16 @@ class Pipeline:
 
     @property
     def output_names(self) -> tuple[str, ...]:
-        """Those under `outputs`, which stands as the last of the main steps."""
+        return tuple(self.outputs)
+
+    @property
+    def outputs(self) -> Mapping[str, Value]:
+        """The map under `outputs`, which stands as the last of the main steps."""
         for step in self.main_steps[-1:]:
             match step.kind, step.action:
                 case "outputs", Transform(value=MapOf(entries)):
-                    return tuple(entries)
-        return ()
+                    return entries
+        return {}
 
     @property
     def finally_steps(self) -> Steps:

@@ -304,6 +304,15 @@ def version_after_no(journal: Journal, token: str, store: Callable[[], str]) -> 
     return str(_once(journal, _of_run(f"rejected-{token[-8:]}"), store))
 
 
+def mark_error_quoted(journal: Journal, address: str) -> None:
+    """The failure of this step's used-up `restart` quotes the step's own error."""
+    journal.put(Records.CHOICE, addresses.sub_address(address, "quoted"))
+
+
+def is_error_quoted(journal: Journal, address: str) -> bool:
+    return bool(journal.get(Records.CHOICE, addresses.sub_address(address, "quoted")))
+
+
 def mark_new_rules(journal: Journal, point: str) -> None:
     """After this address, the present rules for missing values apply."""
     journal.put(Records.CHOICE, addresses.sub_address(point, "new-rules"))

@@ -237,6 +237,8 @@ class Scope:
         # Only a pipeline's own scope has these: its `finally`, and the work that was not its.
         self.on_exit: Callable[[Scope], None] | None = None
         self.work_before = PriorWork()
+        # What gives the pipeline's declared `outputs` if a `stop` ends it.
+        self.on_stop: Callable[[Scope], None] | None = None
         self.on_error = "fail"
         self.warns_of_failures = False
         # Under `finally`: the next step, if a person has said that it must not ship.
