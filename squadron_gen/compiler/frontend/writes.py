@@ -89,7 +89,10 @@ def _fault(pattern: str) -> tuple[str, str] | None:
     if re.search(r"(?<!\\)\{[^{}]*,[^{}]*\}", path):
         return "git's patterns have no {a,b}", "write one pattern for each choice"
     if re.search(r"(?<!\\)\{.*\}", path):
-        hint = 'give the step a "cwd", from which its patterns start'
+        hint = (
+            'for a folder, put the placeholder in "cwd"; for one file, have a read-only'
+            ' agent reply with its text, and save that with a "run" step'
+        )
         return 'a pattern in "writes" cannot hold a placeholder', hint
     if ".." in path.split("/") or path.startswith("~/"):
         hint = 'patterns start from the working folder; set "cwd" to a higher one'
