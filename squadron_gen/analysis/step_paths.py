@@ -96,6 +96,28 @@ def find_step_path(pipeline: Pipeline, address: str) -> StepPath | None:
     return None
 
 
+def short_path(steps: Steps) -> str | None:
+    """For a step of a sub-pipeline: its path with no containers but the calls."""
+    *around, step = steps
+    calls = [each for each in around if child_of(each)]
+    if not calls or not (child := child_of(calls[-1])):
+        return None
+    # A step of the same id at the top of that file has this as its whole path.
+    if any(each.id == step.id and each is not step for each in child.steps):
+        return None
+    return "/".join(each.id for each in (*calls, step))
+
+
+def at_short_path(pipeline: Pipeline, path: str) -> list[StepNode]:
+    """The steps that a `short_path` stands for."""
+    name, _, rest = path.partition("/")
+    named = [step for step in walk(pipeline.steps) if step.id == name]
+    if not rest:
+        return named
+    children = filter(None, map(child_of, named))
+    return [step for child in children for step in at_short_path(child, rest)]
+
+
 def every_step(pipeline: Pipeline) -> Iterator[tuple[Pipeline, StepNode]]:
     """The steps of a pipeline and of those that it calls, each once."""
     waiting = [pipeline]

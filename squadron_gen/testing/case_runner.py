@@ -16,6 +16,7 @@ from squadron_gen.analysis.step_paths import (
     every_step,
     find_step_path,
     path_of,
+    short_path,
 )
 from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.errors import UserError
@@ -130,11 +131,10 @@ class CaseRunner:
         step_id = (
             route.steps[-1].id if is_known else row.id.removesuffix(f" {row.kind}")
         )
-        return [
-            route.path,
-            *([f"{step_id}_{route.turn}"] if route.turn else []),
-            step_id,
-        ]
+        short = short_path(route.steps) if is_known else None
+        names = [short, step_id] if short else [step_id]
+        turns = [f"{name}_{route.turn}" for name in names if route.turn]
+        return [route.path, *turns, *names]
 
     def named(self, key: str) -> dict[str, Row]:
         """The rows that an assertion's key stands for, by address."""
@@ -333,7 +333,8 @@ class CaseRunner:
             paths = [route.path for route in routes if route.path.startswith(loop)]
             has_turn = any(path.startswith(f"{loop}{number}/") for path in paths)
             return bool(paths) and not has_turn
-        has_run = any(route.steps[-1].id == step_id for route in routes if route.turn)
+        in_loops = (route.steps for route in routes if route.turn)
+        has_run = any(step_id in (each[-1].id, short_path(each)) for each in in_loops)
         return has_run and all(route.turn != turn for route in routes)
 
 

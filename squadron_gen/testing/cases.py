@@ -10,7 +10,12 @@ from typing import NamedTuple
 from squadron_gen.analysis.gates import may_ship
 from squadron_gen.analysis.late_calls import chosen_files, with_late_calls
 from squadron_gen.analysis.static_values import walk_statically
-from squadron_gen.analysis.step_paths import action_of, every_step, find_step_path
+from squadron_gen.analysis.step_paths import (
+    action_of,
+    at_short_path,
+    every_step,
+    find_step_path,
+)
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import JsonMap, compact_json
 from squadron_gen.compiler.model import Loop, Pipeline, StepNode, late_target
@@ -202,8 +207,8 @@ class _CaseReader:
         owner, _, action = key.rpartition(" ")
         for name in key, owner:
             turn = _TURN.fullmatch(name)
-            in_loops = self.steps.get(turn[1], []) if turn else []
-            found = self.steps.get(name) or [s for s in in_loops if s in self.in_loops]
+            in_loops = self._called(turn[1]) if turn else []
+            found = self._called(name) or [s for s in in_loops if s in self.in_loops]
             if found := [
                 s for s in found if name == key or action_of(s, f"{s.id} {action}")
             ]:
@@ -211,6 +216,9 @@ class _CaseReader:
         if route := find_step_path(self.pipeline, key):
             return None if route.is_cut_short else [route.steps[-1]]
         return []
+
+    def _called(self, name: str) -> list[StepNode]:
+        return self.steps.get(name) or at_short_path(self.pipeline, name)
 
     def has_group(self, group: str) -> bool:
         steps = (step for named in self.steps.values() for step in named)
