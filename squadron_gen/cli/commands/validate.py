@@ -24,9 +24,10 @@ def command(files: tuple[Path, ...], strict: bool, style: str) -> int:
             click.echo(f"Validation failed: {file} has errors.", err=True)
             continue
         declared = [name for name, param in pipeline.params.items() if param.declared]
-        kinds = Counter(step.kind for step in pipeline.steps)
+        steps = [step for step in pipeline.main_steps if step.kind != "outputs"]
+        kinds = Counter(step.kind for step in steps)
         click.echo(f"Pipeline '{pipeline.name}' is valid.")
-        click.echo(f"  Steps: {len(pipeline.steps)}")
+        click.echo(f"  Steps: {len(steps)}")
         click.echo(f"  Args: {', '.join(declared) or 'none'}")
         click.echo(
             f"  Step types: {', '.join(f'{k}({n})' for k, n in kinds.items()) or 'none'}"

@@ -69,6 +69,9 @@ def print_outcome(
     """Returns the exit code."""
     if as_json or not sys.stdout.isatty():
         print_json(outcome.envelope())
+        if outcome.error:
+            failure = f"{outcome.pipeline} {outcome.status}: {outcome.error}"
+            click.echo(printable(failure), err=True)
     else:
         _summarise(outcome)
     if outcome.stopped:
@@ -138,8 +141,9 @@ def _summarise(outcome: Outcome) -> None:
         click.echo(f"  {printable(path)}: {describe_usage(usage_to_envelope(usage))}")
     if outcome.usage != Usage():
         click.echo(f"Spent: {describe_usage(usage_to_envelope(outcome.usage))}")
-    # That of a stopped run is its message, which has a line of its own.
-    has_output = outcome.output is not ABSENT and not outcome.stopped
+    # The message of a `stop` has a line of its own.
+    is_message = outcome.stopped and outcome.output == outcome.stopped["message"]
+    has_output = outcome.output is not ABSENT and not is_message
     if outcome.error:
         click.echo(printable(outcome.error))
     elif outcome.status == "completed" and has_output:

@@ -20,6 +20,7 @@ from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.invisible import visible
 from squadron_gen.common.values import ABSENT, as_text
 from squadron_gen.runtime.task.output import Reporter
+from squadron_gen.runtime.values.addresses import for_people
 from squadron_gen.runtime.values.result import Result, shorten
 
 _MARKS = {
@@ -136,7 +137,8 @@ class Progress(Reporter):
 
     def started(self, address: str, kind: str) -> None:
         if self._verbose:
-            self._say(("→ ", "cyan"), printable(address), (f" {kind}", "dim"))
+            name = printable(for_people(address))
+            self._say(("→ ", "cyan"), name, (f" {kind}", "dim"))
         self._spin(address)
 
     def working(self, address: str, call: str | None, usage: Usage) -> None:
@@ -173,7 +175,7 @@ class Progress(Reporter):
         took = "" if result.duration is ABSENT else f" ({seconds(result.duration)})"
         self._say(
             (f"{mark} ", colour),
-            printable(address),
+            printable(for_people(address)),
             (f" {word}", colour if result.verdict else "dim"),
             (took, "dim"),
         )

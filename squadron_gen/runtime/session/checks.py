@@ -53,6 +53,8 @@ class Check:
     step_env: StepEnvironment
     # Carries it out in this scope's checkout, under this address.
     run_again: Callable[["Scope", str], StepRecord]
+    # What tells it from the same step for other items, such as " [es]".
+    label: str = ""
 
     @property
     def has_passed(self) -> bool:
@@ -242,7 +244,7 @@ class Checks:
         scope, session = self._scope, self._scope.session
         scope.admit(before)
         address = _address_of_run(before, len(list(self._runs_before(before))) + 1)
-        message = f'"{check.record["id"]}" runs again, since {cause}'
+        message = f'"{check.record["id"]}"{check.label} runs again, since {cause}'
         session.mode.reporter.note(logging.INFO, message)
         session.rows[address] = Row(check.record["id"], check.record["type"], Result())
         self._require_pass(check.run_again(scope, address))

@@ -10,6 +10,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.lifecycle.reviews import verdicts
 from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.runtime.approvals.problems import Problem
+from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.records import Records, result_from_json
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.container import Attempt
@@ -209,13 +210,27 @@ def restart(
     if is_unasked:
         reason = f'"{step_id}" has no pull request to ask on'
     if on_exhaust == "fail":
-        raise StepFailed(Result(FAILED, error=reason), _last_pass(scope, step_id))
+        error = reason + _last_error(scope, step_id)
+        raise StepFailed(Result(FAILED, error=error), _last_pass(scope, step_id))
     if on_exhaust == "ask":
         ask_to_go_on(scope, step_id, "checkpoint", f"{reason}. Go on anyway?")
     elif on_exhaust == "report":
         address = scope.own[step_id].address
         scope.problems.add(Problem("restart", step_id, address, reason))
     return False
+
+
+def _last_error(scope: Scope, step_id: str) -> str:
+    """A sentence with the step's own error, if it has one."""
+    last, journal = scope.own[step_id], scope.session.journal
+    if not last.error:
+        return ""
+    if not choices.is_error_quoted(journal, last.address):
+        # An earlier release left it out, and later steps have stored that text.
+        if scope.replaying:
+            return ""
+        choices.mark_error_quoted(journal, last.address)
+    return f". Its last error: {last.error}"
 
 
 def _last_pass(scope: Scope, step_id: str) -> list[str]:

@@ -11,6 +11,7 @@ _SPECIAL = re.compile(r"[/#@!%]")
 _COUNTS = re.compile(r"[#@]\d+")
 # Ends the id of a question that comes before a step which ships.
 _SHIPPING = re.compile(r" (?:shipping|uncommitted|edits(?: [\d.]+)?)\Z")
+_REPORT = re.compile(r"(?<![^/])(?P<loop>(?P<id>[^/#@]+)[#@\d]*)/(?P=id) report\Z")
 
 
 def segment(name: str) -> str:
@@ -28,6 +29,11 @@ def of_attempt(address: str, attempt: int) -> str:
 def without_counts(address: str) -> str:
     """The same for every round and attempt of a step."""
     return _COUNTS.sub("", address)
+
+
+def for_people(address: str) -> str:
+    """Nobody wrote the step that reports on a loop, so it goes by the loop's name."""
+    return _REPORT.sub(r"\g<loop> (report)", address)
 
 
 def counts(address: str) -> tuple[int, int]:
