@@ -37,4 +37,4 @@ tests:
       forge:
         open: {output: []}
     assert:
-      output: No open issue has the label triage.
+      output: {sorted: null, failed: null}

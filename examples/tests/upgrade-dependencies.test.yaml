@@ -36,4 +36,4 @@ tests:
       run:
         outdated: {output: []}
     assert:
-      output: Every package is up to date.
+      output: {upgraded: null, failed: null, pullRequest: null}

@@ -65,9 +65,14 @@ def can_fail(step: StepNode) -> bool:
 
 def may_ship(step: StepNode) -> bool:
     """Whether a person may be asked before it, over an open problem."""
-    kinds = (subtask.kind for subtask in model.subtasks_of(step.action))
     commands = model.commands_of(step)
     # What a value adds to a command is known only in a run.
     has_values = any(not isinstance(part, str) for c in commands for part in c.parts)
+    return has_values or is_known_to_ship(step)
+
+
+def is_known_to_ship(step: StepNode) -> bool:
+    """Whether it says that it pushes or publishes, or its kind or command shows that."""
+    kinds = (subtask.kind for subtask in model.subtasks_of(step.action))
     is_stated = step.ships or any(kind.has(Trait.SHIPS) for kind in kinds)
-    return is_stated or has_values or any(ships(unparse(each)) for each in commands)
+    return is_stated or any(ships(unparse(each)) for each in model.commands_of(step))

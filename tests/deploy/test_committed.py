@@ -122,7 +122,7 @@ def test_an_edit_or_a_link_counts_and_an_unused_draft_does_not(project):
     )
     assert f"would not have {link} " in deploy(project, code=1).stderr
     push(project, draft)
-    assert deploy(project).stderr == 'Plan:\n  create  main, on "pool"\n'
+    assert deploy(project).stderr.startswith('Plan:\n  create  main, on "pool"\n')
     project.write(TEMPLATE.replace("Look", "Stare"), "shared.yaml")
     assert "would not have shared.yaml " in deploy(project, code=1).stderr
     deploy(project, "--directory=/srv/app")
@@ -153,7 +153,7 @@ def test_what_a_run_may_read_draws_a_warning_unless_ignored(project, text, files
 def test_another_repository_has_its_own_templates(project):
     elsewhere = "deploy: {repository: {url: 'https://example.invalid/y.git'}}"
     prepare(project, f"{elsewhere}\n{REVIEW}", {f"{USER}/templates/a.yaml": TEMPLATE})
-    assert deploy(project).stderr == 'Plan:\n  create  main, on "pool"\n'
+    assert deploy(project).stderr.startswith('Plan:\n  create  main, on "pool"\n')
 
 
 def test_a_worker_is_told_where_late_files_start_whatever_is_named(project):

@@ -100,7 +100,7 @@ def test_viz(here):
     assert 's2((("idle (stop: Nothing to do)")))' in chart
     assert {
         "s1 --> s3",
-        's2 -.->|"stopped"| __end',
+        's2 -.->|"stopped"| s7',
         's4 -.->|"the item fails"| s3',
     } <= {line.strip() for line in chart.splitlines()}
     assert "goes on past failed items" in chart and "keeps the highest" in chart
@@ -120,7 +120,7 @@ pipeline: main.yaml
 tests:
   - name: stops
     mocks: {run: {list: {output: {names: []}}}}
-    assert: {output: Nothing to do, steps: {idle: completed, all: {runs: 0}}}
+    assert: {output: {kept: null}, steps: {idle: completed, all: {runs: 0}}}
   - name: keeps the best
     mocks:
       run:
@@ -145,3 +145,45 @@ def test_an_editor_offers_item_lists_and_a_called_files_outputs(here, step, expe
     here.write(f"name: a\nsteps: [{loop('as: n')}, {{id: call, pipeline: child.yaml}}]")
     _, (file, _) = inspect_pipeline(here.folder / "main.yaml", Report())
     assert expected <= vocabulary.fields(file.names.outline.names[step], ()).keys()
+
+
+def test_viz_leads_a_no_through_the_outputs_and_past_the_callers_steps(here):
+    child = "name: child\nsteps: [{id: ask, gate: Go}, {id: a, run: a}]\n"
+    here.write(child + "outputs: {agreed: $ask.approved}", "child.yaml")
+    here.write("name: a\nsteps: [{id: call, pipeline: child.yaml}, {id: b, run: b}]")
+    lines = map(str.strip, here.sq("viz", "main.yaml").stdout.splitlines())
+    assert [line for line in lines if "rejected" in line] == [
+        's2 -.->|"rejected"| s4',
+        's4 -.->|"rejected"| __end',
+    ]
+
+
+def test_validate_counts_only_the_steps(here):
+    here.write(WHOLE + "finally: [{id: tidy, run: tidy}]")
+    printed = here.sq("validate", "main.yaml").stdout
+    assert "Steps: 3\n" in printed and "outputs" not in printed
+
+
+def test_a_mock_names_a_loops_step_in_a_sub_pipeline(here):
+    flags = loop("onItemError: continue", "{id: keys, run: keys}")
+    outputs = """outputs: {bad: '${all.flagged | map("item")}'}"""
+    here.write(f"name: child\nsteps: [{flags}]\n{outputs}", "child.yaml")
+    here.write("""
+name: main
+steps: [{id: a, pipeline: child.yaml}, {id: b, pipeline: child.yaml}]
+outputs: {a: $a.json.bad, b: $b.json.bad}
+""")
+    tests = """
+pipeline: main.yaml
+tests:
+  - name: one item
+    mocks: {run: {b/keys_%d: {exitCode: 1}}}
+    assert: {output: {a: [], b: [1]}, steps: {a/keys_1: completed, a/keys: {runs: 2}}}
+  - name: every item
+    mocks: {run: {a/keys: {exitCode: 1}}}
+    assert: {output: {a: [0, 1], b: []}}
+"""
+    here.write(tests % 1, "main.test.yaml")
+    assert "2 passed" in here.sq("test").stderr
+    here.write(tests % 5, "main.test.yaml")
+    assert "b/keys_5" in here.sq("test", code=1).stderr

@@ -155,3 +155,39 @@ def test_a_stop_after_a_pause_on_a_real_server(project):
     assert 'Stopped at "end": Enough' in done.stderr
     assert (done.json["output"], project.lines("log")) == ("Enough", ["completed"])
     assert 'Stopped at "end": Enough' in project.sq("runs", "show", run).stdout
+
+
+OUTPUTS = """
+outputs:
+  first: $first.json
+  later: $later.stdout
+  nested: {file: "dist/${later.stdout}.tar", list: [$first.json]}
+  names: ${later.json | map("name")}
+  usual: ${later.stdout | default("none")}
+"""
+
+
+@EVERYWHERE
+def test_outputs_keep_their_shape_after_a_stop(offline, place):
+    run = offline(ending(place, "stop", OUTPUTS))
+    for _ in "the first pass", "a replay":
+        assert run.output == {
+            "first": 7,
+            "later": None,
+            "nested": {"file": None, "list": [7]},
+            "names": None,
+            "usual": "none",
+        }
+        assert run.json["stopped"] == {"step": "end", "message": "It is 7"}
+        assert (run.status, run.lines()) == ("completed", ["completed"])
+        run.resume()
+
+
+def test_a_caller_reads_the_outputs_of_a_pipeline_that_stopped(offline):
+    top = "outputs: {got: $call.json.size, rest: $call.json.rest}"
+    child = CHILD % "{id: size, run: echo 3}, {when: $size == 3, stop: Enough}"
+    child += "outputs: {size: $size.json, rest: $rest.stdout}"
+    main = MAIN % (top, "{id: call, pipeline: child.yaml}")
+    run = offline(main, files={"child.yaml": child})
+    assert (run.output, run.warnings) == ({"got": 3, "rest": None}, [])
+    assert run.lines() == ["child completed", "completed"]

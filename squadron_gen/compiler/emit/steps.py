@@ -1,6 +1,5 @@
 """Prepare the statements of one step, and the functions of its containers."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
@@ -8,6 +7,7 @@ from typing import assert_never
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
+from squadron_gen.compiler.commits import may_commit
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.conditions import Conditions, may_fail, without_places
 from squadron_gen.compiler.emit.isolation import options_with_isolate
@@ -31,7 +31,6 @@ Body = list[views.View]
 
 # Python allows twenty nested blocks in a function. Deeper bodies get one of their own.
 _MOST_BLOCKS = 8
-_GIT_COMMIT = re.compile(r"\bgit\b[^\n;&|]{0,200}\bcommit\b")
 
 
 class StepWriter:
@@ -82,6 +81,40 @@ class StepWriter:
         with self._function("finally_steps", {}) as function:
             function.body = self.block(steps, is_cleared=True)
         return [views.OnExitView(function)]
+
+    def on_stop(self, pipeline: model.Pipeline) -> Body:
+        """The `outputs` again, for after a `stop`. Call it as `on_exit` is called."""
+        steps = (s for each in model.family(pipeline) for s in model.walk(each.steps))
+        # A file that is chosen at run time may have a `stop` too.
+        may_stop = model.may_stop(pipeline.main_steps) or any(
+            map(model.late_target, steps)
+        )
+        if not (pipeline.outputs and may_stop):
+            return []
+        with self._function("outputs_after_stop", {}) as function:
+            values = self._if_reached(model.MapOf(pipeline.outputs), "output")
+            function.body = [views.OutputsView(values)]
+        return [views.OnStopView(function)]
+
+    def _if_reached(self, value: model.Value, name: str) -> str:
+        """Code that gives None if a step that the value needs has not run."""
+        if isinstance(value, model.MapOf):
+            pairs = (
+                f"{literal(key)}: {self._if_reached(item, f'{name}_{key}')}"
+                for key, item in value.entries.items()
+            )
+            return "{" + ", ".join(pairs) + "}"
+        if isinstance(value, model.ListOf):
+            items = (self._if_reached(item, name) for item in value.items)
+            return "[" + ", ".join(items) + "]"
+        needed = (
+            ref
+            for ref in model.references_in(value)
+            if ref.source == "step" and all(f.name != "default" for f in ref.filters)
+        )
+        tests = dict.fromkeys(f"{self.write.result(ref)}.status" for ref in needed)
+        code = self.write.value(value, name)
+        return f"{code} if {' and '.join(tests)} else None" if tests else code
 
     def step(self, step: StepNode) -> Body:
         write, names = self.write, self.write.names[step]
@@ -540,7 +573,7 @@ class StepWriter:
     @cached_property
     def _may_commit(self) -> bool:
         every = (model.walk(pipeline.steps) for pipeline in self.write.unit.pipelines)
-        return any(_may_commit(step) for steps in every for step in steps)
+        return any(may_commit(step) for steps in every for step in steps)
 
     def _failure_is_tolerated(self, step: StepNode) -> bool:
         return step.on_error != "fail" if step.on_error else step in self._tolerated
@@ -576,14 +609,6 @@ def _deciding_besides_when(step: StepNode) -> list[model.Ref]:
         if isinstance(leg, model.Ref)
     )
     return [*steps_read(tests), *legs]
-
-
-def _may_commit(step: StepNode) -> bool:
-    if isinstance(step.action, model.ShellCommand):
-        texts = (part for part in step.action.parts if isinstance(part, str))
-        return bool(_GIT_COMMIT.search(" ".join(texts)))
-    kinds = {subtask.kind for subtask in model.subtasks_of(step.action)}
-    return any(kind.has(Trait.COMMITS) for kind in kinds - {ActionKind.SQUASH})
 
 
 def _verdict_of(step: StepNode) -> model.Ref:

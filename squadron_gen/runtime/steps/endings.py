@@ -1,6 +1,9 @@
 """The `fail` and `stop` steps, which end a run before its last step."""
 
-from squadron_gen.runtime.session.scope import EarlyEnd, Scope
+from collections.abc import Mapping
+
+from squadron_gen.common.values import ABSENT, Json
+from squadron_gen.runtime.session.scope import EarlyEnd, Scope, take_missing
 from squadron_gen.runtime.steps.container import OnError, leave_if_stopped
 from squadron_gen.runtime.values.result import COMPLETED, DELIBERATE, Result
 
@@ -24,6 +27,18 @@ def stop(scope: Scope, step_id: str, message: str, on_error: OnError | None) -> 
 
     scope.step(step_id, "stop", work, on_error or "fail")
     leave_if_stopped(scope)
+
+
+def give_outputs(pipeline: Scope) -> None:
+    """If a `stop` has kept the pipeline from reaching its `outputs`."""
+    if pipeline.early_end and pipeline.on_stop:
+        pipeline.on_stop(pipeline)
+
+
+def with_nulls(outputs: Mapping[str, Json]) -> dict[str, Json]:
+    """After a `stop` a missing output is null, and no error."""
+    take_missing()
+    return {name: None if each is ABSENT else each for name, each in outputs.items()}
 
 
 def _is_dry_run(scope: Scope) -> bool:

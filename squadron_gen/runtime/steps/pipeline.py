@@ -22,6 +22,7 @@ from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.session.reading import reading_in
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.steps.container import Attempt, LeaveBlock, OnError, Options
+from squadron_gen.runtime.steps.endings import give_outputs
 from squadron_gen.runtime.steps.finally_steps import ending_with_finally
 from squadron_gen.runtime.values.budget import Budget, Cap, with_cap
 from squadron_gen.runtime.values.control_flow import StepFailed
@@ -122,8 +123,10 @@ def run_child(
     scope.sequence.notes = replace(scope.sequence.notes, undeclared={})
     scope.nulls = [name for name, value in given.items() if value is None]
     configure(scope, {}, attempt.options)
-    with reading_in(scope), ending_with_finally(scope), suppress(LeaveBlock):
-        child(make_run(scope), **_checked(attempt.id, child, given))
+    with reading_in(scope), ending_with_finally(scope):
+        with suppress(LeaveBlock):
+            child(make_run(scope), **_checked(attempt.id, child, given))
+        give_outputs(scope)
     return Result(COMPLETED, scope.output)
 
 
