@@ -73,7 +73,7 @@ _SPECIAL = re.compile(
     re.VERBOSE,
 )
 _LONGEST_LABEL = 120
-_APPROVED, _REJECTED = "approved", "rejected"
+_APPROVED, _REJECTED, _STOPPED = "approved", "rejected", "stopped"
 _ITEM_FAILS = "the item fails"
 
 
@@ -186,13 +186,15 @@ class _Chart:
         self.add("end")
 
     def steps(self, steps: Steps, around: Steps, exits: list[_Exit]) -> list[_Exit]:
-        since = len(self._rejections)
+        since, first_end = len(self._rejections), len(self._ends)
         for step in steps:
             chain = (*around, step)
             node = self.nodes[chain] = f"s{len(self.nodes) + 1}"
             condition = f"if {unparse_condition(step.when)}" if step.when else ""
             if isinstance(step.action, Finally):
                 exits = self.with_rejections(exits, since)
+            elif step.kind == "outputs":
+                exits = self._ways_to_outputs(chain, exits, since, first_end)
             self.join(self._ways_to(chain, exits, since), node, condition)
             is_git = step.kind == "branch" and isinstance(step.action, Subtasks)
             left, right = _SHAPES.get("" if is_git else step.kind, ("[", "]"))
@@ -227,6 +229,20 @@ class _Chart:
         ways = [_Exit(e.node) if e.node in nodes else e for e in exits]
         left = [node for node in nodes if _Exit(node) not in ways]
         return [*ways, *(_Exit(node, _REJECTED) for node in left)]
+
+    def _ways_to_outputs(
+        self, chain: Steps, exits: list[_Exit], since: int, first_end: int
+    ) -> list[_Exit]:
+        """A no and a `stop` lead here too, and then on past the steps of a caller."""
+        node, rejections = self.nodes[chain], self._rejections[since:]
+        exits = self.with_rejections(exits, since)
+        self._rejections += [each._replace(node=node) for each in rejections]
+        ends = self._ends[first_end:]
+        stops = [end for end in ends if end.label == _STOPPED]
+        self._ends[first_end:] = [end for end in ends if end not in stops]
+        if stops and _calls(chain):
+            self._ends.append(_Exit(node, _STOPPED))
+        return [*exits, *stops]
 
     def _ways_to(self, chain: Steps, exits: list[_Exit], since: int) -> list[_Exit]:
         """With the way from each no after which this step still runs."""
@@ -340,7 +356,7 @@ def _outlasts_failed_item(step: StepNode) -> bool:
 
 def _how_it_ends(chain: Steps) -> str:
     if chain[-1].kind == "stop":
-        return "stopped"
+        return _STOPPED
     return _ITEM_FAILS if any(map(_outlasts_failed_item, chain)) else "failed"
 
 

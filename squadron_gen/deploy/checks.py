@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from squadron_gen.agents.models import routing
+from squadron_gen.analysis.gates import is_known_to_ship
 from squadron_gen.analysis.requirements.forge import settings_of
 from squadron_gen.analysis.requirements.machine import ModelUse, find_requirements
 from squadron_gen.analysis.requirements.repository import (
@@ -14,12 +15,14 @@ from squadron_gen.analysis.requirements.repository import (
     summary_template_of,
 )
 from squadron_gen.analysis.static_values import unset_arguments
+from squadron_gen.analysis.step_paths import every_step
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import config_dir
 from squadron_gen.common.forge_triggers import NUMBER
 from squadron_gen.common.values import map_at
 from squadron_gen.compiler.approvers import restricting_rules
-from squadron_gen.compiler.model import subtasks_of
+from squadron_gen.compiler.commits import may_commit
+from squadron_gen.compiler.model import late_target, subtasks_of
 from squadron_gen.deploy import sources
 from squadron_gen.deploy.entries import start_arguments, wheels, works_elsewhere
 from squadron_gen.deploy.required_files import known_steps, required_files
@@ -61,6 +64,25 @@ def check(program: Program, module: Path, source: sources.CodeSource) -> list[st
         for name, is_ignored in doubtful.items()
         if not is_ignored
     ]
+
+
+def unpushed_commits(program: Program, source: sources.CodeSource) -> str | None:
+    """A warning, if a run would commit in a clone that is removed when it completes."""
+    repository = program.deploy.get("repository", {})
+    has_clone = "url" in repository or "branch" in repository
+    if not (has_clone or isinstance(source, sources.GitSource)):
+        return None
+    steps = [step for _, step in every_step(program.pipeline)]
+    if any(is_known_to_ship(step) or late_target(step) for step in steps):
+        return None
+    if not (step := next(filter(may_commit, steps), None)):
+        return None
+    return (
+        f'in {program.pipeline.path}, "{step.id}" commits but no step pushes, so the'
+        " commits are lost with the run's clone when it completes; add"
+        ' "run: git push" or a "pullRequest" step, or give a script that pushes'
+        ' "ships: true"'
+    )
 
 
 def _check_starts(program: Program) -> None:

@@ -189,10 +189,17 @@ class CoreRun(ABC, Generic[R]):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool:
+        if not isinstance(error, LeaveBlock):
+            self._end(error)
+            return False
         # A `stop` has left the steps, and the run ends as it would after the last.
-        is_stopped = isinstance(error, LeaveBlock)
-        self._end(None if is_stopped else error)
-        return is_stopped
+        try:
+            endings.give_outputs(self._scope)
+        except BaseException as fault:
+            self._end(fault)
+            raise
+        self._end(None)
+        return True
 
     def _end(self, error: BaseException | None) -> None:
         scope, session = self._scope, self._scope.session
@@ -220,7 +227,7 @@ class CoreRun(ABC, Generic[R]):
                 pipeline=session.launch.pipeline,
                 run_id=session.run_id,
                 status=_STATUSES[type(error)] if error else "completed",
-                output=stop.message if stop else scope.output,
+                output=stop.message if stop and not scope.on_stop else scope.output,
                 error=str(error) if isinstance(error, StepFailed) else None,
                 duration=duration,
                 steps=scope.results,
@@ -274,6 +281,16 @@ class CoreRun(ABC, Generic[R]):
         """Have `body` run when this pipeline completes, fails or is cancelled."""
         steps = self._body(lambda run: body(run, *args, **values))
         finally_steps.register(self._scope, steps)
+
+    def on_stop(
+        self,
+        body: Callable[Concatenate[R, P], object],
+        /,
+        *args: P.args,
+        **values: P.kwargs,
+    ) -> None:
+        """Have `body` set this pipeline's outputs if a `stop` ends it."""
+        self._scope.on_stop = self._body(lambda run: body(run, *args, **values))
 
     # Reading
 
@@ -418,7 +435,9 @@ class CoreRun(ABC, Generic[R]):
         return self._result(step_id)
 
     def outputs(self, values: Mapping[str, Json]) -> None:
-        """Set the pipeline's output. This comes after its last step."""
+        """Set the pipeline's output. This comes after its last step, or after a `stop`."""
+        if self._scope.early_end:
+            values = endings.with_nulls(values)
         self.transform("outputs", dict(values), on_error="fail")
 
     def fail(

@@ -84,6 +84,8 @@ def command(
     for program, module in zip(programs, modules, strict=True):
         for warning in checks.check(program, module, source):
             _warn(warning)
+        if lost := checks.unpushed_commits(program, source):
+            _warn(lost)
     limits = {m: n for each in programs for m, n in checks.model_limits(each).items()}
 
     from squadron_gen.server.connection import own_api_url
@@ -107,6 +109,11 @@ def command(
         click.echo("\n  ".join(["Plan:", *release.plan()]), err=True)
         if client:
             release.check_room(client, may_try=not dry_run)
+        else:
+            _warn(
+                "there is no Prefect to ask, so this has not checked that the work pool"
+                " and the blocks exist, or what is deployed already; set PREFECT_API_URL"
+            )
         if dry_run or not client:
             click.echo(release.text, nl=False)
             return

@@ -147,6 +147,7 @@ def _functions(write: FlowExpressions, *, is_flow: bool) -> list[views.View]:
         *(views.ConfigureView(each) for each in configured if each),
         choices(write),
         *statements.on_exit(pipeline.finally_steps),
+        *statements.on_stop(pipeline),
         *statements.block(pipeline.steps, is_cleared=True),
     ]
     fields = function.name, _parameters(write), docstring(about), body

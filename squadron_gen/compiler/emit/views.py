@@ -134,6 +134,11 @@ class OnExitView(View, template="on_exit"):
 
 
 @dataclass
+class OnStopView(View, template="on_stop"):
+    body: FunctionView
+
+
+@dataclass
 class StepView(View, template="step"):
     run: str
     result: StepResult

@@ -428,7 +428,8 @@ class LeafCall:
     def _note_checks(self, record: StepRecord, result: Result) -> None:
         action, checks = self.action, self.scope.checks
         if self.is_check:
-            checks.add(Check(record, self._check_key, self._own_env, self._run_again))
+            key, label = self._check_key, self.scope.label
+            checks.add(Check(record, key, self._own_env, self._run_again, label))
         elif isinstance(action, ReviewAction) and result.review:
             subject = subject_of(action.template, action.inputs)
             checks.add(LatestReview(record, result.review, self._own_env, subject))

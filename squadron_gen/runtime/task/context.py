@@ -33,6 +33,7 @@ from squadron_gen.runtime.task.output import (
     log,
 )
 from squadron_gen.runtime.task.transcript import Transcript, TranscriptWriter
+from squadron_gen.runtime.values import addresses
 from squadron_gen.runtime.values.budget import Ledger
 from squadron_gen.runtime.values.control_flow import Interrupted
 from squadron_gen.runtime.values.environment import Notes, StepEnvironment
@@ -263,7 +264,8 @@ class TaskContext:
     def _say(self, warning: str) -> None:
         if warning not in self.warned:
             self.warned.add(warning)
-            where = ", ".join(filter(None, [self.notes.pipeline, self.address]))
+            step = addresses.for_people(self.address)
+            where = ", ".join(filter(None, [self.notes.pipeline, step]))
             message = self.mask(f"{where}: {warning}")
             log(logging.WARNING, message)
             self.link.reporter.note(logging.WARNING, message)
