@@ -48,6 +48,8 @@ The tests after your last attempt: ${test_stdout}
 
 HOSTING = Hosting(forge=Forge())
 
+ISSUES = "issues"
+
 
 @task(name="open")
 def open_task(step: Step, label: str) -> Result:
@@ -103,6 +105,23 @@ def propose_task(step: Step, number: Json, issue: Result) -> Result:
     )
 
 
+def outputs_after_stop(run: Run) -> None:
+    run.outputs(
+        {
+            "sorted": (
+                filters.map(run.result_of(ISSUES).passed, "output", strict=True)
+                if run.result_of(ISSUES).status
+                else None
+            ),
+            "failed": (
+                filters.map(run.result_of(ISSUES).flagged, "item", strict=True)
+                if run.result_of(ISSUES).status
+                else None
+            ),
+        }
+    )
+
+
 def issues_turn(run: Run, number: Json, index: int) -> None:
     issue = run.step(issue_task, number=number)
     triage = run.step(triage_task, issue=issue)
@@ -141,6 +160,7 @@ def branch_per_issue(label: str = "triage") -> Outcome:
         label: The label of the issues to look at.
     """
     with Run(agent="anthropic", hosting=HOSTING) as run:
+        run.on_stop(outputs_after_stop)
         open_result = run.step(open_task, label=label)
 
         if equal(open_result["length"], 0):
@@ -149,7 +169,7 @@ def branch_per_issue(label: str = "triage") -> Outcome:
             run.skip("idle")
 
         issues = run.loop(
-            "issues",
+            ISSUES,
             open_result.output,
             issues_turn,
             max_concurrent=3,

@@ -65,6 +65,8 @@ Left as they were: ${upgrades_flagged}
 
 HOSTING = Hosting(forge=Forge())
 
+UPGRADES = "upgrades"
+
 
 @task(name="outdated")
 def outdated_task(step: Step) -> Result:
@@ -147,6 +149,28 @@ def propose_task(step: Step, upgrades: Result) -> Result:
     )
 
 
+def outputs_after_stop(run: Run) -> None:
+    run.outputs(
+        {
+            "upgraded": (
+                filters.map(run.result_of(UPGRADES).passed, "item.name", strict=True)
+                if run.result_of(UPGRADES).status
+                else None
+            ),
+            "failed": (
+                filters.map(run.result_of(UPGRADES).flagged, "item.name", strict=True)
+                if run.result_of(UPGRADES).status
+                else None
+            ),
+            "pullRequest": (
+                run.result_of(propose_task)["url"]
+                if run.result_of(propose_task).status
+                else None
+            ),
+        }
+    )
+
+
 def attempts_turn(
     run: Run,
     item: Json,
@@ -213,6 +237,7 @@ def upgrade_dependencies() -> Outcome:
     pull request.
     """
     with Run(agent="anthropic", budget=Budget(usd=20), hosting=HOSTING) as run:
+        run.on_stop(outputs_after_stop)
         outdated = run.step(outdated_task)
 
         if equal(outdated["length"], 0):
@@ -221,7 +246,7 @@ def upgrade_dependencies() -> Outcome:
             run.skip("current")
 
         upgrades = run.loop(
-            "upgrades",
+            UPGRADES,
             outdated.output,
             upgrades_turn,
             on_item_failure="continue",
