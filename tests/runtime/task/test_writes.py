@@ -248,6 +248,18 @@ def test_a_report_that_ignores_itself_is_no_breach(repo, model, offline):
     assert offline(agent(SRC)).status == "completed"
 
 
+def test_what_opencode_installs_is_no_breach_but_a_hidden_plugin_is(
+    repo, model, offline
+):
+    write_files(repo, {".opencode/plugin/own.js": ""})
+    files = ".gitignore package.json package-lock.json bun.lock plugin/new.js"
+    play(
+        model,
+        shell(f"cd .opencode; touch {files}; printf '%s\\n' {files} >> .gitignore"),
+    )
+    assert listed(offline(agent()), "Put back") == [".opencode/plugin/new.js"]
+
+
 def test_a_clone_of_the_runs_own_gives_the_patch_as_stdout(
     repo, slow_calls, model, offline
 ):

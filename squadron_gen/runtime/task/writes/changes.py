@@ -37,6 +37,11 @@ _IN_AN_ENVIRONMENT = frozenset(
     | {"cachedir.tag", ".gitignore", ".lock"}
 )
 _IGNORE_FILE = ".gitignore"
+# OpenCode writes these as it starts in a project that has that folder, and ignores them.
+_OPENCODE_FILES = tuple(
+    f"**/.opencode/{name}"
+    for name in (_IGNORE_FILE, "package.json", "package-lock.json", "bun.lock")
+)
 # A larger file that git does not track is followed by its size and time alone.
 _MOST_BYTES = 50 * MIB
 # The clock that stamps files may be this far behind.
@@ -158,7 +163,12 @@ class WatchedCheckout:
 
     def _newly_hidden(self, ignored: Iterable[str]) -> Iterator[str]:
         """What git ignores only by a line that the agent had no leave to add."""
-        new = [path for path in ignored if not self._is_unseen(path.rstrip("/"))]
+        new = [
+            path
+            for path in ignored
+            if not self._is_unseen(path.rstrip("/"))
+            and not matches(_OPENCODE_FILES, PurePosixPath(path))
+        ]
         folders = {f for path in new for f in PurePosixPath(path).parents}
         for folder in folders:
             if not (lines := self._added_lines((folder / _IGNORE_FILE).as_posix())):
