@@ -79,7 +79,7 @@ def unpushed_commits(program: Program, source: sources.CodeSource) -> str | None
         return None
     return (
         f'in {program.pipeline.path}, "{step.id}" commits but no step pushes, so the'
-        " commits are lost with the run's clone when it completes; add"
+        " commits will be on no branch of the remote; add"
         ' "run: git push" or a "pullRequest" step, or give a script that pushes'
         ' "ships: true"'
     )

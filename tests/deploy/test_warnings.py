@@ -10,7 +10,7 @@ CLONE = "deploy: {repository: {url: 'https://example.invalid/x.git'}}"
 
 
 @pytest.mark.parametrize(
-    ("steps", "top", "is_lost"),
+    ("steps", "top", "is_warned"),
     [
         (COMMIT, CLONE, True),
         ("{id: save, run: 'git commit -m ${run.id}'}", CLONE, True),
@@ -21,11 +21,11 @@ CLONE = "deploy: {repository: {url: 'https://example.invalid/x.git'}}"
         (COMMIT + ", {id: pr, pullRequest: {branch: b, title: T}}", CLONE, False),
     ],
 )
-def test_commits_that_no_step_pushes(here, steps, top, is_lost):
+def test_commits_that_no_step_pushes(here, steps, top, is_warned):
     here.write(f"name: main\n{top}\nsteps: [{steps}]")
     source = sources.find_source(str(here.folder), None)
     warning = checks.unpushed_commits(Program(here.folder / "main.yaml"), source)
-    assert ('"save" commits but no step pushes' in (warning or "")) == is_lost
+    assert ('"save" commits but no step pushes' in (warning or "")) == is_warned
 
 
 def test_a_dry_run_says_what_it_could_not_check(here, monkeypatch):

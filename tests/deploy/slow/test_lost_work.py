@@ -79,3 +79,19 @@ def test_cancelled_runs_leave_nothing_behind(site, prefect):
     until(lambda: not psutil.pid_exists(int(nap.removeprefix("nap:"))), "its end", 60)
     until(lambda: not site.saved_refs(), "the refs to go", 60)
     until(lambda: not list(worker.folder.rglob("made.txt")), "the clone to go", 60)
+
+
+def test_a_completed_run_keeps_the_commits_that_it_never_pushed(site):
+    site.pipeline("""
+        deploy: {git: {name: Night Shift, email: night@example.invalid}}
+        steps: [{id: edit, run: echo new > new.txt}, {id: save, commit: Add a file}]
+        """)
+    site.push()
+    site.worker()
+    site.deploy()
+    run = site.sq("run", "main.yaml", "--deployment").json["runId"]
+    assert not site.saved_refs()
+    ref = git(
+        site.remote, "for-each-ref", "--format=%(refname)", "refs/squadron-unmerged"
+    )
+    assert run in ref and git(site.remote, "show", f"{ref}:new.txt") == "new"

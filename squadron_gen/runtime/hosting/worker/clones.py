@@ -43,6 +43,7 @@ SAVED_SUBJECT = "Work in progress of run "
 # A trailer of that commit, and a file in a clone's .git, with the id of the run's flow.
 # Once the run has been deleted, only this tells which Prefect server it was on.
 FLOW_TRAILER, FLOW_FILE = "Prefect-Flow", "squadron-flow"
+_DETACHED = "squadron/unpushed"
 _HELPER = (
     f'!f() {{ t="${TOKEN}"; case "$t" in *:*) ;; *) t="x-access-token:$t";; esac;'
     ' printf "username=%s\\npassword=%s\\n" "${t%%:*}" "${t#*:}"; }; f'
@@ -247,6 +248,32 @@ class Clone:
         refuse_secrets(self._at, scanner, saved, filter(None, [earlier, scanner.base]))
         self._push(f"+{saved}:{REFS}{run}")
         return saved
+
+    def unpushed_branches(self, pushed: Iterable[str]) -> list[str]:
+        """Those with a commit that neither these commits nor the remote's refs lead to.
+
+        Commits on a detached HEAD are given a branch.
+        """
+        known = [f"^{commit}" for commit in pushed]
+
+        def has_more(tip: str) -> bool:
+            listing = ("rev-list", "-n1", "--ignore-missing", "--stdin")
+            given = "\n".join([tip, *known, ""])
+            return bool(self._git(*listing, "--not", "--remotes", stdin=given))
+
+        is_detached = query(self._at, "symbolic-ref", "--quiet", "HEAD") is None
+        tips = self._refs("refs/heads")
+        if is_detached:
+            tips[f"refs/heads/{_DETACHED}"] = self._git("rev-parse", "HEAD")
+        if not (tips := {ref: tip for ref, tip in tips.items() if has_more(tip)}):
+            return []
+        # A push to a URL, or of a tag, leaves no trace in the clone.
+        listed = map(str.split, self._git("ls-remote", "origin").splitlines())
+        known += [f"^{commit}" for commit, ref in listed if not ref.startswith(REFS)]
+        tips = {ref: tip for ref, tip in tips.items() if has_more(tip)}
+        for ref, tip in tips.items():
+            self._git("update-ref", ref, tip)
+        return [ref.removeprefix("refs/heads/") for ref in tips]
 
     def push_unmerged(
         self, branches: Iterable[str], run: str, scanner: Scanner

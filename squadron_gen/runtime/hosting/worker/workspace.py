@@ -4,7 +4,7 @@ import logging
 import shlex
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -236,9 +236,9 @@ class CloneSync(WorkspaceSync):
         self._push_unmerged()
         self._is_dispensable = True
 
-    def _push_unmerged(self) -> None:
+    def _push_unmerged(self, others: Sequence[str] = ()) -> None:
         """The clone is thrown away, and so is its saved state once the run has completed."""
-        branches = [
+        branches = [*others] + [
             text_at(result_from_json(step["result"]).output, "branch")
             for step in self._journal.every(Records.STEP)
             if step["type"] in (ActionKind.WORKTREE, ActionKind.SET_ASIDE)
@@ -296,8 +296,19 @@ class CloneSync(WorkspaceSync):
         before = earlier["commit"] if earlier else None
         return self._tree.push(state, self._run, before, scanner)
 
+    def _unpushed_branches(self) -> list[str]:
+        base = self._journal.get(Records.BASE, 1)
+        assert base
+        # A merge may have deleted the branch of a pull request.
+        proposed = (
+            text_at(result_from_json(step["result"]).output, "commit")
+            for step in self._journal.every(Records.STEP)
+            if step["type"] == ActionKind.PULL_REQUEST
+        )
+        return self._tree.unpushed_branches([base["commit"], *filter(None, proposed)])
+
     def finish(self, is_over: Callable[[str], bool]) -> None:
-        self._push_unmerged()
+        self._push_unmerged(self._unpushed_branches() if self._may_push else ())
         self._is_dispensable = True
         # A run that is cancelled while it waits has no process to tidy up after it.
         for run in self._tree.saved_runs() if self._may_push else ():
