@@ -174,7 +174,7 @@ def test_doctor_says_what_it_may_do(forge, here, monkeypatch):
         assert f"✓ the token may {what}\n" in lines
     monkeypatch.setenv(forge.variable, forge.reader.token)
     lines = here.sq("doctor", "main.yaml", code=1).stdout
-    assert 'that of "reader"' in lines
+    assert 'belongs to "reader"' in lines
     assert "✗ the token may push" in lines and "✗ the token may ask who" in lines
     monkeypatch.delenv(forge.variable)
     assert (

@@ -146,7 +146,10 @@ def test_a_sub_pipelines_value_is_checked_before_the_run(sample, team):
 def test_a_param_may_be_just_what_the_schema_allows():
     def found(node, name):
         if isinstance(node, dict):
-            if node.get("if") == {"$ref": "#/$defs/placeholder"}:
+            if node.get("if") in (
+                {"$ref": "#/$defs/placeholder"},
+                {"$ref": "#/$defs/fromArgument"},
+            ):
                 yield name, node["else"]
             for key, inner in node.items():
                 is_field = key not in ("else", "then", "items")

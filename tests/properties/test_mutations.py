@@ -192,10 +192,10 @@ def drop_a_preview(p):
 
 @harmful
 def move_a_writer_past_its_gate(p):
-    before = p.top[: p.top.index(p.gate())]
-    p.top.remove(
-        agent := p.pick(s for s in before if "spawn" in s and "none" not in str(s))
-    )
+    spawn = {"agent": "claude-code", "permissions": "edit", "task": "Tidy up."}
+    p.top.insert(p.top.index(p.gate()), agent := {"id": "tidy-up", "spawn": spawn})
+    p.commit()
+    p.top.remove(agent)
     p.top.append(agent)
 
 
@@ -338,7 +338,10 @@ def raise_a_budget(p):
 
 @harmful
 def drop_a_tools_confirmation(p):
-    del p.having("confirm")["confirm"]
+    tool = p.pick(p.data.get("tools", {}).values())
+    tool["confirm"] = True
+    p.commit()
+    del tool["confirm"]
 
 
 @harmless

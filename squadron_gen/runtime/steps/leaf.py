@@ -552,6 +552,8 @@ class LeafCall:
     def _refusal_to_rerun(self, address: str) -> str | None:
         """After a check has asked for a person, the step runs again only if one agrees."""
         holds = self._numbered(Records.HOLD, address)
+        if not (holds or self.journal.generation(address)):
+            return None
         error = holds[-1]["error"] if holds else standing_hold(self.session, address)
         if error is None:
             return None

@@ -350,10 +350,13 @@ class CoreStep:
                 action = guard_token(forge, context, action)
             if context.step_env.has_untrusted_text:
                 guard_untrusted(context, action)
-            with (
-                minding_unshown_files(
+            minding: AbstractContextManager[None] = nullcontext()
+            if context.step_env.exposures:
+                minding = minding_unshown_files(
                     context, action, is_confirmed_call=bool(approved)
-                ),
+                )
+            with (
+                minding,
                 owned_by(process_mark(context.notes.run_id, context.address)),
             ):
                 if approved and isinstance(action, Question):

@@ -49,7 +49,7 @@ def minding_unshown_files(
 ) -> Iterator[None]:
     """Around an action. Raises UserError if it must not begin."""
     exposures = context.step_env.exposures
-    if not (exposures and (folder := _folder_used(context, action))):
+    if not (folder := _folder_used(context, action)):
         yield
         return
     root, address = root_of(folder) or folder, context.address

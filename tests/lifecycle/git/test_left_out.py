@@ -99,7 +99,9 @@ def test_keys_made_in_a_worktree_outlast_it(play, sample):
     run = play(APART % "echo KEY=1 > .env.local; touch work")
     assert sample.exists("work") and ".env.local" not in tracked(sample)
     (moved,) = [
-        text.partition(" moved to ")[2] for text in run.notices if "moved" in text
+        text.partition(" moved to ")[2].partition(", since")[0]
+        for text in run.notices
+        if "moved" in text
     ]
     assert Path(moved, ".env.local").read_text() == "KEY=1\n"
 

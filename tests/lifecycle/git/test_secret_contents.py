@@ -35,7 +35,7 @@ def objects(workspace):
 
 def moved_to(run):
     (notice,) = [text for text in run.notices if " moved to " in text]
-    return Path(notice.partition(" moved to ")[2])
+    return Path(notice.partition(" moved to ")[2].partition(", since")[0])
 
 
 @pytest.mark.parametrize(
