@@ -7,7 +7,7 @@ args:
 
 budget: {usd: 2}
 
-# docs/guides/deploying.md says how to set this up on Prefect Cloud's free plan.
+# docs/reference/cloud.md says how to set this up on Prefect Cloud's free plan.
 deploy:
   schedules:
     - cron: 0 3 * * *
