@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.hosts import until
+from tests.support.hosts import git, until
 
 pytestmark = pytest.mark.slow
 
@@ -79,6 +79,9 @@ def test_a_managed_pool_is_told_what_to_install(site, prefect):
     prefect.post("/work_pools/", name=pool, type="prefect:managed")
     site.pipeline(STEPS + f"deploy: {{packages: ['{runtime}', pytest]}}")
     site.push()
+    refused = site.sq("deploy", "main.yaml", "--pool", pool, code=1)
+    assert "a folder of this machine" in refused.stderr
+    git(site.folder, "remote", "set-url", "origin", "https://example.invalid/shop.git")
     site.sq("deploy", "main.yaml", "--pool", pool)
     variables = prefect.deployment(site.name)["job_variables"]
     assert variables["pip_packages"] == [runtime.replace(" ", ""), "pytest"]
