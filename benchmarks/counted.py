@@ -28,6 +28,7 @@ def run_command() -> tuple[float, float]:
 def check_cap(deployment: UUID) -> tuple[float, float]:
     """As a run does before its first agent. A run has imported Prefect by then."""
     from prefect.client.orchestration import get_client
+
     from squadron_gen.runtime.hosting.worker.caps import count_waiting
     from squadron_gen.runtime.hosting.worker.spending import SpendingCounter
 
