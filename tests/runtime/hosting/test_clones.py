@@ -118,7 +118,10 @@ def test_the_tree_comes_back_as_it_was(passes, work):
         assert sh(sync.folder, LOOK) == before
         passes.suspend(sync)
     passes.open().finish(lambda run: False)
-    assert passes.refs() == ["refs/heads/main"]
+    # Of all that, only a commit that was never pushed outlasts the run.
+    branch = "x" if "switch -qc x" in work else "main"
+    kept = [f"refs/squadron-unmerged/run/{branch}"] if "git commit" in work else []
+    assert passes.refs() == ["refs/heads/main", *kept]
 
 
 def test_what_a_reviewer_saw_can_still_be_compared_with(passes):
