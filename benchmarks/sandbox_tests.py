@@ -1,7 +1,7 @@
 """Compare the CPU time of 200 sandbox tests with that of importing Prefect.
 
 Run it with the project's Python. The tests are those of `squadron init`'s templates,
-repeated, so that five pipelines are compiled too.
+repeated, so that their pipelines are compiled too.
 """
 
 import compileall
@@ -26,10 +26,11 @@ TESTS, ROUNDS = 200, 5
 
 def write_tests(folder: Path) -> None:
     files = sorted((PACKAGE / "starters").glob("*.test.yaml"))
-    for file in files:
+    for number, file in enumerate(files):
         suite = yaml12.load(file.read_text())
         sandboxed = [test for test in suite["tests"] if "mode" not in test]
-        repeated = itertools.islice(itertools.cycle(sandboxed), TESTS // len(files))
+        share = len(range(number, TESTS, len(files)))
+        repeated = itertools.islice(itertools.cycle(sandboxed), share)
         # Through JSON, or YAML would write the repeats as aliases.
         suite["tests"] = json.loads(json.dumps(list(repeated)))
         (folder / file.name).write_text(yaml.safe_dump(suite))
