@@ -1,4 +1,7 @@
-"""Write five pages of docs/reference/ from the JSON Schemas and the click commands."""
+"""Write the pages of docs/reference/ that come from the schemas and the commands.
+
+A description's first paragraph goes in a table, and the rest under a heading of its own.
+"""
 
 import inspect
 import json
@@ -38,8 +41,26 @@ TITLES = {
     "toolArgument": "tool argument",
     "verdictGate": "gate on verdicts",
 }
+# These sections have a page of their own, with all that only they link to.
+OWN_PAGES = {
+    "pipeline-deploy": ["deploy"],
+    "pipeline-agents": ["spawn", "tool", "MCP server"],
+    "pipeline-forge": ["forge", "issue", "pullRequest", "merge", "comment"],
+    "pipeline-squadron": [
+        *("params", "step in long form", "gate on verdicts", "loop in rounds"),
+        *("branch in git", "dispatch", "design, tasks, implement", "each", "fan_out"),
+        *("summary", "compact", "devlog", "squash"),
+    ],
+}
 SCHEMA_PAGES = {
     "pipeline": ("Pipeline files", "[Write a pipeline](../guides/pipelines.md)"),
+    "pipeline-deploy": ("Deployments", "[Deploy](../guides/deploying.md)"),
+    "pipeline-agents": ("Agents and tools", "[Use an agent](../guides/agents.md)"),
+    "pipeline-forge": (
+        "Issues and pull requests",
+        "[From an issue to a merge](../guides/pull-requests.md)",
+    ),
+    "pipeline-squadron": ("Squadron's steps", "[The guide](../squadron/steps.md)"),
     "test": ("Test files", "[Test a pipeline](../guides/testing.md)"),
     "policy": ("Policy files", "[Policy rules](policy-rules.md)"),
     "events": ("events.yaml", "[Event actions](event-actions.md)"),
@@ -51,6 +72,19 @@ def prose(text: str) -> str:
     parts = re.split(r"(`[^`]*`)", " ".join(text.split()))
     parts[::2] = [re.sub(r"([*<$\[])", r"\\\1", part) for part in parts[::2]]
     return "".join(parts)
+
+
+def paragraph(text: str) -> str:
+    """Prose, a list, or lines that stay as they are."""
+    if text.startswith("\b\n"):  # click's mark for such lines
+        return textwrap.indent(text[2:], "    ")
+    if text.startswith("    "):
+        return text
+    return "\n".join(map(prose, re.split(r"\n(?=- )", text)))
+
+
+def anchor(heading: str) -> str:
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
 def table(heads: list[str], rows: list[list[str]]) -> str:
@@ -71,27 +105,45 @@ def forms(schema: Schema) -> Iterator[Schema]:
             yield from forms(schema[key])
 
 
-class SchemaPage:
+class SchemaPages:
     """One table for each kind of map, in the order in which links reach them."""
 
-    def __init__(self, root: Schema) -> None:
-        self.root = root
-        self.sections: list[tuple[str, Schema]] = [("Top level", root)]
+    def __init__(self, name: str) -> None:
+        self.root = json.loads((ROOT / f"schemas/{name}.schema.json").read_text())
+        self.sections: list[tuple[str, Schema]] = [("Top level", self.root)]
+        self.page = name
+        self.page_of = {"Top level": name}
+        if name == "pipeline":
+            for page, titles in OWN_PAGES.items():
+                self.page_of |= dict.fromkeys(titles, page)
 
-    def blocks(self) -> Iterator[str]:
+    def blocks(self) -> dict[str, list[str]]:
+        by_page: dict[str, list[str]] = {}
         # Describing a section's keys adds the sections that they link to.
         for title, schema in self.sections:
-            prefix = "" if schema is self.root else f"{title}."
-            rows = [
+            self.page = self.page_of[title]
+            by_page.setdefault(self.page, []).extend(self.section(title, schema))
+        return by_page
+
+    def section(self, title: str, schema: Schema) -> list[str]:
+        is_top = schema is self.root
+        rows, details = [], []
+        for key, value in schema["properties"].items():
+            summary, *rules = value.get("description", "").split("\n\n")
+            name = f"`{key}`"
+            if rules:
+                heading = f"{title}: {key}"
+                name = f"[{name}](#{anchor(heading)})"
+                details += [f"### {heading}", *map(paragraph, rules)]
+            kinds = self.kinds(value, key if is_top else f"{title}.{key}")
+            rows.append(
                 [
-                    f"`{key}`" + " (required)" * (key in schema.get("required", ())),
-                    " or ".join(self.kinds(value, prefix + key)) or "any",
-                    prose(value.get("description", "")),
+                    name + " (required)" * (key in schema.get("required", ())),
+                    " or ".join(kinds) or "any",
+                    prose(summary),
                 ]
-                for key, value in schema["properties"].items()
-            ]
-            yield f"## {title}"
-            yield table(["Key", "Value", "Meaning"], rows)
+            )
+        return [f"## {title}", table(["Key", "Value", "Meaning"], rows), *details]
 
     def kinds(self, schema: Schema, title: str) -> list[str]:
         found = [kind for form in forms(schema) for kind in self.own(form, title)]
@@ -154,16 +206,24 @@ class SchemaPage:
         else:
             assert title not in dict(self.sections), f"two sections are called {title}"
             self.sections.append((title, schema))
-        anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
-        return f"[{title}](#{anchor})"
+        page = self.page_of.setdefault(title, self.page)
+        file = "" if page == self.page else f"{page}.md"
+        return f"[{title}]({file}#{anchor(title)})"
 
 
-def schema_page(name: str) -> Iterator[str]:
-    title, guide = SCHEMA_PAGES[name]
+def schema_pages(name: str) -> Iterator[tuple[str, list[str]]]:
     file = f"schemas/{name}.schema.json"
-    yield f"# {title}: every key"
-    yield f"{guide} explains these with examples. This page lists what [`{file}`](../../{file}) allows."
-    yield from SchemaPage(json.loads((ROOT / file).read_text())).blocks()
+    for page, blocks in SchemaPages(name).blocks().items():
+        title, guide = SCHEMA_PAGES[page]
+        opening = (
+            f"{guide} explains these with examples. This page comes from"
+            f" [`{file}`](../../{file}), so an editor shows the same text for each key."
+        )
+        yield page, [f"# {title}: every key", opening, *blocks]
+
+
+def help_blocks(text: str | None) -> Iterator[str]:
+    return map(paragraph, filter(None, inspect.cleandoc(text or "").split("\n\n")))
 
 
 def command_blocks(context: click.Context) -> Iterator[str]:
@@ -171,15 +231,12 @@ def command_blocks(context: click.Context) -> Iterator[str]:
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
     yield f"## {context.command_path}"
     yield f"    {usage}"
-    for paragraph in inspect.cleandoc(command.help or "").split("\n\n"):
-        if paragraph.startswith("\b\n"):  # click's mark for lines that stay as they are
-            yield textwrap.indent(paragraph[2:], "    ")
-        else:
-            yield prose(paragraph)
+    yield from help_blocks(command.help)
     options = [param for param in command.params if isinstance(param, click.Option)]
     records = [option.get_help_record(context) for option in options]
     if rows := [[f"`{record[0]}`", prose(record[1])] for record in records if record]:
         yield table(["Option", "Meaning"], rows)
+    yield from help_blocks(command.epilog)
     if isinstance(command, click.Group):
         for name in command.list_commands(context):
             inner = command.get_command(context, name)
@@ -194,8 +251,9 @@ def commands_page() -> Iterator[str]:
 
 
 def pages() -> dict[Path, str]:
-    blocks = {name: schema_page(name) for name in SCHEMA_PAGES}
-    blocks["commands"] = commands_page()
+    blocks = {"commands": list(commands_page())}
+    for name in ("pipeline", "test", "policy", "events"):
+        blocks.update(schema_pages(name))
     return {
         ROOT / f"docs/reference/{name}.md": "\n\n".join([NOTICE, *page]) + "\n"
         for name, page in blocks.items()

@@ -157,17 +157,22 @@ def _unknown_keys(error: Any, item: Item, report: Report) -> None:
             report.error(entry.key_span, f'unknown key "{key}" in {_label(item)}', hint)
 
 
+def _summary(schema: dict[str, Any]) -> str:
+    """A description's first paragraph. The rest is for editors and the reference."""
+    return str(schema.get("description", "")).partition("\n\n")[0]
+
+
 def _missing_keys(error: Any, item: Item, report: Report) -> None:
     for key in error.validator_value:
         if not item[key]:
-            about = error.schema.get("properties", {}).get(key, {}).get("description")
-            hint = f'add "{key}". {about or ""}'.strip()
+            about = _summary(error.schema.get("properties", {}).get(key, {}))
+            hint = f'add "{key}". {about}'.strip()
             report.error(item.key_span, f'{_label(item)} needs "{key}"', hint)
 
 
 def _mismatch(error: Any, item: Item) -> tuple[str, str]:
     label, value, rule = _label(item), error.instance, error.validator_value
-    about = error.schema.get("description", "change it, or leave it out")
+    about = _summary(error.schema) or "change it, or leave it out"
     match error.validator:
         case "type":
             return _wrong_type(label, rule, value, about)
