@@ -1,17 +1,18 @@
-"""Write the pages of docs/reference/ that come from the schemas and the commands.
+"""Write the pages of docs/reference/ that come from the schemas, commands and code.
 
+Each file in reference/ adds the pages that it reads from the code.
 A description's first paragraph goes in a table, and the rest under a heading of its own.
 """
 
 import inspect
 import json
-import re
-import textwrap
+import runpy
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
+from reference_markdown import anchor, paragraph, prose, table
 
 from squadron_gen.cli import squadron
 
@@ -65,34 +66,6 @@ SCHEMA_PAGES = {
     "policy": ("Policy files", "[Policy rules](policy-rules.md)"),
     "events": ("events.yaml", "[Event actions](event-actions.md)"),
 }
-
-
-def prose(text: str) -> str:
-    """One line of Markdown, with nothing outside backticks read as markup."""
-    parts = re.split(r"(`[^`]*`)", " ".join(text.split()))
-    parts[::2] = [re.sub(r"([*<$\[])", r"\\\1", part) for part in parts[::2]]
-    return "".join(parts)
-
-
-def paragraph(text: str) -> str:
-    """Prose, a list, or lines that stay as they are."""
-    if text.startswith("\b\n"):  # click's mark for such lines
-        return textwrap.indent(text[2:], "    ")
-    if text.startswith("    "):
-        return text
-    return "\n".join(map(prose, re.split(r"\n(?=- )", text)))
-
-
-def anchor(heading: str) -> str:
-    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
-
-
-def table(heads: list[str], rows: list[list[str]]) -> str:
-    lines = [heads, ["---"] * len(heads), *rows]
-    return "\n".join(
-        "| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |"
-        for line in lines
-    )
 
 
 def forms(schema: Schema) -> Iterator[Schema]:
@@ -254,6 +227,8 @@ def pages() -> dict[Path, str]:
     blocks = {"commands": list(commands_page())}
     for name in ("pipeline", "test", "policy", "events"):
         blocks.update(schema_pages(name))
+    for script in sorted(ROOT.glob("scripts/reference/*.py")):
+        blocks.update(runpy.run_path(str(script))["pages"]())
     return {
         ROOT / f"docs/reference/{name}.md": "\n\n".join([NOTICE, *page]) + "\n"
         for name, page in blocks.items()

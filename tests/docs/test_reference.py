@@ -14,7 +14,8 @@ from tests.support.paths import PAGES, ROOT
 REFERENCE = ROOT / "docs/reference"
 
 
-def test_generated_pages_are_current():
+def test_generated_pages_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
     pages = runpy.run_path(str(ROOT / "scripts/generate_reference.py"))["pages"]()
     written = {path: path.read_text() for path in pages}
     assert written == pages, "run scripts/generate_reference.py"
