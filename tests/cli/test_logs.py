@@ -39,7 +39,7 @@ def test_a_killed_agent_shows_its_calls_and_they_count_once(project, model, api)
     eventually((project / "held").exists)
     driver.signal(signal.SIGKILL)
     driver.wait()
-    run = project.sq("runs", "--pipeline", "main", "--json").json[0]["runId"]
+    run = project.sq("runs", "show", "latest", "--json").json["runId"]
 
     log = project.sq("logs", run, "fix", "--json").json
     (killed,) = log["executions"]
