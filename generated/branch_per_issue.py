@@ -106,16 +106,18 @@ def propose_task(step: Step, number: Json, issue: Result) -> Result:
 
 
 def outputs_after_stop(run: Run) -> None:
+    issues = run.result_of(ISSUES)
+
     run.outputs(
         {
             "sorted": (
-                filters.map(run.result_of(ISSUES).passed, "output", strict=True)
-                if run.result_of(ISSUES).status
+                filters.map(issues.passed, "output", strict=True)
+                if issues.status
                 else None
             ),
             "failed": (
-                filters.map(run.result_of(ISSUES).flagged, "item", strict=True)
-                if run.result_of(ISSUES).status
+                filters.map(issues.flagged, "item", strict=True)
+                if issues.status
                 else None
             ),
         }

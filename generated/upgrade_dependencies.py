@@ -150,23 +150,22 @@ def propose_task(step: Step, upgrades: Result) -> Result:
 
 
 def outputs_after_stop(run: Run) -> None:
+    upgrades = run.result_of(UPGRADES)
+    propose = run.result_of(propose_task)
+
     run.outputs(
         {
             "upgraded": (
-                filters.map(run.result_of(UPGRADES).passed, "item.name", strict=True)
-                if run.result_of(UPGRADES).status
+                filters.map(upgrades.passed, "item.name", strict=True)
+                if upgrades.status
                 else None
             ),
             "failed": (
-                filters.map(run.result_of(UPGRADES).flagged, "item.name", strict=True)
-                if run.result_of(UPGRADES).status
+                filters.map(upgrades.flagged, "item.name", strict=True)
+                if upgrades.status
                 else None
             ),
-            "pullRequest": (
-                run.result_of(propose_task)["url"]
-                if run.result_of(propose_task).status
-                else None
-            ),
+            "pullRequest": propose["url"] if propose.status else None,
         }
     )
 

@@ -77,6 +77,8 @@ class FlowExpressions(Expressions):
         self._open: list[views.FunctionView] = []
         # The parameters of the lambda that is being written, by their loop variables.
         self._in_lambda: dict[str, str] = {}
+        # Where results are looked up once, for a function that has no steps.
+        self._bindings: views.VariablesView | None = None
         self._places = dict(_places(pipeline.steps, None))
         self._numbered = {step.number: step for step in self._places}
         self._counts = Counter(step.id for step in self._places)
@@ -105,6 +107,13 @@ class FlowExpressions(Expressions):
         with self.running_as("run"):
             yield function
         self.functions.append(self._open.pop())
+
+    @contextmanager
+    def binding_results(self) -> Iterator[views.VariablesView]:
+        """Gives the statements that look up each top-level result which is read."""
+        self._bindings = bindings = views.VariablesView()
+        yield bindings
+        self._bindings = None
 
     def per_item(
         self, container: model.Loop | model.Parallel, value: model.Value, name: str
@@ -215,7 +224,7 @@ class FlowExpressions(Expressions):
             return self.variable(own, ref.name, "action")
         target = self._numbered[ref.target]
         if not (place := self._meeting_place(target)):
-            return self._lookup(self.run, target, ref.name)
+            return self._outside_result(target, ref.name)
         frame, holder = place
         has_run = self._places[holder].position < frame.position
         guards = frame.guards if has_run else []
@@ -233,6 +242,15 @@ class FlowExpressions(Expressions):
             return self._lookup(self.run, target, ref.name)
         if frame.depth < self.depth:
             self._capture(name, self.unit.use("Result"), frame.depth)
+        return name
+
+    def _outside_result(self, target: StepNode, key: str) -> str:
+        """For a step that no open list holds."""
+        lookup = self._lookup(self.run, target, key)
+        if self._bindings is None or self._places[target].parent or key != target.id:
+            return lookup
+        name = self.variable(self.names[target].result, key)
+        self._bindings.lookups[name] = lookup
         return name
 
     def _block_result(self, frame: Frame, target: StepNode) -> str:

@@ -91,9 +91,12 @@ class StepWriter:
         )
         if not (pipeline.outputs and may_stop):
             return []
-        with self._function("outputs_after_stop", {}) as function:
+        with (
+            self._function("outputs_after_stop", {}) as function,
+            self.write.binding_results() as results,
+        ):
             values = self._if_reached(model.MapOf(pipeline.outputs), "output")
-            function.body = [views.OutputsView(values)]
+            function.body = [results, views.OutputsView(values)]
         return [views.OnStopView(function)]
 
     def _if_reached(self, value: model.Value, name: str) -> str:
