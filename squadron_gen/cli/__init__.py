@@ -49,6 +49,24 @@ _COMMANDS = {
 _HIDDEN = ("_perform", "_recompile")
 _ALIASES = {"visualize": "viz"}
 
+_RULES = """
+Where a command takes RUN, give `latest`, a run's id, the last 8 characters of that id,
+or a gate's token. The first characters of an id will do if no other run has them, but
+scheduled runs share theirs.
+
+`latest` is the newest run of the project that you are in. That is a run which was
+started here, works here, or runs a pipeline from here. A project is the nearest folder
+with `.git` or `.squadron.toml`, or else the present folder.
+
+A command that starts or continues a run has these exit codes:
+
+\b
+  0  The run completed.
+  2  It is paused: at a gate, in a wait, for a usage limit, or by --until.
+  3  It completed with an open problem.
+  1  Anything else.
+"""
+
 
 class _Squadron(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -82,16 +100,16 @@ class _Squadron(click.Group):
         return super().parse_args(ctx, args)
 
 
-@click.group(cls=_Squadron, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Squadron,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=_RULES,
+)
 @click.version_option(
     None, "--version", "-v", package_name="squadron-gen", message="squadron %(version)s"
 )
 def squadron() -> None:
-    """Compile agent pipelines written in YAML to Prefect flows, and run them.
-
-    Exit codes: 0 completed, 2 waiting for a person, 3 completed with an open problem,
-    1 everything else.
-    """
+    """Compile agent pipelines written in YAML to Prefect flows, and run them."""
 
 
 def main() -> NoReturn:

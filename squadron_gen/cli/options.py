@@ -43,7 +43,8 @@ name_option = click.option(
     "name",
     metavar="NAME",
     is_eager=True,
-    help="Your name, for gates. The default is git's user.name, or else your login.",
+    help="Your name, for gates. The default is git's user.name or user.email, or"
+    " else your login.",
 )
 comment_option = click.option(
     "--comment",
@@ -64,7 +65,8 @@ model_option = click.option(
 accept_option = click.option(
     "--accept-changes",
     is_flag=True,
-    help="Run finished steps again where the pipeline has changed.",
+    help="Go on although the pipeline or the checkout has changed. Finished steps"
+    " that differ run again.",
 )
 force_option = click.option(
     "--force",
@@ -110,7 +112,8 @@ key_option = click.option(
     "--key",
     type=click.Path(exists=True, path_type=Path),
     callback=_with_name,
-    help="The SSH key that proves your name, or its folder, for a pipeline with signers.",
+    help="The SSH key that proves your name, for a pipeline with signers. It may"
+    " be the public half of a key in your SSH agent.",
 )
 
 

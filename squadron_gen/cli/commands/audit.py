@@ -10,8 +10,48 @@ from squadron_gen.common.files import write_file
 
 _EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 
+_RULES = """
+"For this tree" in the report means that every file is the same as in the commit.
+Anything else is "for ANOTHER tree", followed by the files that differ if this clone has
+both trees. That may be harmless, as when only a review's own file or your uncommitted
+notes differ.
 
-@click.command("audit")
+Earlier rounds and withdrawn approvals are listed too. A step that was taken with
+`resume --done` is "finished BY HAND", and has `byHand` in JSON. An answer on a pull
+request is "verified by the forge". `--json` links to each review or comment, and has
+every prompt in full.
+
+Local and deployed runs are found alike. The `match` says how:
+
+\b
+  commit   The run made this commit, or a `run` step or an agent did so in
+           its checkout.
+  tree     It made another commit with the same files, as after a squash
+           merge.
+  trailer  The commit's message names it in `Squadron-Run:`, and nothing
+           else matches. The commit may have been amended or rebased, and
+           anyone can write that line.
+  seen     It checked, reviewed, showed or left exactly these files, and
+           somebody else committed them.
+
+A squash onto a branch that has moved on has a new tree, which no run has seen. Only its
+trailer can lead to the run.
+
+The commits of a `run` step are read from git's reflog. So a commit that you make in the
+same checkout during that step counts too. So does a commit with the run's trailer that
+you amend while steps are running.
+
+When a run stops or waits, it adds one Prefect artifact for each of its trees, with a
+key that starts with `audit-`. So a search reads only the runs that match, and at most
+ten for each kind of match.
+
+`audit` still answers after `squadron gc`, with hashes in place of prompts, commands and
+questions. Prefect Cloud removes runs and artifacts after your plan's retention period,
+so export what you have to keep.
+"""
+
+
+@click.command("audit", epilog=_RULES)
 @click.argument("commit", required=False)
 @click.option(
     "--export",
@@ -26,8 +66,8 @@ _EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--signers",
     type=_EXISTING,
-    help="With --verify: the keys to trust. By default the pipeline's signers file, as"
-    " the default branch has it.",
+    help="With --verify: the keys to trust. By default the signers file that the"
+    " statement names, as the default branch has it.",
 )
 @options.json_option
 def command(

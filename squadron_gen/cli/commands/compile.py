@@ -9,8 +9,28 @@ from squadron_gen.cli import pipeline_files
 from squadron_gen.cli.modules import orphans, stale, targets_of, write_modules
 from squadron_gen.compiler.emit.module import texts_of, write_module
 
+_RULES = """
+`compile` writes `generated/a_b.py` for `a-b.yaml`. It writes nothing if any file has an
+error, and never overwrites a file that it did not generate. Two pipelines that would
+become the same module are refused.
 
-@click.command("compile")
+`--check` prints a diff, and exits with 1, if a module is missing, stale, edited by
+hand, or orphaned because its pipeline is gone.
+
+To say which pipelines the project has, name their folders in `.squadron.toml`,
+separated by commas:
+
+\b
+  pipelines = "pipelines, ops/flows"
+
+Every YAML or JSON file with `steps` under those folders counts. Without the setting,
+the pipelines are the files that the modules in `generated/` were compiled from, which
+are found by name. A new pipeline then counts only once you have compiled it. `validate`
+and `diff` find them in the same way.
+"""
+
+
+@click.command("compile", epilog=_RULES)
 @pipeline_files.files_argument
 @pipeline_files.output_option
 @click.option(

@@ -15,8 +15,13 @@ from squadron_gen.compiler.model import files_of
 _Contents = dict[Path, bytes | None]
 _POLL_MS = 1000
 
+_RULES = """
+`dev` writes the pipeline's module each time, and carries on after an error. It calls no
+agent and starts no server. A required argument that you leave out gets a made-up value.
+"""
 
-@click.command("dev")
+
+@click.command("dev", epilog=_RULES)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @options.argument_options
 @options.cwd_option

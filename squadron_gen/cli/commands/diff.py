@@ -13,8 +13,33 @@ from squadron_gen.common.files import PIPELINE_SUFFIXES
 from squadron_gen.compiler.model import family
 from squadron_gen.project.comparing import comparing
 
+_RULES = """
+`diff` compares what the two versions compile to, so comments, descriptions, quoting and
+key order are no change. It follows sub-pipelines, prompt files, and a file or a step
+that was renamed. It shows a tool's description, since the model reads that. If nothing
+changed, stdout is empty.
 
-@click.command("diff")
+It does not read the scripts that commands call, the Python of a plugin or a step, or a
+sub-pipeline whose `file` is known only at run time.
+
+`--runs` adds a backtest, in which steps give their recorded results and gates their
+recorded answers. Nothing runs, and no model is called. Runs are found by the pipeline's
+name, in the Prefect that `squadron runs` uses. Those that completed, failed or wait are
+taken. Budgets, timeouts and agents' tool calls are not replayed. The backtest does not
+change the exit code.
+
+Its report names the runs that would have gone differently, which `squadron runs show`
+opens. It also says where it cannot tell.
+
+A replay ends at a step or a gate that the run never came to, since it has no result for
+that. A step with another command, prompt or model keeps its recorded result, and each
+later line of the report says that it depends on that assumption. A judge's score is
+held to the new floors. A run is listed apart if even the earlier version does not
+reproduce it, as when the run is older than that version.
+"""
+
+
+@click.command("diff", epilog=_RULES)
 @click.argument("ref", metavar="[GIT_REF]", default="HEAD")
 @files_argument
 @click.option("--fail-on-risk", is_flag=True, help="Exit with 1 if a change is risky.")

@@ -15,8 +15,41 @@ from squadron_gen.common.errors import UserError, suggest
 if TYPE_CHECKING:
     from squadron_gen.runs.gc.refs import RemoteRefs
 
+_RULES = """
+Run `gc` in the project's folder. It covers the runs that were started in this project,
+or whose deployment's module is here. A run that matches only by its folder must have
+run on this machine, or have its pipeline's file here.
 
-@click.command("gc")
+It removes only runs that completed, failed, crashed, were interrupted or were
+cancelled. A killed local run counts as under way until you cancel it. A run also stays
+if its `finally` has yet to run, if `squadron watch` may still read its event, or if its
+`results:` storage is out of reach.
+
+Prefect can delete logs and the messages of states only together with their run, so `gc`
+deletes the whole flow run. Its arguments, journal, transcripts, patches and task runs
+go with it. So do its artifacts, its files in the `results:` storage, and the short runs
+that woke it. If its arguments had keys, their Secret blocks go too.
+
+A removed run cannot be resumed or forked, and `runs` no longer lists it. `resume`,
+`runs fork`, `logs` and `test --from-run` say that `gc` has removed it.
+
+`costs` gives the same figures as before, and `audit` the same answer. Both read the
+summaries, which are stored in Prefect as artifacts whose keys start with
+`squadron-removed-`. They hold the names of steps, files and approvers, the comments of
+approvers, and the input of a signed approval. A deployment's budget is counted apart
+from its runs, so `gc` does not change it.
+
+It looks for refs on one remote. If a pipeline has `repository.url`, run `gc` in a clone
+of that repository too. It removes folders only on this machine, so run it on each
+worker that keeps its disk.
+
+`--json` prints `runs`, `leftovers`, `summaries`, `kept`, `failed` and `isRemoved`. The
+exit code is 1 if something in the plan could not be removed. If `gc` is stopped half
+way, run it again.
+"""
+
+
+@click.command("gc", epilog=_RULES)
 @click.option(
     "--older-than",
     "before",
@@ -27,7 +60,7 @@ if TYPE_CHECKING:
 )
 @click.option("--yes", is_flag=True, help="Remove them without asking.")
 @click.option("--pipeline", metavar="NAME", help="Only runs of this pipeline.")
-@click.option("--all-projects", is_flag=True, help="Also remove other projects' runs.")
+@click.option("--all-projects", is_flag=True, help="Cover every project on the server.")
 @click.option(
     "--remote",
     metavar="NAME",
@@ -37,13 +70,15 @@ if TYPE_CHECKING:
     "--saved-work",
     "with_saved_work",
     is_flag=True,
-    help="Remove a run's ref even if it holds work that is on no branch.",
+    help="Remove a run's ref even if it holds the only copy of failed or rejected"
+    " work.",
 )
 @click.option(
     "--summaries",
     "with_summaries",
     is_flag=True,
-    help="Also remove the summaries that `audit` and `costs` read.",
+    help="Also remove the summaries that `audit` and `costs` read, including those"
+    " that an earlier `gc` kept.",
 )
 @options.json_option
 def command(

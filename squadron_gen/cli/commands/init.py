@@ -19,8 +19,27 @@ _WORKFLOW = Path(".github/workflows/squadron-watch.yml")
 _SCHEMAS = ".squadron"
 _PLAIN = re.compile(r"(?!(true|false|null)$)[a-z][\w./-]*", re.IGNORECASE)
 
+_RULES = """
+`init` writes `NAME.yaml`, its tests in `NAME.test.yaml`, and two schemas in
+`.squadron/`. The first line of each file points an editor with the YAML language server
+at its schema. These are the templates:
 
-@click.command("init")
+\b
+  basic        Two commands, with a gate between them.
+  agent        One agent plans, a person agrees, another makes the change.
+  parallel     Two checks at once.
+  full         Retries, a loop, a branch and a gate with a form.
+  review-loop  Work that is scored and redone, up to three times.
+  issue        A labelled issue is fixed, checked by CI, approved on its
+               pull request and merged.
+  pr-review    Each new head of a pull request is reviewed, and the findings
+               are posted once.
+
+They use Claude Code. The pipeline's `agent:` key chooses another agent.
+"""
+
+
+@click.command("init", epilog=_RULES)
 @click.option(
     "-t",
     "--template",

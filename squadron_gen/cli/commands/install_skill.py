@@ -21,7 +21,8 @@ _NAME = "squadron-pipelines"
 def command(folder: Path, force: bool) -> None:
     """Copy the skill for writing pipelines into FOLDER (by default, .claude/skills).
 
-    For every project, give ~/.claude/skills or ~/.openclaw/skills.
+    It is an Agent Skill, with which a coding agent can write pipelines for you. For
+    every project, give ~/.claude/skills or ~/.openclaw/skills.
     """
     target = folder.expanduser() / _NAME
     with resources.as_file(resources.files("squadron_gen.skills") / _NAME) as source:

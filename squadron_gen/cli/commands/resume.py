@@ -14,10 +14,42 @@ from squadron_gen.common.files import PIPELINE_SUFFIXES
 
 _YES, _NO = ("yes", "true", "1"), ("no", "false", "0")
 
+_RULES = """
+A resume works from any folder. It uses the run's own arguments and working directory,
+and your present environment. It reads the pipeline again, so you can fix a step that
+has not finished.
 
-@click.command("resume")
+A token names one gate of one run, and works once. If only one gate waits, RUN is
+enough. If several of the project's runs wait at a gate, an answer needs a run's id or a
+token in place of `latest`. An invalid value, a field that the gate lacks or a refused
+name is an error, and the gate goes on waiting.
+
+A paused run also has a form in Prefect's UI, for its first waiting gate. For a local
+run, the next resume acts on that answer, or brings the form back with the reason why it
+cannot. A gate's `timeout` takes effect then too. What counts is the time at which the
+answer was given.
+
+If the run failed, the step that ended it runs again, unless you help its agent with
+`--continue` or `--done`. A rejection stands, so fork the run to ask anew. If the run
+was killed, or stopped with Ctrl-C, the steps that were cut off run again, and some ask
+first. If it was cancelled, only a `finally` that has yet to run can be resumed.
+
+If another process is running the flow, the resume is refused, unless `--force` takes
+the run over. An answer is recorded all the same. That process acts on it, and this
+command waits for the run to end or pause. The run keeps the variables and the steps
+that it already has, so a yes is refused if the steps behind the gate have been edited.
+
+`--key` may be a folder here, such as `~/.ssh`. The key in it that the signers file
+lists is then used. If the key's `.pub` file is there, you need no `--as`, since the
+signers file gives the name.
+"""
+
+
+@click.command("resume", epilog=_RULES)
 @click.argument("words", nargs=-1, metavar="[FILE] [RUN]")
-@click.option("-t", "--token", help="The gate's resume token, or its short id.")
+@click.option(
+    "-t", "--token", help="The gate's resume token, or its 8-character short id."
+)
 @click.option(
     "--approve",
     type=click.Choice([*_YES, *_NO], case_sensitive=False),
@@ -34,7 +66,8 @@ _YES, _NO = ("yes", "true", "1"), ("no", "false", "0")
 @click.option(
     "--cwd",
     type=click.Path(exists=True, file_okay=False),
-    help="The new path of the run's folder, if it has been moved.",
+    help="The new path of the run's folder, if it has been moved. It is refused"
+    " while the old folder exists, or the run has worktrees open.",
 )
 @click.option(
     "--flagged",
@@ -44,7 +77,9 @@ _YES, _NO = ("yes", "true", "1"), ("no", "false", "0")
 @click.option(
     "--rerun",
     is_flag=True,
-    help="Repeat the steps that were cut off midway, without asking first.",
+    help="Repeat the steps that were cut off midway, without asking first. This is"
+    " a yes, so it may need an approver's name. Where a yes needs a signature"
+    " or the forge, the run asks all the same.",
 )
 @click.option(
     "--continue",

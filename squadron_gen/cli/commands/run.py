@@ -9,8 +9,37 @@ import click
 from squadron_gen.cli import options
 from squadron_gen.common.errors import UserError
 
+_RULES = """
+Before its first step, a run checks the programs, keys, aliases and tools that it needs,
+and says which accounts will pay. `squadron doctor FILE` makes the same check by itself.
 
-@click.command("run")
+`--param` gives text, unless the argument's `type` or default says otherwise, or the
+value is `true` or `false`. An argument that nothing declares or reads is an error, so
+`-p dryrun=true` cannot pass for `dry_run`. A review or summary template counts as a
+reader. Where a `prompt_builder` or a post-action check could read any name, only a
+likely misspelling is refused. `--cwd` overrides the pipeline's `cwd`.
+
+`--from` is refused if a gate that it would pass over is nested, or if any gate depends
+on a skipped step.
+
+Progress, warnings and the stderr of commands go to stderr. A review is marked by its
+verdict, and the summary adds up each step's cost over its rounds. While an agent works,
+a terminal shows its cost so far and its present tool call. When stdout is not a
+terminal, or with `--json`, the run prints one JSON object there, which is called the
+envelope. `squadron --help` lists the exit codes.
+
+On a terminal, a gate asks there, and drops whatever was typed before the question
+appeared. Elsewhere, or with `SQUADRON_NO_INTERACTIVE` set, it prints the command to
+answer with. The run pauses in Prefect when nothing else is left to do.
+
+A terminal asks one question at a time, and holds back the output of other steps until
+you reply. The reply `later` prints the commands for the gates that wait. A question is
+withdrawn when it is answered elsewhere, or when its deadline passes. Ctrl-C stops the
+run, as it does at any other time.
+"""
+
+
+@click.command("run", epilog=_RULES)
 @click.argument("file", required=False)
 @click.argument("target", required=False)
 @options.argument_options
@@ -33,18 +62,25 @@ from squadron_gen.common.errors import UserError
 @click.option(
     "--until",
     metavar="STEP",
-    help="Stop after this step, with exit 2. `squadron resume` goes on.",
+    help="Pause when this step of the file first ends, at any depth. `squadron"
+    " resume` goes on.",
 )
 @click.option(
-    "--dry-run", is_flag=True, help="Show what each step would do, and do none of it."
+    "--dry-run",
+    is_flag=True,
+    help="Show each command and prompt, approve the gates, and run nothing. It"
+    " needs no server.",
 )
 @click.option(
     "--test",
     is_flag=True,
-    help="Run the commands, mock the agents and approve the gates.",
+    help="Run the commands, mock the agents, approve the gates, and print the"
+    " envelope. It fails at a step that ships behind a gate.",
 )
 @click.option(
-    "--explain", is_flag=True, help="Show each agent step's adapter, model and account."
+    "--explain",
+    is_flag=True,
+    help="Show each agent step's adapter, model and account, and run nothing.",
 )
 @click.option(
     "-r",

@@ -27,6 +27,59 @@ _STATUSES = [
 ]
 _SYNONYMS = {"waiting": "halted", "paused": "halted", "killed": "interrupted"}
 
+_SHOW_RULES = """
+`--json` prints the run's envelope. It adds `decisions`, `isDeployed`, and `tree`, which
+has every execution of every step. For a run that was deployed from git it also adds
+`commit`.
+"""
+
+_DIFF_RULES = """
+The patch may be up to 20 MiB, and has its secrets masked. This works for deployed runs
+too, and `--gate` works for a gate in a worktree.
+
+On a terminal, characters that cannot be seen are shown as escapes. When the output is
+piped, the text is unchanged, so that `git apply` takes it. A warning then tells of such
+characters.
+"""
+
+_CANCEL_RULES = """
+After this command, only the steps under `finally` start. For a local run they run in
+this terminal, or in the process that was running the flow. For a deployed run, a worker
+runs them. If `finally` has already begun, it goes on with the status that it had, and a
+run that had failed keeps its error.
+
+Nobody is asked anything. At a gate that you wrote, `finally` ends with a warning. A
+step that would have to ask, as at a spent budget or before it ships, is skipped, and
+the list goes on.
+
+If you stop it with Ctrl-C, the command names the step that was cut off and exits with
+1. Cancel again to finish. If `finally` cannot start, as after an edit to a finished
+step, the run stays cancelled. Then cancel again, with `--accept-changes` if need be. If
+the pipeline's file or the run's folder has moved, `squadron resume FILE RUN` or
+`squadron resume RUN --cwd DIR` runs it. Use `--skip-finally` if it is not wanted, or
+hangs.
+
+After a cancel in Prefect's UI, `finally` runs if the run was running, or when a wait or
+a gate's deadline next wakes the run. Otherwise Prefect calls none of the run's code, so
+use this command as well.
+"""
+
+_FORK_RULES = """
+You may give the new run other arguments or another model. A deployed run cannot be
+forked, since its files are on its worker.
+
+A fork starts from the files as they were before STEP. If no later step changed a file,
+it works in the same folder. Otherwise it works in a new git worktree with the earlier
+files, and prints its path. Your checkout stays as it is. The worktree lacks what git
+ignores, and stays until you `git worktree remove` it. If the run worked outside git,
+the files stay as they are now, and the fork warns of that.
+
+If the earlier files are not known, the fork is refused, and names an earlier step to
+fork from. They are not known if STEP ran inside `isolate`. Nor are they known if the
+run last wrote one of its changed files after STEP began, and no snapshot separates the
+commands before STEP from those after it.
+"""
+
 
 def _list_options(function: options.F) -> options.F:
     for option in (
@@ -108,7 +161,7 @@ def list_runs(
     (print_json if as_json else print_runs)(rows)
 
 
-@command.command()
+@command.command(epilog=_SHOW_RULES)
 @click.argument("run", default="latest")
 @options.json_option
 def show(run: str, as_json: bool) -> int:
@@ -124,7 +177,7 @@ def show(run: str, as_json: bool) -> int:
     return 0
 
 
-@command.command()
+@command.command(epilog=_DIFF_RULES)
 @click.argument("run", default="latest")
 @click.option(
     "--gate", metavar="ID", help="Only what this gate showed: its token or short id."
@@ -160,7 +213,7 @@ def diff(run: str, gate: str | None) -> None:
     click.echo(patch.encode(errors="surrogateescape"), nl=False)
 
 
-@command.command()
+@command.command(epilog=_CANCEL_RULES)
 @click.argument("run")
 @click.option(
     "--skip-finally",
@@ -189,7 +242,7 @@ def cancel(run: str, skip_finally: bool, accept_changes: bool, as_json: bool) ->
         click.echo(f"Cancelled run {found.id}")
 
 
-@command.command()
+@command.command(epilog=_FORK_RULES)
 @click.argument("run")
 @click.option(
     "--from",

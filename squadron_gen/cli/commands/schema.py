@@ -4,8 +4,16 @@ import click
 
 from squadron_gen.syntax.schema import schema_text
 
+_RULES = """
+After an upgrade, renew the copies that `squadron init` wrote:
 
-@click.command("schema")
+\b
+  squadron schema pipeline > .squadron/pipeline.schema.json
+  squadron schema test > .squadron/test.schema.json
+"""
+
+
+@click.command("schema", epilog=_RULES)
 @click.argument(
     "kind", type=click.Choice(["pipeline", "test", "policy"]), default="pipeline"
 )

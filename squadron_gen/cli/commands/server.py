@@ -9,8 +9,23 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.server.files import ServerFiles
 from squadron_gen.server.private import stop_server
 
+_RULES = """
+If `PREFECT_API_URL` or your Prefect profile names an API, runs go there. Otherwise the
+first command that needs one starts a private server, which later commands share.
 
-@click.group("server")
+The private server listens on loopback only, sends no analytics, and stops 30 minutes
+after its last use. Its password is generated, and is kept in a file that only you can
+read. `squadron ui` names that file.
+
+Its data is in the state folder, so waiting runs outlive it. That folder is
+`SQUADRON_STATE_DIR`, or by default your platform's folder for state.
+
+Anyone who can use a Prefect server can read what a run stores there. That includes its
+arguments, step outputs, conversations and transcripts.
+"""
+
+
+@click.group("server", epilog=_RULES)
 def command() -> None:
     """See or stop the private Prefect server. It starts by itself when needed."""
 

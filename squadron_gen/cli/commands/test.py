@@ -19,8 +19,37 @@ if TYPE_CHECKING:
     from squadron_gen.testing.live import LiveTests
     from squadron_gen.testing.runner import CaseResult
 
+_RULES = """
+Discovery leaves out what git ignores, hidden folders, `node_modules`, virtual
+environments and nested repositories. The report goes to stderr. It lists the steps that
+no test reached, and ends with the counts. The exit code is 1 if a test fails, a file
+has errors, or there is no file.
 
-@click.command("test")
+`--from-run` writes a test in which every step and gate answers as in that run, and then
+runs it. The test asserts what happened, so edit it to say what should have. The run
+must have completed, failed or halted. Some things are not reproduced: a container's
+timeout, `--from`, a budget's gate, an agent's tool calls, and steps that ran beside a
+failed branch. Secrets are masked, but outputs are copied whole, so read the file before
+you commit it.
+
+`--budget` is checked before each model call, so the last call can overshoot. A model
+with no price is charged a dollar for 800,000 tokens. Tests that the budget cuts short
+fail. A pipeline's own budget is never raised.
+
+`--against` runs today's tests and cases on both versions. The earlier one is the whole
+repository as that commit has it, with its prompts, scripts and `AGENTS.md`. It also
+gets your `.env`, and any newer file that a case's arguments name. `main...` is where
+your branch left `main`. The exit code is also 1 if the verdict is `worse`, or if no
+case could be compared.
+
+`--json` prints `passed`, `failed`, `skipped`, `usage` and `tests`, with each case's
+tries and transcripts. With `--against` it adds the counts as `against: {better, worse,
+same}`. It also adds `comparison`, with the `verdict`, the `pValue`, and the `passRate`,
+`interval` and `usage` of `now` and `before`.
+"""
+
+
+@click.command("test", epilog=_RULES)
 @files_argument
 @click.option(
     "--junit",

@@ -7,8 +7,16 @@ import click
 
 from squadron_gen.cli import pipeline_files
 
+_RULES = """
+Here and in `compile`, `--format github` prints annotations for a pull request, and
+`--format json` prints a list of these:
 
-@click.command("validate")
+\b
+  {file, line, column, endLine, endColumn, severity, message, hint}
+"""
+
+
+@click.command("validate", epilog=_RULES)
 @pipeline_files.files_argument
 @pipeline_files.strict_option
 @pipeline_files.format_option

@@ -9,8 +9,19 @@ from squadron_gen.cli.pipeline_files import load_all
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import maps_at
 
+_RULES = """
+GitHub draws the chart inside a `mermaid` code block. Containers and sub-pipelines are
+boxes. Dotted edges carry conditions, restarts and the way back in a loop. A gate's
+`rejected` edges lead to the steps that still run after a no, and to where the run or
+the item ends. A step's label names its tools, its budget, its sandbox, its `network`
+and its `writes`.
 
-@click.command("viz")
+With `--run`, each step has the colour of its last status: green for completed, red for
+failed, yellow for waiting, grey for skipped, and white if it was not reached.
+"""
+
+
+@click.command("viz", epilog=_RULES)
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option(
     "--run", metavar="RUN", help="Colour the steps by their status in this run."

@@ -13,10 +13,43 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.project.discovery import find_pipelines, no_pipelines
 from squadron_gen.project.programs import Program
 
+_RULES = """
+Run the watcher in the project. It starts a run for each event that a trigger names, and
+wakes a run when its CI has ended or its pull request has an answer. It decides no gate:
+the run then asks the forge itself. A local run needs no watcher, since `squadron
+resume` looks at the forge.
 
-@click.command("watch")
+It reads the files as it starts, for the forge's address and the name of the token. The
+token comes from the Secret block that runs use, or else from the environment or `.env`.
+It needs no public address, writes nothing to the forge, and deletes nothing.
+
+If an issue, a run or a repository gives an error, the others are still handled, and the
+next poll tries that one again. After a long rate limit, the repository is left alone
+until that has passed.
+
+It records how far it has read in a Prefect variable, named `squadron_watch_` followed
+by the deployment's id. A watcher that was stopped catches up from there. If there is no
+such record, it takes the events of the last 15 minutes, but none from before the
+deployment was made.
+
+When nothing is new, a poll asks the forge once for each repository, however many runs
+wait at gates. It asks Prefect three times for each deployment, and once for each
+further 200 runs that have not ended.
+
+A run that has just been suspended takes up to about six requests to the forge and about
+five to Prefect, once. On Prefect Cloud, 40 such runs are read in a minute. A run that
+waits for CI takes one to three requests to the forge in each poll. At most 20 such runs
+of a deployment are polled, chosen at random.
+"""
+
+
+@click.command("watch", epilog=_RULES)
 @files_argument
-@click.option("--once", is_flag=True, help="Poll the forge once, and exit.")
+@click.option(
+    "--once",
+    is_flag=True,
+    help="Poll the forge once, and exit with 1 if anything failed.",
+)
 @click.option(
     "--every",
     metavar="DURATION",
