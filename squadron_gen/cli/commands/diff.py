@@ -60,7 +60,8 @@ def command(
     """Print, as Markdown, how behaviour has changed since GIT_REF (by default, HEAD).
 
     `main...` is the commit at which this branch left main. With no FILES, this covers
-    the project's pipelines, settings and review templates, and its events.yaml.
+    the project's pipelines, .squadron.toml, review and summary templates, and
+    events.yaml.
     """
     if ref.lower().endswith(PIPELINE_SUFFIXES):
         ref, files = "HEAD", (Path(ref), *files)

@@ -10,7 +10,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.values import maps_at
 
 _RULES = """
-GitHub draws the chart inside a `mermaid` code block. Containers and sub-pipelines are
+GitHub draws the chart inside a `mermaid` code block. Sub-pipelines and containers are
 boxes. Dotted edges carry conditions, restarts and the way back in a loop. A gate's
 `rejected` edges lead to the steps that still run after a no, and to where the run or
 the item ends. A step's label names its tools, its budget, its sandbox, its `network`
