@@ -63,7 +63,10 @@ SCHEMA_PAGES = {
     ),
     "pipeline-squadron": ("Squadron's steps", "[The guide](../squadron/steps.md)"),
     "test": ("Test files", "[Test a pipeline](../guides/testing.md)"),
-    "policy": ("Policy files", "[Policy rules](policy-rules.md)"),
+    "policy": (
+        "Policy files",
+        "[The guide](../guides/reviewing-changes.md#set-rules-for-every-pipeline)",
+    ),
     "events": ("events.yaml", "[Event actions](event-actions.md)"),
 }
 
