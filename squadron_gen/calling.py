@@ -27,8 +27,17 @@ def run_pipeline(
 ) -> Outcome:
     """Start the deployment "FLOW/NAME", and return its outcome when the run has ended.
 
-    The run is not a subflow, so it can wait at its gates. If it fails or is cancelled,
-    this raises `PipelineFailed`. `options` go to Prefect's `run_deployment`.
+    `args` are the pipeline's arguments. Further `options`, such as `idempotency_key`, go
+    to Prefect's `run_deployment`. Your flow keeps its worker while it waits. Cancelling
+    your flow does not cancel the pipeline's run.
+
+    If the run fails or is cancelled, this raises `squadron_gen.runtime.PipelineFailed`.
+    A run that a person rejected has completed, so look at `outcome.problems`.
+
+    The run is not a subflow, so it can wait at its gates. Prefect cannot pause a subflow.
+    So a pipeline with a gate fails before its first step if your flow calls its function,
+    or starts it with a plain `run_deployment`. A pipeline with no gate can be a subflow,
+    but fails if it comes to need a person, as for a spent budget.
     """
     start = cast(Any, run_deployment)
     run: FlowRun = start(

@@ -10,7 +10,6 @@ from squadron_gen.common.values import Json
 from squadron_gen.hooks.contract import (
     ActionResult,
     CommitContext,
-    EventAction,
     EventContext,
     EventType,
     PostActionContext,
@@ -35,6 +34,7 @@ class DocumentGate:
     """`fault` says what is wrong with a project document's text, if anything is."""
 
     name: str
+    fails_if: str
     fault: Callable[[str], str | None]
     events = frozenset([EventType.COMMIT])
 
@@ -79,6 +79,10 @@ class BlockedTasks:
     """An implementation that has marked a task as blocked waits for a person."""
 
     name = "squadron.blocked-tasks"
+    fails_if = (
+        "After `implement`, a line of the slice's task files starts with `BLOCKED:`."
+        " This pauses the run"
+    )
     events = frozenset([EventType.POST_ACTION])
 
     def validate(self, config: dict[str, Json]) -> list[Json]:
@@ -97,8 +101,16 @@ class BlockedTasks:
         return ActionResult(not lines, self.name, {}, error, awaits_human=bool(lines))
 
 
-BUILT_IN: tuple[EventAction, ...] = (
-    DocumentGate("squadron.frontmatter-gate", _unreadable_front_matter),
-    DocumentGate("squadron.review-verdict-gate", _invalid_verdict),
+BUILT_IN: tuple[DocumentGate | BlockedTasks, ...] = (
+    DocumentGate(
+        "squadron.frontmatter-gate",
+        "A project document's front matter is not YAML",
+        _unreadable_front_matter,
+    ),
+    DocumentGate(
+        "squadron.review-verdict-gate",
+        "A review has no valid verdict",
+        _invalid_verdict,
+    ),
     BlockedTasks(),
 )

@@ -17,6 +17,12 @@ class EventType(StrEnum):
 
 @dataclass
 class ActionResult:
+    """What an action returns. It has failed if `success` is false, and `error` says why.
+
+    After a step's action, a failure with `awaits_human=True` pauses the run instead.
+    Approving runs the step again, and rejecting fails it.
+    """
+
     success: bool
     action_type: str
     outputs: dict[str, Json]
@@ -39,6 +45,11 @@ class ValidationError:
 
 @dataclass(frozen=True)
 class EventContext:
+    """What every action is given.
+
+    `params` holds the settings of the step, and the binding's own params override them.
+    """
+
     event: EventType
     cwd: str
     params: dict[str, Json]
@@ -46,11 +57,18 @@ class EventContext:
 
 @dataclass(frozen=True)
 class CommitContext(EventContext):
+    """What an action on `commit` is given."""
+
     staged_paths: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class PostActionContext(EventContext):
+    """What an action on `post-action` is given.
+
+    `cf_client` and `run_state_error` are always `None`.
+    """
+
     action_type: str
     result: ActionResult
     run_id: str
@@ -64,6 +82,29 @@ class PostActionContext(EventContext):
 
 
 class EventAction(Protocol):
+    """A check that a plugin registers. A plugin is a module in the project, such as this:
+
+        from pathlib import Path
+
+        from squadron.events import EventType, register_event_action
+        from squadron.pipeline.models import ActionResult
+
+        class NotesExist:
+            name = "myproject.notes-exist"
+            events = frozenset([EventType.POST_ACTION])
+
+            def validate(self, config):
+                return [] if "file" in config else ["it needs a file"]
+
+            async def execute(self, context):
+                found = Path(context.cwd, context.params["file"]).exists()
+                return ActionResult(found, self.name, {}, error="the notes are missing")
+
+        register_event_action(NotesExist())
+
+    `validate` is given the binding's `params`, and returns what is wrong with them.
+    """
+
     @property
     def name(self) -> str: ...
 

@@ -24,7 +24,35 @@ _SQUADRON_BUILDER = "squadron.review.builders."
 
 @dataclass(frozen=True, kw_only=True)
 class ReviewTemplate:
-    """`thresholds` makes it a judge. `optional` maps each name to its default."""
+    """A YAML file that says what a review looks for.
+
+    Put your own in `project-documents/user/templates/` or
+    `~/.config/squadron/templates/`. It is found by its `name`. A template in the project
+    overrides one of the same name in your own folder, and that overrides a built-in one.
+
+        name: tone
+        description: Scores how well a page suits its reader
+        system_prompt: You judge documentation. The categories are clarity and accuracy.
+        prompt_template: Read {input} as {reader} would.
+        inputs:
+          required:
+            - {name: input, description: The page}
+          optional:
+            - {name: reader, description: Who it is for, default: a new user}
+        judge: {pass_floor: 80, concerns_floor: 60}
+        model: sonnet
+
+    `judge` makes it a judge, whose floors are 75 and 50 by default. `model` is used when
+    nothing else names one.
+
+    Inputs come from the step's fields and the pipeline's params. `{{` and `}}` are
+    literal braces. In place of `prompt_template`, `prompt_builder: package.function`
+    names a function that takes the inputs and returns the text. The severity scale and
+    the reply format are added for you.
+
+    `allowed_tools`, `permission_mode`, `setting_sources`, `hooks` and `profile` are
+    accepted and have no effect, since a review is always read-only.
+    """
 
     name: str
     description: str
@@ -33,8 +61,10 @@ class ReviewTemplate:
     prompt_template: str | None
     prompt_builder: str | None
     required: tuple[str, ...] = ()
+    # The default of each optional input.
     optional: dict[str, str] = field(default_factory=dict)
     model: str | None = None
+    # Only a judge has these.
     thresholds: Thresholds | None = None
     diff_exclude_patterns: tuple[str, ...] = ()
 

@@ -11,8 +11,28 @@ from squadron_gen.cli import options
 if TYPE_CHECKING:
     from squadron_gen.runs.costs import Grouping
 
+_RULES = """
+It counts every run that Prefect still has, or that `squadron gc` has removed, killed
+ones too. Its figures are the same as those of the envelope, `runs` and `runs show`.
 
-@click.command("costs")
+Without --since, it covers all time. A run counts on the day that it began, in UTC. A
+step that used a fallback counts in full towards the model that answered.
+
+--by outcome counts the pull requests that are merged, closed and open, and shows what
+each merged one cost. For that it reads the steps of each run.
+
+--json has `costUsd`, `inputTokens`, `outputTokens`, `unpriced` and `runs`, in all and
+for each of `rows`. Prefect Cloud deletes old runs. If some are missing for that reason,
+a warning says so, and so does `note`.
+
+A run keeps its spending in a Prefect label, so its journal need not be read. If a run
+has no such label, its journal is read once. The figures of ended runs are kept under
+costs/ in the state folder, so that only new and resumed runs are read again. You may
+delete that folder at any time.
+"""
+
+
+@click.command("costs", epilog=_RULES)
 @options.since_option
 @click.option("--pipeline", metavar="NAME", help="Only runs of this pipeline.")
 @click.option(

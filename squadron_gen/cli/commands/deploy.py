@@ -18,8 +18,42 @@ from squadron_gen.deploy import checks, entries, sources
 from squadron_gen.project.discovery import find_pipelines, no_pipelines
 from squadron_gen.project.programs import Program
 
+_RULES = """
+It checks that the generated modules are current, prints a plan on stderr, writes the
+entries, and runs `prefect deploy` on them. A deployment has its pipeline's name. The
+present commit must be pushed. With no remote, workers use this folder, as with
+--directory.
 
-@click.command("deploy")
+It refuses a pool or a block that does not exist. It also refuses a model alias, a
+default model or a template from ~/.config/squadron, since a worker has no such folder.
+
+The plan covers the deployment itself, with its caps and alerts, and notes one that stays
+paused. Steps, secrets and `resumeOnCrash` are in the module, so they count as its code.
+Under --directory they change as soon as the folder does.
+
+Other entries and comments in prefect.yaml stay. So do keys that you add to an entry,
+such as `version` or `work_queue_name`. The pipeline's schedules, triggers, tags and
+arguments replace whatever the deployment had.
+
+An entry names the commit that workers clone, and only this command moves it. So once
+any committed file but prefect.yaml has changed, a plain `prefect deploy` is refused. A
+`build` step in the entry does that, and needs squadron-gen. Your own `build` steps run
+after it.
+
+--prune removes each deployment whose pipeline or environment has been renamed or
+removed, in every environment, with its schedules, triggers, alerts and entry. Its ended
+runs stay listed, but a failed one can no longer be resumed. If a run waits or is under
+way, the deployment is only paused and loses its triggers. That run can still be
+approved, if its code comes from git. Prune again afterwards.
+
+--prune never touches a deployment from another repository or folder, or one that a
+person made or copied. If one may belong to a pipeline that has errors, it refuses and
+changes nothing. It goes by what is checked out, so prune from the branch that you deploy
+from. Under --directory, only the deployments in that prefect.yaml belong to the project.
+"""
+
+
+@click.command("deploy", epilog=_RULES)
 @files_argument
 @click.option(
     "--pool", metavar="NAME", help="The work pool to run on, in place of the file's."
@@ -45,12 +79,14 @@ from squadron_gen.project.programs import Program
 @click.option(
     "--dockerfile",
     is_flag=True,
-    help="Deploy nothing. Write Dockerfile.squadron, for the workers' image.",
+    help="Deploy nothing. Write Dockerfile.squadron, for the workers' image, unless you"
+    " have edited it. With --dry-run, print it instead.",
 )
 @click.option(
     "--dry-run",
     is_flag=True,
-    help="Print the plan and prefect.yaml, and change nothing.",
+    help="Print the plan, and prefect.yaml on stdout, and change nothing. With no"
+    " Prefect to ask, the plan is worked out from that file.",
 )
 def command(
     files: tuple[Path, ...],

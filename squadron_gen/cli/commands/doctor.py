@@ -7,8 +7,32 @@ import click
 from squadron_gen.cli import options
 from squadron_gen.common.errors import UserError
 
+_RULES = """
+--cloud deploys a pipeline of three steps, carries out its run on this machine, and then
+removes both. It calls no model, and takes a minute or two. It works on an open-source
+server too. It prints a line for each check:
 
-@click.command("doctor")
+\b
+- A deployment can be made, and automations for lost workers and an alert.
+- A run starts, and suspends at a gate with a form.
+- A record of 600,000 bytes is stored in parts, and reads back whole.
+- No record can be written twice, and a read can leave out those it has.
+- The gate schedules a wake-up for its deadline, and sets off one alert.
+- An answer in the form resumes the run, and calls the wake-up off.
+- A finished step is not run again. The run keeps its labels and summary.
+- All that was made can be removed.
+
+A check that fails is followed by its cause, and the exit code is 1. The checks that
+depend on it are listed as `not tried`. Whatever could not be removed is named. Prefect
+keeps the run's events, and the lock that all deploys share.
+
+The alert goes nowhere, unless you add --notify. The trial needs room for one deployment
+and up to three automations. It uses your own key and no work pool, so it does not test a
+worker's key or a managed pool's image.
+"""
+
+
+@click.command("doctor", epilog=_RULES)
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @options.argument_options
 @options.model_option

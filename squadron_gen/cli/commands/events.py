@@ -10,7 +10,12 @@ from squadron_gen.common.errors import UserError
 
 @click.group("events")
 def command() -> None:
-    """List or fire the actions that events.yaml binds."""
+    """List or fire the actions that events.yaml binds.
+
+    That file is project-documents/user/events.yaml, or else
+    ~/.config/squadron/events.yaml. The two are never merged. In either place, events.yml
+    is read if there is no events.yaml. An error in it stops a run before its first step.
+    """
 
 
 @command.command("list")

@@ -10,8 +10,33 @@ from squadron_gen.compiler.loading import load_pipeline
 from squadron_gen.project.library import pipelines
 from squadron_gen.syntax.diagnostics import Report
 
+_RULES = """
+`squadron run slice 102` runs the pipeline called slice. The word after the name is its
+first required param, and --param NAME=VALUE sets any param.
 
-@click.command("pipelines")
+A name is a file's name without its suffix, in any letter case. It is looked for in this
+order:
+
+\b
+1. project-documents/user/pipelines/
+2. ~/.config/squadron/pipelines/
+3. The built-in pipelines
+4. project-documents/user/pipelines/ in each folder above, up to the
+   repository's root
+
+If no file has that name, a pipeline with that `name:` is used.
+
+Before its first step, a run checks its aliases, templates, slices, keys and programs. It
+also checks that a pipeline which commits is in a repository. A command might create a
+slice or the repository, so those two are not checked for the steps after one.
+
+`squadron run --validate` checks the file, its aliases and its templates, and needs no
+target or key. --dry-run prints every step and its actions, and then walks the flow as if
+each review passed. With --from STEP, each earlier step that could have paused asks first.
+"""
+
+
+@click.command("pipelines", epilog=_RULES)
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
 def command(as_json: bool, cwd: str = ".") -> int:
     """List the pipelines that can be run by name: the project's, yours and built-in."""

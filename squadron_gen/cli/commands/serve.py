@@ -17,7 +17,10 @@ from squadron_gen.project.programs import Program
 @options.environment_option
 @options.notify_option
 def command(file: Path, environment: str | None, notify: str | None) -> None:
-    """Deploy FILE with no work pool, and carry out its runs here until Ctrl-C."""
+    """Deploy FILE with no work pool, and carry out its runs here until Ctrl-C.
+
+    The runs work in this folder. It installs no `packages`, and takes no `jobVariables`.
+    """
     program = Program(file).in_environment(environment)
     print_diagnostics(program.warnings)
     enforce_policy(program.pipeline)
