@@ -22,8 +22,8 @@ def test_generated_pages_are_current(monkeypatch):
 
 
 def test_every_name_of_generated_code_is_explained():
-    page = (ROOT / "docs/reference/generated-code.md").read_text()
-    explained = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
+    page = (REFERENCE / "runtime.md").read_text()
+    explained = set(re.findall(r"^\| `(\w+)` \| \w", page, re.MULTILINE))
     members = {*dir(runtime.Run), *dir(runtime.Step)}
     names = {*runtime.__all__, *(name for name in members if name[0] != "_")}
     assert names - explained == set()
