@@ -32,6 +32,12 @@ stream, and in full for the attempt that ended the step.
 In Prefect's UI, each agent step has a `transcript-...` artifact, made when the step
 ends or pauses. It holds the start and the end of the same text, up to 50,000
 characters.
+
+For Claude Code, Codex and OpenCode, the transcript has a command that opens the agent's
+own session, such as `claude --resume ID`. If it has several, the last one opens the
+whole conversation. Run it in the project's folder, on the machine and as the user that
+ran the step. The program then has your own settings, and none of the step's permissions
+or tools.
 """
 
 
