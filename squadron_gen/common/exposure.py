@@ -11,7 +11,11 @@ WRITTEN_FILES = "written"
 
 @dataclass(frozen=True, kw_only=True)
 class Exposure:
-    """For one source. A step's path is its address, with no counts."""
+    """The steps that one source of untrusted text may steer, as the compiler found them.
+
+    The run moves away the files that they write and that no gate shows. A step is named by
+    its address, with no counts.
+    """
 
     # The steps that may write files of the text's choosing.
     writers: Sequence[str]

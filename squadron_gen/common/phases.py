@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Phase(IntEnum):
-    """A phase of Squadron's lifecycle.
+    """A phase of Squadron's lifecycle, by its name: `Phase.SLICE_DESIGN` is phase 4.
 
     The numbers are stored data: fingerprints and commit messages hold them.
     """

@@ -15,25 +15,25 @@ from squadron_gen.syntax.document import Location
 
 RESULT_FIELDS = {
     "json": "The step's output",
-    "output": "The step's output",
+    "output": "The step's output, the same as json",
     "stdout": "What a command printed, trimmed, or an agent's whole reply",
-    "rawStdout": "What the command printed, not trimmed",
+    "rawStdout": "What the command printed, not trimmed. Reading it fails if it is not UTF-8",
     "stderr": "What the command wrote to stderr",
-    "exitCode": "The command's exit code",
+    "exitCode": "The command's exit code, whether it failed or not",
     "status": "completed, failed or skipped",
     "error": "The message of the step's failure",
     "duration": "How long the step took, in milliseconds",
     "approved": "Whether the gate was approved",
     "skipped": "Whether the step was skipped",
-    "comment": "What the person said with their answer",
+    "comment": "What the person said with their answer to a gate",
     "passed": "The items that passed, each as {item, reason, output}",
     "flagged": "The items that failed or were rejected, each as {item, reason, output}",
 }
 RUN_FIELDS = {
     "id": "Prefect's id of the run",
-    "url": "The run's page in Prefect",
-    "costUsd": "What the run has spent on models",
-    "status": 'How the run ended; only under "finally"',
+    "url": "The URL of the run's page in Prefect. It is empty in a test",
+    "costUsd": "What the run had spent on models when it first came to this point",
+    "status": 'How the run ended: completed, failed or cancelled; only under "finally"',
     "error": 'Why the run failed; only under "finally"',
 }
 _FILTERS = {
@@ -41,13 +41,19 @@ _FILTERS = {
     "json": "The text, parsed as JSON",
     "first": "The first item of a list",
     "last": "The last item of a list",
-    "length": "The size of a list, a map or text",
+    "length": "The size of a list, a map or text. A number counts as its text",
     "join": "A list's items as one text",
     "default": "Its argument, for a value that is absent, null or empty text",
-    "truncate": "At most that many characters",
+    "truncate": "At most that many characters, ending in ... if the text was cut",
     "tail": "The last lines of text, or the last items of a list",
-    "map": "The value of that key in each item of a list",
-    "where": "The items of a list whose key equals the value",
+    "map": (
+        "The value of that key in each item of a list. The key may be a dotted path. An"
+        " item that lacks it makes the value missing, and a null item stays null"
+    ),
+    "where": (
+        "The items of a list whose key equals the value, by the rules of ==. The value is"
+        " written out, and cannot be a reference"
+    ),
 }
 _COMMANDS = ("run", "wait", "python")
 # The compiler warns if one of these is read from another type of step.

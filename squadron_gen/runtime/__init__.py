@@ -44,7 +44,7 @@ from squadron_gen.runtime.values.gate_settings import Approvers, Variables
 from squadron_gen.runtime.values.result import NOT_RUN, Result
 from squadron_gen.runtime.values.text import deferred, text
 
-# For generated code. It annotates flows' parameters, where pydantic must take any value.
+# Any JSON value. It annotates flows' parameters, where pydantic must take any value.
 Json: TypeAlias = Any
 
 __all__ = [

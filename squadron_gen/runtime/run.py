@@ -278,7 +278,10 @@ class CoreRun(ABC, Generic[R]):
         *args: P.args,
         **values: P.kwargs,
     ) -> None:
-        """Have `body` run when this pipeline completes, fails or is cancelled."""
+        """Have `body` run when this pipeline completes, fails or is cancelled.
+
+        This is the pipeline's `finally`. The body reads results with `result_of`.
+        """
         steps = self._body(lambda run: body(run, *args, **values))
         finally_steps.register(self._scope, steps)
 
@@ -395,6 +398,8 @@ class CoreRun(ABC, Generic[R]):
     ) -> "StepOptions":
         """Set options for one step, as in `run.with_options(...).step(task)`.
 
+        They are the step's `onError`, `rerun`, `budget` and `check`.
+
         With `check`, a step that has passed runs again if the files have changed by the
         time a gate asks or a step ships.
         """
@@ -443,14 +448,20 @@ class CoreRun(ABC, Generic[R]):
     def fail(
         self, step_id: str, message: str, *, on_error: OnError | None = None
     ) -> Result:
-        """Fail with this message, whatever the pipeline's `on_error` says."""
+        """Fail with this message, whatever the pipeline's `on_error` says.
+
+        It raises an exception, so that no later step starts.
+        """
         endings.fail(self._scope, step_id, message, on_error)
         return self._result(step_id)
 
     def stop(
         self, step_id: str, message: str, *, on_error: OnError | None = None
     ) -> Result:
-        """Complete the run here. No later step starts, apart from those of `on_exit`."""
+        """Complete the run here.
+
+        It raises an exception, so that no later step starts, apart from those of `on_exit`.
+        """
         endings.stop(self._scope, step_id, message, on_error)
         return self._result(step_id)
 
@@ -473,7 +484,9 @@ class CoreRun(ABC, Generic[R]):
         on_reject: Literal["stop", "continue", "fail"] = "stop",
         on_error: OnError | None = None,
     ) -> Result:
-        """Wait for a person's approval. Other branches go on meanwhile.
+        """Wait for a person's approval, as a `gate` does. Other branches go on meanwhile.
+
+        With `on_reject="fail"`, a no raises an exception.
 
         `pull_request` is the output of a step that opened a pull request. The question is
         then asked there, and only a yes on the forge counts.
@@ -517,7 +530,10 @@ class CoreRun(ABC, Generic[R]):
         return self._scope.is_stopped(before, besides)
 
     def before_shipping(self, step_id: str) -> None:
-        """Run outdated checks again, and wait for a person if a problem is open."""
+        """Run outdated checks again, and wait for a person if a problem is open.
+
+        This is a step's `ships: true`. A command that pushes needs no such call.
+        """
         ask_before_shipping(self._scope, step_id)
 
     # Containers
@@ -833,7 +849,7 @@ class Run(CoreRun["Run"]):
         ask_if_failed: bool = False,
         **options: Unpack[Options],
     ) -> AbstractContextManager["Run"] | Result:
-        """Run several actions as one step.
+        """Run several actions as one step, such as a phase's work, review and commit.
 
         With `ask_if_failed`, a person is asked if the step fails and the run would go on.
         The failure would otherwise skip the step's checkpoint.
@@ -1008,7 +1024,7 @@ class Round(Run):
 
     @property
     def round_succeeded(self) -> bool:
-        """Whether some step of this round completed, and none failed."""
+        """Whether some step of this round completed, and none failed: `action.success`."""
         return self._rounds.succeeded
 
     def give_up(self, reason: str, *, skip: bool = False) -> None:

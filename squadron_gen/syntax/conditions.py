@@ -5,12 +5,11 @@ from typing import NamedTuple, TypeAlias
 
 from squadron_gen.common.comparisons import WORDS
 from squadron_gen.common.errors import Fix, Hint
+from squadron_gen.common.limits import CONDITION_CHARACTERS, CONDITION_DEPTH
 from squadron_gen.common.values import Json, parse_number
 from squadron_gen.syntax.diagnostics import ParseError
 from squadron_gen.syntax.placeholders import PATH, WrittenReference
 
-_MAX_DEPTH = 30
-_MAX_LENGTH = 5_000
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _TOKEN = re.compile(
     rf"""
@@ -95,8 +94,8 @@ Tree: TypeAlias = (
 
 
 def parse_condition(text: str) -> Tree:
-    if len(text) > _MAX_LENGTH:
-        message = f"the condition is longer than {_MAX_LENGTH:,} characters"
+    if len(text) > CONDITION_CHARACTERS:
+        message = f"the condition is longer than {CONDITION_CHARACTERS:,} characters"
         raise ParseError(0, len(text), message, "work it out in an earlier step")
     parser = _Parser(text)
     tree = parser.either(0)
@@ -147,8 +146,8 @@ class _Parser:
         return Logic("&&", tuple(operands)) if operands[1:] else operands[0]
 
     def negation(self, depth: int) -> Tree:
-        if depth > _MAX_DEPTH:
-            message = f"the condition is nested more than {_MAX_DEPTH} levels deep"
+        if depth > CONDITION_DEPTH:
+            message = f"the condition is nested more than {CONDITION_DEPTH} levels deep"
             raise ParseError(0, len(self.text), message, "simplify it")
         if self.accept("!"):
             return Logic("!", (self.negation(depth + 1),))

@@ -10,7 +10,10 @@ from squadron_gen.common.errors import UserError, require_known
 
 
 class Verdict(StrEnum):
-    """From mildest to most severe. UNKNOWN means that the check could not be made."""
+    """A review's result, from mildest to most severe.
+
+    UNKNOWN means that the check could not be made.
+    """
 
     PASS = "PASS"
     CONCERNS = "CONCERNS"

@@ -486,35 +486,84 @@ class Kind(str, Generic[R_co]):
 
 
 class Records:
+    """The kinds of record. The reference lists each with its comment."""
+
+    # The pipeline, its arguments, its folder and who started it.
     RUN = Kind[Numbered]("run")
+    # The new paths after `resume --cwd`.
     MOVE = Kind[MoveRecord]("move")
+    # A leaf's fingerprint, result and Prefect task run. `checkout` is how it left the
+    # checkout, and `is_saved` is whether that is on the remote. A failed agent's record
+    # has its conversation, and `by_hand` marks work that a person did.
     STEP = Kind[StepRecord]("step")
+    # The status and duration of one attempt, and the steps that it refused or left
+    # waiting.
     CONTAINER = Kind[ContainerRecord]("container")
+    # The question as it was asked, with its token, deadline, `checkout` and `version`.
+    # `covers` is a hash of the work before it. It also has the `problems`, the `tree` and
+    # the `changes` that it showed, and hashes of its `variables`.
     GATE = Kind[GateRecord]("gate")
+    # The one answer to a gate.
     DECISION = Kind[DecisionRecord]("decision")
+    # A checkout's tree, with the files that were `edited`. It is taken at the run's
+    # `start`, after an `agent`, at `rest` after a pass, or at a `resume`. `busy` has what
+    # changed under a gate while other steps ran.
     SNAPSHOT = Kind[SnapshotRecord]("snapshot")
+    # The pipeline files, or the module, that asked a gate.
     VERSION = Kind[VersionRecord]("version")
+    # A value that could differ next time, such as `$env` or `$run` read outside a task,
+    # the start of a `wait`, or that an event has been sent. Others say that a `finally`
+    # is due and which end it ran for, what `resume --continue` or `--done` gave a failed
+    # agent, and how much of the run's cost its deployment has counted. `choices.py` has a
+    # function for each meaning.
     CHOICE = Kind[ChoiceRecord]("choice")
+    # The objection of an event action that wants a person.
     HOLD = Kind[HoldRecord]("hold")
+    # A step may have been cut off. The pass after a crash writes this. It also marks that
+    # a confirmed tool call has begun.
     START = Kind[StartRecord]("start")
+    # The usage and progress of a step that was stopped, and the tool call or usage
+    # `limit` that stopped it. A later stop holds only the difference in its progress.
     SPEND = Kind[SpendRecord]("spend")
+    # What one execution had spent at first, and the keys of its transcript, whose batches
+    # have the later readings. It counts until a `step` or `spend` names that execution.
     METER = Kind[MeterRecord]("meter")
+    # Addresses to do again. Each gets a new generation.
     VOID = Kind[VoidRecord]("void")
+    # Records that are reused if they still fit, and otherwise redone without asking. This
+    # lasts until an `end` confirms them.
     ACCEPT = Kind[AcceptRecord]("accept")
+    # A driver's claim on the run.
     DRIVER = Kind[DriverRecord]("driver")
+    # A driver's heartbeat.
     BEAT = Kind[BeatRecord]("beat")
+    # A driver's release of the run, with the outcome.
     END = Kind[EndRecord]("end")
+    # Number 1 says that the run is cancelled, so a pass may do only its `finally`. Number
+    # 2 says that `finally` is over, or was skipped.
     CANCEL = Kind[Numbered]("cancel")
+    # The signers, for commands that do not have the pipeline.
     TRUST = Kind[TrustRecord]("trust")
+    # The signature of whoever started the run.
     STARTER = Kind[StarterRecord]("starter")
+    # A gate whose Prefect event has been sent.
     NOTICE = Kind[Addressed]("notice")
+    # Workers run this run. The record has its environment.
     DEPLOYED = Kind[DeployedRecord]("deployed")
+    # `--accept-changes`, `--force` or `--flagged`, for a worker's next pass.
     CONSENT = Kind[ConsentRecord]("consent")
+    # The run that wakes this one at a deadline or after a `wait`.
     ALARM = Kind[WakeupRecord]("alarm")
+    # The commit that a deployed run's passes use from then on.
     COMMIT = Kind[CommitRecord]("commit")
+    # The commit that a clone starts at.
     BASE = Kind[BaseRecord]("base")
+    # One pass that had a clone.
     CLONE = Kind[Numbered]("clone")
+    # The saved state of the clone, and the steps that it covers besides those marked
+    # `is_saved`.
     SAVED = Kind[SavedRecord]("saved")
+    # What a fixed directory held.
     FOLDER = Kind[FolderRecord]("folder")
 
 

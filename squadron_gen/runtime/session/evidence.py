@@ -77,6 +77,8 @@ class EvidenceRecord(Numbered):
     commits: dict[str, str]
 
 
+# What `squadron audit` needs of one pass, with hashes in place of texts.
+# `runtime/hosting/audit_index.py` lists the run under its trees.
 EVIDENCE = Kind[EvidenceRecord]("evidence")
 
 

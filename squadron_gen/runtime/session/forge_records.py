@@ -34,7 +34,9 @@ class AwaitRecord(Addressed):
     commit: str
 
 
+# The event on the forge that started the run.
 TRIGGER = Kind[TriggerRecord]("trigger")
+# The pull request and commit that a step waits on.
 AWAIT = Kind[AwaitRecord]("await")
 
 

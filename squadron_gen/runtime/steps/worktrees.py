@@ -43,7 +43,7 @@ PerItem: TypeAlias = str | Callable[[Json, int], str]
 
 @dataclass(frozen=True, kw_only=True)
 class Worktrees:
-    """How a container's items are kept apart, and what becomes of their work."""
+    """The long form of `isolate`: each item's branch, and what becomes of its work."""
 
     # The name of an item's git branch, and the branch, tag or commit that it starts at.
     branch: PerItem | None = None

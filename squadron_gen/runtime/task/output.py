@@ -10,6 +10,7 @@ from prefect.exceptions import MissingContextError
 from prefect.logging import get_run_logger
 
 from squadron_gen.agents.protocol import Usage
+from squadron_gen.common.limits import LOGGED_CHARACTERS
 from squadron_gen.common.masking import Masker
 from squadron_gen.runtime.values.result import Result
 
@@ -19,7 +20,6 @@ RECORD_CHARACTERS = 20_000
 _BATCH_SECONDS = 2
 # An agent logs a line for each call, which would double the requests of a turn.
 AGENT_BATCH_SECONDS = 30
-_LOGGED_CHARACTERS = 1_000_000
 LEVELS = {"stdout": logging.INFO, "stderr": logging.WARNING, "agent": logging.INFO}
 
 
@@ -93,7 +93,7 @@ class OutputStream:
         self._sent_at = -math.inf
 
     def feed(self, data: bytes) -> None:
-        if self._logged > _LOGGED_CHARACTERS:
+        if self._logged > LOGGED_CHARACTERS:
             return
         text = self._mask(self._unfinished + self._decoder.decode(data))
         whole, newline, self._unfinished = text.rpartition("\n")
@@ -106,13 +106,13 @@ class OutputStream:
             self._unfinished = self._unfinished[ready:]
 
     def write(self, text: str, end: str = "\n") -> None:
-        if self._logged > _LOGGED_CHARACTERS:
+        if self._logged > LOGGED_CHARACTERS:
             return
         text = self._mask(text)
-        kept, text = (text + end)[:_LOGGED_CHARACTERS], text[:_LOGGED_CHARACTERS]
+        kept, text = (text + end)[:LOGGED_CHARACTERS], text[:LOGGED_CHARACTERS]
         self._logged += len(text) + 1
-        self._keep(kept, self._logged > _LOGGED_CHARACTERS)
-        if self._logged > _LOGGED_CHARACTERS:
+        self._keep(kept, self._logged > LOGGED_CHARACTERS)
+        if self._logged > LOGGED_CHARACTERS:
             text += "\n[The rest is left out of the log. The step's result has it all.]"
         self._echo(text)
         self._batch.append(text)

@@ -88,7 +88,10 @@ class CoreStep:
         self._unset: list[str] = []
 
     def env(self, name: str) -> Json:
-        """Return a variable of the process or the pipeline, or ABSENT if it is not set."""
+        """Return a variable of the process or the pipeline, or ABSENT if it is not set.
+
+        Its value is not stored.
+        """
         return self._context.read_env(name)
 
     def required(self, value: Json, written: str) -> Any:
@@ -112,7 +115,7 @@ class CoreStep:
         timeout: float = 300,
         **values: Json | Integer,
     ) -> Result:
-        """Run a command. Each of `values` is passed as a shell variable of that name.
+        """Run the command of a `run` step. Each of `values` is a shell variable of that name.
 
         Bash stops at the first line, or stage of a pipe, that fails. With `shell="sh"`
         the command runs in /bin/sh, which does not.
@@ -214,7 +217,7 @@ class CoreStep:
         env: Mapping[str, str] | None = None,
         timeout: float = 600,
     ) -> Result:
-        """Give an agent a task, in a new conversation.
+        """Give an agent a task in a new conversation, as `spawn` does. It asks no person.
 
         `needs` lists the fields that the reply must have. `reads` lists other fields that
         later steps read if they are there.

@@ -12,7 +12,7 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 @dataclass(frozen=True)
 class Field:
-    """One value that the approver gives."""
+    """One field of a gate's `input`: a value that the approver gives."""
 
     name: str
     type: Literal["string", "number", "boolean", "select"] = "string"

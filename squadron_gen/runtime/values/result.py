@@ -67,7 +67,11 @@ class Observer:
 
 @dataclass(frozen=True)
 class Result:
-    """A step's result. Everything is ABSENT for a step that has not been reached."""
+    """A step's result. Everything is ABSENT for a step that has not been reached.
+
+    It has `output`, `stdout`, `stderr`, `exit_code`, `status`, `error`, `approved`,
+    `verdict` and so on. `get("a.b")` reads into the output.
+    """
 
     status: str | Absent = ABSENT
     output: Json = ABSENT
@@ -186,7 +190,7 @@ class Result:
         return value
 
 
-# The result of a step that has not been reached.
+# The result of a step that has not been reached. Every field is absent.
 NOT_RUN = Result()
 
 
