@@ -1,12 +1,10 @@
 """What can be told of a gate, and of the steps around it, without a run."""
 
 from squadron_gen.analysis.unparsing import unparse
-from squadron_gen.common.action_kinds import Trait
 from squadron_gen.compiler import model
 from squadron_gen.compiler.membership import searches_a_value
 from squadron_gen.compiler.model import StepNode
 from squadron_gen.compiler.stops import heeded_gates, steps_read
-from squadron_gen.syntax.commands import ships
 
 
 def on_reject(step: StepNode) -> str | None:
@@ -61,18 +59,3 @@ def can_fail(step: StepNode) -> bool:
             inside = (inner for body in model.bodies(step) for inner in body)
             return bool(step.timeout) or any(map(can_fail, inside))
     return True
-
-
-def may_ship(step: StepNode) -> bool:
-    """Whether a person may be asked before it, over an open problem."""
-    commands = model.commands_of(step)
-    # What a value adds to a command is known only in a run.
-    has_values = any(not isinstance(part, str) for c in commands for part in c.parts)
-    return has_values or is_known_to_ship(step)
-
-
-def is_known_to_ship(step: StepNode) -> bool:
-    """Whether it says that it pushes or publishes, or its kind or command shows that."""
-    kinds = (subtask.kind for subtask in model.subtasks_of(step.action))
-    is_stated = step.ships or any(kind.has(Trait.SHIPS) for kind in kinds)
-    return is_stated or any(ships(unparse(each)) for each in model.commands_of(step))

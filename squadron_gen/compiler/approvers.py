@@ -22,10 +22,6 @@ class ApproverRule(NamedTuple):
         return bool(self.names) or not self.allows_self_approval
 
 
-def _steps_of(root: Pipeline) -> Iterator[StepNode]:
-    return (step for each in model.family(root) for step in model.walk(each.steps))
-
-
 def _rules_of(step: StepNode) -> Iterator[ApproverRule]:
     if isinstance(gate := step.action, model.GateNode):
         known = {k: v.value for k, v in gate.options.items() if isinstance(v, Const)}
@@ -47,7 +43,7 @@ def _rule(
 
 def restricting_rules(root: Pipeline) -> list[ApproverRule]:
     """Those that keep somebody from approving, in the pipeline and all that it calls."""
-    rules = (rule for step in _steps_of(root) for rule in _rules_of(step))
+    rules = (rule for step in model.family_steps(root) for rule in _rules_of(step))
     return [rule for rule in rules if rule.restricts]
 
 
@@ -64,4 +60,4 @@ def asks_a_person(step: StepNode) -> bool:
 
 
 def has_gates(root: Pipeline) -> bool:
-    return any(map(asks_a_person, _steps_of(root)))
+    return any(map(asks_a_person, model.family_steps(root)))

@@ -124,6 +124,14 @@ class ShellCommand:
     # Whether a `shell` key chose the shell.
     names_shell: bool = False
 
+    @property
+    def has_values(self) -> bool:
+        return any(isinstance(part, CommandValue) for part in self.parts)
+
+    def text_with(self, value: str) -> str:
+        """With this text in the place of each value."""
+        return "".join(part if isinstance(part, str) else value for part in self.parts)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WaitNode:
@@ -669,6 +677,11 @@ def family(pipeline: Pipeline) -> list[Pipeline]:
 
     visit(pipeline)
     return list(found)
+
+
+def family_steps(pipeline: Pipeline) -> Iterator[StepNode]:
+    """Every step of the pipelines that this one calls, and then its own."""
+    return (step for member in family(pipeline) for step in walk(member.steps))
 
 
 def files_of(pipeline: Pipeline) -> list[Path]:

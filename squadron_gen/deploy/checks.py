@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from squadron_gen.agents.models import routing
-from squadron_gen.analysis.gates import is_known_to_ship
 from squadron_gen.analysis.requirements.forge import settings_of
 from squadron_gen.analysis.requirements.machine import ModelUse, find_requirements
 from squadron_gen.analysis.requirements.repository import (
@@ -23,6 +22,7 @@ from squadron_gen.common.values import map_at
 from squadron_gen.compiler.approvers import restricting_rules
 from squadron_gen.compiler.commits import may_commit
 from squadron_gen.compiler.model import late_target, subtasks_of
+from squadron_gen.compiler.shipping import may_ship
 from squadron_gen.deploy import sources
 from squadron_gen.deploy.entries import start_arguments, wheels, works_elsewhere
 from squadron_gen.deploy.required_files import known_steps, required_files
@@ -73,7 +73,7 @@ def unpushed_commits(program: Program, source: sources.CodeSource) -> str | None
     if not (has_clone or isinstance(source, sources.GitSource)):
         return None
     steps = [step for _, step in every_step(program.pipeline)]
-    if any(is_known_to_ship(step) or late_target(step) for step in steps):
+    if any(may_ship(step) or late_target(step) for step in steps):
         return None
     if not (step := next(filter(may_commit, steps), None)):
         return None

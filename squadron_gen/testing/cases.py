@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from squadron_gen.analysis.gates import may_ship
 from squadron_gen.analysis.late_calls import chosen_files, with_late_calls
 from squadron_gen.analysis.static_values import walk_statically
 from squadron_gen.analysis.step_paths import (
@@ -18,7 +17,14 @@ from squadron_gen.analysis.step_paths import (
 )
 from squadron_gen.common.errors import suggest
 from squadron_gen.common.values import JsonMap, compact_json
-from squadron_gen.compiler.model import Loop, Pipeline, StepNode, late_target
+from squadron_gen.compiler.model import (
+    Loop,
+    Pipeline,
+    StepNode,
+    commands_of,
+    late_target,
+)
+from squadron_gen.compiler.shipping import may_ship
 from squadron_gen.project.programs import Invalid, Program, placeholders
 from squadron_gen.syntax.comments import check_comments
 from squadron_gen.syntax.diagnostics import Diagnostic, Report
@@ -230,7 +236,7 @@ class _CaseReader:
         for key, entry in item.entries().items():
             steps = self.named(key)
             offered = {name for step in steps or () for name in groups_of(step)}
-            may_ask = group == GATES and any(map(may_ship, steps or ()))
+            may_ask = group == GATES and any(map(_takes_answer, steps or ()))
             if steps and group not in offered and not may_ask:
                 places = (n if n == GATES else f"mocks.{n}" for n in sorted(offered))
                 hint = " or ".join(places)
@@ -269,3 +275,8 @@ class _CaseReader:
             if name not in may_be_null and not (value.text or value.entries()):
                 hint = 'give it a value; one that starts with "#" needs quotes'
                 self.report.error(value.key_span, f'"{name}" is empty', hint)
+
+
+def _takes_answer(step: StepNode) -> bool:
+    """For a question before it ships. A test may give any text to a command's values."""
+    return may_ship(step) or any(each.has_values for each in commands_of(step))

@@ -42,7 +42,7 @@ def _needs(step: str, path: str | None, env: Mapping[str, str]) -> Iterator[Step
 
 
 def _uses_git(pipeline: model.Pipeline) -> bool:
-    steps = [step for each in model.family(pipeline) for step in model.walk(each.steps)]
+    steps = list(model.family_steps(pipeline))
     subtasks = (each for step in steps for each in model.subtasks_of(step.action))
     has_worktrees = any("isolate" in getattr(s.action, "options", ()) for s in steps)
     return has_worktrees or any(each.kind.has(Trait.COMMITS) for each in subtasks)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from squadron_gen.common.action_kinds import Trait
 from squadron_gen.compiler import model
 from squadron_gen.compiler.approvers import (
     asks_a_person,
@@ -14,8 +13,8 @@ from squadron_gen.compiler.approvers import (
 from squadron_gen.compiler.emit.expressions import Expressions, keywords
 from squadron_gen.compiler.emit.literals import literal
 from squadron_gen.compiler.model import Pipeline, Reading, Ref, StepNode, Text, Value
+from squadron_gen.compiler.shipping import may_ship
 from squadron_gen.compiler.sites import sites_of
-from squadron_gen.syntax.commands import ships, simple_commands
 
 _IN_A_COMMAND = re.compile(r"\$\{?([A-Z][A-Z0-9_]*)\b")
 # These differ between any two terminals or workers, and choose nothing that a person approves.
@@ -72,37 +71,25 @@ class _Stretch:
 
 def _stretches(root: Pipeline) -> list[_Stretch]:
     """In written order, and only as far as the last that reads a variable."""
-    steps = (step for each in model.family(root) for step in model.walk(each.steps))
-    if not any(_in_tasks(step) or _in_flow(step) for step in steps):
+    steps = list(model.family_steps(root))
+    in_tasks = {step: _in_tasks(step) for step in steps}
+    in_flow = {step: _in_flow(step) for step in steps}
+    if not any(in_tasks[step] or in_flow[step] for step in steps):
         return []
     stretches = [_Stretch("")]
     for step in (site.step for site in sites_of(root)):
         conditions = _named([r for r in step.readings if r.role == "condition"])
         stretches[-1].flow |= conditions
-        if _may_ask(step):
+        if asks_a_person(step) or may_ship(step):
             stretches.append(_Stretch(step.id))
-        stretches[-1].tasks |= _in_tasks(step)
+        stretches[-1].tasks |= in_tasks[step]
         if isinstance(step.action, model.GateNode):
-            stretches[-1].question |= _in_flow(step)
+            stretches[-1].question |= in_flow[step]
         else:
-            stretches[-1].flow |= _in_flow(step)
+            stretches[-1].flow |= in_flow[step]
     while stretches and not stretches[-1].read:
         stretches.pop()
     return stretches[1:]
-
-
-def _may_ask(step: StepNode) -> bool:
-    kinds = (subtask.kind for subtask in model.subtasks_of(step.action))
-    if asks_a_person(step) or step.ships or any(k.has(Trait.SHIPS) for k in kinds):
-        return True
-    return any(map(_may_ship, model.commands_of(step)))
-
-
-def _may_ship(command: model.ShellCommand) -> bool:
-    """A run also looks at its values, which may be the program or its subcommand."""
-    programs = (words[0] for words in simple_commands(_text(command)))
-    fillers = ("_", "push", "publish")
-    return "_" in programs or any(ships(_text(command, each)) for each in fillers)
 
 
 def _in_tasks(step: StepNode) -> set[str]:
@@ -115,7 +102,7 @@ def _in_tasks(step: StepNode) -> set[str]:
     for grant in model.grants_of(step):
         names |= _named(list(grant.tool.readings)) if grant.tool else set()
     for command in model.commands_of(step):
-        found = _IN_A_COMMAND.findall(_text(command))
+        found = _IN_A_COMMAND.findall(command.text_with("_"))
         names.update(name for name in found if not _OF_THE_SESSION.fullmatch(name))
     return names
 
@@ -138,7 +125,3 @@ def _named(readings: list[Reading]) -> set[str]:
 def _named_in(value: Value) -> set[str]:
     parts = value.parts if isinstance(value, Text) else (value,)
     return {p.name for p in parts if isinstance(p, Ref) and p.source == "env"}
-
-
-def _text(command: model.ShellCommand, value: str = "_") -> str:
-    return "".join(part if isinstance(part, str) else value for part in command.parts)

@@ -23,7 +23,7 @@ def choices(write: Expressions) -> views.ChoicesView:
 
 def git_use(root: model.Pipeline) -> str | None:
     """The most that a run does with its repository, which it looks at as it opens."""
-    steps = [step for each in model.family(root) for step in model.walk(each.steps)]
+    steps = model.family_steps(root)
     kinds = {
         subtask.kind for step in steps for subtask in model.subtasks_of(step.action)
     }

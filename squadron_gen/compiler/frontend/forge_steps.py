@@ -17,9 +17,8 @@ from squadron_gen.compiler.model import (
     Subtasks,
     Text,
     Value,
-    family,
+    family_steps,
     subtasks_of,
-    walk,
 )
 from squadron_gen.compiler.untrusted import anyone_may_start
 from squadron_gen.syntax.diagnostics import Report
@@ -103,8 +102,7 @@ def forge_of(root: Pipeline) -> JsonMap | None:
 
 
 def _stated_or_implied(root: Pipeline) -> dict[str, str] | None:
-    steps = (step for each in family(root) for step in walk(each.steps))
-    is_used = any(map(forge_actions, steps))
+    is_used = any(map(forge_actions, family_steps(root)))
     blocks = (root.deploy, *root.deploy.get("environments", {}).values())
     is_triggered = any("forgeTriggers" in block for block in blocks)
     settings = root.hosting.get("forge", {} if is_used or is_triggered else None)

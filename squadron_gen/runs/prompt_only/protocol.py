@@ -24,13 +24,8 @@ class Unanswered(UserError):
     """A step's work is recorded, and its checkpoint waits for the user."""
 
 
-def _steps(program: Program) -> list[model.StepNode]:
-    members = model.family(program.pipeline)
-    return [step for each in members for step in model.walk(each.steps)]
-
-
 def _check(program: Program) -> Program:
-    for step in _steps(program):
+    for step in model.family_steps(program.pipeline):
         if isinstance(step.action, model.GateNode):
             raise UserError(
                 f'"{step.id}" needs a recorded approval, which --prompt-only cannot'
@@ -77,7 +72,8 @@ class PromptedRun:
             _name(found, a) for a in (found.address, found.address.split("/")[0])
         )
         ids = [step.id for step in self._program.pipeline.steps]
-        kinds = {step.id: step.kind for step in _steps(self._program)}
+        every = model.family_steps(self._program.pipeline)
+        kinds = {step.id: step.kind for step in every}
         return {
             "run_id": self._id,
             "step_name": name,

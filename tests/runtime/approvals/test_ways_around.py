@@ -75,14 +75,16 @@ tests:
     assert "2 passed" in here.sq("test", "main.test.yaml").stderr
 
 
-@pytest.mark.parametrize("command", ["${args.tool} push", "git ${args.verb}"])
+@pytest.mark.parametrize(
+    "command", ["${args.tool} push", "git ${args.verb}", "gh pr ${args.pr}"]
+)
 def test_a_yes_to_shipping_by_a_value_covers_its_variables(
     offline, monkeypatch, command
 ):
     monkeypatch.setenv("TARGET", "staging")
     run = offline(f"""\
 name: main
-args: {{tool: {{default: git}}, verb: {{default: push}}}}
+args: {{tool: {{default: git}}, verb: {{default: push}}, pr: {{default: merge}}}}
 steps:
   - {{id: try, run: "true", restart: {{step: try, when: $try.exitCode == 0, maxRestarts: 1}}}}
   - {{id: ship, run: "{command} $TARGET"}}
