@@ -12,14 +12,14 @@ class ApproverRule(NamedTuple):
     """What one gate, or one tool's `confirm`, asks of those who approve."""
 
     step: StepNode
-    # With none, anyone may approve.
+    # With none, anyone may approve, or on the forge whoever may write.
     names: tuple[str, ...]
     allows_self_approval: bool
     is_on_forge: bool
 
     @property
     def restricts(self) -> bool:
-        return bool(self.names) or not self.allows_self_approval
+        return bool(self.names) or self.is_on_forge or not self.allows_self_approval
 
 
 def _rules_of(step: StepNode) -> Iterator[ApproverRule]:

@@ -166,3 +166,35 @@ def test_a_local_run_and_one_with_signers_do_not(github, on_forge, deployed):
     local = on_forge(github, steps, top="budget: {tokens: 100}")
     assert not github.writer.call("GET", "/issues?state=all")
     local.decide(by="a-member")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [SPEND + PROPOSE + gate(), PROPOSE + SPEND + gate()],
+    ids=["before the pull request", "on it"],
+)
+def test_with_no_names_whoever_may_write_answers(forge, deployed, steps):
+    run = deployed(forge, steps)
+    asked = short_id(run)
+    with pytest.raises(Refused, match="takes a yes only on #1"):
+        run.decide(by="passer-by")
+    assert "people with write access" in posted(forge, "run-question")[0]
+    forge.reader.comment(1, f"/squadron approve {asked}")
+    assert short_id(run.resume()) == asked
+    assert "no write access" in posted(forge, "refusal")[0]
+    forge.colleague.comment(1, f"/squadron approve {asked}")
+    assert run.resume().prompts == ["Merge?"] and run.statuses["b"] == "completed"
+
+
+def test_with_no_names_any_signer_answers_and_anyone_a_local_run(
+    github, on_forge, deployed, keys
+):
+    steps, trust = SPEND + PROPOSE + gate(), Trust(
+        "run", (keys / "signers").read_text()
+    )
+    signed = deployed(github, steps, trust.publish)
+    with pytest.raises(Refused, match="needs a signed approval"):
+        signed.resume().decide(by="reviewer")
+    signed.decide(by="reviewer", key=keys / "reviewer")
+    on_forge(github, steps, top="budget: {tokens: 100}").decide()
+    assert not github.writer.call("GET", "/issues?state=all")

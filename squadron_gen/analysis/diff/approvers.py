@@ -10,7 +10,8 @@ from squadron_gen.compiler.model import Pipeline
 
 def own_question_risks(old: Pipeline, new: Pipeline) -> Iterator[Risk]:
     """A name that is added to a gate's list is reported with that gate."""
-    before = [rule for rule in rules_for_own_questions(old) if rule.names]
+    rules = rules_for_own_questions(old)
+    before = [rule for rule in rules if rule.names or rule.is_on_forge]
     known = {name for rule in before for name in rule.names}
     listing = {rule.step.id for rule in before}
     more = {

@@ -40,7 +40,8 @@ class Trust:
             journal.append(Records.TRUST, **asdict(self))
 
     def guards(self, gate: Gate) -> bool:
-        restricted = gate.allowed_names or not gate.allow_self_approval
+        has_own_rules = gate.allowed_names or not gate.allow_self_approval
+        restricted = has_own_rules or gate.has_borrowed_rules
         # There, the forge proves who answered.
         return bool(self.signers and restricted and not gate.on_forge)
 
@@ -102,10 +103,7 @@ def rests_on_signature(journal: Journal, gate: GateRecord) -> bool:
     """Whether the gate has a signed approval, or waits for one."""
     if decision := journal.get(Records.DECISION, gate["address"]):
         return bool(decision.get("signature"))
-    named = gate["required_approvers"] or gate["approvers"]
-    restricted = named or not gate["allow_self_approval"]
-    is_on_forge = gate.get("pull_request") or gate.get("issue")
-    return bool(restricted and not is_on_forge and Trust.read(journal).signers)
+    return Trust.read(journal).guards(Gate.from_record(gate))
 
 
 def check_starter(signers: str, name: str, key: Path) -> bool:

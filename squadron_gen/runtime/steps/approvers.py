@@ -20,15 +20,17 @@ from squadron_gen.runtime.values.gate_settings import Approvers
 def for_approvers(scope: Scope, question: Gate, like: Gate | None = None) -> Gate:
     """With the rules of `like`, or else the pipeline's. Once put, it keeps its own."""
     session = scope.session
+    has_rules = True
     if asked := session.journal.get(Records.GATE, question.address):
         like = Gate.from_record(asked)
+        has_rules = like.has_borrowed_rules
     if like:
         return replace(
             question,
             approvers=like.approvers,
             required_approvers=like.required_approvers,
             allow_self_approval=like.allow_self_approval,
-            has_borrowed_rules=True,
+            has_borrowed_rules=has_rules,
             issue=like.issue,
         )
     if not (rules := _rules(session)):
@@ -42,8 +44,14 @@ def for_approvers(scope: Scope, question: Gate, like: Gate | None = None) -> Gat
 
 
 def _rules(session: Session) -> Approvers | None:
-    is_bound = session.launch.edition > FIRST_EDITION
-    return session.gate_settings.approvers if is_bound else None
+    rules = session.gate_settings.approvers
+    if not rules or session.launch.edition == FIRST_EDITION:
+        return None
+    if rules.names or not rules.allow_self_approval:
+        return rules
+    # Only the forge knows who may write, and a typed name can be held to no list.
+    is_proven = _asks_on_forge(session, rules) or Trust.read(session.journal).signers
+    return rules if is_proven else None
 
 
 def _with_rules(question: Gate, rules: Approvers) -> Gate:

@@ -96,7 +96,10 @@ def issue_to_ask_on(scope: Scope, address: str) -> GatedIssue:
     except PrefectUnavailable:
         raise
     except UserError as error:
-        fault = f"the run has a question, and could not put it on the forge: {error}"
+        fault = (
+            f"the run has a question, and could not put it on the forge: {error}\nLet the"
+            ' token open issues there and resume, or give the pipeline "signers"'
+        )
         raise _own_failure(_masked(context, fault)) from None
 
 

@@ -13,6 +13,7 @@ class Approvers:
     names: Sequence[str] = ()
     allow_self_approval: bool = True
     # Whether all those gates ask on a pull request, so that the names are the forge's.
+    # With none, whoever may write to the repository then answers a deployed run.
     on_forge: bool = False
 
 

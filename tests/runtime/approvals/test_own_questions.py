@@ -3,6 +3,7 @@
 import pytest
 
 from squadron_gen.runtime.approvals.gate import Refused
+from squadron_gen.runtime.approvals.trust import Trust
 
 GATES = """
   - {id: first, gate: {prompt: Go?, requiredApprovers: [lead]}}
@@ -60,3 +61,11 @@ def test_an_edit_of_the_rules_does_not_free_a_question_that_waits(offline):
     run.edit("[lead]", "[passer-by]")
     with pytest.raises(Refused):
         run.resume().decide(by="passer-by")
+
+
+def test_signers_alone_ask_for_no_signature(offline, keys):
+    run = offline(f"name: main\n{PROBLEM}\n  - {{id: last, gate: Done?}}")
+    trust = Trust(run.id, (keys / "signers").read_text())
+    trust.publish(run.journal())
+    assert not trust.guards(run.resume().outcome.waiting[0])
+    assert run.answer().prompts == ["Done?"]

@@ -15,6 +15,7 @@ ASK = "spawn: {task: Go, agent: anthropic, model: sonnet, permissions: read-only
 LEAD = Approvers(names=["lead"])
 NOT_STARTER = Approvers(allow_self_approval=False)
 ON_FORGE = Approvers(names=["lead"], on_forge=True)
+WRITERS = Approvers(on_forge=True)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,9 @@ ON_FORGE = Approvers(names=["lead"], on_forge=True)
         (NOT_STARTER, "lead", "local", True),
         (ON_FORGE, "lead", "local", True),
         (ON_FORGE, "lead", "deployed", False),
+        (WRITERS, "anyone", "local", True),
+        (WRITERS, "anyone", "signed", False),
+        (WRITERS, "anyone", "deployed", False),
     ],
 )
 def test_whose_rerun_counts(offline, rules, name, run_is, counts):
