@@ -18,8 +18,17 @@ ones too. Its figures are the same as those of the envelope, `runs` and `runs sh
 Without --since, it covers all time. A run counts on the day that it began, in UTC. A
 step that used a fallback counts in full towards the model that answered.
 
---by outcome counts the pull requests that are merged, closed and open, and shows what
-each merged one cost. For that it reads the steps of each run.
+With --by outcome, the rows are `merged`, `closed`, `open`, and `none` for runs that
+opened no pull request. Each has its pull requests, runs and cost, for which the steps
+of each run are read. A second table lists each merged pull request, and --json lists
+every one under `pullRequests`. A pull request costs what all the runs that pushed to it
+have spent in that time. If a run opened several, each has the cost of its own item or
+branch, and an equal share of the rest.
+
+Unless a run merged the pull request, the forge is asked what became of it. So run the
+command in the project, with the token set. The token is sent only to a forge that is
+named by a pipeline in the project, or by the pipeline of one of the listed local runs.
+If the forge cannot be asked, the outcome is `unknown`.
 
 --json has `costUsd`, `inputTokens`, `outputTokens`, `unpriced` and `runs`, in all and
 for each of `rows`. Prefect Cloud deletes old runs. If some are missing for that reason,
