@@ -1,4 +1,21 @@
-"""Choose the variables that an agent's commands, and its adapter, are given."""
+"""Choose the variables that an agent's commands, and its adapter, are given.
+
+An agent does not inherit your whole environment, or all of `.env`. The same holds for a
+review's agent and for tools. It gets the basic variables, and what the pipeline
+declares: `secrets`, `deploy.secrets`, and the `env` of the pipeline, a container or the
+step. The sandbox gets fewer, and no secret.
+
+The provider's settings go to the adapter or its program. Our shell tool never gets the
+key that its agent pays with, even if the pipeline declares it. Under `full`, a
+program's own shell may inherit the program's key.
+
+- A program also gets the variables that are named in your own settings for it, such as
+  Codex's `env_key` or OpenCode's `{env:NAME}`.
+- OpenCode and OpenClaw get the variables of the vendor in the step's model, such as
+  `GROQ_*` for `groq/...`. With no model, they get those of the usual vendors.
+- On a worker, the variables of `jobVariables.env` are in the process's environment, so
+  an agent does not inherit them either. Pass them on with `env`.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -41,6 +58,7 @@ _TOOLCHAINS = (
     *("CC", "CXX", "(C|CXX|CPP|LD)FLAGS", "PKG_CONFIG_PATH", "SDKROOT"),
     "(LD|DYLD)_LIBRARY_PATH",
 )
+BASIC_VARIABLES = (*_SYSTEM, *_SERVICES, *_NETWORK, *_TOOLCHAINS)
 
 _AWS = ("AWS_.*",)
 _GOOGLE_CLOUD = (
@@ -54,7 +72,7 @@ _CLOUDS = {
     "foundry": ("ANTHROPIC_FOUNDRY_.*",),
     "azure": _AZURE,
 }
-_PROGRAMS = {
+PROGRAM_VARIABLES = {
     "claude-code": (
         *("ANTHROPIC_.*", "CLAUDE_.*", "MCP_(TOOL_)?TIMEOUT", "API_TIMEOUT_MS"),
         *("MAX_(THINKING|MCP_OUTPUT)_TOKENS", "BASH_(DEFAULT|MAX)_.*"),
@@ -65,7 +83,7 @@ _PROGRAMS = {
     "opencode": ("OPENCODE_.*",),
     "openclaw": ("OPENCLAW_.*", "CLAWD_.*"),
 }
-_CLAUDE_CODE_CLOUDS = {
+CLAUDE_CODE_CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": _AWS,
     "CLAUDE_CODE_USE_VERTEX": _GOOGLE_CLOUD,
     "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_(CLIENT|TENANT)_.*",),
@@ -85,7 +103,7 @@ _VENDORS = {
     "vercel": ("AI_GATEWAY_API_KEY",),
 }
 # Those among which the two choose by themselves, if a step names no model.
-_USUAL_VENDORS = (
+USUAL_VENDORS = (
     *("anthropic", "openai", "google", "openrouter"),
     *("xai", "groq", "mistral", "deepseek"),
 )
@@ -95,7 +113,7 @@ def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-_BASICS = _any_of((*_SYSTEM, *_SERVICES, *_NETWORK, *_TOOLCHAINS))
+_BASICS = _any_of(BASIC_VARIABLES)
 
 
 def basics(env: Mapping[str, str]) -> dict[str, str]:
@@ -128,17 +146,17 @@ def _patterns(route: Route, env: Mapping[str, str]) -> list[str]:
     adapter = route.adapter
     if not is_built_in(adapter):
         return [_prefixed(adapter), *_profile_patterns(route)]
-    if adapter not in _PROGRAMS:
+    if adapter not in PROGRAM_VARIABLES:
         return ["ANTHROPIC_BASE_URL", *_profile_patterns(route)]
-    patterns = [*_PROGRAMS[adapter]]
+    patterns = [*PROGRAM_VARIABLES[adapter]]
     patterns += map(re.escape, variables_in_settings(adapter, env))
     if adapter == "claude-code":
         switches = {**env, **map_at(claude_code_login(env), "env")}
-        for switch, cloud in _CLAUDE_CODE_CLOUDS.items():
+        for switch, cloud in CLAUDE_CODE_CLOUDS.items():
             patterns += cloud if switches.get(switch) else ()
     elif adapter in ("opencode", "openclaw"):
         vendor, slash, _ = (route.model or "").partition("/")
-        for name in [vendor] if slash else _USUAL_VENDORS:
+        for name in [vendor] if slash else USUAL_VENDORS:
             patterns += _VENDORS.get(name, [_prefixed(name)])
     return patterns
 

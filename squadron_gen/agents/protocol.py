@@ -111,7 +111,15 @@ class AgentEvent:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """One question for an agent."""
+    """One question for an agent.
+
+    `env` is the environment for the agent's commands. `adapter_env` adds the variables
+    of the model's profile, and those that start with the adapter's name, such as
+    `SHOUT_KEY` for an adapter called `shout`.
+
+    Pass each message, tool call and result to `record`, and `squadron logs` shows it.
+    After `squadron resume --continue`, `message` has the person's message.
+    """
 
     prompt: str
     cwd: Path
@@ -207,15 +215,20 @@ class Reply:
 class AgentError(Exception):
     """The agent gave no usable answer. The message names the cause.
 
-    If the adapter can continue from where it stopped, it sets `progress` to the JSON that
-    it needs for that.
+    Raise it to fail the step. If the adapter can continue from where it stopped, it
+    sets `progress` to the JSON that it needs for that. This comes back as
+    `request.progress` when the step goes on.
     """
 
     progress: Any = None
 
 
 class UsageLimit(AgentError):
-    """The provider will not answer before `until`, in seconds since the epoch."""
+    """The provider will not answer before `until`, in seconds since the epoch.
+
+    Raise this kind of `AgentError` as `UsageLimit(message, until)`, and the run waits
+    for the reset.
+    """
 
     # Identifies the account, if the run uses several. An adapter need not set it.
     account = ""
@@ -235,7 +248,11 @@ class AccountLimit:
 
 
 class OutOfBudget(Exception):
-    """The budget ran out before the answer. `progress` is JSON to continue from."""
+    """The budget ran out before the answer. `progress` is JSON to continue from.
+
+    An adapter that makes several model calls checks `request.allowance()` before each,
+    and raises this once that is spent.
+    """
 
     def __init__(self, progress: Any = None) -> None:
         super().__init__(progress)
@@ -261,9 +278,12 @@ class NeedsPerson(Exception):
 class Adapter(Protocol):
     """A way to reach an agent.
 
-    An adapter may have an attribute `honours`, which lists the features that it supports:
-    any of "system", "maxTurns", "tools" and "sandboxed". A step that uses a feature which
-    is not listed is refused.
+    JSON extraction, schema checks and the budget check before the first call are done
+    for the adapter.
+
+    An adapter may have an attribute `honours`, which lists the features that it
+    supports: any of `system`, `maxTurns`, `tools` and `sandboxed`. A step that uses a
+    feature which is not listed is refused.
     """
 
     def ask(self, request: Request) -> Reply:

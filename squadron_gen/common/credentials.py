@@ -1,4 +1,24 @@
-"""Tell which values are credentials, though nobody has declared them to be secrets."""
+"""Tell which values are credentials, though nobody has declared them to be secrets.
+
+A variable or an argument is named like a key if its last word is one of those listed,
+as in `AWS_SECRET_ACCESS_KEY`, `api_token` and `apiKey`. Names such as `API_KEY_PROD`,
+`DB_PWD` and `SLACK_WEBHOOK_URL` count too, if the value has a run of 16 or more mixed
+letters and digits. Ordinary values are left alone:
+
+- A value of under 8 characters, a path, or one word of up to 12 letters, such as
+  `postgres`.
+- A plain stand-in, such as `test-key` or `your_api_key_here`.
+- A key or token of a harmless kind, such as `CACHE_KEY` or `page_token`.
+- A key that is a few lowercase words, such as `feature_key: new-checkout`, unless its
+  name has a word like `api` or `secret`.
+- A label under a name that could mean either, such as `S3_KEY=reports/sales.csv` or
+  `JIRA_KEY=SHOP-12`. Any other value of `S3_KEY`, `JIRA_KEY`, `PROJECT_KEY` or
+  `ROUTING_KEY` is masked.
+- The name of a stored secret, such as `tls_secret=web-tls-cert`,
+  `db_secret=prod/db/password` or an ARN.
+
+To mask such a value all the same, declare it under `secrets`.
+"""
 
 import functools
 import os
@@ -10,13 +30,13 @@ from squadron_gen.common.masking import Masker, without_references
 from squadron_gen.common.values import Json
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_LAST_WORDS = {
+LAST_WORDS = {
     *("key", "apikey", "token", "authtoken", "secret", "pat", "credentials"),
     *("password", "passwd", "pass", "passphrase", "pgpassword"),
 }
 _LAST_PAIRS = {("auth", "string"), ("key", "base")}
 # Before `key` or `token`, these words name something that is no secret.
-_HARMLESS_KINDS = {
+HARMLESS_KINDS = {
     "key": {
         *("public", "pub", "publishable", "host", "gpg", "cache", "idempotency"),
         *("sort", "primary", "foreign", "partition", "object"),
@@ -172,9 +192,9 @@ def _words(name: str) -> list[str]:
 @functools.cache
 def _is_named_like_a_key(name: str) -> bool:
     *_, kind, last = "", "", *_words(name)
-    if kind in _HARMLESS_KINDS.get(last, ()):
+    if kind in HARMLESS_KINDS.get(last, ()):
         return False
-    return last in _LAST_WORDS or (kind, last) in _LAST_PAIRS
+    return last in LAST_WORDS or (kind, last) in _LAST_PAIRS
 
 
 @functools.cache
@@ -182,7 +202,7 @@ def _hints_at_a_key(name: str) -> bool:
     *_, kind, last = "", "", *_words(name)
     if (kind, last) == ("webhook", "url"):
         return True
-    is_harmless = last in _ABOUT or kind in _HARMLESS_KINDS.get(last, ())
+    is_harmless = last in _ABOUT or kind in HARMLESS_KINDS.get(last, ())
     return not is_harmless and bool(_HINT.search(name))
 
 

@@ -1,4 +1,21 @@
-"""The one list of files that hold keys, which no agent reads and no commit adds."""
+"""The one list of files that hold keys, which no agent reads and no commit adds.
+
+The file tools, the sandbox, reviews, commits and saved work all use this list. Letter
+case is ignored. Three more kinds of file count as key files: a link to a key file, the
+file that a key file links to, and a file that is named by a variable such as
+`GOOGLE_APPLICATION_CREDENTIALS`.
+
+To change the list, set `key_files` in `.squadron.toml`, or in your own settings:
+
+    key_files = "config/production.yml, *.vault, !tests/certs/"
+
+These are git's patterns, separated by commas. One that starts with `!` takes files off
+the list. Your own patterns apply together with those of each `.squadron.toml` from the
+top of the repository down to the step's folder.
+
+A review leaves out the key files that `files` matches, and says so. If its `input` or
+`against` is a key file, it fails.
+"""
 
 import os
 import re
@@ -15,19 +32,20 @@ from squadron_gen.common.settings import PROJECT_FILE, load_settings
 
 SETTING = "key_files"
 
-_DOTENV = (".env", ".env.*", ".env[-_~]*", "*.env", ".envrc", ".envrc.*")
+DOTENV = (".env", ".env.*", ".env[-_~]*", "*.env", ".envrc", ".envrc.*")
 # As in `.env.example` and `sample.env`, which show the names without the values.
+EXAMPLE_WORDS = ("example", "sample", "template", "dist", "defaults", "schema")
 _DOTENV_EXAMPLES = tuple(
     f"!{form.format(word)}"
-    for word in ("example", "sample", "template", "dist", "defaults", "schema")
+    for word in EXAMPLE_WORDS
     for form in ("*.{}", "*.{}.*", "{}.*", ".env[-_]{}", ".env[-_]{}.*")
 )
-_PRIVATE_KEYS = (
+PRIVATE_KEYS = (
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"),
     *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore"),
     *("!cacert.pem", "!public.pem", "!*.pub.pem"),
 )
-_LOGINS = (
+LOGINS = (
     *(".netrc", "_netrc", ".pgpass", ".my.cnf", ".htpasswd", ".s3cfg", ".vault-token"),
     *(".npmrc", ".pypirc", ".git-credentials", ".dockercfg", ".dev.vars"),
     *("credentials.json", ".credentials.json", "client_secret*.json"),
@@ -43,16 +61,16 @@ GIT_SETTINGS = (
     "**/.git/**/config.worktree",
 )
 # What a package brings with it is public.
-_PACKAGE_FOLDERS = ("site-packages", "node_modules")
+PACKAGE_FOLDERS = ("site-packages", "node_modules")
 BUILT_IN = (
-    *_DOTENV,
+    *DOTENV,
     *_DOTENV_EXAMPLES,
-    *_PRIVATE_KEYS,
-    *_LOGINS,
+    *PRIVATE_KEYS,
+    *LOGINS,
     *GIT_SETTINGS,
     # These name files. A folder called `.env` is a virtual environment.
     "!*/",
-    *(f"!**/{name}/**" for name in _PACKAGE_FOLDERS),
+    *(f"!**/{name}/**" for name in PACKAGE_FOLDERS),
 )
 
 
@@ -101,7 +119,7 @@ class KeyFiles:
     def find(self, folder: Path) -> Iterator[Path]:
         """The key files that are in `folder` and below it now. Some may be links."""
         for parent, folders, names in os.walk(folder.resolve()):
-            folders[:] = set(folders).difference(_PACKAGE_FOLDERS)
+            folders[:] = set(folders).difference(PACKAGE_FOLDERS)
             if "HEAD" in names and "objects" in folders:
                 folders.remove("objects")
             paths = (os.path.join(parent, name) for name in names)

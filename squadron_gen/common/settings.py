@@ -1,4 +1,15 @@
-"""Settings: the project's `.squadron.toml` over the user's files."""
+"""Settings: the project's `.squadron.toml` over the user's files.
+
+    squadron config set model.default sonnet            # for you
+    squadron config set --project model.default haiku   # for this folder
+    squadron config get model.default
+    squadron config list                                # every setting and its meaning
+
+The first file that has a setting wins: `./.squadron.toml`, then
+`~/.config/squadron/config.toml`, then `~/.config/squadron/squadron.toml`. A dotted key
+may be quoted or nested, and `default_model` is another name for `model.default`. `set`
+keeps the file's comments.
+"""
 
 import functools
 import logging
@@ -34,12 +45,20 @@ class SettingSpec:
     choices: tuple[str, ...] = ()
     # A number of seconds, which may also be written as 10m.
     is_duration: bool = False
+    # What the reference adds to `meaning`.
+    rules: str = ""
 
 
 KEYS: Mapping[str, SettingSpec] = {
-    "model.default": SettingSpec("The model for a dispatch that names none"),
+    "model.default": SettingSpec(
+        "The model for a dispatch that names none",
+        rules="A `spawn` on `anthropic` or `openai` uses it too.",
+    ),
     "claude.adapter": SettingSpec(
-        "How a Claude alias is reached", choices=("auto", "anthropic", "claude-code")
+        "How a Claude alias is reached",
+        choices=("auto", "anthropic", "claude-code"),
+        rules="With `auto`, the default, a `dispatch` uses `anthropic` when"
+        " `ANTHROPIC_API_KEY` is set, and `claude-code` otherwise.",
     ),
     "compact.template": SettingSpec("The template for compacting a conversation"),
     "compact.instructions": SettingSpec(

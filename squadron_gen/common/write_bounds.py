@@ -1,4 +1,13 @@
-"""Say which paths an agent may write: those that `writes` allows, less the protected."""
+"""Say which paths an agent may write: those that `writes` allows, less the protected.
+
+The protected paths decide what runs next, so no agent may change them by default, even
+at `permissions: full`. Besides those that are listed, they are the run's own pipeline,
+sub-pipelines, prompt files and signers file, the folder in the setting `rules_dir`, and
+any folder that has a `pyvenv.cfg`.
+
+A listed pattern that starts with `/` is protected only at the top of the repository or
+of a working folder. So an agent may write such files inside vendored code.
+"""
 
 import functools
 import os

@@ -1,4 +1,23 @@
-"""The `anthropic` adapter: Claude through the Messages API, with our own tools."""
+"""The `anthropic` adapter: Claude through the Messages API, with our own tools.
+
+It needs `ANTHROPIC_API_KEY`, or the login of its profile's cloud. The model has those
+of our tools that the step's `permissions` allow.
+
+Earlier turns come as the messages themselves, tool calls included. Claude's earlier
+thinking is left out once the tools or the messages before it have changed, since the
+API would refuse it.
+
+Requests keep a stable prefix, and are marked for Claude's prompt cache. In a scripted
+task of 30 tool calls, 92 to 93% of the input tokens are cache reads by Anthropic's
+rules.
+
+Usage is counted after each model call, and a spent budget pauses the step before the
+next one.
+
+The time at which a usage limit resets comes from a 429's `retry-after`, from the
+error's fields or its message, or from Anthropic's message for a monthly limit. A wait
+of up to a minute is an ordinary retry.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,27 @@
-"""The `claude-code` adapter: the Claude Code program, with its login or a key."""
+"""The `claude-code` adapter: the Claude Code program, with its login or a key.
+
+It needs `claude` on PATH, or the `claude-agent-sdk` package. If `ANTHROPIC_API_KEY` is
+set, Claude Code bills that key in place of a subscription.
+
+Under `read-only` the agent has its own Read, Grep and Glob, and under `edit` also Edit,
+Write and NotebookEdit. Under `sandboxed` it has our tools in place of its own, and
+reads none of its settings, since their hooks would run outside the sandbox. Under
+`full` it has its usual tools, with the file, shell, web and MCP tools approved.
+
+Settings that an administrator manages always apply. Under `none`, `read-only` and
+`edit`, it also takes these from your settings and the project's:
+
+- The model and the `deny` rules. An `ask` rule denies too.
+- Your login, with `env` and `apiKeyHelper`, and the project's choice of provider.
+- Agents, without their hooks.
+- Each `CLAUDE.md` and rule from the top of the repository down to the step's folder.
+
+Usage is counted after each model call, and a spent budget pauses the step before the
+next one. Subagents are counted when the program ends.
+
+The time at which a usage limit resets comes from the subscription, or from the error's
+message. With an API key, the program does not pass on `retry-after`.
+"""
 
 import json
 import os

@@ -1,4 +1,23 @@
-"""The `codex` adapter: the Codex program."""
+"""The `codex` adapter: the Codex program.
+
+It needs `codex` on PATH. Codex refuses a prompt of over 1,048,576 characters, and takes
+a `system` of up to 120,000 bytes. Below `full`, the project's `AGENTS.md` counts
+towards that.
+
+Below `full` the agent has our tools, and under `edit` and `sandboxed` also its own
+`apply_patch`. That is the one tool which could replace a whole file with a masked copy
+of it, since our tools and Claude Code's refuse to do so. Under `full` it has its usual
+tools, with no sandbox.
+
+Below `full`, it takes all your settings and the project's but the servers, hooks,
+`notify`, plugins, rules and sandbox.
+
+Usage is counted after each model call. A spent budget ends the program just after its
+next call starts, and that call is not counted.
+
+With a subscription, the time at which a usage limit resets comes from Codex's message.
+With an API key, the program waits by itself, within the step's `timeout`.
+"""
 
 import glob
 import json

@@ -1,4 +1,11 @@
-"""Keep a conversation within its model's context window."""
+"""Keep a conversation within its model's context window.
+
+When a conversation reaches 85% of its model's context window, or the provider says that
+it has overflowed, the SDK adapters make room. They drop old tool results, then shorten
+the latest ones, and then replace the conversation with the model's summary. The step's
+task is always kept, and the log says what was done. A task that cannot fit by itself
+fails the step. Claude Code, Codex and OpenClaw manage their own context.
+"""
 
 import json
 from collections.abc import Callable

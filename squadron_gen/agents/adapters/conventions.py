@@ -1,4 +1,20 @@
-"""Lay out the repository's conventions for a system prompt, within the room for them."""
+"""Lay out the repository's conventions for a system prompt, within the room for them.
+
+The `anthropic` and `openai` adapters add the repository's `AGENTS.md` to their system
+prompt, and reviews quote it. Agent programs read their own files.
+
+- Each folder from the top of the repository down to the step's may have one, and the
+  nearest comes last. In a folder with no `AGENTS.md`, `CLAUDE.md` is read, or else
+  `.claude/CLAUDE.md`. A file that one of them imports, as with `@docs/style.md`, is
+  added too.
+- The files are read as the run found them at its start, so one agent cannot instruct
+  the next. Outside git, a file that has changed since then is left out with a warning.
+  Editing one does not make a finished step run again.
+- A file that links to a key file or out of the repository is left out, with a warning.
+  Known secrets are masked.
+- An agent gets at most 32 KiB in all, and at most about a quarter of a small model's
+  window. The step warns if the text is cut.
+"""
 
 from squadron_gen.agents.models.catalog import ModelSpec
 from squadron_gen.agents.protocol import Request

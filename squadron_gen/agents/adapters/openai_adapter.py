@@ -1,4 +1,9 @@
-"""The `openai` adapter: Chat Completions, or Responses for the models that need it."""
+"""The `openai` adapter: Chat Completions, or Responses for the models that need it.
+
+It reaches any Chat Completions endpoint, and OpenAI's Responses API. It needs the key
+of the model's profile. Tools, earlier turns, budgets and usage limits work as they do
+for `anthropic`, and its requests keep a stable prefix too.
+"""
 
 from squadron_gen.agents.adapters.openai_chat import ChatApi
 from squadron_gen.agents.adapters.openai_responses import ResponsesApi

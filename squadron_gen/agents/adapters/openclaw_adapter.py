@@ -1,4 +1,27 @@
-"""The `openclaw` adapter: one embedded turn of OpenClaw, or a turn on its gateway."""
+"""The `openclaw` adapter: one embedded turn of OpenClaw, or a turn on its gateway.
+
+It needs `openclaw` on PATH. Under `read-only` and `edit` the agent has our tools, and
+takes all your settings but `tools`, `mcp` and `hooks`. Under `full` it has all the
+tools that your settings allow.
+
+Usage is counted when the turn ends, and a spent budget pauses the step before the next
+turn. The time at which a usage limit resets comes from the error's message. OpenClaw
+keeps no session, so after that wait it starts the task again, and is told that files
+may have changed.
+
+To use a running gateway, set `OPENCLAW_URL` and `OPENCLAW_TOKEN`, or `CLAWD_URL` and
+`CLAWD_TOKEN`. The `openclaw` program is still needed, as the client. Each step gets a
+new session, in the mode `full`.
+
+The gateway's tools, servers and environment are its own. A step's `env` does not reach
+them, and key files cannot be hidden from them. So a step that uses a gateway needs
+`permissions: full`, and a review cannot use one.
+
+A gateway adds files such as `SOUL.md` to any folder that it works in, unless its
+settings have `agents.defaults.skipBootstrap: true`. So a step's `cwd` is used only if
+the gateway is on this machine and has that setting. Any other gateway works in its
+agent's workspace, and the step's log says so.
+"""
 
 import json
 import math

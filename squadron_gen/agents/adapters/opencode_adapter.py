@@ -1,4 +1,23 @@
-"""The `opencode` adapter: the OpenCode program."""
+"""The `opencode` adapter: the OpenCode program.
+
+It needs `opencode` on PATH. Under `read-only` and `edit` the agent has our tools. Under
+`full` it runs with `--auto`, which allows all that your settings do not deny. OpenCode
+reports a call of its own tools only once the call has ended, so `squadron logs` lacks a
+call that a kill cut short.
+
+Below `full`, it still takes the model, the providers, an agent's prompt and `AGENTS.md`
+from your settings and the project's. A provider's key has to be in your own settings or
+in the environment. OpenCode runs a project's plugins whatever it is told, so below
+`full` it is refused in a project that has one. It also imports your own plugins, though
+their tool and session hooks stay off.
+
+Its compaction is turned off, because its last message would then not be the reply. So a
+conversation that overflows the context window fails the step.
+
+Usage is counted after each model call. A spent budget ends the program just after its
+next call starts, and that call is not counted. The time at which a usage limit resets
+comes from the error's message.
+"""
 
 import json
 import re

@@ -1,4 +1,9 @@
-"""Aliases, models, profiles, pools and prices: the built-in tables under the user's."""
+"""Aliases, models, profiles, pools and prices: the built-in tables under the user's.
+
+`models.toml`, `providers.toml` and `pools.toml` in `~/.config/squadron/` add to the
+built-in entries. An entry with a built-in name replaces it whole. A faulty entry is an
+error for the steps that use it, and `squadron models` warns of it.
+"""
 
 import re
 import tomllib
@@ -38,9 +43,13 @@ class Rates(_Entry):
     """US dollars per million tokens. Cached input with no rate costs as input does."""
 
     input: _Amount
+    """The rate for input that is not cached."""
     output: _Amount
+    """The rate for output."""
     cache_read: _Amount | None = None
+    """The rate for input that is read from the cache. The default is `input`."""
     cache_write: _Amount | None = None
+    """The rate for input that is written to the cache. The default is `input`."""
 
 
 class LongRates(Rates):
@@ -50,53 +59,128 @@ class LongRates(Rates):
 
 
 class Price(Rates):
-    """What a model costs."""
+    """What a model costs, in US dollars per million tokens.
+
+        # models.toml
+        [prices."vendor/model-id"]
+        input = 1.00
+        output = 5.00
+        cache_read = 0.10
+        long = { over = 200000, input = 2.00, output = 7.50 }
+
+    If the agent program or OpenRouter reports a cost, that is used in place of these
+    prices. The built-in prices are the ones that Claude Code 2.1.358 and OpenCode
+    1.19.5 use. A model with no price is reported as unpriced. Under a subscription, a
+    cost is what the API would have charged.
+    """
 
     long: LongRates | None = None
+    """Other rates, for a whole call that reads more than their `over` tokens."""
 
 
 class ModelSpec(_Entry):
-    """What a model takes. None is unknown, and the request then goes as it was asked."""
+    """What a model takes. Where a key is not set, a request goes as it was asked.
+
+        # models.toml
+        [models."local:qwen3*"]
+        context_window = 32768
+        efforts = ["none", "high"]
+
+    The name of each table is a pattern for `ID` or `PROFILE:ID`. Your keys override the
+    built-in ones, and the same keys on an alias override both. `squadron models --json`
+    shows the result as `takes`.
+    """
 
     api: Literal["chat", "responses", "responses-to-reason"] | None = None
+    """Which of OpenAI's APIs it needs. `responses-to-reason` uses Responses only when
+    thinking is on. Nothing is stored at OpenAI."""
     efforts: tuple[Level, ...] | None = None
+    """The levels of thinking that it has. Any other becomes the nearest."""
     thinking: Literal["adaptive", "budget"] | None = None
+    """How Claude is asked to think. Models before 4.6 take `budget`."""
     context_window: _Count | None = None
+    """Its context window, in tokens."""
     output_limit: _Count | None = None
+    """Its longest reply, in tokens."""
     output_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None
+    """The name under which its server reads the limit on a reply."""
     structured_output: Literal["always", "without-tools", "never"] | None = None
+    """When it enforces a schema."""
     cache_control: bool | None = None
+    """Set it to `true` for Claude behind OpenRouter."""
     truncates_input: bool | None = None
+    """Set it to `true` for a server that may be Ollama."""
     wants_reasoning: bool | None = None
+    """Set it to `true` for a server that wants `reasoning_content` beside each tool
+    call, as DeepSeek does."""
 
 
 class Alias(ModelSpec):
-    """A short name for a model under a profile."""
+    """A short name for a model under a profile.
+
+        # models.toml
+        [aliases.coder]
+        profile = "local"
+        model = "qwen3-coder"
+        pricing = { input = 0, output = 0 }
+
+    An alias may also have the keys that say what a model takes.
+    """
 
     profile: _Name
+    """The profile that serves the model."""
     model: _Name
+    """The model's id there."""
     effort: Effort | None = None
+    """How much the model thinks, unless a step has `thinking`."""
     max_output_tokens: _Count | None = None
+    """For the SDK adapters: the longest reply to ask for."""
     tool_use: bool = True
+    """For the SDK adapters: set it to `false` if the model cannot call tools."""
     cost_tier: Tier | None = None
+    """Its rank in a pool that draws the cheapest model."""
     pricing: Price | None = None
-    # The id that the alias stood for until its vendor withdrew it.
+    """Its price, with the keys of a table under `prices`."""
     retired: str | None = None
+    """The id that the alias stood for until its vendor withdrew it. Such an alias
+    points to a successor, and warns when it is used."""
     private: bool | None = None
+    """Accepted, with no effect."""
     notes: str = ""
+    """Any text of your own."""
 
 
 class Profile(_Entry):
-    """An account at a provider, which is Squadron's name for one or an adapter's."""
+    """A profile says where a model is served, and which key to send there.
+
+        # providers.toml
+        [profiles.lab]
+        provider = "openai"
+        base_url = "https://models.example.com/v1"
+        api_key_env = "LAB_KEY"
+        default_headers = { X-Team = "blue" }
+
+    A key goes only to its own profile's address, and redirects are not followed. A
+    profile with a `base_url` and no `api_key_env` sends no key of yours.
+    """
 
     provider: _Name
+    """The name of any adapter, or `sdk` for Claude through its API or Claude Code, or
+    `openai-oauth` for Codex and its login."""
     cloud: Cloud | None = None
+    """The cloud that serves the model."""
     base_url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    """The server's address."""
     base_url_env: str | None = None
+    """A variable that changes the address."""
     api_key_env: str | None = None
+    """The variable that holds the key."""
     default_headers: dict[str, str] = {}
+    """HTTP headers for each request."""
     auth_type: Literal["api_key", "session", "oauth"] = "api_key"
+    """Accepted, with no effect."""
     description: str = ""
+    """Any text of your own."""
 
     @model_validator(mode="after")
     def _cloud_fits(self) -> Self:
@@ -111,12 +195,28 @@ class Profile(_Entry):
 
 
 class Pool(_Entry):
-    """Aliases to draw from, and the way to draw."""
+    """A pool is a list of models to draw from.
+
+        # pools.toml
+        [pools.judges]
+        models = ["opus", "gpt54"]
+        strategy = "weighted-random"
+        weights = { opus = 3 }
+
+    A `dispatch` with `model: pool:judges` draws one of these.
+    """
 
     models: Annotated[list[str], Field(min_length=1)]
+    """Its members, each in any form that `model` takes, except another pool."""
     strategy: Literal["random", "weighted-random", "cheapest", "round-robin"]
+    """`random` draws any member, and `weighted-random` draws in proportion to
+    `weights`. `round-robin` draws each in turn, across all runs on this machine.
+    `cheapest` goes by `cost_tier`, with members that have none last, and then by input
+    price."""
     weights: dict[str, _Amount] = {}
+    """A weight for each member. The default is 1."""
     description: str = ""
+    """Any text of your own."""
 
     @model_validator(mode="after")
     def _weights_fit(self) -> Self:
@@ -159,8 +259,8 @@ def aliases(user_settings: bool = True) -> Table[Alias]:
     return _load("models.toml", "aliases", Alias, "model alias", user_settings)
 
 
-def prices() -> Table[Price]:
-    return _load("models.toml", "prices", Price, "price")
+def prices(user_settings: bool = True) -> Table[Price]:
+    return _load("models.toml", "prices", Price, "price", user_settings)
 
 
 def model_specs() -> Table[ModelSpec]:

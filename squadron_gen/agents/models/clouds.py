@@ -1,4 +1,19 @@
-"""The variables that set up Bedrock, Vertex, Foundry and Azure OpenAI."""
+"""The variables that set up Bedrock, Vertex, Foundry and Azure OpenAI.
+
+Name the cloud's profile before the model, as in `bedrock:eu.anthropic.claude-opus-5-6`.
+`squadron doctor` names the settings that are missing.
+
+- `bedrock` needs `squadron-gen[bedrock]` and `AWS_REGION`. It logs in with
+  `AWS_BEARER_TOKEN_BEDROCK`, AWS keys, `AWS_PROFILE` or the machine's role.
+- `vertex` needs `squadron-gen[vertex]`, `CLOUD_ML_REGION` and
+  `ANTHROPIC_VERTEX_PROJECT_ID`. It logs in with `CLOUDSDK_AUTH_ACCESS_TOKEN`,
+  `GOOGLE_APPLICATION_CREDENTIALS` or Google's default login.
+- `foundry` needs `ANTHROPIC_FOUNDRY_RESOURCE`. It logs in with
+  `ANTHROPIC_FOUNDRY_API_KEY` or `ANTHROPIC_FOUNDRY_AUTH_TOKEN`.
+- `azure` needs `AZURE_OPENAI_ENDPOINT` and `OPENAI_API_VERSION`. It logs in with
+  `AZURE_OPENAI_API_KEY` or `AZURE_OPENAI_AD_TOKEN`. The model is your deployment's
+  name. If that is not the model's id, say in `models.toml` what it takes.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

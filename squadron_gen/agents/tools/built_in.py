@@ -1,4 +1,16 @@
-"""The tools that the SDK adapters give a model, confined to the working directory."""
+"""The tools that the SDK adapters give a model, confined to the working directory.
+
+No file tool leaves the step's working folder, even through a link. Below
+`permissions: full`, the step fails if its agent tries one of these:
+
+- To change a key file that it did not write itself.
+- To make a `.env`.
+- To write inside `.git`, where a hook would give it a shell.
+
+At every level, a known secret is shown as `***` in what a tool returns. No part of the
+secret matches a search or an edit. A tool refuses to replace the secret in a file with
+that `***`. The agent can edit the text around a secret, or remove it.
+"""
 
 import fnmatch
 import os
@@ -27,9 +39,9 @@ from squadron_gen.common.values import Json
 from squadron_gen.common.write_bounds import WriteBounds
 
 _MOST_CHARACTERS = 100_000
-_MOST_FOUND_CHARACTERS = 90_000
-_MOST_PATHS = 2_000
-_SEARCH_SECONDS = 60
+MOST_FOUND_CHARACTERS = 90_000
+MOST_PATHS = 2_000
+SEARCH_SECONDS = 60
 SKIPPED_FOLDERS = (".git", ".venv", "node_modules", "__pycache__")
 _LEVELS: tuple[Permissions, ...] = get_args(Permissions)
 _MORE = "[More are left out]"
@@ -184,11 +196,11 @@ class List(Tool):
     def use(self, workspace: ToolFolder) -> str:
         folder = workspace.locate(self.path)
         if self.pattern:
-            names = list(islice(self._matches(folder, workspace), _MOST_PATHS + 1))
+            names = list(islice(self._matches(folder, workspace), MOST_PATHS + 1))
         else:
             names = sorted(p.name + "/" * p.is_dir() for p in folder.iterdir())
-        more = [_MORE] if len(names) > _MOST_PATHS else []
-        return "\n".join(names[:_MOST_PATHS] + more)
+        more = [_MORE] if len(names) > MOST_PATHS else []
+        return "\n".join(names[:MOST_PATHS] + more)
 
     def _matches(self, folder: Path, workspace: ToolFolder) -> Iterator[str]:
         # A star crosses folders here, so the usual `**/` adds nothing.
@@ -206,7 +218,7 @@ class Search(Tool):
     path: str = "."
 
     def use(self, workspace: ToolFolder) -> str:
-        deadline = time.monotonic() + min(_SEARCH_SECONDS, workspace.seconds_left())
+        deadline = time.monotonic() + min(SEARCH_SECONDS, workspace.seconds_left())
 
         def seconds_left() -> float:
             if (left := deadline - time.monotonic()) <= 0:
@@ -218,7 +230,7 @@ class Search(Tool):
         size = 0
         try:
             for line in self._matches(search, workspace):
-                if (size := size + len(line) + 1) > _MOST_FOUND_CHARACTERS:
+                if (size := size + len(line) + 1) > MOST_FOUND_CHARACTERS:
                     found.append(_MORE)
                     break
                 found.append(line)
@@ -282,7 +294,7 @@ class Shell(Tool):
         return workspace.commands.run(self.command, self.seconds)
 
 
-_TOOLS: dict[str, type[Tool]] = {
+TOOLS: dict[str, type[Tool]] = {
     tool.__name__.lower(): tool for tool in (Read, List, Search, Edit, Write, Shell)
 }
 
@@ -298,7 +310,7 @@ class ToolResult:
 
 def offered_tools(request: Request) -> Iterator[tuple[str, str, Json]]:
     """The name, description and argument schema of each tool that the step allows."""
-    for name, tool in _TOOLS.items():
+    for name, tool in TOOLS.items():
         if request.tool_use and _allows(request.permissions, tool):
             schema = tool.model_json_schema()
             description = schema.pop("description")
@@ -311,7 +323,7 @@ def offered_tools(request: Request) -> Iterator[tuple[str, str, Json]]:
 
 def use_tool(name: str, arguments: str, workspace: ToolFolder) -> ToolResult:
     """Carry out a call whose arguments are JSON text. A mistake is told, not raised."""
-    if (tool := _TOOLS.get(name)) is None:
+    if (tool := TOOLS.get(name)) is None:
         return ToolResult(f"There is no tool called {name}", failed=True)
     label = name
     try:

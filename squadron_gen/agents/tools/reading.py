@@ -11,9 +11,9 @@ import regex
 from squadron_gen.agents.tools.masked_text import NOT_UTF8
 
 # All of these count characters.
-_PART = 50_000
-_LONGEST_PART = 95_000
-_LONGEST_LINE = 5_000_000
+USUAL_PART = 50_000
+LONGEST_PART = 95_000
+LONGEST_LINE = 5_000_000
 _SEARCHED_AT_ONCE = 32_000
 _AROUND_MATCH = 500
 # Git too calls a file binary if this many of its first bytes hold a NUL.
@@ -46,14 +46,14 @@ def read_part(file: BinaryIO, first_line: int, show: Callable[[str], str]) -> Pa
         for number, line in enumerate(_lines(text), 1):
             if number < first_line:
                 continue
-            if lines and (size > _PART or size + len(line) > _LONGEST_PART):
+            if lines and (size > USUAL_PART or size + len(line) > LONGEST_PART):
                 is_last = False
                 break
             lines.append(line)
             size += len(line)
     # Masked before it is cut, or the start of a secret could be left.
-    shown = show("".join(lines))[:_LONGEST_PART]
-    is_cut = size > _LONGEST_PART
+    shown = show("".join(lines))[:LONGEST_PART]
+    is_cut = size > LONGEST_PART
     notes = [
         (NOT_UTF8 in shown, f"Each {NOT_UTF8} stands for a byte that is not UTF-8"),
         (is_cut, "The rest of this line is left out; `search` can look into it"),
@@ -102,7 +102,7 @@ class LineSearch:
         """Many lines are searched at once, which is far faster than each alone."""
         number = 1
         while block := text.read(_SEARCHED_AT_ONCE):
-            block += (rest := text.readline(_LONGEST_LINE))
+            block += (rest := text.readline(LONGEST_LINE))
             if _skip_rest_of_line(text, rest):
                 self.gaps.append(f"{name} has a line too long to search to its end")
             block, done = block.removesuffix("\n"), 0
@@ -123,7 +123,7 @@ class LineSearch:
 
 def _lines(text: TextIO) -> Iterator[str]:
     """Of a very long line, only the start."""
-    while line := text.readline(_LONGEST_LINE):
+    while line := text.readline(LONGEST_LINE):
         yield line
         _skip_rest_of_line(text, line)
 
@@ -131,8 +131,8 @@ def _lines(text: TextIO) -> Iterator[str]:
 def _skip_rest_of_line(text: TextIO, start: str) -> bool:
     """Whether there was any."""
     piece, has_skipped = start, False
-    while len(piece) == _LONGEST_LINE and not piece.endswith(("\n", "\r")):
-        piece, has_skipped = text.readline(_LONGEST_LINE), True
+    while len(piece) == LONGEST_LINE and not piece.endswith(("\n", "\r")):
+        piece, has_skipped = text.readline(LONGEST_LINE), True
     return has_skipped
 
 

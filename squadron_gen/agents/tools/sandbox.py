@@ -28,7 +28,7 @@ _ISOLATION = (
 )
 # Below /tmp, where they cannot share a name with a folder that leads to the working one.
 _FOLDERS = {"HOME": ".home", "TMPDIR": ".tmp"}
-_INHERITED = re.compile(
+INHERITED = re.compile(
     r"PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM|NO_COLOR|CI|USER|LOGNAME"
     r"|VIRTUAL_ENV|CONDA_PREFIX|PYENV_VERSION|PYTHONPATH|JAVA_HOME"
 )
@@ -152,7 +152,7 @@ class Sandbox:
         given = {
             name: value
             for name, value in env.items()
-            if (name in own or _INHERITED.fullmatch(name)) and mask(value) == value
+            if (name in own or INHERITED.fullmatch(name)) and mask(value) == value
         }
         if withheld := sorted(env.keys() & own - given.keys()):
             self._request.warn(

@@ -1,4 +1,17 @@
-"""Lay out the files that a sandboxed command sees, as bubblewrap's options."""
+"""Lay out the files that a sandboxed command sees, as bubblewrap's options.
+
+- The working folder is writable, as far as `writes` allows. So is a `/tmp` of the
+  sandbox's own, which lasts for the step, for one try of a poll, or for one call of a
+  tool.
+- The system's folders, the programs on `PATH` and the rest of the repository are
+  read-only. So are `.git`, Git's hooks and settings wherever they are, a virtual
+  environment that is in use, and the project's protected paths.
+- The home folder, Squadron Gen's state, sockets, and what only root may read in `/etc`
+  are hidden.
+- A key file reads as empty, and cannot be changed or removed. If the project's tests
+  need one, such as a certificate for testing, name it in `allowKeyFiles` or take it off
+  the list with the setting `key_files`.
+"""
 
 import os
 import pwd
@@ -33,7 +46,7 @@ SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt")
 SYSTEM_STORES = ("/nix/store", "/home/linuxbrew/.linuxbrew")
 _TEMPORARY = Path("/tmp")
 # Variables that name a file or a folder of keys.
-_PRIVATE = (
+KEY_PATH_VARIABLES = (
     "GOOGLE_APPLICATION_CREDENTIALS",
     "AWS_SHARED_CREDENTIALS_FILE",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -57,7 +70,12 @@ def folder_fault(root: Path, env: Mapping[str, str]) -> str | None:
 def private_paths(request: Request) -> list[Path]:
     """The files and folders of keys that are known by their place, not by their name."""
     environments = (os.environ, request.adapter_env)
-    named = (env[name] for env in environments for name in _PRIVATE if env.get(name))
+    named = (
+        env[name]
+        for env in environments
+        for name in KEY_PATH_VARIABLES
+        if env.get(name)
+    )
     paths = [state_dir(), *(request.cwd.resolve() / name for name in named)]
     return [path for path in paths if real_path(path) not in request.key_files.allowed]
 

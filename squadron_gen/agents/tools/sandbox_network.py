@@ -1,4 +1,18 @@
-"""Give one sandboxed command its network: a gateway outside, and a relay inside."""
+"""Give one sandboxed command its network: a gateway outside, and a relay inside.
+
+The sandbox has only a loopback of its own, from which there are two ways out:
+
+- HTTP and HTTPS go through a proxy, which `HTTP_PROXY` and `HTTPS_PROXY` name. pip,
+  npm, curl and Git read those. The proxy does not decrypt anything, and it does not
+  pass through another proxy.
+- Plain TCP, such as a database's, works for an entry of `network` with a port of 1024
+  or above, if its host is a loopback address or a name without `*`. The connection is
+  accepted before the server is tried, so wait for a database with `pg_isready` rather
+  than `nc -z`.
+
+Any other connection fails at once, and is not in the logs. There is no UDP. Servers
+that the command starts itself work as usual.
+"""
 
 import os
 import socket

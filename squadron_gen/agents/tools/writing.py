@@ -1,4 +1,21 @@
-"""Change files for an agent, so that neither others' work nor unseen bytes are lost."""
+"""Change files for an agent, so that neither others' work nor unseen bytes are lost.
+
+A file is replaced atomically, so a full disk or a crash leaves it as it was. It keeps
+its mode, its byte order mark and its line ends.
+
+In these cases nothing is written. The agent is told why, and the step goes on.
+
+- Both `edit` and `write` refuse a path that is protected, or outside `writes`. They
+  also refuse a file that is binary, in UTF-16, read-only or over 10 MB.
+- `write` refuses a file that the agent has not read to its end, or that has changed
+  since. It also refuses a file that is not UTF-8, or whose line ends are of several
+  kinds.
+- `edit` refuses text that is not in the file exactly once, counting places that
+  overlap. In a file that is not UTF-8, it refuses any text but ASCII.
+
+An agent has to read a file again in each step, and after its step has waited for a
+person.
+"""
 
 import codecs
 import hashlib
