@@ -13,6 +13,7 @@ from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.credentials import credentials_in
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.folders import root_of
+from squadron_gen.common.identity import user_identity
 from squadron_gen.common.masking import Masker
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git import handover, staging
@@ -20,7 +21,10 @@ from squadron_gen.lifecycle.git.run_change import written_since
 from squadron_gen.lifecycle.git.secret_scan import Scanner, in_words
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runs.signer_names import key_in, names_of
 from squadron_gen.runs.stuck_steps import can_continue, failed_steps, is_agents_work
+from squadron_gen.runtime.approvals import signatures
+from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.hosting.worker.clones import REFS
 from squadron_gen.runtime.journal.drivers import last_driver
 from squadron_gen.runtime.journal.help import Help, agents_failure, record_help
@@ -41,6 +45,8 @@ class Offer(NamedTuple):
     message: str | None
     # By step, as it was named, its output if that is given.
     done: Mapping[str, str | None]
+    # The SSH key to sign it with, or a folder that has it.
+    key: Path | None = None
 
 
 def record_offer(
@@ -49,10 +55,32 @@ def record_offer(
     """Returns the addresses of the records. If it raises UserError, it has written none."""
     mask = Masker(credentials_in(os.environ).values())
     done = {name: mask(output) for name, output in offer.done.items()}
-    offer = Offer(offer.by, mask(offer.message), done)
+    trust = Trust.read(journal)
+    name, key = _helper(offer, trust.signers)
+    offer = Offer(name, mask(offer.message), done)
     finished = _finished(journal, run, offer, say)
     helps = finished | _continued(journal, offer, finished, say)
+    if key:
+        helps = {step: _signed(step, each, trust, key) for step, each in helps.items()}
     return [record_help(journal, step, each) for step, each in helps.items()]
+
+
+def _helper(offer: Offer, signers: str) -> tuple[str | None, Path | None]:
+    """Their name, and their key where a signature would prove it."""
+    if not (offer.key and signers):
+        return offer.by or user_identity(), None
+    key = offer.key
+    if key.is_dir():
+        key = key_in(key, signers, [offer.by] if offer.by else [])
+    return offer.by or next(iter(names_of(key, signers)), None) or user_identity(), key
+
+
+def _signed(step: str, given: Help, trust: Trust, key: Path) -> Help:
+    statement = trust.help_statement(step, given)
+    signature = signatures.sign(key, statement)
+    if not signatures.verify(trust.signers, given.by or "", statement, signature):
+        raise UserError(f'the signers file does not list {key} for "{given.by}"')
+    return given._replace(signature=signature)
 
 
 @contextmanager

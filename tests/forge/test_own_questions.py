@@ -5,7 +5,8 @@ import re
 import pytest
 
 from squadron_gen.forge.values import Trigger, User
-from squadron_gen.runs.audit.report import _approvals
+from squadron_gen.runs.audit.report import _approvals, recorded_in
+from squadron_gen.runs.helping import Offer, record_offer
 from squadron_gen.runtime.approvals.forms import form_description, form_schema
 from squadron_gen.runtime.approvals.gate import Refused
 from squadron_gen.runtime.approvals.trust import Trust
@@ -16,6 +17,7 @@ from squadron_gen.runtime.session.forge_records import (
     record_trigger,
 )
 from tests.forge.test_gate import BRANCH, MERGE, PROPOSE, gate, posted, short_id
+from tests.support.model_server import Fail
 
 ASK = "spawn: {task: Go, agent: anthropic, model: sonnet, permissions: read-only}"
 SPEND = f"- {{id: a, {ASK}}}\n- {{id: b, {ASK}}}\n"
@@ -198,3 +200,14 @@ def test_with_no_names_any_signer_answers_and_anyone_a_local_run(
     signed.decide(by="reviewer", key=keys / "reviewer")
     on_forge(github, steps, top="budget: {tokens: 100}").decide()
     assert not github.writer.call("GET", "/issues?state=all")
+
+
+def test_help_for_an_agent_takes_a_yes_on_the_forge(github, deployed, model):
+    model.respond = lambda seen: Fail(400)
+    run = deployed(github, f"- {{id: a, {ASK}}}\n{PROPOSE}{gate()}")
+    record_offer(run.journal(), run.id, Offer("writer", None, {"a": "Mine"}), print)
+    assert 'writer has finished "a" by hand' in run.resume().prompts[0]
+    github.colleague.comment(1, f"/squadron approve {short_id(run)}")
+    assert run.resume().prompts == ["Merge?"]
+    (taken,) = recorded_in(run.journal())["help"]
+    assert (taken["approvedBy"], taken["verifiedBy"]) == ("colleague", "forge")

@@ -291,4 +291,6 @@ def test_from_the_command_line_to_the_audit(repo, model, project):
         None,
         {"by": "ada"},
     ]
-    assert "fix: finished BY HAND by ada" in project.sq("audit").stdout
+    said = project.sq("audit").stdout
+    assert "fix: finished BY HAND by ada" in said
+    assert "fix: --continue by " in said and "fix: --done by ada, not signed" in said

@@ -51,6 +51,7 @@ def _run(run: JsonMap) -> Iterator[str]:
     for title, key, describe in kinds:
         texts = [describe(each) for each in maps_at(run, key)] or ["none recorded"]
         rows += [(title, text) for text in texts]
+    rows += [("Help", _help(each)) for each in maps_at(run, "help")]
     yield from (f"  {title:<9} {text}" for title, text in rows)
 
 
@@ -84,6 +85,15 @@ def _agent(agent: JsonMap) -> str:
     prompts = [each for each in maps_at(agent, "prompts") if each["kind"] == "prompt"]
     asked = f", asked {_quoted(prompts[0])}" if prompts else ""
     return f"{agent['step']}: {models}{asked}"
+
+
+def _help(given: JsonMap) -> str:
+    who, approver = given["by"] or "a person", given["approvedBy"]
+    notes = [f"{given['step']}: --{given['kind']} by {who}"]
+    if approver:
+        notes.append("an approver" if approver == who else f"approved by {approver}")
+    proofs = {"signature": "signed", "forge": "verified by the forge"}
+    return ", ".join([*notes, proofs.get(text_at(given, "verifiedBy"), "not signed")])
 
 
 def _quoted(text: JsonMap) -> str:

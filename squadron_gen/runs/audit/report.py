@@ -17,6 +17,7 @@ from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.summaries import read_audit, removed_runs_under
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.hosting.audit_index import MADE, SEEN, runs_under
+from squadron_gen.runtime.journal.help import TakenHelp, taken_helps
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.records import Records
@@ -142,6 +143,7 @@ def recorded_in(journal: Journal) -> JsonMap:
         "checks": [_check(fact, texts) for fact in facts if fact["is_check"]],
         "reviews": [_review(fact) for fact in facts if fact["review"]],
         "approvals": list(_approvals(journal)),
+        "help": [_help(at, taken) for at, taken in taken_helps(journal)],
     }
 
 
@@ -188,6 +190,17 @@ def _agent(fact: Fact, texts: dict[str, str]) -> Json:
     if "by_hand" in fact:
         about["byHand"] = {"by": fact["by_hand"]["by"]}
     return _head(fact) | about | {"prompts": _texts(fact, texts)}
+
+
+def _help(at: float, taken: TakenHelp) -> Json:
+    return {
+        "step": taken.step,
+        "at": moment(at),
+        "kind": taken.kind,
+        "by": taken.by,
+        "approvedBy": taken.approved_by,
+        "verifiedBy": taken.verified_by,
+    }
 
 
 def _check(fact: Fact, texts: dict[str, str]) -> Json:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from squadron_gen.common.values import Json
 from squadron_gen.runtime.approvals import signatures
+from squadron_gen.runtime.journal.help import Help
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import (
     Decision,
@@ -54,14 +55,22 @@ class Trust:
 
     def objection(self, journal: Journal, gate: Gate, decision: Decision) -> str | None:
         """Why the decision does not count. Anyone may reject, as anyone may cancel."""
-        name = decision.get("by")
         if not (self.guards(gate) and decision.get("approved")):
             return None
+        return self.objection_to(
+            journal, gate, decision, self.statement(gate, decision)
+        )
+
+    def objection_to(
+        self, journal: Journal, gate: Gate, decision: Decision, statement: str
+    ) -> str | None:
+        """Why it does not prove that someone whom the gate allows has signed this."""
+        name = decision.get("by")
         if not decision.get("signature"):
             return f'"{gate.id}" needs a signed approval; add --as NAME --key FILE'
         if gate.allowed_names and name not in gate.allowed_names:
             return f'"{name}" may not approve "{gate.id}"'
-        if not (key := self.key_of(gate, decision)):
+        if not (key := self._verify(decision, statement)):
             return (
                 f'the signature is not from a key of "{name}" in the signers file,'
                 " or was made for another answer"
@@ -97,6 +106,10 @@ class Trust:
         if gate.changes and gate.changes.tree:
             about |= {"tree": gate.changes.tree, "change": gate.changes.digest}
         return _canonical(about | said)
+
+    def help_statement(self, step: str, given: Help) -> str:
+        """What `resume --continue` or `--done` signs. Its keys are stored data."""
+        return _canonical({"run": self.run, "step": step, "help": given.digest})
 
 
 def rests_on_signature(journal: Journal, gate: GateRecord) -> bool:

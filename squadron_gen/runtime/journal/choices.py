@@ -241,22 +241,27 @@ def _outdated_address(step: str, number: int) -> str:
 
 def add_help(journal: Journal, step: str, given: JsonMap) -> str:
     """Returns its address. It belongs to the run, so that it outlasts a void of the step."""
-    address = _help_address(step, _count_helps(journal, step) + 1)
+    address = _help_address(step, len(helps_for(journal, step)) + 1)
     journal.put(Records.CHOICE, address, value=given)
     return address
 
 
-def last_help(journal: Journal, step: str) -> Json:
-    address = _help_address(step, _count_helps(journal, step))
-    record = journal.get(Records.CHOICE, address)
-    return record.get("value") if record else None
+def helps_for(journal: Journal, step: str) -> list[Json]:
+    """Oldest first."""
+    found: list[Json] = []
+    while each := journal.get(Records.CHOICE, _help_address(step, len(found) + 1)):
+        found.append(each["value"])
+    return found
 
 
-def _count_helps(journal: Journal, step: str) -> int:
-    count = 0
-    while journal.get(Records.CHOICE, _help_address(step, count + 1)):
-        count += 1
-    return count
+def take_help(journal: Journal, step: str, digest: str, taken: JsonMap) -> None:
+    _once(journal, _of_run(f"helped-{digest} {step}"), lambda: taken)
+
+
+def taken_helps(journal: Journal) -> list[tuple[float, Json]]:
+    """Each with its time, oldest first."""
+    records = _by_suffix(journal, _of_run("helped-")).values()
+    return [(r["at"], r["value"]) for r in sorted(records, key=lambda r: r["at"])]
 
 
 def _help_address(step: str, number: int) -> str:

@@ -8,7 +8,8 @@ from squadron_gen.runtime.approvals.gate import Refused, check_approver
 from squadron_gen.runtime.approvals.trust import Trust
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.drivers import ask_before_rerun
-from squadron_gen.runtime.journal.records import Records
+from squadron_gen.runtime.journal.help import Help
+from squadron_gen.runtime.journal.records import Decision, Records
 from squadron_gen.runtime.session.scope import Scope
 from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.steps.pull_request_gate import issue_to_ask_on
@@ -54,6 +55,10 @@ def _rules(session: Session) -> Approvers | None:
     return rules if is_proven else None
 
 
+def limits_approvers(session: Session) -> bool:
+    return _rules(session) is not None
+
+
 def _with_rules(question: Gate, rules: Approvers) -> Gate:
     return replace(
         question,
@@ -83,6 +88,22 @@ def check_rerun(session: Session, steps: Sequence[str], driver: int) -> None:
         )
 
 
+def is_from_an_approver(session: Session, step: str, given: Help) -> bool:
+    """Help is a yes given in advance too. Unlike `--rerun`, it has a text to sign."""
+    rules, trust = _rules(session), Trust.read(session.journal)
+    assert rules
+    if not trust.signers:
+        return _may_approve_unasked(session, rules, given.by)
+    if not given.signature:
+        return False
+    signed = Decision(approved=True, by=given.by, signature=given.signature)
+    question = _with_rules(Gate(address=step, id=step, prompt=""), rules)
+    statement = trust.help_statement(step, given)
+    if objection := trust.objection_to(session.journal, question, signed, statement):
+        session.warn_once(f'the help for "{step}" needs a yes, since {objection}')
+    return not objection
+
+
 def _may_approve_unasked(session: Session, rules: Approvers, name: str | None) -> bool:
     # A signature or a comment is for one question, which has to be put first.
     if Trust.read(session.journal).signers or _asks_on_forge(session, rules):
@@ -103,7 +124,7 @@ def standing_hold(session: Session, step: str) -> str | None:
 
     Anyone may say no and resume, which must not do what only an approver's yes does.
     """
-    if not (_rules(session) and session.journal.generation(step)):
+    if not (limits_approvers(session) and session.journal.generation(step)):
         return None
     journal, prefix = session.journal, addresses.sub_address(step, "hold-")
     decisions = journal.every(Records.DECISION)

@@ -53,10 +53,13 @@ from squadron_gen.runtime.steps.gate import (
     with_default_budget,
 )
 from squadron_gen.runtime.steps.help import (
+    HELP_REFUSED,
     fields_for_help,
     for_later_steps,
     helped_progress,
+    new_help,
 )
+from squadron_gen.runtime.steps.help_approval import refusal_of_help
 from squadron_gen.runtime.steps.holding import asking_before
 from squadron_gen.runtime.steps.post_actions import objection
 from squadron_gen.runtime.steps.tool_call import WaitingCall
@@ -221,7 +224,7 @@ class LeafCall:
                 case _:
                     assert_never(state)
 
-    def _look_up(self, address: str) -> Recorded | Due:
+    def _look_up(self, address: str) -> Recorded | Due | Finished:
         """The step's record, if it has one that fits. If not, new work begins."""
         task_run = self.scope.task_run(address)
         self.session.announce(TaskReached(address, self.name, task_run, self.task.name))
@@ -238,14 +241,19 @@ class LeafCall:
         self.scope.begin_new_work(address)
         self.session.announce(WorkBegan(address, is_task=True))
         if self._calls_model and self.journal.generation(address):
-            self._take_help(address)
+            return self._take_help(address)
         return Due()
 
-    def _take_help(self, address: str) -> None:
-        self._helped = helped_progress(self.scope, address, self.action, self._own_env)
+    def _take_help(self, address: str) -> Due | Finished:
+        if not (given := new_help(self.scope, address, self.action)):
+            return Due()
+        if refusal := refusal_of_help(self.scope, self.name, address, given):
+            return Finished(Result(FAILED, error=refusal, notes={HELP_REFUSED: True}))
+        self._helped = helped_progress(self.scope, address, given, self._own_env)
         if WorkByHand.in_progress(self._helped):
             self._calls_model = False
             self.task = _with_fewer_retries(self.task, self.task.retries)
+        return Due()
 
     def _ask_first(self, address: str) -> Ready | Finished:
         """Settle the questions that can stand before a step, or raise Waiting."""

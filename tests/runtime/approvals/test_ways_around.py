@@ -56,7 +56,7 @@ def test_a_no_and_a_resume_give_no_budget(offline, model):
     run = offline(f"name: main\nbudget: {{tokens: 100}}\n{steps}{GATE}")
     assert run.answer(False, by="passer-by").status == "failed"
     assert "more was refused" in run.resume().json["error"]
-    record_offer(run.journal(), run.id, Offer("passer-by", None, {"b": "x"}), print)
+    record_offer(run.journal(), run.id, Offer("lead", None, {"b": "x"}), print)
     assert (run.resume().statuses["b"], run.statuses["c"]) == ("completed", "failed")
     assert len(model.requests) == 1
 
