@@ -169,7 +169,8 @@ def command(
             else None
         )
         if message or done:
-            offer = Offer(controls.name, message, dict(zip_longest(done, outputs)))
+            finished = dict(zip_longest(done, outputs))
+            offer = Offer(controls.name, message, finished, controls.key)
             stack.enter_context(helping(run, offer, _say))
         if rerun:
             resuming.approve_reruns(
