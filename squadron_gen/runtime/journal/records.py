@@ -172,6 +172,8 @@ class StepRecord(Addressed):
     by_hand: NotRequired[dict[str, str | None]]
     # They gave no output, and may yet give one.
     lacks_output: NotRequired[bool]
+    # A person's help for it was rejected, so its agent was not called.
+    help_refused: NotRequired[bool]
     # For an agent that failed: whether its notes have its conversation, and its bounds.
     can_continue: NotRequired[bool]
     writes: NotRequired[Json]
@@ -360,6 +362,8 @@ class DriverRecord(Numbered):
     host: str
     pid: int
     started: float
+    # The id of its machine, since a host's name is neither unique nor lasting.
+    machine: NotRequired[str | None]
     # The claim of `squadron gc`.
     removes: NotRequired[bool]
 
