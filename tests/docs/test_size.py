@@ -1,4 +1,4 @@
-"""The README and the pages outside the reference stay short, and mostly prose."""
+"""The guides stay short and mostly prose, and the reference mostly generated."""
 
 from collections import Counter
 
@@ -37,3 +37,12 @@ def test_the_manual_is_short():
     by_page = "\n".join(f"{name}: {dict(count)}" for name, count in counts.items())
     assert total["all"] <= MOST_WORDS, by_page
     assert total["tables"] <= total["all"] * MOST_IN_TABLES, by_page
+
+
+def test_most_of_the_reference_is_generated():
+    words = Counter()
+    for page in ROOT.glob("docs/reference/*.md"):
+        text = page.read_text()
+        source = "generated" if text.startswith("<!-- Written by") else "written"
+        words[source] += count_words(text)["all"]
+    assert words["generated"] > words["written"]
