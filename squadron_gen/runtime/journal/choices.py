@@ -268,6 +268,20 @@ def _help_address(step: str, number: int) -> str:
     return _of_run(f"help-{number} {step}")
 
 
+def note_steered_writer(journal: Journal, step: str, about: JsonMap) -> None:
+    """An outsider's text may have chosen its files, which outlast a void of the step."""
+    _once(journal, steered_writer_address(step), lambda: about)
+
+
+def steered_writers(journal: Journal) -> dict[str, JsonMap]:
+    noted = _by_suffix(journal, steered_writer_address(""))
+    return {step: as_map(record["value"]) for step, record in noted.items()}
+
+
+def steered_writer_address(step: str) -> str:
+    return _of_run(f"steered {step}")
+
+
 def early_result(journal: Journal, address: str) -> Result | None:
     """That of a tool call which waited, or of an action of a prompt-only run.
 
