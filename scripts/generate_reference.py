@@ -1,7 +1,8 @@
 """Write the pages of docs/reference/ that come from the schemas, commands and code.
 
 Each file in reference/ adds the pages that it reads from the code.
-A description's first paragraph goes in a table, and the rest under a heading of its own.
+A description's first paragraph goes in a table. A longer one is also given whole, under
+a heading of its own, since a link may lead straight there.
 """
 
 import inspect
@@ -110,7 +111,7 @@ class SchemaPages:
             if rules:
                 heading = f"{title}: {key}"
                 name = f"[{name}](#{anchor(heading)})"
-                details += [f"### {heading}", *map(paragraph, rules)]
+                details += [f"### {heading}", *map(paragraph, [summary, *rules])]
             kinds = self.kinds(value, key if is_top else f"{title}.{key}")
             rows.append(
                 [
