@@ -26,13 +26,15 @@ def overview() -> list[str]:
     return [
         (
             "[Agents](agents.md) has the rules that adapters share. All of them support"
-            " `model`, `thinking`, `cwd`, `env` and `timeout`. A step is refused if its"
-            f" adapter lacks one of {listed(BINDING)} that it uses."
+            " `model`, `thinking`, `cwd`, `env` and `timeout`. This table says which"
+            " support the other keys. Below, *our tools* are"
+            " [the built-in tools](file-tools.md)."
         ),
         table(["Adapter", *(f"`{key}`" for key in keys)], rows),
         (
-            f"These are the oldest versions with the options that are used: {versions}."
-            " A pipeline needs that git if it has agents, commits or worktrees."
+            f"Programs need at least these versions: {versions}. Older ones lack options"
+            " that Squadron Gen uses. Git's version matters only for a pipeline with"
+            " agents, commits or worktrees."
             " `squadron doctor` and the start of a run check the versions."
         ),
     ]
@@ -48,7 +50,8 @@ def variables() -> list[str]:
         "## The agent's environment",
         *rules(environment),
         f"The usual vendors are {listed(environment.USUAL_VENDORS)}.",
-        table(["Who gets them", "Variables, as regular expressions"], rows),
+        "These names are regular expressions, in which letter case is ignored.",
+        table(["Who gets them", "Variables"], rows),
     ]
 
 

@@ -25,8 +25,10 @@ def keys(*kinds: type[BaseModel]) -> str:
         for name, meaning in field_docstrings(kind).items():
             field = kind.model_fields[name]
             key = f"`{name}`" + " (required)" * field.is_required()
-            rows.append([key, listed(choices(field.annotation)), prose(meaning)])
-    return table(["Key", "Choices", "Meaning"], rows)
+            if words := listed(choices(field.annotation)):
+                meaning += f" The choices are {words}."
+            rows.append([key, prose(meaning)])
+    return table(["Key", "Meaning"], rows)
 
 
 def aliases() -> str:

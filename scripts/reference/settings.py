@@ -9,7 +9,7 @@ from squadron_gen.common.default_budget import DEFAULT_BUDGET
 
 def value(setting: settings.SettingSpec) -> str:
     if setting.is_duration:
-        return "seconds, or such as `10m`"
+        return "[duration](language.md#durations)"
     return listed(setting.choices) or {int: "whole number", str: "text"}[setting.kind]
 
 

@@ -79,7 +79,7 @@ class Price(Rates):
 
 
 class ModelSpec(_Entry):
-    """What a model takes. Where a key is not set, a request goes as it was asked.
+    """A model's limits, and the form of request that it needs.
 
         # models.toml
         [models."local:qwen3*"]
@@ -88,7 +88,7 @@ class ModelSpec(_Entry):
 
     The name of each table is a pattern for `ID` or `PROFILE:ID`. Your keys override the
     built-in ones, and the same keys on an alias override both. `squadron models --json`
-    shows the result as `takes`.
+    shows the result as `takes`. Where a key is not set, the request is sent unchanged.
     """
 
     api: Literal["chat", "responses", "responses-to-reason"] | None = None

@@ -57,11 +57,13 @@ _Gate = Literal["Gate narrowed", "Approvers widened", "Check removed", "Check re
 
 Approvers are widened, or `signers` gains a key or is removed. A gate or a checkpoint
 asks less often. A loop or a restart ends more easily. An open problem is waived, with
-`onExhaust: continue` or `on_exhaust: skip`. An event action is unbound or disabled.
+`onExhaust: continue` or `on_exhaust: skip`. An event action is unbound or disabled. A
+gate loses its `pullRequest`, or needs fewer `approvals`.
 
 A check is deleted, loses `check: true`, may fail without stopping the run, or moves
 behind its gate or the last step. A check or a judge gains a `when`. A command moves to
-`shell: sh`.
+`shell: sh`. A wait for the checks of a pull request is removed, or the run now goes on
+if they fail.
 
 A check here is a command, a `python` step or a sub-pipeline that does one of these:
 
@@ -110,7 +112,8 @@ _Secret = Literal[
 
 There is a new secret, or a new reader of one. A secret is still read, but is no longer
 masked. `allowKeyFiles` gains a file, or the setting `key_files` covers less. A new step
-pushes, merges or comments, or a step does so elsewhere. The `forge`, its token or
+pushes, merges or comments, or a step does so elsewhere, as with another
+`branch` or `base`. The `forge`, its token or
 `deploy.git` changes.
 """
 
