@@ -112,9 +112,8 @@ _Secret = Literal[
 
 There is a new secret, or a new reader of one. A secret is still read, but is no longer
 masked. `allowKeyFiles` gains a file, or the setting `key_files` covers less. A new step
-pushes, merges or comments, or a step does so elsewhere, as with another
-`branch` or `base`. The `forge`, its token or
-`deploy.git` changes.
+pushes, merges or comments, or a step does so elsewhere, as with another `branch` or
+`base`. The `forge`, its token or `deploy.git` changes.
 """
 
 _Power = Literal["New raw value", "New agent", "Permissions raised", "Writes widened"]
