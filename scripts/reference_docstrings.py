@@ -8,10 +8,15 @@ from itertools import pairwise
 from reference_markdown import paragraph
 
 
+def docstring(thing: object) -> str:
+    text = inspect.getdoc(thing)
+    assert text, f"{thing} needs a docstring"
+    return text
+
+
 def described(thing: object) -> list[str]:
     """Its whole docstring, as blocks of Markdown."""
-    text = inspect.getdoc(thing) or ""
-    return [paragraph(part) for part in text.split("\n\n")]
+    return [paragraph(part) for part in docstring(thing).split("\n\n")]
 
 
 def rules(thing: object) -> list[str]:

@@ -52,11 +52,11 @@ TYPES = tuple(MEANINGS)
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """Something that has just happened. Times are in milliseconds.
+    """Something that has just happened.
 
-    A resume repeats no event for work that is in the journal. Work that was in flight
-    when a process was killed runs again, and is reported again. A task that runs in
-    another process, as on Dask, reports no `step:retry`.
+    Times are in milliseconds. A resume repeats no event for work that is in the journal.
+    Work that was in flight when a process was killed runs again, and is reported again.
+    A task that runs in another process, as on Dask, reports no `step:retry`.
     """
 
     type: str
@@ -84,8 +84,8 @@ class Event:
         Every event has `type`, `timestamp` (Unix milliseconds), `pipelineId`, `runId`,
         `traceId` (the run's id), a `spanId` of its own and `parentSpanId` (the run's
         span). A step's events add `stepId`, `stepType` and `address`, which is the same
-        from the start of one execution to its completion. The `Event` has the same
-        fields in snake case.
+        from the start of one execution to its completion. In Python, an `Event` has
+        the same fields in snake case.
         """
         fields: dict[str, Json] = {
             "type": self.type,

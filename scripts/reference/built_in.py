@@ -1,11 +1,11 @@
 """The page of built-in pipelines, phases and templates, read from their own files."""
 
-import inspect
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from reference_markdown import paragraph, prose, table
+from reference_docstrings import described
+from reference_markdown import prose, table
 
 import squadron_gen
 from squadron_gen.lifecycle.documents import layout
@@ -41,7 +41,8 @@ def pauses(steps: list[Data]) -> Iterator[str]:
             if fields.get("on_exhaust") == "checkpoint":
                 limit = fields["max"]
                 rounds = limit if isinstance(limit, int) else f"`{limit.strip('{}')}`"
-                yield f"If `{name}` has not passed in {rounds} rounds"
+                loop = f"`{name}`" if "name" in fields else "the loop"
+                yield f"If {loop} has not passed in {rounds} rounds"
             if fields.get("op") == "merge":
                 yield "Before the merge, if a task is unticked"
 
@@ -75,7 +76,7 @@ def phase_table() -> str:
             path = layout.document_path(phase.writes, 0, "<name>")
             document = path.replace("000", "<index>")
         shown = document and f"`{document.removeprefix(layout.USER + '/')}`"
-        rows.append([str(number), phase.title.capitalize(), shown])
+        rows.append([str(number), phase.title.capitalize(), shown or "None"])
     return table(["Phase", "Work", "Document"], rows)
 
 
@@ -118,14 +119,14 @@ def pages() -> dict[str, list[str]]:
             [review_template_row(template) for template in reviews],
         ),
         "### Your own templates",
-        *map(paragraph, (inspect.getdoc(ReviewTemplate) or "").split("\n\n")),
+        *described(ReviewTemplate),
         "## Summary templates",
         (
             "A summary's [`template`](pipeline-squadron.md#summary-template) is one of these,"
             " or one of your own."
         ),
         table(
-            ["Template", "Description"],
+            ["Template", "What it keeps"],
             [[f"`{each['name']}`", prose(each["description"])] for each in summaries],
         ),
     ]

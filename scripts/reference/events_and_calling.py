@@ -1,9 +1,9 @@
 """The pages on events, event actions and calling a pipeline, from their docstrings."""
 
 import inspect
-from typing import Any
 
-from reference_markdown import paragraph, table
+from reference_docstrings import described, listed, rules
+from reference_markdown import table
 
 from squadron_gen import events
 from squadron_gen.calling import run_pipeline
@@ -11,16 +11,12 @@ from squadron_gen.hooks import contract
 from squadron_gen.hooks.built_in import BUILT_IN
 
 
-def described(thing: Any) -> list[str]:
-    return [paragraph(part) for part in (inspect.getdoc(thing) or "").split("\n\n")]
-
-
-def section(name: str, thing: Any) -> list[str]:
+def section(name: str, thing: object) -> list[str]:
     return [f"### {name}", *described(thing)]
 
 
 def class_section(module: str, kind: type) -> list[str]:
-    fields = ", ".join(f"`{name}`" for name in inspect.signature(kind).parameters)
+    fields = listed(inspect.signature(kind).parameters)
     facts = f"Import it from `{module}`. Its fields are {fields}."
     return [*section(kind.__name__, kind), facts]
 
@@ -43,11 +39,11 @@ def events_page() -> list[str]:
         "    squadron run deploy.yaml --events events.jsonl",
         (
             "Each event is appended to the file as one line of JSON, as it happens. `resume`"
-            " takes the option too. Each is also [sent to Prefect](deploying.md#events)."
+            " takes the option too. Events are also [sent to Prefect](deploying.md#events)."
         ),
         table(["Type", "When", "`data`"], types),
-        *section("events.Event", events.Event),
-        *section("events.Event.to_json", events.Event.to_json),
+        *rules(events.Event.to_json),
+        *rules(events.Event),
         *section("events.subscribe", events.subscribe),
         *section("events.unsubscribe", events.unsubscribe),
         *section("events.listening", events.listening),

@@ -1,6 +1,5 @@
 """The kinds of record in a journal, from their declarations."""
 
-import inspect
 from collections.abc import Iterator
 from types import ModuleType
 from typing import get_args
@@ -17,7 +16,7 @@ def rows(owner: ModuleType | type) -> Iterator[list[str]]:
     for name, kind in vars(owner).items():
         if isinstance(kind, records.Kind):
             (shape,) = get_args(vars(kind)["__orig_class__"])
-            file = inspect.getmodule(shape).__name__.replace(".", "/")
+            file = shape.__module__.replace(".", "/")
             link = f"[`{shape.__name__}`](../../{file}.py)"
             yield [f"`{kind}`", prose(meanings[name]), link]
 

@@ -27,7 +27,8 @@ def groups() -> dict[tuple[str, ...], str]:
 
 
 def pages() -> dict[str, list[str]]:
-    blocks, explained = ["# Risky changes", OPENING], set()
+    blocks = ["# Risky changes", OPENING]
+    explained: set[str] = set()
     for titles, text in groups().items():
         summary, *rules = text.strip().split("\n\n")
         named = ", ".join(f"**{title}**" for title in titles)

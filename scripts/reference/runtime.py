@@ -1,10 +1,10 @@
 """The names that generated code uses, from their docstrings."""
 
-import inspect
 from collections.abc import Iterator
 
 from reference_comments import comments
-from reference_markdown import anchor, paragraph, prose, table
+from reference_docstrings import described, docstring
+from reference_markdown import anchor, prose, table
 
 from squadron_gen import runtime
 from squadron_gen.runtime.run import CoreRun
@@ -19,15 +19,9 @@ OPENING = (
 )
 
 
-def docstring(thing: object) -> str:
-    text = inspect.getdoc(thing)
-    assert text, f"{thing} needs a docstring"
-    return text
-
-
 def class_blocks(owner: type) -> Iterator[str]:
     yield f"## {owner.__name__}"
-    yield from map(paragraph, docstring(owner).split("\n\n"))
+    yield from described(owner)
     commented = comments(owner)
     rows = [
         [f"`{name}`", prose(commented.get(name) or docstring(member))]

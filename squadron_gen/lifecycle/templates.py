@@ -24,7 +24,7 @@ _SQUADRON_BUILDER = "squadron.review.builders."
 
 @dataclass(frozen=True, kw_only=True)
 class ReviewTemplate:
-    """A YAML file that says what a review looks for.
+    """A review template is a YAML file that says what a review looks for.
 
     Put your own in `project-documents/user/templates/` or
     `~/.config/squadron/templates/`. It is found by its `name`. A template in the project
