@@ -3,7 +3,7 @@ description: Have a judge and a reviewer look at a design, and pause on the wors
 
 params:
   slice: {description: The slice's number}
-  model: {default: opus, description: The model that does the work}
+  model: {default: opus, description: The model that gives the score}
   review-model: {default: sonnet, description: The model that reviews}
 
 steps:

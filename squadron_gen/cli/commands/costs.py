@@ -12,18 +12,21 @@ if TYPE_CHECKING:
     from squadron_gen.runs.costs import Grouping
 
 _RULES = """
-It counts every run that Prefect still has, or that `squadron gc` has removed, killed
-ones too. Its figures are the same as those of the envelope, `runs` and `runs show`.
+`costs` counts every run that Prefect still has, killed ones too, and those that
+`squadron gc` has removed. Its figures are the same as those of the envelope, `runs` and
+`runs show`.
 
 Without --since, it covers all time. A run counts on the day that it began, in UTC. A
 step that used a fallback counts in full towards the model that answered.
 
 With --by outcome, the rows are `merged`, `closed`, `open`, and `none` for runs that
-opened no pull request. Each has its pull requests, runs and cost, for which the steps
-of each run are read. A second table lists each merged pull request, and --json lists
-every one under `pullRequests`. A pull request costs what all the runs that pushed to it
-have spent in that time. If a run opened several, each has the cost of its own item or
-branch, and an equal share of the rest.
+opened no pull request. Each row has its pull requests, runs and cost. A second table
+lists each merged pull request, and --json lists every one under `pullRequests`. To find
+them, the command reads the steps of each run.
+
+A pull request costs what all the runs that pushed to it have spent, within the time that
+--since covers. If a run opened several, each has the cost of its own item or branch, and
+an equal share of the rest.
 
 Unless a run merged the pull request, the forge is asked what became of it. So run the
 command in the project, with the token set. The token is sent only to a forge that is

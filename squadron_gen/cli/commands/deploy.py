@@ -19,17 +19,19 @@ from squadron_gen.project.discovery import find_pipelines, no_pipelines
 from squadron_gen.project.programs import Program
 
 _RULES = """
-It checks that the generated modules are current, prints a plan on stderr, writes the
-entries, and runs `prefect deploy` on them. A deployment has its pipeline's name. The
-present commit must be pushed. With no remote, workers use this folder, as with
---directory.
+`deploy` checks that the generated modules are current, and prints a plan on stderr. It
+then writes an entry for each pipeline into prefect.yaml, and runs `prefect deploy` on
+those entries. A deployment has its pipeline's name.
+
+Workers clone the git remote at the present commit, which must be pushed. With no
+remote, they use this folder, as with --directory.
 
 It refuses a pool or a block that does not exist. It also refuses a model alias, a
 default model or a template from ~/.config/squadron, since a worker has no such folder.
 
-The plan covers the deployment itself, with its caps and alerts, and notes one that stays
-paused. Steps, secrets and `resumeOnCrash` are in the module, so they count as its code.
-Under --directory they change as soon as the folder does.
+The plan shows what changes in each deployment, with its caps and alerts, and notes a
+deployment that stays paused. Steps, secrets and `resumeOnCrash` are in the module, so
+the plan counts them as code. Under --directory they change as soon as the folder does.
 
 Other entries and comments in prefect.yaml stay. So do keys that you add to an entry,
 such as `version` or `work_queue_name`. The pipeline's schedules, triggers, tags and
@@ -37,19 +39,20 @@ arguments replace whatever the deployment had.
 
 An entry names the commit that workers clone, and only this command moves it. So once
 any committed file but prefect.yaml has changed, a plain `prefect deploy` is refused. A
-`build` step in the entry does that, and needs squadron-gen. Your own `build` steps run
-after it.
+`build` step in the entry makes that check, and needs squadron-gen. Your own `build`
+steps run after it.
 
 --prune removes each deployment whose pipeline or environment has been renamed or
-removed, in every environment, with its schedules, triggers, alerts and entry. Its ended
-runs stay listed, but a failed one can no longer be resumed. If a run waits or is under
-way, the deployment is only paused and loses its triggers. That run can still be
+removed, in every environment. Its schedules, triggers, alerts and entry go too. Its
+ended runs stay listed, but a failed one can no longer be resumed. If a run waits or is
+under way, the deployment is only paused and loses its triggers. That run can still be
 approved, if its code comes from git. Prune again afterwards.
 
 --prune never touches a deployment from another repository or folder, or one that a
-person made or copied. If one may belong to a pipeline that has errors, it refuses and
-changes nothing. It goes by what is checked out, so prune from the branch that you deploy
-from. Under --directory, only the deployments in that prefect.yaml belong to the project.
+person made or copied. If a deployment may belong to a pipeline that has errors, the
+command refuses and changes nothing. It goes by what is checked out, so prune from the
+branch that you deploy from. Under --directory, only the deployments that prefect.yaml
+lists belong to the project.
 """
 
 

@@ -13,10 +13,10 @@ removes both. It calls no model, and takes a minute or two. It works on an open-
 server too. It prints a line for each check:
 
 \b
-- A deployment can be made, and automations for lost workers and an alert.
+- A deployment can be made, with automations for lost workers and an alert.
 - A run starts, and suspends at a gate with a form.
 - A record of 600,000 bytes is stored in parts, and reads back whole.
-- No record can be written twice, and a read can leave out those it has.
+- No record can be written twice, and a read can skip records read before.
 - The gate schedules a wake-up for its deadline, and sets off one alert.
 - An answer in the form resumes the run, and calls the wake-up off.
 - A finished step is not run again. The run keeps its labels and summary.

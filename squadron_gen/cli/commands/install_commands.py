@@ -9,8 +9,8 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.files import read_file, write_file
 
 _RULES = """
-The session itself then does the agents' work. This is called a prompt-only run. It needs
-no Prefect server. The session uses these commands:
+With /sq:run, the Claude Code session itself does the agents' work. This is called a
+prompt-only run. It needs no Prefect server. The session uses these commands:
 
 \b
 squadron run P4 101 --prompt-only                # the first step, as JSON
@@ -23,15 +23,16 @@ has `action_type`, `instruction`, `command`, `model`, `model_switch`, `template`
 `trigger`, `resolved_instructions` and `emit`.
 
 The session does a `dispatch`, `summary` or `compact`, and its own replies do not reach
-later steps. It runs the action's `command` instead for a model that is not Claude, a
-`spawn`, a `schema`, a `writes`, an `artifact` or a `resolve`.
+later steps. For a `dispatch` or `summary` whose model is not Claude, it runs the
+action's `command` instead. It does the same for a `spawn` or a `resolve`, and for a step
+with `schema`, `writes` or `artifact`.
 
 A `review` is done by its `command`, which keeps the findings. If that is not run, the
 verdict is the one given with --verdict, or else UNKNOWN.
 
 A `cf-op` or `gate` is done before the step is printed. --step-done does a `devlog`,
-`run`, `python`, `branch`, `squash` or `commit`. It checks a commit's files for keys; that
-action's `command` only lists the changes. If a phase's document was not written,
+`run`, `python`, `branch`, `squash` or `commit`. It checks a commit's files for keys. The
+`command` of a `commit` only lists the changes. If a phase's document was not written,
 --step-done fails, and can be given again.
 
 At a `checkpoint` the session asks the user, and gives the answer as --approve, with any

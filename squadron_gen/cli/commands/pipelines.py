@@ -25,14 +25,6 @@ order:
    repository's root
 
 If no file has that name, a pipeline with that `name:` is used.
-
-Before its first step, a run checks its aliases, templates, slices, keys and programs. It
-also checks that a pipeline which commits is in a repository. A command might create a
-slice or the repository, so those two are not checked for the steps after one.
-
-`squadron run --validate` checks the file, its aliases and its templates, and needs no
-target or key. --dry-run prints every step and its actions, and then walks the flow as if
-each review passed. With --from STEP, each earlier step that could have paused asks first.
 """
 
 

@@ -10,8 +10,11 @@ from squadron_gen.cli import options
 from squadron_gen.common.errors import UserError
 
 _RULES = """
-Before its first step, a run checks the programs, keys, aliases and tools that it needs,
-and says which accounts will pay. `squadron doctor FILE` makes the same check by itself.
+Before its first step, a run checks the programs, keys, aliases, tools, templates and
+slices that it needs, and says which accounts will pay. It also checks that a pipeline
+which commits is in a repository. A command might create a slice or the repository, so
+those two are not checked for the steps after one. `squadron doctor FILE` checks the
+programs, keys, aliases and tools by itself.
 
 `--param` gives text, unless the argument's `type` or default says otherwise, or the
 value is `true` or `false`. An argument that nothing declares or reads is an error, so
@@ -20,7 +23,8 @@ reader. Where a `prompt_builder` or a post-action check could read any name, onl
 likely misspelling is refused. `--cwd` overrides the pipeline's `cwd`.
 
 `--from` is refused if a gate that it would pass over is nested, or if any gate depends
-on a skipped step.
+on a skipped step. For Squadron's steps, `--dry-run` prints every step and its actions,
+and then walks the flow as if each review passed.
 
 Progress, warnings and the stderr of commands go to stderr. A review is marked by its
 verdict, and the summary adds up each step's cost over its rounds. While an agent works,
@@ -101,7 +105,7 @@ run, as it does at any other time.
 @click.option(
     "--validate",
     is_flag=True,
-    help="Check the pipeline, with its aliases and templates.",
+    help="Check the pipeline, with its aliases and templates. It needs no TARGET or key.",
 )
 @click.option("--strict", is_flag=True, hidden=True, expose_value=False)
 @click.option(

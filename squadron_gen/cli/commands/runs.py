@@ -54,7 +54,7 @@ the list goes on.
 
 If you stop it with Ctrl-C, the command names the step that was cut off and exits with
 1. Cancel again to finish. If `finally` cannot start, as after an edit to a finished
-step, the run stays cancelled. Then cancel again, with `--accept-changes` if need be. If
+step, the run stays cancelled. Deal with the cause that it names, and cancel again. If
 the pipeline's file or the run's folder has moved, `squadron resume FILE RUN` or
 `squadron resume RUN --cwd DIR` runs it. Use `--skip-finally` if it is not wanted, or
 hangs.
