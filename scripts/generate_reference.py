@@ -82,11 +82,25 @@ def forms(schema: Schema) -> Iterator[Schema]:
             yield from forms(schema[key])
 
 
+def held_by(container: str, kinds: list[str]) -> str:
+    held = " or ".join(kinds)
+    return f"{container} of ({held})" if kinds[1:] else f"{container} of {held}"
+
+
+def without_repeats(kinds: list[str]) -> list[str]:
+    """A value that may also be a list of such values names its kinds only once."""
+    kinds = list(dict.fromkeys(kinds))
+    single = [kind for kind in kinds if not kind.startswith("list of ")]
+    if single != ["text"] and {*kinds} - {*single} == {held_by("list", single)}:
+        return [*single, "a list of those"]
+    return kinds
+
+
 class SchemaPages:
     """One table for each kind of map, in the order in which links reach them."""
 
     def __init__(self, name: str) -> None:
-        self.root = json.loads((ROOT / f"schemas/{name}.schema.json").read_text())
+        self.root = json.loads((ROOT / f"schemas/{name}.schema.json").read_bytes())
         self.sections: list[tuple[str, Schema]] = [("Top level", self.root)]
         self.page = name
         self.page_of = {"Top level": name}
@@ -132,7 +146,7 @@ class SchemaPages:
         if schema.get("if") == {"type": "string"} and "enum" in schema["then"]:
             is_map = "properties" in schema
             return [found[-1], found[-2] if is_map else "a list of those"]
-        return list(dict.fromkeys(found))
+        return without_repeats(found)
 
     def own(self, schema: Schema, title: str) -> Iterator[str]:
         if reference := schema.get("$ref"):
@@ -169,8 +183,7 @@ class SchemaPages:
         if isinstance(schema.get(inner), dict) and (
             kinds := self.kinds(schema[inner], title)
         ):
-            held = " or ".join(kinds)
-            return f"{TYPES[name]} of " + (f"({held})" if kinds[1:] else held)
+            return held_by(TYPES[name], kinds)
         if name in ("integer", "number") and "minimum" in schema:
             upper = f" to {schema['maximum']:,}" if "maximum" in schema else ""
             return f"{TYPES.get(name, name)} from {schema['minimum']}{upper}"
@@ -222,7 +235,7 @@ def command_blocks(context: click.Context) -> Iterator[str]:
 
 
 def commands_page() -> Iterator[str]:
-    yield "# The command line: every option"
+    yield "# The command line: every command and option"
     yield "[Running](../guides/running.md) explains the main commands. Each one also takes `--help`."
     yield from command_blocks(click.Context(squadron, info_name="squadron"))
 
@@ -232,7 +245,9 @@ def pages() -> dict[Path, str]:
     for name in ("pipeline", "test", "policy", "events"):
         blocks.update(schema_pages(name))
     for script in sorted(ROOT.glob("scripts/reference/*.py")):
-        blocks.update(runpy.run_path(str(script))["pages"]())
+        added = runpy.run_path(str(script))["pages"]()
+        assert not added.keys() & blocks.keys(), f"{script.name} reuses a page's name"
+        blocks.update(added)
     return {
         ROOT / f"docs/reference/{name}.md": "\n\n".join([NOTICE, *page]) + "\n"
         for name, page in blocks.items()
@@ -241,5 +256,6 @@ def pages() -> dict[Path, str]:
 
 if __name__ == "__main__":
     for path, text in pages().items():
-        path.parent.mkdir(exist_ok=True)
+        is_by_hand = path.exists() and not path.read_text("utf-8").startswith(NOTICE)
+        assert not is_by_hand, f"{path} is written by hand; choose another name"
         path.write_text(text, encoding="utf-8")

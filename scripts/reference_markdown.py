@@ -14,10 +14,13 @@ def prose(text: str) -> str:
 def paragraph(text: str) -> str:
     """Prose, a list, or lines that stay as they are."""
     if text.startswith("\b\n"):  # click's mark for such lines
-        return textwrap.indent(text[2:], "    ")
+        lines = textwrap.dedent(text[2:])
+        if not re.match(r"(-|1\.) ", lines):
+            return textwrap.indent(lines, "    ")
+        text = lines
     if text.startswith("    "):
         return text
-    return "\n".join(map(prose, re.split(r"\n(?=- )", text)))
+    return "\n".join(map(prose, re.split(r"\n(?=(?:-|\d\.) )", text)))
 
 
 def anchor(heading: str) -> str:

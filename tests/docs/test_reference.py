@@ -17,7 +17,8 @@ REFERENCE = ROOT / "docs/reference"
 def test_generated_pages_are_current(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "scripts")
     pages = runpy.run_path(str(ROOT / "scripts/generate_reference.py"))["pages"]()
-    written = {path: path.read_text() for path in pages}
+    texts = {path: path.read_text("utf-8") for path in REFERENCE.glob("*.md")}
+    written = {path: text for path, text in texts.items() if text.startswith("<!--")}
     assert written == pages, "run scripts/generate_reference.py"
 
 
