@@ -21,7 +21,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -129,7 +129,7 @@ class KeyFiles:
         # The library's wildcards stop at a line break, which a folder's name may hold.
         relative = whole.removeprefix(self._prefix).lower().replace("\n", " ")
         verdict = self._added_spec.check_file(relative).include if self.added else None
-        return _BUILT_IN_SPEC.match_file(relative) if verdict is None else verdict
+        return _built_in_spec().match_file(relative) if verdict is None else verdict
 
     @cached_property
     def _prefix(self) -> str:
@@ -176,7 +176,9 @@ def file_identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-_BUILT_IN_SPEC = GitIgnoreSpec.from_lines(BUILT_IN)
+@cache
+def _built_in_spec() -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(BUILT_IN)
 
 
 def _project_root(folder: Path) -> Path:

@@ -1,7 +1,6 @@
 """Find secrets in text and JSON values, however they are spelt, and replace them."""
 
 import functools
-import html
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -234,6 +233,9 @@ def _spellings(char: str) -> tuple[str, ...]:
     """
     if char.isascii() and char.isalnum():
         return (char,)
+    # Imported here, since its table of entities would slow every `validate`.
+    import html
+
     units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     octets = char.encode(errors="surrogatepass").hex(" ").split()
     escapes = {json.dumps(char, ensure_ascii=False)[1:-1]}

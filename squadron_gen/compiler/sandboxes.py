@@ -7,7 +7,6 @@ a pipeline are for agents.
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from squadron_gen.common.credentials import may_name_a_credential
 from squadron_gen.compiler.inherited import Options
 from squadron_gen.compiler.model import (
     CommandToolNode,
@@ -111,6 +110,9 @@ def _holds_secret(name: str, value: Value, secrets: set[str]) -> bool:
     """Text that is written in the file is no secret, whatever its name."""
     if isinstance(value, Const):
         return False
+    # Imported here, so that a pipeline with no sandbox does not compile its patterns.
+    from squadron_gen.common.credentials import may_name_a_credential
+
     read = [ref for ref in _references(value) if ref.source in ("env", "arg")]
     is_declared = any(ref.source == "env" and ref.name in secrets for ref in read)
     names = (name, *(ref.name for ref in read))

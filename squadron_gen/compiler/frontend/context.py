@@ -36,7 +36,7 @@ class Context(NamedTuple):
         return {name: Const(item.data()) for name, item in found.items() if item}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Form(Shape):
     """One step type, as a front end describes it: its shape, and how it is lowered."""
 

@@ -21,7 +21,7 @@ _TURN = re.compile(r"(.+)_\d+")
 REPEATING = ("loop", "each", "fan_out")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Shape:
     """How one step type is written, which is all that the outline needs of it."""
 

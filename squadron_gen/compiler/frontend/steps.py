@@ -35,7 +35,6 @@ from squadron_gen.compiler.model import (
     Transform,
     may_call_model,
 )
-from squadron_gen.syntax.commands import ships
 from squadron_gen.syntax.document import Item
 
 # Prefect takes no longer list of delays, and repeats the last.
@@ -177,6 +176,9 @@ def _is_check(context: Context, action: Action) -> bool:
 def _is_shipping_command(action: Action) -> bool:
     if not isinstance(action, ShellCommand):
         return False
+    # Imported here, since `validate` parses no other command.
+    from squadron_gen.syntax.commands import ships
+
     return ships("".join(p if isinstance(p, str) else "value" for p in action.parts))
 
 

@@ -2,7 +2,6 @@
 
 import re
 
-from squadron_gen.common.write_bounds import compiled
 from squadron_gen.compiler.frontend.context import Context
 from squadron_gen.compiler.model import (
     Const,
@@ -85,6 +84,9 @@ def _listed(item: Item) -> list[Item]:
 
 def _fault(pattern: str) -> tuple[str, str] | None:
     """What keeps a pattern from meaning what it seems to, and the remedy."""
+    # Imported here, since most pipelines have no `writes`.
+    from squadron_gen.common.write_bounds import compiled
+
     path = pattern.removeprefix("!")
     if re.search(r"(?<!\\)\{[^{}]*,[^{}]*\}", path):
         return "git's patterns have no {a,b}", "write one pattern for each choice"
