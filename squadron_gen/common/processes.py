@@ -25,6 +25,7 @@ Ending = Literal["exit", "timeout", "stopped", "overflow"]
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 2.0
+_REPLACEMENT = "\ufffd"
 
 # The group's leader. Its background half reads a pipe that only the caller can write:
 # a line dismisses it, and end of file means that the caller died, even by kill -9.
@@ -69,6 +70,8 @@ class ProcessResult:
     stderr: str
     # Whether stdout held bytes that are not UTF-8, which have been replaced.
     is_lossy: bool = field(default=False, kw_only=True)
+    # The white space that `trims` has taken off each end of stdout.
+    margins: tuple[str, str] = field(default=("", ""), kw_only=True)
 
 
 def run_process(
@@ -81,11 +84,13 @@ def run_process(
     pass_fds: Sequence[int] = (),
     on_output: Callable[[Stream, bytes], None] = lambda stream, data: None,
     should_stop: Callable[[], bool] = lambda: False,
+    trims: bool = False,
 ) -> ProcessResult:
     """Run `argv` to its end. A program that is not on PATH exits 127.
 
     `should_stop` is asked ten times a second, and `on_output` is given each piece
-    of output as it arrives.
+    of output as it arrives. `trims` takes ASCII white space off the ends of stdout
+    while it is still bytes, since text can take four times the memory to copy.
     """
     watched, held = os.pipe()
     # A command that has killed the reader must not block its caller on a full pipe.
@@ -128,7 +133,8 @@ def run_process(
             else:
                 _end_group(process, lifeline, mark)
         code = process.wait()
-    return _result(ending, code, output["stdout"], output["stderr"])
+    margins = _trim(output["stdout"]) if trims else ("", "")
+    return _result(ending, code, output["stdout"], output["stderr"], margins)
 
 
 def run_directly(
@@ -151,16 +157,32 @@ def run_directly(
     return _result("exit", done.returncode, done.stdout, done.stderr)
 
 
+def _trim(data: bytearray) -> tuple[str, str]:
+    """In place. Returns what was taken from the start, and from the end."""
+    after = data[len(data.rstrip()) :]
+    del data[len(data) - len(after) :]
+    before = data[: len(data) - len(data.lstrip())]
+    del data[: len(before)]
+    return before.decode(), after.decode()
+
+
 def _result(
-    ending: Ending, code: int, stdout: bytes | bytearray, stderr: bytes | bytearray
+    ending: Ending,
+    code: int,
+    stdout: bytes | bytearray,
+    stderr: bytes | bytearray,
+    margins: tuple[str, str] = ("", ""),
 ) -> ProcessResult:
     text = stdout.decode(errors="replace")
+    # Counted, since a comparison would take another copy of what may be very long.
+    replaced = text.count(_REPLACEMENT) - stdout.count(_REPLACEMENT.encode())
     return ProcessResult(
         ending,
         (code if code >= 0 else 128 - code) if ending == "exit" else None,
         text,
         stderr.decode(errors="replace"),
-        is_lossy="\ufffd" in text and text.encode() != stdout,
+        is_lossy=replaced > 0,
+        margins=margins,
     )
 
 

@@ -57,7 +57,7 @@ class PythonCall:
             )
             file.seek(0)
             answer = file.read(limits.OUTPUT_BYTES + 1)
-        result = printed(ended.stdout, ended.stderr.strip())
+        result = printed(ended.stdout, ended.stderr.strip(), ended.margins)
         cause = end_of(context.mask(str(result.stderr or result.stdout)))
         # Once it has answered, only what it left running can have used the time up.
         if ended.exit_code is None and not answer.endswith(b"}"):

@@ -172,7 +172,7 @@ class Command:
             finished = run_logged(
                 argv, context, self.cwd, self.env, seconds, stdin, file, box
             )
-        result = printed(finished.stdout, finished.stderr.strip())
+        result = printed(finished.stdout, finished.stderr.strip(), finished.margins)
         if finished.is_lossy:
             result = replace(result, notes={LOSSY: True})
         if finished.exit_code == 0:
@@ -225,6 +225,7 @@ def run_logged(
         stdin=stdin,
         on_output=lambda stream, data: outputs[stream].feed(data),
         should_stop=should_stop,
+        trims=True,
     )
     try:
         if box:
@@ -249,11 +250,15 @@ def run_logged(
     return finished
 
 
-def printed(raw: str, stderr: str) -> Result:
-    """The result of a command that succeeds, as yet without its output."""
-    stdout = raw.strip()
-    start = raw.index(stdout[:1]) if stdout else 0
-    margins = raw[:start], raw[start + len(stdout) :]
+def printed(raw: str, stderr: str, trimmed: tuple[str, str] = ("", "")) -> Result:
+    """The result of a command that succeeds, as yet without its output.
+
+    `trimmed` is the white space that has been taken off each end of `raw` already.
+    """
+    if not (stdout := raw.strip()):
+        return Result(COMPLETED, ABSENT, "", stderr, 0, margins=("", raw.join(trimmed)))
+    start = raw.index(stdout[0])
+    margins = trimmed[0] + raw[:start], raw[start + len(stdout) :] + trimmed[1]
     return Result(COMPLETED, ABSENT, stdout, stderr, 0, margins=margins)
 
 
