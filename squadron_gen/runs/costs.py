@@ -1,5 +1,7 @@
 """Sum what runs have spent."""
 
+import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -71,6 +73,16 @@ def total(spending: Iterable[Spend]) -> Usage:
     return sum((each.usage for each in spending), Usage())
 
 
+def _added_up(amounts: Collection[Usage]) -> Usage:
+    """As `sum` would, without a `Usage` for each of many thousands of subtotals."""
+    return Usage(
+        sum(each.input_tokens for each in amounts),
+        sum(each.output_tokens for each in amounts),
+        math.fsum(each.cost_usd for each in amounts),
+        tuple(sorted({model for each in amounts for model in each.unpriced})),
+    )
+
+
 def costs_of_runs(
     client: SyncPrefectClient, pipeline: str | None, since: datetime | None
 ) -> Iterator[RunCost]:
@@ -116,7 +128,9 @@ def _removed_runs(
 
 def sum_costs(runs: Iterable[RunCost], by: Grouping) -> JsonMap:
     """The rows stand by cost, or by day. A run counts on the day that it began, in UTC."""
-    groups: dict[tuple[str, ...], dict[int, Usage]] = {}
+    # For each row: what was spent, and the numbers of the runs that spent it.
+    groups: dict[tuple[str, ...], list[Usage]] = defaultdict(list)
+    spenders: dict[tuple[str, ...], set[int]] = defaultdict(set)
     count = 0
     for pipeline, began, spending in runs:
         count += 1
@@ -125,15 +139,16 @@ def sum_costs(runs: Iterable[RunCost], by: Grouping) -> JsonMap:
             spending = [Spend("", "", Usage())]
         for step, model, usage in spending:
             keys = {"pipeline": (pipeline,), "model": (model,), "day": (day,)}
-            group = groups.setdefault(keys.get(by, (pipeline, step)), {})
-            group[count] = group[count] + usage if count in group else usage
-    sums = {key: sum(group.values(), Usage()) for key, group in groups.items()}
+            key = keys.get(by, (pipeline, step))
+            groups[key].append(usage)
+            spenders[key].add(count)
+    sums = {key: _added_up(group) for key, group in groups.items()}
     order = sorted(sums, key=lambda k: (0 if by == "day" else -sums[k].cost_usd, k))
     names = ("pipeline", "step") if by == "step" else (by,)
     rows: list[JsonMap] = [
         {
             **dict(zip(names, key, strict=True)),
-            "runs": len(groups[key]),
+            "runs": len(spenders[key]),
             **usage_to_envelope(sums[key]),
         }
         for key in order

@@ -70,7 +70,13 @@ def _pointed_at(
     }
     if not hands_on_settings:
         api["ssl_cert_file"] = str(files.short_ca_bundle())
-    private = {"api": outer.settings.api.model_copy(update=api), "ui_url": server.url}
+    # Over loopback, compressing an answer only costs time.
+    headers = {"Accept-Encoding": "identity", **outer.settings.client.custom_headers}
+    private = {
+        "api": outer.settings.api.model_copy(update=api),
+        "client": outer.settings.client.model_copy(update={"custom_headers": headers}),
+        "ui_url": server.url,
+    }
     settings = outer.settings.model_copy(update=private)
     with SettingsContext(profile=outer.profile, settings=settings):
         wait_until_ready(files, server)
