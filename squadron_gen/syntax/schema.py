@@ -80,6 +80,26 @@ def _quick_validator(name: str) -> jsonschema_rs.Draft202012Validator:
     return jsonschema_rs.Draft202012Validator(_allowing_nulls(_schema(name)))
 
 
+@functools.cache
+def _plain_validator(name: str) -> jsonschema_rs.Draft202012Validator:
+    """For data with no null. Given the text, Rust spares Python all the descriptions."""
+    is_part = "#" in name
+    return jsonschema_rs.Draft202012Validator(
+        _schema(name) if is_part else schema_text(name)
+    )
+
+
+def _has_null(data: Json) -> bool:
+    if isinstance(data, dict):
+        return any(map(_has_null, data.values()))
+    return any(map(_has_null, data)) if isinstance(data, list) else data is None
+
+
+def _fits(data: Json, name: str) -> bool:
+    validator = _quick_validator if _has_null(data) else _plain_validator
+    return validator(name).is_valid(data)
+
+
 def _nulls_left_out(check: Any) -> Any:
     """A keyword's usual check, taking a key set to null as left out."""
 
@@ -113,7 +133,7 @@ def check_schema(document: Document, name: str, report: Report) -> None:
     data = document.node.data()
     # Text with half of a surrogate pair cannot be handed to Rust.
     with suppress(UnicodeEncodeError):
-        if _quick_validator(name).is_valid(data):
+        if _fits(data, name):
             return
     refused = set()
     for error in _validator(name).iter_errors(data):
