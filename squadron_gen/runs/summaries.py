@@ -49,6 +49,9 @@ class RunSummary(NamedTuple):
     # The keys under which `audit` found the run.
     audit_keys: list[str]
     folders: RunFolders
+    # With `project`: the machine that removed it, and the commit that was checked out.
+    machine: str | None = None
+    commit: str | None = None
 
     @property
     def key(self) -> str:
@@ -72,7 +75,7 @@ class RunSummary(NamedTuple):
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "RunSummary":
-        fields = {name: stored[name] for name in cls._fields}
+        fields = {name: stored[name] for name in cls._fields if name in stored}
         fields["spending"] = [
             Spend(step, model, usage_from_json(usage))
             for step, model, usage in stored["spending"]

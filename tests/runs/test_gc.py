@@ -2,27 +2,33 @@
 
 import json
 import os
+import shutil
 import socket
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
 import pytest
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentFlowRunCreate
 
+from squadron_gen.common.folders import state_dir
+from squadron_gen.common.machine import machine_id
 from squadron_gen.forge.values import Trigger, User
 from squadron_gen.lifecycle.workspace import Workspace
+from squadron_gen.project.programs import Program
 from squadron_gen.runs.audit.statements import statement_of
 from squadron_gen.runs.costs import costs_of_runs
 from squadron_gen.runs.gc.plan import Collector, Scope
 from squadron_gen.runs.lookup import RunHandle
+from squadron_gen.runs.prompt_only import protocol
 from squadron_gen.runtime.hosting.flow_runs import TAG
 from squadron_gen.runtime.hosting.worker.spending import SpendingCounter
 from squadron_gen.runtime.hosting.worker.triggered import STARTED_BY_FORGE, Cause
 from squadron_gen.runtime.hosting.worker.wakeups import create_run
 from squadron_gen.runtime.journal.drivers import BeingRemoved, DriverClaim
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.server.connection import connect
 from squadron_gen.server.files import ServerFiles
 from squadron_gen.watch.history import why_watcher_needs
@@ -236,23 +242,119 @@ def test_a_waiting_runs_worktrees_go_once_it_is_cancelled(shop, name):
     assert [each["name"] for each in shop.sq(*gc).json["leftovers"]] == [kept["name"]]
 
 
-def test_another_machines_project_at_the_same_path_is_left(client, name, tmp_path):
-    def ended(host, source):
+@pytest.fixture
+def ended(client, name, repo):  # noqa: F811
+    """Stores a completed run of the pipeline `main.yaml` in the repository's folder."""
+    write(repo, "main.yaml", name)
+    commit(repo, "Start")
+
+    def store(driver=None, start=None, deployment=None):
         made = {"flow_id": str(client.create_flow_from_name(name)), "tags": [TAG]}
         made["state"] = {"type": "COMPLETED"}
-        run = client.request("POST", "/flow_runs/", json=made).json()["id"]
+        route = f"/deployments/{deployment}/create_flow_run"
+        if deployment:
+            del made["flow_id"]
+        reply = client.request(
+            "POST", route if deployment else "/flow_runs/", json=made
+        )
+        run = reply.json()["id"]
         journal = RunHandle(client, client.read_flow_run(run)).blank_journal()
-        Launch(name, str(tmp_path / source), cwd=str(tmp_path)).record(journal)
-        with patch("socket.gethostname", return_value=host):
-            DriverClaim(journal).release()
+        folder = "/worker" if deployment else str(repo.folder)
+        Launch(name, f"{folder}/main.yaml", cwd=folder).record(journal)
+        if driver:
+            journal.put("driver", 1, pid=1, started=0, **driver)
+            journal.put("end", 1)
+        if start:
+            journal.put(
+                "snapshot", 1, root=".", moment="start", tree=None, commit=start
+            )
         return run
 
-    (tmp_path / "ours.yaml").touch()
-    own = {ended(socket.gethostname(), "deleted.yaml"), ended("other", "ours.yaml")}
-    ended("other", "theirs.yaml")
-    scope = Scope(datetime.now(UTC), tmp_path, name)
-    plan = Collector(client, scope, None, lambda _: None).plan
-    assert ({str(each.run.id) for each in plan.runs}, plan.other_projects) == (own, 1)
+    return store
+
+
+def planned(client, folder, name, **switches):
+    scope = Scope(datetime.now(UTC), folder, name, **switches)
+    return Collector(client, scope, None, lambda _: None).plan
+
+
+def test_another_machines_project_with_the_same_path_and_file_is_left(
+    client, name, repo, ended  # noqa: F811
+):
+    host, head = socket.gethostname(), git(repo, "rev-parse", "HEAD")
+    own = {
+        ended({"host": host}),
+        ended({"host": "an-earlier-name", "machine": machine_id()}),
+        ended({"host": "other", "machine": "other"}, head),
+    }
+    ended({"host": "other"})
+    ended({"host": host, "machine": "other"}, "1" * 40)
+    plan = planned(client, repo.folder, name)
+    assert ({str(each.run.id) for each in plan.runs}, plan.other_projects) == (own, 2)
+
+
+def test_so_is_its_deployment_with_the_same_module(
+    client, name, repo, ended  # noqa: F811
+):
+    def deployment(**clone):
+        steps = [{"prefect.deployments.steps.git_clone": clone}] if clone else []
+        flow, label = client.create_flow_from_name(name), uuid.uuid4().hex
+        return client.create_deployment(
+            flow, label, entrypoint="flow.py:main", pull_steps=steps
+        )
+
+    write(repo, "flow.py", f'@flow(name="{name}")')
+    git(repo, "remote", "add", "shared", "https://me:pass@git.example.com/team/shop")
+    head, in_folder = git(repo, "rev-parse", "HEAD"), deployment()
+    own = {
+        ended(
+            deployment=deployment(repository="https://git.example.com/team/shop.git")
+        ),
+        ended(deployment=deployment(repository="mirror:shop", commit_sha=head)),
+        ended({"host": "a", "machine": machine_id()}, deployment=in_folder),
+        ended(deployment=in_folder),
+    }
+    theirs = {"repository": "https://git.example.com/team/blog", "commit_sha": "1" * 40}
+    ended(deployment=deployment(**theirs))
+    ended({"host": "a", "machine": "other"}, deployment=deployment())
+    plan = planned(client, repo.folder, name)
+    assert ({str(each.run.id) for each in plan.runs}, plan.other_projects) == (own, 2)
+
+
+def test_so_are_its_summaries(client, name, repo, ended):  # noqa: F811
+    ended({"host": socket.gethostname()})
+    assert collect(client, repo.folder, name).runs
+    with patch("squadron_gen.runs.projects.machine_id", return_value="other"):
+        assert planned(client, repo.folder, name, with_summaries=True).summaries == 1
+        shutil.rmtree(repo.folder / ".git")
+        assert planned(client, repo.folder, name, with_summaries=True).summaries == 0
+    assert planned(client, repo.folder, name, with_summaries=True).summaries == 1
+
+
+def test_a_prompt_only_run_goes_once_it_has_ended(client, name, tmp_path):
+    def started(*, is_done):
+        launch = Launch(name, str(file), args={"ask": "private"}, cwd=str(tmp_path))
+        run = protocol.start(Program(file), launch)
+        if is_done:
+            protocol.PromptedRun(run, Reporter()).step_done(None)
+        return state_dir() / "prompt-only" / run
+
+    steps = "steps: [{id: a, run: echo ran >> log}]"
+    (file := tmp_path / "main.yaml").write_text(
+        f"name: {name}\nargs: {{ask: {{required: true}}}}\n{steps}"
+    )
+    ended, unfinished, older = (started(is_done=each) for each in (True, False, True))
+    # As an earlier release leaves one.
+    (older / "ended").unlink()
+    lately = Scope(datetime.now(UTC) - timedelta(hours=1), tmp_path, name)
+    assert not Collector(client, lately, None, lambda _: None).plan.leftovers
+    assert not planned(client, tmp_path.parent, name).leftovers
+    plan = planned(client, tmp_path, name)
+    assert {each.name for each in plan.leftovers} == {str(ended), str(older)}
+    file.unlink()
+    kept = {each.name for each in collect(client, tmp_path, name).kept}
+    assert kept == {str(unfinished), str(older)} and not ended.exists()
+    assert (tmp_path / "log").read_text() == "ran\n" * 2
 
 
 def test_a_run_stays_until_the_watcher_is_past_its_event(client, name):

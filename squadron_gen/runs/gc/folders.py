@@ -11,6 +11,7 @@ from squadron_gen.common.errors import UserError
 from squadron_gen.common.exposure import WRITTEN_FILES
 from squadron_gen.common.folders import state_dir
 from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.documents.layout import file_part
 from squadron_gen.lifecycle.git import worktrees
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runs.gc.leftovers import ANOTHER_SERVERS, Leftover, RunCheck, is_id
@@ -20,6 +21,7 @@ from squadron_gen.runtime.hosting.worker.clones import FLOW_FILE
 _FORKS = "a fork worked in it; `git worktree remove` removes it"
 # A folder is moved here first. Half of a clone would look like one with changes.
 _TRASH = "trash"
+_REPORTS = ("reports", WRITTEN_FILES)
 
 
 def clones(runs: RunCheck) -> Iterator[Leftover]:
@@ -36,10 +38,17 @@ def clones(runs: RunCheck) -> Iterator[Leftover]:
 
 def reports(runs: RunCheck) -> Iterator[Leftover]:
     """With the lists of files that steps wrote, which nobody needs to hear of apart."""
-    for folder in (*_by_run("reports"), *_by_run(WRITTEN_FILES)):
+    for folder in (each for name in _REPORTS for each in _by_run(name)):
         if folder.name in runs.going:
             remove = partial(shutil.rmtree, folder)
             yield Leftover("report folder", str(folder), folder.name, remove)
+
+
+def reports_of(run: str) -> list[Path]:
+    folders = (
+        state_dir() / name / each for name in _REPORTS for each in {run, file_part(run)}
+    )
+    return [folder for folder in folders if folder.is_dir()]
 
 
 def left_worktrees(by_run: Iterable[tuple[str, RunFolders]]) -> Iterator[Leftover]:
@@ -51,6 +60,11 @@ def left_worktrees(by_run: Iterable[tuple[str, RunFolders]]) -> Iterator[Leftove
             remove = partial(_remove_worktree, folder)
             why_kept = _work_in_worktree(folder)
             yield Leftover("worktree", str(folder), run, remove, why_kept)
+
+
+def move_to_trash(folder: Path) -> None:
+    (trash := state_dir() / _TRASH).mkdir(exist_ok=True)
+    folder.rename(trash / uuid.uuid4().hex)
 
 
 def empty_trash() -> None:
@@ -112,8 +126,7 @@ def _remove_clone(folder: Path) -> None:
         raise UserError(work)
     for each in filter(_is_left_worktree, worktrees.listed(_at(folder))):
         worktrees.remove(_at(folder), each, "--force")
-    (trash := state_dir() / _TRASH).mkdir(exist_ok=True)
-    folder.rename(trash / uuid.uuid4().hex)
+    move_to_trash(folder)
 
 
 def _remove_worktree(folder: Path) -> None:

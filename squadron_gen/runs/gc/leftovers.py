@@ -15,7 +15,7 @@ ANOTHER_SERVERS = (
 
 @dataclass(frozen=True)
 class Leftover:
-    # "ref", "clone", "worktree" or "report folder".
+    # "ref", "clone", "worktree", "report folder" or "prompt-only run".
     kind: str
     name: str
     run: str

@@ -15,7 +15,7 @@ from prefect.exceptions import ObjectNotFound
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.compiler.emit.module import flow_name
-from squadron_gen.runs.gc import folders
+from squadron_gen.runs.gc import folders, prompt_only
 from squadron_gen.runs.gc.leftovers import Leftover, RunCheck
 from squadron_gen.runs.gc.refs import RemoteRefs
 from squadron_gen.runs.gc.removal import (
@@ -31,11 +31,12 @@ from squadron_gen.runs.lookup import (
     pipeline_names,
     run_filters,
 )
-from squadron_gen.runs.projects import ProjectRuns
+from squadron_gen.runs.projects import ProjectMark, ProjectRuns
 from squadron_gen.runs.summaries import RunFolders, RunSummary, read_summaries
 from squadron_gen.runtime.journal.drivers import is_claimed_for_removal, look_for_driver
 from squadron_gen.runtime.journal.finally_records import owes_finally
 from squadron_gen.runtime.journal.journal import Journal
+from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.prefect_store import reaching
 from squadron_gen.runtime.journal.records import Records
 from squadron_gen.runtime.journal.stores import PrefectUnavailable
@@ -80,6 +81,12 @@ class Plan:
     failed: list[Kept] = field(default_factory=list)
     other_projects: int = 0
 
+    def add(self, leftover: Leftover) -> None:
+        if leftover.why_kept:
+            self.kept.append(Kept(leftover.kind, leftover.name, leftover.why_kept))
+        else:
+            self.leftovers.append(leftover)
+
 
 class Collector:
     """Making one changes nothing."""
@@ -95,6 +102,8 @@ class Collector:
         self._project = ProjectRuns(client, scope.folder)
         self._find_runs(objection)
         self._find_leftovers(remote)
+        for each in prompt_only.old_runs(scope.before.timestamp(), self._covers):
+            self.plan.add(each)
 
     def _find_runs(self, objection: Objection) -> None:
         plan, name_of = self.plan, pipeline_names(self._client)
@@ -159,12 +168,8 @@ class Collector:
         ]
         for each in {each.name: each for each in found}.values():
             # Of a run that Prefect has deleted, the pipeline is not known.
-            if scope.pipeline and each.run not in going:
-                continue
-            if each.why_kept:
-                plan.kept.append(Kept(each.kind, each.name, each.why_kept))
-            else:
-                plan.leftovers.append(each)
+            if not scope.pipeline or each.run in going:
+                plan.add(each)
 
     def _is_old(self, summary: RunSummary) -> bool:
         pipeline, before = self._scope.pipeline, self._scope.before.timestamp()
@@ -172,13 +177,21 @@ class Collector:
         return is_named and summary.ended < before
 
     def _is_in_scope(self, summary: RunSummary) -> bool:
-        return self._scope.all_projects or summary.project == str(self._project.root)
+        mark = ProjectMark(summary.project or "", summary.machine, summary.commit)
+        return self._scope.all_projects or self._project.is_marked_by(mark)
+
+    def _covers(self, launch: Launch) -> bool:
+        """For a prompt-only run, which is this machine's."""
+        scope = self._scope
+        if scope.pipeline and flow_name(launch.pipeline) != flow_name(scope.pipeline):
+            return False
+        return scope.all_projects or self._project.has_launch(launch)
 
     def carry_out(self, on_run: Callable[[], None]) -> None:
         """What cannot be removed is listed, and holds up nothing else."""
         plan, remover, removed = self.plan, RunRemover(self._client), list[OldRun]()
         for old in plan.runs:
-            project = str(self._project.root) if old.is_the_projects else None
+            project = self._project.mark if old.is_the_projects else None
             remove = partial(remover.remove, old.run, old.flow, project)
             if self._succeeds("run", str(old.run.id), remove):
                 removed.append(old)

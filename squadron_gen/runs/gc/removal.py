@@ -24,6 +24,7 @@ from squadron_gen.runs.audit.report import record_of, without_texts
 from squadron_gen.runs.gc.stored_results import stored_results
 from squadron_gen.runs.lookup import BEING_REMOVED, RunHandle, recent_runs
 from squadron_gen.runs.outcomes import RunProposals
+from squadron_gen.runs.projects import ProjectMark
 from squadron_gen.runs.summaries import RunFolders, RunSummary, find_artifacts
 from squadron_gen.runtime.hosting.audit_index import MADE, SEEN
 from squadron_gen.runtime.journal.drivers import (
@@ -56,7 +57,7 @@ class RunRemover:
         self._client = client
         self._blocks_by_run = cache(self._read_blocks_by_run)
 
-    def remove(self, run: RunHandle, flow: str, project: str | None) -> None:
+    def remove(self, run: RunHandle, flow: str, project: ProjectMark | None) -> None:
         """The flow run goes last, since it leads to all the rest."""
         client, journal = self._client, run.blank_journal()
         journal.lenient = True
@@ -94,7 +95,7 @@ class RunRemover:
         run: RunHandle,
         journal: Journal,
         flow: str,
-        project: str | None,
+        project: ProjectMark | None,
         artifact_keys: set[str],
     ) -> None:
         state, began = run.flow_run.state, run.flow_run.expected_start_time
@@ -104,12 +105,16 @@ class RunRemover:
             flow=flow,
             began=(began or state.timestamp).timestamp(),
             ended=state.timestamp.timestamp(),
-            project=project,
+            project=None,
             spending=spending_in(journal),
             proposals=RunProposals.read(journal),
             audit_keys=sorted(k for k in artifact_keys if k.startswith((MADE, SEEN))),
             folders=folders_of(journal),
         )
+        if project:
+            summary = summary._replace(
+                project=project.folder, machine=project.machine, commit=project.commit
+            )
         record = record_of(run, journal) if journal.get(Records.RUN, 1) else {}
         summaries.store(self._client, summary, as_map(without_texts(record)))
 

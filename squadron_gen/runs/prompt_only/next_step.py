@@ -116,7 +116,7 @@ class NextStep:
         self._play(handle, lambda _: None)
         return results[-1] if results else None
 
-    def finish(self, verdict: Verdict | None, answer: AnswerCheckpoint) -> None:
+    def finish(self, verdict: Verdict | None, answer: AnswerCheckpoint) -> Outcome:
         """Record the step as done, and do the parts of it that need no model."""
 
         def handle(action: Action, context: TaskContext, perform: Perform) -> Result:
@@ -135,7 +135,7 @@ class NextStep:
                 return self._once(context, perform)
             return self._done_by_caller(action, context)
 
-        self._play(handle, answer, counts=True)
+        return self._play(handle, answer, counts=True)
 
     def _play(
         self, handle: ActionHandler, answer: AnswerCheckpoint, *, counts: bool = False

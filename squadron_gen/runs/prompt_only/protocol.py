@@ -1,6 +1,7 @@
 """What each prompt-only command does to a run, and the JSON that it gives."""
 
 import logging
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -12,9 +13,15 @@ from squadron_gen.lifecycle.reviews.verdicts import Verdict
 from squadron_gen.project.programs import Program
 from squadron_gen.runs.edited_pipelines import check_edits, source_hash
 from squadron_gen.runs.prompt_only.next_step import NextStep
-from squadron_gen.runs.prompt_only.store import create_run, open_journal
+from squadron_gen.runs.prompt_only.store import (
+    create_run,
+    is_noted_as_ended,
+    note_ending,
+    open_journal,
+)
 from squadron_gen.runtime.approvals.gate import Answer
 from squadron_gen.runtime.journal.launch import Launch
+from squadron_gen.runtime.session.replay import Invocation, Replay
 from squadron_gen.runtime.task.output import Reporter
 from squadron_gen.runtime.values.gate import Gate
 from squadron_gen.runtime.values.result import Result
@@ -52,6 +59,18 @@ def _check(program: Program) -> Program:
 def start(program: Program, launch: Launch) -> str:
     _check(program)
     return create_run(replace(launch, source_hash=source_hash(program.pipeline)))
+
+
+def has_ended(run_id: str) -> bool:
+    """Whether it is known to have no step left. Nothing is carried out or written."""
+    if is_noted_as_ended(run_id):
+        return True
+    launch = Launch.read(journal := open_journal(run_id))
+    with suppress(UserError):
+        program = Program(Path(launch.source or ""))
+        call = Invocation(program.entry.fn, program.bind(launch.args))
+        return Replay(journal, call).outcome.status == "completed"
+    return False
 
 
 class PromptedRun:
@@ -105,7 +124,8 @@ class PromptedRun:
             used, approval, gate = approval, None, None if approval else asking
             return used
 
-        (step := self._next()).finish(verdict, answer)
+        outcome = (step := self._next()).finish(verdict, answer)
+        note_ending(self._id, has_ended=outcome.status != "halted")
         if gate and approve is None:
             raise Unanswered(
                 f"{gate.prompt}\nThe run waits at this checkpoint. Ask the user, then run"

@@ -15,6 +15,8 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.launch import Launch
 from squadron_gen.runtime.journal.stores import Store, Stored
 
+_ENDED = "ended"
+
 
 class FolderStore(Store):
     def __init__(self, folder: Path) -> None:
@@ -53,9 +55,30 @@ def create_run(launch: Launch) -> str:
 
 
 def open_journal(run_id: str) -> Journal:
-    known = sorted((path.name for path in _runs().glob("run-*")), reverse=True)
+    known = [folder.name for folder in reversed(run_folders())]
     if run_id not in known:
         raise UserError(
             f'no prompt-only run is called "{run_id}"; {suggest(run_id, known, most=5)}'
         )
-    return Journal(FolderStore(_runs() / run_id)).refresh()
+    return journal_in(_runs() / run_id)
+
+
+def run_folders() -> list[Path]:
+    return sorted(filter(Path.is_dir, _runs().glob("run-*")))
+
+
+def journal_in(folder: Path) -> Journal:
+    return Journal(FolderStore(folder)).refresh()
+
+
+def note_ending(run_id: str, *, has_ended: bool) -> None:
+    """For `gc`, which may come when the pipeline is no longer there to tell."""
+    file = _runs() / run_id / _ENDED
+    if not has_ended:
+        file.unlink(missing_ok=True)
+    elif not file.exists():
+        file.touch()
+
+
+def is_noted_as_ended(run_id: str) -> bool:
+    return (_runs() / run_id / _ENDED).exists()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.machine import machine_id
 from squadron_gen.common.processes import find_process, identify
 from squadron_gen.runtime.journal import choices
 from squadron_gen.runtime.journal.journal import Journal
@@ -124,9 +125,8 @@ class DriverClaim:
         self.superseded = False
         self._released = threading.Event()
         self._is_cancelled: Callable[[], bool] | None = None
-        if not journal.claim(
-            Records.DRIVER, self.number, host=socket.gethostname(), **identify()
-        ):
+        where = {"host": socket.gethostname(), "machine": machine_id()}
+        if not journal.claim(Records.DRIVER, self.number, **where, **identify()):
             raise Busy(journal.put(Records.DRIVER, self.number))
         give_up = time.monotonic() + _HANDOVER_SECONDS
         pause = _HANDOVER_SECONDS / 2 if journal.store.is_rate_limited else 0.5
