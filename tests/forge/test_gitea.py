@@ -92,17 +92,26 @@ def test_the_log_of_a_job_of_its_actions_is_read(gitea):
         assert "FAILED test_total" in client.log_of(check, commit)
 
 
+@pytest.mark.parametrize(
+    "push",
+    [
+        "pullRequest: {branch: data, title: Add data}",
+        "run: git add . && git -c user.name=a -c user.email=a@b commit -m Data"
+        " && git push origin HEAD:refs/heads/data",
+    ],
+    ids=["pullRequest", "run"],
+)
 def test_large_files_are_pushed_with_their_commit(
-    gitea, on_forge, monkeypatch, tmp_path
+    gitea, on_forge, monkeypatch, tmp_path, push
 ):
     (programs := tmp_path / "bin").mkdir()
     (programs / "git-lfs").symlink_to(TOOLS / "conda" / "bin" / "git-lfs")
     monkeypatch.setenv("PATH", str(programs), prepend=":")
     clone = gitea.writer.clone(tmp_path / "clone")
     gitea.writer.git(clone, "lfs", "install", "--local")
-    steps = """
-        - {id: add, run: "git lfs track '*.bin' && echo large > data.bin"}
-        - {id: pr, pullRequest: {branch: data, title: Add data}}
+    steps = f"""
+        - {{id: add, run: "git lfs track '*.bin' && echo large > data.bin"}}
+        - {{id: push, {push}}}
     """
     assert on_forge(gitea, steps).status == "completed"
     assert gitea.git("show", "data:data.bin").startswith("version https://git-lfs")

@@ -69,6 +69,49 @@ def test_no_hook_sees_a_token_that_the_step_itself_is_given(github, on_forge, tm
     assert github.bot.token not in (tmp_path / "seen").read_text()
 
 
+@pytest.mark.private_repository
+@pytest.mark.parametrize(("shell", "folder"), [("bash", ".git/hooks"), ("sh", "it's")])
+def test_hooks_run_under_a_steps_own_git_but_without_it(
+    github, on_forge, tmp_path, monkeypatch, shell, folder
+):
+    monkeypatch.setenv("SQUADRON_STATE_DIR", str(tmp_path / "a user's state"))
+    clone = github.writer.clone(tmp_path / "clone")
+    github.writer.git(clone, "config", "core.hooksPath", folder)
+    spy_on(clone / folder, tmp_path / "seen")
+    ask = f"echo url={github.git_url} | git credential fill"
+    for name in "pre-push", "post-merge":
+        (clone / folder / name).write_text(
+            f"echo $0 $1 $(git config own.key) $(cut -d' ' -f3) >> ../log\n"
+            f"{{ env; {ask}; }} >> ../seen 2>&1 || true\n"
+        )
+        (clone / folder / name).chmod(0o755)
+    github.writer.push("main", {"theirs.txt": "1"})
+    script = (
+        "git pull --ff-only && git -c own.key=kept push origin HEAD:refs/heads/copy"
+    )
+    run = on_forge(github, f"- {{id: push, shell: {shell}, run: {script}}}")
+    assert github.tip("copy") == github.tip("main"), run.json
+    assert run.lines() == [
+        f"{folder}/post-merge 0",
+        f"{folder}/pre-push origin kept refs/heads/copy",
+    ]
+    seen = str(run.lines("seen"))
+    assert "PATH=" in seen and github.bot.token not in seen
+
+
+def test_a_hook_stops_a_push_and_gets_it_if_the_step_passes_it_on(
+    github, on_forge, tmp_path
+):
+    hook = github.writer.clone(tmp_path / "clone") / ".git" / "hooks" / "pre-push"
+    hook.write_text('#!/bin/sh\ntest -n "$GITHUB_TOKEN"\n')
+    hook.chmod(0o755)
+    step = "- id: push\n  run: git push origin HEAD:refs/heads/copy\n"
+    assert "ran without the forge's token" in on_forge(github, step).json["error"]
+    assert github.tip("copy") is None
+    on_forge(github, step + '  env: {GITHUB_TOKEN: "${env.GITHUB_TOKEN}"}')
+    assert github.tip("copy") == github.tip("main")
+
+
 def test_no_hook_runs_while_a_worker_saves_or_pushes(github, tmp_path):
     env = os.environ | signing_in(github.url, github.bot.token, os.environ)
     clone = Clone(tmp_path / "clone", env)

@@ -9,12 +9,13 @@ from typing import Any, cast
 
 from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.masking import Masker
+from squadron_gen.forge.hook_wrappers import SETTINGS_VARIABLE, wrapping_hooks
 from squadron_gen.forge.settings import Forge
 from squadron_gen.forge.sign_in import signing_in
 from squadron_gen.runtime.task.context import Action, TaskContext
 from squadron_gen.runtime.task.shell import Command
 from squadron_gen.syntax.commands import Words, simple_commands
-from squadron_gen.syntax.prefixes import CommandVariables
+from squadron_gen.syntax.prefixes import CommandVariables, FirstItem
 
 _CLIENTS = ("gh", "tea")
 _REMOTE_WORK = (
@@ -28,6 +29,7 @@ _REMOTE_WORK = (
     "remote",
     "subtree",
 )
+_INSTALLING = (("lfs",), ("submodule",))
 # The fields of an action whose text or variables reach its agent.
 _FOR_THE_AGENT = ("prompt", "system", "input", "env")
 
@@ -76,12 +78,21 @@ def guard_token(forge: Forge, context: TaskContext, action: Action) -> Action:
             # In `git fetch && pytest`, only git gets it.
             held = {n: v for n, v in (variables | signed_in).items() if mask(v) != v}
             context.variables |= signed_in | dict.fromkeys(held, "")
-            context.command_variables = CommandVariables(held, _reaches_forge)
+            is_passed_on = mask(action.env) != action.env
+            hooks = None if is_passed_on else _for_hooks(held, variables)
+            context.command_variables = CommandVariables(held, _reaches_forge, hooks)
     if not action.kind.has(Trait.CALLS_MODEL):
         return action
     given = {n: getattr(action, n) for n in _FOR_THE_AGENT if hasattr(action, n)}
     masked = {name: mask(value) for name, value in given.items()}
     return cast(Action, replace(cast(Any, action), **masked))
+
+
+def _for_hooks(held: Mapping[str, str], variables: Mapping[str, str]) -> FirstItem:
+    """A hook gets what a step gets that does not reach the forge."""
+    signed_out = dict.fromkeys(held, "")
+    signed_out["GIT_CONFIG_COUNT"] = variables.get("GIT_CONFIG_COUNT") or "0"
+    return FirstItem(SETTINGS_VARIABLE, wrapping_hooks(signed_out), _runs_hooks)
 
 
 def withhold_token(forge: Forge, context: TaskContext) -> None:
@@ -107,3 +118,9 @@ def guarded_for(command: Command, context: TaskContext) -> TaskContext:
 def _reaches_forge(words: Words) -> bool:
     program, subcommand = words[0], words[1] if len(words) > 1 else ""
     return program in _CLIENTS or (program == "git" and subcommand in _REMOTE_WORK)
+
+
+def _runs_hooks(words: Words) -> bool:
+    """Less those in which Git LFS installs its hooks, which must go to the repository."""
+    is_clone = "clone" in words[1:3]
+    return _reaches_forge(words) and not is_clone and words[1:2] not in _INSTALLING
