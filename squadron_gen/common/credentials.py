@@ -9,6 +9,7 @@ letters and digits. Ordinary values are left alone:
   `postgres`.
 - A plain stand-in, such as `test-key` or `your_api_key_here`.
 - A key or token of a harmless kind, such as `CACHE_KEY` or `page_token`.
+- An amount or a setting, such as `MAX_TOKENS` or `ACCESS_TOKEN_TTL`.
 - A key that is a few lowercase words, such as `feature_key: new-checkout`, unless its
   name has a word like `api` or `secret`.
 - A label under a name that could mean either, such as `S3_KEY=reports/sales.csv` or
@@ -68,13 +69,21 @@ _SECRET_KINDS = {
 }
 # Anywhere in a name, as in `API_KEY_PROD`, these count if the value looks generated.
 _HINT = re.compile(
-    r"token(?!iz)|secret|passw|(?:api|access|private)[-_]?key|webhook|_(?:pwd|auth)\Z",
+    r"token(?!iz)|secret(?!ar[yi])|passw(?!ordless)|(?:api|access|private)[-_]?key"
+    r"|webhook|_(?:pwd|auth)\Z",
     re.IGNORECASE,
 )
 # As a name's last word, these say something about a credential, and are not one.
 _ABOUT = {
     *("id", "name", "arn", "file", "path", "dir", "address", "version"),
-    *("hash", "sha", "digest", "url", "uri", "endpoint"),
+    *("hash", "sha", "digest", "url", "uri", "endpoint", "type", "enabled"),
+    *("limit", "budget", "count", "length", "size", "ttl", "timeout", "lifetime"),
+    *("expiry", "expiration", "seconds", "minutes", "hours", "days"),
+}
+# With one of these in its name, `tokens` are those that a model counts.
+_AMOUNTS = {
+    *("max", "min", "num", "total", "per", "limit", "budget", "used"),
+    *("input", "output", "prompt", "completion", "context", "thinking"),
 }
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}")
 # Such as `new-checkout`, `cart.title` or `deploy/id_ed25519`.
@@ -199,9 +208,11 @@ def _is_named_like_a_key(name: str) -> bool:
 
 @functools.cache
 def _hints_at_a_key(name: str) -> bool:
-    *_, kind, last = "", "", *_words(name)
+    *_, kind, last = "", "", *(words := _words(name))
     if (kind, last) == ("webhook", "url"):
         return True
+    if _AMOUNTS.intersection(words):
+        name = re.sub("tokens", "", name, flags=re.IGNORECASE)
     is_harmless = last in _ABOUT or kind in HARMLESS_KINDS.get(last, ())
     return not is_harmless and bool(_HINT.search(name))
 
