@@ -3,13 +3,18 @@
 import difflib
 import re
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.documents import front_matter, layout, slices
+from squadron_gen.lifecycle.git.conversions import (
+    Converted,
+    converted_files,
+    hidden_edits,
+)
 from squadron_gen.lifecycle.git.default_branch import (
     default_branch,
     fork_point,
@@ -18,7 +23,7 @@ from squadron_gen.lifecycle.git.default_branch import (
     tips_of,
 )
 from squadron_gen.lifecycle.git.file_kinds import decoded, is_binary, is_lock_file
-from squadron_gen.lifecycle.git.run_change import start_of
+from squadron_gen.lifecycle.git.run_change import counts_as_change, start_of
 from squadron_gen.lifecycle.git.secret_scan import masked
 from squadron_gen.lifecycle.git.snapshots import taking_snapshots
 from squadron_gen.lifecycle.markdown import one_line
@@ -84,7 +89,44 @@ def work_between(workspace: Workspace, old: str, new: str) -> CodeChange:
         if path.startswith(layout.USER) and content(old, path) == content(new, path)
     ]
     work = [path for path in paths if path not in stamped]
-    return _shown(workspace, old, new, work, [*_NOT_OURS, *_without(stamped)])
+    specs = [*_NOT_OURS, *_without(stamped)]
+    converted = _converted(workspace, old, new, work, is_on_disk=False)
+    return _shown(workspace, old, new, work, specs, converted)
+
+
+def _converted(
+    workspace: Workspace,
+    old: str,
+    new: str,
+    paths: Sequence[str],
+    *,
+    is_on_disk: bool,
+    specs: Sequence[str] = (),
+) -> dict[str, Converted]:
+    """Those among `paths`. On disk, also the edits within `specs` that git does not see."""
+    with taking_snapshots(workspace) as snapshots:
+        inside = workspace.folder.resolve().relative_to(snapshots.root).parts
+        prefix, wanted = "".join(f"{part}/" for part in inside), set(paths)
+        stored = snapshots.differences(old, new)
+        files = {
+            path: sides
+            for path, sides in stored.items()
+            if path.startswith(prefix) and path.removeprefix(prefix) in wanted
+        }
+        if is_on_disk and (start := start_of(workspace)):
+            counts = counts_as_change(start, snapshots)
+            if hidden := hidden_edits(workspace, snapshots, new, counts):
+                listing = (
+                    "ls-files",
+                    f"--with-tree={new}",
+                    "--full-name",
+                    "--",
+                    *specs,
+                )
+                within = hidden.keys() & git.paths(workspace, *listing)
+                files = {path: hidden[path] for path in sorted(within)} | files
+        found = converted_files(snapshots, old, files, is_on_disk=is_on_disk)
+    return {path.removeprefix(prefix): each for path, each in found.items()}
 
 
 def _without(paths: Iterable[str]) -> list[str]:
@@ -92,18 +134,29 @@ def _without(paths: Iterable[str]) -> list[str]:
 
 
 def _shown(
-    workspace: Workspace, old: str, new: str, paths: Sequence[str], specs: Sequence[str]
+    workspace: Workspace,
+    old: str,
+    new: str,
+    paths: Sequence[str],
+    specs: Sequence[str],
+    converted: Mapping[str, Converted],
 ) -> CodeChange:
     """For a model, so it only names key files and binaries, and has no secret."""
+    paths = list(dict.fromkeys([*paths, *converted]))
     key_files, folder = KeyFiles.load(workspace.folder), workspace.folder.resolve()
     hidden = [path for path in paths if key_files.matches(folder / path)]
     left_out = dict.fromkeys(hidden, "may hold keys")
     specs = [*specs, *_without(hidden)]
     texts = {}
-    for path in _binary_to_git(workspace, old, new, specs):
+    for path, (before, after, why_unread) in converted.items():
+        if why_unread:
+            left_out.setdefault(path, why_unread)
+        elif path not in hidden:
+            texts[path] = _text_patch(path, before, after)
+    for path in _binary_to_git(workspace, old, new, [*specs, *_without(texts)]):
         before, after = (blob(workspace, f"{side}:./{path}") for side in (old, new))
         if is_binary(path, after or before):
-            left_out[path] = "binary"
+            left_out.setdefault(path, "binary")
         else:
             texts[path] = _text_patch(path, before, after)
     notes = (f"The key file {path} has changed, and is not shown.\n" for path in hidden)
@@ -184,7 +237,11 @@ def read_change(
     # A change made only of such files is reviewed whole, not waved through.
     if not paths:
         paths, specs = list(change.paths), list(change.specs)
-    shown = _shown(workspace, old, new, paths, specs)
+    is_on_disk = change.ends_in_working_tree
+    converted = _converted(
+        workspace, old, new, paths, is_on_disk=is_on_disk, specs=specs
+    )
+    shown = _shown(workspace, old, new, paths, specs, converted)
     left_out = {
         path: "a lock file" if path in locks else "in diff_exclude_patterns"
         for path in sorted(set(change.paths).difference(paths))

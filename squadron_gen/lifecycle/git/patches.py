@@ -1,12 +1,15 @@
 """Describe a change for people: its files with their counts, and its patch."""
 
 import io
-from collections.abc import Mapping
+import itertools
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from squadron_gen.common.errors import UserError
 from squadron_gen.common.limits import MIB
+from squadron_gen.lifecycle.git.conversions import LARGEST_TEXT
 from squadron_gen.lifecycle.git.file_kinds import is_binary
 from squadron_gen.lifecycle.git.run_change import Change, snapshots_of, written_since
 from squadron_gen.lifecycle.git.snapshots import SUBMODULE_MODE, Difference, Snapshots
@@ -14,13 +17,20 @@ from squadron_gen.lifecycle.run_start import RunStart
 from squadron_gen.lifecycle.workspace import Workspace
 
 # Git calls a larger file binary, and so does not read it.
-_DIFF = ("-c", "core.bigFileThreshold=8m", "diff-tree", "-r", "--no-renames")
-# How much is read to find the text files among those that git calls binary.
-_PROBED_BYTES, _PROBED_FILES = MIB, 200
+_DIFF = (
+    "-c",
+    f"core.bigFileThreshold={LARGEST_TEXT}",
+    "diff-tree",
+    "-r",
+    "--no-renames",
+)
+# How much is read at once to find the text files among those that git calls binary.
+_PROBED_BYTES = 32 * MIB
 _ORDER = ("added", "deleted", "modified")
 # Some file systems round a file's time down by this many seconds.
 _TIME_SLACK = 2
 _WITHHELD = "Not shown, since it was there before the run and is in no commit: {}\n"
+_UNREAD = "Shown only as git stores it, since it is {}: {}\n"
 
 
 class ChangedFile(NamedTuple):
@@ -59,19 +69,39 @@ def describe(workspace: Workspace, change: Change) -> Description:
                 change.only(lambda p: p not in apart).differences
             )
         patches = [snapshots.run(*_DIFF, "--patch", *trees)]
-        for path in texts:
-            trees = snapshots.trees_of({path: binary[path]})
-            patches.append(snapshots.run(*_DIFF, "--patch", "--text", *trees))
-            hunks = patches[-1].partition(b"\n@@")[2]
+        for path, text in _as_texts(snapshots, {p: binary[p] for p in texts}):
+            patches.append(text)
+            hunks = text.partition(b"\n@@")[2]
             counts[path] = hunks.count(b"\n+"), hunks.count(b"\n-")
+    counts = {path: each for path, each in counts.items() if path not in change.unread}
     files = [
         ChangedFile(path, _status(each), *counts.get(path, (None, None)))
         for path, each in change.differences.items()
     ]
     files.sort(key=lambda file: _ORDER.index(file.status))
-    names = (path.replace("\n", r"\n") for path in sorted(withheld))
+    before = [_WITHHELD.format(_one_line(path)) for path in sorted(withheld)]
+    after = [_UNREAD.format(why, _one_line(p)) for p, why in change.unread.items()]
     patch = b"".join(patches).decode(errors="surrogateescape")
-    return Description(files, "".join(map(_WITHHELD.format, names)) + patch)
+    return Description(files, "".join([*before, patch, *after]))
+
+
+def _one_line(path: str) -> str:
+    return path.replace("\n", r"\n")
+
+
+def _as_texts(
+    snapshots: Snapshots, files: Mapping[str, Difference]
+) -> Iterator[tuple[str, bytes]]:
+    """The patch of each, though git calls it binary."""
+    if not files:
+        return
+    trees = snapshots.trees_of(files)
+    paths = snapshots.records(*_DIFF, "-z", "--name-only", *trees)
+    whole = snapshots.run(*_DIFF, "--patch", "--text", *trees)
+    parts = re.split(rb"(?<![^\n])(?=diff --git )", whole)[1:]
+    # A file that has become a link has two parts, under the same first line.
+    groups = itertools.groupby(parts, lambda part: part.partition(b"\n")[0])
+    yield from zip(paths, (b"".join(own) for _, own in groups), strict=True)
 
 
 def _users_own(snapshots: Snapshots, start: RunStart, change: Change) -> set[str]:
@@ -106,21 +136,26 @@ def _status(difference: Difference) -> str:
 def _texts_among(snapshots: Snapshots, files: Mapping[str, Difference]) -> list[str]:
     ids = {
         path: [side.id for side in sides if side and side.mode != SUBMODULE_MODE]
-        for path, sides in list(files.items())[:_PROBED_FILES]
+        for path, sides in files.items()
     }
     if not (asked := "".join(f"{id}\n" for each in ids.values() for id in each)):
         return []
     listed = snapshots.text("cat-file", "--batch-check", stdin=asked.encode())
     rows = [row.split() for row in listed.split("\n")]
-    small = [id for id, *about in rows if about[1:] and int(about[1]) <= _PROBED_BYTES]
-    asked = "".join(f"{id}\n" for id in small)
-    blobs = io.BytesIO(snapshots.run("cat-file", "--batch", stdin=asked.encode()))
-    contents = {id: blobs.read(_next_size(blobs))[:-1] for id in small}
-    return [
-        path
-        for path, sides in ids.items()
-        if all(id in contents and not is_binary(path, contents[id]) for id in sides)
-    ]
+    sizes = {id: int(about[1]) for id, *about in rows if about[1:]}
+    small = {id for id, size in sizes.items() if size <= LARGEST_TEXT}
+    readable = [path for path, sides in ids.items() if small.issuperset(sides)]
+    sides = [(path, id) for path in readable for id in ids[path]]
+    totals = itertools.accumulate(sizes[id] for _, id in sides)
+    binary = set()
+    for _, group in itertools.groupby(sides, lambda _: next(totals) // _PROBED_BYTES):
+        batch = list(group)
+        asked = "".join(f"{id}\n" for _, id in batch)
+        blobs = io.BytesIO(snapshots.run("cat-file", "--batch", stdin=asked.encode()))
+        for path, _ in batch:
+            if is_binary(path, blobs.read(_next_size(blobs))[:-1]):
+                binary.add(path)
+    return [path for path in readable if path not in binary]
 
 
 def _next_size(blobs: io.BytesIO) -> int:

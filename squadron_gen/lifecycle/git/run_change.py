@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from squadron_gen.common.errors import UserError
@@ -29,6 +29,8 @@ class Change:
     old: str
     new: str
     differences: Mapping[str, Difference]
+    # By path, why a patch cannot have the text of a file that git converts.
+    unread: Mapping[str, str] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.differences)
@@ -162,9 +164,17 @@ def change_between(
         return Change(old, new, {})
     with snapshots_of(workspace) as snapshots:
         whole = Change(old, new, snapshots.differences(old, new))
-        is_key, is_output = snapshots.key_files.matches, _is_output(start)
+        counts = counts_as_change(start, snapshots, with_own_files=with_own_files)
+    return whole.only(counts)
+
+
+def counts_as_change(
+    start: RunStart, snapshots: Snapshots, *, with_own_files: bool = False
+) -> Callable[[str], bool]:
+    """The test for a path that `change_between` keeps."""
+    is_key, is_output = snapshots.key_files.matches, _is_output(start)
     own = frozenset[str]() if with_own_files else start.own_files
-    return whole.only(lambda path: not (path in own or is_output(path) or is_key(path)))
+    return lambda path: not (path in own or is_output(path) or is_key(path))
 
 
 def run_change(workspace: Workspace, *, with_own_files: bool = False) -> Change:

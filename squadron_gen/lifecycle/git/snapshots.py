@@ -204,6 +204,32 @@ class Snapshots:
         rows = (row.partition("\t") for row in self.records("ls-tree", "-rz", tree))
         return {path: Entry(*about.split()[::2]) for about, _, path in rows}
 
+    def attributes(
+        self, paths: Sequence[str], names: Sequence[str], tree: str | None = None
+    ) -> dict[str, dict[str, str]]:
+        """Those that are set for each path: as the files say now, or as a tree's do."""
+        found: dict[str, dict[str, str]] = {path: {} for path in paths}
+        if not paths:
+            return found
+        asking = (
+            "check-attr",
+            "-z",
+            "--stdin",
+            *(["--cached"] if tree else []),
+            *names,
+        )
+        with self._index_of({}) as index:
+            if tree:
+                self.run("read-tree", tree, index=index)
+            listed = self.text(
+                *asking, stdin=_joined(paths), index=index if tree else None
+            )
+        fields = iter(listed.split("\0")[:-1])
+        for path, name, value in zip(fields, fields, fields, strict=True):
+            if value not in ("unspecified", "unset"):
+                found[path][name] = value
+        return found
+
     def stored(self, content: bytes, mode: str) -> Entry:
         """Make an object of what is in no snapshot."""
         arguments = ("hash-object", "-w", "--no-filters", "--stdin")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.git.conversions import as_in_files
 from squadron_gen.lifecycle.git.file_kinds import may_be_run
 from squadron_gen.lifecycle.git.patches import describe
 from squadron_gen.lifecycle.git.run_change import run_change
@@ -25,8 +26,13 @@ def files_in_view(top: Workspace) -> set[str]:
     return {path for path in paths if not key_files.matches(path)}
 
 
-def unread_programs(top: Workspace, among: Collection[str]) -> dict[str, Entry | None]:
-    """Those that a gate only calls binary, each with what stood there before the run."""
+def unread_programs(
+    top: Workspace, among: Collection[str], withheld: Collection[str]
+) -> dict[str, Entry | None]:
+    """Those that a gate only calls binary, each with what stood there before the run.
+
+    Those that are `withheld` from the gate count, whatever they hold.
+    """
     if not among:
         return {}
     if not top.start:
@@ -34,13 +40,16 @@ def unread_programs(top: Workspace, among: Collection[str]) -> dict[str, Entry |
         tree = head or git.empty_tree(top)
         start = RunStart(root=str(top.folder), tree=tree, commit=head, began=0)
         top = replace(top, start=start)
-    change = run_change(top)
-    return {
-        file.path: change.differences[file.path].old
-        for file in describe(top, change).files
+    shown = as_in_files(top, stored := run_change(top))
+    differences = {**shown.differences, **stored.differences}
+    programs = (
+        file.path
+        for file in describe(top, shown).files
         if file.added is None and file.path in among
         if os.path.isfile(whole := top.folder / file.path) and may_be_run(whole)
-    }
+    )
+    unread = (*programs, *filter(differences.__contains__, withheld))
+    return {path: differences[path].old for path in unread}
 
 
 def put_back(top: Workspace, earlier: Mapping[str, Entry | None]) -> None:

@@ -177,6 +177,8 @@ class StepRecord(Addressed):
     # For an agent that failed: whether its notes have its conversation, and its bounds.
     can_continue: NotRequired[bool]
     writes: NotRequired[Json]
+    # The sources of untrusted text that this conversation may hold.
+    sources: NotRequired[list[str]]
 
 
 class SnapshotRecord(Numbered, total=False):
@@ -294,6 +296,8 @@ class SpendRecord(Addressed):
     failures: NotRequired[int]
     # The provider's usage limit that it stopped at.
     limit: NotRequired[LimitData]
+    # The sources of untrusted text that its conversation may hold.
+    sources: NotRequired[list[str]]
     execution: NotRequired[str | None]
 
 
@@ -474,11 +478,16 @@ class SavedRecord(Numbered):
     state: CloneState | None
     commit: str | None
     covers: list[str]
+    # For each exposure, hashes of the paths that its writers have written.
+    written: NotRequired[dict[str, list[str]]]
 
 
 class FolderRecord(Numbered):
     host: str
     contents: str | None
+    # As in a `saved` record, and the state folder that has the paths themselves.
+    written: NotRequired[dict[str, list[str]]]
+    state_folder: NotRequired[str]
 
 
 WorkRecord: TypeAlias = StepRecord | ContainerRecord | GateRecord

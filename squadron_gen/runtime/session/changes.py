@@ -17,6 +17,7 @@ from squadron_gen.common.output_files import output_files
 from squadron_gen.common.values import Json, text_at
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git import (
+    conversions,
     kept_trees,
     made_commits,
     patches,
@@ -357,6 +358,10 @@ class TrackedChanges(Changes):
                 return change
         return None
 
+    def as_in_files(self, checkout: FollowedCheckout, change: Change) -> Change:
+        """What to show of a change that ends in a snapshot which was just taken."""
+        return conversions.as_in_files(self._workspace(checkout), change)
+
     def describe(
         self, checkout: FollowedCheckout, change: Change
     ) -> patches.Description:
@@ -499,6 +504,7 @@ class TrackedChanges(Changes):
             return
         change = self.since_start(checkout, tree) if has_patch else None
         if change:
+            change = self.as_in_files(checkout, change)
             self.describe(checkout, change)
         about = {} if change is None else {"patch": change.digest if change else None}
         self._record(checkout, "rest", tree, written_at=checkout.written_at, **about)

@@ -62,6 +62,7 @@ def with_change(scope: Scope, gate: Gate) -> tuple[Gate, dict[str, Json]]:
             raise UserError("the folder is not in a git repository")
         answered = _answered_for(gate, session.journal)
         change, is_since_yes = _change_to_show(scope, changes, checkout, answered)
+        change = changes.as_in_files(checkout, change)
         files, patch = changes.describe(checkout, change)
     except UserError as error:
         return replace(gate, changes=ShownChange(obstacle=str(error))), fields

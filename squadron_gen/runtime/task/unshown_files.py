@@ -11,8 +11,9 @@ import re
 import secrets
 import shutil
 import stat
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -28,6 +29,8 @@ from squadron_gen.common.key_files import KeyFiles
 from squadron_gen.lifecycle import git
 from squadron_gen.lifecycle.git.file_kinds import is_cache
 from squadron_gen.lifecycle.git.merging import short_list
+from squadron_gen.lifecycle.git.run_change import path_key
+from squadron_gen.lifecycle.git.secret_scan import Scanner
 from squadron_gen.lifecycle.git.unshown import files_in_view, put_back, unread_programs
 from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.task.context import Action, TaskContext
@@ -58,17 +61,55 @@ def minding_unshown_files(
     # That comes before a gate asks, and so on the files as they were written.
     is_check_again = context.step_env.is_check_again
     for exposure, log in zip(exposures, logs, strict=True):
-        is_reader = is_check_again or _is_among(address, exposure.readers)
-        runs_tool = is_confirmed_call and _is_among(address, exposure.confirming)
+        is_reader = is_check_again or is_among(address, exposure.readers)
+        runs_tool = is_confirmed_call and is_among(address, exposure.confirming)
         # A phase is a reader, but its commit runs hooks after the checkpoint.
         if runs_tool or action.kind.has(Trait.COMMITS) or not is_reader:
             with log.taken(root) as paths:
                 _move_unshown(context, root, folder, paths)
     with ExitStack() as stack:
         for exposure, log in zip(exposures, logs, strict=True):
-            if _is_among(address, exposure.writers) or (is_check_again and log.has_any):
+            if is_among(address, exposure.writers) or (is_check_again and log.has_any):
                 stack.enter_context(log.watching(root))
         yield
+
+
+def written_keys(
+    run: str, checkouts: Mapping[str, Workspace], *, with_ignored: bool
+) -> dict[str, list[str]]:
+    """For another worker: by exposure, a hash of each path that has yet to be looked at.
+
+    `checkouts` are under names that are the same on every worker.
+    """
+    found: dict[str, list[str]] = {}
+    for folder in sorted((state_dir() / WRITTEN_FILES / run).glob("*")):
+        for name, checkout in checkouts.items():
+            root = checkout.folder.resolve()
+            written = _WrittenFiles(folder).below(root)
+            paths = {os.path.relpath(path, root) for path in written}
+            if paths and not with_ignored:
+                # A worktree may have been removed since it was listed.
+                paths &= files_in_view(checkout) if root.is_dir() else set()
+            if keys := sorted(path_key(f"{name}/{path}") for path in paths):
+                found.setdefault(folder.name, []).extend(keys)
+    return found
+
+
+def restore_written(
+    run: str, checkouts: Mapping[str, Workspace], keys: Mapping[str, Sequence[str]]
+) -> None:
+    """Take what `written_keys` gave on another worker, in place of this one's lists."""
+    own = state_dir() / WRITTEN_FILES / run
+    if own.exists():
+        shutil.rmtree(own)
+    paths: dict[str, str] = {}
+    for name, checkout in checkouts.items() if keys else ():
+        root = checkout.folder.resolve()
+        for path in _listing(root):
+            paths[path_key(f"{name}/{os.path.relpath(path, root)}")] = path
+    for number, wanted in keys.items():
+        there = [paths[key] for key in wanted if key in paths]
+        _store_paths(own / number / "restored.json", there)
 
 
 def _folder_used(context: TaskContext, action: Action) -> Path | None:
@@ -81,7 +122,7 @@ def _folder_used(context: TaskContext, action: Action) -> Path | None:
     return None if action.kind.has(_HARMLESS) else context.folder(action.cwd).resolve()
 
 
-def _is_among(address: str, paths: Sequence[str]) -> bool:
+def is_among(address: str, paths: Sequence[str]) -> bool:
     segments = addresses.without_counts(address).partition("!")[0].split("/")
     own = "".join(f"{unquote(each)}\n" for each in segments)
     patterns = ("".join(map(_pattern_of, path.split("/"))) for path in paths)
@@ -106,6 +147,11 @@ class _WrittenFiles:
     @property
     def has_any(self) -> bool:
         return any(self._folder.glob("*.json"))
+
+    def below(self, root: Path) -> set[str]:
+        entries = self._folder.glob("*.json")
+        written = (path for entry in entries for path in _paths_in(entry, root))
+        return {path for path in written if path.startswith(f"{root}{os.sep}")}
 
     @contextmanager
     def watching(self, root: Path) -> Iterator[None]:
@@ -207,7 +253,12 @@ def _move_unshown(
             ' Work in a repository, or accept the risk with "trusts" on this step'
         )
     in_view = files & files_in_view(workspace)
-    programs = unread_programs(workspace, in_view)
+    withheld: Collection[str] = ()
+    if context.step_env.is_own_clone:
+        # A worker's snapshots are pushed, so they lack the files that hold a secret.
+        knowing = replace(workspace, secrets=context.all_secrets())
+        withheld = Scanner(knowing, git.head(workspace)).in_files(in_view)
+    programs = unread_programs(workspace, in_view, withheld)
     moved = sorted((files - in_view) | programs.keys())
     aside = state_dir() / "left-out" / f"{context.notes.run_id}-{secrets.token_hex(4)}"
     for name in moved:

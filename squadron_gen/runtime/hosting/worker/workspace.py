@@ -11,10 +11,11 @@ from typing import NamedTuple, TypeVar
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
-from squadron_gen.common.folders import state_dir
+from squadron_gen.common.folders import root_of, state_dir
 from squadron_gen.common.values import Json, text_at
 from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound, in_words
-from squadron_gen.lifecycle.git.worktrees import CLONES
+from squadron_gen.lifecycle.git.worktrees import CLONES, located
+from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.hosting.worker.clones import REFS, Clone, contents
 from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import (
@@ -29,6 +30,7 @@ from squadron_gen.runtime.journal.records import (
 from squadron_gen.runtime.session.changes import trees_in
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import log
+from squadron_gen.runtime.task.unshown_files import restore_written, written_keys
 from squadron_gen.runtime.values.result import Result
 
 N = TypeVar("N", bound=Numbered)
@@ -59,6 +61,9 @@ class WorkspaceSync:
 
     def open(self, *, accept_loss: bool) -> None:
         left = _last(self._journal, Records.FOLDER)
+        here = socket.gethostname(), str(state_dir())
+        if left and (left["host"], left.get("state_folder", here[1])) != here:
+            restore_written(self._run, self._fixed_checkout(), left.get("written", {}))
         if not left or left["host"] == socket.gethostname() or accept_loss:
             return
         where = f"{self.folder} on {left['host']}"
@@ -70,6 +75,9 @@ class WorkspaceSync:
                 " differs. Resume on that worker, or go on with these files:"
                 f" squadron resume {self._run} --accept-changes"
             )
+
+    def _fixed_checkout(self) -> dict[str, Workspace]:
+        return {"": Workspace(root_of(self.folder) or self.folder, self._env)}
 
     def watch(self, context: TaskContext) -> None:
         """What a step in these surroundings knows as a secret is never saved."""
@@ -84,7 +92,12 @@ class WorkspaceSync:
     def save(self) -> None:
         found = contents(self.folder, self._env)
         self._journal.put(
-            Records.FOLDER, self._turn, host=socket.gethostname(), contents=found
+            Records.FOLDER,
+            self._turn,
+            host=socket.gethostname(),
+            contents=found,
+            written=written_keys(self._run, self._fixed_checkout(), with_ignored=True),
+            state_folder=str(state_dir()),
         )
 
     @property
@@ -163,6 +176,8 @@ class CloneSync(WorkspaceSync):
         try:
             if saved and saved["state"]:
                 tree.restore(saved["state"], self._run, saved["commit"])
+                checkouts = self._checkouts(saved["state"])
+                restore_written(self._run, checkouts, saved.get("written", {}))
         except UserError as error:
             if not accept_loss:
                 raise self._loss(f"the saved work is out of reach: {error}") from None
@@ -171,6 +186,11 @@ class CloneSync(WorkspaceSync):
             lost = [_step(record) for record in _done(journal).values()]
             journal.append(Records.SAVED, state=None, commit=None, covers=[])
         redo_lost_work(journal, lost)
+
+    def _checkouts(self, state: CloneState) -> dict[str, Workspace]:
+        names = (each["folder"] for each in state.get("worktrees", ()))
+        folders = {"": self._tree.folder, **{name: located(name) for name in names}}
+        return {name: Workspace(folder, self._env) for name, folder in folders.items()}
 
     def watch(self, context: TaskContext) -> None:
         step_env = context.step_env
@@ -263,6 +283,8 @@ class CloneSync(WorkspaceSync):
                 scanner = self._scanner()
                 state, left_out = self._tree.state(self._mentioned(notes), scanner)
                 commit = self._pushed(state, earlier, scanner)
+                checkouts = self._checkouts(state)
+                written = written_keys(self._run, checkouts, with_ignored=False)
             except SecretFound as found:
                 raise SecretFound(
                     f"the run's work is not saved, since {found}. Its clone stays in"
@@ -276,9 +298,13 @@ class CloneSync(WorkspaceSync):
                 state,
                 covers,
             )
-            if not is_same:
+            if not (earlier and is_same and earlier.get("written", {}) == written):
                 self._journal.append(
-                    Records.SAVED, state=state, commit=commit, covers=covers
+                    Records.SAVED,
+                    state=state,
+                    commit=commit,
+                    covers=covers,
+                    written=written,
                 )
 
     def _pushed(
