@@ -9,7 +9,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from squadron_gen.analysis.policy.enforcement import check_untrusted, exposures_in
+from squadron_gen.analysis.policy.enforcement import (
+    check_untrusted,
+    exposures_in,
+    steered_in,
+)
 from squadron_gen.common.arguments import STAND_INS, conform
 from squadron_gen.common.editions import EDITION
 from squadron_gen.common.errors import UserError, suggest
@@ -43,7 +47,10 @@ class Program:
         self.edition = edition
         self.warnings = report.sorted()
         self.module = write_module(
-            pipeline, caller_folder, exposures=exposures_in(pipeline)
+            pipeline,
+            caller_folder,
+            exposures=exposures_in(pipeline),
+            steered=steered_in(pipeline),
         )
         self.environment: str | None = None
 

@@ -47,3 +47,12 @@ def exposures_in(pipeline: Pipeline) -> list[Exposure]:
     from squadron_gen.analysis.untrusted.proof import exposures
 
     return exposures(pipeline)
+
+
+def steered_in(pipeline: Pipeline) -> dict[str, dict[str, list[str]]]:
+    """Its module's `steered_agents` and `steered_writers`, as `Hosting` takes them."""
+    if not has_sources(pipeline):
+        return {}
+    from squadron_gen.analysis.untrusted.proof import steered_steps
+
+    return steered_steps(pipeline)

@@ -65,11 +65,11 @@ class Paths:
         while known < (known := len(search.taken_back)):
             _Walk(search, self.root, None, None, {}).run(PathState({}, origin=first))
         for origin in question.origins if question.is_in_files else ():
-            for site in self._beside(origin):
+            for site in self.beside(origin):
                 search.reached.starts.setdefault(site, origin)
         return search.reached
 
-    def _beside(self, origin: Site) -> Iterator[Site]:
+    def beside(self, origin: Site) -> Iterator[Site]:
         """The steps that may run at the same time, in the same checkout."""
         for inner in origin.outwards():
             if not (container := inner.parent):

@@ -6,9 +6,9 @@ from urllib.parse import quote
 from squadron_gen.analysis.policy.matching import is_unknown
 from squadron_gen.analysis.untrusted import powers, steps
 from squadron_gen.analysis.untrusted.flows import Flow
+from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.exposure import ALL_INSIDE, ANY_TURN, Exposure
 from squadron_gen.compiler import model
-from squadron_gen.compiler.sandboxes import tool_sandbox
 from squadron_gen.compiler.sites import Site
 
 
@@ -19,13 +19,23 @@ def exposures_of(flow: Flow) -> Iterator[Exposure]:
     # An agent's step may have several tasks, and they need each other's files.
     agents = {site for site in flow.editors if not steps.is_command(site)}
     on_edits = {*flow.on_edits, *agents, *trusting}
-    confirming = _paths(set(filter(_confirms_a_run_outside, on_edits - trusting)))
+    confirming = _paths(set(filter(steps.confirmed_powers, on_edits - trusting)))
     if not (confirming or _counts_on_a_gate(flow, trusting)):
         return
     if editors := _paths(flow.editors):
         yield Exposure(writers=editors, readers=_paths(on_edits), confirming=confirming)
     if storing := _paths(flow.storing - flow.editors.keys()):
         yield Exposure(writers=storing, readers=_paths(flow.on_documents | trusting))
+
+
+def agents_of(flow: Flow) -> list[str]:
+    """Those whose conversation may hold the text."""
+    return _paths([site for site in flow.reached if steps.has(site, Trait.CALLS_MODEL)])
+
+
+def writers_of(flow: Flow) -> list[str]:
+    """The steps that may put the text in a file, or write one of its choosing."""
+    return _paths({*flow.editors, *flow.storing})
 
 
 def _counts_on_a_gate(flow: Flow, trusting: Collection[Site]) -> bool:
@@ -35,11 +45,6 @@ def _counts_on_a_gate(flow: Flow, trusting: Collection[Site]) -> bool:
     # The proof lets a phase commit after its own checkpoint, whatever came before.
     commits = (s for s in (*uncleared.on_edits, *uncleared.editors) if steps.commits(s))
     return any(commits) or any(fault.site not in trusting for fault in faults)
-
-
-def _confirms_a_run_outside(site: Site) -> bool:
-    here = (tool for tool in steps.tools_of(site) if "url" not in tool.options)
-    return any(t.confirm is not None and not tool_sandbox(site, t) for t in here)
 
 
 def _paths(sites: Collection[Site]) -> list[str]:

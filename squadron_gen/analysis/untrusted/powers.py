@@ -1,7 +1,7 @@
 """The powers that an outsider's text must not reach, with one rule for each."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +30,7 @@ from squadron_gen.syntax.diagnostics import Span
 
 _OR_GATE = "or put a gate before it"
 _OR_SHOW = "or put a gate that shows the text before it"
+_APART = 'give the branches or items "isolate: worktree", or run them in turn'
 _ENVIRONMENT = re.compile(r"([\w/-]*/)?\.venv(/|/\*\*)?")
 # Programs that run a file or a package which they look for in the working folder.
 _LAUNCHERS = ("python", "node", "npx", "npm", "pnpm", "yarn", "bun", "deno", "uv") + (
@@ -112,6 +113,24 @@ def tools(flow: Flow) -> Iterator[Fault]:
                 power = f'whose server "{tool.name}" is not confirmed'
                 fix = f'add "confirm: true" to "{tool.name}"'
             yield Fault(site, power, _way_in(flow, site), fix)
+
+
+def _edits_beside(flow: Flow, wanted: Collection[Site]) -> dict[Site, Trail]:
+    """The wanted steps whose checkout another step may edit while they ask, or after."""
+    found: dict[Site, Trail] = {}
+    for editor, trail in flow.editors.items() if wanted else ():
+        for site in filter(wanted.__contains__, flow.graph.paths.beside(editor)):
+            found.setdefault(site, trail)
+    return found
+
+
+def confirmed_calls(flow: Flow) -> Iterator[Fault]:
+    """A call's question shows the files as they were when it was put."""
+    confirming = set(filter(steps.confirmed_powers, flow.reached))
+    for site, trail in _edits_beside(flow, confirming).items():
+        tool = steps.confirmed_powers(site)[0].name
+        power = f'whose tool "{tool}" may run on edits made beside it, which nobody confirms'
+        yield Fault(site, power, _to(site, trail), _APART)
 
 
 def servers(flow: Flow) -> Iterator[Fault]:
@@ -245,18 +264,21 @@ def checks(flow: Flow) -> Iterator[Fault]:
 
 def hooks(flow: Flow) -> Iterator[Fault]:
     gates = flow.graph.gates
-    for site in filter(steps.commits, flow.graph.paths.sites):
+    committing = list(filter(steps.commits, flow.graph.paths.sites))
+    beside = _edits_beside(flow, set(committing))
+    for site in committing:
         if isinstance(site.step.action, model.Repeat):
             trail = flow.ending_on_edits.get(site) or flow.editors.get(site)
         else:
             trail = flow.on_edits.get(site) or flow.editors.get(site)
         # A phase commits after its checkpoint.
-        if trail and not (
-            site in gates.all and ActionKind.PHASE in steps.kinds_of(site)
-        ):
+        asks_first = site in gates.all and ActionKind.PHASE in steps.kinds_of(site)
+        if trail and (site in beside or not asks_first):
             power = "whose commit runs git's hooks outside the sandbox"
             fix = 'put a gate before it, or use a "pullRequest" step, which runs none'
-            if ActionKind.PHASE in steps.kinds_of(site):
+            if site in beside:
+                fix = _APART
+            elif ActionKind.PHASE in steps.kinds_of(site):
                 fix = f'add "checkpoint: always" to {_name(site)}'
             yield Fault(site, power, _to(site, trail), fix)
 
@@ -431,6 +453,7 @@ RULES: list[Callable[[Flow], Iterator[Fault]]] = [
     settings,
     full_shells,
     tools,
+    confirmed_calls,
     servers,
     pushes,
     merges,

@@ -4,11 +4,16 @@
 the rules. Where none of them can tell, the text is taken to flow.
 """
 
+import functools
 from collections.abc import Collection
 
 from squadron_gen.analysis.policy.reach import Paths
 from squadron_gen.analysis.untrusted import powers
-from squadron_gen.analysis.untrusted.exposures import exposures_of
+from squadron_gen.analysis.untrusted.exposures import (
+    agents_of,
+    exposures_of,
+    writers_of,
+)
 from squadron_gen.analysis.untrusted.flows import Flow, Graph
 from squadron_gen.analysis.untrusted.powers import Fault
 from squadron_gen.analysis.untrusted.sources import sources_of
@@ -19,7 +24,9 @@ from squadron_gen.syntax.diagnostics import Report
 _LONGEST_TRAIL = 10
 
 
-def _flows(pipeline: Pipeline, passed_over: Collection[str] = ()) -> list[Flow]:
+# One compilation asks several times.
+@functools.lru_cache(maxsize=1)
+def _flows(pipeline: Pipeline, passed_over: tuple[str, ...]) -> list[Flow]:
     if not pipeline.steps:
         return []
     graph = Graph(Paths(pipeline, passed_over))
@@ -29,7 +36,7 @@ def _flows(pipeline: Pipeline, passed_over: Collection[str] = ()) -> list[Flow]:
 def prove(
     pipeline: Pipeline, report: Report, passed_over: Collection[str] = ()
 ) -> None:
-    flows = _flows(pipeline, passed_over)
+    flows = _flows(pipeline, tuple(passed_over))
     for flow in flows:
         reported: set[StepNode] = set()
         for fault in (fault for rule in powers.RULES for fault in rule(flow)):
@@ -57,13 +64,24 @@ def _report(fault: Fault, source: str, report: Report) -> None:
 
 
 def exposures(pipeline: Pipeline) -> list[Exposure]:
-    return [each for flow in _flows(pipeline) for each in exposures_of(flow)]
+    return [each for flow in _flows(pipeline, ()) for each in exposures_of(flow)]
+
+
+def steered_steps(pipeline: Pipeline) -> dict[str, dict[str, list[str]]]:
+    flows = _flows(pipeline, ())
+    return {
+        key: {flow.source.name: paths for flow in flows if (paths := listed(flow))}
+        for key, listed in (
+            ("steered_agents", agents_of),
+            ("steered_writers", writers_of),
+        )
+    }
 
 
 def reached_steps(pipeline: Pipeline) -> dict[Steps, list[str]]:
     """The sources whose text reaches each step. A step is given after its containers."""
     found: dict[Steps, list[str]] = {}
-    for flow in _flows(pipeline):
+    for flow in _flows(pipeline, ()):
         for site in dict.fromkeys([*flow.reached, *flow.rerun]):
             chain = tuple(each.step for each in site.outwards())[::-1]
             found.setdefault(chain, []).append(flow.source.name)

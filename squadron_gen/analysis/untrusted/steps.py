@@ -3,6 +3,7 @@
 from squadron_gen.analysis.policy.matching import is_unknown
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.compiler import model
+from squadron_gen.compiler.sandboxes import tool_sandbox
 from squadron_gen.compiler.sites import Site
 
 _WRITING = ("edit", "sandboxed", "full")
@@ -36,6 +37,17 @@ def reads_files(site: Site) -> bool:
 def tools_of(site: Site) -> list[model.ToolNode]:
     granted = (grant.tool for grant in model.grants_of(site.step))
     return list(dict.fromkeys(filter(None, granted)))
+
+
+def confirmed_powers(site: Site) -> list[model.ToolNode]:
+    """The tools that may run the checkout's files only because a person sees those first."""
+
+    def is_a_power(tool: model.ToolNode) -> bool:
+        sandbox = tool_sandbox(site, tool)
+        return not sandbox or bool(sandbox.secrets and sandbox.network)
+
+    here = (tool for tool in tools_of(site) if "url" not in tool.options)
+    return [tool for tool in here if tool.confirm is not None and is_a_power(tool)]
 
 
 def agent_may_write(site: Site) -> bool:

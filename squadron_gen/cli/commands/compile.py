@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from squadron_gen.analysis.policy.enforcement import exposures_in
+from squadron_gen.analysis.policy.enforcement import exposures_in, steered_in
 from squadron_gen.cli import pipeline_files
 from squadron_gen.cli.modules import orphans, stale, targets_of, write_modules
 from squadron_gen.compiler.emit.module import texts_of, write_module
@@ -58,7 +58,7 @@ def command(
     found = pipeline_files.files_or_project(files, output)
     loaded, diagnostics = pipeline_files.check_all(found, strict=strict)
     written = {
-        file: write_module(each, exposures=exposures_in(each))
+        file: write_module(each, exposures=exposures_in(each), steered=steered_in(each))
         for file, each in loaded.items()
         if each
     }

@@ -23,6 +23,7 @@ def hosting_settings(write: Expressions) -> dict[str, str]:
         stated = ({k: v for k, v in vars(e).items() if v} for e in unit.exposures)
         listed = ", ".join(write.instance("Exposure", each) for each in stated)
         options = {"exposures": f"[{listed}]"} | options
+    options = {key: literal(v) for key, v in unit.steered.items() if v} | options
     if has_sources(write.pipeline):
         options = {"has_untrusted_text": literal(True)} | options
     if (forge := forge_of(write.pipeline)) is not None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from squadron_gen.common.exposure import Exposure
-from squadron_gen.common.values import ABSENT
+from squadron_gen.common.values import ABSENT, Json
 from squadron_gen.compiler.emit import views
 from squadron_gen.compiler.emit.expressions import Expressions
 from squadron_gen.compiler.emit.formatting import all_formatted, formatted
@@ -69,11 +69,12 @@ def write_module(
     caller_folder: Path | None = None,
     *,
     exposures: Sequence[Exposure] = (),
+    steered: Mapping[str, Json] | None = None,
 ) -> Module:
     """With `caller_folder`, the root is no flow but a function for a run from there."""
     as_child = caller_folder is not None
     unit = Unit(root, caller_folder or root.path.parent)
-    unit.exposures = exposures
+    unit.exposures, unit.steered = exposures, steered or {}
     tasks = Tasks(unit)
     functions = [
         view

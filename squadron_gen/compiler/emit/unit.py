@@ -46,6 +46,7 @@ class Unit:
         self._constant_names: dict[tuple[str, bool], str] = {}
         # What the proof about untrusted text has found, for the run to know.
         self.exposures: Sequence[Exposure] = ()
+        self.steered: Mapping[str, Json] = {}
         self.partial = ""
         self.loads_at_run_time = ""
         # Each command as generated, and as written with its variables in braces.

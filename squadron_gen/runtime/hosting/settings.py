@@ -28,6 +28,9 @@ class Hosting:
     # Whether the pipeline lets an outsider's text in.
     has_untrusted_text: bool = False
     exposures: Sequence[Exposure] = ()
+    # By source, the agents that its text reaches, and the steps whose files it does.
+    steered_agents: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    steered_writers: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     # The rest is for deployed runs alone. Secrets and the token name Secret blocks.
     secrets: Mapping[str, str] = field(default_factory=dict)
@@ -70,6 +73,8 @@ def with_hosting(
         step_env,
         has_untrusted_text=hosting.has_untrusted_text,
         exposures=tuple(hosting.exposures),
+        steered_agents=hosting.steered_agents,
+        steered_writers=hosting.steered_writers,
     )
     if forge := hosting.forge:
         block = {forge.variable: forge.token_block} if forge.token_block else {}

@@ -3,7 +3,7 @@
 import logging
 import os
 import shlex
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -55,6 +55,7 @@ from squadron_gen.runtime.session.mode import (
 )
 from squadron_gen.runtime.session.outcome import last_ending
 from squadron_gen.runtime.session.session import Session
+from squadron_gen.runtime.session.steered_steps import overlooked_writers
 from squadron_gen.runtime.task.context import TaskContext
 from squadron_gen.runtime.task.output import log
 from squadron_gen.runtime.values import addresses
@@ -85,6 +86,8 @@ class Replay(EditPolicy):
         self.changes: dict[str, str] = {}
         # The steps that would run next.
         self.frontier: list[str] = []
+        # What one of those inherits.
+        self.step_env: StepEnvironment | None = None
         # Where `until` was reached.
         self.stops: list[str] = []
         mode = Mode(
@@ -105,6 +108,7 @@ class Replay(EditPolicy):
 
     def _stop_at(self, task: Leaf, context: TaskContext, values: Values) -> NoReturn:
         self.frontier.append(context.address)
+        self.step_env = context.step_env
         raise Waiting
 
     def _hear(self, announcement: Announcement) -> None:
@@ -378,7 +382,21 @@ class Planner:
         plan, replay = self._replay(journal)
         if plan.frontier:
             self._check_checkout(journal, replay)
+            plan.void.extend(self._accept_steered_files(journal, replay))
         return plan
+
+    def _accept_steered_files(self, journal: Journal, replay: Replay) -> Iterator[str]:
+        """The notes to void, since a person has accepted those files. Raises Refused."""
+        assert self.call.version and replay.step_env
+        about = replay.step_env, self.call.version, replay.session.rows
+        for step, problem in overlooked_writers(journal, *about):
+            if not self.accept_changes:
+                raise Refused(
+                    f"{problem}. Undo that edit, and resume; or look at the files,"
+                    " ignored ones too, and go on with --accept-changes"
+                )
+            self._warn_once(problem)
+            yield choices.steered_writer_address(step)
 
     def waiting(self, journal: Journal) -> list[Gate]:
         """The gates that can be answered, at least with a no."""

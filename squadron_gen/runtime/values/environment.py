@@ -106,7 +106,7 @@ class StepEnvironment:
     writes: tuple[Writes, ...] = ()
     # For an agent: the run's pipelines, prompts and signers, which it may not change.
     run_files: tuple[ProtectedPath, ...] = ()
-    # For an agent: whether `start` is in a clone that only this run works in.
+    # For an agent, or with `exposures`: whether `start` is in a clone of the run's own.
     is_own_clone: bool = False
     # The pipeline's params, for its review and summary templates.
     template_inputs: Mapping[str, Json] = field(default_factory=dict)
@@ -119,6 +119,9 @@ class StepEnvironment:
     # Whether the run's pipeline lets an outsider's text in.
     has_untrusted_text: bool = False
     exposures: tuple[Exposure, ...] = ()
+    # As in `Hosting`.
+    steered_agents: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    steered_writers: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Whether the step is a check that runs again, since files have changed.
     is_check_again: bool = False
     deadline: float = math.inf

@@ -37,6 +37,8 @@ TOOLS = """tools:
   boxed: {description: d, run: make, permissions: sandboxed}
   keyed: {description: d, run: make, permissions: sandboxed, env: {KEY: "${env.KEY}"}}
   online: {description: d, run: make, permissions: sandboxed, network: [example.com]}
+  sending: {description: d, run: make, permissions: sandboxed, confirm: true,
+    env: {KEY: "${env.KEY}"}, network: [example.com]}
 mcp:
   web: {url: "https://example.com", untrusted: true, confirm: true}
   plain: {url: "https://example.com"}
@@ -95,6 +97,7 @@ SHOWS_BODY = '{id: ok, gate: {prompt: Use this?, preview: "${issue.json.body}"}}
 GOES_ON = "{id: ok, gate: {prompt: Go on?, onReject: continue}}"
 IF_GO = "when: $args.go"
 PHASE = "{id: work, implement: {phase: 6, slice: '1', permissions: edit}}"
+ASKING = "{id: ask, permissions: none, spawn: {task: Build., tools: [asked]}}"
 TALK = '{id: talk, permissions: none, dispatch: {prompt: "${issue.json.body}"}}'
 GO_ON = "{id: act, permissions: full, dispatch: {prompt: Go on.}}"
 
@@ -216,6 +219,14 @@ CASES = {
     "a retried container": ("test: outside", with_keys(beside(f"{TEST}, {FIX}", BOXED), "retry: 2")),
     "a failed container": ("test: outside", with_keys(beside(f"{FIX}, {GATE}", READ), "onError: continue"), TEST),
     "a branch beside it": ("test: outside", beside(f"{FIX}, {GATE}", TEST)),
+    "a confirmed tool beside it": ("ask: confirms", TOOLS, beside(FIX, ASKING)),
+    "that tool in an item beside it": ("fix: confirms", TOOLS, items(using("asked"), keys=", maxConcurrent: 2")),
+    "that tool in an item after it": (None, TOOLS, items(using("asked"))),
+    "that tool beside a reader": (None, TOOLS, beside(using("asked"), READ)),
+    "that tool in its own worktree": (None, TOOLS, beside(f"{FIX}, {GATE}", ASKING, WORKTREE)),
+    "a confirmed secret beside it": ("ask: confirms", TOOLS, beside(FIX, ASKING.replace("asked", "sending"))),
+    "a confirmed web server beside it": (None, TOOLS, beside(FIX, ASKING.replace("asked", "web"))),
+    "a phase's checkpoint beside it": ("work: hooks", beside(FIX, PHASE.replace("edit", "edit, checkpoint: always"))),
     "a branch in its own worktree": (None, beside(f"{FIX}, {GATE}", TEST, WORKTREE)),
     "items in worktrees": (None, items(TEST, FIX, GATE, keys=WORKTREE), run("make")),
     "a group": ("test: outside", f"{{id: g, steps: [{FIX}]}}", TEST),
@@ -265,6 +276,9 @@ CASES = {
     "a secret under another name": ("online: secret NPM_TOKEN", FIX, call("online.yaml", "env.NPM_TOKEN")),
     "a secret in a transform": ("online: secret NPM_TOKEN", "{id: t, transform: {k: $env.NPM_TOKEN}}", FIX, with_keys(ONLINE, "env: {A: '${t.json.k}'}")),
     "an argument that is no secret": (None, FIX, call("online.yaml", "args.number")),
+    "a number of tokens": (None, FIX, with_keys(ONLINE, "env: {MAX_TOKENS: '${env.MAX_TOKENS}'}")),
+    "that number in the task": (None, "{id: a, spawn: {task: '${env.MAX_TOKENS} ${issue}', permissions: sandboxed, network: [example.com]}}"),
+    "a list of tokens": ("online: secret API_TOKENS", FIX, with_keys(ONLINE, "env: {API_TOKENS: '${env.API_TOKENS}'}")),
     "one after the other": ("online: can find KEY", FIX, KEYED, ONLINE),
     "the network first": (None, FIX, ONLINE, KEYED),
     "the network first, as a check": ("online: can find KEY", FIX, with_keys(ONLINE, "check: true"), KEYED),

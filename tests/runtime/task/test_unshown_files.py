@@ -182,7 +182,7 @@ def test_a_step_with_rounds_of_its_own(start, model):
     ],
 )
 def test_which_addresses_a_path_stands_for(address, path, is_it):
-    assert unshown_files._is_among(address, [path]) == is_it
+    assert unshown_files.is_among(address, [path]) == is_it
 
 
 def test_an_ignored_document_lasts_until_the_gate(start, model):
