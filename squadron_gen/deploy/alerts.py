@@ -17,7 +17,7 @@ from squadron_gen.deploy.automations import (
     Rule,
     find_receiver,
 )
-from squadron_gen.deploy.tags import ALERTS_IN_FILE
+from squadron_gen.deploy.tags import ALERTS_IN_FILE, names_receiver
 from squadron_gen.project.programs import Program
 
 _LATE_SECONDS = 600
@@ -68,7 +68,7 @@ def alerts_of(
     stated: JsonMap = dict(program.deploy.get("notify", {}))
     if option:
         stated |= {"gates": option, "failures": option}
-    if not stated:
+    elif not names_receiver(program):
         # Alerts that the file gave go when they are taken out of it.
         return Alerts() if ALERTS_IN_FILE in earlier_tags else None
     blocks = (as_text(stated.get(key, NOBODY)) for key in ("gates", "failures"))

@@ -25,6 +25,7 @@ from squadron_gen.deploy.inventory import DeploymentInfo
 from squadron_gen.deploy.required_files import files_read
 from squadron_gen.deploy.shared_automations import Needs
 from squadron_gen.deploy.sources import CodeSource
+from squadron_gen.deploy.tags import names_receiver
 from squadron_gen.project.programs import Program
 
 
@@ -128,7 +129,7 @@ class Release:
             yield from caps.describe_caps(program, before)
             if alerts := self._alerts(program):
                 yield from alerts.describe(entries.deployment_name(program))
-            if self._notify and program.deploy.get("notify"):
+            if self._notify and names_receiver(program):
                 yield "note    --notify replaces the blocks in deploy.notify until the next deploy"
             plain = entries.name_in(program.pipeline.name, None)
             if program.environment and any(each.name == plain for each in self._ours):

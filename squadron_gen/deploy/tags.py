@@ -8,10 +8,15 @@ from squadron_gen.project.programs import Program
 ALERTS_IN_FILE = "squadron-notify"
 
 
+def names_receiver(program: Program) -> bool:
+    """A `deploy.notify` that has only `late` leaves the blocks to `--notify`."""
+    return any(key in program.deploy.get("notify", {}) for key in ("gates", "failures"))
+
+
 def own_tags(program: Program) -> list[str]:
     caps = caps_of(program.pipeline, program.deploy)
     tags = [caps.tag] if caps else []
-    return [*tags, ALERTS_IN_FILE] if program.deploy.get("notify") else tags
+    return [*tags, ALERTS_IN_FILE] if names_receiver(program) else tags
 
 
 def is_own_tag(tag: str) -> bool:

@@ -54,6 +54,13 @@ def test_the_file_and_the_option(compiled, deploy, option, alerts):
 def test_alerts_go_when_they_are_taken_out_of_the_file(compiled):
     tags = describe(compiled("notify: team"))["tags"]
     assert alerts_of(compiled(""), None, tags) == Alerts()
+    assert alerts_of(compiled("notify: {late: none}"), None, tags) == Alerts()
+
+
+def test_late_alone_keeps_the_alerts_that_the_option_made(compiled):
+    program = compiled("notify: {late: none}")
+    assert alerts_of(program, "team", ()) == Alerts("team", "team", 0)
+    assert alerts_of(program, None, describe(program).get("tags", ())) is None
 
 
 def test_an_environment_changes_one_receiver(compiled):
