@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import random
+from functools import partial
 
 import jsonschema_rs
 import pytest
@@ -71,7 +72,7 @@ def places(value):
 )
 def test_an_example_with_one_value_replaced_gets_the_same_answer(file):
     name = "test" if ".test." in file.name else "pipeline"
-    fits, chance = schema._quick_validator(name).is_valid, random.Random(file.name)
+    fits, chance = partial(schema._fits, name=name), random.Random(file.name)
     whole = yaml.safe_load(file.read_text())
     assert fits(whole)
     for _ in range(25):
