@@ -13,6 +13,7 @@ from squadron_gen.runtime.journal.help import (
 )
 from squadron_gen.runtime.journal.records import StepRecord, with_message
 from squadron_gen.runtime.session.scope import Scope
+from squadron_gen.runtime.session.steered_steps import agents_sources, why_not_continued
 from squadron_gen.runtime.steps.help_approval import refusal_of_help
 from squadron_gen.runtime.task.by_hand import WorkByHand, writes_of
 from squadron_gen.runtime.task.context import Action
@@ -41,6 +42,9 @@ def helped_progress(
     failure = agents_failure(scope.session.journal, address)
     assert failure
     if given.message:
+        if why := why_not_continued(step_env, address, failure.get("sources", ())):
+            scope.session.warn(why)
+            return None
         conversation = map_at(failure["result"].get("notes"), CONVERSATION)
         return with_message(conversation, given.message) if conversation else None
     edited = None
@@ -54,7 +58,11 @@ def helped_progress(
 
 
 def fields_for_help(
-    action: Action, step_env: StepEnvironment, result: Result, progress: Json
+    address: str,
+    action: Action,
+    step_env: StepEnvironment,
+    result: Result,
+    progress: Json,
 ) -> JsonMap:
     """For a step's record: who finished it, and what `resume` needs to help it."""
     fields: JsonMap = {}
@@ -65,6 +73,8 @@ def fields_for_help(
         fields["help_refused"] = True
     if CONVERSATION in result.notes:
         fields["can_continue"] = True
+        if sources := agents_sources(step_env, address):
+            fields["sources"] = sources
     if result.failed and action.kind.has(Trait.WORKS):
         fields["writes"] = writes_of(action, step_env)
     return fields

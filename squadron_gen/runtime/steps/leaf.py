@@ -44,6 +44,11 @@ from squadron_gen.runtime.session.mode import Leaf
 from squadron_gen.runtime.session.outdating import what_it_wrote
 from squadron_gen.runtime.session.reading import read_arguments, reading_again
 from squadron_gen.runtime.session.scope import Scope, take_missing
+from squadron_gen.runtime.session.steered_steps import (
+    agents_sources,
+    note_writer,
+    why_not_continued,
+)
 from squadron_gen.runtime.steps.approvers import for_approvers, standing_hold
 from squadron_gen.runtime.steps.cap import cap_refusal
 from squadron_gen.runtime.steps.forge_notes import forge_notes
@@ -297,6 +302,8 @@ class LeafCall:
         # The built-in check concerns phases only, and most runs have no other.
         checks = [b for b in bindings if b.source or isinstance(self.action, Phase)]
         session.checkout.check(self.action, context.step_env)
+        if context.step_env.steered_writers and session.version:
+            note_writer(self.journal, context.step_env, address, session.version)
         session.announce(Started(address, self.action.kind))
         if self.is_check or isinstance(self.action, ReviewAction):
             self._tree_before = session.changes.snapshot(self._own_env)
@@ -333,7 +340,9 @@ class LeafCall:
             with suppress(SecretFound):
                 saver.save_step(self.action.kind, Result(), self.session.warn)
         limit = stop.limit and limit_data(self.scope, stop.limit)
-        more = {"call": stop.call, "failures": paused.failures, "limit": limit}
+        more: dict[str, object] = {"call": stop.call, "failures": paused.failures}
+        more["limit"] = limit
+        more["sources"] = agents_sources(self.scope.step_env, address)
         more = {key: value for key, value in more.items() if value}
         self._record_spend(
             address, paused.execution, stop.usage, stop.progress, is_known=True, **more
@@ -368,7 +377,9 @@ class LeafCall:
         saved |= self.session.changes.for_step(address, self.action, step_env, result)
         saved |= self._files_judged()
         if self.action.kind.has(Trait.CALLS_MODEL):
-            saved |= fields_for_help(self.action, step_env, result, self._helped)
+            saved |= fields_for_help(
+                address, self.action, step_env, result, self._helped
+            )
         record = self.journal.put(
             Records.STEP,
             address,
@@ -478,8 +489,13 @@ class LeafCall:
         stops = [
             s for s in self._numbered(Records.SPEND, address) if s["start"] is not None
         ]
-        if not stops or stops[-1]["fingerprint"] == self.digest:
-            return with_whole_progress(stops[-1], stops) if stops else None
+        if not stops:
+            return None
+        if stops[-1]["fingerprint"] == self.digest:
+            had = stops[-1].get("sources", ())
+            if not (why := why_not_continued(self.scope.step_env, address, had)):
+                return with_whole_progress(stops[-1], stops)
+            self.session.warn(why)
         if (
             "call" in stops[-1]
             and WaitingCall(self.scope, self.name, stops[-1]).withdraw()
@@ -526,10 +542,13 @@ class LeafCall:
         step_env = step_env.capped(address, self.budget)
         if self._calls_model:
             step_env = with_default_budget(step_env)
-        if self.action.kind.has(Trait.WORKS) or getattr(self.action, "sandbox", None):
+        is_sandboxed = bool(getattr(self.action, "sandbox", None))
+        if is_bounded := self.action.kind.has(Trait.WORKS) or is_sandboxed:
             files = self.session.run_files.protected()
+            step_env = replace(step_env, run_files=files)
+        if is_bounded or step_env.exposures:
             is_own_clone = bool(self.journal.every(Records.CLONE))
-            step_env = replace(step_env, run_files=files, is_own_clone=is_own_clone)
+            step_env = replace(step_env, is_own_clone=is_own_clone)
         context = TaskContext(
             address, step_env, self.session.link, history, progress, notes
         )
