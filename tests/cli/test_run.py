@@ -311,4 +311,4 @@ def test_a_generated_module_is_an_ordinary_flow(project, api):
         "resume", "--token", token, "--approve", "yes", env=own, fresh=True
     )
     assert (resumed.json["output"], len(project.lines())) == ("2!", 3)
-    assert not (project / "state").exists()
+    assert not (project / "state/server").exists()

@@ -323,7 +323,8 @@ def test_so_is_its_deployment_with_the_same_module(
 
 def test_so_are_its_summaries(client, name, repo, ended):  # noqa: F811
     ended({"host": socket.gethostname()})
-    assert collect(client, repo.folder, name).runs
+    with connect(lambda: None) as connection:
+        assert collect(connection.client, repo.folder, name).runs
     with patch("squadron_gen.runs.projects.machine_id", return_value="other"):
         assert planned(client, repo.folder, name, with_summaries=True).summaries == 1
         shutil.rmtree(repo.folder / ".git")

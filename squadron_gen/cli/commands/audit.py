@@ -17,9 +17,10 @@ both trees. That may be harmless, as when only a review's own file or your uncom
 notes differ.
 
 Earlier rounds and withdrawn approvals are listed too. A step that was taken with
-`resume --done` is "finished BY HAND", and has `byHand` in JSON. An answer on a pull
-request is "verified by the forge". `--json` links to each review or comment, and has
-every prompt in full.
+`resume --done` is "finished BY HAND", and has `byHand` in JSON. Each `--continue` and
+`--done` is listed under "Help", with who gave it and who approved it. An answer on a
+pull request is "verified by the forge". `--json` links to each review or comment, and
+has every prompt in full.
 
 Local and deployed runs are found alike. The `match` says how:
 

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
 _RULES = """
 Run `gc` in the project's folder. It covers the runs that were started in this project,
-or whose deployment's module is here. A run that matches only by its folder must have
-run on this machine, or have its pipeline's file here.
+or whose deployment's module is here. Another project may have the same paths and names.
+So a run must also have run on this machine, have begun from a commit of this
+repository, or belong to a deployment of this repository. The id of a machine is kept in
+its state folder.
 
 It removes only runs that completed, failed, crashed, were interrupted or were
 cancelled. A killed local run counts as under way until you cancel it. A run also stays
