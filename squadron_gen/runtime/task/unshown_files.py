@@ -82,7 +82,7 @@ def written_keys(
     `checkouts` are under names that are the same on every worker.
     """
     found: dict[str, list[str]] = {}
-    for folder in sorted((state_dir() / WRITTEN_FILES / run).glob("*")):
+    for folder in sorted((state_dir() / WRITTEN_FILES / run).glob("[0-9]*")):
         for name, checkout in checkouts.items():
             root = checkout.folder.resolve()
             written = _WrittenFiles(folder).below(root)

@@ -11,6 +11,8 @@ from typing import NamedTuple, TypeVar
 
 from squadron_gen.common.action_kinds import ActionKind
 from squadron_gen.common.errors import UserError
+from squadron_gen.common.exposure import WRITTEN_FILES
+from squadron_gen.common.files import replace_file
 from squadron_gen.common.folders import root_of, state_dir
 from squadron_gen.common.values import Json, text_at
 from squadron_gen.lifecycle.git.secret_scan import Scanner, SecretFound, in_words
@@ -21,6 +23,7 @@ from squadron_gen.runtime.journal.journal import Journal
 from squadron_gen.runtime.journal.records import (
     Addressed,
     CloneState,
+    FolderRecord,
     Kind,
     Numbered,
     Records,
@@ -63,7 +66,7 @@ class WorkspaceSync:
         left = _last(self._journal, Records.FOLDER)
         here = socket.gethostname(), str(state_dir())
         if left and (left["host"], left.get("state_folder", here[1])) != here:
-            restore_written(self._run, self._fixed_checkout(), left.get("written", {}))
+            self._take_over_written(left)
         if not left or left["host"] == socket.gethostname() or accept_loss:
             return
         where = f"{self.folder} on {left['host']}"
@@ -75,6 +78,13 @@ class WorkspaceSync:
                 " differs. Resume on that worker, or go on with these files:"
                 f" squadron resume {self._run} --accept-changes"
             )
+
+    def _take_over_written(self, left: FolderRecord) -> None:
+        """Only once, since a pass that was killed here has left newer lists."""
+        marker = state_dir() / WRITTEN_FILES / self._run / f"after-{left['address']}"
+        if not marker.exists():
+            restore_written(self._run, self._fixed_checkout(), left.get("written", {}))
+            replace_file(marker, b"")
 
     def _fixed_checkout(self) -> dict[str, Workspace]:
         return {"": Workspace(root_of(self.folder) or self.folder, self._env)}
