@@ -1,5 +1,6 @@
 """After a gate, no step meets a file that an outsider's text wrote and the gate left out."""
 
+import base64
 import json
 import shutil
 
@@ -7,6 +8,7 @@ import pytest
 
 from squadron_gen.common.folders import state_dir
 from squadron_gen.project.programs import Program
+from squadron_gen.runtime.session.session import Session
 from squadron_gen.runtime.task import unshown_files
 from tests.support.model_server import Say, call, rewrite
 from tests.support.private_files import PATH, git, put, repository
@@ -81,6 +83,23 @@ def test_all_that_the_patch_lacks_is_moved_and_the_rest_stays(start, tmp_path):
     assert (tmp_path / "tool.so").read_text() == "\0\1\2old"
     assert run.lines("shown-link") == ["shown"] and (tmp_path / "logo.png").exists()
     assert "which no gate shows" in run.notices[0]
+
+
+def test_a_file_that_a_worker_keeps_out_of_its_snapshots(start, tmp_path, monkeypatch):
+    track = Session.track
+
+    def as_on_a_worker(session, version):
+        session.journal.put("clone", 1)
+        track(session, version, is_own_clone=True)
+
+    monkeypatch.setattr(Session, "track", as_on_a_worker)
+    monkeypatch.setenv("DEPLOY_TOKEN", token := "f3a9c1d27b6e48059a1c")
+    before = (tmp_path / "a.txt").read_text().strip()
+    look = {"id": "look", "run": "cat a.txt"}
+    encoded = base64.b64encode(token.encode()).decode()
+    run = start(f"echo {encoded} | base64 -d > a.txt", STEERED, GATE, look)
+    assert run.outcome.waiting[0].changes.count == 0
+    assert (run.answer().output, list(kept(run))) == (before, ["a.txt"])
 
 
 def test_ordinary_work_is_not_disturbed(start, tmp_path):
