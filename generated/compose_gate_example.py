@@ -29,7 +29,7 @@ def compose_gate_example(
 
     Args:
         slice: The slice's number.
-        model: The model that does the work.
+        model: The model that gives the score.
         review_model: The model that reviews.
     """
     with Run(has_gates=True, git="review") as run:

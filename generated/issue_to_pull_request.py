@@ -7,6 +7,7 @@ request, and merge it.
 from prefect import flow, task
 from squadron_gen.runtime import (
     NOT_RUN,
+    Approvers,
     Forge,
     Hosting,
     Json,
@@ -30,6 +31,8 @@ What the reviewer said of it: ${approve_comment}
 """
 
 HOSTING = Hosting(forge=Forge(), branch="main")
+
+APPROVERS = Approvers(on_forge=True)
 
 
 @task(name="issue")
@@ -103,7 +106,7 @@ def issue_to_pull_request(number: int) -> Outcome:
     Args:
         number: The number of the issue.
     """
-    with Run(hosting=HOSTING, has_gates=True) as run:
+    with Run(hosting=HOSTING, has_gates=True, approvers=APPROVERS) as run:
         run.on_exit(finally_steps, number=number)
         checks = approve = NOT_RUN
         issue = run.step(issue_task, number=number)

@@ -18,7 +18,7 @@ def review(slice: str, template: str = "code", model: str = "sonnet") -> Outcome
     Args:
         slice: The slice's number.
         template: The review template.
-        model: The model that does the work.
+        model: The model that reviews.
     """
     with (
         Run(has_gates=True, git="review") as run,

@@ -6,6 +6,7 @@ merge after a review.
 
 from prefect import flow, task
 from squadron_gen.runtime import (
+    Approvers,
     Budget,
     Forge,
     Hosting,
@@ -54,7 +55,15 @@ Closes #${number}
 
 An agent wrote this from an outsider's text, so read every line."""
 
-HOSTING = Hosting(forge=Forge(), has_untrusted_text=True, branch="main")
+HOSTING = Hosting(
+    forge=Forge(),
+    has_untrusted_text=True,
+    steered_agents={"issue": ["repair/fix", "triage"]},
+    steered_writers={"issue": ["repair/fix", "repair/test"]},
+    branch="main",
+)
+
+APPROVERS = Approvers(on_forge=True)
 
 APPROVE = "approve"
 
@@ -136,7 +145,9 @@ def strangers_issues(number: int) -> Outcome:
     Args:
         number: The number of the issue.
     """
-    with Run(budget=Budget(usd=5), hosting=HOSTING, has_gates=True) as run:
+    with Run(
+        budget=Budget(usd=5), hosting=HOSTING, has_gates=True, approvers=APPROVERS
+    ) as run:
         issue = run.step(issue_task, number=number)
         triage = run.step(triage_task, issue=issue)
 
