@@ -38,7 +38,7 @@ _CONVERTING = (_FILTER, _ENCODING, "ident")
 _FILE_MODES = ("100644", "100755")
 # No patch has the text of a larger file.
 LARGEST_TEXT = 8 * MIB
-# How much is shown of what the project's own filter takes out, such as a data set.
+# How much is shown of a file that the project keeps in Git LFS, such as a data set.
 _MOST_FILTERED_BYTES = 100_000
 _LFS = "lfs"
 _POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:(\w{64})\nsize \d+\n")
@@ -137,7 +137,6 @@ def converted_files(
 class _Reader:
     def __init__(self, snapshots: Snapshots, *, is_on_disk: bool) -> None:
         self._snapshots, self._is_on_disk = snapshots, is_on_disk
-        self._is_encoding: dict[str, bool] = {}
 
     def read(
         self, path: str, sides: Difference, own: Mapping[str, str]
@@ -145,7 +144,8 @@ class _Reader:
         """`own` are the attributes from before the change. None if git's patch is right."""
         assert sides.new
         name = own.get(_FILTER)
-        if name and name != _LFS and self._encodes(name):
+        # The project's own filter may encrypt the file, or keep a password out of git.
+        if name and name != _LFS:
             return Converted(why_unread=f'stored through the git filter "{name}"')
         # Git's patch has such a file's text, unless something else was taken out.
         if _ENCODING in own and _is_as_checked_out(self._snapshots, path, sides.new):
@@ -175,16 +175,6 @@ class _Reader:
 
     def _blob(self, entry: Entry) -> bytes:
         return self._snapshots.run("cat-file", "blob", entry.id)
-
-    def _encodes(self, name: str) -> bool:
-        """Whether git undoes the filter at a checkout. It may then be encryption."""
-        if name not in self._is_encoding:
-            commands = set()
-            for key in ("smudge", "process"):
-                with suppress(UserError):
-                    commands.add(self._snapshots.text("config", f"filter.{name}.{key}"))
-            self._is_encoding[name] = bool(commands - {"", "cat"})
-        return self._is_encoding[name]
 
     def _large_file(self, stored: bytes) -> Path | None:
         """Where Git LFS keeps what a pointer stands for. Nothing is downloaded."""

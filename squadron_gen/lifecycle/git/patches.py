@@ -146,10 +146,13 @@ def _texts_among(snapshots: Snapshots, files: Mapping[str, Difference]) -> list[
     small = {id for id, size in sizes.items() if size <= LARGEST_TEXT}
     readable = [path for path, sides in ids.items() if small.issuperset(sides)]
     sides = [(path, id) for path in readable for id in ids[path]]
-    totals = itertools.accumulate(sizes[id] for _, id in sides)
+    batches: dict[int, list[tuple[str, str]]] = {}
+    total = 0
+    for path, id in sides:
+        total += sizes[id]
+        batches.setdefault(total // _PROBED_BYTES, []).append((path, id))
     binary = set()
-    for _, group in itertools.groupby(sides, lambda _: next(totals) // _PROBED_BYTES):
-        batch = list(group)
+    for batch in batches.values():
         asked = "".join(f"{id}\n" for _, id in batch)
         blobs = io.BytesIO(snapshots.run("cat-file", "--batch", stdin=asked.encode()))
         for path, _ in batch:

@@ -18,7 +18,6 @@ HIDING = {
     "ident": "echo 'a.py ident' >> .gitattributes; echo 'a = \"$Id: \", hidden(), \"$\"' > a.py",
     "a filter": "echo 'a.py filter=strip' >> .gitattributes; echo 'a = 2\nhidden() # out' > a.py",
     "all that it changed": "echo 'a.py filter=strip' >> .gitattributes; echo 'hidden() # out' >> a.py",
-    "the project's filter": "echo 'hidden() # out' >> b.nb; echo 'a = 2' > a.py",
     "encryption": "echo 'a.py filter=crypt' >> .gitattributes; echo 'hidden()' >> a.py",
     "an encoding": "echo 'a.py working-tree-encoding=UTF-16LE' >> .gitattributes; printf 'hidden()' > a.py",
     "ignored attributes": "mkdir d; echo .gitattributes > d/.gitignore; echo '* filter=strip' > d/.gitattributes; echo 'hidden() # out' > d/c.py",
@@ -92,6 +91,21 @@ def test_a_file_that_the_project_encrypts_is_named_and_stays_unread(
     assert list(prepared.blank.left_out) == ["vault.py"]
 
 
+@pytest.mark.parametrize("edit", ["echo 'b = 2' >> idle.nb", "touch idle.nb"])
+def test_what_the_projects_own_filter_keeps_out_of_git_stays_unread(
+    project, gate_after, edit
+):
+    """It may be a password, or the private data in a notebook's outputs."""
+    start = take_start(project)
+    run, patch = gate_after(project, f"{edit}; echo 'a = 2' > a.py")
+    prepared = prepare(replace(project, start=start), "code", {})
+    for shown in patch, patch_of_run(run.journal()), "".join(prepared.prompts):
+        assert "mine # out" not in shown
+        assert ("+b = 2" in shown) == ("b = 2" in edit)
+    assert 'stored through the git filter "strip": idle.nb' in patch
+    assert list(prepared.blank.left_out) == ["idle.nb"]
+
+
 def test_line_ends_are_left_to_git(project, gate_after):
     write(project, ".gitattributes", "* text eol=crlf\n")
     run, _ = gate_after(project, r"printf 'a = 1\r\nb = 2\r\n' > a.py")
@@ -107,11 +121,11 @@ args: {text: {type: string, default: "", untrusted: true}}
 steps:
   - {id: steered, run: sh, input: $args.text, permissions: sandboxed}
   - {id: ok, gate: Go?}
-  - {id: look, run: cat vault.py b.nb | xargs}
+  - {id: look, run: cat vault.py b.nb idle.nb | xargs}
 """
-    text = "echo planted > vault.py; echo 'shown # out' > b.nb"
+    text = "echo planted > vault.py; echo 'planted # out' >> b.nb; echo shown > idle.nb"
     run = offline(steps, {"text": text}, cwd=str(project.folder))
-    assert run.answer().output == "a = 1 shown # out"
+    assert run.answer().output == "a = 1 a = 1 shown"
 
 
 def test_text_in_git_lfs_is_shown_and_large_files_are_named(lfs, gate_after):
