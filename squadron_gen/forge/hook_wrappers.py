@@ -7,7 +7,7 @@ So git is pointed to a folder of wrappers, each of which runs the hook of its ow
 import os
 import shlex
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,8 +22,10 @@ _HOOKS = (
     *("applypatch-msg", "pre-applypatch", "post-applypatch"),
     *("pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg"),
     *("post-commit", "post-merge", "post-checkout", "pre-rebase", "post-rewrite"),
-    *("pre-push", "pre-auto-gc", "post-index-change", "reference-transaction"),
+    *("pre-push", "pre-auto-gc", "post-index-change"),
 )
+# Git runs this twice for each ref that it fetches, so its wrapper can take minutes.
+REF_HOOK = "reference-transaction"
 _WRAPPER = r"""
 while [ "${GIT_CONFIG_PARAMETERS#"$_sq_own"}" != "$GIT_CONFIG_PARAMETERS" ]; do
     GIT_CONFIG_PARAMETERS=${GIT_CONFIG_PARAMETERS#"$_sq_own"}
@@ -56,16 +58,17 @@ fi
 """
 
 
-def wrapping_hooks(signed_out: Mapping[str, str]) -> str:
+def wrapping_hooks(signed_out: Mapping[str, str], *, with_ref_hook: bool) -> str:
     """The text to put first in `SETTINGS_VARIABLE`. Each hook then has these variables."""
     names = sorted(filter(str.isidentifier, signed_out))
     assignments = shlex.join(f"{name}={signed_out[name]}" for name in names)
     body = f"sign_out() {{ export {assignments}; }}{_WRAPPER}"
+    hooks = [*_HOOKS, REF_HOOK] if with_ref_hook else _HOOKS
     home = state_dir() / "git-hooks"
-    folder = home / fingerprint([body, list(_HOOKS), str(home)])
+    folder = home / fingerprint([body, list(hooks), str(home)])
     setting = "'{}'".format(f"core.hooksPath={folder}".replace("'", r"'\''"))
     if not folder.exists():
-        _write(folder, f"#!/bin/sh\n_sq_own={shlex.quote(setting)}\n{body}")
+        _write(folder, hooks, f"#!/bin/sh\n_sq_own={shlex.quote(setting)}\n{body}")
     # Git would pass over them, and so over the repository's hooks.
     if not os.access(folder / "pre-push", os.X_OK):
         raise UserError(
@@ -75,12 +78,12 @@ def wrapping_hooks(signed_out: Mapping[str, str]) -> str:
     return setting
 
 
-def _write(folder: Path, script: str) -> None:
+def _write(folder: Path, hooks: Sequence[str], script: str) -> None:
     """It appears whole, however many processes write it at once."""
     folder.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         (draft := Path(scratch, "hooks")).mkdir()
-        for name in _HOOKS:
+        for name in hooks:
             (draft / name).write_text(script)
             (draft / name).chmod(0o500)
         with suppress(OSError):

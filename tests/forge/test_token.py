@@ -99,6 +99,22 @@ def test_hooks_run_under_a_steps_own_git_but_without_it(
     assert "PATH=" in seen and github.bot.token not in seen
 
 
+@pytest.mark.parametrize("has_hook", [True, False])
+def test_a_fetch_starts_a_hook_for_each_ref_only_if_there_is_one(
+    github, on_forge, tmp_path, has_hook
+):
+    clone = github.writer.clone(tmp_path / "clone")
+    if has_hook:
+        spy_on(clone / ".git" / "hooks", tmp_path / "seen")
+    github.writer.push("main", {"theirs.txt": "1"})
+    trace = tmp_path / "trace"
+    step = f"- {{id: get, run: git fetch, env: {{GIT_TRACE: '{trace}'}}}}"
+    assert on_forge(github, step).status == "completed"
+    assert ("reference-transaction" in trace.read_text()) == has_hook
+    if has_hook:
+        assert github.bot.token not in (tmp_path / "seen").read_text()
+
+
 def test_a_hook_stops_a_push_and_gets_it_if_the_step_passes_it_on(
     github, on_forge, tmp_path
 ):

@@ -9,9 +9,11 @@ from typing import Any, cast
 
 from squadron_gen.common.action_kinds import Trait
 from squadron_gen.common.masking import Masker
-from squadron_gen.forge.hook_wrappers import SETTINGS_VARIABLE, wrapping_hooks
+from squadron_gen.forge.hook_wrappers import REF_HOOK, SETTINGS_VARIABLE, wrapping_hooks
 from squadron_gen.forge.settings import Forge
 from squadron_gen.forge.sign_in import signing_in
+from squadron_gen.lifecycle import git
+from squadron_gen.lifecycle.workspace import Workspace
 from squadron_gen.runtime.task.context import Action, TaskContext
 from squadron_gen.runtime.task.shell import Command
 from squadron_gen.syntax.commands import Words, simple_commands
@@ -79,7 +81,8 @@ def guard_token(forge: Forge, context: TaskContext, action: Action) -> Action:
             held = {n: v for n, v in (variables | signed_in).items() if mask(v) != v}
             context.variables |= signed_in | dict.fromkeys(held, "")
             is_passed_on = mask(action.env) != action.env
-            hooks = None if is_passed_on else _for_hooks(held, variables)
+            here = Workspace(context.step_env.folder(action.cwd), variables)
+            hooks = None if is_passed_on else _for_hooks(held, here)
             context.command_variables = CommandVariables(held, _reaches_forge, hooks)
     if not action.kind.has(Trait.CALLS_MODEL):
         return action
@@ -88,11 +91,20 @@ def guard_token(forge: Forge, context: TaskContext, action: Action) -> Action:
     return cast(Action, replace(cast(Any, action), **masked))
 
 
-def _for_hooks(held: Mapping[str, str], variables: Mapping[str, str]) -> FirstItem:
+def _for_hooks(held: Mapping[str, str], here: Workspace) -> FirstItem:
     """A hook gets what a step gets that does not reach the forge."""
     signed_out = dict.fromkeys(held, "")
-    signed_out["GIT_CONFIG_COUNT"] = variables.get("GIT_CONFIG_COUNT") or "0"
-    return FirstItem(SETTINGS_VARIABLE, wrapping_hooks(signed_out), _runs_hooks)
+    signed_out["GIT_CONFIG_COUNT"] = here.env.get("GIT_CONFIG_COUNT") or "0"
+    setting = wrapping_hooks(signed_out, with_ref_hook=_may_have_ref_hook(here))
+    return FirstItem(SETTINGS_VARIABLE, setting, _runs_hooks)
+
+
+def _may_have_ref_hook(here: Workspace) -> bool:
+    """Outside a repository, a command may work in any."""
+    if not here.folder.is_dir():
+        return True
+    hook = git.query(here, "rev-parse", "--git-path", f"hooks/{REF_HOOK}")
+    return hook is None or (here.folder / hook).exists()
 
 
 def withhold_token(forge: Forge, context: TaskContext) -> None:
