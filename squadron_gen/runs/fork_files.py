@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, cast
+from urllib.parse import unquote
 
 from squadron_gen.common.action_kinds import ActionKind, Trait
 from squadron_gen.common.errors import UserError
@@ -27,6 +28,7 @@ from squadron_gen.runtime.journal.records import (
     result_from_json,
 )
 from squadron_gen.runtime.session.changes import WORKTREE, worktree_name
+from squadron_gen.runtime.values import addresses
 
 _START_FIELDS = (
     *("root", "tree", "obstacle", "commit", "began"),
@@ -40,6 +42,14 @@ class ForkedFiles(NamedTuple):
     starts: list[dict[str, Json]]
     # The records to reuse, which name the fork's own checkout.
     kept: Sequence[Addressed]
+
+
+class StartEarlier(UserError):
+    """The files before a step cannot be told, but those before an earlier one may be."""
+
+    def __init__(self, reason: str, step_id: str) -> None:
+        super().__init__(f'{reason}. Fork from "{step_id}"')
+        self.reason, self.step_id = reason, step_id
 
 
 class _Snapshot(NamedTuple):
@@ -91,6 +101,29 @@ def files_for_fork(
     return ForkedFiles(launch, inherited, moved)
 
 
+def earlier_start(
+    old: Journal, launch: Launch, kept: Sequence[Addressed], step_id: str
+) -> str | None:
+    """The step that `files_for_fork` would name in a refusal. This makes no worktree."""
+    reused = {record["nonce"] for record in kept}
+    steps = [step for step in old.every(Records.STEP) if step["nonce"] in reused]
+    starts = _starts(old, launch)
+    try:
+        _refuse_open_worktree(steps, step_id)
+        if starts and starts[0]["tree"]:
+            workspace = _workspace(starts[0], launch)
+            history = _History(old, starts[0], reused, workspace)
+            with run_change.snapshots_of(workspace) as snapshots:
+                history.files_before(step_id, snapshots)
+    except StartEarlier as refusal:
+        return refusal.step_id
+    return None
+
+
+def _top_level_step(address: str) -> str:
+    return unquote(addresses.without_counts(address).partition("/")[0])
+
+
 def _starts(old: Journal, launch: Launch) -> list[SnapshotRecord]:
     """The first is that of the checkout which the run began in."""
     own = worktree_name(Path(launch.worktree[1])) if launch.worktree else None
@@ -131,9 +164,10 @@ def _refuse_open_worktree(kept: Sequence[StepRecord], step_id: str) -> None:
     removed = {dig(output, "removed") for output in outputs.values()}
     for address, output in outputs.items():
         if (folder := dig(output, "added.folder")) and folder not in removed:
-            raise UserError(
+            raise StartEarlier(
                 f'"{step_id}" ran while the run had worktrees open, which a fork cannot'
-                f' share. Fork from "{address.partition("/")[0]}"'
+                " share",
+                _top_level_step(address),
             )
 
 
@@ -229,10 +263,10 @@ class _History:
             for path in differences.keys() - written
             if is_mixed or run_change.written_since(root, path, self._moment)
         ]:
-            raise UserError(
+            raise StartEarlier(
                 f"the run has no snapshot of {short_list(sorted(doubtful))} from just"
-                f' before "{step_id}", since none is taken around a plain command. Fork'
-                f' from "{unseen[0]["address"].partition("/")[0]}", or start a new run'
+                f' before "{step_id}", since none is taken around a plain command',
+                _top_level_step(unseen[0]["address"]),
             )
         return after
 

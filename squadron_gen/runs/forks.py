@@ -6,7 +6,12 @@ from dataclasses import replace
 from squadron_gen.common.errors import UserError, suggest
 from squadron_gen.common.values import Json
 from squadron_gen.runs.driver import create_run
-from squadron_gen.runs.fork_files import files_for_fork
+from squadron_gen.runs.fork_files import (
+    ForkedFiles,
+    StartEarlier,
+    earlier_start,
+    files_for_fork,
+)
 from squadron_gen.runs.lookup import RunHandle
 from squadron_gen.runs.runnables import Runnable
 from squadron_gen.runtime.journal.journal import Journal
@@ -29,16 +34,42 @@ def fork(
     warn: Callable[[str], None],
 ) -> RunHandle:
     """A new run whose journal starts with the work that came before a step."""
-    kept = reusable_work(
-        run.journal, runnable.invocation, step_id, accept_changes=accept_changes
+    launch, starts, kept = prepare_fork(
+        run.journal,
+        runnable.invocation,
+        launch,
+        step_id,
+        accept_changes=accept_changes,
+        warn=warn,
     )
-    launch, starts, kept = files_for_fork(run.journal, launch, kept, step_id, warn)
     new = create_run(
         connection, runnable, replace(launch, forked_from=str(run.id), until=None)
     )
     new.journal.result_storage = run.journal.result_storage
     inherit(new.journal, kept, starts)
     return new
+
+
+def prepare_fork(
+    journal: Journal,
+    call: Invocation,
+    launch: Launch,
+    step_id: str,
+    *,
+    accept_changes: bool,
+    warn: Callable[[str], None],
+) -> ForkedFiles:
+    """A refusal names an earlier step that would not be refused in its turn."""
+    kept = reusable_work(journal, call, step_id, accept_changes=accept_changes)
+    try:
+        return files_for_fork(journal, launch, kept, step_id, warn)
+    except StartEarlier as refusal:
+        named, tried = refusal.step_id, {step_id}
+        while named not in tried:
+            tried.add(named)
+            kept = reusable_work(journal, call, named, accept_changes=True)
+            named = earlier_start(journal, launch, kept, named) or named
+        raise StartEarlier(refusal.reason, named) from None
 
 
 def reusable_work(

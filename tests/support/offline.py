@@ -5,8 +5,7 @@ import time
 import uuid
 
 from squadron_gen.project.programs import Program
-from squadron_gen.runs.fork_files import files_for_fork
-from squadron_gen.runs.forks import inherit, reusable_work
+from squadron_gen.runs.forks import inherit, prepare_fork
 from squadron_gen.runs.planner import local_planner
 from squadron_gen.runs.runnables import from_program
 from squadron_gen.runtime.approvals.gate import Answer, decide
@@ -96,10 +95,14 @@ class OfflineRun:
     def fork(self, step_id):
         """Go on as a new run, with the work before that step."""
         call = self.planner().call
-        kept = reusable_work(self.journal(), call, step_id, accept_changes=True)
         self.fork_warnings = []
-        self.launch, starts, kept = files_for_fork(
-            self.journal(), self.launch, kept, step_id, self.fork_warnings.append
+        self.launch, starts, kept = prepare_fork(
+            self.journal(),
+            call,
+            self.launch,
+            step_id,
+            accept_changes=True,
+            warn=self.fork_warnings.append,
         )
         self.store, self.id = MemoryStore(), str(uuid.uuid4())
         self.launch.record(journal := self.journal())

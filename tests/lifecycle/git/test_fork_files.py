@@ -70,6 +70,19 @@ def test_it_shares_no_worktree_with_the_first_run(start):
     assert run.fork("all").output == "start\na"
 
 
+def test_a_refusal_names_a_step_that_is_not_refused_too(start):
+    run = start("""
+      - {id: early, run: echo early >> g}
+      - id: all
+        loop: {over: 1, isolate: worktree, steps: [{id: a, run: echo a >> f}]}
+      - {id: late, run: sleep 0.05; echo late >> g; cat g}
+    """)
+    for step in "all", "a":
+        with pytest.raises(UserError, match='Fork from "early"'):
+            run.fork(step)
+    assert run.fork("early").output == "early\nlate"
+
+
 @pytest.mark.parametrize("first", ["true", "echo made > made"])
 @pytest.mark.parametrize("step", ["two"])
 @pytest.mark.parametrize("is_edited", [False, True])
