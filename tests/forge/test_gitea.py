@@ -96,8 +96,10 @@ def test_the_log_of_a_job_of_its_actions_is_read(gitea):
     "push",
     [
         "pullRequest: {branch: data, title: Add data}",
-        "run: git add . && git -c user.name=a -c user.email=a@b commit -m Data"
-        " && git push origin HEAD:refs/heads/data",
+        (
+            "run: git add . && git -c user.name=a -c user.email=a@b commit -m Data"
+            " && git push origin HEAD:refs/heads/data"
+        ),
     ],
     ids=["pullRequest", "run"],
 )
