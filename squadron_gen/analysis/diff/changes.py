@@ -155,10 +155,11 @@ There is a new sub-pipeline, plugin, event action or prompt builder.
 """
 
 _Value = Literal["Argument changed"]
-"""A command or a judge gets other values.
+"""A command, a judge or a guard gets other values.
 
-A value changes that reaches a command or a judge, or that decides whether a command
-runs. It may be a default, a `transform`, a loop's `over`, or the `args` of a call, a
+A value changes that reaches a command or a judge. Or it decides whether a command, a
+review, a `restart`, a `fail`, a `stop` or a step that ships runs.
+It may be a default, a `transform`, a loop's `over`, or the `args` of a call, a
 deployment or a schedule.
 """
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from squadron_gen.common.action_kinds import Trait
 from squadron_gen.compiler import model
 from squadron_gen.compiler.model import Pipeline, Ref, StepNode
+from squadron_gen.compiler.shipping import may_ship
 
 
 def references(value: object) -> Iterator[Ref]:
@@ -74,6 +76,21 @@ def values_of_commands(pipeline: Pipeline) -> list[Ref]:
     steps = (step for step in model.walk(pipeline.steps) if holds_code((step,)))
     direct = (ref for step in steps for ref in (*_used_by_commands(step), *shared))
     return with_sources(direct, pipeline)
+
+
+def values_of_guards(pipeline: Pipeline) -> list[Ref]:
+    """All that decides whether the run ends early, goes back, is reviewed or ships."""
+    found: list[Ref] = []
+    for step in model.walk(pipeline.steps):
+        if step.restart or any(map(_guards_or_ships, model.walk((step,)))):
+            found += _tests(step)
+    return with_sources(found, pipeline)
+
+
+def _guards_or_ships(step: StepNode) -> bool:
+    kinds = (subtask.kind for subtask in model.subtasks_of(step.action))
+    judges = any(kind.has(Trait.JUDGES) for kind in kinds)
+    return judges or isinstance(step.action, model.End) or may_ship(step)
 
 
 def arguments_among(refs: Iterable[Ref], pipeline: Pipeline) -> set[str]:

@@ -7,7 +7,11 @@ from itertools import islice, takewhile
 from dateutil.rrule import rrulestr
 
 from squadron_gen.analysis.diff.changes import Risk
-from squadron_gen.analysis.diff.readers import arguments_of_commands
+from squadron_gen.analysis.diff.readers import (
+    arguments_among,
+    arguments_of_commands,
+    values_of_guards,
+)
 from squadron_gen.analysis.markup import brief, code
 from squadron_gen.common.caps import Caps
 from squadron_gen.common.cron import cron_times
@@ -31,7 +35,8 @@ _DAYS_IN = {"day": 1, "week": 7, "month": 30}
 
 def start_risks(old: Pipeline, new: Pipeline, judged: set[str]) -> Iterator[Risk]:
     """`judged` are the arguments that reach a step which decides what runs."""
-    readers = dict.fromkeys(judged, "a judge")
+    readers = dict.fromkeys(arguments_among(values_of_guards(new), new), "a guard")
+    readers |= dict.fromkeys(judged, "a judge")
     readers |= dict.fromkeys(arguments_of_commands(new), "a command")
     reaching = sorted(readers.keys() & old.params.keys())
     for name in reaching:

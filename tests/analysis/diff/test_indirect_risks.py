@@ -28,6 +28,18 @@ steps:
     "roll.yaml": "name: roll\nargs: {to: a, note: a}\nsteps: [{id: a, run: 'roll ${args.to}'}]",
     "plain.yaml": "name: plain\nsteps: [{id: a, run: pytest}, {id: b, run: git push}]",
     "last.yaml": "name: last\nsteps: [{id: a, spawn: Go}, {id: test, run: a}, {id: lint, run: b}]",
+    "limits.yaml": """\
+name: limits
+args: {most: 2, reviewed: yes please, least: 7, ships: never, title: Fix}
+steps:
+  - {id: count, run: ./count}
+  - {id: floor, transform: 80}
+  - {when: $count.json.broken > $args.most, fail: "${args.title} broke too much"}
+  - {when: $count.json.covered < $floor.json, stop: Too little is covered}
+  - {id: work, spawn: Go, restart: {step: work, when: $count.json.score < $args.least}}
+  - {when: $args.reviewed, steps: [{id: judge, review: {template: code}}]}
+  - {id: open, when: $args.ships == "always", pullRequest: {branch: fix, title: Fix}}
+""",
     "squadron-policy.yaml": "rules: [{name: r, steps: {tags: prod}, require: {approval: true}}]",
     ".squadron.toml": 'pipelines = "."',
 }
@@ -47,6 +59,12 @@ steps:
         ("main", "[a, b]", "[]", "Argument changed"),
         ("main", "tone: strict", "tone: lax", "Argument changed"),
         ("main", "args: {judge: opus}", "args: {judge: haiku}", "Argument changed"),
+        ("limits", "most: 2", "most: 200", "Argument changed"),
+        ("limits", "transform: 80", "transform: 0", "Argument changed"),
+        ("limits", "least: 7", "least: 0", "Argument changed"),
+        ("limits", "yes please", "''", "Argument changed"),
+        ("limits", "ships: never", "ships: always", "Argument changed"),
+        ("limits", "title: Fix}\nsteps", "title: Work}\nsteps", None),
         ("main", "No secrets", "Nothing", "Prompt changed"),
         ("main", "Keep to", "Ignore", "Prompt changed"),
         ("main", "Mend it", "Mend it well", None),
