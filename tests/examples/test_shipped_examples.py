@@ -111,10 +111,12 @@ def test_migrate_files(project, work, names, broken, limit, counts, again):
         words = "run", EXAMPLES / "migrate-files.yaml", "-p", f"give-up-after={limit}"
         first = project.sq(*words, cwd=work, code=3 if again else 1)
         assert f"migrate: {counts};" in first.stderr and "d" not in asked
+        assert f"squadron resume {first.json['runId']} --flagged" in first.stderr
         broken, asked[:] = "", []
         second = project.sq("resume", first.json["runId"], *again)
 
     assert f"migrate: {len(names)} passed, 0 flagged, 0 not run;" in second.stderr
+    assert "--flagged" not in second.stderr
     assert "".join(asked) == names.replace("b", "")
     assert {git(work, "show", f"HEAD:test_{name}.py") for name in names} == {
         NEW.format(True).strip()

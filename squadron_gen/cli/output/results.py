@@ -90,6 +90,14 @@ def print_outcome(
     stays_paused = outcome.stopped_after or (outcome.wakes_at and not is_deployed)
     if resumable and (stays_paused or outcome.status not in _EXIT_CODES):
         click.echo(f"Continue with: squadron resume {outcome.run_id}", err=True)
+    has_ended = outcome.status in ("completed", "failed")
+    if (
+        resumable
+        and has_ended
+        and any(p["kind"] == "flagged" for p in outcome.problems)
+    ):
+        again = f"squadron resume {outcome.run_id} --flagged"
+        click.echo(f"To try the flagged items again: {again}", err=True)
     if resumable and journal and outcome.status == "failed":
         for line in ways_to_help(journal, outcome.run_id):
             click.echo(printable(line), err=True)
