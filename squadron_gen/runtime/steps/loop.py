@@ -172,9 +172,10 @@ def begin_loop(attempt: Attempt, over: Json, most: int = MOST_ITEMS) -> Sequence
     ):
         count = len(items)
     else:
-        raise StepFailed.because(
-            f'"{attempt.id}" loops over a list, but its value is {kind_of(over)}'
-        )
+        message = f'"{attempt.id}" loops over a list, but its value is {kind_of(over)}'
+        if attempt.outer.session.mode.dry_values.made_up:
+            message += '. Mock the step that gives it, with a list as its "output"'
+        raise StepFailed.because(message)
     if count > most:
         message = (
             f'"{attempt.id}" has {count} items, more than its maxIterations of {most}'
